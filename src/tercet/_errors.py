@@ -1,0 +1,85 @@
+"""Every error that tercet raises.
+
+Each derives from `TercetError` and from the builtin that a caller would expect. All take just a
+message, so that any process can rebuild one from a journal.
+"""
+
+
+class TercetError(Exception):
+    """The base of tercet's own errors."""
+
+
+class UsageError(TercetError, RuntimeError):
+    """A call was made in a place where it cannot work."""
+
+
+class InvalidArgument(TercetError, ValueError):
+    """An option, name or id is not acceptable."""
+
+
+class NotDurableError(TercetError, RuntimeError):
+    """Workflow code did I/O, started a thread or awaited asyncio."""
+
+
+class NondeterminismError(TercetError, RuntimeError):
+    """The code no longer does what the journal recorded."""
+
+
+class RunHeld(TercetError, RuntimeError):
+    """The run cannot go on safely until someone calls `retry` or `cancel`."""
+
+
+class CodecError(TercetError, TypeError, ValueError):
+    """A value cannot be stored, or does not fit its type."""
+
+
+class LimitExceeded(TercetError, ValueError):
+    """One of `tercet.limits` was passed."""
+
+
+class TaskFailed(TercetError, RuntimeError):
+    """Stands in for an exception whose class cannot be rebuilt."""
+
+
+class TaskTimeout(TercetError, TimeoutError):
+    """An attempt took longer than its task's `timeout`."""
+
+
+class TaskInterrupted(TercetError, RuntimeError):
+    """An `at_most_once` task was cut short, and may or may not have had its effect."""
+
+
+class RunCancelled(TercetError, RuntimeError):
+    """The run was cancelled, so it has no result."""
+
+
+class RunNotFound(TercetError, LookupError):
+    """The store has no run with this id."""
+
+
+class RunConflict(TercetError, ValueError):
+    """The run id is taken by another workflow or other arguments."""
+
+
+class RunBusy(TercetError, RuntimeError):
+    """A run with this key is live."""
+
+
+class RunFinished(TercetError, RuntimeError):
+    """The run has ended, so it takes no more messages or calls."""
+
+
+class ChannelClosed(TercetError, EOFError):
+    """A send on a closed channel, or a receive on one that is closed and empty."""
+
+
+class UnknownName(TercetError, LookupError):
+    """The run has no such channel, question or handler."""
+
+
+class StoreError(TercetError, OSError):
+    """The store cannot be opened, read or written."""
+
+
+class JournalError(TercetError, ValueError):
+    """A journal is damaged, or comes from a newer tercet."""

@@ -1,0 +1,28 @@
+"""Every limit that tercet enforces. Assign to a field of `tercet.limits` to change it."""
+
+import attrs
+
+
+@attrs.define
+class Limits:
+    #: Bytes of JSON in one argument list, result, message or emitted value.
+    value_bytes: int = 32 * 2**20
+    #: Containers inside one another in a value.
+    nesting: int = 100
+    #: Entries in one run's journal.
+    entries: int = 1_000_000
+    #: Messages from outside that one run has not read yet.
+    unread_messages: int = 100_000
+    #: Bytes in the body of one HTTP request.
+    request_bytes: int = 8 * 2**20
+    #: Characters in a run id, key, queue or channel name.
+    name_length: int = 500
+    #: Task switches that workflow code may make before it waits for something durable.
+    switches: int = 1_000_000
+    #: Seconds that workflow code may compute without reaching an `await`.
+    blocked_seconds: float = 30.0
+    #: Times that a run may be recovered with the same tasks in flight before it is held.
+    recoveries: int = 5
+
+
+limits = Limits()

@@ -1,0 +1,359 @@
+"""The contract between the engine and a store.
+
+A store knows nothing of workflows. It keeps rows of runs, and under each run a journal, a stream
+of emits and an inbox, all as opaque ASCII text. It also keeps worker leases and small versioned
+documents. Everything is written through `Store.write`, in atomic batches of the operations below.
+
+Methods are blocking and thread-safe. Times are Unix seconds from the caller's clock, except that
+leases run on the store's own. Every failure is a `StoreError` that names its cause and holds no
+password.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Collection, Sequence
+from typing import Literal, NamedTuple, Protocol, TypeAlias, runtime_checkable
+
+import attrs
+
+from tercet._errors import StoreError
+
+
+class Status(enum.StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    WAITING = "waiting"
+    HELD = "held"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+ENDED = frozenset({Status.COMPLETED, Status.FAILED, Status.CANCELLED})
+LIVE = frozenset(Status) - ENDED
+
+
+class Lane(NamedTuple):
+    """What a worker looks at to decide whether a run is its business. A store has few lanes."""
+
+    queue: str
+    workflow: str
+    #: The workflow at the top of the run's chain of parents.
+    family: str
+
+
+@attrs.frozen
+class RunRow:
+    """One run.
+
+    It is *due* when it has no owner, is neither held nor ended, has `wake_at <= now`, and is the
+    oldest live run with its key, if it has one.
+    """
+
+    id: str
+    lane: Lane
+    #: Runs that are purged together or not at all: a run and its descendants, or a graph thread.
+    group: str
+    #: Identifies the arguments that the run was started with.
+    fingerprint: str
+    created: float
+    updated: float
+    key: str | None = None
+    parent: str | None = None
+    status: Status = Status.PENDING
+    wake_at: float | None = None
+    owner: str | None = None
+    #: The fencing token. It grows by one each time the run is claimed, released or freed.
+    epoch: int = 0
+    #: Times that an owner died while the run was running, since an `Update` last set it.
+    crashes: int = 0
+    #: The number of the last message posted. Messages are numbered from 1, in commit order.
+    mail: int = 0
+    #: The number of the last message that an owner has looked at.
+    seen: int = 0
+    #: What the run waits for, or what holds it.
+    detail: str = ""
+
+
+@attrs.frozen
+class Fence:
+    """Refuse with "fenced" unless the run exists and has this owner and epoch."""
+
+    run: str
+    owner: str | None
+    epoch: int
+
+
+@attrs.frozen
+class ExpectMail:
+    """Refuse with "changed" unless the run exists and its `mail` is this."""
+
+    run: str
+    mail: int
+
+
+@attrs.frozen
+class ExpectHead:
+    """Refuse with "changed" unless `run` is the newest run with this key (None: there is none)."""
+
+    key: str
+    run: str | None
+
+
+@attrs.frozen
+class Create:
+    """Add a run exactly as given, or refuse with "exists".
+
+    A row that names an owner comes after a `Lease` for that owner in the same batch.
+    """
+
+    row: RunRow
+
+
+@attrs.frozen
+class Append:
+    """Add journal entries, numbered from `seq`. The writer keeps the numbers unique and rising."""
+
+    run: str
+    seq: int
+    entries: Sequence[str]
+
+
+@attrs.frozen
+class Trim:
+    """Delete the journal entries numbered below `seq`."""
+
+    run: str
+    seq: int
+
+
+@attrs.frozen
+class Publish:
+    """Add a chunk to the run's stream. Cursors rise, and are below 2**63."""
+
+    run: str
+    cursor: int
+    text: str
+
+
+@attrs.frozen
+class Post:
+    """Add a message to a run's inbox, and make the run wake now if it is live with no owner.
+
+    The checks, in order: the run is "missing"; it has had a message with this `dedupe`, read or
+    not ("duplicate"); it has "ended"; it has `most` unread messages already ("full"). A "strict"
+    post refuses with that reason. A "lenient" one is skipped, and the batch goes on. A "keep" post
+    is strict, except that an ended run accepts it.
+
+    To wake now, `wake_at` becomes the smaller of itself and `at`.
+    """
+
+    run: str
+    text: str
+    at: float
+    dedupe: str | None = None
+    mode: Literal["strict", "lenient", "keep"] = "strict"
+    most: int | None = None
+
+
+@attrs.frozen
+class Consume:
+    """Delete these messages from the inbox, where they are still there."""
+
+    run: str
+    numbers: Sequence[int]
+
+
+@attrs.frozen
+class Update:
+    """Set these fields of a run's row; `at` becomes `updated`.
+
+    With `release` the run also loses its owner and its epoch grows. Its `wake_at` then becomes
+    the one given, or `at` if that is sooner and `mail > seen`, so that no wake-up is lost. An ended
+    status always comes with `release`, and a released run may be made live again.
+    """
+
+    run: str
+    status: Status
+    at: float
+    detail: str = ""
+    seen: int = 0
+    crashes: int = 0
+    release: bool = False
+    wake_at: float | None = None
+
+
+@attrs.frozen
+class Put:
+    """Write a document, or delete it if `text` is None.
+
+    With a `version`, refuse with "changed" unless the document has it (0: there is none). A new
+    document has version 1, and each write adds one. One that names a `run` is purged with it.
+    """
+
+    name: str
+    text: str | None
+    version: int | None = None
+    run: str | None = None
+
+
+@attrs.frozen
+class Lease:
+    """Record that a worker is alive, and is to count as dead after `seconds` more."""
+
+    worker: str
+    seconds: float
+
+
+@attrs.frozen
+class Retire:
+    """Forget a worker, and free any run that it still owns as `claim` would, counting no crash."""
+
+    worker: str
+
+
+Operation: TypeAlias = (
+    Fence
+    | ExpectMail
+    | ExpectHead
+    | Create
+    | Append
+    | Trim
+    | Publish
+    | Post
+    | Consume
+    | Update
+    | Put
+    | Lease
+    | Retire
+)
+Batch: TypeAlias = Sequence[Operation]
+Refusal: TypeAlias = Literal["fenced", "changed", "exists", "missing", "duplicate", "ended", "full"]
+
+
+@attrs.frozen
+class Page:
+    """A consistent snapshot of parts of one run. Each list holds (number, text), rising."""
+
+    row: RunRow
+    entries: Sequence[tuple[int, str]] = ()
+    emits: Sequence[tuple[int, str]] = ()
+    messages: Sequence[tuple[int, str]] = ()
+
+
+@attrs.frozen
+class Claimed:
+    #: The runs that the worker now owns, as they are after the claim.
+    rows: Sequence[RunRow]
+    #: The earliest `wake_at` among the wanted runs that are left and lack nothing else to be due.
+    next_wake: float | None
+
+
+@attrs.frozen
+class Document:
+    name: str
+    text: str
+    version: int
+
+
+class StoreBusy(StoreError):
+    """`write(wait=False)` would have had to wait. Nothing was written."""
+
+
+#: A topic of `Store.subscribe`: some run may have become due, or have a new `wake_at`.
+WORK = ""
+
+
+@runtime_checkable
+class Store(Protocol):
+    @property
+    def medium(self) -> Literal["memory", "disk", "network"]:
+        """How long calls may block, which decides whether the engine uses a thread for them.
+
+        "memory": never. "disk": reads never wait for a writer. "network": any call may wait.
+        """
+
+    @property
+    def url(self) -> str | None:
+        """What another process passes to `open_store` to reach this store, if one can."""
+
+    def write(self, batches: Sequence[Batch], *, wait: bool = True) -> list[Refusal | None]:
+        """Apply each batch wholly or not at all, in order, and make them durable together.
+
+        An operation sees those before it. A refused batch does not affect the others. The store
+        rides out lock contention and lost connections itself, and applies a batch only once
+        however often it retries. After a `StoreError` any of the batches may have been applied.
+
+        With `wait=False`, a "disk" store raises `StoreBusy` where it would wait for a lock.
+        """
+
+    def claim(
+        self,
+        lease: Lease,
+        now: float,
+        wanted: Callable[[Lane], bool],
+        limit: int,
+        group: str | None = None,
+    ) -> Claimed:
+        """Take up to `limit` due runs from wanted lanes, and from `group` alone if one is given.
+
+        First, other workers that are dead are forgotten and their runs freed: no owner, a new
+        epoch, a `wake_at` of 0; one that was running becomes pending and counts a crash. Then the
+        earliest due runs get this owner and a new epoch, and the lease is recorded. A claim that
+        finds nothing to do writes nothing, and costs the same however many runs are waiting.
+        """
+
+    def get(self, ids: Collection[str]) -> dict[str, RunRow]:
+        """The rows of those runs that exist."""
+
+    def read(
+        self,
+        run: str,
+        *,
+        entries: int | None = None,
+        emits: int | None = None,
+        messages: int | None = None,
+        limit: int | None = None,
+    ) -> Page | None:
+        """The run's row and the parts asked for, or None if there is no such run.
+
+        Each part starts at the given number, inclusive, and has at most `limit` items.
+        `entries=-1` asks for the last entry alone.
+        """
+
+    def runs(
+        self,
+        *,
+        statuses: Collection[Status] | None = None,
+        workflow: str | None = None,
+        key: str | None = None,
+        parent: str | None = None,
+        after: str | None = None,
+        limit: int | None = None,
+    ) -> list[RunRow]:
+        """Matching runs, newest first by order of creation, continuing past the run `after`.
+
+        An unknown `after` raises `RunNotFound`. Look-ups by key, by parent and by live status do
+        not scan other runs.
+        """
+
+    def documents(self, prefix: str) -> list[Document]:
+        """The documents whose names start with `prefix`, in order of name."""
+
+    def purge(self, before: float, group: str | None = None) -> int:
+        """Delete each group whose runs have all ended, with `updated < before`; count the runs.
+
+        A group goes atomically, with everything stored under its runs.
+        """
+
+    def subscribe(self, changed: Callable[[Collection[str] | None], None]) -> Callable[[], None]:
+        """Call `changed` soon after writes, until the returned function is called.
+
+        It may be called from any thread, and must not block. Its argument holds `WORK` and the
+        ids of the runs that were touched, or is None if anything may have changed. Writes through
+        this same object are reported too. A call may be lost or spurious: the engine also polls.
+        """
+
+    def close(self) -> None:
+        """Free connections and threads. Calls that are waiting give up with a `StoreError`."""
