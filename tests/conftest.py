@@ -1,0 +1,76 @@
+"""Fixtures for the whole suite: real servers, and an empty store on each.
+
+A server starts when a test first needs it, once for each pytest process. Tests that stop or
+reconfigure a server start their own from `tests.support.servers`.
+"""
+
+import os
+import uuid
+
+import pytest
+
+from tests.support import servers
+
+
+def _fail_skips_in_ci(report):
+    if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"Nothing may be skipped in CI. {report.longrepr[-1]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return _fail_skips_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    return _fail_skips_in_ci((yield))
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with servers.Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def pgbouncer_server(postgres_server):
+    with servers.PgBouncer(postgres_server) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def redis_server():
+    with servers.Redis() as server:
+        yield server
+
+
+def _fresh_name():
+    return f"t{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def sqlite_url(tmp_path):
+    return str(tmp_path / "store.db")
+
+
+@pytest.fixture
+def postgres_url(postgres_server):
+    return f"{postgres_server.url}?schema={_fresh_name()}"
+
+
+@pytest.fixture
+def pgbouncer_url(pgbouncer_server):
+    return f"{pgbouncer_server.url}?schema={_fresh_name()}"
+
+
+@pytest.fixture
+def redis_url(redis_server):
+    return f"{redis_server.url}?prefix={_fresh_name()}"
+
+
+@pytest.fixture(params=["sqlite", "postgres", "redis"])
+def store_url(request):
+    return request.getfixturevalue(f"{request.param}_url")
