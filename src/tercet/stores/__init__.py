@@ -1,0 +1,121 @@
+"""Where runs are kept: the store contract, the embedded stores, and `open_store`.
+
+The network stores need drivers from extras, so they are imported only when a URL names them.
+"""
+
+from __future__ import annotations
+
+import importlib
+import os
+import re
+
+from tercet._errors import StoreError
+from tercet.stores._memory import MemoryStore
+from tercet.stores._protocol import (
+    ENDED,
+    LIVE,
+    WORK,
+    Append,
+    Batch,
+    Claimed,
+    Consume,
+    Create,
+    Document,
+    ExpectHead,
+    ExpectMail,
+    Fence,
+    Lane,
+    Lease,
+    Operation,
+    Page,
+    Post,
+    Publish,
+    Put,
+    Refusal,
+    Retire,
+    RunRow,
+    Status,
+    Store,
+    StoreBusy,
+    Trim,
+    Update,
+)
+from tercet.stores._sqlite import SqliteStore
+
+__all__ = [
+    "ENDED",
+    "LIVE",
+    "WORK",
+    "Append",
+    "Batch",
+    "Claimed",
+    "Consume",
+    "Create",
+    "Document",
+    "ExpectHead",
+    "ExpectMail",
+    "Fence",
+    "Lane",
+    "Lease",
+    "MemoryStore",
+    "Operation",
+    "Page",
+    "Post",
+    "Publish",
+    "Put",
+    "Refusal",
+    "Retire",
+    "RunRow",
+    "SqliteStore",
+    "Status",
+    "Store",
+    "StoreBusy",
+    "Trim",
+    "Update",
+    "open_store",
+]
+
+# For each scheme: the name of both the extra and the module, the class, and the driver.
+_POSTGRES = ("postgres", "PostgresStore", "psycopg")
+_REDIS = ("redis", "RedisStore", "redis")
+_SCHEMES = {"postgresql": _POSTGRES, "postgres": _POSTGRES, "redis": _REDIS, "rediss": _REDIS}
+
+
+def open_store(target: str | os.PathLike[str] | None = None, *, create: bool = True) -> Store:
+    """Open a SQLite file by its path, ":memory:", or a `postgresql://` or `redis://` URL.
+
+    The default is `$TERCET_STORE`, else `tercet.db`. With `create=False`, a store that does not
+    exist yet is a `StoreError`.
+    """
+    if target is None:
+        target = os.environ.get("TERCET_STORE") or "tercet.db"
+    name = os.fspath(target)
+    if name == ":memory:":
+        if not create:
+            raise StoreError('There is no store at ":memory:", which starts empty each time.')
+        return MemoryStore()
+    # One slash is enough, because `Path` makes that of a URL. One letter is a Windows drive.
+    url = re.match(r"\s*([a-zA-Z][\w+.-]+):(//?)", name)
+    if url is None:
+        return SqliteStore(name, create=create)
+
+    # Errors show the scheme alone, since the rest may hold a password.
+    scheme = url[1].lower()
+    if scheme not in _SCHEMES:
+        raise StoreError(
+            f"tercet has no store for {scheme}:// URLs. Give a plain path for SQLite, "
+            'such as "runs.db", or ":memory:", postgresql://... or redis://...'
+        )
+    if url[2] != "//":
+        raise StoreError(f"The URL must start with {scheme}://. Pass it as a str, not as a Path.")
+    extra, store_class, driver = _SCHEMES[scheme]
+    try:
+        importlib.import_module(driver)
+    except ImportError as error:
+        raise StoreError(
+            f"A {scheme}:// store needs the {driver} package, which comes with the extra "
+            f"tercet[{extra}]: {error}"
+        ) from error
+    opener = getattr(importlib.import_module(f"{__name__}.{extra}"), store_class)
+    store: Store = opener(scheme + name[url.end(1) :].rstrip(), create=create)
+    return store

@@ -1,0 +1,375 @@
+"""A store in Python objects: for tests, for graphs that keep nothing, and as the reference.
+
+It starts no thread and reads no clock but the one it is given. Each change made for a batch
+leaves a note of how to undo it, which is what makes the batch atomic.
+"""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import threading
+import time
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
+from typing import Literal, TypeAlias, TypeVar, assert_never
+
+from attrs import evolve
+
+from tercet._errors import RunNotFound, StoreError
+from tercet.stores._memory_table import Numbered, Run, RunTable
+from tercet.stores._protocol import (
+    ENDED,
+    LIVE,
+    WORK,
+    Append,
+    Batch,
+    Claimed,
+    Consume,
+    Create,
+    Document,
+    ExpectHead,
+    ExpectMail,
+    Fence,
+    Lane,
+    Lease,
+    Operation,
+    Page,
+    Post,
+    Publish,
+    Put,
+    Refusal,
+    Retire,
+    RunRow,
+    Status,
+    Trim,
+    Update,
+)
+from tercet.stores._subscribers import Subscriber, Subscribers
+
+_V = TypeVar("_V")
+_Undo: TypeAlias = list[Callable[[], object]]
+
+
+class MemoryStore:
+    """A store that lasts as long as this object. Leases run on `clock`."""
+
+    def __init__(self, clock: Callable[[], float] = time.time) -> None:
+        self._clock = clock
+        self._lock = threading.RLock()
+        self._table = RunTable()
+        self._leases: dict[str, float] = {}
+        #: Each document, with the run that it is purged with.
+        self._documents: dict[str, tuple[Document, str | None]] = {}
+        self._subscribers = Subscribers()
+        #: What the call in progress has changed, and how to take back its latest batch.
+        self._touched: list[str] = []
+        self._undo: _Undo = []
+
+    @property
+    def medium(self) -> Literal["memory"]:
+        return "memory"
+
+    @property
+    def url(self) -> None:
+        return None
+
+    def write(self, batches: Sequence[Batch], *, wait: bool = True) -> list[Refusal | None]:
+        with self._lock:
+            refusals = [self._apply_batch(batch) for batch in batches]
+            topics = self._finish()
+        self._report(topics)
+        return refusals
+
+    def claim(
+        self,
+        lease: Lease,
+        now: float,
+        wanted: Callable[[Lane], bool],
+        limit: int,
+        group: str | None = None,
+    ) -> Claimed:
+        with self._lock:
+            clock = self._clock()
+            dead = [w for w, until in self._leases.items() if until <= clock and w != lease.worker]
+            for worker in dead:
+                self._forget(worker, crashed=True)
+            due: list[Run] = []
+            next_wake = None
+            for wake_at, _, run in self._table.ready(wanted, group):
+                if wake_at > now or len(due) >= limit:
+                    next_wake = wake_at
+                    break
+                due.append(run)
+            for run in due:
+                self._change(run, evolve(run.row, owner=lease.worker, epoch=run.row.epoch + 1))
+            if due or dead:
+                self._leases[lease.worker] = clock + lease.seconds
+            claimed = Claimed([run.row for run in due], next_wake)
+            topics = self._finish()
+        self._report(topics)
+        return claimed
+
+    def get(self, ids: Collection[str]) -> dict[str, RunRow]:
+        with self._lock:
+            runs = self._table.by_id
+            return {id: runs[id].row for id in ids if id in runs}
+
+    def read(
+        self,
+        run: str,
+        *,
+        entries: int | None = None,
+        emits: int | None = None,
+        messages: int | None = None,
+        limit: int | None = None,
+    ) -> Page | None:
+        with self._lock:
+            found = self._table.by_id.get(run)
+            if found is None:
+                return None
+            if entries == -1 and found.entries:
+                entries = found.entries[-1][0]
+            return Page(
+                found.row,
+                _part(found.entries, entries, limit),
+                _part(found.emits, emits, limit),
+                _part(found.messages, messages, limit),
+            )
+
+    def runs(
+        self,
+        *,
+        statuses: Collection[Status] | None = None,
+        workflow: str | None = None,
+        key: str | None = None,
+        parent: str | None = None,
+        after: str | None = None,
+        limit: int | None = None,
+    ) -> list[RunRow]:
+        with self._lock:
+            table = self._table
+            if after is not None and after not in table.by_id:
+                raise RunNotFound(f"There is no run {after!r} to list from.")
+            newest_first: Iterable[Run]
+            only_live = statuses is not None and LIVE.issuperset(statuses)
+            if key is not None:
+                newest_first = (table.live_by_key if only_live else table.by_key).newest_first(key)
+            elif parent is not None:
+                newest_first = table.by_parent.newest_first(parent)
+            elif statuses is not None and only_live:
+                each = [table.by_live_status.newest_first(status) for status in set(statuses)]
+                newest_first = heapq.merge(*each, reverse=True)
+            else:
+                newest_first = reversed(table.by_id.values())
+            matches = (
+                run.row
+                for run in newest_first
+                if (after is None or run < table.by_id[after])
+                and (statuses is None or run.row.status in statuses)
+                and (workflow is None or run.row.lane.workflow == workflow)
+                and (parent is None or run.row.parent == parent)
+            )
+            return list(itertools.islice(matches, limit))
+
+    def documents(self, prefix: str) -> list[Document]:
+        with self._lock:
+            names = sorted(name for name in self._documents if name.startswith(prefix))
+            return [self._documents[name][0] for name in names]
+
+    def purge(self, before: float, group: str | None = None) -> int:
+        with self._lock:
+            groups = self._table.by_group
+            gone: set[str] = set()
+            for name in list(groups) if group is None else [group]:
+                runs = list(groups.newest_first(name))
+                if all(run.row.status in ENDED and run.row.updated < before for run in runs):
+                    for run in runs:
+                        self._table.remove(run)
+                        gone.add(run.row.id)
+            self._documents = {n: d for n, d in self._documents.items() if d[1] not in gone}
+        self._report(gone)
+        return len(gone)
+
+    def subscribe(self, changed: Subscriber) -> Callable[[], None]:
+        return self._subscribers.add(changed)
+
+    def close(self) -> None:
+        """Do nothing: the data stays, for the next engine that is given this object."""
+
+    def _finish(self) -> set[str]:
+        """End a call that wrote, and return its topics."""
+        topics = set(self._touched)
+        if self._table.take_news():
+            topics.add(WORK)
+        self._touched.clear()
+        self._undo.clear()
+        return topics
+
+    def _report(self, topics: set[str]) -> None:
+        if topics:
+            self._subscribers.notify(topics)
+
+    def _apply_batch(self, batch: Batch) -> Refusal | None:
+        self._undo.clear()
+        touched = len(self._touched)
+        applied = False
+        try:
+            for operation in batch:
+                if refusal := self._apply(operation):
+                    return refusal
+            applied = True
+            return None
+        finally:
+            if not applied:
+                del self._touched[touched:]
+                while self._undo:
+                    self._undo.pop()()
+
+    def _apply(self, op: Operation) -> Refusal | None:
+        runs = self._table.by_id
+        match op:
+            case Fence():
+                run = runs.get(op.run)
+                if run is None or run.row.owner != op.owner or run.row.epoch != op.epoch:
+                    return "fenced"
+            case Append() | Update() | Publish() | Consume() | Trim():
+                if op.run not in runs:
+                    return "missing"
+                self._edit(runs[op.run], op)
+            case Post():
+                refusal = self._post(op)
+                return None if op.mode == "lenient" else refusal
+            case Create():
+                if op.row.id in runs:
+                    return "exists"
+                self._undo.append(partial(self._table.remove, self._table.add(op.row)))
+                self._touched.append(op.row.id)
+            case Lease():
+                self._assign(self._leases, op.worker, self._clock() + op.seconds)
+            case ExpectMail():
+                if op.run not in runs or runs[op.run].row.mail != op.mail:
+                    return "changed"
+            case ExpectHead():
+                head = next(self._table.by_key.newest_first(op.key), None)
+                if (head.row.id if head else None) != op.run:
+                    return "changed"
+            case Put():
+                return self._put(op)
+            case Retire():
+                self._forget(op.worker, crashed=False)
+            case _:
+                assert_never(op)
+        return None
+
+    def _edit(self, run: Run, op: Append | Update | Publish | Consume | Trim) -> None:
+        self._touched.append(op.run)
+        match op:
+            case Append():
+                self._extend(run, run.entries, list(enumerate(op.entries, op.seq)))
+            case Update():
+                self._change(run, _updated(run.row, op))
+            case Publish():
+                self._extend(run, run.emits, [(op.cursor, op.text)])
+            case Consume():
+                for number in op.numbers:
+                    self._cut(run.messages, number, number + 1)
+            case Trim():
+                self._cut(run.entries, 0, op.seq)
+
+    def _post(self, op: Post) -> Refusal | None:
+        run = self._table.by_id.get(op.run)
+        if run is None:
+            return "missing"
+        row = run.row
+        if op.dedupe in run.dedupes:
+            return "duplicate"
+        if row.status in ENDED and op.mode != "keep":
+            return "ended"
+        if op.most is not None and len(run.messages) >= op.most:
+            return "full"
+        if op.dedupe is not None:
+            self._assign(run.dedupes, op.dedupe, True)
+        self._extend(run, run.messages, [(row.mail + 1, op.text)])
+        wakes = row.status in LIVE and row.owner is None
+        wake_at = _sooner(row.wake_at, op.at) if wakes else row.wake_at
+        self._change(run, evolve(row, mail=row.mail + 1, wake_at=wake_at))
+        return None
+
+    def _put(self, op: Put) -> Refusal | None:
+        old = self._documents.get(op.name)
+        version = old[0].version if old else 0
+        if op.version is not None and op.version != version:
+            return "changed"
+        new = None if op.text is None else (Document(op.name, op.text, version + 1), op.run)
+        self._assign(self._documents, op.name, new)
+        if op.run:
+            self._touched.append(op.run)
+        return None
+
+    def _forget(self, worker: str, *, crashed: bool) -> None:
+        self._assign(self._leases, worker, None)
+        for run in list(self._table.by_owner.newest_first(worker)):
+            row = evolve(run.row, owner=None, epoch=run.row.epoch + 1, wake_at=0.0)
+            if row.status == Status.RUNNING:
+                row = evolve(row, status=Status.PENDING, crashes=row.crashes + crashed)
+            self._change(run, row)
+
+    def _change(self, run: Run, row: RunRow) -> None:
+        self._undo.append(partial(self._table.replace, run, run.row))
+        self._table.replace(run, row)
+        self._touched.append(row.id)
+
+    def _assign(self, mapping: dict[str, _V], key: str, value: _V | None) -> None:
+        self._undo.append(partial(_set_or_delete, mapping, key, mapping.get(key)))
+        _set_or_delete(mapping, key, value)
+
+    def _extend(self, run: Run, items: Numbered, more: Numbered) -> None:
+        if items and more and more[0][0] <= items[-1][0]:
+            raise StoreError(
+                f"Run {run.row.id!r} was given number {more[0][0]} after {items[-1][0]}."
+            )
+        self._undo.append(partial(items.__delitem__, slice(len(items), None)))
+        items += more
+
+    def _cut(self, items: Numbered, first: int, stop: int) -> None:
+        start, end = bisect_left(items, (first,)), bisect_left(items, (stop,))
+        self._undo.append(partial(items.__setitem__, slice(start, start), items[start:end]))
+        del items[start:end]
+
+
+def _set_or_delete(mapping: dict[str, _V], key: str, value: _V | None) -> None:
+    if value is None:
+        mapping.pop(key, None)
+    else:
+        mapping[key] = value
+
+
+def _sooner(wake_at: float | None, at: float) -> float:
+    return at if wake_at is None else min(wake_at, at)
+
+
+def _updated(row: RunRow, op: Update) -> RunRow:
+    owner, wake_at = row.owner, row.wake_at
+    if op.release:
+        owner = None
+        wake_at = _sooner(op.wake_at, op.at) if row.mail > op.seen else op.wake_at
+    return evolve(
+        row,
+        status=op.status,
+        updated=op.at,
+        detail=op.detail,
+        seen=op.seen,
+        crashes=op.crashes,
+        owner=owner,
+        epoch=row.epoch + op.release,
+        wake_at=wake_at,
+    )
+
+
+def _part(items: Numbered, first: int | None, limit: int | None) -> Sequence[tuple[int, str]]:
+    if first is None:
+        return ()
+    start = bisect_left(items, (first,))
+    return items[start : None if limit is None else start + limit]

@@ -1,0 +1,198 @@
+"""The connections to one store's file: who may use which, waiting for locks, and clear errors.
+
+One connection writes, and each read takes one that is free. SQLite never waits for a lock, since
+nothing could interrupt it: we try again until the file is closed.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import sqlite3
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from tercet._errors import StoreError
+from tercet.stores._protocol import StoreBusy
+from tercet.stores._sqlite._schema import prepare
+
+_T = TypeVar("_T")
+
+_CAUSES = {
+    sqlite3.SQLITE_NOTADB: "it is not a SQLite database, so not a tercet store",
+    sqlite3.SQLITE_CORRUPT: "it is damaged; restore a backup, or try .recover in the sqlite3 shell",
+    sqlite3.SQLITE_FULL: "the disk is full",
+    sqlite3.SQLITE_IOERR: "the disk is full or failing, or a quota or file size limit was reached",
+    sqlite3.SQLITE_READONLY: "it or its folder is read-only",
+    sqlite3.SQLITE_CANTOPEN: "it, or a file beside it, cannot be opened or created",
+    sqlite3.SQLITE_CONSTRAINT: "a write repeats a number, or lacks a value",
+    sqlite3.SQLITE_TOOBIG: "a value is too large",
+}
+_CONTENTION = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL)
+
+
+class _Slot:
+    """A connection, made on first use, and the lock that its user holds."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.db: sqlite3.Connection | None = None
+
+    def disconnect(self) -> None:
+        if self.db is not None:
+            self.db.close()
+            self.db = None
+
+
+class StoreFile:
+    def __init__(self, path: Path, *, create: bool) -> None:
+        try:
+            _check_path(path, create=create)
+        except StoreError:
+            raise
+        except OSError as error:
+            raise StoreError(f"Cannot use the store {path}: {error.strerror}.") from error
+        self._path = path
+        self._uri = f"{path.as_uri()}?mode={'rwc' if create else 'rw'}"
+        self._closed = threading.Event()
+        self._writer = _Slot()
+        #: Held for a whole write, waits included. The writer's lock is held only at work.
+        self._turn = threading.Lock()
+        self._readers: list[_Slot] = []
+        self._adding_reader = threading.Lock()
+        self._data_version: int | None = None
+        self._look_overdue = False
+        self._unreported = False
+        try:
+            self.write(lambda db: prepare(db, path, create=create))
+            self.write(self._look)
+        except BaseException:
+            self._writer.disconnect()
+            raise
+        self._unreported = False
+        # If the file is deleted from now on, an empty one must not take its place.
+        self._uri = f"{path.as_uri()}?mode=rw"
+
+    def write(self, work: Callable[[sqlite3.Connection], _T], *, wait: bool = True) -> _T:
+        """Call `work` on the writer, again if it meets a lock. What it leaves open is undone."""
+        if not self._turn.acquire(wait):
+            raise StoreBusy(f"Another thread is writing to {self._path}.")
+        try:
+            if self._look_overdue:
+                self._use(self._writer, self._look, wait)
+            return self._use(self._writer, work, wait)
+        finally:
+            self._turn.release()
+
+    def read(self, work: Callable[[sqlite3.Connection], _T]) -> _T:
+        for slot in self._readers:
+            if not slot.lock.locked():
+                break
+        else:
+            slot = _Slot()
+            with self._adding_reader:
+                self._readers.append(slot)
+        return self._use(slot, work, True)
+
+    def changed_elsewhere(self) -> bool:
+        """Whether another connection may have committed since the last call. It does not wait."""
+        # `data_version` leaves out just the commits of the connection that is asked, so it takes
+        # the writer to answer. If that is at work, it looks before its next write.
+        if self._writer.lock.locked():
+            self._look_overdue = True
+        else:
+            with contextlib.suppress(StoreError):
+                self._use(self._writer, self._look, False)
+        if not self._unreported:
+            return False
+        self._unreported = False
+        return True
+
+    @contextlib.contextmanager
+    def disconnected(self) -> Iterator[None]:
+        """Let calls at work finish, close every connection, and let nobody open one meanwhile."""
+        with self._adding_reader, contextlib.ExitStack() as locks:
+            for slot in (*self._readers, self._writer):
+                locks.enter_context(slot.lock)
+                slot.disconnect()
+            self._data_version = None
+            yield
+
+    def forget_threads(self) -> None:
+        """In a forked child: a thread that was waiting to write is not here to end its turn."""
+        self._turn = threading.Lock()
+
+    def refuse_calls(self) -> None:
+        self._closed.set()
+
+    def _look(self, db: sqlite3.Connection) -> None:
+        self._look_overdue = False
+        (version,) = db.execute("PRAGMA data_version").fetchone()
+        if version != self._data_version:
+            self._data_version = version
+            self._unreported = True
+
+    def _use(self, slot: _Slot, work: Callable[[sqlite3.Connection], _T], wait: bool) -> _T:
+        for attempt in itertools.count():
+            try:
+                with slot.lock:
+                    if self._closed.is_set():
+                        break
+                    db = slot.db = slot.db or self._connect()
+                    try:
+                        return work(db)
+                    finally:
+                        if db.in_transaction:
+                            db.rollback()
+            except (sqlite3.Error, OverflowError, UnicodeError) as error:
+                code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+                if code not in _CONTENTION:
+                    cause = f"{_CAUSES[code]} ({error})" if code in _CAUSES else error
+                    raise StoreError(f"Cannot use the store {self._path}: {cause}.") from error
+            if not wait:
+                raise StoreBusy(f"Another connection is writing to {self._path}.")
+            # A busy neighbour leaves only short gaps, so try often at first.
+            self._closed.wait(min(0.0001 + attempt * 0.00005, 0.02))
+        raise StoreError(f"The store {self._path} is closed.")
+
+    def _connect(self) -> sqlite3.Connection:
+        db = sqlite3.connect(
+            self._uri, uri=True, timeout=0, isolation_level=None, check_same_thread=False
+        )
+        try:
+            # On readers too: the last connection to close moves the log into the file.
+            db.execute("PRAGMA synchronous = FULL")
+            # On macOS a plain fsync stops at the drive's cache. Elsewhere this does nothing.
+            db.execute("PRAGMA fullfsync = ON")
+            # One huge write should not leave a huge log behind.
+            db.execute(f"PRAGMA journal_size_limit = {16 * 2**20}")
+        except BaseException:
+            db.close()
+            raise
+        return db
+
+
+def _check_path(path: Path, *, create: bool) -> None:
+    """Name the causes that SQLite lumps together, or finds only at the first write."""
+    if path.is_dir():
+        problem = f"it is a folder; name a file, such as {path / 'tercet.db'}"
+    elif not path.exists():
+        if not create:
+            raise StoreError(f"There is no tercet store at {path}.")
+        if not path.parent.is_dir():
+            problem = f"the folder {path.parent} does not exist"
+        elif not os.access(path.parent, os.W_OK):
+            problem = "its folder is read-only"
+        else:
+            return
+    elif not path.is_file() or path.stat().st_size == 1:
+        # SQLite takes a file of one byte for an empty one, and would overwrite it.
+        problem = _CAUSES[sqlite3.SQLITE_NOTADB]
+    elif not os.access(path, os.W_OK):
+        problem = "the file is read-only"
+    else:
+        return
+    raise StoreError(f"Cannot use the store {path}: {problem}.")

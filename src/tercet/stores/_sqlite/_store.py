@@ -1,0 +1,229 @@
+"""`SqliteStore`: the store contract over a file, with its watcher thread and its care for forks."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sqlite3
+import threading
+import time
+import weakref
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from tercet._errors import StoreError
+from tercet.stores._protocol import (
+    Batch,
+    Claimed,
+    Document,
+    Lane,
+    Lease,
+    Page,
+    Refusal,
+    RunRow,
+    Status,
+)
+from tercet.stores._sqlite import _queries as queries
+from tercet.stores._sqlite._file import StoreFile
+from tercet.stores._sqlite._presence import Presence
+from tercet.stores._sqlite._transaction import Transaction
+from tercet.stores._subscribers import Subscriber, Subscribers
+
+_T = TypeVar("_T")
+
+_POLL_SECONDS = 0.02
+_GROUPS_AT_ONCE = 500
+
+
+class SqliteStore:
+    """A store in one SQLite file, on a local disk. A commit survives power loss.
+
+    A worker counts as dead as soon as its process has ended, or the store object that it last
+    renewed its lease through is closed.
+    """
+
+    _watcher: tuple[threading.Thread, threading.Event] | None
+
+    def __init__(self, path: str | os.PathLike[str], *, create: bool = True) -> None:
+        name = os.fspath(path)
+        if name in ("", ":memory:") or "\0" in name:
+            raise StoreError(f"A SQLite store needs the path of a file, and {name!r} is none.")
+        # Every process must find the same lock files, whichever link or folder it came by.
+        self._path = Path(os.path.realpath(os.path.expanduser(name)))
+        self._presence = Presence(self._path)
+        self._reset_watcher()
+        self._file = StoreFile(self._path, create=create)
+        with _registry_lock:
+            _open_stores.add(self)
+
+    def __repr__(self) -> str:
+        return f"SqliteStore({self.url!r})"
+
+    @property
+    def medium(self) -> Literal["disk"]:
+        return "disk"
+
+    @property
+    def url(self) -> str:
+        return str(self._path)
+
+    def write(self, batches: Sequence[Batch], *, wait: bool = True) -> list[Refusal | None]:
+        if not batches:
+            return []
+        return self._transact(lambda transaction: transaction.write(batches), wait)
+
+    def claim(
+        self,
+        lease: Lease,
+        now: float,
+        wanted: Callable[[Lane], bool],
+        limit: int,
+        group: str | None = None,
+    ) -> Claimed:
+        def look(db: sqlite3.Connection) -> Claimed | None:
+            db.execute("BEGIN")
+            if queries.dead_workers(db, self._presence, lease.worker):
+                return None
+            due, next_wake = queries.earliest(db, now, wanted, min(limit, 1), group)
+            return None if due else Claimed([], next_wake)
+
+        # Most claims find nothing, and should not queue for the write lock to learn it.
+        return self._file.read(look) or self._transact(
+            lambda transaction: transaction.claim(lease, now, wanted, limit, group)
+        )
+
+    def get(self, ids: Collection[str]) -> dict[str, RunRow]:
+        return self._file.read(lambda db: queries.get(db, ids))
+
+    def read(
+        self,
+        run: str,
+        *,
+        entries: int | None = None,
+        emits: int | None = None,
+        messages: int | None = None,
+        limit: int | None = None,
+    ) -> Page | None:
+        return self._file.read(lambda db: queries.page(db, run, entries, emits, messages, limit))
+
+    def runs(
+        self,
+        *,
+        statuses: Collection[Status] | None = None,
+        workflow: str | None = None,
+        key: str | None = None,
+        parent: str | None = None,
+        after: str | None = None,
+        limit: int | None = None,
+    ) -> list[RunRow]:
+        return self._file.read(
+            lambda db: queries.runs(db, statuses, workflow, key, parent, after, limit)
+        )
+
+    def documents(self, prefix: str) -> list[Document]:
+        return self._file.read(lambda db: queries.documents(db, prefix))
+
+    def purge(self, before: float, group: str | None = None) -> int:
+        if group is None:
+            groups = self._file.read(lambda db: queries.finished_groups(db, before))
+        else:
+            groups = [group]
+        count = 0
+        for start in range(0, len(groups), _GROUPS_AT_ONCE):
+            if start:
+                # Locks are not fair: without a gap, live runs would wait for the whole purge.
+                time.sleep(0.002)
+            some = groups[start : start + _GROUPS_AT_ONCE]
+            count += self._transact(partial(Transaction.purge, groups=some, before=before))
+        return count
+
+    def subscribe(self, changed: Subscriber) -> Callable[[], None]:
+        with self._watching:
+            remove = self._subscribers.add(changed)
+            if self._watcher is None and self in _open_stores:
+                stop = threading.Event()
+                thread = threading.Thread(
+                    target=self._watch, args=(stop,), name="tercet-sqlite-watcher", daemon=True
+                )
+                thread.start()
+                self._watcher = (thread, stop)
+
+        def unsubscribe() -> None:
+            remove()
+            self._stop_watcher(unless_needed=True)
+
+        return unsubscribe
+
+    def close(self) -> None:
+        self._file.refuse_calls()
+        with self._file.disconnected():
+            self._presence.release()
+        with _registry_lock:
+            _open_stores.discard(self)
+        self._stop_watcher(unless_needed=False)
+
+    def _transact(self, work: Callable[[Transaction], _T], wait: bool = True) -> _T:
+        def attempt(db: sqlite3.Connection) -> tuple[_T, list[str]]:
+            transaction = Transaction(db, self._presence)
+            return work(transaction), transaction.topics
+
+        result, topics = self._file.write(attempt, wait=wait)
+        if topics:
+            self._subscribers.notify(set(topics))
+        return result
+
+    def _watch(self, stop: threading.Event) -> None:
+        while not stop.wait(_POLL_SECONDS):
+            if self._file.changed_elsewhere():
+                self._subscribers.notify(None)
+
+    def _reset_watcher(self) -> None:
+        self._subscribers = Subscribers()
+        self._watching = threading.Lock()
+        self._watcher = None
+
+    def _stop_watcher(self, *, unless_needed: bool) -> None:
+        with self._watching:
+            if self._watcher is None or (unless_needed and self._subscribers):
+                return
+            (thread, stop), self._watcher = self._watcher, None
+        stop.set()
+        if thread is not threading.current_thread():
+            thread.join()
+
+
+# A connection must not cross a fork. The child's SQLite would believe that it holds the parent's
+# locks, even for connections that it opens later, and could lose commits. So all are closed
+# beforehand, and both sides open new ones when they need them.
+_open_stores: weakref.WeakSet[SqliteStore] = weakref.WeakSet()
+_registry_lock = threading.RLock()
+_forking = contextlib.ExitStack()
+
+
+def _before_fork() -> None:
+    _registry_lock.acquire()
+    for store in _open_stores:
+        _forking.enter_context(store._file.disconnected())
+
+
+def _after_fork_in_parent() -> None:
+    _forking.close()
+    _registry_lock.release()
+
+
+def _after_fork_in_child() -> None:
+    for store in _open_stores:
+        store._presence.disown()
+        store._file.forget_threads()
+        store._reset_watcher()
+    _after_fork_in_parent()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=_after_fork_in_parent,
+        after_in_child=_after_fork_in_child,
+    )

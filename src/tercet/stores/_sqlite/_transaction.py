@@ -1,0 +1,451 @@
+"""What a SQLite store writes: batches, claims and purges, each under the file's write lock.
+
+Savepoints would cost every batch a copy of its pages, and few batches are refused once they have
+written. So a write goes without them, and starts over with them if that does happen.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import sqlite3
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, assert_never
+
+from tercet._errors import StoreError
+from tercet.stores._protocol import (
+    WORK,
+    Append,
+    Batch,
+    Claimed,
+    Consume,
+    Create,
+    ExpectHead,
+    ExpectMail,
+    Fence,
+    Lane,
+    Lease,
+    Operation,
+    Post,
+    Publish,
+    Put,
+    Refusal,
+    Retire,
+    RunRow,
+    Trim,
+    Update,
+)
+from tercet.stores._sqlite import _queries as queries
+from tercet.stores._sqlite._presence import Presence
+from tercet.stores._sqlite._queries import NAME
+from tercet.stores._sqlite._schema import CODES, HELD, IS_LIVE, PENDING, RUNNING, SPAN
+
+_ENTRIES_AT_ONCE = 50
+_INSERT_ENTRIES = "INSERT INTO entries VALUES " + ",".join(["(?,?)"] * _ENTRIES_AT_ONCE)
+_INSERT_IF_OWNED = (
+    f"INSERT INTO entries SELECT number * {SPAN} + ?, ? FROM runs "
+    "WHERE id = ? AND owner IS ? AND epoch = ?"
+)
+
+
+class _Run(NamedTuple):
+    """The columns that operations decide by."""
+
+    number: int
+    owner: str | None
+    epoch: int
+    status: int
+    key: int | None
+    wake_at: float | None
+    mail: int
+    unread: int
+
+
+_SELECT_RUN = f"SELECT {', '.join(_Run._fields)} FROM runs WHERE id = ?"
+_LIVE_WITH_KEY = f"FROM runs INDEXED BY live_by_key WHERE key = ? AND {IS_LIVE}"
+
+
+class Transaction:
+    """One attempt at a write. Its `topics` are for subscribers, once it has committed."""
+
+    def __init__(self, db: sqlite3.Connection, presence: Presence) -> None:
+        self._db = db
+        self._presence = presence
+        self.topics: list[str] = []
+        self._runs: dict[str, _Run] = {}
+        #: Slots and texts by turns, to be inserted many to a statement.
+        self._entries: list[int | str] = []
+        #: Lock files that may have no row once this is over.
+        self._doubtful: list[str] = []
+
+    def write(self, batches: Sequence[Batch]) -> list[Refusal | None]:
+        match batches:
+            case [[Fence() as fence, Append(entries=[entry]) as append]] if (
+                fence.run == append.run and 0 <= append.seq < SPAN
+            ):
+                # Each step of a lone run comes to this, and one statement is its own transaction.
+                values = (append.seq, entry, fence.run, fence.owner, fence.epoch)
+                if not self._db.execute(_INSERT_IF_OWNED, values).rowcount:
+                    return ["fenced"]
+                self.topics.append(fence.run)
+                return [None]
+        try:
+            refusals = self._attempt(batches, savepoints=False)
+            if refusals is None:
+                refusals = self._attempt(batches, savepoints=True)
+            assert refusals is not None
+            return refusals
+        finally:
+            self._tidy()
+
+    def claim(
+        self,
+        lease: Lease,
+        now: float,
+        wanted: Callable[[Lane], bool],
+        limit: int,
+        group: str | None,
+    ) -> Claimed:
+        db = self._db
+        db.execute("BEGIN IMMEDIATE")
+        try:
+            dead = queries.dead_workers(db, self._presence, lease.worker)
+            for worker in dead:
+                self._forget(worker, crashed=True)
+            if dead:
+                # A process that died between making its file and committing has left no row.
+                self._doubtful += self._presence.on_disk()
+            due, next_wake = queries.earliest(db, now, wanted, limit, group)
+            db.executemany(
+                "UPDATE runs SET owner = ?, epoch = epoch + 1 WHERE id = ?",
+                [(lease.worker, id) for id in due],
+            )
+            if due or dead:
+                self._lease(lease)
+            rows = queries.get(db, due)
+            db.execute("COMMIT")
+        finally:
+            self._tidy()
+        self.topics += due
+        return Claimed([rows[id] for id in due], next_wake)
+
+    def purge(self, groups: Iterable[str], before: float) -> int:
+        db = self._db
+        db.execute("BEGIN IMMEDIATE")
+        select = f"SELECT number, id, status > {HELD} AND updated < ?, grp, key, parent FROM runs"
+        runs = []
+        for group in groups:
+            members = db.execute(
+                f"{select} WHERE grp = {NAME} UNION ALL {select} WHERE id = ? AND grp IS NULL",
+                (before, group) * 2,
+            ).fetchall()
+            if all(member[2] for member in members):
+                runs += members
+        numbers = [run[:1] for run in runs]
+        spans = [(number * SPAN, number * SPAN + SPAN - 1) for (number,) in numbers]
+        db.executemany("DELETE FROM entries WHERE slot BETWEEN ? AND ?", spans)
+        db.executemany("DELETE FROM messages WHERE slot BETWEEN ? AND ?", spans)
+        db.executemany("DELETE FROM emits WHERE run = ?", numbers)
+        db.executemany("DELETE FROM dedupes WHERE run = ?", numbers)
+        db.executemany("DELETE FROM documents WHERE run = ?", [run[1:2] for run in runs])
+        db.executemany("DELETE FROM runs WHERE number = ?", numbers)
+        db.executemany(
+            "DELETE FROM names WHERE number = :name AND NOT EXISTS "
+            "(SELECT 1 FROM runs WHERE grp = :name OR key = :name OR parent = :name)",
+            [{"name": name} for name in {name for run in runs for name in run[3:]} - {None}],
+        )
+        db.execute("COMMIT")
+        self.topics += [run[1] for run in runs]
+        return len(runs)
+
+    def _attempt(
+        self, batches: Sequence[Batch], *, savepoints: bool
+    ) -> list[Refusal | None] | None:
+        """Apply and commit the batches, or return None if that takes savepoints."""
+        db = self._db
+        db.execute("BEGIN IMMEDIATE")
+        refusals: list[Refusal | None] = []
+        for batch in batches:
+            if savepoints:
+                self._flush()
+                db.execute("SAVEPOINT batch")
+            changes, entries, topics = db.total_changes, len(self._entries), len(self.topics)
+            refusal = None
+            for operation in batch:
+                if refusal := self._apply(operation):
+                    break
+            refusals.append(refusal)
+            if refusal:
+                del self._entries[entries:], self.topics[topics:]
+                if db.total_changes != changes:
+                    self._runs.clear()
+                    if not savepoints:
+                        db.rollback()
+                        self._entries.clear()
+                        self.topics.clear()
+                        return refusals if len(batches) == 1 else None
+                    db.execute("ROLLBACK TO batch")
+            if savepoints:
+                db.execute("RELEASE batch")
+        self._flush()
+        db.execute("COMMIT")
+        return refusals
+
+    def _apply(self, op: Operation) -> Refusal | None:
+        match op:
+            case Fence():
+                run = self._run(op.run)
+                if run is None or run.owner != op.owner or run.epoch != op.epoch:
+                    return "fenced"
+            case Append() | Update() | Publish() | Consume() | Trim():
+                run = self._run(op.run)
+                if run is None:
+                    return "missing"
+                self._edit(run, op)
+            case Lease():
+                self._lease(op)
+            case Create():
+                return self._create(op.row)
+            case Post():
+                refusal = self._post(op)
+                return None if op.mode == "lenient" else refusal
+            case ExpectMail():
+                run = self._run(op.run)
+                if run is None or run.mail != op.mail:
+                    return "changed"
+            case ExpectHead():
+                newest = f"SELECT id FROM runs WHERE key = {NAME} ORDER BY number DESC LIMIT 1"
+                if self._value(newest, op.key) != op.run:
+                    return "changed"
+            case Put():
+                return self._put(op)
+            case Retire():
+                self._forget(op.worker, crashed=False)
+            case _:
+                assert_never(op)
+        return None
+
+    def _edit(self, run: _Run, op: Append | Update | Publish | Consume | Trim) -> None:
+        self.topics.append(op.run)
+        base = run.number * SPAN
+        match op:
+            case Append():
+                if not 0 <= op.seq <= SPAN - len(op.entries):
+                    raise _out_of_numbers(op.run, "entries")
+                for pair in enumerate(op.entries, base + op.seq):
+                    self._entries += pair
+            case Update():
+                self._update(run, op)
+            case Publish():
+                values = (run.number, op.cursor, op.text)
+                self._db.execute("INSERT INTO emits VALUES (?, ?, ?)", values)
+            case Consume():
+                slots = [(base + number,) for number in op.numbers if 0 <= number < SPAN]
+                if gone := self._db.executemany(
+                    "DELETE FROM messages WHERE slot = ?", slots
+                ).rowcount:
+                    self._set(op.run, run, unread=run.unread - gone)
+            case Trim():
+                self._flush()
+                span = (base, base + queries.clamp(op.seq) - 1)
+                self._db.execute("DELETE FROM entries WHERE slot BETWEEN ? AND ?", span)
+
+    def _create(self, row: RunRow) -> Refusal | None:
+        if self._run(row.id):
+            return "exists"
+        lane = self._value(
+            "SELECT number FROM lanes WHERE queue = ? AND workflow = ? AND family = ?", *row.lane
+        )
+        if lane is None:
+            lane = self._db.execute("INSERT INTO lanes VALUES (NULL, ?, ?, ?)", row.lane).lastrowid
+        key = self._intern(row.key)
+        status = CODES[row.status]
+        columns = {
+            "id": row.id,
+            "lane": lane,
+            "grp": None if row.group == row.id else self._intern(row.group),
+            "key": key,
+            "parent": self._intern(row.parent),
+            "status": status,
+            "blocked": key is not None and bool(self._value(f"SELECT 1 {_LIVE_WITH_KEY}", key)),
+            "wake_at": row.wake_at,
+            "owner": row.owner,
+            "epoch": row.epoch,
+            "crashes": row.crashes,
+            "mail": row.mail,
+            "seen": row.seen,
+            "unread": 0,
+            "created": row.created,
+            "updated": row.updated,
+            "fingerprint": row.fingerprint,
+            "detail": row.detail,
+        }
+        insert = f"INSERT INTO runs ({','.join(columns)}) VALUES ({','.join('?' * len(columns))})"
+        number = self._db.execute(insert, tuple(columns.values())).lastrowid
+        assert number is not None
+        run = _Run(number, row.owner, row.epoch, status, key, row.wake_at, row.mail, 0)
+        self._runs[row.id] = run
+        self.topics.append(row.id)
+        if row.owner is None and row.wake_at is not None and status < HELD:
+            self.topics.append(WORK)
+        return None
+
+    def _update(self, run: _Run, op: Update) -> None:
+        status = CODES[op.status]
+        owner, wake_at = run.owner, run.wake_at
+        columns: dict[str, object] = {} if status == run.status else {"status": status}
+        if op.release:
+            owner, wake_at = None, op.wake_at
+            if run.mail > op.seen and (wake_at is None or op.at < wake_at):
+                wake_at = op.at
+            columns.update(owner=None, epoch=run.epoch + 1, wake_at=wake_at)
+        self._set(
+            op.run,
+            run,
+            updated=op.at,
+            detail=op.detail,
+            seen=op.seen,
+            crashes=op.crashes,
+            **columns,
+        )
+        if owner is None and wake_at is not None and status < HELD:
+            self.topics.append(WORK)
+        if run.key is not None and (status <= HELD) != (run.status <= HELD):
+            self._pass_turn(run.key, run.number if status <= HELD else None)
+
+    def _pass_turn(self, key: int, revived: int | None) -> None:
+        """Leave only the key's oldest live run unblocked, after one has ended or been revived."""
+        oldest = self._db.execute(f"SELECT number {_LIVE_WITH_KEY} ORDER BY number LIMIT 2", (key,))
+        numbers = [number for (number,) in oldest]
+        for number in {*numbers, revived} - {None}:
+            self._db.execute(
+                "UPDATE runs SET blocked = :blocked WHERE number = :number AND blocked != :blocked",
+                {"number": number, "blocked": number != numbers[0]},
+            )
+        if numbers:
+            self.topics.append(WORK)
+
+    def _post(self, op: Post) -> Refusal | None:
+        run = self._run(op.run)
+        if run is None:
+            return "missing"
+        if op.dedupe is not None and self._value(
+            "SELECT 1 FROM dedupes WHERE run = ? AND dedupe = ?", run.number, op.dedupe
+        ):
+            return "duplicate"
+        if run.status > HELD and op.mode != "keep":
+            return "ended"
+        if op.most is not None and run.unread >= op.most:
+            return "full"
+        mail = run.mail + 1
+        if mail >= SPAN:
+            raise _out_of_numbers(op.run, "messages")
+        self._db.execute("INSERT INTO messages VALUES (?, ?)", (run.number * SPAN + mail, op.text))
+        if op.dedupe is not None:
+            self._db.execute("INSERT INTO dedupes VALUES (?, ?)", (run.number, op.dedupe))
+        self.topics.append(op.run)
+        waking = {}
+        if (
+            run.status <= HELD
+            and run.owner is None
+            and (run.wake_at is None or op.at < run.wake_at)
+        ):
+            waking["wake_at"] = op.at
+            self.topics.append(WORK)
+        self._set(op.run, run, mail=mail, unread=run.unread + 1, **waking)
+        return None
+
+    def _put(self, op: Put) -> Refusal | None:
+        version = self._value("SELECT version FROM documents WHERE name = ?", op.name) or 0
+        if op.version is not None and op.version != version:
+            return "changed"
+        if op.text is None:
+            self._db.execute("DELETE FROM documents WHERE name = ?", (op.name,))
+        else:
+            self._db.execute(
+                "INSERT INTO documents VALUES (?, 1, ?, ?) ON CONFLICT (name) "
+                "DO UPDATE SET version = version + 1, run = excluded.run, text = excluded.text",
+                (op.name, op.run, op.text),
+            )
+        if op.run:
+            self.topics.append(op.run)
+        return None
+
+    def _lease(self, op: Lease) -> None:
+        token = self._token(op.worker)
+        if token is None or not self._presence.holds(token):
+            # Set before the file is made, so that a failure in making it is tidied up too.
+            self._doubtful.append(token or "")
+            token = self._presence.acquire()
+        self._db.execute(
+            "INSERT OR REPLACE INTO workers VALUES (?, ?, ?)",
+            (op.worker, time.time() + op.seconds, token),
+        )
+
+    def _forget(self, worker: str, *, crashed: bool) -> None:
+        self._doubtful.append(self._token(worker) or "")
+        self._db.execute("DELETE FROM workers WHERE name = ?", (worker,))
+        owned = self._db.execute("SELECT id FROM runs WHERE owner = ?", (worker,)).fetchall()
+        if owned:
+            self._db.execute(
+                "UPDATE runs SET owner = NULL, epoch = epoch + 1, wake_at = 0, "
+                f"crashes = crashes + (? AND status = {RUNNING}), "
+                f"status = CASE status WHEN {RUNNING} THEN {PENDING} ELSE status END "
+                "WHERE owner = ?",
+                (crashed, worker),
+            )
+            self._runs.clear()
+            self.topics += [WORK, *(id for (id,) in owned)]
+
+    def _token(self, worker: str) -> str | None:
+        found = self._db.execute("SELECT token FROM workers WHERE name = ?", (worker,)).fetchone()
+        return found[0] if found else None
+
+    def _tidy(self) -> None:
+        """Delete the lock files that no committed row names."""
+        if not self._doubtful:
+            return
+        # An error would make the caller repeat a write that has committed. Closing tidies too.
+        with contextlib.suppress(sqlite3.Error):
+            self._db.rollback()
+            named = [token for (token,) in self._db.execute("SELECT token FROM workers")]
+            self._presence.release(filter(None, self._doubtful), keep=named)
+
+    def _run(self, id: str) -> _Run | None:
+        run = self._runs.get(id)
+        if run is None and (found := self._db.execute(_SELECT_RUN, (id,)).fetchone()):
+            run = self._runs[id] = _Run._make(found)
+        return run
+
+    def _set(self, id: str, run: _Run, **columns: object) -> None:
+        # SQLite rewrites each index that mentions a column named here, even with its old value.
+        assignments = " = ?, ".join(columns)
+        self._db.execute(
+            f"UPDATE runs SET {assignments} = ? WHERE number = ?", (*columns.values(), run.number)
+        )
+        del self._runs[id]
+
+    def _intern(self, name: str | None) -> int | None:
+        if name is None:
+            return None
+        found = self._db.execute("SELECT number FROM names WHERE name = ?", (name,)).fetchone()
+        if found:
+            return int(found[0])
+        return self._db.execute("INSERT INTO names VALUES (NULL, ?)", (name,)).lastrowid
+
+    def _value(self, query: str, *values: object) -> object:
+        found = self._db.execute(query, values).fetchone()
+        return found[0] if found else None
+
+    def _flush(self) -> None:
+        values, self._entries = self._entries, []
+        step = 2 * _ENTRIES_AT_ONCE
+        whole = len(values) - len(values) % step
+        for start in range(0, whole, step):
+            self._db.execute(_INSERT_ENTRIES, values[start : start + step])
+        for start in range(whole, len(values), 2):
+            self._db.execute("INSERT INTO entries VALUES (?, ?)", values[start : start + 2])
+
+
+def _out_of_numbers(run: str, what: str) -> StoreError:
+    return StoreError(f"Run {run!r} is out of numbers: SQLite keeps {what} 0 to {SPAN - 1}.")
