@@ -1,0 +1,149 @@
+"""Reading Python's annotations into `Hint`s. What cannot be checked becomes `ANY`."""
+
+import collections
+import functools
+import inspect
+import sys
+import types
+import typing
+from collections import abc
+from typing import Any
+
+from ._hints import ANY, Alias, Choice, Either, Hint, Instance, Items, Keys, Model, Pairs, Record
+from ._records import ModelLayout, layout_of
+
+_COLLECTIONS = (
+    *(list, set, frozenset, collections.deque, abc.Iterable, abc.Collection, abc.Reversible),
+    *(abc.Sequence, abc.MutableSequence, abc.Set, abc.MutableSet),
+)
+_MAPPINGS = (
+    *(dict, collections.OrderedDict, collections.defaultdict, collections.Counter),
+    *(abc.Mapping, abc.MutableMapping),
+)
+#: Known by name, since typing_extensions has its own.
+_QUALIFIERS = ("Annotated", "Final", "ClassVar", "Required", "NotRequired", "ReadOnly")
+#: A generic class can mention ever larger types, so following its fields must stop somewhere.
+_MOST_PARTS = 5000
+
+
+def compile_hint(hint: Any) -> Hint:
+    try:
+        return _cached(hint)
+    except TypeError:
+        # The metadata in `Annotated` need not be hashable.
+        return _compile(hint)
+
+
+def classes_in(root: Hint) -> dict[str, list[type]]:
+    """Every user's class that a hint mentions, at any depth."""
+    classes: dict[str, list[type]] = {}
+    seen: set[Hint] = set()
+    waiting = collections.deque([root])
+    while waiting and len(seen) < _MOST_PARTS:
+        hint = waiting.popleft()
+        if hint not in seen:
+            seen.add(hint)
+            waiting += hint.parts()
+            if hint.cls is not None and hint.cls.__module__ != "builtins":
+                named = classes.setdefault(hint.cls.__qualname__, [])
+                if hint.cls not in named:
+                    named.append(hint.cls)
+    return classes
+
+
+def _compile(hint: Any) -> Hint:
+    if hint is None:
+        return Instance(type(None))
+    origin, args = typing.get_origin(hint) or hint, typing.get_args(hint)
+    special = getattr(origin, "_name", None) or getattr(origin, "__name__", None)
+    if args and special in _QUALIFIERS and origin.__module__.startswith("typing"):
+        return compile_hint(args[0])
+    if args and special == "Literal":
+        return Choice(args)
+    if args and origin in (typing.Union, types.UnionType):
+        options = [compile_hint(arg) for arg in args]
+        return ANY if ANY in options else Either(options)
+    if isinstance(hint, typing.NewType):
+        return compile_hint(hint.__supertype__)
+    if type(origin).__name__ == "TypeAliasType":
+        return Alias(origin.__name__, lambda: _alias_target(origin, args))
+    if not isinstance(origin, type) or origin in (Any, object, type, inspect.Parameter.empty):
+        return ANY
+    if origin is abc.Callable or getattr(origin, "_is_protocol", False):
+        return ANY
+    return _compile_class(origin, args, hint)
+
+
+_cached = functools.lru_cache(maxsize=2048)(_compile)
+
+
+def _compile_class(cls: Any, args: tuple[Any, ...], hint: Any) -> Hint:
+    parts = [compile_hint(arg) for arg in args]
+    names = ["..." if arg is ... else part.name for arg, part in zip(args, parts, strict=True)]
+    name = f"{cls.__name__}[{', '.join(names)}]" if args else cls.__name__
+    if cls is tuple:
+        if hint in (tuple[()], typing.Tuple[()]):  # noqa: UP006
+            return Items(cls, "tuple[()]", [], fixed=True)
+        if not args or any(_is_unpacked(arg) for arg in args):
+            return Instance(cls)
+        fixed = args[-1] is not ...
+        return Items(cls, name, parts if fixed else parts[:1], fixed)
+    if cls in _COLLECTIONS:
+        return Items(cls, name, parts[:1] or [ANY])
+    if cls in _MAPPINGS and args:
+        return Pairs(cls, name, parts[0], parts[1] if len(parts) > 1 else ANY)
+    if issubclass(cls, dict) and hasattr(cls, "__required_keys__"):
+        return Keys(cls, name, lambda: _field_hints(cls, args))
+    layout = layout_of(cls)
+    if isinstance(layout, ModelLayout):
+        fields = cls.model_fields
+        return Model(cls, name, lambda: {n: compile_hint(f.annotation) for n, f in fields.items()})
+    if layout is not None:
+        return Record(cls, name, lambda: _field_hints(cls, args))
+    return Instance(cls, name)
+
+
+def _is_unpacked(arg: Any) -> bool:
+    return getattr(arg, "__unpacked__", False) or typing.get_origin(arg) is typing.Unpack
+
+
+def _alias_target(alias: Any, args: tuple[Any, ...]) -> Hint:
+    try:
+        target = _resolve(alias.__value__, alias.__module__, {alias.__name__: alias})
+    except NameError:
+        return ANY
+    return compile_hint(_substitute(target, dict(zip(alias.__type_params__, args, strict=False))))
+
+
+def _field_hints(cls: type, args: tuple[Any, ...]) -> dict[str, Hint]:
+    given = dict(zip(getattr(cls, "__parameters__", ()), args, strict=False))
+    hints = {}
+    for base in reversed(cls.__mro__):
+        try:
+            annotations = inspect.get_annotations(base)
+        except NameError:
+            continue
+        for name, annotation in annotations.items():
+            resolved = _resolve(annotation, base.__module__, {base.__name__: base})
+            # A base's type variables are its own, even where it shares the objects.
+            hints[name] = compile_hint(_substitute(resolved, given if base is cls else {}))
+    return hints
+
+
+def _resolve(annotation: Any, module: str, names: dict[str, Any]) -> Any:
+    """One annotation at a time, so that one that cannot be resolved spoils no other."""
+    holder = types.SimpleNamespace(__annotations__={"it": annotation})
+    space = getattr(sys.modules.get(module), "__dict__", {})
+    try:
+        return typing.get_type_hints(holder, space, names, include_extras=True)["it"]
+    except Exception:
+        return annotation
+
+
+def _substitute(hint: Any, given: dict[Any, Any]) -> Any:
+    if isinstance(hint, typing.TypeVar):
+        return given.get(hint, Any)
+    variables = getattr(hint, "__parameters__", ()) if typing.get_origin(hint) else ()
+    if given and variables and all(isinstance(v, typing.TypeVar) for v in variables):
+        return hint[tuple(given.get(variable, Any) for variable in variables)]
+    return hint

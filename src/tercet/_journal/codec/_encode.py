@@ -1,0 +1,210 @@
+"""Values to dumped data. No hint is needed: the output describes itself."""
+
+import enum
+import math
+from typing import Any
+
+from tercet._limits import limits
+
+from ._decode import Decoder
+from ._exceptions import dump_exception
+from ._faults import Fault, OverLimit, explain, too_big, too_deep
+from ._names import class_name
+from ._records import MISSING, Field, Layout, layout_of
+from ._registry import Custom, by_class
+from ._state import is_native
+from ._stdlib import kind_of
+from ._unstored import dump_unstored
+from ._wire import MAX_INT, SURROGATE_PAIR, Json, dump_text, to_text, untag
+
+#: Python may be set to refuse a decimal integer of more than 640 digits.
+_DECIMAL_BITS = 2048
+_SCALARS = (type(None), bool, int, float, str)
+
+
+class Encoder:
+    """One walk over a value. `depth` is how many more containers may open."""
+
+    __slots__ = ("lenient", "room")
+
+    def __init__(self, room: int, lenient: bool = False) -> None:
+        #: Bytes left. The count runs low, but stops a huge value before it is built.
+        self.room = room
+        #: Whether what cannot be stored leaves a placeholder, as it does inside an exception.
+        self.lenient = lenient
+
+    def encode(self, value: Any, depth: int) -> Json:
+        cls = type(value)
+        if cls is str:
+            self.room -= len(value)
+            if self.room < 0:
+                raise too_big()
+            return value if value.isascii() else dump_text(value)
+        if cls is int:
+            if -MAX_INT <= value <= MAX_INT:
+                return value
+            self.spend(value.bit_length() // 4)
+            return {"~int": str(value) if value.bit_length() < _DECIMAL_BITS else hex(value)}
+        if value is None or cls is bool:
+            return value
+        if cls is float:
+            return value if math.isfinite(value) else {"~float": repr(value)}
+        try:
+            if cls is not list and cls is not dict:
+                return self._tagged(value, cls, depth)
+            if depth <= 0:
+                raise too_deep()
+            self.room -= 2 * len(value)
+            if self.room < 0:
+                raise too_big()
+            if cls is dict:
+                return self._dict(value, depth - 1) if value else {}
+            items: list[Json] = []
+            try:
+                for item in value:
+                    items.append(self.encode(item, depth - 1))
+            except Fault as fault:
+                fault.at_key(len(items))
+                raise
+            return items
+        except OverLimit as fault:
+            fault.inside.append(id(value))
+            raise
+
+    def spend(self, size: int) -> None:
+        self.room -= size
+        if self.room < 0:
+            raise too_big()
+
+    def _dict(self, value: dict[Any, Any], depth: int) -> Json:
+        plain = True
+        for key in value:
+            if type(key) is not str or not (key.isascii() or not SURROGATE_PAIR.search(key)):
+                plain = False
+                break
+        try:
+            if plain and (len(value) > 1 or key[:1] != "~"):
+                items = {}
+                for key, item in value.items():
+                    self.room -= len(key)
+                    items[key] = self.encode(item, depth)
+                return items
+            pairs = []
+            for key, item in value.items():
+                pairs.append([self.encode(key, depth), self.encode(item, depth)])
+            return {"~dict": pairs}
+        except Fault as fault:
+            fault.at_key(key)
+            raise
+
+    def _tagged(self, value: Any, cls: type, depth: int) -> Json:
+        try:
+            if custom := by_class.get(cls):
+                return self._custom(value, custom, depth)
+            if kind := kind_of(cls):
+                payload = self.encode(kind.split(value), depth)
+                if cls is set or cls is frozenset:
+                    payload.sort(key=to_text)
+                self.room -= len(kind.tag)
+                return {kind.tag: payload}
+            if issubclass(cls, enum.Enum):
+                return self._enum(value, cls)
+            if issubclass(cls, Exception):
+                return self._exception(value, depth)
+            if layout := layout_of(cls):
+                return self._record(value, layout, depth)
+            raise Fault(_refusal(cls))
+        except Fault as fault:
+            if not self.lenient or isinstance(fault, OverLimit):
+                raise
+        data = dump_unstored(value)
+        self.spend(len(to_text(data)))
+        return data
+
+    def _name(self, cls: type) -> str:
+        name = class_name(cls)
+        self.spend(len(name))
+        return name
+
+    def _custom(self, value: Any, custom: Custom, depth: int) -> Json:
+        if depth <= 0:
+            raise too_deep()
+        try:
+            simpler = custom.encode(value)
+        except Exception as exc:
+            raise Fault(f"the encoder of {custom.cls.__name__} raised {explain(exc)}") from exc
+        self.spend(len(custom.name))
+        data = {"~custom": [custom.name, self.encode(simpler, depth - 1)]}
+        # What cannot be read back must not reach a journal.
+        Decoder({}).decode(data, depth)
+        return data
+
+    def _enum(self, value: Any, cls: Any) -> Json:
+        if not issubclass(cls, enum.Flag) and cls._member_map_.get(value._name_) is not value:
+            raise Fault(f"cannot store a {cls.__name__} that is not one of its members")
+        shown = value._value_ if type(value._value_) in _SCALARS else value._name_
+        return {"~enum": [self._name(cls), self.encode(value._name_, 0), self.encode(shown, 0)]}
+
+    def _exception(self, value: Exception, depth: int) -> Json:
+        if depth <= 0:
+            raise too_deep()
+        inner = Encoder(self.room, lenient=True)
+        data = dump_exception(value, inner, depth)
+        self.spend(self.room - inner.room)
+        return data
+
+    def _record(self, value: Any, layout: Layout, depth: int) -> Json:
+        if depth <= 0:
+            raise too_deep()
+        fields, rest = layout.split(value)
+        given: dict[str, Json] = {}
+        usual: dict[str, Json] = {}
+        others: dict[str, Json] = {}
+        try:
+            for name, item in fields.items():
+                data = self._member(name, item, depth - 1)
+                field = layout.fields.get(name)
+                (usual if field and _at_default(field, item, data) else given)[name] = data
+            for name, item in rest.items():
+                others[name] = self._member(name, item, depth - 1)
+        except Fault as fault:
+            fault.at(f".{name}")
+            raise
+        parts = [self._name(type(value)), given, usual, others]
+        return {"~object": parts if others else parts[:3] if usual else parts[:2]}
+
+    def _member(self, name: str, item: Any, depth: int) -> Json:
+        if type(name) is not str or dump_text(name) is not name:
+            raise Fault("cannot store an attribute of this name")
+        self.room -= len(name) + 2
+        return self.encode(item, depth)
+
+
+def _at_default(field: Field, item: Any, data: Json) -> bool:
+    usual = field.usual
+    if item is usual:
+        return True
+    if usual is MISSING:
+        # The factory is a class, and this is an instance with every field at its default.
+        tag, payload = untag(data) if type(item) is field.factory else ("", None)
+        return tag == "~object" and not payload[1]
+    if type(item) is not type(usual):
+        return False
+    try:
+        return bool(data == Encoder(limits.value_bytes).encode(usual, limits.nesting))
+    except Fault:
+        return False
+
+
+def _refusal(cls: type) -> str:
+    name = cls.__qualname__
+    if cls.__module__ != "builtins":
+        name = f"{cls.__module__}.{name}"
+    if cls.__name__ == "coroutine":
+        return "cannot store a coroutine; is an `await` missing?"
+    base = next((b for b in cls.__mro__[1:-1] if b in (*_SCALARS, list, dict) or kind_of(b)), None)
+    if base and not is_native(cls):
+        advice = f"it would come back as a plain {base.__name__}. Convert it"
+    else:
+        advice = "use plain data, a dataclass, an attrs class or a pydantic model"
+    return f"cannot store a value of type {name}: {advice}, or call tercet.register_type"

@@ -1,0 +1,177 @@
+"""Exceptions to dumped data, and back.
+
+An exception reports a failure, so storing it must not fail too: a part that cannot be stored
+degrades, and the class is kept. As with records, no constructor of the user's runs on loading.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from typing import TYPE_CHECKING, Any
+
+from tercet._errors import TaskFailed
+
+from ._faults import Fault, OverLimit, too_deep
+from ._names import class_name, find_class, module_of, qualified
+from ._native_errors import allocate, native_state, restore
+from ._tracebacks import recorded_traceback, traceback_text
+from ._unstored import Unstored, dump_unstored, safe_text
+from ._views import error_message, error_record
+from ._wire import Json, dump_text, expect, from_text, load_text, to_text
+
+if TYPE_CHECKING:
+    from ._decode import Decoder
+    from ._encode import Encoder
+
+#: On a `TaskFailed`, the record that it stands in for, so that dumping it again loses nothing.
+_ORIGINAL = "__tercet_original__"
+#: On a subclass that exists only to keep an exception's message.
+_PINNED = "__tercet_pinned__"
+#: The most bytes of JSON that one character can take.
+_WORST_CHARACTER = 12
+#: Causes and members beyond this depth are dropped, so that any caller's stack has room.
+_LINKS = 50
+_BASE: Any = vars(BaseException)
+
+
+def dump_exception(exc: BaseException, encoder: Encoder, depth: int) -> Json:
+    return _Dumper(encoder).dump(exc, depth, ())
+
+
+class _Dumper:
+    def __init__(self, encoder: Encoder) -> None:
+        self.encoder = encoder
+
+    def dump(self, exc: BaseException, depth: int, above: tuple[int, ...]) -> Json:
+        above = (*above, id(exc))
+        may_link = depth > 1 and len(above) < _LINKS
+        held = vars(exc)
+        if _ORIGINAL in held:
+            record = from_text(held[_ORIGINAL])
+            self.encoder.room -= len(held[_ORIGINAL])
+        else:
+            record = self._describe(exc, depth - 1)
+            if isinstance(exc, BaseExceptionGroup) and may_link:
+                record["members"] = members = []
+                for member in exc.exceptions:
+                    if members and self.encoder.room <= 0:
+                        break
+                    members.append(self.dump(member, depth - 1, above))
+        notes = held.get("__notes__")
+        if isinstance(notes, list | tuple) and notes:
+            record["notes"] = [self._text(safe_text(str, note)) for note in notes]
+        if text := traceback_text(exc.__traceback__):
+            record["traceback"] = self._text(text)
+        cause = exc.__cause__
+        if cause is not None and id(cause) not in above and may_link and self.encoder.room > 0:
+            record["cause"] = self.dump(cause, depth - 1, above)
+        return {"~error": record}
+
+    def _describe(self, exc: BaseException, depth: int) -> dict[str, Json]:
+        cls = type(exc)
+        name = class_name(cls.__mro__[1] if _PINNED in vars(cls) else cls)
+        self.encoder.room -= len(name) + 40
+        args, state = native_state(exc)
+        record: dict[str, Json] = {"class": name, "args": [self._part(a, depth) for a in args]}
+        message = safe_text(str, exc)
+        if record["args"] != [message]:
+            record["message"] = self._text(message)
+        if state := {n: item for n, item in state.items() if n.isidentifier()}:
+            record["state"] = {n: self._part(item, depth) for n, item in state.items()}
+        return record
+
+    def _part(self, value: Any, depth: int) -> Json:
+        encoder = self.encoder
+        before = encoder.room
+        # No one part may take the room of all that follow.
+        encoder.room = share = max(before // 2, 0)
+        try:
+            data = encoder.encode(value, min(depth, _LINKS))
+            size = len(to_text(data))
+        except Exception:
+            data, size = None, share + 1
+        encoder.room = before
+        if size > max(share, 20):
+            if type(value) is str:
+                return self._text(value)
+            data = dump_unstored(value)
+            size = len(to_text(data))
+        encoder.room -= size
+        return data
+
+    def _text(self, text: str) -> Json:
+        share = max(self.encoder.room // 2, 200)
+        if len(text) > share or len(to_text(text)) > share:
+            text = text[: share // _WORST_CHARACTER] + "... (cut short)"
+        data = dump_text(text)
+        self.encoder.room -= len(to_text(data))
+        return data
+
+
+def load_exception(record: Json, decoder: Decoder, depth: int) -> Exception:
+    """`depth` is what is left for the exception's parts."""
+    name = expect(expect(record, dict)["class"], str)
+    message = error_message(record)
+
+    def linked(data: Json) -> Exception:
+        if depth <= 0:
+            raise too_deep()
+        return load_exception(error_record(data), decoder, depth - 1)
+
+    def part(data: Json) -> Any:
+        try:
+            return decoder.decode(data, depth)
+        except OverLimit:
+            raise
+        except Fault:
+            return Unstored(data)
+
+    members = [linked(member) for member in expect(record.get("members", []), list)]
+    args = tuple(part(arg) for arg in expect(record["args"], list))
+    state = {n: part(item) for n, item in expect(record.get("state", {}), dict).items()}
+    cls = find_class(name, decoder.hinted)
+    exc = None
+    if cls is not None and issubclass(cls, Exception):
+        with contextlib.suppress(Exception):
+            exc = _rebuild(cls, args, state, members, message)
+    if exc is None:
+        exc = _stand_in(record, message)
+    if "notes" in record:
+        vars(exc)["__notes__"] = [load_text(note) for note in expect(record["notes"], list)]
+    if "traceback" in record:
+        _BASE["__traceback__"].__set__(exc, recorded_traceback(load_text(record["traceback"])))
+    if "cause" in record:
+        _BASE["__cause__"].__set__(exc, linked(record["cause"]))
+    return exc
+
+
+def _rebuild(
+    cls: type[Exception],
+    args: tuple[Any, ...],
+    state: dict[str, Any],
+    members: list[Exception],
+    message: str,
+) -> Exception:
+    def build(cls: type[Exception]) -> Exception:
+        exc = allocate(cls, state, members, message)
+        restore(exc, args, state)
+        return exc
+
+    exc = build(cls)
+    if safe_text(str, exc) != message:
+        # The message came from something that was lost, and only a subclass can override it.
+        names = {"__module__": cls.__module__, "__qualname__": cls.__qualname__, "__slots__": ()}
+        with contextlib.suppress(Exception):
+            space = names | {_PINNED: True, "__str__": lambda _: message}
+            exc = build(type(cls.__name__, (cls,), space))
+    return exc
+
+
+def _stand_in(record: Json, message: str) -> Exception:
+    module, name = module_of(record["class"]), qualified(record["class"])
+    if module != "builtins":
+        name = f"{module}.{name}"
+    exc = TaskFailed(f"{name}: {message}" if message else name)
+    kept = {key: item for key, item in record.items() if key not in ("notes", "traceback", "cause")}
+    vars(exc)[_ORIGINAL] = to_text(kept)
+    return exc

@@ -1,0 +1,72 @@
+"""Short digests that say whether two dumped values are the same call's arguments.
+
+Journals store these, so the canonical form is part of the format. It leaves out what may differ
+between two runs of the same code: order in dicts and sets, modules, fields at their default,
+attributes that are not fields, tracebacks and the text of what could not be stored.
+"""
+
+from binascii import b2a_base64
+from hashlib import blake2b
+
+from ._faults import public
+from ._names import qualified, same_class
+from ._views import error_record
+from ._wire import Json, sorted_text, untag
+
+_URL_SAFE = bytes.maketrans(b"+/", b"-_")
+
+
+def fingerprint(data: Json) -> str:
+    """64 bits, as 11 characters."""
+    try:
+        text = sorted_text(data)
+        if '{"~' in text:
+            text = sorted_text(_canonical(data))
+    except Exception as exc:
+        raise public(exc) from None
+    digest = blake2b(text.encode(), digest_size=8).digest()
+    return b2a_base64(digest)[:11].translate(_URL_SAFE).decode()
+
+
+def same_error(a: Json, b: Json) -> bool:
+    """Whether the class and the arguments match; for groups, the members too."""
+    try:
+        if not same_class(error_record(a)["class"], error_record(b)["class"]):
+            return False
+    except Exception as exc:
+        raise public(exc) from None
+    return fingerprint(a) == fingerprint(b)
+
+
+def _canonical(data: Json) -> Json:
+    if type(data) is list:
+        return [_canonical(item) for item in data]
+    if type(data) is not dict:
+        return data
+    tag, payload = untag(data)
+    match tag:
+        case "":
+            return _members(data)
+        case "~set" | "~frozenset" | "~dict":
+            return {tag: sorted(_canonical(payload), key=sorted_text)}
+        case "~object":
+            return {tag: [_class(payload[0]), _members(payload[1])]}
+        case "~enum":
+            return {tag: [_class(payload[0]), payload[1] or payload[2]]}
+        case "~custom":
+            return {tag: [_class(payload[0]), _canonical(payload[1])]}
+        case "~unstored":
+            return {tag: payload[0]}
+        case "~error":
+            parts = [payload["args"], payload.get("members", [])]
+            return {tag: [_class(payload["class"]), *_canonical(parts)]}
+    return {tag: _canonical(payload)}
+
+
+def _members(members: Json) -> Json:
+    return {name: _canonical(item) for name, item in members.items()}
+
+
+def _class(name: str) -> str:
+    # A generic model may load as `Page` where it was dumped as `Page[int]`.
+    return qualified(name).partition("[")[0]

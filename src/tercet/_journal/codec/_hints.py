@@ -1,0 +1,358 @@
+"""Type hints as a tree of checks.
+
+`fit` checks a value strictly. On a loose walk it also converts what a person would type in JSON,
+and only where the value does not already fit, so a dumped value is never changed by its hint.
+"""
+
+from __future__ import annotations
+
+import collections
+import enum
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from ._faults import Fault, brief, explain, mismatch
+from ._records import MISSING, Field, TupleLayout, layout_of
+from ._registry import by_class
+from ._stdlib import kind_of
+from ._wire import from_text, to_text
+
+_JSON = (type(None), bool, int, float, str, list, dict)
+_WALKED = (list, tuple, set, frozenset, collections.deque, dict)
+
+
+class Walk:
+    """One check of one value."""
+
+    __slots__ = ("loose", "tried")
+
+    def __init__(self, loose: bool) -> None:
+        self.loose = loose
+        #: What each union made of each value. Without it, nested unions take exponential time.
+        self.tried: dict[tuple[int, int, bool], tuple[Any, Any]] = {}
+
+    def strict(self) -> Walk:
+        walk = Walk(False)
+        walk.tried = self.tried
+        return walk
+
+
+class Hint:
+    """Accepts anything."""
+
+    name = "Any"
+    #: The class that the hint names, if it names one.
+    cls: Any = None
+
+    def fit(self, value: Any, walk: Walk) -> Any:
+        return value
+
+    def parts(self) -> Iterable[Hint]:
+        return ()
+
+
+ANY = Hint()
+
+
+class Instance(Hint):
+    """A class, with nothing to check inside it."""
+
+    def __init__(self, cls: type, name: str = "") -> None:
+        self.cls = cls
+        self.name = name or ("None" if cls is type(None) else cls.__name__)
+        wider: dict[type, tuple[type, ...]] = {float: (int,), complex: (int, float)}
+        self.accepted = (cls, *wider.get(cls, ()))
+
+    def fit(self, value: Any, walk: Walk) -> Any:
+        if isinstance(value, self.accepted) and (type(value) is not bool or self.cls is bool):
+            return value
+        return self.convert(value, walk)
+
+    def convert(self, value: Any, walk: Walk) -> Any:
+        if walk.loose and type(value) in _JSON:
+            if custom := by_class.get(self.cls):
+                return self.call(custom.decode, value)
+            if (kind := kind_of(self.cls)) and type(value) in kind.typed_as:
+                return self.call(kind.from_typed, value)
+            if issubclass(self.cls, enum.Enum):
+                return self._member(value)
+        raise mismatch(self.name, value)
+
+    def call(self, build: Callable[[Any], Any], value: Any) -> Any:
+        try:
+            return build(value)
+        except Exception as exc:
+            raise Fault(f"{mismatch(self.name, value).message}: {explain(exc)}") from exc
+
+    def _member(self, value: Any) -> Any:
+        members = self.cls.__members__
+        for member in members.values():
+            if type(member.value) is type(value) and member.value == value:
+                return member
+        if type(value) is str and value in members:
+            return members[value]
+        if type(value) is int and issubclass(self.cls, enum.Flag):
+            return self.call(self.cls, value)
+        choices = ", ".join(list(members)[:20])
+        raise mismatch(f"{self.name} (one of {choices})", value)
+
+
+class Items(Instance):
+    """A collection of one type, or with `fixed` a tuple with a type for each place."""
+
+    def __init__(self, cls: type, name: str, items: list[Hint], fixed: bool = False) -> None:
+        super().__init__(cls, name)
+        self.items, self.fixed = items, fixed
+
+    def parts(self) -> Iterable[Hint]:
+        return self.items
+
+    def fit(self, value: Any, walk: Walk) -> Any:
+        fits = isinstance(value, self.cls)
+        if not fits and not (walk.loose and type(value) is list):
+            return self.convert(value, walk)
+        if not isinstance(value, _WALKED):
+            return value
+        if self.fixed and len(value) != len(self.items):
+            raise Fault(f"expected {self.name}, found {len(value)} items")
+        items: list[Any] = []
+        try:
+            for item in value:
+                items.append(self.items[len(items) if self.fixed else 0].fit(item, walk))
+        except Fault as fault:
+            fault.at_key(len(items))
+            raise
+        if fits and (not walk.loose or all(a is b for a, b in zip(items, value, strict=True))):
+            return value
+        if fits and type(value) in _WALKED[:-1]:
+            return self.call(type(value), items)
+        if issubclass(set, self.cls):
+            return self.call(set, items)
+        return self.convert(items, walk)
+
+
+class Pairs(Instance):
+    def __init__(self, cls: type, name: str, key: Hint, item: Hint) -> None:
+        super().__init__(cls, name)
+        self.key, self.item = key, item
+
+    def parts(self) -> Iterable[Hint]:
+        return self.key, self.item
+
+    def fit(self, value: Any, walk: Walk) -> Any:
+        fits = isinstance(value, self.cls)
+        if not fits and not (walk.loose and type(value) is dict):
+            return self.convert(value, walk)
+        if not isinstance(value, dict):
+            return value
+        items = {}
+        try:
+            for key, item in value.items():
+                items[self._key(key, walk)] = self.item.fit(item, walk)
+        except Fault as fault:
+            fault.at_key(key)
+            raise
+        if not walk.loose:
+            return value
+        if len(items) < len(value):
+            raise Fault(f"expected {self.name}, found two spellings of one key")
+        if not fits:
+            return self.convert(items, walk)
+        if type(value) is dict:
+            return items
+        value = value.copy()
+        value.clear()
+        for key, item in items.items():
+            value[key] = item
+        return value
+
+    def _key(self, key: Any, walk: Walk) -> Any:
+        try:
+            return self.key.fit(key, walk)
+        except Fault as fault:
+            # JSON has only strings for keys, so 1 is typed as "1".
+            if walk.loose and type(key) is str:
+                try:
+                    return self.key.fit(from_text(key), walk)
+                except (Fault, ValueError):
+                    pass
+            raise Fault(f"{fault.message} as a key") from None
+
+
+class Choice(Hint):
+    """A `Literal`."""
+
+    def __init__(self, values: tuple[Any, ...]) -> None:
+        self.values = values
+        self.name = f"Literal[{', '.join(map(repr, values))}]"
+
+    def parts(self) -> Iterable[Hint]:
+        return [Instance(type(value)) for value in self.values if isinstance(value, enum.Enum)]
+
+    def fit(self, value: Any, walk: Walk) -> Any:
+        for choice in self.values:
+            if type(choice) is type(value) and choice == value:
+                return value
+        for choice in self.values if walk.loose else ():
+            if isinstance(choice, enum.Enum) and value in (choice.value, choice.name):
+                return choice
+        raise mismatch(self.name, value)
+
+
+class Either(Hint):
+    def __init__(self, options: list[Hint]) -> None:
+        self.options = options
+        self.name = " | ".join(option.name for option in options)
+        self.scalars = {o.cls for o in options if type(o) is Instance and o.cls in _JSON}
+
+    def parts(self) -> Iterable[Hint]:
+        return self.options
+
+    def fit(self, value: Any, walk: Walk) -> Any:
+        if type(value) in self.scalars:
+            return value
+        key = (id(self), id(value), walk.loose)
+        if key not in walk.tried:
+            # The value is kept so that its id is not used again.
+            walk.tried[key] = value, self._choose(value, walk)
+        result = walk.tried[key][1]
+        if type(result) is Fault:
+            raise Fault(result.message, result.path)
+        return result
+
+    def _choose(self, value: Any, walk: Walk) -> Any:
+        best = mismatch(self.name, value)
+        for attempt in (walk.strict(), walk) if walk.loose else (walk,):
+            for option in self.options:
+                try:
+                    return option.fit(value, attempt)
+                except Fault as fault:
+                    # The option that got furthest is likely the one that was meant.
+                    if len(fault.path) > len(best.path):
+                        best = fault
+        return best
+
+
+class Alias(Hint):
+    """A `type` statement, which may refer to itself."""
+
+    def __init__(self, name: str, resolve: Callable[[], Hint]) -> None:
+        self.name = name
+        self.target = functools.cache(resolve)
+
+    def parts(self) -> Iterable[Hint]:
+        return [self.target()]
+
+    def fit(self, value: Any, walk: Walk) -> Any:
+        return self.target().fit(value, walk)
+
+
+class Fields(Instance):
+    """A class whose fields have hints. They are read late, since they may refer to the class."""
+
+    def __init__(self, cls: type, name: str, read: Callable[[], dict[str, Hint]]) -> None:
+        super().__init__(cls, name)
+        self.hints = functools.cache(read)
+
+    def parts(self) -> Iterable[Hint]:
+        return self.hints().values()
+
+    def member(self, name: str, item: Any, walk: Walk) -> Any:
+        try:
+            return self.hints().get(name, ANY).fit(item, walk)
+        except Fault as fault:
+            fault.at(f".{name}")
+            raise
+
+    def require(self, names: Iterable[str], given: Mapping[str, Any]) -> None:
+        for name in names:
+            if name not in given:
+                raise Fault(f"{self.name} requires this field", (f".{name}",))
+
+
+class Keys(Fields):
+    """A `TypedDict`. As for a type checker, further keys are allowed."""
+
+    def fit(self, value: Any, walk: Walk) -> Any:
+        if not isinstance(value, dict):
+            raise mismatch(self.name, value)
+        self.require(self.required(), value)
+        items = {name: self.member(name, item, walk) for name, item in value.items()}
+        return items if walk.loose and type(value) is dict else value
+
+    def required(self) -> list[str]:
+        return sorted(self.cls.__required_keys__)
+
+
+class Record(Fields):
+    """A dataclass, attrs class or named tuple."""
+
+    @property
+    def fields(self) -> dict[str, Field]:
+        layout = layout_of(self.cls)
+        assert layout is not None
+        return layout.fields
+
+    def fit(self, value: Any, walk: Walk) -> Any:
+        if isinstance(value, self.cls):
+            strict = walk.strict() if walk.loose else walk
+            # A subclass may have changed the types of the fields.
+            for name, field in self.fields.items() if type(value) is self.cls else ():
+                item = getattr(value, name, MISSING)
+                # `x: str = None` is common, and harmless.
+                if item is not MISSING and not field.is_default(item):
+                    self.member(name, item, strict)
+            return value
+        if walk.loose and self.cls not in by_class:
+            if type(value) is dict:
+                return self._construct(value, walk)
+            if type(value) is list and isinstance(layout_of(self.cls), TupleLayout):
+                if len(value) > len(self.fields):
+                    raise Fault(f"expected {self.name}, found {len(value)} items")
+                return self._construct(dict(zip(self.fields, value, strict=False)), walk)
+        return self.convert(value, walk)
+
+    def _construct(self, typed: dict[str, Any], walk: Walk) -> Any:
+        # A person's input has not been through the constructor yet, so here it runs.
+        fields = self.fields
+        known = {field.argument: field for field in fields.values() if field.argument} | fields
+        for name in typed:
+            if name not in known:
+                message = f"{self.name} has no such field; it has {', '.join(fields)}"
+                raise Fault(message, (f"[{brief(name)}]",))
+        given = {known[name].name: item for name, item in typed.items()}
+        self.require((name for name, field in fields.items() if field.required), given)
+        given = {
+            name: item if fields[name].is_default(item) else self.member(name, item, walk)
+            for name, item in given.items()
+        }
+
+        def build(_: Any) -> Any:
+            value = self.cls(**{a: item for n, item in given.items() if (a := fields[n].argument)})
+            for name, item in given.items():
+                if fields[name].argument is None:
+                    object.__setattr__(value, name, item)
+            return value
+
+        return self.call(build, typed)
+
+
+class Model(Fields):
+    """A pydantic model, which checks its own fields by its own rules."""
+
+    def fit(self, value: Any, walk: Walk) -> Any:
+        # `Page(items=[1])` is a `Page[int]` to a type checker, though not to `isinstance`.
+        origin = self.cls.__pydantic_generic_metadata__["origin"]
+        if isinstance(value, self.cls) or type(value) is origin:
+            return value
+        typed = type(value) is dict or self.cls.__pydantic_root_model__
+        if walk.loose and typed and self.cls not in by_class:
+            return self.call(self._validate, value)
+        return self.convert(value, walk)
+
+    def _validate(self, value: Any) -> Any:
+        if self.cls.model_config.get("strict"):
+            # Only from JSON text does a strict model take a string for a date.
+            return self.cls.model_validate_json(to_text(value))
+        return self.cls.model_validate(value)

@@ -1,0 +1,157 @@
+"""The names under which classes are stored, and finding a class by its name.
+
+A name is `module:Qualified.Name`. A script's module is written `__main__(app)`, so that it can be
+found when imported as `app`. A class that its module does not hold, such as one local to a
+function, ends in `#n`. Finding reads only `__dict__`s: it imports nothing and runs nothing.
+"""
+
+import itertools
+import os
+import sys
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from types import ModuleType
+from typing import Any, TypeAlias
+
+#: The classes that a hint mentions, by qualified name.
+Hinted: TypeAlias = Mapping[str, Sequence[type]]
+
+_SCRIPTS = ("__main__", "__mp_main__")
+_names: weakref.WeakKeyDictionary[type, str] = weakref.WeakKeyDictionary()
+_dumped: weakref.WeakValueDictionary[str, type] = weakref.WeakValueDictionary()
+_serials = itertools.count(1)
+#: Where a script's classes were last found, to save searching every module again.
+_imported_as: dict[str, str] = {}
+# Going through the descriptors keeps a lazy module's or a metaclass's hooks from running.
+_module_dict = vars(ModuleType)["__dict__"].__get__
+_class_dict = vars(type)["__dict__"].__get__
+
+
+def class_name(cls: type) -> str:
+    name = _names.get(cls)
+    if name is None:
+        module = _module_name(cls)
+        name = f"{module}:{cls.__qualname__}"
+        if _inside(cls.__module__, cls.__qualname__) is not cls:
+            _dumped[name] = cls
+            name = f"{name}#{next(_serials)}"
+        _dumped[name] = cls
+        _names[cls] = name
+    return name
+
+
+def qualified(name: str) -> str:
+    """The part of a name that does not depend on the process."""
+    return name.rpartition(":")[2].partition("#")[0]
+
+
+def short(name: str) -> str:
+    return qualified(name).rpartition("<locals>.")[2]
+
+
+def module_of(name: str) -> str:
+    """The module to import to get this class."""
+    module = name.rpartition(":")[0]
+    return module[9:-1] if module.startswith("__main__(") else module
+
+
+def same_class(a: str, b: str) -> bool:
+    """Whether two names may come from one definition, run or imported."""
+    if qualified(a) != qualified(b):
+        return False
+    first, second = module_of(a), module_of(b)
+    if a.startswith("__main__") or b.startswith("__main__"):
+        return _last(first) == _last(second) or a[:8] == b[:8]
+    return first == second
+
+
+def find_class(name: str, hinted: Hinted) -> type | None:
+    found = _find(name)
+    candidates = hinted.get(qualified(name), ()) if hinted else ()
+    if not candidates or (found and any(cls in found.__mro__ for cls in candidates)):
+        return found
+    for cls in candidates:
+        if same_class(name, f"{_module_name(cls)}:{cls.__qualname__}"):
+            return cls
+    # A hint also finds a class that has moved to another module.
+    return found or (candidates[0] if len(candidates) == 1 else None)
+
+
+def _find(name: str) -> type | None:
+    base, serial, _ = name.partition("#")
+    if serial and (cls := _dumped.get(name)):
+        return cls
+    module, _, qualname = base.rpartition(":")
+    if cls := _inside(module, qualname):
+        return cls
+    if "<locals>" not in qualname:
+        for other in _other_names(module):
+            if cls := _inside(other, qualname):
+                if module.startswith("__main__(") and other not in _SCRIPTS:
+                    _imported_as[module] = other
+                return cls
+    if cls := _dumped.get(base):
+        return cls
+    if qualname.endswith("]"):
+        # pydantic makes `Page[int]` a subclass of `Page`, which the module need not hold.
+        origin = _find(base.partition("[")[0])
+        made: list[type] = type.__subclasses__(origin) if origin else []
+        return next((cls for cls in made if cls.__qualname__ == qualname), origin)
+    return None
+
+
+def _other_names(module: str) -> Iterator[str]:
+    """The modules that may be the same file, likeliest first."""
+    wanted = module_of(module + ":")
+    stem = _last(wanted)
+    yield from (script for script in _SCRIPTS if _last(_importable(script)) == stem)
+    if module.startswith("__main__"):
+        yield wanted
+        yield _imported_as.get(module, "")
+        yield from (other for other in list(sys.modules) if _stem(other) == stem)
+        # The script may have been renamed.
+        yield "__main__"
+
+
+def _module_name(cls: type) -> str:
+    module = str(cls.__module__)
+    if module not in _SCRIPTS:
+        return module
+    importable = _importable(module)
+    return f"__main__({importable})" if importable else "__main__"
+
+
+def _importable(script: str) -> str:
+    spec = _globals(script).get("__spec__")
+    return str(spec.name) if spec and spec.name not in _SCRIPTS else _stem(script)
+
+
+def _stem(module: str) -> str:
+    file = _globals(module).get("__file__")
+    return os.path.basename(file).rpartition(".")[0] if type(file) is str else ""
+
+
+def _last(module: str) -> str:
+    return module.rpartition(".")[2]
+
+
+def _globals(module: str) -> Mapping[str, Any]:
+    found = sys.modules.get(module)
+    return _module_dict(found) if issubclass(type(found), ModuleType) else {}
+
+
+def _inside(module: str, qualname: str) -> type | None:
+    space = _globals(module)
+    found: Any = None
+    for part in qualname.split("."):
+        found = space.get(part)
+        if not issubclass(type(found), type):
+            return None
+        space = _class_dict(found)
+    return found  # type: ignore[no-any-return]
+
+
+def loaded_class(module: str, name: str) -> tuple[type, ...]:
+    """An optional library's class, for `issubclass`; empty unless someone imported it."""
+    cls = _inside(module, name)
+    return (cls,) if cls else ()

@@ -1,0 +1,63 @@
+"""Types that users teach the codec. A registration covers one class, and not its subclasses."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import attrs
+
+from tercet._errors import InvalidArgument
+
+from ._names import Hinted, class_name, find_class, same_class
+
+T = TypeVar("T")
+
+
+@attrs.frozen
+class Custom:
+    cls: type
+    name: str
+    encode: Callable[[Any], Any]
+    decode: Callable[[Any], Any]
+
+
+by_class: dict[type, Custom] = {}
+_by_name: dict[str, Custom] = {}
+
+
+def register_type(
+    cls: type[T],
+    encode: Callable[[T], Any],
+    decode: Callable[[Any], T],
+    name: str | None = None,
+) -> None:
+    """Store instances of `cls` as `encode(value)`, and rebuild them with `decode`.
+
+    `encode` may return any value that can be stored. `name` is what the journal records; give one
+    if the class may be renamed or moved. Register in every process that reads the values.
+    """
+    if not isinstance(cls, type):
+        raise InvalidArgument(f"register_type takes a class, not {cls!r}")
+    if cls in (type(None), bool, int, float, str, list, dict):
+        raise InvalidArgument(f"{cls.__name__} is part of JSON, and cannot be registered")
+    if not (callable(encode) and callable(decode)):
+        raise InvalidArgument("register_type takes two functions: encode, then decode")
+    if name is None:
+        name = class_name(cls)
+    elif not (isinstance(name, str) and name and name.isprintable()):
+        raise InvalidArgument(f"a type's name must be printable text, not {name!r}")
+    taken = _by_name.get(name)
+    if taken and not same_class(class_name(taken.cls), class_name(cls)):
+        raise InvalidArgument(f"the name {name!r} is registered for {taken.cls!r}")
+    by_class[cls] = _by_name[name] = Custom(cls, name, encode, decode)
+
+
+def find_custom(name: str, hinted: Hinted) -> Custom | None:
+    custom = _by_name.get(name)
+    if custom is None:
+        cls = find_class(name, hinted)
+        return by_class.get(cls) if cls else None
+    # A class that was defined twice is registered twice under one name.
+    for cls in hinted.get(custom.cls.__qualname__, ()):
+        if cls in by_class and by_class[cls].name == name:
+            return by_class[cls]
+    return custom

@@ -1,0 +1,232 @@
+"""The standard library's types: one row each, saying how to take a value apart and rebuild it.
+
+Rows name their class, so that its module is imported only when a value needs it. Only the exact
+class matches a row: a subclass would come back as its base.
+"""
+
+import binascii
+import collections
+import datetime as dt
+import functools
+import importlib
+import re
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+
+from ._faults import Fault
+from ._registry import by_class
+from ._wire import expect
+
+
+@attrs.frozen
+class Kind:
+    tag: str
+    module: str
+    name: str
+    #: To a simpler value, which is dumped as the tag's payload.
+    split: Callable[[Any], Any] = str
+    #: From the class and the loaded payload.
+    join: Callable[[Any, Any], Any] = lambda cls, text: cls(expect(text, str))
+    #: The JSON types that a person may type for it.
+    typed_as: tuple[type, ...] = (str,)
+    #: From the class and what a person typed, where `join` will not do.
+    parse: Callable[[Any, Any], Any] | None = None
+
+    @property
+    def cls(self) -> type:
+        return _import(self.module, self.name)
+
+    def from_typed(self, value: Any) -> Any:
+        return (self.parse or self.join)(self.cls, value)
+
+
+@functools.cache
+def _import(module: str, name: str) -> type:
+    return getattr(importlib.import_module(module), name)  # type: ignore[no-any-return]
+
+
+def _from_list(cls: type, items: Any) -> Any:
+    return cls(expect(items, list))
+
+
+def _from_dict(cls: type, items: Any) -> Any:
+    return cls(expect(items, dict))
+
+
+def _from_ints(cls: type, numbers: Any) -> Any:
+    return cls(*[expect(number, int) for number in expect(numbers, list)])
+
+
+def _to_base64(value: bytes) -> str:
+    return binascii.b2a_base64(value, newline=False).decode()
+
+
+def _from_base64(cls: type, text: Any) -> Any:
+    try:
+        return cls(binascii.a2b_base64(expect(text, str), strict_mode=True))
+    except ValueError as exc:
+        raise ValueError(f"bytes are written in base64: {exc}") from None
+
+
+def _from_iso(cls: Any, text: Any) -> Any:
+    return cls.fromisoformat(text)
+
+
+def _split_moment(value: dt.datetime | dt.time) -> Any:
+    zone = value.tzinfo
+    if zone is not None and not kind_of(type(zone)) and type(zone) not in by_class:
+        # pydantic, dateutil and pytz have classes of their own for a fixed offset.
+        offset = zone.utcoffset(None)
+        zone = zone if offset is None else dt.timezone(offset)
+    if not value.fold:
+        if zone is None:
+            return value.isoformat()
+        if type(zone) is dt.timezone and _split_offset(zone)[1:] == []:
+            # Parsing drops an offset of less than a second.
+            whole = not zone.utcoffset(None).microseconds
+            return value.isoformat() if whole else [value.isoformat(), zone, 0]
+    return [value.isoformat(), zone, value.fold]
+
+
+def _join_moment(cls: Any, parts: Any) -> Any:
+    if type(parts) is str:
+        return cls.fromisoformat(parts)
+    text, zone, fold = expect(parts, list)
+    return cls.fromisoformat(text).replace(tzinfo=zone, fold=fold)
+
+
+def _split_offset(zone: Any) -> list[Any]:
+    return list(zone.__getinitargs__())
+
+
+def _split_zone(zone: Any) -> str:
+    if zone.key is None:
+        raise Fault("cannot store a ZoneInfo that has no key")
+    return str(zone.key)
+
+
+def _join_zone(cls: type, key: Any) -> Any:
+    if not re.fullmatch(r"[\w+-]+(/[\w+-]+){0,3}", key, re.ASCII):
+        raise ValueError("not the name of a time zone")
+    return cls(key)
+
+
+def _parse_fraction(cls: type, value: Any) -> Any:
+    # An exponent is expanded in full, however long that takes.
+    if type(value) is str and "e" in value.lower():
+        raise ValueError("write a fraction as 1/3 or 0.25")
+    return cls(str(value))
+
+
+_FACTORIES: dict[str, type | None] = {"None": None} | {
+    cls.__name__: cls
+    for cls in (
+        *(list, dict, set, frozenset, tuple, int, float, str, bytes, bool),
+        *(collections.Counter, collections.deque, collections.OrderedDict),
+    )
+}
+
+
+def _split_defaultdict(value: Any) -> list[Any]:
+    for name, factory in _FACTORIES.items():
+        if value.default_factory is factory:
+            return [dict(value), name]
+    raise Fault(
+        "cannot store a defaultdict unless its factory is a builtin type such as list or int; "
+        "convert it with dict()"
+    )
+
+
+def _join_defaultdict(cls: type, parts: Any) -> Any:
+    items, factory = expect(parts, list)
+    return cls(_FACTORIES[factory], expect(items, dict))
+
+
+def _join_deque(cls: type, parts: Any) -> Any:
+    items, maxlen = expect(parts, list)
+    return cls(expect(items, list), maxlen)
+
+
+_NUMBER = (str, int, float)
+_KINDS = [
+    Kind("~tuple", "builtins", "tuple", list, _from_list, (list,)),
+    Kind("~set", "builtins", "set", list, _from_list, (list,)),
+    Kind("~frozenset", "builtins", "frozenset", list, _from_list, (list,)),
+    Kind("~bytes", "builtins", "bytes", _to_base64, _from_base64),
+    Kind("~bytearray", "builtins", "bytearray", _to_base64, _from_base64),
+    Kind("~complex", "builtins", "complex"),
+    Kind("~range", "builtins", "range", lambda r: [r.start, r.stop, r.step], _from_ints, (list,)),
+    Kind("~ordereddict", "collections", "OrderedDict", dict, _from_dict, (dict,)),
+    Kind("~counter", "collections", "Counter", dict, _from_dict, (dict,)),
+    Kind(
+        "~defaultdict",
+        "collections",
+        "defaultdict",
+        _split_defaultdict,
+        _join_defaultdict,
+        (dict,),
+        lambda cls, items: cls(None, items),
+    ),
+    Kind(
+        "~deque",
+        "collections",
+        "deque",
+        lambda items: [list(items), items.maxlen],
+        _join_deque,
+        (list,),
+        _from_list,
+    ),
+    Kind("~namespace", "types", "SimpleNamespace", vars, lambda cls, d: cls(**d), (dict,)),
+    Kind("~date", "datetime", "date", str, _from_iso),
+    Kind("~time", "datetime", "time", _split_moment, _join_moment),
+    Kind("~datetime", "datetime", "datetime", _split_moment, _join_moment),
+    Kind(
+        "~timedelta",
+        "datetime",
+        "timedelta",
+        lambda span: [span.days, span.seconds, span.microseconds],
+        _from_ints,
+        (int, float),
+        lambda cls, seconds: cls(seconds=seconds),
+    ),
+    Kind("~timezone", "datetime", "timezone", _split_offset, lambda cls, args: cls(*args), ()),
+    Kind("~zone", "zoneinfo", "ZoneInfo", _split_zone, _join_zone),
+    Kind("~decimal", "decimal", "Decimal", typed_as=_NUMBER, parse=lambda cls, n: cls(str(n))),
+    Kind(
+        "~fraction",
+        "fractions",
+        "Fraction",
+        lambda ratio: [ratio.numerator, ratio.denominator],
+        _from_ints,
+        _NUMBER,
+        _parse_fraction,
+    ),
+    Kind("~uuid", "uuid", "UUID"),
+    Kind("~path", "pathlib", "Path"),
+    Kind("~purepath", "pathlib", "PurePath"),
+    Kind("~posixpath", "pathlib", "PurePosixPath"),
+    Kind("~windowspath", "pathlib", "PureWindowsPath"),
+    *(
+        Kind(f"~ipv{version}{what.lower()}", "ipaddress", f"IPv{version}{what}")
+        for version in (4, 6)
+        for what in ("Address", "Network", "Interface")
+    ),
+]
+
+BY_TAG = {kind.tag: kind for kind in _KINDS}
+_BY_NAME = {(kind.module, kind.name): kind for kind in _KINDS}
+_BY_NAME["pathlib", "PosixPath"] = _BY_NAME["pathlib", "WindowsPath"] = BY_TAG["~path"]
+_by_class: dict[type, Kind] = {}
+
+
+def kind_of(cls: type) -> Kind | None:
+    kind = _by_class.get(cls)
+    if kind is None:
+        module = str(cls.__module__).partition(".")[0]
+        kind = _BY_NAME.get((module, cls.__name__))
+        if kind is None or _import(module, cls.__name__) is not cls:
+            return None
+        _by_class[cls] = kind
+    return kind

@@ -1,0 +1,104 @@
+"""Dumping and loading: the walks, the hint and the limits put together.
+
+These run at every step of every run, so a scalar under a simple hint returns before any of that.
+"""
+
+import functools
+from typing import Any
+
+from tercet._limits import limits
+
+from ._annotations import classes_in, compile_hint
+from ._decode import Decoder
+from ._encode import Encoder
+from ._exceptions import dump_exception
+from ._faults import Fault, public, too_big
+from ._hints import ANY, Hint, Walk
+from ._names import class_name
+from ._unstored import safe_text
+from ._views import error_record
+from ._wire import MAX_INT, Json, dump_text, to_text
+
+#: The text of a value is never more than this many times what the encoder counted.
+_UNDERCOUNT = 32
+_UNHINTED = Decoder({})
+
+
+def dump(value: Any, hint: Any = Any) -> Json:
+    """A snapshot of `value` as JSON. Raises `CodecError` or `LimitExceeded`."""
+    cls = type(value)
+    if hint is cls or hint is Any:
+        if cls is int:
+            if -MAX_INT <= value <= MAX_INT:
+                return value
+        elif cls is str:
+            if value.isascii() and 6 * len(value) + 2 <= limits.value_bytes:
+                return value
+        elif value is None or cls is bool or (cls is float and value - value == 0):
+            return value
+    elif value is None and hint is None:
+        return None
+    limit = limits.value_bytes
+    encoder = Encoder(limit)
+    try:
+        data = encoder.encode(value, limits.nesting)
+        if (limit - encoder.room + 1) * _UNDERCOUNT > limit and len(to_text(data)) > limit:
+            raise too_big()
+        # Checked second, since only now is the value known to be finite.
+        if hint is not Any:
+            compile_hint(hint).fit(value, Walk(False))
+    except Exception as exc:
+        raise public(exc, "cannot store the value") from _origin(exc)
+    return data
+
+
+def load(data: Json, hint: Any = Any) -> Any:
+    """A fresh value from dumped data or, under a hint, from JSON that a person typed."""
+    cls = type(data)
+    if hint is cls or hint is Any:
+        if cls is int or cls is str or data is None or cls is bool or cls is float:
+            return data
+    elif data is None and hint is None:
+        return None
+    try:
+        if hint is Any or (check := compile_hint(hint)) is ANY:
+            return _UNHINTED.decode(data, limits.nesting)
+        value = _decoder(check).decode(data, limits.nesting)
+        try:
+            return check.fit(value, Walk(False))
+        except Fault:
+            pass
+        return check.fit(value, Walk(True))
+    except Exception as exc:
+        raise public(exc) from _origin(exc)
+
+
+def dump_error(exc: BaseException) -> Json:
+    """Never raises: what cannot be stored is left out."""
+    try:
+        # Half the limit, since the last parts may overrun what room is left.
+        encoder = Encoder(limits.value_bytes // 2, lenient=True)
+        return dump_exception(exc, encoder, limits.nesting)
+    except Exception:
+        message = dump_text(safe_text(str, exc)[:1000])
+        return {"~error": {"class": class_name(type(exc)), "args": [message]}}
+
+
+def load_error(data: Json) -> BaseException:
+    """A fresh exception; a `TaskFailed` if its class is not loaded, or is no `Exception`."""
+    try:
+        error_record(data)
+        error: BaseException = _UNHINTED.decode(data, max(limits.nesting, 1))
+    except Exception as exc:
+        raise public(exc) from _origin(exc)
+    return error
+
+
+@functools.lru_cache(maxsize=2048)
+def _decoder(hint: Hint) -> Decoder:
+    return Decoder(classes_in(hint))
+
+
+def _origin(exc: Exception) -> BaseException | None:
+    """What the user's own code raised, if that is what went wrong."""
+    return exc.__cause__ if isinstance(exc, Fault) else None
