@@ -1,0 +1,30 @@
+"""An empty store of each kind, for the conformance suite."""
+
+import pytest
+
+from tercet.stores import MemoryStore, open_store
+
+
+@pytest.fixture(params=["memory", "sqlite", "postgres", "redis"])
+def reopen(request):
+    """Opens another store object on the same data. For memory it is always the same object."""
+    if request.param == "memory":
+        memory = MemoryStore()
+        yield lambda: memory
+        return
+    url = request.getfixturevalue(f"{request.param}_url")
+    opened = []
+
+    def open_another():
+        store = open_store(url)
+        opened.append(store)
+        return store
+
+    yield open_another
+    for store in opened:
+        store.close()
+
+
+@pytest.fixture
+def store(reopen):
+    return reopen()
