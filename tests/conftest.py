@@ -4,11 +4,13 @@ A server starts when a test first needs it, once for each pytest process. Tests 
 reconfigure a server start their own from `tests.support.servers`.
 """
 
+import contextlib
 import os
 import uuid
 
 import pytest
 
+from tercet.stores import open_store
 from tests.support import servers
 
 
@@ -74,3 +76,15 @@ def redis_url(redis_server):
 @pytest.fixture(params=["sqlite", "postgres", "redis"])
 def store_url(request):
     return request.getfixturevalue(f"{request.param}_url")
+
+
+@pytest.fixture(params=["postgres", "redis"])
+def network_url(request):
+    return request.getfixturevalue(f"{request.param}_url")
+
+
+@pytest.fixture
+def opened():
+    """Like `open_store`, and closes the store after the test."""
+    with contextlib.ExitStack() as stack:
+        yield lambda url, **kw: stack.enter_context(contextlib.closing(open_store(url, **kw)))

@@ -14,7 +14,7 @@ class Fault:
     def __init__(self, kind, marker):
         self.kind, self.marker = kind, marker
         self.sprung = threading.Event()
-        #: Set this to end a "hold" or a "stall".
+        #: Set this to end a fault that lasts.
         self.resume = threading.Event()
 
 
@@ -34,8 +34,8 @@ class Proxy:
         - "lose request": cut the connection; the server never sees the request.
         - "lose reply": cut the connection when the server answers.
         - "hold": cut the client off, and give the server the request only on `resume`.
-        - "stall": pass on all but the last byte, and read nothing more from either side until
-          `resume`. To the server that is a client frozen as it sends.
+        - "stall": keep back the last byte until `resume`, like a client frozen as it sends.
+        - "deaf": read no more of the reply until `resume`, like a client frozen as it waits.
         """
         fault = Fault(kind, marker)
         with self._lock:
@@ -95,7 +95,7 @@ class Proxy:
                 case "lose request":
                     fault.sprung.set()
                     return
-                case "lose reply":
+                case "lose reply" | "deaf":
                     doomed.append(fault)
                 case "hold":
                     doomed.append(fault)
@@ -110,7 +110,12 @@ class Proxy:
 
     def _replies(self, server, client, doomed):
         with contextlib.suppress(OSError):
-            while (data := server.recv(1 << 20)) and not doomed:
+            while data := server.recv(1 << 20):
+                if doomed and doomed[0].kind != "deaf":
+                    break
+                if doomed:
+                    doomed[0].sprung.set()
+                    doomed.pop().resume.wait()
                 client.sendall(data)
         for fault in doomed:
             fault.sprung.set()

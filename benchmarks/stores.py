@@ -1,0 +1,104 @@
+"""What each store's calls cost, without an engine: `python -m benchmarks.stores`.
+
+It starts its own PostgreSQL and Redis on loopback. Every store flushes each commit to disk.
+"""
+
+import contextlib
+import statistics
+import tempfile
+import time
+
+from tercet.stores import (
+    Append,
+    Create,
+    ExpectMail,
+    Fence,
+    Lane,
+    Lease,
+    RunRow,
+    Status,
+    Update,
+    open_store,
+)
+from tests.support import servers
+
+BATCHES, ROUNDS, WAITING = 500, 9, 100_000
+ENTRY = ["x" * 200]
+LEASE = Lease("worker", 3600)
+
+
+def name(n):
+    return f"{n:032x}"
+
+
+def create(n, **fields):
+    lane = Lane("default", "flow", "flow")
+    return Create(RunRow(name(n), lane, name(n), "f" * 16, 1.0, 1.0, **fields))
+
+
+def start(n):
+    return [LEASE, create(n, owner="worker", status=Status.RUNNING), Append(name(n), 0, ENTRY)]
+
+
+def step(n, seq=1):
+    return [Fence(name(n), "worker", 0), Append(name(n), seq, ENTRY)]
+
+
+def end(n):
+    done = Update(name(n), Status.COMPLETED, 2.0, release=True)
+    return [ExpectMail(name(n), 0), *step(n, 1000), done]
+
+
+def microseconds(call, inputs):
+    times = []
+    for value in inputs:
+        began = time.perf_counter()
+        call(value)
+        times.append(time.perf_counter() - began)
+    return statistics.median(times) * 1e6
+
+
+def measure(store):
+    def write(batches):
+        if any(store.write(batches)):
+            raise RuntimeError("a batch was refused")
+
+    def grouped(batch):
+        writes = ([batch(r * BATCHES + i) for i in range(BATCHES)] for r in range(ROUNDS))
+        return microseconds(write, writes) / BATCHES
+
+    def claim(now):
+        store.claim(LEASE, now, lambda lane: True, 100)
+
+    yield f"start a run, {BATCHES} to a commit", grouped(start)
+    yield f"one step, {BATCHES} to a commit", grouped(step)
+    yield (
+        "one step, alone in its commit",
+        microseconds(write, ([step(0, s)] for s in range(2, 302))),
+    )
+    yield f"end a run, {BATCHES} to a commit", grouped(end)
+    yield "idle claim, no run waiting", microseconds(claim, [5.0] * 300)
+    for first in range(WAITING, 2 * WAITING, 1000):
+        write([[create(n, status=Status.WAITING, wake_at=n)] for n in range(first, first + 1000)])
+    yield f"idle claim, {WAITING:,} runs waiting", microseconds(claim, [5.0] * 300)
+    yield "claim a run, 100 to a claim", microseconds(claim, [1e9] * 20) / 100
+
+
+def main():
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        servers.Postgres(fsync="on") as postgres,
+        servers.Redis() as redis,
+    ):
+        urls = {"SQLite": f"{folder}/store.db", "PostgreSQL": postgres.url, "Redis": redis.url}
+        columns = []
+        for url in urls.values():
+            with contextlib.closing(open_store(url)) as store:
+                columns.append(dict(measure(store)))
+    print("| µs |", " | ".join(urls), "|\n|---|---|---|---|")
+    for label in columns[0]:
+        print(f"| {label} |", " | ".join(f"{column[label]:,.0f}" for column in columns), "|")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,156 @@
+"""One connection to PostgreSQL.
+
+Each call is a single simple-protocol query that holds its own BEGIN and COMMIT. The server runs
+none of it until all has arrived, and sends the answer only after the commit, so a client frozen
+while it sends or receives holds no lock. The extended protocol gives neither promise. Nothing is
+prepared or set for the session, so a pooler may move the client between any two calls.
+"""
+
+from __future__ import annotations
+
+import os
+import selectors
+from importlib import resources
+
+import psycopg
+from psycopg import pq
+
+from tercet.stores._network import wire
+from tercet.stores._network.address import Address
+from tercet.stores._network.pool import Failure, Wait
+
+VERSION = 1
+
+OPTIONS = frozenset(option.keyword.decode() for option in pq.Conninfo.get_defaults())
+
+# Without these, a server that vanishes without closing its connections is noticed after hours.
+_DEFAULTS = {
+    "connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", "5"),
+    "keepalives_idle": "5",
+    "keepalives_interval": "2",
+    "keepalives_count": "5",
+    "tcp_user_timeout": "15000",
+    "fallback_application_name": "tercet",
+}
+
+# SQLSTATE prefixes: connection lost, deadlock or serialization failure, shutting down or starting,
+# too many connections, lock timeout, and a primary that has become a standby.
+_PASSING = (b"08", b"40", b"57P", b"53300", b"55P03", b"25006")
+
+_WRITERS = frozenset({"write", "take", "reap", "purge"})
+
+# The procedures take locks and then look again, which needs a new snapshot for each statement
+# whatever the database's default is.
+_BEGIN = b"BEGIN ISOLATION LEVEL READ COMMITTED;"
+
+_CREATE = """
+DO $create$ BEGIN
+    PERFORM pg_advisory_xact_lock(hashtext('{schema}'), 1);
+    -- CREATE SCHEMA IF NOT EXISTS needs a right that the owner of a ready-made schema may lack.
+    IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = '{schema}') THEN
+        CREATE SCHEMA "{schema}";
+    END IF;
+    IF NOT EXISTS ({find}) THEN
+        SET LOCAL search_path = "{schema}", pg_temp;
+        EXECUTE $script$ {script} $script$;
+        INSERT INTO tercet_version VALUES ({version});
+    END IF;
+END $create$;
+COMMIT
+"""
+
+
+class PostgresLink:
+    def __init__(self, address: Address, schema: str, wait: Wait) -> None:
+        self._schema = schema
+        self._wait = wait
+        options = {**_DEFAULTS, **{k: v for k, v in address.options.items() if k in OPTIONS}}
+        options["client_encoding"] = "UTF8"
+        options |= {k: v for k, v in [("user", address.user), ("password", address.password)] if v}
+        try:
+            self._connection = psycopg.connect(
+                psycopg.conninfo.make_conninfo(address.url(), **options), autocommit=True
+            )
+        except (psycopg.Error, UnicodeError) as error:
+            raise Failure(error, passing=True) from None
+        self._pq = self._connection.pgconn
+        self._selector = selectors.DefaultSelector()
+        self._socket = self._selector.register(self._pq.socket, selectors.EVENT_READ).fd
+
+    def prepare(self, create: bool) -> int | None:
+        find = (
+            "SELECT 1 FROM pg_tables"
+            f" WHERE schemaname = '{self._schema}' AND tablename = 'tercet_version'"
+        )
+        if not self._query(find.encode()):
+            if not create:
+                return None
+            files = resources.files(__package__)
+            script = "".join((files / f"{n}.sql").read_text() for n in ("tables", "read", "write"))
+            text = _CREATE.format(schema=self._schema, find=find, script=script, version=VERSION)
+            self._query(_BEGIN + text.encode())
+        return int(self._query(f'SELECT version FROM "{self._schema}".tercet_version'.encode()))
+
+    def call(self, procedure: str, arguments: wire.Json) -> bytes:
+        query = self._select(procedure, arguments)
+        if procedure in _WRITERS:
+            # Notifying takes a lock on the whole server until the commit is done. In a transaction
+            # of its own it is not held while the disk flushes, so workers can share flushes.
+            answer = self._select("answer", {**arguments, "batches": None})
+            query = b"%b%b;COMMIT;%b" % (_BEGIN, query, answer)
+        return self._query(query)
+
+    def listen(self) -> bool:
+        # A pooler makes up the process id that it tells a client. LISTEN would stay behind on
+        # a server connection, and its notifications would go to whoever has that one next.
+        if int(self._query(b"SELECT pg_backend_pid()")) != self._pq.backend_pid:
+            return False
+        self._query(f'LISTEN "{self._schema}"'.encode())
+        return True
+
+    def notices(self, timeout: float) -> list[bytes]:
+        try:
+            if self._selector.select(timeout):
+                self._pq.consume_input()
+        except psycopg.Error as error:
+            raise Failure(error, passing=True) from None
+        return [notice.extra for notice in iter(self._pq.notifies, None)]
+
+    def close(self) -> None:
+        self._selector.close()
+        self._connection.close()
+
+    def _select(self, procedure: str, arguments: wire.Json) -> bytes:
+        # Dollar quotes need no escaping, so long as the JSON cannot spell the closing one.
+        literal = wire.dumps(arguments).replace(b"$j", b"\\u0024j")
+        return b"SELECT %b($j$%b$j$)" % (f'"{self._schema}".tercet_{procedure}'.encode(), literal)
+
+    def _query(self, query: bytes) -> bytes:
+        """The first value of the last result, or nothing if it has none."""
+        try:
+            self._pq.send_query(query)
+            if self._pq.flush():
+                self._selector.modify(self._socket, selectors.EVENT_READ | selectors.EVENT_WRITE)
+                while self._pq.flush():
+                    self._receive()
+                self._selector.modify(self._socket, selectors.EVENT_READ)
+            value = None
+            while True:
+                while self._pq.is_busy():
+                    self._receive()
+                if (result := self._pq.get_result()) is None:
+                    return value or b""
+                if result.status == pq.ExecStatus.FATAL_ERROR:
+                    state = result.error_field(pq.DiagnosticField.SQLSTATE)
+                    cause = result.error_field(pq.DiagnosticField.MESSAGE_PRIMARY)
+                    raise Failure(
+                        (cause or result.error_message).decode(errors="replace"),
+                        passing=state is None or state.startswith(_PASSING),
+                    )
+                value = result.get_value(0, 0) if result.ntuples else None
+        except psycopg.Error as error:
+            raise Failure(error, passing=True) from None
+
+    def _receive(self) -> None:
+        self._wait(self._selector.select)
+        self._pq.consume_input()

@@ -1,0 +1,371 @@
+-- The procedures that write.
+--
+-- Redis runs a script alone but cannot roll one back. So an operation changes data only through
+-- `set_score` and `set_field`, which keep a way back while `undo` is a table.
+
+local undo
+-- Whether some run got a new due time, and whether any was freed from its owner.
+local work, freed = false, false
+
+-- A score or value of nil deletes.
+local function set_score(set, member, score)
+  if undo then
+    undo[#undo + 1] = { set_score, set, member, call('ZSCORE', set, member) }
+  end
+  return score and call('ZADD', set, score, member) or call('ZREM', set, member)
+end
+
+local function set_field(hash, field, value)
+  if undo then
+    undo[#undo + 1] = { set_field, hash, field, call('HGET', hash, field) }
+  end
+  return value and call('HSET', hash, field, value) or call('HDEL', hash, field)
+end
+
+-- Deletes the items numbered from `first` and below `last`.
+local function delete_items(set, first, last)
+  first, last = '[' .. pad(first), '(' .. pad(last)
+  if undo then
+    for _, item in ipairs(call('ZRANGE', set, first, last, 'BYLEX')) do
+      set_score(set, item, nil)
+    end
+  else
+    call('ZREMRANGEBYLEX', set, first, last)
+  end
+end
+
+-- The sorted sets that hold a run, with its score in each.
+local function places(row)
+  local live = not ENDED[row.status]
+  local sets = {
+    [key('status', row.status)] = '0',
+    [key('workflow', row.workflow)] = '0',
+    [key('group', row.group)] = '0',
+  }
+  if row.parent then
+    sets[key('parent', row.parent)] = '0'
+  end
+  if row.key then
+    sets[key('key', row.key)] = '0'
+    sets[key('live', row.key)] = live and '0' or nil
+  end
+  if row.owner then
+    sets[key('owned', row.owner)] = '0'
+  elseif live and row.status ~= 'held' and not row.blocked then
+    sets[due_set(row.lane)] = row.wake_at
+    sets[due_set(row.lane, row.group)] = row.wake_at
+  end
+  return sets
+end
+
+-- Stores a changed row, given the places that it had.
+local function save(row, before)
+  local member, after, due = pad(row.n) .. row.id, places(row), due_set(row.lane)
+  for set in pairs(before) do
+    if not after[set] then
+      set_score(set, member, nil)
+    end
+  end
+  for set, score in pairs(after) do
+    if before[set] ~= score then
+      set_score(set, member, score)
+      work = work or set == due
+    end
+  end
+  set_field(RUNS, row.id, cjson.encode(row))
+end
+
+local function sooner(a, b)
+  return (not a or b and tonumber(b) < tonumber(a)) and b or a
+end
+
+-- After a run with this key ends or comes back to life, only the oldest live one is unblocked.
+local function reorder(name)
+  for place, member in ipairs(call('ZRANGE', key('live', name), 0, 1)) do
+    local row = fetch_member(member)
+    local before = places(row)
+    row.blocked = place > 1
+    save(row, before)
+  end
+end
+
+local function forget(worker, crashed)
+  set_score(key('workers'), worker, nil)
+  for _, member in ipairs(call('ZRANGE', key('owned', worker), 0, -1)) do
+    local row = fetch_member(member)
+    local before = places(row)
+    row.owner, row.epoch, row.wake_at = nil, row.epoch + 1, '0.0'
+    if row.status == 'running' then
+      row.status, row.crashes = 'pending', row.crashes + (crashed and 1 or 0)
+    end
+    save(row, before)
+    freed = true
+  end
+end
+
+local function renew(worker, seconds)
+  set_score(key('workers'), worker, clock() + seconds)
+end
+
+-- Each takes the operation and the row of the run that it names, and returns its refusal, if any.
+local operations = {}
+local TAKES_MISSING_RUN = { Fence = true, ExpectMail = true, Create = true, Post = true }
+
+function operations.Fence(op, row)
+  return not (row and row.epoch == op.epoch and row.owner == op.owner) and 'fenced'
+end
+
+function operations.ExpectMail(op, row)
+  return not (row and row.mail == op.mail) and 'changed'
+end
+
+function operations.ExpectHead(op)
+  local member = call('ZRANGE', key('key', op.key), -1, -1)[1]
+  return (member and member:sub(WIDTH + 1)) ~= op.head and 'changed'
+end
+
+function operations.Create(op, existing)
+  if existing then
+    return 'exists'
+  end
+  local row = op.row
+  row.n = call('INCR', key('counter'))
+  row.blocked = row.key and call('EXISTS', key('live', row.key)) == 1
+  set_field(key('lanes'), row.lane, '')
+  save(row, {})
+end
+
+function operations.Append(op)
+  for i, entry in ipairs(op.entries) do
+    set_score(key('entries', op.run), pad(op.seq + i - 1) .. entry, '0')
+  end
+end
+
+function operations.Trim(op)
+  delete_items(key('entries', op.run), 0, op.seq)
+end
+
+function operations.Publish(op)
+  set_score(key('emits', op.run), pad(op.cursor) .. op.text, '0')
+end
+
+function operations.Post(op, row)
+  local inbox, dedupes = key('messages', op.run), key('dedupes', op.run)
+  local refusal = not row and 'missing'
+    or op.dedupe and call('HEXISTS', dedupes, op.dedupe) == 1 and 'duplicate'
+    or ENDED[row.status] and op.mode ~= 'keep' and 'ended'
+    or op.most and call('ZCARD', inbox) >= op.most and 'full'
+  if refusal then
+    return op.mode ~= 'lenient' and refusal
+  end
+  local before = places(row)
+  row.mail = row.mail + 1
+  set_score(inbox, pad(row.mail) .. op.text, '0')
+  if op.dedupe then
+    set_field(dedupes, op.dedupe, '')
+  end
+  if not ENDED[row.status] and not row.owner then
+    row.wake_at = sooner(row.wake_at, op.at)
+  end
+  save(row, before)
+end
+
+function operations.Consume(op)
+  for _, number in ipairs(op.numbers) do
+    delete_items(key('messages', op.run), number, number + 1)
+  end
+end
+
+function operations.Update(op, row)
+  local before = places(row)
+  local reordered = row.key and ENDED[row.status] ~= ENDED[op.status]
+  row.status, row.updated, row.detail = op.status, op.at, op.detail
+  row.seen, row.crashes = op.seen, op.crashes
+  if op.release then
+    row.owner, row.epoch = nil, row.epoch + 1
+    row.wake_at = sooner(op.wake_at, row.mail > row.seen and op.at or nil)
+  end
+  row.blocked = row.blocked or reordered
+  save(row, before)
+  if reordered then
+    reorder(row.key)
+  end
+end
+
+function operations.Put(op)
+  local old = cjson.decode(call('HGET', key('documents'), op.name) or '{"version":0}')
+  if op.version and op.version ~= old.version then
+    return 'changed'
+  end
+  if old.run then
+    set_field(key('attached', old.run), op.name, nil)
+  end
+  if op.text and op.under then
+    set_field(key('attached', op.under), op.name, '')
+  end
+  local new = op.text and cjson.encode({ text = op.text, version = old.version + 1, run = op.under })
+  set_field(key('documents'), op.name, new)
+  set_score(key('names'), op.name, new and '0')
+end
+
+function operations.Retire(op)
+  forget(op.worker, false)
+end
+
+local function apply(batch)
+  local had_work, had_freed, refusal = work, freed, nil
+  undo = batch.undo and {}
+  for _, op in ipairs(batch.ops) do
+    local row = op.run and fetch(op.run)
+    if row or not op.run or TAKES_MISSING_RUN[op.op] then
+      refusal = operations[op.op](op, row)
+    else
+      refusal = 'missing'
+    end
+    if refusal then
+      break
+    end
+  end
+  local steps = undo or {}
+  undo = nil
+  if refusal then
+    for i = #steps, 1, -1 do
+      steps[i][1](steps[i][2], steps[i][3], steps[i][4])
+    end
+    work, freed = had_work, had_freed
+  end
+  return refusal or nil
+end
+
+-- Applies a call once, answers a repeat from its receipt, and tells the listeners.
+local function once(a, procedure)
+  local receipt = cjson.decode(call('GET', key('receipt', a.writer)) or '{"number":0}')
+  if receipt.number < a.number then
+    receipt = { number = a.number, result = procedure(a) }
+    call('SET', key('receipt', a.writer), cjson.encode(receipt), 'EX', a.keep)
+    local notices = a.notices or {}
+    if freed or (receipt.result.count or 0) > 0 then
+      notices = { 'null' }
+    elseif work then
+      notices[#notices + 1] = '[""]'
+    end
+    for _, notice in ipairs(notices) do
+      -- A user who may not publish still writes, and the others poll.
+      redis.pcall('PUBLISH', CHANNEL, a.origin .. ' ' .. notice)
+    end
+  end
+  return receipt.result
+end
+
+function procedures.write(a)
+  return once(a, function()
+    local refusals, leases = {}, {}
+    for i, batch in ipairs(a.batches) do
+      local refusal = apply(batch)
+      if refusal then
+        refusals[tostring(i)] = refusal
+      elseif batch.leases then
+        for worker, seconds in pairs(batch.leases) do
+          leases[worker] = seconds or nil
+        end
+      end
+    end
+    for worker, seconds in pairs(leases) do
+      renew(worker, seconds)
+    end
+    return { refusals = refusals, work = work, freed = freed }
+  end)
+end
+
+function procedures.reap(a)
+  return once(a, function()
+    for _, worker in ipairs(dead_workers(a.worker)) do
+      forget(worker, true)
+    end
+    renew(a.worker, a.seconds)
+    return { freed = freed }
+  end)
+end
+
+local function take(a)
+  local due, taken = {}, {}
+  for _, lane in ipairs(a.lanes) do
+    local set = due_set(lane, a.group)
+    local flat = call('ZRANGE', set, '-inf', a.now, 'BYSCORE', 'LIMIT', 0, a.limit, 'WITHSCORES')
+    for i = 1, #flat, 2 do
+      local member = flat[i]
+      due[#due + 1] = { member = member, n = tonumber(member:sub(1, WIDTH)), at = tonumber(flat[i + 1]) }
+    end
+  end
+  table.sort(due, function(x, y) return x.at < y.at or x.at == y.at and x.n < y.n end)
+  for i = 1, math.min(#due, a.limit) do
+    local row = fetch_member(due[i].member)
+    local before = places(row)
+    row.owner, row.epoch = a.worker, row.epoch + 1
+    save(row, before)
+    taken[i] = { row.id, row.epoch }
+  end
+  if #taken > 0 then
+    renew(a.worker, a.seconds)
+  end
+  return taken
+end
+
+function procedures.take(a)
+  local rows, next_wake = {}, nil
+  for _, pair in ipairs(once(a, take)) do
+    -- A repeated claim leaves out the runs that the worker has lost since.
+    local row = fetch(pair[1])
+    if row and row.epoch == pair[2] and row.owner == a.worker then
+      rows[#rows + 1] = row
+    end
+  end
+  for _, lane in ipairs(a.lanes) do
+    next_wake = sooner(next_wake, lane_wake(lane, a.group))
+  end
+  return { rows = rows, next_wake = next_wake }
+end
+
+local function purge_group(group, before)
+  local rows = {}
+  -- Newest first, since that is the likeliest to keep the group.
+  for i, member in ipairs(call('ZRANGE', key('group', group), 0, -1, 'REV')) do
+    rows[i] = fetch_member(member)
+    if not ENDED[rows[i].status] or tonumber(rows[i].updated) >= before then
+      return 0
+    end
+  end
+  for _, row in ipairs(rows) do
+    for _, name in ipairs(call('HKEYS', key('attached', row.id))) do
+      operations.Put({ name = name })
+    end
+    for _, kind in ipairs({ 'entries', 'emits', 'messages', 'dedupes' }) do
+      call('UNLINK', key(kind, row.id))
+    end
+    for set in pairs(places(row)) do
+      set_score(set, pad(row.n) .. row.id, nil)
+    end
+    set_field(RUNS, row.id, nil)
+  end
+  return #rows
+end
+
+-- One step of a purge: the given group, or the groups of the next few ended runs.
+function procedures.purge(a)
+  return once(a, function()
+    local before, result, groups = tonumber(a.before), { count = 0 }, {}
+    if a.group then
+      groups[a.group] = true
+    else
+      for _, row in ipairs(matching(a, a.cursor)) do
+        groups[row.group] = groups[row.group] or tonumber(row.updated) < before or nil
+        result.cursor = row.n
+      end
+    end
+    for group in pairs(groups) do
+      result.count = result.count + purge_group(group, before)
+    end
+    return result
+  end)
+end
+
