@@ -1,8 +1,10 @@
-"""An empty store of each kind, for the conformance suite."""
+"""An empty store of each kind for the conformance suite, and one on SQLite for its own tests."""
+
+from contextlib import closing
 
 import pytest
 
-from tercet.stores import MemoryStore, open_store
+from tercet.stores import MemoryStore, SqliteStore, open_store
 
 
 @pytest.fixture(params=["memory", "sqlite", "postgres", "redis"])
@@ -28,3 +30,14 @@ def reopen(request):
 @pytest.fixture
 def store(reopen):
     return reopen()
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "store.db"
+
+
+@pytest.fixture
+def sqlite(path):
+    with closing(SqliteStore(path)) as store:
+        yield store

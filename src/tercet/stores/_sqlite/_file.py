@@ -11,6 +11,7 @@ import itertools
 import os
 import sqlite3
 import threading
+import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
@@ -54,7 +55,7 @@ class StoreFile:
         except StoreError:
             raise
         except OSError as error:
-            raise StoreError(f"Cannot use the store {path}: {error.strerror}.") from error
+            raise _unusable(path, error.strerror) from error
         self._path = path
         self._uri = f"{path.as_uri()}?mode={'rwc' if create else 'rw'}"
         self._closed = threading.Event()
@@ -64,25 +65,20 @@ class StoreFile:
         self._readers: list[_Slot] = []
         self._adding_reader = threading.Lock()
         self._data_version: int | None = None
-        self._look_overdue = False
-        self._unreported = False
-        try:
-            self.write(lambda db: prepare(db, path, create=create))
-            self.write(self._look)
-        except BaseException:
-            self._writer.disconnect()
-            raise
-        self._unreported = False
+        #: `changed_elsewhere` found the writer at work, and should be called again after a write.
+        self.question_open = False
+
+    def open(self, *, create: bool) -> None:
+        self.write(lambda db: prepare(db, self._path, create=create))
+        self.write(self._look)
         # If the file is deleted from now on, an empty one must not take its place.
-        self._uri = f"{path.as_uri()}?mode=rw"
+        self._uri = f"{self._path.as_uri()}?mode=rw"
 
     def write(self, work: Callable[[sqlite3.Connection], _T], *, wait: bool = True) -> _T:
         """Call `work` on the writer, again if it meets a lock. What it leaves open is undone."""
         if not self._turn.acquire(wait):
             raise StoreBusy(f"Another thread is writing to {self._path}.")
         try:
-            if self._look_overdue:
-                self._use(self._writer, self._look, wait)
             return self._use(self._writer, work, wait)
         finally:
             self._turn.release()
@@ -98,18 +94,16 @@ class StoreFile:
         return self._use(slot, work, True)
 
     def changed_elsewhere(self) -> bool:
-        """Whether another connection may have committed since the last call. It does not wait."""
+        """Whether another connection may have committed since this was last answered."""
         # `data_version` leaves out just the commits of the connection that is asked, so it takes
-        # the writer to answer. If that is at work, it looks before its next write.
-        if self._writer.lock.locked():
-            self._look_overdue = True
-        else:
-            with contextlib.suppress(StoreError):
-                self._use(self._writer, self._look, False)
-        if not self._unreported:
+        # the writer to answer. Locks are not fair, so a busy one is left to ask when it is done.
+        self.question_open = self._writer.lock.locked()
+        if self.question_open:
             return False
-        self._unreported = False
-        return True
+        try:
+            return self._use(self._writer, self._look, False)
+        except StoreError:
+            return False
 
     @contextlib.contextmanager
     def disconnected(self) -> Iterator[None]:
@@ -128,12 +122,10 @@ class StoreFile:
     def refuse_calls(self) -> None:
         self._closed.set()
 
-    def _look(self, db: sqlite3.Connection) -> None:
-        self._look_overdue = False
-        (version,) = db.execute("PRAGMA data_version").fetchone()
-        if version != self._data_version:
-            self._data_version = version
-            self._unreported = True
+    def _look(self, db: sqlite3.Connection) -> bool:
+        version: int = db.execute("PRAGMA data_version").fetchone()[0]
+        before, self._data_version = self._data_version, version
+        return version != before
 
     def _use(self, slot: _Slot, work: Callable[[sqlite3.Connection], _T], wait: bool) -> _T:
         for attempt in itertools.count():
@@ -147,11 +139,15 @@ class StoreFile:
                     finally:
                         if db.in_transaction:
                             db.rollback()
+            except zlib.error as error:
+                raise _unusable(
+                    self._path, f"{_CAUSES[sqlite3.SQLITE_CORRUPT]} ({error})"
+                ) from error
             except (sqlite3.Error, OverflowError, UnicodeError) as error:
                 code = getattr(error, "sqlite_errorcode", 0) & 0xFF
                 if code not in _CONTENTION:
                     cause = f"{_CAUSES[code]} ({error})" if code in _CAUSES else error
-                    raise StoreError(f"Cannot use the store {self._path}: {cause}.") from error
+                    raise _unusable(self._path, cause) from error
             if not wait:
                 raise StoreBusy(f"Another connection is writing to {self._path}.")
             # A busy neighbour leaves only short gaps, so try often at first.
@@ -195,4 +191,8 @@ def _check_path(path: Path, *, create: bool) -> None:
         problem = "the file is read-only"
     else:
         return
-    raise StoreError(f"Cannot use the store {path}: {problem}.")
+    raise _unusable(path, problem)
+
+
+def _unusable(path: Path, cause: object) -> StoreError:
+    return StoreError(f"Cannot use the store {path}: {cause}.")

@@ -18,6 +18,9 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 _TOKEN_BYTES = 8
+#: A parent's connections, which make its files look locked to a forked child until they are
+#: closed. That is put off so that a child with no use for SQLite never enters it.
+_inherited: list[sqlite3.Connection] = []
 
 
 class Presence:
@@ -62,10 +65,12 @@ class Presence:
 
     def disown(self) -> None:
         """In a forked child: forget the parent's locks, which were not inherited."""
-        while self._held:
-            self._held.popitem()[1].close()
+        _inherited.extend(self._held.values())
+        self._held.clear()
 
     def _connect(self, token: str, mode: str) -> sqlite3.Connection:
+        while _inherited:
+            _inherited.pop().close()
         uri = f"{self._uri_prefix}{token}?mode={mode}"
         return sqlite3.connect(
             uri, uri=True, timeout=0, isolation_level=None, check_same_thread=False

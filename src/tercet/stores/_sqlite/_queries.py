@@ -13,6 +13,7 @@ from typing import Any
 
 from tercet._errors import RunNotFound
 from tercet.stores._protocol import LIVE, Document, Lane, Page, RunRow, Status
+from tercet.stores._sqlite._packing import unpack
 from tercet.stores._sqlite._presence import Presence
 from tercet.stores._sqlite._schema import CODES, HELD, IS_LIVE, IS_READY, SPAN, STATUSES
 
@@ -68,7 +69,7 @@ def page(
     base = found[0] * SPAN
     most = -1 if limit is None else limit
 
-    def part(table: str, first: int | None) -> Sequence[tuple[int, str]]:
+    def part(table: str, first: int | None) -> Sequence[tuple[int, Any]]:
         if first is None:
             return ()
         last_alone = first == -1 and table == "entries"
@@ -84,7 +85,11 @@ def page(
             "SELECT cursor, text FROM emits WHERE run = ? AND cursor >= ? ORDER BY cursor LIMIT ?",
             (found[0], emits, most),
         ).fetchall()
-    return Page(_row(found), part("entries", entries), chunks, part("messages", messages))
+    journal = [
+        entry if type(entry[1]) is str else (entry[0], unpack(entry[1]))
+        for entry in part("entries", entries)
+    ]
+    return Page(_row(found), () if entries is None else journal, chunks, part("messages", messages))
 
 
 def clamp(number: int) -> int:

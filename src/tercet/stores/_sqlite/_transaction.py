@@ -36,6 +36,7 @@ from tercet.stores._protocol import (
     Update,
 )
 from tercet.stores._sqlite import _queries as queries
+from tercet.stores._sqlite._packing import pack
 from tercet.stores._sqlite._presence import Presence
 from tercet.stores._sqlite._queries import NAME
 from tercet.stores._sqlite._schema import CODES, HELD, IS_LIVE, PENDING, RUNNING, SPAN
@@ -72,9 +73,12 @@ class Transaction:
         self._db = db
         self._presence = presence
         self.topics: list[str] = []
+        # What is known of the file as this transaction has it, to save statements.
         self._runs: dict[str, _Run] = {}
+        self._lanes: dict[Lane, object] = {}
+        self._last_lease: Lease | None = None
         #: Slots and texts by turns, to be inserted many to a statement.
-        self._entries: list[int | str] = []
+        self._entries: list[int | str | bytes] = []
         #: Lock files that may have no row once this is over.
         self._doubtful: list[str] = []
 
@@ -84,7 +88,7 @@ class Transaction:
                 fence.run == append.run and 0 <= append.seq < SPAN
             ):
                 # Each step of a lone run comes to this, and one statement is its own transaction.
-                values = (append.seq, entry, fence.run, fence.owner, fence.epoch)
+                values = (append.seq, pack(entry), fence.run, fence.owner, fence.epoch)
                 if not self._db.execute(_INSERT_IF_OWNED, values).rowcount:
                     return ["fenced"]
                 self.topics.append(fence.run)
@@ -178,7 +182,7 @@ class Transaction:
             if refusal:
                 del self._entries[entries:], self.topics[topics:]
                 if db.total_changes != changes:
-                    self._runs.clear()
+                    self._drop_caches()
                     if not savepoints:
                         db.rollback()
                         self._entries.clear()
@@ -232,7 +236,7 @@ class Transaction:
             case Append():
                 if not 0 <= op.seq <= SPAN - len(op.entries):
                     raise _out_of_numbers(op.run, "entries")
-                for pair in enumerate(op.entries, base + op.seq):
+                for pair in enumerate(map(pack, op.entries), base + op.seq):
                     self._entries += pair
             case Update():
                 self._update(run, op)
@@ -253,16 +257,11 @@ class Transaction:
     def _create(self, row: RunRow) -> Refusal | None:
         if self._run(row.id):
             return "exists"
-        lane = self._value(
-            "SELECT number FROM lanes WHERE queue = ? AND workflow = ? AND family = ?", *row.lane
-        )
-        if lane is None:
-            lane = self._db.execute("INSERT INTO lanes VALUES (NULL, ?, ?, ?)", row.lane).lastrowid
         key = self._intern(row.key)
         status = CODES[row.status]
         columns = {
             "id": row.id,
-            "lane": lane,
+            "lane": self._lane(row.lane),
             "grp": None if row.group == row.id else self._intern(row.group),
             "key": key,
             "parent": self._intern(row.parent),
@@ -372,6 +371,9 @@ class Transaction:
         return None
 
     def _lease(self, op: Lease) -> None:
+        if op == self._last_lease:
+            return
+        self._last_lease = op
         token = self._token(op.worker)
         if token is None or not self._presence.holds(token):
             # Set before the file is made, so that a failure in making it is tidied up too.
@@ -383,6 +385,7 @@ class Transaction:
         )
 
     def _forget(self, worker: str, *, crashed: bool) -> None:
+        self._drop_caches()
         self._doubtful.append(self._token(worker) or "")
         self._db.execute("DELETE FROM workers WHERE name = ?", (worker,))
         owned = self._db.execute("SELECT id FROM runs WHERE owner = ?", (worker,)).fetchall()
@@ -394,7 +397,6 @@ class Transaction:
                 "WHERE owner = ?",
                 (crashed, worker),
             )
-            self._runs.clear()
             self.topics += [WORK, *(id for (id,) in owned)]
 
     def _token(self, worker: str) -> str | None:
@@ -424,6 +426,20 @@ class Transaction:
             f"UPDATE runs SET {assignments} = ? WHERE number = ?", (*columns.values(), run.number)
         )
         del self._runs[id]
+
+    def _drop_caches(self) -> None:
+        self._runs.clear()
+        self._lanes.clear()
+        self._last_lease = None
+
+    def _lane(self, lane: Lane) -> object:
+        if lane not in self._lanes:
+            select = "SELECT number FROM lanes WHERE queue = ? AND workflow = ? AND family = ?"
+            self._lanes[lane] = (
+                self._value(select, *lane)
+                or self._db.execute("INSERT INTO lanes VALUES (NULL, ?, ?, ?)", lane).lastrowid
+            )
+        return self._lanes[lane]
 
     def _intern(self, name: str | None) -> int | None:
         if name is None:

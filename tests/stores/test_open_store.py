@@ -1,0 +1,93 @@
+"""`open_store` picks the store that its argument names."""
+
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from tercet._errors import StoreError
+from tercet.stores import MemoryStore, open_store
+from tests.stores.children import output
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("TERCET_STORE", raising=False)
+
+
+def url_of(*target):
+    with closing(open_store(*target)) as store:
+        return store.url
+
+
+def test_the_default_is_the_variable_or_else_a_file_here(tmp_path, monkeypatch):
+    assert url_of() == str(tmp_path / "tercet.db")
+    monkeypatch.setenv("TERCET_STORE", "")
+    assert url_of() == str(tmp_path / "tercet.db")
+    monkeypatch.setenv("TERCET_STORE", "other.db")
+    assert url_of() == str(tmp_path / "other.db")
+    assert url_of(Path("given.db")) == str(tmp_path / "given.db")
+
+
+@pytest.mark.parametrize("name", ["my runs é.db", "a?mode=ro#%41[x].db", "file:x.db", "12:30.db"])
+def test_a_path_is_taken_as_typed(tmp_path, name):
+    assert url_of(name) == str(tmp_path / name)
+    assert [file.name for file in tmp_path.iterdir()] == [name]
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert url_of("~/runs.db") == str(tmp_path / "runs.db")
+
+
+def test_each_memory_store_is_new():
+    first = open_store(":memory:")
+    assert isinstance(first, MemoryStore)
+    assert open_store(":memory:") is not first
+
+
+@pytest.mark.parametrize(
+    ("target", "options", "cause"),
+    [
+        ("mysql://me:hunter2@127.0.0.1/db", {}, "no store for mysql://"),
+        ("postgresql+psycopg://me:hunter2@127.0.0.1/db", {}, "postgresql://"),
+        ("sqlite:///runs.db", {}, "plain path"),
+        (Path("redis://me:hunter2@127.0.0.1"), {}, "not as a Path"),
+        ("", {}, "needs the path of a file"),
+        ("a\0b", {}, "needs the path of a file"),
+        ("x" * 5000, {}, "too long"),
+        ("missing.db", {"create": False}, "no tercet store at .*missing.db"),
+        (":memory:", {"create": False}, "starts empty"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_bad_target_is_explained_and_makes_no_file(tmp_path, target, options, cause):
+    with pytest.raises(StoreError, match=cause) as caught:
+        open_store(target, **options)
+    assert "hunter2" not in str(caught.value)
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("scheme", "driver", "extra"),
+    [
+        ("postgresql", "psycopg", "postgres"),
+        (" Postgres", "psycopg", "postgres"),
+        ("redis", "redis", "redis"),
+        ("rediss", "redis", "redis"),
+    ],
+)
+def test_a_missing_driver_names_its_extra(monkeypatch, scheme, driver, extra):
+    monkeypatch.setitem(sys.modules, driver, None)
+    with pytest.raises(StoreError, match=rf"tercet\[{extra}\]"):
+        open_store(f"{scheme}://")
+
+
+def test_opening_an_existing_file_imports_nothing_heavy(sqlite, path):
+    code = """
+        add(open_store(path), "a")
+        print({"sqlite_utils", "psycopg", "redis"} & set(sys.modules))
+    """
+    assert output(code, path) == ["set()"]
