@@ -20,6 +20,7 @@ _MAPPINGS = (
     *(dict, collections.OrderedDict, collections.defaultdict, collections.Counter),
     *(abc.Mapping, abc.MutableMapping),
 )
+_UNCHECKED = (Any, object, type, abc.Callable, inspect.Parameter.empty)
 #: Known by name, since typing_extensions has its own.
 _QUALIFIERS = ("Annotated", "Final", "ClassVar", "Required", "NotRequired", "ReadOnly")
 #: A generic class can mention ever larger types, so following its fields must stop somewhere.
@@ -52,13 +53,15 @@ def classes_in(root: Hint) -> dict[str, list[type]]:
 
 
 def _compile(hint: Any) -> Hint:
-    if hint is None:
-        return Instance(type(None))
+    if hint is None or hint is types.NoneType:
+        return Instance(types.NoneType, "None")
     origin, args = typing.get_origin(hint) or hint, typing.get_args(hint)
-    special = getattr(origin, "_name", None) or getattr(origin, "__name__", None)
-    if args and special in _QUALIFIERS and origin.__module__.startswith("typing"):
+    special = None
+    if args and origin.__module__ in ("typing", "typing_extensions"):
+        special = getattr(origin, "_name", None) or getattr(origin, "__name__", None)
+    if special in _QUALIFIERS:
         return compile_hint(args[0])
-    if args and special == "Literal":
+    if special == "Literal":
         return Choice(args)
     if args and origin in (typing.Union, types.UnionType):
         options = [compile_hint(arg) for arg in args]
@@ -67,9 +70,7 @@ def _compile(hint: Any) -> Hint:
         return compile_hint(hint.__supertype__)
     if type(origin).__name__ == "TypeAliasType":
         return Alias(origin.__name__, lambda: _alias_target(origin, args))
-    if not isinstance(origin, type) or origin in (Any, object, type, inspect.Parameter.empty):
-        return ANY
-    if origin is abc.Callable or getattr(origin, "_is_protocol", False):
+    if not isinstance(origin, type) or origin in _UNCHECKED or vars(origin).get("_is_protocol"):
         return ANY
     return _compile_class(origin, args, hint)
 

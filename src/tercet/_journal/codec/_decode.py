@@ -105,7 +105,7 @@ class Decoder:
         return items
 
     def _object(self, payload: Json, depth: int) -> Any:
-        name, given, usual, rest = [*expect(payload, list), {}, {}][: max(4, len(payload))]
+        name, given, usual, rest = expect(payload, list) + [{}] * min(4 - len(payload), 2)
         cls = self._class(name)
         layout = layout_of(cls)
         if layout is None:
@@ -137,9 +137,12 @@ class Decoder:
             )
         simpler = self.decode(data, depth)
         try:
-            return custom.decode(simpler)
+            value = custom.decode(simpler)
         except Exception as exc:
             raise Fault(f"the decoder of {custom.cls.__name__} raised {explain(exc)}") from exc
+        if not isinstance(value, custom.cls):
+            raise Fault(f"the decoder of {custom.cls.__name__} returned {type(value).__name__}")
+        return value
 
     def _error(self, payload: Json, depth: int) -> Any:
         return load_exception(payload, self, depth)

@@ -11,7 +11,7 @@ from ._exceptions import dump_exception
 from ._faults import Fault, OverLimit, explain, too_big, too_deep
 from ._names import class_name
 from ._records import MISSING, Field, Layout, layout_of
-from ._registry import Custom, by_class
+from ._registry import Custom, custom_of
 from ._state import is_native
 from ._stdlib import kind_of
 from ._unstored import dump_unstored
@@ -19,19 +19,21 @@ from ._wire import MAX_INT, SURROGATE_PAIR, Json, dump_text, to_text, untag
 
 #: Python may be set to refuse a decimal integer of more than 640 digits.
 _DECIMAL_BITS = 2048
+#: An exception often holds another twice, so each level can double what is stored.
+_MOST_HOLDERS = 3
 _SCALARS = (type(None), bool, int, float, str)
 
 
 class Encoder:
     """One walk over a value. `depth` is how many more containers may open."""
 
-    __slots__ = ("lenient", "room")
+    __slots__ = ("holders", "room")
 
-    def __init__(self, room: int, lenient: bool = False) -> None:
+    def __init__(self, room: int) -> None:
         #: Bytes left. The count runs low, but stops a huge value before it is built.
         self.room = room
-        #: Whether what cannot be stored leaves a placeholder, as it does inside an exception.
-        self.lenient = lenient
+        #: The exceptions that hold this value. In one, what cannot be stored leaves a placeholder.
+        self.holders: tuple[BaseException, ...] = ()
 
     def encode(self, value: Any, depth: int) -> Json:
         cls = type(value)
@@ -99,7 +101,7 @@ class Encoder:
 
     def _tagged(self, value: Any, cls: type, depth: int) -> Json:
         try:
-            if custom := by_class.get(cls):
+            if custom := custom_of(cls):
                 return self._custom(value, custom, depth)
             if kind := kind_of(cls):
                 payload = self.encode(kind.split(value), depth)
@@ -115,7 +117,7 @@ class Encoder:
                 return self._record(value, layout, depth)
             raise Fault(_refusal(cls))
         except Fault as fault:
-            if not self.lenient or isinstance(fault, OverLimit):
+            if not self.holders or isinstance(fault, OverLimit):
                 raise
         data = dump_unstored(value)
         self.spend(len(to_text(data)))
@@ -148,9 +150,10 @@ class Encoder:
     def _exception(self, value: Exception, depth: int) -> Json:
         if depth <= 0:
             raise too_deep()
-        inner = Encoder(self.room, lenient=True)
-        data = dump_exception(value, inner, depth)
-        self.spend(self.room - inner.room)
+        if len(self.holders) > _MOST_HOLDERS or any(value is exc for exc in self.holders):
+            raise Fault("this exception is held by itself, or by too many others")
+        data = dump_exception(value, self, depth)
+        self.spend(0)
         return data
 
     def _record(self, value: Any, layout: Layout, depth: int) -> Json:
@@ -186,10 +189,12 @@ def _at_default(field: Field, item: Any, data: Json) -> bool:
         return True
     if usual is MISSING:
         # The factory is a class, and this is an instance with every field at its default.
-        tag, payload = untag(data) if type(item) is field.factory else ("", None)
-        return tag == "~object" and not payload[1]
+        tag, payload = untag(data)
+        return type(item) is field.factory and tag == "~object" and not payload[1]
     if type(item) is not type(usual):
         return False
+    if type(item) in _SCALARS:
+        return bool(item == usual)
     try:
         return bool(data == Encoder(limits.value_bytes).encode(usual, limits.nesting))
     except Fault:

@@ -7,7 +7,8 @@ degrades, and the class is kept. As with records, no constructor of the user's r
 from __future__ import annotations
 
 import contextlib
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tercet._errors import TaskFailed
 
@@ -22,6 +23,8 @@ from ._wire import Json, dump_text, expect, from_text, load_text, to_text
 if TYPE_CHECKING:
     from ._decode import Decoder
     from ._encode import Encoder
+
+T = TypeVar("T")
 
 #: On a `TaskFailed`, the record that it stands in for, so that dumping it again loses nothing.
 _ORIGINAL = "__tercet_original__"
@@ -50,19 +53,22 @@ class _Dumper:
             record = from_text(held[_ORIGINAL])
             self.encoder.room -= len(held[_ORIGINAL])
         else:
-            record = self._describe(exc, depth - 1)
+            holders = self.encoder.holders
+            self.encoder.holders = (*holders, exc)
+            try:
+                record = self._describe(exc, depth - 1)
+            finally:
+                self.encoder.holders = holders
             if isinstance(exc, BaseExceptionGroup) and may_link:
-                record["members"] = members = []
-                for member in exc.exceptions:
-                    if members and self.encoder.room <= 0:
-                        break
-                    members.append(self.dump(member, depth - 1, above))
+                members = self._while_room(exc.exceptions)
+                record["members"] = [self.dump(member, depth - 1, above) for member in members]
         notes = held.get("__notes__")
         if isinstance(notes, list | tuple) and notes:
-            record["notes"] = [self._text(safe_text(str, note)) for note in notes]
+            record["notes"] = [self._text(safe_text(str, note)) for note in self._while_room(notes)]
         if text := traceback_text(exc.__traceback__):
             record["traceback"] = self._text(text)
-        cause = exc.__cause__
+        # `raise Wrapper(exc) from exc` would store each chain of causes many times over.
+        cause = None if self.encoder.holders else exc.__cause__
         if cause is not None and id(cause) not in above and may_link and self.encoder.room > 0:
             record["cause"] = self.dump(cause, depth - 1, above)
         return {"~error": record}
@@ -72,13 +78,23 @@ class _Dumper:
         name = class_name(cls.__mro__[1] if _PINNED in vars(cls) else cls)
         self.encoder.room -= len(name) + 40
         args, state = native_state(exc)
-        record: dict[str, Json] = {"class": name, "args": [self._part(a, depth) for a in args]}
+        record: dict[str, Json] = {"class": name}
+        record["args"] = [self._part(arg, depth) for arg in self._while_room(args)]
         message = safe_text(str, exc)
         if record["args"] != [message]:
             record["message"] = self._text(message)
-        if state := {n: item for n, item in state.items() if n.isidentifier()}:
-            record["state"] = {n: self._part(item, depth) for n, item in state.items()}
+        for name in self._while_room(filter(str.isidentifier, state)):
+            self.encoder.room -= len(name) + 4
+            record.setdefault("state", {})[name] = self._part(state[name], depth)
         return record
+
+    def _while_room(self, items: Iterable[T]) -> Iterator[T]:
+        """The first item, and the rest until the room is used up."""
+        for item in items:
+            yield item
+            self.encoder.room -= 1
+            if self.encoder.room <= 0:
+                return
 
     def _part(self, value: Any, depth: int) -> Json:
         encoder = self.encoder
@@ -153,7 +169,7 @@ def _rebuild(
     message: str,
 ) -> Exception:
     def build(cls: type[Exception]) -> Exception:
-        exc = allocate(cls, state, members, message)
+        exc: Exception = allocate(cls, state, members, message)
         restore(exc, args, state)
         return exc
 

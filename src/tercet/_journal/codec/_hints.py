@@ -10,11 +10,12 @@ import collections
 import enum
 import functools
 from collections.abc import Callable, Iterable, Mapping
+from inspect import signature
 from typing import Any
 
 from ._faults import Fault, brief, explain, mismatch
 from ._records import MISSING, Field, TupleLayout, layout_of
-from ._registry import by_class
+from ._registry import by_class, custom_of
 from ._stdlib import kind_of
 from ._wire import from_text, to_text
 
@@ -44,6 +45,8 @@ class Hint:
     name = "Any"
     #: The class that the hint names, if it names one.
     cls: Any = None
+    #: Types whose every instance fits, so that a container can skip the call.
+    certain: frozenset[type] = frozenset()
 
     def fit(self, value: Any, walk: Walk) -> Any:
         return value
@@ -60,9 +63,11 @@ class Instance(Hint):
 
     def __init__(self, cls: type, name: str = "") -> None:
         self.cls = cls
-        self.name = name or ("None" if cls is type(None) else cls.__name__)
+        self.name = name or cls.__name__
         wider: dict[type, tuple[type, ...]] = {float: (int,), complex: (int, float)}
         self.accepted = (cls, *wider.get(cls, ()))
+        if type(self) is Instance:
+            self.certain = frozenset(self.accepted)
 
     def fit(self, value: Any, walk: Walk) -> Any:
         if isinstance(value, self.accepted) and (type(value) is not bool or self.cls is bool):
@@ -71,7 +76,7 @@ class Instance(Hint):
 
     def convert(self, value: Any, walk: Walk) -> Any:
         if walk.loose and type(value) in _JSON:
-            if custom := by_class.get(self.cls):
+            if custom := custom_of(self.cls):
                 return self.call(custom.decode, value)
             if (kind := kind_of(self.cls)) and type(value) in kind.typed_as:
                 return self.call(kind.from_typed, value)
@@ -116,6 +121,8 @@ class Items(Instance):
             return value
         if self.fixed and len(value) != len(self.items):
             raise Fault(f"expected {self.name}, found {len(value)} items")
+        if fits and not self.fixed and self._all_fit(value):
+            return value
         items: list[Any] = []
         try:
             for item in value:
@@ -130,6 +137,10 @@ class Items(Instance):
         if issubclass(set, self.cls):
             return self.call(set, items)
         return self.convert(items, walk)
+
+    def _all_fit(self, value: Iterable[Any]) -> bool:
+        [item] = self.items
+        return item is ANY or item.certain.issuperset(map(type, value))
 
 
 class Pairs(Instance):
@@ -204,13 +215,13 @@ class Either(Hint):
     def __init__(self, options: list[Hint]) -> None:
         self.options = options
         self.name = " | ".join(option.name for option in options)
-        self.scalars = {o.cls for o in options if type(o) is Instance and o.cls in _JSON}
+        self.certain = frozenset().union(*(option.certain for option in options))
 
     def parts(self) -> Iterable[Hint]:
         return self.options
 
     def fit(self, value: Any, walk: Walk) -> Any:
-        if type(value) in self.scalars:
+        if type(value) in self.certain:
             return value
         key = (id(self), id(value), walk.loose)
         if key not in walk.tried:
@@ -222,16 +233,16 @@ class Either(Hint):
         return result
 
     def _choose(self, value: Any, walk: Walk) -> Any:
-        best = mismatch(self.name, value)
+        best = None
         for attempt in (walk.strict(), walk) if walk.loose else (walk,):
             for option in self.options:
                 try:
                     return option.fit(value, attempt)
                 except Fault as fault:
                     # The option that got furthest is likely the one that was meant.
-                    if len(fault.path) > len(best.path):
+                    if len(fault.path) > (len(best.path) if best else 0):
                         best = fault
-        return best
+        return best or mismatch(self.name, value)
 
 
 class Alias(Hint):
@@ -282,13 +293,17 @@ class Keys(Fields):
         return items if walk.loose and type(value) is dict else value
 
     def required(self) -> list[str]:
-        return sorted(self.cls.__required_keys__)
+        # `__required_keys__` does not see a `NotRequired` in a postponed annotation.
+        written = self.cls.__annotations__
+        return sorted(
+            k for k in self.cls.__required_keys__ if "NotRequired[" not in _text(written[k])
+        )
 
 
 class Record(Fields):
     """A dataclass, attrs class or named tuple."""
 
-    @property
+    @functools.cached_property
     def fields(self) -> dict[str, Field]:
         layout = layout_of(self.cls)
         assert layout is not None
@@ -352,7 +367,15 @@ class Model(Fields):
         return self.convert(value, walk)
 
     def _validate(self, value: Any) -> Any:
+        # People copy what `plain` shows, which is names and not aliases. pydantic 2.11 allows both.
+        options = (
+            {"by_name": True} if "by_name" in signature(self.cls.model_validate).parameters else {}
+        )
         if self.cls.model_config.get("strict"):
             # Only from JSON text does a strict model take a string for a date.
-            return self.cls.model_validate_json(to_text(value))
-        return self.cls.model_validate(value)
+            return self.cls.model_validate_json(to_text(value), **options)
+        return self.cls.model_validate(value, **options)
+
+
+def _text(annotation: Any) -> str:
+    return getattr(annotation, "__forward_arg__", "")

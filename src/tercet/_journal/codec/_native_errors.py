@@ -1,4 +1,4 @@
-"""The state of an exception, including what classes written in C or Rust keep outside `__dict__`."""
+"""The state of an exception, with what classes written in C or Rust keep outside `__dict__`."""
 
 import contextlib
 from types import BuiltinFunctionType
@@ -33,7 +33,7 @@ def native_state(exc: BaseException) -> tuple[tuple[Any, ...], dict[str, Any]]:
     if isinstance(exc, BlockingIOError) and hasattr(exc, "characters_written"):
         state["characters_written"] = exc.characters_written
     if isinstance(exc, BaseExceptionGroup):
-        state["message"] = exc.message
+        state = {"message": exc.message} | state
         # The members are stored once, apart from the arguments.
         if len(args) == 2 and isinstance(args[1], list | tuple):
             args = args[:1] if tuple(args[1]) == exc.exceptions else args
@@ -42,19 +42,16 @@ def native_state(exc: BaseException) -> tuple[tuple[Any, ...], dict[str, Any]]:
     return args, state
 
 
-def allocate(cls: Any, state: dict[str, Any], members: list[Exception], message: str) -> Exception:
-    exc: Exception
+def allocate(cls: Any, state: dict[str, Any], members: list[Exception], message: str) -> Any:
     if issubclass(cls, loaded_class(_CORE, "ValidationError")):
         return _validation_error(cls, state, message)
     if issubclass(cls, BaseExceptionGroup):
-        exc = BaseExceptionGroup.__new__(cls, state["message"], members)  # type: ignore[assignment]
-        return exc
+        return BaseExceptionGroup.__new__(cls, state["message"], members)
     # The nearest allocator that is not Python code; `__base__` follows the memory layout.
     base = cls
     while type(vars(base).get("__new__")) is not BuiltinFunctionType:
         base = base.__base__
-    exc = base.__new__(cls)
-    return exc
+    return base.__new__(cls)
 
 
 def restore(exc: Exception, args: tuple[Any, ...], state: dict[str, Any]) -> None:

@@ -53,10 +53,13 @@ class Field:
         return self.argument is not None and self.default is MISSING and self.factory is None
 
     def is_default(self, item: Any) -> bool:
-        default = self.default
-        if type(item) is type(default) and type(item) in (int, float, str):
-            return bool(item == default)
-        return item is default
+        if type(item) is not type(self.default):
+            return False
+        try:
+            return item is self.default or bool(item == self.default)
+        except Exception:
+            # An array's `==` gives no single answer.
+            return False
 
     def fill(self, so_far: Any) -> Any:
         if self.factory is None:
@@ -125,6 +128,8 @@ class ModelLayout(Layout):
             rest["unset"] = [name for name in self.fields if name not in held]
         for name, item in (value.__pydantic_extra__ or {}).items():
             (rest.setdefault("extra", {}) if name in self.fields else fields)[name] = item
+        if value.__pydantic_root_model__:
+            rest["root"] = True
         if value.__pydantic_private__:
             rest["private"] = value.__pydantic_private__
         return fields, rest

@@ -22,6 +22,8 @@ class Custom:
 
 by_class: dict[type, Custom] = {}
 _by_name: dict[str, Custom] = {}
+#: pydantic's URL classes are registered on first sight, since we never import pydantic.
+_URL_MODULES = ("pydantic.networks", "pydantic_core._pydantic_core")
 
 
 def register_type(
@@ -51,11 +53,17 @@ def register_type(
     by_class[cls] = _by_name[name] = Custom(cls, name, encode, decode)
 
 
+def custom_of(cls: type) -> Custom | None:
+    if cls not in by_class and cls.__module__ in _URL_MODULES and hasattr(cls, "unicode_string"):
+        register_type(cls, str, cls)
+    return by_class.get(cls)
+
+
 def find_custom(name: str, hinted: Hinted) -> Custom | None:
     custom = _by_name.get(name)
     if custom is None:
         cls = find_class(name, hinted)
-        return by_class.get(cls) if cls else None
+        return custom_of(cls) if cls else None
     # A class that was defined twice is registered twice under one name.
     for cls in hinted.get(custom.cls.__qualname__, ()):
         if cls in by_class and by_class[cls].name == name:

@@ -13,9 +13,10 @@ from ._decode import Decoder
 from ._faults import Fault, brief, public
 from ._hints import Alias, Choice, Either, Hint, Instance, Items, Keys, Model, Pairs, Record, Walk
 from ._names import short
+from ._records import MISSING
 from ._registry import by_class
 from ._stdlib import BY_TAG, kind_of
-from ._views import preview
+from ._views import object_fields, preview
 from ._wire import MAX_INT, Json, dump_text, untag
 
 _SCALARS = {"None": type(None), "bool": bool, "int": int, "float": float, "str": str}
@@ -82,6 +83,8 @@ def _shape(hint: Hint, levels: int) -> Json:
             return made("any" if cls.__pydantic_root_model__ else "model")
         case Instance() if issubclass(cls, enum.Enum):
             values = [member.value for member in cls.__members__.values()]
+            # No JSON is equal to a tuple, say, so such a member is typed by its name.
+            values = [value for value in values if type(value) in (*_SCALARS.values(), list, dict)]
             if issubclass(cls, enum.Flag) or not all(map(_is_plain, values)):
                 return made("enum")
             return made("enum", values=[*values, *cls.__members__])
@@ -93,7 +96,13 @@ def _shape(hint: Hint, levels: int) -> Json:
 
 
 def _record_shape(hint: Record, levels: int) -> dict[str, Json]:
-    fields, hints = hint.fields, hint.hints()
+    fields = hint.fields
+    # A default passes whatever the hint says, and only a plain one can be recognised later.
+    hints = {
+        n: part
+        for n, part in hint.hints().items()
+        if n in fields and _allows(part, fields[n].default)
+    }
     described = {
         "fields": {n: _shape(hints[n], levels) if n in hints else None for n in fields},
         "required": [name for name, field in fields.items() if field.required],
@@ -102,6 +111,15 @@ def _record_shape(hint: Record, levels: int) -> dict[str, Json]:
         "tuple": issubclass(hint.cls, tuple),
     }
     return {key: item for key, item in described.items() if item or key == "fields"}
+
+
+def _allows(hint: Hint, default: Any) -> bool:
+    try:
+        if default is not MISSING and not _is_plain(default):
+            hint.fit(default, Walk(loose=False))
+    except Fault:
+        return False
+    return True
 
 
 def _is_a(tag: str, cls: type) -> bool:
@@ -228,7 +246,7 @@ def _fits_pairs(tag: str, payload: Json, shape: Json) -> bool:
 def _fits_record(tag: str, payload: Json, shape: Json) -> bool:
     fields = shape["fields"]
     if tag == "~object":
-        given = payload[1] | (payload[2] if len(payload) > 2 else {})
+        given = object_fields(payload)
         # Another class may be a subclass: it has the fields, though perhaps with other types.
         if short(payload[0]).rpartition(".")[2] != shape["name"].partition("[")[0]:
             return all(name in given for name in shape.get("required", ()))

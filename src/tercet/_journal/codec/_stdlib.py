@@ -102,8 +102,10 @@ def _split_offset(zone: Any) -> list[Any]:
 
 
 def _split_zone(zone: Any) -> str:
-    if zone.key is None:
-        raise Fault("cannot store a ZoneInfo that has no key")
+    try:
+        _join_zone(type(zone), zone.key)
+    except Exception:
+        raise Fault("cannot store a ZoneInfo whose key is not in the time zone database") from None
     return str(zone.key)
 
 

@@ -77,7 +77,7 @@ def dump_error(exc: BaseException) -> Json:
     """Never raises: what cannot be stored is left out."""
     try:
         # Half the limit, since the last parts may overrun what room is left.
-        encoder = Encoder(limits.value_bytes // 2, lenient=True)
+        encoder = Encoder(limits.value_bytes // 2)
         return dump_exception(exc, encoder, limits.nesting)
     except Exception:
         message = dump_text(safe_text(str, exc)[:1000])

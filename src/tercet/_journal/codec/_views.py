@@ -13,6 +13,10 @@ _CALLS = {"~range": "range", "~timedelta": "timedelta", "~fraction": "Fraction"}
 _CAPITALS = {"~decimal": "Decimal", "~uuid": "UUID", "~path": "Path", "~zone": "ZoneInfo"}
 
 
+def object_fields(payload: Json) -> dict[str, Json]:
+    return dict(payload[1] | (payload[2] if len(payload) > 2 else {}))
+
+
 def error_record(data: Json) -> dict[str, Json]:
     tag, record = untag(data)
     if tag != "~error" or type(record) is not dict:
@@ -73,7 +77,10 @@ def _plain(data: Json) -> Json:
         case "~dict":
             return {_plain_key(key): _plain(item) for key, item in payload}
         case "~object":
-            return _plain_members(payload[1] | (payload[2] if len(payload) > 2 else {}))
+            fields = _plain_members(object_fields(payload))
+            # A pydantic RootModel reads as its root.
+            is_root = len(payload) > 3 and payload[3].get("root") is True and "root" in fields
+            return fields["root"] if is_root else fields
         case "~enum":
             return _plain(payload[2])
         case "~custom" | "~unstored":
