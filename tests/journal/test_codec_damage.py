@@ -7,6 +7,7 @@ import random
 import sys
 import traceback
 import types
+from fractions import Fraction
 from typing import Any
 
 import pytest
@@ -88,6 +89,24 @@ def test_a_damaged_unicode_error_is_safe_to_print(state):
 def test_bad_text_is_refused(text):
     with pytest.raises((CodecError, LimitExceeded)):
         codec.from_text(text)
+
+
+def test_data_that_would_take_quadratic_time_is_refused_both_ways():
+    keys = [n * sys.hash_info.modulus for n in range(300)]
+    terms = [2**100_001, 2**100_001 + 1]
+    for data, hint in [
+        ({"~set": keys}, Any),
+        ({"~dict": [[key, 0] for key in keys]}, Any),
+        (keys, set[int]),
+        (dict.fromkeys(map(str, keys), 0), dict[int, int]),
+        ({"~fraction": codec.dump(terms)}, Any),
+    ]:
+        with pytest.raises(LimitExceeded):
+            codec.load(data, hint)
+    for value in (set(keys), dict.fromkeys(keys), Fraction(*terms)):
+        with pytest.raises(LimitExceeded):
+            codec.dump(value)
+    assert codec.load(codec.dump(set(range(300)))) == set(range(300))
 
 
 def test_an_unknown_tag_is_named():

@@ -43,8 +43,12 @@ class Movie(TypedDict):
 @dataclasses.dataclass
 class Gift(Line):
     note: str = None
-    ribbons: list[str] = ("red",)
     wrap: "NotImportedHere" = 0  # noqa: F821
+
+
+@dataclasses.dataclass
+class Parcel:
+    ribbons: list[str] = ("red",)
 
 
 @dataclasses.dataclass
@@ -78,6 +82,7 @@ FITTING = [
     (collections.Counter("a"), dict[str, int]),
     ({1: (2,)}, Mapping[int, tuple[int]]),
     (Gift("a"), Line),
+    (Parcel(), Parcel),
     (Gift("a", wrap=b"x"), Gift),
     (Box("a"), Box[str]),
     (Page(items=[1]), Page[int]),

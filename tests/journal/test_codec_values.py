@@ -128,9 +128,10 @@ def test_an_instance_is_restored_and_not_constructed_again():
     assert round_trip(Account("s", 2)).cents == 200
 
 
-def test_a_cached_hash_is_not_stored():
+def test_caches_in_slots_are_not_stored():
     account = Account("s")
     before = dump(account)
+    assert next(account.letters) == next(round_trip(account).letters) == "s"
     assert account in {round_trip(account)}
     assert dump(account) == before
 

@@ -73,6 +73,10 @@ class Account:
     _secret: str
     cents: int = attrs.field(default=0, converter=lambda euros: euros * 100)
 
+    @functools.cached_property
+    def letters(self):
+        return iter(self._secret)
+
 
 class User(pydantic.BaseModel, extra="allow"):
     name: str = pydantic.Field(alias="userName")

@@ -13,7 +13,7 @@ from ._faults import Fault, brief, explain, too_deep
 from ._names import Hinted, find_class, module_of, qualified, short
 from ._records import layout_of
 from ._registry import find_custom
-from ._stdlib import BY_TAG
+from ._stdlib import BY_TAG, uncrowded
 from ._unstored import Unstored
 from ._wire import Json, expect, load_text
 
@@ -93,10 +93,9 @@ class Decoder:
         raise Fault(f"cannot find the class {qualified(name)[:200]}: {advice}")
 
     def _dict(self, pairs: Json, depth: int) -> Any:
+        keys = [self.decode(expect(pair, list)[0], depth) for pair in expect(pairs, list)]
         items = {}
-        for pair in expect(pairs, list):
-            key, item = expect(pair, list)
-            key = self.decode(key, depth)
+        for key, (_, item) in zip(uncrowded(keys), pairs, strict=True):
             try:
                 items[key] = self.decode(item, depth)
             except Fault as fault:

@@ -13,7 +13,7 @@ from ._names import class_name
 from ._records import MISSING, Field, Layout, layout_of
 from ._registry import Custom, custom_of
 from ._state import is_native
-from ._stdlib import kind_of
+from ._stdlib import kind_of, uncrowded
 from ._unstored import dump_unstored
 from ._wire import MAX_INT, SURROGATE_PAIR, Json, dump_text, to_text, untag
 
@@ -83,6 +83,7 @@ class Encoder:
         for key in value:
             if type(key) is not str or not (key.isascii() or not SURROGATE_PAIR.search(key)):
                 plain = False
+                uncrowded(value)
                 break
         try:
             if plain and (len(value) > 1 or key[:1] != "~"):

@@ -9,14 +9,14 @@ from __future__ import annotations
 import collections
 import enum
 import functools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
 from inspect import signature
 from typing import Any
 
 from ._faults import Fault, brief, explain, mismatch
 from ._records import MISSING, Field, TupleLayout, layout_of
 from ._registry import by_class, custom_of
-from ._stdlib import kind_of
+from ._stdlib import kind_of, uncrowded
 from ._wire import from_text, to_text
 
 _JSON = (type(None), bool, int, float, str, list, dict)
@@ -87,6 +87,8 @@ class Instance(Hint):
     def call(self, build: Callable[[Any], Any], value: Any) -> Any:
         try:
             return build(value)
+        except Fault:
+            raise
         except Exception as exc:
             raise Fault(f"{mismatch(self.name, value).message}: {explain(exc)}") from exc
 
@@ -133,9 +135,9 @@ class Items(Instance):
         if fits and (not walk.loose or all(a is b for a, b in zip(items, value, strict=True))):
             return value
         if fits and type(value) in _WALKED[:-1]:
-            return self.call(type(value), items)
+            return self.call(type(value), uncrowded(items) if isinstance(value, Set) else items)
         if issubclass(set, self.cls):
-            return self.call(set, items)
+            return self.call(set, uncrowded(items))
         return self.convert(items, walk)
 
     def _all_fit(self, value: Iterable[Any]) -> bool:
@@ -157,15 +159,17 @@ class Pairs(Instance):
             return self.convert(value, walk)
         if not isinstance(value, dict):
             return value
-        items = {}
+        keys, fitted = [], []
         try:
             for key, item in value.items():
-                items[self._key(key, walk)] = self.item.fit(item, walk)
+                keys.append(self._key(key, walk))
+                fitted.append(self.item.fit(item, walk))
         except Fault as fault:
             fault.at_key(key)
             raise
         if not walk.loose:
             return value
+        items = dict(zip(uncrowded(keys), fitted, strict=True))
         if len(items) < len(value):
             raise Fault(f"expected {self.name}, found two spellings of one key")
         if not fits:

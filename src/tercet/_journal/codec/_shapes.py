@@ -162,8 +162,8 @@ def _within(step: str, data: Json, shape: Json) -> None:
 def _fits(data: Json, tag: str, payload: Json, shape: Json) -> bool:
     if type(shape) is str:
         if tag == "~enum":
-            # It may derive from int or str.
-            return shape != "None" and _fits(payload[2], *untag(payload[2]), shape)
+            # It may derive from one of these.
+            return shape in ("int", "float", "str")
         found = _SCALAR_TAGS.get(tag, type(data))
         return found is _SCALARS[shape] or (shape == "float" and found is int)
     match shape["kind"]:

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 Slots: TypeAlias = dict[str, MemberDescriptorType]
 
 _IMMUTABLE_TYPE = 1 << 8
+_CACHED_HASH = "_attrs_cached_hash"
 
 
 def is_native(cls: type) -> bool:
@@ -33,14 +34,24 @@ def read_state(value: object, slots: Slots) -> dict[str, Any]:
         and not isinstance(getattr(cls, name, None), functools.cached_property)
     }
     for name, slot in slots.items():
+        if _is_attrs_cache(name, slot.__objclass__):
+            continue
         try:
             state[name] = slot.__get__(value)
         except AttributeError:
             continue
-    if "_attrs_cached_hash" in state:
+    if _CACHED_HASH in state:
         # Another process hashes differently.
-        state["_attrs_cached_hash"] = None
+        state[_CACHED_HASH] = None
     return state
+
+
+def _is_attrs_cache(name: str, owner: Any) -> bool:
+    """attrs turns a slotted class's cached property into a slot, filled by `__getattr__`."""
+    space = vars(owner)
+    if "__getattr__" not in space or "__attrs_attrs__" not in space or name == _CACHED_HASH:
+        return False
+    return all(field.name != name for field in owner.__attrs_attrs__)
 
 
 def write_state(value: object, slots: Slots, state: dict[str, Any]) -> None:

@@ -10,14 +10,17 @@ import datetime as dt
 import functools
 import importlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import attrs
 
-from ._faults import Fault
+from ._faults import Fault, OverLimit
 from ._registry import by_class
 from ._wire import expect
+
+_SAME_HASH = 256
+_FRACTION_BITS = 100_000
 
 
 @attrs.frozen
@@ -45,6 +48,28 @@ class Kind:
 @functools.cache
 def _import(module: str, name: str) -> type:
     return getattr(importlib.import_module(module), name)  # type: ignore[no-any-return]
+
+
+def uncrowded(keys: Collection[Any]) -> Collection[Any]:
+    """Keys for a set or dict, unless so many share a hash that building it would take hours."""
+    if len(keys) > _SAME_HASH and max(collections.Counter(map(hash, keys)).values()) > _SAME_HASH:
+        raise OverLimit(f"more than {_SAME_HASH} keys of one set or dict have the same hash")
+    return keys
+
+
+def _split_set(items: Any) -> list[Any]:
+    return list(uncrowded(items))
+
+
+def _join_set(cls: type, items: Any) -> Any:
+    return cls(uncrowded(expect(items, list)))
+
+
+def _reducible(terms: Any) -> Any:
+    """A fraction's terms, unless reducing them, which takes quadratic time, would be slow."""
+    if min(expect(term, int).bit_length() for term in terms) > _FRACTION_BITS:
+        raise OverLimit(f"both terms of a fraction have more than {_FRACTION_BITS} bits")
+    return terms
 
 
 def _from_list(cls: type, items: Any) -> Any:
@@ -154,8 +179,8 @@ def _join_deque(cls: type, parts: Any) -> Any:
 _NUMBER = (str, int, float)
 _KINDS = [
     Kind("~tuple", "builtins", "tuple", list, _from_list, (list,)),
-    Kind("~set", "builtins", "set", list, _from_list, (list,)),
-    Kind("~frozenset", "builtins", "frozenset", list, _from_list, (list,)),
+    Kind("~set", "builtins", "set", _split_set, _join_set, (list,)),
+    Kind("~frozenset", "builtins", "frozenset", _split_set, _join_set, (list,)),
     Kind("~bytes", "builtins", "bytes", _to_base64, _from_base64),
     Kind("~bytearray", "builtins", "bytearray", _to_base64, _from_base64),
     Kind("~complex", "builtins", "complex"),
@@ -200,8 +225,8 @@ _KINDS = [
         "~fraction",
         "fractions",
         "Fraction",
-        lambda ratio: [ratio.numerator, ratio.denominator],
-        _from_ints,
+        lambda ratio: _reducible([ratio.numerator, ratio.denominator]),
+        lambda cls, terms: _from_ints(cls, _reducible(terms)),
         _NUMBER,
         _parse_fraction,
     ),
