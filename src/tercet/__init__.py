@@ -1,0 +1,161 @@
+"""Durable workflows and agents, written as plain trio code."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from tercet._dsl.channels import Channel, send
+from tercet._dsl.children import Child, spawn
+from tercet._dsl.concurrency import gather, race
+from tercet._dsl.context import Info
+from tercet._dsl.entrypoints import entrypoint
+from tercet._dsl.options import Limit, Retry
+from tercet._dsl.rpc import open_rpc
+from tercet._dsl.runtime import (
+    emit,
+    info,
+    note,
+    now,
+    patched,
+    random,
+    restart,
+    sleep,
+    sleep_until,
+    uuid4,
+    wait_until,
+)
+from tercet._dsl.tasks import Task, from_thread, task
+from tercet._dsl.waits import Ready, after, ask, messages, wait_all, wait_any, wait_for
+from tercet._dsl.workflows import Workflow, workflow
+from tercet._errors import (
+    ChannelClosed,
+    CodecError,
+    InvalidArgument,
+    JournalError,
+    LimitExceeded,
+    NondeterminismError,
+    NotDurableError,
+    RunBusy,
+    RunCancelled,
+    RunConflict,
+    RunFinished,
+    RunHeld,
+    RunNotFound,
+    StoreError,
+    TaskFailed,
+    TaskInterrupted,
+    TaskTimeout,
+    TercetError,
+    UnknownName,
+    UsageError,
+)
+from tercet._journal.codec import register_type
+from tercet._journal.entries import Entry
+from tercet._limits import limits
+
+if TYPE_CHECKING:
+    from tercet._engine.client import Client, Engine
+    from tercet._engine.opening import open_client, open_engine, replay, run
+    from tercet._engine.replaying import Replay
+    from tercet._engine.runs import Question, Run
+    from tercet._engine.streams import Event
+    from tercet.graph import StateGraph
+    from tercet.stores import Status
+
+#: Names that a module which only defines workflows does not need, so need not wait for.
+_LAZY = {
+    "Client": "_engine.client",
+    "Engine": "_engine.client",
+    "Event": "_engine.streams",
+    "Question": "_engine.runs",
+    "Replay": "_engine.replaying",
+    "Run": "_engine.runs",
+    "StateGraph": "graph",
+    "Status": "stores",
+    "open_client": "_engine.opening",
+    "open_engine": "_engine.opening",
+    "replay": "_engine.opening",
+    "run": "_engine.opening",
+}
+
+__all__ = [
+    "Channel",
+    "ChannelClosed",
+    "Child",
+    "Client",
+    "CodecError",
+    "Engine",
+    "Entry",
+    "Event",
+    "Info",
+    "InvalidArgument",
+    "JournalError",
+    "Limit",
+    "LimitExceeded",
+    "NondeterminismError",
+    "NotDurableError",
+    "Question",
+    "Ready",
+    "Replay",
+    "Retry",
+    "Run",
+    "RunBusy",
+    "RunCancelled",
+    "RunConflict",
+    "RunFinished",
+    "RunHeld",
+    "RunNotFound",
+    "StateGraph",
+    "Status",
+    "StoreError",
+    "Task",
+    "TaskFailed",
+    "TaskInterrupted",
+    "TaskTimeout",
+    "TercetError",
+    "UnknownName",
+    "UsageError",
+    "Workflow",
+    "after",
+    "ask",
+    "emit",
+    "entrypoint",
+    "from_thread",
+    "gather",
+    "info",
+    "limits",
+    "messages",
+    "note",
+    "now",
+    "open_client",
+    "open_engine",
+    "open_rpc",
+    "patched",
+    "race",
+    "random",
+    "register_type",
+    "replay",
+    "restart",
+    "run",
+    "send",
+    "sleep",
+    "sleep_until",
+    "spawn",
+    "task",
+    "uuid4",
+    "wait_all",
+    "wait_any",
+    "wait_for",
+    "wait_until",
+    "workflow",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name not in _LAZY:
+            raise AttributeError(f"module 'tercet' has no attribute {name!r}")
+        value = globals()[name] = getattr(importlib.import_module(f"tercet.{_LAZY[name]}"), name)
+        return value
+
+    def __dir__():
+        return sorted({*globals(), *_LAZY})

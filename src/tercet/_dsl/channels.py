@@ -1,0 +1,138 @@
+"""Named, typed channels. Each run has its own, and anyone who knows the run's id can send."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Awaitable, Generator
+from typing import Any, Generic, Self, TypeVar, overload
+
+from tercet._dsl.context import CURRENT, Close, current, perform, unreadable
+from tercet._dsl.options import check_count, checked_name
+from tercet._dsl.signatures import dump
+from tercet._errors import ChannelClosed, CodecError, InvalidArgument
+from tercet._journal import codec
+from tercet._journal.codec import Json
+from tercet._journal.commands import After, ChildEnd, Condition, Messages, Send, SendTo, Wait
+from tercet._journal.entries import Kind
+
+T = TypeVar("T")
+
+
+class _Done:
+    def __await__(self) -> Generator[Any, None, None]:
+        yield from ()
+
+
+class Channel(Generic[T]):
+    """A durable queue, which delivers each message once and in order.
+
+    A capacity of 0 is a rendezvous, N a buffer, and None has no bound. The object is only a
+    description: two with one name are the same channel.
+    """
+
+    @overload
+    def __init__(self, name: str, type: builtins.type[T], capacity: int | None = None) -> None: ...
+    @overload
+    def __init__(
+        self: Channel[Any], name: str, type: Any = Any, capacity: int | None = None
+    ) -> None: ...
+    def __init__(self, name: str, type: Any = Any, capacity: int | None = None) -> None:
+        if checked_name(name, "a channel's name").startswith("$"):
+            raise InvalidArgument(f"a channel's name cannot start with '$'; got {name!r}")
+        if capacity is not None:
+            check_count(capacity, "a channel's capacity", least=0)
+        self.name = name
+        self.type = type
+        self.capacity = capacity
+
+    def __repr__(self) -> str:
+        return f"Channel({self.name!r})"
+
+    def _dump(self, value: object) -> Json:
+        return dump(value, self.type, f"a message for channel {self.name!r}")
+
+    async def send(self, value: T, *, to: str | None = None) -> None:
+        """Send to this run or, with `to`, to another. Waits while the channel is full."""
+        context = current("Channel.send")
+        data = self._dump(value)
+        command: Send | SendTo
+        if to is None or to == context.shared.run_id:
+            command = Send(self.name, [data], self.capacity)
+        else:
+            command = SendTo(self.name, [checked_name(to, "a run id"), data], self.capacity)
+        entry = await context.call(command)
+        if entry.kind is Kind.RAISED:
+            raise codec.load_error(entry.data)
+
+    async def receive(self) -> T:
+        """The next message. Raises `ChannelClosed` once the channel is closed and empty."""
+        ((value,),) = await wait([Messages(self.name, hint=self.type)])
+        return value  # type: ignore[no-any-return]
+
+    def close(self, *, to: str | None = None) -> Awaitable[None]:
+        """Refuse further sends. What was sent can still be received.
+
+        In this run it takes effect at once, awaited or not. With `to`, it must be awaited.
+        """
+        context = current("Channel.close")
+        if to is None or to == context.shared.run_id:
+            context.notify(Close(self.name))
+            return _Done()
+        return perform(context, SendTo(self.name, [checked_name(to, "a run id")], None))
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> T:
+        try:
+            return await self.receive()
+        except ChannelClosed:
+            raise StopAsyncIteration from None
+
+
+def as_channel(channel: Channel[T] | str, own: bool = True) -> Channel[T]:
+    """The channel itself, or what the name means in this run if it is this run's `own`."""
+    if isinstance(channel, Channel):
+        return channel
+    if not isinstance(channel, str):
+        raise TypeError(f"expected a Channel or a channel's name; got {channel!r}")
+    context = CURRENT.get()
+    known = context.shared.channels.get(channel) if context is not None and own else None
+    return known or Channel(channel)
+
+
+async def send(channel: Channel[T] | str, value: T, *, to: str | None = None) -> None:
+    """`Channel.send`, for a channel that may be known only by its name."""
+    await as_channel(channel, own=to is None).send(value, to=to)
+
+
+def _describe(condition: Condition) -> str:
+    match condition:
+        case Messages(channel, count):
+            return channel if count == 1 else f"{count} on {channel}"
+        case After():
+            return "time"
+        case ChildEnd():
+            return "child"
+
+
+async def wait(conditions: list[Condition], all: bool = False) -> list[Any]:
+    """For each condition: None if it is not met, its messages, or True."""
+    context = current("A durable wait")
+    name = (" and " if all else " or ").join(dict.fromkeys(map(_describe, conditions)))
+    entry = await context.call(Wait(name, None, conditions, all))
+    if entry.kind is Kind.RAISED:
+        raise codec.load_error(entry.data)
+    try:
+        if len(entry.data[0]) != len(conditions):
+            raise CodecError(f"it had {len(entry.data[0])} conditions, not {len(conditions)}")
+        return [
+            [codec.load(data, condition.hint) for data in result]
+            if isinstance(condition, Messages) and result is not None
+            else result
+            for condition, result in zip(conditions, entry.data[0], strict=True)
+        ]
+    except CodecError as error:
+        problem = error
+    await unreadable(context, f"the wait for {name}", entry, problem)
+    raise AssertionError("the run is held")

@@ -1,0 +1,74 @@
+"""Child runs: workflows with journals of their own, which any worker may execute."""
+
+from __future__ import annotations
+
+from typing import Any, Generic, TypeVar
+
+from tercet._dsl.channels import Channel, send, wait
+from tercet._dsl.context import current, perform
+from tercet._dsl.options import checked_name
+from tercet._dsl.workflows import Runnable, as_workflow
+from tercet._errors import RunCancelled
+from tercet._journal import codec
+from tercet._journal.codec import Json
+from tercet._journal.commands import CancelRun, ChildEnd, Spawn
+from tercet._journal.entries import Kind
+
+R = TypeVar("R")
+T = TypeVar("T")
+
+
+def result_of(run_id: str, kind: str, data: Json, hint: Any) -> Any:
+    """Return or raise what a run's last entry holds."""
+    if kind == Kind.FAILED:
+        raise codec.load_error(data)
+    if kind == Kind.CANCELLED:
+        raise RunCancelled(f"Run {run_id!r} was cancelled")
+    return codec.load(data, hint)
+
+
+class Child(Generic[R]):
+    """A parent's handle on a run that it spawned. It is also a condition for `wait_any`."""
+
+    def __init__(self, run_id: str, hint: Any) -> None:
+        self.id = run_id
+        self._hint = hint
+
+    def __repr__(self) -> str:
+        return f"<child run {self.id!r}>"
+
+    async def result(self) -> R:
+        """Wait for the child's result, or raise its exception or `RunCancelled`."""
+        await wait([ChildEnd(self.id)])
+        kind, data, _ = current("Child.result").shared.children[self.id]
+        return result_of(self.id, kind, data, self._hint)  # type: ignore[no-any-return]
+
+    async def send(self, channel: Channel[T] | str, value: T) -> None:
+        await send(channel, value, to=self.id)
+
+    async def cancel(self) -> None:
+        """Ask the child to wind up. `result` tells when it has. Does nothing if it has ended."""
+        await perform(current("Child.cancel"), CancelRun(self.id, None))
+
+
+async def spawn(
+    workflow: Runnable[R],
+    *args: object,
+    run_id: str | None = None,
+    queue: str | None = None,
+    executor: Any = None,
+    detach: bool = False,
+) -> Child[R]:
+    """Start a child run, exactly once. Unless detached, it is cancelled when this run ends."""
+    target = as_workflow(workflow)
+    command = Spawn(
+        target.name,
+        target._dump_arguments(args, {}),
+        target,
+        run_id=None if run_id is None else checked_name(run_id, "a run id"),
+        queue=None if queue is None else checked_name(queue, "a queue's name"),
+        executor=executor,
+        detach=detach,
+    )
+    child_id, _ = await perform(current("tercet.spawn"), command)
+    return Child(child_id, target._signature.returns)

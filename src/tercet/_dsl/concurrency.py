@@ -1,0 +1,138 @@
+"""`gather` and `race`: nurseries for the two commonest cases."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Coroutine, Iterable
+from typing import Any, NoReturn, TypeVar
+
+import trio
+
+from tercet._dsl.options import check_count
+from tercet._errors import InvalidArgument
+
+A = TypeVar("A")
+
+
+def sole(error: BaseException) -> BaseException:
+    """The one exception inside nested groups, or else the group."""
+    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+        error = error.exceptions[0]
+    return error
+
+
+def reraise(error: BaseException) -> NoReturn:
+    """Raise an exception without making whatever is being handled its context."""
+    context = error.__context__
+    try:
+        raise error
+    finally:
+        error.__context__ = context
+
+
+def in_trio() -> bool:
+    try:
+        trio.lowlevel.current_task()
+    except RuntimeError:
+        return False
+    return True
+
+
+def shielded() -> contextlib.AbstractContextManager[object]:
+    if in_trio():
+        return trio.CancelScope(shield=True)
+    import anyio
+
+    return anyio.CancelScope(shield=True)
+
+
+@contextlib.asynccontextmanager
+async def open_group() -> AsyncIterator[Any]:
+    """A nursery on either backend, which raises a lone exception bare.
+
+    Under trio it is trio's own, so that a new anyio cannot change how workflows are scheduled.
+    """
+    manager: Any
+    if in_trio():
+        manager = trio.open_nursery()
+    else:
+        import anyio
+
+        manager = anyio.create_task_group()
+    try:
+        async with manager as group:
+            yield group
+    except BaseExceptionGroup as errors:
+        if len(errors.exceptions) > 1:
+            raise
+        reraise(errors.exceptions[0])
+
+
+def _checked(calls: tuple[Awaitable[A], ...], what: str) -> tuple[Awaitable[A], ...]:
+    for call in calls:
+        if not isinstance(call, Awaitable):
+            raise TypeError(
+                f"{what} takes calls, as in {what}(fetch(a), fetch(b)) or {what}(*calls); "
+                f"got {type(call).__name__}"
+            )
+    return calls
+
+
+def _discard(calls: Iterable[object]) -> None:
+    """Keep calls that never started from warning that they were never awaited."""
+    for call in calls:
+        if isinstance(call, Coroutine):
+            call.close()
+
+
+async def gather(*calls: Awaitable[A], limit: int | None = None) -> list[A]:
+    """Run calls at once, at most `limit` at a time, and return their results in order.
+
+    If one fails the others are cancelled. Its exception is raised bare, unless others failed too.
+    """
+    results: list[Any] = [None] * len(calls)
+    queue = enumerate(calls)
+
+    async def work(index: int, call: Awaitable[Any]) -> None:
+        results[index] = await call
+        if limit is not None:
+            for later, call in queue:
+                results[later] = await call
+
+    try:
+        _checked(calls, "gather")
+        if limit is not None:
+            check_count(limit, "gather's limit")
+        async with open_group() as group:
+            for _ in calls[:limit]:
+                group.start_soon(work, *next(queue))
+    finally:
+        _discard(calls)
+    return results
+
+
+async def race(*calls: Awaitable[A]) -> A:
+    """Run calls at once. The first to return or raise decides, and the rest are cancelled."""
+    if not calls:
+        raise InvalidArgument("race needs at least one call")
+    results: list[A] = []
+    errors: list[Exception] = []
+
+    async def run(call: Awaitable[A]) -> None:
+        try:
+            results.append(await call)
+        except Exception as error:
+            if not results:
+                errors.append(error)
+        group.cancel_scope.cancel()
+
+    try:
+        _checked(calls, "race")
+        async with open_group() as group:
+            for call in calls:
+                group.start_soon(run, call)
+    finally:
+        _discard(calls)
+    if errors:
+        reraise(errors[0])
+    return results[0]

@@ -1,0 +1,183 @@
+"""Where a durable call goes: to the machine of a workflow, or to the attempt of a task."""
+
+from __future__ import annotations
+
+import contextvars
+import random
+from collections.abc import Awaitable, Callable
+from typing import Any, Protocol, TypeVar
+
+import attrs
+
+from tercet._errors import CodecError, NondeterminismError, UsageError
+from tercet._journal import codec
+from tercet._journal.codec import Json
+from tercet._journal.commands import Command
+from tercet._journal.entries import Entry, Kind
+from tercet._machine import Machine
+
+T = TypeVar("T")
+
+
+@attrs.frozen
+class Info:
+    """What `tercet.info()` returns."""
+
+    run_id: str
+    #: Whether this code has run before, and is being given recorded results.
+    replaying: bool
+    #: In a workflow, the number of the journal entry that it is reacting to.
+    position: int | None = None
+    #: In a task: the attempt, from 1; a key that is the same for all of this call's attempts and
+    #: repeats; and how many waits for messages, time or children this attempt has finished.
+    attempt: int | None = None
+    idempotency_key: str | None = None
+    waits: int = 0
+
+
+@attrs.frozen
+class Emit:
+    value: Json
+
+
+@attrs.frozen
+class Close:
+    channel: str
+
+
+@attrs.frozen
+class Handler:
+    """An open RPC handler. `answer` runs a query; an update has none."""
+
+    function: Callable[..., Any]
+    answer: Callable[[Callable[[], Any]], Any] | None
+
+
+@attrs.define
+class Shared:
+    """What all the code of one run can see."""
+
+    run_id: str
+    #: For each child that has ended: the kind and data of its last entry, and when that arrived.
+    children: dict[str, tuple[str, Json, float]] = attrs.Factory(dict)
+    handlers: dict[str, Handler] = attrs.Factory(dict)
+    #: The `Channel` that a bare name stands for.
+    channels: dict[str, Any] = attrs.Factory(dict)
+    #: Whether nothing is journaled, so that a task call just runs the body on live arguments.
+    bare: bool = False
+
+
+class Context(Protocol):
+    @property
+    def shared(self) -> Shared: ...
+
+    async def call(self, command: Command) -> Entry:
+        """Have the command carried out, and return the entry with its outcome."""
+
+    def notify(self, notice: Emit | Close) -> None:
+        """Ask for something that has no outcome. Does nothing in a replay."""
+
+    async def fail(self, error: Exception) -> None:
+        """Hold the run because of this error. Never returns."""
+
+    def inspect(self, query: Callable[[], T]) -> T:
+        """Call a function that reads this code's variables, on behalf of the engine."""
+
+    def info(self) -> Info: ...
+
+    def time(self) -> float: ...
+
+    def random(self) -> random.Random: ...
+
+
+CURRENT: contextvars.ContextVar[Context | None] = contextvars.ContextVar("tercet", default=None)
+#: In the thread of a `def` task: runs an async function for it, and blocks until that is done.
+BRIDGE: contextvars.ContextVar[Callable[[Callable[[], Awaitable[Any]]], Any] | None] = (
+    contextvars.ContextVar("tercet bridge", default=None)
+)
+
+
+def current(what: str) -> Context:
+    if (context := CURRENT.get()) is None:
+        raise UsageError(
+            f"{what} works only inside a run, in a workflow or a task. Start one with "
+            "`tercet.run(workflow, ...)` or `await engine.start(workflow, ...)`."
+        )
+    return context
+
+
+async def perform(context: Context, command: Command, hint: Any = Any) -> Any:
+    """Make a durable call, and return its value or raise its error."""
+    entry = await context.call(command)
+    if entry.kind is Kind.RAISED:
+        raise codec.load_error(entry.data)
+    try:
+        return codec.load(entry.data, hint)
+    except CodecError as error:
+        problem = error
+    await unreadable(context, f"{command.kind} {command.name}", entry, problem)
+
+
+async def unreadable(context: Context, what: str, entry: Entry, error: CodecError) -> None:
+    await context.fail(
+        NondeterminismError(
+            f"Run {context.shared.run_id!r} cannot read what {what} gave at entry {entry.seq}: "
+            f"{error}\nA type has changed or moved since then. Put it back, and the run goes on."
+        )
+    )
+
+
+class WorkflowContext:
+    """The context of workflow code, which owns its machine."""
+
+    def __init__(
+        self, main: Callable[[], Awaitable[object]], shared: Shared, scope: str, seed: str
+    ) -> None:
+        # Empty, since the host's variables could differ in a replay.
+        variables = contextvars.Context()
+        variables.run(CURRENT.set, self)
+        self.shared = shared
+        self.machine = Machine(main, shared.run_id, scope, variables)
+        self._seed = seed
+        self._random: random.Random | None = None
+        self._inspecting = False
+
+    def call(self, command: Command) -> Any:
+        return self.machine.call(command)
+
+    def notify(self, notice: Emit | Close) -> None:
+        self._refuse_in_query()
+        self.machine.notify(notice)
+
+    async def fail(self, error: Exception) -> None:
+        await self.machine.fail(error)
+
+    def inspect(self, query: Callable[[], T]) -> T:
+        self._inspecting = True
+        try:
+            return self.machine.inspect(query)
+        finally:
+            self._inspecting = False
+
+    def info(self) -> Info:
+        return Info(self.shared.run_id, not self.machine.is_live, self.machine.entry.seq)
+
+    def time(self) -> float:
+        return self.machine.clock.now
+
+    def random(self) -> random.Random:
+        self._refuse_in_query()
+        if self._random is None:
+            self._random = random.Random(self._seed)
+        return self._random
+
+    def reseed(self, seed: str) -> None:
+        self._seed = seed
+        if self._random is not None:
+            self._random.seed(seed)
+
+    def _refuse_in_query(self) -> None:
+        if self._inspecting:
+            raise UsageError(
+                "A query only reads. Make the handler an `async def` to change things."
+            )

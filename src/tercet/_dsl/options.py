@@ -1,0 +1,118 @@
+"""Values that configure tasks, and the checks on names and durations."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any, Literal, TypeAlias
+
+import attrs
+
+from tercet._errors import InvalidArgument
+from tercet._limits import limits
+
+Duration: TypeAlias = float | timedelta
+Backend: TypeAlias = Literal["trio", "asyncio"]
+Durability: TypeAlias = Literal["sync", "async", "exit"]
+ErrorTypes: TypeAlias = type[BaseException] | tuple[type[BaseException], ...]
+
+
+def seconds(duration: Duration, what: str = "a duration") -> float:
+    value = duration.total_seconds() if isinstance(duration, timedelta) else duration
+    if isinstance(value, bool) or not isinstance(value, int | float) or not value >= 0:
+        raise InvalidArgument(
+            f"{what} must be seconds or a timedelta, and not negative; got {duration!r}"
+        )
+    return float(value)
+
+
+def checked_name(name: str, what: str) -> str:
+    if not isinstance(name, str) or not name or not name.isprintable():
+        raise InvalidArgument(f"{what} must be a string of printable characters; got {name!r}")
+    if len(name) > limits.name_length:
+        raise InvalidArgument(
+            f"{what} has {len(name)} characters, and limits.name_length is {limits.name_length}"
+        )
+    return name
+
+
+def check_choice(value: object, what: str, *choices: object) -> None:
+    if value not in choices:
+        allowed = ", ".join(repr(choice) for choice in choices if choice is not None)
+        raise InvalidArgument(f"{what} must be one of {allowed}; got {value!r}")
+
+
+def check_count(value: object, what: str, least: int = 1) -> None:
+    if type(value) is not int or value < least:
+        raise InvalidArgument(f"{what} must be a whole number, {least} or more; got {value!r}")
+
+
+@attrs.frozen
+class Retry:
+    """When to try a failed task again. Counts and delays survive a crash.
+
+    The delay starts at `initial` and grows by `factor`, up to `max_delay`. `jitter` shortens each
+    by up to half, at random. `on` is the exception types to retry, or a function that decides.
+    """
+
+    attempts: int = 3
+    initial: Duration = 1
+    factor: float = 2
+    max_delay: Duration = 60
+    jitter: bool = True
+    on: ErrorTypes | Callable[[Exception], bool] = Exception
+
+    def __attrs_post_init__(self) -> None:
+        check_count(self.attempts, "Retry's attempts")
+        seconds(self.initial, "Retry's initial")
+        seconds(self.max_delay, "Retry's max_delay")
+        if not isinstance(self.factor, int | float) or not self.factor > 0:
+            raise InvalidArgument(f"Retry's factor must be above 0; got {self.factor!r}")
+        if not (callable(self.on) or isinstance(self.on, tuple)):
+            raise InvalidArgument(
+                f"Retry's on must be an exception type, a tuple of them or a function; "
+                f"got {self.on!r}"
+            )
+
+
+def retry_delay(retry: Retry, attempt: int, error: Exception, seed: str) -> float | None:
+    """How long to wait after this attempt failed, or None if it was the last."""
+    on = retry.on
+    wanted = isinstance(error, on) if isinstance(on, type | tuple) else on(error)
+    if attempt >= retry.attempts or not wanted:
+        return None
+    try:
+        delay = seconds(retry.initial) * float(retry.factor) ** (attempt - 1)
+    except OverflowError:
+        delay = math.inf
+    delay = min(delay, seconds(retry.max_delay))
+    return delay * random.Random(f"{seed}{attempt}").uniform(0.5, 1) if retry.jitter else delay
+
+
+@attrs.frozen
+class Limit:
+    """Bounds how many attempts run at once, or start each second, among tasks that share it.
+
+    It holds across every worker on the store, or within each run if `scope` is "run". `key`, given
+    the task's arguments, makes a separate limit for each string that it returns. A task gives up
+    its place while it is in a durable wait.
+    """
+
+    name: str
+    concurrent: int | None = attrs.field(default=None, kw_only=True)
+    per_second: float | None = attrs.field(default=None, kw_only=True)
+    key: Callable[..., Any] | None = attrs.field(default=None, kw_only=True)
+    scope: Literal["fleet", "run"] = attrs.field(default="fleet", kw_only=True)
+
+    def __attrs_post_init__(self) -> None:
+        checked_name(self.name, "a limit's name")
+        check_choice(self.scope, "a limit's scope", "fleet", "run")
+        if self.concurrent is None and self.per_second is None:
+            raise InvalidArgument(f"Limit({self.name!r}) needs concurrent=, per_second= or both")
+        if self.concurrent is not None:
+            check_count(self.concurrent, "a limit's concurrent")
+        rate = self.per_second
+        if rate is not None and not (isinstance(rate, int | float) and 0 < rate < math.inf):
+            raise InvalidArgument(f"a limit's per_second must be above 0; got {rate!r}")

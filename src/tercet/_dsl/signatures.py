@@ -1,0 +1,101 @@
+"""Reading a function's signature and type hints, once, to carry values in and out of it."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import types
+import typing
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tercet._errors import CodecError, LimitExceeded
+from tercet._journal import codec
+from tercet._journal.codec import Json
+
+
+def is_async(function: Callable[..., Any]) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
+        type(function).__call__
+    )
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    """A name without the module, which depends on whether the file is run or imported."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def dump(value: object, hint: Any, what: str) -> Json:
+    """`codec.dump`, with an error that says whose value it is."""
+    try:
+        return codec.dump(value, hint)
+    except (CodecError, LimitExceeded) as error:
+        raise type(error)(f"{what} cannot be stored: {error}") from None
+
+
+class Signature:
+    def __init__(self, function: Callable[..., Any], label: str) -> None:
+        self._function = function
+        self._label = label
+
+    def renamed(self, label: str) -> Signature:
+        twin = Signature(self._function, label)
+        twin.returns = self.returns
+        return twin
+
+    def _hint(self, annotation: Any) -> Any:
+        """One at a time, so that a name imported only for type checkers costs only its own hint."""
+        if annotation is inspect.Parameter.empty:
+            return Any
+        holder = types.SimpleNamespace(__annotations__={"it": annotation})
+        namespace = getattr(inspect.unwrap(self._function), "__globals__", {})
+        try:
+            return typing.get_type_hints(holder, namespace)["it"]
+        except (NameError, AttributeError, TypeError, SyntaxError):
+            return Any
+
+    @functools.cached_property
+    def _signature(self) -> inspect.Signature:
+        try:
+            return inspect.signature(self._function)
+        except ValueError:
+            return inspect.signature(lambda *args, **kwargs: None)
+
+    @functools.cached_property
+    def returns(self) -> Any:
+        return self._hint(self._signature.return_annotation)
+
+    @functools.cached_property
+    def _parameters(self) -> dict[str, Any]:
+        parameters = self._signature.parameters
+        return {name: self._hint(each.annotation) for name, each in parameters.items()}
+
+    def check(self, args: Sequence[Any], kwargs: dict[str, Any]) -> inspect.BoundArguments:
+        try:
+            return self._signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{self._label}: {error}") from None
+
+    def load_arguments(self, arguments: Json) -> tuple[Sequence[Any], dict[str, Any]]:
+        """Load `[args, kwargs]` under the hints, so that plain JSON becomes the hinted types."""
+        bound = self.check(*arguments)
+        for name, data in bound.arguments.items():
+            hint, kind = self._parameters[name], self._signature.parameters[name].kind
+            try:
+                if kind is inspect.Parameter.VAR_POSITIONAL:
+                    bound.arguments[name] = tuple(codec.load(each, hint) for each in data)
+                elif kind is inspect.Parameter.VAR_KEYWORD:
+                    bound.arguments[name] = {key: codec.load(data[key], hint) for key in data}
+                else:
+                    bound.arguments[name] = codec.load(data, hint)
+            except CodecError as error:
+                raise CodecError(f"argument {name!r} of {self._label}: {error}") from None
+        return bound.args, bound.kwargs
+
+    def dump_result(self, value: object) -> Json:
+        try:
+            return codec.dump(value, self.returns)
+        except (CodecError, LimitExceeded) as error:
+            raise type(error)(f"the result of {self._label} cannot be stored: {error}") from None

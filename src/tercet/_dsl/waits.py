@@ -1,0 +1,145 @@
+"""Waiting for several things at once, and asking people questions."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias, TypeVar, overload
+
+from tercet._dsl.channels import Channel, as_channel, wait
+from tercet._dsl.children import Child
+from tercet._dsl.context import current, unreadable
+from tercet._dsl.options import Duration, check_count, checked_name, seconds
+from tercet._dsl.signatures import dump
+from tercet._errors import CodecError, InvalidArgument
+from tercet._journal import codec
+from tercet._journal.commands import After, Ask, ChildEnd, Condition, Messages
+from tercet._journal.entries import Kind
+
+T = TypeVar("T")
+Waitable: TypeAlias = Channel[Any] | str | Messages | After | Child[Any]
+
+
+def messages(
+    channel: Channel[T] | str,
+    count: int = 1,
+    max_count: int | None = None,
+    where: Callable[[T], object] | None = None,
+) -> Messages:
+    """A condition: `count` messages, or as many as are there up to `max_count`.
+
+    Messages that fail `where` stay in the channel. It must depend on the message alone.
+    """
+    channel = as_channel(channel)
+    check_count(count, "count", least=0)
+    most = count if max_count is None else max_count
+    check_count(most, "max_count", least=count)
+    return Messages(channel.name, count, most, channel.type, where)
+
+
+def after(duration: Duration) -> After:
+    """A condition: this long after the wait begins."""
+    return After(seconds(duration))
+
+
+async def wait_for(
+    channel: Channel[T] | str,
+    count: int = 1,
+    max_count: int | None = None,
+    where: Callable[[T], object] | None = None,
+) -> list[T]:
+    """Wait for `messages(...)` and take them. A wait that is cancelled takes none."""
+    (values,) = await wait([messages(channel, count, max_count, where)])
+    return values  # type: ignore[no-any-return]
+
+
+def _condition(waitable: object) -> Condition:
+    match waitable:
+        case Messages() | After():
+            return waitable
+        case Child():
+            return ChildEnd(waitable.id)
+        case Channel() | str():
+            return messages(waitable)
+    raise TypeError(
+        f"cannot wait for {waitable!r}. A condition is a channel, `messages(...)`, `after(...)` "
+        "or a child. To wait for task calls, use `tercet.race` or `tercet.gather`."
+    )
+
+
+class Ready:
+    """Which conditions of a wait were met. Iterating gives those, as they were passed."""
+
+    def __init__(self, waitables: Sequence[Waitable], results: Sequence[Any]) -> None:
+        self._results = list(zip(waitables, results, strict=True))
+
+    def _find(self, wanted: Waitable) -> list[Any]:
+        condition = _condition(wanted)
+        found = []
+        for waitable, result in self._results:
+            given = _condition(waitable)
+            if isinstance(wanted, Channel | str) and isinstance(condition, Messages):
+                same = isinstance(given, Messages) and given.channel == condition.channel
+            elif isinstance(condition, After):
+                same = isinstance(given, After) and given.seconds == condition.seconds
+            else:
+                same = given == condition
+            if same:
+                found.append(result)
+        return found
+
+    @overload
+    def __getitem__(self, condition: Channel[T]) -> list[T]: ...
+    @overload
+    def __getitem__(self, condition: Waitable) -> list[Any]: ...
+    def __getitem__(self, condition: Waitable) -> list[Any]:
+        """The messages taken from a channel; for a timer or a child, itself. Empty if not met."""
+        found = self._find(condition)
+        if not found:
+            raise KeyError(f"{condition!r} was not part of this wait")
+        return [
+            value for result in found for value in ([condition] if result is True else result or ())
+        ]
+
+    def __contains__(self, condition: Waitable) -> bool:
+        return any(result is not None for result in self._find(condition))
+
+    def __iter__(self) -> Iterator[Waitable]:
+        return (waitable for waitable, result in self._results if result is not None)
+
+    def __repr__(self) -> str:
+        return f"<ready: {list(self)}>"
+
+
+async def wait_any(*conditions: Waitable) -> Ready:
+    """Wait until at least one condition is met, and take the messages of each one that is."""
+    if not conditions:
+        raise InvalidArgument("wait_any needs at least one condition")
+    return Ready(conditions, await wait([_condition(each) for each in conditions]))
+
+
+async def wait_all(*conditions: Waitable) -> Ready:
+    """Wait until every condition is met. Messages are taken all at once, or not at all."""
+    return Ready(conditions, await wait([_condition(each) for each in conditions], all=True))
+
+
+@overload
+async def ask(payload: object, type: builtins.type[T], *, id: str | None = None) -> T: ...
+@overload
+async def ask(payload: object, type: Any = Any, *, id: str | None = None) -> Any: ...
+async def ask(payload: object, type: Any = Any, *, id: str | None = None) -> Any:
+    """Open a question, which `run.questions()` lists, and wait for `run.answer(id, value)`.
+
+    The id is the same after a crash. If you choose it, keep it unique among open questions.
+    """
+    context = current("tercet.ask")
+    data = dump(payload, Any, "a question's payload")
+    chosen = None if id is None else checked_name(id, "a question's id")
+    entry = await context.call(Ask("", [data], type, chosen))
+    if entry.kind is Kind.RAISED:
+        raise codec.load_error(entry.data)
+    try:
+        return codec.load(entry.data[0][0][0], type)
+    except CodecError as error:
+        problem = error
+    await unreadable(context, "a question", entry, problem)

@@ -1,0 +1,135 @@
+"""`@workflow`: an async function that is replayed from its journal, so it must be deterministic."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Any, Generic, ParamSpec, Protocol, TypeAlias, TypeVar, overload
+
+from tercet._dsl.context import CURRENT, WorkflowContext, perform
+from tercet._dsl.options import checked_name
+from tercet._dsl.signatures import Signature, dump, is_async, name_of
+from tercet._errors import UsageError
+from tercet._journal.codec import Json
+from tercet._journal.commands import RunWorkflow
+
+P = ParamSpec("P")
+R = TypeVar("R")
+R_co = TypeVar("R_co", covariant=True)
+
+#: Every workflow defined in this process, so that a child can be recovered without being listed.
+_defined: dict[str, weakref.WeakValueDictionary[str, Workflow[..., Any]]] = {}
+
+
+class Workflow(Generic[P, R]):
+    """A function decorated with `@workflow` or `@entrypoint`."""
+
+    #: Given the store, the run's row and its arguments, returns the arguments to use instead. It
+    #: blocks, and is called each time that a run of this workflow is loaded.
+    _prepare: Callable[[Any, Any, list[Any]], Sequence[Any]] | None = None
+
+    def __init__(
+        self,
+        function: Callable[P, Coroutine[Any, Any, R]],
+        *,
+        name: str | None = None,
+        channels: Sequence[Any] = (),
+    ) -> None:
+        if not callable(function):
+            raise TypeError(f"write @workflow(name={function!r}), with the keyword")
+        if not is_async(function):
+            raise TypeError(
+                f"@workflow needs an `async def`, and {name_of(function)} is not one. "
+                "For a plain `def`, use @entrypoint."
+            )
+        functools.update_wrapper(self, function, updated=())
+        self.function = function
+        self.name = checked_name(name_of(function) if name is None else name, "a workflow's name")
+        self.channels = tuple(channels)
+        self._signature = Signature(function, f"workflow {self.name!r}")
+        _defined.setdefault(self.name, weakref.WeakValueDictionary())[self.__module__] = self
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, R]:
+        context = CURRENT.get()
+        if context is None:
+            raise UsageError(
+                f"Workflow {self.name!r} was called outside any run, where nothing would be "
+                f"durable. Use `tercet.run({self.name}, ...)`, or `await engine.run(...)`."
+            )
+        if isinstance(context, WorkflowContext):
+            return self.function(*args, **kwargs)
+        command = RunWorkflow(self.name, self._dump_arguments(args, kwargs), self)
+        return perform(context, command, self._signature.returns)
+
+    def __repr__(self) -> str:
+        return f"<workflow {self.name}>"
+
+    def _dump_arguments(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Json:
+        """Check arguments against the signature, and dump them as the workflow will get them."""
+        what = f"an argument of workflow {self.name!r}"
+        args, kwargs = self._signature.load_arguments(dump([list(args), kwargs], Any, what))
+        return dump([list(args), kwargs], Any, what)
+
+    def _bind(
+        self, arguments: Json, store: Any = None, row: Any = None
+    ) -> Callable[[], Coroutine[Any, Any, Json]]:
+        """A machine's `main`, which returns the dumped result."""
+        args, kwargs = self._signature.load_arguments(arguments)
+        if self._prepare is not None and store is not None:
+            args = self._prepare(store, row, list(args))
+
+        async def main() -> Json:
+            return self._signature.dump_result(await self.function(*args, **kwargs))
+
+        return main
+
+
+class Compiled(Protocol[R_co]):
+    """Something that stands for a workflow, as a compiled graph does."""
+
+    @property
+    def workflow(self) -> Workflow[..., Any]: ...
+
+
+Runnable: TypeAlias = Workflow[..., R] | Compiled[R]
+
+
+def as_workflow(target: object) -> Workflow[..., Any]:
+    found = target if isinstance(target, Workflow) else getattr(target, "workflow", None)
+    if not isinstance(found, Workflow):
+        raise TypeError(f"{target!r} is not a workflow. Decorate an `async def` with @workflow.")
+    return found
+
+
+def find_workflow(name: str, near: Workflow[..., Any]) -> Workflow[..., Any] | None:
+    """The workflow with this name: the one in the same module as `near`, or else the newest."""
+    namesakes = dict(_defined.get(name, {}))
+    return namesakes.get(near.__module__) or next(reversed(namesakes.values()), None)
+
+
+class _Decorator(Protocol):
+    def __call__(self, function: Callable[P, Coroutine[Any, Any, R]], /) -> Workflow[P, R]: ...
+
+
+@overload
+def workflow(
+    function: Callable[P, Coroutine[Any, Any, R]],
+    /,
+    *,
+    name: str | None = None,
+    channels: Sequence[Any] = (),
+) -> Workflow[P, R]: ...
+@overload
+def workflow(*, name: str | None = None, channels: Sequence[Any] = ()) -> _Decorator: ...
+def workflow(
+    function: Any = None, /, *, name: str | None = None, channels: Sequence[Any] = ()
+) -> Any:
+    """Make an `async def` a durable workflow.
+
+    Senders that know a channel only by name are checked against the `Channel` objects that the
+    function's code refers to. List any others in `channels`.
+    """
+    if function is None:
+        return functools.partial(Workflow, name=name, channels=channels)
+    return Workflow(function, name=name, channels=channels)

@@ -1,0 +1,145 @@
+"""Calls that write to another run: spawning it, sending to it and cancelling it.
+
+An errand starts once all that led to it is committed, in every mode, and its outcome is committed
+afterwards. A crash in between repeats it, so each is idempotent.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING
+
+from tercet._engine.creation import new_run
+from tercet._engine.letters import Letter
+from tercet._engine.sending import check_open, check_posted, has_room
+from tercet._errors import RunConflict, StoreError, TercetError
+from tercet._journal import codec
+from tercet._journal.codec import Json
+from tercet._journal.commands import CancelRun, Command, SendTo, Spawn, digest
+from tercet._journal.entries import Kind, unseal
+from tercet.stores import ENDED, Fence, Operation, Refusal
+
+if TYPE_CHECKING:
+    from tercet._engine.host import Host
+
+
+class _Fenced(Exception):
+    pass
+
+
+class Errand:
+    def __init__(self, host: Host, call_id: str, command: Command, resumed: bool) -> None:
+        self.command = command
+        #: Whether it is a send that has found no room, and waits for a nudge.
+        self.blocked = False
+        self._host = host
+        self._id = call_id
+        self._key = digest(host.ledger.seed, call_id, size=8)
+        self._resumed = resumed
+        self._posted: Letter | None = None
+        self._cancelled = self._nudged = False
+
+    def start(self) -> None:
+        self.blocked = False
+        if not self._host.stopped:
+            self._host.link.loop.group.start_soon(self._run)
+
+    def nudge(self) -> None:
+        self._nudged = True
+        if self.blocked:
+            self.start()
+
+    def cancel(self) -> None:
+        """Only a send that waits for room gives way. The rest are quick, and finish."""
+        self._cancelled = True
+        self.nudge()
+
+    async def _run(self) -> None:
+        host = self._host
+        outcome: tuple[Kind, Json] | None
+        try:
+            match self.command:
+                case Spawn() as command:
+                    outcome = await self._spawn(command)
+                case SendTo() as command:
+                    outcome = await self._send(command)
+                case CancelRun(child):
+                    await self._write(child, Letter("cancel", host.link.clock()).post(child))
+                    outcome = Kind.RETURNED, None
+        except _Fenced:
+            host.link.soon(functools.partial(host.tenure.refused, "fenced"))
+        except StoreError as error:
+            host.link.soon(functools.partial(host.tenure.refused, error))
+        except TercetError as error:
+            host.settle(self._id, Kind.RAISED, codec.dump_error(error))
+        else:
+            if outcome is None:
+                self.blocked = True
+                host.wake()
+            else:
+                host.settle(self._id, *outcome)
+
+    async def _write(self, target: str, *operations: Operation) -> Refusal | None:
+        host = self._host
+        refusal = await host.link.write(
+            [Fence(host.id, host.row.owner, host.row.epoch), *operations]
+        )
+        if refusal == "fenced":
+            raise _Fenced
+        host.worker.watcher.posted(target)
+        return refusal
+
+    async def _spawn(self, command: Spawn) -> tuple[Kind, Json]:
+        host = self._host
+        child_id = command.run_id or f"{host.id[:100]}.{self._key[:12]}"
+        child = new_run(
+            host.link,
+            command.target,
+            command.arguments,
+            child_id,
+            durability=host.outbox.mode,
+            queue=command.queue or host.row.lane.queue,
+            parent=host.row,
+        )
+        if await self._write(child_id, *child.operations()) == "exists":
+            page = await host.link.read(host.link.store.read, child_id, entries=-1)
+            mine = (host.id, child.row.lane.workflow, child.row.fingerprint)
+            if not page or (page.row.parent, page.row.lane.workflow, page.row.fingerprint) != mine:
+                raise RunConflict(f"cannot spawn {child_id!r}: another run has that id")
+            if page.row.status in ENDED and child_id not in host.shared.children:
+                last = unseal(child_id, *page.entries[0])
+                ended = [child_id, last.kind, last.data]
+                host.do(functools.partial(host.record, Kind.CHILD_ENDED, "", ended))
+        return Kind.SPAWNED, [child_id, command.detach]
+
+    async def _send(self, command: SendTo) -> tuple[Kind, Json] | None:
+        link = self._host.link
+        target, *value = command.arguments
+        if self._posted is None:
+            if not value:
+                letter = Letter("close", link.clock(), command.name)
+            elif command.capacity is None:
+                letter = Letter("message", link.clock(), command.name, value[0])
+            else:
+                waiting = (self._key, command.capacity, self._host.id)
+                letter = Letter("message", link.clock(), command.name, value[0], *waiting)
+            # A send that is being repeated may have got in before the channel closed.
+            if value and not self._resumed:
+                for row in (await link.read(link.store.get, [target])).values():
+                    check_open(row, command.name)
+            check_posted(
+                target, await self._write(target, letter.post(target, "strict", self._key))
+            )
+            self._posted = letter
+        while self._posted.capacity is not None:
+            self._nudged = False
+            page = await link.read(link.store.read, target, messages=0)
+            if has_room(target, page, self._posted):
+                break
+            if self._cancelled:
+                retraction = Letter("retract", link.clock(), command.name, token=self._key)
+                await self._write(target, retraction.post(target))
+                return Kind.WITHDRAWN, None
+            if not self._nudged:
+                return None
+        return Kind.RETURNED, None

@@ -1,0 +1,80 @@
+"""The newest part of a loaded run's stream, which readers in this process get without a commit.
+
+A cursor is the owner's epoch and a count, so none is used twice even when a crash loses events.
+"""
+
+from __future__ import annotations
+
+import bisect
+from typing import NamedTuple
+
+from tercet._journal import codec
+from tercet._journal.codec import Json
+from tercet._journal.entries import Entry
+from tercet.stores import Publish
+
+#: Committed items kept for readers who are a little behind. Slower ones read the store.
+_TAIL = 1000
+_CHUNK = 200
+
+
+def first_cursor(epoch: int) -> int:
+    return (epoch << 32) + 1
+
+
+class Emitted(NamedTuple):
+    """An event that is not derived from an entry."""
+
+    cursor: int
+    kind: str
+    data: Json
+    task: str | None = None
+    attempt: int | None = None
+
+
+class Feed:
+    def __init__(self, epoch: int) -> None:
+        self.next_cursor = first_cursor(epoch)
+        #: Everything with a greater cursor is in `_items`.
+        self.floor = self.next_cursor - 1
+        self.readers = 0
+        self.unwritten: list[Emitted] = []
+        self._items: list[Entry | Emitted] = []
+        #: The cursors of items that may not be shown before they are committed.
+        self._embargoed: list[int] = []
+
+    def add(self, item: Entry | Emitted, embargoed: bool = False) -> None:
+        self._items.append(item)
+        if embargoed:
+            self._embargoed.append(item.cursor)
+        if isinstance(item, Entry):
+            self.next_cursor += 1 + len(item.calls)
+        else:
+            self.next_cursor += 1
+            self.unwritten.append(item)
+
+    def chunks(self, run_id: str) -> list[Publish]:
+        starts = range(0, len(self.unwritten), _CHUNK)
+        chunks = (self.unwritten[start : start + _CHUNK] for start in starts)
+        return [Publish(run_id, chunk[-1].cursor, codec.to_text(chunk)) for chunk in chunks]
+
+    def committed(self, below: int, emits: int) -> None:
+        del self.unwritten[:emits]
+        if self._embargoed:
+            del self._embargoed[: bisect.bisect_left(self._embargoed, below)]
+        keep = _TAIL if self.readers else 0
+        if len(self._items) > 2 * keep:
+            drop = self._index(below) - keep
+            if drop > 0:
+                kept = self._items[drop].cursor if drop < len(self._items) else self.next_cursor
+                self.floor = kept - 1
+                del self._items[:drop]
+
+    def _index(self, cursor: int) -> int:
+        return bisect.bisect_left(self._items, cursor, key=lambda item: item.cursor)
+
+    def since(self, cursor: int) -> list[Entry | Emitted]:
+        """What may be shown, from the item that holds `cursor` on."""
+        start = max(0, self._index(cursor + 1) - 1)
+        end = self._index(self._embargoed[0]) if self._embargoed else len(self._items)
+        return self._items[start : min(end, start + _TAIL)]

@@ -1,0 +1,209 @@
+"""A loaded run's side of its inbox: fetching letters, acting on them, and answering requests."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import logging
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from tercet._dsl.rpc import answer_query
+from tercet._engine.creation import new_run
+from tercet._engine.letters import Letter, open_letters
+from tercet._engine.mailbox import Message, Step
+from tercet._errors import JournalError, StoreError, UnknownName
+from tercet._journal import codec
+from tercet._journal.codec import Json
+from tercet._journal.commands import REQUESTS
+from tercet._journal.entries import Kind
+from tercet.stores import Consume, Operation, Page, Put
+
+if TYPE_CHECKING:
+    from tercet._engine.host import Host
+
+_log = logging.getLogger("tercet")
+
+
+def reply_name(request_id: str) -> str:
+    return f"reply/{request_id}"
+
+
+class Inbox:
+    def __init__(self, host: Host) -> None:
+        #: The number of the last letter fetched, and the time up to which none is missing.
+        self.seen = 0
+        self.complete_until = 0.0
+        self.fetching = False
+        self.cancellation: Step | None = None
+        self._host = host
+        self._fetch_again = False
+        #: Messages whose senders, other runs, may be waiting for room.
+        self._to_nudge: dict[int | str, Message] = {}
+
+    def fetch(self) -> None:
+        if self.fetching or not self._host.tenure.is_loaded:
+            self._fetch_again = True
+        else:
+            self.fetching = True
+            self._host.link.soon(self._start_fetch)
+
+    def _start_fetch(self) -> None:
+        self._host.link.loop.group.start_soon(self._fetch)
+
+    async def _fetch(self) -> None:
+        host = self._host
+        self._fetch_again = False
+        began = host.link.clock()
+        try:
+            page = await host.link.read(host.link.store.read, host.id, messages=self.seen + 1)
+        except StoreError as error:
+            host.link.soon(functools.partial(host.tenure.refused, error))
+        else:
+            host.link.soon(functools.partial(self._fetched, page, began))
+
+    def _fetched(self, page: Page | None, began: float) -> None:
+        host = self._host
+        self.fetching = False
+        if page is None or page.row.epoch != host.row.epoch:
+            host.tenure.notice(None if page is None else page.row)
+            return
+        if host.stopped and not host.tenure.ending:
+            return
+        try:
+            self.take_in(page, began)
+        except JournalError as error:
+            host.hold(error)
+        self.catch_up()
+        host.tenure.mail_arrived()
+
+    def catch_up(self) -> None:
+        """Fetch, if that was asked for at a time when it could not be done."""
+        if self._fetch_again:
+            self.fetch()
+
+    def take_in(self, page: Page, began: float) -> None:
+        host = self._host
+        for number, letter in open_letters(host.id, page.messages):
+            at = min(letter.at, host.now())
+            message = Message(number, letter.channel, letter.value, at, letter)
+            if letter.kind == "message":
+                host.mailbox.add(message)
+                if letter.sender is not None:
+                    self._to_nudge[number] = message
+            elif not host.tenure.ending:
+                self._act_on(letter, message)
+        self.seen = page.row.mail
+        self.complete_until = began
+        if not host.tenure.ending:
+            self._nudge()
+
+    def _act_on(self, letter: Letter, message: Message) -> None:
+        host = self._host
+        match letter.kind:
+            case "cancel" if self.cancellation is None and not host.ledger.cancelled:
+                step = Step(message.at, Kind.CANCEL_REQUESTED, "", None, [message], timed=True)
+                self.cancellation = step
+                return
+            case "close":
+                self.close(letter.channel)
+            case "child":
+                host.record(Kind.CHILD_ENDED, "", [letter.channel, *letter.value], message.at)
+            case "nudge":
+                for errand in list(host.calls.errands.values()):
+                    errand.nudge()
+            case "retract":
+                queue = host.mailbox.channels.get(letter.channel, {}).values()
+                self.consume([m for m in queue if m.letter and m.letter.token == letter.token])
+        self.consume([message])
+
+    def close(self, channel: str) -> None:
+        if channel not in self._host.mailbox.closed:
+            self._host.record(Kind.CLOSED, "", channel)
+
+    def consume(self, messages: Sequence[Message]) -> None:
+        """Delete messages from outside, in the commit that records what became of them."""
+        host = self._host
+        outer = [message for message in messages if isinstance(message.id, int)]
+        if not outer:
+            return
+        for message in outer:
+            host.mailbox.remove(message)
+        host.outbox.add(Consume(host.id, [int(message.id) for message in outer]))
+        if any(message.letter and message.letter.token for message in outer):
+            host.outbox.flush()
+        self._nudge()
+
+    def _nudge(self) -> None:
+        host = self._host
+        for message in list(self._to_nudge.values()):
+            letter, queue = message.letter, host.mailbox.channels.get(message.channel, {})
+            assert letter is not None and letter.sender is not None
+            outer = (number for number in queue if isinstance(number, int))
+            if message.id not in queue or message.id in itertools.islice(outer, letter.capacity):
+                del self._to_nudge[message.id]
+                host.outbox.add(Letter("nudge", host.now()).post(letter.sender))
+                host.outbox.flush()
+
+    def rejected(self, step: Step) -> None:
+        channel, _, reason, _ = step.data
+        _log.warning(
+            "Run %r set aside a message of the wrong type on %r: %s", self._host.id, channel, reason
+        )
+
+    def reply(self, request_id: str, outcome: Json) -> None:
+        host = self._host
+        host.outbox.add(Put(reply_name(request_id), codec.to_text(outcome), run=host.id))
+        host.outbox.flush()
+
+    def answer_requests(self, idle: bool) -> None:
+        """Answer queries, and refuse calls that nothing handles. Updates are left to the run."""
+        host = self._host
+        handlers = host.shared.handlers
+        for message in list(host.mailbox.channels.get(REQUESTS, {}).values()):
+            request_id, name, arguments = message.value
+            handler = handlers.get(name)
+            if handler is not None and handler.answer is not None:
+                self.reply(request_id, answer_query(handler, codec.from_text(arguments)))
+            elif handler is None and (idle or handlers):
+                known = ", ".join(sorted(handlers)) or "none"
+                error = UnknownName(f"Run {host.id!r} has no handler {name!r}. It has: {known}.")
+                self.reply(request_id, [False, codec.dump_error(error)])
+            else:
+                continue
+            self.consume([message])
+
+    def last_words(self, completed: bool) -> list[Operation]:
+        """What must be done about unread messages when the run ends."""
+        host = self._host
+        row, now = host.row, host.now()
+        senders = {each.letter.sender for each in self._to_nudge.values() if each.letter}
+        operations: list[Operation] = [
+            Letter("nudge", now).post(sender) for sender in sorted(filter(None, senders))
+        ]
+        unread = sorted(host.mailbox.unread(), key=lambda message: message.at)
+        if row.group != row.id and row.key is not None:
+            # The channels are its thread's, so the next run there inherits what is unread.
+            return operations + [
+                Letter("message", each.at, each.channel, each.value).post(row.id, "keep")
+                for each in unread
+                if each.letter is None
+            ]
+        stranded = [each for each in unread if each.letter and each.letter.starts is not None]
+        if completed and stranded:
+            stranded.sort(key=lambda message: int(message.id))
+            first, *rest = (each.letter for each in stranded if each.letter)
+            heir = new_run(
+                host.link,
+                host.workflow,
+                first.starts,
+                durability=host.outbox.mode,
+                queue=row.lane.queue,
+                key=row.key,
+            )
+            # The first has now started its run. It is not handed on again if that ignores it too.
+            letters = [Letter("message", first.at, first.channel, first.value), *rest]
+            operations += heir.operations()
+            operations += [letter.post(heir.row.id) for letter in letters]
+            operations.append(Consume(row.id, [int(each.id) for each in stranded]))
+        return operations

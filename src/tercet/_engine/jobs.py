@@ -1,0 +1,262 @@
+"""A job is one task call being carried out: its attempts, their timeouts, and its outcome.
+
+A job reports nothing once its host has stopped, because stopping is not cancelling.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import logging
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any
+
+from tercet._dsl.context import BRIDGE, CURRENT
+from tercet._dsl.options import retry_delay
+from tercet._dsl.tasks import Task
+from tercet._engine.bodies import run_body
+from tercet._engine.gates import Gate, gate_for
+from tercet._engine.task_context import TaskContext, Waiter
+from tercet._engine.waiting import Survey, has_own_timeout
+from tercet._errors import CodecError, LimitExceeded, TaskInterrupted, TaskTimeout
+from tercet._journal import codec
+from tercet._journal.codec import Json
+from tercet._journal.commands import RunTask, digest
+from tercet._journal.entries import Kind
+
+if TYPE_CHECKING:
+    from tercet._engine.host import Host
+
+_log = logging.getLogger("tercet")
+
+#: How long timers may be held back for a body that is catching up on what happened in downtime.
+_CATCH_UP = 5.0
+
+
+class Job:
+    #: Set while an attempt is under way.
+    context: TaskContext | None = None
+    #: Whether it waits for a place in its limit.
+    queued = False
+    #: Whether its body was last seen to do nothing but wait for durable calls.
+    parked = False
+    _scope: Any = None
+    _patience: Any = None
+    _gate: Gate | None = None
+    has_slot = False
+    _cancelled = False
+    _lag = 0.0
+    _lag_ends = 0.0
+
+    def __init__(self, host: Host, call_id: str, command: RunTask, resumed: bool) -> None:
+        self.host = host
+        self.id = call_id
+        self.task: Task[..., Any] = command.target
+        self.name = command.name
+        self.scope = command.scope(call_id)
+        #: Whether this attempt may have been under way before.
+        self.resumed = resumed
+        self.waiters: set[Waiter] = set()
+        self._command = command
+
+    @functools.cached_property
+    def key(self) -> str:
+        return digest(self.host.ledger.seed, self.scope, size=16)
+
+    # Starting and stopping.
+
+    def launch(self) -> None:
+        host = self.host
+        if host.stopped or self._cancelled or not host.worker.starts_tasks:
+            return
+        self._scope = host.link.loop.library.CancelScope()
+        host.link.executing += 1
+        host.link.loop.group.start_soon(self._run, name=f"task {self.name}")
+
+    def cancel(self) -> None:
+        if self._cancelled:
+            return
+        self._cancelled = True
+        if self._scope is None:
+            self.host.settle(self.id, Kind.WITHDRAWN)
+        else:
+            self._scope.cancel()
+
+    def stop(self) -> None:
+        for scope in (self._scope, self._patience):
+            if scope is not None:
+                scope.cancel()
+        for waiter in self.waiters:
+            waiter.event.set()
+
+    async def unless_stopped(self, wait: Callable[[], Awaitable[object]]) -> None:
+        """Wait through cancellation, but not through the run's leaving this process."""
+        loop = self.host.link.loop
+        if not (self.host.stopped or loop.group.cancel_scope.cancel_called):
+            with loop.library.CancelScope(shield=True) as self._patience:
+                await wait()
+
+    # One attempt.
+
+    async def _run(self) -> None:
+        host = self.host
+        record = host.ledger.find(self.id)
+        attempt = record.attempt if record else 1
+        context = self.context = TaskContext(self, attempt)
+        CURRENT.set(context)
+        BRIDGE.set(None)
+        value = error = None
+        try:
+            with self._scope:
+                if record is not None and record.begun:
+                    raise TaskInterrupted(
+                        f"task {self.name!r} was cut short and is at_most_once, so it was not run "
+                        f"again. Its idempotency key was {self.key}."
+                    )
+                value = await self._attempt(context)
+        except BaseException as caught:
+            if _is_interrupt(caught) or host.link.loop.group.cancel_scope.cancel_called:
+                raise
+            error = caught
+        finally:
+            context.end()
+            self.context = None
+            self.give_up_slot()
+            self._gate = None
+            self.stir()
+            host.link.executing -= 1
+        scope, self._scope = self._scope, None
+        if host.stopped:
+            return
+        for call_id in context.waiters:
+            host.do(functools.partial(host.calls.withdraw, call_id))
+        if error is not None:
+            self._failed(attempt, error)
+        elif scope.cancelled_caught:
+            host.settle(self.id, Kind.WITHDRAWN)
+        else:
+            self._returned(value)
+
+    async def _attempt(self, context: TaskContext) -> Any:
+        task, host = self.task, self.host
+        library = host.link.loop.library
+        args, kwargs = self._command.unpack()
+        if task.limit is not None:
+            key = "" if task.limit.key is None else str(task.limit.key(*args, **kwargs))
+            self._gate = gate_for(task.limit, key, host)
+            await self._take_slot(resuming=False)
+        if task.at_most_once:
+            committed = library.Event()
+            host.do(functools.partial(self._begin, committed.set))
+            await committed.wait()
+        if self._scope.cancel_called:
+            await library.lowlevel.checkpoint()
+        if task.timeout is None:
+            return await run_body(context, args, kwargs)
+        with library.move_on_after(task.timeout) as timeout:
+            value = await run_body(context, args, kwargs)
+            # A thread cannot be interrupted, so it is judged when it ends.
+            if task._is_async or not timeout.cancel_called:
+                return value
+        raise TaskTimeout(f"task {self.name!r} took longer than its timeout, {task.timeout:g} s")
+
+    def _begin(self, committed: Callable[[], object]) -> None:
+        self.host.record(Kind.ATTEMPT_STARTED, self.id)
+        self.host.outbox.when_committed(committed)
+
+    def _returned(self, value: object) -> None:
+        try:
+            kind, data = Kind.RETURNED, self.task._signature.dump_result(value)
+        except (CodecError, LimitExceeded) as error:
+            kind, data = Kind.RAISED, codec.dump_error(error)
+        self.host.settle(self.id, kind, data, self.time())
+
+    def _failed(self, attempt: int, error: BaseException) -> None:
+        delay = None
+        retry = self.task.retry
+        if retry and isinstance(error, Exception) and not isinstance(error, TaskInterrupted):
+            try:
+                delay = retry_delay(retry, attempt, error, self.key)
+            except Exception:
+                _log.exception("The retry predicate of task %r raised", self.name)
+        data = codec.dump_error(error)
+        if delay is None:
+            self.host.settle(self.id, Kind.RAISED, data, self.time())
+        elif self._cancelled:
+            self.host.settle(self.id, Kind.WITHDRAWN)
+        else:
+            retry_at = self.host.link.clock() + delay
+            self.host.do(functools.partial(self._retry, [attempt, retry_at, data, self.scope]))
+
+    def _retry(self, data: Json) -> None:
+        if not self._cancelled:
+            self.resumed = False
+            self.host.record(Kind.ATTEMPT_FAILED, self.id, data)
+            self.host.calls.schedule(self)
+
+    # Its place in a limit.
+
+    async def _take_slot(self, resuming: bool) -> None:
+        assert self._gate is not None
+        self.queued = True
+        self.host.wake()
+        try:
+            await self._gate.acquire(resuming)
+        finally:
+            self.queued = False
+        self.has_slot = True
+
+    def give_up_slot(self) -> None:
+        if self.has_slot and self._gate is not None:
+            self.has_slot = False
+            self._gate.release()
+
+    async def take_back_slot(self) -> None:
+        if self._gate is not None and not (self.has_slot or self.queued):
+            # The call's outcome must not be lost to a cancellation that comes now.
+            with contextlib.suppress(self.host.link.loop.cancelled):
+                await self._take_slot(resuming=True)
+
+    # What it is doing.
+
+    def look(self, survey: Survey) -> None:
+        """Bring `parked` up to date."""
+        context = self.context
+        if not self.parked and context is not None and context.waiters and context.root:
+            tasks = {waiter.task for waiter in context.waiters.values()}
+            if survey.only_waits(context, context.root, tasks):
+                self.parked = True
+                self.host.link.executing -= 1
+                self.host.calls.busy.pop(self, None)
+
+    def stir(self, lag: float | None = None) -> None:
+        """The body has something to do. With `lag`, it is that far behind the clock."""
+        if self.parked:
+            self.parked = False
+            self.host.link.executing += 1
+            self.host.calls.busy[self] = None
+        if lag is not None:
+            self.host.calls.lagging[self] = None
+            self._lag, self._lag_ends = lag, self.host.link.loop.time() + _CATCH_UP
+
+    @property
+    def is_behind(self) -> bool:
+        return self._lag > 0 and not self.parked and self.host.link.loop.time() < self._lag_ends
+
+    def time(self) -> float:
+        """The time that the body would have reached if there had been no downtime."""
+        return self.host.link.clock() - (self._lag if self.is_behind else 0)
+
+    @property
+    def can_unload(self) -> bool:
+        if self.context is None:
+            return True
+        task = self.task
+        pinned = task.at_most_once or task.timeout is not None or self._cancelled
+        return not (pinned or has_own_timeout(self.context, self.context.root))
+
+
+def _is_interrupt(error: BaseException) -> bool:
+    if isinstance(error, BaseExceptionGroup):
+        return error.subgroup(KeyboardInterrupt) is not None
+    return isinstance(error, KeyboardInterrupt)

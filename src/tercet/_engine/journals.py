@@ -1,0 +1,112 @@
+"""Reading a stored journal back into the state of a run. Recovery and `replay` share this."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import attrs
+
+from tercet._dsl.context import Shared, WorkflowContext
+from tercet._dsl.discovery import channels_of
+from tercet._dsl.workflows import Workflow
+from tercet._engine.ledger import Ledger
+from tercet._engine.letters import Detail
+from tercet._engine.link import Link
+from tercet._engine.mailbox import Mailbox
+from tercet._errors import CodecError, JournalError, NondeterminismError, RunNotFound
+from tercet._journal import rewind
+from tercet._journal.entries import Entry, Kind, Origin, unseal_all
+from tercet.stores import Page, RunRow, Store
+
+#: Entries replayed between visits to the event loop.
+_STRIDE = 2000
+
+
+def not_found(run_id: str) -> RunNotFound:
+    return RunNotFound(f"There is no run with the id {run_id!r} in this store.")
+
+
+def read_journal(store: Store, run_id: str, whole: bool = False) -> tuple[RunRow, list[Entry]]:
+    """A run's entries since its last restart or, if `whole`, all that are kept. It blocks."""
+    row = store.get([run_id]).get(run_id)
+    page = row and store.read(run_id, entries=0 if whole else Detail.of(row).start)
+    if page is None:
+        raise not_found(run_id)
+    return page.row, unseal_all(run_id, page.entries) if whole else current_entries(page)
+
+
+def current_entries(page: Page) -> list[Entry]:
+    return since_restart(unseal_all(page.row.id, page.entries))
+
+
+def since_restart(entries: list[Entry]) -> list[Entry]:
+    start = max(index for index, entry in enumerate(entries) if entry.kind is Kind.CREATED)
+    return entries[start:] if start else entries
+
+
+async def bind(link: Link, workflow: Workflow[..., Any], row: RunRow, origin: Origin) -> Any:
+    """The `main` of a run's own machine."""
+    if workflow._prepare is None:
+        return checked_bind(workflow, row.id, origin)
+    return await link.read(checked_bind, workflow, row.id, origin, link.store, row)
+
+
+def checked_bind(workflow: Workflow[..., Any], run_id: str, origin: Origin, *stored: Any) -> Any:
+    try:
+        return workflow._bind(origin.arguments, *stored)
+    except (TypeError, CodecError) as error:
+        raise NondeterminismError(
+            f"The arguments of run {run_id!r} do not fit its workflow: {error}\n"
+            "If the signature has changed, put it back or give new parameters defaults."
+        ) from None
+
+
+@attrs.define
+class State:
+    """Everything about a run that follows from its journal."""
+
+    origin: Origin
+    shared: Shared
+    ledger: Ledger
+    mailbox: Mailbox
+    root: WorkflowContext
+
+    @classmethod
+    def begin(
+        cls, run_id: str, workflow: Workflow[..., Any], origin: Origin, main: Callable[[], Any]
+    ) -> State:
+        shared = Shared(run_id, channels=dict(channels_of(workflow).by_name))
+        root = WorkflowContext(main, shared, "", origin.seed)
+        return cls(origin, shared, Ledger(origin.seed), Mailbox(shared), root)
+
+    def strides(self, entries: Sequence[Entry]) -> Any:
+        """Replay the entries, as a generator that pauses now and then."""
+        run_id = self.shared.run_id
+        due: list[Entry] = []
+        try:
+            void, carry = rewind.voided(entries)
+            for entry in entries:
+                if entry.kind is not Kind.RETURNED:
+                    # Messages are read and sent even where the entry is taken back.
+                    self.mailbox.absorb(entry)
+                if entry.seq in void:
+                    self.ledger.absorb_void(entry, entry.seq in carry)
+                    continue
+                self.ledger.absorb(entry)
+                if rewind.feeds_machine(entry) and not entry.scope:
+                    due.append(entry)
+                if len(due) == _STRIDE or entry.kind is Kind.FORKED:
+                    self.root.machine.replay(due)
+                    due = []
+                    if entry.kind is Kind.FORKED:
+                        self.root.reseed(self.ledger.seed)
+                    yield
+            if due:
+                self.root.machine.replay(due)
+        except (TypeError, ValueError, LookupError, AttributeError, AssertionError) as error:
+            if type(error).__module__ != "builtins":
+                raise
+            raise JournalError(
+                f"the journal of run {run_id!r} makes no sense: {error!r}"
+            ) from error

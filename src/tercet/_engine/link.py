@@ -1,0 +1,201 @@
+"""A client's or an engine's connection to its store, and the one task that drives it.
+
+Everything that changes a loaded run happens in a callback of that task, one at a time. So there
+are no locks, no step inherits a caller's `except` block, and each task starts with the context
+variables of whoever opened the engine.
+
+Writes are grouped: whatever is ready when the last commit ends shares the next one.
+"""
+
+from __future__ import annotations
+
+import functools
+import secrets
+import threading
+import time
+from collections.abc import Callable, Collection
+from typing import Any, ParamSpec, Protocol, TypeVar
+
+import anyio
+import anyio.to_thread
+import outcome
+from trio.lowlevel import start_thread_soon
+
+from tercet._engine.alarms import Alarms, Callback
+from tercet._engine.loops import Flag, Loop
+from tercet._errors import StoreError, UsageError
+from tercet.stores import Batch, Refusal, Store, StoreBusy
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+#: A commit may run on the loop's own thread while commits take less than this many seconds.
+_QUICK_COMMIT = 0.003
+
+
+class Writer(Protocol):
+    def batch(self) -> Batch:
+        """What to write. It is asked for at the last moment, and may be empty."""
+
+    def written(self, result: Refusal | Exception | None) -> None: ...
+
+
+class _Write:
+    def __init__(self, batch: Batch, done: Callable[[Refusal | Exception | None], None]) -> None:
+        self._batch = batch
+        self._done = done
+
+    def batch(self) -> Batch:
+        return self._batch
+
+    def written(self, result: Refusal | Exception | None) -> None:
+        self._done(result)
+
+
+class Link:
+    def __init__(self, store: Store, loop: Loop, clock: Callable[[], float]) -> None:
+        self.store = store
+        self.loop = loop
+        self.clock = clock
+        self.alarms = Alarms(loop, self.soon)
+        self.token: Callable[[int], str] = secrets.token_hex
+        #: Task bodies in progress. While there are any, a commit must not hold up the loop.
+        self.executing = 0
+        self.closed = False
+        self._ready: dict[Callback, None] = {}
+        self._flag = Flag(loop)
+        self._writers: dict[Any, None] = {}
+        self._writing = False
+        self._writing_thread: int | None = None
+        self._commit_seconds = 0.0
+        self._limiter: Any = None
+
+    @property
+    def is_quiet(self) -> bool:
+        return not (self._ready or self._writers or self._writing)
+
+    def soon(self, callback: Callback) -> None:
+        """Have the driver call this once, however often it is asked before then."""
+        self._ready[callback] = None
+        self._flag.set()
+
+    async def drive(self) -> None:
+        while True:
+            await self._flag.wait()
+            self._call_ready()
+            if self._writers and not self._writing:
+                self._commit()
+
+    def _call_ready(self) -> None:
+        ready, self._ready = self._ready, {}
+        for callback in ready:
+            callback()
+
+    # Writing.
+
+    def submit(self, writer: Writer) -> None:
+        self._writers[writer] = None
+        self._flag.set()
+
+    def write_then(self, batch: Batch, done: Callable[[Refusal | Exception | None], None]) -> None:
+        self.submit(_Write(batch, done))
+
+    async def write(
+        self, batch: Batch, then: Callable[[Refusal | Exception | None], None] | None = None
+    ) -> Refusal | None:
+        """The driver calls `then` with the result, even if the caller is cancelled meanwhile."""
+        self.check_open()
+        event = self.loop.library.Event()
+        results: list[Refusal | Exception | None] = []
+
+        def done(result: Refusal | Exception | None) -> None:
+            if then is not None:
+                then(result)
+            results.append(result)
+            event.set()
+
+        self.write_then(batch, done)
+        await event.wait()
+        if isinstance(results[0], Exception):
+            raise StoreError(str(results[0])) from results[0]
+        return results[0]
+
+    async def finish(self) -> None:
+        """Give writes that nobody waits for a moment to be done."""
+        with self.loop.library.move_on_after(1):
+            while self._writers or self._writing:
+                await self.loop.library.sleep(0.001)
+
+    def _commit(self) -> None:
+        wanted, self._writers = self._writers, {}
+        writes = [(writer, batch) for writer in wanted if (batch := writer.batch())]
+        if not writes:
+            return
+        writers, batches = zip(*writes, strict=True)
+        medium = self.store.medium
+        # A hop to a thread and back costs about as much as a quick commit, so it is skipped where
+        # nothing else could make progress meanwhile.
+        if medium == "memory" or (
+            medium == "disk" and not self.executing and self._commit_seconds < _QUICK_COMMIT
+        ):
+            results = self._write(batches, wait=False)
+            if not isinstance(results, StoreBusy):
+                self._report(writers, results)
+                return
+
+        def deliver(results: outcome.Outcome[Any]) -> None:
+            report = functools.partial(self._report, writers, results.unwrap())
+            self.loop.call_soon(self.soon, report)
+
+        self._writing = True
+        start_thread_soon(lambda: self._write(batches, wait=True), deliver, "tercet commit")
+
+    def _write(self, batches: Any, wait: bool) -> list[Refusal | None] | Exception:
+        began = time.perf_counter()
+        self._writing_thread = threading.get_ident()
+        try:
+            return self.store.write(batches, wait=wait)
+        except Exception as error:
+            return error
+        finally:
+            self._writing_thread = None
+            self._commit_seconds += (time.perf_counter() - began - self._commit_seconds) / 8
+
+    def _report(self, writers: Any, results: list[Refusal | None] | Exception) -> None:
+        self._writing = False
+        for index, writer in enumerate(writers):
+            writer.written(results if isinstance(results, Exception) else results[index])
+
+    # Reading.
+
+    def check_open(self) -> None:
+        if self.closed:
+            raise UsageError(
+                "This engine or client is closed. Use its runs inside its `async with` block."
+            )
+
+    async def read(self, method: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Call one of the store's methods that only read."""
+        if self.store.medium == "network":
+            return await self.call(method, *args, **kwargs)
+        self.check_open()
+        await self.loop.library.lowlevel.checkpoint()
+        return method(*args, **kwargs)
+
+    async def call(self, method: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Call a method of the store that may have to wait."""
+        if self.store.medium == "memory":
+            return await self.read(method, *args, **kwargs)
+        self.check_open()
+        self._limiter = self._limiter or anyio.CapacityLimiter(8)
+        call = functools.partial(method, *args, **kwargs)
+        return await anyio.to_thread.run_sync(call, abandon_on_cancel=True, limiter=self._limiter)
+
+    def subscribe(self, changed: Callable[[Collection[str] | None], None]) -> Callable[[], None]:
+        """Hear, on the loop, of writes by others. This link's writers announce their own."""
+
+        def heard(topics: Collection[str] | None) -> None:
+            if threading.get_ident() != self._writing_thread:
+                self.loop.call_soon(changed, topics)
+
+        return self.store.subscribe(heard)

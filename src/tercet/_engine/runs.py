@@ -1,0 +1,335 @@
+"""`Run`: a handle on a run, which works the same from any process."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import attrs
+
+from tercet._dsl.channels import Channel, as_channel
+from tercet._dsl.children import result_of
+from tercet._dsl.discovery import channels_of, misspelling_of
+from tercet._dsl.options import checked_name
+from tercet._dsl.signatures import dump
+from tercet._engine import surgery
+from tercet._engine.feed import Feed
+from tercet._engine.inbox import reply_name
+from tercet._engine.journals import not_found, read_journal
+from tercet._engine.letters import ANSWERS, Detail, Letter, open_letters
+from tercet._engine.sending import check_open, check_posted, finished, has_room
+from tercet._engine.streams import Stream
+from tercet._errors import (
+    CodecError,
+    InvalidArgument,
+    JournalError,
+    RunConflict,
+    StoreError,
+    UnknownName,
+    UsageError,
+)
+from tercet._journal import codec
+from tercet._journal.codec import Json
+from tercet._journal.commands import REQUESTS
+from tercet._journal.entries import Entry, Origin, unseal
+from tercet.stores import ENDED, ExpectMail, Page, Put, RunRow, Status
+
+if TYPE_CHECKING:
+    from tercet._engine.client import Client
+
+R = TypeVar("R")
+T = TypeVar("T")
+
+
+@attrs.frozen
+class Question:
+    id: str
+    _payload: Json
+    _shape: Json
+
+    @property
+    def payload(self) -> Any:
+        return codec.load(self._payload)
+
+
+class Run(Generic[R]):
+    def __init__(self, client: Client, row: RunRow, origin: Origin | None = None) -> None:
+        self.id = row.id
+        self.workflow = row.lane.workflow
+        self.key = row.key
+        self.parent = row.parent
+        #: The row as it was when last read.
+        self._row = row
+        self._origin = origin
+        self._client = client
+        self._link = client._link
+        self._watcher = client._watcher
+
+    def __repr__(self) -> str:
+        return f"<run {self.id!r} of {self.workflow}>"
+
+    async def _read(self, **parts: int) -> Page:
+        page = await self._link.read(self._link.store.read, self.id, **parts)
+        if page is None:
+            raise not_found(self.id)
+        self._row = page.row
+        return page
+
+    # How it is doing.
+
+    async def status(self) -> Status:
+        return (await self._read()).row.status
+
+    async def result(self) -> R:
+        """Wait for the result, or raise the run's exception, `RunCancelled` or what holds it."""
+        last = await self._last_entry()
+        workflow = self._client._workflow_of(self._row.lane)
+        hint = workflow._signature.returns if workflow else Any
+        return result_of(self.id, last.kind, last.data, hint)  # type: ignore[no-any-return]
+
+    async def _last_entry(self) -> Entry:
+        with self._watcher.watch(self.id) as watch:
+            while True:
+                host = self._client._host(self.id)
+                if host is None:
+                    row = (await self._read()).row
+                    if row.status is Status.HELD:
+                        raise codec.load_error(Detail.of(row).error)
+                    if row.status in ENDED:
+                        page = await self._read(entries=-1)
+                        if page.row.status in ENDED:
+                            return unseal(self.id, *page.entries[0])
+                        continue
+                    host = self._client._host(self.id)
+                await watch.wait()
+                if host is not None and host.tenure.is_gone:
+                    if host.tenure.error is not None:
+                        raise StoreError(
+                            f"Run {self.id!r} is stopped, and goes on from its last commit when "
+                            f"its store works again: {host.tenure.error}"
+                        ) from host.tenure.error
+                    if host.tenure.ending is not None:
+                        return host.tenure.ending
+
+    async def wait_idle(self) -> Status:
+        """Wait until the run has ended, is held, or has done all that it can for now."""
+        with self._watcher.watch(self.id) as watch:
+            watch.lets_time_pass = False
+            while True:
+                row = (await self._read()).row
+                if row.status in ENDED or row.status is Status.HELD:
+                    return row.status
+                if row.status is Status.WAITING and row.seen == row.mail:
+                    times = [each for each in Detail.of(row).waits or () if type(each) is float]
+                    if not times or times[0] > self._link.clock():
+                        return row.status
+                await watch.wait()
+
+    async def history(self) -> list[Entry]:
+        """The journal's entries."""
+        self._row, entries = await self._link.read(read_journal, self._link.store, self.id, True)
+        return entries
+
+    @contextlib.asynccontextmanager
+    async def stream(self, after: int | None = None) -> AsyncIterator[Stream]:
+        """The run's events from the start, or from after a cursor, until the run ends."""
+        if after is not None and (type(after) is not int or not 0 <= after < 2**63 - 1):
+            raise InvalidArgument(f"after must be the cursor of an event; got {after!r}")
+
+        def feed() -> Feed | None:
+            host = self._client._host(self.id)
+            return host and host.feed
+
+        with (
+            self._watcher.watch(self.id, eager=True) as watch,
+            contextlib.closing(Stream(self._link, self.id, after or 0, watch, feed)) as stream,
+        ):
+            yield stream
+
+    async def _flushed(self) -> None:
+        """Wait until what has happened here is as durable as the run's mode promises."""
+        with self._watcher.watch(self.id) as watch:
+            safe = []
+            if host := self._client._host(self.id):
+                self._link.soon(
+                    lambda: host.outbox.when_safe(lambda: (safe.append(1), watch.set()))
+                )
+                while not (safe or host.tenure.is_gone):
+                    await watch.wait()
+
+    # Talking to it.
+
+    async def send(
+        self, channel: Channel[T] | str, value: T, message_id: str | None = None
+    ) -> None:
+        """Send a message, durably. On a full channel, wait for room.
+
+        A run takes only one message with each `message_id`.
+        """
+        letter = await self._letter(channel, value, message_id)
+        # A message that is repeated may have got in before the channel closed.
+        if message_id is None:
+            check_open(self._row, letter.channel)
+        dedupe = None if message_id is None else f"m:{checked_name(message_id, 'a message id')}"
+        if letter.capacity is None:
+            await self._post(letter, dedupe)
+            return
+        library = self._link.loop.library
+        with self._watcher.watch(self.id, eager=True) as watch:
+            try:
+                await self._post(letter, dedupe)
+                while not has_room(self.id, await self._read(messages=0), letter):
+                    await watch.wait()
+            except self._link.loop.cancelled:
+                # One with an id stands, since sending it again would do nothing.
+                if message_id is None and not self._link.closed:
+                    with library.CancelScope(shield=True), contextlib.suppress(StoreError):
+                        await self._post(attrs.evolve(letter, kind="retract", value=None), None)
+                raise
+
+    async def _letter(self, channel: Channel[T] | str, value: T, token: str | None) -> Letter:
+        if self._origin is None:
+            page = await self._read(entries=0, limit=1)
+            self._origin = Origin.load(self.id, unseal(self.id, *page.entries[0]).data)
+        else:
+            await self._read()
+        workflow = self._client._workflow_of(self._row.lane)
+        described = channels_of(workflow).described if workflow else self._origin.channels
+        awaited = [each for each in Detail.of(self._row).waits or () if isinstance(each, str)]
+        name, data, capacity = checked_message(described, channel, value, " ".join(awaited))
+        if capacity is None:
+            return Letter("message", self._link.clock(), name, data)
+        token = token or self._link.token(8)
+        return Letter("message", self._link.clock(), name, data, token, capacity)
+
+    async def _post(self, letter: Letter, dedupe: str | None = None) -> None:
+        post = letter.post(self.id, "lenient" if letter.kind == "retract" else "strict", dedupe)
+        check_posted(self.id, await self._client._write([post], self.id))
+
+    async def close(self, channel: Channel[Any] | str) -> None:
+        """Close one of the run's channels. It can still receive what was sent."""
+        await self._post(Letter("close", self._link.clock(), as_channel(channel, False).name))
+
+    async def questions(self) -> list[Question]:
+        """The questions that are open and have no answer yet, oldest first."""
+        page = await self._read(messages=0)
+        answered = {letter.channel for _, letter in open_letters(self.id, page.messages)}
+        return [
+            Question(question, *about)
+            for question, about in (Detail.of(page.row).questions or {}).items()
+            if ANSWERS + question not in answered
+        ]
+
+    async def answer(self, id: str, value: object) -> None:
+        data = dump(value, Any, "the answer")
+        while True:
+            questions = {question.id: question for question in await self.questions()}
+            row = self._row
+            if row.status in ENDED:
+                raise finished(self.id)
+            if id not in questions:
+                known = ", ".join(questions) or "none"
+                raise UnknownName(f"Run {self.id!r} has no open question {id!r}. Open: {known}.")
+            _check_shape(data, questions[id]._shape, f"the answer to question {id!r}")
+            post = Letter("message", self._link.clock(), ANSWERS + id, data).post(self.id, "strict")
+            # Refused if another answer may have come meanwhile.
+            refusal = await self._client._write([ExpectMail(self.id, row.mail), post], self.id)
+            if refusal != "changed":
+                return check_posted(self.id, refusal)
+
+    async def call(self, name: str, *args: object) -> Any:
+        """Call a handler that the run has opened with `open_rpc`, and return what it does."""
+        ok, data = await self._call(name, args)
+        if not ok:
+            raise codec.load_error(data)
+        return codec.load(data)
+
+    async def _call(self, name: str, args: tuple[object, ...]) -> Json:
+        link = self._link
+        request_id = link.token(12)
+        # As text, so that only the handler's own hints are used to read them.
+        arguments = codec.to_text(dump([list(args), {}], Any, f"an argument of {name!r}"))
+        request = [request_id, checked_name(name, "a handler's name"), arguments]
+        with self._watcher.watch(self.id, eager=True) as watch:
+            watch.lets_time_pass = False
+            row = (await self._read()).row
+            if row.status is not Status.HELD:
+                await self._post(Letter("message", link.clock(), REQUESTS, request))
+            while True:
+                row = (await self._read()).row
+                for reply in await link.read(link.store.documents, reply_name(request_id)):
+                    link.write_then([Put(reply.name, None)], lambda result: None)
+                    return codec.from_text(reply.text)
+                if row.status is Status.HELD:
+                    raise codec.load_error(Detail.of(row).error)
+                if row.status in ENDED:
+                    raise finished(self.id)
+                await watch.wait()
+
+    # Changing its course.
+
+    async def cancel(self) -> None:
+        """Cancel the run's root scope. `result` tells when its clean-up is done."""
+        link = self._link
+        while True:
+            page = await self._read(entries=-1)
+            row = page.row
+            if row.status in ENDED:
+                return
+            if row.status is not Status.HELD and row.epoch > 0:
+                await self._client._write([Letter("cancel", link.clock()).post(self.id)], self.id)
+                return
+            entries: list[Entry] = []
+            with contextlib.suppress(JournalError):
+                _, entries = await link.read(read_journal, link.store, self.id)
+            last_seq = page.entries[0][0] if page.entries else 0
+            batch = surgery.cancelling(row, last_seq, entries, link.clock())
+            if await self._client._write(batch, self.id) is None:
+                return
+
+    async def retry(self) -> None:
+        """Continue a held run, or repeat the task whose failure ended it."""
+        link = self._link
+        while True:
+            row, entries = await link.read(read_journal, link.store, self.id)
+            if row.status not in (Status.HELD, Status.FAILED):
+                raise UsageError(
+                    f"Only a held or failed run can be retried, and {self.id!r} is {row.status}."
+                )
+            batch = surgery.retrying(row, entries, link.clock())
+            if await self._client._write(batch, self.id) is None:
+                return
+
+    async def fork(self, at: int | None = None, run_id: str | None = None) -> Run[R]:
+        """Start a new run from this one's journal, up to and including the entry numbered `at`."""
+        link = self._link
+        run_id = link.token(10) if run_id is None else checked_name(run_id, "a run id")
+        entries = await self.history()
+        batch = surgery.forking(self._row, entries, at, run_id, link.token(8), link.clock())
+        if await self._client._write(batch, run_id) is not None:
+            raise RunConflict(f"There is a run with the id {run_id!r} already.")
+        return await self._client.get(run_id)
+
+
+def checked_message(
+    described: dict[str, Json], channel: Channel[T] | str, value: T, awaited: str = ""
+) -> tuple[str, Json, int | None]:
+    """A message's channel, data and capacity, if it fits what is known of the run's channels."""
+    given = as_channel(channel, own=False)
+    name, data = given.name, given._dump(value)
+    if name not in awaited.split() and (meant := misspelling_of(name, described)):
+        raise UnknownName(
+            f"The workflow has no channel {name!r}. Did you mean {meant!r}? If it has both, "
+            "list them in @workflow(channels=[...])."
+        )
+    capacity, shape = described.get(name, (None, None))
+    _check_shape(data, shape, f"a message for channel {name!r}")
+    return name, data, capacity if given.capacity is None else given.capacity
+
+
+def _check_shape(data: Json, shape: Json, what: str) -> None:
+    try:
+        codec.check_shape(data, shape)
+    except CodecError as error:
+        raise CodecError(f"{what} has the wrong type: {error}") from None

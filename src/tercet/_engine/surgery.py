@@ -1,0 +1,105 @@
+"""Changing the course of a run that no worker has: retrying it, forking it and cancelling it.
+
+Each function works out a batch from the run's row and journal. None of them runs any code.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import attrs
+
+from tercet._engine.creation import farewells
+from tercet._engine.feed import first_cursor
+from tercet._engine.journals import since_restart
+from tercet._engine.ledger import Ledger
+from tercet._engine.letters import Detail
+from tercet._engine.worker import reopening
+from tercet._errors import InvalidArgument, UsageError
+from tercet._journal import rewind
+from tercet._journal.codec import Json
+from tercet._journal.entries import ENDINGS, Entry, Kind, seal
+from tercet.stores import Append, Batch, Create, Fence, Operation, RunRow, Status, Update
+
+
+def _entry(row: RunRow, seq: int, now: float, kind: Kind, data: Json = None) -> Entry:
+    # Nobody owns the run in this epoch, so its cursors are free.
+    return Entry(seq, kind, now, now, first_cursor(row.epoch) + 1, "", data)
+
+
+def _standing(entries: Sequence[Entry]) -> list[Entry]:
+    void, _ = rewind.voided(entries)
+    return [entry for entry in entries if entry.seq not in void]
+
+
+def retrying(row: RunRow, entries: list[Entry], now: float) -> Batch:
+    fence, update = reopening(row, now)
+    if row.status is Status.HELD:
+        if not Detail.of(row).unclaimed:
+            return [fence, update]
+        data = {**rewind.Rewind([], []).dump(), "forgive": True}
+    else:
+        plan = rewind.before_failure(_standing(entries), "", entries[-1].data)
+        if plan.obstacle is not None:
+            raise UsageError(
+                f"Run {row.id!r} cannot be retried: its failure led to {plan.obstacle}, which "
+                f"cannot be taken back. Use `run.fork(at={plan.void[0] - 1})` to start a new run "
+                "from before the failure."
+            )
+        data = plan.dump()
+    entry = _entry(row, entries[-1].seq + 1, now, Kind.RETRIED, data)
+    return [fence, Append(row.id, entry.seq, [seal(entry)]), update]
+
+
+def cancelling(row: RunRow, last_seq: int, entries: list[Entry], now: float) -> Batch:
+    """End a run whose code has not started or cannot go on, so has no clean-up that could run."""
+    ledger = Ledger("")
+    for each in entries:
+        if each.kind in (Kind.SPAWNED, Kind.CHILD_ENDED):
+            ledger.absorb(each)
+    entry = _entry(row, last_seq + 1, now, Kind.CANCELLED)
+    detail = Detail(entries[0].seq if entries else 0).dump()
+    return [
+        Fence(row.id, None, row.epoch),
+        Append(row.id, entry.seq, [seal(entry)]),
+        *farewells(row, entry, ledger.dependants),
+        Update(row.id, Status.CANCELLED, now, detail, row.seen, release=True),
+    ]
+
+
+def forking(
+    row: RunRow, entries: list[Entry], at: int | None, run_id: str, seed: str, now: float
+) -> list[Operation]:
+    first, last = entries[0].seq, entries[-1].seq
+    at = last if at is None else at
+    if type(at) is not int or not first <= at <= last:
+        raise InvalidArgument(
+            f"Run {row.id!r} has entries {first} to {last}, so it cannot be forked at {at!r}."
+        )
+    kept = since_restart(entries[: at - first + 1])
+    if kept[-1].kind in ENDINGS:
+        kept = kept[:-1]
+    children = {entry.data[0] for entry in kept if entry.kind is Kind.SPAWNED}
+    children -= {entry.data[0] for entry in kept if entry.kind is Kind.CHILD_ENDED}
+    if children:
+        raise InvalidArgument(
+            f"Run {row.id!r} cannot be forked at entry {at}, where its child {min(children)!r} is "
+            "live. Fork from before that child was spawned, or from after it ended."
+        )
+    # The last entry is applied afresh, so that what follows it is for today's code to decide.
+    plan = rewind.Rewind([], [])
+    tip = _standing(kept)[-1]
+    if rewind.feeds_machine(tip) and tip.kind not in (
+        Kind.CANCEL_REQUESTED,
+        Kind.RESTART_REQUESTED,
+    ):
+        plan = rewind.redo(tip)
+    fork = attrs.evolve(
+        RunRow(run_id, row.lane._replace(family=row.lane.workflow), run_id, "", now, now),
+        fingerprint=row.fingerprint,
+        wake_at=now,
+        epoch=row.epoch + 1,
+    )
+    data = {**plan.dump(), "seed": seed, "source": row.id}
+    marker = _entry(fork, kept[-1].seq + 1, now, Kind.FORKED, data)
+    return [Create(fork), Append(run_id, kept[0].seq, [seal(each) for each in [*kept, marker]])]

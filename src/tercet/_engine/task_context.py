@@ -1,0 +1,246 @@
+"""Durable calls made by a task's body.
+
+A body is not deterministic, so its calls are not replayed but recognised. Tasks, workflows and
+children are matched by name, arguments and occurrence. Waits are matched by what they wait for and
+occurrence. So are sends and questions, and by their values too where the body makes them from
+several branches, whose order may differ next time.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import random
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import anyio
+import attrs
+
+from tercet._dsl.context import Close, Emit, Info
+from tercet._engine.ledger import Record
+from tercet._engine.loops import Loop, call_on
+from tercet._errors import NondeterminismError
+from tercet._journal.codec import Json
+from tercet._journal.commands import ChildEnd, Command, Invocation, SendTo, Wait, digest
+from tercet._journal.entries import Entry, Kind
+from tercet._machine import Unloaded
+
+if TYPE_CHECKING:
+    from tercet._engine.jobs import Job
+
+T = TypeVar("T")
+
+#: How long a call with new arguments waits for the body to claim a recorded call of that task.
+_PATIENCE = 1.0
+
+
+@attrs.define(eq=False)
+class Waiter:
+    """A body's side of a call that is under way."""
+
+    context: TaskContext
+    #: The loop's task that is waiting.
+    task: Any
+    event: Any
+    entry: Entry | None = None
+
+
+class TaskContext:
+    """The context of one attempt."""
+
+    def __init__(self, job: Job, attempt: int) -> None:
+        self.job = job
+        self.shared = job.host.shared
+        #: The loop's task that runs the body, or that runs a call for the body's thread.
+        self.root: Any = None
+        #: Calls that have no outcome yet.
+        self.waiters: dict[str, Waiter] = {}
+        self.ended = False
+        self._attempt = attempt
+        self._waits = 0
+        self._random: random.Random | None = None
+        self._claimed: set[str] = set()
+        self._next: dict[str, int] = {}
+        records = job.host.ledger.scopes.get(job.scope, {})
+        self._unclaimed = {call: record for call, record in records.items() if record.called}
+        #: Emits that may be repeats, if this attempt has run before. See `notify`.
+        self._doubtful: list[Json] | None = [] if job.resumed and self._unclaimed else None
+
+    async def call(self, command: Command) -> Entry:
+        loop = self.job.host.link.loop
+        entry = None
+        while entry is None:
+            if loop.is_here:
+                entry = await self._call(command, loop.current_task())
+            else:
+                call = functools.partial(self._call, command, Loop().current_task())
+                entry = await call_on(loop, call)
+        return entry
+
+    async def _call(self, command: Command, task: Any) -> Entry | None:
+        """None if the call turned out to be one that an earlier attempt had begun to cancel."""
+        host = self.job.host
+        loop = host.link.loop
+        await loop.library.lowlevel.checkpoint_if_cancelled()
+        if self.ended or host.stopped:
+            raise Unloaded
+        call_id, record = self._identify(command, sequential=task is self.root)
+        try:
+            if record is None and isinstance(command, Invocation):
+                await self._beware_of_repeating(command)
+        except BaseException:
+            self._give_back(call_id)
+            raise
+        self._resolve_doubt(repeats=record is not None)
+        if record is not None and record.outcome is not None:
+            await loop.library.lowlevel.cancel_shielded_checkpoint()
+            entry = record.outcome
+        else:
+            entry = await self._wait(call_id, command, task)
+            if entry.kind is Kind.WITHDRAWN:
+                self._give_back(call_id)
+                return None
+        self._waits += isinstance(command, Wait)
+        return entry
+
+    async def _wait(self, call_id: str, command: Command, task: Any) -> Entry:
+        host = self.job.host
+        loop = host.link.loop
+        waiter = self.waiters[call_id] = Waiter(self, task, loop.library.Event())
+        self.job.waiters.add(waiter)
+        host.do(functools.partial(host.calls.open_for_task, call_id, command, waiter))
+        try:
+            await waiter.event.wait()
+        except loop.cancelled:
+            if not (host.stopped or loop.group.cancel_scope.cancel_called):
+                self.job.stir()
+                host.do(functools.partial(host.calls.withdraw, call_id))
+                with loop.library.CancelScope(shield=True):
+                    await waiter.event.wait()
+            # An outcome that came first is kept. Cancellation arrives at the next checkpoint.
+            if waiter.entry is None or waiter.entry.kind is Kind.WITHDRAWN:
+                self._give_back(call_id)
+                raise
+        finally:
+            self.job.waiters.discard(waiter)
+        if waiter.entry is None:
+            raise Unloaded
+        await self.job.take_back_slot()
+        return waiter.entry
+
+    def _identify(self, command: Command, sequential: bool) -> tuple[str, Record | None]:
+        """The first occurrence of this call that this attempt has not used, and its record."""
+        parts = [command.kind, command.name]
+        if isinstance(command, Invocation) or not sequential:
+            parts.append(command.fingerprint())
+        if isinstance(command, SendTo):
+            parts += [command.arguments[0], str(len(command.arguments))]
+        if isinstance(command, Wait):
+            parts += [each.run_id for each in command.conditions if isinstance(each, ChildEnd)]
+            parts.append("" if sequential else self._filters(command))
+        stem = f"{self.job.scope}/{digest(*parts, size=6)}"
+        records = self.job.host.ledger.scopes.get(self.job.scope, {})
+        for occurrence in itertools.count(self._next.get(stem, 0)):
+            call_id = f"{stem}.{occurrence}"
+            if call_id not in self._claimed and not (call_id in records and records[call_id].spent):
+                break
+        self._next[stem] = occurrence + 1
+        self._claimed.add(call_id)
+        return call_id, self._unclaimed.pop(call_id, None)
+
+    @staticmethod
+    def _filters(wait: Wait) -> str:
+        """What tells apart waits from different branches: their durations, and what they select."""
+        marks = []
+        for condition in wait.conditions:
+            if not getattr(condition, "absolute", True):
+                marks.append(repr(condition.seconds))  # type: ignore[union-attr]
+            if code := getattr(where := getattr(condition, "where", None), "__code__", None):
+                held = [cell.cell_contents for cell in where.__closure__ or ()]  # type: ignore[union-attr]
+                held += where.__defaults__ or ()  # type: ignore[union-attr]
+                marks += [code.co_name, *(repr(each) for each in held if type(each) in (int, str))]
+        return " ".join(marks)
+
+    def _give_back(self, call_id: str) -> None:
+        """A cancelled call did not occur, so the next one like it takes its place."""
+        self._claimed.discard(call_id)
+        stem, _, occurrence = call_id.rpartition(".")
+        self._next[stem] = min(self._next[stem], int(occurrence))
+
+    async def _beware_of_repeating(self, command: Invocation) -> None:
+        """Hold the run rather than make a call that may be a recorded one with other arguments."""
+        host = self.job.host
+        loop = host.link.loop
+        waited_from, left = loop.time(), len(self._unclaimed)
+        while rival := next(
+            (
+                record.called
+                for record in self._unclaimed.values()
+                if record.called is not None
+                and record.called.seq > host.ledger.forgiven
+                and (record.call.kind, record.call.name) == (command.kind, command.name)
+            ),
+            None,
+        ):
+            # Another branch of the body may yet claim it.
+            if len(self._unclaimed) < left or self.waiters:
+                waited_from, left = loop.time(), len(self._unclaimed)
+            if loop.time() - waited_from > _PATIENCE:
+                error = NondeterminismError(
+                    f"Task {self.job.name!r} of run {self.shared.run_id!r} ran again and made a "
+                    f"different call, at entry {rival.seq}.\n"
+                    f"  recorded: {rival.calls[0]}\n"
+                    f"  called:   {command.record('')}\n"
+                    "Going on could repeat its effect. Make the arguments the same on each run, "
+                    "by getting them from a task, or call `run.retry()` to go on regardless."
+                )
+                host.do(functools.partial(host.hold, error, unclaimed=True))
+                await loop.library.sleep_forever()
+            await loop.library.sleep(0.005)
+
+    def notify(self, notice: Emit | Close) -> None:
+        if self.ended:
+            return
+        if isinstance(notice, Close):
+            self.job.host.do(functools.partial(self.job.host.inbox.close, notice.channel))
+        elif self._doubtful is not None:
+            # If the body goes on to a recorded call, this was committed along with that call.
+            self._doubtful.append(notice.value)
+        else:
+            self.job.host.emit(notice.value, self.job.name, self._attempt)
+
+    def _resolve_doubt(self, repeats: bool) -> None:
+        if self._doubtful is None:
+            return
+        doubtful, self._doubtful = self._doubtful, [] if repeats and self._unclaimed else None
+        for value in () if repeats else doubtful:
+            self.job.host.emit(value, self.job.name, self._attempt)
+
+    def end(self) -> None:
+        self._resolve_doubt(repeats=False)
+        self.ended = True
+
+    async def fail(self, error: Exception) -> None:
+        self.job.host.do(functools.partial(self.job.host.hold, error))
+        await anyio.sleep_forever()
+
+    def inspect(self, query: Callable[[], T]) -> T:
+        return query()
+
+    def info(self) -> Info:
+        return Info(
+            self.shared.run_id,
+            replaying=self._doubtful is not None,
+            attempt=self._attempt,
+            idempotency_key=self.job.key,
+            waits=self._waits,
+        )
+
+    def time(self) -> float:
+        return self.job.host.link.clock()
+
+    def random(self) -> random.Random:
+        if self._random is None:
+            self._random = random.Random(self.job.key)
+        return self._random

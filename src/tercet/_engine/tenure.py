@@ -1,0 +1,393 @@
+"""A run's time on this worker, from loading it to letting it go, and its row meanwhile.
+
+A run leaves in one of five ways. It ends; it is held; it is released, because it is idle or the
+engine is stopping; it is fenced, because another worker has it now; or a write fails. The first
+three commit everything first. None but the first lets the workflow's code do anything more.
+"""
+
+from __future__ import annotations
+
+import functools
+import logging
+import math
+from typing import TYPE_CHECKING
+
+import attrs
+
+from tercet._engine.calls import Calls
+from tercet._engine.creation import NewRun, farewells
+from tercet._engine.journals import State, bind, current_entries
+from tercet._engine.letters import Detail, Letter
+from tercet._errors import JournalError, NondeterminismError, RunHeld, StoreError
+from tercet._journal import codec
+from tercet._journal.codec import Json
+from tercet._journal.entries import Entry, Kind, Origin
+from tercet._limits import limits
+from tercet.stores import Create, ExpectMail, Operation, Page, Post, Refusal, RunRow, Status, Trim
+from tercet.stores import Update as RowUpdate
+
+if TYPE_CHECKING:
+    from tercet._engine.host import Host
+
+_log = logging.getLogger("tercet")
+
+#: A run that was running in this many crashes is recovered alone, to find out if it is the cause.
+_SUSPECT = 2
+_PROBATION = 10.0
+
+
+class Tenure:
+    #: The last entry, once the run has ended.
+    ending: Entry | None = None
+    #: Why the run's last write failed, if it did.
+    error: Exception | None = None
+    is_loaded = False
+    is_idle = False
+    is_gone = False
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._row = row = host.row
+        self._crashes = row.crashes
+        self._on_probation = False
+        self._detail = Detail()
+        self._wanted = self._written = (row.status, row.detail, row.seen, row.crashes)
+        self._leaving: RowUpdate | None = None
+
+    # Arriving.
+
+    async def load(self, new: NewRun | None = None) -> None:
+        """Rebuild the run from the store, or from `new` if this worker has just created it."""
+        host = self._host
+        try:
+            await self._load(new)
+        except StoreError as error:
+            host.link.soon(functools.partial(self.refused, error))
+        except Exception as error:
+            host.link.soon(functools.partial(self.hold, error))
+
+    async def _load(self, new: NewRun | None) -> None:
+        host, row = self._host, self._row
+        link = host.link
+        self._detail = Detail.of(row)
+        if row.crashes >= limits.recoveries:
+            raise RunHeld(
+                f"Run {row.id!r} is held: its process died {row.crashes} times with the same tasks "
+                "under way (limits.recoveries), so one of them may be the cause. Call "
+                "`run.retry()` to go on."
+            )
+        if row.crashes >= _SUSPECT:
+            await host.worker.probation.acquire()
+            self._on_probation = True
+            link.alarms.set(self._end_probation, _PROBATION)
+        began = link.clock()
+        page: Page | None = Page(row)
+        if new is None:
+            page = await link.read(link.store.read, row.id, entries=self._detail.start, messages=0)
+        if page is None or page.row.epoch != row.epoch:
+            link.soon(functools.partial(self.refused, "fenced"))
+            return
+        entries = [new.entry] if new else current_entries(page)
+        origin = new.origin if new else Origin.load(row.id, entries[0].data)
+        state = State.begin(
+            row.id, host.workflow, origin, await bind(link, host.workflow, row, origin)
+        )
+        try:
+            for _ in state.strides(entries):
+                await link.loop.library.lowlevel.checkpoint()
+            machine = state.root.machine
+            if machine.ending and machine.ending.kind is Kind.FAILED and not _rewound(entries):
+                raise machine.mismatch("the workflow going on")
+        except BaseException:
+            state.root.machine.close()
+            raise
+        if host.stopped:
+            machine.close()
+            return
+        host.install(state, entries[0].seq, entries[-1].now)
+        host.outbox.seq = entries[-1].seq + 1
+        link.soon(functools.partial(self._go_live, page, began, entries[0]))
+
+    def _go_live(self, page: Page, began: float, first: Entry) -> None:
+        host = self._host
+        if host.stopped:
+            return
+        host.live = self.is_loaded = True
+        host.outbox.mode = host.origin.durability
+        host.questions = dict(self._detail.questions or {})
+        self._detail = Detail(start=first.seq if self._detail.start else 0)
+        try:
+            host.inbox.take_in(page, began)
+        except JournalError as error:
+            self.hold(error)
+            return
+        host.mailbox.interleave()
+        host.inbox.catch_up()
+        if self._crashes:
+            # If it kills this process too, the store must know that it was running.
+            self._describe(Status.RUNNING)
+            host.live = False
+            host.outbox.when_committed(functools.partial(self._begin, first))
+        else:
+            self._begin(first)
+
+    def _begin(self, first: Entry) -> None:
+        host = self._host
+        if host.stopped:
+            return
+        host.live = True
+        if host.root.machine.entry is not None:
+            host.adopt(host.root)
+        elif host.inbox.cancellation is not None:
+            self.end(Kind.CANCELLED, None)
+        else:
+            late = host.now() - first.now > 0.05
+            host.record(Kind.STARTED, at=first.now if late else None)
+        host.pump()
+
+    def made_progress(self) -> None:
+        self._crashes = 0
+        self._end_probation()
+
+    def _end_probation(self) -> None:
+        if self._on_probation:
+            self._on_probation = False
+            self._host.link.alarms.clear(self._end_probation)
+            self._host.worker.probation.release()
+
+    # Staying.
+
+    def rest(self, idle: bool) -> None:
+        """The host has done all that it can for now."""
+        host = self._host
+        if idle:
+            self.made_progress()
+            host.calls.forget_stale_questions()
+        self._describe(Status.WAITING if idle else Status.RUNNING)
+        if idle or self.is_idle:
+            self.is_idle = idle
+            host.worker.note_idleness(host, idle)
+        if idle and not host.outbox.is_empty:
+            host.outbox.flush()
+
+    def _describe(self, status: Status) -> None:
+        host = self._host
+        idle = status is Status.WAITING
+        text = ""
+        if idle or host.questions or host.mailbox.closed or self._detail.start:
+            waits = None
+            if idle:
+                waits = host.calls.describe()
+                if host.wake_at < math.inf:
+                    waits.append(host.wake_at)
+            detail = Detail(
+                self._detail.start,
+                waits,
+                dict(host.questions) or None,
+                [*host.mailbox.closed] or None,
+            )
+            asked = (detail.questions or {}).keys() - (self._detail.questions or {}).keys()
+            if asked:
+                host.outbox.flush()
+            text = self._wanted[1] if detail == self._detail and self._wanted[1] else detail.dump()
+            self._detail = detail
+        else:
+            self._detail = _NO_DETAIL
+        # What it has seen matters only to those who wait for it to be idle.
+        wanted = (status, text, host.inbox.seen if idle else self._wanted[2], self._crashes)
+        if wanted != self._wanted:
+            self._wanted = wanted
+            host.outbox.changed()
+
+    def notice(self, row: RunRow | None) -> None:
+        """Here is the run's row as the store had it a moment ago."""
+        if row is None or row.epoch > self._row.epoch:
+            # A run that is leaving learns from its own write whether that is why.
+            if self._leaving is None:
+                self._host.link.soon(functools.partial(self.refused, "fenced"))
+        elif row.mail > self._host.inbox.seen:
+            self._host.inbox.fetch()
+
+    def mail_arrived(self) -> None:
+        if self.ending is not None:
+            self._host.outbox.flush()
+        else:
+            self._host.pump()
+
+    # Leaving.
+
+    def end(self, kind: Kind, data: Json) -> None:
+        host = self._host
+        ledger = host.ledger
+        if ledger.restart and not ledger.cancelled and kind is not Kind.FAILED:
+            self._restart(*ledger.restart.data)
+            return
+        self._stop()
+        now = host.now()
+        self.ending = Entry(host.outbox.seq, kind, now, now, host.feed.next_cursor, "", data)
+        host.append(self.ending)
+        self._leave(Status(kind.value), Detail(self._detail.start))
+
+    def _restart(self, arguments: Json, keep_history: bool) -> None:
+        host = self._host
+        host.unload()
+        self.is_loaded = False
+        origin = attrs.evolve(host.origin, arguments=arguments, seed=host.link.token(8))
+
+        async def go_on() -> None:
+            try:
+                main = await bind(host.link, host.workflow, self._row, origin)
+            except Exception as error:
+                host.link.soon(functools.partial(self.hold, error))
+            else:
+                state = State.begin(host.id, host.workflow, origin, main)
+                host.link.soon(functools.partial(self._start_afresh, state, keep_history))
+
+        host.link.loop.group.start_soon(go_on)
+
+    def _start_afresh(self, state: State, keep_history: bool) -> None:
+        host = self._host
+        if host.stopped:
+            return
+        old, seq, now = host.mailbox, host.outbox.seq, host.now()
+        children = sorted(host.ledger.dependants)
+        host.calls = Calls(host)
+        host.install(state, seq, now)
+        host.questions.clear()
+        first = host.record(Kind.CREATED, "", state.origin.dump())
+        for number, message in enumerate(list(old.unread())):
+            if message.letter is None:
+                host.record(Kind.SENT, f"kept.{number}", [message.channel, message.value])
+            else:
+                host.mailbox.add(message)
+        for channel in old.closed:
+            host.record(Kind.CLOSED, "", channel)
+        host.outbox.add(*(Letter("cancel", now).post(child) for child in children))
+        if not keep_history:
+            host.outbox.add(Trim(host.id, seq))
+        self._detail = Detail(start=seq if keep_history else 0)
+        self._wanted = (self._wanted[0], "", *self._wanted[2:])
+        self.is_loaded = True
+        host.inbox.catch_up()
+        self._begin(first)
+
+    def hold(self, error: Exception, unclaimed: bool = False) -> None:
+        if self._host.stopped:
+            return
+        _log.error("Run %r is held: %s", self._row.id, error)
+        self._stop()
+        detail = attrs.evolve(
+            self._detail,
+            waits=None,
+            error=codec.dump_error(error),
+            changed_code=isinstance(error, NondeterminismError | JournalError),
+            unclaimed=unclaimed,
+        )
+        self._leave(Status.HELD, detail)
+
+    def release(self) -> None:
+        """Let the run go, to be taken up again when there is something for it to do."""
+        host = self._host
+        host.pump()
+        if host.stopped:
+            return
+        waiting = self.is_idle and host.live and not host.inbox.fetching
+        wake_at = host.wake_at if waiting else host.link.clock()
+        self._stop()
+        self._leave(Status.WAITING if waiting else Status.PENDING, self._detail, wake_at)
+
+    def unload_if_idle(self) -> None:
+        host = self._host
+        host.pump()
+        if host.live and self.is_idle and all(job.can_unload for job in host.calls.jobs.values()):
+            self.release()
+
+    def abandon(self) -> None:
+        """Stop as a crash would."""
+        self._stop()
+        self.is_gone = True
+        self.ending = None
+        self._host.outbox.abandon()
+
+    def _stop(self) -> None:
+        host = self._host
+        if not host.stopped:
+            host.stopped = True
+            host.unload()
+            host.worker.note_idleness(host, False)
+        self._end_probation()
+
+    def _leave(self, status: Status, detail: Detail, wake_at: float = math.inf) -> None:
+        host = self._host
+        self._leaving = RowUpdate(
+            host.id,
+            status,
+            host.link.clock(),
+            detail.dump(),
+            host.inbox.seen if self.is_loaded else self._row.seen,
+            self._crashes,
+            release=True,
+            wake_at=None if wake_at == math.inf else wake_at,
+        )
+        host.outbox.flush()
+
+    # What the outbox asks and tells.
+
+    def row_operations(self) -> tuple[list[Operation], list[Operation]]:
+        host = self._host
+        if self._leaving is None:
+            if self._wanted == self._written:
+                return [], []
+            self._written = status, detail, seen, crashes = self._wanted
+            return [], [RowUpdate(host.id, status, host.link.clock(), detail, seen, crashes)]
+        if self.ending is None:
+            return [], [self._leaving]
+        # No message may slip in unseen, since its sender may be owed something.
+        return [ExpectMail(host.id, host.inbox.seen)], [
+            *host.inbox.last_words(self.ending.kind is Kind.COMPLETED),
+            *farewells(self._row, self.ending, host.ledger.dependants),
+            self._leaving,
+        ]
+
+    def committed(self, operations: list[Operation]) -> None:
+        host = self._host
+        watcher = host.worker.watcher
+        for operation in operations:
+            if isinstance(operation, Post):
+                watcher.posted(operation.run)
+            elif isinstance(operation, Create):
+                watcher.posted(operation.row.id)
+        if operations and operations[-1] is self._leaving:
+            self._go()
+        elif operations:
+            watcher.touch(host.id, eager_only=not isinstance(operations[-1], RowUpdate))
+
+    def refused(self, reason: Refusal | Exception) -> None:
+        host = self._host
+        if self.is_gone:
+            return
+        if reason == "changed":
+            host.inbox.fetch()
+            return
+        self.ending = None
+        self._stop()
+        if isinstance(reason, Exception):
+            _log.error("Run %r is stopped, because its store failed: %s", host.id, reason)
+            self.error = reason
+            host.worker.give_back(self._row, self._detail.dump())
+        else:
+            _log.warning("Run %r has gone to another worker, so it stops here", host.id)
+        self._go()
+
+    def _go(self) -> None:
+        self.is_gone = True
+        self._host.outbox.abandon()
+        self._host.worker.forget(self._host)
+
+
+_NO_DETAIL = Detail()
+
+
+def _rewound(entries: list[Entry]) -> bool:
+    """Whether the journal's end was cut off, so that it may lack the run's ending."""
+    return entries[-1].kind in (Kind.FORKED, Kind.RETRIED)

@@ -1,0 +1,79 @@
+"""Telling whether a task's body is doing nothing but wait for durable calls.
+
+Such a task can be unloaded, and run again when there is something for it. A body that has other
+work going on, or a timeout of its loop's own, cannot. When in doubt the answer is no.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import gc
+import math
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import trio
+
+from tercet._dsl.context import CURRENT
+from tercet._machine.runner import effective_deadline, waits_for_children
+
+
+class Survey:
+    """One look at the loop, shared by every task that is asked about at this moment."""
+
+    def __init__(self) -> None:
+        self._asyncio_tasks: dict[Any, dict[object, list[Any]]] = {}
+
+    def only_waits(self, context: object, root: Any, waiters: Collection[Any]) -> bool:
+        """`root` is the loop's task that runs the body, and `waiters` are in durable calls."""
+        if isinstance(root, trio.lowlevel.Task):
+            return all(task in waiters or waits_for_children(task) for task in _tree(root))
+        tasks = self._by_context(root.get_loop()).get(context, ())
+        return all(task in waiters or _joins_others(task) for task in {root, *tasks})
+
+    def _by_context(self, loop: Any) -> dict[object, list[Any]]:
+        import asyncio
+
+        if loop not in self._asyncio_tasks:
+            tasks = self._asyncio_tasks[loop] = {}
+            for task in asyncio.all_tasks(loop):
+                tasks.setdefault(_context_of(task), []).append(task)
+        return self._asyncio_tasks[loop]
+
+
+def has_own_timeout(context: object, root: Any) -> bool:
+    if isinstance(root, trio.lowlevel.Task):
+        return any(effective_deadline(task) < math.inf for task in _tree(root))
+    timers = getattr(root.get_loop(), "_scheduled", None)
+    return timers is None or any(
+        not timer.cancelled() and _context_of(timer) is context for timer in list(timers)
+    )
+
+
+def _tree(task: trio.lowlevel.Task) -> Iterator[trio.lowlevel.Task]:
+    yield task
+    for nursery in task.child_nurseries:
+        for child in nursery.child_tasks:
+            yield from _tree(child)
+
+
+def _context_of(holder: object) -> object:
+    # asyncio's tasks and timers have `get_context` only from Python 3.12.
+    for referent in gc.get_referents(holder):
+        if isinstance(referent, contextvars.Context):
+            return referent.get(CURRENT)
+    return None
+
+
+def _joins_others(task: Any) -> bool:
+    """Whether an asyncio task is in `asyncio.gather`, or at the end of a task group."""
+    if type(getattr(task, "_fut_waiter", None)).__name__ == "_GatheringFuture":
+        return True
+    step = task.get_coro()
+    while step is not None:
+        if type(step).__name__.startswith("async_generator_a"):
+            step = next(each for each in gc.get_referents(step) if hasattr(each, "ag_await"))
+        if getattr(step, "__qualname__", "") == "TaskGroup.__aexit__":
+            return True
+        step = getattr(step, "cr_await", None) or getattr(step, "ag_await", None)
+    return False

@@ -1,0 +1,286 @@
+"""The worker: claims runs that are due, keeps its lease, and bounds how many it has loaded."""
+
+from __future__ import annotations
+
+import functools
+import logging
+import math
+from collections.abc import Callable, Collection
+from typing import Any
+
+import attrs
+
+from tercet._dsl.workflows import Workflow, find_workflow
+from tercet._engine.creation import DEFAULT_QUEUE, NewRun
+from tercet._engine.gates import Gate
+from tercet._engine.host import Host
+from tercet._engine.letters import Detail
+from tercet._engine.link import Link
+from tercet._engine.loops import Loop, SideLoop
+from tercet._engine.watching import Watcher
+from tercet._errors import JournalError, StoreError
+from tercet.stores import Fence, Lane, Lease, Refusal, Retire, RunRow, Status, Update
+
+_log = logging.getLogger("tercet")
+
+#: Idle runs kept loaded. Past this, the one that has been idle longest goes at once.
+_IDLE_RUNS = 500
+#: How long stopping waits for the last commits. The store has the runs' journals either way.
+_FAREWELL = 15.0
+
+
+@attrs.frozen
+class Settings:
+    queues: Collection[str] = (DEFAULT_QUEUE,)
+    lease: float = 15
+    poll: float = 0.5
+    max_runs: int = 1000
+    max_threads: int = 100
+    #: How long a run stays loaded with nothing to do. Each entry that it has adds a millisecond.
+    idle: float = 1
+    grace: float = 0
+    #: Take only the runs of this group.
+    group: str | None = None
+    #: If False, machines step and answer calls, but no task's body starts.
+    tasks: bool = True
+
+
+class Worker:
+    def __init__(self, link: Link, watcher: Watcher, settings: Settings) -> None:
+        self.link = link
+        self.watcher = watcher
+        self.settings = settings
+        self.lease = Lease(link.token(8), settings.lease)
+        self.hosts: dict[str, Host] = {}
+        self.served: dict[str, Workflow[..., Any]] = {}
+        #: Replacements for tasks' bodies, by name.
+        self.stand_ins: dict[str, Callable[..., Any]] = {}
+        self.gates: dict[tuple[str, str], Gate] = {}
+        self.threads = link.loop.library.Semaphore(settings.max_threads)
+        self.probation = link.loop.library.Semaphore(1)
+        #: Once set, no run is claimed and no task starts.
+        self.draining = False
+        #: When the next run that is not loaded is due.
+        self.next_wake = math.inf
+        self.is_looking = False
+        #: Runs that are being created with this worker as their owner.
+        self.expected = 0
+        self._learned: dict[str, Workflow[..., Any]] = {}
+        self._idle: dict[Host, None] = {}
+        self._look_again = self._leased = self._full = False
+        self._side_loop: SideLoop | None = None
+        self._emptied: Any = None
+        watcher.owner = self
+
+    # Which runs are its business.
+
+    def serve(self, workflow: Workflow[..., Any]) -> None:
+        if workflow.name not in self.served:
+            # Soon rather than now: the usual reason is a run that needs no claim.
+            self.link.alarms.set(self.look_for_work, 0.02)
+        self.served[workflow.name] = workflow
+
+    def learn(self, workflow: Workflow[..., Any]) -> None:
+        """Note a workflow that a served one spawns."""
+        self._learned[workflow.name] = workflow
+
+    def workflow_of(self, lane: Lane) -> Workflow[..., Any] | None:
+        if found := self.served.get(lane.workflow):
+            return found
+        if family := self.served.get(lane.family):
+            return self._learned.get(lane.workflow) or find_workflow(lane.workflow, family)
+        return None
+
+    def wants(self, lane: Lane) -> bool:
+        return lane.queue in self.settings.queues and self.workflow_of(lane) is not None
+
+    @property
+    def starts_tasks(self) -> bool:
+        return self.settings.tasks and not self.draining
+
+    @property
+    def room(self) -> int:
+        return self.settings.max_runs - len(self.hosts) - self.expected + len(self._idle)
+
+    def would_take(self, row: RunRow) -> bool:
+        return (
+            not self.draining
+            and self.room > 0
+            and self.wants(row.lane)
+            and self.settings.group in (None, row.group)
+        )
+
+    # Getting runs.
+
+    def host(self, row: RunRow, new: NewRun | None = None) -> None:
+        """Load a run that this worker has come to own. Only the driver calls this."""
+        if (old := self.hosts.get(row.id)) is not None:
+            old.tenure.refused("fenced")
+        workflow = self.workflow_of(row.lane)
+        assert workflow is not None
+        host = self.hosts[row.id] = Host(self, row, workflow)
+        if not self._leased:
+            self._leased = True
+            self.link.alarms.set(self._renew, self.lease.seconds / 4)
+        self.watcher.touch(row.id)
+        if self.draining:
+            host.tenure.release()
+        else:
+            self.link.loop.group.start_soon(host.tenure.load, new)
+
+    def look_for_work(self) -> None:
+        if self.is_looking:
+            self._look_again = True
+        elif self.served and not self.draining:
+            self.is_looking = True
+            self.link.soon(self._start_looking)
+
+    def _start_looking(self) -> None:
+        self.link.loop.group.start_soon(self._claim)
+
+    async def _claim(self) -> None:
+        link = self.link
+        self._look_again = False
+        room = max(0, min(self.room, 200))
+        rows: Collection[RunRow] = ()
+        try:
+            claimed = await link.call(
+                link.store.claim, self.lease, link.clock(), self.wants, room, self.settings.group
+            )
+            rows = claimed.rows
+            self.next_wake = math.inf if claimed.next_wake is None else claimed.next_wake
+        except StoreError as error:
+            _log.warning("Cannot look for runs: %s", error)
+            self.next_wake = math.inf
+        link.soon(functools.partial(self._claimed, rows))
+
+    def _claimed(self, rows: Collection[RunRow]) -> None:
+        self.is_looking = False
+        for row in rows:
+            self.host(row)
+        self._full = self.room <= 0
+        delay = math.inf if self._full else self.next_wake - self.link.clock()
+        if self._look_again or (rows and delay <= 0):
+            self.look_for_work()
+        self.link.alarms.set(self.look_for_work, max(0.001, min(delay, self.settings.poll)))
+        self._check_emptied()
+
+    async def revive(self, row: RunRow) -> None:
+        """Give a run that other code could not replay a try with this code."""
+        try:
+            detail = Detail.of(row)
+        except JournalError:
+            return
+        mine = self.wants(row.lane) and self.settings.group in (None, row.group)
+        if row.status is Status.HELD and detail.changed_code and mine:
+            await self.link.write(reopening(row, self.link.clock()))
+            self.look_for_work()
+
+    def notice(self, run_id: str, row: RunRow | None) -> None:
+        if (host := self.hosts.get(run_id)) is not None and (row or host.tenure.is_loaded):
+            host.tenure.notice(row)
+
+    def notice_mail(self, run_id: str) -> None:
+        if (host := self.hosts.get(run_id)) is None:
+            self.look_for_work()
+        elif not host.stopped:
+            host.inbox.fetch()
+
+    def _renew(self) -> None:
+        def renewed(result: Refusal | Exception | None) -> None:
+            if result is not None:
+                _log.warning("Cannot renew this worker's lease: %s", result)
+
+        if self.hosts:
+            self.link.write_then([self.lease], renewed)
+        self.link.alarms.set(self._renew, self.lease.seconds / 4)
+
+    # Letting them go.
+
+    def note_idleness(self, host: Host, idle: bool) -> None:
+        alarms, unload = self.link.alarms, host.tenure.unload_if_idle
+        if not idle:
+            self._idle.pop(host, None)
+            alarms.clear(unload)
+        elif host not in self._idle:
+            self._idle[host] = None
+            if self.settings.idle < math.inf:
+                entries = host.outbox.seq - host.first_seq
+                alarms.set(unload, self.settings.idle * (1 + entries / 1000))
+            if len(self._idle) > _IDLE_RUNS:
+                oldest = next(iter(self._idle))
+                # To the back, in case it is one that cannot be unloaded.
+                self._idle[oldest] = self._idle.pop(oldest)
+                self.link.soon(oldest.tenure.unload_if_idle)
+            if self._full:
+                self.look_for_work()
+
+    def forget(self, host: Host) -> None:
+        if self.hosts.get(host.id) is host:
+            del self.hosts[host.id]
+        self.watcher.touch(host.id)
+        if self._full or host.tenure.ending is None or host.row.key is not None:
+            self.look_for_work()
+        self._check_emptied()
+
+    def give_back(self, row: RunRow, detail: str, delay: float = 1) -> None:
+        """Free a run whose write failed, once the store works again. Recovery then takes over."""
+
+        def written(result: Refusal | Exception | None) -> None:
+            if isinstance(result, Exception):
+                self.give_back(row, detail, min(30, delay * 2))
+            self.look_for_work()
+
+        def write() -> None:
+            now = self.link.clock()
+            free = Update(row.id, Status.PENDING, now, detail, 0, row.crashes, True, now)
+            self.link.write_then([Fence(row.id, row.owner, row.epoch), free], written)
+
+        self.link.alarms.set(write, delay)
+
+    def side_loop(self) -> Loop:
+        """A loop of the backend that the engine is not on."""
+        if self._side_loop is None:
+            self._side_loop = SideLoop("asyncio" if self.link.loop.backend == "trio" else "trio")
+        return self._side_loop.loop
+
+    def _check_emptied(self) -> None:
+        if self._emptied is not None and not self.hosts and not self.is_looking:
+            self._emptied.set()
+
+    async def stop(self) -> None:
+        """Leave every run ready for another worker to take up at once."""
+        link = self.link
+        library = link.loop.library
+        self.draining = True
+        with library.move_on_after(self.settings.grace):
+            while link.executing and self.settings.grace:
+                await library.sleep(0.01)
+        with library.move_on_after(_FAREWELL):
+            if self.hosts or self.is_looking:
+                self._emptied = library.Event()
+                for host in self.hosts.values():
+                    link.soon(host.tenure.release)
+                await self._emptied.wait()
+            if self._leased:
+                try:
+                    await link.write([Retire(self.lease.worker)])
+                except StoreError as error:
+                    _log.warning("Cannot sign off, so this worker's lease must run out: %s", error)
+
+    def abandon(self) -> None:
+        """Free what is left in memory, without a word to the store."""
+        self.draining = True
+        for host in self.hosts.values():
+            host.tenure.abandon()
+        self.hosts.clear()
+        if self._side_loop is not None:
+            self._side_loop.close()
+
+
+def reopening(row: RunRow, now: float) -> list[Any]:
+    """The batch that makes a held or failed run due again, unless someone else has touched it."""
+    old = Detail.of(row)
+    detail = Detail(old.start, questions=old.questions, closed=old.closed).dump()
+    update = Update(row.id, Status.PENDING, now, detail, row.seen, release=True, wake_at=now)
+    return [Fence(row.id, None, row.epoch), update]

@@ -1,0 +1,201 @@
+"""Journal entries and their stored form.
+
+An entry records one thing that came from outside the workflow's code, along with the calls that
+the code made in response. So a step is one entry: the last task's result and the next one's start.
+
+Calls form a tree, which their ids spell out. `0.2:1` is call 1 of branch `0.2` in the run's own
+machine. Whatever a task or a nested workflow calls has its caller's *scope* and a slash in front.
+"""
+
+from __future__ import annotations
+
+import enum
+import zlib
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import attrs
+
+from tercet._errors import JournalError, TercetError
+from tercet._journal import codec
+from tercet._journal.codec import Json
+
+#: Versions of this file's format, the codec's, and the machine's scheduling rules.
+FORMAT = {"journal": 1, "codec": codec.VERSION, "machine": 1}
+
+
+class Kind(enum.StrEnum):
+    #: The first entry. Data: the fields of `Origin`.
+    CREATED = "created"
+    #: A machine began. `call` is its scope, which is empty for the run's own.
+    STARTED = "started"
+    #: A deadline of the machine with scope `call` passed.
+    TIME = "time"
+    #: A task's body made a call.
+    CALLED = "called"
+    #: A call gave a value, an error, or nothing because it was cancelled.
+    RETURNED = "returned"
+    RAISED = "raised"
+    WITHDRAWN = "withdrawn"
+    #: A wait ended. Data: a result for each condition, and the ids of the `SENT` entries it read.
+    RECEIVED = "received"
+    #: A send within the run was accepted. Data: channel, value.
+    SENT = "sent"
+    #: Data: the child's id, and whether it is detached.
+    SPAWNED = "spawned"
+    #: Data: channel.
+    CLOSED = "closed"
+    #: A message of the wrong type was set aside. Data: channel, value, reason, `SENT` id or None.
+    REJECTED = "rejected"
+    #: An `at_most_once` task is about to run.
+    ATTEMPT_STARTED = "attempt_started"
+    #: Data: the attempt's number, the time of the next, the error.
+    ATTEMPT_FAILED = "attempt_failed"
+    #: Data: the child's id, and the kind and data of its last entry.
+    CHILD_ENDED = "child_ended"
+    #: The machine with scope `call` is to wind up. A restart's data are `Restart`'s.
+    CANCEL_REQUESTED = "cancel_requested"
+    RESTART_REQUESTED = "restart_requested"
+    #: These three take back earlier entries, listed in their data under "void". Outcomes listed
+    #: under "carry" are then applied afresh, so that current code decides what follows them.
+    HELD = "held"
+    RETRIED = "retried"
+    FORKED = "forked"
+    #: The last entry, with the result, the error or nothing.
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+SUCCESSES = frozenset({Kind.RETURNED, Kind.RECEIVED, Kind.SENT, Kind.SPAWNED})
+OUTCOMES = SUCCESSES | {Kind.RAISED, Kind.WITHDRAWN}
+SIGNALS = frozenset({Kind.STARTED, Kind.TIME, Kind.CANCEL_REQUESTED, Kind.RESTART_REQUESTED})
+REWINDS = frozenset({Kind.HELD, Kind.RETRIED, Kind.FORKED})
+ENDINGS = frozenset({Kind.COMPLETED, Kind.FAILED, Kind.CANCELLED})
+_KINDS = {kind.value: kind for kind in Kind}
+
+
+class Call(NamedTuple):
+    """A durable call as it is recorded: enough to recognise it and to show it, not to repeat it."""
+
+    id: str
+    #: "task", "workflow", "wait", "ask", "send", "spawn", "cancel", "reply", "restart" or "patch".
+    kind: str
+    name: str
+    fingerprint: str = ""
+    preview: str = ""
+    #: The scope of the calls that a keyed task makes. Other calls' scope is their id.
+    scope: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}({self.preview})"
+
+
+@attrs.frozen
+class Entry:
+    seq: int
+    kind: Kind
+    #: When it happened, and when it was applied. They differ after downtime.
+    at: float
+    now: float
+    #: The first of its places in the run's stream: one for itself, and one for each of its calls.
+    cursor: int = 0
+    call: str = ""
+    data: Json = None
+    #: The machine fills these two while it applies the entry for the first time.
+    calls: list[Call] = attrs.Factory(list)
+    notes: list[Json] = attrs.Factory(list)
+
+    @property
+    def scope(self) -> str:
+        """The scope of the machine or task body that an outcome or a signal is for."""
+        return self.call if self.kind in SIGNALS else owner_of(self.call)
+
+
+def owner_of(call: str) -> str:
+    return call.rpartition("/")[0]
+
+
+def is_machine_call(call: str) -> bool:
+    """Whether workflow code made the call. A task body's calls have no branch, so no colon."""
+    return ":" in call.rpartition("/")[2]
+
+
+def seal(entry: Entry) -> str:
+    """The stored form: a CRC-32 that also covers `seq`, then a JSON array."""
+    fields: list[Any] = [
+        entry.kind.value,
+        entry.now,
+        0 if entry.at == entry.now else entry.at,
+        entry.cursor,
+        entry.call,
+        entry.data,
+    ]
+    if entry.calls or entry.notes:
+        fields.append([call if call.scope else call[:5] for call in entry.calls])
+        if entry.notes:
+            fields.append(entry.notes)
+    body = codec.to_text(fields)
+    return f"{zlib.crc32(body.encode(), entry.seq):08x}{body}"
+
+
+def unseal(run_id: str, seq: int, text: str) -> Entry:
+    body = text[8:]
+    try:
+        if int(text[:8], 16) != zlib.crc32(body.encode(), seq):
+            raise ValueError("its checksum is wrong")
+        kind, now, at, cursor, call, data, *rest = codec.from_text(body)
+        if kind not in _KINDS:
+            raise ValueError(f"its kind is {kind!r}, which a newer tercet may know")
+        calls = [Call(*fields) for fields in rest[0]] if rest else []
+        notes = rest[1] if len(rest) > 1 else []
+        if type(call) is not str or type(cursor) is not int or type(notes) is not list:
+            raise ValueError("a field has the wrong type")
+        now = float(now)
+        return Entry(seq, _KINDS[kind], float(at or now), now, cursor, call, data, calls, notes)
+    except (ValueError, TypeError, TercetError) as error:
+        raise JournalError(f"entry {seq} of run {run_id!r} is damaged: {error}") from None
+
+
+def unseal_all(run_id: str, rows: Iterable[tuple[int, str]]) -> list[Entry]:
+    """A whole journal, checked for gaps."""
+    entries = [unseal(run_id, seq, text) for seq, text in rows]
+    if not entries or entries[0].kind is not Kind.CREATED:
+        raise JournalError(f"the journal of run {run_id!r} has lost its first entry")
+    for seq, entry in enumerate(entries, entries[0].seq):
+        if entry.seq != seq:
+            raise JournalError(f"the journal of run {run_id!r} has lost entry {seq}")
+    return entries
+
+
+@attrs.frozen
+class Origin:
+    """What a journal starts from."""
+
+    workflow: str
+    arguments: Json
+    #: Behind the run's random numbers, idempotency keys and children's ids.
+    seed: str
+    durability: str = "sync"
+    #: The capacity and the shape of each channel that the workflow was seen to use.
+    channels: dict[str, Json] = attrs.Factory(dict)
+    #: Strings that observers of the run keep with it, such as a trace context.
+    labels: dict[str, str] = attrs.Factory(dict)
+
+    def dump(self) -> Json:
+        versions = list(FORMAT.values())
+        fields = [self.workflow, self.arguments, self.seed, self.durability]
+        return [versions, *fields, self.channels, self.labels]
+
+    @classmethod
+    def load(cls, run_id: str, data: Json) -> Origin:
+        try:
+            for (part, known), version in zip(FORMAT.items(), data[0], strict=False):
+                if version > known:
+                    raise JournalError(
+                        f"run {run_id!r} was written by a newer tercet ({part} version "
+                        f"{version}, and this one knows {known}). Upgrade tercet to open it."
+                    )
+            return cls(*data[1:])
+        except (TypeError, LookupError) as error:
+            raise JournalError(f"the first entry of run {run_id!r} is damaged: {error}") from None

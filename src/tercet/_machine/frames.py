@@ -1,0 +1,60 @@
+"""Finding the user's own lines among the frames of trio and tercet, for error messages."""
+
+from __future__ import annotations
+
+import linecache
+import sys
+import traceback
+from collections.abc import Iterable
+from types import FrameType
+
+from trio.lowlevel import Task
+
+from tercet._errors import NotDurableError
+
+_PLUMBING = {"trio", "anyio", "tercet", "outcome", *sys.stdlib_module_names}
+
+
+def _is_users(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] not in _PLUMBING
+
+
+def user_frames(task: Task) -> list[tuple[FrameType, int]]:
+    """Where a blocked task stands, outermost frame first."""
+    return [(frame, line) for frame, line in task.iter_await_frames() if _is_users(frame)]
+
+
+def _quote(frames: Iterable[tuple[FrameType, int]]) -> str:
+    """The innermost line that is the user's own rather than an installed library's."""
+    own = [(frame.f_code, line) for frame, line in frames if _is_users(frame)]
+    own = [pair for pair in own if "site-packages" not in pair[0].co_filename] or own
+    if not own:
+        return ""
+    code, line = own[-1]
+    source = linecache.getline(code.co_filename, line).strip()
+    return f"{code.co_filename}:{line}, in {code.co_name}: {source}"
+
+
+def location(task: Task) -> str:
+    """The line at which a task is blocked, or else the one at which its parent is."""
+    while not (found := _quote(task.iter_await_frames())) and task.parent_nursery is not None:
+        task = task.parent_nursery.parent_task
+    return found or "an unknown line"
+
+
+def not_durable(did: str, blocked: Task | None = None) -> NotDurableError:
+    if blocked is not None:
+        where = location(blocked)
+    else:
+        frames = []
+        for frame, line in traceback.walk_stack(sys._getframe()):
+            if frame.f_globals.get("__name__") == "tercet._machine.runner" and (
+                frame.f_code.co_name == "run"
+            ):
+                break
+            frames.append((frame, line))
+        where = _quote(reversed(frames)) or "an unknown line"
+    return NotDurableError(
+        f"Workflow code {did}, which a replay could not repeat.\n  at {where}\n"
+        "Move it into a @task, and await the task."
+    )

@@ -1,0 +1,420 @@
+"""The machine: one workflow on its own trio runner, as a synchronous and pure object.
+
+The contract for its driver:
+
+- Give it entries in order: `replay` for those from the journal, `advance` for new ones. It runs
+  until it blocks after each, and the same entries always lead to the same state.
+- After `advance`, carry out `take_commands()`. After `replay`, carry out what is in `open`.
+- Before an entry that happened after `deadline`, give it a `TIME` entry.
+- If either method raises, the machine is broken and the entry counts as not applied.
+- Always `close` it. Left to the garbage collector, it would unwind in the host's loop.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import logging
+import math
+import threading
+from collections.abc import Awaitable, Callable, Iterable
+from types import AsyncGeneratorType, FrameType
+from typing import Any, TypeVar
+
+import attrs
+import outcome
+import trio
+from trio.lowlevel import Abort, Task, wait_task_rescheduled
+
+from tercet._errors import LimitExceeded, NondeterminismError, TercetError
+from tercet._journal.commands import Command
+from tercet._journal.entries import Call, Entry, Kind
+from tercet._limits import limits
+from tercet._machine import watchdog
+from tercet._machine.divergence import diverged
+from tercet._machine.frames import location, user_frames
+from tercet._machine.runner import Scheduler, is_cancelled, never_abort, run_context
+from tercet._machine.sandbox import Sandbox
+
+T = TypeVar("T")
+_log = logging.getLogger("tercet")
+_UNWINDING_ROUNDS = 200
+#: Machines that would not unwind. They are kept, so that the collector never finalizes them.
+_undead: list[Machine] = []
+
+
+class Unloaded(BaseException):
+    """Unwinds code whose run is leaving this process. The run itself is not ending."""
+
+
+@attrs.frozen
+class Ending:
+    """How `main` ended: `COMPLETED` with a value, `FAILED` with an exception, or `CANCELLED`."""
+
+    kind: Kind
+    value: Any = None
+
+
+@attrs.define
+class _Branch:
+    path: str
+    calls: int = 0
+    children: int = 0
+
+
+@attrs.define(eq=False)
+class OpenCall:
+    id: str
+    command: Command
+    #: The entry during which the call was made.
+    since: Entry
+    task: Task
+    abortable: bool
+    #: Set once the caller is cancelled and waits only to learn how the call ended.
+    raise_cancel: Callable[[], Any] | None = None
+
+
+@attrs.frozen
+class Commands:
+    opened: list[OpenCall]
+    withdrawn: list[str]
+    #: Things to do that have no outcome, as given to `notify`.
+    notices: list[Any]
+
+
+class Machine:
+    def __init__(
+        self,
+        main: Callable[[], Awaitable[object]],
+        run_id: str,
+        scope: str,
+        context: contextvars.Context,
+    ) -> None:
+        self.scope = scope
+        self.open: dict[str, OpenCall] = {}
+        self.ending: Ending | None = None
+        self.replaying = False
+        #: The entry being applied, or the last one.
+        self.entry: Entry = None  # type: ignore[assignment]
+        self._main = main
+        self._run_id = run_id
+        self._context = context
+        self._prefix = f"{scope}/" if scope else ""
+        self._commands = Commands([], [], [])
+        self._branches: dict[Task, _Branch] = {}
+        self._generators: list[AsyncGeneratorType[Any, Any]] = []
+        self._prune_at = 64
+        self._patches: dict[str, bool] = {}
+        self._predicates: dict[Task, Callable[[], object]] = {}
+        self._fault: BaseException | None = None
+        self._closing = False
+        self._root = trio.CancelScope()
+        self._scheduler = Scheduler(self._run_main, context, self._spawned)
+        self._sandbox = Sandbox(self._scheduler.runner, self._hold_generator)
+        self.clock = self._scheduler.clock
+
+    # What the driver calls.
+
+    @property
+    def deadline(self) -> float:
+        return math.inf if self.ending else self._scheduler.next_deadline()
+
+    def advance(self, entry: Entry) -> None:
+        """Apply a new entry, and record in it the calls that it led to."""
+        self._sandbox.run(self._apply, entry)
+        for call in self._commands.opened:
+            entry.calls.append(call.command.record(call.id))
+
+    def take_commands(self) -> Commands:
+        commands, self._commands = self._commands, Commands([], [], [])
+        # Abort callbacks run in the order of a set.
+        commands.withdrawn.sort()
+        return commands
+
+    def replay(self, entries: Iterable[Entry]) -> None:
+        """Apply recorded entries, or raise `NondeterminismError`."""
+        self.replaying = True
+        try:
+            self._sandbox.run(self._replay, entries, muted=True)
+        finally:
+            self.replaying = False
+
+    def inspect(self, query: Callable[[], T]) -> T:
+        """Call a function that reads the workflow's variables."""
+        return self._sandbox.run(self._context.copy().run, query)
+
+    def frames(self) -> dict[str, list[tuple[FrameType, int]]]:
+        """The user's frames in each live branch."""
+        tasks = self._scheduler.tasks
+        return {self._branches[task].path: user_frames(task) for task in tasks}
+
+    def where(self) -> str:
+        tasks = self._scheduler.tasks
+        return location(tasks[-1]) if tasks else "the end of the workflow"
+
+    def close(self) -> None:
+        """Unwind whatever is left, discarding everything that the unwinding asks for."""
+        if self._closing:
+            return
+        self._closing = True
+        if self._scheduler.runner.tasks:
+            try:
+                self._sandbox.run(self._unwind, muted=True)
+            except (trio.TrioInternalError, watchdog.Stuck):
+                _log.debug("Unloading run %r went wrong", self._run_id, exc_info=True)
+        if self._scheduler.runner.tasks:
+            _undead.append(self)
+            _log.error(
+                "Run %r would not unwind, so its memory is lost until this process ends. Does it "
+                "catch BaseException in a loop, at %s?",
+                self._run_id,
+                self.where(),
+            )
+        self.open.clear()
+        self._branches.clear()
+
+    # What workflow code calls.
+
+    async def call(self, command: Command) -> Entry:
+        """Ask for something durable, and wait for the entry that tells how it went."""
+        if self._closing:
+            raise Unloaded
+        task = run_context()["task"]
+        if is_cancelled(task):
+            await trio.lowlevel.checkpoint()
+        branch = self._branches[task]
+        call_id = f"{self._prefix}{branch.path}:{branch.calls}"
+        branch.calls += 1
+        call = self.open[call_id] = OpenCall(call_id, command, self.entry, task, command.abortable)
+        self._commands.opened.append(call)
+
+        def abort(raise_cancel: Callable[[], Any]) -> Abort:
+            self._commands.withdrawn.append(call_id)
+            if call.abortable:
+                del self.open[call_id]
+                return Abort.SUCCEEDED
+            call.raise_cancel = raise_cancel
+            return Abort.FAILED
+
+        entry: Entry = await wait_task_rescheduled(abort)
+        return entry
+
+    @property
+    def is_live(self) -> bool:
+        """Whether what the code does now is happening for the first time."""
+        return not (self.replaying or self._closing)
+
+    def notify(self, notice: object) -> None:
+        if self.is_live:
+            self._commands.notices.append(notice)
+
+    def patched(self, name: str) -> bool:
+        if name not in self._patches:
+            marker = Call("", "patch", name)
+            if self.is_live:
+                self.entry.calls.append(marker)
+            self._patches[name] = marker in self.entry.calls
+        return self._patches[name]
+
+    async def wait_until(self, predicate: Callable[[], object]) -> None:
+        await trio.lowlevel.checkpoint()
+        task = run_context()["task"]
+
+        def abort(raise_cancel: object) -> Abort:
+            del self._predicates[task]
+            return Abort.SUCCEEDED
+
+        # Another branch may run between the wake-up and here, so look again.
+        while not predicate():
+            self._predicates[task] = predicate
+            await wait_task_rescheduled(abort)
+
+    async def fail(self, error: BaseException) -> None:
+        """Break the machine without showing the workflow an exception that it might act on."""
+        self._fault = self._fault or error
+        await wait_task_rescheduled(never_abort)
+
+    # Applying entries. All of this runs in the sandbox.
+
+    def _replay(self, entries: Iterable[Entry]) -> None:
+        ident = threading.get_ident()
+        commands = self._commands
+        for entry in entries:
+            watchdog.begin(ident)
+            self._apply(entry)
+            opened = commands.opened
+            if len(opened) != len(entry.calls):
+                self._compare(entry)
+            else:
+                for call, recorded in zip(opened, entry.calls, strict=True):
+                    if call.id != recorded.id or not _matches(call.command, recorded):
+                        self._compare(entry)
+                        break
+            opened.clear()
+            commands.withdrawn.clear()
+
+    def _compare(self, entry: Entry) -> None:
+        made = {call.id: call for call in self._commands.opened}
+        for recorded in entry.calls:
+            if recorded.kind == "patch":
+                continue
+            call = made.pop(recorded.id, None)
+            if call is None:
+                other = next(iter(made.values()), None)
+                raise self._diverged(recorded, other)
+            if not _matches(call.command, recorded):
+                raise self._diverged(recorded, call)
+        for call in made.values():
+            raise self._diverged("no call", call)
+
+    def _diverged(self, recorded: Call | str, call: OpenCall | None) -> NondeterminismError:
+        if call is None:
+            return self.mismatch(recorded)
+        called = call.command.record(call.id)
+        return diverged(self._run_id, self.entry.seq, recorded, called, location(call.task))
+
+    def mismatch(self, recorded: Call | str) -> NondeterminismError:
+        """The error for a machine that has not done what was recorded."""
+        match self.ending:
+            case None:
+                did = "nothing, it waits"
+            case Ending(Kind.FAILED, error):
+                did = f"nothing, the workflow raised {error!r}"
+            case _:
+                did = "nothing, the workflow ended"
+        error = diverged(self._run_id, self.entry.seq, recorded, did, self.where())
+        if self.ending is not None and self.ending.kind is Kind.FAILED:
+            error.__cause__ = self.ending.value
+        return error
+
+    def _apply(self, entry: Entry) -> None:
+        self.entry = entry
+        scheduler, clock, kind = self._scheduler, self.clock, entry.kind
+        budget = limits.switches
+        if entry.now > clock.now:
+            clock.now = entry.now
+        while (deadline := scheduler.next_deadline()) <= entry.at and not self.ending:
+            clock.due = max(clock.due, deadline)
+            budget = self._settle(budget)
+        if entry.at > clock.due:
+            clock.due = min(entry.at, clock.now)
+
+        if kind is Kind.STARTED:
+            scheduler.start()
+        elif kind is Kind.CANCEL_REQUESTED or kind is Kind.RESTART_REQUESTED:
+            self._root.cancel()
+        elif kind is not Kind.TIME:
+            self._deliver(entry)
+        self._settle(budget)
+
+    def _deliver(self, entry: Entry) -> None:
+        call = self.open.pop(entry.call, None)
+        if call is None or (entry.kind is Kind.WITHDRAWN and call.raise_cancel is None):
+            raise self.mismatch(f"call {entry.call} {entry.kind}")
+        if entry.kind is Kind.WITHDRAWN:
+            assert call.raise_cancel is not None
+            self._scheduler.wake(call.task, outcome.capture(call.raise_cancel))
+            return
+        if entry.kind is Kind.RECEIVED:
+            # A message that has been read was sent, even if its reader now cancels the sender.
+            for sender in entry.data[1]:
+                if sender in self.open:
+                    self.open[sender].abortable = False
+        self._scheduler.wake(call.task, outcome.Value(entry))
+
+    def _settle(self, budget: int) -> int:
+        """Run until every branch is blocked."""
+        while True:
+            try:
+                budget = self._scheduler.run(budget)
+            except (trio.TrioInternalError, watchdog.Stuck):
+                if not watchdog.struck:
+                    raise
+            if watchdog.struck and threading.get_ident() in watchdog.struck:
+                raise LimitExceeded(
+                    f"Run {self._run_id!r} computed for {limits.blocked_seconds:g} s without an "
+                    "await (limits.blocked_seconds). Move long work into a @task."
+                )
+            if self._fault is not None:
+                raise self._fault
+            if budget <= 0:
+                raise LimitExceeded(
+                    f"Run {self._run_id!r} made {limits.switches} task switches without waiting "
+                    f"for anything durable (limits.switches), at {self.where()}\n"
+                    "A loop that polls should use `tercet.wait_until` or a longer sleep."
+                )
+            if not self._predicates or not self._wake_a_predicate():
+                return budget
+
+    def _wake_a_predicate(self) -> bool:
+        for task, predicate in self._predicates.items():
+            result = outcome.capture(task.context.run, predicate)
+            if isinstance(result, outcome.Error) or result.value:
+                del self._predicates[task]
+                self._scheduler.wake(task, result)
+                return True
+        return False
+
+    async def _run_main(self) -> None:
+        try:
+            with self._root:
+                try:
+                    value = await self._main()
+                finally:
+                    while self._generators:
+                        await self._generators.pop().aclose()
+            caught = self._root.cancelled_caught
+            self.ending = Ending(Kind.CANCELLED) if caught else Ending(Kind.COMPLETED, value)
+        except BaseException as error:
+            if _holds(error, watchdog.Stuck):
+                self._fault = TercetError(f"Run {self._run_id!r} was interrupted")
+            self.ending = Ending(Kind.FAILED, error)
+        # Tasks may be left in a nursery that was never exited. trio wants this one to end last.
+        while len(self._scheduler.runner.tasks) > 1:
+            with trio.CancelScope():
+                try:
+                    await wait_task_rescheduled(never_abort)
+                except Unloaded:
+                    continue
+
+    def _spawned(self, task: Task) -> None:
+        nursery = task.parent_nursery
+        if nursery is None:
+            self._branches[task] = _Branch("0")
+            return
+        parent = self._branches[nursery.parent_task]
+        self._branches[task] = _Branch(f"{parent.path}.{parent.children}")
+        parent.children += 1
+        live = self._scheduler.runner.tasks
+        if len(self._branches) > 2 * len(live) + 64:
+            self._branches = {each: self._branches[each] for each in live}
+
+    def _hold_generator(self, generator: AsyncGeneratorType[Any, Any]) -> None:
+        # Held, or else the collector would finalize an abandoned one at a time of its choosing.
+        if len(self._generators) >= self._prune_at:
+            self._generators = [each for each in self._generators if each.ag_frame is not None]
+            self._prune_at = 2 * len(self._generators) + 64
+        self._generators.append(generator)
+
+    def _unwind(self) -> None:
+        scheduler = self._scheduler
+        self._root.cancel()
+        for _ in range(_UNWINDING_ROUNDS):
+            # The first round is cancellation alone, which is all that most code needs.
+            scheduler.run(100 * len(scheduler.runner.tasks) + 1000)
+            if not scheduler.runner.tasks:
+                return
+            scheduler.interrupt(Unloaded)
+
+
+def _matches(command: Command, recorded: Call) -> bool:
+    return (
+        command.name == recorded.name
+        and command.kind == recorded.kind
+        and command.fingerprint() == recorded.fingerprint
+    )
+
+
+def _holds(error: BaseException, kind: type[BaseException]) -> bool:
+    if isinstance(error, BaseExceptionGroup):
+        return error.subgroup(kind) is not None
+    return isinstance(error, kind)

@@ -1,0 +1,135 @@
+"""Crashing a workflow after each of its commits in turn, to see that it recovers."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, Generic, TypeVar
+
+import anyio
+import attrs
+
+from tercet._dsl.concurrency import open_group
+from tercet._dsl.options import Durability
+from tercet._dsl.workflows import Runnable, as_workflow
+from tercet._engine.client import Client
+from tercet._engine.opening import connect
+from tercet._engine.runs import Run
+from tercet._engine.worker import Settings
+from tercet.stores import Append, Batch, Claimed, MemoryStore, Refusal, Retire
+from tercet.testing._engine import JumpingClock, StandIns, open_jumping_engine
+
+R = TypeVar("R")
+_RUN_ID = "under-test"
+
+
+@attrs.frozen
+class Recovery(Generic[R]):
+    result: R
+    #: How many crashes were tried, each in a run of its own.
+    crashes: int
+
+
+class _Mortal:
+    """A view of a store for one engine. After `commits` commits, nothing more gets through."""
+
+    def __init__(self, store: MemoryStore, commits: float) -> None:
+        self.died = anyio.Event()
+        self.on_death: Callable[[], object] = lambda: None
+        self._store = store
+        self._commits = commits
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._store, name)
+
+    def write(self, batches: Sequence[Batch], *, wait: bool = True) -> list[Refusal | None]:
+        if self.died.is_set():
+            return ["fenced"] * len(batches)
+        results = self._store.write(batches)
+        self._commits -= any(isinstance(each, Append) for batch in batches for each in batch)
+        if self._commits <= 0:
+            self.died.set()
+            self.on_death()
+        return results
+
+    def claim(self, *args: Any) -> Claimed:
+        return Claimed((), None) if self.died.is_set() else self._store.claim(*args)
+
+
+@attrs.define
+class _Trial:
+    workflow: Runnable[Any]
+    args: tuple[object, ...]
+    drive: Callable[[Run[Any]], Awaitable[object]] | None
+    stand_ins: StandIns
+    durability: Durability
+    crashed: bool = False
+
+    async def run(self, commits: float) -> Any:
+        clock, store = JumpingClock(), MemoryStore()
+        client: Client
+        async with (
+            connect(store, Settings(), execute=False, clock=clock) as client,
+            open_group() as group,
+        ):
+            run = await client.start(
+                self.workflow, *self.args, run_id=_RUN_ID, durability=self.durability
+            )
+            group.start_soon(self._execute, store, commits, clock, client)
+            if self.drive is not None:
+                await self.drive(run)
+            result = await run.result()
+            group.cancel_scope.cancel()
+        return result
+
+    async def _execute(
+        self, store: MemoryStore, commits: float, clock: JumpingClock, client: Client
+    ) -> None:
+        for lifetime in (commits, math.inf):
+            mortal: Any = _Mortal(store, lifetime)
+            async with open_jumping_engine(
+                mortal, [self.workflow], self.stand_ins, clock
+            ) as engine:
+                engine._watchers.append(client._watcher)
+                mortal.on_death = engine._worker.abandon
+                await mortal.died.wait()
+                self.crashed = True
+            store.write([[Retire(engine._worker.lease.worker)]])
+
+
+async def check_recovery(
+    workflow: Runnable[R],
+    *args: object,
+    drive: Callable[[Run[R]], Awaitable[object]] | None = None,
+    stand_ins: StandIns | None = None,
+    check: Callable[[R], object] | None = None,
+    durability: Durability = "sync",
+) -> Recovery[R]:
+    """Run a workflow undisturbed, then once more for each commit, with a crash right after it.
+
+    Each run must replay, and end with the same result as the undisturbed one. Where results may
+    rightly differ, pass `check`, which is given each and raises or returns False for a wrong one.
+    `drive` plays the outside world, with a handle that outlives the crash. Time jumps as in
+    `open_test_engine`. Raises `AssertionError`, naming the commit.
+    """
+
+    def trial() -> _Trial:
+        return _Trial(workflow, args, drive, stand_ins or {}, durability)
+
+    expected = await trial().run(math.inf)
+    if check is not None and check(expected) is False:
+        raise AssertionError(f"With no crash, the result {expected!r} fails the check.")
+    for commits in itertools.count(1):
+        current = trial()
+        about = f"After a crash at commit {commits}, {as_workflow(workflow).name}"
+        try:
+            result = await current.run(commits)
+            right = result == expected if check is None else check(result) is not False
+        except Exception as error:
+            raise AssertionError(f"{about} did not recover: {error}") from error
+        if not right:
+            raise AssertionError(f"{about} gave {result!r}. With no crash it gave {expected!r}.")
+        if not current.crashed:
+            break
+    return Recovery(expected, commits - 1)

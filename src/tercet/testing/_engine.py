@@ -1,0 +1,134 @@
+"""An engine whose clock jumps to the next timer whenever everything is waiting."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from datetime import UTC, datetime
+from typing import Any, TypeAlias
+
+import anyio
+
+from tercet._dsl.concurrency import open_group
+from tercet._dsl.options import Duration, seconds
+from tercet._dsl.tasks import Task
+from tercet._dsl.workflows import Runnable
+from tercet._engine.client import Engine
+from tercet._engine.opening import StoreLike, connect, recover
+from tercet._engine.worker import Settings, Worker
+
+StandIns: TypeAlias = Mapping[Task[..., Any] | str, Callable[..., Any]]
+
+
+class JumpingClock:
+    """Real time, plus every jump so far."""
+
+    def __init__(self, start: float | None = None) -> None:
+        self.offset = 0.0 if start is None else start - time.time()
+
+    def __call__(self) -> float:
+        return time.time() + self.offset
+
+
+class TestEngine(Engine):
+    """Time jumps only while the test itself waits too: for a result, an event or room to send.
+
+    So between two calls of the test, no timeout of the workflow runs out behind its back.
+    """
+
+    __test__ = False
+
+    def __init__(self, worker: Worker, clock: JumpingClock) -> None:
+        super().__init__(worker)
+        self._clock = clock
+        self._watchers = [self._watcher]
+
+    def now(self) -> datetime:
+        return datetime.fromtimestamp(self._clock(), UTC)
+
+    async def advance(self, duration: Duration) -> None:
+        """Let this much time pass, stopping at each timer until the runs are waiting again."""
+        end = self._clock() + seconds(duration)
+        while True:
+            while not self._is_quiet():
+                await anyio.sleep(0.0005)
+            wake_at = self._next_wake()
+            if wake_at > end and self._clock() >= end:
+                return
+            await self._jump_to(min(wake_at, end))
+
+    def _is_quiet(self) -> bool:
+        worker = self._worker
+        return (
+            self._link.is_quiet
+            and not (worker.is_looking or worker.expected)
+            and all(
+                host.live and host.tenure.is_idle and not host.inbox.fetching
+                for host in worker.hosts.values()
+            )
+        )
+
+    def _next_wake(self) -> float:
+        worker = self._worker
+        return min([worker.next_wake, *(host.wake_at for host in worker.hosts.values())])
+
+    async def _jump_to(self, when: float) -> None:
+        self._clock.offset += max(0, when + 1e-5 - self._clock())
+        for host in self._worker.hosts.values():
+            host.wake()
+        self._worker.look_for_work()
+        await anyio.sleep(0)
+
+    def _test_is_waiting(self) -> bool:
+        watches = [watch for watcher in self._watchers for watch in watcher]
+        return any(watch.lets_time_pass and watch.is_awaited for watch in watches) and all(
+            watch.is_awaited or watch.eager for watch in watches
+        )
+
+    async def _keep_jumping(self) -> None:
+        calm = since_jump = 0
+        while True:
+            # Several turns of the loop, so that a task that has just been woken gets its say.
+            calm = calm + 1 if self._is_quiet() and self._test_is_waiting() else 0
+            if calm >= 8 and (wake_at := self._next_wake()) < math.inf:
+                await self._jump_to(wake_at)
+                calm = since_jump = 0
+            since_jump += 1
+            await anyio.sleep(0 if since_jump < 200 or 0 < calm < 8 else 0.001)
+
+
+@contextlib.asynccontextmanager
+async def open_jumping_engine(
+    store: StoreLike, workflows: Iterable[Runnable[Any]], stand_ins: StandIns, clock: JumpingClock
+) -> AsyncIterator[TestEngine]:
+    async with connect(store, Settings(queues=_Everything()), execute=True, clock=clock) as plain:
+        engine = TestEngine(plain._worker, clock)
+        for task, function in stand_ins.items():
+            engine._worker.stand_ins[task if isinstance(task, str) else task.name] = function
+        await recover(engine, workflows)
+        async with open_group() as group:
+            group.start_soon(engine._keep_jumping)
+            yield engine
+            group.cancel_scope.cancel()
+
+
+class _Everything(frozenset[str]):
+    def __contains__(self, item: object) -> bool:
+        return True
+
+
+def open_test_engine(
+    store: StoreLike = ":memory:",
+    workflows: Iterable[Runnable[Any]] = (),
+    *,
+    stand_ins: StandIns | None = None,
+    start: datetime | None = None,
+) -> contextlib.AbstractAsyncContextManager[TestEngine]:
+    """An engine for tests, which serves every queue and whose clock begins at `start`.
+
+    `stand_ins` maps tasks, or their names, to functions that run in place of their bodies.
+    """
+    clock = JumpingClock(start and start.timestamp())
+    return open_jumping_engine(store, workflows, stand_ins or {}, clock)
