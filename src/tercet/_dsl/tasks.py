@@ -147,7 +147,7 @@ class Task(Generic[P, R]):
             return await call()
 
         def body() -> Any:
-            BRIDGE.set(functools.partial(anyio.from_thread.run, on_the_loop))
+            BRIDGE.set(lambda call: anyio.from_thread.run(on_the_loop, call))
             return self.function(*args, **kwargs)
 
         # A limiter of its own: a shared one could fill up with callers of nested tasks.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Sequence
-from typing import Any, Literal, TypeVar, overload
+from typing import Any, Literal, TypeVar
 
 import attrs
 
@@ -75,19 +75,6 @@ class Client:
 
     # Starting runs.
 
-    @overload
-    async def start(
-        self,
-        workflow: Runnable[R],
-        *args: object,
-        run_id: str | None = None,
-        durability: Durability = "sync",
-        queue: str | None = None,
-        key: str | None = None,
-        on_busy: OnBusy = "reject",
-    ) -> Run[R]: ...
-    @overload
-    async def start(self, workflow: str, *args: object, **options: Any) -> Run[Any]: ...
     async def start(
         self,
         workflow: Runnable[R] | str,
@@ -130,11 +117,7 @@ class Client:
             if refusal == "exists" and (attached := await self._attach(new)):
                 return attached
 
-    @overload
-    async def run(self, workflow: Runnable[R], *args: object, **options: Any) -> R: ...
-    @overload
-    async def run(self, workflow: str, *args: object, **options: Any) -> Any: ...
-    async def run(self, workflow: Any, *args: object, **options: Any) -> Any:
+    async def run(self, workflow: Runnable[R] | str, *args: object, **options: Any) -> R:
         """`start`, then `result`."""
         return await (await self.start(workflow, *args, **options)).result()
 

@@ -139,7 +139,7 @@ class Inbox:
         for message in list(self._to_nudge.values()):
             letter, queue = message.letter, host.mailbox.channels.get(message.channel, {})
             assert letter is not None and letter.sender is not None
-            outer = (number for number in queue if isinstance(number, int))
+            outer = (number for number, each in queue.items() if each.letter is not None)
             if message.id not in queue or message.id in itertools.islice(outer, letter.capacity):
                 del self._to_nudge[message.id]
                 host.outbox.add(Letter("nudge", host.now()).post(letter.sender))

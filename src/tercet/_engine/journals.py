@@ -30,7 +30,7 @@ def not_found(run_id: str) -> RunNotFound:
 def read_journal(store: Store, run_id: str, whole: bool = False) -> tuple[RunRow, list[Entry]]:
     """A run's entries since its last restart or, if `whole`, all that are kept. It blocks."""
     row = store.get([run_id]).get(run_id)
-    page = row and store.read(run_id, entries=0 if whole else Detail.of(row).start)
+    page = store.read(run_id, entries=0 if whole or row is None else Detail.of(row).start)
     if page is None:
         raise not_found(run_id)
     return page.row, unseal_all(run_id, page.entries) if whole else current_entries(page)

@@ -67,8 +67,9 @@ class Detail:
 
     #: The number of the entry at which a replay begins, if older ones are kept.
     start: int = 0
-    #: What it waits for, in words.
+    #: What it waits for, in words, and the time of its next timer.
     waits: Json = None
+    until: float | None = None
     #: By id: the payload, and the shape of the answer.
     questions: Json = None
     closed: Json = None

@@ -204,8 +204,8 @@ def replay(
     """
 
     async def main() -> Replay[R]:
-        client: Client
-        async with connect(store, Settings(), execute=False, create=False) as client:
+        async with connect(store, Settings(), execute=False, create=False) as opened:
+            client: Client = opened
             return await client.replay(workflow, run_id, until)
 
     return run_blocking(main)

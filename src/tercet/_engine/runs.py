@@ -121,8 +121,8 @@ class Run(Generic[R]):
                 if row.status in ENDED or row.status is Status.HELD:
                     return row.status
                 if row.status is Status.WAITING and row.seen == row.mail:
-                    times = [each for each in Detail.of(row).waits or () if type(each) is float]
-                    if not times or times[0] > self._link.clock():
+                    until = Detail.of(row).until
+                    if until is None or until > self._link.clock():
                         return row.status
                 await watch.wait()
 
@@ -139,7 +139,7 @@ class Run(Generic[R]):
 
         def feed() -> Feed | None:
             host = self._client._host(self.id)
-            return host and host.feed
+            return host.feed if host else None
 
         with (
             self._watcher.watch(self.id, eager=True) as watch,
@@ -149,14 +149,19 @@ class Run(Generic[R]):
 
     async def _flushed(self) -> None:
         """Wait until what has happened here is as durable as the run's mode promises."""
+        if (host := self._client._host(self.id)) is None:
+            return
+        safe = False
+
+        def report() -> None:
+            nonlocal safe
+            safe = True
+            watch.set()
+
         with self._watcher.watch(self.id) as watch:
-            safe = []
-            if host := self._client._host(self.id):
-                self._link.soon(
-                    lambda: host.outbox.when_safe(lambda: (safe.append(1), watch.set()))
-                )
-                while not (safe or host.tenure.is_gone):
-                    await watch.wait()
+            self._link.soon(lambda: host.outbox.when_safe(report))
+            while not (safe or host.tenure.is_gone):
+                await watch.wait()
 
     # Talking to it.
 
@@ -196,8 +201,8 @@ class Run(Generic[R]):
             await self._read()
         workflow = self._client._workflow_of(self._row.lane)
         described = channels_of(workflow).described if workflow else self._origin.channels
-        awaited = [each for each in Detail.of(self._row).waits or () if isinstance(each, str)]
-        name, data, capacity = checked_message(described, channel, value, " ".join(awaited))
+        awaited = " ".join(Detail.of(self._row).waits or ())
+        name, data, capacity = checked_message(described, channel, value, awaited)
         if capacity is None:
             return Letter("message", self._link.clock(), name, data)
         token = token or self._link.token(8)

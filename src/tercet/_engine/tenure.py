@@ -175,14 +175,10 @@ class Tenure:
         idle = status is Status.WAITING
         text = ""
         if idle or host.questions or host.mailbox.closed or self._detail.start:
-            waits = None
-            if idle:
-                waits = host.calls.describe()
-                if host.wake_at < math.inf:
-                    waits.append(host.wake_at)
             detail = Detail(
                 self._detail.start,
-                waits,
+                host.calls.describe() if idle else None,
+                host.wake_at if idle and host.wake_at < math.inf else None,
                 dict(host.questions) or None,
                 [*host.mailbox.closed] or None,
             )
@@ -279,6 +275,7 @@ class Tenure:
         detail = attrs.evolve(
             self._detail,
             waits=None,
+            until=None,
             error=codec.dump_error(error),
             changed_code=isinstance(error, NondeterminismError | JournalError),
             unclaimed=unclaimed,

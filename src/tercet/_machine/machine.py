@@ -140,7 +140,7 @@ class Machine:
 
     def inspect(self, query: Callable[[], T]) -> T:
         """Call a function that reads the workflow's variables."""
-        return self._sandbox.run(self._context.copy().run, query)
+        return self._sandbox.run(lambda: self._context.copy().run(query))
 
     def frames(self) -> dict[str, list[tuple[FrameType, int]]]:
         """The user's frames in each live branch."""

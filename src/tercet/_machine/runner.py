@@ -138,7 +138,7 @@ class _Runner(Runner):
         # `to_thread` asks for the token before it starts its thread.
         raise not_durable("used a thread (trio's files and `to_thread` do)")
 
-    def spawn_system_task(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def spawn_system_task(self, *args: Any, **kwargs: Any) -> NoReturn:  # type: ignore[override]
         raise not_durable("started a system task")
 
     async def wait_all_tasks_blocked(self, cushion: float = 0.0) -> None:

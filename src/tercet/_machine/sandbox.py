@@ -66,7 +66,7 @@ def _swap(state: _State) -> _State:
 class Sandbox:
     def __init__(self, runner: object, first_iteration: Callable[[Any], None]) -> None:
         self._inside: _State = ({"runner": runner}, "trio", (first_iteration, None), _NO_LOOP)
-        self._other = self._inside
+        self._other: _State = self._inside
         self._interrupted = False
         #: Whether log records are dropped.
         self.muted = False

@@ -6,7 +6,8 @@ documents. Everything is written through `Store.write`, in atomic batches of the
 
 Methods are blocking and thread-safe. Times are Unix seconds from the caller's clock, except that
 leases run on the store's own. Every failure is a `StoreError` that names its cause and holds no
-password.
+password. Ids, keys and names are any text without NUL or lone surrogates. An operation that writes
+under a run that does not exist refuses with "missing".
 """
 
 from __future__ import annotations
@@ -142,7 +143,7 @@ class Post:
     """Add a message to a run's inbox, and make the run wake now if it is live with no owner.
 
     The checks, in order: the run is "missing"; it has had a message with this `dedupe`, read or
-    not ("duplicate"); it has "ended"; it has `most` unread messages already ("full"). A "strict"
+    not ("duplicate"); it has "ended"; its inbox holds `most` messages already ("full"). A "strict"
     post refuses with that reason. A "lenient" one is skipped, and the batch goes on. A "keep" post
     is strict, except that an ended run accepts it.
 
@@ -169,9 +170,10 @@ class Consume:
 class Update:
     """Set these fields of a run's row; `at` becomes `updated`.
 
-    With `release` the run also loses its owner and its epoch grows. Its `wake_at` then becomes
-    the one given, or `at` if that is sooner and `mail > seen`, so that no wake-up is lost. An ended
-    status always comes with `release`, and a released run may be made live again.
+    Without `release`, `wake_at` is ignored. With it the run also loses its owner and its epoch
+    grows. Its `wake_at` then becomes the one given, or `at` if that is sooner and `mail > seen`, so
+    that no wake-up is lost. An ended status always comes with `release`, and a released run may be
+    made live again.
     """
 
     run: str

@@ -130,5 +130,5 @@ def open_test_engine(
 
     `stand_ins` maps tasks, or their names, to functions that run in place of their bodies.
     """
-    clock = JumpingClock(start and start.timestamp())
+    clock = JumpingClock(start.timestamp() if start else None)
     return open_jumping_engine(store, workflows, stand_ins or {}, clock)

@@ -1,0 +1,40 @@
+"""The project's checks. `nox` alone runs those that CI does; the long ones are run by name."""
+
+import nox
+
+nox.options.sessions = ["lint", "tests", "trio", "package"]
+nox.options.default_venv_backend = "uv|virtualenv"
+
+EVERYTHING = ".[test,postgres,redis,dask,server,otel,crypto]"
+OLDEST_TRIO = "0.28.0"
+
+
+@nox.session
+def lint(session):
+    """ruff on all code, strict mypy on the source, and the direction of imports."""
+    session.install("-e", EVERYTHING, "ruff", "mypy", "import-linter")
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+    session.run("mypy")
+    session.run("lint-imports")
+
+
+@nox.session
+def tests(session):
+    """The whole suite, on the newest trio that the requirements allow."""
+    session.install("-e", EVERYTHING)
+    session.run("pytest", *(session.posargs or ["-n", "3"]))
+
+
+@nox.session
+def trio(session):
+    """What depends on trio's internals, and the stored journals, on the oldest supported trio."""
+    session.install("-e", ".[test]", f"trio=={OLDEST_TRIO}")
+    session.run("pytest", *(session.posargs or ["-n", "2", "tests/machine"]))
+
+
+@nox.session
+def package(session):
+    """Install from a built wheel and from a git URL, and run a workflow outside the checkout."""
+    session.install("build", "pytest", "pytest-timeout", "uv")
+    session.run("pytest", "--noconftest", "tests/packaging/check_install.py")
