@@ -14,7 +14,7 @@ import pytest
 
 from tercet._errors import CodecError, LimitExceeded, TaskFailed
 from tercet._journal import codec
-from tests.support.values import SAMPLES, Order, stored
+from tests.support.values import SAMPLES, Order, Page, stored
 
 calls = []
 
@@ -107,6 +107,17 @@ def test_data_that_would_take_quadratic_time_is_refused_both_ways():
         with pytest.raises(LimitExceeded):
             codec.dump(value)
     assert codec.load(codec.dump(set(range(300)))) == set(range(300))
+
+
+def test_a_huge_range_in_the_wrong_place_is_not_expanded():
+    huge = {"~range": [1, 2**50, 1]}
+    page = codec.dump(Page(items=[]))["~object"][:3]
+    models = [{"~object": [*page, {"set": [], key: huge}]} for key in ("set", "unset")]
+    for data in ({"~fraction": huge}, {"~timezone": huge}, {"~set": huge}, *models):
+        with pytest.raises(CodecError, match=r"expected (list|str), found"):
+            codec.load(data)
+    with pytest.raises(CodecError, match="from a range"):
+        codec.load({"items": huge}, Page[int])
 
 
 def test_an_unknown_tag_is_named():

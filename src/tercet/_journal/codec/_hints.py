@@ -371,6 +371,7 @@ class Model(Fields):
         return self.convert(value, walk)
 
     def _validate(self, value: Any) -> Any:
+        _refuse_ranges(value)
         # People copy what `plain` shows, which is names and not aliases. pydantic 2.11 allows both.
         options = (
             {"by_name": True} if "by_name" in signature(self.cls.model_validate).parameters else {}
@@ -379,6 +380,15 @@ class Model(Fields):
             # Only from JSON text does a strict model take a string for a date.
             return self.cls.model_validate_json(to_text(value), **options)
         return self.cls.model_validate(value, **options)
+
+
+def _refuse_ranges(value: Any) -> None:
+    """A few bytes can spell a range that pydantic would expand until memory ran out."""
+    if type(value) is range:
+        raise Fault("a pydantic model cannot be built from a range; write a list")
+    if isinstance(value, _WALKED):
+        for item in value.items() if isinstance(value, dict) else value:
+            _refuse_ranges(item)
 
 
 def _text(annotation: Any) -> str:

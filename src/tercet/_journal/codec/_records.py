@@ -16,6 +16,7 @@ import attrs
 from ._faults import Fault
 from ._names import loaded_class
 from ._state import is_native, read_state, slots_of, write_state
+from ._wire import expect
 
 MISSING: Any = object()
 _EMPTY = (list, dict, set, frozenset, tuple, str, bytes, int, float, bool)
@@ -136,18 +137,18 @@ class ModelLayout(Layout):
 
     def join(self, cls: Any, fields: dict[str, Any], rest: dict[str, Any]) -> Any:
         held = {name: fields[name] for name in self.fields if name in fields}
-        for field in self.gained(cls, held | dict.fromkeys(rest.get("unset", ()))):
+        for field in self.gained(cls, held | dict.fromkeys(expect(rest.get("unset", []), list))):
             held[field.name] = field.fill(held)
         extra = {name: item for name, item in fields.items() if name not in self.fields}
-        extra |= rest.get("extra", {})
-        private = dict(rest.get("private", {}))
+        extra |= expect(rest.get("extra", {}), dict)
+        private = expect(rest.get("private", {}), dict)
         for name, attribute in cls.__private_attributes__.items():
             if name not in private and not (field := _model_field(name, attribute)).required:
                 private[name] = field.fill(held | private)
         value = object.__new__(cls)
         put = object.__setattr__
         put(value, "__dict__", held)
-        put(value, "__pydantic_fields_set__", set(rest["set"]))
+        put(value, "__pydantic_fields_set__", {expect(name, str) for name in rest["set"]})
         if not cls.__pydantic_root_model__:
             keeps = cls.model_config.get("extra") == "allow"
             put(value, "__pydantic_extra__", extra if keeps else None)

@@ -67,7 +67,7 @@ def _join_set(cls: type, items: Any) -> Any:
 
 def _reducible(terms: Any) -> Any:
     """A fraction's terms, unless reducing them, which takes quadratic time, would be slow."""
-    if min(expect(term, int).bit_length() for term in terms) > _FRACTION_BITS:
+    if min(expect(term, int).bit_length() for term in expect(terms, list)) > _FRACTION_BITS:
         raise OverLimit(f"both terms of a fraction have more than {_FRACTION_BITS} bits")
     return terms
 
@@ -218,7 +218,14 @@ _KINDS = [
         (int, float),
         lambda cls, seconds: cls(seconds=seconds),
     ),
-    Kind("~timezone", "datetime", "timezone", _split_offset, lambda cls, args: cls(*args), ()),
+    Kind(
+        "~timezone",
+        "datetime",
+        "timezone",
+        _split_offset,
+        lambda cls, args: cls(*expect(args, list)),
+        (),
+    ),
     Kind("~zone", "zoneinfo", "ZoneInfo", _split_zone, _join_zone),
     Kind("~decimal", "decimal", "Decimal", typed_as=_NUMBER, parse=lambda cls, n: cls(str(n))),
     Kind(
