@@ -116,8 +116,9 @@ def test_a_huge_range_in_the_wrong_place_is_not_expanded():
     for data in ({"~fraction": huge}, {"~timezone": huge}, {"~set": huge}, *models):
         with pytest.raises(CodecError, match=r"expected (list|str), found"):
             codec.load(data)
-    with pytest.raises(CodecError, match="from a range"):
-        codec.load({"items": huge}, Page[int])
+    for items in (huge, {"~ipv4network": "10.0.0.0/8"}):
+        with pytest.raises(CodecError, match="write plain JSON"):
+            codec.load({"items": items}, Page[int])
 
 
 def test_an_unknown_tag_is_named():

@@ -383,9 +383,10 @@ class Model(Fields):
 
 
 def _refuse_ranges(value: Any) -> None:
-    """A few bytes can spell a range that pydantic would expand until memory ran out."""
-    if type(value) is range:
-        raise Fault("a pydantic model cannot be built from a range; write a list")
+    """A few bytes can spell a range or a network, which pydantic would expand into a list."""
+    kind = kind_of(type(value))
+    if kind and kind.tag in ("~range", "~ipv4network", "~ipv6network"):
+        raise Fault(f"a pydantic model cannot be built from a {kind.tag} tag; write plain JSON")
     if isinstance(value, _WALKED):
         for item in value.items() if isinstance(value, dict) else value:
             _refuse_ranges(item)
