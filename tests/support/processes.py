@@ -23,6 +23,9 @@ ROOT = Path(__file__).parents[2]
 PATIENCE = 60
 
 _made = []
+if "SCRIPT_MARKS" in os.environ and signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    # Tests started as a background job pass on an ignored SIGINT, which a terminal would not.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def mark(*words):

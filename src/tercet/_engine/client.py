@@ -6,6 +6,7 @@ import builtins
 from collections.abc import Sequence
 from typing import Any, Literal, TypeVar
 
+import anyio.to_thread
 import attrs
 
 from tercet._dsl.channels import Channel
@@ -303,7 +304,9 @@ class Client:
             row, entries = read_journal(store, run_id, whole=until is not None)
             return replay_entries(as_workflow(workflow), run_id, entries, until, (store, row))
 
-        return await self._link.call(replay)
+        # In a thread, where it sees no exception that the caller is handling.
+        self._link.check_open()
+        return await anyio.to_thread.run_sync(replay, abandon_on_cancel=True)
 
 
 class Engine(Client):

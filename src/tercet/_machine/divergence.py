@@ -12,7 +12,8 @@ _EDITED = (
 _UNSTABLE = (
     "The arguments differ. Either the code has changed, or they depend on something that differs "
     "between processes: the order of a set (use `sorted`), the real clock (`tercet.now()`), "
-    "`random` or `uuid` (`tercet.random()`, `tercet.uuid4()`), a global or a file (use a task)."
+    "`random` or `uuid` (`tercet.random()`, `tercet.uuid4()`), a global or a file (use a task), "
+    "or a memory address in a text such as `str(Cancelled)`."
 )
 
 

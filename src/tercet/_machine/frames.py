@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import linecache
 import sys
 import traceback
@@ -13,6 +14,7 @@ from trio.lowlevel import Task
 from tercet._errors import NotDurableError
 
 _PLUMBING = {"trio", "anyio", "tercet", "outcome", *sys.stdlib_module_names}
+USE_TRIO = " To sleep or to do things at once, use `trio.sleep`, `tercet.gather` or a nursery."
 
 
 def _is_users(frame: FrameType) -> bool:
@@ -42,19 +44,24 @@ def location(task: Task) -> str:
     return found or "an unknown line"
 
 
-def not_durable(did: str, blocked: Task | None = None) -> NotDurableError:
-    if blocked is not None:
-        where = location(blocked)
-    else:
-        frames = []
-        for frame, line in traceback.walk_stack(sys._getframe()):
-            if frame.f_globals.get("__name__") == "tercet._machine.runner" and (
-                frame.f_code.co_name == "run"
-            ):
-                break
-            frames.append((frame, line))
-        where = _quote(reversed(frames)) or "an unknown line"
+def step_frames(frame: FrameType | None = None) -> list[tuple[FrameType, int]]:
+    """The frames of the step under way, from the outermost to `frame` or else to this one."""
+    stack = traceback.walk_stack(frame or sys._getframe())
+    return list(itertools.takewhile(lambda each: not _is_sandbox(each[0]), stack))[::-1]
+
+
+def _is_sandbox(frame: FrameType) -> bool:
+    name = frame.f_globals.get("__name__")
+    return name == "tercet._machine.sandbox" and frame.f_code.co_name == "run"
+
+
+def running_at(frame: FrameType | None = None) -> str:
+    return _quote(step_frames(frame)) or "an unknown line"
+
+
+def not_durable(did: str, blocked: Task | None = None, advice: str = "") -> NotDurableError:
+    where = running_at() if blocked is None else location(blocked)
     return NotDurableError(
         f"Workflow code {did}, which a replay could not repeat.\n  at {where}\n"
-        "Move it into a @task, and await the task."
+        f"Move it into a @task, and await the task.{advice}"
     )

@@ -329,10 +329,10 @@ class Machine:
             except (trio.TrioInternalError, watchdog.Stuck):
                 if not watchdog.struck:
                     raise
-            if watchdog.struck and threading.get_ident() in watchdog.struck:
+            if watchdog.struck and (where := watchdog.struck.get(threading.get_ident())):
                 raise LimitExceeded(
                     f"Run {self._run_id!r} computed for {limits.blocked_seconds:g} s without an "
-                    "await (limits.blocked_seconds). Move long work into a @task."
+                    f"await (limits.blocked_seconds), at {where}\nMove long work into a @task."
                 )
             if self._fault is not None:
                 raise self._fault

@@ -22,7 +22,7 @@ import outcome
 import trio
 from trio.lowlevel import Abort, Task
 
-from tercet._machine.frames import not_durable
+from tercet._machine.frames import USE_TRIO, not_durable
 
 try:
     from trio._core._instrumentation import Instruments
@@ -203,7 +203,7 @@ class Scheduler:
             budget -= 1
             if type(woken[0]._next_send) is TypeError:
                 # This is trio's answer to something that asyncio yielded.
-                woken[0]._next_send = not_durable("awaited asyncio", woken[0])
+                woken[0]._next_send = not_durable("awaited asyncio", woken[0], USE_TRIO)
             try:
                 send(None)
             except StopIteration:

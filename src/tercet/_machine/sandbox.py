@@ -3,13 +3,18 @@
 During a step this thread's trio runner, async library name, async generator hooks and asyncio loop
 are the machine's. Ctrl-C waits for the step to end, since inside the workflow it would fire the
 compensation code. A garbage collection may run the host's finalizers, so it gets the host's state.
+Blocking calls that reach the network, a process or a thread are refused. This guards against slips,
+not against hostile code.
 """
 
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]  # `signal` adds microseconds to make enums
+import functools
 import gc
 import logging
+import socket
+import subprocess
 import sys
 import threading
 from collections.abc import Callable
@@ -19,57 +24,60 @@ from typing import Any, NoReturn, TypeVar
 from sniffio import thread_local as library
 
 from tercet._machine import watchdog
-from tercet._machine.frames import not_durable
+from tercet._machine.frames import USE_TRIO, not_durable, step_frames
 from tercet._machine.runner import run_context
 
 T = TypeVar("T")
 _State = tuple[dict[str, Any], str | None, tuple[Any, Any], Any]
+
+#: What these do on a workflow's behalf is no part of the workflow.
+_BYSTANDERS = ("logging", "importlib", "tercet._machine.watchdog", *watchdog.DEBUGGERS)
 
 
 class _NoLoop:
     """The running asyncio loop, as workflow code sees it."""
 
     def __getattr__(self, name: str) -> NoReturn:
-        raise not_durable("used asyncio")
+        raise not_durable("used asyncio", advice=USE_TRIO)
 
 
 _NO_LOOP = _NoLoop()
 
 
 class _Thread(threading.local):
-    sandbox: Sandbox | None = None
+    #: Set from before a step changes anything until all of it is put back.
+    host: _State | None = None
+    #: What a garbage collection has displaced.
+    paused: _State | None = None
+    #: Whether log records are dropped.
+    muted = False
 
 
 _thread = _Thread()
 
 
-def _swap(state: _State) -> _State:
-    """Make `state` this thread's, and return what it replaced."""
-    trio_state, name, hooks, loop = state
-    context = run_context()
+def _capture() -> _State:
     asyncio = sys.modules.get("asyncio.events")
-    old = (
-        context.copy(),
-        library.name,
-        sys.get_asyncgen_hooks(),
-        asyncio and asyncio._get_running_loop(),
-    )
+    # It may be half imported.
+    loop = asyncio and hasattr(asyncio, "_get_running_loop") and asyncio._get_running_loop()
+    return run_context().copy(), library.name, sys.get_asyncgen_hooks(), loop or None
+
+
+def _install(state: _State) -> None:
+    trio_state, library.name, hooks, loop = state
+    context = run_context()
     context.clear()
     context.update(trio_state)
-    library.name = name
     sys.set_asyncgen_hooks(*hooks)
-    if asyncio:
+    if (asyncio := sys.modules.get("asyncio.events")) and hasattr(asyncio, "_set_running_loop"):
         asyncio._set_running_loop(loop)
-    return old
 
 
 class Sandbox:
     def __init__(self, runner: object, first_iteration: Callable[[Any], None]) -> None:
         self._inside: _State = ({"runner": runner}, "trio", (first_iteration, None), _NO_LOOP)
-        self._other: _State = self._inside
-        self._interrupted = False
-        #: Whether log records are dropped.
-        self.muted = False
+        self._interrupts = 0
+        _install_hooks()
 
     def run(self, step: Callable[..., T], *args: Any, muted: bool = False) -> T:
         if muted:
@@ -80,33 +88,68 @@ class Sandbox:
         )
         if callable(handler):
             _signal.signal(_signal.SIGINT, self._defer)
-        outer = _thread.sandbox
-        self.muted = muted
-        self._other = _swap(self._inside)
-        _thread.sandbox = self
+        thread = _thread
+        outer, was_muted = thread.host, thread.muted
+        thread.host = host = _capture()
+        thread.muted = muted
         try:
+            _install(self._inside)
             watchdog.begin(ident)
             return step(*args)
         finally:
             watchdog.end(ident)
-            _thread.sandbox = outer
-            _swap(self._other)
-            self._other = self._inside
+            _install(host)
+            thread.host, thread.muted = outer, was_muted
             if callable(handler):
                 _signal.signal(_signal.SIGINT, handler)
-                if self._interrupted:
-                    self._interrupted = False
+                interrupts, self._interrupts = self._interrupts, 0
+                if interrupts > 1:
+                    # The workflow has seen an exception that no entry accounts for.
+                    raise KeyboardInterrupt
+                if interrupts:
                     handler(_signal.SIGINT, sys._getframe())
 
     def _defer(self, signum: int, frame: FrameType | None) -> None:
-        if self._interrupted:
+        self._interrupts += 1
+        if self._interrupts > 1 and frame is not None and frame.f_globals is not globals():
             raise watchdog.Stuck
-        self._interrupted = True
 
 
 def _around_collection(phase: str, info: dict[str, int]) -> None:
-    if (sandbox := _thread.sandbox) is not None:
-        sandbox._other = _swap(sandbox._other)
+    thread = _thread
+    if thread.host is None:
+        return
+    if phase == "start":
+        thread.paused = _capture()
+        _install(thread.host)
+    elif thread.paused is not None:
+        _install(thread.paused)
+        thread.paused = None
+
+
+def _guard(owner: type, name: str, did: str) -> None:
+    method = getattr(owner, name)
+
+    @functools.wraps(method)
+    def guarded(*args: Any, **kwargs: Any) -> Any:
+        if _thread.host is not None and _thread.paused is None:
+            modules = (str(frame.f_globals.get("__name__")) for frame, _ in step_frames())
+            if not any(module.startswith(_BYSTANDERS) for module in modules):
+                raise not_durable(did)
+        return method(*args, **kwargs)
+
+    setattr(owner, name, guarded)
+
+
+@functools.cache
+def _install_hooks() -> None:
+    gc.callbacks.append(_around_collection)
+    # An audit hook would catch more, but would slow each `id()` in the process for good. Files are
+    # let be, since imports and logs need them.
+    _guard(socket.socket, "connect", "used the network")
+    _guard(socket.socket, "bind", "used the network")
+    _guard(subprocess.Popen, "__init__", "started a process")
+    _guard(threading.Thread, "start", "started a thread")
 
 
 def _install_muting() -> None:
@@ -116,13 +159,10 @@ def _install_muting() -> None:
 
     def make_record(*args: Any, **kwargs: Any) -> logging.LogRecord:
         record = make(*args, **kwargs)
-        if (sandbox := _thread.sandbox) is not None and sandbox.muted:
+        if _thread.muted and _thread.paused is None:
             # Below every handler's level. A filter would have to be added to each logger.
             record.levelno = -1
         return record
 
     make_record.mutes_replay = True  # type: ignore[attr-defined]
     logging.setLogRecordFactory(make_record)
-
-
-gc.callbacks.append(_around_collection)

@@ -14,8 +14,9 @@ import time
 import traceback
 
 from tercet._limits import limits
+from tercet._machine.frames import running_at
 
-_DEBUGGERS = ("bdb", "pdb", "_pydevd", "pydevd", "debugpy")
+DEBUGGERS = ("bdb", "pdb", "_pydevd", "pydevd", "debugpy")
 
 
 class Stuck(BaseException):
@@ -25,8 +26,8 @@ class Stuck(BaseException):
 _numbers = itertools.count()
 #: For each thread that is inside a step, a number that changes as it makes progress.
 _stepping: dict[int, int] = {}
-#: The threads interrupted during their current step.
-struck: set[int] = set()
+#: The threads interrupted during their current step, and the line that each was at.
+struck: dict[int, str] = {}
 _lock = threading.Lock()
 _watching = False
 
@@ -45,7 +46,7 @@ def end(ident: int) -> None:
     with _lock:
         _stepping.pop(ident, None)
         if ident in struck:
-            struck.remove(ident)
+            del struck[ident]
             _raise_in(ident, None)
 
 
@@ -59,7 +60,7 @@ def _raise_in(ident: int, error: type[BaseException] | None) -> None:
 def _is_debugged(ident: int) -> bool:
     frame = sys._current_frames().get(ident)
     modules = (str(each.f_globals.get("__name__")) for each, _ in traceback.walk_stack(frame))
-    return any(module.startswith(_DEBUGGERS) for module in modules)
+    return any(module.startswith(DEBUGGERS) for module in modules)
 
 
 def _watch() -> None:
@@ -81,7 +82,7 @@ def _watch() -> None:
                 if _is_debugged(step[0]):
                     stalled[step] = 0
                 elif seconds >= limits.blocked_seconds:
-                    struck.add(step[0])
+                    struck[step[0]] = running_at(sys._current_frames().get(step[0]))
                     _raise_in(step[0], Stuck)
 
 
