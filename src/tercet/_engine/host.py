@@ -105,6 +105,8 @@ class Host:
         """From any thread."""
         if not self.stopped:
             self._emits.append((value, task, attempt))
+            if on_emit := self.worker.settings.on_emit:
+                on_emit(value)
             self._poke()
 
     def _poke(self) -> None:

@@ -113,7 +113,7 @@ class Tenure:
         if host.stopped:
             return
         host.live = self.is_loaded = True
-        host.outbox.mode = host.origin.durability
+        host.outbox.mode = host.worker.settings.durability or host.origin.durability
         host.questions = dict(self._detail.questions or {})
         self._detail = Detail(start=first.seq if self._detail.start else 0)
         try:

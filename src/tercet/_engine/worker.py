@@ -43,6 +43,10 @@ class Settings:
     group: str | None = None
     #: If False, machines step and answer calls, but no task's body starts.
     tasks: bool = True
+    #: The mode for every run here, in place of the one that it was started with.
+    durability: str | None = None
+    #: Also told, from any thread, of each value that a task emits.
+    on_emit: Callable[[Any], object] | None = None
 
 
 class Worker:

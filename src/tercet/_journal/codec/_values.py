@@ -73,6 +73,13 @@ def load(data: Json, hint: Any = Any) -> Any:
         raise public(exc) from _origin(exc)
 
 
+def expect(hint: Any) -> None:
+    """Let the classes in a hint be loaded under `Any`, even those that are local to a function."""
+    for classes in classes_in(compile_hint(hint)).values():
+        for cls in classes:
+            class_name(cls)
+
+
 def dump_error(exc: BaseException) -> Json:
     """Never raises: what cannot be stored is left out."""
     try:
