@@ -1,0 +1,71 @@
+"""`StateGraph`: a graph of functions over shared state, compiled to a tercet workflow.
+
+The names are LangGraph's, so that a program moves by changing its imports.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from tercet.graph._agents.messages import REMOVE_ALL_MESSAGES, MessagesState, add_messages
+from tercet.graph._agents.store import InMemoryStore
+from tercet.graph._agents.tool_node import ToolNode, tools_condition
+from tercet.graph._builder import StateGraph
+from tercet.graph._compiled import CompiledGraph
+from tercet.graph._savers import InMemorySaver, MemorySaver, PostgresSaver, RedisSaver, SqliteSaver
+from tercet.graph._scope import get_config, get_store, get_stream_writer, interrupt
+from tercet.graph._types import (
+    END,
+    START,
+    Command,
+    GraphRecursionError,
+    Interrupt,
+    InvalidUpdateError,
+    Overwrite,
+    RetryPolicy,
+    Runtime,
+    Send,
+    StateSnapshot,
+)
+
+__all__ = [
+    "END",
+    "REMOVE_ALL_MESSAGES",
+    "START",
+    "Command",
+    "CompiledGraph",
+    "GraphRecursionError",
+    "InMemorySaver",
+    "InMemoryStore",
+    "Interrupt",
+    "InvalidUpdateError",
+    "MemorySaver",
+    "MessagesState",
+    "Overwrite",
+    "PostgresSaver",
+    "RedisSaver",
+    "RetryPolicy",
+    "Runtime",
+    "Send",
+    "SqliteSaver",
+    "StateGraph",
+    "StateSnapshot",
+    "ToolNode",
+    "add_messages",
+    "get_config",
+    "get_store",
+    "get_stream_writer",
+    "interrupt",
+    "tools_condition",
+]
+
+# These three need langchain-core, so `import *` leaves them out.
+if TYPE_CHECKING:
+    from tercet.graph._agents.injected import InjectedState as InjectedState
+    from tercet.graph._agents.injected import InjectedStore as InjectedStore
+    from tercet.graph._agents.injected import ToolRuntime as ToolRuntime
+else:
+
+    def __getattr__(name):
+        if name not in ("InjectedState", "InjectedStore", "ToolRuntime"):
+            raise AttributeError(f"module 'tercet.graph' has no attribute {name!r}")
+        return getattr(importlib.import_module("tercet.graph._agents.injected"), name)

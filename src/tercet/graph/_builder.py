@@ -1,0 +1,323 @@
+"""`StateGraph`: collects nodes and edges, and checks them as a whole in `compile()`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, Generic, Literal, Self, TypeVar
+
+import attrs
+
+from tercet._dsl.channels import Channel
+from tercet._dsl.options import Backend, Duration, check_choice, check_count, checked_name, seconds
+from tercet._errors import InvalidArgument
+from tercet.graph._callees import callee_of, declared_ends, name_for
+from tercet.graph._calls import breakpoints
+from tercet.graph._compiled import CompiledGraph
+from tercet.graph._definition import Barrier, Body, Graph, Node, Router, Subgraph
+from tercet.graph._savers import Saver, as_saver
+from tercet.graph._schema import Reducer, Schema
+from tercet.graph._types import END, START, RetryPolicy, nearest, refuse_unsupported
+from tercet.graph._workflow import graph_workflow
+
+S = TypeVar("S")
+
+
+@attrs.frozen
+class _Draft:
+    """A node as it was added, before its edges are known."""
+
+    node: Node
+    #: The graph to run as a child run, for `spawn=True`.
+    spawns: CompiledGraph | None = None
+
+
+class StateGraph(Generic[S]):
+    """A graph of functions that read a shared state and return updates to it.
+
+    With no schema, or `dict`, any key is allowed, lists extend and other values replace. `reducer`
+    is a function from the whole state and an update to the new state, or a dict of reducers by key.
+    """
+
+    def __init__(
+        self,
+        state_schema: type[S] | None = None,
+        context_schema: Any = None,
+        *,
+        input_schema: Any = None,
+        output_schema: Any = None,
+        reducer: Reducer | Mapping[str, Reducer] | None = None,
+        **unsupported: Any,
+    ) -> None:
+        refuse_unsupported("StateGraph", unsupported)
+        self._schema = Schema(state_schema, input_schema, output_schema, reducer)
+        self._context_schema = context_schema
+        self._drafts = {START: _Draft(Node(self._body(START, None)))}
+        self._edges: dict[str, dict[str, None]] = {}
+        self._barriers: list[Barrier] = []
+        self._routers: dict[str, list[Router]] = {}
+        self._channels: dict[str, Channel[Any]] = {}
+
+    def _body(self, name: str, callee: Any, metadata: Mapping[str, Any] | None = None) -> Body:
+        return Body(name, self._schema, callee, (), (), frozenset(), metadata or {})
+
+    def add_node(
+        self,
+        node: str | Any,
+        action: Any = None,
+        *,
+        retry_policy: RetryPolicy | Sequence[RetryPolicy] | None = None,
+        defer: bool = False,
+        destinations: Sequence[str] | Mapping[str, str] | None = None,
+        input_schema: Any = None,
+        metadata: Mapping[str, Any] | None = None,
+        locks: Sequence[str] = (),
+        join: Literal["all", "any"] = "all",
+        timeout: Duration | None = None,
+        executor: Any = None,
+        **unsupported: Any,
+    ) -> Self:
+        """Add a function, a task, a workflow or a compiled graph, under a name or under its own."""
+        refuse_unsupported("add_node", unsupported)
+        if not isinstance(node, str):
+            node, action = name_for(node), node
+        name = self._new_name(node)
+        what = f"node {name!r}"
+        check_choice(join, f"`join` of {what}", "all", "any")
+        if defer and join == "any":
+            raise InvalidArgument(
+                f"Node {name!r} cannot both be deferred and run for each trigger."
+            )
+        policies = [retry_policy] if isinstance(retry_policy, RetryPolicy) else retry_policy or ()
+        if not isinstance(policies, Sequence) or any(type(p) is not RetryPolicy for p in policies):
+            raise InvalidArgument(
+                f"`retry_policy` of {what} takes a RetryPolicy, or a list of them."
+            )
+
+        callee, subgraph, paths = None, None, None
+        if isinstance(action, CompiledGraph):
+            subgraph = Subgraph(action._graph)
+        else:
+            callee = callee_of(action, self._schema, what, input_schema)
+            paths = declared_ends(callee.function, in_command=True)
+        if isinstance(destinations, Mapping):
+            labelled: dict[str, str | None] = dict(destinations)
+        else:
+            labelled = dict.fromkeys(_names(destinations or paths or ()))
+        body = attrs.evolve(self._body(name, callee, metadata), locks=frozenset(_names(locks)))
+        self._drafts[name] = _Draft(
+            Node(
+                body,
+                destinations=tuple(labelled.items()),
+                defer=defer,
+                join=join,
+                retry=tuple(policies),
+                timeout=None if timeout is None else seconds(timeout, f"`timeout` of {what}"),
+                executor=executor,
+                subgraph=subgraph,
+            ),
+            action if subgraph and executor is not None else None,
+        )
+        return self
+
+    def add_subgraph(
+        self,
+        name: str,
+        app: CompiledGraph,
+        spawn: bool = False,
+        *,
+        queue: str | None = None,
+        executor: Any = None,
+        **options: Any,
+    ) -> Self:
+        """Add a compiled graph as a node. With `spawn`, each run of it is a child run."""
+        if not isinstance(app, CompiledGraph):
+            raise InvalidArgument(f"Subgraph {name!r} must be compiled first; got {app!r}.")
+        if queue is not None and not spawn:
+            raise InvalidArgument(f"Subgraph {name!r} needs spawn=True to go to a queue.")
+        self.add_node(name, app, executor=executor, **options)
+        if spawn:
+            subgraph = Subgraph(app._graph, queue=queue)
+            self._drafts[name] = _Draft(
+                attrs.evolve(self._drafts[name].node, subgraph=subgraph), app
+            )
+        return self
+
+    def _new_name(self, name: str) -> str:
+        # A member of a string enum stands for its value.
+        name = checked_name(str.__str__(name), "a node's name")
+        if name in (START, END) or ":" in name or "|" in name:
+            raise InvalidArgument(
+                f"A node cannot be named {name!r}: START, END, : and | are reserved."
+            )
+        if name in self._drafts:
+            raise InvalidArgument(f"Node {name!r} is already present.")
+        return name
+
+    def add_edge(self, start_key: str | Sequence[str], end_key: str) -> Self:
+        """Run `end_key` after `start_key` or, given a list, once after all of them."""
+        sources = _names(start_key)
+        if not isinstance(end_key, str) or not sources:
+            raise InvalidArgument(
+                f"An edge goes from one or more names to one; got {start_key!r} to {end_key!r}."
+            )
+        (target,) = _names(end_key)
+        if END in sources or target == START:
+            raise InvalidArgument("An edge cannot leave END, nor lead to START.")
+        if len(set(sources)) == 1 or target == END:
+            for source in sources:
+                self._edges.setdefault(source, {})[target] = None
+        elif not any(b.target == target and b.sources == set(sources) for b in self._barriers):
+            earlier = sum(barrier.target == target for barrier in self._barriers)
+            self._barriers.append(Barrier(f"{target}:{earlier}", frozenset(sources), target))
+        return self
+
+    def add_conditional_edges(
+        self,
+        source: str,
+        path: Callable[..., Any],
+        path_map: Mapping[Any, str] | Sequence[str] | None = None,
+    ) -> Self:
+        """After `source`, go where `path` says: to a name, a `Send`, or a list of those."""
+        (source,) = _names(source)
+        callee = callee_of(path, self._schema, f"the router of {source!r}", None, router=True)
+        ends: dict[Hashable, str] | None = None
+        if isinstance(path_map, Mapping):
+            ends = dict(zip(path_map, _names(list(path_map.values())), strict=True))
+        elif path_map is not None:
+            ends = {name: name for name in _names(path_map)}
+        elif hinted := declared_ends(callee.function, in_command=False):
+            ends = {name: name for name in _names(hinted)}
+        paths = tuple(
+            (name, None if label == name else str(label)) for label, name in (ends or {}).items()
+        )
+        self._routers.setdefault(source, []).append(Router(callee, ends, paths))
+        return self
+
+    def add_sequence(self, nodes: Sequence[Any]) -> Self:
+        """Add functions, or pairs of a name and a function, each leading to the next."""
+        if not nodes:
+            raise InvalidArgument("A sequence needs at least one node.")
+        previous = None
+        for each in nodes:
+            name, action = each if isinstance(each, tuple) else (name_for(each), each)
+            self.add_node(name, action)
+            if previous is not None:
+                self.add_edge(previous, name)
+            previous = name
+        return self
+
+    def set_entry_point(self, key: str) -> Self:
+        return self.add_edge(START, key)
+
+    set_entry = set_entry_point
+
+    def set_conditional_entry_point(
+        self, path: Callable[..., Any], path_map: Mapping[Any, str] | Sequence[str] | None = None
+    ) -> Self:
+        return self.add_conditional_edges(START, path, path_map)
+
+    def set_finish_point(self, key: str) -> Self:
+        return self.add_edge(key, END)
+
+    def add_channel(self, name: str, type: Any = Any, capacity: int | None = None) -> Self:
+        """Declare a channel, which nodes and outside senders then use by its name."""
+        if name in self._channels:
+            raise InvalidArgument(f"Channel {name!r} is already present.")
+        self._channels[name] = Channel(name, type, capacity)
+        return self
+
+    def compile(
+        self,
+        checkpointer: Saver | str | Any = None,
+        *,
+        store: Any = None,
+        interrupt_before: Sequence[str] | str | None = None,
+        interrupt_after: Sequence[str] | str | None = None,
+        name: str | None = None,
+        scheduler: Literal["independent", "superstep"] = "independent",
+        max_parallel: int | None = None,
+        backend: Backend = "trio",
+        **unsupported: Any,
+    ) -> CompiledGraph:
+        """Check the graph, and turn it into a workflow."""
+        refuse_unsupported("compile", unsupported)
+        check_choice(scheduler, "scheduler", "independent", "superstep")
+        check_choice(backend, "backend", "trio", "asyncio")
+        if max_parallel is not None:
+            check_count(max_parallel, "max_parallel")
+        self._check_names()
+        names = frozenset(self._drafts) - {START}
+        # Steady under most edits, and seldom shared by two graphs.
+        title = "-".join(["graph", *list(self._drafts)[1:2]]) if name is None else name
+        nodes = {key: self._link(draft, names, title) for key, draft in self._drafts.items()}
+        inherited = {
+            channel.name: channel
+            for node in nodes.values()
+            if node.subgraph
+            for channel in node.subgraph.graph.channels
+        }
+        for key, node in nodes.items():
+            if scheduler == "superstep" and (node.body.locks or node.join == "any"):
+                raise InvalidArgument(
+                    f'Node {key!r} uses `locks` or `join`, which need scheduler="independent".'
+                )
+        graph = Graph(
+            checked_name(title, "a graph's name"),
+            self._schema,
+            self._context_schema,
+            nodes,
+            tuple((inherited | self._channels).values()),
+            scheduler == "superstep",
+            max_parallel,
+            tuple(breakpoints(interrupt_before, names, "interrupt_before")),
+            tuple(breakpoints(interrupt_after, names, "interrupt_after")),
+            store,
+        )
+        return CompiledGraph(graph, as_saver(checkpointer), backend, named=name is not None)
+
+    def _check_names(self) -> None:
+        mentions = [("An edge leaves", source) for source in (*self._edges, *self._routers)]
+        for source, targets in self._edges.items():
+            mentions += [(f"The edge from {source!r} leads to", target) for target in targets]
+        for barrier in self._barriers:
+            mentions += [(f"The edge to {barrier.target!r} leaves", s) for s in barrier.sources]
+            mentions.append((f"The edge from {sorted(barrier.sources)} leads to", barrier.target))
+        for source, routers in self._routers.items():
+            paths = [name for router in routers for name, _ in router.paths]
+            mentions += [(f"The router of {source!r} leads to", name) for name in paths]
+        for key, draft in self._drafts.items():
+            mentions += [(f"Node {key!r} goes to", name) for name, _ in draft.node.destinations]
+            for lock in draft.node.body.locks:
+                self._schema.check_key(lock, f"`locks` of node {key!r}")
+        for where, name in mentions:
+            if name not in self._drafts and name != END:
+                hint = nearest(name, list(self._drafts)[1:])
+                raise InvalidArgument(f"{where} the unknown node {name!r}. {hint}")
+        if START not in self._edges and START not in self._routers:
+            raise InvalidArgument(
+                "The graph has no entrypoint. Add one, as in `add_edge(START, name)`."
+            )
+
+    def _link(self, draft: _Draft, names: frozenset[str], title: str) -> Node:
+        node, name = draft.node, draft.node.body.name
+        body = attrs.evolve(
+            node.body,
+            edges=tuple(self._edges.get(name, ())),
+            routers=tuple(self._routers.get(name, ())),
+            nodes=names,
+        )
+        subgraph = node.subgraph
+        if subgraph is not None and (app := draft.spawns) is not None:
+            # Workers find a child run's graph by its name, so it needs one of its own.
+            workflow = app.workflow if app._named else graph_workflow(app._graph, f"{title}.{name}")
+            subgraph = attrs.evolve(subgraph, workflow=workflow)
+        barriers = tuple(barrier for barrier in self._barriers if name in barrier.sources)
+        return attrs.evolve(node, body=body, barriers=barriers, subgraph=subgraph, tasks={})
+
+
+def _names(given: Any) -> list[str]:
+    names = list(given) if isinstance(given, (list, tuple, set, frozenset)) else [given]
+    for name in names:
+        if not isinstance(name, str):
+            raise InvalidArgument(f"Expected a name, as a string; got {name!r}.")
+    return [str.__str__(name) for name in names]

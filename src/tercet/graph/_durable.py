@@ -1,0 +1,93 @@
+"""The host of a graph that is in a run: nodes are tasks, and interrupts are questions.
+
+This is workflow code, and it uses only what any workflow can.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable
+from typing import Any
+
+import trio
+
+from tercet._dsl.children import spawn
+from tercet._dsl.options import Limit
+from tercet._dsl.runtime import info
+from tercet._dsl.tasks import Task
+from tercet._dsl.waits import ask
+from tercet._journal.commands import digest
+from tercet.graph._board import Move, Outcome
+from tercet.graph._definition import Node
+from tercet.graph._driver import Driver, as_retry
+from tercet.graph._node import needs_thread, run_in_thread, run_on_loop
+from tercet.graph._scope import Scope
+from tercet.graph._subgraphs import Ending
+from tercet.graph._types import Values
+
+
+def task_of(node: Node) -> Task[[Scope], Any]:
+    task: Task[[Scope], Any] | None = node.tasks.get("task")
+    if task is None:
+        task = Task(
+            run_in_thread if needs_thread(node.body) else run_on_loop,
+            name=node.body.name,
+            # The state would be stored at every step otherwise.
+            check_args=False,
+        )
+        if node.subgraph is None:
+            task = task.options(
+                retry=as_retry(node.retry[0]) if len(node.retry) == 1 else None,
+                timeout=node.timeout,
+                # A thread cannot be interrupted, so only leaving it behind makes a timeout count.
+                abandon_on_cancel=node.timeout is not None,
+                executor=node.executor,
+            )
+        node.tasks["task"] = task
+    return task
+
+
+class Durable:
+    stored = True
+    is_thread = False
+    library: Any = trio
+
+    @property
+    def is_live(self) -> bool:
+        return not info().replaying
+
+    def open_group(self) -> Any:
+        return trio.open_nursery()
+
+    def slots(self, key: str, count: int) -> Limit:
+        return Limit(f"graph {digest(key)} of {count}", concurrent=count, scope="run")
+
+    def execute(self, node: Node, scope: Scope, slots: Limit | None) -> Awaitable[Outcome]:
+        # The key lets a node that runs again after an interrupt find the tasks that it has called.
+        key = digest(scope.key, size=8)
+        return task_of(node).options(key=key, limit=slots)(scope)
+
+    def ask(self, question: str, value: Any) -> Awaitable[Any]:
+        return ask(value, id=question)
+
+    async def spawn(self, node: Node, updates: list[Values], child: dict[str, Any]) -> Ending:
+        assert node.subgraph is not None
+        workflow, queue = node.subgraph.workflow, node.subgraph.queue
+        run: Any = await spawn(
+            workflow, updates, {"subgraph": child}, queue=queue, executor=node.executor
+        )
+        try:
+            ending: Ending = await run.result()
+        except trio.Cancelled:
+            with trio.CancelScope(shield=True):
+                await run.cancel()
+            raise
+        return ending
+
+    def note(self, path: tuple[int, ...], moves: list[Move]) -> None:
+        """Only threads are read without a replay."""
+
+    def count(self, change: int) -> None:
+        """The engine knows by itself when a run is idle."""
+
+    def between_steps(self, driver: Driver, outcome: Outcome) -> Awaitable[None] | None:
+        return None

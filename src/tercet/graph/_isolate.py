@@ -1,0 +1,177 @@
+"""Keeping users' code from changing the graph's own copy of its state.
+
+The graph never changes a value in place, so it can share values freely within itself. What it hands
+out is a `View`, which copies a key's value when that key is first read. A step therefore costs
+nothing for the keys that it leaves alone.
+
+Built-in containers are always copied. Other objects are copied only in `stored` state, where they
+came out of the codec; otherwise they may be live things whose identity matters.
+"""
+
+from __future__ import annotations
+
+import copy
+import datetime
+import decimal
+import enum
+import uuid
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+from tercet.graph._agents.plain import Message
+from tercet.graph._types import Values
+
+ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
+_IMMUTABLE = (enum.Enum, decimal.Decimal, uuid.UUID, datetime.date, datetime.timedelta, frozenset)
+
+
+def isolate(value: Any, stored: bool) -> Any:
+    try:
+        return _copy(value, stored)
+    except RecursionError:
+        # Only a live value can contain itself.
+        return value
+
+
+def _copy(value: Any, stored: bool) -> Any:
+    kind = type(value)
+    if kind in ATOMS:
+        return value
+    if kind is list:
+        # Long lists hold scalars or flat records as a rule, and those need no loop in Python.
+        kinds = set(map(type, value))
+        if kinds <= ATOMS:
+            return value.copy()
+        if kinds in ({dict}, {Message}) and ATOMS.issuperset(
+            map(type, chain.from_iterable(map(dict.values, value)))
+        ):
+            return list(map(dict.copy if dict in kinds else Message, value))
+        return [_copy(item, stored) for item in value]
+    if kind is dict or kind is View:
+        return {
+            key: item if type(item) in ATOMS else _copy(item, stored)
+            for key, item in dict.items(value)
+        }
+    if kind is Message:
+        return Message(_copy(dict(value), stored))
+    if kind is tuple:
+        return tuple([_copy(item, stored) for item in value])
+    if kind is set:
+        return value.copy()
+    if not stored or isinstance(value, _IMMUTABLE):
+        return value
+    if hasattr(kind, "__pydantic_fields_set__"):
+        twin = value.__copy__()
+        twin.__dict__.update(_copy(value.__dict__, stored))
+        return twin
+    return copy.deepcopy(value)
+
+
+class View(dict[str, Any]):
+    """A dict over `source`, which copies each value as it is first read."""
+
+    __slots__ = ("_source", "_stored")
+    _source: Values
+    _stored: bool
+
+    @classmethod
+    def over(cls, source: Values, stored: bool) -> Any:
+        view = cls(source)
+        view._source = source
+        view._stored = stored
+        return view
+
+    def __getitem__(self, key: str) -> Any:
+        value = dict.__getitem__(self, key)
+        if type(value) not in ATOMS and value is self._source.get(key):
+            value = self[key] = isolate(value, self._stored)
+        return value
+
+    def __iter__(self) -> Iterator[str]:
+        # Overridden so that `{**view}` and `dict(view)` go through `__getitem__`.
+        return dict.__iter__(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (self._plain_(),)
+
+    def _plain_(self) -> Values:
+        """The contents, for code that only reads them."""
+        return dict(dict.items(self))
+
+    def _own_all(self) -> None:
+        for key in self:
+            self[key]
+
+    def get(self, key: str, default: Any = None, /) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401
+
+    def setdefault(self, key: str, default: Any = None, /) -> Any:
+        dict.setdefault(self, key, default)
+        return self[key]
+
+    def pop(self, key: str, /, *default: Any) -> Any:
+        self.get(key)
+        return dict.pop(self, key, *default)
+
+    def popitem(self) -> tuple[str, Any]:
+        self._own_all()
+        return dict.popitem(self)
+
+    def items(self) -> Any:
+        self._own_all()
+        return dict.items(self)
+
+    def values(self) -> Any:
+        self._own_all()
+        return dict.values(self)
+
+    def copy(self) -> Values:
+        return dict(self.items())
+
+
+def view(source: Values, stored: bool) -> Values:
+    if ATOMS.issuperset(map(type, source.values())):
+        return source.copy()
+    made: Values = View.over(source, stored)
+    return made
+
+
+def same(left: Any, right: Any) -> bool:
+    """Equal and of the same types throughout, so that `[1]` is not `[True]`. Never raises."""
+    if left is right:
+        return True
+    kind = type(left)
+    if kind is not type(right):
+        return False
+    try:
+        if kind is list or kind is tuple:
+            return len(left) == len(right) and all(map(same, left, right))
+        if kind is dict:
+            return list(left) == list(right) and all(map(same, left.values(), right.values()))
+        return (left == right) is True
+    except Exception:
+        return False
+
+
+def weigh(value: Any, most: float = float("inf")) -> int:
+    """Roughly the bytes that storing a value takes. Stops counting once past `most`."""
+    total = 0
+    stack = [value]
+    while stack and total <= most:
+        value = stack.pop()
+        total += 4
+        if isinstance(value, (str, bytes)):
+            total += len(value)
+        elif isinstance(value, dict):
+            stack += value
+            stack += value.values()
+        elif isinstance(value, (list, tuple, set, frozenset)):
+            stack += value
+        elif hasattr(value, "__attrs_attrs__"):
+            stack += [getattr(value, field.name, None) for field in value.__attrs_attrs__]
+        elif hasattr(value, "__dataclass_fields__"):
+            stack += [getattr(value, name, None) for name in value.__dataclass_fields__]
+        elif hasattr(value, "__pydantic_fields_set__"):
+            stack.append(value.__dict__)
+    return total

@@ -1,0 +1,125 @@
+"""Checkpointers. Each only names a tercet store, which it opens when it is first needed."""
+
+from __future__ import annotations
+
+import collections
+import os
+import sqlite3
+import threading
+import time
+import weakref
+from typing import Any, Self, cast
+
+import anyio.to_thread
+
+from tercet._errors import InvalidArgument, RunBusy
+from tercet.stores import LIVE, MemoryStore, Store, open_store
+
+
+class Saver:
+    """Keeps threads in a store: a path, a URL or a store object. It is also a context manager."""
+
+    def __init__(self, store: str | os.PathLike[str] | Store) -> None:
+        named = isinstance(store, (str, os.PathLike))
+        if not named and not hasattr(store, "claim"):
+            raise InvalidArgument(
+                f"{type(self).__name__} takes a path, a URL or a tercet store; got {store!r}."
+            )
+        self._target: Any = store
+        self._store: Store | None = None if named else cast(Store, store)
+        self._closer: Any = None
+        self._lock = threading.Lock()
+        #: By thread, the calls of this process that are under way or queued, in order.
+        self._calls: dict[str, collections.deque[Any]] = {}
+
+    @classmethod
+    def from_conn_string(cls, conn_string: str) -> Self:
+        return cls(conn_string)
+
+    @property
+    def store(self) -> Store:
+        """The tercet store, for `open_engine` and `open_client`."""
+        with self._lock:
+            if self._store is None:
+                self._store = open_store(self._target)
+                self._closer = weakref.finalize(self, self._store.close)
+            return self._store
+
+    async def _opened(self) -> Store:
+        return self._store or await anyio.to_thread.run_sync(lambda: self.store)
+
+    def setup(self) -> None:
+        """Create the store now, and not at its first use."""
+        self.store  # noqa: B018
+
+    def delete_thread(self, thread_id: object) -> None:
+        """Remove all of a thread, which must have ended."""
+        key = f"thread:{thread_id}"
+        self.store.purge(time.time() + 1e9, key)
+        if self.store.runs(key=key, statuses=LIVE, limit=1):
+            raise RunBusy(f"Thread {thread_id!r} is running or paused. Cancel its run first.")
+
+    def close(self) -> None:
+        with self._lock:
+            if self._closer is not None:
+                self._closer()
+                self._store = self._closer = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        self.close()
+
+
+class InMemorySaver(Saver):
+    def __init__(self) -> None:
+        super().__init__(MemoryStore())
+
+
+MemorySaver = InMemorySaver
+
+
+class SqliteSaver(Saver):
+    """Given a `sqlite3` connection, it uses that connection's file."""
+
+    def __init__(self, path: str | os.PathLike[str] | sqlite3.Connection) -> None:
+        if isinstance(path, sqlite3.Connection):
+            path = path.execute("PRAGMA database_list").fetchone()[2] or ":memory:"
+        super().__init__(path)
+
+
+class PostgresSaver(Saver):
+    def __init__(self, url: str) -> None:
+        super().__init__(_checked_url(url, "PostgresSaver", "postgresql://", "postgres://"))
+
+
+class RedisSaver(Saver):
+    def __init__(self, url: str) -> None:
+        super().__init__(_checked_url(url, "RedisSaver", "redis://", "rediss://"))
+
+
+def _checked_url(url: object, what: str, *schemes: str) -> str:
+    # Anything else would be taken for the path of a SQLite file. It may hold a password.
+    if not isinstance(url, str) or not url.strip().lower().startswith(schemes):
+        raise InvalidArgument(f"{what} takes a URL that starts with {schemes[0]}")
+    return url
+
+
+def as_saver(checkpointer: Any) -> Saver | None:
+    if checkpointer is None or checkpointer is False:
+        return None
+    if checkpointer is True:
+        raise InvalidArgument(
+            "tercet does not support checkpointer=True. A subgraph is saved with its parent, and "
+            "starts afresh each time that it is called."
+        )
+    if type(checkpointer).__module__.startswith("langgraph"):
+        raise InvalidArgument("This checkpointer is LangGraph's. Import it from tercet.checkpoint.")
+    return checkpointer if isinstance(checkpointer, Saver) else Saver(checkpointer)

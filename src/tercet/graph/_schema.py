@@ -1,0 +1,318 @@
+"""A graph's keys and reducers: what an update may hold, and how it folds into the state.
+
+An *update* is a plain dict from key to value, in which `{"__overwrite__": v}` stands for
+`Overwrite(v)`. Folding never changes a value that anything else may hold.
+"""
+
+from __future__ import annotations
+
+import collections.abc
+import inspect
+import operator
+import typing
+import warnings
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, TypeAlias
+
+from tercet._errors import InvalidArgument
+from tercet.graph._isolate import View, isolate, same, view
+from tercet.graph._shapes import Field, Shape, instance_items, shape_of
+from tercet.graph._types import INTERRUPT, InvalidUpdateError, Overwrite, Values, nearest
+
+Reducer: TypeAlias = Callable[[Any, Any], Any]
+OVERWRITE = "__overwrite__"
+_CONCRETE: dict[Any, type] = {
+    collections.abc.Sequence: list,
+    collections.abc.MutableSequence: list,
+    collections.abc.Set: set,
+    collections.abc.MutableSet: set,
+    collections.abc.Mapping: dict,
+    collections.abc.MutableMapping: dict,
+}
+
+
+def is_overwrite(value: Any) -> bool:
+    return type(value) is dict and OVERWRITE in value and len(value) == 1
+
+
+def as_updates(value: Any, who: str) -> list[Values]:
+    """Whatever a user may give as an update, as a list of plain dicts."""
+    if value is None:
+        return []
+    if isinstance(value, View):
+        items: Values | None = value._plain_()
+    elif isinstance(value, Mapping):
+        items = dict(value)
+    elif isinstance(value, (list, tuple)) and all(
+        type(pair) is tuple and len(pair) == 2 for pair in value
+    ):
+        return [update for pair in value for update in as_updates(dict([pair]), who)]
+    else:
+        items = instance_items(value)
+    if items is None:
+        raise InvalidUpdateError(
+            f"{who} must be a dict of state keys, but is the {type(value).__name__} {value!r:.80}."
+        )
+    for key, item in items.items():
+        if type(item) is Overwrite:
+            items[key] = {OVERWRITE: item.value}
+    return [items]
+
+
+class Fold:
+    """New state in the making. It starts as a copy of `values`, which it leaves alone."""
+
+    __slots__ = ("_owned", "_schema", "rewritten", "values")
+
+    def __init__(self, schema: Schema, values: Values) -> None:
+        self.values = values.copy()
+        #: The keys whose reducer did something other than add the update to the end of a list.
+        self.rewritten: set[str] = set()
+        self._schema = schema
+        #: The keys whose lists were made here, so that they can grow in place.
+        self._owned: set[str] = set()
+
+    def apply(self, update: Values, who: object, appends: Collection[str] = ()) -> None:
+        """Fold in one update. The reducers of `appends` are known to append, and are not called."""
+        schema, values = self._schema, self.values
+        if schema.whole is not None:
+            self.values = _reduce_whole(schema.whole, values, update, who)
+            return
+        for key, new in update.items():
+            reducer = schema.reducers.get(key)
+            if type(new) is dict and is_overwrite(new):
+                values[key] = new[OVERWRITE]
+            elif key not in values:
+                values[key] = new
+            elif (
+                type(new) is list
+                and type(values[key]) is list
+                and (reducer is operator.add or key in appends or (schema.open and not reducer))
+            ):
+                if key in self._owned:
+                    values[key] += new
+                else:
+                    values[key] = values[key] + new
+                    self._owned.add(key)
+                continue
+            elif reducer is None:
+                values[key] = new
+            elif self._reduce(reducer, key, new, who):
+                continue
+            self._owned.discard(key)
+            self.rewritten.add(key)
+
+    def _reduce(self, reducer: Reducer, key: str, new: Any, who: object) -> bool:
+        """Call a reducer, and tell whether all that it did was to append."""
+        old = self.values[key]
+        try:
+            # Many reducers extend their first argument and return it.
+            made = reducer(old.copy() if type(old) in (list, dict, set) else old, new)
+        except Exception as error:
+            raise InvalidUpdateError(
+                f"The reducer of {key!r} refused {new!r:.80} from {who}: {error!r}"
+            ) from error
+        self.values[key] = made
+        self._owned.discard(key)
+        return (
+            type(made) is type(old) is type(new) is list
+            and len(made) == len(old) + len(new)
+            and all(map(operator.is_, made, old + new))
+        )
+
+
+def _reduce_whole(reducer: Reducer, values: Values, update: Values, who: object) -> Values:
+    forced = {key: new[OVERWRITE] for key, new in update.items() if is_overwrite(new)}
+    rest = {key: new for key, new in update.items() if key not in forced}
+    try:
+        return as_updates(reducer(view(values, False), rest), "Its result")[0] | forced
+    except Exception as error:
+        raise InvalidUpdateError(
+            f"The graph's reducer refused the keys {list(update)} from {who}: {error!r}"
+        ) from error
+
+
+class Schema:
+    """The keys of all of a graph's state classes. With no class it is `open` to any key."""
+
+    def __init__(
+        self,
+        state: Any,
+        input: Any,
+        output: Any,
+        reducer: Reducer | Mapping[str, Reducer] | None,
+    ) -> None:
+        self.open = state is None or (typing.get_origin(state) or state) is dict
+        self.fields: dict[str, Field] = {}
+        self.reducers: dict[str, Reducer] = {}
+        self.shapes: dict[Any, Shape] = {}
+        self._starts: Values = {}
+        self.state = None if self.open else self.require(state)
+        self.input = self.state if input is None else self.require(input)
+        self.output = self.state if output is None else self.require(output)
+        #: A reducer of the whole state, which replaces those of the keys.
+        self.whole = None if isinstance(reducer, Mapping) else reducer
+        if isinstance(reducer, Mapping):
+            for key in reducer:
+                self.check_key(key, "`reducer`")
+            self.reducers.update(reducer)
+
+    def require(self, cls: Any) -> Shape:
+        shape = self.add(cls)
+        if shape is None:
+            raise InvalidArgument(
+                f"A state schema is a TypedDict, a pydantic model, a dataclass, an attrs class or "
+                f"`dict`, not {cls!r}."
+            )
+        return shape
+
+    def add(self, cls: Any) -> Shape | None:
+        """Take in the keys of one more class, if `cls` is a state class."""
+        shape = shape_of(cls)
+        if shape is None:
+            return None
+        for key, field in shape.fields.items():
+            self.fields.setdefault(key, field)
+            reducer = _reducer_of(key, field)
+            if reducer is None:
+                continue
+            if self.reducers.setdefault(key, reducer) is not reducer:
+                raise InvalidArgument(
+                    f"{shape.cls.__name__} gives the key {key!r} another reducer than it has in "
+                    "the graph's other schemas."
+                )
+            origin = typing.get_origin(field.hint) or field.hint
+            try:
+                self._starts[key] = _CONCRETE.get(origin, origin)()
+            except Exception:
+                # There is no empty value, so the first write is taken as it is.
+                continue
+        return self.shapes.setdefault(shape.cls, shape)
+
+    def check_key(self, key: str, where: str) -> None:
+        if not self.open and key not in self.fields:
+            raise InvalidArgument(
+                f"{where} names {key!r}, which is not a state key. {nearest(key, self.fields)}"
+            )
+
+    def initial(self) -> Values:
+        return self._starts.copy()
+
+    def folds(self, key: str, value: Any) -> bool:
+        """Whether writing this value combines it with the key's, and does not replace it."""
+        return key in self.reducers or self.whole is not None or (self.open and type(value) is list)
+
+    def fold(self, values: Values, updates: Iterable[Values], who: str) -> Values:
+        fold = Fold(self, values)
+        for update in updates:
+            fold.apply(update, who)
+        return fold.values
+
+    def prepare(
+        self, update: Values, who: str, new_id: Callable[[], str], shape: Shape | None = None
+    ) -> Values:
+        """Drop unknown keys, and let reducers put values in the form in which they are stored."""
+        known = self.fields if shape is None else shape.fields
+        prepared = {}
+        for key, value in update.items():
+            if key not in known and not (self.open and shape is None):
+                if key != INTERRUPT:
+                    warnings.warn(
+                        f"{who} has the unknown key {key!r}, which is ignored. "
+                        f"{nearest(key, known)}",
+                        stacklevel=2,
+                    )
+                continue
+            if type(key) is not str:
+                raise InvalidUpdateError(f"{who} has the key {key!r}, but state keys are strings.")
+            prepare = getattr(self.reducers.get(key), "prepare", None)
+            try:
+                if prepare is None:
+                    prepared[key] = value
+                elif is_overwrite(value):
+                    prepared[key] = {OVERWRITE: prepare(value[OVERWRITE], new_id)}
+                else:
+                    prepared[key] = prepare(value, new_id)
+            except (ValueError, TypeError) as error:
+                raise InvalidUpdateError(f"{who} has a bad value for {key!r}: {error}") from error
+        return prepared
+
+    def drop_unchanged(self, update: Values, values: Values, given: Any) -> list[str]:
+        """Remove the plain keys that a node returned unchanged, and list them."""
+        unchanged = []
+        for key, value in update.items():
+            if key not in values or key in self.reducers or self.whole is not None:
+                continue
+            if self.open and type(value) is list:
+                # A list extends, unless it is the very one that the node was given.
+                if not isinstance(given, dict) or dict.get(given, key) is not value:
+                    continue
+                update[key] = {OVERWRITE: value}
+            if same(value, values[key]):
+                unchanged.append(key)
+        for key in unchanged:
+            del update[key]
+        return unchanged
+
+    def check_input(self, values: Values, updates: list[Values]) -> None:
+        """Raise unless the state, with this input, is one that the first node can be given."""
+        after = self.fold(values, updates, "the input")
+        if self.input is None:
+            return
+        if fault := self.input.fault(after, self.input.fields):
+            raise fault[1]
+        for key, field in self.input.fields.items():
+            if field.required and key not in after:
+                raise InvalidUpdateError(
+                    f"The input lacks {key!r}, which {self.input.cls.__name__} requires."
+                )
+
+    def check_written(self, after: Values, updates: list[Values], who: str) -> None:
+        written = {key for update in updates for key in update}
+        if self.state is not None and written and (fault := self.state.fault(after, written)):
+            key, error = fault
+            raise InvalidUpdateError(f"{who} has a bad value for {key!r}: {error}") from error
+
+    def everything(self, values: Values, stored: bool) -> Values:
+        """All the keys, private ones too, as streams and snapshots show them."""
+        if not self.open:
+            values = {key: values[key] for key in self.fields if key in values}
+        return view(values, stored)
+
+    def result(self, values: Values, stored: bool) -> Values:
+        return view(values, stored) if self.output is None else self.output.result(values, stored)
+
+
+def shown(updates: list[Values], stored: bool) -> Any:
+    """A node's updates as streams and snapshots show them."""
+    copies = [
+        {
+            key: Overwrite(value[OVERWRITE]) if is_overwrite(value) else value
+            for key, value in isolate(update, stored).items()
+        }
+        for update in updates
+        if update
+    ]
+    keys = [key for update in copies for key in update]
+    if len(keys) > len(set(keys)):
+        return [{key: value} for update in copies for key, value in update.items()]
+    return {key: value for update in copies for key, value in update.items()} or None
+
+
+def _reducer_of(key: str, field: Field) -> Reducer | None:
+    for extra in reversed(field.extras):
+        if not callable(extra):
+            continue
+        try:
+            inspect.signature(extra).bind(None, None)
+        except TypeError:
+            raise InvalidArgument(
+                f"The reducer of {key!r} must take two arguments, the current value and the "
+                f"update, and {extra!r} does not."
+            ) from None
+        except ValueError:
+            # Some built-ins, such as `max`, have no signature.
+            pass
+        reducer: Reducer = extra
+        return reducer
+    return None

@@ -1,0 +1,147 @@
+"""What a running node can ask for: its config, the stream, the store, and a person's answer."""
+
+from __future__ import annotations
+
+import contextvars
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+
+from tercet._dsl.runtime import emit
+from tercet._errors import UsageError
+from tercet._journal.commands import digest
+from tercet.graph._calls import Call
+from tercet.graph._definition import Body
+from tercet.graph._isolate import isolate
+from tercet.graph._types import Runtime, Values
+
+
+class Pause(BaseException):
+    """Unwinds a node that called `interrupt`. It is no `Exception`, so that none swallows it."""
+
+
+class Handoff(BaseException):
+    """Unwinds a node whose inner graph ended with `Command(graph=Command.PARENT)`."""
+
+
+@attrs.define(eq=False)
+class Scope:
+    """One run of one node. It is the argument of the node's task, and goes by reference."""
+
+    body: Body
+    call: Call
+    #: Names this activation among all those of its thread.
+    key: str
+    #: The id of the activation, in the outermost graph, that this one is or is inside.
+    root: int
+    step: int
+    state: Values
+    #: Whether what it returns will be encoded.
+    stored: bool
+    #: For a `Send`, a list of its argument.
+    sent: list[Any] | None = None
+    #: For `START` and for subgraphs, whose task only routes: the updates to route on.
+    updates: list[Values] | None = None
+    #: The answers to its interrupts so far, and how many of them this run of it has used.
+    answers: list[Any] = attrs.Factory(list)
+    asked: int = 0
+    attempt: int = 0
+    _config: dict[str, Any] | None = attrs.field(default=None, init=False)
+
+    @property
+    def id(self) -> str:
+        return task_id(self.key)
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        metadata: dict[str, Any] = self.config["metadata"]
+        return metadata
+
+    @property
+    def config(self) -> dict[str, Any]:
+        if self._config is None:
+            config = self.call.config
+            namespace = "|".join((*self.call.namespace, f"{self.body.name}:{self.id}"))
+            metadata = {
+                **{
+                    key: value
+                    for key, value in config["configurable"].items()
+                    if key == "thread_id"
+                },
+                **config.get("metadata", {}),
+                **self.body.metadata,
+                "langgraph_step": self.step,
+                "langgraph_node": self.body.name,
+                "langgraph_triggers": triggers_of(self.body.name, self.sent is not None),
+                "langgraph_checkpoint_ns": namespace,
+            }
+            configurable = {**config["configurable"], "checkpoint_ns": namespace}
+            self._config = {**config, "configurable": configurable, "metadata": metadata}
+        return self._config
+
+    def streams(self, mode: str) -> bool:
+        listener = self.call.listener
+        return listener is not None and listener.wants(mode, self.call.namespace)
+
+    def write(self, mode: str, data: Any) -> None:
+        """Add a chunk to the caller's stream, if it asked for this mode. Any thread may call it."""
+        if self.call.listener is not None and self.streams(mode):
+            self.call.listener.put(self.call.namespace, mode, data)
+
+    def writer(self, chunk: Any) -> None:
+        if "thread_id" in self.call.config["configurable"] or self.call.listener or not self.stored:
+            self.write("custom", chunk)
+        else:
+            # The graph is part of an ordinary run, and that run's stream is the only one.
+            emit(chunk)
+
+    def inject(self, name: str) -> Any:
+        if name == "runtime":
+            return Runtime(
+                context=self.call.context, store=self.call.store, stream_writer=self.writer
+            )
+        return self.call.store if name == "store" else getattr(self, name)
+
+
+SCOPE: contextvars.ContextVar[Scope | None] = contextvars.ContextVar("tercet node", default=None)
+
+
+def task_id(key: str) -> str:
+    return digest(key, size=8)
+
+
+def triggers_of(node: str, sent: bool) -> tuple[str]:
+    """As LangGraph spells them."""
+    return ("__pregel_push",) if sent else (f"branch:to:{node}",)
+
+
+def current_scope(what: str = "This") -> Scope:
+    if (scope := SCOPE.get()) is None:
+        raise UsageError(f"{what} works only in the function of a graph's node or router.")
+    return scope
+
+
+def interrupt(value: Any) -> Any:
+    """Pause this node until a caller passes `Command(resume=answer)`, and return the answer.
+
+    The node then runs again from its start, so put effects before the call into tasks.
+    """
+    scope = current_scope("interrupt(), unlike `tercet.ask`,")
+    scope.asked += 1
+    if scope.asked > len(scope.answers):
+        raise Pause(value)
+    return isolate(scope.answers[scope.asked - 1], scope.stored)
+
+
+def get_config() -> dict[str, Any]:
+    return current_scope("get_config()").config
+
+
+def get_store() -> Any:
+    return current_scope("get_store()").call.store
+
+
+def get_stream_writer() -> Callable[[Any], None]:
+    """A function that adds a chunk to the `custom` stream."""
+    return current_scope("get_stream_writer()").writer

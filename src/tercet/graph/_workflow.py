@@ -1,0 +1,121 @@
+"""The workflow that a graph compiles to, and the ways in which a run can come to hold a graph.
+
+Its second argument says which: a thread's turn, a subgraph as a child run, or else an ordinary run
+with an optional config. A graph that is called from a workflow or a task joins that run instead.
+"""
+
+from __future__ import annotations
+
+import contextvars
+from typing import Any
+
+import attrs
+
+from tercet._dsl.runtime import uuid4
+from tercet._dsl.tasks import Task
+from tercet._dsl.workflows import Workflow
+from tercet._journal import codec
+from tercet.graph._board import Board
+from tercet.graph._calls import Call, merge_configs, rules_of
+from tercet.graph._definition import Graph
+from tercet.graph._driver import Driver, refuse_parent
+from tercet.graph._durable import Durable
+from tercet.graph._node import new_id, read_input
+from tercet.graph._records import Records
+from tercet.graph._scheduler import Rules
+from tercet.graph._subgraphs import Ending, steady_ids
+from tercet.graph._turns import Opened, Turn, run_turn
+from tercet.graph._types import Values
+from tercet.stores import RunRow, Store
+
+#: The key of the thread that this process is calling, and that call.
+CALLING: contextvars.ContextVar[tuple[str, Call] | None] = contextvars.ContextVar(
+    "tercet thread", default=None
+)
+THREAD = "thread:"
+
+
+def graph_workflow(graph: Graph, name: str) -> Workflow[..., Any]:
+    async def run_graph(input: Any = None, how: Any = None) -> Any:
+        if isinstance(how, Opened):
+            return await run_turn(graph, how)
+        if isinstance(how, _Child):
+            driver = Driver.begin(graph, input, how.rules, how.call, Durable(), **how.place)
+            driver.scheduler.kept = []
+            return await driver.run()
+        call = Call(merge_configs(how), store=graph.store)
+        ending = await run_in_workflow(graph, input, rules_of(graph, call.config), call)
+        return dict(graph.schema.result(ending["values"], False))
+
+    def prepare(store: Store, row: RunRow, args: list[Any]) -> list[Any]:
+        how = args[1] if len(args) > 1 and isinstance(args[1], dict) else {}
+        if "turn" in how:
+            return [None, _open(graph, store, row, how["turn"])]
+        if child := how.get("subgraph"):
+            call = attrs.evolve(_call_for(graph, row), namespace=tuple(child["namespace"]))
+            return [args[0], _Child(child["place"], child["rules"], call)]
+        return args
+
+    workflow = Workflow(run_graph, name=name, channels=graph.channels)
+    workflow._prepare = prepare
+    for field in graph.schema.fields.values():
+        codec.expect(field.hint)
+    return workflow
+
+
+@attrs.frozen
+class _Child:
+    place: dict[str, Any]
+    rules: Rules
+    call: Call
+
+
+def _call_for(graph: Graph, row: RunRow) -> Call:
+    """The call that is waiting for this run, or a plain one if a worker has taken the run over."""
+    calling = CALLING.get()
+    if calling is not None and calling[0] == row.group:
+        call = calling[1]
+        return call if call.store is not None else attrs.evolve(call, store=graph.store)
+    config = {"thread_id": row.group.removeprefix(THREAD)} if row.group.startswith(THREAD) else {}
+    return Call(merge_configs(config), store=graph.store)
+
+
+def _open(graph: Graph, store: Store, row: RunRow, turn: Turn) -> Opened:
+    call = _call_for(graph, row)
+    if "snapshot" in turn:
+        return Opened(turn, row.group, call, Board.load(graph.schema, turn["snapshot"]), 0, 0)
+    base = Records(graph, store, row.group).at(turn.get("after"))
+    return Opened(turn, row.group, call, base.board.copy(), base.debt, base.weighed)
+
+
+async def run_in_workflow(graph: Graph, input: Any, rules: Rules, call: Call) -> Ending:
+    key = uuid4().hex
+    updates = read_input(graph.schema, input, graph.schema.initial(), steady_ids(key))
+    ending = await Driver.begin(graph, updates, rules, call, Durable(), key=key).run()
+    refuse_parent(ending)
+    return ending
+
+
+@Task
+async def _keep(updates: list[Values]) -> Any:
+    return updates
+
+
+_keep_input: Task[..., Any] = _keep.options(name="__input__", check_args=False)
+
+
+async def run_in_task(graph: Graph, input: Any, rules: Rules, call: Call, root: int) -> Ending:
+    """The graph gets a machine of its own, in the run of the task that calls it."""
+    updates = read_input(graph.schema, input, graph.schema.initial(), new_id)
+
+    async def nested() -> Any:
+        # The task may come back with other input, as with the time in it. The first stands.
+        kept = await _keep_input(updates)
+        driver = Driver.begin(graph, kept, rules, call, Durable(), key=uuid4().hex, root=root)
+        ending = await driver.run()
+        if graph.schema.output is not None:
+            ending["values"] = graph.schema.output.pick(ending["values"])
+        return ending
+
+    ending: Ending = await Workflow(nested, name=f"{graph.name}.invoke", channels=graph.channels)()
+    return ending
