@@ -1,4 +1,4 @@
-"""What each store's calls cost, without an engine: `python -m benchmarks.stores`.
+"""What each store's calls cost, without an engine: `python -m tests.bench.stores`.
 
 It starts its own PostgreSQL and Redis on loopback. Every store flushes each commit to disk.
 """
