@@ -7,24 +7,12 @@ from typing import Literal
 
 import attrs
 
-from tercet._errors import CodecError, JournalError
-from tercet._journal import codec
 from tercet._journal.codec import Json
+from tercet._journal.records import dump_record, load_record
 from tercet._limits import limits
 from tercet.stores import Post, RunRow
 
 ANSWERS = "$answer:"
-
-
-def _dump(record: attrs.AttrsInstance) -> str:
-    """Fields at their defaults are left out."""
-    pairs = ((field, getattr(record, field.name)) for field in attrs.fields(type(record)))
-    kept = {
-        field.name: value
-        for field, value in pairs
-        if type(value) is not type(field.default) or value != field.default
-    }
-    return codec.to_text(kept) if kept else ""
 
 
 @attrs.frozen
@@ -51,14 +39,12 @@ class Letter:
         dedupe: str | None = None,
     ) -> Post:
         most = limits.unread_messages if mode == "strict" and self.kind == "message" else None
-        return Post(run_id, _dump(self), self.at, dedupe, mode, most)
+        return Post(run_id, dump_record(self), self.at, dedupe, mode, most)
 
 
 def open_letters(run_id: str, rows: Sequence[tuple[int, str]]) -> list[tuple[int, Letter]]:
-    try:
-        return [(number, Letter(**codec.from_text(text))) for number, text in rows]
-    except (TypeError, CodecError) as error:
-        raise JournalError(f"a message to run {run_id!r} is damaged: {error}") from None
+    what = f"a message to run {run_id!r}"
+    return [(number, load_record(text, Letter, what)) for number, text in rows]
 
 
 @attrs.frozen
@@ -68,11 +54,11 @@ class Detail:
     #: The number of the entry at which a replay begins, if older ones are kept.
     start: int = 0
     #: What it waits for, in words, and the time of its next timer.
-    waits: Json = None
+    waits: list[str] | None = None
     until: float | None = None
     #: By id: the payload, and the shape of the answer.
-    questions: Json = None
-    closed: Json = None
+    questions: dict[str, Json] | None = None
+    closed: list[str] | None = None
     #: What holds it.
     error: Json = None
     #: Whether other code might get further, so that each new engine tries again.
@@ -81,11 +67,8 @@ class Detail:
     unclaimed: bool = False
 
     def dump(self) -> str:
-        return _dump(self)
+        return dump_record(self)
 
     @classmethod
     def of(cls, row: RunRow) -> Detail:
-        try:
-            return cls(**codec.from_text(row.detail)) if row.detail else cls()
-        except (TypeError, CodecError) as error:
-            raise JournalError(f"the row of run {row.id!r} is damaged: {error}") from None
+        return load_record(row.detail, cls, f"the row of run {row.id!r}") if row.detail else cls()

@@ -96,10 +96,22 @@ class Remote:
             done()
 
     def _start(self) -> None:
-        try:
-            self._loop.group.start_soon(self._run)
-        except RuntimeError:
+        if self._loop.backend == "trio":
+            self._spawn()
+            return
+        import asyncio
+
+        # anyio starts tasks only from within a task.
+        async def spawn() -> None:
+            self._spawn()
+
+        self._starter = asyncio.ensure_future(spawn())
+
+    def _spawn(self) -> None:
+        if self._loop.group.cancel_scope.cancel_called:
             self._done()
+        else:
+            self._loop.group.start_soon(self._run)
 
     async def _run(self) -> None:
         try:

@@ -2,8 +2,8 @@
 
 A body is not deterministic, so its calls are not replayed but recognised. Tasks, workflows and
 children are matched by name, arguments and occurrence. Waits are matched by what they wait for and
-occurrence. So are sends and questions, and by their values too where the body makes them from
-several branches, whose order may differ next time.
+occurrence, and so are sends and questions. Where the body makes these from several branches, whose
+order may differ next time, values, durations and filters count too.
 """
 
 from __future__ import annotations
@@ -20,9 +20,20 @@ import attrs
 from tercet._dsl.context import Close, Emit, Info
 from tercet._engine.ledger import Record
 from tercet._engine.loops import Loop, call_on
+from tercet._engine.turns import Turns
 from tercet._errors import NondeterminismError
+from tercet._journal import codec
 from tercet._journal.codec import Json
-from tercet._journal.commands import ChildEnd, Command, Invocation, SendTo, Wait, digest
+from tercet._journal.commands import (
+    After,
+    ChildEnd,
+    Command,
+    Invocation,
+    Messages,
+    SendTo,
+    Wait,
+    digest,
+)
 from tercet._journal.entries import Entry, Kind
 from tercet._machine import Unloaded
 
@@ -64,6 +75,9 @@ class TaskContext:
         self._next: dict[str, int] = {}
         records = job.host.ledger.scopes.get(job.scope, {})
         self._unclaimed = {call: record for call, record in records.items() if record.called}
+        if records:
+            outcomes = (each.outcome.seq for each in self._unclaimed.values() if each.outcome)
+            self._turns = Turns(job.host.link.loop.library, outcomes)
         #: Emits that may be repeats, if this attempt has run before. See `notify`.
         self._doubtful: list[Json] | None = [] if job.resumed and self._unclaimed else None
 
@@ -94,8 +108,8 @@ class TaskContext:
             raise
         self._resolve_doubt(repeats=record is not None)
         if record is not None and record.outcome is not None:
-            await loop.library.lowlevel.cancel_shielded_checkpoint()
             entry = record.outcome
+            await self._turns.take(entry.seq)
         else:
             entry = await self._wait(call_id, command, task)
             if entry.kind is Kind.WITHDRAWN:
@@ -137,36 +151,35 @@ class TaskContext:
         if isinstance(command, SendTo):
             parts += [command.arguments[0], str(len(command.arguments))]
         if isinstance(command, Wait):
-            parts += [each.run_id for each in command.conditions if isinstance(each, ChildEnd)]
-            parts.append("" if sequential else self._filters(command))
+            for each in command.conditions:
+                if isinstance(each, ChildEnd):
+                    parts.append(each.run_id)
+                elif isinstance(each, After) and not (sequential or each.absolute):
+                    parts.append(repr(each.seconds))
         stem = f"{self.job.scope}/{digest(*parts, size=6)}"
         records = self.job.host.ledger.scopes.get(self.job.scope, {})
-        for occurrence in itertools.count(self._next.get(stem, 0)):
+        filtered = not sequential and _has_filter(command)
+        for call_id, each in self._unclaimed.items() if filtered else ():
+            if call_id.startswith(stem) and _passes_filters(command, each.outcome):
+                self._claimed.add(call_id)
+                return call_id, self._unclaimed.pop(call_id)
+        first = self._next.get(stem, 0)
+        for occurrence in itertools.count(first):
             call_id = f"{stem}.{occurrence}"
-            if call_id not in self._claimed and not (call_id in records and records[call_id].spent):
+            record = records.get(call_id)
+            if call_id in self._claimed or (record is not None and record.spent):
+                first += occurrence == first
+            elif not (filtered and record is not None and record.outcome):
                 break
-        self._next[stem] = occurrence + 1
+        self._next[stem] = first
         self._claimed.add(call_id)
         return call_id, self._unclaimed.pop(call_id, None)
-
-    @staticmethod
-    def _filters(wait: Wait) -> str:
-        """What tells apart waits from different branches: their durations, and what they select."""
-        marks = []
-        for condition in wait.conditions:
-            if not getattr(condition, "absolute", True):
-                marks.append(repr(condition.seconds))  # type: ignore[union-attr]
-            if code := getattr(where := getattr(condition, "where", None), "__code__", None):
-                held = [cell.cell_contents for cell in where.__closure__ or ()]  # type: ignore[union-attr]
-                held += where.__defaults__ or ()  # type: ignore[union-attr]
-                marks += [code.co_name, *(repr(each) for each in held if type(each) in (int, str))]
-        return " ".join(marks)
 
     def _give_back(self, call_id: str) -> None:
         """A cancelled call did not occur, so the next one like it takes its place."""
         self._claimed.discard(call_id)
         stem, _, occurrence = call_id.rpartition(".")
-        self._next[stem] = min(self._next[stem], int(occurrence))
+        self._next[stem] = min(self._next.get(stem, 0), int(occurrence))
 
     async def _beware_of_repeating(self, command: Invocation) -> None:
         """Hold the run rather than make a call that may be a recorded one with other arguments."""
@@ -244,3 +257,21 @@ class TaskContext:
         if self._random is None:
             self._random = random.Random(self.job.key)
         return self._random
+
+
+def _has_filter(command: Command) -> bool:
+    conditions = command.conditions if isinstance(command, Wait) else ()
+    return any(isinstance(each, Messages) and each.where for each in conditions)
+
+
+def _passes_filters(command: Command, outcome: Entry | None) -> bool:
+    """Whether this wait could have had that outcome, rather than another branch's wait."""
+    assert isinstance(command, Wait)
+    if outcome is None or outcome.kind is not Kind.RECEIVED:
+        return False
+    return all(
+        condition.where(codec.load(data, condition.hint))
+        for condition, result in zip(command.conditions, outcome.data[0], strict=False)
+        if isinstance(condition, Messages) and condition.where is not None
+        for data in result or ()
+    )

@@ -1,0 +1,41 @@
+"""tercet's own attrs records, to and from JSON text. Users' values in them are dumped already.
+
+Fields at their defaults are left out. Reading is strict, so that damage is noticed here.
+"""
+
+from __future__ import annotations
+
+from typing import Any, TypeVar
+
+import cattrs
+
+from tercet._errors import CodecError, JournalError
+from tercet._journal import codec
+
+T = TypeVar("T")
+
+
+def _strictly(value: object, kind: type) -> object:
+    if type(value) is not kind and not (kind is float and type(value) is int):
+        raise TypeError(f"expected {kind.__name__}")
+    return value
+
+
+_converter = cattrs.Converter(omit_if_default=True, forbid_extra_keys=True)
+_converter.register_unstructure_hook_func(lambda kind: kind is Any, lambda data: data)
+for _kind in (str, int, float, bool):
+    _converter.register_structure_hook(_kind, _strictly)
+
+
+def dump_record(record: object) -> str:
+    fields = _converter.unstructure(record)
+    return codec.to_text(fields) if fields else ""
+
+
+def load_record(text: str, kind: type[T], what: str) -> T:
+    try:
+        return _converter.structure(codec.from_text(text or "{}"), kind)
+    except cattrs.BaseValidationError as error:
+        raise JournalError(f"{what} is damaged: {cattrs.transform_error(error)[0]}") from None
+    except (CodecError, TypeError, AttributeError) as error:
+        raise JournalError(f"{what} is damaged: {error}") from None

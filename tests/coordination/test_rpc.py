@@ -1,0 +1,111 @@
+import pytest
+
+import tercet
+from tercet import Channel, task, workflow
+from tercet.testing import open_test_engine
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.anyio
+
+done = Channel("done", bool)
+
+
+@task
+async def price(item: str) -> int:
+    return {"tea": 3, "cake": 5}[item]
+
+
+async def shop():
+    cart = []
+
+    def total() -> int:
+        return sum(cart)
+
+    def broken():
+        raise ValueError("no")
+
+    async def add(item: str) -> int:
+        cart.append(await price(item))
+        return len(cart)
+
+    async with tercet.open_rpc(total, broken, add):
+        await done.receive()
+    return cart
+
+
+async def test_updates_happen_once_and_queries_see_them(survives):
+    async def drive(run):
+        assert await run.call("add", "tea") == 1
+        assert await run.call("add", "cake") == 2
+        assert await run.call("total") == 8
+        await run.send(done, True)
+
+    assert await survives(shop, drive=drive) == [3, 5]
+
+
+async def test_a_handlers_error_goes_to_its_caller_and_the_run_goes_on(place):
+    async with open_test_engine() as engine:
+        run = await engine.start(place(shop))
+        with pytest.raises(KeyError, match="soup"):
+            await run.call("add", "soup")
+        with pytest.raises(ValueError, match="no"):
+            await run.call("broken")
+        with pytest.raises(tercet.CodecError, match="item"):
+            await run.call("add", 7)
+        with pytest.raises(TypeError, match="total"):
+            await run.call("total", 1)
+        with pytest.raises(tercet.UnknownName, match="add, broken, total"):
+            await run.call("tota")
+        await run.send(done, True)
+        assert await run.result() == []
+        with pytest.raises(tercet.RunFinished):
+            await run.call("total")
+
+
+async def test_a_client_calls_an_unloaded_run_and_a_query_leaves_no_entry(store_url, place):
+    async with (
+        tercet.open_engine(store_url, idle=0) as engine,
+        tercet.open_client(store_url) as client,
+    ):
+        run = await client.get((await engine.start(place(shop))).id)
+        await run.wait_idle()
+        await until(lambda: not engine._worker.hosts)
+        assert await run.call("add", "cake") == 1
+        await run.wait_idle()
+        await until(lambda: not engine._worker.hosts)
+        before = await run.history()
+        assert await run.call("total") == 5
+        assert await run.history() == before
+
+
+async def test_a_query_cannot_change_what_a_replay_sees():
+    @workflow
+    async def main():
+        def sneaky():
+            return tercet.random().random()
+
+        async with tercet.open_rpc(sneaky):
+            await done.receive()
+
+    async with open_test_engine() as engine:
+        with pytest.raises(tercet.UsageError, match="only reads"):
+            await (await engine.start(main)).call("sneaky")
+
+
+async def test_an_update_cut_short_by_cancellation_tells_its_caller():
+    @workflow
+    async def main():
+        async def slow():
+            await done.send(True)
+            await tercet.sleep(1000)
+
+        async def serve():
+            async with tercet.open_rpc(slow):
+                await tercet.sleep(1000)
+
+        await tercet.race(serve(), done.receive())
+        await tercet.sleep(1000)
+
+    async with open_test_engine() as engine:
+        with pytest.raises(tercet.RunCancelled, match="slow"):
+            await (await engine.start(main)).call("slow")
