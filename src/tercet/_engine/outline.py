@@ -382,6 +382,7 @@ class Outline:
                 },
                 "cancelling": (about["cancelling"] or self._cancelling) and row.status not in ENDED,
                 "last_entry": last.seq,
+                "active": last.now,
                 "ended": last.now if last.kind in ENDINGS else None,
                 "result": codec.plain(last.data) if last.kind is Kind.COMPLETED else None,
                 "error": codec.plain(last.data) if last.kind is Kind.FAILED else None,

@@ -1,0 +1,107 @@
+"""The `tercet` command. docs/cli.md is its manual.
+
+Results go to standard output and everything else to standard error. A command's module is imported
+only when that command is asked for, and an error that is not a bug never shows a traceback.
+"""
+
+from __future__ import annotations
+
+import difflib
+import importlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from tercet._cli import terminal
+from tercet._cli.exits import Exit, Failure, as_failure
+
+#: Each command's module, in the order of the help page.
+_COMMANDS = {
+    "run": "executing",
+    "worker": "executing",
+    "serve": "executing",
+    "ls": "looking",
+    "show": "looking",
+    "tail": "looking",
+    "draw": "looking",
+    "send": "steering",
+    "answer": "steering",
+    "call": "steering",
+    "cancel": "steering",
+    "retry": "steering",
+    "fork": "steering",
+    "purge": "steering",
+    "replay": "replaying",
+    "export": "moving",
+    "import": "moving",
+}
+_SYNONYMS = {"list": "ls", "ps": "ls", "status": "show", "logs": "tail", "signal": "send"}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            close = difflib.get_close_matches(cmd_name, _COMMANDS, n=1)
+            meant = _SYNONYMS.get(cmd_name) or next(iter(close), None)
+            hint = f" Did you mean {meant!r}?" if meant else ""
+            ctx.fail(f"There is no command {cmd_name!r}.{hint}")
+        module = importlib.import_module(f"{__name__}.{_COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, f"{cmd_name}_command")
+        return command
+
+    def main(self, args: Sequence[str] | None = None, *more: Any, **options: Any) -> Any:
+        args = sys.argv[1:] if args is None else args
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(errors="backslashreplace", line_buffering=True)
+        try:
+            code = super().main(args, *more, **options | {"standalone_mode": False})
+        except click.Abort:
+            code = Exit.INTERRUPTED
+        except click.exceptions.NoArgsIsHelpError as error:
+            error.show()
+            code = Exit.USAGE
+        except Exception as error:
+            if (failure := as_failure(error)) is None:
+                raise
+            _report(failure, "--json" in args)
+            code = failure.code
+        sys.exit(code or 0)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            # The reader has seen enough, as `head` does. Python must not flush the rest on exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return Exit.BROKEN_PIPE
+        except EOFError as error:
+            # click would take `ChannelClosed` for the end of a prompt.
+            raise as_failure(error) or error from None
+
+
+def _report(failure: Failure, as_json: bool) -> None:
+    message = terminal.without_passwords(str(failure))
+    if as_json:
+        terminal.print_json({"error": {"type": failure.kind, "message": message}})
+    first, *rest = message.split("\n")
+    terminal.tell([("error: ", "bold red"), first], *rest)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="tercet", prog_name="tercet")
+def main() -> None:
+    """Run, watch and repair durable workflows.
+
+    \b
+    To find a stuck run and see why it waits:
+      tercet ls --status live
+      tercet show RUN_ID
+    """

@@ -1,0 +1,152 @@
+"""Reaching a store from a command: the shared options, opening it, and finding runs in it.
+
+Only commands that add runs create a store. For the others, one that is missing is an error.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import difflib
+import os
+import re
+import shlex
+from collections.abc import Awaitable, Callable, Collection, Iterator
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from tercet._cli import inputs, terminal
+from tercet._cli.exits import Exit, Failure
+from tercet._dsl.options import checked_name
+from tercet._engine.archive import Archive
+from tercet._errors import RunNotFound
+from tercet.stores import ENDED, LIVE, MemoryStore, RunRow, Status, Store, open_store
+
+if TYPE_CHECKING:
+    from tercet._engine.runs import Run
+
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
+_PAGE = 500
+_STATUSES = {each.value: {each} for each in Status} | {"live": LIVE, "ended": ENDED}
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+from_option = click.option(
+    "--from", "exported", metavar="FILE", help="Read a file from `tercet export`, and no store."
+)
+
+
+def common(command: F) -> F:
+    described = "A SQLite path, postgresql://... or redis://... [default: $TERCET_STORE, tercet.db]"
+    return click.option("--store", metavar="STORE", help=described)(json_option(command))
+
+
+def _statuses(ctx: click.Context, param: Any, given: tuple[str, ...]) -> set[Status] | None:
+    words = [word.strip().lower() for each in given for word in each.split(",")]
+    for word in words:
+        if word not in _STATUSES:
+            raise click.BadParameter(f"{word!r} is not one of {', '.join(_STATUSES)}.")
+    return {status for word in words for status in _STATUSES[word]} or None
+
+
+status_option = click.option(
+    "--status",
+    "statuses",
+    multiple=True,
+    metavar="STATUS",
+    callback=_statuses,
+    help=f"Only these, with commas between: {', '.join(_STATUSES)}.",
+)
+
+
+def place_of(store: str | None) -> str:
+    if store == "":
+        raise Failure("--store is empty. Is a shell variable unset?")
+    return store or os.environ.get("TERCET_STORE") or "tercet.db"
+
+
+def is_file(store: str | None) -> bool:
+    return not re.match(r":memory:|\s*[\w+.-]{2,}:/", place_of(store))
+
+
+@contextlib.contextmanager
+def opened(store: str | None, create: bool = False) -> Iterator[Store]:
+    place = place_of(store)
+    is_new = create and is_file(store) and not os.path.exists(os.path.expanduser(place))
+    with contextlib.closing(open_store(place, create=create)) as found:
+        if is_new:
+            terminal.tell([(f"Created the store {place}", "dim")])
+        yield found
+
+
+def read_archive(name: str) -> Archive:
+    what = "Standard input" if name == "-" else repr(name)
+    try:
+        document = inputs.parse_json(inputs.read_file(name), what)
+    except Failure as error:
+        if not os.path.isfile(name) and name != "-":
+            raise
+        message = f"{error} If it is from `tercet export`, it is damaged or cut short."
+        raise Failure(message, Exit.STORE, "JournalError") from None
+    return Archive.load(document, what)
+
+
+@contextlib.contextmanager
+def opened_or_read(store: str | None, exported: str | None) -> Iterator[tuple[Store, Archive]]:
+    """The store or, with `--from`, one in memory with the file's sound runs."""
+    if exported is None:
+        with opened(store) as found:
+            yield found, Archive([], {}, {})
+        return
+    if store is not None:
+        raise Failure("Give --store or --from, not both.")
+    archive, memory = read_archive(exported), MemoryStore()
+    memory.write([run.operations() for run in archive.runs.values()])
+    yield memory, archive
+
+
+def find(store: Store, run_id: str, archive: Archive | None = None) -> RunRow:
+    if archive is not None and run_id in archive.damaged:
+        raise archive.damaged[run_id]
+    if row := store.get([checked_name(run_id, "a run id")]).get(run_id):
+        return row
+    recent = [each.id for each in store.runs(limit=_PAGE)]
+    close = [each for each in reversed(recent) if each.startswith(run_id)]
+    close = close or difflib.get_close_matches(run_id, recent, n=1, cutoff=0.8)
+    hint = f"Did you mean {close[0]!r}?" if close else f"`{command('ls')}` lists those that it has."
+    raise RunNotFound(f"There is no run with the id {run_id!r} in this store. {hint}")
+
+
+def all_rows(
+    store: Store, statuses: Collection[Status] | None, after: str | None = None, **filters: Any
+) -> Iterator[RunRow]:
+    while rows := store.runs(statuses=statuses, after=after, limit=_PAGE, **filters):
+        yield from rows
+        after = rows[-1].id
+
+
+def with_run(store: Store, run_id: str, act: Callable[[Run[Any]], Awaitable[T]]) -> T:
+    """Do something with a handle on the run, executing nothing."""
+    import trio
+
+    from tercet._engine.opening import open_client
+
+    find(store, run_id)
+
+    async def main() -> T:
+        async with open_client(store) as client:
+            return await act(await client.get(run_id))
+
+    return trio.run(main)
+
+
+def command(*words: str) -> str:
+    """A command to suggest, on the same store as this one. A URL's password is left out."""
+    given = click.get_current_context().params
+    line = shlex.join(["tercet", *words])
+    if given.get("exported"):
+        return f"{line} --from {shlex.quote(given['exported'])}"
+    if (store := given.get("store")) is None:
+        return line
+    secret = not is_file(store) and ("@" in store or "password" in store.lower())
+    return f"{line} --store {'STORE_URL' if secret else shlex.quote(store)}"

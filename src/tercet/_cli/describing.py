@@ -1,0 +1,154 @@
+"""Runs and their events in words: why one is where it is, and what would move it on."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from tercet._cli import access, terminal
+from tercet._cli.exits import in_commands
+from tercet._cli.terminal import Line, Part
+from tercet._engine.outline import making_sense, summarize
+from tercet._engine.streams import Event
+from tercet._errors import JournalError
+from tercet._journal import codec
+from tercet._journal.entries import ENDINGS, Kind, unseal
+from tercet.stores import ENDED, RunRow, Store
+
+Summary = dict[str, Any]
+
+#: A run that has been due for this many seconds has no worker with room for it.
+_NEGLECTED = 2.0
+_PLUMBING = re.compile(r'  File ".*[/\\]((tercet|trio|anyio)[/\\](_\w+|graph)|outcome)[/\\]')
+
+
+def glance(store: Store, row: RunRow) -> Summary:
+    """A summary that costs at most one small read. Damage is part of it, and is not raised."""
+    try:
+        page = None
+        if row.status in ENDED:
+            page = store.read(row.id, entries=-1)
+        elif row.mail > row.seen:
+            page = store.read(row.id, messages=0, limit=1000)
+        summary = summarize(page.row, page.messages) if page else summarize(row)
+        summary |= {"result": None, "error": None}
+        for seq, text in page.entries if page else ():
+            last = unseal(row.id, seq, text)
+            if last.kind in ENDINGS:
+                with making_sense(row.id):
+                    summary["error" if last.kind is Kind.FAILED else "result"] = codec.plain(
+                        last.data
+                    )
+        return summary
+    except JournalError as error:
+        about = {"id": row.id, "workflow": row.lane.workflow, "status": row.status.value}
+        return about | {"created": row.created, "updated": row.updated, "damaged": str(error)}
+
+
+def is_neglected(run: Summary, now: float) -> bool:
+    due = run["due"]
+    return (
+        run["status"] != "held" and due is not None and max(due, run["updated"]) < now - _NEGLECTED
+    )
+
+
+def headline(error: Any) -> str:
+    if type(error) is not dict:
+        return terminal.brief(error)
+    return f"{error.get('type')}: {error.get('message') or ''}".removesuffix(": ")
+
+
+def why(run: Summary, now: float) -> str:
+    """One line on what the run waits for, or how it ended."""
+    if "damaged" in run:
+        return f"damaged: {run['damaged']}"
+    match run["status"]:
+        case "completed":
+            return "" if run["result"] is None else f"returned {terminal.brief(run['result'])}"
+        case "failed" | "held":
+            return headline(run["error"] or run["held"]).partition("\n")[0]
+        case "cancelled":
+            return ""
+    words = ["cancelling"] if run["cancelling"] else []
+    if is_neglected(run, now):
+        since = terminal.duration(now - max(run["due"], run["updated"]))
+        return "; ".join([*words, f"due for {since}, and no worker has taken it"])
+    words += [f"asks {terminal.brief(each['payload'], 80)}" for each in run["questions"][:3]]
+    if waits := [each for each in run["waits"] if not each.startswith("an answer to ")]:
+        words.append(f"waits for {', '.join(waits)}")
+    if run["until"]:
+        words.append(f"wakes {terminal.relative(run['until'], now)}")
+    if run["status"] == "running":
+        words.append(f"on worker {run['worker']}")
+    return "; ".join(words)
+
+
+def channels_awaited(run: Summary) -> list[str]:
+    names = []
+    for wait in run["waits"]:
+        if not wait.startswith(("an answer to ", "room on ", "a retry of ")):
+            for part in wait.replace(" and ", " or ").split(" or "):
+                number, on, name = part.partition(" on ")
+                names.append(name if on and number.isdigit() else part)
+    return [name for name in dict.fromkeys(names) if name not in ("time", "child")]
+
+
+def ways_in(run: Summary) -> list[tuple[str, str]]:
+    """For each thing that the run needs from a person: what it is, and the command to give it."""
+    ways = []
+    for each in run["questions"]:
+        typed = f" ({each['type']})" if each["type"] != "Any" else ""
+        line = access.command("answer", run["id"], each["id"], "VALUE")
+        ways.append((f"Answer {terminal.brief(each['payload'], 2000)}{typed}", line))
+    for name in channels_awaited(run):
+        kind = run.get("channels", {}).get(name, "Any")
+        typed = f" ({kind})" if kind != "Any" else ""
+        ways.append((f"Send on {name}{typed}", access.command("send", run["id"], name, "VALUE")))
+    return ways
+
+
+def suggestions(ways: list[tuple[str, str]]) -> list[Line]:
+    return [line for what, how in ways for line in (f"{what}:", ["  ", (how, "bold")])]
+
+
+def error_lines(error: Any, indent: str = "") -> list[Line]:
+    """An error as `codec.plain` gives it: what, where, and then its members and its cause."""
+    first, *rest = in_commands(headline(error)).split("\n")
+    lines: list[Line] = [[indent, (first, "red")], *(indent + line for line in rest)]
+    if type(error) is not dict:
+        return lines
+    for frame in re.split(r"(?m)^(?=  File )", str(error.get("traceback") or "")):
+        if not _PLUMBING.match(frame):
+            lines += [[(indent + line, "dim")] for line in frame.splitlines()]
+    for field in ("notes", "members"):
+        for each in error[field] if type(error.get(field)) is list else ():
+            lines += [f"{indent}  {each}"] if field == "notes" else error_lines(each, indent + "  ")
+    if error.get("cause"):
+        lines += [f"{indent}caused by", *error_lines(error["cause"], indent)]
+    return lines
+
+
+def event_data(event: Event, run_id: str) -> dict[str, Any]:
+    with making_sense(run_id):
+        data = codec.plain(event._stored)
+    about = {"task": event.task, "attempt": event.attempt, "data": data}
+    return {"cursor": event.cursor, "kind": event.kind} | about
+
+
+def event_lines(event: dict[str, Any]) -> list[Line]:
+    kind, data, task = str(event["kind"]), event["data"], str(event["task"] or "")
+    if kind == "emit":
+        label: list[Part] = [(f"{task}: ", "dim")] if task else []
+        text = data if type(data) is str else terminal.to_json(data)
+        return [[*label, line] for line in text.splitlines() or [""]]
+    about = data if type(data) is dict else {}
+    if kind == "question":
+        said = f"{about.get('id')}: {terminal.brief(about.get('payload'), 2000)}"
+        return [[("question ", "yellow"), said]]
+    if kind == "retry":
+        return [[(f"{task} will make attempt {event['attempt']}", "yellow"), f": {about['error']}"]]
+    subject, _, verb = kind.partition("_")
+    if subject not in ("task", "run"):
+        return [[(f"{kind} ", "dim"), terminal.to_json(data)]]
+    cause = f": {about['error']}" if "error" in about else ""
+    return [[(f"{task or subject} {verb}", terminal.STYLES.get(verb, "dim")), cause]]

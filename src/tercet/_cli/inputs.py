@@ -1,0 +1,158 @@
+"""Reading what people type: JSON values, files of JSON, a workflow's arguments and durations.
+
+A word can often be read in two ways, as `42` is a number or a string. It has its *readings*, the
+likeliest first, and the first that fits the expected type is used.
+"""
+
+from __future__ import annotations
+
+import inspect
+import json
+import math
+import re
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tercet._cli.exits import Failure
+from tercet._dsl.workflows import Workflow
+from tercet._errors import CodecError
+from tercet._journal import codec
+
+_PYTHON = {"True": True, "False": False, "None": None}
+_ASSENT = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+
+#: For commands that take values, so that `-5` is one. `readings` refuses real options.
+TAKES_VALUES = {"ignore_unknown_options": True}
+
+
+def read_file(name: str) -> bytes:
+    """`-` is standard input."""
+    try:
+        return sys.stdin.buffer.read() if name == "-" else Path(name).expanduser().read_bytes()
+    except OSError as error:
+        raise Failure(f"Cannot read {name!r}: {error.strerror}.") from None
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in members and members[key] != value:
+            raise ValueError(f"the key {key!r} is given twice, with different values")
+        members[key] = value
+    return members
+
+
+def parse_json(text: str | bytes, what: str) -> Any:
+    try:
+        return json.loads(text, object_pairs_hook=_unique)
+    except UnicodeDecodeError as error:
+        problem = f"byte {error.start} is not valid in {error.encoding}. Save it as UTF-8"
+    except json.JSONDecodeError as error:
+        near = error.doc[max(0, error.pos - 15) : error.pos + 15]
+        place = f"line {error.lineno}, column {error.colno}, near {near!r}"
+        problem = f"{error.msg.removesuffix(' at')} at {place}" if near.strip() else "it is empty"
+    except RecursionError:
+        problem = "it is nested too deeply"
+    except ValueError as error:
+        problem = str(error)
+    raise Failure(f"{what} is not valid JSON: {problem}.")
+
+
+def readings(word: str) -> list[Any]:
+    if word == "-" or word.startswith("@"):
+        name = word.removeprefix("@")
+        if name != "-" and not Path(name).expanduser().exists():
+            raise Failure(f"There is no file {name!r}. For the text itself, write '\"{word}\"'.")
+        return [parse_json(read_file(name), "Standard input" if name == "-" else repr(name))]
+    if re.match(r"--?[A-Za-z]", word):
+        raise click.NoSuchOption(word.partition("=")[0], ctx=click.get_current_context())
+    if word.lstrip().startswith(("{", "[", '"', "'", "\u201c", "\ufeff")):
+        return [parse_json(word.removeprefix("\ufeff"), "The value")]
+    if word in _PYTHON:
+        return [_PYTHON[word], word]
+    try:
+        value = json.loads(word)
+    except ValueError:
+        return [word, _ASSENT[word.lower()]] if word.lower() in _ASSENT else [word]
+    return [word, value] if type(value) is float and not math.isfinite(value) else [value, word]
+
+
+def fitting(values: Sequence[Any], check: Callable[[codec.Json], object]) -> Any:
+    """The first reading that `check` takes once it is dumped, or else the likeliest."""
+    for value in values if len(values) > 1 else ():
+        try:
+            check(codec.dump(value, Any))
+        except CodecError:
+            continue
+        return value
+    return values[0]
+
+
+def arguments_for(workflow: Workflow[..., Any], words: Sequence[str]) -> Sequence[Any]:
+    """Each word is one argument, or `name=value`.
+
+    A lone array or object that does not fit as one argument is tried as all of them.
+    """
+    signature = workflow._signature
+    args, kwargs = [], {}
+    for word in words:
+        name, equals, value = word.partition("=")
+        if equals and name in signature._parameters:
+            if name in kwargs:
+                raise Failure(f"The argument {name!r} is given twice.")
+            kwargs[name] = readings(value)
+        else:
+            args.append(readings(word))
+    forms = [(args, kwargs)]
+    if len(args) == 1 and not kwargs and type(only := args[0][0]) in (list, dict):
+        spread = type(only) is list
+        forms.append(([[v] for v in only], {}) if spread else ([], {k: [only[k]] for k in only}))
+    problems = []
+    for args, kwargs in forms:
+        try:
+            return _bound(workflow, args, kwargs)
+        except TypeError as error:
+            problems.append(error)
+    # A complaint about a type is closer to the mark than one about the number of arguments.
+    problem = next((each for each in problems if isinstance(each, CodecError)), problems[0])
+    takes = signature._signature.replace(return_annotation=inspect.Signature.empty)
+    raise Failure(f"{problem}\nIt takes {takes}, each as JSON.")
+
+
+def _bound(
+    workflow: Workflow[..., Any], args: list[list[Any]], kwargs: dict[str, list[Any]]
+) -> Sequence[Any]:
+    signature = workflow._signature
+    bound = signature.check(args, kwargs)
+    for name, given in bound.arguments.items():
+        parameter, hint = signature._signature.parameters[name], signature._parameters[name]
+
+        def choose(values: list[Any], hint: Any = hint) -> Any:
+            return fitting(values, lambda data: codec.load(data, hint))
+
+        if parameter.kind in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD):
+            raise Failure(f"A run starts with positional arguments, and {name!r} is keyword-only.")
+        many = parameter.kind is parameter.VAR_POSITIONAL
+        bound.arguments[name] = tuple(map(choose, given)) if many else choose(given)
+    if bound.kwargs:
+        bound.apply_defaults()
+    workflow._dump_arguments(bound.args, {})
+    return bound.args
+
+
+class Seconds(click.ParamType):  # type: ignore[type-arg]
+    name = "duration"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> float:
+        text = str(value).strip()
+        parts = re.findall(r"(\d+\.?\d*|\.\d+) ?(ms|[smhdw]|$) ?", text)
+        if not parts or "".join(map("".join, parts)) != text.replace(" ", ""):
+            self.fail(f"{text!r} is not a duration. Write 90, 90s, 15m, 1h30m, 7d or 2w.")
+        if len(parts) > 1 and not parts[-1][1]:
+            self.fail(f"{text!r} ends in a number with no unit.")
+        return sum(float(number) * _UNITS[unit or "s"] for number, unit in parts)

@@ -1,0 +1,214 @@
+"""The commands that only look: `ls`, `show`, `tail` and `draw`."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from typing import Any
+
+import click
+
+from tercet._cli import access, describing, inputs, showing, targets, terminal
+from tercet._cli.describing import Summary
+from tercet._cli.exits import OUTCOMES, Exit, Failure
+from tercet._cli.terminal import Part
+from tercet._engine.journals import current_entries, not_found
+from tercet._engine.letters import Detail
+from tercet._engine.outline import Outline, making_sense
+from tercet._engine.runs import Run
+from tercet._journal import codec
+from tercet._journal.entries import Entry, unseal_all
+from tercet.stores import LIVE, RunRow, Status, Store
+
+#: The most descendants that `show` looks at.
+_RELATIVES = 200
+
+
+@click.command("ls")
+@access.status_option
+@click.option("--workflow", metavar="NAME", help="Only runs of this workflow.")
+@click.option("--key", help="Only runs with this key.")
+@click.option("--parent", metavar="RUN_ID", help="Only children of this run.")
+@click.option(
+    "--older-than", type=inputs.Seconds(), help="Only runs whose status is this old, such as 1h."
+)
+@click.option(
+    "-n", "--limit", type=click.IntRange(0), default=50, help="0 is all of them.  [default: 50]"
+)
+@click.option("--after", metavar="RUN_ID", help="Go on from the end of the last page.")
+@click.option("-q", "--quiet", is_flag=True, help="Print only ids.")
+@access.from_option
+@access.common
+def ls_command(
+    statuses: set[Status] | None,
+    older_than: float | None,
+    limit: int,
+    quiet: bool,
+    exported: str | None,
+    store: str | None,
+    as_json: bool,
+    **filters: Any,
+) -> None:
+    """List runs, newest first, with what each waits for."""
+    now = time.time()
+    with access.opened_or_read(store, exported) as (source, archive):
+        for run_id in filter(None, (filters["parent"], filters["after"])):
+            access.find(source, run_id, archive)
+        rows = access.all_rows(source, statuses, **filters)
+        if older_than is not None:
+            rows = (row for row in rows if row.updated <= now - older_than)
+        page = list(itertools.islice(rows, min(limit, 2**62) or None))
+        runs = [] if quiet else [describing.glance(source, row) for row in page]
+        more = next(rows, None) is not None
+    if quiet:
+        ids = [row.id for row in page]
+        terminal.report(as_json, ids, *ids)
+    elif as_json:
+        terminal.print_json(runs)
+    elif runs:
+        head: list[Part] = [(each, "dim") for each in ("RUN", "WORKFLOW", "STATUS", "SINCE", "")]
+        terminal.show(*terminal.columns([head, *(_listed(run, now) for run in runs)]), crop=True)
+    else:
+        filtered = statuses or older_than or any(filters.values())
+        terminal.tell("No runs match." if filtered else "There are no runs.")
+    terminal.tell(*(str(error) for error in archive.damaged.values()))
+    if more:
+        terminal.tell([(f"There are more. For the next page, add --after {page[-1].id}", "dim")])
+
+
+def _listed(run: Summary, now: float) -> list[Part]:
+    since = terminal.duration(now - run["updated"])
+    alarming = "damaged" in run or describing.is_neglected(run, now)
+    reason = (describing.why(run, now)[:300], "red" if alarming else "")
+    return [run["id"], run["workflow"], terminal.status(run["status"]), since, reason]
+
+
+@click.command("show")
+@click.argument("run_id")
+@click.option("-a", "--all", "whole", is_flag=True, help="Leave out no call, attempt or timer.")
+@click.option("--entries", is_flag=True, help="List the journal's entries instead.")
+@access.from_option
+@access.common
+def show_command(
+    run_id: str, whole: bool, entries: bool, exported: str | None, store: str | None, as_json: bool
+) -> None:
+    """Show a run's calls, why it waits, and what would move it on.
+
+    Numbers such as #4-7 are the entries that began and ended a call. `fork --at` and
+    `replay --until` take them.
+    """
+    now = time.time()
+    with access.opened_or_read(store, exported) as (source, archive):
+        row = access.find(source, run_id, archive)
+        with making_sense(run_id):
+            start = 0 if entries else max(0, Detail.of(row).start)
+        if (page := source.read(run_id, entries=start, messages=0)) is None:
+            raise not_found(run_id)
+        if entries:
+            _print_entries(run_id, unseal_all(run_id, page.entries), as_json)
+            return
+        outline = Outline(run_id, current_entries(page))
+        outline.notice(page.row)
+        run = outline.summary(page.row, page.messages) | {"behind": _ahead_of(source, page.row)}
+        recent = source.get(run["children"][-_RELATIVES:])
+        children = {child: describing.glance(source, each) for child, each in recent.items()}
+        below = live_descendants(source, run_id)
+    children |= {child["id"]: child for child in below}
+    with making_sense(run_id):
+        if as_json:
+            terminal.print_json(run | {"calls": outline.tree(), "marks": outline.marks})
+            return
+        tree = showing.Tree(now, run["status"], children, whole)
+        problem = run["error"] or run["held"]
+        terminal.show(*showing.header(run, now))
+        for lines, crop in (
+            (list(tree.lines(outline.tree())), not whole),
+            (showing.marks(outline.marks, whole), False),
+            (describing.error_lines(problem) if problem else [], False),
+            ([] if exported else showing.next_steps(run, below, now), False),
+        ):
+            if lines:
+                terminal.show("", *lines, crop=crop)
+
+
+def _print_entries(run_id: str, entries: list[Entry], as_json: bool) -> None:
+    Outline(run_id, entries)
+    if not as_json:
+        terminal.show(*showing.journal(entries), crop=True)
+        return
+    with making_sense(run_id):
+        dumped = [
+            {"seq": each.seq, "kind": each.kind, "at": each.at, "now": each.now, "call": each.call}
+            | {"data": codec.plain(each.data), "calls": [call._asdict() for call in each.calls]}
+            for each in entries
+        ]
+    terminal.print_json(dumped)
+
+
+def _ahead_of(store: Store, row: RunRow) -> str | None:
+    """The older run with the same key that this one must wait for."""
+    if row.key is None or row.status not in LIVE:
+        return None
+    oldest = store.runs(key=row.key, statuses=LIVE)[-1:]
+    return oldest[0].id if oldest and oldest[0].id != row.id else None
+
+
+def live_descendants(store: Store, run_id: str) -> list[Summary]:
+    rows = store.runs(parent=run_id, statuses=LIVE, limit=_RELATIVES)
+    for row in rows:
+        if len(rows) < _RELATIVES:
+            rows += store.runs(parent=row.id, statuses=LIVE, limit=_RELATIVES - len(rows))
+    return [describing.glance(store, row) for row in rows]
+
+
+@click.command("tail")
+@click.argument("run_id")
+@click.option("--after", type=int, metavar="CURSOR", help="Start after the event with this cursor.")
+@click.option("--emits", is_flag=True, help="Only what the run emits, and no task events.")
+@click.option("-f", "--follow", is_flag=True, hidden=True, expose_value=False)
+@access.common
+def tail_command(
+    run_id: str, after: int | None, emits: bool, store: str | None, as_json: bool
+) -> Exit:
+    """Follow a run's events until it ends or is held.
+
+    With --json, each event is a line. The exit code tells how the run ended.
+    """
+
+    async def follow(run: Run[Any]) -> None:
+        async with run.stream(after) as events:
+            async for each in events:
+                event = describing.event_data(each, run_id)
+                if emits and each.kind != "emit":
+                    continue
+                if as_json:
+                    terminal.print_json(event, one_line=True)
+                else:
+                    terminal.show(*describing.event_lines(event))
+
+    with access.opened(store) as source:
+        access.with_run(source, run_id, follow)
+        run = describing.glance(source, access.find(source, run_id))
+    if problem := run.get("error") or run.get("held"):
+        terminal.tell(*describing.error_lines(problem))
+    return OUTCOMES.get(run["status"], Exit.OK)
+
+
+@click.command("draw")
+@click.argument("target", metavar="FILE.py[:NAME]")
+@click.option("--mermaid", is_flag=True, help="Print Mermaid source.")
+@access.json_option
+def draw_command(target: str, mermaid: bool, as_json: bool) -> None:
+    """Draw a compiled graph."""
+    loaded = targets.load(target)
+    graphs = {name: each for name, each in loaded.found.items() if hasattr(each, "to_mermaid")}
+    if not graphs:
+        raise Failure(
+            f"{target} is not a compiled graph. A workflow has no shape until it runs, and then "
+            "`tercet show` draws it."
+        )
+    graph = targets.Target(loaded.source, graphs).only()
+    drawing = graph.get_graph()
+    data = {"nodes": drawing.nodes, "edges": [edge._asdict() for edge in drawing.edges]}
+    text = graph.to_mermaid() if mermaid else graph.to_ascii()
+    terminal.report(as_json, data, *text.replace("\n\t", "\n  ").rstrip("\n").split("\n"))
