@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from tercet._dsl.channels import Channel, send, wait
 from tercet._dsl.context import current, perform
-from tercet._dsl.options import checked_name
+from tercet._dsl.options import check_executor, checked_name
 from tercet._dsl.workflows import Runnable, as_workflow
 from tercet._errors import RunCancelled
 from tercet._journal import codec
@@ -61,6 +61,7 @@ async def spawn(
 ) -> Child[R]:
     """Start a child run, exactly once. Unless detached, it is cancelled when this run ends."""
     target = as_workflow(workflow)
+    check_executor(executor)
     command = Spawn(
         target.name,
         target._dump_arguments(args, {}),
@@ -70,5 +71,8 @@ async def spawn(
         executor=executor,
         detach=detach,
     )
-    child_id, _ = await perform(current("tercet.spawn"), command)
+    context = current("tercet.spawn")
+    child_id, _ = await perform(context, command)
+    if executor is not None:
+        context.shared.placed[child_id] = target, executor
     return Child(child_id, target._signature.returns)

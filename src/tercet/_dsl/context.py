@@ -60,6 +60,8 @@ class Shared:
     run_id: str
     #: For each child that has ended: the kind and data of its last entry, and when that arrived.
     children: dict[str, tuple[str, Json, float]] = attrs.Factory(dict)
+    #: For each child that was spawned on an executor: its workflow, and the executor.
+    placed: dict[str, tuple[Any, Any]] = attrs.Factory(dict)
     handlers: dict[str, Handler] = attrs.Factory(dict)
     #: The `Channel` that a bare name stands for.
     channels: dict[str, Any] = attrs.Factory(dict)

@@ -44,6 +44,15 @@ def check_choice(value: object, what: str, *choices: object) -> None:
         raise InvalidArgument(f"{what} must be one of {allowed}; got {value!r}")
 
 
+def check_executor(executor: object) -> None:
+    usable = hasattr(executor, "submit") or callable(executor)
+    if isinstance(executor, type) or not (usable or executor is None):
+        raise InvalidArgument(
+            "executor takes a concurrent.futures.Executor, a Dask Client, or a function that "
+            f"returns one; got {executor!r}"
+        )
+
+
 def check_count(value: object, what: str, least: int = 1) -> None:
     if type(value) is not int or value < least:
         raise InvalidArgument(f"{what} must be a whole number, {least} or more; got {value!r}")

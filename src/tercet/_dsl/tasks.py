@@ -12,7 +12,16 @@ from typing import Any, Generic, ParamSpec, Protocol, TypedDict, TypeVar, Unpack
 import sniffio
 
 from tercet._dsl.context import BRIDGE, CURRENT, perform
-from tercet._dsl.options import Backend, Duration, Limit, Retry, check_choice, checked_name, seconds
+from tercet._dsl.options import (
+    Backend,
+    Duration,
+    Limit,
+    Retry,
+    check_choice,
+    check_executor,
+    checked_name,
+    seconds,
+)
 from tercet._dsl.signatures import Signature, is_async, name_of
 from tercet._errors import CodecError, InvalidArgument, LimitExceeded, UsageError
 from tercet._journal import codec
@@ -42,7 +51,7 @@ class TaskOptions(TypedDict, total=False):
     #: The event loop that the body needs, if the engine's may be the other one.
     backend: Backend | None
     limit: Limit | None
-    #: A `concurrent.futures.Executor` or a Dask client to run the body on.
+    #: Where the body runs: a `concurrent.futures.Executor`, a Dask client, or a function for one.
     executor: Any
     #: Calls from one workflow that share a key share the record of their bodies' durable calls.
     key: str | None
@@ -82,6 +91,7 @@ class Task(Generic[P, R]):
             setattr(self, option, value)
         checked_name(self.name, "a task's name")
         check_choice(self.backend, "a task's backend", None, "trio", "asyncio")
+        check_executor(self.executor)
         if self.timeout is not None:
             self.timeout = seconds(self.timeout, "a task's timeout")
         if not isinstance(self.retry, Retry | None):

@@ -1,15 +1,18 @@
-"""Running a task's body in the place that it needs: this loop, the other backend, or a thread.
+"""Running a task's body in the place that it needs: this loop, another, a thread or an executor.
 
 Cancelling waits until the body has really ended, and a body that ends with a value keeps it.
 """
 
 from __future__ import annotations
 
+import contextvars
 import functools
 import math
 import threading
+import time
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import anyio
 import anyio.to_thread
@@ -18,8 +21,13 @@ import outcome
 from tercet._dsl.context import BRIDGE
 from tercet._dsl.signatures import is_async
 from tercet._engine.loops import Loop, Remote, call_on
+from tercet._errors import StoreError
+from tercet._journal.codec import Json
+from tercet._journal.entries import Kind
+from tercet.stores import Refusal
 
 if TYPE_CHECKING:
+    from tercet._engine.host import Host
     from tercet._engine.task_context import TaskContext
 
 
@@ -27,12 +35,22 @@ class ThreadCancelled(BaseException):
     """What a durable call raises in the thread of a `def` task that has been cancelled."""
 
 
+class Dumped(NamedTuple):
+    """A body's outcome, from another process, which is in its stored form already."""
+
+    kind: Kind
+    data: Json
+
+
 async def run_body(context: TaskContext, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     job = context.job
     task, worker = job.task, job.host.worker
+    await _check_ownership(job.host)
     function, awaits = task.function, task._is_async
     if stand_in := worker.stand_ins.get(task.name):
         function, awaits = stand_in, is_async(stand_in)
+    elif task.executor is not None and (executor := await worker.dock.resolve(task.executor)):
+        return await _run_on(executor, context, args, kwargs)
     if not awaits:
         return await _Thread(context, functools.partial(function, *args, **kwargs)).run()
     loop = worker.link.loop
@@ -47,8 +65,51 @@ async def run_body(context: TaskContext, args: Sequence[Any], kwargs: dict[str, 
     return await call_on(worker.side_loop(), on_the_other_backend)
 
 
+async def _check_ownership(host: Host) -> None:
+    """A process that was frozen must not start a task that the run's new owner may have done."""
+    if time.monotonic() - host.outbox.confirmed < host.worker.lease.seconds / 2:
+        return
+    link, asked = host.link, time.monotonic()
+    reason: Refusal | Exception = "fenced"
+    try:
+        row = (await link.read(link.store.get, [host.id])).get(host.id)
+    except StoreError as error:
+        reason = error
+    else:
+        if row is not None and row.epoch == host.row.epoch:
+            host.outbox.confirmed = asked
+            return
+    if not host.stopped:
+        link.soon(functools.partial(host.tenure.refused, reason))
+    await link.loop.library.sleep_forever()
+
+
+async def _run_on(
+    executor: Any, context: TaskContext, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    from tercet._engine.executors.tasks import run_on_executor, run_until
+
+    task = context.job.task
+    if not isinstance(executor, ThreadPoolExecutor):
+        return Dumped(*await run_on_executor(context, executor, args, kwargs))
+    body = functools.partial(task.function, *args, **kwargs)
+    backend = task.backend or context.job.host.link.loop.backend
+
+    def on_its_own_loop() -> Any:
+        BRIDGE.set(None)
+        for value in run_until(body, lambda: thread.is_cancelled, backend):
+            return value
+        raise ThreadCancelled
+
+    thread = _Thread(context, on_its_own_loop if task._is_async else body, executor)
+    return await thread.run()
+
+
 class _Thread:
-    def __init__(self, context: TaskContext, body: Callable[[], Any]) -> None:
+    def __init__(
+        self, context: TaskContext, body: Callable[[], Any], pool: ThreadPoolExecutor | None = None
+    ) -> None:
+        self._pool = pool
         self._context = context
         self._body = body
         self._loop = context.job.host.link.loop
@@ -58,13 +119,28 @@ class _Thread:
         self._started = self._cancelled = self._has_place = False
         self._calls: list[Remote] = []
 
-    async def run(self) -> Any:
-        job = self._context.job
-        await job.host.worker.threads.acquire()
-        self._has_place = True
-        try:
+    @property
+    def is_cancelled(self) -> bool:
+        return self._cancelled
+
+    async def _in_thread(self) -> None:
+        if self._pool is None:
+            await self._context.job.host.worker.threads.acquire()
+            self._has_place = True
             unlimited = anyio.CapacityLimiter(math.inf)
             await anyio.to_thread.run_sync(self._main, abandon_on_cancel=True, limiter=unlimited)
+            return
+        ended = self._loop.library.Event()
+        future = self._pool.submit(contextvars.copy_context().run, self._main)
+        future.add_done_callback(lambda _: self._loop.call_soon(ended.set))
+        await ended.wait()
+        if future.cancelled():
+            raise RuntimeError("the executor was shut down, or cancelled the work")
+
+    async def run(self) -> Any:
+        job = self._context.job
+        try:
+            await self._in_thread()
         except self._loop.cancelled:
             with self._lock:
                 self._cancelled = True

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Sequence
+from datetime import tzinfo
 from typing import Any, Literal, TypeVar
 
 import anyio.to_thread
@@ -20,6 +21,7 @@ from tercet._dsl.options import (
 )
 from tercet._dsl.signatures import dump
 from tercet._dsl.workflows import Runnable, Workflow, as_workflow
+from tercet._engine import tracing
 from tercet._engine.creation import DEFAULT_QUEUE, NewRun, new_run
 from tercet._engine.host import Host
 from tercet._engine.journals import not_found, read_journal
@@ -27,6 +29,7 @@ from tercet._engine.letters import Letter
 from tercet._engine.link import Link
 from tercet._engine.replaying import Replay, replay_entries
 from tercet._engine.runs import Run, checked_message
+from tercet._engine.schedules import put_schedule, remove_schedule
 from tercet._engine.sending import check_posted
 from tercet._engine.watching import Watcher
 from tercet._engine.worker import Worker
@@ -193,6 +196,7 @@ class Client:
             queue=queue or DEFAULT_QUEUE,
             key=key,
             group=group,
+            labels=tracing.caller(),
         )
 
     async def _survey(self, key: str) -> tuple[builtins.list[Operation], builtins.list[RunRow]]:
@@ -227,7 +231,7 @@ class Client:
                     if isinstance(each, Post):
                         self._watcher.posted(each.run)
             elif isinstance(refusal, Exception):
-                worker.give_back(new.row, "")
+                worker.give_back(new.row)
 
         return await self._link.write([*before, *new.operations(), *after], host)
 
@@ -250,6 +254,34 @@ class Client:
             await self._worker.revive(row)
             self._worker.look_for_work()
         return Run(self, row)
+
+    # Starting them by the clock.
+
+    async def schedule(
+        self,
+        name: str,
+        workflow: Runnable[Any] | str,
+        *args: object,
+        cron: str,
+        tz: str | tzinfo = "UTC",
+        queue: str | None = None,
+    ) -> None:
+        """Have a run start at each time that `cron` gives, on one of the workers that serve it.
+
+        The schedule is stored, and replaces any with this name. A run's id is the name, "@" and
+        its time in UTC. Times that pass with no worker there make one run between them.
+        """
+        like = self._new_run(workflow, args, None, "sync", queue, None)
+        await put_schedule(self._link, name, like, cron, tz)
+        if self._worker is not None:
+            self._worker.timetable.changed()
+
+    async def unschedule(self, name: str) -> bool:
+        """Remove a schedule, and say whether there was one. Runs that it has started go on."""
+        found = await remove_schedule(self._link, name)
+        if self._worker is not None:
+            self._worker.timetable.changed()
+        return found
 
     # Finding and removing them.
 

@@ -18,6 +18,8 @@ from tercet._journal.entries import Entry, Kind, Origin, seal
 from tercet.stores import Append, Create, Lane, Lease, Operation, RunRow, Status
 
 DEFAULT_QUEUE = "default"
+#: In front of a queue's name: that queue's workers ship the run to an executor.
+PLACED = "$executor:"
 
 
 @attrs.frozen
@@ -52,6 +54,7 @@ def new_run(
     key: str | None = None,
     group: str | None = None,
     parent: RunRow | None = None,
+    labels: dict[str, str] | None = None,
 ) -> NewRun:
     name = workflow if isinstance(workflow, str) else workflow.name
     channels = {} if isinstance(workflow, str) else channels_of(workflow).described
@@ -68,7 +71,7 @@ def new_run(
         parent=parent.id if parent else None,
         wake_at=now,
     )
-    return NewRun(row, Origin(name, arguments, link.token(8), durability, channels))
+    return NewRun(row, Origin(name, arguments, link.token(8), durability, channels, labels or {}))
 
 
 def farewells(row: RunRow, last: Entry, dependants: Iterable[str]) -> list[Operation]:

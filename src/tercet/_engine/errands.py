@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 from typing import TYPE_CHECKING
 
-from tercet._engine.creation import new_run
+from tercet._engine.creation import PLACED, new_run
 from tercet._engine.letters import Letter
 from tercet._engine.sending import check_open, check_posted, has_room
 from tercet._errors import RunConflict, StoreError, TercetError
@@ -92,15 +92,19 @@ class Errand:
     async def _spawn(self, command: Spawn) -> tuple[Kind, Json]:
         host = self._host
         child_id = command.run_id or f"{host.id[:100]}.{self._key[:12]}"
+        queue = command.queue or host.row.lane.queue.removeprefix(PLACED)
         child = new_run(
             host.link,
             command.target,
             command.arguments,
             child_id,
             durability=host.outbox.mode,
-            queue=command.queue or host.row.lane.queue,
+            queue=queue if command.executor is None else PLACED + queue,
             parent=host.row,
+            labels=host.trace.labels_for(self._id) if host.trace else host.origin.labels,
         )
+        if command.executor is not None:
+            host.worker.placer.expect(child.row, command)
         if await self._write(child_id, *child.operations()) == "exists":
             page = await host.link.read(host.link.store.read, child_id, entries=-1)
             mine = (host.id, child.row.lane.workflow, child.row.fingerprint)

@@ -1,10 +1,11 @@
-"""Enforcing a task's `Limit`."""
+"""Enforcing a task's `Limit`: in memory if its scope is one run, and otherwise in the store."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Protocol
 
 from tercet._dsl.options import Limit
+from tercet._engine.fleet_limits import FleetGate
 
 if TYPE_CHECKING:
     from tercet._engine.host import Host
@@ -44,7 +45,8 @@ class _LocalGate:
 
 def gate_for(limit: Limit, key: str, host: Host) -> Gate:
     """One attempt's way through a limit."""
-    gates = host.gates if limit.scope == "run" else host.worker.gates
-    if (limit.name, key) not in gates:
-        gates[limit.name, key] = _LocalGate(limit, host)
-    return gates[limit.name, key]
+    if limit.scope == "fleet":
+        return FleetGate(limit, key, host.worker, host.row)
+    if (limit.name, key) not in host.gates:
+        host.gates[limit.name, key] = _LocalGate(limit, host)
+    return host.gates[limit.name, key]

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from tercet._dsl.context import BRIDGE, CURRENT
 from tercet._dsl.options import retry_delay
 from tercet._dsl.tasks import Task
-from tercet._engine.bodies import run_body
+from tercet._engine.bodies import Dumped, run_body
 from tercet._engine.gates import Gate, gate_for
 from tercet._engine.task_context import TaskContext, Waiter
 from tercet._engine.waiting import Survey, has_own_timeout
@@ -113,7 +113,11 @@ class Job:
                         f"task {self.name!r} was cut short and is at_most_once, so it was not run "
                         f"again. Its idempotency key was {self.key}."
                     )
-                value = await self._attempt(context)
+                if host.trace is None:
+                    value = await self._attempt(context)
+                else:
+                    with host.trace.attempt(self, attempt):
+                        value = await self._attempt(context)
         except BaseException as caught:
             if _is_interrupt(caught) or host.link.loop.group.cancel_scope.cancel_called:
                 raise
@@ -166,7 +170,10 @@ class Job:
 
     def _returned(self, value: object) -> None:
         try:
-            kind, data = Kind.RETURNED, self.task._signature.dump_result(value)
+            if isinstance(value, Dumped):
+                kind, data = value
+            else:
+                kind, data = Kind.RETURNED, self.task._signature.dump_result(value)
         except (CodecError, LimitExceeded) as error:
             kind, data = Kind.RAISED, codec.dump_error(error)
         self.host.settle(self.id, kind, data, self.time())
@@ -238,6 +245,10 @@ class Job:
         if lag is not None:
             self.host.calls.lagging[self] = None
             self._lag, self._lag_ends = lag, self.host.link.loop.time() + _CATCH_UP
+
+    @property
+    def is_under_way(self) -> bool:
+        return self.context is not None and not self.queued
 
     @property
     def is_behind(self) -> bool:

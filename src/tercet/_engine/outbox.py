@@ -6,6 +6,7 @@ what happened. The durability mode decides only when a batch is written and who 
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from typing import Protocol
 
@@ -34,6 +35,8 @@ class Outbox:
         self.mode = "sync"
         #: The number of the next entry.
         self.seq = 0
+        #: A monotonic time at or after which this worker still owned the run.
+        self.confirmed = self._sent = time.monotonic()
         self._link = link
         self._run_id = row.id
         self._fence = Fence(row.id, row.owner, row.epoch)
@@ -113,6 +116,7 @@ class Outbox:
             return ()
         counts = len(entries), len(self._operations), len(self._waiting), len(feed.unwritten)
         self._flight = (*counts, feed.next_cursor, notable)
+        self._sent = time.monotonic()
         batch = [self._fence, *guards]
         if entries:
             batch.append(Append(self._run_id, self.seq - len(entries), entries[:]))
@@ -133,6 +137,7 @@ class Outbox:
             self._dirty = True
             self._owner.refused(result)
             return
+        self.confirmed = self._sent
         ready = self._waiting[:waiters]
         del self._entries[:entries], self._operations[:operations], self._waiting[:waiters]
         self._feed.committed(cursor, emits)

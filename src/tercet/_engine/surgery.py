@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import attrs
 
-from tercet._engine.creation import farewells
+from tercet._engine.creation import PLACED, farewells
 from tercet._engine.feed import first_cursor
 from tercet._engine.journals import since_restart
 from tercet._engine.ledger import Ledger
@@ -94,8 +94,10 @@ def forking(
         Kind.RESTART_REQUESTED,
     ):
         plan = rewind.redo(tip)
+    # A fork has no parent, so no executor either.
+    lane = row.lane._replace(queue=row.lane.queue.removeprefix(PLACED), family=row.lane.workflow)
     fork = attrs.evolve(
-        RunRow(run_id, row.lane._replace(family=row.lane.workflow), run_id, "", now, now),
+        RunRow(run_id, lane, run_id, "", now, now),
         fingerprint=row.fingerprint,
         wake_at=now,
         epoch=row.epoch + 1,

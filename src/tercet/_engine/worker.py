@@ -6,20 +6,25 @@ import functools
 import logging
 import math
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
 from tercet._dsl.workflows import Workflow, find_workflow
-from tercet._engine.creation import DEFAULT_QUEUE, NewRun
-from tercet._engine.gates import Gate
+from tercet._engine.creation import DEFAULT_QUEUE, PLACED, NewRun
+from tercet._engine.fleet_limits import Line
 from tercet._engine.host import Host
 from tercet._engine.letters import Detail
 from tercet._engine.link import Link
 from tercet._engine.loops import Loop, SideLoop
+from tercet._engine.schedules import Timetable
 from tercet._engine.watching import Watcher
-from tercet._errors import JournalError, StoreError
+from tercet._errors import JournalError, StoreError, TercetError
 from tercet.stores import Fence, Lane, Lease, Refusal, Retire, RunRow, Status, Update
+
+if TYPE_CHECKING:
+    from tercet._engine.executors.children import Placer
+    from tercet._engine.executors.shipping import Dock
 
 _log = logging.getLogger("tercet")
 
@@ -27,6 +32,10 @@ _log = logging.getLogger("tercet")
 _IDLE_RUNS = 500
 #: How long stopping waits for the last commits. The store has the runs' journals either way.
 _FAREWELL = 15.0
+#: The longest that a worker with runs in hand lets others go first.
+_HESITATION = 0.02
+#: A burst of runs is claimed in helpings that double between these, so that others get a share.
+_HELPINGS = 8, 200
 
 
 @attrs.frozen
@@ -59,7 +68,8 @@ class Worker:
         self.served: dict[str, Workflow[..., Any]] = {}
         #: Replacements for tasks' bodies, by name.
         self.stand_ins: dict[str, Callable[..., Any]] = {}
-        self.gates: dict[tuple[str, str], Gate] = {}
+        self.lines: dict[tuple[str, str], Line] = {}
+        self.timetable = Timetable(self)
         self.threads = link.loop.library.Semaphore(settings.max_threads)
         self.probation = link.loop.library.Semaphore(1)
         #: Once set, no run is claimed and no task starts.
@@ -67,13 +77,14 @@ class Worker:
         #: When the next run that is not loaded is due.
         self.next_wake = math.inf
         self.is_looking = False
-        #: Runs that are being created with this worker as their owner.
+        #: Runs that are being created with this worker as their owner, or that it has shipped.
         self.expected = 0
         self._learned: dict[str, Workflow[..., Any]] = {}
         self._idle: dict[Host, None] = {}
-        self._look_again = self._leased = self._full = False
+        self._look_again = self._leased = self._full = self._has_placed = False
         self._side_loop: SideLoop | None = None
         self._emptied: Any = None
+        self._helping = _HELPINGS[0]
         watcher.owner = self
 
     # Which runs are its business.
@@ -96,7 +107,28 @@ class Worker:
         return None
 
     def wants(self, lane: Lane) -> bool:
+        if lane.queue.startswith(PLACED):
+            # A claim asks about each lane with runs to come, which saves making a second one.
+            self._has_placed = self._has_placed or self.places(lane)
+            return False
         return lane.queue in self.settings.queues and self.workflow_of(lane) is not None
+
+    def places(self, lane: Lane) -> bool:
+        """Whether it ships this lane's runs to an executor."""
+        queue = lane.queue.removeprefix(PLACED)
+        return queue != lane.queue and self.wants(lane._replace(queue=queue))
+
+    @functools.cached_property
+    def dock(self) -> Dock:
+        from tercet._engine.executors.shipping import Dock
+
+        return Dock(self.link)
+
+    @functools.cached_property
+    def placer(self) -> Placer:
+        from tercet._engine.executors.children import Placer
+
+        return Placer(self)
 
     @property
     def starts_tasks(self) -> bool:
@@ -144,22 +176,37 @@ class Worker:
 
     async def _claim(self) -> None:
         link = self.link
-        self._look_again = False
-        room = max(0, min(self.room, 200))
+        busy = len(self.hosts) - len(self._idle)
+        in_fleet = self.settings.group is None and link.store.medium != "memory"
+        if in_fleet and busy:
+            # Every worker hears of new work at once. The least loaded is to ask for it first.
+            await link.loop.library.sleep(min(_HESITATION, busy * _HESITATION / 20))
+        self._look_again = self._has_placed = False
+        room = max(0, min(self.room, self._helping if in_fleet else _HELPINGS[1]))
         rows: Collection[RunRow] = ()
         try:
             claimed = await link.call(
                 link.store.claim, self.lease, link.clock(), self.wants, room, self.settings.group
             )
             rows = claimed.rows
-            self.next_wake = math.inf if claimed.next_wake is None else claimed.next_wake
-        except StoreError as error:
+            next_wake = math.inf if claimed.next_wake is None else claimed.next_wake
+            self.expected += len(rows)
+            self._helping = min(max(2 * len(rows), _HELPINGS[0]), _HELPINGS[1])
+            if self._has_placed:
+                next_wake = min(next_wake, await self.placer.claim())
+            if self.settings.group is None and self.settings.queues:
+                next_wake = min(next_wake, await self.timetable.fire())
+            self.next_wake = next_wake
+        except TercetError as error:
+            if link.closed:
+                return
             _log.warning("Cannot look for runs: %s", error)
             self.next_wake = math.inf
         link.soon(functools.partial(self._claimed, rows))
 
     def _claimed(self, rows: Collection[RunRow]) -> None:
         self.is_looking = False
+        self.expected -= len(rows)
         for row in rows:
             self.host(row)
         self._full = self.room <= 0
@@ -175,7 +222,8 @@ class Worker:
             detail = Detail.of(row)
         except JournalError:
             return
-        mine = self.wants(row.lane) and self.settings.group in (None, row.group)
+        serves = self.wants(row.lane) or self.places(row.lane)
+        mine = serves and self.settings.group in (None, row.group)
         if row.status is Status.HELD and detail.changed_code and mine:
             await self.link.write(reopening(row, self.link.clock()))
             self.look_for_work()
@@ -227,20 +275,28 @@ class Worker:
             self.look_for_work()
         self._check_emptied()
 
-    def give_back(self, row: RunRow, detail: str, delay: float = 1) -> None:
+    def give_back(self, row: RunRow, delay: float = 1) -> None:
         """Free a run whose write failed, once the store works again. Recovery then takes over."""
 
         def written(result: Refusal | Exception | None) -> None:
             if isinstance(result, Exception):
-                self.give_back(row, detail, min(30, delay * 2))
+                self.give_back(row, min(30, delay * 2))
             self.look_for_work()
 
-        def write() -> None:
-            now = self.link.clock()
-            free = Update(row.id, Status.PENDING, now, detail, 0, row.crashes, True, now)
-            self.link.write_then([Fence(row.id, row.owner, row.epoch), free], written)
+        async def write() -> None:
+            # The write may or may not have got through, so only the store knows the row's detail.
+            try:
+                stored = (await link.read(link.store.get, [row.id])).get(row.id)
+            except TercetError as error:
+                return written(error)
+            # It is hosted if a start that failed has been made again.
+            if stored is not None and row.id not in self.hosts:
+                now = link.clock()
+                free = Update(row.id, Status.PENDING, now, stored.detail, 0, row.crashes, True, now)
+                link.write_then([Fence(row.id, row.owner, row.epoch), free], written)
 
-        self.link.alarms.set(write, delay)
+        link = self.link
+        link.alarms.set(lambda: link.loop.group.start_soon(write), delay)
 
     def side_loop(self) -> Loop:
         """A loop of the backend that the engine is not on."""
@@ -257,8 +313,14 @@ class Worker:
         link = self.link
         library = link.loop.library
         self.draining = True
+        if "placer" in vars(self):
+            self.placer.stop()
         with library.move_on_after(self.settings.grace):
             while link.executing and self.settings.grace:
+                # Runs with nothing under way need not wait for the rest.
+                for host in self.hosts.values():
+                    if not any(job.is_under_way for job in host.calls.busy):
+                        link.soon(host.tenure.release)
                 await library.sleep(0.01)
         with library.move_on_after(_FAREWELL):
             if self.hosts or self.is_looking:
@@ -266,6 +328,8 @@ class Worker:
                 for host in self.hosts.values():
                     link.soon(host.tenure.release)
                 await self._emptied.wait()
+            while self.expected or any(line.has_litter for line in self.lines.values()):
+                await library.sleep(0.005)
             if self._leased:
                 try:
                     await link.write([Retire(self.lease.worker)])

@@ -304,6 +304,8 @@ class Store(Protocol):
         epoch, a `wake_at` of 0; one that was running becomes pending and counts a crash. Then the
         earliest due runs get this owner and a new epoch, and the lease is recorded. A claim that
         finds nothing to do writes nothing, and costs the same however many runs are waiting.
+
+        For a while after the store has held up a claim, a lease that has run out is forgiven.
         """
 
     def get(self, ids: Collection[str]) -> dict[str, RunRow]:

@@ -10,13 +10,16 @@ from __future__ import annotations
 import contextlib
 import functools
 import json
+import math
 import os
+import time
 import uuid
 import weakref
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from tercet._errors import RunNotFound, StoreError
+from tercet.stores._amnesty import Amnesty
 from tercet.stores._network import wire
 from tercet.stores._network.address import Address
 from tercet.stores._network.listener import Listener
@@ -116,7 +119,7 @@ class NetworkStore:
         group: str | None = None,
     ) -> Claimed:
         view = self._call("peek", worker=lease.worker, group=group)
-        if view["dead"]:
+        if view["dead"] and not self._amnesty.holds(lease):
             reply = self._once("reap", self._ticket(), worker=lease.worker, seconds=lease.seconds)
             if reply["freed"]:
                 self._listener.report(None)
@@ -225,13 +228,24 @@ class NetworkStore:
         self._pool: Pool[Any] = self._new_pool()
         self._listener = Listener(self._pool.connect)
         self._tickets: list[_Ticket] = []
+        self._amnesty = Amnesty()
         #: For each worker and group, a claim that failed and yet may have taken runs.
         self._in_doubt: dict[tuple[str, str | None], _Ticket] = {}
         return self._pool
 
     def _call(self, procedure: str, **arguments: object) -> Any:
         arguments["origin"] = self._listener.origin
-        return json.loads(self._pool.run(lambda link: link.call(procedure, arguments)))
+        began = time.monotonic()
+        try:
+            reply = self._pool.run(lambda link: link.call(procedure, arguments))
+        except StoreError:
+            if procedure == "peek":
+                self._amnesty.note_delay(math.inf)
+            raise
+        # Each claim begins with a peek, which is small. Other calls may be slow for their size.
+        if procedure == "peek":
+            self._amnesty.note_delay(time.monotonic() - began)
+        return json.loads(reply)
 
     def _ticket(self) -> _Ticket:
         try:

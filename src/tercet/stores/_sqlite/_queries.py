@@ -157,13 +157,13 @@ def documents(db: sqlite3.Connection, prefix: str) -> list[Document]:
     return list(itertools.starmap(Document, found))
 
 
-def dead_workers(db: sqlite3.Connection, presence: Presence, but: str) -> list[str]:
+def dead_workers(db: sqlite3.Connection, presence: Presence, but: str, amnesty: bool) -> list[str]:
     others = db.execute("SELECT name, expires, token FROM workers WHERE name != ?", (but,))
     now = time.time()
     return [
         name
         for name, expires, token in others.fetchall()
-        if expires <= now or presence.is_gone(token)
+        if (expires <= now and not amnesty) or presence.is_gone(token)
     ]
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from tercet._errors import StoreError
+from tercet.stores._amnesty import Amnesty
 from tercet.stores._protocol import (
     Batch,
     Claimed,
@@ -53,6 +54,7 @@ class SqliteStore:
         # Every process must find the same lock files, whichever link or folder it came by.
         self._path = Path(os.path.realpath(os.path.expanduser(name)))
         self._presence = Presence(self._path)
+        self._amnesty = Amnesty()
         self._reset_watcher()
         self._file = StoreFile(self._path, create=create)
         with _registry_lock:
@@ -89,14 +91,21 @@ class SqliteStore:
     ) -> Claimed:
         def look(db: sqlite3.Connection) -> Claimed | None:
             db.execute("BEGIN")
-            if queries.dead_workers(db, self._presence, lease.worker):
+            if queries.dead_workers(db, self._presence, lease.worker, self._amnesty.holds(lease)):
                 return None
             due, next_wake = queries.earliest(db, now, wanted, min(limit, 1), group)
             return None if due else Claimed([], next_wake)
 
+        began = time.monotonic()
+
+        def amnesty() -> bool:
+            # Whatever kept the write lock from this claim has kept it from renewals too.
+            self._amnesty.note_delay(time.monotonic() - began)
+            return self._amnesty.holds(lease)
+
         # Most claims find nothing, and should not queue for the write lock to learn it.
         return self._file.read(look) or self._transact(
-            lambda transaction: transaction.claim(lease, now, wanted, limit, group)
+            lambda transaction: transaction.claim(lease, now, wanted, limit, group, amnesty)
         )
 
     def get(self, ids: Collection[str]) -> dict[str, RunRow]:

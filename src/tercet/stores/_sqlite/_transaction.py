@@ -109,11 +109,12 @@ class Transaction:
         wanted: Callable[[Lane], bool],
         limit: int,
         group: str | None,
+        amnesty: Callable[[], bool],
     ) -> Claimed:
         db = self._db
         db.execute("BEGIN IMMEDIATE")
         try:
-            dead = queries.dead_workers(db, self._presence, lease.worker)
+            dead = queries.dead_workers(db, self._presence, lease.worker, amnesty())
             for worker in dead:
                 self._forget(worker, crashed=True)
             if dead:

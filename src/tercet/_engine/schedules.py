@@ -1,0 +1,180 @@
+"""Cron schedules: a record each, which any worker that serves the workflow may fire.
+
+A firing starts the run and moves the record's `due` in one write, so it happens once whatever
+becomes of the run. Times that were all missed, with no worker there, make one run between them.
+"""
+
+from __future__ import annotations
+
+import logging
+import math
+from datetime import UTC, datetime, tzinfo
+from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
+
+import attrs
+
+from tercet._dsl.options import checked_name
+from tercet._engine.creation import NewRun, new_run
+from tercet._engine.link import Link
+from tercet._engine.records import Record, records_in
+from tercet._errors import InvalidArgument
+from tercet._journal.codec import Json
+from tercet.stores import Document, Lane, Put
+
+if TYPE_CHECKING:
+    from tercet._engine.worker import Worker
+
+_log = logging.getLogger("tercet")
+
+_KIND = "schedule"
+#: A document that changes whenever someone sets or removes a schedule. It is all that workers poll.
+_STAMP = "schedules"
+
+
+@attrs.frozen
+class Schedule:
+    name: str
+    workflow: str
+    arguments: Json
+    queue: str
+    cron: str
+    zone: str
+    #: The time of the next firing, and that of the last.
+    due: float = 0
+    fired: float = 0
+
+    @property
+    def lane(self) -> Lane:
+        return Lane(self.queue, self.workflow, self.workflow)
+
+    def nearest(self, time: float, *, earlier: bool = False) -> float:
+        """The first of its times after `time`, or the last that is not after it."""
+        from cronsim import CronSim, CronSimError
+
+        start = datetime.fromtimestamp(math.floor(time) + 0.5, _zone(self.zone))
+        try:
+            # In the hour that daylight saving repeats, cronsim may begin on the wrong side.
+            times = (each.timestamp() for each in CronSim(self.cron, start, reverse=earlier))
+            return next(each for each in times if (each <= time) == earlier)
+        except CronSimError as error:
+            problem = str(error)
+        except StopIteration:
+            problem = "No date fits it"
+        raise InvalidArgument(
+            f"Cannot use cron={self.cron!r}. {problem}. The fields are minute, hour, day of month, "
+            'month and day of week, as in "30 9 * * MON-FRI", with seconds first if there are six.'
+        )
+
+
+def _zone(name: str) -> tzinfo:
+    try:
+        return UTC if name == "UTC" else ZoneInfo(name)
+    except (LookupError, ValueError, OSError):
+        raise InvalidArgument(
+            f'This machine knows no time zone {name!r}. Give a name such as "Europe/Paris"; if '
+            "that fails too, install the tzdata package."
+        ) from None
+
+
+def _run_id(name: str, time: float) -> str:
+    return f"{name}@{datetime.fromtimestamp(time, UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+async def put_schedule(link: Link, name: str, like: NewRun, cron: str, tz: str | tzinfo) -> None:
+    checked_name(name, "a schedule's name")
+    checked_name(_run_id(name, 0), "the id of this schedule's runs")
+    if not isinstance(cron, str):
+        raise InvalidArgument(f'cron must be a string, such as "0 9 * * *"; got {cron!r}')
+    if not (isinstance(tz, str | ZoneInfo) or tz is UTC):
+        raise InvalidArgument(
+            f'tz must be a name such as "Europe/Paris", or a ZoneInfo; got {tz!r}'
+        )
+    origin, fields = like.origin, " ".join(cron.split())
+    new = Schedule(name, origin.workflow, origin.arguments, like.row.lane.queue, fields, str(tz))
+    while True:
+        record = await Record.absent(link, _KIND, name).reread(link)
+        old = Schedule(**record.value) if record.version else new
+        # Setting it again, as each deployment does, must not lose a firing that is overdue.
+        if record.version and (old.cron, old.zone) == (new.cron, new.zone):
+            due = old.due
+        else:
+            due = new.nearest(max(link.clock(), old.fired))
+        value = attrs.asdict(attrs.evolve(new, due=due, fired=old.fired), recurse=False)
+        if await _announce(link, record, value):
+            return
+
+
+async def remove_schedule(link: Link, name: str) -> bool:
+    checked_name(name, "a schedule's name")
+    while (record := await Record.absent(link, _KIND, name).reread(link)).version:
+        if await _announce(link, record, None):
+            return True
+    return False
+
+
+async def _announce(link: Link, record: Record, value: Json) -> bool:
+    _, batch = record.change(link, value)
+    return await link.write([*batch, Put(_STAMP, "")]) is None
+
+
+class Timetable:
+    """A worker's copy of the schedules."""
+
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self._link = worker.link
+        self._schedules: dict[str, tuple[Record, Schedule]] = {}
+        self._stamp: list[Document] = []
+        self._next_look = -math.inf
+
+    def changed(self) -> None:
+        self._next_look = -math.inf
+        self._worker.look_for_work()
+
+    async def fire(self) -> float:
+        """Start the runs that are due, and return when the next one is."""
+        link, worker = self._link, self._worker
+        if self._next_look <= link.loop.time():
+            self._next_look = link.loop.time() + worker.settings.poll
+            stamp = await link.read(link.store.documents, _STAMP)
+            if stamp != self._stamp:
+                records = records_in(await link.read(link.store.documents, f"{_KIND}/"))
+                self._stamp, self._schedules = stamp, {}
+                for record in records:
+                    self._note(record)
+        soonest = math.inf
+        for record, schedule in list(self._schedules.values()):
+            if schedule.due < max(soonest, link.clock()) and worker.wants(schedule.lane):
+                soonest = min(soonest, await self._fire(record, schedule))
+        return soonest
+
+    def _note(self, record: Record) -> Schedule | None:
+        self._schedules.pop(record.folder, None)
+        if not record.version:
+            return None
+        try:
+            schedule = Schedule(**record.value)
+            _zone(schedule.zone)
+        except (TypeError, ValueError) as error:
+            _log.error("This worker cannot fire the schedule stored as %s: %s", record.text, error)
+            return None
+        self._schedules[record.folder] = record, schedule
+        return schedule
+
+    async def _fire(self, record: Record, schedule: Schedule) -> float:
+        link = self._link
+        if schedule.due > (now := link.clock()):
+            return schedule.due
+        time = max(schedule.due, schedule.nearest(now, earlier=True))
+        moved = attrs.evolve(schedule, due=schedule.nearest(now), fired=time)
+        changed, batch = record.change(link, attrs.asdict(moved, recurse=False))
+        workflow = self._worker.served[schedule.workflow]
+        run_id = _run_id(schedule.name, time)
+        run = new_run(link, workflow, schedule.arguments, run_id, queue=schedule.queue)
+        refusal = await link.write([*batch, *run.operations()])
+        if refusal == "exists":
+            refusal = await link.write(batch)
+        self._worker.look_for_work()
+        current = self._note(changed if refusal is None else await record.reread(link))
+        return current.due if current else math.inf

@@ -1,0 +1,197 @@
+import contextlib
+import time
+
+import anyio
+import pytest
+
+import tercet
+from tercet import Channel, Limit, task, workflow
+from tercet._engine.opening import connect
+from tercet._engine.records import Record
+from tercet._engine.worker import Settings
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.anyio
+
+
+@contextlib.asynccontextmanager
+async def engines(url, count):
+    """Each has a queue of its own, named by its number."""
+    async with contextlib.AsyncExitStack() as stack:
+        opening = (tercet.open_engine(url, queues=[str(n)]) for n in range(count))
+        yield [await stack.enter_async_context(each) for each in opening]
+
+
+def fan_out(step):
+    @workflow
+    async def many(*arguments):
+        return await tercet.gather(*map(step, arguments))
+
+    return many
+
+
+async def test_a_limit_holds_across_workers_and_leaves_nothing_behind(store_url, opened):
+    inside, counts = set(), []
+    filled = anyio.Event()
+
+    @task(limit=Limit("api", concurrent=3))
+    async def call(n):
+        inside.add(n)
+        counts.append(len(inside))
+        if len(inside) == 3:
+            filled.set()
+        await filled.wait()
+        await anyio.sleep(0.01)
+        inside.remove(n)
+
+    many = fan_out(call)
+    async with engines(store_url, 3) as fleet:
+        await tercet.gather(
+            *(e.run(many, *range(n * 10, n * 10 + 10), queue=str(n)) for n, e in enumerate(fleet))
+        )
+    assert (len(counts), max(counts)) == (30, 3)
+    assert opened(store_url).documents("") == []
+
+
+async def test_a_worker_with_a_long_backlog_does_not_starve_another(sqlite_url):
+    order = []
+    go = anyio.Event()
+
+    @task(limit=Limit("api", concurrent=1))
+    async def call(name):
+        order.append(name)
+        await go.wait()
+
+    many = fan_out(call)
+    async with engines(sqlite_url, 2) as (greedy, modest):
+        backlog = await greedy.start(many, *["greedy"] * 40, queue="0")
+        await until(lambda: order)
+        late = await modest.start(many, "modest", queue="1")
+        store = greedy._link.store
+        await until(lambda: late.id in store.documents("limit/")[-1].text)
+        go.set()
+        await tercet.gather(backlog.result(), late.result())
+    assert order.index("modest") <= 2
+
+
+@pytest.mark.parametrize("concurrent", [None, 2])
+async def test_a_rate_holds_across_workers(store_url, opened, concurrent):
+    @task(limit=Limit("api", per_second=40, concurrent=concurrent))
+    async def call(n):
+        return time.time()
+
+    many = fan_out(call)
+    async with engines(store_url, 2) as fleet:
+        began = time.time()
+        halves = await tercet.gather(
+            *(e.run(many, *range(10), queue=str(n)) for n, e in enumerate(fleet))
+        )
+        store = opened(store_url)
+        await until(lambda: store.documents("") == [])
+    starts = sorted(halves[0] + halves[1])
+    assert len(starts) == 20
+    assert all(start >= began + n / 40 - 0.002 for n, start in enumerate(starts))
+
+
+async def test_a_rate_outlives_the_engine_and_its_record_goes_with_a_purge(sqlite_url, opened):
+    @task(limit=Limit("slow", per_second=2))
+    async def call(n):
+        return time.time()
+
+    began = time.time()
+    for _ in range(2):
+        async with tercet.open_engine(sqlite_url) as engine:
+            (last,) = await engine.run(fan_out(call), 0)
+    assert last >= began + 0.498
+    async with tercet.open_client(sqlite_url) as client:
+        await client.purge(0)
+    assert opened(sqlite_url).documents("") == []
+
+
+@pytest.mark.parametrize("anyio_backend", ["trio", "asyncio"])
+async def test_each_key_has_a_limit_of_its_own(anyio_backend):
+    inside = []
+    go = anyio.Event()
+
+    @task(limit=Limit("tenant", concurrent=1, key=lambda tenant: tenant))
+    async def call(tenant):
+        inside.append(tenant)
+        await go.wait()
+
+    async with tercet.open_engine(":memory:") as engine:
+        run = await engine.start(fan_out(call), "a", "a", "b", "a", "b")
+        await until(lambda: len(inside) >= 2)
+        await anyio.sleep(0.05)
+        assert sorted(inside) == ["a", "b"]
+        go.set()
+        await run.result()
+        await until(lambda: not engine._worker.lines)
+    assert len(inside) == 5
+
+
+async def test_cancelled_and_waiting_tasks_give_up_their_places(sqlite_url):
+    approval = Channel("approval", bool)
+    entered = []
+
+    @task(limit=Limit("one", concurrent=1))
+    async def call(how):
+        entered.append(how)
+        if how == "blocks":
+            await anyio.sleep_forever()
+        return how == "waits" and await approval.receive()
+
+    many = fan_out(call)
+    async with engines(sqlite_url, 2) as (a, b):
+        waiting = await a.start(many, "waits", queue="0")
+        await waiting.wait_idle()
+        holder = await b.start(many, "blocks", queue="1")
+        await until(lambda: "blocks" in entered)
+        queued = await a.start(many, "never", queue="0")
+        await until(lambda: queued.id in a._link.store.documents("limit/")[-1].text)
+        await queued.cancel()
+        await queued.wait_idle()
+        await holder.cancel()
+        await waiting.send(approval, True)
+        assert await waiting.result() == [True]
+    assert "never" not in entered
+
+
+async def test_an_uncontended_call_reads_nothing_and_writes_at_most_twice(sqlite_url, opened):
+    async def commits(limit):
+        store = opened(sqlite_url)
+        writes, reads, write, documents = [], [], store.write, store.documents
+        store.write = lambda batches, **options: writes.append(1) or write(batches, **options)
+        store.documents = lambda prefix: reads.append(prefix) or documents(prefix)
+
+        @task(limit=limit)
+        async def call():
+            pass
+
+        @workflow
+        async def chain():
+            for _ in range(50):
+                await call()
+
+        async with tercet.open_engine(store) as engine:
+            await engine.run(chain)
+        assert not any(prefix.startswith("limit") for prefix in reads)
+        return len(writes)
+
+    assert await commits(Limit("free", concurrent=5)) <= await commits(None) + 2 * 50
+
+
+async def test_a_stale_writer_cannot_replace_a_record_that_was_made_again(store_url):
+    async with connect(store_url, Settings(), execute=False) as client:
+        link = client._link
+
+        async def put(record, value):
+            changed, batch = record.change(link, value)
+            return await link.write(batch), changed
+
+        _, first = await put(Record.absent(link, "test", "x"), "first")
+        _, gone = await put(first, None)
+        _, second = await put(gone, "second")
+        assert first.version == second.version
+        assert (await put(first, "stale"))[0] == "changed"
+        assert (await put(Record.absent(link, "test", "x"), "rival"))[0] == "changed"
+        assert (await first.reread(link)).value == "second"
