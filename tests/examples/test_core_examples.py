@@ -83,7 +83,7 @@ def test_a_person_gives_the_supervisor_more_work_while_it_runs(tmp_path):
 
     with running("supervisor.py", tmp_path, "5") as process:
         process.stdout.readline()
-        assert "decimal" in tercet("call", "research", "progress").stdout
+        assert "working" in tercet("call", "research", "progress").stdout
         tercet("send", "research", "requests", '"heapq"')
         assert "report: bisect, heapq, json, math, textwrap" in process.stdout.read()
 

@@ -101,7 +101,8 @@ class TaskContext:
             raise Unloaded
         call_id, record = self._identify(command, sequential=task is self.root)
         try:
-            if record is None and isinstance(command, Invocation):
+            # A call that failed or was cancelled before has a blank record, and is no stranger.
+            if isinstance(command, Invocation) and host.ledger.find(call_id) is None:
                 await self._beware_of_repeating(command)
         except BaseException:
             self._give_back(call_id)
@@ -134,7 +135,9 @@ class TaskContext:
                     await waiter.event.wait()
             # An outcome that came first is kept. Cancellation arrives at the next checkpoint.
             if waiter.entry is None or waiter.entry.kind is Kind.WITHDRAWN:
-                self._give_back(call_id)
+                # An `at_most_once` task that has begun did occur, even if it was cancelled.
+                if not getattr(host.ledger.find(call_id), "begun", False):
+                    self._give_back(call_id)
                 raise
         finally:
             self.job.waiters.discard(waiter)
@@ -197,7 +200,8 @@ class TaskContext:
             None,
         ):
             # Another branch of the body may yet claim it.
-            if len(self._unclaimed) < left or self.waiters:
+            working = any(call in host.calls.jobs for call in self.waiters)
+            if working or len(self._unclaimed) < left:
                 waited_from, left = loop.time(), len(self._unclaimed)
             if loop.time() - waited_from > _PATIENCE:
                 error = NondeterminismError(
