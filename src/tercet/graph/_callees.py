@@ -13,6 +13,7 @@ from tercet._dsl.signatures import is_async, name_of
 from tercet._dsl.tasks import Task
 from tercet._dsl.workflows import Workflow
 from tercet._errors import InvalidArgument
+from tercet.graph._agents.langchain import is_async_only
 from tercet.graph._definition import Callee
 from tercet.graph._schema import Schema
 from tercet.graph._shapes import Shape
@@ -34,7 +35,9 @@ def callee_of(
     function = action
     if not callable(action):
         # A langchain-core runnable. Its async side needs asyncio, and its sync side needs no loop.
-        function = getattr(action, "invoke", None) or getattr(action, "ainvoke", None)
+        function = getattr(action, "invoke", None)
+        if function is None or is_async_only(action):
+            function = getattr(action, "ainvoke", None)
     if not callable(function):
         hint = " Compile it first." if hasattr(action, "compile") else ""
         raise InvalidArgument(f"The action of {what} must be callable; got {action!r}.{hint}")

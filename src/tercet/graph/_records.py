@@ -202,6 +202,9 @@ class _Player:
         reading.mark = Mark(f"{reading.run}:{step}", parent, step, source, entry.at, metadata)
         if self._kept is not None:
             self._fold = None
+            if source != "loop":
+                # What runs after an edit did not run from the checkpoints before it.
+                self._fates = {}
             self._kept.append(Checkpoint(reading.copy(), self._fates))
 
 

@@ -116,6 +116,8 @@ class Place:
         values = board.values if fates is not None else current_values(graph, board)
         if interrupts is None:
             interrupts = [each for task in tasks for each in task.interrupts]
+        place = {each.id: index for index, task in enumerate(tasks) for each in task.interrupts}
+        interrupts = sorted(interrupts, key=lambda each: place.get(each.id, len(tasks)))
         return StateSnapshot(
             graph.schema.everything(values, True),
             tuple(each.node for each in listed if each.stage is not Stage.DONE),

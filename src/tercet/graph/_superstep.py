@@ -123,7 +123,8 @@ class Superstep(Scheduler):
     def _open_step(self, hold: bool, spent: int | None = None) -> list[Activation]:
         waiting = list(self.board.waiting.values())
         due = [each for each in waiting if not self.graph.node(each.node).defer]
-        for each in due if due or self._frontier() else waiting:
+        # As in LangGraph, a `Send` does not keep a deferred node waiting.
+        for each in due if due or not all(each.batch for each in self._frontier()) else waiting:
             self.board.ready(each)
         frontier = self._frontier()
         self._left = len(frontier)

@@ -24,6 +24,7 @@ from tercet._dsl.discovery import channels_of
 from tercet._dsl.options import checked_name
 from tercet._dsl.signatures import dump
 from tercet._dsl.workflows import Workflow
+from tercet._engine import tracing
 from tercet._engine.client import Engine
 from tercet._engine.creation import new_run
 from tercet._engine.letters import ANSWERS, Detail, Letter, open_letters
@@ -83,7 +84,7 @@ class Standing:
 def thread_key(config: Mapping[str, Any]) -> str:
     thread_id = config["configurable"].get("thread_id")
     if thread_id is None:
-        raise UsageError(
+        raise InvalidArgument(
             "A graph with a checkpointer needs a thread_id in its config, as in "
             '{"configurable": {"thread_id": "1"}}.'
         )
@@ -236,7 +237,13 @@ class Thread:
         what = "the input" if "input" in turn else "the update"
         arguments = dump([[None, {"turn": turn}], {}], Any, what)
         new = new_run(
-            link, self._workflow, arguments, durability=durability, key=self.key, group=self.key
+            link,
+            self._workflow,
+            arguments,
+            durability=durability,
+            key=self.key,
+            group=self.key,
+            labels=tracing.caller(),
         )
         before: list[Operation] = [ExpectHead(self.key, head.id if head else None)]
         after: list[Operation] = []

@@ -45,8 +45,12 @@ class Send:
     arg: Any
 
 
+class _Extensible:
+    """Python lets a class gain bases later only if it has an ordinary one."""
+
+
 @attrs.frozen(kw_only=True)
-class Command(Generic[T]):
+class Command(_Extensible, Generic[T]):
     """An update and a route together, from a node; or, as input, how to go on with a thread."""
 
     PARENT: ClassVar[str] = "__parent__"

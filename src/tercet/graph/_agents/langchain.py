@@ -1,0 +1,161 @@
+"""What a node needs in order to call langchain-core: the call's config, and an asyncio loop.
+
+langchain-core's async methods work only on asyncio. Under trio, a function that calls them runs on
+one asyncio loop that the process shares, since model clients tie their connections to a loop.
+A program that has not imported langchain-core is left alone.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import os
+import sys
+import threading
+import types
+import weakref
+from collections.abc import Awaitable, Callable, Iterator, ValuesView
+from typing import Any, TypeVar
+
+from tercet._dsl.concurrency import in_trio
+from tercet._engine.loops import Loop, SideLoop, call_on
+from tercet.graph._definition import Callee
+from tercet.graph._scope import Scope
+from tercet.graph._types import Command
+
+T = TypeVar("T")
+
+_ASYNC_METHODS = {"ainvoke", "astream", "abatch", "astream_events", "atransform", "agenerate"}
+#: How many helpers deep a function's code is read, and the packages whose code is not.
+_DEPTH = 4
+_OPAQUE = {"tercet", "langchain_core", "trio", "anyio", "asyncio"}
+_MANY = (list, tuple, ValuesView)
+_verdicts: weakref.WeakKeyDictionary[Callee, bool] = weakref.WeakKeyDictionary()
+_once = threading.Lock()
+
+
+@contextlib.contextmanager
+def inherited_config(scope: Scope | None) -> Iterator[None]:
+    """Let runnables find the node's callbacks, tags and settings without being passed them."""
+    if (module := sys.modules.get("langchain_core.runnables.config")) is None:
+        yield
+        return
+    _let_tools_return_commands()
+    token = module.var_child_runnable_config.set(scope and scope.config)
+    try:
+        yield
+    finally:
+        module.var_child_runnable_config.reset(token)
+
+
+@functools.cache
+def _let_tools_return_commands() -> None:
+    """A langchain-core tool turns whatever it returns into text, unless it has this base."""
+    from langchain_core.messages.tool import ToolOutputMixin
+
+    with _once:
+        if not issubclass(Command, ToolOutputMixin):
+            Command.__bases__ += (ToolOutputMixin,)
+
+
+@functools.cache
+def _shared_loop(process: int) -> Loop:
+    return SideLoop("asyncio").loop
+
+
+async def on_asyncio(function: Callable[[], Awaitable[T]]) -> T:
+    if not in_trio():
+        return await function()
+    with _once:
+        loop = _shared_loop(os.getpid())
+    return await call_on(loop, function)
+
+
+async def call(
+    scope: Scope, callee: Callee, state: Any, wait: Callable[[Any], Awaitable[Any]]
+) -> Any:
+    """Call a node's or a router's function. `wait` awaits on the graph's loop."""
+    with inherited_config(scope):
+        result = callee.function(state, **{name: scope.inject(name) for name in callee.wants})
+        if not inspect.isawaitable(result):
+            return result
+        if not _needs_asyncio(callee):
+            return await wait(result)
+
+        async def awaited() -> Any:
+            return await result
+
+        return await wait(on_asyncio(awaited))
+
+
+def is_runnable(value: object) -> bool:
+    base = sys.modules.get("langchain_core.runnables.base")
+    return base is not None and isinstance(value, base.Runnable)
+
+
+def is_async_only(runnable: Any) -> bool:
+    """Whether some part of a runnable is an `async def`, which its `invoke` would refuse."""
+    if not is_runnable(runnable):
+        return False
+    held = vars(runnable)
+    if (held.get("afunc") or held.get("coroutine")) and not held.get("func"):
+        return True
+    groups = [each.values() if isinstance(each, dict) else each for each in held.values()]
+    parts = [part for each in groups for part in (each if isinstance(each, _MANY) else [each])]
+    return any(map(is_async_only, parts))
+
+
+def _needs_asyncio(callee: Callee) -> bool:
+    """A loop cannot be changed in mid-call, so this is read from the code beforehand."""
+    if callee not in _verdicts:
+        names, values = reach(callee.function)
+        # The receiver may be out of sight, as in `runtime.context.model.ainvoke(...)`.
+        ours = any(type(each).__module__.startswith("tercet.graph") for each in values)
+        theirs = any(map(is_runnable, values)) or not ours
+        awaits = is_runnable(values[0]) or (theirs and not names.isdisjoint(_ASYNC_METHODS))
+        _verdicts[callee] = (awaits or "asyncio" in names) and "trio" not in names
+    return _verdicts[callee]
+
+
+def reach(function: Any) -> tuple[set[str], list[Any]]:
+    """The names in a function's code and in the helpers that it names, and the values it meets."""
+    names: set[str] = set()
+    found: dict[int, Any] = {}
+    level = [function]
+    for _ in range(_DEPTH):
+        following = []
+        for value in level:
+            owner = value.__self__ if inspect.ismethod(value) else value
+            if id(value) not in found:
+                found |= {id(owner): owner, id(value): value}
+                following += _neighbours(value, owner, names)
+        level = following
+    return names, list(found.values())
+
+
+def _neighbours(value: Any, owner: Any, names: set[str]) -> list[Any]:
+    if isinstance(value, functools.partial):
+        return [value.func, *value.args, *value.keywords.values()]
+    if inspect.ismethod(value):
+        function = value.__func__
+    else:
+        function = value if inspect.isfunction(value) else type(value).__call__
+    if not inspect.isfunction(function) or str(function.__module__).split(".")[0] in _OPAQUE:
+        return []
+    names |= (own := set(_names(function.__code__)))
+    near = [owner, *map(function.__globals__.get, own), *(function.__defaults__ or ())]
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        names.add(name)
+        with contextlib.suppress(ValueError):
+            near.append(cell.cell_contents)
+    near = [each for each in near if each is not None]
+    attributes = [inspect.getattr_static(each, name, None) for each in near for name in own]
+    return [each for each in near + attributes if each is not None]
+
+
+def _names(code: types.CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _names(constant)

@@ -1,0 +1,181 @@
+"""`add_messages`: a chat history in which a message's id replaces or removes an earlier one.
+
+`prepare` gives each message its form and its id before it is journaled. That leaves the reducer
+pure, and in the usual case, an append, it runs no Python code for each message of the history.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import itertools
+import operator
+import sys
+import uuid
+from collections.abc import Callable
+from typing import Annotated, Any, Final, Literal, TypedDict
+
+import attrs
+
+from tercet._dsl.options import check_choice
+from tercet._journal.commands import digest
+from tercet.graph._agents.plain import Message, as_plain
+from tercet.graph._scope import SCOPE
+
+REMOVE_ALL_MESSAGES: Final = "__remove_all__"
+#: If set, collects the ids of the langchain-core messages that were given as text, pairs or dicts.
+CONVERTED: contextvars.ContextVar[set[str] | None] = contextvars.ContextVar(
+    "tercet converted", default=None
+)
+
+
+def uses_langchain() -> bool:
+    return "langchain_core" in sys.modules
+
+
+def is_langchain_message(value: object) -> bool:
+    base = sys.modules.get("langchain_core.messages.base")
+    return base is not None and isinstance(value, base.BaseMessage)
+
+
+def _as_langchain(given: Any, new_id: Callable[[], str]) -> Any:
+    from langchain_core import messages
+
+    message = given
+    if not isinstance(given, messages.BaseMessage):
+        if isinstance(given, dict) and "content" not in given:
+            given = {**as_plain(given), "content": ""}
+        try:
+            (message,) = messages.convert_to_messages([given])
+        except NotImplementedError:
+            raise ValueError(f"{given!r:.80} is not a message.") from None
+        except KeyError as error:
+            raise ValueError(f"The message {given!r:.80} has no {error}.") from None
+        message.id = message.id or new_id()
+        if (converted := CONVERTED.get()) is not None:
+            converted.add(message.id)
+    elif isinstance(given, messages.BaseMessageChunk):
+        message = messages.message_chunk_to_message(given)
+    return message if message.id is not None else message.model_copy(update={"id": new_id()})
+
+
+def _as_dict(given: Any, new_id: Callable[[], str]) -> Message:
+    if is_langchain_message(given):
+        from langchain_core.messages import convert_to_openai_messages
+
+        fields = {"role": "remove"} if given.type == "remove" else convert_to_openai_messages(given)
+        given = {**fields, "id": given.id}
+    message = as_plain(given)
+    if message.get("id") is None:
+        if message["role"] == "remove":
+            raise ValueError("A removal needs the 'id' of the message to remove.")
+        message["id"] = new_id()
+    return message
+
+
+def _ids(history: list[Any]) -> list[Any] | None:
+    """None unless the messages are all of one kind and have ids, as `prepare` leaves them."""
+    is_plain = bool(history) and type(history[0]) is Message
+    try:
+        ids = list(map((operator.itemgetter if is_plain else operator.attrgetter)("id"), history))
+    except (AttributeError, KeyError, TypeError):
+        return None
+    return None if None in ids else ids
+
+
+def _fallback_ids(history: list[Any], update: list[Any]) -> Callable[[], str]:
+    """For messages that were not prepared, as when another reducer calls `add_messages`."""
+    if SCOPE.get() is not None:
+        return lambda: str(uuid.uuid4())
+    numbers = itertools.count()
+
+    def new_id() -> str:
+        # Each replay and each reader of a thread must arrive at the same id.
+        last = getattr(history[-1], "id", "") if history else ""
+        texts = [str(getattr(each, "content", each)) for each in update]
+        parts = map(str, (last, len(history), next(numbers), *texts))
+        return str(uuid.UUID(digest(*parts, size=16), version=4))
+
+    return new_id
+
+
+def _listed(value: Any) -> list[Any]:
+    if isinstance(value, tuple) and not (len(value) == 2 and isinstance(value[0], str)):
+        return list(value)
+    return value if isinstance(value, list) else [value]
+
+
+@attrs.frozen
+class _AddMessages:
+    """Add messages to a history. One with a known id replaces that message, or removes it.
+
+    Messages become langchain-core's in a process that has imported it, and plain dicts otherwise.
+    `add_messages(format="dict")` and `add_messages(format="langchain")` always give one kind.
+    """
+
+    format: str | None = None
+
+    def prepare(self, value: Any, new_id: Callable[[], str]) -> Any:
+        plain = self.format == "dict" or (self.format is None and not uses_langchain())
+        convert = _as_dict if plain else _as_langchain
+        given = _listed(value)
+        prepared = [convert(each, new_id) for each in given]
+        return prepared[0] if given and given[0] is value else prepared
+
+    def __call__(
+        self,
+        left: Any = None,
+        right: Any = None,
+        *,
+        format: Literal["dict", "langchain"] | None = None,
+    ) -> Any:
+        check_choice(format, "`format` of add_messages", *_REDUCERS)
+        reducer = self if format is None else _REDUCERS[format]
+        if left is None and right is None:
+            return reducer
+        history, update = [] if left is None else _listed(left), _listed(right)
+        new_id = _fallback_ids(history, update)
+        if (known := _ids(history)) is None:
+            history = reducer.prepare(history, new_id)
+            known = [each.id for each in history]
+        if (ids := _ids(update)) is None or any(each.type.endswith("Chunk") for each in update):
+            update = reducer.prepare(update, new_id)
+            ids = [each.id for each in update]
+        if (
+            len(fresh := set(ids)) == len(ids)
+            and fresh.isdisjoint(known)
+            and not any(each.type == "remove" for each in update)
+        ):
+            return history + update
+        return _merge(dict(zip(known, history, strict=True)), update)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Reducers are compared by identity.
+        return _reducer_for, (self.format,)
+
+
+def _merge(by_id: dict[Any, Any], update: list[Any]) -> list[Any]:
+    for message in update:
+        if message.type != "remove":
+            by_id[message.id] = message
+        elif message.id == REMOVE_ALL_MESSAGES:
+            by_id.clear()
+        elif message.id in by_id:
+            # It keeps its place, in case a later message of this update brings it back.
+            by_id[message.id] = None
+        else:
+            raise ValueError(f"There is no message with the id {message.id!r} to remove.")
+    return [message for message in by_id.values() if message is not None]
+
+
+def _reducer_for(format: str | None) -> _AddMessages:
+    return _REDUCERS[format]
+
+
+_REDUCERS = {format: _AddMessages(format) for format in (None, "dict", "langchain")}
+add_messages: Final = _REDUCERS[None]
+
+
+class MessagesState(TypedDict):
+    """A state that is a chat history. Subclass it to add keys."""
+
+    messages: Annotated[list[Any], add_messages]
