@@ -168,3 +168,22 @@ async def test_a_child_is_started_once_in_the_weaker_modes_too(durability):
         assert len(await run._client.list(parent=run.id)) == 1
 
     assert (await check_recovery(parent, drive=drive, durability=durability)).result == 4
+
+
+async def test_handles_and_channels_pass_between_a_workflow_and_its_tasks():
+    @task
+    async def launch(number: int) -> tercet.Child:
+        return await tercet.spawn(square, number)
+
+    @task
+    async def report(child, channel):
+        with pytest.raises(tercet.CodecError):
+            await channel.send(0)
+        await channel.send(str(await child.result()))
+
+    @workflow
+    async def parent():
+        await report(await launch(3), inbox)
+        return await inbox.receive()
+
+    assert (await check_recovery(parent)).result == "9"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import weakref
 from collections.abc import Awaitable, Generator
 from typing import Any, Generic, Self, TypeVar, overload
 
@@ -44,6 +45,12 @@ class Channel(Generic[T]):
         self.name = name
         self.type = type
         self.capacity = capacity
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Channel) and other.name == self.name
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
     def __repr__(self) -> str:
         return f"Channel({self.name!r})"
@@ -88,6 +95,25 @@ class Channel(Generic[T]):
             return await self.receive()
         except ChannelClosed:
             raise StopAsyncIteration from None
+
+
+#: The channels that have been passed as values in this process, since a type cannot be stored.
+_passed: weakref.WeakValueDictionary[tuple[str, str], Channel[Any]] = weakref.WeakValueDictionary()
+
+
+def _encode(channel: Channel[Any]) -> list[Any]:
+    described = codec.describe_shape(codec.shape(channel.type))
+    _passed[channel.name, described] = channel
+    return [channel.name, described, channel.capacity]
+
+
+def _decode(data: list[Any]) -> Channel[Any]:
+    name, described, capacity = data
+    known = _passed.get((name, described))
+    return Channel(name, Any if known is None else known.type, capacity)
+
+
+codec.register_type(Channel, _encode, _decode, "tercet.Channel")
 
 
 def as_channel(channel: Channel[T] | str, own: bool = True) -> Channel[T]:

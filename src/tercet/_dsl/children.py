@@ -37,6 +37,12 @@ class Child(Generic[R]):
     def __repr__(self) -> str:
         return f"<child run {self.id!r}>"
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Child) and other.id == self.id
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
     async def result(self) -> R:
         """Wait for the child's result, or raise its exception or `RunCancelled`."""
         await wait([ChildEnd(self.id)])
@@ -49,6 +55,10 @@ class Child(Generic[R]):
     async def cancel(self) -> None:
         """Ask the child to wind up. `result` tells when it has. Does nothing if it has ended."""
         await perform(current("Child.cancel"), CancelRun(self.id, None))
+
+
+# So that a handle can pass between a workflow and its tasks.
+codec.register_type(Child, lambda child: child.id, lambda id: Child(id, Any), "tercet.Child")
 
 
 async def spawn(

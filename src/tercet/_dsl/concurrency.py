@@ -12,6 +12,7 @@ from tercet._dsl.options import check_count
 from tercet._errors import InvalidArgument
 
 A = TypeVar("A")
+_NOTED = 10
 
 
 def sole(error: BaseException) -> BaseException:
@@ -47,10 +48,12 @@ def shielded() -> contextlib.AbstractContextManager[object]:
 
 
 @contextlib.asynccontextmanager
-async def open_group() -> AsyncIterator[Any]:
+async def open_group(first_only: bool = False) -> AsyncIterator[Any]:
     """A nursery on either backend, which raises a lone exception bare.
 
     Under trio it is trio's own, so that a new anyio cannot change how workflows are scheduled.
+    With `first_only`, the first of several failures is raised, and the others become its notes:
+    how many calls fail before they are cancelled is luck, and must not decide what is caught.
     """
     manager: Any
     if in_trio():
@@ -63,9 +66,12 @@ async def open_group() -> AsyncIterator[Any]:
         async with manager as group:
             yield group
     except BaseExceptionGroup as errors:
-        if len(errors.exceptions) > 1:
+        first, *others = errors.exceptions
+        if others and not (first_only and isinstance(errors, ExceptionGroup)):
             raise
-        reraise(errors.exceptions[0])
+        for other in others[:_NOTED]:
+            first.add_note(f"Another call failed too: {other!r}")
+        reraise(first)
 
 
 def _checked(calls: tuple[Awaitable[A], ...], what: str) -> tuple[Awaitable[A], ...]:
@@ -88,7 +94,7 @@ def _discard(calls: Iterable[object]) -> None:
 async def gather(*calls: Awaitable[A], limit: int | None = None) -> list[A]:
     """Run calls at once, at most `limit` at a time, and return their results in order.
 
-    If one fails the others are cancelled. Its exception is raised bare, unless others failed too.
+    If one fails the others are cancelled. Its exception is raised bare, with any others as notes.
     """
     results: list[Any] = [None] * len(calls)
     queue = enumerate(calls)
@@ -103,7 +109,7 @@ async def gather(*calls: Awaitable[A], limit: int | None = None) -> list[A]:
         _checked(calls, "gather")
         if limit is not None:
             check_count(limit, "gather's limit")
-        async with open_group() as group:
+        async with open_group(first_only=True) as group:
             for _ in calls[:limit]:
                 group.start_soon(work, *next(queue))
     finally:

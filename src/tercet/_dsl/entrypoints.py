@@ -16,12 +16,13 @@ from tercet._errors import UsageError
 
 P = ParamSpec("P")
 R = TypeVar("R")
+_Callee = Task[..., Any] | Workflow[..., Any]
 
 
 class Promise:
-    """The result of a task call that has not run yet."""
+    """The result of a call, to a task or a workflow, that has not run yet."""
 
-    def __init__(self, task: Task[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def __init__(self, task: _Callee, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._task = task
         self._inputs: list[Promise] = []
         # Copied now, since the entrypoint may go on to change a list that it passed.
@@ -36,7 +37,8 @@ class Promise:
     async def _keep(self) -> None:
         for promise in self._inputs:
             await promise._done.wait()
-        self._value = await self._task._call(*_substitute(self._arguments, _value_of))
+        args, kwargs = _substitute(self._arguments, _value_of)
+        self._value = await self._task(*args, **kwargs)
         self._done.set()
 
     def _refuse(self, *args: object) -> NoReturn:
@@ -88,7 +90,7 @@ def _with_promises(function: Callable[P, Any]) -> Callable[P, Coroutine[Any, Any
     async def run(*args: P.args, **kwargs: P.kwargs) -> Any:
         promises: list[Promise] = []
 
-        def promise(task: Task[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Promise:
+        def promise(task: _Callee, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Promise:
             promises.append(Promise(task, args, kwargs))
             return promises[-1]
 
@@ -97,7 +99,7 @@ def _with_promises(function: Callable[P, Any]) -> Callable[P, Coroutine[Any, Any
             result = function(*args, **kwargs)
         finally:
             PROMISE.reset(token)
-        async with open_group() as group:
+        async with open_group(first_only=True) as group:
             for each in promises:
                 group.start_soon(each._keep)
         return _substitute(result, _value_of)

@@ -79,7 +79,7 @@ class Retry:
         seconds(self.max_delay, "Retry's max_delay")
         if not isinstance(self.factor, int | float) or not self.factor > 0:
             raise InvalidArgument(f"Retry's factor must be above 0; got {self.factor!r}")
-        if not (callable(self.on) or isinstance(self.on, tuple)):
+        if not all(map(callable, self.on if isinstance(self.on, tuple) else [self.on])):
             raise InvalidArgument(
                 f"Retry's on must be an exception type, a tuple of them or a function; "
                 f"got {self.on!r}"

@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextvars
 import copy
 import functools
+import inspect
+import inspect
 import types
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, Generic, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overload
@@ -76,6 +78,18 @@ class Task(Generic[P, R]):
             raise TypeError(
                 f"@task takes options by keyword, as in @task(name=...); got {function!r}"
             )
+        if inspect.isasyncgenfunction(function) or inspect.isgeneratorfunction(function):
+            raise TypeError(
+                f"A task returns one value, and {name_of(function)} is a generator. To stream "
+                "values, call `tercet.emit(value)` where it yields."
+            )
+        if isinstance(function, Task):
+            raise TypeError(f"{function!r} is a task already. To vary it, use `.options(...)`.")
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError(
+                f"A task has one result, and {name_of(function)} is a generator. Return a list, "
+                "or stream values with `tercet.emit`."
+            )
         functools.update_wrapper(self, function, updated=())
         self.function = function
         self.name = name_of(function)
@@ -118,7 +132,7 @@ class Task(Generic[P, R]):
         result: Any
         if (promise := PROMISE.get()) is not None:
             result = promise(self, args, kwargs)
-        elif (bridge := BRIDGE.get()) is not None and not _in_event_loop():
+        elif (bridge := blocking_bridge()) is not None:
             result = bridge(functools.partial(self._call, args, kwargs))
         else:
             result = self._call(args, kwargs)
@@ -147,7 +161,7 @@ class Task(Generic[P, R]):
         return await perform(context, command, self._signature.returns)
 
     async def _run_bare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if self._is_async:
+        if self._is_async and self.backend in (None, sniffio.current_async_library()):
             return await self.function(*args, **kwargs)
         import anyio.from_thread
         import anyio.to_thread
@@ -156,22 +170,30 @@ class Task(Generic[P, R]):
             BRIDGE.set(None)
             return await call()
 
-        def body() -> Any:
+        def body() -> list[Any]:
+            call = functools.partial(self.function, *args, **kwargs)
+            if self._is_async and self.backend is not None:
+                return [anyio.run(call, backend=self.backend)]
             BRIDGE.set(lambda call: anyio.from_thread.run(on_the_loop, call))
-            return self.function(*args, **kwargs)
+            return [call()]
 
         # A limiter of its own: a shared one could fill up with callers of nested tasks.
-        return await anyio.to_thread.run_sync(
-            body, abandon_on_cancel=self.abandon_on_cancel, limiter=anyio.CapacityLimiter(1)
+        (result,) = await anyio.to_thread.run_sync(
+            body,
+            abandon_on_cancel=self.abandon_on_cancel or self._is_async,
+            limiter=anyio.CapacityLimiter(1),
         )
+        return await result if isinstance(result, types.CoroutineType) else result
 
 
-def _in_event_loop() -> bool:
-    try:
-        sniffio.current_async_library()
-    except sniffio.AsyncLibraryNotFoundError:
-        return False
-    return True
+def blocking_bridge() -> Callable[[Callable[[], Awaitable[Any]]], Any] | None:
+    """The bridge of the `def` task that this code is in, unless it runs a loop of its own."""
+    if (bridge := BRIDGE.get()) is not None:
+        try:
+            sniffio.current_async_library()
+        except sniffio.AsyncLibraryNotFoundError:
+            return bridge
+    return None
 
 
 class _Decorator(Protocol):
@@ -202,8 +224,7 @@ def task(function: Any = None, /, **options: Unpack[TaskOptions]) -> Any:
 
 def from_thread(function: Callable[..., Awaitable[R]], *args: Any) -> R:
     """From a `def` task, make a durable call such as `from_thread(channel.receive)`."""
-    bridge = BRIDGE.get()
-    if bridge is None or _in_event_loop():
+    if (bridge := blocking_bridge()) is None:
         raise UsageError(
             "tercet.from_thread is for the thread of a `def` task. In async code, use `await`."
         )

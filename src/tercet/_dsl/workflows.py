@@ -10,6 +10,7 @@ from typing import Any, Generic, ParamSpec, Protocol, TypeAlias, TypeVar, overlo
 from tercet._dsl.context import CURRENT, WorkflowContext, perform
 from tercet._dsl.options import checked_name
 from tercet._dsl.signatures import Signature, dump, is_async, name_of
+from tercet._dsl.tasks import PROMISE, blocking_bridge
 from tercet._errors import UsageError
 from tercet._journal.codec import Json
 from tercet._journal.commands import RunWorkflow
@@ -57,10 +58,14 @@ class Workflow(Generic[P, R]):
                 f"Workflow {self.name!r} was called outside any run, where nothing would be "
                 f"durable. Use `tercet.run({self.name}, ...)`, or `await engine.run(...)`."
             )
+        if (promise := PROMISE.get()) is not None:
+            return promise(self, args, kwargs)  # type: ignore[no-any-return]
         if isinstance(context, WorkflowContext):
             return self.function(*args, **kwargs)
         command = RunWorkflow(self.name, self._dump_arguments(args, kwargs), self)
-        return perform(context, command, self._signature.returns)
+        call = functools.partial(perform, context, command, self._signature.returns)
+        bridge = blocking_bridge()
+        return call() if bridge is None else bridge(call)
 
     def __repr__(self) -> str:
         return f"<workflow {self.name}>"

@@ -130,7 +130,7 @@ class Calls:
                 # It was waiting. Let it get back to its waits before any timer gives up on it.
                 job.stir(lag=max(SLACK, host.now() - host.resumed_from))
                 self._to_launch.pop()
-                host.outbox.when_safe(job.launch)
+                host.tenure.before_task(job.launch)
 
     def schedule(self, job: Job) -> None:
         """Have the job's next attempt start when it is due."""
@@ -165,6 +165,8 @@ class Calls:
         try:
             main = command.target._bind(command.arguments)
             context = host.machines[call_id] = WorkflowContext(main, host.shared, call_id, seed)
+            if host.trace:
+                host.trace.enter(context)
             if entries:
                 context.machine.replay(entries)
         except TercetError as error:
@@ -195,7 +197,7 @@ class Calls:
         for job in jobs:
             if job.resumed and self.jobs.get(job.id) is job:
                 host.publish("task_resumed", {"call": job.id}, job.name)
-            host.outbox.when_safe(job.launch)
+            host.tenure.before_task(job.launch)
 
     @property
     def next_retry(self) -> float:

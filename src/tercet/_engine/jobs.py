@@ -18,7 +18,7 @@ from tercet._engine.bodies import Dumped, run_body
 from tercet._engine.gates import Gate, gate_for
 from tercet._engine.task_context import TaskContext, Waiter
 from tercet._engine.waiting import Survey, has_own_timeout
-from tercet._errors import CodecError, LimitExceeded, TaskInterrupted, TaskTimeout
+from tercet._errors import CodecError, LimitExceeded, TaskFailed, TaskInterrupted, TaskTimeout
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import RunTask, digest
@@ -31,6 +31,13 @@ _log = logging.getLogger("tercet")
 
 #: How long timers may be held back for a body that is catching up on what happened in downtime.
 _CATCH_UP = 5.0
+#: How asyncio and trio complain when they are used under each other.
+_WRONG_LOOP = (
+    "no running event loop",
+    "trio.run received unrecognized yield",
+    "must be called from async context",
+    "Task got bad yield",
+)
 
 
 class Job:
@@ -44,6 +51,7 @@ class Job:
     _patience: Any = None
     _gate: Gate | None = None
     has_slot = False
+    _has_thread = False
     _cancelled = False
     _lag = 0.0
     _lag_ends = 0.0
@@ -126,6 +134,7 @@ class Job:
             context.end()
             self.context = None
             self.give_up_slot()
+            self.give_up_thread()
             self._gate = None
             self.stir()
             host.link.executing -= 1
@@ -149,6 +158,9 @@ class Job:
             key = "" if task.limit.key is None else str(task.limit.key(*args, **kwargs))
             self._gate = gate_for(task.limit, key, host)
             await self._take_slot(resuming=False)
+        if not task._is_async and task.executor is None:
+            # Until it has one, the attempt has not begun and its timeout does not run.
+            await self.take_thread()
         if task.at_most_once:
             committed = library.Event()
             host.do(functools.partial(self._begin, committed.set))
@@ -179,6 +191,10 @@ class Job:
         self.host.settle(self.id, kind, data, self.time())
 
     def _failed(self, attempt: int, error: BaseException) -> None:
+        if not isinstance(error, Exception) and type(error).__name__.startswith("Cancelled"):
+            # Nobody cancelled the call. Passed on, it would seem to cancel whoever awaits it.
+            stray, error = error, TaskFailed(f"task {self.name!r} raised {error!r}")
+            error.__cause__ = stray
         delay = None
         retry = self.task.retry
         if retry and isinstance(error, Exception) and not isinstance(error, TaskInterrupted):
@@ -186,6 +202,9 @@ class Job:
                 delay = retry_delay(retry, attempt, error, self.key)
             except Exception:
                 _log.exception("The retry predicate of task %r raised", self.name)
+        if type(error) in (RuntimeError, TypeError) and str(error).startswith(_WRONG_LOOP):
+            other = "asyncio" if self.host.link.loop.backend == "trio" else "trio"
+            error.add_note(f"If task {self.name!r} needs {other}, use @task(backend={other!r}).")
         data = codec.dump_error(error)
         if delay is None:
             self.host.settle(self.id, Kind.RAISED, data, self.time())
@@ -201,7 +220,17 @@ class Job:
             self.host.record(Kind.ATTEMPT_FAILED, self.id, data)
             self.host.calls.schedule(self)
 
-    # Its place in a limit.
+    # Its place among the engine's threads, and in a limit.
+
+    async def take_thread(self) -> None:
+        if not self._has_thread:
+            await self.host.worker.threads.acquire()
+            self._has_thread = True
+
+    def give_up_thread(self) -> None:
+        if self._has_thread:
+            self._has_thread = False
+            self.host.worker.threads.release()
 
     async def _take_slot(self, resuming: bool) -> None:
         assert self._gate is not None

@@ -10,10 +10,12 @@ from __future__ import annotations
 import functools
 import logging
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import attrs
 
+from tercet._engine import tracing
 from tercet._engine.calls import Calls
 from tercet._engine.creation import NewRun, farewells
 from tercet._engine.journals import State, bind, current_entries
@@ -21,6 +23,7 @@ from tercet._engine.letters import Detail, Letter
 from tercet._errors import JournalError, NondeterminismError, RunHeld, StoreError
 from tercet._journal import codec
 from tercet._journal.codec import Json
+from tercet._journal.commands import digest
 from tercet._journal.entries import Entry, Kind, Origin
 from tercet._limits import limits
 from tercet.stores import Create, ExpectMail, Operation, Page, Post, Refusal, RunRow, Status, Trim
@@ -49,6 +52,7 @@ class Tenure:
         self._host = host
         self._row = row = host.row
         self._crashes = row.crashes
+        self._known_to_run = row.status is Status.RUNNING
         self._on_probation = False
         self._detail = Detail()
         self._wanted = self._written = (row.status, row.detail, row.seen, row.crashes)
@@ -93,6 +97,9 @@ class Tenure:
             row.id, host.workflow, origin, await bind(link, host.workflow, row, origin)
         )
         try:
+            host.trace = tracing.trace_of(row, entries)
+            if host.trace:
+                host.trace.enter(state.root)
             for _ in state.strides(entries):
                 await link.loop.library.lowlevel.checkpoint()
             machine = state.root.machine
@@ -123,13 +130,7 @@ class Tenure:
             return
         host.mailbox.interleave()
         host.inbox.catch_up()
-        if self._crashes:
-            # If it kills this process too, the store must know that it was running.
-            self._describe(Status.RUNNING)
-            host.live = False
-            host.outbox.when_committed(functools.partial(self._begin, first))
-        else:
-            self._begin(first)
+        self._begin(first)
 
     def _begin(self, first: Entry) -> None:
         host = self._host
@@ -144,6 +145,21 @@ class Tenure:
             late = host.now() - first.now > 0.05
             host.record(Kind.STARTED, at=first.now if late else None)
         host.pump()
+
+    def before_task(self, launch: Callable[[], None]) -> None:
+        """Call back once a task may start."""
+        outbox = self._host.outbox
+        if self._known_to_run:
+            outbox.when_safe(launch)
+            return
+
+        def announced() -> None:
+            self._known_to_run = True
+            launch()
+
+        # In every mode, or a task that kills its process would never be counted as doing so.
+        self._describe(Status.RUNNING)
+        outbox.when_committed(announced)
 
     def made_progress(self) -> None:
         self._crashes = 0
@@ -201,6 +217,8 @@ class Tenure:
             # A run that is leaving learns from its own write whether that is why.
             if self._leaving is None:
                 self._host.link.soon(functools.partial(self.refused, "fenced"))
+            else:
+                self._host.outbox.flush()
         elif row.mail > self._host.inbox.seen:
             self._host.inbox.fetch()
 
@@ -228,7 +246,9 @@ class Tenure:
         host = self._host
         host.unload()
         self.is_loaded = False
-        origin = attrs.evolve(host.origin, arguments=arguments, seed=host.link.token(8))
+        # Not random: if a crash loses this restart, its tasks must get the same keys next time.
+        seed = digest(host.ledger.seed, "restart", size=8)
+        origin = attrs.evolve(host.origin, arguments=arguments, seed=seed)
 
         async def go_on() -> None:
             try:
@@ -249,6 +269,8 @@ class Tenure:
         children = sorted(host.ledger.dependants)
         host.calls = Calls(host)
         host.install(state, seq, now)
+        if host.trace:
+            host.trace.enter(state.root)
         host.questions.clear()
         first = host.record(Kind.CREATED, "", state.origin.dump())
         for number, message in enumerate(list(old.unread())):
@@ -355,6 +377,10 @@ class Tenure:
             elif isinstance(operation, Create):
                 watcher.posted(operation.row.id)
         if operations and operations[-1] is self._leaving:
+            if (last := self.ending) is not None:
+                _log.info("Run %r of %s %s", host.id, self._row.lane.workflow, last.kind)
+                if host.trace:
+                    host.trace.ended(last.kind, last.data, last.now)
             self._go()
         elif operations:
             watcher.touch(host.id, eager_only=not isinstance(operations[-1], RowUpdate))
@@ -371,7 +397,7 @@ class Tenure:
         if isinstance(reason, Exception):
             _log.error("Run %r is stopped, because its store failed: %s", host.id, reason)
             self.error = reason
-            host.worker.give_back(self._row, self._detail.dump())
+            host.worker.give_back(self._row)
         else:
             _log.warning("Run %r has gone to another worker, so it stops here", host.id)
         self._go()
