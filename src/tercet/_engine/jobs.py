@@ -47,6 +47,7 @@ class Job:
     queued = False
     #: Whether its body was last seen to do nothing but wait for durable calls.
     parked = False
+    _runner: Any = None
     _scope: Any = None
     _patience: Any = None
     _gate: Gate | None = None
@@ -111,6 +112,7 @@ class Job:
         record = host.ledger.find(self.id)
         attempt = record.attempt if record else 1
         context = self.context = TaskContext(self, attempt)
+        self._runner = host.link.loop.current_task()
         CURRENT.set(context)
         BRIDGE.set(None)
         value = error = None
@@ -260,6 +262,9 @@ class Job:
         context = self.context
         if not self.parked and context is not None and context.waiters and context.root:
             tasks = {waiter.task for waiter in context.waiters.values()}
+            if context.root is not self._runner:
+                # The body is in a thread, and the task that runs this job only waits for that.
+                tasks.add(self._runner)
             if survey.only_waits(context, context.root, tasks):
                 self.parked = True
                 self.host.link.executing -= 1
