@@ -7,6 +7,7 @@ with an optional config. A graph that is called from a workflow or a task joins 
 from __future__ import annotations
 
 import contextvars
+from collections.abc import Callable
 from typing import Any
 
 import attrs
@@ -35,16 +36,26 @@ CALLING: contextvars.ContextVar[tuple[str, Call] | None] = contextvars.ContextVa
 THREAD = "thread:"
 
 
-def graph_workflow(graph: Graph, name: str) -> Workflow[..., Any]:
+class GraphWorkflow(Workflow[..., Any]):
+    graph: Graph
+
+
+def graph_workflow(
+    graph: Graph, name: str, begun: Callable[[Driver], None] | None = None
+) -> Workflow[..., Any]:
+    """`begun` is given the driver of a run that is not a turn, to read its state in a replay."""
+
     async def run_graph(input: Any = None, how: Any = None) -> Any:
         if isinstance(how, Opened):
             return await run_turn(graph, how)
         if isinstance(how, _Child):
             driver = Driver.begin(graph, input, how.rules, how.call, Durable(), **how.place)
             driver.scheduler.kept = []
+            if begun is not None:
+                begun(driver)
             return await driver.run()
         call = Call(merge_configs(how), store=graph.store)
-        ending = await run_in_workflow(graph, input, rules_of(graph, call.config), call)
+        ending = await run_in_workflow(graph, input, rules_of(graph, call.config), call, begun)
         return dict(graph.schema.result(ending["values"], False))
 
     def prepare(store: Store, row: RunRow, args: list[Any]) -> list[Any]:
@@ -56,7 +67,8 @@ def graph_workflow(graph: Graph, name: str) -> Workflow[..., Any]:
             return [args[0], _Child(child["place"], child["rules"], call)]
         return args
 
-    workflow = Workflow(run_graph, name=name, channels=graph.channels)
+    workflow = GraphWorkflow(run_graph, name=name, channels=graph.channels)
+    workflow.graph = graph
     workflow._prepare = prepare
     for field in graph.schema.fields.values():
         codec.expect(field.hint)
@@ -88,10 +100,19 @@ def _open(graph: Graph, store: Store, row: RunRow, turn: Turn) -> Opened:
     return Opened(turn, row.group, call, base.board.copy(), base.debt, base.weighed)
 
 
-async def run_in_workflow(graph: Graph, input: Any, rules: Rules, call: Call) -> Ending:
+async def run_in_workflow(
+    graph: Graph,
+    input: Any,
+    rules: Rules,
+    call: Call,
+    begun: Callable[[Driver], None] | None = None,
+) -> Ending:
     key = uuid4().hex
     updates = read_input(graph.schema, input, graph.schema.initial(), steady_ids(key))
-    ending = await Driver.begin(graph, updates, rules, call, Durable(), key=key).run()
+    driver = Driver.begin(graph, updates, rules, call, Durable(), key=key)
+    if begun is not None:
+        begun(driver)
+    ending = await driver.run()
     refuse_parent(ending)
     return ending
 

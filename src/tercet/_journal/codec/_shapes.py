@@ -78,16 +78,19 @@ def _shape(hint: Hint, levels: int) -> Json:
             return made("keys", fields=fields, required=hint.required())
         case Record():
             return made("record", **_record_shape(hint, levels - 1))
-        case Model():
-            # Aliases and validators can make a model of nearly any object.
-            return made("any" if cls.__pydantic_root_model__ else "model")
+        case Model() if not cls.__pydantic_root_model__:
+            # Aliases and validators can make a model of nearly any object, so its fields are only
+            # for making a form.
+            fields = {name: _shape(part, levels - 1) for name, part in hint.hints().items()}
+            required = [name for name, each in cls.model_fields.items() if each.is_required()]
+            return made("model", fields=fields, required=required)
         case Instance() if issubclass(cls, enum.Enum):
             values = [member.value for member in cls.__members__.values()]
             # No JSON is equal to a tuple, say, so such a member is typed by its name.
             values = [value for value in values if type(value) in (*_SCALARS.values(), list, dict)]
             if issubclass(cls, enum.Flag) or not all(map(_is_plain, values)):
                 return made("enum")
-            return made("enum", values=[*values, *cls.__members__])
+            return made("enum", values=[*values, *cls.__members__], names=[*cls.__members__])
         case Instance() if kind := kind_of(cls):
             return made("stdlib", tag=kind.tag)
         case Instance() if cls is dict:
