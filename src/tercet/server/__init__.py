@@ -1,0 +1,14 @@
+"""The HTTP API and the inspector, as an ASGI app. docs/http.md lists the routes."""
+
+try:
+    from tercet.server._app import create_app
+    from tercet.server._serving import serve
+except ModuleNotFoundError as error:
+    if (error.name or "").partition(".")[0] not in ("starlette", "hypercorn"):
+        raise
+    raise ImportError(
+        f"tercet's server needs {error.name}. Install tercet with its `server` extra: from a "
+        "checkout, pip install '.[server]'"
+    ) from None
+
+__all__ = ["create_app", "serve"]

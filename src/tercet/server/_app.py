@@ -1,0 +1,116 @@
+"""Putting the app together. It owns no task and needs no lifespan, so it mounts anywhere."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterable
+from pathlib import Path
+from typing import TypeAlias
+from urllib.parse import quote, unquote
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import FileResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from tercet._engine.client import Client
+from tercet._errors import TercetError
+from tercet.server import _api
+from tercet.server._events import events
+from tercet.server._guard import Guard, Policy
+from tercet.server._inspector import Inspector
+from tercet.server._replies import failure
+from tercet.server._requests import Exchange
+
+Handler: TypeAlias = Callable[[Exchange], Awaitable[Response]]
+
+_STATIC = Path(__file__).parent / "static"
+
+
+def create_app(
+    client: Client | Callable[[], Client],
+    *,
+    token: str | None = None,
+    allowed_hosts: Iterable[str] = (),
+    authenticated: bool = False,
+) -> Starlette:
+    """The API and the inspector, for an open engine or client on the loop that serves requests.
+
+    If that is opened later, as in a FastAPI lifespan, pass a function that returns it.
+
+    Requests that arrive on any address but loopback need a `token`, unless you say that they are
+    `authenticated` before they get here. `allowed_hosts` are the names that the server goes by,
+    besides `localhost` and its own address.
+    """
+    if not isinstance(client, Client) and not callable(client):
+        raise TypeError(
+            f"create_app needs an open engine or client, or a function that gives one; got "
+            f"{client!r}. Write `async with tercet.open_engine(...) as engine: create_app(engine)`."
+        )
+    policy = Policy.of(token, allowed_hosts, authenticated)
+    inspector = Inspector()
+
+    def route(method: str, path: str, handler: Handler) -> Route:
+        async def endpoint(request: Request) -> Response:
+            policy.check_caller(request)
+            opened = client if isinstance(client, Client) else client()
+            return await handler(Exchange(request, opened))
+
+        return Route(path, endpoint, methods=[method], name=handler.__name__)
+
+    app = Starlette(
+        routes=[
+            # The page and its files hold no data, so they need no token.
+            Route("/", _page),
+            Mount("/static", StaticFiles(directory=_STATIC)),
+            route("GET", "/workflows", _api.workflows),
+            route("GET", "/runs", _api.runs),
+            route("POST", "/runs", _api.start),
+            route("GET", "/runs/{run}", _api.status),
+            route("GET", "/runs/{run}/result", _api.result),
+            route("GET", "/runs/{run}/events", events),
+            route("GET", "/runs/{run}/questions", _api.questions),
+            route("POST", "/runs/{run}/answer", _api.answer),
+            route("POST", "/runs/{run}/send", _api.send),
+            route("POST", "/runs/{run}/call", _api.call),
+            route("POST", "/runs/{run}/cancel", _api.cancel),
+            route("POST", "/runs/{run}/retry", _api.retry),
+            route("POST", "/runs/{run}/fork", _api.fork),
+            route("GET", "/inspector/{run}", inspector.overview),
+            route("GET", "/inspector/{run}/step", inspector.step),
+            route("GET", "/inspector/{run}/graph", inspector.graph),
+        ],
+        middleware=[Middleware(Guard, policy), Middleware(_KeepEscapes)],
+        # The last is raised again once it has been answered, for the server to log.
+        exception_handlers=dict.fromkeys(
+            (HTTPException, TercetError, ClientDisconnect, Exception), failure
+        ),
+    )
+    app.router.redirect_slashes = False
+    return app
+
+
+async def _page(request: Request) -> Response:
+    return FileResponse(_STATIC / "index.html")
+
+
+class _KeepEscapes:
+    """Route on the path as it was sent, since ASGI's decoded one cannot tell `%2F` from `/`."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            path, root = scope["path"], scope.get("root_path", "")
+            root = root if path.startswith(f"{root}/") else ""
+            own = path[len(root) :]
+            raw = (scope.get("raw_path") or b"").partition(b"?")[0].decode("latin-1")
+            # Some servers leave the prefix out of the raw path.
+            tails = (raw, "/" + raw.split("/", root.count("/") + 1)[-1])
+            sent = next((tail for tail in tails if unquote(tail) == own), quote(own))
+            scope = {**scope, "path": root + sent}
+        await self._app(scope, receive, send)

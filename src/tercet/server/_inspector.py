@@ -1,0 +1,192 @@
+"""What the inspector page reads. These routes are the page's own, and may change with it.
+
+The outlines of the last few runs looked at are kept, so a poll reads only the entries that are new
+and replies with only the steps that changed.
+"""
+
+from __future__ import annotations
+
+import itertools
+import json
+import secrets
+from typing import Any
+
+import anyio.lowlevel
+from starlette.responses import Response
+
+from tercet._engine.letters import Detail
+from tercet._engine.outline import Outline, Step
+from tercet._engine.runs import Run
+from tercet._errors import InvalidArgument, UnknownName
+from tercet._journal import codec
+from tercet._journal.codec import Json
+from tercet._journal.entries import Kind, Origin, unseal
+from tercet.graph._definition import Graph
+from tercet.graph._draw import draw
+from tercet.graph._inspect import state_at
+from tercet.graph._workflow import GraphWorkflow
+from tercet.server._replies import reply
+from tercet.server._requests import Exchange
+from tercet.stores import Page, RunRow
+
+_KEPT_RUNS = 8
+#: Entries taken in between visits to the event loop.
+_STRIDE = 1000
+#: Characters of one value that the page is given.
+_SHOWN = 100_000
+
+
+def shown(value: Json) -> Json:
+    """Plain data as text, since JavaScript would round a large integer."""
+    is_text = isinstance(value, str)
+    text = value if is_text else json.dumps(value, ensure_ascii=False)
+    if not is_text and 50 < len(text) < _SHOWN:
+        text = json.dumps(value, indent=2, ensure_ascii=False)
+    return {"text": text[:_SHOWN], "json": not is_text, "omitted": max(0, len(text) - _SHOWN)}
+
+
+class _Following:
+    """One run's outline, and the version in which each of its steps last changed."""
+
+    def __init__(self, run_id: str) -> None:
+        self.name = secrets.token_hex(6)
+        self.outline = Outline(run_id)
+        self.version = 0
+        self.page: Page | None = None
+        #: The most recently changed come last.
+        self._versions: dict[Step, int] = {}
+
+    @property
+    def next_seq(self) -> int:
+        return 0 if self.outline.last is None else self.outline.last.seq + 1
+
+    def take(self, page: Page) -> bool:
+        """False if the journal is no longer the one that was being followed."""
+        entries = [unseal(page.row.id, *each) for each in page.entries]
+        if self.page is not None:
+            # After a restart the older entries may be gone, and a purged run's id is free again.
+            restarted = (
+                not Detail.of(page.row).start
+                and entries
+                and (
+                    entries[0].seq != self.next_seq or any(e.kind is Kind.CREATED for e in entries)
+                )
+            )
+            if restarted or page.row.created != self.page.row.created:
+                return False
+        seen = Page(page.row, messages=page.messages)
+        if entries or seen != self.page:
+            self.version += 1
+            self.page = seen
+            changed = self.outline.feed(entries)
+            if len(entries) < _STRIDE:
+                changed += self.outline.notice(page.row)
+            for step in changed:
+                self._versions.pop(step, None)
+                self._versions[step] = self.version
+        return True
+
+    def steps_since(self, version: int) -> list[Step]:
+        newest_first = reversed(self._versions)
+        return list(itertools.takewhile(lambda step: self._versions[step] > version, newest_first))
+
+
+class Inspector:
+    def __init__(self) -> None:
+        self._runs: dict[str, _Following] = {}
+
+    async def _follow(self, run: Run[Any]) -> _Following:
+        following = self._runs.get(run.id) or _Following(run.id)
+        while True:
+            version = following.version
+            page = await run._read(entries=following.next_seq, messages=0, limit=_STRIDE)
+            if following.version != version:
+                # Another request has got further meanwhile.
+                continue
+            self._runs.pop(run.id, None)
+            if not following.take(page):
+                following = _Following(run.id)
+                continue
+            self._runs[run.id] = following
+            if len(self._runs) > _KEPT_RUNS:
+                del self._runs[next(iter(self._runs))]
+            if len(page.entries) < _STRIDE:
+                return following
+
+    async def overview(self, exchange: Exchange) -> Response:
+        """What has changed `since` a version of a `view`; everything, if that view is gone."""
+        run = await exchange.run("view", "since")
+        following = await self._follow(run)
+        is_same = exchange.request.query_params.get("view") == following.name
+        since = (is_same and exchange.integer("since")) or 0
+        found = {"view": following.name, "version": following.version, "now": run._link.clock()}
+        if since == following.version:
+            return reply(found)
+        found |= {"run": _about(exchange, following), "marks": following.outline.marks[-1000:]}
+        steps = []
+        for step in following.steps_since(since):
+            steps.append({k: v for k, v in step.dump().items() if v or type(v) in (int, float)})
+            if len(steps) % _STRIDE == 0:
+                await anyio.lowlevel.checkpoint()
+        return reply(found | {"steps": steps})
+
+    async def step(self, exchange: Exchange) -> Response:
+        """The whole outcome that an entry holds."""
+        run = await exchange.run("seq")
+        seq = exchange.integer("seq") or 0
+        page = await run._read(entries=seq, limit=1)
+        if not page.entries or page.entries[0][0] != seq:
+            raise InvalidArgument(f"Run {run.id!r} has no entry {seq}.")
+        entry = unseal(run.id, *page.entries[0])
+        kind, data = entry.data[1:3] if entry.kind is Kind.CHILD_ENDED else (entry.kind, entry.data)
+        if kind in (Kind.RAISED, Kind.FAILED):
+            return reply({"error": codec.plain(data)})
+        if kind is Kind.RECEIVED:
+            got = [each for part in data[0] if type(part) is list for each in part]
+            return reply({"result": shown(codec.plain(got[0] if len(got) == 1 else got))})
+        has_result = kind in (Kind.RETURNED, Kind.COMPLETED)
+        return reply({"result": shown(codec.plain(data))} if has_result else {})
+
+    async def graph(self, exchange: Exchange) -> Response:
+        """A graph, with its state and its active nodes now, or `at` an entry."""
+        run = await exchange.run("at")
+        graph, link = _graph_of(exchange, run._row), run._link
+        if graph is None:
+            raise UnknownName(f"This server has no graph named {run.workflow!r}.")
+        drawing = draw(graph)
+        found = {
+            "nodes": list(drawing.nodes.items()),
+            "edges": [e._asdict() for e in drawing.edges],
+        }
+        state, active = await link.call(
+            state_at, graph, link.store, run._row, exchange.integer("at")
+        )
+        return reply(found | {"state": shown(codec.plain(state)), "active": list(active.items())})
+
+
+def _graph_of(exchange: Exchange, row: RunRow) -> Graph | None:
+    workflow = exchange.client._workflow_of(row.lane)
+    return workflow.graph if isinstance(workflow, GraphWorkflow) else None
+
+
+def _about(exchange: Exchange, following: _Following) -> Json:
+    outline, page = following.outline, following.page
+    assert page is not None and outline.first is not None
+    row = page.row
+    about = outline.summary(row, page.messages)
+    shapes = Detail.of(row).questions or {}
+    channels = Origin.load(row.id, outline.first.data).channels
+    awaited = [step.name for step in outline._open_steps() if step.kind == "wait"]
+    return about | {
+        "args": shown([*about["args"], *filter(None, [about["kwargs"]])]),
+        "kwargs": None,
+        "result": shown(about["result"]),
+        "children": len(about["children"]),
+        "questions": [
+            each | {"payload": shown(each["payload"]), "shape": shapes[each["id"]][1]}
+            for each in about["questions"]
+        ],
+        "channels": [{"name": name, "shape": shape} for name, (_, shape) in channels.items()],
+        "awaited": awaited[:20],
+        "is_graph": _graph_of(exchange, row) is not None,
+    }

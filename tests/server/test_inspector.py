@@ -1,0 +1,244 @@
+"""The inspector, in a real browser."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+import tercet
+from tercet.graph import SqliteSaver
+from tests.server import apps, graphs
+from tests.server.conftest import serving
+
+MARKUP = '<img src=x onerror="document.title=1"><b>&amp;</b>'
+
+
+def visit(page, site, run_id="r"):
+    page.goto(f"{site.url}#run={run_id}")
+    expect(page.locator(".top h1")).to_have_text(run_id)
+
+
+def press(place, name):
+    place.get_by_role("button", name=name, exact=True).click()
+
+
+def has_status(page, status):
+    expect(page.locator(".top .pill")).to_have_text(status)
+
+
+def test_the_list_is_live_and_filters(site, page):
+    page.goto(site.url)
+    expect(page.locator(".rows")).to_have_text("No runs yet.")
+    site.start("echo", 1, run_id="first", until="completed")
+    site.start("total", 1, run_id="second", until="waiting")
+    ids = page.locator(".row strong")
+    expect(ids).to_have_text(["second", "first"])
+    page.get_by_label("Status").select_option("waiting")
+    expect(ids).to_have_text(["second"])
+    page.get_by_label("Workflow", exact=True).select_option("echo")
+    expect(page.locator(".rows")).to_have_text("No run matches.")
+    page.get_by_label("Status").select_option("")
+    expect(ids).to_have_text(["first"])
+    page.get_by_label("Workflow", exact=True).select_option("")
+    page.get_by_label("Run id, key or workflow").fill("SEC")
+    expect(ids).to_have_text(["second"])
+    page.goto(f"{site.url}#run=third")
+    expect(page.locator("main")).to_contain_text("There is no run with the id 'third'")
+
+
+def test_each_branch_has_a_lane_whose_steps_can_be_chosen(site, page):
+    site.start("together", 3, until="completed")
+    visit(page, site)
+    canvas = page.get_by_role("img", name="3 steps in 3 lanes")
+    details = page.locator(".details")
+    canvas.click(position={"x": 450, "y": 26 + 2.5 * 26})
+    expect(details.locator(".value")).to_have_text(["2", "4"])
+    page.get_by_role("listbox").press("ArrowUp")
+    expect(details.locator(".value")).to_have_text(["1", "2"])
+
+
+def test_a_long_run_makes_few_elements_and_every_step_can_be_found(site, page):
+    site.start("fan", 300, 4, until="completed")
+    visit(page, site)
+    expect(page.get_by_role("img", name="1,200 steps in 300 lanes")).to_be_visible()
+    assert page.locator("main *").count() < 400
+    page.get_by_role("listbox").press("End")
+    expect(page.locator('.step[aria-selected="true"]')).to_have_attribute("data-number", "1199")
+    page.get_by_label("Filter steps").fill("double(299)")
+    expect(page.locator(".step .outcome")).to_have_text(["598"])
+
+
+def test_tokens_join_up_and_a_failed_attempt_is_struck_out(site, page):
+    site.start("talk", ["Good ", "morning, ", "world"])
+    visit(page, site)
+    expect(page.locator(".block .value")).to_have_text(["Good morning,", "Good morning, world"])
+    expect(page.locator(".block.void")).to_contain_text("failed, and tried again")
+    page.locator(".step").first.click()
+    expect(page.locator(".attempt")).to_contain_text("ConnectionError: cut off")
+
+
+def test_a_message_is_sent_and_the_page_follows(site, page):
+    site.start("total", 2)
+    visit(page, site)
+    expect(page.locator(".waits")).to_contain_text("Waiting for numbers")
+    press(page, "Send…")
+    expect(page.get_by_label("Channel")).to_have_value("numbers")
+    page.get_by_label("The message").fill("1,5")
+    press(page, "Send")
+    expect(page.get_by_role("alert")).to_have_text("The message must be a whole number.")
+    page.get_by_label("The message").fill(str(2**60 + 1))
+    press(page, "Send")
+    expect(page.locator(".block")).to_have_count(1)
+    site.post("runs/r/send", json={"channel": "numbers", "value": 0})
+    expect(page.locator(".result .value")).to_have_text(str(2**61 + 2))
+    has_status(page, "completed")
+
+
+def test_the_answer_form_fits_the_questions_type(site, page):
+    cases = [
+        ("bool", "No", False),
+        ("literal", "green", "green"),
+        ("str", {"The answer": "12"}, "12"),
+        ("any", {"The answer": "go on"}, "go on"),
+        ("optional", {}, None),
+        ("list", {"The answer": "[1, 2]"}, [1, 2]),
+        ("date", {"The answer": "2024-02-29"}, apps.date(2024, 2, 29)),
+        ("model", {"city": "Oslo"}, apps.Address(city="Oslo")),
+    ]
+    for type, *_ in cases:
+        site.start("asking", type, run_id=type, until="waiting")
+    for type, given, expected in cases:
+        visit(page, site, type)
+        for label, text in given.items() if isinstance(given, dict) else ():
+            page.get_by_label(label).fill(text)
+        press(page, "Answer" if isinstance(given, dict) else given)
+        assert site.result(type) == repr(expected)
+
+
+def test_a_refused_answer_keeps_what_was_typed(site, page):
+    site.start("asking", "record")
+    visit(page, site)
+    page.get_by_label("amount").fill("9.5")
+    page.get_by_label("reason").fill("late")
+    press(page, "Answer")
+    expect(page.get_by_role("alert")).to_have_text("speed needs a value.")
+    # A change to the run redraws the page around the form.
+    site.post("runs/r/send", json={"channel": "other", "value": 1})
+    expect(page.locator(".top")).to_contain_text("1 on other")
+    expect(page.get_by_label("speed").locator("option")).to_have_text(["Choose…", "SLOW", "FAST"])
+    page.get_by_label("speed").select_option("FAST")
+    press(page, "Answer")
+    assert site.result() == repr(apps.Refund(9.5, "late", apps.Speed.FAST))
+
+
+def test_a_failed_run_is_retried_and_then_forked(site, page):
+    site.start("breakable", "pump")
+    visit(page, site)
+    expect(page.locator(".error")).to_contain_text(re.compile("pump is broken.*in fragile", re.S))
+    apps.mended.add("pump")
+    press(page, "Retry…")
+    press(page, "Retry")
+    expect(page.locator(".result .value")).to_have_text("pump works")
+    apps.mended.clear()
+    page.locator(".step").click()
+    press(page, "Fork before…")
+    page.get_by_label("New run id").fill("r")
+    press(page, "Fork")
+    expect(page.get_by_role("alert")).to_contain_text("'r' already")
+    page.get_by_label("New run id").fill("../again")
+    press(page, "Fork")
+    expect(page.locator(".top h1")).to_have_text("../again")
+    has_status(page, "failed")
+
+
+def test_a_child_is_reached_from_its_parent_and_cancelled(site, page):
+    site.start("family")
+    visit(page, site)
+    expect(page.locator(".family a")).to_have_text([re.compile("child-0"), re.compile("child-1")])
+    page.locator(".family a").last.click()
+    expect(page.locator(".top h1")).to_have_text("child-1")
+    press(page, "Cancel…")
+    press(page, "Cancel the run")
+    has_status(page, "cancelled")
+    page.locator(".top").get_by_role("link", name="r", exact=True).click()
+    expect(page.locator(".error")).to_contain_text("RunCancelled")
+
+
+def test_a_held_run_shows_why(held_site, page):
+    visit(page, held_site)
+    expect(page.get_by_role("region", name="Held")).to_contain_text("NondeterminismError")
+
+
+def test_users_text_stays_text_and_nothing_comes_from_elsewhere(site, page):
+    urls = []
+    page.on("request", lambda request: urls.append(request.url))
+    page.goto(site.url)
+    for workflow, args, place in [
+        ("asking", ["str", MARKUP], ".question"),
+        ("breakable", [MARKUP], ".error"),
+        ("talk", [[MARKUP, "!"]], ".output"),
+        ("echo", [MARKUP], ".result"),
+    ]:
+        site.start(workflow, *args, run_id=MARKUP + workflow)
+        page.evaluate("id => location.hash = new URLSearchParams({run: id})", MARKUP + workflow)
+        expect(page.locator(".top h1")).to_have_text(MARKUP + workflow)
+        expect(page.locator(place)).to_contain_text(MARKUP)
+        assert page.locator("main img, .rows img").count() == 0
+    assert all(url.startswith(site.url) for url in urls)
+    with pytest.raises(Exception, match="TrustedHTML"):
+        page.evaluate("document.body.innerHTML = '<b>'")
+
+
+def test_the_page_asks_for_the_token(open_site, page):
+    site = open_site(token="sesame")
+    site.headers["Authorization"] = "Bearer sesame"
+    site.start("talk", ["open ", "up"])
+    page.goto(f"{site.url}#run=r")
+    page.get_by_label("The token that").fill("sesame")
+    press(page, "Continue")
+    expect(page.locator(".block .value").last).to_have_text("open up")
+    expect(page.locator("dialog")).to_have_count(0)
+
+
+def test_the_page_outlives_its_server(sqlite_url, open_site, page):
+    with serving(tercet.open_engine(sqlite_url, apps.ALL)) as site:
+        site.start("total", 2)
+        site.post("runs/r/send", json={"channel": "numbers", "value": 1})
+        visit(page, site)
+        expect(page.locator(".block")).to_have_count(1)
+    expect(page.get_by_role("status")).to_contain_text("cannot be reached")
+    site = open_site(port=site.base_url.port)
+    site.post("runs/r/send", json={"channel": "numbers", "value": 2})
+    expect(page.locator(".block .value")).to_have_text(['{"sum":2}', '{"sum":6}'])
+    has_status(page, "completed")
+    expect(page.get_by_role("status")).to_be_hidden()
+
+
+@pytest.mark.parametrize("is_thread", [False, True])
+def test_a_graph_shows_its_active_nodes_and_its_state_at_each_checkpoint(
+    open_site, sqlite_url, page, is_thread
+):
+    if is_thread:
+        with SqliteSaver.from_conn_string(sqlite_url) as saver:
+            graphs.build(checkpointer=saver).invoke({"topic": "owls"}, {"thread_id": "t"})
+    site = open_site([graphs.build()])
+    if not is_thread:
+        site.start("article", {"topic": "owls"})
+    [run] = site.get("runs").json()["runs"]
+    visit(page, site, run["id"])
+    state = page.locator(".state")
+    expect(page.locator('.node[data-state="waiting"] text')).to_have_text("review")
+    expect(state).to_contain_text("from 3 notes")
+
+    page.get_by_label("Checkpoint").fill("1")
+    running = page.locator('.node[data-state="running"] text')
+    expect(running).to_have_text(["search", "<b>recall</b>"])
+    expect(page.locator('.node[data-state="completed"] text')).to_have_text(["plan"])
+    expect(state).to_contain_text("about owls")
+    expect(state).not_to_contain_text("papers")
+
+    page.get_by_label("Checkpoint").press("End")
+    page.get_by_label("The answer").fill("yes")
+    press(page, "Answer")
+    expect(state).to_contain_text('"verdict": "yes"')
+    has_status(page, "completed")
