@@ -140,6 +140,8 @@ def seal(entry: Entry) -> str:
 
 
 def unseal(run_id: str, seq: int, text: str) -> Entry:
+    if isinstance(text, codec.Unreadable):
+        raise JournalError(f"entry {seq} of run {run_id!r} cannot be read: {text.reason}")
     body = text[8:]
     try:
         if int(text[:8], 16) != zlib.crc32(body.encode(), seq):

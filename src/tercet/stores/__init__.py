@@ -13,6 +13,7 @@ from tercet._errors import StoreError
 from tercet.stores._memory import MemoryStore
 from tercet.stores._protocol import (
     ENDED,
+    KEY_LIST,
     LIVE,
     WORK,
     Append,
@@ -85,8 +86,25 @@ def open_store(target: str | os.PathLike[str] | None = None, *, create: bool = T
     """Open a SQLite file by its path, ":memory:", or a `postgresql://` or `redis://` URL.
 
     The default is `$TERCET_STORE`, else `tercet.db`. With `create=False`, a store that does not
-    exist yet is a `StoreError`.
+    exist yet is a `StoreError`. With keys in `$TERCET_KEYS`, the store is an encrypted one.
     """
+    store = _open(target, create)
+    if store.medium == "memory":
+        return store
+    try:
+        if (keys := os.environ.get("TERCET_KEYS")) is not None:
+            from tercet.stores.encrypted import EncryptedStore
+
+            return EncryptedStore(store, keys)
+        if store.documents(KEY_LIST):
+            raise StoreError("This store is encrypted. Put its keys in TERCET_KEYS.")
+    except BaseException:
+        store.close()
+        raise
+    return store
+
+
+def _open(target: str | os.PathLike[str] | None, create: bool) -> Store:
     if target is None:
         target = os.environ.get("TERCET_STORE") or "tercet.db"
     name = os.fspath(target)

@@ -265,6 +265,8 @@ class StoreBusy(StoreError):
 
 #: A topic of `Store.subscribe`: some run may have become due, or have a new `wake_at`.
 WORK = ""
+#: The document that marks a store as encrypted, and holds the ids of the keys that it has seen.
+KEY_LIST = "encryption keys"
 
 
 @runtime_checkable

@@ -9,11 +9,12 @@ from ._registry import register_type
 from ._shapes import check_shape, describe_shape, shape
 from ._values import dump, dump_error, expect, load, load_error
 from ._views import describe_error, error_leaves, plain, preview
-from ._wire import VERSION, Json, from_text, to_text
+from ._wire import VERSION, Json, Unreadable, from_text, to_text
 
 __all__ = [
     "VERSION",
     "Json",
+    "Unreadable",
     "check_shape",
     "describe_error",
     "describe_shape",

@@ -7,7 +7,9 @@ itself tagged when dumped, so the test is never ambiguous.
 import json
 import re
 from collections.abc import Callable, Iterable
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn, Self, TypeAlias
+
+from tercet._errors import CodecError
 
 from ._faults import public
 
@@ -81,7 +83,20 @@ def sorted_text(data: Json) -> str:
     return "".join(_write_sorted(data, 0))
 
 
+class Unreadable(str):
+    """Stored text that could not be decrypted. Whoever parses it is told the reason."""
+
+    reason: str
+
+    def __new__(cls, text: str, reason: str = "") -> Self:
+        self = super().__new__(cls, text)
+        self.reason = reason
+        return self
+
+
 def from_text(text: str) -> Json:
+    if isinstance(text, Unreadable):
+        raise CodecError(text.reason)
     try:
         return _read(text)
     except Exception as exc:

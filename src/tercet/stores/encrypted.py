@@ -1,0 +1,235 @@
+"""A store that encrypts every value on its way into another, with AES-256-GCM.
+
+Each text is bound to its run and its place there. One that cannot be decrypted is handed on as
+`Unreadable`, so that it stops whoever needs it and nobody else, and is never altered.
+docs/encryption.md has the format, and what stays visible.
+"""
+
+from __future__ import annotations
+
+import base64
+import hmac
+import os
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any, Literal
+
+from attrs import evolve
+
+from tercet._errors import InvalidArgument, StoreError
+from tercet._journal.codec import Unreadable
+from tercet.stores._protocol import (
+    KEY_LIST,
+    Append,
+    Batch,
+    Claimed,
+    Create,
+    Document,
+    Lane,
+    Lease,
+    Operation,
+    Page,
+    Post,
+    Publish,
+    Put,
+    Refusal,
+    RunRow,
+    Store,
+    Update,
+)
+
+try:
+    from cryptography.exceptions import InvalidTag
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+except ImportError as _error:
+    raise StoreError(
+        "An encrypted store needs the cryptography package, which comes with the extra "
+        f"tercet[crypto]: {_error}"
+    ) from _error
+
+__all__ = ["EncryptedStore"]
+
+_FORMAT = "e1"
+_NONCE = 12
+#: In front of each run's queue, so that a worker that has no keys never takes it.
+_QUEUE = "$encrypted:"
+_RECIPE = "`openssl rand -base64 32` makes one"
+
+
+class _Keys:
+    """The first key encrypts. An id is derived from its key, so it cannot be given to another."""
+
+    def __init__(self, keys: str | Iterable[str]) -> None:
+        texts = keys.replace(",", " ").split() if isinstance(keys, str) else list(keys)
+        if not texts:
+            raise InvalidArgument(f"An encrypted store was given no key; {_RECIPE}.")
+        self._by_id: dict[str, bytes] = {}
+        for number, text in enumerate(texts, 1):
+            try:
+                key = base64.b64decode(text.strip(), b"-_", validate=True)
+            except ValueError:
+                key = b""
+            if len(key) != 32:
+                raise InvalidArgument(
+                    f"Encryption key {number} of {len(texts)} is not 32 bytes in base64; {_RECIPE}."
+                )
+            self._by_id[hmac.digest(key, b"id", "sha256")[:4].hex()] = key
+        self.ids = list(self._by_id)
+
+    def _cipher(self, key_id: str, subject: str) -> AESGCM:
+        # A key for each run, because random nonces are safe for only 2**32 texts under one key.
+        return AESGCM(hmac.digest(self._by_id[key_id], f"for {subject}".encode(), "sha256"))
+
+    def encrypt(self, text: str, subject: str, place: str) -> str:
+        if isinstance(text, Unreadable):
+            return str(text)
+        nonce = os.urandom(_NONCE)
+        sealed = self._cipher(self.ids[0], subject).encrypt(nonce, text.encode(), place.encode())
+        return f"{_FORMAT}.{self.ids[0]}.{base64.b64encode(nonce + sealed).decode()}"
+
+    def decrypt(self, text: str, subject: str, place: str) -> str:
+        try:
+            form, key_id, body = text.split(".")
+            if form != _FORMAT:
+                raise ValueError(form)
+            sealed = base64.b64decode(body, validate=True)
+            cipher = self._cipher(key_id, subject)
+            return cipher.decrypt(sealed[:_NONCE], sealed[_NONCE:], place.encode()).decode()
+        except KeyError:
+            reason = (
+                f"it is encrypted with key {key_id[:8]}, and this process has only "
+                f"{', '.join(self.ids)}. Add that key to TERCET_KEYS."
+            )
+        except (ValueError, InvalidTag):
+            reason = "it fails authentication, so it was changed or moved after it was encrypted."
+        return Unreadable(text, reason)
+
+
+class EncryptedStore:
+    """Wraps a store that is empty or was encrypted from the start, and closes it when closed.
+
+    `keys` are 32 bytes each, in base64, as a list or separated by commas. The first encrypts, and
+    any of them decrypts.
+    """
+
+    def __init__(self, store: Store, keys: str | Iterable[str]) -> None:
+        self._store = store
+        self._keys = _Keys(keys)
+        while not self._enrol():
+            pass
+
+    def _enrol(self) -> bool:
+        """Check the keys against those that the store has seen. False if it must be done again."""
+        mine = self._keys.ids
+        found = self._store.documents(KEY_LIST)
+        used = found[0].text.split() if found else []
+        if used and not set(used) & set(mine):
+            raise StoreError(
+                f"This store is encrypted with key {', '.join(used)}, and was given the wrong one "
+                f"({', '.join(mine)}). To change keys, give the new one first and keep the old."
+            )
+        if not used and (self._store.runs(limit=1) or self._store.documents("")):
+            if self._store.documents(KEY_LIST):
+                return False
+            raise StoreError(
+                "This store holds data that is not encrypted, so it takes no keys. Unset "
+                "TERCET_KEYS, or move its runs to a new store with `tercet export` and `import`."
+            )
+        if mine[0] in used:
+            return True
+        listing = Put(KEY_LIST, " ".join([*used, mine[0]]), found[0].version if found else 0)
+        return self._store.write([[listing]]) == [None]
+
+    def __repr__(self) -> str:
+        return f"<encrypted {self._store!r}>"
+
+    @property
+    def medium(self) -> Literal["memory", "disk", "network"]:
+        return self._store.medium
+
+    @property
+    def url(self) -> str | None:
+        """It holds no key: another process gets those from its own environment."""
+        return self._store.url
+
+    def write(self, batches: Sequence[Batch], *, wait: bool = True) -> list[Refusal | None]:
+        hidden = [[self._hide(operation) for operation in batch] for batch in batches]
+        return self._store.write(hidden, wait=wait)
+
+    def _hide(self, op: Operation) -> Operation:
+        hide = self._keys.encrypt
+        match op:
+            case Append(run, first, entries):
+                numbered = enumerate(entries, first)
+                return Append(run, first, [hide(text, run, f"entry {n}") for n, text in numbered])
+            case Update():
+                return evolve(op, detail=hide(op.detail, op.run, "detail"))
+            case Publish(run, cursor, text):
+                return Publish(run, cursor, hide(text, run, f"emit {cursor}"))
+            case Post():
+                # Its number is for the store to choose, so it cannot be bound to that.
+                return evolve(op, text=hide(op.text, op.run, "message"))
+            case Put(name, str(text)):
+                return evolve(op, text=hide(text, name, "document"))
+            case Create(row):
+                return Create(_convert(row, hide, _QUEUE + row.lane.queue))
+        return op
+
+    def _show(self, row: RunRow) -> RunRow:
+        return _convert(row, self._keys.decrypt, row.lane.queue.removeprefix(_QUEUE))
+
+    def claim(
+        self,
+        lease: Lease,
+        now: float,
+        wanted: Callable[[Lane], bool],
+        limit: int,
+        group: str | None = None,
+    ) -> Claimed:
+        def wanted_here(lane: Lane) -> bool:
+            queue = lane.queue.removeprefix(_QUEUE)
+            return queue != lane.queue and wanted(lane._replace(queue=queue))
+
+        claimed = self._store.claim(lease, now, wanted_here, limit, group)
+        return Claimed([self._show(row) for row in claimed.rows], claimed.next_wake)
+
+    def get(self, ids: Collection[str]) -> dict[str, RunRow]:
+        return {id: self._show(row) for id, row in self._store.get(ids).items()}
+
+    def read(self, run: str, **parts: int | None) -> Page | None:
+        page = self._store.read(run, **parts)
+        show = self._keys.decrypt
+        return page and Page(
+            self._show(page.row),
+            [(seq, show(text, run, f"entry {seq}")) for seq, text in page.entries],
+            [(cursor, show(text, run, f"emit {cursor}")) for cursor, text in page.emits],
+            [(number, show(text, run, "message")) for number, text in page.messages],
+        )
+
+    def runs(self, **filters: Any) -> list[RunRow]:
+        return [self._show(row) for row in self._store.runs(**filters)]
+
+    def documents(self, prefix: str) -> list[Document]:
+        return [
+            evolve(each, text=self._keys.decrypt(each.text, each.name, "document"))
+            for each in self._store.documents(prefix)
+            if each.name != KEY_LIST
+        ]
+
+    def purge(self, before: float, group: str | None = None) -> int:
+        return self._store.purge(before, group)
+
+    def subscribe(self, changed: Callable[[Collection[str] | None], None]) -> Callable[[], None]:
+        return self._store.subscribe(changed)
+
+    def close(self) -> None:
+        self._store.close()
+
+
+def _convert(row: RunRow, convert: Callable[[str, str, str], str], queue: str) -> RunRow:
+    # A fingerprint in the clear would let anyone test guesses at the run's arguments.
+    return evolve(
+        row,
+        lane=row.lane._replace(queue=queue),
+        fingerprint=convert(row.fingerprint, row.id, "fingerprint"),
+        detail=convert(row.detail, row.id, "detail"),
+    )
