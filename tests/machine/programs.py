@@ -62,7 +62,7 @@ def generate(seed):
 
 
 class Interpreter:
-    """With `absolute`, no deadline depends on the time at which it is set, and no time is traced."""
+    """With `absolute`, no deadline depends on when it is set, and no time is traced."""
 
     def __init__(self, seed, trace, absolute=False):
         self.program = generate(seed)

@@ -6,7 +6,6 @@ import contextvars
 import copy
 import functools
 import inspect
-import inspect
 import types
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, Generic, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overload

@@ -12,11 +12,13 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from types import CoroutineType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import anyio
 import anyio.to_thread
 import outcome
+import sniffio
 
 from tercet._dsl.context import BRIDGE
 from tercet._dsl.signatures import is_async
@@ -52,7 +54,11 @@ async def run_body(context: TaskContext, args: Sequence[Any], kwargs: dict[str, 
     elif task.executor is not None and (executor := await worker.dock.resolve(task.executor)):
         return await _run_on(executor, context, args, kwargs)
     if not awaits:
-        return await _Thread(context, functools.partial(function, *args, **kwargs)).run()
+        result = await _Thread(context, functools.partial(function, *args, **kwargs)).run()
+        if not isinstance(result, CoroutineType):
+            return result
+        # An `async def` behind a plain decorator or a lambda.
+        function, args, kwargs = lambda: result, (), {}
     loop = worker.link.loop
     if task.backend is None or task.backend == loop.backend:
         context.root = loop.current_task()
@@ -116,7 +122,7 @@ class _Thread:
         self._done = self._loop.library.Event()
         self._outcome: outcome.Outcome[Any] | None = None
         self._lock = threading.Lock()
-        self._started = self._cancelled = self._has_place = False
+        self._started = self._cancelled = False
         self._calls: list[Remote] = []
 
     @property
@@ -125,13 +131,14 @@ class _Thread:
 
     async def _in_thread(self) -> None:
         if self._pool is None:
-            await self._context.job.host.worker.threads.acquire()
-            self._has_place = True
+            await self._context.job.take_thread()
             unlimited = anyio.CapacityLimiter(math.inf)
             await anyio.to_thread.run_sync(self._main, abandon_on_cancel=True, limiter=unlimited)
             return
         ended = self._loop.library.Event()
-        future = self._pool.submit(contextvars.copy_context().run, self._main)
+        variables = contextvars.copy_context()
+        variables.run(sniffio.current_async_library_cvar.set, None)
+        future = self._pool.submit(variables.run, self._main)
         future.add_done_callback(lambda _: self._loop.call_soon(ended.set))
         await ended.wait()
         if future.cancelled():
@@ -152,14 +159,9 @@ class _Thread:
             if self._outcome is None or isinstance(error, ThreadCancelled | self._loop.cancelled):
                 raise
         finally:
-            self._give_up_place()
+            job.give_up_thread()
         assert self._outcome is not None
         return self._outcome.unwrap()
-
-    def _give_up_place(self) -> None:
-        if self._has_place:
-            self._has_place = False
-            self._context.job.host.worker.threads.release()
 
     def _main(self) -> None:
         with self._lock:
@@ -167,6 +169,7 @@ class _Thread:
                 return
             self._started = True
         BRIDGE.set(self._bridge)
+        sniffio.current_async_library_cvar.set(None)
         result = outcome.capture(self._body)
         with self._lock:
             self._outcome = result
@@ -180,7 +183,7 @@ class _Thread:
         async def on_the_loop() -> Any:
             BRIDGE.set(None)
             # What it waits for may need a thread too.
-            self._give_up_place()
+            self._context.job.give_up_thread()
             self._context.root = self._loop.current_task()
             return await function()
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 import attrs
 
 from tercet._journal import rewind
+from tercet._journal.codec import Json
 from tercet._journal.entries import (
     OUTCOMES,
     REWINDS,
@@ -82,7 +83,7 @@ class Ledger:
             record = self.record(call)
             attempt, record.retry_at, _, scope = entry.data
             record.attempt, record.begun = attempt + 1, False
-            self._forget_failures(scope)
+            self._forget_failures(scope, by_hand=False)
         elif kind is Kind.CHILD_ENDED:
             self.dependants.discard(entry.data[0])
         elif kind is Kind.CANCEL_REQUESTED and not call:
@@ -122,7 +123,9 @@ class Ledger:
         elif record.entries:
             self._spend(call, record)
         else:
+            begun = record.begun
             self._reset(record)
+            record.begun = begun
 
     def _drop(self, scope: str) -> None:
         for call in self.scopes.pop(scope, ()):
@@ -138,32 +141,36 @@ class Ledger:
         record.called = record.outcome = None
         record.attempt, record.retry_at, record.begun = 1, 0, False
 
-    def _repeat(self, call: str, scope: str) -> None:
+    def _repeat(self, call: str, scope: str, by_hand: bool, error: Json = None) -> None:
         if (record := self.find(call)) is not None:
+            # Only a person may decide to repeat an `at_most_once` task that was cut short.
+            begun = record.begun and not by_hand and rewind.is_interruption(error)
             self._reset(record)
-        self._forget_failures(scope)
+            record.begun = begun
+        self._forget_failures(scope, by_hand)
 
-    def _forget_failures(self, scope: str) -> None:
+    def _forget_failures(self, scope: str, by_hand: bool) -> None:
         """The body with this scope is to be tried again, and so are its calls that failed."""
         for call, record in self.scopes.get(scope, {}).items():
             if record.outcome is None or record.outcome.kind is not Kind.RAISED:
                 continue
+            error = record.outcome.data
             if not record.entries:
-                self._repeat(call, record.call.scope or call)
+                self._repeat(call, record.call.scope or call, by_hand, error)
                 continue
-            plan = rewind.before_failure(record.entries, call, record.outcome.data)
+            plan = rewind.before_failure(record.entries, call, error)
             if plan.obstacle is not None:
                 self._spend(call, record)
                 continue
             self._reset(record)
             self.carried.update((e.call, e) for e in record.entries if e.seq in plan.carry)
             record.entries = [entry for entry in record.entries if entry.seq not in plan.void]
-            if plan.failed is not None:
-                self._repeat(plan.failed.id, plan.failed.scope or plan.failed.id)
+            for failed in plan.failed:
+                self._repeat(failed.id, failed.scope or failed.id, by_hand, error)
 
     def _rewound(self, entry: Entry) -> None:
-        if entry.data["failed"]:
-            self._repeat(*entry.data["failed"])
+        for call, scope in entry.data["failed"] or ():
+            self._repeat(call, scope, by_hand=True)
         if entry.data.get("forgive"):
             self.forgiven = entry.seq
         if entry.kind is Kind.FORKED:

@@ -92,7 +92,10 @@ class Remote:
         self._done = done
         self._scope: Any = None
         self._cancelled = False
-        if not loop.call_soon(contextvars.copy_context().run, self._start):
+        context = contextvars.copy_context()
+        # `anyio.run` names its backend in a variable, which must not follow the call to the other.
+        context.run(sniffio.current_async_library_cvar.set, None)
+        if not loop.call_soon(context.run, self._start):
             done()
 
     def _start(self) -> None:
@@ -152,6 +155,8 @@ async def call_on(loop: Loop, function: Callable[[], Awaitable[T]]) -> T:
 
 class SideLoop:
     """A loop in a thread of its own."""
+
+    loop: Loop
 
     def __init__(self, backend: Backend) -> None:
         ready = threading.Event()

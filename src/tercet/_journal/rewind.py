@@ -29,13 +29,13 @@ from tercet._journal.entries import (
 class Rewind:
     void: list[int]
     carry: list[int]
-    #: The call to make again, if a call's failure is what ended the machine.
-    failed: Call | None = None
+    #: The calls to make again: those whose failure ended the machine, or came while it did.
+    failed: Sequence[Call] = ()
     #: A call that the failure led to. Its effects cannot be taken back, so nor can the failure.
     obstacle: Call | None = None
 
     def dump(self) -> dict[str, Json]:
-        failed = self.failed and [self.failed.id, self.failed.scope or self.failed.id]
+        failed = [[call.id, call.scope or call.id] for call in self.failed]
         return {"void": self.void, "carry": self.carry, "failed": failed}
 
 
@@ -100,5 +100,15 @@ def before_failure(entries: Sequence[Entry], scope: str, error: Json) -> Rewind:
     # A wait that read nothing left no trace.
     read = {entry.call for entry in entries if entry.kind is Kind.RECEIVED}
     effects = (call for call in led_to.values() if call.kind != "wait" or call.id in read)
-    calls = (call for entry in own for call in entry.calls if culprits and call.id == cut.call)
-    return Rewind(void, carry, next(calls, None), next(effects, None))
+    failed = {entry.call for entry in culprits} | {
+        entry.call
+        for entry in own
+        if entry.seq > cut.seq and entry.kind is Kind.RAISED and not is_interruption(entry.data)
+    }
+    calls = [call for entry in own for call in entry.calls if call.id in failed]
+    return Rewind(void, carry, calls, next(effects, None))
+
+
+def is_interruption(error: Json) -> bool:
+    leaves = codec.error_leaves(error)
+    return any(codec.describe_error(each).startswith("TaskInterrupted:") for each in leaves)
