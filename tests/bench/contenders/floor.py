@@ -1,0 +1,36 @@
+"""What nobody can beat: one flushed SQLite commit a step, and importing trio."""
+
+import contextlib
+import sqlite3
+import subprocess
+import sys
+
+_TIMED = """
+import time
+wall, cpu = time.perf_counter(), time.process_time()
+{}
+print(time.perf_counter() - wall, time.process_time() - cpu)
+"""
+
+
+def chain(trial):
+    with contextlib.closing(sqlite3.connect(trial.store, isolation_level=None)) as db:
+        db.execute("PRAGMA journal_mode = WAL")
+        db.execute("PRAGMA synchronous = FULL")
+        db.execute("CREATE TABLE steps (size INTEGER, text TEXT)")
+        for size in trial.rounds():
+            for _ in range(size):
+                db.execute("INSERT INTO steps VALUES (?, ?)", (size, "x" * 100))
+        return db.execute("SELECT count(*) FROM steps WHERE size = ?", (size,)).fetchone()[0]
+
+
+def time_import(trial, statement):
+    """In new interpreters, of which the first may have to compile."""
+    command = [sys.executable, "-c", _TIMED.format(statement)]
+    times = [subprocess.check_output(command).split() for _ in range(2)]
+    trial.figures["wall"], trial.figures["cpu"] = map(float, times[-1])
+    return trial.size
+
+
+def importing(trial):
+    return time_import(trial, "import trio")
