@@ -38,3 +38,10 @@ def package(session):
     """Install from a built wheel and from a git URL, and run a workflow outside the checkout."""
     session.install("build", "pytest", "pytest-timeout", "uv")
     session.run("pytest", "--noconftest", "tests/packaging/check_install.py")
+
+
+@nox.session
+def chaos(session):
+    """1,000 runs on each store, while workers are killed and frozen and the server restarts."""
+    session.install("-e", EVERYTHING)
+    session.run("pytest", "-s", "tests/fleet/test_chaos.py", env={"CHAOS_RUNS": "1000"})

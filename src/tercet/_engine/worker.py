@@ -194,7 +194,7 @@ class Worker:
             self._helping = min(max(2 * len(rows), _HELPINGS[0]), _HELPINGS[1])
             if self._has_placed:
                 next_wake = min(next_wake, await self.placer.claim())
-            if self.settings.group is None and self.settings.queues:
+            if self.settings.group is None:
                 next_wake = min(next_wake, await self.timetable.fire())
             self.next_wake = next_wake
         except TercetError as error:

@@ -208,8 +208,9 @@ class Placement:
         workflow, given = destination
         if (executor := await worker.dock.resolve(given)) is None:
             raise _Unknown
-        mine = worker.settings
-        settings = Settings((), mine.lease, mine.poll, idle=min(mine.idle, 1), grace=mine.grace)
+        mine, group = worker.settings, self._row.group
+        idle = min(mine.idle, 1)
+        settings = Settings((), mine.lease, mine.poll, idle=idle, grace=mine.grace, group=group)
         offset = link.clock() - time.time()
         stay = Stay(link.store.url, settings, self._lease, self._row, offset, link.loop.backend)
         parcel = pack((stay, workflow), f"Workflow {workflow.name!r}")
@@ -280,6 +281,7 @@ def _host(tether: Tether, stay: Stay, workflow: Workflow[..., Any]) -> tuple[str
         async with opening as engine, open_group() as group:
             worker: Worker = engine._worker
             worker.lease = stay.lease
+            worker.dock.is_guest = True
             worker.served[workflow.name] = workflow
 
             async def obey() -> None:

@@ -21,7 +21,7 @@ from tercet._dsl.tasks import Task
 from tercet._dsl.workflows import Workflow
 from tercet._errors import UsageError
 from tercet._journal.codec import register_type
-from tercet._journal.codec._names import class_name
+from tercet._journal.codec._names import adopt_name, class_name
 from tercet._journal.codec._registry import by_class
 
 
@@ -48,7 +48,8 @@ def _same(value: object) -> object:
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
-        self.script_classes: list[type] = []
+        #: The classes that go by value, and what the codec calls them.
+        self.copied: list[tuple[type, str]] = []
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, types.FunctionType):
@@ -60,10 +61,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             # Hints written as strings are resolved here, where the names that they use exist.
             _ = obj._signature.returns, obj._signature._parameters
         elif isinstance(obj, type):
-            # Naming a local class lets the codec find it in what comes back.
-            class_name(obj)
-            if obj.__module__ == "__main__" and _named("__main__", obj.__name__) is obj:
-                self.script_classes.append(obj)
+            if not _is_importable(obj.__module__) or "<locals>" in obj.__qualname__:
+                self.copied.append((obj, class_name(obj)))
         elif (dask := dask_for(obj)) is not None:
             return dask.reduce(obj)
         elif isinstance(obj, Executor):
@@ -91,15 +90,15 @@ def _dump(value: object) -> bytes:
     file = io.BytesIO()
     pickler = _Pickler(file)
     pickler.dump(value)
-    pickler.dump(list(pickler.script_classes))
+    pickler.dump(list(pickler.copied))
     return file.getvalue()
 
 
 def _load(data: bytes) -> Any:
     unpickler = pickle.Unpickler(io.BytesIO(data))
     value = unpickler.load()
-    for cls in unpickler.load():
-        setattr(sys.modules["__main__"], cls.__name__, cls)
+    for cls, name in unpickler.load():
+        adopt_name(cls, name)
     return value
 
 

@@ -34,6 +34,8 @@ class Dock:
 
     def __init__(self, link: Link) -> None:
         self.link = link
+        #: Whether this engine is itself on an executor.
+        self.is_guest = False
         self.shipments: dict[str, Shipment] = {}
         self._made: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
         self._making = anyio.Lock()
@@ -42,8 +44,11 @@ class Dock:
 
     async def resolve(self, given: Any) -> Any:
         """The executor itself, where a function that makes one was given. None means here."""
-        if hasattr(given, "submit"):
-            return given
+        executor = given if hasattr(given, "submit") else await self._make(given)
+        # A pool's process cannot use the pool, and would never end if it started another.
+        return None if self.is_guest and isinstance(executor, ProcessPoolExecutor) else executor
+
+    async def _make(self, given: Callable[[], Any]) -> Any:
         async with self._making:
             if given not in self._made:
                 made = await _in_thread(given, None)

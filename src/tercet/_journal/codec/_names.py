@@ -40,6 +40,15 @@ def class_name(cls: type) -> str:
     return name
 
 
+def adopt_name(cls: type, name: str) -> None:
+    """Give a copy of another process's class the name that it has there."""
+    cls.__qualname__ = qualified(name)
+    _names[cls] = name
+    _dumped[name] = _dumped[name.partition("#")[0]] = cls
+    if name.startswith("__main__") and cls.__qualname__ == cls.__name__:
+        setattr(sys.modules["__main__"], cls.__name__, cls)
+
+
 def qualified(name: str) -> str:
     """The part of a name that does not depend on the process."""
     return name.rpartition(":")[2].partition("#")[0]
