@@ -1,0 +1,200 @@
+"""A simulated process: a real engine or client, with its own clock and a bad line to the store.
+
+Only threads are replaced. Where the engine would hand a call of the store to one, the call takes
+some virtual time to get there and some to come back.
+"""
+
+import contextlib
+import functools
+from unittest import mock
+
+import attrs
+import outcome
+import trio
+
+from tercet import StoreError
+from tercet._engine import commits, link, opening
+from tercet.stores import Claimed
+from tests.simulation import loop
+
+
+@attrs.frozen
+class Weather:
+    """The chance of each fault, for each call of the store or each notification."""
+
+    crash: float = 0
+    failed_write: float = 0
+    failed_read: float = 0
+    slow: float = 0
+    freeze: float = 0
+    lost_notice: float = 0
+
+
+class Process:
+    """It is also the `Store` that its engine sees."""
+
+    url = None
+
+    def __init__(self, world, name, settings, executes):
+        self.world = world
+        self.name = name
+        self.medium = world.rng.choice(["memory", "network", "network"])
+        self.skew = world.rng.choice(world.skews)
+        self.client = self.worker = None
+        self.dead = self.frozen = False
+        self.set_aside = []
+        self.ending = trio.Event()
+        #: The scopes of the calls that are being made through it, which end when it does.
+        self.callers = []
+        self._settings = settings
+        self._executes = executes
+        #: The ids of its workers: its engine's, and one for each call of a graph's thread.
+        self.workers = set()
+        self._unreported = {}
+
+    def clock(self):
+        return round(self.world.clock() + self.skew, 6)
+
+    async def live(self, workflows):
+        loop.PROCESS.set(self)
+        async with opening.connect(self, self._settings, execute=self._executes) as client:
+            if self._executes:
+                self.worker = client._worker
+                with contextlib.suppress(StoreError):
+                    await opening.recover(client, workflows)
+                self.worker.look_for_work()
+            self.client = None if self.ending.is_set() else client
+            await self.ending.wait()
+
+    def stop(self):
+        self.client = None
+        self.ending.set()
+        for scope in self.callers:
+            scope.cancel()
+
+    def crash(self):
+        self.world.note("crash", self)
+        self.dead = True
+        self.stop()
+        loop.thaw(self)
+
+    def freeze(self):
+        if not self.frozen and not self.dead:
+            self.world.note("freeze", self)
+            self.frozen = True
+            seconds = self.world.rng.uniform(0.2, 2.5) * self._settings.lease
+            self.world.later(seconds, loop.thaw, self)
+
+    def delay(self):
+        """How long one leg of a call to the store takes."""
+        world = self.world
+        if self.dead:
+            return 0
+        if world.strikes("slow"):
+            return world.rng.choice([0.1, 0.5, 1.5 * self._settings.lease]) * world.rng.random()
+        return world.rng.random() * 0.004
+
+    # The store.
+
+    def write(self, batches, *, wait=True):
+        world = self.world
+        if self.dead:
+            return ["fenced"] * len(batches)
+        if world.strikes("crash"):
+            # Before the commit, after it, or with the commit still on its way.
+            when = world.rng.choice(["before", "after", "late"])
+            world.note(f"crash {when} commit", self)
+            if when == "after":
+                self._apply(batches)
+            elif when == "late":
+                world.later(world.rng.random() * 2 * self._settings.lease, self._apply, batches)
+            self.crash()
+            return ["fenced"] * len(batches)
+        if world.strikes("failed_write"):
+            applied = [batch for batch in batches if world.rng.random() < 0.6]
+            world.note("ambiguous write" if applied else "failed write", self)
+            self._apply(applied)
+            raise StoreError("the write timed out")
+        if world.strikes("freeze"):
+            self.freeze()
+        return self._apply(batches)
+
+    def _apply(self, batches):
+        return [self.world.audit.commit(self, batch) for batch in batches]
+
+    def claim(self, lease, now, wanted, limit, group=None):
+        if self.dead:
+            return Claimed((), None)
+        self.workers.add(lease.worker)
+        claimed = self.world.store.claim(lease, now, wanted, limit, group)
+        for row in claimed.rows:
+            self.world.note("claim", self, row.id, row.epoch)
+        self._unreported.setdefault(lease.worker, []).extend(claimed.rows)
+        self._maybe_fail()
+        # As the network stores do, it reports again the runs that a failed claim took.
+        rows = self._unreported.pop(lease.worker)
+        owned = self.world.store.get([row.id for row in rows])
+        rows = [row for row in rows if owned[row.id].epoch == row.epoch]
+        return Claimed(rows, claimed.next_wake)
+
+    def _maybe_fail(self):
+        if not self.dead and self.world.strikes("failed_read"):
+            self.world.note("failed read", self)
+            raise StoreError("the read timed out")
+
+    def _read(self, method, *args, **kwargs):
+        self._maybe_fail()
+        return getattr(self.world.store, method)(*args, **kwargs)
+
+    get = functools.partialmethod(_read, "get")
+    read = functools.partialmethod(_read, "read")
+    runs = functools.partialmethod(_read, "runs")
+    documents = functools.partialmethod(_read, "documents")
+
+    def subscribe(self, changed):
+        def pass_on(topics):
+            world = self.world
+            if world.audit.writer is self:
+                return
+            if world.strikes("lost_notice"):
+                world.tally["lost notification"] += 1
+            else:
+                world.later(self.delay(), lambda: self.client and changed(topics))
+
+        return self.world.store.subscribe(pass_on)
+
+
+class _Link(link.Link):
+    def __init__(self, store, loop, clock):
+        super().__init__(store, loop, store.clock)
+        self.token = lambda size: store.world.rng.randbytes(size).hex()
+        loop._call_soon = lambda function, *args: function(*args)
+
+    async def call(self, method, *args, **kwargs):
+        if self.store.medium == "memory":
+            return await super().call(method, *args, **kwargs)
+        self.check_open()
+        results, back = [], trio.Event()
+
+        def deliver(result):
+            results.append(result)
+            back.set()
+
+        _round_trip(functools.partial(method, *args, **kwargs), deliver, process=self.store)
+        await back.wait()
+        return results[0].unwrap()
+
+
+def _round_trip(call, deliver, name=None, process=None):
+    process = process or call.__self__.store
+    later = process.world.later
+    later(process.delay(), lambda: later(process.delay(), deliver, outcome.capture(call)))
+
+
+@contextlib.contextmanager
+def without_threads():
+    with (
+        mock.patch.object(opening, "Link", _Link),
+        mock.patch.object(commits, "start_thread_soon", _round_trip),
+    ):
+        yield
