@@ -28,6 +28,10 @@ class Superstep(Scheduler):
         self._left = 0
 
     def start(self) -> list[Activation]:
+        # A snapshot is taken once the next step has been opened, and before its nodes start.
+        for each in self._frontier():
+            if each.stage is Stage.RUNNING:
+                each.stage = Stage.READY
         if self.board.finished() and not self._frontier():
             return self._end_step()
         return self._open_step(hold=False)
@@ -46,14 +50,31 @@ class Superstep(Scheduler):
     def update(self, node: str, outcome: Outcome, hold: bool, guessed: bool) -> list[Activation]:
         if node:
             # The update takes the place of the whole step, even of its finished nodes.
+            goto = outcome.get("goto", ())
+            # A deferred node that is triggered again has to wait again.
+            self._drop(each for each in self._twins(outcome) if self.graph.node(each.node).defer)
             step = [
-                each for each in self.board.activations.values() if each.stage is not Stage.WAITING
+                each
+                for each in self.board.activations.values()
+                if each.stage is not Stage.WAITING and (each.node in goto or not self._lasts(each))
             ]
             outcome = self._replace(step, outcome)
         self._fold_outside(node, outcome)
+        names = {each.node for each in self._frontier() if not each.batch}
+        self._drop([each for name, each in self.board.waiting.items() if name in names])
         started = self._open_step(hold)
         self.board.checkpoint("update")
         return started
+
+    def _lasts(self, activation: Activation) -> bool:
+        """Whether it outlasts its step's being replaced: it was deferred, or has a list edge."""
+        if activation.batch or activation.stage is Stage.DONE:
+            return False
+        return self.graph.node(activation.node).defer or any(
+            barrier.target == activation.node and barrier.sources <= activation.triggers
+            for trigger in activation.triggers
+            for barrier in self.graph.node(trigger).barriers
+        )
 
     def command(self, outcome: Outcome) -> list[Activation]:
         self._fold_outside("", self._replace(self._twins(outcome), outcome))
