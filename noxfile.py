@@ -6,7 +6,7 @@ nox.options.sessions = ["lint", "tests", "trio", "package"]
 nox.options.default_venv_backend = "uv|virtualenv"
 
 EVERYTHING = ".[test,postgres,redis,dask,server,otel,crypto]"
-OLDEST_TRIO = "0.28.0"
+TRIO_SERIES = [f"0.{minor}" for minor in range(28, 36)]
 
 
 @nox.session
@@ -28,9 +28,12 @@ def tests(session):
 
 @nox.session
 def trio(session):
-    """What depends on trio's internals, and the stored journals, on the oldest supported trio."""
-    session.install("-e", ".[test]", f"trio=={OLDEST_TRIO}")
-    session.run("pytest", *(session.posargs or ["-n", "2", "tests/machine"]))
+    """The released journals on each supported trio, and the machine's tests on the oldest."""
+    session.install("-e", ".[test]")
+    for series in reversed(TRIO_SERIES):
+        session.install(f"trio=={series}.*")
+        session.run("pytest", "-q", "tests/released", "-k", "plain")
+    session.run("pytest", "-q", "-n", "2", "tests/machine")
 
 
 @nox.session
