@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -34,11 +35,14 @@ class Call:
     namespace: tuple[str, ...] = ()
     #: What nodes have raised, so that the caller can get the original and not a rebuilt copy.
     errors: collections.deque[Exception] = attrs.Factory(lambda: collections.deque(maxlen=32))
+    #: Whether this is the copy in an executor's process.
+    is_away: bool = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         # For an executor. The listener and the store stay in this process.
         config = {key: value for key, value in self.config.items() if key != "callbacks"}
-        return Call, (config, self.context, None, None, self.namespace)
+        away = functools.partial(Call, is_away=True)
+        return away, (config, self.context, None, None, self.namespace)
 
     def within(self, graph: Graph, step: str) -> Call:
         """The same call, as a subgraph sees it."""

@@ -90,10 +90,12 @@ class Scope:
             self.call.listener.put(self.call.namespace, mode, data)
 
     def writer(self, chunk: Any) -> None:
-        if "thread_id" in self.call.config["configurable"] or self.call.listener or not self.stored:
+        call = self.call
+        has_caller = "thread_id" in call.config["configurable"] or call.listener or not self.stored
+        if has_caller and not call.is_away:
             self.write("custom", chunk)
         else:
-            # The graph is part of an ordinary run, and that run's stream is the only one.
+            # In an ordinary run, and from an executor, the run's stream is the only one.
             emit(chunk)
 
     def inject(self, name: str) -> Any:

@@ -12,6 +12,7 @@ import io
 import pickle
 import sys
 import types
+import weakref
 from concurrent.futures import Executor
 from typing import Any
 
@@ -63,6 +64,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         elif isinstance(obj, type):
             if not _is_importable(obj.__module__) or "<locals>" in obj.__qualname__:
                 self.copied.append((obj, class_name(obj)))
+        elif type(obj) is weakref.WeakKeyDictionary:
+            # It is keyed by this process's objects, as a graph's cache of its threads is.
+            return weakref.WeakKeyDictionary, ()
         elif (dask := dask_for(obj)) is not None:
             return dask.reduce(obj)
         elif isinstance(obj, Executor):
