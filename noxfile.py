@@ -48,3 +48,11 @@ def chaos(session):
     """1,000 runs on each store, while workers are killed and frozen and the server restarts."""
     session.install("-e", EVERYTHING)
     session.run("pytest", "-s", "tests/fleet/test_chaos.py", env={"CHAOS_RUNS": "1000"})
+
+
+@nox.session
+def langgraph(session):
+    """The same programs and random graphs on real LangGraph and on tercet."""
+    session.install("-e", ".[test]", "langgraph==1.3.6", "langgraph-checkpoint-sqlite")
+    checks = ["tests/compat/check_programs.py", "tests/compat/check_random_graphs.py"]
+    session.run("pytest", "-q", "-n", "2", *checks, *session.posargs)
