@@ -35,6 +35,7 @@ from tercet._machine import Ending
 from tercet.stores import RunRow
 
 if TYPE_CHECKING:
+    from tercet._engine.spans import RunTrace
     from tercet._engine.worker import Worker
 
 #: Entries applied before other runs get a turn.
@@ -50,6 +51,8 @@ class Host:
     #: Whether the run is making progress here. It is not while it loads, or once it is leaving.
     live = False
     stopped = False
+    #: Set while the application is tracing.
+    trace: RunTrace | None = None
 
     def __init__(self, worker: Worker, row: RunRow, workflow: Workflow[..., Any]) -> None:
         self.worker = worker
@@ -140,7 +143,7 @@ class Host:
                 unsure = True
             elif (step := self._next_step()) is None:
                 break
-            elif step.timed and self._must_wait(step):
+            elif (step.timed or step.kind is Kind.RECEIVED) and self._must_wait(step):
                 held_back = True
                 break
             else:
@@ -182,10 +185,10 @@ class Host:
 
     def _must_wait(self, step: Step) -> bool:
         """Whether something that happened before this step may not have come to light yet."""
-        if self.calls.lagging and self.calls.slowest() < step.at:
+        if self.calls.lagging and self.calls.slowest(step.call) < step.at:
             return True
         stale = self.inbox.complete_until < step.at and step.kind is not Kind.CANCEL_REQUESTED
-        if stale and self.mailbox.expects_mail:
+        if stale and step.timed and self.mailbox.expects_mail:
             if not self.inbox.fetching:
                 self.inbox.fetch()
             return True

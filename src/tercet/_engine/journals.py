@@ -10,6 +10,7 @@ import attrs
 from tercet._dsl.context import Shared, WorkflowContext
 from tercet._dsl.discovery import channels_of
 from tercet._dsl.workflows import Workflow
+from tercet._engine import tracing
 from tercet._engine.ledger import Ledger
 from tercet._engine.letters import Detail
 from tercet._engine.link import Link
@@ -78,6 +79,7 @@ class State:
     ) -> State:
         shared = Shared(run_id, channels=dict(channels_of(workflow).by_name))
         root = WorkflowContext(main, shared, "", origin.seed)
+        tracing.mute(root)
         return cls(origin, shared, Ledger(origin.seed), Mailbox(shared), root)
 
     def strides(self, entries: Sequence[Entry]) -> Any:

@@ -13,7 +13,7 @@ from tercet._dsl.children import result_of
 from tercet._dsl.discovery import channels_of, misspelling_of
 from tercet._dsl.options import checked_name
 from tercet._dsl.signatures import dump
-from tercet._engine import surgery
+from tercet._engine import surgery, tracing
 from tercet._engine.feed import Feed
 from tercet._engine.inbox import reply_name
 from tercet._engine.journals import not_found, read_journal
@@ -32,7 +32,7 @@ from tercet._errors import (
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import REQUESTS
-from tercet._journal.entries import Entry, Origin, unseal
+from tercet._journal.entries import Entry, Kind, Origin, unseal
 from tercet.stores import ENDED, ExpectMail, Page, Put, RunRow, Status
 
 if TYPE_CHECKING:
@@ -284,6 +284,10 @@ class Run(Generic[R]):
                 return
             if row.status is not Status.HELD and row.epoch > 0:
                 await self._client._write([Letter("cancel", link.clock()).post(self.id)], self.id)
+                # If the run is here, no unshielded task may start once this has returned.
+                host = self._client._host(self.id)
+                while host is not None and host.live and not host.ledger.cancelled:
+                    await link.loop.library.sleep(0.001)
                 return
             entries: list[Entry] = []
             with contextlib.suppress(JournalError):
@@ -291,6 +295,8 @@ class Run(Generic[R]):
             last_seq = page.entries[0][0] if page.entries else 0
             batch = surgery.cancelling(row, last_seq, entries, link.clock())
             if await self._client._write(batch, self.id) is None:
+                if trace := tracing.trace_of(row, entries):
+                    trace.ended(Kind.CANCELLED, None, link.clock())
                 return
 
     async def retry(self) -> None:
