@@ -14,7 +14,7 @@ import trio
 
 from tercet import StoreError
 from tercet._engine import commits, link, opening
-from tercet.stores import Claimed
+from tercet.stores import Claimed, Create, Post
 from tests.simulation import loop
 
 
@@ -100,7 +100,9 @@ class Process:
         world = self.world
         if self.dead:
             return ["fenced"] * len(batches)
-        if world.strikes("crash"):
+        # A write to another run is the first half of something, so a crash there tells more.
+        halfway = any(isinstance(each, Create | Post) for batch in batches for each in batch)
+        if world.strikes("crash") or (halfway and world.strikes("crash")):
             # Before the commit, after it, or with the commit still on its way.
             when = world.rng.choice(["before", "after", "late"])
             world.note(f"crash {when} commit", self)
@@ -155,8 +157,8 @@ class Process:
         def pass_on(topics):
             world = self.world
             if world.audit.writer is self:
-                return
-            if world.strikes("lost_notice"):
+                changed(topics)
+            elif world.strikes("lost_notice"):
                 world.tally["lost notification"] += 1
             else:
                 world.later(self.delay(), lambda: self.client and changed(topics))

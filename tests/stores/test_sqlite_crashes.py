@@ -126,13 +126,13 @@ def test_a_worker_follows_its_lease_to_another_store_object(sqlite, path):
     assert len(lock_files(path)) == 1
 
 
-def test_a_lock_file_lasts_just_as_long_as_its_worker(sqlite, path):
+def test_a_lock_file_lasts_just_as_long_as_its_workers(sqlite, path):
     add(sqlite, "a")
     assert attempt(sqlite, Lease("w", HOUR), Create(row("a", owner="w"))) == "exists"
     assert take(sqlite) == lock_files(path) == []
     apply(sqlite, Lease("w", HOUR), Lease("v", HOUR), Lease("w", HOUR))
     assert attempt(sqlite, Retire("w"), Fence("a", "w", 0)) == "fenced"
-    assert len(lock_files(path)) == 2
+    assert len(lock_files(path)) == 1
     apply(sqlite, Retire("w"))
     assert len(lock_files(path)) == 1
     let_lease_run_out(sqlite, "v")

@@ -11,26 +11,21 @@ from __future__ import annotations
 
 import functools
 import secrets
-import threading
-import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, ParamSpec, Protocol, TypeVar
 
 import anyio
 import anyio.to_thread
-import outcome
-from trio.lowlevel import start_thread_soon
+import trio
 
 from tercet._engine.alarms import Alarms, Callback
+from tercet._engine.commits import Committer, Parcel, Result
 from tercet._engine.loops import Flag, Loop
 from tercet._errors import StoreError, UsageError
 from tercet.stores import Batch, Refusal, Store, StoreBusy
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-#: A commit may run on the loop's own thread while commits take less than this many seconds.
-_QUICK_COMMIT = 0.003
 
 
 class Writer(Protocol):
@@ -62,23 +57,31 @@ class Link:
         #: Task bodies in progress. While there are any, a commit must not hold up the loop.
         self.executing = 0
         self.closed = False
+        #: Raises `KeyboardInterrupt` in whoever opened this.
+        self.interrupt: Callable[[], object] = tuple
         self._ready: dict[Callback, None] = {}
         self._flag = Flag(loop)
         self._writers: dict[Any, None] = {}
         self._writing = False
-        self._writing_thread: int | None = None
-        self._commit_seconds = 0.0
+        self._committer = Committer.join(store)
         self._limiter: Any = None
 
     @property
     def is_quiet(self) -> bool:
         return not (self._ready or self._writers or self._writing)
 
+    @property
+    def crowding(self) -> float:
+        """Seconds to put off a look at the store, so that many links' looks stay few together."""
+        return 0.002 * (self._committer.links - 1)
+
     def soon(self, callback: Callback) -> None:
         """Have the driver call this once, however often it is asked before then."""
         self._ready[callback] = None
         self._flag.set()
 
+    # So that trio gives Ctrl-C to the main task, and the runs are stopped in good order.
+    @trio.lowlevel.enable_ki_protection
     async def drive(self) -> None:
         while True:
             await self._flag.wait()
@@ -132,39 +135,32 @@ class Link:
         if not writes:
             return
         writers, batches = zip(*writes, strict=True)
-        medium = self.store.medium
+        committer, medium = self._committer, self.store.medium
         # A hop to a thread and back costs about as much as a quick commit, so it is skipped where
         # nothing else could make progress meanwhile.
         if medium == "memory" or (
-            medium == "disk" and not self.executing and self._commit_seconds < _QUICK_COMMIT
+            medium == "disk" and not self.executing and committer.is_quick_for(self)
         ):
-            results = self._write(batches, wait=False)
-            if not isinstance(results, StoreBusy):
+            results = committer.write(self, batches, wait=False)
+            if not isinstance(results[0], StoreBusy):
                 self._report(writers, results)
                 return
 
-        def deliver(results: outcome.Outcome[Any]) -> None:
-            report = functools.partial(self._report, writers, results.unwrap())
-            self.loop.call_soon(self.soon, report)
+        def done(results: Sequence[Result]) -> None:
+            if not self.closed:
+                self.soon(functools.partial(self._report, writers, results))
 
         self._writing = True
-        start_thread_soon(lambda: self._write(batches, wait=True), deliver, "tercet commit")
+        committer.hand_in(Parcel(self, batches, self.loop, done))
 
-    def _write(self, batches: Any, wait: bool) -> list[Refusal | None] | Exception:
-        began = time.perf_counter()
-        self._writing_thread = threading.get_ident()
-        try:
-            return self.store.write(batches, wait=wait)
-        except Exception as error:
-            return error
-        finally:
-            self._writing_thread = None
-            self._commit_seconds += (time.perf_counter() - began - self._commit_seconds) / 8
-
-    def _report(self, writers: Any, results: list[Refusal | None] | Exception) -> None:
+    def _report(self, writers: Sequence[Writer], results: Sequence[Result]) -> None:
         self._writing = False
-        for index, writer in enumerate(writers):
-            writer.written(results if isinstance(results, Exception) else results[index])
+        for writer, result in zip(writers, results, strict=True):
+            writer.written(result)
+
+    def close(self) -> None:
+        self.closed = True
+        self._committer.leave()
 
     # Reading.
 
@@ -191,11 +187,24 @@ class Link:
         call = functools.partial(method, *args, **kwargs)
         return await anyio.to_thread.run_sync(call, abandon_on_cancel=True, limiter=self._limiter)
 
-    def subscribe(self, changed: Callable[[Collection[str] | None], None]) -> Callable[[], None]:
-        """Hear, on the loop, of writes by others. This link's writers announce their own."""
+    def subscribe(
+        self,
+        changed: Callable[[Collection[str] | None], None],
+        of_interest: Callable[[Collection[str]], Collection[str]],
+    ) -> Callable[[], None]:
+        """Hear, on the loop, of writes by others. This link's writers announce their own.
+
+        `of_interest` sifts the topics first, in any thread.
+        """
 
         def heard(topics: Collection[str] | None) -> None:
-            if threading.get_ident() != self._writing_thread:
+            if (authors := self._committer.authors) is self:
+                return
+            if topics is not None:
+                topics = of_interest(topics)
+                if isinstance(authors, dict):
+                    topics = [each for each in topics if authors.get(each) is not self]
+            if topics is None or topics:
                 self.loop.call_soon(changed, topics)
 
         return self.store.subscribe(heard)

@@ -84,12 +84,16 @@ async def connect(
                             await worker.stop()
                         await link.finish()
                     finally:
-                        link.closed = True
+                        link.close()
                         if worker is not None:
                             worker.abandon()
                         watcher.close()
                         loop.group.cancel_scope.cancel()
 
+        async def interrupt() -> None:
+            raise KeyboardInterrupt
+
+        link.interrupt = functools.partial(outer.start_soon, interrupt)
         outer.start_soon(serve)
         try:
             yield Engine(worker) if worker else Client(link, watcher)

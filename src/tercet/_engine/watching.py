@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Protocol
 
 from tercet._engine.link import Link
@@ -22,7 +22,7 @@ class Owner(Protocol):
     """The worker, as far as watching goes."""
 
     @property
-    def hosts(self) -> Collection[str]: ...
+    def hosts(self) -> Mapping[str, object]: ...
 
     def look_for_work(self) -> None: ...
 
@@ -85,7 +85,7 @@ class Watcher:
         self._link.alarms.set(self._listen, 0 if self._link.store.medium == "memory" else 0.01)
 
     def _listen(self) -> None:
-        self._unsubscribe = self._link.subscribe(self._changed)
+        self._unsubscribe = self._link.subscribe(self._changed, self._of_interest)
         self._link.loop.group.start_soon(self._run)
         self._changed(None)
 
@@ -95,9 +95,25 @@ class Watcher:
         for run_id in self._watches:
             self.touch(run_id)
 
+    def _of_interest(self, topics: Collection[str]) -> set[str]:
+        """From any thread, which is safe because each intersection holds the GIL throughout."""
+        found = self._watches.keys() & topics
+        if self.owner is not None:
+            found |= self.owner.hosts.keys() & topics
+            if WORK in topics:
+                found.add(WORK)
+        return found
+
     def _changed(self, topics: Collection[str] | None) -> None:
+        delay = self._link.crowding
         if self.owner is not None and (topics is None or WORK in topics):
-            self.owner.look_for_work()
+            if delay:
+                self._link.alarms.set(self.owner.look_for_work, delay)
+            else:
+                self.owner.look_for_work()
+        if topics is None and delay:
+            self._link.alarms.set(self._sweep, delay)
+            return
         if topics is None:
             self._stale = None
         elif self._stale is not None:
@@ -117,7 +133,7 @@ class Watcher:
             if stale is not None:
                 ids &= stale
             if stale is None:
-                link.alarms.set(self._sweep, max(self.poll, len(ids) / 500))
+                link.alarms.set(self._sweep, max(self.poll, len(ids) / 500, 10 * link.crowding))
             if not ids or link.closed:
                 continue
             try:

@@ -92,7 +92,7 @@ class Worker:
     def serve(self, workflow: Workflow[..., Any]) -> None:
         if workflow.name not in self.served:
             # Soon rather than now: the usual reason is a run that needs no claim.
-            self.link.alarms.set(self.look_for_work, 0.02)
+            self.link.alarms.set(self.look_for_work, 0.02 + self.link.crowding)
         self.served[workflow.name] = workflow
 
     def learn(self, workflow: Workflow[..., Any]) -> None:
@@ -213,7 +213,8 @@ class Worker:
         delay = math.inf if self._full else self.next_wake - self.link.clock()
         if self._look_again or (rows and delay <= 0):
             self.look_for_work()
-        self.link.alarms.set(self.look_for_work, max(0.001, min(delay, self.settings.poll)))
+        poll = max(self.settings.poll, 10 * self.link.crowding)
+        self.link.alarms.set(self.look_for_work, max(0.001, min(delay, poll)))
         self._check_emptied()
 
     async def revive(self, row: RunRow) -> None:

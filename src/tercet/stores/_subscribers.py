@@ -28,7 +28,9 @@ class Subscribers:
 
         def remove() -> None:
             with self._lock:
-                self._callbacks = {t: c for t, c in self._callbacks.items() if t is not token}
+                rest = self._callbacks.copy()
+                rest.pop(token, None)
+                self._callbacks = rest
 
         with self._lock:
             self._callbacks = {**self._callbacks, token: changed}

@@ -1,8 +1,8 @@
 """Tells whether a worker's process still exists, so that a crash costs no wait for a lease.
 
-Each worker locks an empty file beside the store, named by a random token in the worker's row. The
-lock is SQLite's own: it is portable, it tells apart holders within one process, and the system
-drops it when the process ends. A file that is unlocked or missing means that its worker is gone.
+A store object with workers locks an empty file beside the store, named by a random token in their
+rows. The lock is SQLite's own: it is portable, it tells apart holders within one process, and the
+system drops it when the process ends. A file that is unlocked or missing means that they are gone.
 
 Files are made only under the store's write lock. So whoever has that lock may delete any file
 that no row names.
@@ -31,6 +31,11 @@ class Presence:
 
     def holds(self, token: str) -> bool:
         return token in self._held
+
+    @property
+    def token(self) -> str:
+        """That of the newest file which we hold, or else an empty string."""
+        return ["", *self._held][-1]
 
     def acquire(self) -> str:
         """Lock a new file, and return its token."""

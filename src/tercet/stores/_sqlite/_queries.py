@@ -158,8 +158,11 @@ def documents(db: sqlite3.Connection, prefix: str) -> list[Document]:
 
 
 def dead_workers(db: sqlite3.Connection, presence: Presence, but: str, amnesty: bool) -> list[str]:
-    others = db.execute("SELECT name, expires, token FROM workers WHERE name != ?", (but,))
     now = time.time()
+    others = db.execute(
+        "SELECT name, expires, token FROM workers WHERE name != ? AND (token != ? OR expires <= ?)",
+        (but, presence.token, now),
+    )
     return [
         name
         for name, expires, token in others.fetchall()

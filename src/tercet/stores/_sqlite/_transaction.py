@@ -379,7 +379,10 @@ class Transaction:
         if token is None or not self._presence.holds(token):
             # Set before the file is made, so that a failure in making it is tidied up too.
             self._doubtful.append(token or "")
-            token = self._presence.acquire()
+            token = self._presence.token
+            # Once no row names a file, another process may have deleted it.
+            if not self._value("SELECT 1 FROM workers WHERE token = ?", token):
+                token = self._presence.acquire()
         self._db.execute(
             "INSERT OR REPLACE INTO workers VALUES (?, ?, ?)",
             (op.worker, time.time() + op.seconds, token),
