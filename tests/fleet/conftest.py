@@ -9,10 +9,9 @@ def anyio_backend():
     return "trio"
 
 
-@pytest.fixture(scope="session")
-def cluster():
+def local_cluster():
     distributed = pytest.importorskip("distributed", reason="distributed is not installed")
-    with distributed.LocalCluster(
+    return distributed.LocalCluster(
         host="127.0.0.1",
         protocol="tcp",
         scheduler_port=0,
@@ -23,7 +22,12 @@ def cluster():
         n_workers=1,
         threads_per_worker=1,
         resources={"GPU": 1},
-    ) as cluster:
+    )
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    with local_cluster() as cluster:
         yield cluster
 
 

@@ -41,12 +41,12 @@ class Fleet:
 
     def busy_worker(self, seen):
         """One that has only just begun a task."""
-        fresh = (
-            lambda: [  # noqa: E731
-                pid for *_, pid in self.workers.marks("ran")[seen:] if int(pid) in self._processes
-            ]
-        )
-        return self._processes[int(servers.wait_until(fresh, "a task to begin", 120)[-1])]
+
+        def fresh():
+            pids = [int(pid) for *_, pid in self.workers.marks("ran")[seen:]]
+            return [pid for pid in pids if pid in self._processes]
+
+        return self._processes[servers.wait_until(fresh, "a task to begin", 120)[-1]]
 
     def kill(self, victim):
         self._processes.pop(victim.popen.pid).kill()

@@ -66,7 +66,11 @@ async def test_a_child_waits_as_rows_and_another_worker_wakes_it_there(
         assert (await (await kid.fork()).result())[1] == "hello"
 
 
-@pytest.mark.parametrize("anyio_backend", ["trio", "asyncio"])
+@pytest.mark.parametrize(
+    ("store_url", "anyio_backend"),
+    [("sqlite", "asyncio"), ("postgres", "trio"), ("redis", "asyncio")],
+    indirect=["store_url"],
+)
 async def test_ordinary_workers_leave_placed_children_alone(dask, store_url, anyio_backend):
     @workflow
     async def child():

@@ -278,6 +278,17 @@ async def test_dask_honours_resource_requests(dask, cluster):
         await until(lambda: not tasks)
 
 
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_an_asynchronous_dask_client_can_share_the_engines_loop(cluster, anyio_backend):
+    from distributed import Client
+
+    async with Client(cluster.scheduler_address, asynchronous=True, set_as_default=False) as client:
+        _, (pid, _) = await run_one(flaky, 1, executor=client)
+    assert pid != os.getpid()
+    with pytest.raises(RuntimeError, match="Dask client is closed"):
+        await run_one(flaky, 1, executor=client)
+
+
 @task
 def die_once(path):
     with open(path, "a") as file:

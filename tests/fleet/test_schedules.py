@@ -51,6 +51,14 @@ async def test_daylight_saving_neither_skips_nor_doubles_a_run(start, cron, hour
         assert await fired(engine) == [f"2030-{each}:00Z" for each in expected]
 
 
+async def test_many_schedules_that_are_due_together_all_fire():
+    async with open_test_engine(start=NEW_YEAR) as engine:
+        for n in range(50):
+            await engine.schedule(f"tenant/{n}", report, cron="0 * * * *")
+        await engine.advance(timedelta(hours=1))
+        assert await fired(engine) == ["2030-01-01T01:00:00Z"] * 50
+
+
 async def test_the_same_name_replaces_and_unschedule_removes():
     async with open_test_engine(start=NEW_YEAR) as engine:
         await engine.schedule("job", report, "old", cron="0 9 * * *")

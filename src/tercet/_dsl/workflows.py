@@ -29,6 +29,8 @@ class Workflow(Generic[P, R]):
     #: Given the store, the run's row and its arguments, returns the arguments to use instead. It
     #: blocks, and is called each time that a run of this workflow is loaded.
     _prepare: Callable[[Any, Any, list[Any]], Sequence[Any]] | None = None
+    #: Called where a run is shipped to an executor. What it returns is called there, first.
+    _carry: Callable[[], Callable[[], object]] | None = None
 
     def __init__(
         self,

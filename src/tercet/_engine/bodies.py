@@ -47,7 +47,8 @@ class Dumped(NamedTuple):
 async def run_body(context: TaskContext, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     job = context.job
     task, worker = job.task, job.host.worker
-    await _check_ownership(job.host)
+    if time.monotonic() - job.host.outbox.confirmed >= worker.lease.seconds / 2:
+        await _check_ownership(job.host)
     function, awaits = task.function, task._is_async
     if stand_in := worker.stand_ins.get(task.name):
         function, awaits = stand_in, is_async(stand_in)
@@ -73,8 +74,6 @@ async def run_body(context: TaskContext, args: Sequence[Any], kwargs: dict[str, 
 
 async def _check_ownership(host: Host) -> None:
     """A process that was frozen must not start a task that the run's new owner may have done."""
-    if time.monotonic() - host.outbox.confirmed < host.worker.lease.seconds / 2:
-        return
     link, asked = host.link, time.monotonic()
     reason: Refusal | Exception = "fenced"
     try:

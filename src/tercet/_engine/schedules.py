@@ -6,6 +6,7 @@ becomes of the run. Times that were all missed, with no worker there, make one r
 
 from __future__ import annotations
 
+import heapq
 import logging
 import math
 from datetime import UTC, datetime, tzinfo
@@ -30,6 +31,8 @@ _log = logging.getLogger("tercet")
 _KIND = "schedule"
 #: A document that changes whenever someone sets or removes a schedule. It is all that workers poll.
 _STAMP = "schedules"
+#: Schedules that a worker fires before it goes back to claiming runs.
+_AT_ONCE = 20
 
 
 @attrs.frozen
@@ -143,11 +146,9 @@ class Timetable:
                 self._stamp, self._schedules = stamp, {}
                 for record in records:
                     self._note(record)
-        soonest = math.inf
-        for record, schedule in list(self._schedules.values()):
-            if schedule.due < max(soonest, link.clock()) and worker.wants(schedule.lane):
-                soonest = min(soonest, await self._fire(record, schedule))
-        return soonest
+        mine = [each for each in self._schedules.values() if worker.wants(each[1].lane)]
+        first = heapq.nsmallest(_AT_ONCE, mine, key=lambda each: each[1].due)
+        return min([await self._fire(*each) for each in first], default=math.inf)
 
     def _note(self, record: Record) -> Schedule | None:
         self._schedules.pop(record.folder, None)
@@ -155,9 +156,9 @@ class Timetable:
             return None
         try:
             schedule = Schedule(**record.value)
-            _zone(schedule.zone)
+            schedule.nearest(schedule.due)
         except (TypeError, ValueError) as error:
-            _log.error("This worker cannot fire the schedule stored as %s: %s", record.text, error)
+            _log.error("This worker cannot fire the schedule %.80s: %s", record.text, error)
             return None
         self._schedules[record.folder] = record, schedule
         return schedule

@@ -7,6 +7,7 @@ with an optional config. A graph that is called from a workflow or a task joins 
 from __future__ import annotations
 
 import contextvars
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -41,18 +42,20 @@ class GraphWorkflow(Workflow[..., Any]):
 
 
 def graph_workflow(
-    graph: Graph, name: str, begun: Callable[[Driver], None] | None = None
+    graph: Graph, name: str, begun: Callable[[Board], None] | None = None
 ) -> Workflow[..., Any]:
-    """`begun` is given the driver of a run that is not a turn, to read its state in a replay."""
+    """`begun` is given each run's board, so that its state can be read in a replay."""
 
     async def run_graph(input: Any = None, how: Any = None) -> Any:
         if isinstance(how, Opened):
+            if begun is not None:
+                begun(how.board)
             return await run_turn(graph, how)
         if isinstance(how, _Child):
             driver = Driver.begin(graph, input, how.rules, how.call, Durable(), **how.place)
             driver.scheduler.kept = []
             if begun is not None:
-                begun(driver)
+                begun(driver.board)
             return await driver.run()
         call = Call(merge_configs(how), store=graph.store)
         ending = await run_in_workflow(graph, input, rules_of(graph, call.config), call, begun)
@@ -70,6 +73,7 @@ def graph_workflow(
     workflow = GraphWorkflow(run_graph, name=name, channels=graph.channels)
     workflow.graph = graph
     workflow._prepare = prepare
+    workflow._carry = _carry_call
     for field in graph.schema.fields.values():
         codec.expect(field.hint)
     return workflow
@@ -80,6 +84,15 @@ class _Child:
     place: dict[str, Any]
     rules: Rules
     call: Call
+
+
+def _carry_call() -> Callable[[], object]:
+    """A subgraph on an executor gets its caller's config and context too."""
+    return functools.partial(_set_call, CALLING.get())
+
+
+def _set_call(calling: tuple[str, Call] | None) -> None:
+    CALLING.set(calling)
 
 
 def _call_for(graph: Graph, row: RunRow) -> Call:
@@ -96,7 +109,12 @@ def _open(graph: Graph, store: Store, row: RunRow, turn: Turn) -> Opened:
     call = _call_for(graph, row)
     if "snapshot" in turn:
         return Opened(turn, row.group, call, Board.load(graph.schema, turn["snapshot"]), 0, 0)
-    base = Records(graph, store, row.group).at(turn.get("after"))
+    key, after = row.group, turn.get("after")
+    if after is not None and row.key is None:
+        # `run.fork` of a turn is a run outside the thread, which still starts from a place in it.
+        source = after[: max(after.rfind("@"), after.rfind(":"))]
+        key = next((each.group for each in store.get([source]).values()), key)
+    base = Records(graph, store, key).at(after)
     return Opened(turn, row.group, call, base.board.copy(), base.debt, base.weighed)
 
 
@@ -105,13 +123,13 @@ async def run_in_workflow(
     input: Any,
     rules: Rules,
     call: Call,
-    begun: Callable[[Driver], None] | None = None,
+    begun: Callable[[Board], None] | None = None,
 ) -> Ending:
     key = uuid4().hex
     updates = read_input(graph.schema, input, graph.schema.initial(), steady_ids(key))
     driver = Driver.begin(graph, updates, rules, call, Durable(), key=key)
     if begun is not None:
-        begun(driver)
+        begun(driver.board)
     ending = await driver.run()
     refuse_parent(ending)
     return ending

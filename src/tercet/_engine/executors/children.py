@@ -16,6 +16,7 @@ import contextlib
 import logging
 import math
 import time
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import anyio.to_thread
@@ -71,7 +72,7 @@ class Placer:
             )
         destination = spawn.target, spawn.executor
         if self._latest.get(child.lane, [None])[0] is not spawn.target:
-            pack(spawn.target, f"Workflow {spawn.name!r}")
+            _pack(None, spawn.target)
         self._latest[child.lane] = destination
         self._remember({child.id: destination})
 
@@ -213,7 +214,7 @@ class Placement:
         settings = Settings((), mine.lease, mine.poll, idle=idle, grace=mine.grace, group=group)
         offset = link.clock() - time.time()
         stay = Stay(link.store.url, settings, self._lease, self._row, offset, link.loop.backend)
-        parcel = pack((stay, workflow), f"Workflow {workflow.name!r}")
+        parcel = _pack(stay, workflow)
         if worker.draining:
             return
         with Shipment(worker.dock, executor, workflow.name, self._may_begin) as self._shipment:
@@ -270,8 +271,17 @@ class Stay:
     backend: Backend
 
 
-def _host(tether: Tether, stay: Stay, workflow: Workflow[..., Any]) -> tuple[str, Json]:
+def _pack(stay: Stay | None, workflow: Workflow[..., Any]) -> list[bytes]:
+    arrive = workflow._carry and workflow._carry()
+    return pack((stay, workflow, arrive), f"Workflow {workflow.name!r}")
+
+
+def _host(
+    tether: Tether, stay: Stay, workflow: Workflow[..., Any], arrive: Callable[[], object] | None
+) -> tuple[str, Json]:
     row = stay.row
+    if arrive is not None:
+        arrive()
 
     def clock() -> float:
         return time.time() + stay.offset
