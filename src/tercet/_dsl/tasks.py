@@ -122,6 +122,12 @@ class Task(Generic[P, R]):
             variant._signature = self._signature.renamed(f"task {variant.name!r}")
         return variant
 
+    def _keyed(self, key: str, limit: Limit | None) -> Task[P, R]:
+        """`options`, without its checks, for a caller that varies these at every step."""
+        variant = self.__copy__()
+        variant.key, variant.limit = key, limit
+        return variant
+
     def __copy__(self) -> Task[P, R]:
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__dict__)
@@ -147,7 +153,12 @@ class Task(Generic[P, R]):
         context = CURRENT.get()
         if context is None or context.shared.bare:
             return await self._run_bare(args, kwargs)
-        if self.check_args:
+        if not self.check_args:
+            command = RunTask(self.name, None, self, (args, kwargs))
+        elif not kwargs and codec.are_plain(args):
+            # They cannot change, so the body needs no copy.
+            command = RunTask(self.name, [list(args), {}], self, (args, kwargs))
+        else:
             try:
                 command = RunTask(self.name, codec.dump([list(args), kwargs]), self)
             except (CodecError, LimitExceeded) as error:
@@ -155,8 +166,6 @@ class Task(Generic[P, R]):
                     f"an argument of task {self.name!r} cannot be stored: {error}\n"
                     "Pass plain data, or use @task(check_args=False) to pass it by reference."
                 ) from None
-        else:
-            command = RunTask(self.name, None, self, (args, kwargs))
         return await perform(context, command, self._signature.returns)
 
     async def _run_bare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

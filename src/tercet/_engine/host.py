@@ -89,7 +89,8 @@ class Host:
 
     def now(self) -> float:
         """The clock, except that it never goes back."""
-        now = round(self.link.clock(), 6)
+        # Whole microseconds are shorter to store. `round(x, 6)` is several times slower.
+        now = (self.link.clock() * 1e6 + 0.5) // 1 / 1e6
         if now > self._now:
             self._now = now
         return self._now
@@ -173,9 +174,10 @@ class Host:
         outcomes = self._outcomes
         while outcomes and outcomes[0].call not in self.calls.open:
             outcomes.popleft()
-        for other in (outcomes[0] if outcomes else None, self.inbox.cancellation):
-            if other is not None and (step is None or other.at < step.at):
-                step = other
+        if outcomes and (step is None or outcomes[0].at < step.at):
+            step = outcomes[0]
+        if (other := self.inbox.cancellation) and (step is None or other.at < step.at):
+            step = other
         if deadline <= (now if step is None else step.at):
             self._prompt = False
             return Step(deadline, Kind.TIME, scope, None, timed=True)
@@ -250,11 +252,15 @@ class Host:
         calls: list[Call] | None = None,
     ) -> Entry:
         """Add an entry to the journal, and do what follows from it."""
-        now = self._now if at == self._now else self.now()
-        at = now if at is None else min(max(at, 1.0), now)
+        if at == self._now:
+            now = at
+        else:
+            now = self.now()
+            at = now if at is None else min(max(at, 1.0), now)
         seq, cursor = self.outbox.seq, self.feed.next_cursor
         entry = Entry(seq, kind, at, now, cursor, call, data, calls or [], [])
-        context = self.machines[entry.scope] if rewind.feeds_machine(entry) else None
+        scope = rewind.machine_of(entry)
+        context = None if scope is None else self.machines[scope]
         broke = None
         if context is not None:
             try:

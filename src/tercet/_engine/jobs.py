@@ -56,6 +56,7 @@ class Job:
     _cancelled = False
     _lag = 0.0
     _lag_ends = 0.0
+    _settles_at = 0.0
 
     def __init__(self, host: Host, call_id: str, command: RunTask, resumed: bool) -> None:
         self.host = host
@@ -70,7 +71,9 @@ class Job:
 
     @functools.cached_property
     def key(self) -> str:
-        return digest(self.host.ledger.seed, self.scope, size=16)
+        # Where a crash loses a suffix, another call may take this place, and needs another key.
+        arguments = self._command.fingerprint() if self.task.key is None else ""
+        return digest(self.host.ledger.seed, self.scope, self.name, arguments, size=16)
 
     # Starting and stopping.
 
@@ -129,16 +132,25 @@ class Job:
                     with host.trace.attempt(self, attempt):
                         value = await self._attempt(context)
         except BaseException as caught:
-            if _is_interrupt(caught) or host.link.loop.group.cancel_scope.cancel_called:
-                raise
+            if _is_interrupt(caught):
+                if host.link.loop.backend != "trio":
+                    raise
+                # Ctrl-C lands in whatever is running. It is meant for whoever opened the engine.
+                host.link.interrupt()
+                return
+            if host.link.loop.group.cancel_scope.cancel_called:
+                return
             error = caught
         finally:
             context.end()
             self.context = None
-            self.give_up_slot()
-            self.give_up_thread()
+            if self.has_slot:
+                self.give_up_slot()
+            if self._has_thread:
+                self.give_up_thread()
             self._gate = None
-            self.stir()
+            if self.parked:
+                self.stir()
             host.link.executing -= 1
         scope, self._scope = self._scope, None
         if host.stopped:
@@ -148,9 +160,9 @@ class Job:
         if error is not None:
             self._failed(attempt, error)
         elif scope.cancelled_caught:
-            host.settle(self.id, Kind.WITHDRAWN)
+            host.settle(self.id, Kind.WITHDRAWN, at=self.time())
         else:
-            self._returned(value)
+            host.link.take_over(self._returned, value)
 
     async def _attempt(self, context: TaskContext) -> Any:
         task, host = self.task, self.host
@@ -226,7 +238,11 @@ class Job:
 
     async def take_thread(self) -> None:
         if not self._has_thread:
-            await self.host.worker.threads.acquire()
+            threads = self.host.worker.threads
+            if threads.value:
+                threads.acquire_nowait()
+            else:
+                await threads.acquire()
             self._has_thread = True
 
     def give_up_thread(self) -> None:
@@ -261,17 +277,28 @@ class Job:
         """Bring `parked` up to date."""
         context = self.context
         if not self.parked and context is not None and context.waiters and context.root:
+            if self._settles_at and self.host.link.loop.time() < self._settles_at:
+                return
             tasks = {waiter.task for waiter in context.waiters.values()}
             if context.root is not self._runner:
                 # The body is in a thread, and the task that runs this job only waits for that.
                 tasks.add(self._runner)
-            if survey.only_waits(context, context.root, tasks):
+            if survey.only_waits(context, context.root, tasks) and not context.cancelling:
                 self.parked = True
                 self.host.link.executing -= 1
                 self.host.calls.busy.pop(self, None)
 
-    def stir(self, lag: float | None = None) -> None:
-        """The body has something to do. With `lag`, it is that far behind the clock."""
+    def waits_only_for(self, call_id: str) -> bool:
+        context = self.context
+        return context is not None and context.only_call == call_id and not self._cancelled
+
+    def stir(self, lag: float | None = None, settling: float = 0) -> None:
+        """The body has something to do. With `lag`, it is that far behind the clock.
+
+        For `settling` seconds it may seem to wait though it does not, while word reaches it.
+        """
+        if settling:
+            self._settles_at = self.host.link.loop.time() + settling
         if self.parked:
             self.parked = False
             self.host.link.executing += 1

@@ -96,7 +96,7 @@ class State:
                     self.ledger.absorb_void(entry, entry.seq in carry)
                     continue
                 self.ledger.absorb(entry)
-                if rewind.feeds_machine(entry) and not entry.scope:
+                if rewind.machine_of(entry) == "":
                     due.append(entry)
                 if len(due) == _STRIDE or entry.kind is Kind.FORKED:
                     self.root.machine.replay(due)

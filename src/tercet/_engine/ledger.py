@@ -59,7 +59,7 @@ class Ledger:
         self.cancelled = False
 
     def find(self, call: str) -> Record | None:
-        records = self.scopes.get(owner_of(call))
+        records = self.scopes and self.scopes.get(owner_of(call))
         return records.get(call) if records else None
 
     def record(self, call: str) -> Record:
@@ -77,6 +77,8 @@ class Ledger:
             self._settle(entry)
         elif kind is Kind.CALLED:
             self.record(call).called = entry
+            if entry.data is not None:
+                self.dependants.add(entry.data)
         elif kind is Kind.ATTEMPT_STARTED:
             self.record(call).begun = True
         elif kind is Kind.ATTEMPT_FAILED:

@@ -2,13 +2,14 @@
 
 Everything that changes a loaded run happens in a callback of that task, one at a time. So there
 are no locks, no step inherits a caller's `except` block, and each task starts with the context
-variables of whoever opened the engine.
+variables of whoever opened the engine. A job that is ending may stand in for it, on those terms.
 
 Writes are grouped: whatever is ready when the last commit ends shares the next one.
 """
 
 from __future__ import annotations
 
+import contextvars
 import functools
 import secrets
 from collections.abc import Callable, Collection, Sequence
@@ -62,7 +63,7 @@ class Link:
         self._ready: dict[Callback, None] = {}
         self._flag = Flag(loop)
         self._writers: dict[Any, None] = {}
-        self._writing = False
+        self._writing = self._turning = False
         self._committer = Committer.join(store)
         self._limiter: Any = None
 
@@ -78,27 +79,44 @@ class Link:
     def soon(self, callback: Callback) -> None:
         """Have the driver call this once, however often it is asked before then."""
         self._ready[callback] = None
-        self._flag.set()
+        if not self._turning:
+            self._flag.set()
 
-    # So that trio gives Ctrl-C to the main task, and the runs are stopped in good order.
-    @trio.lowlevel.enable_ki_protection
     async def drive(self) -> None:
+        self._context = contextvars.copy_context()
         while True:
             await self._flag.wait()
-            self._call_ready()
-            if self._writers and not self._writing:
-                self._commit()
+            self._turn()
 
-    def _call_ready(self) -> None:
+    def take_over(self, last_act: Callable[[Any], None], argument: object) -> None:
+        """For a task that is ending: call this, and then do the driver's work if that is quicker.
+
+        That saves a turn of the loop, where no other task could add to the commit.
+        """
+        if self.executing or self._ready or self._writers:
+            last_act(argument)
+        else:
+            self._turning = True
+            last_act(argument)
+            self._context.run(self._turn)
+
+    def _turn(self) -> None:
+        self._turning = True
         ready, self._ready = self._ready, {}
         for callback in ready:
             callback()
+        if self._writers and not self._writing:
+            self._commit()
+        self._turning = False
+        if self._ready or (self._writers and not self._writing):
+            self._flag.set()
 
     # Writing.
 
     def submit(self, writer: Writer) -> None:
         self._writers[writer] = None
-        self._flag.set()
+        if not self._turning:
+            self._flag.set()
 
     def write_then(self, batch: Batch, done: Callable[[Refusal | Exception | None], None]) -> None:
         self.submit(_Write(batch, done))
@@ -131,10 +149,13 @@ class Link:
 
     def _commit(self) -> None:
         wanted, self._writers = self._writers, {}
-        writes = [(writer, batch) for writer in wanted if (batch := writer.batch())]
-        if not writes:
+        writers, batches = [], []
+        for writer in wanted:
+            if batch := writer.batch():
+                writers.append(writer)
+                batches.append(batch)
+        if not writers:
             return
-        writers, batches = zip(*writes, strict=True)
         committer, medium = self._committer, self.store.medium
         # A hop to a thread and back costs about as much as a quick commit, so it is skipped where
         # nothing else could make progress meanwhile.

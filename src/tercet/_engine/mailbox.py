@@ -58,7 +58,7 @@ class _Wait:
         }
 
 
-@attrs.frozen
+@attrs.define(eq=False)
 class Step:
     """An entry that the mailbox is ready to have recorded."""
 

@@ -67,15 +67,21 @@ class TaskContext:
         self.root: Any = None
         #: Calls that have no outcome yet.
         self.waiters: dict[str, Waiter] = {}
+        #: The call, if it was made with none other open and none has been made or ended since.
+        self.only_call: str | None = None
+        #: Tasks of another loop whose cancellation is on its way to the engine's.
+        self.cancelling: set[Any] = set()
         self.ended = False
         self._attempt = attempt
-        self._waits = 0
+        #: Waits for messages, time or children that have finished.
+        self.waits = 0
         self._random: random.Random | None = None
         self._claimed: set[str] = set()
         self._next: dict[str, int] = {}
         records = job.host.ledger.scopes.get(job.scope, {})
-        self._unclaimed = {call: record for call, record in records.items() if record.called}
+        self._unclaimed: dict[str, Record] = {}
         if records:
+            self._unclaimed = {call: record for call, record in records.items() if record.called}
             outcomes = (each.outcome.seq for each in self._unclaimed.values() if each.outcome)
             self._turns = Turns(job.host.link.loop.library, outcomes)
         #: Emits that may be repeats, if this attempt has run before. See `notify`.
@@ -88,8 +94,12 @@ class TaskContext:
             if loop.is_here:
                 entry = await self._call(command, loop.current_task())
             else:
-                call = functools.partial(self._call, command, Loop().current_task())
-                entry = await call_on(loop, call)
+                task = Loop().current_task()
+                call = functools.partial(self._call, command, task)
+                try:
+                    entry = await call_on(loop, call, functools.partial(self.cancelling.add, task))
+                finally:
+                    self.cancelling.discard(task)
         return entry
 
     async def _call(self, command: Command, task: Any) -> Entry | None:
@@ -116,7 +126,7 @@ class TaskContext:
             if entry.kind is Kind.WITHDRAWN:
                 self._give_back(call_id)
                 return None
-        self._waits += isinstance(command, Wait)
+        self.waits += isinstance(command, Wait)
         return entry
 
     async def _wait(self, call_id: str, command: Command, task: Any) -> Entry:
@@ -130,6 +140,7 @@ class TaskContext:
         except loop.cancelled:
             if not (host.stopped or loop.group.cancel_scope.cancel_called):
                 self.job.stir()
+                self.cancelling.discard(task)
                 host.do(functools.partial(host.calls.withdraw, call_id))
                 with loop.library.CancelScope(shield=True):
                     await waiter.event.wait()
@@ -235,7 +246,8 @@ class TaskContext:
             self.job.host.emit(value, self.job.name, self._attempt)
 
     def end(self) -> None:
-        self._resolve_doubt(repeats=False)
+        if self._doubtful is not None:
+            self._resolve_doubt(repeats=False)
         self.ended = True
 
     async def fail(self, error: Exception) -> None:
@@ -251,7 +263,7 @@ class TaskContext:
             replaying=self._doubtful is not None,
             attempt=self._attempt,
             idempotency_key=self.job.key,
-            waits=self._waits,
+            waits=self.waits,
         )
 
     def time(self) -> float:

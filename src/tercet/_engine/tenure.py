@@ -47,6 +47,8 @@ class Tenure:
     is_loaded = False
     is_idle = False
     is_gone = False
+    #: Whether the row was last described with no waits, questions or closed channels.
+    _is_plain = False
 
     def __init__(self, host: Host) -> None:
         self._host = host
@@ -176,6 +178,8 @@ class Tenure:
     def rest(self, idle: bool) -> None:
         """The host has done all that it can for now."""
         host = self._host
+        if not idle and self._is_described_as_running():
+            return
         if idle:
             self.made_progress()
             host.calls.forget_stale_questions()
@@ -186,10 +190,21 @@ class Tenure:
         if idle and not host.outbox.is_empty:
             host.outbox.flush()
 
+    def _is_described_as_running(self) -> bool:
+        """Whether its row has nothing to catch up on, as after most steps."""
+        status, _, _, crashes = self._wanted
+        return (
+            status is Status.RUNNING
+            and crashes == self._crashes
+            and self._is_plain
+            and not (self.is_idle or self._host.questions or self._host.mailbox.closed)
+        )
+
     def _describe(self, status: Status) -> None:
         host = self._host
         idle = status is Status.WAITING
         text = ""
+        self._is_plain = not (idle or host.questions or host.mailbox.closed)
         if idle or host.questions or host.mailbox.closed or self._detail.start:
             detail = Detail(
                 self._detail.start,
@@ -280,11 +295,12 @@ class Tenure:
                 host.mailbox.add(message)
         for channel in old.closed:
             host.record(Kind.CLOSED, "", channel)
-        host.outbox.add(*(Letter("cancel", now).post(child) for child in children))
+        host.outbox.add(*(Letter("cancel", now, sender=host.id).post(child) for child in children))
         if not keep_history:
             host.outbox.add(Trim(host.id, seq))
         self._detail = Detail(start=seq if keep_history else 0)
         self._wanted = (self._wanted[0], "", *self._wanted[2:])
+        self._is_plain = False
         self.is_loaded = True
         host.inbox.catch_up()
         self._begin(first)

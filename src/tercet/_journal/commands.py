@@ -7,6 +7,7 @@ that later changes to the caller's objects do not reach them.
 
 from __future__ import annotations
 
+import functools
 import hashlib
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, TypeAlias
@@ -43,7 +44,7 @@ class Command:
 
 @attrs.frozen
 class Invocation(Command):
-    """A command whose `arguments` are `[args, kwargs]`, or None if they go by `reference`."""
+    """A command whose `arguments` are `[args, kwargs]`, or None if they go only by `reference`."""
 
     #: The `Task` or the `Workflow`.
     target: Any
@@ -75,7 +76,7 @@ class RunTask(Invocation):
         if self.target.key is None:
             return call_id
         owner, slash, _ = call_id.rpartition("/")
-        return f"{owner}{slash}@{digest(self.target.key)}"
+        return f"{owner}{slash}@{_key_digest(self.target.key)}"
 
 
 @attrs.frozen
@@ -189,3 +190,7 @@ def digest(*parts: str, size: int = 5) -> str:
     """A short name for these strings, in hexadecimal."""
     text = "\0".join(parts).encode(errors="surrogatepass")
     return hashlib.blake2b(text, digest_size=size).hexdigest()
+
+
+#: A keyed call's scope is needed when the call is recorded, and again when it begins.
+_key_digest = functools.lru_cache(maxsize=64)(digest)

@@ -31,7 +31,7 @@ class Kind(enum.StrEnum):
     STARTED = "started"
     #: A deadline of the machine with scope `call` passed.
     TIME = "time"
-    #: A task's body made a call.
+    #: A task's body made a call. Data: the id of the child, if it spawns one that is not detached.
     CALLED = "called"
     #: A call gave a value, an error, or nothing because it was cancelled.
     RETURNED = "returned"
@@ -124,7 +124,7 @@ def is_machine_call(call: str) -> bool:
 def seal(entry: Entry) -> str:
     """The stored form: a CRC-32 that also covers `seq`, then a JSON array."""
     fields: list[Any] = [
-        entry.kind.value,
+        entry.kind,
         entry.now,
         0 if entry.at == entry.now else entry.at,
         entry.cursor,

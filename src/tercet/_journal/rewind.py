@@ -57,6 +57,14 @@ def feeds_machine(entry: Entry) -> bool:
     return entry.kind in SIGNALS
 
 
+def machine_of(entry: Entry) -> str | None:
+    """The scope of the machine that an entry is applied to, if there is one."""
+    if entry.kind in OUTCOMES:
+        scope, _, own = entry.call.rpartition("/")
+        return scope if ":" in own else None
+    return entry.call if entry.kind in SIGNALS else None
+
+
 def redo(entry: Entry) -> Rewind:
     """Apply one entry afresh."""
     carried = entry.kind in OUTCOMES and entry.kind is not Kind.WITHDRAWN

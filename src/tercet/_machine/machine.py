@@ -73,7 +73,7 @@ class OpenCall:
     raise_cancel: Callable[[], Any] | None = None
 
 
-@attrs.frozen
+@attrs.define
 class Commands:
     opened: list[OpenCall]
     withdrawn: list[str]
@@ -93,6 +93,8 @@ class Machine:
         self.open: dict[str, OpenCall] = {}
         self.ending: Ending | None = None
         self.replaying = False
+        #: When its next timer is due.
+        self.deadline = math.inf
         #: The entry being applied, or the last one.
         self.entry: Entry = None  # type: ignore[assignment]
         self._main = main
@@ -113,10 +115,6 @@ class Machine:
         self.clock = self._scheduler.clock
 
     # What the driver calls.
-
-    @property
-    def deadline(self) -> float:
-        return math.inf if self.ending else self._scheduler.next_deadline()
 
     def advance(self, entry: Entry) -> None:
         """Apply a new entry, and record in it the calls that it led to."""
@@ -292,11 +290,11 @@ class Machine:
         budget = limits.switches
         if entry.now > clock.now:
             clock.now = entry.now
-        while (deadline := scheduler.next_deadline()) <= entry.at and not self.ending:
-            clock.due = max(clock.due, deadline)
+        while self.deadline <= entry.at:
+            clock.due = max(clock.due, self.deadline)
             budget = self._settle(budget)
         if entry.at > clock.due:
-            clock.due = min(entry.at, clock.now)
+            clock.due = entry.at if entry.at < clock.now else clock.now
 
         if kind is Kind.STARTED:
             scheduler.start()
@@ -343,6 +341,7 @@ class Machine:
                     "A loop that polls should use `tercet.wait_until` or a longer sleep."
                 )
             if not self._predicates or not self._wake_a_predicate():
+                self.deadline = math.inf if self.ending else self._scheduler.next_deadline()
                 return budget
 
     def _wake_a_predicate(self) -> bool:

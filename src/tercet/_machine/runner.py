@@ -25,7 +25,6 @@ from trio.lowlevel import Abort, Task
 from tercet._machine.frames import USE_TRIO, not_durable
 
 try:
-    from trio._core._instrumentation import Instruments
     from trio._core._run import GLOBAL_RUN_CONTEXT, Deadlines, Runner, unrolled_run
     from trio._socket import _resolver, _socket_factory
 
@@ -61,6 +60,10 @@ def is_cancelled(task: Task) -> bool:
 
 def effective_deadline(task: Task) -> float:
     return task._cancel_status.effective_deadline()
+
+
+def is_blocked(task: Task) -> bool:
+    return task._next_send_fn is None
 
 
 def waits_for_children(task: Task) -> bool:
@@ -117,6 +120,16 @@ class _NoIO:
 _NO_IO: Any = _NoIO()
 
 
+class _NoInstruments(frozenset[str]):
+    """trio asks for a hook several times in each switch, and its own class is slow to answer."""
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise not_durable("used trio's instruments")
+
+
+_NO_INSTRUMENTS: Any = _NoInstruments()
+
+
 class _Runner(Runner):
     """Owns no file descriptor, thread or system task."""
 
@@ -157,7 +170,7 @@ class Scheduler:
         self.clock = Clock()
         self.runner = _Runner(
             clock=self.clock,
-            instruments=Instruments(()),
+            instruments=_NO_INSTRUMENTS,
             io_manager=_NO_IO,
             ki_manager=_NO_IO,
             strict_exception_groups=True,
@@ -192,8 +205,9 @@ class Scheduler:
             if deadlines._heap and deadlines._heap[0][0] <= due:
                 deadlines.expire(due)
             if ready or len(woken) != 1:
-                ready.extend(sorted(woken, key=_birth))
-                woken.clear()
+                if woken:
+                    ready.extend(sorted(woken, key=_birth))
+                    woken.clear()
                 if not ready or budget <= 0:
                     return budget
                 woken.append(ready.popleft())
@@ -216,7 +230,7 @@ class Scheduler:
             raise error()
 
         for task in self.tasks:
-            if task._next_send_fn is None and not waits_for_children(task):
+            if is_blocked(task) and not waits_for_children(task):
                 if task._abort_func is not None:
                     task._abort_func(fail)
                 self.runner.reschedule(task, outcome.Error(error()))

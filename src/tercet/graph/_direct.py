@@ -158,13 +158,13 @@ class Direct:
 class NodeContext:
     """Where the durable calls of one node go."""
 
-    __slots__ = ("_has_slot", "_scope", "_slots", "_waiting", "_waits", "host", "shared")
+    __slots__ = ("_has_slot", "_scope", "_slots", "_waiting", "host", "shared", "waits")
 
     def __init__(self, host: Direct, scope: Scope, slots: Any) -> None:
         self.host, self.shared = host, host.shared
         self._scope, self._slots = scope, slots
         self._has_slot = False
-        self._waits = self._waiting = 0
+        self.waits = self._waiting = 0
 
     async def take_slot(self) -> None:
         if self._slots is not None and not self._has_slot:
@@ -209,7 +209,7 @@ class NodeContext:
             lent = await self.host.lent()
             async with self.waiting(idle=isinstance(command, (Wait, Send))):
                 entry = await lent.call(command)
-        self._waits += isinstance(command, Wait)
+        self.waits += isinstance(command, Wait)
         return entry
 
     def notify(self, notice: Emit | Close) -> None:
@@ -226,7 +226,7 @@ class NodeContext:
 
     def info(self) -> Info:
         return Info(
-            self.shared.run_id, False, None, self._scope.attempt, self._scope.key, self._waits
+            self.shared.run_id, False, None, self._scope.attempt, self._scope.key, self.waits
         )
 
     def time(self) -> float:

@@ -64,7 +64,7 @@ class Durable:
     def execute(self, node: Node, scope: Scope, slots: Limit | None) -> Awaitable[Outcome]:
         # The key lets a node that runs again after an interrupt find the tasks that it has called.
         key = digest(scope.key, size=8)
-        return task_of(node).options(key=key, limit=slots)(scope)
+        return task_of(node)._keyed(key, slots)(scope)
 
     def ask(self, question: str, value: Any) -> Awaitable[Any]:
         return ask(value, id=question)

@@ -62,7 +62,7 @@ async def _run(scope: Scope, in_thread: bool) -> Outcome:
             updates = outcome.get("updates", [])
         if "parent" not in outcome:
             await _route(scope, outcome, updates, in_thread)
-        if (context := CURRENT.get()) is not None and context.info().waits:
+        if getattr(CURRENT.get(), "waits", 0):
             outcome["waited"] = True
         return outcome
     except BaseException as error:

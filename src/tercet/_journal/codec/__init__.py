@@ -7,7 +7,7 @@ its source. Loading never imports or calls what the data names. docs/values.md h
 from ._fingerprint import fingerprint, same_error
 from ._registry import register_type
 from ._shapes import check_shape, describe_shape, shape
-from ._values import dump, dump_error, expect, load, load_error
+from ._values import are_plain, dump, dump_error, expect, load, load_error
 from ._views import describe_error, error_leaves, plain, preview
 from ._wire import VERSION, Json, Unreadable, from_text, to_text
 
@@ -15,6 +15,7 @@ __all__ = [
     "VERSION",
     "Json",
     "Unreadable",
+    "are_plain",
     "check_shape",
     "describe_error",
     "describe_shape",

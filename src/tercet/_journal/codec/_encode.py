@@ -64,7 +64,13 @@ class Encoder:
             items: list[Json] = []
             try:
                 for item in value:
-                    items.append(self.encode(item, depth - 1))
+                    # The commonest items are spared a call.
+                    kind = type(item)
+                    if kind is str and len(item) <= self.room and item.isascii():
+                        self.room -= len(item)
+                    elif kind is not int or not -MAX_INT <= item <= MAX_INT:
+                        item = self.encode(item, depth - 1)
+                    items.append(item)
             except Fault as fault:
                 fault.at_key(len(items))
                 raise

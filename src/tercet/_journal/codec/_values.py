@@ -4,6 +4,7 @@ These run at every step of every run, so a scalar under a simple hint returns be
 """
 
 import functools
+from collections.abc import Iterable
 from typing import Any
 
 from tercet._limits import limits
@@ -50,6 +51,19 @@ def dump(value: Any, hint: Any = Any) -> Json:
     except Exception as exc:
         raise public(exc, "cannot store the value") from _origin(exc)
     return data
+
+
+def are_plain(values: Iterable[Any]) -> bool:
+    """Whether these are all scalars that dump and load as themselves, and are small together."""
+    room = limits.value_bytes // _UNDERCOUNT
+    for value in values:
+        cls = type(value)
+        if cls is str and value.isascii():
+            room -= len(value)
+        elif not (-MAX_INT <= value <= MAX_INT if cls is int else value is None or cls is bool):
+            return False
+        room -= 1
+    return room > 0
 
 
 def load(data: Json, hint: Any = Any) -> Any:

@@ -68,7 +68,7 @@ def _refuse_constant(name: str) -> NoReturn:
 
 _write = _writer(sort_keys=False)
 _write_sorted = _writer(sort_keys=True)
-_read = json.JSONDecoder(parse_constant=_refuse_constant).decode
+_reader = json.JSONDecoder(parse_constant=_refuse_constant)
 
 
 def to_text(data: Json) -> str:
@@ -98,6 +98,11 @@ def from_text(text: str) -> Json:
     if isinstance(text, Unreadable):
         raise CodecError(text.reason)
     try:
-        return _read(text)
+        if text.startswith("[") and text.endswith("]"):
+            # Most of `decode`'s time on an entry goes to looking for space around it.
+            data, end = _reader.raw_decode(text)
+            if end == len(text):
+                return data
+        return _reader.decode(text)
     except Exception as exc:
         raise public(exc, "invalid JSON") from None
