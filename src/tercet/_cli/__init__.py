@@ -61,8 +61,9 @@ class _Commands(click.Group):
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors="backslashreplace", line_buffering=True)
+        options["standalone_mode"] = False
         try:
-            code = super().main(args, *more, **options | {"standalone_mode": False})
+            code: int | None = super().main(args, *more, **options)
         except click.Abort:
             code = Exit.INTERRUPTED
         except click.exceptions.NoArgsIsHelpError as error:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import pdb
 import traceback
+from collections.abc import Generator
 from types import FrameType
 from typing import Any
 
@@ -26,20 +27,17 @@ def explore(replayer: Replayer, until: int | None) -> None:
     terminal.show(
         [("Besides pdb's commands: branches, branch ID, next [N], prev [N], goto ENTRY", "dim")]
     )
-    position = replayer.entries[-1].seq if until is None else until
-    while True:
+    debugger.goal = debugger.last if until is None else until
+    while (position := debugger.goal) is not None:
         debugger.goal, debugger.position = None, position
         try:
             replayer.to(position, debugger.visit)
         except NondeterminismError as error:
             # The entry before a divergence is the place to look at it from.
-            if position not in debugger.divergent and not debugger.divergent:
-                terminal.show(*str(error).split("\n"))
-            debugger.divergent.add(position)
-            debugger.goal = _last_good(replayer, position)
-        if debugger.goal is None:
-            return
-        position = debugger.goal
+            debugger.goal = debugger.last = _last_good(replayer, position)
+            if debugger.last == debugger.first:
+                raise
+            terminal.show(*str(error).split("\n"))
 
 
 def _last_good(replayer: Replayer, bad: int) -> int:
@@ -55,22 +53,20 @@ def _last_good(replayer: Replayer, bad: int) -> int:
 
 
 def _stacks(machine: Machine) -> dict[str, Stack]:
-    if machine.ending is not None:
-        error = machine.ending.value if machine.ending.kind is Kind.FAILED else None
-        frames = traceback.walk_tb(error.__traceback__) if error else ()
-        stack = [each for each in frames if _is_users(each[0])]
-        return {"0": stack} if stack else {}
     stacks = machine.frames()
-    if any(stacks.values()):
-        return {branch: stack for branch, stack in stacks.items() if stack}
-    # A graph's branches are in tercet's code, which holds its state.
-    tasks = dict(zip(stacks, machine._scheduler.tasks, strict=True))
-    return {branch: _in_graph(task) for branch, task in tasks.items() if _in_graph(task)}
+    if machine.ending is not None and machine.ending.kind is Kind.FAILED:
+        frames = traceback.walk_tb(machine.ending.value.__traceback__)
+        # A task's error comes with a made-up frame, which has no module.
+        stacks = {
+            "0": [
+                each for each in frames if each[0].f_globals.get("__name__") and _is_users(each[0])
+            ]
+        }
+    return {branch: stack for branch, stack in stacks.items() if stack}
 
 
-def _in_graph(task: Any) -> Stack:
-    frames: Stack = list(task.iter_await_frames())
-    return [each for each in frames if each[0].f_globals["__name__"].startswith("tercet.graph")]
+def _graph(state: Any, nodes: dict[str, str]) -> Generator[None, None, None]:
+    yield  # A graph has `state`, and `nodes` that are unfinished.
 
 
 class _Debugger(pdb.Pdb):
@@ -80,33 +76,44 @@ class _Debugger(pdb.Pdb):
 
     def __init__(self, replayer: Replayer) -> None:
         super().__init__(nosigint=True)
-        self.divergent: set[int] = set()
+        self.first, self.last = replayer.entries[0].seq, replayer.entries[-1].seq
         self._replayer = replayer
         self._stacks: dict[str, Stack] = {}
         self._branch = ""
         self._state: dict[str, Any] = {}
+        self._frameless: set[int] = set()
 
     def visit(self, machine: Machine) -> None:
-        entries = self._replayer.entries
-        self._stacks, self._state = _stacks(machine), state_of(machine)
+        graph = self._replayer.graph_at(self.position)
+        self._stacks, self._state = _stacks(machine), state_of(machine) | graph
+        if graph:
+            next(holder := _graph(**graph))
+            self._stacks = {"0": [(frame := holder.gi_frame, frame.f_lineno)]}  # type: ignore[attr-defined]
         if not self._stacks:
-            # Before its code has started, or after it has returned, a run has no frames.
-            self.goal = self.position + (-1 if machine.ending else 1)
-            if (
-                (machine.ending
-                and machine.entry.kind is Kind.STARTED)
-                or (self.goal > entries[-1].seq or self.goal in self.divergent)
-            ):
-                raise Failure(f"Run {self._replayer.row.id!r} never waits, so has no frames.")
+            self._skip(machine)
             return
-        entry = entries[self.position - entries[0].seq]
-        title = f"Entry {entry.seq} of {entries[-1].seq}: {entry.kind} {entry.call}"
+        self._frameless.clear()
+        entry = self._replayer.entries[self.position - self.first]
+        title = f"Entry {entry.seq} of {self.last}: {entry.kind} {entry.call}"
         terminal.show([(title, "bold")], *state_lines(self._state))
         if self._branch not in self._stacks:
             self._branch = next(iter(self._stacks))
         self.prompt = f"(Pdb #{self.position}) "
         self.reset()
         self.interaction(self._stacks[self._branch][-1][0], None)
+
+    def _skip(self, machine: Machine) -> None:
+        """Before its code has started, or after it has returned, a run has no frames."""
+        if not self._frameless:
+            terminal.show(*state_lines(self._state))
+        self._frameless.add(self.position)
+        self.goal = self.position + (1 if machine.entry is None else -1)
+        if self.goal in self._frameless or self.goal > self.last:
+            raise Failure(f"Run {self._replayer.row.id!r} has never waited, so it has no frames.")
+
+    def print_stack_entry(self, frame_lineno: tuple[FrameType, int], *args: Any) -> None:  # type: ignore[override]
+        if "state" not in self._state:
+            super().print_stack_entry(frame_lineno, *args)
 
     def get_stack(self, f: FrameType | None, t: Any) -> tuple[Stack, int]:
         # A suspended coroutine's frame does not know its caller.
@@ -127,10 +134,9 @@ class _Debugger(pdb.Pdb):
         self.print_stack_entry(self.stack[self.curindex])
 
     def _go(self, arg: str, base: int, sign: int) -> bool:
-        first, last = self._replayer.entries[0].seq, self._replayer.entries[-1].seq
         goal = base + sign * int(arg) if arg.isdecimal() else None
-        if goal is None or not first <= goal <= last:
-            self.error(f"The run has entries {first} to {last}")
+        if goal is None or not self.first <= goal <= self.last:
+            self.error(f"The run replays from entry {self.first} to {self.last}")
             return False
         self.goal = goal
         return True
@@ -151,7 +157,7 @@ class _Debugger(pdb.Pdb):
         """q(uit): leave the debugger."""
         return True
 
-    def do_break(self, arg: str, temporary: bool = False) -> None:
+    def do_break(self, arg: str, temporary: object = False) -> None:
         """To stop between entries, put breakpoint() in the workflow and replay without --pdb."""
         self.error(self.do_break.__doc__ or "")
 

@@ -12,6 +12,7 @@ from tercet._engine.outline import making_sense, summarize
 from tercet._engine.streams import Event
 from tercet._errors import JournalError
 from tercet._journal import codec
+from tercet._journal.commands import REQUESTS
 from tercet._journal.entries import ENDINGS, Kind, unseal
 from tercet.stores import ENDED, RunRow, Store
 
@@ -19,7 +20,25 @@ Summary = dict[str, Any]
 
 #: A run that has been due for this many seconds has no worker with room for it.
 _NEGLECTED = 2.0
+#: The channel on which a graph's turn takes requests from its callers. It is not for people.
+GRAPH_CONTROL = "__graph__"
 _PLUMBING = re.compile(r'  File ".*[/\\]((tercet|trio|anyio)[/\\](_\w+|graph)|outcome)[/\\]')
+
+
+def label(kind: str, name: str, preview: str) -> str:
+    """A call, in a few words."""
+    match kind:
+        case "task":
+            return f"{name}({preview})"
+        case "wait":
+            return "listen for calls" if name in (REQUESTS, GRAPH_CONTROL) else f"wait for {name}"
+        case "ask":
+            return f"ask {preview}"
+        case "send":
+            return f"send {preview} on {name}"
+        case "workflow" | "spawn":
+            return f"{kind} {name}({preview})"
+    return f"{kind} {name}".rstrip()
 
 
 def glance(store: Store, row: RunRow) -> Summary:
@@ -74,7 +93,9 @@ def why(run: Summary, now: float) -> str:
         since = terminal.duration(now - max(run["due"], run["updated"]))
         return "; ".join([*words, f"due for {since}, and no worker has taken it"])
     words += [f"asks {terminal.brief(each['payload'], 80)}" for each in run["questions"][:3]]
-    if waits := [each for each in run["waits"] if not each.startswith("an answer to ")]:
+    if waits := [
+        each for each in run["waits"] if not each.startswith(("an answer to ", GRAPH_CONTROL))
+    ]:
         words.append(f"waits for {', '.join(waits)}")
     if run["until"]:
         words.append(f"wakes {terminal.relative(run['until'], now)}")
@@ -90,7 +111,7 @@ def channels_awaited(run: Summary) -> list[str]:
             for part in wait.replace(" and ", " or ").split(" or "):
                 number, on, name = part.partition(" on ")
                 names.append(name if on and number.isdigit() else part)
-    return [name for name in dict.fromkeys(names) if name not in ("time", "child")]
+    return [name for name in dict.fromkeys(names) if name not in ("time", "child", GRAPH_CONTROL)]
 
 
 def ways_in(run: Summary) -> list[tuple[str, str]]:

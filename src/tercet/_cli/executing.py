@@ -20,6 +20,7 @@ import click
 
 from tercet._cli import access, describing, inputs, looking, targets, terminal
 from tercet._cli.exits import OUTCOMES, Exit, Failure
+from tercet._cli.replaying import Replayer
 from tercet._dsl.concurrency import open_group
 from tercet._dsl.options import Backend, Durability, checked_name
 from tercet._dsl.workflows import Workflow, as_workflow
@@ -28,8 +29,9 @@ from tercet._engine.creation import DEFAULT_QUEUE
 from tercet._engine.loops import Loop, run_blocking
 from tercet._engine.opening import open_client, open_engine, open_solo
 from tercet._engine.runs import Run
+from tercet._engine.surgery import is_turn
 from tercet._errors import RunNotFound, StoreError
-from tercet.stores import RunRow, Store
+from tercet.stores import RunRow, Status, Store
 
 _log = logging.getLogger("tercet")
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -142,7 +144,11 @@ def run_command(
         # With --json, what tasks print must not mix with the result.
         with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
             finished = run_blocking(functools.partial(main, source), backend)
-        summary = describing.glance(source, access.find(source, name))
+        summary = describing.glance(source, row := access.find(source, name))
+        if is_turn(row) and row.status is Status.COMPLETED:
+            # A turn returns nothing. What it gave is its thread's state.
+            replayer = Replayer.of(loaded, source, row, whole=False)
+            summary["result"] = replayer.graph_at(replayer.entries[-1].seq).get("state")
     if "damaged" in summary:
         raise Failure(summary["damaged"], Exit.STORE, "JournalError")
     if detach:

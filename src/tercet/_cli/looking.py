@@ -109,7 +109,8 @@ def show_command(
             return
         outline = Outline(run_id, current_entries(page))
         outline.notice(page.row)
-        run = outline.summary(page.row, page.messages) | {"behind": _ahead_of(source, page.row)}
+        run = outline.summary(page.row, page.messages)
+        run["behind"] = _ahead_of(source, page.row)
         recent = source.get(run["children"][-_RELATIVES:])
         children = {child: describing.glance(source, each) for child, each in recent.items()}
         below = live_descendants(source, run_id)

@@ -11,6 +11,7 @@ import click
 from tercet._cli import access, terminal
 from tercet._cli.exits import Exit, Failure
 from tercet._engine import archive
+from tercet._engine.surgery import is_turn
 from tercet.stores import LIVE, Status
 
 
@@ -77,7 +78,7 @@ def import_command(file: str, store: str | None, as_json: bool) -> Exit:
         with access.opened(store, create=True) as target:
             for group in groups:
                 batch = [each for run in group for each in run.operations()]
-                keys = {run.row.key for run in group if run.row.key and run.row.group != run.row.id}
+                keys = {run.row.key for run in group if is_turn(run.row)}
                 if any(target.runs(key=key, limit=1) for key in keys):
                     why = "the store has its thread already"
                 elif target.write([batch]) == [None]:

@@ -12,13 +12,13 @@ from typing import Any
 import attrs
 import click
 
-from tercet._cli import access, targets, terminal
+from tercet._cli import access, describing, targets, terminal
 from tercet._cli.exits import Exit, Failure, as_failure
 from tercet._cli.terminal import Line
 from tercet._dsl.workflows import Workflow
 from tercet._engine.archive import Archive
 from tercet._engine.journals import read_journal
-from tercet._engine.outline import Outline, making_sense
+from tercet._engine.outline import Outline, making_sense, preview_of
 from tercet._engine.replaying import replay_entries
 from tercet._errors import TercetError
 from tercet._journal import codec
@@ -57,15 +57,25 @@ class Replayer:
         # The workflow's own prints are no part of the result.
         with contextlib.redirect_stdout(sys.stderr):
             position = self.to(until, lambda machine: seen.update(state_of(machine)))
+            seen |= self.graph_at(position)
         return {"id": self.row.id, "position": position, "last": self.entries[-1].seq} | seen
+
+    def graph_at(self, position: int) -> dict[str, Any]:
+        """A graph has no frames of the user's to show, but it has a state and unfinished nodes."""
+        if (graph := getattr(self.workflow, "graph", None)) is None:
+            return {}
+        from tercet.graph._inspect import state_at
+
+        state, nodes = state_at(graph, self.store, self.row, position)
+        return {"state": codec.plain(state), "nodes": nodes}
 
 
 def state_of(machine: Machine) -> dict[str, Any]:
     ending = machine.ending
     kind = ending and ending.kind
     calls = {
-        call.id.rpartition(":")[0]: str(call.command.record(call.id)).removesuffix("()")
-        for call in machine.open.values()
+        call.id.rpartition(":")[0]: describing.label(call.kind, call.name, preview_of(call))
+        for call in (each.command.record(each.id) for each in machine.open.values())
     }
     return {
         "finished": ending is not None,
@@ -88,9 +98,14 @@ def state_of(machine: Machine) -> dict[str, Any]:
 def state_lines(state: dict[str, Any]) -> list[Line]:
     lines: list[Line] = []
     if state["finished"]:
-        outcome = state["error"] or (state["ending"] is Kind.COMPLETED and state["result"])
-        detail = "" if outcome is False else f": {state['error'] or terminal.brief(outcome, 2000)}"
+        result = None if state["result"] is None else terminal.brief(state["result"], 2000)
+        detail = f": {outcome}" if (outcome := state["error"] or result) else ""
         lines.append(["The workflow ", terminal.status(state["ending"]), detail])
+    if "state" in state:
+        lines += [
+            ["node ", node, "  ", terminal.status(how)] for node, how in state["nodes"].items()
+        ]
+        return [*lines, ["state ", terminal.brief(state["state"], 2000)]]
     for branch, about in state["branches"].items():
         lines.append([(f"branch {branch}", "bold"), ("  " + (about["awaits"] or ""), "yellow")])
         for frame in about["stack"]:
@@ -153,7 +168,7 @@ def replay_command(
             explore(replayer, until)
             return Exit.OK
         state = replayer.look(until)
-    title = [(run_id, "bold"), " ", ("replays", "green")]
+    title: list[terminal.Part] = [(run_id, "bold"), " ", ("replays", "green")]
     reach = f" to entry {state['position']} of {state['last']}"
     terminal.report(as_json, state, [*title, reach], *state_lines(state))
     return Exit.OK

@@ -11,8 +11,8 @@ import attrs
 from tercet._cli import access, describing, terminal
 from tercet._cli.describing import Summary
 from tercet._cli.terminal import Line, Part, duration
+from tercet._engine.creation import DEFAULT_QUEUE, PLACED
 from tercet._journal import codec
-from tercet._journal.commands import REQUESTS
 from tercet._journal.entries import Entry, Kind
 
 Node = dict[str, Any]
@@ -33,7 +33,12 @@ _MARKS = 8
 def header(run: Summary, now: float) -> list[Line]:
     reason = "" if run["status"] in ("completed", "failed", "held") else describing.why(run, now)
     title: list[Part] = [(run["id"], "bold"), "  ", terminal.status(run["status"]), "  ", reason]
-    arguments = [terminal.brief(each) for each in run["args"]]
+    match run["args"]:
+        case [None, {"turn": dict(turn)}] if run["key"]:
+            given = turn.get("input") or ()
+        case given:
+            pass
+    arguments = [terminal.brief(each) for each in given]
     arguments += [f"{name}={terminal.brief(each)}" for name, each in run["kwargs"].items()]
     started, ended = run["created"], run["ended"]
     facts = {
@@ -41,12 +46,12 @@ def header(run: Summary, now: float) -> list[Line]:
         "started": f"{terminal.moment(started)}, {terminal.relative(started, now)}",
         "ended": ended and f"{terminal.moment(ended)}, after {duration(ended - started)}",
         "wakes": run["until"] and terminal.moment(run["until"]),
-        "queue": run["queue"] != "default" and run["queue"],
+        "queue": run["queue"] != DEFAULT_QUEUE and run["queue"],
         "key": run["key"],
         "parent": run["parent"],
         "crashes": run["crashes"] and f"{run['crashes']} with the same tasks under way",
         "unread": ", ".join(f"{number} on {name}" for name, number in run["unread"].items()),
-        "journal": f"up to entry #{run['last_entry']}, written {terminal.relative(run['active'], now)}",
+        "journal": f"last entry #{run['last_entry']}, {terminal.relative(run['active'], now)}",
         "result": run["status"] == "completed" and terminal.brief(run["result"], 2000),
     }
     return [title, *([(f"  {name:9}", "dim"), text] for name, text in facts.items() if text)]
@@ -62,7 +67,8 @@ class Tree:
     whole: bool
 
     def lines(self, nodes: Sequence[Node], indent: str = "") -> Iterator[Line]:
-        shown = self._folded([self._lifted(node) for node in nodes])
+        lifted = map(self._lifted, nodes)
+        shown = self._folded([each for each in lifted if self.whole or not _is_internal(each)])
         for node in shown:
             fork, rail = ("└─ ", "   ") if node is shown[-1] else ("├─ ", "│  ")
             guide, below = (indent + fork, "dim"), indent + rail
@@ -102,13 +108,13 @@ class Tree:
             state = "running"
         if state == "running" and self.status != "running":
             state = "waiting"
-        parts: list[Part] = [(f"{_SIGNS[state]} ", terminal.STYLES[state]), _label(step)]
+        label = describing.label(step["kind"], step["name"], step["preview"])
+        parts: list[Part] = [(f"{_SIGNS[state]} ", terminal.STYLES[state]), label]
         if step["ended"] is not None:
             word = "cancelled after " if state == "cancelled" else ""
             notes = [word + duration(step["ended"] - started)]
         else:
-            word = "open" if state == "waiting" and self.status != "waiting" else state
-            parts.append((f"  {word} for {duration(self.now - started)}", terminal.STYLES[state]))
+            parts.append((f"  {duration(self.now - started)} so far", terminal.STYLES[state]))
             notes = []
         if failures:
             notes.append(f"attempt {len(failures) + 1}")
@@ -134,26 +140,14 @@ class Tree:
             yield said, "dim" if step["ended"] else terminal.STYLES[child["status"]]
 
 
+def _is_internal(node: Node) -> bool:
+    return node["kind"] == "wait" and node["name"] == describing.GRAPH_CONTROL
+
+
 def _is_done(node: Node) -> bool:
     if node["kind"] == "branch":
         return all(map(_is_done, node["calls"]))
     return node["state"] in ("completed", "cancelled")
-
-
-def _label(step: Node) -> str:
-    name, preview = step["name"], step["preview"]
-    match step["kind"]:
-        case "task":
-            return f"{name}({preview})"
-        case "wait":
-            return "listen for calls" if name == REQUESTS else f"wait for {name}"
-        case "ask":
-            return f"ask {preview}"
-        case "send":
-            return f"send {preview} on {name}"
-        case "workflow" | "spawn":
-            return f"{step['kind']} {name}({preview})"
-    return f"{step['kind']} {name}".rstrip()
 
 
 def marks(all_marks: Sequence[Node], whole: bool) -> list[Line]:
@@ -167,7 +161,9 @@ def marks(all_marks: Sequence[Node], whole: bool) -> list[Line]:
 def next_steps(run: Summary, below: Sequence[Summary], now: float) -> list[Line]:
     """`below` holds the run's descendants that are live."""
     run_id, ways = run["id"], []
-    start_one = access.command("worker", "FILE.py")
+    queue = run["queue"].removeprefix(PLACED)
+    options = [] if queue == DEFAULT_QUEUE else ["--queue", queue]
+    start_one = access.command("worker", "FILE.py", *options)
     if run["status"] == "held":
         ways.append(("Once the cause is mended, go on", access.command("retry", run_id)))
         ways.append(("Or end it, with no clean-up", access.command("cancel", run_id)))
@@ -177,8 +173,6 @@ def next_steps(run: Summary, below: Sequence[Summary], now: float) -> list[Line]
         ahead = access.command("show", run["behind"])
         ways.append(("It starts after an older run with its key", ahead))
     elif describing.is_neglected(run, now):
-        queue = [] if run["queue"] == "default" else ["--queue", run["queue"]]
-        start_one = access.command("worker", "FILE.py", *queue)
         ways.append((f"Start a worker that has the workflow {run['workflow']}", start_one))
     elif run["status"] == "running" and now - run["active"] > 5:
         ways.append((f"If worker {run['worker']} has died, another takes over", start_one))

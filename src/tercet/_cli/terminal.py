@@ -15,7 +15,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, TextIO, TypeAlias
 
 Part: TypeAlias = str | tuple[str, str]
-Line: TypeAlias = str | list[Part]
+Line: TypeAlias = str | Sequence[Part]
 
 # Controls, line separators, the marks that reorder text, and lone surrogates.
 _BEYOND_ASCII = "\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"

@@ -19,7 +19,8 @@ from tercet._engine.feed import Emitted
 from tercet._engine.journals import not_found, since_restart
 from tercet._engine.letters import Detail, open_letters
 from tercet._engine.outline import Outline, making_sense
-from tercet._errors import JournalError
+from tercet._engine.surgery import is_turn
+from tercet._errors import InvalidArgument, JournalError
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.entries import ENDINGS, Origin, unseal_all
@@ -55,11 +56,11 @@ def export(store: Store, run_ids: Sequence[str]) -> dict[str, Json]:
             raise not_found(run_id)
         pages[run_id], row = page, page.row
         todo += [child.id for child in store.runs(parent=run_id)]
-        if row.key is not None and row.group != row.id and (row.key, row.group) not in threads:
-            threads.add((row.key, row.group))
-            todo += [turn.id for turn in store.runs(key=row.key) if turn.group == row.group]
+        if is_turn(row) and row.group not in threads:
+            threads.add(row.group)
+            todo += [turn.id for turn in store.runs(key=row.group)]
     # A thread's head is its newest run, so the order of creation is part of what is kept.
-    order = {row.id: -n for key, _ in threads for n, row in enumerate(store.runs(key=key))}
+    order = {row.id: -n for key in threads for n, row in enumerate(store.runs(key=key))}
     runs = sorted(pages.values(), key=lambda page: (order.get(page.row.id, 1), page.row.created))
     return {
         "format": _FORMAT,
@@ -150,8 +151,8 @@ class Archive:
                     raise JournalError(f"run {run_id!r} is in {name} twice")
                 with making_sense(run_id):
                     archive.runs[run_id] = _checked(run_id, fields)
-            except JournalError as error:
-                archive.damaged[run_id] = error
+            except (JournalError, InvalidArgument) as error:
+                archive.damaged[run_id] = JournalError(error)
                 archive.broken.add(str(fields.get("group")))
         for run_id in asked:
             if run_id not in archive.runs and run_id not in archive.damaged:
@@ -203,7 +204,7 @@ def _checked(run_id: str, run: dict[str, Any]) -> ArchivedRun:
 
 def _row(run: dict[str, Any]) -> RunRow:
     def name(field: str) -> str:
-        return checked_name(run[field], f"its {field}")
+        return checked_name(run[field], f"the {field} of run {run['id']!r:.80}")
 
     status = Status(run["status"])
     fingerprint, detail = _stored([run["fingerprint"], run["detail"]])

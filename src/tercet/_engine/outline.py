@@ -17,7 +17,7 @@ from typing import Any, Literal, TypeAlias
 import attrs
 
 from tercet._engine.letters import ANSWERS, Detail, open_letters
-from tercet._errors import CodecError, JournalError
+from tercet._errors import CodecError, JournalError, LimitExceeded, TercetError
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import REQUESTS, digest
@@ -40,8 +40,6 @@ _WIDTH = 120
 _LISTED = 20
 #: The end of the year 9999, past which a time cannot be shown as a date.
 _LAST_TIME = 253402214400
-#: The kinds of call whose arguments are one value in a list.
-_BRACKETED = ("ask", "send")
 
 
 @attrs.define(eq=False)
@@ -88,9 +86,9 @@ def making_sense(run_id: str) -> Iterator[None]:
     """A checksum vouches for the bytes of a journal, and not for what they say."""
     try:
         yield
-    except JournalError:
-        raise
-    except (TypeError, ValueError, LookupError, AttributeError, OverflowError, CodecError) as error:
+    except (TypeError, ValueError, LookupError, AttributeError, OverflowError) as error:
+        if isinstance(error, TercetError) and not isinstance(error, CodecError | LimitExceeded):
+            raise
         raise JournalError(f"the record of run {run_id!r} makes no sense: {error!r}") from None
 
 
@@ -195,7 +193,7 @@ class Outline:
         question: str | None = digest(step.id, str(self.first.seq), size=6)
         if question not in questions:
             # The code chose the id, which the journal does not have.
-            alike = (id for id in questions if _unwrapped([questions[id][0]]) == step.preview)
+            alike = (id for id in questions if _asking(questions[id][0]) == step.preview)
             question = next(alike, None)
         questions.pop(question or "", None)
         return question
@@ -266,12 +264,12 @@ class Outline:
                 self._end(before, "cancelled", entry)
         step = Step(
             len(self.steps),
-            parent and parent.number,
+            None if parent is None else parent.number,
             call.id,
             branch,
             call.kind,
             call.name,
-            _unbracketed(call.preview) if call.kind in _BRACKETED else call.preview,
+            preview_of(call),
             _first_state(call.kind),
             entry.seq,
             entry.now,
@@ -418,9 +416,10 @@ def _first_state(kind: str) -> State:
     return "waiting" if kind in ("wait", "ask") else "running"
 
 
-def _unbracketed(preview: str) -> str:
-    return preview[1:].removesuffix("]")
+def preview_of(call: Call) -> str:
+    """The arguments of a question or a send are one value in a list."""
+    return call.preview[1:].removesuffix("]") if call.kind in ("ask", "send") else call.preview
 
 
-def _unwrapped(arguments: Json) -> str:
-    return _unbracketed(codec.preview(arguments))
+def _asking(payload: Json) -> str:
+    return preview_of(Call("", "ask", "", preview=codec.preview([payload])))

@@ -24,6 +24,7 @@ from tercet._errors import (
     CodecError,
     InvalidArgument,
     JournalError,
+    RunBusy,
     RunConflict,
     StoreError,
     UnknownName,
@@ -33,7 +34,7 @@ from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import REQUESTS
 from tercet._journal.entries import Entry, Kind, Origin, unseal
-from tercet.stores import ENDED, ExpectMail, Page, Put, RunRow, Status
+from tercet.stores import ENDED, ExpectMail, Operation, Page, Put, RunRow, Status
 
 if TYPE_CHECKING:
     from tercet._engine.client import Client
@@ -318,7 +319,18 @@ class Run(Generic[R]):
         run_id = link.token(10) if run_id is None else checked_name(run_id, "a run id")
         entries = await self.history()
         batch = surgery.forking(self._row, entries, at, run_id, link.token(8), link.clock())
-        if await self._client._write(batch, run_id) is not None:
+        while True:
+            guards: list[Operation] = []
+            if surgery.is_turn(self._row):
+                guards, live = await self._client._survey(self._row.group)
+                if live:
+                    raise RunBusy(
+                        f"A fork of run {self.id!r} would become the head of its thread, where "
+                        f"run {live[0].id!r} is {live[0].status}. Finish or cancel that first."
+                    )
+            if (refusal := await self._client._write([*guards, *batch], run_id)) != "changed":
+                break
+        if refusal is not None:
             raise RunConflict(f"There is a run with the id {run_id!r} already.")
         return await self._client.get(run_id)
 

@@ -55,7 +55,7 @@ def cancelling(row: RunRow, last_seq: int, entries: list[Entry], now: float) -> 
     """End a run whose code has not started or cannot go on, so has no clean-up that could run."""
     ledger = Ledger("")
     for each in entries:
-        if each.kind in (Kind.SPAWNED, Kind.CHILD_ENDED):
+        if each.kind in (Kind.CALLED, Kind.SPAWNED, Kind.CHILD_ENDED):
             ledger.absorb(each)
     entry = _entry(row, last_seq + 1, now, Kind.CANCELLED)
     detail = Detail(entries[0].seq if entries else 0).dump()
@@ -65,6 +65,11 @@ def cancelling(row: RunRow, last_seq: int, entries: list[Entry], now: float) -> 
         *farewells(row, entry, ledger.dependants),
         Update(row.id, Status.CANCELLED, now, detail, row.seen, release=True),
     ]
+
+
+def is_turn(row: RunRow) -> bool:
+    """Whether it is a turn of a graph's thread. A fork of one becomes that thread's head."""
+    return row.key == row.group != row.id
 
 
 def forking(
@@ -102,6 +107,8 @@ def forking(
         wake_at=now,
         epoch=row.epoch + 1,
     )
+    if is_turn(row):
+        fork = attrs.evolve(fork, key=row.key, group=row.group)
     data = {**plan.dump(), "seed": seed, "source": row.id}
     marker = _entry(fork, kept[-1].seq + 1, now, Kind.FORKED, data)
     return [Create(fork), Append(run_id, kept[0].seq, [seal(each) for each in [*kept, marker]])]

@@ -1,0 +1,77 @@
+"""`export` and `import`, and reading an export with no store."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def exported(cli):
+    cli.settle("shop.py:delegate", run_id="d")
+    cli.settle("shop.py:review", ["a"], run_id="r")
+    cli("send", "r", "approval", "true")
+    cli("export", "--all", "-o", "runs.json")
+    return Path("runs.json")
+
+
+def test_an_export_is_shown_and_replayed_with_no_store(cli, exported):
+    calls = cli.json("show", "r")["calls"]
+    one = cli("export", "d").stdout
+    for file in cli.folder.glob("tercet.db*"):
+        file.unlink()
+    assert cli.json("show", "r", "--from", exported)["calls"] == calls
+    assert cli.json("ls", "-q", "--from", "-", input=one) == ["kid", "d"]
+    assert cli.json("replay", "shop.py", "--from", "-", input=one)["id"] == "d"
+    assert cli("replay", "shop.py", exported).stdout == "3 of 3 runs replay\n"
+    assert not list(cli.folder.glob("tercet.db*"))
+
+
+def test_imported_runs_go_on_with_their_messages_children_and_streams(
+    cli, exported, store_url, monkeypatch
+):
+    monkeypatch.setenv("TERCET_STORE", store_url)
+    assert sorted(cli.json("import", exported)["imported"]) == ["d", "kid", "r"]
+    cli("answer", "kid", 5)
+    cli.settle("shop.py")
+    assert [cli.json("show", each)["result"] for each in "rd"] == [["A"], [5]]
+    assert cli("tail", "r", "--emits").stdout == "fetch: fetched a\n"
+    assert Path("log.txt").read_text() == "fetch a\n"
+    assert cli.json("import", exported, code=7)["imported"] == []
+    assert cli.json("show", "r")["status"] == "completed"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_an_export_survives_being_saved_again(cli, exported, encoding):
+    text = json.dumps(json.loads(exported.read_text()), indent=4, sort_keys=True)
+    exported.write_bytes(text.replace("\n", "\r\n").encode(encoding))
+    assert cli.json("replay", "shop.py", exported)["replayed"] == 3
+
+
+def test_a_damaged_run_is_left_out_with_its_family_and_no_other(cli, exported):
+    exported.write_text(exported.read_text().replace("How many", "How much"))
+    done = cli.json("import", exported, "--store", "other.db", code=4)
+    assert (done["imported"], sorted(done["skipped"])) == (["r"], ["d", "kid"])
+    assert "checksum" in cli.error("show", "kid", "--from", exported, code=4)
+    assert cli.json("replay", "shop.py", exported, code=4)["replayed"] == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda text: text[: len(text) // 2], "cut short"),
+        (lambda text: "", "it is empty"),
+        (lambda text: '{"id": "r"}', "not a file from `tercet export`"),
+        (lambda text: text.replace('"version": 1', '"version": 2'), "Upgrade tercet"),
+    ],
+)
+def test_a_bad_file_names_the_cause_and_creates_no_store(cli, exported, change, cause):
+    exported.write_text(change(exported.read_text()))
+    assert cause in cli.error("import", exported, "--store", "other.db", code=4)
+    assert not Path("other.db").exists()
+
+
+def test_an_export_does_not_overwrite_the_store(cli, exported):
+    assert "the store itself" in cli.error("export", "r", "-o", "./tercet.db")
+    assert "Cannot write" in cli.error("export", "r", "-o", "nowhere/r.json")
+    assert cli.json("show", "r")["status"] == "waiting"
