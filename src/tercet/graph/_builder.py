@@ -14,6 +14,7 @@ from tercet.graph._callees import callee_of, declared_ends, name_for
 from tercet.graph._calls import breakpoints
 from tercet.graph._compiled import CompiledGraph
 from tercet.graph._definition import Barrier, Body, Graph, Node, Router, Subgraph
+from tercet.graph._driver import as_retry
 from tercet.graph._savers import Saver, as_saver
 from tercet.graph._schema import Reducer, Schema
 from tercet.graph._types import END, START, RetryPolicy, nearest, refuse_unsupported
@@ -92,6 +93,9 @@ class StateGraph(Generic[S]):
             raise InvalidArgument(
                 f"`retry_policy` of {what} takes a RetryPolicy, or a list of them."
             )
+
+        for policy in policies:
+            as_retry(policy)
 
         callee, subgraph, paths = None, None, None
         if isinstance(action, CompiledGraph):
@@ -309,7 +313,8 @@ class StateGraph(Generic[S]):
         subgraph = node.subgraph
         if subgraph is not None and (app := draft.spawns) is not None:
             # Workers find a child run's graph by its name, so it needs one of its own.
-            workflow = app.workflow if app._named else graph_workflow(app._graph, f"{title}.{name}")
+            own = f"{title}.{name}.{len(app._graph.spawned)}"
+            workflow = app.workflow if app._named else graph_workflow(app._graph, own)
             subgraph = attrs.evolve(subgraph, workflow=workflow)
         barriers = tuple(barrier for barrier in self._barriers if name in barrier.sources)
         return attrs.evolve(node, body=body, barriers=barriers, subgraph=subgraph, tasks={})

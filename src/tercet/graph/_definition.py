@@ -119,6 +119,13 @@ class Graph:
             for node in self.nodes.values()
         )
 
+    @functools.cached_property
+    def spawned(self) -> list[Any]:
+        """The workflows of the child runs that it may have, at any depth."""
+        inner = [node.subgraph for node in self.nodes.values() if node.subgraph]
+        own = [each.workflow for each in inner if each.workflow is not None]
+        return own + [workflow for each in inner for workflow in each.graph.spawned]
+
     def node(self, name: str) -> Node:
         """A stand-in for a node that has been removed lets its recorded runs replay."""
         found = self.nodes.get(name)

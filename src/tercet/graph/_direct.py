@@ -67,7 +67,7 @@ class Direct:
         return ending
 
     def open_group(self) -> Any:
-        return trio.open_nursery() if self.library is trio else anyio.create_task_group()
+        return open_group()
 
     def slots(self, key: str, count: int) -> Any:
         return self.library.Semaphore(count)
@@ -90,7 +90,13 @@ class Direct:
     async def ask(self, question: str, value: Any) -> Any:
         self.questions[question] = value
         self.count(-1)
-        await self.library.sleep_forever()
+        try:
+            await self.library.sleep_forever()
+        finally:
+            # Unless the whole graph is pausing, its node has been dropped.
+            if not self._group.cancel_scope.cancel_called:
+                del self.questions[question]
+                self.count(1)
 
     def spawn(self, node: Node, updates: list[Values], child: dict[str, Any]) -> Awaitable[Ending]:
         raise UsageError("A subgraph can be a child run only in a run.")

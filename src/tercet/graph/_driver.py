@@ -12,6 +12,8 @@ import re
 from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
 
+import attrs
+
 from tercet._dsl.concurrency import reraise
 from tercet._dsl.options import Retry, retry_delay
 from tercet._errors import TaskTimeout
@@ -234,10 +236,12 @@ class Driver:
         try:
             return self.decide(method, *args)
         except Exception:
-            # No task is to blame, so repeating one would not help. The thread needs a new run.
-            if self.host.is_thread:
-                self.host.note((), [["stuck"]])
+            self._stuck()
             raise
+
+    def _stuck(self) -> None:
+        """No task of this run is to blame, so repeating one is no use: it takes a new turn."""
+        self.host.note((), [["stuck"]])
 
     async def _step(self, activation: Activation) -> Activation | None:
         scheduler = self.scheduler
@@ -361,7 +365,11 @@ class Driver:
         place = {"key": key, "root": self._root or activation.id}
         if node.subgraph.workflow is not None and self.host.stored:
             child = {"place": place, "rules": rules, "namespace": list(call.namespace)}
-            return await self.host.spawn(node, updates, child)
+            try:
+                return await self.host.spawn(node, updates, child)
+            except Exception:
+                self._stuck()
+                raise
         driver = Driver.begin(
             graph, updates, rules, call, self.host, **place, parent=(self, activation)
         )
@@ -398,7 +406,7 @@ class Driver:
         def report(reporter: Reporter, driver: Driver, each: Activation) -> None:
             reporter.interrupted(interrupt, driver.board.values)
             reporter.ended(
-                each, driver.key_of(each), interrupts=[{"value": value, "id": interrupt.id}]
+                each, driver.key_of(each), interrupts=[attrs.asdict(interrupt, recurse=False)]
             )
 
         self.decide(self.board.ask, activation, interrupt.id, value)

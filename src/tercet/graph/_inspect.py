@@ -11,7 +11,6 @@ from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet.graph._board import Activation, Board, Stage
 from tercet.graph._definition import Graph
-from tercet.graph._driver import Driver
 from tercet.graph._records import Records
 from tercet.graph._snapshots import current_values
 from tercet.graph._workflow import THREAD, graph_workflow
@@ -27,15 +26,15 @@ def state_at(
         reading = records.latest(row)[1] if seq is None else records.at(f"{row.id}@{seq}")
         return _shown(graph, reading.board, True)
 
-    drivers: list[Driver] = []
+    boards = [Board(graph.schema)]
     seen: list[tuple[Json, dict[str, str]]] = []
 
     def look(machine: object) -> None:
         # Not afterwards, when unwinding the machine has cancelled the live nodes.
-        seen.append(_shown(graph, drivers[-1].board if drivers else Board(graph.schema), False))
+        seen.append(_shown(graph, boards[-1], False))
 
     row, entries = read_journal(store, row.id, whole=seq is not None)
-    workflow = graph_workflow(graph, row.lane.workflow, drivers.append)
+    workflow = graph_workflow(graph, row.lane.workflow, boards.append)
     replay_entries(workflow, row.id, entries, seq, (store, row), look)
     return seen[0]
 

@@ -141,7 +141,7 @@ class Invocation:
             raise InvalidUpdateError("Only a node's Command can have `graph` or `finish`.")
         body = attrs.evolve(graph.nodes[START].body, name="")
         outcome = interpret(body, command, {}, None)
-        if position.reading.mark is None and not outcome:
+        if position.reading.mark is None and not outcome and position.live is None:
             raise InvalidUpdateError(
                 f"Thread {self._thread.id!r} has nothing to continue. Start it with a dict of "
                 "state keys as the input."

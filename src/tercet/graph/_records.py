@@ -30,6 +30,8 @@ from tercet.stores import RunRow, Store
 _CACHED_THREADS = 256
 _POSITION = re.compile(r"(.+)(?:@(\d+)|:(-?\d+))")
 _lock = threading.Lock()
+#: By checkpoint id, what later runs made of its activations.
+Later = dict[str | None, dict[int, Activation]]
 
 
 @attrs.frozen
@@ -94,6 +96,10 @@ class _Player:
         self.reading = reading
         self._kept = kept
         self._fates: dict[int, Activation] = {}
+        #: Those that belong to the checkpoint which the run started from, in an earlier run.
+        self.first_fates = self._fates
+        #: The activations that were dropped since the last checkpoint.
+        self._dropped: list[Activation] = []
         #: Kept from one fold to the next, so that a long list grows in place.
         self._fold: Fold | None = None
 
@@ -116,7 +122,7 @@ class _Player:
     def _created(self, run: str, entry: Entry) -> None:
         reading, turn = self.reading, turn_of(run, entry)
         if reading.run != run:
-            self._fates = {}
+            self._fates = self.first_fates = {}
         reading.run, reading.turn = run, turn
         reading.inner, reading.acks, reading.stuck = {}, reading.acks if entry.seq else {}, False
         if "snapshot" in turn:
@@ -171,8 +177,14 @@ class _Player:
             case ["lift", barrier, node]:
                 board.lift(barrier, node)
             case ["insert", node, outcome]:
-                board.insert(node, outcome)
+                # In the history, the update shows as the result of the node that it stands for.
+                pending = [each for each in (*known.values(), *self._dropped) if each.node == node]
+                inserted = board.insert(node, outcome)
+                if pending:
+                    first = min(pending, key=lambda each: (not each.batch, each.id))
+                    self._fates.setdefault(first.id, inserted)
             case ["drop", number]:
+                self._dropped.append(known[number])
                 board.drop(known[number])
                 reading.inner.pop(number, None)
             case ["ask", number, question]:
@@ -197,6 +209,7 @@ class _Player:
     def _mark(self, source: str, entry: Entry) -> None:
         reading = self.reading
         reading.board.checkpoint(source)
+        self._dropped.clear()
         step, parent = reading.board.step, reading.checkpoint_id
         metadata = reading.turn.get("metadata", {})
         reading.mark = Mark(f"{reading.run}:{step}", parent, step, source, entry.at, metadata)
@@ -353,14 +366,19 @@ class Records:
                 return checkpoint.reading
         raise self._unknown(f"{run}:{step}")
 
-    def checkpoints(self, run: str, bases: dict[str, Reading] | None = None) -> list[Checkpoint]:
+    def checkpoints(
+        self, run: str, bases: dict[str, Reading] | None = None, later: Later | None = None
+    ) -> list[Checkpoint]:
         """A run's checkpoints, oldest first. `bases` gathers where later runs start from."""
         bases = {} if bases is None else bases
         _, rows = self._read(run, 0)
         after = turn_of(run, rows[0][0]).get("after")
         kept: list[Checkpoint] = []
         player = _Player((bases.get(after or "") or self.at(after)).copy(), kept)
+        origin = player.reading.checkpoint_id
         player.entries(run, rows)
+        if later is not None:
+            later.setdefault(origin, {}).update(player.first_fates)
         bases[player.reading.position or ""] = player.reading
         return kept
 
@@ -375,9 +393,13 @@ class Records:
     def history(self) -> Iterator[list[Checkpoint]]:
         """Each run's checkpoints, newest first, in pages that double in size."""
         size, after = 4, None
+        later: Later = {}
         while rows := self._store.runs(key=self._key, after=after, limit=size):
             bases: dict[str, Reading] = {}
-            page = [each for row in reversed(rows) for each in self.checkpoints(row.id, bases)]
+            page = [it for row in reversed(rows) for it in self.checkpoints(row.id, bases, later)]
+            for index, each in enumerate(page):
+                if more := later.pop(each.reading.checkpoint_id, None):
+                    page[index] = Checkpoint(each.reading, each.fates | more)
             yield page[::-1]
             size, after = size * 2, rows[-1].id
 

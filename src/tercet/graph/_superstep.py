@@ -48,9 +48,9 @@ class Superstep(Scheduler):
         return [self._run(activation)]
 
     def update(self, node: str, outcome: Outcome, hold: bool, guessed: bool) -> list[Activation]:
+        goto = outcome.get("goto", ())
         if node:
             # The update takes the place of the whole step, even of its finished nodes.
-            goto = outcome.get("goto", ())
             # A deferred node that is triggered again has to wait again.
             self._drop(each for each in self._twins(outcome) if self.graph.node(each.node).defer)
             step = [
@@ -61,7 +61,11 @@ class Superstep(Scheduler):
             outcome = self._replace(step, outcome)
         self._fold_outside(node, outcome)
         names = {each.node for each in self._frontier() if not each.batch}
+        triggered = {*self.board.waiting, *(name for name in names if name in goto)}
         self._drop([each for name, each in self.board.waiting.items() if name in names])
+        if node and all(self.graph.node(name).defer for name in triggered):
+            for each in list(self.board.waiting.values()):
+                self.board.ready(each)
         started = self._open_step(hold)
         self.board.checkpoint("update")
         return started

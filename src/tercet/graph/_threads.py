@@ -31,7 +31,7 @@ from tercet._engine.letters import ANSWERS, Detail, Letter, open_letters
 from tercet._engine.opening import connect
 from tercet._engine.runs import Run, checked_message
 from tercet._engine.worker import Settings
-from tercet._errors import RunBusy, RunFinished, UnknownName, UsageError
+from tercet._errors import InvalidArgument, RunBusy, RunFinished, UnknownName, UsageError
 from tercet._journal import codec
 from tercet.graph._calls import Call
 from tercet.graph._definition import Graph
@@ -228,6 +228,8 @@ class Thread:
         """Execute a live turn with this graph, whatever the graph was called when it began."""
         worker = self._engine._worker
         worker.served[row.lane.workflow] = self._workflow
+        for workflow in self.graph.spawned:
+            worker.learn(workflow)
         worker.look_for_work()
         return Run(self._engine, row)
 

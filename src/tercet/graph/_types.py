@@ -74,6 +74,8 @@ class Overwrite:
 class Interrupt:
     value: Any
     id: str
+    #: Always None. Code written for LangGraph may read it.
+    response_schema: None = attrs.field(default=None, init=False, repr=False)
 
 
 def _is_transient(error: Exception) -> bool:
