@@ -31,7 +31,12 @@ class Fleet:
         self._stack, self._url, self._server = stack, url, server
         self._processes = {}
         self._restarts = 0
-        three = [self._start() for _ in range(3)]
+        for _ in range(3):
+            self._start()
+        self._wait_for_workers()
+
+    def _wait_for_workers(self):
+        three = self._processes.values()
         servers.wait_until(lambda: all(has_logged(each, "serving") for each in three), "workers")
 
     def _start(self):
@@ -64,6 +69,8 @@ class Fleet:
             with write_lock(self._url):
                 time.sleep(1.5 * LEASE)
         else:
+            # A worker that finds no server when it starts exits, and says so.
+            self._wait_for_workers()
             self._server.restart(kill=self._restarts % 2 == 1)
 
     def check_alive(self):
