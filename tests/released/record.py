@@ -102,7 +102,9 @@ def main(folder):
         subprocess.run([*dump, "-f", folder / "postgres.sql"], check=True)
     with servers.Redis() as server, redis.from_url(server.url) as client:
         record(f"{server.url}?prefix=released")
-        keys = {key.decode(): base64.b64encode(client.dump(key)).decode() for key in client.keys()}
+        keys = {
+            key.decode(): base64.b64encode(client.dump(key)).decode() for key in client.keys("*")
+        }
         (folder / "redis.json").write_text(json.dumps(keys, indent=0, sort_keys=True))
     (folder / "recorded-at.txt").write_text(f"{time.time():.0f}\n")
 
