@@ -39,6 +39,8 @@ def main(seeds, first, show, story):
             failures += 1
             print(str(broken).partition("\n")[0][:250], flush=True)
         else:
+            if seed % 500 == 499:
+                print(f"... up to seed {seed:,}", flush=True)
             tally += world.tally
             tally.update(runs=len(world.store.runs()), entries=world.audit.kinds.total())
     print(*(f"{count:10,} {event}" for event, count in sorted(tally.items())), sep="\n")

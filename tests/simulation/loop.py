@@ -17,7 +17,7 @@ from trio._core import _run
 
 PROCESS = contextvars.ContextVar("process", default=None)
 #: Several times what any simulation needs. A loop that never waits would stop virtual time.
-_SWITCHES = 100_000
+_SWITCHES = 60_000
 
 
 class Clock(trio.abc.Clock):
@@ -60,6 +60,8 @@ class _RunQueue(deque):
         self.switches += 1
         if self.switches == _SWITCHES:
             self.spinning()
+        if self.switches == 2 * _SWITCHES:
+            raise RuntimeError(f"{task.name} goes on spinning, though it has been cancelled")
         process = task.context.get(PROCESS)
         if process is not None and process.frozen:
             process.set_aside.append(task)

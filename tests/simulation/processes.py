@@ -46,6 +46,7 @@ class Process:
         self.ending = trio.Event()
         #: The scopes of the calls that are being made through it, which end when it does.
         self.callers = []
+        self.links = []
         self._settings = settings
         self._executes = executes
         #: The ids of its workers: its engine's, and one for each call of a graph's thread.
@@ -73,9 +74,11 @@ class Process:
             scope.cancel()
 
     def crash(self):
-        self.world.note("crash", self)
         self.dead = True
         self.stop()
+        for each in self.links:
+            if each.loop.group is not None:
+                each.loop.group.cancel_scope.cancel()
         loop.thaw(self)
 
     def freeze(self):
@@ -169,6 +172,7 @@ class Process:
 class _Link(link.Link):
     def __init__(self, store, loop, clock):
         super().__init__(store, loop, store.clock)
+        store.links.append(self)
         self.token = lambda size: store.world.rng.randbytes(size).hex()
         loop._call_soon = lambda function, *args: function(*args)
 

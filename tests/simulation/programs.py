@@ -7,6 +7,7 @@ goes another way gives another result.
 
 import contextlib
 import functools
+import itertools
 import math
 
 import attrs
@@ -237,6 +238,8 @@ class Receive(Step):
     channel: Channel
     count: int
     style: str
+    #: A send to another run that is cancelled may have been read, and is then made again.
+    may_repeat: bool = False
 
     async def __call__(self):
         return await apart(self._receive())
@@ -245,10 +248,13 @@ class Receive(Step):
         got = []
         while len(got) < self.count:
             got += await self._some()
+            if self.may_repeat:
+                got = [number for number, _ in itertools.groupby(got)]
             if got != list(range(len(got))):
                 world.broken("messages", f"{self.label} received {got} on {self.channel.name}")
                 break
-        if self.style == "to the end" and (more := [each async for each in self.channel]):
+        more = [each async for each in self.channel] if self.style == "to the end" else []
+        if more and not self.may_repeat:
             world.broken("messages", f"{self.label} received {more} after all that was sent")
         return [f"{self.label} received {len(got)}"]
 

@@ -143,9 +143,7 @@ class World:
             finally:
                 self._over = True
                 for process in self._processes:
-                    process.dead = True
-                    process.stop()
-                    loop.thaw(process)
+                    process.crash()
 
     async def _tell(self, tales):
         with self._patience:
@@ -196,6 +194,7 @@ class World:
         process = self.rng.choice(self._processes)
         match self.rng.choice(["crash", "freeze", "stop", "stop", "set clock"]):
             case "crash":
+                self.note("crash between commits", process)
                 process.crash()
             case "freeze":
                 process.freeze()

@@ -160,6 +160,7 @@ class Writer:
         fate = self.rng.choice(["await", "await", "cancel", "leave", "detach"])
         steps = self.steps(Place(depth=place.depth + 2, known=False), 2)
         down, hears = self._pair(place, least=0)
+        hears = attrs.evolve(hears, may_repeat=place.fickle and hears.channel.capacity is not None)
         says, up = self._pair(place, least=0, to_parent=True)
         if fate == "detach":
             down = attrs.evolve(down, count=0, closes=False)

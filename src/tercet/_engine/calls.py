@@ -12,7 +12,7 @@ import attrs
 
 from tercet._dsl.context import WorkflowContext
 from tercet._dsl.discovery import channels_of
-from tercet._engine.errands import Errand
+from tercet._engine.errands import Errand, child_id
 from tercet._engine.jobs import Job
 from tercet._engine.letters import ANSWERS
 from tercet._engine.task_context import Waiter
@@ -36,7 +36,7 @@ from tercet._journal.commands import (
     Wait,
     digest,
 )
-from tercet._journal.entries import Entry, Kind
+from tercet._journal.entries import Entry, Kind, owner_of
 
 if TYPE_CHECKING:
     from tercet._engine.host import Host
@@ -82,7 +82,13 @@ class Calls:
         if record is not None and record.called is not None:
             self.begin(call_id, command, record.called, resumed=True, waiter=waiter)
         else:
-            called = host.record(Kind.CALLED, call_id, calls=[command.record(call_id)])
+            job, calls = waiter.context.job, [command.record(call_id)]
+            # The body may never come back to this call, and its child must end all the same.
+            child = None
+            if isinstance(command, Spawn) and not command.detach:
+                child = child_id(host, call_id, command)
+            called = host.record(Kind.CALLED, call_id, child, job.time() if job.lag else None, calls)
+            waiter.context.only_call = call_id if len(waiter.context.waiters) == 1 else None
             self.begin(call_id, command, called, resumed=False, waiter=waiter)
 
     def begin(
@@ -112,7 +118,7 @@ class Calls:
             case Spawn() | SendTo() | CancelRun():
                 if isinstance(command, Spawn):
                     host.worker.learn(command.target)
-                errand = self.errands[call_id] = Errand(host, call_id, command, resumed)
+                errand = self.errands[call_id] = Errand(host, call_id, command, since, resumed)
                 host.outbox.when_committed(errand.start)
             case Reply(request_id, outcome=outcome):
                 host.inbox.reply(request_id, outcome)
@@ -214,30 +220,39 @@ class Calls:
         if call is None:
             return
         command = call.command
-        if call_id in self.jobs:
-            self.jobs[call_id].cancel()
+        # A caller that is catching up gave up the call some time ago.
+        caller = call.waiter.context.job if call.waiter else None
+        at = caller.time() if caller else host.machines[owner_of(call_id)].machine.entry.at
+        if (job := self.jobs.get(call_id)) is not None:
+            if job.parked and (lag := host.now() - at) > SLACK:
+                job.stir(lag, settling=SLACK)
+                self._callers[job] = None
+            job.cancel()
         elif call_id in self.errands:
             self.errands[call_id].cancel()
         elif (context := host.machines.get(call_id)) is not None:
             if context.machine.ending is None:
-                host.record(Kind.CANCEL_REQUESTED, call_id)
+                host.record(Kind.CANCEL_REQUESTED, call_id, at=at)
         elif not command.abortable or (
             isinstance(command, Send) and not host.mailbox.withdraw_offer(call_id, command.name)
         ):
             return
         elif call.waiter is not None:
-            host.record(Kind.WITHDRAWN, call_id)
+            host.record(Kind.WITHDRAWN, call_id, at=at)
         else:
             self._forget(call_id)
 
     def close(self, entry: Entry) -> None:
         """A call has got its outcome."""
+        if entry.kind is Kind.WITHDRAWN and entry.call in self.errands:
+            self.errands[entry.call].retract()
         call = self._forget(entry.call)
         if (waiter := call.waiter) is None:
             return
         waiter.entry = entry
         context = waiter.context
         context.waiters.pop(entry.call, None)
+        context.only_call = None
         lag = entry.now - entry.at
         context.job.stir(lag if lag > SLACK else 0)
         self._callers[context.job] = None
@@ -290,10 +305,14 @@ class Calls:
                 del self._callers[job]
         return bool(self._callers)
 
-    def slowest(self) -> float:
-        """The time that the body furthest behind the clock has reached."""
+    def slowest(self, call_id: str = "") -> float:
+        """The time that the body furthest behind the clock has reached.
+
+        A body whose only call is `call_id` is left out, since it has nothing to do before that.
+        """
         self.lagging = {job: None for job in self.lagging if job.is_behind and job in self.busy}
-        return min((job.time() for job in self.lagging), default=math.inf)
+        others = (job for job in self.lagging if not job.waits_only_for(call_id))
+        return min((job.time() for job in others), default=math.inf)
 
     @property
     def is_idle(self) -> bool:

@@ -76,7 +76,8 @@ def new_run(
 
 def farewells(row: RunRow, last: Entry, dependants: Iterable[str]) -> list[Operation]:
     """Tell a run's parent how it ended, and cancel the children that end with it."""
-    posts: list[Operation] = [Letter("cancel", last.now).post(each) for each in sorted(dependants)]
+    cancel = Letter("cancel", last.now, sender=row.id)
+    posts: list[Operation] = [cancel.post(each) for each in sorted(dependants)]
     if row.parent is not None:
         posts.append(Letter("child", last.now, row.id, [last.kind, last.data]).post(row.parent))
     return posts

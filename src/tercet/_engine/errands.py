@@ -16,7 +16,7 @@ from tercet._errors import RunConflict, StoreError, TercetError
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import CancelRun, Command, SendTo, Spawn, digest
-from tercet._journal.entries import Kind, unseal
+from tercet._journal.entries import Entry, Kind, unseal
 from tercet.stores import ENDED, Fence, Operation, Refusal
 
 if TYPE_CHECKING:
@@ -27,14 +27,22 @@ class _Fenced(Exception):
     pass
 
 
+def child_id(host: Host, call_id: str, spawn: Spawn) -> str:
+    return spawn.run_id or f"{host.id[:100]}.{digest(host.ledger.seed, call_id, size=8)[:12]}"
+
+
 class Errand:
-    def __init__(self, host: Host, call_id: str, command: Command, resumed: bool) -> None:
+    def __init__(
+        self, host: Host, call_id: str, command: Command, since: Entry, resumed: bool
+    ) -> None:
         self.command = command
         #: Whether it is a send that has found no room, and waits for a nudge.
         self.blocked = False
         self._host = host
         self._id = call_id
-        self._key = digest(host.ledger.seed, call_id, size=8)
+        # A body's send that was taken back leaves its id to the next, which is no duplicate.
+        occasion = [str(since.seq)] if since.kind is Kind.CALLED else []
+        self._key = digest(host.ledger.seed, call_id, *occasion, size=8)
         self._resumed = resumed
         self._posted: Letter | None = None
         self._cancelled = self._nudged = False
@@ -53,6 +61,13 @@ class Errand:
         """Only a send that waits for room gives way. The rest are quick, and finish."""
         self._cancelled = True
         self.nudge()
+
+    def retract(self) -> None:
+        """Take a send back, in the commit that says so. Sooner, a repeat would take it for read."""
+        host, name = self._host, self.command.name
+        letter = Letter("retract", host.link.clock(), name, token=self._key)
+        host.outbox.add(letter.post(self.command.arguments[0]))
+        host.outbox.flush()
 
     async def _run(self) -> None:
         host = self._host
@@ -91,13 +106,13 @@ class Errand:
 
     async def _spawn(self, command: Spawn) -> tuple[Kind, Json]:
         host = self._host
-        child_id = command.run_id or f"{host.id[:100]}.{self._key[:12]}"
+        run_id = child_id(host, self._id, command)
         queue = command.queue or host.row.lane.queue.removeprefix(PLACED)
         child = new_run(
             host.link,
             command.target,
             command.arguments,
-            child_id,
+            run_id,
             durability=host.outbox.mode,
             queue=queue if command.executor is None else PLACED + queue,
             parent=host.row,
@@ -105,16 +120,16 @@ class Errand:
         )
         if command.executor is not None:
             host.worker.placer.expect(child.row, command)
-        if await self._write(child_id, *child.operations()) == "exists":
-            page = await host.link.read(host.link.store.read, child_id, entries=-1)
+        if await self._write(run_id, *child.operations()) == "exists":
+            page = await host.link.read(host.link.store.read, run_id, entries=-1)
             mine = (host.id, child.row.lane.workflow, child.row.fingerprint)
             if not page or (page.row.parent, page.row.lane.workflow, page.row.fingerprint) != mine:
-                raise RunConflict(f"cannot spawn {child_id!r}: another run has that id")
-            if page.row.status in ENDED and child_id not in host.shared.children:
-                last = unseal(child_id, *page.entries[0])
-                ended = [child_id, last.kind, last.data]
+                raise RunConflict(f"cannot spawn {run_id!r}: another run has that id")
+            if page.row.status in ENDED and run_id not in host.shared.children:
+                last = unseal(run_id, *page.entries[0])
+                ended = [run_id, last.kind, last.data]
                 host.do(functools.partial(host.record, Kind.CHILD_ENDED, "", ended))
-        return Kind.SPAWNED, [child_id, command.detach]
+        return Kind.SPAWNED, [run_id, command.detach]
 
     async def _send(self, command: SendTo) -> tuple[Kind, Json] | None:
         link = self._host.link
@@ -141,8 +156,6 @@ class Errand:
             if has_room(target, page, self._posted):
                 break
             if self._cancelled:
-                retraction = Letter("retract", link.clock(), command.name, token=self._key)
-                await self._write(target, retraction.post(target))
                 return Kind.WITHDRAWN, None
             if not self._nudged:
                 return None

@@ -101,6 +101,8 @@ class Inbox:
     def _act_on(self, letter: Letter, message: Message) -> None:
         host = self._host
         match letter.kind:
+            case "cancel" if letter.sender not in (None, host.row.parent):
+                pass  # From a run that tried to spawn a child with this id.
             case "cancel" if self.cancellation is None and not host.ledger.cancelled:
                 step = Step(message.at, Kind.CANCEL_REQUESTED, "", None, [message], timed=True)
                 self.cancellation = step

@@ -312,12 +312,16 @@ class Job:
         return self.context is not None and not self.queued
 
     @property
+    def lag(self) -> float:
+        return self._lag and (self._lag if self.host.link.loop.time() < self._lag_ends else 0)
+
+    @property
     def is_behind(self) -> bool:
-        return self._lag > 0 and not self.parked and self.host.link.loop.time() < self._lag_ends
+        return self.lag > 0 and not self.parked
 
     def time(self) -> float:
         """The time that the body would have reached if there had been no downtime."""
-        return self.host.link.clock() - (self._lag if self.is_behind else 0)
+        return self.host.link.clock() - self.lag
 
     @property
     def can_unload(self) -> bool:

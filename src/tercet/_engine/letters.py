@@ -26,6 +26,7 @@ class Letter:
     #: For "child", the kind and data of its last entry.
     value: Json = None
     #: These three are set by a sender that waits for room. `sender` is a run to nudge.
+    #: On a "cancel" it is the parent that has ended.
     token: str | None = None
     capacity: int | None = None
     sender: str | None = None

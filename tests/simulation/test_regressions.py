@@ -1,0 +1,315 @@
+"""Faults that the simulation found, or that it was aimed at, each as a short story of its own."""
+
+import contextlib
+import operator
+from typing import Annotated, TypedDict
+
+import pytest
+import trio
+
+import tercet
+from tercet import Channel, Retry, StoreError, task, workflow
+from tercet._engine.opening import connect, recover
+from tercet._engine.worker import Settings
+from tercet.graph import END, START, InMemorySaver, StateGraph
+from tercet.stores import Create, ExpectMail, MemoryStore, Post, Retire, Status
+
+pytestmark = pytest.mark.trio
+AGAIN = Retry(attempts=2, initial=0, on=ValueError)
+inbox = Channel("inbox", int, capacity=0)
+
+
+class Stage:
+    """A store in virtual time. `on_write` may meddle with a write, or return its result."""
+
+    def __init__(self):
+        self.store = MemoryStore(self.clock)
+        self.on_write = lambda operations: None
+
+    def __getattr__(self, name):
+        return getattr(self.store, name)
+
+    @staticmethod
+    def clock():
+        return round(1_800_000_000 + trio.current_time(), 6)
+
+    def write(self, batches, *, wait=True):
+        return [self.on_write(batch) or self.store.write([batch])[0] for batch in batches]
+
+    @contextlib.asynccontextmanager
+    async def engine(self, *workflows):
+        async with connect(self, Settings(), execute=True, clock=self.clock) as engine:
+            await recover(engine, workflows)
+            with trio.fail_after(100):
+                yield engine
+
+    def client(self):
+        return connect(self, Settings(), execute=False, clock=self.clock)
+
+    def crash(self, engine):
+        engine._worker.abandon()
+        self.store.write([[Retire(engine._worker.lease.worker)]])
+
+    async def crash_after(self, engine, is_the_one):
+        crashed = trio.Event()
+
+        def on_write(batch):
+            if crashed.is_set():
+                return "fenced"
+            if any(map(is_the_one, batch)):
+                self.store.write([batch])
+                self.crash(engine)
+                crashed.set()
+                return "fenced"
+
+        self.on_write = on_write
+        await crashed.wait()
+        await trio.sleep(0.1)
+        self.on_write = lambda operations: None
+
+
+@pytest.fixture
+def stage():
+    return Stage()
+
+
+async def test_a_retry_may_repeat_a_failed_call_before_it_claims_a_later_one(stage, autojump_clock):
+    @task
+    async def fetch(name: str) -> str:
+        if name == "missing":
+            raise KeyError(name)
+        return name
+
+    @task(retry=AGAIN)
+    async def body() -> str:
+        with contextlib.suppress(KeyError):
+            await fetch("missing")
+        found = await fetch("present")
+        if tercet.info().attempt == 1:
+            raise ValueError
+        return found
+
+    @workflow
+    async def flow() -> str:
+        return await body()
+
+    async with stage.engine() as engine:
+        assert await engine.run(flow) == "present"
+
+
+@pytest.mark.parametrize("cut_short_by", ["a crash", "a timeout"])
+async def test_a_retry_does_not_repeat_an_at_most_once_call_that_was_cut_short(
+    stage, autojump_clock, cut_short_by
+):
+    charges = []
+
+    @task(at_most_once=True)
+    async def charge() -> None:
+        charges.append(1)
+        await trio.sleep(10)
+
+    @task(retry=AGAIN)
+    async def body() -> str:
+        try:
+            with trio.move_on_after(5):
+                await charge()
+        except tercet.TaskInterrupted:
+            if tercet.info().attempt == 2:
+                return "interrupted"
+        raise ValueError
+
+    @workflow
+    async def flow() -> str:
+        return await body()
+
+    async with stage.engine() as engine:
+        await engine.start(flow, run_id="r")
+        await trio.sleep(1 if cut_short_by == "a crash" else 6)
+        stage.crash(engine)
+    async with stage.engine(flow) as engine:
+        assert await engine.run(flow, run_id="r") == "interrupted"
+    assert charges == [1]
+
+
+async def test_a_restart_that_a_crash_loses_leads_to_the_same_idempotency_keys(
+    stage, autojump_clock
+):
+    keys = []
+
+    @task
+    async def pay() -> None:
+        keys.append(tercet.info().idempotency_key)
+        await trio.sleep(5)
+
+    @workflow
+    async def flow(restarted: bool) -> None:
+        await (pay() if restarted else tercet.restart(True))
+
+    for seconds in (1, 10):
+        async with stage.engine(flow) as engine:
+            await engine.start(flow, False, run_id="r", durability="exit")
+            await trio.sleep(seconds)
+            stage.crash(engine)
+    assert len(keys) == 2 and keys[0] == keys[1]
+
+
+async def test_another_call_in_the_place_of_a_lost_one_has_another_idempotency_key(
+    stage, autojump_clock
+):
+    keys = []
+
+    @task
+    async def choose() -> int:
+        return len(keys)
+
+    @task
+    async def pay(amount: int) -> None:
+        keys.append(tercet.info().idempotency_key)
+        await trio.sleep(5)
+
+    @workflow
+    async def flow() -> None:
+        await pay(await choose())
+
+    for seconds in (1, 10):
+        async with stage.engine(flow) as engine:
+            await engine.start(flow, run_id="r", durability="exit")
+            await trio.sleep(seconds)
+            stage.crash(engine)
+    assert len(set(keys)) == 2
+
+
+async def test_a_failed_write_of_a_restart_leaves_the_run_readable(stage, autojump_clock):
+    @workflow
+    async def flow(restarted: bool) -> str:
+        if not restarted:
+            await tercet.restart(True, keep_history=True)
+        await trio.sleep(1)
+        return "done"
+
+    def fail_once(batch):
+        if "start" in getattr(batch[-1], "detail", ""):
+            stage.on_write = lambda operations: None
+            raise StoreError("the write timed out")
+
+    stage.on_write = fail_once
+    async with stage.client() as client, stage.engine(flow):
+        assert await client.run(flow, False, durability="exit") == "done"
+    assert stage.on_write is not fail_once
+
+
+async def test_a_run_that_goes_to_another_worker_just_as_it_ends_is_let_go(stage, autojump_clock):
+    @workflow
+    async def flow() -> str:
+        return "done"
+
+    def lose_it(batch):
+        if any(isinstance(each, ExpectMail) for each in batch):
+            stage.on_write = lambda operations: None
+            stage.store.write([[Retire(engine._worker.lease.worker)]])
+            return "changed"
+
+    stage.on_write = lose_it
+    async with stage.engine() as engine:
+        # Another worker's queue, so that this one does not simply claim the run again.
+        run = await engine.start(flow)
+        engine._worker.served.clear()
+        await trio.sleep(5)
+        assert stage.on_write is not lose_it and not engine._worker.hosts
+        async with stage.engine(flow):
+            assert await run.result() == "done"
+
+
+@workflow
+async def listener() -> int:
+    await trio.sleep(20)
+    return await inbox.receive()
+
+
+async def test_a_child_ends_with_its_parent_though_the_task_that_spawned_it_never_heard(
+    stage, autojump_clock
+):
+    @task
+    async def body() -> None:
+        await tercet.spawn(listener, run_id="child")
+
+    @workflow
+    async def parent() -> None:
+        await body()
+
+    async with stage.engine() as engine:
+        run = await engine.start(parent, run_id="parent")
+        await stage.crash_after(engine, lambda op: isinstance(op, Create) and op.row.parent)
+        await run.cancel()
+    async with stage.engine(parent) as engine:
+        with pytest.raises(tercet.RunCancelled):
+            await (await engine.get("child")).result()
+
+
+async def test_a_run_whose_id_a_spawn_collided_with_outlives_that_parent(stage, autojump_clock):
+    @task
+    async def body() -> None:
+        await tercet.spawn(listener, run_id="taken")
+
+    @workflow
+    async def parent() -> None:
+        await body()
+
+    async with stage.engine() as engine:
+        stranger = await engine.start(listener, run_id="taken")
+        with pytest.raises(tercet.RunConflict):
+            await engine.run(parent)
+        assert await stranger.wait_idle() is Status.WAITING
+
+
+async def test_a_task_s_send_that_was_taken_back_can_be_made_again(stage, autojump_clock):
+    @task
+    async def body() -> None:
+        while True:
+            with trio.move_on_after(3):
+                return await inbox.send(2, to="listener")
+
+    @workflow
+    async def sender() -> None:
+        await body()
+
+    async with stage.engine() as engine:
+        run = await engine.start(listener, run_id="listener")
+        await engine.run(sender)
+        assert await run.result() == 2
+
+
+async def test_a_send_that_was_taken_back_before_a_crash_does_not_return_as_sent(
+    stage, autojump_clock
+):
+    @workflow
+    async def sender() -> bool:
+        with trio.move_on_after(1):
+            await inbox.send(1, to="listener")
+            return True
+        return False
+
+    async with stage.engine() as engine:
+        await engine.start(listener, run_id="listener")
+        await engine.start(sender, run_id="sender")
+        await stage.crash_after(engine, lambda op: isinstance(op, Post) and "retract" in op.text)
+    async with stage.engine(sender, listener) as engine:
+        assert await engine.run(sender, run_id="sender") is False
+
+
+class Log(TypedDict):
+    log: Annotated[list, operator.add]
+
+
+@pytest.mark.parametrize("scheduler", ["independent", "superstep"])
+async def test_a_long_turn_goes_on_past_its_snapshots(scheduler):
+    async def note(state):
+        return {"log": ["x"]}
+
+    async def route(state):
+        return "note" if len(state["log"]) < 100 else END
+
+    graph = StateGraph(Log).add_node("note", note).add_edge(START, "note")
+    app = graph.add_conditional_edges("note", route).compile(InMemorySaver(), scheduler=scheduler)
+    state = await app.ainvoke({"log": []}, {"thread_id": "1", "recursion_limit": 200})
+    assert len(state["log"]) == 100
