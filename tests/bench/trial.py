@@ -17,7 +17,7 @@ import sys
 import time
 from pathlib import Path
 
-from tests.bench.contenders import CONTENDERS, QUIET
+from tests.bench.contenders import CONTENDERS, ENVIRONMENT
 from tests.bench.workloads import WORKLOADS
 
 ROOT = Path(__file__).parents[2]
@@ -82,7 +82,7 @@ class Trial:
         """Take the sample in a new process, and return its figures."""
         command = [sys.executable, "-m", "tests.bench.trial", json.dumps(dataclasses.asdict(self))]
         done = subprocess.run(
-            command, cwd=ROOT, env=os.environ | QUIET, capture_output=True, text=True, timeout=900
+            command, cwd=ROOT, env=os.environ | ENVIRONMENT, capture_output=True, text=True, timeout=900
         )
         if done.returncode != (-signal.SIGKILL if self.crashes else 0):
             raise RuntimeError(f"{self.contender} failed at {self.workload}:\n{done.stderr}")

@@ -8,8 +8,9 @@ import dataclasses
 import importlib.util
 import shutil
 
-#: No peer is to trace, report or look for a newer version.
-QUIET = {
+#: No peer is to trace, report or look for a newer version, and imports are to find bytecode.
+ENVIRONMENT = {
+    "PYTHONDONTWRITEBYTECODE": "",
     "LANGSMITH_TRACING": "false",
     "LANGSMITH_TRACING_V2": "false",
     "LANGCHAIN_TRACING_V2": "false",

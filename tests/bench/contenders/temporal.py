@@ -15,7 +15,7 @@ from temporalio import activity, workflow
 from temporalio.client import Client
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from tests.bench.contenders import QUIET
+from tests.bench.contenders import ENVIRONMENT
 from tests.bench.workloads import BRANCHES, STEPS_A_RUN
 
 
@@ -38,7 +38,7 @@ def server():
             --dynamic-config-value system.enableActivityEagerExecution=true
         """
         with subprocess.Popen(
-            command.split(), cwd=folder, env=os.environ | QUIET, stdout=subprocess.DEVNULL
+            command.split(), cwd=folder, env=os.environ | ENVIRONMENT, stdout=subprocess.DEVNULL
         ) as process:
             try:
                 wait_until(answers, "Temporal")
