@@ -56,3 +56,11 @@ def langgraph(session):
     session.install("-e", ".[test]", "langgraph==1.3.6", "langgraph-checkpoint-sqlite")
     checks = ["tests/compat/check_programs.py", "tests/compat/check_random_graphs.py"]
     session.run("pytest", "-q", "-n", "2", *checks, *session.posargs)
+
+
+@nox.session
+def programs(session):
+    """Fifty times as many random programs and random spells of downtime as the suite tries."""
+    session.install("-e", ".[test]")
+    tests = ["tests/machine/test_random_programs.py", "tests/workflows/test_downtime.py"]
+    session.run("pytest", "-q", "-n", "2", *tests, env={"TERCET_TEST_SCALE": "50"})
