@@ -87,7 +87,9 @@ class Calls:
             child = None
             if isinstance(command, Spawn) and not command.detach:
                 child = child_id(host, call_id, command)
-            called = host.record(Kind.CALLED, call_id, child, job.time() if job.lag else None, calls)
+            called = host.record(
+                Kind.CALLED, call_id, child, job.time() if job.lag else None, calls
+            )
             waiter.context.only_call = call_id if len(waiter.context.waiters) == 1 else None
             self.begin(call_id, command, called, resumed=False, waiter=waiter)
 

@@ -123,9 +123,9 @@ class Remote:
                     self._scope.cancel()
                 self.outcome = outcome.Value(await self._function())
         except BaseException as error:
-            if self._loop.group.cancel_scope.cancel_called:
-                raise
-            self.outcome = outcome.Error(error)
+            # What a call raises while its loop is being shut down must not break that loop.
+            if not self._loop.group.cancel_scope.cancel_called:
+                self.outcome = outcome.Error(error)
         finally:
             self._done()
 
@@ -134,7 +134,9 @@ class Remote:
         self._loop.call_soon(lambda: self._scope and self._scope.cancel())
 
 
-async def call_on(loop: Loop, function: Callable[[], Awaitable[T]]) -> T:
+async def call_on(
+    loop: Loop, function: Callable[[], Awaitable[T]], on_cancel: Callable[[], object] = tuple
+) -> T:
     """Await a call on another loop. Cancellation passes to it, and waits for it to end."""
     here = Loop()
     done = here.library.Event()
@@ -142,6 +144,7 @@ async def call_on(loop: Loop, function: Callable[[], Awaitable[T]]) -> T:
     try:
         await done.wait()
     except here.cancelled:
+        on_cancel()
         remote.cancel()
         with here.library.CancelScope(shield=True):
             await done.wait()

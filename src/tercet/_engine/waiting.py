@@ -15,7 +15,7 @@ from typing import Any
 import trio
 
 from tercet._dsl.context import CURRENT
-from tercet._machine.runner import effective_deadline, waits_for_children
+from tercet._machine.runner import effective_deadline, is_blocked, waits_for_children
 
 
 class Survey:
@@ -27,9 +27,15 @@ class Survey:
     def only_waits(self, context: object, root: Any, waiters: Collection[Any]) -> bool:
         """`root` is the loop's task that runs the body, and `waiters` are in durable calls."""
         if isinstance(root, trio.lowlevel.Task):
-            return all(task in waiters or waits_for_children(task) for task in _tree(root))
+            return all(
+                is_blocked(task) and (task in waiters or waits_for_children(task))
+                for task in _tree(root)
+            )
         tasks = self._by_context(root.get_loop()).get(context, ())
-        return all(task in waiters or _joins_others(task) for task in {root, *tasks})
+        return all(
+            _awaits_a_future(task) and (task in waiters or _joins_others(task))
+            for task in {root, *tasks}
+        )
 
     def _by_context(self, loop: Any) -> dict[object, list[Any]]:
         import asyncio
@@ -63,6 +69,12 @@ def _context_of(holder: object) -> object:
         if isinstance(referent, contextvars.Context):
             return referent.get(CURRENT)
     return None
+
+
+def _awaits_a_future(task: Any) -> bool:
+    """False for an asyncio task that is running or about to, as one just cancelled is."""
+    future = getattr(task, "_fut_waiter", None)
+    return future is not None and not future.done()
 
 
 def _joins_others(task: Any) -> bool:
