@@ -64,3 +64,27 @@ def programs(session):
     session.install("-e", ".[test]")
     tests = ["tests/machine/test_random_programs.py", "tests/workflows/test_downtime.py"]
     session.run("pytest", "-q", "-n", "2", *tests, env={"TERCET_TEST_SCALE": "50"})
+
+
+@nox.session
+def simulation(session):
+    """10,000 seeds of the whole engine in virtual time, with every kind of fault."""
+    session.install("-e", ".[test]")
+    session.run("python", "-m", "tests.simulation", *session.posargs)
+
+
+@nox.session
+def soak(session):
+    """100,000 runs through one engine on SQLite, with flat memory, threads and descriptors."""
+    session.install("-e", ".[test]")
+    session.run("python", "-m", "tests.soak", *session.posargs)
+
+
+@nox.session
+def fuzz(session):
+    """Damaged values, journals and exports, with many more cases than in CI."""
+    session.install("-e", ".[test]")
+    values, journals = "tests/journal/test_codec_damage.py", "tests/cli/test_damage.py"
+    # The first takes a number of cases, and the second a factor.
+    session.run("pytest", "-q", "--timeout=0", values, env={"TERCET_FUZZ": "300000"})
+    session.run("pytest", "-q", journals, env={"TERCET_FUZZ": "20"})
