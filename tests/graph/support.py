@@ -25,7 +25,19 @@ def logs(name, seconds=0):
 
 
 def asks(question):
-    return lambda state: {"log": [interrupt(question)]}
+    async def node(state):
+        return {"log": [interrupt(question)]}
+
+    return node
+
+
+def routes(*targets):
+    """A router that needs no thread, during which virtual time would run on."""
+
+    async def router(state):
+        return list(targets)
+
+    return router
 
 
 def graph(edges, schema=State, options=None, **nodes):

@@ -14,7 +14,7 @@ from tercet.graph import (
     Send,
     interrupt,
 )
-from tests.graph.support import THREAD, asks, graph, logs, questions
+from tests.graph.support import THREAD, asks, graph, logs, questions, routes
 
 pytestmark = pytest.mark.trio
 
@@ -89,7 +89,7 @@ async def test_a_join_knows_paths_from_hints_and_from_undeclared_entries(starts,
 
     options = {"far": {"destinations": ["j"]}}
     builder = graph("> a > j, b > j", options=options, far=far, a=logs("a", 1), j=starts.node("j"))
-    await builder.add_conditional_edges(START, lambda s: ["b", "far"]).compile().ainvoke({})
+    await builder.add_conditional_edges(START, routes("b", "far")).compile().ainvoke({})
     assert starts.of("j") == [(3, ["a", "b"])]
 
 
@@ -118,7 +118,7 @@ async def test_a_list_edge_waits_for_all_its_sources_and_all_their_sends(
 
     builder = graph("> a", work=work, other=work, j=starts.node("j")).add_edge(["a", "work"], "j")
     sends = [Send("work", 2), Send("work", 1), Send("other", 9)]
-    builder.add_conditional_edges(START, lambda state: sends)
+    builder.add_conditional_edges(START, routes(*sends))
     await builder.compile(maybe_saver).ainvoke({}, THREAD)
     assert starts.of("j") == [(2, ["a", "w1", "w2"])]
 
@@ -138,7 +138,7 @@ def mapping(times, edges="work > reduce", **more):
         return {"log": [item]}
 
     sends = [Send("work", item) for item in range(len(times))]
-    return graph(edges, work=work, **more).add_conditional_edges(START, lambda s: sends, ["work"])
+    return graph(edges, work=work, **more).add_conditional_edges(START, routes(*sends), ["work"])
 
 
 @pytest.mark.parametrize("times", list(itertools.permutations([1, 3, 5])))
@@ -212,7 +212,7 @@ async def test_lock_holders_take_turns_and_see_each_others_writes(maybe_saver, a
 
     options = {"a": {"locks": ["x", "log"]}, "b": {"locks": ["log", "x"]}, "c": {"locks": ["x"]}}
     builder = graph("> a, > b, > free", options=options, a=spend, b=spend, c=spend, free=logs(0, 2))
-    builder.add_conditional_edges(START, lambda state: [Send("c", {"x": 99}), Send("c", {})])
+    builder.add_conditional_edges(START, routes(Send("c", {"x": 99}), Send("c", {})))
     result = await builder.compile(maybe_saver).ainvoke({"x": 10}, THREAD)
     assert (result["x"], round(trio.current_time())) == (6, 4)
 

@@ -1,5 +1,6 @@
 """Schemas, reducers, and what a node can and cannot do to the state."""
 
+import copy
 import dataclasses
 import json
 import operator
@@ -250,3 +251,82 @@ def test_returning_the_whole_state_stores_only_what_changed(saver):
     result = builder.compile(saver).invoke({"text": "x" * 20_000, "flags": [1], "n": 0}, THREAD)
     assert result["flags"][0] is True
     assert stored_bytes(saver.store) < 30_000
+
+
+class Counted(pydantic.BaseModel):
+    tags: list = pydantic.Field([])
+
+    def __copy__(self):
+        COPIES.append(1)
+        return super().__copy__()
+
+
+COPIES = []
+
+
+def test_reading_the_end_of_a_long_history_copies_only_that(saver):
+    def peek(state):
+        log = state["log"]
+        return {"x": len([log[-1], *log[-3:], next(reversed(log))])}
+
+    app = graph("> peek", peek=peek).compile(saver)
+    COPIES.clear()
+    assert app.invoke({"log": [Counted()] * 500}, THREAD)["x"] == 5
+    assert len(COPIES) == 3
+
+
+def shifted(log):
+    log.insert(0, None)
+    return log[1]
+
+
+def emptied(log):
+    del log[1:]
+    return log[-1]
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        lambda log: log[0],
+        lambda log: log[::-1][-1],
+        lambda log: next(iter(log)),
+        lambda log: [*reversed(log)][-1],
+        lambda log: [*log][0],  # noqa: RUF015
+        lambda log: operator.add([], log)[0],
+        lambda log: operator.add(log, [])[0],
+        lambda log: (log * 1)[0],
+        lambda log: log.copy()[0],
+        lambda log: copy.copy(log)[0],
+        lambda log: log.pop(0),
+        lambda log: sorted(log, key=len)[0],
+        lambda log: log.reverse() or log[-1],
+        shifted,
+        emptied,
+    ],
+)
+def test_nor_can_a_long_list_be_used_to_change_the_state(first, saver):
+    def vandal(state):
+        state["log"].append(mine := {"n": []})
+        assert state["log"][-1] is state["log"].pop() is mine
+        first(state["log"])["n"].append("!")
+
+    given = [{"n": [number]} for number in range(100)]
+    app = graph("> vandal > b", vandal=vandal, b=lambda s: {"x": s["log"][0]["n"]}).compile(saver)
+    assert app.invoke({"log": given}, THREAD) == {"log": given, "x": [0]}
+
+
+@pytest.mark.parametrize("schema", [State, dict])
+def test_a_long_list_is_a_list_to_tasks_updates_and_other_graphs(schema, saver):
+    @tercet.task
+    def size(items: list[dict]) -> int:
+        return len(items)
+
+    def edit(state):
+        state["x"][0]["n"] = size(state["x"])
+        return {"x": state["x"]}
+
+    app = graph("> keep > edit", schema, keep=lambda s: {"x": s["x"]}, edit=edit).compile(saver)
+    result = app.invoke({"x": [{"n": 0}] * 100}, THREAD)
+    assert result["x"] == json.loads(json.dumps(result["x"])) == [{"n": 100}] + [{"n": 0}] * 99
+    assert len(graph("> a", schema).compile().invoke({"log": result["x"]})["log"]) == 101

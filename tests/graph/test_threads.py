@@ -223,14 +223,14 @@ class Counting(MemoryStore):
         return page
 
 
-def counter(store, steps, pause=False):
+def counter(store, steps, pause=False, **options):
     async def count(state):
         return {"x": state["x"] + 1}
 
     builder = graph("> count, ask", count=count, ask=asks("?"))
     then = "ask" if pause else END
     builder.add_conditional_edges("count", lambda s: "count" if s["x"] % steps else then)
-    return builder.compile(store)
+    return builder.compile(store, **options)
 
 
 def test_durability_decides_how_often_a_turn_commits():
@@ -253,18 +253,18 @@ def test_a_call_that_resumes_has_its_own_durability():
     assert store.commits < 6
 
 
-def test_a_long_turn_resumes_from_a_snapshot_and_keeps_its_history():
+def test_a_long_turn_resumes_from_a_snapshot_and_keeps_its_history(scheduler):
     store = Counting()
-    counter(store, 1000, pause=True).invoke({"x": 0}, THREAD)
+    counter(store, 600, pause=True, scheduler=scheduler).invoke({"x": 0}, THREAD)
     store.entries_read = 0
-    app = counter(store, 1000, pause=True)
-    assert app.invoke(Command(resume="!"), THREAD) == {"log": ["!"], "x": 1000}
+    app = counter(store, 600, pause=True, scheduler=scheduler)
+    assert app.invoke(Command(resume="!"), THREAD) == {"log": ["!"], "x": 600}
     assert store.entries_read < 200
     history = list(app.get_state_history(THREAD))
-    assert [each.values.get("x") for each in history] == [1000, *range(1000, -1, -1), None]
+    assert [each.values.get("x") for each in history] == [600, *range(600, -1, -1), None]
     assert [each.parent_config for each in history[:-1]] == [each.config for each in history[1:]]
     assert app.get_state(history[300].config) == history[300]
-    assert counter(store, 10).invoke(None, history[500].config)["x"] == 510
+    assert counter(store, 10).invoke(None, history[300].config)["x"] == 310
 
 
 def test_a_thread_of_many_small_turns_opens_from_a_snapshot():

@@ -23,6 +23,8 @@ from tercet.graph._agents.plain import Message
 from tercet.graph._types import Values
 
 ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
+#: The most items in a list that is copied whole.
+_LONG = 64
 _IMMUTABLE = (enum.Enum, decimal.Decimal, uuid.UUID, datetime.date, datetime.timedelta, frozenset)
 
 
@@ -53,6 +55,8 @@ def _copy(value: Any, stored: bool) -> Any:
             key: item if type(item) in ATOMS else _copy(item, stored)
             for key, item in dict.items(value)
         }
+    if kind is ListView:
+        return _copy(value._plain_(), stored)
     if kind is Message:
         return Message(_copy(dict(value), stored))
     if kind is tuple:
@@ -66,6 +70,64 @@ def _copy(value: Any, stored: bool) -> Any:
         twin.__dict__.update(_copy(value.__dict__, stored))
         return twin
     return copy.deepcopy(value)
+
+
+class ListView(list[Any]):
+    """A long list of records, of which a node often reads only the last few.
+
+    Indexing copies just the items that it reads. Anything else first copies them all.
+    """
+
+    __slots__ = ("_source",)
+
+    def __init__(self, source: list[Any]) -> None:
+        super().__init__(source)
+        #: Emptied once no item is shared with it.
+        self._source = source
+
+    def __getitem__(self, index: Any) -> Any:
+        list.__getitem__(self, index)
+        chosen = range(len(self))[index]
+        for each in chosen if isinstance(chosen, range) else (chosen,):
+            if each < len(self._source) and list.__getitem__(self, each) is self._source[each]:
+                list.__setitem__(self, each, isolate(self._source[each], True))
+        return list.__getitem__(self, index)
+
+    def __reversed__(self) -> Iterator[Any]:
+        return (self[index] for index in reversed(range(len(self))) if index < len(self))
+
+    def __radd__(self, other: Any) -> Any:
+        return other + self.copy() if isinstance(other, list) else NotImplemented
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return list, (self.copy(),)
+
+    def _plain_(self) -> list[Any]:
+        """The contents, for code that only reads them."""
+        return list.copy(self)
+
+    def _own_all(self) -> None:
+        source, self._source = self._source, []
+        if source:
+            items = zip(self._plain_(), source, isolate(source, True), strict=False)
+            owned = [fresh if item is shared else item for item, shared, fresh in items]
+            list.__setitem__(self, slice(len(owned)), owned)
+
+
+def _owning(name: str) -> Any:
+    def method(self: ListView, *args: Any, **kwargs: Any) -> Any:
+        self._own_all()
+        return getattr(list, name)(self, *args, **kwargs)
+
+    return method
+
+
+# Every other way to reach an item, or to move one.
+for _name in (
+    *("__iter__", "__add__", "__mul__", "__rmul__", "__imul__", "__setitem__", "__delitem__"),
+    *("copy", "pop", "insert", "remove", "sort", "reverse", "clear"),
+):
+    setattr(ListView, _name, _owning(_name))
 
 
 class View(dict[str, Any]):
@@ -83,9 +145,12 @@ class View(dict[str, Any]):
         return view
 
     def __getitem__(self, key: str) -> Any:
-        value = dict.__getitem__(self, key)
+        value: Any = dict.__getitem__(self, key)
         if type(value) not in ATOMS and value is self._source.get(key):
-            value = self[key] = isolate(value, self._stored)
+            # Only where the codec is sure to turn it back into a list.
+            long = self._stored and type(value) is list and len(value) > _LONG
+            lazy = long and type(value[-1]) not in ATOMS
+            value = self[key] = ListView(value) if lazy else isolate(value, self._stored)
         return value
 
     def __iter__(self) -> Iterator[str]:
@@ -141,6 +206,8 @@ def same(left: Any, right: Any) -> bool:
     """Equal and of the same types throughout, so that `[1]` is not `[True]`. Never raises."""
     if left is right:
         return True
+    if type(left) is ListView:
+        left = left._plain_()
     kind = type(left)
     if kind is not type(right):
         return False

@@ -113,7 +113,7 @@ class _Player:
                     self._created(run, entry)
                 if entry.notes and not entry.scope and entry.seq not in void:
                     for note in entry.notes:
-                        self.note(codec.load(note), entry)
+                        self.note(note, entry)
         except (LookupError, AttributeError, AssertionError) as error:
             raise JournalError(
                 f"the graph's notes in run {run!r} make no sense: {error!r}"
@@ -155,7 +155,7 @@ class _Player:
         match move:
             case ["done", number, *given]:
                 self._fates[number] = known[number]
-                board.finish(known[number], given[0] if given else codec.load(entry.data), True)
+                board.finish(known[number], codec.load(given[0] if given else entry.data), True)
                 reading.inner.pop(number, None)
             case ["to", number, node]:
                 board.trigger(known[number], node)
@@ -179,7 +179,7 @@ class _Player:
             case ["insert", node, outcome]:
                 # In the history, the update shows as the result of the node that it stands for.
                 pending = [each for each in (*known.values(), *self._dropped) if each.node == node]
-                inserted = board.insert(node, outcome)
+                inserted = board.insert(node, codec.load(outcome))
                 if pending:
                     first = min(pending, key=lambda each: (not each.batch, each.id))
                     self._fates.setdefault(first.id, inserted)
@@ -194,13 +194,13 @@ class _Player:
                 board.answered(known[number])
             case ["fail", number, error]:
                 self._fates[number] = known[number]
-                board.fail(known[number], error)
+                board.fail(known[number], codec.load(error))
             case ["stuck"]:
                 reading.stuck = True
             case ["weighed"]:
                 reading.weighed = reading.debt
             case ["ack", token, *refusal]:
-                reading.acks[token] = refusal
+                reading.acks[token] = codec.load(refusal)
             case _:
                 raise JournalError(
                     f"run {reading.run!r} has the move {move!r}, which a newer tercet may know"

@@ -15,7 +15,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, TypeAlias
 
 from tercet._errors import InvalidArgument
-from tercet.graph._isolate import View, isolate, same, view
+from tercet.graph._isolate import ListView, View, isolate, same, view
 from tercet.graph._shapes import Field, Shape, instance_items, shape_of
 from tercet.graph._types import INTERRUPT, InvalidUpdateError, Overwrite, Values, nearest
 
@@ -80,6 +80,8 @@ class Fold:
             return
         for key, new in update.items():
             reducer = schema.reducers.get(key)
+            if type(new) is ListView:
+                new = new.copy()
             if type(new) is dict and is_overwrite(new):
                 values[key] = new[OVERWRITE]
             elif key not in values:
@@ -243,7 +245,7 @@ class Schema:
         for key, value in update.items():
             if key not in values or key in self.reducers or self.whole is not None:
                 continue
-            if self.open and type(value) is list:
+            if self.open and type(value) in (list, ListView):
                 # A list extends, unless it is the very one that the node was given.
                 if not isinstance(given, dict) or dict.get(given, key) is not value:
                     continue

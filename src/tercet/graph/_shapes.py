@@ -62,9 +62,9 @@ class Shape:
         picked = self.pick(values)
         if self.kind == "dict":
             return view(picked, stored)
-        picked = isolate(picked, stored)
         if self.kind == "pydantic":
-            return self._validate(picked)
+            return self._validate(isolate(picked, stored))
+        picked = view(picked, stored)
         arguments = {key: self.fields[key].argument for key in picked}
         made = self.cls(**{name: picked[key] for key, name in arguments.items() if name})
         for key, name in arguments.items():

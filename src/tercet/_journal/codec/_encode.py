@@ -120,8 +120,8 @@ class Encoder:
                 return self._enum(value, cls)
             if issubclass(cls, Exception):
                 return self._exception(value, depth)
-            if issubclass(cls, dict) and hasattr(cls, "_plain_"):
-                # A graph's state, which is a plain dict in all but how it is copied.
+            if issubclass(cls, (dict, list)) and hasattr(cls, "_plain_"):
+                # A graph's state, which is a plain dict or list in all but how it is copied.
                 return self.encode(value._plain_(), depth)
             if layout := layout_of(cls):
                 return self._record(value, layout, depth)
