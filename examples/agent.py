@@ -11,6 +11,7 @@ import argparse
 import hashlib
 import json
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -148,5 +149,8 @@ if __name__ == "__main__":
         trio.run(main, options.folder, options.goal, options.model, options.run_id)
     except tercet.RunConflict as error:
         parser.error(str(error))
+    except openai.APIError as error:
+        advice = f"Then `tercet retry {options.run_id}`, and run this again."
+        sys.exit(f"{error} Start agent_model.py, or check the endpoint and key. {advice}")
     except KeyboardInterrupt:
-        print("\nStopped. Run the same command to go on.")
+        sys.exit("\nStopped. Run the same command to go on.")

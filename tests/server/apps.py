@@ -111,6 +111,12 @@ async def together(width: int) -> list[int]:
 
 
 @workflow
+async def again(number: int, keep_history: bool) -> None:
+    await double(number)
+    await tercet.restart(await numbers.receive(), keep_history, keep_history=keep_history)
+
+
+@workflow
 async def family() -> list[int]:
     children = [await tercet.spawn(total, count, run_id=f"child-{count}") for count in (0, 1)]
     return [await child.result() for child in children]
@@ -151,6 +157,11 @@ TYPES = {
 @workflow
 async def asking(type: str, payload: Any = "Well?") -> str:
     return repr(await tercet.ask(payload, type=TYPES[type]))
+
+
+@workflow
+async def asking_twice() -> list[bool]:
+    return await tercet.gather(tercet.ask("First?", type=bool), tercet.ask("Second?", type=bool))
 
 
 ALL = [each for each in list(globals().values()) if isinstance(each, tercet.Workflow)]

@@ -128,3 +128,19 @@ def test_an_app_that_another_server_exposes_needs_a_token(options, status):
 def test_a_store_path_is_not_a_client():
     with pytest.raises(TypeError, match="open_engine"):
         create_app("runs.db")
+
+
+def test_the_server_outlives_a_huge_body_and_callers_that_break_off(site, caplog):
+    assert site.post("runs", content=b" " * (tercet.limits.request_bytes + 1)).status_code == 413
+    site.start("total", 1)
+    for text in [
+        b"not HTTP\r\n\r\n",
+        b"POST /runs HTTP/1.1\r\nHost: localhost\r\nContent-Length: 50\r\n\r\n{",
+        b"GET /runs/r/events HTTP/1.1\r\nHost: localhost\r\n\r\n",
+        b"GET /runs/r/result HTTP/1.1\r\nHost: localhost\r\n\r\n",
+    ]:
+        with socket.create_connection(("127.0.0.1", site.base_url.port)) as caller:
+            caller.sendall(text)
+            assert site.get("runs/r").status_code == 200
+    assert [run["id"] for run in site.get("runs").json()["runs"]] == ["r"]
+    assert not [record for record in caplog.records if record.levelname == "ERROR"]

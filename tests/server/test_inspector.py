@@ -88,7 +88,7 @@ def test_a_message_is_sent_and_the_page_follows(site, page):
     expect(page.get_by_role("alert")).to_have_text("The message must be a whole number.")
     page.get_by_label("The message").fill(str(2**60 + 1))
     press(page, "Send")
-    expect(page.locator(".block")).to_have_count(1)
+    expect(page.locator(".block")).to_contain_text(str(2**61 + 2))
     site.post("runs/r/send", json={"channel": "numbers", "value": 0})
     expect(page.locator(".result .value")).to_have_text(str(2**61 + 2))
     has_status(page, "completed")
@@ -129,6 +129,19 @@ def test_a_refused_answer_keeps_what_was_typed(site, page):
     page.get_by_label("speed").select_option("FAST")
     press(page, "Answer")
     assert site.result() == repr(apps.Refund(9.5, "late", apps.Speed.FAST))
+
+
+def test_a_double_click_answers_only_one_question(site, page):
+    site.start("asking_twice")
+    visit(page, site)
+    cards = page.locator(".question")
+    expect(cards).to_have_count(2)
+    cards.first.get_by_role("button", name="Yes").click()
+    expect(cards).to_have_count(1)
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    press(page, "No")
+    assert site.result() == [True, False]
 
 
 def test_a_failed_run_is_retried_and_then_forked(site, page):

@@ -7,13 +7,14 @@ from __future__ import annotations
 
 from tercet._engine.journals import read_journal
 from tercet._engine.replaying import replay_entries
+from tercet._engine.surgery import is_turn
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet.graph._board import Activation, Board, Stage
 from tercet.graph._definition import Graph
 from tercet.graph._records import Records
 from tercet.graph._snapshots import current_values
-from tercet.graph._workflow import THREAD, graph_workflow
+from tercet.graph._workflow import graph_workflow
 from tercet.stores import RunRow, Store
 
 
@@ -21,8 +22,8 @@ def state_at(
     graph: Graph, store: Store, row: RunRow, seq: int | None
 ) -> tuple[Json, dict[str, str]]:
     """The dumped state, and how each unfinished node stands. With no `seq`, now. It blocks."""
-    if row.key is not None and row.key == row.group and row.key.startswith(THREAD):
-        records = Records(graph, store, row.key)
+    if is_turn(row):
+        records = Records(graph, store, row.group)
         reading = records.latest(row)[1] if seq is None else records.at(f"{row.id}@{seq}")
         return _shown(graph, reading.board, True)
 

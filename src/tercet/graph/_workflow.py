@@ -44,12 +44,10 @@ class GraphWorkflow(Workflow[..., Any]):
 def graph_workflow(
     graph: Graph, name: str, begun: Callable[[Board], None] | None = None
 ) -> Workflow[..., Any]:
-    """`begun` is given each run's board, so that its state can be read in a replay."""
+    """`begun` is given the board of a run that is not a turn, to read its state in a replay."""
 
     async def run_graph(input: Any = None, how: Any = None) -> Any:
         if isinstance(how, Opened):
-            if begun is not None:
-                begun(how.board)
             return await run_turn(graph, how)
         if isinstance(how, _Child):
             driver = Driver.begin(graph, input, how.rules, how.call, Durable(), **how.place)
@@ -109,12 +107,7 @@ def _open(graph: Graph, store: Store, row: RunRow, turn: Turn) -> Opened:
     call = _call_for(graph, row)
     if "snapshot" in turn:
         return Opened(turn, row.group, call, Board.load(graph.schema, turn["snapshot"]), 0, 0)
-    key, after = row.group, turn.get("after")
-    if after is not None and row.key is None:
-        # `run.fork` of a turn is a run outside the thread, which still starts from a place in it.
-        source = after[: max(after.rfind("@"), after.rfind(":"))]
-        key = next((each.group for each in store.get([source]).values()), key)
-    base = Records(graph, store, key).at(after)
+    base = Records(graph, store, row.group).at(turn.get("after"))
     return Opened(turn, row.group, call, base.board.copy(), base.debt, base.weighed)
 
 

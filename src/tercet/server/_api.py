@@ -25,6 +25,7 @@ from tercet._errors import (
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.entries import unseal
+from tercet.graph._turns import CONTROL
 from tercet.server._replies import Refused, reply
 from tercet.server._requests import Exchange
 from tercet.stores import ENDED, RunRow, Status
@@ -42,7 +43,7 @@ def summary(row: RunRow) -> Json:
         "parent": row.parent,
         "created": row.created,
         "updated": row.updated,
-        "waits_for": (is_waiting and detail.waits) or [],
+        "waits_for": [each for each in detail.waits or () if is_waiting and each != CONTROL],
         "wakes_at": detail.until if is_waiting else None,
     }
 

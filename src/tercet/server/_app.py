@@ -22,7 +22,7 @@ from tercet.server import _api
 from tercet.server._events import events
 from tercet.server._guard import Guard, Policy
 from tercet.server._inspector import Inspector
-from tercet.server._replies import failure
+from tercet.server._replies import Refused, failure
 from tercet.server._requests import Exchange
 
 Handler: TypeAlias = Callable[[Exchange], Awaitable[Response]]
@@ -57,6 +57,8 @@ def create_app(
         async def endpoint(request: Request) -> Response:
             policy.check_caller(request)
             opened = client if isinstance(client, Client) else client()
+            if opened._link.closed:
+                raise Refused(503, "The engine or client behind this server has been closed.")
             return await handler(Exchange(request, opened))
 
         return Route(path, endpoint, methods=[method], name=handler.__name__)

@@ -20,11 +20,13 @@ from tercet._engine.runs import Run
 from tercet._errors import InvalidArgument, UnknownName
 from tercet._journal import codec
 from tercet._journal.codec import Json
-from tercet._journal.entries import Kind, Origin, unseal
+from tercet._journal.entries import Entry, Kind, Origin, unseal
 from tercet.graph._definition import Graph
 from tercet.graph._draw import draw
 from tercet.graph._inspect import state_at
+from tercet.graph._turns import CONTROL
 from tercet.graph._workflow import GraphWorkflow
+from tercet.server._api import summary
 from tercet.server._replies import reply
 from tercet.server._requests import Exchange
 from tercet.stores import Page, RunRow
@@ -53,6 +55,7 @@ class _Following:
         self.outline = Outline(run_id)
         self.version = 0
         self.page: Page | None = None
+        self.first_seq: int | None = None
         #: The most recently changed come last.
         self._versions: dict[Step, int] = {}
 
@@ -60,20 +63,9 @@ class _Following:
     def next_seq(self) -> int:
         return 0 if self.outline.last is None else self.outline.last.seq + 1
 
-    def take(self, page: Page) -> bool:
-        """False if the journal is no longer the one that was being followed."""
-        entries = [unseal(page.row.id, *each) for each in page.entries]
-        if self.page is not None:
-            # After a restart the older entries may be gone, and a purged run's id is free again.
-            restarted = (
-                not Detail.of(page.row).start
-                and entries
-                and (
-                    entries[0].seq != self.next_seq or any(e.kind is Kind.CREATED for e in entries)
-                )
-            )
-            if restarted or page.row.created != self.page.row.created:
-                return False
+    def take(self, page: Page, entries: list[Entry]) -> None:
+        if self.first_seq is None:
+            self.first_seq = entries[0].seq
         seen = Page(page.row, messages=page.messages)
         if entries or seen != self.page:
             self.version += 1
@@ -84,7 +76,6 @@ class _Following:
             for step in changed:
                 self._versions.pop(step, None)
                 self._versions[step] = self.version
-        return True
 
     def steps_since(self, version: int) -> list[Step]:
         newest_first = reversed(self._versions)
@@ -100,13 +91,16 @@ class Inspector:
         while True:
             version = following.version
             page = await run._read(entries=following.next_seq, messages=0, limit=_STRIDE)
+            entries = [unseal(run.id, *each) for each in page.entries]
+            if following.page is not None and await _is_replaced(run, following, page, entries):
+                following = _Following(run.id)
+                continue
             if following.version != version:
                 # Another request has got further meanwhile.
                 continue
+            # Out of the cache while it changes, so that a damaged entry leaves no half of one.
             self._runs.pop(run.id, None)
-            if not following.take(page):
-                following = _Following(run.id)
-                continue
+            following.take(page, entries)
             self._runs[run.id] = following
             if len(self._runs) > _KEPT_RUNS:
                 del self._runs[next(iter(self._runs))]
@@ -164,6 +158,16 @@ class Inspector:
         return reply(found | {"state": shown(codec.plain(state)), "active": list(active.items())})
 
 
+async def _is_replaced(run: Run[Any], following: _Following, page: Page, new: list[Entry]) -> bool:
+    """A purged run's id is free again, and a restart may delete the older entries."""
+    assert following.page is not None
+    if page.row.created != following.page.row.created:
+        return True
+    if not any(entry.kind is Kind.CREATED for entry in new):
+        return False
+    return (await run._read(entries=0, limit=1)).entries[0][0] != following.first_seq
+
+
 def _graph_of(exchange: Exchange, row: RunRow) -> Graph | None:
     workflow = exchange.client._workflow_of(row.lane)
     return workflow.graph if isinstance(workflow, GraphWorkflow) else None
@@ -180,6 +184,7 @@ def _about(exchange: Exchange, following: _Following) -> Json:
     return about | {
         "args": shown([*about["args"], *filter(None, [about["kwargs"]])]),
         "kwargs": None,
+        "waits": summary(row)["waits_for"],
         "result": shown(about["result"]),
         "children": len(about["children"]),
         "questions": [
@@ -187,6 +192,6 @@ def _about(exchange: Exchange, following: _Following) -> Json:
             for each in about["questions"]
         ],
         "channels": [{"name": name, "shape": shape} for name, (_, shape) in channels.items()],
-        "awaited": awaited[:20],
+        "awaited": [name for name in awaited if name != CONTROL][:20],
         "is_graph": _graph_of(exchange, row) is not None,
     }

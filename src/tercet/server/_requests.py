@@ -46,8 +46,6 @@ class Exchange:
 
     async def run(self, *parameters: str) -> Run[Any]:
         """The run that the URL names. `parameters` are the others that the route takes."""
-        if self.client._link.closed:
-            raise Refused(503, "The engine or client behind this server has been closed.")
         self.query(*parameters)
         run_id = unquote(self.request.path_params["run"])
         # Browsers and proxies rewrite some paths, such as "..", and leave queries alone.

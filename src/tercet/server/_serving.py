@@ -19,6 +19,10 @@ from tercet._errors import InvalidArgument
 from tercet.server._app import create_app
 from tercet.server._guard import is_loopback
 
+_log = logging.getLogger("tercet.server")
+# Hypercorn announces its address, which is for the caller to do.
+_log.setLevel(logging.WARNING)
+
 
 async def serve(
     client: Client,
@@ -44,7 +48,7 @@ async def serve(
     app: Any = create_app(client, token=token, allowed_hosts=[*names, host] if host else names)
 
     config = Config()
-    config.errorlog = logging.getLogger("tercet.server")
+    config.errorlog = _log
     config.include_server_header = False
     # A stream has no end to wait for.
     config.graceful_timeout = 0

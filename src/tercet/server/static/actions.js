@@ -22,7 +22,11 @@ export function send(run, done) {
     put(slot, h("span", null, "Message", h("small", null, typeName(shape))), editor.element);
   }
   fit();
-  const body = [h("label", null, "Channel", channel), h("datalist", { id: "channels" }, names), slot];
+  const body = [
+    h("label", null, "Channel", channel),
+    h("datalist", { id: "channels" }, names),
+    slot,
+  ];
   openDialog("Send a message", body, "Send", async () => {
     await act(run.id, "send", { channel: quote(channel.value), value: editor.read() });
     done();
@@ -30,7 +34,13 @@ export function send(run, done) {
 }
 
 export function fork(run, at = run.last_entry) {
-  const entry = h("input", { type: "number", min: 0, max: run.last_entry, value: at, required: true });
+  const entry = h("input", {
+    type: "number",
+    min: 0,
+    max: run.last_entry,
+    value: at,
+    required: true,
+  });
   const id = h("input", { placeholder: "Chosen for you if empty" });
   const body = [
     note("The new run keeps the journal up to this entry. Whatever came after it is done again."),
@@ -44,13 +54,18 @@ export function fork(run, at = run.last_entry) {
 }
 
 export function cancel(run, done) {
-  const body = note("Its tasks and its children are cancelled, and its clean-up runs. This is final.");
+  const body = note(
+    "Its tasks and its children are cancelled, and its clean-up runs. This is final.",
+  );
   const submit = () => act(run.id, "cancel").then(done);
   openDialog("Cancel this run?", body, "Cancel the run", submit, "danger");
 }
 
 export function retry(run, done) {
-  const what = run.status === "held" ? "It goes on from where it is held." : "The step that failed runs again.";
+  const what =
+    run.status === "held"
+      ? "It goes on from where it is held."
+      : "The step that failed runs again.";
   const submit = () => act(run.id, "retry").then(done);
   openDialog("Retry this run?", note(`${what} Finished tasks are not repeated.`), "Retry", submit);
 }

@@ -45,6 +45,15 @@ export async function act(run, action, members = {}) {
   return (await request(`runs/-/${action}`, { run }, options)).json();
 }
 
+/** Integers too large for JavaScript keep their digits, where the browser can do that. */
+function parseEvent(text) {
+  if (!JSON.rawJSON || !/\d{16}/.test(text)) return JSON.parse(text);
+  const exact = (key, value, { source }) =>
+    /^-?\d{16,}$/.test(source) ? JSON.rawJSON(source) : value;
+  const event = JSON.parse(text, exact);
+  return { ...event, cursor: event.cursor?.rawJSON ?? event.cursor };
+}
+
 /** Pass a run's events to `take`, in batches. `EventSource` could not send the token. */
 export async function readEvents(run, after, signal, take) {
   const response = await request("runs/-/events", { run, after }, { signal });
@@ -56,7 +65,7 @@ export async function readEvents(run, after, signal, take) {
     lines[0] = rest + lines[0];
     rest = lines.pop();
     const data = lines.filter((line) => line.startsWith("data: "));
-    take(data.map((line) => JSON.parse(line.slice(6))).filter((event) => event.kind));
+    take(data.map((line) => parseEvent(line.slice(6))).filter((event) => event.kind));
   }
 }
 

@@ -4,7 +4,8 @@
 function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes ?? {})) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
+    else if (value !== false && value != null)
+      element.setAttribute(name, value === true ? "" : value);
   }
   return put(element, children);
 }
@@ -48,7 +49,9 @@ export const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? 
 
 export function facts(pairs) {
   const given = Object.entries(pairs).filter(([, value]) => value || value === 0);
-  const rows = given.map(([name, value]) => h("div", null, h("dt", null, name), h("dd", null, value)));
+  const rows = given.map(([name, value]) =>
+    h("div", null, h("dt", null, name), h("dd", null, value)),
+  );
   return h("dl.facts", null, rows);
 }
 
@@ -57,7 +60,8 @@ export function duration(seconds) {
     const rest = Math.floor((seconds % size) / unit);
     return `${Math.floor(seconds / size)} ${big}${rest ? ` ${rest} ${small}` : ""}`;
   };
-  if (seconds < 0.9995) return `${+Math.max(0, seconds * 1000).toPrecision(seconds < 0.1 ? 2 : 3)} ms`;
+  if (seconds < 0.9995)
+    return `${+Math.max(0, seconds * 1000).toPrecision(seconds < 0.1 ? 2 : 3)} ms`;
   if (seconds < 60) return `${+seconds.toPrecision(3)} s`;
   if (seconds < 3600) return both(60, "min", 1, "s");
   return seconds < 86400 ? both(3600, "h", 60, "min") : both(86400, "d", 3600, "h");
@@ -72,18 +76,25 @@ const clock = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyl
 export const moment = (time) => (time < 8e12 ? clock.format(time * 1000) : "never");
 
 // Of JSON, and of Python's notation, which previews are in and which may be cut short.
-const TOKENS = /("(?:[^"\\]|\\.)*"?:?|'(?:[^'\\]|\\.)*'?:?|-?\b\d[\d.eE+-]*|\b(?:true|false|null)\b)/;
+const TOKENS =
+  /("(?:[^"\\]|\\.)*"?:?|'(?:[^'\\]|\\.)*'?:?|-?\b\d[\d.eE+-]*|\b(?:true|false|null)\b)/;
 
 /** A value as the server wrote it out. */
 export function value({ text, json, omitted }) {
   const colour = (part, index) => {
     if (index % 2 === 0) return part;
-    return h(`span.${part.endsWith(":") ? "key" : /^["']/.test(part) ? "string" : "atom"}`, null, part);
+    return h(
+      `span.${part.endsWith(":") ? "key" : /^["']/.test(part) ? "string" : "atom"}`,
+      null,
+      part,
+    );
   };
   return h(
     json ? "pre.value" : "pre.value.prose",
     null,
-    json && text.length < 20000 ? text.split(TOKENS).map(colour) : text || h("i", null, "empty text"),
+    json && text.length < 20000
+      ? text.split(TOKENS).map(colour)
+      : text || h("i", null, "empty text"),
     omitted > 0 && h("i", null, `\n… and ${count(omitted, "more character")}`),
   );
 }

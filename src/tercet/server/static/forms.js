@@ -11,7 +11,11 @@ export const typeName = (shape) => (shape == null ? "any value" : (shape.name ??
 
 /** The label and JSON of each value of a type that has only a few. */
 function choicesOf(shape) {
-  if (shape === "bool") return [["Yes", "true"], ["No", "false"]];
+  if (shape === "bool")
+    return [
+      ["Yes", "true"],
+      ["No", "false"],
+    ];
   if (shape === "None") return [["None", "null"]];
   const values = shape?.kind === "enum" ? shape.names : shape?.values;
   if (values) return values.map((value) => [String(value), quote(value)]);
@@ -23,7 +27,12 @@ function editor(shape, label) {
   const choices = choicesOf(shape);
   if (choices) {
     const options = choices.map(([text, value]) => h("option", { value }, text));
-    const element = h("select", { "aria-label": label }, h("option", { value: "" }, "Choose…"), options);
+    const element = h(
+      "select",
+      { "aria-label": label },
+      h("option", { value: "" }, "Choose…"),
+      options,
+    );
     return { element, read: () => element.value || undefined };
   }
   const given = shape?.kind === "union" ? shape.of.filter((each) => each !== "None") : [];
@@ -33,7 +42,11 @@ function editor(shape, label) {
   const isText = shape === "str";
   const pattern = NUMBERS[shape];
   const loose = shape == null || shape.kind === "stdlib";
-  const placeholder = isText ? "" : loose ? "Text, or JSON" : typeName(shape) + (pattern ? "" : ", as JSON");
+  const placeholder = isText
+    ? ""
+    : loose
+      ? "Text, or JSON"
+      : typeName(shape) + (pattern ? "" : ", as JSON");
   const element = h(pattern ? "input" : "textarea", { "aria-label": label, placeholder, rows: 1 });
   element.classList.toggle("code", !isText && !loose);
   function read() {
@@ -41,7 +54,9 @@ function editor(shape, label) {
     if (!(isText ? element.value : text)) return undefined;
     if (isText) return quote(element.value);
     if (pattern && !pattern.test(text)) {
-      throw new Error(`${label} must be a ${shape === "int" ? "whole number" : "number, such as 1.5"}.`);
+      throw new Error(
+        `${label} must be a ${shape === "int" ? "whole number" : "number, such as 1.5"}.`,
+      );
     }
     try {
       JSON.parse(text);
@@ -68,7 +83,11 @@ function demand(text, shape, label) {
 }
 
 function fieldsEditor({ fields, required = [], defaults = {} }) {
-  const parts = Object.entries(fields).map(([name, shape]) => ({ name, shape, ...editor(shape, name) }));
+  const parts = Object.entries(fields).map(([name, shape]) => ({
+    name,
+    shape,
+    ...editor(shape, name),
+  }));
   const rows = parts.map(({ name, element }) => {
     const note = Object.hasOwn(defaults, name) ? `default ${quote(defaults[name])}` : "optional";
     return [h("span", null, name, !required.includes(name) && h("small", null, note)), element];
@@ -107,14 +126,16 @@ function form(body, buttons, submit) {
     }
   }
   // After a first click the next question may move under the pointer, and a second would answer it.
-  const onclick = (event) => event.detail > 1 && event.target.matches("button") && event.preventDefault();
+  const onclick = (event) =>
+    event.detail > 1 && event.target.matches("button") && event.preventDefault();
   return h("form", { onsubmit, onclick }, fields);
 }
 
 export function answerForm(shape, send) {
   const choices = choicesOf(shape);
   if (choices?.length <= 5) {
-    const button = ([text, value]) => h(value === "true" ? "button.primary" : "button", { value }, text);
+    const button = ([text, value]) =>
+      h(value === "true" ? "button.primary" : "button", { value }, text);
     return form(null, choices.map(button), (pressed) => send(pressed.value));
   }
   const { element, read } = valueEditor(shape, "The answer");

@@ -3,15 +3,22 @@
 import { get, isRefusal, repeat } from "./api.js";
 import { card, h, put, svg, update, value } from "./dom.js";
 
-const [HEIGHT, COLUMN_GAP, ROW_GAP, PADDING] = [34, 54, 20, 22];
-const NAMES = new Map([["__start__", "start"], ["__end__", "end"]]);
+const [HEIGHT, COLUMN_GAP, ROW_GAP, PADDING] = [34, 40, 20, 22];
+const NAMES = new Map([
+  ["__start__", "start"],
+  ["__end__", "end"],
+]);
 
 const label = (name) => NAMES.get(name) ?? (name.length > 26 ? `${name.slice(0, 25)}…` : name);
 
 /** Columns from left to right. An edge that skips columns has a waypoint in each. */
 function arrange(names, edges) {
   const nodes = new Map(names.map((name) => [name, { name, column: 0, out: [], before: [] }]));
-  const links = edges.map((edge) => ({ ...edge, from: nodes.get(edge.source), to: nodes.get(edge.target) }));
+  const links = edges.map((edge) => ({
+    ...edge,
+    from: nodes.get(edge.source),
+    to: nodes.get(edge.target),
+  }));
   for (const link of links) link.from.out.push(link);
   const finished = new Set();
   const entered = new Set();
@@ -25,10 +32,12 @@ function arrange(names, edges) {
   }
   for (const node of nodes.values()) if (!entered.has(node)) visit(node);
   for (const node of [...finished].reverse()) {
-    for (const { to, back } of node.out) if (!back) to.column = Math.max(to.column, node.column + 1);
+    for (const { to, back } of node.out)
+      if (!back) to.column = Math.max(to.column, node.column + 1);
   }
   const last = nodes.get("__end__");
-  for (const node of nodes.values()) if (last && node !== last) last.column = Math.max(last.column, node.column + 1);
+  for (const node of nodes.values())
+    if (last && node !== last) last.column = Math.max(last.column, node.column + 1);
 
   const columns = [];
   for (const node of nodes.values()) {
@@ -47,7 +56,8 @@ function arrange(names, edges) {
   let x = PADDING;
   let reach = 0;
   for (const column of columns.filter(Boolean)) {
-    const pull = ({ before }) => before.reduce((sum, each) => sum + each.y, 0) / (before.length || 1);
+    const pull = ({ before }) =>
+      before.reduce((sum, each) => sum + each.y, 0) / (before.length || 1);
     const width = Math.max(...column.map((each) => each.width));
     const height = column.reduce((sum, each) => sum + each.height + ROW_GAP, -ROW_GAP);
     let y = -height / 2;
@@ -79,10 +89,21 @@ function backward({ from, to }, reach) {
 }
 
 function picture(graph, stateOf) {
-  const { nodes, links, width, reach } = arrange(graph.nodes.map(([name]) => name), graph.edges);
+  const { nodes, links, width, reach } = arrange(
+    graph.nodes.map(([name]) => name),
+    graph.edges,
+  );
   const remarks = new Map(graph.nodes);
   const half = reach + PADDING + (links.some((link) => link.back) ? 14 : 0);
-  const tip = { id: "arrow", viewBox: "0 0 8 8", refX: 7, refY: 4, markerWidth: 6, markerHeight: 6, orient: "auto" };
+  const tip = {
+    id: "arrow",
+    viewBox: "0 0 8 8",
+    refX: 7,
+    refY: 4,
+    markerWidth: 6,
+    markerHeight: 6,
+    orient: "auto",
+  };
   const edge = (link) =>
     svg(
       "path",
@@ -96,19 +117,35 @@ function picture(graph, stateOf) {
   const box = ({ name, x, y, width: size }) =>
     svg(
       "g",
-      { class: NAMES.has(name) ? "node terminal" : "node", "data-state": stateOf(name), "data-node": name },
+      {
+        class: NAMES.has(name) ? "node terminal" : "node",
+        "data-state": stateOf(name),
+        "data-node": name,
+      },
       svg("title", null, [name, ...remarks.get(name)].join(", ")),
-      svg("rect", { x: x - size / 2, y: y - HEIGHT / 2, width: size, height: HEIGHT, rx: NAMES.has(name) ? 17 : 8 }),
+      svg("rect", {
+        x: x - size / 2,
+        y: y - HEIGHT / 2,
+        width: size,
+        height: HEIGHT,
+        rx: NAMES.has(name) ? 17 : 8,
+      }),
       svg("text", { x, y }, label(name)),
     );
   const frame = { viewBox: `0 ${-half} ${width} ${2 * half}`, width, height: 2 * half };
-  return svg("svg", frame, svg("marker", tip, svg("path", { d: "M0,0 8,4 0,8z" })), links.map(edge), nodes.map(box));
+  const arrow = svg("marker", tip, svg("path", { d: "M0,0 8,4 0,8z" }));
+  const element = svg("svg", frame, arrow, links.map(edge), nodes.map(box));
+  // It shrinks to fit for as long as it can be read, and then scrolls.
+  element.style.minWidth = `${0.7 * width}px`;
+  return element;
 }
 
 /** The entries at which the graph's state may have changed: its start, and each node's end. */
 function checkpointsOf(steps) {
   const own = steps.filter((step) => !step.void && step.parent === undefined);
-  const ends = own.filter((step) => ["completed", "failed"].includes(step.state)).map((step) => step.end_seq);
+  const ends = own
+    .filter((step) => ["completed", "failed"].includes(step.state))
+    .map((step) => step.end_seq);
   return [...new Set([...own.slice(0, 1).map((step) => step.seq), ...ends])].sort((a, b) => a - b);
 }
 
@@ -134,15 +171,23 @@ export function graphPanel(run, signal, fork) {
   element.hidden = true;
 
   function draw(graph) {
-    const done = (step) => step.kind === "task" && step.parent === undefined && step.state === "completed";
-    const finished = model.steps.filter((step) => done(step) && !step.void && step.end_seq <= (at ?? Infinity));
+    const done = (step) =>
+      step.kind === "task" && step.parent === undefined && step.state === "completed";
+    const finished = model.steps.filter(
+      (step) => done(step) && !step.void && step.end_seq <= (at ?? Infinity),
+    );
     const states = new Map(finished.map((step) => [step.name, "completed"]));
     const isOver = at === null && model.run.status === "cancelled";
     for (const [name, how] of graph.active) states.set(name, isOver ? "cancelled" : how);
-    update(drawing, [graph.nodes, graph.edges, [...states]], () => picture(graph, (name) => states.get(name)));
+    update(drawing, [graph.nodes, graph.edges, [...states]], () =>
+      picture(graph, (name) => states.get(name)),
+    );
     update(state, graph.state, () => [h("h3", null, "State"), value(graph.state)]);
     const number = checkpoints.indexOf(at) + 1;
-    put(caption, at === null ? "now" : `checkpoint ${number} of ${checkpoints.length}, at entry ${at}`);
+    put(
+      caption,
+      at === null ? "now" : `checkpoint ${number} of ${checkpoints.length}, at entry ${at}`,
+    );
   }
 
   const hurry = repeat(signal, async () => {

@@ -70,7 +70,8 @@ export function timeAxis(steps, start, end, folding) {
   }
   if (end > time || !pieces.length) extend(end, end - time, false);
   const width = Math.max(place, 1e-6);
-  for (const piece of pieces) Object.assign(piece, { place: piece.place / width, width: piece.width / width });
+  for (const piece of pieces)
+    Object.assign(piece, { place: piece.place / width, width: piece.width / width });
 
   return {
     pieces,
@@ -104,12 +105,15 @@ export function laneRows(steps, now) {
     }
     const { rows } = (laneOf[step.number] = lanes.get(key));
     let row = rows.at(-1);
-    if (!(row?.until <= step.started)) row = rows.slice(0, 64).find((each) => each.until <= step.started);
+    if (!(row?.until <= step.started))
+      row = rows.slice(0, 64).find((each) => each.until <= step.started);
     if (!row) rows.push((row = { steps: [] }));
     row.steps.push(step);
     row.until = step.ended ?? Math.max(now, step.started) + 1;
   }
   return [...lanes.values()]
     .sort(byPath)
-    .flatMap(({ rows, label, depth }) => rows.map((row, at) => ({ ...row, depth, label: at ? null : label })));
+    .flatMap(({ rows, label, depth }) =>
+      rows.map((row, at) => ({ ...row, depth, label: at ? null : label })),
+    );
 }

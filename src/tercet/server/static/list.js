@@ -19,7 +19,11 @@ export function showList(element) {
   const choice = (value, text = value) => h("option", { value }, text);
   const status = h("select", { "aria-label": "Status", onchange: filter });
   const workflow = h("select", { "aria-label": "Workflow", onchange: filter });
-  put(status, choice("", "Any status"), STATUSES.map((each) => choice(each)));
+  put(
+    status,
+    choice("", "Any status"),
+    STATUSES.map((each) => choice(each)),
+  );
   put(workflow, choice("", "Any workflow"));
   const search = h("input", {
     type: "search",
@@ -45,7 +49,8 @@ export function showList(element) {
 
   function draw() {
     const turn = (text, to) => h("button", { onclick: () => ((pages = to), refresh()) }, text);
-    const none = status.value || workflow.value || search.value ? "No run matches." : "No runs yet.";
+    const none =
+      status.value || workflow.value || search.value ? "No run matches." : "No runs yet.";
     update(rows, [shown, selected, pages, none, shown.runs.map((run) => ago(run.created))], () => [
       shown.runs.length ? shown.runs.map(row) : h("p.quiet", null, shown.problem ?? none),
       h(
@@ -61,7 +66,10 @@ export function showList(element) {
   async function find(query, text) {
     const [recent, ...exact] = await Promise.all([
       get("runs", { ...query, limit: 1000 }),
-      get("runs/-", { run: text }).then((run) => ({ runs: [run] }), () => ({ runs: [] })),
+      get("runs/-", { run: text }).then(
+        (run) => ({ runs: [run] }),
+        () => ({ runs: [] }),
+      ),
       get("runs", { ...query, key: text }),
       get("runs", { ...query, workflow: text }),
     ]);

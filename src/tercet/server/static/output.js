@@ -63,7 +63,9 @@ export function outputPanel(run, signal, stirred) {
   }
 
   // A browser allows a site few connections, so a hidden tab gives its own up.
-  document.addEventListener("visibilitychange", () => document.hidden && reading?.abort(), { signal });
+  document.addEventListener("visibilitychange", () => document.hidden && reading?.abort(), {
+    signal,
+  });
   const hurry = repeat(signal, async () => {
     if (wanted) {
       wanted = false;

@@ -2,7 +2,20 @@
 
 import * as actions from "./actions.js";
 import { act, get, isRefusal, repeat } from "./api.js";
-import { card, dot, duration, facts, failure, h, moment, pill, put, runLink, update, value } from "./dom.js";
+import {
+  card,
+  dot,
+  duration,
+  facts,
+  failure,
+  h,
+  moment,
+  pill,
+  put,
+  runLink,
+  update,
+  value,
+} from "./dom.js";
 import { answerForm } from "./forms.js";
 import { graphPanel } from "./graph.js";
 import { outputPanel } from "./output.js";
@@ -47,7 +60,8 @@ export function showRun(main, id, signal, changed) {
 
   function drawTop(run) {
     const isLive = !ENDED.includes(run.status);
-    const button = (text, action) => h("button", { onclick: () => action(model.run, refresh) }, text);
+    const button = (text, action) =>
+      h("button", { onclick: () => action(model.run, refresh) }, text);
     update(title, [run.status, run.cancelling], () => [
       h("h1", null, run.id),
       pill(run.status),
@@ -63,10 +77,13 @@ export function showRun(main, id, signal, changed) {
     const texts = {
       Workflow: run.workflow,
       Started: moment(run.created),
-      [isLive ? "Age" : "Took"]: isLive && age < 1 ? "0 s" : duration(isLive ? Math.floor(age) : age),
+      [isLive ? "Age" : "Took"]:
+        isLive && age < 1 ? "0 s" : duration(isLive ? Math.floor(age) : age),
       Queue: run.queue !== "default" && run.queue,
       Key: run.key,
-      Unread: Object.entries(run.unread).map(([name, n]) => `${n} on ${name}`).join(", "),
+      Unread: Object.entries(run.unread)
+        .map(([name, n]) => `${n} on ${name}`)
+        .join(", "),
     };
     const parent = run.parent && h("a", { href: runLink(run.parent) }, run.parent);
     update(about, texts, () => facts({ ...texts, Parent: parent }));
@@ -81,7 +98,12 @@ export function showRun(main, id, signal, changed) {
       const send = (text) => act(id, "answer", { id: JSON.stringify(question.id), value: text });
       const form = answerForm(question.shape, (text) => send(text).then(refresh));
       const tag = h("code", null, question.id);
-      const made = card("question", "Question", tag, h("div.ask", null, value(question.payload), form));
+      const made = card(
+        "question",
+        "Question",
+        tag,
+        h("div.ask", null, value(question.payload), form),
+      );
       made.dataset.key = key;
       questions.append(made);
     }
@@ -98,7 +120,15 @@ export function showRun(main, id, signal, changed) {
     if (run.status === "pending" || (run.due && run.due < model.now - 2)) {
       lines.push(`Waiting for a worker that has ${run.workflow} and serves the queue ${run.queue}`);
     }
-    return lines.length > 0 && card("waits", "Waiting", null, lines.map((each) => h("p", null, each)));
+    return (
+      lines.length > 0 &&
+      card(
+        "waits",
+        "Waiting",
+        null,
+        lines.map((each) => h("p", null, each)),
+      )
+    );
   }
 
   async function drawChildren() {
@@ -122,7 +152,11 @@ export function showRun(main, id, signal, changed) {
         Object.assign(model, { run: news.run, marks: news.marks });
         drawQuestions(news.run.questions);
         const { args } = news.run;
-        update(input, args, () => args.text !== "[]" && card("args", "Arguments", null, value(args)));
+        update(
+          input,
+          args,
+          () => args.text !== "[]" && card("args", "Arguments", null, value(args)),
+        );
         output.follow();
         if (news.run.is_graph) graph.refresh(model);
       }

@@ -1,15 +1,36 @@
 // The list of steps, and the details of the selected one. Only the rows in view are elements.
 
 import { get } from "./api.js";
-import { card, count, dot, duration, facts, failure, h, moment, pill, put, runLink, update, value } from "./dom.js";
+import {
+  card,
+  count,
+  dot,
+  duration,
+  facts,
+  failure,
+  h,
+  moment,
+  pill,
+  put,
+  runLink,
+  update,
+  value,
+} from "./dom.js";
 
 const ROW = 30;
 const IN_VIEW = 16;
 
+/** Waits that tercet keeps open for a run, and that say nothing about what it is doing. */
+export const LISTENERS = new Map([
+  ["$calls", "listen for calls"],
+  ["__graph__", "listen for edits"],
+]);
+
 export function stepLabel(step, withArguments) {
   const { kind, name = "", preview = "" } = step;
-  if (kind === "task" || kind === "workflow") return withArguments && preview ? `${name}(${preview})` : name;
-  if (name === "$calls") return "listen for calls";
+  if (kind === "task" || kind === "workflow")
+    return withArguments && preview ? `${name}(${preview})` : name;
+  if (LISTENERS.has(name)) return LISTENERS.get(name);
   const verb = kind === "wait" && name !== "sleep" ? "wait for" : kind;
   return [name !== "sleep" && verb, name, withArguments && preview].filter(Boolean).join(" ");
 }
@@ -23,12 +44,22 @@ export function stepsPanel(model, signal, select, fork) {
   // The selected step's whole outcome, once it has come.
   let outcome = {};
 
-  const search = h("input", { type: "search", placeholder: "Filter", "aria-label": "Filter steps" });
+  const search = h("input", {
+    type: "search",
+    placeholder: "Filter",
+    "aria-label": "Filter steps",
+  });
   search.addEventListener("input", refresh);
   const total = h("small");
   const rows = h("div");
   const spacer = h("div", null, rows);
-  const attributes = { role: "listbox", "aria-label": "Steps", tabindex: 0, onscroll: drawRows, onkeydown };
+  const attributes = {
+    role: "listbox",
+    "aria-label": "Steps",
+    tabindex: 0,
+    onscroll: drawRows,
+    onkeydown,
+  };
   const scroller = h("div.scroller", attributes, spacer);
   const details = h("div.details");
   const tools = h("div.buttons", null, total, search);
@@ -43,7 +74,8 @@ export function stepsPanel(model, signal, select, fork) {
 
   function onkeydown(event) {
     const at = listed.indexOf(model.steps[model.selected]);
-    const step = listed[{ ArrowDown: at + 1, ArrowUp: at - 1, Home: 0, End: listed.length - 1 }[event.key]];
+    const step =
+      listed[{ ArrowDown: at + 1, ArrowUp: at - 1, Home: 0, End: listed.length - 1 }[event.key]];
     if (!step) return;
     event.preventDefault();
     select(step.number);
@@ -57,7 +89,14 @@ export function stepsPanel(model, signal, select, fork) {
       { role: "option", "aria-selected": String(isSelected), "data-number": step.number },
       h("span.seq", null, step.seq),
       dot(stepState(step, model.now)),
-      h("span.call", null, step.parent !== undefined && "↳ ", h("b", null, stepLabel(step)), tries, step.preview),
+      h(
+        "span.call",
+        null,
+        step.parent !== undefined && "↳ ",
+        h("b", null, stepLabel(step)),
+        tries,
+        step.preview,
+      ),
       h(step.error ? "span.outcome.bad" : "span.outcome", null, step.error ?? step.result),
       h("span.took", null, took(step)),
     );
@@ -72,7 +111,8 @@ export function stepsPanel(model, signal, select, fork) {
 
   function drawDetails() {
     const step = model.steps[model.selected];
-    if (!step) return update(details, null, () => h("p.quiet", null, "Select a step to see its outcome."));
+    if (!step)
+      return update(details, null, () => h("p.quiet", null, "Select a step to see its outcome."));
     if (step.end_seq !== undefined && outcome.step !== step) {
       const mine = (outcome = { step });
       get("inspector/-/step", { run: model.run.id, seq: step.end_seq }, signal).then(
@@ -85,9 +125,21 @@ export function stepsPanel(model, signal, select, fork) {
     const part = (title, body) => body && [h("h3", null, title), body];
     const forkAt = (text, seq) => h("button.small", { onclick: () => fork(seq) }, text);
     const attempt = (each) =>
-      h("p.attempt", null, h("b", null, step.failures.indexOf(each) + 1), each.error, h("small", null, `retry at ${moment(each.retry_at)}`));
+      h(
+        "p.attempt",
+        null,
+        h("b", null, step.failures.indexOf(each) + 1),
+        each.error,
+        h("small", null, `retry at ${moment(each.retry_at)}`),
+      );
     update(details, [step, state, loaded], () => [
-      h("div.title", null, h("h2", null, stepLabel(step)), pill(state), step.void && pill("taken back")),
+      h(
+        "div.title",
+        null,
+        h("h2", null, stepLabel(step)),
+        pill(state),
+        step.void && pill("taken back"),
+      ),
       facts({
         Started: moment(step.started),
         Took: step.ended && took(step),
@@ -99,17 +151,31 @@ export function stepsPanel(model, signal, select, fork) {
       part("Failed attempts", step.failures?.slice(-20).map(attempt)),
       part("Result", result && value(result)),
       part("Error", error && failure(error)),
-      h("div.buttons", null, forkAt("Fork before…", step.seq), step.end_seq && forkAt("Fork after…", step.end_seq)),
+      h(
+        "div.buttons",
+        null,
+        forkAt("Fork before…", step.seq),
+        step.end_seq && forkAt("Fork after…", step.end_seq),
+      ),
     ]);
   }
 
   function refresh() {
     const text = search.value.trim().toLowerCase();
     const matches = (step) =>
-      [stepLabel(step, true), step.state, step.result, step.error].join(" ").toLowerCase().includes(text);
-    const wasAtEnd = scroller.scrollTop > 0 && scroller.scrollHeight - scroller.scrollTop < scroller.clientHeight + 4;
+      [stepLabel(step, true), step.state, step.result, step.error]
+        .join(" ")
+        .toLowerCase()
+        .includes(text);
+    const wasAtEnd =
+      scroller.scrollTop > 0 &&
+      scroller.scrollHeight - scroller.scrollTop < scroller.clientHeight + 4;
     listed = text ? model.steps.filter(matches) : model.steps;
-    put(total, text && `${listed.length.toLocaleString("en")} of `, count(model.steps.length, "step"));
+    put(
+      total,
+      text && `${listed.length.toLocaleString("en")} of `,
+      count(model.steps.length, "step"),
+    );
     spacer.style.height = `${listed.length * ROW}px`;
     if (wasAtEnd) scroller.scrollTop = scroller.scrollHeight;
     drawRows();
@@ -119,7 +185,10 @@ export function stepsPanel(model, signal, select, fork) {
   function reveal() {
     const top = listed.indexOf(model.steps[model.selected]) * ROW;
     if (top >= 0) {
-      scroller.scrollTop = Math.min(top, Math.max(scroller.scrollTop, top + ROW - scroller.clientHeight));
+      scroller.scrollTop = Math.min(
+        top,
+        Math.max(scroller.scrollTop, top + ROW - scroller.clientHeight),
+      );
     }
     drawRows();
     drawDetails();

@@ -2,11 +2,29 @@
 
 import { card, count, duration, h, put } from "./dom.js";
 import { attempts, laneRows, timeAxis } from "./layout.js";
-import { stepLabel, stepState } from "./steps.js";
+import { LISTENERS, stepLabel, stepState } from "./steps.js";
 
 const [ROW, HEAD, GUTTER, MARGIN, MOST_ROWS] = [26, 26, 84, 14, 12];
 const TICKS = [1e-4, 1e-3, 0.01, 0.1].flatMap((unit) => [unit, 2 * unit, 5 * unit]);
-TICKS.push(1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200, 86400, 604800, 2592000);
+TICKS.push(
+  1,
+  2,
+  5,
+  10,
+  30,
+  60,
+  120,
+  300,
+  600,
+  1800,
+  3600,
+  7200,
+  21600,
+  43200,
+  86400,
+  604800,
+  2592000,
+);
 
 export function timelinePanel(model, signal, select) {
   let rows = [];
@@ -53,9 +71,15 @@ export function timelinePanel(model, signal, select) {
   }
 
   function refresh() {
-    const { run, steps, now } = model;
+    const { run, now } = model;
+    const steps = model.steps.filter(
+      (step) => !(LISTENERS.has(step.name) && step.state !== "completed"),
+    );
     const start = Math.min(run.created, steps[0]?.started ?? Infinity);
-    end = steps.reduce((last, step) => Math.max(last, step.ended ?? step.started), run.ended ?? now);
+    end = steps.reduce(
+      (last, step) => Math.max(last, step.ended ?? step.started),
+      run.ended ?? now,
+    );
     axis = timeAxis(steps, start, end, folding.checked);
     rows = laneRows(steps, end);
     const lanes = rows.filter((row) => row.label).length;
@@ -111,7 +135,9 @@ export function timelinePanel(model, signal, select) {
         pen.fillText(fitted(pen, label, GUTTER - indent - 8), indent, top(index) + ROW / 2 + 1);
       }),
     );
-    within(GUTTER - 4, HEAD, () => visible.forEach((row, index) => paintRow(surface, row, top(index))));
+    within(GUTTER - 4, HEAD, () =>
+      visible.forEach((row, index) => paintRow(surface, row, top(index))),
+    );
   }
 
   function paintAxis({ pen, ink, width, height, plot, x }) {
@@ -138,7 +164,11 @@ export function timelinePanel(model, signal, select) {
         const step = TICKS.find((each) => each / perPixel > 90) ?? perPixel * 120;
         const earliest = piece.time + Math.max(0, GUTTER - from) * perPixel - origin;
         const places = Math.max(0, -Math.floor(Math.log10(step)));
-        for (let n = Math.ceil(earliest / step); n * step <= piece.time + piece.length - origin; n++) {
+        for (
+          let n = Math.ceil(earliest / step);
+          n * step <= piece.time + piece.length - origin;
+          n++
+        ) {
           const at = x(origin + n * step);
           if (at > Math.min(width, to - 40)) break;
           ink("line", 0.6);
@@ -173,8 +203,9 @@ export function timelinePanel(model, signal, select) {
       const state = stepState(step, model.now);
       const strength = step.void ? 0.35 : 1;
       if (step.failures) {
-        ink("failed", 0.5 * strength);
-        pen.fillRect(from, top + ROW / 2, to - from, 1);
+        ink("failed", 0.08 * strength);
+        bar(from, to);
+        pen.fill();
       }
       for (const attempt of attempts(step, end)) {
         const [start, stop] = [x(attempt.from), x(attempt.to)];
@@ -199,7 +230,8 @@ export function timelinePanel(model, signal, select) {
         [painted + 6, next - painted - 10, false],
         [from - 6, from - Math.max(written, GUTTER) - 12, true],
       ];
-      const [at, room, before] = places.find(([, size]) => size > 110) ?? places.sort((a, b) => b[1] - a[1])[0];
+      const [at, room, before] =
+        places.find(([, size]) => size > 110) ?? places.sort((a, b) => b[1] - a[1])[0];
       written = painted;
       if (room < 28) return;
       const text = fitted(pen, stepLabel(step, true), Math.min(room, 420));
@@ -214,9 +246,12 @@ export function timelinePanel(model, signal, select) {
   function under({ offsetX, offsetY }) {
     const plot = plotWidth();
     const x = (time) => xAt(axis.place(time), plot);
-    if (offsetY < HEAD) return { mark: model.marks.find((mark) => Math.abs(x(mark.at) - offsetX) < 6) };
-    const row = offsetX >= GUTTER - 4 && rows[Math.floor((offsetY - HEAD + scroller.scrollTop) / ROW)];
-    const distance = (step) => Math.max(x(step.started) - offsetX, offsetX - x(step.ended ?? end), 0);
+    if (offsetY < HEAD)
+      return { mark: model.marks.find((mark) => Math.abs(x(mark.at) - offsetX) < 6) };
+    const row =
+      offsetX >= GUTTER - 4 && rows[Math.floor((offsetY - HEAD + scroller.scrollTop) / ROW)];
+    const distance = (step) =>
+      Math.max(x(step.started) - offsetX, offsetX - x(step.ended ?? end), 0);
     const nearest = row && row.steps.reduce((a, b) => (distance(b) < distance(a) ? b : a));
     return { step: nearest && distance(nearest) < 8 ? nearest : null };
   }
