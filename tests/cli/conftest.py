@@ -5,6 +5,7 @@ import io
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -40,12 +41,12 @@ class Cli:
 
     def debug(self, *args, typed):
         """`CliRunner` gives pdb the real terminal, so this does without it."""
-        with mock.patch("sys.stdin", io.StringIO("\n".join([*typed, ""]))):
-            with (
-                contextlib.redirect_stdout(io.StringIO()) as out,
-                pytest.raises(SystemExit, match="0"),
-            ):
-                main(["replay", *map(str, args), "--pdb"])
+        with (
+            mock.patch("sys.stdin", io.StringIO("\n".join([*typed, ""]))),
+            contextlib.redirect_stdout(io.StringIO()) as out,
+            pytest.raises(SystemExit, match="0"),
+        ):
+            main(["replay", *map(str, args), "--pdb"])
         return out.getvalue()
 
     def settle(self, target, *args, run_id=None, store=None, **options):
@@ -74,6 +75,8 @@ class Cli:
     def start(self, *args, **options):
         """The command as a real process."""
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        # Tests started as a background job pass on an ignored SIGINT, which a terminal would not.
+        pipes["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
         command = [sys.executable, "-m", "tercet", *map(str, args)]
         self.processes.append(subprocess.Popen(command, **pipes | options))
         return self.processes[-1]

@@ -82,6 +82,7 @@ def test_show_says_when_a_run_lacks_a_worker_or_is_behind_another(cli, monkeypat
     cli.settle("shop.py:review", [], run_id="second", key="k", on_busy="enqueue")
     cli("run", "shop.py:echo", 1, "--detach", "--queue", "gpu", "--run-id", "orphan")
     later(monkeypatch, 60)
+    assert "behind first, which has the same key" in cli("ls", "--key", "k").stdout
     assert "tercet show first" in cli("show", "second").stdout
     assert "tercet worker FILE.py --queue gpu" in cli("show", "orphan").stdout
 
@@ -146,6 +147,11 @@ def test_a_file_that_is_no_store_is_left_alone(cli):
     before = Path("shop.py").read_bytes()
     assert "not a SQLite database" in cli.error("run", "shop:echo", 1, "--store", "shop.py", code=4)
     assert Path("shop.py").read_bytes() == before
+
+
+def test_shared_options_may_come_before_the_command(cli):
+    cli("--store", "a.db", "run", "shop.py:echo", 1, "--run-id", "e")
+    assert cli("--json", "--store=a.db", "ls", "-q").stdout == '["e"]\n'
 
 
 def test_a_mistyped_command_names_the_nearest(cli):

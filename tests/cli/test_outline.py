@@ -92,6 +92,8 @@ async def test_a_retry_reopens_what_its_failure_cancelled_and_keeps_what_finishe
         run = await engine.start(flow)
         await run.wait_idle()
         await run.send("go", 1)
+        with pytest.raises(ValueError):
+            await run.result()
         before = states(await outline_of(run))[:3]
         broken.clear()
         await run.retry()

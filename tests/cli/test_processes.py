@@ -1,14 +1,17 @@
 """The commands that stay running, as real processes that get real signals."""
 
+import contextlib
 import json
 import signal
 import socket
 import subprocess
+import time
 import urllib.request
 from pathlib import Path
 
 import pytest
 
+from tercet.stores import Lease, open_store
 from tests.support.servers import wait_until
 
 
@@ -67,6 +70,31 @@ def test_a_worker_serves_calls_and_hands_over_on_sigterm(cli):
     assert cli.json("show", "e")["worker"] is None
     cli("run", "shop.py", "--run-id", "e")
     assert log()[3:] == ["fetch last"]
+
+
+def test_a_waiting_run_whose_worker_died_shows_that_nobody_reads_its_mail(cli, monkeypatch):
+    cli.settle("shop.py:review", [], run_id="r")
+    with contextlib.closing(open_store()) as store:
+        store.claim(Lease("dead", 3600), time.time() + 4 * 86400, lambda lane: True, 1)
+        cli("send", "r", "approval", "true")
+        later = time.time() + 60
+        monkeypatch.setattr(time, "time", lambda: later)
+        shown = cli("show", "r").stdout
+    assert "no worker has taken it" in shown and "tercet send" not in shown
+
+
+def test_namesakes_are_refused_before_a_store_is_created(cli):
+    Path("twin.py").write_text("import tercet\n@tercet.workflow\nasync def echo(): ...")
+    assert "shop.py:echo and twin.py:echo" in cli.error("worker", "shop.py", "twin.py")
+    assert not Path("tercet.db").exists()
+
+
+def test_ctrl_c_ends_tail_quietly(cli):
+    cli.settle("shop.py:review", [], run_id="r")
+    process = cli.start("tail", "r")
+    assert process.stdout.readline() == "run started\n"
+    process.send_signal(signal.SIGINT)
+    assert "Traceback" not in process.communicate(timeout=60)[1] and process.returncode == 130
 
 
 def test_a_second_signal_ends_a_worker_at_once(cli):

@@ -57,7 +57,7 @@ class _Commands(click.Group):
         return command
 
     def main(self, args: Sequence[str] | None = None, *more: Any, **options: Any) -> Any:
-        args = sys.argv[1:] if args is None else args
+        args = _command_first(sys.argv[1:] if args is None else args)
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors="backslashreplace", line_buffering=True)
@@ -69,7 +69,7 @@ class _Commands(click.Group):
         except click.exceptions.NoArgsIsHelpError as error:
             error.show()
             code = Exit.USAGE
-        except Exception as error:
+        except BaseException as error:
             if (failure := as_failure(error)) is None:
                 raise
             _report(failure, "--json" in args)
@@ -86,6 +86,14 @@ class _Commands(click.Group):
         except EOFError as error:
             # click would take `ChannelClosed` for the end of a prompt.
             raise as_failure(error) or error from None
+
+
+def _command_first(args: Sequence[str]) -> list[str]:
+    """The options that commands share may also come before the command."""
+    at = 0
+    while at < len(args) and args[at].partition("=")[0] in ("--store", "--json"):
+        at += 2 if args[at] == "--store" else 1
+    return [*args[at : at + 1], *args[:at], *args[at + 1 :]]
 
 
 def _report(failure: Failure, as_json: bool) -> None:

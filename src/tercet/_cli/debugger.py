@@ -111,7 +111,7 @@ class _Debugger(pdb.Pdb):
         if self.goal in self._frameless or self.goal > self.last:
             raise Failure(f"Run {self._replayer.row.id!r} has never waited, so it has no frames.")
 
-    def print_stack_entry(self, frame_lineno: tuple[FrameType, int], *args: Any) -> None:  # type: ignore[override]
+    def print_stack_entry(self, frame_lineno: tuple[FrameType, int], *args: Any) -> None:
         if "state" not in self._state:
             super().print_stack_entry(frame_lineno, *args)
 

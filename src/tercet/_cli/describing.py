@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import re
+import time
 from typing import Any
 
 from tercet._cli import access, terminal
 from tercet._cli.exits import in_commands
 from tercet._cli.terminal import Line, Part
-from tercet._engine.outline import making_sense, summarize
+from tercet._engine.outline import checked_time, making_sense, summarize
 from tercet._engine.streams import Event
 from tercet._errors import JournalError
 from tercet._journal import codec
 from tercet._journal.commands import REQUESTS
 from tercet._journal.entries import ENDINGS, Kind, unseal
-from tercet.stores import ENDED, RunRow, Store
+from tercet.stores import LIVE, Page, RunRow, Store
 
 Summary = dict[str, Any]
 
 #: A run that has been due for this many seconds has no worker with room for it.
 _NEGLECTED = 2.0
+#: The most descendants of a run that are looked at.
+RELATIVES = 200
 #: The channel on which a graph's turn takes requests from its callers. It is not for people.
 GRAPH_CONTROL = "__graph__"
 _PLUMBING = re.compile(r'  File ".*[/\\]((tercet|trio|anyio)[/\\](_\w+|graph)|outcome)[/\\]')
@@ -41,23 +44,36 @@ def label(kind: str, name: str, preview: str) -> str:
     return f"{kind} {name}".rstrip()
 
 
+def ahead_of(store: Store, row: RunRow) -> str | None:
+    """The older run with the same key that this one must wait for."""
+    if row.key is None or row.status not in LIVE:
+        return None
+    oldest = store.runs(key=row.key, statuses=LIVE)[-1:]
+    return oldest[0].id if oldest and oldest[0].id != row.id else None
+
+
+def live_descendants(store: Store, run_id: str) -> list[Summary]:
+    rows = store.runs(parent=run_id, statuses=LIVE, limit=RELATIVES)
+    for row in rows:
+        if len(rows) < RELATIVES:
+            rows += store.runs(parent=row.id, statuses=LIVE, limit=RELATIVES - len(rows))
+    return [glance(store, row) for row in rows]
+
+
 def glance(store: Store, row: RunRow) -> Summary:
-    """A summary that costs at most one small read. Damage is part of it, and is not raised."""
+    """A summary that does not read the journal through. Damage is part of it, and is not raised."""
     try:
-        page = None
-        if row.status in ENDED:
-            page = store.read(row.id, entries=-1)
-        elif row.mail > row.seen:
-            page = store.read(row.id, messages=0, limit=1000)
-        summary = summarize(page.row, page.messages) if page else summarize(row)
-        summary |= {"result": None, "error": None}
-        for seq, text in page.entries if page else ():
+        inbox = {"messages": 0, "limit": 1000} if row.mail > row.seen else {}
+        page = store.read(row.id, entries=-1, **inbox) or Page(row)
+        summary = summarize(page.row, page.messages)
+        summary |= {"behind": ahead_of(store, row), "result": None, "error": None, "active": None}
+        for seq, text in page.entries:
             last = unseal(row.id, seq, text)
-            if last.kind in ENDINGS:
-                with making_sense(row.id):
-                    summary["error" if last.kind is Kind.FAILED else "result"] = codec.plain(
-                        last.data
-                    )
+            with making_sense(row.id):
+                summary["active"] = checked_time(last.now)
+                if last.kind in ENDINGS:
+                    field = "error" if last.kind is Kind.FAILED else "result"
+                    summary[field] = codec.plain(last.data)
         return summary
     except JournalError as error:
         about = {"id": row.id, "workflow": row.lane.workflow, "status": row.status.value}
@@ -65,10 +81,9 @@ def glance(store: Store, row: RunRow) -> Summary:
 
 
 def is_neglected(run: Summary, now: float) -> bool:
-    due = run["due"]
-    return (
-        run["status"] != "held" and due is not None and max(due, run["updated"]) < now - _NEGLECTED
-    )
+    if run["status"] == "held" or run["due"] is None or run["behind"]:
+        return False
+    return bool(max(run["due"], run["updated"]) < now - _NEGLECTED)
 
 
 def headline(error: Any) -> str:
@@ -89,6 +104,8 @@ def why(run: Summary, now: float) -> str:
         case "cancelled":
             return ""
     words = ["cancelling"] if run["cancelling"] else []
+    if run["behind"]:
+        words.append(f"behind {run['behind']}, which has the same key")
     if is_neglected(run, now):
         since = terminal.duration(now - max(run["due"], run["updated"]))
         return "; ".join([*words, f"due for {since}, and no worker has taken it"])
@@ -100,7 +117,8 @@ def why(run: Summary, now: float) -> str:
     if run["until"]:
         words.append(f"wakes {terminal.relative(run['until'], now)}")
     if run["status"] == "running":
-        words.append(f"on worker {run['worker']}")
+        last = terminal.relative(run["active"] or run["updated"], now)
+        words.append(f"on worker {run['worker']}, last entry {last}")
     return "; ".join(words)
 
 
@@ -122,6 +140,9 @@ def ways_in(run: Summary) -> list[tuple[str, str]]:
         line = access.command("answer", run["id"], each["id"], "VALUE")
         ways.append((f"Answer {terminal.brief(each['payload'], 2000)}{typed}", line))
     for name in channels_awaited(run):
+        if name in run["unread"] and run["due"] is not None and run["due"] <= time.time():
+            # It has a message that it has yet to look at.
+            continue
         kind = run.get("channels", {}).get(name, "Any")
         typed = f" ({kind})" if kind != "Any" else ""
         ways.append((f"Send on {name}{typed}", access.command("send", run["id"], name, "VALUE")))
@@ -135,7 +156,7 @@ def suggestions(ways: list[tuple[str, str]]) -> list[Line]:
 def error_lines(error: Any, indent: str = "") -> list[Line]:
     """An error as `codec.plain` gives it: what, where, and then its members and its cause."""
     first, *rest = in_commands(headline(error)).split("\n")
-    lines: list[Line] = [[indent, (first, "red")], *(indent + line for line in rest)]
+    lines: list[Line] = [[(indent + first, "red")], *(indent + line for line in rest)]
     if type(error) is not dict:
         return lines
     for frame in re.split(r"(?m)^(?=  File )", str(error.get("traceback") or "")):

@@ -18,7 +18,7 @@ from typing import Any
 import anyio
 import click
 
-from tercet._cli import access, describing, inputs, looking, targets, terminal
+from tercet._cli import access, describing, inputs, targets, terminal
 from tercet._cli.exits import OUTCOMES, Exit, Failure
 from tercet._cli.replaying import Replayer
 from tercet._dsl.concurrency import open_group
@@ -31,7 +31,7 @@ from tercet._engine.opening import open_client, open_engine, open_solo
 from tercet._engine.runs import Run
 from tercet._engine.surgery import is_turn
 from tercet._errors import RunNotFound, StoreError
-from tercet.stores import RunRow, Status, Store
+from tercet.stores import ENDED, RunRow, Status, Store
 
 _log = logging.getLogger("tercet")
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -119,7 +119,8 @@ def run_command(
         args = _arguments(workflow, words, run_id if old is None else None)
     name = run_id or os.urandom(10).hex()
     # That the run is held is this command's result, and is printed as such.
-    _show_log(logging.WARNING, False).addFilter(lambda record: " is held: " not in record.msg)
+    held = f"Run {name!r} is held"
+    _show_log(logging.WARNING, False).addFilter(lambda line: not line.getMessage().startswith(held))
 
     async def main(source: Store) -> bool:
         """False if it was interrupted."""
@@ -134,7 +135,9 @@ def run_command(
                         options: Any = {"run_id": name, "durability": durability, "queue": queue}
                         run = await client.start(workflow, *args, **options)
                 if not detach:
-                    verb = "Started" if old is None else "Resuming"
+                    verb = (
+                        "Started" if old is None else "Found" if old.status in ENDED else "Resuming"
+                    )
                     terminal.tell([(f"{verb} run ", "dim"), (name, "bold")])
                     await _follow(run, source, quiet_until=seen)
         return not scope.cancelled_caught
@@ -198,7 +201,7 @@ async def _prompt(run: Run[Any], store: Store) -> None:
 
     def look() -> list[describing.Summary]:
         own = [describing.glance(store, row) for row in store.get([run.id]).values()]
-        return own + looking.live_descendants(store, run.id)
+        return own + describing.live_descendants(store, run.id)
 
     told: list[tuple[str, str]] = []
     while True:

@@ -64,6 +64,8 @@ def as_failure(error: BaseException) -> Failure | None:
         error = error.exceptions[0]
     if isinstance(error, Failure):
         return error
+    if isinstance(error, KeyboardInterrupt):
+        return Failure("Interrupted.", Exit.INTERRUPTED, "KeyboardInterrupt")
     if isinstance(error, click.ClickException):
         context = getattr(error, "ctx", None)
         hint = f"\nSee `{context.command_path} --help`." if context else ""

@@ -18,10 +18,7 @@ from tercet._engine.outline import Outline, making_sense
 from tercet._engine.runs import Run
 from tercet._journal import codec
 from tercet._journal.entries import Entry, unseal_all
-from tercet.stores import LIVE, RunRow, Status, Store
-
-#: The most descendants that `show` looks at.
-_RELATIVES = 200
+from tercet.stores import Status
 
 
 @click.command("ls")
@@ -110,10 +107,10 @@ def show_command(
         outline = Outline(run_id, current_entries(page))
         outline.notice(page.row)
         run = outline.summary(page.row, page.messages)
-        run["behind"] = _ahead_of(source, page.row)
-        recent = source.get(run["children"][-_RELATIVES:])
+        run["behind"] = describing.ahead_of(source, page.row)
+        recent = source.get(run["children"][-describing.RELATIVES :])
         children = {child: describing.glance(source, each) for child, each in recent.items()}
-        below = live_descendants(source, run_id)
+        below = describing.live_descendants(source, run_id)
     children |= {child["id"]: child for child in below}
     with making_sense(run_id):
         if as_json:
@@ -144,22 +141,6 @@ def _print_entries(run_id: str, entries: list[Entry], as_json: bool) -> None:
             for each in entries
         ]
     terminal.print_json(dumped)
-
-
-def _ahead_of(store: Store, row: RunRow) -> str | None:
-    """The older run with the same key that this one must wait for."""
-    if row.key is None or row.status not in LIVE:
-        return None
-    oldest = store.runs(key=row.key, statuses=LIVE)[-1:]
-    return oldest[0].id if oldest and oldest[0].id != row.id else None
-
-
-def live_descendants(store: Store, run_id: str) -> list[Summary]:
-    rows = store.runs(parent=run_id, statuses=LIVE, limit=_RELATIVES)
-    for row in rows:
-        if len(rows) < _RELATIVES:
-            rows += store.runs(parent=row.id, statuses=LIVE, limit=_RELATIVES - len(rows))
-    return [describing.glance(store, row) for row in rows]
 
 
 @click.command("tail")

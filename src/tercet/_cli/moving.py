@@ -90,9 +90,9 @@ def import_command(file: str, store: str | None, as_json: bool) -> Exit:
     terminal.report(
         as_json,
         {"imported": [run.row.id for run in imported], "skipped": skipped},
-        *(["Imported ", run.row.id, " ", terminal.status(run.row.status)] for run in imported),
+        *(f"Imported {run.row.id}, {run.row.status}" for run in imported),
     )
-    terminal.tell(*([("Skipped ", "red"), f"{run_id}: {why}"] for run_id, why in skipped.items()))
+    terminal.tell(*(f"Skipped {run_id}: {why}" for run_id, why in skipped.items()))
     if any(run.row.status in LIVE for run in imported):
         terminal.tell("A worker here will go on with the unfinished runs, and run their tasks.")
     return Exit.STORE if found.damaged else Exit.REFUSED if skipped else Exit.OK

@@ -20,7 +20,6 @@ from tercet._engine.archive import Archive
 from tercet._engine.journals import read_journal
 from tercet._engine.outline import Outline, making_sense, preview_of
 from tercet._engine.replaying import replay_entries
-from tercet._errors import TercetError
 from tercet._journal import codec
 from tercet._journal.entries import Entry, Kind
 from tercet._machine import Machine
@@ -47,10 +46,10 @@ class Replayer:
 
     def to(self, until: int | None, pause: Callable[[Machine], object]) -> int:
         """Replay, call `pause` on the live machine, and return the entry that was reached."""
-        stored = (self.store, self.row)
-        return replay_entries(
-            self.workflow, self.row.id, self.entries, until, stored, pause
-        ).position
+        run_id, stored = self.row.id, (self.store, self.row)
+        with making_sense(run_id):
+            replay = replay_entries(self.workflow, run_id, self.entries, until, stored, pause)
+        return replay.position
 
     def look(self, until: int | None) -> dict[str, Any]:
         seen: dict[str, Any] = {}
@@ -66,8 +65,9 @@ class Replayer:
             return {}
         from tercet.graph._inspect import state_at
 
-        state, nodes = state_at(graph, self.store, self.row, position)
-        return {"state": codec.plain(state), "nodes": nodes}
+        with making_sense(self.row.id):
+            state, nodes = state_at(graph, self.store, self.row, position)
+            return {"state": codec.plain(state), "nodes": nodes}
 
 
 def state_of(machine: Machine) -> dict[str, Any]:
@@ -200,7 +200,7 @@ def _check_all(
             with contextlib.redirect_stdout(sys.stderr):
                 Replayer.of(target, store, row, whole=False).to(None, lambda machine: None)
             passed += 1
-        except TercetError as error:
+        except Exception as error:
             fail(row.id, error)
     failed = [{"id": id, "type": each.kind, "message": str(each)} for id, each in failures.items()]
     total = f"{passed:,} of {terminal.count(passed + len(failed), 'run')} replay"

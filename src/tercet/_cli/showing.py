@@ -141,7 +141,7 @@ class Tree:
 
 
 def _is_internal(node: Node) -> bool:
-    return node["kind"] == "wait" and node["name"] == describing.GRAPH_CONTROL
+    return (node["kind"], node.get("name")) == ("wait", describing.GRAPH_CONTROL)
 
 
 def _is_done(node: Node) -> bool:

@@ -74,7 +74,17 @@ def load(text: str) -> Target:
 
 
 def load_all(texts: Iterable[str]) -> list[Workflow[..., Any]]:
-    return list(dict.fromkeys(each for text in texts for each in load(text).workflows))
+    found: dict[str, tuple[str, Workflow[..., Any]]] = {}
+    for target in map(load, texts):
+        for variable, each in target.found.items():
+            place, workflow = f"{target.source}:{variable}", as_workflow(each)
+            first, namesake = found.setdefault(workflow.name, (place, workflow))
+            if namesake is not workflow:
+                raise Failure(
+                    f"{first} and {place} are both named {workflow.name!r}. Serve one of them, or "
+                    "give one a name of its own, with @workflow(name=...) or compile(name=...)."
+                )
+    return [workflow for _, workflow in found.values()]
 
 
 def _is_runnable(value: object) -> bool:

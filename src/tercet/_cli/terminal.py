@@ -74,7 +74,8 @@ def show(*lines: Line, crop: bool = False) -> None:
 
 def tell(*lines: Line) -> None:
     """To standard error."""
-    _write(sys.stderr, lines, crop=False)
+    if lines:
+        _write(sys.stderr, lines, crop=False)
 
 
 def to_json(value: Any, indent: int | None = None) -> str:

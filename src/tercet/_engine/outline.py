@@ -92,7 +92,7 @@ def making_sense(run_id: str) -> Iterator[None]:
         raise JournalError(f"the record of run {run_id!r} makes no sense: {error!r}") from None
 
 
-def _time(value: Json) -> float:
+def checked_time(value: Json) -> float:
     if not (math.isfinite(value) and 0 <= value < _LAST_TIME):
         raise ValueError(f"{value!r} is not a time")
     return float(value)
@@ -108,7 +108,13 @@ def summarize(row: RunRow, messages: Sequence[tuple[int, str]] = ()) -> dict[str
     """What the row alone tells. With the run's inbox, answered questions are left out."""
     with making_sense(row.id):
         detail = Detail.of(row)
-        letters = [letter for _, letter in open_letters(row.id, messages)]
+        numbered = open_letters(row.id, messages)
+        letters = [letter for _, letter in numbered]
+        due = None if row.owner or row.status in ENDED else row.wake_at
+        if row.owner and row.status is Status.WAITING:
+            # Its worker would have woken it by then, had it not died.
+            times = [letter.at for number, letter in numbered if number > row.seen]
+            due = min([*times, detail.until] if detail.until else times, default=None)
         unread: dict[str, int] = {}
         for letter in letters:
             if letter.kind == "message":
@@ -126,8 +132,8 @@ def summarize(row: RunRow, messages: Sequence[tuple[int, str]] = ()) -> dict[str
             "crashes": row.crashes,
             "waits": [_text(each) for each in detail.waits or ()],
             # A timer may be set for a time that never comes.
-            "until": detail.until and _time(min(detail.until, _LAST_TIME - 1)),
-            "due": None if row.owner or row.status in ENDED else row.wake_at,
+            "until": detail.until and checked_time(min(detail.until, _LAST_TIME - 1)),
+            "due": due and float(due),
             "held": codec.plain(detail.error) if row.status is Status.HELD else None,
             "questions": [
                 {"id": id, "payload": codec.plain(payload), "type": codec.describe_shape(shape)}
@@ -207,7 +213,7 @@ class Outline:
 
     def _absorb(self, entry: Entry) -> None:
         kind, data = entry.kind, entry.data
-        _time(entry.at), _time(entry.now)
+        checked_time(entry.at), checked_time(entry.now)
         self.last = entry
         step = self._by_id.get(entry.call)
         if kind in OUTCOMES:
@@ -335,7 +341,7 @@ class Outline:
                 todo.append(step.number)
 
     def _add_failure(self, step: Step, seq: Json, at: Json, error: Json, retry_at: Json) -> None:
-        retry_at = _time(min(retry_at, _LAST_TIME - 1))
+        retry_at = checked_time(min(retry_at, _LAST_TIME - 1))
         step.failures.append({"seq": seq, "ended": at, "error": error, "retry_at": retry_at})
         self._changed[step] = None
 

@@ -10,7 +10,7 @@ import attrs
 
 from tercet._dsl.workflows import Workflow
 from tercet._engine.journals import State, checked_bind, since_restart
-from tercet._errors import InvalidArgument
+from tercet._errors import InvalidArgument, JournalError
 from tercet._journal import codec
 from tercet._journal.entries import ENDINGS, REWINDS, Entry, Kind, Origin
 from tercet._machine import Machine
@@ -58,7 +58,7 @@ def replay_entries(
         for _ in state.strides(entries):
             pass
         if until is None or until == last:
-            _check_ending(machine, entries)
+            _check_ending(run_id, machine, entries)
         if pause is not None:
             pause(machine)
         ending = machine.ending
@@ -81,13 +81,15 @@ def replay_entries(
         machine.close()
 
 
-def _check_ending(machine: Machine, entries: list[Entry]) -> None:
+def _check_ending(run_id: str, machine: Machine, entries: list[Entry]) -> None:
     recorded = entries[-1].kind
     replayed = machine.ending and machine.ending.kind
     if recorded in ENDINGS:
         # A run that was held or had not started is cancelled without its code's knowing.
         asked = any(entry.kind is Kind.CANCEL_REQUESTED for entry in entries)
         if replayed is not recorded and (recorded is not Kind.CANCELLED or asked):
+            if machine.entry is None:
+                raise JournalError(f"the journal of run {run_id!r} ends without having started")
             raise machine.mismatch(f"the workflow {recorded}")
     elif replayed is Kind.FAILED and recorded not in REWINDS:
         raise machine.mismatch("the workflow going on")

@@ -155,7 +155,7 @@ def unseal(run_id: str, seq: int, text: str) -> Entry:
             raise ValueError("a field has the wrong type")
         now = float(now)
         return Entry(seq, _KINDS[kind], float(at or now), now, cursor, call, data, calls, notes)
-    except (ValueError, TypeError, TercetError) as error:
+    except (ValueError, TypeError, OverflowError, TercetError) as error:
         raise JournalError(f"entry {seq} of run {run_id!r} is damaged: {error}") from None
 
 
