@@ -23,6 +23,7 @@ from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import RunTask, digest
 from tercet._journal.entries import Kind
+from tercet._machine.frames import explain_sharing
 
 if TYPE_CHECKING:
     from tercet._engine.host import Host
@@ -53,7 +54,7 @@ class Job:
     _gate: Gate | None = None
     has_slot = False
     _has_thread = False
-    _cancelled = False
+    _cancelled = _stopped = False
     _lag = 0.0
     _lag_ends = 0.0
     _settles_at = 0.0
@@ -81,9 +82,8 @@ class Job:
         host = self.host
         if host.stopped or self._cancelled or not host.worker.starts_tasks:
             return
-        self._scope = host.link.loop.library.CancelScope()
         host.link.executing += 1
-        host.link.loop.group.start_soon(self._run, name=f"task {self.name}")
+        self._scope = host.worker.carriers.start(self)
 
     def cancel(self) -> None:
         if self._cancelled:
@@ -95,6 +95,7 @@ class Job:
             self._scope.cancel()
 
     def stop(self) -> None:
+        self._stopped = True
         for scope in (self._scope, self._patience):
             if scope is not None:
                 scope.cancel()
@@ -110,59 +111,54 @@ class Job:
 
     # One attempt.
 
-    async def _run(self) -> None:
+    async def attempt(self, carrier: Any) -> Any:
+        """Run on this task of the loop, inside the scope that `launch` got. `end` must follow."""
         host = self.host
         record = host.ledger.find(self.id)
-        attempt = record.attempt if record else 1
-        context = self.context = TaskContext(self, attempt)
-        self._runner = host.link.loop.current_task()
+        self._number = record.attempt if record else 1
+        context = self.context = TaskContext(self, self._number)
+        self._runner = carrier
         CURRENT.set(context)
         BRIDGE.set(None)
-        value = error = None
-        try:
-            with self._scope:
-                if record is not None and record.begun:
-                    raise TaskInterrupted(
-                        f"task {self.name!r} was cut short and is at_most_once, so it was not run "
-                        f"again. Its idempotency key was {self.key}."
-                    )
-                if host.trace is None:
-                    value = await self._attempt(context)
-                else:
-                    with host.trace.attempt(self, attempt):
-                        value = await self._attempt(context)
-        except BaseException as caught:
-            if _is_interrupt(caught):
-                if host.link.loop.backend != "trio":
-                    raise
-                # Ctrl-C lands in whatever is running. It is meant for whoever opened the engine.
-                host.link.interrupt()
-                return
-            if host.link.loop.group.cancel_scope.cancel_called:
-                return
-            error = caught
-        finally:
-            context.end()
-            self.context = None
-            if self.has_slot:
-                self.give_up_slot()
-            if self._has_thread:
-                self.give_up_thread()
-            self._gate = None
-            if self.parked:
-                self.stir()
-            host.link.executing -= 1
-        scope, self._scope = self._scope, None
-        if host.stopped:
+        if record is not None and record.begun:
+            raise TaskInterrupted(
+                f"task {self.name!r} was cut short and is at_most_once, so it was not run "
+                f"again. Its idempotency key was {self.key}."
+            )
+        if host.trace is None:
+            return await self._attempt(context)
+        with host.trace.attempt(self, self._number):
+            return await self._attempt(context)
+
+    def end(self, value: object, error: BaseException | None, withdrawn: bool) -> None:
+        host, link = self.host, self.host.link
+        context, self.context = self.context, None
+        assert context is not None
+        context.end()
+        if self.has_slot:
+            self.give_up_slot()
+        if self._has_thread:
+            self.give_up_thread()
+        self._gate = self._scope = None
+        if self.parked:
+            self.stir()
+        link.executing -= 1
+        if error is not None and _is_interrupt(error):
+            if link.loop.backend != "trio":
+                raise error
+            # Ctrl-C lands in whatever is running. It is meant for whoever opened the engine.
+            link.interrupt()
+            return
+        if host.stopped or (error is not None and link.loop.group.cancel_scope.cancel_called):
             return
         for call_id in context.waiters:
             host.do(functools.partial(host.calls.withdraw, call_id))
         if error is not None:
-            self._failed(attempt, error)
-        elif scope.cancelled_caught:
+            self._failed(self._number, error)
+        elif withdrawn:
             host.settle(self.id, Kind.WITHDRAWN, at=self.time())
         else:
-            host.link.take_over(self._returned, value)
+            link.take_over(self._returned, value)
 
     async def _attempt(self, context: TaskContext) -> Any:
         task, host = self.task, self.host
@@ -179,7 +175,7 @@ class Job:
             committed = library.Event()
             host.do(functools.partial(self._begin, committed.set))
             await committed.wait()
-        if self._scope.cancel_called:
+        if self._cancelled or self._stopped:
             await library.lowlevel.checkpoint()
         if task.timeout is None:
             return await run_body(context, args, kwargs)
@@ -219,6 +215,7 @@ class Job:
         if type(error) in (RuntimeError, TypeError) and str(error).startswith(_WRONG_LOOP):
             other = "asyncio" if self.host.link.loop.backend == "trio" else "trio"
             error.add_note(f"If task {self.name!r} needs {other}, use @task(backend={other!r}).")
+        explain_sharing(error)
         data = codec.dump_error(error)
         if delay is None:
             self.host.settle(self.id, Kind.RAISED, data, self.time())

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from tercet._dsl.workflows import Workflow, find_workflow
+from tercet._engine.carriers import Carriers
 from tercet._engine.creation import DEFAULT_QUEUE, PLACED, NewRun
 from tercet._engine.fleet_limits import Line
 from tercet._engine.host import Host
@@ -70,6 +71,7 @@ class Worker:
         self.stand_ins: dict[str, Callable[..., Any]] = {}
         self.lines: dict[tuple[str, str], Line] = {}
         self.timetable = Timetable(self)
+        self.carriers = Carriers(link)
         self.threads = link.loop.library.Semaphore(settings.max_threads)
         self.probation = link.loop.library.Semaphore(1)
         #: Once set, no run is claimed and no task starts.

@@ -25,6 +25,7 @@ from trio.lowlevel import Abort, Task
 from tercet._machine.frames import USE_TRIO, not_durable
 
 try:
+    from trio._core._parking_lot import GLOBAL_PARKING_LOT_BREAKER
     from trio._core._run import GLOBAL_RUN_CONTEXT, Deadlines, Runner, unrolled_run
     from trio._socket import _resolver, _socket_factory
 
@@ -56,6 +57,20 @@ def run_context() -> dict[str, Any]:
 
 def is_cancelled(task: Task) -> bool:
     return task._cancel_status.effectively_cancelled
+
+
+def innermost_scope(task: Task) -> object:
+    return task._cancel_status
+
+
+def is_unmarked(task: Task, scope: object) -> bool:
+    """Whether the task has no other scope open, is not cancelled and holds no lock."""
+    status = task._cancel_status
+    return (
+        status is scope
+        and not status.effectively_cancelled
+        and not GLOBAL_PARKING_LOT_BREAKER.get(task)
+    )
 
 
 def effective_deadline(task: Task) -> float:
