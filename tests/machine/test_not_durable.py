@@ -84,3 +84,15 @@ def test_a_log_handler_may_use_a_thread_on_a_workflows_behalf():
     with Driver(main) as driver:
         assert driver.start().result is None
     assert shipped == ["hello"]
+
+
+def test_waking_another_runs_branch_is_explained():
+    shared = trio.Event()
+
+    async def wake():
+        shared.set()
+
+    with Driver(shared.wait) as waiting, Driver(wake) as waking:
+        waiting.start()
+        with pytest.raises(AssertionError, match=r"tercet\.Channel"):
+            _ = waking.start().result

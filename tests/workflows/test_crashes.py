@@ -64,6 +64,38 @@ def test_a_new_process_takes_over_at_once_and_repeats_only_the_task_cut_short(sc
     assert len({key.split()[2] for key in keys}) == 4
 
 
+def test_a_second_process_waits_for_the_owner_and_takes_over_when_that_is_killed(script):
+    app = script("""
+        @task
+        async def work():
+            mark("working in", sys.argv[1])
+            if sys.argv[1] == "first":
+                await trio.sleep_forever()
+            return sys.argv[1]
+
+        @workflow
+        async def main():
+            return await work()
+
+        async def serve():
+            async with tercet.open_engine(lease=3600) as engine:
+                handle = await engine.start(main, run_id="r")
+                await trio.sleep(0.1)
+                mark("attached")
+                print(await handle.result())
+
+        trio.run(serve)
+    """)
+    with app.start("first") as first:
+        first.wait_for("working in first")
+        first.wait_for("attached")
+        with app.start("second") as second:
+            second.wait_for("attached")
+            assert "working in second" not in app.marks
+            first.kill()
+            assert second.wait().out == "second"
+
+
 def test_two_branches_with_uneven_timing_each_get_their_own_results(script):
     app = script("""
         @task

@@ -1,5 +1,6 @@
 """Durable calls made by a task's body, which is run again and not replayed."""
 
+import asyncio
 import itertools
 
 import anyio
@@ -338,3 +339,35 @@ async def test_a_timeout_in_a_body_cancels_the_call_that_it_surrounds(engine):
         return ended.copy(), await echo(3)
 
     assert await engine.run(calling(outer)) == ([1], 3)
+
+
+async def test_a_def_task_may_run_a_loop_of_its_own_and_make_calls_from_it(engine):
+    @task
+    def outer():
+        return [anyio.run(echo, backend, backend=backend) for backend in ("trio", "asyncio")]
+
+    assert await engine.run(calling(outer)) == ["trio", "asyncio"]
+
+
+async def test_asyncios_own_gather_and_timeout_work_around_calls_in_a_body(engine):
+    @task(backend="asyncio")
+    async def outer():
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(go.receive(), 0.01)
+        return await asyncio.gather(echo(1), asyncio.create_task(echo(2)))
+
+    assert await engine.run(calling(outer)) == [1, 2]
+
+
+def test_a_task_that_sets_its_workflows_event_is_told_why_it_cannot():
+    @workflow
+    async def main():
+        event = trio.Event()
+
+        async def wake():
+            event.set()
+
+        await tercet.gather(event.wait(), task(wake)())
+
+    with pytest.raises(AssertionError, match=r"tercet\.Channel"):
+        tercet.run(main, store=":memory:")

@@ -65,3 +65,18 @@ def not_durable(did: str, blocked: Task | None = None, advice: str = "") -> NotD
         f"Workflow code {did}, which a replay could not repeat.\n  at {where}\n"
         f"Move it into a @task, and await the task.{advice}"
     )
+
+
+def explain_sharing(error: BaseException) -> None:
+    """Add the cause to the bare `AssertionError` of waking a task that another runner owns."""
+    if isinstance(error, BaseExceptionGroup):
+        for member in error.exceptions:
+            explain_sharing(member)
+    elif type(error) is AssertionError and error.__traceback__ is not None:
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        if frame.f_code.co_name == "reschedule" and not _is_users(frame):
+            error.add_note(
+                "A workflow's trio locks, events and memory channels cannot be shared with tasks "
+                "or other runs, since a replay could not repeat what those did. Use a "
+                "`tercet.Channel` to signal, and a `tercet.Limit` to bound concurrency."
+            )

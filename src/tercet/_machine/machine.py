@@ -31,7 +31,7 @@ from tercet._journal.entries import Call, Entry, Kind
 from tercet._limits import limits
 from tercet._machine import watchdog
 from tercet._machine.divergence import diverged
-from tercet._machine.frames import location, user_frames
+from tercet._machine.frames import explain_sharing, location, user_frames
 from tercet._machine.runner import Scheduler, is_cancelled, never_abort, run_context
 from tercet._machine.sandbox import Sandbox
 
@@ -366,6 +366,7 @@ class Machine:
         except BaseException as error:
             if _holds(error, watchdog.Stuck):
                 self._fault = TercetError(f"Run {self._run_id!r} was interrupted")
+            explain_sharing(error)
             self.ending = Ending(Kind.FAILED, error)
         # Tasks may be left in a nursery that was never exited. trio wants this one to end last.
         while len(self._scheduler.runner.tasks) > 1:
