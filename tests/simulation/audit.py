@@ -43,7 +43,7 @@ class Audit:
             [refusal] = world.store.write([batch])
         except tercet.StoreError as error:
             world.broken("fencing", f"{process.name} wrote over another's entries: {error}")
-            raise
+            return "fenced"
         finally:
             self.writer = None
         if refusal is not None:

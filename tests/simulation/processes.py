@@ -1,11 +1,12 @@
 """A simulated process: a real engine or client, with its own clock and a bad line to the store.
 
-Only threads are replaced. Where the engine would hand a call of the store to one, the call takes
+Only threads and clocks are replaced. Where the engine would hand a call of the store to one, the call takes
 some virtual time to get there and some to come back.
 """
 
 import contextlib
 import functools
+import types
 from unittest import mock
 
 import attrs
@@ -13,7 +14,7 @@ import outcome
 import trio
 
 from tercet import StoreError
-from tercet._engine import commits, link, opening
+from tercet._engine import bodies, commits, link, opening, outbox
 from tercet.stores import Claimed, Create, Post
 from tests.simulation import loop
 
@@ -179,7 +180,7 @@ class _Link(link.Link):
     async def call(self, method, *args, **kwargs):
         if self.store.medium == "memory":
             return await super().call(method, *args, **kwargs)
-        self.check_open()
+        await self._ensure_open()
         results, back = [], trio.Event()
 
         def deliver(result):
@@ -198,8 +199,11 @@ def _round_trip(call, deliver, name=None, process=None):
 
 
 @contextlib.contextmanager
-def without_threads():
+def simulated(clock):
+    time = types.SimpleNamespace(monotonic=clock.current_time)
     with (
+        mock.patch.object(bodies, "time", time),
+        mock.patch.object(outbox, "time", time),
         mock.patch.object(opening, "Link", _Link),
         mock.patch.object(commits, "start_thread_soon", _round_trip),
     ):

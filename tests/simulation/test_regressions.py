@@ -9,6 +9,8 @@ import trio
 
 import tercet
 from tercet import Channel, Retry, StoreError, task, workflow
+from tercet._engine.host import Host
+from tercet._engine.inbox import Inbox
 from tercet._engine.opening import connect, recover
 from tercet._engine.worker import Settings
 from tercet.graph import END, START, InMemorySaver, StateGraph
@@ -295,6 +297,39 @@ async def test_a_send_that_was_taken_back_before_a_crash_does_not_return_as_sent
         await stage.crash_after(engine, lambda op: isinstance(op, Post) and "retract" in op.text)
     async with stage.engine(sender, listener) as engine:
         assert await engine.run(sender, run_id="sender") is False
+
+
+async def test_a_timer_that_waits_for_a_slow_read_does_not_spin(stage, autojump_clock, monkeypatch):
+    @workflow
+    async def flow() -> None:
+        with trio.move_on_after(0.5):
+            await inbox.receive()
+
+    pumps, pump, fetch = [], Host.pump, Inbox._fetch
+
+    async def slow_fetch(inbox):
+        await trio.sleep(2)
+        await fetch(inbox)
+
+    monkeypatch.setattr(Inbox, "_fetch", slow_fetch)
+    monkeypatch.setattr(Host, "pump", lambda host: (pumps.append(1), pump(host)))
+    async with stage.engine() as engine:
+        await engine.run(flow)
+    assert trio.current_time() > 2 and len(pumps) < 20
+
+
+async def test_a_read_that_begins_as_the_engine_closes_is_only_cancelled(stage, autojump_clock):
+    async def read_at_the_last_moment(link):
+        with contextlib.suppress(trio.Cancelled):
+            await trio.sleep_forever()
+        seen.append(link.closed)
+        await link.read(link.store.get, [])
+
+    seen = []
+    async with stage.engine() as engine:
+        await trio.sleep(1)
+        engine._link.loop.group.start_soon(read_at_the_last_moment, engine._link)
+    assert seen == [True]
 
 
 class Log(TypedDict):

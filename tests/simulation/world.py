@@ -20,7 +20,7 @@ from tercet._journal import codec
 from tercet.stores import LIVE, MemoryStore, Status
 from tests.simulation import loop, programs, stories
 from tests.simulation.audit import Audit
-from tests.simulation.processes import Process, Weather, without_threads
+from tests.simulation.processes import Process, Weather, simulated
 
 _EPOCH = 1_800_000_000
 _LEASE = 3
@@ -225,7 +225,7 @@ def simulate(seed, tales=stories.STORIES):
     world = programs.world = World(seed, tales)
     logging.disable()
     try:
-        with without_threads():
+        with simulated(world.time):
             spinning = functools.partial(world.broken, "every run ends", "a busy loop")
             loop.run(world.main, world.time, seed, spinning)
         if not world.faults:

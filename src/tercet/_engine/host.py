@@ -158,7 +158,9 @@ class Host:
         if unsure or self.calls.lagging:
             unsure = self.calls.look()
         if held_back:
-            self.link.alarms.set(self.pump, 0.005)
+            # A fetch pumps when it is done, which in an outage may be a long time.
+            if not self.inbox.fetching:
+                self.link.alarms.set(self.pump, 0.005)
             if self.calls.slowest() < math.inf:
                 return
         self.calls.launch()
@@ -231,7 +233,9 @@ class Host:
         wake_at = self.wake_at
         if wake_at < math.inf:
             # Capped, because the clock may be set or the machine suspended meanwhile.
-            self.link.alarms.set(self.pump, min(5.0, max(1e-4, wake_at - self.link.clock())))
+            delay = min(5.0, wake_at - self.link.clock())
+            if delay > 0 or not self.inbox.fetching:
+                self.link.alarms.set(self.pump, max(1e-4, delay))
         self.tenure.rest(idle)
 
     @property

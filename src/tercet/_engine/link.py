@@ -125,7 +125,7 @@ class Link:
         self, batch: Batch, then: Callable[[Refusal | Exception | None], None] | None = None
     ) -> Refusal | None:
         """The driver calls `then` with the result, even if the caller is cancelled meanwhile."""
-        self.check_open()
+        await self._ensure_open()
         event = self.loop.library.Event()
         results: list[Refusal | Exception | None] = []
 
@@ -191,11 +191,17 @@ class Link:
                 "This engine or client is closed. Use its runs inside its `async with` block."
             )
 
+    async def _ensure_open(self) -> None:
+        if self.closed:
+            # The engine's own tasks are cancelled by now, and must not raise anything else.
+            await self.loop.library.lowlevel.checkpoint_if_cancelled()
+            self.check_open()
+
     async def read(self, method: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Call one of the store's methods that only read."""
         if self.store.medium == "network":
             return await self.call(method, *args, **kwargs)
-        self.check_open()
+        await self._ensure_open()
         await self.loop.library.lowlevel.checkpoint()
         return method(*args, **kwargs)
 
@@ -203,7 +209,7 @@ class Link:
         """Call a method of the store that may have to wait."""
         if self.store.medium == "memory":
             return await self.read(method, *args, **kwargs)
-        self.check_open()
+        await self._ensure_open()
         self._limiter = self._limiter or anyio.CapacityLimiter(8)
         call = functools.partial(method, *args, **kwargs)
         return await anyio.to_thread.run_sync(call, abandon_on_cancel=True, limiter=self._limiter)

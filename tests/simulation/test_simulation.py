@@ -1,0 +1,93 @@
+"""A sample of the seeds that `nox -s simulation` runs, and proof that the simulation can fail."""
+
+import os
+import random
+import subprocess
+import sys
+
+import pytest
+
+from tercet._engine.jobs import Job
+from tercet._engine.ledger import Ledger
+from tercet._engine.letters import Letter
+from tercet._engine.outbox import Outbox
+from tercet._journal.entries import Kind
+from tercet._machine import runner
+from tercet.stores import Fence, MemoryStore
+from tests.simulation.world import Broken, simulate
+from tests.support.processes import ROOT
+
+
+@pytest.mark.parametrize("first", range(0, 200, 50))
+def test_every_promise_is_kept_in_bad_weather(first):
+    met = set()
+    for seed in range(first, first + 50):
+        met.update(simulate(seed).tally)
+    faults = {"crash before commit", "crash after commit", "ambiguous write", "failed write"}
+    assert met >= {*faults, "freeze", "lost notification", "refused: fenced", "refused: duplicate"}
+
+
+def test_a_seed_gives_the_same_steps_in_any_process():
+    seeds = range(8)
+    script = (
+        "from tests.simulation.world import simulate\n"
+        f"for seed in {seeds}: print(simulate(seed).log)"
+    )
+    environment = {**os.environ, "PYTHONHASHSEED": "1"}
+    there = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, env=environment)
+    assert there.decode().splitlines() == [str(simulate(seed).log) for seed in seeds]
+
+
+def ignore_fences(patch):
+    apply = MemoryStore._apply
+    patch(MemoryStore, "_apply", lambda self, op: None if type(op) is Fence else apply(self, op))
+
+
+def forget_message_ids(patch):
+    post = Letter.post
+    patch(Letter, "post", lambda self, run, mode="lenient", dedupe=None: post(self, run, mode))
+
+
+def wake_branches_in_any_order(patch):
+    rng = random.Random(0)
+    patch(runner, "_birth", lambda task: rng.random())
+
+
+def start_tasks_before_the_commit(patch):
+    patch(Outbox, "when_safe", lambda self, callback: callback())
+
+
+def give_each_execution_a_new_key(patch):
+    patch(Job, "key", property(lambda self: self.host.link.token(16)))
+
+
+def forgetting(kind):
+    def forget(patch):
+        absorb = Ledger.absorb
+        patch(Ledger, "absorb", lambda self, entry: entry.kind is kind or absorb(self, entry))
+
+    return forget
+
+
+@pytest.mark.parametrize(
+    ("promise", "sabotage"),
+    {
+        "fencing": ignore_fences,
+        "messages": forget_message_ids,
+        "replay": wake_branches_in_any_order,
+        "durability": start_tasks_before_the_commit,
+        "same key": give_each_execution_a_new_key,
+        "committed once": forgetting(Kind.CALLED),
+        "at most once": forgetting(Kind.ATTEMPT_STARTED),
+    }.items(),
+    ids=lambda each: each if isinstance(each, str) else "broken",
+)
+def test_a_broken_engine_is_caught(promise, sabotage, monkeypatch):
+    sabotage(monkeypatch.setattr)
+    for seed in range(500):
+        try:
+            simulate(seed)
+        except Broken as broken:
+            if broken.promise == promise:
+                return
+    pytest.fail(f"no seed broke {promise!r}")
