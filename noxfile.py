@@ -54,7 +54,9 @@ def chaos(session):
 def langgraph(session):
     """The same programs and random graphs on real LangGraph and on tercet."""
     session.install("-e", ".[test]", "langgraph==1.3.6", "langgraph-checkpoint-sqlite")
-    checks = ["tests/compat/check_programs.py", "tests/compat/check_random_graphs.py"]
+    checks = [
+        f"tests/compat/check_{name}.py" for name in ("programs", "random_graphs", "half_moved")
+    ]
     session.run("pytest", "-q", "-n", "2", *checks, *session.posargs)
 
 
@@ -88,3 +90,11 @@ def fuzz(session):
     # The first takes a number of cases, and the second a factor.
     session.run("pytest", "-q", "--timeout=0", values, env={"TERCET_FUZZ": "300000"})
     session.run("pytest", "-q", journals, env={"TERCET_FUZZ": "20"})
+
+
+@nox.session
+def bench(session):
+    """tercet beside its peers, in about a quarter of an hour. See docs/performance.md."""
+    peers = ["langgraph", "langgraph-checkpoint-sqlite", "dbos", "litgraph", "temporalio"]
+    session.install(".[postgres]", "pytest", *peers)
+    session.run("python", "-m", "tests.bench", *session.posargs)

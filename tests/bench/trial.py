@@ -54,7 +54,8 @@ class Trial:
 
     @property
     def sizes(self):
-        return min(WORKLOADS[self.workload].warm_up, self.size - 1), self.size
+        warm_up = min(WORKLOADS[self.workload].warm_up, self.size - 1)
+        return [warm_up, self.size] if warm_up else [self.size]
 
     @property
     def store(self):
@@ -65,7 +66,7 @@ class Trial:
 
     def rounds(self):
         """Each size in turn. The loop's body is timed, and the last round's figures are kept."""
-        for size in filter(None, self.sizes):
+        for size in self.sizes:
             gc.collect()
             Path("/proc/self/clear_refs").write_text("5")
             before = memory()
@@ -82,7 +83,12 @@ class Trial:
         """Take the sample in a new process, and return its figures."""
         command = [sys.executable, "-m", "tests.bench.trial", json.dumps(dataclasses.asdict(self))]
         done = subprocess.run(
-            command, cwd=ROOT, env=os.environ | ENVIRONMENT, capture_output=True, text=True, timeout=900
+            command,
+            cwd=ROOT,
+            env=os.environ | ENVIRONMENT,
+            capture_output=True,
+            text=True,
+            timeout=900,
         )
         if done.returncode != (-signal.SIGKILL if self.crashes else 0):
             raise RuntimeError(f"{self.contender} failed at {self.workload}:\n{done.stderr}")

@@ -9,6 +9,7 @@ import contextlib
 import functools
 import importlib
 import operator
+import time
 from typing import Annotated, TypedDict
 
 import anyio
@@ -102,6 +103,8 @@ class Count(TypedDict):
 def _counter(library, path, fatal_step=None):
     def add_one(state):
         if state["number"] == fatal_step:
+            # Time for the commits of `async` mode to catch up.
+            time.sleep(0.3)
             die()
         return {"number": state["number"] + 1}
 
@@ -134,6 +137,7 @@ def many(trial, library):
 
 @_measured
 def crash(trial, library):
+    library.durability, library.is_async = "async", False
     app = _counter(library, trial.path(trial.size), fatal_step=trial.size - 1)
     library.invoke(app, [("it", {"number": 0, "steps": trial.size})])
 

@@ -108,7 +108,7 @@ async def waiting(trial):
         run = await engine.get(f"{size}-0")
         await run.send(mail, time.time())
         assert await run.result() > 0
-        return len(await engine.list("waiting", limit=None)) + 1 - trial.sizes[0]
+        return len(await engine.list("waiting", limit=None)) + 1 - sum(trial.sizes[:-1])
 
 
 @workflow
