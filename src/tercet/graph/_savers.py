@@ -8,12 +8,18 @@ import sqlite3
 import threading
 import time
 import weakref
+from collections.abc import Awaitable, Generator
 from typing import Any, Self, cast
 
 import anyio.to_thread
 
 from tercet._errors import InvalidArgument, RunBusy
 from tercet.stores import LIVE, MemoryStore, Store, open_store
+
+
+class _Done:
+    def __await__(self) -> Generator[Any, None, None]:
+        yield from ()
 
 
 class Saver:
@@ -48,9 +54,10 @@ class Saver:
     async def _opened(self) -> Store:
         return self._store or await anyio.to_thread.run_sync(lambda: self.store)
 
-    def setup(self) -> None:
-        """Create the store now, and not at its first use."""
+    def setup(self) -> Awaitable[None]:
+        """Create the store now, and not at its first use. Awaiting the call is optional."""
         self.store  # noqa: B018
+        return _Done()
 
     def delete_thread(self, thread_id: object) -> None:
         """Remove all of a thread, which must have ended."""

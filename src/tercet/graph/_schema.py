@@ -41,12 +41,16 @@ def as_updates(value: Any, who: str) -> list[Values]:
         return []
     if isinstance(value, View):
         items: Values | None = value._plain_()
-    elif isinstance(value, Mapping):
+    elif isinstance(value, (dict, Mapping)):
         items = dict(value)
     elif isinstance(value, (list, tuple)) and all(
         type(pair) is tuple and len(pair) == 2 for pair in value
     ):
         return [update for pair in value for update in as_updates(dict([pair]), who)]
+    elif type(value).__module__.startswith("langgraph."):
+        raise InvalidUpdateError(
+            f"{who} is LangGraph's {type(value).__name__}. Import that from tercet.graph."
+        )
     else:
         items = instance_items(value)
     if items is None:
@@ -303,6 +307,11 @@ def shown(updates: list[Values], stored: bool) -> Any:
 
 def _reducer_of(key: str, field: Field) -> Reducer | None:
     for extra in reversed(field.extras):
+        kind = extra if isinstance(extra, type) else type(extra)
+        if kind.__module__.startswith("langgraph."):
+            raise InvalidArgument(
+                f"tercet does not support LangGraph's {kind.__name__}, on {key!r}."
+            )
         if not callable(extra):
             continue
         try:

@@ -93,7 +93,7 @@ def a_chatbot_with_memory():
 
 
 def shorthand_in_the_updates_stream():
-    for said in (("ai", "a pair"), [{"role": "ai", "content": "a dict"}], "text"):
+    for said in (("ai", "a pair"), [("ai", "in a list")]):
         yield list(only(lambda s, said=said: {"messages": said}).compile().stream({"messages": []}))
 
 

@@ -85,6 +85,14 @@ def a_graph_with_no_schema():
     yield chain(dict, a=lambda s: {"b": [2]}).compile().invoke({"a": 1, "b": [1]})
 
 
+@differs("writes nothing", langgraph=[None], tercet=[{}])
+def a_call_that_writes_nothing():
+    class Plain(TypedDict):
+        n: int
+
+    yield chain(Plain, a=lambda s: None).compile().invoke({})
+
+
 @differs("validated values", langgraph=["41"], tercet=[41])
 def the_output_of_a_pydantic_state():
     class Person(BaseModel):
@@ -98,6 +106,22 @@ def a_tuple_in_a_checkpoint():
     app = chain(a=lambda s: {"n": (1, 2)}).compile(InMemorySaver())
     app.invoke({"n": 0}, thread())
     yield app.get_state(thread()).values["n"]
+
+
+@differs("in a router", langgraph=[["a"], ["a", "b"]], tercet=[[], ["a", "b"]])
+def an_interrupt_in_a_router():
+    builder = chain(a=logs("a")).add_node("b", logs("b"))
+    app = builder.add_conditional_edges("a", lambda s: interrupt("where?")).compile(InMemorySaver())
+    yield app.invoke({"n": 0}, thread())["log"]
+    yield app.invoke(Command(resume="b"), thread())["log"]
+
+
+@differs("as a dict or as text", langgraph=["dict", "str"], tercet=["AIMessage", "HumanMessage"])
+def shorthand_in_the_updates_stream():
+    for said in ({"role": "ai", "content": "hi"}, "hi"):
+        app = chain(MessagesState, a=lambda s, said=said: {"messages": [said]}).compile()
+        (chunk,) = app.stream({"messages": []})
+        yield type(chunk["a"]["messages"][0]).__name__
 
 
 @differs("`RunBusy`", langgraph=[0], tercet=["error"])

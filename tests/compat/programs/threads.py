@@ -83,6 +83,46 @@ def sqlite_across_savers():
         connection.close()
 
 
+def setting_a_saver_up():
+    with SqliteSaver.from_conn_string(":memory:") as saver:
+        saver.setup()
+        yield line("a", saver=saver).invoke({"n": 0}, thread(7))
+
+
+def metadata_of_a_call_is_kept():
+    app = line("a")
+    for user in ("ann", "bo"):
+        app.invoke({"n": 0}, {**thread(), "metadata": {"user": user}})
+    yield [each.metadata for each in history(app, filter={"user": "ann"})]
+
+
+def new_input_after_a_failure():
+    def picky(state):
+        return {"n": 10 // state["n"]}
+
+    app = line(picky, "b")
+    yield raises(ZeroDivisionError, app.invoke, {"n": 0, "log": ["bad"]}, thread())
+    yield app.invoke({"n": 5, "log": ["good"]}, thread())
+    yield raises(ZeroDivisionError, app.invoke, {"n": 0}, thread("2"))
+    app.update_state(thread("2"), {"n": 2})
+    yield app.invoke(None, thread("2"))
+
+
+def a_command_as_input_jumps_to_a_node():
+    app = line("a", "b", "c")
+    app.invoke({"n": 0}, thread())
+    yield app.invoke(Command(goto="b", update={"n": 50}), thread())
+
+
+def a_chat_that_loops_through_a_person():
+    builder = StateGraph(Work).add_node(*step("bot")).add_node(approve).add_edge(START, "bot")
+    builder.add_conditional_edges("approve", lambda s: END if s["log"][-1] == "bye" else "bot")
+    app = builder.add_edge("bot", "approve").compile(InMemorySaver())
+    for given in ({"n": 0}, Command(resume="hi"), Command(resume="more"), Command(resume="bye")):
+        yield list(app.stream(given, thread()))
+    yield history(app)
+
+
 def deleting_a_thread():
     app = line("a")
     for name in "12":

@@ -1,8 +1,8 @@
 """What a node needs in order to call langchain-core: the call's config, and an asyncio loop.
 
-langchain-core's async methods work only on asyncio. Under trio, a function that calls them runs on
-one asyncio loop that the process shares, since model clients tie their connections to a loop.
-A program that has not imported langchain-core is left alone.
+langchain-core's async methods work only on asyncio. Under trio, a function that calls them, or
+that names `asyncio`, runs on one asyncio loop that the process shares, since model clients tie
+their connections to a loop. A program that has not imported langchain-core is left alone.
 """
 
 from __future__ import annotations
@@ -12,10 +12,12 @@ import functools
 import inspect
 import os
 import sys
+import sysconfig
 import threading
 import types
 import weakref
 from collections.abc import Awaitable, Callable, Iterator, ValuesView
+from pathlib import Path
 from typing import Any, TypeVar
 
 from tercet._dsl.concurrency import in_trio
@@ -27,9 +29,12 @@ from tercet.graph._types import Command
 T = TypeVar("T")
 
 _ASYNC_METHODS = {"ainvoke", "astream", "abatch", "astream_events", "atransform", "agenerate"}
-#: How many helpers deep a function's code is read, and the packages whose code is not.
+#: How many helpers deep a function's code is read.
 _DEPTH = 4
-_OPAQUE = {"tercet", "langchain_core", "trio", "anyio", "asyncio"}
+_LIBRARIES = (
+    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+    str(Path(__file__).parents[2]),
+)
 _MANY = (list, tuple, ValuesView)
 _verdicts: weakref.WeakKeyDictionary[Callee, bool] = weakref.WeakKeyDictionary()
 _once = threading.Lock()
@@ -121,6 +126,7 @@ def _needs_asyncio(callee: Callee) -> bool:
 def reach(function: Any) -> tuple[set[str], list[Any]]:
     """The names in a function's code and in the helpers that it names, and the values it meets."""
     names: set[str] = set()
+    packages: set[str] = set()
     found: dict[int, Any] = {}
     level = [function]
     for _ in range(_DEPTH):
@@ -129,19 +135,25 @@ def reach(function: Any) -> tuple[set[str], list[Any]]:
             owner = value.__self__ if inspect.ismethod(value) else value
             if id(value) not in found:
                 found |= {id(owner): owner, id(value): value}
-                following += _neighbours(value, owner, names)
+                following += _neighbours(value, owner, names, packages)
         level = following
     return names, list(found.values())
 
 
-def _neighbours(value: Any, owner: Any, names: set[str]) -> list[Any]:
+def _neighbours(value: Any, owner: Any, names: set[str], packages: set[str]) -> list[Any]:
     if isinstance(value, functools.partial):
         return [value.func, *value.args, *value.keywords.values()]
     if inspect.ismethod(value):
         function = value.__func__
     else:
         function = value if inspect.isfunction(value) else type(value).__call__
-    if not inspect.isfunction(function) or str(function.__module__).split(".")[0] in _OPAQUE:
+    if not inspect.isfunction(function):
+        return []
+    # Libraries that serve both loops name both. The program's own package may be installed too.
+    package = str(function.__module__).partition(".")[0]
+    if not packages and package not in ("tercet", "langchain_core"):
+        packages.add(package)
+    if package not in packages and function.__code__.co_filename.startswith(_LIBRARIES):
         return []
     names |= (own := set(_names(function.__code__)))
     near = [owner, *map(function.__globals__.get, own), *(function.__defaults__ or ())]

@@ -1,0 +1,292 @@
+"""`ToolNode`, with plain messages and with langchain-core's."""
+
+import collections
+import dataclasses
+import threading
+from typing import Annotated, TypedDict
+
+import anyio
+import pytest
+import trio
+from langchain_core.tools import tool
+
+import tercet
+from tercet.graph import (
+    END,
+    Command,
+    InjectedState,
+    InjectedStore,
+    InvalidUpdateError,
+    RetryPolicy,
+    ToolNode,
+    add_messages,
+    interrupt,
+    tools_condition,
+)
+from tests.graph.support import THREAD, graph, questions
+from tests.support.chat import calling
+from tests.support.processes import Script
+
+
+@pytest.fixture(params=["dict", "langchain"])
+def build(request):
+    class State(TypedDict):
+        messages: Annotated[list, add_messages(format=request.param)]
+        user: str
+
+    def build(*tools, saver=None, backend="trio", retry=None, **options):
+        node = ToolNode(tools, **options)
+        builder = graph("> tools", State, {"tools": {"retry_policy": retry}}, tools=node)
+        return builder.compile(saver, backend=backend)
+
+    return build
+
+
+def asking(*calls):
+    return {"messages": [calling(*calls)], "user": "u1"}
+
+
+def replies(result):
+    return [each.content for each in result["messages"] if each.type == "tool"]
+
+
+def divide(a: int, b: int):
+    return a // b
+
+
+def test_tools_of_every_kind_run_at_once_and_reply_in_order(build, maybe_saver, backend):
+    everyone = threading.Barrier(5, timeout=30)
+
+    def plain(n: int):
+        everyone.wait()
+        return {"n": n}
+
+    async def waits():
+        await anyio.to_thread.run_sync(everyone.wait)
+
+    @tercet.task
+    def durable(word: str):
+        everyone.wait()
+        return word
+
+    @tool
+    def theirs():
+        """Sync."""
+        everyone.wait()
+        return "é"
+
+    @tool
+    async def their_async():
+        """Async."""
+        await waits()
+        return 1.5
+
+    app = build(plain, waits, durable, theirs, their_async, saver=maybe_saver, backend=backend)
+    calls = [("their_async", {}), ("plain", {"n": 1}), ("waits", {}), ("theirs", {})]
+    result = app.invoke(asking(*calls, ("durable", {"word": "w"})), THREAD)
+    assert replies(result) == ["1.5", '{"n": 1}', "null", "é", "w"]
+    assert [each.tool_call_id for each in result["messages"][1:]] == [f"c{n}" for n in range(5)]
+
+
+def test_a_tool_written_for_trio_stays_on_trio(build, maybe_saver):
+    async def plain():
+        await trio.sleep(0)
+        return "plain"
+
+    @tool
+    async def theirs():
+        """Async."""
+        return await plain()
+
+    app = build(plain, theirs, saver=maybe_saver)
+    assert replies(app.invoke(asking(("plain", {}), ("theirs", {})), THREAD)) == ["plain"] * 2
+
+
+def test_arguments_take_their_hinted_types(build):
+    @dataclasses.dataclass
+    class Point:
+        x: int
+
+    def move(points: list[Point]):
+        return points[0].x + 1
+
+    assert replies(build(move).invoke(asking(("move", {"points": [{"x": 1}]})))) == ["2"]
+
+
+def test_a_models_mistakes_go_back_to_it(build):
+    calls = [("divide", {"a": 1}), ("divide", {"a": "one", "b": 1}), ("divied", {})]
+    result = build(divide).invoke(asking(*calls, ("divide", {"a": 6, "b": 2})))
+    missing, mistyped, unknown, fine = replies(result)
+    assert "required" in missing
+    assert "\na: " in mistyped
+    assert unknown == "There is no tool 'divied'. The tools are divide."
+    assert fine == "3"
+    assert [each.status for each in result["messages"][1:4]] == ["error"] * 3
+
+
+def test_arguments_that_are_not_json_go_back_to_the_model():
+    call = {"id": "1", "function": {"name": "divide", "arguments": '{"a": 1,'}}
+    (reply,) = ToolNode([divide]).invoke([{"role": "assistant", "tool_calls": [call]}])
+    assert "must be a JSON object" in reply["content"]
+
+
+def on_arithmetic(error: ZeroDivisionError | OverflowError):
+    return type(error).__name__
+
+
+def on_keys(error: KeyError):
+    return "never"
+
+
+@pytest.mark.parametrize(
+    ("handler", "reply"),
+    [
+        (True, "Error: ZeroDivisionError("),
+        ("sorry", "sorry"),
+        (ArithmeticError, "Error: ZeroDivisionError("),
+        (on_arithmetic, "ZeroDivisionError"),
+        (lambda error: "any", "any"),
+    ],
+)
+def test_a_handled_error_is_a_reply(build, handler, reply):
+    result = build(divide, handle_tool_errors=handler).invoke(asking(("divide", {"a": 1, "b": 0})))
+    assert replies(result)[0].startswith(reply)
+
+
+@pytest.mark.parametrize("options", [{}, {"handle_tool_errors": on_keys}])
+def test_another_error_reaches_the_caller_as_it_was_raised(build, maybe_saver, options):
+    error = OSError("down")
+
+    def fail():
+        raise error
+
+    with pytest.raises(OSError, match="down") as caught:
+        build(fail, saver=maybe_saver, **options).invoke(asking(("fail", {})), THREAD)
+    assert caught.value is error
+
+
+@pytest.mark.parametrize("retry", [None, RetryPolicy(initial_interval=0.001)])
+def test_only_the_failed_tool_runs_again(build, saver, retry):
+    runs = collections.Counter()
+
+    def work(name: str):
+        runs[name] += 1
+        if name == "flaky" and runs[name] == 1:
+            raise ConnectionError
+        return name
+
+    app = build(work, saver=saver, retry=retry)
+    given = asking(("work", {"name": "flaky"}), ("work", {"name": "steady"}))
+    if retry is None:
+        with pytest.raises(ConnectionError):
+            app.invoke(given, THREAD)
+        given = None
+    assert replies(app.invoke(given, THREAD)) == ["flaky", "steady"]
+    assert runs == {"flaky": 2, "steady": 1}
+
+
+def test_interrupts_come_in_the_order_of_the_calls_and_repeat_nothing(build, saver, backend):
+    done, second_asked = [], threading.Event()
+
+    @tercet.task
+    def charge(who):
+        done.append(f"charge {who}")
+
+    def book(who: str):
+        charge(who)
+        second_asked.set() if who == "b" else second_asked.wait(30)
+        return f"{who} {interrupt(who)}"
+
+    async def note():
+        done.append("note")
+
+    app = build(book, note, saver=saver, backend=backend, handle_tool_errors=True)
+    given = asking(("book", {"who": "a"}), ("note", {}), ("book", {"who": "b"}))
+    assert questions(app.invoke(given, THREAD)) == ["a"]
+    assert questions(app.invoke(None, THREAD)) == ["a"]
+    assert questions(app.invoke(Command(resume="yes"), THREAD)) == ["b"]
+    assert replies(app.invoke(Command(resume="no"), THREAD)) == ["a yes", "null", "b no"]
+    assert sorted(done) == ["charge a", "charge b", "note"]
+
+
+def test_a_call_that_is_edited_during_its_interrupt_runs_as_edited(build, saver):
+    def pay(amount: int):
+        return f"{amount} {interrupt(amount)}"
+
+    app = build(pay, saver=saver)
+    (asked,) = app.invoke(asking(("pay", {"amount": 900})), THREAD)["messages"]
+    edited = calling(("pay", {"amount": 9})).model_copy(update={"id": asked.id})
+    result = app.invoke(Command(resume="ok", update={"messages": [edited]}), THREAD)
+    assert replies(result) == ["9 ok"]
+
+
+def test_a_tool_that_finished_before_a_kill_does_not_run_again(tmp_path):
+    script = Script(
+        tmp_path,
+        """
+        import time
+        from tercet.graph import *
+
+        saver = SqliteSaver("store.db")
+
+        def quick():
+            mark("quick")
+            return "the quick result"
+
+        def slow():
+            (run,) = saver.store.runs()
+            while "the quick result" not in str(saver.store.read(run.id, entries=0).entries):
+                time.sleep(0.005)
+            mark("slow")
+            return "the slow result"
+
+        builder = StateGraph(MessagesState).add_node(ToolNode([quick, slow]))
+        app, thread = builder.add_edge(START, "tools").compile(saver), {"thread_id": "1"}
+        calls = [{"name": name, "args": {}, "id": name} for name in ("slow", "quick")]
+        first = {"messages": {"role": "assistant", "tool_calls": calls}}
+        result = app.invoke(None if app.get_state(thread).next else first, thread)
+        print([each.content for each in result["messages"][1:]])
+        """,
+    )
+    script.crash(at="slow")
+    assert script.run().out == "['the slow result', 'the quick result']"
+    assert script.marks == ["quick", "slow", "slow"]
+
+
+def test_a_tool_reads_and_updates_the_state(build, maybe_saver):
+    def rename(name: str, old: Annotated[str, InjectedState("user")]):
+        reply = {"role": "tool", "content": f"was {old}", "tool_call_id": "c1"}
+        return Command(update={"user": name, "messages": [reply]})
+
+    given = asking(("divide", {"a": 4, "b": 2}), ("rename", {"name": "u2", "old": "forged"}))
+    result = build(divide, rename, saver=maybe_saver).invoke(given, THREAD)
+    assert (replies(result), result["user"]) == (["2", "was u1"], "u2")
+
+
+def test_mistakes_in_the_program_are_named(build):
+    def silent():
+        return Command(update={"user": "u2"})
+
+    def remembers(store: Annotated[object, InjectedStore]):
+        return "unreachable"
+
+    with pytest.raises(InvalidUpdateError, match=r"'silent' .* does not answer its call"):
+        build(silent).invoke(asking(("silent", {})))
+    with pytest.raises(tercet.UsageError, match=r"compile\(store="):
+        build(remembers).invoke(asking(("remembers", {})))
+    with pytest.raises(ValueError, match="no message from the model"):
+        build(divide).invoke({"messages": "hello"})
+    with pytest.raises(ValueError, match="no messages under the key 'chat'"):
+        build(divide, messages_key="chat").invoke({"messages": "hello"})
+    with pytest.raises(ValueError, match="A tool is a function"):
+        build("divide")
+    with pytest.raises(ValueError, match="handle_tool_errors"):
+        build(divide, handle_tool_errors=3)
+    with pytest.raises(ValueError, match="wrap_tool_call"):
+        build(divide, wrap_tool_call=print)
+
+
+def test_the_condition_looks_at_the_last_message_only():
+    asks, answers = calling(("divide", {})), {"role": "assistant", "content": "done"}
+    assert tools_condition({"messages": [answers, asks]}) == "tools"
+    assert tools_condition([asks, answers]) == END
