@@ -160,3 +160,39 @@ async def test_a_bad_cursor_or_value_is_refused():
             await run.result()
         with pytest.raises(tercet.InvalidArgument, match="cursor"):
             await emits(run, after="start")
+
+
+async def test_parallel_calls_of_one_task_are_told_apart():
+    @task
+    async def spell(word):
+        for letter in word:
+            tercet.emit(letter)
+            await anyio.sleep(0)
+
+    @workflow
+    async def main():
+        await tercet.gather(spell("left"), spell("right"))
+
+    words = {}
+    async with open_test_engine() as engine, (await engine.start(main)).stream() as events:
+        async for event in events:
+            if event.kind == "task_started":
+                words[event.call] = ""
+            elif event.kind == "emit":
+                words[event.call] += event.data
+    assert list(words.values()) == ["left", "right"]
+
+
+async def test_a_run_unloaded_between_attempts_reports_no_task_as_cut_short():
+    @task(retry=Retry(initial=0.3, jitter=False))
+    async def flaky():
+        assert tercet.info().attempt == 2
+
+    @workflow
+    async def main():
+        await flaky()
+
+    async with tercet.open_engine(":memory:", idle=0) as engine:
+        async with (await engine.start(main)).stream() as events:
+            kinds = [event.kind async for event in events]
+        assert kinds == ["run_started", "task_started", "retry", "task_completed", "run_completed"]

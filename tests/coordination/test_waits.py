@@ -231,3 +231,19 @@ async def test_cancelling_a_run_lets_an_unloaded_task_clean_up():
         with pytest.raises(tercet.RunCancelled):
             await (await engine.get("r")).result()
     assert released == [True]
+
+
+async def test_a_run_is_not_idle_while_a_waiting_task_is_being_cancelled():
+    @task
+    async def fail_on_cue():
+        raise ValueError(await words.receive())
+
+    @workflow
+    async def main():
+        await tercet.gather(fail_on_cue(), task(numbers.receive)())
+
+    async with open_test_engine() as engine:
+        run = await engine.start(main)
+        await run.wait_idle()
+        await run.send(words, "now")
+        assert await run.wait_idle() == "failed"

@@ -150,7 +150,7 @@ def ways_in(run: Summary) -> list[tuple[str, str]]:
 
 
 def suggestions(ways: list[tuple[str, str]]) -> list[Line]:
-    return [line for what, how in ways for line in (f"{what}:", ["  ", (how, "bold")])]
+    return [line for what, how in ways for line in (f"{what}:", [(f"  {how}", "bold")])]
 
 
 def error_lines(error: Any, indent: str = "") -> list[Line]:
@@ -173,7 +173,7 @@ def error_lines(error: Any, indent: str = "") -> list[Line]:
 def event_data(event: Event, run_id: str) -> dict[str, Any]:
     with making_sense(run_id):
         data = codec.plain(event._stored)
-    about = {"task": event.task, "attempt": event.attempt, "data": data}
+    about = {"task": event.task, "attempt": event.attempt, "call": event.call, "data": data}
     return {"cursor": event.cursor, "kind": event.kind} | about
 
 

@@ -37,6 +37,7 @@ from tercet._journal.commands import (
     digest,
 )
 from tercet._journal.entries import Entry, Kind, owner_of
+from tercet.stores import Status
 
 if TYPE_CHECKING:
     from tercet._engine.host import Host
@@ -132,13 +133,17 @@ class Calls:
         host = self._host
         self.jobs[job.id] = job
         self.schedule(job)
-        if job.resumed and job in self.busy:
-            records = host.ledger.scopes.get(job.scope, {}).values()
-            if any(each.called and not each.outcome for each in records):
-                # It was waiting. Let it get back to its waits before any timer gives up on it.
-                job.stir(lag=max(SLACK, host.now() - host.resumed_from))
-                self._to_launch.pop()
-                host.tenure.before_task(job.launch)
+        if not job.resumed:
+            return
+        records = host.ledger.scopes.get(job.scope, {}).values()
+        if job in self.busy and any(each.called and not each.outcome for each in records):
+            # It was waiting. Let it get back to its waits before any timer gives up on it.
+            job.stir(lag=max(SLACK, host.now() - host.resumed_from))
+            self._to_launch.pop()
+            host.tenure.before_task(job.launch)
+        elif (record := host.ledger.find(job.id)) and record.retry_at:
+            # Between two attempts nothing was cut short.
+            job.resumed = job in self.busy and host.row.status is not Status.WAITING
 
     def schedule(self, job: Job) -> None:
         """Have the job's next attempt start when it is due."""
@@ -204,7 +209,7 @@ class Calls:
         jobs, self._to_launch = self._to_launch, []
         for job in jobs:
             if job.resumed and self.jobs.get(job.id) is job:
-                host.publish("task_resumed", {"call": job.id}, job.name)
+                host.publish("task_resumed", None, job.name, job.id)
             host.tenure.before_task(job.launch)
 
     @property
@@ -226,8 +231,9 @@ class Calls:
         caller = call.waiter.context.job if call.waiter else None
         at = caller.time() if caller else host.machines[owner_of(call_id)].machine.entry.at
         if (job := self.jobs.get(call_id)) is not None:
-            if job.parked and (lag := host.now() - at) > SLACK:
-                job.stir(lag, settling=SLACK)
+            if job.parked:
+                lag = host.now() - at
+                job.stir(lag if lag > SLACK else None, settling=SLACK)
                 self._callers[job] = None
             job.cancel()
         elif call_id in self.errands:

@@ -30,6 +30,7 @@ class Emitted(NamedTuple):
     data: Json
     task: str | None = None
     attempt: int | None = None
+    call: str | None = None
 
 
 class Feed:

@@ -74,7 +74,7 @@ class Host:
         self.resumed_from = self._now = 0.0
         self._chores: deque[Callable[[], object]] = deque()
         self._outcomes: deque[Step] = deque()
-        self._emits: deque[tuple[Json, str, int]] = deque()
+        self._emits: deque[tuple[Json, str, int, str]] = deque()
         self._poked = self._prompt = False
         self._patience = 0.001
 
@@ -105,10 +105,10 @@ class Host:
         self._chores.append(chore)
         self._poke()
 
-    def emit(self, value: Json, task: str, attempt: int) -> None:
+    def emit(self, value: Json, task: str, attempt: int, call: str) -> None:
         """From any thread."""
         if not self.stopped:
-            self._emits.append((value, task, attempt))
+            self._emits.append((value, task, attempt, call))
             if on_emit := self.worker.settings.on_emit:
                 on_emit(value)
             self._poke()
@@ -331,11 +331,11 @@ class Host:
         kind: str,
         data: Json,
         task: str | None = None,
-        attempt: int | None = None,
+        call: str | None = None,
         embargoed: bool = False,
     ) -> None:
         """Add an event to the stream. A replay would not repeat one that is `embargoed`."""
-        self.feed.add(Emitted(self.feed.next_cursor, kind, data, task, attempt), embargoed)
+        self.feed.add(Emitted(self.feed.next_cursor, kind, data, task, None, call), embargoed)
         self.outbox.emitted()
         if embargoed:
             self.outbox.changed()
@@ -344,8 +344,7 @@ class Host:
 
     def _publish_emits(self) -> None:
         for _ in range(len(self._emits)):
-            value, task, attempt = self._emits.popleft()
-            self.feed.add(Emitted(self.feed.next_cursor, "emit", value, task, attempt))
+            self.feed.add(Emitted(self.feed.next_cursor, "emit", *self._emits.popleft()))
         self.outbox.emitted()
         self.worker.watcher.touch(self.id, eager_only=True)
 

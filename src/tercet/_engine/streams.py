@@ -39,9 +39,10 @@ class Event:
     cursor: int
     kind: str
     _stored: Json
-    #: The name of the task that it is about or comes from, and which attempt.
+    #: The task that it is about or comes from: its name, the attempt, and the id of the call.
     task: str | None = None
     attempt: int | None = None
+    call: str | None = None
 
     @property
     def data(self) -> Any:
@@ -147,18 +148,16 @@ class Stream:
             yield Event(entry.cursor, f"run_{kind}", None)
         elif kind is Kind.ATTEMPT_FAILED and call in self._tasks:
             name, attempt = self._tasks[call] = self._tasks[call][0], entry.data[0] + 1
-            about = {"call": call, "error": codec.describe_error(entry.data[2])}
-            yield Event(entry.cursor, "retry", about, name, attempt)
+            about = {"error": codec.describe_error(entry.data[2])}
+            yield Event(entry.cursor, "retry", about, name, attempt, call)
         elif kind in _TASK_ENDINGS and call in self._tasks:
-            about = {"call": call}
-            if kind is Kind.RAISED:
-                about["error"] = codec.describe_error(entry.data)
+            failure = {"error": codec.describe_error(entry.data)} if kind is Kind.RAISED else None
             name, attempt = self._tasks[call]
             # A failed task is remembered, since a retry of the run takes it up again.
             if kind is Kind.RETURNED:
                 del self._tasks[call]
-            yield Event(entry.cursor, _TASK_ENDINGS[kind], about, name, attempt)
+            yield Event(entry.cursor, _TASK_ENDINGS[kind], failure, name, attempt, call)
         for cursor, made in enumerate(entry.calls, entry.cursor + 1):
             if made.kind == "task":
                 self._tasks[made.id] = (made.name, 1)
-                yield Event(cursor, "task_started", {"call": made.id}, made.name, 1)
+                yield Event(cursor, "task_started", None, made.name, 1, made.id)

@@ -236,14 +236,14 @@ class TaskContext:
             # If the body goes on to a recorded call, this was committed along with that call.
             self._doubtful.append(notice.value)
         else:
-            self.job.host.emit(notice.value, self.job.name, self._attempt)
+            self.job.host.emit(notice.value, self.job.name, self._attempt, self.job.id)
 
     def _resolve_doubt(self, repeats: bool) -> None:
         if self._doubtful is None:
             return
         doubtful, self._doubtful = self._doubtful, [] if repeats and self._unclaimed else None
         for value in () if repeats else doubtful:
-            self.job.host.emit(value, self.job.name, self._attempt)
+            self.job.host.emit(value, self.job.name, self._attempt, self.job.id)
 
     def end(self) -> None:
         if self._doubtful is not None:

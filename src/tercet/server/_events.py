@@ -50,6 +50,7 @@ def _event_frame(event: Event) -> str:
         "kind": event.kind,
         "task": event.task,
         "attempt": event.attempt,
+        "call": event.call,
     }
     return _frame(event.kind, about | {"data": codec.plain(event._stored)}, event.cursor)
 

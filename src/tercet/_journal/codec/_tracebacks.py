@@ -27,6 +27,9 @@ def traceback_text(tb: TracebackType | None) -> str:
     code = last.tb_frame.f_code
     if code.co_filename == _FILE:
         return code.co_name.removeprefix(_HEADING)
+    # The frames that lead from the engine to the user's function tell the user nothing.
+    while tb.tb_next and str(tb.tb_frame.f_globals.get("__name__")).startswith("tercet."):
+        tb = tb.tb_next
     return "".join(traceback.format_tb(tb, -_FRAMES)).rstrip("\n")
 
 

@@ -11,7 +11,7 @@ export function outputPanel(run, signal, stirred) {
   const note = h("small");
   const element = card("output", "Stream", note, log);
   element.hidden = true;
-  // By task, the block that its next string goes on.
+  // By call, the block that its next string goes on.
   const open = new Map();
   let blocks = [];
   let cursor = null;
@@ -19,17 +19,17 @@ export function outputPanel(run, signal, stirred) {
   let reading = null;
 
   function add(event) {
-    const { kind, task, data } = event;
+    const { kind, task, call, data } = event;
     cursor = event.cursor;
     if (kind !== "emit") {
-      const block = open.get(task);
+      const block = open.get(call);
       if (block && (kind === "retry" || kind === "task_resumed")) {
         block.remark = kind === "retry" ? "failed, and tried again" : "cut short, and run again";
         block.stale = true;
       }
-      open.delete(task);
-    } else if (typeof data === "string" && open.has(task)) {
-      const block = open.get(task);
+      open.delete(call);
+    } else if (typeof data === "string" && open.has(call)) {
+      const block = open.get(call);
       block.text = (block.text + data).slice(-CHARACTERS);
       block.stale = true;
     } else {
@@ -38,8 +38,8 @@ export function outputPanel(run, signal, stirred) {
       const block = { task, text, json, stale: true, element: null };
       blocks.push(block);
       // A workflow's own emits are whole values, and not tokens.
-      if (json || !task) open.delete(task);
-      else open.set(task, block);
+      if (json || !task) open.delete(call);
+      else open.set(call, block);
     }
   }
 
