@@ -49,43 +49,42 @@ async def listener() -> None:
 
 
 async def steps_together(engine, client):
-    await tercet.gather(*(engine.run(chain, 100) for _ in range(200)))
-    return 20_000
+    await tercet.gather(*(engine.run(chain, 40) for _ in range(200)))
+    return 8000
 
 
 async def steps_alone(engine, client):
-    await engine.run(chain, 1500)
-    return 1500
-
-
-async def steps_under_a_limit(engine, client):
-    await engine.run(chain, 700, True)
-    return 700
-
-
-async def runs_together(engine, client):
-    await tercet.gather(*(client.run(chain, 0) for _ in range(2000)), limit=200)
-    return 2000
-
-
-async def runs_alone(engine, client):
-    for _ in range(150):
-        await client.run(chain, 0)
-    return 150
-
-
-async def wakings_alone(engine, client):
-    for _ in range(10):
-        run = await client.start(listener)
-        for _ in range(10):
-            await run.send("inbox", None)
-            await run.wait_idle()
+    await engine.run(chain, 100)
     return 100
 
 
+async def steps_under_a_limit(engine, client):
+    await engine.run(chain, 50, True)
+    return 50
+
+
+async def runs_together(engine, client):
+    await tercet.gather(*(client.run(chain, 0) for _ in range(400)), limit=200)
+    return 400
+
+
+async def runs_alone(engine, client):
+    for _ in range(15):
+        await client.run(chain, 0)
+    return 15
+
+
+async def wakings_alone(engine, client):
+    run = await client.start(listener)
+    for _ in range(15):
+        await run.send("inbox", None)
+        await run.wait_idle()
+    return 15
+
+
 async def idle_seconds(engine, client):
-    await trio.sleep(3)
-    return 3
+    await trio.sleep(2)
+    return 2
 
 
 COSTS = [
@@ -102,12 +101,14 @@ COSTS = [
 
 
 def cpu_of(server):
+    """Seconds so far for each thread of the server, from Linux's exact count."""
     process = psutil.Process(server.process.pid)
-    total = sum(process.cpu_times()[:4])
-    for child in process.children():
-        with contextlib.suppress(psutil.NoSuchProcess):
-            total += sum(child.cpu_times()[:2])
-    return total
+    seconds = {}
+    for each in process, *process.children():
+        with contextlib.suppress(OSError):
+            for thread in Path(f"/proc/{each.pid}/task").iterdir():
+                seconds[thread.name] = int((thread / "schedstat").read_text().split()[0]) / 1e9
+    return seconds
 
 
 async def cost(server, url, workload, workers):
@@ -121,10 +122,11 @@ async def cost(server, url, workload, workers):
         await tercet.gather(*(client.run(chain, 1) for _ in range(50)))
         samples = []
         for _ in range(ROUNDS):
-            before = cpu_of(server), time.process_time()
+            before, began = cpu_of(server), time.process_time()
             units = await workload(engine, client)
-            after = cpu_of(server), time.process_time()
-            samples.append([(b - a) / units * 1e6 for a, b in zip(before, after, strict=True)])
+            ours = time.process_time() - began
+            theirs = sum(now - before.get(thread, 0) for thread, now in cpu_of(server).items())
+            samples.append([theirs / units * 1e6, ours / units * 1e6])
     return [statistics.median(each) for each in zip(*samples, strict=True)]
 
 
@@ -156,7 +158,7 @@ async def round_trip(executor):
     @workflow
     async def timed() -> list[float]:
         times = []
-        for n in range(100):
+        for n in range(40):
             began = trio.current_time()
             await placed(n)
             times.append(trio.current_time() - began)
@@ -177,7 +179,7 @@ def main():
             )
         with tempfile.TemporaryDirectory() as folder:
             for url in f"{folder}/store.db", *(url for _, url in stores):
-                times = sorted(trio.run(failover, url) for _ in range(8))
+                times = sorted(trio.run(failover, url) for _ in range(5))
                 kind = url.partition(":")[0] if ":" in url else "sqlite"
                 print(f"failover, {kind}, lease {LEASE} s: {times[0]:.2f} to {times[-1]:.2f} s")
     with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:

@@ -22,7 +22,7 @@ from tests.support import servers
 pytestmark = [pytest.mark.anyio, pytest.mark.timeout(900)]
 
 RUNS = int(os.environ.get("CHAOS_RUNS", 60))
-LEASE = 1
+LEASE = 1 if RUNS <= 100 else 2
 
 
 class Fleet:

@@ -3,10 +3,12 @@ import contextlib
 import contextvars
 
 import anyio
+import attrs
 import pytest
 
 import tercet
 from tercet import task, workflow
+from tercet.stores import Retire
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.anyio
@@ -94,6 +96,37 @@ async def test_a_burst_of_runs_is_shared_among_workers(network_url):
         await tercet.gather(*(client.start(job) for _ in range(150)))
         await until(lambda: load.total() == 150)
     assert len(load) > 1 and max(load.values()) < 130
+
+
+def suspects(engine, job, crashes, count):
+    """Runs that have been in so many crashes, as the operations that create them."""
+    new = [engine._new_run(job, (), None, "sync", None, None) for _ in range(count)]
+    new = [attrs.evolve(each, row=attrs.evolve(each.row, crashes=crashes)) for each in new]
+    return [each.operations() for each in new]
+
+
+@pytest.mark.parametrize(("crashes", "at_once"), [(1, 120), (2, 100), (3, 10), (4, 1)])
+async def test_runs_are_recovered_in_groups_that_shrink_with_each_crash(crashes, at_once):
+    job, load, over = blocking()
+    async with named("a", ":memory:", [job]) as engine:
+        engine._link.store.write(suspects(engine, job, crashes, 120))
+        await until(lambda: len(engine._worker.hosts) == 120 and load.total() >= at_once)
+        await anyio.sleep(0.05)
+        assert load.total() == at_once
+        over.set()
+        await until(lambda: load.total() == 120)
+
+
+async def test_suspects_that_are_lost_before_their_turn_hold_up_no_others():
+    job, load, over = blocking()
+    async with named("a", ":memory:", [job]) as engine:
+        store, worker = engine._link.store, engine._worker
+        store.write(suspects(engine, job, 4, 20))
+        await until(lambda: len(worker.hosts) == 20 and load)
+        store.write([[Retire(worker.lease.worker)]])
+        await until(lambda: load.total() == 2)
+        over.set()
+        await until(lambda: load.total() == 21)
 
 
 async def test_a_stopping_worker_hands_over_other_runs_while_one_task_finishes(sqlite_url):

@@ -20,6 +20,7 @@ from tercet._engine.calls import Calls
 from tercet._engine.creation import NewRun, farewells
 from tercet._engine.journals import State, bind, current_entries
 from tercet._engine.letters import Detail, Letter
+from tercet._engine.probation import Trial
 from tercet._errors import JournalError, NondeterminismError, RunHeld, StoreError
 from tercet._journal import codec
 from tercet._journal.codec import Json
@@ -33,10 +34,6 @@ if TYPE_CHECKING:
     from tercet._engine.host import Host
 
 _log = logging.getLogger("tercet")
-
-#: A run that was running in this many crashes is recovered alone, to find out if it is the cause.
-_SUSPECT = 2
-_PROBATION = 10.0
 
 
 class Tenure:
@@ -55,7 +52,7 @@ class Tenure:
         self._row = row = host.row
         self._crashes = row.crashes
         self._known_to_run = row.status is Status.RUNNING
-        self._on_probation = False
+        self._trial: Trial | None = None
         self._detail = Detail()
         self._wanted = self._written = (row.status, row.detail, row.seen, row.crashes)
         self._leaving: RowUpdate | None = None
@@ -82,10 +79,11 @@ class Tenure:
                 "under way (limits.recoveries), so one of them may be the cause. Call "
                 "`run.retry()` to go on."
             )
-        if row.crashes >= _SUSPECT:
-            await host.worker.probation.acquire()
-            self._on_probation = True
-            link.alarms.set(self._end_probation, _PROBATION)
+        if not host.stopped and (trial := host.worker.probation.trial(row.crashes)):
+            self._trial = trial
+            await trial.begun.wait()
+            if host.stopped:
+                return
         began = link.clock()
         page: Page | None = Page(row)
         if new is None:
@@ -168,10 +166,8 @@ class Tenure:
         self._end_probation()
 
     def _end_probation(self) -> None:
-        if self._on_probation:
-            self._on_probation = False
-            self._host.link.alarms.clear(self._end_probation)
-            self._host.worker.probation.release()
+        if self._trial is not None:
+            self._trial.end()
 
     # Staying.
 

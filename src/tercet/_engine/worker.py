@@ -18,6 +18,7 @@ from tercet._engine.host import Host
 from tercet._engine.letters import Detail
 from tercet._engine.link import Link
 from tercet._engine.loops import Loop, SideLoop
+from tercet._engine.probation import Probation
 from tercet._engine.schedules import Timetable
 from tercet._engine.watching import Watcher
 from tercet._errors import JournalError, StoreError, TercetError
@@ -73,7 +74,7 @@ class Worker:
         self.timetable = Timetable(self)
         self.carriers = Carriers(link)
         self.threads = link.loop.library.Semaphore(settings.max_threads)
-        self.probation = link.loop.library.Semaphore(1)
+        self.probation = Probation(link)
         #: Once set, no run is claimed and no task starts.
         self.draining = False
         #: When the next run that is not loaded is due.
