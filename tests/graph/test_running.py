@@ -6,6 +6,7 @@ import dataclasses
 import threading
 
 import anyio
+import pydantic
 import pytest
 import sniffio
 
@@ -312,3 +313,32 @@ def test_node_timers_reset_the_recursion_depth(maybe_saver, scheduler):
     builder.add_conditional_edges("tick", lambda state: "tick" if state["x"] < 6 else [])
     app = builder.compile(maybe_saver, scheduler=scheduler)
     assert app.invoke({"x": 0}, {"thread_id": 1, "recursion_limit": 2})["x"] == 6
+
+
+def test_a_nodes_tasks_can_get_the_config_the_store_and_the_writer(maybe_saver):
+    @tercet.task
+    def helper():
+        get_stream_writer()([get_config()["configurable"]["thread_id"], get_store()])
+
+    app = graph("> a", a=lambda state: helper()).compile(maybe_saver, store="shelf")
+    assert list(app.stream({}, THREAD, stream_mode="custom")) == [["t", "shelf"]]
+
+
+def test_the_caller_gets_the_very_exception_even_if_it_cannot_be_rebuilt(saver):
+    class Stubborn(Exception):
+        def __new__(cls, *, code):
+            return super().__new__(cls)
+
+        def __init__(self, *, code):
+            self.response = threading.Lock()
+
+    with pytest.raises(pydantic.ValidationError) as invalid:
+        pydantic.TypeAdapter(int).validate_python("many")
+    for error in (Stubborn(code=1), invalid.value):
+
+        def fails(state, error=error):
+            raise error
+
+        with pytest.raises(type(error)) as caught:
+            graph("> a", a=fails).compile(saver).invoke({}, THREAD)
+        assert caught.value is error

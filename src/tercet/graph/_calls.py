@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextvars
 import functools
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -48,6 +49,12 @@ class Call:
         """The same call, as a subgraph sees it."""
         store = graph.store if self.store is None else self.store
         return attrs.evolve(self, store=store, namespace=(*self.namespace, step))
+
+
+#: The key of the thread that this process is calling, and that call.
+CALLING: contextvars.ContextVar[tuple[str, Call] | None] = contextvars.ContextVar(
+    "tercet thread", default=None
+)
 
 
 def merge_configs(*configs: Config | None) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from tercet._errors import InvalidArgument, UsageError
 from tercet.graph._calls import merge_configs
-from tercet.graph._records import Checkpoint
+from tercet.graph._readings import Checkpoint
 from tercet.graph._snapshots import Place
 from tercet.graph._threads import Thread
 from tercet.graph._types import Config, StateSnapshot

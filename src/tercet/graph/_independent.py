@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from tercet.graph._board import Activation, Board, Outcome, Stage
 from tercet.graph._definition import Graph
 from tercet.graph._isolate import same
+from tercet.graph._locks import Locks
 from tercet.graph._scheduler import Rules, Scheduler, clash
 from tercet.graph._schema import Fold, is_overwrite
 from tercet.graph._types import END, START
@@ -39,10 +40,10 @@ class Independent(Scheduler):
         #: Finished ones that fold when a node is next ready, and those that wait for their batch.
         self._due: list[Activation] = []
         self._withheld: dict[int, list[Activation]] = {}
-        #: Ready ones that have not been offered to the driver, and those that lack a lock.
+        #: Ready ones that have yet to be checked for a breakpoint, and then for their locks.
         self._fresh: list[Activation] = []
         self._queued: list[Activation] = []
-        self._locked: dict[str, Activation] = {}
+        self._locks = Locks()
         #: By depth and plain key, what was written and by whom.
         self._writes: dict[tuple[int, str], tuple[Any, Activation]] = {}
         self._prune_at = 64
@@ -70,6 +71,8 @@ class Independent(Scheduler):
         trial = Fold(board.schema, board.values)
         for update in updates:
             trial.apply(update, activation)
+        if len(board.activations) == 1 and (after := self._sole_successor(activation, outcome)):
+            return self._go_on(activation, outcome, recorded, trial, after)
         self._trial = (activation, board.values, trial)
 
         self._leave(activation)
@@ -89,6 +92,32 @@ class Independent(Scheduler):
             self._due += self._withheld.pop(activation.batch, ())
         self.halted = not self._live and activation.node in self._after
         return self._advance()
+
+    def _sole_successor(self, activation: Activation, outcome: Outcome) -> str | None:
+        """The one node that follows the only live one, if no rule has a say in that step."""
+        goto = outcome.get("goto", ())
+        if len(goto) != 1 or type(goto[0]) is not str or "finish" in outcome or "waited" in outcome:
+            return None
+        if activation.batch or self._before or self._after:
+            return None
+        node = self.graph.node(activation.node)
+        if node.barriers or node.body.locks or self.graph.node(goto[0]).body.locks:
+            return None
+        return goto[0]
+
+    def _go_on(
+        self, activation: Activation, outcome: Outcome, recorded: bool, fold: Fold, node: str
+    ) -> list[Activation]:
+        """What the rest of `finish` comes to for a sole successor, as in most steps."""
+        board = self.board
+        board.finish(activation, outcome, recorded)
+        successor = board.trigger(activation, node)
+        board.ready(successor)
+        self._live = {node: 1}
+        self._fold([activation], fold)
+        self._unmarked = self.halted = False
+        board.checkpoint()
+        return [self._run(successor)]
 
     def release(self, activation: Activation) -> list[Activation]:
         activation.spent = min(activation.spent, 1)
@@ -139,14 +168,14 @@ class Independent(Scheduler):
 
     def _leave(self, activation: Activation) -> None:
         self._enter(activation, -1)
-        if self._locked:
-            self._locked = {key: by for key, by in self._locked.items() if by is not activation}
+        self._locks.release(activation)
 
     def _drop(self, activations: Iterable[Activation]) -> None:
         activations = set(activations)
         for activation in activations:
             self._leave(activation)
         self._queued = [each for each in self._queued if each not in activations]
+        self._locks.withdraw(activations)
         super()._drop(sorted(activations, key=fold_order))
 
     def _route_outside(self, activation: Activation) -> None:
@@ -245,20 +274,14 @@ class Independent(Scheduler):
         return admitted + held
 
     def _admit(self) -> list[Activation]:
-        """Each takes all its locks or none, and nobody overtakes, so none deadlocks or starves."""
         queued, self._queued = self._queued, []
         admitted = []
-        wanted = set(self._locked)
         for activation in queued:
-            locks = self.graph.node(activation.node).body.locks
-            if wanted.isdisjoint(locks):
-                admitted.append(activation)
-                for key in locks:
-                    self._locked[key] = activation
+            if keys := self.graph.node(activation.node).body.locks:
+                self._locks.request(activation, keys)
             else:
-                self._queued.append(activation)
-            wanted |= locks
-        return admitted
+                admitted.append(activation)
+        return admitted + self._locks.grant() if self._locks.queue else admitted
 
     def _settle_all(self) -> None:
         done = [*self._due, *(each for batch in self._withheld.values() for each in batch)]

@@ -14,12 +14,13 @@ from tercet.graph._driver import root_of
 from tercet.graph._durable import task_of
 from tercet.graph._isolate import ATOMS
 from tercet.graph._node import add_edges, interpret, read_input
-from tercet.graph._records import Reading
+from tercet.graph._readings import Reading
 from tercet.graph._reports import Reporter
 from tercet.graph._scheduler import Rules
 from tercet.graph._scope import Scope
 from tercet.graph._snapshots import Place, current_values, in_order
-from tercet.graph._threads import Standing, Thread, match_answers, warn_unused
+from tercet.graph._standing import Standing, match_answers, warn_unused
+from tercet.graph._threads import Thread
 from tercet.graph._turns import Edit, Request, Turn
 from tercet.graph._types import (
     END,

@@ -146,7 +146,7 @@ class View(dict[str, Any]):
 
     def __getitem__(self, key: str) -> Any:
         value: Any = dict.__getitem__(self, key)
-        if type(value) not in ATOMS and value is self._source.get(key):
+        if type(value) not in ATOMS and key in self._source and value is self._source[key]:
             # Only where the codec is sure to turn it back into a list.
             long = self._stored and type(value) is list and len(value) > _LONG
             lazy = long and type(value[-1]) not in ATOMS

@@ -8,10 +8,11 @@ from typing import Any
 
 import attrs
 
+from tercet._dsl.context import CURRENT, WorkflowContext
 from tercet._dsl.runtime import emit
 from tercet._errors import UsageError
 from tercet._journal.commands import digest
-from tercet.graph._calls import Call
+from tercet.graph._calls import CALLING, Call
 from tercet.graph._definition import Body
 from tercet.graph._isolate import isolate
 from tercet.graph._types import Runtime, Values
@@ -136,14 +137,25 @@ def interrupt(value: Any) -> Any:
     return isolate(scope.answers[scope.asked - 1], scope.stored)
 
 
+def _source(what: str) -> Scope | Call:
+    """The node or, in a task that a node has called, the call that the node is part of."""
+    context = CURRENT.get()
+    if SCOPE.get() is not None or context is None or isinstance(context, WorkflowContext):
+        return current_scope(what)
+    calling = CALLING.get()
+    return Call() if calling is None else calling[1]
+
+
 def get_config() -> dict[str, Any]:
-    return current_scope("get_config()").config
+    return _source("get_config()").config
 
 
 def get_store() -> Any:
-    return current_scope("get_store()").call.store
+    source = _source("get_store()")
+    return (source.call if isinstance(source, Scope) else source).store
 
 
 def get_stream_writer() -> Callable[[Any], None]:
     """A function that adds a chunk to the `custom` stream."""
-    return current_scope("get_stream_writer()").writer
+    source = _source("get_stream_writer()")
+    return source.writer if isinstance(source, Scope) else emit

@@ -13,7 +13,7 @@ from tercet.graph._board import Activation, Board, Stage
 from tercet.graph._definition import Graph
 from tercet.graph._driver import root_of
 from tercet.graph._isolate import isolate
-from tercet.graph._records import Reading, inner_reading
+from tercet.graph._readings import Reading, inner_reading
 from tercet.graph._reports import shown_outcome
 from tercet.graph._schema import shown
 from tercet.graph._scope import task_id

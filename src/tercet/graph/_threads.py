@@ -9,13 +9,9 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import difflib
 import math
-import warnings
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
-
-import attrs
 
 from tercet._dsl.channels import Channel
 from tercet._dsl.concurrency import open_group, reraise
@@ -27,24 +23,24 @@ from tercet._dsl.workflows import Workflow
 from tercet._engine import tracing
 from tercet._engine.client import Engine
 from tercet._engine.creation import new_run
-from tercet._engine.letters import ANSWERS, Detail, Letter, open_letters
+from tercet._engine.letters import ANSWERS, Letter, open_letters
 from tercet._engine.opening import connect
 from tercet._engine.runs import Run, checked_message
 from tercet._engine.worker import Settings
-from tercet._errors import InvalidArgument, RunBusy, RunFinished, UnknownName, UsageError
+from tercet._errors import InvalidArgument, RunBusy, RunFinished, UsageError
 from tercet._journal import codec
-from tercet.graph._calls import Call
+from tercet.graph._calls import CALLING, Call
 from tercet.graph._definition import Graph
-from tercet.graph._driver import BREAKPOINT, INTERRUPT_ID, root_of
-from tercet.graph._records import Reading, Records
+from tercet.graph._readings import Reading
+from tercet.graph._records import Records
 from tercet.graph._savers import Saver
 from tercet.graph._scope import SCOPE
+from tercet.graph._standing import Asked, Standing, read_standing
 from tercet.graph._turns import CONTROL, Request, Turn
-from tercet.graph._types import UNSET, Interrupt, Values
-from tercet.graph._workflow import CALLING, THREAD
+from tercet.graph._types import Values
+from tercet.graph._workflow import THREAD
 from tercet.stores import (
     ENDED,
-    LIVE,
     Consume,
     ExpectHead,
     ExpectMail,
@@ -52,33 +48,6 @@ from tercet.stores import (
     RunRow,
     Status,
 )
-
-
-@attrs.frozen(eq=False)
-class Asked:
-    """An open question of a turn, or of one of its descendants."""
-
-    run: str
-    id: str
-    value: Any
-
-    @property
-    def is_breakpoint(self) -> bool:
-        return self.id.endswith(BREAKPOINT)
-
-
-@attrs.frozen
-class Standing:
-    """How a turn and its descendants stand."""
-
-    rows: list[RunRow]
-    asked: list[Asked]
-    idle: bool
-
-    @property
-    def interrupts(self) -> list[Interrupt]:
-        open = sorted(self.asked, key=lambda each: root_of(each.id) or math.inf)
-        return [Interrupt(each.value, each.id) for each in open if not each.is_breakpoint]
 
 
 def thread_key(config: Mapping[str, Any]) -> str:
@@ -173,38 +142,12 @@ class Thread:
         head: tuple[RunRow | None, Reading] = await self.read(self.records.head)
         return head
 
-    def _standing(self, run_id: str) -> Standing:
-        store = self._link.store
-        rows, asked, idle = [], [], True
-        todo = [run_id]
-        while todo:
-            page = store.read(todo.pop(), messages=0)
-            if page is None:
-                continue
-            row, detail = page.row, Detail.of(page.row)
-            rows.append(row)
-            if row.status in ENDED:
-                idle = idle and row.id == run_id
-                continue
-            answered = {letter.channel for _, letter in open_letters(row.id, page.messages)}
-            asked += [
-                Asked(row.id, question, codec.load(payload))
-                for question, (payload, _) in (detail.questions or {}).items()
-                if ANSWERS + question not in answered
-            ]
-            due = detail.until is not None and detail.until <= self._link.clock()
-            resting = row.status is Status.WAITING and row.seen == row.mail and not due
-            idle = idle and (resting or row.status is Status.HELD)
-            todo += [child.id for child in store.runs(parent=row.id, statuses=LIVE)]
-        # A child may have ended, and woken its parent, after the parent was looked at.
-        if idle and rows and rows[0].status in LIVE:
-            idle = store.get([row.id for row in rows]) == {row.id: row for row in rows}
-        return Standing(rows, asked, idle)
-
     async def standing(self, row: RunRow) -> Standing:
         if row.status in ENDED:
             return Standing([row], [], True)
-        standing: Standing = await self.read(self._standing, row.id)
+        standing: Standing = await self.read(
+            read_standing, self._link.store, row.id, self._link.clock()
+        )
         return standing
 
     async def is_busy(self, row: RunRow) -> bool:
@@ -346,6 +289,8 @@ class Thread:
                     rebuilt = error
                 else:
                     continue
+                if row.status is Status.HELD:
+                    rebuilt.add_note("On a thread, `invoke(None, config)` is `run.retry()`.")
                 data = codec.dump_error(rebuilt)
                 for original in reversed(self.call.errors):
                     if codec.same_error(codec.dump_error(original), data) or (
@@ -391,34 +336,3 @@ class Thread:
             f"Thread {self.id!r} is busy with run {row.id!r}. Pass None as the input to wait for "
             "that run, or on_busy='enqueue', 'interrupt' or 'rollback' to go ahead."
         )
-
-
-def match_answers(resume: Any, asked: list[Asked]) -> dict[Asked, Any]:
-    """Which open interrupt gets what. A dict whose keys look like ids is taken as a map of them."""
-    open = {each.id: each for each in asked if not each.is_breakpoint}
-    if resume is UNSET:
-        return {}
-
-    def is_id(key: object) -> bool:
-        return isinstance(key, str) and bool(
-            INTERRUPT_ID.fullmatch(key) or difflib.get_close_matches(key, open, 1, 0.8)
-        )
-
-    listing = ", ".join(open) or "none"
-    if isinstance(resume, dict) and (any(map(is_id, resume)) or (resume and len(open) > 1)):
-        for key in resume:
-            if key not in open:
-                raise UnknownName(
-                    f"There is no open interrupt with the id {key!r}. Open: {listing}."
-                )
-        return {open[key]: value for key, value in resume.items()}
-    if len(open) > 1:
-        raise UsageError(
-            "There are multiple pending interrupts, so give each answer by its id, as in "
-            f"Command(resume={{id: answer}}). Open: {listing}."
-        )
-    return dict.fromkeys(open.values(), resume)
-
-
-def warn_unused(thread_id: str) -> None:
-    warnings.warn(f"Thread {thread_id!r} has no open interrupt to resume.", stacklevel=2)

@@ -6,7 +6,6 @@ with an optional config. A graph that is called from a workflow or a task joins 
 
 from __future__ import annotations
 
-import contextvars
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -18,7 +17,7 @@ from tercet._dsl.tasks import Task
 from tercet._dsl.workflows import Workflow
 from tercet._journal import codec
 from tercet.graph._board import Board
-from tercet.graph._calls import Call, merge_configs, rules_of
+from tercet.graph._calls import CALLING, Call, merge_configs, rules_of
 from tercet.graph._definition import Graph
 from tercet.graph._driver import Driver, refuse_parent
 from tercet.graph._durable import Durable
@@ -30,10 +29,6 @@ from tercet.graph._turns import Opened, Turn, run_turn
 from tercet.graph._types import Values
 from tercet.stores import RunRow, Store
 
-#: The key of the thread that this process is calling, and that call.
-CALLING: contextvars.ContextVar[tuple[str, Call] | None] = contextvars.ContextVar(
-    "tercet thread", default=None
-)
 THREAD = "thread:"
 
 
