@@ -1,7 +1,7 @@
 """A simulated process: a real engine or client, with its own clock and a bad line to the store.
 
-Only threads and clocks are replaced. Where the engine would hand a call of the store to one, the call takes
-some virtual time to get there and some to come back.
+Only clocks and threads are replaced. Where the engine would hand a call of the store to a thread,
+the call takes some virtual time to get there and some to come back.
 """
 
 import contextlib

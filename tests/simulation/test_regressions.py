@@ -222,6 +222,25 @@ async def test_a_run_that_goes_to_another_worker_just_as_it_ends_is_let_go(stage
             assert await run.result() == "done"
 
 
+async def test_a_damaged_message_that_comes_as_a_run_ends_does_not_keep_it(stage, autojump_clock):
+    @workflow
+    async def flow() -> str:
+        return "done"
+
+    tries = []
+
+    def post_first(batch):
+        if any(isinstance(each, ExpectMail) for each in batch):
+            tries.append(1)
+            assert len(tries) < 5
+            if len(tries) == 1:
+                stage.store.write([[Post("r", "not a letter", 0)]])
+
+    stage.on_write = post_first
+    async with stage.engine() as engine:
+        assert await engine.run(flow, run_id="r") == "done"
+
+
 @workflow
 async def listener() -> int:
     await trio.sleep(20)

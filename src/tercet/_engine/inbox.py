@@ -73,6 +73,9 @@ class Inbox:
         try:
             self.take_in(page, began)
         except JournalError as error:
+            if host.tenure.ending:
+                # Nothing will read it now, and the run's last commit waits until it is seen.
+                self.seen = page.row.mail
             host.hold(error)
         self.catch_up()
         host.tenure.mail_arrived()

@@ -17,7 +17,7 @@ from typing import Any, ParamSpec, Protocol, TypeVar
 
 import anyio
 import anyio.to_thread
-import trio
+from trio.lowlevel import enable_ki_protection
 
 from tercet._engine.alarms import Alarms, Callback
 from tercet._engine.commits import Committer, Parcel, Result
@@ -100,6 +100,8 @@ class Link:
             last_act(argument)
             self._context.run(self._turn)
 
+    # So that trio gives Ctrl-C to the main task, and the runs are stopped in good order.
+    @enable_ki_protection
     def _turn(self) -> None:
         self._turning = True
         ready, self._ready = self._ready, {}
