@@ -360,3 +360,9 @@ def test_cancelling_the_run_reaches_the_workflow_as_trios_cancellation():
     with Driver(main) as driver:
         driver.start().feed(Kind.CANCEL_REQUESTED)
     assert driver.machine.ending.kind is Kind.CANCELLED
+
+
+def test_a_trio_whose_internals_have_changed_is_refused_at_import(tmp_path):
+    source = "import trio; del trio._core._run.unrolled_run; import tercet"
+    error = Script(tmp_path, source).run(check=False).err.splitlines()[-1]
+    assert error.startswith(f"ImportError: tercet cannot drive trio {trio.__version__}")

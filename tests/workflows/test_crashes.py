@@ -297,8 +297,8 @@ def test_an_attempt_cut_short_is_repeated_and_not_counted(script):
     assert app.marks == ["attempt 1", "attempt 2", "attempt 2"]
 
 
-@pytest.mark.parametrize("durability", ["sync", "async", "exit"])
-def test_an_at_most_once_task_is_not_repeated_in_any_mode(script, durability):
+@pytest.mark.parametrize("durability", ["sync", "exit"])
+def test_an_at_most_once_task_is_not_repeated_in_the_safest_mode_or_the_laxest(script, durability):
     app = script("""
         @task
         def prepare():

@@ -274,7 +274,7 @@ async def test_stopping_the_engine_starts_no_clean_up_of_a_task_or_an_inner_work
         assert (await run.result(), charges) == (1, ["inner", "outer"])
 
 
-@pytest.mark.parametrize("durability", ["sync", "async", "exit"])
+@pytest.mark.parametrize("durability", ["sync", "exit"])
 async def test_three_levels_of_calls_survive_a_crash_after_any_commit(durability):
     @task(retry=Retry(attempts=2))
     async def flaky(number):

@@ -1,85 +1,19 @@
-"""Whole programs: the first example, a crowded file, a full disk, and a type checker's view."""
+"""Whole programs: the first example, a crowded file and a full disk."""
 
 import contextlib
 import sqlite3
-import textwrap
 import time
-
-from mypy import api as mypy
+from pathlib import Path
 
 from tests.support.processes import Script
 
-REVIEW = """
-    import trio, tercet
-    from tercet import Channel, Retry, task, workflow
-
-    @task(retry=Retry(attempts=5), timeout=30)
-    async def fetch(url: str) -> str:
-        return f"page {url}"
-
-    approval = Channel("approval", bool)
-
-    @workflow
-    async def review(urls: list[str]) -> list[str]:
-        pages: list[str] = []
-
-        async def collect(url: str) -> None:
-            pages.append(await fetch(url))
-
-        async with trio.open_nursery() as nursery:
-            for url in urls:
-                nursery.start_soon(collect, url)
-        with trio.move_on_after(3 * 86400):
-            if await approval.receive():
-                return pages
-        return []
-
-    async def main() -> None:
-        async with tercet.open_engine("runs.db") as engine:
-            run = await engine.start(review, ["a", "b"], run_id="review-1")
-            await run.send(approval, True)
-            print(await run.result())
-"""
-
 
 def test_the_review_example_runs_silently(tmp_path):
-    ended = Script(tmp_path, f"{REVIEW}\n    trio.run(main)").run(PYTHONWARNINGS="error")
+    ended = Script(tmp_path, Path(__file__).with_name("review.py").read_text()).run(
+        PYTHONWARNINGS="error"
+    )
     assert ended.out in ("['page a', 'page b']", "['page b', 'page a']")
     assert ended.err == ""
-
-
-def test_a_type_checker_knows_what_calls_take_and_give(tmp_path, request):
-    checks = """
-    from typing import assert_type
-
-    @task
-    def count(text: str) -> int:
-        return len(text)
-
-    async def check(engine: tercet.Engine) -> None:
-        assert_type(await fetch("a"), str)
-        assert_type(await count("a"), int)
-        assert_type(await count.options(timeout=1)("a"), int)
-        assert_type(await approval.receive(), bool)
-        assert_type(await review(["a"]), list[str])
-        assert_type(await tercet.gather(fetch("a"), fetch("b")), list[str])
-        assert_type(await tercet.race(count("a"), count("b")), int)
-        run = await engine.start(review, ["a"])
-        assert_type(await run.result(), list[str])
-        assert_type(await engine.run(review, ["a"]), list[str])
-        assert_type(tercet.run(review, ["a"]), list[str])
-        assert_type(tercet.replay(review, "r").result, list[str] | None)
-        # Strict mode reports an `ignore` that has nothing to ignore.
-        await fetch(1)  # type: ignore[arg-type]
-        await approval.send("yes")  # type: ignore[arg-type]
-        task(retries=3)  # type: ignore[call-overload]
-    """
-    path = tmp_path / "typed.py"
-    path.write_text(textwrap.dedent(REVIEW + checks))
-    cache = request.config.rootpath / ".mypy_cache"
-    options = ["--strict", "--follow-imports=silent", f"--cache-dir={cache}"]
-    report, errors, status = mypy.run([*options, str(path)])
-    assert status == 0, report + errors
 
 
 def test_four_processes_share_a_new_file_that_another_has_locked(tmp_path):

@@ -14,6 +14,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import attrs
+from trio.lowlevel import enable_ki_protection
 
 from tercet._engine import tracing
 from tercet._engine.calls import Calls
@@ -59,6 +60,7 @@ class Tenure:
 
     # Arriving.
 
+    @enable_ki_protection
     async def load(self, new: NewRun | None = None) -> None:
         """Rebuild the run from the store, or from `new` if this worker has just created it."""
         host = self._host
