@@ -12,6 +12,7 @@ from typing import Any, Generic, ParamSpec, Protocol, TypedDict, TypeVar, Unpack
 
 import sniffio
 
+from tercet._dsl.concurrency import UNLIMITED
 from tercet._dsl.context import BRIDGE, CURRENT, perform
 from tercet._dsl.options import (
     Backend,
@@ -185,11 +186,11 @@ class Task(Generic[P, R]):
             BRIDGE.set(lambda call: anyio.from_thread.run(on_the_loop, call))
             return [call()]
 
-        # A limiter of its own: a shared one could fill up with callers of nested tasks.
+        # A shared limiter could fill up with callers of nested tasks.
         (result,) = await anyio.to_thread.run_sync(
             body,
             abandon_on_cancel=self.abandon_on_cancel or self._is_async,
-            limiter=anyio.CapacityLimiter(1),
+            limiter=UNLIMITED,
         )
         return await result if isinstance(result, types.CoroutineType) else result
 

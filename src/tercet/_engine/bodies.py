@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextvars
 import functools
-import math
 import threading
 import time
 from collections.abc import Awaitable, Callable, Sequence
@@ -20,6 +19,7 @@ import anyio.to_thread
 import outcome
 import sniffio
 
+from tercet._dsl.concurrency import UNLIMITED
 from tercet._dsl.context import BRIDGE
 from tercet._dsl.signatures import is_async
 from tercet._engine.loops import Loop, Remote, call_on
@@ -131,8 +131,7 @@ class _Thread:
     async def _in_thread(self) -> None:
         if self._pool is None:
             await self._context.job.take_thread()
-            unlimited = anyio.CapacityLimiter(math.inf)
-            await anyio.to_thread.run_sync(self._main, abandon_on_cancel=True, limiter=unlimited)
+            await anyio.to_thread.run_sync(self._main, abandon_on_cancel=True, limiter=UNLIMITED)
             return
         ended = self._loop.library.Event()
         variables = contextvars.copy_context()

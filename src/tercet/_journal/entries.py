@@ -10,6 +10,7 @@ machine. Whatever a task or a nested workflow calls has its caller's *scope* and
 from __future__ import annotations
 
 import enum
+import itertools
 import zlib
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -149,7 +150,7 @@ def unseal(run_id: str, seq: int, text: str) -> Entry:
         kind, now, at, cursor, call, data, *rest = codec.from_text(body)
         if kind not in _KINDS:
             raise ValueError(f"its kind is {kind!r}, which a newer tercet may know")
-        calls = [Call(*fields) for fields in rest[0]] if rest else []
+        calls = list(itertools.starmap(Call, rest[0])) if rest else []
         notes = rest[1] if len(rest) > 1 else []
         if type(call) is not str or type(cursor) is not int or type(notes) is not list:
             raise ValueError("a field has the wrong type")

@@ -227,8 +227,10 @@ class Board:
     def fold(self, done: Sequence[Activation], fold: Fold, together: bool = False) -> None:
         """Adopt the result of `folded`."""
         if self.log is not None:
-            written = {key for each in done for update in each.updates for key in update}
-            appends = sorted((written - fold.rewritten) & self.schema.reducers.keys())
+            appends: list[str] = []
+            if reducers := self.schema.reducers:
+                written = {key for each in done for update in each.updates for key in update}
+                appends = sorted((written - fold.rewritten) & reducers.keys())
             self._note("step" if together else "fold", [each.id for each in done], *appends)
         self.values = fold.values
         if nodes := sorted({each.node for each in done if each.node}):
@@ -237,7 +239,8 @@ class Board:
             del self.activations[each.id]
 
     def checkpoint(self, source: str = "loop") -> None:
-        self._note("mark", *(() if source == "loop" else (source,)))
+        if self.log is not None:
+            self.log.append(["mark"] if source == "loop" else ["mark", source])
         # Only an input can be step -1.
         self.step = self.step + 1 if source == "input" else max(self.step + 1, 0)
 

@@ -11,6 +11,7 @@ import inspect
 import sys
 import uuid
 from collections.abc import Callable, Sequence
+from types import CoroutineType
 from typing import Any
 
 from tercet._dsl.context import CURRENT
@@ -102,6 +103,8 @@ async def _call(scope: Scope, callee: Callee, state: Any, in_thread: bool) -> An
         result = callee.function(state, **{name: scope.inject(name) for name in callee.wants})
     else:
         result = callee.function(state)
+    if type(result) is CoroutineType and not in_thread:
+        return await result
     if type(result) is not dict and type(result) is not str and inspect.isawaitable(result):
         return await _resolve(result, in_thread)
     return result

@@ -9,7 +9,6 @@ import contextlib
 import functools
 import importlib
 import operator
-import time
 from typing import Annotated, TypedDict
 
 import anyio
@@ -100,19 +99,16 @@ class Count(TypedDict):
     steps: int
 
 
-def _counter(library, path, fatal_step=None):
-    def add_one(state):
-        if state["number"] == fatal_step:
-            # Time for the commits of `async` mode to catch up.
-            time.sleep(0.3)
-            die()
-        return {"number": state["number"] + 1}
+def _add_one(state):
+    return {"number": state["number"] + 1}
 
+
+def _counter(library, path, add_one=None):
     def route(state):
         return "add_one" if state["number"] < state["steps"] else "__end__"
 
     graph = library.StateGraph(Count)
-    graph.add_node("add_one", library.node(add_one))
+    graph.add_node("add_one", add_one or library.node(_add_one))
     graph.add_edge("__start__", "add_one")
     graph.add_conditional_edges("add_one", library.node(route), ["add_one", "__end__"])
     return graph.compile(checkpointer=library.saver(path))
@@ -137,8 +133,18 @@ def many(trial, library):
 
 @_measured
 def crash(trial, library):
-    library.durability, library.is_async = "async", False
-    app = _counter(library, trial.path(trial.size), fatal_step=trial.size - 1)
+    def add_one(state):
+        return die() if state["number"] == trial.size - 1 else _add_one(state)
+
+    async def add_one_async(state):
+        if state["number"] == trial.size - 1:
+            # Time for the commits of `async` mode to catch up.
+            await anyio.sleep(0.3)
+        return add_one(state)
+
+    if library.is_async:
+        library.durability = "async"
+    app = _counter(library, trial.path(trial.size), add_one_async if library.is_async else add_one)
     library.invoke(app, [("it", {"number": 0, "steps": trial.size})])
 
 
