@@ -7,6 +7,7 @@ from tests.bench.contenders import CONTENDERS
 from tests.bench.workloads import WORKLOADS
 
 _ABOUT = ("workload", "contender", "scale")
+_PEERS = {"LangGraph": "langgraph", "DBOS": "dbos"}
 
 
 class Results(dict):
@@ -87,9 +88,20 @@ def _races(results):
             title = ""
 
 
+def _ratios(results):
+    for name, workload in WORKLOADS.items():
+        row = []
+        for own in ("workflow", "graph"):
+            for peer in _PEERS.values():
+                theirs = own in results.entrants(name) and results.best(name, peer)
+                row.append(_rounded(theirs / results.each(name, own)) if theirs else "")
+        if any(row):
+            yield [workload.title, *row]
+
+
 def _growth(results):
     for name, workload in WORKLOADS.items():
-        for contender in results.entrants(name, 10):
+        for contender in results.entrants(name, 10) if workload.unit else ():
             row = [workload.title, contender]
             for figure, show in (("wall", duration), ("memory", _amount)):
                 pair = [results.each(name, contender, figure, scale) for scale in (1, 10)]
@@ -110,7 +122,9 @@ def _own_figures(results):
 
 
 def tables(results):
+    pairs = [f"{own} against {peer}" for own in ("Workflow", "Graph") for peer in _PEERS]
     parts = [
+        _table(["Times faster", *pairs], list(_ratios(results))),
         _table(["Workload", "Contender", "Wall", "CPU", "Stored"], list(_races(results))),
         _table(["Workload", "As a", "Time each", "Peak memory each"], list(_growth(results))),
         _table(["Workload", "Result"], list(_own_figures(results))),

@@ -63,6 +63,10 @@ class Feed:
         del self.unwritten[:emits]
         if self._embargoed:
             del self._embargoed[: bisect.bisect_left(self._embargoed, below)]
+        if not self.readers and below == self.next_cursor:
+            self._items.clear()
+            self.floor = below - 1
+            return
         keep = _TAIL if self.readers else 0
         if len(self._items) > 2 * keep:
             drop = self._index(below) - keep

@@ -27,7 +27,7 @@ from trio.lowlevel import Abort, Task, wait_task_rescheduled
 
 from tercet._errors import LimitExceeded, NondeterminismError, TercetError
 from tercet._journal.commands import Command
-from tercet._journal.entries import Call, Entry, Kind
+from tercet._journal.entries import SIGNALS, Call, Entry, Kind
 from tercet._limits import limits
 from tercet._machine import watchdog
 from tercet._machine.divergence import diverged
@@ -240,13 +240,8 @@ class Machine:
             watchdog.begin(ident)
             self._apply(entry)
             opened = commands.opened
-            if len(opened) != len(entry.calls):
+            if len(opened) != len(entry.calls) or not all(map(_is_same, opened, entry.calls)):
                 self._compare(entry)
-            else:
-                for call, recorded in zip(opened, entry.calls, strict=True):
-                    if call.id != recorded.id or not _matches(call.command, recorded):
-                        self._compare(entry)
-                        break
             opened.clear()
             commands.withdrawn.clear()
 
@@ -296,19 +291,20 @@ class Machine:
         if entry.at > clock.due:
             clock.due = entry.at if entry.at < clock.now else clock.now
 
-        if kind is Kind.STARTED:
-            scheduler.start()
-        elif kind is Kind.CANCEL_REQUESTED or kind is Kind.RESTART_REQUESTED:
-            self._root.cancel()
-        elif kind is not Kind.TIME:
+        if kind not in SIGNALS:
             self._deliver(entry)
+        elif kind is Kind.STARTED:
+            scheduler.start()
+        elif kind is not Kind.TIME:
+            self._root.cancel()
         self._settle(budget)
 
     def _deliver(self, entry: Entry) -> None:
         call = self.open.pop(entry.call, None)
-        if call is None or (entry.kind is Kind.WITHDRAWN and call.raise_cancel is None):
+        withdrawn = entry.kind is Kind.WITHDRAWN
+        if call is None or (withdrawn and call.raise_cancel is None):
             raise self.mismatch(f"call {entry.call} {entry.kind}")
-        if entry.kind is Kind.WITHDRAWN:
+        if withdrawn:
             assert call.raise_cancel is not None
             self._scheduler.wake(call.task, outcome.capture(call.raise_cancel))
             return
@@ -404,6 +400,10 @@ class Machine:
             if not scheduler.runner.tasks:
                 return
             scheduler.interrupt(Unloaded)
+
+
+def _is_same(call: OpenCall, recorded: Call) -> bool:
+    return call.id == recorded.id and _matches(call.command, recorded)
 
 
 def _matches(command: Command, recorded: Call) -> bool:

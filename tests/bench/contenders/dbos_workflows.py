@@ -12,7 +12,7 @@ from tests.bench.contenders.floor import time_import
 from tests.bench.trial import die
 from tests.bench.workloads import BRANCHES, STEPS_A_RUN, checksum, message
 
-#: Callers at once. More than this is slower on each store.
+#: Callers at once. On each store it was the fastest of 1, 2, 4 and 8.
 _THREADS = {"sqlite": 1, "postgres": 2}
 _fatal_step = None
 _replay = {}

@@ -9,6 +9,7 @@ import contextlib
 import functools
 import importlib
 import operator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, TypedDict
 
 import anyio
@@ -17,6 +18,9 @@ import trio
 from tests.bench.contenders.floor import time_import
 from tests.bench.trial import die
 from tests.bench.workloads import BRANCHES, STEPS_A_RUN, checksum, message, question
+
+#: Blocking calls at once. It was the fastest of 1, 2, 4 and 8 for LangGraph.
+_THREADS = 2
 
 
 class Library(contextlib.ExitStack):
@@ -76,12 +80,17 @@ class Library(contextlib.ExitStack):
                 for each in calls:
                     group.start_soon(call, *each) if together else await call(*each)
 
+        def call_blocking(thread, input):
+            results[thread] = app.invoke(input, config(thread), **options)
+
         if self.is_async:
             self._run(call_all)
+        elif together:
+            with ThreadPoolExecutor(_THREADS) as pool:
+                list(pool.map(call_blocking, *zip(*calls, strict=True)))
         else:
-            # Threads only slow it down, with steps that wait for nothing.
-            for thread, input in calls:
-                results[thread] = app.invoke(input, config(thread), **options)
+            for each in calls:
+                call_blocking(*each)
         return list(results.values())
 
 
