@@ -203,6 +203,7 @@ async def test_a_failed_write_of_a_restart_leaves_the_run_readable(stage, autoju
 async def test_a_run_that_goes_to_another_worker_just_as_it_ends_is_let_go(stage, autojump_clock):
     @workflow
     async def flow() -> str:
+        await trio.sleep(0.5)
         return "done"
 
     def lose_it(batch):
@@ -213,8 +214,8 @@ async def test_a_run_that_goes_to_another_worker_just_as_it_ends_is_let_go(stage
 
     stage.on_write = lose_it
     async with stage.engine() as engine:
-        # Another worker's queue, so that this one does not simply claim the run again.
-        run = await engine.start(flow)
+        run = await engine.start(flow, durability="exit")
+        # So that it does not simply claim the run again.
         engine._worker.served.clear()
         await trio.sleep(5)
         assert stage.on_write is not lose_it and not engine._worker.hosts
@@ -252,6 +253,7 @@ async def test_a_child_ends_with_its_parent_though_the_task_that_spawned_it_neve
 ):
     @task
     async def body() -> None:
+        await trio.sleep(10)
         await tercet.spawn(listener, run_id="child")
 
     @workflow
