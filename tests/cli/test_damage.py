@@ -23,9 +23,11 @@ import tercet
 from tercet._cli import access, main, targets
 from tercet._engine.archive import Archive, with_checksum
 from tercet._journal.entries import Kind
-from tercet.stores import Append, MemoryStore, Status, Update
+from tercet.stores import ENDED, Append, MemoryStore, Status, Update
 
 SCALE = int(os.environ.get("TERCET_FUZZ") or 1)
+#: Cases past the usual ones that have found a fault.
+ONCE_FAILED = (285, 329, 662, 778, 836, 909, 1071, 1261)
 
 TRAP = "trap:spring"
 VALUES = [
@@ -127,7 +129,7 @@ def sound(cli):
 
 def cases(sound, count):
     victims = [index for index, run in enumerate(sound["runs"]) if run["id"] != "bystander"]
-    for case in range(count * SCALE):
+    for case in sorted({*range(count * SCALE), *ONCE_FAILED}):
         dice = random.Random(case)
         index = dice.choice(victims)
         yield case, index, dice
@@ -147,7 +149,7 @@ def attempt(case, *args):
 def test_a_hostile_export_harms_no_other_run(cli, sound):
     tasks_run = Path("log.txt").read_text()
     outcomes = set()
-    for case, index, dice in cases(sound, 60):
+    for case, index, dice in cases(sound, 45):
         runs = list(sound["runs"])
         victim = runs[index]["id"]
         runs[index] = mutate_run(runs[index], dice)
@@ -164,6 +166,7 @@ def test_a_hostile_export_harms_no_other_run(cli, sound):
 
 
 @pytest.mark.timeout(120 * SCALE)
+@pytest.mark.filterwarnings("ignore:The input has")
 def test_a_hostile_store_harms_no_other_run(cli, sound, monkeypatch):
     archived = list(Archive.load(sound, "it").runs.values())
     workflows = targets.load("both.py").workflows
@@ -174,7 +177,7 @@ def test_a_hostile_store_harms_no_other_run(cli, sound, monkeypatch):
                 await (await engine.get(victim)).wait_idle()
             assert await engine.run(sys.modules["shop"].echo, 5) == 5
 
-    for case, index, dice in cases(sound, 25):
+    for case, index, dice in cases(sound, 15):
         store, run = MemoryStore(), sound["runs"][index]
         monkeypatch.setattr(store, "close", lambda: None)
         monkeypatch.setattr(access, "open_store", lambda *args, store=store, **kwargs: store)
@@ -195,6 +198,8 @@ def test_a_hostile_store_harms_no_other_run(cli, sound, monkeypatch):
         attempt(case, "send", victim, "approval", "true")
         attempt(case, dice.choice(["retry", "fork", "cancel"]), victim)
         trio.run(work, victim)
+        if store.get([victim])[victim].status in (*ENDED, Status.HELD):
+            attempt(case, "tail", victim)
 
 
 def test_a_changed_byte_is_noticed_or_changes_nothing(cli, sound):

@@ -7,7 +7,7 @@ import time
 from typing import Any
 
 from tercet._cli import access, terminal
-from tercet._cli.exits import in_commands
+from tercet._cli.exits import OUTCOMES, Exit, in_commands
 from tercet._cli.terminal import Line, Part
 from tercet._engine.outline import checked_time, making_sense, summarize
 from tercet._engine.streams import Event
@@ -168,6 +168,20 @@ def error_lines(error: Any, indent: str = "") -> list[Line]:
     if error.get("cause"):
         lines += [f"{indent}caused by", *error_lines(error["cause"], indent)]
     return lines
+
+
+def tell_outcome(run: Summary) -> Exit:
+    """Say what went wrong with a run that a command has waited for, if anything did."""
+    if "damaged" in run:
+        raise JournalError(run["damaged"])
+    status = run["status"]
+    if status in OUTCOMES:
+        verb = "" if status == "failed" else "is " if status == "held" else "was "
+        terminal.tell([f"Run {run['id']} {verb}", terminal.status(status)])
+    if problem := run["error"] or run["held"]:
+        again = ("Once the cause is mended, this lets it go on", access.command("retry", run["id"]))
+        terminal.tell(*error_lines(problem), *suggestions([again]))
+    return OUTCOMES.get(status, Exit.OK)
 
 
 def event_data(event: Event, run_id: str) -> dict[str, Any]:

@@ -6,12 +6,15 @@ once, which is as safe as any crash.
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import functools
 import logging
 import os
 import signal
 import sys
+import threading
+import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -123,7 +126,7 @@ def run_command(
     _show_log(logging.WARNING, False).addFilter(lambda line: not line.getMessage().startswith(held))
 
     async def main(source: Store) -> bool:
-        """False if it was interrupted."""
+        """True if a signal stopped it."""
         elsewhere = detach or queue is not None
         async with open_client(source) if elsewhere else open_solo(source, workflow, name) as it:
             client: Client = it
@@ -140,24 +143,24 @@ def run_command(
                     )
                     terminal.tell([(f"{verb} run ", "dim"), (name, "bold")])
                     await _follow(run, source, quiet_until=seen)
-        return not scope.cancelled_caught
+        return scope.cancelled_caught
 
     with access.opened(store, create=True) as source:
         seen = _newest_cursor(source, name) if old else 0
         # With --json, what tasks print must not mix with the result.
         with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
-            finished = run_blocking(functools.partial(main, source), backend)
+            interrupted = run_blocking(functools.partial(main, source), backend)
         summary = describing.glance(source, row := access.find(source, name))
         if is_turn(row) and row.status is Status.COMPLETED:
             # A turn returns nothing. What it gave is its thread's state.
             replayer = Replayer.of(loaded, source, row, whole=False)
             summary["result"] = replayer.graph_at(replayer.entries[-1].seq).get("state")
     if "damaged" in summary:
-        raise Failure(summary["damaged"], Exit.STORE, "JournalError")
+        return describing.tell_outcome(summary)
     if detach:
         terminal.report(as_json, summary, name)
         return Exit.OK
-    return _conclude(summary, finished, target, as_json)
+    return _conclude(summary, interrupted, target, as_json)
 
 
 def _stored(store: str | None, run_id: str) -> RunRow | None:
@@ -214,28 +217,30 @@ async def _prompt(run: Run[Any], store: Store) -> None:
             told += fresh
 
 
-def _conclude(run: describing.Summary, finished: bool, target: str, as_json: bool) -> Exit:
+def _conclude(run: describing.Summary, interrupted: bool, target: str, as_json: bool) -> Exit:
     status, run_id = run["status"], run["id"]
     if as_json:
         terminal.print_json(run)
     elif status == "completed":
         terminal.print_json(run["result"])
-    if status in OUTCOMES:
-        verb = "" if status == "failed" else "is " if status == "held" else "was "
-        terminal.tell([f"Run {run_id} {verb}", terminal.status(status)])
-        if problem := run["error"] or run["held"]:
-            terminal.tell(*describing.error_lines(problem))
-            again = (
-                "Once the cause is mended, this lets it go on",
-                access.command("retry", run_id),
-            )
-            terminal.tell(*describing.suggestions([again]))
-        return OUTCOMES[status]
-    if status == "completed":
-        return Exit.OK
+    if status in ("completed", *OUTCOMES):
+        return describing.tell_outcome(run)
     resume = access.command("run", target, "--run-id", run_id)
     terminal.tell("", *describing.suggestions([("Stopped, with nothing lost. To resume", resume)]))
-    return Exit.INTERRUPTED
+    return _leave(Exit.INTERRUPTED) if interrupted else Exit.INTERRUPTED
+
+
+def _leave(code: Exit) -> Exit:
+    """After a signal, do not wait for a `def` task. Its run may be going on elsewhere already."""
+    deadline = time.monotonic() + 1
+    for thread in threading.enumerate():
+        if not thread.daemon and thread is not threading.current_thread():
+            thread.join(max(0, deadline - time.monotonic()))
+            if thread.is_alive():
+                atexit._run_exitfuncs()
+                sys.stdout.flush()
+                os._exit(code)
+    return code
 
 
 @click.command("worker")
@@ -266,7 +271,7 @@ def worker_command(
     store: str | None,
     as_json: bool,
     **settings: Any,
-) -> None:
+) -> Exit:
     """Execute the runs of a module's workflows and graphs.
 
     Any number of workers can share a store. On SIGTERM or Ctrl-C one hands its runs to the others.
@@ -289,6 +294,7 @@ def worker_command(
 
     with access.opened(store, create=True) as source:
         run_blocking(functools.partial(main, source), backend)
+    return _leave(Exit.OK)
 
 
 @click.command("serve")

@@ -10,7 +10,7 @@ import click
 
 from tercet._cli import access, describing, inputs, showing, targets, terminal
 from tercet._cli.describing import Summary
-from tercet._cli.exits import OUTCOMES, Exit, Failure
+from tercet._cli.exits import Exit, Failure
 from tercet._cli.terminal import Part
 from tercet._engine.journals import current_entries, not_found
 from tercet._engine.letters import Detail
@@ -131,10 +131,10 @@ def show_command(
 
 def _print_entries(run_id: str, entries: list[Entry], as_json: bool) -> None:
     Outline(run_id, entries)
-    if not as_json:
-        terminal.show(*showing.journal(entries), crop=True)
-        return
     with making_sense(run_id):
+        if not as_json:
+            terminal.show(*showing.journal(entries), crop=True)
+            return
         dumped = [
             {"seq": each.seq, "kind": each.kind, "at": each.at, "now": each.now, "call": each.call}
             | {"data": codec.plain(each.data), "calls": [call._asdict() for call in each.calls]}
@@ -168,12 +168,10 @@ def tail_command(
                 else:
                     terminal.show(*describing.event_lines(event))
 
-    with access.opened(store) as source:
+    with access.opened(store) as source, making_sense(run_id):
         access.with_run(source, run_id, follow)
         run = describing.glance(source, access.find(source, run_id))
-    if problem := run.get("error") or run.get("held"):
-        terminal.tell(*describing.error_lines(problem))
-    return OUTCOMES.get(run["status"], Exit.OK)
+    return describing.tell_outcome(run)
 
 
 @click.command("draw")

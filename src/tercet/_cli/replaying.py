@@ -67,7 +67,7 @@ class Replayer:
 
         with making_sense(self.row.id):
             state, nodes = state_at(graph, self.store, self.row, position)
-            return {"state": codec.plain(state), "nodes": nodes}
+            return {"state": codec.plain(state), "nodes": {str(n): nodes[n] for n in nodes}}
 
 
 def state_of(machine: Machine) -> dict[str, Any]:

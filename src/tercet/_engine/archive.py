@@ -95,7 +95,7 @@ def _dump(page: Page) -> dict[str, Json]:
 def with_checksum(run: dict[str, Json]) -> dict[str, Json]:
     # Tools that rewrite JSON reorder keys, and write 1.0 as 1.
     fields = [
-        [name, float(value) if type(value) is int else value]
+        [name, int(value) if type(value) is float and value.is_integer() else value]
         for name, value in sorted(run.items())
         if name != "checksum"
     ]

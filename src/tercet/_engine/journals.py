@@ -106,7 +106,14 @@ class State:
                     yield
             if due:
                 self.root.machine.replay(due)
-        except (TypeError, ValueError, LookupError, AttributeError, AssertionError) as error:
+        except (
+            TypeError,
+            ValueError,
+            LookupError,
+            AttributeError,
+            AssertionError,
+            StopIteration,
+        ) as error:
             if type(error).__module__ != "builtins":
                 raise
             raise JournalError(

@@ -1,8 +1,8 @@
 import dataclasses
 import os
+import time
 from pathlib import Path
 
-import anyio
 import trio
 
 import tercet
@@ -106,10 +106,10 @@ async def counter():
 
 
 @task
-async def slow():
+def slow():
     log("slow began")
     while not Path("go").exists():
-        await anyio.sleep(0.01)
+        time.sleep(0.01)
     log("slow ended")
 
 
