@@ -8,6 +8,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from trio.lowlevel import enable_ki_protection
+
 from tercet._engine.loops import Loop
 
 Callback = Callable[[], object]
@@ -41,6 +43,7 @@ class Alarms:
         if (alarm := self._set.pop(callback, None)) is not None:
             alarm[2] = None
 
+    @enable_ki_protection
     async def run(self) -> None:
         heap = self._heap
         while True:

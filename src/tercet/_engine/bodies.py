@@ -18,6 +18,7 @@ import anyio
 import anyio.to_thread
 import outcome
 import sniffio
+from trio.lowlevel import disable_ki_protection
 
 from tercet._dsl.concurrency import UNLIMITED
 from tercet._dsl.context import BRIDGE
@@ -44,6 +45,8 @@ class Dumped(NamedTuple):
     data: Json
 
 
+# Ctrl-C must be able to break a body that blocks the loop.
+@disable_ki_protection
 async def run_body(context: TaskContext, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     job = context.job
     task, worker = job.task, job.host.worker

@@ -10,7 +10,13 @@ from __future__ import annotations
 import contextvars
 from typing import TYPE_CHECKING, Any
 
-from trio.lowlevel import Abort, cancel_shielded_checkpoint, reschedule, wait_task_rescheduled
+from trio.lowlevel import (
+    Abort,
+    cancel_shielded_checkpoint,
+    enable_ki_protection,
+    reschedule,
+    wait_task_rescheduled,
+)
 
 from tercet._machine.runner import innermost_scope, is_unmarked
 
@@ -60,6 +66,7 @@ class Carrier:
             self._is_asleep = False
             reschedule(self.task)
 
+    @enable_ki_protection
     async def run(self) -> None:
         loop = self._carriers.link.loop
         self.task = task = loop.current_task()

@@ -8,6 +8,8 @@ import logging
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from trio.lowlevel import enable_ki_protection
+
 from tercet._dsl.rpc import answer_query
 from tercet._engine.creation import new_run
 from tercet._engine.letters import Letter, open_letters
@@ -51,6 +53,7 @@ class Inbox:
     def _start_fetch(self) -> None:
         self._host.link.loop.group.start_soon(self._fetch)
 
+    @enable_ki_protection
     async def _fetch(self) -> None:
         host = self._host
         self._fetch_again = False

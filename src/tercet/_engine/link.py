@@ -82,6 +82,7 @@ class Link:
         if not self._turning:
             self._flag.set()
 
+    @enable_ki_protection
     async def drive(self) -> None:
         self._context = contextvars.copy_context()
         while True:

@@ -10,6 +10,8 @@ import logging
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Protocol
 
+from trio.lowlevel import enable_ki_protection
+
 from tercet._engine.link import Link
 from tercet._engine.loops import Flag
 from tercet._errors import StoreError
@@ -124,6 +126,7 @@ class Watcher:
         self._stale = None
         self._flag.set()
 
+    @enable_ki_protection
     async def _run(self) -> None:
         link = self._link
         while True:

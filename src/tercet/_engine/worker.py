@@ -5,15 +5,18 @@ from __future__ import annotations
 import functools
 import logging
 import math
+import time
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
 
 import attrs
+from trio.lowlevel import enable_ki_protection
 
 from tercet._dsl.workflows import Workflow, find_workflow
 from tercet._engine.carriers import Carriers
 from tercet._engine.creation import DEFAULT_QUEUE, PLACED, NewRun
 from tercet._engine.fleet_limits import Line
+from tercet._engine.heartbeat import Heartbeat
 from tercet._engine.host import Host
 from tercet._engine.letters import Detail
 from tercet._engine.link import Link
@@ -50,6 +53,8 @@ class Settings:
     #: How long a run stays loaded with nothing to do. Each entry that it has adds a millisecond.
     idle: float = 1
     grace: float = 0
+    #: Whether a thread renews the lease when the loop is late.
+    heartbeat: bool = False
     #: Take only the runs of this group.
     group: str | None = None
     #: If False, machines step and answer calls, but no task's body starts.
@@ -160,6 +165,8 @@ class Worker:
         host = self.hosts[row.id] = Host(self, row, workflow)
         if not self._leased:
             self._leased = True
+            if self.settings.heartbeat and self.link.store.medium != "memory":
+                self._heartbeat.start()
             self.link.alarms.set(self._renew, self.lease.seconds / 4)
         self.watcher.touch(row.id)
         if self.draining:
@@ -177,6 +184,7 @@ class Worker:
     def _start_looking(self) -> None:
         self.link.loop.group.start_soon(self._claim)
 
+    @enable_ki_protection
     async def _claim(self) -> None:
         link = self.link
         busy = len(self.hosts) - len(self._idle)
@@ -242,13 +250,24 @@ class Worker:
         elif not host.stopped:
             host.inbox.fetch()
 
+    @functools.cached_property
+    def _heartbeat(self) -> Heartbeat:
+        return Heartbeat(self.link.store, self.lease)
+
     def _renew(self) -> None:
+        heartbeat = self._heartbeat
+        heartbeat.alive = asked = time.monotonic()
+
         def renewed(result: Refusal | Exception | None) -> None:
             if result is not None:
                 _log.warning("Cannot renew this worker's lease: %s", result)
+            else:
+                heartbeat.renewed = asked
 
         if self.hosts:
             self.link.write_then([self.lease], renewed)
+        else:
+            heartbeat.renewed = asked
         self.link.alarms.set(self._renew, self.lease.seconds / 4)
 
     # Letting them go.
@@ -335,6 +354,7 @@ class Worker:
             while self.expected or any(line.has_litter for line in self.lines.values()):
                 await library.sleep(0.005)
             if self._leased:
+                self._heartbeat.stop()
                 try:
                     await link.write([Retire(self.lease.worker)])
                 except StoreError as error:
@@ -346,6 +366,8 @@ class Worker:
         for host in self.hosts.values():
             host.tenure.abandon()
         self.hosts.clear()
+        if self._leased:
+            self._heartbeat.stop()
         if self._side_loop is not None:
             self._side_loop.close()
 
