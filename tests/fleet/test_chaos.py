@@ -5,6 +5,7 @@
 
 import collections
 import contextlib
+import functools
 import math
 import os
 import random
@@ -36,8 +37,8 @@ class Fleet:
         self._wait_for_workers()
 
     def _wait_for_workers(self):
-        three = self._processes.values()
-        servers.wait_until(lambda: all(has_logged(each, "serving") for each in three), "workers")
+        for process in self._processes.values():
+            servers.wait_until(functools.partial(has_logged, process, "serving"), "a worker", 120)
 
     def _start(self):
         process = self._stack.enter_context(self.workers.start("--lease", LEASE))

@@ -8,7 +8,7 @@ import pytest
 
 import tercet
 from tercet import task, workflow
-from tercet.stores import Lease
+from tercet.stores import Lease, Status, Update
 from tests.fleet.errand import errand
 from tests.fleet.workers import Workers, has_logged, write_lock
 from tests.support import servers
@@ -126,6 +126,25 @@ async def test_a_task_that_lasts_twelve_leases_runs_once(
     assert len(executions) == 4
 
 
+async def test_a_busy_loop_keeps_its_runs_and_a_hung_one_loses_them(sqlite_url, opened):
+    rival, waits = opened(sqlite_url), []
+
+    @task
+    async def hog():
+        began = time.monotonic()
+        servers.wait_until(lambda: rival.claim(Lease("rival", 60), time.time(), bool, 1).rows, "it")
+        waits.append(time.monotonic() - began)
+
+    @workflow
+    async def blocked():
+        await hog()
+
+    async with tercet.open_engine(sqlite_url, lease=0.75) as engine:
+        await engine.start(blocked)
+        await until(lambda: waits)
+    assert waits[0] > 2 * 0.75
+
+
 async def test_an_outage_longer_than_a_lease_costs_no_run_its_worker(sqlite_url, monkeypatch):
     monkeypatch.setattr(tercet.limits, "recoveries", 1)
     over = anyio.Event()
@@ -169,8 +188,9 @@ async def test_a_worker_that_was_stalled_starts_no_task_of_a_run_that_it_has_los
             store.write = write
             # As in a frozen process, the worker learns nothing meanwhile.
             engine._watcher.owner = None
-            take = lambda: rival.claim(Lease("rival", 60), time.time(), bool, 1).rows  # noqa: E731
-            servers.wait_until(take, "the lease to run out")
+            worker = engine._worker
+            time.sleep(0.6)
+            rival.write([[Update(run, Status.HELD, 0, release=True) for run in worker.hosts]])
         return results
 
     @task

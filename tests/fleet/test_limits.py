@@ -9,6 +9,7 @@ from tercet import Channel, Limit, task, workflow
 from tercet._engine.opening import connect
 from tercet._engine.records import Record
 from tercet._engine.worker import Settings
+from tercet.stores import Lease
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.anyio
@@ -154,6 +155,34 @@ async def test_cancelled_and_waiting_tasks_give_up_their_places(sqlite_url):
         await waiting.send(approval, True)
         assert await waiting.result() == [True]
     assert "never" not in entered
+
+
+async def test_a_run_that_waits_for_a_place_is_not_blamed_when_its_worker_dies(sqlite_url, opened):
+    store, statuses, go = opened(sqlite_url), [], anyio.Event()
+
+    @task(limit=Limit("one", concurrent=1))
+    async def call(name):
+        statuses.append(store.get([name])[name].status)
+        await go.wait()
+
+    async def is_pending():
+        return await queued.status() == "pending" and queued.id in engine._worker.hosts
+
+    many = fan_out(call)
+    async with tercet.open_engine(sqlite_url) as engine:
+        await engine.start(many, "holder", run_id="holder")
+        await until(lambda: statuses)
+        queued = await engine.start(many, "queued", run_id="queued")
+        await until(is_pending)
+        # As when the worker is found dead.
+        store.write([[Lease(engine._worker.lease.worker, 0)]])
+        await until(lambda: store.claim(Lease("rival", 60), 0, bool, 0).next_wake == 0)
+        assert [row.crashes for row in store.runs()] == [0, 1]
+        await until(lambda: len(statuses) == 2)
+        await anyio.sleep(0.3)
+        go.set()
+        await until(lambda: len(statuses) == 3)
+    assert set(statuses) == {"running"}
 
 
 async def test_an_uncontended_call_reads_nothing_and_writes_at_most_twice(sqlite_url, opened):

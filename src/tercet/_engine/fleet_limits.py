@@ -9,6 +9,7 @@ books only the next moment's starts, so that one with a long backlog cannot star
 from __future__ import annotations
 
 import contextvars
+import functools
 import itertools
 import logging
 import math
@@ -18,15 +19,17 @@ from tercet._dsl.options import Limit
 from tercet._engine.loops import Flag
 from tercet._engine.records import Record
 from tercet._errors import TercetError
-from tercet.stores import RunRow
 
 if TYPE_CHECKING:
+    from tercet._engine.host import Host
     from tercet._engine.worker import Worker
 
 _log = logging.getLogger("tercet")
 
 #: A worker books at most this many seconds' worth of starts at a time.
 _BOOKING = 0.1
+#: A wait of more seconds than this shows in the run's status.
+_A_WHILE = 0.25
 
 
 class Ticket(NamedTuple):
@@ -39,7 +42,8 @@ class Ticket(NamedTuple):
 class FleetGate:
     """One attempt's way through."""
 
-    def __init__(self, limit: Limit, key: str, worker: Worker, row: RunRow) -> None:
+    def __init__(self, limit: Limit, key: str, host: Host) -> None:
+        worker, row = host.worker, host.row
         self.ticket = Ticket(worker.link.token(6), row.id, worker.lease.worker, row.epoch)
         self.is_rated = True
         self.starts_at = 0.0
@@ -47,6 +51,7 @@ class FleetGate:
         self._limit = limit
         self._name = (limit.name, key)
         self._worker = worker
+        self._host = host
 
     async def acquire(self, resuming: bool) -> None:
         worker, link = self._worker, self._worker.link
@@ -60,9 +65,10 @@ class FleetGate:
         # A worker that is stopping need not wait for an attempt that has not begun.
         link.executing -= not resuming
         try:
-            await self.admitted.wait()
-            if self.starts_at > link.loop.time():
-                await library.sleep_until(self.starts_at)
+            with library.move_on_after(_A_WHILE) as patience:
+                await self._turn()
+            if patience.cancelled_caught:
+                await self._stall()
             if worker.draining and not resuming:
                 self.release()
                 await library.sleep_forever()
@@ -71,6 +77,26 @@ class FleetGate:
             raise
         finally:
             link.executing += not resuming
+
+    async def _turn(self) -> None:
+        loop = self._worker.link.loop
+        await self.admitted.wait()
+        if self.starts_at > loop.time():
+            await loop.library.sleep_until(self.starts_at)
+
+    async def _stall(self) -> None:
+        """Wait with the run pending, so that it is not blamed if its worker dies meanwhile."""
+        host = self._host
+        host.tenure.stalled += 1
+        host.wake()
+        try:
+            await self._turn()
+        finally:
+            host.tenure.stalled -= 1
+            host.wake()
+        running = host.link.loop.library.Event()
+        host.do(functools.partial(host.tenure.resume, running.set))
+        await running.wait()
 
     def release(self) -> None:
         if line := self._worker.lines.get(self._name):

@@ -46,7 +46,7 @@ class _LocalGate:
 def gate_for(limit: Limit, key: str, host: Host) -> Gate:
     """One attempt's way through a limit."""
     if limit.scope == "fleet":
-        return FleetGate(limit, key, host.worker, host.row)
+        return FleetGate(limit, key, host)
     if (limit.name, key) not in host.gates:
         host.gates[limit.name, key] = _LocalGate(limit, host)
     return host.gates[limit.name, key]

@@ -133,6 +133,7 @@ async def open_engine(
     settings = Settings(
         queues=frozenset(checked_name(name, "a queue's name") for name in names),
         lease=lease,
+        heartbeat=True,
         poll=min(0.5, lease / 2),
         max_runs=max_runs,
         max_threads=max_threads,

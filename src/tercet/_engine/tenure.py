@@ -45,6 +45,8 @@ class Tenure:
     is_loaded = False
     is_idle = False
     is_gone = False
+    #: Tasks that have waited a while for a place in a limit.
+    stalled = 0
     #: Whether the row was last described with no waits, questions or closed channels.
     _is_plain = False
 
@@ -176,17 +178,23 @@ class Tenure:
     def rest(self, idle: bool) -> None:
         """The host has done all that it can for now."""
         host = self._host
-        if not idle and self._is_described_as_running():
+        stalled = 0 < len(host.calls.busy) <= self.stalled
+        if not (idle or stalled) and self._is_described_as_running():
             return
         if idle:
             self.made_progress()
             host.calls.forget_stale_questions()
-        self._describe(Status.WAITING if idle else Status.RUNNING)
+        self._describe(Status.WAITING if idle else Status.PENDING if stalled else Status.RUNNING)
         if idle or self.is_idle:
             self.is_idle = idle
             host.worker.note_idleness(host, idle)
         if idle and not host.outbox.is_empty:
             host.outbox.flush()
+
+    def resume(self, then: Callable[[], object]) -> None:
+        """A stalled task is to start. If it kills this process, the store must know that it ran."""
+        self._describe(Status.RUNNING)
+        self._host.outbox.when_safe(then)
 
     def _is_described_as_running(self) -> bool:
         """Whether its row has nothing to catch up on, as after most steps."""

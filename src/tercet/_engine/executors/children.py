@@ -211,7 +211,9 @@ class Placement:
             raise _Unknown
         mine, group = worker.settings, self._row.group
         idle = min(mine.idle, 1)
-        settings = Settings((), mine.lease, mine.poll, idle=idle, grace=mine.grace, group=group)
+        settings = Settings(
+            (), mine.lease, mine.poll, idle=idle, grace=mine.grace, heartbeat=True, group=group
+        )
         offset = link.clock() - time.time()
         stay = Stay(link.store.url, settings, self._lease, self._row, offset, link.loop.backend)
         parcel = _pack(stay, workflow)

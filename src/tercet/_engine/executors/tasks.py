@@ -45,7 +45,7 @@ async def run_on_executor(
 
     def may_begin(again: bool) -> bool:
         if again and not task.at_most_once:
-            host.do(functools.partial(host.publish, "task_resumed", {"call": job.id}, job.name))
+            host.do(functools.partial(host.publish, "task_resumed", None, job.name, job.id))
         return not (again and task.at_most_once)
 
     def emit(value: Json) -> None:
