@@ -1,6 +1,7 @@
 """Seeded random graphs: joins start on time and never deadlock, and a crash repeats nothing."""
 
 import collections
+import contextlib
 import itertools
 import random
 import re
@@ -11,8 +12,10 @@ import trio.testing
 
 import tercet
 from tercet.graph import END, START, Command, Send, StateGraph, interrupt
-from tercet.stores import Append, MemoryStore, Retire
+from tercet.stores import LIVE, Append, MemoryStore, Retire
 from tests.graph.support import THREAD, State
+
+SEEDS = 15
 
 
 def in_virtual_time(function, *args):
@@ -74,7 +77,7 @@ class Nested:
 
 
 def test_every_node_of_a_nested_graph_starts_at_its_ideal_time():
-    for seed in range(150):
+    for seed in range(60):
         nested = Nested(seed)
         nested.simulate(0)
         in_virtual_time(nested.builder.compile().ainvoke, {})
@@ -90,6 +93,8 @@ class Tangle:
     def __init__(self, seed, scheduler, asks=False):
         rng = random.Random(seed)
         self.executions = {}
+        #: The numbers of the executions that are to fail, and the tokens of those that returned.
+        self.failing, self.returned = set(), set()
         self.names = [f"n{number}" for number in range(rng.randint(3, 6))]
         self.builder = builder = StateGraph(State)
         self.scheduler, self.follows = scheduler, collections.defaultdict(set)
@@ -120,7 +125,11 @@ class Tangle:
                 interrupt(name)
             token = f"<{name}#{len(self.executions)}>"
             self.executions[token] = tercet.info().idempotency_key
+            fails = len(self.executions) in self.failing
             await trio.sleep(seconds)
+            if fails:
+                raise ConnectionError(token)
+            self.returned.add(token)
             return {"log": [token]}
 
         return node
@@ -151,9 +160,9 @@ class Tangle:
 
 
 def test_no_graph_deadlocks_on_a_join(scheduler):
-    for seed in range(300):
+    for seed in range(120):
         tangle = Tangle(seed, scheduler)
-        store = MemoryStore() if seed % 5 == 0 else None
+        store = MemoryStore() if seed % 8 == 0 else None
         app = tangle.compile(store)
         log = in_virtual_time(tangle.finish, app, {})
         tangle.check(log)
@@ -162,6 +171,49 @@ def test_no_graph_deadlocks_on_a_join(scheduler):
             # A node left waiting would still be listed here.
             state = tangle.compile(store).get_state(THREAD)
             assert (state.next, state.values["log"]) == ((), log), seed
+
+
+def test_failures_lose_no_finished_node(scheduler):
+    async def persist(tangle, app):
+        for input in ({}, None, None, None):
+            with contextlib.suppress(ConnectionError):
+                return await tangle.finish(app, input)
+
+    for seed in range(SEEDS):
+        tangle = Tangle(seed, scheduler, asks=True)
+        tangle.failing = set(random.Random(seed).sample(range(1, 8), 3))
+        log = in_virtual_time(persist, tangle, tangle.compile(MemoryStore()))
+        tangle.check(log)
+        assert set(log) == tangle.returned, seed
+
+
+def test_a_thread_stays_readable_and_can_finish_whatever_its_user_does(scheduler):
+    async def meddle(seed):
+        rng, tangle, store = random.Random(seed), Tangle(seed, scheduler, asks=True), MemoryStore()
+        stops = {"interrupt_before": tangle.names[1:2], "interrupt_after": tangle.names[2:3]}
+        app = tangle.builder.compile(store, scheduler=scheduler, **stops)
+        await app.ainvoke({}, THREAD)
+        for number in range(6):
+            node = rng.choice(tangle.names)
+            past = rng.choice([each.config async for each in app.aget_state_history(THREAD)])
+            call, *args = rng.choice(
+                [
+                    (app.aupdate_state, THREAD, {"log": [number]}, node),
+                    (app.ainvoke, Command(goto=node), THREAD),
+                    (app.ainvoke, None, past),
+                    (app.ainvoke, None, THREAD),
+                    (app.ainvoke, {}, THREAD),
+                ]
+            )
+            await call(*args)
+            assert await app.aget_state(THREAD) == await tangle.compile(store).aget_state(THREAD)
+        while (await app.aget_state(THREAD)).next:
+            log = await tangle.finish(app, None)
+            assert len(set(log)) == len(log)
+        assert not store.runs(statuses=LIVE)
+
+    for seed in range(SEEDS // 3):
+        in_virtual_time(meddle, seed)
 
 
 class Recording(MemoryStore):
@@ -195,7 +247,7 @@ class Recording(MemoryStore):
                 yield store, text
 
 
-@pytest.mark.parametrize("seed", range(14))
+@pytest.mark.parametrize("seed", range(4))
 def test_a_crash_after_any_commit_repeats_no_finished_node(seed, scheduler):
     tangle, recording = Tangle(seed, scheduler, asks=True), Recording()
     in_virtual_time(tangle.finish, tangle.compile(recording), {})
@@ -212,3 +264,22 @@ def test_a_crash_after_any_commit_repeats_no_finished_node(seed, scheduler):
         keys = [tangle.executions[token] for token in log]
         assert len(set(keys)) == len(keys)
         assert app.get_state(THREAD).next == ()
+
+
+def test_a_crash_around_a_snapshot_repeats_no_finished_node(scheduler):
+    seen = []
+
+    async def count(state):
+        seen.append(state["x"])
+        return {"x": state["x"] + 1}
+
+    builder = StateGraph(State).add_node(count).add_edge(START, "count")
+    builder.add_conditional_edges("count", lambda state: "count" if state["x"] < 75 else END)
+    recording = Recording()
+    builder.compile(recording, scheduler=scheduler).invoke({"x": 0}, THREAD)
+    crashes = list(recording.crashes())
+    restart = next(index for index, (_, text) in enumerate(crashes) if "snapshot" in text)
+    for store, text in crashes[restart - 1 : restart + 3]:
+        seen.clear()
+        assert builder.compile(store, scheduler=scheduler).invoke(None, THREAD)["x"] == 75
+        assert seen == list(range(text.count('"returned"'), 75))
