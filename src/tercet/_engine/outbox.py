@@ -66,10 +66,10 @@ class Outbox:
 
     def changed(self) -> None:
         """There is something to write, as soon as the mode calls for."""
-        self._dirty = True
+        was_dirty, self._dirty = self._dirty, True
         if self.mode == "sync":
             self._link.submit(self)
-        elif self.mode == "async":
+        elif self.mode == "async" and not was_dirty:
             self._link.alarms.set(self.flush, TRAIL)
 
     def emitted(self) -> None:
