@@ -31,7 +31,8 @@ def trio(session):
     """The released journals on each supported trio, and the machine's tests on the oldest."""
     session.install("-e", ".[test]")
     for series in reversed(TRIO_SERIES):
-        session.install(f"trio=={series}.*")
+        # Each trio comes with the newest anyio that supports it.
+        session.install("anyio[trio]", f"trio=={series}.*")
         session.run("pytest", "-q", "tests/released", "-k", "plain")
     session.run("pytest", "-q", "-n", "2", "tests/machine")
 
