@@ -8,7 +8,8 @@ import statistics
 import tempfile
 import time
 
-from tercet.stores import (
+from tercet.stores import open_store
+from tercet.stores._protocol import (
     Append,
     Create,
     ExpectMail,
@@ -18,7 +19,6 @@ from tercet.stores import (
     RunRow,
     Status,
     Update,
-    open_store,
 )
 from tests.support import servers
 

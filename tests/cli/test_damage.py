@@ -23,7 +23,8 @@ import tercet
 from tercet._cli import access, main, targets
 from tercet._engine.archive import Archive, with_checksum
 from tercet._journal.entries import Kind
-from tercet.stores import ENDED, Append, MemoryStore, Status, Update
+from tercet.stores import MemoryStore
+from tercet.stores._protocol import ENDED, Append, Status, Update
 
 SCALE = int(os.environ.get("TERCET_FUZZ") or 1)
 #: Cases past the usual ones that have found a fault.

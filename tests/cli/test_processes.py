@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from tercet.stores import Lease, open_store
+from tercet.stores import open_store
+from tercet.stores._protocol import Lease
 from tests.support.servers import wait_until
 
 

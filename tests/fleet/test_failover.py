@@ -8,7 +8,7 @@ import pytest
 
 import tercet
 from tercet import task, workflow
-from tercet.stores import Lease, Status, Update
+from tercet.stores._protocol import Lease, Status, Update
 from tests.fleet.errand import errand
 from tests.fleet.workers import Workers, has_logged, write_lock
 from tests.support import servers

@@ -9,7 +9,7 @@ from tercet import Channel, Limit, task, workflow
 from tercet._engine.opening import connect
 from tercet._engine.records import Record
 from tercet._engine.worker import Settings
-from tercet.stores import Lease
+from tercet.stores._protocol import Lease
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.anyio

@@ -8,7 +8,7 @@ import pytest
 
 import tercet
 from tercet import task, workflow
-from tercet.stores import Retire
+from tercet.stores._protocol import Retire
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.anyio

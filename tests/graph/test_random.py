@@ -12,7 +12,8 @@ import trio.testing
 
 import tercet
 from tercet.graph import END, START, Command, Send, StateGraph, interrupt
-from tercet.stores import LIVE, Append, MemoryStore, Retire
+from tercet.stores import MemoryStore
+from tercet.stores._protocol import LIVE, Append, Retire
 from tests.graph.support import THREAD, State
 
 SEEDS = 15

@@ -10,7 +10,17 @@ from tercet._dsl.context import CURRENT
 from tercet._engine.letters import Detail
 from tercet._journal import codec
 from tercet._journal.entries import Kind, unseal
-from tercet.stores import LIVE, Append, Consume, Create, Lease, Publish, Status, Trim, Update
+from tercet.stores._protocol import (
+    LIVE,
+    Append,
+    Consume,
+    Create,
+    Lease,
+    Publish,
+    Status,
+    Trim,
+    Update,
+)
 from tests.simulation.loop import PROCESS
 
 RECEIPT = "receipt "

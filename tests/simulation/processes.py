@@ -15,7 +15,7 @@ import trio
 
 from tercet import StoreError
 from tercet._engine import bodies, commits, link, opening, outbox
-from tercet.stores import Claimed, Create, Post
+from tercet.stores._protocol import Claimed, Create, Post
 from tests.simulation import loop
 
 

@@ -12,7 +12,7 @@ import tercet
 from tercet._engine.letters import Detail
 from tercet.graph import Command
 from tercet.graph._savers import Saver
-from tercet.stores import LIVE, Status
+from tercet.stores._protocol import LIVE, Status
 from tests.simulation import graphs, programs
 from tests.simulation.audit import RECEIPT
 from tests.simulation.writer import Writer

@@ -14,7 +14,8 @@ from tercet._engine.inbox import Inbox
 from tercet._engine.opening import connect, recover
 from tercet._engine.worker import Settings
 from tercet.graph import END, START, InMemorySaver, StateGraph
-from tercet.stores import Create, ExpectMail, MemoryStore, Post, Retire, Status
+from tercet.stores import MemoryStore
+from tercet.stores._protocol import Create, ExpectMail, Post, Retire, Status
 
 pytestmark = pytest.mark.trio
 AGAIN = Retry(attempts=2, initial=0, on=ValueError)

@@ -13,7 +13,8 @@ from tercet._engine.letters import Letter
 from tercet._engine.outbox import Outbox
 from tercet._journal.entries import Kind
 from tercet._machine import runner
-from tercet.stores import Fence, MemoryStore
+from tercet.stores import MemoryStore
+from tercet.stores._protocol import Fence
 from tests.simulation.world import Broken, simulate
 from tests.support.processes import ROOT
 

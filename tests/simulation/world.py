@@ -17,7 +17,8 @@ from tercet._engine.journals import read_journal
 from tercet._engine.replaying import replay_entries
 from tercet._engine.worker import Settings
 from tercet._journal import codec
-from tercet.stores import LIVE, MemoryStore, Status
+from tercet.stores import MemoryStore
+from tercet.stores._protocol import LIVE, Status
 from tests.simulation import loop, programs, stories
 from tests.simulation.audit import Audit
 from tests.simulation.processes import Process, Weather, simulated

@@ -4,7 +4,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from tercet.stores import Create, Lane, Lease, RunRow, Status, Update
+from tercet.stores._protocol import Create, Lane, Lease, RunRow, Status, Update
 
 LANE = Lane("default", "flow", "flow")
 OTHER_LANE = Lane("gpu", "train", "flow")

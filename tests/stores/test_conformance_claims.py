@@ -5,7 +5,7 @@ import time
 import pytest
 from attrs import evolve
 
-from tercet.stores import ENDED, Append, Fence, Lease, Post, Retire, Status, Update
+from tercet.stores._protocol import ENDED, Append, Fence, Lease, Post, Retire, Status, Update
 from tests.stores.shorthand import (
     HOUR,
     LANE,

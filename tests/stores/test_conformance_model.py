@@ -10,7 +10,8 @@ import random
 import pytest
 
 from tercet._errors import RunNotFound
-from tercet.stores import (
+from tercet.stores import MemoryStore
+from tercet.stores._protocol import (
     ENDED,
     LIVE,
     Append,
@@ -21,7 +22,6 @@ from tercet.stores import (
     Fence,
     Lane,
     Lease,
-    MemoryStore,
     Post,
     Publish,
     Put,

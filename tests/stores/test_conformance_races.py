@@ -2,7 +2,7 @@
 
 import pytest
 
-from tercet.stores import (
+from tercet.stores._protocol import (
     Append,
     Consume,
     Create,

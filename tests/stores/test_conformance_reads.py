@@ -3,7 +3,7 @@
 import pytest
 
 from tercet._errors import RunNotFound
-from tercet.stores import (
+from tercet.stores._protocol import (
     ENDED,
     LIVE,
     Append,

@@ -3,7 +3,8 @@
 import pytest
 from attrs import evolve
 
-from tercet.stores import (
+from tercet.stores import open_store
+from tercet.stores._protocol import (
     ENDED,
     LIVE,
     Append,
@@ -23,7 +24,6 @@ from tercet.stores import (
     Store,
     Trim,
     Update,
-    open_store,
 )
 from tests.stores.shorthand import HOUR, add, apply, attempt, finish, get, row, take, whole
 

@@ -16,7 +16,8 @@ import tercet
 from tercet import Channel, JournalError, StoreError
 from tercet._journal import codec
 from tercet.graph import START, Command, SqliteSaver, StateGraph, interrupt
-from tercet.stores import Append, MemoryStore, Post, Put, SqliteStore, open_store
+from tercet.stores import MemoryStore, SqliteStore, open_store
+from tercet.stores._protocol import Append, Post, Put
 from tercet.stores.encrypted import EncryptedStore
 from tests.support.processes import Script
 

@@ -2,7 +2,8 @@
 
 import threading
 
-from tercet.stores import WORK, Lease, MemoryStore, Post
+from tercet.stores import MemoryStore
+from tercet.stores._protocol import WORK, Lease, Post
 from tests.stores.shorthand import Listener, add, apply, take
 
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tercet._errors import StoreError
-from tercet.stores import Append, Create, Fence, Post, Put, Status, Update
+from tercet.stores._protocol import Append, Create, Fence, Post, Put, Status, Update
 from tests.stores.shorthand import (
     Listener,
     add,

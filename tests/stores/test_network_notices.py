@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from tercet.stores import WORK, Append, Create, Fence, Post, Status, Update
+from tercet.stores._protocol import WORK, Append, Create, Fence, Post, Status, Update
 from tests.stores.shorthand import Listener, add, apply, finish, row
 from tests.support.servers import wait_until
 

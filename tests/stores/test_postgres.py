@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tercet._errors import StoreError
-from tercet.stores import LIVE, Create, ExpectHead, Post, Put, Status, open_store
+from tercet.stores import open_store
 from tercet.stores._network import wire
+from tercet.stores._protocol import LIVE, Create, ExpectHead, Post, Put, Status
 from tests.stores.shorthand import LANE, add, apply, finish, get, race, row, whole
 from tests.support.servers import wait_until
 

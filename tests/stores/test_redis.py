@@ -3,7 +3,8 @@
 import pytest
 
 from tercet._errors import StoreError
-from tercet.stores import Append, Consume, Create, Post, Publish, Put, Retire, open_store
+from tercet.stores import open_store
+from tercet.stores._protocol import Append, Consume, Create, Post, Publish, Put, Retire
 from tests.stores.shorthand import add, apply, claim, finish, get, ids, row, whole
 from tests.support.servers import Redis
 

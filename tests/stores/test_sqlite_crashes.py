@@ -6,7 +6,8 @@ from contextlib import closing
 
 import pytest
 
-from tercet.stores import Create, Fence, Lease, Retire, SqliteStore, Status
+from tercet.stores import SqliteStore
+from tercet.stores._protocol import Create, Fence, Lease, Retire, Status
 from tests.stores.children import child, hear, output, tell
 from tests.stores.shorthand import (
     HOUR,

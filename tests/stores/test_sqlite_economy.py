@@ -6,7 +6,8 @@ from contextlib import closing
 
 import pytest
 
-from tercet.stores import (
+from tercet.stores import SqliteStore
+from tercet.stores._protocol import (
     LIVE,
     Append,
     Create,
@@ -15,7 +16,6 @@ from tercet.stores import (
     Post,
     Publish,
     Put,
-    SqliteStore,
     Status,
 )
 from tests.stores.shorthand import OTHER_LANE, add, apply, finish, row, take, whole

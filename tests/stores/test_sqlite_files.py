@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from tercet._errors import StoreError
-from tercet.stores import Append, Create, Fence, Post, SqliteStore
+from tercet.stores import SqliteStore
+from tercet.stores._protocol import Append, Create, Fence, Post
 from tercet.stores._sqlite import _schema
 from tests.stores.children import output
 from tests.stores.shorthand import add, apply, get, row, whole

@@ -9,7 +9,8 @@ from contextlib import ExitStack, closing, contextmanager
 import pytest
 
 from tercet._errors import StoreError
-from tercet.stores import WORK, Append, Create, Fence, Lease, Post, SqliteStore, StoreBusy
+from tercet.stores import SqliteStore
+from tercet.stores._protocol import WORK, Append, Create, Fence, Lease, Post, StoreBusy
 from tests.stores.children import child, hear, output
 from tests.stores.shorthand import Listener, add, apply, attempt, get, ids, row, take, whole
 from tests.support.servers import wait_until

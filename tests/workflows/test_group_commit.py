@@ -8,7 +8,8 @@ from tercet import Channel, task, workflow
 from tercet._engine import commits
 from tercet._engine.opening import connect
 from tercet._engine.worker import Settings
-from tercet.stores import Append, SqliteStore
+from tercet.stores import SqliteStore
+from tercet.stores._protocol import Append
 
 pytestmark = pytest.mark.anyio
 go = Channel("go", int)

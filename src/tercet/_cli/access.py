@@ -20,7 +20,8 @@ from tercet._cli.exits import Exit, Failure
 from tercet._dsl.options import checked_name
 from tercet._engine.archive import Archive
 from tercet._errors import RunNotFound
-from tercet.stores import ENDED, LIVE, MemoryStore, RunRow, Status, Store, open_store
+from tercet.stores import MemoryStore, open_store
+from tercet.stores._protocol import ENDED, LIVE, RunRow, Status, Store
 
 if TYPE_CHECKING:
     from tercet._engine.runs import Run

@@ -15,7 +15,7 @@ from tercet._errors import JournalError
 from tercet._journal import codec
 from tercet._journal.commands import REQUESTS
 from tercet._journal.entries import ENDINGS, Kind, unseal
-from tercet.stores import LIVE, Page, RunRow, Store
+from tercet.stores._protocol import LIVE, Page, RunRow, Store
 
 Summary = dict[str, Any]
 

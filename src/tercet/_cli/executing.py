@@ -34,7 +34,7 @@ from tercet._engine.opening import open_client, open_engine, open_solo
 from tercet._engine.runs import Run
 from tercet._engine.surgery import is_turn
 from tercet._errors import RunNotFound, StoreError
-from tercet.stores import ENDED, RunRow, Status, Store
+from tercet.stores._protocol import ENDED, RunRow, Status, Store
 
 _log = logging.getLogger("tercet")
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)

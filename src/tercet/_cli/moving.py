@@ -12,7 +12,7 @@ from tercet._cli import access, terminal
 from tercet._cli.exits import Exit, Failure
 from tercet._engine import archive
 from tercet._engine.surgery import is_turn
-from tercet.stores import LIVE, Status
+from tercet.stores._protocol import LIVE, Status
 
 
 @click.command("export")

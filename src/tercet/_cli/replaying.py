@@ -23,7 +23,7 @@ from tercet._engine.replaying import replay_entries
 from tercet._journal import codec
 from tercet._journal.entries import Entry, Kind
 from tercet._machine import Machine
-from tercet.stores import LIVE, RunRow, Status, Store
+from tercet.stores._protocol import LIVE, RunRow, Status, Store
 
 
 @attrs.frozen

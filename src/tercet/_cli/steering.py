@@ -18,7 +18,7 @@ from tercet._engine.sending import finished
 from tercet._errors import UnknownName
 from tercet._journal import codec
 from tercet._journal.entries import Origin, unseal
-from tercet.stores import ENDED, Status
+from tercet.stores._protocol import ENDED, Status
 
 _timeout_option = click.option(
     "--timeout", type=inputs.Seconds(), default="30s", show_default=True, help="The longest wait."

@@ -21,7 +21,7 @@ import attrs
 
 from tercet._cli.exits import Failure
 from tercet._dsl.workflows import Workflow, as_workflow, find_workflow
-from tercet.stores import Lane
+from tercet.stores._protocol import Lane
 
 
 @attrs.frozen

@@ -24,7 +24,7 @@ from tercet._errors import InvalidArgument, JournalError
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.entries import ENDINGS, Origin, unseal_all
-from tercet.stores import (
+from tercet.stores._protocol import (
     ENDED,
     Append,
     Create,

@@ -27,7 +27,7 @@ from tercet._engine.loops import Loop, Remote, call_on
 from tercet._errors import StoreError
 from tercet._journal.codec import Json
 from tercet._journal.entries import Kind
-from tercet.stores import Refusal
+from tercet.stores._protocol import Refusal
 
 if TYPE_CHECKING:
     from tercet._engine.host import Host

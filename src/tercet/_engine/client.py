@@ -34,7 +34,7 @@ from tercet._engine.sending import check_posted
 from tercet._engine.watching import Watcher
 from tercet._engine.worker import Worker
 from tercet._errors import InvalidArgument, RunBusy, RunConflict
-from tercet.stores import (
+from tercet.stores._protocol import (
     LIVE,
     Batch,
     ExpectHead,

@@ -16,7 +16,7 @@ import outcome
 from trio.lowlevel import start_thread_soon
 
 from tercet._engine.loops import Loop
-from tercet.stores import Append, Batch, Create, Refusal, Store
+from tercet.stores._protocol import Append, Batch, Create, Refusal, Store
 
 Result: TypeAlias = Refusal | Exception | None
 

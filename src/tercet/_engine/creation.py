@@ -15,7 +15,7 @@ from tercet._engine.link import Link
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.entries import Entry, Kind, Origin, seal
-from tercet.stores import Append, Create, Lane, Lease, Operation, RunRow, Status
+from tercet.stores._protocol import Append, Create, Lane, Lease, Operation, RunRow, Status
 
 DEFAULT_QUEUE = "default"
 #: In front of a queue's name: that queue's workers ship the run to an executor.

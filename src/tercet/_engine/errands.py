@@ -17,7 +17,7 @@ from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import CancelRun, Command, SendTo, Spawn, digest
 from tercet._journal.entries import Entry, Kind, unseal
-from tercet.stores import ENDED, Fence, Operation, Refusal
+from tercet.stores._protocol import ENDED, Fence, Operation, Refusal
 
 if TYPE_CHECKING:
     from tercet._engine.host import Host

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.entries import Entry
-from tercet.stores import Publish
+from tercet.stores._protocol import Publish
 
 #: Committed items kept for readers who are a little behind. Slower ones read the store.
 _TAIL = 1000

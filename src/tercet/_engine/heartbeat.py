@@ -11,7 +11,7 @@ import threading
 import time
 
 from tercet._errors import StoreError
-from tercet.stores import Lease, Store
+from tercet.stores._protocol import Lease, Store
 
 #: Leases for which the loop may show no sign of life.
 _COVER = 3

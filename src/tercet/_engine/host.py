@@ -32,7 +32,7 @@ from tercet._journal.commands import REQUESTS
 from tercet._journal.entries import OUTCOMES, Call, Entry, Kind
 from tercet._limits import limits
 from tercet._machine import Ending
-from tercet.stores import RunRow
+from tercet.stores._protocol import RunRow
 
 if TYPE_CHECKING:
     from tercet._engine.spans import RunTrace

@@ -19,7 +19,7 @@ from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import REQUESTS
 from tercet._journal.entries import Kind
-from tercet.stores import Consume, Operation, Page, Put
+from tercet.stores._protocol import Consume, Operation, Page, Put
 
 if TYPE_CHECKING:
     from tercet._engine.host import Host

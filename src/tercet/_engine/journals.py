@@ -18,7 +18,7 @@ from tercet._engine.mailbox import Mailbox
 from tercet._errors import CodecError, JournalError, NondeterminismError, RunNotFound
 from tercet._journal import rewind
 from tercet._journal.entries import Entry, Kind, Origin, unseal_all
-from tercet.stores import Page, RunRow, Store
+from tercet.stores._protocol import Page, RunRow, Store
 
 #: Entries replayed between visits to the event loop.
 _STRIDE = 2000

@@ -10,7 +10,7 @@ import attrs
 from tercet._journal.codec import Json
 from tercet._journal.records import dump_record, load_record
 from tercet._limits import limits
-from tercet.stores import Post, RunRow
+from tercet.stores._protocol import Post, RunRow
 
 ANSWERS = "$answer:"
 

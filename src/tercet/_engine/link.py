@@ -23,7 +23,7 @@ from tercet._engine.alarms import Alarms, Callback
 from tercet._engine.commits import Committer, Parcel, Result
 from tercet._engine.loops import Flag, Loop
 from tercet._errors import StoreError, UsageError
-from tercet.stores import Batch, Refusal, Store, StoreBusy
+from tercet.stores._protocol import Batch, Refusal, Store, StoreBusy
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -13,7 +13,7 @@ from typing import Protocol
 from tercet._engine.feed import Feed
 from tercet._engine.link import Link
 from tercet._journal.entries import Entry, seal
-from tercet.stores import Append, Batch, Fence, Operation, Refusal, RunRow
+from tercet.stores._protocol import Append, Batch, Fence, Operation, Refusal, RunRow
 
 #: The most that commits trail by in `async` mode, and that a task's emits do in `sync` mode.
 TRAIL = 0.05

@@ -32,7 +32,7 @@ from tercet._journal.entries import (
     is_machine_call,
     owner_of,
 )
-from tercet.stores import ENDED, RunRow, Status
+from tercet.stores._protocol import ENDED, RunRow, Status
 
 State: TypeAlias = Literal["running", "waiting", "retrying", "completed", "failed", "cancelled"]
 _WIDTH = 120

@@ -15,7 +15,7 @@ from tercet._engine.link import Link
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import digest
-from tercet.stores import Document, Operation, Put
+from tercet.stores._protocol import Document, Operation, Put
 
 
 @attrs.frozen

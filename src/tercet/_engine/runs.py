@@ -34,7 +34,7 @@ from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import REQUESTS
 from tercet._journal.entries import Entry, Kind, Origin, unseal
-from tercet.stores import ENDED, ExpectMail, Operation, Page, Put, RunRow, Status
+from tercet.stores._protocol import ENDED, ExpectMail, Operation, Page, Put, RunRow, Status
 
 if TYPE_CHECKING:
     from tercet._engine.client import Client

@@ -21,7 +21,7 @@ from tercet._engine.link import Link
 from tercet._engine.records import Record, records_in
 from tercet._errors import InvalidArgument
 from tercet._journal.codec import Json
-from tercet.stores import Document, Lane, Put
+from tercet.stores._protocol import Document, Lane, Put
 
 if TYPE_CHECKING:
     from tercet._engine.worker import Worker

@@ -10,7 +10,7 @@ from tercet._engine.journals import not_found
 from tercet._engine.letters import Detail, Letter, open_letters
 from tercet._errors import ChannelClosed, LimitExceeded, RunFinished
 from tercet._limits import limits
-from tercet.stores import ENDED, Page, Refusal, RunRow
+from tercet.stores._protocol import ENDED, Page, Refusal, RunRow
 
 
 def finished(run_id: str) -> RunFinished:

@@ -25,7 +25,7 @@ from tercet._journal import codec
 from tercet._journal.commands import digest
 from tercet._journal.entries import ENDINGS, Entry, Kind, Origin, owner_of
 from tercet._machine import Machine
-from tercet.stores import RunRow
+from tercet.stores._protocol import RunRow
 
 if TYPE_CHECKING:
     from tercet._engine.jobs import Job

@@ -23,7 +23,7 @@ from tercet._errors import CodecError, JournalError
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.entries import ENDINGS, Entry, Kind, unseal
-from tercet.stores import ENDED, Status
+from tercet.stores._protocol import ENDED, Status
 
 _PAGE = 200
 _TASK_ENDINGS = {

@@ -19,7 +19,7 @@ from tercet._errors import InvalidArgument, UsageError
 from tercet._journal import rewind
 from tercet._journal.codec import Json
 from tercet._journal.entries import ENDINGS, Entry, Kind, seal
-from tercet.stores import Append, Batch, Create, Fence, Operation, RunRow, Status, Update
+from tercet.stores._protocol import Append, Batch, Create, Fence, Operation, RunRow, Status, Update
 
 
 def _entry(row: RunRow, seq: int, now: float, kind: Kind, data: Json = None) -> Entry:

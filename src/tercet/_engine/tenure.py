@@ -28,8 +28,18 @@ from tercet._journal.codec import Json
 from tercet._journal.commands import digest
 from tercet._journal.entries import Entry, Kind, Origin
 from tercet._limits import limits
-from tercet.stores import Create, ExpectMail, Operation, Page, Post, Refusal, RunRow, Status, Trim
-from tercet.stores import Update as RowUpdate
+from tercet.stores._protocol import (
+    Create,
+    ExpectMail,
+    Operation,
+    Page,
+    Post,
+    Refusal,
+    RunRow,
+    Status,
+    Trim,
+)
+from tercet.stores._protocol import Update as RowUpdate
 
 if TYPE_CHECKING:
     from tercet._engine.host import Host

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from tercet._dsl.context import WorkflowContext
     from tercet._engine.spans import RunTrace
     from tercet._journal.entries import Entry
-    from tercet.stores import RunRow
+    from tercet.stores._protocol import RunRow
 
 
 def is_on() -> bool:

@@ -15,7 +15,7 @@ from trio.lowlevel import enable_ki_protection
 from tercet._engine.link import Link
 from tercet._engine.loops import Flag
 from tercet._errors import StoreError
-from tercet.stores import WORK, RunRow
+from tercet.stores._protocol import WORK, RunRow
 
 _log = logging.getLogger("tercet")
 

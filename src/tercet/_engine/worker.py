@@ -25,7 +25,7 @@ from tercet._engine.probation import Probation
 from tercet._engine.schedules import Timetable
 from tercet._engine.watching import Watcher
 from tercet._errors import JournalError, StoreError, TercetError
-from tercet.stores import Fence, Lane, Lease, Refusal, Retire, RunRow, Status, Update
+from tercet.stores._protocol import Fence, Lane, Lease, Refusal, Retire, RunRow, Status, Update
 
 if TYPE_CHECKING:
     from tercet._engine.executors.children import Placer

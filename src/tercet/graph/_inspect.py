@@ -15,7 +15,7 @@ from tercet.graph._definition import Graph
 from tercet.graph._records import Records
 from tercet.graph._snapshots import current_values
 from tercet.graph._workflow import graph_workflow
-from tercet.stores import RunRow, Store
+from tercet.stores._protocol import RunRow, Store
 
 
 def state_at(

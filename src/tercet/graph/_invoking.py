@@ -32,7 +32,7 @@ from tercet.graph._types import (
     Values,
     nearest,
 )
-from tercet.stores import ENDED, RunRow, Status
+from tercet.stores._protocol import ENDED, RunRow, Status
 
 
 @attrs.frozen

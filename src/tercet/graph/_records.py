@@ -16,7 +16,7 @@ from tercet._journal.entries import REWINDS, Entry, Kind, unseal
 from tercet.graph._board import Activation, Board
 from tercet.graph._definition import Graph
 from tercet.graph._readings import Checkpoint, Player, Reading, turn_of
-from tercet.stores import RunRow, Store
+from tercet.stores._protocol import RunRow, Store
 
 #: Threads whose latest readings are kept, for each graph and store.
 _CACHED_THREADS = 256

@@ -14,7 +14,8 @@ from typing import Any, Self, cast
 import anyio.to_thread
 
 from tercet._errors import InvalidArgument, RunBusy
-from tercet.stores import LIVE, MemoryStore, Store, open_store
+from tercet.stores import MemoryStore, open_store
+from tercet.stores._protocol import LIVE, Store
 
 
 class _Done:

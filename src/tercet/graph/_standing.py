@@ -14,13 +14,7 @@ from tercet._errors import UnknownName, UsageError
 from tercet._journal import codec
 from tercet.graph._driver import BREAKPOINT, INTERRUPT_ID, root_of
 from tercet.graph._types import UNSET, Interrupt
-from tercet.stores import (
-    ENDED,
-    LIVE,
-    RunRow,
-    Status,
-    Store,
-)
+from tercet.stores._protocol import ENDED, LIVE, RunRow, Status, Store
 
 
 @attrs.frozen(eq=False)

@@ -39,7 +39,7 @@ from tercet.graph._standing import Asked, Standing, read_standing
 from tercet.graph._turns import CONTROL, Request, Turn
 from tercet.graph._types import Values
 from tercet.graph._workflow import THREAD
-from tercet.stores import (
+from tercet.stores._protocol import (
     ENDED,
     Consume,
     ExpectHead,

@@ -27,7 +27,7 @@ from tercet.graph._scheduler import Rules
 from tercet.graph._subgraphs import Ending, steady_ids
 from tercet.graph._turns import Opened, Turn, run_turn
 from tercet.graph._types import Values
-from tercet.stores import RunRow, Store
+from tercet.stores._protocol import RunRow, Store
 
 THREAD = "thread:"
 

@@ -28,7 +28,7 @@ from tercet._journal.entries import unseal
 from tercet.graph._turns import CONTROL
 from tercet.server._replies import Refused, reply
 from tercet.server._requests import Exchange
-from tercet.stores import ENDED, RunRow, Status
+from tercet.stores._protocol import ENDED, RunRow, Status
 
 
 def summary(row: RunRow) -> Json:

@@ -18,7 +18,7 @@ from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet.server._replies import explain, to_json
 from tercet.server._requests import Exchange, whole_number
-from tercet.stores import ENDED, Status
+from tercet.stores._protocol import ENDED, Status
 
 #: Seconds of silence after which a comment is sent, so that proxies keep the connection.
 KEEP_ALIVE = 15.0

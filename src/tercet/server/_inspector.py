@@ -29,7 +29,7 @@ from tercet.graph._workflow import GraphWorkflow
 from tercet.server._api import summary
 from tercet.server._replies import reply
 from tercet.server._requests import Exchange
-from tercet.stores import Page, RunRow
+from tercet.stores._protocol import Page, RunRow
 
 _KEPT_RUNS = 8
 #: Entries taken in between visits to the event loop.

@@ -1,6 +1,7 @@
-"""Where runs are kept: the store contract, the embedded stores, and `open_store`.
+"""Where runs are kept: the embedded stores, and `open_store`.
 
-The network stores need drivers from extras, so they are imported only when a URL names them.
+The network stores need drivers from extras, so they are imported only when a URL names them. The
+contract in `_protocol` is between the engine and our own stores, so that it can still change.
 """
 
 from __future__ import annotations
@@ -11,70 +12,10 @@ import re
 
 from tercet._errors import StoreError
 from tercet.stores._memory import MemoryStore
-from tercet.stores._protocol import (
-    ENDED,
-    KEY_LIST,
-    LIVE,
-    WORK,
-    Append,
-    Batch,
-    Claimed,
-    Consume,
-    Create,
-    Document,
-    ExpectHead,
-    ExpectMail,
-    Fence,
-    Lane,
-    Lease,
-    Operation,
-    Page,
-    Post,
-    Publish,
-    Put,
-    Refusal,
-    Retire,
-    RunRow,
-    Status,
-    Store,
-    StoreBusy,
-    Trim,
-    Update,
-)
+from tercet.stores._protocol import KEY_LIST, Status, Store
 from tercet.stores._sqlite import SqliteStore
 
-__all__ = [
-    "ENDED",
-    "LIVE",
-    "WORK",
-    "Append",
-    "Batch",
-    "Claimed",
-    "Consume",
-    "Create",
-    "Document",
-    "ExpectHead",
-    "ExpectMail",
-    "Fence",
-    "Lane",
-    "Lease",
-    "MemoryStore",
-    "Operation",
-    "Page",
-    "Post",
-    "Publish",
-    "Put",
-    "Refusal",
-    "Retire",
-    "RunRow",
-    "SqliteStore",
-    "Status",
-    "Store",
-    "StoreBusy",
-    "Trim",
-    "Update",
-    "open_store",
-]
+__all__ = ["MemoryStore", "SqliteStore", "Status", "Store", "open_store"]
 
 # For each scheme: the name of both the extra and the module, the class, and the driver.
 _POSTGRES = ("postgres", "PostgresStore", "psycopg")

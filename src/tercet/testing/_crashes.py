@@ -17,7 +17,8 @@ from tercet._engine.client import Client
 from tercet._engine.opening import connect
 from tercet._engine.runs import Run
 from tercet._engine.worker import Settings
-from tercet.stores import Append, Batch, Claimed, MemoryStore, Refusal, Retire
+from tercet.stores import MemoryStore
+from tercet.stores._protocol import Append, Batch, Claimed, Refusal, Retire
 from tercet.testing._engine import JumpingClock, StandIns, open_jumping_engine
 
 R = TypeVar("R")

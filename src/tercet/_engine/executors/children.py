@@ -39,7 +39,7 @@ from tercet._journal.codec import Json
 from tercet._journal.commands import Spawn
 from tercet._journal.entries import Origin
 from tercet._limits import limits
-from tercet.stores import ENDED, Fence, Lane, Lease, Retire, RunRow, Status, Update
+from tercet.stores._protocol import ENDED, Fence, Lane, Lease, Retire, RunRow, Status, Update
 
 _log = logging.getLogger("tercet")
 
