@@ -137,7 +137,10 @@ def list_edge_with_a_branch_not_taken():
 
 
 def deferred_node_runs_last():
-    yield graph_of("<a", "ab", "ac", "cx", "bd", "xd", d=True).compile().invoke({"n": 0})
+    app = graph_of("<a", "ab", "ac", "cx", "bd", "xd", d=True).compile()
+    # On the default scheduler, branches of unequal length fold in either order.
+    *before, last = app.invoke({"n": 0})["trail"]
+    yield sorted(before), last
 
 
 def map_reduce():

@@ -1,4 +1,4 @@
-"""Each difference that docs/from-langgraph.md lists, with what both libraries do."""
+"""Differences that docs/from-langgraph.md lists, with what both libraries do."""
 
 import contextlib
 import operator
@@ -116,12 +116,32 @@ def an_interrupt_in_a_router():
     yield app.invoke(Command(resume="b"), thread())["log"]
 
 
-@differs("as a dict or as text", langgraph=["dict", "str"], tercet=["AIMessage", "HumanMessage"])
-def shorthand_in_the_updates_stream():
-    for said in ({"role": "ai", "content": "hi"}, "hi"):
-        app = chain(MessagesState, a=lambda s, said=said: {"messages": [said]}).compile()
-        (chunk,) = app.stream({"messages": []})
-        yield type(chunk["a"]["messages"][0]).__name__
+@differs("returns as a dict", langgraph=["dict"], tercet=["AIMessage"])
+def a_dict_message_in_the_updates_stream():
+    app = chain(MessagesState, a=lambda s: {"messages": [{"role": "ai", "content": "hi"}]})
+    (chunk,) = app.compile().stream({"messages": []})
+    yield type(chunk["a"]["messages"][0]).__name__
+
+
+@differs("id that is not open", langgraph=[[1], [1, 3]], tercet=["error", [1, 3]])
+def answering_an_interrupt_twice():
+    app = chain(a=ask, b=ask).compile(InMemorySaver())
+    (first,) = app.invoke({"n": 0}, thread())["__interrupt__"]
+    app.invoke(Command(resume={first.id: 1}), thread())
+    yield outcome(lambda: app.invoke(Command(resume={first.id: 2}), thread())["log"])
+    yield app.invoke(Command(resume=3), thread())["log"]
+
+
+@differs("default name", langgraph=["LangGraph"], tercet=["graph-a"])
+def the_name_of_a_graph():
+    yield chain(a=logs("a")).compile().name
+
+
+@differs("no interrupt open", langgraph=[["a"]], tercet=[["warning", ["a"]]])
+def resuming_a_finished_thread():
+    app = chain(a=logs("a")).compile(InMemorySaver())
+    app.invoke({"n": 0}, thread())
+    yield outcome(lambda: app.invoke(Command(resume=1), thread())["log"])
 
 
 @differs("`RunBusy`", langgraph=[0], tercet=["error"])
