@@ -87,7 +87,7 @@ WORKLOADS = {
         "500 runs of 10 steps",
         500,
         lambda size: size * STEPS_A_RUN,
-        ("workflow", "graph", *_LANGGRAPH, "dbos", "temporal", "litgraph"),
+        ("workflow", "graph", "graph-engine", *_LANGGRAPH, "dbos", "temporal", "litgraph"),
         unit="run",
         warm_up=5,
         repeats=3,

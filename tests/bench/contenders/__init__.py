@@ -54,6 +54,12 @@ CONTENDERS = {
     ),
     "graph": _graph("tercet graph", "tercet", "trio"),
     "graph-def": _graph("tercet graph, `def` nodes", "tercet", None),
+    "graph-engine": Contender(
+        "tercet graph, on one engine",
+        "tercet",
+        "graph_runs",
+        {"package": "tercet", "loop": "trio"},
+    ),
     "langgraph": _graph("LangGraph, async nodes", "langgraph", "asyncio"),
     "langgraph-def": _graph("LangGraph, `def` nodes", "langgraph", None),
     "langgraph-delta": _graph("LangGraph, `DeltaChannel`", "langgraph", None, delta=True),

@@ -41,7 +41,7 @@ class Library(contextlib.ExitStack):
             self._run = lambda function: runner.run(function())
 
     def saver(self, path):
-        if self.durability is None:
+        if self.durability is None or path is None:
             return None
         if self.is_tercet:
             from tercet.graph import SqliteSaver
@@ -112,7 +112,7 @@ def _add_one(state):
     return {"number": state["number"] + 1}
 
 
-def _counter(library, path, add_one=None):
+def counter(library, path, add_one=None):
     def route(state):
         return "add_one" if state["number"] < state["steps"] else "__end__"
 
@@ -125,7 +125,7 @@ def _counter(library, path, add_one=None):
 
 @_measured
 def chain(trial, library):
-    app = _counter(library, trial.store)
+    app = counter(library, trial.store)
     for size in trial.rounds():
         [result] = library.invoke(app, [(size, {"number": 0, "steps": size})])
     return result["number"]
@@ -133,7 +133,7 @@ def chain(trial, library):
 
 @_measured
 def many(trial, library):
-    app = _counter(library, trial.store)
+    app = counter(library, trial.store)
     for size in trial.rounds():
         calls = [(f"{size}-{n}", {"number": 0, "steps": STEPS_A_RUN}) for n in range(size)]
         results = library.invoke(app, calls, together=True)
@@ -153,13 +153,13 @@ def crash(trial, library):
 
     if library.is_async:
         library.durability = "async"
-    app = _counter(library, trial.path(trial.size), add_one_async if library.is_async else add_one)
+    app = counter(library, trial.path(trial.size), add_one_async if library.is_async else add_one)
     library.invoke(app, [("it", {"number": 0, "steps": trial.size})])
 
 
 @_measured
 def recovery(trial, library):
-    apps = {size: _counter(library, trial.path(size)) for size in trial.sizes}
+    apps = {size: counter(library, trial.path(size)) for size in trial.sizes}
     for size in trial.rounds():
         [result] = library.invoke(apps[size], [("it", None)])
     return result["number"]

@@ -85,9 +85,9 @@ def _one_run(flow):
 chain, fan_out, chat, uneven = map(_one_run, (count, spread, monologue, two_branches))
 
 
-async def many(trial):
+async def many(trial, flow=count, argument=STEPS_A_RUN, steps_of=int):
     async def one():
-        results.append(await engine.run(count, STEPS_A_RUN))
+        results.append(steps_of(await engine.run(flow, argument)))
 
     async with tercet.open_engine(trial.store) as engine:
         for size in trial.rounds():
