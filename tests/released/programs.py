@@ -60,6 +60,8 @@ async def once(label, value=None):
 
 @task
 async def gate(point, stop):
+    if point == stop:
+        tercet.emit(tercet.info().idempotency_key)
     if recording and point == stop:
         await trio.sleep_forever()
 

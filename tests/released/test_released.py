@@ -82,6 +82,8 @@ async def test_every_half_finished_run_finishes_and_repeats_nothing(stored, rele
         await runs["question"].answer(question.id, True)
         for stop in programs.STOPS:
             assert await runs[stop].result() == programs.TOUR_RESULT, stop
+        *_, key_then, key_now = (each for each in await emits(runs["task"]) if each != "token")
+        assert key_then == key_now
 
         for run_id in ("failed", "forked"):
             with pytest.raises(programs.Refused, match="500"):
