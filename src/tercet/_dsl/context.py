@@ -60,6 +60,9 @@ class Shared:
     run_id: str
     #: For each child that has ended: the kind and data of its last entry, and when that arrived.
     children: dict[str, tuple[str, Json, float]] = attrs.Factory(dict)
+    #: The children that are to be cancelled if the run ends or restarts. Not kept in step with a
+    #: replay, so it may guide only a choice that is then journaled.
+    dependants: set[str] = attrs.Factory(set)
     #: For each child that was spawned on an executor: its workflow, and the executor.
     placed: dict[str, tuple[Any, Any]] = attrs.Factory(dict)
     handlers: dict[str, Handler] = attrs.Factory(dict)

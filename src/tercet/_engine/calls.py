@@ -15,6 +15,7 @@ from tercet._dsl.discovery import channels_of
 from tercet._engine.errands import Errand, child_id
 from tercet._engine.jobs import Job
 from tercet._engine.letters import ANSWERS
+from tercet._engine.lookouts import Lookouts
 from tercet._engine.task_context import Waiter
 from tercet._engine.waiting import Survey
 from tercet._errors import InvalidArgument, TercetError
@@ -59,6 +60,7 @@ class Calls:
         self.open: dict[str, Open] = {}
         self.jobs: dict[str, Job] = {}
         self.errands: dict[str, Errand] = {}
+        self.lookouts = Lookouts(host)
         #: Jobs that are running or about to, other than those seen only to wait.
         self.busy: dict[Job, None] = {}
         self.lagging: dict[Job, None] = {}
@@ -112,6 +114,7 @@ class Calls:
                 self._begin_task(Job(host, call_id, command, resumed))
             case Wait(conditions=conditions, all=all):
                 host.mailbox.open_wait(call_id, conditions, all, since.at, since.now)
+                self.lookouts.open(call_id, conditions)
             case Send(channel, [value], capacity):
                 host.mailbox.offer(call_id, channel, value, capacity, since.at)
             case Ask():
@@ -275,6 +278,7 @@ class Calls:
                 host.tenure.made_progress()
             return call
         host.mailbox.close_wait(call_id)
+        self.lookouts.close(call_id)
         self.errands.pop(call_id, None)
         if isinstance(call.command, Send):
             host.mailbox.withdraw_offer(call_id, call.command.name)
@@ -293,6 +297,7 @@ class Calls:
         self.open.clear()
         self.jobs.clear()
         self.errands.clear()
+        self.lookouts.close_all()
 
     # Looking on.
 
@@ -324,7 +329,9 @@ class Calls:
 
     @property
     def is_idle(self) -> bool:
-        return not self.busy and all(errand.blocked for errand in self.errands.values())
+        if self.busy or self.lookouts:
+            return False
+        return all(errand.blocked for errand in self.errands.values())
 
     def forget_stale_questions(self) -> None:
         """Drop those from before the load that no task has asked again."""

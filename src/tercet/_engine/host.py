@@ -191,6 +191,8 @@ class Host:
         """Whether something that happened before this step may not have come to light yet."""
         if self.calls.lagging and self.calls.slowest(step.call) < step.at:
             return True
+        if step.timed and self.calls.lookouts.unsure:
+            return True
         stale = self.inbox.complete_until < step.at and step.kind is not Kind.CANCEL_REQUESTED
         if stale and step.timed and self.mailbox.expects_mail:
             if not self.inbox.fetching:

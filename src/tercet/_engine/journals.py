@@ -77,10 +77,11 @@ class State:
     def begin(
         cls, run_id: str, workflow: Workflow[..., Any], origin: Origin, main: Callable[[], Any]
     ) -> State:
-        shared = Shared(run_id, channels=dict(channels_of(workflow).by_name))
+        ledger, channels = Ledger(origin.seed), dict(channels_of(workflow).by_name)
+        shared = Shared(run_id, dependants=ledger.dependants, channels=channels)
         root = WorkflowContext(main, shared, "", origin.seed)
         tracing.mute(root)
-        return cls(origin, shared, Ledger(origin.seed), Mailbox(shared), root)
+        return cls(origin, shared, ledger, Mailbox(shared), root)
 
     def strides(self, entries: Sequence[Entry]) -> Any:
         """Replay the entries, as a generator that pauses now and then."""

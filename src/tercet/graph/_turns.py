@@ -16,6 +16,7 @@ import attrs
 import trio
 
 from tercet._dsl.concurrency import reraise
+from tercet._dsl.context import current
 from tercet._dsl.runtime import note, patched, restart
 from tercet._dsl.waits import wait_for
 from tercet.graph._board import Board, Move, Outcome, Stage
@@ -111,6 +112,10 @@ class _Host(Durable):
         if driver.branches > 1 or not self._marked or board.step < self._first_step + 2:
             return None
         if any(each.stage in (Stage.HELD, Stage.DONE) for each in board.activations.values()):
+            return None
+        # The restart would cancel the children that nodes have spawned and left running.
+        shared = current("A snapshot").shared
+        if is_live and shared.dependants - shared.children.keys():
             return None
         if is_live and weigh(board.dump(), self._debt / _RATIO) > self._debt / _RATIO:
             self._weighed = self._debt
