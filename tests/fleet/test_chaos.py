@@ -94,7 +94,9 @@ async def test_every_run_ends_right_whatever_befalls_the_fleet(store, tmp_path, 
                 await run.send(items, item, message_id=str(item) if n % 2 else None)
             await anyio.sleep(delay)
         await run.close(items)
-        results[n] = await run.result()
+        epochs, received, receipts = await run.result()
+        assert (received, receipts) == ([0, 1, 2], [n] * (n % 4 == 0)), await run.history()
+        results[n] = epochs
 
     with contextlib.ExitStack() as stack:
         kind = {"postgres": servers.Postgres, "redis": servers.Redis}.get(store)
@@ -103,6 +105,9 @@ async def test_every_run_ends_right_whatever_befalls_the_fleet(store, tmp_path, 
         fleet = Fleet(stack, tmp_path, url, server)
         async with tercet.open_client(url) as client, anyio.create_task_group() as group:
             for number, trouble in enumerate(troubles):
+                # On a slow machine troubles would outpace the runs, and rightly get some held.
+                while number * RUNS / len(troubles) - len(results) > 120:
+                    await anyio.sleep(0.05)
                 seen = len(fleet.workers.marks("ran"))
                 for n in range(number, RUNS, len(troubles)):
                     group.start_soon(customer, client, n, 0.5 * n / RUNS)
@@ -116,8 +121,7 @@ async def test_every_run_ends_right_whatever_befalls_the_fleet(store, tmp_path, 
         executions[int(n), name].append(int(epoch))
     assert sorted(results) == list(range(RUNS))
     committed = {}
-    for n, (epochs, received, receipts) in results.items():
-        assert (received, receipts) == ([0, 1, 2], [n] * (n % 4 == 0))
+    for n, epochs in results.items():
         assert set(epochs) == {"reserve", "price", "charge", *["deliver"] * (n % 4 == 0)}
         committed |= {(n, name): epoch for name, epoch in epochs.items()}
     # No owner ran a task twice, and none ran it after the owner whose result was committed.

@@ -260,3 +260,21 @@ async def test_with_every_notification_lost_a_message_arrives_at_the_next_poll(
     # Finding a run makes a worker ask at once for more, and look at that run's row.
     looks = [each for each in polls if sent < each < arrived]
     assert not looks or looks[-1] - looks[0] < engine._worker.settings.poll
+
+
+async def test_a_look_that_does_not_wait_finds_a_message_that_was_not_announced(sqlite_url, opened):
+    store = opened(sqlite_url)
+    store.subscribe = lambda changed: lambda: None
+
+    @task
+    async def have_one_sent():
+        await (await client.get("run")).send("inbox", "hello")
+
+    @workflow
+    async def reader():
+        await have_one_sent()
+        return await tercet.wait_for("inbox", count=0, max_count=9)
+
+    async with tercet.open_client(sqlite_url) as client, tercet.open_engine(store) as engine:
+        await anyio.sleep(0.05)
+        assert await engine.run(reader, run_id="run") == ["hello"]

@@ -292,6 +292,8 @@ class Mailbox:
                 batch = [*messages[: condition.count], *extra]
                 results.append([message.value for message in batch])
                 taken += batch
+                # Finding nothing is like timing out: mail may be stored, and not fetched yet.
+                timed = timed or not batch
             else:
                 results.append(True)
                 timed = timed or isinstance(condition, After)
