@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import functools
 import inspect
-import types
-import typing
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from tercet._errors import CodecError, LimitExceeded
 from tercet._journal import codec
 from tercet._journal.codec import Json
+from tercet._reflection import evaluate, signature_of
 
 
 def is_async(function: Callable[..., Any]) -> bool:
@@ -46,22 +45,20 @@ class Signature:
         return twin
 
     def _hint(self, annotation: Any) -> Any:
-        """One at a time, so that a name imported only for type checkers costs only its own hint."""
         if annotation is inspect.Parameter.empty:
             return Any
-        holder = types.SimpleNamespace(__annotations__={"it": annotation})
         namespace = getattr(inspect.unwrap(self._function), "__globals__", {})
         try:
-            return typing.get_type_hints(holder, namespace)["it"]
+            return evaluate(annotation, namespace)
         except (NameError, AttributeError, TypeError, SyntaxError):
             return Any
 
     @functools.cached_property
     def _signature(self) -> inspect.Signature:
         try:
-            return inspect.signature(self._function)
+            return signature_of(self._function)
         except ValueError:
-            return inspect.signature(lambda *args, **kwargs: None)
+            return signature_of(lambda *args, **kwargs: None)
 
     @functools.cached_property
     def returns(self) -> Any:
@@ -95,7 +92,4 @@ class Signature:
         return bound.args, bound.kwargs
 
     def dump_result(self, value: object) -> Json:
-        try:
-            return codec.dump(value, self.returns)
-        except (CodecError, LimitExceeded) as error:
-            raise type(error)(f"the result of {self._label} cannot be stored: {error}") from None
+        return dump(value, self.returns, f"the result of {self._label}")

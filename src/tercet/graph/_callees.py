@@ -13,6 +13,7 @@ from tercet._dsl.signatures import is_async, name_of
 from tercet._dsl.tasks import Task
 from tercet._dsl.workflows import Workflow
 from tercet._errors import InvalidArgument
+from tercet._reflection import evaluate, signature_of
 from tercet.graph._agents.langchain import is_async_only
 from tercet.graph._definition import Callee
 from tercet.graph._schema import Schema
@@ -66,7 +67,7 @@ def callee_of(
 def declared_ends(function: Callable[..., Any], in_command: bool) -> Sequence[Any]:
     """The names in a return hint: `Literal[...]`, or with `in_command` `Command[Literal[...]]`."""
     try:
-        hint = resolve(inspect.signature(function).return_annotation, function)
+        hint = resolve(signature_of(function).return_annotation, function)
     except ValueError:
         return ()
     if in_command:
@@ -87,7 +88,7 @@ def _members(hint: Any) -> list[Any]:
 
 def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
     try:
-        parameters = list(inspect.signature(function).parameters.values())
+        parameters = list(signature_of(function).parameters.values())
     except ValueError:
         return [inspect.Parameter("state", inspect.Parameter.POSITIONAL_ONLY)]
     # An argument that a partial has bound is not ours to fill.
@@ -103,8 +104,7 @@ def resolve(annotation: Any, function: Any) -> Any:
         function = function.func
     function = inspect.unwrap(function)
     home = function if inspect.isroutine(function) else type(function).__call__
-    holder = types.SimpleNamespace(__annotations__={"it": annotation})
     try:
-        return typing.get_type_hints(holder, getattr(home, "__globals__", {}))["it"]
+        return evaluate(annotation, getattr(home, "__globals__", {}))
     except (NameError, AttributeError, TypeError, SyntaxError):
         return None

@@ -7,7 +7,6 @@ An *update* is a plain dict from key to value, in which `{"__overwrite__": v}` s
 from __future__ import annotations
 
 import collections.abc
-import inspect
 import operator
 import typing
 import warnings
@@ -15,6 +14,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, TypeAlias
 
 from tercet._errors import InvalidArgument
+from tercet._reflection import signature_of
 from tercet.graph._isolate import ListView, View, isolate, same, view
 from tercet.graph._shapes import Field, Shape, instance_items, shape_of
 from tercet.graph._types import INTERRUPT, InvalidUpdateError, Overwrite, Values, nearest
@@ -315,7 +315,7 @@ def _reducer_of(key: str, field: Field) -> Reducer | None:
         if not callable(extra):
             continue
         try:
-            inspect.signature(extra).bind(None, None)
+            signature_of(extra).bind(None, None)
         except TypeError:
             raise InvalidArgument(
                 f"The reducer of {key!r} must take two arguments, the current value and the "

@@ -9,6 +9,8 @@ import typing
 from collections import abc
 from typing import Any
 
+from tercet._reflection import annotations_of, evaluate
+
 from ._hints import ANY, Alias, Choice, Either, Hint, Instance, Items, Keys, Model, Pairs, Record
 from ._records import ModelLayout, layout_of
 
@@ -120,11 +122,7 @@ def _field_hints(cls: type, args: tuple[Any, ...]) -> dict[str, Hint]:
     given = dict(zip(getattr(cls, "__parameters__", ()), args, strict=False))
     hints = {}
     for base in reversed(cls.__mro__):
-        try:
-            annotations = inspect.get_annotations(base)
-        except NameError:
-            continue
-        for name, annotation in annotations.items():
+        for name, annotation in annotations_of(base).items():
             resolved = _resolve(annotation, base.__module__, {base.__name__: base})
             # A base's type variables are its own, even where it shares the objects.
             hints[name] = compile_hint(_substitute(resolved, given if base is cls else {}))
@@ -132,11 +130,9 @@ def _field_hints(cls: type, args: tuple[Any, ...]) -> dict[str, Hint]:
 
 
 def _resolve(annotation: Any, module: str, names: dict[str, Any]) -> Any:
-    """One annotation at a time, so that one that cannot be resolved spoils no other."""
-    holder = types.SimpleNamespace(__annotations__={"it": annotation})
     space = getattr(sys.modules.get(module), "__dict__", {})
     try:
-        return typing.get_type_hints(holder, space, names, include_extras=True)["it"]
+        return evaluate(annotation, space, names, include_extras=True)
     except Exception:
         return annotation
 

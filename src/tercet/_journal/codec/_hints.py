@@ -13,6 +13,8 @@ from collections.abc import Callable, Iterable, Mapping, Set
 from inspect import signature
 from typing import Any
 
+from tercet._reflection import annotations_of
+
 from ._faults import Fault, brief, explain, mismatch
 from ._records import MISSING, Field, TupleLayout, layout_of
 from ._registry import by_class, custom_of
@@ -298,7 +300,7 @@ class Keys(Fields):
 
     def required(self) -> list[str]:
         # `__required_keys__` does not see a `NotRequired` in a postponed annotation.
-        written = self.cls.__annotations__
+        written = annotations_of(self.cls)
         return sorted(
             k for k in self.cls.__required_keys__ if "NotRequired[" not in _text(written[k])
         )

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import inspect
 import json
 import typing
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -22,6 +21,7 @@ from tercet._dsl.tasks import Task
 from tercet._engine.loops import run_blocking
 from tercet._errors import InvalidArgument
 from tercet._journal.commands import digest
+from tercet._reflection import signature_of
 from tercet.graph._agents.langchain import inherited_config, on_asyncio
 from tercet.graph._agents.messages import is_langchain_message, uses_langchain
 from tercet.graph._agents.tools import Tool, ToolCall, ToolInvocationError, as_text
@@ -278,7 +278,7 @@ def _error_policy(given: Any) -> tuple[tuple[type, ...], Callable[[Exception], A
     if isinstance(given, (type, tuple)):
         classes, word = given if isinstance(given, tuple) else (given,), _describe
     elif callable(given):
-        hint = resolve(next(iter(inspect.signature(given).parameters.values())).annotation, given)
+        hint = resolve(next(iter(signature_of(given).parameters.values())).annotation, given)
         classes, word = typing.get_args(hint) or (hint or Exception,), given
     else:
         classes = (given,)
