@@ -62,7 +62,7 @@ async def run_body(context: TaskContext, args: Sequence[Any], kwargs: dict[str, 
         if not isinstance(result, CoroutineType):
             return result
         # An `async def` behind a plain decorator or a lambda.
-        function, args, kwargs = lambda: result, (), {}
+        function, args, kwargs = _finish, (result,), {}
     loop = worker.link.loop
     if task.backend is None or task.backend == loop.backend:
         context.root = loop.current_task()
@@ -111,6 +111,10 @@ async def _run_on(
 
     thread = _Thread(context, on_its_own_loop if task._is_async else body, executor)
     return await thread.run()
+
+
+async def _finish(coroutine: Awaitable[Any]) -> Any:
+    return await coroutine
 
 
 class _Thread:

@@ -173,8 +173,8 @@ class TaskContext:
         stem = f"{self.job.scope}/{digest(*parts, size=6)}"
         records = self.job.host.ledger.scopes.get(self.job.scope, {})
         filtered = not sequential and _has_filter(command)
-        for call_id, each in self._unclaimed.items() if filtered else ():
-            if call_id.startswith(stem) and _passes_filters(command, each.outcome):
+        for call_id, unclaimed in self._unclaimed.items() if filtered else ():
+            if call_id.startswith(stem) and _passes_filters(command, unclaimed.outcome):
                 self._claimed.add(call_id)
                 return call_id, self._unclaimed.pop(call_id)
         first = self._next.get(stem, 0)
