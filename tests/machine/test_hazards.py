@@ -366,3 +366,16 @@ def test_a_trio_whose_internals_have_changed_is_refused_at_import(tmp_path):
     source = "import trio; del trio._core._run.unrolled_run; import tercet"
     error = Script(tmp_path, source).run(check=False).err.splitlines()[-1]
     assert error.startswith(f"ImportError: tercet cannot drive trio {trio.__version__}")
+
+
+@pytest.mark.parametrize(
+    ("change", "complaint"),
+    [
+        ("del run.Runner.current_trio_token", "Runner lacks ['current_trio_token']"),
+        ("del run.CancelStatus.effective_deadline", "CancelStatus lacks ['effective_deadline']"),
+        ("del run.Nursery.__init__", "Nursery lacks ['_parent_waiting_in_aexit']"),
+    ],
+)
+def test_a_trio_that_lacks_a_name_is_refused_at_import(tmp_path, change, complaint):
+    source = f"from trio._core import _run as run; {change}; import tercet"
+    assert complaint in Script(tmp_path, source).run(check=False).err.splitlines()[-1]

@@ -7,6 +7,7 @@ one parcel at a time, so its writes stay in order.
 
 from __future__ import annotations
 
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -38,14 +39,17 @@ class Committer:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.links = 0
-        self._lock = threading.Lock()
-        self._queue: list[Parcel] = []
-        self._busy = False
+        self.forget_threads()
         self._seconds = 0.0
         #: The author of the last commit, if it had only one.
         self._last: object = None
         #: By thread, who is behind the commit that it is making: one link, or one for each run.
         self._authors: dict[int, object] = {}
+
+    def forget_threads(self) -> None:
+        self._lock = threading.Lock()
+        self._queue: list[Parcel] = []
+        self._busy = False
 
     @classmethod
     def join(cls, store: Store) -> Committer:
@@ -118,6 +122,18 @@ class Committer:
 #: By the id of its store, for as long as it has a link.
 _committers: dict[int, Committer] = {}
 _joining = threading.Lock()
+
+
+def _after_fork_in_child() -> None:
+    # The thread that was committing is not here to finish, and what was queued is the parent's.
+    global _joining
+    _joining = threading.Lock()
+    for committer in _committers.values():
+        committer.forget_threads()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork_in_child)
 
 
 def _report(reports: list[tuple[Parcel, list[Result]]]) -> None:

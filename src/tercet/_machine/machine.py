@@ -32,7 +32,7 @@ from tercet._limits import limits
 from tercet._machine import watchdog
 from tercet._machine.divergence import diverged
 from tercet._machine.frames import explain_sharing, location, user_frames
-from tercet._machine.runner import Scheduler, is_cancelled, never_abort, run_context
+from tercet._machine.runner import Scheduler, is_cancelled, never_abort, running_task
 from tercet._machine.sandbox import Sandbox
 
 T = TypeVar("T")
@@ -111,7 +111,7 @@ class Machine:
         self._closing = False
         self._root = trio.CancelScope()
         self._scheduler = Scheduler(self._run_main, context, self._spawned)
-        self._sandbox = Sandbox(self._scheduler.runner, self._hold_generator)
+        self._sandbox = Sandbox(self._scheduler.run_context, self._hold_generator)
         self.clock = self._scheduler.clock
 
     # What the driver calls.
@@ -154,12 +154,12 @@ class Machine:
         if self._closing:
             return
         self._closing = True
-        if self._scheduler.runner.tasks:
+        if self._scheduler.live:
             try:
                 self._sandbox.run(self._unwind, muted=True)
             except (trio.TrioInternalError, watchdog.Stuck):
                 _log.debug("Unloading run %r went wrong", self._run_id, exc_info=True)
-        if self._scheduler.runner.tasks:
+        if self._scheduler.live:
             _undead.append(self)
             _log.error(
                 "Run %r would not unwind, so its memory is lost until this process ends. Does it "
@@ -176,7 +176,7 @@ class Machine:
         """Ask for something durable, and wait for the entry that tells how it went."""
         if self._closing:
             raise Unloaded
-        task = run_context()["task"]
+        task = running_task()
         if is_cancelled(task):
             await trio.lowlevel.checkpoint()
         branch = self._branches[task]
@@ -215,7 +215,7 @@ class Machine:
 
     async def wait_until(self, predicate: Callable[[], object]) -> None:
         await trio.lowlevel.checkpoint()
-        task = run_context()["task"]
+        task = running_task()
 
         def abort(raise_cancel: object) -> Abort:
             del self._predicates[task]
@@ -365,7 +365,7 @@ class Machine:
             explain_sharing(error)
             self.ending = Ending(Kind.FAILED, error)
         # Tasks may be left in a nursery that was never exited. trio wants this one to end last.
-        while len(self._scheduler.runner.tasks) > 1:
+        while len(self._scheduler.live) > 1:
             with trio.CancelScope():
                 try:
                     await wait_task_rescheduled(never_abort)
@@ -380,7 +380,7 @@ class Machine:
         parent = self._branches[nursery.parent_task]
         self._branches[task] = _Branch(f"{parent.path}.{parent.children}")
         parent.children += 1
-        live = self._scheduler.runner.tasks
+        live = self._scheduler.live
         if len(self._branches) > 2 * len(live) + 64:
             self._branches = {each: self._branches[each] for each in live}
 
@@ -396,8 +396,8 @@ class Machine:
         self._root.cancel()
         for _ in range(_UNWINDING_ROUNDS):
             # The first round is cancellation alone, which is all that most code needs.
-            scheduler.run(100 * len(scheduler.runner.tasks) + 1000)
-            if not scheduler.runner.tasks:
+            scheduler.run(100 * len(scheduler.live) + 1000)
+            if not scheduler.live:
                 return
             scheduler.interrupt(Unloaded)
 

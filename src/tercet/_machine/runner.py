@@ -12,12 +12,12 @@ from __future__ import annotations
 import contextvars
 import inspect
 import operator
+import os
 import sys
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from typing import Any, NoReturn
 
-import attrs
 import outcome
 import trio
 from trio.lowlevel import Abort, Task
@@ -26,18 +26,29 @@ from tercet._machine.frames import USE_TRIO, not_durable
 
 try:
     from trio._core._parking_lot import GLOBAL_PARKING_LOT_BREAKER
-    from trio._core._run import GLOBAL_RUN_CONTEXT, Deadlines, Runner, unrolled_run
+    from trio._core._run import GLOBAL_RUN_CONTEXT, CancelStatus, Deadlines, Runner, unrolled_run
+    from trio._core._thread_cache import THREAD_CACHE
     from trio._socket import _resolver, _socket_factory
 
+    #: What is read, set or overridden below. Most of it would fail silently if it were renamed.
     _NEEDED = {
-        Runner: {"clock", "runq", "tasks", "deadlines", "entry_queue", "asyncgens", "_locals"},
-        Task: {"_counter", "_abort_func", "_next_send", "_child_nurseries", "_cancel_status"},
-        trio.CancelScope: {"_relative_deadline"},
-        Deadlines: {"_heap"},
+        Runner: "clock instruments io_manager ki_manager strict_exception_groups system_context "
+        "entry_queue asyncgens runq tasks deadlines _locals init spawn_impl close reschedule "
+        "current_time current_trio_token spawn_system_task wait_all_tasks_blocked",
+        Task: "_counter _abort_func _next_send _next_send_fn _child_nurseries _cancel_status",
+        CancelStatus: "effectively_cancelled effective_deadline",
+        Deadlines: "_heap expire next_deadline",
+        trio.CancelScope: "_relative_deadline",
+        trio.Nursery: "_parent_waiting_in_aexit",
+        type(GLOBAL_RUN_CONTEXT): "runner task",
     }
     for _class, _names in _NEEDED.items():
-        if _missing := _names - set(attrs.fields_dict(_class)):
+        # A plain class shows its attributes only in the constructor that sets them.
+        _code = getattr(inspect.unwrap(vars(_class).get("__init__", object)), "__code__", None)
+        _found = {*vars(_class), *inspect.get_annotations(_class), *getattr(_code, "co_names", ())}
+        if _missing := set(_names.split()) - _found:
             raise AttributeError(f"{_class.__name__} lacks {sorted(_missing)}")
+    _idle_threads = THREAD_CACHE._idle_workers
     _LOOP = inspect.unwrap(unrolled_run).__code__
     _ENTER = inspect.unwrap(trio.CancelScope.__enter__).__code__
     _CANCEL_CALLED = vars(trio.CancelScope)["cancel_called"].fget.__code__
@@ -49,10 +60,19 @@ except (ImportError, AttributeError, KeyError) as _error:
 
 _birth = operator.attrgetter("_counter")
 
+if hasattr(os, "register_at_fork"):
+    # Or else trio 0.28 would hand a forked child's work to threads that only its parent has.
+    os.register_at_fork(after_in_child=_idle_threads.clear)
+
 
 def run_context() -> dict[str, Any]:
     """The dict in which trio keeps this thread's current runner and task."""
     return GLOBAL_RUN_CONTEXT.__dict__
+
+
+def running_task() -> Task:
+    """`trio.lowlevel.current_task`, less its checks."""
+    return GLOBAL_RUN_CONTEXT.task
 
 
 def is_cancelled(task: Task) -> bool:
@@ -183,7 +203,7 @@ class Scheduler:
         spawned: Callable[[Task], None],
     ) -> None:
         self.clock = Clock()
-        self.runner = _Runner(
+        self._runner = _Runner(
             clock=self.clock,
             instruments=_NO_INSTRUMENTS,
             io_manager=_NO_IO,
@@ -193,27 +213,31 @@ class Scheduler:
             entry_queue=_NO_IO,
             asyncgens=_NO_IO,
         )
-        self.runner.spawned = spawned
-        self.runner._locals.update({_resolver: _NO_IO, _socket_factory: _NO_IO})
-        self._loop: Any = unrolled_run(self.runner, main, (), True)
+        self._runner.spawned = spawned
+        self._runner._locals.update({_resolver: _NO_IO, _socket_factory: _NO_IO})
+        self._loop: Any = unrolled_run(self._runner, main, (), True)
         self._ready: deque[Task] = deque()
+        #: The tasks that have not ended, in no fixed order.
+        self.live: Collection[Task] = self._runner.tasks
+        #: What `run_context` must hold during a step.
+        self.run_context = {"runner": self._runner}
 
     @property
     def tasks(self) -> list[Task]:
-        return sorted(self.runner.tasks, key=_birth)
+        return sorted(self.live, key=_birth)
 
     def next_deadline(self) -> float:
-        return self.runner.deadlines.next_deadline()
+        return self._runner.deadlines.next_deadline()
 
     def start(self) -> None:
         next(self._loop)
 
     def wake(self, task: Task, result: outcome.Outcome[object]) -> None:
-        self.runner.reschedule(task, result)
+        self._runner.reschedule(task, result)
 
     def run(self, budget: int) -> int:
         """Run until every task is blocked or `budget` switches are spent; return what is left."""
-        runner, ready, send = self.runner, self._ready, self._loop.send
+        runner, ready, send = self._runner, self._ready, self._loop.send
         woken, deadlines, due = runner.runq, runner.deadlines, self.clock.due
         while True:
             # Done here, so that trio's loop finds nothing to expire and runs just our one task.
@@ -248,7 +272,7 @@ class Scheduler:
             if is_blocked(task) and not waits_for_children(task):
                 if task._abort_func is not None:
                     task._abort_func(fail)
-                self.runner.reschedule(task, outcome.Error(error()))
+                self._runner.reschedule(task, outcome.Error(error()))
 
 
 def never_abort(raise_cancel: object) -> Abort:

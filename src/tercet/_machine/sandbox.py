@@ -74,8 +74,8 @@ def _install(state: _State) -> None:
 
 
 class Sandbox:
-    def __init__(self, runner: object, first_iteration: Callable[[Any], None]) -> None:
-        self._inside: _State = ({"runner": runner}, "trio", (first_iteration, None), _NO_LOOP)
+    def __init__(self, trio_state: dict[str, Any], first_iteration: Callable[[Any], None]) -> None:
+        self._inside: _State = (trio_state, "trio", (first_iteration, None), _NO_LOOP)
         self._interrupts = 0
         _install_hooks()
 

@@ -89,6 +89,9 @@ def _watch() -> None:
 def _forget_after_fork() -> None:
     global _lock, _watching
     _lock, _watching = threading.Lock(), False
+    # A new thread may be given the identity of one that was in a step in the parent.
+    _stepping.clear()
+    struck.clear()
 
 
 if hasattr(os, "register_at_fork"):
