@@ -110,8 +110,8 @@ class PostgresLink:
 
     def notices(self, timeout: float) -> list[bytes]:
         try:
-            if self._selector.select(timeout):
-                self._pq.consume_input()
+            self._selector.select(timeout)
+            self._pq.consume_input()
         except psycopg.Error as error:
             raise Failure(error, passing=True) from None
         return [notice.extra for notice in iter(self._pq.notifies, None)]
@@ -152,5 +152,10 @@ class PostgresLink:
             raise Failure(error, passing=True) from None
 
     def _receive(self) -> None:
-        self._wait(self._selector.select)
+        self._wait(self._read)
+
+    def _read(self, timeout: float) -> bool:
+        ready = self._selector.select(timeout)
+        # Even if the socket is quiet: libpq 17 can leave the end of a reply in OpenSSL's buffer.
         self._pq.consume_input()
+        return bool(ready) or not self._pq.is_busy()
