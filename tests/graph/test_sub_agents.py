@@ -6,7 +6,7 @@ import pytest
 
 import tercet
 from tercet.graph import END
-from tests.graph.support import THREAD, State, graph
+from tests.graph.support import THREAD, State, asks, graph, logs
 
 pytestmark = pytest.mark.anyio
 
@@ -97,3 +97,54 @@ async def test_a_handle_passes_through_a_restart():
 
     async with tercet.open_engine(":memory:") as engine:
         assert await engine.run(main) == "done"
+
+
+def agent(says, **options):
+    return graph("> agent", agent=logs(says)).compile(**options)
+
+
+async def test_two_graphs_with_one_default_name_are_not_mistaken_for_each_other():
+    @tercet.workflow
+    async def team(named):
+        apps = [agent(says, name=says if named else None) for says in ("reads", "writes")]
+        children = [await tercet.spawn(app, {}) for app in apps]
+        return [(await child.result())["log"] for child in children]
+
+    async with tercet.open_engine(":memory:") as engine:
+        assert await engine.run(team, True) == [["reads"], ["writes"]]
+        with pytest.raises(tercet.InvalidArgument, match=r"'graph-agent'.*compile\(name="):
+            await engine.run(team, False)
+        with pytest.raises(tercet.InvalidArgument, match="graph-agent"):
+            await engine.start(agent("edits"), {})
+
+
+async def test_one_builder_may_be_compiled_for_each_run():
+    builder = graph("> a")
+    async with tercet.open_engine(":memory:") as engine:
+        for _ in range(2):
+            assert await engine.run(builder.compile(), {}) == {"log": ["a"]}
+
+
+async def test_with_config_reaches_a_graph_that_is_started_or_spawned():
+    async def reads(state, config):
+        return {"log": [config["configurable"].get(key) for key in ("model", "tone")]}
+
+    plain = graph("> reads", reads=reads).compile()
+    app = plain.with_config(model="big", tone="dry")
+
+    @tercet.workflow
+    async def parent():
+        return await (await tercet.spawn(app, {})).result()
+
+    async with tercet.open_engine(":memory:") as engine:
+        assert await engine.run(app, {}, {"tone": "warm"}) == {"log": ["big", "warm"]}
+        assert await engine.run(parent) == {"log": ["big", "dry"]}
+        assert await engine.run(plain, {}) == {"log": [None, None]}
+
+
+async def test_a_question_prints_its_payload():
+    async with tercet.open_engine(":memory:") as engine:
+        run = await engine.start(graph("> a", a=asks("ok?")).compile(), {})
+        await run.wait_idle()
+        (question,) = await run.questions()
+    assert repr(question) == f"Question(id={question.id!r}, payload='ok?')"

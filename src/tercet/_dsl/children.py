@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 from tercet._dsl.channels import Channel, send, wait
 from tercet._dsl.context import current, perform
 from tercet._dsl.options import check_executor, checked_name
-from tercet._dsl.workflows import Runnable, as_workflow
+from tercet._dsl.workflows import Runnable, as_workflow, with_defaults
 from tercet._errors import RunCancelled
 from tercet._journal import codec
 from tercet._journal.codec import Json
@@ -74,7 +74,7 @@ async def spawn(
     check_executor(executor)
     command = Spawn(
         target.name,
-        target._dump_arguments(args, {}),
+        target._dump_arguments(with_defaults(workflow, args), {}),
         target,
         run_id=None if run_id is None else checked_name(run_id, "a run id"),
         queue=None if queue is None else checked_name(queue, "a queue's name"),

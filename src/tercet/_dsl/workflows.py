@@ -72,6 +72,9 @@ class Workflow(Generic[P, R]):
     def __repr__(self) -> str:
         return f"<workflow {self.name}>"
 
+    def _check_namesake(self, other: Workflow[..., Any]) -> None:
+        """Raise if an engine could not let this stand in for `other`, which has the same name."""
+
     def _dump_arguments(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Json:
         """Check arguments against the signature, and dump them as the workflow will get them."""
         what = f"an argument of workflow {self.name!r}"
@@ -107,6 +110,12 @@ def as_workflow(target: object) -> Workflow[..., Any]:
     if not isinstance(found, Workflow):
         raise TypeError(f"{target!r} is not a workflow. Decorate an `async def` with @workflow.")
     return found
+
+
+def with_defaults(target: object, args: Sequence[object]) -> Sequence[object]:
+    """The arguments for a run of `target`, with what it carries and its workflow does not."""
+    complete = getattr(target, "_with_defaults", None)
+    return args if complete is None else complete(args)
 
 
 def find_workflow(name: str, near: Workflow[..., Any]) -> Workflow[..., Any] | None:

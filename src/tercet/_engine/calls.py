@@ -123,6 +123,13 @@ class Calls:
                 self._begin_workflow(call_id, command)
             case Spawn() | SendTo() | CancelRun():
                 if isinstance(command, Spawn):
+                    try:
+                        # One that is being repeated may have started its child already.
+                        if not resumed:
+                            host.worker.check_name(command.target)
+                    except InvalidArgument as error:
+                        host.settle(call_id, Kind.RAISED, codec.dump_error(error))
+                        return
                     host.worker.learn(command.target)
                 errand = self.errands[call_id] = Errand(host, call_id, command, since, resumed)
                 host.outbox.when_committed(errand.start)

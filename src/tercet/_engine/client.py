@@ -20,7 +20,7 @@ from tercet._dsl.options import (
     seconds,
 )
 from tercet._dsl.signatures import dump
-from tercet._dsl.workflows import Runnable, Workflow, as_workflow
+from tercet._dsl.workflows import Runnable, Workflow, as_workflow, with_defaults
 from tercet._engine import tracing
 from tercet._engine.creation import DEFAULT_QUEUE, NewRun, new_run
 from tercet._engine.host import Host
@@ -183,7 +183,7 @@ class Client:
         if isinstance(target, str):
             arguments = dump([list(args), {}], Any, f"an argument of workflow {target!r}")
         else:
-            arguments = target._dump_arguments(args, {})
+            arguments = target._dump_arguments(with_defaults(workflow, args), {})
             if self._worker is not None:
                 # A new definition in the same module replaces the old, as in a notebook.
                 if known.get(target.name, target).__module__ != target.__module__:
@@ -191,6 +191,7 @@ class Client:
                         f"Two workflows are named {target.name!r}, in {target.__module__} and "
                         f"{known[target.name].__module__}. Give one @workflow(name=...)."
                     )
+                self._worker.check_name(target)
                 self._worker.serve(target)
             known[target.name] = target
         return new_run(

@@ -43,7 +43,7 @@ R = TypeVar("R")
 T = TypeVar("T")
 
 
-@attrs.frozen
+@attrs.frozen(repr=False)
 class Question:
     id: str
     _payload: Json
@@ -52,6 +52,9 @@ class Question:
     @property
     def payload(self) -> Any:
         return codec.load(self._payload)
+
+    def __repr__(self) -> str:
+        return f"Question(id={self.id!r}, payload={codec.plain(self._payload)!r})"
 
 
 class Run(Generic[R]):

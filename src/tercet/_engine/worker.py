@@ -107,6 +107,12 @@ class Worker:
         """Note a workflow that a served one spawns."""
         self._learned[workflow.name] = workflow
 
+    def check_name(self, workflow: Workflow[..., Any]) -> None:
+        """Runs find their code by name, so a run started as one must not be given another's."""
+        for known in (self.served, self._learned):
+            if (other := known.get(workflow.name, workflow)) is not workflow:
+                workflow._check_namesake(other)
+
     def workflow_of(self, lane: Lane) -> Workflow[..., Any] | None:
         if found := self.served.get(lane.workflow):
             return found

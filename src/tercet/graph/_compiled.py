@@ -55,8 +55,10 @@ class CompiledGraph:
         self.checkpointer = saver
         self.store = graph.store
         self.config: dict[str, Any] = {}
+        workflow = graph_workflow(graph, graph.name)
+        workflow.unnamed = not named
         #: The graph as an ordinary workflow, from its input to its output.
-        self.workflow: Workflow[..., Any] = graph_workflow(graph, graph.name)
+        self.workflow: Workflow[..., Any] = workflow
         self._graph, self._backend, self._named = graph, backend, named
 
     def __repr__(self) -> str:
@@ -67,6 +69,12 @@ class CompiledGraph:
         twin = copy.copy(self)
         twin.config = merge_configs(self.config, config, more)
         return twin
+
+    def _with_defaults(self, args: Sequence[Any]) -> Sequence[Any]:
+        """A run of its own stores the config, since any worker may come to execute it."""
+        if not (self.config and args):
+            return args
+        return [args[0], merge_configs(self.config, *args[1:2]), *args[2:]]
 
     # Running.
 

@@ -15,6 +15,7 @@ import attrs
 from tercet._dsl.runtime import uuid4
 from tercet._dsl.tasks import Task
 from tercet._dsl.workflows import Workflow
+from tercet._errors import InvalidArgument
 from tercet._journal import codec
 from tercet.graph._board import Board
 from tercet.graph._calls import CALLING, Call, merge_configs, rules_of
@@ -34,11 +35,35 @@ THREAD = "thread:"
 
 class GraphWorkflow(Workflow[..., Any]):
     graph: Graph
+    #: Whether the name is a default, which two graphs may share by accident.
+    unnamed = False
+
+    def _check_namesake(self, other: Workflow[..., Any]) -> None:
+        rival = isinstance(other, GraphWorkflow) and _code_of(other.graph) != _code_of(self.graph)
+        if self.unnamed and rival:
+            raise InvalidArgument(
+                f"Two different graphs have the default name {self.name!r}, and an engine finds a "
+                "run's graph by its name. Give each its own, with compile(name=...)."
+            )
+
+
+def _code_of(graph: Graph) -> list[object]:
+    """Equal for two graphs that were built alike from the same functions."""
+    return [
+        (
+            name,
+            node.successors,
+            node.body.callee and node.body.callee.function,
+            [router.callee.function for router in node.body.routers],
+            node.subgraph and _code_of(node.subgraph.graph),
+        )
+        for name, node in graph.nodes.items()
+    ]
 
 
 def graph_workflow(
     graph: Graph, name: str, begun: Callable[[Board], None] | None = None
-) -> Workflow[..., Any]:
+) -> GraphWorkflow:
     """`begun` is given the board of a run that is not a turn, to read its state in a replay."""
 
     async def run_graph(input: Any = None, how: Any = None) -> Any:
