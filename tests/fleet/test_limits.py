@@ -7,7 +7,7 @@ import pytest
 import tercet
 from tercet import Channel, Limit, task, workflow
 from tercet._engine.opening import connect
-from tercet._engine.records import Record
+from tercet._engine.registers import Register
 from tercet._engine.worker import Settings
 from tercet.stores._protocol import Lease
 from tests.support.waiting import until
@@ -94,7 +94,7 @@ async def test_a_rate_holds_across_workers(store_url, opened, concurrent):
     assert all(start >= began + n / 40 - 0.002 for n, start in enumerate(starts))
 
 
-async def test_a_rate_outlives_the_engine_and_its_record_goes_with_a_purge(sqlite_url, opened):
+async def test_a_rate_outlives_the_engine_and_its_register_goes_with_a_purge(sqlite_url, opened):
     @task(limit=Limit("slow", per_second=2))
     async def call(n):
         return time.time()
@@ -209,18 +209,18 @@ async def test_an_uncontended_call_reads_nothing_and_writes_at_most_twice(sqlite
     assert await commits(Limit("free", concurrent=5)) <= await commits(None) + 2 * 50
 
 
-async def test_a_stale_writer_cannot_replace_a_record_that_was_made_again(store_url):
+async def test_a_stale_writer_cannot_replace_a_register_that_was_made_again(store_url):
     async with connect(store_url, Settings(), execute=False) as client:
         link = client._link
 
-        async def put(record, value):
-            changed, batch = record.change(link, value)
+        async def put(register, value):
+            changed, batch = register.change(link, value)
             return await link.write(batch), changed
 
-        _, first = await put(Record.absent(link, "test", "x"), "first")
+        _, first = await put(Register.absent(link, "test", "x"), "first")
         _, gone = await put(first, None)
         _, second = await put(gone, "second")
         assert first.version == second.version
         assert (await put(first, "stale"))[0] == "changed"
-        assert (await put(Record.absent(link, "test", "x"), "rival"))[0] == "changed"
+        assert (await put(Register.absent(link, "test", "x"), "rival"))[0] == "changed"
         assert (await first.reread(link)).value == "second"

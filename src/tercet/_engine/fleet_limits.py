@@ -1,6 +1,6 @@
-"""A `Limit` across every worker on a store: one record for each name and key that is in use.
+"""A `Limit` across every worker on a store: one register for each name and key that is in use.
 
-The record holds a line of tickets, of which the first `concurrent` have a place, and the time at
+The register holds a line of tickets, of which the first `concurrent` have a place, and the time at
 which the next attempt may start. A ticket names its run's owner and epoch, so it is void as soon as
 that worker loses the run, and needs no heartbeat. A worker puts only a few tickets in the line and
 books only the next moment's starts, so that one with a long backlog cannot starve the others.
@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tercet._dsl.options import Limit
 from tercet._engine.loops import Flag
-from tercet._engine.records import Record
+from tercet._engine.registers import Register
 from tercet._errors import TercetError
 
 if TYPE_CHECKING:
@@ -104,7 +104,7 @@ class FleetGate:
 
 
 class Line:
-    """This worker's side of one record. It lasts while the worker has anything in it."""
+    """This worker's side of one register. It lasts while the worker has anything in it."""
 
     _limit: Limit
 
@@ -115,7 +115,7 @@ class Line:
         self._waiting: dict[FleetGate, None] = {}
         self._holding: dict[FleetGate, None] = {}
         # A guess, which saves a read where nobody else uses the limit.
-        self._record = Record.absent(link, "limit", *name)
+        self._register = Register.absent(link, "limit", *name)
         self._is_current = True
         self._wrote_last = False
         self._flag = Flag(link.loop)
@@ -130,7 +130,7 @@ class Line:
     @property
     def has_litter(self) -> bool:
         """Whether the stored line still has some that this worker has given up."""
-        line, _ = self._record.value or ([], 0)
+        line, _ = self._register.value or ([], 0)
         mine = {each[0] for each in line if each[2] == self._worker.lease.worker}
         return bool(mine - {gate.ticket.token for gate in self._holding})
 
@@ -166,28 +166,28 @@ class Line:
                     await self._flag.wait()
 
     async def _settle(self) -> float | None:
-        """Bring the record up to date. Returns how long to leave it, or None if for good."""
+        """Bring the register up to date. Returns how long to leave it, or None if for good."""
         link = self._link
         if not self._is_current:
-            before, self._record = self._record, await self._record.reread(link)
+            before, self._register = self._register, await self._register.reread(link)
             self._is_current = True
-            if before.text != self._record.text:
+            if before.text != self._register.text:
                 self._moved, self._wrote_last = link.loop.time(), False
-        stored, next_start = self._record.value or ([], 0)
+        stored, next_start = self._register.value or ([], 0)
         line = self._arrange([Ticket(*each) for each in stored])
         now = link.clock()
         booked = max(0, self._booked_until - link.loop.time())
         admitted, next_start = self._admit(line, next_start, now, may_book=not booked)
         value = [[list(each) for each in line], next_start] if line or next_start > now else None
-        if value != self._record.value:
-            # A record that its last user had no chance to delete is purged with a run.
+        if value != self._register.value:
+            # A register that its last user had no chance to delete is purged with a run.
             run = next((each.ticket.run for each in admitted), None)
             self._run = line[-1].run if line else run or self._run
-            record, batch = self._record.change(link, value, self._run)
+            register, batch = self._register.change(link, value, self._run)
             if await link.write(batch) is not None:
                 self._is_current = False
                 return 0
-            self._record, self._wrote_last = record, True
+            self._register, self._wrote_last = register, True
         elif not admitted:
             return await self._pause(line, next_start - now, booked)
         # In the loop's time, which a test's clock does not move.
@@ -243,7 +243,7 @@ class Line:
                 return math.inf
             if others or until_next <= 0 or worker.draining or not self._wrote_last:
                 return None
-            # Stay to delete the record, unless someone else has used it by then.
+            # Stay to delete the register, unless someone else has used it by then.
             return until_next
         if booked:
             return booked

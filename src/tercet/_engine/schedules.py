@@ -1,6 +1,6 @@
-"""Cron schedules: a record each, which any worker that serves the workflow may fire.
+"""Cron schedules: a register each, which any worker that serves the workflow may fire.
 
-A firing starts the run and moves the record's `due` in one write, so it happens once whatever
+A firing starts the run and moves the register's `due` in one write, so it happens once whatever
 becomes of the run. Times that were all missed, with no worker there, make one run between them.
 """
 
@@ -18,7 +18,7 @@ import attrs
 from tercet._dsl.options import checked_name
 from tercet._engine.creation import NewRun, new_run
 from tercet._engine.link import Link
-from tercet._engine.records import Record, records_in
+from tercet._engine.registers import Register, registers_in
 from tercet._errors import InvalidArgument
 from tercet._journal.codec import Json
 from tercet.stores._protocol import Document, Lane, Put
@@ -96,28 +96,28 @@ async def put_schedule(link: Link, name: str, like: NewRun, cron: str, tz: str |
     origin, fields = like.origin, " ".join(cron.split())
     new = Schedule(name, origin.workflow, origin.arguments, like.row.lane.queue, fields, str(tz))
     while True:
-        record = await Record.absent(link, _KIND, name).reread(link)
-        old = Schedule(**record.value) if record.version else new
+        register = await Register.absent(link, _KIND, name).reread(link)
+        old = Schedule(**register.value) if register.version else new
         # Setting it again, as each deployment does, must not lose a firing that is overdue.
-        if record.version and (old.cron, old.zone) == (new.cron, new.zone):
+        if register.version and (old.cron, old.zone) == (new.cron, new.zone):
             due = old.due
         else:
             due = new.nearest(max(link.clock(), old.fired))
         value = attrs.asdict(attrs.evolve(new, due=due, fired=old.fired), recurse=False)
-        if await _announce(link, record, value):
+        if await _announce(link, register, value):
             return
 
 
 async def remove_schedule(link: Link, name: str) -> bool:
     checked_name(name, "a schedule's name")
-    while (record := await Record.absent(link, _KIND, name).reread(link)).version:
-        if await _announce(link, record, None):
+    while (register := await Register.absent(link, _KIND, name).reread(link)).version:
+        if await _announce(link, register, None):
             return True
     return False
 
 
-async def _announce(link: Link, record: Record, value: Json) -> bool:
-    _, batch = record.change(link, value)
+async def _announce(link: Link, register: Register, value: Json) -> bool:
+    _, batch = register.change(link, value)
     return await link.write([*batch, Put(_STAMP, "")]) is None
 
 
@@ -127,7 +127,7 @@ class Timetable:
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
         self._link = worker.link
-        self._schedules: dict[str, tuple[Record, Schedule]] = {}
+        self._schedules: dict[str, tuple[Register, Schedule]] = {}
         self._stamp: list[Document] = []
         self._next_look = -math.inf
 
@@ -142,34 +142,34 @@ class Timetable:
             self._next_look = link.loop.time() + worker.settings.poll
             stamp = await link.read(link.store.documents, _STAMP)
             if stamp != self._stamp:
-                records = records_in(await link.read(link.store.documents, f"{_KIND}/"))
+                registers = registers_in(await link.read(link.store.documents, f"{_KIND}/"))
                 self._stamp, self._schedules = stamp, {}
-                for record in records:
-                    self._note(record)
+                for register in registers:
+                    self._note(register)
         mine = [each for each in self._schedules.values() if worker.wants(each[1].lane)]
         first = heapq.nsmallest(_AT_ONCE, mine, key=lambda each: each[1].due)
         return min([await self._fire(*each) for each in first], default=math.inf)
 
-    def _note(self, record: Record) -> Schedule | None:
-        self._schedules.pop(record.folder, None)
-        if not record.version:
+    def _note(self, register: Register) -> Schedule | None:
+        self._schedules.pop(register.folder, None)
+        if not register.version:
             return None
         try:
-            schedule = Schedule(**record.value)
+            schedule = Schedule(**register.value)
             schedule.nearest(schedule.due)
         except (TypeError, ValueError) as error:
-            _log.error("This worker cannot fire the schedule %.80s: %s", record.text, error)
+            _log.error("This worker cannot fire the schedule %.80s: %s", register.text, error)
             return None
-        self._schedules[record.folder] = record, schedule
+        self._schedules[register.folder] = register, schedule
         return schedule
 
-    async def _fire(self, record: Record, schedule: Schedule) -> float:
+    async def _fire(self, register: Register, schedule: Schedule) -> float:
         link = self._link
         if schedule.due > (now := link.clock()):
             return schedule.due
         time = max(schedule.due, schedule.nearest(now, earlier=True))
         moved = attrs.evolve(schedule, due=schedule.nearest(now), fired=time)
-        changed, batch = record.change(link, attrs.asdict(moved, recurse=False))
+        changed, batch = register.change(link, attrs.asdict(moved, recurse=False))
         workflow = self._worker.served[schedule.workflow]
         run_id = _run_id(schedule.name, time)
         run = new_run(link, workflow, schedule.arguments, run_id, queue=schedule.queue)
@@ -177,5 +177,5 @@ class Timetable:
         if refusal == "exists":
             refusal = await link.write(batch)
         self._worker.look_for_work()
-        current = self._note(changed if refusal is None else await record.reread(link))
+        current = self._note(changed if refusal is None else await register.reread(link))
         return current.due if current else math.inf
