@@ -83,3 +83,10 @@ class StoreError(TercetError, OSError):
 
 class JournalError(TercetError, ValueError):
     """A journal is damaged, or comes from a newer tercet."""
+
+
+def involves(error: BaseException, kind: type[BaseException]) -> bool:
+    """Whether the error is of this kind, or is a group with such a member."""
+    if isinstance(error, BaseExceptionGroup):
+        return error.subgroup(kind) is not None
+    return isinstance(error, kind)

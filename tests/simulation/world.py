@@ -12,7 +12,6 @@ from collections import Counter
 import trio
 
 import tercet
-from tercet._dsl.concurrency import sole
 from tercet._engine.journals import read_journal
 from tercet._engine.replaying import replay_entries
 from tercet._engine.worker import Settings
@@ -232,7 +231,7 @@ def simulate(seed, tales=stories.STORIES):
         if not world.faults:
             world.check_journals()
     except Exception as error:
-        world.faults.append(("no surprises", repr(sole(error))))
+        world.faults.append(("no surprises", repr(error)))
         raise Broken(world) from error
     finally:
         logging.disable(logging.NOTSET)

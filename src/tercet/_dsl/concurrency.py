@@ -15,13 +15,6 @@ A = TypeVar("A")
 _NOTED = 10
 
 
-def sole(error: BaseException) -> BaseException:
-    """The one exception inside nested groups, or else the group."""
-    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
-        error = error.exceptions[0]
-    return error
-
-
 def reraise(error: BaseException) -> NoReturn:
     """Raise an exception without making whatever is being handled its context."""
     context = error.__context__

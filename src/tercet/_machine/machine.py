@@ -25,7 +25,7 @@ import outcome
 import trio
 from trio.lowlevel import Abort, Task, wait_task_rescheduled
 
-from tercet._errors import LimitExceeded, NondeterminismError, TercetError
+from tercet._errors import LimitExceeded, NondeterminismError, TercetError, involves
 from tercet._journal.commands import Command
 from tercet._journal.entries import SIGNALS, Call, Entry, Kind
 from tercet._limits import limits
@@ -360,7 +360,7 @@ class Machine:
             caught = self._root.cancelled_caught
             self.ending = Ending(Kind.CANCELLED) if caught else Ending(Kind.COMPLETED, value)
         except BaseException as error:
-            if _holds(error, watchdog.Stuck):
+            if involves(error, watchdog.Stuck):
                 self._fault = TercetError(f"Run {self._run_id!r} was interrupted")
             explain_sharing(error)
             self.ending = Ending(Kind.FAILED, error)
@@ -412,9 +412,3 @@ def _matches(command: Command, recorded: Call) -> bool:
         and command.kind == recorded.kind
         and command.fingerprint() == recorded.fingerprint
     )
-
-
-def _holds(error: BaseException, kind: type[BaseException]) -> bool:
-    if isinstance(error, BaseExceptionGroup):
-        return error.subgroup(kind) is not None
-    return isinstance(error, kind)
