@@ -1,11 +1,13 @@
 """Children that one node spawns, and whose handles reach another by way of the state."""
 
+import asyncio
+import contextlib
 from typing import Any
 
 import pytest
 
 import tercet
-from tercet.graph import END
+from tercet.graph import END, Command
 from tests.graph.support import THREAD, State, asks, graph, logs
 
 pytestmark = pytest.mark.anyio
@@ -148,3 +150,62 @@ async def test_a_question_prints_its_payload():
         await run.wait_idle()
         (question,) = await run.questions()
     assert repr(question) == f"Question(id={question.id!r}, payload='ok?')"
+
+
+@pytest.mark.parametrize("detach", [False, True])
+async def test_a_retried_run_hears_of_a_child_that_ended_meanwhile(detach):
+    errors = [KeyError("once")]
+
+    @tercet.task
+    async def flaky():
+        if errors:
+            raise errors.pop()
+
+    @tercet.workflow
+    async def main():
+        helper = await tercet.spawn(echo, run_id="helper", detach=detach)
+        await flaky()
+        try:
+            return await helper.result()
+        except tercet.RunCancelled:
+            return "cancelled"
+
+    async with tercet.open_engine(":memory:") as engine:
+        run = await engine.start(main)
+        with pytest.raises(KeyError):
+            await run.result()
+        helper = await engine.get("helper")
+        if detach:
+            await helper.send("go", "done")
+        with contextlib.suppress(tercet.RunCancelled):
+            await helper.result()
+        await run.retry()
+        assert await run.result() == ("done" if detach else "cancelled")
+
+
+async def test_each_of_two_like_children_gets_its_own_answer(saver):
+    @tercet.workflow
+    async def asker(topic):
+        return await tercet.ask(topic, type=str)
+
+    async def both(state):
+        children = [await tercet.spawn(asker, topic) for topic in "ab"]
+        return {"log": [await child.result() for child in children]}
+
+    app = graph("> both", both=both).compile(saver)
+    asked = (await app.ainvoke({}, THREAD))["__interrupt__"]
+    with pytest.raises(tercet.CodecError, match="resume value has the wrong type"):
+        await app.ainvoke(Command(resume={each.id: 3 for each in asked}), THREAD)
+    answers = {each.id: each.value.upper() for each in asked}
+    assert await app.ainvoke(Command(resume=answers), THREAD) == {"log": ["A", "B"]}
+
+
+def test_a_node_that_needs_asyncio_is_told_of_the_backend_option(maybe_saver):
+    async def native(state):
+        await asyncio.sleep(0.001)
+
+    with pytest.raises(RuntimeError) as caught:
+        graph("> native", native=native).compile(maybe_saver).invoke({}, THREAD)
+    notes = "".join(caught.value.__notes__)
+    assert "compile(backend='asyncio')" in notes
+    assert "@task" not in notes

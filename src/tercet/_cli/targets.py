@@ -42,6 +42,11 @@ class Target:
             raise Failure(f"{self.source} has {names}. Name one, as in {example}.")
         return next(iter(self.found.values()))
 
+    def source_of(self, workflow: Workflow[..., Any]) -> Any:
+        """What to start for a workflow: a graph carries its `with_config`, and its workflow not."""
+        sources = (each for each in self.found.values() if as_workflow(each) is workflow)
+        return next(sources, workflow)
+
     def workflow_of(self, lane: Lane) -> Workflow[..., Any] | None:
         """The code that a worker with this target would give to a run."""
         by_name = {each.name: each for each in self.workflows}

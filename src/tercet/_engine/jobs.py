@@ -212,7 +212,8 @@ class Job:
                 delay = retry_delay(retry, attempt, error, self.key)
             except Exception:
                 _log.exception("The retry predicate of task %r raised", self.name)
-        if type(error) in (RuntimeError, TypeError) and str(error).startswith(_WRONG_LOOP):
+        unexplained = type(error) in (RuntimeError, TypeError) and not hasattr(error, "__notes__")
+        if unexplained and str(error).startswith(_WRONG_LOOP):
             other = "asyncio" if self.host.link.loop.backend == "trio" else "trio"
             error.add_note(f"If task {self.name!r} needs {other}, use @task(backend={other!r}).")
         explain_sharing(error)

@@ -57,6 +57,8 @@ class Ledger:
         self.forgiven = -1
         self.restart: Entry | None = None
         self.cancelled = False
+        #: Whether the run may once have ended, and so have missed the news of a child's end.
+        self.retried = False
 
     def find(self, call: str) -> Record | None:
         records = self.scopes and self.scopes.get(owner_of(call))
@@ -173,6 +175,7 @@ class Ledger:
     def _rewound(self, entry: Entry) -> None:
         for call, scope in entry.data["failed"] or ():
             self._repeat(call, scope, by_hand=True)
+        self.retried = self.retried or entry.kind is Kind.RETRIED
         if entry.data.get("forgive"):
             self.forgiven = entry.seq
         if entry.kind is Kind.FORKED:

@@ -1,7 +1,8 @@
 """Learning the end of a child that the journal may never be told about.
 
 A run's own child posts its end to that run. But a handle can outlast the journal that spawned it,
-by way of a restart or a thread's state, and can be passed to another run. Then the store is asked.
+by way of a restart or a thread's state, and can be passed to another run. And a run that
+failed takes no mail until it is retried. Then the store is asked.
 """
 
 from __future__ import annotations
@@ -41,10 +42,10 @@ class Lookouts:
         return any(not each.has_read for group in self._open.values() for each in group)
 
     def open(self, call_id: str, conditions: Iterable[Condition]) -> None:
-        shared = self._host.shared
+        ended, ledger = self._host.shared.children, self._host.ledger
         for each in conditions:
             if isinstance(each, ChildEnd) and not (
-                each.run_id in shared.children or each.run_id in shared.dependants
+                each.run_id in ended or (each.run_id in ledger.dependants and not ledger.retried)
             ):
                 lookout = _Lookout(self._host, call_id, each.run_id)
                 self._open.setdefault(call_id, []).append(lookout)

@@ -240,7 +240,7 @@ class Run(Generic[R]):
             if id not in questions:
                 known = ", ".join(questions) or "none"
                 raise UnknownName(f"Run {self.id!r} has no open question {id!r}. Open: {known}.")
-            _check_shape(data, questions[id]._shape, f"the answer to question {id!r}")
+            check_shape(data, questions[id]._shape, f"the answer to question {id!r}")
             post = Letter("message", self._link.clock(), ANSWERS + id, data).post(self.id, "strict")
             # Refused if another answer may have come meanwhile.
             refusal = await self._client._write([ExpectMail(self.id, row.mail), post], self.id)
@@ -350,11 +350,11 @@ def checked_message(
             "list them in @workflow(channels=[...])."
         )
     capacity, shape = described.get(name, (None, None))
-    _check_shape(data, shape, f"a message for channel {name!r}")
+    check_shape(data, shape, f"a message for channel {name!r}")
     return name, data, capacity if given.capacity is None else given.capacity
 
 
-def _check_shape(data: Json, shape: Json, what: str) -> None:
+def check_shape(data: Json, shape: Json, what: str) -> None:
     try:
         codec.check_shape(data, shape)
     except CodecError as error:

@@ -70,10 +70,21 @@ async def _run(scope: Scope, in_thread: bool) -> Outcome:
         if (pause := only(error, Pause)) is not None:
             return {"interrupt": [pause.args[0]]}
         if isinstance(error, Exception):
+            _explain_loop(error, body.name)
             scope.call.errors.append(error)
         raise
     finally:
         SCOPE.reset(token)
+
+
+def _explain_loop(error: Exception, node: str) -> None:
+    # An error that has a note comes from a task or a subgraph, which has explained it.
+    unexplained = type(error) is RuntimeError and not hasattr(error, "__notes__")
+    if unexplained and str(error) == "no running event loop":
+        error.add_note(
+            f"If node {node!r} needs asyncio, make it an `async def` and run the graph under "
+            "asyncio: for `invoke` and `stream`, use compile(backend='asyncio')."
+        )
 
 
 def only(error: BaseException, kind: type[BaseException]) -> BaseException | None:

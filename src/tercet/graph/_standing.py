@@ -22,8 +22,12 @@ class Asked:
     """An open question of a turn, or of one of its descendants."""
 
     run: str
-    id: str
+    question: str
     value: Any
+    #: What an answer must look like.
+    shape: Any
+    #: Unique in the thread, which the id of a child's own `ask` is not.
+    id: str
 
     @property
     def is_breakpoint(self) -> bool:
@@ -44,6 +48,10 @@ class Standing:
         return [Interrupt(each.value, each.id) for each in open if not each.is_breakpoint]
 
 
+def _id_of(question: str, run_id: str, turn_id: str) -> str:
+    return question if run_id == turn_id or INTERRUPT_ID.match(question) else f"{run_id}/{question}"
+
+
 def read_standing(store: Store, run_id: str, now: float) -> Standing:
     """It blocks."""
     rows, asked, idle = [], [], True
@@ -59,8 +67,8 @@ def read_standing(store: Store, run_id: str, now: float) -> Standing:
             continue
         answered = {letter.channel for _, letter in open_letters(row.id, page.messages)}
         asked += [
-            Asked(row.id, question, codec.load(payload))
-            for question, (payload, _) in (detail.questions or {}).items()
+            Asked(row.id, question, codec.load(payload), shape, _id_of(question, row.id, run_id))
+            for question, (payload, shape) in (detail.questions or {}).items()
             if ANSWERS + question not in answered
         ]
         due = detail.until is not None and detail.until <= now

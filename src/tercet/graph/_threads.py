@@ -25,7 +25,7 @@ from tercet._engine.client import Engine
 from tercet._engine.creation import new_run
 from tercet._engine.letters import ANSWERS, Letter, open_letters
 from tercet._engine.opening import connect
-from tercet._engine.runs import Run, checked_message
+from tercet._engine.runs import Run, check_shape, checked_message
 from tercet._engine.worker import Settings
 from tercet._errors import InvalidArgument, RunBusy, RunFinished, UsageError
 from tercet._journal import codec
@@ -220,7 +220,9 @@ class Thread:
         posts = [Letter("message", now - 1e-5, CONTROL, data).post(run, "strict")]
         for asked, answer in answers.items():
             data = dump(answer, Any, "the resume value")
-            posts.append(Letter("message", now, ANSWERS + asked.id, data).post(asked.run, "strict"))
+            check_shape(data, asked.shape, "the resume value")
+            letter = Letter("message", now, ANSWERS + asked.question, data)
+            posts.append(letter.post(asked.run, "strict"))
         return await self._engine._write([*guards, *posts], run) is None
 
     async def changed(self, rows: list[RunRow]) -> None:
