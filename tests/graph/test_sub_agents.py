@@ -7,7 +7,7 @@ from typing import Any
 import pytest
 
 import tercet
-from tercet.graph import END, Command
+from tercet.graph import END, Command, StateGraph
 from tests.graph.support import THREAD, State, asks, graph, logs
 
 pytestmark = pytest.mark.anyio
@@ -201,11 +201,60 @@ async def test_each_of_two_like_children_gets_its_own_answer(saver):
 
 
 def test_a_node_that_needs_asyncio_is_told_of_the_backend_option(maybe_saver):
+    # Out of sight: once langchain-core is imported, a node that names asyncio is moved to it.
+    libraries = {"client": asyncio.sleep}
+
     async def native(state):
-        await asyncio.sleep(0.001)
+        await libraries["client"](0.001)
 
     with pytest.raises(RuntimeError) as caught:
         graph("> native", native=native).compile(maybe_saver).invoke({}, THREAD)
     notes = "".join(caught.value.__notes__)
     assert "compile(backend='asyncio')" in notes
     assert "@task" not in notes
+
+
+async def test_a_spawned_subgraph_that_fails_again_and_again_repeats_nothing(saver, scheduler):
+    ran, keys, errors = [], set(), [KeyError("twice"), KeyError("once")]
+
+    @tercet.task
+    async def charge():
+        ran.append("charge")
+
+    async def first(state):
+        ran.append("first")
+        return {"log": ["first"]}
+
+    async def flaky(state):
+        keys.add(tercet.info().idempotency_key)
+        await charge()
+        if errors:
+            raise errors.pop()
+
+    inner = graph("> first > flaky > ask", first=first, flaky=flaky, ask=asks("ok?"))
+    builder = StateGraph(State).add_subgraph("sub", inner.compile(scheduler=scheduler), spawn=True)
+    app = builder.set_entry("sub").compile(saver, scheduler=scheduler)
+    with pytest.raises(KeyError, match="once"):
+        await app.ainvoke({}, THREAD)
+    with pytest.raises(KeyError, match="twice"):
+        await app.ainvoke(None, THREAD)
+    await app.ainvoke(None, THREAD)
+    assert await app.ainvoke(Command(resume="yes"), THREAD) == {"log": ["first", "yes"]}
+    assert (ran, len(keys)) == (["first", "charge"], 1)
+
+
+async def test_new_input_after_a_failure_starts_a_spawned_subgraph_afresh(saver):
+    ran = []
+
+    async def first(state):
+        ran.append("first")
+
+    async def fails(state):
+        raise KeyError("always")
+
+    inner = graph("> first > fails", first=first, fails=fails).compile()
+    app = StateGraph(State).add_subgraph("sub", inner, spawn=True).set_entry("sub").compile(saver)
+    for _ in range(2):
+        with pytest.raises(KeyError):
+            await app.ainvoke({}, THREAD)
+    assert ran == ["first", "first"]

@@ -78,8 +78,7 @@ def test_a_failure_inside_is_continued_from_where_it_was(how, saver):
     with pytest.raises(KeyError, match="once"):
         app.invoke({}, THREAD)
     assert app.invoke(None, THREAD)["log"] == ["a", "i", "z"]
-    # A child run that has failed is started afresh.
-    assert runs == ["i"] * (2 if how == "spawn" else 1)
+    assert runs == ["i"]
 
 
 def test_a_node_can_hand_off_to_its_parent_graph(how, maybe_saver):

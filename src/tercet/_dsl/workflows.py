@@ -29,6 +29,9 @@ class Workflow(Generic[P, R]):
     #: Given the store, the run's row and its arguments, returns the arguments to use instead. It
     #: blocks, and is called each time that a run of this workflow is loaded.
     _prepare: Callable[[Any, Any, list[Any]], Sequence[Any]] | None = None
+    #: Given the store, a parent's origin and a child to be spawned, returns the operations that
+    #: create the child if it is not to start from nothing. It blocks.
+    _succeed: Callable[[Any, Any, Any], Any] | None = None
     #: Called where a run is shipped to an executor. What it returns is called there, first.
     _carry: Callable[[], Callable[[], object]] | None = None
 

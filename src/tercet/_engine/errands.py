@@ -118,9 +118,12 @@ class Errand:
             parent=host.row,
             labels=host.trace.labels_for(self._id) if host.trace else host.origin.labels,
         )
+        operations = None
         if command.executor is not None:
             host.worker.placer.expect(child.row, command)
-        if await self._write(run_id, *child.operations()) == "exists":
+        elif (succeed := command.target._succeed) is not None:
+            operations = await host.link.read(succeed, host.link.store, host.origin, child)
+        if await self._write(run_id, *(operations or child.operations())) == "exists":
             page = await host.link.read(host.link.store.read, run_id, entries=-1)
             mine = (host.id, child.row.lane.workflow, child.row.fingerprint)
             if not page or (page.row.parent, page.row.lane.workflow, page.row.fingerprint) != mine:

@@ -51,6 +51,22 @@ def retrying(row: RunRow, entries: list[Entry], now: float) -> Batch:
     return [fence, Append(row.id, entry.seq, [seal(entry)]), update]
 
 
+def succeeding(new: RunRow, old: RunRow, entries: list[Entry]) -> list[Operation] | None:
+    """Create a run that is a retry of a failed one, under another id.
+
+    None if no task is to blame, or if the old run had children, which would not be the new one's.
+    """
+    if old.status is not Status.FAILED or any(entry.kind is Kind.SPAWNED for entry in entries):
+        return None
+    plan = rewind.before_failure(_standing(entries), "", entries[-1].data)
+    if plan.obstacle is not None or not plan.failed:
+        return None
+    row = attrs.evolve(new, epoch=old.epoch + 1)
+    marker = _entry(row, entries[-1].seq + 1, new.created, Kind.RETRIED, plan.dump())
+    sealed = [seal(each) for each in [*entries, marker]]
+    return [Create(row), Append(row.id, entries[0].seq, sealed)]
+
+
 def cancelling(row: RunRow, last_seq: int, entries: list[Entry], now: float) -> Batch:
     """End a run whose code has not started or cannot go on, so has no clean-up that could run."""
     ledger = Ledger("")

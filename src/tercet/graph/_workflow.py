@@ -26,6 +26,7 @@ from tercet.graph._node import new_id, read_input
 from tercet.graph._records import Records
 from tercet.graph._scheduler import Rules
 from tercet.graph._subgraphs import Ending, steady_ids
+from tercet.graph._succession import succeed
 from tercet.graph._turns import Opened, Turn, run_turn
 from tercet.graph._types import Values
 from tercet.stores._protocol import RunRow, Store
@@ -91,6 +92,7 @@ def graph_workflow(
     workflow = GraphWorkflow(run_graph, name=name, channels=graph.channels)
     workflow.graph = graph
     workflow._prepare = prepare
+    workflow._succeed = succeed
     workflow._carry = _carry_call
     for field in graph.schema.fields.values():
         codec.expect(field.hint)
