@@ -26,6 +26,12 @@ def tests(session):
     session.run("pytest", *(session.posargs or ["-n", "3"]))
 
 
+@nox.session(python=["3.12", "3.13", "3.14"])
+def pythons(session):
+    """The whole suite on each later Python that is installed."""
+    tests(session)
+
+
 @nox.session
 def trio(session):
     """The released journals on each supported trio, and the machine's tests on the oldest."""

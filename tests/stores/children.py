@@ -9,6 +9,7 @@ from pathlib import Path
 _PRELUDE = """
 import os, sys, time
 from tercet._errors import StoreError
+from tercet.stores import *
 from tercet.stores._protocol import *
 from tests.stores.shorthand import *
 path = sys.argv[1]

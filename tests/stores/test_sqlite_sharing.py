@@ -117,9 +117,10 @@ def test_another_process_is_heard_through_a_stream_of_own_writes(sqlite, path):
     add(sqlite, "a")
     listener = Listener()
     sqlite.subscribe(listener)
-    with child("add(SqliteStore(path), 'b')", path):
+    with child("add(SqliteStore(path), 'b')", path) as process:
         seq = 0
         while None not in listener:
+            assert not process.poll()
             apply(sqlite, Fence("a", None, 0), Append("a", seq, ["e"]))
             seq += 1
         assert get(sqlite, "b") == row("b")

@@ -1,7 +1,6 @@
 """Python 3.14 lets a hint name, without quotes, what is defined later or only for type checkers."""
 
 import dataclasses
-import sys
 from typing import TYPE_CHECKING, Annotated, NotRequired, TypedDict
 
 import pytest
@@ -12,8 +11,6 @@ from tercet.graph import START, StateGraph
 
 if TYPE_CHECKING:
     from decimal import Decimal
-
-pytestmark = pytest.mark.skipif(sys.version_info < (3, 14), reason="hints are evaluated at once")
 
 
 def test_a_workflow_and_a_task_keep_their_other_hints():

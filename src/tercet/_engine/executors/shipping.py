@@ -77,8 +77,8 @@ class Dock:
         if hasattr(socket, "AF_UNIX"):
             consignment = attrs.evolve(consignment, wire=SocketWire(self._switchboard.path))
         # A pool may fork here, and the new process must not be a copy of the event loop's thread.
-        future = await _in_thread(functools.partial(executor.submit, consignment), self._submitting)
-        return future
+        submit: Callable[[], Future[str]] = functools.partial(executor.submit, consignment)
+        return await _in_thread(submit, self._submitting)
 
     def hear(self, message: Json, say: Say) -> None:
         key, emitted = message
