@@ -85,11 +85,6 @@ class Task(Generic[P, R]):
             )
         if isinstance(function, Task):
             raise TypeError(f"{function!r} is a task already. To vary it, use `.options(...)`.")
-        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            raise TypeError(
-                f"A task has one result, and {name_of(function)} is a generator. Return a list, "
-                "or stream values with `tercet.emit`."
-            )
         functools.update_wrapper(self, function, updated=())
         self.function = function
         self.name = name_of(function)

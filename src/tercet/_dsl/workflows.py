@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import functools
+import sys
 import weakref
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Collection, Coroutine, Sequence
 from typing import Any, Generic, ParamSpec, Protocol, TypeAlias, TypeVar, overload
 
 from tercet._dsl.context import CURRENT, WorkflowContext, perform
 from tercet._dsl.options import checked_name
 from tercet._dsl.signatures import Signature, dump, is_async, name_of
 from tercet._dsl.tasks import PROMISE, blocking_bridge
-from tercet._errors import UsageError
+from tercet._errors import InvalidArgument, NondeterminismError, UsageError
 from tercet._journal.codec import Json
 from tercet._journal.commands import RunWorkflow
 
@@ -77,6 +78,16 @@ class Workflow(Generic[P, R]):
 
     def _check_namesake(self, other: Workflow[..., Any]) -> None:
         """Raise if an engine could not let this stand in for `other`, which has the same name."""
+        # A new definition in the same file replaces the old, as in a notebook.
+        if _file_of(other) != _file_of(self):
+            raise InvalidArgument(
+                f"Two workflows are named {self.name!r}, in {self.__module__} and "
+                f"{other.__module__}. Give one @workflow(name=...)."
+            )
+
+    def _modules(self) -> Collection[str]:
+        """Those that its code is in."""
+        return (self.__module__,)
 
     def _dump_arguments(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Json:
         """Check arguments against the signature, and dump them as the workflow will get them."""
@@ -121,10 +132,45 @@ def with_defaults(target: object, args: Sequence[object]) -> Sequence[object]:
     return args if complete is None else complete(args)
 
 
+def _file_of(workflow: Workflow[..., Any]) -> str:
+    """The same for a script and for the module that it is when imported."""
+    return getattr(sys.modules.get(workflow.__module__), "__file__", None) or workflow.__module__
+
+
 def find_workflow(name: str, near: Workflow[..., Any]) -> Workflow[..., Any] | None:
-    """The workflow with this name: the one in the same module as `near`, or else the newest."""
-    namesakes = dict(_defined.get(name, {}))
-    return namesakes.get(near.__module__) or next(reversed(namesakes.values()), None)
+    """The workflow with this name, or of several the one that `near`'s modules define or import.
+
+    If that leaves a choice, the result holds any run that it is given.
+    """
+    found = list(_defined.get(name, {}).values())
+    if len(found) > 1:
+        homes = near._modules()
+        modules = filter(None, map(sys.modules.get, homes))
+        seen = {id(value) for module in modules for value in list(vars(module).values())}
+        found = (
+            [each for each in found if each.__module__ in homes]
+            or [each for each in found if id(each) in seen]
+            or [each for each in found if id(sys.modules.get(each.__module__, found)) in seen]
+            or found
+        )
+    if len(set(map(_file_of, found))) > 1:
+        return _undecided(name, sorted(each.__module__ for each in found))
+    return found[-1] if found else None
+
+
+def _undecided(name: str, modules: list[str]) -> Workflow[..., Any]:
+    async def nothing(*args: Any, **kwargs: Any) -> None:
+        pass
+
+    def refuse(*stored: Any) -> Sequence[Any]:
+        raise NondeterminismError(
+            f"There is a workflow named {name!r} in each of {', '.join(modules)}. List the one "
+            "that this run is of in `open_engine`, or give the others @workflow(name=...)."
+        )
+
+    workflow = Workflow(nothing, name=f"undecided {name}"[:100])
+    workflow._prepare = refuse
+    return workflow
 
 
 class _Decorator(Protocol):

@@ -33,7 +33,7 @@ from tercet._engine.schedules import put_schedule, remove_schedule
 from tercet._engine.sending import check_posted
 from tercet._engine.watching import Watcher
 from tercet._engine.worker import Worker
-from tercet._errors import InvalidArgument, RunBusy, RunConflict
+from tercet._errors import RunBusy, RunConflict
 from tercet.stores._protocol import (
     LIVE,
     Batch,
@@ -185,12 +185,6 @@ class Client:
         else:
             arguments = target._dump_arguments(with_defaults(workflow, args), {})
             if self._worker is not None:
-                # A new definition in the same module replaces the old, as in a notebook.
-                if known.get(target.name, target).__module__ != target.__module__:
-                    raise InvalidArgument(
-                        f"Two workflows are named {target.name!r}, in {target.__module__} and "
-                        f"{known[target.name].__module__}. Give one @workflow(name=...)."
-                    )
                 self._worker.check_name(target)
                 self._worker.serve(target)
             known[target.name] = target

@@ -7,7 +7,7 @@ with an optional config. A graph that is called from a workflow or a task joins 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import attrs
@@ -40,12 +40,26 @@ class GraphWorkflow(Workflow[..., Any]):
     unnamed = False
 
     def _check_namesake(self, other: Workflow[..., Any]) -> None:
+        super()._check_namesake(other)
         rival = isinstance(other, GraphWorkflow) and _code_of(other.graph) != _code_of(self.graph)
         if self.unnamed and rival:
             raise InvalidArgument(
                 f"Two different graphs have the default name {self.name!r}, and an engine finds a "
                 "run's graph by its name. Give each its own, with compile(name=...)."
             )
+
+    def _modules(self) -> Collection[str]:
+        return _modules_of(self.graph)
+
+
+def _modules_of(graph: Graph) -> set[str]:
+    modules: set[str] = set()
+    for node in graph.nodes.values():
+        if node.subgraph is not None:
+            modules |= _modules_of(node.subgraph.graph)
+        elif node.body.callee is not None:
+            modules.add(getattr(node.body.callee.function, "__module__", ""))
+    return modules
 
 
 def _code_of(graph: Graph) -> list[object]:
