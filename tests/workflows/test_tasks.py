@@ -63,6 +63,40 @@ async def test_in_a_def_task_a_call_blocks_and_gives_the_value(engine):
     assert await outer(1) == await engine.run(calling(outer, 1)) == 3
 
 
+async def test_def_tasks_that_block_get_a_thread_each(engine):
+    everyone = threading.Barrier(40)
+
+    @task
+    def meet():
+        return everyone.wait(timeout=30)
+
+    @workflow
+    async def main():
+        return await tercet.gather(*(meet() for _ in range(40)))
+
+    assert sorted(await engine.run(main)) == list(range(40))
+
+
+async def test_a_def_task_that_gets_no_thread_fails_and_does_not_run_later(engine, monkeypatch):
+    ran = []
+
+    def refuse(*args):
+        monkeypatch.undo()
+        raise RuntimeError("can't start new thread")
+
+    @task(retry=tercet.Retry(attempts=2, initial=0))
+    def work():
+        ran.append(tercet.info().attempt)
+
+    @workflow
+    async def main():
+        await work()
+
+    monkeypatch.setattr("tercet._engine.crew.start_thread_soon", refuse)
+    await engine.run(main)
+    assert ran == [2]
+
+
 async def test_def_tasks_that_call_def_tasks_do_not_run_out_of_threads():
     @task
     def nest(depth):

@@ -14,13 +14,10 @@ from concurrent.futures import ThreadPoolExecutor
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import anyio
-import anyio.to_thread
 import outcome
 import sniffio
 from trio.lowlevel import disable_ki_protection
 
-from tercet._dsl.concurrency import UNLIMITED
 from tercet._dsl.context import BRIDGE
 from tercet._dsl.signatures import is_async
 from tercet._engine.loops import Loop, Remote, call_on
@@ -125,7 +122,7 @@ class _Thread:
         self._context = context
         self._body = body
         self._loop = context.job.host.link.loop
-        self._done = self._loop.library.Event()
+        self._ended = self._loop.library.Event()
         self._outcome: outcome.Outcome[Any] | None = None
         self._lock = threading.Lock()
         self._started = self._cancelled = False
@@ -136,14 +133,14 @@ class _Thread:
         return self._cancelled
 
     async def _in_thread(self) -> None:
+        job, ended = self._context.job, self._ended
+        main = functools.partial(contextvars.copy_context().run, self._main)
         if self._pool is None:
-            await self._context.job.take_thread()
-            await anyio.to_thread.run_sync(self._main, abandon_on_cancel=True, limiter=UNLIMITED)
+            await job.take_thread()
+            job.host.worker.crew.start(main, ended.set)
+            await ended.wait()
             return
-        ended = self._loop.library.Event()
-        variables = contextvars.copy_context()
-        variables.run(sniffio.current_async_library_cvar.set, None)
-        future = self._pool.submit(variables.run, self._main)
+        future = self._pool.submit(main)
         future.add_done_callback(lambda _: self._loop.call_soon(ended.set))
         await ended.wait()
         if future.cancelled():
@@ -158,12 +155,14 @@ class _Thread:
                 self._cancelled = True
             for call in list(self._calls):
                 call.cancel()
-            if self._started and not job.task.abandon_on_cancel:
-                await job.unless_stopped(self._done.wait)
+            if self._started and self._outcome is None and not job.task.abandon_on_cancel:
+                await job.unless_stopped(self._ended.wait)
             error = getattr(self._outcome, "error", None)
             if self._outcome is None or isinstance(error, ThreadCancelled | self._loop.cancelled):
                 raise
         finally:
+            # No thread may begin the body now, as one could if none was to be had at first.
+            self._cancelled = True
             job.give_up_thread()
         assert self._outcome is not None
         return self._outcome.unwrap()
@@ -175,14 +174,7 @@ class _Thread:
             self._started = True
         BRIDGE.set(self._bridge)
         sniffio.current_async_library_cvar.set(None)
-        result = outcome.capture(self._body)
-        with self._lock:
-            self._outcome = result
-            if self._cancelled:
-                self._loop.call_soon(self._done.set)
-            else:
-                # Cancellation from here on finds the outcome, and has nothing to wait for.
-                self._started = False
+        self._outcome = outcome.capture(self._body)
 
     def _bridge(self, function: Callable[[], Awaitable[Any]]) -> Any:
         async def on_the_loop() -> Any:

@@ -15,6 +15,7 @@ from trio.lowlevel import enable_ki_protection
 from tercet._dsl.workflows import Workflow, find_workflow
 from tercet._engine.carriers import Carriers
 from tercet._engine.creation import DEFAULT_QUEUE, PLACED, NewRun
+from tercet._engine.crew import Crew
 from tercet._engine.fleet_limits import Line
 from tercet._engine.heartbeat import Heartbeat
 from tercet._engine.host import Host
@@ -78,6 +79,7 @@ class Worker:
         self.lines: dict[tuple[str, str], Line] = {}
         self.timetable = Timetable(self)
         self.carriers = Carriers(link)
+        self.crew = Crew(link.loop)
         self.threads = link.loop.library.Semaphore(settings.max_threads)
         self.probation = Probation(link)
         #: Once set, no run is claimed and no task starts.
@@ -357,6 +359,8 @@ class Worker:
                 for host in self.hosts.values():
                     link.soon(host.tenure.release)
                 await self._emptied.wait()
+            # Or they would be cancelled, which costs several times as much.
+            self.carriers.dismiss()
             while self.expected or any(line.has_litter for line in self.lines.values()):
                 await library.sleep(0.005)
             if self._leased:
