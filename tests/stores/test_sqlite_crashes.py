@@ -7,17 +7,14 @@ from contextlib import closing
 import pytest
 
 from tercet.stores import SqliteStore
-from tercet.stores._protocol import Create, Fence, Lease, Retire, Status
+from tercet.stores._protocol import Lease, Retire, Status
 from tests.stores.children import child, hear, output, tell
 from tests.stores.shorthand import (
     HOUR,
     add,
     apply,
-    attempt,
     claim,
     get,
-    let_lease_run_out,
-    row,
     take,
     whole,
 )
@@ -72,7 +69,8 @@ def test_a_frozen_worker_keeps_its_run_for_its_lease_and_is_then_fenced(sqlite, 
                 assert take(sqlite) == []
             else:
                 assert wait_until(lambda: take(sqlite), "the takeover") == ["a"]
-                assert len(lock_files(path)) == 1
+                # Its process lives, so its file stays beside ours.
+                assert len(lock_files(path)) == 2
             process.send_signal(signal.SIGCONT)
             tell(process)
         assert [hear(process), hear(process)] == ["fenced", "back"]
@@ -127,22 +125,26 @@ def test_a_worker_follows_its_lease_to_another_store_object(sqlite, path):
     assert len(lock_files(path)) == 1
 
 
-def test_a_lock_file_lasts_just_as_long_as_its_workers(sqlite, path):
+def test_one_lock_file_serves_a_store_object_from_its_first_worker_until_it_closes(sqlite, path):
     add(sqlite, "a")
-    assert attempt(sqlite, Lease("w", HOUR), Create(row("a", owner="w"))) == "exists"
     assert take(sqlite) == lock_files(path) == []
     apply(sqlite, Lease("w", HOUR), Lease("v", HOUR), Lease("w", HOUR))
-    assert attempt(sqlite, Retire("w"), Fence("a", "w", 0)) == "fenced"
-    assert len(lock_files(path)) == 1
-    apply(sqlite, Retire("w"))
-    assert len(lock_files(path)) == 1
-    let_lease_run_out(sqlite, "v")
-    take(sqlite)
-    apply(sqlite, Retire("me"))
+    [file] = lock_files(path)
+    apply(sqlite, Retire("w"), Retire("v"))
+    apply(sqlite, Lease("u", HOUR))
+    assert lock_files(path) == [file]
+    sqlite.close()
     assert lock_files(path) == []
 
 
-def test_reaping_sweeps_up_after_a_crash_before_the_first_commit(sqlite, path):
+def test_a_lock_file_that_someone_deleted_is_made_again(sqlite, path):
+    add(sqlite, "a", owner="w")
+    lock_files(path)[0].unlink()
+    apply(sqlite, Lease("w", HOUR))
+    assert output("print(take(SqliteStore(path)))", path) == ["[]"]
+
+
+def test_the_next_worker_sweeps_up_after_a_crash_before_the_first_commit(sqlite, path):
     code = """
         def dying():
             yield Lease("w", HOUR)
@@ -154,7 +156,6 @@ def test_reaping_sweeps_up_after_a_crash_before_the_first_commit(sqlite, path):
     assert len(lock_files(path)) == 1
     bystander = path.with_name("store.db-worker-notes.txt")
     bystander.touch()
-    let_lease_run_out(sqlite, "v")
-    take(sqlite)
-    apply(sqlite, Retire("me"))
+    apply(sqlite, Lease("v", HOUR))
+    sqlite.close()
     assert lock_files(path) == [bystander]

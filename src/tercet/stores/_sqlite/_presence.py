@@ -1,11 +1,11 @@
 """Tells whether a worker's process still exists, so that a crash costs no wait for a lease.
 
-A store object with workers locks an empty file beside the store, named by a random token in their
-rows. The lock is SQLite's own: it is portable, it tells apart holders within one process, and the
-system drops it when the process ends. A file that is unlocked or missing means that they are gone.
+A store object that has had workers locks an empty file beside the store, named by a random token in
+their rows. The lock is SQLite's own: it is portable, it tells apart holders within one process, and
+the system drops it when the process ends. A file that is unlocked or missing means they are gone.
 
-Files are made only under the store's write lock. So whoever has that lock may delete any file
-that no row names.
+Making a file slows the next flush, so one serves all the workers that a store object ever has. It
+is made and locked under the store's write lock, so whoever has that may delete any unlocked one.
 """
 
 from __future__ import annotations
@@ -14,7 +14,6 @@ import contextlib
 import glob
 import os
 import sqlite3
-from collections.abc import Collection, Iterable
 from pathlib import Path
 
 _TOKEN_BYTES = 8
@@ -27,26 +26,27 @@ class Presence:
     def __init__(self, store: Path) -> None:
         self._prefix = f"{store}-worker-"
         self._uri_prefix = f"{store.as_uri()}-worker-"
-        self._held: dict[str, sqlite3.Connection] = {}
+        #: That of our file, or else an empty string.
+        self.token = ""
+        self._lock: sqlite3.Connection | None = None
 
-    def holds(self, token: str) -> bool:
-        return token in self._held
-
-    @property
-    def token(self) -> str:
-        """That of the newest file which we hold, or else an empty string."""
-        return ["", *self._held][-1]
-
-    def acquire(self) -> str:
-        """Lock a new file, and return its token."""
-        token = os.urandom(_TOKEN_BYTES).hex()
-        lock = self._held[token] = self._connect(token, "rwc")
-        lock.execute("PRAGMA journal_mode = OFF")
-        lock.execute("BEGIN EXCLUSIVE")
-        return token
+    def ensure(self) -> str:
+        """The token of our file, which is made if need be. The caller must have the write lock."""
+        if self._lock is None or not os.path.exists(self._prefix + self.token):
+            self.release()
+            self.sweep()
+            self.token = os.urandom(_TOKEN_BYTES).hex()
+            try:
+                self._lock = self._connect(self.token, "rwc")
+                self._lock.execute("PRAGMA journal_mode = OFF")
+                self._lock.execute("BEGIN EXCLUSIVE")
+            except BaseException:
+                self.release()
+                raise
+        return self.token
 
     def is_gone(self, token: str) -> bool:
-        if token in self._held:
+        if token == self.token:
             return False
         try:
             with contextlib.closing(self._connect(token, "ro")) as probe:
@@ -56,22 +56,25 @@ class Presence:
             return not os.path.exists(self._prefix + token)
         return True
 
-    def on_disk(self) -> list[str]:
-        pattern = glob.escape(self._prefix) + "[0-9a-f]" * (2 * _TOKEN_BYTES)
-        return [name.removeprefix(self._prefix) for name in glob.glob(pattern)]
+    def sweep(self) -> None:
+        """Delete the files of processes that have ended. The caller must have the write lock."""
+        for name in glob.glob(glob.escape(self._prefix) + "[0-9a-f]" * (2 * _TOKEN_BYTES)):
+            if self.is_gone(name.removeprefix(self._prefix)):
+                with contextlib.suppress(OSError):
+                    os.unlink(name)
 
-    def release(self, others: Iterable[str] = (), *, keep: Collection[str] = ()) -> None:
-        """Delete the files that we hold and those of `others`, except for those to `keep`."""
-        for token in {*self._held, *others}.difference(keep):
-            if token in self._held:
-                self._held.pop(token).close()
+    def release(self) -> None:
+        if self._lock is not None:
+            self._lock.close()
             with contextlib.suppress(OSError):
-                os.unlink(self._prefix + token)
+                os.unlink(self._prefix + self.token)
+        self.token, self._lock = "", None
 
     def disown(self) -> None:
-        """In a forked child: forget the parent's locks, which were not inherited."""
-        _inherited.extend(self._held.values())
-        self._held.clear()
+        """In a forked child: forget the parent's lock, which was not inherited."""
+        if self._lock is not None:
+            _inherited.append(self._lock)
+        self.token, self._lock = "", None
 
     def _connect(self, token: str, mode: str) -> sqlite3.Connection:
         while _inherited:

@@ -6,7 +6,6 @@ written. So a write goes without them, and starts over with them if that does ha
 
 from __future__ import annotations
 
-import contextlib
 import sqlite3
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -79,8 +78,6 @@ class Transaction:
         self._last_lease: Lease | None = None
         #: Slots and texts by turns, to be inserted many to a statement.
         self._entries: list[int | str | bytes] = []
-        #: Lock files that may have no row once this is over.
-        self._doubtful: list[str] = []
 
     def write(self, batches: Sequence[Batch]) -> list[Refusal | None]:
         match batches:
@@ -93,14 +90,11 @@ class Transaction:
                     return ["fenced"]
                 self.topics.append(fence.run)
                 return [None]
-        try:
-            refusals = self._attempt(batches, savepoints=False)
-            if refusals is None:
-                refusals = self._attempt(batches, savepoints=True)
-            assert refusals is not None
-            return refusals
-        finally:
-            self._tidy()
+        refusals = self._attempt(batches, savepoints=False)
+        if refusals is None:
+            refusals = self._attempt(batches, savepoints=True)
+        assert refusals is not None
+        return refusals
 
     def claim(
         self,
@@ -113,24 +107,20 @@ class Transaction:
     ) -> Claimed:
         db = self._db
         db.execute("BEGIN IMMEDIATE")
-        try:
-            dead = queries.dead_workers(db, self._presence, lease.worker, amnesty())
-            for worker in dead:
-                self._forget(worker, crashed=True)
-            if dead:
-                # A process that died between making its file and committing has left no row.
-                self._doubtful += self._presence.on_disk()
-            due, next_wake = queries.earliest(db, now, wanted, limit, group)
-            db.executemany(
-                "UPDATE runs SET owner = ?, epoch = epoch + 1 WHERE id = ?",
-                [(lease.worker, id) for id in due],
-            )
-            if due or dead:
-                self._lease(lease)
-            rows = queries.get(db, due)
-            db.execute("COMMIT")
-        finally:
-            self._tidy()
+        dead = queries.dead_workers(db, self._presence, lease.worker, amnesty())
+        for worker in dead:
+            self._forget(worker, crashed=True)
+        if dead:
+            self._presence.sweep()
+        due, next_wake = queries.earliest(db, now, wanted, limit, group)
+        db.executemany(
+            "UPDATE runs SET owner = ?, epoch = epoch + 1 WHERE id = ?",
+            [(lease.worker, id) for id in due],
+        )
+        if due or dead:
+            self._lease(lease)
+        rows = queries.get(db, due)
+        db.execute("COMMIT")
         self.topics += due
         return Claimed([rows[id] for id in due], next_wake)
 
@@ -375,22 +365,13 @@ class Transaction:
         if op == self._last_lease:
             return
         self._last_lease = op
-        token = self._token(op.worker)
-        if token is None or not self._presence.holds(token):
-            # Set before the file is made, so that a failure in making it is tidied up too.
-            self._doubtful.append(token or "")
-            token = self._presence.token
-            # Once no row names a file, another process may have deleted it.
-            if not self._value("SELECT 1 FROM workers WHERE token = ?", token):
-                token = self._presence.acquire()
         self._db.execute(
             "INSERT OR REPLACE INTO workers VALUES (?, ?, ?)",
-            (op.worker, time.time() + op.seconds, token),
+            (op.worker, time.time() + op.seconds, self._presence.ensure()),
         )
 
     def _forget(self, worker: str, *, crashed: bool) -> None:
         self._drop_caches()
-        self._doubtful.append(self._token(worker) or "")
         self._db.execute("DELETE FROM workers WHERE name = ?", (worker,))
         owned = self._db.execute("SELECT id FROM runs WHERE owner = ?", (worker,)).fetchall()
         if owned:
@@ -402,20 +383,6 @@ class Transaction:
                 (crashed, worker),
             )
             self.topics += [WORK, *(id for (id,) in owned)]
-
-    def _token(self, worker: str) -> str | None:
-        found = self._db.execute("SELECT token FROM workers WHERE name = ?", (worker,)).fetchone()
-        return found[0] if found else None
-
-    def _tidy(self) -> None:
-        """Delete the lock files that no committed row names."""
-        if not self._doubtful:
-            return
-        # An error would make the caller repeat a write that has committed. Closing tidies too.
-        with contextlib.suppress(sqlite3.Error):
-            self._db.rollback()
-            named = [token for (token,) in self._db.execute("SELECT token FROM workers")]
-            self._presence.release(filter(None, self._doubtful), keep=named)
 
     def _run(self, id: str) -> _Run | None:
         run = self._runs.get(id)
