@@ -214,7 +214,11 @@ def test_a_node_that_needs_asyncio_is_told_of_the_backend_option(maybe_saver):
     assert "@task" not in notes
 
 
-async def test_a_spawned_subgraph_that_fails_again_and_again_repeats_nothing(saver, scheduler):
+@pytest.mark.parametrize("anyio_backend", ["trio"])
+async def test_a_spawned_subgraph_that_fails_again_and_again_repeats_nothing(
+    store_url, opened, scheduler
+):
+    saver = opened(store_url)
     ran, keys, errors = [], set(), [KeyError("twice"), KeyError("once")]
 
     @tercet.task
