@@ -1,6 +1,7 @@
 import itertools
 from datetime import UTC, datetime, timedelta
 
+import anyio
 import pytest
 import trio
 
@@ -96,3 +97,83 @@ async def test_check_recovery_catches_a_result_that_changes():
 
     with pytest.raises(AssertionError, match="gave 'lost'"):
         await check_recovery(leaky)
+
+
+@workflow
+async def impatient():
+    answers = []
+    for number in range(2):
+        with trio.move_on_after(86400):
+            answers.append(await tercet.ask(number, int))
+    return answers
+
+
+async def answer_each(run):
+    async with run.stream() as events:
+        async for event in events:
+            if event.kind == "question":
+                await run.answer(event.data["id"], event.data["payload"] + 10)
+
+
+async def test_a_driver_sees_a_question_before_its_timeout_runs_out():
+    assert (await check_recovery(impatient, drive=answer_each)).result == [10, 11]
+
+
+@pytest.mark.parametrize("store", [":memory:", "runs.db"])
+async def test_a_reader_sees_a_question_while_another_task_awaits_the_result(store, tmp_path):
+    place = store if store == ":memory:" else tmp_path / store
+    async with open_test_engine(place) as engine, anyio.create_task_group() as group:
+        run = await engine.start(impatient)
+        group.start_soon(answer_each, run)
+        assert await run.result() == [10, 11]
+
+
+async def test_time_jumps_for_an_update_that_sleeps_and_not_for_a_query():
+    @workflow
+    async def oven():
+        began = tercet.now()
+
+        def hours():
+            return (tercet.now() - began) // timedelta(hours=1)
+
+        async def bake():
+            await trio.sleep(3600)
+
+        async with tercet.open_rpc(hours, bake):
+            await trio.sleep(86400)
+
+    async def drive(run):
+        with anyio.fail_after(30):
+            assert await run.call("hours") == 0
+            await run.call("bake")
+            assert await run.call("hours") == 1
+
+    async with open_test_engine() as engine:
+        await drive(await engine.start(oven))
+    await check_recovery(oven, drive=drive)
+
+
+async def refuse(result):
+    return False
+
+
+@pytest.mark.parametrize("check", [refuse, lambda result: False, lambda result: result])
+async def test_a_check_fails_with_any_false_value(check):
+    with pytest.raises(AssertionError, match="fails the check"):
+        await check_recovery(impatient, check=check)
+
+
+async def test_a_check_that_only_asserts_passes():
+    def check(result):
+        assert result == []
+
+    assert (await check_recovery(impatient, check=check)).crashes > 0
+
+
+@pytest.mark.parametrize(
+    ("stand_ins", "cause"),
+    [({dunning: print}, "a task or"), ({print: print}, "a task or"), ({"x": 1}, "a function")],
+)
+async def test_a_stand_in_that_could_never_run_is_refused(stand_ins, cause):
+    with pytest.raises(tercet.InvalidArgument, match=cause):
+        await check_recovery(dunning, stand_ins=stand_ins)

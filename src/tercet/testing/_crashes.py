@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import itertools
 import math
 from collections.abc import Awaitable, Callable, Sequence
@@ -92,11 +93,19 @@ class _Trial:
             async with open_jumping_engine(
                 mortal, [self.workflow], self.stand_ins, clock
             ) as engine:
-                engine._watchers.append(client._watcher)
+                engine._keep_time_for(client)
                 mortal.on_death = engine._worker.abandon
                 await mortal.died.wait()
                 self.crashed = True
             store.write([[Retire(engine._worker.lease.worker)]])
+
+
+async def _passes(check: Callable[[R], object], result: R) -> bool:
+    verdict = check(result)
+    if inspect.isawaitable(verdict):
+        verdict = await verdict
+    # A check that only asserts returns nothing.
+    return verdict is None or bool(verdict)
 
 
 async def check_recovery(
@@ -110,7 +119,7 @@ async def check_recovery(
     """Run a workflow undisturbed, then once more for each commit, with a crash right after it.
 
     Each run must replay, and end with the same result as the undisturbed one. Where results may
-    rightly differ, pass `check`, which is given each and raises or returns False for a wrong one.
+    rightly differ, pass `check`, which is given each and raises or is false for a wrong one.
     `drive` plays the outside world, with a handle that outlives the crash. Time jumps as in
     `open_test_engine`. Raises `AssertionError`, naming the commit.
     """
@@ -119,14 +128,14 @@ async def check_recovery(
         return _Trial(workflow, args, drive, stand_ins or {}, durability)
 
     expected = await trial().run(math.inf)
-    if check is not None and check(expected) is False:
+    if check is not None and not await _passes(check, expected):
         raise AssertionError(f"With no crash, the result {expected!r} fails the check.")
     for commits in itertools.count(1):
         current = trial()
         about = f"After a crash at commit {commits}, {as_workflow(workflow).name}"
         try:
             result = await current.run(commits)
-            right = result == expected if check is None else check(result) is not False
+            right = result == expected if check is None else await _passes(check, result)
         except Exception as error:
             raise AssertionError(f"{about} did not recover: {error}") from error
         if not right:

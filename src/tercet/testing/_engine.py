@@ -15,9 +15,10 @@ from tercet._dsl.concurrency import open_group
 from tercet._dsl.options import Duration, seconds
 from tercet._dsl.tasks import Task
 from tercet._dsl.workflows import Runnable
-from tercet._engine.client import Engine
+from tercet._engine.client import Client, Engine
 from tercet._engine.opening import StoreLike, connect, recover
 from tercet._engine.worker import Settings, Worker
+from tercet._errors import InvalidArgument
 
 StandIns: TypeAlias = Mapping[Task[..., Any] | str, Callable[..., Any]]
 
@@ -33,7 +34,7 @@ class JumpingClock:
 
 
 class TestEngine(Engine):
-    """Time jumps only while the test itself waits too: for a result, an event or room to send.
+    """Time jumps only while the test itself waits too: for a result, a reply, an event or room.
 
     So between two calls of the test, no timeout of the workflow runs out behind its back.
     """
@@ -44,6 +45,8 @@ class TestEngine(Engine):
         super().__init__(worker)
         self._clock = clock
         self._watchers = [self._watcher]
+        #: Whether this engine or the test's own client may not have heard of a write yet.
+        self._has_news = False
 
     def now(self) -> datetime:
         return datetime.fromtimestamp(self._clock(), UTC)
@@ -83,16 +86,39 @@ class TestEngine(Engine):
 
     def _test_is_waiting(self) -> bool:
         watches = [watch for watcher in self._watchers for watch in watcher]
-        return any(watch.lets_time_pass and watch.is_awaited for watch in watches) and all(
-            watch.is_awaited or watch.eager for watch in watches
-        )
+        return any(
+            watch.is_awaited and (watch.lets_time_pass or watch.eager) for watch in watches
+        ) and all(watch.is_awaited or watch.eager for watch in watches)
+
+    def _keep_time_for(self, client: Client) -> None:
+        """Treat a client of the same store as the test, for as long as that store lasts."""
+
+        def written(topics: object) -> None:
+            self._has_news = True
+
+        self._watchers.append(client._watcher)
+        self._link.store.subscribe(written)
+        self._has_news = True
+
+    def _exchange_news(self) -> None:
+        """The client and this engine hear of each other's writes late. Have both look now."""
+        self._has_news = False
+        for watcher in self._watchers[1:]:
+            for watch in watcher:
+                watch.set()
+        for run_id in list(self._worker.hosts):
+            self._worker.notice_mail(run_id)
+        self._worker.look_for_work()
 
     async def _keep_jumping(self) -> None:
         calm = since_jump = 0
         while True:
             # Several turns of the loop, so that a task that has just been woken gets its say.
             calm = calm + 1 if self._is_quiet() and self._test_is_waiting() else 0
-            if calm >= 8 and (wake_at := self._next_wake()) < math.inf:
+            if calm >= 8 and self._has_news:
+                self._exchange_news()
+                calm = since_jump = 0
+            elif calm >= 8 and (wake_at := self._next_wake()) < math.inf:
                 await self._jump_to(wake_at)
                 calm = since_jump = 0
             since_jump += 1
@@ -105,13 +131,21 @@ async def open_jumping_engine(
 ) -> AsyncIterator[TestEngine]:
     async with connect(store, Settings(queues=_Everything()), execute=True, clock=clock) as plain:
         engine = TestEngine(plain._worker, clock)
-        for task, function in stand_ins.items():
-            engine._worker.stand_ins[task if isinstance(task, str) else task.name] = function
+        engine._worker.stand_ins.update(_by_name(stand_ins))
         await recover(engine, workflows)
         async with open_group() as group:
             group.start_soon(engine._keep_jumping)
             yield engine
             group.cancel_scope.cancel()
+
+
+def _by_name(stand_ins: StandIns) -> dict[str, Callable[..., Any]]:
+    for task, function in stand_ins.items():
+        if not isinstance(task, Task | str):
+            raise InvalidArgument(f"A key of stand_ins is a task or a task's name; got {task!r}")
+        if not callable(function):
+            raise InvalidArgument(f"The stand-in for {task!r} must be a function; got {function!r}")
+    return {task if isinstance(task, str) else task.name: each for task, each in stand_ins.items()}
 
 
 class _Everything(frozenset[str]):
