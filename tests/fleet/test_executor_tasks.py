@@ -15,6 +15,7 @@ import tercet
 from tercet import Retry, task, workflow
 from tercet._engine.executors.sockets import SocketWire
 from tercet.testing import open_test_engine
+from tests.fleet.workers import Workers
 from tests.support.processes import Script
 from tests.support.servers import wait_until
 from tests.support.waiting import emits, until
@@ -84,7 +85,6 @@ async def test_retries_info_and_emits_work_elsewhere_as_they_do_here(any_executo
 
 
 async def test_an_error_keeps_its_class_attributes_and_traceback(any_executor):
-
     with pytest.raises(Declined) as caught:
         await run_one(flaky, 5, executor=any_executor)
     assert caught.value.code == 1
@@ -171,6 +171,21 @@ async def test_cancelling_waits_for_the_body_and_queued_work_never_begins(any_ex
         assert await emits(run) == ["task began", "task cleaned up", "scope exited"]
         # The executor's one place is free again.
         await engine.run(calling(flaky, executor=any_executor), 1)
+
+
+async def test_work_that_was_cancelled_in_a_pools_queue_does_not_begin_once_its_engine_is_gone(
+    pool, tmp_path
+):
+    gate, effect = tmp_path / "gate", tmp_path / "effect"
+    blocker = pool.submit(wait_until, gate.exists, "the test")
+    async with tercet.open_engine(":memory:") as engine:
+        run = await engine.start(calling(task(Path.touch), executor=pool), effect)
+        # Such work has left the part of the queue from which a pool can take it back.
+        await until(lambda: sum(w.future.running() for w in pool._pending_work_items.values()) == 2)
+        await run.cancel()
+        assert await run.wait_idle() == "cancelled"
+    gate.touch()
+    assert blocker.result() and not pool.submit(effect.exists).result()
 
 
 async def test_a_def_task_that_is_cancelled_keeps_the_result_that_it_reaches(executor, tmp_path):
@@ -289,6 +304,19 @@ async def test_an_asynchronous_dask_client_can_share_the_engines_loop(cluster, a
         await run_one(flaky, 1, executor=client)
 
 
+async def test_a_dask_client_goes_on_working_with_a_scheduler_that_has_restarted(dask, cluster):
+    await run_one(flaky, 1, executor=dask)
+    before = dask.scheduler_comm
+
+    def forget_the_client():
+        cluster.scheduler.unsubscribe_topic(f"tercet-{dask.id}", dask.id)
+        cluster.scheduler.client_comms[dask.id].abort()
+
+    cluster.loop.add_callback(forget_the_client)
+    await until(lambda: dask.scheduler_comm not in (None, before) and dask.status == "running")
+    await run_one(flaky, 1, executor=dask, timeout=20)
+
+
 @task
 def die_once(path):
     with open(path, "a") as file:
@@ -355,3 +383,34 @@ def test_a_scripts_code_runs_on_a_pool_that_is_made_again_when_it_breaks(tmp_pat
     app = Script(tmp_path, SCRIPT)
     assert app.run(method)[1:] == ("True", "")
     assert app.marks == ["new pool"] * 2
+
+
+POOLED = """
+    import concurrent.futures, multiprocessing, os, time
+    import tercet
+
+    def new_pool():
+        return concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+    @tercet.task(executor=new_pool)
+    def heavy():
+        mark("pool", os.getpid())
+        mark("begun")
+        time.sleep(60)
+
+    @tercet.workflow
+    async def job():
+        return await heavy()
+"""
+
+
+async def test_a_sigterm_that_ends_a_workers_pool_too_hands_the_task_over(tmp_path, sqlite_url):
+    workers = Workers(tmp_path, sqlite_url, Script(tmp_path, POOLED).path)
+    async with tercet.open_client(sqlite_url) as client:
+        run = await client.start("job")
+        with workers.start("--grace", 600) as worker:
+            worker.wait_for("begun")
+            for pid in int(workers.marks("pool")[0][0]), worker.popen.pid:
+                os.kill(pid, signal.SIGTERM)
+            assert worker.wait().code == 0
+        assert await run.status() == "pending"

@@ -22,7 +22,7 @@ class Workers:
     """Starts workers for the workflows of `module`, which may call `mark`."""
 
     def __init__(self, folder, store, module):
-        source = "import tercet._cli; tercet._cli.main()"
+        source = "import tercet._cli\nif __name__ == '__main__': tercet._cli.main()"
         self.script = Script(folder, source, name="launch.py", store=store)
         self._module = module
 

@@ -24,6 +24,8 @@ from tercet._journal import codec
 _words: dict[str, queue.SimpleQueue[Word]] = {}
 #: In an engine's process: who hears from each piece of work that a client has under way.
 _listeners: weakref.WeakKeyDictionary[Any, dict[str, Hear]] = weakref.WeakKeyDictionary()
+#: The connection on which each client subscribed. One that reconnects does not subscribe again.
+_subscribed: weakref.WeakKeyDictionary[Any, object] = weakref.WeakKeyDictionary()
 
 
 class DaskWire:
@@ -89,10 +91,10 @@ def submit(executor: Any, consignment: Consignment, hear: Hear) -> Future[str]:
 
 async def _call(client: Any, options: dict[str, Any], consignment: Consignment, hear: Hear) -> str:
     key, topic = consignment.key, f"tercet-{client.id}"
-    if client not in _listeners:
-        _listeners[client] = {}
+    if client not in _subscribed or _subscribed[client] is not client.scheduler_comm:
+        _subscribed[client] = client.scheduler_comm
         client.subscribe_topic(topic, _dispatcher(weakref.ref(client)))
-    _listeners[client][key] = hear
+    _listeners.setdefault(client, {})[key] = hear
     try:
         work = attrs.evolve(consignment, wire=DaskWire(topic, key))
         future = client.submit(work, key=key, **{**options, "pure": False})

@@ -75,7 +75,8 @@ class Dock:
             )
             return future
         if hasattr(socket, "AF_UNIX"):
-            consignment = attrs.evolve(consignment, wire=SocketWire(self._switchboard.path))
+            wire = SocketWire(self._switchboard.path, _is_near(executor))
+            consignment = attrs.evolve(consignment, wire=wire)
         # A pool may fork here, and the new process must not be a copy of the event loop's thread.
         submit: Callable[[], Future[str]] = functools.partial(executor.submit, consignment)
         return await _in_thread(submit, self._submitting)
@@ -88,6 +89,11 @@ class Dock:
             shipment.greet(say)
         else:
             shipment.take(*emitted)
+
+
+def _is_near(executor: object) -> bool:
+    """Whether its work is sure to say hello. Other executors may be on other machines."""
+    return isinstance(executor, ProcessPoolExecutor) and hasattr(socket, "AF_UNIX")
 
 
 async def _in_thread(function: Callable[[], T], limiter: anyio.CapacityLimiter | None) -> T:
@@ -161,9 +167,7 @@ class Shipment:
     def _is_called_off(self, future: Future[str]) -> bool:
         if not self.is_stopped or self.has_begun:
             return False
-        # Other executors may be on other machines, from where work begins without a hello.
-        near = isinstance(self._executor, ProcessPoolExecutor) and hasattr(socket, "AF_UNIX")
-        return future.cancel() or near
+        return future.cancel() or _is_near(self._executor)
 
     async def outcome(self) -> tuple[str, Json]:
         """Wait for the work to end. It raises only if the executor itself has failed."""

@@ -23,15 +23,17 @@ _WORDS = {byte: word for word, byte in _BYTES.items()}
 
 
 class SocketWire:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, is_near: bool = False) -> None:
+        """Unless the executor `is_near`, a missing socket is taken to be on another machine."""
         self._path = path
+        self._is_near = is_near
 
     def open(self) -> bool:
         if multiprocessing.parent_process() is not None:
             # A forked process inherits the wake-up socket of its parent's event loop.
             with contextlib.suppress(ValueError):
                 signal.set_wakeup_fd(-1)
-        if not os.path.exists(self._path):
+        if not (self._is_near or os.path.exists(self._path)):
             return False
         self._socket = socket.socket(socket.AF_UNIX)
         self._selector = selectors.PollSelector()

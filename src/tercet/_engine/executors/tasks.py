@@ -31,8 +31,12 @@ from tercet._journal.entries import Kind
 
 if TYPE_CHECKING:
     from tercet._engine.task_context import TaskContext
+    from tercet._engine.worker import Worker
 
 T = TypeVar("T")
+
+#: Seconds by which a worker may act on a signal later than its executor did.
+_SIGNAL_LAG = 0.2
 
 
 async def run_on_executor(
@@ -73,6 +77,7 @@ async def run_on_executor(
             if outcome[0] == "stopped":
                 raise
         except Exception as error:
+            await _hand_over_if_stopping(host.worker)
             if task.at_most_once and shipment.has_begun:
                 raise _interrupted(task, job.key) from error
             raise
@@ -84,6 +89,18 @@ async def run_on_executor(
                 raise _interrupted(task, job.key)
             raise RuntimeError(f"task {task.name!r} gave up, on losing touch with its engine")
     return Kind.RETURNED if outcome[0] == "returned" else Kind.RAISED, outcome[1]
+
+
+async def _hand_over_if_stopping(worker: Worker) -> None:
+    """The signal that stops a worker may end its executor too, which is no failure of the task."""
+    link = worker.link
+    await anyio.sleep(_SIGNAL_LAG)
+    if worker.draining:
+        link.executing -= 1
+        try:
+            await anyio.sleep_forever()
+        finally:
+            link.executing += 1
 
 
 def _interrupted(task: Task[..., Any], key: str) -> TaskInterrupted:
