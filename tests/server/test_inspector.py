@@ -23,7 +23,8 @@ def press(place, name):
 
 
 def has_status(page, status):
-    expect(page.locator(".top .pill")).to_have_text(status)
+    # As a list, so that it waits out the second pill of a run that is being cancelled.
+    expect(page.locator(".top .pill")).to_have_text([status])
 
 
 def test_the_list_is_live_and_filters(site, page):
