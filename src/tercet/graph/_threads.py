@@ -29,6 +29,7 @@ from tercet._engine.runs import Run, check_shape, checked_message
 from tercet._engine.worker import Settings
 from tercet._errors import InvalidArgument, RunBusy, RunFinished, UsageError
 from tercet._journal import codec
+from tercet.graph._admission import admit
 from tercet.graph._calls import CALLING, Call
 from tercet.graph._definition import Graph
 from tercet.graph._readings import Reading
@@ -73,6 +74,7 @@ async def open_thread(
     """Without `tasks`, no node runs."""
     key = thread_key(call.config)
     store = await saver._opened()
+    await admit(len(saver._calls))
     listener = call.listener
 
     def on_emit(data: Any) -> None:
