@@ -34,7 +34,8 @@ from tercet.stores._subscribers import Subscriber, Subscribers
 
 _T = TypeVar("_T")
 
-_POLL_SECONDS = 0.025
+#: Between looks for other processes' commits. They are most of what an idle engine costs.
+_POLL_SECONDS = 0.05
 _GROUPS_AT_ONCE = 500
 
 
