@@ -101,7 +101,7 @@ def fuzz(session):
 
 @nox.session
 def bench(session):
-    """tercet beside its peers, in about a quarter of an hour. See docs/performance.md."""
+    """tercet beside its peers, in about half an hour. See docs/performance.md."""
     peers = ["langgraph", "langgraph-checkpoint-sqlite", "dbos", "litgraph", "temporalio"]
     session.install(".[postgres]", "pytest", *peers)
     session.run("python", "-m", "tests.bench", *session.posargs)
