@@ -1,6 +1,8 @@
 """Stream modes, and what stopping a stream does to its graph."""
 
+import inspect
 import threading
+import time
 
 import anyio
 import pytest
@@ -100,6 +102,26 @@ def test_leaving_a_stream_stops_the_graph_there(saver):
     assert (runs, app.get_state(THREAD).next) == ([], ("b",))
     assert app.invoke(None, THREAD)["log"] == ["a"]
     assert runs == ["b"]
+
+
+def test_a_coroutine_that_a_stopped_graph_will_never_await_is_closed(saver):
+    left = threading.Event()
+    late = anyio.sleep(0)
+
+    def slow(state, writer):
+        writer("started")
+        left.wait(30)
+        return late
+
+    app = graph("> slow", slow=slow).compile(saver)
+    for _ in app.stream({}, THREAD, stream_mode="custom"):
+        break
+    left.set()
+    for _ in range(1000):
+        if inspect.getcoroutinestate(late) != inspect.CORO_CREATED:
+            break
+        time.sleep(0.01)
+    assert inspect.getcoroutinestate(late) == inspect.CORO_CLOSED
 
 
 def test_a_thread_takes_new_input_right_after_an_async_stream_is_left(saver, backend):

@@ -104,7 +104,12 @@ async def _resolve(value: Any, in_thread: bool) -> Any:
     async def on_the_loop() -> Any:
         return await value
 
-    return from_thread(on_the_loop)
+    try:
+        return from_thread(on_the_loop)
+    finally:
+        # A loop that has stopped never awaits it, and Python would warn of that.
+        if type(value) is CoroutineType:
+            value.close()
 
 
 async def _call(scope: Scope, callee: Callee, state: Any, in_thread: bool) -> Any:
