@@ -158,7 +158,7 @@ def test_a_file_or_standard_input_reads_as_people_save_it(cli, encoding):
         (["@."], b"", "directory"),
         (["@in.json"], b"\r\n", "it is empty"),
         (["@in.json"], '"thé"'.encode("cp1252"), "Save it as UTF-8"),
-        (["@in.json"], b'{"item": "a",\n}', "line 2"),
+        (["@in.json"], b'{\n"item": "a",}', "line 2"),
         (["--stroe", "x"], b"", "--stroe"),
         ([json.dumps(TEA), "--run-id", ""], b"", "run id"),
         ([json.dumps(TEA), "--store", ""], b"", "--store is empty"),
@@ -173,3 +173,15 @@ def test_bad_arguments_name_the_cause_and_create_no_store(cli, words, saved, cau
 def test_resuming_a_mistyped_id_is_an_error(cli):
     assert "no run 'typo'" in cli.error("run", "shop.py:pay", "--run-id", "typo", code=3)
     assert not Path("tercet.db").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("loop.py", "symbolic links"), ("x" * 400 + ".py", "name too long")],
+    ids=["loop", "long"],
+)
+def test_a_path_that_cannot_be_followed_names_the_cause(cli, name, cause):
+    Path("loop.py").symlink_to("loop.py")
+    assert cause in cli.error("run", name)
+    assert cause in cli.error("run", "shop.py:order", f"@{name}")
+    assert cause in cli.error("run", "shop.py:order", json.dumps(TEA), "--store", name, code=4)

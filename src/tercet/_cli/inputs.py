@@ -38,6 +38,16 @@ def read_file(name: str) -> bytes:
         raise Failure(f"Cannot read {name!r}: {error.strerror}.") from None
 
 
+def file_mode(path: Path) -> int:
+    """0 if nothing is there. Unlike `Path.exists`, it names the cause of any other failure."""
+    try:
+        return path.stat().st_mode
+    except (FileNotFoundError, NotADirectoryError):
+        return 0
+    except OSError as error:
+        raise Failure(f"Cannot read {str(path)!r}: {error.strerror}.") from None
+
+
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members: dict[str, Any] = {}
     for key, value in pairs:
@@ -66,7 +76,7 @@ def parse_json(text: str | bytes, what: str) -> Any:
 def readings(word: str) -> list[Any]:
     if word == "-" or word.startswith("@"):
         name = word.removeprefix("@")
-        if name != "-" and not Path(name).expanduser().exists():
+        if name != "-" and not file_mode(Path(name).expanduser()):
             raise Failure(f"There is no file {name!r}. For the text itself, write '\"{word}\"'.")
         return [parse_json(read_file(name), "Standard input" if name == "-" else repr(name))]
     if re.match(r"--?[A-Za-z]", word):

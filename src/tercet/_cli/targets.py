@@ -10,6 +10,7 @@ import importlib.util
 import inspect
 import os
 import re
+import stat
 import sys
 import traceback
 from collections.abc import Iterable
@@ -20,6 +21,7 @@ from typing import Any
 import attrs
 
 from tercet._cli.exits import Failure
+from tercet._cli.inputs import file_mode
 from tercet._dsl.workflows import Workflow, as_workflow, find_workflow
 from tercet.stores._protocol import Lane
 
@@ -105,9 +107,9 @@ def _is_runnable(value: object) -> bool:
 def _import(source: str) -> ModuleType:
     is_module = all(part.isidentifier() for part in source.split(".")) and source[-3:] != ".py"
     path = Path(source).expanduser()
-    if not is_module and not path.is_file():
+    if not is_module and not stat.S_ISREG(file_mode(path)):
         path = Path(f"{path}.py")
-        if not path.is_file():
+        if not stat.S_ISREG(file_mode(path)):
             raise Failure(f"There is no file {source!r}.")
     try:
         # What the module prints as it loads is no part of a command's result.

@@ -10,6 +10,7 @@ import contextlib
 import itertools
 import os
 import sqlite3
+import stat
 import threading
 import zlib
 from collections.abc import Callable, Iterator
@@ -173,9 +174,12 @@ class StoreFile:
 
 def _check_path(path: Path, *, create: bool) -> None:
     """Name the causes that SQLite lumps together, or finds only at the first write."""
-    if path.is_dir():
-        problem = f"it is a folder; name a file, such as {path / 'tercet.db'}"
-    elif not path.exists():
+    try:
+        # Not `exists`, which hides the cause of some errors, and from Python 3.14 of all.
+        found = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        found = None
+    if found is None:
         if not create:
             raise StoreError(f"There is no tercet store at {path}.")
         if not path.parent.is_dir():
@@ -184,7 +188,9 @@ def _check_path(path: Path, *, create: bool) -> None:
             problem = "its folder is read-only"
         else:
             return
-    elif not path.is_file() or path.stat().st_size == 1:
+    elif stat.S_ISDIR(found.st_mode):
+        problem = f"it is a folder; name a file, such as {path / 'tercet.db'}"
+    elif not stat.S_ISREG(found.st_mode) or found.st_size == 1:
         # SQLite takes a file of one byte for an empty one, and would overwrite it.
         problem = _CAUSES[sqlite3.SQLITE_NOTADB]
     elif not os.access(path, os.W_OK):
