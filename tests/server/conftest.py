@@ -95,7 +95,7 @@ def page(browser_tab):
     problems = []
 
     def thrown(error):
-        problems.append(error.stack)
+        problems.append(error.stack or error.message)
 
     def logged(message):
         if "Security Policy" in message.text:

@@ -1,6 +1,8 @@
 """The inspector, in a real browser."""
 
 import re
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from playwright.sync_api import expect
@@ -225,6 +227,32 @@ def test_the_page_outlives_its_server(sqlite_url, open_site, page):
     site.post("runs/r/send", json={"channel": "numbers", "value": 2})
     expect(page.locator(".block .value")).to_have_text(['{"sum":2}', '{"sum":6}'])
     has_status(page, "completed")
+    expect(page.get_by_role("status")).to_be_hidden()
+
+
+class HalfAReply(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.send_header("content-length", "100")
+        self.end_headers()
+        self.wfile.write(b'{"view":')
+
+
+def test_a_reply_that_is_cut_short_is_asked_for_again(site, page):
+    site.start("total", 2)
+    with HTTPServer(("127.0.0.1", 0), HalfAReply) as dying:
+        dying.timeout = 30
+
+        def divert(route):
+            route.continue_(url=f"http://127.0.0.1:{dying.server_port}/")
+
+        answering = threading.Thread(target=dying.handle_request)
+        answering.start()
+        page.route(lambda url: "/inspector/-?" in url, divert, times=1)
+        with page.expect_event("requestfailed", lambda sent: "LENGTH_MISMATCH" in sent.failure):
+            visit(page, site)
+        answering.join()
+    has_status(page, "waiting")
     expect(page.get_by_role("status")).to_be_hidden()
 
 

@@ -8,18 +8,21 @@ export const setToken = (token) => sessionStorage.setItem(TOKEN, token);
 
 class Refusal extends Error {}
 
+function unreachable(error) {
+  if (error.name === "AbortError") throw error;
+  connection.dispatchEvent(new Event("offline"));
+  throw new Error("The server cannot be reached.");
+}
+
+/** A connection can also drop between a reply's headers and the end of its body. */
+const bodyOf = (response) => response.json().catch(unreachable);
+
 async function request(path, query, options) {
   const given = Object.entries(query ?? {}).filter(([, value]) => value != null && value !== "");
   const token = sessionStorage.getItem(TOKEN);
   const headers = token ? { authorization: `Bearer ${token}` } : {};
-  let response;
-  try {
-    response = await fetch(`${path}?${new URLSearchParams(given)}`, { ...options, headers });
-  } catch (error) {
-    if (error.name === "AbortError") throw error;
-    connection.dispatchEvent(new Event("offline"));
-    throw new Error("The server cannot be reached.");
-  }
+  const url = `${path}?${new URLSearchParams(given)}`;
+  const response = await fetch(url, { ...options, headers }).catch(unreachable);
   connection.dispatchEvent(new Event("online"));
   if (response.ok) return response;
   const body = await response.json().catch(() => null);
@@ -31,7 +34,7 @@ async function request(path, query, options) {
 export const isRefusal = (error) => error instanceof Refusal;
 
 export async function get(path, query, signal) {
-  return (await request(path, query, { signal })).json();
+  return bodyOf(await request(path, query, { signal }));
 }
 
 /** An object from values that are JSON text already. Parsing them would round large integers. */
@@ -42,7 +45,7 @@ export function jsonObject(members) {
 
 export async function act(run, action, members = {}) {
   const options = { method: "POST", body: jsonObject(members) };
-  return (await request(`runs/-/${action}`, { run }, options)).json();
+  return bodyOf(await request(`runs/-/${action}`, { run }, options));
 }
 
 /** Integers too large for JavaScript keep their digits, where the browser can do that. */
