@@ -279,6 +279,9 @@ def _check_fields(given: dict[str, Json], shape: Json) -> None:
 
 def _fits_stdlib(data: Json, tag: str, wanted: str) -> bool:
     cls = BY_TAG[wanted].cls
+    if tag in ("~path", "~purepath") and wanted in ("~posixpath", "~windowspath"):
+        # These take the flavour of the system that loads them.
+        return True
     if tag in BY_TAG:
         return _is_a(tag, cls)
     if tag in ("~object", "~enum"):
