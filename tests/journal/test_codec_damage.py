@@ -8,8 +8,7 @@ import sys
 import traceback
 import types
 from fractions import Fraction
-from pathlib import PurePosixPath
-from typing import Any, Generic
+from typing import Any
 
 import pytest
 
@@ -133,27 +132,6 @@ def spots(data):
     for key in keys:
         yield data, key
         yield from spots(data[key])
-
-
-def test_a_shape_accepts_every_value_that_loads_as_its_class():
-    corpus = [stored(codec.dump(value)) for value in SAMPLES] + [{"~purepath": "a/b"}]
-    classes = {base for value in SAMPLES for base in type(value).__mro__}
-    loaded = 0
-    for cls in classes - {Generic}:
-        shape = codec.shape(cls)
-        for data in corpus:
-            try:
-                codec.load(data, cls)
-            except CodecError:
-                continue
-            codec.check_shape(data, shape)
-            loaded += 1
-    assert loaded > len(corpus)
-
-
-def test_a_shape_refuses_a_path_of_the_other_flavour():
-    with pytest.raises(CodecError, match="expected PurePosixPath, found windowspath"):
-        codec.check_shape({"~windowspath": "C:/a"}, codec.shape(PurePosixPath))
 
 
 def test_mutated_data_loads_or_gives_a_codec_error():

@@ -6,8 +6,18 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from collections.abc import Set as AbstractSet
 from decimal import Decimal
 from fractions import Fraction
-from pathlib import Path
-from typing import Annotated, Any, Literal, NewType, NotRequired, SupportsInt, TypedDict, TypeVar
+from pathlib import Path, PurePosixPath
+from typing import (
+    Annotated,
+    Any,
+    Generic,
+    Literal,
+    NewType,
+    NotRequired,
+    SupportsInt,
+    TypedDict,
+    TypeVar,
+)
 
 import pytest
 from typing_extensions import TypeAliasType
@@ -15,6 +25,7 @@ from typing_extensions import TypeAliasType
 from tercet._errors import CodecError
 from tercet._journal.codec import check_shape, describe_shape, dump, load, plain, shape
 from tests.support.values import (
+    SAMPLES,
     Access,
     Account,
     Box,
@@ -141,6 +152,27 @@ def test_a_value_of_the_wrong_type_is_refused_everywhere(value, hint, message):
         load(dump(value), hint)
     with pytest.raises(CodecError, match=message):
         check_shape(dump(value), stored(shape(hint)))
+
+
+def test_a_shape_accepts_every_value_that_loads_as_its_class():
+    corpus = [stored(dump(value)) for value in SAMPLES] + [{"~purepath": "a/b"}]
+    classes = {base for value in SAMPLES for base in type(value).__mro__}
+    loaded = 0
+    for cls in classes - {Generic}:
+        wanted = shape(cls)
+        for data in corpus:
+            try:
+                load(data, cls)
+            except CodecError:
+                continue
+            check_shape(data, wanted)
+            loaded += 1
+    assert loaded > len(corpus)
+
+
+def test_a_shape_refuses_a_path_of_the_other_flavour():
+    with pytest.raises(CodecError, match="expected PurePosixPath, found windowspath"):
+        check_shape({"~windowspath": "C:/a"}, shape(PurePosixPath))
 
 
 @pytest.mark.parametrize(
