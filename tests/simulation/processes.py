@@ -154,6 +154,9 @@ class Process:
 
     get = functools.partialmethod(_read, "get")
     read = functools.partialmethod(_read, "read")
+    read_page = functools.partialmethod(_read, "read_page")
+    list_documents = functools.partialmethod(_read, "list_documents")
+    list_message_ids = functools.partialmethod(_read, "list_message_ids")
     runs = functools.partialmethod(_read, "runs")
     documents = functools.partialmethod(_read, "documents")
 

@@ -78,7 +78,7 @@ def test_names_are_kept_exactly(store, name):
     created = add(store, name, lane=lane, key=name, parent=name, owner=name, detail=name)
     apply(store, Post(name, "m", 1, dedupe=name), Put(name, "d", run=name))
     assert store.runs(key=name, parent=name, workflow=name) == [evolve(created, mail=1)]
-    assert store.documents(name) == [Document(name, "d", 1)]
+    assert store.documents(name) == [Document(name, "d", 1, name)]
     assert attempt(store, Post(name, "m", 1, dedupe=name)) == "duplicate"
     apply(store, Retire(name))
     assert take(store, wanted=lane.__eq__, group=name) == [name]

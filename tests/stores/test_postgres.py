@@ -121,7 +121,7 @@ def test_look_ups_read_few_rows_however_many_wait(postgres_server, postgres_url,
         ("list", listing | {"key": "none"}),
         ("list", listing | {"parent": "none"}),
         ("list", {"statuses": list(LIVE), "key": "thread"}),
-        ("documents", {"prefix": "none"}),
+        ("documents", {"prefix": "none", "size": 9}),
         ("purge", {"group": "none", "before": 9}),
         ("write", {"batches": [wire.dump_batch(batch, set())]}),
     ]
@@ -133,9 +133,10 @@ def test_look_ups_read_few_rows_however_many_wait(postgres_server, postgres_url,
         )
         ticket = {"writer": "x", "number": 1, "keep": 1}
         with connection.transaction(force_rollback=True):
+            connection.execute(f"SET LOCAL search_path = {schema}")
             (before,) = connection.execute(counter).fetchone()
             connection.execute(
-                f"SELECT {schema}.tercet_{procedure}(%s)", [json.dumps(arguments | ticket)]
+                f"SELECT {schema}.tercet_v2_{procedure}(%s)", [json.dumps(arguments | ticket)]
             )
             return connection.execute(counter).fetchone()[0] - before
 

@@ -19,6 +19,7 @@ from attrs import evolve
 
 from tercet._errors import RunNotFound, StoreError
 from tercet.stores._memory_table import Numbered, Run, RunTable
+from tercet.stores._paging import PagedReads, documents_page, ids_page, run_page
 from tercet.stores._protocol import (
     ENDED,
     LIVE,
@@ -32,14 +33,17 @@ from tercet.stores._protocol import (
     ExpectHead,
     ExpectMail,
     Fence,
+    Kept,
     Lane,
     Lease,
+    Listing,
     Operation,
     Page,
     Post,
     Publish,
     Put,
     Refusal,
+    Remember,
     Retire,
     RunRow,
     Status,
@@ -52,7 +56,7 @@ _V = TypeVar("_V")
 _Undo: TypeAlias = list[Callable[[], object]]
 
 
-class MemoryStore:
+class MemoryStore(PagedReads):
     """A store that lasts as long as this object. Leases run on `clock`."""
 
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
@@ -60,8 +64,7 @@ class MemoryStore:
         self._lock = threading.RLock()
         self._table = RunTable()
         self._leases: dict[str, float] = {}
-        #: Each document, with the run that it is purged with.
-        self._documents: dict[str, tuple[Document, str | None]] = {}
+        self._documents: dict[str, Document] = {}
         self._subscribers = Subscribers()
         #: What the call in progress has changed, and how to take back its latest batch.
         self._touched: list[str] = []
@@ -116,7 +119,7 @@ class MemoryStore:
             runs = self._table.by_id
             return {id: runs[id].row for id in ids if id in runs}
 
-    def read(
+    def read_page(
         self,
         run: str,
         *,
@@ -124,19 +127,27 @@ class MemoryStore:
         emits: int | None = None,
         messages: int | None = None,
         limit: int | None = None,
+        kept: bool = False,
     ) -> Page | None:
         with self._lock:
             found = self._table.by_id.get(run)
             if found is None:
                 return None
-            if entries == -1 and found.entries:
+            last_alone = entries == -1
+            if last_alone and found.entries:
                 entries = found.entries[-1][0]
-            return Page(
-                found.row,
-                _part(found.entries, entries, limit),
-                _part(found.emits, emits, limit),
-                _part(found.messages, messages, limit),
-            )
+            asked = {"entries": entries, "emits": emits, "messages": messages}
+            parts = {
+                name: _part(getattr(found, name), first, limit)
+                for name, first in asked.items()
+                if first is not None
+            }
+            return run_page(found.row, parts, last_alone, _kept(found) if kept else None)
+
+    def list_message_ids(self, run: str, cursor: str | None = None) -> Listing[str]:
+        with self._lock:
+            found = self._table.by_id.get(run)
+            return ids_page(_sorted_after(found.dedupes if found else (), cursor))
 
     def runs(
         self,
@@ -173,10 +184,10 @@ class MemoryStore:
             )
             return list(itertools.islice(matches, limit))
 
-    def documents(self, prefix: str) -> list[Document]:
+    def list_documents(self, prefix: str, cursor: str | None = None) -> Listing[Document]:
         with self._lock:
-            names = sorted(name for name in self._documents if name.startswith(prefix))
-            return [self._documents[name][0] for name in names]
+            names = (name for name in self._documents if name.startswith(prefix))
+            return documents_page(self._documents[name] for name in _sorted_after(names, cursor))
 
     def purge(self, before: float, group: str | None = None) -> int:
         with self._lock:
@@ -188,7 +199,7 @@ class MemoryStore:
                     for run in runs:
                         self._table.remove(run)
                         gone.add(run.row.id)
-            self._documents = {n: d for n, d in self._documents.items() if d[1] not in gone}
+            self._documents = {n: d for n, d in self._documents.items() if d.run not in gone}
         self._report(gone)
         return len(gone)
 
@@ -234,7 +245,7 @@ class MemoryStore:
                 run = runs.get(op.run)
                 if run is None or run.row.owner != op.owner or run.row.epoch != op.epoch:
                     return "fenced"
-            case Append() | Update() | Publish() | Consume() | Trim():
+            case Append() | Update() | Publish() | Remember() | Consume() | Trim():
                 if op.run not in runs:
                     return "missing"
                 self._edit(runs[op.run], op)
@@ -263,7 +274,7 @@ class MemoryStore:
                 assert_never(op)
         return None
 
-    def _edit(self, run: Run, op: Append | Update | Publish | Consume | Trim) -> None:
+    def _edit(self, run: Run, op: Append | Update | Publish | Remember | Consume | Trim) -> None:
         self._touched.append(op.run)
         match op:
             case Append():
@@ -272,6 +283,9 @@ class MemoryStore:
                 self._change(run, _updated(run.row, op))
             case Publish():
                 self._extend(run, run.emits, [(op.cursor, op.text)])
+            case Remember():
+                for message_id in op.ids:
+                    self._assign(run.dedupes, message_id, True)
             case Consume():
                 for number in op.numbers:
                     self._cut(run.messages, number, number + 1)
@@ -299,10 +313,10 @@ class MemoryStore:
 
     def _put(self, op: Put) -> Refusal | None:
         old = self._documents.get(op.name)
-        version = old[0].version if old else 0
+        version = old.version if old else 0
         if op.version is not None and op.version != version:
             return "changed"
-        new = None if op.text is None else (Document(op.name, op.text, version + 1), op.run)
+        new = None if op.text is None else Document(op.name, op.text, version + 1, op.run)
         self._assign(self._documents, op.name, new)
         if op.run:
             self._touched.append(op.run)
@@ -368,8 +382,15 @@ def _updated(row: RunRow, op: Update) -> RunRow:
     )
 
 
-def _part(items: Numbered, first: int | None, limit: int | None) -> Sequence[tuple[int, str]]:
-    if first is None:
-        return ()
+def _part(items: Numbered, first: int, limit: int | None) -> Sequence[tuple[int, str]]:
     start = bisect_left(items, (first,))
     return items[start : None if limit is None else start + limit]
+
+
+def _kept(run: Run) -> Kept:
+    first_seq = run.entries[0][0] if run.entries else None
+    return Kept(first_seq, frozenset(number for number, _ in run.messages))
+
+
+def _sorted_after(names: Iterable[str], cursor: str | None) -> list[str]:
+    return sorted(name for name in names if cursor is None or name > cursor)

@@ -14,11 +14,13 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Collection, Sequence
-from typing import Literal, NamedTuple, Protocol, TypeAlias, runtime_checkable
+from typing import Generic, Literal, NamedTuple, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 import attrs
 
 from tercet._errors import StoreError
+
+_T = TypeVar("_T")
 
 
 class Status(enum.StrEnum):
@@ -159,6 +161,14 @@ class Post:
 
 
 @attrs.frozen
+class Remember:
+    """Count each of these as a `Post.dedupe` that the run has had, if it does not already."""
+
+    run: str
+    ids: Sequence[str]
+
+
+@attrs.frozen
 class Consume:
     """Delete these messages from the inbox, where they are still there."""
 
@@ -224,6 +234,7 @@ Operation: TypeAlias = (
     | Trim
     | Publish
     | Post
+    | Remember
     | Consume
     | Update
     | Put
@@ -234,6 +245,15 @@ Batch: TypeAlias = Sequence[Operation]
 Refusal: TypeAlias = Literal["fenced", "changed", "exists", "missing", "duplicate", "ended", "full"]
 
 
+class Kept(NamedTuple):
+    """What a run still has. It tells a reader whether earlier pages are out of date."""
+
+    #: The number of the oldest entry in the journal, if there is one.
+    first_seq: int | None
+    #: The numbers of the messages in the inbox.
+    unread: frozenset[int]
+
+
 @attrs.frozen
 class Page:
     """A consistent snapshot of parts of one run. Each list holds (number, text), rising."""
@@ -242,6 +262,17 @@ class Page:
     entries: Sequence[tuple[int, str]] = ()
     emits: Sequence[tuple[int, str]] = ()
     messages: Sequence[tuple[int, str]] = ()
+    #: Whether a list has filled the page, so that more of that list may follow.
+    cut: bool = False
+    kept: Kept | None = None
+
+
+@attrs.frozen
+class Listing(Generic[_T]):
+    """One page of a list. `cursor` asks for the next page, and is None on the last."""
+
+    items: Sequence[_T]
+    cursor: str | None
 
 
 @attrs.frozen
@@ -257,6 +288,21 @@ class Document:
     name: str
     text: str
     version: int
+    #: The run that the document is purged with.
+    run: str | None = None
+
+
+class JournalDropped(StoreError):
+    """The pages of a run that have been read so far are out of date. Read it again."""
+
+
+class BatchesRejected(StoreError):
+    """Some batches of a write failed, and the others were applied or refused as usual."""
+
+    def __init__(self, results: Sequence[Refusal | StoreError | None]) -> None:
+        super().__init__(next(str(each) for each in results if isinstance(each, StoreError)))
+        #: For each batch, what `Store.write` would have returned, or the batch's own error.
+        self.results = results
 
 
 class StoreBusy(StoreError):
@@ -325,8 +371,28 @@ class Store(Protocol):
         """The run's row and the parts asked for, or None if there is no such run.
 
         Each part starts at the given number, inclusive, and has at most `limit` items.
-        `entries=-1` asks for the last entry alone.
+        `entries=-1` asks for the last entry alone. A large result is joined from several calls of
+        `read_page`, and is still one snapshot. `_paging.pages` gives the pages one at a time.
         """
+
+    def read_page(
+        self,
+        run: str,
+        *,
+        entries: int | None = None,
+        emits: int | None = None,
+        messages: int | None = None,
+        limit: int | None = None,
+        kept: bool = False,
+    ) -> Page | None:
+        """Like `read`, but each part ends with the item that brings it to `_paging.PAGE_BYTES`.
+
+        The page is then `cut`, unless that item is the one that `entries=-1` asked for.
+        `kept=True` asks for `Page.kept`.
+        """
+
+    def list_message_ids(self, run: str, cursor: str | None = None) -> Listing[str]:
+        """A page of each `Post.dedupe` that a run has had, in any order. One may come twice."""
 
     def runs(
         self,
@@ -346,6 +412,9 @@ class Store(Protocol):
 
     def documents(self, prefix: str) -> list[Document]:
         """The documents whose names start with `prefix`, in order of name."""
+
+    def list_documents(self, prefix: str, cursor: str | None = None) -> Listing[Document]:
+        """A page of `documents`, which ends with the one that brings it to `_paging.PAGE_BYTES`."""
 
     def purge(self, before: float, group: str | None = None) -> int:
         """Delete each group whose runs have all ended, with `updated < before`; count the runs.

@@ -17,6 +17,7 @@ from attrs import evolve
 
 from tercet._errors import InvalidArgument, StoreError
 from tercet._journal.codec import Unreadable
+from tercet.stores._paging import PagedReads
 from tercet.stores._protocol import (
     KEY_LIST,
     Append,
@@ -26,6 +27,7 @@ from tercet.stores._protocol import (
     Document,
     Lane,
     Lease,
+    Listing,
     Operation,
     Page,
     Post,
@@ -104,7 +106,7 @@ class _Keys:
         return Unreadable(text, reason)
 
 
-class EncryptedStore:
+class EncryptedStore(PagedReads):
     """Wraps a store that is empty or was encrypted from the start, and closes it when closed.
 
     `keys` are 32 bytes each, in base64, as a list or separated by commas. The first encrypts, and
@@ -195,25 +197,31 @@ class EncryptedStore:
     def get(self, ids: Collection[str]) -> dict[str, RunRow]:
         return {id: self._show(row) for id, row in self._store.get(ids).items()}
 
-    def read(self, run: str, **parts: int | None) -> Page | None:
-        page = self._store.read(run, **parts)
+    def read_page(self, run: str, **parts: Any) -> Page | None:
+        page = self._store.read_page(run, **parts)
         show = self._keys.decrypt
-        return page and Page(
-            self._show(page.row),
-            [(seq, show(text, run, f"entry {seq}")) for seq, text in page.entries],
-            [(cursor, show(text, run, f"emit {cursor}")) for cursor, text in page.emits],
-            [(number, show(text, run, "message")) for number, text in page.messages],
+        return page and evolve(
+            page,
+            row=self._show(page.row),
+            entries=[(seq, show(text, run, f"entry {seq}")) for seq, text in page.entries],
+            emits=[(cursor, show(text, run, f"emit {cursor}")) for cursor, text in page.emits],
+            messages=[(number, show(text, run, "message")) for number, text in page.messages],
         )
+
+    def list_message_ids(self, run: str, cursor: str | None = None) -> Listing[str]:
+        return self._store.list_message_ids(run, cursor)
 
     def runs(self, **filters: Any) -> list[RunRow]:
         return [self._show(row) for row in self._store.runs(**filters)]
 
-    def documents(self, prefix: str) -> list[Document]:
-        return [
+    def list_documents(self, prefix: str, cursor: str | None = None) -> Listing[Document]:
+        listing = self._store.list_documents(prefix, cursor)
+        documents = [
             evolve(each, text=self._keys.decrypt(each.text, each.name, "document"))
-            for each in self._store.documents(prefix)
+            for each in listing.items
             if each.name != KEY_LIST
         ]
+        return Listing(documents, listing.cursor)
 
     def purge(self, before: float, group: str | None = None) -> int:
         return self._store.purge(before, group)

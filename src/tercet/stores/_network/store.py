@@ -19,6 +19,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from tercet._errors import RunNotFound, StoreError
+from tercet.stores import _paging
 from tercet.stores._amnesty import Amnesty
 from tercet.stores._network import wire
 from tercet.stores._network.address import Address
@@ -30,8 +31,10 @@ from tercet.stores._protocol import (
     Batch,
     Claimed,
     Document,
+    Kept,
     Lane,
     Lease,
+    Listing,
     Page,
     Refusal,
     RunRow,
@@ -58,7 +61,7 @@ def _retry_for(address: Address) -> float:
     raise StoreError(f"retry_for is a number of seconds from 0 to 3600, not {text!r}")
 
 
-class NetworkStore:
+class NetworkStore(_paging.PagedReads):
     def __init__(
         self,
         address: Address,
@@ -152,7 +155,7 @@ class NetworkStore:
     def get(self, ids: Collection[str]) -> dict[str, RunRow]:
         return {row["id"]: wire.load_row(row) for row in self._call("get", ids=list(ids))["rows"]}
 
-    def read(
+    def read_page(
         self,
         run: str,
         *,
@@ -160,14 +163,24 @@ class NetworkStore:
         emits: int | None = None,
         messages: int | None = None,
         limit: int | None = None,
+        kept: bool = False,
     ) -> Page | None:
         asked = {"entries": entries, "emits": emits, "messages": messages}
         starts = {part: str(start) for part, start in asked.items() if start is not None}
-        reply = self._call("read", run=run, limit=limit, **starts)
+        size = _paging.PAGE_BYTES
+        reply = self._call("read", run=run, limit=limit, size=size, kept=kept or None, **starts)
         if "row" not in reply:
             return None
-        parts = {part: [(int(n), text) for n, text in reply[part] or ()] for part in starts}
-        return Page(wire.load_row(reply["row"]), **parts)
+        return _paging.run_page(
+            wire.load_row(reply["row"]),
+            {part: ((int(n), text) for n, text in reply[part]) for part in starts},
+            entries == -1,
+            Kept(reply.get("first_seq"), frozenset(reply["unread"])) if kept else None,
+        )
+
+    def list_message_ids(self, run: str, cursor: str | None = None) -> Listing[str]:
+        reply = self._call("message_ids", run=run, cursor=cursor, limit=_paging.PAGE_IDS)
+        return Listing(list(reply["ids"]), reply.get("cursor"))
 
     def runs(
         self,
@@ -192,9 +205,9 @@ class NetworkStore:
             raise RunNotFound(f"There is no run {after!r} to continue after")
         return list(map(wire.load_row, reply["rows"]))
 
-    def documents(self, prefix: str) -> list[Document]:
-        found = self._call("documents", prefix=prefix)["documents"]
-        return [Document(*fields) for fields in sorted(found)]
+    def list_documents(self, prefix: str, cursor: str | None = None) -> Listing[Document]:
+        reply = self._call("documents", prefix=prefix, after=cursor, size=_paging.PAGE_BYTES)
+        return _paging.documents_page(Document(*fields) for fields in reply["documents"])
 
     def purge(self, before: float, group: str | None = None) -> int:
         count = 0

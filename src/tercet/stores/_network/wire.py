@@ -25,6 +25,7 @@ from tercet.stores._protocol import (
     Post,
     Publish,
     Put,
+    Remember,
     Retire,
     RunRow,
     Status,
@@ -161,6 +162,8 @@ def dump_batch(batch: Batch, touched: set[str]) -> Json:
                     "most": op.most,
                 }
                 refuses = op.mode != "lenient"
+            case Remember():
+                fields = {"run": op.run, "ids": list(op.ids)}
             case Consume():
                 fields = {"run": op.run, "numbers": list(op.numbers)}
             case ExpectHead():

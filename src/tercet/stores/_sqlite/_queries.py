@@ -8,11 +8,13 @@ from __future__ import annotations
 import itertools
 import sqlite3
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import ExitStack, closing
 from typing import Any
 
 from tercet._errors import RunNotFound
-from tercet.stores._protocol import LIVE, Document, Lane, Page, RunRow, Status
+from tercet.stores import _paging
+from tercet.stores._protocol import LIVE, Document, Kept, Lane, Listing, Page, RunRow, Status
 from tercet.stores._sqlite._packing import unpack
 from tercet.stores._sqlite._presence import Presence
 from tercet.stores._sqlite._schema import CODES, HELD, IS_LIVE, IS_READY, SPAN, STATUSES
@@ -61,6 +63,7 @@ def page(
     emits: int | None,
     messages: int | None,
     limit: int | None,
+    kept: bool,
 ) -> Page | None:
     db.execute("BEGIN")
     found = db.execute(_ROW_BY_ID, (run,)).fetchone()
@@ -69,27 +72,49 @@ def page(
     base = found[0] * SPAN
     most = -1 if limit is None else limit
 
-    def part(table: str, first: int | None) -> Sequence[tuple[int, Any]]:
-        if first is None:
-            return ()
-        last_alone = first == -1 and table == "entries"
-        return db.execute(
-            f"SELECT slot - ?, text FROM {table} WHERE slot BETWEEN ? AND ? "
-            f"ORDER BY slot {'DESC' if last_alone else ''} LIMIT ?",
-            (base, base + clamp(first), base + SPAN - 1, 1 if last_alone and most else most),
-        ).fetchall()
+    # A page may end before a query does, and an unfinished query would keep its snapshot open.
+    with ExitStack() as cursors:
 
-    chunks: Sequence[tuple[int, str]] = ()
-    if emits is not None:
-        chunks = db.execute(
-            "SELECT cursor, text FROM emits WHERE run = ? AND cursor >= ? ORDER BY cursor LIMIT ?",
-            (found[0], emits, most),
-        ).fetchall()
-    journal = [
-        entry if type(entry[1]) is str else (entry[0], unpack(entry[1]))
-        for entry in part("entries", entries)
-    ]
-    return Page(_row(found), () if entries is None else journal, chunks, part("messages", messages))
+        def select(query: str, *values: int) -> sqlite3.Cursor:
+            return cursors.enter_context(closing(db.execute(query, values)))
+
+        def part(table: str, first: int, last_alone: bool = False) -> sqlite3.Cursor:
+            return select(
+                f"SELECT slot - ?, text FROM {table} WHERE slot BETWEEN ? AND ? "
+                f"ORDER BY slot {'DESC' if last_alone else ''} LIMIT ?",
+                *(base, base + clamp(first), base + SPAN - 1, 1 if last_alone and most else most),
+            )
+
+        parts: dict[str, Iterable[tuple[int, str]]] = {}
+        if entries is not None:
+            parts["entries"] = (
+                entry if type(entry[1]) is str else (entry[0], unpack(entry[1]))
+                for entry in part("entries", entries, entries == -1)
+            )
+        if emits is not None:
+            query = "SELECT cursor, text FROM emits WHERE run = ? AND cursor >= ?"
+            parts["emits"] = select(f"{query} ORDER BY cursor LIMIT ?", found[0], emits, most)
+        if messages is not None:
+            parts["messages"] = part("messages", messages)
+        return _paging.run_page(
+            _row(found), parts, entries == -1, _kept(db, base) if kept else None
+        )
+
+
+def _kept(db: sqlite3.Connection, base: int) -> Kept:
+    span = (base, base, base + SPAN - 1)
+    oldest = db.execute("SELECT min(slot) - ? FROM entries WHERE slot BETWEEN ? AND ?", span)
+    inbox = db.execute("SELECT slot - ? FROM messages WHERE slot BETWEEN ? AND ?", span)
+    return Kept(oldest.fetchone()[0], frozenset(number for (number,) in inbox))
+
+
+def message_ids(db: sqlite3.Connection, run: str, after: str | None) -> Listing[str]:
+    found = db.execute(
+        "SELECT dedupe FROM dedupes WHERE run = (SELECT number FROM runs WHERE id = :run) "
+        "AND dedupe >= coalesce(:after, '') AND dedupe IS NOT :after ORDER BY dedupe LIMIT :most",
+        {"run": run, "after": after, "most": _paging.PAGE_IDS},
+    )
+    return _paging.ids_page([message_id for (message_id,) in found])
 
 
 def clamp(number: int) -> int:
@@ -147,14 +172,15 @@ def runs(
     return [_row(one) for one in found]
 
 
-def documents(db: sqlite3.Connection, prefix: str) -> list[Document]:
+def documents(db: sqlite3.Connection, prefix: str, after: str | None) -> Listing[Document]:
     # Texts compare as UTF-8, in which no byte is as high as 0xFF.
     found = db.execute(
-        "SELECT name, text, version FROM documents "
-        "WHERE name >= :prefix AND name < :prefix || x'FF' ORDER BY name",
-        {"prefix": prefix},
+        "SELECT name, text, version, run FROM documents WHERE name >= coalesce(:after, :prefix) "
+        "AND name IS NOT :after AND name < :prefix || x'FF' ORDER BY name",
+        {"prefix": prefix, "after": after},
     )
-    return list(itertools.starmap(Document, found))
+    with closing(found):
+        return _paging.documents_page(itertools.starmap(Document, found))
 
 
 def dead_workers(db: sqlite3.Connection, presence: Presence, but: str, amnesty: bool) -> list[str]:

@@ -15,12 +15,14 @@ from typing import Literal, TypeVar
 
 from tercet._errors import StoreError
 from tercet.stores._amnesty import Amnesty
+from tercet.stores._paging import PagedReads
 from tercet.stores._protocol import (
     Batch,
     Claimed,
     Document,
     Lane,
     Lease,
+    Listing,
     Page,
     Refusal,
     RunRow,
@@ -39,7 +41,7 @@ _POLL_SECONDS = 0.05
 _GROUPS_AT_ONCE = 500
 
 
-class SqliteStore:
+class SqliteStore(PagedReads):
     """A store in one SQLite file, on a local disk. A commit survives power loss.
 
     A worker counts as dead as soon as its process has ended, or the store object that it last
@@ -112,7 +114,7 @@ class SqliteStore:
     def get(self, ids: Collection[str]) -> dict[str, RunRow]:
         return self._file.read(lambda db: queries.get(db, ids))
 
-    def read(
+    def read_page(
         self,
         run: str,
         *,
@@ -120,8 +122,14 @@ class SqliteStore:
         emits: int | None = None,
         messages: int | None = None,
         limit: int | None = None,
+        kept: bool = False,
     ) -> Page | None:
-        return self._file.read(lambda db: queries.page(db, run, entries, emits, messages, limit))
+        return self._file.read(
+            lambda db: queries.page(db, run, entries, emits, messages, limit, kept)
+        )
+
+    def list_message_ids(self, run: str, cursor: str | None = None) -> Listing[str]:
+        return self._file.read(lambda db: queries.message_ids(db, run, cursor))
 
     def runs(
         self,
@@ -137,8 +145,8 @@ class SqliteStore:
             lambda db: queries.runs(db, statuses, workflow, key, parent, after, limit)
         )
 
-    def documents(self, prefix: str) -> list[Document]:
-        return self._file.read(lambda db: queries.documents(db, prefix))
+    def list_documents(self, prefix: str, cursor: str | None = None) -> Listing[Document]:
+        return self._file.read(lambda db: queries.documents(db, prefix, cursor))
 
     def purge(self, before: float, group: str | None = None) -> int:
         if group is None:

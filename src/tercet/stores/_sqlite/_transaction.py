@@ -29,6 +29,7 @@ from tercet.stores._protocol import (
     Publish,
     Put,
     Refusal,
+    Remember,
     Retire,
     RunRow,
     Trim,
@@ -192,7 +193,7 @@ class Transaction:
                 run = self._run(op.run)
                 if run is None or run.owner != op.owner or run.epoch != op.epoch:
                     return "fenced"
-            case Append() | Update() | Publish() | Consume() | Trim():
+            case Append() | Update() | Publish() | Remember() | Consume() | Trim():
                 run = self._run(op.run)
                 if run is None:
                     return "missing"
@@ -220,7 +221,7 @@ class Transaction:
                 assert_never(op)
         return None
 
-    def _edit(self, run: _Run, op: Append | Update | Publish | Consume | Trim) -> None:
+    def _edit(self, run: _Run, op: Append | Update | Publish | Remember | Consume | Trim) -> None:
         self.topics.append(op.run)
         base = run.number * SPAN
         match op:
@@ -234,6 +235,9 @@ class Transaction:
             case Publish():
                 values = (run.number, op.cursor, op.text)
                 self._db.execute("INSERT INTO emits VALUES (?, ?, ?)", values)
+            case Remember():
+                pairs = [(run.number, message_id) for message_id in op.ids]
+                self._db.executemany("INSERT OR IGNORE INTO dedupes VALUES (?, ?)", pairs)
             case Consume():
                 slots = [(base + number,) for number in op.numbers if 0 <= number < SPAN]
                 if gone := self._db.executemany(

@@ -19,7 +19,7 @@ from tercet.stores._network import wire
 from tercet.stores._network.address import Address
 from tercet.stores._network.pool import Failure, Wait
 
-VERSION = 1
+VERSION = 2
 
 OPTIONS = frozenset(option.keyword.decode() for option in pq.Conninfo.get_defaults())
 
@@ -43,21 +43,48 @@ _WRITERS = frozenset({"write", "take", "reap", "purge"})
 # whatever the database's default is.
 _BEGIN = b"BEGIN ISOLATION LEVEL READ COMMITTED;"
 
-_CREATE = """
-DO $create$ BEGIN
+_FIND = "SELECT 1 FROM pg_tables WHERE schemaname = '{schema}' AND tablename = 'tercet_version'"
+
+# Creates the store or brings it up to date, unless another process has done so meanwhile.
+_INSTALL = """
+DO $install$
+DECLARE
+    has integer := 0;
+BEGIN
     PERFORM pg_advisory_xact_lock(hashtext('{schema}'), 1);
     -- CREATE SCHEMA IF NOT EXISTS needs a right that the owner of a ready-made schema may lack.
     IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = '{schema}') THEN
         CREATE SCHEMA "{schema}";
     END IF;
-    IF NOT EXISTS ({find}) THEN
-        SET LOCAL search_path = "{schema}", pg_temp;
-        EXECUTE $script$ {script} $script$;
-        INSERT INTO tercet_version VALUES ({version});
+    SET LOCAL search_path = "{schema}", pg_temp;
+    IF EXISTS ({find}) THEN
+        SELECT version INTO has FROM tercet_version;
     END IF;
-END $create$;
+    {steps}
+    IF has < {version} THEN
+        EXECUTE $script$ {procedures} $script$;
+        UPDATE tercet_version SET version = {version};
+    END IF;
+END $install$;
 COMMIT
 """
+
+
+def _installation(schema: str) -> bytes:
+    def script(name: str) -> str:
+        return (resources.files(__package__) / f"{name}.sql").read_text()
+
+    steps = "".join(
+        f"IF has < {n} THEN EXECUTE $script$ {script(f'version_{n}')} $script$; END IF;"
+        for n in range(1, VERSION + 1)
+    )
+    return _INSTALL.format(
+        schema=schema,
+        find=_FIND.format(schema=schema),
+        steps=steps,
+        procedures=script("read") + script("write"),
+        version=VERSION,
+    ).encode()
 
 
 class PostgresLink:
@@ -78,17 +105,15 @@ class PostgresLink:
         self._socket = self._selector.register(self._pq.socket, selectors.EVENT_READ).fd
 
     def prepare(self, create: bool) -> int | None:
-        find = (
-            "SELECT 1 FROM pg_tables"
-            f" WHERE schemaname = '{self._schema}' AND tablename = 'tercet_version'"
-        )
-        if not self._query(find.encode()):
-            if not create:
-                return None
-            files = resources.files(__package__)
-            script = "".join((files / f"{n}.sql").read_text() for n in ("tables", "read", "write"))
-            text = _CREATE.format(schema=self._schema, find=find, script=script, version=VERSION)
-            self._query(_BEGIN + text.encode())
+        found = self._version()
+        if create if found is None else found < VERSION:
+            self._query(_BEGIN + _installation(self._schema))
+            found = self._version()
+        return found
+
+    def _version(self) -> int | None:
+        if not self._query(_FIND.format(schema=self._schema).encode()):
+            return None
         return int(self._query(f'SELECT version FROM "{self._schema}".tercet_version'.encode()))
 
     def call(self, procedure: str, arguments: wire.Json) -> bytes:
@@ -123,7 +148,12 @@ class PostgresLink:
     def _select(self, procedure: str, arguments: wire.Json) -> bytes:
         # Dollar quotes need no escaping, so long as the JSON cannot spell the closing one.
         literal = wire.dumps(arguments).replace(b"$j", b"\\u0024j")
-        return b"SELECT %b($j$%b$j$)" % (f'"{self._schema}".tercet_{procedure}'.encode(), literal)
+        # With the version in its name, a procedure is out of reach for a client of another one.
+        call = (
+            f'SET LOCAL search_path = "{self._schema}", pg_temp;'
+            f'SELECT "{self._schema}".tercet_v{VERSION}_{procedure}'
+        )
+        return b"%b($j$%b$j$)" % (call.encode(), literal)
 
     def _query(self, query: bytes) -> bytes:
         """The first value of the last result, or nothing if it has none."""

@@ -1,8 +1,9 @@
 -- The procedures that only read. Each is STABLE, so all its statements share one snapshot.
--- Functions named tercet_* are the ones that clients call; write.sql ends with their settings.
+-- Functions named tercet_v2_* are the ones that clients call; write.sql ends with their settings.
+-- None of them knows its schema's name, which may change: the client sets `search_path`.
 
 -- The earliest due time in each lane, at the cost of one index probe a lane.
-CREATE FUNCTION lane_wakes(only_group text) RETURNS TABLE (lane text, due_at float8)
+CREATE OR REPLACE FUNCTION lane_wakes(only_group text) RETURNS TABLE (lane text, due_at float8)
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     lane := '';
@@ -24,7 +25,7 @@ BEGIN
     END LOOP;
 END $$;
 
-CREATE FUNCTION tercet_peek(a jsonb) RETURNS json LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION tercet_v2_peek(a jsonb) RETURNS json LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN json_build_object(
         'lanes', (SELECT coalesce(json_object_agg(lane, due_at), '{}') FROM lane_wakes(a->>'group')),
@@ -32,7 +33,7 @@ BEGIN
     );
 END $$;
 
-CREATE FUNCTION tercet_get(a jsonb) RETURNS json LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION tercet_v2_get(a jsonb) RETURNS json LANGUAGE plpgsql STABLE AS $$
 DECLARE
     ids text[] := texts(a->'ids');
 BEGIN
@@ -40,10 +41,41 @@ BEGIN
         FROM runs r WHERE id = ANY (ids));
 END $$;
 
-CREATE FUNCTION tercet_read(a jsonb) RETURNS json LANGUAGE plpgsql STABLE AS $$
+-- A page of a run's entries, emits or messages.
+CREATE OR REPLACE FUNCTION page_of(list text, run_n bigint, first bigint, a jsonb) RETURNS json[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    room bigint := a->>'size';
+    most bigint := a->>'limit';
+    items refcursor;
+    item record;
+    page json[] := '{}';
+BEGIN
+    IF first IS NULL THEN
+        RETURN page;
+    ELSIF list = 'entries' THEN
+        OPEN items FOR SELECT number, text FROM entries
+            WHERE run = run_n AND number >= first ORDER BY number LIMIT most;
+    ELSIF list = 'emits' THEN
+        OPEN items FOR SELECT number, text FROM emits
+            WHERE run = run_n AND number >= first ORDER BY number LIMIT most;
+    ELSE
+        OPEN items FOR SELECT number, text FROM messages
+            WHERE run = run_n AND number >= first ORDER BY number LIMIT most;
+    END IF;
+    WHILE room > 0 LOOP
+        FETCH items INTO item;
+        EXIT WHEN NOT FOUND;
+        page := page || json_build_array(item.number, item.text);
+        room := room - octet_length(item.text);
+    END LOOP;
+    CLOSE items;
+    RETURN page;
+END $$;
+
+CREATE OR REPLACE FUNCTION tercet_v2_read(a jsonb) RETURNS json LANGUAGE plpgsql STABLE AS $$
 DECLARE
     r runs;
-    most bigint := a->>'limit';
     first_entry bigint := a->>'entries';
 BEGIN
     SELECT * INTO r FROM runs WHERE id = a->>'run';
@@ -53,20 +85,31 @@ BEGIN
     IF first_entry = -1 THEN
         SELECT number INTO first_entry FROM entries WHERE run = r.n ORDER BY number DESC LIMIT 1;
     END IF;
-    -- A part that was not asked for starts at NULL, which matches nothing.
     RETURN json_build_object(
         'row', r,
-        'entries', ARRAY(SELECT json_build_array(number, text) FROM entries
-            WHERE run = r.n AND number >= first_entry ORDER BY number LIMIT most),
-        'emits', ARRAY(SELECT json_build_array(number, text) FROM emits
-            WHERE run = r.n AND number >= (a->>'emits')::bigint ORDER BY number LIMIT most),
-        'messages', ARRAY(SELECT json_build_array(number, text) FROM messages
-            WHERE run = r.n AND number >= (a->>'messages')::bigint ORDER BY number LIMIT most)
+        'entries', page_of('entries', r.n, first_entry, a),
+        'emits', page_of('emits', r.n, (a->>'emits')::bigint, a),
+        'messages', page_of('messages', r.n, (a->>'messages')::bigint, a),
+        'first_seq', (SELECT number FROM entries WHERE run = r.n AND a ? 'kept'
+            ORDER BY number LIMIT 1),
+        'unread', ARRAY(SELECT number FROM messages WHERE run = r.n AND a ? 'kept')
     );
 END $$;
 
+CREATE OR REPLACE FUNCTION tercet_v2_message_ids(a jsonb) RETURNS json LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    after text := a->>'cursor';
+    most integer := a->>'limit';
+    ids text[] := ARRAY(
+        SELECT dedupe FROM dedupes WHERE run = (SELECT n FROM runs WHERE id = a->>'run')
+            AND dedupe >= coalesce(after, '') AND dedupe IS DISTINCT FROM after
+        ORDER BY dedupe LIMIT most);
+BEGIN
+    RETURN json_build_object('ids', ids, 'cursor', ids[most]);
+END $$;
+
 -- Matching runs created before number `below`, newest first, by way of the narrowest index.
-CREATE FUNCTION matching(a jsonb, below bigint) RETURNS SETOF runs LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION matching(a jsonb, below bigint) RETURNS SETOF runs LANGUAGE plpgsql STABLE AS $$
 DECLARE
     statuses text[] := texts(a->'statuses');
     -- The ranges of one index to merge. Each is in order of creation.
@@ -91,7 +134,7 @@ BEGIN
     ) USING statuses, a, coalesce(below, 9223372036854775807), (a->>'limit')::bigint;
 END $$;
 
-CREATE FUNCTION tercet_list(a jsonb) RETURNS json LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION tercet_v2_list(a jsonb) RETURNS json LANGUAGE plpgsql STABLE AS $$
 DECLARE
     below bigint := (SELECT n FROM runs WHERE id = a->>'after');
 BEGIN
@@ -101,15 +144,21 @@ BEGIN
     RETURN json_build_object('rows', ARRAY(SELECT r FROM matching(a, below) r));
 END $$;
 
-CREATE FUNCTION tercet_documents(a jsonb) RETURNS json LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION tercet_v2_documents(a jsonb) RETURNS json LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    documents json[];
+    prefix text := a->>'prefix';
+    after text := a->>'after';
+    room bigint := a->>'size';
+    d record;
+    page json[] := '{}';
 BEGIN
-    -- Planned afresh, since LIKE uses an index only for a pattern that the planner can see.
-    EXECUTE 'SELECT ARRAY(SELECT json_build_array(name, text, version) FROM documents
-        WHERE name LIKE $1 ESCAPE ''!'')'
-    INTO documents
-    USING replace(replace(replace(a->>'prefix', '!', '!!'), '%', '!%'), '_', '!_') || '%';
-    RETURN json_build_object('documents', documents);
+    FOR d IN SELECT * FROM documents
+        WHERE name >= coalesce(after, prefix) AND name IS DISTINCT FROM after ORDER BY name
+    LOOP
+        EXIT WHEN room <= 0 OR NOT starts_with(d.name, prefix);
+        page := page || json_build_array(d.name, d.text, d.version, d.run);
+        room := room - octet_length(d.text);
+    END LOOP;
+    RETURN json_build_object('documents', page);
 END $$;
 

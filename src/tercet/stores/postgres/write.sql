@@ -8,7 +8,7 @@
 --
 -- A deadlock is then left only to writers that create the same runs, and the client retries it.
 
-CREATE FUNCTION pass_gate(alone boolean) RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION pass_gate(alone boolean) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF alone THEN
         PERFORM pg_advisory_xact_lock(hashtext(current_schema()), 0);
@@ -17,12 +17,12 @@ BEGIN
     END IF;
 END $$;
 
-CREATE FUNCTION lock_id(name text) RETURNS bigint LANGUAGE sql STABLE AS $$
+CREATE OR REPLACE FUNCTION lock_id(name text) RETURNS bigint LANGUAGE sql STABLE AS $$
     SELECT hashtextextended(current_schema() || '/' || name, 0)
 $$;
 
 -- Whether this call is yet to be applied. If so, the caller ends with `sign`.
-CREATE FUNCTION is_new(a jsonb) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION is_new(a jsonb) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     -- Any other value flushes the commit, and says how far the operator wants it replicated.
     IF current_setting('synchronous_commit') = 'off' THEN
@@ -43,13 +43,13 @@ BEGIN
     RETURN true;
 END $$;
 
-CREATE FUNCTION sign(a jsonb, outcome jsonb) RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION sign(a jsonb, outcome jsonb) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE receipts SET result = outcome WHERE writer = a->>'writer';
 END $$;
 
 -- Runs after the commit: tells the listeners, and gives the caller its result.
-CREATE FUNCTION tercet_answer(a jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION tercet_v2_answer(a jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
     outcome jsonb := (SELECT result FROM receipts WHERE writer = a->>'writer');
     notices text[] := texts(a->'notices');
@@ -74,7 +74,7 @@ BEGIN
 END $$;
 
 -- Writes back a locked row. True if the run now has a due time that it had not.
-CREATE FUNCTION save(r runs) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION save(r runs) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     due float8 := due_at(r);
 BEGIN
@@ -87,7 +87,7 @@ BEGIN
 END $$;
 
 -- After a run with this key ends or comes back to life, only the oldest live one is unblocked.
-CREATE FUNCTION reorder(name text) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION reorder(name text) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     r runs;
     behind boolean := false;
@@ -104,7 +104,7 @@ BEGIN
 END $$;
 
 -- Forgets a worker, and says whether it had runs. The caller holds the gate alone.
-CREATE FUNCTION forget(worker text, crashed boolean) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION forget(worker text, crashed boolean) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     r runs;
 BEGIN
@@ -122,14 +122,14 @@ BEGIN
     RETURN FOUND;
 END $$;
 
-CREATE FUNCTION renew(worker text, seconds float8) RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION renew(worker text, seconds float8) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO workers VALUES (worker, clock_timestamp() + make_interval(secs => seconds))
     ON CONFLICT (id) DO UPDATE SET expires = excluded.expires;
 END $$;
 
 -- Returns the refusal, if there is one.
-CREATE FUNCTION put(op jsonb) RETURNS text LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION put(op jsonb) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     has bigint := coalesce((SELECT version FROM documents WHERE name = op->>'name'), 0);
 BEGIN
@@ -145,10 +145,8 @@ BEGIN
     RETURN NULL;
 END $$;
 
-CREATE TYPE outcome AS (refusal text, work boolean, freed boolean);
-
 -- Applies one batch, stopping at a refusal. Undoing what came before that is the caller's job.
-CREATE FUNCTION apply(ops jsonb, alone boolean) RETURNS outcome LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION apply(ops jsonb, alone boolean) RETURNS outcome LANGUAGE plpgsql AS $$
 DECLARE
     done outcome := (NULL, false, false);
     op jsonb;
@@ -252,6 +250,10 @@ BEGIN
                 done.refusal := NULL;
             END IF;
 
+        WHEN 'Remember' THEN
+            INSERT INTO dedupes SELECT r.n, jsonb_array_elements_text(op->'ids')
+            ON CONFLICT DO NOTHING;
+
         WHEN 'Consume' THEN
             WITH gone AS (
                 DELETE FROM messages
@@ -289,7 +291,7 @@ BEGIN
 END $$;
 
 -- Takes a write's locks in order, and says whether it holds the gate alone.
-CREATE FUNCTION lock_for(batches jsonb) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION lock_for(batches jsonb) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     ids text[];
     updated_ids text[];
@@ -324,7 +326,7 @@ BEGIN
     RETURN alone;
 END $$;
 
-CREATE FUNCTION tercet_write(a jsonb) RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION tercet_v2_write(a jsonb) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     batches jsonb := a->'batches';
     batch jsonb;
@@ -367,7 +369,7 @@ BEGIN
         'refusals', jsonb_object(refusals), 'work', work, 'freed', freed));
 END $$;
 
-CREATE FUNCTION tercet_reap(a jsonb) RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION tercet_v2_reap(a jsonb) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     worker text;
     freed boolean := false;
@@ -384,7 +386,7 @@ BEGIN
     PERFORM sign(a, jsonb_build_object('freed', freed));
 END $$;
 
-CREATE FUNCTION tercet_take(a jsonb) RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION tercet_v2_take(a jsonb) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     most bigint := a->>'limit';
     until float8 := a->>'now';
@@ -420,14 +422,14 @@ BEGIN
     PERFORM sign(a, jsonb_build_object('taken', coalesce(taken, '[]')));
 END $$;
 
-CREATE FUNCTION purgeable(groups text[], before float8) RETURNS text[] LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION purgeable(groups text[], before float8) RETURNS text[] LANGUAGE plpgsql AS $$
 BEGIN
     RETURN ARRAY(SELECT name FROM unnest(groups) name WHERE (
         SELECT 1 FROM runs WHERE "group" = name AND (live OR updated >= before) LIMIT 1) IS NULL);
 END $$;
 
 -- One step of a purge: the given group, or the groups of the next few ended runs.
-CREATE FUNCTION tercet_purge(a jsonb) RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION tercet_v2_purge(a jsonb) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     before float8 := a->>'before';
     groups text[] := ARRAY[a->>'group'];
@@ -461,13 +463,15 @@ END $$;
 -- Every statement here has an index made for it, so the planner is told to use that.
 DO $$
 DECLARE
-    name text;
+    entry_point regprocedure;
 BEGIN
-    FOREACH name IN ARRAY '{peek,get,read,list,documents,answer,write,reap,take,purge}'::text[] LOOP
+    FOR entry_point IN SELECT p.oid FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace
+        WHERE nspname = current_schema() AND starts_with(proname, 'tercet_v2_')
+    LOOP
         EXECUTE format(
-            'ALTER FUNCTION %I(jsonb) SET search_path FROM CURRENT SET enable_seqscan = off
-                SET enable_bitmapscan = off SET enable_sort = off SET jit = off
-                SET plan_cache_mode = force_generic_plan SET extra_float_digits = 1',
-            'tercet_' || name);
+            'ALTER FUNCTION %s SET enable_seqscan = off SET enable_bitmapscan = off
+                SET enable_sort = off SET jit = off SET plan_cache_mode = force_generic_plan
+                SET extra_float_digits = 1',
+            entry_point);
     END LOOP;
 END $$;

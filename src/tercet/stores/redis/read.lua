@@ -30,24 +30,66 @@ function procedures.get(a)
   return { rows = rows }
 end
 
+-- The rank in a run's entries, emits or messages of the first item numbered `number` or more.
+local function rank_of(set, number)
+  return tonumber(number) > 0 and call('ZLEXCOUNT', set, '-', '(' .. pad(number)) or 0
+end
+
+-- Adds to `numbers` those of the items from `low` and below `high`, until it has `most`. It counts
+-- the items in ever smaller ranges, because fetching one for its number would copy its whole text.
+local function find_numbers(set, low, high, most, numbers)
+  local count = #numbers < most and rank_of(set, high) - rank_of(set, low) or 0
+  if count >= high - low then
+    for number = low, high - 1 do
+      numbers[#numbers + 1] = number
+    end
+  elseif count > 0 then
+    local middle = math.floor((low + high) / 2)
+    find_numbers(set, low, middle, most, numbers)
+    find_numbers(set, middle, high, most, numbers)
+  end
+  return numbers
+end
+
+-- Items are fetched one by one, since Redis cannot tell their sizes and any may be very large.
+local function read_items(set, rank, limit, room)
+  local items = {}
+  while room > 0 and #items < limit do
+    local place = string.format('%d', rank + #items)
+    local item = call('ZRANGE', set, place, place)[1]
+    if not item then
+      break
+    end
+    items[#items + 1] = { item:sub(1, WIDTH), item:sub(WIDTH + 1) }
+    room = room - (#item - WIDTH)
+  end
+  return items
+end
+
 function procedures.read(a)
-  local page = { row = fetch(a.run) }
+  local page, limit = { row = fetch(a.run) }, a.limit or math.huge
   for _, part in ipairs({ 'entries', 'emits', 'messages' }) do
-    if page.row and a[part] then
-      local items
-      if part == 'entries' and a[part] == '-1' and a.limit ~= 0 then
-        items = call('ZRANGE', key(part, a.run), -1, -1)
-      else
-        local first = a[part]:sub(1, 1) == '-' and '-' or '[' .. pad(a[part])
-        items = call('ZRANGE', key(part, a.run), first, '+', 'BYLEX', 'LIMIT', 0, a.limit or -1)
-      end
-      for i, item in ipairs(items) do
-        items[i] = { item:sub(1, WIDTH), item:sub(WIDTH + 1) }
-      end
-      page[part] = items
+    local set = key(part, a.run)
+    if part == 'entries' and a[part] == '-1' then
+      page[part] = read_items(set, -1, math.min(limit, 1), a.size)
+    elseif a[part] then
+      page[part] = read_items(set, rank_of(set, a[part]), limit, a.size)
     end
   end
+  if a.kept then
+    page.first_seq = find_numbers(key('entries', a.run), 0, 2 ^ 40, 1, {})[1]
+    page.unread = find_numbers(key('messages', a.run), 1, 2 ^ 40, math.huge, {})
+  end
   return page
+end
+
+function procedures.message_ids(a)
+  local scan = call('HSCAN', key('dedupes', a.run), a.cursor or '0', 'COUNT', a.limit)
+  local ids = {}
+  for i = 1, #scan[2], 2 do
+    ids[#ids + 1] = scan[2][i]
+  end
+  return { ids = ids, cursor = scan[1] ~= '0' and scan[1] or nil }
 end
 
 -- Matching runs created before number `below`, newest first, by way of the narrowest index.
@@ -104,11 +146,16 @@ end
 
 function procedures.documents(a)
   -- No UTF-8 text holds the byte 255.
-  local names = call('ZRANGE', key('names'), '[' .. a.prefix, '(' .. a.prefix .. '\255', 'BYLEX')
-  local documents = {}
-  for i, name in ipairs(names) do
+  local from, to = a.after and '(' .. a.after or '[' .. a.prefix, '(' .. a.prefix .. '\255'
+  local documents, room = {}, a.size
+  while room > 0 do
+    local name = call('ZRANGE', key('names'), from, to, 'BYLEX', 'LIMIT', '0', '1')[1]
+    if not name then
+      break
+    end
     local document = cjson.decode(call('HGET', key('documents'), name))
-    documents[i] = { name, document.text, document.version }
+    documents[#documents + 1] = { name, document.text, document.version, document.run }
+    from, room = '(' .. name, room - #document.text
   end
   return { documents = documents }
 end

@@ -170,6 +170,12 @@ function operations.Post(op, row)
   save(row, before)
 end
 
+function operations.Remember(op)
+  for _, id in ipairs(op.ids) do
+    set_field(key('dedupes', op.run), id, '')
+  end
+end
+
 function operations.Consume(op)
   for _, number in ipairs(op.numbers) do
     delete_items(key('messages', op.run), number, number + 1)

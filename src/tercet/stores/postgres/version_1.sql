@@ -1,6 +1,8 @@
--- The tables of a store. Names are compared as bytes, which is quick and the same on any server.
+-- The tables of a store, to which each later version_N.sql adds.
+-- Names are compared as bytes, which is quick and the same on any server.
 
 CREATE TABLE tercet_version (version integer NOT NULL);
+INSERT INTO tercet_version VALUES (1);
 
 CREATE TABLE runs (
     id text COLLATE "C" PRIMARY KEY,
@@ -65,6 +67,8 @@ CREATE TABLE receipts (
     expires timestamptz NOT NULL
 ) WITH (fillfactor = 50);
 CREATE INDEX receipts_by_expiry ON receipts (expires);
+
+CREATE TYPE outcome AS (refusal text, work boolean, freed boolean);
 
 CREATE FUNCTION is_live(status text) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
     SELECT status NOT IN ('completed', 'failed', 'cancelled')
