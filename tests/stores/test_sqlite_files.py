@@ -62,10 +62,35 @@ def test_a_folder(path):
     assert_refused(path, "it is a folder")
 
 
-def test_a_missing_folder(tmp_path):
-    with pytest.raises(StoreError, match=r"the folder .*nowhere does not exist"):
-        SqliteStore(tmp_path / "nowhere" / "store.db")
+def test_a_missing_folder_is_made_only_if_the_store_may_be(tmp_path):
+    path = tmp_path / "state" / "graphs" / "store.db"
+    with pytest.raises(StoreError, match="no tercet store"):
+        SqliteStore(path, create=False)
     assert list(tmp_path.iterdir()) == []
+    SqliteStore(path).close()
+    SqliteStore(path, create=False).close()
+
+
+def test_a_folder_that_cannot_be_made(path):
+    path.touch()
+    with pytest.raises(StoreError, match=r"its folder .* cannot be made: Not a directory"):
+        SqliteStore(path / "below" / "store.db")
+
+
+def test_new_files_are_private_and_later_ones_follow_the_stores_permissions(path):
+    def modes():
+        with closing(SqliteStore(path)) as store:
+            add(store, str(path.stat().st_mode), owner="w")
+            return [file.stat().st_mode & 0o777 for file in path.parent.iterdir()]
+
+    assert modes() == [0o600] * 4
+    path.chmod(0o640)
+    assert modes() == [0o640] * 4
+
+
+def test_a_process_that_ends_without_closing_leaves_all_in_the_one_file(path):
+    output("store = SqliteStore(path); add(store, 'a'); get(store, 'a')", path)
+    assert list(path.parent.iterdir()) == [path]
 
 
 def test_an_empty_file_becomes_a_store_only_if_one_may_be_created(path):

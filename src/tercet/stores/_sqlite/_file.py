@@ -14,12 +14,14 @@ import stat
 import threading
 import zlib
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from tercet._errors import StoreError
 from tercet.stores._protocol import StoreBusy
-from tercet.stores._sqlite._schema import prepare
+from tercet.stores._sqlite import _schema as schema
+from tercet.stores._sqlite._connection import Connection
 
 _T = TypeVar("_T")
 
@@ -41,12 +43,12 @@ class _Slot:
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.db: sqlite3.Connection | None = None
+        self.connection: Connection | None = None
 
     def disconnect(self) -> None:
-        if self.db is not None:
-            self.db.close()
-            self.db = None
+        if self.connection is not None:
+            self.connection.close()
+            self.connection = None
 
 
 class StoreFile:
@@ -58,7 +60,7 @@ class StoreFile:
         except OSError as error:
             raise _unusable(path, error.strerror) from error
         self._path = path
-        self._uri = f"{path.as_uri()}?mode={'rwc' if create else 'rw'}"
+        self._create = create
         self._closed = threading.Event()
         self._writer = _Slot()
         #: Held for a whole write, waits included. The writer's lock is held only at work.
@@ -69,18 +71,20 @@ class StoreFile:
         #: `changed_elsewhere` found the writer at work, and should be called again after a write.
         self.question_open = False
 
-    def open(self, *, create: bool) -> None:
-        self.write(lambda db: prepare(db, self._path, create=create))
-        self.write(self._look)
+    def open(self) -> None:
+        version = partial(schema.checked_version, path=self._path, create=self._create)
+        if self._use(self._writer, Connection.read, version, True) < schema.VERSION:
+            self.write(partial(schema.migrate, path=self._path))
+        self._use(self._writer, Connection.read, self._look, True)
         # If the file is deleted from now on, an empty one must not take its place.
-        self._uri = f"{self._path.as_uri()}?mode=rw"
+        self._create = False
 
     def write(self, work: Callable[[sqlite3.Connection], _T], *, wait: bool = True) -> _T:
         """Call `work` on the writer, again if it meets a lock. What it leaves open is undone."""
         if not self._turn.acquire(wait):
             raise StoreBusy(f"Another thread is writing to {self._path}.")
         try:
-            return self._use(self._writer, work, wait)
+            return self._use(self._writer, Connection.write, work, wait)
         finally:
             self._turn.release()
 
@@ -92,7 +96,7 @@ class StoreFile:
             slot = _Slot()
             with self._adding_reader:
                 self._readers.append(slot)
-        return self._use(slot, work, True)
+        return self._use(slot, Connection.read, work, True)
 
     def changed_elsewhere(self) -> bool:
         """Whether another connection may have committed since this was last answered."""
@@ -102,7 +106,7 @@ class StoreFile:
         if self.question_open:
             return False
         try:
-            return self._use(self._writer, self._look, False)
+            return self._use(self._writer, Connection.read, self._look, False)
         except StoreError:
             return False
 
@@ -128,18 +132,27 @@ class StoreFile:
         before, self._data_version = self._data_version, version
         return version != before
 
-    def _use(self, slot: _Slot, work: Callable[[sqlite3.Connection], _T], wait: bool) -> _T:
+    def _use(
+        self,
+        slot: _Slot,
+        access: Callable[[Connection, Callable[[sqlite3.Connection], _T]], _T],
+        work: Callable[[sqlite3.Connection], _T],
+        wait: bool,
+    ) -> _T:
         for attempt in itertools.count():
             try:
                 with slot.lock:
                     if self._closed.is_set():
                         break
-                    db = slot.db = slot.db or self._connect()
-                    try:
-                        return work(db)
-                    finally:
-                        if db.in_transaction:
-                            db.rollback()
+                    slot.connection = slot.connection or self._connect()
+                    return access(slot.connection, work)
+            except BlockingIOError:
+                pass
+            except StoreError:
+                raise
+            except OSError as error:
+                cause: object = f"{_CAUSES[sqlite3.SQLITE_CANTOPEN]} ({error.strerror})"
+                raise _unusable(self._path, cause) from error
             except zlib.error as error:
                 raise _unusable(
                     self._path, f"{_CAUSES[sqlite3.SQLITE_CORRUPT]} ({error})"
@@ -155,25 +168,13 @@ class StoreFile:
             self._closed.wait(min(0.0001 + attempt * 0.00005, 0.02))
         raise StoreError(f"The store {self._path} is closed.")
 
-    def _connect(self) -> sqlite3.Connection:
-        db = sqlite3.connect(
-            self._uri, uri=True, timeout=0, isolation_level=None, check_same_thread=False
-        )
-        try:
-            # On readers too: the last connection to close moves the log into the file.
-            db.execute("PRAGMA synchronous = FULL")
-            # On macOS a plain fsync stops at the drive's cache. Elsewhere this does nothing.
-            db.execute("PRAGMA fullfsync = ON")
-            # One huge write should not leave a huge log behind.
-            db.execute(f"PRAGMA journal_size_limit = {16 * 2**20}")
-        except BaseException:
-            db.close()
-            raise
-        return db
+    def _connect(self) -> Connection:
+        enable_wal = partial(schema.enable_wal, path=self._path, create=self._create)
+        return Connection(self._path, enable_wal, create=self._create)
 
 
 def _check_path(path: Path, *, create: bool) -> None:
-    """Name the causes that SQLite lumps together, or finds only at the first write."""
+    """Make the folder, and name the causes that SQLite lumps together or finds only later."""
     try:
         # Not `exists`, which hides the cause of some errors, and from Python 3.14 of all.
         found = path.stat()
@@ -182,12 +183,14 @@ def _check_path(path: Path, *, create: bool) -> None:
     if found is None:
         if not create:
             raise StoreError(f"There is no tercet store at {path}.")
-        if not path.parent.is_dir():
-            problem = f"the folder {path.parent} does not exist"
-        elif not os.access(path.parent, os.W_OK):
-            problem = "its folder is read-only"
-        else:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            cause = f"its folder {path.parent} cannot be made: {error.strerror}"
+            raise _unusable(path, cause) from error
+        if os.access(path.parent, os.W_OK):
             return
+        problem = "its folder is read-only"
     elif stat.S_ISDIR(found.st_mode):
         problem = f"it is a folder; name a file, such as {path / 'tercet.db'}"
     elif not stat.S_ISREG(found.st_mode) or found.st_size == 1:

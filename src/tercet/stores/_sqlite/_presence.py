@@ -1,8 +1,9 @@
 """Tells whether a worker's process still exists, so that a crash costs no wait for a lease.
 
 A store object that has had workers locks an empty file beside the store, named by a random token in
-their rows. The lock is SQLite's own: it is portable, it tells apart holders within one process, and
-the system drops it when the process ends. A file that is unlocked or missing means they are gone.
+their rows. It takes two locks, which the system drops when the process ends: SQLite's own, which
+every system has, and one that lasts when other code in the process opens and closes the file. A
+file that has neither, or is missing, means that the workers are gone.
 
 Making a file slows the next flush, so one serves all the workers that a store object ever has. It
 is made and locked under the store's write lock, so whoever has that may delete any unlocked one.
@@ -16,7 +17,10 @@ import os
 import sqlite3
 from pathlib import Path
 
+from tercet.stores._sqlite._locks import LockFile, Range
+
 _TOKEN_BYTES = 8
+_ALIVE = Range(0)
 #: A parent's connections, which make its files look locked to a forked child until they are
 #: closed. That is put off so that a child with no use for SQLite never enters it.
 _inherited: list[sqlite3.Connection] = []
@@ -24,11 +28,13 @@ _inherited: list[sqlite3.Connection] = []
 
 class Presence:
     def __init__(self, store: Path) -> None:
+        self._store = store
         self._prefix = f"{store}-worker-"
         self._uri_prefix = f"{store.as_uri()}-worker-"
         #: That of our file, or else an empty string.
         self.token = ""
         self._lock: sqlite3.Connection | None = None
+        self._file: LockFile | None = None
 
     def ensure(self) -> str:
         """The token of our file, which is made if need be. The caller must have the write lock."""
@@ -37,7 +43,10 @@ class Presence:
             self.sweep()
             self.token = os.urandom(_TOKEN_BYTES).hex()
             try:
-                self._lock = self._connect(self.token, "rwc")
+                mode = self._store.stat().st_mode & 0o666
+                self._file = LockFile(self._prefix + self.token, os.O_RDWR | os.O_CREAT, mode)
+                self._file.lock(_ALIVE)
+                self._lock = self._connect(self.token, "rw")
                 self._lock.execute("PRAGMA journal_mode = OFF")
                 self._lock.execute("BEGIN EXCLUSIVE")
             except BaseException:
@@ -49,9 +58,12 @@ class Presence:
         if token == self.token:
             return False
         try:
+            with contextlib.closing(LockFile(self._prefix + token, os.O_RDONLY)) as file:
+                if file.is_locked(_ALIVE):
+                    return False
             with contextlib.closing(self._connect(token, "ro")) as probe:
                 probe.execute("PRAGMA user_version")
-        except sqlite3.Error:
+        except (OSError, sqlite3.Error):
             # It is locked, or we cannot tell and leave it to the lease.
             return not os.path.exists(self._prefix + token)
         return True
@@ -66,15 +78,19 @@ class Presence:
     def release(self) -> None:
         if self._lock is not None:
             self._lock.close()
+        if self._file is not None:
+            self._file.close()
             with contextlib.suppress(OSError):
                 os.unlink(self._prefix + self.token)
-        self.token, self._lock = "", None
+        self.token, self._lock, self._file = "", None, None
 
     def disown(self) -> None:
-        """In a forked child: forget the parent's lock, which was not inherited."""
+        """In a forked child: leave the locks to the parent."""
         if self._lock is not None:
             _inherited.append(self._lock)
-        self.token, self._lock = "", None
+        if self._file is not None:
+            self._file.disown()
+        self.token, self._lock, self._file = "", None, None
 
     def _connect(self, token: str, mode: str) -> sqlite3.Connection:
         while _inherited:

@@ -73,19 +73,15 @@ _STEPS = (_FIRST,)
 VERSION = len(_STEPS)
 
 
-def prepare(db: sqlite3.Connection, path: Path, *, create: bool) -> None:
-    """Make the file a current store in WAL mode. One that is refused is not written to."""
-    version = _version(db, path)
-    if version == 0 and not create:
-        raise StoreError(f"There is no tercet store at {path}: the file is empty.")
+def enable_wal(db: sqlite3.Connection, path: Path, *, create: bool) -> None:
+    """Put the file in WAL mode. One that is refused is not written to."""
+    checked_version(db, path, create=create)
     (mode,) = db.execute("PRAGMA journal_mode = WAL").fetchone()
     if mode != "wal":
         raise StoreError(f"The file system of {path} does not support SQLite's WAL mode.")
-    if version < VERSION:
-        _migrate(db, path)
 
 
-def _version(db: sqlite3.Connection, path: Path) -> int:
+def checked_version(db: sqlite3.Connection, path: Path, *, create: bool) -> int:
     """The schema's version, or 0 for a database with nothing in it."""
     # One snapshot, or the parts could straddle another process's migration.
     db.execute("SAVEPOINT version")
@@ -103,10 +99,12 @@ def _version(db: sqlite3.Connection, path: Path) -> int:
             f"The store {path} comes from a newer tercet: its schema has version {version}, "
             f"and this one knows {VERSION}. Upgrade tercet."
         )
+    if version == 0 and not create:
+        raise StoreError(f"There is no tercet store at {path}: the file is empty.")
     return version
 
 
-def _migrate(db: sqlite3.Connection, path: Path) -> None:
+def migrate(db: sqlite3.Connection, path: Path) -> None:
     # Slow to import, and most opens find the schema current.
     from sqlite_utils import Database, Migrations
 
@@ -120,7 +118,7 @@ def _migrate(db: sqlite3.Connection, path: Path) -> None:
 
     # Migrations takes no lock of its own, and another process may have got here first.
     db.execute("BEGIN IMMEDIATE")
-    if _version(db, path) < VERSION:
+    if checked_version(db, path, create=True) < VERSION:
         migrations.apply(Database(db, execute_plugins=False, recursive_triggers=False))
         db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
         db.execute(f"PRAGMA user_version = {VERSION}")

@@ -63,7 +63,7 @@ class SqliteStore(PagedReads):
         with _registry_lock:
             _open_stores.add(self)
         try:
-            self._file.open(create=create)
+            self._file.open()
         except BaseException:
             self.close()
             raise
