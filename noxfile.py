@@ -2,10 +2,11 @@
 
 import nox
 
-nox.options.sessions = ["lint", "tests", "trio", "package"]
+nox.options.sessions = ["lint", "tests", "trio", "lowest", "package"]
 nox.options.default_venv_backend = "uv|virtualenv"
 
-EVERYTHING = ".[test,postgres,redis,dask,server,otel,crypto]"
+EXTRAS = "postgres,redis,dask,server,otel,crypto"
+EVERYTHING = f".[test,{EXTRAS}]"
 TRIO_SERIES = [f"0.{minor}" for minor in range(28, 36)]
 
 
@@ -41,6 +42,16 @@ def trio(session):
         session.install("anyio[trio]", f"trio=={series}.*")
         session.run("pytest", "-q", "tests/released", "-k", "plain")
     session.run("pytest", "-q", "-n", "2", "tests/machine")
+
+
+@nox.session(venv_backend="uv")
+def lowest(session):
+    """A smoke test with the lowest version of each dependency and extra that we allow."""
+    session.install("--resolution", "lowest-direct", "-e", f".[{EXTRAS}]")
+    # The SDK has to match the version of the API that is installed.
+    tools = ["pytest", "pytest-trio", "pytest-timeout", "httpx", "opentelemetry-sdk==1.30.*"]
+    session.install(*tools)
+    session.run("pytest", "-q", "tests/packaging/check_lowest.py")
 
 
 @nox.session
