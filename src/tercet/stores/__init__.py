@@ -36,7 +36,7 @@ def open_store(target: str | os.PathLike[str] | None = None, *, create: bool = T
         if (keys := os.environ.get("TERCET_KEYS")) is not None:
             from tercet.stores.encrypted import EncryptedStore
 
-            return EncryptedStore(store, keys)
+            return EncryptedStore(store, keys, create=create)
         if store.documents(KEY_LIST):
             raise StoreError("This store is encrypted. Put its keys in TERCET_KEYS.")
     except BaseException:

@@ -110,16 +110,18 @@ class EncryptedStore(PagedReads):
     """Wraps a store that is empty or was encrypted from the start, and closes it when closed.
 
     `keys` are 32 bytes each, in base64, as a list or separated by commas. The first encrypts, and
-    any of them decrypts.
+    any of them decrypts. The store records the id of the first key at once or, with
+    `create=False`, just before the first write, so that reading leaves the store as it was.
     """
 
-    def __init__(self, store: Store, keys: str | Iterable[str]) -> None:
+    def __init__(self, store: Store, keys: str | Iterable[str], *, create: bool = True) -> None:
         self._store = store
         self._keys = _Keys(keys)
-        while not self._enrol():
+        self._is_enrolled = False
+        while not self._enrol(record=create):
             pass
 
-    def _enrol(self) -> bool:
+    def _enrol(self, record: bool) -> bool:
         """Check the keys against those that the store has seen. False if it must be done again."""
         mine = self._keys.ids
         found = self._store.documents(KEY_LIST)
@@ -136,10 +138,12 @@ class EncryptedStore(PagedReads):
                 "This store holds data that is not encrypted, so it takes no keys. Unset "
                 "TERCET_KEYS, or move its runs to a new store with `tercet export` and `import`."
             )
-        if mine[0] in used:
+        self._is_enrolled = mine[0] in used
+        if self._is_enrolled or not record:
             return True
         listing = Put(KEY_LIST, " ".join([*used, mine[0]]), found[0].version if found else 0)
-        return self._store.write([[listing]]) == [None]
+        self._is_enrolled = self._store.write([[listing]]) == [None]
+        return self._is_enrolled
 
     def __repr__(self) -> str:
         return f"<encrypted {self._store!r}>"
@@ -154,6 +158,8 @@ class EncryptedStore(PagedReads):
         return self._store.url
 
     def write(self, batches: Sequence[Batch], *, wait: bool = True) -> list[Refusal | None]:
+        while not self._is_enrolled:
+            self._enrol(record=True)
         hidden = [[self._hide(operation) for operation in batch] for batch in batches]
         return self._store.write(hidden, wait=wait)
 
