@@ -138,7 +138,7 @@ async def main(folder: Path, goal: str, model: str, run_id: str) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Tidy a folder, asking before each deletion.")
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("folder", type=lambda name: Path(name).expanduser())
     parser.add_argument("--goal", default="Find duplicate files, and delete the extra copies.")
     parser.add_argument("--model", default="gpt-4o-mini")
     parser.add_argument("--run-id", default="tidy", help="the same id resumes the same run")

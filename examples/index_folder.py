@@ -85,7 +85,12 @@ async def main(folder: str, store: str) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", nargs="?", type=Path, default=sysconfig.get_path("stdlib"))
+    parser.add_argument(
+        "folder",
+        nargs="?",
+        type=lambda name: Path(name).expanduser(),
+        default=sysconfig.get_path("stdlib"),
+    )
     parser.add_argument("--store", default="index.db")
     options = parser.parse_args()
     if not options.folder.is_dir():

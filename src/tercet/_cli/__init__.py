@@ -114,3 +114,6 @@ def main() -> None:
       tercet ls --status live
       tercet show RUN_ID
     """
+    if click.get_current_context().invoked_subcommand in ("replay", "draw"):
+        # These only read, so importing the user's code must leave no `__pycache__` behind.
+        sys.dont_write_bytecode = True

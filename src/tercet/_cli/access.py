@@ -81,9 +81,10 @@ def opened(store: str | None, create: bool = False) -> Iterator[Store]:
 
 
 def read_archive(name: str) -> Archive:
-    what = "Standard input" if name == "-" else repr(name)
+    what = inputs.title_of(name)
     try:
-        document = inputs.parse_json(inputs.read_file(name), what)
+        with inputs.open_text(name) as file:
+            document = inputs.parse_json(file.read(), what)
     except Failure as error:
         if not os.path.isfile(name) and name != "-":
             raise

@@ -6,36 +6,82 @@ likeliest first, and the first that fits the expected type is used.
 
 from __future__ import annotations
 
+import contextlib
 import inspect
+import io
 import json
 import math
+import os
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import click
 
 from tercet._cli.exits import Failure
 from tercet._dsl.workflows import Workflow
-from tercet._errors import CodecError
+from tercet._errors import CodecError, LimitExceeded
 from tercet._journal import codec
+from tercet._limits import limits
 
 _PYTHON = {"True": True, "False": False, "None": None}
 _ASSENT = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+#: With its white space, a file may be this many times as long as the largest value.
+_MOST_PADDING = 8
 
 #: For commands that take values, so that `-5` is one. `readings` refuses real options.
 TAKES_VALUES = {"ignore_unknown_options": True}
 
 
-def read_file(name: str) -> bytes:
-    """`-` is standard input."""
+def path_of(name: str) -> Path:
+    """A path as it was typed. A shell leaves `~` alone in quotes, and after `=` or `@`."""
+    # `Path.expanduser` raises for a name such as `~draft.json`, which is not a user's home.
+    return Path(os.path.expanduser(name))
+
+
+def title_of(name: str) -> str:
+    """What messages call the file that `open_text` opens."""
+    return "Standard input" if name == "-" else repr(name)
+
+
+@contextlib.contextmanager
+def open_text(name: str) -> Iterator[TextIO]:
+    """Open a file of JSON, or standard input for `-`, and name the cause if it cannot be read."""
     try:
-        return sys.stdin.buffer.read() if name == "-" else Path(name).expanduser().read_bytes()
+        with contextlib.ExitStack() as stack:
+            file: Any = sys.stdin.buffer
+            if name != "-":
+                file = stack.enter_context(path_of(name).open("rb"))
+            buffered = io.BufferedReader(file)
+            stack.callback(buffered.detach)
+            text = io.TextIOWrapper(buffered, json.detect_encoding(buffered.peek(4)[:4]))
+            stack.callback(text.detach)
+            yield text
+    except UnicodeError as error:
+        raise Failure(f"{title_of(name)} is not valid text: {error}. Save it as UTF-8.") from None
     except OSError as error:
         raise Failure(f"Cannot read {name!r}: {error.strerror}.") from None
+
+
+def read_value(name: str) -> Any:
+    """The JSON value in a file. One that is too large is refused before it is read whole."""
+    most = limits.value_bytes
+    pieces, length, significant = [], 0, 0
+    with open_text(name) as file:
+        while piece := file.read(2**20):
+            pieces.append(piece)
+            length += len(piece)
+            # Indentation is not stored, so it does not count toward the value's size.
+            significant += len(piece) - sum(map(piece.count, " \t\r\n"))
+            if significant > most or length > _MOST_PADDING * most:
+                raise LimitExceeded(
+                    f"{title_of(name)} is too large: a value may have {most:,} bytes of JSON "
+                    "(limits.value_bytes). Pass the file's path instead, and read it in a task."
+                )
+    return parse_json("".join(pieces), title_of(name))
 
 
 def file_mode(path: Path) -> int:
@@ -57,11 +103,9 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-def parse_json(text: str | bytes, what: str) -> Any:
+def parse_json(text: str, what: str) -> Any:
     try:
         return json.loads(text, object_pairs_hook=_unique)
-    except UnicodeDecodeError as error:
-        problem = f"byte {error.start} is not valid in {error.encoding}. Save it as UTF-8"
     except json.JSONDecodeError as error:
         near = error.doc[max(0, error.pos - 15) : error.pos + 15]
         place = f"line {error.lineno}, column {error.colno}, near {near!r}"
@@ -76,9 +120,9 @@ def parse_json(text: str | bytes, what: str) -> Any:
 def readings(word: str) -> list[Any]:
     if word == "-" or word.startswith("@"):
         name = word.removeprefix("@")
-        if name != "-" and not file_mode(Path(name).expanduser()):
+        if name != "-" and not file_mode(path_of(name)):
             raise Failure(f"There is no file {name!r}. For the text itself, write '\"{word}\"'.")
-        return [parse_json(read_file(name), "Standard input" if name == "-" else repr(name))]
+        return [read_value(name)]
     if re.match(r"--?[A-Za-z]", word):
         raise click.NoSuchOption(word.partition("=")[0], ctx=click.get_current_context())
     if word.lstrip().startswith(("{", "[", '"', "'", "\u201c", "\ufeff")):

@@ -45,7 +45,7 @@ def export_command(
         sys.stdout.flush()
         return
     assert output is not None
-    place = access.place_of(store)
+    place, output = (os.path.expanduser(each) for each in (access.place_of(store), output))
     if os.path.exists(output) and os.path.exists(place) and os.path.samefile(output, place):
         raise Failure(f"{output!r} is the store itself. Write the export to another file.")
     try:

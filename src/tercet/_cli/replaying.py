@@ -142,7 +142,12 @@ def replay_command(
       tercet replay app.py --all --status live
       tercet replay app.py --from review-1.json
     """
-    if run_id and not exported and run_id.endswith(".json") and os.path.isfile(run_id):
+    if (
+        run_id
+        and not exported
+        and run_id.endswith(".json")
+        and os.path.isfile(os.path.expanduser(run_id))
+    ):
         run_id, exported = None, run_id
     everything = everything or statuses is not None
     if everything and (run_id or debug or until is not None):

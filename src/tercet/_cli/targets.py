@@ -21,9 +21,12 @@ from typing import Any
 import attrs
 
 from tercet._cli.exits import Failure
-from tercet._cli.inputs import file_mode
+from tercet._cli.inputs import file_mode, path_of
 from tercet._dsl.workflows import Workflow, as_workflow, find_workflow
 from tercet.stores._protocol import Lane
+
+#: Python reads a source file whole, so a data file that is named by mistake is refused first.
+_MOST_SOURCE_BYTES = 32 * 2**20
 
 
 @attrs.frozen
@@ -106,11 +109,15 @@ def _is_runnable(value: object) -> bool:
 
 def _import(source: str) -> ModuleType:
     is_module = all(part.isidentifier() for part in source.split(".")) and source[-3:] != ".py"
-    path = Path(source).expanduser()
+    path = path_of(source)
     if not is_module and not stat.S_ISREG(file_mode(path)):
         path = Path(f"{path}.py")
         if not stat.S_ISREG(file_mode(path)):
             raise Failure(f"There is no file {source!r}.")
+    if not is_module and path.stat().st_size > _MOST_SOURCE_BYTES:
+        raise Failure(
+            f"{source!r} has over {_MOST_SOURCE_BYTES:,} bytes, too many for Python code."
+        )
     try:
         # What the module prints as it loads is no part of a command's result.
         with contextlib.redirect_stdout(sys.stderr):
