@@ -18,7 +18,7 @@ class InvalidArgument(TercetError, ValueError):
 
 
 class NotDurableError(TercetError, RuntimeError):
-    """Workflow code did I/O, started a thread or awaited asyncio."""
+    """Workflow code did something that a replay could not repeat, such as I/O. The run is held."""
 
 
 class NondeterminismError(TercetError, RuntimeError):

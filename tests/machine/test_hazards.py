@@ -54,11 +54,10 @@ def test_asyncio_create_task_in_a_step_does_not_reach_the_hosts_loop():
         raise AssertionError("it ran")
 
     async def host():
-        with Driver(main) as driver:
+        line = r"asyncio\.create_task\(coroutine\)"
+        with Driver(main) as driver, pytest.raises(tercet.NotDurableError, match=line):
             driver.start()
         assert len(asyncio.all_tasks()) == 1
-        with pytest.raises(tercet.NotDurableError, match=r"asyncio\.create_task\(coroutine\)"):
-            _ = driver.result
 
     async def main():
         await asyncio.create_task(coroutine)

@@ -52,7 +52,7 @@ def test_io_threads_and_asyncio_are_refused_with_the_users_line(deed, tmp_path):
         await DEEDS[deed](tmp_path / "effect")
 
     with Driver(main) as driver, pytest.raises(tercet.NotDurableError) as caught:
-        _ = driver.start().result
+        driver.start()
     lines = (main.__code__.co_firstlineno + 1, DEEDS[deed].__code__.co_firstlineno)
     assert any(f"{__file__}:{n}," in str(caught.value) for n in (*lines, CONNECTS_AT))
     assert "Move it into a @task" in str(caught.value)
@@ -65,7 +65,7 @@ def test_asyncio_gather_is_refused_with_the_name_of_what_to_use():
             await asyncio.gather(call)
 
     with Driver(main) as driver, pytest.raises(tercet.NotDurableError, match=r"tercet\.gather"):
-        _ = driver.start().result
+        driver.start()
 
 
 def test_a_log_handler_may_use_a_thread_on_a_workflows_behalf():

@@ -13,7 +13,7 @@ from tercet._errors import CodecError, NondeterminismError, UsageError
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import Command
-from tercet._journal.entries import Entry, Kind
+from tercet._journal.entries import FORMAT, Entry, Kind
 from tercet._machine import Machine
 
 T = TypeVar("T")
@@ -70,6 +70,8 @@ class Shared:
     channels: dict[str, Any] = attrs.Factory(dict)
     #: Whether nothing is journaled, so that a task call just runs the body on live arguments.
     bare: bool = False
+    #: The versions of the formats in which the run's journal began.
+    versions: dict[str, int] = FORMAT
 
 
 class Context(Protocol):
@@ -142,10 +144,9 @@ class WorkflowContext:
         variables = contextvars.Context()
         variables.run(CURRENT.set, self)
         self.shared = shared
-        self.machine = Machine(main, shared.run_id, scope, variables)
+        self.machine = Machine(main, shared.run_id, scope, variables, shared.versions["machine"])
         self._seed = seed
         self._random: random.Random | None = None
-        self._inspecting = False
 
     def call(self, command: Command) -> Any:
         return self.machine.call(command)
@@ -158,11 +159,7 @@ class WorkflowContext:
         await self.machine.fail(error)
 
     def inspect(self, query: Callable[[], T]) -> T:
-        self._inspecting = True
-        try:
-            return self.machine.inspect(query)
-        finally:
-            self._inspecting = False
+        return self.machine.inspect(query)
 
     def info(self) -> Info:
         return Info(self.shared.run_id, not self.machine.is_live, self.machine.entry.seq)
@@ -182,7 +179,7 @@ class WorkflowContext:
             self._random.seed(seed)
 
     def _refuse_in_query(self) -> None:
-        if self._inspecting:
+        if self.machine.inspecting:
             raise UsageError(
                 "A query only reads. Make the handler an `async def` to change things."
             )

@@ -78,7 +78,9 @@ class State:
         cls, run_id: str, workflow: Workflow[..., Any], origin: Origin, main: Callable[[], Any]
     ) -> State:
         ledger, channels = Ledger(origin.seed), dict(channels_of(workflow).by_name)
-        shared = Shared(run_id, dependants=ledger.dependants, channels=channels)
+        shared = Shared(
+            run_id, dependants=ledger.dependants, channels=channels, versions=origin.versions
+        )
         root = WorkflowContext(main, shared, "", origin.seed)
         tracing.mute(root)
         return cls(origin, shared, ledger, Mailbox(shared), root)

@@ -21,12 +21,13 @@ from tercet._engine.calls import Calls
 from tercet._engine.creation import NewRun, farewells
 from tercet._engine.journals import State, bind, current_entries
 from tercet._engine.letters import Detail, Letter
+from tercet._engine.mailbox import Step
 from tercet._engine.probation import Trial
-from tercet._errors import JournalError, NondeterminismError, RunHeld, StoreError
+from tercet._errors import JournalError, NondeterminismError, NotDurableError, RunHeld, StoreError
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import digest
-from tercet._journal.entries import Entry, Kind, Origin
+from tercet._journal.entries import FORMAT, Entry, Kind, Origin
 from tercet._limits import limits
 from tercet.stores._protocol import (
     Create,
@@ -137,6 +138,9 @@ class Tenure:
         host.outbox.mode = host.worker.settings.durability or host.origin.durability
         host.questions = dict(self._detail.questions or {})
         self._detail = Detail(start=first.seq if self._detail.start else 0)
+        if not host.ledger.cancelled and (request := host.ledger.carried.get("")):
+            # The run was held by what its code did when it was cancelled.
+            host.inbox.cancellation = Step(request.at, request.kind, "", None, timed=True)
         try:
             host.inbox.take_in(page, began)
         except JournalError as error:
@@ -279,7 +283,7 @@ class Tenure:
         self.is_loaded = False
         # Not random: if a crash loses this restart, its tasks must get the same keys next time.
         seed = digest(host.ledger.seed, "restart", size=8)
-        origin = attrs.evolve(host.origin, arguments=arguments, seed=seed)
+        origin = attrs.evolve(host.origin, arguments=arguments, seed=seed, versions=FORMAT)
 
         async def go_on() -> None:
             try:
@@ -331,7 +335,7 @@ class Tenure:
             waits=None,
             until=None,
             error=codec.dump_error(error),
-            changed_code=isinstance(error, NondeterminismError | JournalError),
+            changed_code=isinstance(error, NondeterminismError | NotDurableError | JournalError),
             unclaimed=unclaimed,
         )
         self._leave(Status.HELD, detail)

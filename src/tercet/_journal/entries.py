@@ -22,7 +22,7 @@ from tercet._journal import codec
 from tercet._journal.codec import Json
 
 #: Versions of this file's format, the codec's, and the machine's scheduling rules.
-FORMAT = {"journal": 1, "codec": codec.VERSION, "machine": 1}
+FORMAT = {"journal": 1, "codec": codec.VERSION, "machine": 2}
 
 
 class Kind(enum.StrEnum):
@@ -184,9 +184,11 @@ class Origin:
     channels: dict[str, Json] = attrs.Factory(dict)
     #: Strings that observers of the run keep with it, such as a trace context.
     labels: dict[str, str] = attrs.Factory(dict)
+    #: `FORMAT` as it was when the journal began.
+    versions: dict[str, int] = attrs.field(default=FORMAT, kw_only=True)
 
     def dump(self) -> Json:
-        versions = list(FORMAT.values())
+        versions = list(self.versions.values())
         fields = [self.workflow, self.arguments, self.seed, self.durability]
         return [versions, *fields, self.channels, self.labels]
 
@@ -199,6 +201,6 @@ class Origin:
                         f"run {run_id!r} was written by a newer tercet ({part} version "
                         f"{version}, and this one knows {known}). Upgrade tercet to open it."
                     )
-            return cls(*data[1:])
+            return cls(*data[1:], versions=FORMAT | dict(zip(FORMAT, data[0], strict=False)))
         except (TypeError, LookupError) as error:
             raise JournalError(f"the first entry of run {run_id!r} is damaged: {error}") from None

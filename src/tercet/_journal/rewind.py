@@ -68,6 +68,8 @@ def machine_of(entry: Entry) -> str | None:
 def redo(entry: Entry) -> Rewind:
     """Apply one entry afresh."""
     carried = entry.kind in OUTCOMES and entry.kind is not Kind.WITHDRAWN
+    # The letter that cancelled the run has been consumed, so nothing else would repeat it.
+    carried = carried or (entry.kind is Kind.CANCEL_REQUESTED and not entry.call)
     return Rewind([entry.seq], [entry.seq] if carried else [])
 
 

@@ -12,6 +12,7 @@ from types import FrameType
 from trio.lowlevel import Task
 
 from tercet._errors import NotDurableError
+from tercet._machine.ambient import thread
 
 _PLUMBING = {"trio", "anyio", "tercet", "outcome", *sys.stdlib_module_names}
 USE_TRIO = " To sleep or to do things at once, use `trio.sleep`, `tercet.gather` or a nursery."
@@ -59,12 +60,14 @@ def running_at(frame: FrameType | None = None) -> str:
     return _quote(step_frames(frame)) or "an unknown line"
 
 
-def not_durable(did: str, blocked: Task | None = None, advice: str = "") -> NotDurableError:
+def not_durable(did: str, blocked: Task | None = None, advice: str = "") -> BaseException:
+    """Report a broken rule to the machine, and return the exception that stops the code."""
     where = running_at() if blocked is None else location(blocked)
-    return NotDurableError(
+    error = NotDurableError(
         f"Workflow code {did}, which a replay could not repeat.\n  at {where}\n"
         f"Move it into a @task, and await the task.{advice}"
     )
+    return error if thread.ambient is None else thread.ambient.stop(error)
 
 
 def explain_sharing(error: BaseException) -> None:

@@ -6,7 +6,8 @@ The contract for its driver:
   until it blocks after each, and the same entries always lead to the same state.
 - After `advance`, carry out `take_commands()`. After `replay`, carry out what is in `open`.
 - Before an entry that happened after `deadline`, give it a `TIME` entry.
-- If either method raises, the machine is broken and the entry counts as not applied.
+- If either method raises, the machine is broken and the entry counts as not applied. That is how a
+  broken rule ends too, whatever the workflow's code did about it.
 - Always `close` it. Left to the garbage collector, it would unwind in the host's loop.
 """
 
@@ -25,11 +26,18 @@ import outcome
 import trio
 from trio.lowlevel import Abort, Task, wait_task_rescheduled
 
-from tercet._errors import LimitExceeded, NondeterminismError, TercetError, involves
+from tercet._errors import (
+    LimitExceeded,
+    NondeterminismError,
+    NotDurableError,
+    TercetError,
+    involves,
+)
 from tercet._journal.commands import Command
 from tercet._journal.entries import SIGNALS, Call, Entry, Kind
 from tercet._limits import limits
 from tercet._machine import watchdog
+from tercet._machine.ambient import Ambient
 from tercet._machine.divergence import diverged
 from tercet._machine.frames import explain_sharing, location, user_frames
 from tercet._machine.runner import Scheduler, is_cancelled, never_abort, running_task
@@ -88,8 +96,11 @@ class Machine:
         run_id: str,
         scope: str,
         context: contextvars.Context,
+        version: int,
     ) -> None:
+        """`version` is that of the machine's rules when the run's journal began."""
         self.scope = scope
+        self.version = version
         self.open: dict[str, OpenCall] = {}
         self.ending: Ending | None = None
         self.replaying = False
@@ -109,9 +120,12 @@ class Machine:
         self._predicates: dict[Task, Callable[[], object]] = {}
         self._fault: BaseException | None = None
         self._closing = False
+        #: Whether the code that is running is a query, which is never replayed.
+        self.inspecting = False
         self._root = trio.CancelScope()
         self._scheduler = Scheduler(self._run_main, context, self._spawned)
-        self._sandbox = Sandbox(self._scheduler.run_context, self._hold_generator)
+        self.ambient = Ambient(self._stop)
+        self._sandbox = Sandbox(self._scheduler.run_context, self._hold_generator, self.ambient)
         self.clock = self._scheduler.clock
 
     # What the driver calls.
@@ -138,7 +152,11 @@ class Machine:
 
     def inspect(self, query: Callable[[], T]) -> T:
         """Call a function that reads the workflow's variables."""
-        return self._sandbox.run(lambda: self._context.copy().run(query))
+        self.inspecting = True
+        try:
+            return self._sandbox.run(lambda: self._context.copy().run(query))
+        finally:
+            self.inspecting = False
 
     def frames(self) -> dict[str, list[tuple[FrameType, int]]]:
         """The user's frames in each live branch."""
@@ -199,7 +217,7 @@ class Machine:
     @property
     def is_live(self) -> bool:
         """Whether what the code does now is happening for the first time."""
-        return not (self.replaying or self._closing)
+        return not (self.replaying or self._closing) and self._fault is None
 
     def notify(self, notice: object) -> None:
         if self.is_live:
@@ -230,6 +248,15 @@ class Machine:
         """Break the machine without showing the workflow an exception that it might act on."""
         self._fault = self._fault or error
         await wait_task_rescheduled(never_abort)
+
+    def _stop(self, error: NotDurableError) -> BaseException:
+        """Break the machine, and return an exception that `except Exception` lets through."""
+        # Version 1 raised the error in the workflow, so its journals may hold a reaction to it.
+        if self.inspecting or (self.replaying and self.version == 1):
+            return error
+        self._fault = self._fault or error
+        self._sandbox.mute()
+        return Unloaded()
 
     # Applying entries. All of this runs in the sandbox.
 

@@ -23,12 +23,12 @@ from typing import Any, NoReturn, TypeVar
 
 from sniffio import thread_local as library
 
-from tercet._machine import watchdog
+from tercet._machine import ambient, watchdog
 from tercet._machine.frames import USE_TRIO, not_durable, step_frames
 from tercet._machine.runner import run_context
 
 T = TypeVar("T")
-_State = tuple[dict[str, Any], str | None, tuple[Any, Any], Any]
+_State = tuple[dict[str, Any], str | None, tuple[Any, Any], Any, ambient.Ambient | None]
 
 #: What these do on a workflow's behalf is no part of the workflow.
 _BYSTANDERS = ("logging", "importlib", "tercet._machine.watchdog", *watchdog.DEBUGGERS)
@@ -60,11 +60,12 @@ def _capture() -> _State:
     asyncio = sys.modules.get("asyncio.events")
     # It may be half imported.
     loop = asyncio and hasattr(asyncio, "_get_running_loop") and asyncio._get_running_loop()
-    return run_context().copy(), library.name, sys.get_asyncgen_hooks(), loop or None
+    hooks = sys.get_asyncgen_hooks()
+    return run_context().copy(), library.name, hooks, loop or None, ambient.thread.ambient
 
 
 def _install(state: _State) -> None:
-    trio_state, library.name, hooks, loop = state
+    trio_state, library.name, hooks, loop, ambient.thread.ambient = state
     context = run_context()
     context.clear()
     context.update(trio_state)
@@ -74,8 +75,13 @@ def _install(state: _State) -> None:
 
 
 class Sandbox:
-    def __init__(self, trio_state: dict[str, Any], first_iteration: Callable[[Any], None]) -> None:
-        self._inside: _State = (trio_state, "trio", (first_iteration, None), _NO_LOOP)
+    def __init__(
+        self,
+        trio_state: dict[str, Any],
+        first_iteration: Callable[[Any], None],
+        surroundings: ambient.Ambient,
+    ) -> None:
+        self._inside: _State = (trio_state, "trio", (first_iteration, None), _NO_LOOP, surroundings)
         self._interrupts = 0
         _install_hooks()
 
@@ -108,6 +114,11 @@ class Sandbox:
                     raise KeyboardInterrupt
                 if interrupts:
                     handler(_signal.SIGINT, sys._getframe())
+
+    def mute(self) -> None:
+        """Drop log records for the rest of the step under way."""
+        _install_muting()
+        _thread.muted = True
 
     def _defer(self, signum: int, frame: FrameType | None) -> None:
         self._interrupts += 1
