@@ -6,6 +6,7 @@ import pytest
 
 import tercet
 from tercet import workflow
+from tercet._engine.schedules import Schedule
 from tercet.stores import MemoryStore
 from tercet.testing import open_test_engine
 from tests.support.waiting import until
@@ -44,11 +45,43 @@ async def test_a_schedule_starts_a_run_at_each_of_its_times():
         ("11-03T06", "30 1 * * *", 25, ["11-04T06:30"]),
     ],
 )
-async def test_daylight_saving_neither_skips_nor_doubles_a_run(start, cron, hours, expected):
+@pytest.mark.parametrize("seconds", ["", "0", "15"])
+async def test_daylight_saving_neither_skips_nor_doubles_a_run(
+    start, seconds, cron, hours, expected
+):
     async with open_test_engine(start=datetime.fromisoformat(f"2030-{start}:10Z")) as engine:
-        await engine.schedule("nightly", report, cron=cron, tz=ZoneInfo("America/New_York"))
+        zone = ZoneInfo("America/New_York")
+        await engine.schedule("nightly", report, cron=f"{seconds} {cron}", tz=zone)
         await engine.advance(timedelta(hours=hours))
-        assert await fired(engine) == [f"2030-{each}:00Z" for each in expected]
+        assert await fired(engine) == [f"2030-{each}:{seconds:0>2}Z" for each in expected]
+
+
+@pytest.mark.parametrize(
+    ("zone", "change"),
+    [
+        ("Europe/London", "03-31"),
+        ("Europe/London", "10-27"),
+        # These change at midnight, by half an hour, and by two hours.
+        ("America/Havana", "03-10"),
+        ("America/Havana", "11-03"),
+        ("Australia/Lord_Howe", "04-07"),
+        ("Australia/Lord_Howe", "10-06"),
+        ("Antarctica/Troll", "03-31"),
+        ("Antarctica/Troll", "10-27"),
+    ],
+)
+@pytest.mark.parametrize("time", ["0 */24", "0 0 0", "20 45 1", "0 0 2", "59 15 2", "45 1"])
+def test_a_daily_schedule_has_one_time_a_day_from_wherever_it_is_asked(zone, change, time):
+    schedule = Schedule("", "", None, "", f"{time} * * *", zone)
+    midnight = datetime.fromisoformat(f"2030-{change}").replace(tzinfo=ZoneInfo(zone))
+    times = [midnight.timestamp() - 30 * 3600]
+    for _ in range(4):
+        times.append(schedule.nearest(times[-1]))
+    days = [datetime.fromtimestamp(each, ZoneInfo(zone)).date() for each in times[1:]]
+    assert days == [midnight.date() + timedelta(days=n) for n in range(-1, 3)]
+    for now in range(int(times[2]) - 3 * 3600, int(times[2]) + 3 * 3600, 295):
+        assert schedule.nearest(now) == min(each for each in times if each > now)
+        assert schedule.nearest(now, earlier=True) == max(each for each in times if each <= now)
 
 
 async def test_many_schedules_that_are_due_together_all_fire():

@@ -9,7 +9,8 @@ from __future__ import annotations
 import heapq
 import logging
 import math
-from datetime import UTC, datetime, tzinfo
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta, tzinfo
 from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
@@ -53,12 +54,11 @@ class Schedule:
 
     def nearest(self, time: float, *, earlier: bool = False) -> float:
         """The first of its times after `time`, or the last that is not after it."""
-        from cronsim import CronSim, CronSimError
+        from cronsim import CronSimError
 
         start = datetime.fromtimestamp(math.floor(time) + 0.5, _zone(self.zone))
         try:
-            # In the hour that daylight saving repeats, cronsim may begin on the wrong side.
-            times = (each.timestamp() for each in CronSim(self.cron, start, reverse=earlier))
+            times = (each.timestamp() for each in _firings(self.cron, start, earlier))
             return next(each for each in times if (each <= time) == earlier)
         except CronSimError as error:
             problem = str(error)
@@ -68,6 +68,33 @@ class Schedule:
             f"Cannot use cron={self.cron!r}. {problem}. The fields are minute, hour, day of month, "
             'month and day of week, as in "30 9 * * MON-FRI", with seconds first if there are six.'
         )
+
+
+def _firings(cron: str, start: datetime, reverse: bool) -> Iterator[datetime]:
+    """The times of a cron expression from `start` on. The first few may lie on its other side.
+
+    An expression that names times of day fires once for each, whatever daylight saving does: in a
+    repeated hour the first time round, and for a skipped hour as soon as the clocks have changed.
+    cronsim has that rule only for five fields, so it is given local times with no zone.
+    """
+    from cronsim import CronSim
+
+    matches = CronSim(cron, start, reverse=reverse)
+    minute, hour = cron.split()[-5:-3]
+    is_daily = len(matches.minutes) == len(matches.hours) == 1
+    if (minute.startswith("*") or hour.startswith("*")) and not is_daily:
+        yield from matches
+        return
+    zone, utc = start.tzinfo, start.astimezone(UTC)
+    # Close to a change of the clocks, start from whichever local time leaves no firing out.
+    offsets = [(utc + timedelta(hours=n)).astimezone(zone).utcoffset() for n in (-3, 0)]
+    offset = (max if reverse else min)(each or timedelta() for each in offsets)
+    for local in CronSim(cron, (utc + offset).replace(tzinfo=None), reverse=reverse):
+        firing = local.replace(tzinfo=zone)
+        # A skipped time comes back from UTC as another time.
+        while firing.astimezone(UTC).astimezone(zone) != firing:
+            firing += timedelta(minutes=1)
+        yield firing
 
 
 def _zone(name: str) -> tzinfo:
