@@ -9,8 +9,6 @@ import contextlib
 import functools
 import inspect
 import json
-import sys
-import typing
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -20,6 +18,13 @@ from tercet._dsl.signatures import Signature, is_async, name_of
 from tercet._dsl.tasks import Task, from_thread
 from tercet._errors import CodecError, InvalidArgument
 from tercet._journal import codec
+from tercet.graph._agents.injection import (
+    Injection,
+    injected_values,
+    injections_of_function,
+    injections_of_tool,
+    warn_if_shown,
+)
 from tercet.graph._agents.langchain import is_runnable, reach
 from tercet.graph._agents.plain import Message
 
@@ -104,6 +109,7 @@ class Tool:
             raise InvalidArgument(f"A tool is a function or a langchain-core tool; got {given!r}.")
         self.name: str = getattr(given, "name", None) or name_of(given)
         self._function = function
+        self._found: dict[bool, list[Injection]] = {}
         self.is_async = is_async(function)
         # These cannot go to asyncio with langchain-core, so its sync side calls them.
         if isinstance(function, Task) or (self.is_async and "trio" in reach(function)[0]):
@@ -113,25 +119,29 @@ class Tool:
         """Whether the call goes through langchain-core."""
         return self._is_langchain or not call.is_plain
 
-    @functools.cached_property
-    def _injected(self) -> dict[str, Callable[..., Any]]:
-        """For each argument that the model does not give, the function that does."""
-        if (markers := sys.modules.get("tercet.graph._agents.injected")) is None:
-            return {}
-        fields = getattr(getattr(self.given, "args_schema", None), "model_fields", {})
-        extras = {name: [field.annotation, *field.metadata] for name, field in fields.items()}
-        with contextlib.suppress(NameError, TypeError):
-            for name, hint in typing.get_type_hints(self._function, include_extras=True).items():
-                extras[name] = [hint, *typing.get_args(hint)]
-        found = {name: markers.provider(hints) for name, hints in extras.items()}
-        return {name: provider for name, provider in found.items() if provider}
+    def _injections(self, call: ToolCall) -> list[Injection]:
+        """The arguments that the model may not give. They are found at the first call."""
+        through_langchain = self.uses_langchain(call)
+        if through_langchain not in self._found:
+            if through_langchain:
+                found = injections_of_tool(self._runnable)
+                if self._is_langchain:
+                    warn_if_shown(self.given, found)
+            else:
+                found = injections_of_function(self._function)
+            self._found[through_langchain] = found
+        return self._found[through_langchain]
+
+    def _hidden_keys(self, call: ToolCall) -> set[str]:
+        return {key for each in self._injections(call) for key in each.keys}
 
     def bind(self, call: ToolCall, state: Any, config: Any) -> Callable[[], Any]:
         """The call, ready to be made. It gives an awaitable if the tool `is_async`."""
         if not isinstance(call.args, dict):
             raise call.refusal("they must be a JSON object")
-        injected = {name: provide(state, call.id) for name, provide in self._injected.items()}
-        args = {name: value for name, value in call.args.items() if name not in injected}
+        hidden = self._hidden_keys(call)
+        args = {name: value for name, value in call.args.items() if name not in hidden}
+        injected = injected_values(self._injections(call), self.name, state, config, call.id)
         if not self.uses_langchain(call):
             return self._bind_function(call, args, injected)
         tool = self._runnable
@@ -173,7 +183,7 @@ class Tool:
         faults = [
             f"{'.'.join(map(str, each['loc']))}: {each['msg']}"
             for each in error.errors()
-            if not (each["loc"] and each["loc"][0] in self._injected)
+            if not (each["loc"] and each["loc"][0] in self._hidden_keys(call))
         ]
         return call.refusal("\n".join(faults)) if faults else error
 

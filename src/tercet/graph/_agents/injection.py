@@ -1,0 +1,234 @@
+"""Finding the arguments of a tool that are marked as injected, and the values that they get.
+
+A model never sets such an argument, whether or not the graph has a value for it. Markers are
+recognised by the names of their classes, so ours, langchain-core's and LangGraph's are treated
+alike, and none of those libraries is imported.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import re
+import typing
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import attrs
+
+from tercet._errors import UsageError
+from tercet._reflection import annotations_of, evaluate, signature_of
+from tercet.graph._scope import SCOPE, current_scope
+
+#: The markers that say what to inject, and then the base classes of all other markers.
+_MARKERS = (
+    *("InjectedState", "InjectedStore", "ToolRuntime", "InjectedToolCallId", "RunnableConfig"),
+    *("InjectedToolArg", "_DirectlyInjectedToolArg"),
+)
+_LIBRARIES = ("tercet.", "langchain", "langgraph.")
+
+
+@attrs.frozen
+class Injection:
+    """One argument that is marked as injected."""
+
+    name: str
+    #: Every key that would set it in a call's arguments. An injected value goes under the first.
+    keys: tuple[str, ...]
+    #: Which of `_MARKERS` it has, and that marker as the annotation gives it.
+    kind: str
+    marker: Any
+    required: bool
+
+
+@attrs.frozen
+class _Argument:
+    name: str
+    hints: list[Any]
+    required: bool
+    aliases: tuple[str, ...] = ()
+
+
+def injections_of_function(function: Callable[..., Any]) -> list[Injection]:
+    return _injections(_parameters(function))
+
+
+def injections_of_tool(tool: Any) -> list[Injection]:
+    """For a langchain-core tool, whose schema or any of whose functions may hold the marker."""
+    functions = [getattr(tool, name, None) for name in ("func", "coroutine")]
+    if not any(functions):
+        functions = [tool._run, tool._arun]
+    parameters = [each for function in filter(None, functions) for each in _parameters(function)]
+    found = _injections([*_fields(tool.args_schema), *parameters])
+    takes_one_input = _library_base(type(tool), ["Tool"]) is not None
+    if takes_one_input and any(each.name == parameters[0].name for each in found):
+        raise UsageError(
+            f"The tool {tool.name!r} passes the model's input to its first argument, "
+            f"{parameters[0].name!r}, which is marked as injected. Make the tool with @tool."
+        )
+    # langchain-core passes its own config, which holds the callbacks of the tool's run.
+    return [
+        attrs.evolve(each, kind="InjectedToolArg", required=False)
+        if each.kind == "RunnableConfig"
+        else each
+        for each in found
+    ]
+
+
+def warn_if_shown(tool: Any, injections: Iterable[Injection]) -> None:
+    """The schema reaches the model through the user's own code, so only the user can correct it."""
+    if not injections:
+        return
+    schema = tool.tool_call_schema
+    shown = schema.get("properties", {}) if isinstance(schema, dict) else _model_fields(schema)
+    for each in injections:
+        if each.name in shown:
+            warnings.warn(
+                f"The argument {each.name!r} of tool {tool.name!r} is injected, so the model "
+                "cannot set it, but the tool's schema shows it to the model. Put the marker "
+                "outermost, as in `Annotated[str | None, InjectedToolArg]`, and leave the "
+                "argument out of any `args_schema`.",
+                stacklevel=2,
+            )
+
+
+def injected_values(
+    injections: Iterable[Injection], tool: str, state: Any, config: Any, call_id: str | None
+) -> dict[str, Any]:
+    """An argument that the graph has no value for is left out, so that it keeps its default."""
+    values = {}
+    for each in injections:
+        key = each.keys[0]
+        match each.kind:
+            case "InjectedState":
+                values[key] = _part_of(state, getattr(each.marker, "field", None))
+            case "InjectedStore":
+                values[key] = _store()
+            case "ToolRuntime":
+                values[key] = _runtime(each.marker, state, call_id)
+            case "InjectedToolCallId":
+                values[key] = call_id
+            case "RunnableConfig":
+                values[key] = config
+            case _ if each.required:
+                raise UsageError(
+                    f"The argument {each.name!r} of tool {tool!r} is marked as injected, so the "
+                    "model cannot set it, and the graph has no value for it. Give it a default, or "
+                    'take it from the state with `Annotated[..., InjectedState("key")]`.'
+                )
+    return values
+
+
+def _part_of(state: Any, field: str | None) -> Any:
+    if field is None:
+        return state
+    return state[field] if isinstance(state, Mapping) else getattr(state, field)
+
+
+def _store() -> Any:
+    if (scope := SCOPE.get()) is None or scope.call.store is None:
+        raise UsageError("A tool takes an InjectedStore, so its graph needs `compile(store=...)`.")
+    return scope.call.store
+
+
+def _runtime(cls: Any, state: Any, call_id: str | None) -> Any:
+    scope = current_scope("A tool that takes a ToolRuntime")
+    return cls(
+        state=state,
+        context=scope.call.context,
+        config=scope.config,
+        stream_writer=scope.writer,
+        tool_call_id=call_id,
+        store=scope.call.store,
+    )
+
+
+def _injections(arguments: Iterable[_Argument]) -> list[Injection]:
+    """An argument may be described several times: by a schema, and by one or two functions."""
+    by_name: dict[str, list[_Argument]] = {}
+    for argument in arguments:
+        by_name.setdefault(argument.name, []).append(argument)
+    found = []
+    for name, described in by_name.items():
+        markers = dict(pair for each in described for hint in each.hints for pair in _markers(hint))
+        if markers:
+            kind = min(markers, key=_MARKERS.index)
+            keys = (*(alias for each in described for alias in each.aliases), name)
+            found.append(Injection(name, keys, kind, markers[kind], described[0].required))
+    return found
+
+
+def _markers(hint: Any, aliases: tuple[Any, ...] = ()) -> Iterator[tuple[str, Any]]:
+    """The markers at any depth of a hint, each after its name. `aliases` are being read."""
+    if isinstance(hint, typing.ForwardRef):
+        # What could not be evaluated is kept from the model if it so much as names a marker.
+        if re.search(r"Injected|\bToolRuntime\b|\bRunnableConfig\b", hint.__forward_arg__):
+            yield "InjectedToolArg", hint
+        return
+    origin = typing.get_origin(hint) or hint
+    if name := _library_base(origin if isinstance(origin, type) else type(origin), _MARKERS):
+        yield name, origin
+        return
+    if type(origin).__name__ == "TypeAliasType" and origin not in aliases:
+        yield from _markers(origin.__value__, (*aliases, origin))
+    for part in typing.get_args(hint):
+        yield from _markers(part, aliases)
+
+
+def _library_base(cls: type, names: Iterable[str]) -> str | None:
+    """The first of these classes of the agent libraries that `cls` is or inherits from."""
+    bases = {base.__name__ for base in cls.__mro__ if base.__module__.startswith(_LIBRARIES)}
+    return next((name for name in names if name in bases), None)
+
+
+def _parameters(function: Callable[..., Any]) -> Iterator[_Argument]:
+    try:
+        parameters = signature_of(function).parameters
+    except ValueError:
+        # Some built-in functions have no signature.
+        return
+    inner = inspect.unwrap(function)
+    while isinstance(inner, functools.partial):
+        inner = inspect.unwrap(inner.func)
+    namespace = getattr(inner, "__globals__", None) or _namespace_of(inner)
+    for name, each in parameters.items():
+        yield _Argument(name, [_evaluated(each.annotation, namespace)], each.default is each.empty)
+
+
+def _model_fields(schema: Any) -> dict[str, Any]:
+    """Those of a model of pydantic 2 or 1. A schema in JSON has none."""
+    return getattr(schema, "model_fields" if hasattr(schema, "model_fields") else "__fields__", {})
+
+
+def _fields(schema: Any) -> Iterator[_Argument]:
+    for name, field in _model_fields(schema).items():
+        if hasattr(field, "metadata"):
+            hints, required = [field.annotation, *field.metadata], field.is_required()
+            aliases = _first_keys(field.validation_alias)
+        else:
+            # pydantic 1 keeps the extras of `Annotated` only in the class that declares the field.
+            hints = [
+                _evaluated(annotations_of(base).get(name), _namespace_of(base))
+                for base in schema.__mro__
+            ]
+            required, aliases = field.required is True, (field.alias,)
+        yield _Argument(name, hints, required, aliases)
+
+
+def _first_keys(alias: Any) -> tuple[str, ...]:
+    """The keys that a string, an `AliasPath` or an `AliasChoices` reads from the arguments."""
+    if hasattr(alias, "choices"):
+        return tuple(key for choice in alias.choices for key in _first_keys(choice))
+    return () if alias is None else (alias.path[0] if hasattr(alias, "path") else alias,)
+
+
+def _namespace_of(value: Any) -> dict[str, Any]:
+    return getattr(inspect.getmodule(value), "__dict__", {})
+
+
+def _evaluated(annotation: Any, namespace: dict[str, Any]) -> Any:
+    try:
+        return evaluate(annotation, namespace, include_extras=True)
+    except (NameError, AttributeError, TypeError, SyntaxError):
+        return typing.ForwardRef(repr(annotation)) if isinstance(annotation, str) else annotation
