@@ -3,6 +3,7 @@
 import operator
 import random
 import sqlite3
+from pathlib import Path
 from typing import Annotated, TypedDict
 
 import anyio
@@ -308,3 +309,23 @@ def test_a_chat_is_stored_once_and_opened_without_its_reducer(saver):
     calls.clear()
     assert graph("> reply", Chat).compile(saver).get_state(THREAD).values == result
     assert (calls, result.total, len(result.messages)) == ([], 100, 200)
+
+
+@pytest.mark.parametrize(
+    "saver_for", [SqliteSaver, SqliteSaver.from_conn_string, lambda path: path]
+)
+@pytest.mark.parametrize("as_path", [str, Path])
+@pytest.mark.parametrize(("given", "folder"), [(".", "work"), ("~", "home")])
+def test_a_saver_makes_its_folder_and_expands_the_home_folder(
+    saver_for, as_path, given, folder, tmp_path, monkeypatch
+):
+    (tmp_path / "work").mkdir()
+    monkeypatch.chdir(tmp_path / "work")
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    app = graph("> a").compile(saver_for(as_path(f"{given}/state/chats/graph.db")))
+    with app.checkpointer:
+        app.invoke({}, THREAD)
+    (file,) = tmp_path.rglob("graph.db")
+    assert file == tmp_path / folder / "state/chats/graph.db"
+    with SqliteSaver(file) as saver:
+        assert graph("> a").compile(saver).get_state(THREAD).values == {"log": ["a"]}
