@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextvars
+import os
 import random
 from collections.abc import Awaitable, Callable
 from typing import Any, Protocol, TypeVar
 
 import attrs
+import sniffio
 
 from tercet._errors import CodecError, NondeterminismError, UsageError
 from tercet._journal import codec
@@ -15,6 +17,7 @@ from tercet._journal.codec import Json
 from tercet._journal.commands import Command
 from tercet._journal.entries import FORMAT, Entry, Kind
 from tercet._machine import Machine
+from tercet._machine.runner import forget_trio_run
 
 T = TypeVar("T")
 
@@ -97,15 +100,51 @@ class Context(Protocol):
     def random(self) -> random.Random: ...
 
 
-CURRENT: contextvars.ContextVar[Context | None] = contextvars.ContextVar("tercet", default=None)
+_run_variables: list[contextvars.ContextVar[Any]] = []
+
+
+def run_variable(name: str) -> contextvars.ContextVar[Any]:
+    """A context variable that ties code to its run. It is None in a process that the code forks."""
+    _run_variables.append(contextvars.ContextVar(name, default=None))
+    return _run_variables[-1]
+
+
+CURRENT: contextvars.ContextVar[Context | None] = run_variable("tercet")
 #: In the thread of a `def` task: runs an async function for it, and blocks until that is done.
-BRIDGE: contextvars.ContextVar[Callable[[Callable[[], Awaitable[Any]]], Any] | None] = (
-    contextvars.ContextVar("tercet bridge", default=None)
+BRIDGE: contextvars.ContextVar[Callable[[Callable[[], Awaitable[Any]]], Any] | None] = run_variable(
+    "tercet bridge"
 )
+#: Whether this code is in a process that a task or a node has forked.
+FORKED = contextvars.ContextVar("tercet forked", default=False)
+
+
+def _leave_run_after_fork() -> None:
+    """The engine stays in the parent, so a durable call from the child would wait for ever."""
+    if CURRENT.get() is None and BRIDGE.get() is None:
+        return
+    FORKED.set(True)
+    for variable in _run_variables:
+        variable.set(None)
+    # An async task forks on its loop's thread. Forget that loop, so that the child can start one.
+    forget_trio_run()
+    sniffio.thread_local.name = None
+    sniffio.current_async_library_cvar.set(None)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_run_after_fork)
+
+
+def refuse_if_forked(what: str, advice: str = "Make the call in the task that forked it.") -> None:
+    if FORKED.get():
+        raise UsageError(
+            f"{what} was called in a forked process, which is not part of the run. {advice}"
+        )
 
 
 def current(what: str) -> Context:
     if (context := CURRENT.get()) is None:
+        refuse_if_forked(what)
         raise UsageError(
             f"{what} works only inside a run, in a workflow or a task. Start one with "
             "`tercet.run(workflow, ...)` or `await engine.start(workflow, ...)`."

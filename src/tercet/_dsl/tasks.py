@@ -13,7 +13,7 @@ from typing import Any, Generic, ParamSpec, Protocol, TypedDict, TypeVar, Unpack
 import sniffio
 
 from tercet._dsl.concurrency import UNLIMITED
-from tercet._dsl.context import BRIDGE, CURRENT, perform
+from tercet._dsl.context import BRIDGE, CURRENT, FORKED, perform, refuse_if_forked, run_variable
 from tercet._dsl.options import (
     Backend,
     Duration,
@@ -33,9 +33,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 #: While the body of a `def` entrypoint runs: turns a task call into a promise.
-PROMISE: contextvars.ContextVar[Callable[..., Any] | None] = contextvars.ContextVar(
-    "tercet promise", default=None
-)
+PROMISE: contextvars.ContextVar[Callable[..., Any] | None] = run_variable("tercet promise")
 
 
 class TaskOptions(TypedDict, total=False):
@@ -136,6 +134,12 @@ class Task(Generic[P, R]):
         elif (bridge := blocking_bridge()) is not None:
             result = bridge(functools.partial(self._call, args, kwargs))
         else:
+            if FORKED.get() and not _in_event_loop():
+                refuse_if_forked(
+                    f"Task {self.name!r}",
+                    "Call a plain function there. To run a task in another process, give it an "
+                    "executor: @task(executor=...).",
+                )
             result = self._call(args, kwargs)
         return result  # type: ignore[no-any-return]
 
@@ -192,12 +196,16 @@ class Task(Generic[P, R]):
 
 def blocking_bridge() -> Callable[[Callable[[], Awaitable[Any]]], Any] | None:
     """The bridge of the `def` task that this code is in, unless it runs a loop of its own."""
-    if (bridge := BRIDGE.get()) is not None:
-        try:
-            sniffio.current_async_library()
-        except sniffio.AsyncLibraryNotFoundError:
-            return bridge
-    return None
+    bridge = BRIDGE.get()
+    return None if bridge is None or _in_event_loop() else bridge
+
+
+def _in_event_loop() -> bool:
+    try:
+        sniffio.current_async_library()
+    except sniffio.AsyncLibraryNotFoundError:
+        return False
+    return True
 
 
 class _Decorator(Protocol):
@@ -229,6 +237,7 @@ def task(function: Any = None, /, **options: Unpack[TaskOptions]) -> Any:
 def from_thread(function: Callable[..., Awaitable[R]], *args: Any) -> R:
     """From a `def` task, make a durable call such as `from_thread(channel.receive)`."""
     if (bridge := blocking_bridge()) is None:
+        refuse_if_forked("tercet.from_thread")
         raise UsageError(
             "tercet.from_thread is for the thread of a `def` task. In async code, use `await`."
         )

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import contextvars
 import functools
+import os
 import secrets
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, ParamSpec, Protocol, TypeVar
@@ -58,6 +59,7 @@ class Link:
         #: Task bodies in progress. While there are any, a commit must not hold up the loop.
         self.executing = 0
         self.closed = False
+        self._process = os.getpid()
         #: Raises `KeyboardInterrupt` in whoever opened this.
         self.interrupt: Callable[[], object] = tuple
         self._ready: dict[Callback, None] = {}
@@ -188,13 +190,22 @@ class Link:
 
     # Reading.
 
+    def check_process(self) -> None:
+        if os.getpid() != self._process:
+            raise UsageError(
+                "This engine or client belongs to the process that opened it, and cannot be used "
+                "after a fork. Open another in this process."
+            )
+
     def check_open(self) -> None:
+        self.check_process()
         if self.closed:
             raise UsageError(
                 "This engine or client is closed. Use its runs inside its `async with` block."
             )
 
     async def _ensure_open(self) -> None:
+        self.check_process()
         if self.closed:
             # The engine's own tasks are cancelled by now, and must not raise anything else.
             await self.loop.library.lowlevel.checkpoint_if_cancelled()

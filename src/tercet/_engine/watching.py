@@ -59,6 +59,7 @@ class Watcher:
     @contextlib.contextmanager
     def watch(self, run_id: str, eager: bool = False) -> Iterator[Watch]:
         """Open it before reading the run, so that no change falls in between."""
+        self._link.check_process()
         watch = Watch(self._link.loop)
         watch.eager = eager
         self._watches.setdefault(run_id, []).append(watch)

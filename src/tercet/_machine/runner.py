@@ -65,6 +65,11 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_idle_threads.clear)
 
 
+def forget_trio_run() -> None:
+    """For a forked child: let this thread call `trio.run`, though the parent's was inside one."""
+    vars(GLOBAL_RUN_CONTEXT).clear()
+
+
 def run_context() -> dict[str, Any]:
     """The dict in which trio keeps this thread's current runner and task."""
     return GLOBAL_RUN_CONTEXT.__dict__

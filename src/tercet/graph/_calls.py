@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
+from tercet._dsl.context import run_variable
 from tercet._dsl.options import check_count
 from tercet._errors import InvalidArgument
 from tercet.graph._definition import Graph
@@ -52,9 +53,7 @@ class Call:
 
 
 #: The key of the thread that this process is calling, and that call.
-CALLING: contextvars.ContextVar[tuple[str, Call] | None] = contextvars.ContextVar(
-    "tercet thread", default=None
-)
+CALLING: contextvars.ContextVar[tuple[str, Call] | None] = run_variable("tercet thread")
 
 
 def merge_configs(*configs: Config | None) -> dict[str, Any]:

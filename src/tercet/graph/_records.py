@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from tercet._engine.journals import not_found
 from tercet._engine.letters import Detail
 from tercet._errors import JournalError, RunNotFound
+from tercet._forks import fork_safe
 from tercet._journal.entries import REWINDS, Entry, Kind, unseal
 from tercet.graph._board import Activation, Board
 from tercet.graph._definition import Graph
@@ -21,7 +22,7 @@ from tercet.stores._protocol import RunRow, Store
 #: Threads whose latest readings are kept, for each graph and store.
 _CACHED_THREADS = 256
 _POSITION = re.compile(r"(.+)(?:@(\d+)|:(-?\d+))")
-_lock = threading.Lock()
+_lock = fork_safe(threading.Lock())
 #: By checkpoint id, what later runs made of its activations.
 Later = dict[str | None, dict[int, Activation]]
 

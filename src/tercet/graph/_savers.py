@@ -14,6 +14,7 @@ from typing import Any, Self, cast
 import anyio.to_thread
 
 from tercet._errors import InvalidArgument, RunBusy
+from tercet._forks import fork_safe
 from tercet.stores import MemoryStore, open_store
 from tercet.stores._protocol import LIVE, Store
 
@@ -35,9 +36,13 @@ class Saver:
         self._target: Any = store
         self._store: Store | None = None if named else cast(Store, store)
         self._closer: Any = None
-        self._lock = threading.Lock()
-        #: By thread, the calls of this process that are under way or queued, in order.
-        self._calls: dict[str, collections.deque[Any]] = {}
+        self._lock = fork_safe(threading.Lock())
+        self._calls_by_process: dict[int, dict[str, collections.deque[Any]]] = {}
+
+    @property
+    def _calls(self) -> dict[str, collections.deque[Any]]:
+        """By thread, the calls that are under way or queued, in order. A fork inherits none."""
+        return self._calls_by_process.setdefault(os.getpid(), {})
 
     @classmethod
     def from_conn_string(cls, conn_string: str) -> Self:

@@ -8,7 +8,7 @@ from typing import Any
 
 import attrs
 
-from tercet._dsl.context import CURRENT, WorkflowContext
+from tercet._dsl.context import CURRENT, WorkflowContext, refuse_if_forked, run_variable
 from tercet._dsl.runtime import emit
 from tercet._errors import UsageError
 from tercet._journal.commands import digest
@@ -107,7 +107,7 @@ class Scope:
         return self.call.store if name == "store" else getattr(self, name)
 
 
-SCOPE: contextvars.ContextVar[Scope | None] = contextvars.ContextVar("tercet node", default=None)
+SCOPE: contextvars.ContextVar[Scope | None] = run_variable("tercet node")
 
 
 def task_id(key: str) -> str:
@@ -121,6 +121,7 @@ def triggers_of(node: str, sent: bool) -> tuple[str]:
 
 def current_scope(what: str = "This") -> Scope:
     if (scope := SCOPE.get()) is None:
+        refuse_if_forked(what)
         raise UsageError(f"{what} works only in the function of a graph's node or router.")
     return scope
 

@@ -18,6 +18,7 @@ from typing import Literal, TypeAlias, TypeVar, assert_never
 from attrs import evolve
 
 from tercet._errors import RunNotFound, StoreError
+from tercet._forks import fork_safe
 from tercet.stores._memory_table import Numbered, Run, RunTable
 from tercet.stores._paging import PagedReads, documents_page, ids_page, run_page
 from tercet.stores._protocol import (
@@ -61,7 +62,7 @@ class MemoryStore(PagedReads):
 
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
         self._clock = clock
-        self._lock = threading.RLock()
+        self._lock = fork_safe(threading.RLock())
         self._table = RunTable()
         self._leases: dict[str, float] = {}
         self._documents: dict[str, Document] = {}

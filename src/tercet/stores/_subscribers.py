@@ -10,12 +10,14 @@ import threading
 from collections.abc import Callable, Collection
 from typing import TypeAlias
 
+from tercet._forks import fork_safe
+
 Subscriber: TypeAlias = Callable[[Collection[str] | None], None]
 
 
 class Subscribers:
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = fork_safe(threading.Lock())
         # Replaced and never changed, so that `notify` needs no lock.
         self._callbacks: dict[object, Subscriber] = {}
 

@@ -78,7 +78,10 @@ class Dock:
             wire = SocketWire(self._switchboard.path, _is_near(executor))
             consignment = attrs.evolve(consignment, wire=wire)
         # A pool may fork here, and the new process must not be a copy of the event loop's thread.
-        submit: Callable[[], Future[str]] = functools.partial(executor.submit, consignment)
+        # The empty context keeps it from being taken for a process that a task has forked.
+        submit: Callable[[], Future[str]] = functools.partial(
+            contextvars.Context().run, executor.submit, consignment
+        )
         return await _in_thread(submit, self._submitting)
 
     def hear(self, message: Json, say: Say) -> None:

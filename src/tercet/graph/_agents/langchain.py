@@ -22,6 +22,7 @@ from typing import Any, TypeVar
 
 from tercet._dsl.concurrency import in_trio
 from tercet._engine.loops import Loop, SideLoop, call_on
+from tercet._forks import fork_safe
 from tercet.graph._definition import Callee
 from tercet.graph._scope import Scope
 from tercet.graph._types import Command
@@ -37,7 +38,7 @@ _LIBRARIES = (
 )
 _MANY = (list, tuple, ValuesView)
 _verdicts: weakref.WeakKeyDictionary[Callee, bool] = weakref.WeakKeyDictionary()
-_once = threading.Lock()
+_once = fork_safe(threading.Lock())
 
 
 @contextlib.contextmanager

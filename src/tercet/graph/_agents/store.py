@@ -12,6 +12,7 @@ from typing import Any
 import attrs
 
 from tercet._errors import InvalidArgument
+from tercet._forks import fork_safe
 from tercet.graph._types import refuse_unsupported
 
 Namespace = tuple[str, ...]
@@ -79,7 +80,7 @@ class InMemoryStore:
     def __init__(self, **unsupported: Any) -> None:
         refuse_unsupported("InMemoryStore", unsupported)
         self._items: dict[Namespace, dict[str, Item]] = {}
-        self._lock = threading.Lock()
+        self._lock = fork_safe(threading.Lock())
 
     def put(
         self, namespace: Namespace, key: str, value: Mapping[str, Any] | None, **unsupported: Any
