@@ -211,7 +211,7 @@ def test_a_missing_class_becomes_task_failed_which_dumps_as_the_original():
     data = {"~error": {"class": "billing.errors:Overdrawn", "args": ["by 5"]}}
     exc = load_error(data)
     assert (type(exc), str(exc)) == (TaskFailed, "billing.errors.Overdrawn: by 5")
-    assert dump_error(exc) == data
+    assert dump_error(exc) == {"~error": data["~error"] | {"stand_in": True}}
 
 
 @pytest.mark.parametrize(

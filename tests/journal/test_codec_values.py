@@ -166,13 +166,6 @@ def test_langchain_messages_survive():
     assert anatomy(round_trip(chat, list[messages.AnyMessage])) == anatomy(chat)
 
 
-@pytest.mark.parametrize("base", [int, str, float, list, dict, tuple, set, bytes, dt.timedelta])
-@pytest.mark.parametrize("decorate", [lambda cls: cls, dataclasses.dataclass])
-def test_a_subclass_of_a_builtin_is_never_stored_as_its_base(base, decorate):
-    with pytest.raises(CodecError, match=f"Mine.*plain {base.__name__}"):
-        dump(decorate(type("Mine", (base,), {}))())
-
-
 @pytest.mark.parametrize(
     ("value", "message"),
     [

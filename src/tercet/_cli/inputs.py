@@ -195,7 +195,7 @@ def _bound(
         bound.arguments[name] = tuple(map(choose, given)) if many else choose(given)
     if bound.kwargs:
         bound.apply_defaults()
-    workflow._dump_arguments(bound.args, {})
+    workflow._dump_arguments(bound.args, {}, codec.NOT_STORED)
     return bound.args
 
 

@@ -81,7 +81,7 @@ def state_of(machine: Machine) -> dict[str, Any]:
         "finished": ending is not None,
         "ending": kind,
         "result": codec.plain(ending.value) if ending and kind is Kind.COMPLETED else None,
-        "error": repr(ending.value) if ending and kind is Kind.FAILED else None,
+        "error": codec.safe_repr(ending.value) if ending and kind is Kind.FAILED else None,
         "branches": {
             branch: {
                 "awaits": calls.get(branch),

@@ -55,8 +55,8 @@ class Channel(Generic[T]):
     def __repr__(self) -> str:
         return f"Channel({self.name!r})"
 
-    def _dump(self, value: object) -> Json:
-        return dump(value, self.type, f"a message for channel {self.name!r}")
+    def _dump(self, value: object, secrecy: codec.Secrecy | None = None) -> Json:
+        return dump(value, self.type, f"a message for channel {self.name!r}", secrecy)
 
     async def send(self, value: T, *, to: str | None = None) -> None:
         """Send to this run or, with `to`, to another. Waits while the channel is full."""
@@ -153,7 +153,7 @@ async def wait(conditions: list[Condition], all: bool = False) -> list[Any]:
         if len(entry.data[0]) != len(conditions):
             raise CodecError(f"it had {len(entry.data[0])} conditions, not {len(conditions)}")
         return [
-            [codec.load(data, condition.hint) for data in result]
+            [codec.load(data, condition.hint, exact=True) for data in result]
             if isinstance(condition, Messages) and result is not None
             else result
             for condition, result in zip(conditions, entry.data[0], strict=True)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any, Generic, TypeVar
 
 from tercet._dsl.channels import Channel, send, wait
-from tercet._dsl.context import current, perform
+from tercet._dsl.context import current, perform, unreadable
 from tercet._dsl.options import check_executor, checked_name
 from tercet._dsl.workflows import Runnable, as_workflow, with_defaults
-from tercet._errors import RunCancelled
+from tercet._errors import CodecError, RunCancelled
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import CancelRun, ChildEnd, Spawn
@@ -23,8 +23,12 @@ def result_of(run_id: str, kind: str, data: Json, hint: Any) -> Any:
     if kind == Kind.FAILED:
         raise codec.load_error(data)
     if kind == Kind.CANCELLED:
-        raise RunCancelled(f"Run {run_id!r} was cancelled")
+        raise _cancelled(run_id)
     return codec.load(data, hint)
+
+
+def _cancelled(run_id: str) -> RunCancelled:
+    return RunCancelled(f"Run {run_id!r} was cancelled")
 
 
 class Child(Generic[R]):
@@ -46,8 +50,20 @@ class Child(Generic[R]):
     async def result(self) -> R:
         """Wait for the child's result, or raise its exception or `RunCancelled`."""
         await wait([ChildEnd(self.id)])
-        kind, data, _ = current("Child.result").shared.children[self.id]
-        return result_of(self.id, kind, data, self._hint)  # type: ignore[no-any-return]
+        context = current("Child.result")
+        kind, data, _ = context.shared.children[self.id]
+        if kind == Kind.CANCELLED:
+            raise _cancelled(self.id)
+        try:
+            if kind == Kind.COMPLETED:
+                return codec.load(data, self._hint, exact=True)  # type: ignore[no-any-return]
+            raised = codec.load_error(data, exact=True)
+        except CodecError as error:
+            problem = error
+        else:
+            raise raised
+        await unreadable(context, f"its child {self.id!r}", None, problem)
+        raise AssertionError("the run is held")
 
     async def send(self, channel: Channel[T] | str, value: T) -> None:
         await send(channel, value, to=self.id)
@@ -82,6 +98,7 @@ async def spawn(
         detach=detach,
     )
     context = current("tercet.spawn")
+    context.shared.hide_keys(target._hidden_keys)
     child_id, _ = await perform(context, command)
     if executor is not None:
         context.shared.placed[child_id] = target, executor

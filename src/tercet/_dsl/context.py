@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextvars
 import os
 import random
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, Protocol, TypeVar
 
 import attrs
@@ -61,6 +61,8 @@ class Shared:
     """What all the code of one run can see."""
 
     run_id: str
+    #: What the run's store may keep, and the state keys that its graphs hide.
+    secrecy: codec.Secrecy = codec.UNENCRYPTED
     #: For each child that has ended: the kind and data of its last entry, and when that arrived.
     children: dict[str, tuple[str, Json, float]] = attrs.Factory(dict)
     #: The children that are to be cancelled if the run ends or restarts. Not kept in step with a
@@ -73,6 +75,11 @@ class Shared:
     channels: dict[str, Any] = attrs.Factory(dict)
     #: Whether nothing is journaled, so that a task call just runs the body on live arguments.
     bare: bool = False
+
+    def hide_keys(self, keys: Iterable[str]) -> None:
+        """Mark these dict keys as hidden in all that the run dumps from now on."""
+        self.secrecy = self.secrecy.hiding(keys)
+
     #: The versions of the formats in which the run's journal began.
     versions: dict[str, int] = FORMAT
 
@@ -155,19 +162,22 @@ def current(what: str) -> Context:
 async def perform(context: Context, command: Command, hint: Any = Any) -> Any:
     """Make a durable call, and return its value or raise its error."""
     entry = await context.call(command)
-    if entry.kind is Kind.RAISED:
-        raise codec.load_error(entry.data)
     try:
-        return codec.load(entry.data, hint)
+        if entry.kind is not Kind.RAISED:
+            return codec.load(entry.data, hint, exact=True)
+        raised = codec.load_error(entry.data, exact=True)
     except CodecError as error:
         problem = error
+    else:
+        raise raised
     await unreadable(context, f"{command.kind} {command.name}", entry, problem)
 
 
-async def unreadable(context: Context, what: str, entry: Entry, error: CodecError) -> None:
+async def unreadable(context: Context, what: str, entry: Entry | None, error: CodecError) -> None:
+    where = "" if entry is None else f" at entry {entry.seq}"
     await context.fail(
         NondeterminismError(
-            f"Run {context.shared.run_id!r} cannot read what {what} gave at entry {entry.seq}: "
+            f"Run {context.shared.run_id!r} cannot read what {what} gave{where}: "
             f"{error}\nA type has changed or moved since then. Put it back, and the run goes on."
         )
     )

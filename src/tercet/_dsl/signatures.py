@@ -7,6 +7,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tercet._dsl.context import CURRENT
 from tercet._errors import CodecError, LimitExceeded
 from tercet._journal import codec
 from tercet._journal.codec import Json
@@ -26,10 +27,18 @@ def name_of(function: Callable[..., Any]) -> str:
     return getattr(function, "__name__", type(function).__name__)
 
 
-def dump(value: object, hint: Any, what: str) -> Json:
-    """`codec.dump`, with an error that says whose value it is."""
+def current_secrecy() -> codec.Secrecy:
+    context = CURRENT.get()
+    return codec.UNENCRYPTED if context is None else context.shared.secrecy
+
+
+def dump(value: object, hint: Any, what: str, secrecy: codec.Secrecy | None = None) -> Json:
+    """`codec.dump`, with an error that says whose value it is.
+
+    Without `secrecy`, the data is taken to be for the store of the run that this code is in.
+    """
     try:
-        return codec.dump(value, hint)
+        return codec.dump(value, hint, secrecy or current_secrecy())
     except (CodecError, LimitExceeded) as error:
         raise type(error)(f"{what} cannot be stored: {error}") from None
 
@@ -91,5 +100,5 @@ class Signature:
                 raise CodecError(f"argument {name!r} of {self._label}: {error}") from None
         return bound.args, bound.kwargs
 
-    def dump_result(self, value: object) -> Json:
-        return dump(value, self.returns, f"the result of {self._label}")
+    def dump_result(self, value: object, secrecy: codec.Secrecy | None = None) -> Json:
+        return dump(value, self.returns, f"the result of {self._label}", secrecy)

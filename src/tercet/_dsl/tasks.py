@@ -160,7 +160,8 @@ class Task(Generic[P, R]):
             command = RunTask(self.name, [list(args), {}], self, (args, kwargs))
         else:
             try:
-                command = RunTask(self.name, codec.dump([list(args), kwargs]), self)
+                arguments = codec.dump([list(args), kwargs], Any, context.shared.secrecy)
+                command = RunTask(self.name, arguments, self)
             except (CodecError, LimitExceeded) as error:
                 raise type(error)(
                     f"an argument of task {self.name!r} cannot be stored: {error}\n"

@@ -139,7 +139,7 @@ async def ask(payload: object, type: Any = Any, *, id: str | None = None) -> Any
     if entry.kind is Kind.RAISED:
         raise codec.load_error(entry.data)
     try:
-        return codec.load(entry.data[0][0][0], type)
+        return codec.load(entry.data[0][0][0], type, exact=True)
     except CodecError as error:
         problem = error
     await unreadable(context, "a question", entry, problem)

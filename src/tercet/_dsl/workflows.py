@@ -10,10 +10,10 @@ from typing import Any, Generic, ParamSpec, Protocol, TypeAlias, TypeVar, overlo
 
 from tercet._dsl.context import CURRENT, WorkflowContext, perform
 from tercet._dsl.options import checked_name
-from tercet._dsl.signatures import Signature, dump, is_async, name_of
+from tercet._dsl.signatures import Signature, current_secrecy, dump, is_async, name_of
 from tercet._dsl.tasks import PROMISE, blocking_bridge
 from tercet._errors import InvalidArgument, NondeterminismError, UsageError
-from tercet._journal.codec import Json
+from tercet._journal.codec import NOT_STORED, Json, Secrecy
 from tercet._journal.commands import RunWorkflow
 
 P = ParamSpec("P")
@@ -35,6 +35,8 @@ class Workflow(Generic[P, R]):
     _succeed: Callable[[Any, Any, Any], Any] | None = None
     #: Called where a run is shipped to an executor. What it returns is called there, first.
     _carry: Callable[[], Callable[[], object]] | None = None
+    #: The dict keys whose values are hidden in its runs.
+    _hidden_keys: frozenset[str] = frozenset()
 
     def __init__(
         self,
@@ -89,11 +91,15 @@ class Workflow(Generic[P, R]):
         """Those that its code is in."""
         return (self.__module__,)
 
-    def _dump_arguments(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Json:
+    def _dump_arguments(
+        self, args: Sequence[Any], kwargs: dict[str, Any], secrecy: Secrecy | None = None
+    ) -> Json:
         """Check arguments against the signature, and dump them as the workflow will get them."""
         what = f"an argument of workflow {self.name!r}"
-        args, kwargs = self._signature.load_arguments(dump([list(args), kwargs], Any, what))
-        return dump([list(args), kwargs], Any, what)
+        given = dump([list(args), kwargs], Any, what, NOT_STORED)
+        args, kwargs = self._signature.load_arguments(given)
+        secrecy = (secrecy or current_secrecy()).hiding(self._hidden_keys)
+        return dump([list(args), kwargs], Any, what, secrecy)
 
     def _bind(
         self, arguments: Json, store: Any = None, row: Any = None

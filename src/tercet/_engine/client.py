@@ -141,7 +141,7 @@ class Client:
         Should the live run complete without reading the message, a new run starts and gets it.
         """
         new = self._new_run(workflow, args, None, durability, queue, key)
-        name, data, _ = checked_message(new.origin.channels, channel, value)
+        name, data, _ = checked_message(new.origin.channels, channel, value, self._link.secrecy)
         dedupe = None if message_id is None else f"m:{checked_name(message_id, 'a message id')}"
         while True:
             guards, live = await self._survey(key)
@@ -180,10 +180,11 @@ class Client:
             target = known.get(checked_name(workflow, "a workflow's name"), workflow)
         else:
             target = as_workflow(workflow)
+        secrecy = self._link.secrecy
         if isinstance(target, str):
-            arguments = dump([list(args), {}], Any, f"an argument of workflow {target!r}")
+            arguments = dump([list(args), {}], Any, f"an argument of workflow {target!r}", secrecy)
         else:
-            arguments = target._dump_arguments(with_defaults(workflow, args), {})
+            arguments = target._dump_arguments(with_defaults(workflow, args), {}, secrecy)
             if self._worker is not None:
                 self._worker.check_name(target)
                 self._worker.serve(target)

@@ -172,7 +172,8 @@ class Inbox:
             request_id, name, arguments = message.value
             handler = handlers.get(name)
             if handler is not None and handler.answer is not None:
-                self.reply(request_id, answer_query(handler, codec.from_text(arguments)))
+                given = codec.from_text(codec.unhide(arguments))
+                self.reply(request_id, answer_query(handler, given, host.shared.secrecy))
             elif handler is None and (idle or handlers):
                 known = ", ".join(sorted(handlers)) or "none"
                 error = UnknownName(f"Run {host.id!r} has no handler {name!r}. It has: {known}.")

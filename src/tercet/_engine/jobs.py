@@ -195,7 +195,8 @@ class Job:
             if isinstance(value, Dumped):
                 kind, data = value
             else:
-                kind, data = Kind.RETURNED, self.task._signature.dump_result(value)
+                secrecy = self.host.shared.secrecy
+                kind, data = Kind.RETURNED, self.task._signature.dump_result(value, secrecy)
         except (CodecError, LimitExceeded) as error:
             kind, data = Kind.RAISED, codec.dump_error(error)
         self.host.settle(self.id, kind, data, self.time())

@@ -17,6 +17,7 @@ from tercet._engine.link import Link
 from tercet._engine.mailbox import Mailbox
 from tercet._errors import CodecError, JournalError, NondeterminismError, RunNotFound
 from tercet._journal import rewind
+from tercet._journal.codec import Secrecy
 from tercet._journal.entries import Entry, Kind, Origin, unseal_all
 from tercet.stores._protocol import Page, RunRow, Store
 
@@ -75,11 +76,20 @@ class State:
 
     @classmethod
     def begin(
-        cls, run_id: str, workflow: Workflow[..., Any], origin: Origin, main: Callable[[], Any]
+        cls,
+        run_id: str,
+        workflow: Workflow[..., Any],
+        origin: Origin,
+        main: Callable[[], Any],
+        secrecy: Secrecy,
     ) -> State:
         ledger, channels = Ledger(origin.seed), dict(channels_of(workflow).by_name)
         shared = Shared(
-            run_id, dependants=ledger.dependants, channels=channels, versions=origin.versions
+            run_id,
+            secrecy.hiding(workflow._hidden_keys),
+            dependants=ledger.dependants,
+            channels=channels,
+            versions=origin.versions,
         )
         root = WorkflowContext(main, shared, "", origin.seed)
         tracing.mute(root)

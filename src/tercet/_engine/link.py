@@ -24,6 +24,7 @@ from tercet._engine.alarms import Alarms, Callback
 from tercet._engine.commits import Committer, Parcel, Result
 from tercet._engine.loops import Flag, Loop
 from tercet._errors import StoreError, UsageError
+from tercet._journal.codec import Secrecy
 from tercet.stores._protocol import Batch, Refusal, Store, StoreBusy
 
 P = ParamSpec("P")
@@ -49,9 +50,14 @@ class _Write:
         self._done(result)
 
 
+def secrecy_of(store: Store) -> Secrecy:
+    return Secrecy(encrypted=getattr(store, "encrypted", False))
+
+
 class Link:
     def __init__(self, store: Store, loop: Loop, clock: Callable[[], float]) -> None:
         self.store = store
+        self.secrecy = secrecy_of(store)
         self.loop = loop
         self.clock = clock
         self.alarms = Alarms(loop, self.soon)

@@ -30,6 +30,7 @@ from tercet._engine.replaying import Replay
 from tercet._engine.watching import Watcher
 from tercet._engine.worker import Settings, Worker
 from tercet._errors import InvalidArgument
+from tercet._journal.codec import NOT_STORED
 from tercet.stores import MemoryStore, Status, Store, open_store
 
 R = TypeVar("R")
@@ -175,7 +176,7 @@ def run(
     check_choice(backend, "backend", "trio", "asyncio")
     check_choice(durability, "durability", "sync", "async", "exit")
     # Checked before a store is created for it.
-    as_workflow(workflow)._dump_arguments(args, {})
+    as_workflow(workflow)._dump_arguments(args, {}, NOT_STORED)
     name = os.urandom(10).hex() if run_id is None else checked_name(run_id, "a run id")
 
     async def main() -> R:

@@ -10,7 +10,8 @@ import attrs
 
 from tercet._dsl.workflows import Workflow
 from tercet._engine.journals import State, checked_bind, since_restart
-from tercet._errors import InvalidArgument, JournalError
+from tercet._engine.link import secrecy_of
+from tercet._errors import CodecError, InvalidArgument, JournalError, NondeterminismError
 from tercet._journal import codec
 from tercet._journal.entries import ENDINGS, REWINDS, Entry, Kind, Origin
 from tercet._machine import Machine
@@ -52,13 +53,19 @@ def replay_entries(
         raise InvalidArgument(
             f"Run {run_id!r} is of workflow {origin.workflow!r}, not of {workflow.name!r}."
         )
-    state = State.begin(run_id, workflow, origin, checked_bind(workflow, run_id, origin, *stored))
+    main = checked_bind(workflow, run_id, origin, *stored)
+    # An export is read into memory, and may have come from an encrypted store.
+    is_original = stored and stored[0].medium != "memory"
+    secrecy = secrecy_of(stored[0]) if is_original else codec.NOT_STORED
+    state = State.begin(run_id, workflow, origin, main, secrecy)
     machine = state.root.machine
     try:
         for _ in state.strides(entries):
             pass
         if until is None or until == last:
             _check_ending(run_id, machine, entries)
+            if machine.ending is None:
+                _check_nested_errors(run_id, state)
         if pause is not None:
             pause(machine)
         ending = machine.ending
@@ -79,6 +86,20 @@ def replay_entries(
         )
     finally:
         machine.close()
+
+
+def _check_nested_errors(run_id: str, state: State) -> None:
+    """A task's body is not replayed, but when it runs again it meets the errors of its calls."""
+    for records in state.ledger.scopes.values():
+        for record in records.values():
+            for entry in filter(None, [record.outcome, *record.entries]):
+                try:
+                    if entry.kind is Kind.RAISED:
+                        codec.load_error(entry.data, exact=True)
+                except CodecError as error:
+                    raise NondeterminismError(
+                        f"Run {run_id!r} cannot read the error at entry {entry.seq}: {error}"
+                    ) from None
 
 
 def _check_ending(run_id: str, machine: Machine, entries: list[Entry]) -> None:

@@ -206,7 +206,9 @@ class Run(Generic[R]):
         workflow = self._client._workflow_of(self._row.lane)
         described = channels_of(workflow).described if workflow else self._origin.channels
         awaited = " ".join(Detail.of(self._row).waits or ())
-        name, data, capacity = checked_message(described, channel, value, awaited)
+        name, data, capacity = checked_message(
+            described, channel, value, self._link.secrecy, awaited
+        )
         if capacity is None:
             return Letter("message", self._link.clock(), name, data)
         token = token or self._link.token(8)
@@ -231,7 +233,7 @@ class Run(Generic[R]):
         ]
 
     async def answer(self, id: str, value: object) -> None:
-        data = dump(value, Any, "the answer")
+        data = dump(value, Any, "the answer", self._link.secrecy)
         while True:
             questions = {question.id: question for question in await self.questions()}
             row = self._row
@@ -240,7 +242,8 @@ class Run(Generic[R]):
             if id not in questions:
                 known = ", ".join(questions) or "none"
                 raise UnknownName(f"Run {self.id!r} has no open question {id!r}. Open: {known}.")
-            check_shape(data, questions[id]._shape, f"the answer to question {id!r}")
+            what = f"the answer to question {id!r}"
+            data = fitted(data, questions[id]._shape, what, self._link.secrecy)
             post = Letter("message", self._link.clock(), ANSWERS + id, data).post(self.id, "strict")
             # Refused if another answer may have come meanwhile.
             refusal = await self._client._write([ExpectMail(self.id, row.mail), post], self.id)
@@ -257,8 +260,10 @@ class Run(Generic[R]):
     async def _call(self, name: str, args: tuple[object, ...]) -> Json:
         link = self._link
         request_id = link.token(12)
-        # As text, so that only the handler's own hints are used to read them.
-        arguments = codec.to_text(dump([list(args), {}], Any, f"an argument of {name!r}"))
+        # As text, so that only the handler's own hints are used to read them. Only those hints
+        # tell which parts are hidden, so all of the text is.
+        data = dump([list(args), {}], Any, f"an argument of {name!r}", link.secrecy)
+        arguments = {"~hidden": codec.to_text(data)}
         request = [request_id, checked_name(name, "a handler's name"), arguments]
         with self._watcher.watch(self.id, eager=True) as watch:
             watch.lets_time_pass = False
@@ -339,23 +344,33 @@ class Run(Generic[R]):
 
 
 def checked_message(
-    described: dict[str, Json], channel: Channel[T] | str, value: T, awaited: str = ""
+    described: dict[str, Json],
+    channel: Channel[T] | str,
+    value: T,
+    secrecy: codec.Secrecy,
+    awaited: str = "",
 ) -> tuple[str, Json, int | None]:
     """A message's channel, data and capacity, if it fits what is known of the run's channels."""
     given = as_channel(channel, own=False)
-    name, data = given.name, given._dump(value)
+    name, data = given.name, given._dump(value, secrecy)
     if name not in awaited.split() and (meant := misspelling_of(name, described)):
         raise UnknownName(
             f"The workflow has no channel {name!r}. Did you mean {meant!r}? If it has both, "
             "list them in @workflow(channels=[...])."
         )
     capacity, shape = described.get(name, (None, None))
-    check_shape(data, shape, f"a message for channel {name!r}")
+    data = fitted(data, shape, f"a message for channel {name!r}", secrecy)
     return name, data, capacity if given.capacity is None else given.capacity
 
 
-def check_shape(data: Json, shape: Json, what: str) -> None:
+def fitted(data: Json, shape: Json, what: str, secrecy: codec.Secrecy) -> Json:
+    """The data with its secret and hidden parts marked. Raises `CodecError` unless it fits."""
+    try:
+        data = codec.mark(data, shape, secrecy)
+    except CodecError as error:
+        raise CodecError(f"{what} cannot be stored: {error}") from None
     try:
         codec.check_shape(data, shape)
     except CodecError as error:
         raise CodecError(f"{what} has the wrong type: {error}") from None
+    return data

@@ -138,7 +138,12 @@ class RunTrace:
             "tercet.resumed": job.resumed,
         }
         with self._tracer.start_as_current_span(
-            f"task {job.name}", _under(self._parent_of(job.id)), attributes=self._about | about
+            f"task {job.name}",
+            _under(self._parent_of(job.id)),
+            attributes=self._about | about,
+            # The SDK would record an exception's own message, which may quote what is hidden.
+            record_exception=False,
+            set_status_on_exception=False,
         ) as span:
             self._tasks[job.scope] = span
             # Unless it returns or raises, it is cancelled or its run is leaving this process.
@@ -146,8 +151,10 @@ class RunTrace:
             try:
                 yield
                 outcome = "completed"
-            except Exception:
+            except Exception as error:
                 outcome = "failed"
+                if span.is_recording():
+                    _record_error(span, codec.dump_error(error))
                 raise
             finally:
                 self._tasks.pop(job.scope, None)
@@ -166,15 +173,19 @@ class RunTrace:
         about = self._about | {"tercet.queue": self._row.lane.queue, "tercet.outcome": kind.value}
         span = tracer.start_span(self._name, parent, attributes=about, start_time=_ns(self._began))
         if kind is Kind.FAILED:
-            error = codec.plain(data)
-            span.set_status(StatusCode.ERROR, codec.describe_error(data))
-            event = {
-                "exception.type": error["type"],
-                "exception.message": error["message"],
-                "exception.stacktrace": error.get("traceback", ""),
-            }
-            span.add_event("exception", event, _ns(at))
+            _record_error(span, data, _ns(at))
         span.end(_ns(max(at, self._began)))
+
+
+def _record_error(span: Span, data: codec.Json, timestamp: int | None = None) -> None:
+    error = codec.plain(data)
+    span.set_status(StatusCode.ERROR, codec.describe_error(data))
+    event = {
+        "exception.type": error["type"],
+        "exception.message": error["message"],
+        "exception.stacktrace": error.get("traceback", ""),
+    }
+    span.add_event("exception", event, timestamp)
 
 
 def _ns(seconds: float) -> int:

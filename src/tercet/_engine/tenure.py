@@ -108,9 +108,8 @@ class Tenure:
             return
         entries = [new.entry] if new else current_entries(page)
         origin = new.origin if new else Origin.load(row.id, entries[0].data)
-        state = State.begin(
-            row.id, host.workflow, origin, await bind(link, host.workflow, row, origin)
-        )
+        main = await bind(link, host.workflow, row, origin)
+        state = State.begin(row.id, host.workflow, origin, main, link.secrecy)
         try:
             host.trace = tracing.trace_of(row, entries)
             if host.trace:
@@ -291,7 +290,7 @@ class Tenure:
             except Exception as error:
                 host.link.soon(functools.partial(self.hold, error))
             else:
-                state = State.begin(host.id, host.workflow, origin, main)
+                state = State.begin(host.id, host.workflow, origin, main, host.link.secrecy)
                 host.link.soon(functools.partial(self._start_afresh, state, keep_history))
 
         host.link.loop.group.start_soon(go_on)

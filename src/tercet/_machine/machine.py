@@ -33,6 +33,7 @@ from tercet._errors import (
     TercetError,
     involves,
 )
+from tercet._journal.codec import safe_repr
 from tercet._journal.commands import Command
 from tercet._journal.entries import SIGNALS, Call, Entry, Kind
 from tercet._limits import limits
@@ -298,7 +299,7 @@ class Machine:
             case None:
                 did = "nothing, it waits"
             case Ending(Kind.FAILED, error):
-                did = f"nothing, the workflow raised {error!r}"
+                did = f"nothing, the workflow raised {safe_repr(error)}"
             case _:
                 did = "nothing, the workflow ended"
         error = diverged(self._run_id, self.entry.seq, recorded, did, self.where())

@@ -46,7 +46,9 @@ class Direct:
 
     def __init__(self, graph: Graph) -> None:
         self.library: Any = trio if in_trio() else anyio
-        self.shared = Shared("", channels={each.name: each for each in graph.channels}, bare=True)
+        self.shared = Shared(
+            "", codec.NOT_STORED, channels={each.name: each for each in graph.channels}, bare=True
+        )
         #: The open interrupts and breakpoints. Nothing can answer them.
         self.questions: dict[str, Any] = {}
         self._graph = graph

@@ -17,6 +17,7 @@ import attrs
 from tercet._dsl.concurrency import reraise
 from tercet._dsl.options import Retry, retry_delay
 from tercet._errors import TaskTimeout
+from tercet._journal.codec import safe_repr
 from tercet._journal.commands import digest
 from tercet.graph import _subgraphs
 from tercet.graph._board import Activation, Board, Move, Outcome, Stage
@@ -226,7 +227,7 @@ class Driver:
             self._error = error
             live = activation.id in self.board.activations and activation.stage is not Stage.DONE
             if live and activation.spent <= self.scheduler.limit:
-                self.decide(self.board.fail, activation, repr(error))
+                self.decide(self.board.fail, activation, safe_repr(error))
                 if reporter := self.reporter:
                     reporter.ended(activation, self.key_of(activation), error=error)
         self._group.cancel_scope.cancel()

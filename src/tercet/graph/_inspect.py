@@ -5,6 +5,8 @@ A thread's turn is read from its notes. Other runs keep none, so they are replay
 
 from __future__ import annotations
 
+from typing import Any
+
 from tercet._engine.journals import read_journal
 from tercet._engine.replaying import replay_entries
 from tercet._engine.surgery import is_turn
@@ -14,7 +16,7 @@ from tercet.graph._board import Activation, Board, Stage
 from tercet.graph._definition import Graph
 from tercet.graph._records import Records
 from tercet.graph._snapshots import current_values
-from tercet.graph._workflow import graph_workflow
+from tercet.graph._workflow import graph_workflow, hidden_keys
 from tercet.stores._protocol import RunRow, Store
 
 
@@ -42,7 +44,7 @@ def state_at(
 
 def _shown(graph: Graph, board: Board, is_noted: bool) -> tuple[Json, dict[str, str]]:
     values = graph.schema.everything(current_values(graph, board), True)
-    state = codec.dump(dict(values))
+    state = codec.dump(dict(values), Any, codec.NOT_STORED.hiding(hidden_keys(graph)))
     return state, {each.node: _standing(each, is_noted) for each in board.unfinished()}
 
 

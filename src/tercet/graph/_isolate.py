@@ -241,4 +241,6 @@ def weigh(value: Any, most: float = float("inf")) -> int:
             stack += [getattr(value, name, None) for name in value.__dataclass_fields__]
         elif hasattr(value, "__pydantic_fields_set__"):
             stack.append(value.__dict__)
+        elif hasattr(value, "__array_interface__"):
+            total += getattr(value, "nbytes", 0)
     return total

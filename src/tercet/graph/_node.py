@@ -183,14 +183,15 @@ def interpret(
             raw += as_updates(part, who)
         elif part.graph not in (None, Command.PARENT) or (part.resume is not UNSET and body.name):
             raise InvalidUpdateError(
-                f"Node {body.name!r} returned {part!r}. Only a caller can resume, and `graph` can "
-                "only be Command.PARENT."
+                f"Node {body.name!r} returned {body.schema.describe(part)}. Only a caller can "
+                "resume, and `graph` can only be Command.PARENT."
             )
         else:
             # The parent graph checks what is meant for it.
             own = part.graph is None
             target = outcome if own else outcome.setdefault("parent", {})
-            (raw if own else target.setdefault("updates", [])).extend(as_updates(part.update, who))
+            wrapped = map(body.schema.with_secrets, as_updates(part.update, who))
+            (raw if own else target.setdefault("updates", [])).extend(wrapped)
             goto = [part.goto] if isinstance(part.goto, (str, Send)) else part.goto or ()
             add_targets(target, body, goto, "goes", check=own)
             if part.finish:
@@ -282,8 +283,8 @@ def read_input(
     """A caller's input as updates, checked against the state that it is to join."""
     if input is None or isinstance(input, Command):
         raise InvalidUpdateError(
-            f"The input is {input!r}, which continues a thread, and there is none here. Give a "
-            "dict of state keys, or compile with a checkpointer and pass a thread_id."
+            f"The input is {schema.describe(input)}, which continues a thread, and there is none "
+            "here. Give a dict of state keys, or compile with a checkpointer and pass a thread_id."
         )
     updates = [
         schema.prepare(update, "The input", new_id, schema.input)

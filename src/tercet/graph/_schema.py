@@ -14,6 +14,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, TypeAlias
 
 from tercet._errors import InvalidArgument
+from tercet._journal import codec
 from tercet._reflection import signature_of
 from tercet.graph._isolate import ListView, View, isolate, same, view
 from tercet.graph._shapes import Field, Shape, instance_items, shape_of
@@ -55,7 +56,8 @@ def as_updates(value: Any, who: str) -> list[Values]:
         items = instance_items(value)
     if items is None:
         raise InvalidUpdateError(
-            f"{who} must be a dict of state keys, but is the {type(value).__name__} {value!r:.80}."
+            f"{who} must be a dict of state keys, but is the {type(value).__name__} "
+            f"{codec.safe_repr(value):.80}."
         )
     for key, item in items.items():
         if type(item) is Overwrite:
@@ -115,8 +117,13 @@ class Fold:
             # Many reducers extend their first argument and return it.
             made = reducer(old.copy() if type(old) in (list, dict, set) else old, new)
         except Exception as error:
+            if key in self._schema.hidden_keys:
+                raise InvalidUpdateError(
+                    f"The reducer of {key!r} refused a value from {who}: {type(error).__name__}"
+                ) from None
             raise InvalidUpdateError(
-                f"The reducer of {key!r} refused {new!r:.80} from {who}: {error!r}"
+                f"The reducer of {key!r} refused {self._schema.describe(new):.80} from {who}: "
+                f"{codec.safe_repr(error)}"
             ) from error
         self.values[key] = made
         self._owned.discard(key)
@@ -152,6 +159,10 @@ class Schema:
         self.fields: dict[str, Field] = {}
         self.reducers: dict[str, Reducer] = {}
         self.shapes: dict[Any, Shape] = {}
+        #: The keys whose values people must not be shown, in the state or in a dict inside it.
+        self.hidden_keys: frozenset[str] = frozenset()
+        #: For each key whose type has a secret in it, the codec's description of that type.
+        self._secrets: dict[str, codec.Json] = {}
         self._starts: Values = {}
         self.state = None if self.open else self.require(state)
         self.input = self.state if input is None else self.require(input)
@@ -177,6 +188,7 @@ class Schema:
         shape = shape_of(cls)
         if shape is None:
             return None
+        self._note_secrets(shape)
         for key, field in shape.fields.items():
             self.fields.setdefault(key, field)
             reducer = _reducer_of(key, field)
@@ -194,6 +206,30 @@ class Schema:
                 # There is no empty value, so the first write is taken as it is.
                 continue
         return self.shapes.setdefault(shape.cls, shape)
+
+    def _note_secrets(self, shape: Shape) -> None:
+        # A dict may be given for a nested class, so its hidden fields count as keys too.
+        nested: set[str] = set()
+        for key, field in shape.fields.items():
+            nested |= codec.hidden_names(field.hint)
+            if codec.mentions_secret(field.hint):
+                self._secrets.setdefault(key, codec.shape(field.hint))
+        self.hidden_keys |= codec.hidden_fields(shape.cls) | (nested - shape.fields.keys())
+
+    def with_secrets(self, update: Values) -> Values:
+        """Wrap plain values that are given for secrets, so that they are never stored as text."""
+        wrapped = dict(update)
+        for key in self._secrets.keys() & update.keys():
+            value, shape = update[key], self._secrets[key]
+            if is_overwrite(value):
+                wrapped[key] = {OVERWRITE: codec.with_secrets(value[OVERWRITE], shape)}
+            else:
+                wrapped[key] = codec.with_secrets(value, shape)
+        return wrapped
+
+    def describe(self, value: Any) -> str:
+        """`repr`, for a message about a value that may hold some of the state."""
+        return codec.safe_repr(value, codec.Secrecy(hidden_keys=self.hidden_keys))
 
     def check_key(self, key: str, where: str) -> None:
         if not self.open and key not in self.fields:
@@ -241,7 +277,7 @@ class Schema:
                     prepared[key] = prepare(value, new_id)
             except (ValueError, TypeError) as error:
                 raise InvalidUpdateError(f"{who} has a bad value for {key!r}: {error}") from error
-        return prepared
+        return self.with_secrets(prepared) if self._secrets else prepared
 
     def drop_unchanged(self, update: Values, values: Values, given: Any) -> list[str]:
         """Remove the plain keys that a node returned unchanged, and list them."""

@@ -14,6 +14,7 @@ from typing import Annotated, Any, Literal
 import attrs
 
 from tercet._errors import InvalidArgument
+from tercet._journal import codec
 from tercet.graph._isolate import View, isolate, view
 from tercet.graph._types import Values
 
@@ -73,9 +74,16 @@ class Shape:
         return made
 
     def _validate(self, picked: Values) -> Any:
-        if any(field.argument != key for key, field in self.fields.items()):
-            return self.cls.model_validate(picked, by_name=True)
-        return self.cls.model_validate(picked)
+        try:
+            if any(field.argument != key for key, field in self.fields.items()):
+                return self.cls.model_validate(picked, by_name=True)
+            return self.cls.model_validate(picked)
+        except ValueError as error:
+            discreet = codec.without_inputs(error, self.cls)
+            if discreet is error:
+                raise
+        # Outside the `except` block, so that the original is not its context.
+        raise discreet
 
     def fault(self, values: Values, keys: Collection[str]) -> tuple[str, ValueError] | None:
         """The first of these keys that a pydantic model refuses, with the model's own error."""

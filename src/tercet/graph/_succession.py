@@ -11,6 +11,7 @@ from typing import Any
 from tercet._engine import surgery
 from tercet._engine.creation import NewRun
 from tercet._engine.journals import read_journal
+from tercet._journal.codec import unhide
 from tercet._journal.entries import Origin
 from tercet.stores._protocol import Operation, Status, Store
 
@@ -18,7 +19,7 @@ from tercet.stores._protocol import Operation, Status, Store
 def _how(origin: Origin, key: str) -> Any:
     """Part of a graph run's second argument, as it is stored."""
     args = origin.arguments[0]
-    return args[1].get(key) if len(args) > 1 and isinstance(args[1], dict) else None
+    return unhide(args[1].get(key)) if len(args) > 1 and isinstance(args[1], dict) else None
 
 
 def succeed(store: Store, parent: Origin, child: NewRun) -> list[Operation] | None:
@@ -26,7 +27,7 @@ def succeed(store: Store, parent: Origin, child: NewRun) -> list[Operation] | No
     turn = _how(parent, "turn")
     if not (_how(child.origin, "subgraph") and isinstance(turn, dict)):
         return None
-    earlier = turn.get("after", "").rpartition("@")[0]
+    earlier = unhide(turn.get("after", "")).rpartition("@")[0]
     if not earlier or "input" in turn or "fork" in turn:
         return None
     # The arguments name the activation, so only the same one with the same input matches.

@@ -25,7 +25,7 @@ from tercet._engine.client import Engine
 from tercet._engine.creation import new_run
 from tercet._engine.letters import ANSWERS, Letter, open_letters
 from tercet._engine.opening import connect
-from tercet._engine.runs import Run, check_shape, checked_message
+from tercet._engine.runs import Run, checked_message, fitted
 from tercet._engine.worker import Settings
 from tercet._errors import InvalidArgument, RunBusy, RunFinished, UsageError
 from tercet._journal import codec
@@ -107,6 +107,7 @@ class Thread:
         self._workflow, self._engine, self._link = workflow, engine, engine._link
         self._calls: collections.deque[Thread] = collections.deque()
         self._queued = False
+        self._secrecy = self._link.secrecy.hiding(workflow._hidden_keys)
 
     @contextlib.contextmanager
     def taking_part(self, saver: Saver) -> Any:
@@ -182,7 +183,7 @@ class Thread:
         """Start a turn, with the messages that the last left unread. None if the head has moved."""
         link = self._link
         what = "the input" if "input" in turn else "the update"
-        arguments = dump([[None, {"turn": turn}], {}], Any, what)
+        arguments = dump([[None, {"turn": turn}], {}], Any, what, self._secrecy)
         new = new_run(
             link,
             self._workflow,
@@ -217,12 +218,12 @@ class Thread:
         """Post a request and answers to a live turn, all or none. False if it has changed."""
         now, run = self._link.clock(), standing.rows[0].id
         guards = [ExpectMail(row.id, row.mail) for row in standing.rows] if answers else []
-        data = dump(request, Any, "the update")
+        data = dump(request, Any, "the update", self._secrecy)
         # Dated a moment earlier, so that it is obeyed before any answer wakes a node.
         posts = [Letter("message", now - 1e-5, CONTROL, data).post(run, "strict")]
         for asked, answer in answers.items():
-            data = dump(answer, Any, "the resume value")
-            check_shape(data, asked.shape, "the resume value")
+            data = dump(answer, Any, "the resume value", self._secrecy)
+            data = fitted(data, asked.shape, "the resume value", self._secrecy)
             letter = Letter("message", now, ANSWERS + asked.question, data)
             posts.append(letter.post(asked.run, "strict"))
         return await self._engine._write([*guards, *posts], run) is None
@@ -266,11 +267,10 @@ class Thread:
     def token(self) -> str:
         return self._link.token(6)
 
-    @staticmethod
-    def check_storable(updates: list[Values]) -> None:
+    def check_storable(self, updates: list[Values]) -> None:
         for update in updates:
             for key, value in update.items():
-                dump(value, Any, f"the value of {key!r}")
+                dump(value, Any, f"the value of {key!r}", self._secrecy)
 
     async def cancel(self, row: RunRow) -> None:
         """End a live turn, and wait for its clean-up."""
@@ -319,7 +319,8 @@ class Thread:
 
     async def send(self, channel: Channel[Any] | str, value: Any) -> None:
         """A live turn gets the message. Otherwise it waits, with the head, for the next turn."""
-        name, data, _ = checked_message(channels_of(self._workflow).described, channel, value)
+        described = channels_of(self._workflow).described
+        name, data, _ = checked_message(described, channel, value, self._secrecy)
         while True:
             rows = await self.read(lambda: self._link.store.runs(key=self.key, limit=1))
             if not rows:

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Final, Generic, NamedTuple, TypeAlias, TypeVar
 import attrs
 
 from tercet._errors import InvalidArgument, TercetError
+from tercet._journal.codec import register_type
 
 START: Final = "__start__"
 END: Final = "__end__"
@@ -32,9 +33,14 @@ class _Unset:
     def __repr__(self) -> str:
         return "UNSET"
 
+    def __reduce__(self) -> str:
+        # It is compared by identity, so a copy must be the same object.
+        return "UNSET"
+
 
 #: Marks an argument that was not given, where None is a value like any other.
 UNSET: Final[Any] = _Unset()
+register_type(_Unset, lambda _: None, lambda _: UNSET, "tercet.Unset")
 
 
 @attrs.frozen

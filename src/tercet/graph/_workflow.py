@@ -7,11 +7,12 @@ with an optional config. A graph that is called from a workflow or a task joins 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import attrs
 
+from tercet._dsl.context import current
 from tercet._dsl.runtime import uuid4
 from tercet._dsl.tasks import Task
 from tercet._dsl.workflows import Workflow
@@ -50,6 +51,19 @@ class GraphWorkflow(Workflow[..., Any]):
 
     def _modules(self) -> Collection[str]:
         return _modules_of(self.graph)
+
+    def _dump_arguments(
+        self, args: Sequence[Any], kwargs: dict[str, Any], secrecy: codec.Secrecy | None = None
+    ) -> codec.Json:
+        if args and isinstance(args[0], dict):
+            args = [self.graph.schema.with_secrets(args[0]), *args[1:]]
+        return super()._dump_arguments(args, kwargs, secrecy)
+
+
+def hidden_keys(graph: Graph) -> frozenset[str]:
+    """The state keys that the graph or any of its subgraphs hides."""
+    inner = (node.subgraph.graph for node in graph.nodes.values() if node.subgraph is not None)
+    return graph.schema.hidden_keys.union(*map(hidden_keys, inner))
 
 
 def _modules_of(graph: Graph) -> set[str]:
@@ -108,6 +122,7 @@ def graph_workflow(
     workflow._prepare = prepare
     workflow._succeed = succeed
     workflow._carry = _carry_call
+    workflow._hidden_keys = hidden_keys(graph)
     for field in graph.schema.fields.values():
         codec.expect(field.hint)
     return workflow
@@ -155,6 +170,7 @@ async def run_in_workflow(
     begun: Callable[[Board], None] | None = None,
 ) -> Ending:
     key = uuid4().hex
+    current("A graph").shared.hide_keys(hidden_keys(graph))
     updates = read_input(graph.schema, input, graph.schema.initial(), steady_ids(key))
     driver = Driver.begin(graph, updates, rules, call, Durable(), key=key)
     if begun is not None:
@@ -174,6 +190,7 @@ _keep_input: Task[..., Any] = _keep.options(name="__input__", check_args=False)
 
 async def run_in_task(graph: Graph, input: Any, rules: Rules, call: Call, root: int) -> Ending:
     """The graph gets a machine of its own, in the run of the task that calls it."""
+    current("A graph").shared.hide_keys(hidden_keys(graph))
     updates = read_input(graph.schema, input, graph.schema.initial(), new_id)
 
     async def nested() -> Any:

@@ -114,6 +114,9 @@ class EncryptedStore(PagedReads):
     `create=False`, just before the first write, so that reading leaves the store as it was.
     """
 
+    #: Tells the engine that secrets may be stored here.
+    encrypted = True
+
     def __init__(self, store: Store, keys: str | Iterable[str], *, create: bool = True) -> None:
         self._store = store
         self._keys = _Keys(keys)

@@ -139,7 +139,7 @@ class Placer:
             return {}
         origin = Origin.load(row.id, entries[0].data)
         main = checked_bind(workflow, row.id, origin, store, row)
-        state = State.begin(row.id, workflow, origin, main)
+        state = State.begin(row.id, workflow, origin, main, worker.link.secrecy)
         with contextlib.closing(state.root.machine) as machine:
             for _ in state.strides(entries):
                 pass

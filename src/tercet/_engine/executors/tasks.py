@@ -64,7 +64,7 @@ async def run_on_executor(
     # Without the options that only the engine needs, which may not be fit to pickle.
     bare: Task[..., Any] = Task(task.function, backend=task.backend or link.loop.backend)
     bare._signature = task._signature
-    away = Away(job.name, context.info(), link.clock() - time.time())
+    away = Away(job.name, context.info(), link.clock() - time.time(), host.shared.secrecy)
     parcel = pack((away, bare, args, kwargs), f"task {task.name!r}")
     with Shipment(host.worker.dock, executor, task.name, may_begin, emit) as shipment:
         await shipment.send(_carry_out, parcel)
@@ -118,12 +118,13 @@ class Away:
     _info: Info
     #: How far the engine's clock is from the real one, as it is in tests.
     _offset: float
+    _secrecy: codec.Secrecy
     tether: Tether = attrs.field(default=None)
     _random: random.Random | None = None
 
     @property
     def shared(self) -> Shared:
-        return Shared(self._info.run_id)
+        return Shared(self._info.run_id, self._secrecy)
 
     def _refuse(self, what: str) -> NoReturn:
         raise UsageError(

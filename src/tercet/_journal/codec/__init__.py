@@ -4,16 +4,24 @@ Plain JSON stays plain, and the rest is tagged. What is dumped or loaded shares 
 its source. Loading never imports or calls what the data names. docs/values.md has the format.
 """
 
+from ._annotations import hidden_names, mentions_secret
 from ._fingerprint import fingerprint, same_error
+from ._marking import mark, with_secrets
+from ._records import hidden_fields
+from ._redaction import without_inputs
 from ._registry import register_type
+from ._secrets import NOT_STORED, UNENCRYPTED, Secrecy, holds_secret
 from ._shapes import check_shape, describe_shape, shape
-from ._values import are_plain, dump, dump_error, expect, load, load_error
+from ._values import are_plain, dump, dump_error, expect, load, load_error, safe_repr
 from ._views import describe_error, error_leaves, plain, preview
-from ._wire import VERSION, Json, Unreadable, from_text, to_text
+from ._wire import VERSION, Json, Unreadable, from_text, to_text, unhide
 
 __all__ = [
+    "NOT_STORED",
+    "UNENCRYPTED",
     "VERSION",
     "Json",
+    "Secrecy",
     "Unreadable",
     "are_plain",
     "check_shape",
@@ -25,12 +33,21 @@ __all__ = [
     "expect",
     "fingerprint",
     "from_text",
+    "hidden_fields",
+    "hidden_names",
+    "holds_secret",
     "load",
     "load_error",
+    "mark",
+    "mentions_secret",
     "plain",
     "preview",
     "register_type",
+    "safe_repr",
     "same_error",
     "shape",
     "to_text",
+    "unhide",
+    "with_secrets",
+    "without_inputs",
 ]

@@ -11,8 +11,22 @@ from typing import Any
 
 from tercet._reflection import annotations_of, evaluate
 
-from ._hints import ANY, Alias, Choice, Either, Hint, Instance, Items, Keys, Model, Pairs, Record
-from ._records import ModelLayout, layout_of
+from ._hints import (
+    ANY,
+    Alias,
+    Choice,
+    Either,
+    Hint,
+    Instance,
+    Items,
+    Keys,
+    Model,
+    Pairs,
+    Record,
+    Secret,
+)
+from ._records import ModelLayout, hidden_fields, layout_of
+from ._secrets import is_secret
 
 _COLLECTIONS = (
     *(list, set, frozenset, collections.deque, abc.Iterable, abc.Collection, abc.Reversible),
@@ -52,6 +66,23 @@ def classes_in(root: Hint) -> dict[str, list[type]]:
                 if hint.cls not in named:
                     named.append(hint.cls)
     return classes
+
+
+def _classes(hint: Any) -> list[type]:
+    return [cls for named in classes_in(compile_hint(hint)).values() for cls in named]
+
+
+def hidden_names(hint: Any) -> set[str]:
+    """The names of the hidden fields of every class that a hint mentions."""
+    return {name for cls in _classes(hint) for name in hidden_fields(cls)}
+
+
+def mentions_secret(hint: Any) -> bool:
+    return any(map(is_secret, _classes(hint)))
+
+
+def hides_anything(hint: Any) -> bool:
+    return mentions_secret(hint) or bool(hidden_names(hint))
 
 
 def _compile(hint: Any) -> Hint:
@@ -97,6 +128,8 @@ def _compile_class(cls: Any, args: tuple[Any, ...], hint: Any) -> Hint:
         return Pairs(cls, name, parts[0], parts[1] if len(parts) > 1 else ANY)
     if issubclass(cls, dict) and hasattr(cls, "__required_keys__"):
         return Keys(cls, name, lambda: _field_hints(cls, args))
+    if is_secret(cls):
+        return Secret(cls, name)
     layout = layout_of(cls)
     if isinstance(layout, ModelLayout):
         fields = cls.model_fields

@@ -9,10 +9,11 @@ from collections.abc import Callable
 from typing import Any
 
 from ._exceptions import load_exception
-from ._faults import Fault, brief, explain, too_deep
-from ._names import Hinted, find_class, module_of, qualified, short
+from ._faults import Fault, brief, caused, too_deep
+from ._names import Hinted, find_class, missing_class, short
 from ._records import layout_of
 from ._registry import find_custom
+from ._secrets import is_secret, make_secret
 from ._stdlib import BY_TAG, uncrowded
 from ._unstored import Unstored
 from ._wire import Json, expect, load_text
@@ -23,10 +24,12 @@ _SCALARS = frozenset({type(None), bool, int, float, str})
 class Decoder:
     """Holds no state of a walk. `depth` is how many more containers may open."""
 
-    __slots__ = ("hinted",)
+    __slots__ = ("exact", "hinted")
 
-    def __init__(self, hinted: Hinted) -> None:
+    def __init__(self, hinted: Hinted, exact: bool = False) -> None:
         self.hinted = hinted
+        #: Whether an exception that cannot be rebuilt is a fault. Otherwise it gets a stand-in.
+        self.exact = exact
 
     def decode(self, data: Json, depth: int) -> Any:
         cls = type(data)
@@ -69,6 +72,8 @@ class Decoder:
                 return kind.join(kind.cls, self.decode(payload, depth))
             if leaf := _LEAVES.get(tag):
                 return leaf(self, payload)
+            if tag == "~hidden":
+                return self._hidden(payload, depth)
             container = _CONTAINERS.get(tag)
             if container is None:
                 raise Fault(
@@ -80,17 +85,26 @@ class Decoder:
         except (Fault, RecursionError):
             raise
         except Exception as exc:
-            raise Fault(f"cannot load this {tag[1:]}: {explain(exc)}") from exc
+            raise caused(f"cannot load this {tag[1:]}:", exc) from exc
 
     def _class(self, name: Json) -> type:
         cls = find_class(expect(name, str), self.hinted)
-        if cls is not None:
-            return cls
-        if "<locals>" in name:
-            advice = "move it to the top of its module, or name it in a type hint"
-        else:
-            advice = f"import {module_of(name)[:200]} in this process, or name it in a type hint"
-        raise Fault(f"cannot find the class {qualified(name)[:200]}: {advice}")
+        if cls is None:
+            raise Fault(missing_class(name, "name it in a type hint"))
+        return cls
+
+    def _hidden(self, data: Json, depth: int) -> Any:
+        try:
+            return self.decode(data, depth)
+        except Fault as fault:
+            raise fault.hide() from None
+
+    def _secret(self, payload: Json, depth: int) -> Any:
+        name, data = expect(payload, list)
+        cls = self._class(name)
+        if not is_secret(cls):
+            raise Fault(f"{cls.__name__} is not one of pydantic's secrets")
+        return make_secret(cls, self._hidden(data, depth))
 
     def _dict(self, pairs: Json, depth: int) -> Any:
         keys = [self.decode(expect(pair, list)[0], depth) for pair in expect(pairs, list)]
@@ -123,7 +137,10 @@ class Decoder:
             return cls(expect(self.decode(value, 0), int))
         found = cls._member_map_.get(load_text(member))
         if found is None:
-            raise Fault(f"{cls.__name__} has no member {brief(member)}")
+            raise Fault(
+                f"{cls.__name__} has no member {brief(member)}",
+                discreet=f"{cls.__name__} has no such member",
+            )
         return found
 
     def _custom(self, payload: Json, depth: int) -> Any:
@@ -138,7 +155,7 @@ class Decoder:
         try:
             value = custom.decode(simpler)
         except Exception as exc:
-            raise Fault(f"the decoder of {custom.cls.__name__} raised {explain(exc)}") from exc
+            raise caused(f"the decoder of {custom.cls.__name__} raised", exc) from exc
         if not isinstance(value, custom.cls):
             raise Fault(f"the decoder of {custom.cls.__name__} returned {type(value).__name__}")
         return value
@@ -158,5 +175,6 @@ _CONTAINERS: dict[str, Callable[[Decoder, Json, int], Any]] = {
     "~dict": Decoder._dict,
     "~object": Decoder._object,
     "~custom": Decoder._custom,
+    "~secret": Decoder._secret,
     "~error": Decoder._error,
 }

@@ -8,14 +8,15 @@ from tercet._limits import limits
 
 from ._decode import Decoder
 from ._exceptions import dump_exception
-from ._faults import Fault, OverLimit, explain, too_big, too_deep
+from ._faults import Fault, OverLimit, caused, too_big, too_deep
 from ._names import class_name
-from ._records import MISSING, Field, Layout, layout_of
+from ._records import MISSING, Field, Layout, hidden_fields, layout_of
 from ._registry import Custom, custom_of
-from ._state import is_native
+from ._secrets import UNENCRYPTED, Secrecy, is_secret, needs_encryption
 from ._stdlib import kind_of, uncrowded
-from ._unstored import dump_unstored
-from ._wire import MAX_INT, SURROGATE_PAIR, Json, dump_text, to_text, untag
+from ._subclasses import as_base, standard_base
+from ._unstored import dump_unstored, safe_text
+from ._wire import MAX_INT, SURROGATE_PAIR, Json, dump_text, to_text, unhide, untag
 
 #: Python may be set to refuse a decimal integer of more than 640 digits.
 _DECIMAL_BITS = 2048
@@ -27,9 +28,12 @@ _SCALARS = (type(None), bool, int, float, str)
 class Encoder:
     """One walk over a value. `depth` is how many more containers may open."""
 
-    __slots__ = ("holders", "room")
+    __slots__ = ("hidden", "holders", "room", "secrecy")
 
-    def __init__(self, room: int) -> None:
+    def __init__(self, room: int, secrecy: Secrecy = UNENCRYPTED) -> None:
+        self.secrecy = secrecy
+        #: The hidden values that the walk has met.
+        self.hidden: list[Any] = []
         #: Bytes left. The count runs low, but stops a huge value before it is built.
         self.room = room
         #: The exceptions that hold this value. In one, what cannot be stored leaves a placeholder.
@@ -79,6 +83,17 @@ class Encoder:
             fault.inside.append(id(value))
             raise
 
+    def hide(self, value: Any, depth: int) -> Json:
+        try:
+            return self.mark_hidden(value, self.encode(value, depth))
+        except Fault as fault:
+            raise fault.hide() from None
+
+    def mark_hidden(self, value: Any, data: Json) -> Json:
+        self.hidden.append(value)
+        self.room -= len("~hidden")
+        return {"~hidden": data}
+
     def spend(self, size: int) -> None:
         self.room -= size
         if self.room < 0:
@@ -91,16 +106,21 @@ class Encoder:
                 plain = False
                 uncrowded(value)
                 break
+        hidden_keys = self.secrecy.hidden_keys
         try:
             if plain and (len(value) > 1 or key[:1] != "~"):
                 items = {}
                 for key, item in value.items():
                     self.room -= len(key)
-                    items[key] = self.encode(item, depth)
+                    if key in hidden_keys:
+                        items[key] = self.hide(item, depth)
+                    else:
+                        items[key] = self.encode(item, depth)
                 return items
             pairs = []
             for key, item in value.items():
-                pairs.append([self.encode(key, depth), self.encode(item, depth)])
+                encode = self.hide if key in hidden_keys else self.encode
+                pairs.append([self.encode(key, depth), encode(item, depth)])
             return {"~dict": pairs}
         except Fault as fault:
             fault.at_key(key)
@@ -109,7 +129,10 @@ class Encoder:
     def _tagged(self, value: Any, cls: type, depth: int) -> Json:
         try:
             if custom := custom_of(cls):
-                return self._custom(value, custom, depth)
+                data = self._custom(value, custom, depth)
+                # There is no telling where in its output the encoder has put the hidden parts.
+                hides = is_secret(cls) or hidden_fields(cls)
+                return self.mark_hidden(value, data) if hides else data
             if kind := kind_of(cls):
                 payload = self.encode(kind.split(value), depth)
                 if cls is set or cls is frozenset:
@@ -125,6 +148,13 @@ class Encoder:
                 return self.encode(value._plain_(), depth)
             if layout := layout_of(cls):
                 return self._record(value, layout, depth)
+            if is_secret(cls):
+                return self._secret(value, depth)
+            if base := standard_base(cls):
+                copy = as_base(value, base)
+                # A subclass of `str` whose repr leaves the text out exists to hide that text.
+                masks = base is str and repr(copy) not in safe_text(repr, value)
+                return (self.hide if masks else self.encode)(copy, depth)
             raise Fault(_refusal(cls))
         except Fault as fault:
             if not self.holders or isinstance(fault, OverLimit):
@@ -138,13 +168,21 @@ class Encoder:
         self.spend(len(name))
         return name
 
+    def _secret(self, value: Any, depth: int) -> Json:
+        if not self.secrecy.encrypted:
+            raise needs_encryption(type(value).__name__)
+        if depth <= 0:
+            raise too_deep()
+        data = self.hide(value.get_secret_value(), depth - 1)
+        return {"~secret": [self._name(type(value)), unhide(data)]}
+
     def _custom(self, value: Any, custom: Custom, depth: int) -> Json:
         if depth <= 0:
             raise too_deep()
         try:
             simpler = custom.encode(value)
         except Exception as exc:
-            raise Fault(f"the encoder of {custom.cls.__name__} raised {explain(exc)}") from exc
+            raise caused(f"the encoder of {custom.cls.__name__} raised", exc) from exc
         self.spend(len(custom.name))
         data = {"~custom": [custom.name, self.encode(simpler, depth - 1)]}
         # What cannot be read back must not reach a journal.
@@ -175,38 +213,41 @@ class Encoder:
         others: dict[str, Json] = {}
         try:
             for name, item in fields.items():
-                data = self._member(name, item, depth - 1)
+                data = self._member(name, item, depth - 1, name in layout.hidden)
                 field = layout.fields.get(name)
-                (usual if field and _at_default(field, item, data) else given)[name] = data
+                is_usual = field and _at_default(field, item, data, self.secrecy)
+                (usual if is_usual else given)[name] = data
             for name, item in rest.items():
                 others[name] = self._member(name, item, depth - 1)
         except Fault as fault:
-            fault.at(f".{name}")
+            # The attributes that are not fields are private.
+            (fault if name in fields else fault.hide()).at(f".{name}")
             raise
         parts = [self._name(type(value)), given, usual, others]
         return {"~object": parts if others else parts[:3] if usual else parts[:2]}
 
-    def _member(self, name: str, item: Any, depth: int) -> Json:
+    def _member(self, name: str, item: Any, depth: int, hidden: bool = False) -> Json:
         if type(name) is not str or dump_text(name) is not name:
             raise Fault("cannot store an attribute of this name")
         self.room -= len(name) + 2
-        return self.encode(item, depth)
+        return self.hide(item, depth) if hidden else self.encode(item, depth)
 
 
-def _at_default(field: Field, item: Any, data: Json) -> bool:
+def _at_default(field: Field, item: Any, data: Json, secrecy: Secrecy) -> bool:
     usual = field.usual
     if item is usual:
         return True
     if usual is MISSING:
         # The factory is a class, and this is an instance with every field at its default.
-        tag, payload = untag(data)
+        tag, payload = untag(unhide(data))
         return type(item) is field.factory and tag == "~object" and not payload[1]
     if type(item) is not type(usual):
         return False
     if type(item) in _SCALARS:
         return bool(item == usual)
     try:
-        return bool(data == Encoder(limits.value_bytes).encode(usual, limits.nesting))
+        default = Encoder(limits.value_bytes, secrecy).encode(usual, limits.nesting)
+        return bool(unhide(data) == unhide(default))
     except Fault:
         return False
 
@@ -217,9 +258,9 @@ def _refusal(cls: type) -> str:
         name = f"{cls.__module__}.{name}"
     if cls.__name__ == "coroutine":
         return "cannot store a coroutine; is an `await` missing?"
-    base = next((b for b in cls.__mro__[1:-1] if b in (*_SCALARS, list, dict) or kind_of(b)), None)
-    if base and not is_native(cls):
-        advice = f"it would come back as a plain {base.__name__}. Convert it"
-    else:
-        advice = "use plain data, a dataclass, an attrs class or a pydantic model"
+    advice = "use plain data, a dataclass, an attrs class or a pydantic model"
+    if base := next(
+        (b for b in cls.__mro__[1:-1] if b in (*_SCALARS, list, dict) or kind_of(b)), None
+    ):
+        advice = f"it may hold more than a plain {base.__name__} does. Convert it"
     return f"cannot store a value of type {name}: {advice}, or call tercet.register_type"

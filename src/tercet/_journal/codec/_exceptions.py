@@ -12,12 +12,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from tercet._errors import TaskFailed
 
+from ._error_classes import MADE_UP, describe_class, find_error_class
 from ._faults import Fault, OverLimit, too_deep
-from ._names import class_name, find_class, module_of, qualified
+from ._names import missing_class, module_of, qualified
 from ._native_errors import allocate, native_state, restore
+from ._records import hidden_fields
+from ._redaction import redact, without_inputs
 from ._tracebacks import recorded_traceback, traceback_text
 from ._unstored import Unstored, dump_unstored, safe_text
-from ._views import error_message, error_record
+from ._views import error_message, error_record, original_message
 from ._wire import Json, dump_text, expect, from_text, load_text, to_text
 
 if TYPE_CHECKING:
@@ -50,7 +53,7 @@ class _Dumper:
         may_link = depth > 1 and len(above) < _LINKS
         held = vars(exc)
         if _ORIGINAL in held:
-            record = from_text(held[_ORIGINAL])
+            record = from_text(held[_ORIGINAL]) | {"stand_in": True}
             self.encoder.room -= len(held[_ORIGINAL])
         else:
             holders = self.encoder.holders
@@ -75,17 +78,23 @@ class _Dumper:
 
     def _describe(self, exc: BaseException, depth: int) -> dict[str, Json]:
         cls = type(exc)
-        name = class_name(cls.__mro__[1] if _PINNED in vars(cls) else cls)
-        self.encoder.room -= len(name) + 40
+        record = describe_class(cls.__mro__[1] if _PINNED in vars(cls) else cls)
+        self.encoder.room -= len(to_text(record)) + 30
+        exc = without_inputs(exc)
         args, state = native_state(exc)
-        record: dict[str, Json] = {"class": name}
-        record["args"] = [self._part(arg, depth) for arg in self._while_room(args)]
+        met = len(self.encoder.hidden)
+        # A dataclass's fields are among its arguments too.
+        declared = hidden_fields(cls)
+        ids = {id(state[name]) for name in declared if name in state}
+        record["args"] = [self._part(arg, depth, id(arg) in ids) for arg in self._while_room(args)]
         message = safe_text(str, exc)
         if record["args"] != [message]:
             record["message"] = self._text(message)
         for name in self._while_room(filter(str.isidentifier, state)):
             self.encoder.room -= len(name) + 4
-            record.setdefault("state", {})[name] = self._part(state[name], depth)
+            record.setdefault("state", {})[name] = self._part(state[name], depth, name in declared)
+        if (shown := redact(message, self.encoder.hidden[met:])) != message:
+            record["shown"] = self._text(shown)
         return record
 
     def _while_room(self, items: Iterable[T]) -> Iterator[T]:
@@ -96,9 +105,9 @@ class _Dumper:
             if self.encoder.room <= 0:
                 return
 
-    def _part(self, value: Any, depth: int) -> Json:
+    def _part(self, value: Any, depth: int, hidden: bool) -> Json:
         encoder = self.encoder
-        before = encoder.room
+        before, met = encoder.room, len(encoder.hidden)
         # No one part may take the room of all that follow.
         encoder.room = share = max(before // 2, 0)
         try:
@@ -109,11 +118,14 @@ class _Dumper:
         encoder.room = before
         if size > max(share, 20):
             if type(value) is str:
-                return self._text(value)
-            data = dump_unstored(value)
-            size = len(to_text(data))
+                data, size = self._text(value), 0
+            else:
+                data = dump_unstored(value)
+                size = len(to_text(data))
+                # The placeholder holds a repr, which may show what the walk found to be hidden.
+                hidden = hidden or len(encoder.hidden) > met
         encoder.room -= size
-        return data
+        return encoder.mark_hidden(value, data) if hidden else data
 
     def _text(self, text: str) -> Json:
         share = max(self.encoder.room // 2, 200)
@@ -127,9 +139,14 @@ class _Dumper:
 def load_exception(record: Json, decoder: Decoder, depth: int) -> Exception:
     """`depth` is what is left for the exception's parts."""
     name = expect(expect(record, dict)["class"], str)
-    message = error_message(record)
+    message = original_message(record)
+    # The code that met this exception first got a stand-in, so a replay must get one too.
+    was_stand_in = decoder.exact and "stand_in" in record
+    lenient = type(decoder)(decoder.hinted)
+    if was_stand_in:
+        decoder = lenient
 
-    def linked(data: Json) -> Exception:
+    def linked(data: Json, decoder: Decoder) -> Exception:
         if depth <= 0:
             raise too_deep()
         return load_exception(error_record(data), decoder, depth - 1)
@@ -140,24 +157,30 @@ def load_exception(record: Json, decoder: Decoder, depth: int) -> Exception:
         except OverLimit:
             raise
         except Fault:
+            if decoder.exact:
+                raise
             return Unstored(data)
 
-    members = [linked(member) for member in expect(record.get("members", []), list)]
+    members = [linked(member, decoder) for member in expect(record.get("members", []), list)]
     args = tuple(part(arg) for arg in expect(record["args"], list))
     state = {n: part(item) for n, item in expect(record.get("state", {}), dict).items()}
-    cls = find_class(name, decoder.hinted)
+    cls = None if was_stand_in else find_error_class(record, decoder.hinted)
+    if cls is None and decoder.exact:
+        alias = "if it has moved or has a new name, keep the old name there as an alias"
+        raise Fault(missing_class(name, alias))
     exc = None
     if cls is not None and issubclass(cls, Exception):
         with contextlib.suppress(Exception):
             exc = _rebuild(cls, args, state, members, message)
     if exc is None:
-        exc = _stand_in(record, message)
+        exc = _stand_in(record, error_message(record))
     if "notes" in record:
         vars(exc)["__notes__"] = [load_text(note) for note in expect(record["notes"], list)]
     if "traceback" in record:
         _BASE["__traceback__"].__set__(exc, recorded_traceback(load_text(record["traceback"])))
     if "cause" in record:
-        _BASE["__cause__"].__set__(exc, linked(record["cause"]))
+        # No `except` clause looks at a cause, whose library is often not loaded yet.
+        _BASE["__cause__"].__set__(exc, linked(record["cause"], lenient))
     return exc
 
 
@@ -178,7 +201,7 @@ def _rebuild(
         # The message came from something that was lost, and only a subclass can override it.
         names = {"__module__": cls.__module__, "__qualname__": cls.__qualname__, "__slots__": ()}
         with contextlib.suppress(Exception):
-            space = names | {_PINNED: True, "__str__": lambda _: message}
+            space = names | {_PINNED: True, MADE_UP: True, "__str__": lambda _: message}
             exc = build(type(cls.__name__, (cls,), space))
     return exc
 

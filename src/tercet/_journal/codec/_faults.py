@@ -12,9 +12,16 @@ _PATH_STEPS = 12
 
 
 class Fault(Exception):
-    def __init__(self, message: str, path: tuple[str, ...] = ()) -> None:
+    def __init__(self, message: str, path: tuple[str, ...] = (), discreet: str = "") -> None:
         self.message = message
         self.path = path
+        #: The message without anything that it quotes from the value.
+        self.discreet = discreet or message
+
+    def hide(self) -> Self:
+        """Forget all that came from the value, because the value must not be shown."""
+        self.message, self.path, self.__cause__ = self.discreet, (), None
+        return self
 
     def at(self, step: str) -> Self:
         self.path = (step, *self.path)
@@ -60,8 +67,14 @@ def mismatch(expected: str, value: object) -> Fault:
     elif found == expected:
         found = f"another class of that name, from {type(value).__module__}"
     elif not shown.startswith("<"):
-        found = f"{found} {shown}"
+        discreet = f"expected {expected}, found {found}"
+        return Fault(f"{discreet} {shown}", discreet=discreet)
     return Fault(f"expected {expected}, found {found}")
+
+
+def caused(start: str, exc: BaseException) -> Fault:
+    """A fault whose message ends with another exception's, which may quote the value."""
+    return Fault(f"{start} {explain(exc)}", discreet=f"{start} {type(exc).__name__}")
 
 
 def explain(exc: BaseException) -> str:

@@ -2,7 +2,8 @@
 
 Journals store these, so the canonical form is part of the format. It leaves out what may differ
 between two runs of the same code: order in dicts and sets, modules, fields at their default,
-attributes that are not fields, tracebacks and the text of what could not be stored.
+attributes that are not fields, tracebacks, the text of what could not be stored, and whether a
+value is hidden.
 """
 
 from binascii import b2a_base64
@@ -47,6 +48,10 @@ def _canonical(data: Json) -> Json:
     match tag:
         case "":
             return _members(data)
+        case "~hidden":
+            return _canonical(payload)
+        case "~secret":
+            return {tag: _canonical(payload[1])}
         case "~set" | "~frozenset" | "~dict":
             return {tag: sorted(_canonical(payload), key=sorted_text)}
         case "~object":

@@ -9,6 +9,7 @@ from __future__ import annotations
 import collections
 import enum
 import functools
+import json
 from collections.abc import Callable, Iterable, Mapping, Set
 from inspect import signature
 from typing import Any
@@ -16,10 +17,13 @@ from typing import Any
 from tercet._reflection import annotations_of
 
 from ._faults import Fault, brief, explain, mismatch
-from ._records import MISSING, Field, TupleLayout, layout_of
+from ._records import MISSING, Field, TupleLayout, hidden_fields, layout_of
+from ._redaction import without_inputs
 from ._registry import by_class, custom_of
+from ._secrets import is_secret, make_secret
 from ._stdlib import kind_of, uncrowded
-from ._wire import from_text, to_text
+from ._subclasses import standard_base
+from ._wire import from_text
 
 _JSON = (type(None), bool, int, float, str, list, dict)
 _WALKED = (list, tuple, set, frozenset, collections.deque, dict)
@@ -84,6 +88,13 @@ class Instance(Hint):
                 return self.call(kind.from_typed, value)
             if issubclass(self.cls, enum.Enum):
                 return self._member(value)
+        if (
+            self.cls not in by_class
+            and not layout_of(self.cls)
+            and (base := standard_base(self.cls))
+        ):
+            # An instance of the subclass comes back from the store as its base.
+            return Instance(base, self.name).fit(value, walk)
         raise mismatch(self.name, value)
 
     def call(self, build: Callable[[Any], Any], value: Any) -> Any:
@@ -92,7 +103,8 @@ class Instance(Hint):
         except Fault:
             raise
         except Exception as exc:
-            raise Fault(f"{mismatch(self.name, value).message}: {explain(exc)}") from exc
+            cause, wrong = without_inputs(exc, self.cls), mismatch(self.name, value)
+        raise Fault(f"{wrong.message}: {explain(cause)}", discreet=wrong.discreet) from cause
 
     def _member(self, value: Any) -> Any:
         members = self.cls.__members__
@@ -105,6 +117,18 @@ class Instance(Hint):
             return self.call(self.cls, value)
         choices = ", ".join(list(members)[:20])
         raise mismatch(f"{self.name} (one of {choices})", value)
+
+
+class Secret(Instance):
+    """One of pydantic's secrets. A person types the value that it holds."""
+
+    def convert(self, value: Any, walk: Walk) -> Any:
+        # `SecretStr` and `SecretBytes` are typed as text, and a `Secret` as anything.
+        typed_as = (str, bytes) if self.cls.__name__ == "SecretBytes" else (str,)
+        fits = type(value) in (typed_as if hasattr(self.cls, "__len__") else _JSON[1:])
+        if walk.loose and fits:
+            return make_secret(self.cls, value)
+        raise mismatch(self.name, value).hide()
 
 
 class Items(Instance):
@@ -194,7 +218,8 @@ class Pairs(Instance):
                     return self.key.fit(from_text(key), walk)
                 except (Fault, ValueError):
                     pass
-            raise Fault(f"{fault.message} as a key") from None
+            discreet = f"{fault.discreet} as a key"
+            raise Fault(f"{fault.message} as a key", discreet=discreet) from None
 
 
 class Choice(Hint):
@@ -235,7 +260,7 @@ class Either(Hint):
             walk.tried[key] = value, self._choose(value, walk)
         result = walk.tried[key][1]
         if type(result) is Fault:
-            raise Fault(result.message, result.path)
+            raise Fault(result.message, result.path, result.discreet)
         return result
 
     def _choose(self, value: Any, walk: Walk) -> Any:
@@ -248,6 +273,8 @@ class Either(Hint):
                     # The option that got furthest is likely the one that was meant.
                     if len(fault.path) > (len(best.path) if best else 0):
                         best = fault
+        if best is None and any(isinstance(option, Secret) for option in self.options):
+            return mismatch(self.name, value).hide()
         return best or mismatch(self.name, value)
 
 
@@ -279,7 +306,7 @@ class Fields(Instance):
         try:
             return self.hints().get(name, ANY).fit(item, walk)
         except Fault as fault:
-            fault.at(f".{name}")
+            (fault.hide() if name in hidden_fields(self.cls) else fault).at(f".{name}")
             raise
 
     def require(self, names: Iterable[str], given: Mapping[str, Any]) -> None:
@@ -380,8 +407,15 @@ class Model(Fields):
         )
         if self.cls.model_config.get("strict"):
             # Only from JSON text does a strict model take a string for a date.
-            return self.cls.model_validate_json(to_text(value), **options)
+            return self.cls.model_validate_json(json.dumps(value, default=_reveal), **options)
         return self.cls.model_validate(value, **options)
+
+
+def _reveal(value: Any) -> Any:
+    if not is_secret(type(value)):
+        raise TypeError(f"a strict model takes plain JSON, not {type(value).__name__}")
+    held = value.get_secret_value()
+    return held.decode() if type(held) is bytes else held
 
 
 def _refuse_ranges(value: Any) -> None:

@@ -2,9 +2,12 @@
 
 A name is `module:Qualified.Name`. A script's module is written `__main__(app)`, so that it can be
 found when imported as `app`. A class that its module does not hold, such as one local to a
-function, ends in `#n`. Finding reads only `__dict__`s: it imports nothing and runs nothing.
+function, ends in `#n`. Finding reads only `__dict__`s, so a name never makes it import or run
+anything. The one exception is the fixed list in `_LAZY_MODULES`.
 """
 
+import contextlib
+import importlib
 import itertools
 import os
 import sys
@@ -17,6 +20,14 @@ from typing import Any, TypeAlias
 Hinted: TypeAlias = Mapping[str, Sequence[type]]
 
 _SCRIPTS = ("__main__", "__mp_main__")
+#: Libraries load these modules, or the classes in them, only on first use. So a program may store
+#: such a class, and on its next start need the class before anything has loaded it.
+_LAZY_MODULES = (
+    *("langchain_core.messages", "langchain_core.documents", "langchain_core.outputs"),
+    *("langchain_core.agents", "langchain_core.prompt_values", "langchain_core.exceptions"),
+    *("openai.types.chat", "openai.types.responses", "openai.types", "anthropic.types"),
+    *("pydantic.types", "pydantic.networks"),
+)
 _names: weakref.WeakKeyDictionary[type, str] = weakref.WeakKeyDictionary()
 _dumped: weakref.WeakValueDictionary[str, type] = weakref.WeakValueDictionary()
 _serials = itertools.count(1)
@@ -91,7 +102,7 @@ def _find(name: str) -> type | None:
     if serial and (cls := _dumped.get(name)):
         return cls
     module, _, qualname = base.rpartition(":")
-    if cls := _inside(module, qualname):
+    if cls := _inside(module, qualname) or _load_lazy(module, qualname):
         return cls
     if "<locals>" not in qualname:
         for other in _other_names(module):
@@ -106,6 +117,17 @@ def _find(name: str) -> type | None:
         origin = _find(base.partition("[")[0])
         made: list[type] = type.__subclasses__(origin) if origin else []
         return next((cls for cls in made if cls.__qualname__ == qualname), origin)
+    return None
+
+
+def _load_lazy(module: str, qualname: str) -> type | None:
+    for listed in _LAZY_MODULES:
+        if f"{module}.".startswith(f"{listed}."):
+            with contextlib.suppress(ImportError):
+                library = importlib.import_module(listed)
+                if qualname in getattr(library, "__all__", ()):
+                    getattr(library, qualname)
+            return _inside(module, qualname)
     return None
 
 
@@ -158,6 +180,27 @@ def _inside(module: str, qualname: str) -> type | None:
             return None
         space = _class_dict(found)
     return found  # type: ignore[no-any-return]
+
+
+def subclasses(root: type) -> set[type]:
+    """Every class in this process that derives from `root`."""
+    found: set[type] = set()
+    waiting = [root]
+    while waiting:
+        direct: list[type] = type.__subclasses__(waiting.pop())
+        new = [cls for cls in direct if cls not in found]
+        found.update(new)
+        waiting += new
+    return found
+
+
+def missing_class(name: str, otherwise: str) -> str:
+    """The message for a class that was not found. `otherwise` is the second piece of advice."""
+    if "<locals>" in name:
+        advice = "move it to the top of its module"
+    else:
+        advice = f"import {module_of(name)[:200]} in this process"
+    return f"cannot find the class {qualified(name)[:200]}: {advice}, or {otherwise}"
 
 
 def loaded_class(module: str, name: str) -> tuple[type, ...]:

@@ -72,6 +72,12 @@ def restore(exc: Exception, args: tuple[Any, ...], state: dict[str, Any]) -> Non
     write_state(exc, _slots(type(exc)), state)
 
 
+def hide_inputs(exc: Any) -> Any:
+    """A copy of a `ValidationError`, as if its model were set to `hide_input_in_errors`."""
+    state = {"title": exc.title, "errors": exc.errors(include_url=False, include_input=False)}
+    return _validation_error(type(exc), state, str(exc)).with_traceback(exc.__traceback__)
+
+
 def _validation_state(exc: Any) -> dict[str, Any]:
     # A model that hides its input in errors must not leak it into a journal.
     errors = exc.errors(include_url=False, include_input="input_value=" in str(exc))

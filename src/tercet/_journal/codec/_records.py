@@ -32,6 +32,8 @@ class Field:
     factory: Callable[..., Any] | None = None
     #: Whether the factory takes the instance (attrs) or the other fields (pydantic).
     takes_self: bool = False
+    #: Whether it is declared with `repr=False` or `exclude=True`.
+    hidden: bool = False
     #: The default, where it can be known without side effects.
     usual: Any = attrs.field(init=False)
 
@@ -73,6 +75,8 @@ class Layout:
 
     def __init__(self, fields: list[Field]) -> None:
         self.fields = {field.name: field for field in fields}
+        #: The fields that people must not be shown.
+        self.hidden = frozenset(f.name for f in fields if f.hidden or f.name.startswith("_"))
 
     def split(self, value: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         """The fields, and whatever else the instance holds."""
@@ -177,40 +181,59 @@ def _inspect(cls: Any) -> Layout | None:
     if native == [tuple] and hasattr(cls, "_field_defaults"):
         defaults = cls._field_defaults
         return TupleLayout([Field(n, n, defaults.get(n, MISSING)) for n in cls._fields])
-    if native:
-        return None
+    return None if native else _declared(cls)
+
+
+def _declared(cls: Any) -> Layout | None:
     if issubclass(cls, loaded_class("pydantic.main", "BaseModel")):
         return ModelLayout([_model_field(name, info) for name, info in cls.model_fields.items()])
     if hasattr(cls, "__attrs_attrs__"):
         return Layout([_attrs_field(field) for field in cls.__attrs_attrs__])
     if dataclasses.is_dataclass(cls):
-        return Layout([_dataclass_field(field) for field in dataclasses.fields(cls)])
+        return Layout([_dataclass_field(cls, field) for field in dataclasses.fields(cls)])
     return None
+
+
+def hidden_fields(cls: type) -> frozenset[str]:
+    """`Layout.hidden`, also for a class that has fields and no layout, as an exception may."""
+    layout = layout_of(cls) or _declared(cls)
+    return layout.hidden if layout else frozenset()
 
 
 def _attrs_field(field: Any) -> Field:
     argument, default = field.alias if field.init else None, field.default
+    # A function for `repr` is how attrs users mask a value.
+    hidden = field.repr is not True
     if isinstance(default, attrs.Factory):  # type: ignore[arg-type]
-        return Field(field.name, argument, MISSING, default.factory, default.takes_self)
-    return Field(field.name, argument, MISSING if default is attrs.NOTHING else default)
+        return Field(field.name, argument, MISSING, default.factory, default.takes_self, hidden)
+    default = MISSING if default is attrs.NOTHING else default
+    return Field(field.name, argument, default, hidden=hidden)
 
 
-def _dataclass_field(field: Any) -> Field:
+def _dataclass_field(cls: Any, field: Any) -> Field:
     if isinstance(field.default, loaded_class("pydantic.fields", "FieldInfo")):
         return _model_field(field.name, field.default)
+    # A pydantic dataclass may have its `Field` in `Annotated`.
+    info = getattr(cls, "__pydantic_fields__", {}).get(field.name)
     return Field(
         field.name,
         field.name if field.init else None,
         MISSING if field.default is dataclasses.MISSING else field.default,
         None if field.default_factory is dataclasses.MISSING else field.default_factory,
+        hidden=not field.repr or _is_hidden(info),
     )
 
 
+def _is_hidden(info: Any) -> bool:
+    return bool(getattr(info, "exclude", False)) or not getattr(info, "repr", True)
+
+
 def _model_field(name: str, info: Any) -> Field:
+    hidden = _is_hidden(info)
     if info.default_factory is not None:
         takes_data = bool(getattr(info, "default_factory_takes_validated_data", False))
-        return Field(name, name, MISSING, info.default_factory, takes_data)
+        return Field(name, name, MISSING, info.default_factory, takes_data, hidden)
     if type(info.default).__name__ == "PydanticUndefinedType":
-        return Field(name, name)
+        return Field(name, name, hidden=hidden)
     # `get_default` copies a mutable default.
-    return Field(name, name, info.default, info.get_default)
+    return Field(name, name, info.default, info.get_default, hidden=hidden)

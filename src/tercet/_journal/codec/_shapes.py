@@ -8,27 +8,41 @@ import enum
 from collections.abc import Iterable
 from typing import Any
 
-from ._annotations import compile_hint
+from ._annotations import compile_hint, hides_anything
 from ._decode import Decoder
 from ._faults import Fault, brief, public
-from ._hints import Alias, Choice, Either, Hint, Instance, Items, Keys, Model, Pairs, Record, Walk
-from ._names import short
-from ._records import MISSING
+from ._hints import (
+    Alias,
+    Choice,
+    Either,
+    Hint,
+    Instance,
+    Items,
+    Keys,
+    Model,
+    Pairs,
+    Record,
+    Secret,
+    Walk,
+)
+from ._names import class_name, short
+from ._records import MISSING, hidden_fields
 from ._registry import by_class
 from ._stdlib import BY_TAG, kind_of
 from ._views import object_fields, preview
-from ._wire import MAX_INT, Json, dump_text, untag
+from ._wire import MAX_INT, Json, dump_text, unhide, untag
 
 _SCALARS = {"None": type(None), "bool": bool, "int": int, "float": float, "str": str}
 _SCALAR_TAGS = {"~int": int, "~float": float, "~str": str}
 _ITEM_TAGS = ("~tuple", "~set", "~frozenset", "~deque")
 _PAIR_TAGS = ("~dict", "~ordereddict", "~counter", "~defaultdict")
-#: Classes within classes that a shape describes. Deeper ones are known by name only.
+#: Classes within classes that a shape describes. Deeper ones are known by name only, unless
+#: they have secret or hidden fields.
 _LEVELS = 3
 
 
 def shape(hint: Any) -> Json:
-    return _shape(compile_hint(hint), _LEVELS)
+    return _shape(compile_hint(hint), ())
 
 
 def describe_shape(shape: Json) -> str:
@@ -42,23 +56,31 @@ def check_shape(data: Json, shape: Json) -> None:
         raise public(exc) from None
 
 
-def _shape(hint: Hint, levels: int) -> Json:
+def _shape(hint: Hint, above: tuple[Hint, ...]) -> Json:
+    """`above` holds the classes and aliases that the hint is inside."""
+
     def made(kind: str, **rest: Json) -> Json:
         return {"kind": kind, "name": hint.name, **rest}
 
     def parts() -> list[Json]:
-        return [_shape(part, levels) for part in hint.parts()]
+        return [_shape(part, above) for part in hint.parts()]
 
     cls = hint.cls
     if type(hint) is Hint:
         return None
     if cls in _SCALARS.values():
         return hint.name
-    if cls in by_class or (isinstance(hint, Alias | Keys | Record | Model) and not levels):
+    if cls in by_class:
         return made("any")
+    if isinstance(hint, Alias | Keys | Record | Model):
+        if len(above) >= _LEVELS and (hint in above or not hides_anything(cls)):
+            return made("any")
+        above = (*above, hint)
     match hint:
+        case Secret():
+            return made("secret", cls=class_name(cls))
         case Alias():
-            return made("union", of=[_shape(hint.target(), levels - 1)])
+            return made("union", of=[_shape(hint.target(), above)])
         case Either():
             return made("union", of=parts())
         case Choice() if all(_is_plain(value) for value in hint.values):
@@ -74,16 +96,24 @@ def _shape(hint: Hint, levels: int) -> Json:
                 "list" if cls.__module__ != "collections.abc" else "items", of=parts(), tags=tags
             )
         case Keys():
-            fields = {name: _shape(part, levels - 1) for name, part in hint.hints().items()}
+            fields = {name: _shape(part, above) for name, part in hint.hints().items()}
             return made("keys", fields=fields, required=hint.required())
         case Record():
-            return made("record", **_record_shape(hint, levels - 1))
+            return made("record", **_record_shape(hint, above))
         case Model() if not cls.__pydantic_root_model__:
             # Aliases and validators can make a model of nearly any object, so its fields are only
             # for making a form.
-            fields = {name: _shape(part, levels - 1) for name, part in hint.hints().items()}
+            fields = {name: _shape(part, above) for name, part in hint.hints().items()}
             required = [name for name, each in cls.model_fields.items() if each.is_required()]
-            return made("model", fields=fields, required=required)
+            aliases = {
+                alias: name
+                for name, each in cls.model_fields.items()
+                for alias in getattr(each.validation_alias, "choices", [each.validation_alias])
+                if type(alias) is str
+            }
+            more = {"aliases": aliases, "hidden": sorted(hidden_fields(cls))}
+            more = {key: item for key, item in more.items() if item}
+            return made("model", fields=fields, required=required, **more)
         case Instance() if issubclass(cls, enum.Enum):
             values = [member.value for member in cls.__members__.values()]
             # No JSON is equal to a tuple, say, so such a member is typed by its name.
@@ -91,14 +121,14 @@ def _shape(hint: Hint, levels: int) -> Json:
             if issubclass(cls, enum.Flag) or not all(map(_is_plain, values)):
                 return made("enum")
             return made("enum", values=[*values, *cls.__members__], names=[*cls.__members__])
-        case Instance() if kind := kind_of(cls):
+        case Instance() if (kind := kind_of(cls)) and "." not in kind.tag:
             return made("stdlib", tag=kind.tag)
         case Instance() if cls is dict:
             return made("dict", of=[None, None], tags=list(_PAIR_TAGS))
     return made("any")
 
 
-def _record_shape(hint: Record, levels: int) -> dict[str, Json]:
+def _record_shape(hint: Record, above: tuple[Hint, ...]) -> dict[str, Json]:
     fields = hint.fields
     # A default passes whatever the hint says, and only a plain one can be recognised later.
     hints = {
@@ -106,10 +136,15 @@ def _record_shape(hint: Record, levels: int) -> dict[str, Json]:
         for n, part in hint.hints().items()
         if n in fields and _allows(part, fields[n].default)
     }
+    hidden = hidden_fields(hint.cls)
+    # A shape is shown to people, so it must not hold the default of a hidden field.
+    defaults = {n: f.default for n, f in fields.items() if _is_plain(f.default)}
+    defaults = {n: item for n, item in defaults.items() if n not in hidden or not item}
     described = {
-        "fields": {n: _shape(hints[n], levels) if n in hints else None for n in fields},
+        "fields": {n: _shape(hints[n], above) if n in hints else None for n in fields},
         "required": [name for name, field in fields.items() if field.required],
-        "defaults": {n: f.default for n, f in fields.items() if _is_plain(f.default)},
+        "defaults": defaults,
+        "hidden": sorted(hidden),
         "aliases": {f.argument: n for n, f in fields.items() if f.argument not in (n, None)},
         "tuple": issubclass(hint.cls, tuple),
     }
@@ -143,9 +178,21 @@ def _among(data: Json, values: Iterable[Json]) -> bool:
 
 def _check(data: Json, shape: Json) -> None:
     tag, payload = untag(data)
-    # A registered class may derive from anything.
-    if shape is not None and tag != "~custom" and not _fits(data, tag, payload, shape):
-        raise Fault(f"expected {describe_shape(shape)}, found {_found(data, tag, payload)}")
+    if tag == "~hidden":
+        try:
+            return _check(payload, shape)
+        except Fault as fault:
+            raise fault.hide() from None
+    # A registered class may derive from anything, and so may another library's.
+    if (
+        shape is not None
+        and tag != "~custom"
+        and "." not in tag
+        and not _fits(data, tag, payload, shape)
+    ):
+        start = f"expected {describe_shape(shape)}, found"
+        discreet = f"{start} {tag[1:] or type(data).__name__}"
+        raise Fault(f"{start} {_found(data, tag, payload)}", discreet=discreet)
 
 
 def _found(data: Json, tag: str, payload: Json) -> str:
@@ -273,7 +320,7 @@ def _check_fields(given: dict[str, Json], shape: Json) -> None:
             raise Fault(f"{shape['name']} requires this field", (f".{name}",))
     defaults = shape.get("defaults", {})
     for name, item in given.items():
-        if not (name in defaults and _among(item, [defaults[name]])):
+        if not (name in defaults and _among(unhide(item), [defaults[name]])):
             _within(f".{name}", item, shape["fields"].get(name))
 
 

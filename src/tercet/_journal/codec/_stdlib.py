@@ -1,7 +1,7 @@
-"""The standard library's types: one row each, saying how to take a value apart and rebuild it.
+"""The types of the standard library and of a few others, with a row for each.
 
-Rows name their class, so that its module is imported only when a value needs it. Only the exact
-class matches a row: a subclass would come back as its base.
+A row says how to take a value apart and rebuild it. It names its class, so that the module is
+imported only when a value needs it. A subclass does not match its base's row: see `_subclasses`.
 """
 
 import binascii
@@ -15,7 +15,9 @@ from typing import Any
 
 import attrs
 
+from . import _numpy, _zones
 from ._faults import Fault, OverLimit
+from ._names import loaded_class
 from ._registry import by_class
 from ._wire import expect
 
@@ -101,9 +103,14 @@ def _from_iso(cls: Any, text: Any) -> Any:
 
 def _split_moment(value: dt.datetime | dt.time) -> Any:
     zone = value.tzinfo
-    if zone is not None and not kind_of(type(zone)) and type(zone) not in by_class:
+    kind = kind_of(type(zone))
+    is_standard = kind is not None and kind.tag in ("~timezone", "~zone")
+    if zone is not None and not is_standard and type(zone) not in by_class:
         # pydantic, dateutil and pytz have classes of their own for a fixed offset.
         offset = zone.utcoffset(None)
+        if isinstance(zone, loaded_class("dateutil.tz", "tzlocal")):
+            # It would mean another zone on another machine.
+            offset = value.utcoffset()
         zone = zone if offset is None else dt.timezone(offset)
     if not value.fold:
         if zone is None:
@@ -124,20 +131,6 @@ def _join_moment(cls: Any, parts: Any) -> Any:
 
 def _split_offset(zone: Any) -> list[Any]:
     return list(zone.__getinitargs__())
-
-
-def _split_zone(zone: Any) -> str:
-    try:
-        _join_zone(type(zone), zone.key)
-    except Exception:
-        raise Fault("cannot store a ZoneInfo whose key is not in the time zone database") from None
-    return str(zone.key)
-
-
-def _join_zone(cls: type, key: Any) -> Any:
-    if not re.fullmatch(r"[\w+-]+(/[\w+-]+){0,3}", key, re.ASCII):
-        raise ValueError("not the name of a time zone")
-    return cls(key)
 
 
 def _parse_fraction(cls: type, value: Any) -> Any:
@@ -174,6 +167,15 @@ def _join_defaultdict(cls: type, parts: Any) -> Any:
 def _join_deque(cls: type, parts: Any) -> Any:
     items, maxlen = expect(parts, list)
     return cls(expect(items, list), maxlen)
+
+
+def _join_pattern(cls: type, parts: Any) -> Any:
+    pattern, flags = expect(parts, list)
+    return re.compile(pattern, expect(flags, int) & ~int(re.DEBUG))
+
+
+def _from_arguments(cls: type, arguments: Any) -> Any:
+    return cls(*expect(arguments, list))
 
 
 _NUMBER = (str, int, float)
@@ -218,15 +220,8 @@ _KINDS = [
         (int, float),
         lambda cls, seconds: cls(seconds=seconds),
     ),
-    Kind(
-        "~timezone",
-        "datetime",
-        "timezone",
-        _split_offset,
-        lambda cls, args: cls(*expect(args, list)),
-        (),
-    ),
-    Kind("~zone", "zoneinfo", "ZoneInfo", _split_zone, _join_zone),
+    Kind("~timezone", "datetime", "timezone", _split_offset, _from_arguments, ()),
+    Kind("~zone", "zoneinfo", "ZoneInfo", _zones.split_zone, _zones.join_zone),
     Kind("~decimal", "decimal", "Decimal", typed_as=_NUMBER, parse=lambda cls, n: cls(str(n))),
     Kind(
         "~fraction",
@@ -247,11 +242,73 @@ _KINDS = [
         for version in (4, 6)
         for what in ("Address", "Network", "Interface")
     ),
+    Kind(
+        "~pattern",
+        "re",
+        "Pattern",
+        lambda pattern: [pattern.pattern, pattern.flags],
+        _join_pattern,
+        parse=lambda cls, text: re.compile(text),
+    ),
+    Kind(
+        "~numpy.array",
+        "numpy",
+        "ndarray",
+        _numpy.split_array,
+        _numpy.join_array,
+        (list,),
+        _numpy.parse_array,
+    ),
+    Kind("~numpy.scalar", "numpy", "generic", _numpy.split_scalar, _numpy.join_scalar, ()),
+    Kind("~pytz.zone", "pytz", "BaseTzInfo", _zones.split_pytz, _zones.join_pytz, ()),
+    Kind("~dateutil.zone", "dateutil.tz", "tzfile", _zones.split_dateutil, _zones.join_dateutil),
+    Kind("~dateutil.rule", "dateutil.tz", "tzstr", lambda zone: zone._s),
+    Kind("~dateutil.utc", "dateutil.tz", "tzutc", lambda _: [], _from_arguments, ()),
+    Kind(
+        "~dateutil.offset",
+        "dateutil.tz",
+        "tzoffset",
+        lambda zone: [zone.tzname(None), zone.utcoffset(None)],
+        _from_arguments,
+        (),
+    ),
+    Kind("~pendulum.zone", "pendulum", "Timezone", _zones.split_zone, _zones.join_zone),
+    Kind(
+        "~pendulum.offset",
+        "pendulum",
+        "FixedTimezone",
+        lambda zone: [zone.offset, zone.name],
+        _from_arguments,
+        (),
+    ),
+    Kind("~pendulum.date", "pendulum", "Date", dt.date.isoformat, _from_iso),
+    *(
+        Kind(
+            f"~pendulum.{name.lower()}",
+            "pendulum",
+            name,
+            _zones.split_pendulum,
+            _zones.join_pendulum,
+            parse=_from_iso,
+        )
+        for name in ("DateTime", "Time")
+    ),
+    Kind(
+        "~pendulum.duration",
+        "pendulum",
+        "Duration",
+        _zones.split_duration,
+        lambda cls, units: cls(**expect(units, dict)),
+        (int, float),
+        lambda cls, seconds: cls(seconds=seconds),
+    ),
 ]
 
 BY_TAG = {kind.tag: kind for kind in _KINDS}
-_BY_NAME = {(kind.module, kind.name): kind for kind in _KINDS}
+_BY_NAME = {(kind.module.partition(".")[0], kind.name): kind for kind in _KINDS}
 _BY_NAME["pathlib", "PosixPath"] = _BY_NAME["pathlib", "WindowsPath"] = BY_TAG["~path"]
+#: These libraries have a subclass of the row's class for each dtype, or for each zone.
+_FAMILIES = {"numpy": BY_TAG["~numpy.scalar"], "pytz": BY_TAG["~pytz.zone"]}
 _by_class: dict[type, Kind] = {}
 
 
@@ -260,7 +317,9 @@ def kind_of(cls: type) -> Kind | None:
     if kind is None:
         module = str(cls.__module__).partition(".")[0]
         kind = _BY_NAME.get((module, cls.__name__))
-        if kind is None or _import(module, cls.__name__) is not cls:
-            return None
+        if kind is None or _import(kind.module, cls.__name__) is not cls:
+            kind = _FAMILIES.get(module)
+            if kind is None or not issubclass(cls, kind.cls):
+                return None
         _by_class[cls] = kind
     return kind

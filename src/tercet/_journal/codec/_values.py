@@ -16,16 +16,19 @@ from ._exceptions import dump_exception
 from ._faults import Fault, public, too_big
 from ._hints import ANY, Hint, Walk
 from ._names import class_name
+from ._redaction import without_inputs
+from ._secrets import UNENCRYPTED, Secrecy
 from ._unstored import safe_text
-from ._views import error_record
+from ._views import error_record, preview
 from ._wire import MAX_INT, Json, dump_text, to_text
 
 #: The text of a value is never more than this many times what the encoder counted.
 _UNDERCOUNT = 32
-_UNHINTED = Decoder({})
+#: By whether they are exact.
+_UNHINTED = (Decoder({}), Decoder({}, exact=True))
 
 
-def dump(value: Any, hint: Any = Any) -> Json:
+def dump(value: Any, hint: Any = Any, secrecy: Secrecy = UNENCRYPTED) -> Json:
     """A snapshot of `value` as JSON. Raises `CodecError` or `LimitExceeded`."""
     cls = type(value)
     if hint is cls or hint is Any:
@@ -40,7 +43,7 @@ def dump(value: Any, hint: Any = Any) -> Json:
     elif value is None and hint is None:
         return None
     limit = limits.value_bytes
-    encoder = Encoder(limit)
+    encoder = Encoder(limit, secrecy)
     try:
         data = encoder.encode(value, limits.nesting)
         if (limit - encoder.room + 1) * _UNDERCOUNT > limit and len(to_text(data)) > limit:
@@ -66,8 +69,11 @@ def are_plain(values: Iterable[Any]) -> bool:
     return room > 0
 
 
-def load(data: Json, hint: Any = Any) -> Any:
-    """A fresh value from dumped data or, under a hint, from JSON that a person typed."""
+def load(data: Json, hint: Any = Any, exact: bool = False) -> Any:
+    """A fresh value from dumped data or, under a hint, from JSON that a person typed.
+
+    `exact` applies to the exceptions in the value, as in `load_error`.
+    """
     cls = type(data)
     if hint is cls or hint is Any:
         if cls is int or cls is str or data is None or cls is bool or cls is float:
@@ -76,8 +82,8 @@ def load(data: Json, hint: Any = Any) -> Any:
         return None
     try:
         if hint is Any or (check := compile_hint(hint)) is ANY:
-            return _UNHINTED.decode(data, limits.nesting)
-        value = _decoder(check).decode(data, limits.nesting)
+            return _UNHINTED[exact].decode(data, limits.nesting)
+        value = _decoder(check, exact).decode(data, limits.nesting)
         try:
             return check.fit(value, Walk(False))
         except Fault:
@@ -105,19 +111,37 @@ def dump_error(exc: BaseException) -> Json:
         return {"~error": {"class": class_name(type(exc)), "args": [message]}}
 
 
-def load_error(data: Json) -> BaseException:
-    """A fresh exception; a `TaskFailed` if its class is not loaded, or is no `Exception`."""
+def load_error(data: Json, exact: bool = False) -> BaseException:
+    """A fresh exception; a `TaskFailed` if its class is not found, or is no `Exception`.
+
+    With `exact`, a class that is not found raises `CodecError`. That is for code in a run, which
+    would otherwise take another `except` branch than it took before.
+    """
     try:
         error_record(data)
-        error: BaseException = _UNHINTED.decode(data, max(limits.nesting, 1))
+        error: BaseException = _UNHINTED[exact].decode(data, max(limits.nesting, 1))
     except Exception as exc:
         raise public(exc) from _origin(exc)
     return error
 
 
+def safe_repr(value: Any, secrecy: Secrecy = UNENCRYPTED) -> str:
+    """`repr` for a message. A value that holds anything hidden is shown as its preview."""
+    if isinstance(value, BaseException):
+        value = without_inputs(value)
+    encoder = Encoder(limits.value_bytes, Secrecy(hidden_keys=secrecy.hidden_keys))
+    # As inside an exception, what cannot be stored leaves a placeholder.
+    encoder.holders = (Exception(),)
+    try:
+        data = encoder.encode(value, limits.nesting)
+    except (Fault, RecursionError):
+        return f"<{type(value).__name__}>"
+    return preview(data, 2000) if encoder.hidden else safe_text(repr, value)
+
+
 @functools.lru_cache(maxsize=2048)
-def _decoder(hint: Hint) -> Decoder:
-    return Decoder(classes_in(hint))
+def _decoder(hint: Hint, exact: bool) -> Decoder:
+    return Decoder(classes_in(hint), exact)
 
 
 def _origin(exc: Exception) -> BaseException | None:

@@ -1,14 +1,29 @@
-"""Dumped data as people read it. Nothing here needs the classes that the data names."""
+"""Dumped data as people read it. Nothing here needs the classes that the data names.
+
+No view shows what is inside `~hidden` or `~secret`, or an attribute whose name starts with "_".
+"""
 
 import binascii
+import contextlib
 from collections.abc import Iterable
 from typing import Any
 
 from ._faults import Fault, public
 from ._names import short
+from ._numpy import array_items
+from ._stdlib import BY_TAG
 from ._wire import Json, expect, load_text, untag
 
+#: What is shown in place of a hidden value, and in place of a secret.
+HIDDEN = "<hidden>"
+_MASK = "**********"
+#: Tags whose payload may be a list in which only the first item is of interest to people.
+_FIRST_ITEM = (
+    *("~deque", "~defaultdict", "~datetime", "~time", "~pattern"),
+    *("~pytz.zone", "~pendulum.datetime", "~pendulum.time"),
+)
 _WRAPPERS = {"~ordereddict": "OrderedDict", "~counter": "Counter", "~namespace": "namespace"}
+_ERROR_PARTS = ("args", "members", "notes", "traceback", "cause")
 _CALLS = {"~range": "range", "~timedelta": "timedelta", "~fraction": "Fraction"}
 _CAPITALS = {"~decimal": "Decimal", "~uuid": "UUID", "~path": "Path", "~zone": "ZoneInfo"}
 
@@ -25,6 +40,11 @@ def error_record(data: Json) -> dict[str, Json]:
 
 
 def error_message(record: Json) -> str:
+    """The message as people may see it."""
+    return load_text(record["shown"]) if "shown" in record else original_message(record)
+
+
+def original_message(record: Json) -> str:
     return load_text(record["message"] if "message" in record else record["args"][0])
 
 
@@ -70,6 +90,14 @@ def _plain(data: Json) -> Json:
     match tag:
         case "":
             return _plain_members(data)
+        case "~hidden":
+            return HIDDEN
+        case "~secret":
+            return _MASK
+        case "~numpy.scalar":
+            return _plain(payload[1])
+        case "~numpy.array":
+            return _plain_array(payload)
         case "~int":
             return payload if "x" in payload else int(payload)
         case "~str":
@@ -77,7 +105,7 @@ def _plain(data: Json) -> Json:
         case "~dict":
             return {_plain_key(key): _plain(item) for key, item in payload}
         case "~object":
-            fields = _plain_members(object_fields(payload))
+            fields = _plain_members(_visible(object_fields(payload)))
             # A pydantic RootModel reads as its root.
             is_root = len(payload) > 3 and payload[3].get("root") is True and "root" in fields
             return fields["root"] if is_root else fields
@@ -85,9 +113,7 @@ def _plain(data: Json) -> Json:
             return _plain(payload[2])
         case "~custom" | "~unstored":
             return _plain(payload[1])
-        case "~deque" | "~defaultdict" | "~timezone":
-            return _plain(payload[0])
-        case "~datetime" | "~time" if type(payload) is list:
+        case _ if tag in (*_FIRST_ITEM, "~timezone") and type(payload) is list:
             return _plain(payload[0])
         case "~timedelta":
             days, seconds, micros = (expect(part, int) for part in payload)
@@ -95,11 +121,30 @@ def _plain(data: Json) -> Json:
         case "~fraction":
             return "/".join(str(_plain(part)) for part in payload)
         case "~error":
-            rest = {key: item for key, item in payload.items() if key not in ("class", "message")}
-            state = _plain_members(rest.pop("state", {}))
+            rest = {key: item for key, item in payload.items() if key in _ERROR_PARTS}
+            state = _plain_members(_visible(payload.get("state", {})))
             head = {"type": short(payload["class"]), "message": error_message(payload)}
             return head | _plain_members(rest) | ({"attributes": state} if state else {})
     return _plain(payload)
+
+
+def _visible(fields: Json) -> Json:
+    return {
+        name: item
+        for name, item in fields.items()
+        if not name.startswith("_") and untag(item)[0] != "~hidden"
+    }
+
+
+def _plain_array(payload: Json) -> Json:
+    description, shape, data = payload
+    # Without numpy, or for a structured dtype, only the dtype and the shape are shown.
+    if type(description) is str:
+        with contextlib.suppress(ImportError):
+            kind = BY_TAG["~numpy.array"]
+            parts = [description, shape, binascii.a2b_base64(data["~bytes"])]
+            return array_items(kind.join(kind.cls, parts))
+    return preview({"~numpy.array": payload}, 200)
 
 
 def _plain_members(members: Json) -> Json:
@@ -160,7 +205,7 @@ def _show_pairs(pairs: Iterable[Any], room: int, named: bool = False) -> str:
         if text:
             text += ", "
         text += f"{key[: room + 1]}=" if named else f"{_show(key, room - len(text))}: "
-        text += _show(item, room - len(text))
+        text += HIDDEN if named and key.startswith("_") else _show(item, room - len(text))
         if len(text) > room:
             break
     return text
@@ -168,6 +213,14 @@ def _show_pairs(pairs: Iterable[Any], room: int, named: bool = False) -> str:
 
 def _show_tagged(tag: str, payload: Json, room: int) -> str:
     match tag:
+        case "~hidden":
+            return HIDDEN
+        case "~secret":
+            return f"{_class(payload[0])}({_MASK!r})"
+        case "~numpy.scalar":
+            return _show(payload[1], room + 1)
+        case "~numpy.array":
+            return f"array(shape={_show(payload[1], room)}, dtype={_show(payload[0], room)})"
         case "~int" | "~float" | "~complex":
             return str(expect(payload, str)[: room + 2])
         case "~str":
@@ -186,11 +239,13 @@ def _show_tagged(tag: str, payload: Json, room: int) -> str:
             return f"{_class(payload[0])}.{payload[1][: room + 1]}"
         case "~enum" | "~custom":
             return f"{_class(payload[0])}({_show(payload[-1], room)})"
+        case "~error" if "shown" in payload:
+            return f"{_class(payload['class'])}({_show(payload['shown'], room)})"
         case "~error":
             return f"{_class(payload['class'])}({_show_items(payload['args'], room)})"
         case "~unstored":
             return f"<{_class(payload[0])}>"
-        case "~deque" | "~defaultdict" | "~datetime" | "~time" if type(payload) is list:
+        case _ if tag in _FIRST_ITEM and type(payload) is list:
             payload = payload[0]
         case _ if tag in _CALLS:
             return f"{_CALLS[tag]}({_show_items(payload, room)})"

@@ -15,7 +15,7 @@ from ._faults import public
 
 Json: TypeAlias = Any
 
-VERSION = 1
+VERSION = 2
 
 #: JavaScript rounds larger integers.
 MAX_INT = 2**53 - 1
@@ -32,6 +32,13 @@ def untag(data: Json) -> tuple[str, Json]:
         if key[:1] == "~":
             return key, payload
     return "", data
+
+
+def unhide(data: Json) -> Json:
+    """The data inside any `~hidden` tags that are around it."""
+    while untag(data)[0] == "~hidden":
+        data = data["~hidden"]
+    return data
 
 
 def dump_text(text: str) -> Json:

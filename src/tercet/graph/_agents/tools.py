@@ -190,6 +190,6 @@ class Tool:
 
 def _load(name: str, data: Any, hint: Any) -> Any:
     try:
-        return codec.load(codec.dump(data), hint)
+        return codec.load(codec.dump(data, Any, codec.NOT_STORED), hint)
     except CodecError as error:
         raise CodecError(f"{name}: {error}") from None

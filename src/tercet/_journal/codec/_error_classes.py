@@ -1,0 +1,82 @@
+"""Finding the class of a recorded exception, which decides the `except` clause that code takes.
+
+No hint names an exception's class, so its record carries the evidence. A class is never guessed
+from its name alone: many libraries have a `NotFound` or a `TimeoutError`.
+"""
+
+import contextlib
+import importlib.util
+import itertools
+import sys
+import weakref
+from typing import Any
+
+from ._names import Hinted, class_name, find_class, module_of, qualified, short, subclasses
+from ._wire import Json, expect
+
+#: On a class that was made here, and so is no candidate for any name.
+MADE_UP = "__tercet_made_up__"
+_unique: weakref.WeakKeyDictionary[type, bool] = weakref.WeakKeyDictionary()
+
+
+def describe_class(cls: type) -> dict[str, Json]:
+    """The part of an exception's record that `find_error_class` reads."""
+    name = class_name(cls)
+    if "#" in name:
+        # The class was made at run time, so another process may never make it.
+        errors = [base for base in cls.__mro__ if issubclass(base, BaseException)]
+        held = [base for base in errors if "#" not in class_name(base)]
+        nearest = [b for b in held if not any(b in other.__mro__[1:] for other in held)]
+        return {"class": name, "bases": [class_name(base) for base in nearest]}
+    if cls.__module__ == "builtins" or cls.__module__.startswith("tercet."):
+        return {"class": name}
+    if cls not in _unique:
+        _unique[cls] = _named(cls.__name__) == [cls]
+    return {"class": name, "unique": True} if _unique[cls] else {"class": name}
+
+
+def find_error_class(record: Json, hinted: Hinted) -> type | None:
+    name = expect(record["class"], str)
+    if cls := find_class(name, hinted):
+        return cls
+    namesakes = _named(short(name).rpartition(".")[2])
+    if "#" in name:
+        return _remake(record, namesakes, hinted)
+    # It was the only class of its name, one class has that name now, and the old one is gone.
+    if record.get("unique") and len(namesakes) == 1 and not _may_be_imported(module_of(name)):
+        return namesakes[0]
+    return None
+
+
+def _named(name: str) -> list[type]:
+    return [c for c in subclasses(BaseException) if c.__name__ == name and MADE_UP not in vars(c)]
+
+
+def _may_be_imported(module: str) -> bool:
+    """Whether the module is not loaded, but may well exist. Nothing is imported to find out."""
+    for name in itertools.accumulate(module.split("."), "{}.{}".format):
+        if name not in sys.modules:
+            # `find_spec` imports a module's parent, but this parent is loaded already.
+            with contextlib.suppress(ImportError, ValueError):
+                return importlib.util.find_spec(name) is not None
+            break
+    return False
+
+
+def _remake(record: Json, namesakes: list[type], hinted: Hinted) -> type | None:
+    """For a class that was local to a function, or that a library such as botocore generated."""
+    name = record["class"]
+    twins = [cls for cls in namesakes if module_of(class_name(cls)) == module_of(name)]
+    if len(twins) == 1:
+        return twins[0]
+    # With no twin, no `except` clause can name the class itself, and only its bases matter.
+    bases: list[Any] = twins or [
+        find_class(expect(b, str), hinted) for b in record.get("bases", ())
+    ]
+    if not bases or not all(base and issubclass(base, BaseException) for base in bases):
+        return None
+    space = {"__module__": module_of(name), "__qualname__": qualified(name), MADE_UP: True}
+    try:
+        return type(short(name).rpartition(".")[2], tuple(bases), space)
+    except TypeError:
+        return None

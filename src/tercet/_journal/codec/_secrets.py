@@ -1,0 +1,57 @@
+"""pydantic's `SecretStr`, `SecretBytes` and `Secret`, and the rules for storing what is secret.
+
+A secret is stored as `~secret`, and only in an encrypted store. Any other value that people must
+not see is stored inside `~hidden`. Views obey both tags, so they need none of the classes.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import attrs
+
+from ._faults import Fault
+from ._names import loaded_class
+
+
+@attrs.frozen
+class Secrecy:
+    """What a dump must know about the place that its data goes to."""
+
+    #: Whether secrets may be stored.
+    encrypted: bool = False
+    #: Dict keys whose values are hidden. A graph's state is a dict, which has no fields to ask.
+    hidden_keys: frozenset[str] = frozenset()
+
+    def hiding(self, keys: Iterable[str]) -> "Secrecy":
+        return Secrecy(self.encrypted, self.hidden_keys.union(keys))
+
+
+UNENCRYPTED = Secrecy()
+#: For data that never reaches a store, such as a copy or a trial dump.
+NOT_STORED = Secrecy(encrypted=True)
+
+
+def is_secret(cls: type) -> bool:
+    return issubclass(cls, loaded_class("pydantic.types", "_SecretBase"))
+
+
+def make_secret(cls: type, value: Any) -> Any:
+    """As with records, no constructor runs."""
+    if type(value) is str and issubclass(cls, loaded_class("pydantic.types", "SecretBytes")):
+        value = value.encode()
+    secret: Any = object.__new__(cls)
+    vars(secret)["_secret_value"] = value
+    return secret
+
+
+def needs_encryption(name: str) -> Fault:
+    return Fault(
+        f"a {name} is stored only in an encrypted store, and this store is not encrypted. Set "
+        "TERCET_KEYS for a new store, or wrap one in tercet.stores.encrypted.EncryptedStore. Or "
+        "keep the secret out of the run, and read it inside the task that needs it"
+    )
+
+
+def holds_secret(text: str) -> bool:
+    """Whether stored text has a secret in it. A call's arguments are text within that text."""
+    return '{"~secret":["' in text or '{\\"~secret\\":[\\"' in text
