@@ -10,7 +10,8 @@ import random
 import pytest
 
 from tercet._errors import RunNotFound
-from tercet.stores import MemoryStore
+from tercet.stores import MemoryStore, _paging
+from tercet.stores._network import sizes
 from tercet.stores._protocol import (
     ENDED,
     LIVE,
@@ -168,7 +169,11 @@ def contents(store, id, **parts):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_random_calls_get_the_models_answers(reopen, seed):
+def test_random_calls_get_the_models_answers(reopen, seed, monkeypatch):
+    if seed % 2:
+        # Nearly every batch is then sent in parts, and nearly every read takes several pages.
+        monkeypatch.setattr(sizes, "REQUEST_SIZE", 3000)
+        monkeypatch.setattr(_paging, "PAGE_BYTES", 12)
     stores = [reopen(), reopen()]
     model = MemoryStore()
     draw = Calls(seed)

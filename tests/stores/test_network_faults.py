@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tercet._errors import StoreError
+from tercet.stores._network import listener, pool, sizes
 from tercet.stores._protocol import Append, Create, Fence, Post, Put, Status, Update
 from tests.stores.shorthand import (
     Listener,
@@ -16,6 +17,7 @@ from tests.stores.shorthand import (
     claim,
     get,
     let_lease_run_out,
+    race,
     row,
     take,
     whole,
@@ -59,10 +61,12 @@ def proxied(direct, proxy, opened):
 
 
 @pytest.fixture
-def background():
-    pool = ThreadPoolExecutor()
-    yield pool.submit
-    pool.shutdown(wait=False)
+def background(monkeypatch):
+    """Starts a call in a thread. A stalled call stays on its connection, as a frozen one would."""
+    monkeypatch.setattr(pool, "PATIENCE", 60)
+    threads = ThreadPoolExecutor()
+    yield threads.submit
+    threads.shutdown(wait=False)
 
 
 @pytest.fixture(scope="module", params=[servers.Postgres, servers.Redis])
@@ -161,6 +165,67 @@ def test_a_silent_server_is_given_up_on(network_url, opened):
         with pytest.raises(StoreError, match="did not answer in 2 s"):
             store.get(["marker"])
         assert store.get(["a"]) == {}
+
+
+def test_connections_that_died_silently_are_replaced(proxy, proxied):
+    race(8, lambda n: add(proxied, str(n)))
+    proxy.silence()
+    # With one wait of `retry_for`, as for a slow server, this would end in a `StoreError`.
+    apply(proxied, Post("0", "m", 1))
+    assert whole(proxied, "0").messages == [(1, "m")]
+
+
+def test_a_slow_reply_is_waited_for_and_its_write_applied_once(proxy, proxied, monkeypatch):
+    monkeypatch.setattr(pool, "PATIENCE", pool.TICK)
+    add(proxied, "a")
+    faults = [proxy.fault("stall", b"marker") for _ in range(2)]
+    apply(proxied, Post("a", "marker", 1))
+    for fault in faults:
+        assert fault.sprung.is_set()
+        fault.resume.set()
+    assert whole(proxied, "a").messages == [(1, "marker")]
+
+
+def test_a_listener_whose_connection_died_silently_reconnects(network_url, opened, monkeypatch):
+    monkeypatch.setattr(listener, "_CHECK_EVERY", 0)
+    monkeypatch.setattr(pool, "PATIENCE", 0.5)
+    with Proxy(network_url) as proxy:
+        heard, writer = Listener(), opened(network_url)
+        opened(proxy.url).subscribe(heard)
+        wait_until(lambda: heard == [None], "the first connection")
+        for n in range(30):
+            add(writer, str(n))
+        wait_until(lambda: len(heard) == 31, "notices that cross the checks")
+        proxy.silence()
+        wait_until(lambda: heard[31:] == [None], "the second connection")
+        add(writer, "a")
+        wait_until(lambda: {"a"} in heard, "news of a")
+
+
+@pytest.mark.parametrize("kind", ["lose request", "lose reply"])
+@pytest.mark.parametrize("marker", [b"second", b'"parts"'])
+def test_a_staged_batch_cut_off_is_applied_once(proxy, proxied, monkeypatch, kind, marker):
+    monkeypatch.setattr(sizes, "REQUEST_SIZE", 1)
+    add(proxied, "a")
+    fault = proxy.fault(kind, marker)
+    apply(proxied, *(Post("a", text, 1) for text in ("first", "second", "third")))
+    assert fault.sprung.is_set()
+    assert whole(proxied, "a").messages == [(1, "first"), (2, "second"), (3, "third")]
+
+
+def test_a_worker_frozen_between_parts_blocks_nobody_and_is_fenced(
+    direct, proxy, proxied, background, monkeypatch
+):
+    add(direct, "a", owner="w", status=Status.RUNNING)
+    monkeypatch.setattr(sizes, "REQUEST_SIZE", 4000)
+    fault = proxy.fault("stall", b"late")
+    late = background(attempt, proxied, Fence("a", "w", 0), Append("a", 0, ["x" * 4000, "late"]))
+    assert fault.sprung.wait(30)
+    let_lease_run_out(direct, "w")
+    assert take(direct) == ["a"]
+    fault.resume.set()
+    assert late.result() == "fenced"
+    assert whole(direct, "a").entries == []
 
 
 def test_closing_ends_a_call_that_waits_for_a_reply(proxy, proxied, background):

@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tercet._errors import StoreError
-from tercet.stores import open_store
-from tercet.stores._network import wire
-from tercet.stores._protocol import LIVE, Create, ExpectHead, Post, Put, Status
-from tests.stores.shorthand import LANE, add, apply, finish, get, race, row, whole
+from tercet.stores import _paging, open_store
+from tercet.stores._network import sizes, wire
+from tercet.stores._protocol import LIVE, Append, Create, ExpectHead, Post, Put, Status
+from tests.stores.shorthand import LANE, add, apply, claim, finish, get, ids, race, row, take, whole
 from tests.support.servers import wait_until
 
 
@@ -106,7 +106,7 @@ def test_old_receipts_are_cleared(postgres_server, postgres_url, schema, opened)
 def test_look_ups_read_few_rows_however_many_wait(postgres_server, postgres_url, schema, opened):
     store = opened(postgres_url)
     lanes = [wire.dump_lane(LANE)]
-    claim = {"worker": "w", "seconds": 9, "lanes": lanes, "limit": 1, "now": 1e9}
+    claim = {"worker": "w", "seconds": 9, "lanes": lanes, "limit": 1, "now": 1e9, "size": 9}
     listing = {"statuses": list(Status), "limit": 1}
     batch = [ExpectHead("thread", "turn"), Create(row("next", key="thread")), finish("turn")]
     calls = [
@@ -158,3 +158,50 @@ def test_look_ups_read_few_rows_however_many_wait(postgres_server, postgres_url,
         for _ in "before and after", "ANALYZE":
             assert [call for call in calls if rows_read(connection, *call) > 40] == []
             connection.execute(f"ANALYZE {schema}.runs, {schema}.documents")
+
+
+@pytest.mark.parametrize("encoding", ["LATIN1", "EUC_JP"])
+def test_an_encoding_that_cannot_hold_every_id_is_refused(postgres_server, schema, encoding):
+    postgres_server.sql(f"CREATE DATABASE {schema} ENCODING '{encoding}' TEMPLATE template0")
+    with pytest.raises(StoreError, match=f"encoding is {encoding}.*UTF8"):
+        open_store(postgres_server.url.removesuffix("postgres") + schema)
+
+
+def test_a_database_with_no_encoding_holds_every_id(postgres_server, schema, opened):
+    postgres_server.sql(f"CREATE DATABASE {schema} ENCODING 'SQL_ASCII' TEMPLATE template0")
+    store, name = opened(postgres_server.url.removesuffix("postgres") + schema), "é 世界 🙂 $j"
+    assert add(store, name, key=name, wake_at=1) == get(store, name)
+    apply(store, Put(name, "x"))
+    assert [each.name for each in store.documents("é 世")] == take(store) == [name]
+
+
+def test_another_programs_function_is_not_replaced(postgres_server, postgres_url, schema):
+    postgres_server.sql(f"CREATE SCHEMA {schema}")
+    postgres_server.sql(f"CREATE FUNCTION {schema}.put(op jsonb) RETURNS text RETURN 'theirs'")
+    with pytest.raises(StoreError, match='"put" already exists'):
+        open_store(postgres_url)
+
+
+def test_the_parts_of_a_large_batch_do_not_stay(
+    postgres_server, postgres_url, schema, opened, monkeypatch
+):
+    store, staged = opened(postgres_url), f"{schema}.tercet_staged"
+    postgres_server.sql(f"INSERT INTO {staged} VALUES ('abandoned', 1, now(), '[]')")
+    monkeypatch.setattr(sizes, "REQUEST_SIZE", 1)
+    batch = [Create(row("a")), Append("a", 0, ["e", "f"])]
+    assert store.write([batch, batch]) == [None, "exists"]
+    with pytest.raises(StoreError, match="duplicate key"):
+        apply(store, batch[1])
+    assert postgres_server.sql(f"SELECT * FROM {staged}") == []
+
+
+def test_rows_with_large_details_come_in_several_replies(postgres_url, opened, monkeypatch):
+    monkeypatch.setattr(_paging, "PAGE_BYTES", 200)
+    store = opened(postgres_url)
+    rows = [add(store, id, wake_at=9 - n, detail="x" * 100) for n, id in enumerate("abcde")]
+    assert store.get([*"abcde", "nope"]) == {each.id: each for each in rows}
+    assert store.runs() == rows[::-1]
+    assert ids(store.runs(after="e", limit=3)) == ["d", "c", "b"]
+    first = claim(store)
+    assert (ids(first.rows), first.next_wake) == (["e", "d"], 7)
+    assert [take(store), take(store)] == [["c", "b"], ["a"]]

@@ -4,7 +4,19 @@ import pytest
 
 from tercet._errors import StoreError
 from tercet.stores import open_store
-from tercet.stores._protocol import Append, Consume, Create, Post, Publish, Put, Retire
+from tercet.stores._network import sizes
+from tercet.stores._protocol import (
+    Append,
+    BatchesRejected,
+    Consume,
+    Create,
+    Lease,
+    Post,
+    Publish,
+    Put,
+    Retire,
+    Trim,
+)
 from tests.stores.shorthand import add, apply, claim, finish, get, ids, row, whole
 from tests.support.servers import Redis
 
@@ -41,33 +53,109 @@ def test_a_durable_server_draws_no_warning(redis_url, opened, caplog):
     assert caplog.messages == []
 
 
+VOLATILE = "?require_persistence=false"
+
+
+def restricted(server, *rules):
+    """The URL of a user who has every right to a store but those that `rules` take away."""
+    with server.connect() as client:
+        client.execute_command("ACL", "SETUSER", "app", "on", ">p", "~tercet:*", "+@all", *rules)
+    return server.url.replace("//", "//app:p@")
+
+
+@pytest.mark.parametrize("denied", [[], ["-config"], ["-info"]], ids=str)
+@pytest.mark.parametrize("policy", ["allkeys-lru", "volatile-ttl"])
+def test_a_server_that_evicts_is_refused_and_left_empty(policy, denied):
+    with Redis(maxmemory_policy=policy) as server, server.connect() as client:
+        for option in "", VOLATILE:
+            with pytest.raises(StoreError, match=f"evicts keys.*{policy}.*noeviction"):
+                open_store(restricted(server, *denied) + option)
+        assert client.keys() == []
+
+
+@pytest.mark.parametrize("denied", [[], ["-config"], ["-info"]], ids=str)
+def test_a_server_that_does_not_persist_is_refused_unless_that_is_wanted(denied, opened, caplog):
+    with Redis(appendonly="no", save="3600 1") as server:
+        url = restricted(server, *denied)
+        with pytest.raises(StoreError, match=r"does not persist.*require_persistence=false"):
+            open_store(url)
+        with pytest.raises(StoreError, match="true or false, not 'never'"):
+            open_store(url + "?require_persistence=never")
+        store = opened(url + VOLATILE)
+        assert add(store, "a") == get(opened(store.url), "a")
+    assert caplog.messages == []
+
+
 @pytest.mark.parametrize(
-    ("settings", "cause"),
+    ("denied", "cause"),
     [
-        ({"appendonly": "no"}, "appendonly is no, not yes"),
-        ({"appendfsync": "everysec"}, "appendfsync is everysec, not always"),
-        ({"maxmemory_policy": "volatile-lru"}, "maxmemory-policy is volatile-lru, not noeviction"),
+        ([], "appendfsync is everysec, not always"),
+        (["-@dangerous"], "it does not show its maxmemory-policy, which must be noeviction"),
     ],
 )
-def test_a_server_that_can_lose_work_draws_one_warning(settings, cause, opened, caplog):
-    with Redis(**settings) as server:
-        opened(server.url)
-        opened(server.url + "?prefix=other")
-    assert caplog.messages == [f"Redis at {server.url} can lose committed work: {cause}"]
+def test_a_server_that_may_lose_work_draws_one_warning(denied, cause, opened, caplog):
+    with Redis(appendfsync="everysec") as server:
+        url = restricted(server, *denied)
+        assert add(opened(url), "a") == get(opened(url), "a")
+    assert caplog.messages == [f"Redis at {server.url} may lose committed work: {cause}"]
 
 
-@pytest.mark.parametrize(("denied", "warns"), [(["-config"], True), (["-@dangerous"], False)])
-def test_a_user_with_few_rights_can_work(denied, warns, opened, caplog):
-    with Redis(appendonly="no") as server, server.connect() as client:
-        client.execute_command("ACL", "SETUSER", "app", "on", ">p", "~tercet:*", "+@all", *denied)
-        store = opened(server.url.replace("//", "//app:p@"))
-        assert add(store, "a") == get(store, "a")
-    assert ("appendonly is no" in caplog.text) == warns
+def everything(client, prefix):
+    """Each key's contents, but for the counter and the receipts, which a failed call may change."""
+    kinds = {"zset": lambda key: client.zrange(key, 0, -1, withscores=True), "hash": client.hgetall}
+    keys = [key for key in client.keys(f"{prefix}:*") if client.type(key) in kinds]
+    return {key: kinds[client.type(key)](key) for key in keys}
+
+
+def busy_run(store):
+    """Makes a run, and returns a batch that changes each kind of thing that it has."""
+    add(store, "a", key="k", wake_at=1)
+    apply(store, Append("a", 0, ["e", "f"]), Post("a", "m", 1, "d"), Put("doc", "old", run="a"))
+    return [
+        *(Append("a", 2, ["g"]), Trim("a", 2), Consume("a", [1]), Post("a", "n", 1, "e")),
+        *(Put("doc", "new"), Create(row("b", key="k", wake_at=1)), finish("a"), Lease("w", 9)),
+    ]
+
+
+@pytest.mark.parametrize("taken", ["emits/a", "workers/"])
+def test_a_script_that_fails_midway_changes_nothing(redis_server, redis_url, prefix, opened, taken):
+    store = opened(redis_url)
+    batch = [*busy_run(store), Publish("a", 1, "c")]
+    with redis_server.connect() as client:
+        client.set(f"{prefix}:{taken}", "another program's")
+        before = everything(client, prefix)
+        with pytest.raises(StoreError, match="WRONGTYPE"):
+            apply(store, *batch)
+        assert everything(client, prefix) == before
+        client.delete(f"{prefix}:{taken}")
+    apply(store, *batch)
+    assert whole(store, "a").entries == [(2, "g")]
+
+
+def test_a_missing_right_leaves_no_half_batch(opened):
+    with Redis() as server, server.connect() as client:
+        batch = busy_run(opened(server.url))
+        before = everything(client, "tercet")
+        for command in "zadd", "zrem", "hset", "hdel", "incr", "set", "zremrangebyrank", "time":
+            with pytest.raises(StoreError, match=r"may not run|can't run"):
+                apply(opened(restricted(server, f"-{command}")), *batch)
+            assert everything(client, "tercet") == before
+
+
+def test_a_batch_that_does_not_fit_frees_its_parts_and_fails_alone(opened, monkeypatch):
+    monkeypatch.setattr(sizes, "REQUEST_SIZE", 200_000)
+    with Redis(maxmemory="4mb") as server, server.connect() as client:
+        store = opened(server.url)
+        large = [Create(row("large")), Append("large", 0, ["x" * 100_000] * 60)]
+        with pytest.raises(BatchesRejected, match="out of memory"):
+            store.write([large, [Create(row("small"))]])
+        assert ids(store.runs()) == ["small"]
+        assert client.keys("*staged*") == []
 
 
 def test_a_server_that_came_back_empty_is_not_taken_for_an_empty_store(opened):
     with Redis(appendonly="no") as server:
-        store = opened(server.url)
+        store = opened(server.url + VOLATILE)
         add(store, "a")
         server.restart(kill=True)
         with pytest.raises(StoreError, match="restarted without its data"):

@@ -27,6 +27,7 @@ class Proxy:
         self.url = url.replace(f":{self._port}/", f":{self._listener.getsockname()[1]}/")
         self._lock = threading.Lock()
         self._armed, self._faults, self._sockets = [], [], set()
+        self._silent = set()
 
     def fault(self, kind, marker):
         """Arm a fault.
@@ -47,6 +48,11 @@ class Proxy:
         """Drop every open connection."""
         with self._lock:
             _shut(*self._sockets)
+
+    def silence(self):
+        """Pass nothing more on the open connections, and close none, like a firewall."""
+        with self._lock:
+            self._silent |= self._sockets
 
     def __enter__(self):
         _thread(self._accept)
@@ -87,6 +93,8 @@ class Proxy:
 
     def _requests(self, client, server, doomed):
         while data := client.recv(1 << 20):
+            if client in self._silent:
+                continue
             with self._lock:
                 fault = next((f for f in self._armed if f.marker in data), None)
                 if fault:
@@ -111,6 +119,8 @@ class Proxy:
     def _replies(self, server, client, doomed):
         with contextlib.suppress(OSError):
             while data := server.recv(1 << 20):
+                if server in self._silent:
+                    continue
                 if doomed and doomed[0].kind != "deaf":
                     break
                 if doomed:

@@ -17,7 +17,7 @@ from typing import Literal, TypeAlias, TypeVar, assert_never
 
 from attrs import evolve
 
-from tercet._errors import RunNotFound, StoreError
+from tercet._errors import RunNotFound
 from tercet._forks import fork_safe
 from tercet.stores._memory_table import Numbered, Run, RunTable
 from tercet.stores._paging import PagedReads, documents_page, ids_page, run_page
@@ -51,6 +51,7 @@ from tercet.stores._protocol import (
     Trim,
     Update,
 )
+from tercet.stores._rejection import Rejected, write_around_rejections
 from tercet.stores._subscribers import Subscriber, Subscribers
 
 _V = TypeVar("_V")
@@ -80,11 +81,17 @@ class MemoryStore(PagedReads):
         return None
 
     def write(self, batches: Sequence[Batch], *, wait: bool = True) -> list[Refusal | None]:
-        with self._lock:
-            refusals = [self._apply_batch(batch) for batch in batches]
-            topics = self._finish()
-        self._report(topics)
-        return refusals
+        topics: set[str] = set()
+        try:
+            with self._lock:
+                try:
+                    return write_around_rejections(
+                        lambda one: [self._apply_batch(*one)], [[batch] for batch in batches]
+                    )
+                finally:
+                    topics = self._finish()
+        finally:
+            self._report(topics)
 
     def claim(
         self,
@@ -342,7 +349,7 @@ class MemoryStore(PagedReads):
 
     def _extend(self, run: Run, items: Numbered, more: Numbered) -> None:
         if items and more and more[0][0] <= items[-1][0]:
-            raise StoreError(
+            raise Rejected(
                 f"Run {run.row.id!r} was given number {more[0][0]} after {items[-1][0]}."
             )
         self._undo.append(partial(items.__delitem__, slice(len(items), None)))

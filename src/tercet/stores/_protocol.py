@@ -333,7 +333,12 @@ class Store(Protocol):
 
         An operation sees those before it. A refused batch does not affect the others. The store
         rides out lock contention and lost connections itself, and applies a batch only once
-        however often it retries. After a `StoreError` any of the batches may have been applied.
+        however often it retries. Batches may be of any size; large ones take several commits
+        between them, but never within one batch.
+
+        If the store cannot apply some batches, it applies the others, except for later ones for
+        the same runs, and raises `BatchesRejected`. A batch that has failed, there or with any
+        other `StoreError`, may still have been applied.
 
         With `wait=False`, a "disk" store raises `StoreBusy` where it would wait for a lock.
         """

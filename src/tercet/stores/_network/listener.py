@@ -9,11 +9,15 @@ from __future__ import annotations
 import contextlib
 import json
 import threading
+import time
 import uuid
 from collections.abc import Callable
 
 from tercet.stores._network.pool import TICK, Failure, Link, log
 from tercet.stores._subscribers import Subscriber, Subscribers
+
+#: Seconds between checks that the connection still works. A dead one is as quiet as an idle one.
+_CHECK_EVERY = 2.0
 
 
 class Listener:
@@ -58,12 +62,19 @@ class Listener:
                         return
                     # Whatever was written before this moment went unheard.
                     self.report(None)
-                    while not stop.is_set():
-                        for notice in link.notices(TICK):
-                            self._hear(notice)
+                    self._relay(link, stop)
             except Failure as failure:
                 log.debug("Lost the store's notifications: %s", failure)
                 stop.wait(0.25)
+
+    def _relay(self, link: Link, stop: threading.Event) -> None:
+        checked = time.monotonic()
+        while not stop.is_set():
+            for notice in link.notices(TICK):
+                self._hear(notice)
+            if time.monotonic() - checked > _CHECK_EVERY:
+                link.listen()
+                checked = time.monotonic()
 
     def _hear(self, notice: bytes) -> None:
         origin, _, text = notice.partition(b" ")

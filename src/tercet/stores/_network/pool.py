@@ -1,26 +1,33 @@
 """A few connections, and the patience to ride out an outage.
 
-A connection is reused only after a call that succeeded. A driver's exception never leaves this
-module, even as a context: its text does, in a `StoreError`.
+A connection is reused only after a call that succeeded. One that a firewall or a failover has cut
+without a word looks like a slow server, and every call is safe to repeat. So a call that meets
+silence soon starts again on a new connection, where it waits longer.
+
+A driver's exception never leaves this module, even as a context: its text does, in a `StoreError`.
 """
 
 from __future__ import annotations
 
+import functools
 import logging
 import random
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Generic, Protocol, TypeAlias, TypeVar
 
 from tercet._errors import StoreError
-from tercet.stores._network.wire import Json
 
 log = logging.getLogger("tercet.stores")
 
 CONNECTIONS = 8
 #: Seconds between looks at whether the store was closed, while waiting for the server.
 TICK = 0.1
+#: Seconds of silence after which a call first tries a new connection.
+PATIENCE = 1.0
+#: A call is given one second more for each so many characters that the server has to store.
+_SIZE_PER_SECOND = 2 * 2**20
 #: How long a server remembers that it applied a call.
 RECEIPT_SECONDS = 24 * 3600
 
@@ -36,13 +43,20 @@ class Failure(Exception):
         self.passing = passing
 
 
+class Silence(Failure):
+    """Nothing has come from the server for a while."""
+
+
 class Link(Protocol):
     """One connection, used by one thread at a time. Its methods raise `Failure`."""
 
-    def call(self, procedure: str, arguments: Json) -> bytes: ...
+    #: How it waits for the server. The pool sets this before each use.
+    wait: Wait
+
+    def call(self, procedure: str, arguments: Mapping[str, object]) -> bytes: ...
 
     def listen(self) -> bool:
-        """Ask for notifications; false if this connection cannot carry them."""
+        """Ask for notifications, or ask again; false if this connection cannot carry them."""
 
     def notices(self, timeout: float) -> list[bytes]: ...
 
@@ -64,22 +78,40 @@ class Pool(Generic[L]):
         self._idle: list[L] = []
 
     def connect(self) -> L:
-        """A connection that is the caller's to close."""
-        return self._connect(self._wait)
+        """A connection for small requests that is the caller's to close."""
+        return self._connect(functools.partial(self._wait, 2 * PATIENCE))
 
-    def run(self, action: Callable[[L], T], *, retry: bool = True) -> T:
-        """Call `action`, which must be safe to repeat, until it succeeds or time is up."""
+    def run(
+        self,
+        action: Callable[[L], T],
+        *,
+        retry: bool = True,
+        size: int = 0,
+        declined: type[Exception] = StoreError,
+    ) -> T:
+        """Call `action`, which must be safe to repeat, until it succeeds or time is up.
+
+        Args:
+            size: How many characters the server has to store before it can answer.
+            declined: What to raise for a failure that trying again would not mend.
+        """
         began = time.time()
         deadline = None
         pause = 0.0
+        extra = size / _SIZE_PER_SECOND
+        longest = max(self._retry_for, 2)
+        patience = PATIENCE if retry and self._retry_for else longest
         while not self._closed.wait(pause * random.uniform(0.5, 1)):
             try:
                 with self._room:
-                    return self._attempt(action)
+                    return self._attempt(action, patience + extra)
             except Failure as failure:
                 cause, passing = str(failure), failure.passing
+                if isinstance(failure, Silence):
+                    left = longest if deadline is None else deadline - time.monotonic()
+                    patience = min(4 * patience, max(left, 2))
             if not (retry and passing):
-                raise StoreError(f"{self.name}: {cause}")
+                raise declined(f"{self.name}: {cause}")
             # Counted from the first failure, so that a process that was frozen still retries,
             # unless it slept so long that the server may have forgotten what it applied.
             deadline = deadline or time.monotonic() + self._retry_for
@@ -96,11 +128,12 @@ class Pool(Generic[L]):
         self._closed.set()
         self._drop_idle()
 
-    def _attempt(self, action: Callable[[L], T]) -> T:
+    def _attempt(self, action: Callable[[L], T], patience: float) -> T:
         self._check_open()
         with self._lock:
             link = self._idle.pop() if self._idle else None
         link = link or self.connect()
+        link.wait = functools.partial(self._wait, patience)
         try:
             result = action(link)
         except BaseException:
@@ -112,14 +145,13 @@ class Pool(Generic[L]):
             self._drop_idle()
         return result
 
-    def _wait(self, ready: Callable[[float], object]) -> None:
+    def _wait(self, seconds: float, ready: Callable[[float], object]) -> None:
         # Ticks are counted, not timed, so that time spent frozen is not held against the server.
-        seconds = max(self._retry_for, 2)
         for _ in range(round(seconds / TICK)):
             if ready(TICK):
                 return
             self._check_open()
-        raise Failure(f"the server did not answer in {seconds:g} s", passing=False)
+        raise Silence(f"the server did not answer in {seconds:.0f} s", passing=True)
 
     def _check_open(self) -> None:
         if self._closed.is_set():

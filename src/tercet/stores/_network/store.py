@@ -21,7 +21,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 from tercet._errors import RunNotFound, StoreError
 from tercet.stores import _paging
 from tercet.stores._amnesty import Amnesty
-from tercet.stores._network import wire
+from tercet.stores._network import sizes, wire
 from tercet.stores._network.address import Address
 from tercet.stores._network.listener import Listener
 from tercet.stores._network.pool import RECEIPT_SECONDS, Link, Pool, Wait
@@ -40,6 +40,7 @@ from tercet.stores._protocol import (
     RunRow,
     Status,
 )
+from tercet.stores._rejection import Rejected, write_around_rejections
 from tercet.stores._subscribers import Subscriber
 
 #: Ended runs that one step of a purge looks at. Writers wait while it deletes their groups.
@@ -51,6 +52,12 @@ L = TypeVar("L", bound=Link)
 class _Ticket(NamedTuple):
     writer: str
     number: int
+
+    def fields(self) -> wire.Json:
+        return {"writer": self.writer, "number": self.number, "keep": RECEIPT_SECONDS}
+
+    def next(self) -> _Ticket:
+        return _Ticket(self.writer, self.number + 1)
 
 
 def _retry_for(address: Address) -> float:
@@ -99,19 +106,60 @@ class NetworkStore(_paging.PagedReads):
         return self._address.secret_url()
 
     def write(self, batches: Sequence[Batch], *, wait: bool = True) -> list[Refusal | None]:
+        return write_around_rejections(self._write_portion, sizes.portions(batches))
+
+    def _write_portion(self, batches: Sequence[Batch]) -> list[Refusal | None]:
         touched: set[str] = set()
-        encoded = [wire.dump_batch(batch, touched) for batch in batches]
-        reply = self._once(
-            "write", self._ticket(), batches=encoded, notices=wire.dump_notices(touched)
-        )
+        size = sum(map(sizes.size_of, batches))
+        if size > sizes.REQUEST_SIZE:
+            (batch,) = batches
+            reply = self._write_staged(batch, size, touched)
+        else:
+            encoded = [wire.dump_batch(batch, touched) for batch in batches]
+            reply = self._commit(encoded, size, touched)
         if reply["work"]:
             touched.add(WORK)
         if reply["freed"] or touched:
             self._listener.report(None if reply["freed"] else touched)
-        refusals: list[Refusal | None] = [None] * len(encoded)
+        refusals: list[Refusal | None] = [None] * len(batches)
         for number, refusal in reply["refusals"].items():
             refusals[int(number) - 1] = refusal
         return refusals
+
+    def _write_staged(self, batch: Batch, size: int, touched: set[str]) -> Any:
+        """Send a batch in parts, and then apply it. The server holds no lock between requests."""
+        name, count = uuid.uuid4().hex, 0
+        leases: wire.Json = {}
+        try:
+            for count, part in enumerate(sizes.parts(batch), 1):
+                encoded = wire.dump_batch(part, touched)
+                leases |= encoded.get("leases", {})
+                arguments = {"staged": name, "part": count, "ops": encoded["ops"]}
+                self._request("stage", arguments, sizes.size_of(part), Rejected)
+            whole = {"staged": name, "parts": count, "leases": leases, "undo": True}
+            return self._commit([whole], size, touched)
+        except Rejected:
+            # The parts would expire, but until then they take room that may be scarce.
+            with contextlib.suppress(StoreError):
+                self._call("unstage", staged=name)
+            raise
+
+    def _commit(self, batches: list[wire.Json], size: int, touched: set[str]) -> Any:
+        ticket = self._ticket()
+        arguments = {**ticket.fields(), "notices": wire.dump_notices(touched)}
+        try:
+            reply = self._request("write", arguments | {"batches": batches}, size, Rejected)
+        except Rejected:
+            if len(batches) == 1:
+                raise
+            # The batches will be sent again under other tickets, so an earlier attempt must not
+            # have been applied, or arrive later. An empty write with its ticket settles both.
+            reply = self._request("write", arguments | {"batches": []})
+            if not reply["batches"]:
+                self._tickets.append(ticket.next())
+                raise
+        self._tickets.append(ticket.next())
+        return reply
 
     def claim(
         self,
@@ -142,6 +190,7 @@ class NetworkStore(_paging.PagedReads):
                 now=wire.time(now),
                 lanes=list(wakes),
                 limit=limit,
+                size=_paging.PAGE_BYTES,
                 group=group,
             )
         except BaseException:
@@ -153,7 +202,13 @@ class NetworkStore(_paging.PagedReads):
         )
 
     def get(self, ids: Collection[str]) -> dict[str, RunRow]:
-        return {row["id"]: wire.load_row(row) for row in self._call("get", ids=list(ids))["rows"]}
+        rows: dict[str, RunRow] = {}
+        while True:
+            left = [id for id in ids if id not in rows]
+            reply = self._call("get", ids=left, size=_paging.PAGE_BYTES)
+            rows |= {row["id"]: wire.load_row(row) for row in reply["rows"]}
+            if not reply.get("cut"):
+                return rows
 
     def read_page(
         self,
@@ -192,18 +247,26 @@ class NetworkStore(_paging.PagedReads):
         after: str | None = None,
         limit: int | None = None,
     ) -> list[RunRow]:
-        reply = self._call(
-            "list",
-            statuses=list(Status if statuses is None else set(statuses)),
-            workflow=workflow,
-            key=key,
-            parent=parent,
-            after=after,
-            limit=limit,
-        )
-        if "rows" not in reply:
-            raise RunNotFound(f"There is no run {after!r} to continue after")
-        return list(map(wire.load_row, reply["rows"]))
+        rows: list[RunRow] = []
+        below = None
+        while True:
+            reply = self._call(
+                "list",
+                statuses=list(Status if statuses is None else set(statuses)),
+                workflow=workflow,
+                key=key,
+                parent=parent,
+                after=after,
+                below=below,
+                limit=None if limit is None else limit - len(rows),
+                size=_paging.PAGE_BYTES,
+            )
+            if "rows" not in reply:
+                raise RunNotFound(f"There is no run {after!r} to continue after")
+            rows += map(wire.load_row, reply["rows"])
+            if not reply.get("cut"):
+                return rows
+            below = reply["rows"][-1]["n"]
 
     def list_documents(self, prefix: str, cursor: str | None = None) -> Listing[Document]:
         reply = self._call("documents", prefix=prefix, after=cursor, size=_paging.PAGE_BYTES)
@@ -247,10 +310,21 @@ class NetworkStore(_paging.PagedReads):
         return self._pool
 
     def _call(self, procedure: str, **arguments: object) -> Any:
+        return self._request(procedure, arguments)
+
+    def _request(
+        self,
+        procedure: str,
+        arguments: wire.Json,
+        size: int = 0,
+        declined: type[Exception] = StoreError,
+    ) -> Any:
         arguments["origin"] = self._listener.origin
         began = time.monotonic()
         try:
-            reply = self._pool.run(lambda link: link.call(procedure, arguments))
+            reply = self._pool.run(
+                lambda link: link.call(procedure, arguments), size=size, declined=declined
+            )
         except StoreError:
             if procedure == "peek":
                 self._amnesty.note_delay(math.inf)
@@ -267,8 +341,8 @@ class NetworkStore(_paging.PagedReads):
             return _Ticket(uuid.uuid4().hex, 1)
 
     def _once(self, procedure: str, ticket: _Ticket, **arguments: object) -> Any:
-        reply = self._call(procedure, **ticket._asdict(), keep=RECEIPT_SECONDS, **arguments)
-        self._tickets.append(_Ticket(ticket.writer, ticket.number + 1))
+        reply = self._call(procedure, **ticket.fields(), **arguments)
+        self._tickets.append(ticket.next())
         return reply
 
 

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import functools
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
-from tercet._errors import StoreError
+from tercet.stores._network.pool import Failure
 from tercet.stores._protocol import (
     Append,
     Batch,
@@ -41,14 +41,15 @@ _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circ
 _NOTICE_BYTES = 7000
 
 
-def dumps(arguments: Json) -> bytes:
+def dumps(arguments: Mapping[str, object]) -> bytes:
     try:
         return _encode(_present(arguments)).encode()
     except UnicodeEncodeError as error:
-        raise StoreError(f"A store cannot hold {error.object[error.start]!r} in a name") from None
+        cause = f"a store cannot hold {error.object[error.start]!r} in a name"
+    raise Failure(cause, passing=False)
 
 
-def _present(fields: Json) -> Json:
+def _present(fields: Mapping[str, object]) -> Json:
     return {name: value for name, value in fields.items() if value is not None}
 
 

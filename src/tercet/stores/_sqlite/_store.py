@@ -27,7 +27,9 @@ from tercet.stores._protocol import (
     Refusal,
     RunRow,
     Status,
+    StoreBusy,
 )
+from tercet.stores._rejection import Rejected, write_around_rejections
 from tercet.stores._sqlite import _queries as queries
 from tercet.stores._sqlite._file import StoreFile
 from tercet.stores._sqlite._presence import Presence
@@ -82,7 +84,18 @@ class SqliteStore(PagedReads):
     def write(self, batches: Sequence[Batch], *, wait: bool = True) -> list[Refusal | None]:
         if not batches:
             return []
-        return self._transact(lambda transaction: transaction.write(batches), wait)
+
+        def write(some: Sequence[Batch]) -> list[Refusal | None]:
+            # `StoreBusy` says that nothing was written, so only the first attempt may raise it.
+            may_wait = wait or some is not batches
+            try:
+                return self._transact(lambda transaction: transaction.write(some), may_wait)
+            except StoreError as error:
+                if len(batches) == 1 or isinstance(error, StoreBusy) or _may_have_committed(error):
+                    raise
+                raise Rejected(*error.args) from error
+
+        return write_around_rejections(write, [batches])
 
     def claim(
         self,
@@ -222,6 +235,12 @@ class SqliteStore(PagedReads):
         stop.release()
         if thread is not threading.current_thread():
             thread.join()
+
+
+def _may_have_committed(error: StoreError) -> bool:
+    """SQLite rolls a failed transaction back, unless the disk failed after taking all of it."""
+    code: int = getattr(error.__cause__, "sqlite_errorcode", 0)
+    return code & 0xFF == sqlite3.SQLITE_IOERR and code != sqlite3.SQLITE_IOERR_WRITE
 
 
 # A connection must not cross a fork. The child's SQLite would believe that it holds the parent's

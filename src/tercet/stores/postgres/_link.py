@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import os
 import selectors
+from collections.abc import Mapping
 from importlib import resources
 
 import psycopg
@@ -37,6 +38,12 @@ _DEFAULTS = {
 # too many connections, lock timeout, and a primary that has become a standby.
 _PASSING = (b"08", b"40", b"57P", b"53300", b"55P03", b"25006")
 
+# No such schema, and no such function.
+_GONE = (b"3F000", b"42883")
+
+# SQL_ASCII stores any bytes as they come. Every other encoding lacks most of Unicode.
+_ENCODINGS = (b"UTF8", b"SQL_ASCII")
+
 _WRITERS = frozenset({"write", "take", "reap", "purge"})
 
 # The procedures take locks and then look again, which needs a new snapshot for each statement
@@ -50,6 +57,7 @@ _INSTALL = """
 DO $install$
 DECLARE
     has integer := 0;
+    procedures text := $script$ {procedures} $script$;
 BEGIN
     PERFORM pg_advisory_xact_lock(hashtext('{schema}'), 1);
     -- CREATE SCHEMA IF NOT EXISTS needs a right that the owner of a ready-made schema may lack.
@@ -62,7 +70,9 @@ BEGIN
     END IF;
     {steps}
     IF has < {version} THEN
-        EXECUTE $script$ {procedures} $script$;
+        -- In a new store, a function that is there already is another program's.
+        EXECUTE CASE has WHEN 0 THEN procedures
+            ELSE replace(procedures, 'CREATE FUNCTION', 'CREATE OR REPLACE FUNCTION') END;
         UPDATE tercet_version SET version = {version};
     END IF;
 END $install$;
@@ -90,7 +100,7 @@ def _installation(schema: str) -> bytes:
 class PostgresLink:
     def __init__(self, address: Address, schema: str, wait: Wait) -> None:
         self._schema = schema
-        self._wait = wait
+        self.wait = wait
         options = {**_DEFAULTS, **{k: v for k, v in address.options.items() if k in OPTIONS}}
         options["client_encoding"] = "UTF8"
         options |= {k: v for k, v in [("user", address.user), ("password", address.password)] if v}
@@ -99,24 +109,46 @@ class PostgresLink:
                 psycopg.conninfo.make_conninfo(address.url(), **options), autocommit=True
             )
         except (psycopg.Error, UnicodeError) as error:
-            raise Failure(error, passing=True) from None
+            # The server repeats the user's name, which may be "user%3Apassword" escaped too much.
+            cause = str(error).replace(address.user, "...") if ":" in address.user else error
+            raise Failure(cause, passing=True) from None
         self._pq = self._connection.pgconn
         self._selector = selectors.DefaultSelector()
         self._socket = self._selector.register(self._pq.socket, selectors.EVENT_READ).fd
 
     def prepare(self, create: bool) -> int | None:
+        encoding = self._query(b"SHOW server_encoding")
+        if encoding not in _ENCODINGS:
+            raise Failure(
+                f"this database's encoding is {encoding.decode()}, which cannot hold every run id "
+                "and name. Make one with CREATE DATABASE ... ENCODING 'UTF8' TEMPLATE template0",
+                passing=False,
+            )
         found = self._version()
-        if create if found is None else found < VERSION:
+        if found is None and create:
             self._query(_BEGIN + _installation(self._schema))
-            found = self._version()
-        return found
+        elif found is not None and found < VERSION:
+            self._upgrade(found)
+        else:
+            return found
+        return self._version()
+
+    def _upgrade(self, found: int) -> None:
+        try:
+            self._query(_BEGIN + _installation(self._schema))
+        except Failure as failure:
+            raise Failure(
+                f"cannot upgrade the store from schema version {found} to {VERSION}: {failure}. "
+                "Open it once on the primary server, as the role that created it",
+                passing=False,
+            ) from None
 
     def _version(self) -> int | None:
         if not self._query(_FIND.format(schema=self._schema).encode()):
             return None
         return int(self._query(f'SELECT version FROM "{self._schema}".tercet_version'.encode()))
 
-    def call(self, procedure: str, arguments: wire.Json) -> bytes:
+    def call(self, procedure: str, arguments: Mapping[str, object]) -> bytes:
         query = self._select(procedure, arguments)
         if procedure in _WRITERS:
             # Notifying takes a lock on the whole server until the commit is done. In a transaction
@@ -145,7 +177,7 @@ class PostgresLink:
         self._selector.close()
         self._connection.close()
 
-    def _select(self, procedure: str, arguments: wire.Json) -> bytes:
+    def _select(self, procedure: str, arguments: Mapping[str, object]) -> bytes:
         # Dollar quotes need no escaping, so long as the JSON cannot spell the closing one.
         literal = wire.dumps(arguments).replace(b"$j", b"\\u0024j")
         # With the version in its name, a procedure is out of reach for a client of another one.
@@ -173,8 +205,11 @@ class PostgresLink:
                 if result.status == pq.ExecStatus.FATAL_ERROR:
                     state = result.error_field(pq.DiagnosticField.SQLSTATE)
                     cause = result.error_field(pq.DiagnosticField.MESSAGE_PRIMARY)
+                    cause = cause or result.error_message
+                    if state in _GONE:
+                        cause = b"the store was renamed or dropped (%b)" % cause
                     raise Failure(
-                        (cause or result.error_message).decode(errors="replace"),
+                        cause.decode(errors="replace"),
                         passing=state is None or state.startswith(_PASSING),
                     )
                 value = result.get_value(0, 0) if result.ntuples else None
@@ -182,7 +217,7 @@ class PostgresLink:
             raise Failure(error, passing=True) from None
 
     def _receive(self) -> None:
-        self._wait(self._read)
+        self.wait(self._read)
 
     def _read(self, timeout: float) -> bool:
         ready = self._selector.select(timeout)

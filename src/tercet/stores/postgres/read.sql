@@ -3,7 +3,7 @@
 -- None of them knows its schema's name, which may change: the client sets `search_path`.
 
 -- The earliest due time in each lane, at the cost of one index probe a lane.
-CREATE OR REPLACE FUNCTION lane_wakes(only_group text) RETURNS TABLE (lane text, due_at float8)
+CREATE FUNCTION lane_wakes(only_group text) RETURNS TABLE (lane text, due_at float8)
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     lane := '';
@@ -25,7 +25,7 @@ BEGIN
     END LOOP;
 END $$;
 
-CREATE OR REPLACE FUNCTION tercet_v2_peek(a jsonb) RETURNS json LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION tercet_v2_peek(a jsonb) RETURNS json LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN json_build_object(
         'lanes', (SELECT coalesce(json_object_agg(lane, due_at), '{}') FROM lane_wakes(a->>'group')),
@@ -33,16 +33,24 @@ BEGIN
     );
 END $$;
 
-CREATE OR REPLACE FUNCTION tercet_v2_get(a jsonb) RETURNS json LANGUAGE plpgsql STABLE AS $$
+-- A run's `detail` may be very large, so a list of rows ends with the one that brings it to `size`.
+CREATE FUNCTION tercet_v2_get(a jsonb) RETURNS json LANGUAGE plpgsql STABLE AS $$
 DECLARE
     ids text[] := texts(a->'ids');
+    room bigint := a->>'size';
+    r runs;
+    page json[] := '{}';
 BEGIN
-    RETURN (SELECT json_build_object('rows', coalesce(json_agg(r), '[]'))
-        FROM runs r WHERE id = ANY (ids));
+    FOR r IN SELECT * FROM runs WHERE id = ANY (ids) LOOP
+        EXIT WHEN room <= 0;
+        page := page || to_json(r);
+        room := room - octet_length(r.detail);
+    END LOOP;
+    RETURN json_build_object('rows', page, 'cut', room <= 0);
 END $$;
 
 -- A page of a run's entries, emits or messages.
-CREATE OR REPLACE FUNCTION page_of(list text, run_n bigint, first bigint, a jsonb) RETURNS json[]
+CREATE FUNCTION tercet_page(list text, run_n bigint, first bigint, a jsonb) RETURNS json[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     room bigint := a->>'size';
@@ -73,7 +81,7 @@ BEGIN
     RETURN page;
 END $$;
 
-CREATE OR REPLACE FUNCTION tercet_v2_read(a jsonb) RETURNS json LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION tercet_v2_read(a jsonb) RETURNS json LANGUAGE plpgsql STABLE AS $$
 DECLARE
     r runs;
     first_entry bigint := a->>'entries';
@@ -87,16 +95,16 @@ BEGIN
     END IF;
     RETURN json_build_object(
         'row', r,
-        'entries', page_of('entries', r.n, first_entry, a),
-        'emits', page_of('emits', r.n, (a->>'emits')::bigint, a),
-        'messages', page_of('messages', r.n, (a->>'messages')::bigint, a),
+        'entries', tercet_page('entries', r.n, first_entry, a),
+        'emits', tercet_page('emits', r.n, (a->>'emits')::bigint, a),
+        'messages', tercet_page('messages', r.n, (a->>'messages')::bigint, a),
         'first_seq', (SELECT number FROM entries WHERE run = r.n AND a ? 'kept'
             ORDER BY number LIMIT 1),
         'unread', ARRAY(SELECT number FROM messages WHERE run = r.n AND a ? 'kept')
     );
 END $$;
 
-CREATE OR REPLACE FUNCTION tercet_v2_message_ids(a jsonb) RETURNS json LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION tercet_v2_message_ids(a jsonb) RETURNS json LANGUAGE plpgsql STABLE AS $$
 DECLARE
     after text := a->>'cursor';
     most integer := a->>'limit';
@@ -109,7 +117,7 @@ BEGIN
 END $$;
 
 -- Matching runs created before number `below`, newest first, by way of the narrowest index.
-CREATE OR REPLACE FUNCTION matching(a jsonb, below bigint) RETURNS SETOF runs LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION matching(a jsonb, below bigint) RETURNS SETOF runs LANGUAGE plpgsql STABLE AS $$
 DECLARE
     statuses text[] := texts(a->'statuses');
     -- The ranges of one index to merge. Each is in order of creation.
@@ -134,17 +142,26 @@ BEGIN
     ) USING statuses, a, coalesce(below, 9223372036854775807), (a->>'limit')::bigint;
 END $$;
 
-CREATE OR REPLACE FUNCTION tercet_v2_list(a jsonb) RETURNS json LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION tercet_v2_list(a jsonb) RETURNS json LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    below bigint := (SELECT n FROM runs WHERE id = a->>'after');
+    -- A list that was cut goes on from a number, since its last run may have been purged since.
+    below bigint := coalesce((a->'below')::bigint, (SELECT n FROM runs WHERE id = a->>'after'));
+    room bigint := a->>'size';
+    r runs;
+    page json[] := '{}';
 BEGIN
     IF a ? 'after' AND below IS NULL THEN
         RETURN '{}';
     END IF;
-    RETURN json_build_object('rows', ARRAY(SELECT r FROM matching(a, below) r));
+    FOR r IN SELECT * FROM matching(a, below) LOOP
+        EXIT WHEN room <= 0;
+        page := page || to_json(r);
+        room := room - octet_length(r.detail);
+    END LOOP;
+    RETURN json_build_object('rows', page, 'cut', room <= 0);
 END $$;
 
-CREATE OR REPLACE FUNCTION tercet_v2_documents(a jsonb) RETURNS json LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION tercet_v2_documents(a jsonb) RETURNS json LANGUAGE plpgsql STABLE AS $$
 DECLARE
     prefix text := a->>'prefix';
     after text := a->>'after';

@@ -8,7 +8,7 @@
 --
 -- A deadlock is then left only to writers that create the same runs, and the client retries it.
 
-CREATE OR REPLACE FUNCTION pass_gate(alone boolean) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION pass_gate(alone boolean) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF alone THEN
         PERFORM pg_advisory_xact_lock(hashtext(current_schema()), 0);
@@ -17,12 +17,12 @@ BEGIN
     END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION lock_id(name text) RETURNS bigint LANGUAGE sql STABLE AS $$
+CREATE FUNCTION lock_id(name text) RETURNS bigint LANGUAGE sql STABLE AS $$
     SELECT hashtextextended(current_schema() || '/' || name, 0)
 $$;
 
 -- Whether this call is yet to be applied. If so, the caller ends with `sign`.
-CREATE OR REPLACE FUNCTION is_new(a jsonb) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE FUNCTION is_new(a jsonb) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     -- Any other value flushes the commit, and says how far the operator wants it replicated.
     IF current_setting('synchronous_commit') = 'off' THEN
@@ -39,17 +39,19 @@ BEGIN
     IF a->>'number' = '1' THEN
         DELETE FROM receipts WHERE writer = ANY (ARRAY(
             SELECT writer FROM receipts WHERE expires < now() LIMIT 100 FOR UPDATE SKIP LOCKED));
+        DELETE FROM tercet_staged WHERE batch = (SELECT batch FROM tercet_staged
+            WHERE expires < now() LIMIT 1 FOR UPDATE SKIP LOCKED);
     END IF;
     RETURN true;
 END $$;
 
-CREATE OR REPLACE FUNCTION sign(a jsonb, outcome jsonb) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION sign(a jsonb, outcome jsonb) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE receipts SET result = outcome WHERE writer = a->>'writer';
 END $$;
 
 -- Runs after the commit: tells the listeners, and gives the caller its result.
-CREATE OR REPLACE FUNCTION tercet_v2_answer(a jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE FUNCTION tercet_v2_answer(a jsonb) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     outcome jsonb := (SELECT result FROM receipts WHERE writer = a->>'writer');
     notices text[] := texts(a->'notices');
@@ -62,7 +64,7 @@ BEGIN
     PERFORM pg_notify(current_schema(), (a->>'origin') || ' ' || notice) FROM unnest(notices) notice;
     IF outcome ? 'taken' THEN
         -- A repeated claim leaves out the runs that the worker has lost since.
-        RETURN jsonb_build_object(
+        RETURN json_build_object(
             'rows', ARRAY(
                 SELECT r FROM jsonb_array_elements(outcome->'taken') WITH ORDINALITY t (pair, place),
                     LATERAL (SELECT * FROM runs WHERE id = pair->>0 LIMIT 1) r
@@ -70,11 +72,11 @@ BEGIN
             'next_wake', (SELECT min(due_at) FROM lane_wakes(a->>'group') WHERE a->'lanes' ? lane)
         );
     END IF;
-    RETURN outcome;
+    RETURN outcome::json;
 END $$;
 
 -- Writes back a locked row. True if the run now has a due time that it had not.
-CREATE OR REPLACE FUNCTION save(r runs) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE FUNCTION save(r runs) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     due float8 := due_at(r);
 BEGIN
@@ -87,7 +89,7 @@ BEGIN
 END $$;
 
 -- After a run with this key ends or comes back to life, only the oldest live one is unblocked.
-CREATE OR REPLACE FUNCTION reorder(name text) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE FUNCTION reorder(name text) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     r runs;
     behind boolean := false;
@@ -104,7 +106,7 @@ BEGIN
 END $$;
 
 -- Forgets a worker, and says whether it had runs. The caller holds the gate alone.
-CREATE OR REPLACE FUNCTION forget(worker text, crashed boolean) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE FUNCTION forget(worker text, crashed boolean) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     r runs;
 BEGIN
@@ -122,14 +124,14 @@ BEGIN
     RETURN FOUND;
 END $$;
 
-CREATE OR REPLACE FUNCTION renew(worker text, seconds float8) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION renew(worker text, seconds float8) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO workers VALUES (worker, clock_timestamp() + make_interval(secs => seconds))
     ON CONFLICT (id) DO UPDATE SET expires = excluded.expires;
 END $$;
 
 -- Returns the refusal, if there is one.
-CREATE OR REPLACE FUNCTION put(op jsonb) RETURNS text LANGUAGE plpgsql AS $$
+CREATE FUNCTION put(op jsonb) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     has bigint := coalesce((SELECT version FROM documents WHERE name = op->>'name'), 0);
 BEGIN
@@ -146,7 +148,7 @@ BEGIN
 END $$;
 
 -- Applies one batch, stopping at a refusal. Undoing what came before that is the caller's job.
-CREATE OR REPLACE FUNCTION apply(ops jsonb, alone boolean) RETURNS outcome LANGUAGE plpgsql AS $$
+CREATE FUNCTION apply(ops jsonb, alone boolean) RETURNS outcome LANGUAGE plpgsql AS $$
 DECLARE
     done outcome := (NULL, false, false);
     op jsonb;
@@ -291,7 +293,7 @@ BEGIN
 END $$;
 
 -- Takes a write's locks in order, and says whether it holds the gate alone.
-CREATE OR REPLACE FUNCTION lock_for(batches jsonb) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE FUNCTION lock_for(batches jsonb) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     ids text[];
     updated_ids text[];
@@ -326,9 +328,58 @@ BEGIN
     RETURN alone;
 END $$;
 
-CREATE OR REPLACE FUNCTION tercet_v2_write(a jsonb) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION tercet_v2_stage(a jsonb) RETURNS json LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO tercet_staged
+    VALUES (a->>'staged', (a->'part')::integer, now() + interval '1 day', a->'ops')
+    ON CONFLICT DO NOTHING;
+    RETURN '{}';
+END $$;
+
+CREATE FUNCTION tercet_v2_unstage(a jsonb) RETURNS json LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM tercet_staged WHERE batch = a->>'staged';
+    RETURN '{}';
+END $$;
+
+-- A small stand-in for a staged batch, with all that `lock_for` looks at.
+CREATE FUNCTION tercet_outline(name text) RETURNS jsonb LANGUAGE sql AS $$
+    SELECT jsonb_build_array(jsonb_build_object('ops', ARRAY(
+        SELECT DISTINCT jsonb_strip_nulls(jsonb_build_object(
+            'run', op->'run', 'status', op->'status', 'worker', op->'worker',
+            'key', coalesce(op->'key', op->'name', op->'row'->'key')))
+        FROM tercet_staged, LATERAL (SELECT jsonb_array_elements(ops) AS op) listed
+        WHERE batch = name)))
+$$;
+
+-- Like `apply`, for a batch that was sent ahead in parts.
+CREATE FUNCTION tercet_apply_staged(name text, parts integer, alone boolean) RETURNS outcome
+LANGUAGE plpgsql AS $$
+DECLARE
+    done outcome := (NULL, false, false);
+    step outcome;
+    part_ops jsonb;
+BEGIN
+    FOR i IN 1 .. parts LOOP
+        -- `||` fetches the value once. Otherwise each look at an operation would fetch all of it.
+        SELECT ops || '[]' INTO part_ops FROM tercet_staged WHERE batch = name AND part = i;
+        IF NOT FOUND THEN
+            RAISE 'a part of a large write was lost before the commit, so nothing was written';
+        END IF;
+        step := apply(part_ops, alone);
+        IF step.refusal IS NOT NULL THEN
+            RETURN step;
+        END IF;
+        done := (NULL, done.work OR step.work, done.freed OR step.freed);
+    END LOOP;
+    RETURN done;
+END $$;
+
+CREATE FUNCTION tercet_v2_write(a jsonb) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     batches jsonb := a->'batches';
+    -- A staged batch comes alone.
+    staged text := batches->0->>'staged';
     batch jsonb;
     alone boolean;
     done outcome;
@@ -340,12 +391,20 @@ BEGIN
     IF NOT is_new(a) THEN
         RETURN;
     END IF;
-    alone := lock_for(batches);
+    IF staged IS NULL THEN
+        alone := lock_for(batches);
+    ELSE
+        alone := lock_for(tercet_outline(staged));
+    END IF;
     FOR i IN 1 .. jsonb_array_length(batches) LOOP
         batch := batches->(i - 1);
         IF batch ? 'undo' THEN
             BEGIN
-                done := apply(batch->'ops', alone);
+                IF staged IS NULL THEN
+                    done := apply(batch->'ops', alone);
+                ELSE
+                    done := tercet_apply_staged(staged, (batch->'parts')::integer, alone);
+                END IF;
                 IF done.refusal IS NOT NULL THEN
                     RAISE SQLSTATE 'TC001';
                 END IF;
@@ -362,14 +421,18 @@ BEGIN
         work := work OR done.work;
         freed := freed OR done.freed;
     END LOOP;
+    IF staged IS NOT NULL THEN
+        PERFORM tercet_v2_unstage(batches->0);
+    END IF;
     IF leases <> '{}' THEN
         PERFORM renew(key, value::float8) FROM jsonb_each(leases) WHERE value <> 'false';
     END IF;
     PERFORM sign(a, jsonb_build_object(
-        'refusals', jsonb_object(refusals), 'work', work, 'freed', freed));
+        'batches', jsonb_array_length(batches), 'refusals', jsonb_object(refusals),
+        'work', work, 'freed', freed));
 END $$;
 
-CREATE OR REPLACE FUNCTION tercet_v2_reap(a jsonb) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION tercet_v2_reap(a jsonb) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     worker text;
     freed boolean := false;
@@ -386,7 +449,7 @@ BEGIN
     PERFORM sign(a, jsonb_build_object('freed', freed));
 END $$;
 
-CREATE OR REPLACE FUNCTION tercet_v2_take(a jsonb) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION tercet_v2_take(a jsonb) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     most bigint := a->>'limit';
     until float8 := a->>'now';
@@ -411,6 +474,11 @@ BEGIN
             ORDER BY due_at, n LIMIT most FOR UPDATE SKIP LOCKED
         ) r ORDER BY due_at, n LIMIT most);
     END IF;
+    -- The rows must fit in one reply. The runs that are left out stay due.
+    ids := ARRAY(SELECT id FROM (
+        SELECT id, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS before FROM unnest(ids) wanted,
+            LATERAL (SELECT id, octet_length(detail) AS size FROM runs WHERE id = wanted LIMIT 1) r
+    ) sized WHERE before < (a->'size')::bigint);
     WITH mine AS (
         UPDATE runs SET owner = a->>'worker', epoch = epoch + 1, due_at = NULL
         WHERE id = ANY (ids) RETURNING id, epoch, wake_at, n
@@ -422,14 +490,14 @@ BEGIN
     PERFORM sign(a, jsonb_build_object('taken', coalesce(taken, '[]')));
 END $$;
 
-CREATE OR REPLACE FUNCTION purgeable(groups text[], before float8) RETURNS text[] LANGUAGE plpgsql AS $$
+CREATE FUNCTION purgeable(groups text[], before float8) RETURNS text[] LANGUAGE plpgsql AS $$
 BEGIN
     RETURN ARRAY(SELECT name FROM unnest(groups) name WHERE (
         SELECT 1 FROM runs WHERE "group" = name AND (live OR updated >= before) LIMIT 1) IS NULL);
 END $$;
 
 -- One step of a purge: the given group, or the groups of the next few ended runs.
-CREATE OR REPLACE FUNCTION tercet_v2_purge(a jsonb) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION tercet_v2_purge(a jsonb) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     before float8 := a->>'before';
     groups text[] := ARRAY[a->>'group'];

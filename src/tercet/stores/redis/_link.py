@@ -10,7 +10,8 @@ import contextlib
 import functools
 import hashlib
 import re
-from collections.abc import Iterator
+import socket
+from collections.abc import Iterator, Mapping
 from importlib import resources
 from typing import Any, cast
 
@@ -18,7 +19,8 @@ import redis
 
 from tercet.stores._network import wire
 from tercet.stores._network.address import Address
-from tercet.stores._network.pool import Failure, Wait, log
+from tercet.stores._network.pool import Failure, Wait
+from tercet.stores.redis import _durability
 
 VERSION = 1
 
@@ -28,15 +30,19 @@ OPTIONS = frozenset(
     | {"ssl_certfile", "ssl_keyfile", "ssl_password"}
 )
 
-# Purging stays possible when memory is full, since it is the way out.
-_FLAGS = {"write": "", "take": "", "reap": "", "purge": "allow-oom,"}
+# The scripts that write. Deleting stays possible when memory is full, since it is the way out.
+_FLAGS = dict.fromkeys(["write", "stage", "take", "reap"], "")
+_FLAGS |= dict.fromkeys(["purge", "unstage"], "allow-oom,")
+
+# Without these, a firewall may forget an idle connection. Not every system has all of them.
+_TCP = {"TCP_KEEPIDLE": 5, "TCP_KEEPINTVL": 2, "TCP_KEEPCNT": 5}
+_KEEPALIVE = {getattr(socket, name): value for name, value in _TCP.items() if hasattr(socket, name)}
+
+#: Bytes sent at once. The socket's timeout is for each send, so a slow network is not a dead one.
+_SEND_BYTES = 2**18
 
 _PASSING = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, OSError)
 _PASSING_CODES = ("BUSY ", "MASTERDOWN ", "NOREPLICAS ", "Link with MASTER is down")
-
-#: What each setting must be for an acknowledged write to be kept.
-_DURABLE = {"appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction"}
-_warned: set[str] = set()
 
 
 @functools.cache
@@ -70,7 +76,9 @@ class RedisLink:
     def __init__(self, address: Address, prefix: str, wait: Wait) -> None:
         self._server = address.url()
         self._prefix = prefix
-        self._wait = wait
+        self.wait = wait
+        #: Notices that came while `listen` waited for its answer.
+        self._early: list[bytes] = []
         # redis-py would take any other path to mean database 0.
         if not re.fullmatch(r"[^/]*(/\d*/?)?", address.place):
             raise Failure("a Redis database is a number, as in redis://host/0", passing=False)
@@ -81,8 +89,9 @@ class RedisLink:
                 password=address.password or None,
                 protocol=2,
                 socket_connect_timeout=5,
-                socket_timeout=15,
+                socket_timeout=5,
                 socket_keepalive=True,
+                socket_keepalive_options=_KEEPALIVE,
             )
             self._connection = cast(Any, pool.make_connection())
         except (ValueError, TypeError, redis.RedisError) as error:
@@ -92,16 +101,16 @@ class RedisLink:
         with _failures():
             self._connection.connect()
 
-    def prepare(self, create: bool) -> int | None:
+    def prepare(self, create: bool, require_persistence: bool) -> int | None:
         key = f"{self._prefix}:version/"
         with _failures():
+            _durability.check(self._command, self._server, require_persistence)
             if self._command("GET", key) is None and create:
                 self._command("SET", key, VERSION, "NX")
             found = self._command("GET", key)
-            self._check_durability()
         return None if found is None else int(found)
 
-    def call(self, procedure: str, arguments: wire.Json) -> bytes:
+    def call(self, procedure: str, arguments: Mapping[str, object]) -> bytes:
         text, digest = _script(procedure)
         words = (0, self._prefix, self._channel, wire.dumps(arguments))
         with _failures():
@@ -113,12 +122,17 @@ class RedisLink:
     def listen(self) -> bool:
         with _failures():
             try:
-                self._command("SUBSCRIBE", self._channel)
+                reply = self._command("SUBSCRIBE", self._channel)
             except redis.exceptions.NoPermissionError:
                 return False
+            while reply[0] == b"message":
+                self._early.append(reply[2])
+                reply = self._reply()
         return True
 
     def notices(self, timeout: float) -> list[bytes]:
+        if self._early:
+            return [self._early.pop(0)]
         with _failures():
             ready = self._connection.can_read(timeout)
             return [self._connection.read_response()[2]] if ready else []
@@ -127,32 +141,12 @@ class RedisLink:
         self._connection.disconnect()
 
     def _command(self, *words: object) -> Any:
-        self._connection.send_command(*words)
-        self._wait(self._connection.can_read)
+        packed = [memoryview(each) for each in self._connection.pack_command(*words)]
+        self._connection.send_packed_command(
+            [each[n : n + _SEND_BYTES] for each in packed for n in range(0, len(each), _SEND_BYTES)]
+        )
+        return self._reply()
+
+    def _reply(self) -> Any:
+        self.wait(self._connection.can_read)
         return self._connection.read_response()
-
-    def _check_durability(self) -> None:
-        if self._server in _warned:
-            return
-        settings = self._settings()
-        wrong = [
-            f"{name} is {settings[name]}, not {right}"
-            for name, right in _DURABLE.items()
-            if settings.get(name, right) != right
-        ]
-        if wrong:
-            _warned.add(self._server)
-            log.warning("Redis at %s can lose committed work: %s", self._server, "; ".join(wrong))
-
-    def _settings(self) -> dict[str, str]:
-        """As much as the server will tell. Hosted ones often forbid CONFIG, and allow INFO."""
-        with contextlib.suppress(redis.ResponseError):
-            words = [word.decode() for word in self._command("CONFIG", "GET", *_DURABLE)]
-            return dict(zip(words[::2], words[1::2], strict=True))
-        with contextlib.suppress(redis.ResponseError):
-            info = dict(re.findall(r"(\w+):(\S+)", self._command("INFO").decode()))
-            return {
-                "appendonly": "no" if info.get("aof_enabled") == "0" else "yes",
-                "maxmemory-policy": info.get("maxmemory_policy", "noeviction"),
-            }
-        return {}

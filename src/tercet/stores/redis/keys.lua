@@ -12,6 +12,7 @@
 --   documents/  names/              hash: name -> document, and the names in order
 --   workers/                        sorted set, scored by when the lease ends
 --   receipt/WRITER                  a writer's last call and its result; expires
+--   staged/BATCH                    hash of the parts of a large batch, until it is applied; expires
 --
 -- Scores are 0 unless given above, so members sort as text. That keeps all 63 bits of a cursor.
 

@@ -1,37 +1,93 @@
 -- The procedures that write.
 --
--- Redis runs a script alone but cannot roll one back. So an operation changes data only through
--- `set_score` and `set_field`, which keep a way back while `undo` is a table.
+-- Redis runs a script alone but cannot roll one back, even if it fails midway. So data changes only
+-- through the functions below, which note how to take each change back. Journals may be too large
+-- to copy for that, so they are deleted from last, when nothing else can fail.
 
-local undo
+-- Commands that take changes back, oldest first.
+local undo = {}
+-- What to delete last: each is a key, and how many of its first items, or nil for the whole key.
+local doomed = {}
 -- Whether some run got a new due time, and whether any was freed from its owner.
 local work, freed = false, false
 
+-- Seconds for which the parts of a large batch outlive a client that has stopped sending them.
+local STAGED_SECONDS = 900
+
 -- A score or value of nil deletes.
 local function set_score(set, member, score)
-  if undo then
-    undo[#undo + 1] = { set_score, set, member, call('ZSCORE', set, member) }
-  end
+  local old = call('ZSCORE', set, member)
+  undo[#undo + 1] = old and { 'ZADD', set, old, member } or { 'ZREM', set, member }
   return score and call('ZADD', set, score, member) or call('ZREM', set, member)
 end
 
 local function set_field(hash, field, value)
-  if undo then
-    undo[#undo + 1] = { set_field, hash, field, call('HGET', hash, field) }
-  end
+  local old = call('HGET', hash, field)
+  undo[#undo + 1] = old and { 'HSET', hash, field, old } or { 'HDEL', hash, field }
   return value and call('HSET', hash, field, value) or call('HDEL', hash, field)
 end
 
--- Deletes the items numbered from `first` and below `last`.
-local function delete_items(set, first, last)
-  first, last = '[' .. pad(first), '(' .. pad(last)
-  if undo then
-    for _, item in ipairs(call('ZRANGE', set, first, last, 'BYLEX')) do
-      set_score(set, item, nil)
-    end
-  else
-    call('ZREMRANGEBYLEX', set, first, last)
+-- Adds entries, emits or messages, numbered from `first`.
+local function add_items(set, first, texts)
+  local function number(i)
+    -- A cursor is a string, which arithmetic would round.
+    return pad(i == 1 and first or first + i - 1)
   end
+  local from, to = '[' .. number(1), '(' .. number(#texts) .. '\255'
+  if #texts == 0 then
+    return
+  elseif call('ZLEXCOUNT', set, from, to) > 0 then
+    error('ERR a write repeats a number in ' .. set, 0)
+  end
+  undo[#undo + 1] = { 'ZREMRANGEBYLEX', set, from, to }
+  for i, text in ipairs(texts) do
+    call('ZADD', set, '0', number(i) .. text)
+  end
+end
+
+-- Returns a function that takes back everything that is done from now on.
+local function savepoint()
+  local changes, deletions, had_work, had_freed = #undo, #doomed, work, freed
+  return function()
+    while #undo > changes do
+      call(unpack(table.remove(undo)))
+    end
+    while #doomed > deletions do
+      table.remove(doomed)
+    end
+    work, freed = had_work, had_freed
+  end
+end
+
+local function delete_doomed()
+  local deleted = {}
+  for _, each in ipairs(doomed) do
+    local set, count = each[1], each[2]
+    local before = deleted[set] or 0
+    if not count then
+      call('UNLINK', set)
+    elseif count > before then
+      call('ZREMRANGEBYRANK', set, 0, count - before - 1)
+      deleted[set] = count
+    end
+  end
+end
+
+-- Calls `action`, and keeps all of its changes or none.
+local function atomically(action)
+  -- Taking changes back must not fail in its turn.
+  for _, command in ipairs({ 'ZADD', 'ZREM', 'HSET', 'HDEL', 'ZREMRANGEBYLEX', 'ZREMRANGEBYRANK', 'UNLINK' }) do
+    if not redis.acl_check_cmd(command, RUNS, RUNS, RUNS) then
+      error('ERR this Redis user may not run ' .. command .. ' on ' .. PREFIX .. '*', 0)
+    end
+  end
+  local roll_back = savepoint()
+  local succeeded, failure = pcall(action)
+  if not succeeded then
+    roll_back()
+    error(failure, 0)
+  end
+  delete_doomed()
 end
 
 -- The sorted sets that hold a run, with its score in each.
@@ -136,17 +192,16 @@ function operations.Create(op, existing)
 end
 
 function operations.Append(op)
-  for i, entry in ipairs(op.entries) do
-    set_score(key('entries', op.run), pad(op.seq + i - 1) .. entry, '0')
-  end
+  add_items(key('entries', op.run), op.seq, op.entries)
 end
 
 function operations.Trim(op)
-  delete_items(key('entries', op.run), 0, op.seq)
+  local journal = key('entries', op.run)
+  doomed[#doomed + 1] = { journal, rank_of(journal, op.seq) }
 end
 
 function operations.Publish(op)
-  set_score(key('emits', op.run), pad(op.cursor) .. op.text, '0')
+  add_items(key('emits', op.run), op.cursor, { op.text })
 end
 
 function operations.Post(op, row)
@@ -160,7 +215,7 @@ function operations.Post(op, row)
   end
   local before = places(row)
   row.mail = row.mail + 1
-  set_score(inbox, pad(row.mail) .. op.text, '0')
+  add_items(inbox, row.mail, { op.text })
   if op.dedupe then
     set_field(dedupes, op.dedupe, '')
   end
@@ -177,8 +232,12 @@ function operations.Remember(op)
 end
 
 function operations.Consume(op)
+  local inbox = key('messages', op.run)
   for _, number in ipairs(op.numbers) do
-    delete_items(key('messages', op.run), number, number + 1)
+    local item = call('ZRANGE', inbox, '[' .. pad(number), '(' .. pad(number + 1), 'BYLEX')[1]
+    if item then
+      set_score(inbox, item, nil)
+    end
   end
 end
 
@@ -218,37 +277,65 @@ function operations.Retire(op)
   forget(op.worker, false)
 end
 
-local function apply(batch)
-  local had_work, had_freed, refusal = work, freed, nil
-  undo = batch.undo and {}
-  for _, op in ipairs(batch.ops) do
+-- Stops at a refusal, and returns it.
+local function apply_operations(ops)
+  for _, op in ipairs(ops) do
     local row = op.run and fetch(op.run)
-    if row or not op.run or TAKES_MISSING_RUN[op.op] then
-      refusal = operations[op.op](op, row)
-    else
-      refusal = 'missing'
+    if op.run and not row and not TAKES_MISSING_RUN[op.op] then
+      return 'missing'
     end
+    local refusal = operations[op.op](op, row)
     if refusal then
-      break
+      return refusal
     end
   end
-  local steps = undo or {}
-  undo = nil
+end
+
+local function apply_staged(batch)
+  local staged = key('staged', batch.staged)
+  for part = 1, batch.parts do
+    local text = call('HGET', staged, part)
+    if not text then
+      error('ERR a part of a large write was lost before the commit, so nothing was written', 0)
+    end
+    -- At once and for good, so that the server need not hold the batch twice over.
+    call('HDEL', staged, part)
+    local refusal = apply_operations(cjson.decode(text).ops)
+    if refusal then
+      call('UNLINK', staged)
+      return refusal
+    end
+  end
+end
+
+local function apply(batch)
+  local roll_back = savepoint()
+  local refusal = batch.staged and apply_staged(batch) or apply_operations(batch.ops or {})
   if refusal then
-    for i = #steps, 1, -1 do
-      steps[i][1](steps[i][2], steps[i][3], steps[i][4])
-    end
-    work, freed = had_work, had_freed
+    roll_back()
   end
-  return refusal or nil
+  return refusal
+end
+
+function procedures.stage(a)
+  call('HSET', key('staged', a.staged), a.part, ARGV[3])
+  call('EXPIRE', key('staged', a.staged), STAGED_SECONDS)
+  return {}
+end
+
+function procedures.unstage(a)
+  call('DEL', key('staged', a.staged))
+  return {}
 end
 
 -- Applies a call once, answers a repeat from its receipt, and tells the listeners.
 local function once(a, procedure)
   local receipt = cjson.decode(call('GET', key('receipt', a.writer)) or '{"number":0}')
   if receipt.number < a.number then
-    receipt = { number = a.number, result = procedure(a) }
-    call('SET', key('receipt', a.writer), cjson.encode(receipt), 'EX', a.keep)
+    atomically(function()
+      receipt = { number = a.number, result = procedure(a) }
+      call('SET', key('receipt', a.writer), cjson.encode(receipt), 'EX', a.keep)
+    end)
     local notices = a.notices or {}
     if freed or (receipt.result.count or 0) > 0 then
       notices = { 'null' }
@@ -279,7 +366,7 @@ function procedures.write(a)
     for worker, seconds in pairs(leases) do
       renew(worker, seconds)
     end
-    return { refusals = refusals, work = work, freed = freed }
+    return { batches = #a.batches, refusals = refusals, work = work, freed = freed }
   end)
 end
 
@@ -346,7 +433,7 @@ local function purge_group(group, before)
       operations.Put({ name = name })
     end
     for _, kind in ipairs({ 'entries', 'emits', 'messages', 'dedupes' }) do
-      call('UNLINK', key(kind, row.id))
+      doomed[#doomed + 1] = { key(kind, row.id) }
     end
     for set in pairs(places(row)) do
       set_score(set, pad(row.n) .. row.id, nil)
