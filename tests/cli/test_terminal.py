@@ -9,6 +9,7 @@ import pytest
 from click import testing
 
 from tercet._cli import main
+from tests.support.connection_strings import MISTAKES
 
 MARKUP = "[red]a[/nope]:smile:"
 HOSTILE = f"{MARKUP}\x1b]0;title\x07\x1b[2J\x9b1m\r\u202eé"
@@ -76,6 +77,18 @@ def test_a_stores_password_is_never_printed(cli, network_url):
         cli("import", wrong, code=2),
     ]
     assert not any("hunter2" in each.output for each in said)
+
+
+def test_a_connection_string_is_no_file_name_and_is_not_printed(cli, monkeypatch):
+    cli("run", "shop.py:echo", 1)
+    files = set(Path().iterdir())
+    for name in MISTAKES:
+        said = [cli("run", "shop.py:echo", 1, f"--store={name}", code=4), cli("ls", name, code=2)]
+        with monkeypatch.context() as patch:
+            patch.setenv("TERCET_STORE", name)
+            said.append(cli("ls", "--json", code=4))
+        assert not any("hunter2" in each.output for each in said), name
+    assert set(Path().iterdir()) == files
 
 
 def test_a_suggested_command_leaves_out_the_password(cli, postgres_url):

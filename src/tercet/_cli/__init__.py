@@ -72,7 +72,7 @@ class _Commands(click.Group):
         except BaseException as error:
             if (failure := as_failure(error)) is None:
                 raise
-            _report(failure, "--json" in args)
+            _report(failure, args)
             code = failure.code
         sys.exit(code or 0)
 
@@ -96,12 +96,21 @@ def _command_first(args: Sequence[str]) -> list[str]:
     return [*args[at : at + 1], *args[:at], *args[at + 1 :]]
 
 
-def _report(failure: Failure, as_json: bool) -> None:
-    message = terminal.without_passwords(str(failure))
-    if as_json:
+def _report(failure: Failure, args: Sequence[str]) -> None:
+    message = terminal.without_passwords(_without_connection_strings(str(failure), args))
+    if "--json" in args:
         terminal.print_json({"error": {"type": failure.kind, "message": message}})
     first, *rest = message.split("\n")
     terminal.tell([("error: ", "bold red"), first], *rest)
+
+
+def _without_connection_strings(message: str, args: Sequence[str]) -> str:
+    """An error about an argument quotes it, and it may be a store's name in the wrong place."""
+    from tercet.stores._targets import may_hold_password
+
+    for secret in filter(may_hold_password, args):
+        message = message.replace(repr(secret)[1:-1], "***").replace(secret, "***")
+    return message
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -8,7 +8,6 @@ from __future__ import annotations
 import contextlib
 import difflib
 import os
-import re
 import shlex
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -22,6 +21,7 @@ from tercet._engine.archive import Archive
 from tercet._errors import RunNotFound
 from tercet.stores import MemoryStore, open_store
 from tercet.stores._protocol import ENDED, LIVE, RunRow, Status, Store
+from tercet.stores._targets import is_path, may_hold_password
 
 if TYPE_CHECKING:
     from tercet._engine.runs import Run
@@ -66,14 +66,10 @@ def place_of(store: str | None) -> str:
     return store or os.environ.get("TERCET_STORE") or "tercet.db"
 
 
-def is_file(store: str | None) -> bool:
-    return not re.match(r":memory:|\s*[\w+.-]{2,}:/", place_of(store))
-
-
 @contextlib.contextmanager
 def opened(store: str | None, create: bool = False) -> Iterator[Store]:
     place = place_of(store)
-    is_new = create and is_file(store) and not os.path.exists(os.path.expanduser(place))
+    is_new = create and is_path(place) and not os.path.exists(os.path.expanduser(place))
     with contextlib.closing(open_store(place, create=create)) as found:
         if is_new:
             terminal.tell([(f"Created the store {place}", "dim")])
@@ -150,5 +146,4 @@ def command(*words: str) -> str:
         return f"{line} --from {shlex.quote(given['exported'])}"
     if (store := given.get("store")) is None:
         return line
-    secret = not is_file(store) and ("@" in store or "password" in store.lower())
-    return f"{line} --store {'STORE_URL' if secret else shlex.quote(store)}"
+    return f"{line} --store {'STORE_URL' if may_hold_password(store) else shlex.quote(store)}"

@@ -52,7 +52,8 @@ async def _opened(target: StoreLike, create: bool) -> AsyncIterator[Store]:
     elif hasattr(target, "claim"):
         yield target
     else:
-        raise TypeError(f"a store is a path, a URL or a store object; got {target!r}")
+        # Only its type, since a connection or a parsed URL may show its password.
+        raise TypeError(f"a store is a path, a URL or a store object; got {type(target).__name__}")
 
 
 @contextlib.asynccontextmanager

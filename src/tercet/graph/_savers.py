@@ -31,7 +31,8 @@ class Saver:
         named = isinstance(store, (str, os.PathLike))
         if not named and not hasattr(store, "claim"):
             raise InvalidArgument(
-                f"{type(self).__name__} takes a path, a URL or a tercet store; got {store!r}."
+                f"{type(self).__name__} takes a path, a URL or a tercet store; got "
+                f"{type(store).__name__}."
             )
         self._target: Any = store
         self._store: Store | None = None if named else cast(Store, store)

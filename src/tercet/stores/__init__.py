@@ -54,12 +54,15 @@ def _open(target: str | os.PathLike[str] | None, create: bool) -> Store:
             raise StoreError('There is no store at ":memory:", which starts empty each time.')
         return MemoryStore()
     # One slash is enough, because `Path` makes that of a URL. One letter is a Windows drive.
-    url = re.match(r"\s*([a-zA-Z][\w+.-]+):(//?)", name)
-    if url is None:
+    url = re.match(r"[\s\ufeff\u200b]*([a-zA-Z][\w+.-]+):(//?)", name)
+    if url is None or (url[2] == "/" and url[1].lower() not in _SCHEMES):
+        # It refuses whatever looks like a connection string.
         return SqliteStore(name, create=create)
 
     # Errors show the scheme alone, since the rest may hold a password.
     scheme = url[1].lower()
+    if "+" in scheme and (plain := scheme.partition("+")[0]) in _SCHEMES:
+        raise StoreError(f"tercet chooses its own driver. Write {plain}:// for {scheme}://.")
     if scheme not in _SCHEMES:
         raise StoreError(
             f"tercet has no store for {scheme}:// URLs. Give a plain path for SQLite, "

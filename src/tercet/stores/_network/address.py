@@ -19,6 +19,8 @@ _URL = re.compile(
     r"(?P<hosts>[^@/?]*)(?P<path>/[^@?]*)?(?:\?(?P<query>[^@]*))?"
 )
 _HOST = re.compile(r"(\[[\w:.%]+\]|[\w.%-]*)(:\d{1,5})?", re.ASCII)
+_PASSWORD = re.compile(r"pass|pwd", re.IGNORECASE)
+_STRAY_PASSWORD = re.compile(r"(password|passwd|pwd)\s*=", re.IGNORECASE)
 _ESCAPE = "In a user name or password, write / ? @ & as %2F %3F %40 %26"
 
 
@@ -43,15 +45,22 @@ class Address:
                 f"The store's URL is not of the form user:password@host:port/database. {_ESCAPE}"
             )
         pairs = [field.partition("=") for field in (parts["query"] or "").split("&") if field]
-        secret = any("password" in name for name, _, _ in pairs)
+        secret = any(_PASSWORD.search(name) for name, _, _ in pairs)
         for name, equals, _ in pairs:
             if not equals or name not in options:
-                which = f". {_ESCAPE}" if secret else f": {name!r}"
+                is_word = re.fullmatch(r"\w+", name)
+                which = f": {name!r}" if is_word and not secret else f". {_ESCAPE}"
                 raise StoreError(f"The store's URL has an unknown or incomplete option{which}")
         query = {name: unquote(value) for name, _, value in pairs}
         user = query.pop("user", query.pop("username", unquote(parts["user"] or "")))
         password = query.pop("password", unquote(parts["password"] or ""))
         place = parts["hosts"] + (parts["path"] or "")
+        # Errors, ours and the server's, repeat the database's name and the values of options.
+        if any(_STRAY_PASSWORD.search(text) for text in (unquote(place), user, *query.values())):
+            raise StoreError(
+                "The store's URL has a password in the wrong place. Options start with ? and are "
+                "separated by &, as in host/database?user=app&password=..."
+            )
         return cls(scheme.lower(), user, password, place, query)
 
     def with_options(self, **options: object) -> Address:

@@ -35,6 +35,7 @@ from tercet.stores._sqlite._file import StoreFile
 from tercet.stores._sqlite._presence import Presence
 from tercet.stores._sqlite._transaction import Transaction
 from tercet.stores._subscribers import Subscriber, Subscribers
+from tercet.stores._targets import check_path
 
 _T = TypeVar("_T")
 
@@ -54,6 +55,7 @@ class SqliteStore(PagedReads):
 
     def __init__(self, path: str | os.PathLike[str], *, create: bool = True) -> None:
         name = os.fspath(path)
+        check_path(name)
         if name in ("", ":memory:") or "\0" in name:
             raise StoreError(f"A SQLite store needs the path of a file, and {name!r} is none.")
         # Every process must find the same lock files, whichever link or folder it came by.
