@@ -202,11 +202,12 @@ def _round_trip(call, deliver, name=None, process=None):
 
 
 @contextlib.contextmanager
-def simulated(clock):
+def simulated(clock, part_bytes):
     time = types.SimpleNamespace(monotonic=clock.current_time)
     with (
         mock.patch.object(bodies, "time", time),
         mock.patch.object(outbox, "time", time),
+        mock.patch.object(outbox, "PART_BYTES", part_bytes),
         mock.patch.object(opening, "Link", _Link),
         mock.patch.object(commits, "start_thread_soon", _round_trip),
     ):

@@ -225,7 +225,7 @@ def simulate(seed, tales=stories.STORIES):
     world = programs.world = World(seed, tales)
     logging.disable()
     try:
-        with simulated(world.time):
+        with simulated(world.time, 200 if seed % 3 == 0 else 2**24):
             spinning = functools.partial(world.broken, "every run ends", "a busy loop")
             loop.run(world.main, world.time, seed, spinning)
         if not world.faults:

@@ -12,7 +12,7 @@ from tercet._cli import access, describing, inputs, showing, targets, terminal
 from tercet._cli.describing import Summary
 from tercet._cli.exits import Exit, Failure
 from tercet._cli.terminal import Part
-from tercet._engine.journals import current_entries, not_found
+from tercet._engine.journals import not_found, since_restart
 from tercet._engine.letters import Detail
 from tercet._engine.outline import Outline, making_sense
 from tercet._engine.runs import Run
@@ -104,7 +104,7 @@ def show_command(
         if entries:
             _print_entries(run_id, unseal_all(run_id, page.entries), as_json)
             return
-        outline = Outline(run_id, current_entries(page))
+        outline = Outline(run_id, since_restart(unseal_all(run_id, page.entries)))
         outline.notice(page.row)
         run = outline.summary(page.row, page.messages)
         run["behind"] = describing.ahead_of(source, page.row)

@@ -5,6 +5,7 @@ Cancelling waits until the body has really ended, and a body that ends with a va
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import functools
 import threading
@@ -24,7 +25,6 @@ from tercet._engine.loops import Loop, Remote, call_on
 from tercet._errors import StoreError
 from tercet._journal.codec import Json
 from tercet._journal.entries import Kind
-from tercet.stores._protocol import Refusal
 
 if TYPE_CHECKING:
     from tercet._engine.host import Host
@@ -75,17 +75,13 @@ async def run_body(context: TaskContext, args: Sequence[Any], kwargs: dict[str, 
 async def _check_ownership(host: Host) -> None:
     """A process that was frozen must not start a task that the run's new owner may have done."""
     link, asked = host.link, time.monotonic()
-    reason: Refusal | Exception = "fenced"
-    try:
-        row = (await link.read(link.store.get, [host.id])).get(host.id)
-    except StoreError as error:
-        reason = error
-    else:
-        if row is not None and row.epoch == host.row.epoch:
+    with contextlib.suppress(StoreError):
+        rows = await host.tenure.persist(lambda: link.read(link.store.get, [host.id]))
+        if host.id in rows and rows[host.id].epoch == host.row.epoch:
             host.outbox.confirmed = asked
             return
     if not host.stopped:
-        link.soon(functools.partial(host.tenure.refused, reason))
+        link.soon(functools.partial(host.tenure.refused, "fenced"))
     await link.loop.library.sleep_forever()
 
 

@@ -17,7 +17,7 @@ import outcome
 from trio.lowlevel import start_thread_soon
 
 from tercet._engine.loops import Loop
-from tercet.stores._protocol import Append, Batch, Create, Refusal, Store
+from tercet.stores._protocol import Append, Batch, BatchesRejected, Create, Refusal, Store
 
 Result: TypeAlias = Refusal | Exception | None
 
@@ -82,6 +82,8 @@ class Committer:
             try:
                 # Only the first may be turned away, so that the caller can try all of them again.
                 results += self.store.write(some, wait=wait or bool(results))
+            except BatchesRejected as error:
+                results += error.results
             except Exception as error:
                 results += [error] * (len(batches) - len(results))
                 break

@@ -15,7 +15,7 @@ from tercet._engine.sending import check_open, check_posted, has_room
 from tercet._errors import RunConflict, StoreError, TercetError
 from tercet._journal import codec
 from tercet._journal.codec import Json
-from tercet._journal.commands import CancelRun, Command, SendTo, Spawn, digest
+from tercet._journal.commands import Command, SendTo, Spawn, digest
 from tercet._journal.entries import Entry, Kind, unseal
 from tercet.stores._protocol import ENDED, Fence, Operation, Refusal
 
@@ -71,20 +71,12 @@ class Errand:
 
     async def _run(self) -> None:
         host = self._host
-        outcome: tuple[Kind, Json] | None
         try:
-            match self.command:
-                case Spawn() as command:
-                    outcome = await self._spawn(command)
-                case SendTo() as command:
-                    outcome = await self._send(command)
-                case CancelRun(child):
-                    await self._write(child, Letter("cancel", host.link.clock()).post(child))
-                    outcome = Kind.RETURNED, None
+            outcome = await host.tenure.persist(self._attempt)
         except _Fenced:
             host.link.soon(functools.partial(host.tenure.refused, "fenced"))
-        except StoreError as error:
-            host.link.soon(functools.partial(host.tenure.refused, error))
+        except StoreError:
+            pass
         except TercetError as error:
             host.settle(self._id, Kind.RAISED, codec.dump_error(error))
         else:
@@ -93,6 +85,19 @@ class Errand:
                 host.wake()
             else:
                 host.settle(self._id, *outcome)
+
+    async def _attempt(self) -> tuple[Kind, Json] | None:
+        try:
+            match self.command:
+                case Spawn() as command:
+                    return await self._spawn(command)
+                case SendTo() as command:
+                    return await self._send(command)
+            child = self.command.name
+            await self._write(child, Letter("cancel", self._host.link.clock()).post(child))
+            return Kind.RETURNED, None
+        finally:
+            self._resumed = True
 
     async def _write(self, target: str, *operations: Operation) -> Refusal | None:
         host = self._host

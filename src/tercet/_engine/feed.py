@@ -15,7 +15,8 @@ from tercet.stores._protocol import Publish
 
 #: Committed items kept for readers who are a little behind. Slower ones read the store.
 _TAIL = 1000
-_CHUNK = 200
+#: A stored chunk of emits ends with the one that brings it to this many, or this many bytes.
+_CHUNK, _CHUNK_BYTES = 200, 2**20
 
 
 def first_cursor(epoch: int) -> int:
@@ -39,7 +40,9 @@ class Feed:
         #: Everything with a greater cursor is in `_items`.
         self.floor = self.next_cursor - 1
         self.readers = 0
-        self.unwritten: list[Emitted] = []
+        #: The cursor and the text of each emit that is in no commit yet.
+        self.unwritten: list[tuple[int, str]] = []
+        self.unwritten_bytes = 0
         self._items: list[Entry | Emitted] = []
         #: The cursors of items that may not be shown before they are committed.
         self._embargoed: list[int] = []
@@ -52,15 +55,25 @@ class Feed:
             self.next_cursor += 1 + len(item.calls)
         else:
             self.next_cursor += 1
-            self.unwritten.append(item)
+            text = codec.to_text(item)
+            self.unwritten.append((item.cursor, text))
+            self.unwritten_bytes += len(text)
 
-    def chunks(self, run_id: str) -> list[Publish]:
-        starts = range(0, len(self.unwritten), _CHUNK)
-        chunks = (self.unwritten[start : start + _CHUNK] for start in starts)
-        return [Publish(run_id, chunk[-1].cursor, codec.to_text(chunk)) for chunk in chunks]
+    def take_chunks(self, run_id: str) -> list[Publish]:
+        """The unwritten emits, as they are stored."""
+        chunks: list[Publish] = []
+        texts: list[str] = []
+        size, last = 0, self.unwritten[-1][0]
+        for cursor, text in self.unwritten:
+            texts.append(text)
+            size += len(text)
+            if len(texts) == _CHUNK or size >= _CHUNK_BYTES or cursor == last:
+                chunks.append(Publish(run_id, cursor, f"[{','.join(texts)}]"))
+                texts, size = [], 0
+        self.unwritten, self.unwritten_bytes = [], 0
+        return chunks
 
-    def committed(self, below: int, emits: int) -> None:
-        del self.unwritten[:emits]
+    def committed(self, below: int) -> None:
         if self._embargoed:
             del self._embargoed[: bisect.bisect_left(self._embargoed, below)]
         if not self.readers and below == self.next_cursor:

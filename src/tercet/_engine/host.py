@@ -139,6 +139,7 @@ class Host:
         for _ in range(_TURN):
             if self._emits:
                 self._publish_emits()
+            self.outbox.between_steps()
             if self._chores:
                 self._chores.popleft()()
                 unsure = True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import logging
@@ -55,15 +56,16 @@ class Inbox:
 
     @enable_ki_protection
     async def _fetch(self) -> None:
-        host = self._host
-        self._fetch_again = False
-        began = host.link.clock()
-        try:
-            page = await host.link.read(host.link.store.read, host.id, messages=self.seen + 1)
-        except StoreError as error:
-            host.link.soon(functools.partial(host.tenure.refused, error))
-        else:
-            host.link.soon(functools.partial(self._fetched, page, began))
+        host, link = self._host, self._host.link
+
+        async def read() -> None:
+            self._fetch_again = False
+            began = link.clock()
+            page = await link.read(link.store.read, host.id, messages=self.seen + 1)
+            link.soon(functools.partial(self._fetched, page, began))
+
+        with contextlib.suppress(StoreError):
+            await host.tenure.persist(read)
 
     def _fetched(self, page: Page | None, began: float) -> None:
         host = self._host

@@ -18,7 +18,8 @@ from tercet._engine.mailbox import Mailbox
 from tercet._errors import CodecError, JournalError, NondeterminismError, RunNotFound
 from tercet._journal import rewind
 from tercet._journal.codec import Secrecy
-from tercet._journal.entries import Entry, Kind, Origin, unseal_all
+from tercet._journal.entries import Entry, Kind, Origin, check_whole, unseal, unseal_all
+from tercet.stores._paging import pages
 from tercet.stores._protocol import Page, RunRow, Store
 
 #: Entries replayed between visits to the event loop.
@@ -35,11 +36,26 @@ def read_journal(store: Store, run_id: str, whole: bool = False) -> tuple[RunRow
     page = store.read(run_id, entries=0 if whole or row is None else Detail.of(row).start)
     if page is None:
         raise not_found(run_id)
-    return page.row, unseal_all(run_id, page.entries) if whole else current_entries(page)
+    entries = unseal_all(run_id, page.entries)
+    return page.row, entries if whole else since_restart(entries)
 
 
-def current_entries(page: Page) -> list[Entry]:
-    return since_restart(unseal_all(page.row.id, page.entries))
+async def load_journal(link: Link, row: RunRow, start: int) -> tuple[Page | None, list[Entry]]:
+    """A run's row and inbox, and its entries since its last restart. Other runs go on meanwhile."""
+    reader = pages(link.store, row.id, entries=start, messages=0)
+    entries: list[Entry] = []
+
+    def read_page() -> Page | None:
+        if (page := next(reader, None)) is not None and page.row.epoch == row.epoch:
+            entries.extend(unseal(row.id, seq, text) for seq, text in page.entries)
+            return attrs.evolve(page, entries=())
+        return None
+
+    # Most journals are one small page, which is not worth a thread.
+    page = await link.read(read_page)
+    while page is not None and page.cut:
+        page = await link.call(read_page)
+    return page, since_restart(check_whole(row.id, entries)) if page else []
 
 
 def since_restart(entries: list[Entry]) -> list[Entry]:

@@ -75,11 +75,13 @@ class _Lookout:
     async def run(self) -> None:
         host, link = self._host, self._host.link
         with host.worker.watcher.watch(self._child) as self._watch:
+            self._watch.raises = False
             while not (self.done or link.closed):
                 try:
-                    page = await link.read(link.store.read, self._child, entries=-1)
-                except StoreError as error:
-                    link.soon(functools.partial(host.tenure.refused, error))
+                    page = await host.tenure.persist(
+                        lambda: link.read(link.store.read, self._child, entries=-1)
+                    )
+                except StoreError:
                     return
                 if not self.done:
                     host.do(functools.partial(self._take_in, page))

@@ -107,14 +107,8 @@ class Run(Generic[R]):
                         continue
                     host = self._client._host(self.id)
                 await watch.wait()
-                if host is not None and host.tenure.is_gone:
-                    if host.tenure.error is not None:
-                        raise StoreError(
-                            f"Run {self.id!r} is stopped, and goes on from its last commit when "
-                            f"its store works again: {host.tenure.error}"
-                        ) from host.tenure.error
-                    if host.tenure.ending is not None:
-                        return host.tenure.ending
+                if host is not None and host.tenure.is_gone and host.tenure.ending is not None:
+                    return host.tenure.ending
 
     async def wait_idle(self) -> Status:
         """Wait until the run has ended, is held, or has done all that it can for now."""
@@ -132,7 +126,7 @@ class Run(Generic[R]):
 
     async def history(self) -> list[Entry]:
         """The journal's entries."""
-        self._row, entries = await self._link.read(read_journal, self._link.store, self.id, True)
+        self._row, entries = await self._link.call(read_journal, self._link.store, self.id, True)
         return entries
 
     @contextlib.asynccontextmanager
@@ -300,7 +294,7 @@ class Run(Generic[R]):
                 return
             entries: list[Entry] = []
             with contextlib.suppress(JournalError):
-                _, entries = await link.read(read_journal, link.store, self.id)
+                _, entries = await link.call(read_journal, link.store, self.id)
             last_seq = page.entries[0][0] if page.entries else 0
             batch = surgery.cancelling(row, last_seq, entries, link.clock())
             if await self._client._write(batch, self.id) is None:
@@ -312,7 +306,7 @@ class Run(Generic[R]):
         """Continue a held run, or repeat the task whose failure ended it."""
         link = self._link
         while True:
-            row, entries = await link.read(read_journal, link.store, self.id)
+            row, entries = await link.call(read_journal, link.store, self.id)
             if row.status not in (Status.HELD, Status.FAILED):
                 raise UsageError(
                     f"Only a held or failed run can be retried, and {self.id!r} is {row.status}."

@@ -1,25 +1,29 @@
 """A run's time on this worker, from loading it to letting it go, and its row meanwhile.
 
 A run leaves in one of five ways. It ends; it is held; it is released, because it is idle or the
-engine is stopping; it is fenced, because another worker has it now; or a write fails. The first
+engine is stopping; it is fenced, because another worker has it now; or it cannot be read. The first
 three commit everything first. None but the first lets the workflow's code do anything more.
+
+Once a run is loaded, a failing store does not make it leave, since that would repeat its tasks. The
+call of the store is made again, with growing pauses.
 """
 
 from __future__ import annotations
 
 import functools
+import itertools
 import logging
 import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import attrs
 from trio.lowlevel import enable_ki_protection
 
-from tercet._engine import tracing
+from tercet._engine import tracing, unsaved
 from tercet._engine.calls import Calls
 from tercet._engine.creation import NewRun, farewells
-from tercet._engine.journals import State, bind, current_entries
+from tercet._engine.journals import State, bind, load_journal
 from tercet._engine.letters import Detail, Letter
 from tercet._engine.mailbox import Step
 from tercet._engine.probation import Trial
@@ -46,12 +50,19 @@ if TYPE_CHECKING:
     from tercet._engine.host import Host
 
 _log = logging.getLogger("tercet")
+T = TypeVar("T")
+
+#: The pause after a failed call of the store doubles between these, in seconds.
+_PAUSES = 0.1, 5.0
+#: Callers are told when a call has failed this many times in a row, or once on a network store,
+#: which has already tried for its `retry_for`.
+_FAILURES_TO_TELL = 4
 
 
 class Tenure:
     #: The last entry, once the run has ended.
     ending: Entry | None = None
-    #: Why the run's last write failed, if it did.
+    #: Why the run could not be read, if it could not.
     error: Exception | None = None
     is_loaded = False
     is_idle = False
@@ -60,6 +71,8 @@ class Tenure:
     stalled = 0
     #: Whether the row was last described with no waits, questions or closed channels.
     _is_plain = False
+    _has_unsaved = False
+    _saved: Any = None
 
     def __init__(self, host: Host) -> None:
         self._host = host
@@ -73,6 +86,12 @@ class Tenure:
 
     # Arriving.
 
+    def take_over_unsaved(self) -> None:
+        """If this process had the run last and could not commit all of it, commit that first."""
+        if parts := unsaved.take(self._host.link.store, self._row):
+            self._has_unsaved = True
+            self._host.outbox.take_over(parts)
+
     @enable_ki_protection
     async def load(self, new: NewRun | None = None) -> None:
         """Rebuild the run from the store, or from `new` if this worker has just created it."""
@@ -80,7 +99,7 @@ class Tenure:
         try:
             await self._load(new)
         except StoreError as error:
-            host.link.soon(functools.partial(self.refused, error))
+            host.link.soon(functools.partial(self._unreadable, error))
         except Exception as error:
             host.link.soon(functools.partial(self.hold, error))
 
@@ -99,14 +118,19 @@ class Tenure:
             await trial.begun.wait()
             if host.stopped:
                 return
+        if self._has_unsaved:
+            self._saved = link.loop.library.Event()
+            link.soon(functools.partial(host.outbox.when_committed, self._saved.set))
+            await self._saved.wait()
+            if host.stopped:
+                return
         began = link.clock()
-        page: Page | None = Page(row)
-        if new is None:
-            page = await link.read(link.store.read, row.id, entries=self._detail.start, messages=0)
-        if page is None or page.row.epoch != row.epoch:
+        page, entries = (
+            (Page(row), [new.entry]) if new else await load_journal(link, row, self._detail.start)
+        )
+        if page is None:
             link.soon(functools.partial(self.refused, "fenced"))
             return
-        entries = [new.entry] if new else current_entries(page)
         origin = new.origin if new else Origin.load(row.id, entries[0].data)
         main = await bind(link, host.workflow, row, origin)
         state = State.begin(row.id, host.workflow, origin, main, link.secrecy)
@@ -117,7 +141,8 @@ class Tenure:
             for _ in state.strides(entries):
                 await link.loop.library.lowlevel.checkpoint()
             machine = state.root.machine
-            if machine.ending and machine.ending.kind is Kind.FAILED and not _rewound(entries):
+            may_lack_ending = self._has_unsaved or entries[-1].kind in (Kind.FORKED, Kind.RETRIED)
+            if machine.ending and machine.ending.kind is Kind.FAILED and not may_lack_ending:
                 raise machine.mismatch("the workflow going on")
         except BaseException:
             state.root.machine.close()
@@ -370,6 +395,8 @@ class Tenure:
             host.unload()
             host.worker.note_idleness(host, False)
         self._end_probation()
+        if self._saved is not None:
+            self._saved.set()
 
     def _leave(self, status: Status, detail: Detail, wake_at: float = math.inf) -> None:
         host = self._host
@@ -420,7 +447,7 @@ class Tenure:
         elif operations:
             watcher.touch(host.id, eager_only=not isinstance(operations[-1], RowUpdate))
 
-    def refused(self, reason: Refusal | Exception) -> None:
+    def refused(self, reason: Refusal) -> None:
         host = self._host
         if self.is_gone:
             return
@@ -429,13 +456,65 @@ class Tenure:
             return
         self.ending = None
         self._stop()
-        if isinstance(reason, Exception):
-            _log.error("Run %r is stopped, because its store failed: %s", host.id, reason)
-            self.error = reason
-            host.worker.give_back(self._row)
-        else:
-            _log.warning("Run %r has gone to another worker, so it stops here", host.id)
+        _log.warning("Run %r has gone to another worker, so it stops here", host.id)
         self._go()
+
+    # When the store fails.
+
+    async def persist(self, call: Callable[[], Awaitable[T]]) -> T:
+        """Repeat `call` while it raises `StoreError`. That gets out only once the run is gone."""
+        link = self._host.link
+        failures = itertools.count(1)
+        while True:
+            try:
+                return await call()
+            except StoreError as error:
+                failure = error
+            count = next(failures)
+            link.soon(functools.partial(self.store_failed, failure, count))
+            await link.loop.library.sleep(_pause_after(count))
+            if self.is_gone:
+                raise failure
+
+    def store_failed(self, error: Exception, failures: int) -> float:
+        host = self._host
+        if failures.bit_count() == 1:
+            _log.error("Run %r waits, because its store failed: %s", host.id, error)
+        if failures >= _FAILURES_TO_TELL or host.link.store.medium == "network":
+            host.worker.watcher.fail(self._row, error)
+            if host.stopped and host.worker.draining:
+                self.give_up()
+        return _pause_after(failures)
+
+    def give_up(self) -> None:
+        """The engine is closing, and cannot wait any longer for the run's last commit."""
+        host = self._host
+        if self.is_gone:
+            return
+        self._stop()
+        parts = host.outbox.abandon()
+        if self.ending is not None:
+            # It goes with changes to other rows, so the next owner ends the run afresh.
+            next(part for part in reversed(parts) if part.entries).entries.pop()
+            self.ending = None
+        if any(part.entries for part in parts):
+            _log.error(
+                "Run %r has steps that could not be committed. They are repeated unless this "
+                "process is the next to take up the run.",
+                host.id,
+            )
+        unsaved.keep(host.link.store, self._row, parts)
+        self._go()
+
+    def _unreadable(self, error: StoreError) -> None:
+        host = self._host
+        if not self.is_gone:
+            self._stop()
+            _log.error("Run %r cannot be loaded, because its store failed: %s", host.id, error)
+            self.error = error
+            host.worker.watcher.fail(self._row, error)
+            host.worker.give_back(self._row)
+            self._go()
 
     def _go(self) -> None:
         self.is_gone = True
@@ -446,6 +525,5 @@ class Tenure:
 _NO_DETAIL = Detail()
 
 
-def _rewound(entries: list[Entry]) -> bool:
-    """Whether the journal's end was cut off, so that it may lack the run's ending."""
-    return entries[-1].kind in (Kind.FORKED, Kind.RETRIED)
+def _pause_after(failures: int) -> float:
+    return min(_PAUSES[0] * 2.0 ** min(failures - 1, 16), _PAUSES[1])

@@ -38,6 +38,15 @@ class Watch(Flag):
     eager = False
     #: Whether the watcher would have a test engine's clock jump while it waits.
     lets_time_pass = True
+    #: Whether `wait` raises when this engine cannot store the run's progress.
+    raises = True
+    failure: StoreError | None = None
+
+    async def wait(self) -> None:
+        await super().wait()
+        if self.failure is not None:
+            failure, self.failure = self.failure, None
+            raise failure
 
 
 class Watcher:
@@ -76,6 +85,17 @@ class Watcher:
         for watch in self._watches.get(run_id, ()):
             if watch.eager or not eager_only:
                 watch.set()
+
+    def fail(self, row: RunRow, error: Exception) -> None:
+        """The store fails for this run. Tell those who wait for it, its parent or its root."""
+        for run_id in {row.id, row.parent or row.id, row.group}:
+            for watch in self._watches.get(run_id, ()):
+                if watch.raises:
+                    watch.failure = StoreError(
+                        f"Run {row.id!r} cannot go on until its store works again: {error}"
+                    )
+                    watch.failure.__cause__ = error
+                    watch.set()
 
     def posted(self, run_id: str) -> None:
         """This process has sent the run a message, or made it due."""

@@ -177,6 +177,7 @@ class Worker:
                 self._heartbeat.start()
             self.link.alarms.set(self._renew, self.lease.seconds / 4)
         self.watcher.touch(row.id)
+        host.tenure.take_over_unsaved()
         if self.draining:
             host.tenure.release()
         else:
@@ -307,7 +308,7 @@ class Worker:
         self._check_emptied()
 
     def give_back(self, row: RunRow, delay: float = 1) -> None:
-        """Free a run whose write failed, once the store works again. Recovery then takes over."""
+        """Free a run that could not be created or read, once the store works again."""
 
         def written(result: Refusal | Exception | None) -> None:
             if isinstance(result, Exception):
@@ -358,6 +359,7 @@ class Worker:
                 self._emptied = library.Event()
                 for host in self.hosts.values():
                     link.soon(host.tenure.release)
+                    link.soon(host.outbox.retry)
                 await self._emptied.wait()
             # Or they would be cancelled, which costs several times as much.
             self.carriers.dismiss()
@@ -369,6 +371,8 @@ class Worker:
                     await link.write([Retire(self.lease.worker)])
                 except StoreError as error:
                     _log.warning("Cannot sign off, so this worker's lease must run out: %s", error)
+        for host in list(self.hosts.values()):
+            host.tenure.give_up()
 
     def abandon(self) -> None:
         """Free what is left in memory, without a word to the store."""

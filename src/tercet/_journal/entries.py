@@ -161,8 +161,11 @@ def unseal(run_id: str, seq: int, text: str) -> Entry:
 
 
 def unseal_all(run_id: str, rows: Iterable[tuple[int, str]]) -> list[Entry]:
-    """A whole journal, checked for gaps."""
-    entries = [unseal(run_id, seq, text) for seq, text in rows]
+    return check_whole(run_id, [unseal(run_id, seq, text) for seq, text in rows])
+
+
+def check_whole(run_id: str, entries: list[Entry]) -> list[Entry]:
+    """Return the entries, or raise `JournalError` if any are missing."""
     if not entries or entries[0].kind is not Kind.CREATED:
         raise JournalError(f"the journal of run {run_id!r} has lost its first entry")
     for seq, entry in enumerate(entries, entries[0].seq):

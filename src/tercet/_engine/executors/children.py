@@ -308,6 +308,8 @@ def _host(
 
             group.start_soon(obey)
             with worker.watcher.watch(row.id) as watch:
+                # The run must stay loaded while it tries a failed commit again.
+                watch.raises = False
                 await worker.link.write([Fence(row.id, row.owner, row.epoch), stay.lease], host)
                 guest = worker.hosts.get(row.id)
                 while row.id in worker.hosts:
