@@ -2,7 +2,9 @@
 
 import itertools
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 
@@ -184,6 +186,21 @@ def test_a_slow_reply_is_waited_for_and_its_write_applied_once(proxy, proxied, m
         assert fault.sprung.is_set()
         fault.resume.set()
     assert whole(proxied, "a").messages == [(1, "marker")]
+
+
+def test_a_server_that_is_slow_is_not_sent_every_call_twice(monkeypatch):
+    monkeypatch.setattr(pool, "PATIENCE", pool.TICK)
+    attempts = []
+
+    def slow_call(link):
+        attempts.append(link)
+        answered = iter([False, True])
+        link.wait(lambda timeout: time.sleep(timeout) or next(answered))
+
+    connections = pool.Pool(lambda wait: mock.Mock(), "slow", 60)
+    for _ in range(3):
+        connections.run(slow_call)
+    assert len(attempts) == 4
 
 
 def test_a_listener_whose_connection_died_silently_reconnects(network_url, opened, monkeypatch):

@@ -26,6 +26,9 @@ CONNECTIONS = 8
 TICK = 0.1
 #: Seconds of silence after which a call first tries a new connection.
 PATIENCE = 1.0
+#: After a slow answer, calls are more patient for `_SLOW_SPELL` seconds, up to this many seconds.
+#: Otherwise a server that is overloaded would get every call twice.
+_MOST_PATIENCE, _SLOW_SPELL = 8.0, 10.0
 #: A call is given one second more for each so many characters that the server has to store.
 _SIZE_PER_SECOND = 2 * 2**20
 #: How long a server remembers that it applied a call.
@@ -76,6 +79,8 @@ class Pool(Generic[L]):
         self._room = threading.Semaphore(CONNECTIONS)
         self._lock = threading.Lock()
         self._idle: list[L] = []
+        #: The patience that the latest slow answer called for, and until when that holds.
+        self._slow_spell = (0.0, 0.0)
 
     def connect(self) -> L:
         """A connection for small requests that is the caller's to close."""
@@ -100,11 +105,11 @@ class Pool(Generic[L]):
         pause = 0.0
         extra = size / _SIZE_PER_SECOND
         longest = max(self._retry_for, 2)
-        patience = PATIENCE if retry and self._retry_for else longest
+        patience = min(self._patience(), longest) if retry and self._retry_for else longest
         while not self._closed.wait(pause * random.uniform(0.5, 1)):
             try:
                 with self._room:
-                    return self._attempt(action, patience + extra)
+                    return self._attempt(action, patience, extra)
             except Failure as failure:
                 cause, passing = str(failure), failure.passing
                 if isinstance(failure, Silence):
@@ -128,22 +133,30 @@ class Pool(Generic[L]):
         self._closed.set()
         self._drop_idle()
 
-    def _attempt(self, action: Callable[[L], T], patience: float) -> T:
+    def _attempt(self, action: Callable[[L], T], patience: float, extra: float) -> T:
         self._check_open()
         with self._lock:
             link = self._idle.pop() if self._idle else None
         link = link or self.connect()
-        link.wait = functools.partial(self._wait, patience)
+        link.wait = functools.partial(self._wait, patience + extra)
+        began = time.monotonic()
         try:
             result = action(link)
         except BaseException:
             link.close()
             raise
+        now = time.monotonic()
+        if (needed := 3 * (now - began - extra)) > PATIENCE:
+            self._slow_spell = (min(needed, _MOST_PATIENCE), now + _SLOW_SPELL)
         with self._lock:
             self._idle.append(link)
         if self._closed.is_set():
             self._drop_idle()
         return result
+
+    def _patience(self) -> float:
+        patience, until = self._slow_spell
+        return patience if time.monotonic() < until else PATIENCE
 
     def _wait(self, seconds: float, ready: Callable[[float], object]) -> None:
         # Ticks are counted, not timed, so that time spent frozen is not held against the server.
