@@ -7,6 +7,7 @@ import uuid
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path, PurePosixPath
+from typing import Literal
 
 import pytest
 
@@ -91,4 +92,5 @@ def test_text_that_masks_itself_stays_masked():
 
 def test_the_text_of_a_langchain_message_is_stored():
     messages = pytest.importorskip("langchain_core.messages")
-    assert anatomy(round_trip(messages.AIMessage("hi").text, str)) == anatomy("hi")
+    for hint in (str, Literal["hi"]):
+        assert anatomy(round_trip(messages.AIMessage("hi").text, hint)) == anatomy("hi")

@@ -1,5 +1,6 @@
 """The inspector, in a real browser."""
 
+import base64
 import re
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -9,6 +10,7 @@ from playwright.sync_api import expect
 
 import tercet
 from tercet.graph import SqliteSaver
+from tests.cli.apps import vault
 from tests.server import apps, graphs
 from tests.server.conftest import serving
 
@@ -284,3 +286,27 @@ def test_a_graph_shows_its_active_nodes_and_its_state_at_each_checkpoint(
     press(page, "Answer")
     expect(state).to_contain_text('"verdict": "yes"')
     has_status(page, "completed")
+
+
+def test_the_page_is_never_sent_a_secret_or_a_hidden_field(open_site, page, monkeypatch):
+    monkeypatch.setenv("TERCET_KEYS", base64.b64encode(b"k" * 32).decode())
+    site = open_site([vault.job, vault.unlock, vault.graph])
+    site.start("job", {"host": "db", "password": "hush"}, run_id="job", until="waiting")
+    site.start("graph", {"topic": "tea", "token": "hush"}, run_id="graph", until="waiting")
+    site.start("unlock", "hush", until="waiting")
+    site.post("runs/r/send", json={"channel": "keys", "value": {"name": "a", "key": "hush"}})
+    visit(page, site)
+    box = page.get_by_label("The answer")
+    expect(box).to_have_attribute("type", "password")
+    box.fill("hush")
+    press(page, "Answer")
+    has_status(page, "completed")
+    assert site.result() == [["**********"] * 3, 12]
+    sent = page.content() + site.get("runs/r/events").text
+    for run_id in ("r", "job", "graph"):
+        overview = site.get(f"inspector/{run_id}")
+        entries = range(overview.json()["run"]["last_entry"] + 1)
+        steps = [site.get(f"inspector/{run_id}/step", params={"seq": seq}) for seq in entries]
+        sent += "".join(each.raise_for_status().text for each in (overview, *steps))
+    state = site.get("inspector/graph/graph").json()["state"]["text"]
+    assert "<hidden>" in state and "hush" not in sent + state

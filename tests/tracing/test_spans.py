@@ -1,5 +1,6 @@
 """Spans, as the real SDK records them."""
 
+import dataclasses
 import subprocess
 import sys
 from collections import Counter
@@ -296,3 +297,26 @@ assert before == {{name for name in sys.modules if "opentelemetry" in name}}
 assert "tercet._engine.spans" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_no_span_shows_a_hidden_field(recording):
+    @dataclasses.dataclass
+    class Refused(Exception):
+        user: str
+        token: str = dataclasses.field(repr=False)
+
+    token = "hush"
+
+    @tercet.task
+    async def connect():
+        raise Refused("ann", token)
+
+    @tercet.workflow
+    async def login():
+        await connect()
+
+    with pytest.raises(Refused):
+        tercet.run(login, store=":memory:")
+    messages = [span.events[0].attributes["exception.message"] for span in recording.spans]
+    assert messages == ["('ann', <hidden>)"] * 2
+    assert token not in "".join(span.to_json() for span in recording.spans)

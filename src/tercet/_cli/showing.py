@@ -35,7 +35,8 @@ def header(run: Summary, now: float) -> list[Line]:
     title: list[Part] = [(run["id"], "bold"), "  ", terminal.status(run["status"]), "  ", reason]
     match run["args"]:
         case [None, {"turn": dict(turn)}] if run["key"]:
-            given = turn.get("input") or ()
+            # It is text if the state has a hidden key of this name.
+            given = turn["input"] if type(turn.get("input")) is list else ()
         case given:
             pass
     arguments = [terminal.brief(each) for each in given]

@@ -37,6 +37,11 @@ def _fitting(values: list[Any], shape: codec.Json) -> Any:
     return inputs.fitting(values, lambda data: codec.check_shape(data, shape))
 
 
+def _echoed(value: Any, shape: codec.Json) -> Any:
+    """A value that was typed, as it is shown back: without what its type hides."""
+    return codec.plain(codec.mark(codec.dump(value), shape, codec.NOT_STORED))
+
+
 @click.command("send", context_settings=inputs.TAKES_VALUES)
 @click.argument("run_id")
 @click.argument("channel")
@@ -68,7 +73,7 @@ def send_command(
         fate = "stays in line" if message_id else "was taken back"
         with _within(timeout, f"channel {channel!r} is still full. The message {fate}."):
             await run.send(channel, chosen, message_id)
-        return chosen
+        return _echoed(chosen, shape)
 
     with access.opened(store) as source:
         sent = access.with_run(source, run_id, send)
@@ -102,7 +107,7 @@ def answer_command(run_id: str, words: tuple[str, ...], store: str | None, as_js
         question = named[0] if named else next(iter(shapes))
         chosen = _fitting(readings, shapes.get(question))
         await run.answer(question, chosen)
-        return question, chosen
+        return question, _echoed(chosen, shapes.get(question))
 
     with access.opened(store) as source:
         question, given = access.with_run(source, run_id, answer)

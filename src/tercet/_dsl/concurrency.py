@@ -10,6 +10,7 @@ import trio
 
 from tercet._dsl.options import check_count
 from tercet._errors import InvalidArgument
+from tercet._journal.codec import safe_repr
 
 A = TypeVar("A")
 _NOTED = 10
@@ -63,7 +64,7 @@ async def open_group(first_only: bool = False) -> AsyncIterator[Any]:
         if others and not (first_only and isinstance(errors, ExceptionGroup)):
             raise
         for other in others[:_NOTED]:
-            first.add_note(f"Another call failed too: {other!r}")
+            first.add_note(f"Another call failed too: {safe_repr(other)}")
         reraise(first)
 
 

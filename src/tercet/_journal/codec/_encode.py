@@ -10,7 +10,7 @@ from ._decode import Decoder
 from ._exceptions import dump_exception
 from ._faults import Fault, OverLimit, caused, too_big, too_deep
 from ._names import class_name
-from ._records import MISSING, Field, Layout, hidden_fields, layout_of
+from ._records import MISSING, Field, Layout, layout_of
 from ._registry import Custom, custom_of
 from ._secrets import UNENCRYPTED, Secrecy, is_secret, needs_encryption
 from ._stdlib import kind_of, uncrowded
@@ -130,9 +130,7 @@ class Encoder:
         try:
             if custom := custom_of(cls):
                 data = self._custom(value, custom, depth)
-                # There is no telling where in its output the encoder has put the hidden parts.
-                hides = is_secret(cls) or hidden_fields(cls)
-                return self.mark_hidden(value, data) if hides else data
+                return self.mark_hidden(value, data) if custom.hidden else data
             if kind := kind_of(cls):
                 payload = self.encode(kind.split(value), depth)
                 if cls is set or cls is frozenset:

@@ -11,7 +11,16 @@ import sys
 import weakref
 from typing import Any
 
-from ._names import Hinted, class_name, find_class, module_of, qualified, short, subclasses
+from ._names import (
+    Hinted,
+    class_name,
+    find_class,
+    is_script,
+    module_of,
+    qualified,
+    short,
+    subclasses,
+)
 from ._wire import Json, expect
 
 #: On a class that was made here, and so is no candidate for any name.
@@ -54,6 +63,8 @@ def _named(name: str) -> list[type]:
 
 def _may_be_imported(module: str) -> bool:
     """Whether the module is not loaded, but may well exist. Nothing is imported to find out."""
+    if is_script(module):
+        return False
     for name in itertools.accumulate(module.split("."), "{}.{}".format):
         if name not in sys.modules:
             # `find_spec` imports a module's parent, but this parent is loaded already.

@@ -17,6 +17,7 @@ from typing import Any
 from tercet._reflection import annotations_of
 
 from ._faults import Fault, brief, explain, mismatch
+from ._names import loaded_class
 from ._records import MISSING, Field, TupleLayout, hidden_fields, layout_of
 from ._redaction import without_inputs
 from ._registry import by_class, custom_of
@@ -122,11 +123,13 @@ class Instance(Hint):
 class Secret(Instance):
     """One of pydantic's secrets. A person types the value that it holds."""
 
+    @property
+    def holds_text(self) -> bool:
+        """True for `SecretStr` and `SecretBytes`. A `Secret` may hold anything."""
+        return not issubclass(self.cls, loaded_class("pydantic.types", "Secret"))
+
     def convert(self, value: Any, walk: Walk) -> Any:
-        # `SecretStr` and `SecretBytes` are typed as text, and a `Secret` as anything.
-        typed_as = (str, bytes) if self.cls.__name__ == "SecretBytes" else (str,)
-        fits = type(value) in (typed_as if hasattr(self.cls, "__len__") else _JSON[1:])
-        if walk.loose and fits:
+        if walk.loose and type(value) in ((str, bytes) if self.holds_text else _JSON[1:]):
             return make_secret(self.cls, value)
         raise mismatch(self.name, value).hide()
 
@@ -233,8 +236,9 @@ class Choice(Hint):
         return [Instance(type(value)) for value in self.values if isinstance(value, enum.Enum)]
 
     def fit(self, value: Any, walk: Walk) -> Any:
+        cls = standard_base(type(value)) or type(value)
         for choice in self.values:
-            if type(choice) is type(value) and choice == value:
+            if type(choice) is cls and choice == value:
                 return value
         for choice in self.values if walk.loose else ():
             if isinstance(choice, enum.Enum) and value in (choice.value, choice.name):

@@ -11,7 +11,7 @@ from tercet._errors import CodecError, LimitExceeded
 from ._faults import Fault, public
 from ._names import short
 from ._secrets import NOT_STORED, Secrecy, needs_encryption
-from ._shapes import check_shape
+from ._shapes import check_shape, fits_secret
 from ._values import dump, load
 from ._wire import Json, unhide, untag
 
@@ -45,6 +45,9 @@ def _mark(data: Json, shape: Json, secrecy: Secrecy) -> Json:
     if tag == "~hidden" or (tag in _SEQUENCES and kind != "secret"):
         return {tag: _mark(payload, shape, secrecy)}
     match kind:
+        case "secret" if not fits_secret(data, shape):
+            # Whoever checks it next will refuse it, and must not quote it.
+            return {"~hidden": data}
         case "secret":
             if not secrecy.encrypted:
                 raise needs_encryption(short(shape["cls"]))

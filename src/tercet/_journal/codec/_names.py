@@ -121,6 +121,8 @@ def _find(name: str) -> type | None:
 
 
 def _load_lazy(module: str, qualname: str) -> type | None:
+    if not module.startswith(_LAZY_MODULES):
+        return None
     for listed in _LAZY_MODULES:
         if f"{module}.".startswith(f"{listed}."):
             with contextlib.suppress(ImportError):
@@ -142,6 +144,11 @@ def _other_names(module: str) -> Iterator[str]:
         yield from (other for other in list(sys.modules) if _stem(other) == stem)
         # The script may have been renamed.
         yield "__main__"
+
+
+def is_script(module: str) -> bool:
+    """Whether this process runs the module's file as its script."""
+    return any(_last(_importable(script)) == _last(module) for script in _SCRIPTS)
 
 
 def _module_name(cls: type) -> str:

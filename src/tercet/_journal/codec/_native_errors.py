@@ -75,7 +75,10 @@ def restore(exc: Exception, args: tuple[Any, ...], state: dict[str, Any]) -> Non
 def hide_inputs(exc: Any) -> Any:
     """A copy of a `ValidationError`, as if its model were set to `hide_input_in_errors`."""
     state = {"title": exc.title, "errors": exc.errors(include_url=False, include_input=False)}
-    return _validation_error(type(exc), state, str(exc)).with_traceback(exc.__traceback__)
+    copy = _validation_error(type(exc), state, str(exc))
+    # The arguments count in a fingerprint.
+    copy.args = exc.args
+    return copy.with_traceback(exc.__traceback__)
 
 
 def _validation_state(exc: Any) -> dict[str, Any]:

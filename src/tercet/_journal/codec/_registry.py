@@ -8,6 +8,8 @@ import attrs
 from tercet._errors import InvalidArgument
 
 from ._names import Hinted, class_name, find_class, same_class
+from ._records import hidden_fields
+from ._secrets import is_secret
 
 T = TypeVar("T")
 
@@ -18,6 +20,8 @@ class Custom:
     name: str
     encode: Callable[[Any], Any]
     decode: Callable[[Any], Any]
+    #: Whether the class hides something. There is no telling where `encode` puts that.
+    hidden: bool
 
 
 by_class: dict[type, Custom] = {}
@@ -50,7 +54,8 @@ def register_type(
     taken = _by_name.get(name)
     if taken and not same_class(class_name(taken.cls), class_name(cls)):
         raise InvalidArgument(f"the name {name!r} is registered for {taken.cls!r}")
-    by_class[cls] = _by_name[name] = Custom(cls, name, encode, decode)
+    hidden = is_secret(cls) or bool(hidden_fields(cls))
+    by_class[cls] = _by_name[name] = Custom(cls, name, encode, decode, hidden)
 
 
 def custom_of(cls: type) -> Custom | None:

@@ -39,6 +39,8 @@ def make_secret(cls: type, value: Any) -> Any:
     """As with records, no constructor runs."""
     if type(value) is str and issubclass(cls, loaded_class("pydantic.types", "SecretBytes")):
         value = value.encode()
+    elif type(value) is bytes and issubclass(cls, loaded_class("pydantic.types", "SecretStr")):
+        value = value.decode()
     secret: Any = object.__new__(cls)
     vars(secret)["_secret_value"] = value
     return secret

@@ -78,7 +78,7 @@ def _shape(hint: Hint, above: tuple[Hint, ...]) -> Json:
         above = (*above, hint)
     match hint:
         case Secret():
-            return made("secret", cls=class_name(cls))
+            return made("secret", cls=class_name(cls), text=hint.holds_text)
         case Alias():
             return made("union", of=[_shape(hint.target(), above)])
         case Either():
@@ -233,9 +233,16 @@ def _fits(data: Json, tag: str, payload: Json, shape: Json) -> bool:
             return tag == "~enum" or (tag in _SCALAR_TAGS and "values" not in shape)
         case "enum":
             return "values" not in shape or _among(data, shape["values"])
+        case "secret":
+            return tag == "~secret" or fits_secret(data, shape)
         case "stdlib":
             return _fits_stdlib(data, tag, shape["tag"])
     return True
+
+
+def fits_secret(data: Json, shape: Json) -> bool:
+    """Whether plain data may be what a secret of this shape holds."""
+    return not shape["text"] or type(data) is str or untag(data)[0] in ("~str", "~bytes")
 
 
 def _fits_one(data: Json, options: list[Json]) -> bool:

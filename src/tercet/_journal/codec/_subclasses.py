@@ -63,7 +63,7 @@ _COPIES: dict[str, Callable[[Any, Any], Any]] = {
 
 def standard_base(cls: type) -> type | None:
     """The standard type that instances of this subclass are stored as."""
-    if issubclass(cls, enum.Enum) or cls in _JSON or cls is bool or kind_of(cls):
+    if is_native(cls) or issubclass(cls, enum.Enum) or kind_of(cls):
         return None
     for base in cls.__mro__:
         if (base in _JSON or kind_of(base)) and base.__name__ in _COPIES:

@@ -39,6 +39,8 @@ function editor(shape, label) {
   if (given.length === 1) return editor(given[0], label);
   if (shape?.fields) return fieldsEditor(shape);
 
+  if (shape?.kind === "secret") return secretEditor(label);
+
   const isText = shape === "str";
   const pattern = NUMBERS[shape];
   const loose = shape == null || shape.kind === "stdlib";
@@ -68,6 +70,11 @@ function editor(shape, label) {
     }
   }
   return { element, read };
+}
+
+function secretEditor(label) {
+  const element = h("input", { "aria-label": label, type: "password", autocomplete: "off" });
+  return { element, read: () => (element.value ? quote(element.value) : undefined) };
 }
 
 /** What a box that was left empty stands for, if anything. */

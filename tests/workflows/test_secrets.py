@@ -1,0 +1,187 @@
+"""A secret is stored in an encrypted store, and refused on every way into any other."""
+
+import base64
+import dataclasses
+import operator
+import traceback
+from typing import Annotated, TypedDict
+
+import pydantic
+import pytest
+from pydantic import Secret, SecretBytes, SecretStr
+
+import tercet
+from tercet.graph import START, Command, InvalidUpdateError, Overwrite, StateGraph
+
+KEY = base64.b64encode(b"k" * 32).decode()
+TEXT = "hu" + "sh"
+SECRETS = [SecretStr(TEXT), SecretBytes(TEXT.encode()), Secret[list]([TEXT])]
+ADVICE = "only in an encrypted store.*TERCET_KEYS"
+THREAD = {"thread_id": "1"}
+
+
+class Account(pydantic.BaseModel):
+    key: SecretStr = pydantic.Field(alias="apiKey")
+
+
+accounts = tercet.Channel("accounts", Account)
+
+
+@tercet.task
+async def echo(value):
+    return value
+
+
+@tercet.task
+def fetch():
+    return SECRETS
+
+
+@tercet.workflow
+async def child(value):
+    return await echo(value)
+
+
+@tercet.workflow
+async def use(way):
+    match way:
+        case "argument":
+            return await echo(SECRETS)
+        case "result":
+            return await fetch()
+        case "child":
+            return await (await tercet.spawn(child, SECRETS)).result()
+        case "message":
+            await tercet.send("own", SECRETS)
+            return (await tercet.wait_for("own"))[0]
+        case "emit":
+            tercet.emit(SECRETS)
+    return SECRETS
+
+
+@tercet.workflow
+async def listen():
+    async def update(value):
+        return value
+
+    def query():
+        return SECRETS
+
+    async with tercet.open_rpc(update, query):
+        key = await tercet.ask("Key?", SecretStr | None)
+        return key, await accounts.receive()
+
+
+def on_disk(folder):
+    return b"".join(file.read_bytes() for file in folder.iterdir() if file.is_file())
+
+
+WAYS = ["argument", "result", "child", "message", "emit", "return"]
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_plain_store_refuses_a_secret(way, sqlite_url, tmp_path):
+    with pytest.raises(tercet.CodecError, match=ADVICE):
+        tercet.run(use, way, store=sqlite_url)
+    assert TEXT.encode() not in on_disk(tmp_path)
+
+
+def test_an_encrypted_store_keeps_a_secret(store_url, monkeypatch):
+    monkeypatch.setenv("TERCET_KEYS", KEY)
+    for way in WAYS:
+        assert tercet.run(use, way, store=store_url) == SECRETS
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("encrypted", [False, True])
+async def test_what_a_client_gives_for_a_secret(encrypted, sqlite_url, tmp_path, monkeypatch):
+    if encrypted:
+        monkeypatch.setenv("TERCET_KEYS", KEY)
+    async with tercet.open_engine(sqlite_url) as engine:
+        run = await engine.start(listen)
+        await run.wait_idle()
+        [question] = await run.questions()
+        for give in (
+            lambda: engine.start(child, SECRETS),
+            lambda: run.call("update", SECRETS),
+            lambda: run.call("query"),
+            lambda: run.answer(question.id, TEXT),
+            lambda: run.send("accounts", {"apiKey": TEXT}),
+        ):
+            if encrypted:
+                await give()
+            else:
+                with pytest.raises(tercet.CodecError, match=ADVICE):
+                    await give()
+        if encrypted:
+            assert await run.result() == (SecretStr(TEXT), Account(apiKey=TEXT))
+            assert (await engine.replay(listen, run.id)).finished
+    assert TEXT.encode() not in on_disk(tmp_path)
+
+
+class Model(pydantic.BaseModel):
+    key: SecretStr | None = None
+    accounts: Annotated[list[Account], operator.add] = []
+    count: int = 0
+
+
+@dataclasses.dataclass
+class Record:
+    key: SecretStr | None = None
+
+
+class Keys(TypedDict):
+    key: SecretStr
+
+
+def graph_of(state, store, node=lambda state: None):
+    return StateGraph(state).add_node("n", node).add_edge(START, "n").compile(store)
+
+
+WRITES = [
+    lambda state, store: graph_of(state, store).invoke({"key": TEXT}, THREAD),
+    lambda state, store: graph_of(state, store, lambda _: {"key": TEXT}).invoke({}, THREAD),
+    lambda state, store: graph_of(
+        state, store, lambda _: Command(update={"key": Overwrite(TEXT)})
+    ).invoke({}, THREAD),
+    lambda state, store: graph_of(state, store).update_state(THREAD, {"key": TEXT}, "n"),
+]
+
+
+@pytest.mark.parametrize("state", [Model, Record, Keys])
+@pytest.mark.parametrize("write", WRITES, ids=["input", "node", "overwrite", "edit"])
+def test_a_state_field_that_is_given_text_is_a_secret(state, write, tmp_path, monkeypatch):
+    with pytest.raises(tercet.CodecError, match=ADVICE):
+        write(state, tmp_path / "plain.db")
+    monkeypatch.setenv("TERCET_KEYS", KEY)
+    write(state, tmp_path / "encrypted.db")
+    values = graph_of(state, tmp_path / "encrypted.db").get_state(THREAD).values
+    assert values["key"] == SecretStr(TEXT)
+    assert TEXT.encode() not in on_disk(tmp_path)
+
+
+@pytest.mark.parametrize("given", [{"key": TEXT}, {"accounts": [{"apiKey": TEXT}]}])
+def test_a_graph_as_a_run_refuses_text_for_a_secret(given, sqlite_url, tmp_path):
+    with pytest.raises(tercet.CodecError, match=ADVICE):
+        tercet.run(graph_of(Model, None), given, store=sqlite_url)
+    assert TEXT.encode() not in on_disk(tmp_path)
+
+
+def test_a_graph_without_a_store_takes_a_secret():
+    app = graph_of(Model, None, lambda state: {"count": len(state.key.get_secret_value())})
+    assert app.invoke({"key": TEXT})["count"] == 4
+    with pytest.raises(pydantic.ValidationError, match="valid string"):
+        app.invoke({"key": 5})
+
+
+def test_a_states_validation_error_quotes_no_input():
+    class State(pydantic.BaseModel):
+        user: str
+        token: str = pydantic.Field(repr=False, min_length=5)
+
+    with pytest.raises(pydantic.ValidationError, match="user") as of_input:
+        graph_of(State, None).invoke({"token": TEXT * 2})
+    with pytest.raises(InvalidUpdateError, match="at least 5 characters") as of_node:
+        graph_of(State, None, lambda _: {"token": TEXT}).invoke({"user": "a", "token": "12345"})
+    for caught in (of_input, of_node):
+        assert TEXT not in "".join(traceback.format_exception(caught.value))
