@@ -141,7 +141,8 @@ def _reduce_whole(reducer: Reducer, values: Values, update: Values, who: object)
         return as_updates(reducer(view(values, False), rest), "Its result")[0] | forced
     except Exception as error:
         raise InvalidUpdateError(
-            f"The graph's reducer refused the keys {list(update)} from {who}: {codec.safe_repr(error)}"
+            f"The graph's reducer refused the keys {list(update)} from {who}: "
+            f"{codec.safe_repr(error)}"
         ) from error
 
 
