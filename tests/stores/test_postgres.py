@@ -205,3 +205,25 @@ def test_rows_with_large_details_come_in_several_replies(postgres_url, opened, m
     first = claim(store)
     assert (ids(first.rows), first.next_wake) == (["e", "d"], 7)
     assert [take(store), take(store)] == [["c", "b"], ["a"]]
+
+
+@pytest.mark.parametrize("revived", [False, True])
+def test_writers_go_on_while_a_purge_deletes_a_journal(
+    postgres_server, postgres_url, schema, opened, revived
+):
+    store = opened(postgres_url + "&retry_for=10")
+    add(store, "a", status=Status.FAILED)
+    apply(store, Append("a", 0, ["e"]))
+    with ThreadPoolExecutor() as pool, postgres_server.connect() as rival:
+        with rival.transaction():
+            # This keeps the purge at its deleting for as long as a huge journal would.
+            rival.execute(f"SELECT FROM {schema}.entries FOR UPDATE")
+            purge = pool.submit(store.purge, 10)
+            waiting = "SELECT 1 FROM pg_locks WHERE NOT granted"
+            wait_until(lambda: rival.execute(waiting).fetchall(), "the purge to block")
+            apply(store, Append("a", 1, ["f"]))
+            if revived:
+                apply(store, finish("a", status=Status.PENDING))
+        assert purge.result() == (0 if revived else 1)
+    left = postgres_server.sql(f"SELECT text FROM {schema}.entries ORDER BY number")
+    assert left == ([("e",), ("f",)] if revived else [])

@@ -6,7 +6,8 @@
 --   4. rows of runs; an operation reads a run only under this lock;
 --   5. rows of workers.
 --
--- A deadlock is then left only to writers that create the same runs, and the client retries it.
+-- A deadlock is then left only to writers that create the same runs, and to a purge, which deletes
+-- journals before it takes the gate. The client retries it.
 
 CREATE FUNCTION pass_gate(alone boolean) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -514,8 +515,15 @@ BEGIN
     END IF;
     groups := purgeable(groups, before);
     IF cardinality(groups) > 0 THEN
+        -- Deleting a large journal takes seconds, so it is done before writers are shut out.
+        ns := ARRAY(SELECT n FROM runs WHERE "group" = ANY (groups));
+        DELETE FROM entries WHERE run = ANY (ns);
+        DELETE FROM emits WHERE run = ANY (ns);
         PERFORM pass_gate(true);
-        groups := purgeable(groups, before);
+        IF purgeable(groups, before) <> groups THEN
+            -- This restores the journals, and the client tries again.
+            RAISE serialization_failure USING MESSAGE = 'a run went on while it was being purged';
+        END IF;
         WITH gone AS (DELETE FROM runs WHERE "group" = ANY (groups) RETURNING id, n)
         SELECT array_agg(id), array_agg(n) INTO ids, ns FROM gone;
         DELETE FROM entries WHERE run = ANY (ns);
