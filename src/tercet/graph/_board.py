@@ -31,6 +31,8 @@ class Outcome(TypedDict, total=False):
     goto: list[Any]
     #: Plain keys that the node returned unchanged.
     same: list[str]
+    #: In a subgraph, those of them that it set itself, with their values. The parent gets these.
+    repeated: Values
     finish: bool
     #: The node waited on a channel or a timer.
     waited: bool

@@ -350,7 +350,8 @@ class Driver:
         key, state = self.key_of(activation), activation.state
         updates = _subgraphs.input_for(self.graph, node, activation, state, key)
         ending: Ending = await self._guard(node, key, self._descend, node, activation, updates)
-        outcome = self._rule(_subgraphs.outcome_for, node, ending, state, key)
+        stored, nested = self.host.stored, self.scheduler.kept is not None
+        outcome = self._rule(_subgraphs.outcome_for, node, ending, state, key, stored, nested)
         whole = None
         if self._reporter and "parent" not in ending:
             output = node.subgraph.graph.schema.result(ending["values"], self.host.stored)

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 
 from tercet.graph._board import Activation, Board, Outcome, Stage
 from tercet.graph._definition import Graph
-from tercet.graph._isolate import same
 from tercet.graph._locks import Locks
+from tercet.graph._sameness import same_write
 from tercet.graph._scheduler import Rules, Scheduler, clash
 from tercet.graph._schema import Fold, is_overwrite
 from tercet.graph._types import END, START
@@ -317,7 +317,7 @@ class Independent(Scheduler):
             if key not in locks and (is_overwrite(value) or not schema.folds(key, value))
         }
         for place, (value, _) in own.items():
-            if (earlier := self._writes.get(place)) and not same(earlier[0], value):
+            if (earlier := self._writes.get(place)) and not same_write(earlier[0], value):
                 raise clash(place[1], earlier[1], activation)
         self._writes.update(own)
         if len(self.board.activations) == 1 or len(self._writes) > self._prune_at:

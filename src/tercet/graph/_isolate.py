@@ -14,21 +14,28 @@ import copy
 import datetime
 import decimal
 import enum
+import pathlib
 import uuid
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
+from tercet._errors import CodecError, LimitExceeded
+from tercet._journal import codec
 from tercet.graph._agents.plain import Message
 from tercet.graph._types import Values
 
 ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
 #: The most items in a list that is copied whole.
 _LONG = 64
-_IMMUTABLE = (enum.Enum, decimal.Decimal, uuid.UUID, datetime.date, datetime.timedelta, frozenset)
+IMMUTABLE = (
+    *(enum.Enum, decimal.Decimal, uuid.UUID, pathlib.PurePath),
+    *(datetime.date, datetime.time, datetime.timedelta),
+)
 
 
-def isolate(value: Any, stored: bool) -> Any:
+def isolate(value: Any, stored: bool | None) -> Any:
+    """A copy. Where `stored` is None, for unknown, an object is copied if it could be stored."""
     try:
         return _copy(value, stored)
     except RecursionError:
@@ -36,7 +43,7 @@ def isolate(value: Any, stored: bool) -> Any:
         return value
 
 
-def _copy(value: Any, stored: bool) -> Any:
+def _copy(value: Any, stored: bool | None) -> Any:
     kind = type(value)
     if kind in ATOMS:
         return value
@@ -52,7 +59,9 @@ def _copy(value: Any, stored: bool) -> Any:
         return [_copy(item, stored) for item in value]
     if kind is dict or kind is View:
         return {
-            key: item if type(item) in ATOMS else _copy(item, stored)
+            key if type(key) is str else _copy(key, stored): (
+                item if type(item) in ATOMS else _copy(item, stored)
+            )
             for key, item in dict.items(value)
         }
     if kind is ListView:
@@ -61,15 +70,35 @@ def _copy(value: Any, stored: bool) -> Any:
         return Message(_copy(dict(value), stored))
     if kind is tuple:
         return tuple([_copy(item, stored) for item in value])
-    if kind is set:
-        return value.copy()
-    if not stored or isinstance(value, _IMMUTABLE):
+    if kind is set or kind is frozenset:
+        is_flat = ATOMS.issuperset(map(type, value))
+        return value.copy() if is_flat else kind([_copy(item, stored) for item in value])
+    if stored is False or isinstance(value, IMMUTABLE):
         return value
-    if hasattr(kind, "__pydantic_fields_set__"):
+    if is_model(value):
+        # This gives the twin dicts of its own, which still hold the original's values.
         twin = value.__copy__()
-        twin.__dict__.update(_copy(value.__dict__, stored))
+        for held in filter(None, (vars(twin), twin.__pydantic_extra__, twin.__pydantic_private__)):
+            held.update(_copy(held, stored))
         return twin
+    if isinstance(value, Exception) and (data := stored_form(value)) is not None:
+        # `deepcopy` would call its constructor with other arguments, and drop its cause.
+        return codec.load(data)
+    if stored is None and stored_form(value) is None:
+        return value
     return copy.deepcopy(value)
+
+
+def is_model(value: Any) -> bool:
+    return hasattr(type(value), "__pydantic_fields_set__")
+
+
+def stored_form(value: Any) -> codec.Json:
+    """An object as it would be stored, or None if it cannot be."""
+    try:
+        return codec.dump(value, secrecy=codec.NOT_STORED)
+    except (CodecError, LimitExceeded):
+        return None
 
 
 class ListView(list[Any]):
@@ -200,25 +229,6 @@ def view(source: Values, stored: bool) -> Values:
         return source.copy()
     made: Values = View.over(source, stored)
     return made
-
-
-def same(left: Any, right: Any) -> bool:
-    """Equal and of the same types throughout, so that `[1]` is not `[True]`. Never raises."""
-    if left is right:
-        return True
-    if type(left) is ListView:
-        left = left._plain_()
-    kind = type(left)
-    if kind is not type(right):
-        return False
-    try:
-        if kind is list or kind is tuple:
-            return len(left) == len(right) and all(map(same, left, right))
-        if kind is dict:
-            return list(left) == list(right) and all(map(same, left.values(), right.values()))
-        return (left == right) is True
-    except Exception:
-        return False
 
 
 def weigh(value: Any, most: float = float("inf")) -> int:

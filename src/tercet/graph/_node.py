@@ -23,6 +23,7 @@ from tercet.graph._isolate import View, isolate
 from tercet.graph._schema import Schema, as_updates
 from tercet.graph._scope import SCOPE, Handoff, Pause, Scope
 from tercet.graph._types import END, UNSET, Command, InvalidUpdateError, Send, Values, nearest
+from tercet.graph._unchanged import deliberate, drop_unchanged, refuse_lost_edits
 
 
 def new_id() -> str:
@@ -138,19 +139,27 @@ async def _call_node(scope: Scope, callee: Callee, in_thread: bool) -> Outcome:
         given = _state_for(scope, callee, scope.state)
     else:
         given = isolate(with_locked(scope.sent[0], body, scope.state), scope.stored)
+
+    def outcome_of(returned: Any) -> Outcome:
+        if scope.sent is None:
+            refuse_lost_edits(body, returned, scope.state)
+        nested = bool(scope.call.namespace)
+        return interpret(
+            body, returned, scope.state, given, stored=scope.stored, in_subgraph=nested
+        )
+
     try:
         if not scope.streams("messages"):
-            return interpret(body, await _call(scope, callee, given, in_thread), scope.state, given)
+            return outcome_of(await _call(scope, callee, given, in_thread))
         tokens = importlib.import_module("tercet.graph._agents.tokens")
         with tokens.watch(scope, given) as report:
-            returned = await _call(scope, callee, given, in_thread)
-            outcome = interpret(body, returned, scope.state, given)
+            outcome = outcome_of(await _call(scope, callee, given, in_thread))
             report(outcome.get("updates", []))
             return outcome
     except BaseException as error:
         if (handoff := only(error, Handoff)) is None:
             raise
-        return interpret(body, as_commands(handoff.args[0]), scope.state, given)
+        return outcome_of(as_commands(handoff.args[0]))
 
 
 def with_locked(arg: Any, body: Body, state: Values) -> Any:
@@ -170,7 +179,14 @@ def as_commands(outcome: Outcome) -> list[Command[Any]]:
 
 
 def interpret(
-    body: Body, returned: Any, state: Values, given: Any, new_id: Callable[[], str] = new_id
+    body: Body,
+    returned: Any,
+    state: Values,
+    given: Any,
+    new_id: Callable[[], str] = new_id,
+    *,
+    stored: bool = True,
+    in_subgraph: bool = False,
 ) -> Outcome:
     """What a node's function returned, as plain and checked data."""
     who = f"The update of node {body.name!r}" if body.name else "The command's update"
@@ -197,12 +213,15 @@ def interpret(
             if part.finish:
                 target["finish"] = True
     updates: list[Values] = []
-    unchanged = []
+    unchanged: list[str] = []
     for update in raw:
         update = body.schema.prepare(update, who, new_id)
         # After an earlier update of this node, the old value may be a change again.
         if not updates:
-            unchanged += body.schema.drop_unchanged(update, state, given)
+            dropped = drop_unchanged(body.schema, update, state, given, stored)
+            unchanged += dropped
+            if in_subgraph and (repeated := deliberate(dropped, update, returned, given)):
+                outcome.setdefault("repeated", {}).update(repeated)
         if update:
             updates.append(update)
     if updates:

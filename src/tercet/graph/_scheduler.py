@@ -146,9 +146,14 @@ class Scheduler(abc.ABC):
         self.board.fail(activation, repr(error))
 
     def _fold(self, done: Sequence[Activation], fold: Fold, together: bool = False) -> None:
-        self.wrote = self.wrote or any(update for each in done for update in each.updates)
+        # A key that was returned unchanged counts, since a live object may have changed in place.
+        self.wrote = self.wrote or any(any(each.updates) or "same" in each.outcome for each in done)
         if self.kept is not None:
-            self.kept += [update for each in done if each.node != START for update in each.updates]
+            for each in done:
+                if "repeated" in each.outcome:
+                    self.kept.append(each.outcome["repeated"])
+                if each.node != START:
+                    self.kept += each.updates
         self.board.fold(done, fold, together)
 
     def _fold_outside(self, node: str, outcome: Outcome) -> Activation:

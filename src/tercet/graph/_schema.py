@@ -16,7 +16,8 @@ from typing import Any, TypeAlias
 from tercet._errors import InvalidArgument
 from tercet._journal import codec
 from tercet._reflection import signature_of
-from tercet.graph._isolate import ListView, View, isolate, same, view
+from tercet.graph._isolate import ListView, View, isolate, view
+from tercet.graph._reducers import call_reducer
 from tercet.graph._shapes import Field, Shape, instance_items, shape_of
 from tercet.graph._types import INTERRUPT, InvalidUpdateError, Overwrite, Values, nearest
 
@@ -114,8 +115,7 @@ class Fold:
         """Call a reducer, and tell whether all that it did was to append."""
         old = self.values[key]
         try:
-            # Many reducers extend their first argument and return it.
-            made = reducer(old.copy() if type(old) in (list, dict, set) else old, new)
+            made = call_reducer(reducer, old, new)
         except Exception as error:
             if key in self._schema.hidden_keys:
                 raise InvalidUpdateError(
@@ -138,7 +138,7 @@ def _reduce_whole(reducer: Reducer, values: Values, update: Values, who: object)
     forced = {key: new[OVERWRITE] for key, new in update.items() if is_overwrite(new)}
     rest = {key: new for key, new in update.items() if key not in forced}
     try:
-        return as_updates(reducer(view(values, False), rest), "Its result")[0] | forced
+        return as_updates(call_reducer(reducer, values, rest), "Its result")[0] | forced
     except Exception as error:
         raise InvalidUpdateError(
             f"The graph's reducer refused the keys {list(update)} from {who}: "
@@ -279,23 +279,6 @@ class Schema:
             except (ValueError, TypeError) as error:
                 raise InvalidUpdateError(f"{who} has a bad value for {key!r}: {error}") from error
         return self.with_secrets(prepared) if self._secrets else prepared
-
-    def drop_unchanged(self, update: Values, values: Values, given: Any) -> list[str]:
-        """Remove the plain keys that a node returned unchanged, and list them."""
-        unchanged = []
-        for key, value in update.items():
-            if key not in values or key in self.reducers or self.whole is not None:
-                continue
-            if self.open and type(value) in (list, ListView):
-                # A list extends, unless it is the very one that the node was given.
-                if not isinstance(given, dict) or dict.get(given, key) is not value:
-                    continue
-                update[key] = {OVERWRITE: value}
-            if same(value, values[key]):
-                unchanged.append(key)
-        for key in unchanged:
-            del update[key]
-        return unchanged
 
     def check_input(self, values: Values, updates: list[Values]) -> None:
         """Raise unless the state, with this input, is one that the first node can be given."""

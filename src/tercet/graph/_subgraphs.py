@@ -11,6 +11,7 @@ from tercet._journal.commands import digest
 from tercet.graph._board import Activation, Outcome
 from tercet.graph._definition import Graph, Node
 from tercet.graph._node import as_commands, interpret, with_locked
+from tercet.graph._sameness import began_in_version_1
 from tercet.graph._schema import as_updates
 from tercet.graph._types import Command, Values
 
@@ -57,7 +58,9 @@ def input_for(
     return given
 
 
-def outcome_for(node: Node, ending: Ending, state: Values, key: str) -> Outcome:
+def outcome_for(
+    node: Node, ending: Ending, state: Values, key: str, stored: bool, in_subgraph: bool
+) -> Outcome:
     """Shared keys that the parent reduces get each update, and the others their final value."""
     assert node.subgraph is not None
     outer, inner = node.body.schema, node.subgraph.graph.schema
@@ -77,7 +80,11 @@ def outcome_for(node: Node, ending: Ending, state: Values, key: str) -> Outcome:
         updates = [{key: values[key] for key in shared if key not in reduced}]
         updates += [{k: v for k, v in each.items() if k in reduced} for each in ending["updates"]]
         commands = [Command(update=update) for update in updates]
-    outcome = interpret(node.body, commands, state, None, steady_ids(f"{key}:out"))
+    in_subgraph = in_subgraph and not began_in_version_1()
+    new_id = steady_ids(f"{key}:out")
+    outcome = interpret(
+        node.body, commands, state, None, new_id, stored=stored, in_subgraph=in_subgraph
+    )
     if ending.get("waited"):
         outcome["waited"] = True
     return outcome

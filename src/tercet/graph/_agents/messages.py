@@ -12,7 +12,7 @@ import operator
 import sys
 import uuid
 from collections.abc import Callable
-from typing import Annotated, Any, Final, Literal, TypedDict
+from typing import Annotated, Any, ClassVar, Final, Literal, TypedDict
 
 import attrs
 
@@ -113,6 +113,8 @@ class _AddMessages:
     """
 
     format: str | None = None
+    #: It never changes its arguments, so it is given no copies of them.
+    is_pure: ClassVar[bool] = True
 
     def prepare(self, value: Any, new_id: Callable[[], str]) -> Any:
         plain = self.format == "dict" or (self.format is None and not uses_langchain())
