@@ -62,6 +62,14 @@ def test_state_in_slots_in_fields_and_in_c_is_not_lost():
             dump(value)
 
 
+def test_keys_that_would_merge_are_refused():
+    token = type("Token", (str,), {"__eq__": object.__eq__, "__hash__": object.__hash__})
+    assert load(dump({token("a"): 1, token("b"): 2})) == {"a": 1, "b": 2}
+    for value in ({token("a"): 1, token("a"): 2}, {token("a"), token("a")}):
+        with pytest.raises(CodecError, match="two keys that are equal"):
+            dump(value)
+
+
 def test_a_dict_that_is_its_own_namespace_has_no_state():
     class Bag(dict):
         def __init__(self, **items):

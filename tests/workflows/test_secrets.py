@@ -11,6 +11,7 @@ import pytest
 from pydantic import Secret, SecretBytes, SecretStr
 
 import tercet
+from tercet._journal import codec
 from tercet.graph import START, Command, InvalidUpdateError, Overwrite, StateGraph
 
 KEY = base64.b64encode(b"k" * 32).decode()
@@ -165,6 +166,30 @@ def test_a_graph_as_a_run_refuses_text_for_a_secret(given, sqlite_url, tmp_path)
     with pytest.raises(tercet.CodecError, match=ADVICE):
         tercet.run(graph_of(Model, None), given, store=sqlite_url)
     assert TEXT.encode() not in on_disk(tmp_path)
+
+
+@pytest.mark.anyio
+async def test_a_key_stays_hidden_wherever_its_graph_is_called(engine):
+    class State(TypedDict):
+        token: Annotated[str, pydantic.Field(repr=False)]
+
+    app = graph_of(State, None, lambda state: {"token": state["token"] * 2})
+
+    @tercet.task
+    async def in_a_task():
+        return await app.ainvoke({"token": TEXT})
+
+    @tercet.workflow
+    async def call(way):
+        if way == "child":
+            return await (await tercet.spawn(app, {"token": TEXT})).result()
+        return await (in_a_task() if way == "task" else app.ainvoke({"token": TEXT}))
+
+    for way in ("workflow", "task", "child"):
+        run = await engine.start(call, way)
+        assert await run.result() == {"token": TEXT * 2}
+        shown = str([(codec.plain(each.data), each.calls) for each in await run.history()])
+        assert "<hidden>" in shown and TEXT not in shown
 
 
 def test_a_graph_without_a_store_takes_a_secret():

@@ -213,6 +213,8 @@ class Schema:
         nested: set[str] = set()
         for key, field in shape.fields.items():
             nested |= codec.hidden_names(field.hint)
+            if any(map(codec.hides_field, field.extras)):
+                self.hidden_keys |= {key}
             if codec.mentions_secret(field.hint):
                 self._secrets.setdefault(key, codec.shape(field.hint))
         self.hidden_keys |= codec.hidden_fields(shape.cls) | (nested - shape.fields.keys())

@@ -7,7 +7,7 @@ its source. Loading never imports or calls what the data names. docs/values.md h
 from ._annotations import hidden_names, mentions_secret
 from ._fingerprint import fingerprint, same_error
 from ._marking import mark, with_secrets
-from ._records import hidden_fields
+from ._records import hidden_fields, hides_field
 from ._redaction import without_inputs
 from ._registry import register_type
 from ._secrets import NOT_STORED, UNENCRYPTED, Secrecy, holds_secret
@@ -35,6 +35,7 @@ __all__ = [
     "from_text",
     "hidden_fields",
     "hidden_names",
+    "hides_field",
     "holds_secret",
     "load",
     "load_error",

@@ -2,6 +2,7 @@
 
 import enum
 import math
+from collections.abc import Iterable
 from typing import Any
 
 from tercet._limits import limits
@@ -28,12 +29,14 @@ _SCALARS = (type(None), bool, int, float, str)
 class Encoder:
     """One walk over a value. `depth` is how many more containers may open."""
 
-    __slots__ = ("hidden", "holders", "room", "secrecy")
+    __slots__ = ("has_subclasses", "hidden", "holders", "room", "secrecy")
 
     def __init__(self, room: int, secrecy: Secrecy = UNENCRYPTED) -> None:
         self.secrecy = secrecy
         #: The hidden values that the walk has met.
         self.hidden: list[Any] = []
+        #: Whether the walk has stored an instance of a subclass as its base.
+        self.has_subclasses = False
         #: Bytes left. The count runs low, but stops a huge value before it is built.
         self.room = room
         #: The exceptions that hold this value. In one, what cannot be stored leaves a placeholder.
@@ -121,10 +124,17 @@ class Encoder:
             for key, item in value.items():
                 encode = self.hide if key in hidden_keys else self.encode
                 pairs.append([self.encode(key, depth), encode(item, depth)])
-            return {"~dict": pairs}
         except Fault as fault:
             fault.at_key(key)
             raise
+        self._check_distinct(key for key, _ in pairs)
+        return {"~dict": pairs}
+
+    def _check_distinct(self, keys: Iterable[Json]) -> None:
+        """A subclass with its own `__eq__` may tell apart keys that its base takes for one."""
+        texts = [to_text(key) for key in keys] if self.has_subclasses else []
+        if len(set(texts)) < len(texts):
+            raise Fault("cannot store two keys that are equal once they have their base types")
 
     def _tagged(self, value: Any, cls: type, depth: int) -> Json:
         try:
@@ -135,6 +145,7 @@ class Encoder:
                 payload = self.encode(kind.split(value), depth)
                 if cls is set or cls is frozenset:
                     payload.sort(key=to_text)
+                    self._check_distinct(payload)
                 self.room -= len(kind.tag)
                 return {kind.tag: payload}
             if issubclass(cls, enum.Enum):
@@ -149,7 +160,7 @@ class Encoder:
             if is_secret(cls):
                 return self._secret(value, depth)
             if base := standard_base(cls):
-                copy = as_base(value, base)
+                copy, self.has_subclasses = as_base(value, base), True
                 # A subclass of `str` whose repr leaves the text out exists to hide that text.
                 masks = base is str and repr(copy) not in safe_text(repr, value)
                 return (self.hide if masks else self.encode)(copy, depth)

@@ -220,16 +220,18 @@ def _dataclass_field(cls: Any, field: Any) -> Field:
         field.name if field.init else None,
         MISSING if field.default is dataclasses.MISSING else field.default,
         None if field.default_factory is dataclasses.MISSING else field.default_factory,
-        hidden=not field.repr or _is_hidden(info),
+        hidden=not field.repr or hides_field(info),
     )
 
 
-def _is_hidden(info: Any) -> bool:
-    return bool(getattr(info, "exclude", False)) or not getattr(info, "repr", True)
+def hides_field(info: Any) -> bool:
+    """Whether this is a pydantic `Field` with `repr=False` or `exclude=True`."""
+    is_field = isinstance(info, loaded_class("pydantic.fields", "FieldInfo"))
+    return is_field and bool(getattr(info, "exclude", False) or not getattr(info, "repr", True))
 
 
 def _model_field(name: str, info: Any) -> Field:
-    hidden = _is_hidden(info)
+    hidden = hides_field(info)
     if info.default_factory is not None:
         takes_data = bool(getattr(info, "default_factory_takes_validated_data", False))
         return Field(name, name, MISSING, info.default_factory, takes_data, hidden)
