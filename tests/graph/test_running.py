@@ -189,6 +189,34 @@ def test_a_timeout_ends_an_attempt(kind, maybe_saver):
     release.set()
 
 
+@pytest.mark.parametrize("policies", [1, 2])
+@pytest.mark.parametrize(("first_fails", "events"), [(False, "()"), (True, "()()")])
+def test_a_retry_waits_for_a_thread_that_timed_out_and_keeps_its_result(
+    first_fails, events, policies, maybe_saver
+):
+    seen, timeouts, release = [], [], threading.Event()
+
+    def charge(state):
+        seen.append("(")
+        release.wait(30)
+        seen.append(")")
+        if first_fails and len(seen) == 2:
+            raise ConnectionError
+        return {"log": ["charged"]}
+
+    def retry_on(error):
+        timeouts.extend([error] if seen else [])
+        if len(timeouts) > 3:
+            release.set()
+        return True
+
+    policy = RetryPolicy(0.001, 1, max_attempts=1000, jitter=False, retry_on=retry_on)
+    options = {"a": {"timeout": 0.03, "retry_policy": [policy] * policies}}
+    app = graph("> a", options=options, a=charge).compile(maybe_saver)
+    assert app.invoke({}, THREAD) == {"log": ["charged"]}
+    assert "".join(seen) == events
+
+
 def test_supersteps_count_and_fold_as_langgraph_does(maybe_saver):
     builder = graph("> z > j, > a > b > j", m=lambda item: {"log": [item]})
     builder.add_conditional_edges(START, lambda state: [Send("m", 2), Send("m", 1)])

@@ -16,10 +16,10 @@ import attrs
 
 from tercet._dsl.concurrency import reraise
 from tercet._dsl.options import Retry, retry_delay
-from tercet._errors import TaskTimeout
 from tercet._journal.codec import safe_repr
 from tercet._journal.commands import digest
 from tercet.graph import _subgraphs
+from tercet.graph._attempts import timed_out
 from tercet.graph._board import Activation, Board, Move, Outcome, Stage
 from tercet.graph._calls import Call, rules_of
 from tercet.graph._definition import Graph, Node
@@ -321,9 +321,7 @@ class Driver:
             try:
                 with library.move_on_after(node.timeout) if timed else contextlib.nullcontext():
                     return await attempt(*args)
-                raise TaskTimeout(
-                    f"node {node.body.name!r} took longer than its timeout, {node.timeout:g} s"
-                )
+                raise timed_out(node.body.name, node.timeout or 0)
             except Exception as error:
                 policy = next((each for each in node.retry if each.covers(error)), None)
                 delay = (

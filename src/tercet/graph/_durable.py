@@ -5,7 +5,8 @@ This is workflow code, and it uses only what any workflow can.
 
 from __future__ import annotations
 
-from collections.abc import Awaitable
+import functools
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import trio
@@ -16,6 +17,7 @@ from tercet._dsl.runtime import info
 from tercet._dsl.tasks import Task
 from tercet._dsl.waits import ask
 from tercet._journal.commands import digest
+from tercet.graph._attempts import run_after_earlier_attempt
 from tercet.graph._board import Move, Outcome
 from tercet.graph._definition import Node
 from tercet.graph._driver import Driver, as_retry
@@ -28,8 +30,11 @@ from tercet.graph._types import Values
 def task_of(node: Node) -> Task[[Scope], Any]:
     task: Task[[Scope], Any] | None = node.tasks.get("task")
     if task is None:
+        function: Callable[[Scope], Any] = run_in_thread if needs_thread(node.body) else run_on_loop
+        if function is run_in_thread and node.timeout is not None:
+            function = functools.partial(run_after_earlier_attempt, node.timeout)
         task = Task(
-            run_in_thread if needs_thread(node.body) else run_on_loop,
+            function,
             name=node.body.name,
             # The state would be stored at every step otherwise.
             check_args=False,
