@@ -79,7 +79,7 @@ def test_a_run_with_a_child_on_an_encrypted_store(store_url, backend, monkeypatc
 @pytest.mark.trio
 async def test_a_schedule():
     async with open_test_engine(workflows=[child]) as engine:
-        await engine.schedule("hourly", child, 1, cron="0 * * * *")
+        await engine.schedule("hourly", child, 1, cron="0 0 * * * *")
         await engine.advance(3601)
         assert [await run.result() for run in await engine.list()] == [2]
 
