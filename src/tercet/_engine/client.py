@@ -25,7 +25,7 @@ from tercet._engine import tracing
 from tercet._engine.creation import DEFAULT_QUEUE, NewRun, new_run
 from tercet._engine.host import Host
 from tercet._engine.journals import not_found, read_journal
-from tercet._engine.letters import Letter
+from tercet._engine.letters import Letter, check_imported
 from tercet._engine.link import Link
 from tercet._engine.replaying import Replay, replay_entries
 from tercet._engine.runs import Run, checked_message
@@ -206,6 +206,8 @@ class Client:
         link = self._link
         head = await link.read(link.store.runs, key=key, limit=1)
         live = await link.read(link.store.runs, key=key, statuses=LIVE) if head else []
+        for row in live:
+            check_imported(row)
         return [ExpectHead(key, head[0].id if head else None)], live
 
     async def _create(

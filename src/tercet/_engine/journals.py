@@ -12,7 +12,7 @@ from tercet._dsl.discovery import channels_of
 from tercet._dsl.workflows import Workflow
 from tercet._engine import tracing
 from tercet._engine.ledger import Ledger
-from tercet._engine.letters import Detail
+from tercet._engine.letters import Detail, check_imported
 from tercet._engine.link import Link
 from tercet._engine.mailbox import Mailbox
 from tercet._errors import CodecError, JournalError, NondeterminismError, RunNotFound
@@ -36,6 +36,7 @@ def read_journal(store: Store, run_id: str, whole: bool = False) -> tuple[RunRow
     page = store.read(run_id, entries=0 if whole or row is None else Detail.of(row).start)
     if page is None:
         raise not_found(run_id)
+    check_imported(page.row)
     entries = unseal_all(run_id, page.entries)
     return page.row, entries if whole else since_restart(entries)
 

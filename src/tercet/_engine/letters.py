@@ -7,12 +7,15 @@ from typing import Literal
 
 import attrs
 
+from tercet._errors import JournalError
 from tercet._journal.codec import Json
 from tercet._journal.records import dump_record, load_record
 from tercet._limits import limits
 from tercet.stores._protocol import Post, RunRow
 
 ANSWERS = "$answer:"
+#: In place of the detail of a run that an import has not finished writing.
+IMPORTING = "importing"
 
 
 @attrs.frozen
@@ -48,6 +51,14 @@ def open_letters(run_id: str, rows: Sequence[tuple[int, str]]) -> list[tuple[int
     return [(number, load_record(text, Letter, what)) for number, text in rows]
 
 
+def check_imported(row: RunRow) -> None:
+    if row.detail == IMPORTING:
+        raise JournalError(
+            f"run {row.id!r} is only partly imported. Wait for `tercet import` to finish or, if "
+            "it was cut short, repeat it."
+        )
+
+
 @attrs.frozen
 class Detail:
     """What others may know about a run without replaying it."""
@@ -72,4 +83,5 @@ class Detail:
 
     @classmethod
     def of(cls, row: RunRow) -> Detail:
+        check_imported(row)
         return load_record(row.detail, cls, f"the row of run {row.id!r}") if row.detail else cls()

@@ -6,6 +6,7 @@ becomes of the run. Times that were all missed, with no worker there, make one r
 
 from __future__ import annotations
 
+import contextlib
 import heapq
 import logging
 import math
@@ -20,9 +21,10 @@ from tercet._dsl.options import checked_name
 from tercet._engine.creation import NewRun, new_run
 from tercet._engine.link import Link
 from tercet._engine.registers import Register, registers_in
-from tercet._errors import InvalidArgument
+from tercet._errors import CodecError, InvalidArgument
+from tercet._journal import codec
 from tercet._journal.codec import Json
-from tercet.stores._protocol import Document, Lane, Put
+from tercet.stores._protocol import Batch, Document, Lane, Put
 
 if TYPE_CHECKING:
     from tercet._engine.worker import Worker
@@ -146,6 +148,25 @@ async def remove_schedule(link: Link, name: str) -> bool:
 async def _announce(link: Link, register: Register, value: Json) -> bool:
     _, batch = register.change(link, value)
     return await link.write([*batch, Put(_STAMP, "")]) is None
+
+
+def is_bookkeeping(name: str) -> bool:
+    """Whether `restoring` writes the document with this name anew, so that it needs no copy."""
+    return name == _STAMP or (name.startswith(f"{_KIND}/") and name.endswith("/"))
+
+
+def restoring(put: Put) -> tuple[str, Batch] | None:
+    """If this adds another store's schedule: a description of it, and the whole batch for that.
+
+    The batch is refused if the store has a schedule with the same name.
+    """
+    if not put.name.startswith(f"{_KIND}/"):
+        return None
+    what = f"document {put.name}"
+    with contextlib.suppress(TypeError, CodecError):
+        what = f"schedule {Schedule(**codec.from_text(put.text or '')).name}"
+    folder = put.name[: put.name.rindex("/") + 1]
+    return what, [Put(folder, "", 0), put, Put(_STAMP, "")]
 
 
 class Timetable:
