@@ -6,6 +6,7 @@ the number of cases, and a case's seed reproduces it.
 
 import contextlib
 import copy
+import io
 import json
 import os
 import random
@@ -21,10 +22,11 @@ from hypothesis import strategies as st
 
 import tercet
 from tercet._cli import access, main, targets
-from tercet._engine.archive import Archive, with_checksum
+from tercet._engine.archive import Archive, temporary_database
+from tercet._engine.export_format import with_checksum
 from tercet._journal.entries import Kind
 from tercet.stores import MemoryStore
-from tercet.stores._protocol import ENDED, Append, Status, Update
+from tercet.stores._protocol import ENDED, Append, Create, Status, Update
 
 SCALE = int(os.environ.get("TERCET_FUZZ") or 1)
 #: Cases past the usual ones that have found a fault.
@@ -128,6 +130,18 @@ def sound(cli):
     assert not Path("sprung").exists() and "trap" not in sys.modules
 
 
+def read(text):
+    """The operations that would create each sound run in an export, and what is damaged."""
+    with temporary_database() as db:
+        (archive := Archive(db)).read(io.StringIO(text), "it")
+        runs = {
+            run.row.id: [Create(run.row), *(operation for operation, _ in run.contents())]
+            for group in archive.groups()
+            for run in group.runs
+        }
+        return runs, archive.damaged
+
+
 def cases(sound, count):
     victims = [index for index, run in enumerate(sound["runs"]) if run["id"] != "bystander"]
     for case in sorted({*range(count * SCALE), *ONCE_FAILED}):
@@ -169,7 +183,7 @@ def test_a_hostile_export_harms_no_other_run(cli, sound):
 @pytest.mark.timeout(120 * SCALE)
 @pytest.mark.filterwarnings("ignore:The input has")
 def test_a_hostile_store_harms_no_other_run(cli, sound, monkeypatch):
-    archived = list(Archive.load(sound, "it").runs.values())
+    archived = list(read(json.dumps(sound))[0].values())
     workflows = targets.load("both.py").workflows
 
     async def work(victim):
@@ -182,8 +196,8 @@ def test_a_hostile_store_harms_no_other_run(cli, sound, monkeypatch):
         store, run = MemoryStore(), sound["runs"][index]
         monkeypatch.setattr(store, "close", lambda: None)
         monkeypatch.setattr(access, "open_store", lambda *args, store=store, **kwargs: store)
-        batches = [each.operations() for each in archived]
-        victim, row = run["id"], archived[index].row
+        batches = [list(each) for each in archived]
+        victim, row = run["id"], archived[index][0].row
         if dice.random() < 0.8:
             entries = mutate_entries(run["entries"], dice)
             batches[index][1] = Append(victim, entries[0][0], [text for _, text in entries])
@@ -205,7 +219,7 @@ def test_a_hostile_store_harms_no_other_run(cli, sound, monkeypatch):
 
 def test_a_changed_byte_is_noticed_or_changes_nothing(cli, sound):
     text = json.dumps(sound).encode()
-    clean = Archive.load(sound, "it").runs
+    clean, _ = read(text.decode())
 
     @seed(7)
     @settings(
@@ -216,14 +230,11 @@ def test_a_changed_byte_is_noticed_or_changes_nothing(cli, sound):
     )
     @given(st.integers(0, len(text) - 1), st.integers(0, 40), st.binary(max_size=2))
     def check(at, removed, added):
-        try:
-            document = json.loads(text[:at] + added + text[at + removed :])
-        except ValueError:
-            return
+        changed = (text[:at] + added + text[at + removed :]).decode("latin-1")
         with contextlib.suppress(tercet.JournalError):
-            found = Archive.load(document, "it")
-            assert all(run == clean[run_id] for run_id, run in found.runs.items())
-            assert found.damaged or found.runs == clean
-            assert len(found.runs) >= len(clean) - 2
+            runs, damaged = read(changed)
+            assert all(run == clean[run_id] for run_id, run in runs.items())
+            assert damaged or runs == clean
+            assert len(runs) >= len(clean) - 2
 
     check()

@@ -56,6 +56,8 @@ def test_a_tilde_that_names_no_home_is_part_of_the_name(cli):
     [
         (["run", "shop.py:echo", "@big.json"], 2, "limits.value_bytes"),
         (["send", "r", "notes", "-"], 2, "limits.value_bytes"),
+        (["import", "big.json"], 4, "not a file from `tercet export`"),
+        (["ls", "--from", "-"], 4, "not a file from `tercet export`"),
         (["run", "./big.json"], 2, "too many for Python code"),
     ],
 )

@@ -1,9 +1,14 @@
 """`export` and `import`, and reading an export with no store."""
 
 import json
+import os
+import stat
 from pathlib import Path
 
 import pytest
+
+from tercet._engine import exporting
+from tercet.stores import SqliteStore
 
 
 @pytest.fixture
@@ -60,9 +65,12 @@ def test_a_damaged_run_is_left_out_with_its_family_and_no_other(cli, exported):
     ("change", "cause"),
     [
         (lambda text: text[: len(text) // 2], "cut short"),
+        (lambda text: text.rstrip()[:-1], "cut short"),
+        (lambda text: text + text, "Extra data at line"),
+        (lambda text: text.replace('"key": null', '"key": nil'), "Expecting value at line"),
         (lambda text: "", "it is empty"),
         (lambda text: '{"id": "r"}', "not a file from `tercet export`"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "Upgrade tercet"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "Upgrade tercet"),
     ],
 )
 def test_a_bad_file_names_the_cause_and_creates_no_store(cli, exported, change, cause):
@@ -75,3 +83,43 @@ def test_an_export_does_not_overwrite_the_store(cli, exported):
     assert "the store itself" in cli.error("export", "r", "-o", "./tercet.db")
     assert "Cannot write" in cli.error("export", "r", "-o", "nowhere/r.json")
     assert cli.json("show", "r")["status"] == "waiting"
+
+
+@pytest.mark.parametrize("index", range(3))
+def test_a_run_that_is_cut_from_the_file_is_noticed(cli, exported, index):
+    document = json.loads(exported.read_text())
+    gone = document["runs"].pop(index)["id"]
+    done = cli.json("import", "-", "--store", "other.db", input=json.dumps(document), code=4)
+    assert done["imported"] == (["d", "kid"] if gone == "r" else ["r"])
+
+
+def test_each_part_of_a_long_run_is_needed(cli, exported, monkeypatch):
+    monkeypatch.setattr(exporting, "RECORD_BYTES", 1)
+    document = json.loads(cli("export", "r").stdout)
+    records = document["runs"]
+    assert len(records) > 5
+    for index in range(len(records)):
+        text = json.dumps(document | {"runs": records[:index] + records[index + 1 :]})
+        assert cli.json("import", "-", "--store", "other.db", input=text, code=4)["imported"] == []
+    assert not Path("other.db").exists()
+
+
+def test_an_export_is_private_however_it_is_written(cli, exported):
+    exported.chmod(0o644)
+    cli("export", "r", "-o", exported)
+    with open("redirected.json", "w") as file:
+        os.fchmod(file.fileno(), 0o644)
+        assert cli.start("export", "r", stdout=file).wait() == 0
+    for path in (exported, Path("redirected.json")):
+        assert stat.S_IMODE(path.stat().st_mode) == 0o600
+        assert cli.json("ls", "-q", "--from", path) == ["r"]
+
+
+def test_an_export_that_fails_leaves_the_last_one_as_it_was(cli, exported, monkeypatch):
+    def interrupt(*args, **kwargs):
+        raise KeyboardInterrupt
+
+    text, files = exported.read_text(), set(cli.folder.iterdir())
+    monkeypatch.setattr(SqliteStore, "list_message_ids", interrupt)
+    cli("export", "--all", "-o", exported, code=130)
+    assert (exported.read_text(), set(cli.folder.iterdir())) == (text, files)

@@ -15,12 +15,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from tercet._cli import inputs, terminal
-from tercet._cli.exits import Exit, Failure
+from tercet._cli.exits import Failure
 from tercet._dsl.options import checked_name
-from tercet._engine.archive import Archive
-from tercet._errors import RunNotFound
+from tercet._engine.archive import Archive, temporary_database
+from tercet._errors import JournalError, RunNotFound
 from tercet.stores import MemoryStore, open_store
-from tercet.stores._protocol import ENDED, LIVE, RunRow, Status, Store
+from tercet.stores._protocol import ENDED, LIVE, Create, RunRow, Status, Store
 from tercet.stores._targets import is_path, may_hold_password
 
 if TYPE_CHECKING:
@@ -76,31 +76,37 @@ def opened(store: str | None, create: bool = False) -> Iterator[Store]:
         yield found
 
 
-def read_archive(name: str) -> Archive:
-    what = inputs.title_of(name)
-    try:
-        with inputs.open_text(name) as file:
-            document = inputs.parse_json(file.read(), what)
-    except Failure as error:
-        if not os.path.isfile(name) and name != "-":
-            raise
-        message = f"{error} If it is from `tercet export`, it is damaged or cut short."
-        raise Failure(message, Exit.STORE, "JournalError") from None
-    return Archive.load(document, what)
+@contextlib.contextmanager
+def read_archive(name: str | None) -> Iterator[Archive]:
+    """The export in this file, or an empty one for None."""
+    with temporary_database() as db:
+        archive = Archive(db)
+        if name is not None:
+            with inputs.open_text(name) as file:
+                try:
+                    archive.read(file, inputs.title_of(name))
+                except UnicodeError:
+                    raise JournalError(
+                        f"{inputs.title_of(name)} is not text, so it is damaged or is not a file "
+                        "from `tercet export`. If it is compressed, unpack it first."
+                    ) from None
+        yield archive
 
 
 @contextlib.contextmanager
 def opened_or_read(store: str | None, exported: str | None) -> Iterator[tuple[Store, Archive]]:
     """The store or, with `--from`, one in memory with the file's sound runs."""
-    if exported is None:
-        with opened(store) as found:
-            yield found, Archive([], {}, {})
-        return
-    if store is not None:
+    if store is not None and exported is not None:
         raise Failure("Give --store or --from, not both.")
-    archive, memory = read_archive(exported), MemoryStore()
-    memory.write([run.operations() for run in archive.runs.values()])
-    yield memory, archive
+    with read_archive(exported) as archive:
+        if exported is None:
+            with opened(store) as found:
+                yield found, archive
+            return
+        memory = MemoryStore()
+        for run in (run for group in archive.groups() for run in group.runs):
+            memory.write([[Create(run.row), *(operation for operation, _ in run.contents())]])
+        yield memory, archive
 
 
 def find(store: Store, run_id: str, archive: Archive | None = None) -> RunRow:

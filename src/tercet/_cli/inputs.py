@@ -52,9 +52,9 @@ def open_text(name: str) -> Iterator[TextIO]:
     """Open a file of JSON, or standard input for `-`, and name the cause if it cannot be read."""
     try:
         with contextlib.ExitStack() as stack:
-            file: Any = sys.stdin.buffer
-            if name != "-":
-                file = stack.enter_context(path_of(name).open("rb"))
+            file: Any = (
+                sys.stdin.buffer if name == "-" else stack.enter_context(path_of(name).open("rb"))
+            )
             buffered = io.BufferedReader(file)
             stack.callback(buffered.detach)
             text = io.TextIOWrapper(buffered, json.detect_encoding(buffered.peek(4)[:4]))

@@ -2,97 +2,174 @@
 
 from __future__ import annotations
 
-import json
+import contextlib
+import itertools
 import os
+import stat
 import sys
+import tempfile
+from collections.abc import Iterator
+from typing import IO
 
 import click
 
-from tercet._cli import access, terminal
+from tercet._cli import access, inputs, terminal
 from tercet._cli.exits import Exit, Failure
-from tercet._engine import archive
-from tercet._engine.surgery import is_turn
+from tercet._engine.exporting import export
+from tercet._engine.importing import import_documents, import_runs
 from tercet.stores._protocol import LIVE, Status
 
 
 @click.command("export")
 @click.argument("run_ids", nargs=-1, metavar="[RUN_ID]...")
-@click.option("--all", "everything", is_flag=True, help="Every run, or all with --status.")
+@click.option(
+    "--all", "everything", is_flag=True, help="Every schedule, and every run or all with --status."
+)
 @access.status_option
-@click.option("-o", "--output", metavar="FILE", help="Write here, not to standard output.")
+@click.option(
+    "-o", "--output", metavar="FILE", default="-", help="Write here, not to standard output."
+)
 @access.common
 def export_command(
     run_ids: tuple[str, ...],
     everything: bool,
     statuses: set[Status] | None,
-    output: str | None,
+    output: str,
     store: str | None,
     as_json: bool,
-) -> None:
-    """Write runs to a file that needs no store.
+) -> Exit:
+    """Write runs, or a whole store, to a file that needs no store.
 
-    Each comes with its children and, if it is a graph's turn, its thread. The file holds every
+    Each run comes with its children and, if it is a graph's turn, its thread. The file holds every
     argument, result and message in them.
     """
     if bool(run_ids) == bool(everything or statuses):
         raise Failure("Give the ids of runs, or else --all or --status.")
+    if not output:
+        raise Failure("--output is empty. Is a shell variable unset?")
+    asked, ids = list(dict.fromkeys(run_ids)), list[str]()
     with access.opened(store) as source:
-        rows = [access.find(source, each) for each in run_ids] or access.all_rows(source, statuses)
-        document = archive.export(source, [row.id for row in rows])
-    text = json.dumps(document, indent=1) + "\n"
-    if output in (None, "-"):
-        sys.stdout.write(text)
-        sys.stdout.flush()
-        return
-    assert output is not None
-    place, output = (os.path.expanduser(each) for each in (access.place_of(store), output))
-    if os.path.exists(output) and os.path.exists(place) and os.path.samefile(output, place):
+        named = sorted((access.find(source, each) for each in asked), key=lambda row: -row.created)
+        with _writing(output, store) as file:
+            exported = export(
+                source,
+                named or access.all_rows(source, statuses),
+                file,
+                asked=asked,
+                with_documents=everything,
+                on_run=ids.append if as_json and output != "-" else lambda run_id: None,
+            )
+    if output != "-":
+        said = f"Wrote {terminal.count(exported.runs, 'run')}"
+        if exported.documents:
+            said += f" and {terminal.count(exported.documents, 'schedule')}"
+        terminal.report(as_json, {"file": output, "runs": ids}, f"{said} to {output}")
+    terminal.tell(
+        *(f"{name} cannot be imported: {why}" for name, why in exported.unreadable.items()),
+        *(
+            f"{group} kept changing, so its copy can be read with --from but not imported. To "
+            "move it, stop its workers and whatever sends to it, and export again."
+            for group in exported.unsettled
+        ),
+    )
+    return Exit.STORE if exported.unreadable else Exit.REFUSED if exported.unsettled else Exit.OK
+
+
+@contextlib.contextmanager
+def _writing(output: str, store: str | None) -> Iterator[IO[str]]:
+    """Where an export goes. A file is private, and replaces an older one only once it is whole."""
+    path = inputs.path_of(output)
+    place = os.path.realpath(inputs.path_of(access.place_of(store)))
+    if os.path.realpath(path) in (place, f"{place}-wal", f"{place}-shm"):
         raise Failure(f"{output!r} is the store itself. Write the export to another file.")
     try:
-        with open(output, "w") as file:
-            file.write(text)
+        if output == "-":
+            yield _made_private(sys.stdout)
+            sys.stdout.flush()
+        elif path.exists() and (not path.is_file() or output.startswith(("/dev/std", "/dev/fd"))):
+            with path.open("w") as stream:
+                yield _made_private(stream)
+        else:
+            path = path.resolve()
+            descriptor, partial = tempfile.mkstemp(".partial", ".export-", path.parent)
+            try:
+                with open(descriptor, "w") as file:
+                    yield file
+                    file.flush()
+                    os.fsync(descriptor)
+                os.replace(partial, path)
+            except BaseException:
+                os.unlink(partial)
+                raise
     except OSError as error:
-        raise Failure(f"Cannot write {output!r}: {error.strerror}.") from None
-    ids = [run["id"] for run in document["runs"]]
-    said = f"Wrote {terminal.count(len(ids), 'run')} to {output}"
-    terminal.report(as_json, {"file": output, "runs": ids}, said)
+        if isinstance(error, BrokenPipeError) or error.errno is None:
+            raise
+        where = "the export" if output == "-" else repr(output)
+        raise Failure(f"Cannot write {where}: {error.strerror}.") from None
+
+
+def _made_private(stream: IO[str]) -> IO[str]:
+    """If the shell has opened a file for the stream, keep other users from reading that file."""
+    with contextlib.suppress(OSError):
+        if stat.S_ISREG(mode := os.fstat(stream.fileno()).st_mode) and os.name == "posix":
+            os.fchmod(stream.fileno(), mode & stat.S_IRWXU)
+    return stream
 
 
 @click.command("import")
 @click.argument("file")
 @access.common
 def import_command(file: str, store: str | None, as_json: bool) -> Exit:
-    """Add the runs in an exported FILE to a store.
+    """Add the runs and schedules in an exported FILE to a store.
 
-    Unfinished ones go on when a worker takes them. A run whose id is taken, or that is damaged, is
-    left out, along with its parent, children and thread.
+    Unfinished runs go on when a worker takes them. A run whose id is taken, or that is damaged, is
+    left out, along with its parent, children and thread. If an import is cut short, repeat it.
     """
-    found = access.read_archive(file.removeprefix("@"))
-    skipped = {run_id: str(error) for run_id, error in found.damaged.items()}
-    groups = found.groups()
-    for run in found.runs.values():
-        if run.row.group in found.broken:
-            skipped[run.row.id] = "it belongs with a run that is damaged"
-    imported: list[archive.ArchivedRun] = []
-    if groups:
-        with access.opened(store, create=True) as target:
-            for group in groups:
-                batch = [each for run in group for each in run.operations()]
-                keys = {run.row.key for run in group if is_turn(run.row)}
-                if any(target.runs(key=key, limit=1) for key in keys):
-                    why = "the store has its thread already"
-                elif target.write([batch]) == [None]:
-                    imported += group
-                    continue
+    report = _ImportReport(as_json)
+    with access.read_archive(file.removeprefix("@")) as archive:
+        report.skip({name: str(error) for name, error in archive.damaged.items()})
+        sound = (group for group in archive.groups() if group.problem is None)
+        # With nothing to add, the store is neither opened nor created.
+        is_empty = next(itertools.chain(sound, archive.documents()), None) is None
+        with access.opened(":memory:" if is_empty else store, create=True) as target:
+            for outcomes in import_runs(target, archive):
+                added = [row for rows, problem in outcomes if problem is None for row in rows]
+                report.add("imported", {row.id: f"{row.id}, {row.status}" for row in added})
+                report.skip({row.id: why for rows, why in outcomes if why for row in rows})
+                report.has_live_runs |= any(row.status in LIVE for row in added)
+            for what, problem in import_documents(target, archive):
+                if problem is None:
+                    report.add("schedules", {what.removeprefix("schedule "): what})
                 else:
-                    why = "the store has it, or a run that belongs with it, already"
-                skipped.update((run.row.id, why) for run in group)
-    terminal.report(
-        as_json,
-        {"imported": [run.row.id for run in imported], "skipped": skipped},
-        *(f"Imported {run.row.id}, {run.row.status}" for run in imported),
-    )
-    terminal.tell(*(f"Skipped {run_id}: {why}" for run_id, why in skipped.items()))
-    if any(run.row.status in LIVE for run in imported):
-        terminal.tell("A worker here will go on with the unfinished runs, and run their tasks.")
-    return Exit.STORE if found.damaged else Exit.REFUSED if skipped else Exit.OK
+                    report.skip({what: problem})
+    report.finish()
+    return Exit.STORE if archive.damaged else Exit.REFUSED if report.has_skipped else Exit.OK
+
+
+class _ImportReport:
+    """Prints what an import does as it goes or, for `--json`, collects it for the end."""
+
+    def __init__(self, as_json: bool) -> None:
+        self._as_json = as_json
+        self._added: dict[str, list[str]] = {"imported": [], "schedules": []}
+        self._skipped: dict[str, str] = {}
+        self.has_skipped = False
+        self.has_live_runs = False
+
+    def add(self, member: str, descriptions: dict[str, str]) -> None:
+        if self._as_json:
+            self._added[member] += descriptions
+        else:
+            terminal.show(*(f"Imported {each}" for each in descriptions.values()))
+
+    def skip(self, reasons: dict[str, str]) -> None:
+        self.has_skipped |= bool(reasons)
+        if self._as_json:
+            self._skipped |= reasons
+        terminal.tell(*(f"Skipped {name}: {why}" for name, why in reasons.items()))
+
+    def finish(self) -> None:
+        if self._as_json:
+            terminal.print_json({**self._added, "skipped": self._skipped})
+        if self.has_live_runs:
+            terminal.tell("A worker here will go on with the unfinished runs, and run their tasks.")

@@ -1,244 +1,253 @@
-"""Runs as one JSON document, to be replayed elsewhere or put into another store.
+"""An export that has been read to its end and checked, and from which runs can be taken.
 
-A run comes with what it needs: its descendants and, for a graph's turn, the rest of its thread.
-Entries keep their stored form. Reading trusts nothing and runs no code, and a run that is damaged
-is set aside without harm to the others.
+So that memory does not grow with the export, its contents wait in a temporary SQLite database.
+A run that is damaged is set aside without harm to the others.
 """
 
 from __future__ import annotations
 
-import math
-import zlib
-from collections.abc import Iterable, Sequence
-from typing import Any
+import contextlib
+import hashlib
+import itertools
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator
+from typing import Any, TextIO
 
 import attrs
 
 from tercet._dsl.options import checked_name
-from tercet._engine.feed import Emitted
-from tercet._engine.journals import not_found, since_restart
-from tercet._engine.letters import Detail, open_letters
-from tercet._engine.outline import Outline, making_sense
-from tercet._engine.surgery import is_turn
-from tercet._errors import InvalidArgument, JournalError
-from tercet._journal import codec
-from tercet._journal.codec import Json
-from tercet._journal.entries import ENDINGS, Origin, unseal_all
-from tercet.stores._protocol import (
-    ENDED,
-    Append,
-    Create,
-    Lane,
-    Operation,
-    Page,
-    Post,
-    Publish,
-    RunRow,
-    Status,
-    Store,
-)
+from tercet._engine import export_format
+from tercet._engine.export_format import FORMAT, VERSION, Record, RunCheck
+from tercet._engine.json_stream import BadJson, JsonStream
+from tercet._engine.outline import making_sense
+from tercet._errors import InvalidArgument, JournalError, StoreError
+from tercet.stores._protocol import Append, Operation, Post, Publish, Put, Remember, RunRow
 
-_FORMAT = "tercet export"
-_VERSION = 1
-#: Entries' numbers and epochs are below this, so that cursors and stores' keys fit in 63 bits.
-_CEILING = 2**31 - 2
+_TABLES = """
+    CREATE TABLE items (list, number, text);
+    CREATE TABLE runs (id PRIMARY KEY, grp, record, first_item, last_item, size, holds_secret);
+    CREATE INDEX by_group ON runs (grp);
+    CREATE TABLE documents (name, text, run);
+"""
+#: About how many bytes of memory a row or an item takes, besides its text.
+_OVERHEAD = 200
+#: About the most bytes in one operation.
+_OPERATION_BYTES = 2**20
 
 
-def export(store: Store, run_ids: Sequence[str]) -> dict[str, Json]:
-    """It blocks. Each run is a consistent snapshot, and is copied as it is, damaged or not."""
-    pages: dict[str, Page] = {}
-    threads = set()
-    todo = list(run_ids)
-    while todo:
-        if (run_id := todo.pop()) in pages:
-            continue
-        if (page := store.read(run_id, entries=0, emits=0, messages=0)) is None:
-            raise not_found(run_id)
-        pages[run_id], row = page, page.row
-        todo += [child.id for child in store.runs(parent=run_id)]
-        if is_turn(row) and row.group not in threads:
-            threads.add(row.group)
-            todo += [turn.id for turn in store.runs(key=row.group)]
-    # A thread's head is its newest run, so the order of creation is part of what is kept.
-    order = {row.id: -n for key in threads for n, row in enumerate(store.runs(key=key))}
-    runs = sorted(pages.values(), key=lambda page: (order.get(page.row.id, 1), page.row.created))
-    return {
-        "format": _FORMAT,
-        "version": _VERSION,
-        "asked": list(run_ids),
-        "runs": [with_checksum(_dump(page)) for page in runs],
-    }
-
-
-def _dump(page: Page) -> dict[str, Json]:
-    row = page.row
-    return {
-        "id": row.id,
-        **row.lane._asdict(),
-        "group": row.group,
-        "key": row.key,
-        "parent": row.parent,
-        "fingerprint": row.fingerprint,
-        "status": row.status.value,
-        "created": row.created,
-        "updated": row.updated,
-        # A loaded run's row has no time to wake, so its next owner looks at once.
-        "wake_at": row.updated if row.owner else row.wake_at,
-        "epoch": row.epoch,
-        "detail": row.detail,
-        "entries": [list(each) for each in page.entries],
-        "emits": [list(each) for each in page.emits],
-        "messages": [text for _, text in page.messages],
-    }
-
-
-def with_checksum(run: dict[str, Json]) -> dict[str, Json]:
-    # Tools that rewrite JSON reorder keys, and write 1.0 as 1.
-    fields = [
-        [name, int(value) if type(value) is float and value.is_integer() else value]
-        for name, value in sorted(run.items())
-        if name != "checksum"
-    ]
-    return run | {"checksum": f"{zlib.crc32(ascii(fields).encode()):08x}"}
+@contextlib.contextmanager
+def temporary_database() -> Iterator[sqlite3.Connection]:
+    """A database in memory, which overflows into a private file that has no name."""
+    try:
+        with contextlib.closing(sqlite3.connect("")) as db:
+            db.execute("PRAGMA temp_store = FILE")
+            db.execute("PRAGMA journal_mode = OFF")
+            yield db
+    except sqlite3.Error as error:
+        raise StoreError(
+            f"Cannot use a temporary file: {error}. Set TMPDIR to a folder that has room."
+        ) from None
 
 
 @attrs.frozen
 class ArchivedRun:
     row: RunRow
-    first_seq: int
-    entries: list[str]
-    emits: list[tuple[int, str]]
-    messages: list[str]
+    #: About how many bytes of memory all its operations take.
+    size: int
+    _db: sqlite3.Connection = attrs.field(eq=False)
+    _items: tuple[int, int] = attrs.field(eq=False)
 
-    def operations(self) -> list[Operation]:
-        row = self.row
-        return [
-            Create(row),
-            Append(row.id, self.first_seq, self.entries),
-            *(Publish(row.id, cursor, text) for cursor, text in self.emits),
-            *(Post(row.id, text, row.updated, mode="keep") for text in self.messages),
-        ]
+    def contents(self) -> Iterator[tuple[Operation, int]]:
+        """The operations that fill the run once it is created, each with its size in bytes."""
+        run = self.row.id
+        found = self._db.execute("SELECT * FROM items WHERE rowid BETWEEN ? AND ?", self._items)
+        for name, items in itertools.groupby(found, lambda item: item[0]):
+            for _, number, text in items:
+                texts, size = [text], len(text) + _OVERHEAD
+                if name == "emits":
+                    yield Publish(run, number, text), size
+                elif name == "messages":
+                    yield Post(run, text, self.row.updated, mode="keep"), size
+                else:
+                    while size < _OPERATION_BYTES and (more := next(items, None)):
+                        texts.append(more[2])
+                        size += len(more[2]) + _OVERHEAD
+                    is_journal = name == "entries"
+                    yield Append(run, number, texts) if is_journal else Remember(run, texts), size
 
 
 @attrs.frozen
+class Group:
+    """Runs that are no use without one another, in the order in which to create them."""
+
+    runs: list[ArchivedRun]
+    #: Why they cannot be imported, if they cannot.
+    problem: str | None
+    holds_secret: bool
+
+
 class Archive:
-    #: The runs that the export was asked for. The others came along with them.
-    asked: list[str]
-    runs: dict[str, ArchivedRun]
-    damaged: dict[str, JournalError]
-    #: The groups that the damaged runs claim to be in.
-    broken: set[str] = attrs.Factory(set)
+    """It is empty until `read` is called, and usable for as long as the database is open."""
 
-    @classmethod
-    def load(cls, document: Any, name: str) -> Archive:
-        match document:
-            case {"format": "tercet export", "version": int(version)} if version > _VERSION:
-                raise JournalError(
-                    f"{name} was exported by a newer tercet (version {version}, and this one "
-                    f"knows {_VERSION}). Upgrade tercet to read it."
+    def __init__(self, db: sqlite3.Connection) -> None:
+        db.executescript(_TABLES)
+        self._db = db
+        #: The runs that the export was asked for. The others came along with them.
+        self.asked: list[str] = []
+        #: By a run's id or, for anything else, a description.
+        self.damaged: dict[str, JournalError] = {}
+        #: The groups that the damaged runs claim to be in.
+        self._broken: set[str] = set()
+        self._checksums = hashlib.sha256()
+        self._counts = {"runs": 0, "documents": 0}
+        self._last_item = 0
+
+    @property
+    def identity(self) -> str:
+        """The same for any two exports that hold the same records."""
+        return self._checksums.hexdigest()[:32]
+
+    def groups(self) -> Iterator[Group]:
+        """Every sound run, by groups, in the order of the file."""
+        for (name,) in self._db.execute("SELECT grp FROM runs GROUP BY grp ORDER BY min(rowid)"):
+            runs, problem, any_secret = [], None, False
+            found = self._db.execute("SELECT * FROM runs WHERE grp = ? ORDER BY rowid", (name,))
+            for _, _, text, first, last, size, has_secret in found:
+                any_secret |= bool(has_secret)
+                record = json.loads(text)
+                runs.append(
+                    ArchivedRun(export_format.load_row(record), size, self._db, (first, last))
                 )
-            case {"format": "tercet export", "version": 1, "asked": [*asked], "runs": [*runs]} if (
-                all(type(each) is str for each in asked)
-            ):
-                archive = cls(asked, {}, {})
-            case _:
-                raise JournalError(f"{name} is not a file from `tercet export`.")
-        for number, run in enumerate(runs, 1):
-            fields = run if type(run) is dict else {}
-            run_id = fields["id"] if type(fields.get("id")) is str else f"number {number}"
+            if name in self._broken:
+                problem = "it belongs with a run that is damaged"
+            elif record.get("members", len(runs)) != len(runs):
+                problem = "it belongs with a run that is missing from the file"
+            elif record.get("unsettled"):
+                problem = (
+                    "it kept changing while it was exported. Stop its workers and export again"
+                )
+            yield Group(runs, problem, any_secret)
+
+    def documents(self) -> Iterator[Put]:
+        for name, text, run in self._db.execute("SELECT * FROM documents ORDER BY rowid"):
+            yield Put(name, text, 0, run)
+
+    def read(self, file: TextIO, title: str) -> None:
+        """Take in an export, which messages call `title`.
+
+        Raises:
+            JournalError: The file is not an export, is cut short, or is not valid JSON.
+        """
+        try:
+            counts = self._read_members(JsonStream(file), title)
+        except BadJson as error:
+            raise JournalError(f"{title} is damaged or cut short: {error}.") from None
+        except MemoryError:
+            raise JournalError(f"{title} has a record that does not fit in memory.") from None
+        if counts is not None and counts != self._counts:
+            self.damaged["part of the file"] = JournalError(
+                f"{title} was written with {counts!r:.80}, but has {self._counts}"
+            )
+        for run_id in self.asked:
+            if run_id not in self.damaged and not self._has(run_id):
+                self.damaged[run_id] = JournalError(f"run {run_id!r} is missing from {title}")
+        if self._counts["runs"] == 1 and not self.asked:
+            self.asked = [run_id for (run_id,) in self._db.execute("SELECT id FROM runs")]
+
+    def _read_members(self, stream: JsonStream, title: str) -> Any:
+        """Read the whole file, and return the counts that it gives."""
+        foreign = JournalError(f"{title} is not a file from `tercet export`.")
+        if stream.peek() != "{":
+            raise foreign if stream.peek() else JournalError(f"{title} is no export: it is empty.")
+        seen: dict[str, Any] = {}
+        for name in stream.names():
+            if type(name) is not str or name in seen:
+                raise foreign
+            seen[name] = stream.value() if name in ("format", "version", "counts") else None
+            match name, seen[name]:
+                case "version", int(version) if version > VERSION and seen.get("format") == FORMAT:
+                    raise JournalError(
+                        f"{title} was exported by a newer tercet (version {version}, and this one "
+                        f"knows {VERSION}). Upgrade tercet to read it."
+                    )
+                case ("format", "tercet export") | ("version", 1 | 2) | ("counts", dict()):
+                    pass
+                case "asked", _:
+                    self.asked = list(stream.items())
+                case "runs", _:
+                    self._read_runs(stream.items(), title)
+                case "documents", _:
+                    self._read_documents(stream.items())
+                case _:
+                    raise foreign
+        stream.end()
+        needed = {"format", "version", "asked", "runs"}
+        needed |= set() if seen.get("version") == 1 else {"documents", "counts"}
+        if needed != set(seen) or not all(type(each) is str for each in self.asked):
+            raise foreign
+        return seen.get("counts")
+
+    def _read_runs(self, values: Iterable[Any], title: str) -> None:
+        check, first_item, size = None, 0, 0
+        for number, value in enumerate(values, 1):
+            record = self._as_record(value)
+            run_id = record["id"] if type(record.get("id")) is str else f"number {number}"
+            if check is None or check.run_id != run_id:
+                check, first_item, size = RunCheck(run_id), self._last_item + 1, _OVERHEAD
             try:
-                if archive.runs.pop(run_id, None) or run_id in archive.damaged:
-                    raise JournalError(f"run {run_id!r} is in {name} twice")
+                if self._has(run_id):
+                    twin = self._db.execute("SELECT grp FROM runs WHERE id = ?", (run_id,))
+                    self._broken.add(twin.fetchone()[0])
+                    self._db.execute("DELETE FROM runs WHERE id = ?", (run_id,))
+                    raise JournalError(f"run {run_id!r} is in {title} twice")
+                if run_id in self.damaged:
+                    raise self.damaged[run_id]
                 with making_sense(run_id):
-                    archive.runs[run_id] = _checked(run_id, fields)
+                    size += self._add_items(check.take(record))
+                    if "part" not in record:
+                        check.finish(export_format.load_row(record))
+                        self._add_run(record, first_item, size, check.holds_secret)
             except (JournalError, InvalidArgument) as error:
-                archive.damaged[run_id] = JournalError(error)
-                archive.broken.add(str(fields.get("group")))
-        for run_id in asked:
-            if run_id not in archive.runs and run_id not in archive.damaged:
-                archive.damaged[run_id] = JournalError(f"run {run_id!r} is missing from {name}")
-        return archive
+                self.damaged[run_id] = JournalError(str(error))
+                if "group" in record:
+                    self._broken.add(str(record["group"]))
+            self._counts["runs"] += "part" not in record
 
-    def groups(self) -> list[list[ArchivedRun]]:
-        """Runs that are no use without one another. A group with a damaged run is left out."""
-        groups: dict[str, list[ArchivedRun]] = {}
-        for run in self.runs.values():
-            if run.row.group not in self.broken:
-                groups.setdefault(run.row.group, []).append(run)
-        return list(groups.values())
+    def _add_items(self, items: list[export_format.Item]) -> int:
+        self._db.executemany("INSERT INTO items VALUES (?, ?, ?)", items)
+        self._last_item += len(items)
+        return sum(len(text) + _OVERHEAD for _, _, text in items)
 
+    def _add_run(self, record: Record, first_item: int, size: int, holds_secret: bool) -> None:
+        text = json.dumps({key: record[key] for key in record if key not in export_format.LISTS})
+        contents = (first_item, self._last_item, size + len(text), holds_secret)
+        self._db.execute(
+            "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (record["id"], record["group"], text, *contents),
+        )
 
-def _checked(run_id: str, run: dict[str, Any]) -> ArchivedRun:
-    if with_checksum(run)["checksum"] != run.get("checksum"):
-        raise JournalError(f"run {run_id!r} has been changed since its export: wrong checksum")
-    row = _row(run)
-    texts = _stored(text for _, text in run["entries"])
-    entries = unseal_all(run_id, [(_whole(seq), text) for seq, text in run["entries"]])
-    current = since_restart(entries)
-    start = Detail.of(row).start
-    if Origin.load(run_id, current[0].data).workflow != row.lane.workflow:
-        raise ValueError("its journal is of another workflow")
-    if (entries[-1].kind in ENDINGS or row.status in ENDED) and entries[
-        -1
-    ].kind != row.status.value:
-        raise ValueError(f"it is {row.status}, but its last entry is {entries[-1].kind}")
-    if type(start) is not int or not 0 <= start <= current[0].seq:
-        raise ValueError("its row puts the start of its journal elsewhere")
-    emits = [(_whole(cursor, 2**63), text) for cursor, text in run["emits"]]
-    cursors = [cursor for cursor, _ in emits]
-    if cursors != sorted(set(cursors)):
-        raise ValueError("its stream is out of order")
-    if max([*cursors, *(entry.cursor for entry in entries)]) >> 32 > row.epoch:
-        raise ValueError("its stream is ahead of its epoch")
-    for text in _stored(text for _, text in emits):
-        for each in codec.from_text(text):
-            _whole(Emitted(*each).cursor, 2**63)
-    messages = list(enumerate(_stored(run["messages"]), 1))
-    for _, letter in open_letters(run_id, messages):
-        _instant(letter.at)
-    outline = Outline(run_id, entries)
-    outline.notice(row)
-    outline.summary(row, messages)
-    return ArchivedRun(row, entries[0].seq, texts, emits, [text for _, text in messages])
+    def _read_documents(self, values: Iterable[Any]) -> None:
+        for number, value in enumerate(values, 1):
+            self._counts["documents"] = number
+            what = f"document {number}"
+            try:
+                with making_sense(what):
+                    put = export_format.load_document(self._as_record(value), what)
+            except JournalError as error:
+                self.damaged[what] = JournalError(str(error))
+            else:
+                row = (put.name, put.text, put.run)
+                self._db.execute("INSERT INTO documents VALUES (?, ?, ?)", row)
 
+    def _as_record(self, value: Any) -> Record:
+        record = value if type(value) is dict else {}
+        self._checksums.update(ascii(record.get("checksum")).encode())
+        return record
 
-def _row(run: dict[str, Any]) -> RunRow:
-    def name(field: str) -> str:
-        return checked_name(run[field], f"the {field} of run {run['id']!r:.80}")
-
-    status = Status(run["status"])
-    fingerprint, detail = _stored([run["fingerprint"], run["detail"]])
-    return RunRow(
-        name("id"),
-        Lane(*map(name, Lane._fields)),
-        name("group"),
-        fingerprint,
-        _instant(run["created"]),
-        _instant(run["updated"]),
-        key=None if run["key"] is None else name("key"),
-        parent=None if run["parent"] is None else name("parent"),
-        status=Status.PENDING if status is Status.RUNNING else status,
-        wake_at=None if run["wake_at"] is None else _instant(run["wake_at"], math.inf),
-        # It has lost its owner, if it had one. In epoch 0 it has never had one.
-        epoch=_whole(run["epoch"]) and run["epoch"] + 1,
-        detail=detail,
-    )
-
-
-def _whole(value: Any, below: int = _CEILING) -> int:
-    if type(value) is not int or not 0 <= value < below:
-        raise ValueError(f"{value!r:.40} is out of range")
-    return value
-
-
-def _instant(value: Any, below: float = 2**37) -> float:
-    if type(value) not in (int, float) or not 0 <= value < below:
-        raise ValueError(f"{value!r:.40} is not a time")
-    return float(value)
-
-
-def _stored(texts: Iterable[Any]) -> list[str]:
-    texts = list(texts)
-    if not all(type(text) is str and text.isascii() and "\0" not in text for text in texts):
-        raise ValueError("it holds text that tercet does not write")
-    return texts
+    def _has(self, run_id: str) -> bool:
+        try:
+            checked_name(run_id, "a run id")
+        except InvalidArgument:
+            return False
+        return bool(self._db.execute("SELECT 1 FROM runs WHERE id = ?", (run_id,)).fetchone())
