@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import pydantic
 import pydantic.v1
 import pytest
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langchain_core.tools import (
     BaseTool,
     InjectedToolArg,
@@ -216,3 +216,31 @@ def test_a_schema_that_shows_an_injected_argument_is_pointed_out():
     shown = {"type": "object", "properties": {"item": {}, "user": {}}}
     with pytest.warns(UserWarning, match="'user' of tool 'orders' .* shows it to the model"):
         assert reply(tool(orders, args_schema=shown)) == "hat of guest"
+
+
+@pytest.mark.filterwarnings("ignore:This API is in beta")
+def test_a_runnable_that_was_made_a_tool_keeps_its_markers():
+    class Order(TypedDict):
+        item: str
+        user: Annotated[str, InjectedState("login")]
+
+    def describe(order: Order):
+        return orders(**order)
+
+    with pytest.warns(UserWarning, match="shows it to the model"):
+        assert reply(RunnableLambda(describe).as_tool(name="orders")) == "hat of ada"
+
+
+class Tree(pydantic.BaseModel):
+    children: list["Tree"] = []
+    order: Inherited | None = None
+
+
+@pytest.mark.parametrize("format", ["dict", "langchain"])
+@pytest.mark.parametrize("hint", [Marked, list[Marked] | None, Tree])
+def test_a_marker_inside_an_argument_that_the_model_writes_is_refused(hint, format):
+    def orders(query: hint):
+        raise AssertionError
+
+    with pytest.raises(tercet.UsageError, match=r"\.user is marked .* inside the argument 'query'"):
+        reply(orders, {"query": FORGED}, format)

@@ -60,7 +60,7 @@ def injections_of_tool(tool: Any) -> list[Injection]:
     if not any(functions):
         functions = [tool._run, tool._arun]
     parameters = [each for function in filter(None, functions) for each in _parameters(function)]
-    found = _injections([*_fields(tool.args_schema), *parameters])
+    found = _injections([*_fields(tool.args_schema), *parameters, *_runnable_input(tool)])
     takes_one_input = _library_base(type(tool), ["Tool"]) is not None
     if takes_one_input and any(each.name == parameters[0].name for each in found):
         raise UsageError(
@@ -156,7 +156,28 @@ def _injections(arguments: Iterable[_Argument]) -> list[Injection]:
             kind = min(markers, key=_MARKERS.index)
             keys = (*(alias for each in described for alias in each.aliases), name)
             found.append(Injection(name, keys, kind, markers[kind], described[0].required))
+        else:
+            for each in described:
+                _refuse_marked_fields(name, each.hints, set())
     return found
+
+
+def _refuse_marked_fields(argument: str, hints: Iterable[Any], seen: set[type]) -> None:
+    """The model writes the whole of an argument, so no field inside it can be kept from it."""
+    for hint in hints:
+        _refuse_marked_fields(argument, typing.get_args(hint), seen)
+        cls = typing.get_origin(hint) or hint
+        if not isinstance(cls, type) or cls in seen:
+            continue
+        seen.add(cls)
+        for field in _annotated(cls):
+            if any(next(_markers(each), None) for each in field.hints):
+                raise UsageError(
+                    f"{cls.__name__}.{field.name} is marked as injected, but it is inside the "
+                    f"argument {argument!r}, which the model writes. Make it an argument of the "
+                    "tool itself."
+                )
+            _refuse_marked_fields(argument, field.hints, seen)
 
 
 def _markers(hint: Any, aliases: tuple[Any, ...] = ()) -> Iterator[tuple[str, Any]]:
@@ -196,6 +217,23 @@ def _parameters(function: Callable[..., Any]) -> Iterator[_Argument]:
         yield _Argument(name, [_evaluated(each.annotation, namespace)], each.default is each.empty)
 
 
+def _annotated(cls: type) -> Iterator[_Argument]:
+    """The fields of a class of any kind, as its annotations and those of its bases give them."""
+    for base in cls.__mro__:
+        if not base.__module__.startswith("pydantic."):
+            for name, annotation in annotations_of(base).items():
+                yield _Argument(name, [_evaluated(annotation, _namespace_of(base))], False)
+
+
+def _runnable_input(tool: Any) -> Iterator[_Argument]:
+    """`as_tool` drops the markers of a runnable's input type as it makes the tool's schema."""
+    function = getattr(tool, "func", None)
+    if getattr(function, "__qualname__", "").startswith("convert_runnable_to_tool."):
+        runnable = inspect.getclosurevars(tool.func).nonlocals.get("runnable")
+        if isinstance(cls := getattr(runnable, "InputType", None), type):
+            yield from _annotated(cls)
+
+
 def _model_fields(schema: Any) -> dict[str, Any]:
     """Those of a model of pydantic 2 or 1. A schema in JSON has none."""
     return getattr(schema, "model_fields" if hasattr(schema, "model_fields") else "__fields__", {})
@@ -208,10 +246,7 @@ def _fields(schema: Any) -> Iterator[_Argument]:
             aliases = _first_keys(field.validation_alias)
         else:
             # pydantic 1 keeps the extras of `Annotated` only in the class that declares the field.
-            hints = [
-                _evaluated(annotations_of(base).get(name), _namespace_of(base))
-                for base in schema.__mro__
-            ]
+            hints = [each.hints[0] for each in _annotated(schema) if each.name == name]
             required, aliases = field.required is True, (field.alias,)
         yield _Argument(name, hints, required, aliases)
 
