@@ -100,8 +100,13 @@ def shop(cli, monkeypatch):
     return Shop(cli)
 
 
-def test_a_class_that_has_moved_is_found(shop):
-    shop.deploy("from errors import Declined", errors=DECLINED)
+@pytest.mark.parametrize(
+    "before",
+    [DECLINED, f"def f():\n {DECLINED}\n return Declined\nDeclined = f()"],
+    ids=["top", "local"],
+)
+def test_a_class_that_has_moved_is_found(shop, before):
+    shop.deploy("from errors import Declined", errors=before)
     shop.begin()
     shop.deploy("from billing import Declined", errors=None, billing=DECLINED)
     assert shop.check()[1] == 0

@@ -30,18 +30,18 @@ _unique: weakref.WeakKeyDictionary[type, bool] = weakref.WeakKeyDictionary()
 
 def describe_class(cls: type) -> dict[str, Json]:
     """The part of an exception's record that `find_error_class` reads."""
-    name = class_name(cls)
-    if "#" in name:
+    record: dict[str, Json] = {"class": class_name(cls)}
+    if "#" in record["class"]:
         # The class was made at run time, so another process may never make it.
         errors = [base for base in cls.__mro__ if issubclass(base, BaseException)]
         held = [base for base in errors if "#" not in class_name(base)]
         nearest = [b for b in held if not any(b in other.__mro__[1:] for other in held)]
-        return {"class": name, "bases": [class_name(base) for base in nearest]}
+        record["bases"] = [class_name(base) for base in nearest]
     if cls.__module__ == "builtins" or cls.__module__.startswith("tercet."):
-        return {"class": name}
+        return record
     if cls not in _unique:
         _unique[cls] = _named(cls.__name__) == [cls]
-    return {"class": name, "unique": True} if _unique[cls] else {"class": name}
+    return record | {"unique": True} if _unique[cls] else record
 
 
 def find_error_class(record: Json, hinted: Hinted) -> type | None:
@@ -49,12 +49,10 @@ def find_error_class(record: Json, hinted: Hinted) -> type | None:
     if cls := find_class(name, hinted):
         return cls
     namesakes = _named(short(name).rpartition(".")[2])
-    if "#" in name:
-        return _remake(record, namesakes, hinted)
     # It was the only class of its name, one class has that name now, and the old one is gone.
     if record.get("unique") and len(namesakes) == 1 and not _may_be_imported(module_of(name)):
         return namesakes[0]
-    return None
+    return _remake(record, namesakes, hinted) if "#" in name else None
 
 
 def _named(name: str) -> list[type]:
