@@ -5,6 +5,7 @@ import itertools
 import pytest
 import trio
 
+from tercet._journal.entries import FORMAT
 from tercet.graph import (
     END,
     START,
@@ -91,6 +92,57 @@ async def test_a_join_knows_paths_from_hints_and_from_undeclared_entries(starts,
     builder = graph("> a > j, b > j", options=options, far=far, a=logs("a", 1), j=starts.node("j"))
     await builder.add_conditional_edges(START, routes("b", "far")).compile().ainvoke({})
     assert starts.of("j") == [(3, ["a", "b"])]
+
+
+JOIN = "j"
+
+
+async def goes_to_the_join(state):
+    await trio.sleep(2)
+    return Command(update={"log": ["b"]}, goto="j")
+
+
+async def names_the_join(state):
+    return ["j"] if state["log"] else []
+
+
+async def names_a_constant(state):
+    return JOIN
+
+
+@pytest.mark.parametrize("router", [None, names_the_join, names_a_constant])
+async def test_a_join_waits_for_a_route_that_only_the_code_names(
+    router, starts, maybe_saver, autojump_clock
+):
+    slow = logs("b", 2) if router else goes_to_the_join
+    builder = graph("> a > j, > b", b=slow, j=starts.node("j"))
+    if router:
+        builder.add_conditional_edges("b", router)
+    await builder.compile(maybe_saver).ainvoke({}, THREAD)
+    assert starts.of("j") == [(2, ["a", "b"])]
+
+
+async def test_a_word_that_is_no_route_holds_no_node_up(starts, autojump_clock):
+    async def mentions(state):
+        await trio.sleep(2)
+        return {"log": ["j"]}
+
+    async def reads_a_key(state):
+        return state.get("x", [])
+
+    builder = graph("> a > j, a > x, > b", b=mentions, j=starts.node("j"), x=starts.node("x"))
+    await builder.add_conditional_edges("b", reads_a_key).compile().ainvoke({})
+    assert starts.of("j") == starts.of("x") == [(0, ["a"])]
+
+
+async def test_a_turn_from_the_first_release_knows_only_declared_routes(
+    saver, monkeypatch, autojump_clock
+):
+    app = graph("> a > j, > b > ask", b=goes_to_the_join, ask=asks("?")).compile(saver)
+    with monkeypatch.context() as first_release:
+        first_release.setitem(FORMAT, "machine", 1)
+        await app.ainvoke({}, THREAD)
+    assert (await app.ainvoke(Command(resume="yes"), THREAD))["log"].count("j") == 2
 
 
 async def test_join_any_runs_for_each_trigger_at_once(starts, maybe_saver, autojump_clock):

@@ -11,6 +11,7 @@ import attrs
 
 from tercet._dsl.channels import Channel
 from tercet.graph._joins import Paths
+from tercet.graph._routes import undeclared_routes
 from tercet.graph._schema import Schema
 from tercet.graph._shapes import Shape
 from tercet.graph._types import InvalidUpdateError, RetryPolicy, nearest
@@ -110,6 +111,12 @@ class Graph:
     @functools.cached_property
     def paths(self) -> Paths:
         return Paths({name: node.successors for name, node in self.nodes.items()})
+
+    @functools.cached_property
+    def join_paths(self) -> Paths:
+        """`paths`, with the routes that are named only in the code of nodes and routers."""
+        nodes = self.nodes.items()
+        return Paths({name: [*node.successors, *undeclared_routes(node)] for name, node in nodes})
 
     @functools.cached_property
     def leaves_process(self) -> bool:

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from tercet.graph._board import Activation, Board, Outcome, Stage
 from tercet.graph._definition import Graph
 from tercet.graph._locks import Locks
-from tercet.graph._sameness import same_write
+from tercet.graph._sameness import began_in_version_1, same_write
 from tercet.graph._scheduler import Rules, Scheduler, clash
 from tercet.graph._schema import Fold, is_overwrite
 from tercet.graph._types import END, START
@@ -33,6 +33,8 @@ def _count(counts: dict[K, int], key: K, change: int) -> None:
 class Independent(Scheduler):
     def __init__(self, graph: Graph, board: Board, rules: Rules) -> None:
         super().__init__(graph, board, rules)
+        # Version 1 of the rules knew only declared routes, and its journals must replay.
+        self._paths = graph.paths if began_in_version_1() else graph.join_paths
         #: Unfinished activations: by node, by batch, and by batch and node.
         self._live: dict[str, int] = {}
         self._batches: dict[int, int] = {}
@@ -213,7 +215,7 @@ class Independent(Scheduler):
                 # Stands for the other `Send`s, which are busy whatever else their node is.
                 yield START
                 return
-        yield from self.graph.paths.holders(waiter.node, waiter.triggers, self._live)
+        yield from self._paths.holders(waiter.node, waiter.triggers, self._live)
 
     def _is_busy(self, node: str) -> bool:
         """Whether a node that holds another up is more than waiting itself."""
