@@ -21,7 +21,7 @@ Copies = dict[int, tuple[Any, Any]]
 
 
 def call_reducer(reducer: Callable[[Any, Any], Any], old: Any, new: Any) -> Any:
-    if is_pure(reducer):
+    if (type(old) in ATOMS and type(new) in ATOMS) or is_pure(reducer):
         return reducer(old, new)
     if shallow_copies_suffice(reducer, old, new):
         return reducer(_shallow(old), _shallow(new))
