@@ -89,6 +89,7 @@ def test_a_connection_string_is_no_file_name_and_is_not_printed(cli, monkeypatch
             said.append(cli("ls", "--json", code=4))
         assert not any("hunter2" in each.output for each in said), name
     assert set(Path().iterdir()) == files
+    assert "order:ann@example.com" in cli.error("show", "order:ann@example.com", code=3)
 
 
 def test_a_suggested_command_leaves_out_the_password(cli, postgres_url):

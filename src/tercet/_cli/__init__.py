@@ -72,7 +72,9 @@ class _Commands(click.Group):
         except BaseException as error:
             if (failure := as_failure(error)) is None:
                 raise
-            _report(failure, args)
+            if isinstance(error, click.ClickException):
+                failure = Failure(_without_connection_strings(str(failure), args))
+            _report(failure, "--json" in args)
             code = failure.code
         sys.exit(code or 0)
 
@@ -96,9 +98,9 @@ def _command_first(args: Sequence[str]) -> list[str]:
     return [*args[at : at + 1], *args[:at], *args[at + 1 :]]
 
 
-def _report(failure: Failure, args: Sequence[str]) -> None:
-    message = terminal.without_passwords(_without_connection_strings(str(failure), args))
-    if "--json" in args:
+def _report(failure: Failure, as_json: bool) -> None:
+    message = terminal.without_passwords(str(failure))
+    if as_json:
         terminal.print_json({"error": {"type": failure.kind, "message": message}})
     first, *rest = message.split("\n")
     terminal.tell([("error: ", "bold red"), first], *rest)
