@@ -313,6 +313,18 @@ def test_but_not_what_the_subgraph_only_handed_back(node, maybe_saver):
     assert app.invoke({"v": ["yes"], "n": 0}, THREAD)["v"] == ["yes"]
 
 
+def test_part_of_a_state_class_with_slots_is_not_taken_for_the_whole(maybe_saver):
+    @dataclasses.dataclass(slots=True)
+    class Inner:
+        v: int
+        n: int
+        other: int = 0
+
+    inner = graph("> a", Inner, a=lambda state: {"v": 1, "n": 1}).compile()
+    app = graph("> sub", Tally, sub=inner).compile(maybe_saver)
+    assert app.invoke({"v": 1, "n": 0}, THREAD) == {"v": 2, "n": 1}
+
+
 def test_a_subgraph_may_write_the_value_that_it_was_sent(maybe_saver):
     builder = StateGraph(State).add_node("sub", graph("> a", State, a=writes("sent")).compile())
     builder.add_conditional_edges(START, routes(Send("sub", {"v": "sent"})))

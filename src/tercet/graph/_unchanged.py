@@ -12,6 +12,7 @@ from tercet.graph._definition import Body
 from tercet.graph._isolate import ATOMS, ListView, is_model, stored_form
 from tercet.graph._sameness import same, same_write
 from tercet.graph._schema import OVERWRITE, Schema
+from tercet.graph._shapes import instance_items
 from tercet.graph._types import UNSET, Command, InvalidUpdateError, Values
 
 
@@ -47,8 +48,8 @@ def deliberate(unchanged: Values, update: Values, returned: Any, given: Any) -> 
     They change nothing in this graph, but its parent may have another value or a reducer for them.
     """
     keys = update.keys() | unchanged.keys()
-    held = given.keys() if isinstance(given, dict) else getattr(given, "__dict__", {}).keys()
-    is_whole_state = given is not None and len(keys) > 1 and keys >= held
+    held = given if isinstance(given, dict) else instance_items(given)
+    is_whole_state = held is not None and len(keys) > 1 and keys >= held.keys()
     if returned is given or is_whole_state:
         return {}
     return {
