@@ -3,7 +3,7 @@
 from tercet import task
 from tercet._dsl.context import Shared, WorkflowContext
 from tercet._journal import codec
-from tercet._journal.entries import Entry, Kind
+from tercet._journal.entries import FORMAT, Entry, Kind
 
 START = 1_700_000_000.0
 
@@ -16,8 +16,9 @@ async def step(*args):
 class Driver:
     """Use it in a `with` block. Times are seconds since `START`."""
 
-    def __init__(self, main):
-        self.machine = WorkflowContext(main, Shared("run"), "", "seed").machine
+    def __init__(self, main, seed="seed", version=FORMAT["machine"]):
+        shared = Shared("run", versions=FORMAT | {"machine": version})
+        self.machine = WorkflowContext(main, shared, "", seed).machine
         self.journal = []
         self.withdrawn = []
         self.time = 0
@@ -61,3 +62,13 @@ class Driver:
         if ending.kind is Kind.FAILED:
             raise ending.value
         return ending.value
+
+
+def value_of(function, **options):
+    """What a plain function gives when a workflow calls it."""
+
+    async def main():
+        return function()
+
+    with Driver(main, **options) as driver:
+        return driver.start().result

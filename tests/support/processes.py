@@ -9,6 +9,7 @@ The script runs in its folder, with `store` as `$TERCET_STORE`. This module is i
 script too, so it needs only the standard library.
 """
 
+import logging
 import os
 import signal
 import subprocess
@@ -28,14 +29,21 @@ if "SCRIPT_MARKS" in os.environ and signal.getsignal(signal.SIGINT) == signal.SI
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+class _Marker(logging.Handler):
+    """A log handler, since that may use a file on behalf of workflow code."""
+
+    def emit(self, record):
+        label = record.msg
+        with open(os.environ["SCRIPT_MARKS"], "a", encoding="utf-8") as file:
+            file.write(label + "\n")
+        _made.append(label)
+        if os.environ.get("SCRIPT_DIES_AT") == f"{_made.count(label)} {label}":
+            os.kill(os.getpid(), signal.SIGKILL)
+
+
 def mark(*words):
     """In a script: note that this point was reached, in a way that outlives the process."""
-    label = " ".join(map(str, words))
-    with open(os.environ["SCRIPT_MARKS"], "a", encoding="utf-8") as file:
-        file.write(label + "\n")
-    _made.append(label)
-    if os.environ.get("SCRIPT_DIES_AT") == f"{_made.count(label)} {label}":
-        os.kill(os.getpid(), signal.SIGKILL)
+    _Marker().handle(logging.makeLogRecord({"msg": " ".join(map(str, words))}))
 
 
 class Ended(NamedTuple):

@@ -193,7 +193,9 @@ class WorkflowContext:
         variables = contextvars.Context()
         variables.run(CURRENT.set, self)
         self.shared = shared
-        self.machine = Machine(main, shared.run_id, scope, variables, shared.versions["machine"])
+        self.machine = Machine(
+            main, shared.run_id, scope, variables, seed, shared.versions["machine"]
+        )
         self._seed = seed
         self._random: random.Random | None = None
 
@@ -220,10 +222,12 @@ class WorkflowContext:
         self._refuse_in_query()
         if self._random is None:
             self._random = random.Random(self._seed)
+            self.machine.ambient.generators.add(self._random)
         return self._random
 
     def reseed(self, seed: str) -> None:
         self._seed = seed
+        self.machine.ambient.reseed(seed)
         if self._random is not None:
             self._random.seed(seed)
 

@@ -16,6 +16,7 @@ from tercet._dsl.options import Duration, checked_name, seconds
 from tercet._dsl.signatures import dump
 from tercet._errors import InvalidArgument, UsageError
 from tercet._journal.commands import After, Restart, Wait
+from tercet._machine.ambient import thread
 
 
 def info() -> Info:
@@ -23,18 +24,22 @@ def info() -> Info:
     return current("tercet.info()").info()
 
 
-def _time() -> float:
+def unix_time() -> float:
+    if (ambient := thread.ambient) is not None:
+        return ambient.clock()
     context = CURRENT.get()
     return time.time() if context is None else context.time()
 
 
 def now() -> datetime:
     """The time in UTC. In a workflow it is the journal's, so it is the same in a replay."""
-    return datetime.fromtimestamp(_time(), UTC)
+    return datetime.fromtimestamp(unix_time(), UTC)
 
 
 def random() -> _random.Random:
     """A generator that gives the same numbers in a replay, and in each attempt of a task."""
+    if (ambient := thread.ambient) is not None and ambient.is_reducers:
+        return ambient.random()
     context = CURRENT.get()
     return _random.Random() if context is None else context.random()
 

@@ -8,11 +8,11 @@ import weakref
 from collections.abc import Callable, Collection, Coroutine, Sequence
 from typing import Any, Generic, ParamSpec, Protocol, TypeAlias, TypeVar, overload
 
-from tercet._dsl.context import CURRENT, WorkflowContext, perform
+from tercet._dsl.context import CURRENT, WorkflowContext, current, perform
 from tercet._dsl.options import checked_name
 from tercet._dsl.signatures import Signature, current_secrecy, dump, is_async, name_of
 from tercet._dsl.tasks import PROMISE, blocking_bridge
-from tercet._errors import InvalidArgument, NondeterminismError, UsageError
+from tercet._errors import CodecError, InvalidArgument, NondeterminismError, UsageError
 from tercet._journal.codec import NOT_STORED, Json, Secrecy
 from tercet._journal.commands import RunWorkflow
 
@@ -105,14 +105,28 @@ class Workflow(Generic[P, R]):
         self, arguments: Json, store: Any = None, row: Any = None
     ) -> Callable[[], Coroutine[Any, Any, Json]]:
         """A machine's `main`, which returns the dumped result."""
-        args, kwargs = self._signature.load_arguments(arguments)
+        prepared = None
         if self._prepare is not None and store is not None:
-            args = self._prepare(store, row, list(args))
+            args, kwargs = self._signature.load_arguments(arguments)
+            prepared = self._prepare(store, row, list(args)), kwargs
 
         async def main() -> Json:
+            try:
+                # Here, so that their validators get the journal's time.
+                args, kwargs = prepared or self._signature.load_arguments(arguments)
+            except (TypeError, CodecError) as error:
+                context = current("A workflow")
+                await context.fail(unfit_arguments(context.shared.run_id, error))
             return self._signature.dump_result(await self.function(*args, **kwargs))
 
         return main
+
+
+def unfit_arguments(run_id: str, error: Exception) -> NondeterminismError:
+    return NondeterminismError(
+        f"The arguments of run {run_id!r} do not fit its workflow: {error}\n"
+        "If the signature has changed, put it back or give new parameters defaults."
+    )
 
 
 class Compiled(Protocol[R_co]):

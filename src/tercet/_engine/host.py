@@ -31,7 +31,7 @@ from tercet._journal.codec import Json
 from tercet._journal.commands import REQUESTS
 from tercet._journal.entries import OUTCOMES, Call, Entry, Kind
 from tercet._limits import limits
-from tercet._machine import Ending
+from tercet._machine import Ending, redirect
 from tercet.stores._protocol import RunRow
 
 if TYPE_CHECKING:
@@ -131,6 +131,13 @@ class Host:
     # Deciding what happens next.
 
     def pump(self) -> None:
+        if len(self._outcomes) > 1:
+            with redirect.kept_on():
+                self._pump()
+        else:
+            self._pump()
+
+    def _pump(self) -> None:
         self._poked = False
         if not self.live:
             return

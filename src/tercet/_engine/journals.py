@@ -9,13 +9,13 @@ import attrs
 
 from tercet._dsl.context import Shared, WorkflowContext
 from tercet._dsl.discovery import channels_of
-from tercet._dsl.workflows import Workflow
+from tercet._dsl.workflows import Workflow, unfit_arguments
 from tercet._engine import tracing
 from tercet._engine.ledger import Ledger
 from tercet._engine.letters import Detail, check_imported
 from tercet._engine.link import Link
 from tercet._engine.mailbox import Mailbox
-from tercet._errors import CodecError, JournalError, NondeterminismError, RunNotFound
+from tercet._errors import CodecError, JournalError, RunNotFound
 from tercet._journal import rewind
 from tercet._journal.codec import Secrecy
 from tercet._journal.entries import Entry, Kind, Origin, check_whole, unseal, unseal_all
@@ -75,10 +75,7 @@ def checked_bind(workflow: Workflow[..., Any], run_id: str, origin: Origin, *sto
     try:
         return workflow._bind(origin.arguments, *stored)
     except (TypeError, CodecError) as error:
-        raise NondeterminismError(
-            f"The arguments of run {run_id!r} do not fit its workflow: {error}\n"
-            "If the signature has changed, put it back or give new parameters defaults."
-        ) from None
+        raise unfit_arguments(run_id, error) from None
 
 
 @attrs.define

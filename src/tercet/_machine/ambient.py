@@ -1,19 +1,90 @@
-"""What replayed code is given in place of its process's surroundings, and which thread has it."""
+"""What replayed code is given in place of its process's clock, chance and environment.
+
+A machine has one `Ambient` for its workflow's code. A graph's reducer gets one for each update,
+since it also runs where there is no machine. `clocks`, `chance`, `environment` and `effects`
+redirect the standard library's functions to the ambient of the thread that calls them.
+"""
 
 from __future__ import annotations
 
+import functools
+import random
 import threading
+import weakref
 from collections.abc import Callable
+from typing import Any, Protocol, TypeVar
 
-import attrs
+from tercet._machine import redirect
 
-from tercet._errors import NotDurableError
+T = TypeVar("T")
 
 
-@attrs.define(eq=False)
+class Run(Protocol):
+    """What an ambient needs to know of the run that its code is part of."""
+
+    @property
+    def version(self) -> int:
+        """The version of the machine's rules when the run's journal began."""
+
+    @property
+    def tolerates(self) -> bool:
+        """Whether the code may use files and the like, since nothing will come of refusing it."""
+
+    def recorded(self, name: str) -> str | None:
+        """The fingerprint in the journal's marker with this name."""
+
+    def record(self, name: str, fingerprint: Callable[[], str]) -> None:
+        """Add a marker to the journal, if it is new and the code is running for the first time."""
+
+    def stop(self, error: Exception) -> BaseException:
+        """Report that the code cannot go on, and return the exception that is to stop it."""
+
+
 class Ambient:
-    #: Reports a broken rule, and returns the exception that is to stop the code.
-    stop: Callable[[NotDurableError], BaseException]
+    #: How many trace hooks the thread was in when `call` began.
+    hook_depth = 0
+
+    def __init__(
+        self, run: Run, clock: Callable[[], float], seed: str, is_reducers: bool = False
+    ) -> None:
+        self.run = run
+        #: Gives the Unix time.
+        self.clock = clock
+        self.is_reducers = is_reducers
+        #: In version 1 a workflow drew from the process's generators, which its program may seed.
+        self.shares_generators = run.version == 1 and not is_reducers
+        self.reseed(seed)
+
+    def reseed(self, seed: str) -> None:
+        self.seed = seed
+        self._random: random.Random | None = None
+        #: Whatever the redirected functions keep for this code alone.
+        self.kept: dict[object, Any] = {}
+
+    @functools.cached_property
+    def generators(self) -> weakref.WeakSet[random.Random]:
+        """The generators that this code has made. A replay makes them again."""
+        return weakref.WeakSet()
+
+    def random(self) -> random.Random:
+        """The source of every other random value."""
+        if self._random is None:
+            self._random = random.Random(f"ambient {self.seed}")
+            self.generators.add(self._random)
+        return self._random
+
+    def call(self, function: Callable[..., T], *args: Any) -> T:
+        outer = thread.ambient
+        self.hook_depth = redirect.hook_depth()
+        if outer is None:
+            redirect.switch_on()
+        try:
+            install(self)
+            return function(*args)
+        finally:
+            install(outer)
+            if outer is None:
+                redirect.switch_off()
 
 
 class _Thread(threading.local):
@@ -22,3 +93,18 @@ class _Thread(threading.local):
 
 
 thread = _Thread()
+
+
+def install(ambient: Ambient | None) -> None:
+    thread.ambient = ambient
+    redirect.thread.calls = redirect.REAL if ambient is None else redirect.REPLACED
+
+
+def unredirected(function: Callable[..., T], *args: Any) -> T:
+    """Call a function as if this thread were not running replayed code."""
+    ambient = thread.ambient
+    try:
+        install(None)
+        return function(*args)
+    finally:
+        install(ambient)

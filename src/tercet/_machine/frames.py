@@ -12,7 +12,7 @@ from types import FrameType
 from trio.lowlevel import Task
 
 from tercet._errors import NotDurableError
-from tercet._machine.ambient import thread
+from tercet._machine.ambient import Ambient, thread
 
 _PLUMBING = {"trio", "anyio", "tercet", "outcome", *sys.stdlib_module_names}
 USE_TRIO = " To sleep or to do things at once, use `trio.sleep`, `tercet.gather` or a nursery."
@@ -52,8 +52,7 @@ def step_frames(frame: FrameType | None = None) -> list[tuple[FrameType, int]]:
 
 
 def _is_sandbox(frame: FrameType) -> bool:
-    name = frame.f_globals.get("__name__")
-    return name == "tercet._machine.sandbox" and frame.f_code.co_name == "run"
+    return frame.f_code is Ambient.call.__code__
 
 
 def running_at(frame: FrameType | None = None) -> str:
@@ -67,7 +66,7 @@ def not_durable(did: str, blocked: Task | None = None, advice: str = "") -> Base
         f"Workflow code {did}, which a replay could not repeat.\n  at {where}\n"
         f"Move it into a @task, and await the task.{advice}"
     )
-    return error if thread.ambient is None else thread.ambient.stop(error)
+    return error if thread.ambient is None else thread.ambient.run.stop(error)
 
 
 def explain_sharing(error: BaseException) -> None:

@@ -16,6 +16,7 @@ from __future__ import annotations
 import contextvars
 import logging
 import math
+import secrets
 import threading
 from collections.abc import Awaitable, Callable, Iterable
 from types import AsyncGeneratorType, FrameType
@@ -40,6 +41,7 @@ from tercet._limits import limits
 from tercet._machine import watchdog
 from tercet._machine.ambient import Ambient
 from tercet._machine.divergence import diverged
+from tercet._machine.environment import facts_in
 from tercet._machine.frames import explain_sharing, location, user_frames
 from tercet._machine.runner import Scheduler, is_cancelled, never_abort, running_task
 from tercet._machine.sandbox import Sandbox
@@ -97,6 +99,7 @@ class Machine:
         run_id: str,
         scope: str,
         context: contextvars.Context,
+        seed: str,
         version: int,
     ) -> None:
         """`version` is that of the machine's rules when the run's journal began."""
@@ -118,6 +121,8 @@ class Machine:
         self._generators: list[AsyncGeneratorType[Any, Any]] = []
         self._prune_at = 64
         self._patches: dict[str, bool] = {}
+        #: By name, the latest fingerprints of what the code has read from its environment.
+        self._facts: dict[str, str] = {}
         self._predicates: dict[Task, Callable[[], object]] = {}
         self._fault: BaseException | None = None
         self._closing = False
@@ -125,7 +130,7 @@ class Machine:
         self.inspecting = False
         self._root = trio.CancelScope()
         self._scheduler = Scheduler(self._run_main, context, self._spawned)
-        self.ambient = Ambient(self._stop)
+        self.ambient = Ambient(self, self._now, seed)
         self._sandbox = Sandbox(self._scheduler.run_context, self._hold_generator, self.ambient)
         self.clock = self._scheduler.clock
 
@@ -153,9 +158,12 @@ class Machine:
 
     def inspect(self, query: Callable[[], T]) -> T:
         """Call a function that reads the workflow's variables."""
+        # With chance of its own, since a replay will not draw what it draws.
+        ambient = Ambient(self, self._now, secrets.token_hex())
+        variables = self._context.copy()
         self.inspecting = True
         try:
-            return self._sandbox.run(lambda: self._context.copy().run(query))
+            return self._sandbox.run(lambda: ambient.call(lambda: variables.run(query)))
         finally:
             self.inspecting = False
 
@@ -250,10 +258,28 @@ class Machine:
         self._fault = self._fault or error
         await wait_task_rescheduled(never_abort)
 
-    def _stop(self, error: NotDurableError) -> BaseException:
+    # What its ambient calls.
+
+    def _now(self) -> float:
+        return self.clock.now
+
+    @property
+    def tolerates(self) -> bool:
+        # Version 1 let code use files, so its journals may need them.
+        return self.inspecting or (self.replaying and self.version == 1)
+
+    def recorded(self, name: str) -> str | None:
+        return None if self.inspecting else self._facts.get(name)
+
+    def record(self, name: str, fingerprint: Callable[[], str]) -> None:
+        if self.is_live and not self.inspecting and name not in self._facts:
+            self._facts[name] = fingerprint()
+            self.entry.calls.append(Call("", "patch", name, self._facts[name]))
+
+    def stop(self, error: Exception) -> BaseException:
         """Break the machine, and return an exception that `except Exception` lets through."""
         # Version 1 raised the error in the workflow, so its journals may hold a reaction to it.
-        if self.inspecting or (self.replaying and self.version == 1):
+        if self.tolerates and isinstance(error, NotDurableError):
             return error
         self._fault = self._fault or error
         self._sandbox.mute()
@@ -266,6 +292,8 @@ class Machine:
         commands = self._commands
         for entry in entries:
             watchdog.begin(ident)
+            if entry.calls and not entry.calls[0].id:
+                self._facts.update(facts_in(entry))
             self._apply(entry)
             opened = commands.opened
             if len(opened) != len(entry.calls) or not all(map(_is_same, opened, entry.calls)):

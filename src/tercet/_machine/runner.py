@@ -26,7 +26,14 @@ from tercet._machine.frames import USE_TRIO, not_durable
 
 try:
     from trio._core._parking_lot import GLOBAL_PARKING_LOT_BREAKER
-    from trio._core._run import GLOBAL_RUN_CONTEXT, CancelStatus, Deadlines, Runner, unrolled_run
+    from trio._core._run import (
+        GLOBAL_RUN_CONTEXT,
+        CancelStatus,
+        Deadlines,
+        Runner,
+        _r,
+        unrolled_run,
+    )
     from trio._core._thread_cache import THREAD_CACHE
     from trio._socket import _resolver, _socket_factory
 
@@ -57,6 +64,9 @@ except (ImportError, AttributeError, KeyError) as _error:
         f"tercet cannot drive trio {trio.__version__}, whose internals have changed ({_error}). "
         "Install a version of trio that this tercet's requirements allow."
     ) from _error
+
+# trio draws in each task switch. A method that is bound now is not redirected, which saves time.
+vars(_r)["random"] = _r.random
 
 _birth = operator.attrgetter("_counter")
 

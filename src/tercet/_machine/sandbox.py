@@ -3,8 +3,7 @@
 During a step this thread's trio runner, async library name, async generator hooks and asyncio loop
 are the machine's. Ctrl-C waits for the step to end, since inside the workflow it would fire the
 compensation code. A garbage collection may run the host's finalizers, so it gets the host's state.
-Blocking calls that reach the network, a process or a thread are refused. This guards against slips,
-not against hostile code.
+The step's clock, chance and environment are those of the machine's `Ambient`.
 """
 
 from __future__ import annotations
@@ -13,8 +12,6 @@ import _signal  # type: ignore[import-not-found]  # `signal` adds microseconds t
 import functools
 import gc
 import logging
-import socket
-import subprocess
 import sys
 import threading
 from collections.abc import Callable
@@ -23,15 +20,12 @@ from typing import Any, NoReturn, TypeVar
 
 from sniffio import thread_local as library
 
-from tercet._machine import ambient, watchdog
-from tercet._machine.frames import USE_TRIO, not_durable, step_frames
+from tercet._machine import ambient, chance, clocks, effects, environment, numpy_chance, watchdog
+from tercet._machine.frames import USE_TRIO, not_durable
 from tercet._machine.runner import run_context
 
 T = TypeVar("T")
 _State = tuple[dict[str, Any], str | None, tuple[Any, Any], Any, ambient.Ambient | None]
-
-#: What these do on a workflow's behalf is no part of the workflow.
-_BYSTANDERS = ("logging", "importlib", "tercet._machine.watchdog", *watchdog.DEBUGGERS)
 
 
 class _NoLoop:
@@ -65,7 +59,9 @@ def _capture() -> _State:
 
 
 def _install(state: _State) -> None:
-    trio_state, library.name, hooks, loop, ambient.thread.ambient = state
+    trio_state, library.name, hooks, loop, surroundings = state
+    if surroundings is not ambient.thread.ambient:
+        ambient.install(surroundings)
     context = run_context()
     context.clear()
     context.update(trio_state)
@@ -81,13 +77,15 @@ class Sandbox:
         first_iteration: Callable[[Any], None],
         surroundings: ambient.Ambient,
     ) -> None:
-        self._inside: _State = (trio_state, "trio", (first_iteration, None), _NO_LOOP, surroundings)
+        self._inside: _State = (trio_state, "trio", (first_iteration, None), _NO_LOOP, None)
+        self._ambient = surroundings
         self._interrupts = 0
-        _install_hooks()
+        _watch_collections()
 
     def run(self, step: Callable[..., T], *args: Any, muted: bool = False) -> T:
         if muted:
             _install_muting()
+        numpy_chance.notice()
         ident = threading.get_ident()
         handler = (
             _signal.getsignal(_signal.SIGINT) if ident == threading.main_thread().ident else None
@@ -101,7 +99,7 @@ class Sandbox:
         try:
             _install(self._inside)
             watchdog.begin(ident)
-            return step(*args)
+            return self._ambient.call(step, *args)
         finally:
             watchdog.end(ident)
             _install(host)
@@ -126,41 +124,27 @@ class Sandbox:
             raise watchdog.Stuck
 
 
-def _around_collection(phase: str, info: dict[str, int]) -> None:
+def _before_collection(phase: str, info: dict[str, int]) -> None:
     thread = _thread
-    if thread.host is None:
-        return
-    if phase == "start":
+    if phase == "start" and thread.host is not None:
         thread.paused = _capture()
         _install(thread.host)
-    elif thread.paused is not None:
+        # Any other callback is the host's too, even one that was added after ours.
+        if gc.callbacks[-1] is not _after_collection:
+            gc.callbacks.remove(_after_collection)
+            gc.callbacks.append(_after_collection)
+
+
+def _after_collection(phase: str, info: dict[str, int]) -> None:
+    thread = _thread
+    if phase == "stop" and thread.paused is not None:
         _install(thread.paused)
         thread.paused = None
 
 
-def _guard(owner: type, name: str, did: str) -> None:
-    method = getattr(owner, name)
-
-    @functools.wraps(method)
-    def guarded(*args: Any, **kwargs: Any) -> Any:
-        if _thread.host is not None and _thread.paused is None:
-            modules = (str(frame.f_globals.get("__name__")) for frame, _ in step_frames())
-            if not any(module.startswith(_BYSTANDERS) for module in modules):
-                raise not_durable(did)
-        return method(*args, **kwargs)
-
-    setattr(owner, name, guarded)
-
-
 @functools.cache
-def _install_hooks() -> None:
-    gc.callbacks.append(_around_collection)
-    # An audit hook would catch more, but would slow each `id()` in the process for good. Files are
-    # let be, since imports and logs need them.
-    _guard(socket.socket, "connect", "used the network")
-    _guard(socket.socket, "bind", "used the network")
-    _guard(subprocess.Popen, "__init__", "started a process")
-    _guard(threading.Thread, "start", "started a thread")
+def _watch_collections() -> None:
+    gc.callbacks[:] = [_before_collection, *gc.callbacks, _after_collection]
 
 
 def _install_muting() -> None:
@@ -177,3 +161,8 @@ def _install_muting() -> None:
 
     make_record.mutes_replay = True  # type: ignore[attr-defined]
     logging.setLogRecordFactory(make_record)
+
+
+# On import, because `gc.freeze` would hide from `clocks` what has been bound by then.
+for _module in effects, clocks, chance, numpy_chance, environment:
+    _module.install()

@@ -18,6 +18,7 @@ from typing import Any, TypeAlias, TypedDict
 import attrs
 
 from tercet.graph._schema import Fold, Schema, is_overwrite
+from tercet.graph._stamps import Stamp, is_stamping, new_stamp
 from tercet.graph._types import START, Values
 
 Move: TypeAlias = list[Any]
@@ -34,12 +35,19 @@ class Outcome(TypedDict, total=False):
     #: In a subgraph, those of them that it set itself, with their values. The parent gets these.
     repeated: Values
     finish: bool
+    #: The time and the seed for the reducers of its updates.
+    stamp: Stamp
     #: The node waited on a channel or a timer.
     waited: bool
     #: The node called `interrupt` with the value in this list, and has not finished.
     interrupt: list[Any]
     #: The graph ends, and this is the outcome of its node in the parent graph.
     parent: Outcome
+
+
+def add_stamp(outcome: Outcome, schema: Schema, updates: list[Values], key: str) -> None:
+    if updates and schema.needs_stamp(updates) and is_stamping():
+        outcome["stamp"] = new_stamp(key)
 
 
 class Stage(enum.IntEnum):
@@ -306,4 +314,4 @@ def apply_all(
             if together and len(done) > 1:
                 update = {key: value for key, value in update.items() if key not in forced}
                 forced.update(key for key, value in update.items() if is_overwrite(value))
-            fold.apply(update, activation, appends)
+            fold.apply(update, activation, activation.outcome.get("stamp"), appends)

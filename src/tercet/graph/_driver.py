@@ -16,11 +16,12 @@ import attrs
 
 from tercet._dsl.concurrency import reraise
 from tercet._dsl.options import Retry, retry_delay
+from tercet._dsl.runtime import unix_time
 from tercet._journal.codec import safe_repr
 from tercet._journal.commands import digest
 from tercet.graph import _subgraphs
 from tercet.graph._attempts import timed_out
-from tercet.graph._board import Activation, Board, Move, Outcome, Stage
+from tercet.graph._board import Activation, Board, Move, Outcome, Stage, add_stamp
 from tercet.graph._calls import Call, rules_of
 from tercet.graph._definition import Graph, Node
 from tercet.graph._independent import Independent
@@ -28,6 +29,7 @@ from tercet.graph._node import add_edges, add_targets, targets_of
 from tercet.graph._reports import Reporter
 from tercet.graph._scheduler import Rules
 from tercet.graph._scope import Scope, task_id
+from tercet.graph._stamps import Stamp, is_stamping, stamp_at
 from tercet.graph._subgraphs import Ending
 from tercet.graph._superstep import Superstep
 from tercet.graph._types import START, Interrupt, InvalidUpdateError, RetryPolicy, Values
@@ -284,7 +286,11 @@ class Driver:
     # Running one node.
 
     async def _converse(
-        self, node: Node, activation: Activation, updates: list[Values] | None = None
+        self,
+        node: Node,
+        activation: Activation,
+        updates: list[Values] | None = None,
+        stamp: Stamp | None = None,
     ) -> Outcome:
         """Run a node's task, and again after each of its interrupts."""
         answers: list[Any] = []
@@ -301,6 +307,7 @@ class Driver:
                 [activation.arg] if activation.batch else None,
                 updates,
                 answers,
+                stamp,
             )
             if (node.retry or node.timeout) and (len(node.retry) > 1 or not self.host.stored):
                 outcome = await self._guard(
@@ -335,18 +342,21 @@ class Driver:
         self, node: Node, activation: Activation, outcome: Outcome, updates: list[Values]
     ) -> Outcome:
         """Add the route of a node that has no function. Only routers need a task."""
+        if self.host.stored:
+            add_stamp(outcome, self.graph.schema, updates, self.key_of(activation))
         if activation.node == START and self.entry is not None:
-            return {"goto": list(self.entry)}
+            return {**outcome, "goto": list(self.entry)}
         if not node.body.routers:
             return add_edges(outcome, node.body)
-        routed = await self._converse(node, activation, updates)
+        routed = await self._converse(node, activation, updates, outcome.get("stamp"))
         add_targets(outcome, node.body, targets_of(routed), "is routed", check=False)
         return outcome
 
     async def _subgraph(self, node: Node, activation: Activation) -> tuple[Outcome, Values | None]:
         assert node.subgraph is not None
         key, state = self.key_of(activation), activation.state
-        updates = _subgraphs.input_for(self.graph, node, activation, state, key)
+        stamp = stamp_at(unix_time(), key) if self.host.stored and is_stamping() else None
+        updates = _subgraphs.input_for(self.graph, node, activation, state, key, stamp)
         ending: Ending = await self._guard(node, key, self._descend, node, activation, updates)
         stored, nested = self.host.stored, self.scheduler.kept is not None
         outcome = self._rule(_subgraphs.outcome_for, node, ending, state, key, stored, nested)

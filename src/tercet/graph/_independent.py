@@ -72,7 +72,7 @@ class Independent(Scheduler):
             self._refuse_clashes(activation, updates, locks)
         trial = Fold(board.schema, board.values)
         for update in updates:
-            trial.apply(update, activation)
+            trial.apply(update, activation, outcome.get("stamp"))
         if len(board.activations) == 1 and (after := self._sole_successor(activation, outcome)):
             return self._go_on(activation, outcome, recorded, trial, after)
         self._trial = (activation, board.values, trial)

@@ -147,7 +147,7 @@ class Invocation:
                 f"Thread {self._thread.id!r} has nothing to continue. Start it with a dict of "
                 "state keys as the input."
             )
-        _check_updates(body, outcome, current_values(graph, board))
+        _check_updates(self._thread, body, outcome, current_values(graph, board))
         for activation in board.unfinished():
             if activation.node not in graph.nodes:
                 raise UnknownName(graph.lost(activation.node))
@@ -240,10 +240,12 @@ class Invocation:
         return bool(answers) and await self._thread.request(standing, request, answers)
 
 
-def _check_updates(body: Body, outcome: Outcome, values: Values) -> None:
+def _check_updates(thread: Thread, body: Body, outcome: Outcome, values: Values) -> None:
     updates = outcome.get("updates", [])
     if updates:
-        after = body.schema.fold(values, updates, "the update")
+        if body.schema.needs_stamp(updates):
+            outcome["stamp"] = thread.stamp()
+        after = body.schema.fold(values, updates, "the update", outcome.get("stamp"))
         body.schema.check_written(after, updates, "The update")
 
 
@@ -313,11 +315,12 @@ async def _edit(thread: Thread, place: Place, values: Any, as_node: str | None, 
     body = attrs.evolve(node.body, callee=None, nodes=graph.nodes[START].body.nodes)
     state = board.values if graph.superstep and as_node else current_values(graph, board)
     outcome = interpret(attrs.evolve(body, name=""), values, {}, None)
-    _check_updates(body, outcome, state)
+    _check_updates(thread, body, outcome, state)
     if not body.routers:
         return Edit(node=as_node, outcome=add_edges(outcome, body), guessed=guessed)
     updates = outcome.get("updates", [])
     scope = Scope(body, thread.call, place.key, 0, board.step + 1, state, True, None, updates)
+    scope.stamp = outcome.get("stamp")
     routed = await task_of(attrs.evolve(node, body=body, tasks={}))._run_bare((scope,), {})
     if "interrupt" in routed:
         raise InvalidUpdateError(f"The router of {as_node!r} called interrupt() in update_state.")

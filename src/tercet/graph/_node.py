@@ -17,11 +17,12 @@ from typing import Any
 from tercet._dsl.context import CURRENT
 from tercet._dsl.tasks import from_thread
 from tercet.graph._agents import langchain
-from tercet.graph._board import Outcome
+from tercet.graph._board import Outcome, add_stamp
 from tercet.graph._definition import Body, Callee, Router
 from tercet.graph._isolate import View, isolate
 from tercet.graph._schema import Schema, as_updates
 from tercet.graph._scope import SCOPE, Handoff, Pause, Scope
+from tercet.graph._stamps import Stamp
 from tercet.graph._types import END, UNSET, Command, InvalidUpdateError, Send, Values, nearest
 from tercet.graph._unchanged import deliberate, drop_unchanged, refuse_lost_edits
 
@@ -59,11 +60,15 @@ async def _run(scope: Scope, in_thread: bool) -> Outcome:
     try:
         if body.callee is None:
             outcome, updates = Outcome(), scope.updates or []
+            stamp = scope.stamp
         else:
             outcome = await _call_node(scope, body.callee, in_thread)
             updates = outcome.get("updates", [])
+            if scope.stored:
+                add_stamp(outcome, body.schema, updates, scope.key)
+            stamp = outcome.get("stamp")
         if "parent" not in outcome:
-            await _route(scope, outcome, updates, in_thread)
+            await _route(scope, outcome, updates, stamp, in_thread)
         if getattr(CURRENT.get(), "waits", 0):
             outcome["waited"] = True
         return outcome
@@ -265,13 +270,15 @@ def add_edges(outcome: Outcome, body: Body) -> Outcome:
     return outcome
 
 
-async def _route(scope: Scope, outcome: Outcome, updates: list[Values], in_thread: bool) -> None:
+async def _route(
+    scope: Scope, outcome: Outcome, updates: list[Values], stamp: Stamp | None, in_thread: bool
+) -> None:
     body, schema = scope.body, scope.body.schema
     add_edges(outcome, body)
     validates = schema.state is not None and schema.state.kind == "pydantic" and body.callee
     if not (body.routers or validates):
         return
-    after = schema.fold(scope.state, updates, f"node {body.name!r}")
+    after = schema.fold(scope.state, updates, f"node {body.name!r}", stamp)
     if validates:
         schema.check_written(after, updates, f"The update of node {body.name!r}")
     for router in body.routers:

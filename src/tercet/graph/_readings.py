@@ -14,9 +14,11 @@ import attrs
 from tercet._errors import JournalError
 from tercet._journal import codec, rewind
 from tercet._journal.entries import Entry, Kind, Origin
+from tercet._machine.environment import facts_in
 from tercet.graph._board import Activation, Board, Move, apply_all
 from tercet.graph._definition import Graph
 from tercet.graph._schema import Fold
+from tercet.graph._stamps import stamp_at
 from tercet.graph._subgraphs import input_for
 from tercet.graph._turns import Turn
 from tercet.graph._types import Values
@@ -90,6 +92,8 @@ class Player:
         self._dropped: list[Activation] = []
         #: Kept from one fold to the next, so that a long list grows in place.
         self._fold: Fold | None = None
+        #: What the run had read from its environment by the entry that is being played.
+        self._facts: dict[str, str] = {}
 
     def entries(self, run: str, rows: Sequence[tuple[Entry, int]]) -> None:
         void, _ = rewind.voided([entry for entry, _ in rows])
@@ -99,6 +103,8 @@ class Player:
                 self.reading.debt += size
                 if entry.kind is Kind.CREATED:
                     self._created(run, entry)
+                if entry.calls and not entry.calls[0].id:
+                    self._facts.update(facts_in(entry))
                 if entry.notes and not entry.scope and entry.seq not in void:
                     for note in entry.notes:
                         self.note(note, entry)
@@ -111,6 +117,7 @@ class Player:
         reading, turn = self.reading, turn_of(run, entry)
         if reading.run != run:
             self._fates = self.first_fates = {}
+        self._facts.clear()
         reading.run, reading.turn = run, turn
         reading.inner, reading.acks, reading.stuck = {}, reading.acks if entry.seq else {}, False
         if "snapshot" in turn:
@@ -144,6 +151,7 @@ class Player:
             case ["done", number, *given]:
                 self._fates[number] = known[number]
                 board.finish(known[number], codec.load(given[0] if given else entry.data), True)
+                self._stamp(known[number], entry)
                 reading.inner.pop(number, None)
             case ["to", number, node]:
                 board.trigger(known[number], node)
@@ -151,7 +159,7 @@ class Player:
                 board.ready(known[number])
             case ["fold" | "step" as kind, numbers, *appends]:
                 done = [known[number] for number in numbers]
-                self._fold = self._fold or Fold(board.schema, board.values)
+                self._fold = self._fold or Fold(board.schema, board.values, self._facts)
                 apply_all(self._fold, done, kind == "step", appends)
                 board.fold(done, self._fold)
             case ["mark", *source]:
@@ -168,6 +176,7 @@ class Player:
                 # In the history, the update shows as the result of the node that it stands for.
                 pending = [each for each in (*known.values(), *self._dropped) if each.node == node]
                 inserted = board.insert(node, codec.load(outcome))
+                self._stamp(inserted, entry)
                 if pending:
                     first = min(pending, key=lambda each: (not each.batch, each.id))
                     self._fates.setdefault(first.id, inserted)
@@ -193,6 +202,12 @@ class Player:
                 raise JournalError(
                     f"run {reading.run!r} has the move {move!r}, which a newer tercet may know"
                 )
+
+    def _stamp(self, activation: Activation, entry: Entry) -> None:
+        """An update from 0.1, or from before its key had a reducer, has no stamp of its own."""
+        outcome = activation.outcome
+        if "stamp" not in outcome and self.reading.board.schema.needs_stamp(activation.updates):
+            outcome["stamp"] = stamp_at(entry.now, f"{self.reading.run} {activation.id}")
 
     def _mark(self, source: str, entry: Entry) -> None:
         reading = self.reading
@@ -227,12 +242,13 @@ def inner_reading(graph: Graph, reading: Reading, number: int, key: str) -> Read
     node = graph.node(activation.node)
     if inner is None or node.subgraph is None:
         return None
-    turn = Turn(input=input_for(graph, node, activation, inner.state, key))
-    player = Player(Reading(Board(node.subgraph.graph.schema), run=reading.run, turn=turn))
     notes, rest = [], inner.notes
     while rest:
         note, entry, rest = rest
         notes.append((note, entry))
+    stamp = stamp_at(notes[-1][1].now, key)
+    turn = Turn(input=input_for(graph, node, activation, inner.state, key, stamp))
+    player = Player(Reading(Board(node.subgraph.graph.schema), run=reading.run, turn=turn))
     for note, entry in reversed(notes):
         player.note(note, entry)
     return player.reading

@@ -160,7 +160,7 @@ class Scheduler(abc.ABC):
         """Insert and fold an outside update, or raise with nothing changed."""
         fold = Fold(self.board.schema, self.board.values)
         for update in outcome.get("updates", ()):
-            fold.apply(update, "the update")
+            fold.apply(update, "the update", outcome.get("stamp"))
         activation = self.board.insert("" if node == END else node, outcome)
         self._route_outside(activation)
         self._fold([activation], fold)

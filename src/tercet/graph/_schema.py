@@ -19,6 +19,7 @@ from tercet._reflection import signature_of
 from tercet.graph._isolate import ListView, View, isolate, view
 from tercet.graph._reducers import call_reducer
 from tercet.graph._shapes import Field, Shape, instance_items, shape_of
+from tercet.graph._stamps import Ambients, Stamp, is_users
 from tercet.graph._types import INTERRUPT, InvalidUpdateError, Overwrite, Values, nearest
 
 Reducer: TypeAlias = Callable[[Any, Any], Any]
@@ -69,21 +70,26 @@ def as_updates(value: Any, who: str) -> list[Values]:
 class Fold:
     """New state in the making. It starts as a copy of `values`, which it leaves alone."""
 
-    __slots__ = ("_owned", "_schema", "rewritten", "values")
+    __slots__ = ("_ambients", "_facts", "_owned", "_schema", "rewritten", "values")
 
-    def __init__(self, schema: Schema, values: Values) -> None:
+    def __init__(self, schema: Schema, values: Values, facts: Mapping[str, str] = {}) -> None:
+        """A reader gives the `facts` that the run has recorded about its environment."""
         self.values = values.copy()
+        self._facts = facts
+        self._ambients: Ambients | None = None
         #: The keys whose reducer did something other than add the update to the end of a list.
         self.rewritten: set[str] = set()
         self._schema = schema
         #: The keys whose lists were made here, so that they can grow in place.
         self._owned: set[str] = set()
 
-    def apply(self, update: Values, who: object, appends: Collection[str] = ()) -> None:
+    def apply(
+        self, update: Values, who: object, stamp: Stamp | None, appends: Collection[str] = ()
+    ) -> None:
         """Fold in one update. The reducers of `appends` are known to append, and are not called."""
         schema, values = self._schema, self.values
         if schema.whole is not None:
-            self.values = _reduce_whole(schema.whole, values, update, who)
+            self.values = self._call(stamp, "", _reduce_whole, schema.whole, values, update, who)
             return
         for key, new in update.items():
             reducer = schema.reducers.get(key)
@@ -106,10 +112,17 @@ class Fold:
                 continue
             elif reducer is None:
                 values[key] = new
-            elif self._reduce(reducer, key, new, who):
+            elif self._call(stamp, key, self._reduce, reducer, key, new, who):
                 continue
             self._owned.discard(key)
             self.rewritten.add(key)
+
+    def _call(self, stamp: Stamp | None, key: str, function: Callable[..., Any], *args: Any) -> Any:
+        if stamp is None:
+            return function(*args)
+        if self._ambients is None or self._ambients.stamp is not stamp:
+            self._ambients = Ambients(stamp, self._facts)
+        return self._ambients.call(key, function, *args)
 
     def _reduce(self, reducer: Reducer, key: str, new: Any, who: object) -> bool:
         """Call a reducer, and tell whether all that it did was to append."""
@@ -247,10 +260,17 @@ class Schema:
         """Whether writing this value combines it with the key's, and does not replace it."""
         return key in self.reducers or self.whole is not None or (self.open and type(value) is list)
 
-    def fold(self, values: Values, updates: Iterable[Values], who: str) -> Values:
+    def needs_stamp(self, updates: Iterable[Values]) -> bool:
+        """Whether folding these may run the user's code."""
+        keys = (key for update in updates for key in update if key in self.reducers)
+        return self.whole is not None or any(is_users(self.reducers[key]) for key in keys)
+
+    def fold(
+        self, values: Values, updates: Iterable[Values], who: str, stamp: Stamp | None = None
+    ) -> Values:
         fold = Fold(self, values)
         for update in updates:
-            fold.apply(update, who)
+            fold.apply(update, who, stamp)
         return fold.values
 
     def prepare(

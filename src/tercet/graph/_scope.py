@@ -15,6 +15,7 @@ from tercet._journal.commands import digest
 from tercet.graph._calls import CALLING, Call
 from tercet.graph._definition import Body
 from tercet.graph._isolate import isolate
+from tercet.graph._stamps import Stamp
 from tercet.graph._types import Runtime, Values
 
 
@@ -46,6 +47,8 @@ class Scope:
     updates: list[Values] | None = None
     #: The answers to its interrupts so far, and how many of them this run of it has used.
     answers: list[Any] = attrs.Factory(list)
+    #: The stamp of `updates`.
+    stamp: Stamp | None = None
     asked: int = 0
     attempt: int = 0
     _config: dict[str, Any] | None = attrs.field(default=None, init=False)

@@ -13,6 +13,7 @@ from tercet.graph._definition import Graph, Node
 from tercet.graph._node import as_commands, interpret, with_locked
 from tercet.graph._sameness import began_in_version_1
 from tercet.graph._schema import as_updates
+from tercet.graph._stamps import Ambients, Stamp
 from tercet.graph._types import Command, Values
 
 
@@ -34,15 +35,17 @@ def steady_ids(key: str) -> Callable[[], str]:
 
 
 def input_for(
-    parent: Graph, node: Node, activation: Activation, state: Values, key: str
+    parent: Graph, node: Node, activation: Activation, state: Values, key: str, stamp: Stamp | None
 ) -> list[Values]:
+    """`stamp` is for the default factories of the parent's state."""
     assert node.subgraph is not None
     outer, inner = parent.schema, node.subgraph.graph.schema
     who = f"The input of subgraph {activation.node!r}"
     if activation.batch:
         updates = as_updates(with_locked(activation.arg, node.body, state), who)
     else:
-        defaults = outer.state.defaults() if outer.state else {}
+        make = outer.state.defaults if outer.state else dict
+        defaults = make() if stamp is None else Ambients(stamp, {}).call("", make)
         updates = [defaults | state]
     new_id = steady_ids(key)
     given = []

@@ -36,6 +36,7 @@ from tercet.graph._readings import Reading
 from tercet.graph._records import Records
 from tercet.graph._savers import Saver
 from tercet.graph._scope import SCOPE
+from tercet.graph._stamps import Stamp
 from tercet.graph._standing import Asked, Standing, read_standing
 from tercet.graph._turns import CONTROL, Request, Turn
 from tercet.graph._types import Values
@@ -263,6 +264,10 @@ class Thread:
             # Or someone else has just done so.
             return await Run[Any](self._engine, row).status() not in ENDED
         return True
+
+    def stamp(self) -> Stamp:
+        """For an update that the caller makes."""
+        return [round(self._link.clock(), 6), self._link.token(8)]
 
     def token(self) -> str:
         return self._link.token(6)
