@@ -19,6 +19,7 @@ import tercet
 from tercet import task, workflow
 
 SUFFIXES = {".py", ".md", ".rst", ".txt"}
+MOST_BYTES = 8 * 2**20
 
 
 @task
@@ -30,6 +31,8 @@ def list_files(folder: str) -> list[str]:
 @task
 def index_file(path: str) -> dict[str, int]:
     """The file's most frequent long words."""
+    if Path(path).stat().st_size > MOST_BYTES:
+        raise OSError(f"{path} has over {MOST_BYTES:,} bytes")
     text = Path(path).read_text(encoding="utf-8", errors="replace")
     return dict(Counter(re.findall(r"[^\W\d_]{6,}", text.lower())).most_common(25))
 

@@ -46,9 +46,9 @@ def test_imported_runs_go_on_with_their_messages_children_and_streams(
     assert cli.json("show", "r")["status"] == "completed"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_an_export_survives_being_saved_again(cli, exported, encoding):
-    text = json.dumps(json.loads(exported.read_text()), indent=4, sort_keys=True)
+@pytest.mark.parametrize(("encoding", "number"), [("utf-8-sig", int), ("utf-16", float)])
+def test_an_export_survives_being_saved_again(cli, exported, encoding, number):
+    text = json.dumps(json.loads(exported.read_text(), parse_int=number), indent=4, sort_keys=True)
     exported.write_bytes(text.replace("\n", "\r\n").encode(encoding))
     assert cli.json("replay", "shop.py", exported)["replayed"] == 3
 
@@ -69,7 +69,10 @@ def test_a_damaged_run_is_left_out_with_its_family_and_no_other(cli, exported):
         (lambda text: text + text, "Extra data at line"),
         (lambda text: text.replace('"key": null', '"key": nil'), "Expecting value at line"),
         (lambda text: "", "it is empty"),
-        (lambda text: '{"id": "r"}', "not a file from `tercet export`"),
+        (lambda text: '{"id": "r"}', "not a file from `tercet export`: it has the unknown"),
+        (lambda text: "// mine\n" + text, "it starts with '/'"),
+        (lambda text: text.replace('"version": 2', '"version": "2"'), "its 'version' is '2'"),
+        (lambda text: text.replace('"asked": [],', ""), "it has no 'asked'"),
         (lambda text: text.replace('"version": 2', '"version": 3'), "Upgrade tercet"),
     ],
 )

@@ -140,7 +140,7 @@ class Archive:
             JournalError: The file is not an export, is cut short, or is not valid JSON.
         """
         try:
-            counts = self._read_members(JsonStream(file), title)
+            counts = self._read_members(JsonStream(file, _number), title)
         except BadJson as error:
             raise JournalError(f"{title} is damaged or cut short: {error}.") from None
         except MemoryError:
@@ -157,13 +157,16 @@ class Archive:
 
     def _read_members(self, stream: JsonStream, title: str) -> Any:
         """Read the whole file, and return the counts that it gives."""
-        foreign = JournalError(f"{title} is not a file from `tercet export`.")
-        if stream.peek() != "{":
-            raise foreign if stream.peek() else JournalError(f"{title} is no export: it is empty.")
+
+        def foreign(why: str) -> JournalError:
+            return JournalError(f"{title} is not a file from `tercet export`: {why}.")
+
+        if (first := stream.peek()) != "{":
+            raise foreign(f"it starts with {first!r}, not with '{{'" if first else "it is empty")
         seen: dict[str, Any] = {}
         for name in stream.names():
             if type(name) is not str or name in seen:
-                raise foreign
+                raise foreign(f"the name {name!r:.60} is repeated, or is not a string")
             seen[name] = stream.value() if name in ("format", "version", "counts") else None
             match name, seen[name]:
                 case "version", int(version) if version > VERSION and seen.get("format") == FORMAT:
@@ -179,13 +182,17 @@ class Archive:
                     self._read_runs(stream.items(), title)
                 case "documents", _:
                     self._read_documents(stream.items())
+                case "format" | "version" | "counts", value:
+                    raise foreign(f"its {name!r} is {value!r:.60}")
                 case _:
-                    raise foreign
+                    raise foreign(f"it has the unknown member {name!r:.60}")
         stream.end()
         needed = {"format", "version", "asked", "runs"}
         needed |= set() if seen.get("version") == 1 else {"documents", "counts"}
-        if needed != set(seen) or not all(type(each) is str for each in self.asked):
-            raise foreign
+        if missing := needed - set(seen):
+            raise foreign(f"it has no {min(missing)!r}")
+        if not all(type(each) is str for each in self.asked):
+            raise foreign("its 'asked' is not a list of ids")
         return seen.get("counts")
 
     def _read_runs(self, values: Iterable[Any], title: str) -> None:
@@ -251,3 +258,9 @@ class Archive:
         except InvalidArgument:
             return False
         return bool(self._db.execute("SELECT 1 FROM runs WHERE id = ?", (run_id,)).fetchone())
+
+
+def _number(text: str) -> int | float:
+    """Some tools that rewrite JSON write 2 as 2.0."""
+    number = float(text)
+    return int(number) if number.is_integer() else number

@@ -7,14 +7,13 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TextIO
 
 _CHUNK = 4 * 2**20
 #: This close to the end of what has been read, a number, word or escape may be incomplete.
 _MARGIN = 16
 _SIGNIFICANT = re.compile(r"[^ \t\r\n]")
-_DECODER = json.JSONDecoder()
 
 
 class BadJson(Exception):
@@ -22,8 +21,9 @@ class BadJson(Exception):
 
 
 class JsonStream:
-    def __init__(self, file: TextIO) -> None:
+    def __init__(self, file: TextIO, parse_float: Callable[[str], Any] = float) -> None:
         self._file = file
+        self._decoder = json.JSONDecoder(parse_float=parse_float)
         self._text = ""
         self._position = 0
         self._lines_dropped = 0
@@ -57,7 +57,7 @@ class JsonStream:
         while True:
             sure = len(self._text) + (1 if self._at_end else -_MARGIN)
             try:
-                value, end = _DECODER.raw_decode(self._text, self._position)
+                value, end = self._decoder.raw_decode(self._text, self._position)
             except json.JSONDecodeError as error:
                 unterminated = error.msg.startswith("Unterminated")
                 if self._at_end or (error.pos < sure and not unterminated):
