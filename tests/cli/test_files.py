@@ -23,8 +23,8 @@ READING = [
 ]
 
 
-def capped():
-    resource.setrlimit(resource.RLIMIT_AS, (2 * 10**9, 2 * 10**9))
+def capped(size=2 * 10**9):
+    resource.setrlimit(resource.RLIMIT_AS, (size, size))
 
 
 def test_every_path_may_start_with_a_tilde(cli, monkeypatch):
@@ -68,6 +68,18 @@ def test_a_huge_file_is_refused_before_it_is_read_whole(cli, words, code, cause)
         process = cli.start(*words, stdin=file, preexec_fn=capped)
         assert cause in process.communicate()[1]
     assert process.returncode == code and not Path("tercet.db").exists()
+
+
+def test_a_value_within_the_limit_that_memory_cannot_hold_is_a_clear_error(cli):
+    Path("many.json").write_text("[" + "{}," * 10**7 + "1]")
+    process = cli.start("run", "shop.py:echo", "@many.json", preexec_fn=lambda: capped(3 * 10**8))
+    assert "not enough memory" in process.communicate()[1]
+    assert process.returncode == 2
+
+
+def test_closed_standard_input_is_a_clear_error(cli):
+    process = cli.start("import", "-", preexec_fn=lambda: os.close(0))
+    assert process.communicate()[1] == "error: Cannot read standard input: it is closed.\n"
 
 
 def test_indentation_does_not_count_toward_a_values_size(cli, monkeypatch):

@@ -62,6 +62,7 @@ class _Commands(click.Group):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors="backslashreplace", line_buffering=True)
         options["standalone_mode"] = False
+        failure = None
         try:
             code: int | None = super().main(args, *more, **options)
         except click.Abort:

@@ -66,6 +66,8 @@ def as_failure(error: BaseException) -> Failure | None:
         return error
     if isinstance(error, KeyboardInterrupt):
         return Failure("Interrupted.", Exit.INTERRUPTED, "KeyboardInterrupt")
+    if isinstance(error, MemoryError):
+        return Failure("There is not enough memory for this input.", kind="MemoryError")
     if isinstance(error, click.ClickException):
         context = getattr(error, "ctx", None)
         hint = f"\nSee `{context.command_path} --help`." if context else ""

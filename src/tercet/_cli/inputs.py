@@ -50,6 +50,8 @@ def title_of(name: str) -> str:
 @contextlib.contextmanager
 def open_text(name: str) -> Iterator[TextIO]:
     """Open a file of JSON, or standard input for `-`, and name the cause if it cannot be read."""
+    if name == "-" and sys.stdin is None:
+        raise Failure("Cannot read standard input: it is closed.")
     try:
         with contextlib.ExitStack() as stack:
             file: Any = (
@@ -162,20 +164,28 @@ def arguments_for(workflow: Workflow[..., Any], words: Sequence[str]) -> Sequenc
             kwargs[name] = readings(value)
         else:
             args.append(readings(word))
-    forms = [(args, kwargs)]
-    if len(args) == 1 and not kwargs and type(only := args[0][0]) in (list, dict):
-        spread = type(only) is list
-        forms.append(([[v] for v in only], {}) if spread else ([], {k: [only[k]] for k in only}))
     problems = []
-    for args, kwargs in forms:
+    for form in _forms(args, kwargs):
         try:
-            return _bound(workflow, args, kwargs)
+            return _bound(workflow, *form)
         except TypeError as error:
             problems.append(error)
     # A complaint about a type is closer to the mark than one about the number of arguments.
     problem = next((each for each in problems if isinstance(each, CodecError)), problems[0])
     takes = signature._signature.replace(return_annotation=inspect.Signature.empty)
     raise Failure(f"{problem}\nIt takes {takes}, each as JSON.")
+
+
+def _forms(
+    args: list[list[Any]], kwargs: dict[str, list[Any]]
+) -> Iterator[tuple[list[list[Any]], dict[str, list[Any]]]]:
+    """The readings of the arguments as given, then those of a lone array or object spread out."""
+    yield args, kwargs
+    only = args[0][0] if len(args) == 1 and not kwargs else None
+    if type(only) is list:
+        yield [[value] for value in only], {}
+    elif type(only) is dict:
+        yield [], {name: [value] for name, value in only.items()}
 
 
 def _bound(
