@@ -7,6 +7,7 @@ only when that command is asked for, and an error that is not a bug never shows 
 from __future__ import annotations
 
 import difflib
+import gc
 import importlib
 import io
 import os
@@ -75,6 +76,10 @@ class _Commands(click.Group):
                 raise
             if isinstance(error, click.ClickException):
                 failure = Failure(_without_connection_strings(str(failure), args))
+        if failure is not None:
+            if failure.kind == "MemoryError":
+                # There is room to print only once the error's frames have been freed.
+                gc.collect()
             _report(failure, "--json" in args)
             code = failure.code
         sys.exit(code or 0)
