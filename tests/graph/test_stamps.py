@@ -1,5 +1,6 @@
 """A reducer has the same clock and chance in the run, for routers, in replays and for readers."""
 
+import gc
 import os
 import random
 import time
@@ -133,6 +134,24 @@ def test_a_reader_finds_that_a_reducers_variable_has_changed(saver, monkeypatch)
     monkeypatch.setenv("SHOP_GLUE", "+")
     with pytest.raises(tercet.NondeterminismError, match="SHOP_GLUE"):
         app.get_state(THREAD)
+
+
+def test_a_finalizer_that_runs_during_a_reducer_has_the_real_clock(saver):
+    class Garbage:
+        def __del__(self):
+            finalized.append(time.time())
+
+    def collecting(old, new):
+        garbage = Garbage()
+        garbage.itself = garbage
+        del garbage
+        gc.collect(0)
+        stamps.add(time.time())
+        return old + new
+
+    finalized, stamps = [], set()
+    one_node(collecting, saver).invoke({"text": "in"}, THREAD)
+    assert finalized and stamps.isdisjoint(finalized)
 
 
 def test_a_reducer_that_reads_a_file_holds_its_thread(saver, tmp_path):

@@ -9,6 +9,7 @@ import os
 import random
 import secrets
 import shutil
+import socket
 import sqlite3
 import sys
 import tempfile
@@ -220,6 +221,10 @@ DEEDS = {
     "numpy file": lambda path: np.save(path / "new", [1]),
     "sqlite": lambda path: sqlite3.connect(path / "new"),
     "system": lambda path: os.system(f"touch {path}/new"),
+    "fork": lambda path: os.fork() or os._exit(0),
+    "look-up": lambda path: socket.getaddrinfo("127.0.0.1", 1),
+    "symlink": lambda path: (path / "new").symlink_to("old"),
+    "is_symlink": lambda path: (path / "old").is_symlink(),
     "input": lambda path: input(),
     "all variables": lambda path: dict(os.environ),
     "variables' items": lambda path: list(os.environ.items()),
@@ -241,7 +246,7 @@ def test_code_and_installed_data_may_be_read():
     metadata = next(Path(pytest.__file__).parents[1].glob("pytest-*.dist-info")) / "METADATA"
 
     def read():
-        return metadata.read_bytes(), Path(__file__).resolve().read_text()
+        return metadata.read_bytes(), Path(__file__).resolve().read_text(), Path("a/b").resolve()
 
     assert value_of(read) == read()
 

@@ -205,7 +205,6 @@ def test_a_callback_of_the_collector_has_the_real_clock():
         seen.append(time.time())
 
     seen = []
-    value_of(gc.collect)
     gc.callbacks.append(callback)
     try:
         assert value_of(lambda: (gc.collect(0), time.time()))[1] == START

@@ -24,6 +24,12 @@ from tercet._machine.bystanders import callers, callers_ambient, replace
 from tercet._machine.frames import not_durable
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+_CHANGES = (
+    *("mkdir", "rmdir", "remove", "unlink", "rename", "replace"),
+    *("link", "symlink", "chmod", "truncate", "utime"),
+)
+#: These only make a path absolute, as in `Path(__file__).resolve()`.
+_RESOLVERS = {("posixpath", "realpath"), ("pathlib", "resolve")}
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 
 
@@ -73,9 +79,12 @@ def _os_opens_resource(path: Any, flags: int, *args: Any, **kwargs: Any) -> bool
 
 
 def _may_stat(*args: Any, **kwargs: Any) -> bool:
-    # pydantic checks a `FilePath` whenever one is loaded. If that fails, the run is held.
-    modules = (frame.f_globals.get("__name__") for frame in callers())
-    return _is_resource(*args, **kwargs) or "pydantic.types" in modules
+    names = ((frame.f_globals.get("__name__"), frame.f_code.co_name) for frame in callers())
+    return _is_resource(*args, **kwargs) or any(
+        # pydantic checks a `FilePath` whenever one is loaded, and a failure then holds the run.
+        module == "pydantic.types" or (module, function) in _RESOLVERS
+        for module, function in names
+    )
 
 
 def _guard(owner: type, name: str, did: str) -> None:
@@ -96,7 +105,11 @@ def install() -> None:
     _guard(socket.socket, "bind", "used the network")
     _guard(subprocess.Popen, "__init__", "started a process")
     _guard(threading.Thread, "start", "started a thread")
-    refuse(os.system, "started a process")
+    for name in "system", "fork", "posix_spawn":
+        if hasattr(os, name):
+            refuse(getattr(os, name), "started a process")
+    for lookup in socket.getaddrinfo, socket.gethostbyname:
+        refuse(lookup, "used the network")
     refuse(io.open, "opened a file", unless=_opens_resource)
     refuse(os.open, "opened a file", unless=_os_opens_resource)
     refuse(
@@ -104,9 +117,10 @@ def install() -> None:
         "opened a database",
         unless=lambda database, *_, **__: database == ":memory:",
     )
-    refuse(os.stat, "looked at the file system", unless=_may_stat)
+    for stat in os.stat, os.lstat:
+        refuse(stat, "looked at the file system", unless=_may_stat)
     for function in os.listdir, os.scandir, os.access:
         refuse(function, "looked at the file system", unless=_is_resource)
-    for change in os.mkdir, os.rmdir, os.remove, os.unlink, os.rename, os.replace:
-        refuse(change, "changed the file system")
+    for name in _CHANGES:
+        refuse(getattr(os, name), "changed the file system")
     refuse(input, "read the terminal", " To wait for a person, use `tercet.ask`.")

@@ -9,7 +9,6 @@ The step's clock, chance and environment are those of the machine's `Ambient`.
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]  # `signal` adds microseconds to make enums
-import functools
 import gc
 import logging
 import sys
@@ -80,7 +79,6 @@ class Sandbox:
         self._inside: _State = (trio_state, "trio", (first_iteration, None), _NO_LOOP, None)
         self._ambient = surroundings
         self._interrupts = 0
-        _watch_collections()
 
     def run(self, step: Callable[..., T], *args: Any, muted: bool = False) -> T:
         if muted:
@@ -126,9 +124,13 @@ class Sandbox:
 
 def _before_collection(phase: str, info: dict[str, int]) -> None:
     thread = _thread
-    if phase == "start" and thread.host is not None:
+    if phase == "start" and (thread.host is not None or ambient.thread.ambient is not None):
         thread.paused = _capture()
-        _install(thread.host)
+        if thread.host is None:
+            # A reducer is running for a reader, with no machine.
+            ambient.install(None)
+        else:
+            _install(thread.host)
         # Any other callback is the host's too, even one that was added after ours.
         if gc.callbacks[-1] is not _after_collection:
             gc.callbacks.remove(_after_collection)
@@ -140,11 +142,6 @@ def _after_collection(phase: str, info: dict[str, int]) -> None:
     if phase == "stop" and thread.paused is not None:
         _install(thread.paused)
         thread.paused = None
-
-
-@functools.cache
-def _watch_collections() -> None:
-    gc.callbacks[:] = [_before_collection, *gc.callbacks, _after_collection]
 
 
 def _install_muting() -> None:
@@ -163,6 +160,7 @@ def _install_muting() -> None:
     logging.setLogRecordFactory(make_record)
 
 
+gc.callbacks[:] = [_before_collection, *gc.callbacks, _after_collection]
 # On import, because `gc.freeze` would hide from `clocks` what has been bound by then.
 for _module in effects, clocks, chance, numpy_chance, environment:
     _module.install()
