@@ -32,6 +32,7 @@ from tercet._engine.creation import DEFAULT_QUEUE
 from tercet._engine.loops import Loop, run_blocking
 from tercet._engine.opening import open_client, open_engine, open_solo
 from tercet._engine.runs import Run
+from tercet._engine.stragglers import free_before_exit
 from tercet._engine.surgery import is_turn
 from tercet._errors import RunNotFound, StoreError
 from tercet.stores._protocol import ENDED, RunRow, Status, Store
@@ -150,6 +151,7 @@ def run_command(
         # With --json, what tasks print must not mix with the result.
         with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
             interrupted = run_blocking(functools.partial(main, source), backend)
+        free_before_exit()
         summary = describing.glance(source, row := access.find(source, name))
         if is_turn(row) and row.status is Status.COMPLETED:
             # A turn returns nothing. What it gave is its thread's state.
@@ -231,7 +233,7 @@ def _conclude(run: describing.Summary, interrupted: bool, target: str, as_json: 
 
 
 def _leave(code: Exit) -> Exit:
-    """After a signal, do not wait for a `def` task. Its run may be going on elsewhere already."""
+    """Do not wait for a `def` task that has outlasted its grace, since its run is free."""
     deadline = time.monotonic() + 1
     for thread in threading.enumerate():
         if not thread.daemon and thread is not threading.current_thread():
@@ -294,6 +296,7 @@ def worker_command(
 
     with access.opened(store, create=True) as source:
         run_blocking(functools.partial(main, source), backend)
+        free_before_exit()
     return _leave(Exit.OK)
 
 
@@ -332,3 +335,4 @@ def serve_command(
 
     with access.opened(store, create=bool(workflows)) as source:
         run_blocking(functools.partial(main, source))
+        free_before_exit()

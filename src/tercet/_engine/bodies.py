@@ -11,7 +11,7 @@ import functools
 import threading
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -123,6 +123,10 @@ class _Thread:
         self._lock = threading.Lock()
         self._started = self._cancelled = False
         self._calls: list[Remote] = []
+        #: Set once the run has stopped with the body under way.
+        self._late: Future[outcome.Outcome[Any] | None] | None = None
+        #: Whether the run's stopping has broken a durable call, to which the body may have reacted.
+        self._disturbed = False
 
     @property
     def is_cancelled(self) -> bool:
@@ -144,6 +148,7 @@ class _Thread:
 
     async def run(self) -> Any:
         job = self._context.job
+        job.detach = self._detach
         try:
             await self._in_thread()
         except self._loop.cancelled:
@@ -159,6 +164,7 @@ class _Thread:
         finally:
             # No thread may begin the body now, as one could if none was to be had at first.
             self._cancelled = True
+            job.detach = None
             job.give_up_thread()
         assert self._outcome is not None
         return self._outcome.unwrap()
@@ -170,7 +176,23 @@ class _Thread:
             self._started = True
         BRIDGE.set(self._bridge)
         sniffio.current_async_library_cvar.set(None)
-        self._outcome = outcome.capture(self._body)
+        result = outcome.capture(self._body)
+        with self._lock:
+            self._outcome = result
+            self._report_late()
+
+    def _detach(self) -> Future[outcome.Outcome[Any] | None] | None:
+        with self._lock:
+            self._cancelled = True
+            if self._started:
+                self._late = Future()
+                self._report_late()
+        return self._late
+
+    def _report_late(self) -> None:
+        if self._late is not None and self._outcome is not None:
+            is_unfinished = isinstance(getattr(self._outcome, "value", None), CoroutineType)
+            self._late.set_result(None if self._disturbed or is_unfinished else self._outcome)
 
     def _bridge(self, function: Callable[[], Awaitable[Any]]) -> Any:
         async def on_the_loop() -> Any:
@@ -187,6 +209,8 @@ class _Thread:
             call.cancel()
         done.wait()
         self._calls.remove(call)
+        if self._late is not None and not isinstance(call.outcome, outcome.Value):
+            self._disturbed = True
         if call.outcome is None:
             raise ThreadCancelled
         return call.outcome.unwrap()

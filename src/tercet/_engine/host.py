@@ -11,6 +11,7 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -24,6 +25,7 @@ from tercet._engine.inbox import Inbox
 from tercet._engine.journals import State
 from tercet._engine.mailbox import Step
 from tercet._engine.outbox import Outbox
+from tercet._engine.stragglers import Late
 from tercet._engine.tenure import Tenure
 from tercet._errors import LimitExceeded
 from tercet._journal import codec, rewind
@@ -357,6 +359,18 @@ class Host:
             self.feed.add(Emitted(self.feed.next_cursor, "emit", *self._emits.popleft()))
         self.outbox.emitted()
         self.worker.watcher.touch(self.id, eager_only=True)
+
+    def stragglers(self) -> dict[str, Future[Late]]:
+        """The outcomes that stopping now would lose: those not yet taken, and those to come."""
+        found: dict[str, Future[Late]] = {}
+        for step in self._outcomes:
+            if step.call in self.calls.jobs and step.kind is not Kind.WITHDRAWN:
+                found[step.call] = Future()
+                found[step.call].set_result((step.at, step.kind, step.data))
+        for job in self.calls.jobs.values():
+            if (late := job.straggle()) is not None:
+                found[job.id] = late
+        return found
 
     def unload(self) -> None:
         """Stop the tasks and unwind the machines, keeping nothing that this leads them to do."""

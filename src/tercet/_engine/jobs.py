@@ -1,6 +1,7 @@
 """A job is one task call being carried out: its attempts, their timeouts, and its outcome.
 
-A job reports nothing once its host has stopped, because stopping is not cancelling.
+A job reports nothing once its host has stopped, because stopping is not cancelling. A body that
+works on elsewhere then is a straggler: see `stragglers`.
 """
 
 from __future__ import annotations
@@ -8,21 +9,26 @@ from __future__ import annotations
 import contextlib
 import functools
 import logging
+import math
 from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
+
+import outcome
 
 from tercet._dsl.context import BRIDGE, CURRENT
 from tercet._dsl.options import retry_delay
 from tercet._dsl.tasks import Task
 from tercet._engine.bodies import Dumped, run_body
 from tercet._engine.gates import Gate, gate_for
+from tercet._engine.stragglers import Late
 from tercet._engine.task_context import TaskContext, Waiter
 from tercet._engine.waiting import Survey, has_own_timeout
 from tercet._errors import CodecError, LimitExceeded, TaskFailed, TaskInterrupted, TaskTimeout
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import RunTask, digest
-from tercet._journal.entries import Kind
+from tercet._journal.entries import Kind, is_machine_call
 from tercet._machine.frames import explain_sharing
 
 if TYPE_CHECKING:
@@ -48,6 +54,11 @@ class Job:
     queued = False
     #: Whether its body was last seen to do nothing but wait for durable calls.
     parked = False
+    #: Whether its attempt has been given up, and it only waits for the run to leave this worker.
+    is_handed_over = False
+    #: Set while the body is in a thread or on an executor. It calls off a body that has not begun,
+    #: and gives None. Otherwise it gives a future of the body's value or error, or of None.
+    detach: Callable[[], Future[outcome.Outcome[Any] | None] | None] | None = None
     _runner: Any = None
     _scope: Any = None
     _patience: Any = None
@@ -58,6 +69,7 @@ class Job:
     _lag = 0.0
     _lag_ends = 0.0
     _settles_at = 0.0
+    _deadline = math.inf
 
     def __init__(self, host: Host, call_id: str, command: RunTask, resumed: bool) -> None:
         self.host = host
@@ -80,10 +92,16 @@ class Job:
 
     def launch(self) -> None:
         host = self.host
-        if host.stopped or self._cancelled or not host.worker.starts_tasks:
+        if host.stopped or self._cancelled or not self._may_start:
             return
         host.link.executing += 1
         self._scope = host.worker.carriers.start(self)
+
+    @property
+    def _may_start(self) -> bool:
+        """A worker that is stopping starts only the tasks that a body needs in order to finish."""
+        worker = self.host.worker
+        return worker.settings.tasks and not (worker.draining and is_machine_call(self.id))
 
     def cancel(self) -> None:
         if self._cancelled:
@@ -101,6 +119,32 @@ class Job:
                 scope.cancel()
         for waiter in self.waiters:
             waiter.event.set()
+
+    def straggle(self) -> Future[Late] | None:
+        """The run is stopping. If the body works on elsewhere, give a future of its outcome."""
+        ended = self.detach() if self.detach else None
+        if ended is None:
+            return None
+        link = self.host.link
+        late: Future[Late] = Future()
+
+        def report(ended: Future[outcome.Outcome[Any] | None]) -> None:
+            result, verdict = ended.result(), None
+            # An async body was cancelled by the stop, so its outcome may be a reaction to that.
+            if result is not None and not self.task._is_async:
+                if isinstance(result, outcome.Value):
+                    verdict = self._success(result.value)
+                elif isinstance(result, outcome.Error) and isinstance(result.error, Exception):
+                    verdict = self._failure(result.error)
+            if verdict and verdict[0] is Kind.WITHDRAWN:
+                verdict = None
+            if late.set_running_or_notify_cancel():
+                late.set_result(verdict and (link.clock(), *verdict))
+
+        ended.add_done_callback(report)
+        if self.task.abandon_on_cancel and self._deadline < math.inf:
+            link.alarms.set(late.cancel, self._deadline - link.loop.time())
+        return late
 
     async def unless_stopped(self, wait: Callable[[], Awaitable[object]]) -> None:
         """Wait through cancellation, but not through the run's leaving this process."""
@@ -139,7 +183,7 @@ class Job:
             self.give_up_slot()
         if self._has_thread:
             self.give_up_thread()
-        self._gate = self._scope = None
+        self._gate = self._scope = self.detach = None
         if self.parked:
             self.stir()
         link.executing -= 1
@@ -154,7 +198,7 @@ class Job:
         for call_id in context.waiters:
             host.do(functools.partial(host.calls.withdraw, call_id))
         if error is not None:
-            self._failed(self._number, error)
+            self._failed(error)
         elif withdrawn:
             host.settle(self.id, Kind.WITHDRAWN, at=self.time())
         else:
@@ -180,10 +224,9 @@ class Job:
         if task.timeout is None:
             return await run_body(context, args, kwargs)
         with library.move_on_after(task.timeout) as timeout:
-            value = await run_body(context, args, kwargs)
-            # A thread cannot be interrupted, so it is judged when it ends.
-            if task._is_async or not timeout.cancel_called:
-                return value
+            self._deadline = timeout.deadline
+            # A body that ends with a value has had its effect, however late, and keeps the value.
+            return await run_body(context, args, kwargs)
         raise TaskTimeout(f"task {self.name!r} took longer than its timeout, {task.timeout:g} s")
 
     def _begin(self, committed: Callable[[], object]) -> None:
@@ -191,17 +234,25 @@ class Job:
         self.host.outbox.when_committed(committed)
 
     def _returned(self, value: object) -> None:
-        try:
-            if isinstance(value, Dumped):
-                kind, data = value
-            else:
-                secrecy = self.host.shared.secrecy
-                kind, data = Kind.RETURNED, self.task._signature.dump_result(value, secrecy)
-        except (CodecError, LimitExceeded) as error:
-            kind, data = Kind.RAISED, codec.dump_error(error)
-        self.host.settle(self.id, kind, data, self.time())
+        self.host.settle(self.id, *self._success(value), self.time())
 
-    def _failed(self, attempt: int, error: BaseException) -> None:
+    def _success(self, value: object) -> tuple[Kind, Json]:
+        if isinstance(value, Dumped):
+            return value
+        try:
+            return Kind.RETURNED, self.task._signature.dump_result(value, self.host.shared.secrecy)
+        except (CodecError, LimitExceeded) as error:
+            return Kind.RAISED, codec.dump_error(error)
+
+    def _failed(self, error: BaseException) -> None:
+        kind, data = self._failure(error)
+        if kind is Kind.ATTEMPT_FAILED:
+            self.host.do(functools.partial(self._retry, data))
+        else:
+            self.host.settle(self.id, kind, data, self.time() if kind is Kind.RAISED else 0)
+
+    def _failure(self, error: BaseException) -> tuple[Kind, Json]:
+        """The entry that a failed attempt calls for."""
         if not isinstance(error, Exception) and type(error).__name__.startswith("Cancelled"):
             # Nobody cancelled the call. Passed on, it would seem to cancel whoever awaits it.
             stray, error = error, TaskFailed(f"task {self.name!r} raised {error!r}")
@@ -210,7 +261,7 @@ class Job:
         retry = self.task.retry
         if retry and isinstance(error, Exception) and not isinstance(error, TaskInterrupted):
             try:
-                delay = retry_delay(retry, attempt, error, self.key)
+                delay = retry_delay(retry, self._number, error, self.key)
             except Exception:
                 _log.exception("The retry predicate of task %r raised", self.name)
         unexplained = type(error) in (RuntimeError, TypeError) and not hasattr(error, "__notes__")
@@ -220,12 +271,10 @@ class Job:
         explain_sharing(error)
         data = codec.dump_error(error)
         if delay is None:
-            self.host.settle(self.id, Kind.RAISED, data, self.time())
-        elif self._cancelled:
-            self.host.settle(self.id, Kind.WITHDRAWN)
-        else:
-            retry_at = self.host.link.clock() + delay
-            self.host.do(functools.partial(self._retry, [attempt, retry_at, data, self.scope]))
+            return Kind.RAISED, data
+        if self._cancelled:
+            return Kind.WITHDRAWN, None
+        return Kind.ATTEMPT_FAILED, [self._number, self.host.link.clock() + delay, data, self.scope]
 
     def _retry(self, data: Json) -> None:
         if not self._cancelled:
@@ -308,7 +357,15 @@ class Job:
 
     @property
     def is_under_way(self) -> bool:
-        return self.context is not None and not self.queued
+        """Whether an attempt is executing, or is about to on behalf of another task's body."""
+        if self.context is None:
+            return not is_machine_call(self.id) and self._may_start
+        return not (self.queued or self.is_handed_over)
+
+    @property
+    def resists_stopping(self) -> bool:
+        """Whether the attempt cannot be cut short, or could not be made again if it were."""
+        return self.context is not None and (self.task.at_most_once or not self.task._is_async)
 
     @property
     def lag(self) -> float:

@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Callable, Iterable
 from typing import Any, TypeAlias, TypeVar
 
 import anyio.to_thread
+import attrs
 
 from tercet._dsl.concurrency import open_group
 from tercet._dsl.options import (
@@ -27,8 +28,9 @@ from tercet._engine.creation import DEFAULT_QUEUE
 from tercet._engine.link import Link
 from tercet._engine.loops import Loop, run_blocking
 from tercet._engine.replaying import Replay
+from tercet._engine.stragglers import close_when_unneeded
 from tercet._engine.watching import Watcher
-from tercet._engine.worker import Settings, Worker
+from tercet._engine.worker import GRACE, Settings, Worker
 from tercet._errors import InvalidArgument
 from tercet._journal.codec import NOT_STORED
 from tercet.stores import MemoryStore, Status, Store, open_store
@@ -48,7 +50,7 @@ async def _opened(target: StoreLike, create: bool) -> AsyncIterator[Store]:
         try:
             yield store
         finally:
-            store.close()
+            close_when_unneeded(store)
     elif hasattr(target, "claim"):
         yield target
     else:
@@ -71,7 +73,7 @@ async def connect(
         link = Link(store, loop, clock)
         watcher = Watcher(link, settings.poll)
         worker = Worker(link, watcher, settings) if execute else None
-        leaving = loop.library.Event()
+        leaving, closed = loop.library.Event(), loop.library.Event()
 
         async def serve() -> None:
             # Shielded, so that when the caller is cancelled the runs are stopped and not cancelled.
@@ -86,8 +88,10 @@ async def connect(
                             await worker.stop()
                         await link.finish()
                     finally:
+                        closed.set()
                         link.close()
                         if worker is not None:
+                            worker.keep_stragglers()
                             worker.abandon()
                         watcher.close()
                         loop.group.cancel_scope.cancel()
@@ -101,6 +105,13 @@ async def connect(
             yield Engine(worker) if worker else Client(link, watcher)
         finally:
             leaving.set()
+            if worker is not None:
+                try:
+                    # Ctrl-C gets through a shield, and so does asyncio's own cancellation.
+                    with loop.library.CancelScope(shield=True):
+                        await closed.wait()
+                finally:
+                    worker.hurry()
 
 
 def open_client(store: StoreLike = None) -> contextlib.AbstractAsyncContextManager[Client]:
@@ -118,14 +129,18 @@ async def open_engine(
     max_runs: int = 1000,
     max_threads: int = 100,
     idle: Duration = 1,
-    grace: Duration = 0,
+    grace: Duration | None = None,
 ) -> AsyncIterator[Engine]:
     """Execute runs while the block lasts: those of `workflows`, and of any that it starts.
 
     If this process stops answering, others take its runs after `lease`. It works on at most
     `max_runs` runs and `max_threads` `def` tasks at once, and unloads a run that has waited for
-    `idle`. Leaving the block stops the runs without cancelling them, after giving the tasks under
-    way `grace` to finish.
+    `idle`.
+
+    Leaving the block stops the runs without cancelling them, after giving the tasks under way
+    `grace` to finish. The default is 20 seconds, except that an exception, cancellation or Ctrl-C
+    stops at once the async tasks that can safely run again. A run whose thread outlasts the grace
+    stays with this process until the thread ends, and the thread's result is kept.
     """
     check_count(max_runs, "max_runs")
     check_count(max_threads, "max_threads")
@@ -140,11 +155,15 @@ async def open_engine(
         max_runs=max_runs,
         max_threads=max_threads,
         idle=seconds(idle, "idle"),
-        grace=seconds(grace, "grace"),
     )
+    if grace is not None:
+        grace = seconds(grace, "grace")
+        settings = attrs.evolve(settings, grace=grace, thread_grace=grace)
     async with connect(store, settings, execute=True) as engine:
         await recover(engine, workflows)
         yield engine
+        if grace is None:
+            engine._worker.settings = attrs.evolve(settings, grace=GRACE)
 
 
 async def recover(engine: Engine, workflows: Iterable[Runnable[Any]]) -> None:
@@ -192,11 +211,14 @@ async def open_solo(
     store: StoreLike, workflow: Runnable[Any], run_id: str
 ) -> AsyncIterator[Engine]:
     """An engine for one run, which may exist already, and for its descendants."""
-    async with connect(store, Settings(group=run_id), execute=True) as engine:
+    settings = Settings(group=run_id, heartbeat=True)
+    async with connect(store, settings, execute=True) as engine:
         link, worker = engine._link, engine._worker
         rows = await link.read(link.store.get, [run_id])
         for row in rows.values():
-            worker.settings = Settings({DEFAULT_QUEUE, row.lane.queue}, group=row.group)
+            worker.settings = attrs.evolve(
+                settings, queues={DEFAULT_QUEUE, row.lane.queue}, group=row.group
+            )
         if rows:
             await recover(engine, [workflow])
         yield engine

@@ -365,7 +365,8 @@ class Outline:
                 elif step.end_seq == seq and seq not in carried and not step.void:
                     self._reopen(step, entry.now)
         source = f" from {entry.data['source']}" if entry.kind is Kind.FORKED else ""
-        self._mark(entry, f"{entry.kind}{source}")
+        if not entry.data.get("late"):
+            self._mark(entry, f"{entry.kind}{source}")
 
     # Reading it.
 

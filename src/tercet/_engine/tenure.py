@@ -2,7 +2,8 @@
 
 A run leaves in one of five ways. It ends; it is held; it is released, because it is idle or the
 engine is stopping; it is fenced, because another worker has it now; or it cannot be read. The first
-three commit everything first. None but the first lets the workflow's code do anything more.
+three commit everything first, and one that is held or released also waits for its `stragglers`.
+None but the first lets the workflow's code do anything more.
 
 Once a run is loaded, a failing store does not make it leave, since that would repeat its tasks. The
 call of the store is made again, with growing pauses.
@@ -15,6 +16,7 @@ import itertools
 import logging
 import math
 from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import attrs
@@ -27,6 +29,7 @@ from tercet._engine.journals import State, bind, load_journal
 from tercet._engine.letters import Detail, Letter
 from tercet._engine.mailbox import Step
 from tercet._engine.probation import Trial
+from tercet._engine.stragglers import Departure, Kept, Late
 from tercet._errors import JournalError, NondeterminismError, NotDurableError, RunHeld, StoreError
 from tercet._journal import codec
 from tercet._journal.codec import Json
@@ -36,6 +39,7 @@ from tercet._limits import limits
 from tercet.stores._protocol import (
     Create,
     ExpectMail,
+    Fence,
     Operation,
     Page,
     Post,
@@ -83,6 +87,9 @@ class Tenure:
         self._detail = Detail()
         self._wanted = self._written = (row.status, row.detail, row.seen, row.crashes)
         self._leaving: RowUpdate | None = None
+        self._stragglers: dict[str, Future[Late]] = {}
+        #: Set while the run would leave but for its stragglers.
+        self._departure: Departure | None = None
 
     # Arriving.
 
@@ -392,6 +399,7 @@ class Tenure:
         host = self._host
         if not host.stopped:
             host.stopped = True
+            self._stragglers = host.stragglers()
             host.unload()
             host.worker.note_idleness(host, False)
         self._end_probation()
@@ -400,7 +408,7 @@ class Tenure:
 
     def _leave(self, status: Status, detail: Detail, wake_at: float = math.inf) -> None:
         host = self._host
-        self._leaving = RowUpdate(
+        update = RowUpdate(
             host.id,
             status,
             host.link.clock(),
@@ -411,6 +419,37 @@ class Tenure:
             wake_at=None if wake_at == math.inf else wake_at,
         )
         host.outbox.flush()
+        if self.ending is not None or not self._stragglers:
+            self._leaving = update
+            return
+        self._departure = Departure(update, self._stragglers)
+        link = host.link
+        for future in self._stragglers.values():
+            future.add_done_callback(lambda _: link.loop.call_soon(link.soon, self._depart))
+        self._depart()
+
+    def _depart(self) -> None:
+        host, departure = self._host, self._departure
+        if departure is not None and departure.is_ready and not self.is_gone:
+            self._departure = None
+            place = host.outbox.seq, host.feed.next_cursor
+            entries, self._leaving = departure.conclude(*place, host.now())
+            for entry in entries:
+                host.append(entry)
+            host.outbox.flush()
+
+    def leave_stragglers(self) -> None:
+        """The engine is closing, and waits no longer for them."""
+
+        def committed() -> None:
+            if self._departure is not None:
+                self.give_up()
+
+        self._host.outbox.when_committed(committed)
+
+    @property
+    def has_stragglers(self) -> bool:
+        return self._departure is not None and not self.is_gone
 
     # What the outbox asks and tells.
 
@@ -487,17 +526,24 @@ class Tenure:
         return _pause_after(failures)
 
     def give_up(self) -> None:
-        """The engine is closing, and cannot wait any longer for the run's last commit."""
+        """The engine is closing, and cannot wait for the run's last commit or its stragglers."""
         host = self._host
         if self.is_gone:
             return
-        self._stop()
+        if not host.stopped:
+            self._stop()
+            self._leave(Status.PENDING, self._detail, host.link.clock())
         parts = host.outbox.abandon()
         if self.ending is not None:
             # It goes with changes to other rows, so the next owner ends the run afresh.
             next(part for part in reversed(parts) if part.entries).entries.pop()
             self.ending = None
-        if any(part.entries for part in parts):
+        is_behind = any(part.entries for part in parts)
+        if self._departure is not None:
+            fence = Fence(host.id, self._row.owner, self._row.epoch)
+            place = None if is_behind else (host.outbox.seq, host.feed.next_cursor)
+            host.worker.kept.append(Kept(self._departure, fence, place))
+        if is_behind:
             _log.error(
                 "Run %r has steps that could not be committed. They are repeated unless this "
                 "process is the next to take up the run.",

@@ -24,6 +24,7 @@ from tercet._engine.link import Link
 from tercet._engine.loops import Loop, SideLoop
 from tercet._engine.probation import Probation
 from tercet._engine.schedules import Timetable
+from tercet._engine.stragglers import Keeper, Kept
 from tercet._engine.watching import Watcher
 from tercet._errors import JournalError, StoreError, TercetError
 from tercet.stores._protocol import Fence, Lane, Lease, Refusal, Retire, RunRow, Status, Update
@@ -38,6 +39,10 @@ _log = logging.getLogger("tercet")
 _IDLE_RUNS = 500
 #: How long stopping waits for the last commits. The store has the runs' journals either way.
 _FAREWELL = 15.0
+#: The default for how long tasks under way may take to finish when a worker stops, in seconds.
+GRACE = 20.0
+#: How long a thread that was waiting in a durable call gets to unwind, once the grace is over.
+_UNWINDING = 0.2
 #: The longest that a worker with runs in hand lets others go first.
 _HESITATION = 0.02
 #: A burst of runs is claimed in helpings that double between these, so that others get a share.
@@ -53,7 +58,12 @@ class Settings:
     max_threads: int = 100
     #: How long a run stays loaded with nothing to do. Each entry that it has adds a millisecond.
     idle: float = 1
+    #: How long stopping waits for any task under way.
     grace: float = 0
+    #: How long it waits for `def` tasks and `at_most_once` tasks, if that is longer.
+    thread_grace: float = GRACE
+    #: Whether it then waits for threads to end, rather than leave their runs to a `Keeper`.
+    waits_for_stragglers: bool = False
     #: Whether a thread renews the lease when the loop is late.
     heartbeat: bool = False
     #: Take only the runs of this group.
@@ -82,13 +92,16 @@ class Worker:
         self.crew = Crew(link.loop)
         self.threads = link.loop.library.Semaphore(settings.max_threads)
         self.probation = Probation(link)
-        #: Once set, no run is claimed and no task starts.
+        #: Once set, no run is claimed, and workflow code starts no task.
         self.draining = False
         #: When the next run that is not loaded is due.
         self.next_wake = math.inf
         self.is_looking = False
         #: Runs that are being created with this worker as their owner, or that it has shipped.
         self.expected = 0
+        #: Runs that have stopped here, and stay this worker's until their stragglers end.
+        self.kept: list[Kept] = []
+        self._grace = link.loop.library.CancelScope()
         self._learned: dict[str, Workflow[..., Any]] = {}
         self._idle: dict[Host, None] = {}
         self._look_again = self._leased = self._full = self._has_placed = False
@@ -145,10 +158,6 @@ class Worker:
         from tercet._engine.executors.children import Placer
 
         return Placer(self)
-
-    @property
-    def starts_tasks(self) -> bool:
-        return self.settings.tasks and not self.draining
 
     @property
     def room(self) -> int:
@@ -341,31 +350,27 @@ class Worker:
             self._emptied.set()
 
     async def stop(self) -> None:
-        """Leave every run ready for another worker to take up at once."""
+        """Leave every run ready for another worker: at once, or when its stragglers end."""
         link = self.link
         library = link.loop.library
         self.draining = True
         if "placer" in vars(self):
             self.placer.stop()
-        with library.move_on_after(self.settings.grace):
-            while link.executing and self.settings.grace:
-                # Runs with nothing under way need not wait for the rest.
-                for host in self.hosts.values():
-                    if not any(job.is_under_way for job in host.calls.busy):
-                        link.soon(host.tenure.release)
-                await library.sleep(0.01)
+        with self._grace:
+            await self._let_tasks_finish()
         with library.move_on_after(_FAREWELL):
             if self.hosts or self.is_looking:
                 self._emptied = library.Event()
                 for host in self.hosts.values():
                     link.soon(host.tenure.release)
                     link.soon(host.outbox.retry)
+                link.alarms.set(self._leave_stragglers, _UNWINDING)
                 await self._emptied.wait()
             # Or they would be cancelled, which costs several times as much.
             self.carriers.dismiss()
             while self.expected or any(line.has_litter for line in self.lines.values()):
                 await library.sleep(0.005)
-            if self._leased:
+            if self._leased and not self.kept:
                 self._heartbeat.stop()
                 try:
                     await link.write([Retire(self.lease.worker)])
@@ -373,6 +378,60 @@ class Worker:
                     _log.warning("Cannot sign off, so this worker's lease must run out: %s", error)
         for host in list(self.hosts.values()):
             host.tenure.give_up()
+
+    async def _let_tasks_finish(self) -> None:
+        """Release each run once it has no task under way whose grace lasts."""
+        link, settings = self.link, self.settings
+        began, has_told = link.loop.time(), False
+        while True:
+            waited = link.loop.time() - began
+            awaited: list[Host] = []
+            for host in self.hosts.values():
+                resists = any(job.resists_stopping for job in host.calls.jobs.values())
+                grace = max(settings.grace, settings.thread_grace if resists else 0)
+                if host.tenure.has_stragglers:
+                    if waited < settings.thread_grace or settings.waits_for_stragglers:
+                        awaited.append(host)
+                elif host.stopped:
+                    continue
+                elif waited < grace and any(job.is_under_way for job in host.calls.busy):
+                    awaited.append(host)
+                else:
+                    link.soon(host.tenure.release)
+                    # It may turn out to have stragglers.
+                    if resists:
+                        awaited.append(host)
+            if not awaited:
+                return
+            if waited > 1 and not has_told:
+                has_told = True
+                names = {job.name for host in awaited for job in host.calls.busy}
+                _log.warning(
+                    "Waiting for tasks to finish before stopping: %s. Press Ctrl-C to stop now.",
+                    ", ".join(sorted(names)),
+                )
+            await link.loop.library.sleep(min(0.01, 0.001 + waited))
+
+    def hurry(self) -> None:
+        """End the grace now."""
+        self._grace.cancel()
+
+    def _leave_stragglers(self) -> None:
+        for host in list(self.hosts.values()):
+            host.tenure.leave_stragglers()
+
+    def keep_stragglers(self) -> None:
+        """The engine has closed. Go on owning the runs that have stragglers, from a thread."""
+        for host in list(self.hosts.values()):
+            if host.tenure.has_stragglers or any(job.detach for job in host.calls.jobs.values()):
+                host.tenure.give_up()
+        if self.kept:
+            _log.warning(
+                "Tasks still work in threads or on executors, so these runs stay with this "
+                "process until they end: %s",
+                ", ".join(each.fence.run for each in self.kept),
+            )
+            Keeper(self.link.store, self.lease, self.link.clock, self.kept).start()
 
     def abandon(self) -> None:
         """Free what is left in memory, without a word to the store."""

@@ -214,6 +214,8 @@ class Placement:
         settings = Settings(
             (), mine.lease, mine.poll, idle=idle, grace=mine.grace, heartbeat=True, group=group
         )
+        # The run is freed when that engine has closed, which must not be while a thread works.
+        settings = attrs.evolve(settings, waits_for_stragglers=True, thread_grace=mine.thread_grace)
         offset = link.clock() - time.time()
         stay = Stay(link.store.url, settings, self._lease, self._row, offset, link.loop.backend)
         parcel = _pack(stay, workflow)

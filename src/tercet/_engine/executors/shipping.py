@@ -117,7 +117,7 @@ class Shipment:
         emit: Callable[[Json], object] = lambda value: None,
     ) -> None:
         """`may_begin` is told whether the work has begun before, on a worker that has died."""
-        self.has_begun = self.is_stopped = False
+        self.has_begun = self.is_stopped = self._is_detached = False
         self._dock = dock
         self._executor = executor
         self._key = f"{name}-{dock.link.token(16)}"
@@ -135,7 +135,7 @@ class Shipment:
     def __exit__(self, *exc_info: object) -> None:
         del self._dock.shipments[self._key]
         self.stop()
-        if self._future is not None:
+        if self._future is not None and not self._is_detached:
             self._future.cancel()
 
     async def send(self, work: Callable[..., tuple[str, Json]], parcel: list[bytes]) -> None:
@@ -166,6 +166,14 @@ class Shipment:
         self._news.set()
         if running and self._say is not None:
             self._say("stop")
+
+    def detach(self) -> Future[str] | None:
+        """Stop the work. If it may be under way, give its future, which outlasts this shipment."""
+        self.stop()
+        if self._future is None or self._is_called_off(self._future):
+            return None
+        self._is_detached = True
+        return self._future
 
     def _is_called_off(self, future: Future[str]) -> bool:
         if not self.is_stopped or self.has_begun:

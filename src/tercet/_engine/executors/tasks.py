@@ -10,15 +10,18 @@ import functools
 import random
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import anyio
 import attrs
+from outcome import Error, Outcome, Value
 
 from tercet._dsl.concurrency import open_group
 from tercet._dsl.context import BRIDGE, CURRENT, Close, Emit, Info, Shared
 from tercet._dsl.options import Backend
 from tercet._dsl.tasks import Task
+from tercet._engine.bodies import Dumped
 from tercet._engine.executors.parcels import pack
 from tercet._engine.executors.shipping import Shipment
 from tercet._engine.executors.tethers import GLANCE, Tether
@@ -30,8 +33,8 @@ from tercet._journal.commands import Command
 from tercet._journal.entries import Kind
 
 if TYPE_CHECKING:
+    from tercet._engine.jobs import Job
     from tercet._engine.task_context import TaskContext
-    from tercet._engine.worker import Worker
 
 T = TypeVar("T")
 
@@ -67,6 +70,7 @@ async def run_on_executor(
     away = Away(job.name, context.info(), link.clock() - time.time(), host.shared.secrecy)
     parcel = pack((away, bare, args, kwargs), f"task {task.name!r}")
     with Shipment(host.worker.dock, executor, task.name, may_begin, emit) as shipment:
+        job.detach = functools.partial(_detach, shipment)
         await shipment.send(_carry_out, parcel)
         try:
             await finish()
@@ -77,7 +81,7 @@ async def run_on_executor(
             if outcome[0] == "stopped":
                 raise
         except Exception as error:
-            await _hand_over_if_stopping(host.worker)
+            await _hand_over_if_stopping(job)
             if task.at_most_once and shipment.has_begun:
                 raise _interrupted(task, job.key) from error
             raise
@@ -91,16 +95,32 @@ async def run_on_executor(
     return Kind.RETURNED if outcome[0] == "returned" else Kind.RAISED, outcome[1]
 
 
-async def _hand_over_if_stopping(worker: Worker) -> None:
+def _detach(shipment: Shipment) -> Future[Outcome[Any] | None] | None:
+    if (work := shipment.detach()) is None:
+        return None
+    ended: Future[Outcome[Any] | None] = Future()
+
+    def report(work: Future[str]) -> None:
+        failed = work.cancelled() or work.exception() is not None
+        kind, data, *_ = ("stopped", None) if failed else codec.from_text(work.result())
+        if kind == "stopped":
+            ended.set_result(None)
+        elif kind == "raised":
+            ended.set_result(Error(codec.load_error(data)))
+        else:
+            stored = Dumped(Kind.RETURNED if kind == "returned" else Kind.RAISED, data)
+            ended.set_result(Value(stored))
+
+    work.add_done_callback(report)
+    return ended
+
+
+async def _hand_over_if_stopping(job: Job) -> None:
     """The signal that stops a worker may end its executor too, which is no failure of the task."""
-    link = worker.link
     await anyio.sleep(_SIGNAL_LAG)
-    if worker.draining:
-        link.executing -= 1
-        try:
-            await anyio.sleep_forever()
-        finally:
-            link.executing += 1
+    if job.host.worker.draining:
+        job.is_handed_over = True
+        await anyio.sleep_forever()
 
 
 def _interrupted(task: Task[..., Any], key: str) -> TaskInterrupted:

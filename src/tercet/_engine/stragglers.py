@@ -1,0 +1,172 @@
+"""Stragglers: bodies that still work in a thread or on an executor when their run stops here.
+
+They cannot be interrupted, so freeing the run would let another worker repeat them meanwhile. The
+run therefore keeps its owner until they end, and their outcomes are journaled for the next owner.
+While the engine is open, the run's `Tenure` sees to that. Afterwards a `Keeper` does, in a thread.
+"""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import logging
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeAlias
+
+import attrs
+
+from tercet._errors import StoreError
+from tercet._journal import rewind
+from tercet._journal.codec import Json
+from tercet._journal.entries import Entry, Kind, seal
+from tercet.stores._protocol import Append, Fence, Lease, Operation, Retire, Status, Store, Update
+
+_log = logging.getLogger("tercet")
+
+#: The time, kind and data of a late outcome. None if the task has to run again.
+Late: TypeAlias = tuple[float, Kind, Json] | None
+
+#: Seconds that a process is given to end, before others take the runs that it frees as it exits.
+_EXITING = 1.0
+
+
+@attrs.frozen
+class Departure:
+    """A run that is to be freed by `update` once its stragglers have ended."""
+
+    update: Update
+    #: By call id. A future is cancelled if nobody is to wait for it any longer.
+    stragglers: dict[str, Future[Late]]
+
+    @property
+    def is_ready(self) -> bool:
+        return all(future.done() for future in self.stragglers.values())
+
+    def conclude(self, seq: int, cursor: int, now: float) -> tuple[list[Entry], Update]:
+        """The entries for the outcomes so far, and the update that goes with them."""
+        entries: list[Entry] = []
+
+        def add(kind: Kind, at: float, call: str, data: Json) -> None:
+            place = len(entries)
+            entries.append(Entry(seq + place, kind, min(at, now), now, cursor + place, call, data))
+
+        for call, future in self.stragglers.items():
+            if future.done() and not future.cancelled() and (late := future.result()):
+                at, kind, data = late
+                add(kind, at, call, data)
+                if rewind.feeds_machine(entries[-1]):
+                    # No machine is here to say which calls follow, so the next owner applies it.
+                    add(Kind.HELD, now, "", rewind.redo(entries[-1]).dump() | {"late": True})
+        update = attrs.evolve(self.update, at=now)
+        if entries and update.status is Status.WAITING:
+            update = attrs.evolve(update, status=Status.PENDING, wake_at=now)
+        return entries, update
+
+
+@attrs.frozen
+class Kept:
+    departure: Departure
+    fence: Fence
+    #: The number and the cursor of the run's next entry. None if earlier entries are uncommitted.
+    place: tuple[int, int] | None
+
+
+class Keeper:
+    """Renews the lease of a worker whose engine has closed, and frees each run when it can."""
+
+    def __init__(
+        self, store: Store, lease: Lease, clock: Callable[[], float], runs: list[Kept]
+    ) -> None:
+        self.store = store
+        self.closes_store = False
+        self._lease = lease
+        self._clock = clock
+        self._runs = runs
+        self._news = threading.Event()
+        self._exiting = False
+        self._thread = threading.Thread(target=self._keep, name="tercet keeper", daemon=True)
+
+    def start(self) -> None:
+        for run in self._runs:
+            for future in run.departure.stragglers.values():
+                future.add_done_callback(lambda _: self._news.set())
+        with _lock:
+            _keepers.add(self)
+        # Again, so that it runs before the handlers that close stores.
+        atexit.unregister(free_before_exit)
+        atexit.register(free_before_exit)
+        self._thread.start()
+
+    def free_now(self) -> None:
+        self._exiting = True
+        self._news.set()
+        self._thread.join(5)
+
+    def _keep(self) -> None:
+        failures = 0
+        while self._runs and failures < 10:
+            self._news.clear()
+            try:
+                self._write()
+                failures = 0
+            except StoreError as error:
+                _log.warning("Cannot keep the runs whose tasks outlast their engine: %s", error)
+                failures += 1
+            if self._runs:
+                self._news.wait(self._lease.seconds / 4)
+        with contextlib.suppress(StoreError):
+            if not self._runs:
+                self.store.write([[Retire(self._lease.worker)]])
+        with _lock:
+            _keepers.remove(self)
+        if self.closes_store:
+            self.store.close()
+
+    def _write(self) -> None:
+        leaving = [run for run in self._runs if self._exiting or run.departure.is_ready]
+        # A batch that is repeated after a failure is refused by its fence.
+        self.store.write([[self._lease], *map(self._freeing, leaving)])
+        gone = {run.fence for run in leaving}
+        self._runs = [run for run in self._runs if run.fence not in gone]
+
+    def _freeing(self, run: Kept) -> list[Operation]:
+        now, is_ready = self._clock(), run.departure.is_ready
+        entries, update = run.departure.conclude(*(run.place or (0, 0)), now)
+        if not is_ready and update.status is Status.PENDING:
+            update = attrs.evolve(update, wake_at=now + _EXITING)
+        if not (entries and run.place):
+            return [run.fence, update]
+        return [run.fence, Append(update.run, entries[0].seq, [*map(seal, entries)]), update]
+
+
+_keepers: set[Keeper] = set()
+_lock = threading.Lock()
+
+
+def close_when_unneeded(store: Store) -> None:
+    """Close a store that one engine opened: now, or else when that engine's keeper is done."""
+    with _lock:
+        for keeper in _keepers:
+            if keeper.store is store:
+                keeper.closes_store = True
+                return
+    store.close()
+
+
+def free_before_exit() -> None:
+    """The stragglers are about to end with the process, so their runs need not await the lease."""
+    for keeper in list(_keepers):
+        keeper.free_now()
+
+
+def _forget_after_fork() -> None:
+    global _lock
+    _lock = threading.Lock()
+    _keepers.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_after_fork)
