@@ -21,6 +21,8 @@ class Limits:
     switches: int = 1_000_000
     #: Seconds that workflow code may compute without reaching an `await`.
     blocked_seconds: float = 30.0
+    #: Seconds that an async task may block its engine's event loop before its run is held.
+    blocked_loop_seconds: float = 300.0
     #: Times that a run may be recovered with the same tasks in flight before it is held.
     recoveries: int = 5
 

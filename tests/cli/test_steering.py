@@ -93,3 +93,42 @@ def test_purge_takes_only_runs_that_ended_long_enough_ago(cli):
 @pytest.mark.parametrize("duration", ["-1d", "1 month", "1M", "1h30", "1,5h", "nan", ""])
 def test_an_unclear_duration_is_refused(cli, duration):
     assert repr(duration) in cli.error("purge", "--older-than", duration)
+
+
+SAGA = """
+import threading, tercet
+
+@tercet.task
+async def charge(): ...
+
+@tercet.task
+async def refund(): ...
+
+@tercet.workflow
+async def broken():
+    await charge()
+    threading.Thread().start()
+
+@tercet.workflow
+async def unshielded():
+    try:
+        await tercet.sleep(3600)
+    finally:
+        await refund()
+"""
+
+
+def test_a_held_run_is_cancelled_only_by_force(cli):
+    Path("saga.py").write_text(SAGA)
+    cli("run", "saga.py:broken", "--run-id", "r", code=5)
+    said = " ".join(cli.error("cancel", "r", code=5).split())
+    assert "started: charge" in said and "tercet cancel --force" in said
+    assert cli.json("cancel", "r", "--force")["status"] == "cancelled"
+
+
+def test_show_lists_skipped_clean_up(cli):
+    Path("saga.py").write_text(SAGA)
+    cli.settle("saga.py:unshielded", run_id="r")
+    cli("cancel", "r")
+    cli("run", "saga.py", "--run-id", "r", code=6)
+    assert "skipped clean-up: task refund was not started" in cli("show", "r").stdout

@@ -227,7 +227,7 @@ async def test_a_timeout_stops_the_body(any_executor):
 
 async def test_leaving_the_engine_stops_the_body_and_the_run_goes_on_later(executor, sqlite_url):
     call = calling(linger, executor=executor)
-    async with tercet.open_engine(sqlite_url) as engine:
+    async with tercet.open_engine(sqlite_url, grace=0) as engine:
         await first_emit(await engine.start(call, "first", run_id="run"))
     await run_one(flaky, 1, executor=executor)
     async with open_test_engine(sqlite_url, [call], stand_ins={"linger": str.upper}) as engine:

@@ -129,19 +129,16 @@ async def test_a_task_that_lasts_twelve_leases_runs_once(
 async def test_a_busy_loop_keeps_its_runs_and_a_hung_one_loses_them(sqlite_url, opened):
     rival, waits = opened(sqlite_url), []
 
-    @task
     async def hog():
         began = time.monotonic()
         servers.wait_until(lambda: rival.claim(Lease("rival", 60), time.time(), bool, 1).rows, "it")
         waits.append(time.monotonic() - began)
 
-    @workflow
-    async def blocked():
+    hold, executions = holding(anyio.sleep_forever)
+    async with tercet.open_engine(sqlite_url, lease=0.75, grace=0) as engine:
+        await engine.start(hold)
+        await until(lambda: executions)
         await hog()
-
-    async with tercet.open_engine(sqlite_url, lease=0.75) as engine:
-        await engine.start(blocked)
-        await until(lambda: waits)
     assert waits[0] > 2 * 0.75
 
 

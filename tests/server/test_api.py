@@ -107,6 +107,12 @@ def test_a_failed_run_gives_its_error_and_can_be_retried(site):
     refused(site.post("runs/r/retry"), 409, "UsageError", "completed")
 
 
+def test_a_held_run_is_cancelled_only_by_force(held_site):
+    refused(held_site.post("runs/r/cancel"), 409, "RunHeld", "double")
+    refused(held_site.post("runs/r/cancel", json={"force": 1}), 400, "InvalidArgument", "true or")
+    assert held_site.post("runs/r/cancel", json={"force": True}).json()["status"] == "cancelled"
+
+
 def test_a_held_run_gives_what_holds_it(held_site):
     refused(held_site.get("runs/r/result"), 409, "NondeterminismError", "double")
     refused(held_site.post("runs/r/call", json={"name": "f"}), 409, "NondeterminismError", "double")

@@ -187,6 +187,16 @@ def test_a_held_run_shows_why(held_site, page):
     expect(page.get_by_role("region", name="Held")).to_contain_text("NondeterminismError")
 
 
+def test_a_held_run_is_cancelled_only_by_force(held_site, page):
+    visit(page, held_site)
+    press(page, "Cancel…")
+    press(page, "Cancel the run")
+    expect(page.get_by_role("alert")).to_contain_text("skip its clean-up")
+    page.get_by_label("End it with no clean-up").check()
+    press(page, "Cancel the run")
+    has_status(page, "cancelled")
+
+
 def test_users_text_stays_text_and_nothing_comes_from_elsewhere(site, page):
     urls = []
     page.on("request", lambda request: urls.append(request.url))

@@ -142,7 +142,7 @@ async def test_opening_recovers_the_runs_of_the_listed_workflows_only(sqlite_url
             await anyio.sleep_forever()
 
     listed, other = (workflow(calling(hang_once, name).function, name=name) for name in "ab")
-    async with tercet.open_engine(sqlite_url) as engine:
+    async with tercet.open_engine(sqlite_url, grace=0) as engine:
         await engine.start(listed, run_id="a"), await engine.start(other, run_id="b")
         await until(lambda: len(started) == 2)
     async with tercet.open_engine(sqlite_url, [listed]) as engine:
@@ -216,7 +216,7 @@ async def cancel_at(position, times, place):
             cancelled.set()
 
         if position:
-            async with tercet.open_engine(store, [main]) as engine:
+            async with tercet.open_engine(store, [main], grace=0) as engine:
                 await reached.wait()
                 if place == "in a task":
                     await cancel(await engine.get(run.id))

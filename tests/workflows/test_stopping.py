@@ -16,7 +16,7 @@ import pytest
 import tercet
 from tercet import Retry, task, workflow
 from tercet.checkpoint import SqliteSaver
-from tercet.graph import START, RetryPolicy, StateGraph
+from tercet.graph import START, StateGraph
 from tests.support.servers import wait_until
 from tests.support.waiting import until
 from tests.workflows.helpers import calling, echo, reaches
@@ -90,24 +90,6 @@ async def test_an_async_task_that_finishes_despite_its_timeout_keeps_its_result(
     assert await engine.run(calling(stubborn)) == "done"
 
 
-class Paid(TypedDict):
-    receipt: str
-
-
-@pytest.mark.parametrize("stored", [False, True])
-async def test_a_def_node_is_not_retried_beside_its_own_thread(till, sqlite_url, stored):
-    graph = StateGraph(Paid).add_node(
-        "pay",
-        lambda state: {"receipt": charge(till.folder)},
-        timeout=0.05,
-        retry_policy=RetryPolicy(initial_interval=0.01, retry_on=TimeoutError),
-    )
-    app = graph.add_edge(START, "pay").compile(SqliteSaver(sqlite_url) if stored else None)
-    till.finish_soon()
-    got = await app.ainvoke({"receipt": ""}, {"configurable": {"thread_id": "t"}})
-    assert (got, till.executions()) == ({"receipt": "receipt"}, 1)
-
-
 @pytest.mark.parametrize("how", ["normally", "exception", "cancellation"])
 @pytest.mark.parametrize("options", [{}, {"abandon_on_cancel": True}, {"at_most_once": True}])
 async def test_leaving_waits_for_a_thread_and_commits_its_result(till, sqlite_url, how, options):
@@ -147,6 +129,22 @@ async def test_only_an_exception_cuts_an_async_task_short(sqlite_url, raises, at
                 raise KeyError
     async with tercet.open_client(sqlite_url) as client:
         assert await (await client.get("r")).status() == status
+
+
+class Paid(TypedDict):
+    receipt: str
+
+
+async def test_a_cancelled_invoke_waits_for_its_def_node(till, sqlite_url):
+    graph = StateGraph(Paid).add_node("pay", lambda state: {"receipt": charge(till.folder)})
+    app = graph.add_edge(START, "pay").compile(SqliteSaver(sqlite_url))
+    config = {"configurable": {"thread_id": "t"}}
+    async with anyio.create_task_group() as group:
+        group.start_soon(app.ainvoke, {"receipt": ""}, config)
+        await until(till.executions)
+        till.finish_soon()
+        group.cancel_scope.cancel()
+    assert (await app.ainvoke(None, config), till.executions()) == ({"receipt": "receipt"}, 1)
 
 
 async def outlast_the_grace(url, main, till):

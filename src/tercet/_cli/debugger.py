@@ -17,7 +17,7 @@ from tercet._cli.replaying import Replayer, state_lines, state_of
 from tercet._errors import NondeterminismError
 from tercet._journal.entries import Kind
 from tercet._machine import Machine
-from tercet._machine.frames import _is_users
+from tercet._machine.frames import is_users
 
 Stack = list[tuple[FrameType, int]]
 
@@ -59,7 +59,7 @@ def _stacks(machine: Machine) -> dict[str, Stack]:
         # A task's error comes with a made-up frame, which has no module.
         stacks = {
             "0": [
-                each for each in frames if each[0].f_globals.get("__name__") and _is_users(each[0])
+                each for each in frames if each[0].f_globals.get("__name__") and is_users(each[0])
             ]
         }
     return {branch: stack for branch, stack in stacks.items() if stack}

@@ -167,7 +167,7 @@ def next_steps(run: Summary, below: Sequence[Summary], now: float) -> list[Line]
     start_one = access.command("worker", "FILE.py", *options)
     if run["status"] == "held":
         ways.append(("Once the cause is mended, go on", access.command("retry", run_id)))
-        ways.append(("Or end it, with no clean-up", access.command("cancel", run_id)))
+        ways.append(("Or end it, with no clean-up", access.command("cancel", run_id, "--force")))
     elif run["status"] == "failed":
         ways.append(("Try again from the failure", access.command("retry", run_id)))
     elif run["behind"]:

@@ -159,12 +159,13 @@ def call_command(
 
 @click.command("cancel")
 @click.argument("run_id")
+@click.option("--force", is_flag=True, help="End a held run, though that skips its clean-up.")
 @access.common
-def cancel_command(run_id: str, store: str | None, as_json: bool) -> None:
+def cancel_command(run_id: str, force: bool, store: str | None, as_json: bool) -> None:
     """Cancel a run. A worker then runs its clean-up."""
 
     async def cancel(run: Run[Any]) -> Status:
-        await run.cancel()
+        await run.cancel(force=force)
         return await run.status()
 
     with access.opened(store) as source:

@@ -21,7 +21,7 @@ from tercet._dsl.options import (
 )
 from tercet._dsl.signatures import dump
 from tercet._dsl.workflows import Runnable, Workflow, as_workflow, with_defaults
-from tercet._engine import tracing
+from tercet._engine import surgery, tracing
 from tercet._engine.creation import DEFAULT_QUEUE, NewRun, new_run
 from tercet._engine.host import Host
 from tercet._engine.journals import not_found, read_journal
@@ -109,6 +109,9 @@ class Client:
                         "ahead, pass on_busy='enqueue' or on_busy='interrupt'."
                     )
                 if on_busy == "interrupt":
+                    for row in live:
+                        if row.status is Status.HELD:
+                            surgery.check_cleanup(row, await Run(self, row)._readable_entries())
                     guards += [Letter("cancel", new.row.created).post(row.id) for row in live]
             refusal = await self._create(new, before=guards, take=not live)
             if refusal is None:

@@ -74,6 +74,8 @@ class Host:
         #: The number of the journal's `CREATED` entry, and the time of its last when loaded.
         self.first_seq = 0
         self.resumed_from = self._now = 0.0
+        #: Notes from tasks' bodies, which go into the next entry.
+        self.notes: list[Json] = []
         self._chores: deque[Callable[[], object]] = deque()
         self._outcomes: deque[Step] = deque()
         self._emits: deque[tuple[Json, str, int, str]] = deque()
@@ -297,6 +299,9 @@ class Host:
         return entry
 
     def append(self, entry: Entry) -> None:
+        if self.notes:
+            entry.notes.extend(self.notes)
+            self.notes.clear()
         self.outbox.append(entry)
         self.feed.add(entry, embargoed=self.tenure.ending is entry)
         self.ledger.absorb(entry)

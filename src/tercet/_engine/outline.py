@@ -32,6 +32,7 @@ from tercet._journal.entries import (
     is_machine_call,
     owner_of,
 )
+from tercet._machine import cleanup
 from tercet.stores._protocol import ENDED, RunRow, Status
 
 State: TypeAlias = Literal["running", "waiting", "retrying", "completed", "failed", "cancelled"]
@@ -242,13 +243,15 @@ class Outline:
             self._mark(entry, f"channel {data} closed")
         elif kind is Kind.REJECTED:
             self._mark(entry, f"a message on {data[0]} was set aside: {data[2]}")
+        for text in cleanup.skipped_in(entry):
+            self._mark(entry, f"skipped clean-up: {text}", "skipped")
         for call in entry.calls:
             if call.kind != "patch":
                 self._begin(call, entry)
 
-    def _mark(self, entry: Entry, text: str) -> None:
+    def _mark(self, entry: Entry, text: str, kind: str = "") -> None:
         self.marks.append(
-            {"seq": entry.seq, "at": entry.at, "kind": entry.kind.value, "text": text}
+            {"seq": entry.seq, "at": entry.at, "kind": kind or entry.kind.value, "text": text}
         )
 
     def _begin(self, call: Call, entry: Entry) -> None:

@@ -277,8 +277,12 @@ class Run(Generic[R]):
 
     # Changing its course.
 
-    async def cancel(self) -> None:
-        """Cancel the run's root scope. `result` tells when its clean-up is done."""
+    async def cancel(self, *, force: bool = False) -> None:
+        """Cancel the run's root scope. `result` tells when its clean-up is done.
+
+        A held run cannot do its clean-up, so this raises `RunHeld` if it may have any. With
+        `force`, such a run ends at once without it. `force` makes no difference to other runs.
+        """
         link = self._link
         while True:
             page = await self._read(entries=-1)
@@ -292,15 +296,22 @@ class Run(Generic[R]):
                 while host is not None and host.live and not host.ledger.cancelled:
                     await link.loop.library.sleep(0.001)
                 return
-            entries: list[Entry] = []
-            with contextlib.suppress(JournalError):
-                _, entries = await link.call(read_journal, link.store, self.id)
+            entries = await self._readable_entries()
+            if row.status is Status.HELD and not force:
+                surgery.check_cleanup(row, entries)
             last_seq = page.entries[0][0] if page.entries else 0
             batch = surgery.cancelling(row, last_seq, entries, link.clock())
             if await self._client._write(batch, self.id) is None:
                 if trace := tracing.trace_of(row, entries):
                     trace.ended(Kind.CANCELLED, None, link.clock())
                 return
+
+    async def _readable_entries(self) -> list[Entry]:
+        """The entries since the last restart, or none if the journal is damaged."""
+        try:
+            return (await self._link.call(read_journal, self._link.store, self.id))[1]
+        except JournalError:
+            return []
 
     async def retry(self) -> None:
         """Continue a held run, or repeat the task whose failure ended it."""

@@ -14,8 +14,9 @@ from tercet._engine.feed import first_cursor
 from tercet._engine.journals import since_restart
 from tercet._engine.ledger import Ledger
 from tercet._engine.letters import Detail
+from tercet._engine.outline import Outline
 from tercet._engine.worker import reopening
-from tercet._errors import InvalidArgument, UsageError
+from tercet._errors import InvalidArgument, JournalError, RunHeld, UsageError
 from tercet._journal import rewind
 from tercet._journal.codec import Json
 from tercet._journal.entries import ENDINGS, Entry, Kind, seal
@@ -67,8 +68,33 @@ def succeeding(new: RunRow, old: RunRow, entries: list[Entry]) -> list[Operation
     return [Create(row), Append(row.id, entries[0].seq, sealed)]
 
 
+def check_cleanup(row: RunRow, entries: list[Entry]) -> None:
+    """Refuse to end a held run that may have clean-up to do. No entries means they are damaged."""
+    try:
+        steps = Outline(row.id, entries).steps
+    except JournalError:
+        entries, steps = [], []
+    if is_turn(row):
+        # A graph's own code has none. Only a node that is in the middle of durable calls can.
+        steps = [
+            step
+            for step in steps
+            if step.parent is not None and not step.branch and steps[step.parent].ended is None
+        ]
+    if entries and not steps:
+        return
+    done = [*dict.fromkeys(s.name for s in steps if s.kind in ("task", "workflow", "spawn"))]
+    listed = ", ".join(done[-10:]) + (f" and {len(done) - 10} more" if len(done) > 10 else "")
+    undone = f", so nothing would undo what it has started: {listed}" if done else ""
+    raise RunHeld(
+        f"Run {row.id!r} is held, so its code cannot run. Cancelling it would skip its clean-up "
+        f"(its `except` and `finally` blocks){undone}. Mend the cause, call `run.retry()` and then "
+        "cancel it. To end it with no clean-up, call `run.cancel(force=True)`."
+    )
+
+
 def cancelling(row: RunRow, last_seq: int, entries: list[Entry], now: float) -> Batch:
-    """End a run whose code has not started or cannot go on, so has no clean-up that could run."""
+    """End a run whose code has not started or cannot go on, without any clean-up."""
     ledger = Ledger("")
     for each in entries:
         if each.kind in (Kind.CALLED, Kind.SPAWNED, Kind.CHILD_ENDED):

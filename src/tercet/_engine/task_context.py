@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import random
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -35,7 +36,7 @@ from tercet._journal.commands import (
     digest,
 )
 from tercet._journal.entries import Entry, Kind
-from tercet._machine import Unloaded
+from tercet._machine import Unloaded, cleanup
 
 if TYPE_CHECKING:
     from tercet._engine.jobs import Job
@@ -106,6 +107,8 @@ class TaskContext:
         """None if the call turned out to be one that an earlier attempt had begun to cancel."""
         host = self.job.host
         loop = host.link.loop
+        if anyio.current_effective_deadline() == -math.inf and not (self.ended or host.stopped):
+            host.notes += cleanup.report(host.id, [cleanup.Dropped.here(command, task)])
         await loop.library.lowlevel.checkpoint_if_cancelled()
         if self.ended or host.stopped:
             raise Unloaded

@@ -6,6 +6,7 @@ work going on, or a timeout of its loop's own, cannot. When in doubt the answer 
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import gc
 import math
@@ -54,6 +55,22 @@ def has_own_timeout(context: object, root: Any) -> bool:
     return timers is None or any(
         not timer.cancelled() and _context_of(timer) is context for timer in list(timers)
     )
+
+
+def running_context(root: Any) -> object:
+    """From another thread: the context of the code that a loop is executing, if it has one.
+
+    `root` is trio's root task, or asyncio's loop.
+    """
+    if isinstance(root, trio.lowlevel.Task):
+        running = (task for task in _tree(root) if getattr(task.coro, "cr_running", False))
+        # The tree may change meanwhile, if the loop is not blocked after all.
+        with contextlib.suppress(RuntimeError):
+            return next((task.context.get(CURRENT) for task in running), None)
+        return None
+    import asyncio
+
+    return _context_of(asyncio.current_task(root))
 
 
 def _tree(task: trio.lowlevel.Task) -> Iterator[trio.lowlevel.Task]:

@@ -64,7 +64,7 @@ class Settings:
     thread_grace: float = GRACE
     #: Whether it then waits for threads to end, rather than leave their runs to a `Keeper`.
     waits_for_stragglers: bool = False
-    #: Whether a thread renews the lease when the loop is late.
+    #: Whether a thread renews the lease when the loop is late, and reports what blocks it.
     heartbeat: bool = False
     #: Take only the runs of this group.
     group: str | None = None
@@ -182,7 +182,7 @@ class Worker:
         host = self.hosts[row.id] = Host(self, row, workflow)
         if not self._leased:
             self._leased = True
-            if self.settings.heartbeat and self.link.store.medium != "memory":
+            if self.settings.heartbeat:
                 self._heartbeat.start()
             self.link.alarms.set(self._renew, self.lease.seconds / 4)
         self.watcher.touch(row.id)
@@ -270,7 +270,7 @@ class Worker:
 
     @functools.cached_property
     def _heartbeat(self) -> Heartbeat:
-        return Heartbeat(self.link.store, self.lease)
+        return Heartbeat(self.link, self.lease)
 
     def _renew(self) -> None:
         heartbeat = self._heartbeat

@@ -18,18 +18,18 @@ _PLUMBING = {"trio", "anyio", "tercet", "outcome", *sys.stdlib_module_names}
 USE_TRIO = " To sleep or to do things at once, use `trio.sleep`, `tercet.gather` or a nursery."
 
 
-def _is_users(frame: FrameType) -> bool:
+def is_users(frame: FrameType) -> bool:
     return str(frame.f_globals.get("__name__")).partition(".")[0] not in _PLUMBING
 
 
 def user_frames(task: Task) -> list[tuple[FrameType, int]]:
     """Where a blocked task stands, outermost frame first."""
-    return [(frame, line) for frame, line in task.iter_await_frames() if _is_users(frame)]
+    return [(frame, line) for frame, line in task.iter_await_frames() if is_users(frame)]
 
 
-def _quote(frames: Iterable[tuple[FrameType, int]]) -> str:
+def quote(frames: Iterable[tuple[FrameType, int]]) -> str:
     """The innermost line that is the user's own rather than an installed library's."""
-    own = [(frame.f_code, line) for frame, line in frames if _is_users(frame)]
+    own = [(frame.f_code, line) for frame, line in frames if is_users(frame)]
     own = [pair for pair in own if "site-packages" not in pair[0].co_filename] or own
     if not own:
         return ""
@@ -40,7 +40,7 @@ def _quote(frames: Iterable[tuple[FrameType, int]]) -> str:
 
 def location(task: Task) -> str:
     """The line at which a task is blocked, or else the one at which its parent is."""
-    while not (found := _quote(task.iter_await_frames())) and task.parent_nursery is not None:
+    while not (found := quote(task.iter_await_frames())) and task.parent_nursery is not None:
         task = task.parent_nursery.parent_task
     return found or "an unknown line"
 
@@ -56,7 +56,7 @@ def _is_sandbox(frame: FrameType) -> bool:
 
 
 def running_at(frame: FrameType | None = None) -> str:
-    return _quote(step_frames(frame)) or "an unknown line"
+    return quote(step_frames(frame)) or "an unknown line"
 
 
 def not_durable(did: str, blocked: Task | None = None, advice: str = "") -> BaseException:
@@ -76,7 +76,7 @@ def explain_sharing(error: BaseException) -> None:
             explain_sharing(member)
     elif type(error) is AssertionError and error.__traceback__ is not None:
         *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-        if frame.f_code.co_name == "reschedule" and not _is_users(frame):
+        if frame.f_code.co_name == "reschedule" and not is_users(frame):
             error.add_note(
                 "A workflow's trio locks, events and memory channels cannot be shared with tasks "
                 "or other runs, since a replay could not repeat what those did. Use a "

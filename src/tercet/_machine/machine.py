@@ -38,7 +38,7 @@ from tercet._journal.codec import safe_repr
 from tercet._journal.commands import Command
 from tercet._journal.entries import SIGNALS, Call, Entry, Kind
 from tercet._limits import limits
-from tercet._machine import watchdog
+from tercet._machine import cleanup, watchdog
 from tercet._machine.ambient import Ambient
 from tercet._machine.divergence import diverged
 from tercet._machine.environment import facts_in
@@ -126,6 +126,7 @@ class Machine:
         self._predicates: dict[Task, Callable[[], object]] = {}
         self._fault: BaseException | None = None
         self._closing = False
+        self._dropped: list[cleanup.Dropped] = []
         #: Whether the code that is running is a query, which is never replayed.
         self.inspecting = False
         self._root = trio.CancelScope()
@@ -141,6 +142,9 @@ class Machine:
         self._sandbox.run(self._apply, entry)
         for call in self._commands.opened:
             entry.calls.append(call.command.record(call.id))
+        if self._dropped:
+            entry.notes.extend(cleanup.report(self._run_id, self._dropped))
+            self._dropped.clear()
 
     def take_commands(self) -> Commands:
         commands, self._commands = self._commands, Commands([], [], [])
@@ -205,6 +209,8 @@ class Machine:
             raise Unloaded
         task = running_task()
         if is_cancelled(task):
+            if self.is_live:
+                self._dropped.append(cleanup.Dropped.here(command, task))
             await trio.lowlevel.checkpoint()
         branch = self._branches[task]
         call_id = f"{self._prefix}{branch.path}:{branch.calls}"

@@ -57,7 +57,7 @@ def _raise_in(ident: int, error: type[BaseException] | None) -> None:
     ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(ident), pending)
 
 
-def _is_debugged(ident: int) -> bool:
+def is_debugged(ident: int) -> bool:
     frame = sys._current_frames().get(ident)
     modules = (str(each.f_globals.get("__name__")) for each, _ in traceback.walk_stack(frame))
     return any(module.startswith(DEBUGGERS) for module in modules)
@@ -79,7 +79,7 @@ def _watch() -> None:
             _watching = True
             stalled = {step: stalled.get(step, -nap) + nap for step in list(_stepping.items())}
             for step, seconds in stalled.items():
-                if _is_debugged(step[0]):
+                if is_debugged(step[0]):
                     stalled[step] = 0
                 elif seconds >= limits.blocked_seconds:
                     struck[step[0]] = running_at(sys._current_frames().get(step[0]))

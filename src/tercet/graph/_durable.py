@@ -44,8 +44,7 @@ def task_of(node: Node) -> Task[[Scope], Any]:
                 retry=as_retry(node.retry[0]) if len(node.retry) == 1 else None,
                 timeout=node.timeout,
                 # A thread cannot be interrupted, so only leaving it behind makes a timeout count.
-                # But a retry would then run beside it, and repeat its effect.
-                abandon_on_cancel=node.timeout is not None and not node.retry,
+                abandon_on_cancel=node.timeout is not None,
                 executor=node.executor,
             )
         node.tasks["task"] = task

@@ -14,6 +14,7 @@ import attrs
 from tercet._errors import JournalError
 from tercet._journal import codec, rewind
 from tercet._journal.entries import Entry, Kind, Origin
+from tercet._machine import cleanup
 from tercet._machine.environment import facts_in
 from tercet.graph._board import Activation, Board, Move, apply_all
 from tercet.graph._definition import Graph
@@ -107,7 +108,8 @@ class Player:
                     self._facts.update(facts_in(entry))
                 if entry.notes and not entry.scope and entry.seq not in void:
                     for note in entry.notes:
-                        self.note(note, entry)
+                        if not cleanup.is_report(note):
+                            self.note(note, entry)
         except (LookupError, AttributeError, AssertionError) as error:
             raise JournalError(
                 f"the graph's notes in run {run!r} make no sense: {error!r}"

@@ -193,8 +193,7 @@ async def call(exchange: Exchange) -> Response:
 
 async def cancel(exchange: Exchange) -> Response:
     run = await exchange.run()
-    await exchange.body()
-    await run.cancel()
+    await run.cancel(**await exchange.body(force=bool))
     return await _accepted(run)
 
 

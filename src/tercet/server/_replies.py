@@ -20,6 +20,7 @@ _STATUSES: dict[type[Exception], int] = {
     errors.UnknownName: 404,
     errors.RunConflict: 409,
     errors.RunBusy: 409,
+    errors.RunHeld: 409,
     errors.RunFinished: 409,
     errors.ChannelClosed: 409,
     errors.UsageError: 409,

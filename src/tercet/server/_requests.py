@@ -25,7 +25,13 @@ from tercet._errors import InvalidArgument, LimitExceeded
 from tercet._limits import limits
 from tercet.server._replies import Refused
 
-_KINDS = {str: "a string", list: "an array", dict: "an object", int: "a whole number"}
+_KINDS = {
+    str: "a string",
+    list: "an array",
+    dict: "an object",
+    int: "a whole number",
+    bool: "true or false",
+}
 #: Seconds that a write is given even by a caller who will not wait, since it could not happen in 0.
 _LEAST_WAIT = 0.5
 

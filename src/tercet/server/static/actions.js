@@ -54,10 +54,15 @@ export function fork(run, at = run.last_entry) {
 }
 
 export function cancel(run, done) {
-  const body = note(
-    "Its tasks and its children are cancelled, and its clean-up runs. This is final.",
-  );
-  const submit = () => act(run.id, "cancel").then(done);
+  const force = h("input", { type: "checkbox" });
+  const body =
+    run.status === "held"
+      ? [
+          note("A held run cannot do its clean-up, such as a refund. Cancelling is final."),
+          h("label", null, "End it with no clean-up", force),
+        ]
+      : note("Its tasks and its children are cancelled, and its clean-up runs. This is final.");
+  const submit = () => act(run.id, "cancel", { force: quote(force.checked) }).then(done);
   openDialog("Cancel this run?", body, "Cancel the run", submit, "danger");
 }
 
