@@ -16,6 +16,7 @@ from tercet.stores._protocol import (
     Consume,
     Create,
     Lease,
+    Post,
     Publish,
     Status,
     Trim,
@@ -47,7 +48,9 @@ class Audit:
         created = {each.row.id for each in batch if isinstance(each, Create)}
         owners_only = Append | Consume | Publish | Trim | Update
         changed = {each.run for each in batch if isinstance(each, owners_only)} - created
-        before = world.store.get(changed)
+        # A sender deletes its own offer, in the batch that posts the retraction.
+        retractions = (op for op in batch if isinstance(op, Post) and '"retract"' in op.text)
+        before = world.store.get(changed - {each.run for each in retractions})
         self.writer = process
         try:
             [refusal] = world.store.write([batch])

@@ -7,7 +7,6 @@ goes another way gives another result.
 
 import contextlib
 import functools
-import itertools
 import math
 
 import attrs
@@ -238,8 +237,6 @@ class Receive(Step):
     channel: Channel
     count: int
     style: str
-    #: A send to another run that is cancelled may have been read, and is then made again.
-    may_repeat: bool = False
 
     async def __call__(self):
         return await apart(self._receive())
@@ -248,18 +245,18 @@ class Receive(Step):
         got = []
         while len(got) < self.count:
             got += await self._some()
-            if self.may_repeat:
-                got = [number for number, _ in itertools.groupby(got)]
             if got != list(range(len(got))):
                 world.broken("messages", f"{self.label} received {got} on {self.channel.name}")
                 break
         more = [each async for each in self.channel] if self.style == "to the end" else []
-        if more and not self.may_repeat:
+        if more:
             world.broken("messages", f"{self.label} received {more} after all that was sent")
         return [f"{self.label} received {len(got)}"]
 
     async def _some(self):
         match self.style:
+            case "at once":
+                return await tercet.wait_for(self.channel, count=self.count)
             case "batch":
                 return await tercet.wait_for(self.channel, max_count=3)
             case "any":
@@ -269,6 +266,48 @@ class Receive(Step):
                     return [await self.channel.receive()]
                 return []
         return [await self.channel.receive()]
+
+
+@attrs.frozen
+class Offer(Step):
+    """Sends numbers to a child or within the run, each with little patience, and then -1."""
+
+    channel: Channel
+    patiences: list
+
+    async def __call__(self, to=None):
+        sent = []
+        for number, patience in enumerate(self.patiences):
+            with trio.move_on_after(patience):
+                await self.channel.send(number, to=to)
+                sent.append(number)
+        await self.channel.send(-1, to=to)
+        return [f"{self.label} {sent}"]
+
+
+@attrs.frozen
+class Dawdle(Step):
+    """Receives numbers until -1, with a pause before each."""
+
+    channel: Channel
+    pause: float
+
+    async def __call__(self):
+        got = []
+        while -1 not in got:
+            await tercet.sleep(self.pause)
+            got.append(await self.channel.receive())
+        return [f"{self.label} {got[:-1]}"]
+
+
+@attrs.frozen
+class OfferToChild(Step):
+    offer: Offer
+    program: "Program"
+
+    async def __call__(self):
+        child = await tercet.spawn(interpret, self.program.label)
+        return [*await self.offer(to=child.id), *await child.result()]
 
 
 @attrs.frozen

@@ -5,6 +5,7 @@ They reach the store through whichever process is up, and repeat a call whose fa
 
 import contextlib
 import itertools
+import json
 
 import trio
 
@@ -15,6 +16,7 @@ from tercet.graph._savers import Saver
 from tercet.stores._protocol import LIVE, Status
 from tests.simulation import graphs, programs
 from tests.simulation.audit import RECEIPT
+from tests.simulation.loop import PROCESS
 from tests.simulation.writer import Writer
 
 
@@ -66,10 +68,15 @@ async def _send(world, run_id, receive):
 
 async def _call(world, run_id, serve, acknowledged):
     tokens = (f"{serve.label}.{number}" for number in itertools.count())
+    with_ids, replies = world.rng.random() < 0.5, {}
 
     async def add(run):
-        token = next(tokens)
-        await run.call("add", token)
+        # With an id, a call whose fate is unknown is repeated. Without, another takes its place.
+        token = f"{serve.label}.{len(acknowledged)}" if with_ids else next(tokens)
+        for _ in range(1 + with_ids):
+            reply = await run.call("add", token, call_id=token if with_ids else None)
+            if replies.setdefault(token, reply) != reply:
+                world.broken("calls", f"{token} got the replies {replies[token]} and {reply}")
         acknowledged.append(token)
         if missing := set(acknowledged) - set(await run.call("added")):
             world.broken("calls", f"{run_id} forgot {sorted(missing)}, which it had acknowledged")
@@ -170,11 +177,10 @@ async def forked_run(world):
 
 
 async def start_or_send(world):
-    key, tries = world.label(), []
+    key = world.label()
     durability = world.rng.choice(["sync", "async", "exit"])
 
     async def send(client):
-        tries.append(number)
         await client.start_or_send(
             programs.collect,
             key=key,
@@ -184,7 +190,7 @@ async def start_or_send(world):
             durability=durability,
         )
 
-    for number in range(4):  # noqa: B007
+    for number in (0, 1, 0, 2, 3, world.rng.randrange(4)):  # noqa: B007
         await world.ask_any(send)
         await trio.sleep(world.rng.choice([0, 0.29, 0.3, 0.31, 0.6]))
     while world.store.runs(key=key, statuses=LIVE):
@@ -192,10 +198,51 @@ async def start_or_send(world):
     got = []
     for row in reversed(world.store.runs(key=key)):
         got += await world.on_run(row.id, lambda run: run.result())
-    # An id is remembered by one run, so a call that was repeated may reach the next as well.
-    repeated = any(got.count(number) > tries.count(number) for number in got)
-    if repeated or list(dict.fromkeys(got)) != list(range(4)):
-        world.broken("messages", f"the runs with the key {key} got {got} from the calls {tries}")
+    if got != list(range(4)):
+        world.broken("messages", f"the runs with the key {key} got {got}")
+
+
+async def impatient_senders(world):
+    """Exactly those sends that were not cancelled are delivered."""
+    rng, label = world.rng, world.label
+    channel = tercet.Channel(label(), int, rng.choice([None, 0, 0, 1]))
+    reader = programs.Dawdle(label(), channel, rng.choice([0, 0.01, 0.3]))
+    patiences = [rng.choice([0.005, 0.03, 0.6]) * rng.random() for _ in range(5)]
+    offer = programs.Offer(label(), channel, patiences)
+    child = programs.Program(label(), [reader])
+    step = rng.choice(
+        [
+            reader,
+            reader,
+            programs.OfferToChild(label(), offer, child),
+            programs.Together(label(), [[offer], [reader]]),
+            programs.Together(label(), [[offer], [programs.InTask(label(), [reader], 0)]]),
+        ]
+    )
+    run_id = await _start(world, programs.Program(label(), [step]))
+    sent, unsure = [], set()
+
+    async def send(run):
+        # The fate of a send that a failing store or a crash cuts short is unknown.
+        was_unsure = number in unsure
+        unsure.add(number)
+        with trio.move_on_after(patience) as scope:
+            await run.send(channel, number, message_id=str(number))
+        if not was_unsure and not PROCESS.get().dead:
+            unsure.remove(number)
+        return not scope.cancelled_caught
+
+    if step is reader:
+        for number, patience in enumerate(patiences):  # noqa: B007
+            for _ in range(rng.choice([1, 2])):
+                if await world.on_run(run_id, send) and number not in sent:
+                    sent.append(number)
+        await world.on_run(run_id, lambda run: run.send(channel, -1, message_id="last"))
+    *said, heard = (json.loads(each.partition(" ")[2]) for each in await _result(world, run_id))
+    sent = said[0] if said else sent
+    if [each for each in heard if each in sent or each not in unsure] != sent:
+        world.broken("cancelled sends", f"the sends of {sent} returned, and {run_id} got {heard}")
+    world.tally["cancelled send"] += len(patiences) - len(sent)
 
 
 async def graph_thread(world):
@@ -264,3 +311,4 @@ async def operator(world):
 
 
 STORIES = [one_run] * 12 + [runs_with_one_key, failing_run, forked_run, start_or_send, graph_thread]
+STORIES += [impatient_senders] * 2

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from tercet._engine.inbox import Inbox
 from tercet._engine.jobs import Job
 from tercet._engine.ledger import Ledger
 from tercet._engine.letters import Letter
@@ -26,6 +27,7 @@ def test_every_promise_is_kept_in_bad_weather(first):
         met.update(simulate(seed).tally)
     faults = {"crash before commit", "crash after commit", "ambiguous write", "failed write"}
     assert met >= {*faults, "freeze", "lost notification", "refused: fenced", "refused: duplicate"}
+    assert "cancelled send" in met
 
 
 def test_a_seed_gives_the_same_steps_in_any_process():
@@ -47,6 +49,10 @@ def ignore_fences(patch):
 def forget_message_ids(patch):
     post = Letter.post
     patch(Letter, "post", lambda self, run, mode="lenient", dedupe=None: post(self, run, mode))
+
+
+def read_offers_that_can_be_retracted(patch):
+    patch(Inbox, "may_read", lambda self, messages: True)
 
 
 def wake_branches_in_any_order(patch):
@@ -75,6 +81,7 @@ def forgetting(kind):
     {
         "fencing": ignore_fences,
         "messages": forget_message_ids,
+        "cancelled sends": read_offers_that_can_be_retracted,
         "replay": wake_branches_in_any_order,
         "durability": start_tasks_before_the_commit,
         "same key": give_each_execution_a_new_key,

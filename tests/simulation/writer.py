@@ -141,7 +141,7 @@ class Writer:
         """A `Send` and a `Receive` on a new channel."""
         capacity = options.get("capacity", self.rng.choice([None, None, 0, 1, 2]))
         channel, count = Channel(self.label(), int, capacity), self.rng.randint(least, 3)
-        style = self.rng.choice(["plain", "batch", "any", "impatient", "to the end"])
+        style = self.rng.choice(["plain", "batch", "any", "impatient", "to the end", "at once"])
         send = p.Send(self.label(), channel, count, to_parent, closes=style == "to the end")
         return send, p.Receive(self.label(), channel, count, style)
 
@@ -160,7 +160,6 @@ class Writer:
         fate = self.rng.choice(["await", "await", "cancel", "leave", "detach"])
         steps = self.steps(Place(depth=place.depth + 2, known=False), 2)
         down, hears = self._pair(place, least=0)
-        hears = attrs.evolve(hears, may_repeat=place.fickle and hears.channel.capacity is not None)
         says, up = self._pair(place, least=0, to_parent=True)
         if fate == "detach":
             down = attrs.evolve(down, count=0, closes=False)

@@ -70,8 +70,7 @@ def send_command(
             origin = Origin.load(run_id, unseal(run_id, *page.entries[0]).data)
             _, shape = origin.channels.get(channel, (None, None))
         chosen = _fitting(readings, shape)
-        fate = "stays in line" if message_id else "was taken back"
-        with _within(timeout, f"channel {channel!r} is still full. The message {fate}."):
+        with _within(timeout, f"channel {channel!r} is still full. The message was taken back."):
             await run.send(channel, chosen, message_id)
         return _echoed(chosen, shape)
 
@@ -119,12 +118,16 @@ def answer_command(run_id: str, words: tuple[str, ...], store: str | None, as_js
 @click.argument("run_id")
 @click.argument("handler")
 @click.argument("words", nargs=-1, metavar="[ARG]...")
+@click.option(
+    "--call-id", metavar="ID", help="The handler runs once for this id. A repeat gets its reply."
+)
 @_timeout_option
 @access.common
 def call_command(
     run_id: str,
     handler: str,
     words: tuple[str, ...],
+    call_id: str | None,
     timeout: float,
     store: str | None,
     as_json: bool,
@@ -141,7 +144,7 @@ def call_command(
             "stays in its inbox, so an update may still happen."
         )
         with _within(timeout, silence):
-            return await run._call(handler, args)
+            return await run._call(handler, args, call_id)
 
     with access.opened(store) as source:
         ok, data = access.with_run(source, run_id, call)

@@ -131,7 +131,7 @@ class Calls:
                         host.settle(call_id, Kind.RAISED, codec.dump_error(error))
                         return
                     host.worker.learn(command.target)
-                errand = self.errands[call_id] = Errand(host, call_id, command, since, resumed)
+                errand = self.errands[call_id] = Errand(host, call_id, command, since)
                 host.outbox.when_committed(errand.start)
             case Reply(request_id, outcome=outcome):
                 host.inbox.reply(request_id, outcome)
@@ -263,7 +263,8 @@ class Calls:
     def close(self, entry: Entry) -> None:
         """A call has got its outcome."""
         if entry.kind is Kind.WITHDRAWN and entry.call in self.errands:
-            self.errands[entry.call].retract()
+            # In any mode, or a crash could repeat a send that the code has seen cancelled.
+            self._host.outbox.flush()
         call = self._forget(entry.call)
         if (waiter := call.waiter) is None:
             return

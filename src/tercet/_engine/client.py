@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import functools
 from collections.abc import Sequence
 from datetime import tzinfo
 from typing import Any, Literal, TypeVar
@@ -21,7 +22,7 @@ from tercet._dsl.options import (
 )
 from tercet._dsl.signatures import dump
 from tercet._dsl.workflows import Runnable, Workflow, as_workflow, with_defaults
-from tercet._engine import surgery, tracing
+from tercet._engine import key_messages, surgery, tracing
 from tercet._engine.creation import DEFAULT_QUEUE, NewRun, new_run
 from tercet._engine.host import Host
 from tercet._engine.journals import not_found, read_journal
@@ -30,7 +31,7 @@ from tercet._engine.link import Link
 from tercet._engine.replaying import Replay, replay_entries
 from tercet._engine.runs import Run, checked_message
 from tercet._engine.schedules import put_schedule, remove_schedule
-from tercet._engine.sending import check_posted
+from tercet._engine.sending import MESSAGE_ID, Outgoing, check_posted, see_through
 from tercet._engine.watching import Watcher
 from tercet._engine.worker import Worker
 from tercet._errors import RunBusy, RunConflict
@@ -142,26 +143,43 @@ class Client:
         """Send to the live run with this key, or else start one that has the message waiting.
 
         Should the live run complete without reading the message, a new run starts and gets it.
+        The runs with a key take one message with each `message_id` between them. A repeat sends
+        and starts nothing, and returns the run that has the message, until that run is purged.
         """
+        link = self._link
         new = self._new_run(workflow, args, None, durability, queue, key)
-        name, data, _ = checked_message(new.origin.channels, channel, value, self._link.secrecy)
-        dedupe = None if message_id is None else f"m:{checked_name(message_id, 'a message id')}"
+        name, data, _ = checked_message(new.origin.channels, channel, value, link.secrecy)
+        dedupe = None
+        if message_id is not None:
+            dedupe = MESSAGE_ID + checked_name(message_id, "a message id")
+
+        def claim(run_id: str) -> Sequence[Operation]:
+            return () if message_id is None else key_messages.claim(run_id, key, message_id)
+
+        async def send(row: RunRow, letter: Letter) -> bool:
+            async def write(batch: Batch) -> Refusal | None:
+                return await self._write([*claim(row.id), *batch], row.id)
+
+            letter = attrs.evolve(letter, starts=new.origin.arguments, message_id=message_id)
+            refusal = await Outgoing(link, write, row.id, letter, dedupe).post()
+            if refusal == "full":
+                check_posted(row.id, refusal)
+            return refusal in (None, "duplicate")
+
+        async def start(guards: Batch, letter: Letter) -> bool:
+            after = [*claim(new.row.id), letter.post(new.row.id, "strict", dedupe)]
+            return await self._create(new, before=guards, after=after) is None
+
         while True:
+            if message_id and (taker := await key_messages.taker(link, key, message_id)):
+                return await self.get(taker)
             guards, live = await self._survey(key)
-            letter = Letter("message", self._link.clock(), name, data)
+            letter = Letter("message", link.clock(), name, data)
             if live:
-                row = live[0]
-                post = attrs.evolve(letter, starts=new.origin.arguments).post(
-                    row.id, "strict", dedupe
-                )
-                refusal = await self._write([post], row.id)
-                if refusal not in ("ended", "missing"):
-                    check_posted(row.id, refusal)
-                    return Run(self, row)
-            else:
-                post = letter.post(new.row.id, "strict", dedupe)
-                if await self._create(new, before=guards, after=[post]) is None:
-                    return Run(self, new.row, new.origin)
+                if await see_through(link, functools.partial(send, live[0], letter)):
+                    return Run(self, live[0])
+            elif await see_through(link, functools.partial(start, guards, letter)):
+                return Run(self, new.row, new.origin)
 
     def _new_run(
         self,

@@ -7,11 +7,14 @@ afterwards. A crash in between repeats it, so each is idempotent.
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
+
+import attrs
 
 from tercet._engine.creation import PLACED, new_run
 from tercet._engine.letters import Letter
-from tercet._engine.sending import check_open, check_posted, has_room
+from tercet._engine.sending import Outgoing, check_posted
 from tercet._errors import RunConflict, StoreError, TercetError
 from tercet._journal import codec
 from tercet._journal.codec import Json
@@ -32,9 +35,7 @@ def child_id(host: Host, call_id: str, spawn: Spawn) -> str:
 
 
 class Errand:
-    def __init__(
-        self, host: Host, call_id: str, command: Command, since: Entry, resumed: bool
-    ) -> None:
+    def __init__(self, host: Host, call_id: str, command: Command, since: Entry) -> None:
         self.command = command
         #: Whether it is a send that has found no room, and waits for a nudge.
         self.blocked = False
@@ -43,8 +44,7 @@ class Errand:
         # A body's send that was taken back leaves its id to the next, which is no duplicate.
         occasion = [str(since.seq)] if since.kind is Kind.CALLED else []
         self._key = digest(host.ledger.seed, call_id, *occasion, size=8)
-        self._resumed = resumed
-        self._posted: Letter | None = None
+        self._posted: Outgoing | None = None
         self._cancelled = self._nudged = False
 
     def start(self) -> None:
@@ -61,13 +61,6 @@ class Errand:
         """Only a send that waits for room gives way. The rest are quick, and finish."""
         self._cancelled = True
         self.nudge()
-
-    def retract(self) -> None:
-        """Take a send back, in the commit that says so. Sooner, a repeat would take it for read."""
-        host, name = self._host, self.command.name
-        letter = Letter("retract", host.link.clock(), name, token=self._key)
-        host.outbox.add(letter.post(self.command.arguments[0]))
-        host.outbox.flush()
 
     async def _run(self) -> None:
         host = self._host
@@ -87,19 +80,16 @@ class Errand:
                 host.settle(self._id, *outcome)
 
     async def _attempt(self) -> tuple[Kind, Json] | None:
-        try:
-            match self.command:
-                case Spawn() as command:
-                    return await self._spawn(command)
-                case SendTo() as command:
-                    return await self._send(command)
-            child = self.command.name
-            await self._write(child, Letter("cancel", self._host.link.clock()).post(child))
-            return Kind.RETURNED, None
-        finally:
-            self._resumed = True
+        match self.command:
+            case Spawn() as command:
+                return await self._spawn(command)
+            case SendTo() as command:
+                return await self._send(command)
+        child = self.command.name
+        await self._write(child, [Letter("cancel", self._host.link.clock()).post(child)])
+        return Kind.RETURNED, None
 
-    async def _write(self, target: str, *operations: Operation) -> Refusal | None:
+    async def _write(self, target: str, operations: Sequence[Operation]) -> Refusal | None:
         host = self._host
         refusal = await host.link.write(
             [Fence(host.id, host.row.owner, host.row.epoch), *operations]
@@ -128,7 +118,7 @@ class Errand:
             host.worker.placer.expect(child.row, command)
         elif (succeed := command.target._succeed) is not None:
             operations = await host.link.read(succeed, host.link.store, host.origin, child)
-        if await self._write(run_id, *(operations or child.operations())) == "exists":
+        if await self._write(run_id, operations or child.operations()) == "exists":
             page = await host.link.read(host.link.store.read, run_id, entries=-1)
             mine = (host.id, child.row.lane.workflow, child.row.fingerprint)
             if not page or (page.row.parent, page.row.lane.workflow, page.row.fingerprint) != mine:
@@ -140,31 +130,28 @@ class Errand:
         return Kind.SPAWNED, [run_id, command.detach]
 
     async def _send(self, command: SendTo) -> tuple[Kind, Json] | None:
-        link = self._host.link
-        target, *value = command.arguments
-        if self._posted is None:
-            if not value:
-                letter = Letter("close", link.clock(), command.name)
-            elif command.capacity is None:
-                letter = Letter("message", link.clock(), command.name, value[0])
-            else:
-                waiting = (self._key, command.capacity, self._host.id)
-                letter = Letter("message", link.clock(), command.name, value[0], *waiting)
-            # A send that is being repeated may have got in before the channel closed.
-            if value and not self._resumed:
-                for row in (await link.read(link.store.get, [target])).values():
-                    check_open(row, command.name)
-            check_posted(
-                target, await self._write(target, letter.post(target, "strict", self._key))
-            )
-            self._posted = letter
-        while self._posted.capacity is not None:
+        self._posted = outgoing = self._posted or await self._post(command)
+        while outgoing.is_offer:
             self._nudged = False
-            page = await link.read(link.store.read, target, messages=0)
-            if has_room(target, page, self._posted):
+            if await outgoing.has_room():
                 break
             if self._cancelled:
-                return Kind.WITHDRAWN, None
+                return Kind.WITHDRAWN if await outgoing.retract() else Kind.RETURNED, None
             if not self._nudged:
                 return None
         return Kind.RETURNED, None
+
+    async def _post(self, command: SendTo) -> Outgoing:
+        link = self._host.link
+        target, *value = command.arguments
+        letter, row = Letter("close", link.clock(), command.name), None
+        if value:
+            row = (await link.read(link.store.get, [target])).get(target)
+            letter = Letter("message", link.clock(), command.name, value[0])
+            if command.capacity is not None:
+                letter = attrs.evolve(
+                    letter, token=self._key, capacity=command.capacity, sender=self._host.id
+                )
+        outgoing = Outgoing(link, functools.partial(self._write, target), target, letter, self._key)
+        check_posted(target, await outgoing.post(row))
+        return outgoing

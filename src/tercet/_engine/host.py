@@ -203,6 +203,8 @@ class Host:
         """Whether something that happened before this step may not have come to light yet."""
         if self.calls.lagging and self.calls.slowest(step.call) < step.at:
             return True
+        if not self.inbox.may_read(step.taken):
+            return True
         if step.timed and self.calls.lookouts.unsure:
             return True
         stale = self.inbox.complete_until < step.at and step.kind is not Kind.CANCEL_REQUESTED
@@ -236,6 +238,8 @@ class Host:
         )
 
     def _rest(self, unsure: bool, idle: bool) -> None:
+        if self.mailbox.admitted:
+            self.inbox.admit()
         if REQUESTS in self.mailbox.channels and self.calls.slowest() == math.inf:
             self.inbox.answer_requests(idle)
         if unsure:

@@ -9,12 +9,15 @@ import logging
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import attrs
 from trio.lowlevel import enable_ki_protection
 
 from tercet._dsl.rpc import answer_query
+from tercet._engine import key_messages, requests
 from tercet._engine.creation import new_run
 from tercet._engine.letters import Letter, open_letters
 from tercet._engine.mailbox import Message, Step
+from tercet._engine.sending import MESSAGE_ID, accept_offer, admission
 from tercet._errors import JournalError, StoreError, UnknownName
 from tercet._journal import codec
 from tercet._journal.codec import Json
@@ -28,8 +31,9 @@ if TYPE_CHECKING:
 _log = logging.getLogger("tercet")
 
 
-def reply_name(request_id: str) -> str:
-    return f"reply/{request_id}"
+def _token(message: Message) -> str:
+    """The token of an offer from outside, and otherwise an empty string."""
+    return (message.letter and message.letter.token) or ""
 
 
 class Inbox:
@@ -43,6 +47,8 @@ class Inbox:
         self._fetch_again = False
         #: Messages whose senders, other runs, may be waiting for room.
         self._to_nudge: dict[int | str, Message] = {}
+        #: Offers whose acceptance is committed. The next fetch shows any that were retracted first.
+        self._accepted: list[Message] = []
 
     def fetch(self) -> None:
         if self.fetching or not self._host.tenure.is_loaded:
@@ -60,14 +66,14 @@ class Inbox:
 
         async def read() -> None:
             self._fetch_again = False
-            began = link.clock()
+            began, accepted = link.clock(), list(self._accepted)
             page = await link.read(link.store.read, host.id, messages=self.seen + 1)
-            link.soon(functools.partial(self._fetched, page, began))
+            link.soon(functools.partial(self._fetched, page, began, accepted))
 
         with contextlib.suppress(StoreError):
             await host.tenure.persist(read)
 
-    def _fetched(self, page: Page | None, began: float) -> None:
+    def _fetched(self, page: Page | None, began: float, accepted: list[Message]) -> None:
         host = self._host
         self.fetching = False
         if page is None or page.row.epoch != host.row.epoch:
@@ -82,6 +88,9 @@ class Inbox:
                 # Nothing will read it now, and the run's last commit waits until it is seen.
                 self.seen = page.row.mail
             host.hold(error)
+        for message in accepted:
+            message.state = "firm"
+        del self._accepted[: len(accepted)]
         self.catch_up()
         host.tenure.mail_arrived()
 
@@ -96,6 +105,7 @@ class Inbox:
             at = min(letter.at, host.now())
             message = Message(number, letter.channel, letter.value, at, letter)
             if letter.kind == "message":
+                message.state = "firm" if letter.token is None else "offered"
                 host.mailbox.add(message)
                 if letter.sender is not None:
                     self._to_nudge[number] = message
@@ -127,6 +137,38 @@ class Inbox:
                 self.consume([m for m in queue if m.letter and m.letter.token == letter.token])
         self.consume([message])
 
+    def may_read(self, messages: Sequence[Message]) -> bool:
+        """Whether no sender can retract any of these. If one still can, begin to prevent that."""
+        for message in messages:
+            if message.state == "offered" and message.letter is not None:
+                # Those that fit in the buffer share the commit, since they are next to be read.
+                queue = self._host.mailbox.channels[message.channel].values()
+                self._accept([*messages, *itertools.islice(queue, message.letter.capacity)])
+        return all(message.state == "firm" for message in messages)
+
+    def _accept(self, messages: Sequence[Message]) -> None:
+        host = self._host
+        offers = [each for each in dict.fromkeys(messages) if each.state == "offered"]
+        for offer in offers:
+            offer.state = "accepting"
+            host.outbox.add(accept_offer(host.id, _token(offer)))
+
+        def committed() -> None:
+            self._accepted += offers
+            self.fetch()
+
+        host.outbox.when_committed(committed)
+
+    def admit(self) -> None:
+        """Tell the senders whose offers an open wait has made room for."""
+        host = self._host
+        admitted, host.mailbox.admitted = host.mailbox.admitted, []
+        for offer in admitted:
+            if offer.id in host.mailbox.channels.get(offer.channel, ()):
+                host.outbox.add(Put(admission(host.id, _token(offer)), "", run=host.id))
+                self._nudge_sender(offer)
+        host.outbox.flush()
+
     def close(self, channel: str) -> None:
         if channel not in self._host.mailbox.closed:
             self._host.record(Kind.CLOSED, "", channel)
@@ -140,7 +182,8 @@ class Inbox:
         for message in outer:
             host.mailbox.remove(message)
         host.outbox.add(Consume(host.id, [int(message.id) for message in outer]))
-        if any(message.letter and message.letter.token for message in outer):
+        for token in filter(None, map(_token, outer)):
+            host.outbox.add(Put(admission(host.id, token), None))
             host.outbox.flush()
         self._nudge()
 
@@ -148,12 +191,16 @@ class Inbox:
         host = self._host
         for message in list(self._to_nudge.values()):
             letter, queue = message.letter, host.mailbox.channels.get(message.channel, {})
-            assert letter is not None and letter.sender is not None
+            assert letter is not None
             outer = (number for number, each in queue.items() if each.letter is not None)
             if message.id not in queue or message.id in itertools.islice(outer, letter.capacity):
-                del self._to_nudge[message.id]
-                host.outbox.add(Letter("nudge", host.now()).post(letter.sender))
-                host.outbox.flush()
+                self._nudge_sender(message)
+
+    def _nudge_sender(self, message: Message) -> None:
+        host = self._host
+        if self._to_nudge.pop(message.id, None) and message.letter and message.letter.sender:
+            host.outbox.add(Letter("nudge", host.now()).post(message.letter.sender))
+            host.outbox.flush()
 
     def rejected(self, step: Step) -> None:
         channel, _, reason, _ = step.data
@@ -163,7 +210,8 @@ class Inbox:
 
     def reply(self, request_id: str, outcome: Json) -> None:
         host = self._host
-        host.outbox.add(Put(reply_name(request_id), codec.to_text(outcome), run=host.id))
+        name = requests.reply_name(host.id, request_id)
+        host.outbox.add(Put(name, codec.to_text(outcome), run=host.id))
         host.outbox.flush()
 
     def answer_requests(self, idle: bool) -> None:
@@ -179,7 +227,7 @@ class Inbox:
             elif handler is None and (idle or handlers):
                 known = ", ".join(sorted(handlers)) or "none"
                 error = UnknownName(f"Run {host.id!r} has no handler {name!r}. It has: {known}.")
-                self.reply(request_id, [False, codec.dump_error(error)])
+                self.reply(request_id, requests.unhandled(request_id, error))
             else:
                 continue
             self.consume([message])
@@ -195,6 +243,7 @@ class Inbox:
         unread = sorted(host.mailbox.unread(), key=lambda message: message.at)
         if row.group != row.id and row.key is not None:
             # The channels are its thread's, so the next run there inherits what is unread.
+            operations += [accept_offer(row.id, _token(each)) for each in unread if _token(each)]
             return operations + [
                 Letter("message", each.at, each.channel, each.value).post(row.id, "keep")
                 for each in unread
@@ -213,8 +262,13 @@ class Inbox:
                 key=row.key,
             )
             # The first has now started its run. It is not handed on again if that ignores it too.
-            letters = [Letter("message", first.at, first.channel, first.value), *rest]
+            letters = [attrs.evolve(first, starts=None), *rest]
             operations += heir.operations()
-            operations += [letter.post(heir.row.id) for letter in letters]
+            for letter in letters:
+                message_id, dedupe = letter.message_id, None
+                if message_id is not None and row.key is not None:
+                    dedupe = MESSAGE_ID + message_id
+                    operations.append(key_messages.taken_by(heir.row.id, row.key, message_id))
+                operations.append(letter.post(heir.row.id, dedupe=dedupe))
             operations.append(Consume(row.id, [int(each.id) for each in stranded]))
         return operations

@@ -35,6 +35,8 @@ class Letter:
     sender: str | None = None
     #: From `start_or_send`: the arguments for a new run, should this one finish without reading.
     starts: Json = None
+    #: From `start_or_send` too, so that the id goes along if the message is handed on.
+    message_id: str | None = None
 
     def post(
         self,

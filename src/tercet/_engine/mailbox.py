@@ -3,6 +3,9 @@
 Messages from outside stay in the store's inbox until the commit that journals their delivery.
 Messages from within the run are in the journal already. Everything carries the time at which it
 happened, so that after downtime waits end in the order that they would have without it.
+
+A message that an open wait has counted, or that its filter has passed over, takes no room in a
+bounded channel. Otherwise a wait for more messages than fit would block its own senders for ever.
 """
 
 from __future__ import annotations
@@ -10,8 +13,8 @@ from __future__ import annotations
 import heapq
 import itertools
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, Literal
 
 import attrs
 
@@ -34,6 +37,8 @@ class Message:
     letter: Letter | None = None
     #: Set while it is only offered, by a sender within the run that waits for room.
     capacity: float | None = None
+    #: For an offer from outside: whether its sender may still retract it. See `Inbox.may_read`.
+    state: Literal["offered", "accepting", "firm"] = "firm"
 
 
 @attrs.define(eq=False)
@@ -82,9 +87,13 @@ class Mailbox:
         self.channels: dict[str, dict[int | str, Message]] = {}
         self.closed: dict[str, float] = {}
         self.waits: dict[str, _Wait] = {}
+        #: Offers from outside that have got room from an open wait, for the inbox to announce.
+        self.admitted: list[Message] = []
         self._shared = shared
         self._by_topic: dict[str, dict[str, _Wait]] = {}
         self._offers: dict[str, dict[int | str, Message]] = {}
+        #: The same from outside the run, until they are read or admitted.
+        self._outer_offers: dict[str, dict[int | str, Message]] = {}
         #: Offers that were read before their sender was told.
         self._read_early: dict[str, None] = {}
         #: Topics on which something may be ready.
@@ -126,13 +135,17 @@ class Mailbox:
 
     def add(self, message: Message) -> None:
         self.channels.setdefault(message.channel, {})[message.id] = message
+        if message.letter is not None and message.letter.capacity is not None:
+            self._outer_offers.setdefault(message.channel, {})[message.id] = message
         self._dirty[message.channel] = None
 
     def remove(self, message: Message) -> None:
         queue = self.channels.get(message.channel, {})
         queue.pop(message.id, None)
+        self._outer_offers.get(message.channel, {}).pop(message.id, None)
         if not queue:
             self.channels.pop(message.channel, None)
+            self._outer_offers.pop(message.channel, None)
         self._dirty[message.channel] = None
 
     def interleave(self) -> None:
@@ -240,7 +253,39 @@ class Mailbox:
             for wait in self._by_topic.get(topic, {}).values():
                 if step := self._try(wait, now, until):
                     return step
+        if topic in self._by_topic and (self._offers.get(topic) or self._outer_offers.get(topic)):
+            return self._make_room(topic)
         return None
+
+    def _make_room(self, channel: str) -> Step | None:
+        """Let in the offers that only the messages of unfinished waits are keeping out."""
+        taking_room = self._taking_room(channel)
+        outer = {m.id: n for n, m in enumerate(m for m in taking_room if m.letter is not None)}
+        offers = self._outer_offers.get(channel, {})
+        for offer in list(offers.values()):
+            assert offer.letter is not None and offer.letter.capacity is not None
+            if outer.get(offer.id, -1) < offer.letter.capacity:
+                self.admitted.append(offers.pop(offer.id))
+        places = {message.id: place for place, message in enumerate(taking_room)}
+        for offer in self._offers.get(channel, {}).values():
+            assert isinstance(offer.id, str) and offer.capacity is not None
+            if places.get(offer.id, -1) < offer.capacity:
+                return Step(offer.at, Kind.SENT, offer.id, [channel, offer.value])
+        return None
+
+    def _taking_room(self, channel: str) -> Collection[Message]:
+        """The unread messages that no open wait has counted or passed over."""
+        exempt: set[int | str] = set()
+        for wait in self._by_topic[channel].values():
+            counted: set[int | str] = set()
+            for index, condition in enumerate(wait.conditions):
+                if isinstance(condition, Messages) and condition.channel == channel:
+                    found = self._find(wait, index, condition, counted)
+                    if len(found) < condition.count:
+                        return ()
+                    counted.update(message.id for message in found)
+            exempt.update(counted, (message_id for _, message_id in wait.passed_over))
+        return [each for each in self.channels.get(channel, {}).values() if each.id not in exempt]
 
     def _try(self, wait: _Wait, now: float, until: float) -> Step | None:
         try:

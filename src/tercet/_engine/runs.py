@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import attrs
@@ -13,12 +13,18 @@ from tercet._dsl.children import result_of
 from tercet._dsl.discovery import channels_of, misspelling_of
 from tercet._dsl.options import checked_name
 from tercet._dsl.signatures import dump
-from tercet._engine import surgery, tracing
+from tercet._engine import key_messages, requests, surgery, tracing
 from tercet._engine.feed import Feed
-from tercet._engine.inbox import reply_name
 from tercet._engine.journals import not_found, read_journal
 from tercet._engine.letters import ANSWERS, Detail, Letter, open_letters
-from tercet._engine.sending import check_open, check_posted, finished, has_room
+from tercet._engine.sending import (
+    MESSAGE_ID,
+    Outgoing,
+    check_posted,
+    finished,
+    read_document,
+    see_through,
+)
 from tercet._engine.streams import Stream
 from tercet._errors import (
     CodecError,
@@ -26,7 +32,6 @@ from tercet._errors import (
     JournalError,
     RunBusy,
     RunConflict,
-    StoreError,
     UnknownName,
     UsageError,
 )
@@ -34,7 +39,7 @@ from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import REQUESTS
 from tercet._journal.entries import Entry, Kind, Origin, unseal
-from tercet.stores._protocol import ENDED, ExpectMail, Operation, Page, Put, RunRow, Status
+from tercet.stores._protocol import ENDED, ExpectMail, Operation, Page, Put, Refusal, RunRow, Status
 
 if TYPE_CHECKING:
     from tercet._engine.client import Client
@@ -168,28 +173,41 @@ class Run(Generic[R]):
     ) -> None:
         """Send a message, durably. On a full channel, wait for room.
 
-        A run takes only one message with each `message_id`.
+        A run takes only one message with each `message_id`. If this raises a cancellation, the
+        message is not delivered, and its id can be used again. If the cancellation comes too late
+        for that, this returns normally.
         """
+        dedupe, note = None, []
+        if message_id is not None:
+            dedupe = MESSAGE_ID + checked_name(message_id, "a message id")
+            note = [key_messages.for_one_run(self.id, message_id)] if self.key else []
         letter = await self._letter(channel, value, message_id)
-        # A message that is repeated may have got in before the channel closed.
-        if message_id is None:
-            check_open(self._row, letter.channel)
-        dedupe = None if message_id is None else f"m:{checked_name(message_id, 'a message id')}"
-        if letter.capacity is None:
-            await self._post(letter, dedupe)
-            return
-        library = self._link.loop.library
-        with self._watcher.watch(self.id, eager=True) as watch:
-            try:
-                await self._post(letter, dedupe)
-                while not has_room(self.id, await self._read(messages=0), letter):
+        cancelled = False
+
+        async def write(batch: Sequence[Operation]) -> Refusal | None:
+            return await self._client._write([*batch, *note], self.id)
+
+        async def deliver() -> bool | None:
+            outgoing = Outgoing(self._link, write, self.id, letter, dedupe)
+            while not cancelled:
+                check_posted(self.id, await outgoing.post(self._row))
+                if not outgoing.is_offer:
+                    return True
+                while not await outgoing.has_room():
+                    if cancelled:
+                        return None if await outgoing.retract() else True
                     await watch.wait()
-            except self._link.loop.cancelled:
-                # One with an id stands, since sending it again would do nothing.
-                if message_id is None and not self._link.closed:
-                    with library.CancelScope(shield=True), contextlib.suppress(StoreError):
-                        await self._post(attrs.evolve(letter, kind="retract", value=None), None)
-                raise
+                if dedupe is None or await outgoing.confirm():
+                    return True
+            return None
+
+        def give_up() -> None:
+            nonlocal cancelled
+            cancelled = True
+            watch.set()
+
+        with self._watcher.watch(self.id, eager=True) as watch:
+            await see_through(self._link, deliver, give_up)
 
     async def _letter(self, channel: Channel[T] | str, value: T, token: str | None) -> Letter:
         if self._origin is None:
@@ -208,9 +226,15 @@ class Run(Generic[R]):
         token = token or self._link.token(8)
         return Letter("message", self._link.clock(), name, data, token, capacity)
 
-    async def _post(self, letter: Letter, dedupe: str | None = None) -> None:
-        post = letter.post(self.id, "lenient" if letter.kind == "retract" else "strict", dedupe)
-        check_posted(self.id, await self._client._write([post], self.id))
+    async def _post(self, letter: Letter, *guards: Operation) -> bool:
+        """Post a letter, even if the caller is cancelled meanwhile. False if a guard refuses."""
+
+        async def post() -> bool:
+            refusal = await self._client._write([*guards, letter.post(self.id, "strict")], self.id)
+            check_posted(self.id, refusal)
+            return refusal is None
+
+        return await see_through(self._link, post)
 
     async def close(self, channel: Channel[Any] | str) -> None:
         """Close one of the run's channels. It can still receive what was sent."""
@@ -238,22 +262,27 @@ class Run(Generic[R]):
                 raise UnknownName(f"Run {self.id!r} has no open question {id!r}. Open: {known}.")
             what = f"the answer to question {id!r}"
             data = fitted(data, questions[id]._shape, what, self._link.secrecy)
-            post = Letter("message", self._link.clock(), ANSWERS + id, data).post(self.id, "strict")
+            letter = Letter("message", self._link.clock(), ANSWERS + id, data)
             # Refused if another answer may have come meanwhile.
-            refusal = await self._client._write([ExpectMail(self.id, row.mail), post], self.id)
-            if refusal != "changed":
-                return check_posted(self.id, refusal)
+            if await self._post(letter, ExpectMail(self.id, row.mail)):
+                return
 
-    async def call(self, name: str, *args: object) -> Any:
-        """Call a handler that the run has opened with `open_rpc`, and return what it does."""
-        ok, data = await self._call(name, args)
+    async def call(self, name: str, *args: object, call_id: str | None = None) -> Any:
+        """Call a handler that the run has opened with `open_rpc`, and return what it does.
+
+        The handler runs once for each `call_id`, and every call with that id gets the same reply,
+        even after the run has ended. Raises `RunConflict` if the id was used for another call.
+        """
+        ok, data = await self._call(name, args, call_id)
         if not ok:
             raise codec.load_error(data)
         return codec.load(data)
 
-    async def _call(self, name: str, args: tuple[object, ...]) -> Json:
+    async def _call(self, name: str, args: tuple[object, ...], call_id: str | None = None) -> Json:
         link = self._link
         request_id = link.token(12)
+        if call_id is not None:
+            request_id = requests.CALL_ID + checked_name(call_id, "a call id")
         # As text, so that only the handler's own hints are used to read them. Only those hints
         # tell which parts are hidden, so all of the text is.
         data = dump([list(args), {}], Any, f"an argument of {name!r}", link.secrecy)
@@ -261,14 +290,23 @@ class Run(Generic[R]):
         request = [request_id, checked_name(name, "a handler's name"), arguments]
         with self._watcher.watch(self.id, eager=True) as watch:
             watch.lets_time_pass = False
-            row = (await self._read()).row
-            if row.status is not Status.HELD:
-                await self._post(Letter("message", link.clock(), REQUESTS, request))
+            while True:
+                guards: list[Put] | None = []
+                if call_id is not None:
+                    fingerprint = codec.fingerprint([name, data])
+                    guards = await requests.claim(link, self.id, request_id, fingerprint)
+                if guards is None:
+                    break
+                if (row := (await self._read()).row).status is Status.HELD:
+                    raise codec.load_error(Detail.of(row).error)
+                if await self._post(Letter("message", link.clock(), REQUESTS, request), *guards):
+                    break
             while True:
                 row = (await self._read()).row
-                for reply in await link.read(link.store.documents, reply_name(request_id)):
-                    link.write_then([Put(reply.name, None)], lambda result: None)
-                    return codec.from_text(reply.text)
+                if reply := await read_document(link, requests.reply_name(self.id, request_id)):
+                    if call_id is None:
+                        link.write_then([Put(reply.name, None)], lambda result: None)
+                    return codec.from_text(reply.text)[:2]
                 if row.status is Status.HELD:
                     raise codec.load_error(Detail.of(row).error)
                 if row.status in ENDED:

@@ -20,6 +20,7 @@ from tercet._errors import (
     InvalidArgument,
     LimitExceeded,
     RunCancelled,
+    TercetError,
     UnknownName,
 )
 from tercet._journal import codec
@@ -164,8 +165,7 @@ async def answer(exchange: Exchange) -> Response:
 async def send(exchange: Exchange) -> Response:
     run = await exchange.run("wait")
     message = await exchange.body("channel", "value", channel=str, value=object, message_id=str)
-    fate = "stays in line" if "message_id" in message else "is taken back if it is still unread"
-    patience = exchange.patiently(f"the channel is still full. The message {fate}.")
+    patience = exchange.patiently("the channel is still full. The message was taken back.")
     try:
         # Only a bounded channel is waited for. Any other send is seen through.
         letter = await run._letter(message["channel"], message["value"], None)
@@ -180,11 +180,16 @@ async def send(exchange: Exchange) -> Response:
 
 async def call(exchange: Exchange) -> Response:
     run = await exchange.run("wait")
-    body = await exchange.body("name", name=str, args=list)
-    if run._row.status is Status.HELD:
+    body = await exchange.body("name", name=str, args=list, call_id=str)
+    try:
+        async with exchange.patiently("the run has not replied. It may still carry out the call."):
+            ok, data = await run._call(
+                body["name"], tuple(body.get("args", ())), body.get("call_id")
+            )
+    except TercetError:
+        if run._row.status is not Status.HELD:
+            raise
         return reply(await outcome(run), 409)
-    async with exchange.patiently("the run has not replied. It may still carry out the call."):
-        ok, data = await run._call(body["name"], tuple(body.get("args", ())))
     if ok:
         return reply({"result": codec.plain(data)})
     error = codec.plain(data)
