@@ -4,6 +4,7 @@ import trio
 
 import tercet
 from tercet import Channel, task, workflow
+from tercet._engine.letters import Letter
 from tercet.testing import open_test_engine
 
 pytestmark = pytest.mark.anyio
@@ -117,3 +118,65 @@ async def test_start_or_send_loses_nothing_to_a_run_that_is_just_ending(store_ur
             while len(heard) < 20:
                 await anyio.sleep(0.01)
     assert heard == [str(number) for number in range(20)]
+
+
+go = Channel("go", bool)
+
+
+@workflow
+async def one_text():
+    await go.receive()
+    return await texts.receive()
+
+
+def say(client, message_id, key="k"):
+    return client.start_or_send(
+        one_text, key=key, channel=texts, value=message_id, message_id=message_id
+    )
+
+
+async def finish(run):
+    await run.send(go, True)
+    return await run.result()
+
+
+async def test_a_key_takes_a_message_id_once_until_the_run_that_has_it_is_purged(store_url):
+    async with tercet.open_engine(store_url) as engine:
+        first = await say(engine, "a")
+        assert (await say(engine, "handed on")).id == first.id
+        assert await finish(first) == "a"
+        assert (await say(engine, "a")).id == first.id
+        assert await engine.purge(0) == 1
+        heir = await say(engine, "handed on")
+        assert await finish(heir) == "handed on"
+        assert (await say(engine, "handed on")).id == heir.id
+        assert [run.id for run in await engine.list(key="k")] == [heir.id]
+        assert await finish(await say(engine, "handed on", key="another")) == "handed on"
+        assert await finish(await say(engine, "a")) == "a"
+
+
+async def test_clients_that_race_with_one_message_id_start_one_run(store_url):
+    @workflow
+    async def brief():
+        return await texts.receive()
+
+    async def repeat(client):
+        for _ in range(5):
+            await client.start_or_send(brief, key="k", channel=texts, value="a", message_id="a")
+
+    async with tercet.open_engine(store_url) as one, tercet.open_engine(store_url) as two:
+        await tercet.gather(*map(repeat, [one, two, one, two]))
+        [run] = await one.list(key="k")
+        assert await run.result() == "a"
+        assert len(await one.list(key="k")) == 1
+
+
+async def test_an_id_that_only_a_run_remembers_counts_unless_it_came_from_send(store_url):
+    async with tercet.open_engine(store_url) as engine:
+        old = await engine.start(one_text, key="k")
+        # This is all that `start_or_send` stored in 0.1.
+        await engine._write([Letter("message", 1, "texts", "a").post(old.id, dedupe="m:a")], old.id)
+        await old.send(texts, "b", message_id="b")
+        assert await finish(old) == "a"
+        assert (await say(engine, "a")).id == old.id
+        assert await finish(await say(engine, "b")) == "b"

@@ -1,3 +1,4 @@
+import anyio
 import pytest
 
 import tercet
@@ -109,3 +110,52 @@ async def test_an_update_cut_short_by_cancellation_tells_its_caller():
     async with open_test_engine() as engine:
         with pytest.raises(tercet.RunCancelled, match="slow"):
             await (await engine.start(main)).call("slow")
+
+
+async def test_a_call_id_runs_its_update_once_through_any_crash(survives):
+    async def drive(run):
+        replies = [await run.call("add", "tea", call_id=each) for each in "aaba"]
+        assert replies == [1, 1, 2, 1]
+        await run.send(done, True)
+
+    assert await survives(shop, drive=drive) == [3, 3]
+
+
+async def test_a_call_id_gives_one_reply_to_all_who_use_it_until_the_purge(store_url):
+    main = workflow(shop)
+    async with tercet.open_client(store_url) as client:
+        run = await client.start(main)
+        with anyio.move_on_after(0.1):
+            await run.call("add", "cake", call_id="gave up")
+        async with tercet.open_engine(store_url, [main]) as engine:
+            assert await run.call("add", "cake", call_id="gave up") == 1
+            handles = [run, await engine.get(run.id)] * 3
+            calls = (each.call("add", "tea", call_id="raced") for each in handles)
+            assert await tercet.gather(*calls) == [2] * 6
+            with pytest.raises(KeyError, match="soup"):
+                await run.call("add", "soup", call_id="failed")
+            await run.send(done, True)
+            assert await run.result() == [5, 3]
+        assert await run.call("add", "tea", call_id="raced") == 2
+        with pytest.raises(KeyError, match="soup"):
+            await run.call("add", "soup", call_id="failed")
+        with pytest.raises(tercet.RunConflict, match="other arguments"):
+            await run.call("add", "cake", call_id="raced")
+        with pytest.raises(tercet.RunFinished):
+            await run.call("add", "tea", call_id="new")
+        assert await client.purge(0) == 1
+        assert [each for each in client._link.store.documents("") if each.run] == []
+
+
+async def test_a_call_id_that_found_no_handler_can_be_used_again():
+    @workflow
+    async def opens_late():
+        await done.receive()
+        return await shop()
+
+    async with open_test_engine() as engine:
+        run = await engine.start(opens_late)
+        with pytest.raises(tercet.UnknownName):
+            await run.call("add", "tea", call_id="a")
+        await run.send(done, True)
+        assert [await run.call("add", "tea", call_id="a") for _ in range(2)] == [1, 1]

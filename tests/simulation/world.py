@@ -12,6 +12,7 @@ from collections import Counter
 import trio
 
 import tercet
+from tercet._dsl import discovery
 from tercet._engine.journals import read_journal
 from tercet._engine.replaying import replay_entries
 from tercet._engine.worker import Settings
@@ -223,6 +224,8 @@ class World:
 def simulate(seed, tales=stories.STORIES):
     """Returns the world as it ended, or raises `Broken`."""
     world = programs.world = World(seed, tales)
+    # What is found in the steps of one world must not be taken for the next one's channels.
+    discovery._found.clear()
     logging.disable()
     try:
         with simulated(world.time, 200 if seed % 3 == 0 else 2**24):

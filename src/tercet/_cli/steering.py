@@ -17,7 +17,6 @@ from tercet._engine.runs import Run
 from tercet._engine.sending import finished
 from tercet._errors import UnknownName
 from tercet._journal import codec
-from tercet._journal.entries import Origin, unseal
 from tercet.stores._protocol import ENDED, Status
 
 _timeout_option = click.option(
@@ -65,10 +64,8 @@ def send_command(
     readings = inputs.readings(value)
 
     async def send(run: Run[Any]) -> Any:
-        page = await run._read(entries=0, limit=1)
         with making_sense(run_id):
-            origin = Origin.load(run_id, unseal(run_id, *page.entries[0]).data)
-            _, shape = origin.channels.get(channel, (None, None))
+            _, shape = (await run._channels()).get(channel, (None, None))
         chosen = _fitting(readings, shape)
         with _within(timeout, f"channel {channel!r} is still full. The message was taken back."):
             await run.send(channel, chosen, message_id)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import weakref
-from collections.abc import Awaitable, Generator
+from collections.abc import Awaitable, Callable, Generator
 from typing import Any, Generic, Self, TypeVar, overload
 
-from tercet._dsl.context import CURRENT, Close, current, perform, unreadable
+from tercet._dsl.context import CURRENT, Close, Shared, current, perform, unreadable
 from tercet._dsl.options import check_count, checked_name
 from tercet._dsl.signatures import dump
 from tercet._errors import ChannelClosed, CodecError, InvalidArgument
@@ -17,6 +18,8 @@ from tercet._journal.commands import After, ChildEnd, Condition, Messages, Send,
 from tercet._journal.entries import Kind
 
 T = TypeVar("T")
+#: A run tells senders of this many of the channels that its code has made, the latest ones.
+_MOST_DECLARED = 100
 
 
 class _Done:
@@ -45,6 +48,32 @@ class Channel(Generic[T]):
         self.name = name
         self.type = type
         self.capacity = capacity
+        if (context := CURRENT.get()) is not None:
+            shared = context.shared
+            if name not in shared.channels and name not in shared.declared:
+                self._declare(shared)
+
+    @functools.cached_property
+    def _described(self) -> list[Json]:
+        return [self.capacity, codec.shape(self.type)]
+
+    def _declare(self, shared: Shared) -> int | None:
+        """Tell a run of a channel that it uses. Returns the capacity that the name has there."""
+        found = shared.channels.get(self.name)
+        known = shared.declared.get(self.name) or (found._described if found else [None, None])
+        capacity: int | None = known[0] if self.capacity is None else self.capacity
+        described = [capacity, known[1] if self.type is Any else self._described[1]]
+        if described != known:
+            others = [each for each in shared.declared.items() if each[0] != self.name]
+            shared.declared = dict([*others[1 - _MOST_DECLARED :], (self.name, described)])
+        return capacity
+
+    def _condition(
+        self, count: int = 1, max_count: int = 1, where: Callable[[T], object] | None = None
+    ) -> Messages:
+        if (context := CURRENT.get()) is not None:
+            self._declare(context.shared)
+        return Messages(self.name, count, max_count, self.type, where)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Channel) and other.name == self.name
@@ -64,7 +93,7 @@ class Channel(Generic[T]):
         data = self._dump(value)
         command: Send | SendTo
         if to is None or to == context.shared.run_id:
-            command = Send(self.name, [data], self.capacity)
+            command = Send(self.name, [data], self._declare(context.shared))
         else:
             command = SendTo(self.name, [checked_name(to, "a run id"), data], self.capacity)
         entry = await context.call(command)
@@ -73,7 +102,7 @@ class Channel(Generic[T]):
 
     async def receive(self) -> T:
         """The next message. Raises `ChannelClosed` once the channel is closed and empty."""
-        ((value,),) = await wait([Messages(self.name, hint=self.type)])
+        ((value,),) = await wait([self._condition()])
         return value  # type: ignore[no-any-return]
 
     def close(self, *, to: str | None = None) -> Awaitable[None]:

@@ -73,6 +73,9 @@ class Shared:
     handlers: dict[str, Handler] = attrs.Factory(dict)
     #: The `Channel` that a bare name stands for.
     channels: dict[str, Any] = attrs.Factory(dict)
+    #: The capacity and the shape of each channel that the run's first entry does not tell of. Any
+    #: thread may replace it, and none changes it. A replay may differ, so it must not guide code.
+    declared: dict[str, Json] = attrs.Factory(dict)
     #: Whether nothing is journaled, so that a task call just runs the body on live arguments.
     bare: bool = False
 

@@ -1,16 +1,24 @@
 """Finding the channels that a workflow uses, so that a sender who has only a name can be checked.
 
-This reads the code's references, so it misses channels whose names are computed. What it finds also
-gives a type and a capacity to a channel that the workflow's own code uses by name.
+This follows the references of the workflow's code without executing any of it: through functions,
+modules, classes, objects and containers. What it finds also gives a type and a capacity to a
+channel that the code itself uses by name. A channel that the code makes while it runs is not found
+here, and is declared to the run at that time instead.
 """
 
 from __future__ import annotations
 
+import contextlib
 import difflib
+import enum
+import functools
+import gc
 import inspect
+import sys
 import types
 import weakref
-from collections.abc import Collection, Iterator
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import attrs
@@ -18,8 +26,17 @@ import attrs
 from tercet._dsl.channels import Channel
 from tercet._dsl.tasks import Task
 from tercet._dsl.workflows import Workflow
-from tercet._journal import codec
 from tercet._journal.codec import Json
+
+#: A container with more items than this is taken for data, and is not searched.
+_LARGEST_CONTAINER = 1000
+#: The search stops after this many objects. It takes those nearest to the workflow first.
+_MOST_OBJECTS = 20_000
+_CachedFunction = type(functools.cache(len))
+_CONTAINERS = (dict, list, tuple, set, frozenset, types.MappingProxyType)
+_WRAPPERS = (functools.partial, types.MethodType, staticmethod, classmethod, property)
+#: A workflow that is named next to one of these may be another run, with channels of its own.
+_STARTERS = {"spawn", "start", "start_or_send"}
 
 
 def _code_objects(code: types.CodeType) -> Iterator[types.CodeType]:
@@ -29,15 +46,97 @@ def _code_objects(code: types.CodeType) -> Iterator[types.CodeType]:
             yield from _code_objects(constant)
 
 
-def _references(function: types.FunctionType) -> Iterator[object]:
-    for cell in function.__closure__ or ():
-        try:
-            yield cell.cell_contents
-        except ValueError:
-            continue
-    for code in _code_objects(function.__code__):
-        yield from (function.__globals__.get(name) for name in code.co_names)
-        yield from (constant for constant in code.co_consts if isinstance(constant, str))
+def _package(module: object) -> str:
+    return module.partition(".")[0] if isinstance(module, str) else ""
+
+
+def _is_built_in(module: object) -> bool:
+    return _package(module) == "tercet" or _package(module) in sys.stdlib_module_names
+
+
+class _Search:
+    def __init__(self, workflow: Workflow[..., Any]) -> None:
+        self.channels: list[Channel[Any]] = []
+        self.strings: set[str] = set()
+        self._home = _package(workflow.__module__)
+        #: Every name in the code so far. Only attributes with these names are followed.
+        self._names = {"__init__", "__call__", "__aenter__", "__aexit__", "__aiter__", "__anext__"}
+        #: The attributes that have not been followed yet, of each module, class and object.
+        self._namespaces: list[dict[str, object]] = []
+        self._workflows: list[Workflow[..., Any]] = []
+
+        seen: dict[int, object] = {}
+        todo: deque[object] = deque([workflow.function])
+        while todo and len(seen) < _MOST_OBJECTS:
+            if id(each := todo.popleft()) not in seen:
+                seen[id(each)] = each
+                todo += self._references(each)
+            if not todo:
+                todo += self._named_attributes()
+
+    def _named_attributes(self) -> Iterator[object]:
+        for namespace in self._namespaces:
+            yield from (namespace.pop(name) for name in sorted(namespace.keys() & self._names))
+        while self._workflows and not self._names & _STARTERS:
+            called = self._workflows.pop()
+            yield from (called.function, called.channels)
+
+    def _references(self, each: Any) -> Iterable[object]:
+        # Not `isinstance`, which would execute the code of a proxy.
+        kind = type(each)
+        if issubclass(kind, Channel):
+            self.channels.append(each)
+        elif issubclass(kind, Workflow):
+            self._workflows.append(each)
+        elif issubclass(kind, Task):
+            return [inspect.unwrap(each)]
+        elif kind is types.FunctionType:
+            return self._in_function(each)
+        elif issubclass(kind, _WRAPPERS):
+            return gc.get_referents(each)
+        elif issubclass(kind, types.ModuleType):
+            if not _is_built_in(vars(each).get("__name__")):
+                self._namespaces.append(dict(vars(each)))
+        elif issubclass(kind, type):
+            if not _is_built_in(vars(each).get("__module__", "builtins")):
+                self._namespaces.append(dict(vars(each)))
+                return each.__bases__  # type: ignore[no-any-return]
+        elif issubclass(kind, enum.Enum):
+            return [each._value_]
+        elif base := next((base for base in _CONTAINERS if issubclass(kind, base)), None):
+            return gc.get_referents(each) if base.__len__(each) <= _LARGEST_CONTAINER else ()
+        elif kind is types.SimpleNamespace or not _is_built_in(kind.__module__):
+            self._namespaces.append(dict(_attributes(each)))
+            return [kind]
+        elif kind is _CachedFunction:
+            return [each.__wrapped__]
+        return ()
+
+    def _in_function(self, function: types.FunctionType) -> Iterator[object]:
+        yield from (function.__defaults__, function.__kwdefaults__)
+        yield from gc.get_referents(*function.__closure__ or ())
+        # Another package's code is not read. Its closure may still hold a function that it wraps.
+        module = function.__globals__.get("__name__")
+        installed = "-packages" in function.__code__.co_filename
+        if _package(module) != self._home and (installed or _is_built_in(module)):
+            return
+        for code in _code_objects(function.__code__):
+            strings = {constant for constant in code.co_consts if isinstance(constant, str)}
+            self.strings |= strings
+            self._names.update(code.co_names, strings)
+            for name in code.co_names:
+                # The second is for an import inside the function.
+                yield function.__globals__.get(name, sys.modules.get(name))
+
+
+def _attributes(instance: object) -> Iterator[tuple[str, object]]:
+    with contextlib.suppress(AttributeError):
+        yield from dict(object.__getattribute__(instance, "__dict__")).items()
+    for kind in type(instance).__mro__:
+        for name, slot in vars(kind).items() if "__slots__" in vars(kind) else ():
+            if type(slot) is types.MemberDescriptorType:
+                with contextlib.suppress(AttributeError):
+                    yield name, slot.__get__(instance)
 
 
 @attrs.frozen
@@ -53,28 +152,20 @@ _found: weakref.WeakKeyDictionary[Workflow[..., Any], Channels] = weakref.WeakKe
 def channels_of(workflow: Workflow[..., Any]) -> Channels:
     if workflow in _found:
         return _found[workflow]
-    channels = {channel.name: channel for channel in workflow.channels}
-    strings: set[str] = set()
-    todo = [inspect.unwrap(workflow.function)]
-    seen = set()
-    while todo:
-        function = todo.pop()
-        if not isinstance(function, types.FunctionType) or function in seen:
-            continue
-        seen.add(function)
-        for each in _references(function):
-            if isinstance(each, Channel):
-                channels.setdefault(each.name, each)
-            elif isinstance(each, str):
-                strings.add(each)
-            elif isinstance(each, Task) or (
-                isinstance(each, types.FunctionType) and each.__module__ == function.__module__
-            ):
-                todo.append(inspect.unwrap(each))
-    described = {name: [each.capacity, codec.shape(each.type)] for name, each in channels.items()}
+    search = _Search(workflow)
+    channels: dict[str, Channel[Any]] = {}
+    ambiguous = set()
+    for each in search.channels:
+        first = channels.setdefault(each.name, each)
+        if (first.type, first.capacity) != (each.type, each.capacity):
+            ambiguous.add(each.name)
+    # Where two channels have one name, the run declares the one that it comes to use.
+    channels.update({name: Channel(name) for name in ambiguous})
+    channels.update({channel.name: channel for channel in workflow.channels})
+    described = {name: each._described for name, each in sorted(channels.items())}
     # A string in the code that resembles a channel's name may be another channel's.
-    lookalikes = sorted(text for text in strings if channels and misspelling_of(text, channels))
-    described.update({text: [None, None] for text in lookalikes})
+    lookalikes = (text for text in search.strings if channels and misspelling_of(text, channels))
+    described.update({text: [None, None] for text in sorted(lookalikes)})
     _found[workflow] = Channels(channels, described)
     return _found[workflow]
 

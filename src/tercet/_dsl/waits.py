@@ -34,7 +34,7 @@ def messages(
     check_count(count, "count", least=0)
     most = count if max_count is None else max_count
     check_count(most, "max_count", least=count)
-    return Messages(channel.name, count, most, channel.type, where)
+    return channel._condition(count, most, where)
 
 
 def after(duration: Duration) -> After:

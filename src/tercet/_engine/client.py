@@ -22,7 +22,7 @@ from tercet._dsl.options import (
 )
 from tercet._dsl.signatures import dump
 from tercet._dsl.workflows import Runnable, Workflow, as_workflow, with_defaults
-from tercet._engine import key_messages, surgery, tracing
+from tercet._engine import declarations, key_messages, surgery, tracing
 from tercet._engine.creation import DEFAULT_QUEUE, NewRun, new_run
 from tercet._engine.host import Host
 from tercet._engine.journals import not_found, read_journal
@@ -97,6 +97,8 @@ class Client:
         """
         check_choice(on_busy, "on_busy", "reject", "enqueue", "interrupt")
         new = self._new_run(workflow, args, run_id, durability, queue, key)
+        if isinstance(workflow, str) and not self._workflow_of(new.row.lane):
+            new = await declarations.with_published(self._link, new)
         while True:
             guards: list[Operation] = []
             live: list[RunRow] = []
@@ -148,6 +150,8 @@ class Client:
         """
         link = self._link
         new = self._new_run(workflow, args, None, durability, queue, key)
+        if isinstance(workflow, str) and not self._workflow_of(new.row.lane):
+            new = await declarations.with_published(link, new)
         name, data, _ = checked_message(new.origin.channels, channel, value, link.secrecy)
         dedupe = None
         if message_id is not None:

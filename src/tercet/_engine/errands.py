@@ -10,20 +10,22 @@ import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-import attrs
-
 from tercet._engine.creation import PLACED, new_run
+from tercet._engine.declarations import fitted, of_run
+from tercet._engine.journals import not_found
 from tercet._engine.letters import Letter
 from tercet._engine.sending import Outgoing, check_posted
 from tercet._errors import RunConflict, StoreError, TercetError
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import Command, SendTo, Spawn, digest
-from tercet._journal.entries import Entry, Kind, unseal
-from tercet.stores._protocol import ENDED, Fence, Operation, Refusal
+from tercet._journal.entries import Entry, Kind, Origin, unseal
+from tercet.stores._protocol import ENDED, Fence, Operation, Refusal, RunRow
 
 if TYPE_CHECKING:
     from tercet._engine.host import Host
+
+_MOST_RECEIVERS = 1000
 
 
 class _Fenced(Exception):
@@ -146,12 +148,28 @@ class Errand:
         target, *value = command.arguments
         letter, row = Letter("close", link.clock(), command.name), None
         if value:
-            row = (await link.read(link.store.get, [target])).get(target)
-            letter = Letter("message", link.clock(), command.name, value[0])
-            if command.capacity is not None:
-                letter = attrs.evolve(
-                    letter, token=self._key, capacity=command.capacity, sender=self._host.id
-                )
+            row, described = await self._channels_of(target)
+            capacity, shape = described.get(command.name, (None, None))
+            capacity = capacity if command.capacity is None else command.capacity
+            data = fitted(value[0], shape, f"a message for channel {command.name!r}", link.secrecy)
+            offer = () if capacity is None else (self._key, capacity, self._host.id)
+            letter = Letter("message", link.clock(), command.name, data, *offer)
         outgoing = Outgoing(link, functools.partial(self._write, target), target, letter, self._key)
         check_posted(target, await outgoing.post(row))
         return outgoing
+
+    async def _channels_of(self, target: str) -> tuple[RunRow, dict[str, Json]]:
+        link, known = self._host.link, self._host.inbox.receivers
+        # The first entry may be large, so it is read only for the first message.
+        at_start = known.get(target)
+        page = await link.read(
+            link.store.read, target, entries=None if target in known else 0, limit=1
+        )
+        if page is None:
+            raise not_found(target)
+        if at_start is None:
+            if len(known) >= _MOST_RECEIVERS:
+                known.clear()
+            origin = Origin.load(target, unseal(target, *page.entries[0]).data)
+            at_start = known[target] = origin.channels
+        return page.row, of_run(page.row, at_start)

@@ -28,8 +28,8 @@ from tercet._engine.export_format import (
     dump_row,
     with_checksum,
 )
-from tercet._engine.inbox import reply_name
 from tercet._engine.letters import IMPORTING
+from tercet._engine.requests import reply_name
 from tercet._engine.schedules import is_bookkeeping
 from tercet._engine.surgery import is_turn
 from tercet._errors import StoreError
@@ -42,7 +42,7 @@ RECORD_BYTES = 2**20
 #: How often a group that keeps changing is copied, before it is marked as unsettled.
 _ATTEMPTS = 10
 #: Documents that matter only to the processes that are using this store.
-_NOT_MOVED = ("limit/", reply_name(""), IMPORT_PREFIX)
+_NOT_MOVED = ("limit/", "channels/", reply_name("", ""), IMPORT_PREFIX)
 
 
 @attrs.define

@@ -43,6 +43,8 @@ class Inbox:
         self.complete_until = 0.0
         self.fetching = False
         self.cancellation: Step | None = None
+        #: For each run that this one has sent to, the channels in that run's first entry.
+        self.receivers: dict[str, dict[str, Json]] = {}
         self._host = host
         self._fetch_again = False
         #: Messages whose senders, other runs, may be waiting for room.

@@ -97,12 +97,18 @@ class State:
         main: Callable[[], Any],
         secrecy: Secrecy,
     ) -> State:
-        ledger, channels = Ledger(origin.seed), dict(channels_of(workflow).by_name)
+        ledger, found = Ledger(origin.seed), channels_of(workflow)
+        declared = {
+            name: described
+            for name, described in found.described.items()
+            if origin.channels.get(name) != described
+        }
         shared = Shared(
             run_id,
             secrecy.hiding(workflow._hidden_keys),
             dependants=ledger.dependants,
-            channels=channels,
+            channels=dict(found.by_name),
+            declared=declared,
             versions=origin.versions,
         )
         root = WorkflowContext(main, shared, "", origin.seed)

@@ -79,6 +79,8 @@ class Detail:
     changed_code: bool = False
     #: Whether a task left a recorded call unclaimed, which `retry` then forgives.
     unclaimed: bool = False
+    #: By name, the capacity and the shape of each channel that the first entry does not tell of.
+    channels: dict[str, Json] | None = None
 
     def dump(self) -> str:
         return dump_record(self)

@@ -23,6 +23,7 @@ from tercet._dsl.options import (
     seconds,
 )
 from tercet._dsl.workflows import Runnable, as_workflow
+from tercet._engine import declarations
 from tercet._engine.client import Client, Engine
 from tercet._engine.creation import DEFAULT_QUEUE
 from tercet._engine.link import Link
@@ -161,6 +162,7 @@ async def open_engine(
         settings = attrs.evolve(settings, grace=grace, thread_grace=grace)
     async with connect(store, settings, execute=True) as engine:
         await recover(engine, workflows)
+        await declarations.publish(engine._link, list(engine._worker.served.values()))
         yield engine
         if grace is None:
             engine._worker.settings = attrs.evolve(settings, grace=GRACE)

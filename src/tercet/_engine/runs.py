@@ -13,7 +13,8 @@ from tercet._dsl.children import result_of
 from tercet._dsl.discovery import channels_of, misspelling_of
 from tercet._dsl.options import checked_name
 from tercet._dsl.signatures import dump
-from tercet._engine import key_messages, requests, surgery, tracing
+from tercet._engine import declarations, key_messages, requests, surgery, tracing
+from tercet._engine.declarations import fitted
 from tercet._engine.feed import Feed
 from tercet._engine.journals import not_found, read_journal
 from tercet._engine.letters import ANSWERS, Detail, Letter, open_letters
@@ -27,7 +28,6 @@ from tercet._engine.sending import (
 )
 from tercet._engine.streams import Stream
 from tercet._errors import (
-    CodecError,
     InvalidArgument,
     JournalError,
     RunBusy,
@@ -209,14 +209,19 @@ class Run(Generic[R]):
         with self._watcher.watch(self.id, eager=True) as watch:
             await see_through(self._link, deliver, give_up)
 
-    async def _letter(self, channel: Channel[T] | str, value: T, token: str | None) -> Letter:
+    async def _channels(self) -> dict[str, Json]:
+        """The capacity and the shape of each channel that the run is known to have."""
         if self._origin is None:
             page = await self._read(entries=0, limit=1)
             self._origin = Origin.load(self.id, unseal(self.id, *page.entries[0]).data)
         else:
             await self._read()
         workflow = self._client._workflow_of(self._row.lane)
-        described = channels_of(workflow).described if workflow else self._origin.channels
+        at_start = channels_of(workflow).described if workflow else self._origin.channels
+        return declarations.of_run(self._row, at_start)
+
+    async def _letter(self, channel: Channel[T] | str, value: T, token: str | None) -> Letter:
+        described = await self._channels()
         awaited = " ".join(Detail.of(self._row).waits or ())
         name, data, capacity = checked_message(
             described, channel, value, self._link.secrecy, awaited
@@ -404,16 +409,3 @@ def checked_message(
     capacity, shape = described.get(name, (None, None))
     data = fitted(data, shape, f"a message for channel {name!r}", secrecy)
     return name, data, capacity if given.capacity is None else given.capacity
-
-
-def fitted(data: Json, shape: Json, what: str, secrecy: codec.Secrecy) -> Json:
-    """The data with its secret and hidden parts marked. Raises `CodecError` unless it fits."""
-    try:
-        data = codec.mark(data, shape, secrecy)
-    except CodecError as error:
-        raise CodecError(f"{what} cannot be stored: {error}") from None
-    try:
-        codec.check_shape(data, shape)
-    except CodecError as error:
-        raise CodecError(f"{what} has the wrong type: {error}") from None
-    return data

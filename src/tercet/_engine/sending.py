@@ -114,15 +114,15 @@ class Outgoing:
         run_id, channel = self._run_id, self._letter.channel
         closed = row is not None and channel in (Detail.of(row).closed or ())
         while True:
-            letter = self._letter
-            offer: list[Operation] = []
+            letter, offer = self._letter, list[Operation]()
             if self.is_offer:
                 letter = attrs.evolve(letter, token=self._token)
-                offer = [attrs.evolve(accept_offer(run_id, self._token), text="", run=run_id)]
+                offer.append(Put(accept_offer(run_id, self._token).name, "", run=run_id))
             post = letter.post(run_id, "strict", self._dedupe and self._numbered(self._dedupe))
             # A repeat of a message that got in before the channel closed is no error. A post with
             # room for none adds nothing, and tells whether this is such a repeat.
-            refusal = await self._write([attrs.evolve(post, most=0) if closed else post, *offer])
+            post = attrs.evolve(post, most=0) if closed else post
+            refusal = await self._write([post, *offer])
             if closed and refusal == "full":
                 raise ChannelClosed(f"channel {channel!r} of run {run_id!r} is closed")
             if refusal != "duplicate" or not await self._was_retracted():
@@ -163,7 +163,7 @@ class Outgoing:
         run_id, token = self._run_id, self._token
         self._retracting = True
         notice = Letter("retract", self._link.clock(), self._letter.channel, token=token)
-        batch = [
+        batch: list[Operation] = [
             attrs.evolve(accept_offer(run_id, token), version=1),
             Consume(run_id, [self._number]),
             notice.post(run_id, "keep"),

@@ -73,7 +73,7 @@ class Tenure:
     is_gone = False
     #: Tasks that have waited a while for a place in a limit.
     stalled = 0
-    #: Whether the row was last described with no waits, questions or closed channels.
+    #: Whether the row was last described with no waits, questions or news of channels.
     _is_plain = False
     _has_unsaved = False
     _saved: Any = None
@@ -168,7 +168,9 @@ class Tenure:
         host.live = self.is_loaded = True
         host.outbox.mode = host.worker.settings.durability or host.origin.durability
         host.questions = dict(self._detail.questions or {})
-        self._detail = Detail(start=first.seq if self._detail.start else 0)
+        self._detail = Detail(
+            first.seq if self._detail.start else 0, channels=self._detail.channels
+        )
         if not host.ledger.cancelled and (request := host.ledger.carried.get("")):
             # The run was held by what its code did when it was cancelled.
             host.inbox.cancellation = Step(request.at, request.kind, "", None, timed=True)
@@ -249,23 +251,26 @@ class Tenure:
             and crashes == self._crashes
             and self._is_plain
             and not (self.is_idle or self._host.questions or self._host.mailbox.closed)
+            and not self._host.shared.declared
         )
 
     def _describe(self, status: Status) -> None:
         host = self._host
         idle = status is Status.WAITING
         text = ""
-        self._is_plain = not (idle or host.questions or host.mailbox.closed)
-        if idle or host.questions or host.mailbox.closed or self._detail.start:
+        declared = host.shared.declared
+        self._is_plain = not (idle or host.questions or host.mailbox.closed or declared)
+        if not self._is_plain or self._detail.start:
             detail = Detail(
                 self._detail.start,
                 host.calls.describe() if idle else None,
                 host.wake_at if idle and host.wake_at < math.inf else None,
                 dict(host.questions) or None,
                 [*host.mailbox.closed] or None,
+                channels=declared or None,
             )
             asked = (detail.questions or {}).keys() - (self._detail.questions or {}).keys()
-            if asked:
+            if asked or detail.channels != self._detail.channels:
                 host.outbox.flush()
             text = self._wanted[1] if detail == self._detail and self._wanted[1] else detail.dump()
             self._detail = detail

@@ -23,9 +23,10 @@ from tercet._dsl.workflows import Workflow
 from tercet._engine import tracing
 from tercet._engine.client import Engine
 from tercet._engine.creation import new_run
+from tercet._engine.declarations import fitted
 from tercet._engine.letters import ANSWERS, Letter, open_letters
 from tercet._engine.opening import connect
-from tercet._engine.runs import Run, checked_message, fitted
+from tercet._engine.runs import Run, checked_message
 from tercet._engine.worker import Settings
 from tercet._errors import InvalidArgument, RunBusy, RunFinished, UsageError
 from tercet._journal import codec
