@@ -309,12 +309,14 @@ async def test_plain_json_becomes_the_channels_type():
 async def test_a_wrong_type_that_the_sender_could_not_know_is_set_aside(caplog):
     @workflow
     async def dynamic(name):
+        await approval.receive()
         return await Channel(name, int).receive()
 
     async with open_test_engine() as engine:
         run = await engine.start(dynamic, "votes")
         await run.send("votes", "many")
         await run.send("votes", 3)
+        await run.send(approval, True)
         assert await run.result() == 3
         (rejected,) = (entry for entry in await run.history() if entry.kind == "rejected")
     assert rejected.data[:2] == ["votes", "many"]

@@ -183,6 +183,9 @@ async def see_through(
     """
     loop = link.loop
     await loop.library.lowlevel.checkpoint_if_cancelled()
+    # A client that has only just been opened has yet to open its nursery.
+    while loop.group is None:
+        await loop.library.lowlevel.checkpoint()
     link.check_open()
     done = loop.library.Event()
     results: list[outcome.Outcome[T | None]] = []
