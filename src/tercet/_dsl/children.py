@@ -86,8 +86,8 @@ async def spawn(
     detach: bool = False,
 ) -> Child[R]:
     """Start a child run, exactly once. Unless detached, it is cancelled when this run ends."""
-    target = as_workflow(workflow)
     check_executor(executor)
+    target = as_workflow(workflow)
     command = Spawn(
         target.name,
         target._dump_arguments(with_defaults(workflow, args), {}),
@@ -97,6 +97,11 @@ async def spawn(
         executor=executor,
         detach=detach,
     )
+    return await start_child(command)
+
+
+async def start_child(command: Spawn) -> Child[Any]:
+    target, executor = command.target, command.executor
     context = current("tercet.spawn")
     context.shared.hide_keys(target._hidden_keys)
     child_id, _ = await perform(context, command)

@@ -14,7 +14,7 @@ import sniffio
 from tercet._errors import CodecError, NondeterminismError, UsageError
 from tercet._journal import codec
 from tercet._journal.codec import Json
-from tercet._journal.commands import Command
+from tercet._journal.commands import Ask, Command
 from tercet._journal.entries import FORMAT, Entry, Kind
 from tercet._machine import Machine
 from tercet._machine.runner import forget_trio_run
@@ -68,6 +68,8 @@ class Shared:
     #: The children that are to be cancelled if the run ends or restarts. Not kept in step with a
     #: replay, so it may guide only a choice that is then journaled.
     dependants: set[str] = attrs.Factory(set)
+    #: The names of the failures that a retry has taken back. Like `dependants`, it is not replayed.
+    retried: set[str] = attrs.Factory(set)
     #: For each child that was spawned on an executor: its workflow, and the executor.
     placed: dict[str, tuple[Any, Any]] = attrs.Factory(dict)
     handlers: dict[str, Handler] = attrs.Factory(dict)
@@ -124,6 +126,8 @@ CURRENT: contextvars.ContextVar[Context | None] = run_variable("tercet")
 BRIDGE: contextvars.ContextVar[Callable[[Callable[[], Awaitable[Any]]], Any] | None] = run_variable(
     "tercet bridge"
 )
+#: Whether this durable call comes from a thread that a `def` task has started.
+IN_SIDE_THREAD = contextvars.ContextVar("tercet side thread", default=False)
 #: Whether this code is in a process that a task or a node has forked.
 FORKED = contextvars.ContextVar("tercet forked", default=False)
 
@@ -190,23 +194,32 @@ class WorkflowContext:
     """The context of workflow code, which owns its machine."""
 
     def __init__(
-        self, main: Callable[[], Awaitable[object]], shared: Shared, scope: str, seed: str
+        self,
+        main: Callable[[], Awaitable[object]],
+        shared: Shared,
+        scope: str,
+        seed: str,
+        code: Callable[[], str] = str,
     ) -> None:
         # Empty, since the host's variables could differ in a replay.
         variables = contextvars.Context()
         variables.run(CURRENT.set, self)
         self.shared = shared
         self.machine = Machine(
-            main, shared.run_id, scope, variables, seed, shared.versions["machine"]
+            main, shared.run_id, scope, variables, seed, shared.versions["machine"], code
         )
         self._seed = seed
         self._random: random.Random | None = None
 
     def call(self, command: Command) -> Any:
+        if type(command) is Ask and command.question_id is not None:
+            self.machine.show(command.question_id)
         return self.machine.call(command)
 
     def notify(self, notice: Emit | Close) -> None:
         self._refuse_in_query()
+        if isinstance(notice, Emit):
+            self.machine.show(notice.value)
         self.machine.notify(notice)
 
     async def fail(self, error: Exception) -> None:

@@ -15,7 +15,9 @@ from tercet._dsl.context import CURRENT, Emit, Info, WorkflowContext, current, p
 from tercet._dsl.options import Duration, checked_name, seconds
 from tercet._dsl.signatures import dump
 from tercet._errors import InvalidArgument, UsageError
+from tercet._journal import codec
 from tercet._journal.commands import After, Restart, Wait
+from tercet._journal.entries import REFUSED, Call
 from tercet._machine.ambient import thread
 
 
@@ -102,6 +104,26 @@ def patched(change: str) -> bool:
     False if the run first got here before the change, and True otherwise. A run keeps its answer.
     """
     return _workflow("tercet.patched()").machine.patched(checked_name(change, "a patch's id"))
+
+
+def mark_failure(name: str, error: Exception, *, refuses_result: bool = False) -> None:
+    """Note that the workflow has met an error which no call raised.
+
+    If that ends it, a retry goes back to here. With `refuses_result`, the retry repeats the call
+    whose result the workflow has just been given.
+    """
+    machine = _workflow("A graph").machine
+    if machine.is_live:
+        fingerprint = codec.fingerprint(codec.dump_error(error))
+        reference = REFUSED if refuses_result else ""
+        machine.entry.calls.append(Call("", "failure", name, fingerprint, reference=reference))
+
+
+def is_retried(name: str) -> bool:
+    """Whether a retry has gone back to the failure with this name."""
+    context = _workflow("A graph")
+    may_be = not context.machine.is_live or name in context.shared.retried
+    return may_be and context.machine.patched(f"retried {name}")
 
 
 def note(value: object) -> None:

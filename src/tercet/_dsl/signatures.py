@@ -78,6 +78,19 @@ class Signature:
         parameters = self._signature.parameters
         return {name: self._hint(each.annotation) for name, each in parameters.items()}
 
+    @functools.cached_property
+    def sees_keyword_order(self) -> bool:
+        return any(each.kind is each.VAR_KEYWORD for each in self._signature.parameters.values())
+
+    def name_at(self, position: int) -> str:
+        """What the function calls its argument at this position."""
+        for index, each in enumerate(self._signature.parameters.values()):
+            if each.kind is each.VAR_POSITIONAL:
+                return f"{each.name}[{position - index}]"
+            if index == position:
+                return each.name
+        return f"args[{position}]"
+
     def check(self, args: Sequence[Any], kwargs: dict[str, Any]) -> inspect.BoundArguments:
         try:
             return self._signature.bind(*args, **kwargs)

@@ -14,6 +14,7 @@ import sniffio
 
 from tercet._dsl.concurrency import UNLIMITED
 from tercet._dsl.context import BRIDGE, CURRENT, FORKED, perform, refuse_if_forked, run_variable
+from tercet._dsl.identity import home_of, is_namesake, register
 from tercet._dsl.options import (
     Backend,
     Duration,
@@ -70,6 +71,7 @@ class Task(Generic[P, R]):
     limit: Limit | None = None
     executor: Any = None
     key: str | None = None
+    _is_namesake = is_namesake
 
     def __init__(self, function: Callable[P, Any], **options: Unpack[TaskOptions]) -> None:
         if not callable(function):
@@ -87,6 +89,7 @@ class Task(Generic[P, R]):
         self.function = function
         self.name = name_of(function)
         self._is_async = is_async(function)
+        self._home = home_of(function)
         self._configure(options)
         self._signature = Signature(function, f"task {self.name!r}")
 
@@ -107,6 +110,7 @@ class Task(Generic[P, R]):
             raise InvalidArgument(f"limit takes a Limit(name, concurrent=...); got {self.limit!r}")
         if self.key is not None:
             checked_name(self.key, "a task's key")
+        register(self)
 
     def options(self, **options: Unpack[TaskOptions]) -> Task[P, R]:
         """The same task with other options."""

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Coroutine, Sequence
 from typing import Any, Generic, ParamSpec, Protocol, TypeAlias, TypeVar, overload
 
 from tercet._dsl.context import CURRENT, WorkflowContext, current, perform
+from tercet._dsl.identity import code_digest, file_of, home_of, is_namesake, register
 from tercet._dsl.options import checked_name
 from tercet._dsl.signatures import Signature, current_secrecy, dump, is_async, name_of
 from tercet._dsl.tasks import PROMISE, blocking_bridge
@@ -30,13 +31,15 @@ class Workflow(Generic[P, R]):
     #: Given the store, the run's row and its arguments, returns the arguments to use instead. It
     #: blocks, and is called each time that a run of this workflow is loaded.
     _prepare: Callable[[Any, Any, list[Any]], Sequence[Any]] | None = None
-    #: Given the store, a parent's origin and a child to be spawned, returns the operations that
-    #: create the child if it is not to start from nothing. It blocks.
-    _succeed: Callable[[Any, Any, Any], Any] | None = None
+    #: Given the store, a parent's origin and a child to be spawned, returns the id of a run whose
+    #: work the child is to continue, if there is one. It blocks.
+    _find_predecessor: Callable[[Any, Any, Any], str | None] | None = None
     #: Called where a run is shipped to an executor. What it returns is called there, first.
     _carry: Callable[[], Callable[[], object]] | None = None
     #: The dict keys whose values are hidden in its runs.
     _hidden_keys: frozenset[str] = frozenset()
+    _code_digest: str | None = None
+    _is_namesake = is_namesake
 
     def __init__(
         self,
@@ -58,6 +61,8 @@ class Workflow(Generic[P, R]):
         self.channels = tuple(channels)
         self._signature = Signature(function, f"workflow {self.name!r}")
         _defined.setdefault(self.name, weakref.WeakValueDictionary())[self.__module__] = self
+        self._home = home_of(function)
+        register(self)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, R]:
         context = CURRENT.get()
@@ -81,11 +86,17 @@ class Workflow(Generic[P, R]):
     def _check_namesake(self, other: Workflow[..., Any]) -> None:
         """Raise if an engine could not let this stand in for `other`, which has the same name."""
         # A new definition in the same file replaces the old, as in a notebook.
-        if _file_of(other) != _file_of(self):
+        if file_of(other.__module__) != file_of(self.__module__):
             raise InvalidArgument(
                 f"Two workflows are named {self.name!r}, in {self.__module__} and "
                 f"{other.__module__}. Give one @workflow(name=...)."
             )
+
+    def _code(self) -> str:
+        """A digest that changes with its code, or else an empty string. It may read files."""
+        if self._code_digest is None:
+            self._code_digest = code_digest(self.function)
+        return self._code_digest
 
     def _modules(self) -> Collection[str]:
         """Those that its code is in."""
@@ -152,11 +163,6 @@ def with_defaults(target: object, args: Sequence[object]) -> Sequence[object]:
     return args if complete is None else complete(args)
 
 
-def _file_of(workflow: Workflow[..., Any]) -> str:
-    """The same for a script and for the module that it is when imported."""
-    return getattr(sys.modules.get(workflow.__module__), "__file__", None) or workflow.__module__
-
-
 def find_workflow(name: str, near: Workflow[..., Any]) -> Workflow[..., Any] | None:
     """The workflow with this name, or of several the one that `near`'s modules define or import.
 
@@ -173,7 +179,7 @@ def find_workflow(name: str, near: Workflow[..., Any]) -> Workflow[..., Any] | N
             or [each for each in found if id(sys.modules.get(each.__module__, found)) in seen]
             or found
         )
-    if len(set(map(_file_of, found))) > 1:
+    if len({file_of(each.__module__) for each in found}) > 1:
         return _undecided(name, sorted(each.__module__ for each in found))
     return found[-1] if found else None
 

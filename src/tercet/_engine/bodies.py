@@ -19,7 +19,7 @@ import outcome
 import sniffio
 from trio.lowlevel import disable_ki_protection
 
-from tercet._dsl.context import BRIDGE
+from tercet._dsl.context import BRIDGE, IN_SIDE_THREAD
 from tercet._dsl.signatures import is_async
 from tercet._engine.loops import Loop, Remote, call_on
 from tercet._errors import StoreError
@@ -174,7 +174,7 @@ class _Thread:
             if self._cancelled:
                 return
             self._started = True
-        BRIDGE.set(self._bridge)
+        BRIDGE.set(functools.partial(self._bridge, threading.get_ident()))
         sniffio.current_async_library_cvar.set(None)
         result = outcome.capture(self._body)
         with self._lock:
@@ -194,9 +194,12 @@ class _Thread:
             is_unfinished = isinstance(getattr(self._outcome, "value", None), CoroutineType)
             self._late.set_result(None if self._disturbed or is_unfinished else self._outcome)
 
-    def _bridge(self, function: Callable[[], Awaitable[Any]]) -> Any:
+    def _bridge(self, own_thread: int, function: Callable[[], Awaitable[Any]]) -> Any:
+        is_side_thread = threading.get_ident() != own_thread
+
         async def on_the_loop() -> Any:
             BRIDGE.set(None)
+            IN_SIDE_THREAD.set(is_side_thread)
             # What it waits for may need a thread too.
             self._context.job.give_up_thread()
             self._context.root = self._loop.current_task()

@@ -86,6 +86,8 @@ class Calls:
             self.begin(call_id, command, record.called, resumed=True, waiter=waiter)
         else:
             job, calls = waiter.context.job, [command.record(call_id)]
+            if waiter.reference:
+                calls = [calls[0]._replace(reference=waiter.reference)]
             # The body may never come back to this call, and its child must end all the same.
             child = None
             if isinstance(command, Spawn) and not command.detach:
@@ -187,7 +189,9 @@ class Calls:
         host.shared.channels = channels_of(command.target).by_name | host.shared.channels
         try:
             main = command.target._bind(command.arguments)
-            context = host.machines[call_id] = WorkflowContext(main, host.shared, call_id, seed)
+            context = host.machines[call_id] = WorkflowContext(
+                main, host.shared, call_id, seed, command.target._code
+            )
             if host.trace:
                 host.trace.enter(context)
             if entries:

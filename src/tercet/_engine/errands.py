@@ -15,12 +15,14 @@ from tercet._engine.declarations import fitted, of_run
 from tercet._engine.journals import not_found
 from tercet._engine.letters import Letter
 from tercet._engine.sending import Outgoing, check_posted
+from tercet._engine.succession import succeeding
+from tercet._engine.watching import Watch
 from tercet._errors import RunConflict, StoreError, TercetError
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import Command, SendTo, Spawn, digest
 from tercet._journal.entries import Entry, Kind, Origin, unseal
-from tercet.stores._protocol import ENDED, Fence, Operation, Refusal, RunRow
+from tercet.stores._protocol import ENDED, Fence, Operation, Refusal, RunRow, Status
 
 if TYPE_CHECKING:
     from tercet._engine.host import Host
@@ -33,7 +35,9 @@ class _Fenced(Exception):
 
 
 def child_id(host: Host, call_id: str, spawn: Spawn) -> str:
-    return spawn.run_id or f"{host.id[:100]}.{digest(host.ledger.seed, call_id, size=8)[:12]}"
+    replaced = [host.ledger.replaced[call_id]] if call_id in host.ledger.replaced else []
+    suffix = digest(host.ledger.seed, call_id, *replaced, size=8)[:12]
+    return spawn.run_id or f"{host.id[:100]}.{suffix}"
 
 
 class Errand:
@@ -48,6 +52,7 @@ class Errand:
         self._key = digest(host.ledger.seed, call_id, *occasion, size=8)
         self._posted: Outgoing | None = None
         self._cancelled = self._nudged = False
+        self._watch: Watch | None = None
 
     def start(self) -> None:
         self.blocked = False
@@ -60,8 +65,10 @@ class Errand:
             self.start()
 
     def cancel(self) -> None:
-        """Only a send that waits for room gives way. The rest are quick, and finish."""
+        """Only a call that waits for another run gives way. The rest are quick, and finish."""
         self._cancelled = True
+        if self._watch is not None:
+            self._watch.set()
         self.nudge()
 
     async def _run(self) -> None:
@@ -115,12 +122,17 @@ class Errand:
             parent=host.row,
             labels=host.trace.labels_for(self._id) if host.trace else host.origin.labels,
         )
-        operations = None
+        link, operations = host.link, child.operations()
+        before = host.ledger.replaced.get(self._id) or command.after
+        if before is None and (find := command.target._find_predecessor) is not None:
+            before = await link.read(find, link.store, host.origin, child)
+        if before is not None:
+            if not await self._outlast(before):
+                return Kind.WITHDRAWN, None
+            operations = await link.call(succeeding, link.store, child, before)
         if command.executor is not None:
             host.worker.placer.expect(child.row, command)
-        elif (succeed := command.target._succeed) is not None:
-            operations = await host.link.read(succeed, host.link.store, host.origin, child)
-        if await self._write(run_id, operations or child.operations()) == "exists":
+        if await self._write(run_id, operations) == "exists":
             page = await host.link.read(host.link.store.read, run_id, entries=-1)
             mine = (host.id, child.row.lane.workflow, child.row.fingerprint)
             if not page or (page.row.parent, page.row.lane.workflow, page.row.fingerprint) != mine:
@@ -130,6 +142,19 @@ class Errand:
                 ended = [run_id, last.kind, last.data]
                 host.do(functools.partial(host.record, Kind.CHILD_ENDED, "", ended))
         return Kind.SPAWNED, [run_id, command.detach]
+
+    async def _outlast(self, run_id: str) -> bool:
+        """Wait until a run has ended or is held. False if this call is cancelled first."""
+        link = self._host.link
+        with self._host.worker.watcher.watch(run_id) as self._watch:
+            self._watch.raises = False
+            while True:
+                row = (await link.read(link.store.get, [run_id])).get(run_id)
+                if row is None or row.status in ENDED or row.status is Status.HELD:
+                    return True
+                if self._cancelled or self._host.stopped:
+                    return False
+                await self._watch.wait()
 
     async def _send(self, command: SendTo) -> tuple[Kind, Json] | None:
         self._posted = outgoing = self._posted or await self._post(command)

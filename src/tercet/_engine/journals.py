@@ -97,7 +97,7 @@ class State:
         main: Callable[[], Any],
         secrecy: Secrecy,
     ) -> State:
-        ledger, found = Ledger(origin.seed), channels_of(workflow)
+        ledger, found = Ledger(origin.seed, origin.versions["journal"]), channels_of(workflow)
         declared = {
             name: described
             for name, described in found.described.items()
@@ -109,9 +109,10 @@ class State:
             dependants=ledger.dependants,
             channels=dict(found.by_name),
             declared=declared,
+            retried=ledger.failures,
             versions=origin.versions,
         )
-        root = WorkflowContext(main, shared, "", origin.seed)
+        root = WorkflowContext(main, shared, "", origin.seed, workflow._code)
         tracing.mute(root)
         return cls(origin, shared, ledger, Mailbox(shared), root)
 

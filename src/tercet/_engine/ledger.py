@@ -7,11 +7,14 @@ A task's records go once the task has succeeded.
 
 from __future__ import annotations
 
+import math
+
 import attrs
 
 from tercet._journal import rewind
 from tercet._journal.codec import Json
 from tercet._journal.entries import (
+    FORMAT,
     OUTCOMES,
     REWINDS,
     SUCCESSES,
@@ -35,24 +38,32 @@ class Record:
     begun: bool = False
     #: For a nested workflow: what its machine has been given.
     entries: list[Entry] = attrs.Factory(list)
-    #: Its machine has wound up, so the same call made again must start afresh under another id.
+    #: For a call by a task's body: how it was last made, even if it is to be repeated.
+    call: Call | None = None
+    #: Its machine cannot go on, so the same call made again must start afresh under another id.
     spent: bool = False
-
-    @property
-    def call(self) -> Call:
-        assert self.called is not None
-        return self.called.calls[0]
+    #: If starting afresh would repeat finished work: the clean-up call that keeps the machine from
+    #: going on, and the number of the machine's last entry.
+    obstacle: tuple[Call, int] | None = None
 
 
 class Ledger:
-    def __init__(self, seed: str) -> None:
+    def __init__(self, seed: str, version: int = FORMAT["journal"]) -> None:
+        """`version` is that of the journal when it began."""
         self.seed = seed
+        self._version = version
+        #: The scope of each open call of a task that has a key.
+        self._keyed: dict[str, str] = {}
         #: By the caller's scope, then by call id.
         self.scopes: dict[str, dict[str, Record]] = {}
         #: Outcomes that were taken back and are to be given again, by call id.
         self.carried: dict[str, Entry] = {}
         #: Children that end with this run.
         self.dependants: set[str] = set()
+        #: For each spawn that was taken back, the child that the next one is to continue.
+        self.replaced: dict[str, str] = {}
+        #: The names of the "failure" markers that were taken back.
+        self.failures: set[str] = set()
         #: Calls recorded before this entry may be left unclaimed.
         self.forgiven = -1
         self.restart: Entry | None = None
@@ -71,6 +82,13 @@ class Ledger:
 
     def absorb(self, entry: Entry) -> None:
         kind, call = entry.kind, entry.call
+        for made in entry.calls:
+            if made.scope:
+                self._keyed[made.id] = made.scope
+        scope = self._keyed.pop(call, None) if self._keyed and kind in OUTCOMES else None
+        if scope and kind is Kind.RAISED and not rewind.is_interruption(entry.data):
+            # The next call with this key is a retry.
+            self._forget_failures(scope, by_hand=False)
         if kind is Kind.RETURNED and not (self.scopes or self.carried) and "/" not in call:
             return
         if rewind.feeds_machine(entry) and entry.scope:
@@ -78,7 +96,8 @@ class Ledger:
         if kind in OUTCOMES:
             self._settle(entry)
         elif kind is Kind.CALLED:
-            self.record(call).called = entry
+            record = self.record(call)
+            record.called, record.call = entry, entry.calls[0]
             if entry.data is not None:
                 self.dependants.add(entry.data)
         elif kind is Kind.ATTEMPT_STARTED:
@@ -100,13 +119,19 @@ class Ledger:
     def absorb_void(self, entry: Entry, carried: bool) -> None:
         if carried:
             self.carried[entry.call] = entry
+        elif entry.kind is Kind.SPAWNED:
+            self.replaced[entry.call] = entry.data[0]
+        self.failures.update(call.name for call in entry.calls if call.kind == "failure")
+        self._note_child(entry)
+
+    def _note_child(self, entry: Entry) -> None:
         if entry.kind is Kind.SPAWNED and not entry.data[1]:
             self.dependants.add(entry.data[0])
 
     def _settle(self, entry: Entry) -> None:
         call, owner = entry.call, owner_of(entry.call)
         self.carried.pop(call, None)
-        self.absorb_void(entry, carried=False)
+        self._note_child(entry)
         succeeded = entry.kind in SUCCESSES
         if is_machine_call(call):
             # A nested machine's failure is kept, since a retry of its caller may take it back.
@@ -124,8 +149,11 @@ class Ledger:
             if succeeded:
                 record.entries = []
                 self._drop(call)
+        elif record.entries and self._version > 1:
+            self._take_back(call, record, rewind.before_cancellation(record.entries, call))
         elif record.entries:
-            self._spend(call, record)
+            # In version 1 a cancelled machine was never continued.
+            self._spend(call, record, Call("", "cancel", "its caller"))
         else:
             begun = record.begun
             self._reset(record)
@@ -135,10 +163,45 @@ class Ledger:
         for call in self.scopes.pop(scope, ()):
             self._drop(call)
 
-    def _spend(self, call: str, record: Record) -> None:
+    def _take_back(
+        self,
+        call: str,
+        record: Record,
+        plan: rewind.Rewind,
+        by_hand: bool = False,
+        error: Json = None,
+    ) -> None:
+        """Have the nested machine go on from where the plan says, when it is next called."""
+        if plan.obstacle is not None:
+            self._spend(call, record, plan.obstacle, plan.void[0])
+            return
+        self._reset(record)
+        void, carry = set(plan.void), set(plan.carry)
+        for entry in record.entries:
+            if entry.seq in void:
+                self.absorb_void(entry, entry.seq in carry)
+        record.entries = [entry for entry in record.entries if entry.seq not in void]
+        for failed in plan.failed:
+            self._repeat(failed.id, failed.scope or failed.id, by_hand, error)
+
+    def _spend(self, call: str, record: Record, obstacle: Call, cut: float = math.inf) -> None:
+        has_finished_work = self._has_finished_work(call) or any(
+            entry.kind in SUCCESSES and entry.seq < cut for entry in record.entries
+        )
+        if has_finished_work:
+            record.obstacle = obstacle, record.entries[-1].seq
         self._reset(record)
         record.spent, record.entries = True, []
         self._drop(call)
+
+    def _has_finished_work(self, scope: str) -> bool:
+        """Whether a call below this scope has succeeded, or has begun an `at_most_once` task."""
+        return any(
+            record.begun or (record.outcome is not None and record.outcome.kind in SUCCESSES)
+            for below, records in self.scopes.items()
+            if below == scope or below.startswith(f"{scope}/")
+            for record in records.values()
+        )
 
     @staticmethod
     def _reset(record: Record) -> None:
@@ -148,9 +211,9 @@ class Ledger:
     def _repeat(self, call: str, scope: str, by_hand: bool, error: Json = None) -> None:
         if (record := self.find(call)) is not None:
             # Only a person may decide to repeat an `at_most_once` task that was cut short.
-            begun = record.begun and not by_hand and rewind.is_interruption(error)
+            begun = record.begun and not by_hand and error and rewind.is_interruption(error)
             self._reset(record)
-            record.begun = begun
+            record.begun = bool(begun)
         self._forget_failures(scope, by_hand)
 
     def _forget_failures(self, scope: str, by_hand: bool) -> None:
@@ -159,18 +222,12 @@ class Ledger:
             if record.outcome is None or record.outcome.kind is not Kind.RAISED:
                 continue
             error = record.outcome.data
-            if not record.entries:
+            if record.entries:
+                plan = rewind.before_failure(record.entries, call, error)
+                self._take_back(call, record, plan, by_hand, error)
+            else:
+                assert record.call is not None
                 self._repeat(call, record.call.scope or call, by_hand, error)
-                continue
-            plan = rewind.before_failure(record.entries, call, error)
-            if plan.obstacle is not None:
-                self._spend(call, record)
-                continue
-            self._reset(record)
-            self.carried.update((e.call, e) for e in record.entries if e.seq in plan.carry)
-            record.entries = [entry for entry in record.entries if entry.seq not in plan.void]
-            for failed in plan.failed:
-                self._repeat(failed.id, failed.scope or failed.id, by_hand, error)
 
     def _rewound(self, entry: Entry) -> None:
         for call, scope in entry.data["failed"] or ():

@@ -246,7 +246,7 @@ class Outline:
         for text in cleanup.skipped_in(entry):
             self._mark(entry, f"skipped clean-up: {text}", "skipped")
         for call in entry.calls:
-            if call.kind != "patch":
+            if call.id:
                 self._begin(call, entry)
 
     def _mark(self, entry: Entry, text: str, kind: str = "") -> None:

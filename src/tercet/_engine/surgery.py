@@ -5,8 +5,6 @@ Each function works out a batch from the run's row and journal. None of them run
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import attrs
 
 from tercet._engine.creation import PLACED, farewells
@@ -28,11 +26,6 @@ def _entry(row: RunRow, seq: int, now: float, kind: Kind, data: Json = None) -> 
     return Entry(seq, kind, now, now, first_cursor(row.epoch) + 1, "", data)
 
 
-def _standing(entries: Sequence[Entry]) -> list[Entry]:
-    void, _ = rewind.voided(entries)
-    return [entry for entry in entries if entry.seq not in void]
-
-
 def retrying(row: RunRow, entries: list[Entry], now: float) -> Batch:
     fence, update = reopening(row, now)
     if row.status is Status.HELD:
@@ -40,7 +33,7 @@ def retrying(row: RunRow, entries: list[Entry], now: float) -> Batch:
             return [fence, update]
         data = {**rewind.Rewind([], []).dump(), "forgive": True}
     else:
-        plan = rewind.before_failure(_standing(entries), "", entries[-1].data)
+        plan = rewind.before_failure(rewind.standing(entries), "", entries[-1].data)
         if plan.obstacle is not None:
             raise UsageError(
                 f"Run {row.id!r} cannot be retried: its failure led to {plan.obstacle}, which "
@@ -50,22 +43,6 @@ def retrying(row: RunRow, entries: list[Entry], now: float) -> Batch:
         data = plan.dump()
     entry = _entry(row, entries[-1].seq + 1, now, Kind.RETRIED, data)
     return [fence, Append(row.id, entry.seq, [seal(entry)]), update]
-
-
-def succeeding(new: RunRow, old: RunRow, entries: list[Entry]) -> list[Operation] | None:
-    """Create a run that is a retry of a failed one, under another id.
-
-    None if no task is to blame, or if the old run had children, which would not be the new one's.
-    """
-    if old.status is not Status.FAILED or any(entry.kind is Kind.SPAWNED for entry in entries):
-        return None
-    plan = rewind.before_failure(_standing(entries), "", entries[-1].data)
-    if plan.obstacle is not None or not plan.failed:
-        return None
-    row = attrs.evolve(new, epoch=old.epoch + 1)
-    marker = _entry(row, entries[-1].seq + 1, new.created, Kind.RETRIED, plan.dump())
-    sealed = [seal(each) for each in [*entries, marker]]
-    return [Create(row), Append(row.id, entries[0].seq, sealed)]
 
 
 def check_cleanup(row: RunRow, entries: list[Entry]) -> None:
@@ -135,7 +112,7 @@ def forking(
         )
     # The last entry is applied afresh, so that what follows it is for today's code to decide.
     plan = rewind.Rewind([], [])
-    tip = _standing(kept)[-1]
+    tip = rewind.standing(kept)[-1]
     if rewind.feeds_machine(tip) and tip.kind not in (
         Kind.CANCEL_REQUESTED,
         Kind.RESTART_REQUESTED,

@@ -3,7 +3,8 @@
 A body is not deterministic, so its calls are not replayed but recognised. Tasks, workflows and
 children are matched by name, arguments and occurrence. Waits are matched by what they wait for and
 occurrence, and so are sends and questions. Where the body makes these from several branches, whose
-order may differ next time, values, durations and filters count too.
+order may differ next time, values, durations and filters count too. `unchecked` has the rules for
+calls whose arguments are not compared.
 """
 
 from __future__ import annotations
@@ -18,10 +19,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import anyio
 import attrs
 
-from tercet._dsl.context import Close, Emit, Info
+from tercet._dsl.context import IN_SIDE_THREAD, Close, Emit, Info
 from tercet._engine.ledger import Record
 from tercet._engine.loops import Loop, call_on
 from tercet._engine.turns import Turns
+from tercet._engine.unchecked import Branch, ByArguments, Reference
+from tercet._engine.waiting import is_only_branch
 from tercet._errors import NondeterminismError
 from tercet._journal import codec
 from tercet._journal.codec import Json
@@ -37,6 +40,7 @@ from tercet._journal.commands import (
 )
 from tercet._journal.entries import Entry, Kind
 from tercet._machine import Unloaded, cleanup
+from tercet._machine.divergence import side_by_side
 
 if TYPE_CHECKING:
     from tercet._engine.jobs import Job
@@ -45,6 +49,11 @@ T = TypeVar("T")
 
 #: How long a call with new arguments waits for the body to claim a recorded call of that task.
 _PATIENCE = 1.0
+_AMBIGUOUS = (
+    "called {call} from one of several branches. Its arguments do not show which of the recorded "
+    "calls this is, so it could get another's result. Give each branch a task of its own, or keep "
+    "times, random ids and live objects out of the arguments. `run.retry()` goes on with new calls."
+)
 
 
 @attrs.define(eq=False)
@@ -55,6 +64,8 @@ class Waiter:
     #: The loop's task that is waiting.
     task: Any
     event: Any
+    #: For `Call.reference`.
+    reference: str
     entry: Entry | None = None
 
 
@@ -74,11 +85,15 @@ class TaskContext:
         self.cancelling: set[Any] = set()
         self.ended = False
         self._attempt = attempt
+        self._first_seq = job.host.outbox.seq
         #: Waits for messages, time or children that have finished.
         self.waits = 0
         self._random: random.Random | None = None
         self._claimed: set[str] = set()
         self._next: dict[str, int] = {}
+        #: The calls that this attempt has cancelled.
+        self._cancelled: set[str] = set()
+        self._by_arguments: ByArguments | None = None
         records = job.host.ledger.scopes.get(job.scope, {})
         self._unclaimed: dict[str, Record] = {}
         if records:
@@ -112,11 +127,16 @@ class TaskContext:
         await loop.library.lowlevel.checkpoint_if_cancelled()
         if self.ended or host.stopped:
             raise Unloaded
-        call_id, record = self._identify(command, sequential=task is self.root)
+        reference = None
+        if isinstance(command, Invocation) and command.is_unchecked:
+            reference = Reference.of(command, self._branch_of(task))
+        call_id = self._identify(command, task is self.root, reference)
+        self._claimed.add(call_id)
+        record = self._unclaimed.pop(call_id, None)
         try:
-            # A call that failed or was cancelled before has a blank record, and is no stranger.
+            # A call that failed or was cancelled has an empty record, and may be made again.
             if isinstance(command, Invocation) and host.ledger.find(call_id) is None:
-                await self._beware_of_repeating(command)
+                await self._beware_of_repeating(command, call_id, reference)
         except BaseException:
             self._give_back(call_id)
             raise
@@ -125,17 +145,17 @@ class TaskContext:
             entry = record.outcome
             await self._turns.take(entry.seq)
         else:
-            entry = await self._wait(call_id, command, task)
+            entry = await self._wait(call_id, command, task, str(reference or ""))
             if entry.kind is Kind.WITHDRAWN:
                 self._give_back(call_id)
                 return None
         self.waits += isinstance(command, Wait)
         return entry
 
-    async def _wait(self, call_id: str, command: Command, task: Any) -> Entry:
+    async def _wait(self, call_id: str, command: Command, task: Any, reference: str) -> Entry:
         host = self.job.host
         loop = host.link.loop
-        waiter = self.waiters[call_id] = Waiter(self, task, loop.library.Event())
+        waiter = self.waiters[call_id] = Waiter(self, task, loop.library.Event(), reference)
         self.job.waiters.add(waiter)
         host.do(functools.partial(host.calls.open_for_task, call_id, command, waiter))
         try:
@@ -149,6 +169,7 @@ class TaskContext:
                     await waiter.event.wait()
             # An outcome that came first is kept. Cancellation arrives at the next checkpoint.
             if waiter.entry is None or waiter.entry.kind is Kind.WITHDRAWN:
+                self._cancelled.add(call_id)
                 # An `at_most_once` task that has begun did occur, even if it was cancelled.
                 if not getattr(host.ledger.find(call_id), "begun", False):
                     self._give_back(call_id)
@@ -160,8 +181,16 @@ class TaskContext:
         await self.job.take_back_slot()
         return waiter.entry
 
-    def _identify(self, command: Command, sequential: bool) -> tuple[str, Record | None]:
-        """The first occurrence of this call that this attempt has not used, and its record."""
+    def _branch_of(self, task: Any) -> Branch:
+        if IN_SIDE_THREAD.get():
+            return Branch.CONCURRENT
+        if task is self.root:
+            return Branch.ROOT
+        is_only = not self.waiters and is_only_branch(self, self.root, task)
+        return Branch.ONLY if is_only else Branch.CONCURRENT
+
+    def _identify(self, command: Command, sequential: bool, reference: Reference | None) -> str:
+        """The id of the first occurrence of this call that this attempt has not used."""
         parts = [command.kind, command.name]
         if isinstance(command, Invocation) or not sequential:
             parts.append(command.fingerprint())
@@ -178,19 +207,53 @@ class TaskContext:
         filtered = not sequential and _has_filter(command)
         for call_id, unclaimed in self._unclaimed.items() if filtered else ():
             if call_id.startswith(stem) and _passes_filters(command, unclaimed.outcome):
-                self._claimed.add(call_id)
-                return call_id, self._unclaimed.pop(call_id)
+                return call_id
+        if reference is not None and (found := self._with_same_arguments(command, stem, reference)):
+            return found
         first = self._next.get(stem, 0)
         for occurrence in itertools.count(first):
             call_id = f"{stem}.{occurrence}"
             record = records.get(call_id)
             if call_id in self._claimed or (record is not None and record.spent):
                 first += occurrence == first
-            elif not (filtered and record is not None and record.outcome):
+            elif not (filtered and record and record.outcome) and self._fits(
+                command, reference, record
+            ):
                 break
         self._next[stem] = first
-        self._claimed.add(call_id)
-        return call_id, self._unclaimed.pop(call_id, None)
+        if reference is not None and self._by_arguments is not None:
+            self._by_arguments.add(call_id, reference.arguments)
+        return call_id
+
+    def _fits(self, command: Command, reference: Reference | None, record: Record | None) -> bool:
+        """Whether this call may take the id that has this record."""
+        if (
+            record is None
+            or (recorded := record.call) is None
+            or not isinstance(command, Invocation)
+        ):
+            return True
+        if not command.matches(recorded):
+            return False
+        if reference is None:
+            return True
+        # One that this attempt has cancelled had other arguments, or it would have been found.
+        is_other = recorded.id in self._cancelled and reference.arguments
+        return reference.follows_order_of(recorded) and not is_other
+
+    def _with_same_arguments(self, command: Command, stem: str, reference: Reference) -> str | None:
+        records = self.job.host.ledger.scopes.get(self.job.scope, {})
+        if self._by_arguments is None:
+            self._by_arguments = ByArguments(each.call for each in records.values() if each.call)
+        alike = [
+            record.call
+            for call_id in self._by_arguments.find(stem, reference)
+            if (record := records.get(call_id)) and record.call and not record.spent
+        ]
+        if len(alike) > 1 and not reference.is_whole:
+            return None
+        free = (call for call in alike if call.id not in self._claimed and command.matches(call))
+        return next((call.id for call in free), None)
 
     def _give_back(self, call_id: str) -> None:
         """A cancelled call did not occur, so the next one like it takes its place."""
@@ -198,10 +261,24 @@ class TaskContext:
         stem, _, occurrence = call_id.rpartition(".")
         self._next[stem] = min(self._next.get(stem, 0), int(occurrence))
 
-    async def _beware_of_repeating(self, command: Invocation) -> None:
-        """Hold the run rather than make a call that may be a recorded one with other arguments."""
+    async def _beware_of_repeating(
+        self, command: Invocation, call_id: str, reference: Reference | None
+    ) -> None:
+        """Hold the run rather than make a new call that may be a recorded one."""
         host = self.job.host
         loop = host.link.loop
+        stem, _, occurrence = call_id.rpartition(".")
+        before = host.ledger.find(previous := f"{stem}.{int(occurrence) - 1}")
+        if before is not None and before.obstacle and previous not in self._cancelled:
+            obstacle, seq = before.obstacle
+            if seq > host.ledger.forgiven:
+                await self._hold(
+                    f"called {command.record('')} again. That cannot go on from where it stopped, "
+                    f"because its clean-up has called {obstacle}. Starting it afresh would repeat "
+                    "the work that it had finished. To do so, call `run.retry()`."
+                )
+        if reference is not None and self._may_be_swapped(stem, reference):
+            await self._hold(_AMBIGUOUS.format(call=f"{command.kind} {command.name}"))
         waited_from, left = loop.time(), len(self._unclaimed)
         while rival := next(
             (
@@ -209,7 +286,8 @@ class TaskContext:
                 for record in self._unclaimed.values()
                 if record.called is not None
                 and record.called.seq > host.ledger.forgiven
-                and (record.call.kind, record.call.name) == (command.kind, command.name)
+                and record.called.calls[0][1:3] == (command.kind, command.name)
+                and not command.is_for_namesake(record.called.calls[0])
             ),
             None,
         ):
@@ -217,18 +295,39 @@ class TaskContext:
             working = any(call in host.calls.jobs for call in self.waiters)
             if working or len(self._unclaimed) < left:
                 waited_from, left = loop.time(), len(self._unclaimed)
-            if loop.time() - waited_from > _PATIENCE:
-                error = NondeterminismError(
-                    f"Task {self.job.name!r} of run {self.shared.run_id!r} ran again and made a "
-                    f"different call, at entry {rival.seq}.\n"
-                    f"  recorded: {rival.calls[0]}\n"
-                    f"  called:   {command.record('')}\n"
+            if loop.time() - waited_from <= _PATIENCE:
+                await loop.library.sleep(0.005)
+            elif reference is not None:
+                await self._hold(_AMBIGUOUS.format(call=f"{command.kind} {command.name}"))
+            else:
+                await self._hold(
+                    f"made a different call, at entry {rival.seq}.\n"
+                    f"{side_by_side(rival.calls[0], command)}"
                     "Going on could repeat its effect. Make the arguments the same on each run, "
                     "by getting them from a task, or call `run.retry()` to go on regardless."
                 )
-                host.do(functools.partial(host.hold, error, unclaimed=True))
-                await loop.library.sleep_forever()
-            await loop.library.sleep(0.005)
+
+    def _may_be_swapped(self, stem: str, reference: Reference) -> bool:
+        """Whether another branch has been given a recorded result that may be this call's."""
+        if reference.is_whole or reference.branch != Branch.CONCURRENT:
+            return False
+        assert self._by_arguments is not None
+        ledger = self.job.host.ledger
+        return any(
+            (record := ledger.find(call_id))
+            and record.called
+            and ledger.forgiven < record.called.seq < self._first_seq
+            for call_id in self._by_arguments.find(stem, reference)
+            if call_id in self._claimed
+        )
+
+    async def _hold(self, what_it_did: str) -> None:
+        host = self.job.host
+        error = NondeterminismError(
+            f"Task {self.job.name!r} of run {self.shared.run_id!r} ran again and {what_it_did}"
+        )
+        host.do(functools.partial(host.hold, error, unclaimed=True))
+        await host.link.loop.library.sleep_forever()
 
     def notify(self, notice: Emit | Close) -> None:
         if self.ended:

@@ -48,6 +48,19 @@ class Survey:
         return self._asyncio_tasks[loop]
 
 
+def is_only_branch(context: object, root: Any, task: Any) -> bool:
+    """Whether the body has no tasks but this one and those that are waiting for it."""
+    if not isinstance(task, trio.lowlevel.Task):
+        others = set(Survey()._by_context(task.get_loop()).get(context, ())) - {root, task}
+        return all(_awaits_a_task(each) or _joins_others(each) for each in others)
+    top, ancestors = task, 0
+    while top is not root and (nursery := top.parent_nursery) is not None:
+        if nursery.parent_task.context.get(CURRENT) is not context:
+            break
+        top, ancestors = nursery.parent_task, ancestors + 1
+    return sum(1 for _ in _tree(top)) == ancestors + 1
+
+
 def has_own_timeout(context: object, root: Any) -> bool:
     if isinstance(root, trio.lowlevel.Task):
         return any(effective_deadline(task) < math.inf for task in _tree(root))
@@ -92,6 +105,10 @@ def _awaits_a_future(task: Any) -> bool:
     """False for an asyncio task that is running or about to, as one just cancelled is."""
     future = getattr(task, "_fut_waiter", None)
     return future is not None and not future.done()
+
+
+def _awaits_a_task(task: Any) -> bool:
+    return hasattr(getattr(task, "_fut_waiter", None), "get_coro")
 
 
 def _joins_others(task: Any) -> bool:

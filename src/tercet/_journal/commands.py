@@ -16,7 +16,7 @@ import attrs
 
 from tercet._journal import codec
 from tercet._journal.codec import Json
-from tercet._journal.entries import Call
+from tercet._journal.entries import SUBGRAPH, Call
 
 #: Update and query requests arrive on this channel. Users' channel names cannot start with "$".
 REQUESTS = "$calls"
@@ -33,13 +33,59 @@ class Command:
     arguments: Json
 
     def fingerprint(self) -> str:
+        """Identifies the arguments in ids and keys, where a dict's order does not count."""
         return "" if self.arguments is None else codec.fingerprint(self.arguments)
 
     def preview(self) -> str:
         return "" if self.arguments is None else codec.preview(self.arguments)
 
     def record(self, call_id: str) -> Call:
-        return Call(call_id, self.kind, self.name, self.fingerprint(), self.preview())
+        return self._record(call_id, "", "")
+
+    def _record(self, call_id: str, scope: str, home: str) -> Call:
+        if self.arguments is None:
+            return Call(call_id, self.kind, self.name, "", "", scope, home)
+        text, preview = codec.ordered_text(self._compared()), self.preview()
+        sketch = codec.sketch(text) if preview.endswith("...") else ""
+        fingerprint = codec.ordered_fingerprint(text)
+        return Call(call_id, self.kind, self.name, fingerprint, preview, scope, home, sketch)
+
+    def _compared(self) -> Json:
+        return self.arguments
+
+    def matches(self, recorded: Call) -> bool:
+        """Whether this is the call that was recorded."""
+        if self.name != recorded.name or self.kind != recorded.kind:
+            return False
+        if self.arguments is None:
+            return not recorded.fingerprint
+        return codec.fits_fingerprint(self._compared(), recorded.fingerprint)
+
+    def difference(self, recorded: Call) -> str:
+        """Where the arguments first differ from those of a recorded call, if that can be told."""
+        if self.arguments is None:
+            return ""
+        found = codec.first_difference(self._compared(), recorded.sketch)
+        places = [f"{self._spell(path)} = {shown}" for path, shown in found if self._spell(path)]
+        if len(places) > 3:
+            return f"somewhere from {places[0]} to {places[-1]}"
+        return " or ".join(places)
+
+    def _spell(self, path: Sequence[str]) -> str:
+        return "value" + "".join(path[1:] if len(self.arguments) == 1 else path)
+
+
+@attrs.frozen
+class Shown(Command):
+    """The emits and the ids of questions in one step of a workflow. `name` identifies its code.
+
+    This is only recorded and compared, as a marker, and never carried out.
+    """
+
+    kind = "shown"
+
+    def _spell(self, path: Sequence[str]) -> str:
+        return "shown" + "".join(path)
 
 
 @attrs.frozen
@@ -50,12 +96,44 @@ class Invocation(Command):
     target: Any
     reference: tuple[tuple[Any, ...], dict[str, Any]] | None = None
 
+    @property
+    def is_unchecked(self) -> bool:
+        """Whether its input is in `reference`, and not in `arguments`."""
+        return (
+            self.reference is not None
+            and self.arguments in (None, [[], {}])
+            and any(self.reference)
+        )
+
     def preview(self) -> str:
         if self.arguments is None:
             return ""
         args, kwargs = self.arguments
         text = codec.preview([*args, kwargs] if kwargs else args)
         return text[1:].removesuffix("]")
+
+    def record(self, call_id: str) -> Call:
+        return self._record(call_id, "", self.target._home)
+
+    def _compared(self) -> Json:
+        args, kwargs = self.arguments
+        if len(kwargs) < 2 or self.target._signature.sees_keyword_order:
+            return self.arguments
+        return [args, dict(sorted(kwargs.items()))]
+
+    def matches(self, recorded: Call) -> bool:
+        return super().matches(recorded) and not self.is_for_namesake(recorded)
+
+    def is_for_namesake(self, recorded: Call) -> bool:
+        return recorded.home != self.target._home and bool(self.target._is_namesake(recorded.home))
+
+    def _spell(self, path: Sequence[str]) -> str:
+        if len(path) < 2:
+            return ""
+        name = path[1].strip("[']")
+        if path[0] == "[0]" and name.isdecimal():
+            name = self.target._signature.name_at(int(name))
+        return name + "".join(path[2:])
 
     def unpack(self) -> tuple[Sequence[Any], dict[str, Any]]:
         args, kwargs = self.reference or codec.load(self.arguments)
@@ -68,8 +146,7 @@ class RunTask(Invocation):
 
     def record(self, call_id: str) -> Call:
         scope = self.scope(call_id)
-        keyed = "" if scope is call_id else scope
-        return Call(call_id, "task", self.name, self.fingerprint(), self.preview(), keyed)
+        return self._record(call_id, "" if scope is call_id else scope, self.target._home)
 
     def scope(self, call_id: str) -> str:
         """What the calls made by the task's body are journaled under."""
@@ -94,6 +171,24 @@ class Spawn(Invocation):
     queue: str | None
     executor: Any
     detach: bool
+    #: For a subgraph: the part of `arguments` that a replay compares. Its child is continued, and
+    #: not started afresh, when the parent is retried.
+    subgraph: Json = None
+    #: The child that this one is to continue, if the parent's code knows of one.
+    after: str | None = None
+
+    def record(self, call_id: str) -> Call:
+        if self.subgraph is None:
+            return super().record(call_id)
+        fingerprint = codec.ordered_fingerprint(codec.ordered_text(self.subgraph))
+        return Call(call_id, "spawn", self.name, fingerprint, self.preview(), reference=SUBGRAPH)
+
+    def matches(self, recorded: Call) -> bool:
+        if recorded.reference != SUBGRAPH:
+            return super().matches(recorded)
+        return self.name == recorded.name and codec.fits_fingerprint(
+            self.subgraph, recorded.fingerprint
+        )
 
 
 @attrs.frozen

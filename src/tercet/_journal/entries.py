@@ -22,7 +22,7 @@ from tercet._journal import codec
 from tercet._journal.codec import Json
 
 #: Versions of this file's format, the codec's, and the machine's scheduling rules.
-FORMAT = {"journal": 1, "codec": codec.VERSION, "machine": 2}
+FORMAT = {"journal": 2, "codec": codec.VERSION, "machine": 2}
 
 
 class Kind(enum.StrEnum):
@@ -73,22 +73,38 @@ OUTCOMES = SUCCESSES | {Kind.RAISED, Kind.WITHDRAWN}
 SIGNALS = frozenset({Kind.STARTED, Kind.TIME, Kind.CANCEL_REQUESTED, Kind.RESTART_REQUESTED})
 REWINDS = frozenset({Kind.HELD, Kind.RETRIED, Kind.FORKED})
 ENDINGS = frozenset({Kind.COMPLETED, Kind.FAILED, Kind.CANCELLED})
+#: The `Call.reference` of the spawn of a subgraph.
+SUBGRAPH = "subgraph"
+#: That of a "failure" marker, if the code refused the result that it had just been given.
+REFUSED = "refused"
 _KINDS = {kind.value: kind for kind in Kind}
 
 
 class Call(NamedTuple):
     """A durable call as it is recorded: enough to recognise it and to show it, not to repeat it."""
 
+    #: Empty for a marker, which records a fact about the code and has no outcome.
     id: str
-    #: "task", "workflow", "wait", "ask", "send", "spawn", "cancel", "reply", "restart" or "patch".
+    #: "task", "workflow", "wait", "ask", "send", "spawn", "cancel", "reply" or "restart". A marker
+    #: is a "patch", a "failure" or "shown". The last is for a step's emits, and its name is a
+    #: digest of the workflow's code.
     kind: str
     name: str
     fingerprint: str = ""
     preview: str = ""
     #: The scope of the calls that a keyed task makes. Other calls' scope is their id.
     scope: str = ""
+    #: Tells the task or workflow from others that have its name.
+    home: str = ""
+    #: Finds where other arguments differ from these, if the preview is cut short.
+    sketch: str = ""
+    #: For a call by a task's body whose arguments are not compared: what is known of them, and of
+    #: the branch that made it. See also `SUBGRAPH` and `REFUSED`.
+    reference: str = ""
 
     def __str__(self) -> str:
+        if self.kind == "shown":
+            return f"shown {self.preview}"
         return f"{self.kind} {self.name}({self.preview})"
 
 
@@ -133,11 +149,18 @@ def seal(entry: Entry) -> str:
         entry.data,
     ]
     if entry.calls or entry.notes:
-        fields.append([call if call.scope else call[:5] for call in entry.calls])
+        fields.append(list(map(_trimmed, entry.calls)))
         if entry.notes:
             fields.append(entry.notes)
     body = codec.to_text(fields)
     return f"{zlib.crc32(body.encode(), entry.seq):08x}{body}"
+
+
+def _trimmed(call: Call) -> tuple[str, ...]:
+    length = len(call)
+    while length > 5 and not call[length - 1]:
+        length -= 1
+    return call[:length]
 
 
 def unseal(run_id: str, seq: int, text: str) -> Entry:

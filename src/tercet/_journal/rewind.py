@@ -15,8 +15,10 @@ from tercet._journal.codec import Json
 from tercet._journal.entries import (
     ENDINGS,
     OUTCOMES,
+    REFUSED,
     REWINDS,
     SIGNALS,
+    SUBGRAPH,
     SUCCESSES,
     Call,
     Entry,
@@ -50,6 +52,12 @@ def voided(entries: Sequence[Entry]) -> tuple[set[int], set[int]]:
     return void, carry
 
 
+def standing(entries: Sequence[Entry]) -> list[Entry]:
+    """The entries that are not void."""
+    void, _ = voided(entries)
+    return [entry for entry in entries if entry.seq not in void]
+
+
 def feeds_machine(entry: Entry) -> bool:
     """Whether an entry is applied to a machine, the one whose scope is `entry.scope`."""
     if entry.kind in OUTCOMES:
@@ -79,44 +87,91 @@ def before_failure(entries: Sequence[Entry], scope: str, error: Json) -> Rewind:
     `entries` holds no void ones. What finished meanwhile is carried, and what was cancelled
     because of the failure is open again.
     """
-    own = [entry for entry in entries if feeds_machine(entry) and entry.scope == scope]
-    leaves = codec.error_leaves(error)
+    own = _fed_to(entries, scope)
     culprits: list[Entry] = []
-    for leaf in leaves:
+    cuts: list[Entry] = []
+    for leaf in codec.error_leaves(error):
         culprits += [
             entry
             for entry in own
             if entry.kind is Kind.RAISED and codec.same_error(entry.data, leaf)
         ][-1:]
-    # With no call to blame, the workflow's own code raised, on the last entry that woke it.
-    woke = [entry for entry in own if entry.kind is not Kind.WITHDRAWN]
-    cut = min(culprits, key=lambda entry: entry.seq) if culprits else woke[-1]
+        wanted = ("failure", codec.fingerprint(leaf))
+        marks = [(e, c) for e in own for c in e.calls if (c.kind, c.fingerprint) == wanted]
+        for marked, marker in marks[-1:]:
+            woke = _last_to_wake([entry for entry in own if entry.seq <= marked.seq])
+            is_refused = marker.reference == REFUSED and woke.kind is Kind.RETURNED
+            (culprits if is_refused else cuts).append(woke)
+    # With nothing to blame, the workflow's own code raised, on the last entry that woke it.
+    cut = min([*culprits, *cuts] or [_last_to_wake(own)], key=lambda entry: entry.seq)
+    return _back_to(cut.seq, entries, scope, culprits)
 
-    void, carry = [], []
-    led_to: dict[str, Call] = {}
+
+def before_cancellation(entries: Sequence[Entry], scope: str) -> Rewind:
+    """Go back to just before the machine was cancelled, or if it was not, take back its ending."""
+    cuts = (
+        entry.seq
+        for entry in entries
+        if (entry.kind is Kind.CANCEL_REQUESTED and entry.call == scope) or entry.kind in ENDINGS
+    )
+    return _back_to(next(cuts, entries[-1].seq + 1), entries, scope, [])
+
+
+def _fed_to(entries: Sequence[Entry], scope: str) -> list[Entry]:
+    return [entry for entry in entries if feeds_machine(entry) and entry.scope == scope]
+
+
+def _last_to_wake(own: Sequence[Entry]) -> Entry:
+    return [entry for entry in own if entry.kind is not Kind.WITHDRAWN][-1]
+
+
+def _back_to(cut: int, entries: Sequence[Entry], scope: str, culprits: list[Entry]) -> Rewind:
     winding_up = {scope}
-    for entry in entries:
-        if entry.seq < cut.seq:
-            continue
-        if entry.kind is Kind.CANCEL_REQUESTED:
-            winding_up.add(entry.scope)
-        if feeds_machine(entry) and entry.scope in winding_up:
-            void.append(entry.seq)
-            led_to.update((call.id, call) for call in entry.calls if call.kind != "patch")
-            if entry.kind in SUCCESSES:
-                carry.append(entry.seq)
-        elif entry.kind in ENDINGS or entry.kind is Kind.WITHDRAWN:
-            void.append(entry.seq)
+    winding_up.update(e.scope for e in entries if e.seq >= cut and e.kind is Kind.CANCEL_REQUESTED)
+    fed = [entry for entry in entries if feeds_machine(entry) and entry.scope in winding_up]
+    repeated = _calls_on_unfinished_subgraphs(fed, cut)
+    taken_back = [entry for entry in fed if entry.seq >= cut or entry.call in repeated]
+    void = {entry.seq for entry in taken_back} | {
+        entry.seq
+        for entry in entries
+        if entry.seq >= cut and (entry.kind in ENDINGS or entry.kind is Kind.WITHDRAWN)
+    }
+    again = repeated | {entry.call for entry in culprits}
+    carry = [e.seq for e in taken_back if e.kind in SUCCESSES and e.call not in again]
     # A wait that read nothing left no trace.
     read = {entry.call for entry in entries if entry.kind is Kind.RECEIVED}
-    effects = (call for call in led_to.values() if call.kind != "wait" or call.id in read)
+    effects = (
+        call
+        for entry in taken_back
+        for call in entry.calls
+        if call.id and call.id not in repeated and (call.kind != "wait" or call.id in read)
+    )
+    own = _fed_to(entries, scope)
     failed = {entry.call for entry in culprits} | {
         entry.call
         for entry in own
-        if entry.seq > cut.seq and entry.kind is Kind.RAISED and not is_interruption(entry.data)
+        if entry.seq > cut and entry.kind is Kind.RAISED and not is_interruption(entry.data)
     }
     calls = [call for entry in own for call in entry.calls if call.id in failed]
-    return Rewind(void, carry, calls, next(effects, None))
+    return Rewind(sorted(void), carry, calls, next(effects, None))
+
+
+def _calls_on_unfinished_subgraphs(fed: Sequence[Entry], cut: int) -> set[str]:
+    """The spawn, the wait and the cancel of each subgraph whose child run was live at the cut.
+
+    These are all taken back. Spawning such a child again continues its work, under a new id.
+    """
+    spawns = {call.id for entry in fed for call in entry.calls if call.reference == SUBGRAPH}
+    cancels = {c.name: (c.id, e.seq) for e in fed for c in e.calls if c.kind == "cancel"}
+    received = {entry.call for entry in fed if entry.kind is Kind.RECEIVED and entry.seq < cut}
+    found: set[str] = set()
+    for entry in fed:
+        if entry.kind is Kind.SPAWNED and entry.call in spawns:
+            cancel, cancelled_at = cancels.get(entry.data[0], (entry.call, cut))
+            waits = {call.id for call in entry.calls if call.kind == "wait"}
+            if cancelled_at >= cut and not waits & received:
+                found |= {entry.call, cancel, *waits}
+    return found
 
 
 def is_interruption(error: Json) -> bool:

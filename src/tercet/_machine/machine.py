@@ -34,8 +34,8 @@ from tercet._errors import (
     TercetError,
     involves,
 )
-from tercet._journal.codec import safe_repr
-from tercet._journal.commands import Command
+from tercet._journal.codec import Json, safe_repr
+from tercet._journal.commands import Command, Shown
 from tercet._journal.entries import SIGNALS, Call, Entry, Kind
 from tercet._limits import limits
 from tercet._machine import cleanup, watchdog
@@ -101,8 +101,12 @@ class Machine:
         context: contextvars.Context,
         seed: str,
         version: int,
+        code: Callable[[], str] = str,
     ) -> None:
-        """`version` is that of the machine's rules when the run's journal began."""
+        """`version` is that of the machine's rules when the run's journal began.
+
+        `code` gives a digest of the workflow's code, or an empty string if that is not known.
+        """
         self.scope = scope
         self.version = version
         self.open: dict[str, OpenCall] = {}
@@ -120,6 +124,11 @@ class Machine:
         self._branches: dict[Task, _Branch] = {}
         self._generators: list[AsyncGeneratorType[Any, Any]] = []
         self._prune_at = 64
+        self._code = code
+        #: What the code has shown during this entry.
+        self._shown: list[Json] = []
+        #: For each version of the code, the first entry at which a replay has shown something else.
+        self._shown_otherwise: dict[str, NondeterminismError] = {}
         self._patches: dict[str, bool] = {}
         #: By name, the latest fingerprints of what the code has read from its environment.
         self._facts: dict[str, str] = {}
@@ -140,6 +149,8 @@ class Machine:
     def advance(self, entry: Entry) -> None:
         """Apply a new entry, and record in it the calls that it led to."""
         self._sandbox.run(self._apply, entry)
+        if self._shown and (code := self._code()):
+            entry.calls.append(Shown(code, self._shown).record(""))
         for call in self._commands.opened:
             entry.calls.append(call.command.record(call.id))
         if self._dropped:
@@ -159,6 +170,9 @@ class Machine:
             self._sandbox.run(self._replay, entries, muted=True)
         finally:
             self.replaying = False
+        # Out here, since finding the digest reads files.
+        if self._shown_otherwise and (error := self._shown_otherwise.get(self._code())):
+            raise error
 
     def inspect(self, query: Callable[[], T]) -> T:
         """Call a function that reads the workflow's variables."""
@@ -238,6 +252,10 @@ class Machine:
         if self.is_live:
             self._commands.notices.append(notice)
 
+    def show(self, value: Json) -> None:
+        """People see this value, so a replay with the same code must come to it too."""
+        self._shown.append(value)
+
     def patched(self, name: str) -> bool:
         if name not in self._patches:
             marker = Call("", "patch", name)
@@ -310,22 +328,31 @@ class Machine:
     def _compare(self, entry: Entry) -> None:
         made = {call.id: call for call in self._commands.opened}
         for recorded in entry.calls:
-            if recorded.kind == "patch":
+            if not recorded.id:
+                if recorded.kind == "shown":
+                    self._compare_shown(recorded)
                 continue
             call = made.pop(recorded.id, None)
             if call is None:
                 other = next(iter(made.values()), None)
                 raise self._diverged(recorded, other)
-            if not _matches(call.command, recorded):
+            if not call.command.matches(recorded):
                 raise self._diverged(recorded, call)
         for call in made.values():
             raise self._diverged("no call", call)
 
+    def _compare_shown(self, recorded: Call) -> None:
+        shown = Shown(recorded.name, self._shown)
+        if recorded.name not in self._shown_otherwise and not shown.matches(recorded):
+            error = diverged(self._run_id, self.entry.seq, recorded, shown, "", self.where())
+            self._shown_otherwise[recorded.name] = error
+
     def _diverged(self, recorded: Call | str, call: OpenCall | None) -> NondeterminismError:
         if call is None:
             return self.mismatch(recorded)
-        called = call.command.record(call.id)
-        return diverged(self._run_id, self.entry.seq, recorded, called, location(call.task))
+        call_id = call.id if isinstance(recorded, str) else recorded.id
+        where = location(call.task)
+        return diverged(self._run_id, self.entry.seq, recorded, call.command, call_id, where)
 
     def mismatch(self, recorded: Call | str) -> NondeterminismError:
         """The error for a machine that has not done what was recorded."""
@@ -336,13 +363,15 @@ class Machine:
                 did = f"nothing, the workflow raised {safe_repr(error)}"
             case _:
                 did = "nothing, the workflow ended"
-        error = diverged(self._run_id, self.entry.seq, recorded, did, self.where())
+        call_id = "" if isinstance(recorded, str) else recorded.id
+        error = diverged(self._run_id, self.entry.seq, recorded, did, call_id, self.where())
         if self.ending is not None and self.ending.kind is Kind.FAILED:
             error.__cause__ = self.ending.value
         return error
 
     def _apply(self, entry: Entry) -> None:
         self.entry = entry
+        self._shown.clear()
         scheduler, clock, kind = self._scheduler, self.clock, entry.kind
         budget = limits.switches
         if entry.now > clock.now:
@@ -465,12 +494,4 @@ class Machine:
 
 
 def _is_same(call: OpenCall, recorded: Call) -> bool:
-    return call.id == recorded.id and _matches(call.command, recorded)
-
-
-def _matches(command: Command, recorded: Call) -> bool:
-    return (
-        command.name == recorded.name
-        and command.kind == recorded.kind
-        and command.fingerprint() == recorded.fingerprint
-    )
+    return call.id == recorded.id and call.command.matches(recorded)

@@ -29,7 +29,7 @@ from tercet.graph._driver import Driver
 from tercet.graph._durable import task_of
 from tercet.graph._node import run_on_loop
 from tercet.graph._scope import Scope
-from tercet.graph._subgraphs import Ending
+from tercet.graph._subgraphs import Ending, Progress
 from tercet.graph._types import Values
 
 T = TypeVar("T")
@@ -100,8 +100,19 @@ class Direct:
                 del self.questions[question]
                 self.count(1)
 
-    def spawn(self, node: Node, updates: list[Values], child: dict[str, Any]) -> Awaitable[Ending]:
+    def spawn(
+        self, node: Node, updates: list[Values], child: dict[str, Any], progress: Progress
+    ) -> Awaitable[Ending]:
         raise UsageError("A subgraph can be a child run only in a run.")
+
+    def continues_subgraphs(self) -> bool:
+        return True
+
+    def mark_failure(self, name: str, error: Exception, *, refuses_result: bool = False) -> None:
+        """There is no run to retry."""
+
+    def is_retried(self, name: str) -> bool:
+        return False
 
     def note(self, path: tuple[int, ...], moves: list[Move]) -> None:
         """There is no journal."""

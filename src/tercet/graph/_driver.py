@@ -30,9 +30,16 @@ from tercet.graph._reports import Reporter
 from tercet.graph._scheduler import Rules
 from tercet.graph._scope import Scope, task_id
 from tercet.graph._stamps import Stamp, is_stamping, stamp_at
-from tercet.graph._subgraphs import Ending
+from tercet.graph._subgraphs import Ending, Progress
 from tercet.graph._superstep import Superstep
-from tercet.graph._types import START, Interrupt, InvalidUpdateError, RetryPolicy, Values
+from tercet.graph._types import (
+    START,
+    GraphRecursionError,
+    Interrupt,
+    InvalidUpdateError,
+    RetryPolicy,
+    Values,
+)
 
 #: How the id of a breakpoint's question ends.
 BREAKPOINT = "-breakpoint"
@@ -61,8 +68,19 @@ class Host(Protocol):
 
     def ask(self, question: str, value: Any) -> Awaitable[Any]: ...
 
-    def spawn(self, node: Node, updates: list[Values], child: dict[str, Any]) -> Awaitable[Ending]:
+    def spawn(
+        self, node: Node, updates: list[Values], child: dict[str, Any], progress: Progress
+    ) -> Awaitable[Ending]:
         """Run a subgraph as a child run. Only a host that is `stored` is asked to."""
+
+    def continues_subgraphs(self) -> bool:
+        """False only where a run is replayed that began its subgraphs afresh at each attempt."""
+
+    def mark_failure(self, name: str, error: Exception, *, refuses_result: bool = False) -> None:
+        """The graph has met an error that no node raised. A retry of the run comes back here."""
+
+    def is_retried(self, name: str) -> bool:
+        """Whether a retry of the run has come back to the failure with this name."""
 
     def note(self, path: tuple[int, ...], moves: list[Move]) -> None: ...
 
@@ -97,6 +115,8 @@ class Driver:
         self.path: tuple[int, ...] = (*parent[0].path, parent[1].id) if parent else ()
         #: The drivers of its subgraphs, by activation.
         self.children: dict[int, Driver] = {}
+        #: The progress of its unfinished subgraphs, by activation.
+        self.progress: dict[int, Progress] = {}
         #: The route of `START`, if it is known already.
         self.entry: list[str] | None = None
         self.branches = 0
@@ -238,13 +258,12 @@ class Driver:
         """`decide`, for a decision that may end the run by one of the graph's own rules."""
         try:
             return self.decide(method, *args)
-        except Exception:
-            self._stuck()
+        except Exception as error:
+            is_too_deep = isinstance(error, GraphRecursionError)
+            self.host.mark_failure("", error, refuses_result=not is_too_deep)
+            # No task is to blame, so a thread goes on in a new turn, which may have other limits.
+            self.host.note((), [["stuck"]])
             raise
-
-    def _stuck(self) -> None:
-        """No task of this run is to blame, so repeating one is no use: it takes a new turn."""
-        self.host.note((), [["stuck"]])
 
     async def _step(self, activation: Activation) -> Activation | None:
         scheduler = self.scheduler
@@ -325,15 +344,22 @@ class Driver:
         timed = node.timeout is not None and (node.subgraph or not self.host.stored)
         while True:
             number += 1
+            timeout = ""
             try:
                 with library.move_on_after(node.timeout) if timed else contextlib.nullcontext():
                     return await attempt(*args)
+                timeout = f"{key} {number}"
                 raise timed_out(node.body.name, node.timeout or 0)
             except Exception as error:
                 policy = next((each for each in node.retry if each.covers(error)), None)
                 delay = (
                     None if policy is None else retry_delay(as_retry(policy), number, error, key)
                 )
+                if delay is None and timeout:
+                    # Its deadline has passed for good, so a retry of the run needs a new one.
+                    if self.host.is_retried(timeout):
+                        continue
+                    self.host.mark_failure(timeout, error)
                 if delay is None:
                     raise
             await library.sleep(delay)
@@ -359,6 +385,7 @@ class Driver:
         updates = _subgraphs.input_for(self.graph, node, activation, state, key, stamp)
         ending: Ending = await self._guard(node, key, self._descend, node, activation, updates)
         stored, nested = self.host.stored, self.scheduler.kept is not None
+        del self.progress[activation.id]
         outcome = self._rule(_subgraphs.outcome_for, node, ending, state, key, stored, nested)
         whole = None
         if self._reporter and "parent" not in ending:
@@ -372,18 +399,19 @@ class Driver:
         graph, key = node.subgraph.graph, self.key_of(activation)
         call = self.call.within(graph, f"{activation.node}:{task_id(key)}")
         rules = self._rules_for(graph)
-        place = {"key": key, "root": self._root or activation.id}
+        place: dict[str, Any] = {"key": key, "root": self._root or activation.id}
+        progress = self.progress.setdefault(activation.id, Progress())
         if node.subgraph.workflow is not None and self.host.stored:
             child = {"place": place, "rules": rules, "namespace": list(call.namespace)}
-            try:
-                return await self.host.spawn(node, updates, child)
-            except Exception:
-                self._stuck()
-                raise
-        driver = Driver.begin(
-            graph, updates, rules, call, self.host, **place, parent=(self, activation)
-        )
-        driver.scheduler.kept = []
+            return await self.host.spawn(node, updates, child, progress)
+        place["parent"] = self, activation
+        if progress.board is not None and self.host.continues_subgraphs():
+            driver = Driver(graph, progress.board, rules, call, self.host, **place)
+            driver.scheduler.renew(rules)
+        else:
+            driver = Driver.begin(graph, updates, rules, call, self.host, **place)
+            progress = self.progress[activation.id] = Progress(driver.board)
+        driver.scheduler.kept, driver.progress = progress.kept, progress.inner
         self.children[activation.id] = driver
         try:
             return await driver.run()

@@ -11,20 +11,22 @@ from typing import Any
 
 import trio
 
-from tercet._dsl.children import spawn
+from tercet._dsl.children import start_child
+from tercet._dsl.context import current
 from tercet._dsl.options import Limit
-from tercet._dsl.runtime import info
+from tercet._dsl.runtime import info, is_retried, mark_failure, patched
 from tercet._dsl.tasks import Task
 from tercet._dsl.waits import ask
-from tercet._journal.commands import digest
+from tercet._journal.commands import Spawn, digest
 from tercet.graph._attempts import run_after_earlier_attempt
 from tercet.graph._board import Move, Outcome
 from tercet.graph._definition import Node
 from tercet.graph._driver import Driver, as_retry
 from tercet.graph._node import needs_thread, run_in_thread, run_on_loop
 from tercet.graph._scope import Scope
-from tercet.graph._subgraphs import Ending
-from tercet.graph._types import Values
+from tercet.graph._subgraphs import Ending, Progress
+from tercet.graph._succession import without_rules
+from tercet.graph._types import GraphRecursionError, Values
 
 
 def task_of(node: Node) -> Task[[Scope], Any]:
@@ -74,19 +76,46 @@ class Durable:
     def ask(self, question: str, value: Any) -> Awaitable[Any]:
         return ask(value, id=question)
 
-    async def spawn(self, node: Node, updates: list[Values], child: dict[str, Any]) -> Ending:
+    async def spawn(
+        self, node: Node, updates: list[Values], child: dict[str, Any], progress: Progress
+    ) -> Ending:
         assert node.subgraph is not None
-        workflow, queue = node.subgraph.workflow, node.subgraph.queue
-        run: Any = await spawn(
-            workflow, updates, {"subgraph": child}, queue=queue, executor=node.executor
+        workflow = node.subgraph.workflow
+        arguments = workflow._dump_arguments([updates, {"subgraph": child}], {})
+        command = Spawn(
+            workflow.name,
+            arguments,
+            workflow,
+            run_id=None,
+            queue=node.subgraph.queue,
+            executor=node.executor,
+            detach=False,
+            subgraph=without_rules(arguments),
+            after=progress.child,
         )
+        run = await start_child(command)
+        progress.child = run.id
         try:
             ending: Ending = await run.result()
         except trio.Cancelled:
             with trio.CancelScope(shield=True):
                 await run.cancel()
             raise
+        except Exception as error:
+            mark_failure("", error)
+            # Only a new turn can give the child a higher limit. A retry cannot take back a spawn
+            # that version 1 recorded.
+            versions = current("A graph").shared.versions
+            if isinstance(error, GraphRecursionError) or versions["journal"] == 1:
+                self.note((), [["stuck"]])
+            raise
         return ending
+
+    def continues_subgraphs(self) -> bool:
+        return patched("continue subgraphs")
+
+    mark_failure = staticmethod(mark_failure)
+    is_retried = staticmethod(is_retried)
 
     def note(self, path: tuple[int, ...], moves: list[Move]) -> None:
         """Only threads are read without a replay."""

@@ -57,11 +57,11 @@ class Independent(Scheduler):
                 self._due.append(activation)
             else:
                 self._enter(activation)
-                if activation.stage is not Stage.WAITING:
+                if activation.stage not in (Stage.WAITING, Stage.HELD):
                     self._queued.append(activation)
 
     def start(self) -> list[Activation]:
-        return self._advance()
+        return self._held() + self._advance()
 
     def finish(self, activation: Activation, outcome: Outcome, recorded: bool) -> list[Activation]:
         board = self.board

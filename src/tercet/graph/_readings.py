@@ -20,9 +20,9 @@ from tercet.graph._board import Activation, Board, Move, apply_all
 from tercet.graph._definition import Graph
 from tercet.graph._schema import Fold
 from tercet.graph._stamps import stamp_at
-from tercet.graph._subgraphs import input_for
-from tercet.graph._turns import Turn
-from tercet.graph._types import Values
+from tercet.graph._subgraphs import Progress, input_for
+from tercet.graph._turns import Turn, only_continues
+from tercet.graph._types import START, Values
 
 
 @attrs.frozen
@@ -86,6 +86,8 @@ class Player:
     def __init__(self, reading: Reading, kept: list[Checkpoint] | None = None) -> None:
         self.reading = reading
         self._kept = kept
+        #: Set it to a list to collect the updates of nodes, in the order in which they fold.
+        self.updates: list[Values] | None = None
         self._fates: dict[int, Activation] = {}
         #: Those that belong to the checkpoint which the run started from, in an earlier run.
         self.first_fates = self._fates
@@ -121,7 +123,9 @@ class Player:
             self._fates = self.first_fates = {}
         self._facts.clear()
         reading.run, reading.turn = run, turn
-        reading.inner, reading.acks, reading.stuck = {}, reading.acks if entry.seq else {}, False
+        reading.acks, reading.stuck = reading.acks if entry.seq else {}, False
+        if not only_continues(turn):
+            reading.inner = {}
         if "snapshot" in turn:
             reading.board = Board.load(reading.board.schema, turn["snapshot"])
             reading.debt = reading.weighed = 0
@@ -164,6 +168,8 @@ class Player:
                 self._fold = self._fold or Fold(board.schema, board.values, self._facts)
                 apply_all(self._fold, done, kind == "step", appends)
                 board.fold(done, self._fold)
+                if self.updates is not None:
+                    self.updates += [u for each in done if each.node != START for u in each.updates]
             case ["mark", *source]:
                 self._mark(source[0] if source else "loop", entry)
             case ["begin", keep_barriers]:
@@ -238,7 +244,9 @@ def turn_of(run: str, created: Entry) -> Turn:
     return turn
 
 
-def inner_reading(graph: Graph, reading: Reading, number: int, key: str) -> Reading | None:
+def inner_reading(
+    graph: Graph, reading: Reading, number: int, key: str, updates: list[Values] | None = None
+) -> Reading | None:
     """The subgraph that an activation is running, if it runs in the same run."""
     activation, inner = reading.board.activations[number], reading.inner.get(number)
     node = graph.node(activation.node)
@@ -251,6 +259,21 @@ def inner_reading(graph: Graph, reading: Reading, number: int, key: str) -> Read
     stamp = stamp_at(notes[-1][1].now, key)
     turn = Turn(input=input_for(graph, node, activation, inner.state, key, stamp))
     player = Player(Reading(Board(node.subgraph.graph.schema), run=reading.run, turn=turn))
+    player.updates = updates
     for note, entry in reversed(notes):
         player.note(note, entry)
     return player.reading
+
+
+def progress_in(graph: Graph, reading: Reading, key: str) -> dict[int, Progress]:
+    """How far the unfinished subgraphs of the graph with this key have got, by activation."""
+    found = {}
+    for number in reading.inner.keys() & reading.board.activations.keys():
+        subgraph = graph.node(reading.board.activations[number].node).subgraph
+        kept: list[Values] = []
+        inner = inner_reading(graph, reading, number, f"{key}/{number}", kept)
+        if subgraph is not None and inner is not None:
+            inner.board.log = []
+            below = progress_in(subgraph.graph, inner, f"{key}/{number}")
+            found[number] = Progress(inner.board, kept, below)
+    return found

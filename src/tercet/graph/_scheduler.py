@@ -94,6 +94,9 @@ class Scheduler(abc.ABC):
             "loop, raise `recursion_limit` in the config."
         )
 
+    def _held(self) -> list[Activation]:
+        return [each for each in self.board.activations.values() if each.stage is Stage.HELD]
+
     def _run(self, activation: Activation) -> Activation:
         activation.stage, activation.state = Stage.RUNNING, self.board.values
         return activation

@@ -7,8 +7,10 @@ import uuid
 from collections.abc import Callable
 from typing import TypedDict
 
+import attrs
+
 from tercet._journal.commands import digest
-from tercet.graph._board import Activation, Outcome
+from tercet.graph._board import Activation, Board, Outcome
 from tercet.graph._definition import Graph, Node
 from tercet.graph._node import as_commands, interpret, with_locked
 from tercet.graph._sameness import began_in_version_1
@@ -26,6 +28,19 @@ class Ending(TypedDict, total=False):
     waited: bool
     #: From `Command(graph=Command.PARENT)`. It takes the place of the rest.
     parent: Outcome
+
+
+@attrs.define
+class Progress:
+    """How far a subgraph has got. Another attempt at it goes on from there."""
+
+    #: If it runs in its parent's run: its board, its nodes' updates so far, and the progress of its
+    #: own subgraphs by activation.
+    board: Board | None = None
+    kept: list[Values] = attrs.Factory(list)
+    inner: dict[int, Progress] = attrs.Factory(dict)
+    #: If it is spawned: the id of its latest child run.
+    child: str | None = None
 
 
 def steady_ids(key: str) -> Callable[[], str]:

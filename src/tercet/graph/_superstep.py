@@ -34,7 +34,7 @@ class Superstep(Scheduler):
                 each.stage = Stage.READY
         if self.board.finished() and not self._frontier():
             return self._end_step()
-        return self._open_step(hold=False)
+        return self._held() + self._open_step(hold=False)
 
     def finish(self, activation: Activation, outcome: Outcome, recorded: bool) -> list[Activation]:
         self.board.finish(activation, outcome, recorded)

@@ -27,6 +27,7 @@ from tercet.graph._durable import Durable
 from tercet.graph._independent import fold_order
 from tercet.graph._isolate import weigh
 from tercet.graph._scheduler import Rules
+from tercet.graph._subgraphs import Progress
 from tercet.graph._types import InvalidUpdateError, Values
 
 #: The channel on which a live turn gets `Request`s.
@@ -62,6 +63,11 @@ class Turn(TypedDict, total=False):
     edit: Edit
 
 
+def only_continues(turn: Turn) -> bool:
+    """Whether it goes on from where the last stopped with nothing changed, subgraphs included."""
+    return not turn.keys() & {"input", "snapshot", "fork", "command", "edit"}
+
+
 class Request(TypedDict, total=False):
     """Either a new call that continues the turn, or an edit to be acknowledged under its token."""
 
@@ -85,6 +91,7 @@ class Opened:
     #: The bytes of journal since the last snapshot, and how many when the state was last weighed.
     debt: int
     weighed: int
+    progress: dict[int, Progress] = attrs.Factory(dict)
 
 
 class _Host(Durable):
@@ -145,7 +152,7 @@ async def run_turn(graph: Graph, opened: Opened) -> None:
     elif turn.get("fork"):
         board.checkpoint("fork")
     driver = Driver(graph, board, turn.get("rules", {}), opened.call, host, opened.key)
-    driver.entry = turn.get("entry")
+    driver.entry, driver.progress = turn.get("entry"), opened.progress
     scheduler = driver.scheduler
     if edit := turn.get("edit"):
         driver.decide(scheduler.update, edit["node"], edit["outcome"], True, edit["guessed"])

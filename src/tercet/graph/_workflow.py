@@ -12,23 +12,26 @@ from typing import Any
 
 import attrs
 
-from tercet._dsl.context import current
+from tercet._dsl.context import current, perform
+from tercet._dsl.identity import home_of
 from tercet._dsl.runtime import uuid4
 from tercet._dsl.tasks import Task
 from tercet._dsl.workflows import Workflow
 from tercet._errors import InvalidArgument
 from tercet._journal import codec
+from tercet._journal.commands import RunWorkflow
 from tercet.graph._board import Board
 from tercet.graph._calls import CALLING, Call, merge_configs, rules_of
 from tercet.graph._definition import Graph
 from tercet.graph._driver import Driver, refuse_parent
 from tercet.graph._durable import Durable
 from tercet.graph._node import new_id, read_input
+from tercet.graph._readings import progress_in
 from tercet.graph._records import Records
 from tercet.graph._scheduler import Rules
 from tercet.graph._subgraphs import Ending, steady_ids
-from tercet.graph._succession import succeed
-from tercet.graph._turns import Opened, Turn, run_turn
+from tercet.graph._succession import find_predecessor
+from tercet.graph._turns import Opened, Turn, only_continues, run_turn
 from tercet.graph._types import Values
 from tercet.stores._protocol import RunRow, Store
 
@@ -76,6 +79,13 @@ def _modules_of(graph: Graph) -> set[str]:
     return modules
 
 
+def _homes_of(graph: Graph) -> list[list[str]]:
+    return [
+        [name, home_of(node.body.callee.function) if node.body.callee else ""]
+        for name, node in graph.nodes.items()
+    ]
+
+
 def _code_of(graph: Graph) -> list[object]:
     """Equal for two graphs that were built alike from the same functions."""
     return [
@@ -120,7 +130,7 @@ def graph_workflow(
     workflow = GraphWorkflow(run_graph, name=name, channels=graph.channels)
     workflow.graph = graph
     workflow._prepare = prepare
-    workflow._succeed = succeed
+    workflow._find_predecessor = find_predecessor
     workflow._carry = _carry_call
     workflow._hidden_keys = hidden_keys(graph)
     for field in graph.schema.fields.values():
@@ -159,7 +169,8 @@ def _open(graph: Graph, store: Store, row: RunRow, turn: Turn) -> Opened:
     if "snapshot" in turn:
         return Opened(turn, row.group, call, Board.load(graph.schema, turn["snapshot"]), 0, 0)
     base = Records(graph, store, row.group).at(turn.get("after"))
-    return Opened(turn, row.group, call, base.board.copy(), base.debt, base.weighed)
+    progress = progress_in(graph, base, row.group) if only_continues(turn) else {}
+    return Opened(turn, row.group, call, base.board.copy(), base.debt, base.weighed, progress)
 
 
 async def run_in_workflow(
@@ -202,5 +213,8 @@ async def run_in_task(graph: Graph, input: Any, rules: Rules, call: Call, root: 
             ending["values"] = graph.schema.output.pick(ending["values"])
         return ending
 
-    ending: Ending = await Workflow(nested, name=f"{graph.name}.invoke", channels=graph.channels)()
+    workflow = Workflow(nested, name=f"{graph.name}.invoke", channels=graph.channels)
+    # The input is not compared, but it does tell concurrent calls apart, as do the graph's nodes.
+    command = RunWorkflow(workflow.name, [[], {}], workflow, ((input, _homes_of(graph)), {}))
+    ending: Ending = await perform(current("A graph"), command)
     return ending

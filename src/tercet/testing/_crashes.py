@@ -12,15 +12,18 @@ import anyio
 import attrs
 
 from tercet._dsl.concurrency import open_group
-from tercet._dsl.options import Durability
+from tercet._dsl.options import Durability, check_count
 from tercet._dsl.workflows import Runnable, as_workflow
 from tercet._engine.client import Client
 from tercet._engine.opening import connect
 from tercet._engine.runs import Run
 from tercet._engine.worker import Settings
+from tercet._journal import codec
+from tercet._journal.entries import Entry
 from tercet.stores import MemoryStore
 from tercet.stores._protocol import Append, Batch, Claimed, Refusal, Retire
 from tercet.testing._engine import JumpingClock, StandIns, open_jumping_engine
+from tercet.testing._hash_seeds import replay_with_seeds
 
 R = TypeVar("R")
 _RUN_ID = "under-test"
@@ -67,6 +70,7 @@ class _Trial:
     stand_ins: StandIns
     durability: Durability
     crashed: bool = False
+    entries: list[Entry] = attrs.Factory(list)
 
     async def run(self, commits: float) -> Any:
         clock, store = JumpingClock(), MemoryStore()
@@ -82,6 +86,7 @@ class _Trial:
             if self.drive is not None:
                 await self.drive(run)
             result = await run.result()
+            self.entries = await run.history()
             group.cancel_scope.cancel()
         return result
 
@@ -115,31 +120,46 @@ async def check_recovery(
     stand_ins: StandIns | None = None,
     check: Callable[[R], object] | None = None,
     durability: Durability = "sync",
+    hash_seeds: int = 3,
 ) -> Recovery[R]:
     """Run a workflow undisturbed, then once more for each commit, with a crash right after it.
 
     Each run must replay, and end with the same result as the undisturbed one. Where results may
     rightly differ, pass `check`, which is given each and raises or is false for a wrong one.
     `drive` plays the outside world, with a handle that outlives the crash. Time jumps as in
-    `open_test_engine`. Raises `AssertionError`, naming the commit.
+    `open_test_engine`. The undisturbed run is also replayed in `hash_seeds` other processes, to
+    find any dependence on the order of a set. Raises `AssertionError`, naming the commit or seed.
     """
 
     def trial() -> _Trial:
         return _Trial(workflow, args, drive, stand_ins or {}, durability)
 
-    expected = await trial().run(math.inf)
+    async def is_right(result: R) -> bool:
+        return bool(result == expected) if check is None else await _passes(check, result)
+
+    check_count(hash_seeds, "hash_seeds", least=0)
+    target, undisturbed = as_workflow(workflow), trial()
+    expected = await undisturbed.run(math.inf)
     if check is not None and not await _passes(check, expected):
         raise AssertionError(f"With no crash, the result {expected!r} fails the check.")
     for commits in itertools.count(1):
         current = trial()
-        about = f"After a crash at commit {commits}, {as_workflow(workflow).name}"
+        about = f"After a crash at commit {commits}, {target.name}"
         try:
             result = await current.run(commits)
-            right = result == expected if check is None else await _passes(check, result)
+            right = await is_right(result)
         except Exception as error:
             raise AssertionError(f"{about} did not recover: {error}") from error
         if not right:
             raise AssertionError(f"{about} gave {result!r}. With no crash it gave {expected!r}.")
         if not current.crashed:
             break
+    if hash_seeds:
+        replays = await replay_with_seeds(target, _RUN_ID, undisturbed.entries, hash_seeds)
+        for seed, data in replays.items():
+            if not await is_right(result := codec.load(data, target._signature.returns)):
+                raise AssertionError(
+                    f"Replayed with PYTHONHASHSEED={seed}, {target.name} gave {result!r}. The "
+                    f"first time it gave {expected!r}."
+                )
     return Recovery(expected, commits - 1)

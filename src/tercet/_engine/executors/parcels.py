@@ -46,7 +46,7 @@ def _same(value: object) -> object:
     return value
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
         #: The classes that go by value, and what the codec calls them.
@@ -90,9 +90,9 @@ def dask_for(executor: object) -> Any:
     return dask
 
 
-def _dump(value: object) -> bytes:
+def _dump(value: object, kind: type[Pickler] = Pickler) -> bytes:
     file = io.BytesIO()
-    pickler = _Pickler(file)
+    pickler = kind(file)
     pickler.dump(value)
     pickler.dump(list(pickler.copied))
     return file.getvalue()
@@ -106,9 +106,9 @@ def _load(data: bytes) -> Any:
     return value
 
 
-def pack(value: object, what: str) -> list[bytes]:
+def pack(value: object, what: str, pickler: type[Pickler] = Pickler) -> list[bytes]:
     try:
-        parcel = [_dump(value)]
+        parcel = [_dump(value, pickler)]
     except Exception as error:
         raise UsageError(
             f"{what} cannot be sent to its executor: {error}. Code from a script or from inside a "

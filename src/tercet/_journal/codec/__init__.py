@@ -5,7 +5,14 @@ its source. Loading never imports or calls what the data names. docs/values.md h
 """
 
 from ._annotations import hidden_names, mentions_secret
-from ._fingerprint import fingerprint, same_error
+from ._difference import first_difference, sketch
+from ._fingerprint import (
+    fingerprint,
+    fits_fingerprint,
+    ordered_fingerprint,
+    ordered_text,
+    same_error,
+)
 from ._marking import mark, with_secrets
 from ._records import hidden_fields, hides_field
 from ._redaction import without_inputs
@@ -32,6 +39,8 @@ __all__ = [
     "error_leaves",
     "expect",
     "fingerprint",
+    "first_difference",
+    "fits_fingerprint",
     "from_text",
     "hidden_fields",
     "hidden_names",
@@ -41,12 +50,15 @@ __all__ = [
     "load_error",
     "mark",
     "mentions_secret",
+    "ordered_fingerprint",
+    "ordered_text",
     "plain",
     "preview",
     "register_type",
     "safe_repr",
     "same_error",
     "shape",
+    "sketch",
     "to_text",
     "unhide",
     "with_secrets",
