@@ -141,6 +141,13 @@ def test_a_namesake_is_not_taken_for_a_class_that_is_only_not_imported_yet(shop)
     assert code == 5 and "import errors in this process" in said
 
 
+def test_a_class_that_only_a_task_imports_still_matches_its_bases(shop):
+    errors = "class Failure(KeyError): ...\nclass Declined(Failure): ..."
+    shop.deploy("", "import errors; raise errors.Declined()", "LookupError", errors=errors)
+    shop.begin()
+    assert '"declined"' in shop.finish()[0]
+
+
 def test_a_class_that_was_made_at_run_time_still_matches_its_bases(shop):
     shop.deploy("", "raise type('NoSuchKey', (KeyError,), {})()", "LookupError")
     shop.begin()

@@ -20,7 +20,7 @@ world = None
 _RETRY = Retry(attempts=3, initial=0.2)
 
 
-class Flaky(Exception):
+class Transient(Exception):
     pass
 
 
@@ -53,7 +53,7 @@ async def apart(call):
     return seen
 
 
-@tercet.task(retry=attrs.evolve(_RETRY, on=Flaky))
+@tercet.task(retry=attrs.evolve(_RETRY, on=Transient))
 async def work(label: str) -> str:
     step = world.steps[label]
     receipt = world.audit.task_starts(label, step.at_most_once)
@@ -61,7 +61,7 @@ async def work(label: str) -> str:
     if step.fatal and tercet.info().run_id not in world.mended:
         raise Fatal(label)
     if tercet.info().attempt <= step.failures:
-        raise Flaky(label)
+        raise Transient(label)
     return receipt
 
 
@@ -87,7 +87,7 @@ class Work(Step):
         name = self.label if self.optional else "work"
         try:
             return [await _work(name, self.at_most_once, self.limited)(self.label)]
-        except (Flaky, tercet.TaskInterrupted) as error:
+        except (Transient, tercet.TaskInterrupted) as error:
             return [f"{self.label} {type(error).__name__}"]
 
 
@@ -176,12 +176,12 @@ async def body(label: str) -> list[str]:
         return await in_turn(step.steps)
     with trio.move_on_after(step.patience):
         await in_turn(step.steps)
-    raise Flaky(label)
+    raise Transient(label)
 
 
 @functools.cache
 def _body(name):
-    return tercet.task(body, name=name, retry=attrs.evolve(_RETRY, on=Flaky))
+    return tercet.task(body, name=name, retry=attrs.evolve(_RETRY, on=Transient))
 
 
 @attrs.frozen

@@ -88,23 +88,30 @@ def _substitute(value: Any, replace: Callable[[Promise], Any]) -> Any:
 def _with_promises(function: Callable[P, Any]) -> Callable[P, Coroutine[Any, Any, Any]]:
     @functools.wraps(function)
     async def run(*args: P.args, **kwargs: P.kwargs) -> Any:
-        promises: list[Promise] = []
-
-        def promise(task: _Callee, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Promise:
-            promises.append(Promise(task, args, kwargs))
-            return promises[-1]
-
-        token = PROMISE.set(promise)
-        try:
-            result = function(*args, **kwargs)
-        finally:
-            PROMISE.reset(token)
-        async with open_group(first_only=True) as group:
-            for each in promises:
-                group.start_soon(each._keep)
-        return _substitute(result, _value_of)
+        return await _call_with_promises(function, args, kwargs)
 
     return run
+
+
+async def _call_with_promises(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    """Apart from its wrapper, which is pickled by value along with the globals that it uses."""
+    promises: list[Promise] = []
+
+    def promise(task: _Callee, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Promise:
+        promises.append(Promise(task, args, kwargs))
+        return promises[-1]
+
+    token = PROMISE.set(promise)
+    try:
+        result = function(*args, **kwargs)
+    finally:
+        PROMISE.reset(token)
+    async with open_group(first_only=True) as group:
+        for each in promises:
+            group.start_soon(each._keep)
+    return _substitute(result, _value_of)
 
 
 class _Decorator(Protocol):

@@ -88,7 +88,7 @@ def check_time_zone(ambient: Ambient) -> None:
 
 def facts_in(entry: Entry) -> dict[str, str]:
     """The fingerprints in an entry's markers, by name."""
-    return {call.name: call.fingerprint for call in entry.calls if not call.id}
+    return {call.name: call.fingerprint for call in entry.calls if call.kind == "patch"}
 
 
 def install() -> None:

@@ -305,6 +305,17 @@ _KEPT = ("id", "node", "depth", "spent", "batch", "arg", "stop", "outcome")
 _KEPT_OF_BOARD = ("values", "barriers", "step", "next_id", "last")
 
 
+def updates_for_parent(done: Sequence[Activation]) -> list[Values]:
+    """What these nodes of a subgraph pass on to the reducers of its parent."""
+    updates: list[Values] = []
+    for each in done:
+        if "repeated" in each.outcome:
+            updates.append(each.outcome["repeated"])
+        if each.node != START:
+            updates += each.updates
+    return updates
+
+
 def apply_all(
     fold: Fold, done: Sequence[Activation], together: bool, appends: Collection[str] = ()
 ) -> None:

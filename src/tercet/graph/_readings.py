@@ -16,13 +16,13 @@ from tercet._journal import codec, rewind
 from tercet._journal.entries import Entry, Kind, Origin
 from tercet._machine import cleanup
 from tercet._machine.environment import facts_in
-from tercet.graph._board import Activation, Board, Move, apply_all
+from tercet.graph._board import Activation, Board, Move, apply_all, updates_for_parent
 from tercet.graph._definition import Graph
 from tercet.graph._schema import Fold
 from tercet.graph._stamps import stamp_at
 from tercet.graph._subgraphs import Progress, input_for
 from tercet.graph._turns import Turn, only_continues
-from tercet.graph._types import START, Values
+from tercet.graph._types import Values
 
 
 @attrs.frozen
@@ -169,7 +169,7 @@ class Player:
                 apply_all(self._fold, done, kind == "step", appends)
                 board.fold(done, self._fold)
                 if self.updates is not None:
-                    self.updates += [u for each in done if each.node != START for u in each.updates]
+                    self.updates += updates_for_parent(done)
             case ["mark", *source]:
                 self._mark(source[0] if source else "loop", entry)
             case ["begin", keep_barriers]:

@@ -11,7 +11,7 @@ import abc
 from collections.abc import Collection, Iterable, Sequence
 from typing import TypedDict
 
-from tercet.graph._board import Activation, Board, Outcome, Stage, apply_all
+from tercet.graph._board import Activation, Board, Outcome, Stage, apply_all, updates_for_parent
 from tercet.graph._definition import Graph
 from tercet.graph._schema import Fold
 from tercet.graph._types import END, START, GraphRecursionError, InvalidUpdateError, Values
@@ -152,11 +152,7 @@ class Scheduler(abc.ABC):
         # A key that was returned unchanged counts, since a live object may have changed in place.
         self.wrote = self.wrote or any(any(each.updates) or "same" in each.outcome for each in done)
         if self.kept is not None:
-            for each in done:
-                if "repeated" in each.outcome:
-                    self.kept.append(each.outcome["repeated"])
-                if each.node != START:
-                    self.kept += each.updates
+            self.kept += updates_for_parent(done)
         self.board.fold(done, fold, together)
 
     def _fold_outside(self, node: str, outcome: Outcome) -> Activation:

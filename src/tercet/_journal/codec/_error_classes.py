@@ -31,14 +31,11 @@ _unique: weakref.WeakKeyDictionary[type, bool] = weakref.WeakKeyDictionary()
 def describe_class(cls: type) -> dict[str, Json]:
     """The part of an exception's record that `find_error_class` reads."""
     record: dict[str, Json] = {"class": class_name(cls)}
-    if "#" in record["class"]:
-        # The class was made at run time, so another process may never make it.
-        errors = [base for base in cls.__mro__ if issubclass(base, BaseException)]
-        held = [base for base in errors if "#" not in class_name(base)]
-        nearest = [b for b in held if not any(b in other.__mro__[1:] for other in held)]
-        record["bases"] = [class_name(base) for base in nearest]
     if cls.__module__ == "builtins" or cls.__module__.startswith("tercet."):
         return record
+    # Another process may never make the class, or import its module.
+    bases = (class_name(base) for base in cls.__mro__[1:] if issubclass(base, BaseException))
+    record["bases"] = [name for name in bases if "#" not in name]
     if cls not in _unique:
         _unique[cls] = _named(cls.__name__) == [cls]
     return record | {"unique": True} if _unique[cls] else record
@@ -52,7 +49,16 @@ def find_error_class(record: Json, hinted: Hinted) -> type | None:
     # It was the only class of its name, one class has that name now, and the old one is gone.
     if record.get("unique") and len(namesakes) == 1 and not _may_be_imported(module_of(name)):
         return namesakes[0]
-    return _remake(record, namesakes, hinted) if "#" in name else None
+    return _remake(record, namesakes, hinted) if "#" in name or _is_unloaded(name) else None
+
+
+def _is_unloaded(name: str) -> bool:
+    """Whether a class is missing only because nothing has imported its module yet."""
+    # A namesake may be the class itself, moved, unless it is Python's or tercet's.
+    return _may_be_imported(module_of(name)) and all(
+        cls.__module__.partition(".")[0] in {"tercet", *sys.stdlib_module_names}
+        for cls in _named(short(name).rpartition(".")[2])
+    )
 
 
 def _named(name: str) -> list[type]:
@@ -73,17 +79,18 @@ def _may_be_imported(module: str) -> bool:
 
 
 def _remake(record: Json, namesakes: list[type], hinted: Hinted) -> type | None:
-    """For a class that was local to a function, or that a library such as botocore generated."""
+    """For a class that is local to a function, generated as botocore's are, or not imported."""
     name = record["class"]
     twins = [cls for cls in namesakes if module_of(class_name(cls)) == module_of(name)]
     if len(twins) == 1:
         return twins[0]
     # With no twin, no `except` clause can name the class itself, and only its bases matter.
-    bases: list[Any] = twins or [
-        find_class(expect(b, str), hinted) for b in record.get("bases", ())
-    ]
-    if not bases or not all(base and issubclass(base, BaseException) for base in bases):
+    names = [expect(each, str) for each in record.get("bases", ())]
+    found = [find_class(each, hinted) for each in names if not _is_unloaded(each)]
+    known: list[Any] = twins or found
+    if not known or not all(base and issubclass(base, BaseException) for base in known):
         return None
+    bases = [base for base in known if not any(base in other.__mro__[1:] for other in known)]
     space = {"__module__": module_of(name), "__qualname__": qualified(name), MADE_UP: True}
     try:
         return type(short(name).rpartition(".")[2], tuple(bases), space)
