@@ -6,7 +6,9 @@ import stat
 from pathlib import Path
 
 import pytest
+import trio
 
+import tercet
 from tercet._engine import exporting
 from tercet.stores import SqliteStore
 
@@ -126,3 +128,32 @@ def test_an_export_that_fails_leaves_the_last_one_as_it_was(cli, exported, monke
     monkeypatch.setattr(SqliteStore, "list_message_ids", interrupt)
     cli("export", "--all", "-o", exported, code=130)
     assert (exported.read_text(), set(cli.folder.iterdir())) == (text, files)
+
+
+@pytest.mark.parametrize("what", ["--all", "the run"])
+def test_the_ids_of_calls_and_of_a_keys_messages_move_with_their_run(cli, what):
+    texts = tercet.Channel("texts", str)
+
+    @tercet.workflow
+    async def chat():
+        async def stamp() -> str:
+            return "first reply"
+
+        async with tercet.open_rpc(stamp):
+            await tercet.wait_for(texts, count=2)
+
+    async def talk(store):
+        async with tercet.open_engine(store) as engine:
+
+            def say(text):
+                return engine.start_or_send(chat, key="k", channel=texts, value="", message_id=text)
+
+            reply = await (await say("a")).call("stamp", call_id="c")
+            run = await say("b")
+            await run.result()
+            return run.id, reply, len(await engine.list())
+
+    run_id, *_ = before = trio.run(talk, "old.db")
+    cli("export", what if what == "--all" else run_id, "--store", "old.db", "-o", "runs.json")
+    cli("import", "runs.json", "--store", "new.db")
+    assert trio.run(talk, "new.db") == before == (run_id, "first reply", 1)

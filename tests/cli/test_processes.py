@@ -60,6 +60,8 @@ def test_a_worker_serves_calls_and_hands_over_on_sigterm(cli):
     assert (cli.json("call", "c", "add", -5), cli.json("call", "c", "peek")) == (-5, -5)
     assert "OverflowError: too much" in cli("call", "c", "add", 101, code=1).stderr
     assert "peek" in cli.error("call", "c", "poke", code=3)
+    assert [cli.json("call", "c", "add", 0, "--call-id", "a") for _ in range(2)] == [-5, -5]
+    assert "other arguments" in cli.error("call", "c", "add", 1, "--call-id", "a", code=7)
 
     cli("run", "shop.py:errand", "--queue", "q", "--detach", "--run-id", "e")
     wait_until(lambda: "slow began" in log(), "the slow task")

@@ -11,6 +11,7 @@ import trio
 import tercet
 from tercet import Channel, messages, task, workflow
 from tercet._dsl.discovery import channels_of
+from tercet.graph import StateGraph
 from tercet.testing import check_recovery, open_test_engine
 from tests.coordination import elsewhere
 
@@ -138,6 +139,15 @@ async def test_of_two_channels_with_one_name_the_one_in_use_counts():
         run = await engine.start(main, "number")
         await run.wait_idle()
         assert await is_a_rendezvous_of_ints(run)
+
+
+async def test_a_graph_has_the_channels_of_its_nodes():
+    async def node(state):
+        await elsewhere.next_job()
+
+    graph = StateGraph().add_node(node).set_entry_point("node").compile()
+    async with tercet.open_client(":memory:") as client:
+        assert await is_a_rendezvous_of_ints(await client.start(graph, {}))
 
 
 async def test_a_childs_channels_are_not_its_parents():

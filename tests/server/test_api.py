@@ -197,6 +197,16 @@ def test_calls_return_values_and_errors(site):
     refused(call("subtract"), 404, "UnknownName", "subtract")
 
 
+def test_a_call_with_an_id_is_made_once(site):
+    site.start("total", 1, until="waiting")
+
+    def add(amount):
+        return site.post("runs/r/call", json={"name": "add", "args": [amount], "call_id": "a"})
+
+    assert [add(5).json() for _ in range(2)] == [{"result": 5}] * 2
+    refused(add(6), 409, "RunConflict", "other arguments")
+
+
 def test_a_call_that_no_worker_takes_times_out(open_site):
     site = open_site(workflows=())
     site.start("total", 1)

@@ -56,7 +56,7 @@ def export_command(
                 named or access.all_rows(source, statuses),
                 file,
                 asked=asked,
-                with_documents=everything,
+                all_documents=everything,
                 on_run=ids.append if as_json and output != "-" else lambda run_id: None,
             )
     if output != "-":

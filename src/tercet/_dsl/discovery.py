@@ -58,15 +58,23 @@ class _Search:
     def __init__(self, workflow: Workflow[..., Any]) -> None:
         self.channels: list[Channel[Any]] = []
         self.strings: set[str] = set()
-        self._home = _package(workflow.__module__)
+        #: The packages whose code is read even if installed: the workflow's and its tasks'.
+        self._packages = {_package(workflow.__module__)}
         #: Every name in the code so far. Only attributes with these names are followed.
-        self._names = {"__init__", "__call__", "__aenter__", "__aexit__", "__aiter__", "__anext__"}
+        self._names = {
+            "__init__",
+            "__call__",
+            "__aenter__",
+            "__aexit__",
+            "__anext__",
+            "__wrapped__",
+        }
         #: The attributes that have not been followed yet, of each module, class and object.
         self._namespaces: list[dict[str, object]] = []
         self._workflows: list[Workflow[..., Any]] = []
 
         seen: dict[int, object] = {}
-        todo: deque[object] = deque([workflow.function])
+        todo: deque[object] = deque(workflow._functions())
         while todo and len(seen) < _MOST_OBJECTS:
             if id(each := todo.popleft()) not in seen:
                 seen[id(each)] = each
@@ -79,7 +87,7 @@ class _Search:
             yield from (namespace.pop(name) for name in sorted(namespace.keys() & self._names))
         while self._workflows and not self._names & _STARTERS:
             called = self._workflows.pop()
-            yield from (called.function, called.channels)
+            yield from (*called._functions(), called.channels)
 
     def _references(self, each: Any) -> Iterable[object]:
         # Not `isinstance`, which would execute the code of a proxy.
@@ -89,6 +97,7 @@ class _Search:
         elif issubclass(kind, Workflow):
             self._workflows.append(each)
         elif issubclass(kind, Task):
+            self._packages.add(_package(each.__module__))
             return [inspect.unwrap(each)]
         elif kind is types.FunctionType:
             return self._in_function(each)
@@ -113,12 +122,12 @@ class _Search:
         return ()
 
     def _in_function(self, function: types.FunctionType) -> Iterator[object]:
-        yield from (function.__defaults__, function.__kwdefaults__)
+        yield from (function.__defaults__, function.__kwdefaults__, inspect.unwrap(function))
         yield from gc.get_referents(*function.__closure__ or ())
         # Another package's code is not read. Its closure may still hold a function that it wraps.
         module = function.__globals__.get("__name__")
         installed = "-packages" in function.__code__.co_filename
-        if _package(module) != self._home and (installed or _is_built_in(module)):
+        if _package(module) not in self._packages and (installed or _is_built_in(module)):
             return
         for code in _code_objects(function.__code__):
             strings = {constant for constant in code.co_consts if isinstance(constant, str)}

@@ -98,6 +98,10 @@ class Workflow(Generic[P, R]):
             self._code_digest = code_digest(self.function)
         return self._code_digest
 
+    def _functions(self) -> Sequence[object]:
+        """Those that its code begins with."""
+        return (self.function,)
+
     def _modules(self) -> Collection[str]:
         """Those that its code is in."""
         return (self.__module__,)

@@ -176,7 +176,7 @@ class Client:
 
         while True:
             if message_id and (taker := await key_messages.taker(link, key, message_id)):
-                return await self.get(taker)
+                return Run(self, taker)
             guards, live = await self._survey(key)
             letter = Letter("message", link.clock(), name, data)
             if live:

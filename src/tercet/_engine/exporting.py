@@ -61,7 +61,7 @@ def export(
     file: IO[str],
     *,
     asked: Sequence[str],
-    with_documents: bool,
+    all_documents: bool,
     on_run: Callable[[str], object],
 ) -> Exported:
     """Write these runs, given newest first, and call `on_run` with each id written. It blocks."""
@@ -69,7 +69,13 @@ def export(
     file.write(f'{{"format": "{FORMAT}", "version": {VERSION}, "asked": {json.dumps(asked)},\n')
     # Schedules come first. One that fires meanwhile is then still due, and its run is not lost.
     file.write('"documents": [')
-    for document in each_document(store) if with_documents else ():
+    documents = each_document(store)
+    if not all_documents:
+        # A run's own documents are part of it: they hold the ids of its messages and calls.
+        rows = list(rows)
+        ids = {row.id for seeds in _by_group(rows) for row in _members(store, seeds)}
+        documents = (each for each in documents if each.run in ids)
+    for document in documents:
         if not (document.name.startswith(_NOT_MOVED) or is_bookkeeping(document.name)):
             _note_unreadable(document.name, document.text, exported)
             record = {"name": document.name, "text": document.text, "run": document.run}

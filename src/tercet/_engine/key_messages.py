@@ -8,7 +8,7 @@ from __future__ import annotations
 from tercet._engine.link import Link
 from tercet._engine.sending import MESSAGE_ID, document_name, read_document
 from tercet.stores._paging import message_ids
-from tercet.stores._protocol import Put, Remember, Store
+from tercet.stores._protocol import Put, Remember, RunRow, Store
 
 #: In front of an id that `Run.send` gave to a run with a key. Such an id is for that run alone.
 _FOR_ONE_RUN = "s:"
@@ -27,13 +27,19 @@ def claim(run_id: str, key: str, message_id: str) -> list[Put]:
     return [taken_by(run_id, key, message_id, version=0), Put(_marker(key), "", run=run_id)]
 
 
-async def taker(link: Link, key: str, message_id: str) -> str | None:
-    """The id of the run that has the message, if one has."""
+async def taker(link: Link, key: str, message_id: str) -> RunRow | None:
+    """The run that has the message, if one has."""
     indexed = await read_document(link, _marker(key))
     if not indexed and (puts := await link.call(_from_runs, link.store, key)):
         await link.write(puts)
     document = await read_document(link, taken_by("", key, message_id).name)
-    return document.text if document else None
+    if document is None:
+        return None
+    row = (await link.read(link.store.get, [document.text])).get(document.text)
+    if row is None:
+        # An import can bring the document and leave out its run.
+        await link.write([Put(document.name, None, document.version)])
+    return row
 
 
 def _marker(key: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import AsyncIterator, Sequence
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 import attrs
 
@@ -231,11 +231,13 @@ class Run(Generic[R]):
         token = token or self._link.token(8)
         return Letter("message", self._link.clock(), name, data, token, capacity)
 
-    async def _post(self, letter: Letter, *guards: Operation) -> bool:
+    async def _post(
+        self, letter: Letter, *guards: Operation, mode: Literal["strict", "keep"] = "strict"
+    ) -> bool:
         """Post a letter, even if the caller is cancelled meanwhile. False if a guard refuses."""
 
         async def post() -> bool:
-            refusal = await self._client._write([*guards, letter.post(self.id, "strict")], self.id)
+            refusal = await self._client._write([*guards, letter.post(self.id, mode)], self.id)
             check_posted(self.id, refusal)
             return refusal is None
 

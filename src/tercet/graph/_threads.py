@@ -333,10 +333,9 @@ class Thread:
                 if run := await self.start(None, Turn(), "sync"):
                     await run.wait_idle()
             elif rows[0].status in ENDED:
-                post = Letter("message", self._link.clock(), name, data).post(rows[0].id, "keep")
-                if not await self._engine._write(
-                    [ExpectHead(self.key, rows[0].id), post], post.run
-                ):
+                letter = Letter("message", self._link.clock(), name, data)
+                head = Run[Any](self._engine, rows[0])
+                if await head._post(letter, ExpectHead(self.key, head.id), mode="keep"):
                     return
             else:
                 with contextlib.suppress(RunFinished):

@@ -52,6 +52,9 @@ class GraphWorkflow(Workflow[..., Any]):
                 "run's graph by its name. Give each its own, with compile(name=...)."
             )
 
+    def _functions(self) -> Sequence[object]:
+        return _functions_of(self.graph)
+
     def _modules(self) -> Collection[str]:
         return _modules_of(self.graph)
 
@@ -69,14 +72,18 @@ def hidden_keys(graph: Graph) -> frozenset[str]:
     return graph.schema.hidden_keys.union(*map(hidden_keys, inner))
 
 
-def _modules_of(graph: Graph) -> set[str]:
-    modules: set[str] = set()
+def _functions_of(graph: Graph) -> list[object]:
+    functions: list[object] = []
     for node in graph.nodes.values():
         if node.subgraph is not None:
-            modules |= _modules_of(node.subgraph.graph)
+            functions += _functions_of(node.subgraph.graph)
         elif node.body.callee is not None:
-            modules.add(getattr(node.body.callee.function, "__module__", ""))
-    return modules
+            functions.append(node.body.callee.function)
+    return functions
+
+
+def _modules_of(graph: Graph) -> set[str]:
+    return {getattr(function, "__module__", "") for function in _functions_of(graph)}
 
 
 def _homes_of(graph: Graph) -> list[list[str]]:
