@@ -87,9 +87,9 @@ async def test_a_worker_has_at_most_max_runs_in_hand(store_url):
 async def test_a_burst_of_runs_is_shared_among_workers(network_url):
     job, load, _ = blocking()
     async with (
-        named("a", network_url, [job]),
-        named("b", network_url, [job]),
-        named("c", network_url, [job]),
+        named("a", network_url, [job], grace=0),
+        named("b", network_url, [job], grace=0),
+        named("c", network_url, [job], grace=0),
         tercet.open_client(network_url) as client,
     ):
         await anyio.sleep(0.1)

@@ -94,7 +94,7 @@ def test_no_result_is_shown_before_it_is_committed():
         assert graph("> a > b").compile(store).get_state(THREAD).values == chunk
 
 
-def test_leaving_a_stream_stops_the_graph_there(saver):
+def test_leaving_a_stream_stops_the_graph_there(saver, caplog):
     runs = []
     app = graph("> a > b", b=lambda state: runs.append("b")).compile(saver)
     for _ in app.stream({}, THREAD):
@@ -102,6 +102,7 @@ def test_leaving_a_stream_stops_the_graph_there(saver):
     assert (runs, app.get_state(THREAD).next) == ([], ("b",))
     assert app.invoke(None, THREAD)["log"] == ["a"]
     assert runs == ["b"]
+    assert "Waiting for tasks" not in caplog.text
 
 
 def test_a_coroutine_that_a_stopped_graph_will_never_await_is_closed(saver):
@@ -115,8 +116,8 @@ def test_a_coroutine_that_a_stopped_graph_will_never_await_is_closed(saver):
 
     app = graph("> slow", slow=slow).compile(saver)
     for _ in app.stream({}, THREAD, stream_mode="custom"):
+        threading.Timer(0.2, left.set).start()
         break
-    left.set()
     for _ in range(1000):
         if inspect.getcoroutinestate(late) != inspect.CORO_CREATED:
             break

@@ -195,7 +195,7 @@ def test_a_task_that_is_cut_short_is_no_error(recording, ending):
         async def flow():
             await slow()
 
-        async with tercet.open_engine(":memory:") as engine:
+        async with tercet.open_engine(":memory:", grace=0) as engine:
             run = await engine.start(flow)
             await started.wait()
             if ending == "cancelled":

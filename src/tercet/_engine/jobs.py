@@ -10,7 +10,7 @@ import contextlib
 import functools
 import logging
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
@@ -54,8 +54,7 @@ class Job:
     queued = False
     #: Whether its body was last seen to do nothing but wait for durable calls.
     parked = False
-    #: Whether its attempt has been given up, and it only waits for the run to leave this worker.
-    is_handed_over = False
+    _is_paused = False
     #: Set while the body is in a thread or on an executor. It calls off a body that has not begun,
     #: and gives None. Otherwise it gives a future of the body's value or error, or of None.
     detach: Callable[[], Future[outcome.Outcome[Any] | None] | None] | None = None
@@ -360,12 +359,26 @@ class Job:
         """Whether an attempt is executing, or is about to on behalf of another task's body."""
         if self.context is None:
             return not is_machine_call(self.id) and self._may_start
-        return not (self.queued or self.is_handed_over)
+        return not (self.queued or self._is_paused)
 
     @property
     def resists_stopping(self) -> bool:
         """Whether the attempt cannot be cut short, or could not be made again if it were."""
-        return self.context is not None and (self.task.at_most_once or not self.task._is_async)
+        if self.context is None or (self.task._is_async and not self.task.at_most_once):
+            return False
+        if self.parked:
+            below = f"{self.scope}/"
+            return any(job.id.startswith(below) for job in self.host.calls.busy)
+        return self.is_under_way
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """The attempt has nothing to finish meanwhile, so a worker that stops does not wait."""
+        self._is_paused = True
+        try:
+            yield
+        finally:
+            self._is_paused = False
 
     @property
     def lag(self) -> float:

@@ -399,7 +399,7 @@ class Worker:
                 else:
                     link.soon(host.tenure.release)
                     # It may turn out to have stragglers.
-                    if resists:
+                    if any(job.detach for job in host.calls.jobs.values()):
                         awaited.append(host)
             if not awaited:
                 return

@@ -17,9 +17,10 @@ import anyio.from_thread
 import trio
 
 from tercet._dsl.concurrency import reraise, shielded
-from tercet._dsl.context import BRIDGE
+from tercet._dsl.context import BRIDGE, CURRENT
 from tercet._dsl.options import Backend
 from tercet._engine.loops import Loop
+from tercet._engine.task_context import TaskContext
 from tercet._errors import InvalidArgument
 from tercet.graph._types import nearest
 
@@ -74,7 +75,12 @@ class Listener:
         if self.is_behind and self._loop.is_here:
             if self._fed is None:
                 self._fed = self._loop.library.Event()
-            await self._fed.wait()
+            # The node has not begun, and never will if the caller leaves.
+            context = CURRENT.get()
+            with contextlib.ExitStack() as stack:
+                if isinstance(context, TaskContext):
+                    stack.enter_context(context.job.paused())
+                await self._fed.wait()
 
     def open(self) -> Loop:
         self._loop = Loop()

@@ -119,8 +119,8 @@ async def _hand_over_if_stopping(job: Job) -> None:
     """The signal that stops a worker may end its executor too, which is no failure of the task."""
     await anyio.sleep(_SIGNAL_LAG)
     if job.host.worker.draining:
-        job.is_handed_over = True
-        await anyio.sleep_forever()
+        with job.paused():
+            await anyio.sleep_forever()
 
 
 def _interrupted(task: Task[..., Any], key: str) -> TaskInterrupted:
