@@ -53,28 +53,28 @@ from tercet._journal.entries import Entry
 from tercet._limits import limits
 
 if TYPE_CHECKING:
-    from tercet._engine.client import Client, Engine
-    from tercet._engine.opening import open_client, open_engine, replay, run
-    from tercet._engine.replaying import Replay
-    from tercet._engine.runs import Question, Run
-    from tercet._engine.streams import Event
+    from tercet._engine.client.client import Client, Engine
+    from tercet._engine.client.run import Question, Run
+    from tercet._engine.client.stream import Event
+    from tercet._engine.open import open_client, open_engine, replay, run
+    from tercet._engine.state.replay import Replay
     from tercet.graph import StateGraph
     from tercet.stores import Status
 
 #: Names that a module which only defines workflows does not need, so need not wait for.
 _LAZY = {
-    "Client": "_engine.client",
-    "Engine": "_engine.client",
-    "Event": "_engine.streams",
-    "Question": "_engine.runs",
-    "Replay": "_engine.replaying",
-    "Run": "_engine.runs",
+    "Client": "_engine.client.client",
+    "Engine": "_engine.client.client",
+    "Event": "_engine.client.stream",
+    "Question": "_engine.client.run",
+    "Replay": "_engine.state.replay",
+    "Run": "_engine.client.run",
     "StateGraph": "graph",
     "Status": "stores",
-    "open_client": "_engine.opening",
-    "open_engine": "_engine.opening",
-    "replay": "_engine.opening",
-    "run": "_engine.opening",
+    "open_client": "_engine.open",
+    "open_engine": "_engine.open",
+    "replay": "_engine.open",
+    "run": "_engine.open",
 }
 
 __all__ = [

@@ -21,9 +21,9 @@ from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
 import tercet
-from tercet._cli import access, main, targets
-from tercet._engine.archive import Archive, temporary_database
-from tercet._engine.export_format import with_checksum
+from tercet._cli import main, store_options, targets
+from tercet._engine.export.archive import Archive, temporary_database
+from tercet._engine.export.format import with_checksum
 from tercet._journal.entries import Kind
 from tercet.stores import MemoryStore
 from tercet.stores._protocol import ENDED, Append, Create, Status, Update
@@ -195,7 +195,7 @@ def test_a_hostile_store_harms_no_other_run(cli, sound, monkeypatch):
     for case, index, dice in cases(sound, 15):
         store, run = MemoryStore(), sound["runs"][index]
         monkeypatch.setattr(store, "close", lambda: None)
-        monkeypatch.setattr(access, "open_store", lambda *args, store=store, **kwargs: store)
+        monkeypatch.setattr(store_options, "open_store", lambda *args, store=store, **kwargs: store)
         batches = [list(each) for each in archived]
         victim, row = run["id"], archived[index][0].row
         if dice.random() < 0.8:

@@ -9,7 +9,7 @@ import pytest
 import trio
 
 import tercet
-from tercet._engine import exporting
+from tercet._engine.export import exporting
 from tercet.stores import SqliteStore
 
 

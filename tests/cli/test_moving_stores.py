@@ -15,7 +15,7 @@ import trio
 
 import tercet
 from tercet._cli import targets
-from tercet._engine import exporting, importing, json_stream
+from tercet._engine.export import exporting, importing, json_stream
 from tercet.stores import SqliteStore, _paging, open_store
 from tercet.stores._protocol import Status
 from tercet.testing import open_test_engine

@@ -4,7 +4,7 @@ import pytest
 import trio
 
 import tercet
-from tercet._engine.outline import Outline
+from tercet._engine.state.summary import Outline
 from tercet.testing import open_test_engine
 
 pytestmark = pytest.mark.trio

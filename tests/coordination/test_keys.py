@@ -4,7 +4,7 @@ import trio
 
 import tercet
 from tercet import Channel, task, workflow
-from tercet._engine.letters import Letter
+from tercet._engine.state.messages import Letter
 from tercet.testing import open_test_engine
 
 pytestmark = pytest.mark.anyio

@@ -13,7 +13,7 @@ import trio
 
 import tercet
 from tercet import Retry, task, workflow
-from tercet._engine.executors.sockets import SocketWire
+from tercet._engine.executors.unix_transport import SocketWire
 from tercet.testing import open_test_engine
 from tests.fleet.workers import Workers
 from tests.support.processes import Script

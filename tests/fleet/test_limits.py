@@ -6,9 +6,9 @@ import pytest
 
 import tercet
 from tercet import Channel, Limit, task, workflow
-from tercet._engine.opening import connect
-from tercet._engine.registers import Register
-from tercet._engine.worker import Settings
+from tercet._engine.open import connect
+from tercet._engine.storage.versioned_value import Register
+from tercet._engine.worker.worker import Settings
 from tercet.stores._protocol import Lease
 from tests.support.waiting import until
 

@@ -6,7 +6,7 @@ import pytest
 
 import tercet
 from tercet import workflow
-from tercet._engine.schedules import Schedule
+from tercet._engine.worker.schedules import Schedule
 from tercet.stores import MemoryStore
 from tercet.testing import open_test_engine
 from tests.support.waiting import until

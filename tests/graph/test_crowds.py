@@ -7,7 +7,7 @@ import anyio
 import pytest
 
 from tercet.graph import START, InMemorySaver, StateGraph
-from tercet.graph._admission import CROWD
+from tercet.graph._threads.admission import CROWD
 
 pytestmark = pytest.mark.anyio
 

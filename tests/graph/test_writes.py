@@ -28,7 +28,7 @@ from tercet.graph import (
     interrupt,
 )
 from tercet.graph._agents.plain import Message
-from tercet.graph._reducers import call_reducer
+from tercet.graph._model.reducers import call_reducer
 from tests.graph.support import THREAD, graph, routes, stored_bytes
 from tests.released.programs import KEYS
 
@@ -169,7 +169,7 @@ def test_a_turn_from_the_first_release_replays_by_its_rule_and_goes_on_by_ours(s
     ]
     with monkeypatch.context() as first_release:
         first_release.setitem(FORMAT, "machine", 1)
-        first_release.setattr("tercet.graph._sameness.patched", lambda name: False)
+        first_release.setattr("tercet.graph._model.sameness.patched", lambda name: False)
         for number, app in enumerate(apps):
             app.invoke({"v": Decimal("1.0")}, {"thread_id": number})
     for number, (app, expected) in enumerate(zip(apps, ["2.00", "1.00"], strict=True)):

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 
 import tercet
 from tercet._dsl.context import CURRENT
-from tercet._engine.letters import Detail
+from tercet._engine.state.messages import Detail
 from tercet._journal import codec
 from tercet._journal.entries import Kind, unseal
 from tercet.stores._protocol import (

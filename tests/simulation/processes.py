@@ -14,7 +14,10 @@ import outcome
 import trio
 
 from tercet import StoreError
-from tercet._engine import bodies, commits, link, opening, outbox
+from tercet._engine import open as opening
+from tercet._engine.run import write_buffer
+from tercet._engine.storage import access, group_commit
+from tercet._engine.tasks import run_body
 from tercet.stores._protocol import Claimed, Create, Post
 from tests.simulation import loop
 
@@ -173,7 +176,7 @@ class Process:
         return self.world.store.subscribe(pass_on)
 
 
-class _Link(link.Link):
+class _Link(access.Link):
     def __init__(self, store, loop, clock):
         super().__init__(store, loop, store.clock)
         store.links.append(self)
@@ -205,10 +208,10 @@ def _round_trip(call, deliver, name=None, process=None):
 def simulated(clock, part_bytes):
     time = types.SimpleNamespace(monotonic=clock.current_time)
     with (
-        mock.patch.object(bodies, "time", time),
-        mock.patch.object(outbox, "time", time),
-        mock.patch.object(outbox, "PART_BYTES", part_bytes),
+        mock.patch.object(run_body, "time", time),
+        mock.patch.object(write_buffer, "time", time),
+        mock.patch.object(write_buffer, "PART_BYTES", part_bytes),
         mock.patch.object(opening, "Link", _Link),
-        mock.patch.object(commits, "start_thread_soon", _round_trip),
+        mock.patch.object(group_commit, "start_thread_soon", _round_trip),
     ):
         yield

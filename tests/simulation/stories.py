@@ -10,9 +10,9 @@ import json
 import trio
 
 import tercet
-from tercet._engine.letters import Detail
+from tercet._engine.state.messages import Detail
 from tercet.graph import Command
-from tercet.graph._savers import Saver
+from tercet.graph._threads.savers import Saver
 from tercet.stores._protocol import LIVE, Status
 from tests.simulation import graphs, programs
 from tests.simulation.audit import RECEIPT

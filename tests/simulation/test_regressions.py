@@ -9,10 +9,10 @@ import trio
 
 import tercet
 from tercet import Channel, Retry, StoreError, task, workflow
-from tercet._engine.host import Host
-from tercet._engine.inbox import Inbox
-from tercet._engine.opening import connect, recover
-from tercet._engine.worker import Settings
+from tercet._engine.open import connect, recover
+from tercet._engine.run.inbox import Inbox
+from tercet._engine.run.loaded_run import Host
+from tercet._engine.worker.worker import Settings
 from tercet.graph import END, START, InMemorySaver, StateGraph
 from tercet.stores import MemoryStore
 from tercet.stores._protocol import Create, ExpectMail, Post, Retire, Status

@@ -7,11 +7,11 @@ import sys
 
 import pytest
 
-from tercet._engine.inbox import Inbox
-from tercet._engine.jobs import Job
-from tercet._engine.ledger import Ledger
-from tercet._engine.letters import Letter
-from tercet._engine.outbox import Outbox
+from tercet._engine.run.inbox import Inbox
+from tercet._engine.run.write_buffer import Outbox
+from tercet._engine.state.call_records import Ledger
+from tercet._engine.state.messages import Letter
+from tercet._engine.tasks.attempt import Job
 from tercet._journal.entries import Kind
 from tercet._machine import runner
 from tercet.stores import MemoryStore

@@ -13,9 +13,9 @@ import trio
 
 import tercet
 from tercet._dsl import discovery
-from tercet._engine.journals import read_journal
-from tercet._engine.replaying import replay_entries
-from tercet._engine.worker import Settings
+from tercet._engine.state.replay import replay_entries
+from tercet._engine.state.run_state import read_journal
+from tercet._engine.worker.worker import Settings
 from tercet._journal import codec
 from tercet.stores import MemoryStore
 from tercet.stores._protocol import LIVE, Status

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from tercet._engine.worker import Worker
+from tercet._engine.worker.worker import Worker
 from tests.soak.workload import leaks, soak
 
 pytestmark = pytest.mark.trio

@@ -294,7 +294,7 @@ async def step(): ...
 async def flow(): await step()
 tercet.run(flow, store=":memory:")
 assert before == {{name for name in sys.modules if "opentelemetry" in name}}
-assert "tercet._engine.spans" not in sys.modules
+assert "tercet._engine.otel" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], check=True)
 

@@ -10,7 +10,7 @@ import trio
 
 import tercet
 from tercet import task, workflow
-from tercet._engine.outline import Outline
+from tercet._engine.state.summary import Outline
 from tercet.checkpoint import SqliteSaver
 from tercet.graph import START, StateGraph
 from tests.support.waiting import until

@@ -5,9 +5,9 @@ import pytest
 
 import tercet
 from tercet import Channel, task, workflow
-from tercet._engine import commits
-from tercet._engine.opening import connect
-from tercet._engine.worker import Settings
+from tercet._engine.open import connect
+from tercet._engine.storage import group_commit
+from tercet._engine.worker.worker import Settings
 from tercet.stores import SqliteStore
 from tercet.stores._protocol import Append
 
@@ -55,7 +55,7 @@ async def test_engines_that_work_at_once_share_their_commits(store):
 
     assert await tercet.gather(*map(alone, range(40))) == [10 * n for n in range(40)]
     assert len(store.sizes) < 40 * 10 / 2
-    assert id(store) not in commits._committers
+    assert id(store) not in group_commit._committers
 
 
 async def test_an_engine_hears_of_a_message_that_another_on_its_store_sends(store):
@@ -73,7 +73,7 @@ async def test_an_engine_hears_of_a_message_that_another_on_its_store_sends(stor
 
 
 async def test_a_commit_that_would_be_too_large_is_split(store, monkeypatch):
-    monkeypatch.setattr(commits, "_LARGEST", 25_000)
+    monkeypatch.setattr(group_commit, "_LARGEST", 25_000)
     async with tercet.open_engine(store) as engine:
         runs = [engine.run(padding, 1, 10_000) for _ in range(20)]
         assert await tercet.gather(*runs) == [10_000] * 20

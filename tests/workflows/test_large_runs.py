@@ -4,7 +4,7 @@ import pytest
 
 import tercet
 from tercet import task, workflow
-from tercet._engine import outbox
+from tercet._engine.run import write_buffer
 from tercet.stores import _paging
 from tercet.stores._protocol import Append, Publish
 
@@ -24,7 +24,7 @@ async def wide() -> int:
 
 
 async def test_a_wide_step_is_split_and_loads_again(store_url, opened, monkeypatch):
-    monkeypatch.setattr(outbox, "PART_BYTES", 25_000)
+    monkeypatch.setattr(write_buffer, "PART_BYTES", 25_000)
     monkeypatch.setattr(_paging, "PAGE_BYTES", 25_000)
     store, written = opened(store_url), []
     write = store.write

@@ -92,7 +92,7 @@ async def test_a_def_task_that_gets_no_thread_fails_and_does_not_run_later(engin
     async def main():
         await work()
 
-    monkeypatch.setattr("tercet._engine.crew.start_thread_soon", refuse)
+    monkeypatch.setattr("tercet._engine.aio.thread_pool.start_thread_soon", refuse)
     await engine.run(main)
     assert ran == [2]
 

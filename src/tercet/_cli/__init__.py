@@ -22,23 +22,23 @@ from tercet._cli.exits import Exit, Failure, as_failure
 
 #: Each command's module, in the order of the help page.
 _COMMANDS = {
-    "run": "executing",
-    "worker": "executing",
-    "serve": "executing",
-    "ls": "looking",
-    "show": "looking",
-    "tail": "looking",
-    "draw": "looking",
-    "send": "steering",
-    "answer": "steering",
-    "call": "steering",
-    "cancel": "steering",
-    "retry": "steering",
-    "fork": "steering",
-    "purge": "steering",
-    "replay": "replaying",
-    "export": "moving",
-    "import": "moving",
+    "run": "run",
+    "worker": "run",
+    "serve": "run",
+    "ls": "inspect",
+    "show": "inspect",
+    "tail": "inspect",
+    "draw": "inspect",
+    "send": "control",
+    "answer": "control",
+    "call": "control",
+    "cancel": "control",
+    "retry": "control",
+    "fork": "control",
+    "purge": "control",
+    "replay": "replay",
+    "export": "export",
+    "import": "export",
 }
 _SYNONYMS = {"list": "ls", "ps": "ls", "status": "show", "logs": "tail", "signal": "send"}
 
@@ -53,7 +53,7 @@ class _Commands(click.Group):
             meant = _SYNONYMS.get(cmd_name) or next(iter(close), None)
             hint = f" Did you mean {meant!r}?" if meant else ""
             ctx.fail(f"There is no command {cmd_name!r}.{hint}")
-        module = importlib.import_module(f"{__name__}.{_COMMANDS[cmd_name]}")
+        module = importlib.import_module(f"{__name__}.commands.{_COMMANDS[cmd_name]}")
         command: click.Command = getattr(module, f"{cmd_name}_command")
         return command
 

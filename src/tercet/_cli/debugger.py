@@ -12,8 +12,8 @@ from types import FrameType
 from typing import Any
 
 from tercet._cli import terminal
+from tercet._cli.commands.replay import Replayer, state_lines, state_of
 from tercet._cli.exits import Failure
-from tercet._cli.replaying import Replayer, state_lines, state_of
 from tercet._errors import NondeterminismError
 from tercet._journal.entries import Kind
 from tercet._machine import Machine

@@ -11,8 +11,14 @@ from tercet.graph._agents.store import InMemoryStore
 from tercet.graph._agents.tool_node import ToolNode, tools_condition
 from tercet.graph._builder import StateGraph
 from tercet.graph._compiled import CompiledGraph
-from tercet.graph._savers import InMemorySaver, MemorySaver, PostgresSaver, RedisSaver, SqliteSaver
-from tercet.graph._scope import get_config, get_store, get_stream_writer, interrupt
+from tercet.graph._execution.node_context import get_config, get_store, get_stream_writer, interrupt
+from tercet.graph._threads.savers import (
+    InMemorySaver,
+    MemorySaver,
+    PostgresSaver,
+    RedisSaver,
+    SqliteSaver,
+)
 from tercet.graph._types import (
     END,
     START,

@@ -10,15 +10,15 @@ import attrs
 from tercet._dsl.channels import Channel
 from tercet._dsl.options import Backend, Duration, check_choice, check_count, checked_name, seconds
 from tercet._errors import InvalidArgument
-from tercet.graph._callees import callee_of, declared_ends, name_for
-from tercet.graph._calls import breakpoints
 from tercet.graph._compiled import CompiledGraph
-from tercet.graph._definition import Barrier, Body, Graph, Node, Router, Subgraph
-from tercet.graph._driver import as_retry
-from tercet.graph._savers import Saver, as_saver
-from tercet.graph._schema import Reducer, Schema
+from tercet.graph._execution.config import breakpoints
+from tercet.graph._execution.graph_runner import as_retry
+from tercet.graph._model.definition import Barrier, Body, Graph, Node, Router, Subgraph
+from tercet.graph._model.schema import Reducer, Schema
+from tercet.graph._model.signatures import callee_of, declared_ends, name_for
+from tercet.graph._threads.savers import Saver, as_saver
+from tercet.graph._threads.workflow import graph_workflow
 from tercet.graph._types import END, START, RetryPolicy, nearest, refuse_unsupported
-from tercet.graph._workflow import graph_workflow
 
 S = TypeVar("S")
 

@@ -18,23 +18,26 @@ from tercet._dsl.channels import Channel
 from tercet._dsl.context import BRIDGE, CURRENT, WorkflowContext
 from tercet._dsl.options import Backend, Durability, check_choice
 from tercet._dsl.workflows import Workflow
-from tercet._engine.loops import run_blocking
+from tercet._engine.aio.backend import run_blocking
 from tercet._errors import InvalidArgument, UsageError
-from tercet.graph import _history, _invoking, _streams
-from tercet.graph._calls import Call, coerce_context, merge_configs, rules_of
-from tercet.graph._definition import Graph
-from tercet.graph._direct import Direct, NodeContext
-from tercet.graph._draw import Drawing, draw
-from tercet.graph._driver import BREAKPOINT, Driver, refuse_parent
-from tercet.graph._node import read_input
-from tercet.graph._reports import Reporter
-from tercet.graph._savers import InMemorySaver, Saver
-from tercet.graph._scheduler import Rules
-from tercet.graph._scope import SCOPE, Handoff, Scope
-from tercet.graph._snapshots import current_values
-from tercet.graph._streams import Listener, Stream
-from tercet.graph._subgraphs import Ending
-from tercet.graph._threads import Thread, open_thread
+from tercet.graph._execution import stream as _streams
+from tercet.graph._execution.chunks import Reporter
+from tercet.graph._execution.config import Call, coerce_context, merge_configs, rules_of
+from tercet.graph._execution.graph_runner import BREAKPOINT, Driver, refuse_parent
+from tercet.graph._execution.in_memory import Direct, NodeContext
+from tercet.graph._execution.node import read_input
+from tercet.graph._execution.node_context import SCOPE, Handoff, Scope
+from tercet.graph._execution.stream import Listener, Stream
+from tercet.graph._execution.subgraphs import Ending
+from tercet.graph._model.definition import Graph
+from tercet.graph._model.drawing import Drawing, draw
+from tercet.graph._scheduling.base import Rules
+from tercet.graph._threads import history
+from tercet.graph._threads import invoke as _invoking
+from tercet.graph._threads.savers import InMemorySaver, Saver
+from tercet.graph._threads.snapshots import current_values
+from tercet.graph._threads.thread import Thread, open_thread
+from tercet.graph._threads.workflow import graph_workflow, run_in_task, run_in_workflow
 from tercet.graph._types import (
     INTERRUPT,
     Config,
@@ -43,7 +46,6 @@ from tercet.graph._types import (
     Values,
     refuse_unsupported,
 )
-from tercet.graph._workflow import graph_workflow, run_in_task, run_in_workflow
 
 T = TypeVar("T")
 OnBusy = Literal["reject", "enqueue", "interrupt", "rollback"]
@@ -243,14 +245,14 @@ class CompiledGraph:
     async def aget_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
         """The thread as it stands, or at the config's `checkpoint_id`."""
         async with self._thread(config) as thread:
-            return await _history.state_of(thread, subgraphs)
+            return await history.state_of(thread, subgraphs)
 
     def get_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
         return self._block(functools.partial(self.aget_state, config, subgraphs=subgraphs))
 
     async def _history(self, config: Config, **options: Any) -> list[StateSnapshot]:
         async with self._thread(config) as thread:
-            return await _history.history(thread, **options)
+            return await history.history(thread, **options)
 
     async def aget_state_history(
         self,

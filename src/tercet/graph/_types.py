@@ -1,4 +1,7 @@
-"""The values and errors that users of a graph handle. Their fields have LangGraph's names."""
+"""The values and errors that users of a graph handle. Their fields have LangGraph's names.
+
+Stored values name these classes by this module, so it must not be moved or renamed.
+"""
 
 from __future__ import annotations
 

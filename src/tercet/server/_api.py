@@ -13,8 +13,8 @@ from urllib.parse import quote
 import anyio
 from starlette.responses import Response
 
-from tercet._engine.letters import Detail
-from tercet._engine.runs import Question, Run
+from tercet._engine.client.run import Question, Run
+from tercet._engine.state.messages import Detail
 from tercet._errors import (
     CodecError,
     InvalidArgument,
@@ -26,7 +26,7 @@ from tercet._errors import (
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.entries import unseal
-from tercet.graph._turns import CONTROL
+from tercet.graph._threads.turn import CONTROL
 from tercet.server._replies import Refused, reply
 from tercet.server._requests import Exchange
 from tercet.stores._protocol import ENDED, RunRow, Status

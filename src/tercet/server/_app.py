@@ -16,7 +16,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from tercet._engine.client import Client
+from tercet._engine.client.client import Client
 from tercet._errors import TercetError
 from tercet.server import _api
 from tercet.server._events import events

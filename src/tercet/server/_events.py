@@ -11,8 +11,8 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from tercet._dsl.concurrency import open_group
-from tercet._engine.runs import Run
-from tercet._engine.streams import Event
+from tercet._engine.client.run import Run
+from tercet._engine.client.stream import Event
 from tercet._errors import TercetError
 from tercet._journal import codec
 from tercet._journal.codec import Json

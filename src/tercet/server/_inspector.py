@@ -14,18 +14,18 @@ from typing import Any
 import anyio.lowlevel
 from starlette.responses import Response
 
-from tercet._engine.letters import Detail
-from tercet._engine.outline import Outline, Step
-from tercet._engine.runs import Run
+from tercet._engine.client.run import Run
+from tercet._engine.state.messages import Detail
+from tercet._engine.state.summary import Outline, Step
 from tercet._errors import InvalidArgument, UnknownName
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.entries import Entry, Kind, Origin, unseal
-from tercet.graph._definition import Graph
-from tercet.graph._draw import draw
-from tercet.graph._inspect import state_at
-from tercet.graph._turns import CONTROL
-from tercet.graph._workflow import GraphWorkflow
+from tercet.graph._model.definition import Graph
+from tercet.graph._model.drawing import draw
+from tercet.graph._threads.state_at import state_at
+from tercet.graph._threads.turn import CONTROL
+from tercet.graph._threads.workflow import GraphWorkflow
 from tercet.server._api import summary
 from tercet.server._replies import reply
 from tercet.server._requests import Exchange

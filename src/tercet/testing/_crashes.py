@@ -14,10 +14,10 @@ import attrs
 from tercet._dsl.concurrency import open_group
 from tercet._dsl.options import Durability, check_count
 from tercet._dsl.workflows import Runnable, as_workflow
-from tercet._engine.client import Client
-from tercet._engine.opening import connect
-from tercet._engine.runs import Run
-from tercet._engine.worker import Settings
+from tercet._engine.client.client import Client
+from tercet._engine.client.run import Run
+from tercet._engine.open import connect
+from tercet._engine.worker.worker import Settings
 from tercet._journal import codec
 from tercet._journal.entries import Entry
 from tercet.stores import MemoryStore

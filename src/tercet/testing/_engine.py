@@ -15,9 +15,9 @@ from tercet._dsl.concurrency import open_group
 from tercet._dsl.options import Duration, seconds
 from tercet._dsl.tasks import Task
 from tercet._dsl.workflows import Runnable
-from tercet._engine.client import Client, Engine
-from tercet._engine.opening import StoreLike, connect, recover
-from tercet._engine.worker import Settings, Worker
+from tercet._engine.client.client import Client, Engine
+from tercet._engine.open import StoreLike, connect, recover
+from tercet._engine.worker.worker import Settings, Worker
 from tercet._errors import InvalidArgument
 
 StandIns: TypeAlias = Mapping[Task[..., Any] | str, Callable[..., Any]]

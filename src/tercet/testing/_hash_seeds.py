@@ -18,8 +18,8 @@ from tercet._dsl.concurrency import gather
 from tercet._dsl.identity import register
 from tercet._dsl.tasks import Task
 from tercet._dsl.workflows import Workflow
-from tercet._engine.executors import parcels
-from tercet._engine.replaying import replay_entries
+from tercet._engine.executors import pickling
+from tercet._engine.state.replay import replay_entries
 from tercet._errors import NondeterminismError, UsageError
 from tercet._journal.codec import Json
 from tercet._journal.entries import Entry
@@ -32,7 +32,7 @@ _PROGRAM = (
 )
 
 
-class _WithoutBodies(parcels.Pickler):
+class _WithoutBodies(pickling.Pickler):
     """A replay runs no task, so their bodies and whatever those use can stay behind."""
 
     def reducer_override(self, obj: Any) -> Any:
@@ -78,7 +78,7 @@ async def replay_with_seeds(
     workflow._code()
     try:
         with _by_value(workflow):
-            parcel = parcels.pack((workflow, run_id, entries), "It", _WithoutBodies)
+            parcel = pickling.pack((workflow, run_id, entries), "It", _WithoutBodies)
     except UsageError as error:
         _warn(workflow, str(error.__context__))
         return {}
@@ -115,7 +115,7 @@ def _warn(workflow: Workflow[..., Any], cause: str) -> None:
 def main() -> None:
     # The workflow may print.
     output, sys.stdout = sys.stdout.buffer, sys.stderr
-    workflow, run_id, entries = parcels.unpack(pickle.load(sys.stdin.buffer))
+    workflow, run_id, entries = pickling.unpack(pickle.load(sys.stdin.buffer))
     values: list[Json] = []
 
     def keep_result(machine: Machine) -> None:

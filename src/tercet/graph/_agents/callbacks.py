@@ -10,7 +10,7 @@ from uuid import UUID
 from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, LLMResult
 
-from tercet.graph._scope import SCOPE, Scope
+from tercet.graph._execution.node_context import SCOPE, Scope
 
 
 class _TokenHandler(BaseCallbackHandler):

@@ -19,7 +19,7 @@ import attrs
 
 from tercet._errors import UsageError
 from tercet._reflection import annotations_of, evaluate, signature_of
-from tercet.graph._scope import SCOPE, current_scope
+from tercet.graph._execution.node_context import SCOPE, current_scope
 
 #: The markers that say what to inject, and then the base classes of all other markers.
 _MARKERS = (

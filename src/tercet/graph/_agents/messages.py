@@ -19,7 +19,7 @@ import attrs
 from tercet._dsl.options import check_choice
 from tercet._journal.commands import digest
 from tercet.graph._agents.plain import Message, as_plain
-from tercet.graph._scope import SCOPE
+from tercet.graph._execution.node_context import SCOPE
 
 REMOVE_ALL_MESSAGES: Final = "__remove_all__"
 #: If set, collects the ids of the langchain-core messages that were given as text, pairs or dicts.

@@ -11,8 +11,8 @@ from typing import Any
 
 from tercet.graph._agents.messages import CONVERTED, is_langchain_message, uses_langchain
 from tercet.graph._agents.plain import Message
-from tercet.graph._isolate import isolate
-from tercet.graph._scope import Scope
+from tercet.graph._execution.node_context import Scope
+from tercet.graph._model.copy_on_read import isolate
 from tercet.graph._types import Values
 
 

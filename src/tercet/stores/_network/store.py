@@ -20,11 +20,11 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from tercet._errors import RunNotFound, StoreError
 from tercet.stores import _paging
-from tercet.stores._amnesty import Amnesty
 from tercet.stores._network import sizes, wire
 from tercet.stores._network.address import Address
 from tercet.stores._network.listener import Listener
 from tercet.stores._network.pool import RECEIPT_SECONDS, Link, Pool, Wait
+from tercet.stores._outage_grace import Amnesty
 from tercet.stores._protocol import (
     ENDED,
     WORK,

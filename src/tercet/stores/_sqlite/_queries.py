@@ -15,8 +15,8 @@ from typing import Any
 from tercet._errors import RunNotFound
 from tercet.stores import _paging
 from tercet.stores._protocol import LIVE, Document, Kept, Lane, Listing, Page, RunRow, Status
+from tercet.stores._sqlite._liveness_lock import Presence
 from tercet.stores._sqlite._packing import unpack
-from tercet.stores._sqlite._presence import Presence
 from tercet.stores._sqlite._schema import CODES, HELD, IS_LIVE, IS_READY, SPAN, STATUSES
 
 #: The number of the name that is bound here, or NULL.

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from tercet._errors import StoreError
-from tercet.stores._amnesty import Amnesty
+from tercet.stores._outage_grace import Amnesty
 from tercet.stores._paging import PagedReads
 from tercet.stores._protocol import (
     Batch,
@@ -32,7 +32,7 @@ from tercet.stores._protocol import (
 from tercet.stores._rejection import Rejected, write_around_rejections
 from tercet.stores._sqlite import _queries as queries
 from tercet.stores._sqlite._file import StoreFile
-from tercet.stores._sqlite._presence import Presence
+from tercet.stores._sqlite._liveness_lock import Presence
 from tercet.stores._sqlite._transaction import Transaction
 from tercet.stores._subscribers import Subscriber, Subscribers
 from tercet.stores._targets import check_path

@@ -36,8 +36,8 @@ from tercet.stores._protocol import (
     Update,
 )
 from tercet.stores._sqlite import _queries as queries
+from tercet.stores._sqlite._liveness_lock import Presence
 from tercet.stores._sqlite._packing import pack
-from tercet.stores._sqlite._presence import Presence
 from tercet.stores._sqlite._queries import NAME
 from tercet.stores._sqlite._schema import CODES, HELD, IS_LIVE, PENDING, RUNNING, SPAN
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tercet.stores._network.address import Address
 from tercet.stores._network.store import NetworkStore
-from tercet.stores.postgres import _link
+from tercet.stores.postgres import _connection
 
 __all__ = ["PostgresStore"]
 
@@ -24,13 +24,13 @@ class PostgresStore(NetworkStore):
         schema: str | None = None,
         retry_for: float | None = None,
     ) -> None:
-        options = {"schema", "retry_for", *_link.OPTIONS}
+        options = {"schema", "retry_for", *_connection.OPTIONS}
         address = Address.parse(url, ["postgresql", "postgres"], options)
         address = address.with_options(schema=schema, retry_for=retry_for)
         name = address.name("schema")
         super().__init__(
             address,
-            lambda wait: _link.PostgresLink(address, name, wait),
+            lambda wait: _connection.PostgresLink(address, name, wait),
             lambda link: link.prepare(create),
-            _link.VERSION,
+            _connection.VERSION,
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tercet._errors import StoreError
 from tercet.stores._network.address import Address
 from tercet.stores._network.store import NetworkStore
-from tercet.stores.redis import _link
+from tercet.stores.redis import _connection
 
 __all__ = ["RedisStore"]
 
@@ -28,7 +28,7 @@ class RedisStore(NetworkStore):
         prefix: str | None = None,
         retry_for: float | None = None,
     ) -> None:
-        options = {"prefix", "retry_for", "require_persistence", *_link.OPTIONS}
+        options = {"prefix", "retry_for", "require_persistence", *_connection.OPTIONS}
         address = Address.parse(url, ["redis", "rediss"], options)
         address = address.with_options(prefix=prefix, retry_for=retry_for)
         name = address.name("prefix")
@@ -37,7 +37,7 @@ class RedisStore(NetworkStore):
             raise StoreError(f"require_persistence is true or false, not {persistence!r}")
         super().__init__(
             address,
-            lambda wait: _link.RedisLink(address, name, wait),
+            lambda wait: _connection.RedisLink(address, name, wait),
             lambda link: link.prepare(create, persistence == "true"),
-            _link.VERSION,
+            _connection.VERSION,
         )

@@ -1,0 +1,177 @@
+"""`export` and `import`."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import stat
+import sys
+import tempfile
+from collections.abc import Iterator
+from typing import IO
+
+import click
+
+from tercet._cli import inputs, store_options, terminal
+from tercet._cli.exits import Exit, Failure
+from tercet._engine.export.exporting import export
+from tercet._engine.export.importing import import_documents, import_runs
+from tercet.stores._protocol import LIVE, Status
+
+
+@click.command("export")
+@click.argument("run_ids", nargs=-1, metavar="[RUN_ID]...")
+@click.option(
+    "--all", "everything", is_flag=True, help="Every schedule, and every run or all with --status."
+)
+@store_options.status_option
+@click.option(
+    "-o", "--output", metavar="FILE", default="-", help="Write here, not to standard output."
+)
+@store_options.common
+def export_command(
+    run_ids: tuple[str, ...],
+    everything: bool,
+    statuses: set[Status] | None,
+    output: str,
+    store: str | None,
+    as_json: bool,
+) -> Exit:
+    """Write runs, or a whole store, to a file that needs no store.
+
+    Each run comes with its children and, if it is a graph's turn, its thread. The file holds every
+    argument, result and message in them.
+    """
+    if bool(run_ids) == bool(everything or statuses):
+        raise Failure("Give the ids of runs, or else --all or --status.")
+    if not output:
+        raise Failure("--output is empty. Is a shell variable unset?")
+    asked, ids = list(dict.fromkeys(run_ids)), list[str]()
+    with store_options.opened(store) as source:
+        named = sorted(
+            (store_options.find(source, each) for each in asked), key=lambda row: -row.created
+        )
+        with _writing(output, store) as file:
+            exported = export(
+                source,
+                named or store_options.all_rows(source, statuses),
+                file,
+                asked=asked,
+                all_documents=everything,
+                on_run=ids.append if as_json and output != "-" else lambda run_id: None,
+            )
+    if output != "-":
+        said = f"Wrote {terminal.count(exported.runs, 'run')}"
+        if exported.documents:
+            said += f" and {terminal.count(exported.documents, 'schedule')}"
+        terminal.report(as_json, {"file": output, "runs": ids}, f"{said} to {output}")
+    terminal.tell(
+        *(f"{name} cannot be imported: {why}" for name, why in exported.unreadable.items()),
+        *(
+            f"{group} kept changing, so its copy can be read with --from but not imported. To "
+            "move it, stop its workers and whatever sends to it, and export again."
+            for group in exported.unsettled
+        ),
+    )
+    return Exit.STORE if exported.unreadable else Exit.REFUSED if exported.unsettled else Exit.OK
+
+
+@contextlib.contextmanager
+def _writing(output: str, store: str | None) -> Iterator[IO[str]]:
+    """Where an export goes. A file is private, and replaces an older one only once it is whole."""
+    path = inputs.path_of(output)
+    place = os.path.realpath(inputs.path_of(store_options.place_of(store)))
+    if os.path.realpath(path) in (place, f"{place}-wal", f"{place}-shm"):
+        raise Failure(f"{output!r} is the store itself. Write the export to another file.")
+    try:
+        if output == "-":
+            yield _made_private(sys.stdout)
+            sys.stdout.flush()
+        elif path.exists() and (not path.is_file() or output.startswith(("/dev/std", "/dev/fd"))):
+            with path.open("w") as stream:
+                yield _made_private(stream)
+        else:
+            path = path.resolve()
+            descriptor, partial = tempfile.mkstemp(".partial", ".export-", path.parent)
+            try:
+                with open(descriptor, "w") as file:
+                    yield file
+                    file.flush()
+                    os.fsync(descriptor)
+                os.replace(partial, path)
+            except BaseException:
+                os.unlink(partial)
+                raise
+    except OSError as error:
+        if isinstance(error, BrokenPipeError) or error.errno is None:
+            raise
+        where = "the export" if output == "-" else repr(output)
+        raise Failure(f"Cannot write {where}: {error.strerror}.") from None
+
+
+def _made_private(stream: IO[str]) -> IO[str]:
+    """If the shell has opened a file for the stream, keep other users from reading that file."""
+    with contextlib.suppress(OSError):
+        if stat.S_ISREG(mode := os.fstat(stream.fileno()).st_mode) and os.name == "posix":
+            os.fchmod(stream.fileno(), mode & stat.S_IRWXU)
+    return stream
+
+
+@click.command("import")
+@click.argument("file")
+@store_options.common
+def import_command(file: str, store: str | None, as_json: bool) -> Exit:
+    """Add the runs and schedules in an exported FILE to a store.
+
+    Unfinished runs go on when a worker takes them. A run whose id is taken, or that is damaged, is
+    left out, along with its parent, children and thread. If an import is cut short, repeat it.
+    """
+    report = _ImportReport(as_json)
+    with store_options.read_archive(file.removeprefix("@")) as archive:
+        report.skip({name: str(error) for name, error in archive.damaged.items()})
+        sound = (group for group in archive.groups() if group.problem is None)
+        # With nothing to add, the store is neither opened nor created.
+        is_empty = next(itertools.chain(sound, archive.documents()), None) is None
+        with store_options.opened(":memory:" if is_empty else store, create=True) as target:
+            for outcomes in import_runs(target, archive):
+                added = [row for rows, problem in outcomes if problem is None for row in rows]
+                report.add("imported", {row.id: f"{row.id}, {row.status}" for row in added})
+                report.skip({row.id: why for rows, why in outcomes if why for row in rows})
+                report.has_live_runs |= any(row.status in LIVE for row in added)
+            for what, problem in import_documents(target, archive):
+                if problem is None:
+                    report.add("schedules", {what.removeprefix("schedule "): what})
+                else:
+                    report.skip({what: problem})
+    report.finish()
+    return Exit.STORE if archive.damaged else Exit.REFUSED if report.has_skipped else Exit.OK
+
+
+class _ImportReport:
+    """Prints what an import does as it goes or, for `--json`, collects it for the end."""
+
+    def __init__(self, as_json: bool) -> None:
+        self._as_json = as_json
+        self._added: dict[str, list[str]] = {"imported": [], "schedules": []}
+        self._skipped: dict[str, str] = {}
+        self.has_skipped = False
+        self.has_live_runs = False
+
+    def add(self, member: str, descriptions: dict[str, str]) -> None:
+        if self._as_json:
+            self._added[member] += descriptions
+        else:
+            terminal.show(*(f"Imported {each}" for each in descriptions.values()))
+
+    def skip(self, reasons: dict[str, str]) -> None:
+        self.has_skipped |= bool(reasons)
+        if self._as_json:
+            self._skipped |= reasons
+        terminal.tell(*(f"Skipped {name}: {why}" for name, why in reasons.items()))
+
+    def finish(self) -> None:
+        if self._as_json:
+            terminal.print_json({**self._added, "skipped": self._skipped})
+        if self.has_live_runs:
+            terminal.tell("A worker here will go on with the unfinished runs, and run their tasks.")

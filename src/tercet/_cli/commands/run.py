@@ -1,0 +1,342 @@
+"""The commands that execute workflows: `run`, `worker` and `serve`.
+
+A first SIGINT or SIGTERM stops the runs and leaves them resumable. A second ends the process at
+once, which is as safe as any crash.
+"""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import functools
+import logging
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import anyio
+import click
+
+from tercet._cli import format_status, inputs, store_options, targets, terminal
+from tercet._cli.commands.replay import Replayer
+from tercet._cli.exits import OUTCOMES, Exit, Failure
+from tercet._dsl.concurrency import open_group
+from tercet._dsl.options import Backend, Durability, checked_name
+from tercet._dsl.workflows import Workflow, as_workflow
+from tercet._engine.aio.backend import Loop, run_blocking
+from tercet._engine.client.client import Client
+from tercet._engine.client.run import Run
+from tercet._engine.open import open_client, open_engine, open_solo
+from tercet._engine.state.batches import is_turn
+from tercet._engine.state.creation import DEFAULT_QUEUE
+from tercet._engine.tasks.stragglers import free_before_exit
+from tercet._errors import RunNotFound, StoreError
+from tercet.stores._protocol import ENDED, RunRow, Status, Store
+
+_log = logging.getLogger("tercet")
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+_backend_option = click.option(
+    "--backend",
+    type=click.Choice(["trio", "asyncio"]),
+    default="trio",
+    show_default=True,
+    help="The event loop that tasks run on.",
+)
+
+
+@contextlib.contextmanager
+def _until_signalled() -> Iterator[anyio.CancelScope]:
+    loop = Loop()
+
+    def stop(*_: object) -> None:
+        for number in _SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+        loop.call_soon(scope.cancel)
+
+    with anyio.CancelScope() as scope:
+        before = [signal.signal(number, stop) for number in _SIGNALS]
+        # Put back once the engine has closed too, so that a second signal works until then.
+        for number, handler in zip(_SIGNALS, before, strict=True):
+            _when_done(signal.signal, number, handler)
+        yield scope
+
+
+def _when_done(function: Any, *args: object) -> None:
+    click.get_current_context().call_on_close(functools.partial(function, *args))
+
+
+def _show_log(level: int, as_json: bool) -> logging.Handler:
+    """Unless the user's module has set up logging itself."""
+    handler = terminal.LogLines(as_json)
+    if not _log.hasHandlers() or as_json:
+        _when_done(_log.removeHandler, handler)
+        _when_done(_log.setLevel, _log.level)
+        _log.addHandler(handler)
+        _log.setLevel(level)
+    return handler
+
+
+@click.command("run", context_settings=inputs.TAKES_VALUES)
+@click.argument("target", metavar="FILE.py[:NAME]")
+@click.argument("words", nargs=-1, metavar="[ARG]...")
+@click.option("--run-id", metavar="ID", help="Name the run, or resume the one with this id.")
+@click.option(
+    "--durability", type=click.Choice(["sync", "async", "exit"]), default="sync", show_default=True
+)
+@_backend_option
+@click.option("--queue", metavar="NAME", help="Have this queue's workers execute it, and watch.")
+@click.option("--detach", is_flag=True, help="Leave it to a worker, and print its id.")
+@store_options.common
+def run_command(
+    target: str,
+    words: tuple[str, ...],
+    run_id: str | None,
+    durability: Durability,
+    backend: Backend,
+    queue: str | None,
+    detach: bool,
+    store: str | None,
+    as_json: bool,
+) -> Exit:
+    """Start or resume a run, and print its result as JSON.
+
+    Each ARG is JSON, a plain word, @FILE, - for standard input, or NAME=VALUE. To resume, give
+    --run-id and no arguments. A module's name works in place of FILE.py.
+
+    \b
+      tercet run app.py:review '["a", "b"]' --run-id review-1
+    """
+    loaded = targets.load(target)
+    if run_id is not None:
+        checked_name(run_id, "a run id")
+    if queue is not None:
+        checked_name(queue, "a queue's name")
+    old = None if run_id is None else _stored(store, run_id)
+    workflow = (old and loaded.workflow_of(old.lane)) or as_workflow(loaded.only())
+    args: Sequence[Any] | None = None
+    if words or old is None or old.lane.workflow != workflow.name:
+        args = _arguments(workflow, words, run_id if old is None else None)
+    name = run_id or os.urandom(10).hex()
+    # That the run is held is this command's result, and is printed as such.
+    held = f"Run {name!r} is held"
+    _show_log(logging.WARNING, False).addFilter(lambda line: not line.getMessage().startswith(held))
+
+    async def main(source: Store) -> bool:
+        """True if a signal stopped it."""
+        elsewhere = detach or queue is not None
+        async with open_client(source) if elsewhere else open_solo(source, workflow, name) as it:
+            client: Client = it
+            with _until_signalled() as scope:
+                with anyio.CancelScope(shield=True):
+                    if args is None:
+                        run = await client.get(name)
+                    else:
+                        options: Any = {"run_id": name, "durability": durability, "queue": queue}
+                        run = await client.start(loaded.source_of(workflow), *args, **options)
+                if not detach:
+                    verb = (
+                        "Started" if old is None else "Found" if old.status in ENDED else "Resuming"
+                    )
+                    terminal.tell([(f"{verb} run ", "dim"), (name, "bold")])
+                    await _follow(run, source, quiet_until=seen)
+        return scope.cancelled_caught
+
+    with store_options.opened(store, create=True) as source:
+        seen = _newest_cursor(source, name) if old else 0
+        # With --json, what tasks print must not mix with the result.
+        with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
+            interrupted = run_blocking(functools.partial(main, source), backend)
+        free_before_exit()
+        summary = format_status.glance(source, row := store_options.find(source, name))
+        if is_turn(row) and row.status is Status.COMPLETED:
+            # A turn returns nothing. What it gave is its thread's state.
+            replayer = Replayer.of(loaded, source, row, whole=False)
+            summary["result"] = replayer.graph_at(replayer.entries[-1].seq).get("state")
+    if "damaged" in summary:
+        return format_status.tell_outcome(summary)
+    if detach:
+        terminal.report(as_json, summary, name)
+        return Exit.OK
+    return _conclude(summary, interrupted, target, as_json)
+
+
+def _stored(store: str | None, run_id: str) -> RunRow | None:
+    try:
+        with store_options.opened(store) as source:
+            return source.get([run_id]).get(run_id)
+    except StoreError:
+        # If there is more wrong than that the store is new, opening it for the run says so.
+        return None
+
+
+def _arguments(workflow: Workflow[..., Any], words: Sequence[str], unknown: str | None) -> Any:
+    try:
+        return inputs.arguments_for(workflow, words)
+    except Failure as error:
+        if words or unknown is None:
+            raise
+        raise RunNotFound(
+            f"This store has no run {unknown!r} to resume, and a new one cannot start: {error}"
+        ) from None
+
+
+def _newest_cursor(store: Store, run_id: str) -> int:
+    """Everything that a run which is not loaded has done so far comes before this."""
+    row = store_options.find(store, run_id)
+    return (row.epoch + (row.owner is not None)) << 32 if row.epoch else 0
+
+
+async def _follow(run: Run[Any], store: Store, quiet_until: int) -> None:
+    async with open_group() as group:
+        group.start_soon(_prompt, run, store)
+        async with run.stream(quiet_until) as events:
+            async for event in events:
+                if event.kind in ("emit", "retry"):
+                    terminal.tell(
+                        *format_status.event_lines(format_status.event_data(event, run.id))
+                    )
+        group.cancel_scope.cancel()
+
+
+async def _prompt(run: Run[Any], store: Store) -> None:
+    """Say so when the run or a descendant has come to need something from a person."""
+
+    def look() -> list[format_status.Summary]:
+        own = [format_status.glance(store, row) for row in store.get([run.id]).values()]
+        return own + format_status.live_descendants(store, run.id)
+
+    told: list[tuple[str, str]] = []
+    while True:
+        await anyio.sleep(0.5)
+        with contextlib.suppress(StoreError):
+            runs = [each for each in await run._link.read(look) if "damaged" not in each]
+            ways = [way for each in runs for way in format_status.ways_in(each)]
+            fresh = [way for way in ways if way not in told]
+            terminal.tell(*format_status.suggestions(fresh))
+            told += fresh
+
+
+def _conclude(run: format_status.Summary, interrupted: bool, target: str, as_json: bool) -> Exit:
+    status, run_id = run["status"], run["id"]
+    if as_json:
+        terminal.print_json(run)
+    elif status == "completed":
+        terminal.print_json(run["result"])
+    if status in ("completed", *OUTCOMES):
+        return format_status.tell_outcome(run)
+    resume = store_options.command("run", target, "--run-id", run_id)
+    terminal.tell(
+        "", *format_status.suggestions([("Stopped, with nothing lost. To resume", resume)])
+    )
+    return _leave(Exit.INTERRUPTED) if interrupted else Exit.INTERRUPTED
+
+
+def _leave(code: Exit) -> Exit:
+    """Do not wait for a `def` task that has outlasted its grace, since its run is free."""
+    deadline = time.monotonic() + 1
+    for thread in threading.enumerate():
+        if not thread.daemon and thread is not threading.current_thread():
+            thread.join(max(0, deadline - time.monotonic()))
+            if thread.is_alive():
+                atexit._run_exitfuncs()
+                sys.stdout.flush()
+                os._exit(code)
+    return code
+
+
+@click.command("worker")
+@click.argument("sources", nargs=-1, required=True, metavar="FILE.py[:NAME]...")
+@click.option("--queue", "queues", multiple=True, metavar="NAME", help="A queue to serve.")
+@click.option(
+    "--lease",
+    type=inputs.Seconds(),
+    default="15s",
+    show_default=True,
+    help="How soon others take its runs if it stops answering.",
+)
+@click.option(
+    "--grace",
+    type=inputs.Seconds(),
+    default="20s",
+    show_default=True,
+    help="How long tasks under way get to finish after SIGTERM.",
+)
+@click.option("--max-runs", type=click.IntRange(1), default=1000, show_default=True)
+@click.option("--max-threads", type=click.IntRange(1), default=100, show_default=True)
+@_backend_option
+@store_options.common
+def worker_command(
+    sources: tuple[str, ...],
+    queues: tuple[str, ...],
+    backend: Backend,
+    store: str | None,
+    as_json: bool,
+    **settings: Any,
+) -> Exit:
+    """Execute the runs of a module's workflows and graphs.
+
+    Any number of workers can share a store. On SIGTERM or Ctrl-C one hands its runs to the others.
+    """
+    workflows = targets.load_all(sources)
+    served = [checked_name(each, "a queue's name") for each in queues] or [DEFAULT_QUEUE]
+    if not settings["lease"]:
+        raise Failure("--lease must be more than 0.")
+    _show_log(logging.INFO, as_json)
+
+    async def main(source: Store) -> None:
+        async with open_engine(source, workflows, queues=served, **settings) as engine:
+            with _until_signalled():
+                names = ", ".join(each.name for each in workflows)
+                worker = engine._worker.lease.worker
+                _log.info("Worker %s is serving %s on queue %s", worker, names, ", ".join(served))
+                await anyio.sleep_forever()
+            _log.info("Stopping. Tasks have %s to finish.", terminal.duration(settings["grace"]))
+        _log.info("Stopped. Its runs are free for other workers.")
+
+    with store_options.opened(store, create=True) as source:
+        run_blocking(functools.partial(main, source), backend)
+        free_before_exit()
+    return _leave(Exit.OK)
+
+
+@click.command("serve")
+@click.argument("sources", nargs=-1, metavar="[FILE.py[:NAME]]...")
+@click.option("--host", default="127.0.0.1", show_default=True)
+@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
+@click.option("--token", envvar="TERCET_TOKEN", show_envvar=True, help="Needed unless on loopback.")
+@click.option(
+    "--allow-host", "allowed_hosts", multiple=True, metavar="NAME", help="A Host header to accept."
+)
+@store_options.common
+def serve_command(
+    sources: tuple[str, ...], store: str | None, as_json: bool, **options: Any
+) -> None:
+    """Serve the HTTP API and the inspector.
+
+    Given files or modules, it is also a worker for their workflows and graphs.
+    """
+    try:
+        from tercet.server import serve
+    except ImportError as error:
+        raise Failure(str(error), kind="ImportError") from None
+    workflows = targets.load_all(sources)
+    _show_log(logging.INFO, as_json)
+
+    async def main(source: Store) -> None:
+        async with open_engine(source, workflows) if workflows else open_client(source) as client:
+            with _until_signalled():
+                async with open_group() as group:
+                    try:
+                        url = await group.start(functools.partial(serve, client, **options))
+                    except OSError as error:
+                        raise Failure(str(error), kind="OSError") from None
+                    terminal.report(as_json, {"url": url}, ["The inspector is at ", (url, "bold")])
+
+    with store_options.opened(store, create=bool(workflows)) as source:
+        run_blocking(functools.partial(main, source))
+        free_before_exit()

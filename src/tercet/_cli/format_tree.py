@@ -1,0 +1,206 @@
+"""The page that `tercet show` prints: the run, its tree of calls, and what to do next."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import attrs
+
+from tercet._cli import format_status, store_options, terminal
+from tercet._cli.format_status import Summary
+from tercet._cli.terminal import Line, Part, duration
+from tercet._engine.state.creation import DEFAULT_QUEUE, PLACED
+from tercet._journal import codec
+from tercet._journal.entries import Entry, Kind
+
+Node = dict[str, Any]
+
+_SIGNS = {
+    "running": "▶",
+    "waiting": "…",
+    "retrying": "↻",
+    "completed": "✓",
+    "failed": "✗",
+    "cancelled": "-",
+}
+#: Of a long list of finished calls, this many are shown at its start, and at its end.
+_HEAD, _TAIL = 3, 10
+_MARKS = 8
+
+
+def header(run: Summary, now: float) -> list[Line]:
+    reason = "" if run["status"] in ("completed", "failed", "held") else format_status.why(run, now)
+    title: list[Part] = [(run["id"], "bold"), "  ", terminal.status(run["status"]), "  ", reason]
+    match run["args"]:
+        case [None, {"turn": dict(turn)}] if run["key"]:
+            # It is text if the state has a hidden key of this name.
+            given = turn["input"] if type(turn.get("input")) is list else ()
+        case given:
+            pass
+    arguments = [terminal.brief(each) for each in given]
+    arguments += [f"{name}={terminal.brief(each)}" for name, each in run["kwargs"].items()]
+    started, ended = run["created"], run["ended"]
+    facts = {
+        "workflow": f"{run['workflow']}({', '.join(arguments)})",
+        "started": f"{terminal.moment(started)}, {terminal.relative(started, now)}",
+        "ended": ended and f"{terminal.moment(ended)}, after {duration(ended - started)}",
+        "wakes": run["until"] and terminal.moment(run["until"]),
+        "queue": run["queue"] != DEFAULT_QUEUE and run["queue"],
+        "key": run["key"],
+        "parent": run["parent"],
+        "crashes": run["crashes"] and f"{run['crashes']} with the same tasks under way",
+        "unread": ", ".join(f"{number} on {name}" for name, number in run["unread"].items()),
+        "journal": f"last entry #{run['last_entry']}, {terminal.relative(run['active'], now)}",
+        "result": run["status"] == "completed" and terminal.brief(run["result"], 2000),
+    }
+    return [title, *([(f"  {name:9}", "dim"), text] for name, text in facts.items() if text)]
+
+
+@attrs.frozen
+class Tree:
+    now: float
+    #: The run's status, since a call that is open is not under way unless the run is.
+    status: str
+    children: dict[str, Summary]
+    #: Whether finished calls are all shown.
+    whole: bool
+
+    def lines(self, nodes: Sequence[Node], indent: str = "") -> Iterator[Line]:
+        lifted = map(self._lifted, nodes)
+        shown = self._folded([each for each in lifted if self.whole or not _is_internal(each)])
+        for node in shown:
+            fork, rail = ("└─ ", "   ") if node is shown[-1] else ("├─ ", "│  ")
+            guide, below = (indent + fork, "dim"), indent + rail
+            if node["kind"] == "fold":
+                yield [guide, (f"{node['count']:,} more that finished (--all shows them)", "dim")]
+            elif node["kind"] == "branch":
+                yield [guide, (f"branch {node['branch']}", "dim")]
+            else:
+                yield [guide, *self._call(node)]
+                for text, style in self._remarks(node):
+                    yield [(below + ("│ " if node["calls"] else "  "), "dim"), (text, style)]
+            yield from self.lines(node["calls"], below)
+
+    @staticmethod
+    def _lifted(node: Node) -> Node:
+        """A branch with one call takes one line."""
+        if node["kind"] == "branch" and len(node["calls"]) == 1:
+            return node["calls"][0] | {"alone": True}  # type: ignore[no-any-return]
+        return node
+
+    def _folded(self, nodes: list[Node]) -> list[Node]:
+        if self.whole or len(nodes) <= _HEAD + _TAIL + 2:
+            return nodes
+        shown = nodes[:_HEAD]
+        for node in nodes[_HEAD:-_TAIL]:
+            if not _is_done(node):
+                shown.append(node)
+            elif shown[-1]["kind"] == "fold":
+                shown[-1]["count"] += 1
+            else:
+                shown.append({"kind": "fold", "count": 1, "calls": []})
+        return shown + nodes[-_TAIL:]
+
+    def _call(self, step: Node) -> list[Part]:
+        state, started, failures = step["state"], step["started"], step["failures"]
+        if state == "retrying" and failures[-1]["retry_at"] <= self.now:
+            state = "running"
+        if state == "running" and self.status != "running":
+            state = "waiting"
+        label = format_status.label(step["kind"], step["name"], step["preview"])
+        parts: list[Part] = [(f"{_SIGNS[state]} ", terminal.STYLES[state]), label]
+        if step["ended"] is not None:
+            word = "cancelled after " if state == "cancelled" else ""
+            notes = [word + duration(step["ended"] - started)]
+        else:
+            parts.append((f"  {duration(self.now - started)} so far", terminal.STYLES[state]))
+            notes = []
+        if failures:
+            notes.append(f"attempt {len(failures) + 1}")
+        if state == "retrying":
+            notes[-1] += f" {terminal.relative(failures[-1]['retry_at'], self.now)}"
+        if step.get("alone"):
+            notes.append(f"branch {step['branch']}")
+        notes.append(f"#{step['seq']}" + (f"-{step['end_seq']}" if step["end_seq"] else ""))
+        parts.append((f"  {', '.join(notes)}", "dim"))
+        if step["result"] is not None:
+            parts.append(f"  → {step['result']}")
+        return parts
+
+    def _remarks(self, step: Node) -> Iterator[tuple[str, str]]:
+        failures = list(enumerate(step["failures"], 1))
+        for number, failure in failures if self.whole else failures[-3:]:
+            yield f"attempt {number} failed: {failure['error']}"[:300], "dim"
+        if step["error"]:
+            yield step["error"][:300], "red"
+        if child := self.children.get(step["child"]):
+            reason = "" if step["ended"] else format_status.why(child, self.now)
+            said = f"run {child['id']} {child['status']}  {reason}"
+            yield said, "dim" if step["ended"] else terminal.STYLES[child["status"]]
+
+
+def _is_internal(node: Node) -> bool:
+    return (node["kind"], node.get("name")) == ("wait", format_status.GRAPH_CONTROL)
+
+
+def _is_done(node: Node) -> bool:
+    if node["kind"] == "branch":
+        return all(map(_is_done, node["calls"]))
+    return node["state"] in ("completed", "cancelled")
+
+
+def marks(all_marks: Sequence[Node], whole: bool) -> list[Line]:
+    shown = all_marks if whole else [each for each in all_marks if each["kind"] != "time"][-_MARKS:]
+    return [
+        [(f"#{each['seq']}  {terminal.moment(each['at'])}  ", "dim"), each["text"]]
+        for each in shown
+    ]
+
+
+def next_steps(run: Summary, below: Sequence[Summary], now: float) -> list[Line]:
+    """`below` holds the run's descendants that are live."""
+    run_id, ways = run["id"], []
+    queue = run["queue"].removeprefix(PLACED)
+    options = [] if queue == DEFAULT_QUEUE else ["--queue", queue]
+    start_one = store_options.command("worker", "FILE.py", *options)
+    if run["status"] == "held":
+        ways.append(("Once the cause is mended, go on", store_options.command("retry", run_id)))
+        ways.append(
+            ("Or end it, with no clean-up", store_options.command("cancel", run_id, "--force"))
+        )
+    elif run["status"] == "failed":
+        ways.append(("Try again from the failure", store_options.command("retry", run_id)))
+    elif run["behind"]:
+        ahead = store_options.command("show", run["behind"])
+        ways.append(("It starts after an older run with its key", ahead))
+    elif format_status.is_neglected(run, now):
+        ways.append((f"Start a worker that has the workflow {run['workflow']}", start_one))
+    elif run["status"] == "running" and now - run["active"] > 5:
+        ways.append((f"If worker {run['worker']} has died, another takes over", start_one))
+    if run["status"] != "held":
+        ways = format_status.ways_in(run) + ways
+    for child in below:
+        if (
+            "damaged" in child
+            or child["status"] == "held"
+            or format_status.is_neglected(child, now)
+        ):
+            said = f"Its child is stuck ({format_status.why(child, now)})"
+            ways.append((said, store_options.command("show", child["id"])))
+        else:
+            ways += format_status.ways_in(child)
+    return format_status.suggestions(ways[:20])
+
+
+def journal(entries: Sequence[Entry]) -> list[Line]:
+    rows: list[list[Part]] = [[(each, "dim") for each in ("#", "TIME", "KIND", "CALL", "WHAT")]]
+    for entry in entries:
+        stamp = time.strftime("%H:%M:%S", time.localtime(entry.now)) + f"{entry.now % 1:.3f}"[1:]
+        data = entry.data[2] if entry.kind is Kind.CREATED else entry.data
+        what = [] if data is None else [codec.preview(data, 100)]
+        what += [f"→ {call.id} {call}" for call in entry.calls[:3]]
+        what += [f"and {len(entry.calls) - 3} more"] if len(entry.calls) > 3 else []
+        rows.append([str(entry.seq), (stamp, "dim"), entry.kind.value, entry.call, "  ".join(what)])
+    return terminal.columns(rows)

@@ -1,0 +1,1 @@
+"""The handles through which users start, find and talk to runs."""

@@ -1,0 +1,163 @@
+"""Reading a run's stream, from any process.
+
+The stream is two sequences merged by cursor: what was emitted, and task and run events, which are
+worked out from the journal rather than stored twice. A reader has only its cursor and one page, so
+a slow one costs the run nothing.
+"""
+
+from __future__ import annotations
+
+import heapq
+import math
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+import attrs
+
+from tercet._engine.state.event_buffer import Emitted, Feed
+from tercet._engine.state.run_state import not_found
+from tercet._engine.storage.access import Link
+from tercet._engine.storage.watcher import Watch
+from tercet._errors import CodecError, JournalError
+from tercet._journal import codec
+from tercet._journal.codec import Json
+from tercet._journal.entries import ENDINGS, Entry, Kind, unseal
+from tercet.stores._protocol import ENDED, Status
+
+_PAGE = 200
+_TASK_ENDINGS = {
+    Kind.RETURNED: "task_completed",
+    Kind.RAISED: "task_failed",
+    Kind.WITHDRAWN: "task_cancelled",
+}
+
+
+@attrs.frozen
+class Event:
+    #: Pass it as `after` to go on from here.
+    cursor: int
+    kind: str
+    _stored: Json
+    #: The task that it is about or comes from: its name, the attempt, and the id of the call.
+    task: str | None = None
+    attempt: int | None = None
+    call: str | None = None
+
+    @property
+    def data(self) -> Any:
+        return codec.load(self._stored)
+
+
+class Stream:
+    """An async iterator of events. It ends when the run has ended or is held."""
+
+    def __init__(
+        self, link: Link, run_id: str, after: int, watch: Watch, feed: Callable[[], Feed | None]
+    ) -> None:
+        self._link = link
+        self._run_id = run_id
+        self._cursor = after
+        self._watch = watch
+        self._current_feed = feed
+        self._feed: Feed | None = None
+        self._ready: deque[Event] = deque()
+        #: The next entry to read from the store. Earlier ones are needed for tasks' names.
+        self._seq = 0
+        self._caught_up = False
+        self._tasks: dict[str, tuple[str, int]] = {}
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Event:
+        while not self._ready:
+            self._follow(self._current_feed())
+            feed = self._feed
+            if feed is not None and self._caught_up and self._cursor >= feed.floor:
+                self._take(feed.since(self._cursor))
+                if not self._ready:
+                    await self._watch.wait()
+            elif not await self._read_page():
+                raise StopAsyncIteration
+        await self._link.loop.library.lowlevel.checkpoint_if_cancelled()
+        return self._ready.popleft()
+
+    def _follow(self, feed: Feed | None) -> None:
+        if feed is not self._feed:
+            if self._feed is not None:
+                self._feed.readers -= 1
+            if feed is not None:
+                feed.readers += 1
+            self._feed, self._caught_up = feed, False
+
+    def close(self) -> None:
+        self._follow(None)
+
+    async def _read_page(self) -> bool:
+        """False if there will be nothing more."""
+        link, feed = self._link, self._feed
+        floor = feed.floor if feed else 0
+        page = await link.read(
+            link.store.read, self._run_id, entries=self._seq, emits=self._cursor + 1, limit=_PAGE
+        )
+        if page is None:
+            raise not_found(self._run_id)
+        entries = [unseal(self._run_id, *row) for row in page.entries]
+        try:
+            emits = [Emitted(*each) for _, text in page.emits for each in codec.from_text(text)]
+        except (TypeError, CodecError) as error:
+            raise JournalError(f"the stream of run {self._run_id!r} is damaged: {error}") from None
+        # Past the end of a full page, the other sequence may have got ahead.
+        horizon = min(
+            entries[-1].cursor if len(entries) == _PAGE else math.inf,
+            emits[-1].cursor if len(page.emits) == _PAGE else math.inf,
+        )
+        entries = [entry for entry in entries if entry.cursor <= horizon]
+        emits = [emit for emit in emits if emit.cursor <= horizon]
+        self._take(heapq.merge(entries, emits, key=lambda item: item.cursor))
+        if entries:
+            self._seq = entries[-1].seq + 1
+        if horizon < math.inf:
+            return True
+        if feed is not None:
+            for item in feed.since(feed.floor) if not self._caught_up else ():
+                if isinstance(item, Entry) and item.cursor <= self._cursor:
+                    self._take([item])
+            self._cursor, self._caught_up = max(self._cursor, floor), True
+        elif not self._ready:
+            if page.row.status in ENDED or page.row.status is Status.HELD:
+                return False
+            await self._watch.wait()
+        return True
+
+    def _take(self, items: Any) -> None:
+        for item in items:
+            for event in self._events_of(item) if isinstance(item, Entry) else [Event(*item)]:
+                if event.cursor > self._cursor:
+                    self._cursor = event.cursor
+                    self._ready.append(event)
+            if isinstance(item, Entry):
+                self._cursor = max(self._cursor, item.cursor + len(item.calls))
+
+    def _events_of(self, entry: Entry) -> Iterator[Event]:
+        kind, call = entry.kind, entry.call
+        if kind is Kind.STARTED and not call:
+            yield Event(entry.cursor, "run_started", None)
+        elif kind in ENDINGS:
+            yield Event(entry.cursor, f"run_{kind}", None)
+        elif kind is Kind.ATTEMPT_FAILED and call in self._tasks:
+            name, attempt = self._tasks[call] = self._tasks[call][0], entry.data[0] + 1
+            about = {"error": codec.describe_error(entry.data[2])}
+            yield Event(entry.cursor, "retry", about, name, attempt, call)
+        elif kind in _TASK_ENDINGS and call in self._tasks:
+            failure = {"error": codec.describe_error(entry.data)} if kind is Kind.RAISED else None
+            name, attempt = self._tasks[call]
+            # A failed task is remembered, since a retry of the run takes it up again.
+            if kind is Kind.RETURNED:
+                del self._tasks[call]
+            yield Event(entry.cursor, _TASK_ENDINGS[kind], failure, name, attempt, call)
+        for cursor, made in enumerate(entry.calls, entry.cursor + 1):
+            if made.kind == "task":
+                self._tasks[made.id] = (made.name, 1)
+                yield Event(cursor, "task_started", None, made.name, 1, made.id)

@@ -1,0 +1,138 @@
+"""Submitting to Dask, and tethers over its own connections: events up, `Client.run` down.
+
+Everything that touches a client happens on the client's loop, so a blocking client and an
+asynchronous one are used alike.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import queue
+import weakref
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+import attrs
+import distributed
+
+from tercet._engine.executors.remote_side import Consignment, Hear, Say, Word
+from tercet._journal import codec
+
+#: On a Dask worker: where the words for each piece of work arrive.
+_words: dict[str, queue.SimpleQueue[Word]] = {}
+#: In an engine's process: who hears from each piece of work that a client has under way.
+_listeners: weakref.WeakKeyDictionary[Any, dict[str, Hear]] = weakref.WeakKeyDictionary()
+#: The connection on which each client subscribed. One that reconnects does not subscribe again.
+_subscribed: weakref.WeakKeyDictionary[Any, object] = weakref.WeakKeyDictionary()
+
+
+class DaskWire:
+    def __init__(self, topic: str, key: str) -> None:
+        self._topic = topic
+        self._key = key
+
+    def open(self) -> bool:
+        self._worker: Any = distributed.get_worker()
+        self._words = _words[self._key] = queue.SimpleQueue()
+        return True
+
+    def send(self, text: str) -> None:
+        self._worker.log_event(self._topic, [self._worker.address, text])
+
+    def listen(self, timeout: float) -> Word | None:
+        with contextlib.suppress(queue.Empty):
+            return self._words.get(timeout=timeout)
+        # Dask cannot stop a thread. It only marks a task that no client wants any more.
+        task = self._worker.state.tasks.get(self._key)
+        return "lost" if task is None or task.state == "cancelled" else None
+
+    def close(self) -> None:
+        _words.pop(self._key, None)
+
+
+def _deliver(key: str, word: Word) -> None:
+    if (words := _words.get(key)) is not None:
+        words.put(word)
+
+
+def _parts(executor: Any) -> tuple[Any, dict[str, Any]]:
+    """The client, and the options given to `get_executor`."""
+    if isinstance(executor, distributed.Client):
+        return executor, {}
+    return executor._client, executor._kwargs
+
+
+def reduce(executor: Any) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+    client, options = _parts(executor)
+    return _reconnect, (client.scheduler.address, None if client is executor else options)
+
+
+def _reconnect(address: str, options: dict[str, Any] | None) -> Any:
+    client: Any = distributed.get_client(address)
+    return client if options is None else client.get_executor(**options)
+
+
+def make_way() -> None:
+    """If this thread is a Dask worker's, give up its place: the work that it awaits may need it."""
+    with contextlib.suppress(ValueError, KeyError):
+        distributed.secede()  # type: ignore[no-untyped-call]
+
+
+def submit(executor: Any, consignment: Consignment, hear: Hear) -> Future[str]:
+    """`hear` is called on the client's thread."""
+    client, options = _parts(executor)
+    if client.status != "running":
+        raise RuntimeError(f"the Dask client is {client.status}")
+    call = _call(client, options, consignment, hear)
+    return asyncio.run_coroutine_threadsafe(call, client.loop.asyncio_loop)
+
+
+async def _call(client: Any, options: dict[str, Any], consignment: Consignment, hear: Hear) -> str:
+    key, topic = consignment.key, f"tercet-{client.id}"
+    if client not in _subscribed or _subscribed[client] is not client.scheduler_comm:
+        _subscribed[client] = client.scheduler_comm
+        client.subscribe_topic(topic, _dispatcher(weakref.ref(client)))
+    _listeners.setdefault(client, {})[key] = hear
+    try:
+        work = attrs.evolve(consignment, wire=DaskWire(topic, key))
+        future = client.submit(work, key=key, **{**options, "pure": False})
+        try:
+            outcome: str = await future
+        finally:
+            future.release()
+    except BaseException:
+        del _listeners[client][key]
+        raise
+    # The last events may come after the result.
+    asyncio.get_running_loop().call_later(10, _listeners[client].pop, key)
+    return outcome
+
+
+def _dispatcher(owner: Callable[[], Any]) -> Callable[[Any], None]:
+    def dispatch(event: Any) -> None:
+        _, (address, text) = event
+        client, message = owner(), codec.from_text(text)
+        say = _speaker(client, address, message[0])
+        if hear := _listeners[client].get(message[0]):
+            hear(message, say)
+        elif message[1] is None:
+            say("stop")
+
+    return dispatch
+
+
+def _speaker(client: Any, address: str, key: str) -> Say:
+    loop = asyncio.get_running_loop()
+
+    async def deliver(word: Word) -> None:
+        # If the worker has died, Dask runs the work elsewhere, and it says hello again.
+        with contextlib.suppress(Exception):
+            await client.run(_deliver, key, word, workers=[address])
+
+    def say(word: Word) -> None:
+        if not loop.is_closed():
+            asyncio.run_coroutine_threadsafe(deliver(word), loop)
+
+    return say

@@ -1,0 +1,324 @@
+"""Child runs on executors.
+
+Such a child has a queue of its own, which no worker executes. When it is due, a worker claims it
+under a new lease and ships it, lease and all. An engine on the executor renews that lease and
+hosts the run until it ends or has nothing to do. So a placed child that waits is only rows, one
+that is running needs nothing from the worker that placed it, and one whose executor dies is
+freed and placed again like any other run.
+
+An executor is a live object and is never stored. A worker that did not spawn the child finds it
+by replaying the parent.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import math
+import time
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import anyio.to_thread
+import attrs
+
+from tercet._dsl.concurrency import open_group
+from tercet._dsl.options import Backend
+from tercet._dsl.workflows import Workflow, find_workflow
+from tercet._engine.aio.backend import run_blocking
+from tercet._engine.executors.pickling import pack
+from tercet._engine.executors.remote_side import GLANCE, Tether
+from tercet._engine.executors.submit import Shipment
+from tercet._engine.open import connect
+from tercet._engine.state.messages import Detail, Letter
+from tercet._engine.state.run_state import State, checked_bind, read_journal
+from tercet._engine.worker.worker import Settings, Worker
+from tercet._errors import RunHeld, StoreError, TercetError, UsageError
+from tercet._journal import codec
+from tercet._journal.codec import Json
+from tercet._journal.commands import Spawn
+from tercet._journal.entries import Origin
+from tercet._limits import limits
+from tercet.stores._protocol import ENDED, Fence, Lane, Lease, Retire, RunRow, Status, Update
+
+_log = logging.getLogger("tercet")
+
+#: A child's workflow and executor.
+Destination: TypeAlias = tuple[Workflow[..., Any], Any]
+
+#: Children that a worker has waiting in executors' queues. The rest wait in the store.
+_QUEUED = 100
+#: Children whose destination a worker remembers.
+_REMEMBERED = 10_000
+
+
+class Placer:
+    def __init__(self, worker: Worker) -> None:
+        self.worker = worker
+        self.placements: set[Placement] = set()
+        self._lease = self._new_lease()
+        self._destinations: dict[str, Destination] = {}
+        self._latest: dict[Lane, Destination] = {}
+
+    def _new_lease(self) -> Lease:
+        return Lease(self.worker.link.token(8), self.worker.lease.seconds)
+
+    def expect(self, child: RunRow, spawn: Spawn) -> None:
+        """Note where a child is to run, or raise if it cannot."""
+        if self.worker.link.store.url is None:
+            raise UsageError(
+                f"Workflow {spawn.name!r} cannot be spawned on an executor, since other processes "
+                "cannot open a store that is in memory. Use a file, PostgreSQL or Redis."
+            )
+        destination = spawn.target, spawn.executor
+        if self._latest.get(child.lane, [None])[0] is not spawn.target:
+            _pack(None, spawn.target)
+        self._latest[child.lane] = destination
+        self._remember({child.id: destination})
+
+    def _remember(self, destinations: dict[str, Destination]) -> None:
+        self._destinations |= destinations
+        while len(self._destinations) > _REMEMBERED:
+            del self._destinations[next(iter(self._destinations))]
+
+    async def claim(self) -> float:
+        """Ship the children that are due, and return when the next one is."""
+        worker, link = self.worker, self.worker.link
+        while worker.room > 0 and not worker.draining:
+            if sum(not each.has_begun for each in self.placements) >= _QUEUED:
+                break
+            claimed = await link.call(
+                link.store.claim, self._lease, link.clock(), worker.places, 1, worker.settings.group
+            )
+            if not claimed.rows:
+                return math.inf if claimed.next_wake is None else claimed.next_wake
+            placement = Placement(self, claimed.rows[0], self._lease)
+            self._lease = self._new_lease()
+            self.placements.add(placement)
+            worker.expected += 1
+            link.loop.group.start_soon(self._see_through, placement)
+        return math.inf
+
+    async def _see_through(self, placement: Placement) -> None:
+        worker = self.worker
+        try:
+            await placement.run()
+        except TercetError as error:
+            if not worker.link.closed:
+                _log.warning("Cannot free run %r, so its lease must end: %s", placement.id, error)
+        finally:
+            self.placements.remove(placement)
+            worker.expected -= 1
+        worker.watcher.posted(placement.id)
+
+    def stop(self) -> None:
+        for placement in self.placements:
+            placement.stop()
+
+    async def find(self, child: RunRow) -> Destination | None:
+        worker = self.worker
+        if child.id not in self._destinations:
+            parent = worker.hosts.get(child.parent or "")
+            if parent is not None and parent.live and child.id in parent.shared.placed:
+                self._remember({child.id: parent.shared.placed[child.id]})
+            else:
+                found = await anyio.to_thread.run_sync(self._replay, child, abandon_on_cancel=True)
+                self._remember(found)
+                if child.id in found:
+                    return found[child.id]
+        # A task's body is not replayed, so a child that one spawned goes where its like last went.
+        return self._destinations.get(child.id) or self._latest.get(child.lane)
+
+    def _replay(self, child: RunRow) -> dict[str, Destination]:
+        worker, store = self.worker, self.worker.link.store
+        assert child.parent is not None
+        row, entries = read_journal(store, child.parent)
+        near = worker.workflow_of(child.lane)
+        workflow = worker.workflow_of(row.lane) or (near and find_workflow(row.lane.workflow, near))
+        if workflow is None:
+            return {}
+        origin = Origin.load(row.id, entries[0].data)
+        main = checked_bind(workflow, row.id, origin, store, row)
+        state = State.begin(row.id, workflow, origin, main, worker.link.secrecy)
+        with contextlib.closing(state.root.machine) as machine:
+            for _ in state.strides(entries):
+                pass
+            found: dict[str, Destination] = dict(state.shared.placed)
+            # A child exists a moment before its parent's journal says so.
+            for call in machine.open.values():
+                spawn = call.command
+                if not isinstance(spawn, Spawn) or spawn.executor is None:
+                    continue
+                if (spawn.name, spawn.fingerprint()) == (child.lane.workflow, child.fingerprint):
+                    found.setdefault(child.id, (spawn.target, spawn.executor))
+            return found
+
+
+class _Unknown(Exception):
+    """This worker cannot tell where the child is to run."""
+
+
+class Placement:
+    """One stay of a child on its executor."""
+
+    def __init__(self, placer: Placer, row: RunRow, lease: Lease) -> None:
+        self.id = row.id
+        self.has_begun = False
+        self._placer = placer
+        self._worker = placer.worker
+        self._link = placer.worker.link
+        self._row = row
+        self._lease = lease
+        self._shipment: Shipment | None = None
+        #: Until the executor's engine takes that over.
+        self._renews = True
+
+    def stop(self) -> None:
+        if self._shipment is not None:
+            self._shipment.stop()
+
+    async def run(self) -> None:
+        problem = None
+        self._link.alarms.set(self._renew, self._lease.seconds / 4)
+        try:
+            await self._ship()
+        except Exception as error:
+            problem = error
+        finally:
+            self._link.alarms.clear(self._renew)
+            self._renews = False
+        await self._free(problem)
+
+    def _renew(self) -> None:
+        if self._renews:
+            self._link.write_then([self._lease], lambda result: None)
+            self._link.alarms.set(self._renew, self._lease.seconds / 4)
+
+    def _may_begin(self, again: bool) -> bool:
+        # A repeat would share a fence with the first, which may be cut off and not dead.
+        if again:
+            return False
+        self.has_begun, self._renews = True, False
+        self._worker.look_for_work()
+        return True
+
+    async def _ship(self) -> None:
+        worker, link = self._worker, self._link
+        if (destination := await self._placer.find(self._row)) is None:
+            raise _Unknown
+        workflow, given = destination
+        if (executor := await worker.dock.resolve(given)) is None:
+            raise _Unknown
+        mine, group = worker.settings, self._row.group
+        idle = min(mine.idle, 1)
+        settings = Settings(
+            (), mine.lease, mine.poll, idle=idle, grace=mine.grace, heartbeat=True, group=group
+        )
+        # The run is freed when that engine has closed, which must not be while a thread works.
+        settings = attrs.evolve(settings, waits_for_stragglers=True, thread_grace=mine.thread_grace)
+        offset = link.clock() - time.time()
+        stay = Stay(link.store.url, settings, self._lease, self._row, offset, link.loop.backend)
+        parcel = _pack(stay, workflow)
+        if worker.draining:
+            return
+        with Shipment(worker.dock, executor, workflow.name, self._may_begin) as self._shipment:
+            await self._shipment.send(_host, parcel)
+            kind, data = await self._shipment.outcome()
+        if kind == "raised":
+            raise codec.load_error(data)
+        if kind == "stopped" and self.has_begun and not worker.draining:
+            raise RuntimeError("the executor lost the worker that had it")
+
+    async def _free(self, problem: Exception | None) -> None:
+        """Let the run go, unless the executor's engine has."""
+        link, mine = self._link, self._row
+        rows = await link.read(link.store.get, [mine.id, mine.parent or ""])
+        row, parent = rows.get(mine.id), rows.get(mine.parent or "")
+        if row is None or row.epoch != mine.epoch:
+            return
+        now = link.clock()
+        free = Update(row.id, Status.PENDING, now, row.detail, row.seen, row.crashes, True, now)
+        batch: list[Any] = [Fence(row.id, mine.owner, mine.epoch)]
+        if isinstance(problem, _Unknown) and parent and parent.status not in ENDED:
+            _log.warning("Run %r waits for a worker that knows its executor", row.id)
+            free = attrs.evolve(free, wake_at=now + 0.5)
+            # The parent's unfinished tasks run again when it is loaded, and one may spawn it.
+            batch.append(Letter("nudge", now).post(parent.id))
+        elif isinstance(problem, _Unknown):
+            free = _held(free, row, "replaying its parent does not show its executor")
+        elif problem is not None and row.crashes + 1 >= limits.recoveries:
+            free = _held(free, row, f"it failed on its executor each time, last with {problem!r}")
+        elif problem is not None:
+            _log.warning("Run %r failed on its executor, and goes again: %r", row.id, problem)
+            delay = 0.1 * (2**row.crashes - 1)
+            free = attrs.evolve(free, crashes=row.crashes + 1, wake_at=now + delay)
+        await link.write([*batch, free, Retire(self._lease.worker)])
+
+
+def _held(update: Update, row: RunRow, why: str) -> Update:
+    error = RunHeld(f"Run {row.id!r} is held: {why}. Call `run.retry()` to go on.")
+    _log.error("%s", error)
+    detail = attrs.evolve(Detail.of(row), error=codec.dump_error(error), changed_code=True)
+    return attrs.evolve(update, status=Status.HELD, detail=detail.dump())
+
+
+@attrs.frozen
+class Stay:
+    """What an engine on the executor needs."""
+
+    url: str | None = attrs.field(repr=False)
+    settings: Settings
+    lease: Lease
+    row: RunRow
+    #: How far the placing engine's clock is from the real one, as it is in tests.
+    offset: float
+    backend: Backend
+
+
+def _pack(stay: Stay | None, workflow: Workflow[..., Any]) -> list[bytes]:
+    arrive = workflow._carry and workflow._carry()
+    return pack((stay, workflow, arrive), f"Workflow {workflow.name!r}")
+
+
+def _host(
+    tether: Tether, stay: Stay, workflow: Workflow[..., Any], arrive: Callable[[], object] | None
+) -> tuple[str, Json]:
+    row = stay.row
+    if arrive is not None:
+        arrive()
+
+    def clock() -> float:
+        return time.time() + stay.offset
+
+    async def main() -> None:
+        opening = connect(stay.url, stay.settings, execute=True, create=False, clock=clock)
+        async with opening as engine, open_group() as group:
+            worker: Worker = engine._worker
+            worker.lease = stay.lease
+            worker.dock.is_guest = True
+            worker.served[workflow.name] = workflow
+
+            async def obey() -> None:
+                # An engine that is "lost" is no reason to stop: the run is in the store.
+                while tether.word() != "stop":
+                    await anyio.sleep(GLANCE)
+                group.cancel_scope.cancel()
+
+            def host(refusal: object) -> None:
+                if refusal is None:
+                    worker.host(row)
+
+            group.start_soon(obey)
+            with worker.watcher.watch(row.id) as watch:
+                # The run must stay loaded while it tries a failed commit again.
+                watch.raises = False
+                await worker.link.write([Fence(row.id, row.owner, row.epoch), stay.lease], host)
+                guest = worker.hosts.get(row.id)
+                while row.id in worker.hosts:
+                    await watch.wait()
+            if guest is not None and guest.tenure.error is not None:
+                raise StoreError(str(guest.tenure.error))
+            group.cancel_scope.cancel()
+
+    run_blocking(main, stay.backend)
+    return "returned", None

@@ -1,0 +1,222 @@
+"""A task's body in another process.
+
+The body gets the attempt's `info`, random numbers and stream, and is cancelled as it would be at
+home. Its result or error comes back through the codec. It cannot make durable calls.
+"""
+
+from __future__ import annotations
+
+import functools
+import random
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+import anyio
+import attrs
+from outcome import Error, Outcome, Value
+
+from tercet._dsl.concurrency import open_group
+from tercet._dsl.context import BRIDGE, CURRENT, Close, Emit, Info, Shared
+from tercet._dsl.options import Backend
+from tercet._dsl.tasks import Task
+from tercet._engine.aio.backend import run_blocking
+from tercet._engine.executors.pickling import pack
+from tercet._engine.executors.remote_side import GLANCE, Tether
+from tercet._engine.executors.submit import Shipment
+from tercet._engine.tasks.run_body import Dumped
+from tercet._errors import CodecError, LimitExceeded, TaskInterrupted, UsageError
+from tercet._journal import codec
+from tercet._journal.codec import Json
+from tercet._journal.commands import Command
+from tercet._journal.entries import Kind
+
+if TYPE_CHECKING:
+    from tercet._engine.tasks.attempt import Job
+    from tercet._engine.tasks.nested_calls import TaskContext
+
+T = TypeVar("T")
+
+#: Seconds by which a worker may act on a signal later than its executor did.
+_SIGNAL_LAG = 0.2
+
+
+async def run_on_executor(
+    context: TaskContext, executor: Any, args: Sequence[Any], kwargs: dict[str, Any]
+) -> tuple[Kind, Json]:
+    """The call's outcome, dumped. A failed attempt raises its error."""
+    job = context.job
+    task, host = job.task, job.host
+    link = host.link
+
+    def may_begin(again: bool) -> bool:
+        if again and not task.at_most_once:
+            host.do(functools.partial(host.publish, "task_resumed", None, job.name, job.id))
+        return not (again and task.at_most_once)
+
+    def emit(value: Json) -> None:
+        context.notify(Emit(value))
+
+    outcome: tuple[str, Json] = "stopped", None
+
+    async def finish() -> None:
+        nonlocal outcome
+        outcome = await shipment.outcome()
+
+    # Without the options that only the engine needs, which may not be fit to pickle.
+    bare: Task[..., Any] = Task(task.function, backend=task.backend or link.loop.backend)
+    bare._signature = task._signature
+    away = Away(job.name, context.info(), link.clock() - time.time(), host.shared.secrecy)
+    parcel = pack((away, bare, args, kwargs), f"task {task.name!r}")
+    with Shipment(host.worker.dock, executor, task.name, may_begin, emit) as shipment:
+        job.detach = functools.partial(_detach, shipment)
+        await shipment.send(_carry_out, parcel)
+        try:
+            await finish()
+        except link.loop.cancelled:
+            shipment.stop()
+            if not task.abandon_on_cancel:
+                await job.unless_stopped(finish)
+            if outcome[0] == "stopped":
+                raise
+        except Exception as error:
+            await _hand_over_if_stopping(job)
+            if task.at_most_once and shipment.has_begun:
+                raise _interrupted(task, job.key) from error
+            raise
+    match outcome:
+        case "raised", error:
+            raise codec.load_error(error)
+        case "stopped", _:
+            if task.at_most_once and shipment.has_begun:
+                raise _interrupted(task, job.key)
+            raise RuntimeError(f"task {task.name!r} gave up, on losing touch with its engine")
+    return Kind.RETURNED if outcome[0] == "returned" else Kind.RAISED, outcome[1]
+
+
+def _detach(shipment: Shipment) -> Future[Outcome[Any] | None] | None:
+    if (work := shipment.detach()) is None:
+        return None
+    ended: Future[Outcome[Any] | None] = Future()
+
+    def report(work: Future[str]) -> None:
+        failed = work.cancelled() or work.exception() is not None
+        kind, data, *_ = ("stopped", None) if failed else codec.from_text(work.result())
+        if kind == "stopped":
+            ended.set_result(None)
+        elif kind == "raised":
+            ended.set_result(Error(codec.load_error(data)))
+        else:
+            stored = Dumped(Kind.RETURNED if kind == "returned" else Kind.RAISED, data)
+            ended.set_result(Value(stored))
+
+    work.add_done_callback(report)
+    return ended
+
+
+async def _hand_over_if_stopping(job: Job) -> None:
+    """The signal that stops a worker may end its executor too, which is no failure of the task."""
+    await anyio.sleep(_SIGNAL_LAG)
+    if job.host.worker.draining:
+        with job.paused():
+            await anyio.sleep_forever()
+
+
+def _interrupted(task: Task[..., Any], key: str) -> TaskInterrupted:
+    return TaskInterrupted(
+        f"task {task.name!r} lost the worker that was running it and is at_most_once, so it was "
+        f"not run again. Its idempotency key was {key}."
+    )
+
+
+@attrs.define
+class Away:
+    """The context of an attempt on an executor."""
+
+    _name: str
+    _info: Info
+    #: How far the engine's clock is from the real one, as it is in tests.
+    _offset: float
+    _secrecy: codec.Secrecy
+    tether: Tether = attrs.field(default=None)
+    _random: random.Random | None = None
+
+    @property
+    def shared(self) -> Shared:
+        return Shared(self._info.run_id, self._secrecy)
+
+    def _refuse(self, what: str) -> NoReturn:
+        raise UsageError(
+            f"Task {self._name!r} runs in an executor's process, so it cannot make a durable call "
+            f"({what}). Make the call from the workflow, or put both in a workflow and start that "
+            "with `tercet.spawn(workflow, executor=...)`."
+        )
+
+    async def call(self, command: Command) -> NoReturn:
+        self._refuse(f"{command.kind} {command.name}".strip())
+
+    def notify(self, notice: Emit | Close) -> None:
+        if isinstance(notice, Close):
+            self._refuse(f"close {notice.channel}")
+        self.tether.emit(notice.value)
+
+    async def fail(self, error: Exception) -> None:
+        raise error
+
+    def inspect(self, query: Callable[[], T]) -> T:
+        return query()
+
+    def info(self) -> Info:
+        return self._info
+
+    def time(self) -> float:
+        return time.time() + self._offset
+
+    def random(self) -> random.Random:
+        if self._random is None:
+            self._random = random.Random(self._info.idempotency_key)
+        return self._random
+
+
+def _carry_out(
+    tether: Tether, away: Away, task: Task[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
+) -> tuple[str, Json]:
+    away.tether = tether
+    CURRENT.set(away)
+    assert task.backend is not None
+    body = functools.partial(task.function, *args, **kwargs)
+    if task._is_async:
+        BRIDGE.set(None)
+        values = run_until(body, tether.word, task.backend)
+    else:
+        # In the executor's own thread, which is where Dask's `get_worker` works.
+        BRIDGE.set(functools.partial(run_blocking, backend=task.backend))
+        values = [body()]
+    if not values:
+        return "stopped", None
+    try:
+        return "returned", task._signature.dump_result(values[0])
+    except (CodecError, LimitExceeded) as error:
+        return "unstorable", codec.dump_error(error)
+
+
+def run_until(
+    body: Callable[[], Any], stopped: Callable[[], object], backend: Backend
+) -> list[Any]:
+    """Run an async body on a new loop. Its value in a list, or nothing if it was cancelled."""
+    values = []
+
+    async def main() -> None:
+        async def watch() -> None:
+            while not stopped():
+                await anyio.sleep(GLANCE)
+            group.cancel_scope.cancel()
+
+        async with open_group() as group:
+            group.start_soon(watch)
+            values.append(await body())
+            group.cancel_scope.cancel()
+
+    run_blocking(main, backend)
+    return values

@@ -1,0 +1,203 @@
+"""The engine's end of work that is on an executor."""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+import socket
+import weakref
+from collections.abc import Callable
+from concurrent.futures import CancelledError, Future, ProcessPoolExecutor
+from typing import Any, TypeVar
+
+import anyio
+import anyio.to_thread
+import attrs
+
+from tercet._engine.aio.backend import Flag
+from tercet._engine.executors.pickling import dask_for
+from tercet._engine.executors.remote_side import Consignment, Say
+from tercet._engine.executors.unix_transport import SocketWire, Switchboard
+from tercet._engine.storage.access import Link
+from tercet._errors import InvalidArgument
+from tercet._journal import codec
+from tercet._journal.codec import Json
+
+T = TypeVar("T")
+
+#: How long an outcome waits for emitted values that were sent before it.
+_STRAGGLERS = 5.0
+
+
+class Dock:
+    """What all of one engine's shipments share."""
+
+    def __init__(self, link: Link) -> None:
+        self.link = link
+        #: Whether this engine is itself on an executor.
+        self.is_guest = False
+        self.shipments: dict[str, Shipment] = {}
+        self._made: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+        self._making = anyio.Lock()
+        # One at a time, so that work reaches an executor in the order that it was asked for.
+        self._submitting = anyio.CapacityLimiter(1)
+
+    async def resolve(self, given: Any) -> Any:
+        """The executor itself, where a function that makes one was given. None means here."""
+        executor = given if hasattr(given, "submit") else await self._make(given)
+        # A pool's process cannot use the pool, and would never end if it started another.
+        return None if self.is_guest and isinstance(executor, ProcessPoolExecutor) else executor
+
+    async def _make(self, given: Callable[[], Any]) -> Any:
+        async with self._making:
+            if given not in self._made:
+                made = await _in_thread(given, None)
+                if made is not None and not hasattr(made, "submit"):
+                    raise InvalidArgument(f"{given!r} must return an executor; got {made!r}")
+                self._made[given] = made
+            return self._made[given]
+
+    def discard(self, executor: object) -> None:
+        """It has failed, so a function that made it is to be asked again."""
+        for given in [given for given, made in self._made.items() if made is executor]:
+            del self._made[given]
+
+    @functools.cached_property
+    def _switchboard(self) -> Switchboard:
+        return Switchboard(self.link.loop, self.hear)
+
+    async def submit(self, executor: Any, consignment: Consignment) -> Future[str]:
+        if dask := dask_for(executor):
+            dask.make_way()
+            hear = functools.partial(self.link.loop.call_soon, self.hear)
+            future: Future[str] = contextvars.Context().run(
+                dask.submit, executor, consignment, hear
+            )
+            return future
+        if hasattr(socket, "AF_UNIX"):
+            wire = SocketWire(self._switchboard.path, _is_near(executor))
+            consignment = attrs.evolve(consignment, wire=wire)
+        # A pool may fork here, and the new process must not be a copy of the event loop's thread.
+        # The empty context keeps it from being taken for a process that a task has forked.
+        submit: Callable[[], Future[str]] = functools.partial(
+            contextvars.Context().run, executor.submit, consignment
+        )
+        return await _in_thread(submit, self._submitting)
+
+    def hear(self, message: Json, say: Say) -> None:
+        key, emitted = message
+        if (shipment := self.shipments.get(key)) is None:
+            say("stop")
+        elif emitted is None:
+            shipment.greet(say)
+        else:
+            shipment.take(*emitted)
+
+
+def _is_near(executor: object) -> bool:
+    """Whether its work is sure to say hello. Other executors may be on other machines."""
+    return isinstance(executor, ProcessPoolExecutor) and hasattr(socket, "AF_UNIX")
+
+
+async def _in_thread(function: Callable[[], T], limiter: anyio.CapacityLimiter | None) -> T:
+    return await anyio.to_thread.run_sync(
+        contextvars.Context().run, function, abandon_on_cancel=True, limiter=limiter
+    )
+
+
+class Shipment:
+    """One piece of work. It is used as a context manager, and leaving that stops the work."""
+
+    def __init__(
+        self,
+        dock: Dock,
+        executor: Any,
+        name: str,
+        may_begin: Callable[[bool], bool],
+        emit: Callable[[Json], object] = lambda value: None,
+    ) -> None:
+        """`may_begin` is told whether the work has begun before, on a worker that has died."""
+        self.has_begun = self.is_stopped = self._is_detached = False
+        self._dock = dock
+        self._executor = executor
+        self._key = f"{name}-{dock.link.token(16)}"
+        self._may_begin = may_begin
+        self._emit = emit
+        self._heard = 0
+        self._say: Say | None = None
+        self._future: Future[str] | None = None
+        self._news = Flag(dock.link.loop)
+
+    def __enter__(self) -> Shipment:
+        self._dock.shipments[self._key] = self
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        del self._dock.shipments[self._key]
+        self.stop()
+        if self._future is not None and not self._is_detached:
+            self._future.cancel()
+
+    async def send(self, work: Callable[..., tuple[str, Json]], parcel: list[bytes]) -> None:
+        dock = self._dock
+        try:
+            self._future = await dock.submit(self._executor, Consignment(self._key, work, parcel))
+        except Exception:
+            dock.discard(self._executor)
+            raise
+        self._future.add_done_callback(lambda _: dock.link.loop.call_soon(self._news.set))
+
+    def greet(self, say: Say) -> None:
+        if self.is_stopped or not self._may_begin(self.has_begun):
+            say("stop")
+            return
+        self.has_begun, self._say, self._heard = True, say, 0
+        say("go")
+
+    def take(self, value: Json) -> None:
+        self._heard += 1
+        self._emit(value)
+        self._news.set()
+
+    def stop(self) -> None:
+        """Ask the work to end. Work that has not begun never will."""
+        running = not (self.is_stopped or (self._future is not None and self._future.done()))
+        self.is_stopped = True
+        self._news.set()
+        if running and self._say is not None:
+            self._say("stop")
+
+    def detach(self) -> Future[str] | None:
+        """Stop the work. If it may be under way, give its future, which outlasts this shipment."""
+        self.stop()
+        if self._future is None or self._is_called_off(self._future):
+            return None
+        self._is_detached = True
+        return self._future
+
+    def _is_called_off(self, future: Future[str]) -> bool:
+        if not self.is_stopped or self.has_begun:
+            return False
+        return future.cancel() or _is_near(self._executor)
+
+    async def outcome(self) -> tuple[str, Json]:
+        """Wait for the work to end. It raises only if the executor itself has failed."""
+        future = self._future
+        assert future is not None
+        while not future.done():
+            if self._is_called_off(future):
+                return "stopped", None
+            await self._news.wait()
+        try:
+            kind, data, sent, unsent = codec.from_text(future.result())
+        except Exception as error:
+            self._dock.discard(self._executor)
+            if isinstance(error, CancelledError):
+                raise RuntimeError("the executor was shut down, or cancelled the work") from None
+            raise
+        with self._dock.link.loop.library.move_on_after(_STRAGGLERS):
+            while self._heard < sent:
+                await self._news.wait()
+        for value in unsent:
+            self._emit(value)
+        return kind, data

@@ -1,0 +1,1 @@
+"""Moving runs and schedules between a store and a file."""

@@ -1,0 +1,1 @@
+"""Sending to a run from outside it: messages, RPC requests and their ids."""

@@ -1,0 +1,242 @@
+"""Opening and closing clients and engines, and the blocking calls that do both for you."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import time
+from collections.abc import AsyncIterator, Callable, Iterable
+from typing import Any, TypeAlias, TypeVar
+
+import anyio.to_thread
+import attrs
+
+from tercet._dsl.concurrency import open_group
+from tercet._dsl.options import (
+    Backend,
+    Durability,
+    Duration,
+    check_choice,
+    check_count,
+    checked_name,
+    seconds,
+)
+from tercet._dsl.workflows import Runnable, as_workflow
+from tercet._engine.aio.backend import Loop, run_blocking
+from tercet._engine.client.client import Client, Engine
+from tercet._engine.messaging import declarations
+from tercet._engine.state.creation import DEFAULT_QUEUE
+from tercet._engine.state.replay import Replay
+from tercet._engine.storage.access import Link
+from tercet._engine.storage.watcher import Watcher
+from tercet._engine.tasks.stragglers import close_when_unneeded
+from tercet._engine.worker.worker import GRACE, Settings, Worker
+from tercet._errors import InvalidArgument
+from tercet._journal.codec import NOT_STORED
+from tercet.stores import MemoryStore, Status, Store, open_store
+
+R = TypeVar("R")
+StoreLike: TypeAlias = str | os.PathLike[str] | Store | None
+
+
+@contextlib.asynccontextmanager
+async def _opened(target: StoreLike, create: bool) -> AsyncIterator[Store]:
+    """The store, which is closed afterwards unless it was passed in open."""
+    if target == ":memory:":
+        yield MemoryStore()
+    elif target is None or isinstance(target, str | os.PathLike):
+        opening = functools.partial(open_store, target, create=create)
+        store = await anyio.to_thread.run_sync(opening, abandon_on_cancel=True)
+        try:
+            yield store
+        finally:
+            close_when_unneeded(store)
+    elif hasattr(target, "claim"):
+        yield target
+    else:
+        # Only its type, since a connection or a parsed URL may show its password.
+        raise TypeError(f"a store is a path, a URL or a store object; got {type(target).__name__}")
+
+
+@contextlib.asynccontextmanager
+async def connect(
+    target: StoreLike,
+    settings: Settings,
+    *,
+    execute: bool,
+    create: bool = True,
+    clock: Callable[[], float] = time.time,
+) -> AsyncIterator[Any]:
+    """An `Engine` if it is to `execute`, and otherwise a `Client`."""
+    async with _opened(target, create) as store, open_group() as outer:
+        loop = Loop()
+        link = Link(store, loop, clock)
+        watcher = Watcher(link, settings.poll)
+        worker = Worker(link, watcher, settings) if execute else None
+        leaving, closed = loop.library.Event(), loop.library.Event()
+
+        async def serve() -> None:
+            # Shielded, so that when the caller is cancelled the runs are stopped and not cancelled.
+            with loop.library.CancelScope(shield=True):
+                async with open_group() as loop.group:
+                    try:
+                        loop.group.start_soon(link.drive)
+                        loop.group.start_soon(link.alarms.run)
+                        watcher.start()
+                        await leaving.wait()
+                        if worker is not None:
+                            await worker.stop()
+                        await link.finish()
+                    finally:
+                        closed.set()
+                        link.close()
+                        if worker is not None:
+                            worker.keep_stragglers()
+                            worker.abandon()
+                        watcher.close()
+                        loop.group.cancel_scope.cancel()
+
+        async def interrupt() -> None:
+            raise KeyboardInterrupt
+
+        link.interrupt = functools.partial(outer.start_soon, interrupt)
+        outer.start_soon(serve)
+        try:
+            yield Engine(worker) if worker else Client(link, watcher)
+        finally:
+            leaving.set()
+            if worker is not None:
+                try:
+                    # Ctrl-C gets through a shield, and so does asyncio's own cancellation.
+                    with loop.library.CancelScope(shield=True):
+                        await closed.wait()
+                finally:
+                    worker.hurry()
+
+
+def open_client(store: StoreLike = None) -> contextlib.AbstractAsyncContextManager[Client]:
+    """Start, find and talk to runs that engines elsewhere execute."""
+    return connect(store, Settings(), execute=False)
+
+
+@contextlib.asynccontextmanager
+async def open_engine(
+    store: StoreLike = None,
+    workflows: Iterable[Runnable[Any]] = (),
+    *,
+    queues: Iterable[str] = (DEFAULT_QUEUE,),
+    lease: Duration = 15,
+    max_runs: int = 1000,
+    max_threads: int = 100,
+    idle: Duration = 1,
+    grace: Duration | None = None,
+) -> AsyncIterator[Engine]:
+    """Execute runs while the block lasts: those of `workflows`, and of any that it starts.
+
+    If this process stops answering, others take its runs after `lease`. It works on at most
+    `max_runs` runs and `max_threads` `def` tasks at once, and unloads a run that has waited for
+    `idle`.
+
+    Leaving the block stops the runs without cancelling them, after giving the tasks under way
+    `grace` to finish. The default is 20 seconds, except that an exception, cancellation or Ctrl-C
+    stops at once the async tasks that can safely run again. A run whose thread outlasts the grace
+    stays with this process until the thread ends, and the thread's result is kept.
+    """
+    check_count(max_runs, "max_runs")
+    check_count(max_threads, "max_threads")
+    if not (lease := seconds(lease, "lease")):
+        raise InvalidArgument("lease must be more than 0")
+    names = [queues] if isinstance(queues, str) else queues
+    settings = Settings(
+        queues=frozenset(checked_name(name, "a queue's name") for name in names),
+        lease=lease,
+        heartbeat=True,
+        poll=min(0.5, lease / 2),
+        max_runs=max_runs,
+        max_threads=max_threads,
+        idle=seconds(idle, "idle"),
+    )
+    if grace is not None:
+        grace = seconds(grace, "grace")
+        settings = attrs.evolve(settings, grace=grace, thread_grace=grace)
+    async with connect(store, settings, execute=True) as engine:
+        await recover(engine, workflows)
+        await declarations.publish(engine._link, list(engine._worker.served.values()))
+        yield engine
+        if grace is None:
+            engine._worker.settings = attrs.evolve(settings, grace=GRACE)
+
+
+async def recover(engine: Engine, workflows: Iterable[Runnable[Any]]) -> None:
+    """Serve these workflows, and take up their runs."""
+    worker, link = engine._worker, engine._link
+    for workflow in map(as_workflow, workflows):
+        if worker.served.get(workflow.name, workflow) is not workflow:
+            raise InvalidArgument(
+                f"Two workflows are named {workflow.name!r}. Give one @workflow(name=...)."
+            )
+        worker.serve(workflow)
+    if worker.served:
+        for row in await link.read(link.store.runs, statuses=[Status.HELD]):
+            await worker.revive(row)
+        worker.look_for_work()
+
+
+def run(
+    workflow: Runnable[R],
+    *args: object,
+    store: StoreLike = None,
+    run_id: str | None = None,
+    durability: Durability = "sync",
+    backend: Backend = "trio",
+) -> R:
+    """Start a run, resume it or return its stored result, blocking until there is one.
+
+    It executes this run and its children, and no others.
+    """
+    check_choice(backend, "backend", "trio", "asyncio")
+    check_choice(durability, "durability", "sync", "async", "exit")
+    # Checked before a store is created for it.
+    as_workflow(workflow)._dump_arguments(args, {}, NOT_STORED)
+    name = os.urandom(10).hex() if run_id is None else checked_name(run_id, "a run id")
+
+    async def main() -> R:
+        async with open_solo(store, workflow, name) as engine:
+            return await engine.run(workflow, *args, run_id=name, durability=durability)
+
+    return run_blocking(main, backend)
+
+
+@contextlib.asynccontextmanager
+async def open_solo(
+    store: StoreLike, workflow: Runnable[Any], run_id: str
+) -> AsyncIterator[Engine]:
+    """An engine for one run, which may exist already, and for its descendants."""
+    settings = Settings(group=run_id, heartbeat=True)
+    async with connect(store, settings, execute=True) as engine:
+        link, worker = engine._link, engine._worker
+        rows = await link.read(link.store.get, [run_id])
+        for row in rows.values():
+            worker.settings = attrs.evolve(
+                settings, queues={DEFAULT_QUEUE, row.lane.queue}, group=row.group
+            )
+        if rows:
+            await recover(engine, [workflow])
+        yield engine
+
+
+def replay(
+    workflow: Runnable[R], run_id: str, *, store: StoreLike = None, until: int | None = None
+) -> Replay[R]:
+    """Replay a run with this code, blocking. It runs no task and changes nothing.
+
+    Raises `NondeterminismError` if the code does not do what the journal recorded.
+    """
+
+    async def main() -> Replay[R]:
+        async with connect(store, Settings(), execute=False, create=False) as opened:
+            client: Client = opened
+            return await client.replay(workflow, run_id, until)
+
+    return run_blocking(main)

@@ -1,0 +1,1 @@
+"""One run, while a worker has it in memory."""

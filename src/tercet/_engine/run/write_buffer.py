@@ -1,0 +1,275 @@
+"""What a loaded run has yet to commit, and what is waiting for that commit.
+
+Changes are gathered in parts. Each part is one batch behind the run's fence, and parts are written
+in order, so the store always has a prefix of what happened. The durability mode decides only when a
+part is written and who has to wait for it.
+
+A part whose write fails is kept and written again, so a finished task does not have to run again.
+"""
+
+from __future__ import annotations
+
+import functools
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Protocol
+
+import attrs
+from trio.lowlevel import enable_ki_protection
+
+from tercet._engine.state.event_buffer import Feed
+from tercet._engine.storage.access import Link
+from tercet._errors import StoreError
+from tercet._journal.entries import Entry, seal
+from tercet.stores._protocol import (
+    Append,
+    Batch,
+    Fence,
+    Operation,
+    Publish,
+    Refusal,
+    RunRow,
+    Store,
+)
+
+#: The most that commits trail by in `async` mode, and that a task's emits do in `sync` mode.
+TRAIL = 0.05
+#: In any mode, this many unwritten emits are written at once, to keep them out of memory.
+_MANY_EMITS = 5000
+#: A part ends with the step that brings it to this many bytes, so other runs' commits get a turn.
+PART_BYTES = 16 * 2**20
+
+
+class Owner(Protocol):
+    def row_operations(self) -> tuple[list[Operation], list[Operation]]:
+        """Guards to put first in the next batch, and changes to put last."""
+
+    def committed(self, operations: list[Operation]) -> None: ...
+
+    def refused(self, reason: Refusal) -> None: ...
+
+    def store_failed(self, error: Exception, failures: int) -> float:
+        """A call has failed this many times in a row. Returns the seconds until the next try."""
+
+
+@attrs.define(eq=False)
+class Part:
+    #: The number of its first entry.
+    seq: int
+    entries: list[str] = attrs.Factory(list)
+    operations: list[Operation] = attrs.Factory(list)
+    waiting: list[Callable[[], object]] = attrs.Factory(list)
+    size: int = 0
+    #: The place in the stream that it reaches.
+    cursor: int = 0
+    #: The guards and the changes to the run's row that it is written with.
+    guards: list[Operation] | tuple[()] = ()
+    changes: list[Operation] | tuple[()] = ()
+
+    def is_in(self, store: Store, run_id: str) -> bool:
+        """Whether a write that failed has got through. If this cannot tell, a repeat is safe."""
+        if self.entries:
+            last = self.seq + len(self.entries) - 1
+            page = store.read(run_id, entries=last, limit=1)
+            return page is not None and list(page.entries) == [(last, self.entries[-1])]
+        for each in self.operations:
+            if isinstance(each, Publish):
+                page = store.read(run_id, emits=each.cursor, limit=1)
+                return page is not None and list(page.emits) == [(each.cursor, each.text)]
+        return False
+
+
+class Outbox:
+    def __init__(self, link: Link, row: RunRow, feed: Feed, owner: Owner) -> None:
+        self.mode = "sync"
+        #: The number of the next entry.
+        self.seq = 0
+        #: A monotonic time at or after which this worker still owned the run.
+        self.confirmed = self._sent = time.monotonic()
+        self._link = link
+        self._run_id = row.id
+        self._fence = Fence(row.id, row.owner, row.epoch)
+        self._feed = feed
+        self._owner = owner
+        #: The part that changes are added to, and those before it that are not yet committed.
+        self._open = Part(0)
+        self._closed: deque[Part] = deque()
+        self._dirty = False
+        #: Whether a write was asked for while an earlier part was in the way.
+        self._write_again = False
+        #: How many times in a row the first closed part has failed.
+        self._failures = 0
+        #: Set from a failure until the part may be written again, and while the store is asked.
+        self._paused = self._checking = False
+        self._abandoned = False
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self._dirty or self._closed or self._feed.unwritten)
+
+    def append(self, entry: Entry) -> None:
+        part, text = self._open, seal(entry)
+        if not part.entries:
+            part.seq = entry.seq
+        part.entries.append(text)
+        part.size += len(text)
+        self.seq += 1
+        self.changed()
+
+    def add(self, *operations: Operation) -> None:
+        self._open.operations += operations
+        self.changed()
+
+    def between_steps(self) -> None:
+        """Here is a point at which a commit may end: nothing so far needs what follows."""
+        if self._open.size + self._feed.unwritten_bytes >= PART_BYTES:
+            self._close_part()
+            self.flush()
+
+    def changed(self) -> None:
+        """There is something to write, as soon as the mode calls for."""
+        was_dirty, self._dirty = self._dirty, True
+        if self.mode == "sync":
+            self._link.submit(self)
+        elif self.mode == "async" and not was_dirty:
+            self._link.alarms.set(self.flush, TRAIL)
+
+    def emitted(self) -> None:
+        if len(self._feed.unwritten) >= _MANY_EMITS:
+            self.flush()
+        elif self.mode != "exit":
+            self._link.alarms.set(self.flush, TRAIL)
+
+    def flush(self) -> None:
+        """Write now, in any mode."""
+        self._link.submit(self)
+
+    def when_safe(self, callback: Callable[[], object]) -> None:
+        """Call back once everything so far is as durable as the mode promises.
+
+        While writes fail, every mode waits, so that a crash would lose no more than it may.
+        """
+        if self.mode == "sync" or self._failures:
+            self.when_committed(callback)
+        else:
+            callback()
+
+    def when_committed(self, callback: Callable[[], object]) -> None:
+        if self._dirty or self._closed:
+            self._open.waiting.append(callback)
+            self.flush()
+        else:
+            callback()
+
+    def abandon(self) -> list[Part]:
+        """Write nothing more. Returns the parts that are not known to be committed."""
+        self._abandoned = True
+        self._link.alarms.clear(self.flush)
+        self._link.alarms.clear(self.retry)
+        self._close_part()
+        parts, self._closed = self._closed, deque()
+        return [Part(part.seq, part.entries, part.operations) for part in parts]
+
+    def take_over(self, parts: list[Part]) -> None:
+        """Begin by committing the parts that the run's last owner could not."""
+        self._closed += parts
+        self._paused = True
+        self.retry()
+
+    # Writing.
+
+    def _close_part(self) -> None:
+        part, self._open = self._open, Part(self.seq)
+        if self._feed.unwritten:
+            part.operations[:0] = self._feed.take_chunks(self._run_id)
+        part.cursor = self._feed.next_cursor
+        self._closed.append(part)
+
+    def batch(self) -> Batch:
+        if self._abandoned:
+            return ()
+        if self._closed:
+            self._write_again = True
+            if self._paused:
+                return ()
+            part = self._closed[0]
+        else:
+            part = self._open
+            part.guards, part.changes = self._owner.row_operations()
+            self._dirty = False
+            if not (part.entries or part.operations or part.changes or self._feed.unwritten):
+                self._link.soon(self._release_waiters)
+                return ()
+            self._close_part()
+        self._sent = time.monotonic()
+        batch = [self._fence, *part.guards]
+        if part.entries:
+            batch.append(Append(self._run_id, part.seq, part.entries))
+        return [*batch, *part.operations, *part.changes]
+
+    def _release_waiters(self) -> None:
+        if not (self._dirty or self._closed):
+            waiting, self._open.waiting = self._open.waiting, []
+            for callback in waiting:
+                callback()
+
+    def written(self, result: Refusal | Exception | None) -> None:
+        if self._abandoned:
+            return
+        if result is None:
+            self.confirmed = self._sent
+            self._committed()
+        elif isinstance(result, Exception):
+            self._failed(result)
+        else:
+            # Only a run's last part is refused and then written again, with other guards.
+            self._open, self._dirty = self._closed.pop(), True
+            self._owner.refused(result)
+
+    def _committed(self) -> None:
+        part = self._closed.popleft()
+        self._failures = 0
+        if self._write_again:
+            self._write_again = False
+            self.flush()
+        self._feed.committed(part.cursor)
+        for callback in part.waiting:
+            callback()
+        self._owner.committed([*part.operations, *part.changes])
+
+    # After a failure.
+
+    def _failed(self, error: Exception) -> None:
+        self._failures += 1
+        self._paused = True
+        delay = self._owner.store_failed(error, self._failures)
+        if not self._abandoned:
+            self._link.alarms.set(self.retry, delay)
+
+    def retry(self) -> None:
+        """If a write has failed, try again now."""
+        if self._paused and not (self._checking or self._abandoned):
+            self._checking = True
+            self._link.loop.group.start_soon(self._check, self._closed[0])
+
+    @enable_ki_protection
+    async def _check(self, part: Part) -> None:
+        link = self._link
+        found: bool | StoreError
+        try:
+            found = await link.read(part.is_in, link.store, self._run_id)
+        except StoreError as error:
+            found = error
+        link.soon(functools.partial(self._checked, found))
+
+    def _checked(self, found: bool | StoreError) -> None:
+        self._checking = self._paused = False
+        if self._abandoned:
+            return
+        if isinstance(found, StoreError):
+            self._failed(found)
+            return
+        self.flush()
+        if found:
+            self._committed()

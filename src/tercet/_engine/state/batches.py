@@ -1,0 +1,133 @@
+"""Changing the course of a run that no worker has: retrying it, forking it and cancelling it.
+
+Each function works out a batch from the run's row and journal. None of them runs any code.
+"""
+
+from __future__ import annotations
+
+import attrs
+
+from tercet._engine.state.call_records import Ledger
+from tercet._engine.state.creation import PLACED, farewells
+from tercet._engine.state.event_buffer import first_cursor
+from tercet._engine.state.messages import Detail
+from tercet._engine.state.run_state import since_restart
+from tercet._engine.state.summary import Outline
+from tercet._engine.worker.worker import reopening
+from tercet._errors import InvalidArgument, JournalError, RunHeld, UsageError
+from tercet._journal import rewind
+from tercet._journal.codec import Json
+from tercet._journal.entries import ENDINGS, Entry, Kind, seal
+from tercet.stores._protocol import Append, Batch, Create, Fence, Operation, RunRow, Status, Update
+
+
+def _entry(row: RunRow, seq: int, now: float, kind: Kind, data: Json = None) -> Entry:
+    # Nobody owns the run in this epoch, so its cursors are free.
+    return Entry(seq, kind, now, now, first_cursor(row.epoch) + 1, "", data)
+
+
+def retrying(row: RunRow, entries: list[Entry], now: float) -> Batch:
+    fence, update = reopening(row, now)
+    if row.status is Status.HELD:
+        if not Detail.of(row).unclaimed:
+            return [fence, update]
+        data = {**rewind.Rewind([], []).dump(), "forgive": True}
+    else:
+        plan = rewind.before_failure(rewind.standing(entries), "", entries[-1].data)
+        if plan.obstacle is not None:
+            raise UsageError(
+                f"Run {row.id!r} cannot be retried: its failure led to {plan.obstacle}, which "
+                f"cannot be taken back. Use `run.fork(at={plan.void[0] - 1})` to start a new run "
+                "from before the failure."
+            )
+        data = plan.dump()
+    entry = _entry(row, entries[-1].seq + 1, now, Kind.RETRIED, data)
+    return [fence, Append(row.id, entry.seq, [seal(entry)]), update]
+
+
+def check_cleanup(row: RunRow, entries: list[Entry]) -> None:
+    """Refuse to end a held run that may have clean-up to do. No entries means they are damaged."""
+    try:
+        steps = Outline(row.id, entries).steps
+    except JournalError:
+        entries, steps = [], []
+    if is_turn(row):
+        # A graph's own code has none. Only a node that is in the middle of durable calls can.
+        steps = [
+            step
+            for step in steps
+            if step.parent is not None and not step.branch and steps[step.parent].ended is None
+        ]
+    if entries and not steps:
+        return
+    done = [*dict.fromkeys(s.name for s in steps if s.kind in ("task", "workflow", "spawn"))]
+    listed = ", ".join(done[-10:]) + (f" and {len(done) - 10} more" if len(done) > 10 else "")
+    undone = f", so nothing would undo what it has started: {listed}" if done else ""
+    raise RunHeld(
+        f"Run {row.id!r} is held, so its code cannot run. Cancelling it would skip its clean-up "
+        f"(its `except` and `finally` blocks){undone}. Mend the cause, call `run.retry()` and then "
+        "cancel it. To end it with no clean-up, call `run.cancel(force=True)`."
+    )
+
+
+def cancelling(row: RunRow, last_seq: int, entries: list[Entry], now: float) -> Batch:
+    """End a run whose code has not started or cannot go on, without any clean-up."""
+    ledger = Ledger("")
+    for each in entries:
+        if each.kind in (Kind.CALLED, Kind.SPAWNED, Kind.CHILD_ENDED):
+            ledger.absorb(each)
+    entry = _entry(row, last_seq + 1, now, Kind.CANCELLED)
+    detail = Detail(entries[0].seq if entries else 0).dump()
+    return [
+        Fence(row.id, None, row.epoch),
+        Append(row.id, entry.seq, [seal(entry)]),
+        *farewells(row, entry, ledger.dependants),
+        Update(row.id, Status.CANCELLED, now, detail, row.seen, release=True),
+    ]
+
+
+def is_turn(row: RunRow) -> bool:
+    """Whether it is a turn of a graph's thread. A fork of one becomes that thread's head."""
+    return row.key == row.group != row.id
+
+
+def forking(
+    row: RunRow, entries: list[Entry], at: int | None, run_id: str, seed: str, now: float
+) -> list[Operation]:
+    first, last = entries[0].seq, entries[-1].seq
+    at = last if at is None else at
+    if type(at) is not int or not first <= at <= last:
+        raise InvalidArgument(
+            f"Run {row.id!r} has entries {first} to {last}, so it cannot be forked at {at!r}."
+        )
+    kept = since_restart(entries[: at - first + 1])
+    if kept[-1].kind in ENDINGS:
+        kept = kept[:-1]
+    children = {entry.data[0] for entry in kept if entry.kind is Kind.SPAWNED}
+    children -= {entry.data[0] for entry in kept if entry.kind is Kind.CHILD_ENDED}
+    if children:
+        raise InvalidArgument(
+            f"Run {row.id!r} cannot be forked at entry {at}, where its child {min(children)!r} is "
+            "live. Fork from before that child was spawned, or from after it ended."
+        )
+    # The last entry is applied afresh, so that what follows it is for today's code to decide.
+    plan = rewind.Rewind([], [])
+    tip = rewind.standing(kept)[-1]
+    if rewind.feeds_machine(tip) and tip.kind not in (
+        Kind.CANCEL_REQUESTED,
+        Kind.RESTART_REQUESTED,
+    ):
+        plan = rewind.redo(tip)
+    # A fork has no parent, so no executor either.
+    lane = row.lane._replace(queue=row.lane.queue.removeprefix(PLACED), family=row.lane.workflow)
+    fork = attrs.evolve(
+        RunRow(run_id, lane, run_id, "", now, now),
+        fingerprint=row.fingerprint,
+        wake_at=now,
+        epoch=row.epoch + 1,
+    )
+    if is_turn(row):
+        fork = attrs.evolve(fork, key=row.key, group=row.group)
+    data = {**plan.dump(), "seed": seed, "source": row.id}
+    marker = _entry(fork, kept[-1].seq + 1, now, Kind.FORKED, data)
+    return [Create(fork), Append(run_id, kept[0].seq, [seal(each) for each in [*kept, marker]])]

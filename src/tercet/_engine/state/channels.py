@@ -1,0 +1,368 @@
+"""A loaded run's channels: which messages are unread, who waits, and what can happen next.
+
+Messages from outside stay in the store's inbox until the commit that journals their delivery.
+Messages from within the run are in the journal already. Everything carries the time at which it
+happened, so that after downtime waits end in the order that they would have without it.
+
+A message that an open wait has counted, or that its filter has passed over, takes no room in a
+bounded channel. Otherwise a wait for more messages than fit would block its own senders for ever.
+"""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import math
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, Literal
+
+import attrs
+
+from tercet._dsl.context import Shared
+from tercet._engine.state.messages import Letter
+from tercet._errors import ChannelClosed, CodecError, LimitExceeded
+from tercet._journal import codec
+from tercet._journal.codec import Json
+from tercet._journal.commands import After, ChildEnd, Condition, Messages
+from tercet._journal.entries import Entry, Kind
+
+
+@attrs.define(eq=False)
+class Message:
+    #: Its number in the inbox, or the id of the call that sent it from within the run.
+    id: int | str
+    channel: str
+    value: Json
+    at: float
+    letter: Letter | None = None
+    #: Set while it is only offered, by a sender within the run that waits for room.
+    capacity: float | None = None
+    #: For an offer from outside: whether its sender may still retract it. See `Inbox.may_read`.
+    state: Literal["offered", "accepting", "firm"] = "firm"
+
+
+@attrs.define(eq=False)
+class _Wait:
+    call: str
+    conditions: Sequence[Condition]
+    all: bool
+    #: `at` and `now` of the entry during which it began.
+    at: float
+    now: float
+    #: Messages that failed a condition's filter, so that it is asked only once about each.
+    passed_over: set[tuple[int, int | str]] = attrs.Factory(set)
+
+    def deadline(self, after: After) -> float:
+        return after.seconds if after.absolute else self.now + after.seconds
+
+    def topics(self) -> set[str]:
+        return {
+            each.channel if isinstance(each, Messages) else f"$child:{each.run_id}"
+            for each in self.conditions
+            if not isinstance(each, After)
+        }
+
+
+@attrs.define(eq=False)
+class Step:
+    """An entry that the mailbox is ready to have recorded."""
+
+    at: float
+    kind: Kind
+    call: str
+    data: Json
+    taken: Sequence[Message] = ()
+    #: Whether it comes of time passing, so that a message not yet fetched might beat it.
+    timed: bool = False
+
+
+class _Unfit(Exception):
+    def __init__(self, message: Message, reason: Exception) -> None:
+        self.message = message
+        self.reason = reason
+
+
+class Mailbox:
+    def __init__(self, shared: Shared) -> None:
+        self.channels: dict[str, dict[int | str, Message]] = {}
+        self.closed: dict[str, float] = {}
+        self.waits: dict[str, _Wait] = {}
+        #: Offers from outside that have got room from an open wait, for the inbox to announce.
+        self.admitted: list[Message] = []
+        self._shared = shared
+        self._by_topic: dict[str, dict[str, _Wait]] = {}
+        self._offers: dict[str, dict[int | str, Message]] = {}
+        #: The same from outside the run, until they are read or admitted.
+        self._outer_offers: dict[str, dict[int | str, Message]] = {}
+        #: Offers that were read before their sender was told.
+        self._read_early: dict[str, None] = {}
+        #: Topics on which something may be ready.
+        self._dirty: dict[str, None] = {}
+        self._timers: list[tuple[float, int, _Wait]] = []
+        self._order = itertools.count()
+
+    # What comes and goes.
+
+    def absorb(self, entry: Entry) -> None:
+        match entry.kind:
+            case Kind.SENT:
+                channel, value = entry.data
+                if entry.call in self._read_early:
+                    del self._read_early[entry.call]
+                elif offer := self._offers.get(channel, {}).pop(entry.call, None):
+                    offer.capacity = None
+                else:
+                    self.add(Message(entry.call, channel, value, entry.at))
+            case Kind.RECEIVED:
+                for sender, channel in entry.data[1].items():
+                    self._take_local(channel, sender)
+            case Kind.REJECTED if entry.data[3] is not None:
+                self._take_local(entry.data[0], entry.data[3])
+            case Kind.CLOSED:
+                self.closed.setdefault(entry.data, entry.at)
+                self._dirty[entry.data] = None
+            case Kind.CHILD_ENDED:
+                child, kind, data = entry.data
+                self._shared.children[child] = (kind, data, entry.at)
+                self._dirty[f"$child:{child}"] = None
+
+    def _take_local(self, channel: str, sender: str) -> None:
+        message = self.channels.get(channel, {}).get(sender)
+        if message is None or message.capacity is not None:
+            self._read_early[sender] = None
+        if message is not None:
+            self.remove(message)
+
+    def add(self, message: Message) -> None:
+        self.channels.setdefault(message.channel, {})[message.id] = message
+        if message.letter is not None and message.letter.capacity is not None:
+            self._outer_offers.setdefault(message.channel, {})[message.id] = message
+        self._dirty[message.channel] = None
+
+    def remove(self, message: Message) -> None:
+        queue = self.channels.get(message.channel, {})
+        queue.pop(message.id, None)
+        self._outer_offers.get(message.channel, {}).pop(message.id, None)
+        if not queue:
+            self.channels.pop(message.channel, None)
+            self._outer_offers.pop(message.channel, None)
+        self._dirty[message.channel] = None
+
+    def interleave(self) -> None:
+        """After a load, put messages from within and from outside back in order of time."""
+        for name, queue in self.channels.items():
+            inner = [each for each in queue.values() if each.letter is None]
+            outer = [each for each in queue.values() if each.letter is not None]
+            merged = heapq.merge(inner, outer, key=lambda message: message.at)
+            self.channels[name] = {message.id: message for message in merged}
+
+    def unread(self) -> Iterator[Message]:
+        for queue in self.channels.values():
+            yield from (message for message in queue.values() if message.capacity is None)
+
+    def offer(self, call: str, channel: str, value: Json, capacity: int | None, at: float) -> None:
+        room = math.inf if capacity is None else capacity
+        message = Message(call, channel, value, at, capacity=room)
+        self._offers.setdefault(channel, {})[call] = message
+        self._dirty[channel] = None
+        if call not in self._read_early and channel not in self.closed:
+            self.add(message)
+
+    def withdraw_offer(self, call: str, channel: str) -> bool:
+        """False if it is too late, because the message has been read."""
+        if call in self._read_early:
+            return False
+        if message := self._offers.get(channel, {}).pop(call, None):
+            self.remove(message)
+        return True
+
+    def open_wait(
+        self, call: str, conditions: Sequence[Condition], all: bool, at: float, now: float
+    ) -> None:
+        wait = self.waits[call] = _Wait(call, conditions, all, at, now)
+        for topic in wait.topics():
+            self._by_topic.setdefault(topic, {})[call] = wait
+            self._dirty[topic] = None
+        times = [wait.deadline(each) for each in conditions if isinstance(each, After)]
+        if all and not times and not conditions:
+            times = [at]
+        if any(isinstance(each, Messages) and each.count == 0 for each in conditions):
+            times.append(at)
+        for time in times:
+            heapq.heappush(self._timers, (time, next(self._order), wait))
+
+    def close_wait(self, call: str) -> None:
+        if (wait := self.waits.pop(call, None)) is None:
+            return
+        for topic in wait.topics():
+            del self._by_topic[topic][call]
+            if not self._by_topic[topic]:
+                del self._by_topic[topic]
+        if len(self._timers) > 4 * len(self.waits) + 64:
+            self._timers = [each for each in self._timers if self._is_open(each[2])]
+            heapq.heapify(self._timers)
+
+    def _is_open(self, wait: _Wait) -> bool:
+        return self.waits.get(wait.call) is wait
+
+    # What can happen next.
+
+    @property
+    def expects_mail(self) -> bool:
+        return bool(self._by_topic)
+
+    @property
+    def next_time(self) -> float:
+        while self._timers and not self._is_open(self._timers[0][2]):
+            heapq.heappop(self._timers)
+        return self._timers[0][0] if self._timers else math.inf
+
+    def next_step(self, now: float, until: float) -> Step | None:
+        """The earliest step possible by `now`. A batch takes no extra message after `until`."""
+        if not (self._dirty or self._timers):
+            return None
+        steps = []
+        for topic in list(self._dirty):
+            if step := self._step_on(topic, now, until):
+                if step.call in self._read_early:
+                    return step
+                steps.append(step)
+            else:
+                del self._dirty[topic]
+        while self.next_time <= now:
+            if step := self._try(self._timers[0][2], now, until):
+                steps.append(step)
+                break
+            heapq.heappop(self._timers)
+        return min(steps, key=lambda step: step.at, default=None)
+
+    def _step_on(self, topic: str, now: float, until: float) -> Step | None:
+        queue = self.channels.get(topic, {})
+        for offer in self._offers.get(topic, {}).values():
+            assert isinstance(offer.id, str) and offer.capacity is not None
+            if topic in self.closed and offer.id not in self._read_early:
+                error = codec.dump_error(ChannelClosed(f"channel {topic!r} is closed"))
+                return Step(offer.at, Kind.RAISED, offer.id, error)
+            if (
+                offer.id in self._read_early
+                or len(queue) <= offer.capacity
+                or offer.id in itertools.islice(queue, int(offer.capacity))
+            ):
+                return Step(offer.at, Kind.SENT, offer.id, [topic, offer.value])
+        if queue or topic in self.closed or topic.startswith("$child:"):
+            for wait in self._by_topic.get(topic, {}).values():
+                if step := self._try(wait, now, until):
+                    return step
+        if topic in self._by_topic and (self._offers.get(topic) or self._outer_offers.get(topic)):
+            return self._make_room(topic)
+        return None
+
+    def _make_room(self, channel: str) -> Step | None:
+        """Let in the offers that only the messages of unfinished waits are keeping out."""
+        taking_room = self._taking_room(channel)
+        outer = {m.id: n for n, m in enumerate(m for m in taking_room if m.letter is not None)}
+        offers = self._outer_offers.get(channel, {})
+        for offer in list(offers.values()):
+            assert offer.letter is not None and offer.letter.capacity is not None
+            if outer.get(offer.id, -1) < offer.letter.capacity:
+                self.admitted.append(offers.pop(offer.id))
+        places = {message.id: place for place, message in enumerate(taking_room)}
+        for offer in self._offers.get(channel, {}).values():
+            assert isinstance(offer.id, str) and offer.capacity is not None
+            if places.get(offer.id, -1) < offer.capacity:
+                return Step(offer.at, Kind.SENT, offer.id, [channel, offer.value])
+        return None
+
+    def _taking_room(self, channel: str) -> Collection[Message]:
+        """The unread messages that no open wait has counted or passed over."""
+        exempt: set[int | str] = set()
+        for wait in self._by_topic[channel].values():
+            counted: set[int | str] = set()
+            for index, condition in enumerate(wait.conditions):
+                if isinstance(condition, Messages) and condition.channel == channel:
+                    found = self._find(wait, index, condition, counted)
+                    if len(found) < condition.count:
+                        return ()
+                    counted.update(message.id for message in found)
+            exempt.update(counted, (message_id for _, message_id in wait.passed_over))
+        return [each for each in self.channels.get(channel, {}).values() if each.id not in exempt]
+
+    def _try(self, wait: _Wait, now: float, until: float) -> Step | None:
+        try:
+            return self._match(wait, now, until)
+        except _Unfit as unfit:
+            message = unfit.message
+            local = message.id if isinstance(message.id, str) else None
+            data = [message.channel, message.value, str(unfit.reason), local]
+            return Step(message.at, Kind.REJECTED, "", data, [message])
+        except Exception as error:
+            return Step(wait.at, Kind.RAISED, wait.call, codec.dump_error(error))
+
+    def _match(self, wait: _Wait, now: float, until: float) -> Step | None:
+        """How the wait would end. Raises what its caller is to get instead."""
+        times: list[float] = []
+        found: list[list[Message]] = []
+        dead = []
+        claimed: set[int | str] = set()
+        for index, condition in enumerate(wait.conditions):
+            messages: list[Message] = []
+            match condition:
+                case After():
+                    time = wait.deadline(condition)
+                case ChildEnd(child):
+                    time = self._shared.children.get(child, ("", None, math.inf))[2]
+                case Messages(channel, count):
+                    messages = self._find(wait, index, condition, claimed)
+                    if len(messages) >= count:
+                        time = min(now, max((each.at for each in messages[:count]), default=0))
+                        claimed.update(each.id for each in messages)
+                    else:
+                        time = math.inf
+                        dead += [channel] if channel in self.closed else []
+            times.append(time)
+            found.append(messages)
+        if dead and (wait.all or len(dead) == len(times)):
+            raise ChannelClosed(f"channel {dead[0]!r} is closed")
+        ready = max(times, default=0) if wait.all else min(times)
+        if ready > now:
+            return None
+        results: list[Any] = []
+        taken: list[Message] = []
+        timed = False
+        for condition, time, messages in zip(wait.conditions, times, found, strict=True):
+            if time > max(ready, wait.now):
+                results.append(None)
+            elif isinstance(condition, Messages):
+                extra = itertools.takewhile(lambda m: m.at < until, messages[condition.count :])
+                batch = [*messages[: condition.count], *extra]
+                results.append([message.value for message in batch])
+                taken += batch
+                # Finding nothing is like timing out: mail may be stored, and not fetched yet.
+                timed = timed or not batch
+            else:
+                results.append(True)
+                timed = timed or isinstance(condition, After)
+        senders = {each.id: each.channel for each in taken if isinstance(each.id, str)}
+        return Step(max(ready, wait.at), Kind.RECEIVED, wait.call, [results, senders], taken, timed)
+
+    def _find(
+        self, wait: _Wait, index: int, wanted: Messages, claimed: set[int | str]
+    ) -> list[Message]:
+        queue = self.channels.get(wanted.channel, {})
+        found: list[Message] = []
+        if len(queue) < wanted.count:
+            return found
+        for message in queue.values():
+            if len(found) == wanted.max_count:
+                break
+            if message.id in claimed or (index, message.id) in wait.passed_over:
+                continue
+            try:
+                value = codec.load(message.value, wanted.hint)
+            except (CodecError, LimitExceeded) as error:
+                raise _Unfit(message, error) from None
+            if wanted.where is None or wanted.where(value):
+                found.append(message)
+            else:
+                wait.passed_over.add((index, message.id))
+        return found

@@ -1,0 +1,83 @@
+"""The store operations that begin a run, and those that end one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import attrs
+
+from tercet._dsl.discovery import channels_of
+from tercet._dsl.workflows import Workflow
+from tercet._engine.state.event_buffer import first_cursor
+from tercet._engine.state.messages import Letter
+from tercet._engine.storage.access import Link
+from tercet._journal import codec
+from tercet._journal.codec import Json
+from tercet._journal.entries import Entry, Kind, Origin, seal
+from tercet.stores._protocol import Append, Create, Lane, Lease, Operation, RunRow, Status
+
+DEFAULT_QUEUE = "default"
+#: In front of a queue's name: that queue's workers ship the run to an executor.
+PLACED = "$executor:"
+
+
+@attrs.frozen
+class NewRun:
+    row: RunRow
+    origin: Origin
+    #: Set if the run is born with an owner, which saves that worker a claim.
+    lease: Lease | None = None
+
+    @property
+    def entry(self) -> Entry:
+        created = self.row.created
+        return Entry(0, Kind.CREATED, created, created, first_cursor(0), "", self.origin.dump())
+
+    def owned_by(self, lease: Lease) -> NewRun:
+        row = attrs.evolve(self.row, owner=lease.worker, epoch=1, status=Status.RUNNING)
+        return NewRun(row, self.origin, lease)
+
+    def operations(self) -> list[Operation]:
+        lease: list[Operation] = [self.lease] if self.lease else []
+        return [*lease, Create(self.row), Append(self.row.id, 0, [seal(self.entry)])]
+
+
+def new_run(
+    link: Link,
+    workflow: Workflow[..., Any] | str,
+    arguments: Json,
+    run_id: str | None = None,
+    *,
+    durability: str = "sync",
+    queue: str = DEFAULT_QUEUE,
+    key: str | None = None,
+    group: str | None = None,
+    parent: RunRow | None = None,
+    labels: dict[str, str] | None = None,
+) -> NewRun:
+    name = workflow if isinstance(workflow, str) else workflow.name
+    channels = {} if isinstance(workflow, str) else channels_of(workflow).described
+    run_id = run_id or link.token(10)
+    now = round(link.clock(), 6)
+    row = RunRow(
+        run_id,
+        Lane(queue, name, parent.lane.family if parent else name),
+        group=group or (parent.group if parent else run_id),
+        fingerprint=codec.fingerprint(arguments),
+        created=now,
+        updated=now,
+        key=key,
+        parent=parent.id if parent else None,
+        wake_at=now,
+    )
+    return NewRun(row, Origin(name, arguments, link.token(8), durability, channels, labels or {}))
+
+
+def farewells(row: RunRow, last: Entry, dependants: Iterable[str]) -> list[Operation]:
+    """Tell a run's parent how it ended, and cancel the children that end with it."""
+    cancel = Letter("cancel", last.now, sender=row.id)
+    posts: list[Operation] = [cancel.post(each) for each in sorted(dependants)]
+    if row.parent is not None:
+        posts.append(Letter("child", last.now, row.id, [last.kind, last.data]).post(row.parent))
+    return posts

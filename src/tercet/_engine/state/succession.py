@@ -1,0 +1,46 @@
+"""Starting a child run from a copy of an earlier one's journal, so that its work is not repeated.
+
+This is how a spawned subgraph goes on after it has failed, timed out or been cancelled.
+"""
+
+from __future__ import annotations
+
+import attrs
+
+from tercet._engine.state.creation import NewRun
+from tercet._engine.state.event_buffer import first_cursor
+from tercet._engine.state.run_state import read_journal
+from tercet._errors import RunHeld, UsageError
+from tercet._journal import rewind
+from tercet._journal.entries import Entry, Kind, Origin, seal
+from tercet.stores._protocol import Append, Create, Operation, Status, Store
+
+
+def succeeding(store: Store, new: NewRun, old_id: str) -> list[Operation]:
+    """Create `new` as if it were the old run, retried. It blocks."""
+    old, entries = read_journal(store, old_id)
+    if old.status is Status.HELD:
+        raise RunHeld(
+            f"The subgraph cannot go on while its earlier run {old_id!r} is held. Retry that run."
+        )
+    standing = rewind.standing(entries)
+    if not any(entry.kind is Kind.STARTED for entry in standing):
+        return new.operations()
+    was_cancelled = any(each.kind is Kind.CANCEL_REQUESTED and not each.call for each in standing)
+    if old.status is Status.FAILED and not was_cancelled:
+        plan = rewind.before_failure(standing, "", entries[-1].data)
+    else:
+        plan = rewind.before_cancellation(standing, "")
+    if plan.obstacle is not None:
+        raise UsageError(
+            f"The subgraph cannot go on from where its run {old_id!r} stopped, because that has "
+            f"called {plan.obstacle} to clean up. Starting afresh would repeat its finished nodes. "
+            "To do so, invoke the graph with new input."
+        )
+    origin = attrs.evolve(Origin.load(old_id, entries[0].data), arguments=new.origin.arguments)
+    first = attrs.evolve(entries[0], data=origin.dump())
+    row = attrs.evolve(new.row, epoch=old.epoch + 1)
+    now, cursor = row.created, first_cursor(row.epoch) + 1
+    last = Entry(entries[-1].seq + 1, Kind.RETRIED, now, now, cursor, "", plan.dump())
+    sealed = [seal(each) for each in [first, *entries[1:], last]]
+    return [Create(row), Append(row.id, first.seq, sealed)]

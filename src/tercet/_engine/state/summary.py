@@ -1,0 +1,435 @@
+"""What a run has done and is doing, worked out from its row and entries without any of its code.
+
+Everything here is plain data, ready for JSON. An `Outline` takes each entry once, in constant time,
+so it can follow a run as its journal grows.
+
+The journal has no entry for a workflow's wait that was cancelled. Such a wait is seen to be over
+when its branch makes another call, when its caller ends, or when the row no longer lists it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal, TypeAlias
+
+import attrs
+
+from tercet._engine.state.messages import ANSWERS, Detail, open_letters
+from tercet._errors import CodecError, JournalError, LimitExceeded, TercetError
+from tercet._journal import codec
+from tercet._journal.codec import Json
+from tercet._journal.commands import REQUESTS, digest
+from tercet._journal.entries import (
+    ENDINGS,
+    OUTCOMES,
+    REWINDS,
+    Call,
+    Entry,
+    Kind,
+    Origin,
+    is_machine_call,
+    owner_of,
+)
+from tercet._machine import cleanup
+from tercet.stores._protocol import ENDED, RunRow, Status
+
+State: TypeAlias = Literal["running", "waiting", "retrying", "completed", "failed", "cancelled"]
+_WIDTH = 120
+#: A row lists no more than this many of the things that its run waits for.
+_LISTED = 20
+#: The end of the year 9999, past which a time cannot be shown as a date.
+_LAST_TIME = 253402214400
+
+
+@attrs.define(eq=False)
+class Step:
+    """One durable call."""
+
+    #: Its place in `Outline.steps`. Ids can repeat, after a rewind or a restart.
+    number: int
+    #: The number of the task or nested workflow that made the call, if one did.
+    parent: int | None
+    id: str
+    #: Such as "0.2", within its parent. Empty if a task's body made the call.
+    branch: str
+    #: One of `Call`'s kinds. A "spawn" lasts as long as its child.
+    kind: str
+    name: str
+    preview: str
+    state: State
+    #: The entries that began and ended it, and their times. The second holds the whole outcome.
+    seq: int
+    started: float
+    end_seq: int | None = None
+    ended: float | None = None
+    #: One line each.
+    result: str | None = None
+    error: str | None = None
+    #: The attempts before the last: `seq`, `ended`, `error`, and `retry_at` for the next.
+    failures: list[dict[str, Json]] = attrs.Factory(list)
+    #: The id of the run that it spawned, or of the question that is open.
+    child: str | None = None
+    question: str | None = None
+    #: Whether a retry, a fork or a hold took it back.
+    void: bool = False
+
+    def dump(self) -> dict[str, Json]:
+        return {name: getattr(self, name) for name in _STEP_FIELDS}
+
+
+_STEP_FIELDS = [field.name for field in attrs.fields(Step)]
+
+
+@contextlib.contextmanager
+def making_sense(run_id: str) -> Iterator[None]:
+    """A checksum vouches for the bytes of a journal, and not for what they say."""
+    try:
+        yield
+    except (TypeError, ValueError, LookupError, AttributeError, OverflowError) as error:
+        if isinstance(error, TercetError) and not isinstance(error, CodecError | LimitExceeded):
+            raise
+        raise JournalError(f"the record of run {run_id!r} makes no sense: {error!r}") from None
+
+
+def checked_time(value: Json) -> float:
+    if not (math.isfinite(value) and 0 <= value < _LAST_TIME):
+        raise ValueError(f"{value!r} is not a time")
+    return float(value)
+
+
+def _text(value: Json) -> str:
+    if type(value) is not str:
+        raise TypeError(f"expected text, got {type(value).__name__}")
+    return value
+
+
+def summarize(row: RunRow, messages: Sequence[tuple[int, str]] = ()) -> dict[str, Json]:
+    """What the row alone tells. With the run's inbox, answered questions are left out."""
+    with making_sense(row.id):
+        detail = Detail.of(row)
+        numbered = open_letters(row.id, messages)
+        letters = [letter for _, letter in numbered]
+        due = None if row.owner or row.status in ENDED else row.wake_at
+        if row.owner and row.status is Status.WAITING:
+            # Its worker would have woken it by then, had it not died.
+            times = [letter.at for number, letter in numbered if number > row.seen]
+            due = min([*times, detail.until] if detail.until else times, default=None)
+        unread: dict[str, int] = {}
+        for letter in letters:
+            if letter.kind == "message":
+                unread[letter.channel] = unread.get(letter.channel, 0) + 1
+        return {
+            "id": row.id,
+            "workflow": row.lane.workflow,
+            "queue": row.lane.queue,
+            "status": row.status.value,
+            "created": row.created,
+            "updated": row.updated,
+            "key": row.key,
+            "parent": row.parent,
+            "worker": row.owner,
+            "crashes": row.crashes,
+            "waits": [_text(each) for each in detail.waits or ()],
+            # A timer may be set for a time that never comes.
+            "until": detail.until and checked_time(min(detail.until, _LAST_TIME - 1)),
+            "due": due and float(due),
+            "held": codec.plain(detail.error) if row.status is Status.HELD else None,
+            "questions": [
+                {"id": id, "payload": codec.plain(payload), "type": codec.describe_shape(shape)}
+                for id, (payload, shape) in (detail.questions or {}).items()
+                if ANSWERS + id not in unread
+            ],
+            "unread": {name: count for name, count in unread.items() if name[:1] != "$"},
+            "cancelling": any(letter.kind == "cancel" for letter in letters),
+        }
+
+
+class Outline:
+    def __init__(self, run_id: str, entries: Iterable[Entry] = ()) -> None:
+        self.run_id = run_id
+        #: In the order of their starts, so a parent comes before its calls.
+        self.steps: list[Step] = []
+        #: What happened to the run as a whole: `seq`, `at`, `kind` and `text`.
+        self.marks: list[dict[str, Json]] = []
+        self.first: Entry | None = None
+        self.last: Entry | None = None
+        self._cancelling = False
+        self._by_id: dict[str, Step] = {}
+        self._by_scope: dict[str, Step] = {}
+        self._by_child: dict[str, Step] = {}
+        self._by_branch: dict[str, Step] = {}
+        #: Steps that have not ended, by their parent's number.
+        self._open: dict[int | None, dict[Step, None]] = {}
+        self._by_seq: dict[int, list[Step]] = {}
+        self._changed: dict[Step, None] = {}
+        self.feed(entries)
+
+    # Taking things in.
+
+    def feed(self, entries: Iterable[Entry]) -> list[Step]:
+        """Take the next entries, and return the steps that are new or changed."""
+        with making_sense(self.run_id):
+            for entry in entries:
+                self._absorb(entry)
+        return self._take_changes()
+
+    def notice(self, row: RunRow) -> list[Step]:
+        """Take the row that was read with the last entries, and return the steps it changed."""
+        with making_sense(self.run_id):
+            detail = Detail.of(row)
+            questions = dict(detail.questions or {})
+            listed = detail.waits or ()
+            complete = row.status is Status.WAITING and len(listed) < _LISTED
+            # Newest first, since of two like waits it is the older that was cancelled.
+            for step in sorted(self._open_steps(), key=lambda step: -step.number):
+                if step.kind == "ask":
+                    question = self._claim_question(step, questions)
+                    if question != step.question:
+                        step.question, self._changed[step] = question, None
+                    gone = question is None
+                else:
+                    gone = step.kind == "wait" and step.name not in (REQUESTS, *listed)
+                if gone and complete and step.branch and self.last is not None:
+                    self._end(step, "cancelled", self.last)
+        return self._take_changes()
+
+    def _claim_question(self, step: Step, questions: dict[str, Json]) -> str | None:
+        assert self.first is not None
+        question: str | None = digest(step.id, str(self.first.seq), size=6)
+        if question not in questions:
+            # The code chose the id, which the journal does not have.
+            alike = (id for id in questions if _asking(questions[id][0]) == step.preview)
+            question = next(alike, None)
+        questions.pop(question or "", None)
+        return question
+
+    def _take_changes(self) -> list[Step]:
+        changed, self._changed = self._changed, {}
+        return list(changed)
+
+    def _open_steps(self) -> list[Step]:
+        return [step for steps in self._open.values() for step in steps]
+
+    def _absorb(self, entry: Entry) -> None:
+        kind, data = entry.kind, entry.data
+        checked_time(entry.at), checked_time(entry.now)
+        self.last = entry
+        step = self._by_id.get(entry.call)
+        if kind in OUTCOMES:
+            if step is not None:
+                self._settle(step, entry)
+        elif kind is Kind.ATTEMPT_FAILED and step is not None:
+            self._add_failure(step, entry.seq, entry.at, codec.describe_error(data[2]), data[1])
+            step.state = "retrying"
+        elif kind is Kind.CHILD_ENDED and (step := self._by_child.get(data[0])) is not None:
+            self._finish(step, Kind(data[1]), data[2], entry)
+        elif kind is Kind.CREATED or kind in ENDINGS:
+            self._end_calls(None, entry)
+            if kind is Kind.CREATED:
+                if self.first is not None:
+                    self._mark(entry, "restarted")
+                self.first, self._cancelling = entry, False
+                self._by_id.clear()
+        elif kind in REWINDS:
+            self._rewind(entry)
+        elif kind is Kind.TIME:
+            self._mark(entry, "a timer fired")
+        elif kind is Kind.CANCEL_REQUESTED and not entry.call:
+            self._cancelling = True
+            self._mark(entry, "asked to cancel")
+        elif kind is Kind.CLOSED:
+            self._mark(entry, f"channel {data} closed")
+        elif kind is Kind.REJECTED:
+            self._mark(entry, f"a message on {data[0]} was set aside: {data[2]}")
+        for text in cleanup.skipped_in(entry):
+            self._mark(entry, f"skipped clean-up: {text}", "skipped")
+        for call in entry.calls:
+            if call.id:
+                self._begin(call, entry)
+
+    def _mark(self, entry: Entry, text: str, kind: str = "") -> None:
+        self.marks.append(
+            {"seq": entry.seq, "at": entry.at, "kind": kind or entry.kind.value, "text": text}
+        )
+
+    def _begin(self, call: Call, entry: Entry) -> None:
+        for field in call:
+            _text(field)
+        before = self._by_id.get(call.id)
+        if entry.kind is Kind.CALLED and before is not None and before.state == "failed":
+            self._reopen(before, entry.now)
+            return
+        branch = ""
+        parent = self._by_scope.get(owner_of(call.id))
+        if parent is not None and parent.state == "retrying":
+            parent.state, self._changed[parent] = "running", None
+        if is_machine_call(call.id):
+            lane = call.id.rpartition(":")[0]
+            branch = lane.rpartition("/")[2]
+            before = self._by_branch.get(lane)
+            if before is not None and before.ended is None and before.child is None:
+                self._end(before, "cancelled", entry)
+        step = Step(
+            len(self.steps),
+            None if parent is None else parent.number,
+            call.id,
+            branch,
+            call.kind,
+            call.name,
+            preview_of(call),
+            _first_state(call.kind),
+            entry.seq,
+            entry.now,
+        )
+        self.steps.append(step)
+        self._by_id[call.id] = self._by_scope[call.scope or call.id] = step
+        if branch:
+            self._by_branch[lane] = step
+        self._open.setdefault(step.parent, {})[step] = None
+        self._touch(step, entry)
+
+    def _touch(self, step: Step, entry: Entry) -> None:
+        self._by_seq.setdefault(entry.seq, []).append(step)
+        self._changed[step] = None
+
+    def _settle(self, step: Step, entry: Entry) -> None:
+        if step.state == "failed" and entry.kind is not Kind.RAISED:
+            # A nested workflow went back to before this failure, which takes no entry.
+            self._reopen(step, entry.now)
+        if entry.kind is Kind.SPAWNED:
+            step.child = _text(entry.data[0])
+            self._by_child[step.child] = step
+            self._touch(step, entry)
+            # A detached child goes on when its caller ends, and any child outlives a task.
+            if entry.data[1] or step.parent is not None:
+                self._open.get(step.parent, {}).pop(step, None)
+        elif entry.kind is Kind.RECEIVED:
+            got = [each for part in entry.data[0] if type(part) is list for each in part]
+            self._end(step, "completed", entry)
+            step.result = codec.preview(got[0] if len(got) == 1 else got, _WIDTH) if got else None
+        elif entry.kind is Kind.SENT:
+            self._end(step, "completed", entry)
+        else:
+            self._finish(step, entry.kind, entry.data, entry)
+
+    def _finish(self, step: Step, kind: Kind, data: Json, entry: Entry) -> None:
+        if kind is Kind.RETURNED or kind is Kind.COMPLETED:
+            self._end(step, "completed", entry)
+            step.result = None if data is None else codec.preview(data, _WIDTH)
+        elif kind is Kind.RAISED or kind is Kind.FAILED:
+            self._end(step, "failed", entry)
+            step.error = codec.describe_error(data)
+        else:
+            self._end(step, "cancelled", entry)
+
+    def _end(self, step: Step, state: State, entry: Entry) -> None:
+        self._open.get(step.parent, {}).pop(step, None)
+        # An outcome that is given again after a rewind keeps its first time.
+        if step.ended is None or step.state != state:
+            step.ended = max(step.started, entry.at)
+        step.state, step.end_seq, step.question = state, entry.seq, None
+        self._touch(step, entry)
+        if step.number in self._open:
+            self._end_calls(step.number, entry)
+
+    def _end_calls(self, parent: int | None, entry: Entry) -> None:
+        todo = [parent]
+        while todo:
+            for step in self._open.pop(todo.pop(), ()):
+                step.state, step.end_seq, step.question = "cancelled", entry.seq, None
+                step.ended = max(step.started, entry.at)
+                self._touch(step, entry)
+                todo.append(step.number)
+
+    def _add_failure(self, step: Step, seq: Json, at: Json, error: Json, retry_at: Json) -> None:
+        retry_at = checked_time(min(retry_at, _LAST_TIME - 1))
+        step.failures.append({"seq": seq, "ended": at, "error": error, "retry_at": retry_at})
+        self._changed[step] = None
+
+    def _reopen(self, step: Step, now: float) -> None:
+        if step.state == "failed":
+            self._add_failure(step, step.end_seq, step.ended, step.error, now)
+        step.state = _first_state(step.kind)
+        step.end_seq = step.ended = step.result = step.error = None
+        self._open.setdefault(step.parent, {})[step] = None
+        self._changed[step] = None
+
+    def _rewind(self, entry: Entry) -> None:
+        carried = set(entry.data["carry"])
+        for seq in entry.data["void"]:
+            for step in self._by_seq.pop(seq, ()):
+                if step.seq == seq and not step.void:
+                    if step.ended is None:
+                        self._end(step, "cancelled", entry)
+                    step.void, self._changed[step] = True, None
+                    self._by_id.pop(step.id, None)
+                elif step.end_seq == seq and seq not in carried and not step.void:
+                    self._reopen(step, entry.now)
+        source = f" from {entry.data['source']}" if entry.kind is Kind.FORKED else ""
+        if not entry.data.get("late"):
+            self._mark(entry, f"{entry.kind}{source}")
+
+    # Reading it.
+
+    def summary(self, row: RunRow, messages: Sequence[tuple[int, str]] = ()) -> dict[str, Json]:
+        """`summarize`, and what the journal adds: arguments, channels, the ending and children."""
+        assert self.first is not None and self.last is not None
+        last, about = self.last, summarize(row, messages)
+        with making_sense(self.run_id):
+            origin = Origin.load(self.run_id, self.first.data)
+            args, kwargs = origin.arguments
+            return about | {
+                "args": [codec.plain(each) for each in args],
+                "kwargs": dict(codec.plain(kwargs)),
+                "durability": _text(origin.durability),
+                "channels": {
+                    name: codec.describe_shape(shape)
+                    for name, (_, shape) in origin.channels.items()
+                },
+                "cancelling": (about["cancelling"] or self._cancelling) and row.status not in ENDED,
+                "last_entry": last.seq,
+                "active": last.now,
+                "ended": last.now if last.kind in ENDINGS else None,
+                "result": codec.plain(last.data) if last.kind is Kind.COMPLETED else None,
+                "error": codec.plain(last.data) if last.kind is Kind.FAILED else None,
+                "children": list(self._by_child),
+            }
+
+    def tree(self) -> list[dict[str, Any]]:
+        """The steps that stand, each dumped with its own under "calls", among their branches.
+
+        A branch is `{"kind": "branch", "branch": "0.2", "calls": [...]}`. A machine's first branch
+        has no such node, and nor has one that made no call.
+        """
+        top: list[dict[str, Any]] = []
+        calls: dict[tuple[int | None, str], list[dict[str, Any]]] = {(None, ""): top}
+        for step in self.steps:
+            if step.void or (step.parent, "") not in calls:
+                continue
+            branch = step.branch if "." in step.branch else ""
+            if (step.parent, branch) not in calls:
+                above = branch
+                while (step.parent, above) not in calls:
+                    above = above.rpartition(".")[0]
+                below = calls[step.parent, branch] = []
+                calls[step.parent, above].append(
+                    {"kind": "branch", "branch": branch, "calls": below}
+                )
+            below = calls[step.number, ""] = []
+            calls[step.parent, branch].append(step.dump() | {"calls": below})
+        return top
+
+
+def _first_state(kind: str) -> State:
+    return "waiting" if kind in ("wait", "ask") else "running"
+
+
+def preview_of(call: Call) -> str:
+    """The arguments of a question or a send are one value in a list."""
+    return call.preview[1:].removesuffix("]") if call.kind in ("ask", "send") else call.preview
+
+
+def _asking(payload: Json) -> str:
+    return preview_of(Call("", "ask", "", preview=codec.preview([payload])))

@@ -1,0 +1,1 @@
+"""Async access to a store: group commit, and noticing changes."""

@@ -1,0 +1,65 @@
+"""A small JSON value in the store that many workers read and replace, one at a time.
+
+A document's version starts again when it is deleted, so a stale writer could match the version of
+a later one. A register therefore lives in a document whose name is never used twice, beside an
+empty one that keeps two workers from creating it at once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import attrs
+
+from tercet._engine.storage.access import Link
+from tercet._journal import codec
+from tercet._journal.codec import Json
+from tercet._journal.commands import digest
+from tercet.stores._protocol import Document, Operation, Put
+
+
+@attrs.frozen
+class Register:
+    """The register as it was when last seen. With version 0 it did not exist."""
+
+    folder: str
+    life: str
+    version: int = 0
+    text: str = "null"
+
+    @classmethod
+    def absent(cls, link: Link, kind: str, *name: str) -> Register:
+        return cls(f"{kind}/{digest(*name, size=16)}/", link.token(8))
+
+    @property
+    def value(self) -> Json:
+        return codec.from_text(self.text)
+
+    async def reread(self, link: Link) -> Register:
+        found = registers_in(await link.read(link.store.documents, self.folder))
+        return found[0] if found else Register(self.folder, link.token(8))
+
+    def change(
+        self, link: Link, value: Json, run: str | None = None
+    ) -> tuple[Register, list[Operation]]:
+        """The register with another value, or deleted if that is None, and how to write it.
+
+        The write is refused with "changed" unless the register is still as it was seen.
+        """
+        name = self.folder + self.life
+        if value is None:
+            gone = Register(self.folder, link.token(8))
+            return gone, [Put(name, None, self.version), Put(self.folder, None)]
+        text = codec.to_text(value)
+        marker = Put(self.folder, "", None if self.version else 0, run)
+        changed = attrs.evolve(self, version=self.version + 1, text=text)
+        return changed, [Put(name, text, self.version, run), marker]
+
+
+def registers_in(documents: Iterable[Document]) -> list[Register]:
+    registers = []
+    for document in documents:
+        folder, _, life = document.name.rpartition("/")
+        if life:
+            registers.append(Register(f"{folder}/", life, document.version, document.text))
+    return registers

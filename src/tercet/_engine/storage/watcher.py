@@ -1,0 +1,179 @@
+"""Noticing that runs have changed, in this process or another, at a cost that stays small.
+
+Notifications from the store may be lost, so everything watched is also looked at now and then.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Protocol
+
+from trio.lowlevel import enable_ki_protection
+
+from tercet._engine.aio.backend import Flag
+from tercet._engine.storage.access import Link
+from tercet._errors import StoreError
+from tercet.stores._protocol import WORK, RunRow
+
+_log = logging.getLogger("tercet")
+
+
+class Owner(Protocol):
+    """The worker, as far as watching goes."""
+
+    @property
+    def hosts(self) -> Mapping[str, object]: ...
+
+    def look_for_work(self) -> None: ...
+
+    def notice(self, run_id: str, row: RunRow | None) -> None: ...
+
+    def notice_mail(self, run_id: str) -> None: ...
+
+
+class Watch(Flag):
+    #: Whether to wake on any write to the run, rather than only on a change to its row.
+    eager = False
+    #: Whether the watcher would have a test engine's clock jump while it waits.
+    lets_time_pass = True
+    #: Whether `wait` raises when this engine cannot store the run's progress.
+    raises = True
+    failure: StoreError | None = None
+
+    async def wait(self) -> None:
+        await super().wait()
+        if self.failure is not None:
+            failure, self.failure = self.failure, None
+            raise failure
+
+
+class Watcher:
+    def __init__(self, link: Link, poll: float) -> None:
+        self.owner: Owner | None = None
+        self.poll = poll
+        self._link = link
+        self._watches: dict[str, list[Watch]] = {}
+        self._rows: dict[str, RunRow | None] = {}
+        #: Ids that may have changed, or None for all.
+        self._stale: set[str] | None = set()
+        self._flag = Flag(link.loop)
+        self._unsubscribe: Callable[[], None] | None = None
+
+    def __iter__(self) -> Iterator[Watch]:
+        for watches in self._watches.values():
+            yield from watches
+
+    @contextlib.contextmanager
+    def watch(self, run_id: str, eager: bool = False) -> Iterator[Watch]:
+        """Open it before reading the run, so that no change falls in between."""
+        self._link.check_process()
+        watch = Watch(self._link.loop)
+        watch.eager = eager
+        self._watches.setdefault(run_id, []).append(watch)
+        try:
+            yield watch
+        finally:
+            self._watches[run_id].remove(watch)
+            if not self._watches[run_id]:
+                del self._watches[run_id]
+                self._rows.pop(run_id, None)
+
+    def touch(self, run_id: str, eager_only: bool = False) -> None:
+        """This process has changed the run."""
+        for watch in self._watches.get(run_id, ()):
+            if watch.eager or not eager_only:
+                watch.set()
+
+    def fail(self, row: RunRow, error: Exception) -> None:
+        """The store fails for this run. Tell those who wait for it, its parent or its root."""
+        for run_id in {row.id, row.parent or row.id, row.group}:
+            for watch in self._watches.get(run_id, ()):
+                if watch.raises:
+                    watch.failure = StoreError(
+                        f"Run {row.id!r} cannot go on until its store works again: {error}"
+                    )
+                    watch.failure.__cause__ = error
+                    watch.set()
+
+    def posted(self, run_id: str) -> None:
+        """This process has sent the run a message, or made it due."""
+        self.touch(run_id)
+        if self.owner is not None:
+            self.owner.notice_mail(run_id)
+
+    def start(self) -> None:
+        # Not at once: an engine that is open for one short call never pays for a listener.
+        self._link.alarms.set(self._listen, 0 if self._link.store.medium == "memory" else 0.01)
+
+    def _listen(self) -> None:
+        self._unsubscribe = self._link.subscribe(self._changed, self._of_interest)
+        self._link.loop.group.start_soon(self._run)
+        self._changed(None)
+
+    def close(self) -> None:
+        if self._unsubscribe is not None:
+            self._unsubscribe()
+        for run_id in self._watches:
+            self.touch(run_id)
+
+    def _of_interest(self, topics: Collection[str]) -> set[str]:
+        """From any thread, which is safe because each intersection holds the GIL throughout."""
+        found = self._watches.keys() & topics
+        if self.owner is not None:
+            found |= self.owner.hosts.keys() & topics
+            if WORK in topics:
+                found.add(WORK)
+        return found
+
+    def _changed(self, topics: Collection[str] | None) -> None:
+        delay = self._link.crowding
+        if self.owner is not None and (topics is None or WORK in topics):
+            if delay:
+                self._link.alarms.set(self.owner.look_for_work, delay)
+            else:
+                self.owner.look_for_work()
+        if topics is None and delay:
+            self._link.alarms.set(self._sweep, delay)
+            return
+        if topics is None:
+            self._stale = None
+        elif self._stale is not None:
+            self._stale.update(topics)
+        self._flag.set()
+
+    def _sweep(self) -> None:
+        self._stale = None
+        self._flag.set()
+
+    @enable_ki_protection
+    async def _run(self) -> None:
+        link = self._link
+        while True:
+            await self._flag.wait()
+            stale, self._stale = self._stale, set()
+            ids = {*self._watches, *(self.owner.hosts if self.owner else ())}
+            if stale is not None:
+                ids &= stale
+            if stale is None:
+                link.alarms.set(self._sweep, max(self.poll, len(ids) / 500, 10 * link.crowding))
+            if not ids or link.closed:
+                continue
+            try:
+                rows = await link.read(link.store.get, ids)
+            except StoreError as error:
+                _log.warning("Cannot look for changes: %s", error)
+                continue
+            for run_id in sorted(ids):
+                self._compare(run_id, rows.get(run_id))
+            # A busy store reports changes without pause. Spend a small share of the time on them.
+            await link.loop.library.sleep(0.002 + len(ids) * 50e-6)
+
+    def _compare(self, run_id: str, row: RunRow | None) -> None:
+        if self.owner is not None:
+            self.owner.notice(run_id, row)
+        if run_id in self._watches:
+            same = run_id in self._rows and self._rows[run_id] == row
+            self._rows[run_id] = row
+            self.touch(run_id, eager_only=same)

@@ -1,0 +1,1 @@
+"""Running the attempts of one task call."""

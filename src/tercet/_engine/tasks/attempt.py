@@ -1,0 +1,407 @@
+"""A job is one task call being carried out: its attempts, their timeouts, and its outcome.
+
+A job reports nothing once its host has stopped, because stopping is not cancelling. A body that
+works on elsewhere then is a straggler: see `stragglers`.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import logging
+import math
+from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, Any
+
+import outcome
+
+from tercet._dsl.context import BRIDGE, CURRENT
+from tercet._dsl.options import retry_delay
+from tercet._dsl.tasks import Task
+from tercet._engine.aio.idle_probe import Survey, has_own_timeout
+from tercet._engine.tasks.limiter import Gate, gate_for
+from tercet._engine.tasks.nested_calls import TaskContext, Waiter
+from tercet._engine.tasks.run_body import Dumped, run_body
+from tercet._engine.tasks.stragglers import Late
+from tercet._errors import CodecError, LimitExceeded, TaskFailed, TaskInterrupted, TaskTimeout
+from tercet._journal import codec
+from tercet._journal.codec import Json
+from tercet._journal.commands import RunTask, digest
+from tercet._journal.entries import Kind, is_machine_call
+from tercet._machine.frames import explain_sharing
+
+if TYPE_CHECKING:
+    from tercet._engine.run.loaded_run import Host
+
+_log = logging.getLogger("tercet")
+
+#: How long timers may be held back for a body that is catching up on what happened in downtime.
+_CATCH_UP = 5.0
+#: How asyncio and trio complain when they are used under each other.
+_WRONG_LOOP = (
+    "no running event loop",
+    "trio.run received unrecognized yield",
+    "must be called from async context",
+    "Task got bad yield",
+)
+
+
+class Job:
+    #: Set while an attempt is under way.
+    context: TaskContext | None = None
+    #: Whether it waits for a place in its limit.
+    queued = False
+    #: Whether its body was last seen to do nothing but wait for durable calls.
+    parked = False
+    _is_paused = False
+    #: Set while the body is in a thread or on an executor. It calls off a body that has not begun,
+    #: and gives None. Otherwise it gives a future of the body's value or error, or of None.
+    detach: Callable[[], Future[outcome.Outcome[Any] | None] | None] | None = None
+    _runner: Any = None
+    _scope: Any = None
+    _patience: Any = None
+    _gate: Gate | None = None
+    has_slot = False
+    _has_thread = False
+    _cancelled = _stopped = False
+    _lag = 0.0
+    _lag_ends = 0.0
+    _settles_at = 0.0
+    _deadline = math.inf
+
+    def __init__(self, host: Host, call_id: str, command: RunTask, resumed: bool) -> None:
+        self.host = host
+        self.id = call_id
+        self.task: Task[..., Any] = command.target
+        self.name = command.name
+        self.scope = command.scope(call_id)
+        #: Whether this attempt may have been under way before.
+        self.resumed = resumed
+        self.waiters: set[Waiter] = set()
+        self._command = command
+
+    @functools.cached_property
+    def key(self) -> str:
+        # Where a crash loses a suffix, another call may take this place, and needs another key.
+        arguments = self._command.fingerprint() if self.task.key is None else ""
+        return digest(self.host.ledger.seed, self.scope, self.name, arguments, size=16)
+
+    # Starting and stopping.
+
+    def launch(self) -> None:
+        host = self.host
+        if host.stopped or self._cancelled or not self._may_start:
+            return
+        host.link.executing += 1
+        self._scope = host.worker.carriers.start(self)
+
+    @property
+    def _may_start(self) -> bool:
+        """A worker that is stopping starts only the tasks that a body needs in order to finish."""
+        worker = self.host.worker
+        return worker.settings.tasks and not (worker.draining and is_machine_call(self.id))
+
+    def cancel(self) -> None:
+        if self._cancelled:
+            return
+        self._cancelled = True
+        if self._scope is None:
+            self.host.settle(self.id, Kind.WITHDRAWN)
+        else:
+            self._scope.cancel()
+
+    def stop(self) -> None:
+        self._stopped = True
+        for scope in (self._scope, self._patience):
+            if scope is not None:
+                scope.cancel()
+        for waiter in self.waiters:
+            waiter.event.set()
+
+    def straggle(self) -> Future[Late] | None:
+        """The run is stopping. If the body works on elsewhere, give a future of its outcome."""
+        ended = self.detach() if self.detach else None
+        if ended is None:
+            return None
+        link = self.host.link
+        late: Future[Late] = Future()
+
+        def report(ended: Future[outcome.Outcome[Any] | None]) -> None:
+            result, verdict = ended.result(), None
+            # An async body was cancelled by the stop, so its outcome may be a reaction to that.
+            if result is not None and not self.task._is_async:
+                if isinstance(result, outcome.Value):
+                    verdict = self._success(result.value)
+                elif isinstance(result, outcome.Error) and isinstance(result.error, Exception):
+                    verdict = self._failure(result.error)
+            if verdict and verdict[0] is Kind.WITHDRAWN:
+                verdict = None
+            if late.set_running_or_notify_cancel():
+                late.set_result(verdict and (link.clock(), *verdict))
+
+        ended.add_done_callback(report)
+        if self.task.abandon_on_cancel and self._deadline < math.inf:
+            link.alarms.set(late.cancel, self._deadline - link.loop.time())
+        return late
+
+    async def unless_stopped(self, wait: Callable[[], Awaitable[object]]) -> None:
+        """Wait through cancellation, but not through the run's leaving this process."""
+        loop = self.host.link.loop
+        if not (self.host.stopped or loop.group.cancel_scope.cancel_called):
+            with loop.library.CancelScope(shield=True) as self._patience:
+                await wait()
+
+    # One attempt.
+
+    async def attempt(self, carrier: Any) -> Any:
+        """Run on this task of the loop, inside the scope that `launch` got. `end` must follow."""
+        host = self.host
+        record = host.ledger.find(self.id)
+        self._number = record.attempt if record else 1
+        context = self.context = TaskContext(self, self._number)
+        self._runner = carrier
+        CURRENT.set(context)
+        BRIDGE.set(None)
+        if record is not None and record.begun:
+            raise TaskInterrupted(
+                f"task {self.name!r} was cut short and is at_most_once, so it was not run "
+                f"again. Its idempotency key was {self.key}."
+            )
+        if host.trace is None:
+            return await self._attempt(context)
+        with host.trace.attempt(self, self._number):
+            return await self._attempt(context)
+
+    def end(self, value: object, error: BaseException | None, withdrawn: bool) -> None:
+        host, link = self.host, self.host.link
+        context, self.context = self.context, None
+        assert context is not None
+        context.end()
+        if self.has_slot:
+            self.give_up_slot()
+        if self._has_thread:
+            self.give_up_thread()
+        self._gate = self._scope = self.detach = None
+        if self.parked:
+            self.stir()
+        link.executing -= 1
+        if error is not None and _is_interrupt(error):
+            if link.loop.backend != "trio":
+                raise error
+            # Ctrl-C lands in whatever is running. It is meant for whoever opened the engine.
+            link.interrupt()
+            return
+        if host.stopped or (error is not None and link.loop.group.cancel_scope.cancel_called):
+            return
+        for call_id in context.waiters:
+            host.do(functools.partial(host.calls.withdraw, call_id))
+        if error is not None:
+            self._failed(error)
+        elif withdrawn:
+            host.settle(self.id, Kind.WITHDRAWN, at=self.time())
+        else:
+            link.take_over(self._returned, value)
+
+    async def _attempt(self, context: TaskContext) -> Any:
+        task, host = self.task, self.host
+        library = host.link.loop.library
+        args, kwargs = self._command.unpack()
+        if task.limit is not None:
+            key = "" if task.limit.key is None else str(task.limit.key(*args, **kwargs))
+            self._gate = gate_for(task.limit, key, host)
+            await self._take_slot(resuming=False)
+        if not task._is_async and task.executor is None:
+            # Until it has one, the attempt has not begun and its timeout does not run.
+            await self.take_thread()
+        if task.at_most_once:
+            committed = library.Event()
+            host.do(functools.partial(self._begin, committed.set))
+            await committed.wait()
+        if self._cancelled or self._stopped:
+            await library.lowlevel.checkpoint()
+        if task.timeout is None:
+            return await run_body(context, args, kwargs)
+        with library.move_on_after(task.timeout) as timeout:
+            self._deadline = timeout.deadline
+            # A body that ends with a value has had its effect, however late, and keeps the value.
+            return await run_body(context, args, kwargs)
+        raise TaskTimeout(f"task {self.name!r} took longer than its timeout, {task.timeout:g} s")
+
+    def _begin(self, committed: Callable[[], object]) -> None:
+        self.host.record(Kind.ATTEMPT_STARTED, self.id)
+        self.host.outbox.when_committed(committed)
+
+    def _returned(self, value: object) -> None:
+        self.host.settle(self.id, *self._success(value), self.time())
+
+    def _success(self, value: object) -> tuple[Kind, Json]:
+        if isinstance(value, Dumped):
+            return value
+        try:
+            return Kind.RETURNED, self.task._signature.dump_result(value, self.host.shared.secrecy)
+        except (CodecError, LimitExceeded) as error:
+            return Kind.RAISED, codec.dump_error(error)
+
+    def _failed(self, error: BaseException) -> None:
+        kind, data = self._failure(error)
+        if kind is Kind.ATTEMPT_FAILED:
+            self.host.do(functools.partial(self._retry, data))
+        else:
+            self.host.settle(self.id, kind, data, self.time() if kind is Kind.RAISED else 0)
+
+    def _failure(self, error: BaseException) -> tuple[Kind, Json]:
+        """The entry that a failed attempt calls for."""
+        if not isinstance(error, Exception) and type(error).__name__.startswith("Cancelled"):
+            # Nobody cancelled the call. Passed on, it would seem to cancel whoever awaits it.
+            stray, error = error, TaskFailed(f"task {self.name!r} raised {error!r}")
+            error.__cause__ = stray
+        delay = None
+        retry = self.task.retry
+        if retry and isinstance(error, Exception) and not isinstance(error, TaskInterrupted):
+            try:
+                delay = retry_delay(retry, self._number, error, self.key)
+            except Exception:
+                _log.exception("The retry predicate of task %r raised", self.name)
+        unexplained = type(error) in (RuntimeError, TypeError) and not hasattr(error, "__notes__")
+        if unexplained and str(error).startswith(_WRONG_LOOP):
+            other = "asyncio" if self.host.link.loop.backend == "trio" else "trio"
+            error.add_note(f"If task {self.name!r} needs {other}, use @task(backend={other!r}).")
+        explain_sharing(error)
+        data = codec.dump_error(error)
+        if delay is None:
+            return Kind.RAISED, data
+        if self._cancelled:
+            return Kind.WITHDRAWN, None
+        return Kind.ATTEMPT_FAILED, [self._number, self.host.link.clock() + delay, data, self.scope]
+
+    def _retry(self, data: Json) -> None:
+        if not self._cancelled:
+            self.resumed = False
+            self.host.record(Kind.ATTEMPT_FAILED, self.id, data)
+            self.host.calls.schedule(self)
+
+    # Its place among the engine's threads, and in a limit.
+
+    async def take_thread(self) -> None:
+        if not self._has_thread:
+            threads = self.host.worker.threads
+            if threads.value:
+                threads.acquire_nowait()
+            else:
+                await threads.acquire()
+            self._has_thread = True
+
+    def give_up_thread(self) -> None:
+        if self._has_thread:
+            self._has_thread = False
+            self.host.worker.threads.release()
+
+    async def _take_slot(self, resuming: bool) -> None:
+        assert self._gate is not None
+        self.queued = True
+        self.host.wake()
+        try:
+            await self._gate.acquire(resuming)
+        finally:
+            self.queued = False
+        self.has_slot = True
+
+    def give_up_slot(self) -> None:
+        if self.has_slot and self._gate is not None:
+            self.has_slot = False
+            self._gate.release()
+
+    async def take_back_slot(self) -> None:
+        if self._gate is not None and not (self.has_slot or self.queued):
+            # The call's outcome must not be lost to a cancellation that comes now.
+            with contextlib.suppress(self.host.link.loop.cancelled):
+                await self._take_slot(resuming=True)
+
+    # What it is doing.
+
+    def look(self, survey: Survey) -> None:
+        """Bring `parked` up to date."""
+        context = self.context
+        if not self.parked and context is not None and context.waiters and context.root:
+            if self._settles_at and self.host.link.loop.time() < self._settles_at:
+                return
+            tasks = {waiter.task for waiter in context.waiters.values()}
+            if context.root is not self._runner:
+                # The body is in a thread, and the task that runs this job only waits for that.
+                tasks.add(self._runner)
+            if survey.only_waits(context, context.root, tasks) and not context.cancelling:
+                self.parked = True
+                self.host.link.executing -= 1
+                self.host.calls.busy.pop(self, None)
+
+    def waits_only_for(self, call_id: str) -> bool:
+        context = self.context
+        return context is not None and context.only_call == call_id and not self._cancelled
+
+    def stir(self, lag: float | None = None, settling: float = 0) -> None:
+        """The body has something to do. With `lag`, it is that far behind the clock.
+
+        For `settling` seconds it may seem to wait though it does not, while word reaches it.
+        """
+        if settling:
+            self._settles_at = self.host.link.loop.time() + settling
+        if self.parked:
+            self.parked = False
+            self.host.link.executing += 1
+            self.host.calls.busy[self] = None
+        if lag is not None:
+            self.host.calls.lagging[self] = None
+            self._lag, self._lag_ends = lag, self.host.link.loop.time() + _CATCH_UP
+
+    @property
+    def is_under_way(self) -> bool:
+        """Whether an attempt is executing, or is about to on behalf of another task's body."""
+        if self.context is None:
+            return not is_machine_call(self.id) and self._may_start
+        return not (self.queued or self._is_paused)
+
+    @property
+    def resists_stopping(self) -> bool:
+        """Whether the attempt cannot be cut short, or could not be made again if it were."""
+        if self.context is None or (self.task._is_async and not self.task.at_most_once):
+            return False
+        if self.parked:
+            below = f"{self.scope}/"
+            return any(job.id.startswith(below) for job in self.host.calls.busy)
+        return self.is_under_way
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """The attempt has nothing to finish meanwhile, so a worker that stops does not wait."""
+        self._is_paused = True
+        try:
+            yield
+        finally:
+            self._is_paused = False
+
+    @property
+    def lag(self) -> float:
+        return self._lag and (self._lag if self.host.link.loop.time() < self._lag_ends else 0)
+
+    @property
+    def is_behind(self) -> bool:
+        return self.lag > 0 and not self.parked
+
+    def time(self) -> float:
+        """The time that the body would have reached if there had been no downtime."""
+        return self.host.link.clock() - self.lag
+
+    @property
+    def can_unload(self) -> bool:
+        if self.context is None:
+            return True
+        task = self.task
+        pinned = task.at_most_once or task.timeout is not None or self._cancelled
+        return not (pinned or has_own_timeout(self.context, self.context.root))
+
+
+def _is_interrupt(error: BaseException) -> bool:
+    if isinstance(error, BaseExceptionGroup):
+        return error.subgroup(KeyboardInterrupt) is not None
+    return isinstance(error, KeyboardInterrupt)

@@ -1,0 +1,219 @@
+"""Running a task's body in the place that it needs: this loop, another, a thread or an executor.
+
+Cancelling waits until the body has really ended, and a body that ends with a value keeps it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import functools
+import threading
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from types import CoroutineType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import outcome
+import sniffio
+from trio.lowlevel import disable_ki_protection
+
+from tercet._dsl.context import BRIDGE, IN_SIDE_THREAD
+from tercet._dsl.signatures import is_async
+from tercet._engine.aio.backend import Loop, Remote, call_on
+from tercet._errors import StoreError
+from tercet._journal.codec import Json
+from tercet._journal.entries import Kind
+
+if TYPE_CHECKING:
+    from tercet._engine.run.loaded_run import Host
+    from tercet._engine.tasks.nested_calls import TaskContext
+
+
+class ThreadCancelled(BaseException):
+    """What a durable call raises in the thread of a `def` task that has been cancelled."""
+
+
+class Dumped(NamedTuple):
+    """A body's outcome, from another process, which is in its stored form already."""
+
+    kind: Kind
+    data: Json
+
+
+# Ctrl-C must be able to break a body that blocks the loop.
+@disable_ki_protection
+async def run_body(context: TaskContext, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    job = context.job
+    task, worker = job.task, job.host.worker
+    if time.monotonic() - job.host.outbox.confirmed >= worker.lease.seconds / 2:
+        await _check_ownership(job.host)
+    function, awaits = task.function, task._is_async
+    if stand_in := worker.stand_ins.get(task.name):
+        function, awaits = stand_in, is_async(stand_in)
+    elif task.executor is not None and (executor := await worker.dock.resolve(task.executor)):
+        return await _run_on(executor, context, args, kwargs)
+    if not awaits:
+        result = await _Thread(context, functools.partial(function, *args, **kwargs)).run()
+        if not isinstance(result, CoroutineType):
+            return result
+        # An `async def` behind a plain decorator or a lambda.
+        function, args, kwargs = _finish, (result,), {}
+    loop = worker.link.loop
+    if task.backend is None or task.backend == loop.backend:
+        context.root = loop.current_task()
+        return await function(*args, **kwargs)
+
+    async def on_the_other_backend() -> Any:
+        context.root = Loop().current_task()
+        return await function(*args, **kwargs)
+
+    return await call_on(worker.side_loop(), on_the_other_backend)
+
+
+async def _check_ownership(host: Host) -> None:
+    """A process that was frozen must not start a task that the run's new owner may have done."""
+    link, asked = host.link, time.monotonic()
+    with contextlib.suppress(StoreError):
+        rows = await host.tenure.persist(lambda: link.read(link.store.get, [host.id]))
+        if host.id in rows and rows[host.id].epoch == host.row.epoch:
+            host.outbox.confirmed = asked
+            return
+    if not host.stopped:
+        link.soon(functools.partial(host.tenure.refused, "fenced"))
+    await link.loop.library.sleep_forever()
+
+
+async def _run_on(
+    executor: Any, context: TaskContext, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    from tercet._engine.executors.remote_task import run_on_executor, run_until
+
+    task = context.job.task
+    if not isinstance(executor, ThreadPoolExecutor):
+        return Dumped(*await run_on_executor(context, executor, args, kwargs))
+    body = functools.partial(task.function, *args, **kwargs)
+    backend = task.backend or context.job.host.link.loop.backend
+
+    def on_its_own_loop() -> Any:
+        BRIDGE.set(None)
+        for value in run_until(body, lambda: thread.is_cancelled, backend):
+            return value
+        raise ThreadCancelled
+
+    thread = _Thread(context, on_its_own_loop if task._is_async else body, executor)
+    return await thread.run()
+
+
+async def _finish(coroutine: Awaitable[Any]) -> Any:
+    return await coroutine
+
+
+class _Thread:
+    def __init__(
+        self, context: TaskContext, body: Callable[[], Any], pool: ThreadPoolExecutor | None = None
+    ) -> None:
+        self._pool = pool
+        self._context = context
+        self._body = body
+        self._loop = context.job.host.link.loop
+        self._ended = self._loop.library.Event()
+        self._outcome: outcome.Outcome[Any] | None = None
+        self._lock = threading.Lock()
+        self._started = self._cancelled = False
+        self._calls: list[Remote] = []
+        #: Set once the run has stopped with the body under way.
+        self._late: Future[outcome.Outcome[Any] | None] | None = None
+        #: Whether the run's stopping has broken a durable call, to which the body may have reacted.
+        self._disturbed = False
+
+    @property
+    def is_cancelled(self) -> bool:
+        return self._cancelled
+
+    async def _in_thread(self) -> None:
+        job, ended = self._context.job, self._ended
+        main = functools.partial(contextvars.copy_context().run, self._main)
+        if self._pool is None:
+            await job.take_thread()
+            job.host.worker.crew.start(main, ended.set)
+            await ended.wait()
+            return
+        future = self._pool.submit(main)
+        future.add_done_callback(lambda _: self._loop.call_soon(ended.set))
+        await ended.wait()
+        if future.cancelled():
+            raise RuntimeError("the executor was shut down, or cancelled the work")
+
+    async def run(self) -> Any:
+        job = self._context.job
+        job.detach = self._detach
+        try:
+            await self._in_thread()
+        except self._loop.cancelled:
+            with self._lock:
+                self._cancelled = True
+            for call in list(self._calls):
+                call.cancel()
+            if self._started and self._outcome is None and not job.task.abandon_on_cancel:
+                await job.unless_stopped(self._ended.wait)
+            error = getattr(self._outcome, "error", None)
+            if self._outcome is None or isinstance(error, ThreadCancelled | self._loop.cancelled):
+                raise
+        finally:
+            # No thread may begin the body now, as one could if none was to be had at first.
+            self._cancelled = True
+            job.detach = None
+            job.give_up_thread()
+        assert self._outcome is not None
+        return self._outcome.unwrap()
+
+    def _main(self) -> None:
+        with self._lock:
+            if self._cancelled:
+                return
+            self._started = True
+        BRIDGE.set(functools.partial(self._bridge, threading.get_ident()))
+        sniffio.current_async_library_cvar.set(None)
+        result = outcome.capture(self._body)
+        with self._lock:
+            self._outcome = result
+            self._report_late()
+
+    def _detach(self) -> Future[outcome.Outcome[Any] | None] | None:
+        with self._lock:
+            self._cancelled = True
+            if self._started:
+                self._late = Future()
+                self._report_late()
+        return self._late
+
+    def _report_late(self) -> None:
+        if self._late is not None and self._outcome is not None:
+            is_unfinished = isinstance(getattr(self._outcome, "value", None), CoroutineType)
+            self._late.set_result(None if self._disturbed or is_unfinished else self._outcome)
+
+    def _bridge(self, own_thread: int, function: Callable[[], Awaitable[Any]]) -> Any:
+        is_side_thread = threading.get_ident() != own_thread
+
+        async def on_the_loop() -> Any:
+            BRIDGE.set(None)
+            IN_SIDE_THREAD.set(is_side_thread)
+            # What it waits for may need a thread too.
+            self._context.job.give_up_thread()
+            self._context.root = self._loop.current_task()
+            return await function()
+
+        done = threading.Event()
+        call = Remote(self._loop, on_the_loop, done.set)
+        self._calls.append(call)
+        if self._cancelled:
+            call.cancel()
+        done.wait()
+        self._calls.remove(call)
+        if self._late is not None and not isinstance(call.outcome, outcome.Value):
+            self._disturbed = True
+        if call.outcome is None:
+            raise ThreadCancelled
+        return call.outcome.unwrap()

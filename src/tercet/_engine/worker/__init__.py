@@ -1,0 +1,1 @@
+"""Claiming runs, keeping a lease and firing schedules."""

@@ -1,0 +1,107 @@
+"""Keeping a worker's lease while its event loop is too busy to, and naming a task that blocks it.
+
+Otherwise an overloaded worker would lose its runs, which would overload the others in turn. A loop
+that has stopped for good must lose them, so the thread here covers for only a few leases. If a
+task is what blocks the loop, another worker would only repeat that task and block too. So the
+cover then lasts for `limits.blocked_loop_seconds`, after which the task's run is held.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import sys
+import threading
+import time
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import trio
+
+from tercet._engine.aio.idle_probe import running_context
+from tercet._engine.state.messages import Detail
+from tercet._engine.storage.access import Link
+from tercet._engine.tasks.nested_calls import TaskContext
+from tercet._errors import RunHeld, StoreError
+from tercet._journal import codec
+from tercet._limits import limits
+from tercet._machine.frames import running_at
+from tercet._machine.watchdog import is_debugged
+from tercet.stores._protocol import Fence, Lease, Status, Update
+
+if TYPE_CHECKING:
+    from tercet._engine.tasks.attempt import Job
+
+_log = logging.getLogger("tercet")
+
+#: Leases for which the loop may show no sign of life, unless a task is the cause.
+_COVER = 3
+_ADVICE = "Make it a plain `def` task, which runs in a thread, or await an async call."
+
+
+class Heartbeat:
+    def __init__(self, link: Link, lease: Lease) -> None:
+        #: When the loop last came round, and when it last had no renewal outstanding.
+        self.alive = self.renewed = time.monotonic()
+        self._link = link
+        self._lease = lease
+        self._stopped = threading.Event()
+        #: trio's root task, or asyncio's loop.
+        self._root: Any = None
+
+    def start(self) -> None:
+        self.alive = self.renewed = time.monotonic()
+        if self._link.loop.backend == "trio":
+            self._root = trio.lowlevel.current_root_task()
+        else:
+            self._root = sys.modules["asyncio"].get_running_loop()
+        threading.Thread(target=self._beat, name="tercet heartbeat", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def _beat(self) -> None:
+        seconds = self._lease.seconds
+        nap = seconds / 6
+        # Naps are counted, not timed, so that a process that was frozen is not taken for blocked.
+        seen, naps, is_held = (self.alive, self._blocker()), 0, False
+        while not self._stopped.wait(nap):
+            now = time.monotonic()
+            is_late = now - self.alive > seconds / 3
+            before, seen = seen, (self.alive, job := self._blocker() if is_late else None)
+            naps, is_held = (naps + 1, is_held) if seen == before and is_late else (0, False)
+            # The loop's own renewal reports a failing store.
+            with contextlib.suppress(StoreError):
+                if naps == 2:
+                    advice = f" {_ADVICE}" if job else ""
+                    said = self._describe(job, now - self.alive)
+                    _log.warning("%s\nNo run on this engine can go on meanwhile.%s", said, advice)
+                is_due = naps * nap >= limits.blocked_loop_seconds
+                if job and is_due and not (is_held or is_debugged(self._link.loop.thread)):
+                    self._hold(job, now - self.alive)
+                    is_held = True
+                is_covered = now - self.alive < _COVER * seconds or (job and not is_held)
+                if is_covered and now - self.renewed > seconds / 3:
+                    self._link.store.write([[self._lease]])
+
+    def _blocker(self) -> Job | None:
+        """The job whose body the loop is executing."""
+        context = running_context(self._root)
+        return context.job if isinstance(context, TaskContext) else None
+
+    def _describe(self, job: Job | None, seconds: float) -> str:
+        who = "Code outside any task" if job is None else f"Task {job.name!r} of {job.host.id!r}"
+        where = running_at(sys._current_frames().get(self._link.loop.thread))
+        return f"{who} has blocked the event loop for {seconds:.1f} s, at {where}"
+
+    def _hold(self, job: Job, seconds: float) -> None:
+        link, row = self._link, job.host.row
+        error = RunHeld(
+            f"Run {row.id!r} is held (limits.blocked_loop_seconds): {self._describe(job, seconds)}"
+            f"\n{_ADVICE} The task may yet have its effect. Call `run.retry()` to run it again."
+        )
+        if (stored := link.store.get([row.id]).get(row.id)) is not None:
+            detail = attrs.evolve(Detail.of(stored), error=codec.dump_error(error)).dump()
+            held = Update(row.id, Status.HELD, link.clock(), detail, stored.seen, release=True)
+            if link.store.write([[Fence(row.id, row.owner, row.epoch), held]]) == [None]:
+                _log.error("%s", error)

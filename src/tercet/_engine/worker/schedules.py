@@ -1,0 +1,229 @@
+"""Cron schedules: a register each, which any worker that serves the workflow may fire.
+
+A firing starts the run and moves the register's `due` in one write, so it happens once whatever
+becomes of the run. Times that were all missed, with no worker there, make one run between them.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import heapq
+import logging
+import math
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta, tzinfo
+from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
+
+import attrs
+
+from tercet._dsl.options import checked_name
+from tercet._engine.state.creation import NewRun, new_run
+from tercet._engine.storage.access import Link
+from tercet._engine.storage.versioned_value import Register, registers_in
+from tercet._errors import CodecError, InvalidArgument
+from tercet._journal import codec
+from tercet._journal.codec import Json
+from tercet.stores._protocol import Batch, Document, Lane, Put
+
+if TYPE_CHECKING:
+    from tercet._engine.worker.worker import Worker
+
+_log = logging.getLogger("tercet")
+
+_KIND = "schedule"
+#: A document that changes whenever someone sets or removes a schedule. It is all that workers poll.
+_STAMP = "schedules"
+#: Schedules that a worker fires before it goes back to claiming runs.
+_AT_ONCE = 20
+
+
+@attrs.frozen
+class Schedule:
+    name: str
+    workflow: str
+    arguments: Json
+    queue: str
+    cron: str
+    zone: str
+    #: The time of the next firing, and that of the last.
+    due: float = 0
+    fired: float = 0
+
+    @property
+    def lane(self) -> Lane:
+        return Lane(self.queue, self.workflow, self.workflow)
+
+    def nearest(self, time: float, *, earlier: bool = False) -> float:
+        """The first of its times after `time`, or the last that is not after it."""
+        from cronsim import CronSimError
+
+        start = datetime.fromtimestamp(math.floor(time) + 0.5, _zone(self.zone))
+        try:
+            times = (each.timestamp() for each in _firings(self.cron, start, earlier))
+            return next(each for each in times if (each <= time) == earlier)
+        except CronSimError as error:
+            problem = str(error)
+        except StopIteration:
+            problem = "No date fits it"
+        raise InvalidArgument(
+            f"Cannot use cron={self.cron!r}. {problem}. The fields are minute, hour, day of month, "
+            'month and day of week, as in "30 9 * * MON-FRI", with seconds first if there are six.'
+        )
+
+
+def _firings(cron: str, start: datetime, reverse: bool) -> Iterator[datetime]:
+    """The times of a cron expression from `start` on. The first few may lie on its other side.
+
+    An expression that names times of day fires once for each, whatever daylight saving does: in a
+    repeated hour the first time round, and for a skipped hour as soon as the clocks have changed.
+    cronsim has that rule only for five fields, so it is given local times with no zone.
+    """
+    from cronsim import CronSim
+
+    matches = CronSim(cron, start, reverse=reverse)
+    minute, hour = cron.split()[-5:-3]
+    is_daily = len(matches.minutes) == len(matches.hours) == 1
+    if (minute.startswith("*") or hour.startswith("*")) and not is_daily:
+        yield from matches
+        return
+    zone, utc = start.tzinfo, start.astimezone(UTC)
+    # Close to a change of the clocks, start from whichever local time leaves no firing out.
+    offsets = [(utc + timedelta(hours=n)).astimezone(zone).utcoffset() for n in (-3, 0)]
+    offset = (max if reverse else min)(each or timedelta() for each in offsets)
+    for local in CronSim(cron, (utc + offset).replace(tzinfo=None), reverse=reverse):
+        firing = local.replace(tzinfo=zone)
+        # A skipped time comes back from UTC as another time.
+        while firing.astimezone(UTC).astimezone(zone) != firing:
+            firing += timedelta(minutes=1)
+        yield firing
+
+
+def _zone(name: str) -> tzinfo:
+    try:
+        return UTC if name == "UTC" else ZoneInfo(name)
+    except (LookupError, ValueError, OSError):
+        raise InvalidArgument(
+            f'This machine knows no time zone {name!r}. Give a name such as "Europe/Paris"; if '
+            "that fails too, install the tzdata package."
+        ) from None
+
+
+def _run_id(name: str, time: float) -> str:
+    return f"{name}@{datetime.fromtimestamp(time, UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+async def put_schedule(link: Link, name: str, like: NewRun, cron: str, tz: str | tzinfo) -> None:
+    checked_name(name, "a schedule's name")
+    checked_name(_run_id(name, 0), "the id of this schedule's runs")
+    if not isinstance(cron, str):
+        raise InvalidArgument(f'cron must be a string, such as "0 9 * * *"; got {cron!r}')
+    if not (isinstance(tz, str | ZoneInfo) or tz is UTC):
+        raise InvalidArgument(
+            f'tz must be a name such as "Europe/Paris", or a ZoneInfo; got {tz!r}'
+        )
+    origin, fields = like.origin, " ".join(cron.split())
+    new = Schedule(name, origin.workflow, origin.arguments, like.row.lane.queue, fields, str(tz))
+    while True:
+        register = await Register.absent(link, _KIND, name).reread(link)
+        old = Schedule(**register.value) if register.version else new
+        # Setting it again, as each deployment does, must not lose a firing that is overdue.
+        if register.version and (old.cron, old.zone) == (new.cron, new.zone):
+            due = old.due
+        else:
+            due = new.nearest(max(link.clock(), old.fired))
+        value = attrs.asdict(attrs.evolve(new, due=due, fired=old.fired), recurse=False)
+        if await _announce(link, register, value):
+            return
+
+
+async def remove_schedule(link: Link, name: str) -> bool:
+    checked_name(name, "a schedule's name")
+    while (register := await Register.absent(link, _KIND, name).reread(link)).version:
+        if await _announce(link, register, None):
+            return True
+    return False
+
+
+async def _announce(link: Link, register: Register, value: Json) -> bool:
+    _, batch = register.change(link, value)
+    return await link.write([*batch, Put(_STAMP, "")]) is None
+
+
+def is_bookkeeping(name: str) -> bool:
+    """Whether `restoring` writes the document with this name anew, so that it needs no copy."""
+    return name == _STAMP or (name.startswith(f"{_KIND}/") and name.endswith("/"))
+
+
+def restoring(put: Put) -> tuple[str, Batch] | None:
+    """If this adds another store's schedule: a description of it, and the whole batch for that.
+
+    The batch is refused if the store has a schedule with the same name.
+    """
+    if not put.name.startswith(f"{_KIND}/"):
+        return None
+    what = f"document {put.name}"
+    with contextlib.suppress(TypeError, CodecError):
+        what = f"schedule {Schedule(**codec.from_text(put.text or '')).name}"
+    folder = put.name[: put.name.rindex("/") + 1]
+    return what, [Put(folder, "", 0), put, Put(_STAMP, "")]
+
+
+class Timetable:
+    """A worker's copy of the schedules."""
+
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self._link = worker.link
+        self._schedules: dict[str, tuple[Register, Schedule]] = {}
+        self._stamp: list[Document] = []
+        self._next_look = -math.inf
+
+    def changed(self) -> None:
+        self._next_look = -math.inf
+        self._worker.look_for_work()
+
+    async def fire(self) -> float:
+        """Start the runs that are due, and return when the next one is."""
+        link, worker = self._link, self._worker
+        if self._next_look <= link.loop.time():
+            self._next_look = link.loop.time() + worker.settings.poll
+            stamp = await link.read(link.store.documents, _STAMP)
+            if stamp != self._stamp:
+                registers = registers_in(await link.read(link.store.documents, f"{_KIND}/"))
+                self._stamp, self._schedules = stamp, {}
+                for register in registers:
+                    self._note(register)
+        mine = [each for each in self._schedules.values() if worker.wants(each[1].lane)]
+        first = heapq.nsmallest(_AT_ONCE, mine, key=lambda each: each[1].due)
+        return min([await self._fire(*each) for each in first], default=math.inf)
+
+    def _note(self, register: Register) -> Schedule | None:
+        self._schedules.pop(register.folder, None)
+        if not register.version:
+            return None
+        try:
+            schedule = Schedule(**register.value)
+            schedule.nearest(schedule.due)
+        except (TypeError, ValueError) as error:
+            _log.error("This worker cannot fire the schedule %.80s: %s", register.text, error)
+            return None
+        self._schedules[register.folder] = register, schedule
+        return schedule
+
+    async def _fire(self, register: Register, schedule: Schedule) -> float:
+        link = self._link
+        if schedule.due > (now := link.clock()):
+            return schedule.due
+        time = max(schedule.due, schedule.nearest(now, earlier=True))
+        moved = attrs.evolve(schedule, due=schedule.nearest(now), fired=time)
+        changed, batch = register.change(link, attrs.asdict(moved, recurse=False))
+        workflow = self._worker.served[schedule.workflow]
+        run_id = _run_id(schedule.name, time)
+        run = new_run(link, workflow, schedule.arguments, run_id, queue=schedule.queue)
+        refusal = await link.write([*batch, *run.operations()])
+        if refusal == "exists":
+            refusal = await link.write(batch)
+        self._worker.look_for_work()
+        current = self._note(changed if refusal is None else await register.reread(link))
+        return current.due if current else math.inf

@@ -1,0 +1,1 @@
+"""Running a graph's nodes, in a run or in memory."""

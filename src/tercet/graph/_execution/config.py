@@ -1,0 +1,112 @@
+"""One call of a graph: its config, and the live things that come with it and are never stored."""
+
+from __future__ import annotations
+
+import collections
+import contextvars
+import functools
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from tercet._dsl.context import run_variable
+from tercet._dsl.options import check_count
+from tercet._errors import InvalidArgument
+from tercet.graph._model.definition import Graph
+from tercet.graph._model.state_classes import shape_of
+from tercet.graph._scheduling.base import Rules
+from tercet.graph._types import Config, nearest
+
+if TYPE_CHECKING:
+    from tercet.graph._execution.stream import Listener
+
+#: Any other key of a config belongs under "configurable".
+_TOP_KEYS = frozenset(
+    {"recursion_limit", "max_concurrency", "tags", "metadata", "callbacks", "run_name", "run_id"}
+)
+
+
+@attrs.frozen
+class Call:
+    config: dict[str, Any] = attrs.Factory(lambda: {"configurable": {}})
+    context: Any = None
+    store: Any = None
+    listener: Listener | None = None
+    #: The subgraph nodes that lead here, each as "name:id".
+    namespace: tuple[str, ...] = ()
+    #: What nodes have raised, so that the caller can get the original and not a rebuilt copy.
+    errors: collections.deque[Exception] = attrs.Factory(lambda: collections.deque(maxlen=32))
+    #: Whether this is the copy in an executor's process.
+    is_away: bool = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # For an executor. The listener and the store stay in this process.
+        config = {key: value for key, value in self.config.items() if key != "callbacks"}
+        away = functools.partial(Call, is_away=True)
+        return away, (config, self.context, None, None, self.namespace)
+
+    def within(self, graph: Graph, step: str) -> Call:
+        """The same call, as a subgraph sees it."""
+        store = graph.store if self.store is None else self.store
+        return attrs.evolve(self, store=store, namespace=(*self.namespace, step))
+
+
+#: The key of the thread that this process is calling, and that call.
+CALLING: contextvars.ContextVar[tuple[str, Call] | None] = run_variable("tercet thread")
+
+
+def merge_configs(*configs: Config | None) -> dict[str, Any]:
+    """Later ones win. Flat keys such as `thread_id` move under "configurable"."""
+    merged: dict[str, Any] = {"configurable": {}}
+    for config in configs:
+        if config is None:
+            continue
+        if not isinstance(config, Mapping):
+            raise InvalidArgument(
+                f'A config is a dict, such as {{"thread_id": "1"}}; got {config!r}.'
+            )
+        for key, value in config.items():
+            if value is None:
+                continue
+            if key in ("configurable", "metadata"):
+                merged[key] = {**merged.get(key, {}), **value}
+            elif key == "tags":
+                merged[key] = list(dict.fromkeys([*merged.get(key, ()), *value]))
+            elif key in _TOP_KEYS:
+                merged[key] = value
+            else:
+                merged["configurable"][key] = value
+    return merged
+
+
+def coerce_context(graph: Graph, context: Any) -> Any:
+    shape = shape_of(graph.context_schema) if isinstance(context, dict) else None
+    return context if shape is None or shape.kind == "dict" else shape.cls(**context)
+
+
+def breakpoints(given: Sequence[str] | str | None, nodes: Collection[str], what: str) -> list[str]:
+    if given == "*":
+        return sorted(nodes)
+    names = [given] if isinstance(given, str) else list(given or ())
+    for name in names:
+        if name not in nodes:
+            raise InvalidArgument(f"{what} names the unknown node {name!r}. {nearest(name, nodes)}")
+    return names
+
+
+def rules_of(graph: Graph, config: Config, before: Any = None, after: Any = None) -> Rules:
+    """`before` and `after`, if given, replace the graph's own breakpoints."""
+    rules = Rules()
+    if (limit := config.get("recursion_limit")) is not None:
+        check_count(limit, "recursion_limit")
+        rules["limit"] = limit
+    if (concurrency := config.get("max_concurrency")) is not None:
+        check_count(concurrency, "max_concurrency")
+        rules["concurrency"] = concurrency
+    names = next(iter(graph.nodes.values())).body.nodes
+    if stops := breakpoints(before or graph.interrupt_before, names, "interrupt_before"):
+        rules["before"] = stops
+    if stops := breakpoints(after or graph.interrupt_after, names, "interrupt_after"):
+        rules["after"] = stops
+    return rules

@@ -1,0 +1,255 @@
+"""The host of a graph with no checkpointer, outside any run: it just calls the nodes.
+
+Nothing is encoded and there is no engine, until a node uses a channel, a child or a workflow. Then
+an engine opens on a store in memory, and lends the context of one of its tasks to all the nodes.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import random
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any, TypeVar
+
+import anyio
+import trio
+
+from tercet._dsl.concurrency import in_trio, open_group, shielded
+from tercet._dsl.context import CURRENT, Close, Context, Emit, Info, Shared
+from tercet._dsl.tasks import Task
+from tercet._dsl.workflows import Workflow
+from tercet._errors import UsageError
+from tercet._journal import codec
+from tercet._journal.commands import After, Ask, Command, Send, Wait
+from tercet._journal.entries import Entry, Kind
+from tercet.graph._execution.graph_runner import Driver
+from tercet.graph._execution.journaled import task_of
+from tercet.graph._execution.node import run_on_loop
+from tercet.graph._execution.node_context import Scope
+from tercet.graph._execution.subgraphs import Ending, Progress
+from tercet.graph._model.definition import Graph, Node
+from tercet.graph._scheduling.graph_state import Move, Outcome
+from tercet.graph._types import Values
+
+T = TypeVar("T")
+#: A lone branch lets the rest of the loop run once in this many steps.
+_STRIDE = 64
+#: How long the lent engine gets to wake a node whose wait has just been met.
+_SETTLE = 0.02
+
+
+class Direct:
+    stored = False
+    is_thread = False
+    is_live = True
+
+    def __init__(self, graph: Graph) -> None:
+        self.library: Any = trio if in_trio() else anyio
+        self.shared = Shared(
+            "", codec.NOT_STORED, channels={each.name: each for each in graph.channels}, bare=True
+        )
+        #: The open interrupts and breakpoints. Nothing can answer them.
+        self.questions: dict[str, Any] = {}
+        self._graph = graph
+        self._group: Any = None
+        #: Branches that are not waiting, and a count of changes to that.
+        self._active, self._changes = 1, 0
+        self._steps = 0
+        self._lent: Context | None = None
+        self._opened: Any = None
+        self._unsent: list[Close] = []
+
+    async def run(self, driver: Driver) -> Ending | None:
+        """None if the graph has paused."""
+        ending = None
+        async with open_group() as self._group:
+            ending = await driver.run()
+            self._group.cancel_scope.cancel()
+        return ending
+
+    def open_group(self) -> Any:
+        return open_group()
+
+    def slots(self, key: str, count: int) -> Any:
+        return self.library.Semaphore(count)
+
+    async def execute(self, node: Node, scope: Scope, slots: Any) -> Outcome:
+        context = NodeContext(self, scope, slots)
+        token = CURRENT.set(context)
+        try:
+            if slots is not None:
+                await context.take_slot()
+            task = task_of(node)
+            outcome: Outcome = await (
+                run_on_loop(scope) if task.function is run_on_loop else task._run_bare((scope,), {})
+            )
+            return outcome
+        finally:
+            context.give_up_slot()
+            CURRENT.reset(token)
+
+    async def ask(self, question: str, value: Any) -> Any:
+        self.questions[question] = value
+        self.count(-1)
+        try:
+            await self.library.sleep_forever()
+        finally:
+            # Unless the whole graph is pausing, its node has been dropped.
+            if not self._group.cancel_scope.cancel_called:
+                del self.questions[question]
+                self.count(1)
+
+    def spawn(
+        self, node: Node, updates: list[Values], child: dict[str, Any], progress: Progress
+    ) -> Awaitable[Ending]:
+        raise UsageError("A subgraph can be a child run only in a run.")
+
+    def continues_subgraphs(self) -> bool:
+        return True
+
+    def mark_failure(self, name: str, error: Exception, *, refuses_result: bool = False) -> None:
+        """There is no run to retry."""
+
+    def is_retried(self, name: str) -> bool:
+        return False
+
+    def note(self, path: tuple[int, ...], moves: list[Move]) -> None:
+        """There is no journal."""
+
+    def count(self, change: int) -> None:
+        self._active += change
+        self._changes += 1
+        if self.questions and not self._active and not self._group.cancel_scope.cancel_called:
+            self._group.start_soon(self._pause, self._changes)
+
+    async def _pause(self, changes: int) -> None:
+        await self.library.sleep(0 if self._opened is None else _SETTLE)
+        if changes == self._changes:
+            self._group.cancel_scope.cancel()
+
+    def between_steps(self, driver: Driver, outcome: Outcome) -> Awaitable[None] | None:
+        self._steps += 1
+        if self._active > 1 or self._opened is not None or not self._steps % _STRIDE:
+            checkpoint: Awaitable[None] = self.library.lowlevel.checkpoint()
+            return checkpoint
+        return None
+
+    # The engine, for the nodes that need one.
+
+    async def lent(self) -> Context:
+        if self._opened is None:
+            self._opened = self.library.Event()
+            self._group.start_soon(self._lend)
+        if self._lent is None:
+            await self._opened.wait()
+        assert self._lent is not None
+        return self._lent
+
+    async def _lend(self) -> None:
+        from tercet._engine.open import open_engine
+
+        async def lend() -> None:
+            self._lent = context = CURRENT.get()
+            assert context is not None
+            self.shared.run_id = context.shared.run_id
+            self.shared.children = context.shared.children
+            for notice in self._unsent:
+                context.notify(notice)
+            self._opened.set()
+            await anyio.sleep_forever()
+
+        async def lender() -> None:
+            # An `at_most_once` task stays loaded however long it waits.
+            await Task(lend, at_most_once=True)()
+
+        CURRENT.set(None)
+        async with open_engine(":memory:") as engine:
+            await engine.run(Workflow(lender, channels=self._graph.channels))
+
+    def close_channel(self, notice: Close) -> None:
+        if self._lent is None:
+            self._unsent.append(notice)
+        else:
+            self._lent.notify(notice)
+
+
+class NodeContext:
+    """Where the durable calls of one node go."""
+
+    __slots__ = ("_has_slot", "_scope", "_slots", "_waiting", "host", "shared", "waits")
+
+    def __init__(self, host: Direct, scope: Scope, slots: Any) -> None:
+        self.host, self.shared = host, host.shared
+        self._scope, self._slots = scope, slots
+        self._has_slot = False
+        self.waits = self._waiting = 0
+
+    async def take_slot(self) -> None:
+        if self._slots is not None and not self._has_slot:
+            await self._slots.acquire()
+            self._has_slot = True
+
+    def give_up_slot(self) -> None:
+        if self._has_slot:
+            self._has_slot = False
+            self._slots.release()
+
+    @contextlib.asynccontextmanager
+    async def waiting(self, idle: bool) -> AsyncIterator[None]:
+        """Free the node's slot for the block. `idle`, the node does not count as executing."""
+        self._waiting += 1
+        if self._waiting == 1:
+            self.give_up_slot()
+            self.host.count(-idle)
+        try:
+            yield
+        finally:
+            self._waiting -= 1
+            if not self._waiting:
+                self.host.count(idle)
+        if not self._waiting:
+            # What the wait has taken must not be lost to a cancellation that comes now.
+            with shielded():
+                await self.take_slot()
+
+    async def call(self, command: Command) -> Entry:
+        if isinstance(command, Ask):
+            async with self.waiting(idle=False):
+                question = command.question_id or f"{self._scope.id}-{len(self.host.questions)}"
+                await self.host.ask(question, codec.load(command.arguments[0]))
+        if isinstance(command, Wait) and command.name == "sleep":
+            (until,) = command.conditions
+            assert isinstance(until, After)
+            async with self.waiting(idle=True):
+                await anyio.sleep(max(0, until.seconds - until.absolute * time.time()))
+            entry = Entry(0, Kind.RECEIVED, 0, 0)
+        else:
+            lent = await self.host.lent()
+            async with self.waiting(idle=isinstance(command, (Wait, Send))):
+                entry = await lent.call(command)
+        self.waits += isinstance(command, Wait)
+        return entry
+
+    def notify(self, notice: Emit | Close) -> None:
+        if isinstance(notice, Close):
+            self.host.close_channel(notice)
+        else:
+            self._scope.write("custom", codec.load(notice.value))
+
+    async def fail(self, error: Exception) -> None:
+        raise error
+
+    def inspect(self, query: Callable[[], T]) -> T:
+        return query()
+
+    def info(self) -> Info:
+        return Info(
+            self.shared.run_id, False, None, self._scope.attempt, self._scope.key, self.waits
+        )
+
+    def time(self) -> float:
+        return time.time()
+
+    def random(self) -> random.Random:
+        return random.Random()

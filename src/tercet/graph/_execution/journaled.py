@@ -1,0 +1,127 @@
+"""The host of a graph that is in a run: nodes are tasks, and interrupts are questions.
+
+This is workflow code, and it uses only what any workflow can.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import trio
+
+from tercet._dsl.children import start_child
+from tercet._dsl.context import current
+from tercet._dsl.options import Limit
+from tercet._dsl.runtime import info, is_retried, mark_failure, patched
+from tercet._dsl.tasks import Task
+from tercet._dsl.waits import ask
+from tercet._journal.commands import Spawn, digest
+from tercet.graph._execution.attempts import run_after_earlier_attempt
+from tercet.graph._execution.graph_runner import Driver, as_retry
+from tercet.graph._execution.node import needs_thread, run_in_thread, run_on_loop
+from tercet.graph._execution.node_context import Scope
+from tercet.graph._execution.subgraphs import Ending, Progress
+from tercet.graph._model.definition import Node
+from tercet.graph._scheduling.graph_state import Move, Outcome
+from tercet.graph._threads.resume_child import without_rules
+from tercet.graph._types import GraphRecursionError, Values
+
+
+def task_of(node: Node) -> Task[[Scope], Any]:
+    task: Task[[Scope], Any] | None = node.tasks.get("task")
+    if task is None:
+        function: Callable[[Scope], Any] = run_in_thread if needs_thread(node.body) else run_on_loop
+        if function is run_in_thread and node.timeout is not None:
+            function = functools.partial(run_after_earlier_attempt, node.timeout)
+        task = Task(
+            function,
+            name=node.body.name,
+            # The state would be stored at every step otherwise.
+            check_args=False,
+        )
+        if node.subgraph is None:
+            task = task.options(
+                retry=as_retry(node.retry[0]) if len(node.retry) == 1 else None,
+                timeout=node.timeout,
+                # A thread cannot be interrupted, so only leaving it behind makes a timeout count.
+                abandon_on_cancel=node.timeout is not None,
+                executor=node.executor,
+            )
+        node.tasks["task"] = task
+    return task
+
+
+class Durable:
+    stored = True
+    is_thread = False
+    library: Any = trio
+
+    @property
+    def is_live(self) -> bool:
+        return not info().replaying
+
+    def open_group(self) -> Any:
+        return trio.open_nursery()
+
+    def slots(self, key: str, count: int) -> Limit:
+        return Limit(f"graph {digest(key)} of {count}", concurrent=count, scope="run")
+
+    def execute(self, node: Node, scope: Scope, slots: Limit | None) -> Awaitable[Outcome]:
+        # The key lets a node that runs again after an interrupt find the tasks that it has called.
+        key = digest(scope.key, size=8)
+        return task_of(node)._keyed(key, slots)(scope)
+
+    def ask(self, question: str, value: Any) -> Awaitable[Any]:
+        return ask(value, id=question)
+
+    async def spawn(
+        self, node: Node, updates: list[Values], child: dict[str, Any], progress: Progress
+    ) -> Ending:
+        assert node.subgraph is not None
+        workflow = node.subgraph.workflow
+        arguments = workflow._dump_arguments([updates, {"subgraph": child}], {})
+        command = Spawn(
+            workflow.name,
+            arguments,
+            workflow,
+            run_id=None,
+            queue=node.subgraph.queue,
+            executor=node.executor,
+            detach=False,
+            subgraph=without_rules(arguments),
+            after=progress.child,
+        )
+        run = await start_child(command)
+        progress.child = run.id
+        try:
+            ending: Ending = await run.result()
+        except trio.Cancelled:
+            with trio.CancelScope(shield=True):
+                await run.cancel()
+            raise
+        except Exception as error:
+            mark_failure("", error)
+            # Only a new turn can give the child a higher limit. A retry cannot take back a spawn
+            # that version 1 recorded.
+            versions = current("A graph").shared.versions
+            if isinstance(error, GraphRecursionError) or versions["journal"] == 1:
+                self.note((), [["stuck"]])
+            raise
+        return ending
+
+    def continues_subgraphs(self) -> bool:
+        return patched("continue subgraphs")
+
+    mark_failure = staticmethod(mark_failure)
+    is_retried = staticmethod(is_retried)
+
+    def note(self, path: tuple[int, ...], moves: list[Move]) -> None:
+        """Only threads are read without a replay."""
+
+    def count(self, change: int) -> None:
+        """The engine knows by itself when a run is idle."""
+
+    def between_steps(self, driver: Driver, outcome: Outcome) -> Awaitable[None] | None:
+        return None

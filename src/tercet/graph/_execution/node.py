@@ -1,0 +1,320 @@
+"""A node's task: call its function and its routers, and boil what they return down to an `Outcome`.
+
+Everything that can be wrong with one node's result is found here, before it is journaled. So a
+mistake fails that task alone, and fixing the code and continuing the thread is all that it takes.
+"""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+import sys
+import uuid
+from collections.abc import Callable, Sequence
+from types import CoroutineType
+from typing import Any
+
+from tercet._dsl.context import CURRENT
+from tercet._dsl.tasks import from_thread
+from tercet.graph._agents import langchain
+from tercet.graph._execution.node_context import SCOPE, Handoff, Pause, Scope
+from tercet.graph._model.copy_on_read import View, isolate
+from tercet.graph._model.definition import Body, Callee, Router
+from tercet.graph._model.schema import Schema, as_updates
+from tercet.graph._model.stamps import Stamp
+from tercet.graph._model.unchanged import deliberate, drop_unchanged, refuse_lost_edits
+from tercet.graph._scheduling.graph_state import Outcome, add_stamp
+from tercet.graph._types import END, UNSET, Command, InvalidUpdateError, Send, Values, nearest
+
+
+def new_id() -> str:
+    return str(uuid.uuid4())
+
+
+async def run_on_loop(scope: Scope) -> Any:
+    return await _run(scope, in_thread=False)
+
+
+def run_in_thread(scope: Scope) -> Any:
+    # In a thread the same coroutine blocks wherever it would wait, so one step finishes it.
+    try:
+        _run(scope, in_thread=True).send(None)
+    except StopIteration as stop:
+        return stop.value
+    raise AssertionError("a node's thread has nothing to await")
+
+
+def needs_thread(body: Body) -> bool:
+    if body.callee is not None:
+        return not body.callee.is_async
+    return not all(router.callee.is_async for router in body.routers)
+
+
+async def _run(scope: Scope, in_thread: bool) -> Outcome:
+    body, listener = scope.body, scope.call.listener
+    if listener is not None and listener.is_behind:
+        await _resolve(listener.caught_up(), in_thread)
+    scope.asked = 0
+    scope.attempt += 1
+    token = SCOPE.set(scope)
+    try:
+        if body.callee is None:
+            outcome, updates = Outcome(), scope.updates or []
+            stamp = scope.stamp
+        else:
+            outcome = await _call_node(scope, body.callee, in_thread)
+            updates = outcome.get("updates", [])
+            if scope.stored:
+                add_stamp(outcome, body.schema, updates, scope.key)
+            stamp = outcome.get("stamp")
+        if "parent" not in outcome:
+            await _route(scope, outcome, updates, stamp, in_thread)
+        if getattr(CURRENT.get(), "waits", 0):
+            outcome["waited"] = True
+        return outcome
+    except BaseException as error:
+        if (pause := only(error, Pause)) is not None:
+            return {"interrupt": [pause.args[0]]}
+        if isinstance(error, Exception):
+            _explain_loop(error, body.name)
+            scope.call.errors.append(error)
+        raise
+    finally:
+        SCOPE.reset(token)
+
+
+def _explain_loop(error: Exception, node: str) -> None:
+    # An error that has a note comes from a task or a subgraph, which has explained it.
+    unexplained = type(error) is RuntimeError and not hasattr(error, "__notes__")
+    if unexplained and str(error) == "no running event loop":
+        error.add_note(
+            f"If node {node!r} needs asyncio, make it an `async def` and run the graph under "
+            "asyncio: for `invoke` and `stream`, use compile(backend='asyncio')."
+        )
+
+
+def only(error: BaseException, kind: type[BaseException]) -> BaseException | None:
+    """The first exception of this kind in an error that holds no other. A mixed group is split."""
+    if not isinstance(error, BaseExceptionGroup):
+        return error if isinstance(error, kind) else None
+    found, rest = error.split(kind)
+    if found is not None and rest is not None:
+        raise rest from None
+    return found and only(found.exceptions[0], kind)
+
+
+async def _resolve(value: Any, in_thread: bool) -> Any:
+    if not in_thread:
+        return await value
+
+    async def on_the_loop() -> Any:
+        return await value
+
+    try:
+        return from_thread(on_the_loop)
+    finally:
+        # A loop that has stopped never awaits it, and Python would warn of that.
+        if type(value) is CoroutineType:
+            value.close()
+
+
+async def _call(scope: Scope, callee: Callee, state: Any, in_thread: bool) -> Any:
+    if "langchain_core" in sys.modules:
+        return await langchain.call(scope, callee, state, lambda it: _resolve(it, in_thread))
+    if callee.wants:
+        result = callee.function(state, **{name: scope.inject(name) for name in callee.wants})
+    else:
+        result = callee.function(state)
+    if type(result) is CoroutineType and not in_thread:
+        return await result
+    if type(result) is not dict and type(result) is not str and inspect.isawaitable(result):
+        return await _resolve(result, in_thread)
+    return result
+
+
+def _state_for(scope: Scope, callee: Callee, values: Values) -> Any:
+    if callee.shape is None:
+        return scope.body.schema.everything(values, scope.stored)
+    return callee.shape.build(values, scope.stored)
+
+
+async def _call_node(scope: Scope, callee: Callee, in_thread: bool) -> Outcome:
+    body = scope.body
+    if scope.sent is None:
+        given = _state_for(scope, callee, scope.state)
+    else:
+        given = isolate(with_locked(scope.sent[0], body, scope.state), scope.stored)
+
+    def outcome_of(returned: Any) -> Outcome:
+        if scope.sent is None:
+            refuse_lost_edits(body, returned, scope.state)
+        nested = bool(scope.call.namespace)
+        return interpret(
+            body, returned, scope.state, given, stored=scope.stored, in_subgraph=nested
+        )
+
+    try:
+        if not scope.streams("messages"):
+            return outcome_of(await _call(scope, callee, given, in_thread))
+        tokens = importlib.import_module("tercet.graph._agents.tokens")
+        with tokens.watch(scope, given) as report:
+            outcome = outcome_of(await _call(scope, callee, given, in_thread))
+            report(outcome.get("updates", []))
+            return outcome
+    except BaseException as error:
+        if (handoff := only(error, Handoff)) is None:
+            raise
+        return outcome_of(as_commands(handoff.args[0]))
+
+
+def with_locked(arg: Any, body: Body, state: Values) -> Any:
+    """A `Send`'s argument was made before the locks were taken, so it gets their keys afresh."""
+    if not body.locks or not isinstance(arg, dict):
+        return arg
+    return arg | {key: state[key] for key in sorted(body.locks) if key in state}
+
+
+def targets_of(outcome: Outcome) -> list[str | Send]:
+    return [each if type(each) is str else Send(*each) for each in outcome.get("goto", ())]
+
+
+def as_commands(outcome: Outcome) -> list[Command[Any]]:
+    last: Command[Any] = Command(goto=targets_of(outcome), finish=outcome.get("finish", False))
+    return [*(Command(update=update) for update in outcome.get("updates", ())), last]
+
+
+def interpret(
+    body: Body,
+    returned: Any,
+    state: Values,
+    given: Any,
+    new_id: Callable[[], str] = new_id,
+    *,
+    stored: bool = True,
+    in_subgraph: bool = False,
+) -> Outcome:
+    """What a node's function returned, as plain and checked data."""
+    who = f"The update of node {body.name!r}" if body.name else "The command's update"
+    outcome, raw = Outcome(), []
+    many = type(returned) in (list, tuple) and any(type(x) in (Command, Send) for x in returned)
+    for part in returned if many else (returned,):
+        if type(part) is Send:
+            add_targets(outcome, body, [part], "goes")
+        elif type(part) is not Command:
+            raw += as_updates(part, who)
+        elif part.graph not in (None, Command.PARENT) or (part.resume is not UNSET and body.name):
+            raise InvalidUpdateError(
+                f"Node {body.name!r} returned {body.schema.describe(part)}. Only a caller can "
+                "resume, and `graph` can only be Command.PARENT."
+            )
+        else:
+            # The parent graph checks what is meant for it.
+            own = part.graph is None
+            target = outcome if own else outcome.setdefault("parent", {})
+            wrapped = map(body.schema.with_secrets, as_updates(part.update, who))
+            (raw if own else target.setdefault("updates", [])).extend(wrapped)
+            goto = [part.goto] if isinstance(part.goto, (str, Send)) else part.goto or ()
+            add_targets(target, body, goto, "goes", check=own)
+            if part.finish:
+                target["finish"] = True
+    updates: list[Values] = []
+    unchanged: list[str] = []
+    for update in raw:
+        update = body.schema.prepare(update, who, new_id)
+        # After an earlier update of this node, the old value may be a change again.
+        if not updates:
+            dropped = drop_unchanged(body.schema, update, state, given, stored)
+            unchanged += dropped
+            if in_subgraph and (repeated := deliberate(dropped, update, returned, given)):
+                outcome.setdefault("repeated", {}).update(repeated)
+        if update:
+            updates.append(update)
+    if updates:
+        outcome["updates"] = updates
+    if unchanged:
+        outcome["same"] = unchanged
+    return outcome
+
+
+def add_targets(
+    outcome: Outcome, body: Body, targets: Sequence[Any], verb: str, check: bool = True
+) -> None:
+    goto = outcome.get("goto", [])
+    named = {each for each in goto if type(each) is str}
+    for target in targets:
+        name = target.node if type(target) is Send else target
+        if name == END and name is target:
+            continue
+        if not isinstance(name, str) or (check and name not in body.nodes):
+            who = f"Node {body.name!r}" if body.name else "The command"
+            raise InvalidUpdateError(
+                f"{who} {verb} to the unknown node {name!r}. {nearest(name, body.nodes)}"
+            )
+        # A member of a string enum stands for its value.
+        name = str.__str__(name)
+        if type(target) is Send:
+            goto.append(
+                [name, target.arg._plain_() if isinstance(target.arg, View) else target.arg]
+            )
+        elif name not in named:
+            named.add(name)
+            goto.append(name)
+    if goto:
+        outcome["goto"] = goto
+
+
+def add_edges(outcome: Outcome, body: Body) -> Outcome:
+    """Plain edges are journaled with the rest, so that editing them does not change old runs."""
+    if body.edges:
+        add_targets(outcome, body, body.edges, "leads")
+    return outcome
+
+
+async def _route(
+    scope: Scope, outcome: Outcome, updates: list[Values], stamp: Stamp | None, in_thread: bool
+) -> None:
+    body, schema = scope.body, scope.body.schema
+    add_edges(outcome, body)
+    validates = schema.state is not None and schema.state.kind == "pydantic" and body.callee
+    if not (body.routers or validates):
+        return
+    after = schema.fold(scope.state, updates, f"node {body.name!r}", stamp)
+    if validates:
+        schema.check_written(after, updates, f"The update of node {body.name!r}")
+    for router in body.routers:
+        chosen = await _call(
+            scope, router.callee, _state_for(scope, router.callee, after), in_thread
+        )
+        choices = chosen if isinstance(chosen, (list, tuple)) else [chosen]
+        add_targets(outcome, body, [_look_up(router, each, body) for each in choices], "is routed")
+
+
+def _look_up(router: Router, choice: Any, body: Body) -> Any:
+    if router.ends is None or type(choice) is Send:
+        return choice
+    try:
+        return router.ends[choice]
+    except (KeyError, TypeError):
+        if choice == END:
+            return END
+        raise InvalidUpdateError(
+            f"The router of {body.name!r} returned {choice!r}, which is not among its paths. "
+            f"{nearest(choice, [str(key) for key in router.ends])}"
+        ) from None
+
+
+def read_input(
+    schema: Schema, input: Any, values: Values, new_id: Callable[[], str] = new_id
+) -> list[Values]:
+    """A caller's input as updates, checked against the state that it is to join."""
+    if input is None or isinstance(input, Command):
+        raise InvalidUpdateError(
+            f"The input is {schema.describe(input)}, which continues a thread, and there is none "
+            "here. Give a dict of state keys, or compile with a checkpointer and pass a thread_id."
+        )
+    updates = [
+        schema.prepare(update, "The input", new_id, schema.input)
+        for update in as_updates(input, "The input")
+    ]
+    schema.check_input(values, updates)
+    return updates

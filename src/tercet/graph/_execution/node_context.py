@@ -1,0 +1,165 @@
+"""What a running node can ask for: its config, the stream, the store, and a person's answer."""
+
+from __future__ import annotations
+
+import contextvars
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+
+from tercet._dsl.context import CURRENT, WorkflowContext, refuse_if_forked, run_variable
+from tercet._dsl.runtime import emit
+from tercet._errors import UsageError
+from tercet._journal.commands import digest
+from tercet.graph._execution.config import CALLING, Call
+from tercet.graph._model.copy_on_read import isolate
+from tercet.graph._model.definition import Body
+from tercet.graph._model.stamps import Stamp
+from tercet.graph._types import Runtime, Values
+
+
+class Pause(BaseException):
+    """Unwinds a node that called `interrupt`. It is no `Exception`, so that none swallows it."""
+
+
+class Handoff(BaseException):
+    """Unwinds a node whose inner graph ended with `Command(graph=Command.PARENT)`."""
+
+
+@attrs.define(eq=False)
+class Scope:
+    """One run of one node. It is the argument of the node's task, and goes by reference."""
+
+    body: Body
+    call: Call
+    #: Names this activation among all those of its thread.
+    key: str
+    #: The id of the activation, in the outermost graph, that this one is or is inside.
+    root: int
+    step: int
+    state: Values
+    #: Whether what it returns will be encoded.
+    stored: bool
+    #: For a `Send`, a list of its argument.
+    sent: list[Any] | None = None
+    #: For `START` and for subgraphs, whose task only routes: the updates to route on.
+    updates: list[Values] | None = None
+    #: The answers to its interrupts so far, and how many of them this run of it has used.
+    answers: list[Any] = attrs.Factory(list)
+    #: The stamp of `updates`.
+    stamp: Stamp | None = None
+    asked: int = 0
+    attempt: int = 0
+    _config: dict[str, Any] | None = attrs.field(default=None, init=False)
+
+    @property
+    def id(self) -> str:
+        return task_id(self.key)
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        metadata: dict[str, Any] = self.config["metadata"]
+        return metadata
+
+    @property
+    def config(self) -> dict[str, Any]:
+        if self._config is None:
+            config = self.call.config
+            namespace = "|".join((*self.call.namespace, f"{self.body.name}:{self.id}"))
+            metadata = {
+                **{
+                    key: value
+                    for key, value in config["configurable"].items()
+                    if key == "thread_id"
+                },
+                **config.get("metadata", {}),
+                **self.body.metadata,
+                "langgraph_step": self.step,
+                "langgraph_node": self.body.name,
+                "langgraph_triggers": triggers_of(self.body.name, self.sent is not None),
+                "langgraph_checkpoint_ns": namespace,
+            }
+            configurable = {**config["configurable"], "checkpoint_ns": namespace}
+            self._config = {**config, "configurable": configurable, "metadata": metadata}
+        return self._config
+
+    def streams(self, mode: str) -> bool:
+        listener = self.call.listener
+        return listener is not None and listener.wants(mode, self.call.namespace)
+
+    def write(self, mode: str, data: Any) -> None:
+        """Add a chunk to the caller's stream, if it asked for this mode. Any thread may call it."""
+        if self.call.listener is not None and self.streams(mode):
+            self.call.listener.put(self.call.namespace, mode, data)
+
+    def writer(self, chunk: Any) -> None:
+        call = self.call
+        has_caller = "thread_id" in call.config["configurable"] or call.listener or not self.stored
+        if has_caller and not call.is_away:
+            self.write("custom", chunk)
+        else:
+            # In an ordinary run, and from an executor, the run's stream is the only one.
+            emit(chunk)
+
+    def inject(self, name: str) -> Any:
+        if name == "runtime":
+            return Runtime(
+                context=self.call.context, store=self.call.store, stream_writer=self.writer
+            )
+        return self.call.store if name == "store" else getattr(self, name)
+
+
+SCOPE: contextvars.ContextVar[Scope | None] = run_variable("tercet node")
+
+
+def task_id(key: str) -> str:
+    return digest(key, size=8)
+
+
+def triggers_of(node: str, sent: bool) -> tuple[str]:
+    """As LangGraph spells them."""
+    return ("__pregel_push",) if sent else (f"branch:to:{node}",)
+
+
+def current_scope(what: str = "This") -> Scope:
+    if (scope := SCOPE.get()) is None:
+        refuse_if_forked(what)
+        raise UsageError(f"{what} works only in the function of a graph's node or router.")
+    return scope
+
+
+def interrupt(value: Any) -> Any:
+    """Pause this node until a caller passes `Command(resume=answer)`, and return the answer.
+
+    The node then runs again from its start, so put effects before the call into tasks.
+    """
+    scope = current_scope("interrupt(), unlike `tercet.ask`,")
+    scope.asked += 1
+    if scope.asked > len(scope.answers):
+        raise Pause(value)
+    return isolate(scope.answers[scope.asked - 1], scope.stored)
+
+
+def _source(what: str) -> Scope | Call:
+    """The node or, in a task that a node has called, the call that the node is part of."""
+    context = CURRENT.get()
+    if SCOPE.get() is not None or context is None or isinstance(context, WorkflowContext):
+        return current_scope(what)
+    calling = CALLING.get()
+    return Call() if calling is None else calling[1]
+
+
+def get_config() -> dict[str, Any]:
+    return _source("get_config()").config
+
+
+def get_store() -> Any:
+    source = _source("get_store()")
+    return (source.call if isinstance(source, Scope) else source).store
+
+
+def get_stream_writer() -> Callable[[Any], None]:
+    """A function that adds a chunk to the `custom` stream."""
+    source = _source("get_stream_writer()")
+    return source.writer if isinstance(source, Scope) else emit

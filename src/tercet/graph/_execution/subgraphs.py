@@ -1,0 +1,108 @@
+"""What passes between a graph and a subgraph that is one of its nodes."""
+
+from __future__ import annotations
+
+import itertools
+import uuid
+from collections.abc import Callable
+from typing import TypedDict
+
+import attrs
+
+from tercet._journal.commands import digest
+from tercet.graph._execution.node import as_commands, interpret, with_locked
+from tercet.graph._model.definition import Graph, Node
+from tercet.graph._model.sameness import began_in_version_1
+from tercet.graph._model.schema import as_updates
+from tercet.graph._model.stamps import Ambients, Stamp
+from tercet.graph._scheduling.graph_state import Activation, Board, Outcome
+from tercet.graph._types import Command, Values
+
+
+class Ending(TypedDict, total=False):
+    """How a graph ended, for its parent."""
+
+    #: Its final state, and its nodes' own updates in order.
+    values: Values
+    updates: list[Values]
+    waited: bool
+    #: From `Command(graph=Command.PARENT)`. It takes the place of the rest.
+    parent: Outcome
+
+
+@attrs.define
+class Progress:
+    """How far a subgraph has got. Another attempt at it goes on from there."""
+
+    #: If it runs in its parent's run: its board, its nodes' updates so far, and the progress of its
+    #: own subgraphs by activation.
+    board: Board | None = None
+    kept: list[Values] = attrs.Factory(list)
+    inner: dict[int, Progress] = attrs.Factory(dict)
+    #: If it is spawned: the id of its latest child run.
+    child: str | None = None
+
+
+def steady_ids(key: str) -> Callable[[], str]:
+    """Ids that workflow code and readers of the journal can both work out."""
+    numbers = itertools.count()
+    return lambda: str(uuid.UUID(digest(key, str(next(numbers)), size=16), version=4))
+
+
+def input_for(
+    parent: Graph, node: Node, activation: Activation, state: Values, key: str, stamp: Stamp | None
+) -> list[Values]:
+    """`stamp` is for the default factories of the parent's state."""
+    assert node.subgraph is not None
+    outer, inner = parent.schema, node.subgraph.graph.schema
+    who = f"The input of subgraph {activation.node!r}"
+    if activation.batch:
+        updates = as_updates(with_locked(activation.arg, node.body, state), who)
+    else:
+        make = outer.state.defaults if outer.state else dict
+        defaults = make() if stamp is None else Ambients(stamp, {}).call("", make)
+        updates = [defaults | state]
+    new_id = steady_ids(key)
+    given = []
+    for update in updates:
+        known = {k: v for k, v in update.items() if inner.input is None or k in inner.input.fields}
+        # A key with the same reducer in both is in its stored form already.
+        raw = {
+            key: value
+            for key, value in known.items()
+            if activation.batch or inner.reducers.get(key) is not outer.reducers.get(key)
+        }
+        given.append(known | inner.prepare(raw, who, new_id))
+    return given
+
+
+def outcome_for(
+    node: Node, ending: Ending, state: Values, key: str, stored: bool, in_subgraph: bool
+) -> Outcome:
+    """Shared keys that the parent reduces get each update, and the others their final value."""
+    assert node.subgraph is not None
+    outer, inner = node.body.schema, node.subgraph.graph.schema
+    if "parent" in ending:
+        commands = as_commands(ending["parent"])
+    else:
+        values = ending["values"]
+        written = dict.fromkeys(key for update in ending["updates"] for key in update)
+        shared = [
+            key
+            for key in written
+            if (outer.open or key in outer.fields)
+            and (inner.output is None or key in inner.output.fields)
+            and key in values
+        ]
+        reduced = {key for key in shared if outer.folds(key, values[key])}
+        updates = [{key: values[key] for key in shared if key not in reduced}]
+        updates += [{k: v for k, v in each.items() if k in reduced} for each in ending["updates"]]
+        commands = [Command(update=update) for update in updates]
+    in_subgraph = in_subgraph and not began_in_version_1()
+    new_id = steady_ids(f"{key}:out")
+    outcome = interpret(
+        node.body, commands, state, None, new_id, stored=stored, in_subgraph=in_subgraph
+    )
+    if ending.get("waited"):
+        outcome["waited"] = True
+    return outcome

@@ -1,0 +1,1 @@
+"""What a graph is: its nodes, edges, state schema and reducers."""

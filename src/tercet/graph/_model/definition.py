@@ -1,0 +1,153 @@
+"""A checked graph, as `compile()` leaves it. Schedulers, drivers and drawings all read this."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, Literal
+
+import attrs
+
+from tercet._dsl.channels import Channel
+from tercet.graph._model.joins import Paths
+from tercet.graph._model.routes import undeclared_routes
+from tercet.graph._model.schema import Schema
+from tercet.graph._model.state_classes import Shape
+from tercet.graph._types import InvalidUpdateError, RetryPolicy, nearest
+
+
+@attrs.frozen(eq=False)
+class Callee:
+    """A user's function, and how to call it."""
+
+    function: Callable[..., Any]
+    is_async: bool
+    #: Which of `config`, `runtime`, `writer` and `store` it takes.
+    wants: tuple[str, ...] = ()
+    #: The class that it reads the state as, or None for a dict of every key.
+    shape: Shape | None = None
+
+
+@attrs.frozen(eq=False)
+class Router:
+    callee: Callee
+    #: From what it returns to a node's name. With none, it returns names.
+    ends: Mapping[Hashable, str] | None
+    #: The nodes that it is known to lead to, each with its label in a drawing.
+    paths: tuple[tuple[str, str | None], ...]
+
+
+@attrs.frozen(eq=False)
+class Body:
+    """All that a node's task needs, and no more, since it may be pickled for an executor."""
+
+    name: str
+    schema: Schema
+    #: None for `START` and for subgraphs, whose task only routes.
+    callee: Callee | None
+    edges: tuple[str, ...]
+    routers: tuple[Router, ...]
+    #: The names that it may route to.
+    nodes: frozenset[str]
+    metadata: Mapping[str, Any]
+    locks: frozenset[str] = frozenset()
+
+
+@attrs.frozen(eq=False)
+class Subgraph:
+    graph: Graph
+    #: The workflow to spawn, or None to run it in the parent's own run.
+    workflow: Any = None
+    queue: str | None = None
+
+
+@attrs.frozen
+class Barrier:
+    """An edge with a list of sources."""
+
+    key: str
+    sources: frozenset[str]
+    target: str
+
+
+@attrs.frozen(eq=False)
+class Node:
+    body: Body
+    barriers: tuple[Barrier, ...] = ()
+    destinations: tuple[tuple[str, str | None], ...] = ()
+    defer: bool = False
+    join: Literal["all", "any"] = "all"
+    retry: tuple[RetryPolicy, ...] = ()
+    timeout: float | None = None
+    executor: Any = None
+    subgraph: Subgraph | None = None
+    #: Its task, made on first use.
+    tasks: dict[str, Any] = attrs.Factory(dict)
+
+    @property
+    def successors(self) -> list[str]:
+        routes = (path for router in self.body.routers for path in router.paths)
+        names = [name for name, _ in (*routes, *self.destinations)]
+        return [*self.body.edges, *(barrier.target for barrier in self.barriers), *names]
+
+
+@attrs.frozen(eq=False, slots=False)
+class Graph:
+    name: str
+    schema: Schema
+    context_schema: Any
+    #: `START` is the first.
+    nodes: Mapping[str, Node]
+    channels: tuple[Channel[Any], ...]
+    superstep: bool
+    max_parallel: int | None
+    interrupt_before: tuple[str, ...]
+    interrupt_after: tuple[str, ...]
+    store: Any
+    #: By store, what has been read of its threads. It is valid only under this graph's reducers.
+    readings: weakref.WeakKeyDictionary[Any, Any] = attrs.Factory(weakref.WeakKeyDictionary)
+
+    @functools.cached_property
+    def paths(self) -> Paths:
+        return Paths({name: node.successors for name, node in self.nodes.items()})
+
+    @functools.cached_property
+    def join_paths(self) -> Paths:
+        """`paths`, with the routes that are named only in the code of nodes and routers."""
+        nodes = self.nodes.items()
+        return Paths({name: [*node.successors, *undeclared_routes(node)] for name, node in nodes})
+
+    @functools.cached_property
+    def leaves_process(self) -> bool:
+        """Whether some node runs on an executor, and so needs an engine."""
+        return any(
+            node.executor is not None or (node.subgraph and node.subgraph.graph.leaves_process)
+            for node in self.nodes.values()
+        )
+
+    @functools.cached_property
+    def spawned(self) -> list[Any]:
+        """The workflows of the child runs that it may have, at any depth."""
+        inner = [node.subgraph for node in self.nodes.values() if node.subgraph]
+        own = [each.workflow for each in inner if each.workflow is not None]
+        return own + [workflow for each in inner for workflow in each.graph.spawned]
+
+    def node(self, name: str) -> Node:
+        """A stand-in for a node that has been removed lets its recorded runs replay."""
+        found = self.nodes.get(name)
+        if found is None:
+            refuse = Callee(functools.partial(_refuse, self.lost(name)), is_async=False)
+            return Node(Body(name, self.schema, refuse if name else None, (), (), frozenset(), {}))
+        return found
+
+    def lost(self, name: str) -> str:
+        return (
+            f"The thread is at node {name!r}, which the graph no longer has. "
+            f"{nearest(name, list(self.nodes)[1:])} The thread is unchanged: put the node back "
+            "to go on, or give new input."
+        )
+
+
+def _refuse(message: str, state: Any) -> None:
+    raise InvalidUpdateError(message)

@@ -1,0 +1,217 @@
+"""One reading of the four kinds of state class: TypedDict, pydantic, dataclass and attrs.
+
+The graph keeps state as a dict of raw values. A `Shape` turns that into what a node asked for, and
+into what the caller gets back. pydantic is never imported here: a model brings its own methods.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import typing
+from collections.abc import Collection
+from typing import Annotated, Any, Literal
+
+import attrs
+
+from tercet._errors import InvalidArgument
+from tercet._journal import codec
+from tercet.graph._model.copy_on_read import View, isolate, view
+from tercet.graph._types import Values
+
+_WRAPPERS = ("Required", "NotRequired", "ReadOnly")
+
+
+@attrs.frozen
+class Field:
+    hint: Any
+    #: The extras of `Annotated`.
+    extras: tuple[Any, ...]
+    required: bool = False
+    #: Its name among the constructor's arguments, or None if the constructor does not take it.
+    argument: str | None = None
+
+
+class Result(View):
+    """Output state: a dict whose fields also read as attributes, defaults included."""
+
+    __slots__ = ("_shape",)
+    _shape: Shape
+
+    def __missing__(self, key: str) -> Any:
+        return self._shape.default(key)
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            if not name.startswith("_"):
+                return self[name]
+        except KeyError:
+            pass
+        raise AttributeError(f"The graph's output has no {name!r}. It has {list(self)}.")
+
+
+@attrs.frozen(eq=False)
+class Shape:
+    cls: Any
+    kind: Literal["dict", "pydantic", "dataclass", "attrs"]
+    fields: dict[str, Field]
+
+    def pick(self, values: Values) -> Values:
+        return {key: values[key] for key in self.fields if key in values}
+
+    def build(self, values: Values, stored: bool) -> Any:
+        """The state as a node sees it."""
+        picked = self.pick(values)
+        if self.kind == "dict":
+            return view(picked, stored)
+        if self.kind == "pydantic":
+            return self._validate(isolate(picked, stored))
+        picked = view(picked, stored)
+        arguments = {key: self.fields[key].argument for key in picked}
+        made = self.cls(**{name: picked[key] for key, name in arguments.items() if name})
+        for key, name in arguments.items():
+            if name is None:
+                object.__setattr__(made, key, picked[key])
+        return made
+
+    def _validate(self, picked: Values) -> Any:
+        try:
+            if any(field.argument != key for key, field in self.fields.items()):
+                return self.cls.model_validate(picked, by_name=True)
+            return self.cls.model_validate(picked)
+        except ValueError as error:
+            discreet = codec.without_inputs(error, self.cls)
+            if discreet is error:
+                raise
+        # Outside the `except` block, so that the original is not its context.
+        raise discreet
+
+    def fault(self, values: Values, keys: Collection[str]) -> tuple[str, ValueError] | None:
+        """The first of these keys that a pydantic model refuses, with the model's own error."""
+        if self.kind != "pydantic":
+            return None
+        try:
+            self.build(values, False)
+        except ValueError as error:
+            names = {field.argument: key for key, field in self.fields.items()}
+            for detail in error.errors() if hasattr(error, "errors") else ():
+                for place in detail["loc"][:1]:
+                    if (key := names.get(place, place)) in keys:
+                        return key, error
+        return None
+
+    def result(self, values: Values, stored: bool) -> Values:
+        picked = self.pick(values)
+        if self.kind == "pydantic":
+            try:
+                model = self.build(picked, False)
+                picked = {key: getattr(model, key) for key in picked}
+            except ValueError:
+                # A paused graph may not have set every required field yet.
+                pass
+        result: Result = Result.over(picked, stored)
+        result._shape = self
+        return result
+
+    def defaults(self) -> Values:
+        if self.kind == "dict":
+            return {}
+        optional = (
+            key for key, field in self.fields.items() if field.argument and not field.required
+        )
+        return {key: self.default(key) for key in optional}
+
+    def default(self, key: str) -> Any:
+        if self.kind == "dict" or key not in self.fields or self.fields[key].required:
+            raise KeyError(key)
+        if self.kind == "pydantic":
+            return self.cls.model_fields[key].get_default(call_default_factory=True)
+        if self.kind == "attrs":
+            default: Any = attrs.fields_dict(self.cls)[key].default
+            return default.factory() if hasattr(default, "factory") else default
+        field = self.cls.__dataclass_fields__[key]
+        return field.default_factory() if field.default is dataclasses.MISSING else field.default
+
+
+def shape_of(cls: Any) -> Shape | None:
+    """The shape of a state class, or None if `cls` is not one."""
+    origin = typing.get_origin(cls) or cls
+    if not isinstance(origin, type):
+        return None
+    if _is_model(origin):
+        fields = {
+            name: Field(
+                info.annotation,
+                tuple(info.metadata),
+                info.is_required(),
+                info.validation_alias if isinstance(info.validation_alias, str) else name,
+            )
+            for name, info in origin.model_fields.items()  # type: ignore[attr-defined]
+        }
+        return Shape(origin, "pydantic", fields)
+    if issubclass(origin, dict) and hasattr(origin, "__total__"):
+        return Shape(origin, "dict", {key: _field(hint) for key, hint in _hints(origin).items()})
+    if dataclasses.is_dataclass(origin):
+        hints = _hints(origin)
+        fields = {
+            each.name: _field(
+                hints[each.name],
+                each.init and each.default is each.default_factory,
+                each.name if each.init else None,
+            )
+            for each in dataclasses.fields(origin)
+        }
+        return Shape(origin, "dataclass", fields)
+    if attrs.has(origin):
+        hints = _hints(origin)
+        fields = {
+            each.name: _field(
+                hints.get(each.name, Any),
+                each.init and each.default is attrs.NOTHING,
+                each.alias if each.init else None,
+            )
+            for each in attrs.fields(origin)
+        }
+        return Shape(origin, "attrs", fields)
+    return None
+
+
+def instance_items(value: Any) -> Values | None:
+    """The fields of a state object as an update, or None if it is no such object."""
+    cls = type(value)
+    if _is_model(cls):
+        # A None that is only the default says nothing, and must not wipe the key.
+        return {
+            name: item
+            for name, info in cls.model_fields.items()
+            if (item := getattr(value, name)) is not None
+            or info.default is not None
+            or name in value.model_fields_set
+        }
+    if dataclasses.is_dataclass(cls):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(cls)}
+    return attrs.asdict(value, recurse=False) if attrs.has(cls) else None
+
+
+def _is_model(cls: type) -> bool:
+    return hasattr(cls, "model_validate") and hasattr(cls, "__pydantic_fields_set__")
+
+
+def _hints(cls: type) -> dict[str, Any]:
+    try:
+        return typing.get_type_hints(cls, include_extras=True)
+    except NameError as error:
+        raise InvalidArgument(
+            f"The annotations of {cls.__name__} cannot be read: {error}. Its reducers are in them, "
+            "so define every name that they use at the top level of the module."
+        ) from None
+
+
+def _field(hint: Any, required: bool = False, argument: str | None = None) -> Field:
+    extras: tuple[Any, ...] = ()
+    while True:
+        origin = typing.get_origin(hint)
+        if origin is Annotated:
+            extras = (*hint.__metadata__, *extras)
+        elif getattr(origin, "_name", None) not in _WRAPPERS:
+            return Field(hint, extras, required, argument)
+        hint = typing.get_args(hint)[0]

@@ -1,0 +1,1 @@
+"""Pure schedulers, which decide what runs next."""

@@ -1,0 +1,166 @@
+"""The superstep scheduler: run the whole frontier, then fold, route and checkpoint.
+
+Its order of folding, its breakpoints and its count of steps are LangGraph's.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tercet.graph._model.definition import Graph
+from tercet.graph._model.schema import is_overwrite
+from tercet.graph._scheduling.base import Rules, Scheduler, clash
+from tercet.graph._scheduling.graph_state import Activation, Board, Outcome, Stage
+
+
+def fold_order(activation: Activation) -> tuple[int, str, int]:
+    """Nodes by name, and then each `Send` in the order it was made."""
+    return (1, "", activation.id) if activation.batch else (0, activation.node, activation.id)
+
+
+class Superstep(Scheduler):
+    # LangGraph gives a resumed call two steps more than its limit.
+    _spent_on_resume = -1
+
+    def __init__(self, graph: Graph, board: Board, rules: Rules) -> None:
+        super().__init__(graph, board, rules)
+        #: The activations of this step that have not finished.
+        self._left = 0
+
+    def start(self) -> list[Activation]:
+        # A snapshot is taken once the next step has been opened, and before its nodes start.
+        for each in self._frontier():
+            if each.stage is Stage.RUNNING:
+                each.stage = Stage.READY
+        if self.board.finished() and not self._frontier():
+            return self._end_step()
+        return self._held() + self._open_step(hold=False)
+
+    def finish(self, activation: Activation, outcome: Outcome, recorded: bool) -> list[Activation]:
+        self.board.finish(activation, outcome, recorded)
+        if outcome.get("finish"):
+            return self._wind_up(self._done(), together=True)
+        self._left -= 1
+        return [] if self._left else self._end_step()
+
+    def release(self, activation: Activation) -> list[Activation]:
+        activation.spent = min(activation.spent, 1)
+        return [self._run(activation)]
+
+    def update(self, node: str, outcome: Outcome, hold: bool, guessed: bool) -> list[Activation]:
+        goto = outcome.get("goto", ())
+        if node:
+            # The update takes the place of the whole step, even of its finished nodes.
+            # A deferred node that is triggered again has to wait again.
+            self._drop(each for each in self._twins(outcome) if self.graph.node(each.node).defer)
+            step = [
+                each
+                for each in self.board.activations.values()
+                if each.stage is not Stage.WAITING and (each.node in goto or not self._lasts(each))
+            ]
+            outcome = self._replace(step, outcome)
+        self._fold_outside(node, outcome)
+        names = {each.node for each in self._frontier() if not each.batch}
+        triggered = {*self.board.waiting, *(name for name in names if name in goto)}
+        self._drop([each for name, each in self.board.waiting.items() if name in names])
+        if node and all(self.graph.node(name).defer for name in triggered):
+            for each in list(self.board.waiting.values()):
+                self.board.ready(each)
+        started = self._open_step(hold)
+        self.board.checkpoint("update")
+        return started
+
+    def _lasts(self, activation: Activation) -> bool:
+        """Whether it outlasts its step's being replaced: it was deferred, or has a list edge."""
+        if activation.batch or activation.stage is Stage.DONE:
+            return False
+        return self.graph.node(activation.node).defer or any(
+            barrier.target == activation.node and barrier.sources <= activation.triggers
+            for trigger in activation.triggers
+            for barrier in self.graph.node(trigger).barriers
+        )
+
+    def command(self, outcome: Outcome) -> list[Activation]:
+        self._fold_outside("", self._replace(self._twins(outcome), outcome))
+        return self._open_step(hold=False)
+
+    def _twins(self, outcome: Outcome) -> list[Activation]:
+        """The nodes of this step that a `goto` names again. A step runs a node once."""
+        goto = outcome.get("goto", ())
+        return [each for each in self._frontier() if not each.batch and each.node in goto]
+
+    def _route_outside(self, activation: Activation) -> None:
+        self._route([activation])
+
+    def _frontier(self) -> list[Activation]:
+        return [each for each in self.board.unfinished() if each.stage is not Stage.WAITING]
+
+    def _done(self) -> list[Activation]:
+        done = sorted(self.board.finished(), key=fold_order)
+        if len(done) > 1 and not self.board.schema.open:
+            self._refuse_clashes(done)
+        return done
+
+    def _refuse_clashes(self, done: Sequence[Activation]) -> None:
+        writers: dict[str, Activation] = {}
+        for each in done:
+            keys = [
+                key
+                for update in each.updates
+                for key, value in update.items()
+                if is_overwrite(value) or not self.board.schema.folds(key, value)
+            ]
+            for key in (*keys, *each.outcome.get("same", ())):
+                if writers.setdefault(key, each) is not each:
+                    error = clash(key, writers[key], each)
+                    self._undo(each, error)
+                    self._undo(writers[key], error)
+                    raise error
+
+    def _end_step(self) -> list[Activation]:
+        done = self._done()
+        fold = self._folded(done, together=True)
+        waited = any(each.outcome.get("waited") for each in done)
+        spent = 0 if waited else max(each.spent for each in done)
+        for each in done:
+            each.spent = spent
+        self._route(done)
+        self._fold(done, fold, together=True)
+        stop = any(each.node in self._after for each in done)
+        started = self._open_step(stop, spent + 1)
+        self.board.checkpoint()
+        self.halted = stop and not started
+        if spent >= self.limit and not stop:
+            # As in LangGraph, it takes one more step to see that there is nothing left to run.
+            raise self._too_deep(f"after {done[-1]}")
+        return started
+
+    def _route(self, done: Sequence[Activation]) -> None:
+        full = {}
+        for source in done:
+            self._follow(source)
+            for barrier in self.graph.node(source.node).barriers:
+                if barrier.sources.issubset(self.board.arrive(source, barrier.key)):
+                    full[barrier.key] = barrier.target
+        for key, target in full.items():
+            self.board.lift(key, target)
+
+    def _open_step(self, hold: bool, spent: int | None = None) -> list[Activation]:
+        waiting = list(self.board.waiting.values())
+        due = [each for each in waiting if not self.graph.node(each.node).defer]
+        # As in LangGraph, a `Send` does not keep a deferred node waiting.
+        for each in due if due or not all(each.batch for each in self._frontier()) else waiting:
+            self.board.ready(each)
+        frontier = self._frontier()
+        self._left = len(frontier)
+        fresh = sorted((each for each in frontier if each.stage is Stage.READY), key=fold_order)
+        # Only a step's end stops for `interrupt_before`: a call that resumes passes it.
+        hold = hold or (spent is not None and any(map(self._stops, fresh)))
+        for each in fresh:
+            if spent is not None:
+                each.spent = spent
+            if hold:
+                each.stage = Stage.HELD
+            else:
+                self._run(each)
+        return fresh

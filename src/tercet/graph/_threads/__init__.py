@@ -1,0 +1,1 @@
+"""Threads: a graph's state from one call to the next."""

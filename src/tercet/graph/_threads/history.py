@@ -1,0 +1,60 @@
+"""`get_state` and `get_state_history`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from tercet._errors import InvalidArgument, UsageError
+from tercet.graph._execution.config import merge_configs
+from tercet.graph._threads.apply_changes import Checkpoint
+from tercet.graph._threads.snapshots import Place
+from tercet.graph._threads.thread import Thread
+from tercet.graph._types import Config, StateSnapshot
+
+
+def _snapshot(thread: Thread, checkpoint: Checkpoint, subgraphs: bool = False) -> StateSnapshot:
+    place = Place(thread.graph, checkpoint.reading, thread.id, thread.key)
+    return place.snapshot(fates=checkpoint.fates, subgraphs=subgraphs)
+
+
+async def state_of(thread: Thread, subgraphs: bool) -> StateSnapshot:
+    await thread.wait_for_turn(queue=False)
+    configurable = thread.call.config["configurable"]
+    namespace, wanted = configurable.get("checkpoint_ns"), configurable.get("checkpoint_id")
+    if wanted is not None and not namespace:
+        return _snapshot(thread, await thread.read(thread.records.checkpoint, wanted), subgraphs)
+    head, reading = await thread.head()
+    place = Place(thread.graph, reading, thread.id, thread.key)
+    if not namespace:
+        interrupts = (await thread.standing(head)).interrupts if head else []
+        return place.snapshot(interrupts, subgraphs=subgraphs)
+    if (inner := place.find(namespace)) is None:
+        raise UsageError(f"The subgraph {namespace!r} is no longer running.")
+    return inner.snapshot(subgraphs=subgraphs)
+
+
+async def history(
+    thread: Thread,
+    filter: Mapping[str, Any] | None = None,
+    before: Config | None = None,
+    limit: int | None = None,
+) -> list[StateSnapshot]:
+    await thread.wait_for_turn(queue=False)
+    configurable = thread.call.config["configurable"]
+    if configurable.get("checkpoint_ns"):
+        raise InvalidArgument("tercet does not support the history of a subgraph.")
+    if (wanted := configurable.get("checkpoint_id")) is not None:
+        return [_snapshot(thread, await thread.read(thread.records.checkpoint, wanted))]
+    skip_to = merge_configs(before)["configurable"].get("checkpoint_id")
+    found: list[StateSnapshot] = []
+    pages = thread.records.history()
+    while len(found) != limit and (page := await thread.read(next, pages, None)) is not None:
+        for checkpoint in page:
+            if skip_to is not None:
+                skip_to = None if checkpoint.reading.checkpoint_id == skip_to else skip_to
+            elif len(found) != limit:
+                snapshot = _snapshot(thread, checkpoint)
+                if (filter or {}).items() <= (snapshot.metadata or {}).items():
+                    found.append(snapshot)
+    return found

@@ -1,0 +1,345 @@
+"""`invoke` and `update_state` on a thread: choosing between a new turn and the live one."""
+
+from __future__ import annotations
+
+from typing import Any, cast
+
+import attrs
+
+from tercet._engine.client.run import Run
+from tercet._errors import InvalidArgument, UnknownName, UsageError
+from tercet.graph._execution.chunks import Reporter
+from tercet.graph._execution.graph_runner import root_of
+from tercet.graph._execution.journaled import task_of
+from tercet.graph._execution.node import add_edges, interpret, read_input
+from tercet.graph._execution.node_context import Scope
+from tercet.graph._model.copy_on_read import ATOMS
+from tercet.graph._model.definition import Body
+from tercet.graph._scheduling.base import Rules
+from tercet.graph._scheduling.graph_state import Outcome, Stage
+from tercet.graph._threads.apply_changes import Reading
+from tercet.graph._threads.interrupts import Standing, match_answers, warn_unused
+from tercet.graph._threads.snapshots import Place, current_values, in_order
+from tercet.graph._threads.thread import Thread
+from tercet.graph._threads.turn import Edit, Request, Turn
+from tercet.graph._types import (
+    END,
+    START,
+    UNSET,
+    Command,
+    Interrupt,
+    InvalidUpdateError,
+    Values,
+    nearest,
+)
+from tercet.stores._protocol import ENDED, RunRow, Status
+
+
+@attrs.frozen
+class _Position:
+    """Where a call is to go on from."""
+
+    head: RunRow | None
+    reading: Reading
+    #: As a `Turn` names it.
+    after: str | None
+    #: It is an older checkpoint than the head's.
+    is_fork: bool = False
+
+    @property
+    def live(self) -> RunRow | None:
+        return self.head if self.head is not None and self.head.status not in ENDED else None
+
+
+async def _locate(thread: Thread) -> _Position:
+    head, reading = await thread.head()
+    wanted = thread.call.config["configurable"].get("checkpoint_id")
+    if wanted is None or wanted == reading.checkpoint_id:
+        return _Position(head, reading, reading.position)
+    return _Position(head, await thread.read(thread.records.at, str(wanted)), wanted, True)
+
+
+def _turn(thread: Thread, position: _Position, **fields: Any) -> Turn:
+    given = thread.call.config.get("metadata", {})
+    metadata = {key: value for key, value in given.items() if type(value) in ATOMS}
+    turn = {"after": position.after, "metadata": metadata, **fields}
+    kept = {key: value for key, value in turn.items() if value or key in ("input", "entry")}
+    return cast(Turn, kept)
+
+
+class Invocation:
+    def __init__(self, thread: Thread, rules: Rules, durability: str, on_busy: str) -> None:
+        self._thread, self._graph = thread, thread.graph
+        self._rules, self._durability, self._on_busy = rules, durability, on_busy
+        listener = self._listener = thread.call.listener
+        self._reporter = Reporter(listener, thread.graph, (), True) if listener else None
+        #: A resume value for an interrupt that has to be raised again first, and for whose it is.
+        self._spare: tuple[Any, int] | None = None
+
+    async def run(self, input: Any) -> tuple[Values, list[Interrupt]]:
+        """The state when the thread next rests, and its open interrupts."""
+        thread = self._thread
+        if thread.call.config["configurable"].get("checkpoint_ns"):
+            raise InvalidArgument(
+                "tercet does not support invoking a subgraph's checkpoint. Pass the config of the "
+                "outermost graph."
+            )
+        await thread.wait_for_turn(queue=self._on_busy == "enqueue")
+        run: Run[Any] | None = None
+        while run is None:
+            position = await _locate(thread)
+            if input is not None and not isinstance(input, Command):
+                run = await self._begin(position, input)
+                continue
+            command: Command[Any] = input or Command()
+            outcome = self._read_command(position, command)
+            if not (
+                position.live or outcome or position.reading.board.activations or position.is_fork
+            ):
+                if command.resume is not UNSET and not match_answers(command.resume, []):
+                    warn_unused(thread.id)
+                self._report_start(position.reading)
+                return position.reading.board.values, []
+            run = await self._continue(position, command, outcome)
+        return await self._finish(run)
+
+    async def _make_way(self, position: _Position) -> _Position | None:
+        """Have the live turn end. None if the position has to be found again."""
+        thread, live = self._thread, position.live
+        if live is None:
+            return position
+        busy = await thread.is_busy(live)
+        if busy and self._on_busy == "reject":
+            raise thread.busy_error(live)
+        if busy and self._on_busy == "enqueue":
+            await thread.rest(thread.serve(live))
+            return None
+        await thread.cancel(live)
+        if not (busy and self._on_busy == "rollback") or position.is_fork:
+            return None
+        head, reading = await thread.head()
+        if head is None or head.id != live.id:
+            return None
+        after = reading.turn.get("after")
+        return _Position(head, await thread.read(thread.records.at, after), after)
+
+    async def _begin(self, position: _Position, input: Any) -> Run[Any] | None:
+        graph = self._graph
+        updates = read_input(graph.schema, input, position.reading.board.values)
+        self._thread.check_storable(updates)
+        cleared = await self._make_way(position)
+        if cleared is None:
+            return None
+        fields: dict[str, Any] = {"input": updates, "rules": self._rules}
+        if not (start := graph.nodes[START].body).routers:
+            fields["entry"] = add_edges({}, start).get("goto", [])
+        turn = _turn(self._thread, cleared, **fields)
+        return await self._thread.start(cleared.head, turn, self._durability)
+
+    def _read_command(self, position: _Position, command: Command[Any]) -> Outcome:
+        graph, board = self._graph, position.reading.board
+        if command.graph is not None or command.finish:
+            raise InvalidUpdateError("Only a node's Command can have `graph` or `finish`.")
+        body = attrs.evolve(graph.nodes[START].body, name="")
+        outcome = interpret(body, command, {}, None)
+        if position.reading.mark is None and not outcome and position.live is None:
+            raise InvalidUpdateError(
+                f"Thread {self._thread.id!r} has nothing to continue. Start it with a dict of "
+                "state keys as the input."
+            )
+        _check_updates(self._thread, body, outcome, current_values(graph, board))
+        for activation in board.unfinished():
+            if activation.node not in graph.nodes:
+                raise UnknownName(graph.lost(activation.node))
+        return outcome
+
+    async def _continue(
+        self, position: _Position, command: Command[Any], outcome: Outcome
+    ) -> Run[Any] | None:
+        thread, head, reading = self._thread, position.head, position.reading
+        if head is not None and not position.is_fork:
+            mendable = head.status is Status.FAILED and not reading.stuck and not outcome
+            if head.status is Status.HELD or mendable:
+                if head.status is Status.HELD:
+                    match_answers(command.resume, (await thread.standing(head)).asked)
+                if await thread.retry(head):
+                    return None
+            elif position.live:
+                return await self._resume(head, reading, command, outcome)
+        cleared = await self._make_way(position)
+        if cleared is None:
+            return None
+        self._hold_spare(command.resume, reading)
+        turn = _turn(thread, cleared, rules=self._rules, fork=position.is_fork, command=outcome)
+        self._report_start(reading)
+        return await thread.start(cleared.head, turn, self._durability)
+
+    async def _resume(
+        self, head: RunRow, reading: Reading, command: Command[Any], outcome: Outcome
+    ) -> Run[Any] | None:
+        thread = self._thread
+        standing = await thread.standing(head)
+        stops = [each for each in standing.asked if each.is_breakpoint]
+        if stops and len(stops) == len(standing.asked):
+            answers = {}
+            self._hold_spare(command.resume, reading)
+        else:
+            answers = match_answers(command.resume, standing.asked)
+            if command.resume is not UNSET and not answers:
+                warn_unused(thread.id)
+        request = Request(rules=self._rules, again=command.resume is UNSET)
+        if outcome:
+            request["command"] = outcome
+        if not await thread.request(standing, request, dict.fromkeys(stops) | answers):
+            return None
+        self._report_start(reading)
+        return thread.serve(head)
+
+    def _hold_spare(self, resume: Any, reading: Reading) -> None:
+        if resume is not UNSET:
+            self._spare = resume, reading.board.next_id
+            if self._listener is not None:
+                self._listener.has_answer = True
+
+    def _report_start(self, reading: Reading) -> None:
+        if self._reporter is None:
+            return
+        graph, board = self._graph, reading.board
+        self._reporter.values(board.values if graph.superstep else current_values(graph, board))
+        for activation in in_order(graph, board.finished()) if graph.superstep else ():
+            self._reporter.cached(activation)
+
+    async def _finish(self, run: Run[Any]) -> tuple[Values, list[Interrupt]]:
+        thread, listener = self._thread, self._listener
+        if listener is not None:
+            listener.flushed = run._flushed
+        try:
+            standing = await thread.rest(run)
+            while await self._use_spare(standing):
+                standing = await thread.rest(run)
+        finally:
+            if listener is not None:
+                listener.flushed, listener.has_answer = None, False
+        await thread.raise_failure(standing)
+        _, reading = await thread.read(thread.records.latest, standing.rows[0])
+        board, interrupts = reading.board, standing.interrupts
+        values = current_values(self._graph, board)
+        if self._reporter is not None:
+            self._reporter.paused(board, values, interrupts)
+        return values, interrupts
+
+    async def _use_spare(self, standing: Standing) -> bool:
+        if self._spare is None:
+            return False
+        (resume, newer), self._spare = self._spare, None
+        if self._listener is not None:
+            self._listener.has_answer = False
+        asked = [each for each in standing.asked if (root_of(each.id) or 0) < newer]
+        answers = match_answers(resume, asked)
+        request = Request(rules=self._rules, again=False)
+        return bool(answers) and await self._thread.request(standing, request, answers)
+
+
+def _check_updates(thread: Thread, body: Body, outcome: Outcome, values: Values) -> None:
+    updates = outcome.get("updates", [])
+    if updates:
+        if body.schema.needs_stamp(updates):
+            outcome["stamp"] = thread.stamp()
+        after = body.schema.fold(values, updates, "the update", outcome.get("stamp"))
+        body.schema.check_written(after, updates, "The update")
+
+
+async def update_state(thread: Thread, values: Any, as_node: str | None) -> dict[str, Any]:
+    await thread.wait_for_turn(queue=False)
+    namespace = thread.call.config["configurable"].get("checkpoint_ns") or ""
+    while True:
+        if namespace:
+            head, reading = await thread.head()
+            position = _Position(head, reading, reading.position)
+        else:
+            position = await _locate(thread)
+        place = Place(thread.graph, position.reading, thread.id, thread.key).find(namespace)
+        live = position.live
+        if place is None or (namespace and live is None):
+            raise UsageError(f"The subgraph {namespace!r} is no longer running.")
+        busy = live is not None and await thread.is_busy(live)
+        if live is not None and position.is_fork and busy:
+            raise thread.busy_error(live)
+        edit = await _edit(thread, place, values, as_node, busy)
+        thread.check_storable(edit["outcome"].get("updates", []))
+        if live is not None and (position.is_fork or live.status is Status.HELD):
+            await thread.cancel(live)
+            continue
+        if live is None:
+            edited = await _start_edit(thread, position, edit)
+        else:
+            edited = await _send_edit(thread, live, place, edit, busy)
+        if edited is not None:
+            after = Place(thread.graph, edited, thread.id, thread.key)
+            after = after.find(namespace) or after
+            return after.config(after.reading.checkpoint_id)
+
+
+async def _start_edit(thread: Thread, position: _Position, edit: Edit) -> Reading | None:
+    run = await thread.start(position.head, _turn(thread, position, edit=edit), "sync")
+    if run is None:
+        return None
+    await run.result()
+    reading: Reading = (await thread.read(thread.records.latest, run._row))[1]
+    return reading
+
+
+async def _send_edit(
+    thread: Thread, live: RunRow, place: Place, edit: Edit, busy: bool
+) -> Reading | None:
+    token = thread.token()
+    request = Request(edit=edit, hold=not busy, path=list(place.path), token=token)
+    if not await thread.request(Standing([live], [], False), request, {}):
+        return None
+    reading = await thread.acknowledged(live, token)
+    if reading is not None and reading.acks[token]:
+        raise InvalidUpdateError(*reading.acks[token])
+    return reading
+
+
+async def _edit(thread: Thread, place: Place, values: Any, as_node: str | None, busy: bool) -> Edit:
+    """The update as a node's outcome. That node's routers run here, on the updated state."""
+    graph, board = place.graph, place.reading.board
+    guessed = as_node is None and bool(board.last)
+    if as_node is None:
+        as_node = _guess_node(place, busy)
+    elif as_node not in graph.nodes and as_node != END:
+        hint = nearest(as_node, list(graph.nodes)[1:])
+        raise InvalidUpdateError(f"as_node names the unknown node {as_node!r}. {hint}")
+    node = graph.node("" if as_node == END else as_node)
+    body = attrs.evolve(node.body, callee=None, nodes=graph.nodes[START].body.nodes)
+    state = board.values if graph.superstep and as_node else current_values(graph, board)
+    outcome = interpret(attrs.evolve(body, name=""), values, {}, None)
+    _check_updates(thread, body, outcome, state)
+    if not body.routers:
+        return Edit(node=as_node, outcome=add_edges(outcome, body), guessed=guessed)
+    updates = outcome.get("updates", [])
+    scope = Scope(body, thread.call, place.key, 0, board.step + 1, state, True, None, updates)
+    scope.stamp = outcome.get("stamp")
+    routed = await task_of(attrs.evolve(node, body=body, tasks={}))._run_bare((scope,), {})
+    if "interrupt" in routed:
+        raise InvalidUpdateError(f"The router of {as_node!r} called interrupt() in update_state.")
+    outcome["goto"] = [*outcome.get("goto", ()), *routed.get("goto", ())]
+    return Edit(node=as_node, outcome=outcome, guessed=guessed)
+
+
+def _guess_node(place: Place, busy: bool) -> str:
+    """The node that an update stands for when the caller names none. Empty to leave the route."""
+    graph, board = place.graph, place.reading.board
+    if busy:
+        return ""
+    if not board.last:
+        return START
+    if graph.superstep:
+        if len(board.last) > 1:
+            raise InvalidUpdateError(f"Ambiguous update, specify as_node: one of {board.last}.")
+        return board.last[0] if board.last[0] in graph.nodes else ""
+    # Only a router can change its mind, and only while nothing that it chose has finished.
+    finished = any(each.stage is Stage.DONE for each in board.activations.values())
+    rerouted = len(board.last) == 1 and graph.node(board.last[0]).body.routers and not finished
+    return board.last[0] if rerouted else ""

@@ -1,0 +1,55 @@
+"""Finding the child run that a subgraph is to continue, when its thread goes on in a new turn."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tercet._engine.state.creation import NewRun
+from tercet._journal import codec
+from tercet._journal.codec import Json, unhide
+from tercet._journal.entries import Origin, unseal
+from tercet.stores._protocol import Status, Store
+
+
+def _how(origin: Origin | None, key: str) -> Any:
+    """Part of a graph run's second argument, as it is stored."""
+    args = origin.arguments[0] if origin else []
+    return unhide(args[1].get(key)) if len(args) > 1 and isinstance(args[1], dict) else None
+
+
+def without_rules(arguments: Json) -> Json:
+    """A subgraph's stored arguments, but for its limits, which a later call may change."""
+    (updates, how), _ = arguments
+    return [updates, {key: part for key, part in unhide(how["subgraph"]).items() if key != "rules"}]
+
+
+def _origin_of(store: Store, run_id: str) -> Origin | None:
+    page = store.read(run_id, entries=0, limit=1)
+    return None if page is None else Origin.load(run_id, unseal(run_id, *page.entries[0]).data)
+
+
+def find_predecessor(store: Store, parent: Origin, child: NewRun) -> str | None:
+    """The newest run of the same activation with the same input, in earlier turns. It blocks."""
+    if not _how(child.origin, "subgraph"):
+        return None
+    wanted = codec.fingerprint(without_rules(child.origin.arguments))
+
+    def has_other_rules_only(run_id: str) -> bool:
+        origin = _origin_of(store, run_id)
+        if origin is None or not _how(origin, "subgraph"):
+            return False
+        return codec.fingerprint(without_rules(origin.arguments)) == wanted
+
+    turn = _how(parent, "turn")
+    while isinstance(turn, dict) and "input" not in turn and "fork" not in turn:
+        if not (earlier := unhide(turn.get("after", "")).rpartition("@")[0]):
+            break
+        rows = store.runs(parent=earlier, workflow=child.row.lane.workflow)
+        for row in rows:
+            if row.fingerprint == child.row.fingerprint:
+                return row.id
+        for row in rows:
+            if row.status is not Status.COMPLETED and has_other_rules_only(row.id):
+                return row.id
+        turn = _how(_origin_of(store, earlier), "turn")
+    return None

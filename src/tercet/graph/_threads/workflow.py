@@ -1,0 +1,227 @@
+"""The workflow that a graph compiles to, and the ways in which a run can come to hold a graph.
+
+Its second argument says which: a thread's turn, a subgraph as a child run, or else an ordinary run
+with an optional config. A graph that is called from a workflow or a task joins that run instead.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import attrs
+
+from tercet._dsl.context import current, perform
+from tercet._dsl.identity import home_of
+from tercet._dsl.runtime import uuid4
+from tercet._dsl.tasks import Task
+from tercet._dsl.workflows import Workflow
+from tercet._errors import InvalidArgument
+from tercet._journal import codec
+from tercet._journal.commands import RunWorkflow
+from tercet.graph._execution.config import CALLING, Call, merge_configs, rules_of
+from tercet.graph._execution.graph_runner import Driver, refuse_parent
+from tercet.graph._execution.journaled import Durable
+from tercet.graph._execution.node import new_id, read_input
+from tercet.graph._execution.subgraphs import Ending, steady_ids
+from tercet.graph._model.definition import Graph
+from tercet.graph._scheduling.base import Rules
+from tercet.graph._scheduling.graph_state import Board
+from tercet.graph._threads.apply_changes import progress_in
+from tercet.graph._threads.checkpoints import Records
+from tercet.graph._threads.resume_child import find_predecessor
+from tercet.graph._threads.turn import Opened, Turn, only_continues, run_turn
+from tercet.graph._types import Values
+from tercet.stores._protocol import RunRow, Store
+
+THREAD = "thread:"
+
+
+class GraphWorkflow(Workflow[..., Any]):
+    graph: Graph
+    #: Whether the name is a default, which two graphs may share by accident.
+    unnamed = False
+
+    def _check_namesake(self, other: Workflow[..., Any]) -> None:
+        super()._check_namesake(other)
+        rival = isinstance(other, GraphWorkflow) and _code_of(other.graph) != _code_of(self.graph)
+        if self.unnamed and rival:
+            raise InvalidArgument(
+                f"Two different graphs have the default name {self.name!r}, and an engine finds a "
+                "run's graph by its name. Give each its own, with compile(name=...)."
+            )
+
+    def _functions(self) -> Sequence[object]:
+        return _functions_of(self.graph)
+
+    def _modules(self) -> Collection[str]:
+        return _modules_of(self.graph)
+
+    def _dump_arguments(
+        self, args: Sequence[Any], kwargs: dict[str, Any], secrecy: codec.Secrecy | None = None
+    ) -> codec.Json:
+        if args and isinstance(args[0], dict):
+            args = [self.graph.schema.with_secrets(args[0]), *args[1:]]
+        return super()._dump_arguments(args, kwargs, secrecy)
+
+
+def hidden_keys(graph: Graph) -> frozenset[str]:
+    """The state keys that the graph or any of its subgraphs hides."""
+    inner = (node.subgraph.graph for node in graph.nodes.values() if node.subgraph is not None)
+    return graph.schema.hidden_keys.union(*map(hidden_keys, inner))
+
+
+def _functions_of(graph: Graph) -> list[object]:
+    functions: list[object] = []
+    for node in graph.nodes.values():
+        if node.subgraph is not None:
+            functions += _functions_of(node.subgraph.graph)
+        elif node.body.callee is not None:
+            functions.append(node.body.callee.function)
+    return functions
+
+
+def _modules_of(graph: Graph) -> set[str]:
+    return {getattr(function, "__module__", "") for function in _functions_of(graph)}
+
+
+def _homes_of(graph: Graph) -> list[list[str]]:
+    return [
+        [name, home_of(node.body.callee.function) if node.body.callee else ""]
+        for name, node in graph.nodes.items()
+    ]
+
+
+def _code_of(graph: Graph) -> list[object]:
+    """Equal for two graphs that were built alike from the same functions."""
+    return [
+        (
+            name,
+            node.successors,
+            node.body.callee and node.body.callee.function,
+            [router.callee.function for router in node.body.routers],
+            node.subgraph and _code_of(node.subgraph.graph),
+        )
+        for name, node in graph.nodes.items()
+    ]
+
+
+def graph_workflow(
+    graph: Graph, name: str, begun: Callable[[Board], None] | None = None
+) -> GraphWorkflow:
+    """`begun` is given the board of a run that is not a turn, to read its state in a replay."""
+
+    async def run_graph(input: Any = None, how: Any = None) -> Any:
+        if isinstance(how, Opened):
+            return await run_turn(graph, how)
+        if isinstance(how, _Child):
+            driver = Driver.begin(graph, input, how.rules, how.call, Durable(), **how.place)
+            driver.scheduler.kept = []
+            if begun is not None:
+                begun(driver.board)
+            return await driver.run()
+        call = Call(merge_configs(how), store=graph.store)
+        ending = await run_in_workflow(graph, input, rules_of(graph, call.config), call, begun)
+        return dict(graph.schema.result(ending["values"], False))
+
+    def prepare(store: Store, row: RunRow, args: list[Any]) -> list[Any]:
+        how = args[1] if len(args) > 1 and isinstance(args[1], dict) else {}
+        if "turn" in how:
+            return [None, _open(graph, store, row, how["turn"])]
+        if child := how.get("subgraph"):
+            call = attrs.evolve(_call_for(graph, row), namespace=tuple(child["namespace"]))
+            return [args[0], _Child(child["place"], child["rules"], call)]
+        return args
+
+    workflow = GraphWorkflow(run_graph, name=name, channels=graph.channels)
+    workflow.graph = graph
+    workflow._prepare = prepare
+    workflow._find_predecessor = find_predecessor
+    workflow._carry = _carry_call
+    workflow._hidden_keys = hidden_keys(graph)
+    for field in graph.schema.fields.values():
+        codec.expect(field.hint)
+    return workflow
+
+
+@attrs.frozen
+class _Child:
+    place: dict[str, Any]
+    rules: Rules
+    call: Call
+
+
+def _carry_call() -> Callable[[], object]:
+    """A subgraph on an executor gets its caller's config and context too."""
+    return functools.partial(_set_call, CALLING.get())
+
+
+def _set_call(calling: tuple[str, Call] | None) -> None:
+    CALLING.set(calling)
+
+
+def _call_for(graph: Graph, row: RunRow) -> Call:
+    """The call that is waiting for this run, or a plain one if a worker has taken the run over."""
+    calling = CALLING.get()
+    if calling is not None and calling[0] == row.group:
+        call = calling[1]
+        return call if call.store is not None else attrs.evolve(call, store=graph.store)
+    config = {"thread_id": row.group.removeprefix(THREAD)} if row.group.startswith(THREAD) else {}
+    return Call(merge_configs(config), store=graph.store)
+
+
+def _open(graph: Graph, store: Store, row: RunRow, turn: Turn) -> Opened:
+    call = _call_for(graph, row)
+    if "snapshot" in turn:
+        return Opened(turn, row.group, call, Board.load(graph.schema, turn["snapshot"]), 0, 0)
+    base = Records(graph, store, row.group).at(turn.get("after"))
+    progress = progress_in(graph, base, row.group) if only_continues(turn) else {}
+    return Opened(turn, row.group, call, base.board.copy(), base.debt, base.weighed, progress)
+
+
+async def run_in_workflow(
+    graph: Graph,
+    input: Any,
+    rules: Rules,
+    call: Call,
+    begun: Callable[[Board], None] | None = None,
+) -> Ending:
+    key = uuid4().hex
+    current("A graph").shared.hide_keys(hidden_keys(graph))
+    updates = read_input(graph.schema, input, graph.schema.initial(), steady_ids(key))
+    driver = Driver.begin(graph, updates, rules, call, Durable(), key=key)
+    if begun is not None:
+        begun(driver.board)
+    ending = await driver.run()
+    refuse_parent(ending)
+    return ending
+
+
+@Task
+async def _keep(updates: list[Values]) -> Any:
+    return updates
+
+
+_keep_input: Task[..., Any] = _keep.options(name="__input__", check_args=False)
+
+
+async def run_in_task(graph: Graph, input: Any, rules: Rules, call: Call, root: int) -> Ending:
+    """The graph gets a machine of its own, in the run of the task that calls it."""
+    current("A graph").shared.hide_keys(hidden_keys(graph))
+    updates = read_input(graph.schema, input, graph.schema.initial(), new_id)
+
+    async def nested() -> Any:
+        # The task may come back with other input, as with the time in it. The first stands.
+        kept = await _keep_input(updates)
+        driver = Driver.begin(graph, kept, rules, call, Durable(), key=uuid4().hex, root=root)
+        ending = await driver.run()
+        if graph.schema.output is not None:
+            ending["values"] = graph.schema.output.pick(ending["values"])
+        return ending
+
+    workflow = Workflow(nested, name=f"{graph.name}.invoke", channels=graph.channels)
+    # The input is not compared, but it does tell concurrent calls apart, as do the graph's nodes.
+    command = RunWorkflow(workflow.name, [[], {}], workflow, ((input, _homes_of(graph)), {}))
+    ending: Ending = await perform(current("A graph"), command)
+    return ending
