@@ -4,7 +4,7 @@ import trio
 
 import tercet
 from tercet import Channel, task, workflow
-from tercet._engine.state.messages import Letter
+from tercet._engine.state.messages import InboxMessage
 from tercet.testing import open_test_engine
 
 pytestmark = pytest.mark.anyio
@@ -175,7 +175,9 @@ async def test_an_id_that_only_a_run_remembers_counts_unless_it_came_from_send(s
     async with tercet.open_engine(store_url) as engine:
         old = await engine.start(one_text, key="k")
         # This is all that `start_or_send` stored in 0.1.
-        await engine._write([Letter("message", 1, "texts", "a").post(old.id, dedupe="m:a")], old.id)
+        await engine._write(
+            [InboxMessage("message", 1, "texts", "a").post(old.id, dedupe="m:a")], old.id
+        )
         await old.send(texts, "b", message_id="b")
         assert await finish(old) == "a"
         assert (await say(engine, "a")).id == old.id

@@ -7,7 +7,7 @@ import pytest
 import tercet
 from tercet import Channel, Limit, task, workflow
 from tercet._engine.open import connect
-from tercet._engine.storage.versioned_value import Register
+from tercet._engine.storage.versioned_value import VersionedValue
 from tercet._engine.worker.worker import Settings
 from tercet.stores._protocol import Lease
 from tests.support.waiting import until
@@ -217,10 +217,10 @@ async def test_a_stale_writer_cannot_replace_a_register_that_was_made_again(stor
             changed, batch = register.change(link, value)
             return await link.write(batch), changed
 
-        _, first = await put(Register.absent(link, "test", "x"), "first")
+        _, first = await put(VersionedValue.absent(link, "test", "x"), "first")
         _, gone = await put(first, None)
         _, second = await put(gone, "second")
         assert first.version == second.version
         assert (await put(first, "stale"))[0] == "changed"
-        assert (await put(Register.absent(link, "test", "x"), "rival"))[0] == "changed"
+        assert (await put(VersionedValue.absent(link, "test", "x"), "rival"))[0] == "changed"
         assert (await first.reread(link)).value == "second"

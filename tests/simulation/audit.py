@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 
 import tercet
 from tercet._dsl.context import CURRENT
-from tercet._engine.state.messages import Detail
+from tercet._engine.state.messages import RunDetail
 from tercet._journal import codec
 from tercet._journal.entries import Kind, unseal
 from tercet.stores._protocol import (
@@ -130,7 +130,7 @@ class Audit:
     def expect_setback(self, row):
         """A run may be held only for having been in many crashes, and fail only on purpose."""
         if row.status is Status.HELD:
-            error = codec.load_error(Detail.of(row).error)
+            error = codec.load_error(RunDetail.of(row).error)
         else:
             [last] = self.world.store.read(row.id, entries=-1).entries
             error = codec.load_error(unseal(row.id, *last).data)

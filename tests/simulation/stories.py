@@ -10,7 +10,7 @@ import json
 import trio
 
 import tercet
-from tercet._engine.state.messages import Detail
+from tercet._engine.state.messages import RunDetail
 from tercet.graph import Command
 from tercet.graph._threads.savers import Saver
 from tercet.stores._protocol import LIVE, Status
@@ -303,7 +303,7 @@ async def operator(world):
                     world.audit.expect_setback(row)
                     world.mended.add(row.id)
                     nursery.start_soon(attend, row, lambda run: run.retry())
-                elif not row.group.startswith("thread:") and Detail.of(row).questions:
+                elif not row.group.startswith("thread:") and RunDetail.of(row).questions:
                     nursery.start_soon(attend, row, answer)
                 else:
                     continue

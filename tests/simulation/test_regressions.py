@@ -11,7 +11,7 @@ import tercet
 from tercet import Channel, Retry, StoreError, task, workflow
 from tercet._engine.open import connect, recover
 from tercet._engine.run.inbox import Inbox
-from tercet._engine.run.loaded_run import Host
+from tercet._engine.run.loaded_run import LoadedRun
 from tercet._engine.worker.worker import Settings
 from tercet.graph import END, START, InMemorySaver, StateGraph
 from tercet.stores import MemoryStore
@@ -327,14 +327,14 @@ async def test_a_timer_that_waits_for_a_slow_read_does_not_spin(stage, autojump_
         with trio.move_on_after(0.5):
             await inbox.receive()
 
-    pumps, pump, fetch = [], Host.pump, Inbox._fetch
+    pumps, pump, fetch = [], LoadedRun.pump, Inbox._fetch
 
     async def slow_fetch(inbox):
         await trio.sleep(2)
         await fetch(inbox)
 
     monkeypatch.setattr(Inbox, "_fetch", slow_fetch)
-    monkeypatch.setattr(Host, "pump", lambda host: (pumps.append(1), pump(host)))
+    monkeypatch.setattr(LoadedRun, "pump", lambda host: (pumps.append(1), pump(host)))
     async with stage.engine() as engine:
         await engine.run(flow)
     assert trio.current_time() > 2 and len(pumps) < 20

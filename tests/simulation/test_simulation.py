@@ -8,10 +8,10 @@ import sys
 import pytest
 
 from tercet._engine.run.inbox import Inbox
-from tercet._engine.run.write_buffer import Outbox
-from tercet._engine.state.call_records import Ledger
-from tercet._engine.state.messages import Letter
-from tercet._engine.tasks.attempt import Job
+from tercet._engine.run.write_buffer import WriteBuffer
+from tercet._engine.state.call_records import CallRecords
+from tercet._engine.state.messages import InboxMessage
+from tercet._engine.tasks.attempt import TaskCall
 from tercet._journal.entries import Kind
 from tercet._machine import runner
 from tercet.stores import MemoryStore
@@ -47,8 +47,10 @@ def ignore_fences(patch):
 
 
 def forget_message_ids(patch):
-    post = Letter.post
-    patch(Letter, "post", lambda self, run, mode="lenient", dedupe=None: post(self, run, mode))
+    post = InboxMessage.post
+    patch(
+        InboxMessage, "post", lambda self, run, mode="lenient", dedupe=None: post(self, run, mode)
+    )
 
 
 def read_offers_that_can_be_retracted(patch):
@@ -61,17 +63,17 @@ def wake_branches_in_any_order(patch):
 
 
 def start_tasks_before_the_commit(patch):
-    patch(Outbox, "when_safe", lambda self, callback: callback())
+    patch(WriteBuffer, "when_safe", lambda self, callback: callback())
 
 
 def give_each_execution_a_new_key(patch):
-    patch(Job, "key", property(lambda self: self.host.link.token(16)))
+    patch(TaskCall, "key", property(lambda self: self.host.link.token(16)))
 
 
 def forgetting(kind):
     def forget(patch):
-        absorb = Ledger.absorb
-        patch(Ledger, "absorb", lambda self, entry: entry.kind is kind or absorb(self, entry))
+        absorb = CallRecords.absorb
+        patch(CallRecords, "absorb", lambda self, entry: entry.kind is kind or absorb(self, entry))
 
     return forget
 

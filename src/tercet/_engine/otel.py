@@ -28,7 +28,7 @@ from tercet._machine import Machine
 from tercet.stores._protocol import RunRow
 
 if TYPE_CHECKING:
-    from tercet._engine.tasks.attempt import Job
+    from tercet._engine.tasks.attempt import TaskCall
 
 # Not the application's propagators, since baggage may hold what must not be stored.
 _W3C = TraceContextTextMapPropagator()
@@ -130,7 +130,7 @@ class RunTrace:
         _enter(workflow, self._parent_of(workflow.machine.scope).get_span_context())
 
     @contextlib.contextmanager
-    def attempt(self, job: Job, number: int) -> Iterator[None]:
+    def attempt(self, job: TaskCall, number: int) -> Iterator[None]:
         about = {
             "tercet.task": job.name,
             "tercet.call": job.id,

@@ -22,16 +22,16 @@ from tercet._engine.aio.backend import run_blocking
 from tercet._errors import InvalidArgument, UsageError
 from tercet.graph._execution import stream as _streams
 from tercet.graph._execution.chunks import Reporter
-from tercet.graph._execution.config import Call, coerce_context, merge_configs, rules_of
-from tercet.graph._execution.graph_runner import BREAKPOINT, Driver, refuse_parent
-from tercet.graph._execution.in_memory import Direct, NodeContext
+from tercet.graph._execution.config import GraphCall, coerce_context, merge_configs, rules_of
+from tercet.graph._execution.graph_runner import BREAKPOINT, GraphRunner, refuse_parent
+from tercet.graph._execution.in_memory import InMemoryRunner, NodeContext
 from tercet.graph._execution.node import read_input
 from tercet.graph._execution.node_context import SCOPE, Handoff, Scope
 from tercet.graph._execution.stream import Listener, Stream
 from tercet.graph._execution.subgraphs import Ending
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.drawing import Drawing, draw
-from tercet.graph._scheduling.base import Rules
+from tercet.graph._scheduling.base import RunOptions
 from tercet.graph._threads import history
 from tercet.graph._threads import invoke as _invoking
 from tercet.graph._threads.savers import InMemorySaver, Saver
@@ -175,7 +175,7 @@ class CompiledGraph:
             rules = rules_of(graph, call.config, interrupt_before, interrupt_after)
             return functools.partial(self._join, input, rules, call, scope)
         rules = rules_of(graph, own, interrupt_before, interrupt_after)
-        call = Call(own, context, graph.store, listener)
+        call = GraphCall(own, context, graph.store, listener)
         if self.checkpointer is None and not graph.leaves_process:
             return functools.partial(self._run_directly, input, rules, call)
         return functools.partial(self._run_on_thread, input, rules, call, durability, on_busy)
@@ -186,11 +186,11 @@ class CompiledGraph:
             result[INTERRUPT] = interrupts
         return result
 
-    async def _run_directly(self, input: Any, rules: Rules, call: Call) -> Values:
+    async def _run_directly(self, input: Any, rules: RunOptions, call: GraphCall) -> Values:
         graph = self._graph
-        host = Direct(graph)
+        host = InMemoryRunner(graph)
         updates = read_input(graph.schema, input, graph.schema.initial())
-        driver = Driver.begin(graph, updates, rules, call, host, key=os.urandom(8).hex())
+        driver = GraphRunner.begin(graph, updates, rules, call, host, key=os.urandom(8).hex())
         if (ending := await host.run(driver)) is not None:
             refuse_parent(ending)
         values = current_values(graph, driver.board)
@@ -201,7 +201,7 @@ class CompiledGraph:
         return self._output(values, interrupts, False)
 
     async def _run_on_thread(
-        self, input: Any, rules: Rules, call: Call, durability: str | None, on_busy: str
+        self, input: Any, rules: RunOptions, call: GraphCall, durability: str | None, on_busy: str
     ) -> Values:
         saver = self.checkpointer
         if saver is None:
@@ -213,7 +213,9 @@ class CompiledGraph:
             invocation = _invoking.Invocation(thread, rules, durability or "sync", on_busy)
             return self._output(*await invocation.run(input), True)
 
-    async def _join(self, input: Any, rules: Rules, call: Call, scope: Scope | None) -> Values:
+    async def _join(
+        self, input: Any, rules: RunOptions, call: GraphCall, scope: Scope | None
+    ) -> Values:
         graph, inside = self._graph, CURRENT.get()
         root = scope.root if scope else 0
         ending: Ending
@@ -222,7 +224,7 @@ class CompiledGraph:
         elif isinstance(inside, NodeContext):
             updates = read_input(graph.schema, input, graph.schema.initial())
             key = os.urandom(8).hex()
-            driver = Driver.begin(graph, updates, rules, call, inside.host, key=key, root=root)
+            driver = GraphRunner.begin(graph, updates, rules, call, inside.host, key=key, root=root)
             async with inside.waiting(idle=False):
                 ending = await driver.run()
         else:
@@ -239,7 +241,7 @@ class CompiledGraph:
             raise InvalidArgument(
                 "No checkpointer set: only a graph compiled with one has threads."
             )
-        call = Call(merge_configs(self.config, config), store=self.store)
+        call = GraphCall(merge_configs(self.config, config), store=self.store)
         return open_thread(self._graph, self.workflow, self.checkpointer, call, None, tasks=False)
 
     async def aget_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
@@ -306,12 +308,12 @@ class CompiledGraph:
 
 def _joined(
     graph: Graph, scope: Scope | None, config: Config, context: Any, listener: Listener | None
-) -> Call:
+) -> GraphCall:
     """The call of a graph inside a node has whatever it is not given from that node's call."""
     if scope is None:
-        return Call(dict(config), context, graph.store, listener)
+        return GraphCall(dict(config), context, graph.store, listener)
     outer = scope.call.within(graph, f"{scope.body.name}:{scope.id}")
-    return Call(
+    return GraphCall(
         merge_configs(outer.config, config),
         outer.context if context is None else context,
         outer.store,

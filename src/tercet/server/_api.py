@@ -14,7 +14,7 @@ import anyio
 from starlette.responses import Response
 
 from tercet._engine.client.run import Question, Run
-from tercet._engine.state.messages import Detail
+from tercet._engine.state.messages import RunDetail
 from tercet._errors import (
     CodecError,
     InvalidArgument,
@@ -33,7 +33,7 @@ from tercet.stores._protocol import ENDED, RunRow, Status
 
 
 def summary(row: RunRow) -> Json:
-    detail = Detail.of(row)
+    detail = RunDetail.of(row)
     is_waiting = row.status is Status.WAITING
     return {
         "id": row.id,
@@ -62,7 +62,7 @@ async def outcome(run: Run[Any]) -> Json:
     page = await run._read(entries=-1)
     status = page.row.status
     if status is Status.HELD:
-        return {"status": status, "error": codec.plain(Detail.of(page.row).error)}
+        return {"status": status, "error": codec.plain(RunDetail.of(page.row).error)}
     if status is Status.CANCELLED:
         message = f"Run {run.id!r} was cancelled"
         return {"status": status, "error": {"type": RunCancelled.__name__, "message": message}}

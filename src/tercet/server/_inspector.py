@@ -15,7 +15,7 @@ import anyio.lowlevel
 from starlette.responses import Response
 
 from tercet._engine.client.run import Run
-from tercet._engine.state.messages import Detail
+from tercet._engine.state.messages import RunDetail
 from tercet._engine.state.summary import Outline, Step
 from tercet._errors import InvalidArgument, UnknownName
 from tercet._journal import codec
@@ -178,7 +178,7 @@ def _about(exchange: Exchange, following: _Following) -> Json:
     assert page is not None and outline.first is not None
     row = page.row
     about = outline.summary(row, page.messages)
-    shapes = Detail.of(row).questions or {}
+    shapes = RunDetail.of(row).questions or {}
     channels = Origin.load(row.id, outline.first.data).channels
     awaited = [step.name for step in outline._open_steps() if step.kind == "wait"]
     return about | {

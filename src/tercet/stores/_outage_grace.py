@@ -16,7 +16,7 @@ _SLOW = 0.25
 _SHORTEST = 1.0
 
 
-class Amnesty:
+class OutageGrace:
     def __init__(self) -> None:
         #: The last outage's end and length.
         self._outage: tuple[float, float] | None = None

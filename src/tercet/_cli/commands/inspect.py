@@ -13,7 +13,7 @@ from tercet._cli.exits import Exit, Failure
 from tercet._cli.format_status import Summary
 from tercet._cli.terminal import Part
 from tercet._engine.client.run import Run
-from tercet._engine.state.messages import Detail
+from tercet._engine.state.messages import RunDetail
 from tercet._engine.state.run_state import not_found, since_restart
 from tercet._engine.state.summary import Outline, making_sense
 from tercet._journal import codec
@@ -98,7 +98,7 @@ def show_command(
     with store_options.opened_or_read(store, exported) as (source, archive):
         row = store_options.find(source, run_id, archive)
         with making_sense(run_id):
-            start = 0 if entries else max(0, Detail.of(row).start)
+            start = 0 if entries else max(0, RunDetail.of(row).start)
         if (page := source.read(run_id, entries=start, messages=0)) is None:
             raise not_found(run_id)
         if entries:

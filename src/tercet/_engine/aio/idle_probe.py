@@ -19,7 +19,7 @@ from tercet._dsl.context import CURRENT
 from tercet._machine.runner import effective_deadline, is_blocked, waits_for_children
 
 
-class Survey:
+class IdleProbe:
     """One look at the loop, shared by every task that is asked about at this moment."""
 
     def __init__(self) -> None:
@@ -51,7 +51,7 @@ class Survey:
 def is_only_branch(context: object, root: Any, task: Any) -> bool:
     """Whether the body has no tasks but this one and those that are waiting for it."""
     if not isinstance(task, trio.lowlevel.Task):
-        others = set(Survey()._by_context(task.get_loop()).get(context, ())) - {root, task}
+        others = set(IdleProbe()._by_context(task.get_loop()).get(context, ())) - {root, task}
         return all(_awaits_a_task(each) or _joins_others(each) for each in others)
     top, ancestors = task, 0
     while top is not root and (nursery := top.parent_nursery) is not None:

@@ -19,7 +19,7 @@ from tercet._engine.aio.backend import Loop
 Action = Callable[[], object]
 
 
-class Crew:
+class ThreadPool:
     def __init__(self, loop: Loop) -> None:
         self._loop = loop
         self._waiting: deque[tuple[Action, Action]] = deque()

@@ -15,7 +15,7 @@ from tercet._engine.aio.backend import Loop
 Callback = Callable[[], object]
 
 
-class Alarms:
+class Timers:
     """Each callback has at most one alarm."""
 
     def __init__(self, loop: Loop, ring: Callable[[Callback], None]) -> None:

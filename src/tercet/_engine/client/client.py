@@ -25,10 +25,10 @@ from tercet._dsl.workflows import Runnable, Workflow, as_workflow, with_defaults
 from tercet._engine.client.run import Run, checked_message
 from tercet._engine.messaging import declarations, key_messages
 from tercet._engine.messaging.sending import MESSAGE_ID, Outgoing, check_posted, see_through
-from tercet._engine.run.loaded_run import Host
+from tercet._engine.run.loaded_run import LoadedRun
 from tercet._engine.state import batches, tracer
 from tercet._engine.state.creation import DEFAULT_QUEUE, NewRun, new_run
-from tercet._engine.state.messages import Letter, check_imported
+from tercet._engine.state.messages import InboxMessage, check_imported
 from tercet._engine.state.replay import Replay, replay_entries
 from tercet._engine.state.run_state import not_found, read_journal
 from tercet._engine.storage.access import Link
@@ -63,7 +63,7 @@ class Client:
         self._watcher = watcher
         self._known: dict[str, Workflow[..., Any]] = {}
 
-    def _host(self, run_id: str) -> Host | None:
+    def _host(self, run_id: str) -> LoadedRun | None:
         return self._worker.hosts.get(run_id) if self._worker else None
 
     def _workflow_of(self, lane: Lane) -> Workflow[..., Any] | None:
@@ -116,7 +116,7 @@ class Client:
                     for row in live:
                         if row.status is Status.HELD:
                             batches.check_cleanup(row, await Run(self, row)._readable_entries())
-                    guards += [Letter("cancel", new.row.created).post(row.id) for row in live]
+                    guards += [InboxMessage("cancel", new.row.created).post(row.id) for row in live]
             refusal = await self._create(new, before=guards, take=not live)
             if refusal is None:
                 if on_busy == "interrupt":
@@ -161,7 +161,7 @@ class Client:
         def claim(run_id: str) -> Sequence[Operation]:
             return () if message_id is None else key_messages.claim(run_id, key, message_id)
 
-        async def send(row: RunRow, letter: Letter) -> bool:
+        async def send(row: RunRow, letter: InboxMessage) -> bool:
             async def write(batch: Batch) -> Refusal | None:
                 return await self._write([*claim(row.id), *batch], row.id)
 
@@ -171,7 +171,7 @@ class Client:
                 check_posted(row.id, refusal)
             return refusal in (None, "duplicate")
 
-        async def start(guards: Batch, letter: Letter) -> bool:
+        async def start(guards: Batch, letter: InboxMessage) -> bool:
             after = [*claim(new.row.id), letter.post(new.row.id, "strict", dedupe)]
             return await self._create(new, before=guards, after=after) is None
 
@@ -179,7 +179,7 @@ class Client:
             if message_id and (taker := await key_messages.taker(link, key, message_id)):
                 return Run(self, taker)
             guards, live = await self._survey(key)
-            letter = Letter("message", link.clock(), name, data)
+            letter = InboxMessage("message", link.clock(), name, data)
             if live:
                 if await see_through(link, functools.partial(send, live[0], letter)):
                     return Run(self, live[0])

@@ -25,8 +25,8 @@ from tercet._engine.messaging.sending import (
     see_through,
 )
 from tercet._engine.state import batches, tracer
-from tercet._engine.state.event_buffer import Feed
-from tercet._engine.state.messages import ANSWERS, Detail, Letter, open_letters
+from tercet._engine.state.event_buffer import EventBuffer
+from tercet._engine.state.messages import ANSWERS, InboxMessage, RunDetail, read_messages
 from tercet._engine.state.run_state import not_found, read_journal
 from tercet._errors import (
     InvalidArgument,
@@ -105,7 +105,7 @@ class Run(Generic[R]):
                 if host is None:
                     row = (await self._read()).row
                     if row.status is Status.HELD:
-                        raise codec.load_error(Detail.of(row).error)
+                        raise codec.load_error(RunDetail.of(row).error)
                     if row.status in ENDED:
                         page = await self._read(entries=-1)
                         if page.row.status in ENDED:
@@ -125,7 +125,7 @@ class Run(Generic[R]):
                 if row.status in ENDED or row.status is Status.HELD:
                     return row.status
                 if row.status is Status.WAITING and row.seen == row.mail:
-                    until = Detail.of(row).until
+                    until = RunDetail.of(row).until
                     if until is None or until > self._link.clock():
                         return row.status
                 await watch.wait()
@@ -141,7 +141,7 @@ class Run(Generic[R]):
         if after is not None and (type(after) is not int or not 0 <= after < 2**63 - 1):
             raise InvalidArgument(f"after must be the cursor of an event; got {after!r}")
 
-        def feed() -> Feed | None:
+        def feed() -> EventBuffer | None:
             host = self._client._host(self.id)
             return host.feed if host else None
 
@@ -221,19 +221,19 @@ class Run(Generic[R]):
         at_start = channels_of(workflow).described if workflow else self._origin.channels
         return declarations.of_run(self._row, at_start)
 
-    async def _letter(self, channel: Channel[T] | str, value: T, token: str | None) -> Letter:
+    async def _letter(self, channel: Channel[T] | str, value: T, token: str | None) -> InboxMessage:
         described = await self._channels()
-        awaited = " ".join(Detail.of(self._row).waits or ())
+        awaited = " ".join(RunDetail.of(self._row).waits or ())
         name, data, capacity = checked_message(
             described, channel, value, self._link.secrecy, awaited
         )
         if capacity is None:
-            return Letter("message", self._link.clock(), name, data)
+            return InboxMessage("message", self._link.clock(), name, data)
         token = token or self._link.token(8)
-        return Letter("message", self._link.clock(), name, data, token, capacity)
+        return InboxMessage("message", self._link.clock(), name, data, token, capacity)
 
     async def _post(
-        self, letter: Letter, *guards: Operation, mode: Literal["strict", "keep"] = "strict"
+        self, letter: InboxMessage, *guards: Operation, mode: Literal["strict", "keep"] = "strict"
     ) -> bool:
         """Post a letter, even if the caller is cancelled meanwhile. False if a guard refuses."""
 
@@ -246,15 +246,15 @@ class Run(Generic[R]):
 
     async def close(self, channel: Channel[Any] | str) -> None:
         """Close one of the run's channels. It can still receive what was sent."""
-        await self._post(Letter("close", self._link.clock(), as_channel(channel, False).name))
+        await self._post(InboxMessage("close", self._link.clock(), as_channel(channel, False).name))
 
     async def questions(self) -> list[Question]:
         """The questions that are open and have no answer yet, oldest first."""
         page = await self._read(messages=0)
-        answered = {letter.channel for _, letter in open_letters(self.id, page.messages)}
+        answered = {letter.channel for _, letter in read_messages(self.id, page.messages)}
         return [
             Question(question, *about)
-            for question, about in (Detail.of(page.row).questions or {}).items()
+            for question, about in (RunDetail.of(page.row).questions or {}).items()
             if ANSWERS + question not in answered
         ]
 
@@ -270,7 +270,7 @@ class Run(Generic[R]):
                 raise UnknownName(f"Run {self.id!r} has no open question {id!r}. Open: {known}.")
             what = f"the answer to question {id!r}"
             data = fitted(data, questions[id]._shape, what, self._link.secrecy)
-            letter = Letter("message", self._link.clock(), ANSWERS + id, data)
+            letter = InboxMessage("message", self._link.clock(), ANSWERS + id, data)
             # Refused if another answer may have come meanwhile.
             if await self._post(letter, ExpectMail(self.id, row.mail)):
                 return
@@ -306,8 +306,10 @@ class Run(Generic[R]):
                 if guards is None:
                     break
                 if (row := (await self._read()).row).status is Status.HELD:
-                    raise codec.load_error(Detail.of(row).error)
-                if await self._post(Letter("message", link.clock(), REQUESTS, request), *guards):
+                    raise codec.load_error(RunDetail.of(row).error)
+                if await self._post(
+                    InboxMessage("message", link.clock(), REQUESTS, request), *guards
+                ):
                     break
             while True:
                 row = (await self._read()).row
@@ -316,7 +318,7 @@ class Run(Generic[R]):
                         link.write_then([Put(reply.name, None)], lambda result: None)
                     return codec.from_text(reply.text)[:2]
                 if row.status is Status.HELD:
-                    raise codec.load_error(Detail.of(row).error)
+                    raise codec.load_error(RunDetail.of(row).error)
                 if row.status in ENDED:
                     raise finished(self.id)
                 await watch.wait()
@@ -336,7 +338,9 @@ class Run(Generic[R]):
             if row.status in ENDED:
                 return
             if row.status is not Status.HELD and row.epoch > 0:
-                await self._client._write([Letter("cancel", link.clock()).post(self.id)], self.id)
+                await self._client._write(
+                    [InboxMessage("cancel", link.clock()).post(self.id)], self.id
+                )
                 # If the run is here, no unshielded task may start once this has returned.
                 host = self._client._host(self.id)
                 while host is not None and host.live and not host.ledger.cancelled:

@@ -15,7 +15,7 @@ from typing import Any, Self
 
 import attrs
 
-from tercet._engine.state.event_buffer import Emitted, Feed
+from tercet._engine.state.event_buffer import Emitted, EventBuffer
 from tercet._engine.state.run_state import not_found
 from tercet._engine.storage.access import Link
 from tercet._engine.storage.watcher import Watch
@@ -53,14 +53,19 @@ class Stream:
     """An async iterator of events. It ends when the run has ended or is held."""
 
     def __init__(
-        self, link: Link, run_id: str, after: int, watch: Watch, feed: Callable[[], Feed | None]
+        self,
+        link: Link,
+        run_id: str,
+        after: int,
+        watch: Watch,
+        feed: Callable[[], EventBuffer | None],
     ) -> None:
         self._link = link
         self._run_id = run_id
         self._cursor = after
         self._watch = watch
         self._current_feed = feed
-        self._feed: Feed | None = None
+        self._feed: EventBuffer | None = None
         self._ready: deque[Event] = deque()
         #: The next entry to read from the store. Earlier ones are needed for tasks' names.
         self._seq = 0
@@ -83,7 +88,7 @@ class Stream:
         await self._link.loop.library.lowlevel.checkpoint_if_cancelled()
         return self._ready.popleft()
 
-    def _follow(self, feed: Feed | None) -> None:
+    def _follow(self, feed: EventBuffer | None) -> None:
         if feed is not self._feed:
             if self._feed is not None:
                 self._feed.readers -= 1

@@ -27,11 +27,11 @@ from tercet._dsl.options import Backend
 from tercet._dsl.workflows import Workflow, find_workflow
 from tercet._engine.aio.backend import run_blocking
 from tercet._engine.executors.pickling import pack
-from tercet._engine.executors.remote_side import GLANCE, Tether
-from tercet._engine.executors.submit import Shipment
+from tercet._engine.executors.remote_side import GLANCE, EngineConnection
+from tercet._engine.executors.submit import Submission
 from tercet._engine.open import connect
-from tercet._engine.state.messages import Detail, Letter
-from tercet._engine.state.run_state import State, checked_bind, read_journal
+from tercet._engine.state.messages import InboxMessage, RunDetail
+from tercet._engine.state.run_state import RunState, checked_bind, read_journal
 from tercet._engine.worker.worker import Settings, Worker
 from tercet._errors import RunHeld, StoreError, TercetError, UsageError
 from tercet._journal import codec
@@ -52,7 +52,7 @@ _QUEUED = 100
 _REMEMBERED = 10_000
 
 
-class Placer:
+class RemoteChildScheduler:
     def __init__(self, worker: Worker) -> None:
         self.worker = worker
         self.placements: set[Placement] = set()
@@ -139,7 +139,7 @@ class Placer:
             return {}
         origin = Origin.load(row.id, entries[0].data)
         main = checked_bind(workflow, row.id, origin, store, row)
-        state = State.begin(row.id, workflow, origin, main, worker.link.secrecy)
+        state = RunState.begin(row.id, workflow, origin, main, worker.link.secrecy)
         with contextlib.closing(state.root.machine) as machine:
             for _ in state.strides(entries):
                 pass
@@ -161,7 +161,7 @@ class _Unknown(Exception):
 class Placement:
     """One stay of a child on its executor."""
 
-    def __init__(self, placer: Placer, row: RunRow, lease: Lease) -> None:
+    def __init__(self, placer: RemoteChildScheduler, row: RunRow, lease: Lease) -> None:
         self.id = row.id
         self.has_begun = False
         self._placer = placer
@@ -169,7 +169,7 @@ class Placement:
         self._link = placer.worker.link
         self._row = row
         self._lease = lease
-        self._shipment: Shipment | None = None
+        self._shipment: Submission | None = None
         #: Until the executor's engine takes that over.
         self._renews = True
 
@@ -217,11 +217,13 @@ class Placement:
         # The run is freed when that engine has closed, which must not be while a thread works.
         settings = attrs.evolve(settings, waits_for_stragglers=True, thread_grace=mine.thread_grace)
         offset = link.clock() - time.time()
-        stay = Stay(link.store.url, settings, self._lease, self._row, offset, link.loop.backend)
+        stay = RemoteRunSpec(
+            link.store.url, settings, self._lease, self._row, offset, link.loop.backend
+        )
         parcel = _pack(stay, workflow)
         if worker.draining:
             return
-        with Shipment(worker.dock, executor, workflow.name, self._may_begin) as self._shipment:
+        with Submission(worker.dock, executor, workflow.name, self._may_begin) as self._shipment:
             await self._shipment.send(_host, parcel)
             kind, data = await self._shipment.outcome()
         if kind == "raised":
@@ -243,7 +245,7 @@ class Placement:
             _log.warning("Run %r waits for a worker that knows its executor", row.id)
             free = attrs.evolve(free, wake_at=now + 0.5)
             # The parent's unfinished tasks run again when it is loaded, and one may spawn it.
-            batch.append(Letter("nudge", now).post(parent.id))
+            batch.append(InboxMessage("nudge", now).post(parent.id))
         elif isinstance(problem, _Unknown):
             free = _held(free, row, "replaying its parent does not show its executor")
         elif problem is not None and row.crashes + 1 >= limits.recoveries:
@@ -258,12 +260,12 @@ class Placement:
 def _held(update: Update, row: RunRow, why: str) -> Update:
     error = RunHeld(f"Run {row.id!r} is held: {why}. Call `run.retry()` to go on.")
     _log.error("%s", error)
-    detail = attrs.evolve(Detail.of(row), error=codec.dump_error(error), changed_code=True)
+    detail = attrs.evolve(RunDetail.of(row), error=codec.dump_error(error), changed_code=True)
     return attrs.evolve(update, status=Status.HELD, detail=detail.dump())
 
 
 @attrs.frozen
-class Stay:
+class RemoteRunSpec:
     """What an engine on the executor needs."""
 
     url: str | None = attrs.field(repr=False)
@@ -275,13 +277,16 @@ class Stay:
     backend: Backend
 
 
-def _pack(stay: Stay | None, workflow: Workflow[..., Any]) -> list[bytes]:
+def _pack(stay: RemoteRunSpec | None, workflow: Workflow[..., Any]) -> list[bytes]:
     arrive = workflow._carry and workflow._carry()
     return pack((stay, workflow, arrive), f"Workflow {workflow.name!r}")
 
 
 def _host(
-    tether: Tether, stay: Stay, workflow: Workflow[..., Any], arrive: Callable[[], object] | None
+    tether: EngineConnection,
+    stay: RemoteRunSpec,
+    workflow: Workflow[..., Any],
+    arrive: Callable[[], object] | None,
 ) -> tuple[str, Json]:
     row = stay.row
     if arrive is not None:

@@ -45,7 +45,7 @@ class Wire(Protocol):
     def close(self) -> None: ...
 
 
-class Tether:
+class EngineConnection:
     def __init__(self, key: str, wire: Wire | None) -> None:
         self.sent = 0
         self.unsent: list[Json] = []
@@ -86,7 +86,7 @@ class Consignment:
 
     def __call__(self) -> str:
         wire = self.wire if self.wire is not None and self.wire.open() else None
-        tether = Tether(self.key, wire)
+        tether = EngineConnection(self.key, wire)
         with contextlib.closing(wire) if wire else contextlib.nullcontext():
             kind, data = "stopped", None
             try:

@@ -23,8 +23,8 @@ from tercet._dsl.options import Backend
 from tercet._dsl.tasks import Task
 from tercet._engine.aio.backend import run_blocking
 from tercet._engine.executors.pickling import pack
-from tercet._engine.executors.remote_side import GLANCE, Tether
-from tercet._engine.executors.submit import Shipment
+from tercet._engine.executors.remote_side import GLANCE, EngineConnection
+from tercet._engine.executors.submit import Submission
 from tercet._engine.tasks.run_body import Dumped
 from tercet._errors import CodecError, LimitExceeded, TaskInterrupted, UsageError
 from tercet._journal import codec
@@ -33,7 +33,7 @@ from tercet._journal.commands import Command
 from tercet._journal.entries import Kind
 
 if TYPE_CHECKING:
-    from tercet._engine.tasks.attempt import Job
+    from tercet._engine.tasks.attempt import TaskCall
     from tercet._engine.tasks.nested_calls import TaskContext
 
 T = TypeVar("T")
@@ -67,9 +67,11 @@ async def run_on_executor(
     # Without the options that only the engine needs, which may not be fit to pickle.
     bare: Task[..., Any] = Task(task.function, backend=task.backend or link.loop.backend)
     bare._signature = task._signature
-    away = Away(job.name, context.info(), link.clock() - time.time(), host.shared.secrecy)
+    away = RemoteTaskContext(
+        job.name, context.info(), link.clock() - time.time(), host.shared.secrecy
+    )
     parcel = pack((away, bare, args, kwargs), f"task {task.name!r}")
-    with Shipment(host.worker.dock, executor, task.name, may_begin, emit) as shipment:
+    with Submission(host.worker.dock, executor, task.name, may_begin, emit) as shipment:
         job.detach = functools.partial(_detach, shipment)
         await shipment.send(_carry_out, parcel)
         try:
@@ -95,7 +97,7 @@ async def run_on_executor(
     return Kind.RETURNED if outcome[0] == "returned" else Kind.RAISED, outcome[1]
 
 
-def _detach(shipment: Shipment) -> Future[Outcome[Any] | None] | None:
+def _detach(shipment: Submission) -> Future[Outcome[Any] | None] | None:
     if (work := shipment.detach()) is None:
         return None
     ended: Future[Outcome[Any] | None] = Future()
@@ -115,7 +117,7 @@ def _detach(shipment: Shipment) -> Future[Outcome[Any] | None] | None:
     return ended
 
 
-async def _hand_over_if_stopping(job: Job) -> None:
+async def _hand_over_if_stopping(job: TaskCall) -> None:
     """The signal that stops a worker may end its executor too, which is no failure of the task."""
     await anyio.sleep(_SIGNAL_LAG)
     if job.host.worker.draining:
@@ -131,7 +133,7 @@ def _interrupted(task: Task[..., Any], key: str) -> TaskInterrupted:
 
 
 @attrs.define
-class Away:
+class RemoteTaskContext:
     """The context of an attempt on an executor."""
 
     _name: str
@@ -139,7 +141,7 @@ class Away:
     #: How far the engine's clock is from the real one, as it is in tests.
     _offset: float
     _secrecy: codec.Secrecy
-    tether: Tether = attrs.field(default=None)
+    tether: EngineConnection = attrs.field(default=None)
     _random: random.Random | None = None
 
     @property
@@ -180,7 +182,11 @@ class Away:
 
 
 def _carry_out(
-    tether: Tether, away: Away, task: Task[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
+    tether: EngineConnection,
+    away: RemoteTaskContext,
+    task: Task[..., Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
 ) -> tuple[str, Json]:
     away.tether = tether
     CURRENT.set(away)

@@ -29,14 +29,14 @@ T = TypeVar("T")
 _STRAGGLERS = 5.0
 
 
-class Dock:
+class ExecutorRegistry:
     """What all of one engine's shipments share."""
 
     def __init__(self, link: Link) -> None:
         self.link = link
         #: Whether this engine is itself on an executor.
         self.is_guest = False
-        self.shipments: dict[str, Shipment] = {}
+        self.shipments: dict[str, Submission] = {}
         self._made: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
         self._making = anyio.Lock()
         # One at a time, so that work reaches an executor in the order that it was asked for.
@@ -105,12 +105,12 @@ async def _in_thread(function: Callable[[], T], limiter: anyio.CapacityLimiter |
     )
 
 
-class Shipment:
+class Submission:
     """One piece of work. It is used as a context manager, and leaving that stops the work."""
 
     def __init__(
         self,
-        dock: Dock,
+        dock: ExecutorRegistry,
         executor: Any,
         name: str,
         may_begin: Callable[[bool], bool],
@@ -128,7 +128,7 @@ class Shipment:
         self._future: Future[str] | None = None
         self._news = Flag(dock.link.loop)
 
-    def __enter__(self) -> Shipment:
+    def __enter__(self) -> Submission:
         self._dock.shipments[self._key] = self
         return self
 

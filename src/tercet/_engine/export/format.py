@@ -24,7 +24,7 @@ from typing import Any, TypeAlias
 
 from tercet._dsl.options import checked_name
 from tercet._engine.state.event_buffer import Emitted
-from tercet._engine.state.messages import Detail, open_letters
+from tercet._engine.state.messages import RunDetail, read_messages
 from tercet._engine.state.summary import Outline
 from tercet._errors import JournalError
 from tercet._journal import codec
@@ -132,7 +132,7 @@ class RunCheck:
         messages = list(enumerate(map(_stored, record.get("messages", ()))))
         self._check_entries(entries)
         self._check_emits(emits)
-        for _, letter in open_letters(self.run_id, messages):
+        for _, letter in read_messages(self.run_id, messages):
             _instant(letter.at)
         texts = (text for _, text in [*entries, *emits, *messages])
         self.holds_secret |= any(map(codec.holds_secret, texts))
@@ -152,7 +152,7 @@ class RunCheck:
             raise ValueError("its journal is of another workflow")
         if (last.kind in ENDINGS or row.status in ENDED) and last.kind != row.status.value:
             raise ValueError(f"it is {row.status}, but its last entry is {last.kind}")
-        start = Detail.of(row).start
+        start = RunDetail.of(row).start
         if type(start) is not int or not 0 <= start <= created.seq:
             raise ValueError("its row puts the start of its journal elsewhere")
         if self._highest_cursor >> 32 > row.epoch:

@@ -16,7 +16,7 @@ from tercet._dsl.discovery import channels_of
 from tercet._dsl.workflows import Workflow
 from tercet._engine.messaging.sending import document_name, read_document
 from tercet._engine.state.creation import NewRun
-from tercet._engine.state.messages import Detail
+from tercet._engine.state.messages import RunDetail
 from tercet._engine.storage.access import Link
 from tercet._errors import CodecError
 from tercet._journal import codec
@@ -41,7 +41,7 @@ async def with_published(link: Link, new: NewRun) -> NewRun:
 
 
 def of_run(row: RunRow, at_start: dict[str, Json]) -> dict[str, Json]:
-    return at_start | (Detail.of(row).channels or {})
+    return at_start | (RunDetail.of(row).channels or {})
 
 
 def fitted(data: Json, shape: Json, what: str, secrecy: codec.Secrecy) -> Json:

@@ -21,7 +21,7 @@ import anyio
 import attrs
 import outcome
 
-from tercet._engine.state.messages import Detail, Letter, open_letters
+from tercet._engine.state.messages import InboxMessage, RunDetail, read_messages
 from tercet._engine.state.run_state import not_found
 from tercet._engine.storage.access import Link
 from tercet._errors import ChannelClosed, LimitExceeded, RunFinished, StoreError
@@ -76,7 +76,7 @@ class Outgoing:
     """One message on its way to a run. Each method may be repeated after a `StoreError`."""
 
     def __init__(
-        self, link: Link, write: Write, run_id: str, letter: Letter, dedupe: str | None
+        self, link: Link, write: Write, run_id: str, letter: InboxMessage, dedupe: str | None
     ) -> None:
         """The run takes one message with each `dedupe`. A `letter` with a token is an offer."""
         self._link = link
@@ -112,7 +112,7 @@ class Outgoing:
     async def post(self, row: RunRow | None = None) -> Refusal | None:
         """Post the message, unless the run has it. Given a `row`, refuse a closed channel."""
         run_id, channel = self._run_id, self._letter.channel
-        closed = row is not None and channel in (Detail.of(row).closed or ())
+        closed = row is not None and channel in (RunDetail.of(row).closed or ())
         while True:
             letter, offer = self._letter, list[Operation]()
             if self.is_offer:
@@ -139,7 +139,7 @@ class Outgoing:
             raise not_found(run_id)
         line = [
             (each.token, number)
-            for number, each in open_letters(run_id, page.messages)
+            for number, each in read_messages(run_id, page.messages)
             if each.kind == "message" and each.channel == self._letter.channel
         ]
         if not self._retracting:
@@ -162,7 +162,7 @@ class Outgoing:
         """Take back an offer that has found no room. False if it is too late."""
         run_id, token = self._run_id, self._token
         self._retracting = True
-        notice = Letter("retract", self._link.clock(), self._letter.channel, token=token)
+        notice = InboxMessage("retract", self._link.clock(), self._letter.channel, token=token)
         batch: list[Operation] = [
             attrs.evolve(accept_offer(run_id, token), version=1),
             Consume(run_id, [self._number]),

@@ -22,16 +22,16 @@ from tercet._journal.entries import Kind, unseal
 from tercet.stores._protocol import ENDED, Page
 
 if TYPE_CHECKING:
-    from tercet._engine.run.loaded_run import Host
+    from tercet._engine.run.loaded_run import LoadedRun
 
 
-class Lookouts:
+class ChildWatches:
     """Nothing would wake the run when another's child ends, so it is not idle while one is open."""
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: LoadedRun) -> None:
         self._host = host
         #: By the call that waits, its lookout for each child.
-        self._open: dict[str, list[_Lookout]] = {}
+        self._open: dict[str, list[_ChildWatch]] = {}
 
     def __bool__(self) -> bool:
         return any(not each.done for group in self._open.values() for each in group)
@@ -47,7 +47,7 @@ class Lookouts:
             if isinstance(each, ChildEnd) and not (
                 each.run_id in ended or (each.run_id in ledger.dependants and not ledger.retried)
             ):
-                lookout = _Lookout(self._host, call_id, each.run_id)
+                lookout = _ChildWatch(self._host, call_id, each.run_id)
                 self._open.setdefault(call_id, []).append(lookout)
                 self._host.link.loop.group.start_soon(lookout.run)
 
@@ -60,8 +60,8 @@ class Lookouts:
             self.close(call_id)
 
 
-class _Lookout:
-    def __init__(self, host: Host, call_id: str, child: str) -> None:
+class _ChildWatch:
+    def __init__(self, host: LoadedRun, call_id: str, child: str) -> None:
         self.done = self.has_read = False
         self._host, self._call_id, self._child = host, call_id, child
         self._watch: Watch | None = None

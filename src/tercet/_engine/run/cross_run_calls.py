@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from tercet._engine.messaging.declarations import fitted, of_run
 from tercet._engine.messaging.sending import Outgoing, check_posted
 from tercet._engine.state.creation import PLACED, new_run
-from tercet._engine.state.messages import Letter
+from tercet._engine.state.messages import InboxMessage
 from tercet._engine.state.run_state import not_found
 from tercet._engine.state.succession import succeeding
 from tercet._engine.storage.watcher import Watch
@@ -25,7 +25,7 @@ from tercet._journal.entries import Entry, Kind, Origin, unseal
 from tercet.stores._protocol import ENDED, Fence, Operation, Refusal, RunRow, Status
 
 if TYPE_CHECKING:
-    from tercet._engine.run.loaded_run import Host
+    from tercet._engine.run.loaded_run import LoadedRun
 
 _MOST_RECEIVERS = 1000
 
@@ -34,14 +34,14 @@ class _Fenced(Exception):
     pass
 
 
-def child_id(host: Host, call_id: str, spawn: Spawn) -> str:
+def child_id(host: LoadedRun, call_id: str, spawn: Spawn) -> str:
     replaced = [host.ledger.replaced[call_id]] if call_id in host.ledger.replaced else []
     suffix = digest(host.ledger.seed, call_id, *replaced, size=8)[:12]
     return spawn.run_id or f"{host.id[:100]}.{suffix}"
 
 
-class Errand:
-    def __init__(self, host: Host, call_id: str, command: Command, since: Entry) -> None:
+class CrossRunCall:
+    def __init__(self, host: LoadedRun, call_id: str, command: Command, since: Entry) -> None:
         self.command = command
         #: Whether it is a send that has found no room, and waits for a nudge.
         self.blocked = False
@@ -95,7 +95,7 @@ class Errand:
             case SendTo() as command:
                 return await self._send(command)
         child = self.command.name
-        await self._write(child, [Letter("cancel", self._host.link.clock()).post(child)])
+        await self._write(child, [InboxMessage("cancel", self._host.link.clock()).post(child)])
         return Kind.RETURNED, None
 
     async def _write(self, target: str, operations: Sequence[Operation]) -> Refusal | None:
@@ -171,14 +171,14 @@ class Errand:
     async def _post(self, command: SendTo) -> Outgoing:
         link = self._host.link
         target, *value = command.arguments
-        letter, row = Letter("close", link.clock(), command.name), None
+        letter, row = InboxMessage("close", link.clock(), command.name), None
         if value:
             row, described = await self._channels_of(target)
             capacity, shape = described.get(command.name, (None, None))
             capacity = capacity if command.capacity is None else command.capacity
             data = fitted(value[0], shape, f"a message for channel {command.name!r}", link.secrecy)
             offer = () if capacity is None else (self._key, capacity, self._host.id)
-            letter = Letter("message", link.clock(), command.name, data, *offer)
+            letter = InboxMessage("message", link.clock(), command.name, data, *offer)
         outgoing = Outgoing(link, functools.partial(self._write, target), target, letter, self._key)
         check_posted(target, await outgoing.post(row))
         return outgoing

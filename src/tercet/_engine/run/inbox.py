@@ -17,7 +17,7 @@ from tercet._engine.messaging import key_messages, requests
 from tercet._engine.messaging.sending import MESSAGE_ID, accept_offer, admission
 from tercet._engine.state.channels import Message, Step
 from tercet._engine.state.creation import new_run
-from tercet._engine.state.messages import Letter, open_letters
+from tercet._engine.state.messages import InboxMessage, read_messages
 from tercet._errors import JournalError, StoreError, UnknownName
 from tercet._journal import codec
 from tercet._journal.codec import Json
@@ -26,7 +26,7 @@ from tercet._journal.entries import Kind
 from tercet.stores._protocol import Consume, Operation, Page, Put
 
 if TYPE_CHECKING:
-    from tercet._engine.run.loaded_run import Host
+    from tercet._engine.run.loaded_run import LoadedRun
 
 _log = logging.getLogger("tercet")
 
@@ -37,7 +37,7 @@ def _token(message: Message) -> str:
 
 
 class Inbox:
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: LoadedRun) -> None:
         #: The number of the last letter fetched, and the time up to which none is missing.
         self.seen = 0
         self.complete_until = 0.0
@@ -103,7 +103,7 @@ class Inbox:
 
     def take_in(self, page: Page, began: float) -> None:
         host = self._host
-        for number, letter in open_letters(host.id, page.messages):
+        for number, letter in read_messages(host.id, page.messages):
             at = min(letter.at, host.now())
             message = Message(number, letter.channel, letter.value, at, letter)
             if letter.kind == "message":
@@ -118,7 +118,7 @@ class Inbox:
         if not host.tenure.ending:
             self._nudge()
 
-    def _act_on(self, letter: Letter, message: Message) -> None:
+    def _act_on(self, letter: InboxMessage, message: Message) -> None:
         host = self._host
         match letter.kind:
             case "cancel" if letter.sender not in (None, host.row.parent):
@@ -201,7 +201,7 @@ class Inbox:
     def _nudge_sender(self, message: Message) -> None:
         host = self._host
         if self._to_nudge.pop(message.id, None) and message.letter and message.letter.sender:
-            host.outbox.add(Letter("nudge", host.now()).post(message.letter.sender))
+            host.outbox.add(InboxMessage("nudge", host.now()).post(message.letter.sender))
             host.outbox.flush()
 
     def rejected(self, step: Step) -> None:
@@ -240,14 +240,14 @@ class Inbox:
         row, now = host.row, host.now()
         senders = {each.letter.sender for each in self._to_nudge.values() if each.letter}
         operations: list[Operation] = [
-            Letter("nudge", now).post(sender) for sender in sorted(filter(None, senders))
+            InboxMessage("nudge", now).post(sender) for sender in sorted(filter(None, senders))
         ]
         unread = sorted(host.mailbox.unread(), key=lambda message: message.at)
         if row.group != row.id and row.key is not None:
             # The channels are its thread's, so the next run there inherits what is unread.
             operations += [accept_offer(row.id, _token(each)) for each in unread if _token(each)]
             return operations + [
-                Letter("message", each.at, each.channel, each.value).post(row.id, "keep")
+                InboxMessage("message", each.at, each.channel, each.value).post(row.id, "keep")
                 for each in unread
                 if each.letter is None
             ]

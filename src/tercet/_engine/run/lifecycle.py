@@ -23,14 +23,14 @@ import attrs
 from trio.lowlevel import enable_ki_protection
 
 from tercet._engine.run import unsaved
-from tercet._engine.run.open_calls import Calls
+from tercet._engine.run.open_calls import OpenCalls
 from tercet._engine.state import tracer
 from tercet._engine.state.channels import Step
-from tercet._engine.state.creation import NewRun, farewells
-from tercet._engine.state.messages import Detail, Letter
-from tercet._engine.state.run_state import State, bind, load_journal
+from tercet._engine.state.creation import NewRun, end_notifications
+from tercet._engine.state.messages import InboxMessage, RunDetail
+from tercet._engine.state.run_state import RunState, bind, load_journal
 from tercet._engine.tasks.stragglers import Departure, Kept, Late
-from tercet._engine.worker.crash_throttle import Trial
+from tercet._engine.worker.crash_throttle import RecoverySlot
 from tercet._errors import JournalError, NondeterminismError, NotDurableError, RunHeld, StoreError
 from tercet._journal import codec
 from tercet._journal.codec import Json
@@ -52,7 +52,7 @@ from tercet.stores._protocol import (
 from tercet.stores._protocol import Update as RowUpdate
 
 if TYPE_CHECKING:
-    from tercet._engine.run.loaded_run import Host
+    from tercet._engine.run.loaded_run import LoadedRun
 
 _log = logging.getLogger("tercet")
 T = TypeVar("T")
@@ -64,7 +64,7 @@ _PAUSES = 0.1, 5.0
 _FAILURES_TO_TELL = 4
 
 
-class Tenure:
+class RunLifecycle:
     #: The last entry, once the run has ended.
     ending: Entry | None = None
     #: Why the run could not be read, if it could not.
@@ -79,13 +79,13 @@ class Tenure:
     _has_unsaved = False
     _saved: Any = None
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: LoadedRun) -> None:
         self._host = host
         self._row = row = host.row
         self._crashes = row.crashes
         self._known_to_run = row.status is Status.RUNNING
-        self._trial: Trial | None = None
-        self._detail = Detail()
+        self._trial: RecoverySlot | None = None
+        self._detail = RunDetail()
         self._wanted = self._written = (row.status, row.detail, row.seen, row.crashes)
         self._leaving: RowUpdate | None = None
         self._stragglers: dict[str, Future[Late]] = {}
@@ -114,7 +114,7 @@ class Tenure:
     async def _load(self, new: NewRun | None) -> None:
         host, row = self._host, self._row
         link = host.link
-        self._detail = Detail.of(row)
+        self._detail = RunDetail.of(row)
         if row.crashes >= limits.recoveries:
             raise RunHeld(
                 f"Run {row.id!r} is held: its process died {row.crashes} times with the same tasks "
@@ -141,7 +141,7 @@ class Tenure:
             return
         origin = new.origin if new else Origin.load(row.id, entries[0].data)
         main = await bind(link, host.workflow, row, origin)
-        state = State.begin(row.id, host.workflow, origin, main, link.secrecy)
+        state = RunState.begin(row.id, host.workflow, origin, main, link.secrecy)
         try:
             host.trace = tracer.trace_of(row, entries)
             if host.trace:
@@ -169,7 +169,7 @@ class Tenure:
         host.live = self.is_loaded = True
         host.outbox.mode = host.worker.settings.durability or host.origin.durability
         host.questions = dict(self._detail.questions or {})
-        self._detail = Detail(
+        self._detail = RunDetail(
             first.seq if self._detail.start else 0, channels=self._detail.channels
         )
         if not host.ledger.cancelled and (request := host.ledger.carried.get("")):
@@ -262,7 +262,7 @@ class Tenure:
         declared = host.shared.declared
         self._is_plain = not (idle or host.questions or host.mailbox.closed or declared)
         if not self._is_plain or self._detail.start:
-            detail = Detail(
+            detail = RunDetail(
                 self._detail.start,
                 host.calls.describe() if idle else None,
                 host.wake_at if idle and host.wake_at < math.inf else None,
@@ -312,7 +312,7 @@ class Tenure:
         now = host.now()
         self.ending = Entry(host.outbox.seq, kind, now, now, host.feed.next_cursor, "", data)
         host.append(self.ending)
-        self._leave(Status(kind.value), Detail(self._detail.start))
+        self._leave(Status(kind.value), RunDetail(self._detail.start))
 
     def _restart(self, arguments: Json, keep_history: bool) -> None:
         host = self._host
@@ -328,18 +328,18 @@ class Tenure:
             except Exception as error:
                 host.link.soon(functools.partial(self.hold, error))
             else:
-                state = State.begin(host.id, host.workflow, origin, main, host.link.secrecy)
+                state = RunState.begin(host.id, host.workflow, origin, main, host.link.secrecy)
                 host.link.soon(functools.partial(self._start_afresh, state, keep_history))
 
         host.link.loop.group.start_soon(go_on)
 
-    def _start_afresh(self, state: State, keep_history: bool) -> None:
+    def _start_afresh(self, state: RunState, keep_history: bool) -> None:
         host = self._host
         if host.stopped:
             return
         old, seq, now = host.mailbox, host.outbox.seq, host.now()
         children = sorted(host.ledger.dependants)
-        host.calls = Calls(host)
+        host.calls = OpenCalls(host)
         host.install(state, seq, now)
         if host.trace:
             host.trace.enter(state.root)
@@ -352,10 +352,12 @@ class Tenure:
                 host.mailbox.add(message)
         for channel in old.closed:
             host.record(Kind.CLOSED, "", channel)
-        host.outbox.add(*(Letter("cancel", now, sender=host.id).post(child) for child in children))
+        host.outbox.add(
+            *(InboxMessage("cancel", now, sender=host.id).post(child) for child in children)
+        )
         if not keep_history:
             host.outbox.add(Trim(host.id, seq))
-        self._detail = Detail(start=seq if keep_history else 0)
+        self._detail = RunDetail(start=seq if keep_history else 0)
         self._wanted = (self._wanted[0], "", *self._wanted[2:])
         self._is_plain = False
         self.is_loaded = True
@@ -412,7 +414,7 @@ class Tenure:
         if self._saved is not None:
             self._saved.set()
 
-    def _leave(self, status: Status, detail: Detail, wake_at: float = math.inf) -> None:
+    def _leave(self, status: Status, detail: RunDetail, wake_at: float = math.inf) -> None:
         host = self._host
         update = RowUpdate(
             host.id,
@@ -471,7 +473,7 @@ class Tenure:
         # No message may slip in unseen, since its sender may be owed something.
         return [ExpectMail(host.id, host.inbox.seen)], [
             *host.inbox.last_words(self.ending.kind is Kind.COMPLETED),
-            *farewells(self._row, self.ending, host.ledger.dependants),
+            *end_notifications(self._row, self.ending, host.ledger.dependants),
             self._leaving,
         ]
 
@@ -574,7 +576,7 @@ class Tenure:
         self._host.worker.forget(self._host)
 
 
-_NO_DETAIL = Detail()
+_NO_DETAIL = RunDetail()
 
 
 def _pause_after(failures: int) -> float:

@@ -1,9 +1,8 @@
-"""A host is one run while it is loaded: it decides what happens next, and journals it.
+"""One run while it is loaded: deciding what happens next, and journaling it.
 
-The host takes what has happened (outcomes, messages, deadlines) in order of time, makes each an
-entry, applies that to its machine and passes the commands that result to `Calls`. All of it runs
-in the link's driver. Other tasks and threads only leave work here, through `do`, `settle` and
-`emit`. How the run comes to be loaded, and leaves again, is in `tenure`.
+A `LoadedRun` takes what has happened (outcomes, messages, deadlines) in order of time, makes each
+an entry, applies that to its machine and passes the commands that result to `OpenCalls`. All of it
+runs in the driver. Other tasks and threads only leave work here, through `do`, `settle` and `emit`.
 """
 
 from __future__ import annotations
@@ -19,13 +18,13 @@ import attrs
 from tercet._dsl.context import Emit, WorkflowContext
 from tercet._dsl.workflows import Workflow
 from tercet._engine.run.inbox import Inbox
-from tercet._engine.run.lifecycle import Tenure
-from tercet._engine.run.open_calls import SLACK, Calls
-from tercet._engine.run.write_buffer import Outbox
+from tercet._engine.run.lifecycle import RunLifecycle
+from tercet._engine.run.open_calls import SLACK, OpenCalls
+from tercet._engine.run.write_buffer import WriteBuffer
 from tercet._engine.state.channels import Step
-from tercet._engine.state.event_buffer import Emitted, Feed
-from tercet._engine.state.run_state import State
-from tercet._engine.tasks.limiter import Gate
+from tercet._engine.state.event_buffer import Emitted, EventBuffer
+from tercet._engine.state.run_state import RunState
+from tercet._engine.tasks.limiter import Limiter
 from tercet._engine.tasks.stragglers import Late
 from tercet._errors import LimitExceeded
 from tercet._journal import codec, rewind
@@ -49,7 +48,7 @@ _ENDING_AS_OUTCOME = {
 }
 
 
-class Host:
+class LoadedRun:
     #: Whether the run is making progress here. It is not while it loads, or once it is leaving.
     live = False
     stopped = False
@@ -62,13 +61,13 @@ class Host:
         self.row = row
         self.id = row.id
         self.workflow = workflow
-        self.feed = Feed(row.epoch)
-        self.tenure = Tenure(self)
-        self.outbox = Outbox(self.link, row, self.feed, self.tenure)
+        self.feed = EventBuffer(row.epoch)
+        self.tenure = RunLifecycle(self)
+        self.outbox = WriteBuffer(self.link, row, self.feed, self.tenure)
         self.inbox = Inbox(self)
-        self.calls = Calls(self)
+        self.calls = OpenCalls(self)
         self.machines: dict[str, WorkflowContext] = {}
-        self.gates: dict[tuple[str, str], Gate] = {}
+        self.gates: dict[tuple[str, str], Limiter] = {}
         #: Open questions by id: the payload, and the shape of the answer.
         self.questions: dict[str, Json] = {}
         #: The number of the journal's `CREATED` entry, and the time of its last when loaded.
@@ -82,7 +81,7 @@ class Host:
         self._poked = self._prompt = False
         self._patience = 0.001
 
-    def install(self, state: State, first_seq: int, last: float) -> None:
+    def install(self, state: RunState, first_seq: int, last: float) -> None:
         self.origin = state.origin
         self.shared = state.shared
         self.ledger = state.ledger

@@ -12,11 +12,11 @@ import attrs
 
 from tercet._dsl.context import WorkflowContext
 from tercet._dsl.discovery import channels_of
-from tercet._engine.aio.idle_probe import Survey
-from tercet._engine.run.child_watch import Lookouts
-from tercet._engine.run.cross_run_calls import Errand, child_id
+from tercet._engine.aio.idle_probe import IdleProbe
+from tercet._engine.run.child_watch import ChildWatches
+from tercet._engine.run.cross_run_calls import CrossRunCall, child_id
 from tercet._engine.state.messages import ANSWERS
-from tercet._engine.tasks.attempt import Job
+from tercet._engine.tasks.attempt import TaskCall
 from tercet._engine.tasks.nested_calls import Waiter
 from tercet._errors import InvalidArgument, TercetError
 from tercet._journal import codec
@@ -41,7 +41,7 @@ from tercet._journal.entries import Entry, Kind, owner_of
 from tercet.stores import Status
 
 if TYPE_CHECKING:
-    from tercet._engine.run.loaded_run import Host
+    from tercet._engine.run.loaded_run import LoadedRun
 
 #: A body that is less than this many seconds behind the clock is not behind.
 SLACK = 0.05
@@ -55,21 +55,21 @@ class Open:
     question: str | None = None
 
 
-class Calls:
-    def __init__(self, host: Host) -> None:
+class OpenCalls:
+    def __init__(self, host: LoadedRun) -> None:
         self.open: dict[str, Open] = {}
-        self.jobs: dict[str, Job] = {}
-        self.errands: dict[str, Errand] = {}
-        self.lookouts = Lookouts(host)
+        self.jobs: dict[str, TaskCall] = {}
+        self.errands: dict[str, CrossRunCall] = {}
+        self.lookouts = ChildWatches(host)
         #: Jobs that are running or about to, other than those seen only to wait.
-        self.busy: dict[Job, None] = {}
-        self.lagging: dict[Job, None] = {}
+        self.busy: dict[TaskCall, None] = {}
+        self.lagging: dict[TaskCall, None] = {}
         self._host = host
-        self._to_launch: list[Job] = []
-        self._retries: list[tuple[float, int, Job]] = []
+        self._to_launch: list[TaskCall] = []
+        self._retries: list[tuple[float, int, TaskCall]] = []
         self._order = itertools.count()
         #: Jobs with calls open that have not been seen only to wait, or that still hold a slot.
-        self._callers: dict[Job, None] = {}
+        self._callers: dict[TaskCall, None] = {}
         self._asked: set[str] = set()
 
     # Beginning.
@@ -113,7 +113,7 @@ class Calls:
             return
         match command:
             case RunTask():
-                self._begin_task(Job(host, call_id, command, resumed))
+                self._begin_task(TaskCall(host, call_id, command, resumed))
             case Wait(conditions=conditions, all=all):
                 host.mailbox.open_wait(call_id, conditions, all, since.at, since.now)
                 self.lookouts.open(call_id, conditions)
@@ -133,7 +133,7 @@ class Calls:
                         host.settle(call_id, Kind.RAISED, codec.dump_error(error))
                         return
                     host.worker.learn(command.target)
-                errand = self.errands[call_id] = Errand(host, call_id, command, since)
+                errand = self.errands[call_id] = CrossRunCall(host, call_id, command, since)
                 host.outbox.when_committed(errand.start)
             case Reply(request_id, outcome=outcome):
                 host.inbox.reply(request_id, outcome)
@@ -141,7 +141,7 @@ class Calls:
             case Restart():
                 host.do(functools.partial(self._restart, call_id, command))
 
-    def _begin_task(self, job: Job) -> None:
+    def _begin_task(self, job: TaskCall) -> None:
         host = self._host
         self.jobs[job.id] = job
         self.schedule(job)
@@ -157,7 +157,7 @@ class Calls:
             # Between two attempts nothing was cut short.
             job.resumed = job in self.busy and host.row.status is not Status.WAITING
 
-    def schedule(self, job: Job) -> None:
+    def schedule(self, job: TaskCall) -> None:
         """Have the job's next attempt start when it is due."""
         record = self._host.ledger.find(job.id)
         if record is not None and record.retry_at > self._host.now():
@@ -317,7 +317,7 @@ class Calls:
         """Note which bodies only wait, and free their slots. True if it is worth another look."""
         if not self._callers:
             return False
-        survey = Survey()
+        survey = IdleProbe()
         for job in self._callers:
             job.look(survey)
         for job in list(self._callers):

@@ -18,7 +18,7 @@ from typing import Protocol
 import attrs
 from trio.lowlevel import enable_ki_protection
 
-from tercet._engine.state.event_buffer import Feed
+from tercet._engine.state.event_buffer import EventBuffer
 from tercet._engine.storage.access import Link
 from tercet._errors import StoreError
 from tercet._journal.entries import Entry, seal
@@ -80,8 +80,8 @@ class Part:
         return False
 
 
-class Outbox:
-    def __init__(self, link: Link, row: RunRow, feed: Feed, owner: Owner) -> None:
+class WriteBuffer:
+    def __init__(self, link: Link, row: RunRow, feed: EventBuffer, owner: Owner) -> None:
         self.mode = "sync"
         #: The number of the next entry.
         self.seq = 0

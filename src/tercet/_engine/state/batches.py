@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import attrs
 
-from tercet._engine.state.call_records import Ledger
-from tercet._engine.state.creation import PLACED, farewells
+from tercet._engine.state.call_records import CallRecords
+from tercet._engine.state.creation import PLACED, end_notifications
 from tercet._engine.state.event_buffer import first_cursor
-from tercet._engine.state.messages import Detail
+from tercet._engine.state.messages import RunDetail
 from tercet._engine.state.run_state import since_restart
 from tercet._engine.state.summary import Outline
 from tercet._engine.worker.worker import reopening
@@ -29,7 +29,7 @@ def _entry(row: RunRow, seq: int, now: float, kind: Kind, data: Json = None) -> 
 def retrying(row: RunRow, entries: list[Entry], now: float) -> Batch:
     fence, update = reopening(row, now)
     if row.status is Status.HELD:
-        if not Detail.of(row).unclaimed:
+        if not RunDetail.of(row).unclaimed:
             return [fence, update]
         data = {**rewind.Rewind([], []).dump(), "forgive": True}
     else:
@@ -72,16 +72,16 @@ def check_cleanup(row: RunRow, entries: list[Entry]) -> None:
 
 def cancelling(row: RunRow, last_seq: int, entries: list[Entry], now: float) -> Batch:
     """End a run whose code has not started or cannot go on, without any clean-up."""
-    ledger = Ledger("")
+    ledger = CallRecords("")
     for each in entries:
         if each.kind in (Kind.CALLED, Kind.SPAWNED, Kind.CHILD_ENDED):
             ledger.absorb(each)
     entry = _entry(row, last_seq + 1, now, Kind.CANCELLED)
-    detail = Detail(entries[0].seq if entries else 0).dump()
+    detail = RunDetail(entries[0].seq if entries else 0).dump()
     return [
         Fence(row.id, None, row.epoch),
         Append(row.id, entry.seq, [seal(entry)]),
-        *farewells(row, entry, ledger.dependants),
+        *end_notifications(row, entry, ledger.dependants),
         Update(row.id, Status.CANCELLED, now, detail, row.seen, release=True),
     ]
 

@@ -27,7 +27,7 @@ from tercet._journal.entries import (
 
 
 @attrs.define(eq=False)
-class Record:
+class CallRecord:
     #: For a call by a task's body: the entry that made it, unless it was cancelled or is to be
     #: repeated, and the entry with its outcome.
     called: Entry | None = None
@@ -47,7 +47,7 @@ class Record:
     obstacle: tuple[Call, int] | None = None
 
 
-class Ledger:
+class CallRecords:
     def __init__(self, seed: str, version: int = FORMAT["journal"]) -> None:
         """`version` is that of the journal when it began."""
         self.seed = seed
@@ -55,7 +55,7 @@ class Ledger:
         #: The scope of each open call of a task that has a key.
         self._keyed: dict[str, str] = {}
         #: By the caller's scope, then by call id.
-        self.scopes: dict[str, dict[str, Record]] = {}
+        self.scopes: dict[str, dict[str, CallRecord]] = {}
         #: Outcomes that were taken back and are to be given again, by call id.
         self.carried: dict[str, Entry] = {}
         #: Children that end with this run.
@@ -71,13 +71,13 @@ class Ledger:
         #: Whether the run may once have ended, and so have missed the news of a child's end.
         self.retried = False
 
-    def find(self, call: str) -> Record | None:
+    def find(self, call: str) -> CallRecord | None:
         records = self.scopes and self.scopes.get(owner_of(call))
         return records.get(call) if records else None
 
-    def record(self, call: str) -> Record:
+    def record(self, call: str) -> CallRecord:
         return self.find(call) or self.scopes.setdefault(owner_of(call), {}).setdefault(
-            call, Record()
+            call, CallRecord()
         )
 
     def absorb(self, entry: Entry) -> None:
@@ -166,7 +166,7 @@ class Ledger:
     def _take_back(
         self,
         call: str,
-        record: Record,
+        record: CallRecord,
         plan: rewind.Rewind,
         by_hand: bool = False,
         error: Json = None,
@@ -184,7 +184,7 @@ class Ledger:
         for failed in plan.failed:
             self._repeat(failed.id, failed.scope or failed.id, by_hand, error)
 
-    def _spend(self, call: str, record: Record, obstacle: Call, cut: float = math.inf) -> None:
+    def _spend(self, call: str, record: CallRecord, obstacle: Call, cut: float = math.inf) -> None:
         has_finished_work = self._has_finished_work(call) or any(
             entry.kind in SUCCESSES and entry.seq < cut for entry in record.entries
         )
@@ -204,7 +204,7 @@ class Ledger:
         )
 
     @staticmethod
-    def _reset(record: Record) -> None:
+    def _reset(record: CallRecord) -> None:
         record.called = record.outcome = None
         record.attempt, record.retry_at, record.begun = 1, 0, False
 

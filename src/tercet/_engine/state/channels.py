@@ -19,7 +19,7 @@ from typing import Any, Literal
 import attrs
 
 from tercet._dsl.context import Shared
-from tercet._engine.state.messages import Letter
+from tercet._engine.state.messages import InboxMessage
 from tercet._errors import ChannelClosed, CodecError, LimitExceeded
 from tercet._journal import codec
 from tercet._journal.codec import Json
@@ -34,7 +34,7 @@ class Message:
     channel: str
     value: Json
     at: float
-    letter: Letter | None = None
+    letter: InboxMessage | None = None
     #: Set while it is only offered, by a sender within the run that waits for room.
     capacity: float | None = None
     #: For an offer from outside: whether its sender may still retract it. See `Inbox.may_read`.
@@ -82,7 +82,7 @@ class _Unfit(Exception):
         self.reason = reason
 
 
-class Mailbox:
+class ChannelState:
     def __init__(self, shared: Shared) -> None:
         self.channels: dict[str, dict[int | str, Message]] = {}
         self.closed: dict[str, float] = {}

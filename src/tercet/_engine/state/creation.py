@@ -10,7 +10,7 @@ import attrs
 from tercet._dsl.discovery import channels_of
 from tercet._dsl.workflows import Workflow
 from tercet._engine.state.event_buffer import first_cursor
-from tercet._engine.state.messages import Letter
+from tercet._engine.state.messages import InboxMessage
 from tercet._engine.storage.access import Link
 from tercet._journal import codec
 from tercet._journal.codec import Json
@@ -74,10 +74,12 @@ def new_run(
     return NewRun(row, Origin(name, arguments, link.token(8), durability, channels, labels or {}))
 
 
-def farewells(row: RunRow, last: Entry, dependants: Iterable[str]) -> list[Operation]:
+def end_notifications(row: RunRow, last: Entry, dependants: Iterable[str]) -> list[Operation]:
     """Tell a run's parent how it ended, and cancel the children that end with it."""
-    cancel = Letter("cancel", last.now, sender=row.id)
+    cancel = InboxMessage("cancel", last.now, sender=row.id)
     posts: list[Operation] = [cancel.post(each) for each in sorted(dependants)]
     if row.parent is not None:
-        posts.append(Letter("child", last.now, row.id, [last.kind, last.data]).post(row.parent))
+        posts.append(
+            InboxMessage("child", last.now, row.id, [last.kind, last.data]).post(row.parent)
+        )
     return posts

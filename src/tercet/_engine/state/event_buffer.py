@@ -34,7 +34,7 @@ class Emitted(NamedTuple):
     call: str | None = None
 
 
-class Feed:
+class EventBuffer:
     def __init__(self, epoch: int) -> None:
         self.next_cursor = first_cursor(epoch)
         #: Everything with a greater cursor is in `_items`.

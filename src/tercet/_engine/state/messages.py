@@ -19,7 +19,7 @@ IMPORTING = "importing"
 
 
 @attrs.frozen
-class Letter:
+class InboxMessage:
     #: "child" reports a child's end. "nudge" tells a blocked sender to look again, and "retract"
     #: takes back the message with the same token.
     kind: Literal["message", "close", "cancel", "child", "nudge", "retract"]
@@ -48,9 +48,9 @@ class Letter:
         return Post(run_id, dump_record(self), self.at, dedupe, mode, most)
 
 
-def open_letters(run_id: str, rows: Sequence[tuple[int, str]]) -> list[tuple[int, Letter]]:
+def read_messages(run_id: str, rows: Sequence[tuple[int, str]]) -> list[tuple[int, InboxMessage]]:
     what = f"a message to run {run_id!r}"
-    return [(number, load_record(text, Letter, what)) for number, text in rows]
+    return [(number, load_record(text, InboxMessage, what)) for number, text in rows]
 
 
 def check_imported(row: RunRow) -> None:
@@ -62,7 +62,7 @@ def check_imported(row: RunRow) -> None:
 
 
 @attrs.frozen
-class Detail:
+class RunDetail:
     """What others may know about a run without replaying it."""
 
     #: The number of the entry at which a replay begins, if older ones are kept.
@@ -86,6 +86,6 @@ class Detail:
         return dump_record(self)
 
     @classmethod
-    def of(cls, row: RunRow) -> Detail:
+    def of(cls, row: RunRow) -> RunDetail:
         check_imported(row)
         return load_record(row.detail, cls, f"the row of run {row.id!r}") if row.detail else cls()

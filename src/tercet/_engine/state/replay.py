@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 import attrs
 
 from tercet._dsl.workflows import Workflow
-from tercet._engine.state.run_state import State, checked_bind, since_restart
+from tercet._engine.state.run_state import RunState, checked_bind, since_restart
 from tercet._engine.storage.access import secrecy_of
 from tercet._errors import CodecError, InvalidArgument, JournalError, NondeterminismError
 from tercet._journal import codec
@@ -57,7 +57,7 @@ def replay_entries(
     # An export is read into memory, and may have come from an encrypted store.
     is_original = stored and stored[0].medium != "memory"
     secrecy = secrecy_of(stored[0]) if is_original else codec.NOT_STORED
-    state = State.begin(run_id, workflow, origin, main, secrecy)
+    state = RunState.begin(run_id, workflow, origin, main, secrecy)
     machine = state.root.machine
     try:
         for _ in state.strides(entries):
@@ -88,7 +88,7 @@ def replay_entries(
         machine.close()
 
 
-def _check_nested_errors(run_id: str, state: State) -> None:
+def _check_nested_errors(run_id: str, state: RunState) -> None:
     """A task's body is not replayed, but when it runs again it meets the errors of its calls."""
     for records in state.ledger.scopes.values():
         for record in records.values():

@@ -11,9 +11,9 @@ from tercet._dsl.context import Shared, WorkflowContext
 from tercet._dsl.discovery import channels_of
 from tercet._dsl.workflows import Workflow, unfit_arguments
 from tercet._engine.state import tracer
-from tercet._engine.state.call_records import Ledger
-from tercet._engine.state.channels import Mailbox
-from tercet._engine.state.messages import Detail, check_imported
+from tercet._engine.state.call_records import CallRecords
+from tercet._engine.state.channels import ChannelState
+from tercet._engine.state.messages import RunDetail, check_imported
 from tercet._engine.storage.access import Link
 from tercet._errors import CodecError, JournalError, RunNotFound
 from tercet._journal import rewind
@@ -33,7 +33,7 @@ def not_found(run_id: str) -> RunNotFound:
 def read_journal(store: Store, run_id: str, whole: bool = False) -> tuple[RunRow, list[Entry]]:
     """A run's entries since its last restart or, if `whole`, all that are kept. It blocks."""
     row = store.get([run_id]).get(run_id)
-    page = store.read(run_id, entries=0 if whole or row is None else Detail.of(row).start)
+    page = store.read(run_id, entries=0 if whole or row is None else RunDetail.of(row).start)
     if page is None:
         raise not_found(run_id)
     check_imported(page.row)
@@ -79,13 +79,13 @@ def checked_bind(workflow: Workflow[..., Any], run_id: str, origin: Origin, *sto
 
 
 @attrs.define
-class State:
+class RunState:
     """Everything about a run that follows from its journal."""
 
     origin: Origin
     shared: Shared
-    ledger: Ledger
-    mailbox: Mailbox
+    ledger: CallRecords
+    mailbox: ChannelState
     root: WorkflowContext
 
     @classmethod
@@ -96,8 +96,8 @@ class State:
         origin: Origin,
         main: Callable[[], Any],
         secrecy: Secrecy,
-    ) -> State:
-        ledger, found = Ledger(origin.seed, origin.versions["journal"]), channels_of(workflow)
+    ) -> RunState:
+        ledger, found = CallRecords(origin.seed, origin.versions["journal"]), channels_of(workflow)
         declared = {
             name: described
             for name, described in found.described.items()
@@ -114,7 +114,7 @@ class State:
         )
         root = WorkflowContext(main, shared, "", origin.seed, workflow._code)
         tracer.mute(root)
-        return cls(origin, shared, ledger, Mailbox(shared), root)
+        return cls(origin, shared, ledger, ChannelState(shared), root)
 
     def strides(self, entries: Sequence[Entry]) -> Any:
         """Replay the entries, as a generator that pauses now and then."""

@@ -16,7 +16,7 @@ from typing import Any, Literal, TypeAlias
 
 import attrs
 
-from tercet._engine.state.messages import ANSWERS, Detail, open_letters
+from tercet._engine.state.messages import ANSWERS, RunDetail, read_messages
 from tercet._errors import CodecError, JournalError, LimitExceeded, TercetError
 from tercet._journal import codec
 from tercet._journal.codec import Json
@@ -108,8 +108,8 @@ def _text(value: Json) -> str:
 def summarize(row: RunRow, messages: Sequence[tuple[int, str]] = ()) -> dict[str, Json]:
     """What the row alone tells. With the run's inbox, answered questions are left out."""
     with making_sense(row.id):
-        detail = Detail.of(row)
-        numbered = open_letters(row.id, messages)
+        detail = RunDetail.of(row)
+        numbered = read_messages(row.id, messages)
         letters = [letter for _, letter in numbered]
         due = None if row.owner or row.status in ENDED else row.wake_at
         if row.owner and row.status is Status.WAITING:
@@ -178,7 +178,7 @@ class Outline:
     def notice(self, row: RunRow) -> list[Step]:
         """Take the row that was read with the last entries, and return the steps it changed."""
         with making_sense(self.run_id):
-            detail = Detail.of(row)
+            detail = RunDetail.of(row)
             questions = dict(detail.questions or {})
             listed = detail.waits or ()
             complete = row.status is Status.WAITING and len(listed) < _LISTED

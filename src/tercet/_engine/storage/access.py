@@ -21,8 +21,8 @@ import anyio.to_thread
 from trio.lowlevel import enable_ki_protection
 
 from tercet._engine.aio.backend import Flag, Loop
-from tercet._engine.aio.timers import Alarms, Callback
-from tercet._engine.storage.group_commit import Committer, Parcel, Result
+from tercet._engine.aio.timers import Callback, Timers
+from tercet._engine.storage.group_commit import CommitRequest, GroupCommit, Result
 from tercet._errors import StoreError, UsageError
 from tercet._journal.codec import Secrecy
 from tercet.stores._protocol import Batch, Refusal, Store, StoreBusy
@@ -60,7 +60,7 @@ class Link:
         self.secrecy = secrecy_of(store)
         self.loop = loop
         self.clock = clock
-        self.alarms = Alarms(loop, self.soon)
+        self.alarms = Timers(loop, self.soon)
         self.token: Callable[[int], str] = secrets.token_hex
         #: Task bodies in progress. While there are any, a commit must not hold up the loop.
         self.executing = 0
@@ -72,7 +72,7 @@ class Link:
         self._flag = Flag(loop)
         self._writers: dict[Any, None] = {}
         self._writing = self._turning = False
-        self._committer = Committer.join(store)
+        self._committer = GroupCommit.join(store)
         self._limiter: Any = None
 
     @property
@@ -183,7 +183,7 @@ class Link:
                 self.soon(functools.partial(self._report, writers, results))
 
         self._writing = True
-        committer.hand_in(Parcel(self, batches, self.loop, done))
+        committer.hand_in(CommitRequest(self, batches, self.loop, done))
 
     def _report(self, writers: Sequence[Writer], results: Sequence[Result]) -> None:
         self._writing = False

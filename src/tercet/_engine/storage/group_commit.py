@@ -27,7 +27,7 @@ _QUICK = 0.003
 _LARGEST = 32 * 2**20
 
 
-class Parcel(NamedTuple):
+class CommitRequest(NamedTuple):
     author: object
     batches: Sequence[Batch]
     loop: Loop
@@ -35,7 +35,7 @@ class Parcel(NamedTuple):
     done: Callable[[Sequence[Result]], object]
 
 
-class Committer:
+class GroupCommit:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.links = 0
@@ -48,11 +48,11 @@ class Committer:
 
     def forget_threads(self) -> None:
         self._lock = threading.Lock()
-        self._queue: list[Parcel] = []
+        self._queue: list[CommitRequest] = []
         self._busy = False
 
     @classmethod
-    def join(cls, store: Store) -> Committer:
+    def join(cls, store: Store) -> GroupCommit:
         with _joining:
             committer = _committers[id(store)] = _committers.get(id(store)) or cls(store)
             committer.links += 1
@@ -91,24 +91,24 @@ class Committer:
         self._seconds += (time.perf_counter() - began - self._seconds) / 8
         return results
 
-    def hand_in(self, parcel: Parcel) -> None:
+    def hand_in(self, parcel: CommitRequest) -> None:
         with self._lock:
             self._queue.append(parcel)
             was_busy, self._busy = self._busy, True
         if not was_busy:
             start_thread_soon(self._write_queued, self._deliver, "tercet commit")
 
-    def _write_queued(self) -> tuple[list[Parcel], list[Result]]:
+    def _write_queued(self) -> tuple[list[CommitRequest], list[Result]]:
         with self._lock:
             parcels, self._queue = self._queue, []
         authors = parcels[0].author if len(parcels) == 1 else _sole_authors(parcels)
         return parcels, self.write(authors, [b for each in parcels for b in each.batches], True)
 
-    def _deliver(self, written: outcome.Outcome[tuple[list[Parcel], list[Result]]]) -> None:
+    def _deliver(self, written: outcome.Outcome[tuple[list[CommitRequest], list[Result]]]) -> None:
         parcels, results = written.unwrap()
         with self._lock:
             self._busy = more = bool(self._queue)
-        by_thread: dict[int, list[tuple[Parcel, list[Result]]]] = {}
+        by_thread: dict[int, list[tuple[CommitRequest, list[Result]]]] = {}
         start = 0
         for parcel in parcels:
             end = start + len(parcel.batches)
@@ -122,7 +122,7 @@ class Committer:
 
 
 #: By the id of its store, for as long as it has a link.
-_committers: dict[int, Committer] = {}
+_committers: dict[int, GroupCommit] = {}
 _joining = threading.Lock()
 
 
@@ -138,12 +138,12 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork_in_child)
 
 
-def _report(reports: list[tuple[Parcel, list[Result]]]) -> None:
+def _report(reports: list[tuple[CommitRequest, list[Result]]]) -> None:
     for parcel, results in reports:
         parcel.done(results)
 
 
-def _sole_authors(parcels: list[Parcel]) -> dict[str, object]:
+def _sole_authors(parcels: list[CommitRequest]) -> dict[str, object]:
     """For each run that the parcels touch, whose parcel that is, or None if it is several."""
     authors: dict[str, object] = {}
     for author, batches, _, _ in parcels:

@@ -19,7 +19,7 @@ from tercet.stores._protocol import Document, Operation, Put
 
 
 @attrs.frozen
-class Register:
+class VersionedValue:
     """The register as it was when last seen. With version 0 it did not exist."""
 
     folder: str
@@ -28,27 +28,27 @@ class Register:
     text: str = "null"
 
     @classmethod
-    def absent(cls, link: Link, kind: str, *name: str) -> Register:
+    def absent(cls, link: Link, kind: str, *name: str) -> VersionedValue:
         return cls(f"{kind}/{digest(*name, size=16)}/", link.token(8))
 
     @property
     def value(self) -> Json:
         return codec.from_text(self.text)
 
-    async def reread(self, link: Link) -> Register:
+    async def reread(self, link: Link) -> VersionedValue:
         found = registers_in(await link.read(link.store.documents, self.folder))
-        return found[0] if found else Register(self.folder, link.token(8))
+        return found[0] if found else VersionedValue(self.folder, link.token(8))
 
     def change(
         self, link: Link, value: Json, run: str | None = None
-    ) -> tuple[Register, list[Operation]]:
+    ) -> tuple[VersionedValue, list[Operation]]:
         """The register with another value, or deleted if that is None, and how to write it.
 
         The write is refused with "changed" unless the register is still as it was seen.
         """
         name = self.folder + self.life
         if value is None:
-            gone = Register(self.folder, link.token(8))
+            gone = VersionedValue(self.folder, link.token(8))
             return gone, [Put(name, None, self.version), Put(self.folder, None)]
         text = codec.to_text(value)
         marker = Put(self.folder, "", None if self.version else 0, run)
@@ -56,10 +56,10 @@ class Register:
         return changed, [Put(name, text, self.version, run), marker]
 
 
-def registers_in(documents: Iterable[Document]) -> list[Register]:
+def registers_in(documents: Iterable[Document]) -> list[VersionedValue]:
     registers = []
     for document in documents:
         folder, _, life = document.name.rpartition("/")
         if life:
-            registers.append(Register(f"{folder}/", life, document.version, document.text))
+            registers.append(VersionedValue(f"{folder}/", life, document.version, document.text))
     return registers

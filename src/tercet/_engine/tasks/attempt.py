@@ -19,8 +19,8 @@ import outcome
 from tercet._dsl.context import BRIDGE, CURRENT
 from tercet._dsl.options import retry_delay
 from tercet._dsl.tasks import Task
-from tercet._engine.aio.idle_probe import Survey, has_own_timeout
-from tercet._engine.tasks.limiter import Gate, gate_for
+from tercet._engine.aio.idle_probe import IdleProbe, has_own_timeout
+from tercet._engine.tasks.limiter import Limiter, limiter_for
 from tercet._engine.tasks.nested_calls import TaskContext, Waiter
 from tercet._engine.tasks.run_body import Dumped, run_body
 from tercet._engine.tasks.stragglers import Late
@@ -32,7 +32,7 @@ from tercet._journal.entries import Kind, is_machine_call
 from tercet._machine.frames import explain_sharing
 
 if TYPE_CHECKING:
-    from tercet._engine.run.loaded_run import Host
+    from tercet._engine.run.loaded_run import LoadedRun
 
 _log = logging.getLogger("tercet")
 
@@ -47,7 +47,7 @@ _WRONG_LOOP = (
 )
 
 
-class Job:
+class TaskCall:
     #: Set while an attempt is under way.
     context: TaskContext | None = None
     #: Whether it waits for a place in its limit.
@@ -61,7 +61,7 @@ class Job:
     _runner: Any = None
     _scope: Any = None
     _patience: Any = None
-    _gate: Gate | None = None
+    _gate: Limiter | None = None
     has_slot = False
     _has_thread = False
     _cancelled = _stopped = False
@@ -70,7 +70,7 @@ class Job:
     _settles_at = 0.0
     _deadline = math.inf
 
-    def __init__(self, host: Host, call_id: str, command: RunTask, resumed: bool) -> None:
+    def __init__(self, host: LoadedRun, call_id: str, command: RunTask, resumed: bool) -> None:
         self.host = host
         self.id = call_id
         self.task: Task[..., Any] = command.target
@@ -209,7 +209,7 @@ class Job:
         args, kwargs = self._command.unpack()
         if task.limit is not None:
             key = "" if task.limit.key is None else str(task.limit.key(*args, **kwargs))
-            self._gate = gate_for(task.limit, key, host)
+            self._gate = limiter_for(task.limit, key, host)
             await self._take_slot(resuming=False)
         if not task._is_async and task.executor is None:
             # Until it has one, the attempt has not begun and its timeout does not run.
@@ -320,7 +320,7 @@ class Job:
 
     # What it is doing.
 
-    def look(self, survey: Survey) -> None:
+    def look(self, survey: IdleProbe) -> None:
         """Bring `parked` up to date."""
         context = self.context
         if not self.parked and context is not None and context.waiters and context.root:

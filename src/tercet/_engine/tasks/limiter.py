@@ -5,21 +5,21 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Protocol
 
 from tercet._dsl.options import Limit
-from tercet._engine.tasks.shared_limiter import FleetGate
+from tercet._engine.tasks.shared_limiter import SharedLimiter
 
 if TYPE_CHECKING:
-    from tercet._engine.run.loaded_run import Host
+    from tercet._engine.run.loaded_run import LoadedRun
 
 
-class Gate(Protocol):
+class Limiter(Protocol):
     async def acquire(self, resuming: bool) -> None:
         """Wait for a place. An attempt that is `resuming` has counted toward the rate already."""
 
     def release(self) -> None: ...
 
 
-class _LocalGate:
-    def __init__(self, limit: Limit, host: Host) -> None:
+class _RunLimiter:
+    def __init__(self, limit: Limit, host: LoadedRun) -> None:
         self._loop = host.link.loop
         self._places = limit.concurrent and self._loop.library.Semaphore(limit.concurrent)
         self._turn = self._loop.library.Lock()
@@ -43,10 +43,10 @@ class _LocalGate:
             self._places.release()
 
 
-def gate_for(limit: Limit, key: str, host: Host) -> Gate:
+def limiter_for(limit: Limit, key: str, host: LoadedRun) -> Limiter:
     """One attempt's way through a limit."""
     if limit.scope == "fleet":
-        return FleetGate(limit, key, host)
+        return SharedLimiter(limit, key, host)
     if (limit.name, key) not in host.gates:
-        host.gates[limit.name, key] = _LocalGate(limit, host)
+        host.gates[limit.name, key] = _RunLimiter(limit, host)
     return host.gates[limit.name, key]

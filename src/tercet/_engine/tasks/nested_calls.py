@@ -22,8 +22,8 @@ import attrs
 from tercet._dsl.context import IN_SIDE_THREAD, Close, Emit, Info
 from tercet._engine.aio.backend import Loop, call_on
 from tercet._engine.aio.idle_probe import is_only_branch
-from tercet._engine.state.call_records import Record
-from tercet._engine.tasks.outcome_order import Turns
+from tercet._engine.state.call_records import CallRecord
+from tercet._engine.tasks.outcome_order import OutcomeOrder
 from tercet._engine.tasks.unchecked import Branch, ByArguments, Reference
 from tercet._errors import NondeterminismError
 from tercet._journal import codec
@@ -43,7 +43,7 @@ from tercet._machine import Unloaded, cleanup
 from tercet._machine.divergence import side_by_side
 
 if TYPE_CHECKING:
-    from tercet._engine.tasks.attempt import Job
+    from tercet._engine.tasks.attempt import TaskCall
 
 T = TypeVar("T")
 
@@ -72,7 +72,7 @@ class Waiter:
 class TaskContext:
     """The context of one attempt."""
 
-    def __init__(self, job: Job, attempt: int) -> None:
+    def __init__(self, job: TaskCall, attempt: int) -> None:
         self.job = job
         self.shared = job.host.shared
         #: The loop's task that runs the body, or that runs a call for the body's thread.
@@ -95,11 +95,11 @@ class TaskContext:
         self._cancelled: set[str] = set()
         self._by_arguments: ByArguments | None = None
         records = job.host.ledger.scopes.get(job.scope, {})
-        self._unclaimed: dict[str, Record] = {}
+        self._unclaimed: dict[str, CallRecord] = {}
         if records:
             self._unclaimed = {call: record for call, record in records.items() if record.called}
             outcomes = (each.outcome.seq for each in self._unclaimed.values() if each.outcome)
-            self._turns = Turns(job.host.link.loop.library, outcomes)
+            self._turns = OutcomeOrder(job.host.link.loop.library, outcomes)
         #: Emits that may be repeats, if this attempt has run before. See `notify`.
         self._doubtful: list[Json] | None = [] if job.resumed and self._unclaimed else None
 
@@ -225,7 +225,9 @@ class TaskContext:
             self._by_arguments.add(call_id, reference.arguments)
         return call_id
 
-    def _fits(self, command: Command, reference: Reference | None, record: Record | None) -> bool:
+    def _fits(
+        self, command: Command, reference: Reference | None, record: CallRecord | None
+    ) -> bool:
         """Whether this call may take the id that has this record."""
         if (
             record is None

@@ -13,7 +13,7 @@ from typing import Any
 _PATIENCE = 0.25
 
 
-class Turns:
+class OutcomeOrder:
     def __init__(self, library: Any, seqs: Iterable[int]) -> None:
         self._library = library
         self._order = deque(sorted(seqs))

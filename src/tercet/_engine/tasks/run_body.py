@@ -27,7 +27,7 @@ from tercet._journal.codec import Json
 from tercet._journal.entries import Kind
 
 if TYPE_CHECKING:
-    from tercet._engine.run.loaded_run import Host
+    from tercet._engine.run.loaded_run import LoadedRun
     from tercet._engine.tasks.nested_calls import TaskContext
 
 
@@ -72,7 +72,7 @@ async def run_body(context: TaskContext, args: Sequence[Any], kwargs: dict[str, 
     return await call_on(worker.side_loop(), on_the_other_backend)
 
 
-async def _check_ownership(host: Host) -> None:
+async def _check_ownership(host: LoadedRun) -> None:
     """A process that was frozen must not start a task that the run's new owner may have done."""
     link, asked = host.link, time.monotonic()
     with contextlib.suppress(StoreError):

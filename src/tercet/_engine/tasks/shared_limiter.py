@@ -17,11 +17,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tercet._dsl.options import Limit
 from tercet._engine.aio.backend import Flag
-from tercet._engine.storage.versioned_value import Register
+from tercet._engine.storage.versioned_value import VersionedValue
 from tercet._errors import TercetError
 
 if TYPE_CHECKING:
-    from tercet._engine.run.loaded_run import Host
+    from tercet._engine.run.loaded_run import LoadedRun
     from tercet._engine.worker.worker import Worker
 
 _log = logging.getLogger("tercet")
@@ -39,10 +39,10 @@ class Ticket(NamedTuple):
     epoch: int
 
 
-class FleetGate:
+class SharedLimiter:
     """One attempt's way through."""
 
-    def __init__(self, limit: Limit, key: str, host: Host) -> None:
+    def __init__(self, limit: Limit, key: str, host: LoadedRun) -> None:
         worker, row = host.worker, host.row
         self.ticket = Ticket(worker.link.token(6), row.id, worker.lease.worker, row.epoch)
         self.is_rated = True
@@ -60,7 +60,7 @@ class FleetGate:
             return
         self.is_rated = not resuming
         self.admitted = library.Event()
-        line = worker.lines.get(self._name) or Line(self._name, worker)
+        line = worker.lines.get(self._name) or LimitQueue(self._name, worker)
         line.join(self, self._limit)
         # A worker that is stopping need not wait for an attempt that has not begun.
         link.executing -= not resuming
@@ -103,7 +103,7 @@ class FleetGate:
             line.leave(self)
 
 
-class Line:
+class LimitQueue:
     """This worker's side of one register. It lasts while the worker has anything in it."""
 
     _limit: Limit
@@ -112,10 +112,10 @@ class Line:
         self._name = name
         self._worker = worker
         self._link = link = worker.link
-        self._waiting: dict[FleetGate, None] = {}
-        self._holding: dict[FleetGate, None] = {}
+        self._waiting: dict[SharedLimiter, None] = {}
+        self._holding: dict[SharedLimiter, None] = {}
         # A guess, which saves a read where nobody else uses the limit.
-        self._register = Register.absent(link, "limit", *name)
+        self._register = VersionedValue.absent(link, "limit", *name)
         self._is_current = True
         self._wrote_last = False
         self._flag = Flag(link.loop)
@@ -134,12 +134,12 @@ class Line:
         mine = {each[0] for each in line if each[2] == self._worker.lease.worker}
         return bool(mine - {gate.ticket.token for gate in self._holding})
 
-    def join(self, gate: FleetGate, limit: Limit) -> None:
+    def join(self, gate: SharedLimiter, limit: Limit) -> None:
         self._limit = limit
         self._waiting[gate] = None
         self.poke()
 
-    def leave(self, gate: FleetGate) -> None:
+    def leave(self, gate: SharedLimiter) -> None:
         self._waiting.pop(gate, None)
         self._holding.pop(gate, None)
         self.poke()
@@ -217,7 +217,7 @@ class Line:
 
     def _admit(
         self, line: list[Ticket], next_start: float, now: float, may_book: bool
-    ) -> tuple[dict[FleetGate, float], float]:
+    ) -> tuple[dict[SharedLimiter, float], float]:
         """Who may go, and when, and the time of the next start after theirs."""
         places, rate = self._limit.concurrent, self._limit.per_second
         placed = set(line[:places])

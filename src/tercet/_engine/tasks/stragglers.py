@@ -2,7 +2,7 @@
 
 They cannot be interrupted, so freeing the run would let another worker repeat them meanwhile. The
 run therefore keeps its owner until they end, and their outcomes are journaled for the next owner.
-While the engine is open, the run's `Tenure` sees to that. Afterwards a `Keeper` does, in a thread.
+While the engine is open, the run's `RunLifecycle` sees to that. Afterwards a `Keeper` does, in a thread.
 """
 
 from __future__ import annotations

@@ -22,19 +22,19 @@ from tercet._machine.runner import innermost_scope, is_unmarked
 
 if TYPE_CHECKING:
     from tercet._engine.storage.access import Link
-    from tercet._engine.tasks.attempt import Job
+    from tercet._engine.tasks.attempt import TaskCall
 
 #: Spare carriers are let go this often, in seconds.
 _LINGER = 1.0
 
 
-class Carriers:
+class TaskPool:
     def __init__(self, link: Link) -> None:
         self.link = link
-        self.spare: dict[Carrier, None] = {}
+        self.spare: dict[PooledTask, None] = {}
         self.is_lingering = False
 
-    def start(self, job: Job) -> Any:
+    def start(self, job: TaskCall) -> Any:
         """Begin the job's attempt, with the caller's context variables. Gives its cancel scope."""
         name = f"task {job.name}"
         if self.spare:
@@ -42,7 +42,7 @@ class Carriers:
             carrier.task.name, carrier.task.context = name, contextvars.copy_context()
             carrier.give(job)
         else:
-            carrier = Carrier(self, job)
+            carrier = PooledTask(self, job)
             self.link.loop.group.start_soon(carrier.run, name=name)
         return carrier.scope
 
@@ -52,15 +52,15 @@ class Carriers:
             self.spare.popitem()[0].give(None)
 
 
-class Carrier:
-    def __init__(self, carriers: Carriers, job: Job) -> None:
+class PooledTask:
+    def __init__(self, carriers: TaskPool, job: TaskCall) -> None:
         self.scope = carriers.link.loop.library.CancelScope()
         self.task: Any = None
         self._carriers = carriers
-        self._job: Job | None = job
+        self._job: TaskCall | None = job
         self._is_asleep = False
 
-    def give(self, job: Job | None) -> None:
+    def give(self, job: TaskCall | None) -> None:
         self._job = job
         if self._is_asleep:
             self._is_asleep = False

@@ -19,18 +19,18 @@ _ROOM = 100
 _TRIAL = 10.0
 
 
-class Probation:
+class CrashThrottle:
     def __init__(self, link: Link) -> None:
         self._link = link
-        self._waiting: dict[Trial, None] = {}
+        self._waiting: dict[RecoverySlot, None] = {}
         self._room = _ROOM
 
-    def trial(self, crashes: int) -> Trial | None:
+    def trial(self, crashes: int) -> RecoverySlot | None:
         """None for a run that is no suspect."""
         if crashes < _SUSPECT:
             return None
         size = {1: _ROOM, 2: _ROOM // 10}.get(limits.recoveries - crashes, 1)
-        trial = Trial(self, size, self._link.loop.library.Event())
+        trial = RecoverySlot(self, size, self._link.loop.library.Event())
         self._waiting[trial] = None
         self._admit()
         return trial
@@ -42,7 +42,7 @@ class Probation:
             self._link.alarms.set(trial.end, _TRIAL)
             trial.begun.set()
 
-    def dismiss(self, trial: Trial) -> None:
+    def dismiss(self, trial: RecoverySlot) -> None:
         if trial in self._waiting:
             del self._waiting[trial]
             trial.begun.set()
@@ -53,8 +53,8 @@ class Probation:
         self._admit()
 
 
-class Trial:
-    def __init__(self, probation: Probation, size: int, begun: Any) -> None:
+class RecoverySlot:
+    def __init__(self, probation: CrashThrottle, size: int, begun: Any) -> None:
         self.size = size
         #: An event, which is also set if the trial ends before its turn.
         self.begun = begun

@@ -19,7 +19,7 @@ import attrs
 import trio
 
 from tercet._engine.aio.idle_probe import running_context
-from tercet._engine.state.messages import Detail
+from tercet._engine.state.messages import RunDetail
 from tercet._engine.storage.access import Link
 from tercet._engine.tasks.nested_calls import TaskContext
 from tercet._errors import RunHeld, StoreError
@@ -30,7 +30,7 @@ from tercet._machine.watchdog import is_debugged
 from tercet.stores._protocol import Fence, Lease, Status, Update
 
 if TYPE_CHECKING:
-    from tercet._engine.tasks.attempt import Job
+    from tercet._engine.tasks.attempt import TaskCall
 
 _log = logging.getLogger("tercet")
 
@@ -84,24 +84,24 @@ class Heartbeat:
                 if is_covered and now - self.renewed > seconds / 3:
                     self._link.store.write([[self._lease]])
 
-    def _blocker(self) -> Job | None:
+    def _blocker(self) -> TaskCall | None:
         """The job whose body the loop is executing."""
         context = running_context(self._root)
         return context.job if isinstance(context, TaskContext) else None
 
-    def _describe(self, job: Job | None, seconds: float) -> str:
+    def _describe(self, job: TaskCall | None, seconds: float) -> str:
         who = "Code outside any task" if job is None else f"Task {job.name!r} of {job.host.id!r}"
         where = running_at(sys._current_frames().get(self._link.loop.thread))
         return f"{who} has blocked the event loop for {seconds:.1f} s, at {where}"
 
-    def _hold(self, job: Job, seconds: float) -> None:
+    def _hold(self, job: TaskCall, seconds: float) -> None:
         link, row = self._link, job.host.row
         error = RunHeld(
             f"Run {row.id!r} is held (limits.blocked_loop_seconds): {self._describe(job, seconds)}"
             f"\n{_ADVICE} The task may yet have its effect. Call `run.retry()` to run it again."
         )
         if (stored := link.store.get([row.id]).get(row.id)) is not None:
-            detail = attrs.evolve(Detail.of(stored), error=codec.dump_error(error)).dump()
+            detail = attrs.evolve(RunDetail.of(stored), error=codec.dump_error(error)).dump()
             held = Update(row.id, Status.HELD, link.clock(), detail, stored.seen, release=True)
             if link.store.write([[Fence(row.id, row.owner, row.epoch), held]]) == [None]:
                 _log.error("%s", error)

@@ -20,7 +20,7 @@ import attrs
 from tercet._dsl.options import checked_name
 from tercet._engine.state.creation import NewRun, new_run
 from tercet._engine.storage.access import Link
-from tercet._engine.storage.versioned_value import Register, registers_in
+from tercet._engine.storage.versioned_value import VersionedValue, registers_in
 from tercet._errors import CodecError, InvalidArgument
 from tercet._journal import codec
 from tercet._journal.codec import Json
@@ -125,7 +125,7 @@ async def put_schedule(link: Link, name: str, like: NewRun, cron: str, tz: str |
     origin, fields = like.origin, " ".join(cron.split())
     new = Schedule(name, origin.workflow, origin.arguments, like.row.lane.queue, fields, str(tz))
     while True:
-        register = await Register.absent(link, _KIND, name).reread(link)
+        register = await VersionedValue.absent(link, _KIND, name).reread(link)
         old = Schedule(**register.value) if register.version else new
         # Setting it again, as each deployment does, must not lose a firing that is overdue.
         if register.version and (old.cron, old.zone) == (new.cron, new.zone):
@@ -139,13 +139,13 @@ async def put_schedule(link: Link, name: str, like: NewRun, cron: str, tz: str |
 
 async def remove_schedule(link: Link, name: str) -> bool:
     checked_name(name, "a schedule's name")
-    while (register := await Register.absent(link, _KIND, name).reread(link)).version:
+    while (register := await VersionedValue.absent(link, _KIND, name).reread(link)).version:
         if await _announce(link, register, None):
             return True
     return False
 
 
-async def _announce(link: Link, register: Register, value: Json) -> bool:
+async def _announce(link: Link, register: VersionedValue, value: Json) -> bool:
     _, batch = register.change(link, value)
     return await link.write([*batch, Put(_STAMP, "")]) is None
 
@@ -169,13 +169,13 @@ def restoring(put: Put) -> tuple[str, Batch] | None:
     return what, [Put(folder, "", 0), put, Put(_STAMP, "")]
 
 
-class Timetable:
+class Schedules:
     """A worker's copy of the schedules."""
 
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
         self._link = worker.link
-        self._schedules: dict[str, tuple[Register, Schedule]] = {}
+        self._schedules: dict[str, tuple[VersionedValue, Schedule]] = {}
         self._stamp: list[Document] = []
         self._next_look = -math.inf
 
@@ -198,7 +198,7 @@ class Timetable:
         first = heapq.nsmallest(_AT_ONCE, mine, key=lambda each: each[1].due)
         return min([await self._fire(*each) for each in first], default=math.inf)
 
-    def _note(self, register: Register) -> Schedule | None:
+    def _note(self, register: VersionedValue) -> Schedule | None:
         self._schedules.pop(register.folder, None)
         if not register.version:
             return None
@@ -211,7 +211,7 @@ class Timetable:
         self._schedules[register.folder] = register, schedule
         return schedule
 
-    async def _fire(self, register: Register, schedule: Schedule) -> float:
+    async def _fire(self, register: VersionedValue, schedule: Schedule) -> float:
         link = self._link
         if schedule.due > (now := link.clock()):
             return schedule.due

@@ -14,24 +14,24 @@ from trio.lowlevel import enable_ki_protection
 
 from tercet._dsl.workflows import Workflow, find_workflow
 from tercet._engine.aio.backend import Loop, SideLoop
-from tercet._engine.aio.thread_pool import Crew
-from tercet._engine.run.loaded_run import Host
+from tercet._engine.aio.thread_pool import ThreadPool
+from tercet._engine.run.loaded_run import LoadedRun
 from tercet._engine.state.creation import DEFAULT_QUEUE, PLACED, NewRun
-from tercet._engine.state.messages import Detail
+from tercet._engine.state.messages import RunDetail
 from tercet._engine.storage.access import Link
 from tercet._engine.storage.watcher import Watcher
-from tercet._engine.tasks.shared_limiter import Line
+from tercet._engine.tasks.shared_limiter import LimitQueue
 from tercet._engine.tasks.stragglers import Keeper, Kept
-from tercet._engine.tasks.task_pool import Carriers
-from tercet._engine.worker.crash_throttle import Probation
+from tercet._engine.tasks.task_pool import TaskPool
+from tercet._engine.worker.crash_throttle import CrashThrottle
 from tercet._engine.worker.lease import Heartbeat
-from tercet._engine.worker.schedules import Timetable
+from tercet._engine.worker.schedules import Schedules
 from tercet._errors import JournalError, StoreError, TercetError
 from tercet.stores._protocol import Fence, Lane, Lease, Refusal, Retire, RunRow, Status, Update
 
 if TYPE_CHECKING:
-    from tercet._engine.executors.remote_child import Placer
-    from tercet._engine.executors.submit import Dock
+    from tercet._engine.executors.remote_child import RemoteChildScheduler
+    from tercet._engine.executors.submit import ExecutorRegistry
 
 _log = logging.getLogger("tercet")
 
@@ -82,16 +82,16 @@ class Worker:
         self.watcher = watcher
         self.settings = settings
         self.lease = Lease(link.token(8), settings.lease)
-        self.hosts: dict[str, Host] = {}
+        self.hosts: dict[str, LoadedRun] = {}
         self.served: dict[str, Workflow[..., Any]] = {}
         #: Replacements for tasks' bodies, by name.
         self.stand_ins: dict[str, Callable[..., Any]] = {}
-        self.lines: dict[tuple[str, str], Line] = {}
-        self.timetable = Timetable(self)
-        self.carriers = Carriers(link)
-        self.crew = Crew(link.loop)
+        self.lines: dict[tuple[str, str], LimitQueue] = {}
+        self.timetable = Schedules(self)
+        self.carriers = TaskPool(link)
+        self.crew = ThreadPool(link.loop)
         self.threads = link.loop.library.Semaphore(settings.max_threads)
-        self.probation = Probation(link)
+        self.probation = CrashThrottle(link)
         #: Once set, no run is claimed, and workflow code starts no task.
         self.draining = False
         #: When the next run that is not loaded is due.
@@ -103,7 +103,7 @@ class Worker:
         self.kept: list[Kept] = []
         self._grace = link.loop.library.CancelScope()
         self._learned: dict[str, Workflow[..., Any]] = {}
-        self._idle: dict[Host, None] = {}
+        self._idle: dict[LoadedRun, None] = {}
         self._look_again = self._leased = self._full = self._has_placed = False
         self._side_loop: SideLoop | None = None
         self._emptied: Any = None
@@ -148,16 +148,16 @@ class Worker:
         return queue != lane.queue and self.wants(lane._replace(queue=queue))
 
     @functools.cached_property
-    def dock(self) -> Dock:
-        from tercet._engine.executors.submit import Dock
+    def dock(self) -> ExecutorRegistry:
+        from tercet._engine.executors.submit import ExecutorRegistry
 
-        return Dock(self.link)
+        return ExecutorRegistry(self.link)
 
     @functools.cached_property
-    def placer(self) -> Placer:
-        from tercet._engine.executors.remote_child import Placer
+    def placer(self) -> RemoteChildScheduler:
+        from tercet._engine.executors.remote_child import RemoteChildScheduler
 
-        return Placer(self)
+        return RemoteChildScheduler(self)
 
     @property
     def room(self) -> int:
@@ -179,7 +179,7 @@ class Worker:
             old.tenure.refused("fenced")
         workflow = self.workflow_of(row.lane)
         assert workflow is not None
-        host = self.hosts[row.id] = Host(self, row, workflow)
+        host = self.hosts[row.id] = LoadedRun(self, row, workflow)
         if not self._leased:
             self._leased = True
             if self.settings.heartbeat:
@@ -249,7 +249,7 @@ class Worker:
     async def revive(self, row: RunRow) -> None:
         """Give a run that other code could not replay a try with this code."""
         try:
-            detail = Detail.of(row)
+            detail = RunDetail.of(row)
         except JournalError:
             return
         serves = self.wants(row.lane) or self.places(row.lane)
@@ -290,7 +290,7 @@ class Worker:
 
     # Letting them go.
 
-    def note_idleness(self, host: Host, idle: bool) -> None:
+    def note_idleness(self, host: LoadedRun, idle: bool) -> None:
         alarms, unload = self.link.alarms, host.tenure.unload_if_idle
         if not idle:
             self._idle.pop(host, None)
@@ -308,7 +308,7 @@ class Worker:
             if self._full:
                 self.look_for_work()
 
-    def forget(self, host: Host) -> None:
+    def forget(self, host: LoadedRun) -> None:
         if self.hosts.get(host.id) is host:
             del self.hosts[host.id]
         self.watcher.touch(host.id)
@@ -385,7 +385,7 @@ class Worker:
         began, has_told = link.loop.time(), False
         while True:
             waited = link.loop.time() - began
-            awaited: list[Host] = []
+            awaited: list[LoadedRun] = []
             for host in self.hosts.values():
                 resists = any(job.resists_stopping for job in host.calls.jobs.values())
                 grace = max(settings.grace, settings.thread_grace if resists else 0)
@@ -447,7 +447,7 @@ class Worker:
 
 def reopening(row: RunRow, now: float) -> list[Any]:
     """The batch that makes a held or failed run due again, unless someone else has touched it."""
-    old = Detail.of(row)
-    detail = Detail(old.start, questions=old.questions, closed=old.closed).dump()
+    old = RunDetail.of(row)
+    detail = RunDetail(old.start, questions=old.questions, closed=old.closed).dump()
     update = Update(row.id, Status.PENDING, now, detail, row.seen, release=True, wake_at=now)
     return [Fence(row.id, None, row.epoch), update]

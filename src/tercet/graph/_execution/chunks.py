@@ -10,7 +10,7 @@ from tercet.graph._execution.stream import Listener
 from tercet.graph._model.copy_on_read import isolate
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.schema import shown
-from tercet.graph._scheduling.graph_state import Activation, Board, Outcome
+from tercet.graph._scheduling.graph_state import GraphState, NodeRun, Outcome
 from tercet.graph._types import INTERRUPT, Interrupt, Values
 
 
@@ -41,7 +41,7 @@ class Reporter:
         if self._wants("values"):
             self._put("values", self._graph.schema.everything(values, self._stored))
 
-    def started(self, activation: Activation, key: str) -> None:
+    def started(self, activation: NodeRun, key: str) -> None:
         if not self._wants("tasks"):
             return
         if activation.batch:
@@ -52,7 +52,7 @@ class Reporter:
         self._put("tasks", {"id": task_id(key), "name": name, "input": given, "triggers": triggers})
 
     def finished(
-        self, activation: Activation, key: str, outcome: Outcome, whole: Values | None
+        self, activation: NodeRun, key: str, outcome: Outcome, whole: Values | None
     ) -> None:
         """A subgraph is shown with its `whole` output."""
         if whole and self._wants("messages"):
@@ -65,11 +65,11 @@ class Reporter:
             else:
                 self.ended(activation, key, result=update or {})
 
-    def cached(self, activation: Activation) -> None:
+    def cached(self, activation: NodeRun) -> None:
         update = shown(activation.updates, self._stored)
         self._put("updates", {activation.node: update, "__metadata__": {"cached": True}})
 
-    def ended(self, activation: Activation, key: str, **fields: Any) -> None:
+    def ended(self, activation: NodeRun, key: str, **fields: Any) -> None:
         if self._wants("tasks"):
             blank: Values = {"error": None, "result": {}, "interrupts": []}
             self._put("tasks", {"id": task_id(key), "name": activation.node, **blank, **fields})
@@ -86,7 +86,7 @@ class Reporter:
             chunk[INTERRUPT] = (interrupt,)
             self._put("values", chunk)
 
-    def paused(self, board: Board, values: Values, interrupts: list[Interrupt]) -> None:
+    def paused(self, board: GraphState, values: Values, interrupts: list[Interrupt]) -> None:
         """The call is about to return `values`, which have the finished updates folded in."""
         for each in interrupts:
             if each.id not in self._listener.reported:

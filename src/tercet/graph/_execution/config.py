@@ -15,7 +15,7 @@ from tercet._dsl.options import check_count
 from tercet._errors import InvalidArgument
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.state_classes import shape_of
-from tercet.graph._scheduling.base import Rules
+from tercet.graph._scheduling.base import RunOptions
 from tercet.graph._types import Config, nearest
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ _TOP_KEYS = frozenset(
 
 
 @attrs.frozen
-class Call:
+class GraphCall:
     config: dict[str, Any] = attrs.Factory(lambda: {"configurable": {}})
     context: Any = None
     store: Any = None
@@ -43,17 +43,17 @@ class Call:
     def __reduce__(self) -> tuple[Any, ...]:
         # For an executor. The listener and the store stay in this process.
         config = {key: value for key, value in self.config.items() if key != "callbacks"}
-        away = functools.partial(Call, is_away=True)
+        away = functools.partial(GraphCall, is_away=True)
         return away, (config, self.context, None, None, self.namespace)
 
-    def within(self, graph: Graph, step: str) -> Call:
+    def within(self, graph: Graph, step: str) -> GraphCall:
         """The same call, as a subgraph sees it."""
         store = graph.store if self.store is None else self.store
         return attrs.evolve(self, store=store, namespace=(*self.namespace, step))
 
 
 #: The key of the thread that this process is calling, and that call.
-CALLING: contextvars.ContextVar[tuple[str, Call] | None] = run_variable("tercet thread")
+CALLING: contextvars.ContextVar[tuple[str, GraphCall] | None] = run_variable("tercet thread")
 
 
 def merge_configs(*configs: Config | None) -> dict[str, Any]:
@@ -95,9 +95,9 @@ def breakpoints(given: Sequence[str] | str | None, nodes: Collection[str], what:
     return names
 
 
-def rules_of(graph: Graph, config: Config, before: Any = None, after: Any = None) -> Rules:
+def rules_of(graph: Graph, config: Config, before: Any = None, after: Any = None) -> RunOptions:
     """`before` and `after`, if given, replace the graph's own breakpoints."""
-    rules = Rules()
+    rules = RunOptions()
     if (limit := config.get("recursion_limit")) is not None:
         check_count(limit, "recursion_limit")
         rules["limit"] = limit

@@ -22,14 +22,21 @@ from tercet._journal.commands import digest
 from tercet.graph._execution import subgraphs
 from tercet.graph._execution.attempts import timed_out
 from tercet.graph._execution.chunks import Reporter
-from tercet.graph._execution.config import Call, rules_of
+from tercet.graph._execution.config import GraphCall, rules_of
 from tercet.graph._execution.node import add_edges, add_targets, targets_of
 from tercet.graph._execution.node_context import Scope, task_id
 from tercet.graph._execution.subgraphs import Ending, Progress
 from tercet.graph._model.definition import Graph, Node
 from tercet.graph._model.stamps import Stamp, is_stamping, stamp_at
-from tercet.graph._scheduling.base import Rules
-from tercet.graph._scheduling.graph_state import Activation, Board, Move, Outcome, Stage, add_stamp
+from tercet.graph._scheduling.base import RunOptions
+from tercet.graph._scheduling.graph_state import (
+    GraphState,
+    NodeRun,
+    Outcome,
+    Stage,
+    StateChange,
+    add_stamp,
+)
 from tercet.graph._scheduling.independent import Independent
 from tercet.graph._scheduling.superstep import Superstep
 from tercet.graph._types import (
@@ -46,7 +53,7 @@ BREAKPOINT = "-breakpoint"
 INTERRUPT_ID = re.compile("[0-9a-f]{32}")
 
 
-class Host(Protocol):
+class NodeRunner(Protocol):
     """Where a graph's nodes run: as the tasks of a run, or directly."""
 
     #: Whether results are encoded. If so, a task's own options see to its retries and timeout.
@@ -82,12 +89,12 @@ class Host(Protocol):
     def is_retried(self, name: str) -> bool:
         """Whether a retry of the run has come back to the failure with this name."""
 
-    def note(self, path: tuple[int, ...], moves: list[Move]) -> None: ...
+    def note(self, path: tuple[int, ...], moves: list[StateChange]) -> None: ...
 
     def count(self, change: int) -> None:
         """There are this many more branches."""
 
-    def between_steps(self, driver: Driver, outcome: Outcome) -> Awaitable[None] | None:
+    def between_steps(self, driver: GraphRunner, outcome: Outcome) -> Awaitable[None] | None:
         """A node has finished, and those that follow are about to start."""
 
 
@@ -96,17 +103,17 @@ def as_retry(policy: RetryPolicy) -> Retry:
     return Retry(attempts, initial, factor, longest, jitter, policy.covers)
 
 
-class Driver:
+class GraphRunner:
     def __init__(
         self,
         graph: Graph,
-        board: Board,
-        rules: Rules,
-        call: Call,
-        host: Host,
+        board: GraphState,
+        rules: RunOptions,
+        call: GraphCall,
+        host: NodeRunner,
         key: str,
         root: int = 0,
-        parent: tuple[Driver, Activation] | None = None,
+        parent: tuple[GraphRunner, NodeRun] | None = None,
     ) -> None:
         """`key` names this graph's run, and `root` the outermost activation that it is inside."""
         self.graph, self.board, self.call, self.host = graph, board, call, host
@@ -114,7 +121,7 @@ class Driver:
         #: The ids of the activations that lead from the workflow's own graph to this one.
         self.path: tuple[int, ...] = (*parent[0].path, parent[1].id) if parent else ()
         #: The drivers of its subgraphs, by activation.
-        self.children: dict[int, Driver] = {}
+        self.children: dict[int, GraphRunner] = {}
         #: The progress of its unfinished subgraphs, by activation.
         self.progress: dict[int, Progress] = {}
         #: The route of `START`, if it is known already.
@@ -127,7 +134,7 @@ class Driver:
         self._ending = Ending()
         self._error: Exception | None = None
         self._group: Any = None
-        self._unstarted: collections.deque[Activation] = collections.deque()
+        self._unstarted: collections.deque[NodeRun] = collections.deque()
         #: By activation, the cancel scope of its branch; by question, that of its wait.
         self._scopes: dict[int, Any] = {}
         self._asking: dict[str, Any] = {}
@@ -141,16 +148,22 @@ class Driver:
 
     @classmethod
     def begin(
-        cls, graph: Graph, updates: list[Values], rules: Rules, call: Call, host: Host, **place: Any
-    ) -> Driver:
+        cls,
+        graph: Graph,
+        updates: list[Values],
+        rules: RunOptions,
+        call: GraphCall,
+        host: NodeRunner,
+        **place: Any,
+    ) -> GraphRunner:
         """A driver for a graph that starts from nothing, with this input."""
-        board = Board(graph.schema)
+        board = GraphState(graph.schema)
         board.log = [] if host.is_thread else None
         board.begin(updates, keep_barriers=False)
         board.checkpoint("input")
         return cls(graph, board, rules, call, host, **place)
 
-    def key_of(self, activation: Activation) -> str:
+    def key_of(self, activation: NodeRun) -> str:
         return f"{self._key}/{activation.id}"
 
     @property
@@ -194,7 +207,7 @@ class Driver:
                 scope.cancel()
         self.scheduler.dropped.clear()
 
-    def launch(self, started: list[Activation], keep: bool = True) -> Activation | None:
+    def launch(self, started: list[NodeRun], keep: bool = True) -> NodeRun | None:
         """Give each activation a branch. With `keep`, the first is for the caller's own."""
         if reporter := self._reporter and self.reporter:
             for each in started:
@@ -210,7 +223,7 @@ class Driver:
         return started[0] if keep and started else None
 
     def _report_up(
-        self, report: Callable[[Reporter, Driver, Activation], None], activation: Activation
+        self, report: Callable[[Reporter, GraphRunner, NodeRun], None], activation: NodeRun
     ) -> None:
         """Tell this graph's stream and those of the graphs around it."""
         if reporter := self.reporter:
@@ -222,7 +235,7 @@ class Driver:
         # Outside a machine trio starts tasks in a random order, and nodes should start in theirs.
         await self._branch(self._unstarted.popleft())
 
-    async def _branch(self, activation: Activation | None) -> None:
+    async def _branch(self, activation: NodeRun | None) -> None:
         is_thread = self.host.is_thread
         try:
             with (
@@ -244,7 +257,7 @@ class Driver:
             if self.branches:
                 self.host.count(-1)
 
-    def _fail(self, activation: Activation, error: Exception) -> None:
+    def _fail(self, activation: NodeRun, error: Exception) -> None:
         if self._error is None:
             self._error = error
             live = activation.id in self.board.activations and activation.stage is not Stage.DONE
@@ -265,7 +278,7 @@ class Driver:
             self.host.note((), [["stuck"]])
             raise
 
-    async def _step(self, activation: Activation) -> Activation | None:
+    async def _step(self, activation: NodeRun) -> NodeRun | None:
         scheduler = self.scheduler
         if activation.stage is Stage.HELD:
             question = self._question(activation, "") + BREAKPOINT
@@ -307,7 +320,7 @@ class Driver:
     async def _converse(
         self,
         node: Node,
-        activation: Activation,
+        activation: NodeRun,
         updates: list[Values] | None = None,
         stamp: Stamp | None = None,
     ) -> Outcome:
@@ -365,7 +378,7 @@ class Driver:
             await library.sleep(delay)
 
     async def _route(
-        self, node: Node, activation: Activation, outcome: Outcome, updates: list[Values]
+        self, node: Node, activation: NodeRun, outcome: Outcome, updates: list[Values]
     ) -> Outcome:
         """Add the route of a node that has no function. Only routers need a task."""
         if self.host.stored:
@@ -378,7 +391,7 @@ class Driver:
         add_targets(outcome, node.body, targets_of(routed), "is routed", check=False)
         return outcome
 
-    async def _subgraph(self, node: Node, activation: Activation) -> tuple[Outcome, Values | None]:
+    async def _subgraph(self, node: Node, activation: NodeRun) -> tuple[Outcome, Values | None]:
         assert node.subgraph is not None
         key, state = self.key_of(activation), activation.state
         stamp = stamp_at(unix_time(), key) if self.host.stored and is_stamping() else None
@@ -394,7 +407,7 @@ class Driver:
             whole = {key: output[key] for key in output if schema.open or key in schema.fields}
         return await self._route(node, activation, outcome, outcome.get("updates", [])), whole
 
-    async def _descend(self, node: Node, activation: Activation, updates: list[Values]) -> Ending:
+    async def _descend(self, node: Node, activation: NodeRun, updates: list[Values]) -> Ending:
         assert node.subgraph is not None
         graph, key = node.subgraph.graph, self.key_of(activation)
         call = self.call.within(graph, f"{activation.node}:{task_id(key)}")
@@ -406,10 +419,10 @@ class Driver:
             return await self.host.spawn(node, updates, child, progress)
         place["parent"] = self, activation
         if progress.board is not None and self.host.continues_subgraphs():
-            driver = Driver(graph, progress.board, rules, call, self.host, **place)
+            driver = GraphRunner(graph, progress.board, rules, call, self.host, **place)
             driver.scheduler.renew(rules)
         else:
-            driver = Driver.begin(graph, updates, rules, call, self.host, **place)
+            driver = GraphRunner.begin(graph, updates, rules, call, self.host, **place)
             progress = self.progress[activation.id] = Progress(driver.board)
         driver.scheduler.kept, driver.progress = progress.kept, progress.inner
         self.children[activation.id] = driver
@@ -418,14 +431,14 @@ class Driver:
         finally:
             del self.children[activation.id]
 
-    def _rules_for(self, graph: Graph) -> Rules:
+    def _rules_for(self, graph: Graph) -> RunOptions:
         own = self.scheduler.rules
         config = {"recursion_limit": own.get("limit"), "max_concurrency": own.get("concurrency")}
         return rules_of(graph, config)
 
     # Pausing, and being redirected from outside.
 
-    def _question(self, activation: Activation, number: object) -> str:
+    def _question(self, activation: NodeRun, number: object) -> str:
         suffix = digest(self.key_of(activation), str(number), size=12)
         return f"{self._root or activation.id:08x}{suffix}"
 
@@ -438,10 +451,10 @@ class Driver:
             del self._asking[question]
         return []
 
-    async def _interrupt(self, activation: Activation, value: Any, number: int) -> list[Any]:
+    async def _interrupt(self, activation: NodeRun, value: Any, number: int) -> list[Any]:
         interrupt = Interrupt(value, self._question(activation, number))
 
-        def report(reporter: Reporter, driver: Driver, each: Activation) -> None:
+        def report(reporter: Reporter, driver: GraphRunner, each: NodeRun) -> None:
             reporter.interrupted(interrupt, driver.board.values)
             reporter.ended(
                 each, driver.key_of(each), interrupts=[attrs.asdict(interrupt, recurse=False)]
@@ -456,7 +469,7 @@ class Driver:
             reporter.started(activation, self.key_of(activation))
         return answer
 
-    def resume(self, rules: Rules, again: bool) -> None:
+    def resume(self, rules: RunOptions, again: bool) -> None:
         """A new call is continuing the thread. With `again`, interrupted nodes run again."""
         old = self.scheduler.rules
         self.scheduler.renew(rules)

@@ -23,13 +23,13 @@ from tercet._errors import UsageError
 from tercet._journal import codec
 from tercet._journal.commands import After, Ask, Command, Send, Wait
 from tercet._journal.entries import Entry, Kind
-from tercet.graph._execution.graph_runner import Driver
+from tercet.graph._execution.graph_runner import GraphRunner
 from tercet.graph._execution.journaled import task_of
 from tercet.graph._execution.node import run_on_loop
 from tercet.graph._execution.node_context import Scope
 from tercet.graph._execution.subgraphs import Ending, Progress
 from tercet.graph._model.definition import Graph, Node
-from tercet.graph._scheduling.graph_state import Move, Outcome
+from tercet.graph._scheduling.graph_state import Outcome, StateChange
 from tercet.graph._types import Values
 
 T = TypeVar("T")
@@ -39,7 +39,7 @@ _STRIDE = 64
 _SETTLE = 0.02
 
 
-class Direct:
+class InMemoryRunner:
     stored = False
     is_thread = False
     is_live = True
@@ -60,7 +60,7 @@ class Direct:
         self._opened: Any = None
         self._unsent: list[Close] = []
 
-    async def run(self, driver: Driver) -> Ending | None:
+    async def run(self, driver: GraphRunner) -> Ending | None:
         """None if the graph has paused."""
         ending = None
         async with open_group() as self._group:
@@ -114,7 +114,7 @@ class Direct:
     def is_retried(self, name: str) -> bool:
         return False
 
-    def note(self, path: tuple[int, ...], moves: list[Move]) -> None:
+    def note(self, path: tuple[int, ...], moves: list[StateChange]) -> None:
         """There is no journal."""
 
     def count(self, change: int) -> None:
@@ -128,7 +128,7 @@ class Direct:
         if changes == self._changes:
             self._group.cancel_scope.cancel()
 
-    def between_steps(self, driver: Driver, outcome: Outcome) -> Awaitable[None] | None:
+    def between_steps(self, driver: GraphRunner, outcome: Outcome) -> Awaitable[None] | None:
         self._steps += 1
         if self._active > 1 or self._opened is not None or not self._steps % _STRIDE:
             checkpoint: Awaitable[None] = self.library.lowlevel.checkpoint()
@@ -179,7 +179,7 @@ class NodeContext:
 
     __slots__ = ("_has_slot", "_scope", "_slots", "_waiting", "host", "shared", "waits")
 
-    def __init__(self, host: Direct, scope: Scope, slots: Any) -> None:
+    def __init__(self, host: InMemoryRunner, scope: Scope, slots: Any) -> None:
         self.host, self.shared = host, host.shared
         self._scope, self._slots = scope, slots
         self._has_slot = False

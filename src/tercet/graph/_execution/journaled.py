@@ -19,12 +19,12 @@ from tercet._dsl.tasks import Task
 from tercet._dsl.waits import ask
 from tercet._journal.commands import Spawn, digest
 from tercet.graph._execution.attempts import run_after_earlier_attempt
-from tercet.graph._execution.graph_runner import Driver, as_retry
+from tercet.graph._execution.graph_runner import GraphRunner, as_retry
 from tercet.graph._execution.node import needs_thread, run_in_thread, run_on_loop
 from tercet.graph._execution.node_context import Scope
 from tercet.graph._execution.subgraphs import Ending, Progress
 from tercet.graph._model.definition import Node
-from tercet.graph._scheduling.graph_state import Move, Outcome
+from tercet.graph._scheduling.graph_state import Outcome, StateChange
 from tercet.graph._threads.resume_child import without_rules
 from tercet.graph._types import GraphRecursionError, Values
 
@@ -53,7 +53,7 @@ def task_of(node: Node) -> Task[[Scope], Any]:
     return task
 
 
-class Durable:
+class JournaledRunner:
     stored = True
     is_thread = False
     library: Any = trio
@@ -117,11 +117,11 @@ class Durable:
     mark_failure = staticmethod(mark_failure)
     is_retried = staticmethod(is_retried)
 
-    def note(self, path: tuple[int, ...], moves: list[Move]) -> None:
+    def note(self, path: tuple[int, ...], moves: list[StateChange]) -> None:
         """Only threads are read without a replay."""
 
     def count(self, change: int) -> None:
         """The engine knows by itself when a run is idle."""
 
-    def between_steps(self, driver: Driver, outcome: Outcome) -> Awaitable[None] | None:
+    def between_steps(self, driver: GraphRunner, outcome: Outcome) -> Awaitable[None] | None:
         return None

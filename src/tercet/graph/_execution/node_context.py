@@ -12,7 +12,7 @@ from tercet._dsl.context import CURRENT, WorkflowContext, refuse_if_forked, run_
 from tercet._dsl.runtime import emit
 from tercet._errors import UsageError
 from tercet._journal.commands import digest
-from tercet.graph._execution.config import CALLING, Call
+from tercet.graph._execution.config import CALLING, GraphCall
 from tercet.graph._model.copy_on_read import isolate
 from tercet.graph._model.definition import Body
 from tercet.graph._model.stamps import Stamp
@@ -32,7 +32,7 @@ class Scope:
     """One run of one node. It is the argument of the node's task, and goes by reference."""
 
     body: Body
-    call: Call
+    call: GraphCall
     #: Names this activation among all those of its thread.
     key: str
     #: The id of the activation, in the outermost graph, that this one is or is inside.
@@ -141,13 +141,13 @@ def interrupt(value: Any) -> Any:
     return isolate(scope.answers[scope.asked - 1], scope.stored)
 
 
-def _source(what: str) -> Scope | Call:
+def _source(what: str) -> Scope | GraphCall:
     """The node or, in a task that a node has called, the call that the node is part of."""
     context = CURRENT.get()
     if SCOPE.get() is not None or context is None or isinstance(context, WorkflowContext):
         return current_scope(what)
     calling = CALLING.get()
-    return Call() if calling is None else calling[1]
+    return GraphCall() if calling is None else calling[1]
 
 
 def get_config() -> dict[str, Any]:

@@ -15,7 +15,7 @@ from tercet.graph._model.definition import Graph, Node
 from tercet.graph._model.sameness import began_in_version_1
 from tercet.graph._model.schema import as_updates
 from tercet.graph._model.stamps import Ambients, Stamp
-from tercet.graph._scheduling.graph_state import Activation, Board, Outcome
+from tercet.graph._scheduling.graph_state import GraphState, NodeRun, Outcome
 from tercet.graph._types import Command, Values
 
 
@@ -36,7 +36,7 @@ class Progress:
 
     #: If it runs in its parent's run: its board, its nodes' updates so far, and the progress of its
     #: own subgraphs by activation.
-    board: Board | None = None
+    board: GraphState | None = None
     kept: list[Values] = attrs.Factory(list)
     inner: dict[int, Progress] = attrs.Factory(dict)
     #: If it is spawned: the id of its latest child run.
@@ -50,7 +50,7 @@ def steady_ids(key: str) -> Callable[[], str]:
 
 
 def input_for(
-    parent: Graph, node: Node, activation: Activation, state: Values, key: str, stamp: Stamp | None
+    parent: Graph, node: Node, activation: NodeRun, state: Values, key: str, stamp: Stamp | None
 ) -> list[Values]:
     """`stamp` is for the default factories of the parent's state."""
     assert node.subgraph is not None

@@ -14,8 +14,8 @@ from typing import TypedDict
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.schema import Fold
 from tercet.graph._scheduling.graph_state import (
-    Activation,
-    Board,
+    GraphState,
+    NodeRun,
     Outcome,
     Stage,
     apply_all,
@@ -26,7 +26,7 @@ from tercet.graph._types import END, START, GraphRecursionError, InvalidUpdateEr
 DEFAULT_RECURSION_LIMIT = 10_000
 
 
-class Rules(TypedDict, total=False):
+class RunOptions(TypedDict, total=False):
     """The settings of a call that steer scheduling, and so are journaled."""
 
     limit: int
@@ -39,10 +39,10 @@ class Scheduler(abc.ABC):
     #: What `spent` is for the first nodes of a call that continues a thread.
     _spent_on_resume = 1
 
-    def __init__(self, graph: Graph, board: Board, rules: Rules) -> None:
+    def __init__(self, graph: Graph, board: GraphState, rules: RunOptions) -> None:
         self.graph = graph
         self.board = board
-        self.dropped: list[Activation] = []
+        self.dropped: list[NodeRun] = []
         #: The last node to finish was in `interrupt_after`, and had no successor to hold.
         self.halted = False
         #: Some fold has written to the state since the driver last cleared this.
@@ -51,47 +51,47 @@ class Scheduler(abc.ABC):
         self.kept: list[Values] | None = None
         self._adopt(rules)
 
-    def _adopt(self, rules: Rules) -> None:
+    def _adopt(self, rules: RunOptions) -> None:
         self.rules = rules
         self.limit = rules.get("limit", DEFAULT_RECURSION_LIMIT)
         self._before = frozenset(rules.get("before", ()))
         self._after = frozenset(rules.get("after", ()))
 
     @abc.abstractmethod
-    def start(self) -> list[Activation]:
+    def start(self) -> list[NodeRun]:
         """Take up the board as it is. Whatever was ready has passed its breakpoint."""
 
     @abc.abstractmethod
-    def finish(self, activation: Activation, outcome: Outcome, recorded: bool) -> list[Activation]:
+    def finish(self, activation: NodeRun, outcome: Outcome, recorded: bool) -> list[NodeRun]:
         """A node has finished."""
 
     @abc.abstractmethod
-    def release(self, activation: Activation) -> list[Activation]:
+    def release(self, activation: NodeRun) -> list[NodeRun]:
         """An activation may pass its breakpoint."""
 
     @abc.abstractmethod
-    def update(self, node: str, outcome: Outcome, hold: bool, guessed: bool) -> list[Activation]:
+    def update(self, node: str, outcome: Outcome, hold: bool, guessed: bool) -> list[NodeRun]:
         """`update_state`, as if `node` had come to this outcome; with no `node`, just fold it.
 
         With `hold`, nothing new runs until it is released. `guessed`, the caller named no node.
         """
 
     @abc.abstractmethod
-    def command(self, outcome: Outcome) -> list[Activation]:
+    def command(self, outcome: Outcome) -> list[NodeRun]:
         """A `Command` was given as input: fold its update, and add its `goto` to what is live."""
 
-    def renew(self, rules: Rules) -> None:
+    def renew(self, rules: RunOptions) -> None:
         """A new call is continuing the thread."""
         self._adopt(rules)
         for activation in self.board.activations.values():
             activation.spent = self._spent_on_resume
 
-    def wake(self, activation: Activation) -> None:
+    def wake(self, activation: NodeRun) -> None:
         """An interrupted node is about to run again."""
         activation.spent = min(activation.spent, 1)
         activation.state = self.board.values
 
-    def check_depth(self, activation: Activation) -> None:
+    def check_depth(self, activation: NodeRun) -> None:
         if activation.spent > self.limit:
             raise self._too_deep(f"before node {activation.node!r}")
 
@@ -101,19 +101,19 @@ class Scheduler(abc.ABC):
             "loop, raise `recursion_limit` in the config."
         )
 
-    def _held(self) -> list[Activation]:
+    def _held(self) -> list[NodeRun]:
         return [each for each in self.board.activations.values() if each.stage is Stage.HELD]
 
-    def _run(self, activation: Activation) -> Activation:
+    def _run(self, activation: NodeRun) -> NodeRun:
         activation.stage, activation.state = Stage.RUNNING, self.board.values
         return activation
 
-    def _drop(self, activations: Iterable[Activation]) -> None:
+    def _drop(self, activations: Iterable[NodeRun]) -> None:
         for activation in list(activations):
             self.board.drop(activation)
             self.dropped.append(activation)
 
-    def _replace(self, old: Collection[Activation], outcome: Outcome) -> Outcome:
+    def _replace(self, old: Collection[NodeRun], outcome: Outcome) -> Outcome:
         """Drop activations for an outcome's route, but keep any that it would only make again.
 
         One that is kept keeps its interrupt's id and the record of the tasks that it has called.
@@ -128,7 +128,7 @@ class Scheduler(abc.ABC):
         rest = [target for target in goto if type(target) is not str or target not in kept]
         return {**outcome, "goto": rest}
 
-    def _follow(self, source: Activation) -> tuple[list[Activation], list[Activation]]:
+    def _follow(self, source: NodeRun) -> tuple[list[NodeRun], list[NodeRun]]:
         """Trigger the nodes on a finished activation's route, and make its `Send`s."""
         triggered, sends = [], False
         for target in source.outcome.get("goto", ()):
@@ -138,7 +138,7 @@ class Scheduler(abc.ABC):
                 sends = True
         return triggered, self.board.send(source) if sends else []
 
-    def _folded(self, done: Sequence[Activation], together: bool = False) -> Fold:
+    def _folded(self, done: Sequence[NodeRun], together: bool = False) -> Fold:
         """What these updates fold to. One that is refused is undone, to be run again."""
         try:
             return self.board.folded(done, together)
@@ -152,17 +152,17 @@ class Scheduler(abc.ABC):
                     raise
             raise
 
-    def _undo(self, activation: Activation, error: Exception) -> None:
+    def _undo(self, activation: NodeRun, error: Exception) -> None:
         self.board.fail(activation, repr(error))
 
-    def _fold(self, done: Sequence[Activation], fold: Fold, together: bool = False) -> None:
+    def _fold(self, done: Sequence[NodeRun], fold: Fold, together: bool = False) -> None:
         # A key that was returned unchanged counts, since a live object may have changed in place.
         self.wrote = self.wrote or any(any(each.updates) or "same" in each.outcome for each in done)
         if self.kept is not None:
             self.kept += updates_for_parent(done)
         self.board.fold(done, fold, together)
 
-    def _fold_outside(self, node: str, outcome: Outcome) -> Activation:
+    def _fold_outside(self, node: str, outcome: Outcome) -> NodeRun:
         """Insert and fold an outside update, or raise with nothing changed."""
         fold = Fold(self.board.schema, self.board.values)
         for update in outcome.get("updates", ()):
@@ -173,10 +173,10 @@ class Scheduler(abc.ABC):
         return activation
 
     @abc.abstractmethod
-    def _route_outside(self, activation: Activation) -> None:
+    def _route_outside(self, activation: NodeRun) -> None:
         """Trigger what follows an outside update."""
 
-    def _wind_up(self, done: Sequence[Activation], together: bool = False) -> list[Activation]:
+    def _wind_up(self, done: Sequence[NodeRun], together: bool = False) -> list[NodeRun]:
         """`Command(finish=True)`: keep what has finished, and drop the rest."""
         fold = self._folded(done, together)
         self._drop(self.board.unfinished())
@@ -184,11 +184,11 @@ class Scheduler(abc.ABC):
         self.board.checkpoint()
         return []
 
-    def _stops(self, activation: Activation) -> bool:
+    def _stops(self, activation: NodeRun) -> bool:
         return activation.stop or (activation.node in self._before and activation.node != START)
 
 
-def clash(key: str, first: Activation, second: Activation) -> InvalidUpdateError:
+def clash(key: str, first: NodeRun, second: NodeRun) -> InvalidUpdateError:
     return InvalidUpdateError(
         f"At key {key!r}: {first} and {second} both wrote to it in one step, and it can receive "
         f"only one value. Give the key a reducer, as in `{key}: Annotated[list, operator.add]`."

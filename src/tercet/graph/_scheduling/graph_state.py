@@ -21,7 +21,7 @@ from tercet.graph._model.schema import Fold, Schema, is_overwrite
 from tercet.graph._model.stamps import Stamp, is_stamping, new_stamp
 from tercet.graph._types import START, Values
 
-Move: TypeAlias = list[Any]
+StateChange: TypeAlias = list[Any]
 
 
 class Outcome(TypedDict, total=False):
@@ -63,7 +63,7 @@ class Stage(enum.IntEnum):
 
 
 @attrs.define(eq=False)
-class Activation:
+class NodeRun:
     """One run of a node. Ids are never reused in a thread."""
 
     id: int
@@ -97,14 +97,14 @@ class Activation:
         return "the input" if self.node == START and self.arg else f"node {self.node!r}"
 
 
-class Board:
+class GraphState:
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
         self.values = schema.initial()
         #: Those that are live or unfolded, oldest first.
-        self.activations: dict[int, Activation] = {}
+        self.activations: dict[int, NodeRun] = {}
         #: The one activation of each node that further triggers would join.
-        self.waiting: dict[str, Activation] = {}
+        self.waiting: dict[str, NodeRun] = {}
         #: For each edge with a list of sources, the depth and `spent` of those that have finished.
         self.barriers: dict[str, dict[str, list[int]]] = {}
         #: The number of the latest checkpoint. A thread's first is -1.
@@ -112,26 +112,26 @@ class Board:
         self.next_id = 1
         #: The nodes in the latest fold.
         self.last: list[str] = []
-        self.log: list[Move] | None = None
+        self.log: list[StateChange] | None = None
 
     def _note(self, *move: Any) -> None:
         if self.log is not None:
             self.log.append(list(move))
 
-    def _add(self, node: str) -> Activation:
-        activation = self.activations[self.next_id] = Activation(self.next_id, node)
+    def _add(self, node: str) -> NodeRun:
+        activation = self.activations[self.next_id] = NodeRun(self.next_id, node)
         self.next_id += 1
         return activation
 
-    def unfinished(self) -> list[Activation]:
+    def unfinished(self) -> list[NodeRun]:
         return [each for each in self.activations.values() if each.stage is not Stage.DONE]
 
-    def finished(self) -> list[Activation]:
+    def finished(self) -> list[NodeRun]:
         return [each for each in self.activations.values() if each.stage is Stage.DONE]
 
     # Moves.
 
-    def begin(self, updates: list[Values], keep_barriers: bool) -> Activation:
+    def begin(self, updates: list[Values], keep_barriers: bool) -> NodeRun:
         """Start a turn on this input, and give up whatever the last one left unfinished."""
         self._note("begin", int(keep_barriers))
         self.activations.clear()
@@ -142,14 +142,14 @@ class Board:
         start.arg, start.stage = updates, Stage.READY
         return start
 
-    def trigger(self, source: Activation, node: str) -> Activation:
+    def trigger(self, source: NodeRun, node: str) -> NodeRun:
         self._note("to", source.id, node)
         target = self._join(node, source.node, source.depth, source.spent)
         if source.batch:
             target.after.add((source.batch, source.node))
         return target
 
-    def _join(self, node: str, trigger: str, depth: int, spent: int) -> Activation:
+    def _join(self, node: str, trigger: str, depth: int, spent: int) -> NodeRun:
         target = self.waiting.get(node)
         if target is None:
             target = self.waiting[node] = self._add(node)
@@ -161,7 +161,7 @@ class Board:
             target.spent = spent + 1
         return target
 
-    def send(self, source: Activation) -> list[Activation]:
+    def send(self, source: NodeRun) -> list[NodeRun]:
         """Make an activation of each `Send` in the source's outcome."""
         self._note("send", source.id)
         sent = []
@@ -176,31 +176,31 @@ class Board:
                 sent.append(each)
         return sent
 
-    def arrive(self, source: Activation, barrier: str) -> Collection[str]:
+    def arrive(self, source: NodeRun, barrier: str) -> Collection[str]:
         self._note("arrive", source.id, barrier)
         arrived = self.barriers.setdefault(barrier, {})
         arrived[source.node] = [source.depth, source.spent]
         return arrived
 
-    def lift(self, barrier: str, node: str) -> Activation:
+    def lift(self, barrier: str, node: str) -> NodeRun:
         self._note("lift", barrier, node)
         for trigger, (depth, spent) in self.barriers.pop(barrier).items():
             target = self._join(node, trigger, depth, spent)
         return target
 
-    def ready(self, activation: Activation) -> None:
+    def ready(self, activation: NodeRun) -> None:
         self._note("ready", activation.id)
         del self.waiting[activation.node]
         activation.stage = Stage.READY
 
-    def finish(self, activation: Activation, outcome: Outcome, recorded: bool) -> None:
+    def finish(self, activation: NodeRun, outcome: Outcome, recorded: bool) -> None:
         """`recorded` says that the outcome is the data of the entry that this move goes with."""
         self._note("done", activation.id, *(() if recorded else (outcome,)))
         activation.stage, activation.outcome = Stage.DONE, outcome
         activation.question = activation.error = None
         activation.state = {}
 
-    def insert(self, node: str, outcome: Outcome) -> Activation:
+    def insert(self, node: str, outcome: Outcome) -> NodeRun:
         """Add an update from outside, as if a node had returned it. `node` may be empty."""
         self._note("insert", node, outcome)
         depth = min((each.depth for each in self.unfinished()), default=1)
@@ -208,33 +208,33 @@ class Board:
         activation.stage, activation.outcome, activation.depth = Stage.DONE, outcome, depth - 1
         return activation
 
-    def drop(self, activation: Activation) -> None:
+    def drop(self, activation: NodeRun) -> None:
         self._note("drop", activation.id)
         del self.activations[activation.id]
         if activation.stage is Stage.WAITING:
             del self.waiting[activation.node]
 
-    def ask(self, activation: Activation, question: str, value: Any) -> None:
+    def ask(self, activation: NodeRun, question: str, value: Any) -> None:
         """The value is in the outcome that this move's entry holds."""
         self._note("ask", activation.id, question)
         activation.question = activation.asked = (question, value)
 
-    def answered(self, activation: Activation) -> None:
+    def answered(self, activation: NodeRun) -> None:
         self._note("answered", activation.id)
         activation.question = None
 
-    def fail(self, activation: Activation, error: str) -> None:
+    def fail(self, activation: NodeRun, error: str) -> None:
         """Mark an activation as failed, and so as unfinished."""
         self._note("fail", activation.id, error)
         activation.stage, activation.outcome, activation.error = Stage.READY, {}, error
 
-    def folded(self, done: Sequence[Activation], together: bool = False) -> Fold:
+    def folded(self, done: Sequence[NodeRun], together: bool = False) -> Fold:
         """What folding would give, in this order. `together`, an `Overwrite` beats later writes."""
         fold = Fold(self.schema, self.values)
         apply_all(fold, done, together)
         return fold
 
-    def fold(self, done: Sequence[Activation], fold: Fold, together: bool = False) -> None:
+    def fold(self, done: Sequence[NodeRun], fold: Fold, together: bool = False) -> None:
         """Adopt the result of `folded`."""
         if self.log is not None:
             appends: list[str] = []
@@ -256,7 +256,7 @@ class Board:
 
     # Copies.
 
-    def copy(self) -> Board:
+    def copy(self) -> GraphState:
         """A board that shares only values, which are never changed."""
         twin = copy.copy(self)
         twin.log = None
@@ -284,13 +284,13 @@ class Board:
         return {name: getattr(self, name) for name in _KEPT_OF_BOARD} | {"activations": rows}
 
     @classmethod
-    def load(cls, schema: Schema, snapshot: dict[str, Any]) -> Board:
+    def load(cls, schema: Schema, snapshot: dict[str, Any]) -> GraphState:
         board = cls(schema)
         for name in _KEPT_OF_BOARD:
             setattr(board, name, snapshot[name])
         board.values = schema.initial() | board.values
         board._place(
-            Activation(
+            NodeRun(
                 **{name: row[name] for name in _KEPT},
                 stage=Stage(row["stage"]),
                 triggers=set(row["triggers"]),
@@ -305,7 +305,7 @@ _KEPT = ("id", "node", "depth", "spent", "batch", "arg", "stop", "outcome")
 _KEPT_OF_BOARD = ("values", "barriers", "step", "next_id", "last")
 
 
-def updates_for_parent(done: Sequence[Activation]) -> list[Values]:
+def updates_for_parent(done: Sequence[NodeRun]) -> list[Values]:
     """What these nodes of a subgraph pass on to the reducers of its parent."""
     updates: list[Values] = []
     for each in done:
@@ -317,7 +317,7 @@ def updates_for_parent(done: Sequence[Activation]) -> list[Values]:
 
 
 def apply_all(
-    fold: Fold, done: Sequence[Activation], together: bool, appends: Collection[str] = ()
+    fold: Fold, done: Sequence[NodeRun], together: bool, appends: Collection[str] = ()
 ) -> None:
     forced: set[str] = set()
     for activation in done:

@@ -12,15 +12,15 @@ from typing import Any, TypeVar
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.sameness import began_in_version_1, same_write
 from tercet.graph._model.schema import Fold, is_overwrite
-from tercet.graph._scheduling.base import Rules, Scheduler, clash
-from tercet.graph._scheduling.graph_state import Activation, Board, Outcome, Stage
+from tercet.graph._scheduling.base import RunOptions, Scheduler, clash
+from tercet.graph._scheduling.graph_state import GraphState, NodeRun, Outcome, Stage
 from tercet.graph._scheduling.locks import Locks
 from tercet.graph._types import END, START
 
 K = TypeVar("K")
 
 
-def fold_order(activation: Activation) -> tuple[int, str, int]:
+def fold_order(activation: NodeRun) -> tuple[int, str, int]:
     return activation.depth, activation.node, activation.id
 
 
@@ -31,7 +31,7 @@ def _count(counts: dict[K, int], key: K, change: int) -> None:
 
 
 class Independent(Scheduler):
-    def __init__(self, graph: Graph, board: Board, rules: Rules) -> None:
+    def __init__(self, graph: Graph, board: GraphState, rules: RunOptions) -> None:
         super().__init__(graph, board, rules)
         # Version 1 of the rules knew only declared routes, and its journals must replay.
         self._paths = graph.paths if began_in_version_1() else graph.join_paths
@@ -40,17 +40,17 @@ class Independent(Scheduler):
         self._batches: dict[int, int] = {}
         self._fellows: dict[tuple[int, str], int] = {}
         #: Finished ones that fold when a node is next ready, and those that wait for their batch.
-        self._due: list[Activation] = []
-        self._withheld: dict[int, list[Activation]] = {}
+        self._due: list[NodeRun] = []
+        self._withheld: dict[int, list[NodeRun]] = {}
         #: Ready ones that have yet to be checked for a breakpoint, and then for their locks.
-        self._fresh: list[Activation] = []
-        self._queued: list[Activation] = []
+        self._fresh: list[NodeRun] = []
+        self._queued: list[NodeRun] = []
         self._locks = Locks()
         #: By depth and plain key, what was written and by whom.
-        self._writes: dict[tuple[int, str], tuple[Any, Activation]] = {}
+        self._writes: dict[tuple[int, str], tuple[Any, NodeRun]] = {}
         self._prune_at = 64
         #: The last node to finish, and the state before and after its update alone.
-        self._trial: tuple[Activation, Any, Fold] | None = None
+        self._trial: tuple[NodeRun, Any, Fold] | None = None
         self._unmarked = False
         for activation in board.activations.values():
             if activation.stage is Stage.DONE:
@@ -60,10 +60,10 @@ class Independent(Scheduler):
                 if activation.stage not in (Stage.WAITING, Stage.HELD):
                     self._queued.append(activation)
 
-    def start(self) -> list[Activation]:
+    def start(self) -> list[NodeRun]:
         return self._held() + self._advance()
 
-    def finish(self, activation: Activation, outcome: Outcome, recorded: bool) -> list[Activation]:
+    def finish(self, activation: NodeRun, outcome: Outcome, recorded: bool) -> list[NodeRun]:
         board = self.board
         updates = activation.arg if activation.node == START else outcome.get("updates", ())
         locks = self.graph.node(activation.node).body.locks
@@ -95,7 +95,7 @@ class Independent(Scheduler):
         self.halted = not self._live and activation.node in self._after
         return self._advance()
 
-    def _sole_successor(self, activation: Activation, outcome: Outcome) -> str | None:
+    def _sole_successor(self, activation: NodeRun, outcome: Outcome) -> str | None:
         """The one node that follows the only live one, if no rule has a say in that step."""
         goto = outcome.get("goto", ())
         if len(goto) != 1 or type(goto[0]) is not str or "finish" in outcome or "waited" in outcome:
@@ -108,8 +108,8 @@ class Independent(Scheduler):
         return goto[0]
 
     def _go_on(
-        self, activation: Activation, outcome: Outcome, recorded: bool, fold: Fold, node: str
-    ) -> list[Activation]:
+        self, activation: NodeRun, outcome: Outcome, recorded: bool, fold: Fold, node: str
+    ) -> list[NodeRun]:
         """What the rest of `finish` comes to for a sole successor, as in most steps."""
         board = self.board
         board.finish(activation, outcome, recorded)
@@ -121,19 +121,19 @@ class Independent(Scheduler):
         board.checkpoint()
         return [self._run(successor)]
 
-    def release(self, activation: Activation) -> list[Activation]:
+    def release(self, activation: NodeRun) -> list[NodeRun]:
         activation.spent = min(activation.spent, 1)
         activation.stage = Stage.READY
         self._queued.append(activation)
         self._settle_all()
         return self._advance()
 
-    def wake(self, activation: Activation) -> None:
+    def wake(self, activation: NodeRun) -> None:
         self._settle_all()
         self._mark()
         super().wake(activation)
 
-    def update(self, node: str, outcome: Outcome, hold: bool, guessed: bool) -> list[Activation]:
+    def update(self, node: str, outcome: Outcome, hold: bool, guessed: bool) -> list[NodeRun]:
         self._settle_all()
         if node:
             outcome = self._replace(self._displaced(node, guessed), outcome)
@@ -141,7 +141,7 @@ class Independent(Scheduler):
         self._unmarked = True
         return self._advance(hold, "update")
 
-    def command(self, outcome: Outcome) -> list[Activation]:
+    def command(self, outcome: Outcome) -> list[NodeRun]:
         self._settle_all()
         self._mark()
         goto = outcome.get("goto", ())
@@ -149,7 +149,7 @@ class Independent(Scheduler):
         self._fold_outside("", self._replace(twins, outcome))
         return self._advance()
 
-    def _displaced(self, node: str, guessed: bool) -> list[Activation]:
+    def _displaced(self, node: str, guessed: bool) -> list[NodeRun]:
         """What an update as `node` takes the place of. Other branches go on as they were."""
         live = self.board.unfinished()
         if guessed:
@@ -162,17 +162,17 @@ class Independent(Scheduler):
 
     # Who is live.
 
-    def _enter(self, activation: Activation, change: int = 1) -> None:
+    def _enter(self, activation: NodeRun, change: int = 1) -> None:
         _count(self._live, activation.node, change)
         if activation.batch:
             _count(self._batches, activation.batch, change)
             _count(self._fellows, (activation.batch, activation.node), change)
 
-    def _leave(self, activation: Activation) -> None:
+    def _leave(self, activation: NodeRun) -> None:
         self._enter(activation, -1)
         self._locks.release(activation)
 
-    def _drop(self, activations: Iterable[Activation]) -> None:
+    def _drop(self, activations: Iterable[NodeRun]) -> None:
         activations = set(activations)
         for activation in activations:
             self._leave(activation)
@@ -180,10 +180,10 @@ class Independent(Scheduler):
         self._locks.withdraw(activations)
         super()._drop(sorted(activations, key=fold_order))
 
-    def _route_outside(self, activation: Activation) -> None:
+    def _route_outside(self, activation: NodeRun) -> None:
         self._route(activation, stop=False)
 
-    def _route(self, source: Activation, stop: bool) -> None:
+    def _route(self, source: NodeRun, stop: bool) -> None:
         board = self.board
         first_new = board.next_id
         triggered, sent = self._follow(source)
@@ -209,7 +209,7 @@ class Independent(Scheduler):
 
     # Joins.
 
-    def _holders(self, waiter: Activation) -> Iterable[str]:
+    def _holders(self, waiter: NodeRun) -> Iterable[str]:
         for pair in waiter.after:
             if pair in self._fellows:
                 # Stands for the other `Send`s, which are busy whatever else their node is.
@@ -221,7 +221,7 @@ class Independent(Scheduler):
         """Whether a node that holds another up is more than waiting itself."""
         return node == START or self._live[node] > (node in self.board.waiting)
 
-    def _unblocked(self) -> list[Activation]:
+    def _unblocked(self) -> list[NodeRun]:
         waiting = self.board.waiting
         if len(waiting) == 1 and len(self._live) == 1 and sum(self._live.values()) == 1:
             return list(waiting.values())
@@ -249,7 +249,7 @@ class Independent(Scheduler):
 
     # Starting and folding.
 
-    def _advance(self, hold: bool = False, source: str = "loop") -> list[Activation]:
+    def _advance(self, hold: bool = False, source: str = "loop") -> list[NodeRun]:
         ready, self._fresh = self._fresh, []
         if self.board.waiting:
             for activation in self._unblocked():
@@ -275,7 +275,7 @@ class Independent(Scheduler):
             self._run(activation)
         return admitted + held
 
-    def _admit(self) -> list[Activation]:
+    def _admit(self) -> list[NodeRun]:
         queued, self._queued = self._queued, []
         admitted = []
         for activation in queued:
@@ -291,7 +291,7 @@ class Independent(Scheduler):
         if done:
             self._settle(done)
 
-    def _settle(self, done: list[Activation]) -> None:
+    def _settle(self, done: list[NodeRun]) -> None:
         trial = self._trial
         if len(done) == 1 and trial and trial[0] is done[0] and trial[1] is self.board.values:
             fold = trial[2]
@@ -307,7 +307,7 @@ class Independent(Scheduler):
             self.board.checkpoint(source)
 
     def _refuse_clashes(
-        self, activation: Activation, updates: Sequence[dict[str, Any]], locks: frozenset[str]
+        self, activation: NodeRun, updates: Sequence[dict[str, Any]], locks: frozenset[str]
     ) -> None:
         schema = self.board.schema
         if schema.open:

@@ -9,21 +9,21 @@ from __future__ import annotations
 import collections
 from collections.abc import Collection
 
-from tercet.graph._scheduling.graph_state import Activation
+from tercet.graph._scheduling.graph_state import NodeRun
 
 
 class Locks:
     def __init__(self) -> None:
-        self._held: dict[Activation, frozenset[str]] = {}
-        self.queue: collections.deque[tuple[Activation, frozenset[str]]] = collections.deque()
+        self._held: dict[NodeRun, frozenset[str]] = {}
+        self.queue: collections.deque[tuple[NodeRun, frozenset[str]]] = collections.deque()
         #: Every key that anything has queued for.
         self._keys: set[str] = set()
 
-    def request(self, activation: Activation, keys: frozenset[str]) -> None:
+    def request(self, activation: NodeRun, keys: frozenset[str]) -> None:
         self.queue.append((activation, keys))
         self._keys |= keys
 
-    def grant(self) -> list[Activation]:
+    def grant(self) -> list[NodeRun]:
         """Give locks to those in the queue that can have them now."""
         taken = set().union(*self._held.values())
         granted, passed = [], []
@@ -38,8 +38,8 @@ class Locks:
         self.queue.extendleft(reversed(passed))
         return granted
 
-    def release(self, activation: Activation) -> None:
+    def release(self, activation: NodeRun) -> None:
         self._held.pop(activation, None)
 
-    def withdraw(self, activations: Collection[Activation]) -> None:
+    def withdraw(self, activations: Collection[NodeRun]) -> None:
         self.queue = collections.deque(each for each in self.queue if each[0] not in activations)

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.schema import is_overwrite
-from tercet.graph._scheduling.base import Rules, Scheduler, clash
-from tercet.graph._scheduling.graph_state import Activation, Board, Outcome, Stage
+from tercet.graph._scheduling.base import RunOptions, Scheduler, clash
+from tercet.graph._scheduling.graph_state import GraphState, NodeRun, Outcome, Stage
 
 
-def fold_order(activation: Activation) -> tuple[int, str, int]:
+def fold_order(activation: NodeRun) -> tuple[int, str, int]:
     """Nodes by name, and then each `Send` in the order it was made."""
     return (1, "", activation.id) if activation.batch else (0, activation.node, activation.id)
 
@@ -22,12 +22,12 @@ class Superstep(Scheduler):
     # LangGraph gives a resumed call two steps more than its limit.
     _spent_on_resume = -1
 
-    def __init__(self, graph: Graph, board: Board, rules: Rules) -> None:
+    def __init__(self, graph: Graph, board: GraphState, rules: RunOptions) -> None:
         super().__init__(graph, board, rules)
         #: The activations of this step that have not finished.
         self._left = 0
 
-    def start(self) -> list[Activation]:
+    def start(self) -> list[NodeRun]:
         # A snapshot is taken once the next step has been opened, and before its nodes start.
         for each in self._frontier():
             if each.stage is Stage.RUNNING:
@@ -36,18 +36,18 @@ class Superstep(Scheduler):
             return self._end_step()
         return self._held() + self._open_step(hold=False)
 
-    def finish(self, activation: Activation, outcome: Outcome, recorded: bool) -> list[Activation]:
+    def finish(self, activation: NodeRun, outcome: Outcome, recorded: bool) -> list[NodeRun]:
         self.board.finish(activation, outcome, recorded)
         if outcome.get("finish"):
             return self._wind_up(self._done(), together=True)
         self._left -= 1
         return [] if self._left else self._end_step()
 
-    def release(self, activation: Activation) -> list[Activation]:
+    def release(self, activation: NodeRun) -> list[NodeRun]:
         activation.spent = min(activation.spent, 1)
         return [self._run(activation)]
 
-    def update(self, node: str, outcome: Outcome, hold: bool, guessed: bool) -> list[Activation]:
+    def update(self, node: str, outcome: Outcome, hold: bool, guessed: bool) -> list[NodeRun]:
         goto = outcome.get("goto", ())
         if node:
             # The update takes the place of the whole step, even of its finished nodes.
@@ -70,7 +70,7 @@ class Superstep(Scheduler):
         self.board.checkpoint("update")
         return started
 
-    def _lasts(self, activation: Activation) -> bool:
+    def _lasts(self, activation: NodeRun) -> bool:
         """Whether it outlasts its step's being replaced: it was deferred, or has a list edge."""
         if activation.batch or activation.stage is Stage.DONE:
             return False
@@ -80,29 +80,29 @@ class Superstep(Scheduler):
             for barrier in self.graph.node(trigger).barriers
         )
 
-    def command(self, outcome: Outcome) -> list[Activation]:
+    def command(self, outcome: Outcome) -> list[NodeRun]:
         self._fold_outside("", self._replace(self._twins(outcome), outcome))
         return self._open_step(hold=False)
 
-    def _twins(self, outcome: Outcome) -> list[Activation]:
+    def _twins(self, outcome: Outcome) -> list[NodeRun]:
         """The nodes of this step that a `goto` names again. A step runs a node once."""
         goto = outcome.get("goto", ())
         return [each for each in self._frontier() if not each.batch and each.node in goto]
 
-    def _route_outside(self, activation: Activation) -> None:
+    def _route_outside(self, activation: NodeRun) -> None:
         self._route([activation])
 
-    def _frontier(self) -> list[Activation]:
+    def _frontier(self) -> list[NodeRun]:
         return [each for each in self.board.unfinished() if each.stage is not Stage.WAITING]
 
-    def _done(self) -> list[Activation]:
+    def _done(self) -> list[NodeRun]:
         done = sorted(self.board.finished(), key=fold_order)
         if len(done) > 1 and not self.board.schema.open:
             self._refuse_clashes(done)
         return done
 
-    def _refuse_clashes(self, done: Sequence[Activation]) -> None:
-        writers: dict[str, Activation] = {}
+    def _refuse_clashes(self, done: Sequence[NodeRun]) -> None:
+        writers: dict[str, NodeRun] = {}
         for each in done:
             keys = [
                 key
@@ -117,7 +117,7 @@ class Superstep(Scheduler):
                     self._undo(writers[key], error)
                     raise error
 
-    def _end_step(self) -> list[Activation]:
+    def _end_step(self) -> list[NodeRun]:
         done = self._done()
         fold = self._folded(done, together=True)
         waited = any(each.outcome.get("waited") for each in done)
@@ -135,7 +135,7 @@ class Superstep(Scheduler):
             raise self._too_deep(f"after {done[-1]}")
         return started
 
-    def _route(self, done: Sequence[Activation]) -> None:
+    def _route(self, done: Sequence[NodeRun]) -> None:
         full = {}
         for source in done:
             self._follow(source)
@@ -145,7 +145,7 @@ class Superstep(Scheduler):
         for key, target in full.items():
             self.board.lift(key, target)
 
-    def _open_step(self, hold: bool, spent: int | None = None) -> list[Activation]:
+    def _open_step(self, hold: bool, spent: int | None = None) -> list[NodeRun]:
         waiting = list(self.board.waiting.values())
         due = [each for each in waiting if not self.graph.node(each.node).defer]
         # As in LangGraph, a `Send` does not keep a deferred node waiting.

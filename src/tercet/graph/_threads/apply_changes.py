@@ -1,7 +1,7 @@
 """Playing the moves that a turn has noted, to get its board back without a replay.
 
 No node, router or scheduler runs, and a reducer runs only where it did more than append. A
-`Reading` that has been handed out is never changed again.
+`ThreadState` that has been handed out is never changed again.
 """
 
 from __future__ import annotations
@@ -21,9 +21,9 @@ from tercet.graph._model.definition import Graph
 from tercet.graph._model.schema import Fold
 from tercet.graph._model.stamps import stamp_at
 from tercet.graph._scheduling.graph_state import (
-    Activation,
-    Board,
-    Move,
+    GraphState,
+    NodeRun,
+    StateChange,
     apply_all,
     updates_for_parent,
 )
@@ -32,7 +32,7 @@ from tercet.graph._types import Values
 
 
 @attrs.frozen
-class Mark:
+class CheckpointInfo:
     """A checkpoint."""
 
     id: str
@@ -53,11 +53,11 @@ class Inner:
 
 
 @attrs.define
-class Reading:
+class ThreadState:
     """A thread, or one of its subgraphs, at a position."""
 
-    board: Board
-    mark: Mark | None = None
+    board: GraphState
+    mark: CheckpointInfo | None = None
     run: str | None = None
     seq: int = -1
     turn: Turn = attrs.Factory(Turn)
@@ -77,28 +77,28 @@ class Reading:
     def checkpoint_id(self) -> str | None:
         return None if self.mark is None else self.mark.id
 
-    def copy(self) -> Reading:
+    def copy(self) -> ThreadState:
         return attrs.evolve(self, board=self.board.copy(), inner={**self.inner}, acks={**self.acks})
 
 
 @attrs.frozen
 class Checkpoint:
-    reading: Reading
+    reading: ThreadState
     #: What became of the run's activations later on, by id.
-    fates: dict[int, Activation]
+    fates: dict[int, NodeRun]
 
 
-class Player:
-    def __init__(self, reading: Reading, kept: list[Checkpoint] | None = None) -> None:
+class ChangeApplier:
+    def __init__(self, reading: ThreadState, kept: list[Checkpoint] | None = None) -> None:
         self.reading = reading
         self._kept = kept
         #: Set it to a list to collect the updates of nodes, in the order in which they fold.
         self.updates: list[Values] | None = None
-        self._fates: dict[int, Activation] = {}
+        self._fates: dict[int, NodeRun] = {}
         #: Those that belong to the checkpoint which the run started from, in an earlier run.
         self.first_fates = self._fates
         #: The activations that were dropped since the last checkpoint.
-        self._dropped: list[Activation] = []
+        self._dropped: list[NodeRun] = []
         #: Kept from one fold to the next, so that a long list grows in place.
         self._fold: Fold | None = None
         #: What the run had read from its environment by the entry that is being played.
@@ -133,12 +133,12 @@ class Player:
         if not only_continues(turn):
             reading.inner = {}
         if "snapshot" in turn:
-            reading.board = Board.load(reading.board.schema, turn["snapshot"])
+            reading.board = GraphState.load(reading.board.schema, turn["snapshot"])
             reading.debt = reading.weighed = 0
             self._fold = None
             step = reading.board.step
             parent, metadata = f"{run}:{step - 1}", turn.get("metadata", {})
-            reading.mark = Mark(f"{run}:{step}", parent, step, "loop", entry.at, metadata)
+            reading.mark = CheckpointInfo(f"{run}:{step}", parent, step, "loop", entry.at, metadata)
         else:
             for activation in reading.board.activations.values():
                 activation.question = activation.error = None
@@ -155,7 +155,7 @@ class Player:
         old = inner[note[0]]
         inner[note[0]] = Inner(old.state, (note[1:], entry, old.notes))
 
-    def _move(self, move: Move, entry: Entry) -> None:
+    def _move(self, move: StateChange, entry: Entry) -> None:
         reading = self.reading
         board = reading.board
         known = board.activations
@@ -217,7 +217,7 @@ class Player:
                     f"run {reading.run!r} has the move {move!r}, which a newer tercet may know"
                 )
 
-    def _stamp(self, activation: Activation, entry: Entry) -> None:
+    def _stamp(self, activation: NodeRun, entry: Entry) -> None:
         """An update from 0.1, or from before its key had a reducer, has no stamp of its own."""
         outcome = activation.outcome
         if "stamp" not in outcome and self.reading.board.schema.needs_stamp(activation.updates):
@@ -229,7 +229,9 @@ class Player:
         self._dropped.clear()
         step, parent = reading.board.step, reading.checkpoint_id
         metadata = reading.turn.get("metadata", {})
-        reading.mark = Mark(f"{reading.run}:{step}", parent, step, source, entry.at, metadata)
+        reading.mark = CheckpointInfo(
+            f"{reading.run}:{step}", parent, step, source, entry.at, metadata
+        )
         if self._kept is not None:
             self._fold = None
             if source != "loop":
@@ -251,8 +253,8 @@ def turn_of(run: str, created: Entry) -> Turn:
 
 
 def inner_reading(
-    graph: Graph, reading: Reading, number: int, key: str, updates: list[Values] | None = None
-) -> Reading | None:
+    graph: Graph, reading: ThreadState, number: int, key: str, updates: list[Values] | None = None
+) -> ThreadState | None:
     """The subgraph that an activation is running, if it runs in the same run."""
     activation, inner = reading.board.activations[number], reading.inner.get(number)
     node = graph.node(activation.node)
@@ -264,14 +266,16 @@ def inner_reading(
         notes.append((note, entry))
     stamp = stamp_at(notes[-1][1].now, key)
     turn = Turn(input=input_for(graph, node, activation, inner.state, key, stamp))
-    player = Player(Reading(Board(node.subgraph.graph.schema), run=reading.run, turn=turn))
+    player = ChangeApplier(
+        ThreadState(GraphState(node.subgraph.graph.schema), run=reading.run, turn=turn)
+    )
     player.updates = updates
     for note, entry in reversed(notes):
         player.note(note, entry)
     return player.reading
 
 
-def progress_in(graph: Graph, reading: Reading, key: str) -> dict[int, Progress]:
+def progress_in(graph: Graph, reading: ThreadState, key: str) -> dict[int, Progress]:
     """How far the unfinished subgraphs of the graph with this key have got, by activation."""
     found = {}
     for number in reading.inner.keys() & reading.board.activations.keys():

@@ -9,14 +9,14 @@ import re
 import threading
 from collections.abc import Iterator, Sequence
 
-from tercet._engine.state.messages import Detail
+from tercet._engine.state.messages import RunDetail
 from tercet._engine.state.run_state import not_found
 from tercet._errors import JournalError, RunNotFound
 from tercet._forks import fork_safe
 from tercet._journal.entries import REWINDS, Entry, Kind, unseal
 from tercet.graph._model.definition import Graph
-from tercet.graph._scheduling.graph_state import Activation, Board
-from tercet.graph._threads.apply_changes import Checkpoint, Player, Reading, turn_of
+from tercet.graph._scheduling.graph_state import GraphState, NodeRun
+from tercet.graph._threads.apply_changes import ChangeApplier, Checkpoint, ThreadState, turn_of
 from tercet.stores._protocol import RunRow, Store
 
 #: Threads whose latest readings are kept, for each graph and store.
@@ -24,7 +24,7 @@ _CACHED_THREADS = 256
 _POSITION = re.compile(r"(.+)(?:@(\d+)|:(-?\d+))")
 _lock = fork_safe(threading.Lock())
 #: By checkpoint id, what later runs made of its activations.
-Later = dict[str | None, dict[int, Activation]]
+Later = dict[str | None, dict[int, NodeRun]]
 
 
 class Records:
@@ -35,21 +35,21 @@ class Records:
         with _lock:
             threads = graph.readings.setdefault(store, {})
             #: By position: the head as it was last read, and where its run started from.
-            self._cache: dict[str, Reading] = threads.pop(key, {})
+            self._cache: dict[str, ThreadState] = threads.pop(key, {})
             threads[key] = self._cache
             if len(threads) > _CACHED_THREADS:
                 del threads[next(iter(threads))]
 
-    def empty(self) -> Reading:
-        return Reading(Board(self._graph.schema))
+    def empty(self) -> ThreadState:
+        return ThreadState(GraphState(self._graph.schema))
 
-    def head(self) -> tuple[RunRow | None, Reading]:
+    def head(self) -> tuple[RunRow | None, ThreadState]:
         rows = self._store.runs(key=self._key, limit=1)
         return self.latest(rows[0]) if rows else (None, self.empty())
 
-    def latest(self, row: RunRow) -> tuple[RunRow, Reading]:
+    def latest(self, row: RunRow) -> tuple[RunRow, ThreadState]:
         """All that a run has done, and its row at that moment."""
-        start = Detail.of(row).start
+        start = RunDetail.of(row).start
         known = max(
             (each for each in list(self._cache.values()) if each.run == row.id),
             key=lambda each: each.seq,
@@ -66,7 +66,7 @@ class Records:
         base = self.empty() if "snapshot" in turn else self.at(turn.get("after"))
         return fresh, self._remember(_play(base.copy(), row.id, rows), base)
 
-    def _remember(self, reading: Reading, base: Reading | None = None) -> Reading:
+    def _remember(self, reading: ThreadState, base: ThreadState | None = None) -> ThreadState:
         after = reading.turn.get("after")
         base = base or self._cache.get(after or "")
         self._cache.clear()
@@ -84,7 +84,7 @@ class Records:
                 raise JournalError(f"the journal of run {run!r} has lost entry {expected}")
         return page.row, [(unseal(run, seq, text), len(text)) for seq, text in page.entries]
 
-    def at(self, position: str | None) -> Reading:
+    def at(self, position: str | None) -> ThreadState:
         """The thread at a position, played from the nearest snapshot before it."""
         segments = []
         base = None
@@ -96,12 +96,12 @@ class Records:
             position = None if "snapshot" in turn else turn.get("after")
         if base is not None and not segments:
             return base
-        player = Player(self.empty() if base is None else base.copy())
+        player = ChangeApplier(self.empty() if base is None else base.copy())
         for run, rows, step in reversed(segments):
             if step is None:
                 player.entries(run, rows)
             else:
-                player = Player(self._at_step(player.reading, run, rows, step).copy())
+                player = ChangeApplier(self._at_step(player.reading, run, rows, step).copy())
         return player.reading
 
     def _parse(self, position: str) -> tuple[str, int | None, int | None]:
@@ -119,7 +119,7 @@ class Records:
         first = self._store.read(run, entries=0, limit=16)
         if first is None or first.row.key != self._key:
             raise self._unknown(f"{run}@{seq}" if step is None else f"{run}:{step}")
-        start = Detail.of(first.row).start
+        start = RunDetail.of(first.row).start
         if len(first.entries) < 16:
             rows = [(unseal(run, number, text), len(text)) for number, text in first.entries]
         else:
@@ -134,24 +134,24 @@ class Records:
         return rows[starts[-1] :]
 
     def _at_step(
-        self, base: Reading, run: str, rows: Sequence[tuple[Entry, int]], step: int
-    ) -> Reading:
+        self, base: ThreadState, run: str, rows: Sequence[tuple[Entry, int]], step: int
+    ) -> ThreadState:
         kept: list[Checkpoint] = []
-        Player(base, kept).entries(run, rows)
+        ChangeApplier(base, kept).entries(run, rows)
         for checkpoint in kept:
             if checkpoint.reading.board.step == step:
                 return checkpoint.reading
         raise self._unknown(f"{run}:{step}")
 
     def checkpoints(
-        self, run: str, bases: dict[str, Reading] | None = None, later: Later | None = None
+        self, run: str, bases: dict[str, ThreadState] | None = None, later: Later | None = None
     ) -> list[Checkpoint]:
         """A run's checkpoints, oldest first. `bases` gathers where later runs start from."""
         bases = {} if bases is None else bases
         _, rows = self._read(run, 0)
         after = turn_of(run, rows[0][0]).get("after")
         kept: list[Checkpoint] = []
-        player = Player((bases.get(after or "") or self.at(after)).copy(), kept)
+        player = ChangeApplier((bases.get(after or "") or self.at(after)).copy(), kept)
         origin = player.reading.checkpoint_id
         player.entries(run, rows)
         if later is not None:
@@ -172,7 +172,7 @@ class Records:
         size, after = 4, None
         later: Later = {}
         while rows := self._store.runs(key=self._key, after=after, limit=size):
-            bases: dict[str, Reading] = {}
+            bases: dict[str, ThreadState] = {}
             page = [it for row in reversed(rows) for it in self.checkpoints(row.id, bases, later)]
             for index, each in enumerate(page):
                 if more := later.pop(each.reading.checkpoint_id, None):
@@ -181,6 +181,6 @@ class Records:
             size, after = size * 2, rows[-1].id
 
 
-def _play(reading: Reading, run: str, rows: Sequence[tuple[Entry, int]]) -> Reading:
-    Player(reading).entries(run, rows)
+def _play(reading: ThreadState, run: str, rows: Sequence[tuple[Entry, int]]) -> ThreadState:
+    ChangeApplier(reading).entries(run, rows)
     return reading

@@ -9,7 +9,7 @@ from typing import Any
 
 import attrs
 
-from tercet._engine.state.messages import ANSWERS, Detail, open_letters
+from tercet._engine.state.messages import ANSWERS, RunDetail, read_messages
 from tercet._errors import UnknownName, UsageError
 from tercet._journal import codec
 from tercet.graph._execution.graph_runner import BREAKPOINT, INTERRUPT_ID, root_of
@@ -18,7 +18,7 @@ from tercet.stores._protocol import ENDED, LIVE, RunRow, Status, Store
 
 
 @attrs.frozen(eq=False)
-class Asked:
+class OpenQuestion:
     """An open question of a turn, or of one of its descendants."""
 
     run: str
@@ -35,11 +35,11 @@ class Asked:
 
 
 @attrs.frozen
-class Standing:
+class TurnStatus:
     """How a turn and its descendants stand."""
 
     rows: list[RunRow]
-    asked: list[Asked]
+    asked: list[OpenQuestion]
     idle: bool
 
     @property
@@ -52,7 +52,7 @@ def _id_of(question: str, run_id: str, turn_id: str) -> str:
     return question if run_id == turn_id or INTERRUPT_ID.match(question) else f"{run_id}/{question}"
 
 
-def read_standing(store: Store, run_id: str, now: float) -> Standing:
+def read_standing(store: Store, run_id: str, now: float) -> TurnStatus:
     """It blocks."""
     rows, asked, idle = [], [], True
     todo = [run_id]
@@ -60,14 +60,16 @@ def read_standing(store: Store, run_id: str, now: float) -> Standing:
         page = store.read(todo.pop(), messages=0)
         if page is None:
             continue
-        row, detail = page.row, Detail.of(page.row)
+        row, detail = page.row, RunDetail.of(page.row)
         rows.append(row)
         if row.status in ENDED:
             idle = idle and row.id == run_id
             continue
-        answered = {letter.channel for _, letter in open_letters(row.id, page.messages)}
+        answered = {letter.channel for _, letter in read_messages(row.id, page.messages)}
         asked += [
-            Asked(row.id, question, codec.load(payload), shape, _id_of(question, row.id, run_id))
+            OpenQuestion(
+                row.id, question, codec.load(payload), shape, _id_of(question, row.id, run_id)
+            )
             for question, (payload, shape) in (detail.questions or {}).items()
             if ANSWERS + question not in answered
         ]
@@ -78,10 +80,10 @@ def read_standing(store: Store, run_id: str, now: float) -> Standing:
     # A child may have ended, and woken its parent, after the parent was looked at.
     if idle and rows and rows[0].status in LIVE:
         idle = store.get([row.id for row in rows]) == {row.id: row for row in rows}
-    return Standing(rows, asked, idle)
+    return TurnStatus(rows, asked, idle)
 
 
-def match_answers(resume: Any, asked: list[Asked]) -> dict[Asked, Any]:
+def match_answers(resume: Any, asked: list[OpenQuestion]) -> dict[OpenQuestion, Any]:
     """Which open interrupt gets what. A dict whose keys look like ids is taken as a map of them."""
     open = {each.id: each for each in asked if not each.is_breakpoint}
     if resume is UNSET:

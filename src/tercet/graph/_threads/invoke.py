@@ -15,10 +15,10 @@ from tercet.graph._execution.node import add_edges, interpret, read_input
 from tercet.graph._execution.node_context import Scope
 from tercet.graph._model.copy_on_read import ATOMS
 from tercet.graph._model.definition import Body
-from tercet.graph._scheduling.base import Rules
+from tercet.graph._scheduling.base import RunOptions
 from tercet.graph._scheduling.graph_state import Outcome, Stage
-from tercet.graph._threads.apply_changes import Reading
-from tercet.graph._threads.interrupts import Standing, match_answers, warn_unused
+from tercet.graph._threads.apply_changes import ThreadState
+from tercet.graph._threads.interrupts import TurnStatus, match_answers, warn_unused
 from tercet.graph._threads.snapshots import Place, current_values, in_order
 from tercet.graph._threads.thread import Thread
 from tercet.graph._threads.turn import Edit, Request, Turn
@@ -40,7 +40,7 @@ class _Position:
     """Where a call is to go on from."""
 
     head: RunRow | None
-    reading: Reading
+    reading: ThreadState
     #: As a `Turn` names it.
     after: str | None
     #: It is an older checkpoint than the head's.
@@ -68,7 +68,7 @@ def _turn(thread: Thread, position: _Position, **fields: Any) -> Turn:
 
 
 class Invocation:
-    def __init__(self, thread: Thread, rules: Rules, durability: str, on_busy: str) -> None:
+    def __init__(self, thread: Thread, rules: RunOptions, durability: str, on_busy: str) -> None:
         self._thread, self._graph = thread, thread.graph
         self._rules, self._durability, self._on_busy = rules, durability, on_busy
         listener = self._listener = thread.call.listener
@@ -175,7 +175,7 @@ class Invocation:
         return await thread.start(cleared.head, turn, self._durability)
 
     async def _resume(
-        self, head: RunRow, reading: Reading, command: Command[Any], outcome: Outcome
+        self, head: RunRow, reading: ThreadState, command: Command[Any], outcome: Outcome
     ) -> Run[Any] | None:
         thread = self._thread
         standing = await thread.standing(head)
@@ -195,13 +195,13 @@ class Invocation:
         self._report_start(reading)
         return thread.serve(head)
 
-    def _hold_spare(self, resume: Any, reading: Reading) -> None:
+    def _hold_spare(self, resume: Any, reading: ThreadState) -> None:
         if resume is not UNSET:
             self._spare = resume, reading.board.next_id
             if self._listener is not None:
                 self._listener.has_answer = True
 
-    def _report_start(self, reading: Reading) -> None:
+    def _report_start(self, reading: ThreadState) -> None:
         if self._reporter is None:
             return
         graph, board = self._graph, reading.board
@@ -228,7 +228,7 @@ class Invocation:
             self._reporter.paused(board, values, interrupts)
         return values, interrupts
 
-    async def _use_spare(self, standing: Standing) -> bool:
+    async def _use_spare(self, standing: TurnStatus) -> bool:
         if self._spare is None:
             return False
         (resume, newer), self._spare = self._spare, None
@@ -280,21 +280,21 @@ async def update_state(thread: Thread, values: Any, as_node: str | None) -> dict
             return after.config(after.reading.checkpoint_id)
 
 
-async def _start_edit(thread: Thread, position: _Position, edit: Edit) -> Reading | None:
+async def _start_edit(thread: Thread, position: _Position, edit: Edit) -> ThreadState | None:
     run = await thread.start(position.head, _turn(thread, position, edit=edit), "sync")
     if run is None:
         return None
     await run.result()
-    reading: Reading = (await thread.read(thread.records.latest, run._row))[1]
+    reading: ThreadState = (await thread.read(thread.records.latest, run._row))[1]
     return reading
 
 
 async def _send_edit(
     thread: Thread, live: RunRow, place: Place, edit: Edit, busy: bool
-) -> Reading | None:
+) -> ThreadState | None:
     token = thread.token()
     request = Request(edit=edit, hold=not busy, path=list(place.path), token=token)
-    if not await thread.request(Standing([live], [], False), request, {}):
+    if not await thread.request(TurnStatus([live], [], False), request, {}):
         return None
     reading = await thread.acknowledged(live, token)
     if reading is not None and reading.acks[token]:

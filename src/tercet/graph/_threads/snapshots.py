@@ -15,8 +15,8 @@ from tercet.graph._model.copy_on_read import isolate
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.schema import shown
 from tercet.graph._scheduling import independent, superstep
-from tercet.graph._scheduling.graph_state import Activation, Board, Stage
-from tercet.graph._threads.apply_changes import Reading, inner_reading
+from tercet.graph._scheduling.graph_state import GraphState, NodeRun, Stage
+from tercet.graph._threads.apply_changes import ThreadState, inner_reading
 from tercet.graph._types import (
     START,
     Interrupt,
@@ -27,11 +27,11 @@ from tercet.graph._types import (
 )
 
 
-def in_order(graph: Graph, activations: Sequence[Activation]) -> list[Activation]:
+def in_order(graph: Graph, activations: Sequence[NodeRun]) -> list[NodeRun]:
     return sorted(activations, key=(superstep if graph.superstep else independent).fold_order)
 
 
-def current_values(graph: Graph, board: Board) -> Values:
+def current_values(graph: Graph, board: GraphState) -> Values:
     """The state with the updates that have finished and are not folded yet."""
     if done := board.finished():
         try:
@@ -46,7 +46,7 @@ class Place:
     """A thread's own graph, or a subgraph that is live in it."""
 
     graph: Graph
-    reading: Reading
+    reading: ThreadState
     thread_id: str
     key: str
     namespace: str = ""
@@ -59,7 +59,7 @@ class Place:
             | ({"checkpoint_id": checkpoint_id} if checkpoint_id else {})
         }
 
-    def inside(self, activation: Activation) -> Place | None:
+    def inside(self, activation: NodeRun) -> Place | None:
         key, subgraph = f"{self.key}/{activation.id}", self.graph.node(activation.node).subgraph
         reading = inner_reading(self.graph, self.reading, activation.id, key)
         if reading is None or subgraph is None:
@@ -92,7 +92,7 @@ class Place:
     def snapshot(
         self,
         interrupts: Sequence[Interrupt] | None = None,
-        fates: Mapping[int, Activation] | None = None,
+        fates: Mapping[int, NodeRun] | None = None,
         subgraphs: bool = False,
     ) -> StateSnapshot:
         """As things stand, with the open `interrupts`; or at a checkpoint, with its `fates`."""
@@ -131,8 +131,8 @@ class Place:
 
     def _task(
         self,
-        activation: Activation,
-        fate: Activation,
+        activation: NodeRun,
+        fate: NodeRun,
         interrupts: Sequence[Interrupt] | None,
         subgraphs: bool,
     ) -> NodeSnapshot:

@@ -13,7 +13,7 @@ from tercet._engine.state.run_state import read_journal
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet.graph._model.definition import Graph
-from tercet.graph._scheduling.graph_state import Activation, Board, Stage
+from tercet.graph._scheduling.graph_state import GraphState, NodeRun, Stage
 from tercet.graph._threads.checkpoints import Records
 from tercet.graph._threads.snapshots import current_values
 from tercet.graph._threads.workflow import graph_workflow, hidden_keys
@@ -29,7 +29,7 @@ def state_at(
         reading = records.latest(row)[1] if seq is None else records.at(f"{row.id}@{seq}")
         return _shown(graph, reading.board, True)
 
-    boards = [Board(graph.schema)]
+    boards = [GraphState(graph.schema)]
     seen: list[tuple[Json, dict[str, str]]] = []
 
     def look(machine: object) -> None:
@@ -42,13 +42,13 @@ def state_at(
     return seen[0]
 
 
-def _shown(graph: Graph, board: Board, is_noted: bool) -> tuple[Json, dict[str, str]]:
+def _shown(graph: Graph, board: GraphState, is_noted: bool) -> tuple[Json, dict[str, str]]:
     values = graph.schema.everything(current_values(graph, board), True)
     state = codec.dump(dict(values), Any, codec.NOT_STORED.hiding(hidden_keys(graph)))
     return state, {each.node: _standing(each, is_noted) for each in board.unfinished()}
 
 
-def _standing(activation: Activation, is_noted: bool) -> str:
+def _standing(activation: NodeRun, is_noted: bool) -> str:
     if activation.error is not None:
         return "failed"
     if activation.question is not None or activation.stage is Stage.HELD:

@@ -26,18 +26,18 @@ from tercet._engine.messaging.declarations import fitted
 from tercet._engine.open import connect
 from tercet._engine.state import tracer
 from tercet._engine.state.creation import new_run
-from tercet._engine.state.messages import ANSWERS, Letter, open_letters
+from tercet._engine.state.messages import ANSWERS, InboxMessage, read_messages
 from tercet._engine.worker.worker import Settings
 from tercet._errors import InvalidArgument, RunBusy, RunFinished, UsageError
 from tercet._journal import codec
-from tercet.graph._execution.config import CALLING, Call
+from tercet.graph._execution.config import CALLING, GraphCall
 from tercet.graph._execution.node_context import SCOPE
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.stamps import Stamp
 from tercet.graph._threads.admission import admit
-from tercet.graph._threads.apply_changes import Reading
+from tercet.graph._threads.apply_changes import ThreadState
 from tercet.graph._threads.checkpoints import Records
-from tercet.graph._threads.interrupts import Asked, Standing, read_standing
+from tercet.graph._threads.interrupts import OpenQuestion, TurnStatus, read_standing
 from tercet.graph._threads.savers import Saver
 from tercet.graph._threads.turn import CONTROL, Request, Turn
 from tercet.graph._threads.workflow import THREAD
@@ -68,7 +68,7 @@ async def open_thread(
     graph: Graph,
     workflow: Workflow[..., Any],
     saver: Saver,
-    call: Call,
+    call: GraphCall,
     durability: str | None,
     *,
     tasks: bool,
@@ -101,7 +101,7 @@ async def open_thread(
 
 class Thread:
     def __init__(
-        self, graph: Graph, workflow: Workflow[..., Any], engine: Engine, key: str, call: Call
+        self, graph: Graph, workflow: Workflow[..., Any], engine: Engine, key: str, call: GraphCall
     ) -> None:
         self.graph, self.key, self.call = graph, key, call
         self.id = key.removeprefix(THREAD)
@@ -143,14 +143,14 @@ class Thread:
     async def read(self, function: Any, *args: Any) -> Any:
         return await self._link.read(function, *args)
 
-    async def head(self) -> tuple[RunRow | None, Reading]:
-        head: tuple[RunRow | None, Reading] = await self.read(self.records.head)
+    async def head(self) -> tuple[RunRow | None, ThreadState]:
+        head: tuple[RunRow | None, ThreadState] = await self.read(self.records.head)
         return head
 
-    async def standing(self, row: RunRow) -> Standing:
+    async def standing(self, row: RunRow) -> TurnStatus:
         if row.status in ENDED:
-            return Standing([row], [], True)
-        standing: Standing = await self.read(
+            return TurnStatus([row], [], True)
+        standing: TurnStatus = await self.read(
             read_standing, self._link.store, row.id, self._link.clock()
         )
         return standing
@@ -203,8 +203,8 @@ class Thread:
             page = await self.read(lambda: link.store.read(head.id, messages=0))
             after.append(Consume(head.id, [number for number, _ in page.messages]))
             after += [
-                Letter("message", letter.at, letter.channel, letter.value).post(new.row.id)
-                for _, letter in open_letters(head.id, page.messages)
+                InboxMessage("message", letter.at, letter.channel, letter.value).post(new.row.id)
+                for _, letter in read_messages(head.id, page.messages)
                 if letter.kind == "message"
                 and letter.channel != CONTROL
                 and letter.channel[0] != "$"
@@ -215,18 +215,18 @@ class Thread:
         return Run(self._engine, new.row, new.origin)
 
     async def request(
-        self, standing: Standing, request: Request, answers: Mapping[Asked, Any]
+        self, standing: TurnStatus, request: Request, answers: Mapping[OpenQuestion, Any]
     ) -> bool:
         """Post a request and answers to a live turn, all or none. False if it has changed."""
         now, run = self._link.clock(), standing.rows[0].id
         guards = [ExpectMail(row.id, row.mail) for row in standing.rows] if answers else []
         data = dump(request, Any, "the update", self._secrecy)
         # Dated a moment earlier, so that it is obeyed before any answer wakes a node.
-        posts = [Letter("message", now - 1e-5, CONTROL, data).post(run, "strict")]
+        posts = [InboxMessage("message", now - 1e-5, CONTROL, data).post(run, "strict")]
         for asked, answer in answers.items():
             data = dump(answer, Any, "the resume value", self._secrecy)
             data = fitted(data, asked.shape, "the resume value", self._secrecy)
-            letter = Letter("message", now, ANSWERS + asked.question, data)
+            letter = InboxMessage("message", now, ANSWERS + asked.question, data)
             posts.append(letter.post(asked.run, "strict"))
         return await self._engine._write([*guards, *posts], run) is None
 
@@ -247,7 +247,7 @@ class Thread:
                 for watch in watches:
                     group.start_soon(wait, watch)
 
-    async def rest(self, run: Run[Any]) -> Standing:
+    async def rest(self, run: Run[Any]) -> TurnStatus:
         """Wait until a turn has ended, is held, or has a question open and nothing executing."""
         while True:
             await run.wait_idle()
@@ -289,7 +289,7 @@ class Thread:
             else:
                 await self.changed([run._row])
 
-    async def raise_failure(self, standing: Standing) -> None:
+    async def raise_failure(self, standing: TurnStatus) -> None:
         """Raise what ended or holds a turn, if anything did."""
         for row in standing.rows:
             if row.status in (Status.FAILED, Status.CANCELLED, Status.HELD):
@@ -309,7 +309,7 @@ class Thread:
                         reraise(original)
                 reraise(rebuilt)
 
-    async def acknowledged(self, row: RunRow, token: str) -> Reading | None:
+    async def acknowledged(self, row: RunRow, token: str) -> ThreadState | None:
         """The thread once a live turn has seen an edit. None if the turn ended first."""
         run = self.serve(row)
         with self._engine._watcher.watch(row.id, eager=True) as watch:
@@ -333,7 +333,7 @@ class Thread:
                 if run := await self.start(None, Turn(), "sync"):
                     await run.wait_idle()
             elif rows[0].status in ENDED:
-                letter = Letter("message", self._link.clock(), name, data)
+                letter = InboxMessage("message", self._link.clock(), name, data)
                 head = Run[Any](self._engine, rows[0])
                 if await head._post(letter, ExpectHead(self.key, head.id), mode="keep"):
                     return

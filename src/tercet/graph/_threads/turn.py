@@ -19,14 +19,14 @@ from tercet._dsl.concurrency import reraise
 from tercet._dsl.context import current
 from tercet._dsl.runtime import note, patched, restart
 from tercet._dsl.waits import wait_for
-from tercet.graph._execution.config import Call
-from tercet.graph._execution.graph_runner import Driver, refuse_parent
-from tercet.graph._execution.journaled import Durable
+from tercet.graph._execution.config import GraphCall
+from tercet.graph._execution.graph_runner import GraphRunner, refuse_parent
+from tercet.graph._execution.journaled import JournaledRunner
 from tercet.graph._execution.subgraphs import Progress
 from tercet.graph._model.copy_on_read import weigh
 from tercet.graph._model.definition import Graph
-from tercet.graph._scheduling.base import Rules
-from tercet.graph._scheduling.graph_state import Board, Move, Outcome, Stage
+from tercet.graph._scheduling.base import RunOptions
+from tercet.graph._scheduling.graph_state import GraphState, Outcome, Stage, StateChange
 from tercet.graph._scheduling.independent import fold_order
 from tercet.graph._types import InvalidUpdateError, Values
 
@@ -51,7 +51,7 @@ class Turn(TypedDict, total=False):
     #: "run:step" for a checkpoint, or "run@seq" for all that a run had done by an entry.
     after: str
     snapshot: dict[str, Any]
-    rules: Rules
+    rules: RunOptions
     metadata: dict[str, Any]
     #: New input, and the plain edges from `START` if it has no router.
     input: list[Values]
@@ -71,7 +71,7 @@ def only_continues(turn: Turn) -> bool:
 class Request(TypedDict, total=False):
     """Either a new call that continues the turn, or an edit to be acknowledged under its token."""
 
-    rules: Rules
+    rules: RunOptions
     again: bool
     command: Outcome
     edit: Edit
@@ -86,15 +86,15 @@ class Opened:
 
     turn: Turn
     key: str
-    call: Call
-    board: Board
+    call: GraphCall
+    board: GraphState
     #: The bytes of journal since the last snapshot, and how many when the state was last weighed.
     debt: int
     weighed: int
     progress: dict[int, Progress] = attrs.Factory(dict)
 
 
-class _Host(Durable):
+class _Host(JournaledRunner):
     is_thread = True
 
     def __init__(self, opened: Opened) -> None:
@@ -103,12 +103,12 @@ class _Host(Durable):
         self._first_step = opened.board.step
         self._marked = False
 
-    def note(self, path: tuple[int, ...], moves: list[Move]) -> None:
+    def note(self, path: tuple[int, ...], moves: list[StateChange]) -> None:
         self._debt += _STEP
         self._marked = not path and moves[-1] == ["mark"]
         note([*path, *moves])
 
-    def between_steps(self, driver: Driver, outcome: Outcome) -> Awaitable[None] | None:
+    def between_steps(self, driver: GraphRunner, outcome: Outcome) -> Awaitable[None] | None:
         board = driver.board
         is_live = self.is_live
         if "updates" in outcome and is_live:
@@ -151,7 +151,7 @@ async def run_turn(graph: Graph, opened: Opened) -> None:
         board.checkpoint("input")
     elif turn.get("fork"):
         board.checkpoint("fork")
-    driver = Driver(graph, board, turn.get("rules", {}), opened.call, host, opened.key)
+    driver = GraphRunner(graph, board, turn.get("rules", {}), opened.call, host, opened.key)
     driver.entry, driver.progress = turn.get("entry"), opened.progress
     scheduler = driver.scheduler
     if edit := turn.get("edit"):
@@ -164,7 +164,7 @@ async def run_turn(graph: Graph, opened: Opened) -> None:
         # Only its effect on the board is wanted, since the driver takes up everything afresh.
         for activation in board.unfinished():
             activation.stage = min(activation.stage, Stage.READY)
-        driver = Driver(graph, board, scheduler.rules, opened.call, host, opened.key)
+        driver = GraphRunner(graph, board, scheduler.rules, opened.call, host, opened.key)
         driver.scheduler.renew(scheduler.rules)
 
     failure = None
@@ -179,7 +179,7 @@ async def run_turn(graph: Graph, opened: Opened) -> None:
         reraise(failure)
 
 
-async def _serve(driver: Driver) -> None:
+async def _serve(driver: GraphRunner) -> None:
     while True:
         request: Request
         (request,) = await wait_for(CONTROL)
@@ -192,7 +192,7 @@ async def _serve(driver: Driver) -> None:
             note([["ack", request["token"], *refusal]])
 
 
-def _obey(driver: Driver, request: Request) -> None:
+def _obey(driver: GraphRunner, request: Request) -> None:
     for number in request.get("path", ()):
         if number not in driver.children:
             raise InvalidUpdateError("That subgraph is no longer running.")

@@ -20,14 +20,14 @@ from tercet._dsl.workflows import Workflow
 from tercet._errors import InvalidArgument
 from tercet._journal import codec
 from tercet._journal.commands import RunWorkflow
-from tercet.graph._execution.config import CALLING, Call, merge_configs, rules_of
-from tercet.graph._execution.graph_runner import Driver, refuse_parent
-from tercet.graph._execution.journaled import Durable
+from tercet.graph._execution.config import CALLING, GraphCall, merge_configs, rules_of
+from tercet.graph._execution.graph_runner import GraphRunner, refuse_parent
+from tercet.graph._execution.journaled import JournaledRunner
 from tercet.graph._execution.node import new_id, read_input
 from tercet.graph._execution.subgraphs import Ending, steady_ids
 from tercet.graph._model.definition import Graph
-from tercet.graph._scheduling.base import Rules
-from tercet.graph._scheduling.graph_state import Board
+from tercet.graph._scheduling.base import RunOptions
+from tercet.graph._scheduling.graph_state import GraphState
 from tercet.graph._threads.apply_changes import progress_in
 from tercet.graph._threads.checkpoints import Records
 from tercet.graph._threads.resume_child import find_predecessor
@@ -108,7 +108,7 @@ def _code_of(graph: Graph) -> list[object]:
 
 
 def graph_workflow(
-    graph: Graph, name: str, begun: Callable[[Board], None] | None = None
+    graph: Graph, name: str, begun: Callable[[GraphState], None] | None = None
 ) -> GraphWorkflow:
     """`begun` is given the board of a run that is not a turn, to read its state in a replay."""
 
@@ -116,12 +116,14 @@ def graph_workflow(
         if isinstance(how, Opened):
             return await run_turn(graph, how)
         if isinstance(how, _Child):
-            driver = Driver.begin(graph, input, how.rules, how.call, Durable(), **how.place)
+            driver = GraphRunner.begin(
+                graph, input, how.rules, how.call, JournaledRunner(), **how.place
+            )
             driver.scheduler.kept = []
             if begun is not None:
                 begun(driver.board)
             return await driver.run()
-        call = Call(merge_configs(how), store=graph.store)
+        call = GraphCall(merge_configs(how), store=graph.store)
         ending = await run_in_workflow(graph, input, rules_of(graph, call.config), call, begun)
         return dict(graph.schema.result(ending["values"], False))
 
@@ -148,8 +150,8 @@ def graph_workflow(
 @attrs.frozen
 class _Child:
     place: dict[str, Any]
-    rules: Rules
-    call: Call
+    rules: RunOptions
+    call: GraphCall
 
 
 def _carry_call() -> Callable[[], object]:
@@ -157,24 +159,24 @@ def _carry_call() -> Callable[[], object]:
     return functools.partial(_set_call, CALLING.get())
 
 
-def _set_call(calling: tuple[str, Call] | None) -> None:
+def _set_call(calling: tuple[str, GraphCall] | None) -> None:
     CALLING.set(calling)
 
 
-def _call_for(graph: Graph, row: RunRow) -> Call:
+def _call_for(graph: Graph, row: RunRow) -> GraphCall:
     """The call that is waiting for this run, or a plain one if a worker has taken the run over."""
     calling = CALLING.get()
     if calling is not None and calling[0] == row.group:
         call = calling[1]
         return call if call.store is not None else attrs.evolve(call, store=graph.store)
     config = {"thread_id": row.group.removeprefix(THREAD)} if row.group.startswith(THREAD) else {}
-    return Call(merge_configs(config), store=graph.store)
+    return GraphCall(merge_configs(config), store=graph.store)
 
 
 def _open(graph: Graph, store: Store, row: RunRow, turn: Turn) -> Opened:
     call = _call_for(graph, row)
     if "snapshot" in turn:
-        return Opened(turn, row.group, call, Board.load(graph.schema, turn["snapshot"]), 0, 0)
+        return Opened(turn, row.group, call, GraphState.load(graph.schema, turn["snapshot"]), 0, 0)
     base = Records(graph, store, row.group).at(turn.get("after"))
     progress = progress_in(graph, base, row.group) if only_continues(turn) else {}
     return Opened(turn, row.group, call, base.board.copy(), base.debt, base.weighed, progress)
@@ -183,14 +185,14 @@ def _open(graph: Graph, store: Store, row: RunRow, turn: Turn) -> Opened:
 async def run_in_workflow(
     graph: Graph,
     input: Any,
-    rules: Rules,
-    call: Call,
-    begun: Callable[[Board], None] | None = None,
+    rules: RunOptions,
+    call: GraphCall,
+    begun: Callable[[GraphState], None] | None = None,
 ) -> Ending:
     key = uuid4().hex
     current("A graph").shared.hide_keys(hidden_keys(graph))
     updates = read_input(graph.schema, input, graph.schema.initial(), steady_ids(key))
-    driver = Driver.begin(graph, updates, rules, call, Durable(), key=key)
+    driver = GraphRunner.begin(graph, updates, rules, call, JournaledRunner(), key=key)
     if begun is not None:
         begun(driver.board)
     ending = await driver.run()
@@ -206,7 +208,9 @@ async def _keep(updates: list[Values]) -> Any:
 _keep_input: Task[..., Any] = _keep.options(name="__input__", check_args=False)
 
 
-async def run_in_task(graph: Graph, input: Any, rules: Rules, call: Call, root: int) -> Ending:
+async def run_in_task(
+    graph: Graph, input: Any, rules: RunOptions, call: GraphCall, root: int
+) -> Ending:
     """The graph gets a machine of its own, in the run of the task that calls it."""
     current("A graph").shared.hide_keys(hidden_keys(graph))
     updates = read_input(graph.schema, input, graph.schema.initial(), new_id)
@@ -214,7 +218,9 @@ async def run_in_task(graph: Graph, input: Any, rules: Rules, call: Call, root: 
     async def nested() -> Any:
         # The task may come back with other input, as with the time in it. The first stands.
         kept = await _keep_input(updates)
-        driver = Driver.begin(graph, kept, rules, call, Durable(), key=uuid4().hex, root=root)
+        driver = GraphRunner.begin(
+            graph, kept, rules, call, JournaledRunner(), key=uuid4().hex, root=root
+        )
         ending = await driver.run()
         if graph.schema.output is not None:
             ending["values"] = graph.schema.output.pick(ending["values"])

@@ -24,7 +24,7 @@ from tercet.stores._network import sizes, wire
 from tercet.stores._network.address import Address
 from tercet.stores._network.listener import Listener
 from tercet.stores._network.pool import RECEIPT_SECONDS, Link, Pool, Wait
-from tercet.stores._outage_grace import Amnesty
+from tercet.stores._outage_grace import OutageGrace
 from tercet.stores._protocol import (
     ENDED,
     WORK,
@@ -304,7 +304,7 @@ class NetworkStore(_paging.PagedReads):
         self._pool: Pool[Any] = self._new_pool()
         self._listener = Listener(self._pool.connect)
         self._tickets: list[_Ticket] = []
-        self._amnesty = Amnesty()
+        self._amnesty = OutageGrace()
         #: For each worker and group, a claim that failed and yet may have taken runs.
         self._in_doubt: dict[tuple[str, str | None], _Ticket] = {}
         return self._pool

@@ -26,7 +26,7 @@ _ALIVE = Range(0)
 _inherited: list[sqlite3.Connection] = []
 
 
-class Presence:
+class LivenessLock:
     def __init__(self, store: Path) -> None:
         self._store = store
         self._prefix = f"{store}-worker-"

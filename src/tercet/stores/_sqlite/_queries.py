@@ -15,7 +15,7 @@ from typing import Any
 from tercet._errors import RunNotFound
 from tercet.stores import _paging
 from tercet.stores._protocol import LIVE, Document, Kept, Lane, Listing, Page, RunRow, Status
-from tercet.stores._sqlite._liveness_lock import Presence
+from tercet.stores._sqlite._liveness_lock import LivenessLock
 from tercet.stores._sqlite._packing import unpack
 from tercet.stores._sqlite._schema import CODES, HELD, IS_LIVE, IS_READY, SPAN, STATUSES
 
@@ -183,7 +183,9 @@ def documents(db: sqlite3.Connection, prefix: str, after: str | None) -> Listing
         return _paging.documents_page(itertools.starmap(Document, found))
 
 
-def dead_workers(db: sqlite3.Connection, presence: Presence, but: str, amnesty: bool) -> list[str]:
+def dead_workers(
+    db: sqlite3.Connection, presence: LivenessLock, but: str, amnesty: bool
+) -> list[str]:
     now = time.time()
     others = db.execute(
         "SELECT name, expires, token FROM workers WHERE name != ? AND (token != ? OR expires <= ?)",

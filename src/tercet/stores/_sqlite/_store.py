@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from tercet._errors import StoreError
-from tercet.stores._outage_grace import Amnesty
+from tercet.stores._outage_grace import OutageGrace
 from tercet.stores._paging import PagedReads
 from tercet.stores._protocol import (
     Batch,
@@ -32,7 +32,7 @@ from tercet.stores._protocol import (
 from tercet.stores._rejection import Rejected, write_around_rejections
 from tercet.stores._sqlite import _queries as queries
 from tercet.stores._sqlite._file import StoreFile
-from tercet.stores._sqlite._liveness_lock import Presence
+from tercet.stores._sqlite._liveness_lock import LivenessLock
 from tercet.stores._sqlite._transaction import Transaction
 from tercet.stores._subscribers import Subscriber, Subscribers
 from tercet.stores._targets import check_path
@@ -60,8 +60,8 @@ class SqliteStore(PagedReads):
             raise StoreError(f"A SQLite store needs the path of a file, and {name!r} is none.")
         # Every process must find the same lock files, whichever link or folder it came by.
         self._path = Path(os.path.realpath(os.path.expanduser(name)))
-        self._presence = Presence(self._path)
-        self._amnesty = Amnesty()
+        self._presence = LivenessLock(self._path)
+        self._amnesty = OutageGrace()
         self._reset_watcher()
         self._file = StoreFile(self._path, create=create)
         with _registry_lock:

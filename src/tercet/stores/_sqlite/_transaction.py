@@ -36,7 +36,7 @@ from tercet.stores._protocol import (
     Update,
 )
 from tercet.stores._sqlite import _queries as queries
-from tercet.stores._sqlite._liveness_lock import Presence
+from tercet.stores._sqlite._liveness_lock import LivenessLock
 from tercet.stores._sqlite._packing import pack
 from tercet.stores._sqlite._queries import NAME
 from tercet.stores._sqlite._schema import CODES, HELD, IS_LIVE, PENDING, RUNNING, SPAN
@@ -69,7 +69,7 @@ _LIVE_WITH_KEY = f"FROM runs INDEXED BY live_by_key WHERE key = ? AND {IS_LIVE}"
 class Transaction:
     """One attempt at a write. Its `topics` are for subscribers, once it has committed."""
 
-    def __init__(self, db: sqlite3.Connection, presence: Presence) -> None:
+    def __init__(self, db: sqlite3.Connection, presence: LivenessLock) -> None:
         self._db = db
         self._presence = presence
         self.topics: list[str] = []
