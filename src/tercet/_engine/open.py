@@ -116,7 +116,23 @@ async def connect(
 
 
 def open_client(store: StoreLike = None) -> contextlib.AbstractAsyncContextManager[Client]:
-    """Start, find and talk to runs that engines elsewhere execute."""
+    """Open a `Client`, which starts, finds and talks to runs but executes none.
+
+    Use it with `async with`, on trio or asyncio. It suits a web server whose runs are executed by
+    workers in other processes.
+
+    Args:
+        store: As for `open_engine`.
+
+    Raises:
+        StoreError: The store cannot be opened.
+
+    Example::
+
+        async with tercet.open_client("runs.db") as client:
+            run = await client.start("send_invoice", 17)
+            assert await run.status() == "pending"  # Until a worker takes it.
+    """
     return connect(store, Settings(), execute=False)
 
 
@@ -132,16 +148,38 @@ async def open_engine(
     idle: Duration = 1,
     grace: Duration | None = None,
 ) -> AsyncIterator[Engine]:
-    """Execute runs while the block lasts: those of `workflows`, and of any that it starts.
+    """Open an `Engine`, which executes runs for as long as the `async with` block lasts.
 
-    If this process stops answering, others take its runs after `lease`. It works on at most
-    `max_runs` runs and `max_threads` `def` tasks at once, and unloads a run that has waited for
-    `idle`.
+    It works on trio and on asyncio. Leaving the block stops the runs without cancelling them, so
+    another engine can resume them. Durations are seconds or a `timedelta`.
 
-    Leaving the block stops the runs without cancelling them, after giving the tasks under way
-    `grace` to finish. The default is 20 seconds, except that an exception, cancellation or Ctrl-C
-    stops at once the async tasks that can safely run again. A run whose thread outlasts the grace
-    stays with this process until the thread ends, and the thread's result is kept.
+    Args:
+        store: The path of a SQLite file, `":memory:"`, a `postgresql://` or `redis://` URL, or a
+            store object. The default is `$TERCET_STORE`, or else `tercet.db`.
+        workflows: The workflows and compiled graphs whose stored runs this engine takes up. A
+            workflow that you start through the engine is added to these.
+        queues: The queues that the engine takes runs from.
+        lease: How long this process may be unresponsive before other engines take its runs.
+        max_runs: The most runs to work on at once. Runs that are waiting do not count.
+        max_threads: The most `def` tasks to run at once.
+        idle: How long a waiting run stays in memory before it is unloaded.
+        grace: How long tasks under way may take to finish when the block is left. The default is 20
+            seconds, but if an exception, a cancellation or Ctrl-C ends the block, the default stops
+            at once the async tasks that can safely run again. If a `def` task outlasts the grace,
+            this process keeps its run until the thread ends, and stores the result.
+
+    Raises:
+        StoreError: The store cannot be opened.
+        InvalidArgument: An option is out of range, or two of `workflows` have the same name.
+
+    Example::
+
+        @tercet.workflow
+        async def greet(name: str) -> str:
+            return f"Hello, {name}"
+
+        async with tercet.open_engine("runs.db", [greet]) as engine:
+            assert await engine.run(greet, "Ada") == "Hello, Ada"
     """
     check_count(max_runs, "max_runs")
     check_count(max_threads, "max_threads")
@@ -191,9 +229,36 @@ def run(
     durability: Durability = "sync",
     backend: Backend = "trio",
 ) -> R:
-    """Start a run, resume it or return its stored result, blocking until there is one.
+    """Run a workflow to its end and return its result, blocking as `trio.run` does.
 
-    It executes this run and its children, and no others.
+    This executes one run and its children, and no other run in the store. It raises what
+    `Client.start` and `Run.result` raise, including the workflow's own exception.
+
+    Args:
+        workflow: A workflow or a compiled graph.
+        *args: The workflow's arguments.
+        store: As for `open_engine`.
+        run_id: The run's id. If that run exists, it is resumed or, if it has ended, its stored
+            result is returned. The default is a random id, so each call starts a new run.
+        durability: As for `Client.start`.
+        backend: The event loop that async tasks run on: `"trio"` or `"asyncio"`.
+
+    Example::
+
+        charges = []
+
+        @tercet.task
+        def charge(cents: int) -> str:
+            charges.append(cents)
+            return "paid"
+
+        @tercet.workflow
+        async def order(cents: int) -> str:
+            return await charge(cents)
+
+        assert tercet.run(order, 500, store="runs.db", run_id="order-1") == "paid"
+        assert tercet.run(order, 500, store="runs.db", run_id="order-1") == "paid"
+        assert charges == [500]
     """
     check_choice(backend, "backend", "trio", "asyncio")
     check_choice(durability, "durability", "sync", "async", "exit")
@@ -229,9 +294,21 @@ async def open_solo(
 def replay(
     workflow: Runnable[R], run_id: str, *, store: StoreLike = None, until: int | None = None
 ) -> Replay[R]:
-    """Replay a run with this code, blocking. It runs no task and changes nothing.
+    """Replay a stored run on the current code, and return a `Replay` of where it got to.
 
-    Raises `NondeterminismError` if the code does not do what the journal recorded.
+    No task runs and nothing is written. Use it to check new code against old runs before you
+    deploy. This call blocks; the async form is `Client.replay`.
+
+    Args:
+        workflow: The run's workflow or compiled graph.
+        run_id: The run's id.
+        store: As for `open_engine`, except that the store must exist.
+        until: The `seq` of the last entry to apply. The default is the whole journal.
+
+    Raises:
+        NondeterminismError: The code does not do what the journal recorded.
+        RunNotFound: The store has no such run.
+        InvalidArgument: The run is of another workflow, or has no entry `until`.
     """
 
     async def main() -> Replay[R]:

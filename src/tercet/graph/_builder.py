@@ -33,10 +33,38 @@ class _Draft:
 
 
 class StateGraph(Generic[S]):
-    """A graph of functions that read a shared state and return updates to it.
+    """Builds a graph of functions that read a shared state and return updates to it.
 
-    With no schema, or `dict`, any key is allowed, lists extend and other values replace. `reducer`
-    is a function from the whole state and an update to the new state, or a dict of reducers by key.
+    Add nodes and edges, and then call `compile`. The methods that add something return the builder,
+    so calls can be chained. An argument of LangGraph's that tercet does not support raises an error
+    that names it.
+
+    Args:
+        state_schema: A TypedDict, a pydantic model, a dataclass or an attrs class. A key that is
+            declared as `Annotated[type, reducer]` merges each update into its value with
+            `reducer(value, update)`, and other keys are replaced. With no schema, or `dict`, any
+            key is allowed: lists are extended, and other values are replaced.
+        context_schema: The class of the `context` that calls pass to nodes.
+        input_schema: A class with the keys that the graph takes as input.
+        output_schema: A class with the keys that the graph returns.
+        reducer: A function from the whole state and an update to the new state, or a dict of
+            reducers by key.
+
+    Example::
+
+        import operator
+        from typing import Annotated, TypedDict
+
+        from tercet.graph import START, StateGraph
+
+        class State(TypedDict):
+            log: Annotated[list[str], operator.add]
+
+        builder = StateGraph(State)
+        builder.add_node("draft", lambda state: {"log": ["drafted"]})
+        builder.add_node("edit", lambda state: {"log": ["edited"]})
+        builder.add_edge(START, "draft").add_edge("draft", "edit")
+        assert builder.compile().invoke({"log": []}) == {"log": ["drafted", "edited"]}
     """
 
     def __init__(
@@ -77,7 +105,32 @@ class StateGraph(Generic[S]):
         executor: Any = None,
         **unsupported: Any,
     ) -> Self:
-        """Add a function, a task, a workflow or a compiled graph, under a name or under its own."""
+        """Add a node: a function, a task, a workflow or a compiled graph.
+
+        A node's function takes the state and, if it names them, `config`, `runtime`, `writer` and
+        `store`. It returns an update, None, a `Command` or a list of those. A `def` function runs
+        in a thread.
+
+        Args:
+            node: The node's name. Or pass the function here, to use the function's own name.
+            action: The function, if `node` is a name.
+            retry_policy: A `RetryPolicy`, or a list of them in which the first that covers the
+                error applies. By default the node is not retried.
+            defer: Start the node only when no other node is left to run.
+            destinations: The nodes that this node's `Command` may go to. Joins and drawings use
+                them. A dict gives each a label.
+            input_schema: The class of the state that the function receives.
+            metadata: Added to `config["metadata"]` for this node.
+            locks: State keys that the node holds from reading the state until it has finished.
+                Other nodes that lock one of these keys wait, and then see this node's update.
+            join: With `"all"`, the node waits for every branch that can still reach it, and runs
+                once. With `"any"`, it runs each time that a branch reaches it.
+            timeout: The time allowed for each attempt, after which it raises `TaskTimeout`.
+            executor: A process pool or a Dask client to run the node on.
+
+        Raises:
+            InvalidArgument: The name is taken or reserved, or an option is not acceptable.
+        """
         refuse_unsupported("add_node", unsupported)
         if not isinstance(node, str):
             node, action = name_for(node), node
@@ -133,7 +186,20 @@ class StateGraph(Generic[S]):
         executor: Any = None,
         **options: Any,
     ) -> Self:
-        """Add a compiled graph as a node. With `spawn`, each run of it is a child run."""
+        """Add a compiled graph as a node. The two graphs share the state keys that both have.
+
+        Args:
+            name: The node's name.
+            app: The compiled graph.
+            spawn: Run the subgraph as a child run, which has its own journal and may execute on
+                another worker.
+            queue: The queue for that child run. This needs `spawn=True`.
+            executor: A process pool or a Dask client to run the subgraph on, as a child run.
+            **options: Other keyword arguments of `add_node`.
+
+        Raises:
+            InvalidArgument: `app` is not compiled, or `queue` is given without `spawn`.
+        """
         if not isinstance(app, CompiledGraph):
             raise InvalidArgument(f"Subgraph {name!r} must be compiled first; got {app!r}.")
         if queue is not None and not spawn:
@@ -158,7 +224,16 @@ class StateGraph(Generic[S]):
         return name
 
     def add_edge(self, start_key: str | Sequence[str], end_key: str) -> Self:
-        """Run `end_key` after `start_key` or, given a list, once after all of them."""
+        """Add an edge, so that one node runs after another.
+
+        Args:
+            start_key: The name of the earlier node, or `START`. With a list of names, the later
+                node runs once after all of them have finished.
+            end_key: The name of the later node, or `END`.
+
+        Raises:
+            InvalidArgument: The edge leaves `END` or leads to `START`.
+        """
         sources = _names(start_key)
         if not isinstance(end_key, str) or not sources:
             raise InvalidArgument(
@@ -181,7 +256,17 @@ class StateGraph(Generic[S]):
         path: Callable[..., Any],
         path_map: Mapping[Any, str] | Sequence[str] | None = None,
     ) -> Self:
-        """After `source`, go where `path` says: to a name, a `Send`, or a list of those."""
+        """Add a router: a function that chooses where to go after a node.
+
+        Args:
+            source: The name of the node, or `START`.
+            path: The router. It takes the state, with the node's update applied, and returns a
+                node's name, `END`, a `Send` or a list of those. Its choice is stored, so it may do
+                I/O.
+            path_map: A dict from what the router returns to names of nodes, or a list of the names
+                that it may return. Joins and drawings use it. A `Literal` return hint on the router
+                does the same as a list.
+        """
         (source,) = _names(source)
         callee = callee_of(path, self._schema, f"the router of {source!r}", None, router=True)
         ends: dict[Hashable, str] | None = None
@@ -198,7 +283,14 @@ class StateGraph(Generic[S]):
         return self
 
     def add_sequence(self, nodes: Sequence[Any]) -> Self:
-        """Add functions, or pairs of a name and a function, each leading to the next."""
+        """Add several nodes, with an edge from each to the next.
+
+        Args:
+            nodes: Functions, or pairs of a name and a function.
+
+        Raises:
+            InvalidArgument: `nodes` is empty, or a name is taken.
+        """
         if not nodes:
             raise InvalidArgument("A sequence needs at least one node.")
         previous = None
@@ -211,6 +303,7 @@ class StateGraph(Generic[S]):
         return self
 
     def set_entry_point(self, key: str) -> Self:
+        """Start the graph at the node named `key`. The same as `add_edge(START, key)`."""
         return self.add_edge(START, key)
 
     set_entry = set_entry_point
@@ -218,13 +311,22 @@ class StateGraph(Generic[S]):
     def set_conditional_entry_point(
         self, path: Callable[..., Any], path_map: Mapping[Any, str] | Sequence[str] | None = None
     ) -> Self:
+        """Let a router choose the first node: `add_conditional_edges(START, path, path_map)`."""
         return self.add_conditional_edges(START, path, path_map)
 
     def set_finish_point(self, key: str) -> Self:
+        """End a branch after the node named `key`. The same as `add_edge(key, END)`."""
         return self.add_edge(key, END)
 
     def add_channel(self, name: str, type: Any = Any, capacity: int | None = None) -> Self:
-        """Declare a channel, which nodes and outside senders then use by its name."""
+        """Declare a channel, so that its type and capacity apply to every sender.
+
+        Nodes and `CompiledGraph.send` then refer to the channel by name. `name`, `type` and
+        `capacity` are as for `tercet.Channel`.
+
+        Raises:
+            InvalidArgument: The graph already has a channel with this name.
+        """
         if name in self._channels:
             raise InvalidArgument(f"Channel {name!r} is already present.")
         self._channels[name] = Channel(name, type, capacity)
@@ -243,7 +345,25 @@ class StateGraph(Generic[S]):
         backend: Backend = "trio",
         **unsupported: Any,
     ) -> CompiledGraph:
-        """Check the graph, and turn it into a workflow."""
+        """Check the graph, and return a `CompiledGraph` that runs it.
+
+        Args:
+            checkpointer: Where threads are stored: a saver such as `SqliteSaver`, or a path or a
+                URL. Without one, `invoke` stores nothing and each call starts from an empty state.
+            store: Any object, such as an `InMemoryStore`, for nodes to get as `store`.
+            interrupt_before: The names of nodes to pause before. `invoke(None, config)` goes on.
+            interrupt_after: The names of nodes to pause after.
+            name: The name that engines know the graph by. The default is `graph-` followed by the
+                name of the first node that was added.
+            scheduler: With `"independent"`, a node starts as soon as its own predecessors have
+                finished. With `"superstep"`, nodes run in lockstep, as in LangGraph.
+            max_parallel: The most nodes to execute at once.
+            backend: The event loop that the blocking methods use: `"trio"` or `"asyncio"`.
+
+        Raises:
+            InvalidArgument: An edge or an option names an unknown node, no edge leaves `START`, or
+                a node uses `locks` or `join` with the superstep scheduler.
+        """
         refuse_unsupported("compile", unsupported)
         check_choice(scheduler, "scheduler", "independent", "superstep")
         check_choice(backend, "backend", "trio", "asyncio")

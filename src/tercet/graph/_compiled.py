@@ -52,6 +52,23 @@ OnBusy = Literal["reject", "enqueue", "interrupt", "rollback"]
 
 
 class CompiledGraph:
+    """A graph that is ready to run. Get one from `StateGraph.compile`.
+
+    Each blocking method has an async form whose name starts with `a`, and which works on trio and
+    asyncio. In a workflow, an async task or an async node, use the async form: the blocking one
+    raises `UsageError` there.
+
+    The methods that read or change a thread take a `config` that names it, as in `{"configurable":
+    {"thread_id": "1"}}` or just `{"thread_id": "1"}`. They raise `InvalidArgument` if the graph has
+    no checkpointer.
+
+    Attributes:
+        name: The name that engines and the command line know the graph by.
+        checkpointer: The saver that holds the graph's threads, or None.
+        store: The object that was passed to `compile` as `store`.
+        workflow: The graph as an ordinary workflow, from its input to its output.
+    """
+
     def __init__(self, graph: Graph, saver: Saver | None, backend: Backend, named: bool) -> None:
         self.name = graph.name
         self.checkpointer = saver
@@ -67,7 +84,12 @@ class CompiledGraph:
         return f"<graph {self.name}>"
 
     def with_config(self, config: Config | None = None, **more: Any) -> Self:
-        """The same graph, with defaults for the config of its calls."""
+        """Return a copy of the graph whose calls have a default config.
+
+        Args:
+            config: The defaults. The config of each call is merged over them.
+            **more: More keys of the config, such as `recursion_limit=50`.
+        """
         twin = copy.copy(self)
         twin.config = merge_configs(self.config, config, more)
         return twin
@@ -88,16 +110,57 @@ class CompiledGraph:
         stream_mode: str | Sequence[str] = "values",
         **options: Any,
     ) -> Any:
-        """Run until the graph ends or pauses, and return its output. See `astream` for options.
-
-        With another `stream_mode` than "values", return the list of that stream's chunks.
-        """
+        """The async form of `invoke`. Async nodes run on the caller's event loop."""
         if stream_mode != "values":
             stream = self.astream(input, config, stream_mode=stream_mode, **options)
             return [chunk async for chunk in stream]
         return await self._prepare(input, config, None, **options)()
 
     def invoke(self, input: Any, config: Config | None = None, **options: Any) -> Any:
+        """Run the graph until it ends or pauses, and return its output as a dict.
+
+        If nodes have called `interrupt`, the output lists their `Interrupt` objects under
+        `"__interrupt__"`. If a node fails, the other nodes are cancelled and this raises that
+        node's exception. Called inside a workflow, a task or a node, the graph becomes part of the
+        caller's run.
+
+        Args:
+            input: A dict of state keys, which starts a new turn. To continue a thread, pass None,
+                or a `Command` such as `Command(resume=answer)`.
+            config: A dict that may have `thread_id`, `checkpoint_id`, `recursion_limit`,
+                `max_concurrency` and values of your own for nodes to read. A graph with a
+                checkpointer needs `thread_id`.
+            **options: Any of the keyword arguments below.
+
+        Keyword Args:
+            context: What nodes get as `runtime.context`.
+            durability: When progress is committed, as for `tercet.Client.start`.
+            on_busy: What to do with new input if the thread is busy. `"reject"`, the default,
+                raises `RunBusy`. `"enqueue"` waits. `"interrupt"` cancels the current turn and
+                keeps what it has done. `"rollback"` cancels the turn and starts from the state
+                before it.
+            interrupt_before: The names of nodes to pause before, in this call.
+            interrupt_after: The names of nodes to pause after, in this call.
+            stream_mode: With any mode but `"values"`, return a list of the chunks that `stream`
+                would yield.
+
+        Raises:
+            RunBusy: The thread is busy, and `on_busy` is `"reject"`.
+            RunCancelled: The turn was cancelled, such as by another call's `on_busy`.
+            InvalidUpdateError: The input or a node's update cannot be applied to the state.
+            GraphRecursionError: A branch took more than `recursion_limit` steps.
+
+        Example::
+
+            from tercet.graph import START, InMemorySaver, StateGraph
+
+            def count(state):
+                return {"visits": state.get("visits", 0) + 1}
+
+            app = StateGraph().add_node(count).add_edge(START, "count").compile(InMemorySaver())
+            assert app.invoke({}, {"thread_id": "ada"}) == {"visits": 1}
+            assert app.invoke({}, {"thread_id": "ada"}) == {"visits": 2}
+        """
         return self._block(functools.partial(self.ainvoke, input, config, **options))
 
     def astream(
@@ -109,10 +172,10 @@ class CompiledGraph:
         subgraphs: bool = False,
         **options: Any,
     ) -> Stream:
-        """Run the graph and yield chunks: by default, each node's update.
+        """The async form of `stream`, to use with `async for`.
 
-        `input` is a dict of state keys or, to continue a thread, None or a `Command`. The options
-        are `context`, `durability`, `on_busy`, `interrupt_before` and `interrupt_after`.
+        Raises:
+            UsageError: It was called in workflow code. Use `ainvoke` there, or stream in a task.
         """
         if isinstance(CURRENT.get(), WorkflowContext):
             raise UsageError(
@@ -122,6 +185,35 @@ class CompiledGraph:
         return Stream(listener, self._prepare(input, config, listener, **options))
 
     def stream(self, input: Any, config: Config | None = None, **options: Any) -> Iterator[Any]:
+        """Run the graph as `invoke` does, and yield chunks that report its progress.
+
+        No node starts until you have dealt with the chunks so far, so leaving the loop stops the
+        graph at that point.
+
+        Args:
+            input: As for `invoke`.
+            config: As for `invoke`.
+            **options: The keyword arguments of `invoke`, and those below.
+
+        Keyword Args:
+            stream_mode: What to yield. `"updates"`, the default, gives `{node: update}` as each
+                node finishes. `"values"` gives the whole state after each update. `"custom"` gives
+                what nodes pass to their stream writer. `"messages"` gives `(message, metadata)` for
+                chat tokens and messages. `"tasks"` gives the start and end of each node. With a
+                list of modes, each item is a pair of a mode and a chunk.
+            subgraphs: Also yield the chunks of subgraphs. Each item then starts with the path of
+                the subgraph that made it.
+
+        Example::
+
+            from tercet.graph import START, StateGraph
+
+            def shout(state):
+                return {"text": state["text"].upper()}
+
+            app = StateGraph().add_node(shout).add_edge(START, "shout").compile()
+            assert list(app.stream({"text": "hi"})) == [{"shout": {"text": "HI"}}]
+        """
         self._refuse_blocking()
         return _streams.blocking(self.astream(input, config, **options), self._backend)
 
@@ -245,11 +337,19 @@ class CompiledGraph:
         return open_thread(self._graph, self.workflow, self.checkpointer, call, None, tasks=False)
 
     async def aget_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
-        """The thread as it stands, or at the config's `checkpoint_id`."""
+        """The async form of `get_state`."""
         async with self._thread(config) as thread:
             return await history.state_of(thread, subgraphs)
 
     def get_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
+        """Return a `StateSnapshot` of a thread. No node runs.
+
+        Args:
+            config: Names the thread. If it has a `checkpoint_id`, the snapshot is of that
+                checkpoint, and otherwise of the latest state.
+            subgraphs: Give each of the snapshot's `tasks` that is a live subgraph its own snapshot,
+                as `state`.
+        """
         return self._block(functools.partial(self.aget_state, config, subgraphs=subgraphs))
 
     async def _history(self, config: Config, **options: Any) -> list[StateSnapshot]:
@@ -264,17 +364,30 @@ class CompiledGraph:
         before: Config | None = None,
         limit: int | None = None,
     ) -> AsyncIterator[StateSnapshot]:
-        """The thread's checkpoints, on all of its forks, newest first."""
+        """The async form of `get_state_history`, to use with `async for`."""
         for snapshot in await self._history(config, filter=filter, before=before, limit=limit):
             yield snapshot
 
     def get_state_history(self, config: Config, **options: Any) -> Iterator[StateSnapshot]:
+        """Iterate over a `StateSnapshot` for each of a thread's checkpoints, newest first.
+
+        The checkpoints of all the thread's forks are included.
+
+        Args:
+            config: Names the thread.
+            **options: Any of the keyword arguments below.
+
+        Keyword Args:
+            filter: Only checkpoints whose `metadata` has these keys and values.
+            before: Only checkpoints older than the one that this config names.
+            limit: The most snapshots to return.
+        """
         return iter(self._block(functools.partial(self._history, config, **options)))
 
     async def aupdate_state(
         self, config: Config, values: Any, as_node: str | None = None, **unsupported: Any
     ) -> dict[str, Any]:
-        """Fold in an update as if `as_node` had returned it. Gives the new checkpoint's config."""
+        """The async form of `update_state`."""
         refuse_unsupported("update_state", unsupported)
         async with self._thread(config) as thread:
             return await _invoking.update_state(thread, values, as_node)
@@ -282,27 +395,59 @@ class CompiledGraph:
     def update_state(
         self, config: Config, values: Any, as_node: str | None = None, **unsupported: Any
     ) -> dict[str, Any]:
+        """Apply an update to a thread's state, and return the config of the new checkpoint.
+
+        Args:
+            config: Names the thread. With an older `checkpoint_id`, the update forks the thread
+                from that checkpoint.
+            values: The update, which goes through the reducers as a node's update does.
+            as_node: Treat the update as this node's result, so that the graph goes on along that
+                node's edges.
+
+        Raises:
+            InvalidUpdateError: The update cannot be applied, `as_node` is not a node, or `as_node`
+                is needed because several nodes finished last.
+            RunBusy: The update would fork a thread that is busy.
+        """
         update = functools.partial(self.aupdate_state, config, values, as_node, **unsupported)
         return self._block(update)
 
     async def asend(self, config: Config, channel: Channel[T] | str, value: T) -> None:
-        """Send to one of the thread's channels. The message waits for a node to take it."""
+        """The async form of `send`."""
         async with self._thread(config) as thread:
             await thread.send(channel, value)
 
     def send(self, config: Config, channel: Channel[T] | str, value: T) -> None:
+        """Store a message on one of a thread's channels, whether or not the thread is running.
+
+        The message stays until a node receives it, in this turn or a later one.
+
+        Args:
+            config: Names the thread.
+            channel: The channel, or its name.
+            value: The message.
+
+        Raises:
+            CodecError: The message cannot be stored, or does not fit the channel's type.
+        """
         self._block(functools.partial(self.asend, config, channel, value))
 
     # Drawing.
 
     def get_graph(self, config: Config | None = None, **unsupported: Any) -> Drawing:
+        """Return the graph's `nodes` and `edges`, with `draw_mermaid` and `draw_ascii` methods.
+
+        `config` is accepted as in LangGraph, and is not used.
+        """
         refuse_unsupported("get_graph", unsupported)
         return draw(self._graph)
 
     def to_mermaid(self) -> str:
+        """Return the graph as the source of a Mermaid flowchart."""
         return self.get_graph().draw_mermaid()
 
     def to_ascii(self) -> str:
+        """Return a drawing of the graph in plain text."""
         return self.get_graph().draw_ascii()
 
 

@@ -54,7 +54,12 @@ OnBusy = Literal["reject", "enqueue", "interrupt"]
 
 
 class Client:
-    """What `open_client` gives."""
+    """A connection to a store, for starting, finding and removing runs.
+
+    Get one from `open_client`. A client executes nothing: an `Engine` on the same store, in any
+    process, executes the runs that the client starts. Every method raises `StoreError` if the store
+    cannot be read or written.
+    """
 
     _worker: Worker | None = None
 
@@ -91,10 +96,39 @@ class Client:
         key: str | None = None,
         on_busy: OnBusy = "reject",
     ) -> Run[R]:
-        """Start a run, durably, or attach to the one that has this id.
+        """Start a run, and return its handle as soon as the run is stored.
 
-        Of the runs with one `key`, only one executes at a time. `on_busy` says what to do if one
-        is live: raise `RunBusy`, go after it, or cancel it and go after its clean-up.
+        Args:
+            workflow: A workflow, a compiled graph, or the name of one.
+            *args: The workflow's arguments, which are stored with the run.
+            run_id: The run's id. The default is a random one. If a run with this id exists, with
+                the same workflow and arguments, nothing is started and that run is returned. So a
+                start with an id is safe to repeat.
+            durability: When progress is committed. `"sync"` commits before each task starts,
+                `"async"` commits in the background, and `"exit"` commits when the run ends or
+                waits.
+            queue: Only engines that serve this queue take the run. The default is `"default"`.
+            key: Runs that share a key execute one at a time, oldest first.
+            on_busy: What to do if a run with this `key` has not ended. `"reject"` raises `RunBusy`.
+                `"enqueue"` leaves the new run pending until the earlier ones have ended.
+                `"interrupt"` cancels them, and the new run begins after their clean-up.
+
+        Raises:
+            RunConflict: `run_id` belongs to a run of another workflow, or with other arguments.
+            RunBusy: A run with this `key` has not ended, and `on_busy` is `"reject"`.
+            RunHeld: `on_busy="interrupt"` would skip the clean-up of a held run.
+            CodecError: An argument cannot be stored, or does not fit its type hint.
+            InvalidArgument: An id, a name or an option is not acceptable.
+
+        Example::
+
+            @tercet.workflow
+            async def double(number: int) -> int:
+                return 2 * number
+
+            async with tercet.open_engine("runs.db") as engine:
+                run = await engine.start(double, 21, run_id="answer")
+                assert await run.result() == 42
         """
         check_choice(on_busy, "on_busy", "reject", "enqueue", "interrupt")
         new = self._new_run(workflow, args, run_id, durability, queue, key)
@@ -129,7 +163,16 @@ class Client:
                 return attached
 
     async def run(self, workflow: Runnable[R] | str, *args: object, **options: Any) -> R:
-        """`start`, then `result`."""
+        """Start a run, wait for it to end, and return its result.
+
+        This is `start` followed by `Run.result`, and raises what they raise. Cancelling this call
+        stops the waiting, not the run.
+
+        Args:
+            workflow: A workflow, a compiled graph, or the name of one.
+            *args: The workflow's arguments.
+            **options: The keyword arguments of `start`, such as `run_id`.
+        """
         return await (await self.start(workflow, *args, **options)).result()
 
     async def start_or_send(
@@ -143,11 +186,27 @@ class Client:
         durability: Durability = "sync",
         queue: str | None = None,
     ) -> Run[R]:
-        """Send to the live run with this key, or else start one that has the message waiting.
+        """Send a message to the live run with this key, or start a run to receive it.
 
-        Should the live run complete without reading the message, a new run starts and gets it.
-        The runs with a key take one message with each `message_id` between them. A repeat sends
-        and starts nothing, and returns the run that has the message, until that run is purged.
+        Returns the run that has the message. If that run completes without reading the message, a
+        new run starts and receives it. This call does not wait for room on a full channel.
+
+        Args:
+            workflow: The workflow to start, if no run with this key is live.
+            *args: The arguments to start it with.
+            key: Identifies the series of runs, such as one user's conversation.
+            channel: The channel to send on, or its name.
+            value: The message.
+            message_id: Makes the call safe to repeat. A second call with the same `key` and
+                `message_id` sends and starts nothing, and returns the run that has the message. The
+                id is remembered until that run is purged.
+            durability: As for `start`.
+            queue: As for `start`.
+
+        Raises:
+            CodecError: The message or an argument cannot be stored, or does not fit its type.
+            UnknownName: The channel's name looks like a misspelling of one that the workflow has.
+            LimitExceeded: The run already has `limits.unread_messages` unread messages.
         """
         link = self._link
         new = self._new_run(workflow, args, None, durability, queue, key)
@@ -296,10 +355,23 @@ class Client:
         tz: str | tzinfo = "UTC",
         queue: str | None = None,
     ) -> None:
-        """Have a run start at each time that `cron` gives, on one of the workers that serve it.
+        """Store a schedule that starts a run at each time that a cron expression gives.
 
-        The schedule is stored, and replaces any with this name. A run's id is the name, "@" and
-        its time in UTC. Times that pass with no worker there make one run between them.
+        Any engine that serves the workflow and the queue starts the runs, once for each time. A
+        run's id is the schedule's name, `@` and the scheduled time in UTC. If several times pass
+        while no engine is there, one run starts, for the latest of them.
+
+        Args:
+            name: The schedule's name. An existing schedule with this name is replaced.
+            workflow: A workflow, a compiled graph, or the name of one.
+            *args: The arguments for every run.
+            cron: Minute, hour, day of month, month and day of week, as in `"30 9 * * MON-FRI"`.
+                With six fields, seconds come first.
+            tz: The time zone that `cron` is read in, such as `"Europe/Paris"`.
+            queue: As for `start`.
+
+        Raises:
+            InvalidArgument: The cron expression or the time zone is not valid.
         """
         like = self._new_run(workflow, args, None, "sync", queue, None)
         await put_schedule(self._link, name, like, cron, tz)
@@ -307,7 +379,10 @@ class Client:
             self._worker.timetable.changed()
 
     async def unschedule(self, name: str) -> bool:
-        """Remove a schedule, and say whether there was one. Runs that it has started go on."""
+        """Remove the schedule called `name`, and return whether there was one.
+
+        Runs that the schedule has already started go on.
+        """
         found = await remove_schedule(self._link, name)
         if self._worker is not None:
             self._worker.timetable.changed()
@@ -316,6 +391,11 @@ class Client:
     # Finding and removing them.
 
     async def get(self, run_id: str) -> Run[Any]:
+        """Return a handle on the run whose id is `run_id`.
+
+        Raises:
+            RunNotFound: The store has no such run.
+        """
         rows = await self._link.read(self._link.store.get, [checked_name(run_id, "a run id")])
         if run_id not in rows:
             raise not_found(run_id)
@@ -331,7 +411,16 @@ class Client:
         key: str | None = None,
         parent: str | None = None,
     ) -> builtins.list[Run[Any]]:
-        """Runs, newest first. For the next page, pass the last one as `after`."""
+        """Return the runs that match all of the given filters, newest first.
+
+        Args:
+            status: Only runs with this `Status`.
+            workflow: Only runs of this workflow, or of the workflow with this name.
+            limit: The most runs to return, or None for all of them.
+            after: To get the next page, pass the last run of the previous page, or its id.
+            key: Only runs that were started with this key.
+            parent: Only children of the run with this id.
+        """
         check_choice(status, "status", None, *(each.value for each in Status))
         if limit is not None:
             check_count(limit, "limit")
@@ -349,9 +438,13 @@ class Client:
         return [Run(self, row) for row in rows]
 
     async def purge(self, older_than: Duration) -> int:
-        """Delete runs that ended at least this long ago, and return how many.
+        """Delete runs that have ended, and return how many were deleted.
 
-        A run and its descendants go together or not at all, and so does a graph's thread.
+        A run and its descendants are deleted together, and so are the turns of a graph's thread. If
+        one run of such a group is live or too recent, the whole group is kept.
+
+        Args:
+            older_than: Only runs that ended at least this long ago, in seconds or as a `timedelta`.
         """
         before = self._link.clock() - seconds(older_than, "older_than")
         return await self._link.call(self._link.store.purge, before)
@@ -359,7 +452,11 @@ class Client:
     async def replay(
         self, workflow: Runnable[R], run_id: str, until: int | None = None
     ) -> Replay[R]:
-        """Replay a run with this code, up to the entry numbered `until`. It changes nothing."""
+        """Replay a stored run on the current code, without running a task or writing anything.
+
+        This is the async form of `tercet.replay`, which describes `workflow`, `run_id`, `until` and
+        the errors.
+        """
         store = self._link.store
 
         def replay() -> Replay[R]:
@@ -372,7 +469,7 @@ class Client:
 
 
 class Engine(Client):
-    """What `open_engine` gives."""
+    """A `Client` that also executes runs. Get one from `open_engine`."""
 
     _worker: Worker
 

@@ -51,12 +51,19 @@ T = TypeVar("T")
 
 @attrs.frozen(repr=False)
 class Question:
+    """A question that a run has opened with `ask`. `Run.questions` returns these.
+
+    Attributes:
+        id: What to pass to `Run.answer`.
+    """
+
     id: str
     _payload: Json
     _shape: Json
 
     @property
     def payload(self) -> Any:
+        """The value that the run passed to `ask`."""
         return codec.load(self._payload)
 
     def __repr__(self) -> str:
@@ -64,6 +71,19 @@ class Question:
 
 
 class Run(Generic[R]):
+    """A handle on a stored run, for waiting on it, talking to it and changing its course.
+
+    Get one from `Client.start`, `Client.get` or `Client.list`. It works the same whichever process
+    executes the run, for as long as its client or engine is open. Its methods raise `RunNotFound`
+    if the run has been purged, and `StoreError` if the store cannot be read or written.
+
+    Attributes:
+        id: The run's id.
+        workflow: The name of the run's workflow.
+        key: The key that the run was started with, or None.
+        parent: The id of the run that spawned this one, or None.
+    """
+
     def __init__(self, client: Client, row: RunRow, origin: Origin | None = None) -> None:
         self.id = row.id
         self.workflow = row.lane.workflow
@@ -89,10 +109,19 @@ class Run(Generic[R]):
     # How it is doing.
 
     async def status(self) -> Status:
+        """Return the run's current `Status`."""
         return (await self._read()).row.status
 
     async def result(self) -> R:
-        """Wait for the result, or raise the run's exception, `RunCancelled` or what holds it."""
+        """Wait for the run to end, and return the workflow's result.
+
+        If the workflow raised an exception, this raises a copy of it. If the run is held, this
+        raises the reason at once, such as a `NondeterminismError`. Cancelling this call does not
+        cancel the run.
+
+        Raises:
+            RunCancelled: The run was cancelled.
+        """
         last = await self._last_entry()
         workflow = self._client._workflow_of(self._row.lane)
         hint = workflow._signature.returns if workflow else Any
@@ -117,7 +146,11 @@ class Run(Generic[R]):
                     return host.tenure.ending
 
     async def wait_idle(self) -> Status:
-        """Wait until the run has ended, is held, or has done all that it can for now."""
+        """Wait until the run has nothing to do, and return its `Status`.
+
+        That is when the run has ended or is held, or when it has seen all of its messages and is
+        waiting for another message, an answer, a child or a later time.
+        """
         with self._watcher.watch(self.id) as watch:
             watch.lets_time_pass = False
             while True:
@@ -131,13 +164,40 @@ class Run(Generic[R]):
                 await watch.wait()
 
     async def history(self) -> list[Entry]:
-        """The journal's entries."""
+        """Return the entries of the run's journal, oldest first.
+
+        Raises:
+            JournalError: The journal is damaged, or was written by a newer tercet.
+        """
         self._row, entries = await self._link.call(read_journal, self._link.store, self.id, True)
         return entries
 
     @contextlib.asynccontextmanager
     async def stream(self, after: int | None = None) -> AsyncIterator[Stream]:
-        """The run's events from the start, or from after a cursor, until the run ends."""
+        """Open the run's stream: an async context manager that gives an iterator of `Event`.
+
+        The iterator yields past events and then new ones, and stops when the run has ended or is
+        held. A slow reader does not slow the run.
+
+        Args:
+            after: The `cursor` of the last event that you have seen. By default the stream begins
+                with the run's first event.
+
+        Raises:
+            InvalidArgument: `after` is not a cursor.
+
+        Example::
+
+            @tercet.workflow
+            async def speak() -> None:
+                tercet.emit("hello")
+
+            async with tercet.open_engine("runs.db") as engine:
+                run = await engine.start(speak)
+                async with run.stream() as events:
+                    said = [event.data async for event in events if event.kind == "emit"]
+            assert said == ["hello"]
+        """
         if after is not None and (type(after) is not int or not 0 <= after < 2**63 - 1):
             raise InvalidArgument(f"after must be the cursor of an event; got {after!r}")
 
@@ -172,11 +232,22 @@ class Run(Generic[R]):
     async def send(
         self, channel: Channel[T] | str, value: T, message_id: str | None = None
     ) -> None:
-        """Send a message, durably. On a full channel, wait for room.
+        """Store a message on one of the run's channels. If the channel is full, wait for room.
 
-        A run takes only one message with each `message_id`. If this raises a cancellation, the
-        message is not delivered, and its id can be used again. If the cancellation comes too late
-        for that, this returns normally.
+        If this call raises a cancellation, the message is never delivered, and its id can be used
+        again. If the cancellation comes too late for that, the call returns normally.
+
+        Args:
+            channel: The channel, or its name.
+            value: The message.
+            message_id: Makes the send safe to repeat: a run takes only one message with each id.
+
+        Raises:
+            RunFinished: The run has ended.
+            ChannelClosed: The channel is closed.
+            CodecError: The message cannot be stored, or does not fit the channel's type.
+            UnknownName: The channel's name looks like a misspelling of one that the workflow has.
+            LimitExceeded: The message is too large, or the run has too many unread messages.
         """
         dedupe, note = None, []
         if message_id is not None:
@@ -245,11 +316,18 @@ class Run(Generic[R]):
         return await see_through(self._link, post)
 
     async def close(self, channel: Channel[Any] | str) -> None:
-        """Close one of the run's channels. It can still receive what was sent."""
+        """Close `channel` in this run. The run can still receive the messages sent before.
+
+        Raises:
+            RunFinished: The run has ended.
+        """
         await self._post(InboxMessage("close", self._link.clock(), as_channel(channel, False).name))
 
     async def questions(self) -> list[Question]:
-        """The questions that are open and have no answer yet, oldest first."""
+        """Return the run's questions that have no answer yet, oldest first.
+
+        A run that has just started may not have asked yet, so call `wait_idle` first.
+        """
         page = await self._read(messages=0)
         answered = {letter.channel for _, letter in read_messages(self.id, page.messages)}
         return [
@@ -259,6 +337,17 @@ class Run(Generic[R]):
         ]
 
     async def answer(self, id: str, value: object) -> None:
+        """Store the answer to an open question. No engine needs to be running.
+
+        Args:
+            id: The `id` of a `Question` from `questions`.
+            value: What `ask` returns in the run.
+
+        Raises:
+            UnknownName: There is no such question, or it already has an answer.
+            CodecError: The value cannot be stored, or does not fit the type given to `ask`.
+            RunFinished: The run has ended.
+        """
         data = dump(value, Any, "the answer", self._link.secrecy)
         while True:
             questions = {question.id: question for question in await self.questions()}
@@ -276,10 +365,21 @@ class Run(Generic[R]):
                 return
 
     async def call(self, name: str, *args: object, call_id: str | None = None) -> Any:
-        """Call a handler that the run has opened with `open_rpc`, and return what it does.
+        """Call a handler that the run has opened with `open_rpc`, and return its result.
 
-        The handler runs once for each `call_id`, and every call with that id gets the same reply,
-        even after the run has ended. Raises `RunConflict` if the id was used for another call.
+        The call waits for an engine that serves the run. If the handler raises an exception, this
+        raises a copy of it, and the run goes on. If the run is held, this raises the reason.
+
+        Args:
+            name: The name of the handler's function.
+            *args: The handler's arguments.
+            call_id: Makes the call safe to repeat. The handler runs once for each id, and every
+                call with that id gets the same reply, even after the run has ended.
+
+        Raises:
+            UnknownName: The run has no open handler with this name.
+            RunConflict: `call_id` was used before, with another handler or other arguments.
+            RunFinished: The run has ended.
         """
         ok, data = await self._call(name, args, call_id)
         if not ok:
@@ -326,10 +426,18 @@ class Run(Generic[R]):
     # Changing its course.
 
     async def cancel(self, *, force: bool = False) -> None:
-        """Cancel the run's root scope. `result` tells when its clean-up is done.
+        """Ask the run to cancel, and return once the request is stored.
 
-        A held run cannot do its clean-up, so this raises `RunHeld` if it may have any. With
-        `force`, such a run ends at once without it. `force` makes no difference to other runs.
+        The workflow's root cancel scope is then cancelled, and its shielded clean-up runs. To wait
+        for that, await `result`. Cancelling a run that has ended does nothing.
+
+        Args:
+            force: End a held run at once, without its clean-up. This has no effect on a run that is
+                not held.
+
+        Raises:
+            RunHeld: The run is held, so it cannot execute the clean-up that it may have, and
+                `force` is false.
         """
         link = self._link
         while True:
@@ -364,7 +472,15 @@ class Run(Generic[R]):
             return []
 
     async def retry(self) -> None:
-        """Continue a held run, or repeat the task whose failure ended it."""
+        """Continue a held run, or run again the task whose failure ended a failed run.
+
+        Tasks that had finished do not run again. This returns once the request is stored, so await
+        `result` for the new outcome.
+
+        Raises:
+            UsageError: The run is neither held nor failed. Or its failure led to other calls, such
+                as a compensation, in which case the message names the entry to `fork` from.
+        """
         link = self._link
         while True:
             row, entries = await link.call(read_journal, link.store, self.id)
@@ -377,7 +493,20 @@ class Run(Generic[R]):
                 return
 
     async def fork(self, at: int | None = None, run_id: str | None = None) -> Run[R]:
-        """Start a new run from this one's journal, up to and including the entry numbered `at`."""
+        """Start a new run from a copy of this run's journal, and return its handle.
+
+        The current code decides what follows the copied entries. The new run has no unread
+        messages, and gets new idempotency keys and random numbers. This run is not changed.
+
+        Args:
+            at: The `seq` of the last entry to copy, from `history`. The default is the latest.
+            run_id: The new run's id. The default is a random one.
+
+        Raises:
+            InvalidArgument: The journal has no entry `at`, or a child run was live at that entry.
+            RunConflict: Another run has the id `run_id`.
+            RunBusy: This run is a turn of a graph's thread, and that thread has a live turn.
+        """
         link = self._link
         run_id = link.token(10) if run_id is None else checked_name(run_id, "a run id")
         entries = await self.history()

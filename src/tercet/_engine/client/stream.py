@@ -35,17 +35,27 @@ _TASK_ENDINGS = {
 
 @attrs.frozen
 class Event:
-    #: Pass it as `after` to go on from here.
+    """One item of a run's stream, from `Run.stream`.
+
+    Attributes:
+        cursor: The event's place in the stream. Pass it as `after` to read on from here.
+        kind: What happened, such as `"emit"`, `"task_started"` or `"run_completed"`. Later versions
+            may add kinds, so ignore those that you do not know.
+        task: The name of the task that the event is from or about, or None.
+        attempt: The number of that task's attempt, counting from 1.
+        call: The id of that task's call, which tells parallel calls of one task apart.
+    """
+
     cursor: int
     kind: str
     _stored: Json
-    #: The task that it is about or comes from: its name, the attempt, and the id of the call.
     task: str | None = None
     attempt: int | None = None
     call: str | None = None
 
     @property
     def data(self) -> Any:
+        """The event's value. For an `"emit"` event, this is what was passed to `emit`."""
         return codec.load(self._stored)
 
 

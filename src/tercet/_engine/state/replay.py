@@ -21,15 +21,21 @@ R = TypeVar("R")
 
 @attrs.frozen
 class Replay(Generic[R]):
-    """Where the workflow's code had got to."""
+    """The state that a workflow's code reached in a replay. `replay` returns one.
 
-    #: Whether it had ended: with `result`, with `error`, or with neither if it was cancelled.
+    Attributes:
+        finished: Whether the workflow had ended. If it was cancelled, `result` and `error` are both
+            None.
+        result: What the workflow returned, or None.
+        error: The exception that the workflow raised, or None.
+        position: The `seq` of the last entry that was applied.
+        stacks: For each branch that was still running, the frames of your code, outermost first.
+    """
+
     finished: bool
     result: R | None
     error: BaseException | None
-    #: The number of the last entry that was applied.
     position: int
-    #: For each live branch, the user's frames, outermost first.
     stacks: dict[str, traceback.StackSummary]
 
 
