@@ -11,7 +11,7 @@ import pytest
 
 import tercet
 from tercet import NondeterminismError, Retry, task, workflow
-from tercet.graph import START, StateGraph
+from tercet.graph import START, Command, InMemorySaver, StateGraph, interrupt
 from tests.workflows.helpers import calling
 
 pytestmark = pytest.mark.anyio
@@ -246,3 +246,118 @@ async def test_a_graph_that_is_cancelled_and_called_with_other_input_starts_afre
         return (await graph.ainvoke({"delay": 0}))["answer"]
 
     assert await engine.run(calling(impatient)) == 0
+
+
+def researcher(done, fails_in=None):
+    async def plan(state):
+        done.append(f"plan {state['topic']}")
+        if fails_in == "plan" and len(done) == 1:
+            raise ConnectionError
+
+    async def write(state):
+        if fails_in == "write" and len(done) == 1 and state["topic"] == "cats":
+            raise ConnectionError
+        return {"answer": f"about {state['topic']}"}
+
+    return StateGraph().add_sequence([plan, write]).add_edge(START, "plan").compile()
+
+
+def changing_its_mind(graph):
+    @task(retry=AGAIN)
+    async def agent():
+        is_first = tercet.info().attempt == 1
+        result = await graph.ainvoke({"topic": "cats" if is_first else "dogs"})
+        if is_first:
+            raise ConnectionError
+        return result["answer"]
+
+    return calling(agent)
+
+
+@pytest.mark.parametrize("fails_in", [None, "write"])
+async def test_a_graph_is_not_given_the_result_for_other_input(engine, fails_in):
+    done = []
+    run = await engine.start(changing_its_mind(researcher(done, fails_in)))
+    with pytest.raises(NondeterminismError, match="with other input"):
+        await run.result()
+    assert done == ["plan cats"]
+    await run.retry()
+    assert await run.result() == "about dogs"
+
+
+async def test_a_graph_that_had_finished_nothing_starts_afresh_on_other_input(engine):
+    assert await engine.run(changing_its_mind(researcher([], "plan"))) == "about dogs"
+
+
+@pytest.mark.parametrize("asks_inside", [False, True])
+async def test_a_graph_keeps_its_work_across_a_question_whatever_its_input(asks_inside):
+    done = []
+
+    async def draft(state):
+        done.append(state["at"])
+
+    async def review(state):
+        return {"approved": asks_inside and interrupt("Send it?")}
+
+    inner = StateGraph().add_sequence([draft, review]).add_edge(START, "draft").compile()
+
+    async def agent(state):
+        result = await inner.ainvoke({"at": time.time()})
+        return {"approved": result["approved"] or interrupt("Send it?")}
+
+    app = StateGraph().add_node(agent).add_edge(START, "agent").compile(InMemorySaver())
+    await app.ainvoke({}, {"thread_id": 1})
+    assert await app.ainvoke(Command(resume=True), {"thread_id": 1}) == {"approved": True}
+    assert len(done) == 1
+
+
+async def test_a_failed_workflow_is_not_started_afresh_on_other_arguments(engine):
+    charged = []
+
+    @task(at_most_once=True)
+    async def charge():
+        charged.append(1)
+
+    @task
+    async def ship():
+        raise ConnectionError
+
+    @workflow
+    async def checkout(at: float):
+        await charge()
+        await ship()
+
+    @task(retry=AGAIN)
+    async def guarded():
+        await checkout(time.time())
+
+    with pytest.raises(NondeterminismError, match="made a different call"):
+        await engine.run(calling(guarded))
+    assert charged == [1]
+
+
+@pytest.mark.parametrize("check_args", [True, False])
+async def test_a_retry_repeats_only_the_failures_that_the_body_had_not_got_past(engine, check_args):
+    calls = []
+
+    @task(check_args=check_args)
+    async def charge(card):
+        calls.append(card)
+        if card != "b" and calls.count(card) == 1:
+            raise ConnectionError
+
+    @task(retry=AGAIN)
+    async def collect():
+        failed = []
+        # With unchecked arguments, nothing shows that the second "c" is the first made again.
+        for card in ["a", "b", "c", "c"] if check_args else ["a", "b"]:
+            try:
+                await charge(card)
+            except ConnectionError:
+                failed.append(card)
+        if "a" in failed:
+            raise ConnectionError
+        return failed
+
+    assert await engine.run(calling(collect)) == (["c"] if check_args else [])
+    assert calls == (["a", "b", "c", "c", "a"] if check_args else ["a", "b", "a"])

@@ -77,6 +77,8 @@ ENDINGS = frozenset({Kind.COMPLETED, Kind.FAILED, Kind.CANCELLED})
 SUBGRAPH = "subgraph"
 #: That of a "failure" marker, if the code refused the result that it had just been given.
 REFUSED = "refused"
+#: The name of the task that only stores the input of a graph which a task has called.
+GRAPH_INPUT = "__input__"
 _KINDS = {kind.value: kind for kind in Kind}
 
 

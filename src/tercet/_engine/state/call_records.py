@@ -15,6 +15,7 @@ from tercet._journal import rewind
 from tercet._journal.codec import Json
 from tercet._journal.entries import (
     FORMAT,
+    GRAPH_INPUT,
     OUTCOMES,
     REWINDS,
     SUCCESSES,
@@ -46,6 +47,11 @@ class CallRecord:
     #: going on, and the number of the machine's last entry.
     obstacle: tuple[Call, int] | None = None
 
+    @property
+    def seq(self) -> int:
+        """The entry that made the call, or that started a workflow which is to be continued."""
+        return self.called.seq if self.called else self.entries[0].seq if self.entries else -1
+
 
 class CallRecords:
     def __init__(self, seed: str, version: int = FORMAT["journal"]) -> None:
@@ -56,6 +62,8 @@ class CallRecords:
         self._keyed: dict[str, str] = {}
         #: By the caller's scope, then by call id.
         self.scopes: dict[str, dict[str, CallRecord]] = {}
+        #: By scope, the latest entry in which the body or one of its calls asked a person.
+        self.asked_at: dict[str, int] = {}
         #: Outcomes that were taken back and are to be given again, by call id.
         self.carried: dict[str, Entry] = {}
         #: Children that end with this run.
@@ -85,10 +93,17 @@ class CallRecords:
         for made in entry.calls:
             if made.scope:
                 self._keyed[made.id] = made.scope
+            elif made.kind == "ask":
+                asker = made.id
+                while asker := owner_of(asker):
+                    self._note_question(asker, entry)
         scope = self._keyed.pop(call, None) if self._keyed and kind in OUTCOMES else None
         if scope and kind is Kind.RAISED and not rewind.is_interruption(entry.data):
             # The next call with this key is a retry.
             self._forget_failures(scope, by_hand=False)
+        elif scope and kind is Kind.RETURNED:
+            # A node that returns, and is later called with the same key, was at an `interrupt`.
+            self._note_question(scope, entry)
         if kind is Kind.RETURNED and not (self.scopes or self.carried) and "/" not in call:
             return
         if rewind.feeds_machine(entry) and entry.scope:
@@ -123,6 +138,10 @@ class CallRecords:
             self.replaced[entry.call] = entry.data[0]
         self.failures.update(call.name for call in entry.calls if call.kind == "failure")
         self._note_child(entry)
+
+    def _note_question(self, scope: str, entry: Entry) -> None:
+        if scope in self.scopes:
+            self.asked_at[scope] = entry.seq
 
     def _note_child(self, entry: Entry) -> None:
         if entry.kind is Kind.SPAWNED and not entry.data[1]:
@@ -160,6 +179,7 @@ class CallRecords:
             record.begun = begun
 
     def _drop(self, scope: str) -> None:
+        self.asked_at.pop(scope, None)
         for call in self.scopes.pop(scope, ()):
             self._drop(call)
 
@@ -194,6 +214,16 @@ class CallRecords:
         record.spent, record.entries = True, []
         self._drop(call)
 
+    def would_repeat_work(self, call: str) -> bool:
+        """Whether a nested workflow that is to be continued has finished any of its work."""
+        entries = self.record(call).entries
+        inputs = {made.id for each in entries for made in each.calls if made.name == GRAPH_INPUT}
+        return (
+            any(each.kind in SUCCESSES and each.call not in inputs for each in entries)
+            or any(each.startswith(f"{call}/") and each not in inputs for each in self.carried)
+            or self._has_finished_work(call)
+        )
+
     def _has_finished_work(self, scope: str) -> bool:
         """Whether a call below this scope has succeeded, or has begun an `at_most_once` task."""
         return any(
@@ -218,8 +248,18 @@ class CallRecords:
 
     def _forget_failures(self, scope: str, by_hand: bool) -> None:
         """The body with this scope is to be tried again, and so are its calls that failed."""
-        for call, record in self.scopes.get(scope, {}).items():
+        records = self.scopes.get(scope, {})
+        # If the body has made a failed call again with success, running it would repeat the effect.
+        succeeded_at = {
+            identity: record.seq
+            for record in sorted(records.values(), key=lambda record: record.seq)
+            if record.outcome and record.outcome.kind in SUCCESSES and self._version > 1
+            if (identity := _identity(record.call))
+        }
+        for call, record in records.items():
             if record.outcome is None or record.outcome.kind is not Kind.RAISED:
+                continue
+            if succeeded_at.get(_identity(record.call), -1) > record.outcome.seq:
                 continue
             error = record.outcome.data
             if record.entries:
@@ -240,3 +280,13 @@ class CallRecords:
             for records in self.scopes.values():
                 for record in records.values():
                     record.begun = False
+
+
+def _identity(call: Call | None) -> tuple[str, ...]:
+    """Equal for calls of one task or workflow with equal arguments. Empty if that is unknown."""
+    if call is None or call.kind not in ("task", "workflow"):
+        return ()
+    arguments = call.reference[1:]
+    if call.reference and (not arguments or arguments.endswith("?")):
+        return ()
+    return call.id.rpartition(".")[0], call.home, arguments

@@ -49,6 +49,12 @@ T = TypeVar("T")
 
 #: How long a call with new arguments waits for the body to claim a recorded call of that task.
 _PATIENCE = 1.0
+_OTHER_INPUT = (
+    "called {name} with other input than at entry {seq}. The recorded result is not for this "
+    "input, and a new call could repeat the graph's effects. Make the input the same on each run, "
+    "by getting times, random ids and a model's output from a task, or call `run.retry()` to go on "
+    "with a new call."
+)
 _AMBIGUOUS = (
     "called {call} from one of several branches. Its arguments do not show which of the recorded "
     "calls this is, so it could get another's result. Give each branch a task of its own, or keep "
@@ -100,6 +106,12 @@ class TaskContext:
             self._unclaimed = {call: record for call, record in records.items() if record.called}
             outcomes = (each.outcome.seq for each in self._unclaimed.values() if each.outcome)
             self._turns = OutcomeOrder(job.host.link.loop.library, outcomes)
+        #: The nested workflows that failed or were cancelled, and that this attempt may continue.
+        self._unfinished = {
+            call: record
+            for call, record in records.items()
+            if record.call and record.entries and not record.called
+        }
         #: Emits that may be repeats, if this attempt has run before. See `notify`.
         self._doubtful: list[Json] | None = [] if job.resumed and self._unclaimed else None
 
@@ -133,6 +145,7 @@ class TaskContext:
         call_id = self._identify(command, task is self.root, reference)
         self._claimed.add(call_id)
         record = self._unclaimed.pop(call_id, None)
+        self._unfinished.pop(call_id, None)
         try:
             # A call that failed or was cancelled has an empty record, and may be made again.
             if isinstance(command, Invocation) and host.ledger.find(call_id) is None:
@@ -239,6 +252,9 @@ class TaskContext:
             return False
         if reference is None:
             return True
+        asked_at = self.job.host.ledger.asked_at.get(self.job.scope, -1)
+        if reference.has_other_input_than(recorded) and asked_at <= record.seq:
+            return False
         # One that this attempt has cancelled had other arguments, or it would have been found.
         is_other = recorded.id in self._cancelled and reference.arguments
         return reference.follows_order_of(recorded) and not is_other
@@ -281,33 +297,41 @@ class TaskContext:
                 )
         if reference is not None and self._may_be_swapped(stem, reference):
             await self._hold(_AMBIGUOUS.format(call=f"{command.kind} {command.name}"))
-        waited_from, left = loop.time(), len(self._unclaimed)
-        while rival := next(
-            (
-                record.called
-                for record in self._unclaimed.values()
-                if record.called is not None
-                and record.called.seq > host.ledger.forgiven
-                and record.called.calls[0][1:3] == (command.kind, command.name)
-                and not command.is_for_namesake(record.called.calls[0])
-            ),
-            None,
-        ):
+        waited_from, left = loop.time(), math.inf
+        while (rival := self._rival_of(command)) and rival.call:
             # Another branch of the body may yet claim it.
             working = any(call in host.calls.jobs for call in self.waiters)
-            if working or len(self._unclaimed) < left:
-                waited_from, left = loop.time(), len(self._unclaimed)
+            if working or len(self._unclaimed) + len(self._unfinished) < left:
+                waited_from, left = loop.time(), len(self._unclaimed) + len(self._unfinished)
             if loop.time() - waited_from <= _PATIENCE:
                 await loop.library.sleep(0.005)
-            elif reference is not None:
-                await self._hold(_AMBIGUOUS.format(call=f"{command.kind} {command.name}"))
-            else:
+            elif reference is None:
                 await self._hold(
                     f"made a different call, at entry {rival.seq}.\n"
-                    f"{side_by_side(rival.calls[0], command)}"
+                    f"{side_by_side(rival.call, command)}"
                     "Going on could repeat its effect. Make the arguments the same on each run, "
                     "by getting them from a task, or call `run.retry()` to go on regardless."
                 )
+            elif reference.follows_order_of(rival.call):
+                await self._hold(_OTHER_INPUT.format(name=command.name, seq=rival.seq))
+            else:
+                await self._hold(_AMBIGUOUS.format(call=f"{command.kind} {command.name}"))
+
+    def _rival_of(self, command: Invocation) -> CallRecord | None:
+        """A recorded call of the same task or workflow, whose work a new call might repeat."""
+        ledger = self.job.host.ledger
+        return next(
+            (
+                record
+                for record in itertools.chain(self._unclaimed.values(), self._unfinished.values())
+                if (call := record.call) is not None
+                and record.seq > ledger.forgiven
+                and (call.kind, call.name) == (command.kind, command.name)
+                and not command.is_for_namesake(call)
+                and (record.called is not None or ledger.would_repeat_work(call.id))
+            ),
+            None,
+        )
 
     def _may_be_swapped(self, stem: str, reference: Reference) -> bool:
         """Whether another branch has been given a recorded result that may be this call's."""

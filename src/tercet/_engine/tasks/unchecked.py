@@ -3,10 +3,12 @@
 These are calls of a task with `check_args=False`, and of a graph. If one branch makes them all,
 their order tells them apart. Concurrent branches may come in another order next time, so there only
 equal arguments do. A call that is recognised in neither way counts as new, and `TaskContext` holds
-the run if that leaves a recorded call unclaimed.
+the run if that leaves a recorded call unclaimed. Order is not enough for a graph whose input has
+changed, unless a person has been asked a question since, whose answer is about the earlier input.
 
 What is known of a call is stored as its `Call.reference`: a letter for the branch that made it, and
-a fingerprint of its arguments, with a question mark if some could not be dumped.
+a fingerprint of its arguments, with a question mark if some could not be dumped. For a graph,
+the fingerprint starts with one of the input alone and a plus sign.
 """
 
 from __future__ import annotations
@@ -42,7 +44,10 @@ class Reference(NamedTuple):
         dumped = [_dump(each) for each in (*args, *(kwargs[name] for name in sorted(kwargs)))]
         text = codec.ordered_text([sorted(kwargs), [data for data, _ in dumped]])
         is_whole = all(is_whole for _, is_whole in dumped)
-        return cls(branch, codec.ordered_fingerprint(text) + ("" if is_whole else "?"))
+        arguments = codec.ordered_fingerprint(text) + ("" if is_whole else "?")
+        if not isinstance(command, RunTask):
+            arguments = f"{codec.ordered_fingerprint(codec.ordered_text(dumped[0][0]))}+{arguments}"
+        return cls(branch, arguments)
 
     def __str__(self) -> str:
         return self.branch + self.arguments
@@ -50,6 +55,11 @@ class Reference(NamedTuple):
     @property
     def is_whole(self) -> bool:
         return not self.arguments.endswith("?")
+
+    def has_other_input_than(self, recorded: Call) -> bool:
+        """Whether both are calls of a graph, and their inputs differ."""
+        before, plus, _ = recorded.reference[1:].partition("+")
+        return bool(plus) and before != self.arguments.partition("+")[0]
 
     def follows_order_of(self, recorded: Call) -> bool:
         """Whether it may be taken for the recorded call because it comes at the same place."""
