@@ -8,6 +8,7 @@ from typing import Any, NoReturn, TypeVar
 
 import trio
 
+from tercet._dsl.primitives import Nursery
 from tercet._dsl.options import check_count
 from tercet._errors import InvalidArgument
 from tercet._journal.codec import safe_repr
@@ -42,14 +43,14 @@ def shielded() -> contextlib.AbstractContextManager[object]:
 
 
 @contextlib.asynccontextmanager
-async def open_group(first_only: bool = False) -> AsyncIterator[Any]:
+async def open_group(first_only: bool = False) -> AsyncIterator[Nursery]:
     """A nursery on either backend, which raises a lone exception bare.
 
     Under trio it is trio's own, so that a new anyio cannot change how workflows are scheduled.
     With `first_only`, the first of several failures is raised, and the others become its notes:
     how many calls fail before they are cancelled is luck, and must not decide what is caught.
     """
-    manager: Any
+    manager: contextlib.AbstractAsyncContextManager[Nursery]
     if in_trio():
         manager = trio.open_nursery()
     else:

@@ -17,6 +17,7 @@ import outcome
 import sniffio
 import trio
 
+from tercet._dsl.primitives import CancelScope, Library, Nursery
 from tercet._dsl.concurrency import in_trio, open_group
 from tercet._dsl.options import Backend
 
@@ -26,11 +27,11 @@ T = TypeVar("T")
 class Loop:
     """The running loop. Given a nursery or task group, it can also start tasks."""
 
-    def __init__(self, group: Any = None) -> None:
+    def __init__(self, group: Nursery | None = None) -> None:
         self.backend: Backend = "trio" if in_trio() else "asyncio"
         self.thread = threading.get_ident()
-        self.group = group
-        self.library: Any
+        self._group = group
+        self.library: Library
         self._call_soon: Callable[..., object]
         if self.backend == "trio":
             self.library = trio
@@ -46,6 +47,20 @@ class Loop:
             self.current_task = asyncio.current_task
             self._call_soon = asyncio.get_running_loop().call_soon_threadsafe
             self.time = asyncio.get_running_loop().time
+
+    @property
+    def has_group(self) -> bool:
+        return self._group is not None
+
+    @property
+    def group(self) -> Nursery:
+        """The nursery in which background tasks are started."""
+        assert self._group is not None
+        return self._group
+
+    @group.setter
+    def group(self, group: Nursery) -> None:
+        self._group = group
 
     @property
     def is_here(self) -> bool:
@@ -90,7 +105,7 @@ class Remote:
         self._loop = loop
         self._function = function
         self._done = done
-        self._scope: Any = None
+        self._scope: CancelScope | None = None
         self._cancelled = False
         context = contextvars.copy_context()
         # `anyio.run` names its backend in a variable, which must not follow the call to the other.

@@ -184,7 +184,7 @@ async def see_through(
     loop = link.loop
     await loop.library.lowlevel.checkpoint_if_cancelled()
     # A client that has only just been opened has yet to open its nursery.
-    while loop.group is None:
+    while not loop.has_group:
         await loop.library.lowlevel.checkpoint()
     link.check_open()
     done = loop.library.Event()

@@ -22,6 +22,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import attrs
 from trio.lowlevel import enable_ki_protection
 
+from tercet._dsl.primitives import Event
 from tercet._engine.run import unsaved
 from tercet._engine.run.open_calls import OpenCalls
 from tercet._engine.state import tracer
@@ -77,7 +78,7 @@ class RunLifecycle:
     #: Whether the row was last described with no waits, questions or news of channels.
     _is_plain = False
     _has_unsaved = False
-    _saved: Any = None
+    _saved: Event | None = None
 
     def __init__(self, host: LoadedRun) -> None:
         self._host = host

@@ -73,7 +73,7 @@ class Link:
         self._writers: dict[Any, None] = {}
         self._writing = self._turning = False
         self._committer = GroupCommit.join(store)
-        self._limiter: Any = None
+        self._limiter: anyio.CapacityLimiter | None = None
 
     @property
     def is_quiet(self) -> bool:

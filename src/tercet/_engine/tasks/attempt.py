@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 import outcome
 
+from tercet._dsl.primitives import CancelScope
 from tercet._dsl.context import BRIDGE, CURRENT
 from tercet._dsl.options import retry_delay
 from tercet._dsl.tasks import Task
@@ -59,8 +60,8 @@ class TaskCall:
     #: and gives None. Otherwise it gives a future of the body's value or error, or of None.
     detach: Callable[[], Future[outcome.Outcome[Any] | None] | None] | None = None
     _runner: Any = None
-    _scope: Any = None
-    _patience: Any = None
+    _scope: CancelScope | None = None
+    _patience: CancelScope | None = None
     _gate: Limiter | None = None
     has_slot = False
     _has_thread = False

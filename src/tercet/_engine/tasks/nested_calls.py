@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import anyio
 import attrs
 
+from tercet._dsl.primitives import Event
 from tercet._dsl.context import IN_SIDE_THREAD, Close, Emit, Info
 from tercet._engine.aio.backend import Loop, call_on
 from tercet._engine.aio.idle_probe import is_only_branch
@@ -69,7 +70,7 @@ class Waiter:
     context: TaskContext
     #: The loop's task that is waiting.
     task: Any
-    event: Any
+    event: Event
     #: For `Call.reference`.
     reference: str
     entry: Entry | None = None

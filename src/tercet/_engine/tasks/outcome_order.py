@@ -10,14 +10,16 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
+from tercet._dsl.primitives import Event, Library
+
 _PATIENCE = 0.25
 
 
 class OutcomeOrder:
-    def __init__(self, library: Any, seqs: Iterable[int]) -> None:
+    def __init__(self, library: Library, seqs: Iterable[int]) -> None:
         self._library = library
         self._order = deque(sorted(seqs))
-        self._waiting: dict[int, Any] = {}
+        self._waiting: dict[int, Event] = {}
 
     async def take(self, seq: int) -> None:
         """Wait for the entries before this one. An outcome is never lost to cancellation."""

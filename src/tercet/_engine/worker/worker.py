@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 from trio.lowlevel import enable_ki_protection
 
+from tercet._dsl.primitives import Event
 from tercet._dsl.workflows import Workflow, find_workflow
 from tercet._engine.aio.backend import Loop, SideLoop
 from tercet._engine.aio.thread_pool import ThreadPool
@@ -106,7 +107,7 @@ class Worker:
         self._idle: dict[LoadedRun, None] = {}
         self._look_again = self._leased = self._full = self._has_placed = False
         self._side_loop: SideLoop | None = None
-        self._emptied: Any = None
+        self._emptied: Event | None = None
         self._helping = _HELPINGS[0]
         watcher.owner = self
 

@@ -14,6 +14,7 @@ from typing import Any, Protocol
 
 import attrs
 
+from tercet._dsl.primitives import CancelScope, Library
 from tercet._dsl.concurrency import reraise
 from tercet._dsl.options import Retry, retry_delay
 from tercet._dsl.runtime import unix_time
@@ -61,7 +62,7 @@ class NodeRunner(Protocol):
     #: Whether moves are wanted, and whether anything outside may redirect the graph.
     is_thread: bool
     #: `trio` or `anyio`.
-    library: Any
+    library: Library
 
     @property
     def is_live(self) -> bool: ...
@@ -136,8 +137,8 @@ class GraphRunner:
         self._group: Any = None
         self._unstarted: collections.deque[NodeRun] = collections.deque()
         #: By activation, the cancel scope of its branch; by question, that of its wait.
-        self._scopes: dict[int, Any] = {}
-        self._asking: dict[str, Any] = {}
+        self._scopes: dict[int, CancelScope] = {}
+        self._asking: dict[str, CancelScope] = {}
         self._set_slots()
 
     def _set_slots(self) -> None:

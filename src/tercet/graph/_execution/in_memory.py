@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 import anyio
 import trio
 
+from tercet._dsl.primitives import Event, Library
 from tercet._dsl.concurrency import in_trio, open_group, shielded
 from tercet._dsl.context import CURRENT, Close, Context, Emit, Info, Shared
 from tercet._dsl.tasks import Task
@@ -45,7 +46,7 @@ class InMemoryRunner:
     is_live = True
 
     def __init__(self, graph: Graph) -> None:
-        self.library: Any = trio if in_trio() else anyio
+        self.library: Library = trio if in_trio() else anyio
         self.shared = Shared(
             "", codec.NOT_STORED, channels={each.name: each for each in graph.channels}, bare=True
         )
@@ -57,7 +58,7 @@ class InMemoryRunner:
         self._active, self._changes = 1, 0
         self._steps = 0
         self._lent: Context | None = None
-        self._opened: Any = None
+        self._opened: Event | None = None
         self._unsent: list[Close] = []
 
     async def run(self, driver: GraphRunner) -> Ending | None:

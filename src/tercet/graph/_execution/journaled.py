@@ -11,6 +11,7 @@ from typing import Any
 
 import trio
 
+from tercet._dsl.primitives import Library
 from tercet._dsl.children import start_child
 from tercet._dsl.context import current
 from tercet._dsl.options import Limit
@@ -56,7 +57,7 @@ def task_of(node: Node) -> Task[[Scope], Any]:
 class JournaledRunner:
     stored = True
     is_thread = False
-    library: Any = trio
+    library: Library = trio
 
     @property
     def is_live(self) -> bool:

@@ -16,6 +16,7 @@ import anyio
 import anyio.from_thread
 import trio
 
+from tercet._dsl.primitives import Event
 from tercet._dsl.concurrency import reraise, shielded
 from tercet._dsl.context import BRIDGE, CURRENT
 from tercet._dsl.options import Backend
@@ -53,8 +54,8 @@ class Listener:
         #: The ids of the messages that the `messages` mode has shown.
         self.messages: set[str] = set()
         #: Set while the caller waits for a chunk, and while nodes wait for the caller.
-        self._hungry: Any = None
-        self._fed: Any = None
+        self._hungry: Event | None = None
+        self._fed: Event | None = None
 
     def wants(self, mode: str, namespace: tuple[str, ...]) -> bool:
         return mode in self._modes and (self._subgraphs or not namespace)
