@@ -13,7 +13,7 @@ from tercet._cli.format_status import Summary
 from tercet._cli.terminal import Line, Part, duration
 from tercet._engine.state.creation import DEFAULT_QUEUE, PLACED
 from tercet._journal import codec
-from tercet._journal.entries import Entry, Kind
+from tercet._journal.entries import Entry, Kind, Origin
 
 Node = dict[str, Any]
 
@@ -198,7 +198,7 @@ def journal(entries: Sequence[Entry]) -> list[Line]:
     rows: list[list[Part]] = [[(each, "dim") for each in ("#", "TIME", "KIND", "CALL", "WHAT")]]
     for entry in entries:
         stamp = time.strftime("%H:%M:%S", time.localtime(entry.now)) + f"{entry.now % 1:.3f}"[1:]
-        data = entry.data[2] if entry.kind is Kind.CREATED else entry.data
+        data = Origin.arguments_in(entry.data) if entry.kind is Kind.CREATED else entry.data
         what = [] if data is None else [codec.preview(data, 100)]
         what += [f"→ {call.id} {call}" for call in entry.calls[:3]]
         what += [f"and {len(entry.calls) - 3} more"] if len(entry.calls) > 3 else []

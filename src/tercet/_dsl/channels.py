@@ -16,6 +16,7 @@ from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import After, ChildEnd, Condition, Messages, Send, SendTo, Wait
 from tercet._journal.entries import Kind
+from tercet._journal.payloads import Received
 
 T = TypeVar("T")
 #: A run tells senders of this many of the channels that its code has made, the latest ones.
@@ -178,14 +179,15 @@ async def wait(conditions: list[Condition], all: bool = False) -> list[Any]:
     entry = await context.call(Wait(name, None, conditions, all))
     if entry.kind is Kind.RAISED:
         raise codec.load_error(entry.data)
+    results = Received(*entry.data).results
     try:
-        if len(entry.data[0]) != len(conditions):
-            raise CodecError(f"it had {len(entry.data[0])} conditions, not {len(conditions)}")
+        if len(results) != len(conditions):
+            raise CodecError(f"it had {len(results)} conditions, not {len(conditions)}")
         return [
             [codec.load(data, condition.hint, exact=True) for data in result]
             if isinstance(condition, Messages) and result is not None
             else result
-            for condition, result in zip(conditions, entry.data[0], strict=True)
+            for condition, result in zip(conditions, results, strict=True)
         ]
     except CodecError as error:
         problem = error

@@ -8,8 +8,8 @@ from typing import Any, NoReturn, TypeVar
 
 import trio
 
-from tercet._dsl.primitives import Nursery
 from tercet._dsl.options import check_count
+from tercet._dsl.primitives import Nursery
 from tercet._errors import InvalidArgument
 from tercet._journal.codec import safe_repr
 

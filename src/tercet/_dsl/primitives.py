@@ -10,7 +10,9 @@ from __future__ import annotations
 from collections.abc import Callable, Coroutine
 from contextlib import AbstractContextManager
 from types import TracebackType
-from typing import Any, Protocol, Self, TypeAlias, TypeVarTuple
+from typing import Any, Protocol, Self, TypeAlias, TypeVarTuple, cast
+
+import trio
 
 Args = TypeVarTuple("Args")
 
@@ -70,6 +72,9 @@ class Nursery(Protocol):
 
     @property
     def cancel_scope(self) -> CancelScope: ...
+    async def start(
+        self, function: Callable[..., Coroutine[Any, Any, object]], /, *args: object
+    ) -> Any: ...
     def start_soon(
         self,
         function: Callable[[*Args], Coroutine[Any, Any, object]],
@@ -107,3 +112,7 @@ class Library(Protocol):
     async def sleep(self, seconds: float, /) -> None: ...
     async def sleep_until(self, deadline: float, /) -> None: ...
     async def sleep_forever(self) -> None: ...
+
+
+#: The cast is needed because mypy does not count the submodule `trio.lowlevel` as a member.
+TRIO = cast(Library, trio)

@@ -15,6 +15,7 @@ from tercet._errors import CodecError, InvalidArgument
 from tercet._journal import codec
 from tercet._journal.commands import After, Ask, ChildEnd, Condition, Messages
 from tercet._journal.entries import Kind
+from tercet._journal.payloads import Received
 
 T = TypeVar("T")
 Waitable: TypeAlias = Channel[Any] | str | Messages | After | Child[Any]
@@ -138,8 +139,9 @@ async def ask(payload: object, type: Any = Any, *, id: str | None = None) -> Any
     entry = await context.call(Ask("", [data], type, chosen))
     if entry.kind is Kind.RAISED:
         raise codec.load_error(entry.data)
+    (answer,) = Received(*entry.data).messages
     try:
-        return codec.load(entry.data[0][0][0], type, exact=True)
+        return codec.load(answer, type, exact=True)
     except CodecError as error:
         problem = error
     await unreadable(context, "a question", entry, problem)

@@ -38,27 +38,27 @@ class Kind(enum.StrEnum):
     RETURNED = "returned"
     RAISED = "raised"
     WITHDRAWN = "withdrawn"
-    #: A wait ended. Data: a result for each condition, and the ids of the `SENT` entries it read.
+    #: A wait ended. Data: `payloads.Received`.
     RECEIVED = "received"
-    #: A send within the run was accepted. Data: channel, value.
+    #: A send within the run was accepted. Data: `payloads.Sent`.
     SENT = "sent"
-    #: Data: the child's id, and whether it is detached.
+    #: A child run was created. Data: `payloads.Spawned`.
     SPAWNED = "spawned"
-    #: Data: channel.
+    #: A channel was closed. Data: its name.
     CLOSED = "closed"
-    #: A message of the wrong type was set aside. Data: channel, value, reason, `SENT` id or None.
+    #: A message of the wrong type was set aside. Data: `payloads.Rejected`.
     REJECTED = "rejected"
     #: An `at_most_once` task is about to run.
     ATTEMPT_STARTED = "attempt_started"
-    #: Data: the attempt's number, the time of the next, the error.
+    #: A task failed and will be retried. Data: `payloads.AttemptFailed`.
     ATTEMPT_FAILED = "attempt_failed"
-    #: Data: the child's id, and the kind and data of its last entry.
+    #: Data: `payloads.ChildEnded`.
     CHILD_ENDED = "child_ended"
-    #: The machine with scope `call` is to wind up. A restart's data are `Restart`'s.
+    #: The machine with scope `call` is to clean up and end.
     CANCEL_REQUESTED = "cancel_requested"
+    #: The same, for a restart of the run. Data: `payloads.RestartRequested`.
     RESTART_REQUESTED = "restart_requested"
-    #: These three take back earlier entries, listed in their data under "void". Outcomes listed
-    #: under "carry" are then applied afresh, so that current code decides what follows them.
+    #: These three take back earlier entries: see `rewind.py`. Data: `payloads.Rewound`.
     HELD = "held"
     RETRIED = "retried"
     FORKED = "forked"
@@ -219,6 +219,12 @@ class Origin:
         versions = list(self.versions.values())
         fields = [self.workflow, self.arguments, self.seed, self.durability]
         return [versions, *fields, self.channels, self.labels]
+
+    @staticmethod
+    def arguments_in(data: Json) -> Json:
+        """The arguments alone, for display, whichever version of tercet wrote the entry."""
+        _versions, _workflow, arguments, *_ = data
+        return arguments
 
     @classmethod
     def load(cls, run_id: str, data: Json) -> Origin:

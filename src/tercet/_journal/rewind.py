@@ -25,6 +25,7 @@ from tercet._journal.entries import (
     Kind,
     is_machine_call,
 )
+from tercet._journal.payloads import Rewound, Spawned
 
 
 @attrs.frozen
@@ -36,7 +37,7 @@ class Rewind:
     #: A call that the failure led to. Its effects cannot be taken back, so nor can the failure.
     obstacle: Call | None = None
 
-    def dump(self) -> dict[str, Json]:
+    def dump(self) -> Rewound:
         failed = [[call.id, call.scope or call.id] for call in self.failed]
         return {"void": self.void, "carry": self.carry, "failed": failed}
 
@@ -47,8 +48,9 @@ def voided(entries: Sequence[Entry]) -> tuple[set[int], set[int]]:
     carry: set[int] = set()
     for entry in entries:
         if entry.kind in REWINDS:
-            void.update(entry.data["void"])
-            carry.update(entry.data["carry"])
+            rewound: Rewound = entry.data
+            void.update(rewound["void"])
+            carry.update(rewound["carry"])
     return void, carry
 
 
@@ -167,7 +169,7 @@ def _calls_on_unfinished_subgraphs(fed: Sequence[Entry], cut: int) -> set[str]:
     found: set[str] = set()
     for entry in fed:
         if entry.kind is Kind.SPAWNED and entry.call in spawns:
-            cancel, cancelled_at = cancels.get(entry.data[0], (entry.call, cut))
+            cancel, cancelled_at = cancels.get(Spawned(*entry.data).run_id, (entry.call, cut))
             waits = {call.id for call in entry.calls if call.kind == "wait"}
             if cancelled_at >= cut and not waits & received:
                 found |= {entry.call, cancel, *waits}

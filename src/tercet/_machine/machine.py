@@ -37,6 +37,7 @@ from tercet._errors import (
 from tercet._journal.codec import Json, safe_repr
 from tercet._journal.commands import Command, Shown
 from tercet._journal.entries import SIGNALS, Call, Entry, Kind
+from tercet._journal.payloads import Received
 from tercet._limits import limits
 from tercet._machine import cleanup, watchdog
 from tercet._machine.ambient import Ambient
@@ -401,7 +402,7 @@ class Machine:
             return
         if entry.kind is Kind.RECEIVED:
             # A message that has been read was sent, even if its reader now cancels the sender.
-            for sender in entry.data[1]:
+            for sender in Received(*entry.data).senders:
                 if sender in self.open:
                     self.open[sender].abortable = False
         self._scheduler.wake(call.task, outcome.Value(entry))

@@ -21,6 +21,7 @@ from tercet._errors import InvalidArgument, UnknownName
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.entries import Entry, Kind, Origin, unseal
+from tercet._journal.payloads import ChildEnded, Received
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.drawing import draw
 from tercet.graph._threads.state_at import state_at
@@ -132,11 +133,14 @@ class Inspector:
         if not page.entries or page.entries[0][0] != seq:
             raise InvalidArgument(f"Run {run.id!r} has no entry {seq}.")
         entry = unseal(run.id, *page.entries[0])
-        kind, data = entry.data[1:3] if entry.kind is Kind.CHILD_ENDED else (entry.kind, entry.data)
+        kind, data = entry.kind, entry.data
+        if kind is Kind.CHILD_ENDED:
+            child = ChildEnded(*data)
+            kind, data = Kind(child.kind), child.data
         if kind in (Kind.RAISED, Kind.FAILED):
             return reply({"error": codec.plain(data)})
         if kind is Kind.RECEIVED:
-            got = [each for part in data[0] if type(part) is list for each in part]
+            got = Received(*data).messages
             return reply({"result": shown(codec.plain(got[0] if len(got) == 1 else got))})
         has_result = kind in (Kind.RETURNED, Kind.COMPLETED)
         return reply({"result": shown(codec.plain(data))} if has_result else {})

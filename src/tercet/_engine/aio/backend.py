@@ -17,9 +17,9 @@ import outcome
 import sniffio
 import trio
 
-from tercet._dsl.primitives import CancelScope, Library, Nursery
 from tercet._dsl.concurrency import in_trio, open_group
 from tercet._dsl.options import Backend
+from tercet._dsl.primitives import TRIO, CancelScope, Library, Nursery
 
 T = TypeVar("T")
 
@@ -34,7 +34,7 @@ class Loop:
         self.library: Library
         self._call_soon: Callable[..., object]
         if self.backend == "trio":
-            self.library = trio
+            self.library = TRIO
             self.cancelled: type[BaseException] = trio.Cancelled
             self.current_task: Callable[[], Any] = trio.lowlevel.current_task
             self._call_soon = trio.lowlevel.current_trio_token().run_sync_soon
@@ -146,7 +146,11 @@ class Remote:
 
     def cancel(self) -> None:
         self._cancelled = True
-        self._loop.call_soon(lambda: self._scope and self._scope.cancel())
+        self._loop.call_soon(self._cancel_scope)
+
+    def _cancel_scope(self) -> None:
+        if self._scope is not None:
+            self._scope.cancel()
 
 
 async def call_on(

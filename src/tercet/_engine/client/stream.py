@@ -23,6 +23,7 @@ from tercet._errors import CodecError, JournalError
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.entries import ENDINGS, Entry, Kind, unseal
+from tercet._journal.payloads import AttemptFailed
 from tercet.stores._protocol import ENDED, Status
 
 _PAGE = 200
@@ -162,8 +163,9 @@ class Stream:
         elif kind in ENDINGS:
             yield Event(entry.cursor, f"run_{kind}", None)
         elif kind is Kind.ATTEMPT_FAILED and call in self._tasks:
-            name, attempt = self._tasks[call] = self._tasks[call][0], entry.data[0] + 1
-            about = {"error": codec.describe_error(entry.data[2])}
+            failed = AttemptFailed(*entry.data)
+            name, attempt = self._tasks[call] = self._tasks[call][0], failed.attempt + 1
+            about = {"error": codec.describe_error(failed.error)}
             yield Event(entry.cursor, "retry", about, name, attempt, call)
         elif kind in _TASK_ENDINGS and call in self._tasks:
             failure = {"error": codec.describe_error(entry.data)} if kind is Kind.RAISED else None

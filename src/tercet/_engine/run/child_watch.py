@@ -19,6 +19,7 @@ from tercet._errors import JournalError, StoreError
 from tercet._journal import codec
 from tercet._journal.commands import ChildEnd, Condition
 from tercet._journal.entries import Kind, unseal
+from tercet._journal.payloads import ChildEnded
 from tercet.stores._protocol import ENDED, Page
 
 if TYPE_CHECKING:
@@ -103,5 +104,6 @@ class _ChildWatch:
             except JournalError as error:
                 host.hold(error)
             else:
-                host.record(Kind.CHILD_ENDED, "", [child, last.kind, last.data], last.now)
+                ended = ChildEnded(child, last.kind, last.data)
+                host.record(Kind.CHILD_ENDED, "", list(ended), last.now)
         self.stop()

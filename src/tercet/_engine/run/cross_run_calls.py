@@ -22,6 +22,7 @@ from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import Command, SendTo, Spawn, digest
 from tercet._journal.entries import Entry, Kind, Origin, unseal
+from tercet._journal.payloads import ChildEnded, Spawned
 from tercet.stores._protocol import ENDED, Fence, Operation, Refusal, RunRow, Status
 
 if TYPE_CHECKING:
@@ -139,9 +140,9 @@ class CrossRunCall:
                 raise RunConflict(f"cannot spawn {run_id!r}: another run has that id")
             if page.row.status in ENDED and run_id not in host.shared.children:
                 last = unseal(run_id, *page.entries[0])
-                ended = [run_id, last.kind, last.data]
+                ended = list(ChildEnded(run_id, last.kind, last.data))
                 host.do(functools.partial(host.record, Kind.CHILD_ENDED, "", ended))
-        return Kind.SPAWNED, [run_id, command.detach]
+        return Kind.SPAWNED, list(Spawned(run_id, command.detach))
 
     async def _outlast(self, run_id: str) -> bool:
         """Wait until a run has ended or is held. False if this call is cancelled first."""

@@ -23,6 +23,7 @@ from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import REQUESTS
 from tercet._journal.entries import Kind
+from tercet._journal.payloads import ChildEnded, Rejected
 from tercet.stores._protocol import Consume, Operation, Page, Put
 
 if TYPE_CHECKING:
@@ -130,7 +131,8 @@ class Inbox:
             case "close":
                 self.close(letter.channel)
             case "child":
-                host.record(Kind.CHILD_ENDED, "", [letter.channel, *letter.value], message.at)
+                ended = ChildEnded(letter.channel, *letter.value)
+                host.record(Kind.CHILD_ENDED, "", list(ended), message.at)
             case "nudge":
                 for errand in list(host.calls.errands.values()):
                     errand.nudge()
@@ -205,7 +207,7 @@ class Inbox:
             host.outbox.flush()
 
     def rejected(self, step: Step) -> None:
-        channel, _, reason, _ = step.data
+        channel, _, reason, _ = Rejected(*step.data)
         _log.warning(
             "Run %r set aside a message of the wrong type on %r: %s", self._host.id, channel, reason
         )

@@ -17,7 +17,7 @@ import logging
 import math
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import attrs
 from trio.lowlevel import enable_ki_protection
@@ -37,6 +37,7 @@ from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import digest
 from tercet._journal.entries import FORMAT, Entry, Kind, Origin
+from tercet._journal.payloads import RestartRequested, Sent
 from tercet._limits import limits
 from tercet.stores._protocol import (
     Create,
@@ -307,7 +308,7 @@ class RunLifecycle:
         host = self._host
         ledger = host.ledger
         if ledger.restart and not ledger.cancelled and kind is not Kind.FAILED:
-            self._restart(*ledger.restart.data)
+            self._restart(*RestartRequested(*ledger.restart.data))
             return
         self._stop()
         now = host.now()
@@ -348,7 +349,7 @@ class RunLifecycle:
         first = host.record(Kind.CREATED, "", state.origin.dump())
         for number, message in enumerate(list(old.unread())):
             if message.letter is None:
-                host.record(Kind.SENT, f"kept.{number}", [message.channel, message.value])
+                host.record(Kind.SENT, f"kept.{number}", list(Sent(message.channel, message.value)))
             else:
                 host.mailbox.add(message)
         for channel in old.closed:

@@ -38,6 +38,7 @@ from tercet._journal.commands import (
     digest,
 )
 from tercet._journal.entries import Entry, Kind, owner_of
+from tercet._journal.payloads import Received, RestartRequested
 from tercet.stores import Status
 
 if TYPE_CHECKING:
@@ -213,7 +214,8 @@ class OpenCalls:
         except TypeError as error:
             host.settle(call_id, Kind.RAISED, codec.dump_error(error))
         else:
-            host.record(Kind.RESTART_REQUESTED, "", [command.arguments, command.keep_history])
+            request = RestartRequested(command.arguments, command.keep_history)
+            host.record(Kind.RESTART_REQUESTED, "", list(request))
 
     def launch(self) -> None:
         """Start the attempts that are due, once what led to them is safe."""
@@ -370,5 +372,5 @@ def _again(entry: Entry) -> tuple[Kind, Json]:
     if entry.kind is Kind.SENT:
         return Kind.RETURNED, None
     if entry.kind is Kind.RECEIVED:
-        return entry.kind, [entry.data[0], {}]
+        return entry.kind, list(Received(*entry.data)._replace(senders={}))
     return entry.kind, entry.data

@@ -18,6 +18,7 @@ from tercet._errors import InvalidArgument, JournalError, RunHeld, UsageError
 from tercet._journal import rewind
 from tercet._journal.codec import Json
 from tercet._journal.entries import ENDINGS, Entry, Kind, seal
+from tercet._journal.payloads import ChildEnded, Rewound, Spawned
 from tercet.stores._protocol import Append, Batch, Create, Fence, Operation, RunRow, Status, Update
 
 
@@ -31,7 +32,8 @@ def retrying(row: RunRow, entries: list[Entry], now: float) -> Batch:
     if row.status is Status.HELD:
         if not RunDetail.of(row).unclaimed:
             return [fence, update]
-        data = {**rewind.Rewind([], []).dump(), "forgive": True}
+        data = rewind.Rewind([], []).dump()
+        data["forgive"] = True
     else:
         plan = rewind.before_failure(rewind.standing(entries), "", entries[-1].data)
         if plan.obstacle is not None:
@@ -103,8 +105,8 @@ def forking(
     kept = since_restart(entries[: at - first + 1])
     if kept[-1].kind in ENDINGS:
         kept = kept[:-1]
-    children = {entry.data[0] for entry in kept if entry.kind is Kind.SPAWNED}
-    children -= {entry.data[0] for entry in kept if entry.kind is Kind.CHILD_ENDED}
+    children = {Spawned(*entry.data).run_id for entry in kept if entry.kind is Kind.SPAWNED}
+    children -= {ChildEnded(*each.data).run_id for each in kept if each.kind is Kind.CHILD_ENDED}
     if children:
         raise InvalidArgument(
             f"Run {row.id!r} cannot be forked at entry {at}, where its child {min(children)!r} is "
@@ -128,6 +130,6 @@ def forking(
     )
     if is_turn(row):
         fork = attrs.evolve(fork, key=row.key, group=row.group)
-    data = {**plan.dump(), "seed": seed, "source": row.id}
+    data: Rewound = {**plan.dump(), "seed": seed, "source": row.id}
     marker = _entry(fork, kept[-1].seq + 1, now, Kind.FORKED, data)
     return [Create(fork), Append(run_id, kept[0].seq, [seal(each) for each in [*kept, marker]])]

@@ -25,6 +25,7 @@ from tercet._journal.entries import (
     is_machine_call,
     owner_of,
 )
+from tercet._journal.payloads import AttemptFailed, ChildEnded, Rewound, Spawned
 
 
 @attrs.define(eq=False)
@@ -119,11 +120,12 @@ class CallRecords:
             self.record(call).begun = True
         elif kind is Kind.ATTEMPT_FAILED:
             record = self.record(call)
-            attempt, record.retry_at, _, scope = entry.data
-            record.attempt, record.begun = attempt + 1, False
-            self._forget_failures(scope, by_hand=False)
+            failed = AttemptFailed(*entry.data)
+            record.attempt, record.retry_at = failed.attempt + 1, failed.retry_at
+            record.begun = False
+            self._forget_failures(failed.scope, by_hand=False)
         elif kind is Kind.CHILD_ENDED:
-            self.dependants.discard(entry.data[0])
+            self.dependants.discard(ChildEnded(*entry.data).run_id)
         elif kind is Kind.CANCEL_REQUESTED and not call:
             self.cancelled = True
         elif kind is Kind.RESTART_REQUESTED:
@@ -135,7 +137,7 @@ class CallRecords:
         if carried:
             self.carried[entry.call] = entry
         elif entry.kind is Kind.SPAWNED:
-            self.replaced[entry.call] = entry.data[0]
+            self.replaced[entry.call] = Spawned(*entry.data).run_id
         self.failures.update(call.name for call in entry.calls if call.kind == "failure")
         self._note_child(entry)
 
@@ -144,8 +146,8 @@ class CallRecords:
             self.asked_at[scope] = entry.seq
 
     def _note_child(self, entry: Entry) -> None:
-        if entry.kind is Kind.SPAWNED and not entry.data[1]:
-            self.dependants.add(entry.data[0])
+        if entry.kind is Kind.SPAWNED and not (child := Spawned(*entry.data)).detached:
+            self.dependants.add(child.run_id)
 
     def _settle(self, entry: Entry) -> None:
         call, owner = entry.call, owner_of(entry.call)
@@ -270,13 +272,14 @@ class CallRecords:
                 self._repeat(call, record.call.scope or call, by_hand, error)
 
     def _rewound(self, entry: Entry) -> None:
-        for call, scope in entry.data["failed"] or ():
+        rewound: Rewound = entry.data
+        for call, scope in rewound["failed"] or ():
             self._repeat(call, scope, by_hand=True)
         self.retried = self.retried or entry.kind is Kind.RETRIED
-        if entry.data.get("forgive"):
+        if rewound.get("forgive"):
             self.forgiven = entry.seq
         if entry.kind is Kind.FORKED:
-            self.seed = entry.data["seed"]
+            self.seed = rewound["seed"]
             for records in self.scopes.values():
                 for record in records.values():
                     record.begun = False

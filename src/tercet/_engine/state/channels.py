@@ -25,6 +25,7 @@ from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import After, ChildEnd, Condition, Messages
 from tercet._journal.entries import Entry, Kind
+from tercet._journal.payloads import ChildEnded, Received, Rejected, Sent
 
 
 @attrs.define(eq=False)
@@ -106,7 +107,7 @@ class ChannelState:
     def absorb(self, entry: Entry) -> None:
         match entry.kind:
             case Kind.SENT:
-                channel, value = entry.data
+                channel, value = Sent(*entry.data)
                 if entry.call in self._read_early:
                     del self._read_early[entry.call]
                 elif offer := self._offers.get(channel, {}).pop(entry.call, None):
@@ -114,15 +115,17 @@ class ChannelState:
                 else:
                     self.add(Message(entry.call, channel, value, entry.at))
             case Kind.RECEIVED:
-                for sender, channel in entry.data[1].items():
+                for sender, channel in Received(*entry.data).senders.items():
                     self._take_local(channel, sender)
-            case Kind.REJECTED if entry.data[3] is not None:
-                self._take_local(entry.data[0], entry.data[3])
+            case Kind.REJECTED:
+                rejected = Rejected(*entry.data)
+                if rejected.sender is not None:
+                    self._take_local(rejected.channel, rejected.sender)
             case Kind.CLOSED:
                 self.closed.setdefault(entry.data, entry.at)
                 self._dirty[entry.data] = None
             case Kind.CHILD_ENDED:
-                child, kind, data = entry.data
+                child, kind, data = ChildEnded(*entry.data)
                 self._shared.children[child] = (kind, data, entry.at)
                 self._dirty[f"$child:{child}"] = None
 
@@ -248,7 +251,7 @@ class ChannelState:
                 or len(queue) <= offer.capacity
                 or offer.id in itertools.islice(queue, int(offer.capacity))
             ):
-                return Step(offer.at, Kind.SENT, offer.id, [topic, offer.value])
+                return Step(offer.at, Kind.SENT, offer.id, list(Sent(topic, offer.value)))
         if queue or topic in self.closed or topic.startswith("$child:"):
             for wait in self._by_topic.get(topic, {}).values():
                 if step := self._try(wait, now, until):
@@ -270,7 +273,7 @@ class ChannelState:
         for offer in self._offers.get(channel, {}).values():
             assert isinstance(offer.id, str) and offer.capacity is not None
             if places.get(offer.id, -1) < offer.capacity:
-                return Step(offer.at, Kind.SENT, offer.id, [channel, offer.value])
+                return Step(offer.at, Kind.SENT, offer.id, list(Sent(channel, offer.value)))
         return None
 
     def _taking_room(self, channel: str) -> Collection[Message]:
@@ -293,7 +296,7 @@ class ChannelState:
         except _Unfit as unfit:
             message = unfit.message
             local = message.id if isinstance(message.id, str) else None
-            data = [message.channel, message.value, str(unfit.reason), local]
+            data = list(Rejected(message.channel, message.value, str(unfit.reason), local))
             return Step(message.at, Kind.REJECTED, "", data, [message])
         except Exception as error:
             return Step(wait.at, Kind.RAISED, wait.call, codec.dump_error(error))
@@ -343,7 +346,8 @@ class ChannelState:
                 results.append(True)
                 timed = timed or isinstance(condition, After)
         senders = {each.id: each.channel for each in taken if isinstance(each.id, str)}
-        return Step(max(ready, wait.at), Kind.RECEIVED, wait.call, [results, senders], taken, timed)
+        data = list(Received(results, senders))
+        return Step(max(ready, wait.at), Kind.RECEIVED, wait.call, data, taken, timed)
 
     def _find(
         self, wait: _Wait, index: int, wanted: Messages, claimed: set[int | str]

@@ -32,6 +32,7 @@ from tercet._journal.entries import (
     is_machine_call,
     owner_of,
 )
+from tercet._journal.payloads import AttemptFailed, ChildEnded, Received, Rejected, Rewound, Spawned
 from tercet._machine import cleanup
 from tercet.stores._protocol import ENDED, RunRow, Status
 
@@ -221,10 +222,14 @@ class Outline:
             if step is not None:
                 self._settle(step, entry)
         elif kind is Kind.ATTEMPT_FAILED and step is not None:
-            self._add_failure(step, entry.seq, entry.at, codec.describe_error(data[2]), data[1])
+            failed = AttemptFailed(*data)
+            error = codec.describe_error(failed.error)
+            self._add_failure(step, entry.seq, entry.at, error, failed.retry_at)
             step.state = "retrying"
-        elif kind is Kind.CHILD_ENDED and (step := self._by_child.get(data[0])) is not None:
-            self._finish(step, Kind(data[1]), data[2], entry)
+        elif kind is Kind.CHILD_ENDED:
+            child = ChildEnded(*data)
+            if (step := self._by_child.get(child.run_id)) is not None:
+                self._finish(step, Kind(child.kind), child.data, entry)
         elif kind is Kind.CREATED or kind in ENDINGS:
             self._end_calls(None, entry)
             if kind is Kind.CREATED:
@@ -242,7 +247,8 @@ class Outline:
         elif kind is Kind.CLOSED:
             self._mark(entry, f"channel {data} closed")
         elif kind is Kind.REJECTED:
-            self._mark(entry, f"a message on {data[0]} was set aside: {data[2]}")
+            rejected = Rejected(*data)
+            self._mark(entry, f"a message on {rejected.channel} was set aside: {rejected.reason}")
         for text in cleanup.skipped_in(entry):
             self._mark(entry, f"skipped clean-up: {text}", "skipped")
         for call in entry.calls:
@@ -299,14 +305,15 @@ class Outline:
             # A nested workflow went back to before this failure, which takes no entry.
             self._reopen(step, entry.now)
         if entry.kind is Kind.SPAWNED:
-            step.child = _text(entry.data[0])
+            spawned = Spawned(*entry.data)
+            step.child = _text(spawned.run_id)
             self._by_child[step.child] = step
             self._touch(step, entry)
             # A detached child goes on when its caller ends, and any child outlives a task.
-            if entry.data[1] or step.parent is not None:
+            if spawned.detached or step.parent is not None:
                 self._open.get(step.parent, {}).pop(step, None)
         elif entry.kind is Kind.RECEIVED:
-            got = [each for part in entry.data[0] if type(part) is list for each in part]
+            got = Received(*entry.data).messages
             self._end(step, "completed", entry)
             step.result = codec.preview(got[0] if len(got) == 1 else got, _WIDTH) if got else None
         elif entry.kind is Kind.SENT:
@@ -357,8 +364,9 @@ class Outline:
         self._changed[step] = None
 
     def _rewind(self, entry: Entry) -> None:
-        carried = set(entry.data["carry"])
-        for seq in entry.data["void"]:
+        rewound: Rewound = entry.data
+        carried = set(rewound["carry"])
+        for seq in rewound["void"]:
             for step in self._by_seq.pop(seq, ()):
                 if step.seq == seq and not step.void:
                     if step.ended is None:
@@ -367,8 +375,8 @@ class Outline:
                     self._by_id.pop(step.id, None)
                 elif step.end_seq == seq and seq not in carried and not step.void:
                     self._reopen(step, entry.now)
-        source = f" from {entry.data['source']}" if entry.kind is Kind.FORKED else ""
-        if not entry.data.get("late"):
+        source = f" from {rewound['source']}" if entry.kind is Kind.FORKED else ""
+        if not rewound.get("late"):
             self._mark(entry, f"{entry.kind}{source}")
 
     # Reading it.

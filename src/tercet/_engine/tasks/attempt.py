@@ -16,9 +16,9 @@ from typing import TYPE_CHECKING, Any
 
 import outcome
 
-from tercet._dsl.primitives import CancelScope
 from tercet._dsl.context import BRIDGE, CURRENT
 from tercet._dsl.options import retry_delay
+from tercet._dsl.primitives import CancelScope
 from tercet._dsl.tasks import Task
 from tercet._engine.aio.idle_probe import IdleProbe, has_own_timeout
 from tercet._engine.tasks.limiter import Limiter, limiter_for
@@ -30,6 +30,7 @@ from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import RunTask, digest
 from tercet._journal.entries import Kind, is_machine_call
+from tercet._journal.payloads import AttemptFailed
 from tercet._machine.frames import explain_sharing
 
 if TYPE_CHECKING:
@@ -274,7 +275,8 @@ class TaskCall:
             return Kind.RAISED, data
         if self._cancelled:
             return Kind.WITHDRAWN, None
-        return Kind.ATTEMPT_FAILED, [self._number, self.host.link.clock() + delay, data, self.scope]
+        retry_at = self.host.link.clock() + delay
+        return Kind.ATTEMPT_FAILED, list(AttemptFailed(self._number, retry_at, data, self.scope))
 
     def _retry(self, data: Json) -> None:
         if not self._cancelled:

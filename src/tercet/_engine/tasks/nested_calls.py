@@ -19,8 +19,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import anyio
 import attrs
 
-from tercet._dsl.primitives import Event
 from tercet._dsl.context import IN_SIDE_THREAD, Close, Emit, Info
+from tercet._dsl.primitives import Event
 from tercet._engine.aio.backend import Loop, call_on
 from tercet._engine.aio.idle_probe import is_only_branch
 from tercet._engine.state.call_records import CallRecord
@@ -40,6 +40,7 @@ from tercet._journal.commands import (
     digest,
 )
 from tercet._journal.entries import Entry, Kind
+from tercet._journal.payloads import Received
 from tercet._machine import Unloaded, cleanup
 from tercet._machine.divergence import side_by_side
 
@@ -414,9 +415,10 @@ def _passes_filters(command: Command, outcome: Entry | None) -> bool:
     assert isinstance(command, Wait)
     if outcome is None or outcome.kind is not Kind.RECEIVED:
         return False
+    results = Received(*outcome.data).results
     return all(
         condition.where(codec.load(data, condition.hint))
-        for condition, result in zip(command.conditions, outcome.data[0], strict=False)
+        for condition, result in zip(command.conditions, results, strict=False)
         if isinstance(condition, Messages) and condition.where is not None
         for data in result or ()
     )

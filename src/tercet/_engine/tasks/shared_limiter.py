@@ -13,9 +13,8 @@ import functools
 import itertools
 import logging
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from tercet._dsl.primitives import Event
 from tercet._dsl.options import Limit
 from tercet._engine.aio.backend import Flag
 from tercet._engine.storage.versioned_value import VersionedValue
@@ -48,7 +47,7 @@ class SharedLimiter:
         self.ticket = Ticket(worker.link.token(6), row.id, worker.lease.worker, row.epoch)
         self.is_rated = True
         self.starts_at = 0.0
-        self.admitted: Event | None = None
+        self.admitted = worker.link.loop.library.Event()
         self._limit = limit
         self._name = (limit.name, key)
         self._worker = worker

@@ -14,9 +14,9 @@ from typing import Any, Protocol
 
 import attrs
 
-from tercet._dsl.primitives import CancelScope, Library
 from tercet._dsl.concurrency import reraise
 from tercet._dsl.options import Retry, retry_delay
+from tercet._dsl.primitives import CancelScope, Library
 from tercet._dsl.runtime import unix_time
 from tercet._journal.codec import safe_repr
 from tercet._journal.commands import digest
@@ -137,7 +137,7 @@ class GraphRunner:
         self._group: Any = None
         self._unstarted: collections.deque[NodeRun] = collections.deque()
         #: By activation, the cancel scope of its branch; by question, that of its wait.
-        self._scopes: dict[int, CancelScope] = {}
+        self._scopes: dict[int, CancelScope | None] = {}
         self._asking: dict[str, CancelScope] = {}
         self._set_slots()
 
@@ -355,12 +355,12 @@ class GraphRunner:
     async def _guard(self, node: Node, key: str, attempt: Callable[..., Any], *args: Any) -> Any:
         """Retries and the timeout, where no task's options provide them."""
         library, number = self.host.library, 0
-        timed = node.timeout is not None and (node.subgraph or not self.host.stored)
+        limit = node.timeout if node.subgraph or not self.host.stored else None
         while True:
             number += 1
             timeout = ""
             try:
-                with library.move_on_after(node.timeout) if timed else contextlib.nullcontext():
+                with library.XX:
                     return await attempt(*args)
                 timeout = f"{key} {number}"
                 raise timed_out(node.body.name, node.timeout or 0)

@@ -13,11 +13,10 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, TypeVar
 
 import anyio
-import trio
 
-from tercet._dsl.primitives import Event, Library
 from tercet._dsl.concurrency import in_trio, open_group, shielded
 from tercet._dsl.context import CURRENT, Close, Context, Emit, Info, Shared
+from tercet._dsl.primitives import TRIO, Event, Library
 from tercet._dsl.tasks import Task
 from tercet._dsl.workflows import Workflow
 from tercet._errors import UsageError
@@ -46,7 +45,7 @@ class InMemoryRunner:
     is_live = True
 
     def __init__(self, graph: Graph) -> None:
-        self.library: Library = trio if in_trio() else anyio
+        self.library: Library = TRIO if in_trio() else anyio
         self.shared = Shared(
             "", codec.NOT_STORED, channels={each.name: each for each in graph.channels}, bare=True
         )
@@ -157,6 +156,7 @@ class InMemoryRunner:
             self.shared.children = context.shared.children
             for notice in self._unsent:
                 context.notify(notice)
+            assert self._opened is not None
             self._opened.set()
             await anyio.sleep_forever()
 

@@ -11,10 +11,10 @@ from typing import Any
 
 import trio
 
-from tercet._dsl.primitives import Library
 from tercet._dsl.children import start_child
 from tercet._dsl.context import current
 from tercet._dsl.options import Limit
+from tercet._dsl.primitives import TRIO, Library
 from tercet._dsl.runtime import info, is_retried, mark_failure, patched
 from tercet._dsl.tasks import Task
 from tercet._dsl.waits import ask
@@ -57,7 +57,7 @@ def task_of(node: Node) -> Task[[Scope], Any]:
 class JournaledRunner:
     stored = True
     is_thread = False
-    library: Library = trio
+    library: Library = TRIO
 
     @property
     def is_live(self) -> bool:

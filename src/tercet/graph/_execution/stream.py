@@ -16,10 +16,10 @@ import anyio
 import anyio.from_thread
 import trio
 
-from tercet._dsl.primitives import Event
 from tercet._dsl.concurrency import reraise, shielded
 from tercet._dsl.context import BRIDGE, CURRENT
 from tercet._dsl.options import Backend
+from tercet._dsl.primitives import Event
 from tercet._engine.aio.backend import Loop
 from tercet._engine.tasks.nested_calls import TaskContext
 from tercet._errors import InvalidArgument

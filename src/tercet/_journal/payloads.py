@@ -1,0 +1,82 @@
+"""Names for the fields of `Entry.data`, for each kind of entry that has several.
+
+`Entry.data` itself is always plain JSON, as it is stored. Read it with `Spawned(*entry.data)`, and
+write it with `list(Spawned(...))`. The order of the fields is part of the journal's format.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple, NotRequired, TypedDict
+
+from tercet._journal.codec import Json
+
+
+class Received(NamedTuple):
+    """How a wait or a question ended."""
+
+    #: For each condition: None if it was not met, a list of messages, or True.
+    results: list[Json]
+    #: For each message that was sent from within the run: the id of the send, and its channel.
+    senders: dict[str, str]
+
+    @property
+    def messages(self) -> list[Json]:
+        """All the messages that were read. A question has exactly one, its answer."""
+        return [message for result in self.results if type(result) is list for message in result]
+
+
+class Sent(NamedTuple):
+    channel: str
+    value: Json
+
+
+class Rejected(NamedTuple):
+    channel: str
+    value: Json
+    reason: str
+    #: The id of the send, if the message came from within the run.
+    sender: str | None
+
+
+class Spawned(NamedTuple):
+    run_id: str
+    detached: bool
+
+
+class ChildEnded(NamedTuple):
+    run_id: str
+    #: The kind and the data of the child's last entry.
+    kind: str
+    data: Json
+
+
+class AttemptFailed(NamedTuple):
+    #: The number of the attempt that failed, from 1.
+    attempt: int
+    retry_at: float
+    error: Json
+    #: The scope of the calls that the task's body made.
+    scope: str
+
+
+class RestartRequested(NamedTuple):
+    arguments: Json
+    keep_history: bool
+
+
+class Rewound(TypedDict):
+    """The data of a `HELD`, `RETRIED` or `FORKED` entry, which is stored as an object."""
+
+    #: The numbers of the entries that a replay skips.
+    void: list[int]
+    #: The void entries whose outcomes are given again when the code repeats their calls.
+    carry: list[int]
+    #: The id and the scope of each failed call that is to run again.
+    failed: list[list[str]]
+    #: Set by a retry that lets tasks leave out calls that they made before.
+    forgive: NotRequired[bool]
+    #: Set if the entry only makes room for an outcome that came after the run was unloaded.
+    late: NotRequired[bool]
+    #: For a fork: its own seed, and the id of the run that it was forked from.
+    seed: NotRequired[str]
+    source: NotRequired[str]
