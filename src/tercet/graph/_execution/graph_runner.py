@@ -360,7 +360,7 @@ class GraphRunner:
             number += 1
             timeout = ""
             try:
-                with library.XX:
+                with contextlib.nullcontext() if limit is None else library.move_on_after(limit):
                     return await attempt(*args)
                 timeout = f"{key} {number}"
                 raise timed_out(node.body.name, node.timeout or 0)
