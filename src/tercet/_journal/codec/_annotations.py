@@ -3,13 +3,12 @@
 import collections
 import functools
 import inspect
-import sys
 import types
 import typing
 from collections import abc
 from typing import Any
 
-from tercet._reflection import annotations_of, evaluate
+from tercet._reflection import field_annotations, resolve
 
 from ._hints import (
     ANY,
@@ -25,7 +24,7 @@ from ._hints import (
     Record,
     Secret,
 )
-from ._records import ModelLayout, hidden_fields, layout_of
+from ._records import ModelLayout, hidden_fields, input_names, layout_of
 from ._secrets import is_secret
 
 _COLLECTIONS = (
@@ -73,8 +72,12 @@ def _classes(hint: Any) -> list[type]:
 
 
 def hidden_names(hint: Any) -> set[str]:
-    """The names of the hidden fields of every class that a hint mentions."""
-    return {name for cls in _classes(hint) for name in hidden_fields(cls)}
+    """The names and aliases of the hidden fields of every class that a hint mentions."""
+    names: set[str] = set()
+    for cls in _classes(hint):
+        hidden = hidden_fields(cls)
+        names.update(hidden, (key for key, name in input_names(cls).items() if name in hidden))
+    return names
 
 
 def mentions_secret(hint: Any) -> bool:
@@ -145,7 +148,7 @@ def _is_unpacked(arg: Any) -> bool:
 
 def _alias_target(alias: Any, args: tuple[Any, ...]) -> Hint:
     try:
-        target = _resolve(alias.__value__, alias.__module__, {alias.__name__: alias})
+        target = resolve(alias.__value__, alias.__module__, {alias.__name__: alias})
     except NameError:
         return ANY
     return compile_hint(_substitute(target, dict(zip(alias.__type_params__, args, strict=False))))
@@ -153,21 +156,11 @@ def _alias_target(alias: Any, args: tuple[Any, ...]) -> Hint:
 
 def _field_hints(cls: type, args: tuple[Any, ...]) -> dict[str, Hint]:
     given = dict(zip(getattr(cls, "__parameters__", ()), args, strict=False))
-    hints = {}
-    for base in reversed(cls.__mro__):
-        for name, annotation in annotations_of(base).items():
-            resolved = _resolve(annotation, base.__module__, {base.__name__: base})
-            # A base's type variables are its own, even where it shares the objects.
-            hints[name] = compile_hint(_substitute(resolved, given if base is cls else {}))
-    return hints
-
-
-def _resolve(annotation: Any, module: str, names: dict[str, Any]) -> Any:
-    space = getattr(sys.modules.get(module), "__dict__", {})
-    try:
-        return evaluate(annotation, space, names, include_extras=True)
-    except Exception:
-        return annotation
+    # A base's type variables are its own, even where it shares the objects.
+    return {
+        name: compile_hint(_substitute(annotation, given if base is cls else {}))
+        for base, name, annotation in field_annotations(cls)
+    }
 
 
 def _substitute(hint: Any, given: dict[Any, Any]) -> Any:

@@ -6,12 +6,16 @@ when it was made; running them again would change it, and would let data start c
 
 import collections
 import dataclasses
+import sys
+import typing
 import weakref
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any, Generic
 
 import attrs
+
+from tercet._reflection import field_annotations
 
 from ._faults import Fault
 from ._names import loaded_class
@@ -73,10 +77,10 @@ class Field:
 class Layout:
     """How a dataclass or an attrs class is taken apart and put together."""
 
-    def __init__(self, fields: list[Field]) -> None:
+    def __init__(self, fields: list[Field], hidden: frozenset[str] = frozenset()) -> None:
         self.fields = {field.name: field for field in fields}
         #: The fields that people must not be shown.
-        self.hidden = frozenset(f.name for f in fields if f.hidden or f.name.startswith("_"))
+        self.hidden = hidden.union(f.name for f in fields if f.hidden or f.name.startswith("_"))
 
     def split(self, value: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         """The fields, and whatever else the instance holds."""
@@ -180,7 +184,8 @@ def _inspect(cls: Any) -> Layout | None:
     native = [base for base in cls.__mro__[:-1] if is_native(base) and base is not Generic]
     if native == [tuple] and hasattr(cls, "_field_defaults"):
         defaults = cls._field_defaults
-        return TupleLayout([Field(n, n, defaults.get(n, MISSING)) for n in cls._fields])
+        fields = [Field(n, n, defaults.get(n, MISSING)) for n in cls._fields]
+        return TupleLayout(fields, _hidden_by_annotation(cls))
     return None if native else _declared(cls)
 
 
@@ -188,16 +193,46 @@ def _declared(cls: Any) -> Layout | None:
     if issubclass(cls, loaded_class("pydantic.main", "BaseModel")):
         return ModelLayout([_model_field(name, info) for name, info in cls.model_fields.items()])
     if hasattr(cls, "__attrs_attrs__"):
-        return Layout([_attrs_field(field) for field in cls.__attrs_attrs__])
+        return Layout(
+            [_attrs_field(field) for field in cls.__attrs_attrs__], _hidden_by_annotation(cls)
+        )
     if dataclasses.is_dataclass(cls):
-        return Layout([_dataclass_field(cls, field) for field in dataclasses.fields(cls)])
+        fields = [_dataclass_field(cls, field) for field in dataclasses.fields(cls)]
+        return Layout(fields, _hidden_by_annotation(cls))
     return None
 
 
 def hidden_fields(cls: type) -> frozenset[str]:
     """`Layout.hidden`, also for a class that has fields and no layout, as an exception may."""
     layout = layout_of(cls) or _declared(cls)
-    return layout.hidden if layout else frozenset()
+    if layout:
+        return layout.hidden
+    return _hidden_by_annotation(cls) if hasattr(cls, "__required_keys__") else frozenset()
+
+
+def _hidden_by_annotation(cls: Any) -> frozenset[str]:
+    """The fields of a class, or the keys of a `TypedDict`, that have the mark in `Annotated`."""
+    if "pydantic.fields" not in sys.modules:
+        return frozenset()
+    return frozenset(name for _, name, hint in field_annotations(cls) if _has_mark(hint))
+
+
+def _has_mark(hint: Any) -> bool:
+    # The mark may be inside a union or a qualifier, as in `NotRequired[Annotated[...]]`.
+    return hides_field(hint) or any(map(_has_mark, typing.get_args(hint)))
+
+
+def input_names(cls: Any) -> dict[str, str]:
+    """The field that each key stands for, where plain data for a class may use another name."""
+    layout = layout_of(cls)
+    fields = layout.fields.values() if layout else ()
+    names = {f.argument: f.name for f in fields if f.argument and f.argument != f.name}
+    for name, info in getattr(cls, "__pydantic_fields__", {}).items():
+        for alias in getattr(info.validation_alias, "choices", [info.validation_alias]):
+            # The value of an `AliasPath` is somewhere under the path's first key.
+            if type(key := getattr(alias, "path", [alias])[0]) is str:
+                names[key] = name
+    return names
 
 
 def _attrs_field(field: Any) -> Field:

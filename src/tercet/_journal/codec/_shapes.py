@@ -26,7 +26,7 @@ from ._hints import (
     Walk,
 )
 from ._names import class_name, short
-from ._records import MISSING, hidden_fields
+from ._records import MISSING, hidden_fields, input_names
 from ._registry import by_class
 from ._stdlib import BY_TAG, kind_of
 from ._views import object_fields, preview
@@ -97,7 +97,7 @@ def _shape(hint: Hint, above: tuple[Hint, ...]) -> Json:
             )
         case Keys():
             fields = {name: _shape(part, above) for name, part in hint.hints().items()}
-            return made("keys", fields=fields, required=hint.required())
+            return made("keys", fields=fields, required=hint.required(), **_marks(cls))
         case Record():
             return made("record", **_record_shape(hint, above))
         case Model() if not cls.__pydantic_root_model__:
@@ -105,15 +105,7 @@ def _shape(hint: Hint, above: tuple[Hint, ...]) -> Json:
             # for making a form.
             fields = {name: _shape(part, above) for name, part in hint.hints().items()}
             required = [name for name, each in cls.model_fields.items() if each.is_required()]
-            aliases = {
-                alias: name
-                for name, each in cls.model_fields.items()
-                for alias in getattr(each.validation_alias, "choices", [each.validation_alias])
-                if type(alias) is str
-            }
-            more = {"aliases": aliases, "hidden": sorted(hidden_fields(cls))}
-            more = {key: item for key, item in more.items() if item}
-            return made("model", fields=fields, required=required, **more)
+            return made("model", fields=fields, required=required, **_marks(cls))
         case Instance() if issubclass(cls, enum.Enum):
             values = [member.value for member in cls.__members__.values()]
             # No JSON is equal to a tuple, say, so such a member is typed by its name.
@@ -126,6 +118,12 @@ def _shape(hint: Hint, above: tuple[Hint, ...]) -> Json:
         case Instance() if cls is dict:
             return made("dict", of=[None, None], tags=list(_PAIR_TAGS))
     return made("any")
+
+
+def _marks(cls: type) -> dict[str, Json]:
+    """What it takes to mark the hidden fields in plain data for a class."""
+    marks = {"aliases": input_names(cls), "hidden": sorted(hidden_fields(cls))}
+    return {key: item for key, item in marks.items() if item}
 
 
 def _record_shape(hint: Record, above: tuple[Hint, ...]) -> dict[str, Json]:
@@ -144,8 +142,7 @@ def _record_shape(hint: Record, above: tuple[Hint, ...]) -> dict[str, Json]:
         "fields": {n: _shape(hints[n], above) if n in hints else None for n in fields},
         "required": [name for name, field in fields.items() if field.required],
         "defaults": defaults,
-        "hidden": sorted(hidden),
-        "aliases": {f.argument: n for n, f in fields.items() if f.argument not in (n, None)},
+        **_marks(hint.cls),
         "tuple": issubclass(hint.cls, tuple),
     }
     return {key: item for key, item in described.items() if item or key == "fields"}
