@@ -4,8 +4,9 @@ import base64
 import dataclasses
 import operator
 import traceback
-from typing import Annotated, TypedDict
+from typing import Annotated, NamedTuple, NotRequired, TypedDict
 
+import attrs
 import pydantic
 import pytest
 from pydantic import Secret, SecretBytes, SecretStr
@@ -188,7 +189,88 @@ async def test_a_key_stays_hidden_wherever_its_graph_is_called(engine):
     for way in ("workflow", "task", "child"):
         run = await engine.start(call, way)
         assert await run.result() == {"token": TEXT * 2}
-        shown = str([(codec.plain(each.data), each.calls) for each in await run.history()])
+        shown = await shown_of(run)
+        assert "<hidden>" in shown and TEXT not in shown
+
+
+Marked = Annotated[str, pydantic.Field(repr=False)]
+
+
+class Aliased(pydantic.BaseModel):
+    api_key: Marked = pydantic.Field(alias="token")
+
+
+class AtPath(pydantic.BaseModel):
+    api_key: Marked = pydantic.Field(validation_alias=pydantic.AliasPath("token", 0))
+
+
+@pydantic.dataclasses.dataclass
+class Validated:
+    token: Marked = ""
+
+
+@dataclasses.dataclass
+class Postponed:
+    token: "Marked | None"
+
+
+@attrs.define
+class Private:
+    _token: str
+
+
+@attrs.define
+class Defined:
+    token: Marked
+
+
+class Row(NamedTuple):
+    token: Marked
+
+
+class Keys(TypedDict):
+    token: NotRequired[Marked]
+
+
+async def shown_of(run):
+    return str([(codec.plain(each.data), each.calls) for each in await run.history()])
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("cls", [Validated, Postponed, Defined, Row])
+async def test_a_mark_in_an_annotation_hides_a_field(cls, engine):
+    run = await engine.start(child, cls(TEXT))
+    assert await run.result() == cls(TEXT)
+    assert TEXT not in await shown_of(run)
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("cls", [Aliased, AtPath, Validated, Postponed, Private, Row, Keys])
+async def test_plain_data_for_a_hidden_field_is_hidden_under_any_of_its_names(cls, engine):
+    given = {"token": [TEXT] if cls is AtPath else TEXT}
+    marked = codec.mark(codec.dump(given), codec.shape(cls), codec.UNENCRYPTED)
+    assert codec.load(marked) == given and TEXT not in str(codec.plain(marked))
+
+    state = TypedDict("state", {"given": cls, "written": cls})  # noqa: UP013
+    app = graph_of(state, None, lambda state: {"written": state["given"]})
+    run = await engine.start(app, {"given": given})
+    assert await run.result() == {"given": given, "written": given}
+    assert TEXT not in await shown_of(run)
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("config", [{"key": TEXT}, {"configurable": {"key": TEXT}}])
+async def test_the_config_of_a_graph_that_is_a_run_is_hidden(config, engine):
+    app = graph_of(dict, None, lambda state, config: {"size": len(config["configurable"]["key"])})
+    given = {**config, "metadata": {"key": TEXT}}
+
+    @tercet.workflow
+    async def parent():
+        return await (await tercet.spawn(app, {}, given)).result()
+
+    for run in (await engine.start(app, {}, given), await engine.start(parent)):
+        assert await run.result() == {"size": len(TEXT)}
+        shown = await shown_of(run)
         assert "<hidden>" in shown and TEXT not in shown
 
 

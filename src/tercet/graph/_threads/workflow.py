@@ -7,7 +7,7 @@ with an optional config. A graph that is called from a workflow or a task joins 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -64,7 +64,11 @@ class GraphWorkflow(Workflow[..., Any]):
     ) -> codec.Json:
         if args and isinstance(args[0], dict):
             args = [self.graph.schema.with_secrets(args[0]), *args[1:]]
-        return super()._dump_arguments(args, kwargs, secrecy)
+        data = super()._dump_arguments(args, kwargs, secrecy)
+        if len(args) > 1 and isinstance(args[1], Mapping) and "subgraph" not in args[1]:
+            # A config often has API keys in it. Any worker may take the run, so it is stored.
+            data[0][1] = {"~hidden": data[0][1]}
+        return data
 
 
 def hidden_keys(graph: Graph) -> frozenset[str]:
