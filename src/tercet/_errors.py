@@ -22,11 +22,14 @@ class NotDurableError(TercetError, RuntimeError):
 
 
 class NondeterminismError(TercetError, RuntimeError):
-    """The code no longer does what the journal recorded."""
+    """In a replay, the code did not do what the journal recorded. The run is held."""
 
 
 class RunHeld(TercetError, RuntimeError):
-    """The run cannot go on safely until someone calls `retry` or `cancel`."""
+    """A run is held because it keeps killing its process, or a held run cannot be cancelled safely.
+
+    Mend the cause and call `Run.retry`, or end the run with `Run.cancel(force=True)`.
+    """
 
 
 class CodecError(TercetError, TypeError, ValueError):
@@ -34,11 +37,11 @@ class CodecError(TercetError, TypeError, ValueError):
 
 
 class LimitExceeded(TercetError, ValueError):
-    """One of `tercet.limits` was passed."""
+    """A value or a run is larger than one of `tercet.limits` allows."""
 
 
 class TaskFailed(TercetError, RuntimeError):
-    """Stands in for an exception whose class cannot be rebuilt."""
+    """Raised in place of a stored exception whose own class cannot be rebuilt."""
 
 
 class TaskTimeout(TercetError, TimeoutError):
@@ -58,11 +61,11 @@ class RunNotFound(TercetError, LookupError):
 
 
 class RunConflict(TercetError, ValueError):
-    """The run id is taken by another workflow or other arguments."""
+    """A run id or a call id has already been used for something else, or with other arguments."""
 
 
 class RunBusy(TercetError, RuntimeError):
-    """A run with this key is live."""
+    """A run with the same key has not ended, or a graph's thread is busy with another call."""
 
 
 class RunFinished(TercetError, RuntimeError):

@@ -5,6 +5,8 @@ import attrs
 
 @attrs.define
 class Limits:
+    """The limits that tercet enforces. To change one, assign to that field of `tercet.limits`."""
+
     #: Bytes of JSON in one argument list, result, message or emitted value.
     value_bytes: int = 32 * 2**20
     #: Containers inside one another in a value.

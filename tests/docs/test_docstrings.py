@@ -18,8 +18,11 @@ import trio
 import tercet
 from tests.test_public_api import PINNED
 
+API = PINNED.read_text("utf-8")
 #: The lines that are not aliases, flags or routes.
-NAMES = re.findall(r"^(tercet[\w.]+)(?![\w.]| is )", PINNED.read_text("utf-8"), re.MULTILINE)
+NAMES = re.findall(r"^(tercet[\w.]+)(?![\w.]| is )", API, re.MULTILINE)
+SIGNATURES = dict(re.findall(r"^(tercet[\w.]+)\((.*)\)", API, re.MULTILINE))
+REFERENCE = (PINNED.parents[1] / "docs/api.rst").read_text("utf-8")
 
 
 def own_docstring(name):
@@ -35,6 +38,35 @@ EXAMPLES = {
     for name in reversed(NAMES)
     if "Example::\n" in (text := own_docstring(name))
 }
+
+
+def what_lacks_documentation(name):
+    """`name` itself, or the parameters that its docstring does not mention."""
+    value, text = pkgutil.resolve_name(name), own_docstring(name)
+    owner, _, member = name.rpartition(".")
+    if not (inspect.isclass(value) or inspect.isroutine(value) or isinstance(value, property)):
+        # A field is described by its class, and a constant in the reference.
+        is_field = inspect.isclass(pkgutil.resolve_name(owner))
+        return [] if mentions(own_docstring(owner) if is_field else REFERENCE, member) else [name]
+    # Python makes up a docstring for a named tuple that has none.
+    if not text or text.startswith(f"{member}("):
+        return [name]
+    if text.startswith("The async form of"):
+        return []
+    parameters = SIGNATURES.get(name, "")
+    words = set(re.findall(r"(?:^|, )\**(\w+)", re.sub(r"=\(.*?\)", "", parameters)))
+    unlisted = {"self", "unsupported"} | ({"args", "kwargs"} if member == "Store" else set())
+    return [f"{name}({word})" for word in sorted(words - unlisted) if not mentions(text, word)]
+
+
+def mentions(text, word):
+    """As an item under a heading such as `Args:`, in backticks, or in a Sphinx directive."""
+    return re.search(rf"^ +\**{word}:|`(\w+\.)?{word}`|:: [\w.]*\b{word}\b", text, re.MULTILINE)
+
+
+def test_every_public_name_and_parameter_is_documented():
+    assert len(NAMES) > 250
+    assert [each for name in NAMES for each in what_lacks_documentation(name)] == []
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=EXAMPLES.values())

@@ -29,10 +29,31 @@ class _Done:
 
 
 class Channel(Generic[T]):
-    """A durable queue, which delivers each message once and in order.
+    """A named, durable queue that delivers each message once and in order.
 
-    A capacity of 0 is a rendezvous, N a buffer, and None has no bound. The object is only a
-    description: two with one name are the same channel.
+    Every run has its own queue for each channel name. This object only describes the channel, so
+    you can define it at the top of a module, and two objects with the same name are the same
+    channel. Its methods work in workflows and tasks. From outside a run, use `Run.send`. To receive
+    until the channel is closed, use `async for`.
+
+    Args:
+        name: The channel's name. It cannot start with `$`.
+        type: The type of its messages. Sending a value of another type raises `CodecError`.
+        capacity: How many unread messages it holds before senders wait. With 0, a send waits until
+            its message is received. With None, senders never wait.
+
+    Example::
+
+        approval = tercet.Channel("approval", bool)
+
+        @tercet.workflow
+        async def review() -> str:
+            return "published" if await approval.receive() else "rejected"
+
+        async with tercet.open_engine("runs.db") as engine:
+            run = await engine.start(review)
+            await run.send(approval, True)
+            assert await run.result() == "published"
     """
 
     @overload
@@ -89,7 +110,20 @@ class Channel(Generic[T]):
         return dump(value, self.type, f"a message for channel {self.name!r}", secrecy)
 
     async def send(self, value: T, *, to: str | None = None) -> None:
-        """Send to this run or, with `to`, to another. Waits while the channel is full."""
+        """Send a message. If the channel is full, wait for room.
+
+        If this call raises a cancellation, the message is never delivered.
+
+        Args:
+            value: The message.
+            to: The id of the run to send to. The default is the current run.
+
+        Raises:
+            ChannelClosed: The channel is closed.
+            CodecError: The message cannot be stored, or does not fit the channel's type.
+            RunFinished: The run `to` has ended.
+            RunNotFound: There is no run with the id `to`.
+        """
         context = current("Channel.send")
         data = self._dump(value)
         command: Send | SendTo
@@ -102,14 +136,20 @@ class Channel(Generic[T]):
             raise codec.load_error(entry.data)
 
     async def receive(self) -> T:
-        """The next message. Raises `ChannelClosed` once the channel is closed and empty."""
+        """Wait for the next message, and return it. A cancelled call takes no message.
+
+        Raises:
+            ChannelClosed: The channel is closed and empty.
+        """
         ((value,),) = await wait([self._condition()])
         return value  # type: ignore[no-any-return]
 
     def close(self, *, to: str | None = None) -> Awaitable[None]:
-        """Refuse further sends. What was sent can still be received.
+        """Close the channel to further sends. Messages that were sent before can still be received.
 
-        In this run it takes effect at once, awaited or not. With `to`, it must be awaited.
+        Args:
+            to: The id of the run whose channel to close. With `to`, you must await this call.
+                Without it, the current run's channel closes at once, and awaiting is optional.
         """
         context = current("Channel.close")
         if to is None or to == context.shared.run_id:
@@ -158,7 +198,10 @@ def as_channel(channel: Channel[T] | str, own: bool = True) -> Channel[T]:
 
 
 async def send(channel: Channel[T] | str, value: T, *, to: str | None = None) -> None:
-    """`Channel.send`, for a channel that may be known only by its name."""
+    """Send `value` on `channel`, which may be a `Channel` or just its name.
+
+    `to` and the errors are as for `Channel.send`.
+    """
     await as_channel(channel, own=to is None).send(value, to=to)
 
 

@@ -32,7 +32,13 @@ def _cancelled(run_id: str) -> RunCancelled:
 
 
 class Child(Generic[R]):
-    """A parent's handle on a run that it spawned. It is also a condition for `wait_any`."""
+    """A handle on a child run, which `spawn` returns.
+
+    Pass it to `wait_any` or `wait_all` to wait for the child's end along with other conditions.
+
+    Attributes:
+        id: The child's run id.
+    """
 
     def __init__(self, run_id: str, hint: Any) -> None:
         self.id = run_id
@@ -48,7 +54,13 @@ class Child(Generic[R]):
         return hash(self.id)
 
     async def result(self) -> R:
-        """Wait for the child's result, or raise its exception or `RunCancelled`."""
+        """Wait for the child to end, and return its result or raise its exception.
+
+        Cancelling this call does not cancel the child.
+
+        Raises:
+            RunCancelled: The child was cancelled.
+        """
         await wait([ChildEnd(self.id)])
         context = current("Child.result")
         kind, data, _ = context.shared.children[self.id]
@@ -66,10 +78,14 @@ class Child(Generic[R]):
         raise AssertionError("the run is held")
 
     async def send(self, channel: Channel[T] | str, value: T) -> None:
+        """Send `value` on the child's `channel`, as `tercet.send` does with `to=child.id`."""
         await send(channel, value, to=self.id)
 
     async def cancel(self) -> None:
-        """Ask the child to wind up. `result` tells when it has. Does nothing if it has ended."""
+        """Ask the child to cancel. This does nothing if the child has ended.
+
+        To wait until the child has finished its clean-up, await `result`.
+        """
         await perform(current("Child.cancel"), CancelRun(self.id, None))
 
 
@@ -85,7 +101,37 @@ async def spawn(
     executor: Any = None,
     detach: bool = False,
 ) -> Child[R]:
-    """Start a child run, exactly once. Unless detached, it is cancelled when this run ends."""
+    """Start a child run from a workflow or a task, exactly once, and return its `Child` handle.
+
+    A child has its own journal, and any worker may execute it. For concurrency within one run, a
+    nursery or `gather` is cheaper.
+
+    Args:
+        workflow: A workflow or a compiled graph.
+        *args: Its arguments.
+        run_id: The child's id. The default is the parent's id with a suffix.
+        queue: The queue whose workers take the child. The default is the parent's.
+        executor: A process pool or a Dask client to run the child on.
+        detach: Let the child outlive its parent. Otherwise the child is cancelled when the parent
+            ends or restarts.
+
+    Raises:
+        RunConflict: Another run has the id `run_id`.
+        CodecError: An argument cannot be stored, or does not fit its type hint.
+
+    Example::
+
+        @tercet.workflow
+        async def research(topic: str) -> str:
+            return f"notes on {topic}"
+
+        @tercet.workflow
+        async def lead() -> str:
+            child = await tercet.spawn(research, "tides")
+            return await child.result()
+
+        assert tercet.run(lead) == "notes on tides"
+    """
     check_executor(executor)
     target = as_workflow(workflow)
     command = Spawn(

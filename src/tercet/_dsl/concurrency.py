@@ -106,9 +106,26 @@ def _discard(calls: Iterable[object]) -> None:
 
 
 async def gather(*calls: Awaitable[A], limit: int | None = None) -> list[A]:
-    """Run calls at once, at most `limit` at a time, and return their results in order.
+    """Await several calls concurrently, and return a list of their results in order.
 
-    If one fails the others are cancelled. Its exception is raised bare, with any others as notes.
+    If a call fails, the others are cancelled and its exception is raised as it is, not in an
+    `ExceptionGroup`. Other failures are added to that exception as notes.
+
+    Args:
+        *calls: Awaitables, such as `fetch(url)`.
+        limit: The most calls to have under way at once. By default all start together.
+
+    Example::
+
+        @tercet.task
+        async def square(number: int) -> int:
+            return number * number
+
+        @tercet.workflow
+        async def squares() -> list[int]:
+            return await tercet.gather(*(square(n) for n in range(4)), limit=2)
+
+        assert tercet.run(squares) == [0, 1, 4, 9]
     """
     results: list[Any] = [None] * len(calls)
     queue = enumerate(calls)
@@ -132,7 +149,16 @@ async def gather(*calls: Awaitable[A], limit: int | None = None) -> list[A]:
 
 
 async def race(*calls: Awaitable[A]) -> A:
-    """Run calls at once. The first to return or raise decides, and the rest are cancelled."""
+    """Await several calls concurrently, and return the result of the first to finish.
+
+    The other calls are cancelled. If the first to finish raises an exception, so does `race`.
+
+    Args:
+        *calls: Awaitables, such as `fetch(url)`.
+
+    Raises:
+        InvalidArgument: There are no calls.
+    """
     if not calls:
         raise InvalidArgument("race needs at least one call")
     results: list[A] = []

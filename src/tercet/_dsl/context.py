@@ -24,15 +24,21 @@ T = TypeVar("T")
 
 @attrs.frozen
 class Info:
-    """What `tercet.info()` returns."""
+    """Facts about the current run and task. `info` returns one.
+
+    Attributes:
+        run_id: The run's id.
+        replaying: Whether this code has run before, and is being given recorded results.
+        position: In a workflow, the `seq` of the journal entry that the code is reacting to.
+        attempt: In a task, the number of this attempt, counting from 1.
+        idempotency_key: In a task, 32 hex digits that are the same for every attempt of this call,
+            even after a crash. Pass it to a service so that it can recognise a repeat.
+        waits: In a task, how many durable waits this attempt has finished.
+    """
 
     run_id: str
-    #: Whether this code has run before, and is being given recorded results.
     replaying: bool
-    #: In a workflow, the number of the journal entry that it is reacting to.
     position: int | None = None
-    #: In a task: the attempt, from 1; a key that is the same for all of this call's attempts and
-    #: repeats; and how many waits for messages, time or children this attempt has finished.
     attempt: int | None = None
     idempotency_key: str | None = None
     waits: int = 0

@@ -130,10 +130,27 @@ def entrypoint(function: Callable[P, Any], /, *, name: str | None = None) -> Wor
 @overload
 def entrypoint(*, name: str | None = None) -> _Decorator: ...
 def entrypoint(function: Any = None, /, *, name: str | None = None) -> Any:
-    """`@workflow`, for a plain `def` too.
+    """Make a function a workflow, as `@workflow` does, but also accept a plain `def`.
 
-    There a task call gives a promise: pass it to another task, or return it, alone or in a
-    collection. The tasks run in parallel, each as soon as its inputs are there.
+    In a plain `def`, calling a task returns a promise of its result. Pass the promise to another
+    task or return it, alone or in a collection. Each task starts as soon as its inputs are ready.
+    Reading a promise's value raises `UsageError`, so to branch on a result, use `async def`.
+
+    Args:
+        function: The function to decorate.
+        name: As for `workflow`.
+
+    Example::
+
+        @tercet.task
+        def square(number: int) -> int:
+            return number * number
+
+        @tercet.entrypoint
+        def fourth_power(number: int) -> int:
+            return square(square(number))
+
+        assert tercet.run(fourth_power, 2) == 16
     """
     if function is None:
         return functools.partial(entrypoint, name=name)

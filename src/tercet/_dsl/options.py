@@ -60,10 +60,33 @@ def check_count(value: object, what: str, least: int = 1) -> None:
 
 @attrs.frozen
 class Retry:
-    """When to try a failed task again. Counts and delays survive a crash.
+    """When to try a failed task again, for `@task(retry=...)`.
 
-    The delay starts at `initial` and grows by `factor`, up to `max_delay`. `jitter` shortens each
-    by up to half, at random. `on` is the exception types to retry, or a function that decides.
+    The count of attempts and the delays survive a crash. An attempt that a crash cut short is not
+    counted. After the last attempt, the task's caller gets the exception.
+
+    Args:
+        attempts: The most attempts to make, including the first.
+        initial: The delay before the second attempt, in seconds or as a `timedelta`.
+        factor: Each later delay is the previous one multiplied by this.
+        max_delay: The longest delay.
+        jitter: Shorten each delay by a random amount, up to half.
+        on: The exception class to retry, a tuple of classes, or a function that takes the exception
+            and returns whether to retry.
+
+    Example::
+
+        @tercet.task(retry=tercet.Retry(attempts=3, initial=0.01, on=ConnectionError))
+        async def connect() -> int:
+            if tercet.info().attempt < 3:
+                raise ConnectionError("try again")
+            return tercet.info().attempt
+
+        @tercet.workflow
+        async def job() -> int:
+            return await connect()
+
+        assert tercet.run(job) == 3
     """
 
     attempts: int = 3
@@ -102,11 +125,22 @@ def retry_delay(retry: Retry, attempt: int, error: Exception, seed: str) -> floa
 
 @attrs.frozen
 class Limit:
-    """Bounds how many attempts run at once, or start each second, among tasks that share it.
+    """A bound on how many task attempts run at once or start each second, for `@task(limit=...)`.
 
-    It holds across every worker on the store, or within each run if `scope` is "run". `key`, given
-    the task's arguments, makes a separate limit for each string that it returns. A task gives up
-    its place while it is in a durable wait.
+    A task does not count against the limit while it waits for a retry, or does nothing but wait for
+    a message, an answer, a child or time.
+
+    Args:
+        name: All tasks whose limits have this name share the bound.
+        concurrent: The most attempts to have under way at once.
+        per_second: The most attempts to start each second. The starts are evenly spaced.
+        key: A function that takes the task's arguments and returns a string, such as a tenant's id.
+            Each string has a separate bound.
+        scope: With `"fleet"`, the bound holds across every worker on the store. With `"run"`, each
+            run has a separate bound.
+
+    Raises:
+        InvalidArgument: Neither `concurrent` nor `per_second` is given.
     """
 
     name: str

@@ -50,10 +50,37 @@ async def _update(context: Context, function: Callable[..., Any], request: list[
 
 @contextlib.asynccontextmanager
 async def open_rpc(*handlers: Callable[..., Any]) -> AsyncIterator[None]:
-    """Serve calls while the block runs, each by its function's name.
+    """Let other processes call functions in this run, for as long as an `async with` block lasts.
 
-    A `def` is a query, and must only read. An `async def` is an update, which runs as a new branch.
-    A handler's exception goes to its caller. Leaving the block waits for updates under way.
+    Callers use `Run.call` with the function's name. A handler's exception goes to its caller, and
+    the run goes on. Leaving the block waits for the updates that are under way.
+
+    Args:
+        *handlers: The functions. A `def` is a query, which must only read, and is not recorded. An
+            `async def` is an update, which is recorded, runs as a new branch of the run, and may
+            change variables and call tasks.
+
+    Raises:
+        InvalidArgument: The run would have two open handlers with the same name.
+
+    Example::
+
+        @tercet.workflow
+        async def counter() -> int:
+            total = 0
+
+            async def add(amount: int) -> int:
+                nonlocal total
+                total += amount
+                return total
+
+            async with tercet.open_rpc(add):
+                await tercet.wait_until(lambda: total >= 10)
+            return total
+
+        async with tercet.open_engine("runs.db") as engine:
+            run = await engine.start(counter)
+            assert await run.call("add", 4) == 4
     """
     context = current("tercet.open_rpc")
     table = context.shared.handlers

@@ -22,7 +22,11 @@ from tercet._machine.ambient import thread
 
 
 def info() -> Info:
-    """Which run this is, and in a task which attempt."""
+    """Return an `Info` about the run, and the task if any, that this code is in.
+
+    Raises:
+        UsageError: The code is not in a run.
+    """
     return current("tercet.info()").info()
 
 
@@ -34,12 +38,20 @@ def unix_time() -> float:
 
 
 def now() -> datetime:
-    """The time in UTC. In a workflow it is the journal's, so it is the same in a replay."""
+    """Return the current time as a `datetime` in UTC.
+
+    In workflow code this is the time that the journal recorded, so it is the same in a replay, and
+    does not move between awaits. Elsewhere it is the real time.
+    """
     return datetime.fromtimestamp(unix_time(), UTC)
 
 
 def random() -> _random.Random:
-    """A generator that gives the same numbers in a replay, and in each attempt of a task."""
+    """Return a `random.Random` that gives the same numbers in a replay and in each task attempt.
+
+    The numbers are not secret, since the seed is in the journal. Outside a run, this returns an
+    ordinary new generator.
+    """
     if (ambient := thread.ambient) is not None and ambient.is_reducers:
         return ambient.random()
     context = CURRENT.get()
@@ -47,7 +59,7 @@ def random() -> _random.Random:
 
 
 def uuid4() -> uuid.UUID:
-    """A random id, drawn from `tercet.random()`."""
+    """Return a UUID that is drawn from `tercet.random()`, and so is the same in a replay."""
     return uuid.UUID(int=random().getrandbits(128), version=4)
 
 
@@ -64,12 +76,30 @@ async def _sleep(until: After) -> None:
 
 
 async def sleep(duration: Duration) -> None:
-    """Sleep durably, in a workflow or a task."""
+    """Sleep durably: after a crash, the sleep still ends at its original time.
+
+    In workflow code this is the same as `trio.sleep`. It also works in a task, where `trio.sleep`
+    is not durable. Outside a run it is an ordinary sleep.
+
+    Args:
+        duration: Seconds, or a `timedelta`.
+
+    Raises:
+        InvalidArgument: The duration is negative.
+    """
     await _sleep(After(seconds(duration)))
 
 
 async def sleep_until(when: datetime | float) -> None:
-    """Sleep durably until an aware datetime or a Unix time."""
+    """Sleep durably until a given time, as `sleep` does for a duration.
+
+    Args:
+        when: A `datetime` with a time zone, or a Unix time. A time in the past ends the sleep at
+            once.
+
+    Raises:
+        InvalidArgument: The `datetime` has no time zone.
+    """
     if isinstance(when, datetime):
         if when.utcoffset() is None:
             raise InvalidArgument(f"sleep_until needs a datetime with a time zone; got {when!r}")
@@ -78,7 +108,12 @@ async def sleep_until(when: datetime | float) -> None:
 
 
 async def wait_until(predicate: Callable[[], object]) -> None:
-    """Wait until a function of the code's own variables is true."""
+    """Wait until a condition on your own variables is true.
+
+    Args:
+        predicate: A function with no arguments and no side effects. It is called again whenever
+            other code may have changed the variables.
+    """
     context = CURRENT.get()
     if isinstance(context, WorkflowContext):
         await context.machine.wait_until(predicate)
@@ -99,9 +134,16 @@ def _workflow(what: str) -> WorkflowContext:
 
 
 def patched(change: str) -> bool:
-    """Guard a change to a workflow that has runs under way.
+    """Return whether this run should take the new path of a change to its workflow.
 
-    False if the run first got here before the change, and True otherwise. A run keeps its answer.
+    Put new calls under `if tercet.patched("some change"):` so that runs which have already passed
+    that place still replay. The result is False in those runs, and True in all others.
+
+    Args:
+        change: An id for the change. A run always gets the same result for the same id.
+
+    Raises:
+        UsageError: It was called outside workflow code, such as in a task.
     """
     return _workflow("tercet.patched()").machine.patched(checked_name(change, "a patch's id"))
 
@@ -127,7 +169,14 @@ def is_retried(name: str) -> bool:
 
 
 def note(value: object) -> None:
-    """Keep a value in the current journal entry's `notes`, to be read without a replay."""
+    """Attach `value` to the current journal entry, where it can be read without a replay.
+
+    It appears in `Entry.notes`, in the entries that `Run.history` returns.
+
+    Raises:
+        UsageError: It was called outside workflow code, such as in a task.
+        CodecError: The value cannot be stored.
+    """
     machine = _workflow("tercet.note()").machine
     data = dump(value, Any, "a note")
     if machine.is_live:
@@ -135,16 +184,38 @@ def note(value: object) -> None:
 
 
 def emit(value: object) -> None:
-    """Add a value to the run's stream. Does nothing in a replay, or outside any run."""
+    """Add `value` to the run's stream, which `Run.stream` reads.
+
+    Call it from a workflow, a task or a `def` task's thread. It does not block. In a replay, and
+    outside any run, it does nothing.
+
+    Raises:
+        CodecError: The value cannot be stored.
+    """
     if (context := CURRENT.get()) is not None:
         context.notify(Emit(dump(value, Any, "an emitted value")))
 
 
 async def restart(*args: object, keep_history: bool = False) -> NoReturn:
-    """Cancel the workflow, and start it again with these arguments and an empty journal.
+    """Start the current run again with new arguments and an empty journal. This does not return.
 
-    The run keeps its id, its stream and its unread messages. With `keep_history` the old
-    entries stay in the store, though they are never replayed again.
+    Use it in a run that goes on indefinitely, since a long journal takes long to replay. The
+    workflow is cancelled first, and its clean-up runs. The run keeps its id, what it has emitted
+    and its unread messages.
+
+    Args:
+        *args: The workflow's new arguments.
+        keep_history: Keep the old entries in the store. They are not replayed.
+
+    Example::
+
+        @tercet.workflow
+        async def count_down(left: int) -> str:
+            if left:
+                await tercet.restart(left - 1)
+            return "done"
+
+        assert tercet.run(count_down, 3) == "done"
     """
     arguments = dump([list(args), {}], Any, "an argument of restart")
     await perform(current("tercet.restart()"), Restart("", arguments, keep_history))

@@ -38,28 +38,26 @@ PROMISE: contextvars.ContextVar[Callable[..., Any] | None] = run_variable("terce
 
 
 class TaskOptions(TypedDict, total=False):
-    #: What the journal calls it. The default is the function's name.
+    """The keyword arguments of `task`, which describes them."""
+
     name: str
     retry: Retry | None
-    #: For each attempt. One that takes longer is cancelled, and raises `TaskTimeout`.
     timeout: Duration | None
-    #: If False, arguments go by reference: they are not copied, nor compared in a replay.
     check_args: bool
-    #: After a crash, raise `TaskInterrupted` rather than run again.
     at_most_once: bool
-    #: Let a cancelled `def` task's thread run on unwatched, rather than wait for it.
     abandon_on_cancel: bool
-    #: The event loop that the body needs, if the engine's may be the other one.
     backend: Backend | None
     limit: Limit | None
-    #: Where the body runs: a `concurrent.futures.Executor`, a Dask client, or a function for one.
     executor: Any
-    #: Calls from one workflow that share a key share the record of their bodies' durable calls.
     key: str | None
 
 
 class Task(Generic[P, R]):
-    """A function decorated with `@task`. Its options are its attributes."""
+    """A function that has been decorated with `@task`. Call it as you would the function.
+
+    Its options are attributes: `name`, `retry`, `timeout`, `at_most_once`, `abandon_on_cancel`,
+    `check_args`, `backend`, `limit`, `executor` and `key`. See `task` for their meanings.
+    """
 
     name: str
     retry: Retry | None = None
@@ -113,7 +111,10 @@ class Task(Generic[P, R]):
         register(self)
 
     def options(self, **options: Unpack[TaskOptions]) -> Task[P, R]:
-        """The same task with other options."""
+        """Return a copy of the task with other `options`, which are those of `task`.
+
+        For example, `await fetch.options(timeout=5)(url)` sets a timeout for one call.
+        """
         variant = copy.copy(self)
         variant._configure(options)
         if variant.name != self.name:
@@ -231,8 +232,49 @@ def task(**options: Unpack[TaskOptions]) -> _Decorator: ...
 def task(function: Any = None, /, **options: Unpack[TaskOptions]) -> Any:
     """Make a function a durable step: once its outcome is committed, it never runs again.
 
-    An `async def` runs on the engine's loop, and a `def` in a thread. Calling it gives an
-    awaitable, except in a `def` task, where the call blocks and returns the value.
+    Use it as `@task` or `@task(...)`. A task may do anything, including I/O. If a crash cuts it
+    short, it runs again, with the same `info().idempotency_key`. An `async def` runs on the
+    engine's event loop, and a `def` in a thread.
+
+    Calling a task gives an awaitable, except inside a `def` task, where the call blocks and returns
+    the result. The call raises `CodecError` if an argument or the result cannot be stored. Outside
+    a run, a call just runs the function.
+
+    Args:
+        function: The function to decorate.
+        **options: Any of the keyword arguments below.
+
+    Keyword Args:
+        name: What the journal calls the task. The default is the function's name. Set it to keep
+            the old name when you rename the function.
+        retry: A `Retry`. By default a task that fails is not tried again.
+        timeout: The time allowed for each attempt. A longer attempt is cancelled, and raises
+            `TaskTimeout`.
+        at_most_once: If a crash cuts an attempt short, raise `TaskInterrupted` instead of running
+            the task again.
+        abandon_on_cancel: When a `def` task is cancelled or times out, leave its thread running
+            instead of waiting for it.
+        check_args: If False, arguments are passed by reference. They may then be objects that
+            cannot be stored, and a replay does not compare them.
+        backend: `"trio"` or `"asyncio"`, if the function needs that event loop and the engine may
+            be on the other.
+        limit: A `Limit` on how many attempts run at once or start each second.
+        executor: A `concurrent.futures.Executor` or a Dask client to run the function on, or a
+            function that returns one.
+        key: Calls of this task from one workflow that have the same key share an idempotency key,
+            and the recorded results of the durable calls that they make.
+
+    Example::
+
+        @tercet.task(timeout=30)
+        async def fetch(url: str) -> str:
+            return f"the page at {url}"
+
+        @tercet.workflow
+        async def crawl() -> str:
+            return await fetch("/home")
+
+        assert tercet.run(crawl) == "the page at /home"
     """
     if function is None:
         return functools.partial(Task, **options)
@@ -240,7 +282,18 @@ def task(function: Any = None, /, **options: Unpack[TaskOptions]) -> Any:
 
 
 def from_thread(function: Callable[..., Awaitable[R]], *args: Any) -> R:
-    """From a `def` task, make a durable call such as `from_thread(channel.receive)`."""
+    """Make a durable async call from a `def` task, and block until it returns.
+
+    For example, `from_thread(channel.receive)` or `from_thread(tercet.sleep, 60)`. Tasks and
+    workflows do not need this: a `def` task calls them directly.
+
+    Args:
+        function: An async function.
+        *args: Its arguments.
+
+    Raises:
+        UsageError: It was not called from the thread of a `def` task or node.
+    """
     if (bridge := blocking_bridge()) is None:
         refuse_if_forked("tercet.from_thread")
         raise UsageError(

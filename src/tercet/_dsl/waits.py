@@ -27,9 +27,15 @@ def messages(
     max_count: int | None = None,
     where: Callable[[T], object] | None = None,
 ) -> Messages:
-    """A condition: `count` messages, or as many as are there up to `max_count`.
+    """Return a condition for `wait_any` or `wait_all` that is met by messages on a channel.
 
-    Messages that fail `where` stay in the channel. It must depend on the message alone.
+    Args:
+        channel: The channel, or its name.
+        count: How many messages are needed. With 0, the condition is met at once.
+        max_count: The most messages to take, if more than `count` are there. The default is
+            `count`.
+        where: A function that says whether a message counts. Other messages stay in the channel. It
+            must depend only on the message.
     """
     channel = as_channel(channel)
     check_count(count, "count", least=0)
@@ -39,7 +45,11 @@ def messages(
 
 
 def after(duration: Duration) -> After:
-    """A condition: this long after the wait begins."""
+    """Return a condition for `wait_any` or `wait_all` that is met when some time has passed.
+
+    Args:
+        duration: Seconds or a `timedelta`, counted from the start of the wait.
+    """
     return After(seconds(duration))
 
 
@@ -49,7 +59,14 @@ async def wait_for(
     max_count: int | None = None,
     where: Callable[[T], object] | None = None,
 ) -> list[T]:
-    """Wait for `messages(...)` and take them. A wait that is cancelled takes none."""
+    """Wait for messages on one channel, take them, and return them as a list.
+
+    `channel`, `count`, `max_count` and `where` are as for `messages`. A cancelled wait takes no
+    messages.
+
+    Raises:
+        ChannelClosed: The channel is closed, and has too few messages left.
+    """
     (values,) = await wait([messages(channel, count, max_count, where)])
     return values  # type: ignore[no-any-return]
 
@@ -69,7 +86,13 @@ def _condition(waitable: object) -> Condition:
 
 
 class Ready:
-    """Which conditions of a wait were met. Iterating gives those, as they were passed."""
+    """The result of `wait_any` or `wait_all`: which conditions were met, and with what messages.
+
+    - `condition in ready` tells whether a condition was met.
+    - `ready[channel]` is the list of messages that were taken from that channel. It is empty if the
+      condition was not met, and raises `KeyError` if the channel was not part of the wait.
+    - Iterating gives the conditions that were met, as you passed them.
+    """
 
     def __init__(self, waitables: Sequence[Waitable], results: Sequence[Any]) -> None:
         self._results = list(zip(waitables, results, strict=True))
@@ -113,14 +136,44 @@ class Ready:
 
 
 async def wait_any(*conditions: Waitable) -> Ready:
-    """Wait until at least one condition is met, and take the messages of each one that is."""
+    """Wait until at least one condition is met, and return a `Ready`.
+
+    Messages are taken for every condition that is met. A cancelled wait takes none.
+
+    Args:
+        *conditions: Each is a channel or its name, `messages(...)`, `after(...)` or a `Child`.
+
+    Raises:
+        ChannelClosed: No condition can be met any more, because channels are closed.
+        InvalidArgument: There are no conditions.
+
+    Example::
+
+        replies = tercet.Channel("replies", str)
+
+        @tercet.workflow
+        async def wait_for_reply() -> str:
+            ready = await tercet.wait_any(replies, tercet.after(0.01))
+            return ready[replies][0] if replies in ready else "no reply"
+
+        assert tercet.run(wait_for_reply) == "no reply"
+    """
     if not conditions:
         raise InvalidArgument("wait_any needs at least one condition")
     return Ready(conditions, await wait([_condition(each) for each in conditions]))
 
 
 async def wait_all(*conditions: Waitable) -> Ready:
-    """Wait until every condition is met. Messages are taken all at once, or not at all."""
+    """Wait until every condition is met, and return a `Ready`.
+
+    The messages of all the conditions are taken together, so a cancelled wait takes none.
+
+    Args:
+        *conditions: As for `wait_any`.
+
+    Raises:
+        ChannelClosed: A condition can no longer be met, because its channel is closed.
+    """
     return Ready(conditions, await wait([_condition(each) for each in conditions], all=True))
 
 
@@ -129,9 +182,28 @@ async def ask(payload: object, type: builtins.type[T], *, id: str | None = None)
 @overload
 async def ask(payload: object, type: Any = Any, *, id: str | None = None) -> Any: ...
 async def ask(payload: object, type: Any = Any, *, id: str | None = None) -> Any:
-    """Open a question, which `run.questions()` lists, and wait for `run.answer(id, value)`.
+    """Open a question, wait for someone to answer it, and return the answer.
 
-    The id is the same after a crash. If you choose it, keep it unique among open questions.
+    `Run.questions` lists a run's open questions, and `Run.answer` answers one. So do the `tercet`
+    command and the inspector.
+
+    Args:
+        payload: What to show to whoever answers. It can be any value that can be stored.
+        type: The type of the answer. `Run.answer` refuses a value of another type.
+        id: The question's id, which must be unique among the run's open questions. The default is
+            generated, and stays the same after a crash.
+
+    Example::
+
+        @tercet.workflow
+        async def refund() -> bool:
+            return await tercet.ask("Refund 20 euros?", bool, id="approve")
+
+        async with tercet.open_engine("runs.db") as engine:
+            run = await engine.start(refund)
+            await run.wait_idle()
+            await run.answer("approve", True)
+            assert await run.result() is True
     """
     context = current("tercet.ask")
     data = dump(payload, Any, "a question's payload")

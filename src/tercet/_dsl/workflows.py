@@ -26,7 +26,14 @@ _defined: dict[str, weakref.WeakValueDictionary[str, Workflow[..., Any]]] = {}
 
 
 class Workflow(Generic[P, R]):
-    """A function decorated with `@workflow` or `@entrypoint`."""
+    """A function that has been decorated with `@workflow` or `@entrypoint`.
+
+    Start it with `tercet.run`, `Client.start` or `spawn`. Calling it from another workflow or from
+    a task runs it as part of the caller's run. Calling it outside any run raises `UsageError`.
+
+    Attributes:
+        name: What the store, the command line and `Client.start` call the workflow.
+    """
 
     #: Given the store, the run's row and its arguments, returns the arguments to use instead. It
     #: blocks, and is called each time that a run of this workflow is loaded.
@@ -220,10 +227,38 @@ def workflow(*, name: str | None = None, channels: Sequence[Any] = ()) -> _Decor
 def workflow(
     function: Any = None, /, *, name: str | None = None, channels: Sequence[Any] = ()
 ) -> Any:
-    """Make an `async def` a durable workflow.
+    """Make an `async def` a workflow: a function whose runs survive crashes.
 
-    Senders that know a channel only by name are checked against the `Channel` objects that the
-    function's code refers to. List any others in `channels`.
+    Use it as `@workflow` or `@workflow(...)`. After a crash, tercet runs the function again from
+    the top and gives it the recorded results of its tasks, waits and timers. So the function must
+    do the same thing whenever it gets the same results, and leave all I/O to tasks. It may use
+    trio's nurseries, cancel scopes, timeouts and locks.
+
+    Args:
+        function: The function to decorate.
+        name: What the store calls the workflow. The default is the function's name. Set it to keep
+            the old name when you rename the function.
+        channels: Channels whose type and capacity should apply to senders from the start of a run.
+            tercet finds most channels in the code by itself. List those that the run makes or is
+            passed later, or that only an installed package refers to.
+
+    Raises:
+        TypeError: The function is not an `async def`. For a plain `def`, use `entrypoint`.
+
+    Example::
+
+        @tercet.task
+        async def notify(name: str) -> None:
+            print("Hello,", name)
+
+        @tercet.workflow
+        async def notify_all(names: list[str]) -> int:
+            async with trio.open_nursery() as nursery:
+                for name in names:
+                    nursery.start_soon(notify, name)
+            return len(names)
+
+        assert tercet.run(notify_all, ["Ada", "Alan"]) == 2
     """
     if function is None:
         return functools.partial(Workflow, name=name, channels=channels)

@@ -112,12 +112,27 @@ class Call(NamedTuple):
 
 @attrs.frozen
 class Entry:
+    """One record in a run's journal, from `Run.history`.
+
+    An entry holds one thing that happened outside the workflow's code, such as a task's result,
+    along with the calls that the code made in response.
+
+    Attributes:
+        seq: The entry's number. `Run.fork` and `replay` take these numbers.
+        kind: What happened, such as `"returned"` or `"received"`.
+        at: When it happened, as a Unix time.
+        now: When the workflow was told of it. This is later than `at` after downtime.
+        cursor: The entry's place in the run's stream. Each of its calls takes one more place.
+        call: The id of the call that the entry is about.
+        data: The details, which depend on `kind`. Values are in their stored form.
+        calls: The calls that the code made in response.
+        notes: The values that the code attached with `note`, in their stored form.
+    """
+
     seq: int
     kind: Kind
-    #: When it happened, and when it was applied. They differ after downtime.
     at: float
     now: float
-    #: The first of its places in the run's stream: one for itself, and one for each of its calls.
     cursor: int = 0
     call: str = ""
     data: Json = None

@@ -311,7 +311,10 @@ class StateGraph(Generic[S]):
     def set_conditional_entry_point(
         self, path: Callable[..., Any], path_map: Mapping[Any, str] | Sequence[str] | None = None
     ) -> Self:
-        """Let a router choose the first node: `add_conditional_edges(START, path, path_map)`."""
+        """Let a router choose the first node.
+
+        `path` and `path_map` are as for `add_conditional_edges`, with `START` as the source.
+        """
         return self.add_conditional_edges(START, path, path_map)
 
     def set_finish_point(self, key: str) -> Self:

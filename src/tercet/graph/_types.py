@@ -48,7 +48,25 @@ register_type(_Unset, lambda _: None, lambda _: UNSET, "tercet.Unset")
 
 @attrs.frozen
 class Send:
-    """Run `node` once, on `arg` in place of the graph's state."""
+    """A route that runs a node once on an input of your choice. Return several to fan out.
+
+    A router returns these, and `Command(goto=...)` takes them.
+
+    Args:
+        node: The node's name.
+        arg: What the node receives in place of the graph's state.
+
+    Example::
+
+        from tercet.graph import START, Send, StateGraph
+
+        def fan_out(state):
+            return [Send("measure", word) for word in state["words"]]
+
+        builder = StateGraph().add_node("measure", lambda word: {"lengths": [len(word)]})
+        app = builder.add_conditional_edges(START, fan_out).compile()
+        assert app.invoke({"words": ["a", "bcd"]})["lengths"] == [1, 3]
+    """
 
     node: str
     arg: Any
@@ -60,7 +78,17 @@ class _Extensible:
 
 @attrs.frozen(kw_only=True)
 class Command(_Extensible, Generic[T]):
-    """An update and a route together, from a node; or, as input, how to go on with a thread."""
+    """An update and a route together, for a node to return. As input, it continues a thread.
+
+    Args:
+        graph: `Command.PARENT` applies the command to the graph that this subgraph is a node of.
+        update: An update to the state.
+        resume: As input only: the answer to an open `interrupt`. If several are open, pass a dict
+            from their ids to their answers.
+        goto: Where to go next, in addition to the node's edges: a node's name, a `Send` or a list
+            of those.
+        finish: End the graph after this update, and cancel its other branches.
+    """
 
     PARENT: ClassVar[str] = "__parent__"
 
@@ -68,22 +96,31 @@ class Command(_Extensible, Generic[T]):
     update: Any = None
     resume: Any = attrs.field(default=UNSET)
     goto: str | Send | Sequence[str | Send] = ()
-    #: End the graph after this update, and cancel its other branches.
     finish: bool = False
 
 
 @attrs.frozen
 class Overwrite:
-    """Set a key to `value` without calling its reducer."""
+    """In an update, sets a key to `value` without calling the key's reducer.
+
+    For example, `{"log": Overwrite([])}` empties a list that updates normally extend.
+    """
 
     value: Any
 
 
 @attrs.frozen
 class Interrupt:
+    """An open call of `interrupt`, as listed under `"__interrupt__"` in a graph's output.
+
+    Attributes:
+        value: What the node passed to `interrupt`.
+        id: The key for this interrupt's answer in `Command(resume={id: answer})`.
+        response_schema: Always None. Code written for LangGraph may read it.
+    """
+
     value: Any
     id: str
-    #: Always None. Code written for LangGraph may read it.
     response_schema: None = attrs.field(default=None, init=False, repr=False)
 
 
@@ -103,6 +140,20 @@ def _is_transient(error: Exception) -> bool:
 
 
 class RetryPolicy(NamedTuple):
+    """When to try a failed node again, for `add_node(retry_policy=...)`.
+
+    Attributes:
+        initial_interval: The seconds to wait before the second attempt.
+        backoff_factor: Each later delay is the previous one multiplied by this.
+        max_interval: The longest delay, in seconds.
+        max_attempts: The most attempts to make, including the first.
+        jitter: Shorten each delay by a random amount, up to half.
+        retry_on: The exception class to retry, a sequence of classes, or a function that takes the
+            exception and returns whether to retry. The default retries connection errors,
+            `TaskTimeout`, HTTP statuses from 500 up and unfamiliar exceptions, but not those that
+            look like bugs, such as `ValueError` and `KeyError`.
+    """
+
     initial_interval: float = 0.5
     backoff_factor: float = 2.0
     max_interval: float = 128.0
@@ -113,6 +164,7 @@ class RetryPolicy(NamedTuple):
     )
 
     def covers(self, error: Exception) -> bool:
+        """Return whether `retry_on` says to retry after `error`."""
         on = self.retry_on
         if isinstance(on, type):
             return isinstance(error, on)
@@ -125,7 +177,13 @@ def _discard(chunk: Any) -> None:
 
 @attrs.frozen(kw_only=True)
 class Runtime(Generic[T]):
-    """What a node gets as its `runtime` argument."""
+    """What a node receives if it has a parameter named `runtime`.
+
+    Attributes:
+        context: The `context` that was passed to `invoke` or `stream`.
+        store: The `store` that was passed to `compile`.
+        stream_writer: A function that adds a chunk to the `"custom"` stream.
+    """
 
     context: T = attrs.field(default=None)
     store: Any = None
@@ -145,6 +203,21 @@ class NodeSnapshot(NamedTuple):
 
 
 class StateSnapshot(NamedTuple):
+    """A thread at one checkpoint, from `CompiledGraph.get_state` or `get_state_history`.
+
+    Attributes:
+        values: The state.
+        next: The names of the nodes that have still to run. It is empty if the graph has ended.
+        config: A config that names this checkpoint. Pass it to `invoke` or `update_state` to go on
+            from here.
+        metadata: Facts about the checkpoint, such as its `step` and `source`.
+        created_at: When the checkpoint was made, as ISO 8601 text.
+        parent_config: The config of the previous checkpoint, or None.
+        tasks: The nodes that run from this checkpoint, each with its `id`, `name`, `error`,
+            `interrupts`, `state` and `result`.
+        interrupts: The open interrupts.
+    """
+
     values: Values
     next: tuple[str, ...]
     config: dict[str, Any]

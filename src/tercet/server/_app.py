@@ -37,13 +37,19 @@ def create_app(
     allowed_hosts: Iterable[str] = (),
     authenticated: bool = False,
 ) -> Starlette:
-    """The API and the inspector, for an open engine or client on the loop that serves requests.
+    """Return an ASGI app that serves the HTTP API and the inspector.
 
-    If that is opened later, as in a FastAPI lifespan, pass a function that returns it.
+    The app needs no lifespan, so you can mount it under any prefix of another app, on trio or
+    asyncio.
 
-    Requests that arrive on any address but loopback need a `token`, unless you say that they are
-    `authenticated` before they get here. `allowed_hosts` are the names that the server goes by,
-    besides `localhost` and its own address.
+    Args:
+        client: An engine or a client that is open on the event loop that serves the requests. If
+            you open it later, as in a FastAPI lifespan, pass a function that returns it.
+        token: If given, requests must have the header `Authorization: Bearer TOKEN`. Without one,
+            the app refuses requests that arrive on any address but loopback.
+        allowed_hosts: Host names to accept, besides `localhost` and the server's own address.
+        authenticated: Set this if your own middleware checks callers. The app then accepts requests
+            on any address without a token.
     """
     if not isinstance(client, Client) and not callable(client):
         raise TypeError(

@@ -33,9 +33,20 @@ async def serve(
     allowed_hosts: Iterable[str] = (),
     task_status: trio.TaskStatus[str] = trio.TASK_STATUS_IGNORED,
 ) -> None:
-    """Serve the API and the inspector, under trio, until cancelled.
+    """Serve the HTTP API and the inspector on Hypercorn, under trio, until cancelled.
 
-    `await nursery.start(...)` gives the inspector's URL once it listens. Port 0 is any free one.
+    Args:
+        client: An open engine or client.
+        host: The address to listen on. Any address but loopback needs a `token`.
+        port: The port to listen on, or 0 for any free one.
+        token: As for `create_app`.
+        allowed_hosts: As for `create_app`.
+        task_status: Supplied by `nursery.start`, which then returns the inspector's URL once the
+            server is listening.
+
+    Raises:
+        InvalidArgument: `host` is not loopback, and there is no token.
+        OSError: The server cannot listen on that address and port.
     """
     if token is None and not is_loopback(host):
         raise InvalidArgument(

@@ -24,10 +24,18 @@ _SCHEMES = {"postgresql": _POSTGRES, "postgres": _POSTGRES, "redis": _REDIS, "re
 
 
 def open_store(target: str | os.PathLike[str] | None = None, *, create: bool = True) -> Store:
-    """Open a SQLite file by its path, ":memory:", or a `postgresql://` or `redis://` URL.
+    """Open a store by its path or URL. Call the store's `close` method when you are done with it.
 
-    The default is `$TERCET_STORE`, else `tercet.db`. With `create=False`, a store that does not
-    exist yet is a `StoreError`. With keys in `$TERCET_KEYS`, the store is an encrypted one.
+    If `$TERCET_KEYS` is set, any store but one in memory is encrypted with those keys.
+
+    Args:
+        target: The path of a SQLite file, `":memory:"`, or a `postgresql://` or `redis://` URL. The
+            default is `$TERCET_STORE`, or else `tercet.db`.
+        create: Whether to create the store if it does not exist.
+
+    Raises:
+        StoreError: The store cannot be opened, is missing and `create` is false, needs an extra
+            that is not installed, or is encrypted and there are no keys for it.
     """
     store = _open(target, create)
     if store.medium == "memory":

@@ -59,7 +59,11 @@ _Undo: TypeAlias = list[Callable[[], object]]
 
 
 class MemoryStore(PagedReads):
-    """A store that lasts as long as this object. Leases run on `clock`."""
+    """A store in memory, which lasts as long as this object. It is meant for tests.
+
+    Args:
+        clock: A function that returns the Unix time, by which workers' leases run out.
+    """
 
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
         self._clock = clock

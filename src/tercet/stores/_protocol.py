@@ -24,6 +24,20 @@ _T = TypeVar("_T")
 
 
 class Status(enum.StrEnum):
+    """The state of a run. Each member equals its name in lower case, as in `status == "held"`.
+
+    Attributes:
+        PENDING: No worker has taken the run yet, an older run with its key has not ended, or all of
+            its tasks are waiting for a `Limit`.
+        RUNNING: A worker is executing the run.
+        WAITING: The run is only waiting for messages, answers, children or time.
+        HELD: The run cannot go on safely, and has been paused with nothing lost. `Run.result`
+            raises the reason, and `Run.retry` continues the run.
+        COMPLETED: The workflow returned.
+        FAILED: The workflow raised an exception.
+        CANCELLED: The run was cancelled.
+    """
+
     PENDING = "pending"
     RUNNING = "running"
     WAITING = "waiting"
@@ -317,6 +331,12 @@ KEY_LIST = "encryption keys"
 
 @runtime_checkable
 class Store(Protocol):
+    """The type of a store object, for type hints.
+
+    Pass a store wherever tercet takes `store`, and call `close` when you are done with it. Its
+    other methods are the contract between the engine and tercet's own stores, and may change.
+    """
+
     @property
     def medium(self) -> Literal["memory", "disk", "network"]:
         """How long calls may block, which decides whether the engine uses a thread for them.

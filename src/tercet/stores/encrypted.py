@@ -107,11 +107,19 @@ class _Keys:
 
 
 class EncryptedStore(PagedReads):
-    """Wraps a store that is empty or was encrypted from the start, and closes it when closed.
+    """A store that encrypts values before they reach another store. It needs the `crypto` extra.
 
-    `keys` are 32 bytes each, in base64, as a list or separated by commas. The first encrypts, and
-    any of them decrypts. The store records the id of the first key at once or, with
-    `create=False`, just before the first write, so that reading leaves the store as it was.
+    Args:
+        store: A store that is empty, or has been encrypted from the start. Closing this store
+            closes that one.
+        keys: Keys of 32 bytes each, in base64, as a list or separated by commas. The first key
+            encrypts, and any of them decrypts.
+        create: Whether to record the first key's id in the store at once. If false, that waits
+            until the first write, so that reading leaves the store unchanged.
+
+    Raises:
+        InvalidArgument: `keys` is empty, or holds something that is not a key.
+        StoreError: The store has data that is not encrypted, or is encrypted with other keys.
     """
 
     #: Tells the engine that secrets may be stored here.

@@ -31,8 +31,14 @@ _RUN_ID = "under-test"
 
 @attrs.frozen
 class Recovery(Generic[R]):
+    """The outcome of a successful `check_recovery`.
+
+    Attributes:
+        result: The result of the run that had no crash.
+        crashes: How many crashes were tried, each in a separate run.
+    """
+
     result: R
-    #: How many crashes were tried, each in a run of its own.
     crashes: int
 
 
@@ -122,13 +128,27 @@ async def check_recovery(
     durability: Durability = "sync",
     hash_seeds: int = 3,
 ) -> Recovery[R]:
-    """Run a workflow undisturbed, then once more for each commit, with a crash right after it.
+    """Check that a workflow recovers from a crash after any of its commits.
 
-    Each run must replay, and end with the same result as the undisturbed one. Where results may
-    rightly differ, pass `check`, which is given each and raises or is false for a wrong one.
-    `drive` plays the outside world, with a handle that outlives the crash. Time jumps as in
-    `open_test_engine`. The undisturbed run is also replayed in `hash_seeds` other processes, to
-    find any dependence on the order of a set. Raises `AssertionError`, naming the commit or seed.
+    This runs the workflow once with no crash, and then once for each commit, with a crash right
+    after that commit. Each run must replay, and end with the same result as the first. Time skips
+    ahead as in `open_test_engine`. If the first run fails, its exception is raised.
+
+    Args:
+        workflow: A workflow or a compiled graph.
+        *args: Its arguments.
+        drive: An async function that is given each `Run`, and sends the messages and answers that
+            the workflow needs. The handle stays valid across the crash.
+        stand_ins: As for `open_test_engine`.
+        check: For results that may rightly differ between runs. It is given each result, and
+            rejects one by raising an exception or by returning a false value other than None.
+        durability: As for `tercet.Client.start`.
+        hash_seeds: The first run is also replayed in this many other processes, with other hash
+            seeds, to catch code that depends on the order of a set.
+
+    Raises:
+        AssertionError: A run did not recover, or gave a wrong result. The message names the commit
+            or the seed.
     """
 
     def trial() -> _Trial:

@@ -34,9 +34,11 @@ class JumpingClock:
 
 
 class TestEngine(Engine):
-    """Time jumps only while the test itself waits too: for a result, a reply, an event or room.
+    """An `Engine` whose clock skips ahead to the next timer. Get one from `open_test_engine`.
 
-    So between two calls of the test, no timeout of the workflow runs out behind its back.
+    The clock skips only while every run is waiting and the test is waiting too, for a result, a
+    reply, an event or room to send. So a workflow's long timeout does not run out between two lines
+    of the test.
     """
 
     __test__ = False
@@ -49,10 +51,15 @@ class TestEngine(Engine):
         self._has_news = False
 
     def now(self) -> datetime:
+        """Return the time on this engine's clock, in UTC."""
         return datetime.fromtimestamp(self._clock(), UTC)
 
     async def advance(self, duration: Duration) -> None:
-        """Let this much time pass, stopping at each timer until the runs are waiting again."""
+        """Move the clock forward, stopping at each timer until the runs are waiting again.
+
+        Args:
+            duration: Seconds, or a `timedelta`.
+        """
         end = self._clock() + seconds(duration)
         while True:
             while not self._is_quiet():
@@ -160,9 +167,27 @@ def open_test_engine(
     stand_ins: StandIns | None = None,
     start: datetime | None = None,
 ) -> contextlib.AbstractAsyncContextManager[TestEngine]:
-    """An engine for tests, which serves every queue and whose clock begins at `start`.
+    """Open a `TestEngine`, in which long sleeps and timeouts take no real time.
 
-    `stand_ins` maps tasks, or their names, to functions that run in place of their bodies.
+    Use it with `async with`, on trio or asyncio. The engine serves every queue.
+
+    Args:
+        store: As for `open_engine`. The default is a new store in memory.
+        workflows: As for `open_engine`.
+        stand_ins: Maps tasks, or their names, to functions that run in place of them.
+        start: The time at which the engine's clock begins. The default is the real time.
+
+    Example::
+
+        from tercet.testing import open_test_engine
+
+        @tercet.workflow
+        async def trial() -> str:
+            await trio.sleep(30 * 86400)
+            return "expired"
+
+        async with open_test_engine() as engine:
+            assert await engine.run(trial) == "expired"
     """
     clock = JumpingClock(start.timestamp() if start else None)
     return open_jumping_engine(store, workflows, stand_ins or {}, clock)

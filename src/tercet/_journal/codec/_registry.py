@@ -36,10 +36,34 @@ def register_type(
     decode: Callable[[Any], T],
     name: str | None = None,
 ) -> None:
-    """Store instances of `cls` as `encode(value)`, and rebuild them with `decode`.
+    """Teach tercet to store the instances of a class that it cannot store by itself.
 
-    `encode` may return any value that can be stored. `name` is what the journal records; give one
-    if the class may be renamed or moved. Register in every process that reads the values.
+    Call this in every process that reads the values. It does not cover subclasses of `cls`.
+
+    Args:
+        cls: The class.
+        encode: A function from an instance to any value that can be stored.
+        decode: A function from that value back to an instance. It is also called each time a value
+            is stored, as a check, so it should have no side effects.
+        name: What the journal calls the type. The default is the class's module and name, so give
+            one if the class may be renamed or moved.
+
+    Raises:
+        InvalidArgument: `cls` is one of JSON's own types, or `name` belongs to another class.
+
+    Example::
+
+        class Money:
+            def __init__(self, cents: int) -> None:
+                self.cents = cents
+
+        tercet.register_type(Money, lambda money: money.cents, Money, name="example.money")
+
+        @tercet.workflow
+        async def price() -> Money:
+            return Money(250)
+
+        assert tercet.run(price).cents == 250
     """
     if not isinstance(cls, type):
         raise InvalidArgument(f"register_type takes a class, not {cls!r}")

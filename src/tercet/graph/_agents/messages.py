@@ -106,10 +106,18 @@ def _listed(value: Any) -> list[Any]:
 
 @attrs.frozen
 class _AddMessages:
-    """Add messages to a history. One with a known id replaces that message, or removes it.
+    """A reducer for chat histories: it returns the history `left` with the messages `right` added.
 
-    Messages become langchain-core's in a process that has imported it, and plain dicts otherwise.
-    `add_messages(format="dict")` and `add_messages(format="langchain")` always give one kind.
+    Declare a key as `Annotated[list, add_messages]`. A message with no id is given one. A message
+    whose id is already in the history replaces that message. langchain-core's `RemoveMessage`, or
+    `{"role": "remove", "id": ...}`, removes one, or with the id `REMOVE_ALL_MESSAGES` all of them.
+
+    Messages become langchain-core's objects in a process that has imported it, and plain dicts
+    otherwise. To always get one kind, use `add_messages(format="dict")` or
+    `add_messages(format="langchain")` as the reducer.
+
+    Raises:
+        ValueError: A value is not a message, or a removal names an id that is not in the history.
     """
 
     format: str | None = None

@@ -71,11 +71,26 @@ def _async(method: Callable[..., Any]) -> Any:
     async def call(self: InMemoryStore, *args: Any, **kwargs: Any) -> Any:
         return getattr(self, method.__name__)(*args, **kwargs)
 
+    call.__doc__ = f"The async form of `{method.__name__}`."
     return call
 
 
 class InMemoryStore:
-    """Dicts, each under a namespace and a key. They are copied in and out; any thread may call."""
+    """A place for agents to keep dicts across a graph's threads, for as long as the process lasts.
+
+    Pass it to `compile(store=...)`. Each item has a namespace, which is a tuple of strings, and a
+    key. Values are copied in and out, and the methods are thread-safe. Each method has an async
+    form whose name starts with `a`.
+
+    Example::
+
+        from tercet.graph import InMemoryStore
+
+        store = InMemoryStore()
+        store.put(("users", "ada"), "drink", {"likes": "tea"})
+        assert store.get(("users", "ada"), "drink").value == {"likes": "tea"}
+        assert [item.key for item in store.search(("users",))] == ["drink"]
+    """
 
     def __init__(self, **unsupported: Any) -> None:
         refuse_unsupported("InMemoryStore", unsupported)
@@ -85,7 +100,12 @@ class InMemoryStore:
     def put(
         self, namespace: Namespace, key: str, value: Mapping[str, Any] | None, **unsupported: Any
     ) -> None:
-        """Set an item, or with None delete it."""
+        """Set the item with this `namespace` and `key` to `value`. A value of None deletes it.
+
+        Raises:
+            InvalidArgument: The namespace is empty or is not a tuple of strings, or the value is
+                not a dict.
+        """
         refuse_unsupported("InMemoryStore.put", unsupported)
         namespace, key, now = _namespace(namespace), str(key), datetime.now(UTC)
         if not namespace:
@@ -104,9 +124,14 @@ class InMemoryStore:
                 del self._items[namespace]
 
     def delete(self, namespace: Namespace, key: str) -> None:
+        """Delete the item with this `namespace` and `key`, if there is one."""
         self.put(namespace, key, None)
 
     def get(self, namespace: Namespace, key: str) -> Item | None:
+        """Return the item with this `namespace` and `key`, or None.
+
+        An item has `value`, `namespace`, `key`, `created_at` and `updated_at`.
+        """
         return copy.deepcopy(self._items.get(_namespace(namespace), {}).get(str(key)))
 
     def search(
@@ -119,7 +144,16 @@ class InMemoryStore:
         limit: int = 10,
         offset: int = 0,
     ) -> list[Item]:
-        """The items under a prefix that pass `filter`. With no index, `query` changes nothing."""
+        """Return the items in some namespaces, optionally filtered by their values.
+
+        Args:
+            namespace_prefix: Search the namespaces that start with these labels.
+            query: Accepted as in LangGraph, and ignored: there is no search by meaning.
+            filter: Fields that an item's value must have, as in `{"likes": "tea"}` or `{"age":
+                {"$gte": 18}}`. The operators are `$eq`, `$ne`, `$gt`, `$gte`, `$lt` and `$lte`.
+            limit: The most items to return.
+            offset: How many matching items to skip first.
+        """
         prefix = _namespace(namespace_prefix)
         with self._lock:
             found = [
@@ -140,7 +174,15 @@ class InMemoryStore:
         limit: int = 100,
         offset: int = 0,
     ) -> list[Namespace]:
-        """In sorted order. In `prefix` and `suffix`, "*" stands for any label."""
+        """Return the namespaces that have items, in sorted order.
+
+        Args:
+            prefix: Only namespaces that start with these labels. `"*"` stands for any label.
+            suffix: Only namespaces that end with these labels. `"*"` stands for any label.
+            max_depth: Cut each namespace to this many labels, and drop duplicates.
+            limit: The most namespaces to return.
+            offset: How many namespaces to skip first.
+        """
         start, end = _namespace(prefix or ()), _namespace(suffix or ())[::-1]
         with self._lock:
             found = {

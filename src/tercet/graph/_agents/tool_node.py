@@ -51,16 +51,44 @@ def _history(state: Any, key: str) -> Sequence[Any]:
 
 
 def tools_condition(state: Any, messages_key: str = "messages") -> Literal["tools", "__end__"]:
-    """A router: to the node "tools" if the last message calls any, and otherwise to the end."""
+    """A router that goes to the node `"tools"` if the last message calls a tool, or else to `END`.
+
+    Args:
+        state: The graph's state, or a list of messages.
+        messages_key: The state key that holds the messages.
+
+    Raises:
+        InvalidArgument: There are no messages.
+    """
     return "tools" if _field(_history(state, messages_key)[-1], "tool_calls") else "__end__"
 
 
 class ToolNode:
-    """A node that runs the tools which the model's last message calls.
+    """A node that runs the tool calls in the model's last message, and adds their replies.
 
-    `handle_tool_errors` says which errors go back to the model as replies. By default only bad
-    arguments do. It may be True, False, the reply's text, exception classes, or a function from the
-    error to the text, which handles the classes in its argument's hint.
+    The calls run concurrently. Each is a task, so a call that has finished does not run again after
+    a crash, a retry or another tool's `interrupt`.
+
+    Args:
+        tools: Plain functions or langchain-core tools.
+        name: The node's name.
+        tags: Tags to add to the config that the tools receive.
+        handle_tool_errors: Which exceptions become replies to the model instead of failing the
+            node. By default, only errors in a call's arguments do. Pass True for all, False for
+            none, an exception class or a tuple of them, a string to reply with, or a function from
+            the exception to the reply. A function handles the classes in its parameter's type hint.
+        messages_key: The state key that holds the messages.
+
+    Example::
+
+        from tercet.graph import ToolNode
+
+        def add(a: int, b: int) -> int:
+            return a + b
+
+        call = {"id": "1", "function": {"name": "add", "arguments": '{"a": 2, "b": 3}'}}
+        state = {"messages": [{"role": "assistant", "tool_calls": [call]}]}
+        assert ToolNode([add]).invoke(state)["messages"][0]["content"] == "5"
     """
 
     def __init__(
@@ -82,6 +110,7 @@ class ToolNode:
         self._handled, self._word = _error_policy(handle_tool_errors)
 
     async def __call__(self, state: Any, config: Any = None) -> Any:
+        """The async form of `invoke`."""
         config = dict(config or {})
         if self._tags:
             config["tags"] = [*config.get("tags", ()), *self._tags]
@@ -101,6 +130,15 @@ class ToolNode:
     ainvoke = __call__
 
     def invoke(self, state: Any, config: Any = None) -> Any:
+        """Run the tool calls in the model's last message, and return the update with their replies.
+
+        Args:
+            state: The graph's state, or a list of messages.
+            config: The config to pass to the tools.
+
+        Raises:
+            InvalidArgument: The state has no message from the model.
+        """
         return (BRIDGE.get() or run_blocking)(functools.partial(self, state, config))
 
     def _calls(self, state: Any) -> tuple[list[ToolCall], bool]:

@@ -132,7 +132,27 @@ def current_scope(what: str = "This") -> Scope:
 def interrupt(value: Any) -> Any:
     """Pause this node until a caller passes `Command(resume=answer)`, and return the answer.
 
-    The node then runs again from its start, so put effects before the call into tasks.
+    Only this node pauses. To resume it, the graph needs a checkpointer. The node then runs again
+    from its start, and this time the call returns the answer. So put any effect that comes before
+    the call in a task, which does not run again once it has finished.
+
+    Args:
+        value: What to show to the caller, as `Interrupt.value`.
+
+    Raises:
+        UsageError: It was called outside a node or a router.
+
+    Example::
+
+        from tercet.graph import START, Command, InMemorySaver, StateGraph, interrupt
+
+        def review(state):
+            return {"approved": interrupt("Publish?")}
+
+        app = StateGraph().add_node(review).add_edge(START, "review").compile(InMemorySaver())
+        config = {"thread_id": "post-1"}
+        assert app.invoke({}, config)["__interrupt__"][0].value == "Publish?"
+        assert app.invoke(Command(resume=True), config) == {"approved": True}
     """
     scope = current_scope("interrupt(), unlike `tercet.ask`,")
     scope.asked += 1
@@ -151,15 +171,29 @@ def _source(what: str) -> Scope | GraphCall:
 
 
 def get_config() -> dict[str, Any]:
+    """Return the config of the current graph call, from a node or from any code that it calls.
+
+    Raises:
+        UsageError: It was called outside a node, a router or a task.
+    """
     return _source("get_config()").config
 
 
 def get_store() -> Any:
+    """Return the `store` that the running graph was compiled with, or None if it has none.
+
+    Raises:
+        UsageError: It was called outside a node, a router or a task.
+    """
     source = _source("get_store()")
     return (source.call if isinstance(source, Scope) else source).store
 
 
 def get_stream_writer() -> Callable[[Any], None]:
-    """A function that adds a chunk to the `custom` stream."""
+    """Return a function that adds a chunk to the running graph's `"custom"` stream.
+
+    Raises:
+        UsageError: It was called outside a node, a router or a task.
+    """
     source = _source("get_stream_writer()")
     return source.writer if isinstance(source, Scope) else emit

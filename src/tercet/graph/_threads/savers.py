@@ -25,7 +25,13 @@ class _Done:
 
 
 class Saver:
-    """Keeps threads in a store: a path, a URL or a store object. It is also a context manager."""
+    """A checkpointer: it keeps a graph's threads in a tercet store, which it opens on first use.
+
+    Use it in a `with` or `async with` block to close the store afterwards.
+
+    Args:
+        store: A path, a URL or a store object.
+    """
 
     def __init__(self, store: str | os.PathLike[str] | Store) -> None:
         named = isinstance(store, (str, os.PathLike))
@@ -47,11 +53,12 @@ class Saver:
 
     @classmethod
     def from_conn_string(cls, conn_string: str) -> Self:
+        """Return a saver for the path or URL `conn_string`. The same as calling the class."""
         return cls(conn_string)
 
     @property
     def store(self) -> Store:
-        """The tercet store, for `open_engine` and `open_client`."""
+        """The tercet store that holds the threads, to pass to `open_engine` or `open_client`."""
         with self._lock:
             if self._store is None:
                 self._store = open_store(self._target)
@@ -62,18 +69,27 @@ class Saver:
         return self._store or await anyio.to_thread.run_sync(lambda: self.store)
 
     def setup(self) -> Awaitable[None]:
-        """Create the store now, and not at its first use. Awaiting the call is optional."""
+        """Open or create the store now, instead of on first use. Awaiting the call is optional.
+
+        Raises:
+            StoreError: The store cannot be opened.
+        """
         self.store  # noqa: B018
         return _Done()
 
     def delete_thread(self, thread_id: object) -> None:
-        """Remove all of a thread, which must have ended."""
+        """Delete the thread `thread_id` and all of its history.
+
+        Raises:
+            RunBusy: The thread is running or paused.
+        """
         key = f"thread:{thread_id}"
         self.store.purge(time.time() + 1e9, key)
         if self.store.runs(key=key, statuses=LIVE, limit=1):
             raise RunBusy(f"Thread {thread_id!r} is running or paused. Cancel its run first.")
 
     def close(self) -> None:
+        """Close the store, if this saver opened it. Using the saver again opens it again."""
         with self._lock:
             if self._closer is not None:
                 self._closer()
@@ -93,6 +109,8 @@ class Saver:
 
 
 class InMemorySaver(Saver):
+    """A checkpointer that keeps threads in memory, for as long as the object lasts."""
+
     def __init__(self) -> None:
         super().__init__(MemoryStore())
 
@@ -101,7 +119,11 @@ MemorySaver = InMemorySaver
 
 
 class SqliteSaver(Saver):
-    """Given a `sqlite3` connection, it uses that connection's file."""
+    """A checkpointer that keeps threads in a SQLite file, which is created if it is missing.
+
+    Args:
+        path: The file's path, or a `sqlite3` connection to it. The saver opens its own connections.
+    """
 
     def __init__(self, path: str | os.PathLike[str] | sqlite3.Connection) -> None:
         if isinstance(path, sqlite3.Connection):
@@ -110,11 +132,23 @@ class SqliteSaver(Saver):
 
 
 class PostgresSaver(Saver):
+    """A checkpointer that keeps threads in PostgreSQL. It needs the `postgres` extra.
+
+    Args:
+        url: A `postgresql://` URL, as for `tercet.stores.postgres.PostgresStore`.
+    """
+
     def __init__(self, url: str) -> None:
         super().__init__(_checked_url(url, "PostgresSaver", "postgresql://", "postgres://"))
 
 
 class RedisSaver(Saver):
+    """A checkpointer that keeps threads in Redis. It needs the `redis` extra.
+
+    Args:
+        url: A `redis://` or `rediss://` URL, as for `tercet.stores.redis.RedisStore`.
+    """
+
     def __init__(self, url: str) -> None:
         super().__init__(_checked_url(url, "RedisSaver", "redis://", "rediss://"))
 

@@ -45,10 +45,18 @@ _GROUPS_AT_ONCE = 500
 
 
 class SqliteStore(PagedReads):
-    """A store in one SQLite file, on a local disk. A commit survives power loss.
+    """A store in one SQLite file on a local disk, which any number of processes can share.
 
-    A worker counts as dead as soon as its process has ended, or the store object that it last
-    renewed its lease through is closed.
+    A commit survives power loss. A worker counts as dead as soon as its process has ended, or the
+    store object that it last renewed its lease through is closed.
+
+    Args:
+        path: The file's path.
+        create: Whether to create the file, and its folder, if they do not exist.
+
+    Raises:
+        StoreError: The file cannot be opened, is not a tercet store, or was written by a newer
+            tercet.
     """
 
     _watcher: tuple[threading.Thread, threading.Lock] | None

@@ -10,10 +10,19 @@ __all__ = ["PostgresStore"]
 
 
 class PostgresStore(NetworkStore):
-    """Keeps runs in one schema of a PostgreSQL database.
+    """A store in one schema of a PostgreSQL database. It needs the `postgres` extra.
 
-    `url` is a libpq URL. `schema` (default "tercet") and `retry_for`, the seconds for which a call
-    rides out an outage (default 60), may also be options in it; an argument wins.
+    `schema` and `retry_for` can also be options in the URL. An argument overrides the URL's option.
+
+    Args:
+        url: A libpq URL, such as `postgresql://app@db/app`.
+        create: Whether to create the store if it does not exist.
+        schema: The schema's name. The default is `tercet`.
+        retry_for: How many seconds a call keeps retrying during an outage. The default is 60.
+
+    Raises:
+        StoreError: The URL is not valid, the server cannot be reached, or the store cannot be
+            opened or created.
     """
 
     def __init__(

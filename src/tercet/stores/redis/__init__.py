@@ -11,13 +11,20 @@ __all__ = ["RedisStore"]
 
 
 class RedisStore(NetworkStore):
-    """Keeps runs under one key prefix of a Redis server, version 7 or later.
+    """A store under one key prefix of Redis 7 or later. It needs the `redis` extra.
 
-    `url` is a redis-py URL. `prefix` (default "tercet") and `retry_for`, the seconds for which a
-    call rides out an outage (default 60), may also be options in it; an argument wins.
+    `prefix` and `retry_for` can also be options in the URL. An argument overrides the URL's option.
 
-    A server that evicts keys is refused with `StoreError`. So is one that does not persist its
-    writes, unless the URL has `require_persistence=false`.
+    Args:
+        url: A redis-py URL, such as `redis://cache:6379/0`.
+        create: Whether to create the store if it does not exist.
+        prefix: What all of the store's keys start with. The default is `tercet`.
+        retry_for: How many seconds a call keeps retrying during an outage. The default is 60.
+
+    Raises:
+        StoreError: The URL is not valid, the server cannot be reached, or the server may lose data.
+            That is, it evicts keys, or it does not persist its writes and the URL lacks
+            `require_persistence=false`.
     """
 
     def __init__(
