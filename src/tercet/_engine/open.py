@@ -23,7 +23,8 @@ from tercet._dsl.options import (
     seconds,
 )
 from tercet._dsl.workflows import Runnable, as_workflow
-from tercet._engine.aio.backend import Loop, run_blocking
+from tercet._engine.aio.backend import Loop
+from tercet._engine.aio.bridge import run_blocking
 from tercet._engine.client.client import Client, Engine
 from tercet._engine.messaging import declarations
 from tercet._engine.state.creation import DEFAULT_QUEUE

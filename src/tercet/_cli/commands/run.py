@@ -27,7 +27,8 @@ from tercet._cli.exits import OUTCOMES, Exit, Failure
 from tercet._dsl.concurrency import open_group
 from tercet._dsl.options import Backend, Durability, checked_name
 from tercet._dsl.workflows import Workflow, as_workflow
-from tercet._engine.aio.backend import Loop, run_blocking
+from tercet._engine.aio.backend import Loop
+from tercet._engine.aio.bridge import run_blocking
 from tercet._engine.client.client import Client
 from tercet._engine.client.run import Run
 from tercet._engine.open import open_client, open_engine, open_solo

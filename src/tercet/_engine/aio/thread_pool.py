@@ -1,8 +1,8 @@
-"""The crew: the threads on which the bodies of `def` tasks run.
+"""A pool of threads for blocking functions, such as the bodies of `def` tasks.
 
-Threads that are woken together only fight over the GIL. So one is summoned at a time, and summons
-the next before it starts on a body. Bodies that block thus get a thread each, quick ones share a
-few, and the loop is woken once for all that have ended meanwhile.
+Threads that are woken together only compete for the GIL. So the pool wakes one thread at a time,
+and that thread wakes the next before it calls a function. Functions that block get a thread each,
+and quick ones share a few. The loop is woken once for all the functions that have ended meanwhile.
 """
 
 from __future__ import annotations
@@ -24,34 +24,34 @@ class ThreadPool:
         self._loop = loop
         self._waiting: deque[tuple[Action, Action]] = deque()
         self._ended: deque[Action] = deque()
-        #: Held from when a thread is summoned until it arrives.
-        self._summons = threading.Lock()
+        #: Held from when a thread is asked for until it begins to run.
+        self._waking = threading.Lock()
         self._will_report = False
 
     def start(self, body: Action, done: Action) -> None:
         """Call `body`, which must not raise, in a thread, and then `done` on the loop."""
         self._waiting.append((body, done))
-        self._summon()
+        self._wake_thread()
 
-    def _summon(self) -> None:
-        if self._summons.acquire(blocking=False):
+    def _wake_thread(self) -> None:
+        if self._waking.acquire(blocking=False):
             try:
                 start_thread_soon(self._work, lambda result: result.unwrap())
             except RuntimeError:
-                self._summons.release()
+                self._waking.release()
                 raise
 
     def _work(self) -> None:
-        self._summons.release()
+        self._waking.release()
         while True:
             try:
                 body, done = self._waiting.popleft()
             except IndexError:
                 return
             if self._waiting:
-                # If the system has no thread to give, the rest wait for this one.
+                # If the system has no thread to give, the remaining functions wait for this one.
                 with contextlib.suppress(RuntimeError):
-                    self._summon()
+                    self._wake_thread()
             body()
             self._ended.append(done)
             if not self._will_report:

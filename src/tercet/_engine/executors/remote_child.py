@@ -25,7 +25,7 @@ import attrs
 from tercet._dsl.concurrency import open_group
 from tercet._dsl.options import Backend
 from tercet._dsl.workflows import Workflow, find_workflow
-from tercet._engine.aio.backend import run_blocking
+from tercet._engine.aio.bridge import run_blocking
 from tercet._engine.executors.pickling import pack
 from tercet._engine.executors.remote_side import GLANCE, EngineConnection
 from tercet._engine.executors.submit import Submission

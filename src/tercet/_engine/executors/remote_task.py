@@ -21,7 +21,7 @@ from tercet._dsl.concurrency import open_group
 from tercet._dsl.context import BRIDGE, CURRENT, Close, Emit, Info, Shared
 from tercet._dsl.options import Backend
 from tercet._dsl.tasks import Task
-from tercet._engine.aio.backend import run_blocking
+from tercet._engine.aio.bridge import run_blocking
 from tercet._engine.executors.pickling import pack
 from tercet._engine.executors.remote_side import GLANCE, EngineConnection
 from tercet._engine.executors.submit import Submission

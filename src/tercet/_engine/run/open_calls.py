@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from tercet._dsl.context import WorkflowContext
+from tercet._dsl.context import CURRENT, WorkflowContext
 from tercet._dsl.discovery import channels_of
 from tercet._engine.aio.idle_probe import IdleProbe
 from tercet._engine.run.child_watch import ChildWatches
@@ -319,7 +319,7 @@ class OpenCalls:
         """Note which bodies only wait, and free their slots. True if it is worth another look."""
         if not self._callers:
             return False
-        survey = IdleProbe()
+        survey = IdleProbe(CURRENT)
         for job in self._callers:
             job.look(survey)
         for job in list(self._callers):

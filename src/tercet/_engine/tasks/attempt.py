@@ -20,7 +20,7 @@ from tercet._dsl.context import BRIDGE, CURRENT
 from tercet._dsl.options import retry_delay
 from tercet._dsl.primitives import CancelScope
 from tercet._dsl.tasks import Task
-from tercet._engine.aio.idle_probe import IdleProbe, has_own_timeout
+from tercet._engine.aio.idle_probe import IdleProbe
 from tercet._engine.tasks.limiter import Limiter, limiter_for
 from tercet._engine.tasks.nested_calls import TaskContext, Waiter
 from tercet._engine.tasks.run_body import Dumped, run_body
@@ -401,7 +401,7 @@ class TaskCall:
             return True
         task = self.task
         pinned = task.at_most_once or task.timeout is not None or self._cancelled
-        return not (pinned or has_own_timeout(self.context, self.context.root))
+        return not (pinned or IdleProbe(CURRENT).has_own_timeout(self.context, self.context.root))
 
 
 def _is_interrupt(error: BaseException) -> bool:

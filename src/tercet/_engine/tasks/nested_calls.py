@@ -19,10 +19,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import anyio
 import attrs
 
-from tercet._dsl.context import IN_SIDE_THREAD, Close, Emit, Info
+from tercet._dsl.context import CURRENT, IN_SIDE_THREAD, Close, Emit, Info
 from tercet._dsl.primitives import Event
-from tercet._engine.aio.backend import Loop, call_on
-from tercet._engine.aio.idle_probe import is_only_branch
+from tercet._engine.aio.backend import Loop
+from tercet._engine.aio.bridge import call_on
+from tercet._engine.aio.idle_probe import IdleProbe
 from tercet._engine.state.call_records import CallRecord
 from tercet._engine.tasks.outcome_order import OutcomeOrder
 from tercet._engine.tasks.unchecked import Branch, ByArguments, Reference
@@ -201,7 +202,7 @@ class TaskContext:
             return Branch.CONCURRENT
         if task is self.root:
             return Branch.ROOT
-        is_only = not self.waiters and is_only_branch(self, self.root, task)
+        is_only = not self.waiters and IdleProbe(CURRENT).is_only_branch(self, self.root, task)
         return Branch.ONLY if is_only else Branch.CONCURRENT
 
     def _identify(self, command: Command, sequential: bool, reference: Reference | None) -> str:

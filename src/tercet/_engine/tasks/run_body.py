@@ -21,7 +21,8 @@ from trio.lowlevel import disable_ki_protection
 
 from tercet._dsl.context import BRIDGE, IN_SIDE_THREAD
 from tercet._dsl.signatures import is_async
-from tercet._engine.aio.backend import Loop, Remote, call_on
+from tercet._engine.aio.backend import Loop
+from tercet._engine.aio.bridge import BlockingCall, call_on
 from tercet._errors import StoreError
 from tercet._journal.codec import Json
 from tercet._journal.entries import Kind
@@ -122,7 +123,7 @@ class _Thread:
         self._outcome: outcome.Outcome[Any] | None = None
         self._lock = threading.Lock()
         self._started = self._cancelled = False
-        self._calls: list[Remote] = []
+        self._calls: list[BlockingCall[Any]] = []
         #: Set once the run has stopped with the body under way.
         self._late: Future[outcome.Outcome[Any] | None] | None = None
         #: Whether the run's stopping has broken a durable call, to which the body may have reacted.
@@ -205,12 +206,11 @@ class _Thread:
             self._context.root = self._loop.current_task()
             return await function()
 
-        done = threading.Event()
-        call = Remote(self._loop, on_the_loop, done.set)
+        call = BlockingCall(self._loop, on_the_loop)
         self._calls.append(call)
         if self._cancelled:
             call.cancel()
-        done.wait()
+        call.wait()
         self._calls.remove(call)
         if self._late is not None and not isinstance(call.outcome, outcome.Value):
             self._disturbed = True

@@ -18,7 +18,8 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import trio
 
-from tercet._engine.aio.idle_probe import running_context
+from tercet._dsl.context import CURRENT
+from tercet._engine.aio.idle_probe import IdleProbe
 from tercet._engine.state.messages import RunDetail
 from tercet._engine.storage.access import Link
 from tercet._engine.tasks.nested_calls import TaskContext
@@ -86,7 +87,7 @@ class Heartbeat:
 
     def _blocker(self) -> TaskCall | None:
         """The job whose body the loop is executing."""
-        context = running_context(self._root)
+        context = IdleProbe(CURRENT).running_owner(self._root)
         return context.job if isinstance(context, TaskContext) else None
 
     def _describe(self, job: TaskCall | None, seconds: float) -> str:

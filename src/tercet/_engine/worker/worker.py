@@ -14,7 +14,8 @@ from trio.lowlevel import enable_ki_protection
 
 from tercet._dsl.primitives import Event
 from tercet._dsl.workflows import Workflow, find_workflow
-from tercet._engine.aio.backend import Loop, SideLoop
+from tercet._engine.aio.backend import Loop
+from tercet._engine.aio.bridge import SideLoop
 from tercet._engine.aio.thread_pool import ThreadPool
 from tercet._engine.run.loaded_run import LoadedRun
 from tercet._engine.state.creation import DEFAULT_QUEUE, PLACED, NewRun

@@ -21,7 +21,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tercet._dsl.concurrency import in_trio
-from tercet._engine.aio.backend import Loop, SideLoop, call_on
+from tercet._engine.aio.backend import Loop
+from tercet._engine.aio.bridge import SideLoop, call_on
 from tercet._forks import fork_safe
 from tercet.graph._execution.node_context import Scope
 from tercet.graph._model.definition import Callee

@@ -18,7 +18,7 @@ import attrs
 from tercet._dsl.concurrency import gather, reraise
 from tercet._dsl.context import BRIDGE
 from tercet._dsl.tasks import Task
-from tercet._engine.aio.backend import run_blocking
+from tercet._engine.aio.bridge import run_blocking
 from tercet._errors import InvalidArgument
 from tercet._journal.commands import digest
 from tercet._reflection import signature_of

@@ -12,8 +12,6 @@ import contextvars
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any, Self
 
-import anyio
-import anyio.from_thread
 import trio
 
 from tercet._dsl.concurrency import reraise, shielded
@@ -21,6 +19,7 @@ from tercet._dsl.context import BRIDGE, CURRENT
 from tercet._dsl.options import Backend
 from tercet._dsl.primitives import Event
 from tercet._engine.aio.backend import Loop
+from tercet._engine.aio.bridge import SideLoop
 from tercet._engine.tasks.nested_calls import TaskContext
 from tercet._errors import InvalidArgument
 from tercet.graph._types import nearest
@@ -198,7 +197,10 @@ def blocking(stream: Stream, backend: Backend) -> Iterator[Any]:
     with contextlib.ExitStack() as stack:
         call = BRIDGE.get()
         if call is None:
-            call = stack.enter_context(anyio.from_thread.start_blocking_portal(backend)).call
+            side = SideLoop(backend)
+            stack.callback(side.join)
+            stack.callback(side.close)
+            call = side.call
         stack.callback(call, stream.aclose)
         end = object()
 

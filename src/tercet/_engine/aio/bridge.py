@@ -1,0 +1,199 @@
+"""Calling an async function from another thread or another event loop.
+
+Every form is built on `LoopCall`. The function runs in a task of its own with the caller's context
+variables, and a caller that is cancelled or interrupted cancels it and waits for it to end.
+
+* From async code on another loop, use `call_on`.
+* From a thread, use `BlockingCall`.
+* If there is no loop to call, use `run_blocking` for one call, or a `SideLoop` for several.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import sys
+import threading
+from collections.abc import Awaitable, Callable
+from typing import Generic, TypeVar
+
+import anyio
+import outcome
+import sniffio
+import trio
+
+from tercet._dsl.concurrency import open_group
+from tercet._dsl.options import Backend
+from tercet._dsl.primitives import CancelScope
+from tercet._engine.aio.backend import Loop
+
+T = TypeVar("T")
+
+
+class LoopCall(Generic[T]):
+    """Starts `function` on a loop that has a nursery. Calls `done` once, however that ends."""
+
+    def __init__(
+        self, loop: Loop, function: Callable[[], Awaitable[T]], done: Callable[[], object]
+    ) -> None:
+        #: None if the call was cancelled, or the loop ended first.
+        self.outcome: outcome.Outcome[T] | None = None
+        self._loop = loop
+        self._function = function
+        self._done = done
+        self._scope: CancelScope | None = None
+        self._cancelled = False
+        context = contextvars.copy_context()
+        # `anyio.run` keeps the name of its backend in this variable. The other loop's may differ.
+        context.run(sniffio.current_async_library_cvar.set, None)
+        if not loop.call_soon(context.run, self._start):
+            done()
+
+    def cancel(self) -> None:
+        """Cancel the call, from any thread."""
+        self._cancelled = True
+        self._loop.call_soon(self._cancel_scope)
+
+    def result(self) -> T:
+        """Return the function's value or raise its error, once the call has ended."""
+        if self.outcome is None:
+            raise RuntimeError("the event loop that this call needs has ended")
+        return self.outcome.unwrap()
+
+    def _start(self) -> None:
+        if self._loop.backend == "trio":
+            self._spawn()
+            return
+        import asyncio
+
+        # anyio starts tasks only from within a task.
+        async def spawn() -> None:
+            self._spawn()
+
+        self._starter = asyncio.ensure_future(spawn())
+
+    def _spawn(self) -> None:
+        if self._loop.group.cancel_scope.cancel_called:
+            self._done()
+        else:
+            self._loop.group.start_soon(self._run)
+
+    async def _run(self) -> None:
+        try:
+            with self._loop.library.CancelScope() as self._scope:
+                if self._cancelled:
+                    self._scope.cancel()
+                self.outcome = outcome.Value(await self._function())
+        except BaseException as error:
+            # What a call raises while its loop is being shut down must not break that loop.
+            if not self._loop.group.cancel_scope.cancel_called:
+                self.outcome = outcome.Error(error)
+        finally:
+            self._done()
+
+    def _cancel_scope(self) -> None:
+        if self._scope is not None:
+            self._scope.cancel()
+
+
+class BlockingCall(LoopCall[T]):
+    """A `LoopCall` for a thread to wait for."""
+
+    def __init__(self, loop: Loop, function: Callable[[], Awaitable[T]]) -> None:
+        self._ended = threading.Event()
+        super().__init__(loop, function, self._ended.set)
+
+    def wait(self) -> None:
+        """Block until the call has ended. Ctrl-C cancels the call, and is raised after that."""
+        try:
+            self._ended.wait()
+        except BaseException:
+            self.cancel()
+            self._ended.wait()
+            raise
+
+
+async def call_on(
+    loop: Loop, function: Callable[[], Awaitable[T]], on_cancel: Callable[[], object] = tuple
+) -> T:
+    """Await a call on another loop.
+
+    If the caller is cancelled, this calls `on_cancel`, cancels the call and waits for it to end.
+    A call that still ends with a value or an error keeps it.
+    """
+    here = Loop()
+    done = here.library.Event()
+    call = LoopCall(loop, function, lambda: here.call_soon(done.set))
+    try:
+        await done.wait()
+    except here.cancelled:
+        on_cancel()
+        call.cancel()
+        with here.library.CancelScope(shield=True):
+            await done.wait()
+        if call.outcome is None:
+            raise
+    return call.result()
+
+
+class SideLoop:
+    """An event loop in a thread of its own."""
+
+    loop: Loop
+
+    def __init__(self, backend: Backend) -> None:
+        ready = threading.Event()
+        failures: list[Exception] = []
+
+        async def serve() -> None:
+            async with open_group() as group:
+                try:
+                    self.loop = Loop(group)
+                except Exception as error:
+                    failures.append(error)
+                    return
+                finally:
+                    ready.set()
+                await anyio.sleep_forever()
+
+        self._thread = threading.Thread(
+            target=lambda: anyio.run(serve, backend=backend), name=f"tercet {backend}", daemon=True
+        )
+        self._thread.start()
+        ready.wait()
+        if failures:
+            raise failures[0]
+
+    def call(self, function: Callable[[], Awaitable[T]]) -> T:
+        """Run an async function on this loop, and block until it has ended."""
+        if self.loop.is_here:
+            raise RuntimeError("an event loop's own thread cannot block on a call to that loop")
+        call = BlockingCall(self.loop, function)
+        call.wait()
+        return call.result()
+
+    def close(self) -> None:
+        """Cancel whatever is running on the loop, and let its thread end."""
+        self.loop.call_soon(self.loop.group.cancel_scope.cancel)
+
+    def join(self) -> None:
+        """Block until the thread has ended, after `close`."""
+        self._thread.join()
+
+
+def run_blocking(function: Callable[[], Awaitable[T]], backend: Backend = "trio") -> T:
+    """Run an async function to its end, even if this thread runs a loop, as a notebook's does."""
+    # Inside an `except` block, the exception being handled would become the `__context__` of any
+    # exception that the function raises. Another thread is not inside that block.
+    if not _loop_is_running() and sys.exception() is None:
+        return trio.run(function) if backend == "trio" else anyio.run(function, backend=backend)
+    with contextlib.closing(SideLoop(backend)) as side:
+        return side.call(function)
+
+
+def _loop_is_running() -> bool:
+    if asyncio := sys.modules.get("asyncio"):
+        with contextlib.suppress(RuntimeError):
+            if asyncio.get_running_loop():
+                return True
+    return sniffio.thread_local.name is not None
