@@ -27,7 +27,7 @@ from tercet.graph import (
     add_messages,
     interrupt,
 )
-from tercet.graph._agents.plain import Message
+from tercet.graph._model.messages import Message
 from tercet.graph._model.reducers import call_reducer
 from tests.graph.support import THREAD, graph, routes, stored_bytes
 from tests.released.programs import KEYS

@@ -23,6 +23,8 @@ from ._hints import (
     Pairs,
     Record,
     Secret,
+    classes_in,
+    may_hold_hidden,
 )
 from ._records import ModelLayout, hidden_fields, input_names, layout_of
 from ._secrets import is_secret
@@ -38,8 +40,6 @@ _MAPPINGS = (
 _UNCHECKED = (Any, object, type, abc.Callable, inspect.Parameter.empty)
 #: Known by name, since typing_extensions has its own.
 _QUALIFIERS = ("Annotated", "Final", "ClassVar", "Required", "NotRequired", "ReadOnly")
-#: A generic class can mention ever larger types, so following its fields must stop somewhere.
-_MOST_PARTS = 5000
 
 
 def compile_hint(hint: Any) -> Hint:
@@ -48,23 +48,6 @@ def compile_hint(hint: Any) -> Hint:
     except TypeError:
         # The metadata in `Annotated` need not be hashable.
         return _compile(hint)
-
-
-def classes_in(root: Hint) -> dict[str, list[type]]:
-    """Every user's class that a hint mentions, at any depth."""
-    classes: dict[str, list[type]] = {}
-    seen: set[Hint] = set()
-    waiting = collections.deque([root])
-    while waiting and len(seen) < _MOST_PARTS:
-        hint = waiting.popleft()
-        if hint not in seen:
-            seen.add(hint)
-            waiting += hint.parts()
-            if hint.cls is not None and hint.cls.__module__ != "builtins":
-                named = classes.setdefault(hint.cls.__qualname__, [])
-                if hint.cls not in named:
-                    named.append(hint.cls)
-    return classes
 
 
 def _classes(hint: Any) -> list[type]:
@@ -85,7 +68,7 @@ def mentions_secret(hint: Any) -> bool:
 
 
 def hides_anything(hint: Any) -> bool:
-    return mentions_secret(hint) or bool(hidden_names(hint))
+    return may_hold_hidden(compile_hint(hint))
 
 
 def _compile(hint: Any) -> Hint:

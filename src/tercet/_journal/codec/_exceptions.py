@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from tercet._errors import TaskFailed
 
 from ._error_classes import MADE_UP, describe_class, find_error_class
 from ._faults import Fault, OverLimit, too_deep
-from ._names import missing_class, module_of, qualified
+from ._names import Hinted, missing_class, module_of, qualified
 from ._native_errors import allocate, native_state, restore
 from ._records import hidden_fields
 from ._redaction import redact, without_inputs
@@ -22,10 +22,6 @@ from ._tracebacks import recorded_traceback, traceback_text
 from ._unstored import Unstored, dump_unstored, safe_text
 from ._views import error_message, error_record, original_message
 from ._wire import Json, dump_text, expect, from_text, load_text, to_text
-
-if TYPE_CHECKING:
-    from ._decode import Decoder
-    from ._encode import Encoder
 
 T = TypeVar("T")
 
@@ -38,6 +34,29 @@ _WORST_CHARACTER = 12
 #: Causes and members beyond this depth are dropped, so that any caller's stack has room.
 _LINKS = 50
 _BASE: Any = vars(BaseException)
+
+
+class Encoder(Protocol):
+    """What dumping an exception needs of the encoder that has met it."""
+
+    room: int
+    hidden: list[Any]
+    holders: tuple[BaseException, ...]
+
+    def encode(self, value: Any, depth: int) -> Json: ...
+
+    def mark_hidden(self, value: Any, data: Json) -> Json: ...
+
+
+class Decoder(Protocol):
+    """What loading an exception needs of the decoder that has met it."""
+
+    hinted: Hinted
+    exact: bool
+
+    def __init__(self, hinted: Hinted) -> None: ...
+
+    def decode(self, data: Json, depth: int) -> Any: ...
 
 
 def dump_exception(exc: BaseException, encoder: Encoder, depth: int) -> Json:

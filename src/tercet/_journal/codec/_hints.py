@@ -18,8 +18,8 @@ from tercet._reflection import annotations_of
 
 from ._faults import Fault, brief, explain, mismatch
 from ._names import loaded_class
+from ._native_errors import hide_inputs, is_validation_error
 from ._records import MISSING, Field, TupleLayout, hidden_fields, layout_of
-from ._redaction import without_inputs
 from ._registry import by_class, custom_of
 from ._secrets import is_secret, make_secret
 from ._stdlib import kind_of, uncrowded
@@ -28,6 +28,8 @@ from ._wire import from_text
 
 _JSON = (type(None), bool, int, float, str, list, dict)
 _WALKED = (list, tuple, set, frozenset, collections.deque, dict)
+#: A generic class can mention ever larger types, so following its fields must stop somewhere.
+_MOST_PARTS = 5000
 
 
 class Walk:
@@ -63,6 +65,29 @@ class Hint:
 
 
 ANY = Hint()
+
+
+def classes_in(root: Hint) -> dict[str, list[type]]:
+    """Every user's class that a hint mentions, at any depth."""
+    classes: dict[str, list[type]] = {}
+    seen: set[Hint] = set()
+    waiting = collections.deque([root])
+    while waiting and len(seen) < _MOST_PARTS:
+        hint = waiting.popleft()
+        if hint not in seen:
+            seen.add(hint)
+            waiting += hint.parts()
+            if hint.cls is not None and hint.cls.__module__ != "builtins":
+                named = classes.setdefault(hint.cls.__qualname__, [])
+                if hint.cls not in named:
+                    named.append(hint.cls)
+    return classes
+
+
+def may_hold_hidden(root: Hint) -> bool:
+    """Whether a hint mentions, at any depth, a secret or a class with hidden fields."""
+    classes = (cls for named in classes_in(root).values() for cls in named)
+    return any(is_secret(cls) or hidden_fields(cls) for cls in classes)
 
 
 class Instance(Hint):
@@ -104,7 +129,8 @@ class Instance(Hint):
         except Fault:
             raise
         except Exception as exc:
-            cause, wrong = without_inputs(exc, self.cls), mismatch(self.name, value)
+            cause = hide_inputs(exc) if is_validation_error(exc) and may_hold_hidden(self) else exc
+            wrong = mismatch(self.name, value)
         raise Fault(f"{wrong.message}: {explain(cause)}", discreet=wrong.discreet) from cause
 
     def _member(self, value: Any) -> Any:

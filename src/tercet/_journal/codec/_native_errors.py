@@ -72,6 +72,10 @@ def restore(exc: Exception, args: tuple[Any, ...], state: dict[str, Any]) -> Non
     write_state(exc, _slots(type(exc)), state)
 
 
+def is_validation_error(exc: BaseException) -> bool:
+    return isinstance(exc, loaded_class("pydantic_core", "ValidationError"))
+
+
 def hide_inputs(exc: Any) -> Any:
     """A copy of a `ValidationError`, as if its model were set to `hide_input_in_errors`."""
     state = {"title": exc.title, "errors": exc.errors(include_url=False, include_input=False)}

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
-from ._names import loaded_class, subclasses
-from ._native_errors import hide_inputs
+from ._annotations import hides_anything
+from ._names import subclasses
+from ._native_errors import hide_inputs, is_validation_error
 from ._unstored import safe_text
 from ._views import HIDDEN
 
@@ -30,11 +31,8 @@ def without_inputs(exc: E, model: type | None = None) -> E:
     Any other exception is returned as it is. The error knows only the name of its `model`, so
     unless that is given, every class of that name is considered.
     """
-    if not isinstance(exc, loaded_class("pydantic_core", "ValidationError")):
+    if not is_validation_error(exc):
         return exc
-    # Hints use this module for their own errors.
-    from ._annotations import hides_anything
-
     names = set(re.findall(r"\w+", exc.title))  # type: ignore[attr-defined]
     models = [model] if model else [cls for cls in subclasses(object) if cls.__name__ in names]
     return hide_inputs(exc) if any(map(hides_anything, models)) else exc

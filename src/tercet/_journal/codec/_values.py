@@ -9,12 +9,12 @@ from typing import Any
 
 from tercet._limits import limits
 
-from ._annotations import classes_in, compile_hint
+from ._annotations import compile_hint
 from ._decode import Decoder
 from ._encode import Encoder
 from ._exceptions import dump_exception
 from ._faults import Fault, public, too_big
-from ._hints import ANY, Hint, Walk
+from ._hints import ANY, Hint, Walk, classes_in
 from ._names import class_name
 from ._redaction import without_inputs
 from ._secrets import UNENCRYPTED, Secrecy

@@ -6,10 +6,8 @@ pure, and in the usual case, an append, it runs no Python code for each message 
 
 from __future__ import annotations
 
-import contextvars
 import itertools
 import operator
-import sys
 import uuid
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Final, Literal, TypedDict
@@ -18,23 +16,16 @@ import attrs
 
 from tercet._dsl.options import check_choice
 from tercet._journal.commands import digest
-from tercet.graph._agents.plain import Message, as_plain
 from tercet.graph._execution.node_context import SCOPE
-
-REMOVE_ALL_MESSAGES: Final = "__remove_all__"
-#: If set, collects the ids of the langchain-core messages that were given as text, pairs or dicts.
-CONVERTED: contextvars.ContextVar[set[str] | None] = contextvars.ContextVar(
-    "tercet converted", default=None
+from tercet.graph._model.messages import (
+    CONVERTED,
+    Message,
+    as_plain,
+    is_langchain_message,
+    uses_langchain,
 )
 
-
-def uses_langchain() -> bool:
-    return "langchain_core" in sys.modules
-
-
-def is_langchain_message(value: object) -> bool:
-    base = sys.modules.get("langchain_core.messages.base")
-    return base is not None and isinstance(value, base.BaseMessage)
+REMOVE_ALL_MESSAGES: Final = "__remove_all__"
 
 
 def _as_langchain(given: Any, new_id: Callable[[], str]) -> Any:

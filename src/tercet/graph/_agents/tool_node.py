@@ -22,12 +22,12 @@ from tercet._engine.aio.bridge import run_blocking
 from tercet._errors import InvalidArgument
 from tercet._journal.commands import digest
 from tercet._reflection import signature_of
-from tercet.graph._agents.langchain import inherited_config, on_asyncio
-from tercet.graph._agents.messages import is_langchain_message, uses_langchain
 from tercet.graph._agents.tools import Tool, ToolCall, ToolInvocationError, as_text
+from tercet.graph._execution.langchain import inherited_config, on_asyncio
 from tercet.graph._execution.node import as_commands, only
 from tercet.graph._execution.node_context import SCOPE, Handoff, Pause, interrupt
 from tercet.graph._model.copy_on_read import View
+from tercet.graph._model.messages import is_langchain_message, uses_langchain
 from tercet.graph._model.schema import as_updates
 from tercet.graph._model.signatures import resolve
 from tercet.graph._types import UNSET, Command, InvalidUpdateError, Send, refuse_unsupported

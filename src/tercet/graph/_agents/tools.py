@@ -25,8 +25,9 @@ from tercet.graph._agents.injection import (
     injections_of_tool,
     warn_if_shown,
 )
-from tercet.graph._agents.langchain import is_runnable, reach
-from tercet.graph._agents.plain import Message
+from tercet.graph._execution.langchain import reach
+from tercet.graph._model.messages import Message
+from tercet.graph._model.runnables import is_runnable
 
 
 class ToolInvocationError(ValueError):

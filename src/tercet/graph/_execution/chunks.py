@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from tercet.graph._agents.tokens import unseen
 from tercet.graph._execution.node_context import task_id, triggers_of
 from tercet.graph._execution.stream import Listener
+from tercet.graph._execution.tokens import unseen
 from tercet.graph._model.copy_on_read import isolate
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.schema import shown

@@ -1,6 +1,6 @@
 """The host of a graph that is in a run: nodes are tasks, and interrupts are questions.
 
-This is workflow code, and it uses only what any workflow can.
+This is workflow code, so it must be deterministic.
 """
 
 from __future__ import annotations
@@ -23,10 +23,9 @@ from tercet.graph._execution.attempts import run_after_earlier_attempt
 from tercet.graph._execution.graph_runner import GraphRunner, as_retry
 from tercet.graph._execution.node import needs_thread, run_in_thread, run_on_loop
 from tercet.graph._execution.node_context import Scope
-from tercet.graph._execution.subgraphs import Ending, Progress
+from tercet.graph._execution.subgraphs import Ending, Progress, without_rules
 from tercet.graph._model.definition import Node
 from tercet.graph._scheduling.graph_state import Outcome, StateChange
-from tercet.graph._threads.resume_child import without_rules
 from tercet.graph._types import GraphRecursionError, Values
 
 

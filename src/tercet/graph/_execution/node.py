@@ -6,7 +6,6 @@ mistake fails that task alone, and fixing the code and continuing the thread is 
 
 from __future__ import annotations
 
-import importlib
 import inspect
 import sys
 import uuid
@@ -16,7 +15,7 @@ from typing import Any
 
 from tercet._dsl.context import CURRENT
 from tercet._dsl.tasks import from_thread
-from tercet.graph._agents import langchain
+from tercet.graph._execution import langchain, tokens
 from tercet.graph._execution.node_context import SCOPE, Handoff, Pause, Scope
 from tercet.graph._model.copy_on_read import View, isolate
 from tercet.graph._model.definition import Body, Callee, Router
@@ -156,7 +155,6 @@ async def _call_node(scope: Scope, callee: Callee, in_thread: bool) -> Outcome:
     try:
         if not scope.streams("messages"):
             return outcome_of(await _call(scope, callee, given, in_thread))
-        tokens = importlib.import_module("tercet.graph._agents.tokens")
         with tokens.watch(scope, given) as report:
             outcome = outcome_of(await _call(scope, callee, given, in_thread))
             report(outcome.get("updates", []))

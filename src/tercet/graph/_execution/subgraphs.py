@@ -9,6 +9,7 @@ from typing import TypedDict
 
 import attrs
 
+from tercet._journal.codec import Json, unhide
 from tercet._journal.commands import digest
 from tercet.graph._execution.node import as_commands, interpret, with_locked
 from tercet.graph._model.definition import Graph, Node
@@ -41,6 +42,12 @@ class Progress:
     inner: dict[int, Progress] = attrs.Factory(dict)
     #: If it is spawned: the id of its latest child run.
     child: str | None = None
+
+
+def without_rules(arguments: Json) -> Json:
+    """A subgraph's stored arguments, but for its limits, which a later call may change."""
+    (updates, how), _ = arguments
+    return [updates, {key: part for key, part in unhide(how["subgraph"]).items() if key != "rules"}]
 
 
 def steady_ids(key: str) -> Callable[[], str]:

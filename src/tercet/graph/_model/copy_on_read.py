@@ -22,7 +22,7 @@ from typing import Any
 
 from tercet._errors import CodecError, LimitExceeded
 from tercet._journal import codec
-from tercet.graph._agents.plain import Message
+from tercet.graph._model.messages import Message
 from tercet.graph._types import Values
 
 ATOMS = frozenset({str, int, float, bool, bytes, type(None)})

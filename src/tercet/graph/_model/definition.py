@@ -11,7 +11,7 @@ import attrs
 
 from tercet._dsl.channels import Channel
 from tercet.graph._model.joins import Paths
-from tercet.graph._model.routes import undeclared_routes
+from tercet.graph._model.routes import strings_in
 from tercet.graph._model.schema import Schema
 from tercet.graph._model.state_classes import Shape
 from tercet.graph._types import InvalidUpdateError, RetryPolicy, nearest
@@ -91,6 +91,23 @@ class Node:
         names = [name for name, _ in (*routes, *self.destinations)]
         return [*self.body.edges, *(barrier.target for barrier in self.barriers), *names]
 
+    @property
+    def undeclared_routes(self) -> list[str]:
+        """The nodes that its routers with no path map, or its own `Command`s, name in code."""
+        body = self.body
+        words = {
+            word
+            for router in body.routers
+            if router.ends is None
+            for word in strings_in(router.callee.function)
+        }
+        if body.callee is not None and not self.destinations:
+            own = set(strings_in(body.callee.function))
+            # The name of a keyword argument is one of the code's strings.
+            words |= own if "goto" in own else set()
+        # A word that is also a state key is more likely to be there for the key.
+        return sorted((words & body.nodes) - body.schema.fields.keys())
+
 
 @attrs.frozen(eq=False, slots=False)
 class Graph:
@@ -116,7 +133,7 @@ class Graph:
     def join_paths(self) -> Paths:
         """`paths`, with the routes that are named only in the code of nodes and routers."""
         nodes = self.nodes.items()
-        return Paths({name: [*node.successors, *undeclared_routes(node)] for name, node in nodes})
+        return Paths({name: [*node.successors, *node.undeclared_routes] for name, node in nodes})
 
     @functools.cached_property
     def leaves_process(self) -> bool:

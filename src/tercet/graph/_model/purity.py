@@ -17,8 +17,8 @@ from typing import Any
 
 import attrs
 
-from tercet.graph._agents.plain import Message
 from tercet.graph._model.copy_on_read import ATOMS
+from tercet.graph._model.messages import Message
 
 CONTAINERS = (list, dict, set, Message)
 _PURE = (operator.add, operator.or_, operator.and_, operator.concat, max, min)

@@ -11,8 +11,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from tercet.graph._agents.plain import Message
 from tercet.graph._model.copy_on_read import ATOMS, isolate
+from tercet.graph._model.messages import Message
 from tercet.graph._model.purity import CONTAINERS, is_pure, shallow_copies_suffice
 from tercet.graph._model.sameness import same
 

@@ -13,8 +13,8 @@ from typing import Any
 from tercet._dsl.context import CURRENT, WorkflowContext
 from tercet._dsl.runtime import patched
 from tercet._journal import codec
-from tercet.graph._agents.plain import Message
 from tercet.graph._model.copy_on_read import ATOMS, IMMUTABLE, ListView, View, is_model, stored_form
+from tercet.graph._model.messages import Message
 
 
 def same(left: Any, right: Any, by_identity: bool = False) -> bool:

@@ -14,8 +14,8 @@ from tercet._dsl.tasks import Task
 from tercet._dsl.workflows import Workflow
 from tercet._errors import InvalidArgument
 from tercet._reflection import evaluate, signature_of
-from tercet.graph._agents.langchain import is_async_only
 from tercet.graph._model.definition import Callee
+from tercet.graph._model.runnables import is_async_only
 from tercet.graph._model.schema import Schema
 from tercet.graph._model.state_classes import Shape
 from tercet.graph._types import Command

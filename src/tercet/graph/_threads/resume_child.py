@@ -6,8 +6,9 @@ from typing import Any
 
 from tercet._engine.state.creation import NewRun
 from tercet._journal import codec
-from tercet._journal.codec import Json, unhide
+from tercet._journal.codec import unhide
 from tercet._journal.entries import Origin, unseal
+from tercet.graph._execution.subgraphs import without_rules
 from tercet.stores._protocol import Status, Store
 
 
@@ -15,12 +16,6 @@ def _how(origin: Origin | None, key: str) -> Any:
     """Part of a graph run's second argument, as it is stored."""
     args = origin.arguments[0] if origin else []
     return unhide(args[1].get(key)) if len(args) > 1 and isinstance(args[1], dict) else None
-
-
-def without_rules(arguments: Json) -> Json:
-    """A subgraph's stored arguments, but for its limits, which a later call may change."""
-    (updates, how), _ = arguments
-    return [updates, {key: part for key, part in unhide(how["subgraph"]).items() if key != "rules"}]
 
 
 def _origin_of(store: Store, run_id: str) -> Origin | None:

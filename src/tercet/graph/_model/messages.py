@@ -1,11 +1,13 @@
-"""Plain messages: dicts with a `role`, a `content` and an `id`, as chat APIs take them.
+"""The two kinds of chat message: langchain-core's, and plain ones for programs without it.
 
-They are for programs that do not use langchain-core. Their keys also read as attributes, so that
-`message.content` works whichever kind of message a program has.
+A plain message is a dict with a `role`, a `content` and an `id`, as chat APIs take it. Its keys
+also read as attributes, so that `message.content` works whichever kind of message a program has.
 """
 
 from __future__ import annotations
 
+import contextvars
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,6 +24,19 @@ _TYPES = {
     "remove": "remove",
 }
 _SYNONYMS = {"human": "user", "ai": "assistant"}
+#: If set, collects the ids of the langchain-core messages that were given as text, pairs or dicts.
+CONVERTED: contextvars.ContextVar[set[str] | None] = contextvars.ContextVar(
+    "tercet converted", default=None
+)
+
+
+def uses_langchain() -> bool:
+    return "langchain_core" in sys.modules
+
+
+def is_langchain_message(value: object) -> bool:
+    base = sys.modules.get("langchain_core.messages.base")
+    return base is not None and isinstance(value, base.BaseMessage)
 
 
 class Message(dict[str, Any]):

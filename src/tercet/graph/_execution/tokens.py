@@ -9,10 +9,9 @@ import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from tercet.graph._agents.messages import CONVERTED, is_langchain_message, uses_langchain
-from tercet.graph._agents.plain import Message
 from tercet.graph._execution.node_context import Scope
 from tercet.graph._model.copy_on_read import isolate
+from tercet.graph._model.messages import CONVERTED, Message, is_langchain_message, uses_langchain
 from tercet.graph._types import Values
 
 
@@ -52,7 +51,7 @@ def watch(scope: Scope, state: Any) -> Iterator[Callable[[list[Values]], None]]:
     with contextlib.ExitStack() as stack:
         stack.callback(CONVERTED.reset, CONVERTED.set(converted))
         if uses_langchain():
-            from tercet.graph._agents.callbacks import streaming_tokens
+            from tercet.graph._execution.callbacks import streaming_tokens
 
             stack.enter_context(streaming_tokens(scope, seen))
         yield returned

@@ -16,7 +16,7 @@ import sysconfig
 import threading
 import types
 import weakref
-from collections.abc import Awaitable, Callable, Iterator, ValuesView
+from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -26,6 +26,7 @@ from tercet._engine.aio.bridge import SideLoop, call_on
 from tercet._forks import fork_safe
 from tercet.graph._execution.node_context import Scope
 from tercet.graph._model.definition import Callee
+from tercet.graph._model.runnables import is_runnable
 from tercet.graph._types import Command
 
 T = TypeVar("T")
@@ -37,7 +38,6 @@ _LIBRARIES = (
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
     str(Path(__file__).parents[2]),
 )
-_MANY = (list, tuple, ValuesView)
 _verdicts: weakref.WeakKeyDictionary[Callee, bool] = weakref.WeakKeyDictionary()
 _once = fork_safe(threading.Lock())
 
@@ -94,23 +94,6 @@ async def call(
             return await result
 
         return await wait(on_asyncio(awaited))
-
-
-def is_runnable(value: object) -> bool:
-    base = sys.modules.get("langchain_core.runnables.base")
-    return base is not None and isinstance(value, base.Runnable)
-
-
-def is_async_only(runnable: Any) -> bool:
-    """Whether some part of a runnable is an `async def`, which its `invoke` would refuse."""
-    if not is_runnable(runnable):
-        return False
-    held = vars(runnable)
-    if (held.get("afunc") or held.get("coroutine")) and not held.get("func"):
-        return True
-    groups = [each.values() if isinstance(each, dict) else each for each in held.values()]
-    parts = [part for each in groups for part in (each if isinstance(each, _MANY) else [each])]
-    return any(map(is_async_only, parts))
 
 
 def _needs_asyncio(callee: Callee) -> bool:
