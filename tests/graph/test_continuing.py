@@ -17,7 +17,9 @@ from tercet.graph import (
     InvalidUpdateError,
     RetryPolicy,
     StateGraph,
+    interrupt,
 )
+from tercet.testing import open_test_engine
 
 CONFIG = {"configurable": {"thread_id": "1"}}
 AGAIN = RetryPolicy(initial_interval=0.01, retry_on=Exception)
@@ -86,6 +88,35 @@ def test_a_retry_of_its_node(way, trouble):
     assert app.invoke({}, CONFIG) == {"log": ["pay", "ship"]}
     assert shop.calls == {"pay": 1, "ship": 2, "book": 1 + (trouble == "nested error")}
     assert app.get_state(CONFIG).values == {"log": ["pay", "ship"]}
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("depth", [1, 2])
+@pytest.mark.parametrize("then", ["ends", "hangs"])
+async def test_waiting_for_an_answer_does_not_count_against_its_timeout(depth, then):
+    async def review(state):
+        return {"log": [interrupt("Ship it?")]}
+
+    async def ship(state):
+        if then == "hangs":
+            await tercet.sleep(3600)
+
+    graph = StateGraph(State).add_sequence([review, ship]).add_edge(START, "review").compile()
+    for _ in range(depth):
+        graph = wrapping(graph, "node", timeout=60).compile()
+    async with open_test_engine() as engine:
+        run = await engine.start(graph, {})
+        await run.wait_idle()
+        await engine.advance(86400)
+        [question] = await run.questions()
+        await run.answer(question.id, "yes")
+        await run.wait_idle()
+        await engine.advance(61)
+        if then == "ends":
+            assert await run.result() == {"log": ["yes"]}
+        else:
+            with pytest.raises(TaskTimeout):
+                await run.result()
 
 
 def test_a_retry_with_no_checkpointer():

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import math
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, Protocol
 
 import attrs
@@ -28,6 +29,7 @@ from tercet.graph._execution.node import add_edges, add_targets, targets_of
 from tercet.graph._execution.node_context import Scope, task_id
 from tercet.graph._execution.subgraphs import Ending, Progress
 from tercet.graph._model.definition import Graph, Node
+from tercet.graph._model.sameness import began_in_version_1
 from tercet.graph._model.stamps import Stamp, is_stamping, stamp_at
 from tercet.graph._scheduling.base import RunOptions
 from tercet.graph._scheduling.graph_state import (
@@ -104,6 +106,14 @@ def as_retry(policy: RetryPolicy) -> Retry:
     return Retry(attempts, initial, factor, longest, jitter, policy.covers)
 
 
+@attrs.define
+class _Timeout:
+    scope: Any
+    seconds: float
+    #: How many interrupts and breakpoints are open inside the node.
+    questions: int = 0
+
+
 class GraphRunner:
     def __init__(
         self,
@@ -139,6 +149,8 @@ class GraphRunner:
         #: By activation, the cancel scope of its branch; by question, that of its wait.
         self._scopes: dict[int, CancelScope | None] = {}
         self._asking: dict[str, CancelScope] = {}
+        #: By the key of a node's run, its timeout, unless a task's options provide that.
+        self._timeouts: dict[str, _Timeout] = {}
         self._set_slots()
 
     def _set_slots(self) -> None:
@@ -360,7 +372,7 @@ class GraphRunner:
             number += 1
             timeout = ""
             try:
-                with contextlib.nullcontext() if limit is None else library.move_on_after(limit):
+                with contextlib.nullcontext() if limit is None else self._timed(key, limit):
                     return await attempt(*args)
                 timeout = f"{key} {number}"
                 raise timed_out(node.body.name, node.timeout or 0)
@@ -377,6 +389,29 @@ class GraphRunner:
                 if delay is None:
                     raise
             await library.sleep(delay)
+
+    @contextlib.contextmanager
+    def _timed(self, key: str, seconds: float) -> Iterator[None]:
+        with self.host.library.move_on_after(seconds) as scope:
+            self._timeouts[key] = _Timeout(scope, seconds)
+            try:
+                yield
+            finally:
+                del self._timeouts[key]
+
+    def _count_question(self, change: int) -> None:
+        """Stop the timeouts of the nodes around this graph while it has a question open.
+
+        They start again after the last answer, as that of a plain node does after its interrupt.
+        """
+        if self._parent is None or began_in_version_1():
+            return
+        outer, activation = self._parent
+        if timeout := outer._timeouts.get(outer.key_of(activation)):
+            timeout.questions += change
+            seconds = math.inf if timeout.questions else timeout.seconds
+            timeout.scope.deadline = self.host.library.current_time() + seconds
+        outer._count_question(change)
 
     async def _route(
         self, node: Node, activation: NodeRun, outcome: Outcome, updates: list[Values]
@@ -445,10 +480,12 @@ class GraphRunner:
 
     async def _ask(self, question: str, value: Any) -> list[Any]:
         """The answer, in a list. Empty if the caller continued the thread without giving one."""
+        self._count_question(1)
         try:
             with self.host.library.CancelScope() as self._asking[question]:
                 return [await self.host.ask(question, value)]
         finally:
+            self._count_question(-1)
             del self._asking[question]
         return []
 
