@@ -107,8 +107,9 @@ def test_an_engine_outlasts_a_full_disk_and_repeats_nothing(tmp_path, durability
         "tercet.run(failing, run_id='r')",
         "graph.invoke(None if attempt else {}, {'thread_id': 1})['size']",
         "list(graph.stream(None if attempt else {}, {'thread_id': 1}))[-1]['measure']['size']",
+        "outer.invoke(None if attempt else {}, {'thread_id': 1})['size']",
     ],
-    ids=["run", "child", "failure", "invoke", "stream"],
+    ids=["run", "child", "failure", "invoke", "stream", "spawned subgraph"],
 )
 def test_a_caller_that_tries_again_and_again_repeats_nothing(tmp_path, call):
     source = f"""
@@ -129,6 +130,8 @@ def test_a_caller_that_tries_again_and_again_repeats_nothing(tmp_path, call):
 
     builder = StateGraph().add_sequence([write, measure]).add_edge(START, "write")
     graph = builder.compile(SqliteSaver(os.environ["TERCET_STORE"]))
+    outer = StateGraph().add_subgraph("inner", builder.compile(name="inner"), spawn=True)
+    outer = outer.add_edge(START, "inner").compile(graph.checkpointer)
     for attempt in range(3):
         room(1_000_000) if attempt < 2 else room()
         try:

@@ -238,7 +238,7 @@ class Thread:
             now = await self.read(self._link.store.get, [row.id for row in rows])
             if now != {row.id: row for row in rows}:
                 return
-            async with open_group() as group:
+            async with open_group(first_only=True) as group:
 
                 async def wait(watch: Any) -> None:
                     await watch.wait()
