@@ -1,11 +1,15 @@
 """A run's clock and chance stay the same through unloading, nesting, retries and forks."""
 
+import functools
 import os
 import random
+import subprocess
+import sys
 import time
 import uuid
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
+import numpy
 import pydantic
 import pytest
 
@@ -120,3 +124,106 @@ async def test_a_changed_variable_holds_the_run_until_it_is_put_back(sqlite_url,
         await run.retry()
         await reaches(run, "completed")
         assert await run.result() is True
+
+
+DRAWS = {
+    "uuid": uuid.uuid4,
+    "random": lambda: random.random(),
+    "tercet": tercet.uuid4,
+    "numpy": lambda: numpy.random.rand(),
+}
+
+
+@pytest.mark.parametrize("kind", DRAWS)
+@pytest.mark.parametrize("change", ["cached", "added"])
+async def test_a_replay_that_would_draw_other_values_is_held(engine, kind, change):
+    @workflow
+    async def main():
+        before()
+        code = DRAWS[kind]()
+        await echo(None)
+        return code
+
+    before = functools.cache(DRAWS[kind]) if change == "cached" else lambda: None
+    run = await engine.start(main)
+    code = await run.result()
+    if change == "added":
+        before = DRAWS[kind]
+    with pytest.raises(tercet.NondeterminismError, match="more or fewer random values"):
+        await engine.replay(main, run.id)
+    before = DRAWS[kind] if change == "cached" else lambda: None
+    assert (await engine.replay(main, run.id)).result == code
+
+
+async def test_a_cached_table_from_a_seeded_generator_changes_no_other_value(engine):
+    table = functools.cache(lambda: random.Random(7).sample(range(9), 3))
+
+    @workflow
+    async def main():
+        return table(), uuid.uuid4()
+
+    run = await engine.start(main)
+    assert await run.result() == (await engine.replay(main, run.id)).result
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+@pytest.mark.parametrize("make", ["default_rng", "RandomState"])
+def test_a_numpy_generator_from_outside_is_stopped_and_tasks_may_use_it(when, make):
+    program = f"""
+import numpy.random, tercet
+
+@tercet.task
+def in_task():
+    return shared.random()
+
+@tercet.workflow
+async def main():
+    return numpy.random.{make}(1).random(), await in_task()
+
+@tercet.workflow
+async def slip():
+    return shared.random()
+
+if {when == "after"}:
+    tercet.run(tercet.entrypoint(lambda: None), store=":memory:")
+shared = numpy.random.{make}(1)
+first, second = tercet.run(main, store=":memory:")
+assert first == second
+tercet.run(slip, store=":memory:")
+"""
+    errors = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
+    assert "NotDurableError: Workflow code drew from a numpy generator" in errors
+    assert "<string>:14, in slip" in errors
+
+
+LOCAL = {
+    "fromtimestamp": lambda: datetime.fromtimestamp(1e9),
+    "date": lambda: date.fromtimestamp(1e9),
+    "astimezone": lambda: datetime.now(UTC).astimezone(),
+    "naive astimezone": lambda: datetime(2020, 1, 1).astimezone(UTC),
+    "timestamp": lambda: datetime(2020, 1, 1).timestamp(),
+    "localtime": lambda: time.localtime(1e9).tm_hour,
+    "mktime": lambda: time.mktime((2020, 1, 1, 0, 0, 0, 0, 0, -1)),
+    "none": lambda: datetime.fromtimestamp(1e9, tz=UTC).astimezone(tz=UTC).timestamp(),
+}
+
+
+@pytest.mark.parametrize("use", LOCAL)
+async def test_each_use_of_local_time_holds_a_replay_in_another_zone(engine, monkeypatch, use):
+    @workflow
+    async def main():
+        return LOCAL[use]()
+
+    run = await engine.start(main)
+    result = await run.result()
+    try:
+        monkeypatch.setenv("TZ", "ODD-5:07")
+        time.tzset()
+        if use == "none":
+            assert (await engine.replay(main, run.id)).result == result
+        else:
+            with pytest.raises(tercet.NondeterminismError, match="Set TZ as it was"):
+                await engine.replay(main, run.id)
+    finally:
+        monkeypatch.undo()
+        time.tzset()

@@ -243,8 +243,7 @@ class WorkflowContext:
     def random(self) -> random.Random:
         self._refuse_in_query()
         if self._random is None:
-            self._random = random.Random(self._seed)
-            self.machine.ambient.generators.add(self._random)
+            self._random = self.machine.ambient.new_generator(self._seed)
         return self._random
 
     def reseed(self, seed: str) -> None:

@@ -43,6 +43,9 @@ class Run(Protocol):
 class Ambient:
     #: How many trace hooks the thread was in when `call` began.
     hook_depth = 0
+    #: How many times the code has drawn a value that follows from the seed. One draw more or fewer
+    #: changes the values after it, so a machine journals this number and a replay compares it.
+    draws = 0
 
     def __init__(
         self, run: Run, clock: Callable[[], float], seed: str, is_reducers: bool = False
@@ -62,15 +65,25 @@ class Ambient:
         self.kept: dict[object, Any] = {}
 
     @functools.cached_property
-    def generators(self) -> weakref.WeakSet[random.Random]:
-        """The generators that this code has made. A replay makes them again."""
+    def generators(self) -> weakref.WeakSet[Any]:
+        """The generators that this code has made, or for numpy's their locks."""
         return weakref.WeakSet()
+
+    @functools.cached_property
+    def seeded_by_run(self) -> weakref.WeakSet[random.Random]:
+        """Those of `generators` whose values follow from the run's seed. Their draws count."""
+        return weakref.WeakSet()
+
+    def new_generator(self, seed: str) -> random.Random:
+        generator = random.Random(seed)
+        self.generators.add(generator)
+        self.seeded_by_run.add(generator)
+        return generator
 
     def random(self) -> random.Random:
         """The source of every other random value."""
         if self._random is None:
-            self._random = random.Random(f"ambient {self.seed}")
-            self.generators.add(self._random)
+            self._random = self.new_generator(f"ambient {self.seed}")
         return self._random
 
     def call(self, function: Callable[..., T], *args: Any) -> T:

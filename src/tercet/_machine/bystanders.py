@@ -28,7 +28,7 @@ _ALONE = {
     *("threading", "queue"),
     # These load the system's data on first use, and keep it.
     *("zoneinfo", "pytz", "dateutil.tz", "dateutil.zoneinfo", "pendulum.tz", "tzlocal"),
-    *("gettext", "mimetypes", "platform", "sysconfig"),
+    *("gettext", "mimetypes", "platform", "sysconfig", "pandas.compat._cpu"),
 }
 
 

@@ -30,13 +30,18 @@ def _new_seed(ambient: Ambient) -> int:
 
 
 def _generator_for(generator: Any) -> Any:
+    """The generator that is to serve one draw from `generator`. This counts the draw."""
     assert thread.ambient is not None
+    if generator in thread.ambient.generators:
+        thread.ambient.draws += generator in thread.ambient.seeded_by_run
+        return generator
     # A subclass with a source of its own, such as `SystemRandom`, has no state to stand in for.
-    if generator in thread.ambient.generators or type(generator).random is not random.Random.random:
+    if type(generator).random is not random.Random.random:
         return generator
     ambient = callers_ambient()
     if ambient is None or ambient.shares_generators:
         return generator
+    ambient.draws += 1
     if generator not in ambient.kept:
         ambient.kept[generator] = random.Random(_new_seed(ambient))
     return ambient.kept[generator]
@@ -50,6 +55,8 @@ def _seed(ambient: Ambient, real: _Real, generator: Any, a: Any = None, version:
     is_new = not hasattr(generator, "gauss_next")
     if is_new:
         ambient.generators.add(generator)
+        if a is None:
+            ambient.seeded_by_run.add(generator)
     real(_generator_for(generator), _new_seed(ambient) if a is None else a, version)
 
 

@@ -42,7 +42,32 @@ def _gmtime(ambient: Ambient, real: _Real, seconds: float | None = None) -> Any:
 
 
 def _localtime(ambient: Ambient, real: _Real, seconds: float | None = None) -> Any:
-    return real(_local_time(ambient) if seconds is None else seconds)
+    now = _local_time(ambient)
+    return real(now if seconds is None else seconds)
+
+
+def _mktime(ambient: Ambient, real: _Real, moment: Any) -> Any:
+    check_time_zone(ambient)
+    return real(moment)
+
+
+def _astimezone(ambient: Ambient, real: _Real, moment: Any, tz: Any = None) -> Any:
+    if tz is None or moment.tzinfo is None:
+        check_time_zone(ambient)
+    return real(moment, tz)
+
+
+def _timestamp(ambient: Ambient, real: _Real, moment: Any) -> Any:
+    if moment.tzinfo is None:
+        check_time_zone(ambient)
+    return real(moment)
+
+
+def _fromtimestamp(cls: type, ambient: Ambient, real: _Real, *args: Any, **kwargs: Any) -> Any:
+    moment = real(*args, **kwargs)
+    if getattr(moment, "tzinfo", None) is None:
+        check_time_zone(ambient)
+    return moment
 
 
 def _asctime(ambient: Ambient, real: _Real, *moment: Any) -> Any:
@@ -73,10 +98,16 @@ _FUNCTIONS: dict[str, _Real] = {
     ),
     **dict.fromkeys(["localtime", "ctime"], _localtime),
     "gmtime": _gmtime,
+    "mktime": _mktime,
     "asctime": _asctime,
     "strftime": _strftime,
 }
-_METHODS: dict[str, _Real] = {"now": _now, "utcnow": _utcnow, "today": _today}
+_METHODS: dict[str, _Real] = {
+    "now": _now,
+    "utcnow": _utcnow,
+    "today": _today,
+    "fromtimestamp": _fromtimestamp,
+}
 
 
 def _replace_bound(method: Any) -> None:
@@ -120,5 +151,8 @@ def install() -> None:
             refuse(function, "read the processor's time")
         elif name == "sleep":
             refuse(function, "called `time.sleep`", " To wait, use `await tercet.sleep(...)`.")
-    for owner, name in (_DATETIME, "now"), (_DATETIME, "utcnow"), (_DATE, "today"):
-        _replace_class_method(vars(owner)[name])
+    for owner in _DATETIME, _DATE:
+        for name in _METHODS.keys() & vars(owner):
+            _replace_class_method(vars(owner)[name])
+    replace(_DATETIME.astimezone, _astimezone)  # type: ignore[attr-defined]
+    replace(_DATETIME.timestamp, _timestamp)  # type: ignore[attr-defined]

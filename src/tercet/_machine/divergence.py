@@ -12,7 +12,8 @@ _EDITED = (
 )
 _CAUSES = (
     "something that differs between processes: the order of a set (use `sorted`), a global (use a "
-    "task), or a memory address in a text such as `str(Cancelled)`"
+    "task), a random value after a draw that is cached, or a memory address in a text such as "
+    "`str(Cancelled)`"
 )
 _UNSTABLE = f"The arguments differ. Either the code has changed, or they depend on {_CAUSES}."
 _SHOWN = (
@@ -52,6 +53,18 @@ def diverged(
         f"{side_by_side(recorded, called)}"
         f"  at {where}\n"
         f"{cause} The journal is unchanged."
+    )
+
+
+def other_draws(run_id: str, seq: int, where: str) -> NondeterminismError:
+    return NondeterminismError(
+        f"Run {run_id!r} does not replay at entry {seq}: it has drawn more or fewer random values "
+        "than it had the first time, so its ids and random numbers may not be the same.\n"
+        f"  before {where}\n"
+        "An edit may have added or removed a use of `random` or `uuid4`, also as a field's "
+        "`default_factory`. Put the old code back, or guard the change with `tercet.patched(...)`. "
+        "Or a function draws a value once and caches it, as with `functools.cache`. Call such a "
+        "function in a task or on import. The journal is unchanged."
     )
 
 

@@ -70,10 +70,10 @@ def _check_variable(environ: Any, ambient: Ambient, encode: Callable[[Any], Any]
 
 
 def check_time_zone(ambient: Ambient) -> None:
-    """The code is about to see its ambient's time as a local time."""
+    """The code is about to use the process's time zone."""
     now = ambient.clock()
     # Offsets change only on a quarter of an hour.
-    marker, offset = f"$zone {int(now // 900)}", str(time.localtime(now).tm_gmtoff)
+    marker, offset = f"$zone {int(now // 900)}", str(unredirected(time.localtime, now).tm_gmtoff)
     recorded = ambient.run.recorded(marker)
     if recorded not in (None, offset):
         raise ambient.run.stop(

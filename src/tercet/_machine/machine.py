@@ -41,7 +41,7 @@ from tercet._journal.payloads import Received
 from tercet._limits import limits
 from tercet._machine import cleanup, watchdog
 from tercet._machine.ambient import Ambient
-from tercet._machine.divergence import diverged
+from tercet._machine.divergence import diverged, other_draws
 from tercet._machine.environment import facts_in
 from tercet._machine.frames import explain_sharing, location, user_frames
 from tercet._machine.runner import Scheduler, is_cancelled, never_abort, running_task
@@ -50,6 +50,8 @@ from tercet._machine.sandbox import Sandbox
 T = TypeVar("T")
 _log = logging.getLogger("tercet")
 _UNWINDING_ROUNDS = 200
+#: The name of the marker that holds `Ambient.draws`, in each entry during which that grew.
+_DRAWS = "$draws"
 #: Machines that would not unwind. They are kept, so that the collector never finalizes them.
 _undead: list[Machine] = []
 
@@ -149,7 +151,10 @@ class Machine:
 
     def advance(self, entry: Entry) -> None:
         """Apply a new entry, and record in it the calls that it led to."""
+        draws = self.ambient.draws
         self._sandbox.run(self._apply, entry)
+        if self.ambient.draws != draws:
+            entry.calls.append(Call("", "patch", _DRAWS, str(self.ambient.draws)))
         if self._shown and (code := self._code()):
             entry.calls.append(Shown(code, self._shown).record(""))
         for call in self._commands.opened:
@@ -328,10 +333,14 @@ class Machine:
 
     def _compare(self, entry: Entry) -> None:
         made = {call.id: call for call in self._commands.opened}
+        drew_otherwise = False
         for recorded in entry.calls:
             if not recorded.id:
                 if recorded.kind == "shown":
                     self._compare_shown(recorded)
+                elif recorded.name == _DRAWS and recorded.fingerprint != str(self.ambient.draws):
+                    # A changed call says more about the cause, so look at the calls first.
+                    drew_otherwise = True
                 continue
             call = made.pop(recorded.id, None)
             if call is None:
@@ -341,6 +350,8 @@ class Machine:
                 raise self._diverged(recorded, call)
         for call in made.values():
             raise self._diverged("no call", call)
+        if drew_otherwise:
+            raise other_draws(self._run_id, entry.seq, self.where())
 
     def _compare_shown(self, recorded: Call) -> None:
         shown = Shown(recorded.name, self._shown)

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import _imp
+import _thread
 import functools
+import gc
 import sys
 from collections.abc import Callable
 from typing import Any
 
-from tercet._machine.ambient import Ambient, unredirected
+from tercet._machine.ambient import Ambient, thread, unredirected
 from tercet._machine.bystanders import callers_ambient, replace
+from tercet._machine.frames import not_durable
 from tercet._machine.redirect import redirect
 
 
@@ -27,6 +30,7 @@ class _SharedGenerator:
     def _enter(self, ambient: Ambient, acquire: Callable[[], Any]) -> None:
         acquire()
         self._depth += 1
+        ambient.draws += not ambient.shares_generators
         self._swap_states(ambient)
 
     def _exit(self, ambient: Ambient, release: Callable[..., Any], *error: Any) -> None:
@@ -44,6 +48,38 @@ class _SharedGenerator:
         unredirected(self._generator.set_state, other)
 
 
+def _check_maker(ambient: Ambient, acquire: Callable[[], Any], lock: Any = None) -> Any:
+    """Replayed code is about to draw from the generator with this lock. Only its maker may."""
+    if lock not in ambient.generators and not (ambient.shares_generators or ambient.run.tolerates):
+        raise not_durable(
+            "drew from a numpy generator that was made outside it",
+            advice=" Or make the generator in the workflow, with `numpy.random.default_rng()`.",
+        )
+    return acquire()
+
+
+class _Lock(_thread.RLock):  # type: ignore[misc]
+    """The lock of a numpy generator. Every draw takes it, and nothing else shows a draw."""
+
+    def __init__(self) -> None:
+        if thread.ambient is not None:
+            thread.ambient.generators.add(self)
+
+    def __enter__(self) -> Any:
+        if thread.ambient is None or (ambient := callers_ambient()) is None:
+            return self.acquire()
+        return _check_maker(ambient, self.acquire, self)
+
+
+def _guard_generators(seeding: Any, shared: Any) -> None:
+    """Refuse replayed code the generators that it has not made, whose state a replay would lack."""
+    for each in gc.get_objects():
+        # `isinstance` would run the `__class__` property of a lazy proxy.
+        if issubclass(type(each), seeding.BitGenerator) and each is not shared:
+            replace(each.lock, _check_maker, method="__enter__")
+    seeding.RLock = seeding.Lock = _Lock
+
+
 @functools.cache
 def _redirect(mtrand: Any) -> None:
     _SharedGenerator(mtrand)
@@ -57,6 +93,7 @@ def _redirect(mtrand: Any) -> None:
         return (secret_bits if ambient is None else ambient.random().getrandbits)(count)
 
     seeding.randbits = bits
+    _guard_generators(seeding, mtrand._rand._bit_generator)
 
 
 def notice() -> None:
