@@ -177,3 +177,13 @@ async def test_a_check_that_only_asserts_passes():
 async def test_a_stand_in_that_could_never_run_is_refused(stand_ins, cause):
     with pytest.raises(tercet.InvalidArgument, match=cause):
         await check_recovery(dunning, stand_ins=stand_ins)
+
+
+async def test_a_result_that_differs_in_every_run_is_not_blamed_on_a_crash():
+    @workflow
+    async def new_id():
+        return tercet.uuid4()
+
+    with pytest.raises(AssertionError, match=r"Even with no crash.*pass `check=`"):
+        await check_recovery(new_id)
+    await check_recovery(new_id, check=lambda made: made.version == 4, hash_seeds=0)

@@ -42,6 +42,10 @@ DEEDS = {
     "blocking socket": lambda path: connect(path),
     "blocking process": lambda path: subprocess.run(["touch", path]),
     "plain thread": lambda path: threading.Thread(target=path.touch).start(),
+    "asyncio group": lambda path: asyncio.TaskGroup().__aenter__(),
+    "asyncio loop": lambda path: asyncio.run(None),
+    "trio loop": lambda path: trio.run(trio.sleep, 0),
+    "anyio loop": lambda path: anyio.run(anyio.sleep, 0),
     "asyncio timeout": lambda path: asyncio.timeout(1).__aenter__(),
 }
 

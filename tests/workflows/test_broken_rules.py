@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, TypedDict
 
 import pytest
@@ -175,3 +176,33 @@ async def test_a_reducer_that_breaks_a_rule_holds_its_thread():
     shop.mended = True
     assert await graph.ainvoke(None, config) == {"total": 3}
     assert shop.done == ["node"]
+
+
+@pytest.mark.parametrize("slip", ["invoke", "from_thread", "pool"])
+async def test_a_blocking_call_holds_the_run_and_cannot_be_caught(engine, slip):
+    shop = Shop()
+    app = StateGraph().add_node("node", lambda state: None).add_edge(START, "node").compile()
+    slips = {
+        "invoke": lambda: app.invoke({}),
+        "from_thread": lambda: tercet.from_thread(tercet.sleep, 1),
+        "pool": lambda: pool.submit(shop.done.append, "in the pool").result(),
+    }
+
+    @workflow
+    async def order():
+        try:
+            if not shop.mended:
+                slips[slip]()
+        except Exception:
+            await shop.refund()
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        run = await engine.start(order)
+        await reaches(run, "held")
+    with pytest.raises(tercet.TercetError, match=f"at {__file__}:"):
+        await run.result()
+    shop.mended = True
+    await run.retry()
+    await reaches(run, "completed")
+    assert shop.done == []

@@ -147,6 +147,13 @@ async def in_exit_stack():
         await tercet.sleep(3600)
 
 
+def in_thread():
+    try:
+        tercet.from_thread(tercet.sleep, 3600)
+    finally:
+        release(1)
+
+
 async def outside_cleanup():
     with trio.CancelScope(shield=True):
         await tercet.wait_for("go")
@@ -162,6 +169,7 @@ async def outside_cleanup():
         (workflow(in_gather), "await tercet.gather("),
         (workflow(in_exit_stack), "async with contextlib"),
         (calling(task(in_finally)), "await release(1)"),
+        (calling(task(in_thread)), "release(1)"),
         (workflow(outside_cleanup), None),
     ],
 )
@@ -183,3 +191,50 @@ async def test_clean_up_that_cancellation_skips_is_reported_once(sqlite_url, cap
     for text in shown + caplog.messages:
         assert f"task release was not started, at {__file__}:" in text
         assert line in text
+
+
+async def after_a_sleep():
+    try:
+        await tercet.sleep(3600)
+    finally:
+        await trio.sleep(1)
+        await release(1)
+
+
+async def under_a_lock():
+    try:
+        await tercet.sleep(3600)
+    finally:
+        async with trio.Lock():
+            await release(1)
+
+
+async def with_its_own_timeout():
+    try:
+        await tercet.sleep(3600)
+    finally:
+        with trio.move_on_after(0.001) as scope:
+            scope.shield = True
+            await trio.sleep(1)
+        with trio.CancelScope(shield=True):
+            await trio.sleep(0.001)
+            await release(1)
+
+
+@pytest.mark.parametrize(
+    ("main", "line"),
+    [
+        (workflow(after_a_sleep), "await trio.sleep(1)"),
+        (workflow(under_a_lock), "async with trio.Lock():"),
+        (workflow(with_its_own_timeout), None),
+    ],
+)
+async def test_clean_up_that_is_cancelled_before_its_task_is_reported(engine, caplog, main, line):
+    run = await engine.start(main)
+    await run.wait_idle()
+    await run.cancel()
+    await reaches(run, "cancelled")
+    marks = Outline(run.id, await run.history()).marks
+    shown = [mark["text"] for mark in marks if mark["kind"] == "skipped"]
+    assert len(shown) == len(caplog.messages) == (line is not None)
+    assert all(line in text for text in shown + caplog.messages)

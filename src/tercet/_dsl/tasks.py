@@ -26,9 +26,10 @@ from tercet._dsl.options import (
     seconds,
 )
 from tercet._dsl.signatures import Signature, is_async, name_of
-from tercet._errors import CodecError, InvalidArgument, LimitExceeded, UsageError
+from tercet._errors import CodecError, InvalidArgument, LimitExceeded
 from tercet._journal import codec
 from tercet._journal.commands import RunTask
+from tercet._machine.frames import misuse
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -296,7 +297,7 @@ def from_thread(function: Callable[..., Awaitable[R]], *args: Any) -> R:
     """
     if (bridge := blocking_bridge()) is None:
         refuse_if_forked("tercet.from_thread")
-        raise UsageError(
+        raise misuse(
             "tercet.from_thread is for the thread of a `def` task. In async code, use `await`."
         )
     result: R = bridge(functools.partial(function, *args))

@@ -10,13 +10,17 @@ from __future__ import annotations
 import ast
 import functools
 import inspect
+import itertools
 import linecache
 import logging
 import sys
-from collections.abc import Iterator
+import traceback
+from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
 from types import CodeType, FrameType
 
 import attrs
+from trio import Cancelled
 from trio.lowlevel import Task
 
 from tercet._journal.codec import Json
@@ -29,6 +33,17 @@ _ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _NOTE = "$skipped"
 #: The kinds of call that have an effect.
 _EFFECTS = ("task", "workflow", "send", "spawn", "cancel")
+#: For a durable call from the thread of a cancelled `def` task: the `lines` and `is_unwinding` of
+#: its `Dropped`, which the loop's own stack does not show.
+_blocked_caller: ContextVar[tuple[list[tuple[FrameType, int]], bool] | None] = ContextVar(
+    "tercet blocked caller", default=None
+)
+
+
+def note_blocking_call() -> None:
+    """Call this in the thread of a cancelled `def` task, before it hands a call to the loop."""
+    frames = [(frame, line) for frame, line in step_frames() if is_users(frame)]
+    _blocked_caller.set((frames, sys.exception() is not None))
 
 
 @attrs.frozen
@@ -50,6 +65,8 @@ class Dropped:
             frame.f_code.co_name == "__aexit__" for frame, _ in stack
         )
         frames = [(frame, line) for frame, line in stack if is_users(frame)]
+        if not frames and (caller := _blocked_caller.get()) is not None:
+            return cls(command, *caller)
         # A branch of `gather` has no line of its own.
         while not frames and isinstance(task, Task) and task.parent_nursery is not None:
             task = task.parent_nursery.parent_task
@@ -70,7 +87,36 @@ class Dropped:
         return f"{self.command.kind} {self.command.name} was not started, at {quote(self.lines)}"
 
 
-def report(run_id: str, dropped: list[Dropped]) -> list[Json]:
+@attrs.frozen
+class CutShort:
+    """A cancellation that was raised at an `await` which is no durable call, such as a sleep."""
+
+    error: BaseException
+
+    def _lines(self) -> list[tuple[FrameType, int]]:
+        """The lines of clean-up that the error has left with another `await` still to come."""
+        return [
+            (frame, line)
+            for frame, line in traceback.walk_tb(self.error.__traceback__)
+            if is_users(frame) and line in _lines_before_an_await(frame.f_code)
+        ]
+
+    def is_cleanup(self) -> bool:
+        return bool(self._lines())
+
+    def describe(self) -> str:
+        return f"the rest of the block did not run, after {quote(self._lines())}"
+
+
+def cut_short(errors: list[BaseException], besides: CodeType) -> Iterator[CutShort]:
+    """The cancellations among these errors, except those that were raised inside `besides`."""
+    for error in errors:
+        codes = (frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__))
+        if isinstance(error, Cancelled) and besides not in codes:
+            yield CutShort(error)
+
+
+def report(run_id: str, dropped: Sequence[Dropped | CutShort]) -> list[Json]:
     """Warn of those that were clean-up, once for each line, and return the notes to journal."""
     texts = dict.fromkeys(each.describe() for each in dropped if each.is_cleanup())
     for text in texts:
@@ -91,17 +137,37 @@ def skipped_in(entry: Entry) -> Iterator[str]:
     return (note[_NOTE] for note in entry.notes if is_report(note))
 
 
-@functools.lru_cache(256)
-def _cleanup_lines(code: CodeType) -> frozenset[int]:
-    """The lines of this function's `except` and `finally` blocks."""
+def _cleanup_blocks(code: CodeType) -> list[list[ast.stmt]]:
+    """The bodies of this function's `except` and `finally` blocks."""
     try:
         tree = ast.parse("".join(linecache.getlines(code.co_filename)))
     except (SyntaxError, ValueError):
-        return frozenset()
-    parts: list[ast.ExceptHandler | ast.stmt] = []
+        return []
+    blocks = []
     for node in ast.walk(tree):
         if isinstance(node, ast.Try | ast.TryStar) and node.lineno >= code.co_firstlineno:
-            parts += [*node.handlers, *node.finalbody]
-    return frozenset(
-        line for part in parts for line in range(part.lineno, (part.end_lineno or 0) + 1)
-    )
+            blocks += [*(handler.body for handler in node.handlers), node.finalbody]
+    return blocks
+
+
+def _lines_of(node: ast.stmt) -> range:
+    return range(node.lineno, (node.end_lineno or 0) + 1)
+
+
+@functools.lru_cache(256)
+def _cleanup_lines(code: CodeType) -> frozenset[int]:
+    statements = itertools.chain.from_iterable(_cleanup_blocks(code))
+    return frozenset(line for statement in statements for line in _lines_of(statement))
+
+
+@functools.lru_cache(256)
+def _lines_before_an_await(code: CodeType) -> frozenset[int]:
+    """The lines of clean-up at which a cancellation skips a later `await` of the same block."""
+    lines: set[int] = set()
+    for block in _cleanup_blocks(code):
+        nodes = [node for statement in block for node in ast.walk(statement)]
+        last = max((node.lineno for node in nodes if isinstance(node, ast.Await)), default=0)
+        before = {line for statement in block for line in _lines_of(statement) if line < last}
+        # A `with` statement may be a timeout of the block's own, which catches its cancellation.
+        lines |= before.difference(*(_lines_of(n) for n in nodes if isinstance(n, ast.With)))
+    return frozenset(lines)

@@ -6,13 +6,16 @@ would slow each `id()` in the process for good.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import io
+import operator
 import os
 import signal
 import socket
 import sqlite3
 import subprocess
+import sys
 import sysconfig
 import threading
 import zoneinfo
@@ -21,7 +24,7 @@ from typing import Any
 
 from tercet._machine.ambient import Ambient
 from tercet._machine.bystanders import callers, callers_ambient, replace
-from tercet._machine.frames import not_durable
+from tercet._machine.frames import USE_TRIO, not_durable
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _CHANGES = (
@@ -31,6 +34,18 @@ _CHANGES = (
 #: These only make a path absolute, as in `Path(__file__).resolve()`.
 _RESOLVERS = {("posixpath", "realpath"), ("pathlib", "resolve")}
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+_STARTS_A_LOOP = "started an event loop", " To call an async function, `await` it."
+#: What is still to be refused in modules that tercet does not import, by module and path within it.
+#: The loops would raise a plain `RuntimeError`, which the workflow might take for a task's failure.
+_REFUSED_ON_IMPORT = {
+    ("trio", "run"): _STARTS_A_LOOP,
+    ("anyio", "run"): _STARTS_A_LOOP,
+    ("asyncio", "run"): _STARTS_A_LOOP,
+    ("asyncio", "TaskGroup.__aenter__"): ("used asyncio", USE_TRIO),
+    # A pool that has its workers already starts no thread or process.
+    ("concurrent.futures.thread", "ThreadPoolExecutor.submit"): ("used a thread", ""),
+    ("concurrent.futures.process", "ProcessPoolExecutor.submit"): ("used a process", ""),
+}
 
 
 def refuse(
@@ -98,6 +113,16 @@ def _guard(owner: type, name: str, did: str) -> None:
         return method(*args, **kwargs)
 
     setattr(owner, name, guarded)
+
+
+def notice_imports() -> None:
+    """Refuse the functions of any module that has been imported since the last call."""
+    for module, path in list(_REFUSED_ON_IMPORT):
+        # Another thread may have half imported the module, or may be here too.
+        if module in sys.modules:
+            with contextlib.suppress(AttributeError, KeyError):
+                function = operator.attrgetter(path)(sys.modules[module])
+                refuse(function, *_REFUSED_ON_IMPORT.pop((module, path)))
 
 
 def install() -> None:

@@ -11,7 +11,7 @@ from types import FrameType
 
 from trio.lowlevel import Task
 
-from tercet._errors import NotDurableError
+from tercet._errors import NotDurableError, UsageError
 from tercet._machine.ambient import Ambient, thread
 
 _PLUMBING = {"trio", "anyio", "tercet", "outcome", *sys.stdlib_module_names}
@@ -67,6 +67,14 @@ def not_durable(did: str, blocked: Task | None = None, advice: str = "") -> Base
         f"Move it into a @task, and await the task.{advice}"
     )
     return error if thread.ambient is None else thread.ambient.run.stop(error)
+
+
+def misuse(message: str) -> BaseException:
+    """Return a `UsageError` to raise. In workflow code it holds the run, as a broken rule does."""
+    ambient = thread.ambient
+    if ambient is None or ambient.run.tolerates:
+        return UsageError(message)
+    return ambient.run.stop(UsageError(f"{message}\n  at {running_at()}"))
 
 
 def explain_sharing(error: BaseException) -> None:

@@ -138,7 +138,7 @@ class Machine:
         self._predicates: dict[Task, Callable[[], object]] = {}
         self._fault: BaseException | None = None
         self._closing = False
-        self._dropped: list[cleanup.Dropped] = []
+        self._dropped: list[cleanup.Dropped | cleanup.CutShort] = []
         #: Whether the code that is running is a query, which is never replayed.
         self.inspecting = False
         self._root = trio.CancelScope()
@@ -159,6 +159,9 @@ class Machine:
             entry.calls.append(Shown(code, self._shown).record(""))
         for call in self._commands.opened:
             entry.calls.append(call.command.record(call.id))
+        if errors := self._scheduler.errors:
+            self._dropped += cleanup.cut_short(errors, besides=Machine.call.__code__)
+            errors.clear()
         if self._dropped:
             entry.notes.extend(cleanup.report(self._run_id, self._dropped))
             self._dropped.clear()
@@ -220,6 +223,7 @@ class Machine:
             )
         self.open.clear()
         self._branches.clear()
+        self._scheduler.errors.clear()
 
     # What workflow code calls.
 
@@ -330,6 +334,7 @@ class Machine:
                 self._compare(entry)
             opened.clear()
             commands.withdrawn.clear()
+            self._scheduler.errors.clear()
 
     def _compare(self, entry: Entry) -> None:
         made = {call.id: call for call in self._commands.opened}

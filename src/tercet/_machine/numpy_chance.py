@@ -65,7 +65,7 @@ class _Lock(_thread.RLock):  # type: ignore[misc]
         if thread.ambient is not None:
             thread.ambient.generators.add(self)
 
-    def __enter__(self) -> Any:
+    def __enter__(self) -> Any:  # type: ignore[override]
         if thread.ambient is None or (ambient := callers_ambient()) is None:
             return self.acquire()
         return _check_maker(ambient, self.acquire, self)

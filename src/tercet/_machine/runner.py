@@ -232,6 +232,8 @@ class Scheduler:
         self._runner._locals.update({_resolver: _NO_IO, _socket_factory: _NO_IO})
         self._loop: Any = unrolled_run(self._runner, main, (), True)
         self._ready: deque[Task] = deque()
+        #: The exceptions with which tasks have been woken. The machine empties this list.
+        self.errors: list[BaseException] = []
         #: The tasks that have not ended, in no fixed order.
         self.live: Collection[Task] = self._runner.tasks
         #: What `run_context` must hold during a step.
@@ -272,6 +274,8 @@ class Scheduler:
             if type(woken[0]._next_send) is TypeError:
                 # This is trio's answer to something that asyncio yielded.
                 woken[0]._next_send = not_durable("awaited asyncio", woken[0], USE_TRIO)
+            elif type(woken[0]._next_send) is outcome.Error:
+                self.errors.append(woken[0]._next_send.error)
             try:
                 send(None)
             except StopIteration:

@@ -84,6 +84,7 @@ class Sandbox:
         if muted:
             _install_muting()
         numpy_chance.notice()
+        effects.notice_imports()
         ident = threading.get_ident()
         handler = (
             _signal.getsignal(_signal.SIGINT) if ident == threading.main_thread().ident else None

@@ -20,6 +20,7 @@ from tercet._dsl.options import Backend, Durability, check_choice
 from tercet._dsl.workflows import Workflow
 from tercet._engine.aio.bridge import run_blocking
 from tercet._errors import InvalidArgument, UsageError
+from tercet._machine.frames import misuse
 from tercet.graph._execution import stream as _streams
 from tercet.graph._execution.chunks import Reporter
 from tercet.graph._execution.config import GraphCall, coerce_context, merge_configs, rules_of
@@ -219,7 +220,7 @@ class CompiledGraph:
 
     def _refuse_blocking(self) -> None:
         if CURRENT.get() is not None and BRIDGE.get() is None:
-            raise UsageError(
+            raise misuse(
                 "A graph's blocking methods cannot be called from a workflow, or from an async "
                 "task or node. Use the async form, as in `await app.ainvoke(...)`."
             )

@@ -170,6 +170,12 @@ async def check_recovery(
             right = await is_right(result)
         except Exception as error:
             raise AssertionError(f"{about} did not recover: {error}") from error
+        if not right and check is None and (again := await trial().run(math.inf)) != expected:
+            raise AssertionError(
+                f"Even with no crash, {target.name} gave {expected!r} in one run and {again!r} in "
+                "another. Each run has its own ids, random numbers and times. If the result holds "
+                "any, pass `check=` with a function that tells whether a result is right."
+            )
         if not right:
             raise AssertionError(f"{about} gave {result!r}. With no crash it gave {expected!r}.")
         if not current.crashed:

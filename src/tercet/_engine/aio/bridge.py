@@ -34,7 +34,11 @@ class LoopCall(Generic[T]):
     """Starts `function` on a loop that has a nursery. Calls `done` once, however that ends."""
 
     def __init__(
-        self, loop: Loop, function: Callable[[], Awaitable[T]], done: Callable[[], object]
+        self,
+        loop: Loop,
+        function: Callable[[], Awaitable[T]],
+        done: Callable[[], object],
+        cancelled: bool = False,
     ) -> None:
         #: None if the call was cancelled, or the loop ended first.
         self.outcome: outcome.Outcome[T] | None = None
@@ -42,7 +46,7 @@ class LoopCall(Generic[T]):
         self._function = function
         self._done = done
         self._scope: CancelScope | None = None
-        self._cancelled = False
+        self._cancelled = cancelled
         context = contextvars.copy_context()
         # `anyio.run` keeps the name of its backend in this variable. The other loop's may differ.
         context.run(sniffio.current_async_library_cvar.set, None)
@@ -99,9 +103,11 @@ class LoopCall(Generic[T]):
 class BlockingCall(LoopCall[T]):
     """A `LoopCall` for a thread to wait for."""
 
-    def __init__(self, loop: Loop, function: Callable[[], Awaitable[T]]) -> None:
+    def __init__(
+        self, loop: Loop, function: Callable[[], Awaitable[T]], cancelled: bool = False
+    ) -> None:
         self._ended = threading.Event()
-        super().__init__(loop, function, self._ended.set)
+        super().__init__(loop, function, self._ended.set, cancelled)
 
     def wait(self) -> None:
         """Block until the call has ended. Ctrl-C cancels the call, and is raised after that."""

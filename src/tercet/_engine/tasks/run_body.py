@@ -26,6 +26,7 @@ from tercet._engine.aio.bridge import BlockingCall, call_on
 from tercet._errors import StoreError
 from tercet._journal.codec import Json
 from tercet._journal.entries import Kind
+from tercet._machine import cleanup
 
 if TYPE_CHECKING:
     from tercet._engine.run.loaded_run import LoadedRun
@@ -206,7 +207,9 @@ class _Thread:
             self._context.root = self._loop.current_task()
             return await function()
 
-        call = BlockingCall(self._loop, on_the_loop)
+        if self._cancelled:
+            cleanup.note_blocking_call()
+        call = BlockingCall(self._loop, on_the_loop, cancelled=self._cancelled)
         self._calls.append(call)
         if self._cancelled:
             call.cancel()
