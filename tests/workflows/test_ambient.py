@@ -227,3 +227,41 @@ async def test_each_use_of_local_time_holds_a_replay_in_another_zone(engine, mon
     finally:
         monkeypatch.undo()
         time.tzset()
+
+
+@functools.cache
+def settings():
+    return {"fee": os.environ["SHOP_FEE"]}
+
+
+async def test_a_variable_behind_a_cache_is_checked_for_each_run(engine, monkeypatch):
+    @workflow
+    async def main():
+        return settings()["fee"]
+
+    monkeypatch.setenv("SHOP_FEE", "1")
+    settings.cache_clear()
+    for run_id in "first", "second":
+        assert await engine.run(main, run_id=run_id) == "1"
+    monkeypatch.setenv("SHOP_FEE", "2")
+    settings.cache_clear()
+    assert await engine.run(main) == "2"
+    for run_id in "first", "second":
+        with pytest.raises(tercet.NondeterminismError, match="SHOP_FEE had another value"):
+            await engine.replay(main, run_id)
+
+
+def test_a_datetime_can_be_stored_after_freezegun_was_at_work_for_the_first():
+    program = """
+import datetime, freezegun, tercet
+
+@tercet.workflow
+async def main():
+    return datetime.datetime(2020, 1, 2)
+
+with freezegun.freeze_time("2020-01-01", tick=True):
+    print(tercet.run(main, store=":memory:"))
+print(tercet.run(main, store=":memory:"))
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stdout == "2020-01-02 00:00:00\n" * 2, done.stderr

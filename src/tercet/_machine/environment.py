@@ -16,7 +16,7 @@ from typing import Any
 from tercet._errors import NondeterminismError
 from tercet._journal.entries import Entry
 from tercet._machine.ambient import Ambient, unredirected
-from tercet._machine.bystanders import replace
+from tercet._machine.bystanders import callers, replace
 from tercet._machine.effects import refuse
 from tercet._machine.frames import running_at
 
@@ -24,6 +24,9 @@ _UNSET = "unset"
 #: For each name and value, the fingerprint to record. One that a replay has checked is used again,
 #: so that the workers of a store come to share a salt, and each hashes a value only once.
 _fingerprints: dict[tuple[str, bytes], str] = {}
+_CACHED = type(functools.cache(print))
+#: For each cached function, the variables that it has read in replayed code.
+_cached_reads: dict[Any, frozenset[str]] = {}
 
 
 @functools.lru_cache(maxsize=4096)
@@ -66,7 +69,26 @@ def _check_variable(environ: Any, ambient: Ambient, encode: Callable[[Any], Any]
             )
         )
     ambient.run.record(marker, lambda: _fingerprint(name, value))
+    _note_cached_callers(name)
     return encoded
+
+
+def _note_cached_callers(name: str) -> None:
+    """A `functools.cache` would hide this read from later runs, so have each call repeat it."""
+    for frame in callers():
+        function = frame.f_globals.get(frame.f_code.co_name)
+        if issubclass(type(function), _CACHED):
+            if function not in _cached_reads:
+                replace(function, functools.partial(_call_cached, function))
+            _cached_reads[function] = _cached_reads.get(function, frozenset()) | {name}
+
+
+def _call_cached(
+    function: Any, ambient: Ambient, real: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
+    for name in sorted(_cached_reads.get(function, ())):
+        os.environ.get(name)
+    return real(*args, **kwargs)
 
 
 def check_time_zone(ambient: Ambient) -> None:

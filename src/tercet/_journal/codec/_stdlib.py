@@ -49,7 +49,9 @@ class Kind:
 
 @functools.cache
 def _import(module: str, name: str) -> type:
-    return getattr(importlib.import_module(module), name)  # type: ignore[no-any-return]
+    found: type = getattr(importlib.import_module(module), name)
+    # While freezegun is at work, the module holds a subclass in place of the real class.
+    return next((cls for cls in found.__mro__ if cls.__name__ == name), found)
 
 
 def uncrowded(keys: Collection[Any]) -> Collection[Any]:
