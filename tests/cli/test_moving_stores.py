@@ -134,6 +134,18 @@ def test_everything_survives_a_tour_of_every_kind_of_store(
     check_that_it_goes_on(cli, "last.db")
 
 
+def test_the_ids_of_messages_are_not_reported_as_schedules(cli):
+    async def main():
+        async with tercet.open_client("tercet.db") as client:
+            await client.start_or_send("chat", key="k", channel="c", value=1, message_id="m")
+            await client.schedule("nightly", "chat", cron="0 0 * * *")
+
+    trio.run(main)
+    said = cli("export", "--all", "--store", "tercet.db", "-o", "all.json")
+    assert "1 run and 1 schedule to" in said.stdout
+    assert cli.json("import", "all.json", "--store", "new.db")["schedules"] == ["nightly"]
+
+
 @pytest.fixture
 def full(cli, monkeypatch):
     """What tercet.db holds, which is also exported to all.json."""

@@ -63,8 +63,8 @@ def export_command(
             )
     if output != "-":
         said = f"Wrote {terminal.count(exported.runs, 'run')}"
-        if exported.documents:
-            said += f" and {terminal.count(exported.documents, 'schedule')}"
+        if exported.schedules:
+            said += f" and {terminal.count(exported.schedules, 'schedule')}"
         terminal.report(as_json, {"file": output, "runs": ids}, f"{said} to {output}")
     terminal.tell(
         *(f"{name} cannot be imported: {why}" for name, why in exported.unreadable.items()),
@@ -140,10 +140,10 @@ def import_command(file: str, store: str | None, as_json: bool) -> Exit:
                 report.skip({row.id: why for rows, why in outcomes if why for row in rows})
                 report.has_live_runs |= any(row.status in LIVE for row in added)
             for what, problem in import_documents(target, archive):
-                if problem is None:
-                    report.add("schedules", {what.removeprefix("schedule "): what})
-                else:
+                if problem is not None:
                     report.skip({what: problem})
+                elif what.startswith("schedule "):
+                    report.add("schedules", {what.removeprefix("schedule "): what})
     report.finish()
     return Exit.STORE if archive.damaged else Exit.REFUSED if report.has_skipped else Exit.OK
 

@@ -31,7 +31,7 @@ from tercet._engine.export.format import (
 from tercet._engine.messaging.requests import reply_name
 from tercet._engine.state.batches import is_turn
 from tercet._engine.state.messages import IMPORTING
-from tercet._engine.worker.schedules import is_bookkeeping
+from tercet._engine.worker.schedules import is_bookkeeping, is_schedule
 from tercet._errors import StoreError
 from tercet._journal.codec import Unreadable
 from tercet.stores._paging import each_document, message_ids, pages
@@ -49,6 +49,7 @@ _NOT_MOVED = ("limit/", "channels/", reply_name("", ""), IMPORT_PREFIX)
 class Exported:
     runs: int = 0
     documents: int = 0
+    schedules: int = 0
     #: By a run's id or a document's name: why the store could not give it whole.
     unreadable: dict[str, str] = attrs.Factory(dict)
     #: The groups whose runs were copied at moments that do not agree.
@@ -81,6 +82,7 @@ def export(
             record = {"name": document.name, "text": document.text, "run": document.run}
             _write(record, file, is_first=not exported.documents)
             exported.documents += 1
+            exported.schedules += is_schedule(document.name)
     file.write('\n],\n"runs": [')
     for seeds in _by_group(rows):
         for run_id in _export_group(store, seeds, file, exported):

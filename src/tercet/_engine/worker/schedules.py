@@ -155,6 +155,11 @@ def is_bookkeeping(name: str) -> bool:
     return name == _STAMP or (name.startswith(f"{_KIND}/") and name.endswith("/"))
 
 
+def is_schedule(name: str) -> bool:
+    """Whether the document with this name is a schedule."""
+    return name.startswith(f"{_KIND}/") and not is_bookkeeping(name)
+
+
 def restoring(put: Put) -> tuple[str, Batch] | None:
     """If this adds another store's schedule: a description of it, and the whole batch for that.
 
