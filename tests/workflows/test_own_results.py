@@ -61,12 +61,44 @@ def lookup_with(name, made):
     return task(functools.partial(lookup, name))
 
 
-@pytest.mark.parametrize("make", [lookup_in, lookup_for, lookup_with])
+class Service:
+    def __init__(self, name, made):
+        self.name, self.made, self.calls = name, made, 0
+
+    async def __call__(self, number):
+        self.made.append(self.name)
+        self.calls += 1
+        return self.name
+
+
+def lookup_method(name, made):
+    return task(Service(name, made).__call__)
+
+
+def lookup_object(name, made):
+    return task(Service(name, made), name="lookup")
+
+
+@pytest.mark.parametrize("make", [lookup_in, lookup_for, lookup_with, lookup_method, lookup_object])
 async def test_tasks_with_one_name_are_told_apart(engine, make):
     made = []
     crm, billing = make("crm", made), make("billing", made)
     main = in_turned_order(lambda: crm(7), lambda: billing(7))
     assert await engine.run(main) == made == ["crm", "billing"]
+
+
+async def test_a_method_is_the_same_task_after_its_object_has_changed(engine):
+    service, tasks = Service("crm", []), []
+
+    @task(retry=AGAIN)
+    async def body():
+        tasks.append(task(service.__call__))
+        await tasks[-1](7)
+        if tercet.info().attempt == 1:
+            raise ConnectionError
+
+    await engine.run(calling(body))
+    assert service.made == ["crm"]
 
 
 async def test_a_workflow_that_calls_a_namesake_in_a_replay_is_held(engine):

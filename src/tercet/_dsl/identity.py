@@ -21,6 +21,8 @@ from tercet._journal.commands import digest
 
 #: By `id`, the tasks and workflows that exist in this process.
 _defined: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+#: By `id`, what `_describe` gave for each object that still exists.
+_descriptions: dict[int, str] = {}
 
 _IMPORT = re.compile(rb"^[ \t]*(?:from|import)[ \t]+([.\w]+)", re.MULTILINE)
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
@@ -48,11 +50,36 @@ def _unbound(function: Callable[..., Any]) -> tuple[Callable[..., Any], list[obj
     while isinstance(function, functools.partial):
         bound += [*function.args, *function.keywords.values()]
         function = function.func
+    if inspect.ismethod(function):
+        bound.append(_describe(function.__self__))
+    elif not inspect.isroutine(function) and not isinstance(function, type):
+        bound.append(_describe(function))
     function = inspect.unwrap(function)
     for cell in getattr(function, "__closure__", None) or ():
         with contextlib.suppress(ValueError):
             bound.append(cell.cell_contents)
     return function, bound
+
+
+def _describe(instance: object) -> str:
+    """A digest of the class of a method's object, and of its public strings and integers.
+
+    It is taken once for each object, so that a counter or a cache in it cannot change it.
+    """
+    if (known := _descriptions.get(id(instance))) is not None:
+        return known
+    if isinstance(instance, type):
+        return instance.__qualname__
+    values = [
+        f"{value:x}" if type(value) is int else value
+        for name, value in list(getattr(instance, "__dict__", {}).items())
+        if type(value) in (str, int) and not name.startswith("_")
+    ]
+    description = digest(type(instance).__qualname__, *values)
+    with contextlib.suppress(TypeError):
+        weakref.finalize(instance, _descriptions.pop, id(instance), None)
+        _descriptions[id(instance)] = description
+    return description
 
 
 def _importable(module: str) -> str:
