@@ -1,10 +1,14 @@
 """Channels and timers in nodes: a wait blocks only its node, and channels belong to the thread."""
 
+import asyncio
+
 import anyio
 import pytest
+import trio
 
 import tercet
-from tercet.graph import END, Command
+from tercet.graph import END, Command, InMemorySaver
+from tercet.stores._protocol import Post
 from tercet.testing import open_test_engine
 from tests.graph.support import THREAD, asks, graph, logs, questions, until
 
@@ -113,3 +117,36 @@ async def test_a_nodes_timer_is_durable_and_blocks_only_it():
     app = graph("> wait, > b > c > d", wait=wait, b=logs("b")).compile()
     async with open_test_engine() as engine:
         assert await engine.run(app, {}) == {"log": ["b", "c", "timeout", "d"]}
+
+
+@pytest.mark.parametrize("how", ["trio", "asyncio", "Task.cancel"])
+def test_a_send_that_is_cancelled_too_late_returns_and_is_delivered(how, monkeypatch):
+    saver = InMemorySaver()
+    app = graph("> node", node=takes()).add_channel("inbox", str).compile(saver)
+    write, cancels, events = saver.store.write, [], []
+
+    def cancel_while_posting(batches, *args, **kwargs):
+        if cancels and any(isinstance(each, Post) for batch in batches for each in batch):
+            cancels.pop()()
+        return write(batches, *args, **kwargs)
+
+    monkeypatch.setattr(saver.store, "write", cancel_while_posting)
+
+    async def main():
+        with anyio.CancelScope() as scope:
+            if how == "trio":
+                soon = trio.lowlevel.current_trio_token().run_sync_soon
+            else:
+                soon = asyncio.get_running_loop().call_soon_threadsafe
+            cancel = asyncio.current_task().cancel if how == "Task.cancel" else scope.cancel
+            cancels.append(lambda: soon(cancel))
+            try:
+                await app.asend(THREAD, "inbox", "hello")
+                events.append("returned")
+                await anyio.sleep(5)
+            except anyio.get_cancelled_exc_class():
+                events.append("cancelled")
+
+    anyio.run(main, backend="trio" if how == "trio" else "asyncio")
+    assert events == ["returned", "cancelled"]
+    assert app.invoke({}, THREAD) == {"log": ["hello"]}

@@ -19,6 +19,7 @@ from tercet._dsl.context import BRIDGE, CURRENT, WorkflowContext
 from tercet._dsl.options import Backend, Durability, check_choice
 from tercet._dsl.workflows import Workflow
 from tercet._engine.aio.bridge import run_blocking
+from tercet._engine.messaging.sending import send_through
 from tercet._errors import InvalidArgument, UsageError
 from tercet._machine.frames import misuse
 from tercet.graph._execution import stream as _streams
@@ -415,8 +416,7 @@ class CompiledGraph:
 
     async def asend(self, config: Config, channel: Channel[T] | str, value: T) -> None:
         """The async form of `send`."""
-        async with self._thread(config) as thread:
-            await thread.send(channel, value)
+        await send_through(self._thread(config), lambda thread: thread.send(channel, value))
 
     def send(self, config: Config, channel: Channel[T] | str, value: T) -> None:
         """Store a message on one of a thread's channels, whether or not the thread is running.

@@ -13,6 +13,7 @@ send with that id is posted under a new one, made from the id and the count.
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
@@ -21,6 +22,7 @@ import anyio
 import attrs
 import outcome
 
+from tercet._engine.aio.backend import Loop
 from tercet._engine.state.messages import InboxMessage, RunDetail, read_messages
 from tercet._engine.state.run_state import not_found
 from tercet._engine.storage.access import Link
@@ -223,6 +225,26 @@ async def see_through(
     result = results[0].unwrap()
     assert result is not None
     return result
+
+
+async def send_through(
+    opening: contextlib.AbstractAsyncContextManager[T], send: Callable[[T], Awaitable[object]]
+) -> None:
+    """Send with something that is opened for the purpose, and return if the message was sent.
+
+    Closing it would raise a cancellation that came too late for the send. That is left for the
+    caller's next checkpoint.
+    """
+    loop, is_sent = Loop(), False
+    try:
+        async with opening as opened:
+            await send(opened)
+            is_sent = True
+    except loop.cancelled:
+        if not is_sent:
+            raise
+        if loop.backend == "asyncio":
+            _cancel_again(loop.current_task())
 
 
 def _cancel_again(task: Any) -> None:
