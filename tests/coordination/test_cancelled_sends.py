@@ -31,7 +31,7 @@ async def collect(name: str, capacity: int | None = None, wait: bool = False):
 
 async def gives_up(run, *message):
     """Send, and cancel once the offer is stored."""
-    store = run._link.store
+    store = run._access.store
     before = store.get([run.id])[run.id].mail
     async with anyio.create_task_group() as group:
         group.start_soon(run.send, *message)
@@ -73,7 +73,7 @@ async def test_a_sender_is_not_let_down_by_another_with_its_id_that_gives_up(sql
             await run.close(handoff)
 
         group.start_soon(patient)
-        await until(lambda: engine._link.store.get([run.id])[run.id].mail)
+        await until(lambda: engine._access.store.get([run.id])[run.id].mail)
         with anyio.move_on_after(0.2) as scope:
             await run.send(handoff, 1, "m")
         assert scope.cancelled_caught
@@ -167,7 +167,7 @@ async def test_a_send_that_ended_with_its_run_is_not_delivered_by_a_retry():
 
         async with anyio.create_task_group() as group:
             group.start_soon(send)
-            await until(lambda: engine._link.store.get([run.id])[run.id].mail)
+            await until(lambda: engine._access.store.get([run.id])[run.id].mail)
             await run.send(go, True)
         await run.retry()
         await run.send(handoff, 2)

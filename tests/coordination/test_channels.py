@@ -125,7 +125,7 @@ async def test_a_sender_outside_waits_for_room(capacity, by_name, store_url):
     ):
         run = await engine.start(slow_reader)
         group.start_soon(produce, await client.get(run.id))
-        await until(lambda: engine._link.store.get([run.id])[run.id].seen == capacity + 1)
+        await until(lambda: engine._access.store.get([run.id])[run.id].seen == capacity + 1)
         assert len(sent) == capacity
         await run.send(approval, True)
         assert await run.result() == [0, 1, 2, 3]

@@ -70,10 +70,10 @@ async def test_a_client_calls_an_unloaded_run_and_a_query_leaves_no_entry(store_
     ):
         run = await client.get((await engine.start(place(shop))).id)
         await run.wait_idle()
-        await until(lambda: not engine._worker.hosts)
+        await until(lambda: not engine._worker.runs)
         assert await run.call("add", "cake") == 1
         await run.wait_idle()
-        await until(lambda: not engine._worker.hosts)
+        await until(lambda: not engine._worker.runs)
         before = await run.history()
         assert await run.call("total") == 5
         assert await run.history() == before
@@ -144,7 +144,7 @@ async def test_a_call_id_gives_one_reply_to_all_who_use_it_until_the_purge(store
         with pytest.raises(tercet.RunFinished):
             await run.call("add", "tea", call_id="new")
         assert await client.purge(0) == 1
-        assert [each for each in client._link.store.documents("") if each.run] == []
+        assert [each for each in client._access.store.documents("") if each.run] == []
 
 
 async def test_a_call_id_that_found_no_handler_can_be_used_again():

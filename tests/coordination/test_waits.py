@@ -167,7 +167,7 @@ async def test_a_task_that_only_waits_is_unloaded_and_goes_on_where_it_was():
     async with tercet.open_engine(":memory:", idle=0) as engine:
         run = await engine.start(main)
         await run.wait_idle()
-        await until(lambda: not engine._worker.hosts)
+        await until(lambda: not engine._worker.runs)
         await run.send(words, "go")
         await run.send(numbers, 1)
         assert await run.result() == [1, "go"]

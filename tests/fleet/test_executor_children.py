@@ -42,7 +42,7 @@ def spawning(child, executor, detach=False):
 
 async def released(engine, status="waiting"):
     """The child, once it is only rows."""
-    store = engine._link.store
+    store = engine._access.store
     await until(
         lambda: any(r.status == status and not r.owner for r in store.get(["kid"]).values())
     )

@@ -187,7 +187,7 @@ async def test_a_worker_that_was_stalled_starts_no_task_of_a_run_that_it_has_los
             engine._watcher.owner = None
             worker = engine._worker
             time.sleep(0.6)
-            rival.write([[Update(run, Status.HELD, 0, release=True) for run in worker.hosts]])
+            rival.write([[Update(run, Status.HELD, 0, release=True) for run in worker.runs]])
         return results
 
     @task
@@ -202,7 +202,7 @@ async def test_a_worker_that_was_stalled_starts_no_task_of_a_run_that_it_has_los
     store.write = stall_after_commit
     async with tercet.open_engine(store, lease=1) as engine:
         await engine.start(steps)
-        await until(lambda: not engine._worker.hosts)
+        await until(lambda: not engine._worker.runs)
     assert ran == ["first"]
 
 
@@ -250,7 +250,7 @@ async def test_with_every_notification_lost_a_message_arrives_at_the_next_poll(
     ):
         run = await client.start(reader)
         await run.wait_idle()
-        await until(lambda: bool(engine._worker.hosts) == bool(idle))
+        await until(lambda: bool(engine._worker.runs) == bool(idle))
         await run.send("inbox", None)
         sent = time.time()
         arrived = await run.result()

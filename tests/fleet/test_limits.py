@@ -68,7 +68,7 @@ async def test_a_worker_with_a_long_backlog_does_not_starve_another(sqlite_url):
         backlog = await greedy.start(many, *["greedy"] * 40, queue="0")
         await until(lambda: order)
         late = await modest.start(many, "modest", queue="1")
-        store = greedy._link.store
+        store = greedy._access.store
         await until(lambda: late.id in store.documents("limit/")[-1].text)
         go.set()
         await tercet.gather(backlog.result(), late.result())
@@ -148,7 +148,7 @@ async def test_cancelled_and_waiting_tasks_give_up_their_places(sqlite_url):
         holder = await b.start(many, "blocks", queue="1")
         await until(lambda: "blocks" in entered)
         queued = await a.start(many, "never", queue="0")
-        await until(lambda: queued.id in a._link.store.documents("limit/")[-1].text)
+        await until(lambda: queued.id in a._access.store.documents("limit/")[-1].text)
         await queued.cancel()
         await queued.wait_idle()
         await holder.cancel()
@@ -166,7 +166,7 @@ async def test_a_run_that_waits_for_a_place_is_not_blamed_when_its_worker_dies(s
         await go.wait()
 
     async def is_pending():
-        return await queued.status() == "pending" and queued.id in engine._worker.hosts
+        return await queued.status() == "pending" and queued.id in engine._worker.runs
 
     many = fan_out(call)
     async with tercet.open_engine(sqlite_url) as engine:
@@ -211,7 +211,7 @@ async def test_an_uncontended_call_reads_nothing_and_writes_at_most_twice(sqlite
 
 async def test_a_stale_writer_cannot_replace_a_register_that_was_made_again(store_url):
     async with connect(store_url, Settings(), execute=False) as client:
-        link = client._link
+        link = client._access
 
         async def put(register, value):
             changed, batch = register.change(link, value)

@@ -109,8 +109,8 @@ def suspects(engine, job, crashes, count):
 async def test_runs_are_recovered_in_groups_that_shrink_with_each_crash(crashes, at_once):
     job, load, over = blocking()
     async with named("a", ":memory:", [job]) as engine:
-        engine._link.store.write(suspects(engine, job, crashes, 120))
-        await until(lambda: len(engine._worker.hosts) == 120 and load.total() >= at_once)
+        engine._access.store.write(suspects(engine, job, crashes, 120))
+        await until(lambda: len(engine._worker.runs) == 120 and load.total() >= at_once)
         await anyio.sleep(0.05)
         assert load.total() == at_once
         over.set()
@@ -120,9 +120,9 @@ async def test_runs_are_recovered_in_groups_that_shrink_with_each_crash(crashes,
 async def test_suspects_that_are_lost_before_their_turn_hold_up_no_others():
     job, load, over = blocking()
     async with named("a", ":memory:", [job]) as engine:
-        store, worker = engine._link.store, engine._worker
+        store, worker = engine._access.store, engine._worker
         store.write(suspects(engine, job, 4, 20))
-        await until(lambda: len(worker.hosts) == 20 and load)
+        await until(lambda: len(worker.runs) == 20 and load)
         store.write([[Retire(worker.lease.worker)]])
         await until(lambda: load.total() == 2)
         over.set()

@@ -61,7 +61,7 @@ async def record_runs(engine):
     await engine.start(programs.fragile, run_id="pending", key="tidy", on_busy="enqueue")
     await engine.schedule("yearly", programs.fragile, cron="0 0 1 1 *", tz="Europe/Paris")
     # Five tasks are stuck at their gates, and the runs that can be unloaded have been.
-    await until(lambda: engine._link.executing == 5 and len(engine._worker.hosts) == 5)
+    await until(lambda: engine._access.driver.executing == 5 and len(engine._worker.runs) == 5)
 
 
 async def record_and_die(url):

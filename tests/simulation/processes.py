@@ -176,12 +176,12 @@ class Process:
         return self.world.store.subscribe(pass_on)
 
 
-class _Link(access.Link):
-    def __init__(self, store, loop, clock):
-        super().__init__(store, loop, store.clock)
+class _Access(access.StoreAccess):
+    def __init__(self, store, driver, clock):
+        super().__init__(store, driver, store.clock)
         store.links.append(self)
         self.token = lambda size: store.world.rng.randbytes(size).hex()
-        loop._call_soon = lambda function, *args: function(*args)
+        driver.loop._call_soon = lambda function, *args: function(*args)
 
     async def call(self, method, *args, **kwargs):
         if self.store.medium == "memory":
@@ -211,7 +211,7 @@ def simulated(clock, part_bytes):
         mock.patch.object(run_body, "time", time),
         mock.patch.object(write_buffer, "time", time),
         mock.patch.object(write_buffer, "PART_BYTES", part_bytes),
-        mock.patch.object(opening, "Link", _Link),
+        mock.patch.object(opening, "StoreAccess", _Access),
         mock.patch.object(group_commit, "start_thread_soon", _round_trip),
     ):
         yield

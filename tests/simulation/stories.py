@@ -255,7 +255,7 @@ async def graph_thread(world):
     world.workflows[name] = drawing.graph.compile(**options).workflow
 
     async def go_on(client):
-        app = drawing.graph.compile(Saver(client._link.store), **options)
+        app = drawing.graph.compile(Saver(client._access.store), **options)
         live = world.store.runs(key=f"thread:{name}", statuses=LIVE)
         state = await app.aget_state(config)
         if turn not in state.values.get("log", ()):

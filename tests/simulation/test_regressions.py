@@ -219,7 +219,7 @@ async def test_a_run_that_goes_to_another_worker_just_as_it_ends_is_let_go(stage
         # So that it does not simply claim the run again.
         engine._worker.served.clear()
         await trio.sleep(5)
-        assert stage.on_write is not lose_it and not engine._worker.hosts
+        assert stage.on_write is not lose_it and not engine._worker.runs
         async with stage.engine(flow):
             assert await run.result() == "done"
 
@@ -327,30 +327,30 @@ async def test_a_timer_that_waits_for_a_slow_read_does_not_spin(stage, autojump_
         with trio.move_on_after(0.5):
             await inbox.receive()
 
-    pumps, pump, fetch = [], LoadedRun.pump, Inbox._fetch
+    passes, process, fetch = [], LoadedRun.process, Inbox._fetch
 
     async def slow_fetch(inbox):
         await trio.sleep(2)
         await fetch(inbox)
 
     monkeypatch.setattr(Inbox, "_fetch", slow_fetch)
-    monkeypatch.setattr(LoadedRun, "pump", lambda host: (pumps.append(1), pump(host)))
+    monkeypatch.setattr(LoadedRun, "process", lambda run: (passes.append(1), process(run)))
     async with stage.engine() as engine:
         await engine.run(flow)
-    assert trio.current_time() > 2 and len(pumps) < 20
+    assert trio.current_time() > 2 and len(passes) < 20
 
 
 async def test_a_read_that_begins_as_the_engine_closes_is_only_cancelled(stage, autojump_clock):
-    async def read_at_the_last_moment(link):
+    async def read_at_the_last_moment(access):
         with contextlib.suppress(trio.Cancelled):
             await trio.sleep_forever()
-        seen.append(link.closed)
-        await link.read(link.store.get, [])
+        seen.append(access.closed)
+        await access.read(access.store.get, [])
 
     seen = []
     async with stage.engine() as engine:
         await trio.sleep(1)
-        engine._link.loop.group.start_soon(read_at_the_last_moment, engine._link)
+        engine._access.loop.group.start_soon(read_at_the_last_moment, engine._access)
     assert seen == [True]
 
 

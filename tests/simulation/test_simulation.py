@@ -67,7 +67,7 @@ def start_tasks_before_the_commit(patch):
 
 
 def give_each_execution_a_new_key(patch):
-    patch(TaskCall, "key", property(lambda self: self.host.link.token(16)))
+    patch(TaskCall, "key", property(lambda self: self.run.access.token(16)))
 
 
 def forgetting(kind):

@@ -14,7 +14,7 @@ import trio
 import tercet
 from tercet._dsl import discovery
 from tercet._engine.state.replay import replay_entries
-from tercet._engine.state.run_state import read_journal
+from tercet._engine.storage.journals import read_journal
 from tercet._engine.worker.worker import Settings
 from tercet._journal import codec
 from tercet.stores import MemoryStore
@@ -163,9 +163,9 @@ class World:
     def _leftovers(self):
         workers = [each.worker for each in self._processes if each.client and each.worker]
         return [
-            f"a worker still has {[*each.hosts]} and {each.link.executing} tasks"
+            f"a worker still has {[*each.runs]} and {each.access.driver.executing} tasks"
             for each in workers
-            if each.hosts or each.link.executing or each.expected
+            if each.runs or each.access.driver.executing or each.expected
         ]
 
     async def _keep_up(self, name, executes):

@@ -506,7 +506,7 @@ def test_a_shielded_release_waits_through_a_stop_a_crash_and_an_unloading(script
                 handle = await engine.start(main, run_id="r")
                 await handle.wait_idle()
                 mark("waiting")
-                while last and engine._worker.hosts:
+                while last and engine._worker.runs:
                     await trio.sleep(0.001)
                 if last:
                     mark("sending")

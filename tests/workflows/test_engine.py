@@ -270,10 +270,10 @@ async def test_a_thirty_day_sleep_holds_no_memory_or_thread_and_fires_after_a_re
         runs, hosts = [], weakref.WeakSet()
         for _ in range(30):
             runs.append(await engine.start(main))
-            hosts.update(engine._worker.hosts.values())
+            hosts.update(engine._worker.runs.values())
         for run in runs:
             await reaches(run, "waiting")
-        await until(lambda: not engine._worker.hosts)
+        await until(lambda: not engine._worker.runs)
         gc.collect()
         assert not alive
         assert len(hosts) <= 1, "only the last may linger, in a loop's variable"
@@ -299,7 +299,7 @@ async def test_an_unloaded_run_is_brought_back_by_its_timer_and_by_a_message(sql
         run = await engine.start(main)
 
         async def waits_unloaded():
-            return len(await run.history()) == 3 and not engine._worker.hosts
+            return len(await run.history()) == 3 and not engine._worker.runs
 
         await until(waits_unloaded)
         before = len(loads)

@@ -41,7 +41,7 @@ async def forgetful():
 
 async def unloaded(engine, run):
     await reaches(run, "waiting")
-    await until(lambda: not engine._worker.hosts)
+    await until(lambda: not engine._worker.runs)
 
 
 async def test_a_retry_reuses_recorded_successes_and_repeats_recorded_failures(

@@ -25,13 +25,14 @@ from tercet._dsl.options import (
 from tercet._dsl.workflows import Runnable, as_workflow
 from tercet._engine.aio.backend import Loop
 from tercet._engine.aio.bridge import run_blocking
+from tercet._engine.aio.driver import Driver
 from tercet._engine.client.client import Client, Engine
 from tercet._engine.messaging import declarations
 from tercet._engine.state.creation import DEFAULT_QUEUE
 from tercet._engine.state.replay import Replay
-from tercet._engine.storage.access import Link
+from tercet._engine.storage.access import StoreAccess
 from tercet._engine.storage.watcher import Watcher
-from tercet._engine.tasks.stragglers import close_when_unneeded
+from tercet._engine.tasks.detached import close_when_unneeded
 from tercet._engine.worker.worker import GRACE, Settings, Worker
 from tercet._errors import InvalidArgument
 from tercet._journal.codec import NOT_STORED
@@ -60,6 +61,10 @@ async def _opened(target: StoreLike, create: bool) -> AsyncIterator[Store]:
         raise TypeError(f"a store is a path, a URL or a store object; got {type(target).__name__}")
 
 
+async def _interrupt() -> None:
+    raise KeyboardInterrupt
+
+
 @contextlib.asynccontextmanager
 async def connect(
     target: StoreLike,
@@ -72,9 +77,10 @@ async def connect(
     """An `Engine` if it is to `execute`, and otherwise a `Client`."""
     async with _opened(target, create) as store, open_group() as outer:
         loop = Loop()
-        link = Link(store, loop, clock)
-        watcher = Watcher(link, settings.poll)
-        worker = Worker(link, watcher, settings) if execute else None
+        driver = Driver(loop, functools.partial(outer.start_soon, _interrupt))
+        access = StoreAccess(store, driver, clock)
+        watcher = Watcher(access, settings.poll)
+        worker = Worker(access, watcher, settings) if execute else None
         leaving, closed = loop.library.Event(), loop.library.Event()
 
         async def serve() -> None:
@@ -82,29 +88,25 @@ async def connect(
             with loop.library.CancelScope(shield=True):
                 async with open_group() as loop.group:
                     try:
-                        loop.group.start_soon(link.drive)
-                        loop.group.start_soon(link.alarms.run)
+                        loop.group.start_soon(driver.run)
+                        loop.group.start_soon(driver.timers.run)
                         watcher.start()
                         await leaving.wait()
                         if worker is not None:
                             await worker.stop()
-                        await link.finish()
+                        await access.finish()
                     finally:
                         closed.set()
-                        link.close()
+                        access.close()
                         if worker is not None:
-                            worker.keep_stragglers()
+                            worker.retain_detached()
                             worker.abandon()
                         watcher.close()
                         loop.group.cancel_scope.cancel()
 
-        async def interrupt() -> None:
-            raise KeyboardInterrupt
-
-        link.interrupt = functools.partial(outer.start_soon, interrupt)
         outer.start_soon(serve)
         try:
-            yield Engine(worker) if worker else Client(link, watcher)
+            yield Engine(worker) if worker else Client(access, watcher)
         finally:
             leaving.set()
             if worker is not None:
@@ -201,7 +203,7 @@ async def open_engine(
         settings = attrs.evolve(settings, grace=grace, thread_grace=grace)
     async with connect(store, settings, execute=True) as engine:
         await recover(engine, workflows)
-        await declarations.publish(engine._link, list(engine._worker.served.values()))
+        await declarations.publish(engine._access, list(engine._worker.served.values()))
         yield engine
         if grace is None:
             engine._worker.settings = attrs.evolve(settings, grace=GRACE)
@@ -209,7 +211,7 @@ async def open_engine(
 
 async def recover(engine: Engine, workflows: Iterable[Runnable[Any]]) -> None:
     """Serve these workflows, and take up their runs."""
-    worker, link = engine._worker, engine._link
+    worker, access = engine._worker, engine._access
     for workflow in map(as_workflow, workflows):
         if worker.served.get(workflow.name, workflow) is not workflow:
             raise InvalidArgument(
@@ -217,7 +219,7 @@ async def recover(engine: Engine, workflows: Iterable[Runnable[Any]]) -> None:
             )
         worker.serve(workflow)
     if worker.served:
-        for row in await link.read(link.store.runs, statuses=[Status.HELD]):
+        for row in await access.read(access.store.runs, statuses=[Status.HELD]):
             await worker.revive(row)
         worker.look_for_work()
 
@@ -281,8 +283,8 @@ async def open_solo(
     """An engine for one run, which may exist already, and for its descendants."""
     settings = Settings(group=run_id, heartbeat=True)
     async with connect(store, settings, execute=True) as engine:
-        link, worker = engine._link, engine._worker
-        rows = await link.read(link.store.get, [run_id])
+        access, worker = engine._access, engine._worker
+        rows = await access.read(access.store.get, [run_id])
         for row in rows.values():
             worker.settings = attrs.evolve(
                 settings, queues={DEFAULT_QUEUE, row.lane.queue}, group=row.group

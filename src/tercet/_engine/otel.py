@@ -91,8 +91,8 @@ class RunTrace:
         #: The spans of the attempts under way, by their scopes.
         self._tasks: dict[str, Span] = {}
         labels = Origin.load(row.id, entries[0].data).labels
-        carrier = labels if type(labels) is dict else {}
-        texts = {name: text for name, text in carrier.items() if type(text) is str}
+        headers = labels if type(labels) is dict else {}
+        texts = {name: text for name, text in headers.items() if type(text) is str}
         self._caller = _W3C.extract(texts, Context())
         # A failed run's span is over, so a retry of it has a new one in the same trace.
         seq, self._began = 0, row.created
@@ -130,22 +130,22 @@ class RunTrace:
         _enter(workflow, self._parent_of(workflow.machine.scope).get_span_context())
 
     @contextlib.contextmanager
-    def attempt(self, job: TaskCall, number: int) -> Iterator[None]:
+    def attempt(self, task_call: TaskCall, number: int) -> Iterator[None]:
         about = {
-            "tercet.task": job.name,
-            "tercet.call": job.id,
+            "tercet.task": task_call.name,
+            "tercet.call": task_call.id,
             "tercet.attempt": number,
-            "tercet.resumed": job.resumed,
+            "tercet.resumed": task_call.resumed,
         }
         with self._tracer.start_as_current_span(
-            f"task {job.name}",
-            _under(self._parent_of(job.id)),
+            f"task {task_call.name}",
+            _under(self._parent_of(task_call.id)),
             attributes=self._about | about,
             # The SDK would record an exception's own message, which may quote what is hidden.
             record_exception=False,
             set_status_on_exception=False,
         ) as span:
-            self._tasks[job.scope] = span
+            self._tasks[task_call.scope] = span
             # Unless it returns or raises, it is cancelled or its run is leaving this process.
             outcome = None
             try:
@@ -157,8 +157,8 @@ class RunTrace:
                     _record_error(span, codec.dump_error(error))
                 raise
             finally:
-                self._tasks.pop(job.scope, None)
-                ending = "stopped" if job.host.stopped else outcome or "cancelled"
+                self._tasks.pop(task_call.scope, None)
+                ending = "stopped" if task_call.run.stopped else outcome or "cancelled"
                 span.set_attribute("tercet.outcome", ending)
 
     def ended(self, kind: Kind, data: codec.Json, at: float) -> None:

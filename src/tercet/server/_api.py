@@ -168,7 +168,7 @@ async def send(exchange: Exchange) -> Response:
     patience = exchange.patiently("the channel is still full. The message was taken back.")
     try:
         # Only a bounded channel is waited for. Any other send is seen through.
-        letter = await run._letter(message["channel"], message["value"], None)
+        letter = await run._envelope(message["channel"], message["value"], None)
         async with contextlib.nullcontext() if letter.capacity is None else patience:
             await run.send(**message)
     except LimitExceeded as error:

@@ -63,7 +63,7 @@ def create_app(
         async def endpoint(request: Request) -> Response:
             policy.check_caller(request)
             opened = client if isinstance(client, Client) else client()
-            if opened._link.closed:
+            if opened._access.closed:
                 raise Refused(503, "The engine or client behind this server has been closed.")
             return await handler(Exchange(request, opened))
 

@@ -114,7 +114,7 @@ class Inspector:
         following = await self._follow(run)
         is_same = exchange.request.query_params.get("view") == following.name
         since = (is_same and exchange.integer("since")) or 0
-        found = {"view": following.name, "version": following.version, "now": run._link.clock()}
+        found = {"view": following.name, "version": following.version, "now": run._access.clock()}
         if since == following.version:
             return reply(found)
         found |= {"run": _about(exchange, following), "marks": following.outline.marks[-1000:]}
@@ -148,7 +148,7 @@ class Inspector:
     async def graph(self, exchange: Exchange) -> Response:
         """A graph, with its state and its active nodes now, or `at` an entry."""
         run = await exchange.run("at")
-        graph, link = _graph_of(exchange, run._row), run._link
+        graph, link = _graph_of(exchange, run._row), run._access
         if graph is None:
             raise UnknownName(f"This server has no graph named {run.workflow!r}.")
         drawing = draw(graph)

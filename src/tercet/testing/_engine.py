@@ -72,22 +72,22 @@ class TestEngine(Engine):
     def _is_quiet(self) -> bool:
         worker = self._worker
         return (
-            self._link.is_quiet
+            self._access.is_quiet
             and not (worker.is_looking or worker.expected)
             and all(
-                host.live and host.tenure.is_idle and not host.inbox.fetching
-                for host in worker.hosts.values()
+                run.live and run.lifecycle.is_idle and not run.inbox.fetching
+                for run in worker.runs.values()
             )
         )
 
     def _next_wake(self) -> float:
         worker = self._worker
-        return min([worker.next_wake, *(host.wake_at for host in worker.hosts.values())])
+        return min([worker.next_wake, *(run.wake_at for run in worker.runs.values())])
 
     async def _jump_to(self, when: float) -> None:
         self._clock.offset += max(0, when + 1e-5 - self._clock())
-        for host in self._worker.hosts.values():
-            host.wake()
+        for run in self._worker.runs.values():
+            run.wake()
         self._worker.look_for_work()
         await anyio.sleep(0)
 
@@ -104,7 +104,7 @@ class TestEngine(Engine):
             self._has_news = True
 
         self._watchers.append(client._watcher)
-        self._link.store.subscribe(written)
+        self._access.store.subscribe(written)
         self._has_news = True
 
     def _exchange_news(self) -> None:
@@ -113,7 +113,7 @@ class TestEngine(Engine):
         for watcher in self._watchers[1:]:
             for watch in watcher:
                 watch.set()
-        for run_id in list(self._worker.hosts):
+        for run_id in list(self._worker.runs):
             self._worker.notice_mail(run_id)
         self._worker.look_for_work()
 

@@ -18,8 +18,8 @@ from tercet._cli.terminal import Line
 from tercet._dsl.workflows import Workflow
 from tercet._engine.export.archive import Archive
 from tercet._engine.state.replay import replay_entries
-from tercet._engine.state.run_state import read_journal
 from tercet._engine.state.summary import Outline, making_sense, preview_of
+from tercet._engine.storage.journals import read_journal
 from tercet._journal import codec
 from tercet._journal.entries import Entry, Kind
 from tercet._machine import Machine

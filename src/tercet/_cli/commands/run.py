@@ -34,7 +34,7 @@ from tercet._engine.client.run import Run
 from tercet._engine.open import open_client, open_engine, open_solo
 from tercet._engine.state.batches import is_turn
 from tercet._engine.state.creation import DEFAULT_QUEUE
-from tercet._engine.tasks.stragglers import free_before_exit
+from tercet._engine.tasks.detached import free_before_exit
 from tercet._errors import RunNotFound, StoreError
 from tercet.stores._protocol import ENDED, RunRow, Status, Store
 
@@ -215,7 +215,7 @@ async def _prompt(run: Run[Any], store: Store) -> None:
     while True:
         await anyio.sleep(0.5)
         with contextlib.suppress(StoreError):
-            runs = [each for each in await run._link.read(look) if "damaged" not in each]
+            runs = [each for each in await run._access.read(look) if "damaged" not in each]
             ways = [way for each in runs for way in format_status.ways_in(each)]
             fresh = [way for way in ways if way not in told]
             terminal.tell(*format_status.suggestions(fresh))

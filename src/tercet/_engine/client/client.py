@@ -30,8 +30,9 @@ from tercet._engine.state import batches, tracer
 from tercet._engine.state.creation import DEFAULT_QUEUE, NewRun, new_run
 from tercet._engine.state.messages import InboxMessage, check_imported
 from tercet._engine.state.replay import Replay, replay_entries
-from tercet._engine.state.run_state import not_found, read_journal
-from tercet._engine.storage.access import Link
+from tercet._engine.state.run_state import not_found
+from tercet._engine.storage.access import StoreAccess
+from tercet._engine.storage.journals import read_journal
 from tercet._engine.storage.watcher import Watcher
 from tercet._engine.worker.schedules import put_schedule, remove_schedule
 from tercet._engine.worker.worker import Worker
@@ -63,13 +64,13 @@ class Client:
 
     _worker: Worker | None = None
 
-    def __init__(self, link: Link, watcher: Watcher) -> None:
-        self._link = link
+    def __init__(self, access: StoreAccess, watcher: Watcher) -> None:
+        self._access = access
         self._watcher = watcher
         self._known: dict[str, Workflow[..., Any]] = {}
 
-    def _host(self, run_id: str) -> LoadedRun | None:
-        return self._worker.hosts.get(run_id) if self._worker else None
+    def _loaded(self, run_id: str) -> LoadedRun | None:
+        return self._worker.runs.get(run_id) if self._worker else None
 
     def _workflow_of(self, lane: Lane) -> Workflow[..., Any] | None:
         return self._worker.workflow_of(lane) if self._worker else self._known.get(lane.workflow)
@@ -82,7 +83,7 @@ class Client:
             for each in sorted(touched):
                 self._watcher.posted(each)
 
-        return await self._link.write(batch, announce)
+        return await self._access.write(batch, announce)
 
     # Starting runs.
 
@@ -133,7 +134,7 @@ class Client:
         check_choice(on_busy, "on_busy", "reject", "enqueue", "interrupt")
         new = self._new_run(workflow, args, run_id, durability, queue, key)
         if isinstance(workflow, str) and not self._workflow_of(new.row.lane):
-            new = await declarations.with_published(self._link, new)
+            new = await declarations.with_published(self._access, new)
         while True:
             guards: list[Operation] = []
             live: list[RunRow] = []
@@ -208,11 +209,11 @@ class Client:
             UnknownName: The channel's name looks like a misspelling of one that the workflow has.
             LimitExceeded: The run already has `limits.unread_messages` unread messages.
         """
-        link = self._link
+        access = self._access
         new = self._new_run(workflow, args, None, durability, queue, key)
         if isinstance(workflow, str) and not self._workflow_of(new.row.lane):
-            new = await declarations.with_published(link, new)
-        name, data, _ = checked_message(new.origin.channels, channel, value, link.secrecy)
+            new = await declarations.with_published(access, new)
+        name, data, _ = checked_message(new.origin.channels, channel, value, access.secrecy)
         dedupe = None
         if message_id is not None:
             dedupe = MESSAGE_ID + checked_name(message_id, "a message id")
@@ -220,29 +221,29 @@ class Client:
         def claim(run_id: str) -> Sequence[Operation]:
             return () if message_id is None else key_messages.claim(run_id, key, message_id)
 
-        async def send(row: RunRow, letter: InboxMessage) -> bool:
+        async def send(row: RunRow, envelope: InboxMessage) -> bool:
             async def write(batch: Batch) -> Refusal | None:
                 return await self._write([*claim(row.id), *batch], row.id)
 
-            letter = attrs.evolve(letter, starts=new.origin.arguments, message_id=message_id)
-            refusal = await Outgoing(link, write, row.id, letter, dedupe).post()
+            envelope = attrs.evolve(envelope, starts=new.origin.arguments, message_id=message_id)
+            refusal = await Outgoing(access, write, row.id, envelope, dedupe).post()
             if refusal == "full":
                 check_posted(row.id, refusal)
             return refusal in (None, "duplicate")
 
-        async def start(guards: Batch, letter: InboxMessage) -> bool:
-            after = [*claim(new.row.id), letter.post(new.row.id, "strict", dedupe)]
+        async def start(guards: Batch, envelope: InboxMessage) -> bool:
+            after = [*claim(new.row.id), envelope.post(new.row.id, "strict", dedupe)]
             return await self._create(new, before=guards, after=after) is None
 
         while True:
-            if message_id and (taker := await key_messages.taker(link, key, message_id)):
+            if message_id and (taker := await key_messages.taker(access, key, message_id)):
                 return Run(self, taker)
             guards, live = await self._survey(key)
-            letter = InboxMessage("message", link.clock(), name, data)
+            envelope = InboxMessage("message", access.clock(), name, data)
             if live:
-                if await see_through(link, functools.partial(send, live[0], letter)):
+                if await see_through(access, functools.partial(send, live[0], envelope)):
                     return Run(self, live[0])
-            elif await see_through(link, functools.partial(start, guards, letter)):
+            elif await see_through(access, functools.partial(start, guards, envelope)):
                 return Run(self, new.row, new.origin)
 
     def _new_run(
@@ -265,7 +266,7 @@ class Client:
             target = known.get(checked_name(workflow, "a workflow's name"), workflow)
         else:
             target = as_workflow(workflow)
-        secrecy = self._link.secrecy
+        secrecy = self._access.secrecy
         if isinstance(target, str):
             arguments = dump([list(args), {}], Any, f"an argument of workflow {target!r}", secrecy)
         else:
@@ -275,7 +276,7 @@ class Client:
                 self._worker.serve(target)
             known[target.name] = target
         return new_run(
-            self._link,
+            self._access,
             target,
             arguments,
             run_id,
@@ -288,9 +289,9 @@ class Client:
 
     async def _survey(self, key: str) -> tuple[builtins.list[Operation], builtins.list[RunRow]]:
         """The live runs with a key, newest first, and a guard that no run is added to them."""
-        link = self._link
-        head = await link.read(link.store.runs, key=key, limit=1)
-        live = await link.read(link.store.runs, key=key, statuses=LIVE) if head else []
+        access = self._access
+        head = await access.read(access.store.runs, key=key, limit=1)
+        live = await access.read(access.store.runs, key=key, statuses=LIVE) if head else []
         for row in live:
             check_imported(row)
         return [ExpectHead(key, head[0].id if head else None)], live
@@ -312,21 +313,21 @@ class Client:
         new = new.owned_by(worker.lease)
         worker.expected += 1
 
-        def host(refusal: Refusal | Exception | None) -> None:
+        def written(refusal: Refusal | Exception | None) -> None:
             worker.expected -= 1
             if refusal is None:
-                worker.host(new.row, None if after else new)
+                worker.load(new.row, None if after else new)
                 for each in before:
                     if isinstance(each, Post):
                         self._watcher.posted(each.run)
             elif isinstance(refusal, Exception):
                 worker.give_back(new.row)
 
-        return await self._link.write([*before, *new.operations(), *after], host)
+        return await self._access.write([*before, *new.operations(), *after], written)
 
     async def _attach(self, new: NewRun) -> Run[Any] | None:
         wanted = new.row
-        row = (await self._link.read(self._link.store.get, [wanted.id])).get(wanted.id)
+        row = (await self._access.read(self._access.store.get, [wanted.id])).get(wanted.id)
         if row is None:
             return None
         if row.lane.workflow != wanted.lane.workflow:
@@ -374,18 +375,18 @@ class Client:
             InvalidArgument: The cron expression or the time zone is not valid.
         """
         like = self._new_run(workflow, args, None, "sync", queue, None)
-        await put_schedule(self._link, name, like, cron, tz)
+        await put_schedule(self._access, name, like, cron, tz)
         if self._worker is not None:
-            self._worker.timetable.changed()
+            self._worker.schedules.changed()
 
     async def unschedule(self, name: str) -> bool:
         """Remove the schedule called `name`, and return whether there was one.
 
         Runs that the schedule has already started go on.
         """
-        found = await remove_schedule(self._link, name)
+        found = await remove_schedule(self._access, name)
         if self._worker is not None:
-            self._worker.timetable.changed()
+            self._worker.schedules.changed()
         return found
 
     # Finding and removing them.
@@ -396,7 +397,7 @@ class Client:
         Raises:
             RunNotFound: The store has no such run.
         """
-        rows = await self._link.read(self._link.store.get, [checked_name(run_id, "a run id")])
+        rows = await self._access.read(self._access.store.get, [checked_name(run_id, "a run id")])
         if run_id not in rows:
             raise not_found(run_id)
         return Run(self, rows[run_id])
@@ -426,8 +427,8 @@ class Client:
             check_count(limit, "limit")
         if workflow is not None and not isinstance(workflow, str):
             workflow = as_workflow(workflow).name
-        rows = await self._link.read(
-            self._link.store.runs,
+        rows = await self._access.read(
+            self._access.store.runs,
             statuses=None if status is None else [Status(status)],
             workflow=workflow,
             key=key,
@@ -446,8 +447,8 @@ class Client:
         Args:
             older_than: Only runs that ended at least this long ago, in seconds or as a `timedelta`.
         """
-        before = self._link.clock() - seconds(older_than, "older_than")
-        return await self._link.call(self._link.store.purge, before)
+        before = self._access.clock() - seconds(older_than, "older_than")
+        return await self._access.call(self._access.store.purge, before)
 
     async def replay(
         self, workflow: Runnable[R], run_id: str, until: int | None = None
@@ -457,14 +458,14 @@ class Client:
         This is the async form of `tercet.replay`, which describes `workflow`, `run_id`, `until` and
         the errors.
         """
-        store = self._link.store
+        store = self._access.store
 
         def replay() -> Replay[R]:
             row, entries = read_journal(store, run_id, whole=until is not None)
             return replay_entries(as_workflow(workflow), run_id, entries, until, (store, row))
 
         # In a thread, where it sees no exception that the caller is handling.
-        self._link.check_open()
+        self._access.check_open()
         return await anyio.to_thread.run_sync(replay, abandon_on_cancel=True)
 
 
@@ -474,5 +475,5 @@ class Engine(Client):
     _worker: Worker
 
     def __init__(self, worker: Worker) -> None:
-        super().__init__(worker.link, worker.watcher)
+        super().__init__(worker.access, worker.watcher)
         self._worker = worker

@@ -27,7 +27,8 @@ from tercet._engine.messaging.sending import (
 from tercet._engine.state import batches, tracer
 from tercet._engine.state.event_buffer import EventBuffer
 from tercet._engine.state.messages import ANSWERS, InboxMessage, RunDetail, read_messages
-from tercet._engine.state.run_state import not_found, read_journal
+from tercet._engine.state.run_state import not_found
+from tercet._engine.storage.journals import read_journal
 from tercet._errors import (
     InvalidArgument,
     JournalError,
@@ -93,14 +94,14 @@ class Run(Generic[R]):
         self._row = row
         self._origin = origin
         self._client = client
-        self._link = client._link
+        self._access = client._access
         self._watcher = client._watcher
 
     def __repr__(self) -> str:
         return f"<run {self.id!r} of {self.workflow}>"
 
     async def _read(self, **parts: int) -> Page:
-        page = await self._link.read(self._link.store.read, self.id, **parts)
+        page = await self._access.read(self._access.store.read, self.id, **parts)
         if page is None:
             raise not_found(self.id)
         self._row = page.row
@@ -130,8 +131,8 @@ class Run(Generic[R]):
     async def _last_entry(self) -> Entry:
         with self._watcher.watch(self.id) as watch:
             while True:
-                host = self._client._host(self.id)
-                if host is None:
+                run = self._client._loaded(self.id)
+                if run is None:
                     row = (await self._read()).row
                     if row.status is Status.HELD:
                         raise codec.load_error(RunDetail.of(row).error)
@@ -140,10 +141,10 @@ class Run(Generic[R]):
                         if page.row.status in ENDED:
                             return unseal(self.id, *page.entries[0])
                         continue
-                    host = self._client._host(self.id)
+                    run = self._client._loaded(self.id)
                 await watch.wait()
-                if host is not None and host.tenure.is_gone and host.tenure.ending is not None:
-                    return host.tenure.ending
+                if run is not None and run.lifecycle.is_gone and run.lifecycle.ending is not None:
+                    return run.lifecycle.ending
 
     async def wait_idle(self) -> Status:
         """Wait until the run has nothing to do, and return its `Status`.
@@ -159,7 +160,7 @@ class Run(Generic[R]):
                     return row.status
                 if row.status is Status.WAITING and row.seen == row.mail:
                     until = RunDetail.of(row).until
-                    if until is None or until > self._link.clock():
+                    if until is None or until > self._access.clock():
                         return row.status
                 await watch.wait()
 
@@ -169,7 +170,9 @@ class Run(Generic[R]):
         Raises:
             JournalError: The journal is damaged, or was written by a newer tercet.
         """
-        self._row, entries = await self._link.call(read_journal, self._link.store, self.id, True)
+        self._row, entries = await self._access.call(
+            read_journal, self._access.store, self.id, True
+        )
         return entries
 
     @contextlib.asynccontextmanager
@@ -201,19 +204,21 @@ class Run(Generic[R]):
         if after is not None and (type(after) is not int or not 0 <= after < 2**63 - 1):
             raise InvalidArgument(f"after must be the cursor of an event; got {after!r}")
 
-        def feed() -> EventBuffer | None:
-            host = self._client._host(self.id)
-            return host.feed if host else None
+        def stream_buffer() -> EventBuffer | None:
+            run = self._client._loaded(self.id)
+            return run.stream_buffer if run else None
 
         with (
             self._watcher.watch(self.id, eager=True) as watch,
-            contextlib.closing(Stream(self._link, self.id, after or 0, watch, feed)) as stream,
+            contextlib.closing(
+                Stream(self._access, self.id, after or 0, watch, stream_buffer)
+            ) as stream,
         ):
             yield stream
 
     async def _flushed(self) -> None:
         """Wait until what has happened here is as durable as the run's mode promises."""
-        if (host := self._client._host(self.id)) is None:
+        if (run := self._client._loaded(self.id)) is None:
             return
         safe = False
 
@@ -223,8 +228,8 @@ class Run(Generic[R]):
             watch.set()
 
         with self._watcher.watch(self.id) as watch:
-            self._link.soon(lambda: host.outbox.when_safe(report))
-            while not (safe or host.tenure.is_gone):
+            self._access.driver.soon(lambda: run.writes.when_safe(report))
+            while not (safe or run.lifecycle.is_gone):
                 await watch.wait()
 
     # Talking to it.
@@ -253,14 +258,14 @@ class Run(Generic[R]):
         if message_id is not None:
             dedupe = MESSAGE_ID + checked_name(message_id, "a message id")
             note = [key_messages.for_one_run(self.id, message_id)] if self.key else []
-        letter = await self._letter(channel, value, message_id)
+        envelope = await self._envelope(channel, value, message_id)
         cancelled = False
 
         async def write(batch: Sequence[Operation]) -> Refusal | None:
             return await self._client._write([*batch, *note], self.id)
 
         async def deliver() -> bool | None:
-            outgoing = Outgoing(self._link, write, self.id, letter, dedupe)
+            outgoing = Outgoing(self._access, write, self.id, envelope, dedupe)
             while not cancelled:
                 check_posted(self.id, await outgoing.post(self._row))
                 if not outgoing.is_offer:
@@ -279,7 +284,7 @@ class Run(Generic[R]):
             watch.set()
 
         with self._watcher.watch(self.id, eager=True) as watch:
-            await see_through(self._link, deliver, give_up)
+            await see_through(self._access, deliver, give_up)
 
     async def _channels(self) -> dict[str, Json]:
         """The capacity and the shape of each channel that the run is known to have."""
@@ -292,28 +297,30 @@ class Run(Generic[R]):
         at_start = channels_of(workflow).described if workflow else self._origin.channels
         return declarations.of_run(self._row, at_start)
 
-    async def _letter(self, channel: Channel[T] | str, value: T, token: str | None) -> InboxMessage:
+    async def _envelope(
+        self, channel: Channel[T] | str, value: T, token: str | None
+    ) -> InboxMessage:
         described = await self._channels()
         awaited = " ".join(RunDetail.of(self._row).waits or ())
         name, data, capacity = checked_message(
-            described, channel, value, self._link.secrecy, awaited
+            described, channel, value, self._access.secrecy, awaited
         )
         if capacity is None:
-            return InboxMessage("message", self._link.clock(), name, data)
-        token = token or self._link.token(8)
-        return InboxMessage("message", self._link.clock(), name, data, token, capacity)
+            return InboxMessage("message", self._access.clock(), name, data)
+        token = token or self._access.token(8)
+        return InboxMessage("message", self._access.clock(), name, data, token, capacity)
 
     async def _post(
-        self, letter: InboxMessage, *guards: Operation, mode: Literal["strict", "keep"] = "strict"
+        self, envelope: InboxMessage, *guards: Operation, mode: Literal["strict", "keep"] = "strict"
     ) -> bool:
         """Post a letter, even if the caller is cancelled meanwhile. False if a guard refuses."""
 
         async def post() -> bool:
-            refusal = await self._client._write([*guards, letter.post(self.id, mode)], self.id)
+            refusal = await self._client._write([*guards, envelope.post(self.id, mode)], self.id)
             check_posted(self.id, refusal)
             return refusal is None
 
-        return await see_through(self._link, post)
+        return await see_through(self._access, post)
 
     async def close(self, channel: Channel[Any] | str) -> None:
         """Close `channel` in this run. The run can still receive the messages sent before.
@@ -321,7 +328,9 @@ class Run(Generic[R]):
         Raises:
             RunFinished: The run has ended.
         """
-        await self._post(InboxMessage("close", self._link.clock(), as_channel(channel, False).name))
+        await self._post(
+            InboxMessage("close", self._access.clock(), as_channel(channel, False).name)
+        )
 
     async def questions(self) -> list[Question]:
         """Return the run's questions that have no answer yet, oldest first.
@@ -329,7 +338,7 @@ class Run(Generic[R]):
         A run that has just started may not have asked yet, so call `wait_idle` first.
         """
         page = await self._read(messages=0)
-        answered = {letter.channel for _, letter in read_messages(self.id, page.messages)}
+        answered = {envelope.channel for _, envelope in read_messages(self.id, page.messages)}
         return [
             Question(question, *about)
             for question, about in (RunDetail.of(page.row).questions or {}).items()
@@ -348,7 +357,7 @@ class Run(Generic[R]):
             CodecError: The value cannot be stored, or does not fit the type given to `ask`.
             RunFinished: The run has ended.
         """
-        data = dump(value, Any, "the answer", self._link.secrecy)
+        data = dump(value, Any, "the answer", self._access.secrecy)
         while True:
             questions = {question.id: question for question in await self.questions()}
             row = self._row
@@ -358,10 +367,10 @@ class Run(Generic[R]):
                 known = ", ".join(questions) or "none"
                 raise UnknownName(f"Run {self.id!r} has no open question {id!r}. Open: {known}.")
             what = f"the answer to question {id!r}"
-            data = fitted(data, questions[id]._shape, what, self._link.secrecy)
-            letter = InboxMessage("message", self._link.clock(), ANSWERS + id, data)
+            data = fitted(data, questions[id]._shape, what, self._access.secrecy)
+            envelope = InboxMessage("message", self._access.clock(), ANSWERS + id, data)
             # Refused if another answer may have come meanwhile.
-            if await self._post(letter, ExpectMail(self.id, row.mail)):
+            if await self._post(envelope, ExpectMail(self.id, row.mail)):
                 return
 
     async def call(self, name: str, *args: object, call_id: str | None = None) -> Any:
@@ -387,13 +396,13 @@ class Run(Generic[R]):
         return codec.load(data)
 
     async def _call(self, name: str, args: tuple[object, ...], call_id: str | None = None) -> Json:
-        link = self._link
-        request_id = link.token(12)
+        access = self._access
+        request_id = access.token(12)
         if call_id is not None:
             request_id = requests.CALL_ID + checked_name(call_id, "a call id")
         # As text, so that only the handler's own hints are used to read them. Only those hints
         # tell which parts are hidden, so all of the text is.
-        data = dump([list(args), {}], Any, f"an argument of {name!r}", link.secrecy)
+        data = dump([list(args), {}], Any, f"an argument of {name!r}", access.secrecy)
         arguments = {"~hidden": codec.to_text(data)}
         request = [request_id, checked_name(name, "a handler's name"), arguments]
         with self._watcher.watch(self.id, eager=True) as watch:
@@ -402,20 +411,20 @@ class Run(Generic[R]):
                 guards: list[Put] | None = []
                 if call_id is not None:
                     fingerprint = codec.fingerprint([name, data])
-                    guards = await requests.claim(link, self.id, request_id, fingerprint)
+                    guards = await requests.claim(access, self.id, request_id, fingerprint)
                 if guards is None:
                     break
                 if (row := (await self._read()).row).status is Status.HELD:
                     raise codec.load_error(RunDetail.of(row).error)
                 if await self._post(
-                    InboxMessage("message", link.clock(), REQUESTS, request), *guards
+                    InboxMessage("message", access.clock(), REQUESTS, request), *guards
                 ):
                     break
             while True:
                 row = (await self._read()).row
-                if reply := await read_document(link, requests.reply_name(self.id, request_id)):
+                if reply := await read_document(access, requests.reply_name(self.id, request_id)):
                     if call_id is None:
-                        link.write_then([Put(reply.name, None)], lambda result: None)
+                        access.write_then([Put(reply.name, None)], lambda result: None)
                     return codec.from_text(reply.text)[:2]
                 if row.status is Status.HELD:
                     raise codec.load_error(RunDetail.of(row).error)
@@ -439,7 +448,7 @@ class Run(Generic[R]):
             RunHeld: The run is held, so it cannot execute the clean-up that it may have, and
                 `force` is false.
         """
-        link = self._link
+        access = self._access
         while True:
             page = await self._read(entries=-1)
             row = page.row
@@ -447,27 +456,27 @@ class Run(Generic[R]):
                 return
             if row.status is not Status.HELD and row.epoch > 0:
                 await self._client._write(
-                    [InboxMessage("cancel", link.clock()).post(self.id)], self.id
+                    [InboxMessage("cancel", access.clock()).post(self.id)], self.id
                 )
                 # If the run is here, no unshielded task may start once this has returned.
-                host = self._client._host(self.id)
-                while host is not None and host.live and not host.ledger.cancelled:
-                    await link.loop.library.sleep(0.001)
+                run = self._client._loaded(self.id)
+                while run is not None and run.live and not run.call_records.cancelled:
+                    await access.loop.library.sleep(0.001)
                 return
             entries = await self._readable_entries()
             if row.status is Status.HELD and not force:
                 batches.check_cleanup(row, entries)
             last_seq = page.entries[0][0] if page.entries else 0
-            batch = batches.cancelling(row, last_seq, entries, link.clock())
+            batch = batches.cancelling(row, last_seq, entries, access.clock())
             if await self._client._write(batch, self.id) is None:
                 if trace := tracer.trace_of(row, entries):
-                    trace.ended(Kind.CANCELLED, None, link.clock())
+                    trace.ended(Kind.CANCELLED, None, access.clock())
                 return
 
     async def _readable_entries(self) -> list[Entry]:
         """The entries since the last restart, or none if the journal is damaged."""
         try:
-            return (await self._link.call(read_journal, self._link.store, self.id))[1]
+            return (await self._access.call(read_journal, self._access.store, self.id))[1]
         except JournalError:
             return []
 
@@ -481,14 +490,14 @@ class Run(Generic[R]):
             UsageError: The run is neither held nor failed. Or its failure led to other calls, such
                 as a compensation, in which case the message names the entry to `fork` from.
         """
-        link = self._link
+        access = self._access
         while True:
-            row, entries = await link.call(read_journal, link.store, self.id)
+            row, entries = await access.call(read_journal, access.store, self.id)
             if row.status not in (Status.HELD, Status.FAILED):
                 raise UsageError(
                     f"Only a held or failed run can be retried, and {self.id!r} is {row.status}."
                 )
-            batch = batches.retrying(row, entries, link.clock())
+            batch = batches.retrying(row, entries, access.clock())
             if await self._client._write(batch, self.id) is None:
                 return
 
@@ -507,10 +516,10 @@ class Run(Generic[R]):
             RunConflict: Another run has the id `run_id`.
             RunBusy: This run is a turn of a graph's thread, and that thread has a live turn.
         """
-        link = self._link
-        run_id = link.token(10) if run_id is None else checked_name(run_id, "a run id")
+        access = self._access
+        run_id = access.token(10) if run_id is None else checked_name(run_id, "a run id")
         entries = await self.history()
-        batch = batches.forking(self._row, entries, at, run_id, link.token(8), link.clock())
+        batch = batches.forking(self._row, entries, at, run_id, access.token(8), access.clock())
         while True:
             guards: list[Operation] = []
             if batches.is_turn(self._row):

@@ -17,7 +17,7 @@ import attrs
 
 from tercet._engine.state.event_buffer import Emitted, EventBuffer
 from tercet._engine.state.run_state import not_found
-from tercet._engine.storage.access import Link
+from tercet._engine.storage.access import StoreAccess
 from tercet._engine.storage.watcher import Watch
 from tercet._errors import CodecError, JournalError
 from tercet._journal import codec
@@ -65,18 +65,18 @@ class Stream:
 
     def __init__(
         self,
-        link: Link,
+        access: StoreAccess,
         run_id: str,
         after: int,
         watch: Watch,
-        feed: Callable[[], EventBuffer | None],
+        stream_buffer: Callable[[], EventBuffer | None],
     ) -> None:
-        self._link = link
+        self._access = access
         self._run_id = run_id
         self._cursor = after
         self._watch = watch
-        self._current_feed = feed
-        self._feed: EventBuffer | None = None
+        self._current_buffer = stream_buffer
+        self._stream_buffer: EventBuffer | None = None
         self._ready: deque[Event] = deque()
         #: The next entry to read from the store. Earlier ones are needed for tasks' names.
         self._seq = 0
@@ -88,34 +88,38 @@ class Stream:
 
     async def __anext__(self) -> Event:
         while not self._ready:
-            self._follow(self._current_feed())
-            feed = self._feed
-            if feed is not None and self._caught_up and self._cursor >= feed.floor:
-                self._take(feed.since(self._cursor))
+            self._follow(self._current_buffer())
+            stream_buffer = self._stream_buffer
+            if (
+                stream_buffer is not None
+                and self._caught_up
+                and self._cursor >= stream_buffer.floor
+            ):
+                self._take(stream_buffer.since(self._cursor))
                 if not self._ready:
                     await self._watch.wait()
             elif not await self._read_page():
                 raise StopAsyncIteration
-        await self._link.loop.library.lowlevel.checkpoint_if_cancelled()
+        await self._access.loop.library.lowlevel.checkpoint_if_cancelled()
         return self._ready.popleft()
 
-    def _follow(self, feed: EventBuffer | None) -> None:
-        if feed is not self._feed:
-            if self._feed is not None:
-                self._feed.readers -= 1
-            if feed is not None:
-                feed.readers += 1
-            self._feed, self._caught_up = feed, False
+    def _follow(self, stream_buffer: EventBuffer | None) -> None:
+        if stream_buffer is not self._stream_buffer:
+            if self._stream_buffer is not None:
+                self._stream_buffer.readers -= 1
+            if stream_buffer is not None:
+                stream_buffer.readers += 1
+            self._stream_buffer, self._caught_up = stream_buffer, False
 
     def close(self) -> None:
         self._follow(None)
 
     async def _read_page(self) -> bool:
         """False if there will be nothing more."""
-        link, feed = self._link, self._feed
-        floor = feed.floor if feed else 0
-        page = await link.read(
-            link.store.read, self._run_id, entries=self._seq, emits=self._cursor + 1, limit=_PAGE
+        access, stream_buffer = self._access, self._stream_buffer
+        floor = stream_buffer.floor if stream_buffer else 0
+        page = await access.read(
+            access.store.read, self._run_id, entries=self._seq, emits=self._cursor + 1, limit=_PAGE
         )
         if page is None:
             raise not_found(self._run_id)
@@ -136,8 +140,8 @@ class Stream:
             self._seq = entries[-1].seq + 1
         if horizon < math.inf:
             return True
-        if feed is not None:
-            for item in feed.since(feed.floor) if not self._caught_up else ():
+        if stream_buffer is not None:
+            for item in stream_buffer.since(stream_buffer.floor) if not self._caught_up else ():
                 if isinstance(item, Entry) and item.cursor <= self._cursor:
                     self._take([item])
             self._cursor, self._caught_up = max(self._cursor, floor), True

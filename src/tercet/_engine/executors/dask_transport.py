@@ -17,18 +17,18 @@ from typing import Any
 import attrs
 import distributed
 
-from tercet._engine.executors.remote_side import Consignment, Hear, Say, Word
+from tercet._engine.executors.remote_side import ControlMessage, Hear, RemoteCall, Say
 from tercet._journal import codec
 
 #: On a Dask worker: where the words for each piece of work arrive.
-_words: dict[str, queue.SimpleQueue[Word]] = {}
+_words: dict[str, queue.SimpleQueue[ControlMessage]] = {}
 #: In an engine's process: who hears from each piece of work that a client has under way.
 _listeners: weakref.WeakKeyDictionary[Any, dict[str, Hear]] = weakref.WeakKeyDictionary()
 #: The connection on which each client subscribed. One that reconnects does not subscribe again.
 _subscribed: weakref.WeakKeyDictionary[Any, object] = weakref.WeakKeyDictionary()
 
 
-class DaskWire:
+class DaskTransport:
     def __init__(self, topic: str, key: str) -> None:
         self._topic = topic
         self._key = key
@@ -41,7 +41,7 @@ class DaskWire:
     def send(self, text: str) -> None:
         self._worker.log_event(self._topic, [self._worker.address, text])
 
-    def listen(self, timeout: float) -> Word | None:
+    def listen(self, timeout: float) -> ControlMessage | None:
         with contextlib.suppress(queue.Empty):
             return self._words.get(timeout=timeout)
         # Dask cannot stop a thread. It only marks a task that no client wants any more.
@@ -52,7 +52,7 @@ class DaskWire:
         _words.pop(self._key, None)
 
 
-def _deliver(key: str, word: Word) -> None:
+def _deliver(key: str, word: ControlMessage) -> None:
     if (words := _words.get(key)) is not None:
         words.put(word)
 
@@ -80,23 +80,23 @@ def make_way() -> None:
         distributed.secede()  # type: ignore[no-untyped-call]
 
 
-def submit(executor: Any, consignment: Consignment, hear: Hear) -> Future[str]:
+def submit(executor: Any, remote_call: RemoteCall, hear: Hear) -> Future[str]:
     """`hear` is called on the client's thread."""
     client, options = _parts(executor)
     if client.status != "running":
         raise RuntimeError(f"the Dask client is {client.status}")
-    call = _call(client, options, consignment, hear)
+    call = _call(client, options, remote_call, hear)
     return asyncio.run_coroutine_threadsafe(call, client.loop.asyncio_loop)
 
 
-async def _call(client: Any, options: dict[str, Any], consignment: Consignment, hear: Hear) -> str:
-    key, topic = consignment.key, f"tercet-{client.id}"
+async def _call(client: Any, options: dict[str, Any], remote_call: RemoteCall, hear: Hear) -> str:
+    key, topic = remote_call.key, f"tercet-{client.id}"
     if client not in _subscribed or _subscribed[client] is not client.scheduler_comm:
         _subscribed[client] = client.scheduler_comm
         client.subscribe_topic(topic, _dispatcher(weakref.ref(client)))
     _listeners.setdefault(client, {})[key] = hear
     try:
-        work = attrs.evolve(consignment, wire=DaskWire(topic, key))
+        work = attrs.evolve(remote_call, transport=DaskTransport(topic, key))
         future = client.submit(work, key=key, **{**options, "pure": False})
         try:
             outcome: str = await future
@@ -126,12 +126,12 @@ def _dispatcher(owner: Callable[[], Any]) -> Callable[[Any], None]:
 def _speaker(client: Any, address: str, key: str) -> Say:
     loop = asyncio.get_running_loop()
 
-    async def deliver(word: Word) -> None:
+    async def deliver(word: ControlMessage) -> None:
         # If the worker has died, Dask runs the work elsewhere, and it says hello again.
         with contextlib.suppress(Exception):
             await client.run(_deliver, key, word, workers=[address])
 
-    def say(word: Word) -> None:
+    def say(word: ControlMessage) -> None:
         if not loop.is_closed():
             asyncio.run_coroutine_threadsafe(deliver(word), loop)
 

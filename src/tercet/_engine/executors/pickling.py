@@ -108,7 +108,7 @@ def _load(data: bytes) -> Any:
 
 def pack(value: object, what: str, pickler: type[Pickler] = Pickler) -> list[bytes]:
     try:
-        parcel = [_dump(value, pickler)]
+        pickled = [_dump(value, pickler)]
     except Exception as error:
         raise UsageError(
             f"{what} cannot be sent to its executor: {error}. Code from a script or from inside a "
@@ -118,13 +118,13 @@ def pack(value: object, what: str, pickler: type[Pickler] = Pickler) -> list[byt
     for custom in list(by_class.values()):
         # One that cannot travel matters only if it is used, and the codec will then say so.
         with contextlib.suppress(Exception):
-            parcel.append(_dump((custom.cls, custom.encode, custom.decode, custom.name)))
-    return parcel
+            pickled.append(_dump((custom.cls, custom.encode, custom.decode, custom.name)))
+    return pickled
 
 
-def unpack(parcel: list[bytes]) -> Any:
-    value = _load(parcel[0])
-    for registration in parcel[1:]:
+def unpack(pickled: list[bytes]) -> Any:
+    value = _load(pickled[0])
+    for registration in pickled[1:]:
         with contextlib.suppress(Exception):
             cls, *rest = _load(registration)
             if cls not in by_class:

@@ -27,11 +27,12 @@ from tercet._dsl.options import Backend
 from tercet._dsl.workflows import Workflow, find_workflow
 from tercet._engine.aio.bridge import run_blocking
 from tercet._engine.executors.pickling import pack
-from tercet._engine.executors.remote_side import GLANCE, EngineConnection
+from tercet._engine.executors.remote_side import CHECK_INTERVAL, EngineConnection
 from tercet._engine.executors.submit import Submission
 from tercet._engine.open import connect
 from tercet._engine.state.messages import InboxMessage, RunDetail
-from tercet._engine.state.run_state import RunState, checked_bind, read_journal
+from tercet._engine.state.run_state import RunState, checked_bind
+from tercet._engine.storage.journals import read_journal
 from tercet._engine.worker.worker import Settings, Worker
 from tercet._errors import RunHeld, StoreError, TercetError, UsageError
 from tercet._journal import codec
@@ -61,11 +62,11 @@ class RemoteChildScheduler:
         self._latest: dict[Lane, Destination] = {}
 
     def _new_lease(self) -> Lease:
-        return Lease(self.worker.link.token(8), self.worker.lease.seconds)
+        return Lease(self.worker.access.token(8), self.worker.lease.seconds)
 
     def expect(self, child: RunRow, spawn: Spawn) -> None:
         """Note where a child is to run, or raise if it cannot."""
-        if self.worker.link.store.url is None:
+        if self.worker.access.store.url is None:
             raise UsageError(
                 f"Workflow {spawn.name!r} cannot be spawned on an executor, since other processes "
                 "cannot open a store that is in memory. Use a file, PostgreSQL or Redis."
@@ -83,12 +84,17 @@ class RemoteChildScheduler:
 
     async def claim(self) -> float:
         """Ship the children that are due, and return when the next one is."""
-        worker, link = self.worker, self.worker.link
+        worker, access = self.worker, self.worker.access
         while worker.room > 0 and not worker.draining:
             if sum(not each.has_begun for each in self.placements) >= _QUEUED:
                 break
-            claimed = await link.call(
-                link.store.claim, self._lease, link.clock(), worker.places, 1, worker.settings.group
+            claimed = await access.call(
+                access.store.claim,
+                self._lease,
+                access.clock(),
+                worker.places,
+                1,
+                worker.settings.group,
             )
             if not claimed.rows:
                 return math.inf if claimed.next_wake is None else claimed.next_wake
@@ -96,7 +102,7 @@ class RemoteChildScheduler:
             self._lease = self._new_lease()
             self.placements.add(placement)
             worker.expected += 1
-            link.loop.group.start_soon(self._see_through, placement)
+            access.loop.group.start_soon(self._see_through, placement)
         return math.inf
 
     async def _see_through(self, placement: Placement) -> None:
@@ -104,7 +110,7 @@ class RemoteChildScheduler:
         try:
             await placement.run()
         except TercetError as error:
-            if not worker.link.closed:
+            if not worker.access.closed:
                 _log.warning("Cannot free run %r, so its lease must end: %s", placement.id, error)
         finally:
             self.placements.remove(placement)
@@ -118,7 +124,7 @@ class RemoteChildScheduler:
     async def find(self, child: RunRow) -> Destination | None:
         worker = self.worker
         if child.id not in self._destinations:
-            parent = worker.hosts.get(child.parent or "")
+            parent = worker.runs.get(child.parent or "")
             if parent is not None and parent.live and child.id in parent.shared.placed:
                 self._remember({child.id: parent.shared.placed[child.id]})
             else:
@@ -130,7 +136,7 @@ class RemoteChildScheduler:
         return self._destinations.get(child.id) or self._latest.get(child.lane)
 
     def _replay(self, child: RunRow) -> dict[str, Destination]:
-        worker, store = self.worker, self.worker.link.store
+        worker, store = self.worker, self.worker.access.store
         assert child.parent is not None
         row, entries = read_journal(store, child.parent)
         near = worker.workflow_of(child.lane)
@@ -139,7 +145,7 @@ class RemoteChildScheduler:
             return {}
         origin = Origin.load(row.id, entries[0].data)
         main = checked_bind(workflow, row.id, origin, store, row)
-        state = RunState.begin(row.id, workflow, origin, main, worker.link.secrecy)
+        state = RunState.begin(row.id, workflow, origin, main, worker.access.secrecy)
         with contextlib.closing(state.root.machine) as machine:
             for _ in state.strides(entries):
                 pass
@@ -161,38 +167,38 @@ class _Unknown(Exception):
 class Placement:
     """One stay of a child on its executor."""
 
-    def __init__(self, placer: RemoteChildScheduler, row: RunRow, lease: Lease) -> None:
+    def __init__(self, remote_children: RemoteChildScheduler, row: RunRow, lease: Lease) -> None:
         self.id = row.id
         self.has_begun = False
-        self._placer = placer
-        self._worker = placer.worker
-        self._link = placer.worker.link
+        self._scheduler = remote_children
+        self._worker = remote_children.worker
+        self._access = remote_children.worker.access
         self._row = row
         self._lease = lease
-        self._shipment: Submission | None = None
+        self._submission: Submission | None = None
         #: Until the executor's engine takes that over.
         self._renews = True
 
     def stop(self) -> None:
-        if self._shipment is not None:
-            self._shipment.stop()
+        if self._submission is not None:
+            self._submission.stop()
 
     async def run(self) -> None:
         problem = None
-        self._link.alarms.set(self._renew, self._lease.seconds / 4)
+        self._access.driver.timers.set(self._renew, self._lease.seconds / 4)
         try:
-            await self._ship()
+            await self._submit()
         except Exception as error:
             problem = error
         finally:
-            self._link.alarms.clear(self._renew)
+            self._access.driver.timers.clear(self._renew)
             self._renews = False
         await self._free(problem)
 
     def _renew(self) -> None:
         if self._renews:
-            self._link.write_then([self._lease], lambda result: None)
-            self._link.alarms.set(self._renew, self._lease.seconds / 4)
+            self._access.write_then([self._lease], lambda result: None)
+            self._access.driver.timers.set(self._renew, self._lease.seconds / 4)
 
     def _may_begin(self, again: bool) -> bool:
         # A repeat would share a fence with the first, which may be cut off and not dead.
@@ -202,12 +208,12 @@ class Placement:
         self._worker.look_for_work()
         return True
 
-    async def _ship(self) -> None:
-        worker, link = self._worker, self._link
-        if (destination := await self._placer.find(self._row)) is None:
+    async def _submit(self) -> None:
+        worker, access = self._worker, self._access
+        if (destination := await self._scheduler.find(self._row)) is None:
             raise _Unknown
         workflow, given = destination
-        if (executor := await worker.dock.resolve(given)) is None:
+        if (executor := await worker.executors.resolve(given)) is None:
             raise _Unknown
         mine, group = worker.settings, self._row.group
         idle = min(mine.idle, 1)
@@ -215,17 +221,19 @@ class Placement:
             (), mine.lease, mine.poll, idle=idle, grace=mine.grace, heartbeat=True, group=group
         )
         # The run is freed when that engine has closed, which must not be while a thread works.
-        settings = attrs.evolve(settings, waits_for_stragglers=True, thread_grace=mine.thread_grace)
-        offset = link.clock() - time.time()
-        stay = RemoteRunSpec(
-            link.store.url, settings, self._lease, self._row, offset, link.loop.backend
+        settings = attrs.evolve(settings, waits_for_detached=True, thread_grace=mine.thread_grace)
+        offset = access.clock() - time.time()
+        spec = RemoteRunSpec(
+            access.store.url, settings, self._lease, self._row, offset, access.loop.backend
         )
-        parcel = _pack(stay, workflow)
+        pickled = _pack(spec, workflow)
         if worker.draining:
             return
-        with Submission(worker.dock, executor, workflow.name, self._may_begin) as self._shipment:
-            await self._shipment.send(_host, parcel)
-            kind, data = await self._shipment.outcome()
+        with Submission(
+            worker.executors, executor, workflow.name, self._may_begin
+        ) as self._submission:
+            await self._submission.send(_run_child, pickled)
+            kind, data = await self._submission.outcome()
         if kind == "raised":
             raise codec.load_error(data)
         if kind == "stopped" and self.has_begun and not worker.draining:
@@ -233,12 +241,12 @@ class Placement:
 
     async def _free(self, problem: Exception | None) -> None:
         """Let the run go, unless the executor's engine has."""
-        link, mine = self._link, self._row
-        rows = await link.read(link.store.get, [mine.id, mine.parent or ""])
+        access, mine = self._access, self._row
+        rows = await access.read(access.store.get, [mine.id, mine.parent or ""])
         row, parent = rows.get(mine.id), rows.get(mine.parent or "")
         if row is None or row.epoch != mine.epoch:
             return
-        now = link.clock()
+        now = access.clock()
         free = Update(row.id, Status.PENDING, now, row.detail, row.seen, row.crashes, True, now)
         batch: list[Any] = [Fence(row.id, mine.owner, mine.epoch)]
         if isinstance(problem, _Unknown) and parent and parent.status not in ENDED:
@@ -254,7 +262,7 @@ class Placement:
             _log.warning("Run %r failed on its executor, and goes again: %r", row.id, problem)
             delay = 0.1 * (2**row.crashes - 1)
             free = attrs.evolve(free, crashes=row.crashes + 1, wake_at=now + delay)
-        await link.write([*batch, free, Retire(self._lease.worker)])
+        await access.write([*batch, free, Retire(self._lease.worker)])
 
 
 def _held(update: Update, row: RunRow, why: str) -> Update:
@@ -277,53 +285,53 @@ class RemoteRunSpec:
     backend: Backend
 
 
-def _pack(stay: RemoteRunSpec | None, workflow: Workflow[..., Any]) -> list[bytes]:
+def _pack(spec: RemoteRunSpec | None, workflow: Workflow[..., Any]) -> list[bytes]:
     arrive = workflow._carry and workflow._carry()
-    return pack((stay, workflow, arrive), f"Workflow {workflow.name!r}")
+    return pack((spec, workflow, arrive), f"Workflow {workflow.name!r}")
 
 
-def _host(
-    tether: EngineConnection,
-    stay: RemoteRunSpec,
+def _run_child(
+    connection: EngineConnection,
+    spec: RemoteRunSpec,
     workflow: Workflow[..., Any],
     arrive: Callable[[], object] | None,
 ) -> tuple[str, Json]:
-    row = stay.row
+    row = spec.row
     if arrive is not None:
         arrive()
 
     def clock() -> float:
-        return time.time() + stay.offset
+        return time.time() + spec.offset
 
     async def main() -> None:
-        opening = connect(stay.url, stay.settings, execute=True, create=False, clock=clock)
+        opening = connect(spec.url, spec.settings, execute=True, create=False, clock=clock)
         async with opening as engine, open_group() as group:
             worker: Worker = engine._worker
-            worker.lease = stay.lease
-            worker.dock.is_guest = True
+            worker.lease = spec.lease
+            worker.executors.is_guest = True
             worker.served[workflow.name] = workflow
 
             async def obey() -> None:
                 # An engine that is "lost" is no reason to stop: the run is in the store.
-                while tether.word() != "stop":
-                    await anyio.sleep(GLANCE)
+                while connection.word() != "stop":
+                    await anyio.sleep(CHECK_INTERVAL)
                 group.cancel_scope.cancel()
 
-            def host(refusal: object) -> None:
+            def load(refusal: object) -> None:
                 if refusal is None:
-                    worker.host(row)
+                    worker.load(row)
 
             group.start_soon(obey)
             with worker.watcher.watch(row.id) as watch:
                 # The run must stay loaded while it tries a failed commit again.
                 watch.raises = False
-                await worker.link.write([Fence(row.id, row.owner, row.epoch), stay.lease], host)
-                guest = worker.hosts.get(row.id)
-                while row.id in worker.hosts:
+                await worker.access.write([Fence(row.id, row.owner, row.epoch), spec.lease], load)
+                guest = worker.runs.get(row.id)
+                while row.id in worker.runs:
                     await watch.wait()
-            if guest is not None and guest.tenure.error is not None:
-                raise StoreError(str(guest.tenure.error))
+            if guest is not None and guest.lifecycle.error is not None:
+                raise StoreError(str(guest.lifecycle.error))
             group.cancel_scope.cancel()
 
-    run_blocking(main, stay.backend)
+    run_blocking(main, spec.backend)
     return "returned", None

@@ -21,18 +21,18 @@ from tercet._journal import codec
 from tercet._journal.codec import Json
 
 #: "lost" means that the engine has gone without a word.
-Word: TypeAlias = Literal["go", "stop", "lost"]
-Say: TypeAlias = Callable[[Word], object]
+ControlMessage: TypeAlias = Literal["go", "stop", "lost"]
+Say: TypeAlias = Callable[[ControlMessage], object]
 #: How the engine hears a message, along with how it may answer.
 Hear: TypeAlias = Callable[[Json, Say], None]
 
 #: How long work waits for "go" from an engine that is silent and yet has not gone.
 _PATIENCE = 120.0
 #: Seconds between looks at the tether while async work is under way.
-GLANCE = 0.02
+CHECK_INTERVAL = 0.02
 
 
-class Wire(Protocol):
+class Transport(Protocol):
     """Made in the engine's process, and opened in the executor's."""
 
     def open(self) -> bool:
@@ -40,59 +40,59 @@ class Wire(Protocol):
 
     def send(self, text: str) -> None: ...
 
-    def listen(self, timeout: float) -> Word | None: ...
+    def listen(self, timeout: float) -> ControlMessage | None: ...
 
     def close(self) -> None: ...
 
 
 class EngineConnection:
-    def __init__(self, key: str, wire: Wire | None) -> None:
+    def __init__(self, key: str, transport: Transport | None) -> None:
         self.sent = 0
         self.unsent: list[Json] = []
         self._key = key
-        self._wire = wire
+        self._transport = transport
         self._lock = threading.Lock()
 
     def may_begin(self) -> bool:
-        if self._wire is None:
+        if self._transport is None:
             return True
-        self._wire.send(codec.to_text([self._key, None]))
+        self._transport.send(codec.to_text([self._key, None]))
         deadline = time.monotonic() + _PATIENCE
-        while (word := self._wire.listen(0.1)) is None and time.monotonic() < deadline:
+        while (word := self._transport.listen(0.1)) is None and time.monotonic() < deadline:
             pass
         return word == "go"
 
-    def word(self) -> Word | None:
-        return None if self._wire is None else self._wire.listen(0)
+    def word(self) -> ControlMessage | None:
+        return None if self._transport is None else self._transport.listen(0)
 
     def emit(self, value: Json) -> None:
         """From any thread."""
         with self._lock:
-            if self._wire is None:
+            if self._transport is None:
                 self.unsent.append(value)
             else:
                 self.sent += 1
-                self._wire.send(codec.to_text([self._key, [value]]))
+                self._transport.send(codec.to_text([self._key, [value]]))
 
 
 @attrs.frozen
-class Consignment:
+class RemoteCall:
     """What the executor calls. `work` gets a tether and what the parcel holds."""
 
     key: str
     work: Callable[..., tuple[str, Json]]
-    parcel: list[bytes] = attrs.field(repr=False)
-    wire: Any = None
+    pickled: list[bytes] = attrs.field(repr=False)
+    transport: Any = None
 
     def __call__(self) -> str:
-        wire = self.wire if self.wire is not None and self.wire.open() else None
-        tether = EngineConnection(self.key, wire)
-        with contextlib.closing(wire) if wire else contextlib.nullcontext():
+        transport = self.transport if self.transport is not None and self.transport.open() else None
+        connection = EngineConnection(self.key, transport)
+        with contextlib.closing(transport) if transport else contextlib.nullcontext():
             kind, data = "stopped", None
             try:
-                if tether.may_begin():
-                    contents = unpack(self.parcel)
-                    kind, data = contextvars.copy_context().run(self.work, tether, *contents)
+                if connection.may_begin():
+                    contents = unpack(self.pickled)
+                    kind, data = contextvars.copy_context().run(self.work, connection, *contents)
             except (Exception, SystemExit, BaseExceptionGroup) as error:
                 kind, data = "raised", codec.dump_error(error)
-        return codec.to_text([kind, data, tether.sent, tether.unsent])
+        return codec.to_text([kind, data, connection.sent, connection.unsent])

@@ -23,7 +23,7 @@ from tercet._dsl.options import Backend
 from tercet._dsl.tasks import Task
 from tercet._engine.aio.bridge import run_blocking
 from tercet._engine.executors.pickling import pack
-from tercet._engine.executors.remote_side import GLANCE, EngineConnection
+from tercet._engine.executors.remote_side import CHECK_INTERVAL, EngineConnection
 from tercet._engine.executors.submit import Submission
 from tercet._engine.tasks.run_body import Dumped
 from tercet._errors import CodecError, LimitExceeded, TaskInterrupted, UsageError
@@ -46,13 +46,15 @@ async def run_on_executor(
     context: TaskContext, executor: Any, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> tuple[Kind, Json]:
     """The call's outcome, dumped. A failed attempt raises its error."""
-    job = context.job
-    task, host = job.task, job.host
-    link = host.link
+    task_call = context.task_call
+    task, run = task_call.task, task_call.run
+    access = run.access
 
     def may_begin(again: bool) -> bool:
         if again and not task.at_most_once:
-            host.do(functools.partial(host.publish, "task_resumed", None, job.name, job.id))
+            run.do(
+                functools.partial(run.publish, "task_resumed", None, task_call.name, task_call.id)
+            )
         return not (again and task.at_most_once)
 
     def emit(value: Json) -> None:
@@ -62,43 +64,43 @@ async def run_on_executor(
 
     async def finish() -> None:
         nonlocal outcome
-        outcome = await shipment.outcome()
+        outcome = await submission.outcome()
 
     # Without the options that only the engine needs, which may not be fit to pickle.
-    bare: Task[..., Any] = Task(task.function, backend=task.backend or link.loop.backend)
+    bare: Task[..., Any] = Task(task.function, backend=task.backend or access.loop.backend)
     bare._signature = task._signature
-    away = RemoteTaskContext(
-        job.name, context.info(), link.clock() - time.time(), host.shared.secrecy
+    remote_context = RemoteTaskContext(
+        task_call.name, context.info(), access.clock() - time.time(), run.shared.secrecy
     )
-    parcel = pack((away, bare, args, kwargs), f"task {task.name!r}")
-    with Submission(host.worker.dock, executor, task.name, may_begin, emit) as shipment:
-        job.detach = functools.partial(_detach, shipment)
-        await shipment.send(_carry_out, parcel)
+    pickled = pack((remote_context, bare, args, kwargs), f"task {task.name!r}")
+    with Submission(run.worker.executors, executor, task.name, may_begin, emit) as submission:
+        task_call.detach = functools.partial(_detach, submission)
+        await submission.send(_run_task, pickled)
         try:
             await finish()
-        except link.loop.cancelled:
-            shipment.stop()
+        except access.loop.cancelled:
+            submission.stop()
             if not task.abandon_on_cancel:
-                await job.unless_stopped(finish)
+                await task_call.unless_stopped(finish)
             if outcome[0] == "stopped":
                 raise
         except Exception as error:
-            await _hand_over_if_stopping(job)
-            if task.at_most_once and shipment.has_begun:
-                raise _interrupted(task, job.key) from error
+            await _hand_over_if_stopping(task_call)
+            if task.at_most_once and submission.has_begun:
+                raise _interrupted(task, task_call.key) from error
             raise
     match outcome:
         case "raised", error:
             raise codec.load_error(error)
         case "stopped", _:
-            if task.at_most_once and shipment.has_begun:
-                raise _interrupted(task, job.key)
+            if task.at_most_once and submission.has_begun:
+                raise _interrupted(task, task_call.key)
             raise RuntimeError(f"task {task.name!r} gave up, on losing touch with its engine")
     return Kind.RETURNED if outcome[0] == "returned" else Kind.RAISED, outcome[1]
 
 
-def _detach(shipment: Submission) -> Future[Outcome[Any] | None] | None:
-    if (work := shipment.detach()) is None:
+def _detach(submission: Submission) -> Future[Outcome[Any] | None] | None:
+    if (work := submission.detach()) is None:
         return None
     ended: Future[Outcome[Any] | None] = Future()
 
@@ -117,11 +119,11 @@ def _detach(shipment: Submission) -> Future[Outcome[Any] | None] | None:
     return ended
 
 
-async def _hand_over_if_stopping(job: TaskCall) -> None:
+async def _hand_over_if_stopping(task_call: TaskCall) -> None:
     """The signal that stops a worker may end its executor too, which is no failure of the task."""
     await anyio.sleep(_SIGNAL_LAG)
-    if job.host.worker.draining:
-        with job.paused():
+    if task_call.run.worker.draining:
+        with task_call.paused():
             await anyio.sleep_forever()
 
 
@@ -141,7 +143,7 @@ class RemoteTaskContext:
     #: How far the engine's clock is from the real one, as it is in tests.
     _offset: float
     _secrecy: codec.Secrecy
-    tether: EngineConnection = attrs.field(default=None)
+    connection: EngineConnection = attrs.field(default=None)
     _random: random.Random | None = None
 
     @property
@@ -161,7 +163,7 @@ class RemoteTaskContext:
     def notify(self, notice: Emit | Close) -> None:
         if isinstance(notice, Close):
             self._refuse(f"close {notice.channel}")
-        self.tether.emit(notice.value)
+        self.connection.emit(notice.value)
 
     async def fail(self, error: Exception) -> None:
         raise error
@@ -181,20 +183,20 @@ class RemoteTaskContext:
         return self._random
 
 
-def _carry_out(
-    tether: EngineConnection,
-    away: RemoteTaskContext,
+def _run_task(
+    connection: EngineConnection,
+    remote_context: RemoteTaskContext,
     task: Task[..., Any],
     args: Sequence[Any],
     kwargs: dict[str, Any],
 ) -> tuple[str, Json]:
-    away.tether = tether
-    CURRENT.set(away)
+    remote_context.connection = connection
+    CURRENT.set(remote_context)
     assert task.backend is not None
     body = functools.partial(task.function, *args, **kwargs)
     if task._is_async:
         BRIDGE.set(None)
-        values = run_until(body, tether.word, task.backend)
+        values = run_until(body, connection.word, task.backend)
     else:
         # In the executor's own thread, which is where Dask's `get_worker` works.
         BRIDGE.set(functools.partial(run_blocking, backend=task.backend))
@@ -216,7 +218,7 @@ def run_until(
     async def main() -> None:
         async def watch() -> None:
             while not stopped():
-                await anyio.sleep(GLANCE)
+                await anyio.sleep(CHECK_INTERVAL)
             group.cancel_scope.cancel()
 
         async with open_group() as group:

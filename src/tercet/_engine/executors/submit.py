@@ -16,9 +16,9 @@ import attrs
 
 from tercet._engine.aio.backend import Flag
 from tercet._engine.executors.pickling import dask_for
-from tercet._engine.executors.remote_side import Consignment, Say
-from tercet._engine.executors.unix_transport import SocketWire, Switchboard
-from tercet._engine.storage.access import Link
+from tercet._engine.executors.remote_side import RemoteCall, Say
+from tercet._engine.executors.unix_transport import SocketListener, SocketTransport
+from tercet._engine.storage.access import StoreAccess
 from tercet._errors import InvalidArgument
 from tercet._journal import codec
 from tercet._journal.codec import Json
@@ -26,17 +26,17 @@ from tercet._journal.codec import Json
 T = TypeVar("T")
 
 #: How long an outcome waits for emitted values that were sent before it.
-_STRAGGLERS = 5.0
+_LATE_EMITS = 5.0
 
 
 class ExecutorRegistry:
     """What all of one engine's shipments share."""
 
-    def __init__(self, link: Link) -> None:
-        self.link = link
+    def __init__(self, access: StoreAccess) -> None:
+        self.access = access
         #: Whether this engine is itself on an executor.
         self.is_guest = False
-        self.shipments: dict[str, Submission] = {}
+        self.submissions: dict[str, Submission] = {}
         self._made: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
         self._making = anyio.Lock()
         # One at a time, so that work reaches an executor in the order that it was asked for.
@@ -63,35 +63,35 @@ class ExecutorRegistry:
             del self._made[given]
 
     @functools.cached_property
-    def _switchboard(self) -> Switchboard:
-        return Switchboard(self.link.loop, self.hear)
+    def _listener(self) -> SocketListener:
+        return SocketListener(self.access.loop, self.hear)
 
-    async def submit(self, executor: Any, consignment: Consignment) -> Future[str]:
+    async def submit(self, executor: Any, remote_call: RemoteCall) -> Future[str]:
         if dask := dask_for(executor):
             dask.make_way()
-            hear = functools.partial(self.link.loop.call_soon, self.hear)
+            hear = functools.partial(self.access.loop.call_soon, self.hear)
             future: Future[str] = contextvars.Context().run(
-                dask.submit, executor, consignment, hear
+                dask.submit, executor, remote_call, hear
             )
             return future
         if hasattr(socket, "AF_UNIX"):
-            wire = SocketWire(self._switchboard.path, _is_near(executor))
-            consignment = attrs.evolve(consignment, wire=wire)
+            transport = SocketTransport(self._listener.path, _is_near(executor))
+            remote_call = attrs.evolve(remote_call, transport=transport)
         # A pool may fork here, and the new process must not be a copy of the event loop's thread.
         # The empty context keeps it from being taken for a process that a task has forked.
         submit: Callable[[], Future[str]] = functools.partial(
-            contextvars.Context().run, executor.submit, consignment
+            contextvars.Context().run, executor.submit, remote_call
         )
         return await _in_thread(submit, self._submitting)
 
     def hear(self, message: Json, say: Say) -> None:
         key, emitted = message
-        if (shipment := self.shipments.get(key)) is None:
+        if (submission := self.submissions.get(key)) is None:
             say("stop")
         elif emitted is None:
-            shipment.greet(say)
+            submission.greet(say)
         else:
-            shipment.take(*emitted)
+            submission.take(*emitted)
 
 
 def _is_near(executor: object) -> bool:
@@ -110,7 +110,7 @@ class Submission:
 
     def __init__(
         self,
-        dock: ExecutorRegistry,
+        executors: ExecutorRegistry,
         executor: Any,
         name: str,
         may_begin: Callable[[bool], bool],
@@ -118,34 +118,36 @@ class Submission:
     ) -> None:
         """`may_begin` is told whether the work has begun before, on a worker that has died."""
         self.has_begun = self.is_stopped = self._is_detached = False
-        self._dock = dock
+        self._executors = executors
         self._executor = executor
-        self._key = f"{name}-{dock.link.token(16)}"
+        self._key = f"{name}-{executors.access.token(16)}"
         self._may_begin = may_begin
         self._emit = emit
         self._heard = 0
         self._say: Say | None = None
         self._future: Future[str] | None = None
-        self._news = Flag(dock.link.loop)
+        self._news = Flag(executors.access.loop)
 
     def __enter__(self) -> Submission:
-        self._dock.shipments[self._key] = self
+        self._executors.submissions[self._key] = self
         return self
 
     def __exit__(self, *exc_info: object) -> None:
-        del self._dock.shipments[self._key]
+        del self._executors.submissions[self._key]
         self.stop()
         if self._future is not None and not self._is_detached:
             self._future.cancel()
 
-    async def send(self, work: Callable[..., tuple[str, Json]], parcel: list[bytes]) -> None:
-        dock = self._dock
+    async def send(self, work: Callable[..., tuple[str, Json]], pickled: list[bytes]) -> None:
+        executors = self._executors
         try:
-            self._future = await dock.submit(self._executor, Consignment(self._key, work, parcel))
+            self._future = await executors.submit(
+                self._executor, RemoteCall(self._key, work, pickled)
+            )
         except Exception:
-            dock.discard(self._executor)
+            executors.discard(self._executor)
             raise
-        self._future.add_done_callback(lambda _: dock.link.loop.call_soon(self._news.set))
+        self._future.add_done_callback(lambda _: executors.access.loop.call_soon(self._news.set))
 
     def greet(self, say: Say) -> None:
         if self.is_stopped or not self._may_begin(self.has_begun):
@@ -191,11 +193,11 @@ class Submission:
         try:
             kind, data, sent, unsent = codec.from_text(future.result())
         except Exception as error:
-            self._dock.discard(self._executor)
+            self._executors.discard(self._executor)
             if isinstance(error, CancelledError):
                 raise RuntimeError("the executor was shut down, or cancelled the work") from None
             raise
-        with self._dock.link.loop.library.move_on_after(_STRAGGLERS):
+        with self._executors.access.loop.library.move_on_after(_LATE_EMITS):
             while self._heard < sent:
                 await self._news.wait()
         for value in unsent:

@@ -15,14 +15,14 @@ from typing import Any
 import anyio
 
 from tercet._engine.aio.backend import Loop
-from tercet._engine.executors.remote_side import Hear, Word
+from tercet._engine.executors.remote_side import ControlMessage, Hear
 from tercet._journal import codec
 
-_BYTES: dict[Word, bytes] = {"go": b"g", "stop": b"s", "lost": b""}
+_BYTES: dict[ControlMessage, bytes] = {"go": b"g", "stop": b"s", "lost": b""}
 _WORDS = {byte: word for word, byte in _BYTES.items()}
 
 
-class SocketWire:
+class SocketTransport:
     def __init__(self, path: str, is_near: bool = False) -> None:
         """Unless the executor `is_near`, a missing socket is taken to be on another machine."""
         self._path = path
@@ -46,7 +46,7 @@ class SocketWire:
         with contextlib.suppress(OSError):
             self._socket.sendall(f"{text}\n".encode())
 
-    def listen(self, timeout: float) -> Word | None:
+    def listen(self, timeout: float) -> ControlMessage | None:
         try:
             return _WORDS[self._socket.recv(1)] if self._selector.select(timeout) else None
         except OSError:
@@ -56,7 +56,7 @@ class SocketWire:
         self._socket.close()
 
 
-class Switchboard:
+class SocketListener:
     """The engine's end. It lasts as long as the engine."""
 
     def __init__(self, loop: Loop, hear: Hear) -> None:
@@ -77,7 +77,7 @@ class Switchboard:
                     self._loop.group.start_soon(self._serve, self._listener.accept()[0])
 
     async def _serve(self, connection: socket.socket) -> None:
-        def say(word: Word) -> Any:
+        def say(word: ControlMessage) -> Any:
             with contextlib.suppress(OSError):
                 connection.send(_BYTES[word])
 

@@ -17,24 +17,24 @@ from tercet._dsl.workflows import Workflow
 from tercet._engine.messaging.sending import document_name, read_document
 from tercet._engine.state.creation import NewRun
 from tercet._engine.state.messages import RunDetail
-from tercet._engine.storage.access import Link
+from tercet._engine.storage.access import StoreAccess
 from tercet._errors import CodecError
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet.stores._protocol import Put, RunRow
 
 
-async def publish(link: Link, workflows: Iterable[Workflow[..., Any]]) -> None:
+async def publish(access: StoreAccess, workflows: Iterable[Workflow[..., Any]]) -> None:
     for workflow in workflows:
         name, described = document_name("channels", workflow.name), channels_of(workflow).described
-        stored = await read_document(link, name)
+        stored = await read_document(access, name)
         if described != (codec.from_text(stored.text) if stored else {}):
-            await link.write([Put(name, codec.to_text(described))])
+            await access.write([Put(name, codec.to_text(described))])
 
 
-async def with_published(link: Link, new: NewRun) -> NewRun:
+async def with_published(access: StoreAccess, new: NewRun) -> NewRun:
     """A run that is started by its workflow's name, with the channels that workers have told of."""
-    stored = await read_document(link, document_name("channels", new.origin.workflow))
+    stored = await read_document(access, document_name("channels", new.origin.workflow))
     if stored is None:
         return new
     return attrs.evolve(new, origin=attrs.evolve(new.origin, channels=codec.from_text(stored.text)))

@@ -6,7 +6,7 @@ Each id has a document that names the run with the message, and is purged with t
 from __future__ import annotations
 
 from tercet._engine.messaging.sending import MESSAGE_ID, document_name, read_document
-from tercet._engine.storage.access import Link
+from tercet._engine.storage.access import StoreAccess
 from tercet.stores._paging import message_ids
 from tercet.stores._protocol import Put, Remember, RunRow, Store
 
@@ -27,18 +27,18 @@ def claim(run_id: str, key: str, message_id: str) -> list[Put]:
     return [taken_by(run_id, key, message_id, version=0), Put(_marker(key), "", run=run_id)]
 
 
-async def taker(link: Link, key: str, message_id: str) -> RunRow | None:
+async def taker(access: StoreAccess, key: str, message_id: str) -> RunRow | None:
     """The run that has the message, if one has."""
-    indexed = await read_document(link, _marker(key))
-    if not indexed and (puts := await link.call(_from_runs, link.store, key)):
-        await link.write(puts)
-    document = await read_document(link, taken_by("", key, message_id).name)
+    indexed = await read_document(access, _marker(key))
+    if not indexed and (puts := await access.call(_from_runs, access.store, key)):
+        await access.write(puts)
+    document = await read_document(access, taken_by("", key, message_id).name)
     if document is None:
         return None
-    row = (await link.read(link.store.get, [document.text])).get(document.text)
+    row = (await access.read(access.store.get, [document.text])).get(document.text)
     if row is None:
         # An import can bring the document and leave out its run.
-        await link.write([Put(document.name, None, document.version)])
+        await access.write([Put(document.name, None, document.version)])
     return row
 
 

@@ -8,7 +8,7 @@ is a record of the request, whose version lets only one of several callers post 
 from __future__ import annotations
 
 from tercet._engine.messaging.sending import document_name, read_document
-from tercet._engine.storage.access import Link
+from tercet._engine.storage.access import StoreAccess
 from tercet._errors import RunConflict
 from tercet._journal import codec
 from tercet._journal.codec import Json
@@ -29,12 +29,14 @@ def unhandled(request_id: str, error: Exception) -> Json:
     return [False, codec.dump_error(error), *([True] if request_id.startswith(CALL_ID) else [])]
 
 
-async def claim(link: Link, run_id: str, request_id: str, fingerprint: str) -> list[Put] | None:
+async def claim(
+    access: StoreAccess, run_id: str, request_id: str, fingerprint: str
+) -> list[Put] | None:
     """What to write with a request that has a `call_id`, or None if it has been made already."""
     name, reply = document_name("request", run_id, request_id), reply_name(run_id, request_id)
-    if (made := await read_document(link, name)) is None:
+    if (made := await read_document(access, name)) is None:
         return [Put(name, fingerprint, version=0, run=run_id)]
-    replied = await read_document(link, reply)
+    replied = await read_document(access, reply)
     if replied is not None and len(codec.from_text(replied.text)) > 2:
         return [Put(name, fingerprint, made.version, run=run_id), Put(reply, None)]
     if made.text != fingerprint:

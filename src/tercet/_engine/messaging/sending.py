@@ -25,7 +25,7 @@ import outcome
 from tercet._engine.aio.backend import Loop
 from tercet._engine.state.messages import InboxMessage, RunDetail, read_messages
 from tercet._engine.state.run_state import not_found
-from tercet._engine.storage.access import Link
+from tercet._engine.storage.access import StoreAccess
 from tercet._errors import ChannelClosed, LimitExceeded, RunFinished, StoreError
 from tercet._journal.commands import digest
 from tercet._limits import limits
@@ -60,8 +60,8 @@ def document_name(kind: str, *parts: str) -> str:
     return f"{kind}/{digest(*parts, size=16)}"
 
 
-async def read_document(link: Link, name: str) -> Document | None:
-    return next(iter(await link.read(link.store.documents, name)), None)
+async def read_document(access: StoreAccess, name: str) -> Document | None:
+    return next(iter(await access.read(access.store.documents, name)), None)
 
 
 def accept_offer(run_id: str, token: str) -> Put:
@@ -78,13 +78,18 @@ class Outgoing:
     """One message on its way to a run. Each method may be repeated after a `StoreError`."""
 
     def __init__(
-        self, link: Link, write: Write, run_id: str, letter: InboxMessage, dedupe: str | None
+        self,
+        access: StoreAccess,
+        write: Write,
+        run_id: str,
+        envelope: InboxMessage,
+        dedupe: str | None,
     ) -> None:
         """The run takes one message with each `dedupe`. A `letter` with a token is an offer."""
-        self._link = link
+        self._access = access
         self._write = write
         self._run_id = run_id
-        self._letter = letter
+        self._envelope = envelope
         self._dedupe = dedupe
         #: How many times a message with this `dedupe` is known to have been retracted.
         self._retractions = 0
@@ -92,14 +97,14 @@ class Outgoing:
         self._number = 0
         #: Set once a retraction has been tried. The offer may then be gone without being read.
         self._retracting = False
-        self.is_offer = letter.token is not None
+        self.is_offer = envelope.token is not None
 
     def _numbered(self, name: str) -> str:
         return digest(name, str(self._retractions), size=16) if self._retractions else name
 
     @property
     def _token(self) -> str:
-        return self._numbered(self._letter.token or "")
+        return self._numbered(self._envelope.token or "")
 
     @property
     def _counter(self) -> str:
@@ -107,20 +112,20 @@ class Outgoing:
 
     async def _was_retracted(self) -> bool:
         """Whether the message has been retracted since this was last asked."""
-        counter = await read_document(self._link, self._counter) if self._dedupe else None
+        counter = await read_document(self._access, self._counter) if self._dedupe else None
         known, self._retractions = self._retractions, counter.version if counter else 0
         return self._retractions != known
 
     async def post(self, row: RunRow | None = None) -> Refusal | None:
         """Post the message, unless the run has it. Given a `row`, refuse a closed channel."""
-        run_id, channel = self._run_id, self._letter.channel
+        run_id, channel = self._run_id, self._envelope.channel
         closed = row is not None and channel in (RunDetail.of(row).closed or ())
         while True:
-            letter, offer = self._letter, list[Operation]()
+            envelope, offer = self._envelope, list[Operation]()
             if self.is_offer:
-                letter = attrs.evolve(letter, token=self._token)
+                envelope = attrs.evolve(envelope, token=self._token)
                 offer.append(Put(accept_offer(run_id, self._token).name, "", run=run_id))
-            post = letter.post(run_id, "strict", self._dedupe and self._numbered(self._dedupe))
+            post = envelope.post(run_id, "strict", self._dedupe and self._numbered(self._dedupe))
             # A repeat of a message that got in before the channel closed is no error. A post with
             # room for none adds nothing, and tells whether this is such a repeat.
             post = attrs.evolve(post, most=0) if closed else post
@@ -135,18 +140,18 @@ class Outgoing:
 
         If the run has ended first, this retracts the offer and raises `RunFinished`.
         """
-        link, run_id, token = self._link, self._run_id, self._token
-        page = await link.read(link.store.read, run_id, messages=0)
+        access, run_id, token = self._access, self._run_id, self._token
+        page = await access.read(access.store.read, run_id, messages=0)
         if page is None:
             raise not_found(run_id)
         line = [
             (each.token, number)
             for number, each in read_messages(run_id, page.messages)
-            if each.kind == "message" and each.channel == self._letter.channel
+            if each.kind == "message" and each.channel == self._envelope.channel
         ]
         if not self._retracting:
-            self._number = dict(line[self._letter.capacity :]).get(token, 0)
-            if not self._number or await read_document(link, admission(run_id, token)):
+            self._number = dict(line[self._envelope.capacity :]).get(token, 0)
+            if not self._number or await read_document(access, admission(run_id, token)):
                 return True
         if page.row.status not in ENDED:
             return False
@@ -164,7 +169,7 @@ class Outgoing:
         """Take back an offer that has found no room. False if it is too late."""
         run_id, token = self._run_id, self._token
         self._retracting = True
-        notice = InboxMessage("retract", self._link.clock(), self._letter.channel, token=token)
+        notice = InboxMessage("retract", self._access.clock(), self._envelope.channel, token=token)
         batch: list[Operation] = [
             attrs.evolve(accept_offer(run_id, token), version=1),
             Consume(run_id, [self._number]),
@@ -176,19 +181,21 @@ class Outgoing:
 
 
 async def see_through(
-    link: Link, send: Callable[[], Awaitable[T | None]], on_cancel: Callable[[], object] = tuple
+    access: StoreAccess,
+    send: Callable[[], Awaitable[T | None]],
+    on_cancel: Callable[[], object] = tuple,
 ) -> T:
     """Await a send that cancellation must not cut short, since its write may be under way.
 
     If the caller is cancelled, this calls `on_cancel` and goes on waiting. `send` returns None if
     it has given up, and only then is the cancellation raised here and not at the next checkpoint.
     """
-    loop = link.loop
+    loop = access.loop
     await loop.library.lowlevel.checkpoint_if_cancelled()
     # A client that has only just been opened has yet to open its nursery.
     while not loop.has_group:
         await loop.library.lowlevel.checkpoint()
-    link.check_open()
+    access.check_open()
     done = loop.library.Event()
     results: list[outcome.Outcome[T | None]] = []
 

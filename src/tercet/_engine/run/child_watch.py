@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 class ChildWatches:
     """Nothing would wake the run when another's child ends, so it is not idle while one is open."""
 
-    def __init__(self, host: LoadedRun) -> None:
-        self._host = host
+    def __init__(self, run: LoadedRun) -> None:
+        self._run = run
         #: By the call that waits, its lookout for each child.
         self._open: dict[str, list[_ChildWatch]] = {}
 
@@ -43,18 +43,19 @@ class ChildWatches:
         return any(not each.has_read for group in self._open.values() for each in group)
 
     def open(self, call_id: str, conditions: Iterable[Condition]) -> None:
-        ended, ledger = self._host.shared.children, self._host.ledger
+        ended, call_records = self._run.shared.children, self._run.call_records
         for each in conditions:
             if isinstance(each, ChildEnd) and not (
-                each.run_id in ended or (each.run_id in ledger.dependants and not ledger.retried)
+                each.run_id in ended
+                or (each.run_id in call_records.dependants and not call_records.retried)
             ):
-                lookout = _ChildWatch(self._host, call_id, each.run_id)
-                self._open.setdefault(call_id, []).append(lookout)
-                self._host.link.loop.group.start_soon(lookout.run)
+                child_watch = _ChildWatch(self._run, call_id, each.run_id)
+                self._open.setdefault(call_id, []).append(child_watch)
+                self._run.access.loop.group.start_soon(child_watch.run)
 
     def close(self, call_id: str) -> None:
-        for lookout in self._open.pop(call_id, ()):
-            lookout.stop()
+        for child_watch in self._open.pop(call_id, ()):
+            child_watch.stop()
 
     def close_all(self) -> None:
         for call_id in list(self._open):
@@ -62,9 +63,9 @@ class ChildWatches:
 
 
 class _ChildWatch:
-    def __init__(self, host: LoadedRun, call_id: str, child: str) -> None:
+    def __init__(self, run: LoadedRun, call_id: str, child: str) -> None:
         self.done = self.has_read = False
-        self._host, self._call_id, self._child = host, call_id, child
+        self._run, self._call_id, self._child = run, call_id, child
         self._watch: Watch | None = None
 
     def stop(self) -> None:
@@ -74,36 +75,36 @@ class _ChildWatch:
 
     @enable_ki_protection
     async def run(self) -> None:
-        host, link = self._host, self._host.link
-        with host.worker.watcher.watch(self._child) as self._watch:
+        run, access = self._run, self._run.access
+        with run.worker.watcher.watch(self._child) as self._watch:
             self._watch.raises = False
-            while not (self.done or link.closed):
+            while not (self.done or access.closed):
                 try:
-                    page = await host.tenure.persist(
-                        lambda: link.read(link.store.read, self._child, entries=-1)
+                    page = await run.lifecycle.persist(
+                        lambda: access.read(access.store.read, self._child, entries=-1)
                     )
                 except StoreError:
                     return
                 if not self.done:
-                    host.do(functools.partial(self._take_in, page))
+                    run.do(functools.partial(self._take_in, page))
                     await self._watch.wait()
 
     def _take_in(self, page: Page | None) -> None:
-        host, child = self._host, self._child
+        run, child = self._run, self._child
         self.has_read = True
         if self.done:
             return
         if page is None:
-            host.settle(self._call_id, Kind.RAISED, codec.dump_error(not_found(child)))
+            run.settle(self._call_id, Kind.RAISED, codec.dump_error(not_found(child)))
         elif page.row.status not in ENDED:
-            if page.row.parent != host.id:
+            if page.row.parent != run.id:
                 return
-        elif child not in host.shared.children:
+        elif child not in run.shared.children:
             try:
                 last = unseal(child, *page.entries[0])
             except JournalError as error:
-                host.hold(error)
+                run.hold(error)
             else:
                 ended = ChildEnded(child, last.kind, last.data)
-                host.record(Kind.CHILD_ENDED, "", list(ended), last.now)
+                run.record(Kind.CHILD_ENDED, "", list(ended), last.now)
         self.stop()

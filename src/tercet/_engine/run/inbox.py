@@ -34,11 +34,11 @@ _log = logging.getLogger("tercet")
 
 def _token(message: Message) -> str:
     """The token of an offer from outside, and otherwise an empty string."""
-    return (message.letter and message.letter.token) or ""
+    return (message.envelope and message.envelope.token) or ""
 
 
 class Inbox:
-    def __init__(self, host: LoadedRun) -> None:
+    def __init__(self, run: LoadedRun) -> None:
         #: The number of the last letter fetched, and the time up to which none is missing.
         self.seen = 0
         self.complete_until = 0.0
@@ -46,56 +46,56 @@ class Inbox:
         self.cancellation: Step | None = None
         #: For each run that this one has sent to, the channels in that run's first entry.
         self.receivers: dict[str, dict[str, Json]] = {}
-        self._host = host
+        self._run = run
         self._fetch_again = False
         #: Messages whose senders, other runs, may be waiting for room.
-        self._to_nudge: dict[int | str, Message] = {}
+        self._waiting_senders: dict[int | str, Message] = {}
         #: Offers whose acceptance is committed. The next fetch shows any that were retracted first.
         self._accepted: list[Message] = []
 
     def fetch(self) -> None:
-        if self.fetching or not self._host.tenure.is_loaded:
+        if self.fetching or not self._run.lifecycle.is_loaded:
             self._fetch_again = True
         else:
             self.fetching = True
-            self._host.link.soon(self._start_fetch)
+            self._run.access.driver.soon(self._start_fetch)
 
     def _start_fetch(self) -> None:
-        self._host.link.loop.group.start_soon(self._fetch)
+        self._run.access.loop.group.start_soon(self._fetch)
 
     @enable_ki_protection
     async def _fetch(self) -> None:
-        host, link = self._host, self._host.link
+        run, access = self._run, self._run.access
 
         async def read() -> None:
             self._fetch_again = False
-            began, accepted = link.clock(), list(self._accepted)
-            page = await link.read(link.store.read, host.id, messages=self.seen + 1)
-            link.soon(functools.partial(self._fetched, page, began, accepted))
+            began, accepted = access.clock(), list(self._accepted)
+            page = await access.read(access.store.read, run.id, messages=self.seen + 1)
+            access.driver.soon(functools.partial(self._fetched, page, began, accepted))
 
         with contextlib.suppress(StoreError):
-            await host.tenure.persist(read)
+            await run.lifecycle.persist(read)
 
     def _fetched(self, page: Page | None, began: float, accepted: list[Message]) -> None:
-        host = self._host
+        run = self._run
         self.fetching = False
-        if page is None or page.row.epoch != host.row.epoch:
-            host.tenure.notice(None if page is None else page.row)
+        if page is None or page.row.epoch != run.row.epoch:
+            run.lifecycle.notice(None if page is None else page.row)
             return
-        if host.stopped and not host.tenure.ending:
+        if run.stopped and not run.lifecycle.ending:
             return
         try:
             self.take_in(page, began)
         except JournalError as error:
-            if host.tenure.ending:
+            if run.lifecycle.ending:
                 # Nothing will read it now, and the run's last commit waits until it is seen.
                 self.seen = page.row.mail
-            host.hold(error)
+            run.hold(error)
         for message in accepted:
             message.state = "firm"
         del self._accepted[: len(accepted)]
         self.catch_up()
-        host.tenure.mail_arrived()
+        run.lifecycle.mail_arrived()
 
     def catch_up(self) -> None:
         """Fetch, if that was asked for at a time when it could not be done."""
@@ -103,176 +103,182 @@ class Inbox:
             self.fetch()
 
     def take_in(self, page: Page, began: float) -> None:
-        host = self._host
-        for number, letter in read_messages(host.id, page.messages):
-            at = min(letter.at, host.now())
-            message = Message(number, letter.channel, letter.value, at, letter)
-            if letter.kind == "message":
-                message.state = "firm" if letter.token is None else "offered"
-                host.mailbox.add(message)
-                if letter.sender is not None:
-                    self._to_nudge[number] = message
-            elif not host.tenure.ending:
-                self._act_on(letter, message)
+        run = self._run
+        for number, envelope in read_messages(run.id, page.messages):
+            at = min(envelope.at, run.now())
+            message = Message(number, envelope.channel, envelope.value, at, envelope)
+            if envelope.kind == "message":
+                message.state = "firm" if envelope.token is None else "offered"
+                run.channel_state.add(message)
+                if envelope.sender is not None:
+                    self._waiting_senders[number] = message
+            elif not run.lifecycle.ending:
+                self._act_on(envelope, message)
         self.seen = page.row.mail
         self.complete_until = began
-        if not host.tenure.ending:
-            self._nudge()
+        if not run.lifecycle.ending:
+            self._wake_senders()
 
-    def _act_on(self, letter: InboxMessage, message: Message) -> None:
-        host = self._host
-        match letter.kind:
-            case "cancel" if letter.sender not in (None, host.row.parent):
+    def _act_on(self, envelope: InboxMessage, message: Message) -> None:
+        run = self._run
+        match envelope.kind:
+            case "cancel" if envelope.sender not in (None, run.row.parent):
                 pass  # From a run that tried to spawn a child with this id.
-            case "cancel" if self.cancellation is None and not host.ledger.cancelled:
+            case "cancel" if self.cancellation is None and not run.call_records.cancelled:
                 step = Step(message.at, Kind.CANCEL_REQUESTED, "", None, [message], timed=True)
                 self.cancellation = step
                 return
             case "close":
-                self.close(letter.channel)
+                self.close(envelope.channel)
             case "child":
-                ended = ChildEnded(letter.channel, *letter.value)
-                host.record(Kind.CHILD_ENDED, "", list(ended), message.at)
+                ended = ChildEnded(envelope.channel, *envelope.value)
+                run.record(Kind.CHILD_ENDED, "", list(ended), message.at)
             case "nudge":
-                for errand in list(host.calls.errands.values()):
-                    errand.nudge()
+                for cross_run_call in list(run.calls.cross_run_calls.values()):
+                    cross_run_call.wake()
             case "retract":
-                queue = host.mailbox.channels.get(letter.channel, {}).values()
-                self.consume([m for m in queue if m.letter and m.letter.token == letter.token])
+                queue = run.channel_state.channels.get(envelope.channel, {}).values()
+                self.consume(
+                    [m for m in queue if m.envelope and m.envelope.token == envelope.token]
+                )
         self.consume([message])
 
     def may_read(self, messages: Sequence[Message]) -> bool:
         """Whether no sender can retract any of these. If one still can, begin to prevent that."""
         for message in messages:
-            if message.state == "offered" and message.letter is not None:
+            if message.state == "offered" and message.envelope is not None:
                 # Those that fit in the buffer share the commit, since they are next to be read.
-                queue = self._host.mailbox.channels[message.channel].values()
-                self._accept([*messages, *itertools.islice(queue, message.letter.capacity)])
+                queue = self._run.channel_state.channels[message.channel].values()
+                self._accept([*messages, *itertools.islice(queue, message.envelope.capacity)])
         return all(message.state == "firm" for message in messages)
 
     def _accept(self, messages: Sequence[Message]) -> None:
-        host = self._host
+        run = self._run
         offers = [each for each in dict.fromkeys(messages) if each.state == "offered"]
         for offer in offers:
             offer.state = "accepting"
-            host.outbox.add(accept_offer(host.id, _token(offer)))
+            run.writes.add(accept_offer(run.id, _token(offer)))
 
         def committed() -> None:
             self._accepted += offers
             self.fetch()
 
-        host.outbox.when_committed(committed)
+        run.writes.when_committed(committed)
 
     def admit(self) -> None:
         """Tell the senders whose offers an open wait has made room for."""
-        host = self._host
-        admitted, host.mailbox.admitted = host.mailbox.admitted, []
+        run = self._run
+        admitted, run.channel_state.admitted = run.channel_state.admitted, []
         for offer in admitted:
-            if offer.id in host.mailbox.channels.get(offer.channel, ()):
-                host.outbox.add(Put(admission(host.id, _token(offer)), "", run=host.id))
-                self._nudge_sender(offer)
-        host.outbox.flush()
+            if offer.id in run.channel_state.channels.get(offer.channel, ()):
+                run.writes.add(Put(admission(run.id, _token(offer)), "", run=run.id))
+                self._wake_sender(offer)
+        run.writes.flush()
 
     def close(self, channel: str) -> None:
-        if channel not in self._host.mailbox.closed:
-            self._host.record(Kind.CLOSED, "", channel)
+        if channel not in self._run.channel_state.closed:
+            self._run.record(Kind.CLOSED, "", channel)
 
     def consume(self, messages: Sequence[Message]) -> None:
         """Delete messages from outside, in the commit that records what became of them."""
-        host = self._host
+        run = self._run
         outer = [message for message in messages if isinstance(message.id, int)]
         if not outer:
             return
         for message in outer:
-            host.mailbox.remove(message)
-        host.outbox.add(Consume(host.id, [int(message.id) for message in outer]))
+            run.channel_state.remove(message)
+        run.writes.add(Consume(run.id, [int(message.id) for message in outer]))
         for token in filter(None, map(_token, outer)):
-            host.outbox.add(Put(admission(host.id, token), None))
-            host.outbox.flush()
-        self._nudge()
+            run.writes.add(Put(admission(run.id, token), None))
+            run.writes.flush()
+        self._wake_senders()
 
-    def _nudge(self) -> None:
-        host = self._host
-        for message in list(self._to_nudge.values()):
-            letter, queue = message.letter, host.mailbox.channels.get(message.channel, {})
-            assert letter is not None
-            outer = (number for number, each in queue.items() if each.letter is not None)
-            if message.id not in queue or message.id in itertools.islice(outer, letter.capacity):
-                self._nudge_sender(message)
+    def _wake_senders(self) -> None:
+        run = self._run
+        for message in list(self._waiting_senders.values()):
+            envelope, queue = message.envelope, run.channel_state.channels.get(message.channel, {})
+            assert envelope is not None
+            outer = (number for number, each in queue.items() if each.envelope is not None)
+            if message.id not in queue or message.id in itertools.islice(outer, envelope.capacity):
+                self._wake_sender(message)
 
-    def _nudge_sender(self, message: Message) -> None:
-        host = self._host
-        if self._to_nudge.pop(message.id, None) and message.letter and message.letter.sender:
-            host.outbox.add(InboxMessage("nudge", host.now()).post(message.letter.sender))
-            host.outbox.flush()
+    def _wake_sender(self, message: Message) -> None:
+        run = self._run
+        if (
+            self._waiting_senders.pop(message.id, None)
+            and message.envelope
+            and message.envelope.sender
+        ):
+            run.writes.add(InboxMessage("nudge", run.now()).post(message.envelope.sender))
+            run.writes.flush()
 
     def rejected(self, step: Step) -> None:
         channel, _, reason, _ = Rejected(*step.data)
         _log.warning(
-            "Run %r set aside a message of the wrong type on %r: %s", self._host.id, channel, reason
+            "Run %r set aside a message of the wrong type on %r: %s", self._run.id, channel, reason
         )
 
     def reply(self, request_id: str, outcome: Json) -> None:
-        host = self._host
-        name = requests.reply_name(host.id, request_id)
-        host.outbox.add(Put(name, codec.to_text(outcome), run=host.id))
-        host.outbox.flush()
+        run = self._run
+        name = requests.reply_name(run.id, request_id)
+        run.writes.add(Put(name, codec.to_text(outcome), run=run.id))
+        run.writes.flush()
 
     def answer_requests(self, idle: bool) -> None:
         """Answer queries, and refuse calls that nothing handles. Updates are left to the run."""
-        host = self._host
-        handlers = host.shared.handlers
-        for message in list(host.mailbox.channels.get(REQUESTS, {}).values()):
+        run = self._run
+        handlers = run.shared.handlers
+        for message in list(run.channel_state.channels.get(REQUESTS, {}).values()):
             request_id, name, arguments = message.value
             handler = handlers.get(name)
             if handler is not None and handler.answer is not None:
                 given = codec.from_text(codec.unhide(arguments))
-                self.reply(request_id, answer_query(handler, given, host.shared.secrecy))
+                self.reply(request_id, answer_query(handler, given, run.shared.secrecy))
             elif handler is None and (idle or handlers):
                 known = ", ".join(sorted(handlers)) or "none"
-                error = UnknownName(f"Run {host.id!r} has no handler {name!r}. It has: {known}.")
+                error = UnknownName(f"Run {run.id!r} has no handler {name!r}. It has: {known}.")
                 self.reply(request_id, requests.unhandled(request_id, error))
             else:
                 continue
             self.consume([message])
 
-    def last_words(self, completed: bool) -> list[Operation]:
+    def forward_unread(self, completed: bool) -> list[Operation]:
         """What must be done about unread messages when the run ends."""
-        host = self._host
-        row, now = host.row, host.now()
-        senders = {each.letter.sender for each in self._to_nudge.values() if each.letter}
+        run = self._run
+        row, now = run.row, run.now()
+        senders = {each.envelope.sender for each in self._waiting_senders.values() if each.envelope}
         operations: list[Operation] = [
             InboxMessage("nudge", now).post(sender) for sender in sorted(filter(None, senders))
         ]
-        unread = sorted(host.mailbox.unread(), key=lambda message: message.at)
+        unread = sorted(run.channel_state.unread(), key=lambda message: message.at)
         if row.group != row.id and row.key is not None:
             # The channels are its thread's, so the next run there inherits what is unread.
             operations += [accept_offer(row.id, _token(each)) for each in unread if _token(each)]
             return operations + [
                 InboxMessage("message", each.at, each.channel, each.value).post(row.id, "keep")
                 for each in unread
-                if each.letter is None
+                if each.envelope is None
             ]
-        stranded = [each for each in unread if each.letter and each.letter.starts is not None]
+        stranded = [each for each in unread if each.envelope and each.envelope.starts is not None]
         if completed and stranded:
             stranded.sort(key=lambda message: int(message.id))
-            first, *rest = (each.letter for each in stranded if each.letter)
+            first, *rest = (each.envelope for each in stranded if each.envelope)
             heir = new_run(
-                host.link,
-                host.workflow,
+                run.access,
+                run.workflow,
                 first.starts,
-                durability=host.outbox.mode,
+                durability=run.writes.mode,
                 queue=row.lane.queue,
                 key=row.key,
             )
             # The first has now started its run. It is not handed on again if that ignores it too.
-            letters = [attrs.evolve(first, starts=None), *rest]
+            envelopes = [attrs.evolve(first, starts=None), *rest]
             operations += heir.operations()
-            for letter in letters:
-                message_id, dedupe = letter.message_id, None
+            for envelope in envelopes:
+                message_id, dedupe = envelope.message_id, None
                 if message_id is not None and row.key is not None:
                     dedupe = MESSAGE_ID + message_id
                     operations.append(key_messages.taken_by(heir.row.id, row.key, message_id))
-                operations.append(letter.post(heir.row.id, dedupe=dedupe))
+                operations.append(envelope.post(heir.row.id, dedupe=dedupe))
             operations.append(Consume(row.id, [int(each.id) for each in stranded]))
         return operations

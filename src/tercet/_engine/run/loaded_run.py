@@ -24,8 +24,8 @@ from tercet._engine.run.write_buffer import WriteBuffer
 from tercet._engine.state.channels import Step
 from tercet._engine.state.event_buffer import Emitted, EventBuffer
 from tercet._engine.state.run_state import RunState
+from tercet._engine.tasks.detached import LateOutcome
 from tercet._engine.tasks.limiter import Limiter
-from tercet._engine.tasks.stragglers import Late
 from tercet._errors import LimitExceeded
 from tercet._journal import codec, rewind
 from tercet._journal.codec import Json
@@ -57,17 +57,17 @@ class LoadedRun:
 
     def __init__(self, worker: Worker, row: RunRow, workflow: Workflow[..., Any]) -> None:
         self.worker = worker
-        self.link = worker.link
+        self.access = worker.access
         self.row = row
         self.id = row.id
         self.workflow = workflow
-        self.feed = EventBuffer(row.epoch)
-        self.tenure = RunLifecycle(self)
-        self.outbox = WriteBuffer(self.link, row, self.feed, self.tenure)
+        self.stream_buffer = EventBuffer(row.epoch)
+        self.lifecycle = RunLifecycle(self)
+        self.writes = WriteBuffer(self.access, row, self.stream_buffer, self.lifecycle)
         self.inbox = Inbox(self)
         self.calls = OpenCalls(self)
         self.machines: dict[str, WorkflowContext] = {}
-        self.gates: dict[tuple[str, str], Limiter] = {}
+        self.limiters: dict[tuple[str, str], Limiter] = {}
         #: Open questions by id: the payload, and the shape of the answer.
         self.questions: dict[str, Json] = {}
         #: The number of the journal's `CREATED` entry, and the time of its last when loaded.
@@ -84,8 +84,8 @@ class LoadedRun:
     def install(self, state: RunState, first_seq: int, last: float) -> None:
         self.origin = state.origin
         self.shared = state.shared
-        self.ledger = state.ledger
-        self.mailbox = state.mailbox
+        self.call_records = state.call_records
+        self.channel_state = state.channel_state
         self.machines[""] = self.root = state.root
         self.first_seq = first_seq
         self.resumed_from = self._now = last
@@ -93,7 +93,7 @@ class LoadedRun:
     def now(self) -> float:
         """The clock, except that it never goes back."""
         # Whole microseconds are shorter to store. `round(x, 6)` is several times slower.
-        now = (self.link.clock() * 1e6 + 0.5) // 1 / 1e6
+        now = (self.access.clock() * 1e6 + 0.5) // 1 / 1e6
         if now > self._now:
             self._now = now
         return self._now
@@ -101,7 +101,7 @@ class LoadedRun:
     # Leaving work for the driver.
 
     def wake(self) -> None:
-        self.link.soon(self.pump)
+        self.access.driver.soon(self.process)
 
     def do(self, chore: Callable[[], object]) -> None:
         """From any thread."""
@@ -117,11 +117,11 @@ class LoadedRun:
             self._poke()
 
     def _poke(self) -> None:
-        if self.link.loop.is_here:
+        if self.access.loop.is_here:
             self.wake()
         elif not self._poked:
             self._poked = True
-            self.link.loop.call_soon(self.wake)
+            self.access.loop.call_soon(self.wake)
 
     def settle(self, call_id: str, kind: Kind, data: Json = None, at: float = 0) -> None:
         """Give a call its outcome, unless it gets another first."""
@@ -129,18 +129,18 @@ class LoadedRun:
         self.wake()
 
     def hold(self, error: Exception, unclaimed: bool = False) -> None:
-        self.tenure.hold(error, unclaimed)
+        self.lifecycle.hold(error, unclaimed)
 
     # Deciding what happens next.
 
-    def pump(self) -> None:
+    def process(self) -> None:
         if len(self._outcomes) > 1:
             with redirect.kept_on():
-                self._pump()
+                self._process()
         else:
-            self._pump()
+            self._process()
 
-    def _pump(self) -> None:
+    def _process(self) -> None:
         self._poked = False
         if not self.live:
             return
@@ -149,7 +149,7 @@ class LoadedRun:
         for _ in range(_TURN):
             if self._emits:
                 self._publish_emits()
-            self.outbox.between_steps()
+            self.writes.between_steps()
             if self._chores:
                 self._chores.popleft()()
                 unsure = True
@@ -171,7 +171,7 @@ class LoadedRun:
         if held_back:
             # A fetch pumps when it is done, which in an outage may be a long time.
             if not self.inbox.fetching:
-                self.link.alarms.set(self.pump, 0.005)
+                self.access.driver.timers.set(self.process, 0.005)
             if self.calls.slowest() < math.inf:
                 return
         self.calls.launch()
@@ -183,7 +183,7 @@ class LoadedRun:
         for name, context in self.machines.items():
             if context.machine.deadline < deadline:
                 deadline, scope = context.machine.deadline, name
-        step = self.mailbox.next_step(now, deadline)
+        step = self.channel_state.next_step(now, deadline)
         outcomes = self._outcomes
         while outcomes and outcomes[0].call not in self.calls.open:
             outcomes.popleft()
@@ -204,10 +204,10 @@ class LoadedRun:
             return True
         if not self.inbox.may_read(step.taken):
             return True
-        if step.timed and self.calls.lookouts.unsure:
+        if step.timed and self.calls.child_watches.unsure:
             return True
         stale = self.inbox.complete_until < step.at and step.kind is not Kind.CANCEL_REQUESTED
-        if stale and step.timed and self.mailbox.expects_mail:
+        if stale and step.timed and self.channel_state.expects_mail:
             if not self.inbox.fetching:
                 self.inbox.fetch()
             return True
@@ -224,7 +224,7 @@ class LoadedRun:
         if step.taken:
             self.inbox.consume(step.taken)
         self.record(step.kind, step.call, step.data, at)
-        if self.live and self.outbox.seq - self.first_seq > limits.entries:
+        if self.live and self.writes.seq - self.first_seq > limits.entries:
             self._hold_for_length()
 
     def _hold_for_length(self) -> None:
@@ -237,27 +237,27 @@ class LoadedRun:
         )
 
     def _rest(self, unsure: bool, idle: bool) -> None:
-        if self.mailbox.admitted:
+        if self.channel_state.admitted:
             self.inbox.admit()
-        if REQUESTS in self.mailbox.channels and self.calls.slowest() == math.inf:
+        if REQUESTS in self.channel_state.channels and self.calls.slowest() == math.inf:
             self.inbox.answer_requests(idle)
         if unsure:
             # A body may come to only wait without making a call, when another branch of it ends.
-            self.link.alarms.set(self.pump, self._patience)
+            self.access.driver.timers.set(self.process, self._patience)
             self._patience = min(0.5, self._patience * 2)
         else:
             self._patience = 0.001
         wake_at = self.wake_at
         if wake_at < math.inf:
             # Capped, because the clock may be set or the machine suspended meanwhile.
-            delay = min(5.0, wake_at - self.link.clock())
+            delay = min(5.0, wake_at - self.access.clock())
             if delay > 0 or not self.inbox.fetching:
-                self.link.alarms.set(self.pump, max(1e-4, delay))
-        self.tenure.rest(idle)
+                self.access.driver.timers.set(self.process, max(1e-4, delay))
+        self.lifecycle.rest(idle)
 
     @property
     def wake_at(self) -> float:
-        soonest = min(self.mailbox.next_time, self.calls.next_retry)
+        soonest = min(self.channel_state.next_time, self.calls.next_retry)
         for context in self.machines.values():
             soonest = min(soonest, context.machine.deadline)
         return soonest
@@ -278,7 +278,7 @@ class LoadedRun:
         else:
             now = self.now()
             at = now if at is None else min(max(at, 1.0), now)
-        seq, cursor = self.outbox.seq, self.feed.next_cursor
+        seq, cursor = self.writes.seq, self.stream_buffer.next_cursor
         entry = Entry(seq, kind, at, now, cursor, call, data, calls or [], [])
         scope = rewind.machine_of(entry)
         context = None if scope is None else self.machines[scope]
@@ -305,12 +305,12 @@ class LoadedRun:
         if self.notes:
             entry.notes.extend(self.notes)
             self.notes.clear()
-        self.outbox.append(entry)
-        self.feed.add(entry, embargoed=self.tenure.ending is entry)
-        self.ledger.absorb(entry)
+        self.writes.append(entry)
+        self.stream_buffer.add(entry, needs_commit=self.lifecycle.ending is entry)
+        self.call_records.absorb(entry)
         if entry.kind is not Kind.RETURNED:
-            self.mailbox.absorb(entry)
-        if self.feed.readers:
+            self.channel_state.absorb(entry)
+        if self.stream_buffer.readers:
             self.worker.watcher.touch(self.id, eager_only=True)
 
     def _dispatch(self, context: WorkflowContext, entry: Entry) -> None:
@@ -318,7 +318,7 @@ class LoadedRun:
         commands = machine.take_commands()
         for notice in commands.notices:
             if isinstance(notice, Emit):
-                self.publish("emit", notice.value, embargoed=self.outbox.mode == "sync")
+                self.publish("emit", notice.value, needs_commit=self.writes.mode == "sync")
             else:
                 self.inbox.close(notice.channel)
         for call in commands.opened:
@@ -344,7 +344,7 @@ class LoadedRun:
             entry = self.machines[scope].machine.entry
             self.settle(scope, _ENDING_AS_OUTCOME[ending.kind], data, entry.at)
         else:
-            self.tenure.end(ending.kind, data)
+            self.lifecycle.end(ending.kind, data)
 
     def publish(
         self,
@@ -352,32 +352,36 @@ class LoadedRun:
         data: Json,
         task: str | None = None,
         call: str | None = None,
-        embargoed: bool = False,
+        needs_commit: bool = False,
     ) -> None:
         """Add an event to the stream. A replay would not repeat one that is `embargoed`."""
-        self.feed.add(Emitted(self.feed.next_cursor, kind, data, task, None, call), embargoed)
-        self.outbox.emitted()
-        if embargoed:
-            self.outbox.changed()
-        elif self.feed.readers:
+        self.stream_buffer.add(
+            Emitted(self.stream_buffer.next_cursor, kind, data, task, None, call), needs_commit
+        )
+        self.writes.emitted()
+        if needs_commit:
+            self.writes.changed()
+        elif self.stream_buffer.readers:
             self.worker.watcher.touch(self.id, eager_only=True)
 
     def _publish_emits(self) -> None:
         for _ in range(len(self._emits)):
-            self.feed.add(Emitted(self.feed.next_cursor, "emit", *self._emits.popleft()))
-        self.outbox.emitted()
+            self.stream_buffer.add(
+                Emitted(self.stream_buffer.next_cursor, "emit", *self._emits.popleft())
+            )
+        self.writes.emitted()
         self.worker.watcher.touch(self.id, eager_only=True)
 
-    def stragglers(self) -> dict[str, Future[Late]]:
+    def stragglers(self) -> dict[str, Future[LateOutcome]]:
         """The outcomes that stopping now would lose: those not yet taken, and those to come."""
-        found: dict[str, Future[Late]] = {}
+        found: dict[str, Future[LateOutcome]] = {}
         for step in self._outcomes:
-            if step.call in self.calls.jobs and step.kind is not Kind.WITHDRAWN:
+            if step.call in self.calls.task_calls and step.kind is not Kind.WITHDRAWN:
                 found[step.call] = Future()
                 found[step.call].set_result((step.at, step.kind, step.data))
-        for job in self.calls.jobs.values():
-            if (late := job.straggle()) is not None:
-                found[job.id] = late
+        for task_call in self.calls.task_calls.values():
+            if (late := task_call.detach_body()) is not None:
+                found[task_call.id] = late
         return found
 
     def unload(self) -> None:
@@ -390,4 +394,4 @@ class LoadedRun:
             context.machine.close()
         self._chores.clear()
         self._outcomes.clear()
-        self.link.alarms.clear(self.pump)
+        self.access.driver.timers.clear(self.process)

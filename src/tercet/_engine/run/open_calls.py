@@ -57,15 +57,15 @@ class Open:
 
 
 class OpenCalls:
-    def __init__(self, host: LoadedRun) -> None:
+    def __init__(self, run: LoadedRun) -> None:
         self.open: dict[str, Open] = {}
-        self.jobs: dict[str, TaskCall] = {}
-        self.errands: dict[str, CrossRunCall] = {}
-        self.lookouts = ChildWatches(host)
+        self.task_calls: dict[str, TaskCall] = {}
+        self.cross_run_calls: dict[str, CrossRunCall] = {}
+        self.child_watches = ChildWatches(run)
         #: Jobs that are running or about to, other than those seen only to wait.
         self.busy: dict[TaskCall, None] = {}
         self.lagging: dict[TaskCall, None] = {}
-        self._host = host
+        self._run = run
         self._to_launch: list[TaskCall] = []
         self._retries: list[tuple[float, int, TaskCall]] = []
         self._order = itertools.count()
@@ -76,25 +76,25 @@ class OpenCalls:
     # Beginning.
 
     def open_for_task(self, call_id: str, command: Command, waiter: Waiter) -> None:
-        host = self._host
-        self._callers[waiter.context.job] = None
+        run = self._run
+        self._callers[waiter.context.task_call] = None
         if call_id in self.open:
             # An earlier attempt left it, and it is being cancelled.
             self.open[call_id].waiter = waiter
             return
-        record = host.ledger.find(call_id)
+        record = run.call_records.find(call_id)
         if record is not None and record.called is not None:
             self.begin(call_id, command, record.called, resumed=True, waiter=waiter)
         else:
-            job, calls = waiter.context.job, [command.record(call_id)]
+            task_call, calls = waiter.context.task_call, [command.record(call_id)]
             if waiter.reference:
                 calls = [calls[0]._replace(reference=waiter.reference)]
             # The body may never come back to this call, and its child must end all the same.
             child = None
             if isinstance(command, Spawn) and not command.detach:
-                child = child_id(host, call_id, command)
-            called = host.record(
-                Kind.CALLED, call_id, child, job.time() if job.lag else None, calls
+                child = child_id(run, call_id, command)
+            called = run.record(
+                Kind.CALLED, call_id, child, task_call.time() if task_call.lag else None, calls
             )
             waiter.context.only_call = call_id if len(waiter.context.waiters) == 1 else None
             self.begin(call_id, command, called, resumed=False, waiter=waiter)
@@ -107,19 +107,19 @@ class OpenCalls:
         resumed: bool,
         waiter: Waiter | None = None,
     ) -> None:
-        host = self._host
+        run = self._run
         call = self.open[call_id] = Open(command, waiter)
-        if host.ledger.carried and (carried := host.ledger.carried.get(call_id)):
-            host.settle(call_id, *_again(carried), carried.at)
+        if run.call_records.carried and (carried := run.call_records.carried.get(call_id)):
+            run.settle(call_id, *_again(carried), carried.at)
             return
         match command:
             case RunTask():
-                self._begin_task(TaskCall(host, call_id, command, resumed))
+                self._begin_task(TaskCall(run, call_id, command, resumed))
             case Wait(conditions=conditions, all=all):
-                host.mailbox.open_wait(call_id, conditions, all, since.at, since.now)
-                self.lookouts.open(call_id, conditions)
+                run.channel_state.open_wait(call_id, conditions, all, since.at, since.now)
+                self.child_watches.open(call_id, conditions)
             case Send(channel, [value], capacity):
-                host.mailbox.offer(call_id, channel, value, capacity, since.at)
+                run.channel_state.offer(call_id, channel, value, capacity, since.at)
             case Ask():
                 self._ask(call_id, call, command, since)
             case RunWorkflow():
@@ -129,108 +129,114 @@ class OpenCalls:
                     try:
                         # One that is being repeated may have started its child already.
                         if not resumed:
-                            host.worker.check_name(command.target)
+                            run.worker.check_name(command.target)
                     except InvalidArgument as error:
-                        host.settle(call_id, Kind.RAISED, codec.dump_error(error))
+                        run.settle(call_id, Kind.RAISED, codec.dump_error(error))
                         return
-                    host.worker.learn(command.target)
-                errand = self.errands[call_id] = CrossRunCall(host, call_id, command, since)
-                host.outbox.when_committed(errand.start)
+                    run.worker.learn(command.target)
+                cross_run_call = self.cross_run_calls[call_id] = CrossRunCall(
+                    run, call_id, command, since
+                )
+                run.writes.when_committed(cross_run_call.start)
             case Reply(request_id, outcome=outcome):
-                host.inbox.reply(request_id, outcome)
-                host.settle(call_id, Kind.RETURNED)
+                run.inbox.reply(request_id, outcome)
+                run.settle(call_id, Kind.RETURNED)
             case Restart():
-                host.do(functools.partial(self._restart, call_id, command))
+                run.do(functools.partial(self._restart, call_id, command))
 
-    def _begin_task(self, job: TaskCall) -> None:
-        host = self._host
-        self.jobs[job.id] = job
-        self.schedule(job)
-        if not job.resumed:
+    def _begin_task(self, task_call: TaskCall) -> None:
+        run = self._run
+        self.task_calls[task_call.id] = task_call
+        self.schedule(task_call)
+        if not task_call.resumed:
             return
-        records = host.ledger.scopes.get(job.scope, {}).values()
-        if job in self.busy and any(each.called and not each.outcome for each in records):
+        records = run.call_records.scopes.get(task_call.scope, {}).values()
+        if task_call in self.busy and any(each.called and not each.outcome for each in records):
             # It was waiting. Let it get back to its waits before any timer gives up on it.
-            job.stir(lag=max(SLACK, host.now() - host.resumed_from))
+            task_call.mark_active(lag=max(SLACK, run.now() - run.resumed_from))
             self._to_launch.pop()
-            host.tenure.before_task(job.launch)
-        elif (record := host.ledger.find(job.id)) and record.retry_at:
+            run.lifecycle.before_task(task_call.launch)
+        elif (record := run.call_records.find(task_call.id)) and record.retry_at:
             # Between two attempts nothing was cut short.
-            job.resumed = job in self.busy and host.row.status is not Status.WAITING
+            task_call.resumed = task_call in self.busy and run.row.status is not Status.WAITING
 
-    def schedule(self, job: TaskCall) -> None:
+    def schedule(self, task_call: TaskCall) -> None:
         """Have the job's next attempt start when it is due."""
-        record = self._host.ledger.find(job.id)
-        if record is not None and record.retry_at > self._host.now():
-            self.busy.pop(job, None)
-            heapq.heappush(self._retries, (record.retry_at, next(self._order), job))
+        record = self._run.call_records.find(task_call.id)
+        if record is not None and record.retry_at > self._run.now():
+            self.busy.pop(task_call, None)
+            heapq.heappush(self._retries, (record.retry_at, next(self._order), task_call))
         else:
-            self.busy[job] = None
-            self._to_launch.append(job)
+            self.busy[task_call] = None
+            self._to_launch.append(task_call)
 
     def _ask(self, call_id: str, call: Open, ask: Ask, since: Entry) -> None:
-        host = self._host
-        question = ask.question_id or digest(call_id, str(host.first_seq), size=6)
+        run = self._run
+        question = ask.question_id or digest(call_id, str(run.first_seq), size=6)
         if question in self._asked:
             error = InvalidArgument(f"a question with the id {question!r} is open already")
-            host.settle(call_id, Kind.RAISED, codec.dump_error(error))
+            run.settle(call_id, Kind.RAISED, codec.dump_error(error))
             return
         call.question = question
         self._asked.add(question)
-        if question not in host.questions:
-            host.publish("question", {"id": question, "payload": ask.arguments[0]}, embargoed=True)
-        host.questions[question] = [ask.arguments[0], codec.shape(ask.hint)]
+        if question not in run.questions:
+            run.publish(
+                "question", {"id": question, "payload": ask.arguments[0]}, needs_commit=True
+            )
+        run.questions[question] = [ask.arguments[0], codec.shape(ask.hint)]
         answer = Messages(ANSWERS + question, hint=ask.hint)
-        host.mailbox.open_wait(call_id, [answer], False, since.at, since.now)
+        run.channel_state.open_wait(call_id, [answer], False, since.at, since.now)
 
     def _begin_workflow(self, call_id: str, command: RunWorkflow) -> None:
-        host = self._host
-        entries = host.ledger.record(call_id).entries
-        seed = entries[0].data if entries else digest(host.ledger.seed, call_id, size=8)
-        host.shared.channels = channels_of(command.target).by_name | host.shared.channels
+        run = self._run
+        entries = run.call_records.record(call_id).entries
+        seed = entries[0].data if entries else digest(run.call_records.seed, call_id, size=8)
+        run.shared.channels = channels_of(command.target).by_name | run.shared.channels
         try:
             main = command.target._bind(command.arguments)
-            context = host.machines[call_id] = WorkflowContext(
-                main, host.shared, call_id, seed, command.target._code
+            context = run.machines[call_id] = WorkflowContext(
+                main, run.shared, call_id, seed, command.target._code
             )
-            if host.trace:
-                host.trace.enter(context)
+            if run.trace:
+                run.trace.enter(context)
             if entries:
                 context.machine.replay(entries)
         except TercetError as error:
-            host.hold(error)
+            run.hold(error)
             return
         if entries:
-            host.adopt(context)
+            run.adopt(context)
         else:
-            host.record(Kind.STARTED, call_id, seed)
+            run.record(Kind.STARTED, call_id, seed)
 
     def _restart(self, call_id: str, command: Restart) -> None:
-        host = self._host
-        if call_id not in self.open or host.ledger.restart is not None:
+        run = self._run
+        if call_id not in self.open or run.call_records.restart is not None:
             return
         try:
-            host.workflow._signature.load_arguments(command.arguments)
+            run.workflow._signature.load_arguments(command.arguments)
         except TypeError as error:
-            host.settle(call_id, Kind.RAISED, codec.dump_error(error))
+            run.settle(call_id, Kind.RAISED, codec.dump_error(error))
         else:
             request = RestartRequested(command.arguments, command.keep_history)
-            host.record(Kind.RESTART_REQUESTED, "", list(request))
+            run.record(Kind.RESTART_REQUESTED, "", list(request))
 
     def launch(self) -> None:
         """Start the attempts that are due, once what led to them is safe."""
-        host = self._host
-        while self._retries and self.next_retry <= host.now():
+        run = self._run
+        while self._retries and self.next_retry <= run.now():
             self.schedule(heapq.heappop(self._retries)[2])
-        jobs, self._to_launch = self._to_launch, []
-        for job in jobs:
-            if job.resumed and self.jobs.get(job.id) is job:
-                host.publish("task_resumed", None, job.name, job.id)
-            host.tenure.before_task(job.launch)
+        task_calls, self._to_launch = self._to_launch, []
+        for task_call in task_calls:
+            if task_call.resumed and self.task_calls.get(task_call.id) is task_call:
+                run.publish("task_resumed", None, task_call.name, task_call.id)
+            run.lifecycle.before_task(task_call.launch)
 
     @property
     def next_retry(self) -> float:
-        while self._retries and self.jobs.get(self._retries[0][2].id) is not self._retries[0][2]:
+        while (
+            self._retries and self.task_calls.get(self._retries[0][2].id) is not self._retries[0][2]
+        ):
             heapq.heappop(self._retries)
         return self._retries[0][0] if self._retries else math.inf
 
@@ -238,39 +244,40 @@ class OpenCalls:
 
     def withdraw(self, call_id: str) -> None:
         """The caller has been cancelled."""
-        host = self._host
+        run = self._run
         call = self.open.get(call_id)
         if call is None:
             return
         command = call.command
         # A caller that is catching up gave up the call some time ago.
-        caller = call.waiter.context.job if call.waiter else None
-        at = caller.time() if caller else host.machines[owner_of(call_id)].machine.entry.at
-        if (job := self.jobs.get(call_id)) is not None:
-            if job.parked:
-                lag = host.now() - at
-                job.stir(lag if lag > SLACK else None, settling=SLACK)
-                self._callers[job] = None
-            job.cancel()
-        elif call_id in self.errands:
-            self.errands[call_id].cancel()
-        elif (context := host.machines.get(call_id)) is not None:
+        caller = call.waiter.context.task_call if call.waiter else None
+        at = caller.time() if caller else run.machines[owner_of(call_id)].machine.entry.at
+        if (task_call := self.task_calls.get(call_id)) is not None:
+            if task_call.is_waiting:
+                lag = run.now() - at
+                task_call.mark_active(lag if lag > SLACK else None, settling=SLACK)
+                self._callers[task_call] = None
+            task_call.cancel()
+        elif call_id in self.cross_run_calls:
+            self.cross_run_calls[call_id].cancel()
+        elif (context := run.machines.get(call_id)) is not None:
             if context.machine.ending is None:
-                host.record(Kind.CANCEL_REQUESTED, call_id, at=at)
+                run.record(Kind.CANCEL_REQUESTED, call_id, at=at)
         elif not command.abortable or (
-            isinstance(command, Send) and not host.mailbox.withdraw_offer(call_id, command.name)
+            isinstance(command, Send)
+            and not run.channel_state.withdraw_offer(call_id, command.name)
         ):
             return
         elif call.waiter is not None:
-            host.record(Kind.WITHDRAWN, call_id, at=at)
+            run.record(Kind.WITHDRAWN, call_id, at=at)
         else:
             self._forget(call_id)
 
     def close(self, entry: Entry) -> None:
         """A call has got its outcome."""
-        if entry.kind is Kind.WITHDRAWN and entry.call in self.errands:
+        if entry.kind is Kind.WITHDRAWN and entry.call in self.cross_run_calls:
             # In any mode, or a crash could repeat a send that the code has seen cancelled.
-            self._host.outbox.flush()
+            self._run.writes.flush()
         call = self._forget(entry.call)
         if (waiter := call.waiter) is None:
             return
@@ -279,39 +286,39 @@ class OpenCalls:
         context.waiters.pop(entry.call, None)
         context.only_call = None
         lag = entry.now - entry.at
-        context.job.stir(lag if lag > SLACK else 0)
-        self._callers[context.job] = None
-        self._host.outbox.when_safe(waiter.event.set)
+        context.task_call.mark_active(lag if lag > SLACK else 0)
+        self._callers[context.task_call] = None
+        self._run.writes.when_safe(waiter.event.set)
 
     def _forget(self, call_id: str) -> Open:
-        host = self._host
+        run = self._run
         call = self.open.pop(call_id)
-        if (job := self.jobs.pop(call_id, None)) is not None:
-            self.busy.pop(job, None)
-            if job.resumed or call.waiter is not None:
-                host.tenure.made_progress()
+        if (task_call := self.task_calls.pop(call_id, None)) is not None:
+            self.busy.pop(task_call, None)
+            if task_call.resumed or call.waiter is not None:
+                run.lifecycle.made_progress()
             return call
-        host.mailbox.close_wait(call_id)
-        self.lookouts.close(call_id)
-        self.errands.pop(call_id, None)
+        run.channel_state.close_wait(call_id)
+        self.child_watches.close(call_id)
+        self.cross_run_calls.pop(call_id, None)
         if isinstance(call.command, Send):
-            host.mailbox.withdraw_offer(call_id, call.command.name)
-        if (context := host.machines.pop(call_id, None)) is not None:
+            run.channel_state.withdraw_offer(call_id, call.command.name)
+        if (context := run.machines.pop(call_id, None)) is not None:
             context.machine.close()
         if call.question is not None:
             self._asked.remove(call.question)
-            host.questions.pop(call.question, None)
-            late = host.mailbox.channels.get(ANSWERS + call.question, {})
-            host.inbox.consume(list(late.values()))
+            run.questions.pop(call.question, None)
+            late = run.channel_state.channels.get(ANSWERS + call.question, {})
+            run.inbox.consume(list(late.values()))
         return call
 
     def stop(self) -> None:
-        for job in self.jobs.values():
-            job.stop()
+        for task_call in self.task_calls.values():
+            task_call.stop()
         self.open.clear()
-        self.jobs.clear()
-        self.errands.clear()
-        self.lookouts.close_all()
+        self.task_calls.clear()
+        self.cross_run_calls.clear()
+        self.child_watches.close_all()
 
     # Looking on.
 
@@ -319,17 +326,17 @@ class OpenCalls:
         """Note which bodies only wait, and free their slots. True if it is worth another look."""
         if not self._callers:
             return False
-        survey = IdleProbe(CURRENT)
-        for job in self._callers:
-            job.look(survey)
-        for job in list(self._callers):
-            if job.parked and job.has_slot:
-                below = f"{job.scope}/"
+        probe = IdleProbe(CURRENT)
+        for task_call in self._callers:
+            task_call.look(probe)
+        for task_call in list(self._callers):
+            if task_call.is_waiting and task_call.has_slot:
+                below = f"{task_call.scope}/"
                 if any(each.id.startswith(below) and not each.queued for each in self.busy):
                     continue
-                job.give_up_slot()
-            if job.parked or job.context is None or not job.context.waiters:
-                del self._callers[job]
+                task_call.give_up_slot()
+            if task_call.is_waiting or task_call.context is None or not task_call.context.waiters:
+                del self._callers[task_call]
         return bool(self._callers)
 
     def slowest(self, call_id: str = "") -> float:
@@ -337,20 +344,24 @@ class OpenCalls:
 
         A body whose only call is `call_id` is left out, since it has nothing to do before that.
         """
-        self.lagging = {job: None for job in self.lagging if job.is_behind and job in self.busy}
-        others = (job for job in self.lagging if not job.waits_only_for(call_id))
-        return min((job.time() for job in others), default=math.inf)
+        self.lagging = {
+            task_call: None
+            for task_call in self.lagging
+            if task_call.is_behind and task_call in self.busy
+        }
+        others = (task_call for task_call in self.lagging if not task_call.waits_only_for(call_id))
+        return min((task_call.time() for task_call in others), default=math.inf)
 
     @property
     def is_idle(self) -> bool:
-        if self.busy or self.lookouts:
+        if self.busy or self.child_watches:
             return False
-        return all(errand.blocked for errand in self.errands.values())
+        return all(cross_run_call.blocked for cross_run_call in self.cross_run_calls.values())
 
     def forget_stale_questions(self) -> None:
         """Drop those from before the load that no task has asked again."""
-        for question in self._host.questions.keys() - self._asked:
-            del self._host.questions[question]
+        for question in self._run.questions.keys() - self._asked:
+            del self._run.questions[question]
 
     def describe(self) -> list[str]:
         """What an idle run waits for."""
@@ -363,7 +374,11 @@ class OpenCalls:
                     words.append(f"an answer to {call.question}")
                 case Send(channel) | SendTo(channel):
                     words.append(f"room on {channel}")
-        words += [f"a retry of {job.name}" for _, _, job in self._retries if job.id in self.jobs]
+        words += [
+            f"a retry of {task_call.name}"
+            for _, _, task_call in self._retries
+            if task_call.id in self.task_calls
+        ]
         return list(dict.fromkeys(words))[:20]
 
 

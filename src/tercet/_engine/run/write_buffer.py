@@ -19,7 +19,7 @@ import attrs
 from trio.lowlevel import enable_ki_protection
 
 from tercet._engine.state.event_buffer import EventBuffer
-from tercet._engine.storage.access import Link
+from tercet._engine.storage.access import StoreAccess
 from tercet._errors import StoreError
 from tercet._journal.entries import Entry, seal
 from tercet.stores._protocol import (
@@ -81,16 +81,18 @@ class Part:
 
 
 class WriteBuffer:
-    def __init__(self, link: Link, row: RunRow, feed: EventBuffer, owner: Owner) -> None:
+    def __init__(
+        self, access: StoreAccess, row: RunRow, stream_buffer: EventBuffer, owner: Owner
+    ) -> None:
         self.mode = "sync"
         #: The number of the next entry.
         self.seq = 0
         #: A monotonic time at or after which this worker still owned the run.
         self.confirmed = self._sent = time.monotonic()
-        self._link = link
+        self._access = access
         self._run_id = row.id
         self._fence = Fence(row.id, row.owner, row.epoch)
-        self._feed = feed
+        self._stream_buffer = stream_buffer
         self._owner = owner
         #: The part that changes are added to, and those before it that are not yet committed.
         self._open = Part(0)
@@ -106,7 +108,7 @@ class WriteBuffer:
 
     @property
     def is_empty(self) -> bool:
-        return not (self._dirty or self._closed or self._feed.unwritten)
+        return not (self._dirty or self._closed or self._stream_buffer.unwritten)
 
     def append(self, entry: Entry) -> None:
         part, text = self._open, seal(entry)
@@ -123,7 +125,7 @@ class WriteBuffer:
 
     def between_steps(self) -> None:
         """Here is a point at which a commit may end: nothing so far needs what follows."""
-        if self._open.size + self._feed.unwritten_bytes >= PART_BYTES:
+        if self._open.size + self._stream_buffer.unwritten_bytes >= PART_BYTES:
             self._close_part()
             self.flush()
 
@@ -131,19 +133,19 @@ class WriteBuffer:
         """There is something to write, as soon as the mode calls for."""
         was_dirty, self._dirty = self._dirty, True
         if self.mode == "sync":
-            self._link.submit(self)
+            self._access.submit(self)
         elif self.mode == "async" and not was_dirty:
-            self._link.alarms.set(self.flush, TRAIL)
+            self._access.driver.timers.set(self.flush, TRAIL)
 
     def emitted(self) -> None:
-        if len(self._feed.unwritten) >= _MANY_EMITS:
+        if len(self._stream_buffer.unwritten) >= _MANY_EMITS:
             self.flush()
         elif self.mode != "exit":
-            self._link.alarms.set(self.flush, TRAIL)
+            self._access.driver.timers.set(self.flush, TRAIL)
 
     def flush(self) -> None:
         """Write now, in any mode."""
-        self._link.submit(self)
+        self._access.submit(self)
 
     def when_safe(self, callback: Callable[[], object]) -> None:
         """Call back once everything so far is as durable as the mode promises.
@@ -165,8 +167,8 @@ class WriteBuffer:
     def abandon(self) -> list[Part]:
         """Write nothing more. Returns the parts that are not known to be committed."""
         self._abandoned = True
-        self._link.alarms.clear(self.flush)
-        self._link.alarms.clear(self.retry)
+        self._access.driver.timers.clear(self.flush)
+        self._access.driver.timers.clear(self.retry)
         self._close_part()
         parts, self._closed = self._closed, deque()
         return [Part(part.seq, part.entries, part.operations) for part in parts]
@@ -181,9 +183,9 @@ class WriteBuffer:
 
     def _close_part(self) -> None:
         part, self._open = self._open, Part(self.seq)
-        if self._feed.unwritten:
-            part.operations[:0] = self._feed.take_chunks(self._run_id)
-        part.cursor = self._feed.next_cursor
+        if self._stream_buffer.unwritten:
+            part.operations[:0] = self._stream_buffer.take_chunks(self._run_id)
+        part.cursor = self._stream_buffer.next_cursor
         self._closed.append(part)
 
     def batch(self) -> Batch:
@@ -198,8 +200,10 @@ class WriteBuffer:
             part = self._open
             part.guards, part.changes = self._owner.row_operations()
             self._dirty = False
-            if not (part.entries or part.operations or part.changes or self._feed.unwritten):
-                self._link.soon(self._release_waiters)
+            if not (
+                part.entries or part.operations or part.changes or self._stream_buffer.unwritten
+            ):
+                self._access.driver.soon(self._release_waiters)
                 return ()
             self._close_part()
         self._sent = time.monotonic()
@@ -233,7 +237,7 @@ class WriteBuffer:
         if self._write_again:
             self._write_again = False
             self.flush()
-        self._feed.committed(part.cursor)
+        self._stream_buffer.committed(part.cursor)
         for callback in part.waiting:
             callback()
         self._owner.committed([*part.operations, *part.changes])
@@ -245,23 +249,23 @@ class WriteBuffer:
         self._paused = True
         delay = self._owner.store_failed(error, self._failures)
         if not self._abandoned:
-            self._link.alarms.set(self.retry, delay)
+            self._access.driver.timers.set(self.retry, delay)
 
     def retry(self) -> None:
         """If a write has failed, try again now."""
         if self._paused and not (self._checking or self._abandoned):
             self._checking = True
-            self._link.loop.group.start_soon(self._check, self._closed[0])
+            self._access.loop.group.start_soon(self._check, self._closed[0])
 
     @enable_ki_protection
     async def _check(self, part: Part) -> None:
-        link = self._link
+        access = self._access
         found: bool | StoreError
         try:
-            found = await link.read(part.is_in, link.store, self._run_id)
+            found = await access.read(part.is_in, access.store, self._run_id)
         except StoreError as error:
             found = error
-        link.soon(functools.partial(self._checked, found))
+        access.driver.soon(functools.partial(self._checked, found))
 
     def _checked(self, found: bool | StoreError) -> None:
         self._checking = self._paused = False

@@ -13,7 +13,6 @@ from tercet._engine.state.event_buffer import first_cursor
 from tercet._engine.state.messages import RunDetail
 from tercet._engine.state.run_state import since_restart
 from tercet._engine.state.summary import Outline
-from tercet._engine.worker.worker import reopening
 from tercet._errors import InvalidArgument, JournalError, RunHeld, UsageError
 from tercet._journal import rewind
 from tercet._journal.codec import Json
@@ -25,6 +24,14 @@ from tercet.stores._protocol import Append, Batch, Create, Fence, Operation, Run
 def _entry(row: RunRow, seq: int, now: float, kind: Kind, data: Json = None) -> Entry:
     # Nobody owns the run in this epoch, so its cursors are free.
     return Entry(seq, kind, now, now, first_cursor(row.epoch) + 1, "", data)
+
+
+def reopening(row: RunRow, now: float) -> list[Operation]:
+    """The batch that makes a held or failed run due again, unless someone else has touched it."""
+    old = RunDetail.of(row)
+    detail = RunDetail(old.start, questions=old.questions, closed=old.closed).dump()
+    update = Update(row.id, Status.PENDING, now, detail, row.seen, release=True, wake_at=now)
+    return [Fence(row.id, None, row.epoch), update]
 
 
 def retrying(row: RunRow, entries: list[Entry], now: float) -> Batch:
@@ -74,16 +81,16 @@ def check_cleanup(row: RunRow, entries: list[Entry]) -> None:
 
 def cancelling(row: RunRow, last_seq: int, entries: list[Entry], now: float) -> Batch:
     """End a run whose code has not started or cannot go on, without any clean-up."""
-    ledger = CallRecords("")
+    call_records = CallRecords("")
     for each in entries:
         if each.kind in (Kind.CALLED, Kind.SPAWNED, Kind.CHILD_ENDED):
-            ledger.absorb(each)
+            call_records.absorb(each)
     entry = _entry(row, last_seq + 1, now, Kind.CANCELLED)
     detail = RunDetail(entries[0].seq if entries else 0).dump()
     return [
         Fence(row.id, None, row.epoch),
         Append(row.id, entry.seq, [seal(entry)]),
-        *end_notifications(row, entry, ledger.dependants),
+        *end_notifications(row, entry, call_records.dependants),
         Update(row.id, Status.CANCELLED, now, detail, row.seen, release=True),
     ]
 

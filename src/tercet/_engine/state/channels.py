@@ -35,7 +35,7 @@ class Message:
     channel: str
     value: Json
     at: float
-    letter: InboxMessage | None = None
+    envelope: InboxMessage | None = None
     #: Set while it is only offered, by a sender within the run that waits for room.
     capacity: float | None = None
     #: For an offer from outside: whether its sender may still retract it. See `Inbox.may_read`.
@@ -138,7 +138,7 @@ class ChannelState:
 
     def add(self, message: Message) -> None:
         self.channels.setdefault(message.channel, {})[message.id] = message
-        if message.letter is not None and message.letter.capacity is not None:
+        if message.envelope is not None and message.envelope.capacity is not None:
             self._outer_offers.setdefault(message.channel, {})[message.id] = message
         self._dirty[message.channel] = None
 
@@ -154,8 +154,8 @@ class ChannelState:
     def interleave(self) -> None:
         """After a load, put messages from within and from outside back in order of time."""
         for name, queue in self.channels.items():
-            inner = [each for each in queue.values() if each.letter is None]
-            outer = [each for each in queue.values() if each.letter is not None]
+            inner = [each for each in queue.values() if each.envelope is None]
+            outer = [each for each in queue.values() if each.envelope is not None]
             merged = heapq.merge(inner, outer, key=lambda message: message.at)
             self.channels[name] = {message.id: message for message in merged}
 
@@ -263,11 +263,11 @@ class ChannelState:
     def _make_room(self, channel: str) -> Step | None:
         """Let in the offers that only the messages of unfinished waits are keeping out."""
         taking_room = self._taking_room(channel)
-        outer = {m.id: n for n, m in enumerate(m for m in taking_room if m.letter is not None)}
+        outer = {m.id: n for n, m in enumerate(m for m in taking_room if m.envelope is not None)}
         offers = self._outer_offers.get(channel, {})
         for offer in list(offers.values()):
-            assert offer.letter is not None and offer.letter.capacity is not None
-            if outer.get(offer.id, -1) < offer.letter.capacity:
+            assert offer.envelope is not None and offer.envelope.capacity is not None
+            if outer.get(offer.id, -1) < offer.envelope.capacity:
                 self.admitted.append(offers.pop(offer.id))
         places = {message.id: place for place, message in enumerate(taking_room)}
         for offer in self._offers.get(channel, {}).values():

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol
 
 import attrs
 
@@ -11,7 +11,6 @@ from tercet._dsl.discovery import channels_of
 from tercet._dsl.workflows import Workflow
 from tercet._engine.state.event_buffer import first_cursor
 from tercet._engine.state.messages import InboxMessage
-from tercet._engine.storage.access import Link
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.entries import Entry, Kind, Origin, seal
@@ -20,6 +19,15 @@ from tercet.stores._protocol import Append, Create, Lane, Lease, Operation, RunR
 DEFAULT_QUEUE = "default"
 #: In front of a queue's name: that queue's workers ship the run to an executor.
 PLACED = "$executor:"
+
+
+class IdsAndTime(Protocol):
+    @property
+    def token(self) -> Callable[[int], str]:
+        """Gives this many random bytes, in hex."""
+
+    @property
+    def clock(self) -> Callable[[], float]: ...
 
 
 @attrs.frozen
@@ -44,7 +52,7 @@ class NewRun:
 
 
 def new_run(
-    link: Link,
+    source: IdsAndTime,
     workflow: Workflow[..., Any] | str,
     arguments: Json,
     run_id: str | None = None,
@@ -58,8 +66,8 @@ def new_run(
 ) -> NewRun:
     name = workflow if isinstance(workflow, str) else workflow.name
     channels = {} if isinstance(workflow, str) else channels_of(workflow).described
-    run_id = run_id or link.token(10)
-    now = round(link.clock(), 6)
+    run_id = run_id or source.token(10)
+    now = round(source.clock(), 6)
     row = RunRow(
         run_id,
         Lane(queue, name, parent.lane.family if parent else name),
@@ -71,7 +79,7 @@ def new_run(
         parent=parent.id if parent else None,
         wake_at=now,
     )
-    return NewRun(row, Origin(name, arguments, link.token(8), durability, channels, labels or {}))
+    return NewRun(row, Origin(name, arguments, source.token(8), durability, channels, labels or {}))
 
 
 def end_notifications(row: RunRow, last: Entry, dependants: Iterable[str]) -> list[Operation]:

@@ -45,12 +45,12 @@ class EventBuffer:
         self.unwritten_bytes = 0
         self._items: list[Entry | Emitted] = []
         #: The cursors of items that may not be shown before they are committed.
-        self._embargoed: list[int] = []
+        self._needing_commit: list[int] = []
 
-    def add(self, item: Entry | Emitted, embargoed: bool = False) -> None:
+    def add(self, item: Entry | Emitted, needs_commit: bool = False) -> None:
         self._items.append(item)
-        if embargoed:
-            self._embargoed.append(item.cursor)
+        if needs_commit:
+            self._needing_commit.append(item.cursor)
         if isinstance(item, Entry):
             self.next_cursor += 1 + len(item.calls)
         else:
@@ -74,8 +74,8 @@ class EventBuffer:
         return chunks
 
     def committed(self, below: int) -> None:
-        if self._embargoed:
-            del self._embargoed[: bisect.bisect_left(self._embargoed, below)]
+        if self._needing_commit:
+            del self._needing_commit[: bisect.bisect_left(self._needing_commit, below)]
         if not self.readers and below == self.next_cursor:
             self._items.clear()
             self.floor = below - 1
@@ -94,5 +94,5 @@ class EventBuffer:
     def since(self, cursor: int) -> list[Entry | Emitted]:
         """What may be shown, from the item that holds `cursor` on."""
         start = max(0, self._index(cursor + 1) - 1)
-        end = self._index(self._embargoed[0]) if self._embargoed else len(self._items)
+        end = self._index(self._needing_commit[0]) if self._needing_commit else len(self._items)
         return self._items[start : min(end, start + _TAIL)]

@@ -9,8 +9,7 @@ from typing import Any, Generic, TypeVar
 import attrs
 
 from tercet._dsl.workflows import Workflow
-from tercet._engine.state.run_state import RunState, checked_bind, since_restart
-from tercet._engine.storage.access import secrecy_of
+from tercet._engine.state.run_state import RunState, checked_bind, secrecy_of, since_restart
 from tercet._errors import CodecError, InvalidArgument, JournalError, NondeterminismError
 from tercet._journal import codec
 from tercet._journal.entries import ENDINGS, REWINDS, Entry, Kind, Origin
@@ -96,7 +95,7 @@ def replay_entries(
 
 def _check_nested_errors(run_id: str, state: RunState) -> None:
     """A task's body is not replayed, but when it runs again it meets the errors of its calls."""
-    for records in state.ledger.scopes.values():
+    for records in state.call_records.scopes.values():
         for record in records.values():
             for entry in filter(None, [record.outcome, *record.entries]):
                 try:

@@ -1,30 +1,28 @@
-"""A client's or an engine's connection to its store, and the one task that drives it.
+"""Async access to a store, for one client or engine.
 
-Everything that changes a loaded run happens in a callback of that task, one at a time. So there
-are no locks, no step inherits a caller's `except` block, and each task starts with the context
-variables of whoever opened the engine. A job that is ending may stand in for it, on those terms.
+A store's methods block. `StoreAccess` calls them in a thread where they may take long, and on the
+loop where a thread would cost more than the call.
 
-Writes are grouped: whatever is ready when the last commit ends shares the next one.
+Writes are grouped: all the writers that are ready at the end of a pass of the driver, or when the
+commit in flight ends, share one commit. Results are reported in the driver.
 """
 
 from __future__ import annotations
 
-import contextvars
 import functools
 import os
 import secrets
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, ParamSpec, Protocol, TypeVar
+from typing import ParamSpec, Protocol, TypeVar
 
 import anyio
 import anyio.to_thread
-from trio.lowlevel import enable_ki_protection
 
-from tercet._engine.aio.backend import Flag, Loop
-from tercet._engine.aio.timers import Callback, Timers
+from tercet._engine.aio.backend import Flag
+from tercet._engine.aio.driver import Driver
+from tercet._engine.state.run_state import secrecy_of
 from tercet._engine.storage.group_commit import CommitRequest, GroupCommit, Result
 from tercet._errors import StoreError, UsageError
-from tercet._journal.codec import Secrecy
 from tercet.stores._protocol import Batch, Refusal, Store, StoreBusy
 
 P = ParamSpec("P")
@@ -50,84 +48,40 @@ class _Write:
         self._done(result)
 
 
-def secrecy_of(store: Store) -> Secrecy:
-    return Secrecy(encrypted=getattr(store, "encrypted", False))
-
-
-class Link:
-    def __init__(self, store: Store, loop: Loop, clock: Callable[[], float]) -> None:
+class StoreAccess:
+    def __init__(self, store: Store, driver: Driver, clock: Callable[[], float]) -> None:
         self.store = store
         self.secrecy = secrecy_of(store)
-        self.loop = loop
+        self.driver = driver
+        self.loop = driver.loop
         self.clock = clock
-        self.alarms = Timers(loop, self.soon)
         self.token: Callable[[int], str] = secrets.token_hex
-        #: Task bodies in progress. While there are any, a commit must not hold up the loop.
-        self.executing = 0
         self.closed = False
         self._process = os.getpid()
-        #: Raises `KeyboardInterrupt` in whoever opened this.
-        self.interrupt: Callable[[], object] = tuple
-        self._ready: dict[Callback, None] = {}
-        self._flag = Flag(loop)
-        self._writers: dict[Any, None] = {}
-        self._writing = self._turning = False
+        self._writers: dict[Writer, None] = {}
+        #: Whether a commit is in flight in a thread.
+        self._writing = False
+        #: Set by `finish`, to hear of the end of each commit.
+        self._finishing: Flag | None = None
         self._committer = GroupCommit.join(store)
         self._limiter: anyio.CapacityLimiter | None = None
 
     @property
     def is_quiet(self) -> bool:
-        return not (self._ready or self._writers or self._writing)
+        return self.driver.is_quiet and not (self._writers or self._writing)
 
     @property
     def crowding(self) -> float:
-        """Seconds to put off a look at the store, so that many links' looks stay few together."""
-        return 0.002 * (self._committer.links - 1)
-
-    def soon(self, callback: Callback) -> None:
-        """Have the driver call this once, however often it is asked before then."""
-        self._ready[callback] = None
-        if not self._turning:
-            self._flag.set()
-
-    @enable_ki_protection
-    async def drive(self) -> None:
-        self._context = contextvars.copy_context()
-        while True:
-            await self._flag.wait()
-            self._turn()
-
-    def take_over(self, last_act: Callable[[Any], None], argument: object) -> None:
-        """For a task that is ending: call this, and then do the driver's work if that is quicker.
-
-        That saves a turn of the loop, where no other task could add to the commit.
-        """
-        if self.executing or self._ready or self._writers:
-            last_act(argument)
-        else:
-            self._turning = True
-            last_act(argument)
-            self._context.run(self._turn)
-
-    # So that trio gives Ctrl-C to the main task, and the runs are stopped in good order.
-    @enable_ki_protection
-    def _turn(self) -> None:
-        self._turning = True
-        ready, self._ready = self._ready, {}
-        for callback in ready:
-            callback()
-        if self._writers and not self._writing:
-            self._commit()
-        self._turning = False
-        if self._ready or (self._writers and not self._writing):
-            self._flag.set()
+        """Seconds to put off a look at the store, so that many engines together look seldom."""
+        return 0.002 * (self._committer.users - 1)
 
     # Writing.
 
     def submit(self, writer: Writer) -> None:
+        """Include this writer's batch in the next commit."""
+        if not self._writers:
+            self.driver.at_end_of_pass(self._commit)
         self._writers[writer] = None
-        if not self._turning:
-            self._flag.set()
 
     def write_then(self, batch: Batch, done: Callable[[Refusal | Exception | None], None]) -> None:
         self.submit(_Write(batch, done))
@@ -154,11 +108,16 @@ class Link:
 
     async def finish(self) -> None:
         """Give writes that nobody waits for a moment to be done."""
+        self._finishing = Flag(self.loop)
         with self.loop.library.move_on_after(1):
             while self._writers or self._writing:
-                await self.loop.library.sleep(0.001)
+                await self._finishing.wait()
 
     def _commit(self) -> None:
+        if self._writing:
+            return
+        if self._finishing is not None:
+            self._finishing.set()
         wanted, self._writers = self._writers, {}
         writers, batches = [], []
         for writer in wanted:
@@ -171,7 +130,7 @@ class Link:
         # A hop to a thread and back costs about as much as a quick commit, so it is skipped where
         # nothing else could make progress meanwhile.
         if medium == "memory" or (
-            medium == "disk" and not self.executing and committer.is_quick_for(self)
+            medium == "disk" and not self.driver.executing and committer.is_quick_for(self)
         ):
             results = committer.write(self, batches, wait=False)
             if not isinstance(results[0], StoreBusy):
@@ -180,15 +139,19 @@ class Link:
 
         def done(results: Sequence[Result]) -> None:
             if not self.closed:
-                self.soon(functools.partial(self._report, writers, results))
+                self.driver.soon(functools.partial(self._report, writers, results))
 
         self._writing = True
         committer.hand_in(CommitRequest(self, batches, self.loop, done))
 
     def _report(self, writers: Sequence[Writer], results: Sequence[Result]) -> None:
         self._writing = False
+        if self._writers:
+            self.driver.at_end_of_pass(self._commit)
         for writer, result in zip(writers, results, strict=True):
             writer.written(result)
+        if self._finishing is not None:
+            self._finishing.set()
 
     def close(self) -> None:
         self.closed = True
@@ -239,7 +202,7 @@ class Link:
         changed: Callable[[Collection[str] | None], None],
         of_interest: Callable[[Collection[str]], Collection[str]],
     ) -> Callable[[], None]:
-        """Hear, on the loop, of writes by others. This link's writers announce their own.
+        """Hear, on the loop, of writes by others. This object's writers announce their own.
 
         `of_interest` sifts the topics first, in any thread.
         """

@@ -38,7 +38,7 @@ class CommitRequest(NamedTuple):
 class GroupCommit:
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.links = 0
+        self.users = 0
         self.forget_threads()
         self._seconds = 0.0
         #: The author of the last commit, if it had only one.
@@ -55,14 +55,14 @@ class GroupCommit:
     def join(cls, store: Store) -> GroupCommit:
         with _joining:
             committer = _committers[id(store)] = _committers.get(id(store)) or cls(store)
-            committer.links += 1
+            committer.users += 1
         return committer
 
     def leave(self) -> None:
         with _joining:
-            self.links -= 1
+            self.users -= 1
             self._last = None
-            if not self.links:
+            if not self.users:
                 del _committers[id(self.store)]
 
     @property
@@ -71,7 +71,7 @@ class GroupCommit:
 
     def is_quick_for(self, author: object) -> bool:
         """Whether commits are quick, and nobody else seems to have any to share."""
-        alone = self.links == 1 or self._last is author
+        alone = self.users == 1 or self._last is author
         return alone and not self._busy and self._seconds < _QUICK
 
     def write(self, authors: object, batches: Sequence[Batch], wait: bool) -> list[Result]:
@@ -91,28 +91,28 @@ class GroupCommit:
         self._seconds += (time.perf_counter() - began - self._seconds) / 8
         return results
 
-    def hand_in(self, parcel: CommitRequest) -> None:
+    def hand_in(self, request: CommitRequest) -> None:
         with self._lock:
-            self._queue.append(parcel)
+            self._queue.append(request)
             was_busy, self._busy = self._busy, True
         if not was_busy:
             start_thread_soon(self._write_queued, self._deliver, "tercet commit")
 
     def _write_queued(self) -> tuple[list[CommitRequest], list[Result]]:
         with self._lock:
-            parcels, self._queue = self._queue, []
-        authors = parcels[0].author if len(parcels) == 1 else _sole_authors(parcels)
-        return parcels, self.write(authors, [b for each in parcels for b in each.batches], True)
+            requests, self._queue = self._queue, []
+        authors = requests[0].author if len(requests) == 1 else _sole_authors(requests)
+        return requests, self.write(authors, [b for each in requests for b in each.batches], True)
 
     def _deliver(self, written: outcome.Outcome[tuple[list[CommitRequest], list[Result]]]) -> None:
-        parcels, results = written.unwrap()
+        requests, results = written.unwrap()
         with self._lock:
             self._busy = more = bool(self._queue)
         by_thread: dict[int, list[tuple[CommitRequest, list[Result]]]] = {}
         start = 0
-        for parcel in parcels:
-            end = start + len(parcel.batches)
-            by_thread.setdefault(parcel.loop.thread, []).append((parcel, results[start:end]))
+        for request in requests:
+            end = start + len(request.batches)
+            by_thread.setdefault(request.loop.thread, []).append((request, results[start:end]))
             start = end
         for reports in by_thread.values():
             # The newest, since a thread may have ended one loop and begun another.
@@ -139,14 +139,14 @@ if hasattr(os, "register_at_fork"):
 
 
 def _report(reports: list[tuple[CommitRequest, list[Result]]]) -> None:
-    for parcel, results in reports:
-        parcel.done(results)
+    for request, results in reports:
+        request.done(results)
 
 
-def _sole_authors(parcels: list[CommitRequest]) -> dict[str, object]:
+def _sole_authors(requests: list[CommitRequest]) -> dict[str, object]:
     """For each run that the parcels touch, whose parcel that is, or None if it is several."""
     authors: dict[str, object] = {}
-    for author, batches, _, _ in parcels:
+    for author, batches, _, _ in requests:
         for batch in batches:
             for each in batch:
                 run = each.row.id if type(each) is Create else getattr(each, "run", None)

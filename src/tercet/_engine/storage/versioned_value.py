@@ -11,7 +11,7 @@ from collections.abc import Iterable
 
 import attrs
 
-from tercet._engine.storage.access import Link
+from tercet._engine.storage.access import StoreAccess
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import digest
@@ -28,19 +28,19 @@ class VersionedValue:
     text: str = "null"
 
     @classmethod
-    def absent(cls, link: Link, kind: str, *name: str) -> VersionedValue:
-        return cls(f"{kind}/{digest(*name, size=16)}/", link.token(8))
+    def absent(cls, access: StoreAccess, kind: str, *name: str) -> VersionedValue:
+        return cls(f"{kind}/{digest(*name, size=16)}/", access.token(8))
 
     @property
     def value(self) -> Json:
         return codec.from_text(self.text)
 
-    async def reread(self, link: Link) -> VersionedValue:
-        found = registers_in(await link.read(link.store.documents, self.folder))
-        return found[0] if found else VersionedValue(self.folder, link.token(8))
+    async def reread(self, access: StoreAccess) -> VersionedValue:
+        found = values_in(await access.read(access.store.documents, self.folder))
+        return found[0] if found else VersionedValue(self.folder, access.token(8))
 
     def change(
-        self, link: Link, value: Json, run: str | None = None
+        self, access: StoreAccess, value: Json, run: str | None = None
     ) -> tuple[VersionedValue, list[Operation]]:
         """The register with another value, or deleted if that is None, and how to write it.
 
@@ -48,7 +48,7 @@ class VersionedValue:
         """
         name = self.folder + self.life
         if value is None:
-            gone = VersionedValue(self.folder, link.token(8))
+            gone = VersionedValue(self.folder, access.token(8))
             return gone, [Put(name, None, self.version), Put(self.folder, None)]
         text = codec.to_text(value)
         marker = Put(self.folder, "", None if self.version else 0, run)
@@ -56,10 +56,12 @@ class VersionedValue:
         return changed, [Put(name, text, self.version, run), marker]
 
 
-def registers_in(documents: Iterable[Document]) -> list[VersionedValue]:
-    registers = []
+def values_in(documents: Iterable[Document]) -> list[VersionedValue]:
+    stored_values = []
     for document in documents:
         folder, _, life = document.name.rpartition("/")
         if life:
-            registers.append(VersionedValue(f"{folder}/", life, document.version, document.text))
-    return registers
+            stored_values.append(
+                VersionedValue(f"{folder}/", life, document.version, document.text)
+            )
+    return stored_values

@@ -13,7 +13,7 @@ from typing import Protocol
 from trio.lowlevel import enable_ki_protection
 
 from tercet._engine.aio.backend import Flag
-from tercet._engine.storage.access import Link
+from tercet._engine.storage.access import StoreAccess
 from tercet._errors import StoreError
 from tercet.stores._protocol import WORK, RunRow
 
@@ -24,7 +24,7 @@ class Owner(Protocol):
     """The worker, as far as watching goes."""
 
     @property
-    def hosts(self) -> Mapping[str, object]: ...
+    def runs(self) -> Mapping[str, object]: ...
 
     def look_for_work(self) -> None: ...
 
@@ -50,15 +50,15 @@ class Watch(Flag):
 
 
 class Watcher:
-    def __init__(self, link: Link, poll: float) -> None:
+    def __init__(self, access: StoreAccess, poll: float) -> None:
         self.owner: Owner | None = None
         self.poll = poll
-        self._link = link
+        self._access = access
         self._watches: dict[str, list[Watch]] = {}
         self._rows: dict[str, RunRow | None] = {}
         #: Ids that may have changed, or None for all.
         self._stale: set[str] | None = set()
-        self._flag = Flag(link.loop)
+        self._flag = Flag(access.loop)
         self._unsubscribe: Callable[[], None] | None = None
 
     def __iter__(self) -> Iterator[Watch]:
@@ -68,8 +68,8 @@ class Watcher:
     @contextlib.contextmanager
     def watch(self, run_id: str, eager: bool = False) -> Iterator[Watch]:
         """Open it before reading the run, so that no change falls in between."""
-        self._link.check_process()
-        watch = Watch(self._link.loop)
+        self._access.check_process()
+        watch = Watch(self._access.loop)
         watch.eager = eager
         self._watches.setdefault(run_id, []).append(watch)
         try:
@@ -105,11 +105,13 @@ class Watcher:
 
     def start(self) -> None:
         # Not at once: an engine that is open for one short call never pays for a listener.
-        self._link.alarms.set(self._listen, 0 if self._link.store.medium == "memory" else 0.01)
+        self._access.driver.timers.set(
+            self._listen, 0 if self._access.store.medium == "memory" else 0.01
+        )
 
     def _listen(self) -> None:
-        self._unsubscribe = self._link.subscribe(self._changed, self._of_interest)
-        self._link.loop.group.start_soon(self._run)
+        self._unsubscribe = self._access.subscribe(self._changed, self._of_interest)
+        self._access.loop.group.start_soon(self._run)
         self._changed(None)
 
     def close(self) -> None:
@@ -122,20 +124,20 @@ class Watcher:
         """From any thread, which is safe because each intersection holds the GIL throughout."""
         found = self._watches.keys() & topics
         if self.owner is not None:
-            found |= self.owner.hosts.keys() & topics
+            found |= self.owner.runs.keys() & topics
             if WORK in topics:
                 found.add(WORK)
         return found
 
     def _changed(self, topics: Collection[str] | None) -> None:
-        delay = self._link.crowding
+        delay = self._access.crowding
         if self.owner is not None and (topics is None or WORK in topics):
             if delay:
-                self._link.alarms.set(self.owner.look_for_work, delay)
+                self._access.driver.timers.set(self.owner.look_for_work, delay)
             else:
                 self.owner.look_for_work()
         if topics is None and delay:
-            self._link.alarms.set(self._sweep, delay)
+            self._access.driver.timers.set(self._sweep, delay)
             return
         if topics is None:
             self._stale = None
@@ -149,26 +151,28 @@ class Watcher:
 
     @enable_ki_protection
     async def _run(self) -> None:
-        link = self._link
+        access = self._access
         while True:
             await self._flag.wait()
             stale, self._stale = self._stale, set()
-            ids = {*self._watches, *(self.owner.hosts if self.owner else ())}
+            ids = {*self._watches, *(self.owner.runs if self.owner else ())}
             if stale is not None:
                 ids &= stale
             if stale is None:
-                link.alarms.set(self._sweep, max(self.poll, len(ids) / 500, 10 * link.crowding))
-            if not ids or link.closed:
+                access.driver.timers.set(
+                    self._sweep, max(self.poll, len(ids) / 500, 10 * access.crowding)
+                )
+            if not ids or access.closed:
                 continue
             try:
-                rows = await link.read(link.store.get, ids)
+                rows = await access.read(access.store.get, ids)
             except StoreError as error:
                 _log.warning("Cannot look for changes: %s", error)
                 continue
             for run_id in sorted(ids):
                 self._compare(run_id, rows.get(run_id))
             # A busy store reports changes without pause. Spend a small share of the time on them.
-            await link.loop.library.sleep(0.002 + len(ids) * 50e-6)
+            await access.loop.library.sleep(0.002 + len(ids) * 50e-6)
 
     def _compare(self, run_id: str, row: RunRow | None) -> None:
         if self.owner is not None:

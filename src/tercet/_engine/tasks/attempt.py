@@ -21,10 +21,10 @@ from tercet._dsl.options import retry_delay
 from tercet._dsl.primitives import CancelScope
 from tercet._dsl.tasks import Task
 from tercet._engine.aio.idle_probe import IdleProbe
+from tercet._engine.tasks.detached import LateOutcome
 from tercet._engine.tasks.limiter import Limiter, limiter_for
 from tercet._engine.tasks.nested_calls import TaskContext, Waiter
 from tercet._engine.tasks.run_body import Dumped, run_body
-from tercet._engine.tasks.stragglers import Late
 from tercet._errors import CodecError, LimitExceeded, TaskFailed, TaskInterrupted, TaskTimeout
 from tercet._journal import codec
 from tercet._journal.codec import Json
@@ -55,7 +55,7 @@ class TaskCall:
     #: Whether it waits for a place in its limit.
     queued = False
     #: Whether its body was last seen to do nothing but wait for durable calls.
-    parked = False
+    is_waiting = False
     _is_paused = False
     #: Set while the body is in a thread or on an executor. It calls off a body that has not begun,
     #: and gives None. Otherwise it gives a future of the body's value or error, or of None.
@@ -63,7 +63,7 @@ class TaskCall:
     _runner: Any = None
     _scope: CancelScope | None = None
     _patience: CancelScope | None = None
-    _gate: Limiter | None = None
+    _limiter: Limiter | None = None
     has_slot = False
     _has_thread = False
     _cancelled = _stopped = False
@@ -72,8 +72,8 @@ class TaskCall:
     _settles_at = 0.0
     _deadline = math.inf
 
-    def __init__(self, host: LoadedRun, call_id: str, command: RunTask, resumed: bool) -> None:
-        self.host = host
+    def __init__(self, run: LoadedRun, call_id: str, command: RunTask, resumed: bool) -> None:
+        self.run = run
         self.id = call_id
         self.task: Task[..., Any] = command.target
         self.name = command.name
@@ -87,21 +87,21 @@ class TaskCall:
     def key(self) -> str:
         # Where a crash loses a suffix, another call may take this place, and needs another key.
         arguments = self._command.fingerprint() if self.task.key is None else ""
-        return digest(self.host.ledger.seed, self.scope, self.name, arguments, size=16)
+        return digest(self.run.call_records.seed, self.scope, self.name, arguments, size=16)
 
     # Starting and stopping.
 
     def launch(self) -> None:
-        host = self.host
-        if host.stopped or self._cancelled or not self._may_start:
+        run = self.run
+        if run.stopped or self._cancelled or not self._may_start:
             return
-        host.link.executing += 1
-        self._scope = host.worker.carriers.start(self)
+        run.access.driver.count_executing(1)
+        self._scope = run.worker.task_pool.start(self)
 
     @property
     def _may_start(self) -> bool:
         """A worker that is stopping starts only the tasks that a body needs in order to finish."""
-        worker = self.host.worker
+        worker = self.run.worker
         return worker.settings.tasks and not (worker.draining and is_machine_call(self.id))
 
     def cancel(self) -> None:
@@ -109,7 +109,7 @@ class TaskCall:
             return
         self._cancelled = True
         if self._scope is None:
-            self.host.settle(self.id, Kind.WITHDRAWN)
+            self.run.settle(self.id, Kind.WITHDRAWN)
         else:
             self._scope.cancel()
 
@@ -121,13 +121,13 @@ class TaskCall:
         for waiter in self.waiters:
             waiter.event.set()
 
-    def straggle(self) -> Future[Late] | None:
+    def detach_body(self) -> Future[LateOutcome] | None:
         """The run is stopping. If the body works on elsewhere, give a future of its outcome."""
         ended = self.detach() if self.detach else None
         if ended is None:
             return None
-        link = self.host.link
-        late: Future[Late] = Future()
+        access = self.run.access
+        late: Future[LateOutcome] = Future()
 
         def report(ended: Future[outcome.Outcome[Any] | None]) -> None:
             result, verdict = ended.result(), None
@@ -140,29 +140,29 @@ class TaskCall:
             if verdict and verdict[0] is Kind.WITHDRAWN:
                 verdict = None
             if late.set_running_or_notify_cancel():
-                late.set_result(verdict and (link.clock(), *verdict))
+                late.set_result(verdict and (access.clock(), *verdict))
 
         ended.add_done_callback(report)
         if self.task.abandon_on_cancel and self._deadline < math.inf:
-            link.alarms.set(late.cancel, self._deadline - link.loop.time())
+            access.driver.timers.set(late.cancel, self._deadline - access.loop.time())
         return late
 
     async def unless_stopped(self, wait: Callable[[], Awaitable[object]]) -> None:
         """Wait through cancellation, but not through the run's leaving this process."""
-        loop = self.host.link.loop
-        if not (self.host.stopped or loop.group.cancel_scope.cancel_called):
+        loop = self.run.access.loop
+        if not (self.run.stopped or loop.group.cancel_scope.cancel_called):
             with loop.library.CancelScope(shield=True) as self._patience:
                 await wait()
 
     # One attempt.
 
-    async def attempt(self, carrier: Any) -> Any:
+    async def attempt(self, pooled_task: Any) -> Any:
         """Run on this task of the loop, inside the scope that `launch` got. `end` must follow."""
-        host = self.host
-        record = host.ledger.find(self.id)
+        run = self.run
+        record = run.call_records.find(self.id)
         self._number = record.attempt if record else 1
         context = self.context = TaskContext(self, self._number)
-        self._runner = carrier
+        self._runner = pooled_task
         CURRENT.set(context)
         BRIDGE.set(None)
         if record is not None and record.begun:
@@ -170,13 +170,13 @@ class TaskCall:
                 f"task {self.name!r} was cut short and is at_most_once, so it was not run "
                 f"again. Its idempotency key was {self.key}."
             )
-        if host.trace is None:
+        if run.trace is None:
             return await self._attempt(context)
-        with host.trace.attempt(self, self._number):
+        with run.trace.attempt(self, self._number):
             return await self._attempt(context)
 
     def end(self, value: object, error: BaseException | None, withdrawn: bool) -> None:
-        host, link = self.host, self.host.link
+        run, access = self.run, self.run.access
         context, self.context = self.context, None
         assert context is not None
         context.end()
@@ -184,41 +184,41 @@ class TaskCall:
             self.give_up_slot()
         if self._has_thread:
             self.give_up_thread()
-        self._gate = self._scope = self.detach = None
-        if self.parked:
-            self.stir()
-        link.executing -= 1
+        self._limiter = self._scope = self.detach = None
+        if self.is_waiting:
+            self.mark_active()
+        access.driver.count_executing(-1)
         if error is not None and _is_interrupt(error):
-            if link.loop.backend != "trio":
+            if access.loop.backend != "trio":
                 raise error
             # Ctrl-C lands in whatever is running. It is meant for whoever opened the engine.
-            link.interrupt()
+            access.driver.interrupt()
             return
-        if host.stopped or (error is not None and link.loop.group.cancel_scope.cancel_called):
+        if run.stopped or (error is not None and access.loop.group.cancel_scope.cancel_called):
             return
         for call_id in context.waiters:
-            host.do(functools.partial(host.calls.withdraw, call_id))
+            run.do(functools.partial(run.calls.withdraw, call_id))
         if error is not None:
             self._failed(error)
         elif withdrawn:
-            host.settle(self.id, Kind.WITHDRAWN, at=self.time())
+            run.settle(self.id, Kind.WITHDRAWN, at=self.time())
         else:
-            link.take_over(self._returned, value)
+            access.driver.take_over(self._returned, value)
 
     async def _attempt(self, context: TaskContext) -> Any:
-        task, host = self.task, self.host
-        library = host.link.loop.library
+        task, run = self.task, self.run
+        library = run.access.loop.library
         args, kwargs = self._command.unpack()
         if task.limit is not None:
             key = "" if task.limit.key is None else str(task.limit.key(*args, **kwargs))
-            self._gate = limiter_for(task.limit, key, host)
+            self._limiter = limiter_for(task.limit, key, run)
             await self._take_slot(resuming=False)
         if not task._is_async and task.executor is None:
             # Until it has one, the attempt has not begun and its timeout does not run.
             await self.take_thread()
         if task.at_most_once:
             committed = library.Event()
-            host.do(functools.partial(self._begin, committed.set))
+            run.do(functools.partial(self._begin, committed.set))
             await committed.wait()
         if self._cancelled or self._stopped:
             await library.lowlevel.checkpoint()
@@ -231,26 +231,26 @@ class TaskCall:
         raise TaskTimeout(f"task {self.name!r} took longer than its timeout, {task.timeout:g} s")
 
     def _begin(self, committed: Callable[[], object]) -> None:
-        self.host.record(Kind.ATTEMPT_STARTED, self.id)
-        self.host.outbox.when_committed(committed)
+        self.run.record(Kind.ATTEMPT_STARTED, self.id)
+        self.run.writes.when_committed(committed)
 
     def _returned(self, value: object) -> None:
-        self.host.settle(self.id, *self._success(value), self.time())
+        self.run.settle(self.id, *self._success(value), self.time())
 
     def _success(self, value: object) -> tuple[Kind, Json]:
         if isinstance(value, Dumped):
             return value
         try:
-            return Kind.RETURNED, self.task._signature.dump_result(value, self.host.shared.secrecy)
+            return Kind.RETURNED, self.task._signature.dump_result(value, self.run.shared.secrecy)
         except (CodecError, LimitExceeded) as error:
             return Kind.RAISED, codec.dump_error(error)
 
     def _failed(self, error: BaseException) -> None:
         kind, data = self._failure(error)
         if kind is Kind.ATTEMPT_FAILED:
-            self.host.do(functools.partial(self._retry, data))
+            self.run.do(functools.partial(self._retry, data))
         else:
-            self.host.settle(self.id, kind, data, self.time() if kind is Kind.RAISED else 0)
+            self.run.settle(self.id, kind, data, self.time() if kind is Kind.RAISED else 0)
 
     def _failure(self, error: BaseException) -> tuple[Kind, Json]:
         """The entry that a failed attempt calls for."""
@@ -267,7 +267,7 @@ class TaskCall:
                 _log.exception("The retry predicate of task %r raised", self.name)
         unexplained = type(error) in (RuntimeError, TypeError) and not hasattr(error, "__notes__")
         if unexplained and str(error).startswith(_WRONG_LOOP):
-            other = "asyncio" if self.host.link.loop.backend == "trio" else "trio"
+            other = "asyncio" if self.run.access.loop.backend == "trio" else "trio"
             error.add_note(f"If task {self.name!r} needs {other}, use @task(backend={other!r}).")
         explain_sharing(error)
         data = codec.dump_error(error)
@@ -275,20 +275,20 @@ class TaskCall:
             return Kind.RAISED, data
         if self._cancelled:
             return Kind.WITHDRAWN, None
-        retry_at = self.host.link.clock() + delay
+        retry_at = self.run.access.clock() + delay
         return Kind.ATTEMPT_FAILED, list(AttemptFailed(self._number, retry_at, data, self.scope))
 
     def _retry(self, data: Json) -> None:
         if not self._cancelled:
             self.resumed = False
-            self.host.record(Kind.ATTEMPT_FAILED, self.id, data)
-            self.host.calls.schedule(self)
+            self.run.record(Kind.ATTEMPT_FAILED, self.id, data)
+            self.run.calls.schedule(self)
 
     # Its place among the engine's threads, and in a limit.
 
     async def take_thread(self) -> None:
         if not self._has_thread:
-            threads = self.host.worker.threads
+            threads = self.run.worker.threads
             if threads.value:
                 threads.acquire_nowait()
             else:
@@ -298,64 +298,64 @@ class TaskCall:
     def give_up_thread(self) -> None:
         if self._has_thread:
             self._has_thread = False
-            self.host.worker.threads.release()
+            self.run.worker.threads.release()
 
     async def _take_slot(self, resuming: bool) -> None:
-        assert self._gate is not None
+        assert self._limiter is not None
         self.queued = True
-        self.host.wake()
+        self.run.wake()
         try:
-            await self._gate.acquire(resuming)
+            await self._limiter.acquire(resuming)
         finally:
             self.queued = False
         self.has_slot = True
 
     def give_up_slot(self) -> None:
-        if self.has_slot and self._gate is not None:
+        if self.has_slot and self._limiter is not None:
             self.has_slot = False
-            self._gate.release()
+            self._limiter.release()
 
     async def take_back_slot(self) -> None:
-        if self._gate is not None and not (self.has_slot or self.queued):
+        if self._limiter is not None and not (self.has_slot or self.queued):
             # The call's outcome must not be lost to a cancellation that comes now.
-            with contextlib.suppress(self.host.link.loop.cancelled):
+            with contextlib.suppress(self.run.access.loop.cancelled):
                 await self._take_slot(resuming=True)
 
     # What it is doing.
 
-    def look(self, survey: IdleProbe) -> None:
+    def look(self, probe: IdleProbe) -> None:
         """Bring `parked` up to date."""
         context = self.context
-        if not self.parked and context is not None and context.waiters and context.root:
-            if self._settles_at and self.host.link.loop.time() < self._settles_at:
+        if not self.is_waiting and context is not None and context.waiters and context.root:
+            if self._settles_at and self.run.access.loop.time() < self._settles_at:
                 return
             tasks = {waiter.task for waiter in context.waiters.values()}
             if context.root is not self._runner:
                 # The body is in a thread, and the task that runs this job only waits for that.
                 tasks.add(self._runner)
-            if survey.only_waits(context, context.root, tasks) and not context.cancelling:
-                self.parked = True
-                self.host.link.executing -= 1
-                self.host.calls.busy.pop(self, None)
+            if probe.only_waits(context, context.root, tasks) and not context.cancelling:
+                self.is_waiting = True
+                self.run.access.driver.count_executing(-1)
+                self.run.calls.busy.pop(self, None)
 
     def waits_only_for(self, call_id: str) -> bool:
         context = self.context
         return context is not None and context.only_call == call_id and not self._cancelled
 
-    def stir(self, lag: float | None = None, settling: float = 0) -> None:
+    def mark_active(self, lag: float | None = None, settling: float = 0) -> None:
         """The body has something to do. With `lag`, it is that far behind the clock.
 
         For `settling` seconds it may seem to wait though it does not, while word reaches it.
         """
         if settling:
-            self._settles_at = self.host.link.loop.time() + settling
-        if self.parked:
-            self.parked = False
-            self.host.link.executing += 1
-            self.host.calls.busy[self] = None
+            self._settles_at = self.run.access.loop.time() + settling
+        if self.is_waiting:
+            self.is_waiting = False
+            self.run.access.driver.count_executing(1)
+            self.run.calls.busy[self] = None
         if lag is not None:
-            self.host.calls.lagging[self] = None
-            self._lag, self._lag_ends = lag, self.host.link.loop.time() + _CATCH_UP
+            self.run.calls.lagging[self] = None
+            self._lag, self._lag_ends = lag, self.run.access.loop.time() + _CATCH_UP
 
     @property
     def is_under_way(self) -> bool:
@@ -369,9 +369,9 @@ class TaskCall:
         """Whether the attempt cannot be cut short, or could not be made again if it were."""
         if self.context is None or (self.task._is_async and not self.task.at_most_once):
             return False
-        if self.parked:
+        if self.is_waiting:
             below = f"{self.scope}/"
-            return any(job.id.startswith(below) for job in self.host.calls.busy)
+            return any(task_call.id.startswith(below) for task_call in self.run.calls.busy)
         return self.is_under_way
 
     @contextlib.contextmanager
@@ -385,15 +385,15 @@ class TaskCall:
 
     @property
     def lag(self) -> float:
-        return self._lag and (self._lag if self.host.link.loop.time() < self._lag_ends else 0)
+        return self._lag and (self._lag if self.run.access.loop.time() < self._lag_ends else 0)
 
     @property
     def is_behind(self) -> bool:
-        return self.lag > 0 and not self.parked
+        return self.lag > 0 and not self.is_waiting
 
     def time(self) -> float:
         """The time that the body would have reached if there had been no downtime."""
-        return self.host.link.clock() - self.lag
+        return self.run.access.clock() - self.lag
 
     @property
     def can_unload(self) -> bool:

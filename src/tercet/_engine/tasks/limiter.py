@@ -19,8 +19,8 @@ class Limiter(Protocol):
 
 
 class _RunLimiter:
-    def __init__(self, limit: Limit, host: LoadedRun) -> None:
-        self._loop = host.link.loop
+    def __init__(self, limit: Limit, run: LoadedRun) -> None:
+        self._loop = run.access.loop
         self._places = limit.concurrent and self._loop.library.Semaphore(limit.concurrent)
         self._turn = self._loop.library.Lock()
         self._spacing = 1 / limit.per_second if limit.per_second else 0
@@ -43,10 +43,10 @@ class _RunLimiter:
             self._places.release()
 
 
-def limiter_for(limit: Limit, key: str, host: LoadedRun) -> Limiter:
+def limiter_for(limit: Limit, key: str, run: LoadedRun) -> Limiter:
     """One attempt's way through a limit."""
     if limit.scope == "fleet":
-        return SharedLimiter(limit, key, host)
-    if (limit.name, key) not in host.gates:
-        host.gates[limit.name, key] = _RunLimiter(limit, host)
-    return host.gates[limit.name, key]
+        return SharedLimiter(limit, key, run)
+    if (limit.name, key) not in run.limiters:
+        run.limiters[limit.name, key] = _RunLimiter(limit, run)
+    return run.limiters[limit.name, key]

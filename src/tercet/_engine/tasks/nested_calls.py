@@ -81,9 +81,9 @@ class Waiter:
 class TaskContext:
     """The context of one attempt."""
 
-    def __init__(self, job: TaskCall, attempt: int) -> None:
-        self.job = job
-        self.shared = job.host.shared
+    def __init__(self, task_call: TaskCall, attempt: int) -> None:
+        self.task_call = task_call
+        self.shared = task_call.run.shared
         #: The loop's task that runs the body, or that runs a call for the body's thread.
         self.root: Any = None
         #: Calls that have no outcome yet.
@@ -94,7 +94,7 @@ class TaskContext:
         self.cancelling: set[Any] = set()
         self.ended = False
         self._attempt = attempt
-        self._first_seq = job.host.outbox.seq
+        self._first_seq = task_call.run.writes.seq
         #: Waits for messages, time or children that have finished.
         self.waits = 0
         self._random: random.Random | None = None
@@ -103,12 +103,12 @@ class TaskContext:
         #: The calls that this attempt has cancelled.
         self._cancelled: set[str] = set()
         self._by_arguments: ByArguments | None = None
-        records = job.host.ledger.scopes.get(job.scope, {})
+        records = task_call.run.call_records.scopes.get(task_call.scope, {})
         self._unclaimed: dict[str, CallRecord] = {}
         if records:
             self._unclaimed = {call: record for call, record in records.items() if record.called}
             outcomes = (each.outcome.seq for each in self._unclaimed.values() if each.outcome)
-            self._turns = OutcomeOrder(job.host.link.loop.library, outcomes)
+            self._turns = OutcomeOrder(task_call.run.access.loop.library, outcomes)
         #: The nested workflows that failed or were cancelled, and that this attempt may continue.
         self._unfinished = {
             call: record
@@ -116,10 +116,10 @@ class TaskContext:
             if record.call and record.entries and not record.called
         }
         #: Emits that may be repeats, if this attempt has run before. See `notify`.
-        self._doubtful: list[Json] | None = [] if job.resumed and self._unclaimed else None
+        self._doubtful: list[Json] | None = [] if task_call.resumed and self._unclaimed else None
 
     async def call(self, command: Command) -> Entry:
-        loop = self.job.host.link.loop
+        loop = self.task_call.run.access.loop
         entry = None
         while entry is None:
             if loop.is_here:
@@ -135,12 +135,12 @@ class TaskContext:
 
     async def _call(self, command: Command, task: Any) -> Entry | None:
         """None if the call turned out to be one that an earlier attempt had begun to cancel."""
-        host = self.job.host
-        loop = host.link.loop
-        if anyio.current_effective_deadline() == -math.inf and not (self.ended or host.stopped):
-            host.notes += cleanup.report(host.id, [cleanup.Dropped.here(command, task)])
+        run = self.task_call.run
+        loop = run.access.loop
+        if anyio.current_effective_deadline() == -math.inf and not (self.ended or run.stopped):
+            run.notes += cleanup.report(run.id, [cleanup.Dropped.here(command, task)])
         await loop.library.lowlevel.checkpoint_if_cancelled()
-        if self.ended or host.stopped:
+        if self.ended or run.stopped:
             raise Unloaded
         reference = None
         if isinstance(command, Invocation) and command.is_unchecked:
@@ -151,7 +151,7 @@ class TaskContext:
         self._unfinished.pop(call_id, None)
         try:
             # A call that failed or was cancelled has an empty record, and may be made again.
-            if isinstance(command, Invocation) and host.ledger.find(call_id) is None:
+            if isinstance(command, Invocation) and run.call_records.find(call_id) is None:
                 await self._beware_of_repeating(command, call_id, reference)
         except BaseException:
             self._give_back(call_id)
@@ -169,32 +169,32 @@ class TaskContext:
         return entry
 
     async def _wait(self, call_id: str, command: Command, task: Any, reference: str) -> Entry:
-        host = self.job.host
-        loop = host.link.loop
+        run = self.task_call.run
+        loop = run.access.loop
         waiter = self.waiters[call_id] = Waiter(self, task, loop.library.Event(), reference)
-        self.job.waiters.add(waiter)
-        host.do(functools.partial(host.calls.open_for_task, call_id, command, waiter))
+        self.task_call.waiters.add(waiter)
+        run.do(functools.partial(run.calls.open_for_task, call_id, command, waiter))
         try:
             await waiter.event.wait()
         except loop.cancelled:
-            if not (host.stopped or loop.group.cancel_scope.cancel_called):
-                self.job.stir()
+            if not (run.stopped or loop.group.cancel_scope.cancel_called):
+                self.task_call.mark_active()
                 self.cancelling.discard(task)
-                host.do(functools.partial(host.calls.withdraw, call_id))
+                run.do(functools.partial(run.calls.withdraw, call_id))
                 with loop.library.CancelScope(shield=True):
                     await waiter.event.wait()
             # An outcome that came first is kept. Cancellation arrives at the next checkpoint.
             if waiter.entry is None or waiter.entry.kind is Kind.WITHDRAWN:
                 self._cancelled.add(call_id)
                 # An `at_most_once` task that has begun did occur, even if it was cancelled.
-                if not getattr(host.ledger.find(call_id), "begun", False):
+                if not getattr(run.call_records.find(call_id), "begun", False):
                     self._give_back(call_id)
                 raise
         finally:
-            self.job.waiters.discard(waiter)
+            self.task_call.waiters.discard(waiter)
         if waiter.entry is None:
             raise Unloaded
-        await self.job.take_back_slot()
+        await self.task_call.take_back_slot()
         return waiter.entry
 
     def _branch_of(self, task: Any) -> Branch:
@@ -218,8 +218,8 @@ class TaskContext:
                     parts.append(each.run_id)
                 elif isinstance(each, After) and not (sequential or each.absolute):
                     parts.append(repr(each.seconds))
-        stem = f"{self.job.scope}/{digest(*parts, size=6)}"
-        records = self.job.host.ledger.scopes.get(self.job.scope, {})
+        stem = f"{self.task_call.scope}/{digest(*parts, size=6)}"
+        records = self.task_call.run.call_records.scopes.get(self.task_call.scope, {})
         filtered = not sequential and _has_filter(command)
         for call_id, unclaimed in self._unclaimed.items() if filtered else ():
             if call_id.startswith(stem) and _passes_filters(command, unclaimed.outcome):
@@ -255,7 +255,7 @@ class TaskContext:
             return False
         if reference is None:
             return True
-        asked_at = self.job.host.ledger.asked_at.get(self.job.scope, -1)
+        asked_at = self.task_call.run.call_records.asked_at.get(self.task_call.scope, -1)
         if reference.has_other_input_than(recorded) and asked_at <= record.seq:
             return False
         # One that this attempt has cancelled had other arguments, or it would have been found.
@@ -263,7 +263,7 @@ class TaskContext:
         return reference.follows_order_of(recorded) and not is_other
 
     def _with_same_arguments(self, command: Command, stem: str, reference: Reference) -> str | None:
-        records = self.job.host.ledger.scopes.get(self.job.scope, {})
+        records = self.task_call.run.call_records.scopes.get(self.task_call.scope, {})
         if self._by_arguments is None:
             self._by_arguments = ByArguments(each.call for each in records.values() if each.call)
         alike = [
@@ -286,13 +286,13 @@ class TaskContext:
         self, command: Invocation, call_id: str, reference: Reference | None
     ) -> None:
         """Hold the run rather than make a new call that may be a recorded one."""
-        host = self.job.host
-        loop = host.link.loop
+        run = self.task_call.run
+        loop = run.access.loop
         stem, _, occurrence = call_id.rpartition(".")
-        before = host.ledger.find(previous := f"{stem}.{int(occurrence) - 1}")
+        before = run.call_records.find(previous := f"{stem}.{int(occurrence) - 1}")
         if before is not None and before.obstacle and previous not in self._cancelled:
             obstacle, seq = before.obstacle
-            if seq > host.ledger.forgiven:
+            if seq > run.call_records.forgiven:
                 await self._hold(
                     f"called {command.record('')} again. That cannot go on from where it stopped, "
                     f"because its clean-up has called {obstacle}. Starting it afresh would repeat "
@@ -303,7 +303,7 @@ class TaskContext:
         waited_from, left = loop.time(), math.inf
         while (rival := self._rival_of(command)) and rival.call:
             # Another branch of the body may yet claim it.
-            working = any(call in host.calls.jobs for call in self.waiters)
+            working = any(call in run.calls.task_calls for call in self.waiters)
             if working or len(self._unclaimed) + len(self._unfinished) < left:
                 waited_from, left = loop.time(), len(self._unclaimed) + len(self._unfinished)
             if loop.time() - waited_from <= _PATIENCE:
@@ -322,16 +322,16 @@ class TaskContext:
 
     def _rival_of(self, command: Invocation) -> CallRecord | None:
         """A recorded call of the same task or workflow, whose work a new call might repeat."""
-        ledger = self.job.host.ledger
+        call_records = self.task_call.run.call_records
         return next(
             (
                 record
                 for record in itertools.chain(self._unclaimed.values(), self._unfinished.values())
                 if (call := record.call) is not None
-                and record.seq > ledger.forgiven
+                and record.seq > call_records.forgiven
                 and (call.kind, call.name) == (command.kind, command.name)
                 and not command.is_for_namesake(call)
-                and (record.called is not None or ledger.would_repeat_work(call.id))
+                and (record.called is not None or call_records.would_repeat_work(call.id))
             ),
             None,
         )
@@ -341,40 +341,43 @@ class TaskContext:
         if reference.is_whole or reference.branch != Branch.CONCURRENT:
             return False
         assert self._by_arguments is not None
-        ledger = self.job.host.ledger
+        call_records = self.task_call.run.call_records
         return any(
-            (record := ledger.find(call_id))
+            (record := call_records.find(call_id))
             and record.called
-            and ledger.forgiven < record.called.seq < self._first_seq
+            and call_records.forgiven < record.called.seq < self._first_seq
             for call_id in self._by_arguments.find(stem, reference)
             if call_id in self._claimed
         )
 
     async def _hold(self, what_it_did: str) -> None:
-        host = self.job.host
+        run = self.task_call.run
         error = NondeterminismError(
-            f"Task {self.job.name!r} of run {self.shared.run_id!r} ran again and {what_it_did}"
+            f"Task {self.task_call.name!r} of run {self.shared.run_id!r} ran again "
+            f"and {what_it_did}"
         )
-        host.do(functools.partial(host.hold, error, unclaimed=True))
-        await host.link.loop.library.sleep_forever()
+        run.do(functools.partial(run.hold, error, unclaimed=True))
+        await run.access.loop.library.sleep_forever()
 
     def notify(self, notice: Emit | Close) -> None:
         if self.ended:
             return
         if isinstance(notice, Close):
-            self.job.host.do(functools.partial(self.job.host.inbox.close, notice.channel))
+            self.task_call.run.do(functools.partial(self.task_call.run.inbox.close, notice.channel))
         elif self._doubtful is not None:
             # If the body goes on to a recorded call, this was committed along with that call.
             self._doubtful.append(notice.value)
         else:
-            self.job.host.emit(notice.value, self.job.name, self._attempt, self.job.id)
+            self.task_call.run.emit(
+                notice.value, self.task_call.name, self._attempt, self.task_call.id
+            )
 
     def _resolve_doubt(self, repeats: bool) -> None:
         if self._doubtful is None:
             return
         doubtful, self._doubtful = self._doubtful, [] if repeats and self._unclaimed else None
         for value in () if repeats else doubtful:
-            self.job.host.emit(value, self.job.name, self._attempt, self.job.id)
+            self.task_call.run.emit(value, self.task_call.name, self._attempt, self.task_call.id)
 
     def end(self) -> None:
         if self._doubtful is not None:
@@ -382,7 +385,7 @@ class TaskContext:
         self.ended = True
 
     async def fail(self, error: Exception) -> None:
-        self.job.host.do(functools.partial(self.job.host.hold, error))
+        self.task_call.run.do(functools.partial(self.task_call.run.hold, error))
         await anyio.sleep_forever()
 
     def inspect(self, query: Callable[[], T]) -> T:
@@ -393,16 +396,16 @@ class TaskContext:
             self.shared.run_id,
             replaying=self._doubtful is not None,
             attempt=self._attempt,
-            idempotency_key=self.job.key,
+            idempotency_key=self.task_call.key,
             waits=self.waits,
         )
 
     def time(self) -> float:
-        return self.job.host.link.clock()
+        return self.task_call.run.access.clock()
 
     def random(self) -> random.Random:
         if self._random is None:
-            self._random = random.Random(self.job.key)
+            self._random = random.Random(self.task_call.key)
         return self._random
 
 

@@ -47,14 +47,14 @@ class Dumped(NamedTuple):
 # Ctrl-C must be able to break a body that blocks the loop.
 @disable_ki_protection
 async def run_body(context: TaskContext, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    job = context.job
-    task, worker = job.task, job.host.worker
-    if time.monotonic() - job.host.outbox.confirmed >= worker.lease.seconds / 2:
-        await _check_ownership(job.host)
+    task_call = context.task_call
+    task, worker = task_call.task, task_call.run.worker
+    if time.monotonic() - task_call.run.writes.confirmed >= worker.lease.seconds / 2:
+        await _check_ownership(task_call.run)
     function, awaits = task.function, task._is_async
     if stand_in := worker.stand_ins.get(task.name):
         function, awaits = stand_in, is_async(stand_in)
-    elif task.executor is not None and (executor := await worker.dock.resolve(task.executor)):
+    elif task.executor is not None and (executor := await worker.executors.resolve(task.executor)):
         return await _run_on(executor, context, args, kwargs)
     if not awaits:
         result = await _Thread(context, functools.partial(function, *args, **kwargs)).run()
@@ -62,7 +62,7 @@ async def run_body(context: TaskContext, args: Sequence[Any], kwargs: dict[str, 
             return result
         # An `async def` behind a plain decorator or a lambda.
         function, args, kwargs = _finish, (result,), {}
-    loop = worker.link.loop
+    loop = worker.access.loop
     if task.backend is None or task.backend == loop.backend:
         context.root = loop.current_task()
         return await function(*args, **kwargs)
@@ -74,17 +74,17 @@ async def run_body(context: TaskContext, args: Sequence[Any], kwargs: dict[str, 
     return await call_on(worker.side_loop(), on_the_other_backend)
 
 
-async def _check_ownership(host: LoadedRun) -> None:
+async def _check_ownership(run: LoadedRun) -> None:
     """A process that was frozen must not start a task that the run's new owner may have done."""
-    link, asked = host.link, time.monotonic()
+    access, asked = run.access, time.monotonic()
     with contextlib.suppress(StoreError):
-        rows = await host.tenure.persist(lambda: link.read(link.store.get, [host.id]))
-        if host.id in rows and rows[host.id].epoch == host.row.epoch:
-            host.outbox.confirmed = asked
+        rows = await run.lifecycle.persist(lambda: access.read(access.store.get, [run.id]))
+        if run.id in rows and rows[run.id].epoch == run.row.epoch:
+            run.writes.confirmed = asked
             return
-    if not host.stopped:
-        link.soon(functools.partial(host.tenure.refused, "fenced"))
-    await link.loop.library.sleep_forever()
+    if not run.stopped:
+        access.driver.soon(functools.partial(run.lifecycle.refused, "fenced"))
+    await access.loop.library.sleep_forever()
 
 
 async def _run_on(
@@ -92,11 +92,11 @@ async def _run_on(
 ) -> Any:
     from tercet._engine.executors.remote_task import run_on_executor, run_until
 
-    task = context.job.task
+    task = context.task_call.task
     if not isinstance(executor, ThreadPoolExecutor):
         return Dumped(*await run_on_executor(context, executor, args, kwargs))
     body = functools.partial(task.function, *args, **kwargs)
-    backend = task.backend or context.job.host.link.loop.backend
+    backend = task.backend or context.task_call.run.access.loop.backend
 
     def on_its_own_loop() -> Any:
         BRIDGE.set(None)
@@ -119,7 +119,7 @@ class _Thread:
         self._pool = pool
         self._context = context
         self._body = body
-        self._loop = context.job.host.link.loop
+        self._loop = context.task_call.run.access.loop
         self._ended = self._loop.library.Event()
         self._outcome: outcome.Outcome[Any] | None = None
         self._lock = threading.Lock()
@@ -135,11 +135,11 @@ class _Thread:
         return self._cancelled
 
     async def _in_thread(self) -> None:
-        job, ended = self._context.job, self._ended
+        task_call, ended = self._context.task_call, self._ended
         main = functools.partial(contextvars.copy_context().run, self._main)
         if self._pool is None:
-            await job.take_thread()
-            job.host.worker.crew.start(main, ended.set)
+            await task_call.take_thread()
+            task_call.run.worker.thread_pool.start(main, ended.set)
             await ended.wait()
             return
         future = self._pool.submit(main)
@@ -149,8 +149,8 @@ class _Thread:
             raise RuntimeError("the executor was shut down, or cancelled the work")
 
     async def run(self) -> Any:
-        job = self._context.job
-        job.detach = self._detach
+        task_call = self._context.task_call
+        task_call.detach = self._detach
         try:
             await self._in_thread()
         except self._loop.cancelled:
@@ -158,16 +158,16 @@ class _Thread:
                 self._cancelled = True
             for call in list(self._calls):
                 call.cancel()
-            if self._started and self._outcome is None and not job.task.abandon_on_cancel:
-                await job.unless_stopped(self._ended.wait)
+            if self._started and self._outcome is None and not task_call.task.abandon_on_cancel:
+                await task_call.unless_stopped(self._ended.wait)
             error = getattr(self._outcome, "error", None)
             if self._outcome is None or isinstance(error, ThreadCancelled | self._loop.cancelled):
                 raise
         finally:
             # No thread may begin the body now, as one could if none was to be had at first.
             self._cancelled = True
-            job.detach = None
-            job.give_up_thread()
+            task_call.detach = None
+            task_call.give_up_thread()
         assert self._outcome is not None
         return self._outcome.unwrap()
 
@@ -203,7 +203,7 @@ class _Thread:
             BRIDGE.set(None)
             IN_SIDE_THREAD.set(is_side_thread)
             # What it waits for may need a thread too.
-            self._context.job.give_up_thread()
+            self._context.task_call.give_up_thread()
             self._context.root = self._loop.current_task()
             return await function()
 

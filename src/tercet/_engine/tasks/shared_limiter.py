@@ -42,20 +42,20 @@ class Ticket(NamedTuple):
 class SharedLimiter:
     """One attempt's way through."""
 
-    def __init__(self, limit: Limit, key: str, host: LoadedRun) -> None:
-        worker, row = host.worker, host.row
-        self.ticket = Ticket(worker.link.token(6), row.id, worker.lease.worker, row.epoch)
+    def __init__(self, limit: Limit, key: str, run: LoadedRun) -> None:
+        worker, row = run.worker, run.row
+        self.ticket = Ticket(worker.access.token(6), row.id, worker.lease.worker, row.epoch)
         self.is_rated = True
         self.starts_at = 0.0
-        self.admitted = worker.link.loop.library.Event()
+        self.admitted = worker.access.loop.library.Event()
         self._limit = limit
         self._name = (limit.name, key)
         self._worker = worker
-        self._host = host
+        self._run = run
 
     async def acquire(self, resuming: bool) -> None:
-        worker, link = self._worker, self._worker.link
-        library = link.loop.library
+        worker, access = self._worker, self._worker.access
+        library = access.loop.library
         if resuming and self._limit.concurrent is None:
             return
         self.is_rated = not resuming
@@ -63,7 +63,7 @@ class SharedLimiter:
         line = worker.lines.get(self._name) or LimitQueue(self._name, worker)
         line.join(self, self._limit)
         # A worker that is stopping need not wait for an attempt that has not begun.
-        link.executing -= not resuming
+        access.driver.count_executing(-(not resuming))
         try:
             with library.move_on_after(_A_WHILE) as patience:
                 await self._turn()
@@ -76,26 +76,26 @@ class SharedLimiter:
             self.release()
             raise
         finally:
-            link.executing += not resuming
+            access.driver.count_executing(not resuming)
 
     async def _turn(self) -> None:
-        loop = self._worker.link.loop
+        loop = self._worker.access.loop
         await self.admitted.wait()
         if self.starts_at > loop.time():
             await loop.library.sleep_until(self.starts_at)
 
     async def _stall(self) -> None:
         """Wait with the run pending, so that it is not blamed if its worker dies meanwhile."""
-        host = self._host
-        host.tenure.stalled += 1
-        host.wake()
+        run = self._run
+        run.lifecycle.stalled += 1
+        run.wake()
         try:
             await self._turn()
         finally:
-            host.tenure.stalled -= 1
-            host.wake()
-        running = host.link.loop.library.Event()
-        host.do(functools.partial(host.tenure.resume, running.set))
+            run.lifecycle.stalled -= 1
+            run.wake()
+        running = run.access.loop.library.Event()
+        run.do(functools.partial(run.lifecycle.resume, running.set))
         await running.wait()
 
     def release(self) -> None:
@@ -111,50 +111,50 @@ class LimitQueue:
     def __init__(self, name: tuple[str, str], worker: Worker) -> None:
         self._name = name
         self._worker = worker
-        self._link = link = worker.link
+        self._access = access = worker.access
         self._waiting: dict[SharedLimiter, None] = {}
         self._holding: dict[SharedLimiter, None] = {}
         # A guess, which saves a read where nobody else uses the limit.
-        self._register = VersionedValue.absent(link, "limit", *name)
+        self._stored = VersionedValue.absent(access, "limit", *name)
         self._is_current = True
         self._wrote_last = False
-        self._flag = Flag(link.loop)
+        self._flag = Flag(access.loop)
         self._void: set[Ticket] = set()
         self._booked_until = self._moved = 0.0
         self._checked = -math.inf
-        self._run: str | None = None
+        self._purge_with: str | None = None
         worker.lines[name] = self
         # Not in the context of the task that happens to come first.
-        contextvars.Context().run(link.loop.group.start_soon, self._serve)
+        contextvars.Context().run(access.loop.group.start_soon, self._serve)
 
     @property
-    def has_litter(self) -> bool:
+    def has_stale_tickets(self) -> bool:
         """Whether the stored line still has some that this worker has given up."""
-        line, _ = self._register.value or ([], 0)
+        line, _ = self._stored.value or ([], 0)
         mine = {each[0] for each in line if each[2] == self._worker.lease.worker}
-        return bool(mine - {gate.ticket.token for gate in self._holding})
+        return bool(mine - {limiter.ticket.token for limiter in self._holding})
 
-    def join(self, gate: SharedLimiter, limit: Limit) -> None:
+    def join(self, limiter: SharedLimiter, limit: Limit) -> None:
         self._limit = limit
-        self._waiting[gate] = None
-        self.poke()
+        self._waiting[limiter] = None
+        self.wake()
 
-    def leave(self, gate: SharedLimiter) -> None:
-        self._waiting.pop(gate, None)
-        self._holding.pop(gate, None)
-        self.poke()
+    def leave(self, limiter: SharedLimiter) -> None:
+        self._waiting.pop(limiter, None)
+        self._holding.pop(limiter, None)
+        self.wake()
 
-    def poke(self) -> None:
-        self._moved = self._link.loop.time()
+    def wake(self) -> None:
+        self._moved = self._access.loop.time()
         self._flag.set()
 
     async def _serve(self) -> None:
-        library = self._link.loop.library
+        library = self._access.loop.library
         while True:
             try:
                 pause = await self._settle()
             except TercetError as error:
-                if self._link.closed:
+                if self._access.closed:
                     return
                 _log.warning("Cannot reach the limit %r: %s", self._name[0], error)
                 self._is_current, pause = False, 1.0
@@ -167,37 +167,37 @@ class LimitQueue:
 
     async def _settle(self) -> float | None:
         """Bring the register up to date. Returns how long to leave it, or None if for good."""
-        link = self._link
+        access = self._access
         if not self._is_current:
-            before, self._register = self._register, await self._register.reread(link)
+            before, self._stored = self._stored, await self._stored.reread(access)
             self._is_current = True
-            if before.text != self._register.text:
-                self._moved, self._wrote_last = link.loop.time(), False
-        stored, next_start = self._register.value or ([], 0)
+            if before.text != self._stored.text:
+                self._moved, self._wrote_last = access.loop.time(), False
+        stored, next_start = self._stored.value or ([], 0)
         line = self._arrange([Ticket(*each) for each in stored])
-        now = link.clock()
-        booked = max(0, self._booked_until - link.loop.time())
+        now = access.clock()
+        booked = max(0, self._booked_until - access.loop.time())
         admitted, next_start = self._admit(line, next_start, now, may_book=not booked)
         value = [[list(each) for each in line], next_start] if line or next_start > now else None
-        if value != self._register.value:
+        if value != self._stored.value:
             # A register that its last user had no chance to delete is purged with a run.
             run = next((each.ticket.run for each in admitted), None)
-            self._run = line[-1].run if line else run or self._run
-            register, batch = self._register.change(link, value, self._run)
-            if await link.write(batch) is not None:
+            self._purge_with = line[-1].run if line else run or self._purge_with
+            stored_value, batch = self._stored.change(access, value, self._purge_with)
+            if await access.write(batch) is not None:
                 self._is_current = False
                 return 0
-            self._register, self._wrote_last = register, True
+            self._stored, self._wrote_last = stored_value, True
         elif not admitted:
             return await self._pause(line, next_start - now, booked)
         # In the loop's time, which a test's clock does not move.
-        offset = link.loop.time() - link.clock()
-        for gate, start in admitted.items():
-            if gate in self._waiting:
-                self._holding[gate] = self._waiting.pop(gate)
-                gate.starts_at = start + offset
-                self._booked_until = max(self._booked_until, gate.starts_at)
-                gate.admitted.set()
+        offset = access.loop.time() - access.clock()
+        for limiter, start in admitted.items():
+            if limiter in self._waiting:
+                self._holding[limiter] = self._waiting.pop(limiter)
+                limiter.starts_at = start + offset
+                self._booked_until = max(self._booked_until, limiter.starts_at)
+                limiter.admitted.set()
         return 0
 
     def _arrange(self, stored: list[Ticket]) -> list[Ticket]:
@@ -206,8 +206,8 @@ class LimitQueue:
         if places is None:
             return []
         me = self._worker.lease.worker
-        held = [gate.ticket for gate in self._holding]
-        mine = [*held, *(gate.ticket for gate in itertools.islice(self._waiting, places))]
+        held = [limiter.ticket for limiter in self._holding]
+        mine = [*held, *(limiter.ticket for limiter in itertools.islice(self._waiting, places))]
         kept, known = set(mine), set(stored)
         return [
             *(each for each in held if each not in known),
@@ -223,20 +223,20 @@ class LimitQueue:
         placed = set(line[:places])
         bookings = math.ceil(rate * _BOOKING) if rate and may_book else 0
         admitted = {}
-        for gate in itertools.islice(self._waiting, places or bookings):
-            if places and gate.ticket not in placed:
+        for limiter in itertools.islice(self._waiting, places or bookings):
+            if places and limiter.ticket not in placed:
                 break
-            if not (rate and gate.is_rated):
-                admitted[gate] = now
+            if not (rate and limiter.is_rated):
+                admitted[limiter] = now
             elif bookings:
                 bookings -= 1
-                admitted[gate] = max(now, next_start)
-                next_start = admitted[gate] + 1 / rate
+                admitted[limiter] = max(now, next_start)
+                next_start = admitted[limiter] + 1 / rate
         return admitted, next_start
 
     async def _pause(self, line: list[Ticket], until_next: float, booked: float) -> float | None:
-        link, worker = self._link, self._worker
-        now, poll = link.loop.time(), worker.settings.poll
+        access, worker = self._access, self._worker
+        now, poll = access.loop.time(), worker.settings.poll
         others = [each for each in line if each.owner != worker.lease.worker]
         if not self._waiting:
             if self._holding and self._limit.concurrent:
@@ -251,7 +251,7 @@ class LimitQueue:
             return math.inf
         if now - self._checked > poll:
             self._checked = now
-            rows = await link.read(link.store.get, {each.run for each in others})
+            rows = await access.read(access.store.get, {each.run for each in others})
             owners = {(row.id, row.owner, row.epoch) for row in rows.values()}
             self._void = {each for each in others if each[1:] not in owners}
             return 0

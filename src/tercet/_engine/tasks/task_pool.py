@@ -21,7 +21,7 @@ from trio.lowlevel import (
 from tercet._machine.runner import innermost_scope, is_unmarked
 
 if TYPE_CHECKING:
-    from tercet._engine.storage.access import Link
+    from tercet._engine.storage.access import StoreAccess
     from tercet._engine.tasks.attempt import TaskCall
 
 #: Spare carriers are let go this often, in seconds.
@@ -29,22 +29,22 @@ _LINGER = 1.0
 
 
 class TaskPool:
-    def __init__(self, link: Link) -> None:
-        self.link = link
+    def __init__(self, access: StoreAccess) -> None:
+        self.access = access
         self.spare: dict[PooledTask, None] = {}
         self.is_lingering = False
 
-    def start(self, job: TaskCall) -> Any:
+    def start(self, task_call: TaskCall) -> Any:
         """Begin the job's attempt, with the caller's context variables. Gives its cancel scope."""
-        name = f"task {job.name}"
+        name = f"task {task_call.name}"
         if self.spare:
-            carrier, _ = self.spare.popitem()
-            carrier.task.name, carrier.task.context = name, contextvars.copy_context()
-            carrier.give(job)
+            pooled_task, _ = self.spare.popitem()
+            pooled_task.task.name, pooled_task.task.context = name, contextvars.copy_context()
+            pooled_task.give(task_call)
         else:
-            carrier = PooledTask(self, job)
-            self.link.loop.group.start_soon(carrier.run, name=name)
-        return carrier.scope
+            pooled_task = PooledTask(self, task_call)
+            self.access.loop.group.start_soon(pooled_task.run, name=name)
+        return pooled_task.scope
 
     def dismiss(self) -> None:
         self.is_lingering = False
@@ -53,57 +53,57 @@ class TaskPool:
 
 
 class PooledTask:
-    def __init__(self, carriers: TaskPool, job: TaskCall) -> None:
-        self.scope = carriers.link.loop.library.CancelScope()
+    def __init__(self, task_pool: TaskPool, task_call: TaskCall) -> None:
+        self.scope = task_pool.access.loop.library.CancelScope()
         self.task: Any = None
-        self._carriers = carriers
-        self._job: TaskCall | None = job
+        self._pool = task_pool
+        self._task_call: TaskCall | None = task_call
         self._is_asleep = False
 
-    def give(self, job: TaskCall | None) -> None:
-        self._job = job
+    def give(self, task_call: TaskCall | None) -> None:
+        self._task_call = task_call
         if self._is_asleep:
             self._is_asleep = False
             reschedule(self.task)
 
     @enable_ki_protection
     async def run(self) -> None:
-        loop = self._carriers.link.loop
+        loop = self._pool.access.loop
         self.task = task = loop.current_task()
         value = error = None
         try:
             with self.scope:
                 own = innermost_scope(task) if loop.backend == "trio" else None
-                while self._job is not None:
-                    value = await self._job.attempt(task)
+                while self._task_call is not None:
+                    value = await self._task_call.attempt(task)
                     if own is None or not is_unmarked(task, own):
                         break
                     self._pass_on(value)
                     value = None
-                    if self in self._carriers.spare:
+                    if self in self._pool.spare:
                         await self._sleep()
                     else:
                         # Others get their turn, and the new context takes effect.
                         await cancel_shielded_checkpoint()
         except BaseException as caught:
-            if self._job is None or self._job.context is None:
+            if self._task_call is None or self._task_call.context is None:
                 raise
             error = caught
-        if self._job is not None:
-            self._job.end(value, error, self.scope.cancelled_caught)
+        if self._task_call is not None:
+            self._task_call.end(value, error, self.scope.cancelled_caught)
 
     def _pass_on(self, value: object) -> None:
         """Report the value, already spare, since that may start the step that follows."""
-        job, self._job = self._job, None
-        assert job is not None
-        self._carriers.spare[self] = None
-        job.end(value, None, False)
+        task_call, self._task_call = self._task_call, None
+        assert task_call is not None
+        self._pool.spare[self] = None
+        task_call.end(value, None, False)
 
     def _sleep(self) -> Any:
-        carriers = self._carriers
-        if not carriers.is_lingering:
-            carriers.is_lingering = True
-            carriers.link.alarms.set(carriers.dismiss, _LINGER)
+        task_pool = self._pool
+        if not task_pool.is_lingering:
+            task_pool.is_lingering = True
+            task_pool.access.driver.timers.set(task_pool.dismiss, _LINGER)
         # The old one would keep the last attempt's run in memory.
         self.task.context = contextvars.Context()
         self._is_asleep = True
@@ -111,5 +111,5 @@ class PooledTask:
 
     def _abort(self, raise_cancel: object) -> Abort:
         self._is_asleep = False
-        del self._carriers.spare[self]
+        del self._pool.spare[self]
         return Abort.SUCCEEDED

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tercet._engine.storage.access import Link
+from tercet._engine.storage.access import StoreAccess
 from tercet._limits import limits
 
 #: A run is a suspect from this many crashes on.
@@ -20,46 +20,46 @@ _TRIAL = 10.0
 
 
 class CrashThrottle:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, access: StoreAccess) -> None:
+        self._access = access
         self._waiting: dict[RecoverySlot, None] = {}
         self._room = _ROOM
 
-    def trial(self, crashes: int) -> RecoverySlot | None:
+    def slot(self, crashes: int) -> RecoverySlot | None:
         """None for a run that is no suspect."""
         if crashes < _SUSPECT:
             return None
         size = {1: _ROOM, 2: _ROOM // 10}.get(limits.recoveries - crashes, 1)
-        trial = RecoverySlot(self, size, self._link.loop.library.Event())
-        self._waiting[trial] = None
+        slot = RecoverySlot(self, size, self._access.loop.library.Event())
+        self._waiting[slot] = None
         self._admit()
-        return trial
+        return slot
 
     def _admit(self) -> None:
-        while self._waiting and (trial := next(iter(self._waiting))).size <= self._room:
-            del self._waiting[trial]
-            self._room -= trial.size
-            self._link.alarms.set(trial.end, _TRIAL)
-            trial.begun.set()
+        while self._waiting and (slot := next(iter(self._waiting))).size <= self._room:
+            del self._waiting[slot]
+            self._room -= slot.size
+            self._access.driver.timers.set(slot.end, _TRIAL)
+            slot.begun.set()
 
-    def dismiss(self, trial: RecoverySlot) -> None:
-        if trial in self._waiting:
-            del self._waiting[trial]
-            trial.begun.set()
+    def dismiss(self, slot: RecoverySlot) -> None:
+        if slot in self._waiting:
+            del self._waiting[slot]
+            slot.begun.set()
         else:
-            self._link.alarms.clear(trial.end)
-            self._room += trial.size
-        trial.size = 0
+            self._access.driver.timers.clear(slot.end)
+            self._room += slot.size
+        slot.size = 0
         self._admit()
 
 
 class RecoverySlot:
-    def __init__(self, probation: CrashThrottle, size: int, begun: Any) -> None:
+    def __init__(self, crash_throttle: CrashThrottle, size: int, begun: Any) -> None:
         self.size = size
         #: An event, which is also set if the trial ends before its turn.
         self.begun = begun
-        self._probation = probation
+        self._throttle = crash_throttle
 
     def end(self) -> None:
         if self.size:
-            self._probation.dismiss(self)
+            self._throttle.dismiss(self)

@@ -21,7 +21,7 @@ import trio
 from tercet._dsl.context import CURRENT
 from tercet._engine.aio.idle_probe import IdleProbe
 from tercet._engine.state.messages import RunDetail
-from tercet._engine.storage.access import Link
+from tercet._engine.storage.access import StoreAccess
 from tercet._engine.tasks.nested_calls import TaskContext
 from tercet._errors import RunHeld, StoreError
 from tercet._journal import codec
@@ -41,10 +41,10 @@ _ADVICE = "Make it a plain `def` task, which runs in a thread, or await an async
 
 
 class Heartbeat:
-    def __init__(self, link: Link, lease: Lease) -> None:
+    def __init__(self, access: StoreAccess, lease: Lease) -> None:
         #: When the loop last came round, and when it last had no renewal outstanding.
         self.alive = self.renewed = time.monotonic()
-        self._link = link
+        self._access = access
         self._lease = lease
         self._stopped = threading.Event()
         #: trio's root task, or asyncio's loop.
@@ -52,7 +52,7 @@ class Heartbeat:
 
     def start(self) -> None:
         self.alive = self.renewed = time.monotonic()
-        if self._link.loop.backend == "trio":
+        if self._access.loop.backend == "trio":
             self._root = trio.lowlevel.current_root_task()
         else:
             self._root = sys.modules["asyncio"].get_running_loop()
@@ -69,40 +69,43 @@ class Heartbeat:
         while not self._stopped.wait(nap):
             now = time.monotonic()
             is_late = now - self.alive > seconds / 3
-            before, seen = seen, (self.alive, job := self._blocker() if is_late else None)
+            before, seen = seen, (self.alive, task_call := self._blocker() if is_late else None)
             naps, is_held = (naps + 1, is_held) if seen == before and is_late else (0, False)
             # The loop's own renewal reports a failing store.
             with contextlib.suppress(StoreError):
                 if naps == 2:
-                    advice = f" {_ADVICE}" if job else ""
-                    said = self._describe(job, now - self.alive)
+                    advice = f" {_ADVICE}" if task_call else ""
+                    said = self._describe(task_call, now - self.alive)
                     _log.warning("%s\nNo run on this engine can go on meanwhile.%s", said, advice)
                 is_due = naps * nap >= limits.blocked_loop_seconds
-                if job and is_due and not (is_held or is_debugged(self._link.loop.thread)):
-                    self._hold(job, now - self.alive)
+                if task_call and is_due and not (is_held or is_debugged(self._access.loop.thread)):
+                    self._hold(task_call, now - self.alive)
                     is_held = True
-                is_covered = now - self.alive < _COVER * seconds or (job and not is_held)
+                is_covered = now - self.alive < _COVER * seconds or (task_call and not is_held)
                 if is_covered and now - self.renewed > seconds / 3:
-                    self._link.store.write([[self._lease]])
+                    self._access.store.write([[self._lease]])
 
     def _blocker(self) -> TaskCall | None:
         """The job whose body the loop is executing."""
         context = IdleProbe(CURRENT).running_owner(self._root)
-        return context.job if isinstance(context, TaskContext) else None
+        return context.task_call if isinstance(context, TaskContext) else None
 
-    def _describe(self, job: TaskCall | None, seconds: float) -> str:
-        who = "Code outside any task" if job is None else f"Task {job.name!r} of {job.host.id!r}"
-        where = running_at(sys._current_frames().get(self._link.loop.thread))
+    def _describe(self, task_call: TaskCall | None, seconds: float) -> str:
+        who = "Code outside any task"
+        if task_call is not None:
+            who = f"Task {task_call.name!r} of {task_call.run.id!r}"
+        where = running_at(sys._current_frames().get(self._access.loop.thread))
         return f"{who} has blocked the event loop for {seconds:.1f} s, at {where}"
 
-    def _hold(self, job: TaskCall, seconds: float) -> None:
-        link, row = self._link, job.host.row
+    def _hold(self, task_call: TaskCall, seconds: float) -> None:
+        access, row = self._access, task_call.run.row
         error = RunHeld(
-            f"Run {row.id!r} is held (limits.blocked_loop_seconds): {self._describe(job, seconds)}"
+            f"Run {row.id!r} is held (limits.blocked_loop_seconds): "
+            f"{self._describe(task_call, seconds)}"
             f"\n{_ADVICE} The task may yet have its effect. Call `run.retry()` to run it again."
         )
-        if (stored := link.store.get([row.id]).get(row.id)) is not None:
+        if (stored := access.store.get([row.id]).get(row.id)) is not None:
             detail = attrs.evolve(RunDetail.of(stored), error=codec.dump_error(error)).dump()
-            held = Update(row.id, Status.HELD, link.clock(), detail, stored.seen, release=True)
-            if link.store.write([[Fence(row.id, row.owner, row.epoch), held]]) == [None]:
+            held = Update(row.id, Status.HELD, access.clock(), detail, stored.seen, release=True)
+            if access.store.write([[Fence(row.id, row.owner, row.epoch), held]]) == [None]:
                 _log.error("%s", error)

@@ -19,8 +19,8 @@ import attrs
 
 from tercet._dsl.options import checked_name
 from tercet._engine.state.creation import NewRun, new_run
-from tercet._engine.storage.access import Link
-from tercet._engine.storage.versioned_value import VersionedValue, registers_in
+from tercet._engine.storage.access import StoreAccess
+from tercet._engine.storage.versioned_value import VersionedValue, values_in
 from tercet._errors import CodecError, InvalidArgument
 from tercet._journal import codec
 from tercet._journal.codec import Json
@@ -113,7 +113,9 @@ def _run_id(name: str, time: float) -> str:
     return f"{name}@{datetime.fromtimestamp(time, UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
-async def put_schedule(link: Link, name: str, like: NewRun, cron: str, tz: str | tzinfo) -> None:
+async def put_schedule(
+    access: StoreAccess, name: str, like: NewRun, cron: str, tz: str | tzinfo
+) -> None:
     checked_name(name, "a schedule's name")
     checked_name(_run_id(name, 0), "the id of this schedule's runs")
     if not isinstance(cron, str):
@@ -125,29 +127,29 @@ async def put_schedule(link: Link, name: str, like: NewRun, cron: str, tz: str |
     origin, fields = like.origin, " ".join(cron.split())
     new = Schedule(name, origin.workflow, origin.arguments, like.row.lane.queue, fields, str(tz))
     while True:
-        register = await VersionedValue.absent(link, _KIND, name).reread(link)
-        old = Schedule(**register.value) if register.version else new
+        stored_value = await VersionedValue.absent(access, _KIND, name).reread(access)
+        old = Schedule(**stored_value.value) if stored_value.version else new
         # Setting it again, as each deployment does, must not lose a firing that is overdue.
-        if register.version and (old.cron, old.zone) == (new.cron, new.zone):
+        if stored_value.version and (old.cron, old.zone) == (new.cron, new.zone):
             due = old.due
         else:
-            due = new.nearest(max(link.clock(), old.fired))
+            due = new.nearest(max(access.clock(), old.fired))
         value = attrs.asdict(attrs.evolve(new, due=due, fired=old.fired), recurse=False)
-        if await _announce(link, register, value):
+        if await _announce(access, stored_value, value):
             return
 
 
-async def remove_schedule(link: Link, name: str) -> bool:
+async def remove_schedule(access: StoreAccess, name: str) -> bool:
     checked_name(name, "a schedule's name")
-    while (register := await VersionedValue.absent(link, _KIND, name).reread(link)).version:
-        if await _announce(link, register, None):
+    while (stored_value := await VersionedValue.absent(access, _KIND, name).reread(access)).version:
+        if await _announce(access, stored_value, None):
             return True
     return False
 
 
-async def _announce(link: Link, register: VersionedValue, value: Json) -> bool:
-    _, batch = register.change(link, value)
-    return await link.write([*batch, Put(_STAMP, "")]) is None
+async def _announce(access: StoreAccess, stored_value: VersionedValue, value: Json) -> bool:
+    _, batch = stored_value.change(access, value)
+    return await access.write([*batch, Put(_STAMP, "")]) is None
 
 
 def is_bookkeeping(name: str) -> bool:
@@ -179,7 +181,7 @@ class Schedules:
 
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
-        self._link = worker.link
+        self._access = worker.access
         self._schedules: dict[str, tuple[VersionedValue, Schedule]] = {}
         self._stamp: list[Document] = []
         self._next_look = -math.inf
@@ -190,45 +192,45 @@ class Schedules:
 
     async def fire(self) -> float:
         """Start the runs that are due, and return when the next one is."""
-        link, worker = self._link, self._worker
-        if self._next_look <= link.loop.time():
-            self._next_look = link.loop.time() + worker.settings.poll
-            stamp = await link.read(link.store.documents, _STAMP)
+        access, worker = self._access, self._worker
+        if self._next_look <= access.loop.time():
+            self._next_look = access.loop.time() + worker.settings.poll
+            stamp = await access.read(access.store.documents, _STAMP)
             if stamp != self._stamp:
-                registers = registers_in(await link.read(link.store.documents, f"{_KIND}/"))
+                stored_values = values_in(await access.read(access.store.documents, f"{_KIND}/"))
                 self._stamp, self._schedules = stamp, {}
-                for register in registers:
-                    self._note(register)
+                for stored_value in stored_values:
+                    self._note(stored_value)
         mine = [each for each in self._schedules.values() if worker.wants(each[1].lane)]
         first = heapq.nsmallest(_AT_ONCE, mine, key=lambda each: each[1].due)
         return min([await self._fire(*each) for each in first], default=math.inf)
 
-    def _note(self, register: VersionedValue) -> Schedule | None:
-        self._schedules.pop(register.folder, None)
-        if not register.version:
+    def _note(self, stored_value: VersionedValue) -> Schedule | None:
+        self._schedules.pop(stored_value.folder, None)
+        if not stored_value.version:
             return None
         try:
-            schedule = Schedule(**register.value)
+            schedule = Schedule(**stored_value.value)
             schedule.nearest(schedule.due)
         except (TypeError, ValueError) as error:
-            _log.error("This worker cannot fire the schedule %.80s: %s", register.text, error)
+            _log.error("This worker cannot fire the schedule %.80s: %s", stored_value.text, error)
             return None
-        self._schedules[register.folder] = register, schedule
+        self._schedules[stored_value.folder] = stored_value, schedule
         return schedule
 
-    async def _fire(self, register: VersionedValue, schedule: Schedule) -> float:
-        link = self._link
-        if schedule.due > (now := link.clock()):
+    async def _fire(self, stored_value: VersionedValue, schedule: Schedule) -> float:
+        access = self._access
+        if schedule.due > (now := access.clock()):
             return schedule.due
         time = max(schedule.due, schedule.nearest(now, earlier=True))
         moved = attrs.evolve(schedule, due=schedule.nearest(now), fired=time)
-        changed, batch = register.change(link, attrs.asdict(moved, recurse=False))
+        changed, batch = stored_value.change(access, attrs.asdict(moved, recurse=False))
         workflow = self._worker.served[schedule.workflow]
         run_id = _run_id(schedule.name, time)
-        run = new_run(link, workflow, schedule.arguments, run_id, queue=schedule.queue)
-        refusal = await link.write([*batch, *run.operations()])
+        run = new_run(access, workflow, schedule.arguments, run_id, queue=schedule.queue)
+        refusal = await access.write([*batch, *run.operations()])
         if refusal == "exists":
-            refusal = await link.write(batch)
+            refusal = await access.write(batch)
         self._worker.look_for_work()
-        current = self._note(changed if refusal is None else await register.reread(link))
+        current = self._note(changed if refusal is None else await stored_value.reread(access))
         return current.due if current else math.inf

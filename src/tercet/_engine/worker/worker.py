@@ -18,12 +18,13 @@ from tercet._engine.aio.backend import Loop
 from tercet._engine.aio.bridge import SideLoop
 from tercet._engine.aio.thread_pool import ThreadPool
 from tercet._engine.run.loaded_run import LoadedRun
+from tercet._engine.state.batches import reopening
 from tercet._engine.state.creation import DEFAULT_QUEUE, PLACED, NewRun
 from tercet._engine.state.messages import RunDetail
-from tercet._engine.storage.access import Link
+from tercet._engine.storage.access import StoreAccess
 from tercet._engine.storage.watcher import Watcher
+from tercet._engine.tasks.detached import LeaseKeeper, RetainedRun
 from tercet._engine.tasks.shared_limiter import LimitQueue
-from tercet._engine.tasks.stragglers import Keeper, Kept
 from tercet._engine.tasks.task_pool import TaskPool
 from tercet._engine.worker.crash_throttle import CrashThrottle
 from tercet._engine.worker.lease import Heartbeat
@@ -40,15 +41,15 @@ _log = logging.getLogger("tercet")
 #: Idle runs kept loaded. Past this, the one that has been idle longest goes at once.
 _IDLE_RUNS = 500
 #: How long stopping waits for the last commits. The store has the runs' journals either way.
-_FAREWELL = 15.0
+_LAST_COMMITS = 15.0
 #: The default for how long tasks under way may take to finish when a worker stops, in seconds.
 GRACE = 20.0
 #: How long a thread that was waiting in a durable call gets to unwind, once the grace is over.
 _UNWINDING = 0.2
 #: The longest that a worker with runs in hand lets others go first.
-_HESITATION = 0.02
+_CLAIM_DELAY = 0.02
 #: A burst of runs is claimed in helpings that double between these, so that others get a share.
-_HELPINGS = 8, 200
+_CLAIM_SIZES = 8, 200
 
 
 @attrs.frozen
@@ -65,7 +66,7 @@ class Settings:
     #: How long it waits for `def` tasks and `at_most_once` tasks, if that is longer.
     thread_grace: float = GRACE
     #: Whether it then waits for threads to end, rather than leave their runs to a `Keeper`.
-    waits_for_stragglers: bool = False
+    waits_for_detached: bool = False
     #: Whether a thread renews the lease when the loop is late, and reports what blocks it.
     heartbeat: bool = False
     #: Take only the runs of this group.
@@ -79,21 +80,21 @@ class Settings:
 
 
 class Worker:
-    def __init__(self, link: Link, watcher: Watcher, settings: Settings) -> None:
-        self.link = link
+    def __init__(self, access: StoreAccess, watcher: Watcher, settings: Settings) -> None:
+        self.access = access
         self.watcher = watcher
         self.settings = settings
-        self.lease = Lease(link.token(8), settings.lease)
-        self.hosts: dict[str, LoadedRun] = {}
+        self.lease = Lease(access.token(8), settings.lease)
+        self.runs: dict[str, LoadedRun] = {}
         self.served: dict[str, Workflow[..., Any]] = {}
         #: Replacements for tasks' bodies, by name.
         self.stand_ins: dict[str, Callable[..., Any]] = {}
         self.lines: dict[tuple[str, str], LimitQueue] = {}
-        self.timetable = Schedules(self)
-        self.carriers = TaskPool(link)
-        self.crew = ThreadPool(link.loop)
-        self.threads = link.loop.library.Semaphore(settings.max_threads)
-        self.probation = CrashThrottle(link)
+        self.schedules = Schedules(self)
+        self.task_pool = TaskPool(access)
+        self.thread_pool = ThreadPool(access.loop)
+        self.threads = access.loop.library.Semaphore(settings.max_threads)
+        self.crash_throttle = CrashThrottle(access)
         #: Once set, no run is claimed, and workflow code starts no task.
         self.draining = False
         #: When the next run that is not loaded is due.
@@ -102,14 +103,14 @@ class Worker:
         #: Runs that are being created with this worker as their owner, or that it has shipped.
         self.expected = 0
         #: Runs that have stopped here, and stay this worker's until their stragglers end.
-        self.kept: list[Kept] = []
-        self._grace = link.loop.library.CancelScope()
+        self.kept: list[RetainedRun] = []
+        self._grace = access.loop.library.CancelScope()
         self._learned: dict[str, Workflow[..., Any]] = {}
         self._idle: dict[LoadedRun, None] = {}
         self._look_again = self._leased = self._full = self._has_placed = False
         self._side_loop: SideLoop | None = None
         self._emptied: Event | None = None
-        self._helping = _HELPINGS[0]
+        self._claim_size = _CLAIM_SIZES[0]
         watcher.owner = self
 
     # Which runs are its business.
@@ -117,7 +118,7 @@ class Worker:
     def serve(self, workflow: Workflow[..., Any]) -> None:
         if workflow.name not in self.served:
             # Soon rather than now: the usual reason is a run that needs no claim.
-            self.link.alarms.set(self.look_for_work, 0.02 + self.link.crowding)
+            self.access.driver.timers.set(self.look_for_work, 0.02 + self.access.crowding)
         self.served[workflow.name] = workflow
 
     def learn(self, workflow: Workflow[..., Any]) -> None:
@@ -150,20 +151,20 @@ class Worker:
         return queue != lane.queue and self.wants(lane._replace(queue=queue))
 
     @functools.cached_property
-    def dock(self) -> ExecutorRegistry:
+    def executors(self) -> ExecutorRegistry:
         from tercet._engine.executors.submit import ExecutorRegistry
 
-        return ExecutorRegistry(self.link)
+        return ExecutorRegistry(self.access)
 
     @functools.cached_property
-    def placer(self) -> RemoteChildScheduler:
+    def remote_children(self) -> RemoteChildScheduler:
         from tercet._engine.executors.remote_child import RemoteChildScheduler
 
         return RemoteChildScheduler(self)
 
     @property
     def room(self) -> int:
-        return self.settings.max_runs - len(self.hosts) - self.expected + len(self._idle)
+        return self.settings.max_runs - len(self.runs) - self.expected + len(self._idle)
 
     def would_take(self, row: RunRow) -> bool:
         return (
@@ -175,77 +176,82 @@ class Worker:
 
     # Getting runs.
 
-    def host(self, row: RunRow, new: NewRun | None = None) -> None:
+    def load(self, row: RunRow, new: NewRun | None = None) -> None:
         """Load a run that this worker has come to own. Only the driver calls this."""
-        if (old := self.hosts.get(row.id)) is not None:
-            old.tenure.refused("fenced")
+        if (old := self.runs.get(row.id)) is not None:
+            old.lifecycle.refused("fenced")
         workflow = self.workflow_of(row.lane)
         assert workflow is not None
-        host = self.hosts[row.id] = LoadedRun(self, row, workflow)
+        run = self.runs[row.id] = LoadedRun(self, row, workflow)
         if not self._leased:
             self._leased = True
             if self.settings.heartbeat:
                 self._heartbeat.start()
-            self.link.alarms.set(self._renew, self.lease.seconds / 4)
+            self.access.driver.timers.set(self._renew, self.lease.seconds / 4)
         self.watcher.touch(row.id)
-        host.tenure.take_over_unsaved()
+        run.lifecycle.take_over_unsaved()
         if self.draining:
-            host.tenure.release()
+            run.lifecycle.release()
         else:
-            self.link.loop.group.start_soon(host.tenure.load, new)
+            self.access.loop.group.start_soon(run.lifecycle.load, new)
 
     def look_for_work(self) -> None:
         if self.is_looking:
             self._look_again = True
         elif self.served and not self.draining:
             self.is_looking = True
-            self.link.soon(self._start_looking)
+            self.access.driver.soon(self._start_looking)
 
     def _start_looking(self) -> None:
-        self.link.loop.group.start_soon(self._claim)
+        self.access.loop.group.start_soon(self._claim)
 
     @enable_ki_protection
     async def _claim(self) -> None:
-        link = self.link
-        busy = len(self.hosts) - len(self._idle)
-        in_fleet = self.settings.group is None and link.store.medium != "memory"
+        access = self.access
+        busy = len(self.runs) - len(self._idle)
+        in_fleet = self.settings.group is None and access.store.medium != "memory"
         if in_fleet and busy:
             # Every worker hears of new work at once. The least loaded is to ask for it first.
-            await link.loop.library.sleep(min(_HESITATION, busy * _HESITATION / 20))
+            await access.loop.library.sleep(min(_CLAIM_DELAY, busy * _CLAIM_DELAY / 20))
         self._look_again = self._has_placed = False
-        room = max(0, min(self.room, self._helping if in_fleet else _HELPINGS[1]))
+        room = max(0, min(self.room, self._claim_size if in_fleet else _CLAIM_SIZES[1]))
         rows: Collection[RunRow] = ()
         try:
-            claimed = await link.call(
-                link.store.claim, self.lease, link.clock(), self.wants, room, self.settings.group
+            claimed = await access.call(
+                access.store.claim,
+                self.lease,
+                access.clock(),
+                self.wants,
+                room,
+                self.settings.group,
             )
             rows = claimed.rows
             next_wake = math.inf if claimed.next_wake is None else claimed.next_wake
             self.expected += len(rows)
-            self._helping = min(max(2 * len(rows), _HELPINGS[0]), _HELPINGS[1])
+            self._claim_size = min(max(2 * len(rows), _CLAIM_SIZES[0]), _CLAIM_SIZES[1])
             if self._has_placed:
-                next_wake = min(next_wake, await self.placer.claim())
+                next_wake = min(next_wake, await self.remote_children.claim())
             if self.settings.group is None:
-                next_wake = min(next_wake, await self.timetable.fire())
+                next_wake = min(next_wake, await self.schedules.fire())
             self.next_wake = next_wake
         except TercetError as error:
-            if link.closed:
+            if access.closed:
                 return
             _log.warning("Cannot look for runs: %s", error)
             self.next_wake = math.inf
-        link.soon(functools.partial(self._claimed, rows))
+        access.driver.soon(functools.partial(self._claimed, rows))
 
     def _claimed(self, rows: Collection[RunRow]) -> None:
         self.is_looking = False
         self.expected -= len(rows)
         for row in rows:
-            self.host(row)
+            self.load(row)
         self._full = self.room <= 0
-        delay = math.inf if self._full else self.next_wake - self.link.clock()
+        delay = math.inf if self._full else self.next_wake - self.access.clock()
         if self._look_again or (rows and delay <= 0):
             self.look_for_work()
-        poll = max(self.settings.poll, 10 * self.link.crowding)
-        self.link.alarms.set(self.look_for_work, max(0.001, min(delay, poll)))
+        poll = max(self.settings.poll, 10 * self.access.crowding)
+        self.access.driver.timers.set(self.look_for_work, max(0.001, min(delay, poll)))
         self._check_emptied()
 
     async def revive(self, row: RunRow) -> None:
@@ -257,22 +263,22 @@ class Worker:
         serves = self.wants(row.lane) or self.places(row.lane)
         mine = serves and self.settings.group in (None, row.group)
         if row.status is Status.HELD and detail.changed_code and mine:
-            await self.link.write(reopening(row, self.link.clock()))
+            await self.access.write(reopening(row, self.access.clock()))
             self.look_for_work()
 
     def notice(self, run_id: str, row: RunRow | None) -> None:
-        if (host := self.hosts.get(run_id)) is not None and (row or host.tenure.is_loaded):
-            host.tenure.notice(row)
+        if (run := self.runs.get(run_id)) is not None and (row or run.lifecycle.is_loaded):
+            run.lifecycle.notice(row)
 
     def notice_mail(self, run_id: str) -> None:
-        if (host := self.hosts.get(run_id)) is None:
+        if (run := self.runs.get(run_id)) is None:
             self.look_for_work()
-        elif not host.stopped:
-            host.inbox.fetch()
+        elif not run.stopped:
+            run.inbox.fetch()
 
     @functools.cached_property
     def _heartbeat(self) -> Heartbeat:
-        return Heartbeat(self.link, self.lease)
+        return Heartbeat(self.access, self.lease)
 
     def _renew(self) -> None:
         heartbeat = self._heartbeat
@@ -284,37 +290,37 @@ class Worker:
             else:
                 heartbeat.renewed = asked
 
-        if self.hosts:
-            self.link.write_then([self.lease], renewed)
+        if self.runs:
+            self.access.write_then([self.lease], renewed)
         else:
             heartbeat.renewed = asked
-        self.link.alarms.set(self._renew, self.lease.seconds / 4)
+        self.access.driver.timers.set(self._renew, self.lease.seconds / 4)
 
     # Letting them go.
 
-    def note_idleness(self, host: LoadedRun, idle: bool) -> None:
-        alarms, unload = self.link.alarms, host.tenure.unload_if_idle
+    def note_idleness(self, run: LoadedRun, idle: bool) -> None:
+        timers, unload = self.access.driver.timers, run.lifecycle.unload_if_idle
         if not idle:
-            self._idle.pop(host, None)
-            alarms.clear(unload)
-        elif host not in self._idle:
-            self._idle[host] = None
+            self._idle.pop(run, None)
+            timers.clear(unload)
+        elif run not in self._idle:
+            self._idle[run] = None
             if self.settings.idle < math.inf:
-                entries = host.outbox.seq - host.first_seq
-                alarms.set(unload, self.settings.idle * (1 + entries / 1000))
+                entries = run.writes.seq - run.first_seq
+                timers.set(unload, self.settings.idle * (1 + entries / 1000))
             if len(self._idle) > _IDLE_RUNS:
                 oldest = next(iter(self._idle))
                 # To the back, in case it is one that cannot be unloaded.
                 self._idle[oldest] = self._idle.pop(oldest)
-                self.link.soon(oldest.tenure.unload_if_idle)
+                self.access.driver.soon(oldest.lifecycle.unload_if_idle)
             if self._full:
                 self.look_for_work()
 
-    def forget(self, host: LoadedRun) -> None:
-        if self.hosts.get(host.id) is host:
-            del self.hosts[host.id]
-        self.watcher.touch(host.id)
-        if self._full or host.tenure.ending is None or host.row.key is not None:
+    def forget(self, run: LoadedRun) -> None:
+        if self.runs.get(run.id) is run:
+            del self.runs[run.id]
+        self.watcher.touch(run.id)
+        if self._full or run.lifecycle.ending is None or run.row.key is not None:
             self.look_for_work()
         self._check_emptied()
 
@@ -329,127 +335,123 @@ class Worker:
         async def write() -> None:
             # The write may or may not have got through, so only the store knows the row's detail.
             try:
-                stored = (await link.read(link.store.get, [row.id])).get(row.id)
+                stored = (await access.read(access.store.get, [row.id])).get(row.id)
             except TercetError as error:
                 return written(error)
             # It is hosted if a start that failed has been made again.
-            if stored is not None and row.id not in self.hosts:
-                now = link.clock()
+            if stored is not None and row.id not in self.runs:
+                now = access.clock()
                 free = Update(row.id, Status.PENDING, now, stored.detail, 0, row.crashes, True, now)
-                link.write_then([Fence(row.id, row.owner, row.epoch), free], written)
+                access.write_then([Fence(row.id, row.owner, row.epoch), free], written)
 
-        link = self.link
-        link.alarms.set(lambda: link.loop.group.start_soon(write), delay)
+        access = self.access
+        access.driver.timers.set(lambda: access.loop.group.start_soon(write), delay)
 
     def side_loop(self) -> Loop:
         """A loop of the backend that the engine is not on."""
         if self._side_loop is None:
-            self._side_loop = SideLoop("asyncio" if self.link.loop.backend == "trio" else "trio")
+            self._side_loop = SideLoop("asyncio" if self.access.loop.backend == "trio" else "trio")
         return self._side_loop.loop
 
     def _check_emptied(self) -> None:
-        if self._emptied is not None and not self.hosts and not self.is_looking:
+        if self._emptied is not None and not self.runs and not self.is_looking:
             self._emptied.set()
 
     async def stop(self) -> None:
         """Leave every run ready for another worker: at once, or when its stragglers end."""
-        link = self.link
-        library = link.loop.library
+        access = self.access
+        library = access.loop.library
         self.draining = True
-        if "placer" in vars(self):
-            self.placer.stop()
+        if "remote_children" in vars(self):
+            self.remote_children.stop()
         with self._grace:
             await self._let_tasks_finish()
-        with library.move_on_after(_FAREWELL):
-            if self.hosts or self.is_looking:
+        with library.move_on_after(_LAST_COMMITS):
+            if self.runs or self.is_looking:
                 self._emptied = library.Event()
-                for host in self.hosts.values():
-                    link.soon(host.tenure.release)
-                    link.soon(host.outbox.retry)
-                link.alarms.set(self._leave_stragglers, _UNWINDING)
+                for run in self.runs.values():
+                    access.driver.soon(run.lifecycle.release)
+                    access.driver.soon(run.writes.retry)
+                access.driver.timers.set(self._leave_stragglers, _UNWINDING)
                 await self._emptied.wait()
             # Or they would be cancelled, which costs several times as much.
-            self.carriers.dismiss()
-            while self.expected or any(line.has_litter for line in self.lines.values()):
+            self.task_pool.dismiss()
+            while self.expected or any(line.has_stale_tickets for line in self.lines.values()):
                 await library.sleep(0.005)
             if self._leased and not self.kept:
                 self._heartbeat.stop()
                 try:
-                    await link.write([Retire(self.lease.worker)])
+                    await access.write([Retire(self.lease.worker)])
                 except StoreError as error:
                     _log.warning("Cannot sign off, so this worker's lease must run out: %s", error)
-        for host in list(self.hosts.values()):
-            host.tenure.give_up()
+        for run in list(self.runs.values()):
+            run.lifecycle.give_up()
 
     async def _let_tasks_finish(self) -> None:
         """Release each run once it has no task under way whose grace lasts."""
-        link, settings = self.link, self.settings
-        began, has_told = link.loop.time(), False
+        access, settings = self.access, self.settings
+        began, has_told = access.loop.time(), False
         while True:
-            waited = link.loop.time() - began
+            waited = access.loop.time() - began
             awaited: list[LoadedRun] = []
-            for host in self.hosts.values():
-                resists = any(job.resists_stopping for job in host.calls.jobs.values())
+            for run in self.runs.values():
+                resists = any(
+                    task_call.resists_stopping for task_call in run.calls.task_calls.values()
+                )
                 grace = max(settings.grace, settings.thread_grace if resists else 0)
-                if host.tenure.has_stragglers:
-                    if waited < settings.thread_grace or settings.waits_for_stragglers:
-                        awaited.append(host)
-                elif host.stopped:
+                if run.lifecycle.has_stragglers:
+                    if waited < settings.thread_grace or settings.waits_for_detached:
+                        awaited.append(run)
+                elif run.stopped:
                     continue
-                elif waited < grace and any(job.is_under_way for job in host.calls.busy):
-                    awaited.append(host)
+                elif waited < grace and any(task_call.is_under_way for task_call in run.calls.busy):
+                    awaited.append(run)
                 else:
-                    link.soon(host.tenure.release)
+                    access.driver.soon(run.lifecycle.release)
                     # It may turn out to have stragglers.
-                    if any(job.detach for job in host.calls.jobs.values()):
-                        awaited.append(host)
+                    if any(task_call.detach for task_call in run.calls.task_calls.values()):
+                        awaited.append(run)
             if not awaited:
                 return
             if waited > 1 and not has_told:
                 has_told = True
-                names = {job.name for host in awaited for job in host.calls.busy}
+                names = {task_call.name for run in awaited for task_call in run.calls.busy}
                 _log.warning(
                     "Waiting for tasks to finish before stopping: %s. Press Ctrl-C to stop now.",
                     ", ".join(sorted(names)),
                 )
-            await link.loop.library.sleep(min(0.01, 0.001 + waited))
+            await access.loop.library.sleep(min(0.01, 0.001 + waited))
 
     def hurry(self) -> None:
         """End the grace now."""
         self._grace.cancel()
 
     def _leave_stragglers(self) -> None:
-        for host in list(self.hosts.values()):
-            host.tenure.leave_stragglers()
+        for run in list(self.runs.values()):
+            run.lifecycle.leave_stragglers()
 
-    def keep_stragglers(self) -> None:
+    def retain_detached(self) -> None:
         """The engine has closed. Go on owning the runs that have stragglers, from a thread."""
-        for host in list(self.hosts.values()):
-            if host.tenure.has_stragglers or any(job.detach for job in host.calls.jobs.values()):
-                host.tenure.give_up()
+        for run in list(self.runs.values()):
+            if run.lifecycle.has_stragglers or any(
+                task_call.detach for task_call in run.calls.task_calls.values()
+            ):
+                run.lifecycle.give_up()
         if self.kept:
             _log.warning(
                 "Tasks still work in threads or on executors, so these runs stay with this "
                 "process until they end: %s",
                 ", ".join(each.fence.run for each in self.kept),
             )
-            Keeper(self.link.store, self.lease, self.link.clock, self.kept).start()
+            LeaseKeeper(self.access.store, self.lease, self.access.clock, self.kept).start()
 
     def abandon(self) -> None:
         """Free what is left in memory, without a word to the store."""
         self.draining = True
-        for host in self.hosts.values():
-            host.tenure.abandon()
-        self.hosts.clear()
+        for run in self.runs.values():
+            run.lifecycle.abandon()
+        self.runs.clear()
         if self._leased:
             self._heartbeat.stop()
         if self._side_loop is not None:
             self._side_loop.close()
-
-
-def reopening(row: RunRow, now: float) -> list[Any]:
-    """The batch that makes a held or failed run due again, unless someone else has touched it."""
-    old = RunDetail.of(row)
-    detail = RunDetail(old.start, questions=old.questions, closed=old.closed).dump()
-    update = Update(row.id, Status.PENDING, now, detail, row.seen, release=True, wake_at=now)
-    return [Fence(row.id, None, row.epoch), update]

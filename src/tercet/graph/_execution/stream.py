@@ -79,7 +79,7 @@ class Listener:
             context = CURRENT.get()
             with contextlib.ExitStack() as stack:
                 if isinstance(context, TaskContext):
-                    stack.enter_context(context.job.paused())
+                    stack.enter_context(context.task_call.paused())
                 await self._fed.wait()
 
     def open(self) -> Loop:

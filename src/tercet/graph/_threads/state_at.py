@@ -9,7 +9,7 @@ from typing import Any
 
 from tercet._engine.state.batches import is_turn
 from tercet._engine.state.replay import replay_entries
-from tercet._engine.state.run_state import read_journal
+from tercet._engine.storage.journals import read_journal
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet.graph._model.definition import Graph

@@ -105,11 +105,11 @@ class Thread:
     ) -> None:
         self.graph, self.key, self.call = graph, key, call
         self.id = key.removeprefix(THREAD)
-        self.records = Records(graph, engine._link.store, key)
-        self._workflow, self._engine, self._link = workflow, engine, engine._link
+        self.records = Records(graph, engine._access.store, key)
+        self._workflow, self._engine, self._access = workflow, engine, engine._access
         self._calls: collections.deque[Thread] = collections.deque()
         self._queued = False
-        self._secrecy = self._link.secrecy.hiding(workflow._hidden_keys)
+        self._secrecy = self._access.secrecy.hiding(workflow._hidden_keys)
 
     @contextlib.contextmanager
     def taking_part(self, saver: Saver) -> Any:
@@ -136,12 +136,12 @@ class Thread:
             calls = list(self._calls)
             if not any(map(is_ahead, calls[: calls.index(self)])):
                 return
-            await self._link.loop.library.sleep(0.002)
+            await self._access.loop.library.sleep(0.002)
 
     # Reading.
 
     async def read(self, function: Any, *args: Any) -> Any:
-        return await self._link.read(function, *args)
+        return await self._access.read(function, *args)
 
     async def head(self) -> tuple[RunRow | None, ThreadState]:
         head: tuple[RunRow | None, ThreadState] = await self.read(self.records.head)
@@ -151,7 +151,7 @@ class Thread:
         if row.status in ENDED:
             return TurnStatus([row], [], True)
         standing: TurnStatus = await self.read(
-            read_standing, self._link.store, row.id, self._link.clock()
+            read_standing, self._access.store, row.id, self._access.clock()
         )
         return standing
 
@@ -160,9 +160,9 @@ class Thread:
         if row.owner is not None:
             # This frees the runs of workers that have died.
             worker = self._engine._worker
-            claim = self._link.store.claim
-            await self._link.call(
-                claim, worker.lease, self._link.clock(), worker.wants, 0, self.key
+            claim = self._access.store.claim
+            await self._access.call(
+                claim, worker.lease, self._access.clock(), worker.wants, 0, self.key
             )
         standing = await self.standing(row)
         row = standing.rows[0]
@@ -183,7 +183,7 @@ class Thread:
 
     async def start(self, head: RunRow | None, turn: Turn, durability: str) -> Run[Any] | None:
         """Start a turn, with the messages that the last left unread. None if the head has moved."""
-        link = self._link
+        link = self._access
         what = "the input" if "input" in turn else "the update"
         arguments = dump([[None, {"turn": turn}], {}], Any, what, self._secrecy)
         new = new_run(
@@ -218,7 +218,7 @@ class Thread:
         self, standing: TurnStatus, request: Request, answers: Mapping[OpenQuestion, Any]
     ) -> bool:
         """Post a request and answers to a live turn, all or none. False if it has changed."""
-        now, run = self._link.clock(), standing.rows[0].id
+        now, run = self._access.clock(), standing.rows[0].id
         guards = [ExpectMail(row.id, row.mail) for row in standing.rows] if answers else []
         data = dump(request, Any, "the update", self._secrecy)
         # Dated a moment earlier, so that it is obeyed before any answer wakes a node.
@@ -235,7 +235,7 @@ class Thread:
         watcher = self._engine._watcher
         with contextlib.ExitStack() as stack:
             watches = [stack.enter_context(watcher.watch(row.id)) for row in rows]
-            now = await self.read(self._link.store.get, [row.id for row in rows])
+            now = await self.read(self._access.store.get, [row.id for row in rows])
             if now != {row.id: row for row in rows}:
                 return
             async with open_group(first_only=True) as group:
@@ -268,10 +268,10 @@ class Thread:
 
     def stamp(self) -> Stamp:
         """For an update that the caller makes."""
-        return [round(self._link.clock(), 6), self._link.token(8)]
+        return [round(self._access.clock(), 6), self._access.token(8)]
 
     def token(self) -> str:
-        return self._link.token(6)
+        return self._access.token(6)
 
     def check_storable(self, updates: list[Values]) -> None:
         for update in updates:
@@ -328,12 +328,12 @@ class Thread:
         described = channels_of(self._workflow).described
         name, data, _ = checked_message(described, channel, value, self._secrecy)
         while True:
-            rows = await self.read(lambda: self._link.store.runs(key=self.key, limit=1))
+            rows = await self.read(lambda: self._access.store.runs(key=self.key, limit=1))
             if not rows:
                 if run := await self.start(None, Turn(), "sync"):
                     await run.wait_idle()
             elif rows[0].status in ENDED:
-                letter = InboxMessage("message", self._link.clock(), name, data)
+                letter = InboxMessage("message", self._access.clock(), name, data)
                 head = Run[Any](self._engine, rows[0])
                 if await head._post(letter, ExpectHead(self.key, head.id), mode="keep"):
                     return

@@ -9,7 +9,7 @@ import attrs
 
 from tercet._engine.state.creation import NewRun
 from tercet._engine.state.event_buffer import first_cursor
-from tercet._engine.state.run_state import read_journal
+from tercet._engine.storage.journals import read_journal
 from tercet._errors import RunHeld, UsageError
 from tercet._journal import rewind
 from tercet._journal.entries import Entry, Kind, Origin, seal

@@ -2,7 +2,7 @@
 
 They cannot be interrupted, so freeing the run would let another worker repeat them meanwhile. The
 run therefore keeps its owner until they end, and their outcomes are journaled for the next owner.
-While the engine is open, the run's `RunLifecycle` sees to that. Afterwards a `Keeper` does, in a thread.
+While the engine is open, the loaded run sees to that. Afterwards a `LeaseKeeper` does.
 """
 
 from __future__ import annotations
@@ -27,19 +27,19 @@ from tercet.stores._protocol import Append, Fence, Lease, Operation, Retire, Sta
 _log = logging.getLogger("tercet")
 
 #: The time, kind and data of a late outcome. None if the task has to run again.
-Late: TypeAlias = tuple[float, Kind, Json] | None
+LateOutcome: TypeAlias = tuple[float, Kind, Json] | None
 
 #: Seconds that a process is given to end, before others take the runs that it frees as it exits.
 _EXITING = 1.0
 
 
 @attrs.frozen
-class Departure:
+class PendingRelease:
     """A run that is to be freed by `update` once its stragglers have ended."""
 
     update: Update
     #: By call id. A future is cancelled if nobody is to wait for it any longer.
-    stragglers: dict[str, Future[Late]]
+    stragglers: dict[str, Future[LateOutcome]]
 
     @property
     def is_ready(self) -> bool:
@@ -67,18 +67,18 @@ class Departure:
 
 
 @attrs.frozen
-class Kept:
-    departure: Departure
+class RetainedRun:
+    release_plan: PendingRelease
     fence: Fence
     #: The number and the cursor of the run's next entry. None if earlier entries are uncommitted.
     place: tuple[int, int] | None
 
 
-class Keeper:
+class LeaseKeeper:
     """Renews the lease of a worker whose engine has closed, and frees each run when it can."""
 
     def __init__(
-        self, store: Store, lease: Lease, clock: Callable[[], float], runs: list[Kept]
+        self, store: Store, lease: Lease, clock: Callable[[], float], runs: list[RetainedRun]
     ) -> None:
         self.store = store
         self.closes_store = False
@@ -91,10 +91,10 @@ class Keeper:
 
     def start(self) -> None:
         for run in self._runs:
-            for future in run.departure.stragglers.values():
+            for future in run.release_plan.stragglers.values():
                 future.add_done_callback(lambda _: self._news.set())
         with _lock:
-            _keepers.add(self)
+            _lease_keepers.add(self)
         # Again, so that it runs before the handlers that close stores.
         atexit.unregister(free_before_exit)
         atexit.register(free_before_exit)
@@ -121,20 +121,20 @@ class Keeper:
             if not self._runs:
                 self.store.write([[Retire(self._lease.worker)]])
         with _lock:
-            _keepers.remove(self)
+            _lease_keepers.remove(self)
         if self.closes_store:
             self.store.close()
 
     def _write(self) -> None:
-        leaving = [run for run in self._runs if self._exiting or run.departure.is_ready]
+        leaving = [run for run in self._runs if self._exiting or run.release_plan.is_ready]
         # A batch that is repeated after a failure is refused by its fence.
         self.store.write([[self._lease], *map(self._freeing, leaving)])
         gone = {run.fence for run in leaving}
         self._runs = [run for run in self._runs if run.fence not in gone]
 
-    def _freeing(self, run: Kept) -> list[Operation]:
-        now, is_ready = self._clock(), run.departure.is_ready
-        entries, update = run.departure.conclude(*(run.place or (0, 0)), now)
+    def _freeing(self, run: RetainedRun) -> list[Operation]:
+        now, is_ready = self._clock(), run.release_plan.is_ready
+        entries, update = run.release_plan.conclude(*(run.place or (0, 0)), now)
         if not is_ready and update.status is Status.PENDING:
             update = attrs.evolve(update, wake_at=now + _EXITING)
         if not (entries and run.place):
@@ -142,30 +142,30 @@ class Keeper:
         return [run.fence, Append(update.run, entries[0].seq, [*map(seal, entries)]), update]
 
 
-_keepers: set[Keeper] = set()
+_lease_keepers: set[LeaseKeeper] = set()
 _lock = threading.Lock()
 
 
 def close_when_unneeded(store: Store) -> None:
     """Close a store that one engine opened: now, or else when that engine's keeper is done."""
     with _lock:
-        for keeper in _keepers:
-            if keeper.store is store:
-                keeper.closes_store = True
+        for lease_keeper in _lease_keepers:
+            if lease_keeper.store is store:
+                lease_keeper.closes_store = True
                 return
     store.close()
 
 
 def free_before_exit() -> None:
     """The stragglers are about to end with the process, so their runs need not await the lease."""
-    for keeper in list(_keepers):
-        keeper.free_now()
+    for lease_keeper in list(_lease_keepers):
+        lease_keeper.free_now()
 
 
 def _forget_after_fork() -> None:
     global _lock
     _lock = threading.Lock()
-    _keepers.clear()
+    _lease_keepers.clear()
 
 
 if hasattr(os, "register_at_fork"):

@@ -1,0 +1,89 @@
+"""The driver: the one task in which every change to a loaded run is made.
+
+Other tasks ask for a callback with `Driver.soon`, and the driver makes the callbacks one at a time.
+So the engine needs no locks, no workflow step inherits a caller's `except` block, and each task
+starts with the context variables of whoever opened the engine.
+
+There is one exception, for speed: `Driver.take_over` lets a task that is ending do the driver's
+next pass itself, under the same conditions.
+"""
+
+from __future__ import annotations
+
+import contextvars
+from collections.abc import Callable
+from typing import TypeVar
+
+from trio.lowlevel import enable_ki_protection
+
+from tercet._engine.aio.backend import Flag, Loop
+from tercet._engine.aio.timers import Callback, Timers
+
+T = TypeVar("T")
+
+
+class Driver:
+    def __init__(self, loop: Loop, interrupt: Callable[[], object]) -> None:
+        self.loop = loop
+        self.timers = Timers(loop, self.soon)
+        #: Raises `KeyboardInterrupt` in whoever opened the engine.
+        self.interrupt = interrupt
+        #: How many task bodies are in progress. While there are any, nothing may block the loop.
+        self.executing = 0
+        self._ready: dict[Callback, None] = {}
+        self._at_end: Callback | None = None
+        self._flag = Flag(loop)
+        self._in_pass = False
+
+    @property
+    def is_quiet(self) -> bool:
+        return not (self._ready or self._at_end)
+
+    def count_executing(self, change: int) -> None:
+        self.executing += change
+
+    def soon(self, callback: Callback) -> None:
+        """Call this once in the next pass, however often it is asked for before then."""
+        self._ready[callback] = None
+        if not self._in_pass:
+            self._flag.set()
+
+    def at_end_of_pass(self, callback: Callback) -> None:
+        """Call this after the other callbacks of a pass. There is room for one: the commit."""
+        self._at_end = callback
+        if not self._in_pass:
+            self._flag.set()
+
+    @enable_ki_protection
+    async def run(self) -> None:
+        self._context = contextvars.copy_context()
+        while True:
+            await self._flag.wait()
+            self._make_pass()
+
+    def take_over(self, report: Callable[[T], None], value: T) -> None:
+        """For a task that is ending: call `report(value)`, and make the next pass if alone.
+
+        That saves a turn of the event loop. It is done only when no other task could add to the
+        commit, since otherwise waiting for the driver lets them share it.
+        """
+        if self.executing or self._ready or self._at_end:
+            report(value)
+        else:
+            self._in_pass = True
+            report(value)
+            self._context.run(self._make_pass)
+
+    # Protected so that trio gives Ctrl-C to the main task, which stops the runs in good order.
+    @enable_ki_protection
+    def _make_pass(self) -> None:
+        self._in_pass = True
+        ready, self._ready = self._ready, {}
+        for callback in ready:
+            callback()
+        if (last := self._at_end) is not None:
+            self._at_end = None
+            last()
+        self._in_pass = False
+        if self._ready or self._at_end:
+            self._flag.set()
