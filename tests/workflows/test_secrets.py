@@ -259,6 +259,19 @@ async def test_plain_data_for_a_hidden_field_is_hidden_under_any_of_its_names(cl
 
 
 @pytest.mark.anyio
+async def test_a_hidden_field_may_have_the_name_of_a_state_key_that_is_shown(engine):
+    class State(TypedDict):
+        logins: list[Postponed]
+        token: str
+
+    app = graph_of(State, None, lambda state: {"logins": state["logins"] * 2})
+    run = await engine.start(app, {"logins": [{"token": TEXT}], "token": "public"})
+    assert await run.result() == {"logins": [{"token": TEXT}] * 2, "token": "public"}
+    shown = await shown_of(run)
+    assert "public" in shown and TEXT not in shown
+
+
+@pytest.mark.anyio
 @pytest.mark.parametrize("config", [{"key": TEXT}, {"configurable": {"key": TEXT}}])
 async def test_the_config_of_a_graph_that_is_a_run_is_hidden(config, engine):
     app = graph_of(dict, None, lambda state, config: {"size": len(config["configurable"]["key"])})

@@ -87,7 +87,7 @@ class Shared:
     #: Whether nothing is journaled, so that a task call just runs the body on live arguments.
     bare: bool = False
 
-    def hide_keys(self, keys: Iterable[str]) -> None:
+    def hide_keys(self, keys: Iterable[codec.HiddenKey]) -> None:
         """Mark these dict keys as hidden in all that the run dumps from now on."""
         self.secrecy = self.secrecy.hiding(keys)
 

@@ -14,7 +14,7 @@ from tercet._dsl.options import checked_name
 from tercet._dsl.signatures import Signature, current_secrecy, dump, is_async, name_of
 from tercet._dsl.tasks import PROMISE, blocking_bridge
 from tercet._errors import CodecError, InvalidArgument, NondeterminismError, UsageError
-from tercet._journal.codec import NOT_STORED, Json, Secrecy
+from tercet._journal.codec import NOT_STORED, HiddenKey, Json, Secrecy
 from tercet._journal.commands import RunWorkflow
 
 P = ParamSpec("P")
@@ -44,7 +44,7 @@ class Workflow(Generic[P, R]):
     #: Called where a run is shipped to an executor. What it returns is called there, first.
     _carry: Callable[[], Callable[[], object]] | None = None
     #: The dict keys whose values are hidden in its runs.
-    _hidden_keys: frozenset[str] = frozenset()
+    _hidden_keys: frozenset[HiddenKey] = frozenset()
     _code_digest: str | None = None
     _is_namesake = is_namesake
 

@@ -17,7 +17,7 @@ from ._marking import mark, with_secrets
 from ._records import hidden_fields, hides_field
 from ._redaction import without_inputs
 from ._registry import register_type
-from ._secrets import NOT_STORED, UNENCRYPTED, Secrecy, holds_secret
+from ._secrets import NOT_STORED, UNENCRYPTED, HiddenKey, Secrecy, holds_secret
 from ._shapes import check_shape, describe_shape, shape
 from ._values import are_plain, dump, dump_error, expect, load, load_error, safe_repr
 from ._views import describe_error, error_leaves, plain, preview
@@ -27,6 +27,7 @@ __all__ = [
     "NOT_STORED",
     "UNENCRYPTED",
     "VERSION",
+    "HiddenKey",
     "Json",
     "Secrecy",
     "Unreadable",

@@ -1,6 +1,7 @@
 """Values to dumped data. No hint is needed: the output describes itself."""
 
 import enum
+import functools
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -109,26 +110,36 @@ class Encoder:
                 plain = False
                 uncrowded(value)
                 break
-        hidden_keys = self.secrecy.hidden_keys
+        marked = self.secrecy.marked_keys
         try:
             if plain and (len(value) > 1 or key[:1] != "~"):
                 items = {}
                 for key, item in value.items():
                     self.room -= len(key)
-                    if key in hidden_keys:
-                        items[key] = self.hide(item, depth)
+                    if key in marked:
+                        items[key] = self._marked(key, item, depth)
                     else:
                         items[key] = self.encode(item, depth)
                 return items
             pairs = []
             for key, item in value.items():
-                encode = self.hide if key in hidden_keys else self.encode
+                encode = functools.partial(self._marked, key) if key in marked else self.encode
                 pairs.append([self.encode(key, depth), encode(item, depth)])
         except Fault as fault:
             fault.at_key(key)
             raise
         self._check_distinct(key for key, _ in pairs)
         return {"~dict": pairs}
+
+    def _marked(self, key: str, item: Any, depth: int) -> Json:
+        secrecy = self.secrecy
+        if key in secrecy.hidden_keys:
+            return self.hide(item, depth)
+        self.secrecy = secrecy.under(key)
+        try:
+            return self.encode(item, depth)
+        finally:
+            self.secrecy = secrecy
 
     def _check_distinct(self, keys: Iterable[Json]) -> None:
         """A subclass with its own `__eq__` may tell apart keys that its base takes for one."""

@@ -4,6 +4,7 @@ A secret is stored as `~secret`, and only in an encrypted store. Any other value
 not see is stored inside `~hidden`. Views obey both tags, so they need none of the classes.
 """
 
+import functools
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,6 +12,9 @@ import attrs
 
 from ._faults import Fault
 from ._names import loaded_class
+
+#: A dict key whose value is hidden, or `(outer, key)` if it is hidden only somewhere under `outer`.
+HiddenKey = str | tuple[str, str]
 
 
 @attrs.frozen
@@ -20,10 +24,19 @@ class Secrecy:
     #: Whether secrets may be stored.
     encrypted: bool = False
     #: Dict keys whose values are hidden. A graph's state is a dict, which has no fields to ask.
-    hidden_keys: frozenset[str] = frozenset()
+    hidden_keys: frozenset[HiddenKey] = frozenset()
 
-    def hiding(self, keys: Iterable[str]) -> "Secrecy":
+    def hiding(self, keys: Iterable[HiddenKey]) -> "Secrecy":
         return Secrecy(self.encrypted, self.hidden_keys.union(keys))
+
+    @functools.cached_property
+    def marked_keys(self) -> frozenset[str]:
+        """The dict keys whose values are hidden, or have more hidden keys inside."""
+        return frozenset(key if isinstance(key, str) else key[0] for key in self.hidden_keys)
+
+    def under(self, outer: str) -> "Secrecy":
+        pairs = (key for key in self.hidden_keys if not isinstance(key, str))
+        return self.hiding(key for above, key in pairs if above == outer)
 
 
 UNENCRYPTED = Secrecy()

@@ -174,7 +174,7 @@ class Schema:
         self.reducers: dict[str, Reducer] = {}
         self.shapes: dict[Any, Shape] = {}
         #: The keys whose values people must not be shown, in the state or in a dict inside it.
-        self.hidden_keys: frozenset[str] = frozenset()
+        self.hidden_keys: frozenset[codec.HiddenKey] = frozenset()
         #: For each key whose type has a secret in it, the codec's description of that type.
         self._secrets: dict[str, codec.Json] = {}
         self._starts: Values = {}
@@ -223,14 +223,15 @@ class Schema:
 
     def _note_secrets(self, shape: Shape) -> None:
         # A dict may be given for a nested class, so its hidden fields count as keys too.
-        nested: set[str] = set()
+        # One that has the name of a state key is hidden only inside the value that it belongs to.
         for key, field in shape.fields.items():
-            nested |= codec.hidden_names(field.hint)
+            nested = codec.hidden_names(field.hint)
+            self.hidden_keys |= {(key, name) if name in shape.fields else name for name in nested}
             if any(map(codec.hides_field, field.extras)):
                 self.hidden_keys |= {key}
             if codec.mentions_secret(field.hint):
                 self._secrets.setdefault(key, codec.shape(field.hint))
-        self.hidden_keys |= codec.hidden_fields(shape.cls) | (nested - shape.fields.keys())
+        self.hidden_keys |= codec.hidden_fields(shape.cls)
 
     def with_secrets(self, update: Values) -> Values:
         """Wrap plain values that are given for secrets, so that they are never stored as text."""
@@ -245,7 +246,9 @@ class Schema:
 
     def describe(self, value: Any) -> str:
         """`repr`, for a message about a value that may hold some of the state."""
-        return codec.safe_repr(value, codec.Secrecy(hidden_keys=self.hidden_keys))
+        # The value may come from under any key, so each hidden name counts everywhere in it.
+        names = frozenset(key if isinstance(key, str) else key[1] for key in self.hidden_keys)
+        return codec.safe_repr(value, codec.Secrecy(hidden_keys=names))
 
     def check_key(self, key: str, where: str) -> None:
         if not self.open and key not in self.fields:

@@ -71,7 +71,7 @@ class GraphWorkflow(Workflow[..., Any]):
         return data
 
 
-def hidden_keys(graph: Graph) -> frozenset[str]:
+def hidden_keys(graph: Graph) -> frozenset[codec.HiddenKey]:
     """The state keys that the graph or any of its subgraphs hides."""
     inner = (node.subgraph.graph for node in graph.nodes.values() if node.subgraph is not None)
     return graph.schema.hidden_keys.union(*map(hidden_keys, inner))
