@@ -9,6 +9,9 @@ class Limits:
 
     #: Bytes of JSON in one argument list, result, message or emitted value.
     value_bytes: int = 32 * 2**20
+    #: Bytes of JSON in the messages that one wait takes, and in a run's open questions. Each of
+    #: these is stored as one text, which PostgreSQL caps at 256 MB.
+    step_bytes: int = 160 * 2**20
     #: Containers inside one another in a value.
     nesting: int = 100
     #: Entries in one run's journal.

@@ -11,7 +11,7 @@ def place(request):
     """Makes a workflow of an async function, which runs as workflow code or as a task's body."""
 
     def as_task(function):
-        body = tercet.task(function)
+        body = tercet.task(function, unload=True)
 
         @functools.wraps(function)
         async def call(*args):
@@ -27,7 +27,7 @@ def survives(place):
     """The result of a function, which must be the same with a crash after any commit."""
 
     async def check(function, *args, **options):
-        recovery = await check_recovery(place(function), *args, **options)
+        recovery = await check_recovery(place(function), *args, hash_seeds=0, **options)
         assert recovery.crashes > 0
         return recovery.result
 

@@ -153,7 +153,7 @@ async def test_a_task_that_only_waits_is_unloaded_and_goes_on_where_it_was():
     async def charge():
         ran.append("charge")
 
-    @task
+    @task(unload=True)
     async def checkout():
         ran.append("checkout")
         tercet.emit("charging")
@@ -180,14 +180,14 @@ async def test_a_task_that_only_waits_is_unloaded_and_goes_on_where_it_was():
 async def test_a_task_with_a_timeout_or_other_work_of_its_own_stays_loaded():
     starts = []
 
-    @task
+    @task(unload=True)
     async def with_timeout():
         starts.append("timeout")
         with anyio.move_on_after(0.2):
             await numbers.receive()
         return "timed out"
 
-    @task
+    @task(unload=True)
     async def with_work():
         starts.append("work")
         return await tercet.race(numbers.receive(), anyio.sleep(0.2))
@@ -247,3 +247,15 @@ async def test_a_run_is_not_idle_while_a_waiting_task_is_being_cancelled():
         await run.wait_idle()
         await run.send(words, "now")
         assert await run.wait_idle() == "failed"
+
+
+async def test_a_question_that_has_timed_out_can_be_asked_again_at_once():
+    @workflow
+    async def main():
+        for _ in range(2):
+            with anyio.move_on_after(60):
+                await tercet.ask("ready?", id="ready")
+        return "no answer"
+
+    async with open_test_engine() as engine:
+        assert await engine.run(main) == "no answer"

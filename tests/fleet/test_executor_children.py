@@ -135,7 +135,7 @@ async def test_a_child_may_use_its_own_cluster_and_spawn_more(dask, sqlite_url):
 
 
 async def test_a_child_that_a_task_spawned_is_placed_again_after_a_restart(pool, sqlite_url):
-    @task
+    @task(unload=True)
     async def delegate():
         return await (await tercet.spawn(listener, run_id="kid", executor=pool)).result()
 

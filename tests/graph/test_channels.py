@@ -7,7 +7,7 @@ import pytest
 import trio
 
 import tercet
-from tercet.graph import END, Command, InMemorySaver
+from tercet.graph import END, START, Command, InMemorySaver, StateGraph
 from tercet.stores._protocol import Post
 from tercet.testing import open_test_engine
 from tests.graph.support import THREAD, asks, graph, logs, questions, until
@@ -150,3 +150,22 @@ def test_a_send_that_is_cancelled_too_late_returns_and_is_delivered(how, monkeyp
     anyio.run(main, backend="trio" if how == "trio" else "asyncio")
     assert events == ["returned", "cancelled"]
     assert app.invoke({}, THREAD) == {"log": ["hello"]}
+
+
+@pytest.mark.trio
+@pytest.mark.parametrize(("unload", "starts"), [(False, 1), (True, 2)])
+async def test_a_node_that_waits_runs_again_only_if_it_may_be_unloaded(unload, starts):
+    started = []
+
+    async def listen(state):
+        started.append(1)
+        return {"heard": await tercet.wait_for("word")}
+
+    app = StateGraph().add_node(listen, unload=unload).add_edge(START, "listen").compile()
+    async with tercet.open_engine(":memory:", idle=0) as engine:
+        run = await engine.start(app, {})
+        await run.wait_idle()
+        await anyio.sleep(0.2)
+        await run.send("word", "hello")
+        assert await run.result() == {"heard": ["hello"]}
+    assert len(started) == starts

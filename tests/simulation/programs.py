@@ -181,7 +181,7 @@ async def body(label: str) -> list[str]:
 
 @functools.cache
 def _body(name):
-    return tercet.task(body, name=name, retry=attrs.evolve(_RETRY, on=Transient))
+    return tercet.task(body, name=name, unload=True, retry=attrs.evolve(_RETRY, on=Transient))
 
 
 @attrs.frozen

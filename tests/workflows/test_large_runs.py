@@ -45,3 +45,30 @@ async def test_a_wide_step_is_split_and_loads_again(store_url, opened, monkeypat
             assert [len(each.data) async for each in events if each.kind == "emit"] == [
                 600_000
             ] * 10
+
+
+async def test_a_wait_takes_no_more_than_can_be_stored(engine, monkeypatch):
+    monkeypatch.setattr(tercet.limits, "step_bytes", 3500)
+
+    @workflow
+    async def main():
+        for _ in range(5):
+            await tercet.send("texts", "x" * 1000)
+        with pytest.raises(tercet.LimitExceeded, match="step_bytes"):
+            await tercet.wait_for("texts", count=4)
+        return [len(await tercet.wait_for("texts", max_count=5)) for _ in range(2)]
+
+    assert await engine.run(main) == [3, 2]
+
+
+async def test_open_questions_are_bounded_too(engine, monkeypatch):
+    monkeypatch.setattr(tercet.limits, "step_bytes", 3500)
+
+    @workflow
+    async def main(count):
+        for _ in range(2):
+            await tercet.race(tercet.sleep(0.01), *(tercet.ask("x" * 1000) for _ in range(count)))
+
+    await engine.run(main, 3)
+    with pytest.raises(tercet.LimitExceeded, match="step_bytes"):
+        await engine.run(main, 4)

@@ -73,7 +73,7 @@ async def test_a_task_that_only_waits_is_unloaded_and_its_calls_are_not_made_aga
         charges.append("refused")
         raise KeyError("no")
 
-    @task
+    @task(unload=True)
     async def order():
         starts.append(tercet.info().attempt)
         with pytest.raises(KeyError, match="no"):
@@ -94,7 +94,7 @@ async def test_a_task_that_only_waits_is_unloaded_and_its_calls_are_not_made_aga
 async def test_a_def_task_that_waits_is_unloaded_and_frees_its_thread(forgetful, charge, charges):
     log = []
 
-    @task
+    @task(unload=True)
     def order():
         try:
             return charge(5), tercet.from_thread(go.receive)
@@ -107,10 +107,11 @@ async def test_a_def_task_that_waits_is_unloaded_and_frees_its_thread(forgetful,
     assert (await run.result(), charges) == ((1, 7), [5])
 
 
-async def test_an_at_most_once_task_stays_loaded_while_it_waits(forgetful):
+@pytest.mark.parametrize("options", [{}, {"unload": True, "at_most_once": True}])
+async def test_a_task_that_waits_stays_loaded_unless_it_may_run_again(forgetful, options):
     starts = []
 
-    @task(at_most_once=True)
+    @task(**options)
     async def order():
         starts.append(1)
         return await go.receive()

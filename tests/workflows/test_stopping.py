@@ -189,10 +189,10 @@ async def test_a_thread_may_call_the_tasks_that_it_needs_to_finish(till, sqlite_
 
 
 async def test_what_a_waiting_thread_makes_of_being_stopped_is_not_its_result(till, sqlite_url):
-    @task
+    @task(unload=True)
     def waits():
         try:
-            return task(word.receive, name="listen")()
+            return task(word.receive, name="listen", unload=True)()
         except BaseException:
             return charge(till.folder)
 

@@ -47,6 +47,7 @@ class TaskOptions(TypedDict, total=False):
     check_args: bool
     at_most_once: bool
     abandon_on_cancel: bool
+    unload: bool
     backend: Backend | None
     limit: Limit | None
     executor: Any
@@ -66,6 +67,7 @@ class Task(Generic[P, R]):
     check_args = True
     at_most_once = False
     abandon_on_cancel = False
+    unload = False
     backend: Backend | None = None
     limit: Limit | None = None
     executor: Any = None
@@ -255,6 +257,8 @@ def task(function: Any = None, /, **options: Unpack[TaskOptions]) -> Any:
             the task again.
         abandon_on_cancel: When a `def` task is cancelled or times out, leave its thread running
             instead of waiting for it.
+        unload: Let the run leave memory while the body does nothing but wait. The body then runs
+            again from the top.
         check_args: If False, arguments are passed by reference. They may then be objects that
             cannot be stored, and a replay does not compare them.
         backend: `"trio"` or `"asyncio"`, if the function needs that event loop and the engine may

@@ -102,6 +102,7 @@ class StateGraph(Generic[S]):
         locks: Sequence[str] = (),
         join: Literal["all", "any"] = "all",
         timeout: Duration | None = None,
+        unload: bool = False,
         executor: Any = None,
         **unsupported: Any,
     ) -> Self:
@@ -126,6 +127,7 @@ class StateGraph(Generic[S]):
             join: With `"all"`, the node waits for every branch that can still reach it, and runs
                 once. With `"any"`, it runs each time that a branch reaches it.
             timeout: The time allowed for each attempt, after which it raises `TaskTimeout`.
+            unload: Let the run leave memory while the node only waits. The node then runs again.
             executor: A process pool or a Dask client to run the node on.
 
         Raises:
@@ -169,6 +171,7 @@ class StateGraph(Generic[S]):
                 join=join,
                 retry=tuple(policies),
                 timeout=None if timeout is None else seconds(timeout, f"`timeout` of {what}"),
+                unload=unload,
                 executor=executor,
                 subgraph=subgraph,
             ),

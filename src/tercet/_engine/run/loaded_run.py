@@ -321,6 +321,10 @@ class LoadedRun:
                 self.publish("emit", notice.value, needs_commit=self.writes.mode == "sync")
             else:
                 self.inbox.close(notice.channel)
+        for call_id in commands.withdrawn:
+            # First, since a new question may take this one's id.
+            if call_id in self.calls.open and self.calls.open[call_id].question is not None:
+                self.calls.withdraw(call_id)
         for call in commands.opened:
             self.calls.begin(call.id, call.command, entry, resumed=False)
         for call_id in commands.withdrawn:

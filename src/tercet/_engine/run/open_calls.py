@@ -18,7 +18,7 @@ from tercet._engine.run.cross_run_calls import CrossRunCall, child_id
 from tercet._engine.state.messages import ANSWERS
 from tercet._engine.tasks.attempt import TaskCall
 from tercet._engine.tasks.nested_calls import Waiter
-from tercet._errors import InvalidArgument, TercetError
+from tercet._errors import InvalidArgument, LimitExceeded, TercetError
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import (
@@ -39,6 +39,7 @@ from tercet._journal.commands import (
 )
 from tercet._journal.entries import Entry, Kind, owner_of
 from tercet._journal.payloads import Received, RestartRequested
+from tercet._limits import limits
 from tercet.stores import Status
 
 if TYPE_CHECKING:
@@ -71,7 +72,9 @@ class OpenCalls:
         self._order = itertools.count()
         #: Jobs with calls open that have not been seen only to wait, or that still hold a slot.
         self._callers: dict[TaskCall, None] = {}
-        self._asked: set[str] = set()
+        #: The size of each open question's payload, by id, and their sum.
+        self._asked: dict[str, int] = {}
+        self._asked_bytes = 0
 
     # Beginning.
 
@@ -177,8 +180,17 @@ class OpenCalls:
             error = InvalidArgument(f"a question with the id {question!r} is open already")
             run.settle(call_id, Kind.RAISED, codec.dump_error(error))
             return
+        size = len(codec.to_text(ask.arguments))
+        if self._asked and self._asked_bytes + size > limits.step_bytes:
+            excess = LimitExceeded(
+                f"A run's open questions may have {limits.step_bytes} bytes between them "
+                "(limits.step_bytes). Ask fewer at a time."
+            )
+            run.settle(call_id, Kind.RAISED, codec.dump_error(excess))
+            return
         call.question = question
-        self._asked.add(question)
+        self._asked[question] = size
+        self._asked_bytes += size
         if question not in run.questions:
             run.publish(
                 "question", {"id": question, "payload": ask.arguments[0]}, needs_commit=True
@@ -306,7 +318,7 @@ class OpenCalls:
         if (context := run.machines.pop(call_id, None)) is not None:
             context.machine.close()
         if call.question is not None:
-            self._asked.remove(call.question)
+            self._asked_bytes -= self._asked.pop(call.question)
             run.questions.pop(call.question, None)
             late = run.channel_state.channels.get(ANSWERS + call.question, {})
             run.inbox.consume(list(late.values()))
@@ -360,7 +372,7 @@ class OpenCalls:
 
     def forget_stale_questions(self) -> None:
         """Drop those from before the load that no task has asked again."""
-        for question in self._run.questions.keys() - self._asked:
+        for question in self._run.questions.keys() - self._asked.keys():
             del self._run.questions[question]
 
     def describe(self) -> list[str]:

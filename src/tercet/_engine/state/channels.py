@@ -10,6 +10,7 @@ bounded channel. Otherwise a wait for more messages than fit would block its own
 
 from __future__ import annotations
 
+import functools
 import heapq
 import itertools
 import math
@@ -26,6 +27,7 @@ from tercet._journal.codec import Json
 from tercet._journal.commands import After, ChildEnd, Condition, Messages
 from tercet._journal.entries import Entry, Kind
 from tercet._journal.payloads import ChildEnded, Received, Rejected, Sent
+from tercet._limits import limits
 
 
 @attrs.define(eq=False)
@@ -40,6 +42,10 @@ class Message:
     capacity: float | None = None
     #: For an offer from outside: whether its sender may still retract it. See `Inbox.may_read`.
     state: Literal["offered", "accepting", "firm"] = "firm"
+
+    @functools.cached_property
+    def size(self) -> int:
+        return len(codec.to_text(self.value))
 
 
 @attrs.define(eq=False)
@@ -332,12 +338,16 @@ class ChannelState:
         results: list[Any] = []
         taken: list[Message] = []
         timed = False
+        room = _room_for_extras(wait.conditions, found) if len(claimed) > 1 else math.inf
         for condition, time, messages in zip(wait.conditions, times, found, strict=True):
             if time > max(ready, wait.now):
                 results.append(None)
             elif isinstance(condition, Messages):
-                extra = itertools.takewhile(lambda m: m.at < until, messages[condition.count :])
-                batch = [*messages[: condition.count], *extra]
+                batch = messages[: condition.count]
+                for extra in messages[condition.count :]:
+                    if extra.at >= until or (room := room - extra.size) < 0:
+                        break
+                    batch.append(extra)
                 results.append([message.value for message in batch])
                 taken += batch
                 # Finding nothing is like timing out: mail may be stored, and not fetched yet.
@@ -370,3 +380,19 @@ class ChannelState:
             else:
                 wait.passed_over.add((index, message.id))
         return found
+
+
+def _room_for_extras(conditions: Sequence[Condition], found: Sequence[list[Message]]) -> float:
+    """The bytes that a wait may take besides the messages that it needs."""
+    needed = sum(
+        message.size
+        for condition, messages in zip(conditions, found, strict=True)
+        if isinstance(condition, Messages) and len(messages) >= condition.count
+        for message in messages[: condition.count]
+    )
+    if needed > limits.step_bytes:
+        raise LimitExceeded(
+            f"The messages that this wait needs have {needed} bytes, and one wait may take "
+            f"{limits.step_bytes} (limits.step_bytes). Receive fewer at a time."
+        )
+    return limits.step_bytes - needed

@@ -400,7 +400,7 @@ class TaskCall:
         if self.context is None:
             return True
         task = self.task
-        pinned = task.at_most_once or task.timeout is not None or self._cancelled
+        pinned = not task.unload or task.at_most_once or task.timeout is not None or self._cancelled
         return not (pinned or IdleProbe(CURRENT).has_own_timeout(self.context, self.context.root))
 
 

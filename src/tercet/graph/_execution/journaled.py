@@ -48,6 +48,7 @@ def task_of(node: Node) -> Task[[Scope], Any]:
                 # A thread cannot be interrupted, so only leaving it behind makes a timeout count.
                 abandon_on_cancel=node.timeout is not None,
                 executor=node.executor,
+                unload=node.unload,
             )
         node.tasks["task"] = task
     return task

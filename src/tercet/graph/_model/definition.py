@@ -80,6 +80,7 @@ class Node:
     join: Literal["all", "any"] = "all"
     retry: tuple[RetryPolicy, ...] = ()
     timeout: float | None = None
+    unload: bool = False
     executor: Any = None
     subgraph: Subgraph | None = None
     #: Its task, made on first use.
