@@ -65,7 +65,7 @@ def proxied(direct, proxy, opened):
 @pytest.fixture
 def background(monkeypatch):
     """Starts a call in a thread. A stalled call stays on its connection, as a frozen one would."""
-    monkeypatch.setattr(pool, "PATIENCE", 60)
+    monkeypatch.setattr(pool, "FIRST_TIMEOUT", 60)
     threads = ThreadPoolExecutor()
     yield threads.submit
     threads.shutdown(wait=False)
@@ -178,7 +178,7 @@ def test_connections_that_died_silently_are_replaced(proxy, proxied):
 
 
 def test_a_slow_reply_is_waited_for_and_its_write_applied_once(proxy, proxied, monkeypatch):
-    monkeypatch.setattr(pool, "PATIENCE", pool.TICK)
+    monkeypatch.setattr(pool, "FIRST_TIMEOUT", pool.TICK)
     add(proxied, "a")
     faults = [proxy.fault("stall", b"marker") for _ in range(2)]
     apply(proxied, Post("a", "marker", 1))
@@ -189,7 +189,7 @@ def test_a_slow_reply_is_waited_for_and_its_write_applied_once(proxy, proxied, m
 
 
 def test_a_server_that_is_slow_is_not_sent_every_call_twice(monkeypatch):
-    monkeypatch.setattr(pool, "PATIENCE", pool.TICK)
+    monkeypatch.setattr(pool, "FIRST_TIMEOUT", pool.TICK)
     attempts = []
 
     def slow_call(link):
@@ -205,7 +205,7 @@ def test_a_server_that_is_slow_is_not_sent_every_call_twice(monkeypatch):
 
 def test_a_listener_whose_connection_died_silently_reconnects(network_url, opened, monkeypatch):
     monkeypatch.setattr(listener, "_CHECK_EVERY", 0)
-    monkeypatch.setattr(pool, "PATIENCE", 0.5)
+    monkeypatch.setattr(pool, "FIRST_TIMEOUT", 0.5)
     with Proxy(network_url) as proxy:
         heard, writer = Listener(), opened(network_url)
         opened(proxy.url).subscribe(heard)

@@ -19,7 +19,8 @@ from tercet._journal.entries import Kind
 from tercet._journal.payloads import Received
 
 T = TypeVar("T")
-#: A run tells senders of this many of the channels that its code has made, the latest ones.
+#: A run publishes at most this many of the channels that its code has created, the latest ones, so
+#: that senders can check their messages.
 _MOST_DECLARED = 100
 
 
@@ -167,7 +168,8 @@ class Channel(Generic[T]):
             raise StopAsyncIteration from None
 
 
-#: The channels that have been passed as values in this process, since a type cannot be stored.
+#: The channels that have been passed as values in this process. A channel's type cannot be stored,
+#: so loading a channel looks the type up here.
 _passed: weakref.WeakValueDictionary[tuple[str, str], Channel[Any]] = weakref.WeakValueDictionary()
 
 
@@ -187,7 +189,10 @@ codec.register_type(Channel, _encode, _decode, "tercet.Channel")
 
 
 def as_channel(channel: Channel[T] | str, own: bool = True) -> Channel[T]:
-    """The channel itself, or what the name means in this run if it is this run's `own`."""
+    """Return a `Channel` for a channel or a name.
+
+    With `own`, a name gets the type and the capacity that it has in the current run.
+    """
     if isinstance(channel, Channel):
         return channel
     if not isinstance(channel, str):
@@ -216,7 +221,7 @@ def _describe(condition: Condition) -> str:
 
 
 async def wait(conditions: list[Condition], all: bool = False) -> list[Any]:
-    """For each condition: None if it is not met, its messages, or True."""
+    """Wait durably. For each condition, return None if it is not met, its messages, or True."""
     context = current("A durable wait")
     name = (" and " if all else " or ").join(dict.fromkeys(map(_describe, conditions)))
     entry = await context.call(Wait(name, None, conditions, all))

@@ -1,4 +1,8 @@
-"""Where a durable call goes: to the machine of a workflow, or to the attempt of a task."""
+"""The context of the running code, which carries out its durable calls.
+
+In workflow code the context passes a call to the workflow's machine. In a task's body it passes the
+call to the task's attempt. `CURRENT` holds the context.
+"""
 
 from __future__ import annotations
 
@@ -64,25 +68,28 @@ class Handler:
 
 @attrs.define
 class Shared:
-    """What all the code of one run can see."""
+    """The state that the workflow code and the task bodies of one run share."""
 
     run_id: str
-    #: What the run's store may keep, and the state keys that its graphs hide.
+    #: Whether the run's store may hold secrets, and which state keys its graphs hide.
     secrecy: codec.Secrecy = codec.UNENCRYPTED
     #: For each child that has ended: the kind and data of its last entry, and when that arrived.
     children: dict[str, tuple[str, Json, float]] = attrs.Factory(dict)
-    #: The children that are to be cancelled if the run ends or restarts. Not kept in step with a
-    #: replay, so it may guide only a choice that is then journaled.
+    #: The children that are to be cancelled if the run ends or restarts. A replay may see other
+    #: contents than the first execution did, so code may use this only for a choice that is then
+    #: journaled.
     dependants: set[str] = attrs.Factory(set)
-    #: The names of the failures that a retry has taken back. Like `dependants`, it is not replayed.
+    #: The names of the failures that a retry has rewound. As with `dependants`, a replay may see
+    #: other contents.
     retried: set[str] = attrs.Factory(set)
     #: For each child that was spawned on an executor: its workflow, and the executor.
     placed: dict[str, tuple[Any, Any]] = attrs.Factory(dict)
     handlers: dict[str, Handler] = attrs.Factory(dict)
     #: The `Channel` that a bare name stands for.
     channels: dict[str, Any] = attrs.Factory(dict)
-    #: The capacity and the shape of each channel that the run's first entry does not tell of. Any
-    #: thread may replace it, and none changes it. A replay may differ, so it must not guide code.
+    #: The capacity and the shape of each channel that the run's first entry does not list. Any
+    #: thread may replace the dict, so never change it in place. A replay may see other contents, so
+    #: workflow code must not depend on it.
     declared: dict[str, Json] = attrs.Factory(dict)
     #: Whether nothing is journaled, so that a task call just runs the body on live arguments.
     bare: bool = False
@@ -207,7 +214,8 @@ class WorkflowContext:
         seed: str,
         code: Callable[[], str] = str,
     ) -> None:
-        # Empty, since the host's variables could differ in a replay.
+        # Workflow code starts with no context variables, because the engine's could differ in a
+        # replay.
         variables = contextvars.Context()
         variables.run(CURRENT.set, self)
         self.shared = shared

@@ -35,7 +35,8 @@ _MOST_OBJECTS = 20_000
 _CachedFunction = type(functools.cache(len))
 _CONTAINERS = (dict, list, tuple, set, frozenset, types.MappingProxyType)
 _WRAPPERS = (functools.partial, types.MethodType, staticmethod, classmethod, property)
-#: A workflow that is named next to one of these may be another run, with channels of its own.
+#: Code that uses one of these names may start another workflow as a separate run. That workflow's
+#: channels are not this run's.
 _STARTERS = {"spawn", "start", "start_or_send"}
 
 
@@ -134,7 +135,7 @@ class _Search:
             self.strings |= strings
             self._names.update(code.co_names, strings)
             for name in code.co_names:
-                # The second is for an import inside the function.
+                # Looking in `sys.modules` finds a module that is imported inside the function.
                 yield function.__globals__.get(name, sys.modules.get(name))
 
 
@@ -168,7 +169,8 @@ def channels_of(workflow: Workflow[..., Any]) -> Channels:
         first = channels.setdefault(each.name, each)
         if (first.type, first.capacity) != (each.type, each.capacity):
             ambiguous.add(each.name)
-    # Where two channels have one name, the run declares the one that it comes to use.
+    # If two different channels have one name, neither is assumed. The run declares the one that it
+    # uses when it gets there.
     channels.update({name: Channel(name) for name in ambiguous})
     channels.update({channel.name: channel for channel in workflow.channels})
     described = {name: each._described for name, each in sorted(channels.items())}
@@ -180,7 +182,10 @@ def channels_of(workflow: Workflow[..., Any]) -> Channels:
 
 
 def misspelling_of(name: str, known: Collection[str]) -> str | None:
-    """The known name that this one is probably a slip for. Numbered variants are not slips."""
+    """The known name of which `name` is probably a misspelling, if there is one.
+
+    Names that differ only in a number do not count.
+    """
     if name in known or any(character.isdigit() for character in name):
         return None
     return next(iter(difflib.get_close_matches(name, known, n=1, cutoff=0.8)), None)

@@ -96,7 +96,11 @@ def _with_promises(function: Callable[P, Any]) -> Callable[P, Coroutine[Any, Any
 async def _call_with_promises(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
-    """Apart from its wrapper, which is pickled by value along with the globals that it uses."""
+    """Run a `def` entrypoint, and then the calls that it has promised.
+
+    This is separate from the wrapper in `entrypoint`, because that wrapper is pickled by value,
+    along with every global that it uses.
+    """
     promises: list[Promise] = []
 
     def promise(task: _Callee, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Promise:

@@ -26,7 +26,7 @@ _descriptions: dict[int, str] = {}
 
 _IMPORT = re.compile(rb"^[ \t]*(?:from|import)[ \t]+([.\w]+)", re.MULTILINE)
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
-#: A file that is newer than this may not be what the process has loaded.
+#: A file that was modified after this time may differ from the code that the process has loaded.
 _STARTED = time.time()
 
 
@@ -92,7 +92,7 @@ def _importable(module: str) -> str:
 
 
 def register(callee: Any) -> None:
-    """Note that this task or workflow exists."""
+    """Record that this task or workflow exists, for `is_namesake`."""
     _defined[id(callee)] = callee
 
 
@@ -114,15 +114,15 @@ def is_namesake(callee: Any, recorded_home: str) -> bool:
 
 
 def file_of(module: str) -> str:
-    """The same for a script and for the module that it is when imported."""
+    """Identifies a module's file, whether the file was run as a script or imported."""
     return getattr(sys.modules.get(module), "__file__", None) or module
 
 
 def code_digest(function: Callable[..., Any]) -> str:
-    """Changes with any edit that could change what the function does. Empty if that is unknown.
+    """A digest that changes with any edit that could change what the function does.
 
     It covers the function's file, the application's files that this imports, directly or not, and
-    the versions of the libraries that they import.
+    the versions of the libraries that they import. It is empty if those cannot be determined.
     """
     home = home_of(function)
     function, bound = _unbound(function)

@@ -1,4 +1,4 @@
-"""Reading a function's signature and type hints, once, to carry values in and out of it."""
+"""Dumping and loading a function's arguments and result, according to its type hints."""
 
 from __future__ import annotations
 

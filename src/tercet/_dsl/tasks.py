@@ -164,7 +164,7 @@ class Task(Generic[P, R]):
         if not self.check_args:
             command = RunTask(self.name, None, self, (args, kwargs))
         elif not kwargs and codec.are_plain(args):
-            # They cannot change, so the body needs no copy.
+            # Plain scalars are immutable, so the body needs no copy of them.
             command = RunTask(self.name, [list(args), {}], self, (args, kwargs))
         else:
             try:
@@ -194,7 +194,8 @@ class Task(Generic[P, R]):
             BRIDGE.set(lambda call: anyio.from_thread.run(on_the_loop, call))
             return [call()]
 
-        # A shared limiter could fill up with callers of nested tasks.
+        # With a limit on threads, tasks that wait for nested tasks could take them all and
+        # deadlock.
         (result,) = await anyio.to_thread.run_sync(
             body,
             abandon_on_cancel=self.abandon_on_cancel or self._is_async,
@@ -204,7 +205,7 @@ class Task(Generic[P, R]):
 
 
 def blocking_bridge() -> Callable[[Callable[[], Awaitable[Any]]], Any] | None:
-    """The bridge of the `def` task that this code is in, unless it runs a loop of its own."""
+    """The `BRIDGE` of the enclosing `def` task, or None if this code runs an event loop itself."""
     bridge = BRIDGE.get()
     return None if bridge is None or _in_event_loop() else bridge
 

@@ -91,12 +91,12 @@ class Workflow(Generic[P, R]):
         return f"<workflow {self.name}>"
 
     def _check_namesake(self, other: Workflow[..., Any]) -> None:
-        """Raise if an engine could not let this stand in for `other`, which has the same name."""
+        """Raise unless this workflow may replace `other`, which has the same name."""
         # A new definition in the same file replaces the old, as in a notebook.
         if file_of(other.__module__) != file_of(self.__module__):
             raise InvalidArgument(
                 f"Two workflows are named {self.name!r}, in {self.__module__} and "
-                f"{other.__module__}. Give one @workflow(name=...)."
+                f"{other.__module__}. Give one of them another name, with `@workflow(name=...)`."
             )
 
     def _code(self) -> str:
@@ -106,11 +106,11 @@ class Workflow(Generic[P, R]):
         return self._code_digest
 
     def _functions(self) -> Sequence[object]:
-        """Those that its code begins with."""
+        """The functions from which a search of the workflow's code starts."""
         return (self.function,)
 
     def _modules(self) -> Collection[str]:
-        """Those that its code is in."""
+        """The names of the modules that hold the workflow's code."""
         return (self.__module__,)
 
     def _dump_arguments(
@@ -134,7 +134,8 @@ class Workflow(Generic[P, R]):
 
         async def main() -> Json:
             try:
-                # Here, so that their validators get the journal's time.
+                # The arguments are loaded inside the machine, so that their validators see the
+                # journal's time.
                 args, kwargs = prepared or self._signature.load_arguments(arguments)
             except (TypeError, CodecError) as error:
                 context = current("A workflow")
@@ -169,15 +170,16 @@ def as_workflow(target: object) -> Workflow[..., Any]:
 
 
 def with_defaults(target: object, args: Sequence[object]) -> Sequence[object]:
-    """The arguments for a run of `target`, with what it carries and its workflow does not."""
+    """The arguments for a run of `target`, including any defaults that `target` adds."""
     complete = getattr(target, "_with_defaults", None)
     return args if complete is None else complete(args)
 
 
 def find_workflow(name: str, near: Workflow[..., Any]) -> Workflow[..., Any] | None:
-    """The workflow with this name, or of several the one that `near`'s modules define or import.
+    """Find the workflow with this name among those defined in this process.
 
-    If that leaves a choice, the result holds any run that it is given.
+    If there are several, prefer the one that `near`'s modules define or import. If that does not
+    decide it, return a placeholder that holds its run with an error that lists the candidates.
     """
     found = list(_defined.get(name, {}).values())
     if len(found) > 1:
@@ -201,8 +203,9 @@ def _undecided(name: str, modules: list[str]) -> Workflow[..., Any]:
 
     def refuse(*stored: Any) -> Sequence[Any]:
         raise NondeterminismError(
-            f"There is a workflow named {name!r} in each of {', '.join(modules)}. List the one "
-            "that this run is of in `open_engine`, or give the others @workflow(name=...)."
+            f"There is a workflow named {name!r} in each of {', '.join(modules)}, and tercet "
+            "cannot tell which of them the run belongs to. Pass the right one in "
+            "`open_engine(workflows=[...])`, or give each a unique `@workflow(name=...)`."
         )
 
     workflow = Workflow(nothing, name=f"undecided {name}"[:100])

@@ -29,7 +29,7 @@ class Command:
     abortable: ClassVar[bool] = False
 
     name: str
-    #: What must be the same in a replay, or None.
+    #: The dumped values that a replay must repeat, or None if nothing is compared.
     arguments: Json
 
     def fingerprint(self) -> str:
@@ -77,9 +77,10 @@ class Command:
 
 @attrs.frozen
 class Shown(Command):
-    """The emits and the ids of questions in one step of a workflow. `name` identifies its code.
+    """The emits and the ids of questions in one step of a workflow.
 
-    This is only recorded and compared, as a marker, and never carried out.
+    `name` is a digest of the workflow's code. This command is never carried out. It is recorded as
+    a marker, so that a replay can compare it.
     """
 
     kind = "shown"
@@ -98,7 +99,7 @@ class Invocation(Command):
 
     @property
     def is_unchecked(self) -> bool:
-        """Whether its input is in `reference`, and not in `arguments`."""
+        """Whether the input is passed by `reference` alone, so that a replay cannot compare it."""
         return (
             self.reference is not None
             and self.arguments in (None, [[], {}])
@@ -125,6 +126,7 @@ class Invocation(Command):
         return super().matches(recorded) and not self.is_for_namesake(recorded)
 
     def is_for_namesake(self, recorded: Call) -> bool:
+        """Whether the recorded call was to another task or workflow of the same name."""
         return recorded.home != self.target._home and bool(self.target._is_namesake(recorded.home))
 
     def _spell(self, path: Sequence[str]) -> str:
@@ -149,7 +151,7 @@ class RunTask(Invocation):
         return self._record(call_id, "" if scope is call_id else scope, self.target._home)
 
     def scope(self, call_id: str) -> str:
-        """What the calls made by the task's body are journaled under."""
+        """The prefix of the ids of the calls that the task's body makes."""
         if self.target.key is None:
             return call_id
         owner, slash, _ = call_id.rpartition("/")

@@ -1,10 +1,11 @@
 """Journal entries and their stored form.
 
-An entry records one thing that came from outside the workflow's code, along with the calls that
-the code made in response. So a step is one entry: the last task's result and the next one's start.
+An entry records one thing that came from outside the workflow's code, along with the calls that the
+code made in response. So a step is one entry: the last task's result and the next one's start.
 
 Calls form a tree, which their ids spell out. `0.2:1` is call 1 of branch `0.2` in the run's own
-machine. Whatever a task or a nested workflow calls has its caller's *scope* and a slash in front.
+machine. The id of a call made by a task or a nested workflow starts with a prefix and a slash. That
+prefix is the caller's *scope*, which is the caller's own id unless it is a task with a key.
 """
 
 from __future__ import annotations
@@ -75,7 +76,8 @@ REWINDS = frozenset({Kind.HELD, Kind.RETRIED, Kind.FORKED})
 ENDINGS = frozenset({Kind.COMPLETED, Kind.FAILED, Kind.CANCELLED})
 #: The `Call.reference` of the spawn of a subgraph.
 SUBGRAPH = "subgraph"
-#: That of a "failure" marker, if the code refused the result that it had just been given.
+#: The `Call.reference` of a "failure" marker, if the code refused the result that it had just been
+#: given.
 REFUSED = "refused"
 #: The name of the task that only stores the input of a graph which a task has called.
 GRAPH_INPUT = "__input__"
@@ -96,9 +98,10 @@ class Call(NamedTuple):
     preview: str = ""
     #: The scope of the calls that a keyed task makes. Other calls' scope is their id.
     scope: str = ""
-    #: Tells the task or workflow from others that have its name.
+    #: A digest of where the task or workflow is defined, to tell it from others of the same name.
     home: str = ""
-    #: Finds where other arguments differ from these, if the preview is cut short.
+    #: Checksums of parts of the arguments, kept if the preview is cut short. When a replay has
+    #: other arguments, these show where they differ.
     sketch: str = ""
     #: For a call by a task's body whose arguments are not compared: what is known of them, and of
     #: the branch that made it. See also `SUBGRAPH` and `REFUSED`.
@@ -147,6 +150,7 @@ class Entry:
 
 
 def owner_of(call: str) -> str:
+    """The scope of the task or workflow that made this call. It is empty for the run's own code."""
     return call.rpartition("/")[0]
 
 
@@ -216,11 +220,11 @@ def check_whole(run_id: str, entries: list[Entry]) -> list[Entry]:
 
 @attrs.frozen
 class Origin:
-    """What a journal starts from."""
+    """The data of a journal's first entry: which workflow was started, and how."""
 
     workflow: str
     arguments: Json
-    #: Behind the run's random numbers, idempotency keys and children's ids.
+    #: The run's random numbers, idempotency keys and children's ids are derived from this.
     seed: str
     durability: str = "sync"
     #: The capacity and the shape of each channel that the workflow was seen to use.

@@ -75,7 +75,7 @@ class Rewound(TypedDict):
     failed: list[list[str]]
     #: Set by a retry that lets tasks leave out calls that they made before.
     forgive: NotRequired[bool]
-    #: Set if the entry only makes room for an outcome that came after the run was unloaded.
+    #: Set if the carried outcome came after the run was unloaded, so no machine has seen it.
     late: NotRequired[bool]
     #: For a fork: its own seed, and the id of the run that it was forked from.
     seed: NotRequired[str]

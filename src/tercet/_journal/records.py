@@ -1,6 +1,7 @@
-"""tercet's own attrs records, to and from JSON text. Users' values in them are dumped already.
+"""Converts tercet's own attrs records to and from JSON text.
 
-Fields at their defaults are left out. Reading is strict, so that damage is noticed here.
+Any user's value in a record has been dumped already. Fields that have their default value are left
+out. Reading checks types strictly, so that damaged data is noticed here.
 """
 
 from __future__ import annotations

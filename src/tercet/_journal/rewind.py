@@ -1,7 +1,10 @@
-"""Taking entries back, which is how a run is retried or forked without rewriting its journal.
+"""Rewinding a run, which is how it is retried or forked without rewriting its journal.
 
-A later entry lists the earlier ones that are void. A replay skips those. The void outcomes that
-are still true are *carried*: when the code makes that call again, it gets the outcome at once.
+A rewind appends an entry that lists earlier entries as *void*, and a replay skips those. A void
+outcome that is still true, such as the result of a task that succeeded, is *carried*: when the code
+makes that call again, it gets the outcome at once and the task does not run.
+
+The functions here only plan a rewind. They read entries and change nothing.
 """
 
 from __future__ import annotations
@@ -30,11 +33,15 @@ from tercet._journal.payloads import Rewound, Spawned
 
 @attrs.frozen
 class Rewind:
+    """A plan: the numbers of the entries to make void, and of those among them to carry."""
+
     void: list[int]
     carry: list[int]
-    #: The calls to make again: those whose failure ended the machine, or came while it did.
+    #: The calls to run again: those whose failure ended the machine, and those that failed while it
+    #: was cleaning up.
     failed: Sequence[Call] = ()
-    #: A call that the failure led to. Its effects cannot be taken back, so nor can the failure.
+    #: A call that the code made because of the failure, such as a refund. Its effects cannot be
+    #: undone, so the plan must not be used.
     obstacle: Call | None = None
 
     def dump(self) -> Rewound:
@@ -76,18 +83,18 @@ def machine_of(entry: Entry) -> str | None:
 
 
 def redo(entry: Entry) -> Rewind:
-    """Apply one entry afresh."""
+    """Plan to apply one entry again, so that the current code decides which calls follow it."""
     carried = entry.kind in OUTCOMES and entry.kind is not Kind.WITHDRAWN
-    # The letter that cancelled the run has been consumed, so nothing else would repeat it.
+    # The message that cancelled the run has been consumed, so nothing else would cancel it again.
     carried = carried or (entry.kind is Kind.CANCEL_REQUESTED and not entry.call)
     return Rewind([entry.seq], [entry.seq] if carried else [])
 
 
 def before_failure(entries: Sequence[Entry], scope: str, error: Json) -> Rewind:
-    """Go back to just before the machine with this scope met the error that ended it.
+    """Plan to go back to just before the machine with this scope met the error that ended it.
 
-    `entries` holds no void ones. What finished meanwhile is carried, and what was cancelled
-    because of the failure is open again.
+    `entries` must hold no void ones. Calls that succeeded after that point are carried, and calls
+    that were cancelled because of the failure become open again.
     """
     own = _fed_to(entries, scope)
     culprits: list[Entry] = []
@@ -104,13 +111,17 @@ def before_failure(entries: Sequence[Entry], scope: str, error: Json) -> Rewind:
             woke = _last_to_wake([entry for entry in own if entry.seq <= marked.seq])
             is_refused = marker.reference == REFUSED and woke.kind is Kind.RETURNED
             (culprits if is_refused else cuts).append(woke)
-    # With nothing to blame, the workflow's own code raised, on the last entry that woke it.
+    # If no call or marker explains the error, the workflow's own code raised it, while it handled
+    # the last entry that woke it.
     cut = min([*culprits, *cuts] or [_last_to_wake(own)], key=lambda entry: entry.seq)
     return _back_to(cut.seq, entries, scope, culprits)
 
 
 def before_cancellation(entries: Sequence[Entry], scope: str) -> Rewind:
-    """Go back to just before the machine was cancelled, or if it was not, take back its ending."""
+    """Plan to go back to just before the machine was cancelled.
+
+    If it was never asked to cancel, only the run's ending is made void.
+    """
     cuts = (
         entry.seq
         for entry in entries
@@ -120,6 +131,7 @@ def before_cancellation(entries: Sequence[Entry], scope: str) -> Rewind:
 
 
 def _fed_to(entries: Sequence[Entry], scope: str) -> list[Entry]:
+    """The entries that are applied to the machine with this scope."""
     return [entry for entry in entries if feeds_machine(entry) and entry.scope == scope]
 
 
@@ -128,6 +140,7 @@ def _last_to_wake(own: Sequence[Entry]) -> Entry:
 
 
 def _back_to(cut: int, entries: Sequence[Entry], scope: str, culprits: list[Entry]) -> Rewind:
+    """Plan to undo what the machine did from entry `cut` on. The culprits' calls run again."""
     winding_up = {scope}
     winding_up.update(e.scope for e in entries if e.seq >= cut and e.kind is Kind.CANCEL_REQUESTED)
     fed = [entry for entry in entries if feeds_machine(entry) and entry.scope in winding_up]
@@ -140,7 +153,7 @@ def _back_to(cut: int, entries: Sequence[Entry], scope: str, culprits: list[Entr
     }
     again = repeated | {entry.call for entry in culprits}
     carry = [e.seq for e in taken_back if e.kind in SUCCESSES and e.call not in again]
-    # A wait that read nothing left no trace.
+    # A wait that received nothing has had no effect, so it is no obstacle.
     read = {entry.call for entry in entries if entry.kind is Kind.RECEIVED}
     effects = (
         call
@@ -161,7 +174,8 @@ def _back_to(cut: int, entries: Sequence[Entry], scope: str, culprits: list[Entr
 def _calls_on_unfinished_subgraphs(fed: Sequence[Entry], cut: int) -> set[str]:
     """The spawn, the wait and the cancel of each subgraph whose child run was live at the cut.
 
-    These are all taken back. Spawning such a child again continues its work, under a new id.
+    All three are made void. When the code spawns such a child again, the new child continues the
+    old one's work under a new id.
     """
     spawns = {call.id for entry in fed for call in entry.calls if call.reference == SUBGRAPH}
     cancels = {c.name: (c.id, e.seq) for e in fed for c in e.calls if c.kind == "cancel"}
@@ -177,5 +191,6 @@ def _calls_on_unfinished_subgraphs(fed: Sequence[Entry], cut: int) -> set[str]:
 
 
 def is_interruption(error: Json) -> bool:
+    """Whether the error is a `TaskInterrupted`, or was caused by one."""
     leaves = codec.error_leaves(error)
     return any(codec.describe_error(each).startswith("TaskInterrupted:") for each in leaves)

@@ -17,7 +17,7 @@ import attrs
 from tercet.stores._protocol import LIVE, Lane, RunRow, Status
 
 Numbered: TypeAlias = list[tuple[int, str]]
-#: A ready run, after its `wake_at` and its number.
+#: A ready run, preceded by the `wake_at` and the number by which it is sorted.
 _Place: TypeAlias = "tuple[float, int, Run]"
 
 
@@ -100,7 +100,8 @@ class RunTable:
             index.move(run, before, after)
         self._place(run)
         if run.row.key is not None:
-            # Only the oldest live run can have gained the key's turn, and the next have lost it.
+            # Only the oldest live run with a key may run. So only the first two can have become
+            # ready or stopped being ready.
             for other in self.live_by_key.get(run.row.key, [])[:2]:
                 self._place(other)
 

@@ -1,7 +1,7 @@
 """Telling a dead worker from one that could not reach the store.
 
-Leases run out during an outage, through no fault of their holders. So a process that was itself
-held up by the store treats nobody's lease as over for a while, in which the living renew theirs.
+During an outage no worker can renew its lease. So after a process has itself been delayed by the
+store, it treats no lease as expired for a grace period. That gives live workers time to renew.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from tercet.stores._protocol import Lease
 
 #: A call that takes longer than this may have met an outage.
 _SLOW = 0.25
-#: Enough for a renewal that is being retried to get through.
+#: The shortest grace period, in seconds. It lets a renewal that is being retried get through.
 _SHORTEST = 1.0
 
 
@@ -26,6 +26,7 @@ class OutageGrace:
             self._outage = time.monotonic(), seconds
 
     def holds(self, lease: Lease) -> bool:
+        """Whether the grace period after an outage is still running."""
         if self._outage is None:
             return False
         end, seconds = self._outage

@@ -52,7 +52,7 @@ LIVE = frozenset(Status) - ENDED
 
 
 class Lane(NamedTuple):
-    """What a worker looks at to decide whether a run is its business. A store has few lanes."""
+    """The fields by which a worker decides whether it can execute a run. A store has few lanes."""
 
     queue: str
     workflow: str
@@ -89,7 +89,7 @@ class RunRow:
     mail: int = 0
     #: The number of the last message that an owner has looked at.
     seen: int = 0
-    #: What the run waits for, or what holds it.
+    #: What the run waits for, or why it is held.
     detail: str = ""
 
 

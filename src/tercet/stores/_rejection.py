@@ -75,7 +75,7 @@ def _first_error(batches: Sequence[Batch], errors: dict[str, StoreError]) -> Sto
 
 
 def _runs_of(batch: Batch) -> list[str]:
-    """The runs that a batch writes as their owner does. A message to a run does not count."""
+    """The runs whose own state a batch writes. Posting a message to a run does not count."""
     return [
         op.row.id if isinstance(op, Create) else op.run
         for op in batch

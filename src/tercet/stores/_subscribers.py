@@ -1,6 +1,7 @@
 """The callbacks given to `Store.subscribe`.
 
-One that fails is logged and no more: the write that it was told of has been committed.
+An exception from a callback is only logged, because the write that it was told of has been
+committed.
 """
 
 from __future__ import annotations

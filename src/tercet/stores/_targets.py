@@ -21,7 +21,7 @@ _QUOTES = r"""["'`<>\u2018\u2019\u201c\u201d]"""
 _URL = rf"://|(?<![a-z]){_SERVERS}:[/\\]"
 _PLAIN_PATH = r"[/\\](?![/\\].*@)|(?:\.\.?|~\w*|[a-z]:)[/\\]"
 
-#: What each form looks like, and what to say of it. The first that matches counts.
+#: For each form of connection string, a pattern and the words for the error. The first match wins.
 _FORMS = {
     rf"^{_QUOTES}.*{_QUOTES}$|^{_QUOTES}.*(?:{_URL})": "is in quotes. Leave them out",
     r"^(?:\$\{?\w+\}?|%\w+%)$": "is the name of a variable. Give its value",

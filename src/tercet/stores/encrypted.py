@@ -185,7 +185,8 @@ class EncryptedStore(PagedReads):
             case Publish(run, cursor, text):
                 return Publish(run, cursor, hide(text, run, f"emit {cursor}"))
             case Post():
-                # Its number is for the store to choose, so it cannot be bound to that.
+                # The store chooses a message's number later, so the ciphertext cannot be bound to
+                # it.
                 return evolve(op, text=hide(op.text, op.run, "message"))
             case Put(name, str(text)):
                 return evolve(op, text=hide(text, name, "document"))

@@ -1,8 +1,10 @@
-"""What the journal says about calls that are under way, beyond what a replay brings back.
+"""What the journal says about unfinished calls, beyond what a replay of the workflow restores.
 
-That is: how far a task's retries have got, and the calls made by task bodies, which are not
-replayed but looked up when the body runs again. It is a pure function of the entries it absorbs.
-A task's records go once the task has succeeded.
+A replay runs workflow code again, but not task bodies. So this module keeps how many attempts each
+task has had, and the durable calls that its body has made. When the body runs again, those calls
+are looked up here. A task's records are dropped once the task has succeeded.
+
+`CallRecords` does no I/O, and its state follows from the entries that it has absorbed.
 """
 
 from __future__ import annotations
@@ -30,22 +32,24 @@ from tercet._journal.payloads import AttemptFailed, ChildEnded, Rewound, Spawned
 
 @attrs.define(eq=False)
 class CallRecord:
-    #: For a call by a task's body: the entry that made it, unless it was cancelled or is to be
-    #: repeated, and the entry with its outcome.
+    #: For a call by a task's body: the `CALLED` entry, and the entry with the outcome. Both are
+    #: None if the call was cancelled or is to run again.
     called: Entry | None = None
     outcome: Entry | None = None
     attempt: int = 1
     retry_at: float = 0
     #: Whether an `at_most_once` attempt has started, and not ended.
     begun: bool = False
-    #: For a nested workflow: what its machine has been given.
+    #: For a nested workflow: the entries that have been applied to its machine.
     entries: list[Entry] = attrs.Factory(list)
-    #: For a call by a task's body: how it was last made, even if it is to be repeated.
+    #: For a call by a task's body: the call as it was last made. This is kept when the call is to
+    #: run again.
     call: Call | None = None
-    #: Its machine cannot go on, so the same call made again must start afresh under another id.
+    #: Whether this is a nested workflow that cannot be continued. If the body makes the same call
+    #: again, that starts from the beginning under another id.
     spent: bool = False
-    #: If starting afresh would repeat finished work: the clean-up call that keeps the machine from
-    #: going on, and the number of the machine's last entry.
+    #: Set if starting a `spent` workflow again would repeat finished work. It holds the clean-up
+    #: call that prevents continuing, and the number of the workflow's last entry.
     obstacle: tuple[Call, int] | None = None
 
     @property
@@ -56,7 +60,7 @@ class CallRecord:
 
 class CallRecords:
     def __init__(self, seed: str, version: int = FORMAT["journal"]) -> None:
-        """`version` is that of the journal when it began."""
+        """`version` is the version of the journal's format in which the run began."""
         self.seed = seed
         self._version = version
         #: The scope of each open call of a task that has a key.
@@ -65,19 +69,22 @@ class CallRecords:
         self.scopes: dict[str, dict[str, CallRecord]] = {}
         #: By scope, the latest entry in which the body or one of its calls asked a person.
         self.asked_at: dict[str, int] = {}
-        #: Outcomes that were taken back and are to be given again, by call id.
+        #: By call id, the void outcomes to give again when the code repeats the call. See `rewind`.
         self.carried: dict[str, Entry] = {}
-        #: Children that end with this run.
+        #: The ids of the children that are cancelled when this run ends.
         self.dependants: set[str] = set()
-        #: For each spawn that was taken back, the child that the next one is to continue.
+        #: For each void spawn, the id of its child. The child of the repeated spawn continues its
+        #: work.
         self.replaced: dict[str, str] = {}
-        #: The names of the "failure" markers that were taken back.
+        #: The names of the "failure" markers in void entries.
         self.failures: set[str] = set()
-        #: Calls recorded before this entry may be left unclaimed.
+        #: The number of the latest retry that allowed task bodies to depart from their records. A
+        #: body need not repeat the calls that were recorded before that entry.
         self.forgiven = -1
         self.restart: Entry | None = None
         self.cancelled = False
-        #: Whether the run may once have ended, and so have missed the news of a child's end.
+        #: Whether the run has been retried. If so, a child may have ended while the run could not
+        #: receive that message.
         self.retried = False
 
     def find(self, call: str) -> CallRecord | None:
@@ -90,6 +97,7 @@ class CallRecords:
         )
 
     def absorb(self, entry: Entry) -> None:
+        """Update the records for the next entry of the journal."""
         kind, call = entry.kind, entry.call
         for made in entry.calls:
             if made.scope:
@@ -134,6 +142,7 @@ class CallRecords:
             self._rewound(entry)
 
     def absorb_void(self, entry: Entry, carried: bool) -> None:
+        """Take note of an entry that a rewind has made void."""
         if carried:
             self.carried[entry.call] = entry
         elif entry.kind is Kind.SPAWNED:
@@ -155,7 +164,8 @@ class CallRecords:
         self._note_child(entry)
         succeeded = entry.kind in SUCCESSES
         if is_machine_call(call):
-            # A nested machine's failure is kept, since a retry of its caller may take it back.
+            # A failed call of a nested workflow keeps its records, because a retry of the task that
+            # called the workflow may run that call again.
             if succeeded or not owner:
                 self._drop(call)
                 if (records := self.scopes.get(owner)) is not None:
@@ -193,7 +203,7 @@ class CallRecords:
         by_hand: bool = False,
         error: Json = None,
     ) -> None:
-        """Have the nested machine go on from where the plan says, when it is next called."""
+        """Rewind a nested workflow, so that it continues from there when it is next called."""
         if plan.obstacle is not None:
             self._spend(call, record, plan.obstacle, plan.void[0])
             return
@@ -207,6 +217,7 @@ class CallRecords:
             self._repeat(failed.id, failed.scope or failed.id, by_hand, error)
 
     def _spend(self, call: str, record: CallRecord, obstacle: Call, cut: float = math.inf) -> None:
+        """Mark a nested workflow as one that cannot be continued."""
         has_finished_work = self._has_finished_work(call) or any(
             entry.kind in SUCCESSES and entry.seq < cut for entry in record.entries
         )
@@ -241,6 +252,7 @@ class CallRecords:
         record.attempt, record.retry_at, record.begun = 1, 0, False
 
     def _repeat(self, call: str, scope: str, by_hand: bool, error: Json = None) -> None:
+        """Let a failed call run again. `by_hand` means that a person asked for the retry."""
         if (record := self.find(call)) is not None:
             # Only a person may decide to repeat an `at_most_once` task that was cut short.
             begun = record.begun and not by_hand and error and rewind.is_interruption(error)
@@ -249,7 +261,7 @@ class CallRecords:
         self._forget_failures(scope, by_hand)
 
     def _forget_failures(self, scope: str, by_hand: bool) -> None:
-        """The body with this scope is to be tried again, and so are its calls that failed."""
+        """The body with this scope is to be retried, so let its failed calls run again too."""
         records = self.scopes.get(scope, {})
         # If the body has made a failed call again with success, running it would repeat the effect.
         succeeded_at = {

@@ -1,11 +1,15 @@
-"""A loaded run's channels: which messages are unread, who waits, and what can happen next.
+"""The channels of a loaded run: the unread messages, the open waits, and what can happen next.
 
-Messages from outside stay in the store's inbox until the commit that journals their delivery.
-Messages from within the run are in the journal already. Everything carries the time at which it
-happened, so that after downtime waits end in the order that they would have without it.
+`ChannelState` does no I/O. `next_step` proposes an entry, the loaded run records it, and `absorb`
+then applies it.
 
-A message that an open wait has counted, or that its filter has passed over, takes no room in a
-bounded channel. Otherwise a wait for more messages than fit would block its own senders for ever.
+Messages from outside the run stay in the store's inbox until the commit that journals their
+delivery. Messages from within the run are in the journal already. Every message and timer carries
+the time at which it happened, so that after downtime waits end in the same order as without it.
+
+An *offer* is a message whose sender is still waiting for room in a bounded channel. A message that
+an open wait has counted, or that its filter has passed over, takes no room. Otherwise a wait for
+more messages than the channel holds would block its own senders for ever.
 """
 
 from __future__ import annotations
@@ -72,18 +76,22 @@ class _Wait:
 
 @attrs.define(eq=False)
 class Step:
-    """An entry that the mailbox is ready to have recorded."""
+    """An entry that `ChannelState` proposes for the journal."""
 
     at: float
     kind: Kind
     call: str
     data: Json
+    #: The messages to remove from their channels when the entry is recorded.
     taken: Sequence[Message] = ()
-    #: Whether it comes of time passing, so that a message not yet fetched might beat it.
+    #: Whether the step is due to time passing. If so, an earlier message that is in the store but
+    #: has not been fetched yet should win over it.
     timed: bool = False
 
 
 class _Unfit(Exception):
+    """A message does not have the type that a wait expects."""
+
     def __init__(self, message: Message, reason: Exception) -> None:
         self.message = message
         self.reason = reason
@@ -94,21 +102,24 @@ class ChannelState:
         self.channels: dict[str, dict[int | str, Message]] = {}
         self.closed: dict[str, float] = {}
         self.waits: dict[str, _Wait] = {}
-        #: Offers from outside that have got room from an open wait, for the inbox to announce.
+        #: Offers from outside the run for which an open wait has made room. The run's inbox takes
+        #: them from here and tells their senders.
         self.admitted: list[Message] = []
         self._shared = shared
+        #: The open waits for each topic. A topic is a channel's name, or "$child:" and a run's id.
         self._by_topic: dict[str, dict[str, _Wait]] = {}
+        #: By channel, the offers from within the run.
         self._offers: dict[str, dict[int | str, Message]] = {}
-        #: The same from outside the run, until they are read or admitted.
+        #: By channel, the offers from outside the run, until they are read or admitted.
         self._outer_offers: dict[str, dict[int | str, Message]] = {}
-        #: Offers that were read before their sender was told.
+        #: The ids of the offers that were read before their `SENT` entry was recorded.
         self._read_early: dict[str, None] = {}
-        #: Topics on which something may be ready.
+        #: The topics that have changed since `next_step` last found nothing to do on them.
         self._dirty: dict[str, None] = {}
         self._timers: list[tuple[float, int, _Wait]] = []
         self._order = itertools.count()
 
-    # What comes and goes.
+    # Adding and removing messages and waits.
 
     def absorb(self, entry: Entry) -> None:
         match entry.kind:
@@ -178,7 +189,7 @@ class ChannelState:
             self.add(message)
 
     def withdraw_offer(self, call: str, channel: str) -> bool:
-        """False if it is too late, because the message has been read."""
+        """Cancel a send. Returns False if that is too late, because the message has been read."""
         if call in self._read_early:
             return False
         if message := self._offers.get(channel, {}).pop(call, None):
@@ -227,7 +238,11 @@ class ChannelState:
         return self._timers[0][0] if self._timers else math.inf
 
     def next_step(self, now: float, until: float) -> Step | None:
-        """The earliest step possible by `now`. A batch takes no extra message after `until`."""
+        """The earliest step that is possible by `now`, if there is one.
+
+        A wait that may take more messages than its `count` takes only extra ones from before
+        `until`.
+        """
         if not (self._dirty or self._timers):
             return None
         steps = []
@@ -267,7 +282,7 @@ class ChannelState:
         return None
 
     def _make_room(self, channel: str) -> Step | None:
-        """Let in the offers that only the messages of unfinished waits are keeping out."""
+        """Accept the offers that fit once the messages held by open waits are left out."""
         taking_room = self._taking_room(channel)
         outer = {m.id: n for n, m in enumerate(m for m in taking_room if m.envelope is not None)}
         offers = self._outer_offers.get(channel, {})
@@ -308,7 +323,7 @@ class ChannelState:
             return Step(wait.at, Kind.RAISED, wait.call, codec.dump_error(error))
 
     def _match(self, wait: _Wait, now: float, until: float) -> Step | None:
-        """How the wait would end. Raises what its caller is to get instead."""
+        """The step that ends the wait, or None. An error raised here becomes the wait's outcome."""
         times: list[float] = []
         found: list[list[Message]] = []
         dead = []
@@ -350,7 +365,7 @@ class ChannelState:
                     batch.append(extra)
                 results.append([message.value for message in batch])
                 taken += batch
-                # Finding nothing is like timing out: mail may be stored, and not fetched yet.
+                # An empty batch is like a timeout: the store may hold a message not fetched yet.
                 timed = timed or not batch
             else:
                 results.append(True)

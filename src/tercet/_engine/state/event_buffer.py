@@ -1,6 +1,8 @@
-"""The newest part of a loaded run's stream, which readers in this process get without a commit.
+"""The newest events of a loaded run's stream, for readers in the same process.
 
-A cursor is the owner's epoch and a count, so none is used twice even when a crash loses events.
+These readers get most events without waiting for a commit. A cursor is an event's position in the
+stream. It is made of the run's epoch and a count. The epoch grows each time that the run is
+claimed, so no cursor is used twice, even if a crash loses events that a reader has seen.
 """
 
 from __future__ import annotations
@@ -13,9 +15,9 @@ from tercet._journal.codec import Json
 from tercet._journal.entries import Entry
 from tercet.stores._protocol import Publish
 
-#: Committed items kept for readers who are a little behind. Slower ones read the store.
+#: How many committed items are kept for readers that lag. A slower reader reads from the store.
 _TAIL = 1000
-#: A stored chunk of emits ends with the one that brings it to this many, or this many bytes.
+#: A stored chunk of emits is ended once it has this many emits, or this many bytes.
 _CHUNK, _CHUNK_BYTES = 200, 2**20
 
 
@@ -37,7 +39,7 @@ class Emitted(NamedTuple):
 class EventBuffer:
     def __init__(self, epoch: int) -> None:
         self.next_cursor = first_cursor(epoch)
-        #: Everything with a greater cursor is in `_items`.
+        #: Every item whose cursor is greater than this is still in the buffer.
         self.floor = self.next_cursor - 1
         self.readers = 0
         #: The cursor and the text of each emit that is in no commit yet.
@@ -60,7 +62,7 @@ class EventBuffer:
             self.unwritten_bytes += len(text)
 
     def take_chunks(self, run_id: str) -> list[Publish]:
-        """The unwritten emits, as they are stored."""
+        """Remove the unwritten emits, and return the operations that store them."""
         chunks: list[Publish] = []
         texts: list[str] = []
         size, last = 0, self.unwritten[-1][0]

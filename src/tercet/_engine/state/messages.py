@@ -1,4 +1,4 @@
-"""What is posted to a run's inbox, and what its row says about it. Both are stored as JSON."""
+"""Two stored records: a message in a run's inbox, and the detail in a run's row. Both are JSON."""
 
 from __future__ import annotations
 
@@ -14,28 +14,30 @@ from tercet._limits import limits
 from tercet.stores._protocol import Post, RunRow
 
 ANSWERS = "$answer:"
-#: In place of the detail of a run that an import has not finished writing.
+#: The `detail` of a run that an import has not finished writing.
 IMPORTING = "importing"
 
 
 @attrs.frozen
 class InboxMessage:
-    #: "child" reports a child's end. "nudge" tells a blocked sender to look again, and "retract"
-    #: takes back the message with the same token.
+    #: "child" reports that a child has ended. "nudge" wakes a sender that waits for room, so that
+    #: it checks again. "retract" withdraws the message that has the same `token`.
     kind: Literal["message", "close", "cancel", "child", "nudge", "retract"]
     at: float
     #: For "child", the child's id.
     channel: str = ""
     #: For "child", the kind and data of its last entry.
     value: Json = None
-    #: These three are set by a sender that waits for room. `sender` is a run to nudge.
-    #: On a "cancel" it is the parent that has ended.
+    #: A sender that waits for room sets these three fields. `sender` is the run to wake when there
+    #: is room. On a "cancel", `sender` is the parent whose end caused it.
     token: str | None = None
     capacity: int | None = None
     sender: str | None = None
-    #: From `start_or_send`: the arguments for a new run, should this one finish without reading.
+    #: Set by `start_or_send`: the arguments for a new run, in case this run ends without reading
+    #: the message.
     starts: Json = None
-    #: From `start_or_send` too, so that the id goes along if the message is handed on.
+    #: Also set by `start_or_send`, so that the message keeps its id if it is forwarded to a new
+    #: run.
     message_id: str | None = None
 
     def post(
@@ -67,19 +69,21 @@ class RunDetail:
 
     #: The number of the entry at which a replay begins, if older ones are kept.
     start: int = 0
-    #: What it waits for, in words, and the time of its next timer.
+    #: What the run waits for, in words, and the time of its next timer.
     waits: list[str] | None = None
     until: float | None = None
-    #: By id: the payload, and the shape of the answer.
+    #: For each open question, by id: its payload, and the shape of the answer's type.
     questions: dict[str, Json] | None = None
     closed: list[str] | None = None
-    #: What holds it.
+    #: If the run is held, the error that caused that.
     error: Json = None
-    #: Whether other code might get further, so that each new engine tries again.
+    #: Whether the run is held for a cause that other code may not have, such as a mismatch with
+    #: its journal. Each new engine then tries the run again.
     changed_code: bool = False
-    #: Whether a task left a recorded call unclaimed, which `retry` then forgives.
+    #: Whether the run is held because a task's body did not repeat a call that it had made before.
+    #: `retry` then allows that.
     unclaimed: bool = False
-    #: By name, the capacity and the shape of each channel that the first entry does not tell of.
+    #: By name, the capacity and the shape of each channel that the first entry does not list.
     channels: dict[str, Json] | None = None
 
     def dump(self) -> str:

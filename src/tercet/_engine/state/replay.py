@@ -1,4 +1,4 @@
-"""Replaying a stored run against today's code, without running a task or writing anything."""
+"""Replaying a stored run against the current code, without running a task or writing anything."""
 
 from __future__ import annotations
 
@@ -111,7 +111,8 @@ def _check_ending(run_id: str, machine: Machine, entries: list[Entry]) -> None:
     recorded = entries[-1].kind
     replayed = machine.ending and machine.ending.kind
     if recorded in ENDINGS:
-        # A run that was held or had not started is cancelled without its code's knowing.
+        # A run that was held or had not started can be cancelled without running its code, so its
+        # replay has no ending.
         asked = any(entry.kind is Kind.CANCEL_REQUESTED for entry in entries)
         if replayed is not recorded and (recorded is not Kind.CANCELLED or asked):
             if machine.entry is None:

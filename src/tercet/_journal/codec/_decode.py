@@ -22,7 +22,10 @@ _SCALARS = frozenset({type(None), bool, int, float, str})
 
 
 class Decoder:
-    """Holds no state of a walk. `depth` is how many more containers may open."""
+    """Decodes values, and keeps no state between them.
+
+    In each method, `depth` is how many more levels of nested containers are allowed.
+    """
 
     __slots__ = ("exact", "hinted")
 

@@ -22,7 +22,8 @@ from ._wire import MAX_INT, SURROGATE_PAIR, Json, dump_text, to_text, unhide, un
 
 #: Python may be set to refuse a decimal integer of more than 640 digits.
 _DECIMAL_BITS = 2048
-#: An exception often holds another twice, so each level can double what is stored.
+#: How deeply exceptions may be nested in each other's attributes. One often refers to another
+#: twice, so each level can double what is stored.
 _MOST_HOLDERS = 3
 _SCALARS = (type(None), bool, int, float, str)
 
@@ -38,9 +39,11 @@ class Encoder:
         self.hidden: list[Any] = []
         #: Whether the walk has stored an instance of a subclass as its base.
         self.has_subclasses = False
-        #: Bytes left. The count runs low, but stops a huge value before it is built.
+        #: Bytes left before the size limit. The encoder underestimates sizes, but this still stops
+        #: a huge value before all of it is built.
         self.room = room
-        #: The exceptions that hold this value. In one, what cannot be stored leaves a placeholder.
+        #: The exceptions that contain the current value. Inside an exception, a value that cannot
+        #: be stored is replaced by a placeholder.
         self.holders: tuple[BaseException, ...] = ()
 
     def encode(self, value: Any, depth: int) -> Json:
@@ -72,7 +75,7 @@ class Encoder:
             items: list[Json] = []
             try:
                 for item in value:
-                    # The commonest items are spared a call.
+                    # Handle the commonest types here, to save a function call for each.
                     kind = type(item)
                     if kind is str and len(item) <= self.room and item.isascii():
                         self.room -= len(item)

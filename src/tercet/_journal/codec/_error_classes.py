@@ -23,7 +23,7 @@ from ._names import (
 )
 from ._wire import Json, expect
 
-#: On a class that was made here, and so is no candidate for any name.
+#: An attribute that marks a class made by this module. A search by name skips such classes.
 MADE_UP = "__tercet_made_up__"
 _unique: weakref.WeakKeyDictionary[type, bool] = weakref.WeakKeyDictionary()
 
@@ -54,7 +54,8 @@ def find_error_class(record: Json, hinted: Hinted) -> type | None:
 
 def _is_unloaded(name: str) -> bool:
     """Whether a class is missing only because nothing has imported its module yet."""
-    # A namesake may be the class itself, moved, unless it is Python's or tercet's.
+    # A loaded class of the same name may be this class after a move, unless it belongs to Python or
+    # to tercet.
     return _may_be_imported(module_of(name)) and all(
         cls.__module__.partition(".")[0] in {"tercet", *sys.stdlib_module_names}
         for cls in _named(short(name).rpartition(".")[2])
@@ -79,12 +80,12 @@ def _may_be_imported(module: str) -> bool:
 
 
 def _remake(record: Json, namesakes: list[type], hinted: Hinted) -> type | None:
-    """For a class that is local to a function, generated as botocore's are, or not imported."""
+    """Make a substitute for a class that is local, generated (as in botocore) or not imported."""
     name = record["class"]
     twins = [cls for cls in namesakes if module_of(class_name(cls)) == module_of(name)]
     if len(twins) == 1:
         return twins[0]
-    # With no twin, no `except` clause can name the class itself, and only its bases matter.
+    # If no loaded class matches, no `except` clause can name the class, and only its bases matter.
     names = [expect(each, str) for each in record.get("bases", ())]
     found = [find_class(each, hinted) for each in names if not _is_unloaded(each)]
     known: list[Any] = twins or found

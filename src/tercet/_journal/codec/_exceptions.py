@@ -127,7 +127,7 @@ class _Dumper:
     def _part(self, value: Any, depth: int, hidden: bool) -> Json:
         encoder = self.encoder
         before, met = encoder.room, len(encoder.hidden)
-        # No one part may take the room of all that follow.
+        # Give each part at most half of the remaining room, so that the later parts get some.
         encoder.room = share = max(before // 2, 0)
         try:
             data = encoder.encode(value, min(depth, _LINKS))

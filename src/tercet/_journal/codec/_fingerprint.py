@@ -38,7 +38,7 @@ def ordered_text(data: Json) -> str:
 
 
 def ordered_fingerprint(text: str) -> str:
-    """That of an `ordered_text`. Where order could matter, it ends with a dot."""
+    """The fingerprint of an `ordered_text`. It ends with a dot if the order could matter."""
     return _digest(text) + "." if '":' in text else _digest(text)
 
 

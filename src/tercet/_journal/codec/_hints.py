@@ -39,7 +39,8 @@ class Walk:
 
     def __init__(self, loose: bool) -> None:
         self.loose = loose
-        #: What each union made of each value. Without it, nested unions take exponential time.
+        #: A cache of each union's result for each value. Without it, nested unions take exponential
+        #: time.
         self.tried: dict[tuple[int, int, bool], tuple[Any, Any]] = {}
 
     def strict(self) -> Walk:

@@ -46,7 +46,7 @@ def _mark(data: Json, shape: Json, secrecy: Secrecy) -> Json:
         return {tag: _mark(payload, shape, secrecy)}
     match kind:
         case "secret" if not fits_secret(data, shape):
-            # Whoever checks it next will refuse it, and must not quote it.
+            # A later check will refuse this data. Hide it, so that the error does not quote it.
             return {"~hidden": data}
         case "secret":
             if not secrecy.encrypted:

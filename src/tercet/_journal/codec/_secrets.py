@@ -49,7 +49,7 @@ def is_secret(cls: type) -> bool:
 
 
 def make_secret(cls: type, value: Any) -> Any:
-    """As with records, no constructor runs."""
+    """Restore a secret without running its constructor."""
     if type(value) is str and issubclass(cls, loaded_class("pydantic.types", "SecretBytes")):
         value = value.encode()
     elif type(value) is bytes and issubclass(cls, loaded_class("pydantic.types", "SecretStr")):

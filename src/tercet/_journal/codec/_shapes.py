@@ -121,7 +121,7 @@ def _shape(hint: Hint, above: tuple[Hint, ...]) -> Json:
 
 
 def _marks(cls: type) -> dict[str, Json]:
-    """What it takes to mark the hidden fields in plain data for a class."""
+    """The part of a class's shape that says which fields of plain data must be hidden."""
     marks = {"aliases": input_names(cls), "hidden": sorted(hidden_fields(cls))}
     return {key: item for key, item in marks.items() if item}
 
@@ -331,7 +331,7 @@ def _check_fields(given: dict[str, Json], shape: Json) -> None:
 def _fits_stdlib(data: Json, tag: str, wanted: str) -> bool:
     cls = BY_TAG[wanted].cls
     if tag in ("~path", "~purepath") and wanted in ("~posixpath", "~windowspath"):
-        # These take the flavour of the system that loads them.
+        # Such a path is loaded as the path class of the system that loads it.
         return True
     if tag in BY_TAG:
         return _is_a(tag, cls)

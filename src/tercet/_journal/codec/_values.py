@@ -1,6 +1,6 @@
-"""Dumping and loading: the walks, the hint and the limits put together.
+"""Dumping and loading values: encoding, decoding, type checks and limits put together.
 
-These run at every step of every run, so a scalar under a simple hint returns before any of that.
+These functions run at every step of every run, so a scalar with a simple hint takes a shortcut.
 """
 
 import functools
@@ -24,7 +24,7 @@ from ._wire import MAX_INT, Json, dump_text, to_text
 
 #: The text of a value is never more than this many times what the encoder counted.
 _UNDERCOUNT = 32
-#: By whether they are exact.
+#: Decoders for values that have no hint, indexed by `exact`.
 _UNHINTED = (Decoder({}), Decoder({}, exact=True))
 
 
@@ -48,7 +48,7 @@ def dump(value: Any, hint: Any = Any, secrecy: Secrecy = UNENCRYPTED) -> Json:
         data = encoder.encode(value, limits.nesting)
         if (limit - encoder.room + 1) * _UNDERCOUNT > limit and len(to_text(data)) > limit:
             raise too_big()
-        # Checked second, since only now is the value known to be finite.
+        # The hint is checked after encoding, which has shown that the value has no cycle.
         if hint is not Any:
             compile_hint(hint).fit(value, Walk(False))
     except Exception as exc:

@@ -13,7 +13,7 @@ import time
 import uuid
 from collections.abc import Callable
 
-from tercet.stores._network.pool import TICK, Failure, Link, log
+from tercet.stores._network.pool import TICK, Connection, Failure, log
 from tercet.stores._subscribers import Subscriber, Subscribers
 
 #: Seconds between checks that the connection still works. A dead one is as quiet as an idle one.
@@ -21,7 +21,7 @@ _CHECK_EVERY = 2.0
 
 
 class Listener:
-    def __init__(self, connect: Callable[[], Link]) -> None:
+    def __init__(self, connect: Callable[[], Connection]) -> None:
         #: Marks this object's own notices, which it has already reported.
         self.origin = uuid.uuid4().hex
         self._connect = connect
@@ -57,23 +57,24 @@ class Listener:
     def _listen(self, stop: threading.Event) -> None:
         while not stop.is_set():
             try:
-                with contextlib.closing(self._connect()) as link:
-                    if not link.listen():
+                with contextlib.closing(self._connect()) as connection:
+                    if not connection.listen():
                         return
-                    # Whatever was written before this moment went unheard.
+                    # Changes made before the listening began were missed, so report that anything
+                    # may have changed.
                     self.report(None)
-                    self._relay(link, stop)
+                    self._relay(connection, stop)
             except Failure as failure:
                 log.debug("Lost the store's notifications: %s", failure)
                 stop.wait(0.25)
 
-    def _relay(self, link: Link, stop: threading.Event) -> None:
+    def _relay(self, connection: Connection, stop: threading.Event) -> None:
         checked = time.monotonic()
         while not stop.is_set():
-            for notice in link.notices(TICK):
+            for notice in connection.notices(TICK):
                 self._hear(notice)
             if time.monotonic() - checked > _CHECK_EVERY:
-                link.listen()
+                connection.listen()
                 checked = time.monotonic()
 
     def _hear(self, notice: bytes) -> None:

@@ -1,10 +1,11 @@
-"""A few connections, and the patience to ride out an outage.
+"""A pool of connections that retries calls through an outage.
 
-A connection is reused only after a call that succeeded. One that a firewall or a failover has cut
-without a word looks like a slow server, and every call is safe to repeat. So a call that meets
-silence soon starts again on a new connection, where it waits longer.
+A connection is reused only after a call that succeeded. A connection that a firewall or a failover
+has silently cut looks like a slow server. Every call is safe to repeat, so a call that gets no
+answer soon starts again on a new connection, with a longer timeout.
 
-A driver's exception never leaves this module, even as a context: its text does, in a `StoreError`.
+A driver's exception never leaves this module, even as a `__context__`. Only its text does, in a
+`StoreError`.
 """
 
 from __future__ import annotations
@@ -22,13 +23,13 @@ from tercet._errors import StoreError
 log = logging.getLogger("tercet.stores")
 
 CONNECTIONS = 8
-#: Seconds between looks at whether the store was closed, while waiting for the server.
+#: Seconds between checks of whether the store was closed, while waiting for the server.
 TICK = 0.1
-#: Seconds of silence after which a call first tries a new connection.
-PATIENCE = 1.0
-#: After a slow answer, calls are more patient for `_SLOW_SPELL` seconds, up to this many seconds.
+#: Seconds without an answer after which a call first tries a new connection.
+FIRST_TIMEOUT = 1.0
+#: After a slow answer, the timeout is raised for `_SLOW_PERIOD` seconds, to at most `_MAX_TIMEOUT`.
 #: Otherwise a server that is overloaded would get every call twice.
-_MOST_PATIENCE, _SLOW_SPELL = 8.0, 10.0
+_MAX_TIMEOUT, _SLOW_PERIOD = 8.0, 10.0
 #: A call is given one second more for each so many characters that the server has to store.
 _SIZE_PER_SECOND = 2 * 2**20
 #: How long a server remembers that it applied a call.
@@ -39,18 +40,18 @@ Wait: TypeAlias = Callable[[Callable[[float], object]], None]
 
 
 class Failure(Exception):
-    """The server could not be reached or said no. `passing` if trying again may help."""
+    """The server was unreachable or refused the call. It is `transient` if a retry may help."""
 
-    def __init__(self, cause: object, *, passing: bool) -> None:
+    def __init__(self, cause: object, *, transient: bool) -> None:
         super().__init__(" ".join(str(cause).split()))
-        self.passing = passing
+        self.transient = transient
 
 
-class Silence(Failure):
+class NoAnswer(Failure):
     """Nothing has come from the server for a while."""
 
 
-class Link(Protocol):
+class Connection(Protocol):
     """One connection, used by one thread at a time. Its methods raise `Failure`."""
 
     #: How it waits for the server. The pool sets this before each use.
@@ -66,29 +67,29 @@ class Link(Protocol):
     def close(self) -> None: ...
 
 
-L = TypeVar("L", bound=Link)
+C = TypeVar("C", bound=Connection)
 T = TypeVar("T")
 
 
-class Pool(Generic[L]):
-    def __init__(self, connect: Callable[[Wait], L], name: str, retry_for: float) -> None:
+class Pool(Generic[C]):
+    def __init__(self, connect: Callable[[Wait], C], name: str, retry_for: float) -> None:
         self.name = name
         self._connect = connect
         self._retry_for = retry_for
         self._closed = threading.Event()
         self._room = threading.Semaphore(CONNECTIONS)
         self._lock = threading.Lock()
-        self._idle: list[L] = []
-        #: The patience that the latest slow answer called for, and until when that holds.
-        self._slow_spell = (0.0, 0.0)
+        self._idle: list[C] = []
+        #: The timeout that the latest slow answer called for, and the time until which it applies.
+        self._raised_timeout = (0.0, 0.0)
 
-    def connect(self) -> L:
-        """A connection for small requests that is the caller's to close."""
-        return self._connect(functools.partial(self._wait, 2 * PATIENCE))
+    def connect(self) -> C:
+        """Open a connection outside the pool, for small requests. The caller must close it."""
+        return self._connect(functools.partial(self._wait, 2 * FIRST_TIMEOUT))
 
     def run(
         self,
-        action: Callable[[L], T],
+        action: Callable[[C], T],
         *,
         retry: bool = True,
         size: int = 0,
@@ -105,17 +106,17 @@ class Pool(Generic[L]):
         pause = 0.0
         extra = size / _SIZE_PER_SECOND
         longest = max(self._retry_for, 2)
-        patience = min(self._patience(), longest) if retry and self._retry_for else longest
+        timeout = min(self._timeout(), longest) if retry and self._retry_for else longest
         while not self._closed.wait(pause * random.uniform(0.5, 1)):
             try:
                 with self._room:
-                    return self._attempt(action, patience, extra)
+                    return self._attempt(action, timeout, extra)
             except Failure as failure:
-                cause, passing = str(failure), failure.passing
-                if isinstance(failure, Silence):
+                cause, transient = str(failure), failure.transient
+                if isinstance(failure, NoAnswer):
                     left = longest if deadline is None else deadline - time.monotonic()
-                    patience = min(4 * patience, max(left, 2))
-            if not (retry and passing):
+                    timeout = min(4 * timeout, max(left, 2))
+            if not (retry and transient):
                 raise declined(f"{self.name}: {cause}")
             # Counted from the first failure, so that a process that was frozen still retries,
             # unless it slept so long that the server may have forgotten what it applied.
@@ -133,45 +134,46 @@ class Pool(Generic[L]):
         self._closed.set()
         self._drop_idle()
 
-    def _attempt(self, action: Callable[[L], T], patience: float, extra: float) -> T:
+    def _attempt(self, action: Callable[[C], T], timeout: float, extra: float) -> T:
         self._check_open()
         with self._lock:
-            link = self._idle.pop() if self._idle else None
-        link = link or self.connect()
-        link.wait = functools.partial(self._wait, patience + extra)
+            connection = self._idle.pop() if self._idle else None
+        connection = connection or self.connect()
+        connection.wait = functools.partial(self._wait, timeout + extra)
         began = time.monotonic()
         try:
-            result = action(link)
+            result = action(connection)
         except BaseException:
-            link.close()
+            connection.close()
             raise
         now = time.monotonic()
-        if (needed := 3 * (now - began - extra)) > PATIENCE:
-            self._slow_spell = (min(needed, _MOST_PATIENCE), now + _SLOW_SPELL)
+        if (needed := 3 * (now - began - extra)) > FIRST_TIMEOUT:
+            self._raised_timeout = (min(needed, _MAX_TIMEOUT), now + _SLOW_PERIOD)
         with self._lock:
-            self._idle.append(link)
+            self._idle.append(connection)
         if self._closed.is_set():
             self._drop_idle()
         return result
 
-    def _patience(self) -> float:
-        patience, until = self._slow_spell
-        return patience if time.monotonic() < until else PATIENCE
+    def _timeout(self) -> float:
+        timeout, until = self._raised_timeout
+        return timeout if time.monotonic() < until else FIRST_TIMEOUT
 
     def _wait(self, seconds: float, ready: Callable[[float], object]) -> None:
-        # Ticks are counted, not timed, so that time spent frozen is not held against the server.
+        # Count ticks rather than read the clock, so that time in which this process was suspended
+        # does not count toward the timeout.
         for _ in range(round(seconds / TICK)):
             if ready(TICK):
                 return
             self._check_open()
-        raise Silence(f"the server did not answer in {seconds:.0f} s", passing=True)
+        raise NoAnswer(f"the server did not answer in {seconds:.0f} s", transient=True)
 
     def _check_open(self) -> None:
         if self._closed.is_set():
-            raise Failure("the store is closed", passing=False)
+            raise Failure("the store is closed", transient=False)
 
     def _drop_idle(self) -> None:
         with self._lock:
-            links, self._idle = self._idle, []
-        for link in links:
-            link.close()
+            connections, self._idle = self._idle, []
+        for connection in connections:
+            connection.close()

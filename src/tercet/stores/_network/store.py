@@ -1,8 +1,9 @@
 """The store contract, as calls to a server's procedures.
 
-A call that writes carries a ticket: a writer's id and a rising number. The server keeps each
-writer's last number with its result, in the same transaction. It answers a repeat from that
-receipt, and ignores a straggler with a lower number. A writer has one call in flight at a time.
+A write must be safe to retry, so it carries a *ticket*: a writer's id and a rising number. In the
+same transaction as the write, the server stores a *receipt* with that number and the result. It
+answers a repeated call from the receipt, and ignores a delayed call that has a lower number. Each
+writer has one call in flight at a time.
 """
 
 from __future__ import annotations
@@ -23,7 +24,7 @@ from tercet.stores import _paging
 from tercet.stores._network import sizes, wire
 from tercet.stores._network.address import Address
 from tercet.stores._network.listener import Listener
-from tercet.stores._network.pool import RECEIPT_SECONDS, Link, Pool, Wait
+from tercet.stores._network.pool import RECEIPT_SECONDS, Connection, Pool, Wait
 from tercet.stores._outage_grace import OutageGrace
 from tercet.stores._protocol import (
     ENDED,
@@ -46,7 +47,7 @@ from tercet.stores._subscribers import Subscriber
 #: Ended runs that one step of a purge looks at. Writers wait while it deletes their groups.
 _PURGE_STEP = 200
 
-L = TypeVar("L", bound=Link)
+C = TypeVar("C", bound=Connection)
 
 
 class _Ticket(NamedTuple):
@@ -72,8 +73,8 @@ class NetworkStore(_paging.PagedReads):
     def __init__(
         self,
         address: Address,
-        connect: Callable[[Wait], L],
-        prepare: Callable[[L], int | None],
+        connect: Callable[[Wait], C],
+        prepare: Callable[[C], int | None],
         version: int,
     ) -> None:
         """`prepare` creates the store if it should, and gives its version, or None if absent."""
@@ -170,7 +171,7 @@ class NetworkStore(_paging.PagedReads):
         group: str | None = None,
     ) -> Claimed:
         view = self._call("peek", worker=lease.worker, group=group)
-        if view["dead"] and not self._amnesty.holds(lease):
+        if view["dead"] and not self._outage_grace.holds(lease):
             reply = self._once("reap", self._ticket(), worker=lease.worker, seconds=lease.seconds)
             if reply["freed"]:
                 self._listener.report(None)
@@ -300,11 +301,11 @@ class NetworkStore(_paging.PagedReads):
         self._pool.close()
 
     def _begin(self) -> Pool[Any]:
-        """Make all that belongs to one process."""
+        """Create the state that a forked child must not share with its parent."""
         self._pool: Pool[Any] = self._new_pool()
         self._listener = Listener(self._pool.connect)
         self._tickets: list[_Ticket] = []
-        self._amnesty = OutageGrace()
+        self._outage_grace = OutageGrace()
         #: For each worker and group, a claim that failed and yet may have taken runs.
         self._in_doubt: dict[tuple[str, str | None], _Ticket] = {}
         return self._pool
@@ -323,15 +324,18 @@ class NetworkStore(_paging.PagedReads):
         began = time.monotonic()
         try:
             reply = self._pool.run(
-                lambda link: link.call(procedure, arguments), size=size, declined=declined
+                lambda connection: connection.call(procedure, arguments),
+                size=size,
+                declined=declined,
             )
         except StoreError:
             if procedure == "peek":
-                self._amnesty.note_delay(math.inf)
+                self._outage_grace.note_delay(math.inf)
             raise
-        # Each claim begins with a peek, which is small. Other calls may be slow for their size.
+        # Only a "peek" is timed to detect an outage. Every claim begins with one and it is small,
+        # whereas other calls may be slow because of their size.
         if procedure == "peek":
-            self._amnesty.note_delay(time.monotonic() - began)
+            self._outage_grace.note_delay(time.monotonic() - began)
         return json.loads(reply)
 
     def _ticket(self) -> _Ticket:

@@ -46,7 +46,7 @@ def dumps(arguments: Mapping[str, object]) -> bytes:
         return _encode(_present(arguments)).encode()
     except UnicodeEncodeError as error:
         cause = f"a store cannot hold {error.object[error.start]!r} in a name"
-    raise Failure(cause, passing=False)
+    raise Failure(cause, transient=False)
 
 
 def _present(fields: Mapping[str, object]) -> Json:

@@ -63,12 +63,14 @@ class StoreFile:
         self._create = create
         self._closed = threading.Event()
         self._writer = _Slot()
-        #: Held for a whole write, waits included. The writer's lock is held only at work.
+        #: Held for a whole write, including its waits for other processes. The writer's own lock is
+        #: held only while its connection is in use.
         self._turn = threading.Lock()
         self._readers: list[_Slot] = []
         self._adding_reader = threading.Lock()
         self._data_version: int | None = None
-        #: `changed_elsewhere` found the writer at work, and should be called again after a write.
+        #: Set if `changed_elsewhere` found the writer busy, and should be called again after the
+        #: write.
         self.question_open = False
 
     def open(self) -> None:
@@ -100,8 +102,9 @@ class StoreFile:
 
     def changed_elsewhere(self) -> bool:
         """Whether another connection may have committed since this was last answered."""
-        # `data_version` leaves out just the commits of the connection that is asked, so it takes
-        # the writer to answer. Locks are not fair, so a busy one is left to ask when it is done.
+        # `data_version` ignores only the commits of the connection that is asked, so the writer
+        # must be the one to ask. Locks are not fair, so do not wait for a busy writer: it asks
+        # again when it is done.
         self.question_open = self._writer.lock.locked()
         if self.question_open:
             return False
@@ -112,7 +115,7 @@ class StoreFile:
 
     @contextlib.contextmanager
     def disconnected(self) -> Iterator[None]:
-        """Let calls at work finish, close every connection, and let nobody open one meanwhile."""
+        """Wait for calls in progress, close every connection, and open none during the block."""
         with self._adding_reader, contextlib.ExitStack() as locks:
             for slot in (*self._readers, self._writer):
                 locks.enter_context(slot.lock)
@@ -121,7 +124,7 @@ class StoreFile:
             yield
 
     def forget_threads(self) -> None:
-        """In a forked child: a thread that was waiting to write is not here to end its turn."""
+        """In a forked child: replace the lock that one of the parent's threads may have held."""
         self._turn = threading.Lock()
 
     def refuse_calls(self) -> None:
@@ -164,7 +167,7 @@ class StoreFile:
                     raise _unusable(self._path, cause) from error
             if not wait:
                 raise StoreBusy(f"Another connection is writing to {self._path}.")
-            # A busy neighbour leaves only short gaps, so try often at first.
+            # Another process that writes a lot leaves only short gaps, so retry often at first.
             self._closed.wait(min(0.0001 + attempt * 0.00005, 0.02))
         raise StoreError(f"The store {self._path} is closed.")
 

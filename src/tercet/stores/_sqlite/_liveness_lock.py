@@ -31,7 +31,7 @@ class LivenessLock:
         self._store = store
         self._prefix = f"{store}-worker-"
         self._uri_prefix = f"{store.as_uri()}-worker-"
-        #: That of our file, or else an empty string.
+        #: The token in the name of our lock file, or an empty string if there is no file yet.
         self.token = ""
         self._lock: sqlite3.Connection | None = None
         self._file: LockFile | None = None
@@ -64,7 +64,7 @@ class LivenessLock:
             with contextlib.closing(self._connect(token, "ro")) as probe:
                 probe.execute("PRAGMA user_version")
         except (OSError, sqlite3.Error):
-            # It is locked, or we cannot tell and leave it to the lease.
+            # The file is locked, or we cannot tell. Unless it is missing, the lease decides.
             return not os.path.exists(self._prefix + token)
         return True
 

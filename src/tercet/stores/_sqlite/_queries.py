@@ -184,17 +184,17 @@ def documents(db: sqlite3.Connection, prefix: str, after: str | None) -> Listing
 
 
 def dead_workers(
-    db: sqlite3.Connection, presence: LivenessLock, but: str, amnesty: bool
+    db: sqlite3.Connection, liveness: LivenessLock, but: str, in_grace_period: bool
 ) -> list[str]:
     now = time.time()
     others = db.execute(
         "SELECT name, expires, token FROM workers WHERE name != ? AND (token != ? OR expires <= ?)",
-        (but, presence.token, now),
+        (but, liveness.token, now),
     )
     return [
         name
         for name, expires, token in others.fetchall()
-        if (expires <= now and not amnesty) or presence.is_gone(token)
+        if (expires <= now and not in_grace_period) or liveness.is_gone(token)
     ]
 
 

@@ -1,4 +1,4 @@
-"""`SqliteStore`: the store contract over a file, with its watcher thread and its care for forks."""
+"""`SqliteStore`: the store contract for one file, with a thread that notices others' writes."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ from tercet.stores._targets import check_path
 
 _T = TypeVar("_T")
 
-#: Between looks for other processes' commits. They are most of what an idle engine costs.
+#: Seconds between checks for other processes' commits. These are most of what an idle engine costs.
 _POLL_SECONDS = 0.05
 _GROUPS_AT_ONCE = 500
 
@@ -65,11 +65,11 @@ class SqliteStore(PagedReads):
         name = os.fspath(path)
         check_path(name)
         if name in ("", ":memory:") or "\0" in name:
-            raise StoreError(f"A SQLite store needs the path of a file, and {name!r} is none.")
+            raise StoreError(f"A SQLite store needs the path of a file, and {name!r} is not one.")
         # Every process must find the same lock files, whichever link or folder it came by.
         self._path = Path(os.path.realpath(os.path.expanduser(name)))
-        self._presence = LivenessLock(self._path)
-        self._amnesty = OutageGrace()
+        self._liveness = LivenessLock(self._path)
+        self._outage_grace = OutageGrace()
         self._reset_watcher()
         self._file = StoreFile(self._path, create=create)
         with _registry_lock:
@@ -117,21 +117,22 @@ class SqliteStore(PagedReads):
     ) -> Claimed:
         def look(db: sqlite3.Connection) -> Claimed | None:
             db.execute("BEGIN")
-            if queries.dead_workers(db, self._presence, lease.worker, self._amnesty.holds(lease)):
+            has_grace = self._outage_grace.holds(lease)
+            if queries.dead_workers(db, self._liveness, lease.worker, has_grace):
                 return None
             due, next_wake = queries.earliest(db, now, wanted, min(limit, 1), group)
             return None if due else Claimed([], next_wake)
 
         began = time.monotonic()
 
-        def amnesty() -> bool:
-            # Whatever kept the write lock from this claim has kept it from renewals too.
-            self._amnesty.note_delay(time.monotonic() - began)
-            return self._amnesty.holds(lease)
+        def in_grace_period() -> bool:
+            # If this claim had to wait for the write lock, so did other workers' lease renewals.
+            self._outage_grace.note_delay(time.monotonic() - began)
+            return self._outage_grace.holds(lease)
 
         # Most claims find nothing, and should not queue for the write lock to learn it.
         return self._file.read(look) or self._transact(
-            lambda transaction: transaction.claim(lease, now, wanted, limit, group, amnesty)
+            lambda transaction: transaction.claim(lease, now, wanted, limit, group, in_grace_period)
         )
 
     def get(self, ids: Collection[str]) -> dict[str, RunRow]:
@@ -206,14 +207,14 @@ class SqliteStore(PagedReads):
     def close(self) -> None:
         self._file.refuse_calls()
         with self._file.disconnected():
-            self._presence.release()
+            self._liveness.release()
         with _registry_lock:
             _open_stores.discard(self)
         self._stop_watcher(unless_needed=False)
 
     def _transact(self, work: Callable[[Transaction], _T], wait: bool = True) -> _T:
         def attempt(db: sqlite3.Connection) -> tuple[_T, list[str]]:
-            transaction = Transaction(db, self._presence)
+            transaction = Transaction(db, self._liveness)
             return work(transaction), transaction.topics
 
         result, topics = self._file.write(attempt, wait=wait)
@@ -274,7 +275,7 @@ def _after_fork_in_parent() -> None:
 
 def _after_fork_in_child() -> None:
     for store in _open_stores:
-        store._presence.disown()
+        store._liveness.disown()
         store._file.forget_threads()
         store._reset_watcher()
     _after_fork_in_parent()

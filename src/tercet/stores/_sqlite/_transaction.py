@@ -50,7 +50,7 @@ _INSERT_IF_OWNED = (
 
 
 class _Run(NamedTuple):
-    """The columns that operations decide by."""
+    """The columns of a run that operations check."""
 
     number: int
     owner: str | None
@@ -69,15 +69,16 @@ _LIVE_WITH_KEY = f"FROM runs INDEXED BY live_by_key WHERE key = ? AND {IS_LIVE}"
 class Transaction:
     """One attempt at a write. Its `topics` are for subscribers, once it has committed."""
 
-    def __init__(self, db: sqlite3.Connection, presence: LivenessLock) -> None:
+    def __init__(self, db: sqlite3.Connection, liveness: LivenessLock) -> None:
         self._db = db
-        self._presence = presence
+        self._liveness = liveness
         self.topics: list[str] = []
         # What is known of the file as this transaction has it, to save statements.
         self._runs: dict[str, _Run] = {}
         self._lanes: dict[Lane, object] = {}
         self._last_lease: Lease | None = None
-        #: Slots and texts by turns, to be inserted many to a statement.
+        #: The rowid and the text of each new entry, in one flat list, to insert many with one
+        #: statement.
         self._entries: list[int | str | bytes] = []
 
     def write(self, batches: Sequence[Batch]) -> list[Refusal | None]:
@@ -85,7 +86,8 @@ class Transaction:
             case [[Fence() as fence, Append(entries=[entry]) as append]] if (
                 fence.run == append.run and 0 <= append.seq < SPAN
             ):
-                # Each step of a lone run comes to this, and one statement is its own transaction.
+                # This is the usual write when only one run is active. A single statement needs no
+                # explicit transaction.
                 values = (append.seq, pack(entry), fence.run, fence.owner, fence.epoch)
                 if not self._db.execute(_INSERT_IF_OWNED, values).rowcount:
                     return ["fenced"]
@@ -104,15 +106,15 @@ class Transaction:
         wanted: Callable[[Lane], bool],
         limit: int,
         group: str | None,
-        amnesty: Callable[[], bool],
+        in_grace_period: Callable[[], bool],
     ) -> Claimed:
         db = self._db
         db.execute("BEGIN IMMEDIATE")
-        dead = queries.dead_workers(db, self._presence, lease.worker, amnesty())
+        dead = queries.dead_workers(db, self._liveness, lease.worker, in_grace_period())
         for worker in dead:
             self._forget(worker, crashed=True)
         if dead:
-            self._presence.sweep()
+            self._liveness.sweep()
         due, next_wake = queries.earliest(db, now, wanted, limit, group)
         db.executemany(
             "UPDATE runs SET owner = ?, epoch = epoch + 1 WHERE id = ?",
@@ -157,7 +159,7 @@ class Transaction:
     def _attempt(
         self, batches: Sequence[Batch], *, savepoints: bool
     ) -> list[Refusal | None] | None:
-        """Apply and commit the batches, or return None if that takes savepoints."""
+        """Apply and commit the batches. Returns None if they must be redone with savepoints."""
         db = self._db
         db.execute("BEGIN IMMEDIATE")
         refusals: list[Refusal | None] = []
@@ -371,7 +373,7 @@ class Transaction:
         self._last_lease = op
         self._db.execute(
             "INSERT OR REPLACE INTO workers VALUES (?, ?, ?)",
-            (op.worker, time.time() + op.seconds, self._presence.ensure()),
+            (op.worker, time.time() + op.seconds, self._liveness.ensure()),
         )
 
     def _forget(self, worker: str, *, crashed: bool) -> None:

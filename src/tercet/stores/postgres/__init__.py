@@ -39,7 +39,7 @@ class PostgresStore(NetworkStore):
         name = address.name("schema")
         super().__init__(
             address,
-            lambda wait: _connection.PostgresLink(address, name, wait),
-            lambda link: link.prepare(create),
+            lambda wait: _connection.PostgresConnection(address, name, wait),
+            lambda connection: connection.prepare(create),
             _connection.VERSION,
         )

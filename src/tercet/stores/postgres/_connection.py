@@ -36,7 +36,7 @@ _DEFAULTS = {
 
 # SQLSTATE prefixes: connection lost, deadlock or serialization failure, shutting down or starting,
 # too many connections, lock timeout, and a primary that has become a standby.
-_PASSING = (b"08", b"40", b"57P", b"53300", b"55P03", b"25006")
+_TRANSIENT = (b"08", b"40", b"57P", b"53300", b"55P03", b"25006")
 
 # No such schema, and no such function.
 _GONE = (b"3F000", b"42883")
@@ -97,7 +97,7 @@ def _installation(schema: str) -> bytes:
     ).encode()
 
 
-class PostgresLink:
+class PostgresConnection:
     def __init__(self, address: Address, schema: str, wait: Wait) -> None:
         self._schema = schema
         self.wait = wait
@@ -111,7 +111,7 @@ class PostgresLink:
         except (psycopg.Error, UnicodeError) as error:
             # The server repeats the user's name, which may be "user%3Apassword" escaped too much.
             cause = str(error).replace(address.user, "...") if ":" in address.user else error
-            raise Failure(cause, passing=True) from None
+            raise Failure(cause, transient=True) from None
         self._pq = self._connection.pgconn
         self._selector = selectors.DefaultSelector()
         self._socket = self._selector.register(self._pq.socket, selectors.EVENT_READ).fd
@@ -122,7 +122,7 @@ class PostgresLink:
             raise Failure(
                 f"this database's encoding is {encoding.decode()}, which cannot hold every run id "
                 "and name. Make one with CREATE DATABASE ... ENCODING 'UTF8' TEMPLATE template0",
-                passing=False,
+                transient=False,
             )
         found = self._version()
         if found is None and create:
@@ -140,7 +140,7 @@ class PostgresLink:
             raise Failure(
                 f"cannot upgrade the store from schema version {found} to {VERSION}: {failure}. "
                 "Open it once on the primary server, as the role that created it",
-                passing=False,
+                transient=False,
             ) from None
 
     def _version(self) -> int | None:
@@ -170,7 +170,7 @@ class PostgresLink:
             self._selector.select(timeout)
             self._pq.consume_input()
         except psycopg.Error as error:
-            raise Failure(error, passing=True) from None
+            raise Failure(error, transient=True) from None
         return [notice.extra for notice in iter(self._pq.notifies, None)]
 
     def close(self) -> None:
@@ -210,11 +210,11 @@ class PostgresLink:
                         cause = b"the store was renamed or dropped (%b)" % cause
                     raise Failure(
                         cause.decode(errors="replace"),
-                        passing=state is None or state.startswith(_PASSING),
+                        transient=state is None or state.startswith(_TRANSIENT),
                     )
                 value = result.get_value(0, 0) if result.ntuples else None
         except psycopg.Error as error:
-            raise Failure(error, passing=True) from None
+            raise Failure(error, transient=True) from None
 
     def _receive(self) -> None:
         self.wait(self._read)

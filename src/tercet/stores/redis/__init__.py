@@ -44,7 +44,7 @@ class RedisStore(NetworkStore):
             raise StoreError(f"require_persistence is true or false, not {persistence!r}")
         super().__init__(
             address,
-            lambda wait: _connection.RedisLink(address, name, wait),
-            lambda link: link.prepare(create, persistence == "true"),
+            lambda wait: _connection.RedisConnection(address, name, wait),
+            lambda connection: connection.prepare(create, persistence == "true"),
             _connection.VERSION,
         )

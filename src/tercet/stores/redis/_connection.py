@@ -41,8 +41,8 @@ _KEEPALIVE = {getattr(socket, name): value for name, value in _TCP.items() if ha
 #: Bytes sent at once. The socket's timeout is for each send, so a slow network is not a dead one.
 _SEND_BYTES = 2**18
 
-_PASSING = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, OSError)
-_PASSING_CODES = ("BUSY ", "MASTERDOWN ", "NOREPLICAS ", "Link with MASTER is down")
+_TRANSIENT = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, OSError)
+_TRANSIENT_CODES = ("BUSY ", "MASTERDOWN ", "NOREPLICAS ", "Link with MASTER is down")
 
 
 @functools.cache
@@ -65,14 +65,14 @@ def _failures() -> Iterator[None]:
     except redis.OutOfMemoryError:
         raise Failure(
             "Redis is out of memory, so nothing was written. Purge ended runs or raise maxmemory",
-            passing=False,
+            transient=False,
         ) from None
     except (redis.RedisError, OSError, UnicodeError) as error:
-        passing = isinstance(error, _PASSING) or str(error).startswith(_PASSING_CODES)
-        raise Failure(error, passing=passing) from None
+        transient = isinstance(error, _TRANSIENT) or str(error).startswith(_TRANSIENT_CODES)
+        raise Failure(error, transient=transient) from None
 
 
-class RedisLink:
+class RedisConnection:
     def __init__(self, address: Address, prefix: str, wait: Wait) -> None:
         self._server = address.url()
         self._prefix = prefix
@@ -81,7 +81,7 @@ class RedisLink:
         self._early: list[bytes] = []
         # redis-py would take any other path to mean database 0.
         if not re.fullmatch(r"[^/]*(/\d*/?)?", address.place):
-            raise Failure("a Redis database is a number, as in redis://host/0", passing=False)
+            raise Failure("a Redis database is a number, as in redis://host/0", transient=False)
         try:
             pool = redis.ConnectionPool.from_url(
                 address.url(OPTIONS),
@@ -95,7 +95,7 @@ class RedisLink:
             )
             self._connection = cast(Any, pool.make_connection())
         except (ValueError, TypeError, redis.RedisError) as error:
-            raise Failure(error, passing=False) from None
+            raise Failure(error, transient=False) from None
         # Unlike keys, channels are shared by all the server's databases.
         self._channel = f"{prefix}:changes/{self._connection.db}"
         with _failures():

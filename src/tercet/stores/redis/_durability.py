@@ -30,14 +30,14 @@ def check(command: Callable[..., Any], server: str, require_persistence: bool) -
             f"this Redis evicts keys when it is full (maxmemory-policy is {policy}), which would "
             "lose runs without any error. Set maxmemory-policy to noeviction, or use a Redis that "
             "is not also a cache",
-            passing=False,
+            transient=False,
         )
     if require_persistence and log_is_on == "no":
         raise Failure(
             "this Redis does not persist its writes (appendonly is no), so a restart would lose "
             "runs. Set appendonly to yes and appendfsync to always. If you accept that loss, or "
             "the service persists in another way, add require_persistence=false to the URL",
-            passing=False,
+            transient=False,
         )
     risk = None
     if policy is None:
