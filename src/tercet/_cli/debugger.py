@@ -12,8 +12,8 @@ from types import FrameType
 from typing import Any
 
 from tercet._cli import terminal
-from tercet._cli.commands.replay import Replayer, state_lines, state_of
 from tercet._cli.exits import Failure
+from tercet._cli.replayer import Replayer, state_lines, state_of
 from tercet._errors import NondeterminismError
 from tercet._journal.entries import Kind
 from tercet._machine import Machine
@@ -41,7 +41,7 @@ def explore(replayer: Replayer, until: int | None) -> None:
 
 
 def _last_good(replayer: Replayer, bad: int) -> int:
-    good = replayer.entries[0].seq
+    good = replayer.run.entries[0].seq
     while bad - good > 1:
         middle = (good + bad) // 2
         try:
@@ -76,7 +76,7 @@ class _Debugger(pdb.Pdb):
 
     def __init__(self, replayer: Replayer) -> None:
         super().__init__(nosigint=True)
-        self.first, self.last = replayer.entries[0].seq, replayer.entries[-1].seq
+        self.first, self.last = replayer.run.entries[0].seq, replayer.run.entries[-1].seq
         self._replayer = replayer
         self._stacks: dict[str, Stack] = {}
         self._branch = ""
@@ -93,7 +93,7 @@ class _Debugger(pdb.Pdb):
             self._skip(machine)
             return
         self._frameless.clear()
-        entry = self._replayer.entries[self.position - self.first]
+        entry = self._replayer.run.entries[self.position - self.first]
         title = f"Entry {entry.seq} of {self.last}: {entry.kind} {entry.call}"
         terminal.show([(title, "bold")], *state_lines(self._state))
         if self._branch not in self._stacks:
@@ -109,7 +109,9 @@ class _Debugger(pdb.Pdb):
         self._frameless.add(self.position)
         self.goal = self.position + (1 if machine.entry is None else -1)
         if self.goal in self._frameless or self.goal > self.last:
-            raise Failure(f"Run {self._replayer.row.id!r} has never waited, so it has no frames.")
+            raise Failure(
+                f"Run {self._replayer.run.row.id!r} has never waited, so it has no frames."
+            )
 
     def print_stack_entry(self, frame_lineno: tuple[FrameType, int], *args: Any) -> None:
         if "state" not in self._state:

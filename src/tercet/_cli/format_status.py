@@ -6,16 +6,14 @@ import re
 import time
 from typing import Any
 
+from tercet import Event
 from tercet._cli import store_options, terminal
 from tercet._cli.exits import OUTCOMES, Exit, in_commands
 from tercet._cli.terminal import Line, Part
-from tercet._engine.client.stream import Event
-from tercet._engine.state.summary import checked_time, making_sense, summarize
+from tercet._engine.extension import plain_event, read_summary, reporting_damage
 from tercet._errors import JournalError
-from tercet._journal import codec
 from tercet._journal.commands import REQUESTS
-from tercet._journal.entries import ENDINGS, Kind, unseal
-from tercet.stores._protocol import LIVE, Page, RunRow, Store
+from tercet.stores._protocol import LIVE, Store
 
 Summary = dict[str, Any]
 
@@ -44,40 +42,12 @@ def label(kind: str, name: str, preview: str) -> str:
     return f"{kind} {name}".rstrip()
 
 
-def ahead_of(store: Store, row: RunRow) -> str | None:
-    """The older run with the same key that this one must wait for."""
-    if row.key is None or row.status not in LIVE:
-        return None
-    oldest = store.runs(key=row.key, statuses=LIVE)[-1:]
-    return oldest[0].id if oldest and oldest[0].id != row.id else None
-
-
 def live_descendants(store: Store, run_id: str) -> list[Summary]:
     rows = store.runs(parent=run_id, statuses=LIVE, limit=RELATIVES)
     for row in rows:
         if len(rows) < RELATIVES:
             rows += store.runs(parent=row.id, statuses=LIVE, limit=RELATIVES - len(rows))
-    return [glance(store, row) for row in rows]
-
-
-def glance(store: Store, row: RunRow) -> Summary:
-    """A summary that does not read the journal through. Damage is part of it, and is not raised."""
-    try:
-        inbox = {"messages": 0, "limit": 1000} if row.mail > row.seen else {}
-        page = store.read(row.id, entries=-1, **inbox) or Page(row)
-        summary = summarize(page.row, page.messages)
-        summary |= {"behind": ahead_of(store, row), "result": None, "error": None, "active": None}
-        for seq, text in page.entries:
-            last = unseal(row.id, seq, text)
-            with making_sense(row.id):
-                summary["active"] = checked_time(last.now)
-                if last.kind in ENDINGS:
-                    field = "error" if last.kind is Kind.FAILED else "result"
-                    summary[field] = codec.plain(last.data)
-        return summary
-    except JournalError as error:
-        about = {"id": row.id, "workflow": row.lane.workflow, "status": row.status.value}
-        return about | {"created": row.created, "updated": row.updated, "damaged": str(error)}
+    return [read_summary(store, row) for row in rows]
 
 
 def is_neglected(run: Summary, now: float) -> bool:
@@ -190,10 +160,8 @@ def tell_outcome(run: Summary) -> Exit:
 
 
 def event_data(event: Event, run_id: str) -> dict[str, Any]:
-    with making_sense(run_id):
-        data = codec.plain(event._stored)
-    about = {"task": event.task, "attempt": event.attempt, "call": event.call, "data": data}
-    return {"cursor": event.cursor, "kind": event.kind} | about
+    with reporting_damage(run_id):
+        return plain_event(event)
 
 
 def event_lines(event: dict[str, Any]) -> list[Line]:

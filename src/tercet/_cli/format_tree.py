@@ -11,7 +11,7 @@ import attrs
 from tercet._cli import format_status, store_options, terminal
 from tercet._cli.format_status import Summary
 from tercet._cli.terminal import Line, Part, duration
-from tercet._engine.state.creation import DEFAULT_QUEUE, PLACED
+from tercet._engine.extension import DEFAULT_QUEUE, worker_queue
 from tercet._journal import codec
 from tercet._journal.entries import Entry, Kind, Origin
 
@@ -162,7 +162,7 @@ def marks(all_marks: Sequence[Node], whole: bool) -> list[Line]:
 def next_steps(run: Summary, below: Sequence[Summary], now: float) -> list[Line]:
     """`below` holds the run's descendants that are live."""
     run_id, ways = run["id"], []
-    queue = run["queue"].removeprefix(PLACED)
+    queue = worker_queue(run["queue"])
     options = [] if queue == DEFAULT_QUEUE else ["--queue", queue]
     start_one = store_options.command("worker", "FILE.py", *options)
     if run["status"] == "held":

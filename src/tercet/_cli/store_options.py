@@ -10,21 +10,20 @@ import difflib
 import os
 import shlex
 from collections.abc import Awaitable, Callable, Collection, Iterator
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
+import trio
 
+from tercet import Run, open_client
 from tercet._cli import inputs, terminal
 from tercet._cli.exits import Failure
 from tercet._dsl.options import checked_name
-from tercet._engine.export.archive import Archive, temporary_database
+from tercet._engine.extension import Archive, open_archive
 from tercet._errors import JournalError, RunNotFound
 from tercet.stores import MemoryStore, open_store
 from tercet.stores._protocol import ENDED, LIVE, Create, RunRow, Status, Store
 from tercet.stores._targets import is_path, may_hold_password
-
-if TYPE_CHECKING:
-    from tercet._engine.client.run import Run
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -79,8 +78,7 @@ def opened(store: str | None, create: bool = False) -> Iterator[Store]:
 @contextlib.contextmanager
 def read_archive(name: str | None) -> Iterator[Archive]:
     """The export in this file, or an empty one for None."""
-    with temporary_database() as db:
-        archive = Archive(db)
+    with open_archive() as archive:
         if name is not None:
             with inputs.open_text(name) as file:
                 try:
@@ -131,10 +129,6 @@ def all_rows(
 
 def with_run(store: Store, run_id: str, act: Callable[[Run[Any]], Awaitable[T]]) -> T:
     """Do something with a handle on the run, executing nothing."""
-    import trio
-
-    from tercet._engine.open import open_client
-
     find(store, run_id)
 
     async def main() -> T:

@@ -6,7 +6,9 @@ import functools
 import sys
 import weakref
 from collections.abc import Callable, Collection, Coroutine, Sequence
-from typing import Any, Generic, ParamSpec, Protocol, TypeAlias, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Protocol, TypeAlias, TypeVar, overload
+
+import attrs
 
 from tercet._dsl.context import CURRENT, WorkflowContext, current, perform
 from tercet._dsl.identity import code_digest, file_of, home_of, is_namesake, register
@@ -16,6 +18,10 @@ from tercet._dsl.tasks import PROMISE, blocking_bridge
 from tercet._errors import CodecError, InvalidArgument, NondeterminismError, UsageError
 from tercet._journal.codec import NOT_STORED, HiddenKey, Json, Secrecy
 from tercet._journal.commands import RunWorkflow
+from tercet._journal.entries import Origin
+
+if TYPE_CHECKING:
+    from tercet.stores._protocol import RunRow, Store
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -23,6 +29,21 @@ R_co = TypeVar("R_co", covariant=True)
 
 #: Every workflow defined in this process, so that a child can be recovered without being listed.
 _defined: dict[str, weakref.WeakValueDictionary[str, Workflow[..., Any]]] = {}
+
+
+@attrs.frozen
+class WorkflowHooks:
+    """How a workflow that tercet builds, such as a graph's, takes part in the engine's work."""
+
+    #: Given the store, a run's row and its arguments, returns the arguments to use instead. It may
+    #: block, and is called each time that a run of the workflow is loaded.
+    prepare: Callable[[Store, RunRow, list[Any]], Sequence[Any]] | None = None
+    #: Given the store, a parent's origin, and the row and origin of a child to be spawned, returns
+    #: the id of a run whose work the child is to continue, if there is one. It may block.
+    find_predecessor: Callable[[Store, Origin, RunRow, Origin], str | None] | None = None
+    #: Called when a run is sent to an executor. The function that it returns is pickled, and is
+    #: called in the executor before the run is loaded.
+    capture_context: Callable[[], Callable[[], object]] | None = None
 
 
 class Workflow(Generic[P, R]):
@@ -35,14 +56,7 @@ class Workflow(Generic[P, R]):
         name: What the store, the command line and `Client.start` call the workflow.
     """
 
-    #: Given the store, the run's row and its arguments, returns the arguments to use instead. It
-    #: blocks, and is called each time that a run of this workflow is loaded.
-    _prepare: Callable[[Any, Any, list[Any]], Sequence[Any]] | None = None
-    #: Given the store, a parent's origin and a child to be spawned, returns the id of a run whose
-    #: work the child is to continue, if there is one. It blocks.
-    _find_predecessor: Callable[[Any, Any, Any], str | None] | None = None
-    #: Called where a run is shipped to an executor. What it returns is called there, first.
-    _carry: Callable[[], Callable[[], object]] | None = None
+    _hooks = WorkflowHooks()
     #: The dict keys whose values are hidden in its runs.
     _hidden_keys: frozenset[HiddenKey] = frozenset()
     _code_digest: str | None = None
@@ -128,9 +142,9 @@ class Workflow(Generic[P, R]):
     ) -> Callable[[], Coroutine[Any, Any, Json]]:
         """A machine's `main`, which returns the dumped result."""
         prepared = None
-        if self._prepare is not None and store is not None:
+        if self._hooks.prepare is not None and store is not None:
             args, kwargs = self._signature.load_arguments(arguments)
-            prepared = self._prepare(store, row, list(args)), kwargs
+            prepared = self._hooks.prepare(store, row, list(args)), kwargs
 
         async def main() -> Json:
             try:
@@ -209,7 +223,7 @@ def _undecided(name: str, modules: list[str]) -> Workflow[..., Any]:
         )
 
     workflow = Workflow(nothing, name=f"undecided {name}"[:100])
-    workflow._prepare = refuse
+    workflow._hooks = WorkflowHooks(prepare=refuse)
     return workflow
 
 

@@ -18,8 +18,7 @@ from tercet._dsl.channels import Channel
 from tercet._dsl.context import BRIDGE, CURRENT, WorkflowContext
 from tercet._dsl.options import Backend, Durability, check_choice
 from tercet._dsl.workflows import Workflow
-from tercet._engine.aio.bridge import run_blocking
-from tercet._engine.messaging.sending import send_through
+from tercet._engine.extension import run_blocking, send_through
 from tercet._errors import InvalidArgument, UsageError
 from tercet._machine.frames import misuse
 from tercet.graph._execution import stream as _streams

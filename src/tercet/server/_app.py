@@ -16,7 +16,8 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from tercet._engine.client.client import Client
+from tercet import Client
+from tercet._engine import extension
 from tercet._errors import TercetError
 from tercet.server import _api
 from tercet.server._events import events
@@ -63,7 +64,7 @@ def create_app(
         async def endpoint(request: Request) -> Response:
             policy.check_caller(request)
             opened = client if isinstance(client, Client) else client()
-            if opened._access.closed:
+            if extension.is_closed(opened):
                 raise Refused(503, "The engine or client behind this server has been closed.")
             return await handler(Exchange(request, opened))
 

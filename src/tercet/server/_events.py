@@ -10,11 +10,10 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from tercet import Run
 from tercet._dsl.concurrency import open_group
-from tercet._engine.client.run import Run
-from tercet._engine.client.stream import Event
+from tercet._engine import extension
 from tercet._errors import TercetError
-from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet.server._replies import explain, to_json
 from tercet.server._requests import Exchange, whole_number
@@ -31,7 +30,7 @@ async def events(exchange: Exchange) -> Response:
     # A browser that reconnects sends the same URL, so the header is the newer of the two.
     last = exchange.request.headers.get("last-event-id")
     after = whole_number(last, "Last-Event-ID") if last else exchange.integer("after")
-    if after is not None and run._row.status in (*ENDED, Status.HELD):
+    if after is not None and extension.row_of(run).status in (*ENDED, Status.HELD):
         async with run.stream(after) as stream:
             if await anext(stream, None) is None:
                 # The one status that tells an `EventSource` not to connect again.
@@ -42,17 +41,6 @@ async def events(exchange: Exchange) -> Response:
 def _frame(kind: str, data: Json, cursor: int | None = None) -> str:
     head = "" if cursor is None else f"id: {cursor}\n"
     return f"{head}event: {kind}\ndata: {to_json(data)}\n\n"
-
-
-def _event_frame(event: Event) -> str:
-    about = {
-        "cursor": event.cursor,
-        "kind": event.kind,
-        "task": event.task,
-        "attempt": event.attempt,
-        "call": event.call,
-    }
-    return _frame(event.kind, about | {"data": codec.plain(event._stored)}, event.cursor)
 
 
 class _EventStream(Response):
@@ -93,7 +81,9 @@ class _EventStream(Response):
                 try:
                     async with self._run.stream(self._after) as stream:
                         async for event in stream:
-                            await put(_event_frame(event))
+                            await put(
+                                _frame(event.kind, extension.plain_event(event), event.cursor)
+                            )
                     await put(_frame("end", {"status": await self._run.status()}))
                 except TercetError as error:
                     # Not named "error", which an `EventSource` uses for a lost connection.

@@ -14,9 +14,9 @@ from typing import Any
 import anyio.lowlevel
 from starlette.responses import Response
 
-from tercet._engine.client.run import Run
-from tercet._engine.state.messages import RunDetail
-from tercet._engine.state.summary import Outline, Step
+from tercet import Run
+from tercet._engine import extension
+from tercet._engine.extension import Outline, Step
 from tercet._errors import InvalidArgument, UnknownName
 from tercet._journal import codec
 from tercet._journal.codec import Json
@@ -30,7 +30,7 @@ from tercet.graph._threads.workflow import GraphWorkflow
 from tercet.server._api import summary
 from tercet.server._replies import reply
 from tercet.server._requests import Exchange
-from tercet.stores._protocol import Page, RunRow
+from tercet.stores._protocol import Page
 
 _KEPT_RUNS = 8
 #: Entries taken in between visits to the event loop.
@@ -91,7 +91,9 @@ class Inspector:
         following = self._runs.get(run.id) or _Following(run.id)
         while True:
             version = following.version
-            page = await run._read(entries=following.next_seq, messages=0, limit=_STRIDE)
+            page = await extension.read_page(
+                run, entries=following.next_seq, messages=0, limit=_STRIDE
+            )
             entries = [unseal(run.id, *each) for each in page.entries]
             if following.page is not None and await _is_replaced(run, following, page, entries):
                 following = _Following(run.id)
@@ -114,10 +116,14 @@ class Inspector:
         following = await self._follow(run)
         is_same = exchange.request.query_params.get("view") == following.name
         since = (is_same and exchange.integer("since")) or 0
-        found = {"view": following.name, "version": following.version, "now": run._access.clock()}
+        found = {
+            "view": following.name,
+            "version": following.version,
+            "now": extension.clock_time(exchange.client),
+        }
         if since == following.version:
             return reply(found)
-        found |= {"run": _about(exchange, following), "marks": following.outline.marks[-1000:]}
+        found |= {"run": _about(run, following), "marks": following.outline.marks[-1000:]}
         steps = []
         for step in following.steps_since(since):
             steps.append({k: v for k, v in step.dump().items() if v or type(v) in (int, float)})
@@ -129,7 +135,7 @@ class Inspector:
         """The whole outcome that an entry holds."""
         run = await exchange.run("seq")
         seq = exchange.integer("seq") or 0
-        page = await run._read(entries=seq, limit=1)
+        page = await extension.read_page(run, entries=seq, limit=1)
         if not page.entries or page.entries[0][0] != seq:
             raise InvalidArgument(f"Run {run.id!r} has no entry {seq}.")
         entry = unseal(run.id, *page.entries[0])
@@ -148,7 +154,7 @@ class Inspector:
     async def graph(self, exchange: Exchange) -> Response:
         """A graph, with its state and its active nodes now, or `at` an entry."""
         run = await exchange.run("at")
-        graph, link = _graph_of(exchange, run._row), run._access
+        graph, row, at = _graph_of(run), extension.row_of(run), exchange.integer("at")
         if graph is None:
             raise UnknownName(f"This server has no graph named {run.workflow!r}.")
         drawing = draw(graph)
@@ -156,8 +162,8 @@ class Inspector:
             "nodes": list(drawing.nodes.items()),
             "edges": [e._asdict() for e in drawing.edges],
         }
-        state, active = await link.call(
-            state_at, graph, link.store, run._row, exchange.integer("at")
+        state, active = await extension.with_store(
+            run, lambda store: state_at(graph, store, row, at)
         )
         return reply(found | {"state": shown(codec.plain(state)), "active": list(active.items())})
 
@@ -169,22 +175,22 @@ async def _is_replaced(run: Run[Any], following: _Following, page: Page, new: li
         return True
     if not any(entry.kind is Kind.CREATED for entry in new):
         return False
-    return (await run._read(entries=0, limit=1)).entries[0][0] != following.first_seq
+    return (await extension.read_page(run, entries=0, limit=1)).entries[0][0] != following.first_seq
 
 
-def _graph_of(exchange: Exchange, row: RunRow) -> Graph | None:
-    workflow = exchange.client._workflow_of(row.lane)
+def _graph_of(run: Run[Any]) -> Graph | None:
+    workflow = extension.workflow_of(run)
     return workflow.graph if isinstance(workflow, GraphWorkflow) else None
 
 
-def _about(exchange: Exchange, following: _Following) -> Json:
+def _about(run: Run[Any], following: _Following) -> Json:
     outline, page = following.outline, following.page
     assert page is not None and outline.first is not None
     row = page.row
     about = outline.summary(row, page.messages)
-    shapes = RunDetail.of(row).questions or {}
+    shapes = extension.question_shapes(row)
     channels = Origin.load(row.id, outline.first.data).channels
-    awaited = [step.name for step in outline._open_steps() if step.kind == "wait"]
+    awaited = [step.name for step in outline.open_steps() if step.kind == "wait"]
     return about | {
         "args": shown([*about["args"], *filter(None, [about["kwargs"]])]),
         "kwargs": None,
@@ -192,10 +198,10 @@ def _about(exchange: Exchange, following: _Following) -> Json:
         "result": shown(about["result"]),
         "children": len(about["children"]),
         "questions": [
-            each | {"payload": shown(each["payload"]), "shape": shapes[each["id"]][1]}
+            each | {"payload": shown(each["payload"]), "shape": shapes[each["id"]]}
             for each in about["questions"]
         ],
         "channels": [{"name": name, "shape": shape} for name, (_, shape) in channels.items()],
         "awaited": [name for name in awaited if name != CONTROL][:20],
-        "is_graph": _graph_of(exchange, row) is not None,
+        "is_graph": _graph_of(run) is not None,
     }

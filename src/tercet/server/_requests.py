@@ -18,9 +18,8 @@ import anyio
 import attrs
 from starlette.requests import ClientDisconnect, Request
 
+from tercet import Client, Run
 from tercet._dsl.concurrency import open_group
-from tercet._engine.client.client import Client
-from tercet._engine.client.run import Run
 from tercet._errors import InvalidArgument, LimitExceeded
 from tercet._limits import limits
 from tercet.server._replies import Refused

@@ -13,8 +13,8 @@ from hypercorn.config import Config, Sockets
 from hypercorn.trio.run import worker_serve
 from hypercorn.utils import wrap_app
 
+from tercet import Client
 from tercet._dsl.concurrency import open_group
-from tercet._engine.client.client import Client
 from tercet._errors import InvalidArgument
 from tercet.server._app import create_app
 from tercet.server._guard import is_loopback

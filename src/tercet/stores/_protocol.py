@@ -70,7 +70,7 @@ class RunRow:
 
     id: str
     lane: Lane
-    #: Runs that are purged together or not at all: a run and its descendants, or a graph thread.
+    #: Runs that are purged together or not at all: a run and its descendants, or a series.
     group: str
     #: Identifies the arguments that the run was started with.
     fingerprint: str
@@ -91,6 +91,15 @@ class RunRow:
     seen: int = 0
     #: What the run waits for, or why it is held.
     detail: str = ""
+
+    @property
+    def in_series(self) -> bool:
+        """Whether the run continues the earlier runs with its key, and so shares their group.
+
+        A run in a series inherits the messages that the one before it left unread, and a fork of
+        it joins the series. Its own code has no clean-up to do, though its tasks may.
+        """
+        return self.key == self.group != self.id
 
 
 @attrs.frozen

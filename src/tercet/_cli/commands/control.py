@@ -10,11 +10,11 @@ from typing import Any
 import click
 import trio
 
+from tercet import Run
 from tercet._cli import format_status, inputs, store_options, terminal
 from tercet._cli.exits import Exit, Failure
-from tercet._engine.client.run import Run
-from tercet._engine.messaging.sending import finished
-from tercet._engine.state.summary import making_sense
+from tercet._engine import extension
+from tercet._engine.extension import reporting_damage
 from tercet._errors import UnknownName
 from tercet._journal import codec
 from tercet.stores._protocol import ENDED, Status
@@ -64,8 +64,8 @@ def send_command(
     readings = inputs.readings(value)
 
     async def send(run: Run[Any]) -> Any:
-        with making_sense(run_id):
-            _, shape = (await run._channels()).get(channel, (None, None))
+        with reporting_damage(run_id):
+            shape = await extension.message_shape(run, channel)
         chosen = _fitting(readings, shape)
         with _within(timeout, f"channel {channel!r} is still full. The message was taken back."):
             await run.send(channel, chosen, message_id)
@@ -92,10 +92,8 @@ def answer_command(run_id: str, words: tuple[str, ...], store: str | None, as_js
         raise Failure(f"An answer is one value, and {len(words) - 1} were given. Put it in quotes.")
 
     async def answer(run: Run[Any]) -> tuple[str, Any]:
-        with making_sense(run_id):
-            shapes = {each.id: each._shape for each in await run.questions()}
-        if run._row.status in ENDED:
-            raise finished(run_id)
+        with reporting_damage(run_id):
+            shapes = await extension.answer_shapes(run)
         if not (named or shapes):
             raise UnknownName(f"Run {run_id!r} has no open question.")
         if not named and (len(shapes) > 1 or value in shapes):
@@ -141,11 +139,10 @@ def call_command(
             "stays in its inbox, so an update may still happen."
         )
         with _within(timeout, silence):
-            return await run._call(handler, args, call_id)
+            return await extension.call_handler(run, handler, args, call_id)
 
     with store_options.opened(store) as source:
-        ok, data = store_options.with_run(source, run_id, call)
-    value = codec.plain(data)
+        ok, value = store_options.with_run(source, run_id, call)
     if ok:
         terminal.print_json(value)
         return Exit.OK
@@ -184,7 +181,7 @@ def cancel_command(run_id: str, force: bool, store: str | None, as_json: bool) -
 @store_options.common
 def retry_command(run_id: str, store: str | None, as_json: bool) -> None:
     """Continue a held run, or repeat the task that failed it."""
-    with store_options.opened(store) as source, making_sense(run_id):
+    with store_options.opened(store) as source, reporting_damage(run_id):
         store_options.with_run(source, run_id, Run.retry)
         status = store_options.find(source, run_id).status
     terminal.report(as_json, {"id": run_id, "status": status}, f"{run_id} will go on")
@@ -203,7 +200,7 @@ def fork_command(
 
     `tercet show` gives the entries' numbers.
     """
-    with store_options.opened(store) as source, making_sense(run_id):
+    with store_options.opened(store) as source, reporting_damage(run_id):
         fork = store_options.with_run(source, run_id, lambda run: run.fork(at, new_id))
     terminal.report(as_json, {"id": fork.id, "source": run_id, "at": at}, fork.id)
     _say_how_to_execute(fork.id, as_json)

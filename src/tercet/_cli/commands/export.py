@@ -15,8 +15,7 @@ import click
 
 from tercet._cli import inputs, store_options, terminal
 from tercet._cli.exits import Exit, Failure
-from tercet._engine.export.exporting import export
-from tercet._engine.export.importing import import_documents, import_runs
+from tercet._engine.extension import export, import_documents, import_runs
 from tercet.stores._protocol import LIVE, Status
 
 

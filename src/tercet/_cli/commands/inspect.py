@@ -8,14 +8,18 @@ from typing import Any
 
 import click
 
+from tercet import Run
 from tercet._cli import format_status, format_tree, inputs, store_options, targets, terminal
 from tercet._cli.exits import Exit, Failure
 from tercet._cli.format_status import Summary
 from tercet._cli.terminal import Part
-from tercet._engine.client.run import Run
-from tercet._engine.state.messages import RunDetail
-from tercet._engine.state.run_state import not_found, since_restart
-from tercet._engine.state.summary import Outline, making_sense
+from tercet._engine.extension import (
+    Outline,
+    not_found,
+    read_outline,
+    read_summary,
+    reporting_damage,
+)
 from tercet._journal import codec
 from tercet._journal.entries import Entry, unseal_all
 from tercet.stores import Status
@@ -55,7 +59,7 @@ def ls_command(
         if older_than is not None:
             rows = (row for row in rows if row.updated <= now - older_than)
         page = list(itertools.islice(rows, min(limit, 2**62) or None))
-        runs = [] if quiet else [format_status.glance(source, row) for row in page]
+        runs = [] if quiet else [read_summary(source, row) for row in page]
         more = next(rows, None) is not None
     if quiet:
         ids = [row.id for row in page]
@@ -97,22 +101,17 @@ def show_command(
     now = time.time()
     with store_options.opened_or_read(store, exported) as (source, archive):
         row = store_options.find(source, run_id, archive)
-        with making_sense(run_id):
-            start = 0 if entries else max(0, RunDetail.of(row).start)
-        if (page := source.read(run_id, entries=start, messages=0)) is None:
-            raise not_found(run_id)
         if entries:
+            if (page := source.read(run_id, entries=0)) is None:
+                raise not_found(run_id)
             _print_entries(run_id, unseal_all(run_id, page.entries), as_json)
             return
-        outline = Outline(run_id, since_restart(unseal_all(run_id, page.entries)))
-        outline.notice(page.row)
-        run = outline.summary(page.row, page.messages)
-        run["behind"] = format_status.ahead_of(source, page.row)
+        outline, run = read_outline(source, row)
         recent = source.get(run["children"][-format_status.RELATIVES :])
-        children = {child: format_status.glance(source, each) for child, each in recent.items()}
+        children = {child: read_summary(source, each) for child, each in recent.items()}
         below = format_status.live_descendants(source, run_id)
     children |= {child["id"]: child for child in below}
-    with making_sense(run_id):
+    with reporting_damage(run_id):
         if as_json:
             terminal.print_json(run | {"calls": outline.tree(), "marks": outline.marks})
             return
@@ -131,7 +130,7 @@ def show_command(
 
 def _print_entries(run_id: str, entries: list[Entry], as_json: bool) -> None:
     Outline(run_id, entries)
-    with making_sense(run_id):
+    with reporting_damage(run_id):
         if not as_json:
             terminal.show(*format_tree.journal(entries), crop=True)
             return
@@ -168,9 +167,9 @@ def tail_command(
                 else:
                     terminal.show(*format_status.event_lines(event))
 
-    with store_options.opened(store) as source, making_sense(run_id):
+    with store_options.opened(store) as source, reporting_damage(run_id):
         store_options.with_run(source, run_id, follow)
-        run = format_status.glance(source, store_options.find(source, run_id))
+        run = read_summary(source, store_options.find(source, run_id))
     return format_status.tell_outcome(run)
 
 

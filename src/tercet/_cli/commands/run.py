@@ -21,20 +21,22 @@ from typing import Any
 import anyio
 import click
 
+from tercet import Client, Run, open_client, open_engine
 from tercet._cli import format_status, inputs, store_options, targets, terminal
-from tercet._cli.commands.replay import Replayer
 from tercet._cli.exits import OUTCOMES, Exit, Failure
+from tercet._cli.replayer import Replayer
 from tercet._dsl.concurrency import open_group
 from tercet._dsl.options import Backend, Durability, checked_name
 from tercet._dsl.workflows import Workflow, as_workflow
-from tercet._engine.aio.backend import Loop
-from tercet._engine.aio.bridge import run_blocking
-from tercet._engine.client.client import Client
-from tercet._engine.client.run import Run
-from tercet._engine.open import open_client, open_engine, open_solo
-from tercet._engine.state.batches import is_turn
-from tercet._engine.state.creation import DEFAULT_QUEUE
-from tercet._engine.tasks.detached import free_before_exit
+from tercet._engine import extension
+from tercet._engine.extension import (
+    DEFAULT_QUEUE,
+    Loop,
+    free_before_exit,
+    open_solo,
+    read_summary,
+    run_blocking,
+)
 from tercet._errors import RunNotFound, StoreError
 from tercet.stores._protocol import ENDED, RunRow, Status, Store
 
@@ -144,20 +146,20 @@ def run_command(
                         "Started" if old is None else "Found" if old.status in ENDED else "Resuming"
                     )
                     terminal.tell([(f"{verb} run ", "dim"), (name, "bold")])
-                    await _follow(run, source, quiet_until=seen)
+                    await _follow(run, quiet_until=seen)
         return scope.cancelled_caught
 
     with store_options.opened(store, create=True) as source:
-        seen = _newest_cursor(source, name) if old else 0
+        seen = extension.last_cursor(store_options.find(source, name)) if old else 0
         # With --json, what tasks print must not mix with the result.
         with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
             interrupted = run_blocking(functools.partial(main, source), backend)
         free_before_exit()
-        summary = format_status.glance(source, row := store_options.find(source, name))
-        if is_turn(row) and row.status is Status.COMPLETED:
+        summary = read_summary(source, row := store_options.find(source, name))
+        if row.in_series and row.status is Status.COMPLETED:
             # A turn returns nothing. What it gave is its thread's state.
             replayer = Replayer.of(loaded, source, row, whole=False)
-            summary["result"] = replayer.graph_at(replayer.entries[-1].seq).get("state")
+            summary["result"] = replayer.graph_at(replayer.run.entries[-1].seq).get("state")
     if "damaged" in summary:
         return format_status.tell_outcome(summary)
     if detach:
@@ -186,15 +188,9 @@ def _arguments(workflow: Workflow[..., Any], words: Sequence[str], unknown: str 
         ) from None
 
 
-def _newest_cursor(store: Store, run_id: str) -> int:
-    """Everything that a run which is not loaded has done so far comes before this."""
-    row = store_options.find(store, run_id)
-    return (row.epoch + (row.owner is not None)) << 32 if row.epoch else 0
-
-
-async def _follow(run: Run[Any], store: Store, quiet_until: int) -> None:
+async def _follow(run: Run[Any], quiet_until: int) -> None:
     async with open_group() as group:
-        group.start_soon(_prompt, run, store)
+        group.start_soon(_prompt, run)
         async with run.stream(quiet_until) as events:
             async for event in events:
                 if event.kind in ("emit", "retry"):
@@ -204,18 +200,18 @@ async def _follow(run: Run[Any], store: Store, quiet_until: int) -> None:
         group.cancel_scope.cancel()
 
 
-async def _prompt(run: Run[Any], store: Store) -> None:
+async def _prompt(run: Run[Any]) -> None:
     """Say so when the run or a descendant has come to need something from a person."""
 
-    def look() -> list[format_status.Summary]:
-        own = [format_status.glance(store, row) for row in store.get([run.id]).values()]
+    def look(store: Store) -> list[format_status.Summary]:
+        own = [read_summary(store, row) for row in store.get([run.id]).values()]
         return own + format_status.live_descendants(store, run.id)
 
     told: list[tuple[str, str]] = []
     while True:
         await anyio.sleep(0.5)
         with contextlib.suppress(StoreError):
-            runs = [each for each in await run._access.read(look) if "damaged" not in each]
+            runs = [each for each in await extension.with_store(run, look) if "damaged" not in each]
             ways = [way for each in runs for way in format_status.ways_in(each)]
             fresh = [way for way in ways if way not in told]
             terminal.tell(*format_status.suggestions(fresh))
@@ -293,7 +289,7 @@ def worker_command(
         async with open_engine(source, workflows, queues=served, **settings) as engine:
             with _until_signalled():
                 names = ", ".join(each.name for each in workflows)
-                worker = engine._worker.lease.worker
+                worker = extension.worker_id(engine)
                 _log.info("Worker %s is serving %s on queue %s", worker, names, ", ".join(served))
                 await anyio.sleep_forever()
             _log.info("Stopping. Tasks have %s to finish.", terminal.duration(settings["grace"]))

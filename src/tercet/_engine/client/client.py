@@ -136,12 +136,13 @@ class Client:
         if isinstance(workflow, str) and not self._workflow_of(new.row.lane):
             new = await declarations.with_published(self._access, new)
         while True:
-            guards: list[Operation] = []
+            head: RunRow | None = None
+            cancels: list[Operation] = []
             live: list[RunRow] = []
             if key is not None:
                 if run_id is not None and (attached := await self._attach(new)):
                     return attached
-                guards, live = await self._survey(key)
+                head, live = await self._runs_with_key(key)
                 if live and on_busy == "reject":
                     raise RunBusy(
                         f"Run {live[0].id!r} has the key {key!r} and is {live[0].status}. To go "
@@ -151,8 +152,8 @@ class Client:
                     for row in live:
                         if row.status is Status.HELD:
                             batches.check_cleanup(row, await Run(self, row)._readable_entries())
-                    guards += [InboxMessage("cancel", new.row.created).post(row.id) for row in live]
-            refusal = await self._create(new, before=guards, take=not live)
+                    cancels = [InboxMessage("cancel", new.row.created).post(row.id) for row in live]
+            refusal = await self._compare_and_start(new, head, cancels, take=not live)
             if refusal is None:
                 if on_busy == "interrupt":
                     # A held run reads no messages.
@@ -231,19 +232,19 @@ class Client:
                 check_posted(row.id, refusal)
             return refusal in (None, "duplicate")
 
-        async def start(guards: Batch, envelope: InboxMessage) -> bool:
+        async def start(head: RunRow | None, envelope: InboxMessage) -> bool:
             after = [*claim(new.row.id), envelope.post(new.row.id, "strict", dedupe)]
-            return await self._create(new, before=guards, after=after) is None
+            return await self._compare_and_start(new, head, after=after) is None
 
         while True:
             if message_id and (taker := await key_messages.taker(access, key, message_id)):
                 return Run(self, taker)
-            guards, live = await self._survey(key)
+            head, live = await self._runs_with_key(key)
             envelope = InboxMessage("message", access.clock(), name, data)
             if live:
                 if await see_through(access, functools.partial(send, live[0], envelope)):
                     return Run(self, live[0])
-            elif await see_through(access, functools.partial(start, guards, envelope)):
+            elif await see_through(access, functools.partial(start, head, envelope)):
                 return Run(self, new.row, new.origin)
 
     def _new_run(
@@ -287,26 +288,30 @@ class Client:
             labels=tracer.caller(),
         )
 
-    async def _survey(self, key: str) -> tuple[builtins.list[Operation], builtins.list[RunRow]]:
-        """The live runs with a key, newest first, and a guard that no run is added to them."""
+    async def _runs_with_key(self, key: str) -> tuple[RunRow | None, builtins.list[RunRow]]:
+        """The newest run with a key, which is its head, and its live runs, newest first."""
         access = self._access
         head = await access.read(access.store.runs, key=key, limit=1)
         live = await access.read(access.store.runs, key=key, statuses=LIVE) if head else []
         for row in live:
             check_imported(row)
-        return [ExpectHead(key, head[0].id if head else None)], live
+        return head[0] if head else None, live
 
-    async def _create(
+    async def _compare_and_start(
         self,
         new: NewRun,
+        head: RunRow | None,
         before: Sequence[Operation] = (),
         after: Sequence[Operation] = (),
         take: bool = True,
     ) -> Refusal | None:
         """Create a run in one batch with other operations. With `take`, execute it here if we may.
 
-        Only a run that no older one with its key is in the way of may be taken.
+        A run with a key is refused with "changed" unless `head` is still the newest with that key.
+        Do not `take` a run that has to wait for an older one with its key.
         """
+        if new.row.key is not None:
+            before = [ExpectHead(new.row.key, head.id if head else None), *before]
         worker = self._worker
         if worker is None or not take or not worker.would_take(new.row):
             return await self._write([*before, *new.operations(), *after], new.row.id)

@@ -15,6 +15,7 @@ from tercet._dsl.options import checked_name
 from tercet._dsl.signatures import dump
 from tercet._engine.client.stream import Stream
 from tercet._engine.messaging import declarations, key_messages, requests
+from tercet._engine.messaging.answers import answer_message
 from tercet._engine.messaging.declarations import fitted
 from tercet._engine.messaging.sending import (
     MESSAGE_ID,
@@ -26,7 +27,8 @@ from tercet._engine.messaging.sending import (
 )
 from tercet._engine.state import batches, tracer
 from tercet._engine.state.event_buffer import EventBuffer
-from tercet._engine.state.messages import ANSWERS, InboxMessage, RunDetail, read_messages
+from tercet._engine.state.messages import InboxMessage, RunDetail
+from tercet._engine.state.questions import open_questions
 from tercet._engine.state.run_state import not_found
 from tercet._engine.storage.journals import read_journal
 from tercet._errors import (
@@ -41,7 +43,17 @@ from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import REQUESTS
 from tercet._journal.entries import Entry, Kind, Origin, unseal
-from tercet.stores._protocol import ENDED, ExpectMail, Operation, Page, Put, Refusal, RunRow, Status
+from tercet.stores._protocol import (
+    ENDED,
+    ExpectHead,
+    ExpectMail,
+    Operation,
+    Page,
+    Put,
+    Refusal,
+    RunRow,
+    Status,
+)
 
 if TYPE_CHECKING:
     from tercet._engine.client.client import Client
@@ -338,12 +350,7 @@ class Run(Generic[R]):
         A run that has just started may not have asked yet, so call `wait_idle` first.
         """
         page = await self._read(messages=0)
-        answered = {envelope.channel for _, envelope in read_messages(self.id, page.messages)}
-        return [
-            Question(question, *about)
-            for question, about in (RunDetail.of(page.row).questions or {}).items()
-            if ANSWERS + question not in answered
-        ]
+        return [Question(*each) for each in open_questions(page.row, page.messages)]
 
     async def answer(self, id: str, value: object) -> None:
         """Store the answer to an open question. No engine needs to be running.
@@ -367,8 +374,8 @@ class Run(Generic[R]):
                 known = ", ".join(questions) or "none"
                 raise UnknownName(f"Run {self.id!r} has no open question {id!r}. Open: {known}.")
             what = f"the answer to question {id!r}"
-            data = fitted(data, questions[id]._shape, what, self._access.secrecy)
-            envelope = InboxMessage("message", self._access.clock(), ANSWERS + id, data)
+            shape, access = questions[id]._shape, self._access
+            envelope = answer_message(id, shape, data, what, access.secrecy, access.clock())
             # Refused if another answer may have come meanwhile.
             if await self._post(envelope, ExpectMail(self.id, row.mail)):
                 return
@@ -522,8 +529,9 @@ class Run(Generic[R]):
         batch = batches.forking(self._row, entries, at, run_id, access.token(8), access.clock())
         while True:
             guards: list[Operation] = []
-            if batches.is_turn(self._row):
-                guards, live = await self._client._survey(self._row.group)
+            if self._row.in_series:
+                head, live = await self._client._runs_with_key(self._row.group)
+                guards = [ExpectHead(self._row.group, head.id if head else None)]
                 if live:
                     raise RunBusy(
                         f"A fork of run {self.id!r} would become the head of its thread, where "

@@ -286,7 +286,7 @@ class RemoteRunSpec:
 
 
 def _pack(spec: RemoteRunSpec | None, workflow: Workflow[..., Any]) -> list[bytes]:
-    arrive = workflow._carry and workflow._carry()
+    arrive = workflow._hooks.capture_context and workflow._hooks.capture_context()
     return pack((spec, workflow, arrive), f"Workflow {workflow.name!r}")
 
 

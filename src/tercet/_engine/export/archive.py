@@ -20,7 +20,7 @@ from tercet._dsl.options import checked_name
 from tercet._engine.export import format as export_format
 from tercet._engine.export.format import FORMAT, VERSION, Record, RunCheck
 from tercet._engine.export.json_stream import BadJson, JsonStream
-from tercet._engine.state.summary import making_sense
+from tercet._engine.state.summary import reporting_damage
 from tercet._errors import InvalidArgument, JournalError, StoreError
 from tercet.stores._protocol import Append, Operation, Post, Publish, Put, Remember, RunRow
 
@@ -210,7 +210,7 @@ class Archive:
                     raise JournalError(f"run {run_id!r} is in {title} twice")
                 if run_id in self.damaged:
                     raise self.damaged[run_id]
-                with making_sense(run_id):
+                with reporting_damage(run_id):
                     size += self._add_items(check.take(record))
                     if "part" not in record:
                         check.finish(export_format.load_row(record))
@@ -239,7 +239,7 @@ class Archive:
             self._counts["documents"] = number
             what = f"document {number}"
             try:
-                with making_sense(what):
+                with reporting_damage(what):
                     put = export_format.load_document(self._as_record(value), what)
             except JournalError as error:
                 self.damaged[what] = JournalError(str(error))

@@ -1,6 +1,6 @@
 """Writing an export from a store that may be in use. `export_format` describes the file.
 
-A run comes with its descendants and, if it is a graph's turn, its thread. Each run is a snapshot,
+A run comes with its descendants and, if it is in a series, the others. Each run is a snapshot,
 copied as it is, damaged or not. The runs of a group must also agree with one another: a parent
 that was copied before its child ended would wait for ever. So a group is first copied to a
 temporary file, and copied again if any of its runs got a message or a child meanwhile.
@@ -29,7 +29,6 @@ from tercet._engine.export.format import (
     with_checksum,
 )
 from tercet._engine.messaging.requests import reply_name
-from tercet._engine.state.batches import is_turn
 from tercet._engine.state.messages import IMPORTING
 from tercet._engine.worker.schedules import is_bookkeeping, is_schedule
 from tercet._errors import StoreError
@@ -106,10 +105,10 @@ def _by_group(newest_first: Iterable[RunRow]) -> Iterator[list[str]]:
 def _members(store: Store, seeds: list[str]) -> list[RunRow]:
     """These runs of one group with all that must come along, in the order to create them in."""
     rows = store.get(seeds)
-    thread = next((row.group for row in rows.values() if is_turn(row)), None)
-    # A thread's head is its newest run, so the store's own order of its turns must be kept.
-    turns = store.runs(key=thread)[::-1] if thread else []
-    members = [row for row in turns if row.group == thread]
+    key = next((row.group for row in rows.values() if row.in_series), None)
+    # The head of a series is its newest run, so the store's own order must be kept.
+    series = store.runs(key=key)[::-1] if key else []
+    members = [row for row in series if row.group == key]
     known = {row.id for row in members}
     members += [rows[each] for each in seeds if each in rows and each not in known]
     known.update(rows)

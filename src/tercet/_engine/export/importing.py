@@ -20,7 +20,6 @@ import attrs
 
 from tercet._engine.export.archive import Archive, ArchivedRun, Group
 from tercet._engine.export.format import IMPORT_PREFIX
-from tercet._engine.state.batches import is_turn
 from tercet._engine.state.messages import IMPORTING
 from tercet._engine.state.run_state import secrecy_of
 from tercet._engine.worker import schedules
@@ -114,8 +113,8 @@ def import_documents(store: Store, archive: Archive) -> Iterator[tuple[str, str 
 
 
 def _creating(rows: list[RunRow]) -> list[Operation]:
-    threads = {row.group for row in rows if is_turn(row)}
-    return [*(ExpectHead(thread, None) for thread in threads), *map(Create, rows)]
+    keys = {row.group for row in rows if row.in_series}
+    return [*(ExpectHead(key, None) for key in keys), *map(Create, rows)]
 
 
 def _make_room(store: Store, rows: list[RunRow]) -> str | None:
@@ -123,7 +122,7 @@ def _make_room(store: Store, rows: list[RunRow]) -> str | None:
     found = list(store.get([row.id for row in rows]).values())
     if found and found[0].detail == IMPORTING and _delete_staged(store, found[0].group):
         found = list(store.get([row.id for row in rows]).values())
-    if any(is_turn(row) for row in rows) and store.runs(key=rows[0].group, limit=1):
+    if any(row.in_series for row in rows) and store.runs(key=rows[0].group, limit=1):
         return "the store has its thread already"
     return _TAKEN if found else None
 

@@ -123,8 +123,8 @@ class CrossRunCall:
         )
         access, operations = run.access, child.operations()
         before = run.call_records.replaced.get(self._id) or command.after
-        if before is None and (find := command.target._find_predecessor) is not None:
-            before = await access.read(find, access.store, run.origin, child)
+        if before is None and (find := command.target._hooks.find_predecessor) is not None:
+            before = await access.read(find, access.store, run.origin, child.row, child.origin)
         if before is not None:
             if not await self._outlast(before):
                 return Kind.WITHDRAWN, None

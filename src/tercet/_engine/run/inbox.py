@@ -13,8 +13,9 @@ import attrs
 from trio.lowlevel import enable_ki_protection
 
 from tercet._dsl.rpc import answer_query
-from tercet._engine.messaging import key_messages, requests
-from tercet._engine.messaging.sending import MESSAGE_ID, accept_offer, admission
+from tercet._engine.messaging import requests
+from tercet._engine.messaging.sending import accept_offer, admission
+from tercet._engine.messaging.unread import hand_on
 from tercet._engine.state.channels import Message, Step
 from tercet._engine.state.creation import new_run
 from tercet._engine.state.messages import InboxMessage, read_messages
@@ -251,8 +252,8 @@ class Inbox:
             InboxMessage("nudge", now).post(sender) for sender in sorted(filter(None, senders))
         ]
         unread = sorted(run.channel_state.unread(), key=lambda message: message.at)
-        if row.group != row.id and row.key is not None:
-            # The channels are its thread's, so the next run there inherits what is unread.
+        if row.in_series:
+            # The next run in the series inherits what is unread, so it must be in the inbox.
             operations += [accept_offer(row.id, _token(each)) for each in unread if _token(each)]
             return operations + [
                 InboxMessage("message", each.at, each.channel, each.value).post(row.id, "keep")
@@ -273,12 +274,6 @@ class Inbox:
             )
             # The first has now started its run. It is not handed on again if that ignores it too.
             envelopes = [attrs.evolve(first, starts=None), *rest]
-            operations += heir.operations()
-            for envelope in envelopes:
-                message_id, dedupe = envelope.message_id, None
-                if message_id is not None and row.key is not None:
-                    dedupe = MESSAGE_ID + message_id
-                    operations.append(key_messages.taken_by(heir.row.id, row.key, message_id))
-                operations.append(envelope.post(heir.row.id, dedupe=dedupe))
-            operations.append(Consume(row.id, [int(each.id) for each in stranded]))
+            numbers = [int(each.id) for each in stranded]
+            operations += [*heir.operations(), *hand_on(row.id, numbers, envelopes, heir.row)]
         return operations

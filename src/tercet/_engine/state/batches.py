@@ -60,8 +60,8 @@ def check_cleanup(row: RunRow, entries: list[Entry]) -> None:
         steps = Outline(row.id, entries).steps
     except JournalError:
         entries, steps = [], []
-    if is_turn(row):
-        # A graph's own code has none. Only a node that is in the middle of durable calls can.
+    if row.in_series:
+        # Its own code has no clean-up. Only a task that is in the middle of durable calls can.
         steps = [
             step
             for step in steps
@@ -93,11 +93,6 @@ def cancelling(row: RunRow, last_seq: int, entries: list[Entry], now: float) -> 
         *end_notifications(row, entry, call_records.dependants),
         Update(row.id, Status.CANCELLED, now, detail, row.seen, release=True),
     ]
-
-
-def is_turn(row: RunRow) -> bool:
-    """Whether it is a turn of a graph's thread. A fork of one becomes that thread's head."""
-    return row.key == row.group != row.id
 
 
 def forking(
@@ -135,7 +130,7 @@ def forking(
         wake_at=now,
         epoch=row.epoch + 1,
     )
-    if is_turn(row):
+    if row.in_series:
         fork = attrs.evolve(fork, key=row.key, group=row.group)
     data: Rewound = {**plan.dump(), "seed": seed, "source": row.id}
     marker = _entry(fork, kept[-1].seq + 1, now, Kind.FORKED, data)

@@ -16,7 +16,8 @@ from typing import Any, Literal, TypeAlias
 
 import attrs
 
-from tercet._engine.state.messages import ANSWERS, RunDetail, read_messages
+from tercet._engine.state.messages import RunDetail, read_messages
+from tercet._engine.state.questions import open_questions
 from tercet._errors import CodecError, JournalError, LimitExceeded, TercetError
 from tercet._journal import codec
 from tercet._journal.codec import Json
@@ -84,8 +85,11 @@ _STEP_FIELDS = [field.name for field in attrs.fields(Step)]
 
 
 @contextlib.contextmanager
-def making_sense(run_id: str) -> Iterator[None]:
-    """A checksum vouches for the bytes of a journal, and not for what they say."""
+def reporting_damage(run_id: str) -> Iterator[None]:
+    """Raise `JournalError` in place of the errors that come from reading a malformed record.
+
+    A checksum shows that an entry's bytes are intact, but not that they have the expected form.
+    """
     try:
         yield
     except (TypeError, ValueError, LookupError, AttributeError, OverflowError) as error:
@@ -108,19 +112,19 @@ def _text(value: Json) -> str:
 
 def summarize(row: RunRow, messages: Sequence[tuple[int, str]] = ()) -> dict[str, Json]:
     """What the row alone tells. With the run's inbox, answered questions are left out."""
-    with making_sense(row.id):
+    with reporting_damage(row.id):
         detail = RunDetail.of(row)
         numbered = read_messages(row.id, messages)
-        letters = [letter for _, letter in numbered]
+        inbox = [message for _, message in numbered]
         due = None if row.owner or row.status in ENDED else row.wake_at
         if row.owner and row.status is Status.WAITING:
             # Its worker would have woken it by then, had it not died.
-            times = [letter.at for number, letter in numbered if number > row.seen]
+            times = [message.at for number, message in numbered if number > row.seen]
             due = min([*times, detail.until] if detail.until else times, default=None)
         unread: dict[str, int] = {}
-        for letter in letters:
-            if letter.kind == "message":
-                unread[letter.channel] = unread.get(letter.channel, 0) + 1
+        for message in inbox:
+            if message.kind == "message":
+                unread[message.channel] = unread.get(message.channel, 0) + 1
         return {
             "id": row.id,
             "workflow": row.lane.workflow,
@@ -139,11 +143,10 @@ def summarize(row: RunRow, messages: Sequence[tuple[int, str]] = ()) -> dict[str
             "held": codec.plain(detail.error) if row.status is Status.HELD else None,
             "questions": [
                 {"id": id, "payload": codec.plain(payload), "type": codec.describe_shape(shape)}
-                for id, (payload, shape) in (detail.questions or {}).items()
-                if ANSWERS + id not in unread
+                for id, payload, shape in open_questions(row, messages)
             ],
             "unread": {name: count for name, count in unread.items() if name[:1] != "$"},
-            "cancelling": any(letter.kind == "cancel" for letter in letters),
+            "cancelling": any(message.kind == "cancel" for message in inbox),
         }
 
 
@@ -171,20 +174,20 @@ class Outline:
 
     def feed(self, entries: Iterable[Entry]) -> list[Step]:
         """Take the next entries, and return the steps that are new or changed."""
-        with making_sense(self.run_id):
+        with reporting_damage(self.run_id):
             for entry in entries:
                 self._absorb(entry)
         return self._take_changes()
 
     def notice(self, row: RunRow) -> list[Step]:
         """Take the row that was read with the last entries, and return the steps it changed."""
-        with making_sense(self.run_id):
+        with reporting_damage(self.run_id):
             detail = RunDetail.of(row)
             questions = dict(detail.questions or {})
             listed = detail.waits or ()
             complete = row.status is Status.WAITING and len(listed) < _LISTED
             # Newest first, since of two like waits it is the older that was cancelled.
-            for step in sorted(self._open_steps(), key=lambda step: -step.number):
+            for step in sorted(self.open_steps(), key=lambda step: -step.number):
                 if step.kind == "ask":
                     question = self._claim_question(step, questions)
                     if question != step.question:
@@ -210,7 +213,7 @@ class Outline:
         changed, self._changed = self._changed, {}
         return list(changed)
 
-    def _open_steps(self) -> list[Step]:
+    def open_steps(self) -> list[Step]:
         return [step for steps in self._open.values() for step in steps]
 
     def _absorb(self, entry: Entry) -> None:
@@ -385,7 +388,7 @@ class Outline:
         """`summarize`, and what the journal adds: arguments, channels, the ending and children."""
         assert self.first is not None and self.last is not None
         last, about = self.last, summarize(row, messages)
-        with making_sense(self.run_id):
+        with reporting_damage(self.run_id):
             origin = Origin.load(self.run_id, self.first.data)
             args, kwargs = origin.arguments
             return about | {

@@ -50,6 +50,6 @@ async def bind(
     access: StoreAccess, workflow: Workflow[..., Any], row: RunRow, origin: Origin
 ) -> Any:
     """The `main` of a run's own machine."""
-    if workflow._prepare is None:
+    if workflow._hooks.prepare is None:
         return checked_bind(workflow, row.id, origin)
     return await access.read(checked_bind, workflow, row.id, origin, access.store, row)

@@ -18,12 +18,12 @@ import attrs
 from tercet._dsl.concurrency import gather, reraise
 from tercet._dsl.context import BRIDGE
 from tercet._dsl.tasks import Task
-from tercet._engine.aio.bridge import run_blocking
+from tercet._engine.extension import on_asyncio, run_blocking
 from tercet._errors import InvalidArgument
 from tercet._journal.commands import digest
 from tercet._reflection import signature_of
 from tercet.graph._agents.tools import Tool, ToolCall, ToolInvocationError, as_text
-from tercet.graph._execution.langchain import inherited_config, on_asyncio
+from tercet.graph._execution.langchain import inherited_config
 from tercet.graph._execution.node import as_commands, only
 from tercet.graph._execution.node_context import SCOPE, Handoff, Pause, interrupt
 from tercet.graph._model.copy_on_read import View

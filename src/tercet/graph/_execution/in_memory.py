@@ -19,6 +19,7 @@ from tercet._dsl.context import CURRENT, Close, Context, Emit, Info, Shared
 from tercet._dsl.primitives import TRIO, Event, Library
 from tercet._dsl.tasks import Task
 from tercet._dsl.workflows import Workflow
+from tercet._engine.extension import run_in_memory
 from tercet._errors import UsageError
 from tercet._journal import codec
 from tercet._journal.commands import After, Ask, Command, Send, Wait
@@ -147,7 +148,6 @@ class InMemoryRunner:
         return self._lent
 
     async def _lend(self) -> None:
-        from tercet._engine.open import open_engine
 
         async def lend() -> None:
             self._lent = context = CURRENT.get()
@@ -165,8 +165,7 @@ class InMemoryRunner:
             await Task(lend, at_most_once=True)()
 
         CURRENT.set(None)
-        async with open_engine(":memory:") as engine:
-            await engine.run(Workflow(lender, channels=self._graph.channels))
+        await run_in_memory(Workflow(lender, channels=self._graph.channels))
 
     def close_channel(self, notice: Close) -> None:
         if self._lent is None:

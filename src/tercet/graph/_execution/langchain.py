@@ -10,7 +10,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
-import os
 import sys
 import sysconfig
 import threading
@@ -18,18 +17,14 @@ import types
 import weakref
 from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from tercet._dsl.concurrency import in_trio
-from tercet._engine.aio.backend import Loop
-from tercet._engine.aio.bridge import SideLoop, call_on
+from tercet._engine.extension import on_asyncio
 from tercet._forks import fork_safe
 from tercet.graph._execution.node_context import Scope
 from tercet.graph._model.definition import Callee
 from tercet.graph._model.runnables import is_runnable
 from tercet.graph._types import Command
-
-T = TypeVar("T")
 
 _ASYNC_METHODS = {"ainvoke", "astream", "abatch", "astream_events", "atransform", "agenerate"}
 #: How many helpers deep a function's code is read.
@@ -64,19 +59,6 @@ def _let_tools_return_commands() -> None:
     with _once:
         if not issubclass(Command, ToolOutputMixin):
             Command.__bases__ += (ToolOutputMixin,)
-
-
-@functools.cache
-def _shared_loop(process: int) -> Loop:
-    return SideLoop("asyncio").loop
-
-
-async def on_asyncio(function: Callable[[], Awaitable[T]]) -> T:
-    if not in_trio():
-        return await function()
-    with _once:
-        loop = _shared_loop(os.getpid())
-    return await call_on(loop, function)
 
 
 async def call(

@@ -15,12 +15,10 @@ from typing import Any, Self
 import trio
 
 from tercet._dsl.concurrency import reraise, shielded
-from tercet._dsl.context import BRIDGE, CURRENT
+from tercet._dsl.context import BRIDGE
 from tercet._dsl.options import Backend
 from tercet._dsl.primitives import Event
-from tercet._engine.aio.backend import Loop
-from tercet._engine.aio.bridge import SideLoop
-from tercet._engine.tasks.nested_calls import TaskContext
+from tercet._engine.extension import Loop, SideLoop, attempt_paused
 from tercet._errors import InvalidArgument
 from tercet.graph._types import nearest
 
@@ -76,10 +74,7 @@ class Listener:
             if self._fed is None:
                 self._fed = self._loop.library.Event()
             # The node has not begun, and never will if the caller leaves.
-            context = CURRENT.get()
-            with contextlib.ExitStack() as stack:
-                if isinstance(context, TaskContext):
-                    stack.enter_context(context.task_call.paused())
+            with attempt_paused():
                 await self._fed.wait()
 
     def open(self) -> Loop:

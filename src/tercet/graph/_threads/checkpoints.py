@@ -9,8 +9,7 @@ import re
 import threading
 from collections.abc import Iterator, Sequence
 
-from tercet._engine.state.messages import RunDetail
-from tercet._engine.state.run_state import not_found
+from tercet._engine.extension import not_found, replay_start
 from tercet._errors import JournalError, RunNotFound
 from tercet._forks import fork_safe
 from tercet._journal.entries import REWINDS, Entry, Kind, unseal
@@ -49,7 +48,7 @@ class Records:
 
     def latest(self, row: RunRow) -> tuple[RunRow, ThreadState]:
         """All that a run has done, and its row at that moment."""
-        start = RunDetail.of(row).start
+        start = replay_start(row)
         known = max(
             (each for each in list(self._cache.values()) if each.run == row.id),
             key=lambda each: each.seq,
@@ -119,7 +118,7 @@ class Records:
         first = self._store.read(run, entries=0, limit=16)
         if first is None or first.row.key != self._key:
             raise self._unknown(f"{run}@{seq}" if step is None else f"{run}:{step}")
-        start = RunDetail.of(first.row).start
+        start = replay_start(first.row)
         if len(first.entries) < 16:
             rows = [(unseal(run, number, text), len(text)) for number, text in first.entries]
         else:

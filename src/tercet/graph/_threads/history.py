@@ -8,6 +8,7 @@ from typing import Any
 from tercet._errors import InvalidArgument, UsageError
 from tercet.graph._execution.config import merge_configs
 from tercet.graph._threads.apply_changes import Checkpoint
+from tercet.graph._threads.interrupts import interrupts_of
 from tercet.graph._threads.snapshots import Place
 from tercet.graph._threads.thread import Thread
 from tercet.graph._types import Config, StateSnapshot
@@ -19,15 +20,17 @@ def _snapshot(thread: Thread, checkpoint: Checkpoint, subgraphs: bool = False) -
 
 
 async def state_of(thread: Thread, subgraphs: bool) -> StateSnapshot:
-    await thread.wait_for_turn(queue=False)
+    await thread.wait_for_earlier_calls(queue=False)
     configurable = thread.call.config["configurable"]
     namespace, wanted = configurable.get("checkpoint_ns"), configurable.get("checkpoint_id")
     if wanted is not None and not namespace:
-        return _snapshot(thread, await thread.read(thread.records.checkpoint, wanted), subgraphs)
+        return _snapshot(
+            thread, await thread.series.read(thread.records.checkpoint, wanted), subgraphs
+        )
     head, reading = await thread.head()
     place = Place(thread.graph, reading, thread.id, thread.key)
     if not namespace:
-        interrupts = (await thread.standing(head)).interrupts if head else []
+        interrupts = interrupts_of(await thread.series.status(head)) if head else []
         return place.snapshot(interrupts, subgraphs=subgraphs)
     if (inner := place.find(namespace)) is None:
         raise UsageError(f"The subgraph {namespace!r} is no longer running.")
@@ -40,16 +43,16 @@ async def history(
     before: Config | None = None,
     limit: int | None = None,
 ) -> list[StateSnapshot]:
-    await thread.wait_for_turn(queue=False)
+    await thread.wait_for_earlier_calls(queue=False)
     configurable = thread.call.config["configurable"]
     if configurable.get("checkpoint_ns"):
         raise InvalidArgument("tercet does not support the history of a subgraph.")
     if (wanted := configurable.get("checkpoint_id")) is not None:
-        return [_snapshot(thread, await thread.read(thread.records.checkpoint, wanted))]
+        return [_snapshot(thread, await thread.series.read(thread.records.checkpoint, wanted))]
     skip_to = merge_configs(before)["configurable"].get("checkpoint_id")
     found: list[StateSnapshot] = []
     pages = thread.records.history()
-    while len(found) != limit and (page := await thread.read(next, pages, None)) is not None:
+    while len(found) != limit and (page := await thread.series.read(next, pages, None)) is not None:
         for checkpoint in page:
             if skip_to is not None:
                 skip_to = None if checkpoint.reading.checkpoint_id == skip_to else skip_to

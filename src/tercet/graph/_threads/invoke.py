@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, cast
 
 import attrs
 
-from tercet._engine.client.run import Run
+from tercet._engine.extension import TreeStatus
 from tercet._errors import InvalidArgument, UnknownName, UsageError
 from tercet.graph._execution.chunks import Reporter
 from tercet.graph._execution.graph_runner import root_of
@@ -18,7 +19,13 @@ from tercet.graph._model.definition import Body
 from tercet.graph._scheduling.base import RunOptions
 from tercet.graph._scheduling.graph_state import Outcome, Stage
 from tercet.graph._threads.apply_changes import ThreadState
-from tercet.graph._threads.interrupts import TurnStatus, match_answers, warn_unused
+from tercet.graph._threads.interrupts import (
+    by_interrupt_id,
+    interrupts_of,
+    is_breakpoint,
+    match_answers,
+    warn_unused,
+)
 from tercet.graph._threads.snapshots import Place, current_values, in_order
 from tercet.graph._threads.thread import Thread
 from tercet.graph._threads.turn import Edit, Request, Turn
@@ -56,7 +63,7 @@ async def _locate(thread: Thread) -> _Position:
     wanted = thread.call.config["configurable"].get("checkpoint_id")
     if wanted is None or wanted == reading.checkpoint_id:
         return _Position(head, reading, reading.position)
-    return _Position(head, await thread.read(thread.records.at, str(wanted)), wanted, True)
+    return _Position(head, await thread.series.read(thread.records.at, str(wanted)), wanted, True)
 
 
 def _turn(thread: Thread, position: _Position, **fields: Any) -> Turn:
@@ -84,8 +91,8 @@ class Invocation:
                 "tercet does not support invoking a subgraph's checkpoint. Pass the config of the "
                 "outermost graph."
             )
-        await thread.wait_for_turn(queue=self._on_busy == "enqueue")
-        run: Run[Any] | None = None
+        await thread.wait_for_earlier_calls(queue=self._on_busy == "enqueue")
+        run: RunRow | None = None
         while run is None:
             position = await _locate(thread)
             if input is not None and not isinstance(input, Command):
@@ -96,7 +103,7 @@ class Invocation:
             if not (
                 position.live or outcome or position.reading.board.activations or position.is_fork
             ):
-                if command.resume is not UNSET and not match_answers(command.resume, []):
+                if command.resume is not UNSET and not match_answers(command.resume, {}):
                     warn_unused(thread.id)
                 self._report_start(position.reading)
                 return position.reading.board.values, []
@@ -112,7 +119,8 @@ class Invocation:
         if busy and self._on_busy == "reject":
             raise thread.busy_error(live)
         if busy and self._on_busy == "enqueue":
-            await thread.rest(thread.serve(live))
+            thread.attach(live)
+            await thread.series.wait_settled(live)
             return None
         await thread.cancel(live)
         if not (busy and self._on_busy == "rollback") or position.is_fork:
@@ -121,9 +129,9 @@ class Invocation:
         if head is None or head.id != live.id:
             return None
         after = reading.turn.get("after")
-        return _Position(head, await thread.read(thread.records.at, after), after)
+        return _Position(head, await thread.series.read(thread.records.at, after), after)
 
-    async def _begin(self, position: _Position, input: Any) -> Run[Any] | None:
+    async def _begin(self, position: _Position, input: Any) -> RunRow | None:
         graph = self._graph
         updates = read_input(graph.schema, input, position.reading.board.values)
         self._thread.check_storable(updates)
@@ -155,14 +163,14 @@ class Invocation:
 
     async def _continue(
         self, position: _Position, command: Command[Any], outcome: Outcome
-    ) -> Run[Any] | None:
+    ) -> RunRow | None:
         thread, head, reading = self._thread, position.head, position.reading
         if head is not None and not position.is_fork:
             mendable = head.status is Status.FAILED and not reading.stuck and not outcome
             if head.status is Status.HELD or mendable:
                 if head.status is Status.HELD:
-                    match_answers(command.resume, (await thread.standing(head)).asked)
-                if await thread.retry(head):
+                    match_answers(command.resume, by_interrupt_id(await thread.series.status(head)))
+                if await thread.series.retry(head):
                     return None
             elif position.live:
                 return await self._resume(head, reading, command, outcome)
@@ -176,24 +184,25 @@ class Invocation:
 
     async def _resume(
         self, head: RunRow, reading: ThreadState, command: Command[Any], outcome: Outcome
-    ) -> Run[Any] | None:
+    ) -> RunRow | None:
         thread = self._thread
-        standing = await thread.standing(head)
-        stops = [each for each in standing.asked if each.is_breakpoint]
-        if stops and len(stops) == len(standing.asked):
+        status = await thread.series.status(head)
+        stops = [each for each in status.questions if is_breakpoint(each)]
+        if stops and len(stops) == len(status.questions):
             answers = {}
             self._hold_spare(command.resume, reading)
         else:
-            answers = match_answers(command.resume, standing.asked)
+            answers = match_answers(command.resume, by_interrupt_id(status))
             if command.resume is not UNSET and not answers:
                 warn_unused(thread.id)
         request = Request(rules=self._rules, again=command.resume is UNSET)
         if outcome:
             request["command"] = outcome
-        if not await thread.request(standing, request, dict.fromkeys(stops) | answers):
+        if not await thread.request(status, request, dict.fromkeys(stops) | answers):
             return None
         self._report_start(reading)
-        return thread.serve(head)
+        thread.attach(head)
+        return head
 
     def _hold_spare(self, resume: Any, reading: ThreadState) -> None:
         if resume is not UNSET:
@@ -209,35 +218,37 @@ class Invocation:
         for activation in in_order(graph, board.finished()) if graph.superstep else ():
             self._reporter.cached(activation)
 
-    async def _finish(self, run: Run[Any]) -> tuple[Values, list[Interrupt]]:
+    async def _finish(self, run: RunRow) -> tuple[Values, list[Interrupt]]:
         thread, listener = self._thread, self._listener
         if listener is not None:
-            listener.flushed = run._flushed
+            listener.flushed = functools.partial(thread.series.flushed, run)
         try:
-            standing = await thread.rest(run)
-            while await self._use_spare(standing):
-                standing = await thread.rest(run)
+            status = await thread.series.wait_settled(run)
+            while await self._use_spare(status):
+                status = await thread.series.wait_settled(run)
         finally:
             if listener is not None:
                 listener.flushed, listener.has_answer = None, False
-        await thread.raise_failure(standing)
-        _, reading = await thread.read(thread.records.latest, standing.rows[0])
-        board, interrupts = reading.board, standing.interrupts
+        await thread.raise_failure(status)
+        _, reading = await thread.series.read(thread.records.latest, status.rows[0])
+        board, interrupts = reading.board, interrupts_of(status)
         values = current_values(self._graph, board)
         if self._reporter is not None:
             self._reporter.paused(board, values, interrupts)
         return values, interrupts
 
-    async def _use_spare(self, standing: TurnStatus) -> bool:
+    async def _use_spare(self, status: TreeStatus) -> bool:
         if self._spare is None:
             return False
         (resume, newer), self._spare = self._spare, None
         if self._listener is not None:
             self._listener.has_answer = False
-        asked = [each for each in standing.asked if (root_of(each.id) or 0) < newer]
+        asked = {
+            id: each for id, each in by_interrupt_id(status).items() if (root_of(id) or 0) < newer
+        }
         answers = match_answers(resume, asked)
         request = Request(rules=self._rules, again=False)
-        return bool(answers) and await self._thread.request(standing, request, answers)
+        return bool(answers) and await self._thread.request(status, request, answers)
 
 
 def _check_updates(thread: Thread, body: Body, outcome: Outcome, values: Values) -> None:
@@ -250,7 +261,7 @@ def _check_updates(thread: Thread, body: Body, outcome: Outcome, values: Values)
 
 
 async def update_state(thread: Thread, values: Any, as_node: str | None) -> dict[str, Any]:
-    await thread.wait_for_turn(queue=False)
+    await thread.wait_for_earlier_calls(queue=False)
     namespace = thread.call.config["configurable"].get("checkpoint_ns") or ""
     while True:
         if namespace:
@@ -284,17 +295,16 @@ async def _start_edit(thread: Thread, position: _Position, edit: Edit) -> Thread
     run = await thread.start(position.head, _turn(thread, position, edit=edit), "sync")
     if run is None:
         return None
-    await run.result()
-    reading: ThreadState = (await thread.read(thread.records.latest, run._row))[1]
-    return reading
+    await thread.series.result(run)
+    return (await thread.series.read(thread.records.latest, run))[1]
 
 
 async def _send_edit(
     thread: Thread, live: RunRow, place: Place, edit: Edit, busy: bool
 ) -> ThreadState | None:
-    token = thread.token()
+    token = thread.series.token(6)
     request = Request(edit=edit, hold=not busy, path=list(place.path), token=token)
-    if not await thread.request(TurnStatus([live], [], False), request, {}):
+    if not await thread.request(TreeStatus([live], [], False), request, {}):
         return None
     reading = await thread.acknowledged(live, token)
     if reading is not None and reading.acks[token]:

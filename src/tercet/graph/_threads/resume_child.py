@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from tercet._engine.state.creation import NewRun
 from tercet._journal import codec
 from tercet._journal.codec import unhide
 from tercet._journal.entries import Origin, unseal
 from tercet.graph._execution.subgraphs import without_rules
-from tercet.stores._protocol import Status, Store
+from tercet.stores._protocol import RunRow, Status, Store
 
 
 def _how(origin: Origin | None, key: str) -> Any:
@@ -23,25 +22,25 @@ def _origin_of(store: Store, run_id: str) -> Origin | None:
     return None if page is None else Origin.load(run_id, unseal(run_id, *page.entries[0]).data)
 
 
-def find_predecessor(store: Store, parent: Origin, child: NewRun) -> str | None:
+def find_predecessor(store: Store, parent: Origin, child: RunRow, origin: Origin) -> str | None:
     """The newest run of the same activation with the same input, in earlier turns. It blocks."""
-    if not _how(child.origin, "subgraph"):
+    if not _how(origin, "subgraph"):
         return None
-    wanted = codec.fingerprint(without_rules(child.origin.arguments))
+    wanted = codec.fingerprint(without_rules(origin.arguments))
 
     def has_other_rules_only(run_id: str) -> bool:
-        origin = _origin_of(store, run_id)
-        if origin is None or not _how(origin, "subgraph"):
+        other = _origin_of(store, run_id)
+        if other is None or not _how(other, "subgraph"):
             return False
-        return codec.fingerprint(without_rules(origin.arguments)) == wanted
+        return codec.fingerprint(without_rules(other.arguments)) == wanted
 
     turn = _how(parent, "turn")
     while isinstance(turn, dict) and "input" not in turn and "fork" not in turn:
         if not (earlier := unhide(turn.get("after", "")).rpartition("@")[0]):
             break
-        rows = store.runs(parent=earlier, workflow=child.row.lane.workflow)
+        rows = store.runs(parent=earlier, workflow=child.lane.workflow)
         for row in rows:
-            if row.fingerprint == child.row.fingerprint:
+            if row.fingerprint == child.fingerprint:
                 return row.id
         for row in rows:
             if row.status is not Status.COMPLETED and has_other_rules_only(row.id):

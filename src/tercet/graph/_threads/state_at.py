@@ -7,9 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tercet._engine.state.batches import is_turn
-from tercet._engine.state.replay import replay_entries
-from tercet._engine.storage.journals import read_journal
+from tercet._engine.extension import StoredRun
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet.graph._model.definition import Graph
@@ -24,7 +22,7 @@ def state_at(
     graph: Graph, store: Store, row: RunRow, seq: int | None
 ) -> tuple[Json, dict[str, str]]:
     """The dumped state, and how each unfinished node stands. With no `seq`, now. It blocks."""
-    if is_turn(row):
+    if row.in_series:
         records = Records(graph, store, row.group)
         reading = records.latest(row)[1] if seq is None else records.at(f"{row.id}@{seq}")
         return _shown(graph, reading.board, True)
@@ -36,9 +34,8 @@ def state_at(
         # Not afterwards, when unwinding the machine has cancelled the live nodes.
         seen.append(_shown(graph, boards[-1], False))
 
-    row, entries = read_journal(store, row.id, whole=seq is not None)
     workflow = graph_workflow(graph, row.lane.workflow, boards.append)
-    replay_entries(workflow, row.id, entries, seq, (store, row), look)
+    StoredRun.read(store, row.id, whole=seq is not None).replay(workflow, seq, look)
     return seen[0]
 
 

@@ -16,7 +16,7 @@ from tercet._dsl.context import current, perform
 from tercet._dsl.identity import home_of
 from tercet._dsl.runtime import uuid4
 from tercet._dsl.tasks import Task
-from tercet._dsl.workflows import Workflow
+from tercet._dsl.workflows import Workflow, WorkflowHooks
 from tercet._errors import InvalidArgument
 from tercet._journal import codec
 from tercet._journal.commands import RunWorkflow
@@ -143,9 +143,7 @@ def graph_workflow(
 
     workflow = GraphWorkflow(run_graph, name=name, channels=graph.channels)
     workflow.graph = graph
-    workflow._prepare = prepare
-    workflow._find_predecessor = find_predecessor
-    workflow._carry = _carry_call
+    workflow._hooks = WorkflowHooks(prepare, find_predecessor, _capture_call)
     workflow._hidden_keys = hidden_keys(graph)
     for field in graph.schema.fields.values():
         codec.expect(field.hint)
@@ -159,7 +157,7 @@ class _Child:
     call: GraphCall
 
 
-def _carry_call() -> Callable[[], object]:
+def _capture_call() -> Callable[[], object]:
     """A subgraph on an executor gets its caller's config and context too."""
     return functools.partial(_set_call, CALLING.get())
 
