@@ -205,6 +205,7 @@ DEEDS = {
     "SystemRandom": lambda path: random.SystemRandom().gauss(),
     "sleep": lambda path: time.sleep(60),
     "processor time": lambda path: time.process_time(),
+    "process times": lambda path: os.times(),
     "read": lambda path: open(path / "old").close(),
     "write": lambda path: open(path / "new", "w").close(),
     "write code": lambda path: open(path / "new.py", "w").close(),

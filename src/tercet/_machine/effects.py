@@ -148,4 +148,5 @@ def install() -> None:
         refuse(function, "looked at the file system", unless=_is_resource)
     for name in _CHANGES:
         refuse(getattr(os, name), "changed the file system")
+    refuse(os.times, "read the processor's time")
     refuse(input, "read the terminal", " To wait for a person, use `tercet.ask`.")

@@ -62,8 +62,8 @@ class _Lock(_thread.RLock):  # type: ignore[misc]
     """The lock of a numpy generator. Every draw takes it, and nothing else shows a draw."""
 
     def __init__(self) -> None:
-        if thread.ambient is not None:
-            thread.ambient.generators.add(self)
+        if (ambient := callers_ambient()) is not None:
+            ambient.generators.add(self)
 
     def __enter__(self) -> Any:  # type: ignore[override]
         if thread.ambient is None or (ambient := callers_ambient()) is None:
