@@ -7,7 +7,7 @@ import anyio
 import pytest
 
 from tercet.graph import START, InMemorySaver, StateGraph
-from tercet.graph._threads.admission import CROWD
+from tercet.graph._threads.admission import MAX_UNPACED_CALLS
 
 pytestmark = pytest.mark.anyio
 
@@ -32,9 +32,9 @@ async def test_a_burst_of_short_calls_is_not_all_under_way_at_once():
 
     app = compiled(node, saver)
     async with anyio.create_task_group() as group:
-        for number in range(3 * CROWD):
+        for number in range(3 * MAX_UNPACED_CALLS):
             group.start_soon(call, app, number, number)
-    assert len(under_way) == 3 * CROWD and max(under_way) < 2 * CROWD
+    assert len(under_way) == 3 * MAX_UNPACED_CALLS and max(under_way) < 2 * MAX_UNPACED_CALLS
 
 
 async def test_more_calls_than_make_a_crowd_can_wait_for_one_another():
@@ -42,12 +42,12 @@ async def test_more_calls_than_make_a_crowd_can_wait_for_one_another():
 
     async def node(state):
         arrived.extend(state["seen"])
-        if len(arrived) == 2 * CROWD:
+        if len(arrived) == 2 * MAX_UNPACED_CALLS:
             all_here.set()
         await all_here.wait()
 
     app = compiled(node, InMemorySaver())
     async with anyio.create_task_group() as group:
-        for number in range(2 * CROWD):
+        for number in range(2 * MAX_UNPACED_CALLS):
             group.start_soon(call, app, number, number)
-    assert sorted(arrived) == list(range(2 * CROWD))
+    assert sorted(arrived) == list(range(2 * MAX_UNPACED_CALLS))

@@ -28,7 +28,7 @@ class State(TypedDict):
 
 def reread(app):
     """The thread's history, from nothing but its journals."""
-    app._graph.readings.clear()
+    app._graph.thread_states.clear()
     return [snapshot.values["log"] for snapshot in app.get_state_history(THREAD)]
 
 
@@ -79,7 +79,7 @@ def test_a_thread_that_restarts_from_snapshots_keeps_its_values(saver):
     builder.add_conditional_edges("lap", lambda state: END if state["count"] == 150 else "lap")
     app = builder.compile(saver)
     seen[150] = app.invoke({"count": 0, "id": ""}, THREAD)["id"]
-    app._graph.readings.clear()
+    app._graph.thread_states.clear()
     history = [each.values for each in app.get_state_history(THREAD)][:-1]
     assert {values["count"]: values["id"] for values in history} == seen
     assert len(set(seen.values())) == 151
@@ -130,7 +130,7 @@ def test_a_reader_finds_that_a_reducers_variable_has_changed(saver, monkeypatch)
     app = one_node(lambda old, new: old + os.environ["SHOP_GLUE"] + new, saver)
     monkeypatch.setenv("SHOP_GLUE", "-")
     assert app.invoke({"text": "in"}, THREAD) == {"text": "-in-a"}
-    app._graph.readings.clear()
+    app._graph.thread_states.clear()
     monkeypatch.setenv("SHOP_GLUE", "+")
     with pytest.raises(tercet.NondeterminismError, match="SHOP_GLUE"):
         app.get_state(THREAD)

@@ -33,7 +33,7 @@ def explore(replayer: Replayer, until: int | None) -> None:
         try:
             replayer.to(position, debugger.visit)
         except NondeterminismError as error:
-            # The entry before a divergence is the place to look at it from.
+            # The best place to inspect a divergence from is the entry before it.
             debugger.goal = debugger.last = _last_good(replayer, position)
             if debugger.last == debugger.first:
                 raise

@@ -59,7 +59,7 @@ class Failure(Exception):
 
 
 def as_failure(error: BaseException) -> Failure | None:
-    """None if the error is a bug."""
+    """The message and exit code for an error, or None if the error is a bug in tercet."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, Failure):

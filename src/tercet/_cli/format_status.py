@@ -17,7 +17,7 @@ from tercet.stores._protocol import LIVE, Store
 
 Summary = dict[str, Any]
 
-#: A run that has been due for this many seconds has no worker with room for it.
+#: A run that has been due for this many seconds is reported as taken by no worker.
 _NEGLECTED = 2.0
 #: The most descendants of a run that are looked at.
 RELATIVES = 200
@@ -111,7 +111,7 @@ def ways_in(run: Summary) -> list[tuple[str, str]]:
         ways.append((f"Answer {terminal.brief(each['payload'], 2000)}{typed}", line))
     for name in channels_awaited(run):
         if name in run["unread"] and run["due"] is not None and run["due"] <= time.time():
-            # It has a message that it has yet to look at.
+            # The run has a message on this channel that it has not read yet.
             continue
         kind = run.get("channels", {}).get(name, "Any")
         typed = f" ({kind})" if kind != "Any" else ""

@@ -85,7 +85,7 @@ class Tree:
 
     @staticmethod
     def _lifted(node: Node) -> Node:
-        """A branch with one call takes one line."""
+        """Replace a branch that has one call with that call, so that it takes one line."""
         if node["kind"] == "branch" and len(node["calls"]) == 1:
             return node["calls"][0] | {"alone": True}  # type: ignore[no-any-return]
         return node
@@ -160,7 +160,7 @@ def marks(all_marks: Sequence[Node], whole: bool) -> list[Line]:
 
 
 def next_steps(run: Summary, below: Sequence[Summary], now: float) -> list[Line]:
-    """`below` holds the run's descendants that are live."""
+    """What a person could do to move the run on. `below` holds its live descendants."""
     run_id, ways = run["id"], []
     queue = worker_queue(run["queue"])
     options = [] if queue == DEFAULT_QUEUE else ["--queue", queue]

@@ -170,7 +170,7 @@ def arguments_for(workflow: Workflow[..., Any], words: Sequence[str]) -> Sequenc
             return _bound(workflow, *form)
         except TypeError as error:
             problems.append(error)
-    # A complaint about a type is closer to the mark than one about the number of arguments.
+    # An error about a type is more likely to be the cause than one about the count of arguments.
     problem = next((each for each in problems if isinstance(each, CodecError)), problems[0])
     takes = signature._signature.replace(return_annotation=inspect.Signature.empty)
     raise Failure(f"{problem}\nIt takes {takes}, each as JSON.")

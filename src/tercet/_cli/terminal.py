@@ -68,12 +68,12 @@ def _write(stream: TextIO, lines: Iterable[Line], crop: bool) -> None:
 
 
 def show(*lines: Line, crop: bool = False) -> None:
-    """To standard output. With `crop`, a terminal gets only as much of each line as fits."""
+    """Print to standard output. With `crop`, a terminal gets only what fits of each line."""
     _write(sys.stdout, lines, crop)
 
 
 def tell(*lines: Line) -> None:
-    """To standard error."""
+    """Print to standard error."""
     if lines:
         _write(sys.stderr, lines, crop=False)
 

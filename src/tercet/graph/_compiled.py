@@ -25,7 +25,7 @@ from tercet.graph._execution import stream as _streams
 from tercet.graph._execution.chunks import Reporter
 from tercet.graph._execution.config import GraphCall, coerce_context, merge_configs, rules_of
 from tercet.graph._execution.graph_runner import BREAKPOINT, GraphRunner, refuse_parent
-from tercet.graph._execution.in_memory import InMemoryRunner, NodeContext
+from tercet.graph._execution.in_memory import InMemoryContext, InMemoryRunner
 from tercet.graph._execution.node import read_input
 from tercet.graph._execution.node_context import SCOPE, Handoff, Scope
 from tercet.graph._execution.stream import Listener, Stream
@@ -91,9 +91,9 @@ class CompiledGraph:
             config: The defaults. The config of each call is merged over them.
             **more: More keys of the config, such as `recursion_limit=50`.
         """
-        twin = copy.copy(self)
-        twin.config = merge_configs(self.config, config, more)
-        return twin
+        clone = copy.copy(self)
+        clone.config = merge_configs(self.config, config, more)
+        return clone
 
     def _with_defaults(self, args: Sequence[Any]) -> Sequence[Any]:
         """A run of its own stores the config, since any worker may come to execute it."""
@@ -281,16 +281,18 @@ class CompiledGraph:
 
     async def _run_directly(self, input: Any, rules: RunOptions, call: GraphCall) -> Values:
         graph = self._graph
-        host = InMemoryRunner(graph)
+        node_runner = InMemoryRunner(graph)
         updates = read_input(graph.schema, input, graph.schema.initial())
-        driver = GraphRunner.begin(graph, updates, rules, call, host, key=os.urandom(8).hex())
-        if (ending := await host.run(driver)) is not None:
+        runner = GraphRunner.begin(
+            graph, updates, rules, call, node_runner, key=os.urandom(8).hex()
+        )
+        if (ending := await node_runner.run(runner)) is not None:
             refuse_parent(ending)
-        values = current_values(graph, driver.board)
-        asked = sorted(host.questions.items())
+        values = current_values(graph, runner.graph_state)
+        asked = sorted(node_runner.questions.items())
         interrupts = [Interrupt(value, id) for id, value in asked if not id.endswith(BREAKPOINT)]
         if call.listener is not None:
-            Reporter(call.listener, graph, (), False).paused(driver.board, values, interrupts)
+            Reporter(call.listener, graph, (), False).paused(runner.graph_state, values, interrupts)
         return self._output(values, interrupts, False)
 
     async def _run_on_thread(
@@ -314,18 +316,20 @@ class CompiledGraph:
         ending: Ending
         if isinstance(inside, WorkflowContext):
             ending = await run_in_workflow(graph, input, rules, call)
-        elif isinstance(inside, NodeContext):
+        elif isinstance(inside, InMemoryContext):
             updates = read_input(graph.schema, input, graph.schema.initial())
             key = os.urandom(8).hex()
-            driver = GraphRunner.begin(graph, updates, rules, call, inside.host, key=key, root=root)
+            runner = GraphRunner.begin(
+                graph, updates, rules, call, inside.node_runner, key=key, root=root
+            )
             async with inside.waiting(idle=False):
-                ending = await driver.run()
+                ending = await runner.run()
         else:
             ending = await run_in_task(graph, input, rules, call, root)
         if "parent" in ending and scope is not None:
             raise Handoff(ending["parent"])
         refuse_parent(ending)
-        return self._output(ending["values"], [], not isinstance(inside, NodeContext))
+        return self._output(ending["values"], [], not isinstance(inside, InMemoryContext))
 
     # Threads.
 

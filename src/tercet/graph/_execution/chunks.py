@@ -1,4 +1,4 @@
-"""The chunks that a driver adds to its caller's stream, in LangGraph's shapes."""
+"""The chunks that a runner adds to its caller's stream, in LangGraph's shapes."""
 
 from __future__ import annotations
 
@@ -41,38 +41,36 @@ class Reporter:
         if self._wants("values"):
             self._put("values", self._graph.schema.everything(values, self._stored))
 
-    def started(self, activation: NodeRun, key: str) -> None:
+    def started(self, node_run: NodeRun, key: str) -> None:
         if not self._wants("tasks"):
             return
-        if activation.batch:
-            given = isolate(activation.arg, self._stored)
+        if node_run.batch:
+            given = isolate(node_run.arg, self._stored)
         else:
-            given = self._graph.schema.everything(activation.state, self._stored)
-        name, triggers = activation.node, triggers_of(activation.node, bool(activation.batch))
+            given = self._graph.schema.everything(node_run.state, self._stored)
+        name, triggers = node_run.node, triggers_of(node_run.node, bool(node_run.batch))
         self._put("tasks", {"id": task_id(key), "name": name, "input": given, "triggers": triggers})
 
-    def finished(
-        self, activation: NodeRun, key: str, outcome: Outcome, whole: Values | None
-    ) -> None:
+    def finished(self, node_run: NodeRun, key: str, outcome: Outcome, whole: Values | None) -> None:
         """A subgraph is shown with its `whole` output."""
         if whole and self._wants("messages"):
-            for message in unseen([whole], activation.state, self._listener.messages):
-                self._put("messages", (message, {"langgraph_node": activation.node}))
+            for message in unseen([whole], node_run.state, self._listener.messages):
+                self._put("messages", (message, {"langgraph_node": node_run.node}))
         for mode in filter(self._wants, ("updates", "tasks")):
-            update = whole or shown_outcome(outcome, activation.state, self._stored)
+            update = whole or shown_outcome(outcome, node_run.state, self._stored)
             if mode == "updates":
-                self._put(mode, {activation.node: update})
+                self._put(mode, {node_run.node: update})
             else:
-                self.ended(activation, key, result=update or {})
+                self.ended(node_run, key, result=update or {})
 
-    def cached(self, activation: NodeRun) -> None:
-        update = shown(activation.updates, self._stored)
-        self._put("updates", {activation.node: update, "__metadata__": {"cached": True}})
+    def cached(self, node_run: NodeRun) -> None:
+        update = shown(node_run.updates, self._stored)
+        self._put("updates", {node_run.node: update, "__metadata__": {"cached": True}})
 
-    def ended(self, activation: NodeRun, key: str, **fields: Any) -> None:
+    def ended(self, node_run: NodeRun, key: str, **fields: Any) -> None:
         if self._wants("tasks"):
             blank: Values = {"error": None, "result": {}, "interrupts": []}
-            self._put("tasks", {"id": task_id(key), "name": activation.node, **blank, **fields})
+            self._put("tasks", {"id": task_id(key), "name": node_run.node, **blank, **fields})
 
     def interrupted(self, interrupt: Interrupt, values: Values) -> None:
         if self._listener.has_answer:
@@ -86,12 +84,12 @@ class Reporter:
             chunk[INTERRUPT] = (interrupt,)
             self._put("values", chunk)
 
-    def paused(self, board: GraphState, values: Values, interrupts: list[Interrupt]) -> None:
+    def paused(self, graph_state: GraphState, values: Values, interrupts: list[Interrupt]) -> None:
         """The call is about to return `values`, which have the finished updates folded in."""
         for each in interrupts:
             if each.id not in self._listener.reported:
-                self.interrupted(each, board.values)
-        if any(each.updates for each in board.finished()):
+                self.interrupted(each, graph_state.values)
+        if any(each.updates for each in graph_state.finished()):
             self.values(values)
 
     def stopped(self) -> None:

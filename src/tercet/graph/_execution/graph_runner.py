@@ -1,7 +1,8 @@
-"""The driver: carries out a scheduler's decisions, with a branch for each live activation.
+"""`GraphRunner` carries out a scheduler's decisions, with a branch for each live node run.
 
 In a run this is workflow code, so it is deterministic, and does everything durable through its
-host. A branch goes on with one of the nodes that it has triggered, so a chain needs only one.
+`NodeRunner`. A branch continues with one of the nodes that it has triggered, so a chain of nodes
+needs only one branch.
 """
 
 from __future__ import annotations
@@ -59,9 +60,9 @@ INTERRUPT_ID = re.compile("[0-9a-f]{32}")
 class NodeRunner(Protocol):
     """Where a graph's nodes run: as the tasks of a run, or directly."""
 
-    #: Whether results are encoded. If so, a task's own options see to its retries and timeout.
+    #: Whether results are encoded. If so, each task's options provide its retries and timeout.
     stored: bool
-    #: Whether moves are wanted, and whether anything outside may redirect the graph.
+    #: Whether this is a thread's turn, which journals its changes and can be edited from outside.
     is_thread: bool
     #: `trio` or `anyio`.
     library: Library
@@ -81,7 +82,7 @@ class NodeRunner(Protocol):
     def spawn(
         self, node: Node, updates: list[Values], child: dict[str, Any], progress: Progress
     ) -> Awaitable[Ending]:
-        """Run a subgraph as a child run. Only a host that is `stored` is asked to."""
+        """Run a subgraph as a child run. Only a node runner that is `stored` is asked to."""
 
     def continues_subgraphs(self) -> bool:
         """False only where a run is replayed that began its subgraphs afresh at each attempt."""
@@ -92,12 +93,12 @@ class NodeRunner(Protocol):
     def is_retried(self, name: str) -> bool:
         """Whether a retry of the run has come back to the failure with this name."""
 
-    def note(self, path: tuple[int, ...], moves: list[StateChange]) -> None: ...
+    def note(self, path: tuple[int, ...], changes: list[StateChange]) -> None: ...
 
     def count(self, change: int) -> None:
-        """There are this many more branches."""
+        """Report that the number of branches has changed by this much."""
 
-    def between_steps(self, driver: GraphRunner, outcome: Outcome) -> Awaitable[None] | None:
+    def between_steps(self, runner: GraphRunner, outcome: Outcome) -> Awaitable[None] | None:
         """A node has finished, and those that follow are about to start."""
 
 
@@ -118,35 +119,40 @@ class GraphRunner:
     def __init__(
         self,
         graph: Graph,
-        board: GraphState,
+        graph_state: GraphState,
         rules: RunOptions,
         call: GraphCall,
-        host: NodeRunner,
+        node_runner: NodeRunner,
         key: str,
         root: int = 0,
         parent: tuple[GraphRunner, NodeRun] | None = None,
     ) -> None:
-        """`key` names this graph's run, and `root` the outermost activation that it is inside."""
-        self.graph, self.board, self.call, self.host = graph, board, call, host
-        self.scheduler = (Superstep if graph.superstep else Independent)(graph, board, rules)
-        #: The ids of the activations that lead from the workflow's own graph to this one.
+        """`key` names this run of the graph. `root` is the outermost node run that it is in."""
+        self.graph, self.graph_state, self.call, self.node_runner = (
+            graph,
+            graph_state,
+            call,
+            node_runner,
+        )
+        self.scheduler = (Superstep if graph.superstep else Independent)(graph, graph_state, rules)
+        #: The ids of the node runs that lead from the workflow's own graph to this one.
         self.path: tuple[int, ...] = (*parent[0].path, parent[1].id) if parent else ()
-        #: The drivers of its subgraphs, by activation.
+        #: The runners of its subgraphs, by node run.
         self.children: dict[int, GraphRunner] = {}
-        #: The progress of its unfinished subgraphs, by activation.
+        #: The progress of its unfinished subgraphs, by node run.
         self.progress: dict[int, Progress] = {}
         #: The route of `START`, if it is known already.
         self.entry: list[str] | None = None
         self.branches = 0
         self._key, self._root, self._parent = key, root, parent
         self._reporter = call.listener and Reporter(
-            call.listener, graph, call.namespace, host.stored
+            call.listener, graph, call.namespace, node_runner.stored
         )
         self._ending = Ending()
         self._error: Exception | None = None
         self._group: Any = None
         self._unstarted: collections.deque[NodeRun] = collections.deque()
-        #: By activation, the cancel scope of its branch; by question, that of its wait.
+        #: By node run, the cancel scope of its branch; by question, that of its wait.
         self._scopes: dict[int, CancelScope | None] = {}
         self._asking: dict[str, CancelScope] = {}
         #: By the key of a node's run, its timeout, unless a task's options provide that.
@@ -157,7 +163,7 @@ class GraphRunner:
         bounds = [self.graph.max_parallel, self.scheduler.rules.get("concurrency")]
         self._slots: Any = self._parent[0]._slots if self._parent else None
         if any(bounds) and (self.graph.max_parallel or not self._parent):
-            self._slots = self.host.slots(self._key, min(filter(None, bounds)))
+            self._slots = self.node_runner.slots(self._key, min(filter(None, bounds)))
 
     @classmethod
     def begin(
@@ -166,81 +172,81 @@ class GraphRunner:
         updates: list[Values],
         rules: RunOptions,
         call: GraphCall,
-        host: NodeRunner,
+        node_runner: NodeRunner,
         **place: Any,
     ) -> GraphRunner:
-        """A driver for a graph that starts from nothing, with this input."""
-        board = GraphState(graph.schema)
-        board.log = [] if host.is_thread else None
-        board.begin(updates, keep_barriers=False)
-        board.checkpoint("input")
-        return cls(graph, board, rules, call, host, **place)
+        """A runner for a graph that starts from nothing, with this input."""
+        graph_state = GraphState(graph.schema)
+        graph_state.log = [] if node_runner.is_thread else None
+        graph_state.begin(updates, keep_barriers=False)
+        graph_state.checkpoint("input")
+        return cls(graph, graph_state, rules, call, node_runner, **place)
 
-    def key_of(self, activation: NodeRun) -> str:
-        return f"{self._key}/{activation.id}"
+    def key_of(self, node_run: NodeRun) -> str:
+        return f"{self._key}/{node_run.id}"
 
     @property
     def reporter(self) -> Reporter | None:
-        return self._reporter if self._reporter and self.host.is_live else None
+        return self._reporter if self._reporter and self.node_runner.is_live else None
 
     async def run(self) -> Ending:
         """Run to the end. The first error cancels the other branches, and is raised bare."""
-        started = self._rule(self.scheduler.start)
-        async with self.host.open_group() as self._group:
+        started = self._decide_or_fail(self.scheduler.start)
+        async with self.node_runner.open_group() as self._group:
             self.branches = 1
             await self._branch(self.launch(started))
         if self._error is not None:
             reraise(self._error)
-        self._ending["values"] = self.board.values
+        self._ending["values"] = self.graph_state.values
         if self.scheduler.kept is not None:
             self._ending["updates"] = self.scheduler.kept
         return self._ending
 
     def decide(self, method: Callable[..., Any], *args: Any) -> Any:
-        """Call the scheduler, and pass on what it did, even if it then raised."""
-        scheduler, log = self.scheduler, self.board.log
+        """Call a scheduler's method, then journal and stream its changes, even if it raised."""
+        scheduler, log = self.scheduler, self.graph_state.log
         try:
             return method(*args)
         finally:
             if log:
-                self.host.note(self.path, log)
+                self.node_runner.note(self.path, log)
                 log.clear()
             if scheduler.dropped:
                 self._cancel_dropped()
             if self._reporter is not None:
                 if (reporter := self.reporter) and scheduler.wrote:
-                    reporter.values(self.board.values)
+                    reporter.values(self.graph_state.values)
                 if reporter and scheduler.halted:
                     reporter.stopped()
                 scheduler.wrote = scheduler.halted = False
 
     def _cancel_dropped(self) -> None:
-        for activation in self.scheduler.dropped:
-            if scope := self._scopes.get(activation.id):
+        for node_run in self.scheduler.dropped:
+            if scope := self._scopes.get(node_run.id):
                 scope.cancel()
         self.scheduler.dropped.clear()
 
     def launch(self, started: list[NodeRun], keep: bool = True) -> NodeRun | None:
-        """Give each activation a branch. With `keep`, the first is for the caller's own."""
+        """Start a branch for each node run. With `keep`, return the first for the caller to run."""
         if reporter := self._reporter and self.reporter:
             for each in started:
                 if each.stage is Stage.RUNNING and each.node != START:
                     reporter.started(each, self.key_of(each))
             if any(each.stage is Stage.HELD for each in started):
-                self._report_up(lambda reporter, driver, activation: reporter.stopped(), started[0])
+                self._report_up(lambda reporter, runner, node_run: reporter.stopped(), started[0])
         for each in started[keep:]:
             self.branches += 1
-            self.host.count(1)
+            self.node_runner.count(1)
             self._unstarted.append(each)
             self._group.start_soon(self._new_branch)
         return started[0] if keep and started else None
 
     def _report_up(
-        self, report: Callable[[Reporter, GraphRunner, NodeRun], None], activation: NodeRun
+        self, report: Callable[[Reporter, GraphRunner, NodeRun], None], node_run: NodeRun
     ) -> None:
         """Tell this graph's stream and those of the graphs around it."""
         if reporter := self.reporter:
-            report(reporter, self, activation)
+            report(reporter, self, node_run)
             if self._parent is not None:
                 self._parent[0]._report_up(report, self._parent[1])
 
@@ -248,17 +254,19 @@ class GraphRunner:
         # Outside a machine trio starts tasks in a random order, and nodes should start in theirs.
         await self._branch(self._unstarted.popleft())
 
-    async def _branch(self, activation: NodeRun | None) -> None:
-        is_thread = self.host.is_thread
+    async def _branch(self, node_run: NodeRun | None) -> None:
+        is_thread = self.node_runner.is_thread
         try:
             with (
-                self.host.library.CancelScope() if is_thread else contextlib.nullcontext() as scope
+                self.node_runner.library.CancelScope()
+                if is_thread
+                else contextlib.nullcontext() as scope
             ):
-                while activation is not None and activation.id in self.board.activations:
-                    current = activation
+                while node_run is not None and node_run.id in self.graph_state.node_runs:
+                    current = node_run
                     self._scopes[current.id] = scope
                     try:
-                        activation = await self._step(current)
+                        node_run = await self._step(current)
                     except Exception as error:
                         self._fail(current, error)
                         break
@@ -266,74 +274,74 @@ class GraphRunner:
                         del self._scopes[current.id]
         finally:
             self.branches -= 1
-            # The last branch's place passes back to whatever called the graph.
+            # The last branch is not counted out, since the graph's caller continues in it.
             if self.branches:
-                self.host.count(-1)
+                self.node_runner.count(-1)
 
-    def _fail(self, activation: NodeRun, error: Exception) -> None:
+    def _fail(self, node_run: NodeRun, error: Exception) -> None:
         if self._error is None:
             self._error = error
-            live = activation.id in self.board.activations and activation.stage is not Stage.DONE
-            if live and activation.spent <= self.scheduler.limit:
-                self.decide(self.board.fail, activation, safe_repr(error))
+            live = node_run.id in self.graph_state.node_runs and node_run.stage is not Stage.DONE
+            if live and node_run.spent <= self.scheduler.limit:
+                self.decide(self.graph_state.fail, node_run, safe_repr(error))
                 if reporter := self.reporter:
-                    reporter.ended(activation, self.key_of(activation), error=error)
+                    reporter.ended(node_run, self.key_of(node_run), error=error)
         self._group.cancel_scope.cancel()
 
-    def _rule(self, method: Callable[..., Any], *args: Any) -> Any:
-        """`decide`, for a decision that may end the run by one of the graph's own rules."""
+    def _decide_or_fail(self, method: Callable[..., Any], *args: Any) -> Any:
+        """Like `decide`, for a decision that may fail the run, as the recursion limit does."""
         try:
             return self.decide(method, *args)
         except Exception as error:
             is_too_deep = isinstance(error, GraphRecursionError)
-            self.host.mark_failure("", error, refuses_result=not is_too_deep)
+            self.node_runner.mark_failure("", error, refuses_result=not is_too_deep)
             # No task is to blame, so a thread goes on in a new turn, which may have other limits.
-            self.host.note((), [["stuck"]])
+            self.node_runner.note((), [["stuck"]])
             raise
 
-    async def _step(self, activation: NodeRun) -> NodeRun | None:
+    async def _step(self, node_run: NodeRun) -> NodeRun | None:
         scheduler = self.scheduler
-        if activation.stage is Stage.HELD:
-            question = self._question(activation, "") + BREAKPOINT
-            await self._ask(question, {"breakpoint": activation.node})
-            return self.launch(self._rule(scheduler.release, activation))
-        if activation.spent > scheduler.limit:
-            self._rule(scheduler.check_depth, activation)
+        if node_run.stage is Stage.HELD:
+            question = self._question(node_run, "") + BREAKPOINT
+            await self._ask(question, {"breakpoint": node_run.node})
+            return self.launch(self._decide_or_fail(scheduler.release, node_run))
+        if node_run.spent > scheduler.limit:
+            self._decide_or_fail(scheduler.check_depth, node_run)
 
-        node = self.graph.node(activation.node)
+        node = self.graph.node(node_run.node)
         whole, recorded = None, node.body.callee is not None
         if recorded:
-            outcome = await self._converse(node, activation)
-        elif activation.node == START:
-            outcome = await self._route(node, activation, {}, activation.arg)
+            outcome = await self._run_node(node, node_run)
+        elif node_run.node == START:
+            outcome = await self._route(node, node_run, {}, node_run.arg)
         else:
-            outcome, whole = await self._subgraph(node, activation)
+            outcome, whole = await self._subgraph(node, node_run)
         # A node that finished in spite of being cancelled may have no place any more.
-        if activation.id not in self.board.activations:
+        if node_run.id not in self.graph_state.node_runs:
             return None
         if "parent" in outcome:
             self._ending["parent"] = outcome["parent"]
             self._group.cancel_scope.cancel()
             return None
-        if self._reporter and activation.node != START and (reporter := self.reporter):
-            reporter.finished(activation, self.key_of(activation), outcome, whole)
-        started = self._rule(scheduler.finish, activation, outcome, recorded)
+        if self._reporter and node_run.node != START and (reporter := self.reporter):
+            reporter.finished(node_run, self.key_of(node_run), outcome, whole)
+        started = self._decide_or_fail(scheduler.finish, node_run, outcome, recorded)
         if "waited" in outcome:
             self._ending["waited"] = True
         if "finish" in outcome:
             self._group.cancel_scope.cancel()
         if self._error is not None:
             return None
-        if started and (pause := self.host.between_steps(self, outcome)) is not None:
+        if started and (pause := self.node_runner.between_steps(self, outcome)) is not None:
             await pause
         return self.launch(started)
 
     # Running one node.
 
-    async def _converse(
+    async def _run_node(
         self,
         node: Node,
-        activation: NodeRun,
+        node_run: NodeRun,
         updates: list[Values] | None = None,
         stamp: Stamp | None = None,
     ) -> Outcome:
@@ -344,30 +352,34 @@ class GraphRunner:
             scope = Scope(
                 node.body,
                 self.call,
-                self.key_of(activation),
-                self._root or activation.id,
-                self.board.step + 1,
-                activation.state,
-                self.host.stored,
-                [activation.arg] if activation.batch else None,
+                self.key_of(node_run),
+                self._root or node_run.id,
+                self.graph_state.step + 1,
+                node_run.state,
+                self.node_runner.stored,
+                [node_run.arg] if node_run.batch else None,
                 updates,
                 answers,
                 stamp,
             )
-            if (node.retry or node.timeout) and (len(node.retry) > 1 or not self.host.stored):
-                outcome = await self._guard(
-                    node, scope.key, self.host.execute, node, scope, self._slots
+            if (node.retry or node.timeout) and (
+                len(node.retry) > 1 or not self.node_runner.stored
+            ):
+                outcome = await self._run_attempts(
+                    node, scope.key, self.node_runner.execute, node, scope, self._slots
                 )
             else:
-                outcome = await self.host.execute(node, scope, self._slots)
-            if "interrupt" not in outcome or activation.id not in self.board.activations:
+                outcome = await self.node_runner.execute(node, scope, self._slots)
+            if "interrupt" not in outcome or node_run.id not in self.graph_state.node_runs:
                 return outcome
-            answers += await self._interrupt(activation, outcome["interrupt"][0], len(answers))
+            answers += await self._interrupt(node_run, outcome["interrupt"][0], len(answers))
 
-    async def _guard(self, node: Node, key: str, attempt: Callable[..., Any], *args: Any) -> Any:
-        """Retries and the timeout, where no task's options provide them."""
-        library, number = self.host.library, 0
-        limit = node.timeout if node.subgraph or not self.host.stored else None
+    async def _run_attempts(
+        self, node: Node, key: str, attempt: Callable[..., Any], *args: Any
+    ) -> Any:
+        """Apply the node's retry policies and timeout, where no task's options provide them."""
+        library, number = self.node_runner.library, 0
+        limit = node.timeout if node.subgraph or not self.node_runner.stored else None
         while True:
             number += 1
             timeout = ""
@@ -383,16 +395,16 @@ class GraphRunner:
                 )
                 if delay is None and timeout:
                     # Its deadline has passed for good, so a retry of the run needs a new one.
-                    if self.host.is_retried(timeout):
+                    if self.node_runner.is_retried(timeout):
                         continue
-                    self.host.mark_failure(timeout, error)
+                    self.node_runner.mark_failure(timeout, error)
                 if delay is None:
                     raise
             await library.sleep(delay)
 
     @contextlib.contextmanager
     def _timed(self, key: str, seconds: float) -> Iterator[None]:
-        with self.host.library.move_on_after(seconds) as scope:
+        with self.node_runner.library.move_on_after(seconds) as scope:
             self._timeouts[key] = _Timeout(scope, seconds)
             try:
                 yield
@@ -406,66 +418,74 @@ class GraphRunner:
         """
         if self._parent is None or began_in_version_1():
             return
-        outer, activation = self._parent
-        if timeout := outer._timeouts.get(outer.key_of(activation)):
+        outer, node_run = self._parent
+        if timeout := outer._timeouts.get(outer.key_of(node_run)):
             timeout.questions += change
             seconds = math.inf if timeout.questions else timeout.seconds
-            timeout.scope.deadline = self.host.library.current_time() + seconds
+            timeout.scope.deadline = self.node_runner.library.current_time() + seconds
         outer._count_question(change)
 
     async def _route(
-        self, node: Node, activation: NodeRun, outcome: Outcome, updates: list[Values]
+        self, node: Node, node_run: NodeRun, outcome: Outcome, updates: list[Values]
     ) -> Outcome:
         """Add the route of a node that has no function. Only routers need a task."""
-        if self.host.stored:
-            add_stamp(outcome, self.graph.schema, updates, self.key_of(activation))
-        if activation.node == START and self.entry is not None:
+        if self.node_runner.stored:
+            add_stamp(outcome, self.graph.schema, updates, self.key_of(node_run))
+        if node_run.node == START and self.entry is not None:
             return {**outcome, "goto": list(self.entry)}
         if not node.body.routers:
             return add_edges(outcome, node.body)
-        routed = await self._converse(node, activation, updates, outcome.get("stamp"))
+        routed = await self._run_node(node, node_run, updates, outcome.get("stamp"))
         add_targets(outcome, node.body, targets_of(routed), "is routed", check=False)
         return outcome
 
-    async def _subgraph(self, node: Node, activation: NodeRun) -> tuple[Outcome, Values | None]:
+    async def _subgraph(self, node: Node, node_run: NodeRun) -> tuple[Outcome, Values | None]:
         assert node.subgraph is not None
-        key, state = self.key_of(activation), activation.state
-        stamp = stamp_at(unix_time(), key) if self.host.stored and is_stamping() else None
-        updates = subgraphs.input_for(self.graph, node, activation, state, key, stamp)
-        ending: Ending = await self._guard(node, key, self._descend, node, activation, updates)
-        stored, nested = self.host.stored, self.scheduler.kept is not None
-        del self.progress[activation.id]
-        outcome = self._rule(subgraphs.outcome_for, node, ending, state, key, stored, nested)
+        key, state = self.key_of(node_run), node_run.state
+        stamp = stamp_at(unix_time(), key) if self.node_runner.stored and is_stamping() else None
+        updates = subgraphs.input_for(self.graph, node, node_run, state, key, stamp)
+        ending: Ending = await self._run_attempts(
+            node, key, self._attempt_subgraph, node, node_run, updates
+        )
+        stored, nested = self.node_runner.stored, self.scheduler.kept is not None
+        del self.progress[node_run.id]
+        outcome = self._decide_or_fail(
+            subgraphs.outcome_for, node, ending, state, key, stored, nested
+        )
         whole = None
         if self._reporter and "parent" not in ending:
-            output = node.subgraph.graph.schema.result(ending["values"], self.host.stored)
+            output = node.subgraph.graph.schema.result(ending["values"], self.node_runner.stored)
             schema = self.graph.schema
             whole = {key: output[key] for key in output if schema.open or key in schema.fields}
-        return await self._route(node, activation, outcome, outcome.get("updates", [])), whole
+        return await self._route(node, node_run, outcome, outcome.get("updates", [])), whole
 
-    async def _descend(self, node: Node, activation: NodeRun, updates: list[Values]) -> Ending:
+    async def _attempt_subgraph(
+        self, node: Node, node_run: NodeRun, updates: list[Values]
+    ) -> Ending:
         assert node.subgraph is not None
-        graph, key = node.subgraph.graph, self.key_of(activation)
-        call = self.call.within(graph, f"{activation.node}:{task_id(key)}")
+        graph, key = node.subgraph.graph, self.key_of(node_run)
+        call = self.call.within(graph, f"{node_run.node}:{task_id(key)}")
         rules = self._rules_for(graph)
-        place: dict[str, Any] = {"key": key, "root": self._root or activation.id}
-        progress = self.progress.setdefault(activation.id, Progress())
-        if node.subgraph.workflow is not None and self.host.stored:
+        place: dict[str, Any] = {"key": key, "root": self._root or node_run.id}
+        progress = self.progress.setdefault(node_run.id, Progress())
+        if node.subgraph.workflow is not None and self.node_runner.stored:
             child = {"place": place, "rules": rules, "namespace": list(call.namespace)}
-            return await self.host.spawn(node, updates, child, progress)
-        place["parent"] = self, activation
-        if progress.board is not None and self.host.continues_subgraphs():
-            driver = GraphRunner(graph, progress.board, rules, call, self.host, **place)
-            driver.scheduler.renew(rules)
+            return await self.node_runner.spawn(node, updates, child, progress)
+        place["parent"] = self, node_run
+        if progress.graph_state is not None and self.node_runner.continues_subgraphs():
+            runner = GraphRunner(
+                graph, progress.graph_state, rules, call, self.node_runner, **place
+            )
+            runner.scheduler.renew(rules)
         else:
-            driver = GraphRunner.begin(graph, updates, rules, call, self.host, **place)
-            progress = self.progress[activation.id] = Progress(driver.board)
-        driver.scheduler.kept, driver.progress = progress.kept, progress.inner
-        self.children[activation.id] = driver
+            runner = GraphRunner.begin(graph, updates, rules, call, self.node_runner, **place)
+            progress = self.progress[node_run.id] = Progress(runner.graph_state)
+        runner.scheduler.kept, runner.progress = progress.kept, progress.inner
+        self.children[node_run.id] = runner
         try:
-            return await driver.run()
+            return await runner.run()
         finally:
-            del self.children[activation.id]
+            del self.children[node_run.id]
 
     def _rules_for(self, graph: Graph) -> RunOptions:
         own = self.scheduler.rules
@@ -474,37 +494,37 @@ class GraphRunner:
 
     # Pausing, and being redirected from outside.
 
-    def _question(self, activation: NodeRun, number: object) -> str:
-        suffix = digest(self.key_of(activation), str(number), size=12)
-        return f"{self._root or activation.id:08x}{suffix}"
+    def _question(self, node_run: NodeRun, number: object) -> str:
+        suffix = digest(self.key_of(node_run), str(number), size=12)
+        return f"{self._root or node_run.id:08x}{suffix}"
 
     async def _ask(self, question: str, value: Any) -> list[Any]:
-        """The answer, in a list. Empty if the caller continued the thread without giving one."""
+        """Wait for an answer, and return it in a list. The list is empty if a caller gave none."""
         self._count_question(1)
         try:
-            with self.host.library.CancelScope() as self._asking[question]:
-                return [await self.host.ask(question, value)]
+            with self.node_runner.library.CancelScope() as self._asking[question]:
+                return [await self.node_runner.ask(question, value)]
         finally:
             self._count_question(-1)
             del self._asking[question]
         return []
 
-    async def _interrupt(self, activation: NodeRun, value: Any, number: int) -> list[Any]:
-        interrupt = Interrupt(value, self._question(activation, number))
+    async def _interrupt(self, node_run: NodeRun, value: Any, number: int) -> list[Any]:
+        interrupt = Interrupt(value, self._question(node_run, number))
 
-        def report(reporter: Reporter, driver: GraphRunner, each: NodeRun) -> None:
-            reporter.interrupted(interrupt, driver.board.values)
+        def report(reporter: Reporter, runner: GraphRunner, each: NodeRun) -> None:
+            reporter.interrupted(interrupt, runner.graph_state.values)
             reporter.ended(
-                each, driver.key_of(each), interrupts=[attrs.asdict(interrupt, recurse=False)]
+                each, runner.key_of(each), interrupts=[attrs.asdict(interrupt, recurse=False)]
             )
 
-        self.decide(self.board.ask, activation, interrupt.id, value)
-        self._report_up(report, activation)
+        self.decide(self.graph_state.ask, node_run, interrupt.id, value)
+        self._report_up(report, node_run)
         answer = await self._ask(interrupt.id, value)
-        self.board.answered(activation)
-        self._rule(self.scheduler.wake, activation)
+        self.graph_state.answered(node_run)
+        self._decide_or_fail(self.scheduler.wake, node_run)
         if reporter := self.reporter:
-            reporter.started(activation, self.key_of(activation))
+            reporter.started(node_run, self.key_of(node_run))
         return answer
 
     def resume(self, rules: RunOptions, again: bool) -> None:
@@ -514,7 +534,7 @@ class GraphRunner:
         if rules.get("concurrency") != old.get("concurrency"):
             self._set_slots()
         if self._parent is not None and (reporter := self.reporter):
-            reporter.values(self.board.values)
+            reporter.values(self.graph_state.values)
         for question, scope in self._asking.items():
             if again and not question.endswith(BREAKPOINT):
                 scope.cancel()
@@ -523,7 +543,7 @@ class GraphRunner:
 
 
 def root_of(question: str) -> int | None:
-    """The activation of the outermost graph that a question comes from, if a graph asked it."""
+    """The id of the outermost node run that a question comes from, if a graph asked it."""
     return int(question[:8], 16) if INTERRUPT_ID.match(question) else None
 
 

@@ -1,7 +1,8 @@
-"""The host of a graph with no checkpointer, outside any run: it just calls the nodes.
+"""Running a graph that has no checkpointer and is outside any run, by just calling its nodes.
 
 Nothing is encoded and there is no engine, until a node uses a channel, a child or a workflow. Then
-an engine opens on a store in memory, and lends the context of one of its tasks to all the nodes.
+an engine opens on a store in memory, and all the nodes make their durable calls through the context
+of one long task in it.
 """
 
 from __future__ import annotations
@@ -35,9 +36,9 @@ from tercet.graph._types import Values
 
 T = TypeVar("T")
 #: A lone branch lets the rest of the loop run once in this many steps.
-_STRIDE = 64
-#: How long the lent engine gets to wake a node whose wait has just been met.
-_SETTLE = 0.02
+_STEPS_BETWEEN_YIELDS = 64
+#: The seconds that the engine gets to wake a node whose wait has just been met.
+_WAKE_DELAY = 0.02
 
 
 class InMemoryRunner:
@@ -57,15 +58,15 @@ class InMemoryRunner:
         #: Branches that are not waiting, and a count of changes to that.
         self._active, self._changes = 1, 0
         self._steps = 0
-        self._lent: Context | None = None
+        self._task_context: Context | None = None
         self._opened: Event | None = None
         self._unsent: list[Close] = []
 
-    async def run(self, driver: GraphRunner) -> Ending | None:
-        """None if the graph has paused."""
+    async def run(self, runner: GraphRunner) -> Ending | None:
+        """Run the graph. Returns None if it has paused."""
         ending = None
         async with open_group() as self._group:
-            ending = await driver.run()
+            ending = await runner.run()
             self._group.cancel_scope.cancel()
         return ending
 
@@ -76,7 +77,7 @@ class InMemoryRunner:
         return self.library.Semaphore(count)
 
     async def execute(self, node: Node, scope: Scope, slots: Any) -> Outcome:
-        context = NodeContext(self, scope, slots)
+        context = InMemoryContext(self, scope, slots)
         token = CURRENT.set(context)
         try:
             if slots is not None:
@@ -115,7 +116,7 @@ class InMemoryRunner:
     def is_retried(self, name: str) -> bool:
         return False
 
-    def note(self, path: tuple[int, ...], moves: list[StateChange]) -> None:
+    def note(self, path: tuple[int, ...], changes: list[StateChange]) -> None:
         """There is no journal."""
 
     def count(self, change: int) -> None:
@@ -125,32 +126,32 @@ class InMemoryRunner:
             self._group.start_soon(self._pause, self._changes)
 
     async def _pause(self, changes: int) -> None:
-        await self.library.sleep(0 if self._opened is None else _SETTLE)
+        await self.library.sleep(0 if self._opened is None else _WAKE_DELAY)
         if changes == self._changes:
             self._group.cancel_scope.cancel()
 
-    def between_steps(self, driver: GraphRunner, outcome: Outcome) -> Awaitable[None] | None:
+    def between_steps(self, runner: GraphRunner, outcome: Outcome) -> Awaitable[None] | None:
         self._steps += 1
-        if self._active > 1 or self._opened is not None or not self._steps % _STRIDE:
+        if self._active > 1 or self._opened is not None or not self._steps % _STEPS_BETWEEN_YIELDS:
             checkpoint: Awaitable[None] = self.library.lowlevel.checkpoint()
             return checkpoint
         return None
 
     # The engine, for the nodes that need one.
 
-    async def lent(self) -> Context:
+    async def task_context(self) -> Context:
         if self._opened is None:
             self._opened = self.library.Event()
-            self._group.start_soon(self._lend)
-        if self._lent is None:
+            self._group.start_soon(self._run_engine)
+        if self._task_context is None:
             await self._opened.wait()
-        assert self._lent is not None
-        return self._lent
+        assert self._task_context is not None
+        return self._task_context
 
-    async def _lend(self) -> None:
+    async def _run_engine(self) -> None:
 
-        async def lend() -> None:
-            self._lent = context = CURRENT.get()
+        async def share_context() -> None:
+            self._task_context = context = CURRENT.get()
             assert context is not None
             self.shared.run_id = context.shared.run_id
             self.shared.children = context.shared.children
@@ -160,27 +161,27 @@ class InMemoryRunner:
             self._opened.set()
             await anyio.sleep_forever()
 
-        async def lender() -> None:
+        async def keep_open() -> None:
             # An `at_most_once` task stays loaded however long it waits.
-            await Task(lend, at_most_once=True)()
+            await Task(share_context, at_most_once=True)()
 
         CURRENT.set(None)
-        await run_in_memory(Workflow(lender, channels=self._graph.channels))
+        await run_in_memory(Workflow(keep_open, channels=self._graph.channels))
 
     def close_channel(self, notice: Close) -> None:
-        if self._lent is None:
+        if self._task_context is None:
             self._unsent.append(notice)
         else:
-            self._lent.notify(notice)
+            self._task_context.notify(notice)
 
 
-class NodeContext:
+class InMemoryContext:
     """Where the durable calls of one node go."""
 
-    __slots__ = ("_has_slot", "_scope", "_slots", "_waiting", "host", "shared", "waits")
+    __slots__ = ("_has_slot", "_scope", "_slots", "_waiting", "node_runner", "shared", "waits")
 
-    def __init__(self, host: InMemoryRunner, scope: Scope, slots: Any) -> None:
-        self.host, self.shared = host, host.shared
+    def __init__(self, node_runner: InMemoryRunner, scope: Scope, slots: Any) -> None:
+        self.node_runner, self.shared = node_runner, node_runner.shared
         self._scope, self._slots = scope, slots
         self._has_slot = False
         self.waits = self._waiting = 0
@@ -197,17 +198,17 @@ class NodeContext:
 
     @contextlib.asynccontextmanager
     async def waiting(self, idle: bool) -> AsyncIterator[None]:
-        """Free the node's slot for the block. `idle`, the node does not count as executing."""
+        """Free the node's slot for the block. With `idle`, it does not count as executing."""
         self._waiting += 1
         if self._waiting == 1:
             self.give_up_slot()
-            self.host.count(-idle)
+            self.node_runner.count(-idle)
         try:
             yield
         finally:
             self._waiting -= 1
             if not self._waiting:
-                self.host.count(idle)
+                self.node_runner.count(idle)
         if not self._waiting:
             # What the wait has taken must not be lost to a cancellation that comes now.
             with shielded():
@@ -216,8 +217,10 @@ class NodeContext:
     async def call(self, command: Command) -> Entry:
         if isinstance(command, Ask):
             async with self.waiting(idle=False):
-                question = command.question_id or f"{self._scope.id}-{len(self.host.questions)}"
-                await self.host.ask(question, codec.load(command.arguments[0]))
+                question = (
+                    command.question_id or f"{self._scope.id}-{len(self.node_runner.questions)}"
+                )
+                await self.node_runner.ask(question, codec.load(command.arguments[0]))
         if isinstance(command, Wait) and command.name == "sleep":
             (until,) = command.conditions
             assert isinstance(until, After)
@@ -225,15 +228,15 @@ class NodeContext:
                 await anyio.sleep(max(0, until.seconds - until.absolute * time.time()))
             entry = Entry(0, Kind.RECEIVED, 0, 0)
         else:
-            lent = await self.host.lent()
+            task_context = await self.node_runner.task_context()
             async with self.waiting(idle=isinstance(command, (Wait, Send))):
-                entry = await lent.call(command)
+                entry = await task_context.call(command)
         self.waits += isinstance(command, Wait)
         return entry
 
     def notify(self, notice: Emit | Close) -> None:
         if isinstance(notice, Close):
-            self.host.close_channel(notice)
+            self.node_runner.close_channel(notice)
         else:
             self._scope.write("custom", codec.load(notice.value))
 

@@ -1,4 +1,4 @@
-"""The host of a graph that is in a run: nodes are tasks, and interrupts are questions.
+"""Running a graph inside a run: nodes are tasks, and interrupts are questions.
 
 This is workflow code, so it must be deterministic.
 """
@@ -118,11 +118,11 @@ class JournaledRunner:
     mark_failure = staticmethod(mark_failure)
     is_retried = staticmethod(is_retried)
 
-    def note(self, path: tuple[int, ...], moves: list[StateChange]) -> None:
-        """Only threads are read without a replay."""
+    def note(self, path: tuple[int, ...], changes: list[StateChange]) -> None:
+        """Do nothing. Only a thread's turn journals its changes."""
 
     def count(self, change: int) -> None:
-        """The engine knows by itself when a run is idle."""
+        """Do nothing. The engine knows when a run is idle."""
 
-    def between_steps(self, driver: GraphRunner, outcome: Outcome) -> Awaitable[None] | None:
+    def between_steps(self, runner: GraphRunner, outcome: Outcome) -> Awaitable[None] | None:
         return None

@@ -33,7 +33,7 @@ _LIBRARIES = (
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
     str(Path(__file__).parents[2]),
 )
-_verdicts: weakref.WeakKeyDictionary[Callee, bool] = weakref.WeakKeyDictionary()
+_needs_asyncio_cache: weakref.WeakKeyDictionary[Callee, bool] = weakref.WeakKeyDictionary()
 _once = fork_safe(threading.Lock())
 
 
@@ -80,14 +80,14 @@ async def call(
 
 def _needs_asyncio(callee: Callee) -> bool:
     """A loop cannot be changed in mid-call, so this is read from the code beforehand."""
-    if callee not in _verdicts:
+    if callee not in _needs_asyncio_cache:
         names, values = reach(callee.function)
         # The receiver may be out of sight, as in `runtime.context.model.ainvoke(...)`.
         ours = any(type(each).__module__.startswith("tercet.graph") for each in values)
         theirs = any(map(is_runnable, values)) or not ours
         awaits = is_runnable(values[0]) or (theirs and not names.isdisjoint(_ASYNC_METHODS))
-        _verdicts[callee] = (awaits or "asyncio" in names) and "trio" not in names
-    return _verdicts[callee]
+        _needs_asyncio_cache[callee] = (awaits or "asyncio" in names) and "trio" not in names
+    return _needs_asyncio_cache[callee]
 
 
 def reach(function: Any) -> tuple[set[str], list[Any]]:

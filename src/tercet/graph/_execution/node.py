@@ -1,7 +1,7 @@
-"""A node's task: call its function and its routers, and boil what they return down to an `Outcome`.
+"""A node's task: call its function and its routers, and turn their results into an `Outcome`.
 
 Everything that can be wrong with one node's result is found here, before it is journaled. So a
-mistake fails that task alone, and fixing the code and continuing the thread is all that it takes.
+mistake fails only that task, and the user can fix the code and continue the thread.
 """
 
 from __future__ import annotations

@@ -20,7 +20,7 @@ from tercet.graph._types import Runtime, Values
 
 
 class Pause(BaseException):
-    """Unwinds a node that called `interrupt`. It is no `Exception`, so that none swallows it."""
+    """Unwinds a node that called `interrupt`. `except Exception` does not catch it."""
 
 
 class Handoff(BaseException):
@@ -33,9 +33,9 @@ class Scope:
 
     body: Body
     call: GraphCall
-    #: Names this activation among all those of its thread.
+    #: Names this node run among all those of its thread.
     key: str
-    #: The id of the activation, in the outermost graph, that this one is or is inside.
+    #: The id of the node run, in the outermost graph, that this one is or is inside.
     root: int
     step: int
     state: Values

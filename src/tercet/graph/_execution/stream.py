@@ -51,8 +51,8 @@ class Listener:
         #: The ids of the messages that the `messages` mode has shown.
         self.messages: set[str] = set()
         #: Set while the caller waits for a chunk, and while nodes wait for the caller.
-        self._hungry: Event | None = None
-        self._fed: Event | None = None
+        self._chunk_wanted: Event | None = None
+        self._reader_ready: Event | None = None
 
     def wants(self, mode: str, namespace: tuple[str, ...]) -> bool:
         return mode in self._modes and (self._subgraphs or not namespace)
@@ -60,22 +60,22 @@ class Listener:
     def put(self, namespace: tuple[str, ...], mode: str, data: Any) -> None:
         """From any thread, and from inside a machine, where the loop's own calls would not work."""
         self._chunks.append((namespace, mode, data))
-        hungry, self._hungry = self._hungry, None
-        if hungry is not None and self._loop is not None:
-            self._loop.call_soon(hungry.set)
+        chunk_wanted, self._chunk_wanted = self._chunk_wanted, None
+        if chunk_wanted is not None and self._loop is not None:
+            self._loop.call_soon(chunk_wanted.set)
 
     @property
     def is_behind(self) -> bool:
-        return self._hungry is None
+        return self._chunk_wanted is None
 
     async def caught_up(self) -> None:
         assert self._loop is not None
         if self.is_behind and self._loop.is_here:
-            if self._fed is None:
-                self._fed = self._loop.library.Event()
-            # The node has not begun, and never will if the caller leaves.
+            if self._reader_ready is None:
+                self._reader_ready = self._loop.library.Event()
+            # The node has not started, and never will if the caller stops reading.
             with attempt_paused():
-                await self._fed.wait()
+                await self._reader_ready.wait()
 
     def open(self) -> Loop:
         self._loop = Loop()
@@ -83,22 +83,22 @@ class Listener:
 
     def end(self) -> None:
         self._ended = True
-        if self._hungry is not None:
-            self._hungry.set()
+        if self._chunk_wanted is not None:
+            self._chunk_wanted.set()
 
     async def get(self) -> Any:
         assert self._loop is not None
         while not self._chunks:
             if self._ended:
                 raise StopAsyncIteration
-            hungry = self._hungry = self._loop.library.Event()
+            chunk_wanted = self._chunk_wanted = self._loop.library.Event()
             # Another thread may have put one just before it could see the event.
             if not self._chunks:
-                fed, self._fed = self._fed, None
-                if fed is not None:
-                    fed.set()
-                await hungry.wait()
-            self._hungry = None
+                reader_ready, self._reader_ready = self._reader_ready, None
+                if reader_ready is not None:
+                    reader_ready.set()
+                await chunk_wanted.wait()
+            self._chunk_wanted = None
         if self.flushed is not None and self._chunks[0][1] not in _EARLY:
             await self.flushed()
         namespace, mode, data = self._chunks.popleft()
@@ -108,7 +108,10 @@ class Listener:
 
 
 class _Producer:
-    """The task that runs the graph. It does not refer to the stream, so that can be collected."""
+    """The task that runs the graph.
+
+    It does not refer to the `Stream`, so a stream that is dropped can be garbage collected.
+    """
 
     def __init__(self, listener: Listener, run: Callable[[], Awaitable[object]]) -> None:
         self.loop = listener.open()

@@ -35,9 +35,9 @@ class Ending(TypedDict, total=False):
 class Progress:
     """How far a subgraph has got. Another attempt at it goes on from there."""
 
-    #: If it runs in its parent's run: its board, its nodes' updates so far, and the progress of its
-    #: own subgraphs by activation.
-    board: GraphState | None = None
+    #: If it runs in its parent's run: its graph state, its nodes' updates so far, and the progress
+    #: of its own subgraphs by node run.
+    graph_state: GraphState | None = None
     kept: list[Values] = attrs.Factory(list)
     inner: dict[int, Progress] = attrs.Factory(dict)
     #: If it is spawned: the id of its latest child run.
@@ -51,20 +51,20 @@ def without_rules(arguments: Json) -> Json:
 
 
 def steady_ids(key: str) -> Callable[[], str]:
-    """Ids that workflow code and readers of the journal can both work out."""
+    """A generator of ids that are the same in the run, in a replay and in a reader."""
     numbers = itertools.count()
     return lambda: str(uuid.UUID(digest(key, str(next(numbers)), size=16), version=4))
 
 
 def input_for(
-    parent: Graph, node: Node, activation: NodeRun, state: Values, key: str, stamp: Stamp | None
+    parent: Graph, node: Node, node_run: NodeRun, state: Values, key: str, stamp: Stamp | None
 ) -> list[Values]:
     """`stamp` is for the default factories of the parent's state."""
     assert node.subgraph is not None
     outer, inner = parent.schema, node.subgraph.graph.schema
-    who = f"The input of subgraph {activation.node!r}"
-    if activation.batch:
-        updates = as_updates(with_locked(activation.arg, node.body, state), who)
+    who = f"The input of subgraph {node_run.node!r}"
+    if node_run.batch:
+        updates = as_updates(with_locked(node_run.arg, node.body, state), who)
     else:
         make = outer.state.defaults if outer.state else dict
         defaults = make() if stamp is None else Ambients(stamp, {}).call("", make)
@@ -77,7 +77,7 @@ def input_for(
         raw = {
             key: value
             for key, value in known.items()
-            if activation.batch or inner.reducers.get(key) is not outer.reducers.get(key)
+            if node_run.batch or inner.reducers.get(key) is not outer.reducers.get(key)
         }
         given.append(known | inner.prepare(raw, who, new_id))
     return given

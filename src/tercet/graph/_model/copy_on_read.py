@@ -76,11 +76,13 @@ def _copy(value: Any, stored: bool | None) -> Any:
     if stored is False or isinstance(value, IMMUTABLE):
         return value
     if is_model(value):
-        # This gives the twin dicts of its own, which still hold the original's values.
-        twin = value.__copy__()
-        for held in filter(None, (vars(twin), twin.__pydantic_extra__, twin.__pydantic_private__)):
+        # This gives the clone dicts of its own, which still hold the original's values.
+        clone = value.__copy__()
+        for held in filter(
+            None, (vars(clone), clone.__pydantic_extra__, clone.__pydantic_private__)
+        ):
             held.update(_copy(held, stored))
-        return twin
+        return clone
     if isinstance(value, Exception) and (data := stored_form(value)) is not None:
         # `deepcopy` would call its constructor with other arguments, and drop its cause.
         return codec.load(data)
@@ -231,7 +233,7 @@ def view(source: Values, stored: bool) -> Values:
     return made
 
 
-def weigh(value: Any, most: float = float("inf")) -> int:
+def estimate_size(value: Any, most: float = float("inf")) -> int:
     """Roughly the bytes that storing a value takes. Stops counting once past `most`."""
     total = 0
     stack = [value]

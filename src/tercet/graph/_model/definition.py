@@ -1,4 +1,4 @@
-"""A checked graph, as `compile()` leaves it. Schedulers, drivers and drawings all read this."""
+"""A checked graph, as `compile()` leaves it. Schedulers, runners and drawings all read this."""
 
 from __future__ import annotations
 
@@ -124,7 +124,7 @@ class Graph:
     interrupt_after: tuple[str, ...]
     store: Any
     #: By store, what has been read of its threads. It is valid only under this graph's reducers.
-    readings: weakref.WeakKeyDictionary[Any, Any] = attrs.Factory(weakref.WeakKeyDictionary)
+    thread_states: weakref.WeakKeyDictionary[Any, Any] = attrs.Factory(weakref.WeakKeyDictionary)
 
     @functools.cached_property
     def paths(self) -> Paths:
@@ -152,7 +152,7 @@ class Graph:
         return own + [workflow for each in inner for workflow in each.graph.spawned]
 
     def node(self, name: str) -> Node:
-        """A stand-in for a node that has been removed lets its recorded runs replay."""
+        """The node with this name or, if it was removed, a stand-in that lets old runs replay."""
         found = self.nodes.get(name)
         if found is None:
             refuse = Callee(functools.partial(_refuse, self.lost(name)), is_async=False)

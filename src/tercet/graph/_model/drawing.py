@@ -14,7 +14,7 @@ from tercet.graph._types import END, START
 class Edge(NamedTuple):
     source: str
     target: str
-    #: Its label.
+    #: The edge's label.
     data: str | None = None
     conditional: bool = False
 

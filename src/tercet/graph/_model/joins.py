@@ -24,7 +24,7 @@ class Paths:
                 self.predecessors.setdefault(target, set()).add(source)
         self._blockers: dict[tuple[str, frozenset[str]], Set[str]] = {}
 
-    def holders(self, node: str, triggers: Set[str], live: Iterable[str]) -> Iterable[str]:
+    def blockers(self, node: str, triggers: Set[str], live: Iterable[str]) -> Iterable[str]:
         """The live nodes that `node` waits for. The first comes cheaply in a wide fan-in."""
         direct = self.predecessors.get(node, set())
         if direct <= triggers:

@@ -43,15 +43,15 @@ def _copy(value: Any, copies: Copies) -> Any:
     if kind in ATOMS:
         return value
     if kind in (dict, Message) and ATOMS.issuperset(map(type, value.values())):
-        twin = kind(value)
+        clone = kind(value)
     elif kind is list or kind is tuple:
-        twin = kind([item if type(item) in ATOMS else _copy(item, copies) for item in value])
+        clone = kind([item if type(item) in ATOMS else _copy(item, copies) for item in value])
     elif kind is dict or kind is Message:
-        twin = kind({key: _copy(item, copies) for key, item in value.items()})
+        clone = kind({key: _copy(item, copies) for key, item in value.items()})
     else:
-        twin = isolate(value, None)
-    copies[id(twin)] = twin, value
-    return twin
+        clone = isolate(value, None)
+    copies[id(clone)] = clone, value
+    return clone
 
 
 def _restore(value: Any, copies: Copies) -> Any:

@@ -18,9 +18,10 @@ from tercet.graph._model.messages import Message
 
 
 def same(left: Any, right: Any, by_identity: bool = False) -> bool:
-    """Never raises. With `by_identity`, a mutable object is the same only as itself.
+    """Whether two values would be stored alike. It never raises.
 
-    That is for a graph with no checkpointer, whose nodes share such objects with their caller.
+    With `by_identity`, a mutable object is the same only as itself. That is for a graph with no
+    checkpointer, whose nodes share such objects with their caller.
     """
     try:
         return _same(left, right, by_identity)

@@ -68,7 +68,7 @@ def as_updates(value: Any, who: str) -> list[Values]:
 
 
 class Fold:
-    """New state in the making. It starts as a copy of `values`, which it leaves alone."""
+    """The state as updates are applied to it. It starts as a copy of `values`."""
 
     __slots__ = ("_ambients", "_facts", "_owned", "_schema", "rewritten", "values")
 

@@ -1,8 +1,8 @@
-"""Gives a reducer the same clock and chance wherever it folds the same update.
+"""Gives a reducer the same time and random numbers wherever it folds the same update.
 
 An update is folded for a node's routers, in the run, in each replay, and by whoever reads the
 thread. So an outcome whose updates go through the user's reducers is *stamped* with a time and a
-seed, and those reducers get an ambient that is made from the stamp.
+seed, and those reducers run in an `Ambient` that is made from the stamp.
 """
 
 from __future__ import annotations
@@ -30,14 +30,14 @@ def is_users(reducer: object) -> bool:
 
 
 def new_stamp(key: str) -> Stamp:
-    """For the activation with this key, in its node's task or in workflow code."""
+    """A stamp for the node run with this key, made in its task or in workflow code."""
     ambient = thread.ambient
     seed = str(info().idempotency_key) if ambient is None else ambient.seed
     return [round(unix_time(), 6), digest(seed, key, size=8)]
 
 
 def stamp_at(now: float, key: str) -> Stamp:
-    """With an entry's time, this need not be stored, since a reader can make it again."""
+    """A stamp from an entry's time. It need not be stored, since a reader can make it again."""
     return [now, f"{now} {key}"]
 
 
@@ -69,7 +69,7 @@ class _NoMachine:
 
 
 class Ambients:
-    """Those of one stamp. Each key has its own, since a reader skips some keys' reducers."""
+    """The `Ambient`s of one stamp: one for each key, since a reader skips some keys' reducers."""
 
     def __init__(self, stamp: Stamp, facts: Mapping[str, str]) -> None:
         """`facts` are what the run read from its environment, for a reader to check."""

@@ -1,4 +1,4 @@
-"""One reading of the four kinds of state class: TypedDict, pydantic, dataclass and attrs.
+"""One interface to the four kinds of state class: TypedDict, pydantic, dataclass and attrs.
 
 The graph keeps state as a dict of raw values. A `Shape` turns that into what a node asked for, and
 into what the caller gets back. pydantic is never imported here: a model brings its own methods.

@@ -1,8 +1,9 @@
-"""What both schedulers share. A scheduler is synchronous and pure, and keeps its facts on a board.
+"""The base class of both schedulers. A scheduler is synchronous and pure.
 
-Its driver tells it what happened. Each method returns the activations that the driver must now take
-up: those `RUNNING` are to be run, and those `HELD` are to wait at a breakpoint. The driver cancels
-the ones in `dropped`. A method that raises leaves the board fit to go on from.
+A `GraphRunner` tells the scheduler what has happened, and the scheduler changes the `GraphState`.
+Each method returns the node runs that the runner must now act on: those that are `RUNNING` are to
+be executed, and those that are `HELD` are to wait at a breakpoint. The runner cancels the node runs
+in `dropped`. A method that raises leaves a state from which the graph can continue.
 """
 
 from __future__ import annotations
@@ -39,13 +40,13 @@ class Scheduler(abc.ABC):
     #: What `spent` is for the first nodes of a call that continues a thread.
     _spent_on_resume = 1
 
-    def __init__(self, graph: Graph, board: GraphState, rules: RunOptions) -> None:
+    def __init__(self, graph: Graph, graph_state: GraphState, rules: RunOptions) -> None:
         self.graph = graph
-        self.board = board
+        self.graph_state = graph_state
         self.dropped: list[NodeRun] = []
         #: The last node to finish was in `interrupt_after`, and had no successor to hold.
         self.halted = False
-        #: Some fold has written to the state since the driver last cleared this.
+        #: Some fold has written to the state since the runner last cleared this.
         self.wrote = False
         #: Set it to a list to collect the updates of nodes, in the order in which they fold.
         self.kept: list[Values] | None = None
@@ -59,21 +60,22 @@ class Scheduler(abc.ABC):
 
     @abc.abstractmethod
     def start(self) -> list[NodeRun]:
-        """Take up the board as it is. Whatever was ready has passed its breakpoint."""
+        """Start from the graph state as it is. Ready nodes have passed their breakpoints."""
 
     @abc.abstractmethod
-    def finish(self, activation: NodeRun, outcome: Outcome, recorded: bool) -> list[NodeRun]:
-        """A node has finished."""
+    def finish(self, node_run: NodeRun, outcome: Outcome, recorded: bool) -> list[NodeRun]:
+        """A node has finished. `recorded` is as for `GraphState.finish`."""
 
     @abc.abstractmethod
-    def release(self, activation: NodeRun) -> list[NodeRun]:
-        """An activation may pass its breakpoint."""
+    def release(self, node_run: NodeRun) -> list[NodeRun]:
+        """A node run may pass its breakpoint."""
 
     @abc.abstractmethod
     def update(self, node: str, outcome: Outcome, hold: bool, guessed: bool) -> list[NodeRun]:
-        """`update_state`, as if `node` had come to this outcome; with no `node`, just fold it.
+        """Apply `update_state` as if `node` had this outcome. With no `node`, only fold it.
 
-        With `hold`, nothing new runs until it is released. `guessed`, the caller named no node.
+        With `hold`, no new node runs until it is released. `guessed` means that the caller did not
+        name the node.
         """
 
     @abc.abstractmethod
@@ -83,17 +85,17 @@ class Scheduler(abc.ABC):
     def renew(self, rules: RunOptions) -> None:
         """A new call is continuing the thread."""
         self._adopt(rules)
-        for activation in self.board.activations.values():
-            activation.spent = self._spent_on_resume
+        for node_run in self.graph_state.node_runs.values():
+            node_run.spent = self._spent_on_resume
 
-    def wake(self, activation: NodeRun) -> None:
+    def wake(self, node_run: NodeRun) -> None:
         """An interrupted node is about to run again."""
-        activation.spent = min(activation.spent, 1)
-        activation.state = self.board.values
+        node_run.spent = min(node_run.spent, 1)
+        node_run.state = self.graph_state.values
 
-    def check_depth(self, activation: NodeRun) -> None:
-        if activation.spent > self.limit:
-            raise self._too_deep(f"before node {activation.node!r}")
+    def check_depth(self, node_run: NodeRun) -> None:
+        if node_run.spent > self.limit:
+            raise self._too_deep(f"before node {node_run.node!r}")
 
     def _too_deep(self, where: str) -> GraphRecursionError:
         return GraphRecursionError(
@@ -102,19 +104,19 @@ class Scheduler(abc.ABC):
         )
 
     def _held(self) -> list[NodeRun]:
-        return [each for each in self.board.activations.values() if each.stage is Stage.HELD]
+        return [each for each in self.graph_state.node_runs.values() if each.stage is Stage.HELD]
 
-    def _run(self, activation: NodeRun) -> NodeRun:
-        activation.stage, activation.state = Stage.RUNNING, self.board.values
-        return activation
+    def _run(self, node_run: NodeRun) -> NodeRun:
+        node_run.stage, node_run.state = Stage.RUNNING, self.graph_state.values
+        return node_run
 
-    def _drop(self, activations: Iterable[NodeRun]) -> None:
-        for activation in list(activations):
-            self.board.drop(activation)
-            self.dropped.append(activation)
+    def _drop(self, node_runs: Iterable[NodeRun]) -> None:
+        for node_run in list(node_runs):
+            self.graph_state.drop(node_run)
+            self.dropped.append(node_run)
 
     def _replace(self, old: Collection[NodeRun], outcome: Outcome) -> Outcome:
-        """Drop activations for an outcome's route, but keep any that it would only make again.
+        """Drop node runs for an outcome's route, but keep any that it would only make again.
 
         One that is kept keeps its interrupt's id and the record of the tasks that it has called.
         """
@@ -129,63 +131,63 @@ class Scheduler(abc.ABC):
         return {**outcome, "goto": rest}
 
     def _follow(self, source: NodeRun) -> tuple[list[NodeRun], list[NodeRun]]:
-        """Trigger the nodes on a finished activation's route, and make its `Send`s."""
+        """Trigger the nodes on a finished node run's route, and make its `Send`s."""
         triggered, sends = [], False
         for target in source.outcome.get("goto", ()):
             if type(target) is str:
-                triggered.append(self.board.trigger(source, target))
+                triggered.append(self.graph_state.trigger(source, target))
             else:
                 sends = True
-        return triggered, self.board.send(source) if sends else []
+        return triggered, self.graph_state.send(source) if sends else []
 
     def _folded(self, done: Sequence[NodeRun], together: bool = False) -> Fold:
-        """What these updates fold to. One that is refused is undone, to be run again."""
+        """Fold these updates. If one is refused, mark its node as failed, so that it runs again."""
         try:
-            return self.board.folded(done, together)
+            return self.graph_state.folded(done, together)
         except InvalidUpdateError:
-            fold = Fold(self.board.schema, self.board.values)
-            for activation in done:
+            fold = Fold(self.graph_state.schema, self.graph_state.values)
+            for node_run in done:
                 try:
-                    apply_all(fold, [activation], False)
+                    apply_all(fold, [node_run], False)
                 except InvalidUpdateError as error:
-                    self._undo(activation, error)
+                    self._undo(node_run, error)
                     raise
             raise
 
-    def _undo(self, activation: NodeRun, error: Exception) -> None:
-        self.board.fail(activation, repr(error))
+    def _undo(self, node_run: NodeRun, error: Exception) -> None:
+        self.graph_state.fail(node_run, repr(error))
 
     def _fold(self, done: Sequence[NodeRun], fold: Fold, together: bool = False) -> None:
         # A key that was returned unchanged counts, since a live object may have changed in place.
         self.wrote = self.wrote or any(any(each.updates) or "same" in each.outcome for each in done)
         if self.kept is not None:
             self.kept += updates_for_parent(done)
-        self.board.fold(done, fold, together)
+        self.graph_state.fold(done, fold, together)
 
     def _fold_outside(self, node: str, outcome: Outcome) -> NodeRun:
         """Insert and fold an outside update, or raise with nothing changed."""
-        fold = Fold(self.board.schema, self.board.values)
+        fold = Fold(self.graph_state.schema, self.graph_state.values)
         for update in outcome.get("updates", ()):
             fold.apply(update, "the update", outcome.get("stamp"))
-        activation = self.board.insert("" if node == END else node, outcome)
-        self._route_outside(activation)
-        self._fold([activation], fold)
-        return activation
+        node_run = self.graph_state.insert("" if node == END else node, outcome)
+        self._route_outside(node_run)
+        self._fold([node_run], fold)
+        return node_run
 
     @abc.abstractmethod
-    def _route_outside(self, activation: NodeRun) -> None:
+    def _route_outside(self, node_run: NodeRun) -> None:
         """Trigger what follows an outside update."""
 
-    def _wind_up(self, done: Sequence[NodeRun], together: bool = False) -> list[NodeRun]:
+    def _finish_early(self, done: Sequence[NodeRun], together: bool = False) -> list[NodeRun]:
         """`Command(finish=True)`: keep what has finished, and drop the rest."""
         fold = self._folded(done, together)
-        self._drop(self.board.unfinished())
+        self._drop(self.graph_state.unfinished())
         self._fold(done, fold, together)
-        self.board.checkpoint()
+        self.graph_state.checkpoint()
         return []
 
-    def _stops(self, activation: NodeRun) -> bool:
-        return activation.stop or (activation.node in self._before and activation.node != START)
+    def _stops(self, node_run: NodeRun) -> bool:
+        return node_run.stop or (node_run.node in self._before and node_run.node != START)
 
 
 def clash(key: str, first: NodeRun, second: NodeRun) -> InvalidUpdateError:

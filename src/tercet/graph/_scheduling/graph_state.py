@@ -1,11 +1,12 @@
-"""The board: a graph's state and its live activations, as plain data.
+"""A graph's state values and its live node runs, as plain data.
 
-A scheduler decides, and the board carries the decision out. Each method that changes the board
-also logs a *move*, a short list that refers to results and never repeats them. Playing the moves
-on an empty board rebuilds it with no scheduler and no knowledge of the graph's edges. That is how a
-thread is read without a replay, however the graph has been edited since.
+A scheduler decides, and `GraphState` carries the decision out. Each method that changes the state
+also logs a `StateChange`, a short list that refers to results and never repeats them. Applying
+those changes to an empty `GraphState` rebuilds it with no scheduler and no knowledge of the graph's
+edges. That is how a thread is read without a replay, however the graph has been edited since.
+`_threads/apply_changes.py` does it.
 
-The moves are part of the stored format.
+The changes, and the names of the fields in a snapshot, are part of the stored format.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ StateChange: TypeAlias = list[Any]
 
 
 class Outcome(TypedDict, total=False):
-    """What running a node came to. This is the result of the node's task."""
+    """The result of a node's task."""
 
     updates: list[Values]
     #: Every next node, by name, or as `[name, argument]` for a `Send`.
@@ -69,17 +70,18 @@ class NodeRun:
     id: int
     node: str
     depth: int = 0
-    #: Steps along its branch since the latest call or wait, itself included.
+    #: The steps along its branch since the latest call or wait, itself included. This is what
+    #: `recursion_limit` limits.
     spent: int = 0
     stage: Stage = Stage.WAITING
     triggers: set[str] = attrs.Factory(set)
-    #: For a `Send`, the id of the activation that sent it. Otherwise 0.
+    #: For a `Send`, the id of the node run that sent it. Otherwise 0.
     batch: int = 0
     #: The argument of a `Send`, or the input's updates for `START`.
     arg: Any = None
     #: The batch and node of each `Send` among its triggers.
     after: set[tuple[int, str]] = attrs.Factory(set)
-    #: A trigger is in `interrupt_after`.
+    #: Whether one of its triggers is in `interrupt_after`.
     stop: bool = False
     outcome: Outcome = attrs.Factory(Outcome)
     #: The id and the value of its open interrupt, and of its latest one.
@@ -101,9 +103,9 @@ class GraphState:
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
         self.values = schema.initial()
-        #: Those that are live or unfolded, oldest first.
-        self.activations: dict[int, NodeRun] = {}
-        #: The one activation of each node that further triggers would join.
+        #: By id, the node runs that are unfinished or not yet folded, oldest first.
+        self.node_runs: dict[int, NodeRun] = {}
+        #: The one node run of each node that further triggers would join.
         self.waiting: dict[str, NodeRun] = {}
         #: For each edge with a list of sources, the depth and `spent` of those that have finished.
         self.barriers: dict[str, dict[str, list[int]]] = {}
@@ -114,27 +116,27 @@ class GraphState:
         self.last: list[str] = []
         self.log: list[StateChange] | None = None
 
-    def _note(self, *move: Any) -> None:
+    def _note(self, *change: Any) -> None:
         if self.log is not None:
-            self.log.append(list(move))
+            self.log.append(list(change))
 
     def _add(self, node: str) -> NodeRun:
-        activation = self.activations[self.next_id] = NodeRun(self.next_id, node)
+        node_run = self.node_runs[self.next_id] = NodeRun(self.next_id, node)
         self.next_id += 1
-        return activation
+        return node_run
 
     def unfinished(self) -> list[NodeRun]:
-        return [each for each in self.activations.values() if each.stage is not Stage.DONE]
+        return [each for each in self.node_runs.values() if each.stage is not Stage.DONE]
 
     def finished(self) -> list[NodeRun]:
-        return [each for each in self.activations.values() if each.stage is Stage.DONE]
+        return [each for each in self.node_runs.values() if each.stage is Stage.DONE]
 
-    # Moves.
+    # Changes.
 
     def begin(self, updates: list[Values], keep_barriers: bool) -> NodeRun:
         """Start a turn on this input, and give up whatever the last one left unfinished."""
         self._note("begin", int(keep_barriers))
-        self.activations.clear()
+        self.node_runs.clear()
         self.waiting.clear()
         if not keep_barriers:
             self.barriers.clear()
@@ -162,7 +164,7 @@ class GraphState:
         return target
 
     def send(self, source: NodeRun) -> list[NodeRun]:
-        """Make an activation of each `Send` in the source's outcome."""
+        """Add a node run for each `Send` in the source's outcome."""
         self._note("send", source.id)
         sent = []
         for target in source.outcome["goto"]:
@@ -188,48 +190,51 @@ class GraphState:
             target = self._join(node, trigger, depth, spent)
         return target
 
-    def ready(self, activation: NodeRun) -> None:
-        self._note("ready", activation.id)
-        del self.waiting[activation.node]
-        activation.stage = Stage.READY
+    def ready(self, node_run: NodeRun) -> None:
+        self._note("ready", node_run.id)
+        del self.waiting[node_run.node]
+        node_run.stage = Stage.READY
 
-    def finish(self, activation: NodeRun, outcome: Outcome, recorded: bool) -> None:
-        """`recorded` says that the outcome is the data of the entry that this move goes with."""
-        self._note("done", activation.id, *(() if recorded else (outcome,)))
-        activation.stage, activation.outcome = Stage.DONE, outcome
-        activation.question = activation.error = None
-        activation.state = {}
+    def finish(self, node_run: NodeRun, outcome: Outcome, recorded: bool) -> None:
+        """Store the outcome. If `recorded`, the journal entry has it, so the change omits it."""
+        self._note("done", node_run.id, *(() if recorded else (outcome,)))
+        node_run.stage, node_run.outcome = Stage.DONE, outcome
+        node_run.question = node_run.error = None
+        node_run.state = {}
 
     def insert(self, node: str, outcome: Outcome) -> NodeRun:
         """Add an update from outside, as if a node had returned it. `node` may be empty."""
         self._note("insert", node, outcome)
         depth = min((each.depth for each in self.unfinished()), default=1)
-        activation = self._add(node)
-        activation.stage, activation.outcome, activation.depth = Stage.DONE, outcome, depth - 1
-        return activation
+        node_run = self._add(node)
+        node_run.stage, node_run.outcome, node_run.depth = Stage.DONE, outcome, depth - 1
+        return node_run
 
-    def drop(self, activation: NodeRun) -> None:
-        self._note("drop", activation.id)
-        del self.activations[activation.id]
-        if activation.stage is Stage.WAITING:
-            del self.waiting[activation.node]
+    def drop(self, node_run: NodeRun) -> None:
+        self._note("drop", node_run.id)
+        del self.node_runs[node_run.id]
+        if node_run.stage is Stage.WAITING:
+            del self.waiting[node_run.node]
 
-    def ask(self, activation: NodeRun, question: str, value: Any) -> None:
-        """The value is in the outcome that this move's entry holds."""
-        self._note("ask", activation.id, question)
-        activation.question = activation.asked = (question, value)
+    def ask(self, node_run: NodeRun, question: str, value: Any) -> None:
+        """Open an interrupt. The change omits `value`, which its journal entry has."""
+        self._note("ask", node_run.id, question)
+        node_run.question = node_run.asked = (question, value)
 
-    def answered(self, activation: NodeRun) -> None:
-        self._note("answered", activation.id)
-        activation.question = None
+    def answered(self, node_run: NodeRun) -> None:
+        self._note("answered", node_run.id)
+        node_run.question = None
 
-    def fail(self, activation: NodeRun, error: str) -> None:
-        """Mark an activation as failed, and so as unfinished."""
-        self._note("fail", activation.id, error)
-        activation.stage, activation.outcome, activation.error = Stage.READY, {}, error
+    def fail(self, node_run: NodeRun, error: str) -> None:
+        """Mark a node run as failed, and so as unfinished."""
+        self._note("fail", node_run.id, error)
+        node_run.stage, node_run.outcome, node_run.error = Stage.READY, {}, error
 
     def folded(self, done: Sequence[NodeRun], together: bool = False) -> Fold:
-        """What folding would give, in this order. `together`, an `Overwrite` beats later writes."""
+        """Fold these updates in order, without changing this state.
+
+        With `together`, an `Overwrite` takes precedence over later writes to its key.
+        """
         fold = Fold(self.schema, self.values)
         apply_all(fold, done, together)
         return fold
@@ -246,7 +251,7 @@ class GraphState:
         if nodes := sorted({each.node for each in done if each.node}):
             self.last = nodes
         for each in done:
-            del self.activations[each.id]
+            del self.node_runs[each.id]
 
     def checkpoint(self, source: str = "loop") -> None:
         if self.log is not None:
@@ -257,52 +262,52 @@ class GraphState:
     # Copies.
 
     def copy(self) -> GraphState:
-        """A board that shares only values, which are never changed."""
-        twin = copy.copy(self)
-        twin.log = None
-        twin.barriers = {key: dict(arrived) for key, arrived in self.barriers.items()}
-        twin._place(
+        """A copy that shares only the state's values, which are never changed in place."""
+        clone = copy.copy(self)
+        clone.log = None
+        clone.barriers = {key: dict(arrived) for key, arrived in self.barriers.items()}
+        clone._place(
             attrs.evolve(each, triggers=set(each.triggers), after=set(each.after))
-            for each in self.activations.values()
+            for each in self.node_runs.values()
         )
-        return twin
+        return clone
 
-    def _place(self, activations: Any) -> None:
-        self.activations = {each.id: each for each in activations}
+    def _place(self, node_runs: Any) -> None:
+        self.node_runs = {each.id: each for each in node_runs}
         self.waiting = {
-            each.node: each for each in self.activations.values() if each.stage is Stage.WAITING
+            each.node: each for each in self.node_runs.values() if each.stage is Stage.WAITING
         }
 
     def dump(self) -> dict[str, Any]:
         """A snapshot. It is taken when no node is in flight, so there are no open interrupts."""
         rows = [
-            {name: getattr(each, name) for name in _KEPT}
+            {name: getattr(each, name) for name in _STORED_NODE_RUN_FIELDS}
             | {"stage": int(each.stage), "triggers": sorted(each.triggers)}
             | {"after": [list(pair) for pair in sorted(each.after)]}
-            for each in self.activations.values()
+            for each in self.node_runs.values()
         ]
-        return {name: getattr(self, name) for name in _KEPT_OF_BOARD} | {"activations": rows}
+        return {name: getattr(self, name) for name in _STORED_STATE_FIELDS} | {"activations": rows}
 
     @classmethod
     def load(cls, schema: Schema, snapshot: dict[str, Any]) -> GraphState:
-        board = cls(schema)
-        for name in _KEPT_OF_BOARD:
-            setattr(board, name, snapshot[name])
-        board.values = schema.initial() | board.values
-        board._place(
+        graph_state = cls(schema)
+        for name in _STORED_STATE_FIELDS:
+            setattr(graph_state, name, snapshot[name])
+        graph_state.values = schema.initial() | graph_state.values
+        graph_state._place(
             NodeRun(
-                **{name: row[name] for name in _KEPT},
+                **{name: row[name] for name in _STORED_NODE_RUN_FIELDS},
                 stage=Stage(row["stage"]),
                 triggers=set(row["triggers"]),
                 after={(batch, node) for batch, node in row["after"]},
             )
             for row in snapshot["activations"]
         )
-        return board
+        return graph_state
 
 
-_KEPT = ("id", "node", "depth", "spent", "batch", "arg", "stop", "outcome")
-_KEPT_OF_BOARD = ("values", "barriers", "step", "next_id", "last")
+_STORED_NODE_RUN_FIELDS = ("id", "node", "depth", "spent", "batch", "arg", "stop", "outcome")
+_STORED_STATE_FIELDS = ("values", "barriers", "step", "next_id", "last")
 
 
 def updates_for_parent(done: Sequence[NodeRun]) -> list[Values]:
@@ -320,9 +325,9 @@ def apply_all(
     fold: Fold, done: Sequence[NodeRun], together: bool, appends: Collection[str] = ()
 ) -> None:
     forced: set[str] = set()
-    for activation in done:
-        for update in activation.updates:
+    for node_run in done:
+        for update in node_run.updates:
             if together and len(done) > 1:
                 update = {key: value for key, value in update.items() if key not in forced}
                 forced.update(key for key, value in update.items() if is_overwrite(value))
-            fold.apply(update, activation, activation.outcome.get("stamp"), appends)
+            fold.apply(update, node_run, node_run.outcome.get("stamp"), appends)

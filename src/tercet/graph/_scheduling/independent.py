@@ -20,8 +20,8 @@ from tercet.graph._types import END, START
 K = TypeVar("K")
 
 
-def fold_order(activation: NodeRun) -> tuple[int, str, int]:
-    return activation.depth, activation.node, activation.id
+def fold_order(node_run: NodeRun) -> tuple[int, str, int]:
+    return node_run.depth, node_run.node, node_run.id
 
 
 def _count(counts: dict[K, int], key: K, change: int) -> None:
@@ -31,18 +31,20 @@ def _count(counts: dict[K, int], key: K, change: int) -> None:
 
 
 class Independent(Scheduler):
-    def __init__(self, graph: Graph, board: GraphState, rules: RunOptions) -> None:
-        super().__init__(graph, board, rules)
+    def __init__(self, graph: Graph, graph_state: GraphState, rules: RunOptions) -> None:
+        super().__init__(graph, graph_state, rules)
         # Version 1 of the rules knew only declared routes, and its journals must replay.
         self._paths = graph.paths if began_in_version_1() else graph.join_paths
-        #: Unfinished activations: by node, by batch, and by batch and node.
+        #: The counts of unfinished node runs: by node, by batch, and by batch and node.
         self._live: dict[str, int] = {}
         self._batches: dict[int, int] = {}
-        self._fellows: dict[tuple[int, str], int] = {}
-        #: Finished ones that fold when a node is next ready, and those that wait for their batch.
+        self._live_sends: dict[tuple[int, str], int] = {}
+        #: Finished node runs that are folded when a node is next ready, and those that are withheld
+        #: until their whole batch of `Send`s has finished.
         self._due: list[NodeRun] = []
         self._withheld: dict[int, list[NodeRun]] = {}
-        #: Ready ones that have yet to be checked for a breakpoint, and then for their locks.
+        #: Ready node runs that have yet to be checked for a breakpoint, and those that have yet to
+        #: get their locks.
         self._fresh: list[NodeRun] = []
         self._queued: list[NodeRun] = []
         self._locks = Locks()
@@ -50,108 +52,110 @@ class Independent(Scheduler):
         self._writes: dict[tuple[int, str], tuple[Any, NodeRun]] = {}
         self._prune_at = 64
         #: The last node to finish, and the state before and after its update alone.
-        self._trial: tuple[NodeRun, Any, Fold] | None = None
-        self._unmarked = False
-        for activation in board.activations.values():
-            if activation.stage is Stage.DONE:
-                self._due.append(activation)
+        self._last_fold: tuple[NodeRun, Any, Fold] | None = None
+        self._needs_checkpoint = False
+        for node_run in graph_state.node_runs.values():
+            if node_run.stage is Stage.DONE:
+                self._due.append(node_run)
             else:
-                self._enter(activation)
-                if activation.stage not in (Stage.WAITING, Stage.HELD):
-                    self._queued.append(activation)
+                self._enter(node_run)
+                if node_run.stage not in (Stage.WAITING, Stage.HELD):
+                    self._queued.append(node_run)
 
     def start(self) -> list[NodeRun]:
         return self._held() + self._advance()
 
-    def finish(self, activation: NodeRun, outcome: Outcome, recorded: bool) -> list[NodeRun]:
-        board = self.board
-        updates = activation.arg if activation.node == START else outcome.get("updates", ())
-        locks = self.graph.node(activation.node).body.locks
+    def finish(self, node_run: NodeRun, outcome: Outcome, recorded: bool) -> list[NodeRun]:
+        graph_state = self.graph_state
+        updates = node_run.arg if node_run.node == START else outcome.get("updates", ())
+        locks = self.graph.node(node_run.node).body.locks
         # A bad update is refused now, before it has triggered anything.
-        if self._writes or len(board.activations) > 1:
-            self._refuse_clashes(activation, updates, locks)
-        trial = Fold(board.schema, board.values)
+        if self._writes or len(graph_state.node_runs) > 1:
+            self._refuse_clashes(node_run, updates, locks)
+        trial = Fold(graph_state.schema, graph_state.values)
         for update in updates:
-            trial.apply(update, activation, outcome.get("stamp"))
-        if len(board.activations) == 1 and (after := self._sole_successor(activation, outcome)):
-            return self._go_on(activation, outcome, recorded, trial, after)
-        self._trial = (activation, board.values, trial)
+            trial.apply(update, node_run, outcome.get("stamp"))
+        if len(graph_state.node_runs) == 1 and (after := self._sole_successor(node_run, outcome)):
+            return self._finish_with_sole_successor(node_run, outcome, recorded, trial, after)
+        self._last_fold = (node_run, graph_state.values, trial)
 
-        self._leave(activation)
-        board.finish(activation, outcome, recorded)
+        self._leave(node_run)
+        graph_state.finish(node_run, outcome, recorded)
         if outcome.get("finish"):
-            return self._wind_up(sorted(board.finished(), key=fold_order))
+            return self._finish_early(sorted(graph_state.finished(), key=fold_order))
         if outcome.get("waited"):
-            activation.spent = 0
-        self._route(activation, activation.node in self._after)
+            node_run.spent = 0
+        self._route(node_run, node_run.node in self._after)
         if locks:
-            self._settle([activation])
-        elif activation.batch:
-            self._withheld.setdefault(activation.batch, []).append(activation)
+            self._fold_finished([node_run])
+        elif node_run.batch:
+            self._withheld.setdefault(node_run.batch, []).append(node_run)
         else:
-            self._due.append(activation)
-        if activation.batch not in self._batches:
-            self._due += self._withheld.pop(activation.batch, ())
-        self.halted = not self._live and activation.node in self._after
+            self._due.append(node_run)
+        if node_run.batch not in self._batches:
+            self._due += self._withheld.pop(node_run.batch, ())
+        self.halted = not self._live and node_run.node in self._after
         return self._advance()
 
-    def _sole_successor(self, activation: NodeRun, outcome: Outcome) -> str | None:
-        """The one node that follows the only live one, if no rule has a say in that step."""
+    def _sole_successor(self, node_run: NodeRun, outcome: Outcome) -> str | None:
+        """The only successor of the only live node, if no join, lock or breakpoint applies."""
         goto = outcome.get("goto", ())
         if len(goto) != 1 or type(goto[0]) is not str or "finish" in outcome or "waited" in outcome:
             return None
-        if activation.batch or self._before or self._after:
+        if node_run.batch or self._before or self._after:
             return None
-        node = self.graph.node(activation.node)
+        node = self.graph.node(node_run.node)
         if node.barriers or node.body.locks or self.graph.node(goto[0]).body.locks:
             return None
         return goto[0]
 
-    def _go_on(
-        self, activation: NodeRun, outcome: Outcome, recorded: bool, fold: Fold, node: str
+    def _finish_with_sole_successor(
+        self, node_run: NodeRun, outcome: Outcome, recorded: bool, fold: Fold, node: str
     ) -> list[NodeRun]:
-        """What the rest of `finish` comes to for a sole successor, as in most steps."""
-        board = self.board
-        board.finish(activation, outcome, recorded)
-        successor = board.trigger(activation, node)
-        board.ready(successor)
+        """A fast path for most steps, with the same effect as the rest of `finish`."""
+        graph_state = self.graph_state
+        graph_state.finish(node_run, outcome, recorded)
+        successor = graph_state.trigger(node_run, node)
+        graph_state.ready(successor)
         self._live = {node: 1}
-        self._fold([activation], fold)
-        self._unmarked = self.halted = False
-        board.checkpoint()
+        self._fold([node_run], fold)
+        self._needs_checkpoint = self.halted = False
+        graph_state.checkpoint()
         return [self._run(successor)]
 
-    def release(self, activation: NodeRun) -> list[NodeRun]:
-        activation.spent = min(activation.spent, 1)
-        activation.stage = Stage.READY
-        self._queued.append(activation)
-        self._settle_all()
+    def release(self, node_run: NodeRun) -> list[NodeRun]:
+        node_run.spent = min(node_run.spent, 1)
+        node_run.stage = Stage.READY
+        self._queued.append(node_run)
+        self._fold_all_finished()
         return self._advance()
 
-    def wake(self, activation: NodeRun) -> None:
-        self._settle_all()
-        self._mark()
-        super().wake(activation)
+    def wake(self, node_run: NodeRun) -> None:
+        self._fold_all_finished()
+        self._checkpoint()
+        super().wake(node_run)
 
     def update(self, node: str, outcome: Outcome, hold: bool, guessed: bool) -> list[NodeRun]:
-        self._settle_all()
+        self._fold_all_finished()
         if node:
             outcome = self._replace(self._displaced(node, guessed), outcome)
         self._fold_outside(node, outcome)
-        self._unmarked = True
+        self._needs_checkpoint = True
         return self._advance(hold, "update")
 
     def command(self, outcome: Outcome) -> list[NodeRun]:
-        self._settle_all()
-        self._mark()
+        self._fold_all_finished()
+        self._checkpoint()
         goto = outcome.get("goto", ())
-        twins = [each for each in self.board.unfinished() if not each.batch and each.node in goto]
-        self._fold_outside("", self._replace(twins, outcome))
+        named_again = [
+            each for each in self.graph_state.unfinished() if not each.batch and each.node in goto
+        ]
+        self._fold_outside("", self._replace(named_again, outcome))
         return self._advance()
 
     def _displaced(self, node: str, guessed: bool) -> list[NodeRun]:
         """What an update as `node` takes the place of. Other branches go on as they were."""
-        live = self.board.unfinished()
+        live = self.graph_state.unfinished()
         if guessed:
             return [each for each in live if each.triggers == {node}]
         if node == END:
@@ -160,83 +164,83 @@ class Independent(Scheduler):
         own = [each for each in live if each.node == node]
         return own or [each for each in live if each.node in related or node in each.triggers]
 
-    # Who is live.
+    # Counting the live node runs.
 
-    def _enter(self, activation: NodeRun, change: int = 1) -> None:
-        _count(self._live, activation.node, change)
-        if activation.batch:
-            _count(self._batches, activation.batch, change)
-            _count(self._fellows, (activation.batch, activation.node), change)
+    def _enter(self, node_run: NodeRun, change: int = 1) -> None:
+        _count(self._live, node_run.node, change)
+        if node_run.batch:
+            _count(self._batches, node_run.batch, change)
+            _count(self._live_sends, (node_run.batch, node_run.node), change)
 
-    def _leave(self, activation: NodeRun) -> None:
-        self._enter(activation, -1)
-        self._locks.release(activation)
+    def _leave(self, node_run: NodeRun) -> None:
+        self._enter(node_run, -1)
+        self._locks.release(node_run)
 
-    def _drop(self, activations: Iterable[NodeRun]) -> None:
-        activations = set(activations)
-        for activation in activations:
-            self._leave(activation)
-        self._queued = [each for each in self._queued if each not in activations]
-        self._locks.withdraw(activations)
-        super()._drop(sorted(activations, key=fold_order))
+    def _drop(self, node_runs: Iterable[NodeRun]) -> None:
+        node_runs = set(node_runs)
+        for node_run in node_runs:
+            self._leave(node_run)
+        self._queued = [each for each in self._queued if each not in node_runs]
+        self._locks.withdraw(node_runs)
+        super()._drop(sorted(node_runs, key=fold_order))
 
-    def _route_outside(self, activation: NodeRun) -> None:
-        self._route(activation, stop=False)
+    def _route_outside(self, node_run: NodeRun) -> None:
+        self._route(node_run, stop=False)
 
     def _route(self, source: NodeRun, stop: bool) -> None:
-        board = self.board
-        first_new = board.next_id
+        graph_state = self.graph_state
+        first_new = graph_state.next_id
         triggered, sent = self._follow(source)
         # A node that was sent many times has finished, for a barrier, when its last `Send` has.
-        if (source.batch, source.node) not in self._fellows:
+        if (source.batch, source.node) not in self._live_sends:
             for barrier in self.graph.node(source.node).barriers:
-                arrived = board.arrive(source, barrier.key)
+                arrived = graph_state.arrive(source, barrier.key)
                 if len(arrived) >= len(barrier.sources) and barrier.sources.issubset(arrived):
-                    target = board.lift(barrier.key, barrier.target)
+                    target = graph_state.lift(barrier.key, barrier.target)
                     members = [source, *(e for done in self._withheld.values() for e in done)]
                     target.after.update(
                         (each.batch, each.node) for each in members if each.node in barrier.sources
                     )
                     triggered.append(target)
-        for number in range(first_new, board.next_id):
-            self._enter(board.activations[number])
+        for number in range(first_new, graph_state.next_id):
+            self._enter(graph_state.node_runs[number])
         self._fresh += sent
         for target in (*triggered, *sent):
             target.stop = target.stop or stop
             if target.stage is Stage.WAITING and self.graph.node(target.node).join == "any":
-                board.ready(target)
+                graph_state.ready(target)
                 self._fresh.append(target)
 
     # Joins.
 
-    def _holders(self, waiter: NodeRun) -> Iterable[str]:
+    def _blockers_of(self, waiter: NodeRun) -> Iterable[str]:
         for pair in waiter.after:
-            if pair in self._fellows:
-                # Stands for the other `Send`s, which are busy whatever else their node is.
+            if pair in self._live_sends:
+                # `START` stands for the other `Send`s of the batch, and always counts as busy.
                 yield START
                 return
-        yield from self._paths.holders(waiter.node, waiter.triggers, self._live)
+        yield from self._paths.blockers(waiter.node, waiter.triggers, self._live)
 
     def _is_busy(self, node: str) -> bool:
-        """Whether a node that holds another up is more than waiting itself."""
-        return node == START or self._live[node] > (node in self.board.waiting)
+        """Whether a blocking node has work under way, and is not only waiting itself."""
+        return node == START or self._live[node] > (node in self.graph_state.waiting)
 
     def _unblocked(self) -> list[NodeRun]:
-        waiting = self.board.waiting
+        waiting = self.graph_state.waiting
         if len(waiting) == 1 and len(self._live) == 1 and sum(self._live.values()) == 1:
             return list(waiting.values())
         free, deferred = [], []
-        #: Those that wait only for other waiting nodes, and for which.
+        #: The nodes that wait only for other waiting nodes, and the nodes that they wait for.
         stuck: dict[str, list[str]] = {}
         for name, waiter in waiting.items():
-            holders = []
-            for holder in self._holders(waiter):
-                if self._is_busy(holder):
+            blockers = []
+            for blocker in self._blockers_of(waiter):
+                if self._is_busy(blocker):
                     break
-                holders.append(holder)
+                blockers.append(blocker)
             else:
-                if holders:
-                    stuck[name] = holders
+                if blockers:
+                    stuck[name] = blockers
                 elif self.graph.node(name).defer:
                     deferred.append(waiter)
                 else:
@@ -251,82 +255,82 @@ class Independent(Scheduler):
 
     def _advance(self, hold: bool = False, source: str = "loop") -> list[NodeRun]:
         ready, self._fresh = self._fresh, []
-        if self.board.waiting:
-            for activation in self._unblocked():
-                self.board.ready(activation)
-                ready.append(activation)
+        if self.graph_state.waiting:
+            for node_run in self._unblocked():
+                self.graph_state.ready(node_run)
+                ready.append(node_run)
         if len(ready) > 1:
             ready.sort(key=fold_order)
         held = []
-        for activation in ready:
-            for batch, _ in sorted(activation.after) if self._withheld else ():
+        for node_run in ready:
+            for batch, _ in sorted(node_run.after) if self._withheld else ():
                 self._due += self._withheld.pop(batch, ())
-            if hold or self._stops(activation):
-                activation.stage = Stage.HELD
-                held.append(activation)
+            if hold or self._stops(node_run):
+                node_run.stage = Stage.HELD
+                held.append(node_run)
             else:
-                self._queued.append(activation)
+                self._queued.append(node_run)
         admitted = self._admit()
         if self._due and (ready or admitted or not self._live):
             due, self._due = self._due, []
-            self._settle(due)
-        self._mark(source)
-        for activation in admitted:
-            self._run(activation)
+            self._fold_finished(due)
+        self._checkpoint(source)
+        for node_run in admitted:
+            self._run(node_run)
         return admitted + held
 
     def _admit(self) -> list[NodeRun]:
         queued, self._queued = self._queued, []
         admitted = []
-        for activation in queued:
-            if keys := self.graph.node(activation.node).body.locks:
-                self._locks.request(activation, keys)
+        for node_run in queued:
+            if keys := self.graph.node(node_run.node).body.locks:
+                self._locks.request(node_run, keys)
             else:
-                admitted.append(activation)
+                admitted.append(node_run)
         return admitted + self._locks.grant() if self._locks.queue else admitted
 
-    def _settle_all(self) -> None:
+    def _fold_all_finished(self) -> None:
         done = [*self._due, *(each for batch in self._withheld.values() for each in batch)]
         self._due, self._withheld = [], {}
         if done:
-            self._settle(done)
+            self._fold_finished(done)
 
-    def _settle(self, done: list[NodeRun]) -> None:
-        trial = self._trial
-        if len(done) == 1 and trial and trial[0] is done[0] and trial[1] is self.board.values:
+    def _fold_finished(self, done: list[NodeRun]) -> None:
+        trial = self._last_fold
+        if len(done) == 1 and trial and trial[0] is done[0] and trial[1] is self.graph_state.values:
             fold = trial[2]
         else:
             done.sort(key=fold_order)
             fold = self._folded(done)
         self._fold(done, fold)
-        self._unmarked = True
+        self._needs_checkpoint = True
 
-    def _mark(self, source: str = "loop") -> None:
-        if self._unmarked:
-            self._unmarked = False
-            self.board.checkpoint(source)
+    def _checkpoint(self, source: str = "loop") -> None:
+        if self._needs_checkpoint:
+            self._needs_checkpoint = False
+            self.graph_state.checkpoint(source)
 
     def _refuse_clashes(
-        self, activation: NodeRun, updates: Sequence[dict[str, Any]], locks: frozenset[str]
+        self, node_run: NodeRun, updates: Sequence[dict[str, Any]], locks: frozenset[str]
     ) -> None:
-        schema = self.board.schema
+        schema = self.graph_state.schema
         if schema.open:
             return
         own = {
-            (activation.depth, key): (value, activation)
+            (node_run.depth, key): (value, node_run)
             for update in updates
             for key, value in update.items()
             if key not in locks and (is_overwrite(value) or not schema.folds(key, value))
         }
         for place, (value, _) in own.items():
             if (earlier := self._writes.get(place)) and not same_write(earlier[0], value):
-                raise clash(place[1], earlier[1], activation)
+                raise clash(place[1], earlier[1], node_run)
         self._writes.update(own)
-        if len(self.board.activations) == 1 or len(self._writes) > self._prune_at:
-            others = (each.depth for each in self.board.unfinished() if each is not activation)
-            floor = min(others, default=activation.depth + 1)
+        if len(self.graph_state.node_runs) == 1 or len(self._writes) > self._prune_at:
+            others = (each.depth for each in self.graph_state.unfinished() if each is not node_run)
+            floor = min(others, default=node_run.depth + 1)
             self._writes = {at: write for at, write in self._writes.items() if at[0] >= floor}
-            self._prune_at = 2 * len(self._writes) + len(self.board.activations) + 64
+            self._prune_at = 2 * len(self._writes) + len(self.graph_state.node_runs) + 64
 
 
 def _deadlocked(stuck: dict[str, list[str]]) -> Iterable[str]:

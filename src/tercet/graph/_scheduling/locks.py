@@ -1,6 +1,6 @@
 """Locks on state keys, for the independent scheduler.
 
-An activation takes all of its locks or none, and never overtakes an earlier one that wants any of
+A node run takes all of its locks or none, and never overtakes an earlier one that wants any of
 them. So there is no deadlock and no starvation.
 """
 
@@ -19,8 +19,8 @@ class Locks:
         #: Every key that anything has queued for.
         self._keys: set[str] = set()
 
-    def request(self, activation: NodeRun, keys: frozenset[str]) -> None:
-        self.queue.append((activation, keys))
+    def request(self, node_run: NodeRun, keys: frozenset[str]) -> None:
+        self.queue.append((node_run, keys))
         self._keys |= keys
 
     def grant(self) -> list[NodeRun]:
@@ -28,18 +28,18 @@ class Locks:
         taken = set().union(*self._held.values())
         granted, passed = [], []
         while self.queue and taken != self._keys:
-            activation, keys = request = self.queue.popleft()
+            node_run, keys = request = self.queue.popleft()
             if taken.isdisjoint(keys):
-                self._held[activation] = keys
-                granted.append(activation)
+                self._held[node_run] = keys
+                granted.append(node_run)
             else:
                 passed.append(request)
             taken |= keys
         self.queue.extendleft(reversed(passed))
         return granted
 
-    def release(self, activation: NodeRun) -> None:
-        self._held.pop(activation, None)
+    def release(self, node_run: NodeRun) -> None:
+        self._held.pop(node_run, None)
 
-    def withdraw(self, activations: Collection[NodeRun]) -> None:
-        self.queue = collections.deque(each for each in self.queue if each[0] not in activations)
+    def withdraw(self, node_runs: Collection[NodeRun]) -> None:
+        self.queue = collections.deque(each for each in self.queue if each[0] not in node_runs)

@@ -1,4 +1,4 @@
-"""The superstep scheduler: run the whole frontier, then fold, route and checkpoint.
+"""The superstep scheduler: run all the nodes of a step, then fold, route and checkpoint.
 
 Its order of folding, its breakpoints and its count of steps are LangGraph's.
 """
@@ -13,18 +13,18 @@ from tercet.graph._scheduling.base import RunOptions, Scheduler, clash
 from tercet.graph._scheduling.graph_state import GraphState, NodeRun, Outcome, Stage
 
 
-def fold_order(activation: NodeRun) -> tuple[int, str, int]:
+def fold_order(node_run: NodeRun) -> tuple[int, str, int]:
     """Nodes by name, and then each `Send` in the order it was made."""
-    return (1, "", activation.id) if activation.batch else (0, activation.node, activation.id)
+    return (1, "", node_run.id) if node_run.batch else (0, node_run.node, node_run.id)
 
 
 class Superstep(Scheduler):
     # LangGraph gives a resumed call two steps more than its limit.
     _spent_on_resume = -1
 
-    def __init__(self, graph: Graph, board: GraphState, rules: RunOptions) -> None:
-        super().__init__(graph, board, rules)
-        #: The activations of this step that have not finished.
+    def __init__(self, graph: Graph, graph_state: GraphState, rules: RunOptions) -> None:
+        super().__init__(graph, graph_state, rules)
+        #: The node runs of this step that have not finished.
         self._left = 0
 
     def start(self) -> list[NodeRun]:
@@ -32,72 +32,77 @@ class Superstep(Scheduler):
         for each in self._frontier():
             if each.stage is Stage.RUNNING:
                 each.stage = Stage.READY
-        if self.board.finished() and not self._frontier():
+        if self.graph_state.finished() and not self._frontier():
             return self._end_step()
         return self._held() + self._open_step(hold=False)
 
-    def finish(self, activation: NodeRun, outcome: Outcome, recorded: bool) -> list[NodeRun]:
-        self.board.finish(activation, outcome, recorded)
+    def finish(self, node_run: NodeRun, outcome: Outcome, recorded: bool) -> list[NodeRun]:
+        self.graph_state.finish(node_run, outcome, recorded)
         if outcome.get("finish"):
-            return self._wind_up(self._done(), together=True)
+            return self._finish_early(self._done(), together=True)
         self._left -= 1
         return [] if self._left else self._end_step()
 
-    def release(self, activation: NodeRun) -> list[NodeRun]:
-        activation.spent = min(activation.spent, 1)
-        return [self._run(activation)]
+    def release(self, node_run: NodeRun) -> list[NodeRun]:
+        node_run.spent = min(node_run.spent, 1)
+        return [self._run(node_run)]
 
     def update(self, node: str, outcome: Outcome, hold: bool, guessed: bool) -> list[NodeRun]:
         goto = outcome.get("goto", ())
         if node:
             # The update takes the place of the whole step, even of its finished nodes.
             # A deferred node that is triggered again has to wait again.
-            self._drop(each for each in self._twins(outcome) if self.graph.node(each.node).defer)
+            self._drop(
+                each for each in self._named_again(outcome) if self.graph.node(each.node).defer
+            )
             step = [
                 each
-                for each in self.board.activations.values()
+                for each in self.graph_state.node_runs.values()
                 if each.stage is not Stage.WAITING and (each.node in goto or not self._lasts(each))
             ]
             outcome = self._replace(step, outcome)
         self._fold_outside(node, outcome)
         names = {each.node for each in self._frontier() if not each.batch}
-        triggered = {*self.board.waiting, *(name for name in names if name in goto)}
-        self._drop([each for name, each in self.board.waiting.items() if name in names])
+        triggered = {*self.graph_state.waiting, *(name for name in names if name in goto)}
+        self._drop([each for name, each in self.graph_state.waiting.items() if name in names])
         if node and all(self.graph.node(name).defer for name in triggered):
-            for each in list(self.board.waiting.values()):
-                self.board.ready(each)
+            for each in list(self.graph_state.waiting.values()):
+                self.graph_state.ready(each)
         started = self._open_step(hold)
-        self.board.checkpoint("update")
+        self.graph_state.checkpoint("update")
         return started
 
-    def _lasts(self, activation: NodeRun) -> bool:
-        """Whether it outlasts its step's being replaced: it was deferred, or has a list edge."""
-        if activation.batch or activation.stage is Stage.DONE:
+    def _lasts(self, node_run: NodeRun) -> bool:
+        """Whether it survives an update that replaces its step.
+
+        A deferred node does, and so does the target of an edge with a list of sources.
+        """
+        if node_run.batch or node_run.stage is Stage.DONE:
             return False
-        return self.graph.node(activation.node).defer or any(
-            barrier.target == activation.node and barrier.sources <= activation.triggers
-            for trigger in activation.triggers
+        return self.graph.node(node_run.node).defer or any(
+            barrier.target == node_run.node and barrier.sources <= node_run.triggers
+            for trigger in node_run.triggers
             for barrier in self.graph.node(trigger).barriers
         )
 
     def command(self, outcome: Outcome) -> list[NodeRun]:
-        self._fold_outside("", self._replace(self._twins(outcome), outcome))
+        self._fold_outside("", self._replace(self._named_again(outcome), outcome))
         return self._open_step(hold=False)
 
-    def _twins(self, outcome: Outcome) -> list[NodeRun]:
+    def _named_again(self, outcome: Outcome) -> list[NodeRun]:
         """The nodes of this step that a `goto` names again. A step runs a node once."""
         goto = outcome.get("goto", ())
         return [each for each in self._frontier() if not each.batch and each.node in goto]
 
-    def _route_outside(self, activation: NodeRun) -> None:
-        self._route([activation])
+    def _route_outside(self, node_run: NodeRun) -> None:
+        self._route([node_run])
 
     def _frontier(self) -> list[NodeRun]:
-        return [each for each in self.board.unfinished() if each.stage is not Stage.WAITING]
+        return [each for each in self.graph_state.unfinished() if each.stage is not Stage.WAITING]
 
     def _done(self) -> list[NodeRun]:
-        done = sorted(self.board.finished(), key=fold_order)
-        if len(done) > 1 and not self.board.schema.open:
+        done = sorted(self.graph_state.finished(), key=fold_order)
+        if len(done) > 1 and not self.graph_state.schema.open:
             self._refuse_clashes(done)
         return done
 
@@ -108,7 +113,7 @@ class Superstep(Scheduler):
                 key
                 for update in each.updates
                 for key, value in update.items()
-                if is_overwrite(value) or not self.board.schema.folds(key, value)
+                if is_overwrite(value) or not self.graph_state.schema.folds(key, value)
             ]
             for key in (*keys, *each.outcome.get("same", ())):
                 if writers.setdefault(key, each) is not each:
@@ -128,7 +133,7 @@ class Superstep(Scheduler):
         self._fold(done, fold, together=True)
         stop = any(each.node in self._after for each in done)
         started = self._open_step(stop, spent + 1)
-        self.board.checkpoint()
+        self.graph_state.checkpoint()
         self.halted = stop and not started
         if spent >= self.limit and not stop:
             # As in LangGraph, it takes one more step to see that there is nothing left to run.
@@ -140,17 +145,17 @@ class Superstep(Scheduler):
         for source in done:
             self._follow(source)
             for barrier in self.graph.node(source.node).barriers:
-                if barrier.sources.issubset(self.board.arrive(source, barrier.key)):
+                if barrier.sources.issubset(self.graph_state.arrive(source, barrier.key)):
                     full[barrier.key] = barrier.target
         for key, target in full.items():
-            self.board.lift(key, target)
+            self.graph_state.lift(key, target)
 
     def _open_step(self, hold: bool, spent: int | None = None) -> list[NodeRun]:
-        waiting = list(self.board.waiting.values())
+        waiting = list(self.graph_state.waiting.values())
         due = [each for each in waiting if not self.graph.node(each.node).defer]
         # As in LangGraph, a `Send` does not keep a deferred node waiting.
         for each in due if due or not all(each.batch for each in self._frontier()) else waiting:
-            self.board.ready(each)
+            self.graph_state.ready(each)
         frontier = self._frontier()
         self._left = len(frontier)
         fresh = sorted((each for each in frontier if each.stage is Stage.READY), key=fold_order)

@@ -1,8 +1,9 @@
-"""Letting a burst of calls in no faster than the event loop gets through them.
+"""Starting a burst of calls no faster than the event loop can process them.
 
-If thousands began at once, a turn of the loop would take seconds. Their leases would run out, and
-they would spend their time taking their runs back. A call waits here only for turns of the loop and
-never for another call to end, so any number can be under way, and they may depend on one another.
+If thousands began at once, one pass of the loop would take seconds. Their leases would expire, and
+they would spend their time claiming their runs again. A call waits here only for passes of the loop
+and never for another call to end, so any number can be under way, and they may depend on one
+another.
 """
 
 from __future__ import annotations
@@ -10,18 +11,18 @@ from __future__ import annotations
 import anyio
 from anyio.lowlevel import RunVar
 
-#: Calls under way, from which on the rest come in one to a turn of the loop.
-CROWD = 100
+#: With this many calls under way, only one more starts in each pass of the loop.
+MAX_UNPACED_CALLS = 100
 
-_door: RunVar[anyio.Lock] = RunVar("tercet graph calls")
+_admission: RunVar[anyio.Lock] = RunVar("tercet graph calls")
 
 
 async def admit(under_way: int) -> None:
-    door = _door.get(None)
-    # Nobody overtakes those who wait, so calls on one thread keep their order.
-    if under_way < CROWD and (door is None or not door.locked()):
+    admission = _admission.get(None)
+    # No call overtakes a waiting one, so calls on one thread keep their order.
+    if under_way < MAX_UNPACED_CALLS and (admission is None or not admission.locked()):
         return
-    if door is None:
-        _door.set(door := anyio.Lock())
-    async with door:
+    if admission is None:
+        _admission.set(admission := anyio.Lock())
+    async with admission:
         pass

@@ -1,4 +1,4 @@
-"""Playing the moves that a turn has noted, to get its board back without a replay.
+"""Rebuilding a thread's state from the changes that its turns have noted, without a replay.
 
 No node, router or scheduler runs, and a reducer runs only where it did more than append. A
 `ThreadState` that has been handed out is never changed again.
@@ -33,7 +33,7 @@ from tercet.graph._types import Values
 
 @attrs.frozen
 class CheckpointInfo:
-    """A checkpoint."""
+    """What `StateSnapshot` shows of a checkpoint, besides the state."""
 
     id: str
     parent: str | None
@@ -44,11 +44,11 @@ class CheckpointInfo:
 
 
 @attrs.frozen
-class Inner:
-    """The notes of a live subgraph. Most are never looked at, so they are played on demand."""
+class SubgraphNotes:
+    """The notes of a live subgraph. Most are never needed, so they are applied on demand."""
 
     state: Values
-    #: The newest note with its entry, and then the older ones.
+    #: A linked list: the newest note, its entry, and then the older notes in the same form.
     notes: tuple[Any, ...]
 
 
@@ -56,17 +56,17 @@ class Inner:
 class ThreadState:
     """A thread, or one of its subgraphs, at a position."""
 
-    board: GraphState
-    mark: CheckpointInfo | None = None
+    graph_state: GraphState
+    checkpoint_info: CheckpointInfo | None = None
     run: str | None = None
     seq: int = -1
     turn: Turn = attrs.Factory(Turn)
-    inner: dict[int, Inner] = attrs.Factory(dict)
-    debt: int = 0
-    weighed: int = 0
+    inner: dict[int, SubgraphNotes] = attrs.Factory(dict)
+    bytes_since_snapshot: int = 0
+    bytes_when_measured: int = 0
     #: The run ended by a rule of the graph, and not by a task's failure.
     stuck: bool = False
-    #: For each edit that the run has seen: nothing, or why it was refused.
+    #: By token, each edit that the run has seen: an empty list, or the reason it was refused.
     acks: dict[str, list[str]] = attrs.Factory(dict)
 
     @property
@@ -75,41 +75,45 @@ class ThreadState:
 
     @property
     def checkpoint_id(self) -> str | None:
-        return None if self.mark is None else self.mark.id
+        return None if self.checkpoint_info is None else self.checkpoint_info.id
 
     def copy(self) -> ThreadState:
-        return attrs.evolve(self, board=self.board.copy(), inner={**self.inner}, acks={**self.acks})
+        return attrs.evolve(
+            self, graph_state=self.graph_state.copy(), inner={**self.inner}, acks={**self.acks}
+        )
 
 
 @attrs.frozen
 class Checkpoint:
-    reading: ThreadState
-    #: What became of the run's activations later on, by id.
-    fates: dict[int, NodeRun]
+    thread_state: ThreadState
+    #: By id, each node run as it was when it later finished, failed or was interrupted.
+    node_results: dict[int, NodeRun]
 
 
 class ChangeApplier:
-    def __init__(self, reading: ThreadState, kept: list[Checkpoint] | None = None) -> None:
-        self.reading = reading
+    """Applies journal entries to a `ThreadState`, and adds each checkpoint to `kept`, if given."""
+
+    def __init__(self, thread_state: ThreadState, kept: list[Checkpoint] | None = None) -> None:
+        self.thread_state = thread_state
         self._kept = kept
         #: Set it to a list to collect the updates of nodes, in the order in which they fold.
         self.updates: list[Values] | None = None
-        self._fates: dict[int, NodeRun] = {}
-        #: Those that belong to the checkpoint which the run started from, in an earlier run.
-        self.first_fates = self._fates
-        #: The activations that were dropped since the last checkpoint.
+        self._node_results: dict[int, NodeRun] = {}
+        #: The results that belong to the checkpoint, in an earlier run, that this run starts from.
+        self.first_node_results = self._node_results
+        #: The node runs that were dropped since the last checkpoint.
         self._dropped: list[NodeRun] = []
         #: Kept from one fold to the next, so that a long list grows in place.
         self._fold: Fold | None = None
-        #: What the run had read from its environment by the entry that is being played.
+        #: What the run had read from its environment, up to the entry that is being applied.
         self._facts: dict[str, str] = {}
 
     def entries(self, run: str, rows: Sequence[tuple[Entry, int]]) -> None:
         void, _ = rewind.voided([entry for entry, _ in rows])
         try:
             for entry, size in rows:
-                self.reading.seq = entry.seq
-                self.reading.debt += size
+                self.thread_state.seq = entry.seq
+                self.thread_state.bytes_since_snapshot += size
                 if entry.kind is Kind.CREATED:
                     self._created(run, entry)
                 if entry.calls and not entry.calls[0].id:
@@ -124,120 +128,129 @@ class ChangeApplier:
             ) from error
 
     def _created(self, run: str, entry: Entry) -> None:
-        reading, turn = self.reading, turn_of(run, entry)
-        if reading.run != run:
-            self._fates = self.first_fates = {}
+        thread_state, turn = self.thread_state, turn_of(run, entry)
+        if thread_state.run != run:
+            self._node_results = self.first_node_results = {}
         self._facts.clear()
-        reading.run, reading.turn = run, turn
-        reading.acks, reading.stuck = reading.acks if entry.seq else {}, False
+        thread_state.run, thread_state.turn = run, turn
+        thread_state.acks, thread_state.stuck = thread_state.acks if entry.seq else {}, False
         if not only_continues(turn):
-            reading.inner = {}
+            thread_state.inner = {}
         if "snapshot" in turn:
-            reading.board = GraphState.load(reading.board.schema, turn["snapshot"])
-            reading.debt = reading.weighed = 0
+            thread_state.graph_state = GraphState.load(
+                thread_state.graph_state.schema, turn["snapshot"]
+            )
+            thread_state.bytes_since_snapshot = thread_state.bytes_when_measured = 0
             self._fold = None
-            step = reading.board.step
+            step = thread_state.graph_state.step
             parent, metadata = f"{run}:{step - 1}", turn.get("metadata", {})
-            reading.mark = CheckpointInfo(f"{run}:{step}", parent, step, "loop", entry.at, metadata)
+            thread_state.checkpoint_info = CheckpointInfo(
+                f"{run}:{step}", parent, step, "loop", entry.at, metadata
+            )
         else:
-            for activation in reading.board.activations.values():
-                activation.question = activation.error = None
+            for node_run in thread_state.graph_state.node_runs.values():
+                node_run.question = node_run.error = None
 
     def note(self, note: list[Any], entry: Entry) -> None:
         if type(note[0]) is not int:
-            for move in note:
-                self._move(move, entry)
+            for change in note:
+                self._apply(change, entry)
             return
-        inner = self.reading.inner
+        inner = self.thread_state.inner
         if note[0] not in inner or _begins(note[1]):
             self._fold = None
-            inner[note[0]] = Inner(self.reading.board.values, ())
+            inner[note[0]] = SubgraphNotes(self.thread_state.graph_state.values, ())
         old = inner[note[0]]
-        inner[note[0]] = Inner(old.state, (note[1:], entry, old.notes))
+        inner[note[0]] = SubgraphNotes(old.state, (note[1:], entry, old.notes))
 
-    def _move(self, move: StateChange, entry: Entry) -> None:
-        reading = self.reading
-        board = reading.board
-        known = board.activations
-        match move:
+    def _apply(self, change: StateChange, entry: Entry) -> None:
+        thread_state = self.thread_state
+        graph_state = thread_state.graph_state
+        known = graph_state.node_runs
+        match change:
             case ["done", number, *given]:
-                self._fates[number] = known[number]
-                board.finish(known[number], codec.load(given[0] if given else entry.data), True)
+                self._node_results[number] = known[number]
+                graph_state.finish(
+                    known[number], codec.load(given[0] if given else entry.data), True
+                )
                 self._stamp(known[number], entry)
-                reading.inner.pop(number, None)
+                thread_state.inner.pop(number, None)
             case ["to", number, node]:
-                board.trigger(known[number], node)
+                graph_state.trigger(known[number], node)
             case ["ready", number]:
-                board.ready(known[number])
+                graph_state.ready(known[number])
             case ["fold" | "step" as kind, numbers, *appends]:
                 done = [known[number] for number in numbers]
-                self._fold = self._fold or Fold(board.schema, board.values, self._facts)
+                self._fold = self._fold or Fold(graph_state.schema, graph_state.values, self._facts)
                 apply_all(self._fold, done, kind == "step", appends)
-                board.fold(done, self._fold)
+                graph_state.fold(done, self._fold)
                 if self.updates is not None:
                     self.updates += updates_for_parent(done)
             case ["mark", *source]:
-                self._mark(source[0] if source else "loop", entry)
+                self._checkpoint(source[0] if source else "loop", entry)
             case ["begin", keep_barriers]:
-                board.begin(reading.turn["input"], keep_barriers)
+                graph_state.begin(thread_state.turn["input"], keep_barriers)
             case ["send", number]:
-                board.send(known[number])
+                graph_state.send(known[number])
             case ["arrive", number, barrier]:
-                board.arrive(known[number], barrier)
+                graph_state.arrive(known[number], barrier)
             case ["lift", barrier, node]:
-                board.lift(barrier, node)
+                graph_state.lift(barrier, node)
             case ["insert", node, outcome]:
                 # In the history, the update shows as the result of the node that it stands for.
                 pending = [each for each in (*known.values(), *self._dropped) if each.node == node]
-                inserted = board.insert(node, codec.load(outcome))
+                inserted = graph_state.insert(node, codec.load(outcome))
                 self._stamp(inserted, entry)
                 if pending:
                     first = min(pending, key=lambda each: (not each.batch, each.id))
-                    self._fates.setdefault(first.id, inserted)
+                    self._node_results.setdefault(first.id, inserted)
             case ["drop", number]:
                 self._dropped.append(known[number])
-                board.drop(known[number])
-                reading.inner.pop(number, None)
+                graph_state.drop(known[number])
+                thread_state.inner.pop(number, None)
             case ["ask", number, question]:
-                self._fates[number] = known[number]
-                board.ask(known[number], question, codec.load(entry.data)["interrupt"][0])
+                self._node_results[number] = known[number]
+                graph_state.ask(known[number], question, codec.load(entry.data)["interrupt"][0])
             case ["answered", number]:
-                board.answered(known[number])
+                graph_state.answered(known[number])
             case ["fail", number, error]:
-                self._fates[number] = known[number]
-                board.fail(known[number], codec.load(error))
+                self._node_results[number] = known[number]
+                graph_state.fail(known[number], codec.load(error))
             case ["stuck"]:
-                reading.stuck = True
+                thread_state.stuck = True
             case ["weighed"]:
-                reading.weighed = reading.debt
+                thread_state.bytes_when_measured = thread_state.bytes_since_snapshot
             case ["ack", token, *refusal]:
-                reading.acks[token] = codec.load(refusal)
+                thread_state.acks[token] = codec.load(refusal)
             case _:
                 raise JournalError(
-                    f"run {reading.run!r} has the move {move!r}, which a newer tercet may know"
+                    f"run {thread_state.run!r} has the unknown state change {change!r}. "
+                    "A newer tercet may have written it"
                 )
 
-    def _stamp(self, activation: NodeRun, entry: Entry) -> None:
+    def _stamp(self, node_run: NodeRun, entry: Entry) -> None:
         """An update from 0.1, or from before its key had a reducer, has no stamp of its own."""
-        outcome = activation.outcome
-        if "stamp" not in outcome and self.reading.board.schema.needs_stamp(activation.updates):
-            outcome["stamp"] = stamp_at(entry.now, f"{self.reading.run} {activation.id}")
+        outcome = node_run.outcome
+        if "stamp" not in outcome and self.thread_state.graph_state.schema.needs_stamp(
+            node_run.updates
+        ):
+            outcome["stamp"] = stamp_at(entry.now, f"{self.thread_state.run} {node_run.id}")
 
-    def _mark(self, source: str, entry: Entry) -> None:
-        reading = self.reading
-        reading.board.checkpoint(source)
+    def _checkpoint(self, source: str, entry: Entry) -> None:
+        thread_state = self.thread_state
+        thread_state.graph_state.checkpoint(source)
         self._dropped.clear()
-        step, parent = reading.board.step, reading.checkpoint_id
-        metadata = reading.turn.get("metadata", {})
-        reading.mark = CheckpointInfo(
-            f"{reading.run}:{step}", parent, step, source, entry.at, metadata
+        step, parent = thread_state.graph_state.step, thread_state.checkpoint_id
+        metadata = thread_state.turn.get("metadata", {})
+        thread_state.checkpoint_info = CheckpointInfo(
+            f"{thread_state.run}:{step}", parent, step, source, entry.at, metadata
         )
         if self._kept is not None:
             self._fold = None
             if source != "loop":
                 # What runs after an edit did not run from the checkpoints before it.
-                self._fates = {}
-            self._kept.append(Checkpoint(reading.copy(), self._fates))
+                self._node_results = {}
+            self._kept.append(Checkpoint(thread_state.copy(), self._node_results))
 
 
 def _begins(first: Any) -> bool:
@@ -252,12 +265,16 @@ def turn_of(run: str, created: Entry) -> Turn:
     return turn
 
 
-def inner_reading(
-    graph: Graph, reading: ThreadState, number: int, key: str, updates: list[Values] | None = None
+def subgraph_state(
+    graph: Graph,
+    thread_state: ThreadState,
+    number: int,
+    key: str,
+    updates: list[Values] | None = None,
 ) -> ThreadState | None:
-    """The subgraph that an activation is running, if it runs in the same run."""
-    activation, inner = reading.board.activations[number], reading.inner.get(number)
-    node = graph.node(activation.node)
+    """The subgraph that a node run is running, if it runs in the same run."""
+    node_run, inner = thread_state.graph_state.node_runs[number], thread_state.inner.get(number)
+    node = graph.node(node_run.node)
     if inner is None or node.subgraph is None:
         return None
     notes, rest = [], inner.notes
@@ -265,25 +282,25 @@ def inner_reading(
         note, entry, rest = rest
         notes.append((note, entry))
     stamp = stamp_at(notes[-1][1].now, key)
-    turn = Turn(input=input_for(graph, node, activation, inner.state, key, stamp))
-    player = ChangeApplier(
-        ThreadState(GraphState(node.subgraph.graph.schema), run=reading.run, turn=turn)
+    turn = Turn(input=input_for(graph, node, node_run, inner.state, key, stamp))
+    applier = ChangeApplier(
+        ThreadState(GraphState(node.subgraph.graph.schema), run=thread_state.run, turn=turn)
     )
-    player.updates = updates
+    applier.updates = updates
     for note, entry in reversed(notes):
-        player.note(note, entry)
-    return player.reading
+        applier.note(note, entry)
+    return applier.thread_state
 
 
-def progress_in(graph: Graph, reading: ThreadState, key: str) -> dict[int, Progress]:
-    """How far the unfinished subgraphs of the graph with this key have got, by activation."""
+def progress_in(graph: Graph, thread_state: ThreadState, key: str) -> dict[int, Progress]:
+    """How far the unfinished subgraphs of the graph with this key have got, by node run."""
     found = {}
-    for number in reading.inner.keys() & reading.board.activations.keys():
-        subgraph = graph.node(reading.board.activations[number].node).subgraph
+    for number in thread_state.inner.keys() & thread_state.graph_state.node_runs.keys():
+        subgraph = graph.node(thread_state.graph_state.node_runs[number].node).subgraph
         kept: list[Values] = []
-        inner = inner_reading(graph, reading, number, f"{key}/{number}", kept)
+        inner = subgraph_state(graph, thread_state, number, f"{key}/{number}", kept)
         if subgraph is not None and inner is not None:
-            inner.board.log = []
+            inner.graph_state.log = []
             below = progress_in(subgraph.graph, inner, f"{key}/{number}")
-            found[number] = Progress(inner.board, kept, below)
+            found[number] = Progress(inner.graph_state, kept, below)
     return found

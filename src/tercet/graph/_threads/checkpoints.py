@@ -18,21 +18,21 @@ from tercet.graph._scheduling.graph_state import GraphState, NodeRun
 from tercet.graph._threads.apply_changes import ChangeApplier, Checkpoint, ThreadState, turn_of
 from tercet.stores._protocol import RunRow, Store
 
-#: Threads whose latest readings are kept, for each graph and store.
+#: How many threads have their latest state cached, for each graph and store.
 _CACHED_THREADS = 256
 _POSITION = re.compile(r"(.+)(?:@(\d+)|:(-?\d+))")
 _lock = fork_safe(threading.Lock())
-#: By checkpoint id, what later runs made of its activations.
+#: By checkpoint id, the results that its node runs had in later turns.
 Later = dict[str | None, dict[int, NodeRun]]
 
 
-class Records:
-    """One thread's journals."""
+class ThreadReader:
+    """Reads one thread's state from the journals of its turns."""
 
     def __init__(self, graph: Graph, store: Store, key: str) -> None:
         self._graph, self._store, self._key = graph, store, key
         with _lock:
-            threads = graph.readings.setdefault(store, {})
+            threads = graph.thread_states.setdefault(store, {})
             #: By position: the head as it was last read, and where its run started from.
             self._cache: dict[str, ThreadState] = threads.pop(key, {})
             threads[key] = self._cache
@@ -47,7 +47,7 @@ class Records:
         return self.latest(rows[0]) if rows else (None, self.empty())
 
     def latest(self, row: RunRow) -> tuple[RunRow, ThreadState]:
-        """All that a run has done, and its row at that moment."""
+        """The run's current row, and the thread's state after all that the run has done."""
         start = replay_start(row)
         known = max(
             (each for each in list(self._cache.values()) if each.run == row.id),
@@ -59,20 +59,20 @@ class Records:
             if not rows:
                 return fresh, known
             if not any(entry.kind in REWINDS for entry, _ in rows):
-                return fresh, self._remember(_play(known.copy(), row.id, rows))
+                return fresh, self._remember(_apply_entries(known.copy(), row.id, rows))
         fresh, rows = self._read(row.id, start)
         turn = turn_of(row.id, rows[0][0])
         base = self.empty() if "snapshot" in turn else self.at(turn.get("after"))
-        return fresh, self._remember(_play(base.copy(), row.id, rows), base)
+        return fresh, self._remember(_apply_entries(base.copy(), row.id, rows), base)
 
-    def _remember(self, reading: ThreadState, base: ThreadState | None = None) -> ThreadState:
-        after = reading.turn.get("after")
+    def _remember(self, thread_state: ThreadState, base: ThreadState | None = None) -> ThreadState:
+        after = thread_state.turn.get("after")
         base = base or self._cache.get(after or "")
         self._cache.clear()
         if after is not None and base is not None and base.run is not None:
             self._cache[after] = base
-        self._cache[reading.position or ""] = reading
-        return reading
+        self._cache[thread_state.position or ""] = thread_state
+        return thread_state
 
     def _read(self, run: str, start: int) -> tuple[RunRow, list[tuple[Entry, int]]]:
         page = self._store.read(run, entries=start)
@@ -84,7 +84,7 @@ class Records:
         return page.row, [(unseal(run, seq, text), len(text)) for seq, text in page.entries]
 
     def at(self, position: str | None) -> ThreadState:
-        """The thread at a position, played from the nearest snapshot before it."""
+        """The thread's state at a position, rebuilt from the nearest snapshot before it."""
         segments = []
         base = None
         while position is not None and (base := self._cache.get(position)) is None:
@@ -95,13 +95,13 @@ class Records:
             position = None if "snapshot" in turn else turn.get("after")
         if base is not None and not segments:
             return base
-        player = ChangeApplier(self.empty() if base is None else base.copy())
+        applier = ChangeApplier(self.empty() if base is None else base.copy())
         for run, rows, step in reversed(segments):
             if step is None:
-                player.entries(run, rows)
+                applier.entries(run, rows)
             else:
-                player = ChangeApplier(self._at_step(player.reading, run, rows, step).copy())
-        return player.reading
+                applier = ChangeApplier(self._at_step(applier.thread_state, run, rows, step).copy())
+        return applier.thread_state
 
     def _parse(self, position: str) -> tuple[str, int | None, int | None]:
         found = _POSITION.fullmatch(position)
@@ -138,8 +138,8 @@ class Records:
         kept: list[Checkpoint] = []
         ChangeApplier(base, kept).entries(run, rows)
         for checkpoint in kept:
-            if checkpoint.reading.board.step == step:
-                return checkpoint.reading
+            if checkpoint.thread_state.graph_state.step == step:
+                return checkpoint.thread_state
         raise self._unknown(f"{run}:{step}")
 
     def checkpoints(
@@ -150,19 +150,19 @@ class Records:
         _, rows = self._read(run, 0)
         after = turn_of(run, rows[0][0]).get("after")
         kept: list[Checkpoint] = []
-        player = ChangeApplier((bases.get(after or "") or self.at(after)).copy(), kept)
-        origin = player.reading.checkpoint_id
-        player.entries(run, rows)
+        applier = ChangeApplier((bases.get(after or "") or self.at(after)).copy(), kept)
+        origin = applier.thread_state.checkpoint_id
+        applier.entries(run, rows)
         if later is not None:
-            later.setdefault(origin, {}).update(player.first_fates)
-        bases[player.reading.position or ""] = player.reading
+            later.setdefault(origin, {}).update(applier.first_node_results)
+        bases[applier.thread_state.position or ""] = applier.thread_state
         return kept
 
     def checkpoint(self, checkpoint_id: object) -> Checkpoint:
         run, _, _ = self._parse(str(checkpoint_id))
         row = self._store.get([run]).get(run)
         for each in self.checkpoints(run) if row is not None and row.key == self._key else ():
-            if each.reading.checkpoint_id == checkpoint_id:
+            if each.thread_state.checkpoint_id == checkpoint_id:
                 return each
         raise self._unknown(str(checkpoint_id))
 
@@ -174,12 +174,14 @@ class Records:
             bases: dict[str, ThreadState] = {}
             page = [it for row in reversed(rows) for it in self.checkpoints(row.id, bases, later)]
             for index, each in enumerate(page):
-                if more := later.pop(each.reading.checkpoint_id, None):
-                    page[index] = Checkpoint(each.reading, each.fates | more)
+                if more := later.pop(each.thread_state.checkpoint_id, None):
+                    page[index] = Checkpoint(each.thread_state, each.node_results | more)
             yield page[::-1]
             size, after = size * 2, rows[-1].id
 
 
-def _play(reading: ThreadState, run: str, rows: Sequence[tuple[Entry, int]]) -> ThreadState:
-    ChangeApplier(reading).entries(run, rows)
-    return reading
+def _apply_entries(
+    thread_state: ThreadState, run: str, rows: Sequence[tuple[Entry, int]]
+) -> ThreadState:
+    ChangeApplier(thread_state).entries(run, rows)
+    return thread_state

@@ -9,14 +9,14 @@ from tercet._errors import InvalidArgument, UsageError
 from tercet.graph._execution.config import merge_configs
 from tercet.graph._threads.apply_changes import Checkpoint
 from tercet.graph._threads.interrupts import interrupts_of
-from tercet.graph._threads.snapshots import Place
+from tercet.graph._threads.snapshots import GraphView
 from tercet.graph._threads.thread import Thread
 from tercet.graph._types import Config, StateSnapshot
 
 
 def _snapshot(thread: Thread, checkpoint: Checkpoint, subgraphs: bool = False) -> StateSnapshot:
-    place = Place(thread.graph, checkpoint.reading, thread.id, thread.key)
-    return place.snapshot(fates=checkpoint.fates, subgraphs=subgraphs)
+    view = GraphView(thread.graph, checkpoint.thread_state, thread.id, thread.key)
+    return view.snapshot(node_results=checkpoint.node_results, subgraphs=subgraphs)
 
 
 async def state_of(thread: Thread, subgraphs: bool) -> StateSnapshot:
@@ -25,14 +25,14 @@ async def state_of(thread: Thread, subgraphs: bool) -> StateSnapshot:
     namespace, wanted = configurable.get("checkpoint_ns"), configurable.get("checkpoint_id")
     if wanted is not None and not namespace:
         return _snapshot(
-            thread, await thread.series.read(thread.records.checkpoint, wanted), subgraphs
+            thread, await thread.series.read(thread.reader.checkpoint, wanted), subgraphs
         )
-    head, reading = await thread.head()
-    place = Place(thread.graph, reading, thread.id, thread.key)
+    head, thread_state = await thread.head()
+    view = GraphView(thread.graph, thread_state, thread.id, thread.key)
     if not namespace:
         interrupts = interrupts_of(await thread.series.status(head)) if head else []
-        return place.snapshot(interrupts, subgraphs=subgraphs)
-    if (inner := place.find(namespace)) is None:
+        return view.snapshot(interrupts, subgraphs=subgraphs)
+    if (inner := view.find(namespace)) is None:
         raise UsageError(f"The subgraph {namespace!r} is no longer running.")
     return inner.snapshot(subgraphs=subgraphs)
 
@@ -48,14 +48,14 @@ async def history(
     if configurable.get("checkpoint_ns"):
         raise InvalidArgument("tercet does not support the history of a subgraph.")
     if (wanted := configurable.get("checkpoint_id")) is not None:
-        return [_snapshot(thread, await thread.series.read(thread.records.checkpoint, wanted))]
+        return [_snapshot(thread, await thread.series.read(thread.reader.checkpoint, wanted))]
     skip_to = merge_configs(before)["configurable"].get("checkpoint_id")
     found: list[StateSnapshot] = []
-    pages = thread.records.history()
+    pages = thread.reader.history()
     while len(found) != limit and (page := await thread.series.read(next, pages, None)) is not None:
         for checkpoint in page:
             if skip_to is not None:
-                skip_to = None if checkpoint.reading.checkpoint_id == skip_to else skip_to
+                skip_to = None if checkpoint.thread_state.checkpoint_id == skip_to else skip_to
             elif len(found) != limit:
                 snapshot = _snapshot(thread, checkpoint)
                 if (filter or {}).items() <= (snapshot.metadata or {}).items():

@@ -23,7 +23,7 @@ def _origin_of(store: Store, run_id: str) -> Origin | None:
 
 
 def find_predecessor(store: Store, parent: Origin, child: RunRow, origin: Origin) -> str | None:
-    """The newest run of the same activation with the same input, in earlier turns. It blocks."""
+    """The newest child of an earlier turn for the same node run and input. It blocks."""
     if not _how(origin, "subgraph"):
         return None
     wanted = codec.fingerprint(without_rules(origin.arguments))

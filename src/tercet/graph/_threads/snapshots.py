@@ -1,4 +1,4 @@
-"""A reading of a thread, in the shape of LangGraph's `StateSnapshot`."""
+"""Presenting a `ThreadState` as LangGraph's `StateSnapshot`."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from tercet.graph._model.definition import Graph
 from tercet.graph._model.schema import shown
 from tercet.graph._scheduling import independent, superstep
 from tercet.graph._scheduling.graph_state import GraphState, NodeRun, Stage
-from tercet.graph._threads.apply_changes import ThreadState, inner_reading
+from tercet.graph._threads.apply_changes import ThreadState, subgraph_state
 from tercet.graph._types import (
     START,
     Interrupt,
@@ -27,26 +27,26 @@ from tercet.graph._types import (
 )
 
 
-def in_order(graph: Graph, activations: Sequence[NodeRun]) -> list[NodeRun]:
-    return sorted(activations, key=(superstep if graph.superstep else independent).fold_order)
+def in_order(graph: Graph, node_runs: Sequence[NodeRun]) -> list[NodeRun]:
+    return sorted(node_runs, key=(superstep if graph.superstep else independent).fold_order)
 
 
-def current_values(graph: Graph, board: GraphState) -> Values:
+def current_values(graph: Graph, graph_state: GraphState) -> Values:
     """The state with the updates that have finished and are not folded yet."""
-    if done := board.finished():
+    if done := graph_state.finished():
         try:
-            return board.folded(in_order(graph, done), graph.superstep).values
+            return graph_state.folded(in_order(graph, done), graph.superstep).values
         except InvalidUpdateError:
             pass
-    return board.values
+    return graph_state.values
 
 
 @attrs.frozen
-class Place:
+class GraphView:
     """A thread's own graph, or a subgraph that is live in it."""
 
     graph: Graph
-    reading: ThreadState
+    thread_state: ThreadState
     thread_id: str
     key: str
     namespace: str = ""
@@ -59,20 +59,20 @@ class Place:
             | ({"checkpoint_id": checkpoint_id} if checkpoint_id else {})
         }
 
-    def inside(self, activation: NodeRun) -> Place | None:
-        key, subgraph = f"{self.key}/{activation.id}", self.graph.node(activation.node).subgraph
-        reading = inner_reading(self.graph, self.reading, activation.id, key)
-        if reading is None or subgraph is None:
+    def inside(self, node_run: NodeRun) -> GraphView | None:
+        key, subgraph = f"{self.key}/{node_run.id}", self.graph.node(node_run.node).subgraph
+        thread_state = subgraph_state(self.graph, self.thread_state, node_run.id, key)
+        if thread_state is None or subgraph is None:
             return None
-        namespace = "|".join(filter(None, [self.namespace, f"{activation.node}:{task_id(key)}"]))
-        path = (*self.path, activation.id)
-        return Place(subgraph.graph, reading, self.thread_id, key, namespace, path)
+        namespace = "|".join(filter(None, [self.namespace, f"{node_run.node}:{task_id(key)}"]))
+        path = (*self.path, node_run.id)
+        return GraphView(subgraph.graph, thread_state, self.thread_id, key, namespace, path)
 
-    def find(self, namespace: str) -> Place | None:
+    def find(self, namespace: str) -> GraphView | None:
         if namespace == self.namespace:
             return self
-        for number in self.reading.inner:
-            inner = self.inside(self.reading.board.activations[number])
+        for number in self.thread_state.inner:
+            inner = self.inside(self.thread_state.graph_state.node_runs[number])
             if inner is not None and namespace.startswith(inner.namespace):
                 return inner.find(namespace)
         return None
@@ -80,27 +80,29 @@ class Place:
     def questions(self) -> list[Interrupt]:
         """The interrupts that the notes show to be open, here and further in."""
         found = []
-        for activation in self.reading.board.activations.values():
-            if activation.question is not None:
-                found.append(
-                    Interrupt(isolate(activation.question[1], True), activation.question[0])
-                )
-            elif inner := self.inside(activation):
+        for node_run in self.thread_state.graph_state.node_runs.values():
+            if node_run.question is not None:
+                found.append(Interrupt(isolate(node_run.question[1], True), node_run.question[0]))
+            elif inner := self.inside(node_run):
                 found += inner.questions()
         return found
 
     def snapshot(
         self,
         interrupts: Sequence[Interrupt] | None = None,
-        fates: Mapping[int, NodeRun] | None = None,
+        node_results: Mapping[int, NodeRun] | None = None,
         subgraphs: bool = False,
     ) -> StateSnapshot:
-        """As things stand, with the open `interrupts`; or at a checkpoint, with its `fates`."""
-        board, mark, graph = self.reading.board, self.reading.mark, self.graph
-        if mark is None:
+        """The present state, given the open `interrupts`, or a checkpoint, given `node_results`."""
+        graph_state, checkpoint_info, graph = (
+            self.thread_state.graph_state,
+            self.thread_state.checkpoint_info,
+            self.graph,
+        )
+        if checkpoint_info is None:
             config = {"configurable": {"thread_id": self.thread_id}}
             return StateSnapshot({}, (), config, None, None, None, (), ())
-        listed = list(board.activations.values())
+        listed = list(graph_state.node_runs.values())
         deferred = [
             each for each in listed if each.stage is Stage.WAITING and graph.node(each.node).defer
         ]
@@ -110,44 +112,55 @@ class Place:
         rank = {name: index for index, name in enumerate(order)} if len(listed) > 1 else {}
         listed.sort(key=lambda each: (0, each.id) if each.batch else (1, rank.get(each.node, 0)))
         tasks = tuple(
-            self._task(each, (fates or {}).get(each.id, each), interrupts, subgraphs)
+            self._task(each, (node_results or {}).get(each.id, each), interrupts, subgraphs)
             for each in listed
         )
-        values = board.values if fates is not None else current_values(graph, board)
+        values = (
+            graph_state.values if node_results is not None else current_values(graph, graph_state)
+        )
         if interrupts is None:
             interrupts = [each for task in tasks for each in task.interrupts]
-        place = {each.id: index for index, task in enumerate(tasks) for each in task.interrupts}
-        interrupts = sorted(interrupts, key=lambda each: place.get(each.id, len(tasks)))
+        index_of = {each.id: index for index, task in enumerate(tasks) for each in task.interrupts}
+        interrupts = sorted(interrupts, key=lambda each: index_of.get(each.id, len(tasks)))
         return StateSnapshot(
             graph.schema.everything(values, True),
             tuple(each.node for each in listed if each.stage is not Stage.DONE),
-            self.config(mark.id),
-            {"source": mark.source, "step": mark.step, "parents": {}, **mark.metadata},
-            datetime.fromtimestamp(mark.at, UTC).isoformat(),
-            self.config(mark.parent) if mark.parent else None,
+            self.config(checkpoint_info.id),
+            {
+                "source": checkpoint_info.source,
+                "step": checkpoint_info.step,
+                "parents": {},
+                **checkpoint_info.metadata,
+            },
+            datetime.fromtimestamp(checkpoint_info.at, UTC).isoformat(),
+            self.config(checkpoint_info.parent) if checkpoint_info.parent else None,
             tasks,
             tuple(interrupts),
         )
 
     def _task(
         self,
-        activation: NodeRun,
-        fate: NodeRun,
+        node_run: NodeRun,
+        node_result: NodeRun,
         interrupts: Sequence[Interrupt] | None,
         subgraphs: bool,
     ) -> NodeSnapshot:
-        inner = self.inside(activation)
+        inner = self.inside(node_run)
         if interrupts is not None:
-            own = [each for each in interrupts if root_of(each.id) == activation.id]
-        elif fate.asked is not None and (fate.question or fate is not activation):
-            own = [Interrupt(isolate(fate.asked[1], True), fate.asked[0])]
+            own = [each for each in interrupts if root_of(each.id) == node_run.id]
+        elif node_result.asked is not None and (
+            node_result.question or node_result is not node_run
+        ):
+            own = [Interrupt(isolate(node_result.asked[1], True), node_result.asked[0])]
         else:
             own = inner.questions() if inner else []
         result = None
-        if fate.stage is Stage.DONE and fate.node == START:
-            result = shown(fate.updates, True) or {}
-        elif fate.stage is Stage.DONE:
-            result = shown_outcome(fate.outcome, self.reading.board.values, True) or {}
+        if node_result.stage is Stage.DONE and node_result.node == START:
+            result = shown(node_result.updates, True) or {}
+        elif node_result.stage is Stage.DONE:
+            result = (
+                shown_outcome(node_result.outcome, self.thread_state.graph_state.values, True) or {}
+            )
         state = inner and (inner.snapshot(subgraphs=True) if subgraphs else inner.config(None))
-        name = task_id(f"{self.key}/{activation.id}")
-        return NodeSnapshot(name, activation.node, fate.error, tuple(own), state, result)
+        name = task_id(f"{self.key}/{node_run.id}")
+        return NodeSnapshot(name, node_run.node, node_result.error, tuple(own), state, result)

@@ -26,7 +26,7 @@ from tercet.graph._model.definition import Graph
 from tercet.graph._model.stamps import Stamp
 from tercet.graph._threads.admission import admit
 from tercet.graph._threads.apply_changes import ThreadState
-from tercet.graph._threads.checkpoints import Records
+from tercet.graph._threads.checkpoints import ThreadReader
 from tercet.graph._threads.savers import Saver
 from tercet.graph._threads.turn import CONTROL, Request, Turn
 from tercet.graph._threads.workflow import THREAD
@@ -85,7 +85,7 @@ class Thread:
         self.graph, self.series, self.call = graph, series, call
         self.key = series.key
         self.id = series.key.removeprefix(THREAD)
-        self.records = Records(graph, series.store, series.key)
+        self.reader = ThreadReader(graph, series.store, series.key)
         self._saver = saver
         #: This process's calls on the thread, oldest first. The saver's lock guards it.
         self._calls: collections.deque[Thread] = collections.deque()
@@ -136,7 +136,7 @@ class Thread:
 
     async def head(self) -> tuple[RunRow | None, ThreadState]:
         """The newest turn, if there is one, and the thread's state with all that it has done."""
-        return await self.series.read(self.records.head)
+        return await self.series.read(self.reader.head)
 
     async def is_busy(self, row: RunRow) -> bool:
         """Whether a live turn is being executed, or waits for something other than an answer."""
@@ -208,9 +208,9 @@ class Thread:
         self.attach(row)
         with self.series.watching(row) as next_commit:
             while True:
-                row, reading = await self.series.read(self.records.latest, row)
-                if token in reading.acks:
-                    return reading
+                row, thread_state = await self.series.read(self.reader.latest, row)
+                if token in thread_state.acks:
+                    return thread_state
                 if row.status in ENDED:
                     return None
                 if row.status is Status.HELD:

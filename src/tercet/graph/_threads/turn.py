@@ -1,9 +1,10 @@
-"""A turn: the run that carries a thread on from one position, and notes its moves as it goes.
+"""A turn: the run that continues a thread from one position, and journals its state changes.
 
 Its stored argument is a small `Turn`, which refers to the position and does not hold the state.
-Now and then the run restarts from a snapshot, so that no reader and no recovery has far to go. It
-does so only once the journal since the last snapshot outweighs the state several times over. So
-snapshots add a fraction to what is stored, and opening a thread costs in proportion to its state.
+From time to time the run restarts from a snapshot, so that readers and recoveries have few entries
+to read. It does so only once the journal since the last snapshot is several times the size of the
+state. So snapshots add only a fraction to what is stored, and the cost of opening a thread is in
+proportion to its state.
 """
 
 from __future__ import annotations
@@ -23,7 +24,7 @@ from tercet.graph._execution.config import GraphCall
 from tercet.graph._execution.graph_runner import GraphRunner, refuse_parent
 from tercet.graph._execution.journaled import JournaledRunner
 from tercet.graph._execution.subgraphs import Progress
-from tercet.graph._model.copy_on_read import weigh
+from tercet.graph._model.copy_on_read import estimate_size
 from tercet.graph._model.definition import Graph
 from tercet.graph._scheduling.base import RunOptions
 from tercet.graph._scheduling.graph_state import GraphState, Outcome, Stage, StateChange
@@ -32,15 +33,16 @@ from tercet.graph._types import InvalidUpdateError, Values
 
 #: The channel on which a live turn gets `Request`s.
 CONTROL = "__graph__"
-#: The bytes of journal that are too few to bother with a snapshot, and about those of one step.
-_LEAST_DEBT = 16_000
-_STEP = 250
-#: How many times over the journal must outweigh the state.
-_RATIO = 4
+#: No snapshot is taken until the journal has grown by this much since the last.
+_MIN_BYTES_BEFORE_SNAPSHOT = 16_000
+#: Roughly what one step adds to the journal, apart from its updates.
+_ESTIMATED_BYTES_PER_STEP = 250
+#: A snapshot is taken only when that part of the journal is this many times the state's size.
+_JOURNAL_TO_STATE_RATIO = 4
 
 
 class Edit(TypedDict):
-    """What `update_state` comes to, as the scheduler's `update` takes it."""
+    """A call of `update_state`, as arguments for `Scheduler.update`."""
 
     node: str
     outcome: Outcome
@@ -81,97 +83,118 @@ class Request(TypedDict, total=False):
 
 
 @attrs.frozen
-class Opened:
-    """A turn with its position read. This is never stored."""
+class LoadedTurn:
+    """A `Turn`, with the graph state that it starts from. This is never stored."""
 
     turn: Turn
     key: str
     call: GraphCall
-    board: GraphState
-    #: The bytes of journal since the last snapshot, and how many when the state was last weighed.
-    debt: int
-    weighed: int
+    graph_state: GraphState
+    #: The bytes of journal since the last snapshot: now, and when the state was last measured.
+    bytes_since_snapshot: int
+    bytes_when_measured: int
     progress: dict[int, Progress] = attrs.Factory(dict)
 
 
-class _Host(JournaledRunner):
+class _TurnRunner(JournaledRunner):
+    """Also journals each state change as a note, and decides when to take a snapshot."""
+
     is_thread = True
 
-    def __init__(self, opened: Opened) -> None:
-        self._turn = opened.turn
-        self._debt, self._weighed = opened.debt, opened.weighed
-        self._first_step = opened.board.step
-        self._marked = False
+    def __init__(self, loaded: LoadedTurn) -> None:
+        self._turn = loaded.turn
+        self._bytes_since_snapshot, self._bytes_when_measured = (
+            loaded.bytes_since_snapshot,
+            loaded.bytes_when_measured,
+        )
+        self._first_step = loaded.graph_state.step
+        self._at_checkpoint = False
 
-    def note(self, path: tuple[int, ...], moves: list[StateChange]) -> None:
-        self._debt += _STEP
-        self._marked = not path and moves[-1] == ["mark"]
-        note([*path, *moves])
+    def note(self, path: tuple[int, ...], changes: list[StateChange]) -> None:
+        self._bytes_since_snapshot += _ESTIMATED_BYTES_PER_STEP
+        self._at_checkpoint = not path and changes[-1] == ["mark"]
+        note([*path, *changes])
 
-    def between_steps(self, driver: GraphRunner, outcome: Outcome) -> Awaitable[None] | None:
-        board = driver.board
+    def between_steps(self, runner: GraphRunner, outcome: Outcome) -> Awaitable[None] | None:
+        graph_state = runner.graph_state
         is_live = self.is_live
         if "updates" in outcome and is_live:
-            self._debt += weigh(outcome["updates"])
-        if is_live and self._debt < max(_LEAST_DEBT, self._weighed * 3 // 2):
+            self._bytes_since_snapshot += estimate_size(outcome["updates"])
+        if is_live and self._bytes_since_snapshot < max(
+            _MIN_BYTES_BEFORE_SNAPSHOT, self._bytes_when_measured * 3 // 2
+        ):
             return None
         # A reader takes a snapshot to be at a checkpoint, which has another before it in this run.
-        if driver.branches > 1 or not self._marked or board.step < self._first_step + 2:
+        if (
+            runner.branches > 1
+            or not self._at_checkpoint
+            or graph_state.step < self._first_step + 2
+        ):
             return None
-        if any(each.stage in (Stage.HELD, Stage.DONE) for each in board.activations.values()):
+        if any(each.stage in (Stage.HELD, Stage.DONE) for each in graph_state.node_runs.values()):
             return None
         # The restart would cancel the children that nodes have spawned and left running.
         shared = current("A snapshot").shared
         if is_live and shared.dependants - shared.children.keys():
             return None
-        if is_live and weigh(board.dump(), self._debt / _RATIO) > self._debt / _RATIO:
-            self._weighed = self._debt
+        if (
+            is_live
+            and estimate_size(
+                graph_state.dump(), self._bytes_since_snapshot / _JOURNAL_TO_STATE_RATIO
+            )
+            > self._bytes_since_snapshot / _JOURNAL_TO_STATE_RATIO
+        ):
+            self._bytes_when_measured = self._bytes_since_snapshot
             note([["weighed"]])
             return None
-        # The journal records the choice, so a replay does not depend on how things are weighed.
-        if not patched(f"snapshot {board.step}"):
+        # The journal records the choice, so a replay does not depend on the estimates of size.
+        if not patched(f"snapshot {graph_state.step}"):
             return None
-        turn = Turn(snapshot=board.dump(), rules=driver.scheduler.rules)
+        turn = Turn(snapshot=graph_state.dump(), rules=runner.scheduler.rules)
         turn["metadata"] = self._turn.get("metadata", {})
         if "after" in self._turn:
             turn["after"] = self._turn["after"]
         return restart(None, {"turn": turn}, keep_history=True)
 
 
-async def run_turn(graph: Graph, opened: Opened) -> None:
-    turn, board = opened.turn, opened.board
-    host = _Host(opened)
-    board.log = []
+async def run_turn(graph: Graph, loaded: LoadedTurn) -> None:
+    turn, graph_state = loaded.turn, loaded.graph_state
+    node_runner = _TurnRunner(loaded)
+    graph_state.log = []
     if "input" in turn:
         # The caller has seen these. In supersteps, as in LangGraph, an unfinished step is lost.
-        if not graph.superstep and (done := sorted(board.finished(), key=fold_order)):
+        if not graph.superstep and (done := sorted(graph_state.finished(), key=fold_order)):
             with contextlib.suppress(InvalidUpdateError):
-                board.fold(done, board.folded(done))
-        board.begin(turn["input"], keep_barriers=graph.superstep)
-        board.checkpoint("input")
+                graph_state.fold(done, graph_state.folded(done))
+        graph_state.begin(turn["input"], keep_barriers=graph.superstep)
+        graph_state.checkpoint("input")
     elif turn.get("fork"):
-        board.checkpoint("fork")
-    driver = GraphRunner(graph, board, turn.get("rules", {}), opened.call, host, opened.key)
-    driver.entry, driver.progress = turn.get("entry"), opened.progress
-    scheduler = driver.scheduler
+        graph_state.checkpoint("fork")
+    runner = GraphRunner(
+        graph, graph_state, turn.get("rules", {}), loaded.call, node_runner, loaded.key
+    )
+    runner.entry, runner.progress = turn.get("entry"), loaded.progress
+    scheduler = runner.scheduler
     if edit := turn.get("edit"):
-        driver.decide(scheduler.update, edit["node"], edit["outcome"], True, edit["guessed"])
+        runner.decide(scheduler.update, edit["node"], edit["outcome"], True, edit["guessed"])
         return
     if "input" not in turn and "snapshot" not in turn:
         scheduler.renew(scheduler.rules)
     if "command" in turn:
-        driver.decide(scheduler.command, turn["command"])
-        # Only its effect on the board is wanted, since the driver takes up everything afresh.
-        for activation in board.unfinished():
-            activation.stage = min(activation.stage, Stage.READY)
-        driver = GraphRunner(graph, board, scheduler.rules, opened.call, host, opened.key)
-        driver.scheduler.renew(scheduler.rules)
+        runner.decide(scheduler.command, turn["command"])
+        # Only its effect on the graph state is wanted, since a new runner starts from that state.
+        for node_run in graph_state.unfinished():
+            node_run.stage = min(node_run.stage, Stage.READY)
+        runner = GraphRunner(
+            graph, graph_state, scheduler.rules, loaded.call, node_runner, loaded.key
+        )
+        runner.scheduler.renew(scheduler.rules)
 
     failure = None
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(_serve, driver)
+        nursery.start_soon(_read_requests, runner)
         try:
-            refuse_parent(await driver.run())
+            refuse_parent(await runner.run())
         except Exception as error:
             failure = error
         nursery.cancel_scope.cancel()
@@ -179,31 +202,31 @@ async def run_turn(graph: Graph, opened: Opened) -> None:
         reraise(failure)
 
 
-async def _serve(driver: GraphRunner) -> None:
+async def _read_requests(runner: GraphRunner) -> None:
     while True:
         request: Request
         (request,) = await wait_for(CONTROL)
         refusal = []
         try:
-            _obey(driver, request)
+            _apply_request(runner, request)
         except InvalidUpdateError as error:
             refusal = [str(error)]
         if "token" in request:
             note([["ack", request["token"], *refusal]])
 
 
-def _obey(driver: GraphRunner, request: Request) -> None:
+def _apply_request(runner: GraphRunner, request: Request) -> None:
     for number in request.get("path", ()):
-        if number not in driver.children:
+        if number not in runner.children:
             raise InvalidUpdateError("That subgraph is no longer running.")
-        driver = driver.children[number]
-    scheduler = driver.scheduler
+        runner = runner.children[number]
+    scheduler = runner.scheduler
     if edit := request.get("edit"):
         node, hold = edit["node"], request["hold"]
-        started = driver.decide(scheduler.update, node, edit["outcome"], hold, edit["guessed"])
+        started = runner.decide(scheduler.update, node, edit["outcome"], hold, edit["guessed"])
     else:
         started = (
-            driver.decide(scheduler.command, request["command"]) if "command" in request else []
+            runner.decide(scheduler.command, request["command"]) if "command" in request else []
         )
-        driver.resume(request["rules"], request["again"])
-    driver.launch(started, keep=False)
+        runner.resume(request["rules"], request["again"])
+    runner.launch(started, keep=False)

@@ -1,7 +1,8 @@
-"""The workflow that a graph compiles to, and the ways in which a run can come to hold a graph.
+"""The workflow that a graph compiles to, and the ways in which a graph can be part of a run.
 
-Its second argument says which: a thread's turn, a subgraph as a child run, or else an ordinary run
-with an optional config. A graph that is called from a workflow or a task joins that run instead.
+The workflow's second argument says which: a thread's turn, a subgraph as a child run, or else an
+ordinary run with an optional config. A graph that is called from a workflow or a task joins that
+run instead.
 """
 
 from __future__ import annotations
@@ -30,9 +31,9 @@ from tercet.graph._model.definition import Graph
 from tercet.graph._scheduling.base import RunOptions
 from tercet.graph._scheduling.graph_state import GraphState
 from tercet.graph._threads.apply_changes import progress_in
-from tercet.graph._threads.checkpoints import Records
+from tercet.graph._threads.checkpoints import ThreadReader
 from tercet.graph._threads.resume_child import find_predecessor
-from tercet.graph._threads.turn import Opened, Turn, only_continues, run_turn
+from tercet.graph._threads.turn import LoadedTurn, Turn, only_continues, run_turn
 from tercet.graph._types import Values
 from tercet.stores._protocol import RunRow, Store
 
@@ -115,19 +116,19 @@ def _code_of(graph: Graph) -> list[object]:
 def graph_workflow(
     graph: Graph, name: str, begun: Callable[[GraphState], None] | None = None
 ) -> GraphWorkflow:
-    """`begun` is given the board of a run that is not a turn, to read its state in a replay."""
+    """Make the graph's workflow. A replay can pass `begun` to be given the `GraphState`."""
 
     async def run_graph(input: Any = None, how: Any = None) -> Any:
-        if isinstance(how, Opened):
+        if isinstance(how, LoadedTurn):
             return await run_turn(graph, how)
         if isinstance(how, _Child):
-            driver = GraphRunner.begin(
+            runner = GraphRunner.begin(
                 graph, input, how.rules, how.call, JournaledRunner(), **how.place
             )
-            driver.scheduler.kept = []
+            runner.scheduler.kept = []
             if begun is not None:
-                begun(driver.board)
-            return await driver.run()
+                begun(runner.graph_state)
+            return await runner.run()
         call = GraphCall(merge_configs(how), store=graph.store)
         ending = await run_in_workflow(graph, input, rules_of(graph, call.config), call, begun)
         return dict(graph.schema.result(ending["values"], False))
@@ -176,13 +177,23 @@ def _call_for(graph: Graph, row: RunRow) -> GraphCall:
     return GraphCall(merge_configs(config), store=graph.store)
 
 
-def _open(graph: Graph, store: Store, row: RunRow, turn: Turn) -> Opened:
+def _open(graph: Graph, store: Store, row: RunRow, turn: Turn) -> LoadedTurn:
     call = _call_for(graph, row)
     if "snapshot" in turn:
-        return Opened(turn, row.group, call, GraphState.load(graph.schema, turn["snapshot"]), 0, 0)
-    base = Records(graph, store, row.group).at(turn.get("after"))
+        return LoadedTurn(
+            turn, row.group, call, GraphState.load(graph.schema, turn["snapshot"]), 0, 0
+        )
+    base = ThreadReader(graph, store, row.group).at(turn.get("after"))
     progress = progress_in(graph, base, row.group) if only_continues(turn) else {}
-    return Opened(turn, row.group, call, base.board.copy(), base.debt, base.weighed, progress)
+    return LoadedTurn(
+        turn,
+        row.group,
+        call,
+        base.graph_state.copy(),
+        base.bytes_since_snapshot,
+        base.bytes_when_measured,
+        progress,
+    )
 
 
 async def run_in_workflow(
@@ -195,10 +206,10 @@ async def run_in_workflow(
     key = uuid4().hex
     current("A graph").shared.hide_keys(hidden_keys(graph))
     updates = read_input(graph.schema, input, graph.schema.initial(), steady_ids(key))
-    driver = GraphRunner.begin(graph, updates, rules, call, JournaledRunner(), key=key)
+    runner = GraphRunner.begin(graph, updates, rules, call, JournaledRunner(), key=key)
     if begun is not None:
-        begun(driver.board)
-    ending = await driver.run()
+        begun(runner.graph_state)
+    ending = await runner.run()
     refuse_parent(ending)
     return ending
 
@@ -221,10 +232,10 @@ async def run_in_task(
     async def nested() -> Any:
         # The task may come back with other input, as with the time in it. The first stands.
         kept = await _keep_input(updates)
-        driver = GraphRunner.begin(
+        runner = GraphRunner.begin(
             graph, kept, rules, call, JournaledRunner(), key=uuid4().hex, root=root
         )
-        ending = await driver.run()
+        ending = await runner.run()
         if graph.schema.output is not None:
             ending["values"] = graph.schema.output.pick(ending["values"])
         return ending
