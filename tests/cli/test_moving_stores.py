@@ -77,6 +77,8 @@ def contents(url):
     """All that a store holds, but for what only tells its workers apart and wakes them."""
     with contextlib.closing(open_store(url, create=False)) as store:
         found = {each.name: each.text for each in store.documents("")}
+        # An engine publishes these when it opens.
+        found = {name: text for name, text in found.items() if not name.startswith("channels/")}
         for row in store.runs():
             page = store.read(row.id, entries=0, emits=0, messages=0)
             found[row.id] = [

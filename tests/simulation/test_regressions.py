@@ -287,7 +287,7 @@ async def test_a_run_whose_id_a_spawn_collided_with_outlives_that_parent(stage, 
 
 
 async def test_a_task_s_send_that_was_taken_back_can_be_made_again(stage, autojump_clock):
-    @task
+    @task(unload=True)
     async def body() -> None:
         while True:
             with trio.move_on_after(3):

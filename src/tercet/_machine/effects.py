@@ -18,7 +18,6 @@ import subprocess
 import sys
 import sysconfig
 import threading
-import zoneinfo
 from collections.abc import Callable
 from typing import Any
 
@@ -77,7 +76,8 @@ def _is_resource(path: Any = None, *args: Any, **kwargs: Any) -> bool:
     if not isinstance(path, str | bytes | os.PathLike):
         return isinstance(path, int)
     name = os.path.abspath(os.fsdecode(path))
-    folders = tuple(each + os.sep for each in (_STANDARD_LIBRARY, *zoneinfo.TZPATH))
+    time_zones = getattr(sys.modules.get("zoneinfo"), "TZPATH", ())
+    folders = tuple(each + os.sep for each in (_STANDARD_LIBRARY, *time_zones))
     return (
         name.endswith(".py")
         or name.startswith(folders)
