@@ -1,6 +1,7 @@
 """A subgraph's finished nodes stay finished when its caller is retried, timed out or continued."""
 
 import operator
+import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, TypedDict
@@ -231,3 +232,19 @@ async def test_retrying_its_run(way, anyio_backend):
         assert await run.result() == {"log": ["pay", "ship"]}
         assert (await engine.replay(app, run.id)).finished
     assert shop.calls == {"pay": 1, "ship": 2, "book": 1}
+
+
+def test_a_def_node_that_succeeds_past_its_timeout_is_not_run_again():
+    ran, may_end = [], threading.Event()
+
+    def pay(state):
+        ran.append(may_end.wait(30))
+        return {"log": ["pay"]}
+
+    builder = StateGraph(State).add_node(pay, timeout=0.5).add_edge(START, "pay")
+    app = builder.compile(InMemorySaver())
+    with pytest.raises(TaskTimeout):
+        app.invoke({}, CONFIG)
+    may_end.set()
+    assert app.invoke(None, CONFIG) == {"log": ["pay"]}
+    assert ran == [True]

@@ -393,3 +393,75 @@ async def test_a_retry_repeats_only_the_failures_that_the_body_had_not_got_past(
 
     assert await engine.run(calling(collect)) == (["c"] if check_args else [])
     assert calls == (["a", "b", "c", "c", "a"] if check_args else ["a", "b", "a"])
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+@pytest.mark.parametrize(("reraises", "charges"), [(False, ["paypal"]), (True, ["paypal", "card"])])
+async def test_a_failure_that_had_a_fallback_stands(engine, by_hand, reraises, charges):
+    made, attempts = [], []
+
+    @task
+    async def card():
+        if len(attempts) == 1:
+            raise ConnectionError("card")
+        made.append("card")
+
+    @task
+    async def paypal():
+        made.append("paypal")
+
+    @task(retry=None if by_hand else AGAIN)
+    async def pay():
+        attempts.append(1)
+        try:
+            await card()
+        except ConnectionError:
+            await paypal()
+            if reraises:
+                raise
+        if len(attempts) == 1:
+            raise OSError("later")
+
+    run = await engine.start(calling(pay))
+    if by_hand:
+        assert await run.wait_idle() == "failed"
+        await run.retry()
+    await run.result()
+    assert made == charges
+
+
+async def test_an_answer_does_not_go_to_another_question(engine):
+    @task(retry=AGAIN)
+    async def refund():
+        attempt = tercet.info().attempt
+        approved = await tercet.ask(f"refund {5**attempt}?", bool)
+        if attempt == 1:
+            raise ConnectionError
+        return approved
+
+    run = await engine.start(calling(refund))
+    for payload, answer in [("refund 5?", True), ("refund 25?", False)]:
+        await run.wait_idle()
+        (question,) = await run.questions()
+        assert question.payload == payload
+        await run.answer(question.id, answer)
+    assert await run.result() is False
+
+
+async def test_a_send_of_another_value_is_not_dropped(engine):
+    @task(retry=AGAIN)
+    async def report():
+        await tercet.send("amounts", attempt := tercet.info().attempt)
+        if attempt == 1:
+            raise ConnectionError
+
+    @workflow
+    async def main():
+        await report()
+        return await tercet.wait_for("amounts", max_count=5)
+
+    run = await engine.start(main)
+    with pytest.raises(NondeterminismError, match="made a different call"):
+        await run.result()
+    await run.retry()
+    assert await run.result() == [1, 2]

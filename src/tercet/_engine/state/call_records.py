@@ -10,10 +10,11 @@ are looked up here. A task's records are dropped once the task has succeeded.
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 
 import attrs
 
-from tercet._journal import rewind
+from tercet._journal import codec, rewind
 from tercet._journal.codec import Json
 from tercet._journal.entries import (
     FORMAT,
@@ -63,6 +64,8 @@ class CallRecords:
         """`version` is the version of the journal's format in which the run began."""
         self.seed = seed
         self._version = version
+        #: By call id, the errors that a retry has taken back.
+        self._void_errors: dict[str, Json] = {}
         #: The scope of each open call of a task that has a key.
         self._keyed: dict[str, str] = {}
         #: By the caller's scope, then by call id.
@@ -109,7 +112,7 @@ class CallRecords:
         scope = self._keyed.pop(call, None) if self._keyed and kind in OUTCOMES else None
         if scope and kind is Kind.RAISED and not rewind.is_interruption(entry.data):
             # The next call with this key is a retry.
-            self._forget_failures(scope, by_hand=False)
+            self._forget_failures(scope, False, entry.data)
         elif scope and kind is Kind.RETURNED:
             # A node that returns, and is later called with the same key, was at an `interrupt`.
             self._note_question(scope, entry)
@@ -131,7 +134,7 @@ class CallRecords:
             failed = AttemptFailed(*entry.data)
             record.attempt, record.retry_at = failed.attempt + 1, failed.retry_at
             record.begun = False
-            self._forget_failures(failed.scope, by_hand=False)
+            self._forget_failures(failed.scope, False, failed.error)
         elif kind is Kind.CHILD_ENDED:
             self.dependants.discard(ChildEnded(*entry.data).run_id)
         elif kind is Kind.CANCEL_REQUESTED and not call:
@@ -145,6 +148,8 @@ class CallRecords:
         """Take note of an entry that a rewind has made void."""
         if carried:
             self.carried[entry.call] = entry
+        elif entry.kind is Kind.RAISED:
+            self._void_errors[entry.call] = entry.data
         elif entry.kind is Kind.SPAWNED:
             self.replaced[entry.call] = Spawned(*entry.data).run_id
         self.failures.update(call.name for call in entry.calls if call.kind == "failure")
@@ -258,10 +263,13 @@ class CallRecords:
             begun = record.begun and not by_hand and error and rewind.is_interruption(error)
             self._reset(record)
             record.begun = bool(begun)
-        self._forget_failures(scope, by_hand)
+        self._forget_failures(scope, by_hand, error)
 
-    def _forget_failures(self, scope: str, by_hand: bool) -> None:
-        """The body with this scope is to be retried, so let its failed calls run again too."""
+    def _forget_failures(self, scope: str, by_hand: bool, cause: Json) -> None:
+        """The body with this scope is to be tried again, and so are its calls that failed.
+
+        `cause` is the error that ended the body, if that is known.
+        """
         records = self.scopes.get(scope, {})
         # If the body has made a failed call again with success, running it would repeat the effect.
         succeeded_at = {
@@ -276,6 +284,8 @@ class CallRecords:
             if succeeded_at.get(_identity(record.call), -1) > record.outcome.seq:
                 continue
             error = record.outcome.data
+            if self._version > 1 and cause and _had_fallback(record, records.values(), cause):
+                continue
             if record.entries:
                 plan = rewind.before_failure(record.entries, call, error)
                 self._take_back(call, record, plan, by_hand, error)
@@ -286,7 +296,7 @@ class CallRecords:
     def _rewound(self, entry: Entry) -> None:
         rewound: Rewound = entry.data
         for call, scope in rewound["failed"] or ():
-            self._repeat(call, scope, by_hand=True)
+            self._repeat(call, scope, True, self._void_errors.pop(call, None))
         self.retried = self.retried or entry.kind is Kind.RETRIED
         if rewound.get("forgive"):
             self.forgiven = entry.seq
@@ -295,6 +305,21 @@ class CallRecords:
             for records in self.scopes.values():
                 for record in records.values():
                     record.begun = False
+
+
+def _had_fallback(failed: CallRecord, records: Iterable[CallRecord], cause: Json) -> bool:
+    """Whether the body got past this failure by calling something else, and then met another.
+
+    The failure must then stand. If the call succeeded next time, both would have had their effect.
+    """
+    assert failed.call is not None and failed.outcome is not None
+    error, seq = failed.outcome.data, failed.outcome.seq
+    return not any(codec.same_error(error, each) for each in codec.error_leaves(cause)) and any(
+        other.called.seq > seq and other.outcome.kind in SUCCESSES
+        for other in records
+        if other.called and other.outcome and other.call
+        if other.call.kind in ("task", "workflow", "spawn") and other.call.name != failed.call.name
+    )
 
 
 def _identity(call: Call | None) -> tuple[str, ...]:

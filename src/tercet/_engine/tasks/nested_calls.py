@@ -32,10 +32,12 @@ from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import (
     After,
+    Ask,
     ChildEnd,
     Command,
     Invocation,
     Messages,
+    Send,
     SendTo,
     Wait,
     digest,
@@ -151,7 +153,9 @@ class TaskContext:
         self._unfinished.pop(call_id, None)
         try:
             # A call that failed or was cancelled has an empty record, and may be made again.
-            if isinstance(command, Invocation) and run.call_records.find(call_id) is None:
+            # A question that differs from the recorded one is simply asked.
+            is_new = run.call_records.find(call_id) is None
+            if is_new and self._is_compared(command) and not isinstance(command, Ask):
                 await self._beware_of_repeating(command, call_id, reference)
         except BaseException:
             self._give_back(call_id)
@@ -245,11 +249,7 @@ class TaskContext:
         self, command: Command, reference: Reference | None, record: CallRecord | None
     ) -> bool:
         """Whether this call may take the id that has this record."""
-        if (
-            record is None
-            or (recorded := record.call) is None
-            or not isinstance(command, Invocation)
-        ):
+        if record is None or (recorded := record.call) is None or not self._is_compared(command):
             return True
         if not command.matches(recorded):
             return False
@@ -261,6 +261,13 @@ class TaskContext:
         # One that this attempt has cancelled had other arguments, or it would have been found.
         is_other = recorded.id in self._cancelled and reference.arguments
         return reference.follows_order_of(recorded) and not is_other
+
+    def _is_compared(self, command: Command) -> bool:
+        """Whether a call takes a record only if its arguments are the same."""
+        if isinstance(command, Ask | Send | SendTo):
+            # Version 1 of the journal matched these by occurrence alone.
+            return self.shared.versions["journal"] > 1
+        return isinstance(command, Invocation)
 
     def _with_same_arguments(self, command: Command, stem: str, reference: Reference) -> str | None:
         records = self.task_call.run.call_records.scopes.get(self.task_call.scope, {})
@@ -283,7 +290,7 @@ class TaskContext:
         self._next[stem] = min(self._next.get(stem, 0), int(occurrence))
 
     async def _beware_of_repeating(
-        self, command: Invocation, call_id: str, reference: Reference | None
+        self, command: Command, call_id: str, reference: Reference | None
     ) -> None:
         """Hold the run rather than make a new call that may be a recorded one."""
         run = self.task_call.run
@@ -301,7 +308,7 @@ class TaskContext:
         if reference is not None and self._may_be_swapped(stem, reference):
             await self._hold(_AMBIGUOUS.format(call=f"{command.kind} {command.name}"))
         waited_from, left = loop.time(), math.inf
-        while (rival := self._rival_of(command)) and rival.call:
+        while (rival := self._rival_of(command, stem)) and rival.call:
             # Another branch of the body may yet claim it.
             working = any(call in run.calls.task_calls for call in self.waiters)
             if working or len(self._unclaimed) + len(self._unfinished) < left:
@@ -320,7 +327,7 @@ class TaskContext:
             else:
                 await self._hold(_AMBIGUOUS.format(call=f"{command.kind} {command.name}"))
 
-    def _rival_of(self, command: Invocation) -> CallRecord | None:
+    def _rival_of(self, command: Command, stem: str) -> CallRecord | None:
         """A recorded call of the same task or workflow, whose work a new call might repeat."""
         call_records = self.task_call.run.call_records
         return next(
@@ -330,7 +337,8 @@ class TaskContext:
                 if (call := record.call) is not None
                 and record.seq > call_records.forgiven
                 and (call.kind, call.name) == (command.kind, command.name)
-                and not command.is_for_namesake(call)
+                and not (isinstance(command, Invocation) and command.is_for_namesake(call))
+                and (isinstance(command, Invocation) or call.id.startswith(stem))
                 and (record.called is not None or call_records.would_repeat_work(call.id))
             ),
             None,

@@ -6,11 +6,14 @@ run the node a second time beside it, nor repeat its effects if it then succeeds
 
 from __future__ import annotations
 
+import collections
 import threading
+import time
 import weakref
 
 import attrs
 
+from tercet._dsl.runtime import info
 from tercet._errors import TaskTimeout
 from tercet.graph._execution.node import run_in_thread
 from tercet.graph._execution.node_context import Scope
@@ -24,18 +27,27 @@ class _Attempts:
     outcome: Outcome | None = None
 
 
-#: All the attempts of one run of a node are given the same scope.
-_attempts: weakref.WeakKeyDictionary[Scope, _Attempts] = weakref.WeakKeyDictionary()
+#: By idempotency key and number of answers, which a continued thread's attempts share too.
+_attempts: weakref.WeakValueDictionary[tuple[str | None, int], _Attempts] = (
+    weakref.WeakValueDictionary()
+)
+#: Keeps alive the newest attempts that succeeded late, until a retry comes for their outcomes.
+_late: collections.deque[_Attempts] = collections.deque(maxlen=1000)
 
 
 def run_after_earlier_attempt(timeout: float, scope: Scope) -> Outcome:
     """Wait for an attempt that is still running, and run the node only if none has succeeded."""
-    attempts = _attempts.setdefault(scope, _Attempts())
+    key = info().idempotency_key, len(scope.answers)
+    attempts = _attempts.setdefault(key, _Attempts())
     if not attempts.running.acquire(timeout=min(timeout, threading.TIMEOUT_MAX)):
         raise timed_out(scope.body.name, timeout)
     try:
         if attempts.outcome is None:
+            began = time.monotonic()
             attempts.outcome = run_in_thread(scope)
+            # The engine's clock began a little before this one.
+            if time.monotonic() - began > timeout / 2 and "interrupt" not in attempts.outcome:
+                _late.append(attempts)
         return attempts.outcome
     finally:
         attempts.running.release()
