@@ -157,6 +157,33 @@ async def test_enqueued_turns_run_in_order(saver):
 
 
 @pytest.mark.trio
+async def test_a_queued_call_on_another_loop_goes_on_past_one_that_left(saver):
+    busy, leaving = Busy(saver), anyio.CancelScope()
+
+    async def leaves():
+        with leaving:
+            await busy.turn(2, "enqueue")
+
+    def on_another_loop():
+        busy.ended[3] = busy.app.invoke({"x": 3}, THREAD, on_busy="enqueue")["log"]
+
+    def calls():
+        return len(saver._calls.get("thread:t", ()))
+
+    async with anyio.create_task_group() as group:
+        group.start_soon(busy.turn, 1, "enqueue")
+        await until(lambda: 1 in busy.waiting)
+        group.start_soon(leaves)
+        await until(lambda: calls() == 2)
+        group.start_soon(anyio.to_thread.run_sync, on_another_loop)
+        await until(lambda: calls() == 3)
+        leaving.cancel()
+        await until(lambda: calls() == 2)
+        busy.gate.set()
+    assert busy.ended == {1: ["a", 1], 3: ["a", 1, "a", 3]}
+
+
+@pytest.mark.trio
 async def test_turns_that_race_for_a_thread_are_never_lost_or_doubled(saver):
     app, refused = graph("> a", a=logs("a", 0.001)).compile(saver), []
 

@@ -26,7 +26,7 @@ def send_and_settle(site, number):
 
 @pytest.fixture(autouse=True)
 def short_pages(monkeypatch):
-    monkeypatch.setattr(_inspector, "_STRIDE", 2)
+    monkeypatch.setattr(_inspector, "_PAGE", 2)
 
 
 def test_a_poll_gets_only_the_steps_that_changed(site):

@@ -18,12 +18,12 @@ from tercet.stores._protocol import LIVE, Store
 Summary = dict[str, Any]
 
 #: A run that has been due for this many seconds is reported as taken by no worker.
-_NEGLECTED = 2.0
+_UNCLAIMED_AFTER = 2.0
 #: The most descendants of a run that are looked at.
-RELATIVES = 200
+MAX_DESCENDANTS = 200
 #: The channel on which a graph's turn takes requests from its callers. It is not for people.
 GRAPH_CONTROL = "__graph__"
-_PLUMBING = re.compile(r'  File ".*[/\\]((tercet|trio|anyio)[/\\](_\w+|graph)|outcome)[/\\]')
+_INTERNAL_FRAME = re.compile(r'  File ".*[/\\]((tercet|trio|anyio)[/\\](_\w+|graph)|outcome)[/\\]')
 
 
 def label(kind: str, name: str, preview: str) -> str:
@@ -43,17 +43,17 @@ def label(kind: str, name: str, preview: str) -> str:
 
 
 def live_descendants(store: Store, run_id: str) -> list[Summary]:
-    rows = store.runs(parent=run_id, statuses=LIVE, limit=RELATIVES)
+    rows = store.runs(parent=run_id, statuses=LIVE, limit=MAX_DESCENDANTS)
     for row in rows:
-        if len(rows) < RELATIVES:
-            rows += store.runs(parent=row.id, statuses=LIVE, limit=RELATIVES - len(rows))
+        if len(rows) < MAX_DESCENDANTS:
+            rows += store.runs(parent=row.id, statuses=LIVE, limit=MAX_DESCENDANTS - len(rows))
     return [read_summary(store, row) for row in rows]
 
 
-def is_neglected(run: Summary, now: float) -> bool:
+def is_unclaimed(run: Summary, now: float) -> bool:
     if run["status"] == "held" or run["due"] is None or run["behind"]:
         return False
-    return bool(max(run["due"], run["updated"]) < now - _NEGLECTED)
+    return bool(max(run["due"], run["updated"]) < now - _UNCLAIMED_AFTER)
 
 
 def headline(error: Any) -> str:
@@ -76,7 +76,7 @@ def why(run: Summary, now: float) -> str:
     words = ["cancelling"] if run["cancelling"] else []
     if run["behind"]:
         words.append(f"behind {run['behind']}, which has the same key")
-    if is_neglected(run, now):
+    if is_unclaimed(run, now):
         since = terminal.duration(now - max(run["due"], run["updated"]))
         return "; ".join([*words, f"due for {since}, and no worker has taken it"])
     words += [f"asks {terminal.brief(each['payload'], 80)}" for each in run["questions"][:3]]
@@ -102,27 +102,27 @@ def channels_awaited(run: Summary) -> list[str]:
     return [name for name in dict.fromkeys(names) if name not in ("time", "child", GRAPH_CONTROL)]
 
 
-def ways_in(run: Summary) -> list[tuple[str, str]]:
+def needed_inputs(run: Summary) -> list[tuple[str, str]]:
     """For each thing that the run needs from a person: what it is, and the command to give it."""
-    ways = []
+    needs = []
     for each in run["questions"]:
         typed = f" ({each['type']})" if each["type"] != "Any" else ""
         line = store_options.command("answer", run["id"], each["id"], "VALUE")
-        ways.append((f"Answer {terminal.brief(each['payload'], 2000)}{typed}", line))
+        needs.append((f"Answer {terminal.brief(each['payload'], 2000)}{typed}", line))
     for name in channels_awaited(run):
         if name in run["unread"] and run["due"] is not None and run["due"] <= time.time():
             # The run has a message on this channel that it has not read yet.
             continue
         kind = run.get("channels", {}).get(name, "Any")
         typed = f" ({kind})" if kind != "Any" else ""
-        ways.append(
+        needs.append(
             (f"Send on {name}{typed}", store_options.command("send", run["id"], name, "VALUE"))
         )
-    return ways
+    return needs
 
 
-def suggestions(ways: list[tuple[str, str]]) -> list[Line]:
-    return [line for what, how in ways for line in (f"{what}:", [(f"  {how}", "bold")])]
+def suggestions(needs: list[tuple[str, str]]) -> list[Line]:
+    return [line for what, how in needs for line in (f"{what}:", [(f"  {how}", "bold")])]
 
 
 def error_lines(error: Any, indent: str = "") -> list[Line]:
@@ -132,7 +132,7 @@ def error_lines(error: Any, indent: str = "") -> list[Line]:
     if type(error) is not dict:
         return lines
     for frame in re.split(r"(?m)^(?=  File )", str(error.get("traceback") or "")):
-        if not _PLUMBING.match(frame):
+        if not _INTERNAL_FRAME.match(frame):
             lines += [[(indent + line, "dim")] for line in frame.splitlines()]
     for field in ("notes", "members"):
         for each in error[field] if type(error.get(field)) is list else ():

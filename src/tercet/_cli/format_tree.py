@@ -68,7 +68,7 @@ class Tree:
     whole: bool
 
     def lines(self, nodes: Sequence[Node], indent: str = "") -> Iterator[Line]:
-        lifted = map(self._lifted, nodes)
+        lifted = map(self._collapsed, nodes)
         shown = self._folded([each for each in lifted if self.whole or not _is_internal(each)])
         for node in shown:
             fork, rail = ("└─ ", "   ") if node is shown[-1] else ("├─ ", "│  ")
@@ -84,7 +84,7 @@ class Tree:
             yield from self.lines(node["calls"], below)
 
     @staticmethod
-    def _lifted(node: Node) -> Node:
+    def _collapsed(node: Node) -> Node:
         """Replace a branch that has one call with that call, so that it takes one line."""
         if node["kind"] == "branch" and len(node["calls"]) == 1:
             return node["calls"][0] | {"alone": True}  # type: ignore[no-any-return]
@@ -161,37 +161,37 @@ def marks(all_marks: Sequence[Node], whole: bool) -> list[Line]:
 
 def next_steps(run: Summary, below: Sequence[Summary], now: float) -> list[Line]:
     """What a person could do to move the run on. `below` holds its live descendants."""
-    run_id, ways = run["id"], []
+    run_id, needs = run["id"], []
     queue = worker_queue(run["queue"])
     options = [] if queue == DEFAULT_QUEUE else ["--queue", queue]
     start_one = store_options.command("worker", "FILE.py", *options)
     if run["status"] == "held":
-        ways.append(("Once the cause is mended, go on", store_options.command("retry", run_id)))
-        ways.append(
+        needs.append(("Once the cause is mended, go on", store_options.command("retry", run_id)))
+        needs.append(
             ("Or end it, with no clean-up", store_options.command("cancel", run_id, "--force"))
         )
     elif run["status"] == "failed":
-        ways.append(("Try again from the failure", store_options.command("retry", run_id)))
+        needs.append(("Try again from the failure", store_options.command("retry", run_id)))
     elif run["behind"]:
         ahead = store_options.command("show", run["behind"])
-        ways.append(("It starts after an older run with its key", ahead))
-    elif format_status.is_neglected(run, now):
-        ways.append((f"Start a worker that has the workflow {run['workflow']}", start_one))
+        needs.append(("It starts after an older run with its key", ahead))
+    elif format_status.is_unclaimed(run, now):
+        needs.append((f"Start a worker that has the workflow {run['workflow']}", start_one))
     elif run["status"] == "running" and now - run["active"] > 5:
-        ways.append((f"If worker {run['worker']} has died, another takes over", start_one))
+        needs.append((f"If worker {run['worker']} has died, another takes over", start_one))
     if run["status"] != "held":
-        ways = format_status.ways_in(run) + ways
+        needs = format_status.needed_inputs(run) + needs
     for child in below:
         if (
             "damaged" in child
             or child["status"] == "held"
-            or format_status.is_neglected(child, now)
+            or format_status.is_unclaimed(child, now)
         ):
             said = f"Its child is stuck ({format_status.why(child, now)})"
-            ways.append((said, store_options.command("show", child["id"])))
+            needs.append((said, store_options.command("show", child["id"])))
         else:
-            ways += format_status.ways_in(child)
-    return format_status.suggestions(ways[:20])
+            needs += format_status.needed_inputs(child)
+    return format_status.suggestions(needs[:20])
 
 
 def journal(entries: Sequence[Entry]) -> list[Line]:

@@ -21,20 +21,19 @@ from tercet._dsl.workflows import Workflow
 from tercet._engine.extension import run_blocking, send_through
 from tercet._errors import InvalidArgument, UsageError
 from tercet._machine.frames import misuse
-from tercet.graph._execution import stream as _streams
 from tercet.graph._execution.chunks import Reporter
 from tercet.graph._execution.config import GraphCall, coerce_context, merge_configs, rules_of
 from tercet.graph._execution.graph_runner import BREAKPOINT, GraphRunner, refuse_parent
 from tercet.graph._execution.in_memory import InMemoryContext, InMemoryRunner
 from tercet.graph._execution.node import read_input
 from tercet.graph._execution.node_context import SCOPE, Handoff, Scope
-from tercet.graph._execution.stream import Listener, Stream
+from tercet.graph._execution.stream import Listener, Stream, blocking
 from tercet.graph._execution.subgraphs import Ending
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.drawing import Drawing, draw
 from tercet.graph._scheduling.base import RunOptions
 from tercet.graph._threads import history
-from tercet.graph._threads import invoke as _invoking
+from tercet.graph._threads.invoke import Invocation, update_state
 from tercet.graph._threads.savers import InMemorySaver, Saver
 from tercet.graph._threads.snapshots import current_values
 from tercet.graph._threads.thread import Thread, open_thread
@@ -216,7 +215,7 @@ class CompiledGraph:
             assert list(app.stream({"text": "hi"})) == [{"shout": {"text": "HI"}}]
         """
         self._refuse_blocking()
-        return _streams.blocking(self.astream(input, config, **options), self._backend)
+        return blocking(self.astream(input, config, **options), self._backend)
 
     def _refuse_blocking(self) -> None:
         if CURRENT.get() is not None and BRIDGE.get() is None:
@@ -305,7 +304,7 @@ class CompiledGraph:
             call.config["configurable"].setdefault("thread_id", "-")
         opening = open_thread(self._graph, self.workflow, saver, call, durability, tasks=True)
         async with opening as thread:
-            invocation = _invoking.Invocation(thread, rules, durability or "sync", on_busy)
+            invocation = Invocation(thread, rules, durability or "sync", on_busy)
             return self._output(*await invocation.run(input), True)
 
     async def _join(
@@ -395,7 +394,7 @@ class CompiledGraph:
         """The async form of `update_state`."""
         refuse_unsupported("update_state", unsupported)
         async with self._thread(config) as thread:
-            return await _invoking.update_state(thread, values, as_node)
+            return await update_state(thread, values, as_node)
 
     def update_state(
         self, config: Config, values: Any, as_node: str | None = None, **unsupported: Any

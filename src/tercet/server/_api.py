@@ -133,11 +133,11 @@ async def answer(exchange: Exchange) -> Response:
 async def send(exchange: Exchange) -> Response:
     run = await exchange.run("wait")
     message = await exchange.body("channel", "value", channel=str, value=object, message_id=str)
-    patience = exchange.patiently("the channel is still full. The message was taken back.")
+    time_limit = exchange.within_wait("the channel is still full. The message was taken back.")
     try:
         # Only a bounded channel is waited for. Any other send is seen through.
         is_bounded = await extension.may_wait_for_room(run, message["channel"], message["value"])
-        async with patience if is_bounded else contextlib.nullcontext():
+        async with time_limit if is_bounded else contextlib.nullcontext():
             await run.send(**message)
     except LimitExceeded as error:
         if "limits.unread_messages" not in str(error):
@@ -150,7 +150,9 @@ async def call(exchange: Exchange) -> Response:
     run = await exchange.run("wait")
     body = await exchange.body("name", name=str, args=list, call_id=str)
     try:
-        async with exchange.patiently("the run has not replied. It may still carry out the call."):
+        async with exchange.within_wait(
+            "the run has not replied. It may still carry out the call."
+        ):
             ok, data = await extension.call_handler(
                 run, body["name"], body.get("args", ()), body.get("call_id")
             )

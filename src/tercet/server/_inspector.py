@@ -34,7 +34,7 @@ from tercet.stores._protocol import Page
 
 _KEPT_RUNS = 8
 #: Entries taken in between visits to the event loop.
-_STRIDE = 1000
+_PAGE = 1000
 #: Characters of one value that the page is given.
 _SHOWN = 100_000
 
@@ -48,7 +48,7 @@ def shown(value: Json) -> Json:
     return {"text": text[:_SHOWN], "json": not is_text, "omitted": max(0, len(text) - _SHOWN)}
 
 
-class _Following:
+class _CachedOutline:
     """One run's outline, and the version in which each of its steps last changed."""
 
     def __init__(self, run_id: str) -> None:
@@ -72,7 +72,7 @@ class _Following:
             self.version += 1
             self.page = seen
             changed = self.outline.feed(entries)
-            if len(entries) < _STRIDE:
+            if len(entries) < _PAGE:
                 changed += self.outline.notice(page.row)
             for step in changed:
                 self._versions.pop(step, None)
@@ -85,49 +85,47 @@ class _Following:
 
 class Inspector:
     def __init__(self) -> None:
-        self._runs: dict[str, _Following] = {}
+        self._runs: dict[str, _CachedOutline] = {}
 
-    async def _follow(self, run: Run[Any]) -> _Following:
-        following = self._runs.get(run.id) or _Following(run.id)
+    async def _follow(self, run: Run[Any]) -> _CachedOutline:
+        cached = self._runs.get(run.id) or _CachedOutline(run.id)
         while True:
-            version = following.version
-            page = await extension.read_page(
-                run, entries=following.next_seq, messages=0, limit=_STRIDE
-            )
+            version = cached.version
+            page = await extension.read_page(run, entries=cached.next_seq, messages=0, limit=_PAGE)
             entries = [unseal(run.id, *each) for each in page.entries]
-            if following.page is not None and await _is_replaced(run, following, page, entries):
-                following = _Following(run.id)
+            if cached.page is not None and await _is_replaced(run, cached, page, entries):
+                cached = _CachedOutline(run.id)
                 continue
-            if following.version != version:
+            if cached.version != version:
                 # Another request has got further meanwhile.
                 continue
             # Out of the cache while it changes, so that a damaged entry leaves no half of one.
             self._runs.pop(run.id, None)
-            following.take(page, entries)
-            self._runs[run.id] = following
+            cached.take(page, entries)
+            self._runs[run.id] = cached
             if len(self._runs) > _KEPT_RUNS:
                 del self._runs[next(iter(self._runs))]
-            if len(page.entries) < _STRIDE:
-                return following
+            if len(page.entries) < _PAGE:
+                return cached
 
     async def overview(self, exchange: Exchange) -> Response:
         """What has changed `since` a version of a `view`; everything, if that view is gone."""
         run = await exchange.run("view", "since")
-        following = await self._follow(run)
-        is_same = exchange.request.query_params.get("view") == following.name
+        cached = await self._follow(run)
+        is_same = exchange.request.query_params.get("view") == cached.name
         since = (is_same and exchange.integer("since")) or 0
         found = {
-            "view": following.name,
-            "version": following.version,
+            "view": cached.name,
+            "version": cached.version,
             "now": extension.clock_time(exchange.client),
         }
-        if since == following.version:
+        if since == cached.version:
             return reply(found)
-        found |= {"run": _about(run, following), "marks": following.outline.marks[-1000:]}
+        found |= {"run": _about(run, cached), "marks": cached.outline.marks[-1000:]}
         steps = []
-        for step in following.steps_since(since):
+        for step in cached.steps_since(since):
             steps.append({k: v for k, v in step.dump().items() if v or type(v) in (int, float)})
-            if len(steps) % _STRIDE == 0:
+            if len(steps) % _PAGE == 0:
                 await anyio.lowlevel.checkpoint()
         return reply(found | {"steps": steps})
 
@@ -168,14 +166,14 @@ class Inspector:
         return reply(found | {"state": shown(codec.plain(state)), "active": list(active.items())})
 
 
-async def _is_replaced(run: Run[Any], following: _Following, page: Page, new: list[Entry]) -> bool:
+async def _is_replaced(run: Run[Any], cached: _CachedOutline, page: Page, new: list[Entry]) -> bool:
     """A purged run's id is free again, and a restart may delete the older entries."""
-    assert following.page is not None
-    if page.row.created != following.page.row.created:
+    assert cached.page is not None
+    if page.row.created != cached.page.row.created:
         return True
     if not any(entry.kind is Kind.CREATED for entry in new):
         return False
-    return (await extension.read_page(run, entries=0, limit=1)).entries[0][0] != following.first_seq
+    return (await extension.read_page(run, entries=0, limit=1)).entries[0][0] != cached.first_seq
 
 
 def _graph_of(run: Run[Any]) -> Graph | None:
@@ -183,8 +181,8 @@ def _graph_of(run: Run[Any]) -> Graph | None:
     return workflow.graph if isinstance(workflow, GraphWorkflow) else None
 
 
-def _about(run: Run[Any], following: _Following) -> Json:
-    outline, page = following.outline, following.page
+def _about(run: Run[Any], cached: _CachedOutline) -> Json:
+    outline, page = cached.outline, cached.page
     assert page is not None and outline.first is not None
     row = page.row
     about = outline.summary(row, page.messages)

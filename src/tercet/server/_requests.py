@@ -117,7 +117,7 @@ class Exchange:
             group.cancel_scope.cancel()
 
     @contextlib.asynccontextmanager
-    async def patiently(self, late: str) -> AsyncIterator[None]:
+    async def within_wait(self, late: str) -> AsyncIterator[None]:
         """Refuse with a 504 if the block outlasts the caller's `wait`, and say what was `late`."""
         seconds = max(self.wait(), _LEAST_WAIT)
         async with self.while_connected():

@@ -79,8 +79,8 @@ def ls_command(
 
 def _listed(run: Summary, now: float) -> list[Part]:
     since = terminal.duration(now - run["updated"])
-    alarming = "damaged" in run or format_status.is_neglected(run, now)
-    reason = (format_status.why(run, now)[:300], "red" if alarming else "")
+    is_problem = "damaged" in run or format_status.is_unclaimed(run, now)
+    reason = (format_status.why(run, now)[:300], "red" if is_problem else "")
     return [run["id"], run["workflow"], terminal.status(run["status"]), since, reason]
 
 
@@ -107,7 +107,7 @@ def show_command(
             _print_entries(run_id, unseal_all(run_id, page.entries), as_json)
             return
         outline, run = read_outline(source, row)
-        recent = source.get(run["children"][-format_status.RELATIVES :])
+        recent = source.get(run["children"][-format_status.MAX_DESCENDANTS :])
         children = {child: read_summary(source, each) for child, each in recent.items()}
         below = format_status.live_descendants(source, run_id)
     children |= {child["id"]: child for child in below}

@@ -212,8 +212,8 @@ async def _prompt(run: Run[Any]) -> None:
         await anyio.sleep(0.5)
         with contextlib.suppress(StoreError):
             runs = [each for each in await extension.with_store(run, look) if "damaged" not in each]
-            ways = [way for each in runs for way in format_status.ways_in(each)]
-            fresh = [way for way in ways if way not in told]
+            needs = [need for each in runs for need in format_status.needed_inputs(each)]
+            fresh = [need for need in needs if need not in told]
             terminal.tell(*format_status.suggestions(fresh))
             told += fresh
 
@@ -230,10 +230,10 @@ def _conclude(run: format_status.Summary, interrupted: bool, target: str, as_jso
     terminal.tell(
         "", *format_status.suggestions([("Stopped, with nothing lost. To resume", resume)])
     )
-    return _leave(Exit.INTERRUPTED) if interrupted else Exit.INTERRUPTED
+    return _exit_without_threads(Exit.INTERRUPTED) if interrupted else Exit.INTERRUPTED
 
 
-def _leave(code: Exit) -> Exit:
+def _exit_without_threads(code: Exit) -> Exit:
     """Do not wait for a `def` task that has outlasted its grace, since its run is free."""
     deadline = time.monotonic() + 1
     for thread in threading.enumerate():
@@ -298,7 +298,7 @@ def worker_command(
     with store_options.opened(store, create=True) as source:
         run_blocking(functools.partial(main, source), backend)
         free_before_exit()
-    return _leave(Exit.OK)
+    return _exit_without_threads(Exit.OK)
 
 
 @click.command("serve")

@@ -65,7 +65,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             if not _is_importable(obj.__module__) or "<locals>" in obj.__qualname__:
                 self.copied.append((obj, class_name(obj)))
         elif type(obj) is weakref.WeakKeyDictionary:
-            # It is keyed by this process's objects, as a graph's cache of its threads is.
+            # It is a cache that is keyed by this process's objects.
             return weakref.WeakKeyDictionary, ()
         elif (dask := dask_for(obj)) is not None:
             return dask.reduce(obj)

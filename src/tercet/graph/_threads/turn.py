@@ -103,10 +103,8 @@ class _TurnRunner(JournaledRunner):
 
     def __init__(self, loaded: LoadedTurn) -> None:
         self._turn = loaded.turn
-        self._bytes_since_snapshot, self._bytes_when_measured = (
-            loaded.bytes_since_snapshot,
-            loaded.bytes_when_measured,
-        )
+        self._bytes_since_snapshot = loaded.bytes_since_snapshot
+        self._bytes_when_measured = loaded.bytes_when_measured
         self._first_step = loaded.graph_state.step
         self._at_checkpoint = False
 
@@ -120,9 +118,9 @@ class _TurnRunner(JournaledRunner):
         is_live = self.is_live
         if "updates" in outcome and is_live:
             self._bytes_since_snapshot += estimate_size(outcome["updates"])
-        if is_live and self._bytes_since_snapshot < max(
-            _MIN_BYTES_BEFORE_SNAPSHOT, self._bytes_when_measured * 3 // 2
-        ):
+        # Measuring a large state is slow, so the journal must grow by half between measurements.
+        threshold = max(_MIN_BYTES_BEFORE_SNAPSHOT, self._bytes_when_measured * 3 // 2)
+        if is_live and self._bytes_since_snapshot < threshold:
             return None
         # A reader takes a snapshot to be at a checkpoint, which has another before it in this run.
         if (
@@ -137,13 +135,8 @@ class _TurnRunner(JournaledRunner):
         shared = current("A snapshot").shared
         if is_live and shared.dependants - shared.children.keys():
             return None
-        if (
-            is_live
-            and estimate_size(
-                graph_state.dump(), self._bytes_since_snapshot / _JOURNAL_TO_STATE_RATIO
-            )
-            > self._bytes_since_snapshot / _JOURNAL_TO_STATE_RATIO
-        ):
+        largest = self._bytes_since_snapshot / _JOURNAL_TO_STATE_RATIO
+        if is_live and estimate_size(graph_state.dump(), largest) > largest:
             self._bytes_when_measured = self._bytes_since_snapshot
             note([["weighed"]])
             return None
