@@ -193,7 +193,10 @@ def test_a_query_draws_nothing_from_the_workflow():
         return first, random.random(), time.time()
 
     with Driver(main) as driver:
-        assert driver.start().machine.inspect(lambda: (random.random(), time.time()))[1] == START
+        assert (
+            driver.start().machine.inspect(lambda: (random.random(), time.time()), START)[1]
+            == START
+        )
         driver.finish("0:0")
         assert driver.result == replayed(main, driver.journal)
 

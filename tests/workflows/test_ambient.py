@@ -265,3 +265,30 @@ print(tercet.run(main, store=":memory:"))
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stdout == "2020-01-02 00:00:00\n" * 2, done.stderr
+
+
+async def test_a_predicate_that_waits_for_the_clock_is_stopped(fast):
+    @workflow
+    async def main():
+        end = time.time() + 60
+        await tercet.wait_until(lambda: time.time() > end)
+
+    with pytest.raises(tercet.NotDurableError, match=r"(?s)read the clock.*wait_until\(lambda"):
+        await fast.run(main)
+
+
+async def test_a_query_sees_the_present_time(fast):
+    @workflow
+    async def offer():
+        expires = time.time() + 60
+
+        def has_expired():
+            return time.time() > expires
+
+        async with tercet.open_rpc(has_expired):
+            await tercet.wait_for("accepted")
+
+    run = await fast.start(offer)
+    assert not await run.call("has_expired")
+    await fast.advance(61)
+    assert await run.call("has_expired")

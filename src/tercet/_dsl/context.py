@@ -63,7 +63,7 @@ class Handler:
     """An open RPC handler. `answer` runs a query; an update has none."""
 
     function: Callable[..., Any]
-    answer: Callable[[Callable[[], Any]], Any] | None
+    answer: Callable[[Callable[[], Any], float], Any] | None
 
 
 @attrs.define
@@ -115,7 +115,7 @@ class Context(Protocol):
     async def fail(self, error: Exception) -> None:
         """Hold the run because of this error. Never returns."""
 
-    def inspect(self, query: Callable[[], T]) -> T:
+    def inspect(self, query: Callable[[], T], now: float) -> T:
         """Call a function that reads this code's variables, on behalf of the engine."""
 
     def info(self) -> Info: ...
@@ -239,8 +239,8 @@ class WorkflowContext:
     async def fail(self, error: Exception) -> None:
         await self.machine.fail(error)
 
-    def inspect(self, query: Callable[[], T]) -> T:
-        return self.machine.inspect(query)
+    def inspect(self, query: Callable[[], T], now: float) -> T:
+        return self.machine.inspect(query, now)
 
     def info(self) -> Info:
         return Info(self.shared.run_id, not self.machine.is_live, self.machine.entry.seq)

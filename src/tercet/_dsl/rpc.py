@@ -21,13 +21,13 @@ from tercet._journal.codec import Json
 from tercet._journal.commands import REQUESTS, Messages, Reply
 
 
-def answer_query(handler: Handler, arguments: Json, secrecy: codec.Secrecy) -> Json:
+def answer_query(handler: Handler, arguments: Json, secrecy: codec.Secrecy, now: float) -> Json:
     """The outcome of a query: `[True, value]` or `[False, error]`."""
     assert handler.answer is not None
     signature = Signature(handler.function, f"query {name_of(handler.function)!r}")
     try:
         args, kwargs = signature.load_arguments(arguments)
-        value = handler.answer(lambda: handler.function(*args, **kwargs))
+        value = handler.answer(lambda: handler.function(*args, **kwargs), now)
         return [True, signature.dump_result(value, secrecy)]
     except Exception as error:
         return [False, codec.dump_error(error)]

@@ -43,7 +43,7 @@ from tercet._machine import cleanup, watchdog
 from tercet._machine.ambient import Ambient
 from tercet._machine.divergence import diverged, other_draws
 from tercet._machine.environment import facts_in
-from tercet._machine.frames import explain_sharing, location, user_frames
+from tercet._machine.frames import explain_sharing, location, running_at, user_frames
 from tercet._machine.runner import Scheduler, is_cancelled, never_abort, running_task
 from tercet._machine.sandbox import Sandbox
 
@@ -137,7 +137,7 @@ class Machine:
         self._facts: dict[str, str] = {}
         self._predicates: dict[Task, Callable[[], object]] = {}
         self._fault: BaseException | None = None
-        self._closing = False
+        self._closing = self._clock_was_read = False
         self._dropped: list[cleanup.Dropped | cleanup.CutShort] = []
         #: Whether the code that is running is a query, which is never replayed.
         self.inspecting = False
@@ -183,10 +183,10 @@ class Machine:
         if self._shown_otherwise and (error := self._shown_otherwise.get(self._code())):
             raise error
 
-    def inspect(self, query: Callable[[], T]) -> T:
-        """Call a function that reads the workflow's variables."""
+    def inspect(self, query: Callable[[], T], now: float) -> T:
+        """Call a function that reads the workflow's variables. Its clocks give `now`."""
         # With chance of its own, since a replay will not draw what it draws.
-        ambient = Ambient(self, self._now, secrets.token_hex())
+        ambient = Ambient(self, lambda: now, secrets.token_hex())
         variables = self._context.copy()
         self.inspecting = True
         try:
@@ -283,9 +283,23 @@ class Machine:
             return Abort.SUCCEEDED
 
         # Another branch may run between the wake-up and here, so look again.
-        while not predicate():
+        while not self._holds(predicate):
             self._predicates[task] = predicate
             await wait_task_rescheduled(abort)
+
+    def _holds(self, predicate: Callable[[], object]) -> bool:
+        self._clock_was_read = False
+        if predicate():
+            return True
+        if self._clock_was_read and not self.tolerates:
+            raise self.stop(
+                NotDurableError(
+                    "A predicate of `tercet.wait_until` read the clock, but time passing does not "
+                    f"wake it, so it could wait for ever.\n  at {running_at()}\n"
+                    "Put the wait inside `trio.move_on_after`, or use `tercet.sleep_until`."
+                )
+            )
+        return False
 
     async def fail(self, error: BaseException) -> None:
         """Break the machine without showing the workflow an exception that it might act on."""
@@ -295,6 +309,7 @@ class Machine:
     # What its ambient calls.
 
     def _now(self) -> float:
+        self._clock_was_read = True
         return self.clock.now
 
     @property

@@ -168,7 +168,7 @@ class RemoteTaskContext:
     async def fail(self, error: Exception) -> None:
         raise error
 
-    def inspect(self, query: Callable[[], T]) -> T:
+    def inspect(self, query: Callable[[], T], now: float) -> T:
         return query()
 
     def info(self) -> Info:

@@ -234,7 +234,7 @@ class Inbox:
             handler = handlers.get(name)
             if handler is not None and handler.answer is not None:
                 given = codec.from_text(codec.unhide(arguments))
-                self.reply(request_id, answer_query(handler, given, run.shared.secrecy))
+                self.reply(request_id, answer_query(handler, given, run.shared.secrecy, run.now()))
             elif handler is None and (idle or handlers):
                 known = ", ".join(sorted(handlers)) or "none"
                 error = UnknownName(f"Run {run.id!r} has no handler {name!r}. It has: {known}.")

@@ -396,7 +396,7 @@ class TaskContext:
         self.task_call.run.do(functools.partial(self.task_call.run.hold, error))
         await anyio.sleep_forever()
 
-    def inspect(self, query: Callable[[], T]) -> T:
+    def inspect(self, query: Callable[[], T], now: float) -> T:
         return query()
 
     def info(self) -> Info:

@@ -243,7 +243,7 @@ class InMemoryContext:
     async def fail(self, error: Exception) -> None:
         raise error
 
-    def inspect(self, query: Callable[[], T]) -> T:
+    def inspect(self, query: Callable[[], T], now: float) -> T:
         return query()
 
     def info(self) -> Info:
