@@ -88,11 +88,5 @@ def test_the_public_api_is_as_pinned():
     assert list(public_api()) == PINNED.read_text("utf-8").splitlines()
 
 
-def test_the_reference_names_everything_in_tercet():
-    reference = (PINNED.parents[1] / "docs" / "reference.md").read_text("utf-8")
-    words = set(reference.replace("`", " ").replace("(", " ").replace("tercet.", " ").split())
-    assert sorted(set(tercet.__all__) - words) == []
-
-
 if __name__ == "__main__":
     PINNED.write_text("".join(f"{line}\n" for line in public_api()), "utf-8")

@@ -40,14 +40,19 @@ EXAMPLES = {
 }
 
 
+def owner_of(name):
+    return pkgutil.resolve_name(name.rpartition(".")[0])
+
+
 def what_lacks_documentation(name):
     """`name` itself, or the parameters that its docstring does not mention."""
     value, text = pkgutil.resolve_name(name), own_docstring(name)
-    owner, _, member = name.rpartition(".")
+    member = name.split(".")[-1]
     if not (inspect.isclass(value) or inspect.isroutine(value) or isinstance(value, property)):
         # A field is described by its class, and a constant in the reference.
-        is_field = inspect.isclass(pkgutil.resolve_name(owner))
-        return [] if mentions(own_docstring(owner) if is_field else REFERENCE, member) else [name]
+        owner = owner_of(name)
+        text = REFERENCE if inspect.ismodule(owner) else owner.__doc__ or ""
+        return [] if mentions(text, member) else [name]
     # Python makes up a docstring for a named tuple that has none.
     if not text or text.startswith(f"{member}("):
         return [name]
@@ -61,12 +66,20 @@ def what_lacks_documentation(name):
 
 def mentions(text, word):
     """As an item under a heading such as `Args:`, in backticks, or in a Sphinx directive."""
-    return re.search(rf"^ +\**{word}:|`(\w+\.)?{word}`|:: [\w.]*\b{word}\b", text, re.MULTILINE)
+    return re.search(
+        rf"^ +\**{word}:|`(\w+\.)?{word}`|:: (\w+\.)*{word}\b(?!\.)", text, re.MULTILINE
+    )
 
 
 def test_every_public_name_and_parameter_is_documented():
     assert len(NAMES) > 250
     assert [each for name in NAMES for each in what_lacks_documentation(name)] == []
+
+
+def test_the_reference_lists_every_public_name():
+    outside_classes = [name for name in NAMES if inspect.ismodule(owner_of(name))]
+    assert len(outside_classes) > 90
+    assert [name for name in outside_classes if not mentions(REFERENCE, name.split(".")[-1])] == []
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=EXAMPLES.values())
