@@ -2,12 +2,14 @@
 
 import nox
 
-nox.options.sessions = ["lint", "tests", "trio", "lowest", "package"]
+nox.options.sessions = ["lint", "docs", "trio", "lowest", "package", "langgraph", "newest", "tests"]
 nox.options.default_venv_backend = "uv|virtualenv"
 
 EXTRAS = "postgres,redis,dask,server,otel,crypto"
 EVERYTHING = f".[test,{EXTRAS}]"
 TRIO_SERIES = [f"0.{minor}" for minor in range(28, 36)]
+#: `.ci/run` installs this version.
+NEWEST_PYTHON = "3.15"
 
 
 @nox.session
@@ -27,7 +29,24 @@ def tests(session):
     session.run("pytest", *(session.posargs or ["-n", "3"]))
 
 
-@nox.session(python=["3.12", "3.13", "3.14"])
+@nox.session
+def docs(session):
+    """Build the manual and the reference into build/docs. A warning is an error."""
+    session.install("-e", f".[{EXTRAS}]", "langchain-core", "sphinx", "myst-parser", "furo")
+    session.run("sphinx-build", "--quiet", "--fresh-env", "--fail-on-warning", "docs", "build/docs")
+
+
+@nox.session(python=NEWEST_PYTHON)
+def newest(session):
+    """The core of the suite on the newest Python: replay, the codec, workflows and graphs."""
+    session.install("-e", ".[test,crypto]")
+    core = ["tests/machine", "tests/journal", "tests/released"]
+    core += [f"tests/workflows/test_{name}.py" for name in ("ambient", "engine", "tasks")]
+    core += [f"tests/graph/test_{name}.py" for name in ("running", "state", "threads")]
+    session.run("pytest", "-q", "-n", "2", "-k", "not postgres and not redis", *core)
+
+
+@nox.session(python=["3.12", "3.13", "3.14", NEWEST_PYTHON])
 def pythons(session):
     """The whole suite on each later Python that is installed."""
     tests(session)
@@ -70,7 +89,7 @@ def chaos(session):
 
 @nox.session
 def langgraph(session):
-    """The same programs and random graphs on real LangGraph and on tercet."""
+    """The same programs and random graphs on LangGraph and on tercet. $SEEDS sets how many."""
     session.install("-e", ".[test]", "langgraph==1.3.6", "langgraph-checkpoint-sqlite")
     checks = [
         f"tests/compat/check_{name}.py" for name in ("programs", "random_graphs", "half_moved")
