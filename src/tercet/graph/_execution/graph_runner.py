@@ -18,7 +18,7 @@ import attrs
 
 from tercet._dsl.concurrency import reraise
 from tercet._dsl.options import Retry, retry_delay
-from tercet._dsl.primitives import CancelScope, Library
+from tercet._dsl.primitives import CancelScope, Library, Nursery
 from tercet._dsl.runtime import unix_time
 from tercet._journal.codec import safe_repr
 from tercet._journal.commands import digest
@@ -70,7 +70,7 @@ class NodeRunner(Protocol):
     @property
     def is_live(self) -> bool: ...
 
-    def open_group(self) -> Any: ...
+    def open_group(self) -> contextlib.AbstractAsyncContextManager[Nursery]: ...
 
     def slots(self, key: str, count: int) -> Any:
         """Something to pass to `execute`, so that only `count` nodes execute at once."""
@@ -150,7 +150,8 @@ class GraphRunner:
         )
         self._ending = Ending()
         self._error: Exception | None = None
-        self._group: Any = None
+        #: Set by `run`.
+        self._group: Nursery
         self._unstarted: collections.deque[NodeRun] = collections.deque()
         #: By node run, the cancel scope of its branch; by question, that of its wait.
         self._scopes: dict[int, CancelScope | None] = {}

@@ -17,7 +17,7 @@ import anyio
 
 from tercet._dsl.concurrency import in_trio, open_group, shielded
 from tercet._dsl.context import CURRENT, Close, Context, Emit, Info, Shared
-from tercet._dsl.primitives import TRIO, Event, Library
+from tercet._dsl.primitives import TRIO, Event, Library, Nursery, Semaphore
 from tercet._dsl.tasks import Task
 from tercet._dsl.workflows import Workflow
 from tercet._engine.extension import run_in_memory
@@ -54,7 +54,8 @@ class InMemoryRunner:
         #: The open interrupts and breakpoints. Nothing can answer them.
         self.questions: dict[str, Any] = {}
         self._graph = graph
-        self._group: Any = None
+        #: Set by `run`.
+        self._group: Nursery
         #: Branches that are not waiting, and a count of changes to that.
         self._active, self._changes = 1, 0
         self._steps = 0
@@ -70,13 +71,13 @@ class InMemoryRunner:
             self._group.cancel_scope.cancel()
         return ending
 
-    def open_group(self) -> Any:
+    def open_group(self) -> contextlib.AbstractAsyncContextManager[Nursery]:
         return open_group()
 
-    def slots(self, key: str, count: int) -> Any:
+    def slots(self, key: str, count: int) -> Semaphore:
         return self.library.Semaphore(count)
 
-    async def execute(self, node: Node, scope: Scope, slots: Any) -> Outcome:
+    async def execute(self, node: Node, scope: Scope, slots: Semaphore | None) -> Outcome:
         context = InMemoryContext(self, scope, slots)
         token = CURRENT.set(context)
         try:
@@ -180,7 +181,7 @@ class InMemoryContext:
 
     __slots__ = ("_has_slot", "_scope", "_slots", "_waiting", "node_runner", "shared", "waits")
 
-    def __init__(self, node_runner: InMemoryRunner, scope: Scope, slots: Any) -> None:
+    def __init__(self, node_runner: InMemoryRunner, scope: Scope, slots: Semaphore | None) -> None:
         self.node_runner, self.shared = node_runner, node_runner.shared
         self._scope, self._slots = scope, slots
         self._has_slot = False
@@ -192,7 +193,7 @@ class InMemoryContext:
             self._has_slot = True
 
     def give_up_slot(self) -> None:
-        if self._has_slot:
+        if self._slots is not None and self._has_slot:
             self._has_slot = False
             self._slots.release()
 

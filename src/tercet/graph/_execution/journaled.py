@@ -5,6 +5,7 @@ This is workflow code, so it must be deterministic.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -14,7 +15,7 @@ import trio
 from tercet._dsl.children import start_child
 from tercet._dsl.context import current
 from tercet._dsl.options import Limit
-from tercet._dsl.primitives import TRIO, Library
+from tercet._dsl.primitives import TRIO, Library, Nursery
 from tercet._dsl.runtime import info, is_retried, mark_failure, patched
 from tercet._dsl.tasks import Task
 from tercet._dsl.waits import ask
@@ -63,7 +64,7 @@ class JournaledRunner:
     def is_live(self) -> bool:
         return not info().replaying
 
-    def open_group(self) -> Any:
+    def open_group(self) -> contextlib.AbstractAsyncContextManager[Nursery]:
         return trio.open_nursery()
 
     def slots(self, key: str, count: int) -> Limit:
