@@ -60,6 +60,7 @@ def what_lacks_documentation(name):
         return []
     parameters = SIGNATURES.get(name, "")
     words = set(re.findall(r"(?:^|, )\**(\w+)", re.sub(r"=\(.*?\)", "", parameters)))
+    # `**unsupported` only refuses LangGraph's arguments, and `Store` is a protocol.
     unlisted = {"self", "unsupported"} | ({"args", "kwargs"} if member == "Store" else set())
     return [f"{name}({word})" for word in sorted(words - unlisted) if not mentions(text, word)]
 
@@ -74,6 +75,12 @@ def mentions(text, word):
 def test_every_public_name_and_parameter_is_documented():
     assert len(NAMES) > 250
     assert [each for name in NAMES for each in what_lacks_documentation(name)] == []
+
+
+def test_every_option_of_a_task_is_documented():
+    options = re.findall(r"^task option (\w+)$", API, re.MULTILINE)
+    assert "retry" in options
+    assert [name for name in options if not mentions(tercet.task.__doc__, name)] == []
 
 
 def test_the_reference_lists_every_public_name():

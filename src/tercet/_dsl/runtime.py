@@ -112,7 +112,8 @@ async def wait_until(predicate: Callable[[], object]) -> None:
 
     Args:
         predicate: A function with no arguments and no side effects. It is called again whenever
-            other code may have changed the variables.
+            other code may have changed the variables. In workflow code it must not read the clock,
+            or the run is held. For a deadline, use `trio.move_on_after`.
     """
     context = CURRENT.get()
     if isinstance(context, WorkflowContext):

@@ -58,7 +58,7 @@ class Task(Generic[P, R]):
     """A function that has been decorated with `@task`. Call it as you would the function.
 
     Its options are attributes: `name`, `retry`, `timeout`, `at_most_once`, `abandon_on_cancel`,
-    `check_args`, `backend`, `limit`, `executor` and `key`. See `task` for their meanings.
+    `unload`, `check_args`, `backend`, `limit`, `executor` and `key`. See `task` for their meanings.
     """
 
     name: str
