@@ -118,7 +118,7 @@ async def test_a_slow_reader_neither_stalls_the_run_nor_keeps_its_events_in_memo
         async with run.stream() as events:
             await anext(events)
             assert await run.wait_idle() == "waiting"
-            assert len(engine._loaded(run.id).stream_buffer._items) <= 2000
+            assert len(engine._local.view(run.id).stream_buffer._items) <= 2000
             await run.send(go, True)
             assert [e.data async for e in events if e.kind == "emit"] == list(range(20_000))
 

@@ -15,7 +15,7 @@ receipts = Channel("receipts", int)
 
 @task
 async def step(n, name):
-    epoch = CURRENT.get().task_call.run.row.epoch
+    epoch = CURRENT.get().task_call.owner.row.epoch
     mark("ran", n, name, epoch, os.getpid())
     await anyio.sleep(tercet.random().uniform(0.1, 0.4))
     return {name: epoch}

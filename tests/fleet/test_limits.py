@@ -126,7 +126,7 @@ async def test_each_key_has_a_limit_of_its_own(anyio_backend):
         assert sorted(inside) == ["a", "b"]
         go.set()
         await run.result()
-        await until(lambda: not engine._worker.lines)
+        await until(lambda: not engine._worker.task_runner.limits.queues)
     assert len(inside) == 5
 
 

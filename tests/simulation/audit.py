@@ -118,12 +118,12 @@ class Audit:
             world.broken("same key", f"{label} of {run} ran again with another idempotency key")
         if self._labels.setdefault(key, (run, label)) != (run, label):
             world.broken("same key", f"{label} of {run} has the key of {self._labels[key]}")
-        if world.store.get([run])[run].epoch != call.run.row.epoch:
+        if world.store.get([run])[run].epoch != call.owner.row.epoch:
             # Nothing can stop a worker that has yet to learn of its loss from starting a task.
             world.tally["task on a deposed worker"] += 1
         elif (run, label) in self.receipts:
             world.broken("committed once", f"{label} of {run} ran after it was committed")
-        elif call.run.writes.mode == "sync" and call.id not in self._calls[run]:
+        elif call.owner.writes.mode == "sync" and call.id not in self._calls[run]:
             world.broken("durability", f"{label} of {run} started before its call was committed")
         return f"{RECEIPT}{label} {starts}"
 

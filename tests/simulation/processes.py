@@ -15,9 +15,8 @@ import trio
 
 from tercet import StoreError
 from tercet._engine import open as opening
-from tercet._engine.run import write_buffer
+from tercet._engine.run import context, write_buffer
 from tercet._engine.storage import access, group_commit
-from tercet._engine.tasks import run_body
 from tercet.stores._protocol import Claimed, Create, Post
 from tests.simulation import loop
 
@@ -208,7 +207,7 @@ def _round_trip(call, deliver, name=None, process=None):
 def simulated(clock, part_bytes):
     time = types.SimpleNamespace(monotonic=clock.current_time)
     with (
-        mock.patch.object(run_body, "time", time),
+        mock.patch.object(context, "time", time),
         mock.patch.object(write_buffer, "time", time),
         mock.patch.object(write_buffer, "PART_BYTES", part_bytes),
         mock.patch.object(opening, "StoreAccess", _Access),

@@ -11,7 +11,7 @@ import tercet
 from tercet import Channel, Retry, StoreError, task, workflow
 from tercet._engine.open import connect, recover
 from tercet._engine.run.inbox import Inbox
-from tercet._engine.run.loaded_run import LoadedRun
+from tercet._engine.run.stepper import Stepper
 from tercet._engine.worker.worker import Settings
 from tercet.graph import END, START, InMemorySaver, StateGraph
 from tercet.stores import MemoryStore
@@ -327,14 +327,14 @@ async def test_a_timer_that_waits_for_a_slow_read_does_not_spin(stage, autojump_
         with trio.move_on_after(0.5):
             await inbox.receive()
 
-    passes, process, fetch = [], LoadedRun.process, Inbox._fetch
+    passes, process, fetch = [], Stepper.process, Inbox._fetch
 
     async def slow_fetch(inbox):
         await trio.sleep(2)
         await fetch(inbox)
 
     monkeypatch.setattr(Inbox, "_fetch", slow_fetch)
-    monkeypatch.setattr(LoadedRun, "process", lambda run: (passes.append(1), process(run)))
+    monkeypatch.setattr(Stepper, "process", lambda run: (passes.append(1), process(run)))
     async with stage.engine() as engine:
         await engine.run(flow)
     assert trio.current_time() > 2 and len(passes) < 20

@@ -11,7 +11,7 @@ from tercet._engine.run.inbox import Inbox
 from tercet._engine.run.write_buffer import WriteBuffer
 from tercet._engine.state.call_records import CallRecords
 from tercet._engine.state.messages import InboxMessage
-from tercet._engine.tasks.attempt import TaskCall
+from tercet._engine.tasks.task_call import TaskCall
 from tercet._journal.entries import Kind
 from tercet._machine import runner
 from tercet.stores import MemoryStore
@@ -67,7 +67,7 @@ def start_tasks_before_the_commit(patch):
 
 
 def give_each_execution_a_new_key(patch):
-    patch(TaskCall, "key", property(lambda self: self.run.access.token(16)))
+    patch(TaskCall, "key", property(lambda self: self.access.token(16)))
 
 
 def forgetting(kind):

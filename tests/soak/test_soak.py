@@ -17,17 +17,17 @@ async def test_memory_threads_and_files_stay_flat(tmp_path):
 
 
 async def test_a_leak_of_each_kind_is_noticed(tmp_path, monkeypatch):
-    hosts, files, over = [], [], threading.Event()
-    forget = Worker.forget
+    runs, files, over = [], [], threading.Event()
+    forget = Worker.closed
 
-    def forget_badly(worker, host):
-        forget(worker, host)
-        hosts.append(host)
-        if len(hosts) % 5 == 0:
+    def forget_badly(worker, row, has_ended):
+        runs.append(worker.runs[row.id])
+        forget(worker, row, has_ended)
+        if len(runs) % 5 == 0:
             files.append(os.open(os.devnull, os.O_RDONLY))
             threading.Thread(target=over.wait).start()
 
-    monkeypatch.setattr(Worker, "forget", forget_badly)
+    monkeypatch.setattr(Worker, "closed", forget_badly)
     try:
         samples = await soak(tmp_path / "soak.db", 600, every=100)
     finally:

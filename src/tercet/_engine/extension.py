@@ -47,7 +47,6 @@ from tercet._engine.messaging.answers import answer_message
 from tercet._engine.messaging.sending import finished, send_through
 from tercet._engine.messaging.unread import hand_on
 from tercet._engine.open import connect, open_engine, open_solo
-from tercet._engine.state import tracer
 from tercet._engine.state.creation import DEFAULT_QUEUE, PLACED, new_run
 from tercet._engine.state.messages import InboxMessage, RunDetail, read_messages
 from tercet._engine.state.questions import open_questions
@@ -213,7 +212,7 @@ class Series:
             durability=durability,
             key=self.key,
             group=self.key,
-            labels=tracer.caller(),
+            labels=self._engine._tracer.caller(),
         )
         before: list[Operation] = [] if head is None else [ExpectMail(head.id, head.mail)]
         after: list[Operation] = []
@@ -235,7 +234,7 @@ class Series:
         `children` are the workflows that the run may have spawned.
         """
         worker = self._engine._worker
-        worker.served[row.lane.workflow] = self._workflow
+        worker.serve_as(row.lane.workflow, self._workflow)
         for workflow in children:
             worker.learn(workflow)
         worker.look_for_work()

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import os
 import time
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import anyio.to_thread
@@ -27,16 +27,21 @@ from tercet._engine.aio.backend import Loop
 from tercet._engine.aio.bridge import run_blocking
 from tercet._engine.aio.driver import Driver
 from tercet._engine.client.client import Client, Engine
+from tercet._engine.client.local import NoLocalRuns
 from tercet._engine.messaging import declarations
+from tercet._engine.state import tracer
 from tercet._engine.state.creation import DEFAULT_QUEUE
 from tercet._engine.state.replay import Replay
 from tercet._engine.storage.access import StoreAccess
 from tercet._engine.storage.watcher import Watcher
 from tercet._engine.tasks.detached import close_when_unneeded
+from tercet._engine.worker.remote import RemoteRunner
 from tercet._engine.worker.worker import GRACE, Settings, Worker
 from tercet._errors import InvalidArgument
 from tercet._journal.codec import NOT_STORED
+from tercet._journal.entries import Entry
 from tercet.stores import MemoryStore, Status, Store, open_store
+from tercet.stores._protocol import RunRow
 
 R = TypeVar("R")
 StoreLike: TypeAlias = str | os.PathLike[str] | Store | None
@@ -61,6 +66,31 @@ async def _opened(target: StoreLike, create: bool) -> AsyncIterator[Store]:
         raise TypeError(f"a store is a path, a URL or a store object; got {type(target).__name__}")
 
 
+class _OpenTelemetry:
+    """The `Tracer`. It imports OpenTelemetry only if the application is tracing."""
+
+    def caller(self) -> dict[str, str]:
+        if not tracer.is_on():
+            return {}
+        from tercet._engine import otel
+
+        return otel.labels_of(None)
+
+    def trace_of(self, row: RunRow, entries: Sequence[Entry]) -> tracer.RunTrace | None:
+        if not (entries and tracer.is_on()):
+            return None
+        from tercet._engine import otel
+
+        return otel.OtelRunTrace(row, entries)
+
+
+def _executors_for(worker: Worker) -> RemoteRunner:
+    # Imported here, so that a program with no executors does not pay for cloudpickle.
+    from tercet._engine.executors.runner import ExecutorRunner
+
+    return ExecutorRunner(worker, connect)
+
+
 async def _interrupt() -> None:
     raise KeyboardInterrupt
 
@@ -80,7 +110,8 @@ async def connect(
         driver = Driver(loop, functools.partial(outer.start_soon, _interrupt))
         access = StoreAccess(store, driver, clock)
         watcher = Watcher(access, settings.poll)
-        worker = Worker(access, watcher, settings) if execute else None
+        tracing = _OpenTelemetry()
+        worker = Worker(access, watcher, settings, tracing, _executors_for) if execute else None
         leaving, closed = loop.library.Event(), loop.library.Event()
 
         async def serve() -> None:
@@ -106,7 +137,7 @@ async def connect(
 
         outer.start_soon(serve)
         try:
-            yield Engine(worker) if worker else Client(access, watcher)
+            yield Engine(worker) if worker else Client(access, watcher, NoLocalRuns(), tracing)
         finally:
             leaving.set()
             if worker is not None:
@@ -206,7 +237,7 @@ async def open_engine(
         await declarations.publish(engine._access, list(engine._worker.served.values()))
         yield engine
         if grace is None:
-            engine._worker.settings = attrs.evolve(settings, grace=GRACE)
+            engine._worker.configure(attrs.evolve(settings, grace=GRACE))
 
 
 async def recover(engine: Engine, workflows: Iterable[Runnable[Any]]) -> None:
@@ -286,8 +317,8 @@ async def open_solo(
         access, worker = engine._access, engine._worker
         rows = await access.read(access.store.get, [run_id])
         for row in rows.values():
-            worker.settings = attrs.evolve(
-                settings, queues={DEFAULT_QUEUE, row.lane.queue}, group=row.group
+            worker.configure(
+                attrs.evolve(settings, queues={DEFAULT_QUEUE, row.lane.queue}, group=row.group)
             )
         if rows:
             await recover(engine, [workflow])

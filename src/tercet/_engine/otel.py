@@ -10,25 +10,22 @@ from __future__ import annotations
 import contextlib
 import copy
 import itertools
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import attrs
-from opentelemetry import context as otel_context
 from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, StatusCode, TraceFlags
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from tercet._dsl.context import WorkflowContext
+from tercet._engine.state import workflow_span
+from tercet._engine.state.tracer import TracedTask
 from tercet._journal import codec
 from tercet._journal.commands import digest
 from tercet._journal.entries import ENDINGS, Entry, Kind, Origin, owner_of
-from tercet._machine import Machine
 from tercet.stores._protocol import RunRow
-
-if TYPE_CHECKING:
-    from tercet._engine.tasks.attempt import TaskCall
 
 # Not the application's propagators, since baggage may hold what must not be stored.
 _W3C = TraceContextTextMapPropagator()
@@ -61,28 +58,7 @@ class _Ids:
         return False
 
 
-class _Workflow(NonRecordingSpan):
-    """The current span in workflow code. What is started under it in a replay is not sampled."""
-
-    def __init__(self, context: SpanContext, machine: Machine) -> None:
-        super().__init__(context)
-        self._machine = machine
-        self._unsampled = SpanContext(context.trace_id, context.span_id, is_remote=False)
-
-    def get_span_context(self) -> SpanContext:
-        return super().get_span_context() if self._machine.is_live else self._unsampled
-
-
-def _enter(workflow: WorkflowContext, parent: SpanContext) -> None:
-    machine = workflow.machine
-    machine._context.run(otel_context.attach, _under(_Workflow(parent, machine), Context()))
-
-
-def mute(workflow: WorkflowContext) -> None:
-    _enter(workflow, SpanContext(1, 1, is_remote=False))
-
-
-class RunTrace:
+class OtelRunTrace:
     def __init__(self, row: RunRow, entries: Sequence[Entry]) -> None:
         self._tracer: Any = trace.get_tracer("tercet")
         self._name = f"run {row.lane.workflow}"
@@ -127,10 +103,12 @@ class RunTrace:
 
     def enter(self, workflow: WorkflowContext) -> None:
         """Give a parent to the spans that a workflow's own code makes."""
-        _enter(workflow, self._parent_of(workflow.machine.scope).get_span_context())
+        workflow_span.enter(workflow, self._parent_of(workflow.machine.scope).get_span_context())
 
     @contextlib.contextmanager
-    def attempt(self, task_call: TaskCall, number: int) -> Iterator[None]:
+    def attempt(
+        self, task_call: TracedTask, number: int, is_stopped: Callable[[], bool]
+    ) -> Iterator[None]:
         about = {
             "tercet.task": task_call.name,
             "tercet.call": task_call.id,
@@ -158,7 +136,7 @@ class RunTrace:
                 raise
             finally:
                 self._tasks.pop(task_call.scope, None)
-                ending = "stopped" if task_call.run.stopped else outcome or "cancelled"
+                ending = "stopped" if is_stopped() else outcome or "cancelled"
                 span.set_attribute("tercet.outcome", ending)
 
     def ended(self, kind: Kind, data: codec.Json, at: float) -> None:

@@ -74,10 +74,7 @@ class TestEngine(Engine):
         return (
             self._access.is_quiet
             and not (worker.is_looking or worker.expected)
-            and all(
-                run.live and run.lifecycle.is_idle and not run.inbox.fetching
-                for run in worker.runs.values()
-            )
+            and all(run.is_waiting for run in worker.runs.values())
         )
 
     def _next_wake(self) -> float:
@@ -87,7 +84,7 @@ class TestEngine(Engine):
     async def _jump_to(self, when: float) -> None:
         self._clock.offset += max(0, when + 1e-5 - self._clock())
         for run in self._worker.runs.values():
-            run.wake()
+            run.context.wake()
         self._worker.look_for_work()
         await anyio.sleep(0)
 
@@ -138,7 +135,7 @@ async def open_jumping_engine(
 ) -> AsyncIterator[TestEngine]:
     async with connect(store, Settings(queues=_Everything()), execute=True, clock=clock) as plain:
         engine = TestEngine(plain._worker, clock)
-        engine._worker.stand_ins.update(_by_name(stand_ins))
+        engine._worker.task_runner.stand_ins.update(_by_name(stand_ins))
         await recover(engine, workflows)
         async with open_group() as group:
             group.start_soon(engine._keep_jumping)

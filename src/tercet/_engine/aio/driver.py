@@ -34,6 +34,8 @@ class Driver:
         self._at_end: Callback | None = None
         self._flag = Flag(loop)
         self._in_pass = False
+        #: One for each task that is in `next_pass`.
+        self._observers: list[Flag] = []
 
     @property
     def is_quiet(self) -> bool:
@@ -53,6 +55,23 @@ class Driver:
         self._at_end = callback
         if not self._in_pass:
             self._flag.set()
+
+    async def next_pass(self) -> None:
+        """Wait until the driver has made another pass, or `recheck` is called."""
+        flag = Flag(self.loop)
+        self._observers.append(flag)
+        await flag.wait()
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        """Wait for a condition. Whoever changes it outside the driver must call `recheck`."""
+        while not condition():
+            await self.next_pass()
+
+    def recheck(self) -> None:
+        """Wake the tasks that are in `next_pass` or `until`."""
+        observers, self._observers = self._observers, []
+        for flag in observers:
+            flag.set()
 
     @enable_ki_protection
     async def run(self) -> None:
@@ -85,5 +104,7 @@ class Driver:
             self._at_end = None
             last()
         self._in_pass = False
+        if self._observers:
+            self.recheck()
         if self._ready or self._at_end:
             self._flag.set()

@@ -22,28 +22,23 @@ from tercet._dsl.options import (
 )
 from tercet._dsl.signatures import dump
 from tercet._dsl.workflows import Runnable, Workflow, as_workflow, with_defaults
+from tercet._engine.client.connection import Connection
 from tercet._engine.client.run import Run, checked_message
 from tercet._engine.messaging import declarations, key_messages
 from tercet._engine.messaging.sending import MESSAGE_ID, Outgoing, check_posted, see_through
-from tercet._engine.run.loaded_run import LoadedRun
-from tercet._engine.state import batches, tracer
+from tercet._engine.state import batches
 from tercet._engine.state.creation import DEFAULT_QUEUE, NewRun, new_run
-from tercet._engine.state.messages import InboxMessage, check_imported
+from tercet._engine.state.messages import InboxMessage
 from tercet._engine.state.replay import Replay, replay_entries
 from tercet._engine.state.run_state import not_found
-from tercet._engine.storage.access import StoreAccess
 from tercet._engine.storage.journals import read_journal
-from tercet._engine.storage.watcher import Watcher
 from tercet._engine.worker.schedules import put_schedule, remove_schedule
 from tercet._engine.worker.worker import Worker
 from tercet._errors import RunBusy, RunConflict
 from tercet.stores._protocol import (
-    LIVE,
     Batch,
     ExpectHead,
-    Lane,
     Operation,
-    Post,
     Refusal,
     RunRow,
     Status,
@@ -54,7 +49,7 @@ T = TypeVar("T")
 OnBusy = Literal["reject", "enqueue", "interrupt"]
 
 
-class Client:
+class Client(Connection):
     """A connection to a store, for starting, finding and removing runs.
 
     Get one from `open_client`. A client executes nothing: an `Engine` on the same store, in any
@@ -63,27 +58,6 @@ class Client:
     """
 
     _worker: Worker | None = None
-
-    def __init__(self, access: StoreAccess, watcher: Watcher) -> None:
-        self._access = access
-        self._watcher = watcher
-        self._known: dict[str, Workflow[..., Any]] = {}
-
-    def _loaded(self, run_id: str) -> LoadedRun | None:
-        return self._worker.runs.get(run_id) if self._worker else None
-
-    def _workflow_of(self, lane: Lane) -> Workflow[..., Any] | None:
-        return self._worker.workflow_of(lane) if self._worker else self._known.get(lane.workflow)
-
-    async def _write(self, batch: Batch, run_id: str) -> Refusal | None:
-        """Write, and tell this process of the change even if the caller is cancelled meanwhile."""
-        touched = {run_id, *(each.run for each in batch if isinstance(each, Post))}
-
-        def announce(refusal: Refusal | Exception | None) -> None:
-            for each in sorted(touched):
-                self._watcher.posted(each)
-
-        return await self._access.write(batch, announce)
 
     # Starting runs.
 
@@ -261,10 +235,9 @@ class Client:
         for name, what in ((run_id, "a run id"), (queue, "a queue's name"), (key, "a key")):
             if name is not None:
                 checked_name(name, what)
-        known = self._worker.served if self._worker else self._known
         target: Workflow[..., Any] | str
         if isinstance(workflow, str):
-            target = known.get(checked_name(workflow, "a workflow's name"), workflow)
+            target = self._local.served.get(checked_name(workflow, "a workflow's name"), workflow)
         else:
             target = as_workflow(workflow)
         secrecy = self._access.secrecy
@@ -272,10 +245,7 @@ class Client:
             arguments = dump([list(args), {}], Any, f"an argument of workflow {target!r}", secrecy)
         else:
             arguments = target._dump_arguments(with_defaults(workflow, args), {}, secrecy)
-            if self._worker is not None:
-                self._worker.check_name(target)
-                self._worker.serve(target)
-            known[target.name] = target
+            self._local.register(target)
         return new_run(
             self._access,
             target,
@@ -285,17 +255,8 @@ class Client:
             queue=queue or DEFAULT_QUEUE,
             key=key,
             group=group,
-            labels=tracer.caller(),
+            labels=self._tracer.caller(),
         )
-
-    async def _runs_with_key(self, key: str) -> tuple[RunRow | None, builtins.list[RunRow]]:
-        """The newest run with a key, which is its head, and its live runs, newest first."""
-        access = self._access
-        head = await access.read(access.store.runs, key=key, limit=1)
-        live = await access.read(access.store.runs, key=key, statuses=LIVE) if head else []
-        for row in live:
-            check_imported(row)
-        return head[0] if head else None, live
 
     async def _compare_and_start(
         self,
@@ -312,23 +273,9 @@ class Client:
         """
         if new.row.key is not None:
             before = [ExpectHead(new.row.key, head.id if head else None), *before]
-        worker = self._worker
-        if worker is None or not take or not worker.would_take(new.row):
-            return await self._write([*before, *new.operations(), *after], new.row.id)
-        new = new.owned_by(worker.lease)
-        worker.expected += 1
-
-        def written(refusal: Refusal | Exception | None) -> None:
-            worker.expected -= 1
-            if refusal is None:
-                worker.load(new.row, None if after else new)
-                for each in before:
-                    if isinstance(each, Post):
-                        self._watcher.posted(each.run)
-            elif isinstance(refusal, Exception):
-                worker.give_back(new.row)
-
-        return await self._access.write([*before, *new.operations(), *after], written)
+        if take and self._local.would_take(new.row):
+            return await self._local.create(new, before, after)
+        return await self._write([*before, *new.operations(), *after], new.row.id)
 
     async def _attach(self, new: NewRun) -> Run[Any] | None:
         wanted = new.row
@@ -345,9 +292,7 @@ class Client:
                 f"Run {row.id!r} exists, and was started with other arguments. Pass the same ones "
                 "to attach to it, or use another run id."
             )
-        if self._worker is not None:
-            await self._worker.revive(row)
-            self._worker.look_for_work()
+        await self._local.attached(row)
         return Run(self, row)
 
     # Starting them by the clock.
@@ -381,8 +326,7 @@ class Client:
         """
         like = self._new_run(workflow, args, None, "sync", queue, None)
         await put_schedule(self._access, name, like, cron, tz)
-        if self._worker is not None:
-            self._worker.schedules.changed()
+        self._local.schedules_changed()
 
     async def unschedule(self, name: str) -> bool:
         """Remove the schedule called `name`, and return whether there was one.
@@ -390,8 +334,7 @@ class Client:
         Runs that the schedule has already started go on.
         """
         found = await remove_schedule(self._access, name)
-        if self._worker is not None:
-            self._worker.schedules.changed()
+        self._local.schedules_changed()
         return found
 
     # Finding and removing them.
@@ -480,5 +423,5 @@ class Engine(Client):
     _worker: Worker
 
     def __init__(self, worker: Worker) -> None:
-        super().__init__(worker.access, worker.watcher)
+        super().__init__(worker.access, worker.watcher, worker, worker.tracer)
         self._worker = worker

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import AsyncIterator, Sequence
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 import attrs
 
@@ -13,6 +13,7 @@ from tercet._dsl.children import result_of
 from tercet._dsl.discovery import channels_of, misspelling_of
 from tercet._dsl.options import checked_name
 from tercet._dsl.signatures import dump
+from tercet._engine.client.connection import Connection
 from tercet._engine.client.stream import Stream
 from tercet._engine.messaging import declarations, key_messages, requests
 from tercet._engine.messaging.answers import answer_message
@@ -25,7 +26,7 @@ from tercet._engine.messaging.sending import (
     read_document,
     see_through,
 )
-from tercet._engine.state import batches, tracer
+from tercet._engine.state import batches
 from tercet._engine.state.event_buffer import EventBuffer
 from tercet._engine.state.messages import InboxMessage, RunDetail
 from tercet._engine.state.questions import open_questions
@@ -54,9 +55,6 @@ from tercet.stores._protocol import (
     RunRow,
     Status,
 )
-
-if TYPE_CHECKING:
-    from tercet._engine.client.client import Client
 
 R = TypeVar("R")
 T = TypeVar("T")
@@ -97,7 +95,7 @@ class Run(Generic[R]):
         parent: The id of the run that spawned this one, or None.
     """
 
-    def __init__(self, client: Client, row: RunRow, origin: Origin | None = None) -> None:
+    def __init__(self, client: Connection, row: RunRow, origin: Origin | None = None) -> None:
         self.id = row.id
         self.workflow = row.lane.workflow
         self.key = row.key
@@ -143,7 +141,7 @@ class Run(Generic[R]):
     async def _last_entry(self) -> Entry:
         with self._watcher.watch(self.id) as watch:
             while True:
-                run = self._client._loaded(self.id)
+                run = self._client._local.view(self.id)
                 if run is None:
                     row = (await self._read()).row
                     if row.status is Status.HELD:
@@ -153,10 +151,10 @@ class Run(Generic[R]):
                         if page.row.status in ENDED:
                             return unseal(self.id, *page.entries[0])
                         continue
-                    run = self._client._loaded(self.id)
+                    run = self._client._local.view(self.id)
                 await watch.wait()
-                if run is not None and run.lifecycle.is_gone and run.lifecycle.ending is not None:
-                    return run.lifecycle.ending
+                if run is not None and run.ending is not None:
+                    return run.ending
 
     async def wait_idle(self) -> Status:
         """Wait until the run has nothing to do, and return its `Status`.
@@ -164,8 +162,7 @@ class Run(Generic[R]):
         That is when the run has ended or is held, or when it has seen all of its messages and is
         waiting for another message, an answer, a child or a later time.
         """
-        with self._watcher.watch(self.id) as watch:
-            watch.lets_time_pass = False
+        with self._watcher.watch(self.id, lets_time_pass=False) as watch:
             while True:
                 row = (await self._read()).row
                 if row.status in ENDED or row.status is Status.HELD:
@@ -217,7 +214,7 @@ class Run(Generic[R]):
             raise InvalidArgument(f"after must be the cursor of an event; got {after!r}")
 
         def stream_buffer() -> EventBuffer | None:
-            run = self._client._loaded(self.id)
+            run = self._client._local.view(self.id)
             return run.stream_buffer if run else None
 
         with (
@@ -230,7 +227,7 @@ class Run(Generic[R]):
 
     async def _flushed(self) -> None:
         """Wait until what has happened here is as durable as the run's mode promises."""
-        if (run := self._client._loaded(self.id)) is None:
+        if (run := self._client._local.view(self.id)) is None:
             return
         safe = False
 
@@ -240,8 +237,8 @@ class Run(Generic[R]):
             watch.set()
 
         with self._watcher.watch(self.id) as watch:
-            self._access.driver.soon(lambda: run.writes.when_safe(report))
-            while not (safe or run.lifecycle.is_gone):
+            run.when_safe(report)
+            while not (safe or run.is_closed):
                 await watch.wait()
 
     # Talking to it.
@@ -412,8 +409,7 @@ class Run(Generic[R]):
         data = dump([list(args), {}], Any, f"an argument of {name!r}", access.secrecy)
         arguments = {"~hidden": codec.to_text(data)}
         request = [request_id, checked_name(name, "a handler's name"), arguments]
-        with self._watcher.watch(self.id, eager=True) as watch:
-            watch.lets_time_pass = False
+        with self._watcher.watch(self.id, eager=True, lets_time_pass=False) as watch:
             while True:
                 guards: list[Put] | None = []
                 if call_id is not None:
@@ -466,9 +462,9 @@ class Run(Generic[R]):
                     [InboxMessage("cancel", access.clock()).post(self.id)], self.id
                 )
                 # If the run is here, no unshielded task may start once this has returned.
-                run = self._client._loaded(self.id)
-                while run is not None and run.live and not run.call_records.cancelled:
-                    await access.loop.library.sleep(0.001)
+                run = self._client._local.view(self.id)
+                while run is not None and run.may_start_tasks:
+                    await access.driver.next_pass()
                 return
             entries = await self._readable_entries()
             if row.status is Status.HELD and not force:
@@ -476,7 +472,7 @@ class Run(Generic[R]):
             last_seq = page.entries[0][0] if page.entries else 0
             batch = batches.cancelling(row, last_seq, entries, access.clock())
             if await self._client._write(batch, self.id) is None:
-                if trace := tracer.trace_of(row, entries):
+                if trace := self._client._tracer.trace_of(row, entries):
                     trace.ended(Kind.CANCELLED, None, access.clock())
                 return
 
@@ -541,7 +537,10 @@ class Run(Generic[R]):
                 break
         if refusal is not None:
             raise RunConflict(f"There is a run with the id {run_id!r} already.")
-        return await self._client.get(run_id)
+        rows = await access.read(access.store.get, [run_id])
+        if run_id not in rows:
+            raise not_found(run_id)
+        return Run(self._client, rows[run_id])
 
 
 def checked_message(

@@ -106,9 +106,9 @@ class Stream:
     def _follow(self, stream_buffer: EventBuffer | None) -> None:
         if stream_buffer is not self._stream_buffer:
             if self._stream_buffer is not None:
-                self._stream_buffer.readers -= 1
+                self._stream_buffer.count_readers(-1)
             if stream_buffer is not None:
-                stream_buffer.readers += 1
+                stream_buffer.count_readers(1)
             self._stream_buffer, self._caught_up = stream_buffer, False
 
     def close(self) -> None:

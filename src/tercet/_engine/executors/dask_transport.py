@@ -1,4 +1,4 @@
-"""Submitting to Dask, and tethers over its own connections: events up, `Client.run` down.
+"""Submitting to Dask, and talking to the work over Dask's events and `Client.run`.
 
 Everything that touches a client happens on the client's loop, so a blocking client and an
 asynchronous one are used alike.
@@ -17,11 +17,12 @@ from typing import Any
 import attrs
 import distributed
 
+from tercet._engine.executors.dask_client import client_of
 from tercet._engine.executors.remote_side import ControlMessage, Hear, RemoteCall, Say
 from tercet._journal import codec
 
-#: On a Dask worker: where the words for each piece of work arrive.
-_words: dict[str, queue.SimpleQueue[ControlMessage]] = {}
+#: On a Dask worker: where the control messages for each piece of work arrive.
+_controls: dict[str, queue.SimpleQueue[ControlMessage]] = {}
 #: In an engine's process: who hears from each piece of work that a client has under way.
 _listeners: weakref.WeakKeyDictionary[Any, dict[str, Hear]] = weakref.WeakKeyDictionary()
 #: The connection on which each client subscribed. One that reconnects does not subscribe again.
@@ -35,7 +36,7 @@ class DaskTransport:
 
     def open(self) -> bool:
         self._worker: Any = distributed.get_worker()
-        self._words = _words[self._key] = queue.SimpleQueue()
+        self._controls = _controls[self._key] = queue.SimpleQueue()
         return True
 
     def send(self, text: str) -> None:
@@ -43,35 +44,18 @@ class DaskTransport:
 
     def listen(self, timeout: float) -> ControlMessage | None:
         with contextlib.suppress(queue.Empty):
-            return self._words.get(timeout=timeout)
+            return self._controls.get(timeout=timeout)
         # Dask cannot stop a thread. It only marks a task that no client wants any more.
         task = self._worker.state.tasks.get(self._key)
         return "lost" if task is None or task.state == "cancelled" else None
 
     def close(self) -> None:
-        _words.pop(self._key, None)
+        _controls.pop(self._key, None)
 
 
-def _deliver(key: str, word: ControlMessage) -> None:
-    if (words := _words.get(key)) is not None:
-        words.put(word)
-
-
-def _parts(executor: Any) -> tuple[Any, dict[str, Any]]:
-    """The client, and the options given to `get_executor`."""
-    if isinstance(executor, distributed.Client):
-        return executor, {}
-    return executor._client, executor._kwargs
-
-
-def reduce(executor: Any) -> tuple[Callable[..., Any], tuple[Any, ...]]:
-    client, options = _parts(executor)
-    return _reconnect, (client.scheduler.address, None if client is executor else options)
-
-
-def _reconnect(address: str, options: dict[str, Any] | None) -> Any:
-    client: Any = distributed.get_client(address)
-    return client if options is None else client.get_executor(**options)
+def _deliver(key: str, control: ControlMessage) -> None:
+    if (controls := _controls.get(key)) is not None:
+        controls.put(control)
 
 
 def make_way() -> None:
@@ -82,7 +66,7 @@ def make_way() -> None:
 
 def submit(executor: Any, remote_call: RemoteCall, hear: Hear) -> Future[str]:
     """`hear` is called on the client's thread."""
-    client, options = _parts(executor)
+    client, options = client_of(executor)
     if client.status != "running":
         raise RuntimeError(f"the Dask client is {client.status}")
     call = _call(client, options, remote_call, hear)
@@ -126,13 +110,13 @@ def _dispatcher(owner: Callable[[], Any]) -> Callable[[Any], None]:
 def _speaker(client: Any, address: str, key: str) -> Say:
     loop = asyncio.get_running_loop()
 
-    async def deliver(word: ControlMessage) -> None:
+    async def deliver(control: ControlMessage) -> None:
         # If the worker has died, Dask runs the work elsewhere, and it says hello again.
         with contextlib.suppress(Exception):
-            await client.run(_deliver, key, word, workers=[address])
+            await client.run(_deliver, key, control, workers=[address])
 
-    def say(word: ControlMessage) -> None:
+    def say(control: ControlMessage) -> None:
         if not loop.is_closed():
-            asyncio.run_coroutine_threadsafe(deliver(word), loop)
+            asyncio.run_coroutine_threadsafe(deliver(control), loop)
 
     return say

@@ -20,6 +20,7 @@ import cloudpickle  # type: ignore[import-untyped]
 
 from tercet._dsl.tasks import Task
 from tercet._dsl.workflows import Workflow
+from tercet._engine.executors import dask_client
 from tercet._errors import UsageError
 from tercet._journal.codec import register_type
 from tercet._journal.codec._names import adopt_name, class_name
@@ -67,8 +68,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         elif type(obj) is weakref.WeakKeyDictionary:
             # It is a cache that is keyed by this process's objects.
             return weakref.WeakKeyDictionary, ()
-        elif (dask := dask_for(obj)) is not None:
-            return dask.reduce(obj)
+        elif dask_client.is_dask(obj):
+            return dask_client.reduce(obj)
         elif isinstance(obj, Executor):
             return _same, (stay_here,)
         return super().reducer_override(obj)
@@ -76,18 +77,6 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 def _is_importable(module: str) -> bool:
     return module != "__main__" and module not in cloudpickle.list_registry_pickle_by_value()
-
-
-def dask_for(executor: object) -> Any:
-    """The module that deals with Dask, if this is a client or what its `get_executor` gives."""
-    distributed = sys.modules.get("distributed")
-    if distributed is None:
-        return None
-    if not isinstance(executor, distributed.Client | distributed.cfexecutor.ClientExecutor):
-        return None
-    from tercet._engine.executors import dask_transport as dask
-
-    return dask
 
 
 def _dump(value: object, kind: type[Pickler] = Pickler) -> bytes:

@@ -1,13 +1,13 @@
 """Child runs on executors.
 
-Such a child has a queue of its own, which no worker executes. When it is due, a worker claims it
-under a new lease and ships it, lease and all. An engine on the executor renews that lease and
-hosts the run until it ends or has nothing to do. So a placed child that waits is only rows, one
-that is running needs nothing from the worker that placed it, and one whose executor dies is
-freed and placed again like any other run.
+Such a child has a queue of its own, which no worker executes. When the child is due, a worker
+claims it under a new lease, and submits the run and the lease to the executor. An engine there
+renews that lease and executes the run until it ends or has nothing to do. So a child that waits is
+only rows, a child that is running needs nothing from the worker that submitted it, and a child
+whose executor dies is freed and submitted again like any other run.
 
-An executor is a live object and is never stored. A worker that did not spawn the child finds it
-by replaying the parent.
+An executor is a live object and is never stored. A worker that did not spawn the child finds the
+executor by replaying the parent.
 """
 
 from __future__ import annotations
@@ -27,12 +27,12 @@ from tercet._dsl.options import Backend
 from tercet._dsl.workflows import Workflow, find_workflow
 from tercet._engine.aio.bridge import run_blocking
 from tercet._engine.executors.pickling import pack
-from tercet._engine.executors.remote_side import CHECK_INTERVAL, EngineConnection
-from tercet._engine.executors.submit import Submission
-from tercet._engine.open import connect
+from tercet._engine.executors.remote_side import EngineConnection
+from tercet._engine.executors.submit import ExecutorRegistry, Submission
 from tercet._engine.state.messages import InboxMessage, RunDetail
 from tercet._engine.state.run_state import RunState, checked_bind
 from tercet._engine.storage.journals import read_journal
+from tercet._engine.tasks.own_loop import CHECK_INTERVAL
 from tercet._engine.worker.worker import Settings, Worker
 from tercet._errors import RunHeld, StoreError, TercetError, UsageError
 from tercet._journal import codec
@@ -47,6 +47,9 @@ _log = logging.getLogger("tercet")
 #: A child's workflow and executor.
 Destination: TypeAlias = tuple[Workflow[..., Any], Any]
 
+#: `open.connect`, with which the executor's process opens an engine.
+Connect: TypeAlias = Callable[..., contextlib.AbstractAsyncContextManager[Any]]
+
 #: Children that a worker has waiting in executors' queues. The rest wait in the store.
 _QUEUED = 100
 #: Children whose destination a worker remembers.
@@ -54,8 +57,10 @@ _REMEMBERED = 10_000
 
 
 class RemoteChildScheduler:
-    def __init__(self, worker: Worker) -> None:
+    def __init__(self, worker: Worker, executors: ExecutorRegistry, connect: Connect) -> None:
         self.worker = worker
+        self.executors = executors
+        self.connect = connect
         self.placements: set[Placement] = set()
         self._lease = self._new_lease()
         self._destinations: dict[str, Destination] = {}
@@ -83,7 +88,7 @@ class RemoteChildScheduler:
             del self._destinations[next(iter(self._destinations))]
 
     async def claim(self) -> float:
-        """Ship the children that are due, and return when the next one is."""
+        """Submit the children that are due, and return when the next one is."""
         worker, access = self.worker, self.worker.access
         while worker.room > 0 and not worker.draining:
             if sum(not each.has_begun for each in self.placements) >= _QUEUED:
@@ -101,7 +106,7 @@ class RemoteChildScheduler:
             placement = Placement(self, claimed.rows[0], self._lease)
             self._lease = self._new_lease()
             self.placements.add(placement)
-            worker.expected += 1
+            worker.count_expected(1)
             access.loop.group.start_soon(self._see_through, placement)
         return math.inf
 
@@ -114,7 +119,7 @@ class RemoteChildScheduler:
                 _log.warning("Cannot free run %r, so its lease must end: %s", placement.id, error)
         finally:
             self.placements.remove(placement)
-            worker.expected -= 1
+            worker.count_expected(-1)
         worker.watcher.posted(placement.id)
 
     def stop(self) -> None:
@@ -125,14 +130,18 @@ class RemoteChildScheduler:
         worker = self.worker
         if child.id not in self._destinations:
             parent = worker.runs.get(child.parent or "")
-            if parent is not None and parent.live and child.id in parent.shared.placed:
-                self._remember({child.id: parent.shared.placed[child.id]})
+            if (
+                parent is not None
+                and parent.lifecycle.is_live
+                and child.id in parent.context.shared.placed
+            ):
+                self._remember({child.id: parent.context.shared.placed[child.id]})
             else:
                 found = await anyio.to_thread.run_sync(self._replay, child, abandon_on_cancel=True)
                 self._remember(found)
                 if child.id in found:
                     return found[child.id]
-        # A task's body is not replayed, so a child that one spawned goes where its like last went.
+        # A task's body is not replayed, so a child that one spawned goes where its lane last went.
         return self._destinations.get(child.id) or self._latest.get(child.lane)
 
     def _replay(self, child: RunRow) -> dict[str, Destination]:
@@ -165,7 +174,7 @@ class _Unknown(Exception):
 
 
 class Placement:
-    """One stay of a child on its executor."""
+    """One period that a child spends on its executor, from the claim until it is freed."""
 
     def __init__(self, remote_children: RemoteChildScheduler, row: RunRow, lease: Lease) -> None:
         self.id = row.id
@@ -176,7 +185,7 @@ class Placement:
         self._row = row
         self._lease = lease
         self._submission: Submission | None = None
-        #: Until the executor's engine takes that over.
+        #: Whether this worker renews the lease. It does until the executor's engine begins.
         self._renews = True
 
     def stop(self) -> None:
@@ -213,7 +222,7 @@ class Placement:
         if (destination := await self._scheduler.find(self._row)) is None:
             raise _Unknown
         workflow, given = destination
-        if (executor := await worker.executors.resolve(given)) is None:
+        if (executor := await self._scheduler.executors.resolve(given)) is None:
             raise _Unknown
         mine, group = worker.settings, self._row.group
         idle = min(mine.idle, 1)
@@ -221,16 +230,27 @@ class Placement:
             (), mine.lease, mine.poll, idle=idle, grace=mine.grace, heartbeat=True, group=group
         )
         # The run is freed when that engine has closed, which must not be while a thread works.
-        settings = attrs.evolve(settings, waits_for_detached=True, thread_grace=mine.thread_grace)
+        settings = attrs.evolve(
+            settings,
+            worker_id=self._lease.worker,
+            waits_for_detached=True,
+            thread_grace=mine.thread_grace,
+        )
         offset = access.clock() - time.time()
         spec = RemoteRunSpec(
-            access.store.url, settings, self._lease, self._row, offset, access.loop.backend
+            self._scheduler.connect,
+            access.store.url,
+            settings,
+            self._lease,
+            self._row,
+            offset,
+            access.loop.backend,
         )
         pickled = _pack(spec, workflow)
         if worker.draining:
             return
         with Submission(
-            worker.executors, executor, workflow.name, self._may_begin
+            self._scheduler.executors, executor, workflow.name, self._may_begin
         ) as self._submission:
             await self._submission.send(_run_child, pickled)
             kind, data = await self._submission.outcome()
@@ -276,6 +296,7 @@ def _held(update: Update, row: RunRow, why: str) -> Update:
 class RemoteRunSpec:
     """What an engine on the executor needs."""
 
+    connect: Connect
     url: str | None = attrs.field(repr=False)
     settings: Settings
     lease: Lease
@@ -304,16 +325,14 @@ def _run_child(
         return time.time() + spec.offset
 
     async def main() -> None:
-        opening = connect(spec.url, spec.settings, execute=True, create=False, clock=clock)
+        opening = spec.connect(spec.url, spec.settings, execute=True, create=False, clock=clock)
         async with opening as engine, open_group() as group:
             worker: Worker = engine._worker
-            worker.lease = spec.lease
-            worker.executors.is_guest = True
-            worker.served[workflow.name] = workflow
+            worker.serve(workflow)
 
             async def obey() -> None:
                 # An engine that is "lost" is no reason to stop: the run is in the store.
-                while connection.word() != "stop":
+                while connection.control() != "stop":
                     await anyio.sleep(CHECK_INTERVAL)
                 group.cancel_scope.cancel()
 
@@ -322,15 +341,14 @@ def _run_child(
                     worker.load(row)
 
             group.start_soon(obey)
-            with worker.watcher.watch(row.id) as watch:
-                # The run must stay loaded while it tries a failed commit again.
-                watch.raises = False
+            # The run must stay loaded while it tries a failed commit again.
+            with worker.watcher.watch(row.id, raises=False) as watch:
                 await worker.access.write([Fence(row.id, row.owner, row.epoch), spec.lease], load)
                 guest = worker.runs.get(row.id)
                 while row.id in worker.runs:
                     await watch.wait()
-            if guest is not None and guest.lifecycle.error is not None:
-                raise StoreError(str(guest.lifecycle.error))
+            if guest is not None and guest.error is not None:
+                raise StoreError(str(guest.error))
             group.cancel_scope.cancel()
 
     run_blocking(main, spec.backend)

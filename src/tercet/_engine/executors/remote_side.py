@@ -1,8 +1,8 @@
-"""The executor's end of a piece of work, and its tether to the engine that sent it.
+"""The executor's end of a piece of work, and its connection to the engine that sent it.
 
 The work says hello and begins only when the engine says "go". So the engine knows exactly what has
 begun, and can refuse work that was cancelled meanwhile or that the executor repeats. Emitted values
-go up the tether as they come; where there is none, they go with the outcome.
+go over the connection as they come. Without a connection, they go with the outcome.
 """
 
 from __future__ import annotations
@@ -20,16 +20,14 @@ from tercet._engine.executors.pickling import unpack
 from tercet._journal import codec
 from tercet._journal.codec import Json
 
-#: "lost" means that the engine has gone without a word.
+#: "lost" means that the engine has gone without sending either of the others.
 ControlMessage: TypeAlias = Literal["go", "stop", "lost"]
 Say: TypeAlias = Callable[[ControlMessage], object]
 #: How the engine hears a message, along with how it may answer.
-Hear: TypeAlias = Callable[[Json, Say], None]
+Hear: TypeAlias = Callable[[Json, Say], object]
 
 #: How long work waits for "go" from an engine that is silent and yet has not gone.
 _PATIENCE = 120.0
-#: Seconds between looks at the tether while async work is under way.
-CHECK_INTERVAL = 0.02
 
 
 class Transport(Protocol):
@@ -58,11 +56,11 @@ class EngineConnection:
             return True
         self._transport.send(codec.to_text([self._key, None]))
         deadline = time.monotonic() + _PATIENCE
-        while (word := self._transport.listen(0.1)) is None and time.monotonic() < deadline:
+        while (control := self._transport.listen(0.1)) is None and time.monotonic() < deadline:
             pass
-        return word == "go"
+        return control == "go"
 
-    def word(self) -> ControlMessage | None:
+    def control(self) -> ControlMessage | None:
         return None if self._transport is None else self._transport.listen(0)
 
     def emit(self, value: Json) -> None:
@@ -77,7 +75,7 @@ class EngineConnection:
 
 @attrs.frozen
 class RemoteCall:
-    """What the executor calls. `work` gets a tether and what the parcel holds."""
+    """What the executor calls. `work` is given an `EngineConnection` and the unpickled values."""
 
     key: str
     work: Callable[..., tuple[str, Json]]

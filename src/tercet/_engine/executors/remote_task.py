@@ -1,7 +1,7 @@
 """A task's body in another process.
 
-The body gets the attempt's `info`, random numbers and stream, and is cancelled as it would be at
-home. Its result or error comes back through the codec. It cannot make durable calls.
+The body gets the attempt's `info`, random numbers and stream, and is cancelled as it would be in
+the engine's process. Its outcome comes back through the codec. It cannot make durable calls.
 """
 
 from __future__ import annotations
@@ -11,30 +11,28 @@ import random
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import anyio
 import attrs
 from outcome import Error, Outcome, Value
 
-from tercet._dsl.concurrency import open_group
 from tercet._dsl.context import BRIDGE, CURRENT, Close, Emit, Info, Shared
-from tercet._dsl.options import Backend
 from tercet._dsl.tasks import Task
 from tercet._engine.aio.bridge import run_blocking
 from tercet._engine.executors.pickling import pack
-from tercet._engine.executors.remote_side import CHECK_INTERVAL, EngineConnection
-from tercet._engine.executors.submit import Submission
+from tercet._engine.executors.remote_side import EngineConnection
+from tercet._engine.executors.submit import ExecutorRegistry, Submission
+from tercet._engine.tasks.events import AnnounceRerun
+from tercet._engine.tasks.nested_calls import TaskContext
+from tercet._engine.tasks.own_loop import run_until
 from tercet._engine.tasks.run_body import Dumped
+from tercet._engine.tasks.task_state import TaskState
 from tercet._errors import CodecError, LimitExceeded, TaskInterrupted, UsageError
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import Command
 from tercet._journal.entries import Kind
-
-if TYPE_CHECKING:
-    from tercet._engine.tasks.attempt import TaskCall
-    from tercet._engine.tasks.nested_calls import TaskContext
 
 T = TypeVar("T")
 
@@ -43,18 +41,21 @@ _SIGNAL_LAG = 0.2
 
 
 async def run_on_executor(
-    context: TaskContext, executor: Any, args: Sequence[Any], kwargs: dict[str, Any]
+    executors: ExecutorRegistry,
+    is_draining: Callable[[], bool],
+    context: TaskContext,
+    executor: Any,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
 ) -> tuple[Kind, Json]:
     """The call's outcome, dumped. A failed attempt raises its error."""
     task_call = context.task_call
-    task, run = task_call.task, task_call.run
-    access = run.access
+    task, owner = task_call.task, task_call.owner
+    access = task_call.access
 
     def may_begin(again: bool) -> bool:
         if again and not task.at_most_once:
-            run.do(
-                functools.partial(run.publish, "task_resumed", None, task_call.name, task_call.id)
-            )
+            owner.post(AnnounceRerun(task_call.name, task_call.id))
         return not (again and task.at_most_once)
 
     def emit(value: Json) -> None:
@@ -70,11 +71,11 @@ async def run_on_executor(
     bare: Task[..., Any] = Task(task.function, backend=task.backend or access.loop.backend)
     bare._signature = task._signature
     remote_context = RemoteTaskContext(
-        task_call.name, context.info(), access.clock() - time.time(), run.shared.secrecy
+        task_call.name, context.info(), access.clock() - time.time(), owner.shared.secrecy
     )
     pickled = pack((remote_context, bare, args, kwargs), f"task {task.name!r}")
-    with Submission(run.worker.executors, executor, task.name, may_begin, emit) as submission:
-        task_call.detach = functools.partial(_detach, submission)
+    with Submission(executors, executor, task.name, may_begin, emit) as submission:
+        task_call.set_detach(functools.partial(_detach, submission))
         await submission.send(_run_task, pickled)
         try:
             await finish()
@@ -85,7 +86,7 @@ async def run_on_executor(
             if outcome[0] == "stopped":
                 raise
         except Exception as error:
-            await _hand_over_if_stopping(task_call)
+            await _hand_over_if_stopping(task_call, is_draining)
             if task.at_most_once and submission.has_begun:
                 raise _interrupted(task, task_call.key) from error
             raise
@@ -119,10 +120,10 @@ def _detach(submission: Submission) -> Future[Outcome[Any] | None] | None:
     return ended
 
 
-async def _hand_over_if_stopping(task_call: TaskCall) -> None:
+async def _hand_over_if_stopping(task_call: TaskState, is_draining: Callable[[], bool]) -> None:
     """The signal that stops a worker may end its executor too, which is no failure of the task."""
     await anyio.sleep(_SIGNAL_LAG)
-    if task_call.run.worker.draining:
+    if is_draining():
         with task_call.paused():
             await anyio.sleep_forever()
 
@@ -149,6 +150,9 @@ class RemoteTaskContext:
     @property
     def shared(self) -> Shared:
         return Shared(self._info.run_id, self._secrecy)
+
+    def connect(self, connection: EngineConnection) -> None:
+        self.connection = connection
 
     def _refuse(self, what: str) -> NoReturn:
         raise UsageError(
@@ -190,13 +194,13 @@ def _run_task(
     args: Sequence[Any],
     kwargs: dict[str, Any],
 ) -> tuple[str, Json]:
-    remote_context.connection = connection
+    remote_context.connect(connection)
     CURRENT.set(remote_context)
     assert task.backend is not None
     body = functools.partial(task.function, *args, **kwargs)
     if task._is_async:
         BRIDGE.set(None)
-        values = run_until(body, connection.word, task.backend)
+        values = run_until(body, connection.control, task.backend)
     else:
         # In the executor's own thread, which is where Dask's `get_worker` works.
         BRIDGE.set(functools.partial(run_blocking, backend=task.backend))
@@ -207,24 +211,3 @@ def _run_task(
         return "returned", task._signature.dump_result(values[0])
     except (CodecError, LimitExceeded) as error:
         return "unstorable", codec.dump_error(error)
-
-
-def run_until(
-    body: Callable[[], Any], stopped: Callable[[], object], backend: Backend
-) -> list[Any]:
-    """Run an async body on a new loop. Its value in a list, or nothing if it was cancelled."""
-    values = []
-
-    async def main() -> None:
-        async def watch() -> None:
-            while not stopped():
-                await anyio.sleep(CHECK_INTERVAL)
-            group.cancel_scope.cancel()
-
-        async with open_group() as group:
-            group.start_soon(watch)
-            values.append(await body())
-            group.cancel_scope.cancel()
-
-    run_blocking(main, backend)
-    return values

@@ -15,7 +15,7 @@ import anyio.to_thread
 import attrs
 
 from tercet._engine.aio.backend import Flag
-from tercet._engine.executors.pickling import dask_for
+from tercet._engine.executors.dask_client import is_dask
 from tercet._engine.executors.remote_side import RemoteCall, Say
 from tercet._engine.executors.unix_transport import SocketListener, SocketTransport
 from tercet._engine.storage.access import StoreAccess
@@ -30,12 +30,12 @@ _LATE_EMITS = 5.0
 
 
 class ExecutorRegistry:
-    """What all of one engine's shipments share."""
+    """What all of one engine's submissions share."""
 
-    def __init__(self, access: StoreAccess) -> None:
+    def __init__(self, access: StoreAccess, is_guest: bool) -> None:
         self.access = access
         #: Whether this engine is itself on an executor.
-        self.is_guest = False
+        self.is_guest = is_guest
         self.submissions: dict[str, Submission] = {}
         self._made: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
         self._making = anyio.Lock()
@@ -57,8 +57,14 @@ class ExecutorRegistry:
                 self._made[given] = made
             return self._made[given]
 
+    def add(self, key: str, submission: Submission) -> None:
+        self.submissions[key] = submission
+
+    def remove(self, key: str) -> None:
+        del self.submissions[key]
+
     def discard(self, executor: object) -> None:
-        """It has failed, so a function that made it is to be asked again."""
+        """Forget an executor that has failed, so that the function that made it is called again."""
         for given in [given for given, made in self._made.items() if made is executor]:
             del self._made[given]
 
@@ -67,7 +73,9 @@ class ExecutorRegistry:
         return SocketListener(self.access.loop, self.hear)
 
     async def submit(self, executor: Any, remote_call: RemoteCall) -> Future[str]:
-        if dask := dask_for(executor):
+        if is_dask(executor):
+            from tercet._engine.executors import dask_transport as dask
+
             dask.make_way()
             hear = functools.partial(self.access.loop.call_soon, self.hear)
             future: Future[str] = contextvars.Context().run(
@@ -129,11 +137,11 @@ class Submission:
         self._news = Flag(executors.access.loop)
 
     def __enter__(self) -> Submission:
-        self._executors.submissions[self._key] = self
+        self._executors.add(self._key, self)
         return self
 
     def __exit__(self, *exc_info: object) -> None:
-        del self._executors.submissions[self._key]
+        self._executors.remove(self._key)
         self.stop()
         if self._future is not None and not self._is_detached:
             self._future.cancel()
@@ -170,7 +178,7 @@ class Submission:
             self._say("stop")
 
     def detach(self) -> Future[str] | None:
-        """Stop the work. If it may be under way, give its future, which outlasts this shipment."""
+        """Stop the work. If it may be under way, return its future, which outlasts this."""
         self.stop()
         if self._future is None or self._is_called_off(self._future):
             return None

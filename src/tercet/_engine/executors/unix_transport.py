@@ -1,4 +1,4 @@
-"""Tethers to executors on this machine: a Unix socket in a folder that only its owner can enter."""
+"""Talking to executors on this machine, over a Unix socket in a private folder."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from tercet._engine.executors.remote_side import ControlMessage, Hear
 from tercet._journal import codec
 
 _BYTES: dict[ControlMessage, bytes] = {"go": b"g", "stop": b"s", "lost": b""}
-_WORDS = {byte: word for word, byte in _BYTES.items()}
+_CONTROLS = {byte: control for control, byte in _BYTES.items()}
 
 
 class SocketTransport:
@@ -48,7 +48,7 @@ class SocketTransport:
 
     def listen(self, timeout: float) -> ControlMessage | None:
         try:
-            return _WORDS[self._socket.recv(1)] if self._selector.select(timeout) else None
+            return _CONTROLS[self._socket.recv(1)] if self._selector.select(timeout) else None
         except OSError:
             return "lost"
 
@@ -63,7 +63,7 @@ class SocketListener:
         self._loop = loop
         self._hear = hear
         self._folder = tempfile.TemporaryDirectory(prefix="tercet-")
-        self.path = os.path.join(self._folder.name, "tether")
+        self.path = os.path.join(self._folder.name, "socket")
         self._listener = socket.create_server(self.path, family=socket.AF_UNIX, backlog=1024)
         self._listener.setblocking(False)
         # Not in the context of the task that happens to come first.
@@ -77,9 +77,9 @@ class SocketListener:
                     self._loop.group.start_soon(self._serve, self._listener.accept()[0])
 
     async def _serve(self, connection: socket.socket) -> None:
-        def say(word: ControlMessage) -> Any:
+        def say(control: ControlMessage) -> Any:
             with contextlib.suppress(OSError):
-                connection.send(_BYTES[word])
+                connection.send(_BYTES[control])
 
         pending = bytearray()
         with connection, contextlib.suppress(ConnectionError):

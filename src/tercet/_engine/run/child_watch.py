@@ -1,37 +1,34 @@
-"""Learning the end of a child that the journal may never be told about.
+"""Learning from the store that a child has ended, where no message may ever say so.
 
-A run's own child posts its end to that run. But a handle can outlast the journal that spawned it,
-by way of a restart or a thread's state, and can be passed to another run. And a run that
-failed takes no mail until it is retried. Then the store is asked.
+A child posts its end to the run that spawned it. But a handle can outlast the journal that spawned
+the child, by way of a restart or stored state, and can be passed to another run. And a run that has
+failed receives no messages until it is retried. In those cases the child's row is watched.
 """
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from trio.lowlevel import enable_ki_protection
 
+from tercet._engine.run.context import RunContext
+from tercet._engine.run.events import ChildFoundEnded
 from tercet._engine.state.run_state import not_found
 from tercet._engine.storage.watcher import Watch
+from tercet._engine.tasks.events import HoldRun
 from tercet._errors import JournalError, StoreError
 from tercet._journal import codec
 from tercet._journal.commands import ChildEnd, Condition
 from tercet._journal.entries import Kind, unseal
-from tercet._journal.payloads import ChildEnded
 from tercet.stores._protocol import ENDED, Page
-
-if TYPE_CHECKING:
-    from tercet._engine.run.loaded_run import LoadedRun
 
 
 class ChildWatches:
-    """Nothing would wake the run when another's child ends, so it is not idle while one is open."""
+    """A run with an open watch is not idle, since nothing would load it when the child ends."""
 
-    def __init__(self, run: LoadedRun) -> None:
+    def __init__(self, run: RunContext) -> None:
         self._run = run
-        #: By the call that waits, its lookout for each child.
+        #: By the id of the call that waits, a watch for each child.
         self._open: dict[str, list[_ChildWatch]] = {}
 
     def __bool__(self) -> bool:
@@ -63,7 +60,7 @@ class ChildWatches:
 
 
 class _ChildWatch:
-    def __init__(self, run: LoadedRun, call_id: str, child: str) -> None:
+    def __init__(self, run: RunContext, call_id: str, child: str) -> None:
         self.done = self.has_read = False
         self._run, self._call_id, self._child = run, call_id, child
         self._watch: Watch | None = None
@@ -76,24 +73,22 @@ class _ChildWatch:
     @enable_ki_protection
     async def run(self) -> None:
         run, access = self._run, self._run.access
-        with run.worker.watcher.watch(self._child) as self._watch:
-            self._watch.raises = False
+        with run.owner.watcher.watch(self._child, raises=False) as self._watch:
             while not (self.done or access.closed):
                 try:
-                    page = await run.lifecycle.persist(
+                    page = await run.keep_trying(
                         lambda: access.read(access.store.read, self._child, entries=-1)
                     )
                 except StoreError:
                     return
                 if not self.done:
-                    run.do(functools.partial(self._take_in, page))
+                    self._take_in(page)
+                    run.wake()
                     await self._watch.wait()
 
     def _take_in(self, page: Page | None) -> None:
         run, child = self._run, self._child
         self.has_read = True
-        if self.done:
-            return
         if page is None:
             run.settle(self._call_id, Kind.RAISED, codec.dump_error(not_found(child)))
         elif page.row.status not in ENDED:
@@ -103,8 +98,7 @@ class _ChildWatch:
             try:
                 last = unseal(child, *page.entries[0])
             except JournalError as error:
-                run.hold(error)
+                run.post(HoldRun(error))
             else:
-                ended = ChildEnded(child, last.kind, last.data)
-                run.record(Kind.CHILD_ENDED, "", list(ended), last.now)
+                run.post(ChildFoundEnded(child, last, last.now))
         self.stop()

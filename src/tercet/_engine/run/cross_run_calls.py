@@ -1,17 +1,18 @@
 """Calls that write to another run: spawning it, sending to it and cancelling it.
 
-An errand starts once all that led to it is committed, in every mode, and its outcome is committed
-afterwards. A crash in between repeats it, so each is idempotent.
+Such a call starts once all that led to it is committed, in every durability mode, and its outcome
+is committed afterwards. A crash in between repeats the call, so each is idempotent.
 """
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from tercet._engine.messaging.declarations import fitted, of_run
 from tercet._engine.messaging.sending import Outgoing, check_posted
+from tercet._engine.run.context import RunContext
+from tercet._engine.run.events import ChildFoundEnded
 from tercet._engine.state.creation import PLACED, new_run
 from tercet._engine.state.messages import InboxMessage
 from tercet._engine.state.run_state import not_found
@@ -22,12 +23,11 @@ from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import Command, SendTo, Spawn, digest
 from tercet._journal.entries import Entry, Kind, Origin, unseal
-from tercet._journal.payloads import ChildEnded, Spawned
+from tercet._journal.payloads import Spawned
 from tercet.stores._protocol import ENDED, Fence, Operation, Refusal, RunRow, Status
 
-if TYPE_CHECKING:
-    from tercet._engine.run.loaded_run import LoadedRun
-
+#: For each run that has been sent to, the channels in that run's first entry.
+Receivers = dict[str, dict[str, Json]]
 _MOST_RECEIVERS = 1000
 
 
@@ -35,20 +35,23 @@ class _Fenced(Exception):
     pass
 
 
-def child_id(run: LoadedRun, call_id: str, spawn: Spawn) -> str:
+def child_id(run: RunContext, call_id: str, spawn: Spawn) -> str:
     replaced = [run.call_records.replaced[call_id]] if call_id in run.call_records.replaced else []
     suffix = digest(run.call_records.seed, call_id, *replaced, size=8)[:12]
     return spawn.run_id or f"{run.id[:100]}.{suffix}"
 
 
 class CrossRunCall:
-    def __init__(self, run: LoadedRun, call_id: str, command: Command, since: Entry) -> None:
+    def __init__(
+        self, run: RunContext, call_id: str, command: Command, since: Entry, receivers: Receivers
+    ) -> None:
         self.command = command
-        #: Whether it is a send that has found no room, and waits for a nudge.
+        #: Whether it is a send that has found no room, and waits for the receiver to wake it.
         self.blocked = False
         self._run = run
         self._id = call_id
-        # A body's send that was taken back leaves its id to the next, which is no duplicate.
+        self._receivers = receivers
+        # A body's cancelled send leaves its id to the next send, which needs another key.
         occasion = [str(since.seq)] if since.kind is Kind.CALLED else []
         self._key = digest(run.call_records.seed, call_id, *occasion, size=8)
         self._posted: Outgoing | None = None
@@ -57,7 +60,7 @@ class CrossRunCall:
 
     def start(self) -> None:
         self.blocked = False
-        if not self._run.stopped:
+        if not self._run.lifecycle.is_stopped:
             self._run.access.loop.group.start_soon(self._carry_out_call)
 
     def wake(self) -> None:
@@ -66,7 +69,7 @@ class CrossRunCall:
             self.start()
 
     def cancel(self) -> None:
-        """Only a call that waits for another run gives way. The rest are quick, and finish."""
+        """Only a call that is waiting for another run can be cancelled. Others finish."""
         self._cancelled = True
         if self._watch is not None:
             self._watch.set()
@@ -75,9 +78,9 @@ class CrossRunCall:
     async def _carry_out_call(self) -> None:
         run = self._run
         try:
-            outcome = await run.lifecycle.persist(self._attempt)
+            outcome = await run.keep_trying(self._attempt)
         except _Fenced:
-            run.access.driver.soon(functools.partial(run.lifecycle.refused, "fenced"))
+            run.report_fenced()
         except StoreError:
             pass
         except TercetError as error:
@@ -104,7 +107,7 @@ class CrossRunCall:
         refusal = await run.access.write([Fence(run.id, run.row.owner, run.row.epoch), *operations])
         if refusal == "fenced":
             raise _Fenced
-        run.worker.watcher.posted(target)
+        run.owner.watcher.posted(target)
         return refusal
 
     async def _spawn(self, command: Spawn) -> tuple[Kind, Json]:
@@ -126,11 +129,11 @@ class CrossRunCall:
         if before is None and (find := command.target._hooks.find_predecessor) is not None:
             before = await access.read(find, access.store, run.origin, child.row, child.origin)
         if before is not None:
-            if not await self._outlast(before):
+            if not await self._await_end(before):
                 return Kind.WITHDRAWN, None
             operations = await access.call(succeeding, access.store, child, before)
         if command.executor is not None:
-            run.worker.remote_children.expect(child.row, command)
+            run.owner.expect_remote_child(child.row, command)
         if await self._write(run_id, operations) == "exists":
             page = await run.access.read(run.access.store.read, run_id, entries=-1)
             mine = (run.id, child.row.lane.workflow, child.row.fingerprint)
@@ -138,20 +141,18 @@ class CrossRunCall:
                 raise RunConflict(f"cannot spawn {run_id!r}: another run has that id")
             if page.row.status in ENDED and run_id not in run.shared.children:
                 last = unseal(run_id, *page.entries[0])
-                ended = list(ChildEnded(run_id, last.kind, last.data))
-                run.do(functools.partial(run.record, Kind.CHILD_ENDED, "", ended))
+                run.post(ChildFoundEnded(run_id, last, None))
         return Kind.SPAWNED, list(Spawned(run_id, command.detach))
 
-    async def _outlast(self, run_id: str) -> bool:
+    async def _await_end(self, run_id: str) -> bool:
         """Wait until a run has ended or is held. False if this call is cancelled first."""
         access = self._run.access
-        with self._run.worker.watcher.watch(run_id) as self._watch:
-            self._watch.raises = False
+        with self._run.owner.watcher.watch(run_id, raises=False) as self._watch:
             while True:
                 row = (await access.read(access.store.get, [run_id])).get(run_id)
                 if row is None or row.status in ENDED or row.status is Status.HELD:
                     return True
-                if self._cancelled or self._run.stopped:
+                if self._cancelled or self._run.lifecycle.is_stopped:
                     return False
                 await self._watch.wait()
 
@@ -187,7 +188,7 @@ class CrossRunCall:
         return outgoing
 
     async def _channels_of(self, target: str) -> tuple[RunRow, dict[str, Json]]:
-        access, known = self._run.access, self._run.inbox.receivers
+        access, known = self._run.access, self._receivers
         # The first entry may be large, so it is read only for the first message.
         at_start = known.get(target)
         page = await access.read(

@@ -1,4 +1,8 @@
-"""A loaded run's side of its inbox: fetching letters, acting on them, and answering requests."""
+"""A loaded run's side of its inbox: fetching messages, acting on them, and answering requests.
+
+A message stays in the store's inbox until the commit that journals what became of it. Its stored
+form, an `InboxMessage`, is called its envelope. `messaging/sending.py` explains offers.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +11,6 @@ import functools
 import itertools
 import logging
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import attrs
 from trio.lowlevel import enable_ki_protection
@@ -16,6 +19,10 @@ from tercet._dsl.rpc import answer_query
 from tercet._engine.messaging import requests
 from tercet._engine.messaging.sending import accept_offer, admission
 from tercet._engine.messaging.unread import hand_on
+from tercet._engine.run.context import RunContext
+from tercet._engine.run.events import RetrySends
+from tercet._engine.run.interfaces import Recorder
+from tercet._engine.run.lifecycle import Phase
 from tercet._engine.state.channels import Message, Step
 from tercet._engine.state.creation import new_run
 from tercet._engine.state.messages import InboxMessage, read_messages
@@ -23,12 +30,9 @@ from tercet._errors import JournalError, StoreError, UnknownName
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import REQUESTS
-from tercet._journal.entries import Kind
+from tercet._journal.entries import Entry, Kind
 from tercet._journal.payloads import ChildEnded, Rejected
 from tercet.stores._protocol import Consume, Operation, Page, Put
-
-if TYPE_CHECKING:
-    from tercet._engine.run.loaded_run import LoadedRun
 
 _log = logging.getLogger("tercet")
 
@@ -39,15 +43,15 @@ def _token(message: Message) -> str:
 
 
 class Inbox:
-    def __init__(self, run: LoadedRun) -> None:
-        #: The number of the last letter fetched, and the time up to which none is missing.
+    def __init__(self, run: RunContext, recorder: Recorder) -> None:
+        #: The number of the last message fetched, and the time up to which none is missing.
         self.seen = 0
         self.complete_until = 0.0
         self.fetching = False
+        #: A request to cancel the run that has yet to be journaled.
         self.cancellation: Step | None = None
-        #: For each run that this one has sent to, the channels in that run's first entry.
-        self.receivers: dict[str, dict[str, Json]] = {}
         self._run = run
+        self._recorder = recorder
         self._fetch_again = False
         #: Messages whose senders, other runs, may be waiting for room.
         self._waiting_senders: dict[int | str, Message] = {}
@@ -75,28 +79,42 @@ class Inbox:
             access.driver.soon(functools.partial(self._fetched, page, began, accepted))
 
         with contextlib.suppress(StoreError):
-            await run.lifecycle.persist(read)
+            await run.keep_trying(read)
 
     def _fetched(self, page: Page | None, began: float, accepted: list[Message]) -> None:
         run = self._run
         self.fetching = False
         if page is None or page.row.epoch != run.row.epoch:
-            run.lifecycle.notice(None if page is None else page.row)
+            run.control.notice(None if page is None else page.row)
             return
-        if run.stopped and not run.lifecycle.ending:
+        if run.lifecycle.is_stopped and not self._is_ending:
             return
         try:
             self.take_in(page, began)
         except JournalError as error:
-            if run.lifecycle.ending:
+            if self._is_ending:
                 # Nothing will read it now, and the run's last commit waits until it is seen.
                 self.seen = page.row.mail
-            run.hold(error)
+            run.control.hold(error)
         for message in accepted:
             message.state = "firm"
         del self._accepted[: len(accepted)]
         self.catch_up()
-        run.lifecycle.mail_arrived()
+        if self._is_ending:
+            run.writes.flush()
+        else:
+            self._recorder.process()
+
+    @property
+    def _is_ending(self) -> bool:
+        return self._run.lifecycle.phase is Phase.ENDING
+
+    def restore_request(self, request: Entry) -> None:
+        """Have a request to cancel or restart, whose entry was taken back, journaled again."""
+        self.cancellation = Step(request.at, request.kind, "", None, timed=True)
+
+    def clear_cancellation(self) -> None:
+        self.cancellation = None
 
     def catch_up(self) -> None:
         """Fetch, if that was asked for at a time when it could not be done."""
@@ -113,11 +131,11 @@ class Inbox:
                 run.channel_state.add(message)
                 if envelope.sender is not None:
                     self._waiting_senders[number] = message
-            elif not run.lifecycle.ending:
+            elif not self._is_ending:
                 self._act_on(envelope, message)
         self.seen = page.row.mail
         self.complete_until = began
-        if not run.lifecycle.ending:
+        if not self._is_ending:
             self._wake_senders()
 
     def _act_on(self, envelope: InboxMessage, message: Message) -> None:
@@ -126,17 +144,17 @@ class Inbox:
             case "cancel" if envelope.sender not in (None, run.row.parent):
                 pass  # From a run that tried to spawn a child with this id.
             case "cancel" if self.cancellation is None and not run.call_records.cancelled:
-                step = Step(message.at, Kind.CANCEL_REQUESTED, "", None, [message], timed=True)
-                self.cancellation = step
+                self.cancellation = Step(
+                    message.at, Kind.CANCEL_REQUESTED, "", None, [message], timed=True
+                )
                 return
             case "close":
                 self.close(envelope.channel)
             case "child":
                 ended = ChildEnded(envelope.channel, *envelope.value)
-                run.record(Kind.CHILD_ENDED, "", list(ended), message.at)
+                self._recorder.record(Kind.CHILD_ENDED, "", list(ended), message.at)
             case "nudge":
-                for cross_run_call in list(run.calls.cross_run_calls.values()):
-                    cross_run_call.wake()
+                run.post(RetrySends())
             case "retract":
                 queue = run.channel_state.channels.get(envelope.channel, {}).values()
                 self.consume(
@@ -145,7 +163,7 @@ class Inbox:
         self.consume([message])
 
     def may_read(self, messages: Sequence[Message]) -> bool:
-        """Whether no sender can retract any of these. If one still can, begin to prevent that."""
+        """Whether all of these are past being retracted. If not, begin to accept the offers."""
         for message in messages:
             if message.state == "offered" and message.envelope is not None:
                 # Those that fit in the buffer share the commit, since they are next to be read.
@@ -169,8 +187,7 @@ class Inbox:
     def admit(self) -> None:
         """Tell the senders whose offers an open wait has made room for."""
         run = self._run
-        admitted, run.channel_state.admitted = run.channel_state.admitted, []
-        for offer in admitted:
+        for offer in run.channel_state.take_admitted():
             if offer.id in run.channel_state.channels.get(offer.channel, ()):
                 run.writes.add(Put(admission(run.id, _token(offer)), "", run=run.id))
                 self._wake_sender(offer)
@@ -178,7 +195,7 @@ class Inbox:
 
     def close(self, channel: str) -> None:
         if channel not in self._run.channel_state.closed:
-            self._run.record(Kind.CLOSED, "", channel)
+            self._recorder.record(Kind.CLOSED, "", channel)
 
     def consume(self, messages: Sequence[Message]) -> None:
         """Delete messages from outside, in the commit that records what became of them."""
@@ -244,7 +261,7 @@ class Inbox:
             self.consume([message])
 
     def forward_unread(self, completed: bool) -> list[Operation]:
-        """What must be done about unread messages when the run ends."""
+        """The operations that pass on the unread messages of a run that is ending."""
         run = self._run
         row, now = run.row, run.now()
         senders = {each.envelope.sender for each in self._waiting_senders.values() if each.envelope}
@@ -260,11 +277,11 @@ class Inbox:
                 for each in unread
                 if each.envelope is None
             ]
-        stranded = [each for each in unread if each.envelope and each.envelope.starts is not None]
-        if completed and stranded:
-            stranded.sort(key=lambda message: int(message.id))
-            first, *rest = (each.envelope for each in stranded if each.envelope)
-            heir = new_run(
+        to_forward = [each for each in unread if each.envelope and each.envelope.starts is not None]
+        if completed and to_forward:
+            to_forward.sort(key=lambda message: int(message.id))
+            first, *rest = (each.envelope for each in to_forward if each.envelope)
+            successor = new_run(
                 run.access,
                 run.workflow,
                 first.starts,
@@ -274,6 +291,9 @@ class Inbox:
             )
             # The first has now started its run. It is not handed on again if that ignores it too.
             envelopes = [attrs.evolve(first, starts=None), *rest]
-            numbers = [int(each.id) for each in stranded]
-            operations += [*heir.operations(), *hand_on(row.id, numbers, envelopes, heir.row)]
+            numbers = [int(each.id) for each in to_forward]
+            operations += [
+                *successor.operations(),
+                *hand_on(row.id, numbers, envelopes, successor.row),
+            ]
         return operations

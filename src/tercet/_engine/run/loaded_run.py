@@ -1,401 +1,456 @@
-"""One run while it is loaded: deciding what happens next, and journaling it.
+"""One run while a worker has it in memory, from loading it to letting it go.
 
-A `LoadedRun` takes what has happened (outcomes, messages, deadlines) in order of time, makes each
-an entry, applies that to its machine and passes the commands that result to `OpenCalls`. All of it
-runs in the driver. Other tasks and threads only leave work here, through `do`, `settle` and `emit`.
+`LoadedRun` fires each trigger of the run's `RunLifecycle`, and does what the new phase calls for.
+In between, `Stepper` makes the run's progress. Apart from the async ones, the methods that change
+the run are called only by the driver.
 """
 
 from __future__ import annotations
 
-import math
-from collections import deque
+import functools
+import logging
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import attrs
+from trio.lowlevel import enable_ki_protection
 
-from tercet._dsl.context import Emit, WorkflowContext
 from tercet._dsl.workflows import Workflow
-from tercet._engine.run.inbox import Inbox
-from tercet._engine.run.lifecycle import RunLifecycle
-from tercet._engine.run.open_calls import SLACK, OpenCalls
-from tercet._engine.run.write_buffer import WriteBuffer
-from tercet._engine.state.channels import Step
-from tercet._engine.state.event_buffer import Emitted, EventBuffer
+from tercet._engine.aio.backend import Flag
+from tercet._engine.run import loading, store_retry, unsaved
+from tercet._engine.run.context import RunContext
+from tercet._engine.run.interfaces import Recovery, RunOwner
+from tercet._engine.run.lifecycle import Phase, Trigger
+from tercet._engine.run.row import RowWriter
+from tercet._engine.run.stepper import Stepper
+from tercet._engine.run.task_tracker import TaskTracker
+from tercet._engine.state.creation import NewRun, end_notifications
 from tercet._engine.state.run_state import RunState
-from tercet._engine.tasks.detached import LateOutcome
-from tercet._engine.tasks.limiter import Limiter
-from tercet._errors import LimitExceeded
-from tercet._journal import codec, rewind
+from tercet._engine.tasks.detached import LateOutcome, PendingRelease, RetainedRun
+from tercet._engine.tasks.task_state import SLACK
+from tercet._errors import JournalError, StoreError
 from tercet._journal.codec import Json
-from tercet._journal.commands import REQUESTS
-from tercet._journal.entries import OUTCOMES, Call, Entry, Kind
-from tercet._limits import limits
-from tercet._machine import Ending, redirect
-from tercet.stores._protocol import RunRow
+from tercet._journal.entries import Entry, Kind
+from tercet._journal.payloads import RestartRequested
+from tercet.stores._protocol import (
+    Create,
+    ExpectMail,
+    Fence,
+    Operation,
+    Post,
+    Refusal,
+    RunRow,
+    Status,
+    Update,
+)
 
-if TYPE_CHECKING:
-    from tercet._engine.otel import RunTrace
-    from tercet._engine.worker.worker import Worker
-
-#: Entries applied before other runs get a turn.
-_TURN = 1000
-_ENDING_AS_OUTCOME = {
-    Kind.COMPLETED: Kind.RETURNED,
-    Kind.FAILED: Kind.RAISED,
-    Kind.CANCELLED: Kind.WITHDRAWN,
-}
+_log = logging.getLogger("tercet")
 
 
 class LoadedRun:
-    #: Whether the run is making progress here. It is not while it loads, or once it is leaving.
-    live = False
-    stopped = False
-    #: Set while the application is tracing.
-    trace: RunTrace | None = None
+    #: Why the run could not be read, if it was `UNREADABLE`.
+    error: Exception | None = None
+    #: From `ENDING` on: the run's last entry.
+    _last_entry: Entry
+    #: From `DRAINING` on: the detached bodies, and the update that waits for them.
+    _pending_release: PendingRelease
+    #: From `ENDING` or `RELEASING` on: the update that frees the run.
+    _last_update: Update | None = None
+    _recovery: Recovery | None = None
+    #: If this process had the run last and left steps uncommitted: set once they are committed.
+    _unsaved: Flag | None = None
 
-    def __init__(self, worker: Worker, row: RunRow, workflow: Workflow[..., Any]) -> None:
-        self.worker = worker
-        self.access = worker.access
-        self.row = row
+    def __init__(self, owner: RunOwner, row: RunRow, workflow: Workflow[..., Any]) -> None:
         self.id = row.id
-        self.workflow = workflow
-        self.stream_buffer = EventBuffer(row.epoch)
-        self.lifecycle = RunLifecycle(self)
-        self.writes = WriteBuffer(self.access, row, self.stream_buffer, self.lifecycle)
-        self.inbox = Inbox(self)
-        self.calls = OpenCalls(self)
-        self.machines: dict[str, WorkflowContext] = {}
-        self.limiters: dict[tuple[str, str], Limiter] = {}
-        #: Open questions by id: the payload, and the shape of the answer.
-        self.questions: dict[str, Json] = {}
-        #: The number of the journal's `CREATED` entry, and the time of its last when loaded.
-        self.first_seq = 0
-        self.resumed_from = self._now = 0.0
-        #: Notes from tasks' bodies, which go into the next entry.
-        self.notes: list[Json] = []
-        self._chores: deque[Callable[[], object]] = deque()
-        self._outcomes: deque[Step] = deque()
-        self._emits: deque[tuple[Json, str, int, str]] = deque()
-        self._poked = self._prompt = False
-        self._patience = 0.001
+        self.row = row
+        self.context = run = RunContext(owner, self, row, workflow)
+        self.lifecycle = run.lifecycle
+        self.stream_buffer = run.stream_buffer
+        self._owner = owner
+        self._stepper = Stepper(run)
+        self._row_writer = RowWriter(run, self._stepper)
+        #: Whether the store has been seen to have the run as running.
+        self._known_to_run = row.status is Status.RUNNING
 
-    def install(self, state: RunState, first_seq: int, last: float) -> None:
-        self.origin = state.origin
-        self.shared = state.shared
-        self.call_records = state.call_records
-        self.channel_state = state.channel_state
-        self.machines[""] = self.root = state.root
-        self.first_seq = first_seq
-        self.resumed_from = self._now = last
+    # What the worker and its client read.
 
-    def now(self) -> float:
-        """The clock, except that it never goes back."""
-        # Whole microseconds are shorter to store. `round(x, 6)` is several times slower.
-        now = (self.access.clock() * 1e6 + 0.5) // 1 / 1e6
-        if now > self._now:
-            self._now = now
-        return self._now
+    @property
+    def tasks(self) -> TaskTracker:
+        return self._stepper.calls.tasks
 
-    # Leaving work for the driver.
-
-    def wake(self) -> None:
-        self.access.driver.soon(self.process)
-
-    def do(self, chore: Callable[[], object]) -> None:
-        """From any thread."""
-        self._chores.append(chore)
-        self._poke()
-
-    def emit(self, value: Json, task: str, attempt: int, call: str) -> None:
-        """From any thread."""
-        if not self.stopped:
-            self._emits.append((value, task, attempt, call))
-            if on_emit := self.worker.settings.on_emit:
-                on_emit(value)
-            self._poke()
-
-    def _poke(self) -> None:
-        if self.access.loop.is_here:
-            self.wake()
-        elif not self._poked:
-            self._poked = True
-            self.access.loop.call_soon(self.wake)
-
-    def settle(self, call_id: str, kind: Kind, data: Json = None, at: float = 0) -> None:
-        """Give a call its outcome, unless it gets another first."""
-        self._outcomes.append(Step(at or self.now(), kind, call_id, data))
-        self.wake()
-
-    def hold(self, error: Exception, unclaimed: bool = False) -> None:
-        self.lifecycle.hold(error, unclaimed)
-
-    # Deciding what happens next.
-
-    def process(self) -> None:
-        if len(self._outcomes) > 1:
-            with redirect.kept_on():
-                self._process()
-        else:
-            self._process()
-
-    def _process(self) -> None:
-        self._poked = False
-        if not self.live:
-            return
-        unsure = self.calls.look()
-        held_back = False
-        for _ in range(_TURN):
-            if self._emits:
-                self._publish_emits()
-            self.writes.between_steps()
-            if self._chores:
-                self._chores.popleft()()
-                unsure = True
-            elif (step := self._next_step()) is None:
-                break
-            elif (step.timed or step.kind is Kind.RECEIVED) and self._must_wait(step):
-                held_back = True
-                break
-            else:
-                self._take(step)
-            if not self.live:
-                return
-        else:
-            self.wake()
-            self.calls.launch()
-            return
-        if unsure or self.calls.lagging:
-            unsure = self.calls.look()
-        if held_back:
-            # A fetch pumps when it is done, which in an outage may be a long time.
-            if not self.inbox.fetching:
-                self.access.driver.timers.set(self.process, 0.005)
-            if self.calls.slowest() < math.inf:
-                return
-        self.calls.launch()
-        self._rest(unsure, idle=not held_back and self.calls.is_idle)
-
-    def _next_step(self) -> Step | None:
-        now = self.now()
-        deadline, scope = math.inf, ""
-        for name, context in self.machines.items():
-            if context.machine.deadline < deadline:
-                deadline, scope = context.machine.deadline, name
-        step = self.channel_state.next_step(now, deadline)
-        outcomes = self._outcomes
-        while outcomes and outcomes[0].call not in self.calls.open:
-            outcomes.popleft()
-        if outcomes and (step is None or outcomes[0].at < step.at):
-            step = outcomes[0]
-        if (other := self.inbox.cancellation) and (step is None or other.at < step.at):
-            step = other
-        if deadline <= (now if step is None else step.at):
-            self._prompt = False
-            return Step(deadline, Kind.TIME, scope, None, timed=True)
-        # With no deadline between when it happened and now, the two need not be told apart.
-        self._prompt = step is not None and deadline > now and now - step.at < SLACK
-        return step
-
-    def _must_wait(self, step: Step) -> bool:
-        """Whether something that happened before this step may not have come to light yet."""
-        if self.calls.lagging and self.calls.slowest(step.call) < step.at:
-            return True
-        if not self.inbox.may_read(step.taken):
-            return True
-        if step.timed and self.calls.child_watches.unsure:
-            return True
-        stale = self.inbox.complete_until < step.at and step.kind is not Kind.CANCEL_REQUESTED
-        if stale and step.timed and self.channel_state.expects_mail:
-            if not self.inbox.fetching:
-                self.inbox.fetch()
-            return True
-        return False
-
-    def _take(self, step: Step) -> None:
-        at = self._now if self._prompt else step.at
-        if self._outcomes and step is self._outcomes[0]:
-            self._outcomes.popleft()
-        elif step is self.inbox.cancellation:
-            self.inbox.cancellation = None
-        elif step.kind is Kind.REJECTED:
-            self.inbox.rejected(step)
-        if step.taken:
-            self.inbox.consume(step.taken)
-        self.record(step.kind, step.call, step.data, at)
-        if self.live and self.writes.seq - self.first_seq > limits.entries:
-            self._hold_for_length()
-
-    def _hold_for_length(self) -> None:
-        self.hold(
-            LimitExceeded(
-                f"Run {self.id!r} has {limits.entries} journal entries (limits.entries). Raise the "
-                "limit and retry the run. A workflow that goes on for ever should call "
-                "`tercet.restart` now and then."
-            )
-        )
-
-    def _rest(self, unsure: bool, idle: bool) -> None:
-        if self.channel_state.admitted:
-            self.inbox.admit()
-        if REQUESTS in self.channel_state.channels and self.calls.slowest() == math.inf:
-            self.inbox.answer_requests(idle)
-        if unsure:
-            # A body may come to only wait without making a call, when another branch of it ends.
-            self.access.driver.timers.set(self.process, self._patience)
-            self._patience = min(0.5, self._patience * 2)
-        else:
-            self._patience = 0.001
-        wake_at = self.wake_at
-        if wake_at < math.inf:
-            # Capped, because the clock may be set or the machine suspended meanwhile.
-            delay = min(5.0, wake_at - self.access.clock())
-            if delay > 0 or not self.inbox.fetching:
-                self.access.driver.timers.set(self.process, max(1e-4, delay))
-        self.lifecycle.rest(idle)
+    @property
+    def length(self) -> int:
+        """How many entries a load would replay."""
+        return self.context.writes.seq - self.context.first_seq
 
     @property
     def wake_at(self) -> float:
-        soonest = min(self.channel_state.next_time, self.calls.next_retry)
-        for context in self.machines.values():
-            soonest = min(soonest, context.machine.deadline)
-        return soonest
+        return self._stepper.wake_at
 
-    # Journaling.
+    @property
+    def is_waiting(self) -> bool:
+        """Whether the run is idle, and no message is on its way in."""
+        return self.lifecycle.phase is Phase.IDLE and not self._stepper.inbox.fetching
 
-    def record(
-        self,
-        kind: Kind,
-        call: str = "",
-        data: Json = None,
-        at: float | None = None,
-        calls: list[Call] | None = None,
-    ) -> Entry:
-        """Add an entry to the journal, and do what follows from it."""
-        if at == self._now:
-            now = at
+    @property
+    def is_closed(self) -> bool:
+        return self.lifecycle.is_closed
+
+    @property
+    def may_start_tasks(self) -> bool:
+        """False once the run has stopped or has seen its cancellation."""
+        return self.lifecycle.is_live and not self.context.call_records.cancelled
+
+    @property
+    def ending(self) -> Entry | None:
+        """The run's last entry, once that is committed."""
+        return self._last_entry if self.lifecycle.has_ended else None
+
+    def when_safe(self, callback: Callable[[], object]) -> None:
+        """Call back once everything so far is as durable as the run's mode promises."""
+        self.context.driver.soon(functools.partial(self.context.writes.when_safe, callback))
+
+    # Loading.
+
+    def start(self, new: NewRun | None) -> None:
+        """Begin to load the run: from the store, or from `new` if this worker has just made it."""
+        run = self.context
+        if parts := unsaved.take(run.access.store, self.row):
+            self._unsaved = Flag(run.access.loop)
+            run.writes.take_over(parts)
+        if self._owner.draining:
+            self.release()
         else:
-            now = self.now()
-            at = now if at is None else min(max(at, 1.0), now)
-        seq, cursor = self.writes.seq, self.stream_buffer.next_cursor
-        entry = Entry(seq, kind, at, now, cursor, call, data, calls or [], [])
-        scope = rewind.machine_of(entry)
-        context = None if scope is None else self.machines[scope]
-        broke = None
-        if context is not None:
-            try:
-                context.machine.advance(entry)
-            except Exception as error:
-                broke = error
-                entry = attrs.evolve(entry, calls=[], notes=[])
-        self.append(entry)
-        if broke is not None:
-            # The outcome is kept, so that its task does not run again when the code is mended.
-            self.record(Kind.HELD, "", rewind.redo(entry).dump())
-            self.hold(broke)
-            return entry
-        if kind in OUTCOMES and call in self.calls.open:
-            self.calls.close(entry)
-        if context is not None:
-            self._dispatch(context, entry)
-        return entry
+            run.access.loop.group.start_soon(self._load, new)
 
-    def append(self, entry: Entry) -> None:
-        if self.notes:
-            entry.notes.extend(self.notes)
-            self.notes.clear()
-        self.writes.append(entry)
-        self.stream_buffer.add(entry, needs_commit=self.lifecycle.ending is entry)
-        self.call_records.absorb(entry)
-        if entry.kind is not Kind.RETURNED:
-            self.channel_state.absorb(entry)
-        if self.stream_buffer.readers:
-            self.worker.watcher.touch(self.id, eager_only=True)
+    @enable_ki_protection
+    async def _load(self, new: NewRun | None) -> None:
+        run = self.context
+        try:
+            self._row_writer.read()
+            loading.check_crashes(self.row)
+            await self._await_turn_to_load()
+            if self.lifecycle.is_stopped:
+                return
+            start = self._row_writer.detail.start
+            replayed = await loading.replay(run, new, start, self._unsaved is not None)
+        except StoreError as error:
+            run.driver.soon(functools.partial(self._unreadable, error))
+        except Exception as error:
+            run.driver.soon(functools.partial(self.hold, error))
+        else:
+            self._install(replayed)
 
-    def _dispatch(self, context: WorkflowContext, entry: Entry) -> None:
-        machine = context.machine
-        commands = machine.take_commands()
-        for notice in commands.notices:
-            if isinstance(notice, Emit):
-                self.publish("emit", notice.value, needs_commit=self.writes.mode == "sync")
+    async def _await_turn_to_load(self) -> None:
+        run = self.context
+        if not self.lifecycle.is_stopped:
+            self._recovery = self._owner.recovery_slot(self.row.crashes)
+        if self._recovery is not None:
+            await self._recovery.wait()
+        if self._unsaved is not None and not self.lifecycle.is_stopped:
+            run.driver.soon(functools.partial(run.writes.when_committed, self._unsaved.set))
+            await self._unsaved.wait()
+
+    def _install(self, replayed: loading.Replayed | None) -> None:
+        run = self.context
+        if replayed is None:
+            run.report_fenced()
+        elif self.lifecycle.is_stopped:
+            replayed.state.root.machine.close()
+        else:
+            state, trace, first, last, _, _ = replayed
+            run.install(state, trace, first.seq, last.now)
+            run.writes.start_at(last.seq + 1)
+            self._stepper.calls.set_root(state.root, self._row_writer.detail.questions or {})
+            run.driver.soon(functools.partial(self._go_live, replayed))
+
+    def _go_live(self, replayed: loading.Replayed) -> None:
+        run, inbox = self.context, self._stepper.inbox
+        if self.lifecycle.is_stopped:
+            return
+        self.lifecycle.fire(Trigger.READY)
+        run.writes.set_mode(self._owner.settings.durability or run.origin.durability)
+        self._row_writer.loaded(replayed.first.seq)
+        if not run.call_records.cancelled and (request := run.call_records.carried.get("")):
+            # The run was held by what its code did when it was cancelled.
+            inbox.restore_request(request)
+        try:
+            inbox.take_in(replayed.page, replayed.read_at)
+        except JournalError as error:
+            self.hold(error)
+            return
+        run.channel_state.interleave()
+        self._begin(replayed.first)
+
+    def _begin(self, first: Entry) -> None:
+        """Start the workflow's code, or take up what it was in the middle of."""
+        stepper = self._stepper
+        stepper.inbox.catch_up()
+        if self.lifecycle.is_stopped:
+            return
+        root = stepper.calls.machines[""]
+        if root.machine.entry is not None:
+            stepper.adopt(root)
+        elif stepper.inbox.cancellation is not None:
+            self.end(Kind.CANCELLED, None)
+        else:
+            is_late = self.context.now() - first.now > SLACK
+            stepper.record(Kind.STARTED, at=first.now if is_late else None)
+        stepper.process()
+
+    def _unreadable(self, error: StoreError) -> None:
+        if self.lifecycle.accepts(Trigger.UNREADABLE):
+            _log.error("Run %r cannot be loaded, because its store failed: %s", self.id, error)
+            self.error = error
+            self._owner.watcher.fail(self.row, error)
+            self._owner.give_back(self.row)
+            self._close(Trigger.UNREADABLE)
+
+    # While it is live.
+
+    def before_task(self, launch: Callable[[], None]) -> None:
+        """Call `launch` once a task may start."""
+        writes = self.context.writes
+        if self._known_to_run:
+            writes.when_safe(launch)
+            return
+
+        def announced() -> None:
+            self._known_to_run = True
+            launch()
+
+        # In every mode, or a task that kills its process would never be counted as doing so.
+        self._row_writer.describe(Status.RUNNING)
+        writes.when_committed(announced)
+
+    def mark_running(self, then: Callable[[], object]) -> None:
+        """A stalled task is to start. If it kills this process, the store must know that it ran."""
+        self._row_writer.describe(Status.RUNNING)
+        self.context.writes.when_safe(then)
+
+    def made_progress(self) -> None:
+        """The run has got past what it was doing in its last crash, if it was in one."""
+        self._row_writer.reset_crashes()
+        if self._recovery is not None:
+            self._recovery.end()
+
+    def rest(self, idle: bool) -> None:
+        """The run has done all that it can for now."""
+        tasks, was_idle = self._stepper.calls.tasks, self.lifecycle.phase is Phase.IDLE
+        stalled = tasks.stalled and 0 < len(tasks.busy) <= tasks.stalled
+        if not (idle or was_idle or stalled) and self._row_writer.says_running():
+            return
+        if not self.lifecycle.is_live:
+            return
+        if idle:
+            self.made_progress()
+            self._stepper.calls.forget_stale_questions()
+        status = Status.WAITING if idle else Status.PENDING if stalled else Status.RUNNING
+        self._row_writer.describe(status)
+        if idle != was_idle:
+            self.lifecycle.fire(Trigger.WENT_IDLE if idle else Trigger.WOKE)
+            self._owner.idle_changed(self.id, idle)
+        if idle and not self.context.writes.is_empty:
+            self.context.writes.flush()
+
+    def notice(self, row: RunRow | None) -> None:
+        """Act on the run's row as the store had it a moment ago. None means it has no row."""
+        if row is None or row.epoch > self.row.epoch:
+            # A run that is being freed learns from its own write whether that is the reason.
+            if self._last_update is None:
+                self.context.report_fenced()
             else:
-                self.inbox.close(notice.channel)
-        for call_id in commands.withdrawn:
-            # First, since a new question may take this one's id.
-            if call_id in self.calls.open and self.calls.open[call_id].question is not None:
-                self.calls.withdraw(call_id)
-        for call in commands.opened:
-            self.calls.begin(call.id, call.command, entry, resumed=False)
-        for call_id in commands.withdrawn:
-            self.calls.withdraw(call_id)
-        if machine.ending is not None:
-            self._ended(machine.scope, machine.ending)
+                self.context.writes.flush()
+        elif row.mail > self._stepper.inbox.seen:
+            self._stepper.inbox.fetch()
 
-    def adopt(self, context: WorkflowContext) -> None:
-        """Take up what a machine was in the middle of when its journal ended."""
-        machine = context.machine
-        for call in list(machine.open.values()):
-            self.calls.begin(call.id, call.command, call.since, resumed=True)
-            if call.raise_cancel is not None:
-                self.calls.withdraw(call.id)
-        if machine.ending is not None:
-            self._ended(machine.scope, machine.ending)
+    def notice_mail(self) -> None:
+        if not self.lifecycle.is_stopped:
+            self._stepper.inbox.fetch()
 
-    def _ended(self, scope: str, ending: Ending) -> None:
-        data = codec.dump_error(ending.value) if ending.kind is Kind.FAILED else ending.value
-        if scope:
-            entry = self.machines[scope].machine.entry
-            self.settle(scope, _ENDING_AS_OUTCOME[ending.kind], data, entry.at)
+    # Ending and restarting.
+
+    def end(self, kind: Kind, data: Json) -> None:
+        """The workflow's code has finished."""
+        run = self.context
+        if not self.lifecycle.accepts(Trigger.END):
+            return
+        restart = run.call_records.restart
+        if restart and not run.call_records.cancelled and kind is not Kind.FAILED:
+            self._stop(Trigger.RESTART)
+            run.access.loop.group.start_soon(self._prepare_restart, RestartRequested(*restart.data))
+            return
+        self._stop(Trigger.END)
+        now, cursor = run.now(), run.stream_buffer.next_cursor
+        self._last_entry = Entry(run.writes.seq, kind, now, now, cursor, "", data)
+        run.append(self._last_entry, is_last=True)
+        self._last_update = self._row_writer.ended(Status(kind.value))
+        run.writes.flush()
+
+    async def _prepare_restart(self, request: RestartRequested) -> None:
+        run = self.context
+        try:
+            state = await loading.state_for_restart(run, request.arguments)
+        except Exception as error:
+            run.driver.soon(functools.partial(self.hold, error))
         else:
-            self.lifecycle.end(ending.kind, data)
+            run.driver.soon(functools.partial(self._restart, state, request.keep_history))
 
-    def publish(
-        self,
-        kind: str,
-        data: Json,
-        task: str | None = None,
-        call: str | None = None,
-        needs_commit: bool = False,
-    ) -> None:
-        """Add an event to the stream. A replay would not repeat one that is `embargoed`."""
-        self.stream_buffer.add(
-            Emitted(self.stream_buffer.next_cursor, kind, data, task, None, call), needs_commit
-        )
-        self.writes.emitted()
-        if needs_commit:
-            self.writes.changed()
-        elif self.stream_buffer.readers:
-            self.worker.watcher.touch(self.id, eager_only=True)
+    def _restart(self, state: RunState, keep_history: bool) -> None:
+        if not self.lifecycle.is_stopped:
+            first = loading.begin_new_journal(self.context, self._stepper, state, keep_history)
+            self._row_writer.restarted(first.seq if keep_history else 0)
+            self.lifecycle.fire(Trigger.READY)
+            self._begin(first)
 
-    def _publish_emits(self) -> None:
-        for _ in range(len(self._emits)):
-            self.stream_buffer.add(
-                Emitted(self.stream_buffer.next_cursor, "emit", *self._emits.popleft())
+    # Leaving without having ended.
+
+    def hold(self, error: Exception, unclaimed: bool = False) -> None:
+        if self.lifecycle.accepts(Trigger.HOLD):
+            _log.error("Run %r is held: %s", self.id, error)
+            self._drain(Trigger.HOLD, self._row_writer.held(error, unclaimed))
+
+    def release(self) -> None:
+        """Let the run go, to be taken up again when there is something for it to do."""
+        self._stepper.process()
+        if self.lifecycle.accepts(Trigger.RELEASE):
+            self._drain(Trigger.RELEASE, self._row_writer.released(self.is_waiting))
+
+    def release_if_idle(self) -> None:
+        self._stepper.process()
+        is_idle = self.lifecycle.phase is Phase.IDLE
+        if is_idle and all(task.can_unload for task in self.tasks.calls.values()):
+            self.release()
+
+    def _drain(self, trigger: Trigger, update: Update) -> None:
+        """Stop the run, and free it with `update` once its detached bodies have ended."""
+        driver = self.context.driver
+        bodies = self._stop(trigger)
+        self._pending_release = PendingRelease(update, bodies)
+        self.context.writes.flush()
+        for future in bodies.values():
+            future.add_done_callback(
+                lambda _: driver.loop.call_soon(driver.soon, self._check_drained)
             )
-        self.writes.emitted()
-        self.worker.watcher.touch(self.id, eager_only=True)
+        self._check_drained()
 
-    def stragglers(self) -> dict[str, Future[LateOutcome]]:
-        """The outcomes that stopping now would lose: those not yet taken, and those to come."""
-        found: dict[str, Future[LateOutcome]] = {}
-        for step in self._outcomes:
-            if step.call in self.calls.task_calls and step.kind is not Kind.WITHDRAWN:
-                found[step.call] = Future()
-                found[step.call].set_result((step.at, step.kind, step.data))
-        for task_call in self.calls.task_calls.values():
-            if (late := task_call.detach_body()) is not None:
-                found[task_call.id] = late
-        return found
+    def _check_drained(self) -> None:
+        run = self.context
+        if self.lifecycle.accepts(Trigger.DRAINED) and self._pending_release.is_ready:
+            self.lifecycle.fire(Trigger.DRAINED)
+            seq, cursor = run.writes.seq, run.stream_buffer.next_cursor
+            entries, self._last_update = self._pending_release.conclude(seq, cursor, run.now())
+            for entry in entries:
+                run.append(entry)
+            run.writes.flush()
 
-    def unload(self) -> None:
-        """Stop the tasks and unwind the machines, keeping nothing that this leads them to do."""
-        self._publish_emits()
-        self.live = False
-        self.calls.stop()
-        machines, self.machines = self.machines, {}
-        for context in reversed(machines.values()):
-            context.machine.close()
-        self._chores.clear()
-        self._outcomes.clear()
-        self.access.driver.timers.clear(self.process)
+    def stop_draining(self) -> None:
+        """The engine is closing. Once all else is committed, wait no more for detached bodies."""
+
+        def committed() -> None:
+            if self.lifecycle.phase is Phase.DRAINING:
+                self.give_up()
+
+        self.context.writes.when_committed(committed)
+
+    def give_up(self) -> None:
+        """The engine is closing, and cannot wait for the last commit or the detached bodies."""
+        run = self.context
+        if self.lifecycle.accepts(Trigger.RELEASE):
+            self._drain(Trigger.RELEASE, self._row_writer.released(is_waiting=False))
+        if not self.lifecycle.accepts(Trigger.GIVE_UP):
+            return
+        parts = run.writes.abandon()
+        if self.lifecycle.phase is Phase.ENDING:
+            # The last entry goes with changes to other rows, so the next owner ends the run afresh.
+            next(part for part in reversed(parts) if part.entries).entries.pop()
+        is_behind = any(part.entries for part in parts)
+        if self.lifecycle.phase is Phase.DRAINING:
+            fence = Fence(self.id, self.row.owner, self.row.epoch)
+            place = None if is_behind else (run.writes.seq, run.stream_buffer.next_cursor)
+            self._owner.retain(RetainedRun(self._pending_release, fence, place))
+        if is_behind:
+            _log.error(
+                "Run %r has steps that could not be committed. They are repeated unless this "
+                "process is the next to take up the run.",
+                self.id,
+            )
+        unsaved.keep(run.access.store, self.row, parts)
+        self._close(Trigger.GIVE_UP)
+
+    def abandon(self) -> None:
+        """Stop as a crash would. The worker is not told."""
+        if self.lifecycle.accepts(Trigger.ABANDON):
+            self._stop(Trigger.ABANDON)
+            self.context.writes.abandon()
+
+    def _stop(self, trigger: Trigger) -> dict[str, Future[LateOutcome]]:
+        """Fire a trigger that stops the workflow's code. Returns the bodies that this detaches."""
+        was_stopped = self.lifecycle.is_stopped
+        self.lifecycle.fire(trigger)
+        if was_stopped:
+            return {}
+        bodies = self._stepper.detach_bodies() if self.lifecycle.is_stopped else {}
+        self._stepper.unload()
+        self._owner.idle_changed(self.id, False)
+        # These end any wait in `_await_turn_to_load`.
+        if self._recovery is not None and self.lifecycle.is_stopped:
+            self._recovery.end()
+        if self._unsaved is not None:
+            self._unsaved.set()
+        return bodies
+
+    def _close(self, trigger: Trigger) -> None:
+        self._stop(trigger)
+        self.context.writes.abandon()
+        self._owner.closed(self.row, self.lifecycle.has_ended)
+
+    # What the write buffer asks and tells.
+
+    def row_operations(self) -> tuple[list[Operation], list[Operation]]:
+        if self._last_update is None:
+            return [], self._row_writer.take_changes()
+        if self.lifecycle.phase is not Phase.ENDING:
+            return [], [self._last_update]
+        inbox, last = self._stepper.inbox, self._last_entry
+        # No message may arrive unseen, since it may have to be passed on or its sender woken.
+        return [ExpectMail(self.id, inbox.seen)], [
+            *inbox.forward_unread(last.kind is Kind.COMPLETED),
+            *end_notifications(self.row, last, self.context.call_records.dependants),
+            self._last_update,
+        ]
+
+    def committed(self, operations: list[Operation]) -> None:
+        if not operations:
+            return
+        watcher = self._owner.watcher
+        for operation in operations:
+            if isinstance(operation, Post):
+                watcher.posted(operation.run)
+            elif isinstance(operation, Create):
+                watcher.posted(operation.row.id)
+        if operations[-1] is not self._last_update:
+            watcher.touch(self.id, eager_only=not isinstance(operations[-1], Update))
+        elif self.lifecycle.accepts(Trigger.COMMITTED):
+            self._close(Trigger.COMMITTED)
+            if (last := self.ending) is not None:
+                _log.info("Run %r of %s %s", self.id, self.row.lane.workflow, last.kind)
+                if self.context.trace:
+                    self.context.trace.ended(last.kind, last.data, last.now)
+
+    def refused(self, reason: Refusal) -> None:
+        if self.lifecycle.is_closed:
+            return
+        if reason == "changed":
+            self._stepper.inbox.fetch()
+        else:
+            _log.warning("Run %r has gone to another worker, so it stops here", self.id)
+            self._close(Trigger.FENCED)
+
+    def store_failed(self, error: Exception, failures: int) -> float:
+        store_retry.log_failure(self.id, error, failures)
+        if store_retry.is_outage(self.context.access, failures):
+            self._owner.watcher.fail(self.row, error)
+            if self.lifecycle.is_stopped and self._owner.draining:
+                self.give_up()
+        return store_retry.pause_after(failures)

@@ -45,7 +45,8 @@ class Owner(Protocol):
     def row_operations(self) -> tuple[list[Operation], list[Operation]]:
         """Guards to put first in the next batch, and changes to put last."""
 
-    def committed(self, operations: list[Operation]) -> None: ...
+    def committed(self, operations: list[Operation]) -> None:
+        """A batch with these operations, besides its entries and guards, has been committed."""
 
     def refused(self, reason: Refusal) -> None: ...
 
@@ -110,6 +111,16 @@ class WriteBuffer:
     def is_empty(self) -> bool:
         return not (self._dirty or self._closed or self._stream_buffer.unwritten)
 
+    def start_at(self, seq: int) -> None:
+        self.seq = seq
+
+    def set_mode(self, mode: str) -> None:
+        self.mode = mode
+
+    def confirm(self, asked: float) -> None:
+        """A read that began at this monotonic time has shown that this worker owns the run."""
+        self.confirmed = asked
+
     def append(self, entry: Entry) -> None:
         part, text = self._open, seal(entry)
         if not part.entries:
@@ -124,7 +135,7 @@ class WriteBuffer:
         self.changed()
 
     def between_steps(self) -> None:
-        """Here is a point at which a commit may end: nothing so far needs what follows."""
+        """Called where a commit may end, because nothing so far depends on what follows."""
         if self._open.size + self._stream_buffer.unwritten_bytes >= PART_BYTES:
             self._close_part()
             self.flush()

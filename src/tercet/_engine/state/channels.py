@@ -196,6 +196,10 @@ class ChannelState:
             self.remove(message)
         return True
 
+    def take_admitted(self) -> list[Message]:
+        admitted, self.admitted = self.admitted, []
+        return admitted
+
     def open_wait(
         self, call: str, conditions: Sequence[Condition], all: bool, at: float, now: float
     ) -> None:

@@ -49,6 +49,9 @@ class EventBuffer:
         #: The cursors of items that may not be shown before they are committed.
         self._needing_commit: list[int] = []
 
+    def count_readers(self, change: int) -> None:
+        self.readers += change
+
     def add(self, item: Entry | Emitted, needs_commit: bool = False) -> None:
         self._items.append(item)
         if needs_commit:

@@ -18,7 +18,6 @@ from typing import ParamSpec, Protocol, TypeVar
 import anyio
 import anyio.to_thread
 
-from tercet._engine.aio.backend import Flag
 from tercet._engine.aio.driver import Driver
 from tercet._engine.state.run_state import secrecy_of
 from tercet._engine.storage.group_commit import CommitRequest, GroupCommit, Result
@@ -61,8 +60,6 @@ class StoreAccess:
         self._writers: dict[Writer, None] = {}
         #: Whether a commit is in flight in a thread.
         self._writing = False
-        #: Set by `finish`, to hear of the end of each commit.
-        self._finishing: Flag | None = None
         self._committer = GroupCommit.join(store)
         self._limiter: anyio.CapacityLimiter | None = None
 
@@ -108,16 +105,12 @@ class StoreAccess:
 
     async def finish(self) -> None:
         """Give writes that nobody waits for a moment to be done."""
-        self._finishing = Flag(self.loop)
         with self.loop.library.move_on_after(1):
-            while self._writers or self._writing:
-                await self._finishing.wait()
+            await self.driver.until(lambda: not (self._writers or self._writing))
 
     def _commit(self) -> None:
         if self._writing:
             return
-        if self._finishing is not None:
-            self._finishing.set()
         wanted, self._writers = self._writers, {}
         writers, batches = [], []
         for writer in wanted:
@@ -150,8 +143,6 @@ class StoreAccess:
             self.driver.at_end_of_pass(self._commit)
         for writer, result in zip(writers, results, strict=True):
             writer.written(result)
-        if self._finishing is not None:
-            self._finishing.set()
 
     def close(self) -> None:
         self.closed = True

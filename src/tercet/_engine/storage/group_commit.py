@@ -1,8 +1,8 @@
-"""Group commit among all the links of one process to one store object.
+"""Group commit among all of a process's engines and clients that use one store object.
 
-Each call of a graph opens its own engine, so a busy server has hundreds of links. One commit is in
-flight at a time, in a thread, and whatever they hand in meanwhile shares the next. A link hands in
-one parcel at a time, so its writes stay in order.
+Each call of a graph opens its own engine, so a busy server has hundreds of them. One commit is in
+flight at a time, in a thread, and whatever they hand in meanwhile shares the next. Each hands in
+one `CommitRequest` at a time, so its writes stay in order.
 """
 
 from __future__ import annotations
@@ -43,7 +43,7 @@ class GroupCommit:
         self._seconds = 0.0
         #: The author of the last commit, if it had only one.
         self._last: object = None
-        #: By thread, who is behind the commit that it is making: one link, or one for each run.
+        #: By thread, who is behind the commit that it is making: one author, or one for each run.
         self._authors: dict[int, object] = {}
 
     def forget_threads(self) -> None:
@@ -121,7 +121,7 @@ class GroupCommit:
             start_thread_soon(self._write_queued, self._deliver, "tercet commit")
 
 
-#: By the id of its store, for as long as it has a link.
+#: By the id of its store, for as long as it has a user.
 _committers: dict[int, GroupCommit] = {}
 _joining = threading.Lock()
 
@@ -144,7 +144,7 @@ def _report(reports: list[tuple[CommitRequest, list[Result]]]) -> None:
 
 
 def _sole_authors(requests: list[CommitRequest]) -> dict[str, object]:
-    """For each run that the parcels touch, whose parcel that is, or None if it is several."""
+    """For each run that the requests touch, the request's author, or None if there are several."""
     authors: dict[str, object] = {}
     for author, batches, _, _ in requests:
         for batch in batches:

@@ -1,7 +1,7 @@
 """A small JSON value in the store that many workers read and replace, one at a time.
 
 A document's version starts again when it is deleted, so a stale writer could match the version of
-a later one. A register therefore lives in a document whose name is never used twice, beside an
+a later one. The value therefore lives in a document whose name is never used twice, beside an
 empty one that keeps two workers from creating it at once.
 """
 
@@ -20,7 +20,7 @@ from tercet.stores._protocol import Document, Operation, Put
 
 @attrs.frozen
 class VersionedValue:
-    """The register as it was when last seen. With version 0 it did not exist."""
+    """The value as it was when last seen. With version 0 it did not exist."""
 
     folder: str
     life: str
@@ -42,9 +42,9 @@ class VersionedValue:
     def change(
         self, access: StoreAccess, value: Json, run: str | None = None
     ) -> tuple[VersionedValue, list[Operation]]:
-        """The register with another value, or deleted if that is None, and how to write it.
+        """The result of storing `value`, or of deleting if that is None, and the batch for it.
 
-        The write is refused with "changed" unless the register is still as it was seen.
+        The write is refused with "changed" unless the value is still as it was seen.
         """
         name = self.folder + self.life
         if value is None:

@@ -12,7 +12,7 @@ from typing import Protocol
 
 from trio.lowlevel import enable_ki_protection
 
-from tercet._engine.aio.backend import Flag
+from tercet._engine.aio.backend import Flag, Loop
 from tercet._engine.storage.access import StoreAccess
 from tercet._errors import StoreError
 from tercet.stores._protocol import WORK, RunRow
@@ -21,7 +21,7 @@ _log = logging.getLogger("tercet")
 
 
 class Owner(Protocol):
-    """The worker, as far as watching goes."""
+    """What the watcher tells the worker."""
 
     @property
     def runs(self) -> Mapping[str, object]: ...
@@ -34,18 +34,29 @@ class Owner(Protocol):
 
 
 class Watch(Flag):
-    #: Whether to wake on any write to the run, rather than only on a change to its row.
-    eager = False
-    #: Whether the watcher would have a test engine's clock jump while it waits.
-    lets_time_pass = True
-    #: Whether `wait` raises when this engine cannot store the run's progress.
-    raises = True
-    failure: StoreError | None = None
+    """Wakes one waiter when a run may have changed."""
+
+    def __init__(self, loop: Loop, eager: bool, raises: bool, lets_time_pass: bool) -> None:
+        super().__init__(loop)
+        #: Whether to wake on any write to the run, rather than only on a change to its row.
+        self.eager = eager
+        #: Whether a test engine's clock may jump while this is awaited.
+        self.lets_time_pass = lets_time_pass
+        self._raises = raises
+        self._failure: StoreError | None = None
+
+    def fail(self, run_id: str, error: Exception) -> None:
+        """The run's progress cannot be stored. If this watch `raises`, its next wait says so."""
+        if self._raises:
+            message = f"Run {run_id!r} cannot go on until its store works again: {error}"
+            self._failure = StoreError(message)
+            self._failure.__cause__ = error
+            self.set()
 
     async def wait(self) -> None:
         await super().wait()
-        if self.failure is not None:
-            failure, self.failure = self.failure, None
+        if self._failure is not None:
+            failure, self._failure = self._failure, None
             raise failure
 
 
@@ -61,16 +72,20 @@ class Watcher:
         self._flag = Flag(access.loop)
         self._unsubscribe: Callable[[], None] | None = None
 
+    def report_to(self, owner: Owner) -> None:
+        self.owner = owner
+
     def __iter__(self) -> Iterator[Watch]:
         for watches in self._watches.values():
             yield from watches
 
     @contextlib.contextmanager
-    def watch(self, run_id: str, eager: bool = False) -> Iterator[Watch]:
-        """Open it before reading the run, so that no change falls in between."""
+    def watch(
+        self, run_id: str, eager: bool = False, raises: bool = True, lets_time_pass: bool = True
+    ) -> Iterator[Watch]:
+        """Open the watch before reading the run, so that no change falls in between."""
         self._access.check_process()
-        watch = Watch(self._access.loop)
-        watch.eager = eager
+        watch = Watch(self._access.loop, eager, raises, lets_time_pass)
         self._watches.setdefault(run_id, []).append(watch)
         try:
             yield watch
@@ -90,12 +105,7 @@ class Watcher:
         """The store fails for this run. Tell those who wait for it, its parent or its root."""
         for run_id in {row.id, row.parent or row.id, row.group}:
             for watch in self._watches.get(run_id, ()):
-                if watch.raises:
-                    watch.failure = StoreError(
-                        f"Run {row.id!r} cannot go on until its store works again: {error}"
-                    )
-                    watch.failure.__cause__ = error
-                    watch.set()
+                watch.fail(row.id, error)
 
     def posted(self, run_id: str) -> None:
         """This process has sent the run a message, or made it due."""

@@ -1,8 +1,8 @@
-"""Stragglers: bodies that still work in a thread or on an executor when their run stops here.
+"""Detached bodies: those that still work in a thread or on an executor when their run stops here.
 
 They cannot be interrupted, so freeing the run would let another worker repeat them meanwhile. The
 run therefore keeps its owner until they end, and their outcomes are journaled for the next owner.
-While the engine is open, the loaded run sees to that. Afterwards a `LeaseKeeper` does.
+While the engine is open, `LoadedRun` sees to that. Afterwards a `LeaseKeeper` does, in a thread.
 """
 
 from __future__ import annotations
@@ -35,15 +35,15 @@ _EXITING = 1.0
 
 @attrs.frozen
 class PendingRelease:
-    """A run that is to be freed by `update` once its stragglers have ended."""
+    """A run that is to be freed by `update` once its detached bodies have ended."""
 
     update: Update
     #: By call id. A future is cancelled if nobody is to wait for it any longer.
-    stragglers: dict[str, Future[LateOutcome]]
+    bodies: dict[str, Future[LateOutcome]]
 
     @property
     def is_ready(self) -> bool:
-        return all(future.done() for future in self.stragglers.values())
+        return all(future.done() for future in self.bodies.values())
 
     def conclude(self, seq: int, cursor: int, now: float) -> tuple[list[Entry], Update]:
         """The entries for the outcomes so far, and the update that goes with them."""
@@ -53,7 +53,7 @@ class PendingRelease:
             place = len(entries)
             entries.append(Entry(seq + place, kind, min(at, now), now, cursor + place, call, data))
 
-        for call, future in self.stragglers.items():
+        for call, future in self.bodies.items():
             if future.done() and not future.cancelled() and (late := future.result()):
                 at, kind, data = late
                 add(kind, at, call, data)
@@ -68,7 +68,9 @@ class PendingRelease:
 
 @attrs.frozen
 class RetainedRun:
-    release_plan: PendingRelease
+    """A run that keeps its owner after the engine has closed."""
+
+    release: PendingRelease
     fence: Fence
     #: The number and the cursor of the run's next entry. None if earlier entries are uncommitted.
     place: tuple[int, int] | None
@@ -91,7 +93,7 @@ class LeaseKeeper:
 
     def start(self) -> None:
         for run in self._runs:
-            for future in run.release_plan.stragglers.values():
+            for future in run.release.bodies.values():
                 future.add_done_callback(lambda _: self._news.set())
         with _lock:
             _lease_keepers.add(self)
@@ -126,15 +128,15 @@ class LeaseKeeper:
             self.store.close()
 
     def _write(self) -> None:
-        leaving = [run for run in self._runs if self._exiting or run.release_plan.is_ready]
+        leaving = [run for run in self._runs if self._exiting or run.release.is_ready]
         # A batch that is repeated after a failure is refused by its fence.
         self.store.write([[self._lease], *map(self._freeing, leaving)])
         gone = {run.fence for run in leaving}
         self._runs = [run for run in self._runs if run.fence not in gone]
 
     def _freeing(self, run: RetainedRun) -> list[Operation]:
-        now, is_ready = self._clock(), run.release_plan.is_ready
-        entries, update = run.release_plan.conclude(*(run.place or (0, 0)), now)
+        now, is_ready = self._clock(), run.release.is_ready
+        entries, update = run.release.conclude(*(run.place or (0, 0)), now)
         if not is_ready and update.status is Status.PENDING:
             update = attrs.evolve(update, wake_at=now + _EXITING)
         if not (entries and run.place):
@@ -147,7 +149,7 @@ _lock = threading.Lock()
 
 
 def close_when_unneeded(store: Store) -> None:
-    """Close a store that one engine opened: now, or else when that engine's keeper is done."""
+    """Close a store that one engine opened: now, or when that engine's `LeaseKeeper` is done."""
     with _lock:
         for lease_keeper in _lease_keepers:
             if lease_keeper.store is store:
@@ -157,7 +159,7 @@ def close_when_unneeded(store: Store) -> None:
 
 
 def free_before_exit() -> None:
-    """The stragglers are about to end with the process, so their runs need not await the lease."""
+    """Free the retained runs now, since their detached bodies are about to end with the process."""
     for lease_keeper in list(_lease_keepers):
         lease_keeper.free_now()
 

@@ -5,15 +5,13 @@ Cancelling waits until the body has really ended, and a body that ends with a va
 
 from __future__ import annotations
 
-import contextlib
 import contextvars
 import functools
 import threading
-import time
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from types import CoroutineType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import outcome
 import sniffio
@@ -23,14 +21,13 @@ from tercet._dsl.context import BRIDGE, IN_SIDE_THREAD
 from tercet._dsl.signatures import is_async
 from tercet._engine.aio.backend import Loop
 from tercet._engine.aio.bridge import BlockingCall, call_on
-from tercet._errors import StoreError
+from tercet._engine.aio.thread_pool import ThreadPool
+from tercet._engine.tasks.nested_calls import TaskContext
+from tercet._engine.tasks.own_loop import run_until
+from tercet._engine.tasks.runner import TaskRunner
 from tercet._journal.codec import Json
 from tercet._journal.entries import Kind
 from tercet._machine import cleanup
-
-if TYPE_CHECKING:
-    from tercet._engine.run.loaded_run import LoadedRun
-    from tercet._engine.tasks.nested_calls import TaskContext
 
 
 class ThreadCancelled(BaseException):
@@ -46,57 +43,50 @@ class Dumped(NamedTuple):
 
 # Ctrl-C must be able to break a body that blocks the loop.
 @disable_ki_protection
-async def run_body(context: TaskContext, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    task_call = context.task_call
-    task, worker = task_call.task, task_call.run.worker
-    if time.monotonic() - task_call.run.writes.confirmed >= worker.lease.seconds / 2:
-        await _check_ownership(task_call.run)
+async def run_body(
+    runner: TaskRunner, context: TaskContext, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    task, owner = context.task_call.task, context.task_call.owner
+    if owner.is_ownership_in_doubt():
+        # A process that was frozen must not start a task that the run's new owner may have done.
+        await owner.confirm_ownership()
     function, awaits = task.function, task._is_async
-    if stand_in := worker.stand_ins.get(task.name):
+    if stand_in := runner.stand_ins.get(task.name):
         function, awaits = stand_in, is_async(stand_in)
-    elif task.executor is not None and (executor := await worker.executors.resolve(task.executor)):
-        return await _run_on(executor, context, args, kwargs)
+    elif task.executor is not None and (executor := await runner.remote().resolve(task.executor)):
+        return await _run_on(executor, runner, context, args, kwargs)
     if not awaits:
-        result = await _Thread(context, functools.partial(function, *args, **kwargs)).run()
+        result = await _Thread(
+            context, functools.partial(function, *args, **kwargs), runner.thread_pool
+        ).run()
         if not isinstance(result, CoroutineType):
             return result
         # An `async def` behind a plain decorator or a lambda.
         function, args, kwargs = _finish, (result,), {}
-    loop = worker.access.loop
+    loop = runner.access.loop
     if task.backend is None or task.backend == loop.backend:
-        context.root = loop.current_task()
+        context.runs_on(loop.current_task())
         return await function(*args, **kwargs)
 
     async def on_the_other_backend() -> Any:
-        context.root = Loop().current_task()
+        context.runs_on(Loop().current_task())
         return await function(*args, **kwargs)
 
-    return await call_on(worker.side_loop(), on_the_other_backend)
-
-
-async def _check_ownership(run: LoadedRun) -> None:
-    """A process that was frozen must not start a task that the run's new owner may have done."""
-    access, asked = run.access, time.monotonic()
-    with contextlib.suppress(StoreError):
-        rows = await run.lifecycle.persist(lambda: access.read(access.store.get, [run.id]))
-        if run.id in rows and rows[run.id].epoch == run.row.epoch:
-            run.writes.confirmed = asked
-            return
-    if not run.stopped:
-        access.driver.soon(functools.partial(run.lifecycle.refused, "fenced"))
-    await access.loop.library.sleep_forever()
+    return await call_on(runner.side_loop(), on_the_other_backend)
 
 
 async def _run_on(
-    executor: Any, context: TaskContext, args: Sequence[Any], kwargs: dict[str, Any]
+    executor: Any,
+    runner: TaskRunner,
+    context: TaskContext,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
 ) -> Any:
-    from tercet._engine.executors.remote_task import run_on_executor, run_until
-
     task = context.task_call.task
     if not isinstance(executor, ThreadPoolExecutor):
-        return Dumped(*await run_on_executor(context, executor, args, kwargs))
+        return Dumped(*await runner.remote().run_task(context, executor, args, kwargs))
     body = functools.partial(task.function, *args, **kwargs)
-    backend = task.backend or context.task_call.run.access.loop.backend
+    backend = task.backend or context.task_call.access.loop.backend
 
     def on_its_own_loop() -> Any:
         BRIDGE.set(None)
@@ -113,13 +103,15 @@ async def _finish(coroutine: Awaitable[Any]) -> Any:
 
 
 class _Thread:
+    """One blocking body in a thread, and the bridge by which it makes durable calls."""
+
     def __init__(
-        self, context: TaskContext, body: Callable[[], Any], pool: ThreadPoolExecutor | None = None
+        self, context: TaskContext, body: Callable[[], Any], pool: ThreadPool | ThreadPoolExecutor
     ) -> None:
         self._pool = pool
         self._context = context
         self._body = body
-        self._loop = context.task_call.run.access.loop
+        self._loop = context.task_call.access.loop
         self._ended = self._loop.library.Event()
         self._outcome: outcome.Outcome[Any] | None = None
         self._lock = threading.Lock()
@@ -137,9 +129,9 @@ class _Thread:
     async def _in_thread(self) -> None:
         task_call, ended = self._context.task_call, self._ended
         main = functools.partial(contextvars.copy_context().run, self._main)
-        if self._pool is None:
+        if isinstance(self._pool, ThreadPool):
             await task_call.take_thread()
-            task_call.run.worker.thread_pool.start(main, ended.set)
+            self._pool.start(main, ended.set)
             await ended.wait()
             return
         future = self._pool.submit(main)
@@ -150,7 +142,7 @@ class _Thread:
 
     async def run(self) -> Any:
         task_call = self._context.task_call
-        task_call.detach = self._detach
+        task_call.set_detach(self._detach)
         try:
             await self._in_thread()
         except self._loop.cancelled:
@@ -164,9 +156,9 @@ class _Thread:
             if self._outcome is None or isinstance(error, ThreadCancelled | self._loop.cancelled):
                 raise
         finally:
-            # No thread may begin the body now, as one could if none was to be had at first.
+            # If no thread could be started, the body is still queued. It must not begin now.
             self._cancelled = True
-            task_call.detach = None
+            task_call.set_detach(None)
             task_call.give_up_thread()
         assert self._outcome is not None
         return self._outcome.unwrap()
@@ -202,9 +194,9 @@ class _Thread:
         async def on_the_loop() -> Any:
             BRIDGE.set(None)
             IN_SIDE_THREAD.set(is_side_thread)
-            # What it waits for may need a thread too.
+            # What the call waits for may need a thread too.
             self._context.task_call.give_up_thread()
-            self._context.root = self._loop.current_task()
+            self._context.runs_on(self._loop.current_task())
             return await function()
 
         if self._cancelled:

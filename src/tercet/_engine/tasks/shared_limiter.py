@@ -1,35 +1,33 @@
-"""A `Limit` across every worker on a store: one register for each name and key that is in use.
+"""A `Limit` across every worker on a store, kept in one `VersionedValue` per name and key in use.
 
-The register holds a line of tickets, of which the first `concurrent` have a place, and the time at
+The value holds a queue of tickets, of which the first `concurrent` have a slot, and the time at
 which the next attempt may start. A ticket names its run's owner and epoch, so it is void as soon as
-that worker loses the run, and needs no heartbeat. A worker puts only a few tickets in the line and
-books only the next moment's starts, so that one with a long backlog cannot starve the others.
+that worker loses the run, and needs no heartbeat. A worker puts only a few tickets in the queue and
+books only the next moment's starts, so that a worker with a long backlog cannot starve the others.
 """
 
 from __future__ import annotations
 
 import contextvars
-import functools
 import itertools
 import logging
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from tercet._dsl.options import Limit
 from tercet._engine.aio.backend import Flag
+from tercet._engine.storage.access import StoreAccess
 from tercet._engine.storage.versioned_value import VersionedValue
+from tercet._engine.tasks.events import MarkRunning
+from tercet._engine.tasks.owner import AttemptOwner, Tracker
 from tercet._errors import TercetError
-
-if TYPE_CHECKING:
-    from tercet._engine.run.loaded_run import LoadedRun
-    from tercet._engine.worker.worker import Worker
 
 _log = logging.getLogger("tercet")
 
 #: A worker books at most this many seconds' worth of starts at a time.
 _BOOKING = 0.1
 #: A wait of more seconds than this shows in the run's status.
-_A_WHILE = 0.25
+_STALL_SECONDS = 0.25
 
 
 class Ticket(NamedTuple):
@@ -39,37 +37,69 @@ class Ticket(NamedTuple):
     epoch: int
 
 
-class SharedLimiter:
-    """One attempt's way through."""
+class SharedLimits:
+    """One worker's side of all the shared limits."""
 
-    def __init__(self, limit: Limit, key: str, run: LoadedRun) -> None:
-        worker, row = run.worker, run.row
-        self.ticket = Ticket(worker.access.token(6), row.id, worker.lease.worker, row.epoch)
+    def __init__(self, access: StoreAccess, worker_id: str, poll: float) -> None:
+        self.access = access
+        self.worker_id = worker_id
+        self.poll = poll
+        #: Set once the worker is stopping, after which no new attempt is let through.
+        self.draining = False
+        #: By the limit's name and key.
+        self.queues: dict[tuple[str, str], LimitQueue] = {}
+
+    def queue_for(self, name: tuple[str, str]) -> LimitQueue:
+        if name not in self.queues:
+            self.queues[name] = LimitQueue(name, self)
+        return self.queues[name]
+
+    def forget(self, name: tuple[str, str]) -> None:
+        del self.queues[name]
+
+    def drain(self) -> None:
+        self.draining = True
+
+    @property
+    def has_stale_tickets(self) -> bool:
+        return any(queue.has_stale_tickets for queue in self.queues.values())
+
+
+class SharedLimiter:
+    """One attempt's way through a shared limit."""
+
+    def __init__(
+        self, limit: Limit, key: str, limits: SharedLimits, owner: AttemptOwner, tracker: Tracker
+    ) -> None:
+        self.ticket = Ticket(
+            limits.access.token(6), owner.row.id, limits.worker_id, owner.row.epoch
+        )
         self.is_rated = True
         self.starts_at = 0.0
-        self.admitted = worker.access.loop.library.Event()
+        self.admitted = limits.access.loop.library.Event()
         self._limit = limit
         self._name = (limit.name, key)
-        self._worker = worker
-        self._run = run
+        self._limits = limits
+        self._owner = owner
+        self._tracker = tracker
 
     async def acquire(self, resuming: bool) -> None:
-        worker, access = self._worker, self._worker.access
+        limits, access = self._limits, self._limits.access
         library = access.loop.library
         if resuming and self._limit.concurrent is None:
             return
         self.is_rated = not resuming
         self.admitted = library.Event()
-        line = worker.lines.get(self._name) or LimitQueue(self._name, worker)
-        line.join(self, self._limit)
+        queue = limits.queue_for(self._name)
+        queue.join(self, self._limit)
         # A worker that is stopping need not wait for an attempt that has not begun.
         access.driver.count_executing(-(not resuming))
         try:
-            with library.move_on_after(_A_WHILE) as patience:
-                await self._turn()
+            with library.move_on_after(_STALL_SECONDS) as patience:
+                await self._wait_for_slot()
             if patience.cancelled_caught:
                 await self._stall()
-            if worker.draining and not resuming:
+            if limits.draining and not resuming:
                 self.release()
                 await library.sleep_forever()
         except BaseException:
@@ -78,40 +108,44 @@ class SharedLimiter:
         finally:
             access.driver.count_executing(not resuming)
 
-    async def _turn(self) -> None:
-        loop = self._worker.access.loop
+    def admit(self, starts_at: float) -> None:
+        """The attempt has a slot, and may start at this time of the loop."""
+        self.starts_at = starts_at
+        self.admitted.set()
+
+    async def _wait_for_slot(self) -> None:
+        loop = self._limits.access.loop
         await self.admitted.wait()
         if self.starts_at > loop.time():
             await loop.library.sleep_until(self.starts_at)
 
     async def _stall(self) -> None:
         """Wait with the run pending, so that it is not blamed if its worker dies meanwhile."""
-        run = self._run
-        run.lifecycle.stalled += 1
-        run.wake()
+        self._tracker.count_stalled(1)
+        self._owner.wake()
         try:
-            await self._turn()
+            await self._wait_for_slot()
         finally:
-            run.lifecycle.stalled -= 1
-            run.wake()
-        running = run.access.loop.library.Event()
-        run.do(functools.partial(run.lifecycle.resume, running.set))
+            self._tracker.count_stalled(-1)
+            self._owner.wake()
+        running = self._limits.access.loop.library.Event()
+        self._owner.post(MarkRunning(running.set))
         await running.wait()
 
     def release(self) -> None:
-        if line := self._worker.lines.get(self._name):
-            line.leave(self)
+        if queue := self._limits.queues.get(self._name):
+            queue.leave(self)
 
 
 class LimitQueue:
-    """This worker's side of one register. It lasts while the worker has anything in it."""
+    """This worker's side of one limit. It lasts while the worker has tickets or bookings there."""
 
     _limit: Limit
 
-    def __init__(self, name: tuple[str, str], worker: Worker) -> None:
+    def __init__(self, name: tuple[str, str], limits: SharedLimits) -> None:
         self._name = name
-        self._worker = worker
-        self._access = access = worker.access
+        self._limits = limits
+        self._access = access = limits.access
         self._waiting: dict[SharedLimiter, None] = {}
         self._holding: dict[SharedLimiter, None] = {}
         # A guess, which saves a read where nobody else uses the limit.
@@ -123,15 +157,14 @@ class LimitQueue:
         self._booked_until = self._moved = 0.0
         self._checked = -math.inf
         self._purge_with: str | None = None
-        worker.lines[name] = self
         # Not in the context of the task that happens to come first.
         contextvars.Context().run(access.loop.group.start_soon, self._serve)
 
     @property
     def has_stale_tickets(self) -> bool:
-        """Whether the stored line still has some that this worker has given up."""
-        line, _ = self._stored.value or ([], 0)
-        mine = {each[0] for each in line if each[2] == self._worker.lease.worker}
+        """Whether the stored queue still has tickets that this worker has given up."""
+        queue, _ = self._stored.value or ([], 0)
+        mine = {each[0] for each in queue if each[2] == self._limits.worker_id}
         return bool(mine - {limiter.ticket.token for limiter in self._holding})
 
     def join(self, limiter: SharedLimiter, limit: Limit) -> None:
@@ -158,15 +191,17 @@ class LimitQueue:
                     return
                 _log.warning("Cannot reach the limit %r: %s", self._name[0], error)
                 self._is_current, pause = False, 1.0
+            # A worker that is stopping waits for its stale tickets to go.
+            self._access.driver.recheck()
             if pause is None:
-                del self._worker.lines[self._name]
+                self._limits.forget(self._name)
                 return
             if pause:
                 with library.move_on_after(pause):
                     await self._flag.wait()
 
     async def _settle(self) -> float | None:
-        """Bring the register up to date. Returns how long to leave it, or None if for good."""
+        """Bring the stored value up to date. Returns the seconds to pause, or None if done."""
         access = self._access
         if not self._is_current:
             before, self._stored = self._stored, await self._stored.reread(access)
@@ -174,40 +209,39 @@ class LimitQueue:
             if before.text != self._stored.text:
                 self._moved, self._wrote_last = access.loop.time(), False
         stored, next_start = self._stored.value or ([], 0)
-        line = self._arrange([Ticket(*each) for each in stored])
+        queue = self._arrange([Ticket(*each) for each in stored])
         now = access.clock()
         booked = max(0, self._booked_until - access.loop.time())
-        admitted, next_start = self._admit(line, next_start, now, may_book=not booked)
-        value = [[list(each) for each in line], next_start] if line or next_start > now else None
+        admitted, next_start = self._admit(queue, next_start, now, may_book=not booked)
+        value = [[list(each) for each in queue], next_start] if queue or next_start > now else None
         if value != self._stored.value:
-            # A register that its last user had no chance to delete is purged with a run.
+            # A value that its last user had no chance to delete is purged with a run.
             run = next((each.ticket.run for each in admitted), None)
-            self._purge_with = line[-1].run if line else run or self._purge_with
+            self._purge_with = queue[-1].run if queue else run or self._purge_with
             stored_value, batch = self._stored.change(access, value, self._purge_with)
             if await access.write(batch) is not None:
                 self._is_current = False
                 return 0
             self._stored, self._wrote_last = stored_value, True
         elif not admitted:
-            return await self._pause(line, next_start - now, booked)
+            return await self._pause(queue, next_start - now, booked)
         # In the loop's time, which a test's clock does not move.
         offset = access.loop.time() - access.clock()
         for limiter, start in admitted.items():
             if limiter in self._waiting:
                 self._holding[limiter] = self._waiting.pop(limiter)
-                limiter.starts_at = start + offset
+                limiter.admit(start + offset)
                 self._booked_until = max(self._booked_until, limiter.starts_at)
-                limiter.admitted.set()
         return 0
 
     def _arrange(self, stored: list[Ticket]) -> list[Ticket]:
-        """The line, without tickets that are given up or void, and with this worker's new ones."""
-        places = self._limit.concurrent
-        if places is None:
+        """The queue, without tickets that are given up or void, and with this worker's new ones."""
+        slots = self._limit.concurrent
+        if slots is None:
             return []
-        me = self._worker.lease.worker
+        me = self._limits.worker_id
         held = [limiter.ticket for limiter in self._holding]
-        mine = [*held, *(limiter.ticket for limiter in itertools.islice(self._waiting, places))]
+        mine = [*held, *(limiter.ticket for limiter in itertools.islice(self._waiting, slots))]
         kept, known = set(mine), set(stored)
         return [
             *(each for each in held if each not in known),
@@ -216,15 +250,15 @@ class LimitQueue:
         ]
 
     def _admit(
-        self, line: list[Ticket], next_start: float, now: float, may_book: bool
+        self, queue: list[Ticket], next_start: float, now: float, may_book: bool
     ) -> tuple[dict[SharedLimiter, float], float]:
-        """Who may go, and when, and the time of the next start after theirs."""
-        places, rate = self._limit.concurrent, self._limit.per_second
-        placed = set(line[:places])
+        """The attempts that may start, each with its time, and the time of the next start."""
+        slots, rate = self._limit.concurrent, self._limit.per_second
+        placed = set(queue[:slots])
         bookings = math.ceil(rate * _BOOKING) if rate and may_book else 0
         admitted = {}
-        for limiter in itertools.islice(self._waiting, places or bookings):
-            if places and limiter.ticket not in placed:
+        for limiter in itertools.islice(self._waiting, slots or bookings):
+            if slots and limiter.ticket not in placed:
                 break
             if not (rate and limiter.is_rated):
                 admitted[limiter] = now
@@ -234,16 +268,16 @@ class LimitQueue:
                 next_start = admitted[limiter] + 1 / rate
         return admitted, next_start
 
-    async def _pause(self, line: list[Ticket], until_next: float, booked: float) -> float | None:
-        access, worker = self._access, self._worker
-        now, poll = access.loop.time(), worker.settings.poll
-        others = [each for each in line if each.owner != worker.lease.worker]
+    async def _pause(self, queue: list[Ticket], until_next: float, booked: float) -> float | None:
+        access, limits = self._access, self._limits
+        now, poll = access.loop.time(), limits.poll
+        others = [each for each in queue if each.owner != limits.worker_id]
         if not self._waiting:
             if self._holding and self._limit.concurrent:
                 return math.inf
-            if others or until_next <= 0 or worker.draining or not self._wrote_last:
+            if others or until_next <= 0 or limits.draining or not self._wrote_last:
                 return None
-            # Stay to delete the register, unless someone else has used it by then.
+            # Stay to delete the value, unless another worker has used it by then.
             return until_next
         if booked:
             return booked
@@ -255,6 +289,6 @@ class LimitQueue:
             owners = {(row.id, row.owner, row.epoch) for row in rows.values()}
             self._void = {each for each in others if each[1:] not in owners}
             return 0
-        # The store does not announce documents. Look often while the line is moving.
+        # The store does not announce documents. Look often while the queue is moving.
         self._is_current = False
         return min(poll / 2, 0.002 + (now - self._moved) / 4)

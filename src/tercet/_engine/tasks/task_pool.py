@@ -1,14 +1,14 @@
-"""Carriers: the tasks of the engine's loop on which attempts run.
+"""The tasks of the engine's event loop on which attempts run.
 
-Starting a task and entering a cancel scope would be a third of a step's cost. So under trio a
-carrier whose attempt has returned, and has left no mark on it, waits a moment for another. Each
-attempt gets fresh context variables. asyncio cannot swap those, so there each has its own carrier.
+Starting a task and entering a cancel scope would be a third of a step's cost. So under trio, a task
+whose attempt has returned and has left it unchanged waits a moment for another attempt. Each
+attempt gets fresh context variables. asyncio cannot swap those, so there no task is reused.
 """
 
 from __future__ import annotations
 
 import contextvars
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from trio.lowlevel import (
     Abort,
@@ -18,24 +18,36 @@ from trio.lowlevel import (
     wait_task_rescheduled,
 )
 
+from tercet._engine.aio.driver import Driver
 from tercet._machine.runner import innermost_scope, is_unmarked
 
-if TYPE_CHECKING:
-    from tercet._engine.storage.access import StoreAccess
-    from tercet._engine.tasks.attempt import TaskCall
-
-#: Spare carriers are let go this often, in seconds.
+#: Spare tasks are ended this often, in seconds.
 _LINGER = 1.0
 
 
-class TaskPool:
-    def __init__(self, access: StoreAccess) -> None:
-        self.access = access
-        self.spare: dict[PooledTask, None] = {}
-        self.is_lingering = False
+class Work(Protocol):
+    """A `TaskCall`, as far as the pool goes."""
 
-    def start(self, task_call: TaskCall) -> Any:
-        """Begin the job's attempt, with the caller's context variables. Gives its cancel scope."""
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def context(self) -> object:
+        """None unless an attempt is under way."""
+
+    async def attempt(self, pooled_task: Any) -> Any: ...
+
+    def end(self, value: object, error: BaseException | None, withdrawn: bool) -> None: ...
+
+
+class TaskPool:
+    def __init__(self, driver: Driver) -> None:
+        self.driver = driver
+        self.spare: dict[PooledTask, None] = {}
+        self._will_dismiss = False
+
+    def start(self, task_call: Work) -> Any:
+        """Begin an attempt, with the caller's context variables. Gives its cancel scope."""
         name = f"task {task_call.name}"
         if self.spare:
             pooled_task, _ = self.spare.popitem()
@@ -43,24 +55,30 @@ class TaskPool:
             pooled_task.give(task_call)
         else:
             pooled_task = PooledTask(self, task_call)
-            self.access.loop.group.start_soon(pooled_task.run, name=name)
+            self.driver.loop.group.start_soon(pooled_task.run, name=name)
         return pooled_task.scope
 
+    def dismiss_later(self) -> None:
+        if not self._will_dismiss:
+            self._will_dismiss = True
+            self.driver.timers.set(self.dismiss, _LINGER)
+
     def dismiss(self) -> None:
-        self.is_lingering = False
+        """End the spare tasks."""
+        self._will_dismiss = False
         while self.spare:
             self.spare.popitem()[0].give(None)
 
 
 class PooledTask:
-    def __init__(self, task_pool: TaskPool, task_call: TaskCall) -> None:
-        self.scope = task_pool.access.loop.library.CancelScope()
+    def __init__(self, task_pool: TaskPool, task_call: Work) -> None:
+        self.scope = task_pool.driver.loop.library.CancelScope()
         self.task: Any = None
         self._pool = task_pool
-        self._task_call: TaskCall | None = task_call
+        self._task_call: Work | None = task_call
         self._is_asleep = False
 
-    def give(self, task_call: TaskCall | None) -> None:
+    def give(self, task_call: Work | None) -> None:
         self._task_call = task_call
         if self._is_asleep:
             self._is_asleep = False
@@ -68,7 +86,7 @@ class PooledTask:
 
     @enable_ki_protection
     async def run(self) -> None:
-        loop = self._pool.access.loop
+        loop = self._pool.driver.loop
         self.task = task = loop.current_task()
         value = error = None
         try:
@@ -93,18 +111,15 @@ class PooledTask:
             self._task_call.end(value, error, self.scope.cancelled_caught)
 
     def _pass_on(self, value: object) -> None:
-        """Report the value, already spare, since that may start the step that follows."""
+        """Report the value. The task is made spare first, since that may start the next step."""
         task_call, self._task_call = self._task_call, None
         assert task_call is not None
         self._pool.spare[self] = None
         task_call.end(value, None, False)
 
     def _sleep(self) -> Any:
-        task_pool = self._pool
-        if not task_pool.is_lingering:
-            task_pool.is_lingering = True
-            task_pool.access.driver.timers.set(task_pool.dismiss, _LINGER)
-        # The old one would keep the last attempt's run in memory.
+        self._pool.dismiss_later()
+        # The old context would keep the last attempt's run in memory.
         self.task.context = contextvars.Context()
         self._is_asleep = True
         return wait_task_rescheduled(self._abort)

@@ -13,7 +13,7 @@ import logging
 import sys
 import threading
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 import trio
@@ -23,15 +23,13 @@ from tercet._engine.aio.idle_probe import IdleProbe
 from tercet._engine.state.messages import RunDetail
 from tercet._engine.storage.access import StoreAccess
 from tercet._engine.tasks.nested_calls import TaskContext
+from tercet._engine.tasks.task_state import TaskState
 from tercet._errors import RunHeld, StoreError
 from tercet._journal import codec
 from tercet._limits import limits
 from tercet._machine.frames import running_at
 from tercet._machine.watchdog import is_debugged
 from tercet.stores._protocol import Fence, Lease, Status, Update
-
-if TYPE_CHECKING:
-    from tercet._engine.tasks.attempt import TaskCall
 
 _log = logging.getLogger("tercet")
 
@@ -58,26 +56,36 @@ class Heartbeat:
             self._root = sys.modules["asyncio"].get_running_loop()
         threading.Thread(target=self._beat, name="tercet heartbeat", daemon=True).start()
 
+    def loop_is_alive(self) -> float:
+        """Called on the loop. Returns the monotonic time."""
+        self.alive = time.monotonic()
+        return self.alive
+
+    def was_renewed(self, asked: float) -> None:
+        self.renewed = asked
+
     def stop(self) -> None:
         self._stopped.set()
 
     def _beat(self) -> None:
         seconds = self._lease.seconds
-        nap = seconds / 6
-        # Naps are counted, not timed, so that a process that was frozen is not taken for blocked.
-        seen, naps, is_held = (self.alive, self._blocker()), 0, False
-        while not self._stopped.wait(nap):
+        interval = seconds / 6
+        # Intervals are counted, not timed, so that a frozen process is not taken for blocked.
+        seen, intervals, is_held = (self.alive, self._blocker()), 0, False
+        while not self._stopped.wait(interval):
             now = time.monotonic()
             is_late = now - self.alive > seconds / 3
             before, seen = seen, (self.alive, task_call := self._blocker() if is_late else None)
-            naps, is_held = (naps + 1, is_held) if seen == before and is_late else (0, False)
+            intervals, is_held = (
+                (intervals + 1, is_held) if seen == before and is_late else (0, False)
+            )
             # The loop's own renewal reports a failing store.
             with contextlib.suppress(StoreError):
-                if naps == 2:
+                if intervals == 2:
                     advice = f" {_ADVICE}" if task_call else ""
                     said = self._describe(task_call, now - self.alive)
                     _log.warning("%s\nNo run on this engine can go on meanwhile.%s", said, advice)
-                is_due = naps * nap >= limits.blocked_loop_seconds
+                is_due = intervals * interval >= limits.blocked_loop_seconds
                 if task_call and is_due and not (is_held or is_debugged(self._access.loop.thread)):
                     self._hold(task_call, now - self.alive)
                     is_held = True
@@ -85,20 +93,20 @@ class Heartbeat:
                 if is_covered and now - self.renewed > seconds / 3:
                     self._access.store.write([[self._lease]])
 
-    def _blocker(self) -> TaskCall | None:
-        """The job whose body the loop is executing."""
+    def _blocker(self) -> TaskState | None:
+        """The task whose body the loop is executing."""
         context = IdleProbe(CURRENT).running_owner(self._root)
         return context.task_call if isinstance(context, TaskContext) else None
 
-    def _describe(self, task_call: TaskCall | None, seconds: float) -> str:
+    def _describe(self, task_call: TaskState | None, seconds: float) -> str:
         who = "Code outside any task"
         if task_call is not None:
-            who = f"Task {task_call.name!r} of {task_call.run.id!r}"
+            who = f"Task {task_call.name!r} of {task_call.owner.row.id!r}"
         where = running_at(sys._current_frames().get(self._access.loop.thread))
         return f"{who} has blocked the event loop for {seconds:.1f} s, at {where}"
 
-    def _hold(self, task_call: TaskCall, seconds: float) -> None:
-        access, row = self._access, task_call.run.row
+    def _hold(self, task_call: TaskState, seconds: float) -> None:
+        access, row = self._access, task_call.owner.row
         error = RunHeld(
             f"Run {row.id!r} is held (limits.blocked_loop_seconds): "
             f"{self._describe(task_call, seconds)}"

@@ -1,6 +1,6 @@
-"""Cron schedules: a register each, which any worker that serves the workflow may fire.
+"""Cron schedules: each is a `VersionedValue`. Any worker that serves its workflow may fire it.
 
-A firing starts the run and moves the register's `due` in one write, so it happens once whatever
+A firing starts the run and moves the schedule's `due` in one write, so it happens once whatever
 becomes of the run. Times that were all missed, with no worker there, make one run between them.
 """
 
@@ -10,14 +10,15 @@ import contextlib
 import heapq
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta, tzinfo
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 from zoneinfo import ZoneInfo
 
 import attrs
 
 from tercet._dsl.options import checked_name
+from tercet._dsl.workflows import Workflow
 from tercet._engine.state.creation import NewRun, new_run
 from tercet._engine.storage.access import StoreAccess
 from tercet._engine.storage.versioned_value import VersionedValue, values_in
@@ -25,9 +26,6 @@ from tercet._errors import CodecError, InvalidArgument
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet.stores._protocol import Batch, Document, Lane, Put
-
-if TYPE_CHECKING:
-    from tercet._engine.worker.worker import Worker
 
 _log = logging.getLogger("tercet")
 
@@ -176,12 +174,24 @@ def restoring(put: Put) -> tuple[str, Batch] | None:
     return what, [Put(folder, "", 0), put, Put(_STAMP, "")]
 
 
+class ScheduleOwner(Protocol):
+    """The worker that fires the schedules."""
+
+    @property
+    def served(self) -> Mapping[str, Workflow[..., Any]]: ...
+
+    def wants(self, lane: Lane) -> bool: ...
+
+    def look_for_work(self) -> None: ...
+
+
 class Schedules:
     """A worker's copy of the schedules."""
 
-    def __init__(self, worker: Worker) -> None:
+    def __init__(self, access: StoreAccess, worker: ScheduleOwner, poll: float) -> None:
         self._worker = worker
-        self._access = worker.access
+        self._access = access
+        self._poll = poll
         self._schedules: dict[str, tuple[VersionedValue, Schedule]] = {}
         self._stamp: list[Document] = []
         self._next_look = -math.inf
@@ -194,7 +204,7 @@ class Schedules:
         """Start the runs that are due, and return when the next one is."""
         access, worker = self._access, self._worker
         if self._next_look <= access.loop.time():
-            self._next_look = access.loop.time() + worker.settings.poll
+            self._next_look = access.loop.time() + self._poll
             stamp = await access.read(access.store.documents, _STAMP)
             if stamp != self._stamp:
                 stored_values = values_in(await access.read(access.store.documents, f"{_KIND}/"))

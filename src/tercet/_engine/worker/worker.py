@@ -1,40 +1,50 @@
-"""The worker: claims runs that are due, keeps its lease, and bounds how many it has loaded."""
+"""The worker: claims runs that are due, keeps its lease, and bounds how many it has loaded.
+
+It is the `RunOwner` of its loaded runs, and the `LocalRuns` of its engine's client.
+"""
 
 from __future__ import annotations
 
 import functools
 import logging
 import math
-import time
-from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 import attrs
 from trio.lowlevel import enable_ki_protection
 
-from tercet._dsl.primitives import Event
 from tercet._dsl.workflows import Workflow, find_workflow
-from tercet._engine.aio.backend import Loop
-from tercet._engine.aio.bridge import SideLoop
-from tercet._engine.aio.thread_pool import ThreadPool
+from tercet._engine.run.lifecycle import Phase
 from tercet._engine.run.loaded_run import LoadedRun
 from tercet._engine.state.batches import reopening
 from tercet._engine.state.creation import DEFAULT_QUEUE, PLACED, NewRun
 from tercet._engine.state.messages import RunDetail
+from tercet._engine.state.tracer import Tracer
 from tercet._engine.storage.access import StoreAccess
 from tercet._engine.storage.watcher import Watcher
 from tercet._engine.tasks.detached import LeaseKeeper, RetainedRun
-from tercet._engine.tasks.shared_limiter import LimitQueue
-from tercet._engine.tasks.task_pool import TaskPool
-from tercet._engine.worker.crash_throttle import CrashThrottle
+from tercet._engine.tasks.runner import TaskRunner
+from tercet._engine.tasks.shared_limiter import SharedLimits
+from tercet._engine.worker.crash_throttle import CrashThrottle, RecoverySlot
+from tercet._engine.worker.grace import let_tasks_finish
 from tercet._engine.worker.lease import Heartbeat
+from tercet._engine.worker.remote import RemoteRunner
 from tercet._engine.worker.schedules import Schedules
 from tercet._errors import JournalError, StoreError, TercetError
-from tercet.stores._protocol import Fence, Lane, Lease, Refusal, Retire, RunRow, Status, Update
-
-if TYPE_CHECKING:
-    from tercet._engine.executors.remote_child import RemoteChildScheduler
-    from tercet._engine.executors.submit import ExecutorRegistry
+from tercet._journal.commands import Spawn
+from tercet.stores._protocol import (
+    Fence,
+    Lane,
+    Lease,
+    Operation,
+    Post,
+    Refusal,
+    Retire,
+    RunRow,
+    Status,
+    Update,
+)
 
 _log = logging.getLogger("tercet")
 
@@ -46,9 +56,9 @@ _LAST_COMMITS = 15.0
 GRACE = 20.0
 #: How long a thread that was waiting in a durable call gets to unwind, once the grace is over.
 _UNWINDING = 0.2
-#: The longest that a worker with runs in hand lets others go first.
+#: The longest that a busy worker waits before it claims, so that less busy workers go first.
 _CLAIM_DELAY = 0.02
-#: A burst of runs is claimed in helpings that double between these, so that others get a share.
+#: A burst of runs is claimed in batches that double between these sizes, so that others get some.
 _CLAIM_SIZES = 8, 200
 
 
@@ -65,10 +75,12 @@ class Settings:
     grace: float = 0
     #: How long it waits for `def` tasks and `at_most_once` tasks, if that is longer.
     thread_grace: float = GRACE
-    #: Whether it then waits for threads to end, rather than leave their runs to a `Keeper`.
+    #: Whether it then waits for threads to end, rather than leave their runs to a `LeaseKeeper`.
     waits_for_detached: bool = False
     #: Whether a thread renews the lease when the loop is late, and reports what blocks it.
     heartbeat: bool = False
+    #: Set for an engine on an executor: the id under which the submitting worker claimed its run.
+    worker_id: str | None = None
     #: Take only the runs of this group.
     group: str | None = None
     #: If False, machines step and answer calls, but no task's body starts.
@@ -80,53 +92,70 @@ class Settings:
 
 
 class Worker:
-    def __init__(self, access: StoreAccess, watcher: Watcher, settings: Settings) -> None:
+    def __init__(
+        self,
+        access: StoreAccess,
+        watcher: Watcher,
+        settings: Settings,
+        tracer: Tracer,
+        make_remote: Callable[[Worker], RemoteRunner],
+    ) -> None:
+        """`make_remote` is called when a task or a child first needs an executor."""
         self.access = access
         self.watcher = watcher
         self.settings = settings
-        self.lease = Lease(access.token(8), settings.lease)
+        self.tracer = tracer
+        self.lease = Lease(settings.worker_id or access.token(8), settings.lease)
         self.runs: dict[str, LoadedRun] = {}
+        #: By name, the workflows whose runs this worker takes, along with their children.
         self.served: dict[str, Workflow[..., Any]] = {}
-        #: Replacements for tasks' bodies, by name.
-        self.stand_ins: dict[str, Callable[..., Any]] = {}
-        self.lines: dict[tuple[str, str], LimitQueue] = {}
-        self.schedules = Schedules(self)
-        self.task_pool = TaskPool(access)
-        self.thread_pool = ThreadPool(access.loop)
-        self.threads = access.loop.library.Semaphore(settings.max_threads)
-        self.crash_throttle = CrashThrottle(access)
+        limits = SharedLimits(access, self.lease.worker, settings.poll)
+        self.task_runner = TaskRunner(access, settings.max_threads, limits, self.remote)
         #: Once set, no run is claimed, and workflow code starts no task.
         self.draining = False
         #: When the next run that is not loaded is due.
         self.next_wake = math.inf
+        #: Whether a claim is under way.
         self.is_looking = False
-        #: Runs that are being created with this worker as their owner, or that it has shipped.
+        #: Runs that count toward `max_runs` without being loaded: arriving, or on an executor.
         self.expected = 0
-        #: Runs that have stopped here, and stay this worker's until their stragglers end.
-        self.kept: list[RetainedRun] = []
+        self._driver = access.driver
+        self._make_remote = make_remote
+        self._remote: RemoteRunner | None = None
+        self._schedules = Schedules(access, self, settings.poll)
+        self._crash_throttle = CrashThrottle(access)
+        #: Runs that have stopped here, and stay this worker's until their detached bodies end.
+        self._retained: list[RetainedRun] = []
         self._grace = access.loop.library.CancelScope()
         self._learned: dict[str, Workflow[..., Any]] = {}
+        #: The idle runs, in the order that they became idle.
         self._idle: dict[LoadedRun, None] = {}
         self._look_again = self._leased = self._full = self._has_placed = False
-        self._side_loop: SideLoop | None = None
-        self._emptied: Event | None = None
         self._claim_size = _CLAIM_SIZES[0]
-        watcher.owner = self
+        watcher.report_to(self)
 
-    # Which runs are its business.
+    def configure(self, settings: Settings) -> None:
+        """Replace the settings. `lease`, `poll` and `max_threads` cannot be changed."""
+        self.settings = settings
+
+    # Which runs it takes.
 
     def serve(self, workflow: Workflow[..., Any]) -> None:
         if workflow.name not in self.served:
-            # Soon rather than now: the usual reason is a run that needs no claim.
-            self.access.driver.timers.set(self.look_for_work, 0.02 + self.access.crowding)
+            # Not at once: usually the caller is starting a run, which needs no claim.
+            self._driver.timers.set(self.look_for_work, 0.02 + self.access.crowding)
         self.served[workflow.name] = workflow
+
+    def serve_as(self, name: str, workflow: Workflow[..., Any]) -> None:
+        """Execute the runs that are stored under another name with this workflow."""
+        self.served[name] = workflow
 
     def learn(self, workflow: Workflow[..., Any]) -> None:
         """Note a workflow that a served one spawns."""
         self._learned[workflow.name] = workflow
 
     def check_name(self, workflow: Workflow[..., Any]) -> None:
-        """Runs find their code by name, so a run started as one must not be given another's."""
+        """Raise if another workflow here has this one's name, since runs find code by name."""
         for known in (self.served, self._learned):
             if (other := known.get(workflow.name, workflow)) is not workflow:
                 workflow._check_namesake(other)
@@ -140,27 +169,27 @@ class Worker:
 
     def wants(self, lane: Lane) -> bool:
         if lane.queue.startswith(PLACED):
-            # A claim asks about each lane with runs to come, which saves making a second one.
+            # `claim` asks about every lane with runs to come, so note if one needs an executor.
             self._has_placed = self._has_placed or self.places(lane)
             return False
         return lane.queue in self.settings.queues and self.workflow_of(lane) is not None
 
     def places(self, lane: Lane) -> bool:
-        """Whether it ships this lane's runs to an executor."""
+        """Whether this worker submits the lane's runs to an executor."""
         queue = lane.queue.removeprefix(PLACED)
         return queue != lane.queue and self.wants(lane._replace(queue=queue))
 
-    @functools.cached_property
-    def executors(self) -> ExecutorRegistry:
-        from tercet._engine.executors.submit import ExecutorRegistry
+    def remote(self) -> RemoteRunner:
+        if self._remote is None:
+            self._remote = self._make_remote(self)
+        return self._remote
 
-        return ExecutorRegistry(self.access)
+    def expect_remote_child(self, child: RunRow, spawn: Spawn) -> None:
+        self.remote().expect_child(child, spawn)
 
-    @functools.cached_property
-    def remote_children(self) -> RemoteChildScheduler:
-        from tercet._engine.executors.remote_child import RemoteChildScheduler
-
-        return RemoteChildScheduler(self)
+    def count_expected(self, change: int) -> None:
+        self.expected += change
+        self._driver.recheck()
 
     @property
     def room(self) -> int:
@@ -179,7 +208,7 @@ class Worker:
     def load(self, row: RunRow, new: NewRun | None = None) -> None:
         """Load a run that this worker has come to own. Only the driver calls this."""
         if (old := self.runs.get(row.id)) is not None:
-            old.lifecycle.refused("fenced")
+            old.refused("fenced")
         workflow = self.workflow_of(row.lane)
         assert workflow is not None
         run = self.runs[row.id] = LoadedRun(self, row, workflow)
@@ -187,20 +216,19 @@ class Worker:
             self._leased = True
             if self.settings.heartbeat:
                 self._heartbeat.start()
-            self.access.driver.timers.set(self._renew, self.lease.seconds / 4)
+            self._driver.timers.set(self._renew, self.lease.seconds / 4)
         self.watcher.touch(row.id)
-        run.lifecycle.take_over_unsaved()
-        if self.draining:
-            run.lifecycle.release()
-        else:
-            self.access.loop.group.start_soon(run.lifecycle.load, new)
+        run.start(new)
+
+    def recovery_slot(self, crashes: int) -> RecoverySlot | None:
+        return self._crash_throttle.slot(crashes)
 
     def look_for_work(self) -> None:
         if self.is_looking:
             self._look_again = True
         elif self.served and not self.draining:
             self.is_looking = True
-            self.access.driver.soon(self._start_looking)
+            self._driver.soon(self._start_looking)
 
     def _start_looking(self) -> None:
         self.access.loop.group.start_soon(self._claim)
@@ -230,9 +258,9 @@ class Worker:
             self.expected += len(rows)
             self._claim_size = min(max(2 * len(rows), _CLAIM_SIZES[0]), _CLAIM_SIZES[1])
             if self._has_placed:
-                next_wake = min(next_wake, await self.remote_children.claim())
+                next_wake = min(next_wake, await self.remote().submit_children())
             if self.settings.group is None:
-                next_wake = min(next_wake, await self.schedules.fire())
+                next_wake = min(next_wake, await self._schedules.fire())
             self.next_wake = next_wake
         except TercetError as error:
             if access.closed:
@@ -251,11 +279,10 @@ class Worker:
         if self._look_again or (rows and delay <= 0):
             self.look_for_work()
         poll = max(self.settings.poll, 10 * self.access.crowding)
-        self.access.driver.timers.set(self.look_for_work, max(0.001, min(delay, poll)))
-        self._check_emptied()
+        self._driver.timers.set(self.look_for_work, max(0.001, min(delay, poll)))
 
     async def revive(self, row: RunRow) -> None:
-        """Give a run that other code could not replay a try with this code."""
+        """Reopen a run that is held because other code could not replay it, to try this code."""
         try:
             detail = RunDetail.of(row)
         except JournalError:
@@ -266,15 +293,54 @@ class Worker:
             await self.access.write(reopening(row, self.access.clock()))
             self.look_for_work()
 
+    # What the engine's client asks for.
+
+    def view(self, run_id: str) -> LoadedRun | None:
+        return self.runs.get(run_id)
+
+    def register(self, workflow: Workflow[..., Any]) -> None:
+        self.check_name(workflow)
+        self.serve(workflow)
+
+    async def create(
+        self, new: NewRun, before: Sequence[Operation], after: Sequence[Operation]
+    ) -> Refusal | None:
+        """Create a run with this worker as its owner, which saves a claim, and load it."""
+        new = new.owned_by(self.lease)
+        self.expected += 1
+
+        def written(refusal: Refusal | Exception | None) -> None:
+            self.expected -= 1
+            if refusal is None:
+                self.load(new.row, None if after else new)
+                for each in before:
+                    if isinstance(each, Post):
+                        self.watcher.posted(each.run)
+            elif isinstance(refusal, Exception):
+                self.give_back(new.row)
+
+        return await self.access.write([*before, *new.operations(), *after], written)
+
+    async def attached(self, row: RunRow) -> None:
+        await self.revive(row)
+        self.look_for_work()
+
+    def schedules_changed(self) -> None:
+        self._schedules.changed()
+
+    # What the watcher tells it.
+
     def notice(self, run_id: str, row: RunRow | None) -> None:
         if (run := self.runs.get(run_id)) is not None and (row or run.lifecycle.is_loaded):
-            run.lifecycle.notice(row)
+            run.notice(row)
 
     def notice_mail(self, run_id: str) -> None:
         if (run := self.runs.get(run_id)) is None:
             self.look_for_work()
-        elif not run.stopped:
-            run.inbox.fetch()
+        else:
+            run.notice_mail()
+
+    # Its lease.
 
     @functools.cached_property
     def _heartbeat(self) -> Heartbeat:
@@ -282,47 +348,49 @@ class Worker:
 
     def _renew(self) -> None:
         heartbeat = self._heartbeat
-        heartbeat.alive = asked = time.monotonic()
+        asked = heartbeat.loop_is_alive()
 
         def renewed(result: Refusal | Exception | None) -> None:
             if result is not None:
                 _log.warning("Cannot renew this worker's lease: %s", result)
             else:
-                heartbeat.renewed = asked
+                heartbeat.was_renewed(asked)
 
         if self.runs:
             self.access.write_then([self.lease], renewed)
         else:
-            heartbeat.renewed = asked
-        self.access.driver.timers.set(self._renew, self.lease.seconds / 4)
+            heartbeat.was_renewed(asked)
+        self._driver.timers.set(self._renew, self.lease.seconds / 4)
 
     # Letting them go.
 
-    def note_idleness(self, run: LoadedRun, idle: bool) -> None:
-        timers, unload = self.access.driver.timers, run.lifecycle.unload_if_idle
+    def idle_changed(self, run_id: str, idle: bool) -> None:
+        run, timers = self.runs[run_id], self._driver.timers
         if not idle:
             self._idle.pop(run, None)
-            timers.clear(unload)
-        elif run not in self._idle:
-            self._idle[run] = None
-            if self.settings.idle < math.inf:
-                entries = run.writes.seq - run.first_seq
-                timers.set(unload, self.settings.idle * (1 + entries / 1000))
-            if len(self._idle) > _IDLE_RUNS:
-                oldest = next(iter(self._idle))
-                # To the back, in case it is one that cannot be unloaded.
-                self._idle[oldest] = self._idle.pop(oldest)
-                self.access.driver.soon(oldest.lifecycle.unload_if_idle)
-            if self._full:
-                self.look_for_work()
-
-    def forget(self, run: LoadedRun) -> None:
-        if self.runs.get(run.id) is run:
-            del self.runs[run.id]
-        self.watcher.touch(run.id)
-        if self._full or run.lifecycle.ending is None or run.row.key is not None:
+            timers.clear(run.release_if_idle)
+            return
+        self._idle[run] = None
+        if self.settings.idle < math.inf:
+            # A long journal takes longer to load again, so its run is kept for longer.
+            timers.set(run.release_if_idle, self.settings.idle * (1 + run.length / 1000))
+        if len(self._idle) > _IDLE_RUNS:
+            oldest = next(iter(self._idle))
+            # Moved to the back, in case it cannot be unloaded.
+            self._idle[oldest] = self._idle.pop(oldest)
+            self._driver.soon(oldest.release_if_idle)
+        if self._full:
             self.look_for_work()
-        self._check_emptied()
+
+    def closed(self, row: RunRow, has_ended: bool) -> None:
+        del self.runs[row.id]
+        self.watcher.touch(row.id)
+        # The run may be due again, or the next run with its key may be.
+        if self._full or not has_ended or row.key is not None:
+            self.look_for_work()
+
+    def retain(self, run: RetainedRun) -> None:
+        self._retained.append(run)
 
     def give_back(self, row: RunRow, delay: float = 1) -> None:
         """Free a run that could not be created or read, once the store works again."""
@@ -338,7 +406,7 @@ class Worker:
                 stored = (await access.read(access.store.get, [row.id])).get(row.id)
             except TercetError as error:
                 return written(error)
-            # It is hosted if a start that failed has been made again.
+            # The run is loaded if a start that failed has been made again.
             if stored is not None and row.id not in self.runs:
                 now = access.clock()
                 free = Update(row.id, Status.PENDING, now, stored.detail, 0, row.crashes, True, now)
@@ -347,111 +415,68 @@ class Worker:
         access = self.access
         access.driver.timers.set(lambda: access.loop.group.start_soon(write), delay)
 
-    def side_loop(self) -> Loop:
-        """A loop of the backend that the engine is not on."""
-        if self._side_loop is None:
-            self._side_loop = SideLoop("asyncio" if self.access.loop.backend == "trio" else "trio")
-        return self._side_loop.loop
-
-    def _check_emptied(self) -> None:
-        if self._emptied is not None and not self.runs and not self.is_looking:
-            self._emptied.set()
+    # Stopping.
 
     async def stop(self) -> None:
-        """Leave every run ready for another worker: at once, or when its stragglers end."""
-        access = self.access
-        library = access.loop.library
-        self.draining = True
-        if "remote_children" in vars(self):
-            self.remote_children.stop()
+        """Leave every run ready for another worker: at once, or when its detached bodies end."""
+        driver, settings, limits = self._driver, self.settings, self.task_runner.limits
+        self._drain()
+        if self._remote is not None:
+            self._remote.stop_children()
         with self._grace:
-            await self._let_tasks_finish()
-        with library.move_on_after(_LAST_COMMITS):
+            graces = settings.grace, settings.thread_grace
+            await let_tasks_finish(driver, self.runs, *graces, settings.waits_for_detached)
+        with driver.loop.library.move_on_after(_LAST_COMMITS):
             if self.runs or self.is_looking:
-                self._emptied = library.Event()
                 for run in self.runs.values():
-                    access.driver.soon(run.lifecycle.release)
-                    access.driver.soon(run.writes.retry)
-                access.driver.timers.set(self._leave_stragglers, _UNWINDING)
-                await self._emptied.wait()
+                    driver.soon(run.release)
+                    driver.soon(run.context.writes.retry)
+                driver.timers.set(self._stop_draining, _UNWINDING)
+                await driver.until(lambda: not (self.runs or self.is_looking))
             # Or they would be cancelled, which costs several times as much.
-            self.task_pool.dismiss()
-            while self.expected or any(line.has_stale_tickets for line in self.lines.values()):
-                await library.sleep(0.005)
-            if self._leased and not self.kept:
+            self.task_runner.task_pool.dismiss()
+            await driver.until(lambda: not (self.expected or limits.has_stale_tickets))
+            if self._leased and not self._retained:
                 self._heartbeat.stop()
                 try:
-                    await access.write([Retire(self.lease.worker)])
+                    await self.access.write([Retire(self.lease.worker)])
                 except StoreError as error:
                     _log.warning("Cannot sign off, so this worker's lease must run out: %s", error)
         for run in list(self.runs.values()):
-            run.lifecycle.give_up()
+            run.give_up()
 
-    async def _let_tasks_finish(self) -> None:
-        """Release each run once it has no task under way whose grace lasts."""
-        access, settings = self.access, self.settings
-        began, has_told = access.loop.time(), False
-        while True:
-            waited = access.loop.time() - began
-            awaited: list[LoadedRun] = []
-            for run in self.runs.values():
-                resists = any(
-                    task_call.resists_stopping for task_call in run.calls.task_calls.values()
-                )
-                grace = max(settings.grace, settings.thread_grace if resists else 0)
-                if run.lifecycle.has_stragglers:
-                    if waited < settings.thread_grace or settings.waits_for_detached:
-                        awaited.append(run)
-                elif run.stopped:
-                    continue
-                elif waited < grace and any(task_call.is_under_way for task_call in run.calls.busy):
-                    awaited.append(run)
-                else:
-                    access.driver.soon(run.lifecycle.release)
-                    # It may turn out to have stragglers.
-                    if any(task_call.detach for task_call in run.calls.task_calls.values()):
-                        awaited.append(run)
-            if not awaited:
-                return
-            if waited > 1 and not has_told:
-                has_told = True
-                names = {task_call.name for run in awaited for task_call in run.calls.busy}
-                _log.warning(
-                    "Waiting for tasks to finish before stopping: %s. Press Ctrl-C to stop now.",
-                    ", ".join(sorted(names)),
-                )
-            await access.loop.library.sleep(min(0.01, 0.001 + waited))
+    def _drain(self) -> None:
+        self.draining = True
+        self.task_runner.limits.drain()
 
     def hurry(self) -> None:
-        """End the grace now."""
+        """End the grace period now."""
         self._grace.cancel()
 
-    def _leave_stragglers(self) -> None:
+    def _stop_draining(self) -> None:
         for run in list(self.runs.values()):
-            run.lifecycle.leave_stragglers()
+            run.stop_draining()
 
     def retain_detached(self) -> None:
-        """The engine has closed. Go on owning the runs that have stragglers, from a thread."""
+        """The engine has closed. Go on owning the runs that have detached bodies, from a thread."""
         for run in list(self.runs.values()):
-            if run.lifecycle.has_stragglers or any(
-                task_call.detach for task_call in run.calls.task_calls.values()
-            ):
-                run.lifecycle.give_up()
-        if self.kept:
+            if run.lifecycle.phase is Phase.DRAINING or run.tasks.has_body_elsewhere:
+                run.give_up()
+        if self._retained:
             _log.warning(
                 "Tasks still work in threads or on executors, so these runs stay with this "
                 "process until they end: %s",
-                ", ".join(each.fence.run for each in self.kept),
+                ", ".join(each.fence.run for each in self._retained),
             )
-            LeaseKeeper(self.access.store, self.lease, self.access.clock, self.kept).start()
+            LeaseKeeper(self.access.store, self.lease, self.access.clock, self._retained).start()
 
     def abandon(self) -> None:
-        """Free what is left in memory, without a word to the store."""
-        self.draining = True
+        """Drop what is left in memory, and write nothing to the store."""
+        self._drain()
         for run in self.runs.values():
-            run.lifecycle.abandon()
+            run.abandon()
         self.runs.clear()
         if self._leased:
             self._heartbeat.stop()
-        if self._side_loop is not None:
-            self._side_loop.close()
+        self.task_runner.close()
+        self._driver.recheck()

@@ -1,0 +1,179 @@
+"""What the parts of one loaded run share: its state, its clock, its event queue and its buffers.
+
+`RunContext` decides nothing. It is also the `AttemptOwner` that the run's tasks report to.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, TypeVar
+
+from tercet._dsl.options import Limit
+from tercet._dsl.workflows import Workflow
+from tercet._engine.run.events import Event, EventQueue
+from tercet._engine.run.interfaces import RunControl, RunOwner
+from tercet._engine.run.lifecycle import RunLifecycle
+from tercet._engine.run.store_retry import keep_trying
+from tercet._engine.run.write_buffer import WriteBuffer
+from tercet._engine.state.channels import Step
+from tercet._engine.state.event_buffer import Emitted, EventBuffer
+from tercet._engine.state.run_state import RunState
+from tercet._engine.state.tracer import RunTrace
+from tercet._engine.tasks.events import EmitValue
+from tercet._engine.tasks.limiter import Limiter, RunLimiter
+from tercet._errors import StoreError
+from tercet._journal.codec import Json
+from tercet._journal.entries import Entry, Kind, is_machine_call
+from tercet.stores._protocol import RunRow
+
+T = TypeVar("T")
+
+
+class RunContext:
+    #: Set while the application is tracing.
+    trace: RunTrace | None = None
+    #: The number of the journal's `CREATED` entry.
+    first_seq = 0
+    #: The time of the journal's last entry when the run was loaded.
+    resumed_from = 0.0
+    #: What `now` last returned.
+    latest = 0.0
+
+    def __init__(
+        self, owner: RunOwner, control: RunControl, row: RunRow, workflow: Workflow[..., Any]
+    ) -> None:
+        self.owner = owner
+        self.control = control
+        self.access = owner.access
+        self.driver = owner.access.driver
+        #: The row as it was when this worker took the run.
+        self.row = row
+        self.id = row.id
+        self.workflow = workflow
+        self.lifecycle = RunLifecycle()
+        self.events = EventQueue(self.driver)
+        self.stream_buffer = EventBuffer(row.epoch)
+        self.writes = WriteBuffer(self.access, row, self.stream_buffer, control)
+        self._limiters: dict[tuple[str, str], Limiter] = {}
+        self._notes: list[Json] = []
+
+    def install(self, state: RunState, trace: RunTrace | None, first_seq: int, last: float) -> None:
+        """Take the state from a load or a restart. `last` is the time of its last entry."""
+        self.origin = state.origin
+        self.shared = state.shared
+        self.call_records = state.call_records
+        self.channel_state = state.channel_state
+        self.trace = trace
+        self.first_seq = first_seq
+        self.resumed_from = self.latest = last
+
+    def now(self) -> float:
+        """The clock, except that it never goes back."""
+        # Whole microseconds are shorter to store. `round(x, 6)` is several times slower.
+        now = (self.access.clock() * 1e6 + 0.5) // 1 / 1e6
+        if now > self.latest:
+            self.latest = now
+        return self.latest
+
+    # Leaving events for the driver.
+
+    def wake(self) -> None:
+        self.events.wake()
+
+    def settle(self, call_id: str, kind: Kind, data: Json = None, at: float = 0) -> None:
+        """Report a call's outcome. It is dropped if the call gets another first."""
+        self.events.put(Step(at or self.now(), kind, call_id, data))
+
+    def post(self, event: Event) -> None:
+        self.events.put_from_any_thread(event)
+
+    def emit(self, event: EmitValue) -> None:
+        if not self.lifecycle.is_stopped:
+            self.events.put_from_any_thread(event)
+            if on_emit := self.owner.settings.on_emit:
+                on_emit(event.value)
+
+    def add_notes(self, notes: Iterable[Json]) -> None:
+        self._notes += notes
+
+    # Adding to the journal and the stream. Only the driver does this.
+
+    def append(self, entry: Entry, is_last: bool = False) -> None:
+        """Journal an entry without applying it to a machine."""
+        if self._notes:
+            entry.notes.extend(self._notes)
+            self._notes.clear()
+        self.writes.append(entry)
+        self.stream_buffer.add(entry, needs_commit=is_last)
+        self.call_records.absorb(entry)
+        if entry.kind is not Kind.RETURNED:
+            self.channel_state.absorb(entry)
+        if self.stream_buffer.readers:
+            self.owner.watcher.touch(self.id, eager_only=True)
+
+    def publish(
+        self,
+        kind: str,
+        data: Json,
+        task: str | None = None,
+        call: str | None = None,
+        needs_commit: bool = False,
+    ) -> None:
+        """Add an event to the stream.
+
+        Pass `needs_commit` for one that a replay would not repeat. Readers then see it only once
+        it is committed.
+        """
+        event = Emitted(self.stream_buffer.next_cursor, kind, data, task, None, call)
+        self.stream_buffer.add(event, needs_commit)
+        self.writes.emitted()
+        if needs_commit:
+            self.writes.changed()
+        elif self.stream_buffer.readers:
+            self.owner.watcher.touch(self.id, eager_only=True)
+
+    def publish_emits(self, emits: Iterable[EmitValue]) -> None:
+        for emit in emits:
+            self.stream_buffer.add(Emitted(self.stream_buffer.next_cursor, "emit", *emit))
+        self.writes.emitted()
+        self.owner.watcher.touch(self.id, eager_only=True)
+
+    # What a task needs before it starts.
+
+    def may_start(self, call_id: str) -> bool:
+        """A worker that is stopping starts only the tasks that a body needs in order to finish."""
+        if self.lifecycle.is_stopped or not self.owner.settings.tasks:
+            return False
+        return not (self.owner.draining and is_machine_call(call_id))
+
+    def limiter(self, limit: Limit, key: str) -> Limiter:
+        if (limit.name, key) not in self._limiters:
+            self._limiters[limit.name, key] = RunLimiter(limit, self.access.loop)
+        return self._limiters[limit.name, key]
+
+    def is_ownership_in_doubt(self) -> bool:
+        return time.monotonic() - self.writes.confirmed >= self.owner.settings.lease / 2
+
+    async def confirm_ownership(self) -> None:
+        access, asked = self.access, time.monotonic()
+        with contextlib.suppress(StoreError):
+            rows = await self.keep_trying(lambda: access.read(access.store.get, [self.id]))
+            if self.id in rows and rows[self.id].epoch == self.row.epoch:
+                self.writes.confirm(asked)
+                return
+        if not self.lifecycle.is_stopped:
+            self.report_fenced()
+        await access.loop.library.sleep_forever()
+
+    # Using the store.
+
+    def keep_trying(self, call: Callable[[], Awaitable[T]]) -> Awaitable[T]:
+        """Repeat `call` while it raises `StoreError`, for as long as the run is not closed."""
+        return keep_trying(call, self.access, self.lifecycle, self.control.store_failed)
+
+    def report_fenced(self) -> None:
+        """The store shows that another worker owns the run."""
+        self.driver.soon(functools.partial(self.control.refused, "fenced"))

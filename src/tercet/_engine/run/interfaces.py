@@ -1,0 +1,113 @@
+"""How the parts of a loaded run call upward, without importing what is above them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from tercet._dsl.context import WorkflowContext
+from tercet._dsl.workflows import Workflow
+from tercet._engine.run import write_buffer
+from tercet._engine.state.tracer import Tracer
+from tercet._engine.storage.access import StoreAccess
+from tercet._engine.storage.watcher import Watcher
+from tercet._engine.tasks.detached import RetainedRun
+from tercet._engine.tasks.runner import TaskRunner
+from tercet._journal.codec import Json
+from tercet._journal.commands import Spawn
+from tercet._journal.entries import Call, Entry, Kind
+from tercet.stores._protocol import RunRow
+
+
+class RunSettings(Protocol):
+    """The worker's `Settings` that bear on a run."""
+
+    @property
+    def lease(self) -> float: ...
+
+    @property
+    def tasks(self) -> bool: ...
+
+    @property
+    def durability(self) -> str | None: ...
+
+    @property
+    def on_emit(self) -> Callable[[Any], object] | None: ...
+
+
+class Recovery(Protocol):
+    """A repeatedly crashed run's turn to recover."""
+
+    async def wait(self) -> None:
+        """Wait until the turn comes, or `end` is called."""
+
+    def end(self) -> None: ...
+
+
+class RunOwner(Protocol):
+    """All that a loaded run knows of its worker."""
+
+    access: StoreAccess
+    watcher: Watcher
+    task_runner: TaskRunner
+    tracer: Tracer
+    #: Whether the worker is stopping.
+    draining: bool
+
+    @property
+    def settings(self) -> RunSettings: ...
+
+    def recovery_slot(self, crashes: int) -> Recovery | None:
+        """None if a run with this many crashes may be loaded at once."""
+
+    def check_name(self, workflow: Workflow[..., Any]) -> None: ...
+
+    def learn(self, workflow: Workflow[..., Any]) -> None: ...
+
+    def expect_remote_child(self, child: RunRow, spawn: Spawn) -> None: ...
+
+    def idle_changed(self, run_id: str, idle: bool) -> None: ...
+
+    def closed(self, row: RunRow, has_ended: bool) -> None:
+        """The run is gone from this worker."""
+
+    def give_back(self, row: RunRow) -> None:
+        """Free the run in the store, once the store works again."""
+
+    def retain(self, run: RetainedRun) -> None:
+        """Keep owning the run after the engine has closed."""
+
+
+class RunControl(write_buffer.Owner, Protocol):
+    """What may change the run's phase or its row. `LoadedRun` implements it."""
+
+    def before_task(self, launch: Callable[[], None]) -> None: ...
+
+    def mark_running(self, then: Callable[[], object]) -> None: ...
+
+    def made_progress(self) -> None: ...
+
+    def rest(self, idle: bool) -> None: ...
+
+    def notice(self, row: RunRow | None) -> None: ...
+
+    def end(self, kind: Kind, data: Json) -> None: ...
+
+    def hold(self, error: Exception, unclaimed: bool = False) -> None: ...
+
+
+class Recorder(Protocol):
+    """What adds entries to the journal and applies them. `Stepper` implements it."""
+
+    def record(
+        self,
+        kind: Kind,
+        call: str = "",
+        data: Json = None,
+        at: float | None = None,
+        calls: list[Call] | None = None,
+    ) -> Entry: ...
+
+    def adopt(self, context: WorkflowContext) -> None: ...
+
+    def process(self) -> None: ...

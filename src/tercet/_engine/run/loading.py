@@ -1,0 +1,111 @@
+"""Building a run's state: by replaying its journal, or afresh for a restart."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import attrs
+
+from tercet._engine.run.context import RunContext
+from tercet._engine.run.stepper import Stepper
+from tercet._engine.state.creation import NewRun
+from tercet._engine.state.messages import InboxMessage
+from tercet._engine.state.run_state import RunState
+from tercet._engine.state.tracer import RunTrace
+from tercet._engine.storage.journals import bind, load_journal
+from tercet._errors import RunHeld
+from tercet._journal.codec import Json
+from tercet._journal.commands import digest
+from tercet._journal.entries import FORMAT, Entry, Kind, Origin
+from tercet._journal.payloads import Sent
+from tercet._limits import limits
+from tercet.stores._protocol import Page, RunRow, Trim
+
+
+class Replayed(NamedTuple):
+    state: RunState
+    trace: RunTrace | None
+    first: Entry
+    last: Entry
+    #: The run's row and inbox, and the time at which the read of them began.
+    page: Page
+    read_at: float
+
+
+def check_crashes(row: RunRow) -> None:
+    if row.crashes >= limits.recoveries:
+        raise RunHeld(
+            f"Run {row.id!r} is held: its process died {row.crashes} times with the same tasks "
+            "under way (limits.recoveries), so one of them may be the cause. Call "
+            "`run.retry()` to go on."
+        )
+
+
+async def replay(
+    run: RunContext, new: NewRun | None, start: int, had_unsaved: bool
+) -> Replayed | None:
+    """Replay the journal from entry `start`. Returns None if another worker has the run by now.
+
+    A run that this worker has just created is given as `new`, and needs no read.
+    """
+    access, row = run.access, run.row
+    read_at = access.clock()
+    page, entries = (Page(row), [new.entry]) if new else await load_journal(access, row, start)
+    if page is None:
+        return None
+    state = await _begin(run, new.origin if new else Origin.load(row.id, entries[0].data))
+    machine = state.root.machine
+    try:
+        if trace := run.owner.tracer.trace_of(row, entries):
+            trace.enter(state.root)
+        for _ in state.strides(entries):
+            await access.loop.library.lowlevel.checkpoint()
+        # A failure is committed with the step that caused it, except in these cases.
+        may_lack_ending = had_unsaved or entries[-1].kind in (Kind.FORKED, Kind.RETRIED)
+        if machine.ending and machine.ending.kind is Kind.FAILED and not may_lack_ending:
+            raise machine.mismatch("the workflow going on")
+    except BaseException:
+        machine.close()
+        raise
+    return Replayed(state, trace, entries[0], entries[-1], page, read_at)
+
+
+async def _begin(run: RunContext, origin: Origin) -> RunState:
+    main = await bind(run.access, run.workflow, run.row, origin)
+    return RunState.begin(run.id, run.workflow, origin, main, run.access.secrecy)
+
+
+async def state_for_restart(run: RunContext, arguments: Json) -> RunState:
+    # Not random: if a crash loses this restart, its tasks must get the same keys next time.
+    seed = digest(run.call_records.seed, "restart", size=8)
+    return await _begin(
+        run, attrs.evolve(run.origin, arguments=arguments, seed=seed, versions=FORMAT)
+    )
+
+
+def begin_new_journal(
+    run: RunContext, stepper: Stepper, state: RunState, keep_history: bool
+) -> Entry:
+    """Replace a restarting run's state, and return the first entry of its new journal.
+
+    Unread messages and closed channels carry over, and the run's children are cancelled.
+    """
+    old, seq, now = run.channel_state, run.writes.seq, run.now()
+    children = sorted(run.call_records.dependants)
+    run.install(state, run.trace, seq, now)
+    stepper.reset()
+    stepper.calls.set_root(state.root, {})
+    if run.trace:
+        run.trace.enter(state.root)
+    first = stepper.record(Kind.CREATED, "", state.origin.dump())
+    for number, message in enumerate(list(old.unread())):
+        if message.envelope is None:
+            stepper.record(Kind.SENT, f"kept.{number}", list(Sent(message.channel, message.value)))
+        else:
+            run.channel_state.add(message)
+    for channel in old.closed:
+        stepper.record(Kind.CLOSED, "", channel)
+    run.writes.add(*(InboxMessage("cancel", now, sender=run.id).post(child) for child in children))
+    if not keep_history:
+        run.writes.add(Trim(run.id, seq))
+    return first

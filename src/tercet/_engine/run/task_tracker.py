@@ -1,0 +1,174 @@
+"""A loaded run's task calls: when each attempt starts, and which are busy or behind the clock."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import math
+from collections.abc import Iterator
+
+from tercet._dsl.context import CURRENT
+from tercet._engine.aio.idle_probe import IdleProbe
+from tercet._engine.run.context import RunContext
+from tercet._engine.tasks.task_call import TaskCall
+from tercet._engine.tasks.task_state import SLACK
+from tercet._journal.commands import RunTask
+from tercet.stores import Status
+
+
+class TaskTracker:
+    def __init__(self, run: RunContext) -> None:
+        self.calls: dict[str, TaskCall] = {}
+        #: Tasks that are running or about to, other than those whose bodies are only waiting.
+        self.busy: dict[TaskCall, None] = {}
+        #: Tasks that may be behind the clock.
+        self.lagging: dict[TaskCall, None] = {}
+        #: How many tasks have waited a while for a slot in a shared limit.
+        self.stalled = 0
+        self._run = run
+        self._to_launch: list[TaskCall] = []
+        #: A heap of the time of a task's next attempt, a tie-breaker, and the task.
+        self._retries: list[tuple[float, int, TaskCall]] = []
+        self._order = itertools.count()
+        #: Tasks with calls open that have not been seen only to wait, or that still hold a slot.
+        self._callers: dict[TaskCall, None] = {}
+
+    # Starting and ending.
+
+    def begin(self, call_id: str, command: RunTask, resumed: bool) -> None:
+        run = self._run
+        task = TaskCall(run, self, run.owner.task_runner, call_id, command, resumed)
+        self.calls[call_id] = task
+        self.schedule(task)
+        if not resumed:
+            return
+        records = run.call_records.scopes.get(task.scope, {}).values()
+        if task in self.busy and any(each.called and not each.outcome for each in records):
+            # Its body was waiting. Let it get back to its waits before any timer gives up on it.
+            task.mark_active(lag=max(SLACK, run.now() - run.resumed_from))
+            self._to_launch.pop()
+            run.control.before_task(task.launch)
+        elif (record := run.call_records.find(call_id)) and record.retry_at:
+            was_running = task in self.busy and run.row.status is not Status.WAITING
+            if not was_running:
+                task.mark_fresh()
+
+    def schedule(self, task: TaskCall) -> None:
+        """Have the task's next attempt start when it is due."""
+        record = self._run.call_records.find(task.id)
+        if record is not None and record.retry_at > self._run.now():
+            self.busy.pop(task, None)
+            heapq.heappush(self._retries, (record.retry_at, next(self._order), task))
+        else:
+            self.busy[task] = None
+            self._to_launch.append(task)
+
+    def launch(self) -> None:
+        """Start the attempts that are due, once the entries that led to them are durable."""
+        run = self._run
+        while self._retries and self.next_retry <= run.now():
+            self.schedule(heapq.heappop(self._retries)[2])
+        tasks, self._to_launch = self._to_launch, []
+        for task in tasks:
+            if task.resumed and self.calls.get(task.id) is task:
+                run.publish("task_resumed", None, task.name, task.id)
+            run.control.before_task(task.launch)
+
+    @property
+    def next_retry(self) -> float:
+        while self._retries and self.calls.get(self._retries[0][2].id) is not self._retries[0][2]:
+            heapq.heappop(self._retries)
+        return self._retries[0][0] if self._retries else math.inf
+
+    def awaiting_retry(self) -> list[str]:
+        """The names of the tasks that are between two attempts."""
+        return [task.name for _, _, task in self._retries if task.id in self.calls]
+
+    def cancel(self, task: TaskCall, at: float) -> None:
+        if task.is_waiting:
+            lag = self._run.now() - at
+            task.mark_active(lag if lag > SLACK else None, at_least=SLACK)
+            self._callers[task] = None
+        task.cancel()
+
+    def remove(self, call_id: str) -> TaskCall:
+        task = self.calls.pop(call_id)
+        self.busy.pop(task, None)
+        return task
+
+    def stop(self) -> None:
+        for task in self.calls.values():
+            task.stop()
+        self.calls.clear()
+
+    # What tasks report.
+
+    def waiting_changed(self, call_id: str, is_waiting: bool) -> None:
+        if (task := self.calls.get(call_id)) is None:
+            return
+        if is_waiting:
+            self.busy.pop(task, None)
+        else:
+            self.busy[task] = None
+
+    def fell_behind(self, call_id: str) -> None:
+        if (task := self.calls.get(call_id)) is not None:
+            self.lagging[task] = None
+
+    def count_stalled(self, change: int) -> None:
+        self.stalled += change
+
+    # Finding out what their bodies are doing.
+
+    def watch_caller(self, call_id: str) -> None:
+        """This task's body has made a durable call or got an outcome, so it may come to wait."""
+        if (task := self.calls.get(call_id)) is not None:
+            self._callers[task] = None
+
+    def update_waiting(self) -> bool:
+        """Note which bodies only wait, and free their slots. True if others may yet come to."""
+        if not self._callers:
+            return False
+        probe = IdleProbe(CURRENT)
+        for task in self._callers:
+            task.update_waiting(probe)
+        for task in list(self._callers):
+            if task.is_waiting and task.has_slot:
+                if any(not each.queued for each in self._busy_under(task)):
+                    continue
+                task.give_up_slot()
+            if task.is_waiting or task.context is None or not task.context.waiters:
+                del self._callers[task]
+        return bool(self._callers)
+
+    def _busy_under(self, task: TaskCall) -> Iterator[TaskCall]:
+        """The busy tasks that this task's body has called, directly or not."""
+        prefix = f"{task.scope}/"
+        return (each for each in self.busy if each.id.startswith(prefix))
+
+    def slowest(self, call_id: str = "") -> float:
+        """The time that the body furthest behind the clock has reached.
+
+        A body whose only call is `call_id` is left out, since it has nothing to do before that.
+        """
+        self.lagging = {task: None for task in self.lagging if task.is_behind and task in self.busy}
+        others = (task for task in self.lagging if not task.waits_only_for(call_id))
+        return min((task.time() for task in others), default=math.inf)
+
+    @property
+    def is_under_way(self) -> bool:
+        return any(task.is_under_way for task in self.busy)
+
+    @property
+    def is_unsafe_to_stop(self) -> bool:
+        """Whether an attempt is at work that cannot be cut short, or cannot be made again."""
+        return any(
+            any(self._busy_under(task)) if task.is_waiting else task.is_under_way
+            for task in self.calls.values()
+            if task.is_unsafe_to_stop
+        )
+
+    @property
+    def has_body_elsewhere(self) -> bool:
+        """Whether a body is in a thread or on an executor, so that stopping would detach it."""
+        return any(task.detach for task in self.calls.values())

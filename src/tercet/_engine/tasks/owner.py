@@ -1,0 +1,77 @@
+"""All that a task knows of the run that called it. The `run` package implements these."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Protocol
+
+from tercet._dsl.context import Shared
+from tercet._dsl.options import Limit
+from tercet._engine.state.call_records import CallRecords
+from tercet._engine.state.tracer import RunTrace
+from tercet._engine.tasks.events import EmitValue, TaskEvent
+from tercet._engine.tasks.limiter import Limiter
+from tercet._journal.codec import Json
+from tercet._journal.entries import Kind
+from tercet.stores._protocol import RunRow
+
+
+class Stoppable(Protocol):
+    @property
+    def is_stopped(self) -> bool:
+        """Whether the run is leaving this worker, so that its tasks must report nothing."""
+
+
+class AttemptOwner(Protocol):
+    @property
+    def row(self) -> RunRow: ...
+
+    @property
+    def lifecycle(self) -> Stoppable: ...
+
+    @property
+    def shared(self) -> Shared: ...
+
+    @property
+    def call_records(self) -> CallRecords:
+        """What earlier attempts have done. Tasks only read this."""
+
+    @property
+    def trace(self) -> RunTrace | None: ...
+
+    def may_start(self, call_id: str) -> bool: ...
+
+    def limiter(self, limit: Limit, key: str) -> Limiter:
+        """The limiter for a limit whose scope is one run."""
+
+    def is_ownership_in_doubt(self) -> bool: ...
+
+    async def confirm_ownership(self) -> None:
+        """Ask the store whether this worker still owns the run. If not, wait to be stopped."""
+
+    def settle(self, call_id: str, kind: Kind, data: Json = None, at: float = 0) -> None:
+        """Report a call's outcome. It is dropped if the call gets another first."""
+
+    def post(self, event: TaskEvent) -> None:
+        """Callable from any thread."""
+
+    def emit(self, event: EmitValue) -> None:
+        """Callable from any thread."""
+
+    def add_notes(self, notes: Iterable[Json]) -> None:
+        """Attach these to the run's next journal entry."""
+
+    def wake(self) -> None:
+        """Have the run look at the state of its tasks again."""
+
+
+class Tracker(Protocol):
+    """Keeps account of which of a run's tasks are busy, so that the run knows when it is idle."""
+
+    def waiting_changed(self, call_id: str, is_waiting: bool) -> None: ...
+
+    def fell_behind(self, call_id: str) -> None:
+        """This task's body is behind the clock, so timers must let it catch up."""
+
+    def count_stalled(self, change: int) -> None:
+        """Count a task that has waited a while for a slot in a shared limit."""

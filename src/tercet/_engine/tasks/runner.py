@@ -1,0 +1,58 @@
+"""What all of a worker's task attempts share: pools, limits and the way to executors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+from tercet._engine.aio.backend import Loop
+from tercet._engine.aio.bridge import SideLoop
+from tercet._engine.aio.thread_pool import ThreadPool
+from tercet._engine.storage.access import StoreAccess
+from tercet._engine.tasks.nested_calls import TaskContext
+from tercet._engine.tasks.shared_limiter import SharedLimits
+from tercet._engine.tasks.task_pool import TaskPool
+from tercet._journal.codec import Json
+from tercet._journal.entries import Kind
+
+
+class RemoteTasks(Protocol):
+    """The half of `RemoteRunner` that runs the bodies of tasks that have an `executor`."""
+
+    async def resolve(self, given: Any) -> Any:
+        """The executor that a task's `executor` option stands for. None means to run it here."""
+
+    async def run_task(
+        self, context: TaskContext, executor: Any, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> tuple[Kind, Json]:
+        """The call's outcome, in its stored form. A failed attempt raises its error."""
+
+
+class TaskRunner:
+    def __init__(
+        self,
+        access: StoreAccess,
+        max_threads: int,
+        limits: SharedLimits,
+        remote: Callable[[], RemoteTasks],
+    ) -> None:
+        """`remote` is called only for a task with an executor, since it imports a good deal."""
+        self.access = access
+        self.limits = limits
+        self.remote = remote
+        self.task_pool = TaskPool(access.driver)
+        self.thread_pool = ThreadPool(access.loop)
+        self.threads = access.loop.library.Semaphore(max_threads)
+        #: By a task's name, the function that a test runs in place of its body.
+        self.stand_ins: dict[str, Callable[..., Any]] = {}
+        self._side_loop: SideLoop | None = None
+
+    def side_loop(self) -> Loop:
+        """A loop of the backend that the engine is not on."""
+        if self._side_loop is None:
+            self._side_loop = SideLoop("asyncio" if self.access.loop.backend == "trio" else "trio")
+        return self._side_loop.loop
+
+    def close(self) -> None:
+        if self._side_loop is not None:
+            self._side_loop.close()

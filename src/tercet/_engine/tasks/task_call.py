@@ -1,0 +1,299 @@
+"""One task call being carried out: its attempts, their timeouts, and its outcome.
+
+`TaskPool` runs `attempt` and then `end`, which reports to the run. Once the run has stopped,
+nothing is reported, because stopping is not cancelling. `detached` deals with a body that works on.
+"""
+
+from __future__ import annotations
+
+import logging
+import math
+from concurrent.futures import Future
+from typing import Any
+
+import outcome
+
+from tercet._dsl.context import BRIDGE, CURRENT
+from tercet._dsl.options import Limit, retry_delay
+from tercet._dsl.primitives import CancelScope
+from tercet._engine.aio.idle_probe import IdleProbe
+from tercet._engine.tasks.detached import LateOutcome
+from tercet._engine.tasks.events import MarkStarted, RetryTask, WithdrawCall
+from tercet._engine.tasks.limiter import Limiter
+from tercet._engine.tasks.nested_calls import TaskContext
+from tercet._engine.tasks.owner import AttemptOwner, Tracker
+from tercet._engine.tasks.run_body import Dumped, run_body
+from tercet._engine.tasks.runner import TaskRunner
+from tercet._engine.tasks.shared_limiter import SharedLimiter
+from tercet._engine.tasks.task_state import TaskState
+from tercet._errors import CodecError, LimitExceeded, TaskFailed, TaskInterrupted, TaskTimeout
+from tercet._journal import codec
+from tercet._journal.codec import Json
+from tercet._journal.commands import RunTask
+from tercet._journal.entries import Kind, is_machine_call
+from tercet._journal.payloads import AttemptFailed
+from tercet._machine.frames import explain_sharing
+
+_log = logging.getLogger("tercet")
+
+#: How asyncio and trio complain when they are used under each other.
+_WRONG_LOOP = (
+    "no running event loop",
+    "trio.run received unrecognized yield",
+    "must be called from async context",
+    "Task got bad yield",
+)
+
+
+class TaskCall(TaskState):
+    #: Set while an attempt is under way.
+    context: TaskContext | None = None
+    #: The loop's task that runs the attempt, and the attempt's cancel scope.
+    _pooled_task: Any = None
+    _scope: CancelScope | None = None
+    _cancelled = _stopped = False
+    #: The loop's time at which the attempt times out.
+    _deadline = math.inf
+
+    def __init__(
+        self,
+        owner: AttemptOwner,
+        tracker: Tracker,
+        runner: TaskRunner,
+        call_id: str,
+        command: RunTask,
+        resumed: bool,
+    ) -> None:
+        super().__init__(owner, tracker, runner.access, runner.threads, call_id, command, resumed)
+        self._runner = runner
+
+    # Starting and stopping.
+
+    def launch(self) -> None:
+        """Start the next attempt."""
+        if not self._cancelled and self.owner.may_start(self.id):
+            self.access.driver.count_executing(1)
+            self._scope = self._runner.task_pool.start(self)
+
+    def prepare_retry(self) -> bool:
+        """Get ready for a fresh attempt. False if the call has been cancelled meanwhile."""
+        if not self._cancelled:
+            self.resumed = False
+        return not self._cancelled
+
+    def mark_fresh(self) -> None:
+        """The run was loaded between two attempts, so none was cut short."""
+        self.resumed = False
+
+    def cancel(self) -> None:
+        if self._cancelled:
+            return
+        self._cancelled = True
+        if self._scope is None:
+            self.owner.settle(self.id, Kind.WITHDRAWN)
+        else:
+            self._scope.cancel()
+
+    def stop(self) -> None:
+        self._stopped = True
+        if self._scope is not None:
+            self._scope.cancel()
+        super().stop()
+
+    def detach_body(self) -> Future[LateOutcome] | None:
+        """The run is stopping. If the body works on elsewhere, give a future of its outcome."""
+        ended = self.detach() if self.detach else None
+        if ended is None:
+            return None
+        access = self.access
+        late: Future[LateOutcome] = Future()
+
+        def report(ended: Future[outcome.Outcome[Any] | None]) -> None:
+            result, verdict = ended.result(), None
+            # An async body was cancelled by the stop, so its outcome may be a reaction to that.
+            if result is not None and not self.task._is_async:
+                if isinstance(result, outcome.Value):
+                    verdict = self._success(result.value)
+                elif isinstance(result, outcome.Error) and isinstance(result.error, Exception):
+                    verdict = self._failure(result.error)
+            if verdict and verdict[0] is Kind.WITHDRAWN:
+                verdict = None
+            if late.set_running_or_notify_cancel():
+                late.set_result(verdict and (access.clock(), *verdict))
+
+        ended.add_done_callback(report)
+        if self.task.abandon_on_cancel and self._deadline < math.inf:
+            access.driver.timers.set(late.cancel, self._deadline - access.loop.time())
+        return late
+
+    # One attempt.
+
+    async def attempt(self, pooled_task: Any) -> Any:
+        """Run on this task of the loop, inside the scope that `launch` got. `end` must follow."""
+        owner = self.owner
+        record = owner.call_records.find(self.id)
+        self._number = record.attempt if record else 1
+        context = self.context = TaskContext(self, self._number)
+        self._pooled_task = pooled_task
+        CURRENT.set(context)
+        BRIDGE.set(None)
+        if record is not None and record.begun:
+            raise TaskInterrupted(
+                f"task {self.name!r} was cut short and is at_most_once, so it was not run "
+                f"again. Its idempotency key was {self.key}."
+            )
+        if owner.trace is None:
+            return await self._attempt(context)
+        with owner.trace.attempt(self, self._number, lambda: self.owner.lifecycle.is_stopped):
+            return await self._attempt(context)
+
+    def end(self, value: object, error: BaseException | None, withdrawn: bool) -> None:
+        owner, access = self.owner, self.access
+        context, self.context = self.context, None
+        assert context is not None
+        context.end()
+        if self.has_slot:
+            self.give_up_slot()
+        if self._has_thread:
+            self.give_up_thread()
+        self._limiter = self._scope = self.detach = None
+        if self.is_waiting:
+            self.mark_active()
+        access.driver.count_executing(-1)
+        if error is not None and _is_interrupt(error):
+            if access.loop.backend != "trio":
+                raise error
+            # Ctrl-C lands in whatever is running. It is meant for whoever opened the engine.
+            access.driver.interrupt()
+            return
+        if owner.lifecycle.is_stopped or (
+            error is not None and access.loop.group.cancel_scope.cancel_called
+        ):
+            return
+        for call_id in context.waiters:
+            owner.post(WithdrawCall(call_id))
+        if error is not None:
+            self._failed(error)
+        elif withdrawn:
+            owner.settle(self.id, Kind.WITHDRAWN, at=self.time())
+        else:
+            access.driver.take_over(self._returned, value)
+
+    async def _attempt(self, context: TaskContext) -> Any:
+        task, owner = self.task, self.owner
+        library = self.access.loop.library
+        args, kwargs = self._command.unpack()
+        if task.limit is not None:
+            key = "" if task.limit.key is None else str(task.limit.key(*args, **kwargs))
+            self._limiter = self._limiter_for(task.limit, key)
+            await self._take_slot(resuming=False)
+        if not task._is_async and task.executor is None:
+            # Until it has a thread, the attempt has not begun and its timeout does not run.
+            await self.take_thread()
+        if task.at_most_once:
+            committed = library.Event()
+            owner.post(MarkStarted(self.id, committed.set))
+            await committed.wait()
+        if self._cancelled or self._stopped:
+            await library.lowlevel.checkpoint()
+        if task.timeout is None:
+            return await run_body(self._runner, context, args, kwargs)
+        with library.move_on_after(task.timeout) as timeout:
+            self._deadline = timeout.deadline
+            # A body that ends with a value has had its effect, however late, and keeps the value.
+            return await run_body(self._runner, context, args, kwargs)
+        raise TaskTimeout(f"task {self.name!r} took longer than its timeout, {task.timeout:g} s")
+
+    def _limiter_for(self, limit: Limit, key: str) -> Limiter:
+        if limit.scope == "fleet":
+            return SharedLimiter(limit, key, self._runner.limits, self.owner, self._tracker)
+        return self.owner.limiter(limit, key)
+
+    def _returned(self, value: object) -> None:
+        self.owner.settle(self.id, *self._success(value), self.time())
+
+    def _success(self, value: object) -> tuple[Kind, Json]:
+        if isinstance(value, Dumped):
+            return value
+        try:
+            return Kind.RETURNED, self.task._signature.dump_result(value, self.owner.shared.secrecy)
+        except (CodecError, LimitExceeded) as error:
+            return Kind.RAISED, codec.dump_error(error)
+
+    def _failed(self, error: BaseException) -> None:
+        kind, data = self._failure(error)
+        if kind is Kind.ATTEMPT_FAILED:
+            self.owner.post(RetryTask(self.id, data))
+        else:
+            self.owner.settle(self.id, kind, data, self.time() if kind is Kind.RAISED else 0)
+
+    def _failure(self, error: BaseException) -> tuple[Kind, Json]:
+        """The entry that a failed attempt calls for."""
+        if not isinstance(error, Exception) and type(error).__name__.startswith("Cancelled"):
+            # Nobody cancelled the call. Passed on, it would seem to cancel whoever awaits it.
+            stray, error = error, TaskFailed(f"task {self.name!r} raised {error!r}")
+            error.__cause__ = stray
+        delay = None
+        retry = self.task.retry
+        if retry and isinstance(error, Exception) and not isinstance(error, TaskInterrupted):
+            try:
+                delay = retry_delay(retry, self._number, error, self.key)
+            except Exception:
+                _log.exception("The retry predicate of task %r raised", self.name)
+        unexplained = type(error) in (RuntimeError, TypeError) and not hasattr(error, "__notes__")
+        if unexplained and str(error).startswith(_WRONG_LOOP):
+            other = "asyncio" if self.access.loop.backend == "trio" else "trio"
+            error.add_note(f"If task {self.name!r} needs {other}, use @task(backend={other!r}).")
+        explain_sharing(error)
+        data = codec.dump_error(error)
+        if delay is None:
+            return Kind.RAISED, data
+        if self._cancelled:
+            return Kind.WITHDRAWN, None
+        retry_at = self.access.clock() + delay
+        return Kind.ATTEMPT_FAILED, list(AttemptFailed(self._number, retry_at, data, self.scope))
+
+    # What it is doing.
+
+    def update_waiting(self, probe: IdleProbe) -> None:
+        """Set `is_waiting` if the body now does nothing but wait for its durable calls."""
+        context = self.context
+        if not self.is_waiting and context is not None and context.waiters and context.root:
+            if self._active_until and self.access.loop.time() < self._active_until:
+                return
+            tasks = {waiter.task for waiter in context.waiters.values()}
+            if context.root is not self._pooled_task:
+                # The body is in a thread, and the pooled task only waits for that thread.
+                tasks.add(self._pooled_task)
+            if probe.only_waits(context, context.root, tasks) and not context.cancelling:
+                self._set_waiting(True)
+
+    def waits_only_for(self, call_id: str) -> bool:
+        context = self.context
+        return context is not None and context.only_call == call_id and not self._cancelled
+
+    @property
+    def is_under_way(self) -> bool:
+        """Whether an attempt is executing, or is about to on behalf of another task's body."""
+        if self.context is None:
+            return not is_machine_call(self.id) and self.owner.may_start(self.id)
+        return not (self.queued or self._is_paused)
+
+    @property
+    def is_unsafe_to_stop(self) -> bool:
+        """Whether an attempt has begun that cannot be cut short, or cannot be made again."""
+        return self.context is not None and (self.task.at_most_once or not self.task._is_async)
+
+    @property
+    def can_unload(self) -> bool:
+        if self.context is None:
+            return True
+        task = self.task
+        pinned = not task.unload or task.at_most_once or task.timeout is not None or self._cancelled
+        return not (pinned or IdleProbe(CURRENT).has_own_timeout(self.context, self.context.root))
+
+
+def _is_interrupt(error: BaseException) -> bool:
+    if isinstance(error, BaseExceptionGroup):
+        return error.subgroup(KeyboardInterrupt) is not None
+    return isinstance(error, KeyboardInterrupt)
