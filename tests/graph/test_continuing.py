@@ -192,11 +192,17 @@ def test_a_node_whose_update_was_refused_runs_again_in_a_spawned_subgraph():
 def test_a_retry_does_not_pass_a_breakpoint():
     ran = []
     builder = StateGraph(State).add_edge(START, "pay").add_node("pay", ran.append)
-    guarded = builder.compile(interrupt_before=["pay"])
-    app = wrapping(guarded, "node", timeout=0.05, retry_policy=AGAIN).compile()
-    with pytest.raises(TaskTimeout):
+
+    async def fails(state):
+        ran.append("fails")
+        await anyio.sleep(0.05)
+        raise ConnectionError("down")
+
+    guarded = builder.add_node(fails).add_edge(START, "fails").compile(interrupt_before=["pay"])
+    app = wrapping(guarded, "node", retry_policy=AGAIN).compile()
+    with pytest.raises(ConnectionError):
         tercet.run(app, {}, store=":memory:")
-    assert ran == []
+    assert ran == ["fails"] * 3
 
 
 def test_a_subgraph_on_an_executor(sqlite_url, tmp_path):
