@@ -191,7 +191,7 @@ class Runtime(Generic[T]):
 
 
 class NodeSnapshot(NamedTuple):
-    """One node run of a node, as listed in `StateSnapshot.tasks`."""
+    """One run of a node, as listed in `StateSnapshot.tasks`."""
 
     id: str
     name: str
