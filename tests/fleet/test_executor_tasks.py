@@ -273,7 +273,7 @@ async def test_what_cannot_be_shipped_gets_a_clear_error(pool):
 async def test_an_executor_on_another_machine_brings_emits_with_the_result(pool):
     class Distant(Executor):
         def submit(self, work):
-            return pool.submit(attrs.evolve(work, wire=SocketTransport("/no/such/socket")))
+            return pool.submit(attrs.evolve(work, transport=SocketTransport("/no/such/socket")))
 
     async with tercet.open_engine(":memory:") as engine:
         run = await engine.start(calling(flaky, executor=Distant(), retry=Retry(initial=0)), 2)

@@ -62,8 +62,7 @@ class TestEngine(Engine):
         """
         end = self._clock() + seconds(duration)
         while True:
-            while not self._is_quiet():
-                await anyio.sleep(0.0005)
+            await self._access.driver.until(self._is_quiet)
             wake_at = self._next_wake()
             if wake_at > end and self._clock() >= end:
                 return

@@ -78,11 +78,11 @@ async def replay_with_seeds(
     workflow._code()
     try:
         with _by_value(workflow):
-            parcel = pickling.pack((workflow, run_id, entries), "It", _WithoutBodies)
+            pickled = pickling.pack((workflow, run_id, entries), "It", _WithoutBodies)
     except UsageError as error:
         _warn(workflow, str(error.__context__))
         return {}
-    request = pickle.dumps(sys.path) + pickle.dumps(parcel)
+    request = pickle.dumps(sys.path) + pickle.dumps(pickled)
     own = os.environ.get("PYTHONHASHSEED")
     seeds = [seed for seed in range(1, count + 2) if str(seed) != own][:count]
 

@@ -322,7 +322,7 @@ class Run(Generic[R]):
     async def _post(
         self, envelope: InboxMessage, *guards: Operation, mode: Literal["strict", "keep"] = "strict"
     ) -> bool:
-        """Post a letter, even if the caller is cancelled meanwhile. False if a guard refuses."""
+        """Post a message, even if the caller is cancelled meanwhile. False if a guard refuses."""
 
         async def post() -> bool:
             refusal = await self._client._write([*guards, envelope.post(self.id, mode)], self.id)

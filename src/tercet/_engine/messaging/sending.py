@@ -85,7 +85,7 @@ class Outgoing:
         envelope: InboxMessage,
         dedupe: str | None,
     ) -> None:
-        """The run takes one message with each `dedupe`. A `letter` with a token is an offer."""
+        """The run takes one message with each `dedupe`. One that has a token is an offer."""
         self._access = access
         self._write = write
         self._run_id = run_id
@@ -144,13 +144,13 @@ class Outgoing:
         page = await access.read(access.store.read, run_id, messages=0)
         if page is None:
             raise not_found(run_id)
-        line = [
+        unread = [
             (each.token, number)
             for number, each in read_messages(run_id, page.messages)
             if each.kind == "message" and each.channel == self._envelope.channel
         ]
         if not self._retracting:
-            self._number = dict(line[self._envelope.capacity :]).get(token, 0)
+            self._number = dict(unread[self._envelope.capacity :]).get(token, 0)
             if not self._number or await read_document(access, admission(run_id, token)):
                 return True
         if page.row.status not in ENDED:

@@ -421,8 +421,6 @@ class LoadedRun:
         ]
 
     def committed(self, operations: list[Operation]) -> None:
-        if not operations:
-            return
         watcher = self._owner.watcher
         for operation in operations:
             if isinstance(operation, Post):

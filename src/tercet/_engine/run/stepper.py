@@ -57,7 +57,7 @@ class Stepper:
 
     def process(self) -> None:
         """Do all that the run can do now."""
-        if len(self._run.events.pending) > 1 or self._outcomes:
+        if self._outcomes or len(self._run.events.pending) > 1:
             with redirect.kept_on():
                 self._process()
         else:
@@ -68,7 +68,7 @@ class Stepper:
         lifecycle, pending = run.lifecycle, run.events.pending
         if not lifecycle.is_live:
             return
-        may_come_to_wait = tasks.update_waiting()
+        may_come_to_wait = tasks.update_waiting() if tasks.callers else False
         held_back = False
         for _ in range(_STEPS_PER_PASS):
             while pending and type(first := pending[0]) is Step:
@@ -99,7 +99,7 @@ class Stepper:
             if tasks.slowest() < math.inf:
                 return
         tasks.launch()
-        self._rest(may_come_to_wait, idle=not held_back and self.calls.is_idle)
+        self._rest(may_come_to_wait, idle=not (held_back or tasks.busy) and self.calls.is_idle)
 
     # Events.
 
@@ -251,7 +251,8 @@ class Stepper:
         """The time of the run's next timer or retry."""
         soonest = min(self._run.channel_state.next_time, self.calls.tasks.next_retry)
         for context in self.calls.machines.values():
-            soonest = min(soonest, context.machine.deadline)
+            if context.machine.deadline < soonest:
+                soonest = context.machine.deadline
         return soonest
 
     # Journaling.

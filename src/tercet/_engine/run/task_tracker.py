@@ -31,7 +31,7 @@ class TaskTracker:
         self._retries: list[tuple[float, int, TaskCall]] = []
         self._order = itertools.count()
         #: Tasks with calls open that have not been seen only to wait, or that still hold a slot.
-        self._callers: dict[TaskCall, None] = {}
+        self.callers: dict[TaskCall, None] = {}
 
     # Starting and ending.
 
@@ -88,7 +88,7 @@ class TaskTracker:
         if task.is_waiting:
             lag = self._run.now() - at
             task.mark_active(lag if lag > SLACK else None, at_least=SLACK)
-            self._callers[task] = None
+            self.callers[task] = None
         task.cancel()
 
     def remove(self, call_id: str) -> TaskCall:
@@ -123,23 +123,21 @@ class TaskTracker:
     def watch_caller(self, call_id: str) -> None:
         """This task's body has made a durable call or got an outcome, so it may come to wait."""
         if (task := self.calls.get(call_id)) is not None:
-            self._callers[task] = None
+            self.callers[task] = None
 
     def update_waiting(self) -> bool:
-        """Note which bodies only wait, and free their slots. True if others may yet come to."""
-        if not self._callers:
-            return False
+        """Note which bodies only wait, and free their slots. True if more may come to wait."""
         probe = IdleProbe(CURRENT)
-        for task in self._callers:
+        for task in self.callers:
             task.update_waiting(probe)
-        for task in list(self._callers):
+        for task in list(self.callers):
             if task.is_waiting and task.has_slot:
                 if any(not each.queued for each in self._busy_under(task)):
                     continue
                 task.give_up_slot()
             if task.is_waiting or task.context is None or not task.context.waiters:
-                del self._callers[task]
-        return bool(self._callers)
+                del self.callers[task]
+        return bool(self.callers)
 
     def _busy_under(self, task: TaskCall) -> Iterator[TaskCall]:
         """The busy tasks that this task's body has called, directly or not."""

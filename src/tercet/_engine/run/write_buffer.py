@@ -171,7 +171,9 @@ class WriteBuffer:
     def when_committed(self, callback: Callable[[], object]) -> None:
         if self._dirty or self._closed:
             self._open.waiting.append(callback)
-            self.flush()
+            # In `sync` mode, `changed` has asked for the write already.
+            if not (self._dirty and self.mode == "sync"):
+                self.flush()
         else:
             callback()
 
@@ -251,7 +253,8 @@ class WriteBuffer:
         self._stream_buffer.committed(part.cursor)
         for callback in part.waiting:
             callback()
-        self._owner.committed([*part.operations, *part.changes])
+        if part.operations or part.changes:
+            self._owner.committed([*part.operations, *part.changes])
 
     # After a failure.
 

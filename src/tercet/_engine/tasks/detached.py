@@ -89,7 +89,7 @@ class LeaseKeeper:
         self._runs = runs
         self._news = threading.Event()
         self._exiting = False
-        self._thread = threading.Thread(target=self._keep, name="tercet keeper", daemon=True)
+        self._thread = threading.Thread(target=self._keep, name="tercet lease keeper", daemon=True)
 
     def start(self) -> None:
         for run in self._runs:
