@@ -222,7 +222,7 @@ def test_a_partly_imported_run_refuses_all_use_until_the_import_is_repeated(
 KILLED_WHILE_STAGING = """
 import os, signal
 from tercet._cli import main
-from tercet._engine import importing
+from tercet._engine.export import importing
 
 def die_after_one(runs, last, batches=importing._batches):
     yield next(batches(runs, last))
