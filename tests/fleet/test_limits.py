@@ -8,7 +8,7 @@ import tercet
 from tercet import Channel, Limit, task, workflow
 from tercet._engine.open import connect
 from tercet._engine.storage.versioned_value import VersionedValue
-from tercet._engine.worker.worker import Settings
+from tercet._engine.worker.settings import Settings
 from tercet.stores._protocol import Lease
 from tests.support.waiting import until
 

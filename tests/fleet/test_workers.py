@@ -139,7 +139,7 @@ async def test_a_stopping_worker_hands_over_other_runs_while_one_task_finishes(s
 
     async def take_over():
         async with named("next", sqlite_url, [reader]) as engine:
-            await until(lambda: stopping._worker.draining)
+            await until(lambda: stopping._worker.is_stopping)
             run = await engine.get("reader")
             await run.send("inbox", None)
             assert await run.result() == "next"

@@ -12,7 +12,7 @@ from tercet import Channel, Retry, StoreError, task, workflow
 from tercet._engine.open import connect, recover
 from tercet._engine.run.inbox import Inbox
 from tercet._engine.run.stepper import Stepper
-from tercet._engine.worker.worker import Settings
+from tercet._engine.worker.settings import Settings
 from tercet.graph import END, START, InMemorySaver, StateGraph
 from tercet.stores import MemoryStore
 from tercet.stores._protocol import Create, ExpectMail, Post, Retire, Status

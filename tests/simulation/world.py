@@ -15,7 +15,7 @@ import tercet
 from tercet._dsl import discovery
 from tercet._engine.state.replay import replay_entries
 from tercet._engine.storage.journals import read_journal
-from tercet._engine.worker.worker import Settings
+from tercet._engine.worker.settings import Settings
 from tercet._journal import codec
 from tercet.stores import MemoryStore
 from tercet.stores._protocol import LIVE, Status

@@ -7,7 +7,7 @@ import tercet
 from tercet import Channel, task, workflow
 from tercet._engine.open import connect
 from tercet._engine.storage import group_commit
-from tercet._engine.worker.worker import Settings
+from tercet._engine.worker.settings import Settings
 from tercet.stores import SqliteStore
 from tercet.stores._protocol import Append
 

@@ -64,7 +64,7 @@ from tercet._engine.storage.journals import read_journal
 from tercet._engine.storage.watcher import Watch
 from tercet._engine.tasks.detached import free_before_exit
 from tercet._engine.tasks.nested_calls import TaskContext
-from tercet._engine.worker.worker import Settings
+from tercet._engine.worker.settings import Settings
 from tercet._errors import JournalError, RunFinished, UsageError
 from tercet._forks import fork_safe
 from tercet._journal import codec

@@ -36,7 +36,8 @@ from tercet._engine.storage.access import StoreAccess
 from tercet._engine.storage.watcher import Watcher
 from tercet._engine.tasks.detached import close_when_unneeded
 from tercet._engine.worker.remote import RemoteRunner
-from tercet._engine.worker.worker import GRACE, Settings, Worker
+from tercet._engine.worker.settings import GRACE, Settings
+from tercet._engine.worker.worker import Worker
 from tercet._errors import InvalidArgument
 from tercet._journal.codec import NOT_STORED
 from tercet._journal.entries import Entry

@@ -17,7 +17,7 @@ from tercet._dsl.workflows import Runnable, as_workflow
 from tercet._engine.client.client import Client
 from tercet._engine.client.run import Run
 from tercet._engine.open import connect
-from tercet._engine.worker.worker import Settings
+from tercet._engine.worker.settings import Settings
 from tercet._journal import codec
 from tercet._journal.entries import Entry
 from tercet.stores import MemoryStore

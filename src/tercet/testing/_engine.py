@@ -17,7 +17,8 @@ from tercet._dsl.tasks import Task
 from tercet._dsl.workflows import Runnable
 from tercet._engine.client.client import Client, Engine
 from tercet._engine.open import StoreLike, connect, recover
-from tercet._engine.worker.worker import Settings, Worker
+from tercet._engine.worker.settings import Settings
+from tercet._engine.worker.worker import Worker
 from tercet._errors import InvalidArgument
 
 StandIns: TypeAlias = Mapping[Task[..., Any] | str, Callable[..., Any]]

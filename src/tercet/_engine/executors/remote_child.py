@@ -33,7 +33,8 @@ from tercet._engine.state.messages import InboxMessage, RunDetail
 from tercet._engine.state.run_state import RunState, checked_bind
 from tercet._engine.storage.journals import read_journal
 from tercet._engine.tasks.own_loop import CHECK_INTERVAL
-from tercet._engine.worker.worker import Settings, Worker
+from tercet._engine.worker.settings import Settings
+from tercet._engine.worker.worker import Worker
 from tercet._errors import RunHeld, StoreError, TercetError, UsageError
 from tercet._journal import codec
 from tercet._journal.codec import Json
@@ -90,7 +91,7 @@ class RemoteChildScheduler:
     async def claim(self) -> float:
         """Submit the children that are due, and return when the next one is."""
         worker, access = self.worker, self.worker.access
-        while worker.room > 0 and not worker.draining:
+        while worker.room > 0 and not worker.is_stopping:
             if sum(not each.has_begun for each in self.placements) >= _QUEUED:
                 break
             claimed = await access.call(
@@ -247,7 +248,7 @@ class Placement:
             access.loop.backend,
         )
         pickled = _pack(spec, workflow)
-        if worker.draining:
+        if worker.is_stopping:
             return
         with Submission(
             self._scheduler.executors, executor, workflow.name, self._may_begin
@@ -256,7 +257,7 @@ class Placement:
             kind, data = await self._submission.outcome()
         if kind == "raised":
             raise codec.load_error(data)
-        if kind == "stopped" and self.has_begun and not worker.draining:
+        if kind == "stopped" and self.has_begun and not worker.is_stopping:
             raise RuntimeError("the executor lost the worker that had it")
 
     async def _free(self, problem: Exception | None) -> None:
@@ -328,7 +329,7 @@ def _run_child(
         opening = spec.connect(spec.url, spec.settings, execute=True, create=False, clock=clock)
         async with opening as engine, open_group() as group:
             worker: Worker = engine._worker
-            worker.serve(workflow)
+            worker.serve_as(workflow.name, workflow)
 
             async def obey() -> None:
                 # An engine that is "lost" is no reason to stop: the run is in the store.

@@ -42,7 +42,7 @@ _SIGNAL_LAG = 0.2
 
 async def run_on_executor(
     executors: ExecutorRegistry,
-    is_draining: Callable[[], bool],
+    is_stopping: Callable[[], bool],
     context: TaskContext,
     executor: Any,
     args: Sequence[Any],
@@ -86,7 +86,7 @@ async def run_on_executor(
             if outcome[0] == "stopped":
                 raise
         except Exception as error:
-            await _hand_over_if_stopping(task_call, is_draining)
+            await _hand_over_if_stopping(task_call, is_stopping)
             if task.at_most_once and submission.has_begun:
                 raise _interrupted(task, task_call.key) from error
             raise
@@ -120,10 +120,10 @@ def _detach(submission: Submission) -> Future[Outcome[Any] | None] | None:
     return ended
 
 
-async def _hand_over_if_stopping(task_call: TaskState, is_draining: Callable[[], bool]) -> None:
+async def _hand_over_if_stopping(task_call: TaskState, is_stopping: Callable[[], bool]) -> None:
     """The signal that stops a worker may end its executor too, which is no failure of the task."""
     await anyio.sleep(_SIGNAL_LAG)
-    if is_draining():
+    if is_stopping():
         with task_call.paused():
             await anyio.sleep_forever()
 

@@ -29,7 +29,7 @@ class ExecutorRunner:
         self, context: TaskContext, executor: Any, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> tuple[Kind, Json]:
         return await run_on_executor(
-            self._executors, lambda: self._worker.draining, context, executor, args, kwargs
+            self._executors, lambda: self._worker.is_stopping, context, executor, args, kwargs
         )
 
     def expect_child(self, child: RunRow, spawn: Spawn) -> None:

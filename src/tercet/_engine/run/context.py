@@ -147,7 +147,7 @@ class RunContext:
         """A worker that is stopping starts only the tasks that a body needs in order to finish."""
         if self.lifecycle.is_stopped or not self.owner.settings.tasks:
             return False
-        return not (self.owner.draining and is_machine_call(call_id))
+        return not (self.owner.is_stopping and is_machine_call(call_id))
 
     def limiter(self, limit: Limit, key: str) -> Limiter:
         if (limit.name, key) not in self._limiters:

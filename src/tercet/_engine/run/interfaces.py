@@ -52,7 +52,7 @@ class RunOwner(Protocol):
     task_runner: TaskRunner
     tracer: Tracer
     #: Whether the worker is stopping.
-    draining: bool
+    is_stopping: bool
 
     @property
     def settings(self) -> RunSettings: ...

@@ -118,7 +118,7 @@ class LoadedRun:
         if parts := unsaved.take(run.access.store, self.row):
             self._unsaved = Flag(run.access.loop)
             run.writes.take_over(parts)
-        if self._owner.draining:
+        if self._owner.is_stopping:
             self.release()
         else:
             run.access.loop.group.start_soon(self._load, new)
@@ -449,6 +449,6 @@ class LoadedRun:
         store_retry.log_failure(self.id, error, failures)
         if store_retry.is_outage(self.context.access, failures):
             self._owner.watcher.fail(self.row, error)
-            if self.lifecycle.is_stopped and self._owner.draining:
+            if self.lifecycle.is_stopped and self._owner.is_stopping:
                 self.give_up()
         return store_retry.pause_after(failures)

@@ -249,7 +249,9 @@ class Stepper:
     @property
     def wake_at(self) -> float:
         """The time of the run's next timer or retry."""
-        soonest = min(self._run.channel_state.next_time, self.calls.tasks.next_retry)
+        soonest = self._run.channel_state.next_time
+        if (retry := self.calls.tasks.next_retry) < soonest:
+            soonest = retry
         for context in self.calls.machines.values():
             if context.machine.deadline < soonest:
                 soonest = context.machine.deadline

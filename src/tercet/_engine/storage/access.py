@@ -195,7 +195,7 @@ class StoreAccess:
     ) -> Callable[[], None]:
         """Hear, on the loop, of writes by others. This object's writers announce their own.
 
-        `of_interest` sifts the topics first, in any thread.
+        `of_interest` filters the topics first, in any thread.
         """
 
         def heard(topics: Collection[str] | None) -> None:

@@ -83,7 +83,7 @@ class LeaseKeeper:
         self, store: Store, lease: Lease, clock: Callable[[], float], runs: list[RetainedRun]
     ) -> None:
         self.store = store
-        self.closes_store = False
+        self._closes_store = False
         self._lease = lease
         self._clock = clock
         self._runs = runs
@@ -101,6 +101,9 @@ class LeaseKeeper:
         atexit.unregister(free_before_exit)
         atexit.register(free_before_exit)
         self._thread.start()
+
+    def close_store_when_done(self) -> None:
+        self._closes_store = True
 
     def free_now(self) -> None:
         self._exiting = True
@@ -124,7 +127,7 @@ class LeaseKeeper:
                 self.store.write([[Retire(self._lease.worker)]])
         with _lock:
             _lease_keepers.remove(self)
-        if self.closes_store:
+        if self._closes_store:
             self.store.close()
 
     def _write(self) -> None:
@@ -153,7 +156,7 @@ def close_when_unneeded(store: Store) -> None:
     with _lock:
         for lease_keeper in _lease_keepers:
             if lease_keeper.store is store:
-                lease_keeper.closes_store = True
+                lease_keeper.close_store_when_done()
                 return
     store.close()
 

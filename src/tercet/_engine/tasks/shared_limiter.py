@@ -45,7 +45,7 @@ class SharedLimits:
         self.worker_id = worker_id
         self.poll = poll
         #: Set once the worker is stopping, after which no new attempt is let through.
-        self.draining = False
+        self.is_stopping = False
         #: By the limit's name and key.
         self.queues: dict[tuple[str, str], LimitQueue] = {}
 
@@ -57,8 +57,8 @@ class SharedLimits:
     def forget(self, name: tuple[str, str]) -> None:
         del self.queues[name]
 
-    def drain(self) -> None:
-        self.draining = True
+    def stop(self) -> None:
+        self.is_stopping = True
 
     @property
     def has_stale_tickets(self) -> bool:
@@ -99,7 +99,7 @@ class SharedLimiter:
                 await self._wait_for_slot()
             if patience.cancelled_caught:
                 await self._stall()
-            if limits.draining and not resuming:
+            if limits.is_stopping and not resuming:
                 self.release()
                 await library.sleep_forever()
         except BaseException:
@@ -275,7 +275,7 @@ class LimitQueue:
         if not self._waiting:
             if self._holding and self._limit.concurrent:
                 return math.inf
-            if others or until_next <= 0 or limits.draining or not self._wrote_last:
+            if others or until_next <= 0 or limits.is_stopping or not self._wrote_last:
                 return None
             # Stay to delete the value, unless another worker has used it by then.
             return until_next

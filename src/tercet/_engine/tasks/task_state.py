@@ -115,7 +115,8 @@ class TaskState:
     def paused(self) -> Iterator[None]:
         """Within this block the attempt has nothing to finish, so a stopping worker won't wait."""
         self._is_paused = True
-        self.access.driver.recheck()
+        # The body may be in another thread.
+        self.access.loop.call_soon(self.access.driver.recheck)
         try:
             yield
         finally:

@@ -11,14 +11,13 @@ import math
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-import attrs
 from trio.lowlevel import enable_ki_protection
 
 from tercet._dsl.workflows import Workflow, find_workflow
 from tercet._engine.run.lifecycle import Phase
 from tercet._engine.run.loaded_run import LoadedRun
 from tercet._engine.state.batches import reopening
-from tercet._engine.state.creation import DEFAULT_QUEUE, PLACED, NewRun
+from tercet._engine.state.creation import PLACED, NewRun
 from tercet._engine.state.messages import RunDetail
 from tercet._engine.state.tracer import Tracer
 from tercet._engine.storage.access import StoreAccess
@@ -31,6 +30,7 @@ from tercet._engine.worker.grace import let_tasks_finish
 from tercet._engine.worker.lease import Heartbeat
 from tercet._engine.worker.remote import RemoteRunner
 from tercet._engine.worker.schedules import Schedules
+from tercet._engine.worker.settings import Settings
 from tercet._errors import JournalError, StoreError, TercetError
 from tercet._journal.commands import Spawn
 from tercet.stores._protocol import (
@@ -52,43 +52,12 @@ _log = logging.getLogger("tercet")
 _IDLE_RUNS = 500
 #: How long stopping waits for the last commits. The store has the runs' journals either way.
 _LAST_COMMITS = 15.0
-#: The default for how long tasks under way may take to finish when a worker stops, in seconds.
-GRACE = 20.0
 #: How long a thread that was waiting in a durable call gets to unwind, once the grace is over.
 _UNWINDING = 0.2
 #: The longest that a busy worker waits before it claims, so that less busy workers go first.
 _CLAIM_DELAY = 0.02
 #: A burst of runs is claimed in batches that double between these sizes, so that others get some.
 _CLAIM_SIZES = 8, 200
-
-
-@attrs.frozen
-class Settings:
-    queues: Collection[str] = (DEFAULT_QUEUE,)
-    lease: float = 15
-    poll: float = 0.5
-    max_runs: int = 1000
-    max_threads: int = 100
-    #: How long a run stays loaded with nothing to do. Each entry that it has adds a millisecond.
-    idle: float = 1
-    #: How long stopping waits for any task under way.
-    grace: float = 0
-    #: How long it waits for `def` tasks and `at_most_once` tasks, if that is longer.
-    thread_grace: float = GRACE
-    #: Whether it then waits for threads to end, rather than leave their runs to a `LeaseKeeper`.
-    waits_for_detached: bool = False
-    #: Whether a thread renews the lease when the loop is late, and reports what blocks it.
-    heartbeat: bool = False
-    #: Set for an engine on an executor: the id under which the submitting worker claimed its run.
-    worker_id: str | None = None
-    #: Take only the runs of this group.
-    group: str | None = None
-    #: If False, machines step and answer calls, but no task's body starts.
-    tasks: bool = True
-    #: The mode for every run here, in place of the one that it was started with.
-    durability: str | None = None
-    #: Also told, from any thread, of each value that a task emits.
-    on_emit: Callable[[Any], object] | None = None
 
 
 class Worker:
@@ -112,7 +81,7 @@ class Worker:
         limits = SharedLimits(access, self.lease.worker, settings.poll)
         self.task_runner = TaskRunner(access, settings.max_threads, limits, self.remote)
         #: Once set, no run is claimed, and workflow code starts no task.
-        self.draining = False
+        self.is_stopping = False
         #: When the next run that is not loaded is due.
         self.next_wake = math.inf
         #: Whether a claim is under way.
@@ -197,7 +166,7 @@ class Worker:
 
     def would_take(self, row: RunRow) -> bool:
         return (
-            not self.draining
+            not self.is_stopping
             and self.room > 0
             and self.wants(row.lane)
             and self.settings.group in (None, row.group)
@@ -226,7 +195,7 @@ class Worker:
     def look_for_work(self) -> None:
         if self.is_looking:
             self._look_again = True
-        elif self.served and not self.draining:
+        elif self.served and not self.is_stopping:
             self.is_looking = True
             self._driver.soon(self._start_looking)
 
@@ -420,7 +389,7 @@ class Worker:
     async def stop(self) -> None:
         """Leave every run ready for another worker: at once, or when its detached bodies end."""
         driver, settings, limits = self._driver, self.settings, self.task_runner.limits
-        self._drain()
+        self._begin_stopping()
         if self._remote is not None:
             self._remote.stop_children()
         with self._grace:
@@ -445,9 +414,9 @@ class Worker:
         for run in list(self.runs.values()):
             run.give_up()
 
-    def _drain(self) -> None:
-        self.draining = True
-        self.task_runner.limits.drain()
+    def _begin_stopping(self) -> None:
+        self.is_stopping = True
+        self.task_runner.limits.stop()
 
     def hurry(self) -> None:
         """End the grace period now."""
@@ -472,7 +441,7 @@ class Worker:
 
     def abandon(self) -> None:
         """Drop what is left in memory, and write nothing to the store."""
-        self._drain()
+        self._begin_stopping()
         for run in self.runs.values():
             run.abandon()
         self.runs.clear()
