@@ -90,7 +90,7 @@ class TaskContext:
     only_call: str | None = None
     _ended = False
     #: How many waits for messages, time or children have finished.
-    _waits = 0
+    waits = 0
     #: How many calls of other tasks the body is in.
     _in_tasks = 0
     _random: random.Random | None = None
@@ -185,7 +185,7 @@ class TaskContext:
             if entry.kind is Kind.WITHDRAWN:
                 matcher.give_back(call_id)
                 return None
-        self._waits += isinstance(command, Wait)
+        self.waits += isinstance(command, Wait)
         return entry
 
     @property
@@ -326,7 +326,7 @@ class TaskContext:
             replaying=self._doubtful is not None,
             attempt=self._attempt,
             idempotency_key=self.task_call.key,
-            waits=self._waits,
+            waits=self.waits,
         )
 
     def time(self) -> float:

@@ -163,8 +163,7 @@ class InMemoryRunner:
             await anyio.sleep_forever()
 
         async def keep_open() -> None:
-            # An `at_most_once` task stays loaded however long it waits.
-            await Task(share_context, at_most_once=True)()
+            await Task(share_context)()
 
         CURRENT.set(None)
         await run_in_memory(Workflow(keep_open, channels=self._graph.channels))
