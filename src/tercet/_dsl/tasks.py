@@ -125,7 +125,7 @@ class Task(Generic[P, R]):
         return variant
 
     def _keyed(self, key: str, limit: Limit | None) -> Task[P, R]:
-        """`options`, without its checks, for a caller that varies these at every step."""
+        """A copy with this key and limit. It skips the checks of `options`, for graphs' speed."""
         variant = self.__copy__()
         variant.key, variant.limit = key, limit
         return variant
@@ -178,6 +178,7 @@ class Task(Generic[P, R]):
         return await perform(context, command, self._signature.returns)
 
     async def _run_bare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Just run the function, with no journal, retry, timeout or limit."""
         if self._is_async and self.backend in (None, sniffio.current_async_library()):
             return await self.function(*args, **kwargs)
         import anyio.from_thread

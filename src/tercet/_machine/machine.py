@@ -1,6 +1,6 @@
 """The machine: one workflow on its own trio runner, as a synchronous and pure object.
 
-The contract for its driver:
+The contract for its caller, which in the engine is `Stepper`:
 
 - Give it entries in order: `replay` for those from the journal, `advance` for new ones. It runs
   until it blocks after each, and the same entries always lead to the same state.
@@ -128,9 +128,10 @@ class Machine:
         self._generators: list[AsyncGeneratorType[Any, Any]] = []
         self._prune_at = 64
         self._code = code
-        #: What the code has shown during this entry.
+        #: The emits and question ids that the code has passed to `show` during this entry.
         self._shown: list[Json] = []
-        #: For each version of the code, the first entry at which a replay has shown something else.
+        #: By digest of the code, the error for the first entry whose replay differed in `_shown`.
+        #: It is raised only if the code is unchanged, since an edit may change what is emitted.
         self._shown_otherwise: dict[str, NondeterminismError] = {}
         self._patches: dict[str, bool] = {}
         #: By name, the latest fingerprints of what the code has read from its environment.
@@ -147,7 +148,7 @@ class Machine:
         self._sandbox = Sandbox(self._scheduler.run_context, self._hold_generator, self.ambient)
         self.clock = self._scheduler.clock
 
-    # What the driver calls.
+    # What the engine calls.
 
     def advance(self, entry: Entry) -> None:
         """Apply a new entry, and record in it the calls that it led to."""
@@ -168,7 +169,7 @@ class Machine:
 
     def take_commands(self) -> Commands:
         commands, self._commands = self._commands, Commands([], [], [])
-        # Abort callbacks run in the order of a set.
+        # trio cancels tasks in the order of a set, which differs from one process to the next.
         commands.withdrawn.sort()
         return commands
 
@@ -179,13 +180,13 @@ class Machine:
             self._sandbox.run(self._replay, entries, muted=True)
         finally:
             self.replaying = False
-        # Out here, since finding the digest reads files.
+        # This is outside the sandbox, because finding the code's digest reads files.
         if self._shown_otherwise and (error := self._shown_otherwise.get(self._code())):
             raise error
 
     def inspect(self, query: Callable[[], T], now: float) -> T:
         """Call a function that reads the workflow's variables. Its clocks give `now`."""
-        # With chance of its own, since a replay will not draw what it draws.
+        # A query is not replayed, so it must not use up the workflow's random numbers.
         ambient = Ambient(self, lambda: now, secrets.token_hex())
         variables = self._context.copy()
         self.inspecting = True

@@ -253,7 +253,7 @@ class CompiledGraph:
         context = coerce_context(graph, context)
         thread_id = own["configurable"].get("thread_id")
         outer_id = scope and scope.call.config["configurable"].get("thread_id")
-        # A task or a node that names another thread of a graph with a checkpointer means it.
+        # A task or a node that names another thread runs on that thread, apart from its own run.
         apart = self.checkpointer is not None and thread_id is not None and thread_id != outer_id
         if apart and isinstance(inside, WorkflowContext):
             warnings.warn(

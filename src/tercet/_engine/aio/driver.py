@@ -81,10 +81,10 @@ class Driver:
             self._make_pass()
 
     def take_over(self, report: Callable[[T], None], value: T) -> None:
-        """For a task that is ending: call `report(value)`, and make the next pass if alone.
+        """For a task that is ending: call `report(value)`, and perhaps make the next pass at once.
 
-        That saves a turn of the event loop. It is done only when no other task could add to the
-        commit, since otherwise waiting for the driver lets them share it.
+        Making the pass here saves a turn of the event loop. If any other work is under way, the
+        pass is left to the driver, so that all the work can share one commit.
         """
         if self.executing or self._ready or self._at_end:
             report(value)

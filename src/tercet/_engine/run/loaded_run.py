@@ -219,7 +219,8 @@ class LoadedRun:
             self._known_to_run = True
             launch()
 
-        # In every mode, or a task that kills its process would never be counted as doing so.
+        # Commit the status first, in every durability mode. Otherwise, if the task killed this
+        # process, the crash would not be counted against the run.
         self._row_writer.describe(Status.RUNNING)
         writes.when_committed(announced)
 

@@ -215,7 +215,7 @@ class OpenCalls:
         if call is None:
             return
         command = call.command
-        # A caller that is catching up gave up the call some time ago.
+        # Use the caller's time, which is behind the clock while it catches up after downtime.
         at = (
             call.caller.time() if call.caller else self.machines[owner_of(call_id)].machine.entry.at
         )

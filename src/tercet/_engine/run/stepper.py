@@ -34,7 +34,8 @@ from tercet._machine import Ending, redirect
 
 #: Steps that a run takes before the driver goes on to other runs.
 _STEPS_PER_PASS = 1000
-#: The pause before another look at bodies that may come to wait doubles between these, in seconds.
+#: A body with nested calls open is checked repeatedly, to see whether it only waits for them. The
+#: pause between checks doubles from the first of these to the second, in seconds.
 _FIRST_RECHECK, _LONGEST_RECHECK = 0.001, 0.5
 _ENDING_AS_OUTCOME = {
     Kind.COMPLETED: Kind.RETURNED,
@@ -181,12 +182,12 @@ class Stepper:
         if deadline <= (now if step is None else step.at):
             self._is_recent = False
             return Step(deadline, Kind.TIME, scope, None, timed=True)
-        # With no deadline between when it happened and now, the two need not be told apart.
+        # If the step has only just happened and no deadline has passed, its `at` can be `now`.
         self._is_recent = step is not None and deadline > now and now - step.at < SLACK
         return step
 
     def _must_wait(self, step: Step) -> bool:
-        """Whether something that happened before this step may not have come to light yet."""
+        """Whether something that happened before this step may not have reached the run yet."""
         if self.calls.tasks.lagging and self.calls.tasks.slowest(step.call) < step.at:
             return True
         if not self.inbox.may_read(step.taken):
@@ -233,14 +234,14 @@ class Stepper:
         if REQUESTS in run.channel_state.channels and self.calls.tasks.slowest() == math.inf:
             self.inbox.answer_requests(idle)
         if may_come_to_wait:
-            # A body may come to only wait without making a call, when another branch of it ends.
+            # No event tells us when a body's last busy branch ends and leaves it only waiting.
             run.driver.timers.set(self.process, self._recheck)
             self._recheck = min(_LONGEST_RECHECK, self._recheck * 2)
         else:
             self._recheck = _FIRST_RECHECK
         wake_at = self.wake_at
         if wake_at < math.inf:
-            # Capped, because the clock may be set or the machine suspended meanwhile.
+            # Capped, because the clock may be set or the computer suspended meanwhile.
             delay = min(5.0, wake_at - run.access.clock())
             if delay > 0 or not self.inbox.fetching:
                 run.driver.timers.set(self.process, max(1e-4, delay))
@@ -318,7 +319,7 @@ class Stepper:
             self._ended(machine.scope, machine.ending)
 
     def adopt(self, context: WorkflowContext) -> None:
-        """Take up what a machine was in the middle of when its journal ended."""
+        """After a replay, open the machine's calls that have no outcome, or handle its ending."""
         machine = context.machine
         for call in list(machine.open.values()):
             self.calls.begin(call.id, call.command, call.since, resumed=True)

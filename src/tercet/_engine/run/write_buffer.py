@@ -33,7 +33,7 @@ from tercet.stores._protocol import (
     Store,
 )
 
-#: The most that commits trail by in `async` mode, and that a task's emits do in `sync` mode.
+#: The longest that a write is put off, in seconds: any in `async` mode, or a task's emit in `sync`.
 TRAIL = 0.05
 #: In any mode, this many unwritten emits are written at once, to keep them out of memory.
 _MANY_EMITS = 5000
@@ -135,7 +135,7 @@ class WriteBuffer:
         self.changed()
 
     def between_steps(self) -> None:
-        """Called where a commit may end, because nothing so far depends on what follows."""
+        """End the open part if it is large. Only between steps, so that each is written whole."""
         if self._open.size + self._stream_buffer.unwritten_bytes >= PART_BYTES:
             self._close_part()
             self.flush()
@@ -161,7 +161,7 @@ class WriteBuffer:
     def when_safe(self, callback: Callable[[], object]) -> None:
         """Call back once everything so far is as durable as the mode promises.
 
-        While writes fail, every mode waits, so that a crash would lose no more than it may.
+        While writes fail, every mode waits for the commit, so that unsaved work does not pile up.
         """
         if self.mode == "sync" or self._failures:
             self.when_committed(callback)
@@ -240,7 +240,8 @@ class WriteBuffer:
         elif isinstance(result, Exception):
             self._failed(result)
         else:
-            # Only a run's last part is refused and then written again, with other guards.
+            # Either the run has another owner, or a message came just before its last commit. In
+            # the second case the part is reopened, and written again once the inbox has been read.
             self._open, self._dirty = self._closed.pop(), True
             self._owner.refused(result)
 

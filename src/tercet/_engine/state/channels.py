@@ -76,7 +76,7 @@ class _Wait:
 
 @attrs.define(eq=False)
 class Step:
-    """An entry that `ChannelState` proposes for the journal."""
+    """An outcome, message or deadline that waits for `Stepper` to make it an entry."""
 
     at: float
     kind: Kind

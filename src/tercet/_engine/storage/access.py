@@ -69,7 +69,7 @@ class StoreAccess:
 
     @property
     def crowding(self) -> float:
-        """Seconds to put off a look at the store, so that many engines together look seldom."""
+        """Extra seconds between polls of the store, growing with the engines that share it."""
         return 0.002 * (self._committer.users - 1)
 
     # Writing.

@@ -1,7 +1,8 @@
 """One task call being carried out: its attempts, their timeouts, and its outcome.
 
 `TaskPool` runs `attempt` and then `end`, which reports to the run. Once the run has stopped,
-nothing is reported, because stopping is not cancelling. `detached` deals with a body that works on.
+nothing is reported, because the run's next owner will make the attempt again. `detached.py` deals
+with a body that goes on in a thread or on an executor.
 """
 
 from __future__ import annotations
@@ -129,7 +130,7 @@ class TaskCall(TaskState):
     # One attempt.
 
     async def attempt(self, pooled_task: Any) -> Any:
-        """Run on this task of the loop, inside the scope that `launch` got. `end` must follow."""
+        """Make one attempt. The pool calls this inside `_scope`, and then calls `end`."""
         owner = self.owner
         record = owner.call_records.find(self.id)
         self._number = record.attempt if record else 1
@@ -148,6 +149,7 @@ class TaskCall(TaskState):
             return await self._attempt(context)
 
     def end(self, value: object, error: BaseException | None, withdrawn: bool) -> None:
+        """Free what the attempt held, and report its value, error or cancellation to the run."""
         owner, access = self.owner, self.access
         context, self.context = self.context, None
         assert context is not None

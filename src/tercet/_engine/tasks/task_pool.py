@@ -1,8 +1,9 @@
 """The tasks of the engine's event loop on which attempts run.
 
 Starting a task and entering a cancel scope would be a third of a step's cost. So under trio, a task
-whose attempt has returned and has left it unchanged waits a moment for another attempt. Each
-attempt gets fresh context variables. asyncio cannot swap those, so there no task is reused.
+waits a moment for another attempt, unless its last one raised, was cancelled, or left a cancel
+scope open or a lock held. Each attempt gets fresh context variables. asyncio cannot swap those, so
+under asyncio no task is reused.
 """
 
 from __future__ import annotations

@@ -301,6 +301,7 @@ class GraphRunner:
             raise
 
     async def _step(self, node_run: NodeRun) -> NodeRun | None:
+        """Carry out one node run, and return the one that this branch goes on with, if any."""
         scheduler = self.scheduler
         if node_run.stage is Stage.HELD:
             question = self._question(node_run, "") + BREAKPOINT
@@ -317,7 +318,7 @@ class GraphRunner:
             outcome = await self._route(node, node_run, {}, node_run.arg)
         else:
             outcome, whole = await self._subgraph(node, node_run)
-        # A node that finished in spite of being cancelled may have no place any more.
+        # The scheduler may have dropped this node run while its task was finishing.
         if node_run.id not in self.graph_state.node_runs:
             return None
         if "parent" in outcome:

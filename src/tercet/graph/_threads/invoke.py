@@ -138,6 +138,7 @@ class Invocation:
         return _Position(head, await thread.series.read(thread.reader.at, after), after)
 
     async def _begin(self, position: _Position, input: Any) -> RunRow | None:
+        """Start a turn with new input. None means: read the position again."""
         graph = self._graph
         updates = read_input(graph.schema, input, position.thread_state.graph_state.values)
         self._thread.check_storable(updates)

@@ -122,7 +122,7 @@ class _TurnRunner(JournaledRunner):
         threshold = max(_MIN_BYTES_BEFORE_SNAPSHOT, self._bytes_when_measured * 3 // 2)
         if is_live and self._bytes_since_snapshot < threshold:
             return None
-        # A reader takes a snapshot to be at a checkpoint, which has another before it in this run.
+        # Readers assume that a snapshot is at a checkpoint, and not at the first one of its run.
         if (
             runner.branches > 1
             or not self._at_checkpoint
@@ -155,7 +155,8 @@ async def run_turn(graph: Graph, loaded: LoadedTurn) -> None:
     node_runner = _TurnRunner(loaded)
     graph_state.log = []
     if "input" in turn:
-        # The caller has seen these. In supersteps, as in LangGraph, an unfinished step is lost.
+        # Fold the updates that the last turn left unfolded, since its caller has seen them. The
+        # superstep scheduler drops an unfinished step instead, as LangGraph does.
         if not graph.superstep and (done := sorted(graph_state.finished(), key=fold_order)):
             with contextlib.suppress(InvalidUpdateError):
                 graph_state.fold(done, graph_state.folded(done))

@@ -230,7 +230,7 @@ async def run_in_task(
     updates = read_input(graph.schema, input, graph.schema.initial(), new_id)
 
     async def nested() -> Any:
-        # The task may come back with other input, as with the time in it. The first stands.
+        # A task that runs again may pass other input, such as a later time. Keep the first input.
         kept = await _keep_input(updates)
         runner = GraphRunner.begin(
             graph, kept, rules, call, JournaledRunner(), key=uuid4().hex, root=root
