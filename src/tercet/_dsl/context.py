@@ -94,6 +94,10 @@ class Shared:
     #: Whether nothing is journaled, so that a task call just runs the body on live arguments.
     bare: bool = False
 
+    def add_channels(self, by_name: dict[str, Any]) -> None:
+        """Let bare names stand for these channels. A name that is known keeps its channel."""
+        self.channels = by_name | self.channels
+
     def hide_keys(self, keys: Iterable[codec.HiddenKey]) -> None:
         """Mark these dict keys as hidden in all that the run dumps from now on."""
         self.secrecy = self.secrecy.hiding(keys)

@@ -97,7 +97,7 @@ class Inbox:
                 self.seen = page.row.mail
             run.control.hold(error)
         for message in accepted:
-            message.state = "firm"
+            message.mark_firm()
         del self._accepted[: len(accepted)]
         self.catch_up()
         if self._is_ending:
@@ -124,10 +124,8 @@ class Inbox:
     def take_in(self, page: Page, began: float) -> None:
         run = self._run
         for number, envelope in read_messages(run.id, page.messages):
-            at = min(envelope.at, run.now())
-            message = Message(number, envelope.channel, envelope.value, at, envelope)
+            message = Message.from_inbox(number, envelope, min(envelope.at, run.now()))
             if envelope.kind == "message":
-                message.state = "firm" if envelope.token is None else "offered"
                 run.channel_state.add(message)
                 if envelope.sender is not None:
                     self._waiting_senders[number] = message
@@ -175,7 +173,7 @@ class Inbox:
         run = self._run
         offers = [each for each in dict.fromkeys(messages) if each.state == "offered"]
         for offer in offers:
-            offer.state = "accepting"
+            offer.mark_accepting()
             run.writes.add(accept_offer(run.id, _token(offer)))
 
         def committed() -> None:

@@ -172,7 +172,7 @@ class OpenCalls:
         run = self._run
         entries = run.call_records.record(call_id).entries
         seed = entries[0].data if entries else digest(run.call_records.seed, call_id, size=8)
-        run.shared.channels = channels_of(command.target).by_name | run.shared.channels
+        run.shared.add_channels(channels_of(command.target).by_name)
         try:
             main = command.target._bind(command.arguments)
             context = self.machines[call_id] = WorkflowContext(

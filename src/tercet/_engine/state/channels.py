@@ -47,6 +47,20 @@ class Message:
     #: For an offer from outside: whether its sender may still retract it. See `Inbox.may_read`.
     state: Literal["offered", "accepting", "firm"] = "firm"
 
+    @classmethod
+    def from_inbox(cls, number: int, envelope: InboxMessage, at: float) -> Message:
+        is_offer = envelope.kind == "message" and envelope.token is not None
+        state: Literal["offered", "firm"] = "offered" if is_offer else "firm"
+        return cls(number, envelope.channel, envelope.value, at, envelope, state=state)
+
+    def mark_accepting(self) -> None:
+        """Note that the write which accepts this offer is waiting for its commit."""
+        self.state = "accepting"
+
+    def mark_firm(self) -> None:
+        """Note that the sender can no longer retract this offer."""
+        self.state = "firm"
+
     @functools.cached_property
     def size(self) -> int:
         return len(codec.to_text(self.value))
