@@ -51,7 +51,8 @@ _thread = _Thread()
 
 def _capture() -> _State:
     asyncio = sys.modules.get("asyncio.events")
-    # It may be half imported.
+    # It may be half imported. An engine on asyncio has checked that the private functions used here
+    # and in `_install` exist, by importing `_engine/aio/asyncio_internals.py`.
     loop = asyncio and hasattr(asyncio, "_get_running_loop") and asyncio._get_running_loop()
     hooks = sys.get_asyncgen_hooks()
     return run_context().copy(), library.name, hooks, loop or None, ambient.thread.ambient

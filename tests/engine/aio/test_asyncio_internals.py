@@ -89,6 +89,8 @@ def test_it_finds_the_context_of_tasks_and_of_timers_that_are_pending():
     [
         ("_GatheringFuture", lambda patch: patch.delattr("asyncio.tasks._GatheringFuture")),
         ("_fut_waiter", lambda patch: patch.setattr("asyncio.Task", asyncio.Future)),
+        ("_get_running_loop", lambda patch: patch.delattr("asyncio.events._get_running_loop")),
+        ("_set_running_loop", lambda patch: patch.delattr("asyncio.events._set_running_loop")),
         (
             "_scheduled",
             lambda patch: patch.setattr("asyncio.base_events.heapq.heappush", lambda *_: None),

@@ -2,7 +2,8 @@
 
 This is the only module of the engine that reads asyncio's internals, and it never changes them. If
 one were renamed, the functions here would give wrong answers and raise nothing, so importing this
-module checks them. Import it only when asyncio is running, since it imports asyncio.
+module checks them. It also checks the two private functions with which `_machine/sandbox.py` hides
+the running loop from a step. Import it only when asyncio is running, since it imports asyncio.
 """
 
 from __future__ import annotations
@@ -88,6 +89,8 @@ def _missing_internals() -> list[str]:
         and _generator_behind(step) is generator,
         "tasks._GatheringFuture": hasattr(asyncio.tasks, "_GatheringFuture"),
         "Task._fut_waiter": "_fut_waiter" in _attributes_of(asyncio.Task),
+        "events._get_running_loop": hasattr(asyncio.events, "_get_running_loop"),
+        "events._set_running_loop": hasattr(asyncio.events, "_set_running_loop"),
     }
     with contextlib.suppress(StopIteration):
         step.send(None)
