@@ -4,7 +4,7 @@ import pytest
 
 from tercet import TaskInterrupted
 from tercet._journal import codec, rewind
-from tercet._journal.entries import REFUSED, SUBGRAPH, Call, Kind
+from tercet._journal.entries import CONTINUABLE, REFUSED, Call, Kind
 from tests.support.journals import Journal, error, task
 
 BOOM = error("boom")
@@ -93,7 +93,7 @@ def test_a_sibling_that_was_interrupted_is_not_among_the_calls_to_repeat():
 
 
 def test_a_subgraph_that_was_live_at_the_failure_is_spawned_again():
-    journal = started(Call("0.0:0", "spawn", "inner", reference=SUBGRAPH), task("0.1:0"))
+    journal = started(Call("0.0:0", "spawn", "inner", reference=CONTINUABLE), task("0.1:0"))
     journal.add(Kind.SPAWNED, "0.0:0", ["child", False], then=[Call("0.0:1", "wait", "child")])
     journal.add(Kind.RAISED, "0.1:0", BOOM, then=[Call("0.0:2", "cancel", "child")])
     journal.add(Kind.RETURNED, "0.0:2")

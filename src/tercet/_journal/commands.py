@@ -16,7 +16,7 @@ import attrs
 
 from tercet._journal import codec
 from tercet._journal.codec import Json
-from tercet._journal.entries import SUBGRAPH, Call
+from tercet._journal.entries import CONTINUABLE, Call
 
 #: Update and query requests arrive on this channel. Users' channel names cannot start with "$".
 REQUESTS = "$calls"
@@ -173,23 +173,23 @@ class Spawn(Invocation):
     queue: str | None
     executor: Any
     detach: bool
-    #: For a subgraph: the part of `arguments` that a replay compares. Its child is continued, and
-    #: not started afresh, when the parent is retried.
-    subgraph: Json = None
+    #: The part of `arguments` that a replay compares. Giving this makes the spawn `CONTINUABLE`:
+    #: its child is continued, and not started afresh, when the parent is retried.
+    identity: Json = None
     #: The child that this one is to continue, if the parent's code knows of one.
     after: str | None = None
 
     def record(self, call_id: str) -> Call:
-        if self.subgraph is None:
+        if self.identity is None:
             return super().record(call_id)
-        fingerprint = codec.ordered_fingerprint(codec.ordered_text(self.subgraph))
-        return Call(call_id, "spawn", self.name, fingerprint, self.preview(), reference=SUBGRAPH)
+        fingerprint = codec.ordered_fingerprint(codec.ordered_text(self.identity))
+        return Call(call_id, "spawn", self.name, fingerprint, self.preview(), reference=CONTINUABLE)
 
     def matches(self, recorded: Call) -> bool:
-        if recorded.reference != SUBGRAPH:
+        if recorded.reference != CONTINUABLE:
             return super().matches(recorded)
         return self.name == recorded.name and codec.fits_fingerprint(
-            self.subgraph, recorded.fingerprint
+            self.identity, recorded.fingerprint
         )
 
 

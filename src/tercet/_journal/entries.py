@@ -74,13 +74,14 @@ OUTCOMES = SUCCESSES | {Kind.RAISED, Kind.WITHDRAWN}
 SIGNALS = frozenset({Kind.STARTED, Kind.TIME, Kind.CANCEL_REQUESTED, Kind.RESTART_REQUESTED})
 REWINDS = frozenset({Kind.HELD, Kind.RETRIED, Kind.FORKED})
 ENDINGS = frozenset({Kind.COMPLETED, Kind.FAILED, Kind.CANCELLED})
-#: The `Call.reference` of the spawn of a subgraph.
-SUBGRAPH = "subgraph"
+#: The `Call.reference` of a spawn whose child is continued, and not started afresh, when the parent
+#: is retried.
+CONTINUABLE = "subgraph"
 #: The `Call.reference` of a "failure" marker, if the code refused the result that it had just been
 #: given.
 REFUSED = "refused"
-#: The name of the task that only stores the input of a graph which a task has called.
-GRAPH_INPUT = "__input__"
+#: The name of a task that only stores a nested workflow's input, and so does not count as work.
+INPUT_TASK = "__input__"
 _KINDS = {kind.value: kind for kind in Kind}
 
 
@@ -104,7 +105,7 @@ class Call(NamedTuple):
     #: other arguments, these show where they differ.
     sketch: str = ""
     #: For a call by a task's body whose arguments are not compared: what is known of them, and of
-    #: the branch that made it. See also `SUBGRAPH` and `REFUSED`.
+    #: the branch that made it. See also `CONTINUABLE` and `REFUSED`.
     reference: str = ""
 
     def __str__(self) -> str:

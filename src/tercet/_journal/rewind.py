@@ -16,12 +16,12 @@ import attrs
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.entries import (
+    CONTINUABLE,
     ENDINGS,
     OUTCOMES,
     REFUSED,
     REWINDS,
     SIGNALS,
-    SUBGRAPH,
     SUCCESSES,
     Call,
     Entry,
@@ -144,7 +144,7 @@ def _back_to(cut: int, entries: Sequence[Entry], scope: str, culprits: list[Entr
     winding_up = {scope}
     winding_up.update(e.scope for e in entries if e.seq >= cut and e.kind is Kind.CANCEL_REQUESTED)
     fed = [entry for entry in entries if feeds_machine(entry) and entry.scope in winding_up]
-    repeated = _calls_on_unfinished_subgraphs(fed, cut)
+    repeated = _calls_on_children_to_continue(fed, cut)
     taken_back = [entry for entry in fed if entry.seq >= cut or entry.call in repeated]
     void = {entry.seq for entry in taken_back} | {
         entry.seq
@@ -171,13 +171,13 @@ def _back_to(cut: int, entries: Sequence[Entry], scope: str, culprits: list[Entr
     return Rewind(sorted(void), carry, calls, next(effects, None))
 
 
-def _calls_on_unfinished_subgraphs(fed: Sequence[Entry], cut: int) -> set[str]:
-    """The spawn, the wait and the cancel of each subgraph whose child run was live at the cut.
+def _calls_on_children_to_continue(fed: Sequence[Entry], cut: int) -> set[str]:
+    """The spawn, the wait and the cancel of each `CONTINUABLE` child that was live at the cut.
 
     All three are made void. When the code spawns such a child again, the new child continues the
     old one's work under a new id.
     """
-    spawns = {call.id for entry in fed for call in entry.calls if call.reference == SUBGRAPH}
+    spawns = {call.id for entry in fed for call in entry.calls if call.reference == CONTINUABLE}
     cancels = {c.name: (c.id, e.seq) for e in fed for c in e.calls if c.kind == "cancel"}
     received = {entry.call for entry in fed if entry.kind is Kind.RECEIVED and entry.seq < cut}
     found: set[str] = set()

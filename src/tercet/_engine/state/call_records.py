@@ -18,7 +18,7 @@ from tercet._journal import codec, rewind
 from tercet._journal.codec import Json
 from tercet._journal.entries import (
     FORMAT,
-    GRAPH_INPUT,
+    INPUT_TASK,
     OUTCOMES,
     REWINDS,
     SUCCESSES,
@@ -235,7 +235,7 @@ class CallRecords:
     def would_repeat_work(self, call: str) -> bool:
         """Whether a nested workflow that is to be continued has finished any of its work."""
         entries = self.record(call).entries
-        inputs = {made.id for each in entries for made in each.calls if made.name == GRAPH_INPUT}
+        inputs = {made.id for each in entries for made in each.calls if made.name == INPUT_TASK}
         return (
             any(each.kind in SUCCESSES and each.call not in inputs for each in entries)
             or any(each.startswith(f"{call}/") and each not in inputs for each in self.carried)

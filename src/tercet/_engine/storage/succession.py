@@ -1,6 +1,6 @@
 """Starting a child run from a copy of an earlier one's journal, so that its work is not repeated.
 
-This is how a spawned subgraph goes on after it has failed, timed out or been cancelled.
+This is how a `CONTINUABLE` child goes on after it has failed, timed out or been cancelled.
 """
 
 from __future__ import annotations

@@ -57,7 +57,7 @@ class Reference(NamedTuple):
         return not self.arguments.endswith("?")
 
     def has_other_input_than(self, recorded: Call) -> bool:
-        """Whether both are calls of a graph, and their inputs differ."""
+        """Whether both are calls of a nested workflow, and their inputs differ."""
         before, plus, _ = recorded.reference[1:].partition("+")
         return bool(plus) and before != self.arguments.partition("+")[0]
 

@@ -92,7 +92,7 @@ class JournaledRunner:
             queue=node.subgraph.queue,
             executor=node.executor,
             detach=False,
-            subgraph=without_rules(arguments),
+            identity=without_rules(arguments),
             after=progress.child,
         )
         run = await start_child(command)

@@ -21,7 +21,7 @@ from tercet._dsl.workflows import Workflow, WorkflowHooks
 from tercet._errors import InvalidArgument
 from tercet._journal import codec
 from tercet._journal.commands import RunWorkflow
-from tercet._journal.entries import GRAPH_INPUT
+from tercet._journal.entries import INPUT_TASK
 from tercet.graph._execution.config import CALLING, GraphCall, merge_configs, rules_of
 from tercet.graph._execution.graph_runner import GraphRunner, refuse_parent
 from tercet.graph._execution.journaled import JournaledRunner
@@ -219,7 +219,7 @@ async def _keep(updates: list[Values]) -> Any:
     return updates
 
 
-_keep_input: Task[..., Any] = _keep.options(name=GRAPH_INPUT, check_args=False)
+_keep_input: Task[..., Any] = _keep.options(name=INPUT_TASK, check_args=False)
 
 
 async def run_in_task(
