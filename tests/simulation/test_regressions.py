@@ -217,7 +217,7 @@ async def test_a_run_that_goes_to_another_worker_just_as_it_ends_is_let_go(stage
     async with stage.engine() as engine:
         run = await engine.start(flow, durability="exit")
         # So that it does not simply claim the run again.
-        engine._worker.served.clear()
+        engine._worker.workflows.served.clear()
         await trio.sleep(5)
         assert stage.on_write is not lose_it and not engine._worker.runs
         async with stage.engine(flow):

@@ -234,9 +234,9 @@ class Series:
         `children` are the workflows that the run may have spawned.
         """
         worker = self._engine._worker
-        worker.serve_as(row.lane.workflow, self._workflow)
+        worker.workflows.serve_as(row.lane.workflow, self._workflow)
         for workflow in children:
-            worker.learn(workflow)
+            worker.workflows.learn(workflow)
         worker.look_for_work()
 
     async def deliver(

@@ -329,7 +329,7 @@ def _run_child(
         opening = spec.connect(spec.url, spec.settings, execute=True, create=False, clock=clock)
         async with opening as engine, open_group() as group:
             worker: Worker = engine._worker
-            worker.serve_as(workflow.name, workflow)
+            worker.workflows.serve_as(workflow.name, workflow)
 
             async def obey() -> None:
                 # An engine that is "lost" is no reason to stop: the run is in the store.

@@ -44,6 +44,14 @@ class Recovery(Protocol):
     def end(self) -> None: ...
 
 
+class Registry(Protocol):
+    """The worker's `WorkflowRegistry`, which a run tells of the workflows that it spawns."""
+
+    def check_name(self, workflow: Workflow[..., Any]) -> None: ...
+
+    def learn(self, workflow: Workflow[..., Any]) -> None: ...
+
+
 class RunOwner(Protocol):
     """All that a loaded run knows of its worker."""
 
@@ -57,12 +65,11 @@ class RunOwner(Protocol):
     @property
     def settings(self) -> RunSettings: ...
 
+    @property
+    def workflows(self) -> Registry: ...
+
     def recovery_slot(self, crashes: int) -> Recovery | None:
         """None if a run with this many crashes may be loaded at once."""
-
-    def check_name(self, workflow: Workflow[..., Any]) -> None: ...
-
-    def learn(self, workflow: Workflow[..., Any]) -> None: ...
 
     def expect_remote_child(self, child: RunRow, spawn: Spawn) -> None: ...
 

@@ -127,11 +127,11 @@ class OpenCalls:
                     try:
                         # A spawn that is being repeated may have started its child already.
                         if not resumed:
-                            run.owner.check_name(command.target)
+                            run.owner.workflows.check_name(command.target)
                     except InvalidArgument as error:
                         run.settle(call_id, Kind.RAISED, codec.dump_error(error))
                         return
-                    run.owner.learn(command.target)
+                    run.owner.workflows.learn(command.target)
                 cross_run_call = self._cross_run_calls[call_id] = CrossRunCall(
                     run, call_id, command, since, self._receivers
                 )

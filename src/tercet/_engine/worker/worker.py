@@ -8,12 +8,12 @@ from __future__ import annotations
 import functools
 import logging
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from trio.lowlevel import enable_ki_protection
 
-from tercet._dsl.workflows import Workflow, find_workflow
+from tercet._dsl.workflows import Workflow
 from tercet._engine.run.lifecycle import Phase
 from tercet._engine.run.loaded_run import LoadedRun
 from tercet._engine.state.batches import reopening
@@ -28,6 +28,7 @@ from tercet._engine.tasks.shared_limiter import SharedLimits
 from tercet._engine.worker.crash_throttle import CrashThrottle, RecoverySlot
 from tercet._engine.worker.grace import let_tasks_finish
 from tercet._engine.worker.lease import Heartbeat
+from tercet._engine.worker.registry import WorkflowRegistry
 from tercet._engine.worker.remote import RemoteRunner
 from tercet._engine.worker.schedules import Schedules
 from tercet._engine.worker.settings import Settings
@@ -76,8 +77,7 @@ class Worker:
         self.tracer = tracer
         self.lease = Lease(settings.worker_id or access.token(8), settings.lease)
         self.runs: dict[str, LoadedRun] = {}
-        #: By name, the workflows whose runs this worker takes, along with their children.
-        self.served: dict[str, Workflow[..., Any]] = {}
+        self.workflows = WorkflowRegistry()
         limits = SharedLimits(access, self.lease.worker, settings.poll)
         self.task_runner = TaskRunner(access, settings.max_threads, limits, self.remote)
         #: Once set, no run is claimed, and workflow code starts no task.
@@ -96,7 +96,6 @@ class Worker:
         #: Runs that have stopped here, and stay this worker's until their detached bodies end.
         self._retained: list[RetainedRun] = []
         self._grace = access.loop.library.CancelScope()
-        self._learned: dict[str, Workflow[..., Any]] = {}
         #: The idle runs, in the order that they became idle.
         self._idle: dict[LoadedRun, None] = {}
         self._look_again = self._leased = self._full = self._has_placed = False
@@ -113,28 +112,14 @@ class Worker:
         if workflow.name not in self.served:
             # Not at once: usually the caller is starting a run, which needs no claim.
             self._driver.timers.set(self.look_for_work, 0.02 + self.access.crowding)
-        self.served[workflow.name] = workflow
+        self.workflows.serve_as(workflow.name, workflow)
 
-    def serve_as(self, name: str, workflow: Workflow[..., Any]) -> None:
-        """Execute the runs that are stored under another name with this workflow."""
-        self.served[name] = workflow
-
-    def learn(self, workflow: Workflow[..., Any]) -> None:
-        """Note a workflow that a served one spawns."""
-        self._learned[workflow.name] = workflow
-
-    def check_name(self, workflow: Workflow[..., Any]) -> None:
-        """Raise if another workflow here has this one's name, since runs find code by name."""
-        for known in (self.served, self._learned):
-            if (other := known.get(workflow.name, workflow)) is not workflow:
-                workflow._check_namesake(other)
+    @property
+    def served(self) -> Mapping[str, Workflow[..., Any]]:
+        return self.workflows.served
 
     def workflow_of(self, lane: Lane) -> Workflow[..., Any] | None:
-        if found := self.served.get(lane.workflow):
-            return found
-        if family := self.served.get(lane.family):
-            return self._learned.get(lane.workflow) or find_workflow(lane.workflow, family)
-        return None
+        return self.workflows.workflow_of(lane)
 
     def wants(self, lane: Lane) -> bool:
         if lane.queue.startswith(PLACED):
@@ -268,7 +253,7 @@ class Worker:
         return self.runs.get(run_id)
 
     def register(self, workflow: Workflow[..., Any]) -> None:
-        self.check_name(workflow)
+        self.workflows.check_name(workflow)
         self.serve(workflow)
 
     async def create(
