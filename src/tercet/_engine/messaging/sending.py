@@ -16,7 +16,7 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 import anyio
 import attrs
@@ -226,7 +226,7 @@ async def see_through(
         assert cancellation is not None
         raise cancellation
     if cancellation is not None and loop.backend == "asyncio":
-        _cancel_again(loop.current_task())
+        _cancel_again()
     if not results:
         raise StoreError("The engine or client was closed during a send, which may have been made.")
     result = results[0].unwrap()
@@ -251,11 +251,15 @@ async def send_through(
         if not is_sent:
             raise
         if loop.backend == "asyncio":
-            _cancel_again(loop.current_task())
+            _cancel_again()
 
 
-def _cancel_again(task: Any) -> None:
-    """asyncio raises a cancellation only once. Have the task's next wait raise it again."""
+def _cancel_again() -> None:
+    """asyncio raises a cancellation only once. Have this task's next wait raise it again."""
+    import asyncio
+
+    task = asyncio.current_task()
+    assert task is not None
 
     def cancel() -> None:
         # Not if the task has meanwhile left the `asyncio.timeout` that cancelled it.

@@ -10,7 +10,7 @@ import functools
 import math
 import random
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import anyio
 import attrs
@@ -19,7 +19,7 @@ from tercet._dsl.context import CURRENT, IN_SIDE_THREAD, Close, Emit, Info
 from tercet._dsl.primitives import Event
 from tercet._engine.aio.backend import Flag, Loop
 from tercet._engine.aio.bridge import call_on
-from tercet._engine.aio.idle_probe import IdleProbe
+from tercet._engine.aio.idle_probe import IdleProbe, LoopTask
 from tercet._engine.state.call_records import CallRecord
 from tercet._engine.tasks.call_matching import CallMatcher
 from tercet._engine.tasks.events import CloseChannel, EmitValue, HoldRun, OpenCall, WithdrawCall
@@ -57,7 +57,7 @@ class Waiter:
     _context: TaskContext
     call_id: str
     #: The loop's task that is waiting, and the event that it waits for.
-    task: Any
+    task: LoopTask
     event: Event
     reference: str
     outcome: Entry | None = None
@@ -85,7 +85,7 @@ class TaskContext:
     """The context of one attempt: what `CURRENT` holds while the body runs."""
 
     #: The loop's task that runs the body, or that runs a call for the body's thread.
-    root: Any = None
+    root: LoopTask | None = None
     #: The open call, if it was made with no other open, and none has been made or ended since.
     only_call: str | None = None
     _ended = False
@@ -104,7 +104,7 @@ class TaskContext:
         #: Calls that have no outcome yet.
         self.waiters: dict[str, Waiter] = {}
         #: Tasks of another loop whose cancellation is on its way to the engine's loop.
-        self.cancelling: set[Any] = set()
+        self.cancelling: set[LoopTask] = set()
         self._attempt = attempt
         #: One for each branch that is in `_await_claim_of_rivals`.
         self._progress: dict[Flag, None] = {}
@@ -125,7 +125,7 @@ class TaskContext:
         version = self.shared.versions["journal"]
         return CallMatcher(self._owner.call_records, self.task_call.scope, earlier, version)
 
-    def runs_on(self, task: Any) -> None:
+    def runs_on(self, task: LoopTask) -> None:
         self.root = task
 
     def call_opened(self, call_id: str) -> None:
@@ -152,7 +152,7 @@ class TaskContext:
                     self.cancelling.discard(task)
         return entry
 
-    async def _call(self, command: Command, task: Any) -> Entry | None:
+    async def _call(self, command: Command, task: LoopTask) -> Entry | None:
         """None if the call turned out to be one that an earlier attempt had begun to cancel."""
         owner, matcher = self._owner, self._matcher
         if anyio.current_effective_deadline() == -math.inf and not self._is_over:
@@ -192,7 +192,7 @@ class TaskContext:
     def _is_over(self) -> bool:
         return self._ended or self._owner.lifecycle.is_stopped
 
-    async def _wait(self, call_id: str, command: Command, task: Any, reference: str) -> Entry:
+    async def _wait(self, call_id: str, command: Command, task: LoopTask, reference: str) -> Entry:
         """Have the run make the call, and wait for its outcome."""
         owner, loop = self._owner, self.task_call.access.loop
         waiter = Waiter(self, call_id, task, loop.library.Event(), reference)
@@ -224,7 +224,7 @@ class TaskContext:
         await self.task_call.take_back_slot()
         return waiter.outcome
 
-    def _branch_of(self, task: Any) -> Branch:
+    def _branch_of(self, task: LoopTask) -> Branch:
         if IN_SIDE_THREAD.get():
             return Branch.CONCURRENT
         if task is self.root:

@@ -17,7 +17,7 @@ import outcome
 from tercet._dsl.context import BRIDGE, CURRENT
 from tercet._dsl.options import Limit, retry_delay
 from tercet._dsl.primitives import CancelScope
-from tercet._engine.aio.idle_probe import IdleProbe
+from tercet._engine.aio.idle_probe import IdleProbe, LoopTask
 from tercet._engine.tasks.detached import LateOutcome
 from tercet._engine.tasks.events import MarkStarted, RetryTask, WithdrawCall
 from tercet._engine.tasks.limiter import Limiter
@@ -50,7 +50,7 @@ class TaskCall(TaskState):
     #: Set while an attempt is under way.
     context: TaskContext | None = None
     #: The loop's task that runs the attempt, and the attempt's cancel scope.
-    _pooled_task: Any = None
+    _pooled_task: LoopTask | None = None
     _scope: CancelScope | None = None
     _cancelled = _stopped = False
     #: The loop's time at which the attempt times out.
@@ -129,7 +129,7 @@ class TaskCall(TaskState):
 
     # One attempt.
 
-    async def attempt(self, pooled_task: Any) -> Any:
+    async def attempt(self, pooled_task: LoopTask) -> Any:
         """Make one attempt. The pool calls this inside `_scope`, and then calls `end`."""
         owner = self.owner
         record = owner.call_records.find(self.id)
@@ -264,6 +264,7 @@ class TaskCall(TaskState):
             if self._active_until and self.access.loop.time() < self._active_until:
                 return
             tasks = {waiter.task for waiter in context.waiters.values()}
+            assert self._pooled_task is not None
             if context.root is not self._pooled_task:
                 # The body is in a thread, and the pooled task only waits for that thread.
                 tasks.add(self._pooled_task)
@@ -292,7 +293,9 @@ class TaskCall(TaskState):
             return True
         task = self.task
         pinned = not task.unload or task.at_most_once or task.timeout is not None or self._cancelled
-        return not (pinned or IdleProbe(CURRENT).has_own_timeout(self.context, self.context.root))
+        if pinned or self.context.root is None:
+            return False
+        return not IdleProbe(CURRENT).has_own_timeout(self.context, self.context.root)
 
 
 def _is_interrupt(error: BaseException) -> bool:

@@ -9,17 +9,21 @@ under asyncio no task is reused.
 from __future__ import annotations
 
 import contextvars
-from typing import Any, Protocol
+from collections.abc import Awaitable
+from typing import Protocol
 
 from trio.lowlevel import (
     Abort,
+    Task,
     cancel_shielded_checkpoint,
     enable_ki_protection,
     reschedule,
     wait_task_rescheduled,
 )
 
+from tercet._dsl.primitives import CancelScope
 from tercet._engine.aio.driver import Driver
+from tercet._engine.aio.idle_probe import LoopTask
 from tercet._machine.runner import innermost_scope, is_unmarked
 
 #: Spare tasks are ended this often, in seconds.
@@ -36,7 +40,7 @@ class Work(Protocol):
     def context(self) -> object:
         """None unless an attempt is under way."""
 
-    async def attempt(self, pooled_task: Any) -> Any: ...
+    async def attempt(self, pooled_task: LoopTask) -> object: ...
 
     def end(self, value: object, error: BaseException | None, withdrawn: bool) -> None: ...
 
@@ -47,7 +51,7 @@ class TaskPool:
         self.spare: dict[PooledTask, None] = {}
         self._will_dismiss = False
 
-    def start(self, task_call: Work) -> Any:
+    def start(self, task_call: Work) -> CancelScope:
         """Begin an attempt, with the caller's context variables. Gives its cancel scope."""
         name = f"task {task_call.name}"
         if self.spare:
@@ -72,9 +76,11 @@ class TaskPool:
 
 
 class PooledTask:
+    #: Set only under trio, since only there is a task reused.
+    task: Task
+
     def __init__(self, task_pool: TaskPool, task_call: Work) -> None:
         self.scope = task_pool.driver.loop.library.CancelScope()
-        self.task: Any = None
         self._pool = task_pool
         self._task_call: Work | None = task_call
         self._is_asleep = False
@@ -87,15 +93,16 @@ class PooledTask:
 
     @enable_ki_protection
     async def run(self) -> None:
-        loop = self._pool.driver.loop
-        self.task = task = loop.current_task()
+        task = self._pool.driver.loop.current_task()
         value = error = None
         try:
             with self.scope:
-                own = innermost_scope(task) if loop.backend == "trio" else None
+                own = None
+                if isinstance(task, Task):
+                    self.task, own = task, innermost_scope(task)
                 while self._task_call is not None:
                     value = await self._task_call.attempt(task)
-                    if own is None or not is_unmarked(task, own):
+                    if own is None or not is_unmarked(self.task, own):
                         break
                     self._pass_on(value)
                     value = None
@@ -118,7 +125,7 @@ class PooledTask:
         self._pool.spare[self] = None
         task_call.end(value, None, False)
 
-    def _sleep(self) -> Any:
+    def _sleep(self) -> Awaitable[object]:
         self._pool.dismiss_later()
         # The old context would keep the last attempt's run in memory.
         self.task.context = contextvars.Context()

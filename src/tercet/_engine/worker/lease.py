@@ -13,7 +13,7 @@ import logging
 import sys
 import threading
 import time
-from typing import Any
+from typing import TYPE_CHECKING
 
 import attrs
 import trio
@@ -31,6 +31,9 @@ from tercet._machine.frames import running_at
 from tercet._machine.watchdog import is_debugged
 from tercet.stores._protocol import Fence, Lease, Status, Update
 
+if TYPE_CHECKING:
+    import asyncio
+
 _log = logging.getLogger("tercet")
 
 #: Leases for which the loop may show no sign of life, unless a task is the cause.
@@ -39,19 +42,22 @@ _ADVICE = "Make it a plain `def` task, which runs in a thread, or await an async
 
 
 class Heartbeat:
+    #: trio's root task, or asyncio's loop. `start` sets it.
+    _root: trio.lowlevel.Task | asyncio.AbstractEventLoop
+
     def __init__(self, access: StoreAccess, lease: Lease) -> None:
         #: When the loop last came round, and when it last had no renewal outstanding.
         self.alive = self.renewed = time.monotonic()
         self._access = access
         self._lease = lease
         self._stopped = threading.Event()
-        #: trio's root task, or asyncio's loop.
-        self._root: Any = None
 
     def start(self) -> None:
         self.alive = self.renewed = time.monotonic()
         if self._access.loop.backend == "trio":
-            self._root = trio.lowlevel.current_root_task()
+            root = trio.lowlevel.current_root_task()
+            assert root is not None
+            self._root = root
         else:
             self._root = sys.modules["asyncio"].get_running_loop()
         threading.Thread(target=self._beat, name="tercet heartbeat", daemon=True).start()
