@@ -117,7 +117,7 @@ class LoadedRun:
         run = self.context
         if parts := unsaved.take(run.access.store, self.row):
             self._unsaved = Flag(run.access.loop)
-            run.writes.take_over(parts)
+            run.writes.commit_first(parts)
         if self._owner.is_stopping:
             self.release()
         else:

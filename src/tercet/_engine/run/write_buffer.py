@@ -186,7 +186,7 @@ class WriteBuffer:
         parts, self._closed = self._closed, deque()
         return [Part(part.seq, part.entries, part.operations) for part in parts]
 
-    def take_over(self, parts: list[Part]) -> None:
+    def commit_first(self, parts: list[Part]) -> None:
         """Begin by committing the parts that the run's last owner could not."""
         self._closed += parts
         self._paused = True

@@ -10,6 +10,7 @@ belong to a handle.
 
 from __future__ import annotations
 
+import functools
 import os
 import struct
 import sys
@@ -31,11 +32,13 @@ if sys.platform == "linux" or sys.platform == "darwin":
     if sys.platform == "linux":
         _TEST, _SET, _FLOCK, _TYPE_FIELD = 36, 37, struct.Struct("hhqqi0q"), 0
 
+        @functools.cache
         def _pack(kind: int, where: Range) -> bytes:
             return _FLOCK.pack(kind, os.SEEK_SET, *where, 0)
     else:
         _TEST, _SET, _FLOCK, _TYPE_FIELD = 92, 90, struct.Struct("qqihh"), 3
 
+        @functools.cache
         def _pack(kind: int, where: Range) -> bytes:
             return _FLOCK.pack(*where, 0, kind, os.SEEK_SET)
 
