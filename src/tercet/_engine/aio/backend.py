@@ -15,7 +15,7 @@ import trio
 
 from tercet._dsl.concurrency import in_trio
 from tercet._dsl.options import Backend
-from tercet._dsl.primitives import TRIO, Library, Nursery
+from tercet._dsl.primitives import TRIO, Event, Library, Nursery
 
 
 class Loop:
@@ -25,6 +25,7 @@ class Loop:
         self.backend: Backend = "trio" if in_trio() else "asyncio"
         self.thread = threading.get_ident()
         self._group = group
+        self._group_opened: Event | None = None
         self.library: Library
         self._call_soon: Callable[..., object]
         if self.backend == "trio":
@@ -45,9 +46,12 @@ class Loop:
             self._call_soon = asyncio.get_running_loop().call_soon_threadsafe
             self.time = asyncio.get_running_loop().time
 
-    @property
-    def has_group(self) -> bool:
-        return self._group is not None
+    async def wait_for_group(self) -> None:
+        """Wait until `group` is set. If it is set already, this is no checkpoint."""
+        if self._group is None:
+            if self._group_opened is None:
+                self._group_opened = self.library.Event()
+            await self._group_opened.wait()
 
     @property
     def group(self) -> Nursery:
@@ -58,6 +62,8 @@ class Loop:
     @group.setter
     def group(self, group: Nursery) -> None:
         self._group = group
+        if self._group_opened is not None:
+            self._group_opened.set()
 
     @property
     def is_here(self) -> bool:

@@ -193,8 +193,7 @@ async def see_through(
     loop = access.loop
     await loop.library.lowlevel.checkpoint_if_cancelled()
     # A client that has only just been opened has yet to open its nursery.
-    while not loop.has_group:
-        await loop.library.lowlevel.checkpoint()
+    await loop.wait_for_group()
     access.check_open()
     done = loop.library.Event()
     results: list[outcome.Outcome[T | None]] = []
