@@ -255,6 +255,8 @@ async def test_ctrl_c_waits_for_a_thread_and_a_second_does_not(
         if presses == 1:
             till.finish()
         else:
+            # As a person would. asyncio raises the second in whatever is running, even in itself.
+            time.sleep(0.3)
             process.send_signal(signal.SIGINT)
         assert "KeyboardInterrupt" in process.communicate(timeout=60)[1]
         assert time.monotonic() - pressed < 15

@@ -36,7 +36,7 @@ from tercet._dsl.discovery import channels_of
 from tercet._dsl.signatures import dump
 from tercet._dsl.workflows import Workflow
 from tercet._engine.aio.backend import Loop
-from tercet._engine.aio.bridge import SideLoop, call_on, run_blocking
+from tercet._engine.aio.bridge import SideLoop, call_in_thread, call_on, run_blocking
 from tercet._engine.client.client import Client, Engine
 from tercet._engine.client.run import Question, Run, checked_message
 from tercet._engine.client.stream import Event
@@ -91,6 +91,7 @@ __all__ = [
     "Outline",
     "SideLoop",
     "Step",
+    "call_in_thread",
     "export",
     "free_before_exit",
     "import_documents",

@@ -9,7 +9,6 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
-import anyio.to_thread
 import attrs
 
 from tercet._dsl.concurrency import open_group
@@ -24,7 +23,7 @@ from tercet._dsl.options import (
 )
 from tercet._dsl.workflows import Runnable, as_workflow
 from tercet._engine.aio.backend import Loop
-from tercet._engine.aio.bridge import run_blocking
+from tercet._engine.aio.bridge import call_in_thread, run_blocking
 from tercet._engine.aio.driver import Driver
 from tercet._engine.client.client import Client, Engine
 from tercet._engine.client.local import NoLocalRuns
@@ -55,7 +54,7 @@ async def _opened(target: StoreLike, create: bool) -> AsyncIterator[Store]:
         yield MemoryStore()
     elif target is None or isinstance(target, str | os.PathLike):
         opening = functools.partial(open_store, target, create=create)
-        store = await anyio.to_thread.run_sync(opening, abandon_on_cancel=True)
+        store = await call_in_thread(opening)
         try:
             yield store
         finally:

@@ -4,6 +4,7 @@ Every form is built on `LoopCall`. The function runs in a task of its own with t
 variables, and a caller that is cancelled or interrupted cancels it and waits for it to end.
 
 * From async code on another loop, use `call_on`.
+* For a blocking function, use `call_in_thread`.
 * From a thread, use `BlockingCall`.
 * If there is no loop to call, use `run_blocking` for one call, or a `SideLoop` for several.
 """
@@ -140,6 +141,28 @@ async def call_on(
         if call.outcome is None:
             raise
     return call.result()
+
+
+async def call_in_thread(function: Callable[[], T]) -> T:
+    """Await a blocking call. If the caller is cancelled, the call goes on unwatched.
+
+    This uses trio's threads on both loops. anyio's are not daemons, and after a Ctrl-C that breaks
+    asyncio's shutdown nothing stops them, so the process would never exit.
+    """
+    loop = Loop()
+    await loop.library.lowlevel.checkpoint_if_cancelled()
+    done = loop.library.Event()
+    results: list[outcome.Outcome[T]] = []
+
+    def deliver(result: outcome.Outcome[T]) -> None:
+        results.append(result)
+        loop.call_soon(done.set)
+
+    context = contextvars.copy_context()
+    context.run(sniffio.current_async_library_cvar.set, None)
+    trio.lowlevel.start_thread_soon(lambda: context.run(function), deliver)
+    await done.wait()
+    return results.pop().unwrap()
 
 
 class SideLoop:

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from datetime import tzinfo
 from typing import Any, Literal, TypeVar
 
-import anyio.to_thread
 import attrs
 
 from tercet._dsl.channels import Channel
@@ -22,6 +21,7 @@ from tercet._dsl.options import (
 )
 from tercet._dsl.signatures import dump
 from tercet._dsl.workflows import Runnable, Workflow, as_workflow, with_defaults
+from tercet._engine.aio.bridge import call_in_thread
 from tercet._engine.client.connection import Connection
 from tercet._engine.client.run import Run, checked_message
 from tercet._engine.messaging import declarations, key_messages
@@ -414,7 +414,7 @@ class Client(Connection):
 
         # In a thread, where it sees no exception that the caller is handling.
         self._access.check_open()
-        return await anyio.to_thread.run_sync(replay, abandon_on_cancel=True)
+        return await call_in_thread(replay)
 
 
 class Engine(Client):

@@ -19,13 +19,13 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-import anyio.to_thread
+import anyio
 import attrs
 
 from tercet._dsl.concurrency import open_group
 from tercet._dsl.options import Backend
 from tercet._dsl.workflows import Workflow, find_workflow
-from tercet._engine.aio.bridge import run_blocking
+from tercet._engine.aio.bridge import call_in_thread, run_blocking
 from tercet._engine.executors.pickling import pack
 from tercet._engine.executors.remote_side import EngineConnection
 from tercet._engine.executors.submit import ExecutorRegistry, Submission
@@ -138,7 +138,7 @@ class RemoteChildScheduler:
             ):
                 self._remember({child.id: parent.context.shared.placed[child.id]})
             else:
-                found = await anyio.to_thread.run_sync(self._replay, child, abandon_on_cancel=True)
+                found = await call_in_thread(lambda: self._replay(child))
                 self._remember(found)
                 if child.id in found:
                     return found[child.id]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import functools
 import socket
@@ -11,10 +12,10 @@ from concurrent.futures import CancelledError, Future, ProcessPoolExecutor
 from typing import Any, TypeVar
 
 import anyio
-import anyio.to_thread
 import attrs
 
 from tercet._engine.aio.backend import Flag
+from tercet._engine.aio.bridge import call_in_thread
 from tercet._engine.executors.dask_client import is_dask
 from tercet._engine.executors.remote_side import RemoteCall, Say
 from tercet._engine.executors.unix_transport import SocketListener, SocketTransport
@@ -108,9 +109,8 @@ def _is_near(executor: object) -> bool:
 
 
 async def _in_thread(function: Callable[[], T], limiter: anyio.CapacityLimiter | None) -> T:
-    return await anyio.to_thread.run_sync(
-        contextvars.Context().run, function, abandon_on_cancel=True, limiter=limiter
-    )
+    async with limiter or contextlib.nullcontext():
+        return await call_in_thread(lambda: contextvars.Context().run(function))
 
 
 class Submission:

@@ -16,8 +16,8 @@ from collections.abc import Callable, Collection, Sequence
 from typing import ParamSpec, Protocol, TypeVar
 
 import anyio
-import anyio.to_thread
 
+from tercet._engine.aio.bridge import call_in_thread
 from tercet._engine.aio.driver import Driver
 from tercet._engine.state.run_state import secrecy_of
 from tercet._engine.storage.group_commit import CommitRequest, GroupCommit, Result
@@ -185,8 +185,8 @@ class StoreAccess:
             return await self.read(method, *args, **kwargs)
         await self._ensure_open()
         self._limiter = self._limiter or anyio.CapacityLimiter(8)
-        call = functools.partial(method, *args, **kwargs)
-        return await anyio.to_thread.run_sync(call, abandon_on_cancel=True, limiter=self._limiter)
+        async with self._limiter:
+            return await call_in_thread(functools.partial(method, *args, **kwargs))
 
     def subscribe(
         self,

@@ -11,8 +11,7 @@ import weakref
 from collections.abc import Awaitable, Generator
 from typing import Any, Self, cast
 
-import anyio.to_thread
-
+from tercet._engine.extension import call_in_thread
 from tercet._errors import InvalidArgument, RunBusy
 from tercet._forks import fork_safe
 from tercet.stores import MemoryStore, open_store
@@ -66,7 +65,7 @@ class Saver:
             return self._store
 
     async def _opened(self) -> Store:
-        return self._store or await anyio.to_thread.run_sync(lambda: self.store)
+        return self._store or await call_in_thread(lambda: self.store)
 
     def setup(self) -> Awaitable[None]:
         """Open or create the store now, instead of on first use. Awaiting the call is optional.
