@@ -79,7 +79,7 @@ def test_a_forks_thread_is_not_interrupted_for_its_parents_step(tmp_path):
         def rest():
             for _ in range(20):
                 time.sleep(0.1)
-            print("rested", end=" ")
+            os.write(1, b"rested ")  # Lines that threads `print` can interleave.
 
         def child():
             tercet.limits.blocked_seconds = 1
