@@ -30,6 +30,11 @@ def test_every_promise_is_kept_in_bad_weather(first):
     assert "cancelled send" in met
 
 
+@pytest.mark.parametrize("seed", [2552, 5937, 6519])
+def test_an_overdue_timer_that_is_held_back_makes_no_busy_loop(seed):
+    assert not simulate(seed).faults
+
+
 def test_a_seed_gives_the_same_steps_in_any_process():
     seeds = range(8)
     script = (

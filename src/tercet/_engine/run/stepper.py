@@ -100,7 +100,8 @@ class Stepper:
             if tasks.slowest() < math.inf:
                 return
         tasks.launch()
-        self._rest(may_come_to_wait, idle=not (held_back or tasks.busy) and self.calls.is_idle)
+        idle = not (held_back or tasks.busy) and self.calls.is_idle
+        self._rest(may_come_to_wait, held_back, idle)
 
     # Events.
 
@@ -226,7 +227,7 @@ class Stepper:
             )
         )
 
-    def _rest(self, may_come_to_wait: bool, idle: bool) -> None:
+    def _rest(self, may_come_to_wait: bool, held_back: bool, idle: bool) -> None:
         """Nothing more can be done now. Set the timers that will call `process` again."""
         run = self._run
         if run.channel_state.admitted:
@@ -243,7 +244,8 @@ class Stepper:
         if wake_at < math.inf:
             # Capped, because the clock may be set or the computer suspended meanwhile.
             delay = min(5.0, wake_at - run.access.clock())
-            if delay > 0 or not self.inbox.fetching:
+            # A step that is overdue but has to wait is already sure to be looked at again.
+            if delay > 0 or not (held_back or self.inbox.fetching):
                 run.driver.timers.set(self.process, max(1e-4, delay))
         run.control.rest(idle)
 
