@@ -29,14 +29,14 @@ from typing import Any, TypeVar
 import anyio
 import attrs
 
+from tercet._dsl.bridge import SideLoop, call_in_thread, call_on, run_blocking
 from tercet._dsl.channels import Channel
 from tercet._dsl.concurrency import in_trio, open_group
 from tercet._dsl.context import CURRENT
 from tercet._dsl.discovery import channels_of
+from tercet._dsl.loop import Loop
 from tercet._dsl.signatures import dump
 from tercet._dsl.workflows import Workflow
-from tercet._engine.aio.backend import Loop
-from tercet._engine.aio.bridge import SideLoop, call_in_thread, call_on, run_blocking
 from tercet._engine.client.client import Client, Engine
 from tercet._engine.client.run import Question, Run, checked_message
 from tercet._engine.client.stream import Event

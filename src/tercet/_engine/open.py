@@ -11,7 +11,9 @@ from typing import Any, TypeAlias, TypeVar
 
 import attrs
 
+from tercet._dsl.bridge import call_in_thread, run_blocking
 from tercet._dsl.concurrency import open_group
+from tercet._dsl.loop import Loop
 from tercet._dsl.options import (
     Backend,
     Durability,
@@ -22,8 +24,6 @@ from tercet._dsl.options import (
     seconds,
 )
 from tercet._dsl.workflows import Runnable, as_workflow
-from tercet._engine.aio.backend import Loop
-from tercet._engine.aio.bridge import call_in_thread, run_blocking
 from tercet._engine.aio.driver import Driver
 from tercet._engine.client.client import Client, Engine
 from tercet._engine.client.local import NoLocalRuns

@@ -1,7 +1,7 @@
 import trio
 import trio.testing
 
-from tercet._engine.aio.backend import Loop
+from tercet._dsl.loop import Loop
 from tercet._engine.aio.driver import Driver
 
 

@@ -5,7 +5,7 @@ import weakref
 import trio
 import trio.testing
 
-from tercet._engine.aio.backend import Loop
+from tercet._dsl.loop import Loop
 from tercet._engine.aio.timers import Timers
 
 

@@ -16,7 +16,7 @@ from typing import TypeVar
 
 from trio.lowlevel import enable_ki_protection
 
-from tercet._engine.aio.backend import Flag, Loop
+from tercet._dsl.loop import Flag, Loop
 from tercet._engine.aio.timers import Callback, Timers
 
 T = TypeVar("T")
@@ -24,6 +24,9 @@ T = TypeVar("T")
 
 class Driver:
     def __init__(self, loop: Loop, interrupt: Callable[[], object]) -> None:
+        if loop.backend == "asyncio":
+            # Importing this checks the internals, so that a mismatch is reported before any work.
+            import tercet._engine.aio.asyncio_internals  # noqa: F401
         self.loop = loop
         self.timers = Timers(loop, self.soon)
         #: Raises `KeyboardInterrupt` in whoever opened the engine.

@@ -14,7 +14,7 @@ from collections.abc import Callable
 
 from trio.lowlevel import start_thread_soon
 
-from tercet._engine.aio.backend import Loop
+from tercet._dsl.loop import Loop
 
 Action = Callable[[], object]
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from trio.lowlevel import enable_ki_protection
 
-from tercet._engine.aio.backend import Loop
+from tercet._dsl.loop import Loop
 
 Callback = Callable[[], object]
 

@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeVar
 
 import attrs
 
+from tercet._dsl.bridge import call_in_thread
 from tercet._dsl.channels import Channel
 from tercet._dsl.options import (
     Durability,
@@ -21,7 +22,6 @@ from tercet._dsl.options import (
 )
 from tercet._dsl.signatures import dump
 from tercet._dsl.workflows import Runnable, Workflow, as_workflow, with_defaults
-from tercet._engine.aio.bridge import call_in_thread
 from tercet._engine.client.connection import Connection
 from tercet._engine.client.run import Run, checked_message
 from tercet._engine.messaging import declarations, key_messages

@@ -22,10 +22,10 @@ from typing import Any, TypeAlias
 import anyio
 import attrs
 
+from tercet._dsl.bridge import call_in_thread, run_blocking
 from tercet._dsl.concurrency import open_group
 from tercet._dsl.options import Backend
 from tercet._dsl.workflows import Workflow, find_workflow
-from tercet._engine.aio.bridge import call_in_thread, run_blocking
 from tercet._engine.executors.pickling import pack
 from tercet._engine.executors.remote_side import EngineConnection
 from tercet._engine.executors.submit import ExecutorRegistry, Submission

@@ -17,9 +17,9 @@ import anyio
 import attrs
 from outcome import Error, Outcome, Value
 
+from tercet._dsl.bridge import run_blocking
 from tercet._dsl.context import BRIDGE, CURRENT, Close, Emit, Info, Shared
 from tercet._dsl.tasks import Task
-from tercet._engine.aio.bridge import run_blocking
 from tercet._engine.executors.pickling import pack
 from tercet._engine.executors.remote_side import EngineConnection
 from tercet._engine.executors.submit import ExecutorRegistry, Submission

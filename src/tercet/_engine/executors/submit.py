@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 import anyio
 import attrs
 
-from tercet._engine.aio.backend import Flag
-from tercet._engine.aio.bridge import call_in_thread
+from tercet._dsl.bridge import call_in_thread
+from tercet._dsl.loop import Flag
 from tercet._engine.executors.dask_client import is_dask
 from tercet._engine.executors.remote_side import RemoteCall, Say
 from tercet._engine.executors.unix_transport import SocketListener, SocketTransport

@@ -14,7 +14,7 @@ from typing import Any
 
 import anyio
 
-from tercet._engine.aio.backend import Loop
+from tercet._dsl.loop import Loop
 from tercet._engine.executors.remote_side import ControlMessage, Hear
 from tercet._journal import codec
 

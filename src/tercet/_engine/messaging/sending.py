@@ -22,7 +22,7 @@ import anyio
 import attrs
 import outcome
 
-from tercet._engine.aio.backend import Loop
+from tercet._dsl.loop import Loop
 from tercet._engine.state.messages import InboxMessage, RunDetail, read_messages
 from tercet._engine.state.run_state import not_found
 from tercet._engine.storage.access import StoreAccess

@@ -15,8 +15,8 @@ from typing import Any
 
 from trio.lowlevel import enable_ki_protection
 
+from tercet._dsl.loop import Flag
 from tercet._dsl.workflows import Workflow
-from tercet._engine.aio.backend import Flag
 from tercet._engine.run import loading, store_retry, unsaved
 from tercet._engine.run.context import RunContext
 from tercet._engine.run.interfaces import Recovery, RunOwner

@@ -17,7 +17,7 @@ from typing import ParamSpec, Protocol, TypeVar
 
 import anyio
 
-from tercet._engine.aio.bridge import call_in_thread
+from tercet._dsl.bridge import call_in_thread
 from tercet._engine.aio.driver import Driver
 from tercet._engine.state.run_state import secrecy_of
 from tercet._engine.storage.group_commit import CommitRequest, GroupCommit, Result

@@ -16,7 +16,7 @@ from typing import NamedTuple, TypeAlias
 import outcome
 from trio.lowlevel import start_thread_soon
 
-from tercet._engine.aio.backend import Loop
+from tercet._dsl.loop import Loop
 from tercet.stores._protocol import Append, Batch, BatchesRejected, Create, Refusal, Store
 
 Result: TypeAlias = Refusal | Exception | None

@@ -12,7 +12,7 @@ from typing import Protocol
 
 from trio.lowlevel import enable_ki_protection
 
-from tercet._engine.aio.backend import Flag, Loop
+from tercet._dsl.loop import Flag, Loop
 from tercet._engine.storage.access import StoreAccess
 from tercet._errors import StoreError
 from tercet.stores._protocol import WORK, RunRow

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Protocol
 
+from tercet._dsl.loop import Loop
 from tercet._dsl.options import Limit
-from tercet._engine.aio.backend import Loop
 
 
 class Limiter(Protocol):

@@ -15,10 +15,10 @@ from typing import TypeVar
 import anyio
 import attrs
 
+from tercet._dsl.bridge import call_on
 from tercet._dsl.context import CURRENT, IN_SIDE_THREAD, Close, Emit, Info
+from tercet._dsl.loop import Flag, Loop
 from tercet._dsl.primitives import Event
-from tercet._engine.aio.backend import Flag, Loop
-from tercet._engine.aio.bridge import call_on
 from tercet._engine.aio.idle_probe import IdleProbe, LoopTask
 from tercet._engine.state.call_records import CallRecord
 from tercet._engine.tasks.call_matching import CallMatcher

@@ -7,9 +7,9 @@ from typing import Any
 
 import anyio
 
+from tercet._dsl.bridge import run_blocking
 from tercet._dsl.concurrency import open_group
 from tercet._dsl.options import Backend
-from tercet._engine.aio.bridge import run_blocking
 
 #: Seconds between checks for a request to stop. It comes over a connection that cannot be awaited.
 CHECK_INTERVAL = 0.02

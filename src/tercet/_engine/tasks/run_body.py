@@ -17,10 +17,10 @@ import outcome
 import sniffio
 from trio.lowlevel import disable_ki_protection
 
+from tercet._dsl.bridge import BlockingCall, call_on
 from tercet._dsl.context import BRIDGE, IN_SIDE_THREAD
+from tercet._dsl.loop import Loop
 from tercet._dsl.signatures import is_async
-from tercet._engine.aio.backend import Loop
-from tercet._engine.aio.bridge import BlockingCall, call_on
 from tercet._engine.aio.thread_pool import ThreadPool
 from tercet._engine.tasks.nested_calls import TaskContext
 from tercet._engine.tasks.own_loop import run_until

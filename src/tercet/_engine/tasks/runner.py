@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-from tercet._engine.aio.backend import Loop
-from tercet._engine.aio.bridge import SideLoop
+from tercet._dsl.bridge import SideLoop
+from tercet._dsl.loop import Loop
 from tercet._engine.aio.thread_pool import ThreadPool
 from tercet._engine.storage.access import StoreAccess
 from tercet._engine.tasks.nested_calls import TaskContext
@@ -50,6 +50,9 @@ class TaskRunner:
     def side_loop(self) -> Loop:
         """A loop of the backend that the engine is not on."""
         if self._side_loop is None:
+            # One of the two loops is asyncio's. Importing this checks its internals.
+            import tercet._engine.aio.asyncio_internals  # noqa: F401
+
             self._side_loop = SideLoop("asyncio" if self.access.loop.backend == "trio" else "trio")
         return self._side_loop.loop
 

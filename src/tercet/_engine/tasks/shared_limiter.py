@@ -14,8 +14,8 @@ import logging
 import math
 from typing import NamedTuple
 
+from tercet._dsl.loop import Flag
 from tercet._dsl.options import Limit
-from tercet._engine.aio.backend import Flag
 from tercet._engine.storage.access import StoreAccess
 from tercet._engine.storage.versioned_value import VersionedValue
 from tercet._engine.tasks.events import MarkRunning

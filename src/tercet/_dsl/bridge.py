@@ -24,9 +24,9 @@ import sniffio
 import trio
 
 from tercet._dsl.concurrency import open_group
+from tercet._dsl.loop import Loop
 from tercet._dsl.options import Backend
 from tercet._dsl.primitives import CancelScope
-from tercet._engine.aio.backend import Loop
 
 T = TypeVar("T")
 

@@ -37,9 +37,6 @@ class Loop:
         else:
             import asyncio
 
-            # Importing this checks the internals, so that a mismatch is reported before any work.
-            import tercet._engine.aio.asyncio_internals  # noqa: F401
-
             self.library = anyio
             self.cancelled = asyncio.CancelledError
             self.current_task = asyncio.current_task

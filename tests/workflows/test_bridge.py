@@ -7,7 +7,7 @@ import anyio
 import pytest
 import sniffio
 
-from tercet._engine.aio.bridge import BlockingCall, SideLoop, call_on, run_blocking
+from tercet._dsl.bridge import BlockingCall, SideLoop, call_on, run_blocking
 
 BACKENDS = ["trio", "asyncio"]
 
