@@ -19,8 +19,8 @@ if sys.version_info >= (3, 14):
     def signature_of(function: Callable[..., Any]) -> inspect.Signature:
         return inspect.signature(function, annotation_format=Format.FORWARDREF)
 
-    def annotations_of(cls: type) -> dict[str, Any]:
-        return inspect.get_annotations(cls, format=Format.FORWARDREF)
+    def annotations_of(owner: Callable[..., Any]) -> dict[str, Any]:
+        return inspect.get_annotations(owner, format=Format.FORWARDREF)
 
 else:
     signature_of = inspect.signature

@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any
+from types import CodeType
+from typing import Any, cast
 
 from tercet._dsl.context import CURRENT
 from tercet._errors import CodecError, LimitExceeded
 from tercet._journal import codec
 from tercet._journal.codec import Json
-from tercet._reflection import evaluate, signature_of
+from tercet._reflection import annotations_of, evaluate, signature_of
 
 
 def is_async(function: Callable[..., Any]) -> bool:
@@ -25,6 +26,38 @@ def name_of(function: Callable[..., Any]) -> str:
     while isinstance(function, functools.partial):
         function = function.func
     return getattr(function, "__name__", type(function).__name__)
+
+
+async def _any_coroutine_function() -> None: ...
+
+
+class FunctionLike:
+    """A wrapper that `inspect` and `typing` take for the function that it wraps.
+
+    Libraries that take a function as a tool ask them whether to await it, and what it accepts.
+    `inspect` treats any callable with a function's attributes as a function.
+    """
+
+    def _wrap(self, function: Callable[..., Any]) -> None:
+        self.__name__ = self.__qualname__ = name_of(function)
+        functools.update_wrapper(cast(Any, self), function, updated=())
+        self.__defaults__ = self.__kwdefaults__ = None
+        # From Python 3.14, `update_wrapper` does not copy these.
+        self.__annotations__ = annotations_of(function) if inspect.isroutine(function) else {}
+
+    @property
+    def __code__(self) -> CodeType:
+        function = vars(self)["__wrapped__"]
+        code: CodeType
+        if is_async(function) and not inspect.isfunction(function):
+            code = _any_coroutine_function.__code__
+        else:
+            code = function.__code__
+        return code
+
+    @property
+    def __globals__(self) -> dict[str, Any]:
+        return getattr(inspect.unwrap(vars(self)["__wrapped__"]), "__globals__", {})
 
 
 def current_secrecy() -> codec.Secrecy:

@@ -8,9 +8,11 @@ import functools
 import inspect
 import types
 from collections.abc import Awaitable, Callable, Coroutine
+from threading import current_thread, main_thread
 from typing import Any, Generic, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overload
 
 import sniffio
+import trio
 
 from tercet._dsl.concurrency import UNLIMITED
 from tercet._dsl.context import BRIDGE, CURRENT, FORKED, perform, refuse_if_forked, run_variable
@@ -25,7 +27,7 @@ from tercet._dsl.options import (
     checked_name,
     seconds,
 )
-from tercet._dsl.signatures import Signature, is_async, name_of
+from tercet._dsl.signatures import FunctionLike, Signature, is_async, name_of
 from tercet._errors import CodecError, InvalidArgument, LimitExceeded
 from tercet._journal import codec
 from tercet._journal.commands import RunTask
@@ -54,7 +56,7 @@ class TaskOptions(TypedDict, total=False):
     key: str | None
 
 
-class Task(Generic[P, R]):
+class Task(FunctionLike, Generic[P, R]):
     """A function that has been decorated with `@task`. Call it as you would the function.
 
     Its options are attributes: `name`, `retry`, `timeout`, `at_most_once`, `abandon_on_cancel`,
@@ -86,7 +88,7 @@ class Task(Generic[P, R]):
             )
         if isinstance(function, Task):
             raise TypeError(f"{function!r} is a task already. To vary it, use `.options(...)`.")
-        functools.update_wrapper(self, function, updated=())
+        self._wrap(function)
         self.function = function
         self.name = name_of(function)
         self._is_async = is_async(function)
@@ -148,7 +150,11 @@ class Task(Generic[P, R]):
                     "Call a plain function there. To run a task in another process, give it an "
                     "executor: @task(executor=...).",
                 )
-            result = self._call(args, kwargs)
+            if self._is_async or _in_event_loop() or current_thread() is main_thread():
+                result = self._call(args, kwargs)
+            else:
+                # A library has seen a plain function, and calls it in one of its worker threads.
+                result = trio.run(self._call, args, kwargs)
         return result  # type: ignore[no-any-return]
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
@@ -242,8 +248,9 @@ def task(function: Any = None, /, **options: Unpack[TaskOptions]) -> Any:
     engine's event loop, and a `def` in a thread.
 
     Calling a task gives an awaitable, except inside a `def` task, where the call blocks and returns
-    the result. The call raises `CodecError` if an argument or the result cannot be stored. Outside
-    a run, a call just runs the function.
+    the result. So does a call to a `def` task from any other worker thread. The call raises
+    `CodecError` if an argument or the result cannot be stored. Outside a run, a call just runs the
+    function.
 
     Args:
         function: The function to decorate.

@@ -13,7 +13,7 @@ import attrs
 from tercet._dsl.context import CURRENT, WorkflowContext, current, perform
 from tercet._dsl.identity import code_digest, file_of, home_of, is_namesake, register
 from tercet._dsl.options import checked_name
-from tercet._dsl.signatures import Signature, current_secrecy, dump, is_async, name_of
+from tercet._dsl.signatures import FunctionLike, Signature, current_secrecy, dump, is_async, name_of
 from tercet._dsl.tasks import PROMISE, blocking_bridge
 from tercet._errors import CodecError, InvalidArgument, NondeterminismError, UsageError
 from tercet._journal.codec import NOT_STORED, HiddenKey, Json, Secrecy
@@ -46,7 +46,7 @@ class WorkflowHooks:
     capture_context: Callable[[], Callable[[], object]] | None = None
 
 
-class Workflow(Generic[P, R]):
+class Workflow(FunctionLike, Generic[P, R]):
     """A function that has been decorated with `@workflow` or `@entrypoint`.
 
     Start it with `tercet.run`, `Client.start` or `spawn`. Calling it from another workflow or from
@@ -76,7 +76,7 @@ class Workflow(Generic[P, R]):
                 f"@workflow needs an `async def`, and {name_of(function)} is not one. "
                 "For a plain `def`, use @entrypoint."
             )
-        functools.update_wrapper(self, function, updated=())
+        self._wrap(function)
         self.function = function
         self.name = checked_name(name_of(function) if name is None else name, "a workflow's name")
         self.channels = tuple(channels)

@@ -9,6 +9,7 @@ import sys
 
 import anyio
 import pytest
+import uvloop
 
 from tercet._engine.aio import asyncio_internals as internals
 
@@ -45,29 +46,69 @@ async def on_a_task():
     await asyncio.create_task(forever())
 
 
+async def in_wait(*others, **options):
+    await asyncio.wait([asyncio.create_task(forever()), *others], **options)
+
+
+async def in_wait_for():
+    await asyncio.wait_for(asyncio.create_task(forever()), 60)
+
+
+async def in_a_shield():
+    await asyncio.gather(asyncio.shield(forever()))
+
+
+async def in_as_completed(*others, **options):
+    for each in asyncio.as_completed([forever(), *others], **options):
+        await each
+
+
+async def in_gather_with(other):
+    await asyncio.gather(forever(), other)
+
+
 @pytest.mark.parametrize(
-    ("body", "waits_for_children", "awaits_a_task"),
+    ("body", "expected"),
     [
-        (forever, False, False),
-        (in_gather, True, False),
-        (in_a_task_group, True, False),
-        (in_a_wrapped_group, True, False),
-        (on_a_task, False, True),
+        (in_gather, True),
+        (in_a_task_group, True),
+        (in_a_wrapped_group, True),
+        (on_a_task, True),
+        (in_wait, True),
+        (in_wait_for, True),
+        (in_a_shield, True),
+        (in_as_completed, True),
+        (forever, False),
+        (lambda: in_gather_with(asyncio.Future()), False),
+        (lambda: in_gather_with(asyncio.shield(asyncio.Future())), False),
+        (lambda: in_wait(asyncio.Future()), False),
+        (lambda: in_wait(timeout=60), False),
+        (lambda: in_as_completed(asyncio.Future()), False),
+        (lambda: in_as_completed(timeout=60), False),
     ],
 )
-def test_it_tells_what_a_task_waits_for(body, waits_for_children, awaits_a_task):
+def test_it_tells_whether_a_task_waits_only_for_other_tasks(body, expected):
     async def main():
         task = asyncio.create_task(body())
         assert not internals.is_blocked(task)
         await anyio.wait_all_tasks_blocked()
         assert internals.is_blocked(task)
-        assert internals.waits_for_children(task) == waits_for_children
-        assert internals.awaits_a_task(task) == awaits_a_task
+        assert internals.waits_only_for(task, asyncio.all_tasks()) == expected
 
     asyncio.run(main())
 
 
-def test_it_finds_the_context_of_tasks_and_of_timers_that_are_pending():
+def test_a_task_that_awaits_a_stranger_does_not_wait_only_for_the_others():
+    async def main():
+        task = asyncio.create_task(on_a_task())
+        await anyio.wait_all_tasks_blocked()
+        assert not internals.waits_only_for(task, {task})
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize("run", [asyncio.run, uvloop.run])
+def test_it_finds_the_context_of_tasks_and_of_timers_that_are_pending(run):
     variable = contextvars.ContextVar("owner")
 
     async def main():
@@ -81,7 +122,7 @@ def test_it_finds_the_context_of_tasks_and_of_timers_that_are_pending():
         values = [internals.value_in(each, variable) for each in (before, after, timer)]
         assert values == [None, "mine", "mine"]
 
-    asyncio.run(main())
+    run(main())
 
 
 @pytest.mark.parametrize(

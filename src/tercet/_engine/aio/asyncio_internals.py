@@ -14,7 +14,9 @@ import contextvars
 import gc
 import inspect
 import platform
-from collections.abc import AsyncGenerator
+import sys
+from collections.abc import AsyncGenerator, Collection, Iterator, Mapping
+from types import FrameType
 from typing import Any, TypeAlias, TypeVar
 
 T = TypeVar("T")
@@ -33,8 +35,12 @@ def value_in(
 
 
 def timers_of(loop: asyncio.AbstractEventLoop) -> list[asyncio.TimerHandle] | None:
-    """The loop's pending timers, or None for a loop that hides them, as uvloop does."""
-    timers = getattr(loop, "_scheduled", None)
+    """The loop's pending timers, or None for a loop that hides them."""
+    timers: list[Any] | None = getattr(loop, "_scheduled", None)
+    if timers is None and (uvloop := sys.modules.get("uvloop")) and isinstance(loop, uvloop.Loop):
+        # uvloop keeps them in a set that has no name in Python.
+        sets = [list(each) for each in gc.get_referents(loop) if isinstance(each, set)]
+        timers = [item for each in sets for item in each if type(item) is uvloop.loop.TimerHandle]
     return None if timers is None else [timer for timer in list(timers) if not timer.cancelled()]
 
 
@@ -44,22 +50,71 @@ def is_blocked(task: Task) -> bool:
     return future is not None and not future.done()
 
 
-def awaits_a_task(task: Task) -> bool:
-    return hasattr(_awaited_by(task), "get_coro")
+def waits_only_for(task: Task, others: Collection[Task]) -> bool:
+    """Whether nothing but the end of some of the `others` can wake a task.
+
+    It may await them directly, in asyncio's or anyio's task group, or through `gather`, `wait`,
+    `wait_for`, `shield` or `as_completed`.
+    """
+    futures: list[Any] = [_awaited_by(task)]
+    for frame in _frames_of(task):
+        name = frame.f_code.co_qualname
+        if name == "TaskGroup.__aexit__":
+            return True
+        if frame.f_globals is not vars(asyncio.tasks):
+            continue
+        variables = frame.f_locals
+        # After its timeout, `wait` goes on without cancelling anything, so nobody would notice.
+        if name == "_wait" and variables["timeout"] is None:
+            futures = list(variables["fs"])
+        elif name == "wait_for" and "waiter" in variables:
+            # From Python 3.12 it awaits its argument directly.
+            futures = [variables["fut"]]
+        elif name.endswith("._wait_for_one"):
+            futures = _left_in_as_completed(variables, others) or futures
+    return all(_ends_with(future, others) for future in futures)
 
 
-def waits_for_children(task: Task) -> bool:
-    """Whether a task is in `asyncio.gather`, or at the end of asyncio's or anyio's task group."""
-    if type(_awaited_by(task)).__name__ == "_GatheringFuture":
+def _ends_with(future: asyncio.Future[Any] | None, tasks: Collection[Task]) -> bool:
+    """Whether a future is done, or depends on nothing but some of these tasks."""
+    if future is None:
+        return False
+    if future.done() or future in tasks:
         return True
+    parts = getattr(future, "_children", None) or [
+        variables["inner"]
+        for variables in _closures_of_callbacks(future, "shield.<locals>._outer_done_callback")
+    ]
+    return bool(parts) and all(_ends_with(part, tasks) for part in parts)
+
+
+def _left_in_as_completed(variables: Mapping[str, Any], tasks: Collection[Task]) -> list[Any]:
+    """The futures that an `as_completed` with no timeout has yet to give."""
+    if (iterator := variables.get("self")) is not None:
+        return [] if iterator._timeout_handle else list(iterator._todo)
+    # Before Python 3.13, only the callback that it adds to each future knows them.
+    for task in tasks:
+        for shared in _closures_of_callbacks(task, "as_completed.<locals>._on_completion"):
+            if shared["done"] is variables["done"] and shared["timeout_handle"] is None:
+                return list(shared["todo"])
+    return []
+
+
+def _closures_of_callbacks(future: asyncio.Future[Any], name: str) -> Iterator[Mapping[str, Any]]:
+    for callback, _ in list(future._callbacks or ()):
+        if getattr(callback, "__qualname__", "") == name:
+            yield inspect.getclosurevars(callback).nonlocals
+
+
+def _frames_of(task: Task) -> Iterator[FrameType]:
+    """The frames of a suspended task, outermost first."""
     awaitable: object = task.get_coro()
     while awaitable is not None:
         if type(awaitable).__name__.startswith("async_generator_a"):
             awaitable = _generator_behind(awaitable)
-        if getattr(awaitable, "__qualname__", "") == "TaskGroup.__aexit__":
-            return True
+        if frame := getattr(awaitable, "cr_frame", None):
+            yield frame
         awaitable = getattr(awaitable, "cr_await", None) or getattr(awaitable, "ag_await", None)
-    return False
 
 
 def _awaited_by(task: Task) -> asyncio.Future[Any] | None:
@@ -87,7 +142,9 @@ def _missing_internals() -> list[str]:
     found = {
         "the generator of an `aclose`": type(step).__name__.startswith("async_generator_a")
         and _generator_behind(step) is generator,
-        "tasks._GatheringFuture": hasattr(asyncio.tasks, "_GatheringFuture"),
+        "tasks._GatheringFuture": "_children"
+        in _attributes_of(getattr(asyncio.tasks, "_GatheringFuture", object)),
+        "tasks._wait": hasattr(asyncio.tasks, "_wait"),
         "Task._fut_waiter": "_fut_waiter" in _attributes_of(asyncio.Task),
         "events._get_running_loop": hasattr(asyncio.events, "_get_running_loop"),
         "events._set_running_loop": hasattr(asyncio.events, "_set_running_loop"),

@@ -38,7 +38,7 @@ class IdleProbe:
         self._asyncio_tasks: dict[object, dict[object, list[asyncio.Task[Any]]]] = {}
 
     def only_waits(self, owner: object, root: LoopTask, waiters: Collection[LoopTask]) -> bool:
-        """Whether each of the owner's tasks is blocked, in `waiters` or waiting for children."""
+        """Whether each of the owner's tasks is blocked, in `waiters` or waiting for the others."""
         if isinstance(root, trio.lowlevel.Task):
             return all(
                 is_blocked(task) and (task in waiters or waits_for_children(task))
@@ -46,9 +46,9 @@ class IdleProbe:
             )
         import tercet._engine.aio.asyncio_internals as internals
 
-        return all(
-            internals.is_blocked(task) and (task in waiters or internals.waits_for_children(task))
-            for task in {root, *self._tasks_of(owner, root.get_loop())}
+        tasks = {root, *self._tasks_of(owner, root.get_loop())}
+        return all(map(internals.is_blocked, tasks)) and all(
+            task in waiters or internals.waits_only_for(task, tasks) for task in tasks
         )
 
     def is_only_branch(self, owner: object, root: LoopTask | None, task: LoopTask) -> bool:
@@ -62,11 +62,8 @@ class IdleProbe:
             return sum(1 for _ in _tree(top)) == ancestors + 1
         import tercet._engine.aio.asyncio_internals as internals
 
-        return all(
-            internals.awaits_a_task(other) or internals.waits_for_children(other)
-            for other in self._tasks_of(owner, task.get_loop())
-            if other is not root and other is not task
-        )
+        tasks = set(self._tasks_of(owner, task.get_loop()))
+        return all(internals.waits_only_for(other, tasks) for other in tasks - {root, task})
 
     def has_own_timeout(self, owner: object, root: LoopTask) -> bool:
         """Whether one of the owner's tasks has set a deadline or a timer on the loop."""
