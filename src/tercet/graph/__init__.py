@@ -11,7 +11,13 @@ from tercet.graph._agents.store import InMemoryStore
 from tercet.graph._agents.tool_node import ToolNode, tools_condition
 from tercet.graph._builder import StateGraph
 from tercet.graph._compiled import CompiledGraph
-from tercet.graph._execution.node_context import get_config, get_store, get_stream_writer, interrupt
+from tercet.graph._execution.node_context import (
+    get_config,
+    get_store,
+    get_stream_writer,
+    interrupt,
+)
+from tercet.graph._model.runtime import Runtime
 from tercet.graph._threads.savers import (
     InMemorySaver,
     MemorySaver,
@@ -28,7 +34,6 @@ from tercet.graph._types import (
     InvalidUpdateError,
     Overwrite,
     RetryPolicy,
-    Runtime,
     Send,
     StateSnapshot,
 )

@@ -8,11 +8,11 @@ from __future__ import annotations
 import difflib
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, ClassVar, Final, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Any, ClassVar, Final, Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
 import attrs
 
-from tercet._errors import InvalidArgument, TercetError
+from tercet._errors import InvalidArgument, TaskTimeout, TercetError
 from tercet._journal.codec import register_type
 
 START: Final = "__start__"
@@ -21,6 +21,10 @@ INTERRUPT: Final = "__interrupt__"
 
 Config: TypeAlias = Mapping[str, Any]
 Values: TypeAlias = dict[str, Any]
+#: What `interrupt_before` and `interrupt_after` take for every node.
+All: TypeAlias = Literal["*"]
+#: A model that has this tag is left out of the `"messages"` stream.
+TAG_NOSTREAM: Final = "nostream"
 T = TypeVar("T")
 
 
@@ -30,6 +34,81 @@ class GraphRecursionError(TercetError, RecursionError):
 
 class InvalidUpdateError(TercetError, ValueError):
     """An input, or what a node or router returned, cannot be applied."""
+
+
+class EmptyInputError(InvalidUpdateError):
+    """The input is None or a `Command`, and there is no thread for it to continue."""
+
+
+class GraphBubbleUp(BaseException):
+    """The base of the exceptions that steer a graph. Code that catches one must raise it again.
+
+    Those that unwind a node are not `Exception`s, so `except Exception` lets them pass.
+    """
+
+
+class GraphInterrupt(GraphBubbleUp):
+    """Unwinds a node that called `interrupt`."""
+
+
+class ParentCommand(GraphBubbleUp):
+    """Unwinds a node whose inner graph ended with `Command(graph=Command.PARENT)`."""
+
+
+class GraphDrained(GraphBubbleUp, TercetError):
+    """The call's `RunControl` stopped the graph before its end. The thread can be continued.
+
+    Attributes:
+        reason: What was passed to `RunControl.request_drain`.
+    """
+
+    def __init__(self, reason: str = "shutdown") -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"The graph was drained: {self.reason}"
+
+
+class NodeTimeoutError(TaskTimeout):
+    """An attempt of a node passed one of its time limits.
+
+    Attributes:
+        node: The node's name.
+        kind: Which limit it passed: `"run"` or `"idle"`.
+        timeout: That limit, in seconds.
+        run_timeout: The node's limit on a whole attempt, or None.
+        idle_timeout: The node's limit on the time without progress, or None.
+    """
+
+    node: str
+    kind: Literal["run", "idle"]
+    timeout: float
+    run_timeout: float | None
+    idle_timeout: float | None
+
+
+class NodeCancelledError(TercetError):
+    """A node raised `asyncio.CancelledError` although nothing had cancelled the node.
+
+    Attributes:
+        node: The node's name.
+    """
+
+    node: str
+
+
+@attrs.frozen
+class NodeError:
+    """What an `error_handler` receives if it has a parameter named `error` or of this type.
+
+    Attributes:
+        node: The name of the node that failed.
+        error: What its last attempt raised.
+    """
+
+    node: str
+    error: BaseException
 
 
 class _Unset:
@@ -169,25 +248,6 @@ class RetryPolicy(NamedTuple):
         if isinstance(on, type):
             return isinstance(error, on)
         return isinstance(error, tuple(on)) if isinstance(on, Sequence) else bool(on(error))
-
-
-def _discard(chunk: Any) -> None:
-    """The writer of a `Runtime` that was made by hand."""
-
-
-@attrs.frozen(kw_only=True)
-class Runtime(Generic[T]):
-    """What a node receives if it has a parameter named `runtime`.
-
-    Attributes:
-        context: The `context` that was passed to `invoke` or `stream`.
-        store: The `store` that was passed to `compile`.
-        stream_writer: A function that adds a chunk to the `"custom"` stream.
-    """
-
-    context: T = attrs.field(default=None)
-    store: Any = None
-    stream_writer: Callable[[Any], None] = _discard
 
 
 class NodeSnapshot(NamedTuple):

@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import inspect
 import sys
+import time
 import uuid
 from collections.abc import Callable, Sequence
 from types import CoroutineType
 from typing import Any
 
 from tercet._dsl.context import CURRENT
+from tercet._dsl.runtime import info
 from tercet._dsl.tasks import from_thread
 from tercet.graph._execution import langchain, tokens
 from tercet.graph._execution.node_context import SCOPE, Handoff, Pause, Scope
@@ -23,7 +25,16 @@ from tercet.graph._model.schema import Schema, as_updates
 from tercet.graph._model.stamps import Stamp
 from tercet.graph._model.unchanged import deliberate, drop_unchanged, refuse_lost_edits
 from tercet.graph._scheduling.graph_state import Outcome, add_stamp
-from tercet.graph._types import END, UNSET, Command, InvalidUpdateError, Send, Values, nearest
+from tercet.graph._types import (
+    END,
+    UNSET,
+    Command,
+    EmptyInputError,
+    InvalidUpdateError,
+    Send,
+    Values,
+    nearest,
+)
 
 
 def new_id() -> str:
@@ -54,7 +65,9 @@ async def _run(scope: Scope, in_thread: bool) -> Outcome:
     if listener is not None and listener.is_behind:
         await _resolve(listener.caught_up(), in_thread)
     scope.asked = 0
-    scope.attempt += 1
+    # After a crash, only the task knows of the earlier attempts.
+    scope.attempt = max(scope.attempt + 1, (scope.stored and CURRENT.get() and info().attempt) or 0)
+    scope.began = scope.began or time.time()
     token = SCOPE.set(scope)
     try:
         if body.callee is None:
@@ -132,6 +145,8 @@ async def _call(scope: Scope, callee: Callee, state: Any, in_thread: bool) -> An
 
 
 def _state_for(scope: Scope, callee: Callee, values: Values) -> Any:
+    if managed := scope.body.schema.managed:
+        values = values | {key: each.read(scope.remaining) for key, each in managed.items()}
     if callee.shape is None:
         return scope.body.schema.everything(values, scope.stored)
     return callee.shape.build(values, scope.stored)
@@ -306,7 +321,7 @@ def read_input(
 ) -> list[Values]:
     """A caller's input as updates, checked against the state that it is to join."""
     if input is None or isinstance(input, Command):
-        raise InvalidUpdateError(
+        raise EmptyInputError(
             f"The input is {schema.describe(input)}, which continues a thread, and there is none "
             "here. Give a dict of state keys, or compile with a checkpointer and pass a thread_id."
         )

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextvars
+import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import attrs
 
@@ -15,15 +16,19 @@ from tercet._journal.commands import digest
 from tercet.graph._execution.config import CALLING, GraphCall
 from tercet.graph._model.copy_on_read import isolate
 from tercet.graph._model.definition import Body
+from tercet.graph._model.runtime import ExecutionInfo, Runtime, ServerInfo
 from tercet.graph._model.stamps import Stamp
-from tercet.graph._types import Runtime, Values
+from tercet.graph._scheduling.base import DEFAULT_RECURSION_LIMIT
+from tercet.graph._types import GraphInterrupt, ParentCommand, Values
+
+T = TypeVar("T")
 
 
-class Pause(BaseException):
+class Pause(GraphInterrupt):
     """Unwinds a node that called `interrupt`. `except Exception` does not catch it."""
 
 
-class Handoff(BaseException):
+class Handoff(ParentCommand):
     """Unwinds a node whose inner graph ended with `Command(graph=Command.PARENT)`."""
 
 
@@ -49,8 +54,14 @@ class Scope:
     answers: list[Any] = attrs.Factory(list)
     #: The stamp of `updates`.
     stamp: Stamp | None = None
+    #: How many more steps its branch may take.
+    remaining: int = DEFAULT_RECURSION_LIMIT
+    checkpoint_id: str = ""
     asked: int = 0
     attempt: int = 0
+    #: The Unix time of its first attempt, and the monotonic time of its latest sign of progress.
+    began: float | None = None
+    progressed: float = 0.0
     _config: dict[str, Any] | None = attrs.field(default=None, init=False)
 
     @property
@@ -102,11 +113,32 @@ class Scope:
             # In an ordinary run, and from an executor, the run's stream is the only one.
             emit(chunk)
 
+    def heartbeat(self) -> None:
+        self.progressed = time.monotonic()
+
+    @property
+    def runtime(self) -> Runtime[Any]:
+        given, run_id = self.config["configurable"], self.config.get("run_id")
+        hosted = [given.get(key) for key in ("assistant_id", "graph_id", "langgraph_auth_user")]
+        assistant, graph, user = hosted
+        return Runtime(
+            context=self.call.context,
+            store=self.call.store,
+            stream_writer=self.writer,
+            heartbeat=self.heartbeat,
+            execution_info=ExecutionInfo(
+                self.checkpoint_id,
+                given["checkpoint_ns"],
+                self.id,
+                given.get("thread_id"),
+                run_id and str(run_id),
+                self.attempt,
+                self.began,
+            ),
+            server_info=ServerInfo(assistant or "", graph or "", user) if any(hosted) else None,
+        )
+
     def inject(self, name: str) -> Any:
-        if name == "runtime":
-            return Runtime(
-                context=self.call.context, store=self.call.store, stream_writer=self.writer
-            )
         return self.call.store if name == "store" else getattr(self, name)
 
 
@@ -187,6 +219,21 @@ def get_store() -> Any:
     """
     source = _source("get_store()")
     return (source.call if isinstance(source, Scope) else source).store
+
+
+def get_runtime(context_schema: type[T] | None = None) -> Runtime[T]:
+    """Return the `Runtime` of the current node, from the node or from any code that it calls.
+
+    Args:
+        context_schema: The class of `Runtime.context`, for type checkers.
+
+    Raises:
+        UsageError: It was called outside a node, a router or a task.
+    """
+    source = _source("get_runtime()")
+    if isinstance(source, Scope):
+        return source.runtime
+    return Runtime(context=source.context, store=source.store, stream_writer=emit)
 
 
 def get_stream_writer() -> Callable[[Any], None]:

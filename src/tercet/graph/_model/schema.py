@@ -17,6 +17,7 @@ from tercet._errors import InvalidArgument
 from tercet._journal import codec
 from tercet._reflection import signature_of
 from tercet.graph._model.copy_on_read import ListView, View, isolate, view
+from tercet.graph._model.managed import Managed
 from tercet.graph._model.reducers import call_reducer
 from tercet.graph._model.stamps import Ambients, Stamp, is_users
 from tercet.graph._model.state_classes import Field, Shape, instance_items, shape_of
@@ -172,6 +173,8 @@ class Schema:
         self.open = state is None or (typing.get_origin(state) or state) is dict
         self.fields: dict[str, Field] = {}
         self.reducers: dict[str, Reducer] = {}
+        #: The keys that nodes only read, and which are not among `fields`.
+        self.managed: dict[str, Managed] = {}
         self.shapes: dict[Any, Shape] = {}
         #: The keys whose values people must not be shown, in the state or in a dict inside it.
         self.hidden_keys: frozenset[codec.HiddenKey] = frozenset()
@@ -204,6 +207,9 @@ class Schema:
             return None
         self._note_secrets(shape)
         for key, field in shape.fields.items():
+            if field.managed is not None:
+                self.managed[key] = field.managed
+                continue
             self.fields.setdefault(key, field)
             reducer = _reducer_of(key, field)
             if reducer is None:
@@ -283,6 +289,8 @@ class Schema:
         known = self.fields if shape is None else shape.fields
         prepared = {}
         for key, value in update.items():
+            if key in self.managed:
+                continue
             if key not in known and not (self.open and shape is None):
                 if key != INTERRUPT:
                     warnings.warn(
@@ -313,7 +321,7 @@ class Schema:
         if fault := self.input.fault(after, self.input.fields):
             raise fault[1]
         for key, field in self.input.fields.items():
-            if field.required and key not in after:
+            if field.required and key not in after and key not in self.managed:
                 raise InvalidUpdateError(
                     f"The input lacks {key!r}, which {self.input.cls.__name__} requires."
                 )
@@ -327,7 +335,7 @@ class Schema:
     def everything(self, values: Values, stored: bool) -> Values:
         """All the keys, private ones too, as streams and snapshots show them."""
         if not self.open:
-            values = {key: values[key] for key in self.fields if key in values}
+            values = {key: values[key] for key in (*self.fields, *self.managed) if key in values}
         return view(values, stored)
 
     def result(self, values: Values, stored: bool) -> Values:

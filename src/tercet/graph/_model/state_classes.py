@@ -16,6 +16,7 @@ import attrs
 from tercet._errors import InvalidArgument
 from tercet._journal import codec
 from tercet.graph._model.copy_on_read import View, isolate, view
+from tercet.graph._model.managed import Managed
 from tercet.graph._types import Values
 
 _WRAPPERS = ("Required", "NotRequired", "ReadOnly")
@@ -29,6 +30,10 @@ class Field:
     required: bool = False
     #: Its name among the constructor's arguments, or None if the constructor does not take it.
     argument: str | None = None
+
+    @property
+    def managed(self) -> Managed | None:
+        return next((each for each in self.extras if type(each) is Managed), None)
 
 
 class Result(View):
@@ -54,6 +59,12 @@ class Shape:
     cls: Any
     kind: Literal["dict", "pydantic", "dataclass", "attrs"]
     fields: dict[str, Field]
+    #: Values for its managed keys, with which to validate the state outside any node.
+    _placeholders: Values = attrs.field(init=False)
+
+    @_placeholders.default
+    def _make_placeholders(self) -> Values:
+        return {key: it.read(0) for key, field in self.fields.items() if (it := field.managed)}
 
     def pick(self, values: Values) -> Values:
         return {key: values[key] for key in self.fields if key in values}
@@ -64,7 +75,7 @@ class Shape:
         if self.kind == "dict":
             return view(picked, stored)
         if self.kind == "pydantic":
-            return self._validate(isolate(picked, stored))
+            return self._validate(self._placeholders | isolate(picked, stored))
         picked = view(picked, stored)
         arguments = {key: self.fields[key].argument for key in picked}
         made = self.cls(**{name: picked[key] for key, name in arguments.items() if name})

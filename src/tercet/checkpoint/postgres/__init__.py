@@ -1,0 +1,5 @@
+"""`PostgresSaver`, as in `langgraph.checkpoint.postgres`."""
+
+from tercet.graph._threads.savers import PostgresSaver
+
+__all__ = ["PostgresSaver"]

@@ -1,0 +1,22 @@
+"""The values that a graph's nodes and callers use, as in `langgraph.types`."""
+
+from tercet._dsl.options import Durability
+from tercet.graph._execution.node_context import interrupt
+from tercet.graph._model.policies import CachePolicy, TimeoutPolicy
+from tercet.graph._model.runtime import StreamWriter
+from tercet.graph._types import All, Command, Interrupt, Overwrite, RetryPolicy, Send, StateSnapshot
+
+__all__ = [
+    "All",
+    "CachePolicy",
+    "Command",
+    "Durability",
+    "Interrupt",
+    "Overwrite",
+    "RetryPolicy",
+    "Send",
+    "StateSnapshot",
+    "StreamWriter",
+    "TimeoutPolicy",
+    "interrupt",
+]
