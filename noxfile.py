@@ -3,10 +3,15 @@
 import nox
 
 nox.options.sessions = ["lint", "docs", "trio", "lowest", "package", "langgraph", "newest", "tests"]
+nox.options.sessions += ["integrations"]
 nox.options.default_venv_backend = "uv|virtualenv"
 
 EXTRAS = "postgres,redis,dask,server,otel,crypto"
 EVERYTHING = f".[test,{EXTRAS}]"
+#: The extras for other libraries' agents. Only `integrations` runs the tests that need them.
+AGENT_EXTRAS = "pydantic-ai,openai-agents"
+#: What those tests need besides. The manual states these versions.
+AGENT_LIBRARIES = ["pydantic-ai-slim[openai,mcp]==2.84.0", "openai-agents==0.30.0"]
 TRIO_SERIES = [f"0.{minor}" for minor in range(28, 36)]
 #: `.ci/run` installs this version.
 NEWEST_PYTHON = "3.15"
@@ -15,7 +20,7 @@ NEWEST_PYTHON = "3.15"
 @nox.session
 def lint(session):
     """ruff on all code, strict mypy on the source, and the direction of imports."""
-    session.install("-e", EVERYTHING, "ruff", "mypy", "import-linter")
+    session.install("-e", f".[test,{EXTRAS},{AGENT_EXTRAS}]", "ruff", "mypy", "import-linter")
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
     session.run("mypy")
@@ -32,7 +37,8 @@ def tests(session):
 @nox.session
 def docs(session):
     """Build the manual and the reference into build/docs. A warning is an error."""
-    session.install("-e", f".[{EXTRAS}]", "langchain-core", "sphinx", "myst-parser", "furo")
+    tools = ["langchain-core", "sphinx", "myst-parser", "furo"]
+    session.install("-e", f".[{EXTRAS},{AGENT_EXTRAS}]", *tools)
     session.run("sphinx-build", "--quiet", "--fresh-env", "--fail-on-warning", "docs", "build/docs")
 
 
@@ -94,6 +100,14 @@ def langgraph(session):
     checks = [
         f"tests/compat/check_{name}.py" for name in ("programs", "random_graphs", "half_moved")
     ]
+    session.run("pytest", "-q", "-n", "2", *checks, *session.posargs)
+
+
+@nox.session
+def integrations(session):
+    """Other libraries' agents against a scripted model, with failures and killed processes."""
+    session.install("-e", f".[test,{AGENT_EXTRAS}]", *AGENT_LIBRARIES)
+    checks = ["-o", "python_files=check_*.py", "tests/integrations"]
     session.run("pytest", "-q", "-n", "2", *checks, *session.posargs)
 
 

@@ -21,6 +21,7 @@ MODULES = [
     "tercet.checkpoint",
     "tercet.functional",
     "tercet.graph",
+    "tercet.integrations",
     "tercet.server",
     "tercet.stores",
     "tercet.stores.encrypted",

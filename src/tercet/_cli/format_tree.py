@@ -52,10 +52,19 @@ def header(run: Summary, now: float) -> list[Line]:
         "parent": run["parent"],
         "crashes": run["crashes"] and f"{run['crashes']} with the same tasks under way",
         "unread": ", ".join(f"{number} on {name}" for name, number in run["unread"].items()),
+        "tokens": run["usage"] and f"{_tokens(run['usage'])}, {_model_calls(run['usage'])}",
         "journal": f"last entry #{run['last_entry']}, {terminal.relative(run['active'], now)}",
         "result": run["status"] == "completed" and terminal.brief(run["result"], 2000),
     }
     return [title, *([(f"  {name:9}", "dim"), text] for name, text in facts.items() if text)]
+
+
+def _tokens(usage: dict[str, int]) -> str:
+    return f"{usage['input_tokens']:,} in and {usage['output_tokens']:,} out"
+
+
+def _model_calls(usage: dict[str, int]) -> str:
+    return f"{usage['model_calls']:,} model call{'' if usage['model_calls'] == 1 else 's'}"
 
 
 @attrs.frozen
@@ -121,6 +130,8 @@ class Tree:
             notes.append(f"attempt {len(failures) + 1}")
         if state == "retrying":
             notes[-1] += f" {terminal.relative(failures[-1]['retry_at'], self.now)}"
+        if usage := step["usage"]:
+            notes.append(f"{usage['model']} tokens: {_tokens(usage)}")
         if step.get("alone"):
             notes.append(f"branch {step['branch']}")
         notes.append(f"#{step['seq']}" + (f"-{step['end_seq']}" if step["end_seq"] else ""))

@@ -10,6 +10,10 @@ from typing import NamedTuple, NotRequired, TypedDict
 
 from tercet._journal.codec import Json
 
+#: An agent's model call returns a dict with these two keys. The first holds the model's reply, and
+#: the second a dict of `model`, `input_tokens` and `output_tokens`.
+REPLY, USAGE = "reply", "tercet.usage"
+
 
 class Received(NamedTuple):
     """How a wait or a question ended."""

@@ -33,12 +33,22 @@ from tercet._journal.entries import (
     is_machine_call,
     owner_of,
 )
-from tercet._journal.payloads import AttemptFailed, ChildEnded, Received, Rejected, Rewound, Spawned
+from tercet._journal.payloads import (
+    REPLY,
+    USAGE,
+    AttemptFailed,
+    ChildEnded,
+    Received,
+    Rejected,
+    Rewound,
+    Spawned,
+)
 from tercet._machine import cleanup
 from tercet.stores._protocol import ENDED, RunRow, Status
 
 State: TypeAlias = Literal["running", "waiting", "retrying", "completed", "failed", "cancelled"]
 _WIDTH = 120
+_TOKENS = ("input_tokens", "output_tokens")
 #: A row lists no more than this many of the things that its run waits for.
 _LISTED = 20
 #: The end of the year 9999, past which a time cannot be shown as a date.
@@ -74,6 +84,8 @@ class Step:
     #: The id of the run that it spawned, or of the question that is open.
     child: str | None = None
     question: str | None = None
+    #: For an agent's model call: `model`, `input_tokens` and `output_tokens`.
+    usage: dict[str, Json] | None = None
     #: Whether a retry, a fork or a hold took it back.
     void: bool = False
 
@@ -168,6 +180,7 @@ class Outline:
         self._open: dict[int | None, dict[Step, None]] = {}
         self._by_seq: dict[int, list[Step]] = {}
         self._changed: dict[Step, None] = {}
+        self._model_calls: dict[Step, None] = {}
         self.feed(entries)
 
     # Taking things in.
@@ -327,6 +340,8 @@ class Outline:
     def _finish(self, step: Step, kind: Kind, data: Json, entry: Entry) -> None:
         if kind is Kind.RETURNED or kind is Kind.COMPLETED:
             self._end(step, "completed", entry)
+            if (usage := _usage_in(data)) is not None:
+                step.usage, data, self._model_calls[step] = usage, data[REPLY], None
             step.result = None if data is None else codec.preview(data, _WIDTH)
         elif kind is Kind.RAISED or kind is Kind.FAILED:
             self._end(step, "failed", entry)
@@ -362,7 +377,7 @@ class Outline:
         if step.state == "failed":
             self._add_failure(step, step.end_seq, step.ended, step.error, now)
         step.state = _first_state(step.kind)
-        step.end_seq = step.ended = step.result = step.error = None
+        step.end_seq = step.ended = step.result = step.error = step.usage = None
         self._open.setdefault(step.parent, {})[step] = None
         self._changed[step] = None
 
@@ -406,7 +421,13 @@ class Outline:
                 "result": codec.plain(last.data) if last.kind is Kind.COMPLETED else None,
                 "error": codec.plain(last.data) if last.kind is Kind.FAILED else None,
                 "children": list(self._by_child),
+                "usage": self._total_usage(),
             }
+
+    def _total_usage(self) -> dict[str, int] | None:
+        used = [step.usage for step in self._model_calls if step.usage and not step.void]
+        totals = {name: sum(each[name] for each in used) for name in _TOKENS}
+        return {"model_calls": len(used), **totals} if used else None
 
     def tree(self) -> list[dict[str, Any]]:
         """The steps that stand, each dumped with its own under "calls", among their branches.
@@ -431,6 +452,16 @@ class Outline:
             below = calls[step.number, ""] = []
             calls[step.parent, branch].append(step.dump() | {"calls": below})
         return top
+
+
+def _usage_in(result: Json) -> dict[str, Json] | None:
+    """The usage in a task's result, if the task is an agent's model call."""
+    if type(result) is not dict or result.keys() != {REPLY, USAGE}:
+        return None
+    match result[USAGE]:
+        case {"model": str(), "input_tokens": int(), "output_tokens": int()} as usage:
+            return dict(usage)
+    return None
 
 
 def _first_state(kind: str) -> State:

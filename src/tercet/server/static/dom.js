@@ -55,6 +55,12 @@ export function facts(pairs) {
   return h("dl.facts", null, rows);
 }
 
+/** The token usage of a model call, or of a whole run. */
+export function tokens(usage) {
+  const [input, output] = [usage.input_tokens, usage.output_tokens];
+  return `${input.toLocaleString("en")} in and ${output.toLocaleString("en")} out`;
+}
+
 export function duration(seconds) {
   const both = (size, big, unit, small) => {
     const rest = Math.floor((seconds % size) / unit);

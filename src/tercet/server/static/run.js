@@ -13,6 +13,7 @@ import {
   pill,
   put,
   runLink,
+  tokens,
   update,
   value,
 } from "./dom.js";
@@ -81,6 +82,7 @@ export function showRun(main, id, signal, changed) {
         isLive && age < 1 ? "0 s" : duration(isLive ? Math.floor(age) : age),
       Queue: run.queue !== "default" && run.queue,
       Key: run.key,
+      Tokens: run.usage && tokens(run.usage),
       Unread: Object.entries(run.unread)
         .map(([name, n]) => `${n} on ${name}`)
         .join(", "),

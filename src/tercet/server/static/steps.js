@@ -13,6 +13,7 @@ import {
   pill,
   put,
   runLink,
+  tokens,
   update,
   value,
 } from "./dom.js";
@@ -143,6 +144,8 @@ export function stepsPanel(model, signal, select, fork) {
       facts({
         Started: moment(step.started),
         Took: step.ended && took(step),
+        Model: step.usage?.model,
+        Tokens: step.usage && tokens(step.usage),
         Branch: step.branch,
         Entries: [step.seq, step.end_seq].filter((seq) => seq !== undefined).join(" – "),
         Child: step.child && h("a", { href: runLink(step.child) }, step.child),

@@ -1,0 +1,156 @@
+"""Journaling what an agent does, for any library.
+
+The library's own loop runs as the body of a task, on asyncio: see `run_agent`. Each model call and
+each tool call is a task that this body calls. After a crash the loop runs again from its start, and
+the calls that had finished return their recorded results.
+
+A call is recognised by its name, its *identity* and its occurrence. The identity is a short list of
+plain values that are the same each time the loop runs. It is all that the journal has of the call's
+input, so storage is linear in the conversation. The work itself is a closure, the call's *body*,
+and what that returns must be a value that can be stored.
+"""
+
+from __future__ import annotations
+
+import contextvars
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import sniffio
+
+from tercet._dsl.concurrency import gather
+from tercet._dsl.context import CURRENT, perform
+from tercet._dsl.runtime import emit
+from tercet._dsl.signatures import dump
+from tercet._dsl.tasks import Task
+from tercet._dsl.waits import ask
+from tercet._journal.commands import RunTask
+from tercet._journal.payloads import REPLY, USAGE
+from tercet.graph._execution.node_context import SCOPE, interrupt
+from tercet.integrations._options import CallOptions
+
+T = TypeVar("T")
+Body: TypeAlias = Callable[[], Awaitable[T]]
+
+
+class Usage(NamedTuple):
+    """The tokens of one model call."""
+
+    model: str
+    input_tokens: int
+    output_tokens: int
+
+
+class _RunWithLiveArguments(RunTask):
+    """A call whose identity is compared, and which also has arguments that may be live objects.
+
+    If concurrent branches of a task's body make calls with one identity, the engine tells them
+    apart by those arguments, as it does for a task with `check_args=False`.
+    """
+
+    @property
+    def is_unchecked(self) -> bool:
+        return True
+
+
+async def run_agent(
+    name: str, identity: Sequence[object], body: Body[T], dependencies: object = None
+) -> T:
+    """Run a library's loop as a task, from a workflow, a task or a node.
+
+    `dependencies` is whatever else the user has passed to the agent, and may be a live object.
+    """
+    command = RunTask if dependencies is None else _RunWithLiveArguments
+    return await _call(name, identity, body, {"unload": True}, {"": dependencies}, command)
+
+
+async def call_model(
+    name: str, identity: Sequence[object], body: Body[tuple[T, Usage]], options: CallOptions
+) -> T:
+    """Make one model call. `body` passes each token to `emit`, and returns the whole reply."""
+
+    async def with_usage() -> dict[str, Any]:
+        reply, usage = await body()
+        emit({"type": "usage", **usage._asdict()})
+        return {REPLY: reply, USAGE: usage._asdict()}
+
+    reply: T = (await _call(name, identity, with_usage, options, {}))[REPLY]
+    return reply
+
+
+async def call_tool(
+    name: str,
+    call_id: str,
+    arguments: Mapping[str, Any],
+    body: Body[T],
+    options: CallOptions,
+    describe: Callable[[T], str] = str,
+) -> T:
+    """Make one tool call.
+
+    `call_id` and `arguments` are as the model sent them, so they come from a recorded reply.
+    `describe` gives the text of the `tool_result` event.
+    """
+
+    async def with_events() -> T:
+        about = {"tool": name, "id": call_id}
+        emit({"type": "tool_call", **about, "arguments": dict(arguments)})
+        result = await body()
+        emit({"type": "tool_result", **about, "result": describe(result)})
+        return result
+
+    return await _call(name, [dict(arguments), call_id], with_events, options, arguments)
+
+
+async def call_step(name: str, identity: Sequence[object], body: Body[T]) -> T:
+    """Journal any other piece of the user's code that the library calls, such as a guardrail."""
+    return await _call(name, identity, body, {}, {})
+
+
+async def ask_approvals(requests: Sequence[dict[str, Any]]) -> list[bool]:
+    """Ask a person about each request: with interrupts in a graph's node, and else questions."""
+    if SCOPE.get() is None:
+        return await gather(*(ask(request, bool) for request in requests))
+    answers = []
+    for request in requests:
+        answer = interrupt(request)
+        # An interrupt takes any value, and one such as "no" must not count as approval.
+        while not isinstance(answer, bool):
+            answer = interrupt(request | {"error": f"Answer True or False, not {answer!r}."})
+        answers.append(answer)
+    return answers
+
+
+async def _call(
+    name: str,
+    identity: Sequence[object],
+    body: Body[T],
+    options: CallOptions,
+    keywords: Mapping[str, object],
+    command: type[RunTask] = RunTask,
+) -> T:
+    """Run `body` as a task on asyncio. The key function of its `Limit` is given `keywords`."""
+    # Libraries keep their state in context variables, which a task does not get from its caller.
+    variables = [
+        (variable, value)
+        for variable, value in contextvars.copy_context().items()
+        if variable is not sniffio.current_async_library_cvar
+        and not variable.name.startswith("tercet")
+    ]
+
+    async def function(**_: object) -> Any:
+        tokens = [variable.set(value) for variable, value in variables]
+        try:
+            return await body()
+        finally:
+            for token in tokens:
+                token.var.reset(token)
+
+    task: Task[..., T] = Task(function, name=name, backend="asyncio", **options)
+    result: T
+    if (context := CURRENT.get()) is None or context.shared.bare:
+        result = await task._run_bare((), {})
+    else:
+        arguments = dump([list(identity), {}], Any, f"the input of {name!r}")
+        result = await perform(context, command(name, arguments, task, ((), dict(keywords))))
+    return result
