@@ -24,7 +24,7 @@ from typing import Any, Literal
 import attrs
 
 from tercet._dsl.context import Shared
-from tercet._engine.state.messages import InboxMessage
+from tercet._engine.state.messages import ANSWERS, InboxMessage
 from tercet._errors import ChannelClosed, CodecError, LimitExceeded
 from tercet._journal import codec
 from tercet._journal.codec import Json
@@ -130,6 +130,9 @@ class ChannelState:
         self._read_early: dict[str, None] = {}
         #: The topics that have changed since `next_step` last found nothing to do on them.
         self._dirty: dict[str, None] = {}
+        #: A heap of the topics whose question has got its answer. Thousands may come at once, so
+        #: they are taken out of `_dirty`, all of which is looked at for each step.
+        self._answered: list[tuple[float, int, str]] = []
         self._timers: list[tuple[float, int, _Wait]] = []
         self._order = itertools.count()
 
@@ -261,16 +264,26 @@ class ChannelState:
         A wait that may take more messages than its `count` takes only extra ones from before
         `until`.
         """
-        if not (self._dirty or self._timers):
+        if not (self._dirty or self._answered or self._timers):
             return None
         steps = []
         for topic in list(self._dirty):
-            if step := self._step_on(topic, now, until):
-                if step.call in self._read_early:
-                    return step
-                steps.append(step)
-            else:
+            if (step := self._step_on(topic, now, until)) is None:
                 del self._dirty[topic]
+            elif step.call in self._read_early:
+                return step
+            elif topic.startswith(ANSWERS):
+                heapq.heappush(self._answered, (step.at, next(self._order), topic))
+                del self._dirty[topic]
+            else:
+                steps.append(step)
+        while self._answered:
+            at, _, topic = self._answered[0]
+            # If the step's time has changed, so has the topic, which is in the heap again.
+            if (step := self._step_on(topic, now, until)) and step.at == at:
+                steps.append(step)
+                break
+            heapq.heappop(self._answered)
         while self.next_time <= now:
             if step := self._try(self._timers[0][2], now, until):
                 steps.append(step)
