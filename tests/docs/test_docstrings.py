@@ -49,9 +49,10 @@ def what_lacks_documentation(name):
     value, text = pkgutil.resolve_name(name), own_docstring(name)
     member = name.split(".")[-1]
     if not (inspect.isclass(value) or inspect.isroutine(value) or isinstance(value, property)):
-        # A field is described by its class, and a constant in the reference.
+        # A field is described by its class or a base, and a constant in the reference.
         owner = owner_of(name)
-        text = REFERENCE if inspect.ismodule(owner) else owner.__doc__ or ""
+        classes = () if inspect.ismodule(owner) else owner.__mro__
+        text = "\n".join(each.__doc__ or "" for each in classes) or REFERENCE
         return [] if mentions(text, member) else [name]
     # Python makes up a docstring for a named tuple that has none.
     if not text or text.startswith(f"{member}("):

@@ -158,3 +158,10 @@ def test_documents_are_listed_in_pages_with_their_runs(store):
     assert store.list_documents("d/").items == documents[:3]
     assert store.documents("d/") == documents
     assert list(each_document(store)) == [Document("c", "", 1), *documents, Document("z", "", 1)]
+
+
+def test_a_page_of_documents_has_the_size_and_the_start_that_are_asked_for(store):
+    apply(store, *(Put(f"d/{name}", "x" * 1000) for name in "aceg"), Put("e", ""))
+    page = store.list_documents("d/", "d/b", 1500)
+    assert ([each.name for each in page.items], page.cursor) == (["d/c", "d/e"], "d/e")
+    assert [each.name for each in store.list_documents("d/", "d/e", 1500).items] == ["d/g"]

@@ -349,3 +349,8 @@ def test_documents_count_their_versions(store):
     assert store.documents("") == []
     apply(store, Put("d", "again", version=0))
     assert store.documents("d") == [Document("d", "again", 1)]
+
+
+def test_a_new_document_can_start_at_any_version(store):
+    apply(store, Put("d", "one", first_version=2**40), Put("d", "two", 2**40, first_version=5))
+    assert [each.version for each in store.documents("d")] == [2**40 + 1]

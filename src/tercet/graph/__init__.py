@@ -7,7 +7,6 @@ import importlib
 from typing import TYPE_CHECKING
 
 from tercet.graph._agents.messages import REMOVE_ALL_MESSAGES, MessagesState, add_messages
-from tercet.graph._agents.store import InMemoryStore
 from tercet.graph._agents.tool_node import ToolNode, tools_condition
 from tercet.graph._builder import StateGraph
 from tercet.graph._compiled import CompiledGraph
@@ -37,11 +36,14 @@ from tercet.graph._types import (
     Send,
     StateSnapshot,
 )
+from tercet.store.base import BaseStore
+from tercet.store.memory import InMemoryStore
 
 __all__ = [
     "END",
     "REMOVE_ALL_MESSAGES",
     "START",
+    "BaseStore",
     "Command",
     "CompiledGraph",
     "GraphRecursionError",

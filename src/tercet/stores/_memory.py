@@ -10,7 +10,7 @@ import heapq
 import itertools
 import threading
 import time
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from typing import Literal, TypeAlias, TypeVar, assert_never
@@ -71,6 +71,7 @@ class MemoryStore(PagedReads):
         self._table = RunTable()
         self._leases: dict[str, float] = {}
         self._documents: dict[str, Document] = {}
+        self._sorted_names: list[str] = []
         self._subscribers = Subscribers()
         #: What the call in progress has changed, and how to take back its latest batch.
         self._touched: list[str] = []
@@ -196,10 +197,15 @@ class MemoryStore(PagedReads):
             )
             return list(itertools.islice(matches, limit))
 
-    def list_documents(self, prefix: str, cursor: str | None = None) -> Listing[Document]:
+    def list_documents(
+        self, prefix: str, cursor: str | None = None, size: int | None = None
+    ) -> Listing[Document]:
         with self._lock:
-            names = (name for name in self._documents if name.startswith(prefix))
-            return documents_page(self._documents[name] for name in _sorted_after(names, cursor))
+            names = self._sorted_names
+            first = bisect_left(names, prefix) if cursor is None else bisect_right(names, cursor)
+            rest = (self._documents[names[index]] for index in range(first, len(names)))
+            found = itertools.takewhile(lambda each: each.name.startswith(prefix), rest)
+            return documents_page(found, size)
 
     def purge(self, before: float, group: str | None = None) -> int:
         with self._lock:
@@ -212,6 +218,7 @@ class MemoryStore(PagedReads):
                         self._table.remove(run)
                         gone.add(run.row.id)
             self._documents = {n: d for n, d in self._documents.items() if d.run not in gone}
+            self._sorted_names = [name for name in self._sorted_names if name in self._documents]
         self._report(gone)
         return len(gone)
 
@@ -328,11 +335,20 @@ class MemoryStore(PagedReads):
         version = old.version if old else 0
         if op.version is not None and op.version != version:
             return "changed"
-        new = None if op.text is None else Document(op.name, op.text, version + 1, op.run)
-        self._assign(self._documents, op.name, new)
+        version = version + 1 if old else op.first_version
+        new = None if op.text is None else Document(op.name, op.text, version, op.run)
+        self._undo.append(partial(self._set_document, op.name, old))
+        self._set_document(op.name, new)
         if op.run:
             self._touched.append(op.run)
         return None
+
+    def _set_document(self, name: str, document: Document | None) -> None:
+        if document is not None and name not in self._documents:
+            insort(self._sorted_names, name)
+        elif document is None and name in self._documents:
+            del self._sorted_names[bisect_left(self._sorted_names, name)]
+        _set_or_delete(self._documents, name, document)
 
     def _forget(self, worker: str, *, crashed: bool) -> None:
         self._assign(self._leases, worker, None)

@@ -39,7 +39,9 @@ class PagedReads(abc.ABC):
     ) -> Page | None: ...
 
     @abc.abstractmethod
-    def list_documents(self, prefix: str, cursor: str | None = None) -> Listing[Document]: ...
+    def list_documents(
+        self, prefix: str, cursor: str | None = None, size: int | None = None
+    ) -> Listing[Document]: ...
 
     def read(
         self,
@@ -141,9 +143,11 @@ def _joined(found: Sequence[Page]) -> Page | None:
     return evolve(found[-1], entries=entries, emits=[each for page in found for each in page.emits])
 
 
-def each_document(store: Store | PagedReads, prefix: str = "") -> Iterator[Document]:
+def each_document(
+    store: Store | PagedReads, prefix: str = "", size: int | None = None
+) -> Iterator[Document]:
     """The documents whose names start with `prefix`, in order of name. It blocks."""
-    return _each(lambda cursor: store.list_documents(prefix, cursor))
+    return _each(lambda cursor: store.list_documents(prefix, cursor, size))
 
 
 def message_ids(store: Store, run: str) -> Iterator[str]:
@@ -174,9 +178,9 @@ def run_page(
     return Page(row, **lists, cut=cut, kept=kept)
 
 
-def documents_page(documents: Iterable[Document]) -> Listing[Document]:
+def documents_page(documents: Iterable[Document], size: int | None) -> Listing[Document]:
     """The first page of these documents. Its cursor is the last name in it."""
-    taken, is_full = _fill(documents, lambda document: document.text)
+    taken, is_full = _fill(documents, lambda document: document.text, size)
     return Listing(taken, taken[-1].name if is_full else None)
 
 
@@ -185,9 +189,11 @@ def ids_page(ids: Sequence[str]) -> Listing[str]:
     return Listing(ids[:PAGE_IDS], ids[PAGE_IDS - 1] if len(ids) >= PAGE_IDS else None)
 
 
-def _fill(items: Iterable[_T], text: Callable[[_T], str]) -> tuple[list[_T], bool]:
+def _fill(
+    items: Iterable[_T], text: Callable[[_T], str], size: int | None = None
+) -> tuple[list[_T], bool]:
     """The first items, as many as a page takes, and whether they have filled the page."""
-    taken, room = [], PAGE_BYTES
+    taken, room = [], size or PAGE_BYTES
     for item in items:
         taken.append(item)
         room -= len(text(item))

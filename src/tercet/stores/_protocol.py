@@ -224,13 +224,15 @@ class Put:
     """Write a document, or delete it if `text` is None.
 
     With a `version`, refuse with "changed" unless the document has it (0: there is none). A new
-    document has version 1, and each write adds one. One that names a `run` is purged with it.
+    document has `first_version`, and each write adds one. One that names a `run` is purged with it.
     """
 
     name: str
     text: str | None
     version: int | None = None
     run: str | None = None
+    #: From 1 to 2**40. A random one tells a document from an earlier one that had the same name.
+    first_version: int = 1
 
 
 @attrs.frozen
@@ -336,6 +338,8 @@ class StoreBusy(StoreError):
 WORK = ""
 #: The document that marks a store as encrypted, and holds the ids of the keys that it has seen.
 KEY_LIST = "encryption keys"
+#: What the names of the documents that hold long-term memory start with.
+MEMORY_PREFIX = "memory/"
 
 
 @runtime_checkable
@@ -447,8 +451,14 @@ class Store(Protocol):
     def documents(self, prefix: str) -> list[Document]:
         """The documents whose names start with `prefix`, in order of name."""
 
-    def list_documents(self, prefix: str, cursor: str | None = None) -> Listing[Document]:
-        """A page of `documents`, which ends with the one that brings it to `_paging.PAGE_BYTES`."""
+    def list_documents(
+        self, prefix: str, cursor: str | None = None, size: int | None = None
+    ) -> Listing[Document]:
+        """A page of `documents`, which ends with the one that brings its texts to `size` bytes.
+
+        The page starts after the name `cursor`, which starts with `prefix` and need not exist. The
+        default size is `_paging.PAGE_BYTES`.
+        """
 
     def purge(self, before: float, group: str | None = None) -> int:
         """Delete each group whose runs have all ended, with `updated < before`; count the runs.

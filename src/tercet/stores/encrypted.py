@@ -232,8 +232,10 @@ class EncryptedStore(PagedReads):
     def runs(self, **filters: Any) -> list[RunRow]:
         return [self._show(row) for row in self._store.runs(**filters)]
 
-    def list_documents(self, prefix: str, cursor: str | None = None) -> Listing[Document]:
-        listing = self._store.list_documents(prefix, cursor)
+    def list_documents(
+        self, prefix: str, cursor: str | None = None, size: int | None = None
+    ) -> Listing[Document]:
+        listing = self._store.list_documents(prefix, cursor, size)
         documents = [
             evolve(each, text=self._keys.decrypt(each.text, each.name, "document"))
             for each in listing.items

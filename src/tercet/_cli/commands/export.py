@@ -22,7 +22,10 @@ from tercet.stores._protocol import LIVE, Status
 @click.command("export")
 @click.argument("run_ids", nargs=-1, metavar="[RUN_ID]...")
 @click.option(
-    "--all", "everything", is_flag=True, help="Every schedule, and every run or all with --status."
+    "--all",
+    "everything",
+    is_flag=True,
+    help="Every schedule and memory item, and every run or all with --status.",
 )
 @store_options.status_option
 @click.option(
@@ -64,6 +67,8 @@ def export_command(
         said = f"Wrote {terminal.count(exported.runs, 'run')}"
         if exported.schedules:
             said += f" and {terminal.count(exported.schedules, 'schedule')}"
+        if exported.memory_items:
+            said += f" and {terminal.count(exported.memory_items, 'memory item')}"
         terminal.report(as_json, {"file": output, "runs": ids}, f"{said} to {output}")
     terminal.tell(
         *(f"{name} cannot be imported: {why}" for name, why in exported.unreadable.items()),
@@ -121,7 +126,7 @@ def _made_private(stream: IO[str]) -> IO[str]:
 @click.argument("file")
 @store_options.common
 def import_command(file: str, store: str | None, as_json: bool) -> Exit:
-    """Add the runs and schedules in an exported FILE to a store.
+    """Add the runs, schedules and memory items in an exported FILE to a store.
 
     Unfinished runs go on when a worker takes them. A run whose id is taken, or that is damaged, is
     left out, along with its parent, children and thread. If an import is cut short, repeat it.
@@ -143,6 +148,8 @@ def import_command(file: str, store: str | None, as_json: bool) -> Exit:
                     report.skip({what: problem})
                 elif what.startswith("schedule "):
                     report.add("schedules", {what.removeprefix("schedule "): what})
+                else:
+                    report.memory_items += what.startswith("memory item ")
     report.finish()
     return Exit.STORE if archive.damaged else Exit.REFUSED if report.has_skipped else Exit.OK
 
@@ -156,6 +163,7 @@ class _ImportReport:
         self._skipped: dict[str, str] = {}
         self.has_skipped = False
         self.has_live_runs = False
+        self.memory_items = 0
 
     def add(self, member: str, descriptions: dict[str, str]) -> None:
         if self._as_json:
@@ -171,6 +179,9 @@ class _ImportReport:
 
     def finish(self) -> None:
         if self._as_json:
-            terminal.print_json({**self._added, "skipped": self._skipped})
+            counted = {"memory_items": self.memory_items} if self.memory_items else {}
+            terminal.print_json({**self._added, **counted, "skipped": self._skipped})
+        elif self.memory_items:
+            terminal.show(f"Imported {terminal.count(self.memory_items, 'memory item')}")
         if self.has_live_runs:
             terminal.tell("A worker here will go on with the unfinished runs, and run their tasks.")

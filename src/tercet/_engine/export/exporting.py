@@ -34,7 +34,7 @@ from tercet._engine.worker.schedules import is_bookkeeping, is_schedule
 from tercet._errors import StoreError
 from tercet._journal.codec import Unreadable
 from tercet.stores._paging import each_document, message_ids, pages
-from tercet.stores._protocol import JournalDropped, RunRow, Store
+from tercet.stores._protocol import MEMORY_PREFIX, JournalDropped, RunRow, Store
 
 #: A record ends with the item that brings it to this many bytes.
 RECORD_BYTES = 2**20
@@ -49,6 +49,7 @@ class Exported:
     runs: int = 0
     documents: int = 0
     schedules: int = 0
+    memory_items: int = 0
     #: By a run's id or a document's name: why the store could not give it whole.
     unreadable: dict[str, str] = attrs.Factory(dict)
     #: The groups whose runs were copied at moments that do not agree.
@@ -82,6 +83,7 @@ def export(
             _write(record, file, is_first=not exported.documents)
             exported.documents += 1
             exported.schedules += is_schedule(document.name)
+            exported.memory_items += document.name.startswith(MEMORY_PREFIX)
     file.write('\n],\n"runs": [')
     for seeds in _by_group(rows):
         for run_id in _export_group(store, seeds, file, exported):

@@ -8,7 +8,8 @@ An export is one JSON object with these members, which may come in any order:
   of `LISTS`, in stored form. The records before the last have their number in "part", and the
   last has their count in "parts". Its "members" counts the runs of its group in the file, and
   "unsettled" is true if the runs of that group were copied at moments that do not agree.
-- "documents": records with a "name", a "text" and a "run". Schedules are documents.
+- "documents": records with a "name", a "text" and a "run". Schedules and the items of
+  long-term memory are documents.
 - "counts": how many runs and documents were written.
 
 Each record has a checksum. Version 1 has one record for each run, and no "message_ids", "parts",

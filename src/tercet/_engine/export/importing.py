@@ -27,6 +27,7 @@ from tercet._errors import StoreError
 from tercet._journal.codec import holds_secret
 from tercet.stores._protocol import (
     ENDED,
+    MEMORY_PREFIX,
     Batch,
     Create,
     ExpectHead,
@@ -100,16 +101,32 @@ def import_documents(store: Store, archive: Archive) -> Iterator[tuple[str, str 
     It yields a description of each, with the reason if it was left out. Call it after
     `import_runs`, since a schedule may fire as soon as it is there.
     """
+    waiting: list[tuple[Put, str, Batch]] = []
+    waiting_bytes = 0
     for put in archive.documents():
-        what, batch = schedules.restoring(put) or (f"document {put.name}", [put])
+        kind = "memory item" if put.name.startswith(MEMORY_PREFIX) else "document"
+        what, batch = schedules.restoring(put) or (f"{kind} {put.name}", [put])
         if holds_secret(put.text or "") and not secrecy_of(store).encrypted:
             yield what, _NEEDS_ENCRYPTION
             continue
-        is_there = store.write([batch]) == [None] or any(
+        waiting.append((put, what, batch))
+        waiting_bytes += len(put.text or "")
+        if waiting_bytes > WRITE_BYTES or len(waiting) == _GROUPS_AT_ONCE:
+            yield from _write_documents(store, waiting)
+            waiting, waiting_bytes = [], 0
+    yield from _write_documents(store, waiting)
+    store.write([[Put(IMPORT_PREFIX + archive.identity, None)]])
+
+
+def _write_documents(
+    store: Store, documents: list[tuple[Put, str, Batch]]
+) -> Iterator[tuple[str, str | None]]:
+    refusals = store.write([batch for _, _, batch in documents])
+    for (put, what, _), refusal in zip(documents, refusals, strict=True):
+        is_there = refusal is None or any(
             (each.name, each.text) == (put.name, put.text) for each in store.documents(put.name)
         )
         yield what, None if is_there else "the store has one of that name already"
-    store.write([[Put(IMPORT_PREFIX + archive.identity, None)]])
 
 
 def _creating(rows: list[RunRow]) -> list[Operation]:

@@ -43,7 +43,9 @@ def match_answers(resume: Any, open: dict[str, RunQuestion]) -> dict[RunQuestion
 
     def is_id(key: object) -> bool:
         return isinstance(key, str) and bool(
-            key in open or INTERRUPT_ID.fullmatch(key) or difflib.get_close_matches(key, open, 1, 0.8)
+            key in open
+            or INTERRUPT_ID.fullmatch(key)
+            or difflib.get_close_matches(key, open, 1, 0.8)
         )
 
     listing = ", ".join(open) or "none"

@@ -269,9 +269,12 @@ class NetworkStore(_paging.PagedReads):
                 return rows
             below = reply["rows"][-1]["n"]
 
-    def list_documents(self, prefix: str, cursor: str | None = None) -> Listing[Document]:
-        reply = self._call("documents", prefix=prefix, after=cursor, size=_paging.PAGE_BYTES)
-        return _paging.documents_page(Document(*fields) for fields in reply["documents"])
+    def list_documents(
+        self, prefix: str, cursor: str | None = None, size: int | None = None
+    ) -> Listing[Document]:
+        size = size or _paging.PAGE_BYTES
+        reply = self._call("documents", prefix=prefix, after=cursor, size=size)
+        return _paging.documents_page((Document(*fields) for fields in reply["documents"]), size)
 
     def purge(self, before: float, group: str | None = None) -> int:
         count = 0

@@ -174,6 +174,7 @@ def dump_batch(batch: Batch, touched: set[str]) -> Json:
                 fields = {"run": op.run, "seq": op.seq}
             case Put():
                 fields = {"name": op.name, "text": op.text, "version": op.version, "under": op.run}
+                fields["first"] = op.first_version
                 refuses = op.version is not None
                 if op.run is not None:
                     touched.add(op.run)

@@ -172,7 +172,9 @@ def runs(
     return [_row(one) for one in found]
 
 
-def documents(db: sqlite3.Connection, prefix: str, after: str | None) -> Listing[Document]:
+def documents(
+    db: sqlite3.Connection, prefix: str, after: str | None, size: int | None
+) -> Listing[Document]:
     # Texts compare as UTF-8, in which no byte is as high as 0xFF.
     found = db.execute(
         "SELECT name, text, version, run FROM documents WHERE name >= coalesce(:after, :prefix) "
@@ -180,7 +182,7 @@ def documents(db: sqlite3.Connection, prefix: str, after: str | None) -> Listing
         {"prefix": prefix, "after": after},
     )
     with closing(found):
-        return _paging.documents_page(itertools.starmap(Document, found))
+        return _paging.documents_page(itertools.starmap(Document, found), size)
 
 
 def dead_workers(

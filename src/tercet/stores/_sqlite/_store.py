@@ -169,8 +169,10 @@ class SqliteStore(PagedReads):
             lambda db: queries.runs(db, statuses, workflow, key, parent, after, limit)
         )
 
-    def list_documents(self, prefix: str, cursor: str | None = None) -> Listing[Document]:
-        return self._file.read(lambda db: queries.documents(db, prefix, cursor))
+    def list_documents(
+        self, prefix: str, cursor: str | None = None, size: int | None = None
+    ) -> Listing[Document]:
+        return self._file.read(lambda db: queries.documents(db, prefix, cursor, size))
 
     def purge(self, before: float, group: str | None = None) -> int:
         if group is None:

@@ -359,9 +359,9 @@ class Transaction:
             self._db.execute("DELETE FROM documents WHERE name = ?", (op.name,))
         else:
             self._db.execute(
-                "INSERT INTO documents VALUES (?, 1, ?, ?) ON CONFLICT (name) "
+                "INSERT INTO documents VALUES (?, ?, ?, ?) ON CONFLICT (name) "
                 "DO UPDATE SET version = version + 1, run = excluded.run, text = excluded.text",
-                (op.name, op.run, op.text),
+                (op.name, op.first_version, op.run, op.text),
             )
         if op.run:
             self.topics.append(op.run)

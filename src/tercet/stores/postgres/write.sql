@@ -139,9 +139,10 @@ BEGIN
     IF (op->'version')::bigint <> has THEN
         RETURN 'changed';
     ELSIF op ? 'text' THEN
-        INSERT INTO documents VALUES (op->>'name', op->>'text', has + 1, op->>'under')
+        INSERT INTO documents
+        VALUES (op->>'name', op->>'text', (op->'first')::bigint, op->>'under')
         ON CONFLICT (name) DO UPDATE
-            SET text = excluded.text, version = excluded.version, run = excluded.run;
+            SET text = excluded.text, version = has + 1, run = excluded.run;
     ELSE
         DELETE FROM documents WHERE name = op->>'name';
     END IF;

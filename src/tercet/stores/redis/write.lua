@@ -268,7 +268,8 @@ function operations.Put(op)
   if op.text and op.under then
     set_field(key('attached', op.under), op.name, '')
   end
-  local new = op.text and cjson.encode({ text = op.text, version = old.version + 1, run = op.under })
+  local version = old.text and old.version + 1 or op.first
+  local new = op.text and cjson.encode({ text = op.text, version = version, run = op.under })
   set_field(key('documents'), op.name, new)
   set_score(key('names'), op.name, new and '0')
 end
