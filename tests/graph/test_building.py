@@ -66,7 +66,7 @@ def test_a_misspelled_node_is_named_with_the_nearest(mistake):
         (lambda g: g.compile().stream({}, stream_mode="debug"), "not support.*debug"),
         (lambda g: g.compile().get_state(THREAD), "No checkpointer"),
         (lambda g: StateGraph(State).add_node("a", str).compile(), "entrypoint"),
-        (lambda g: StateGraph(list), "A state schema is"),
+        (lambda g: StateGraph("State"), "A state schema is"),
         (lambda g: PostgresSaver("localhost/db"), "postgresql://"),
     ],
 )

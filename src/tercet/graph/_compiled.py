@@ -31,6 +31,7 @@ from tercet.graph._execution.stream import Listener, Stream, blocking
 from tercet.graph._execution.subgraphs import Ending
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.drawing import Drawing, draw
+from tercet.graph._model.schema import with_interrupts
 from tercet.graph._scheduling.base import RunOptions
 from tercet.graph._threads import history
 from tercet.graph._threads.invoke import Invocation, update_state
@@ -39,7 +40,6 @@ from tercet.graph._threads.snapshots import current_values
 from tercet.graph._threads.thread import Thread, open_thread
 from tercet.graph._threads.workflow import graph_workflow, run_in_task, run_in_workflow
 from tercet.graph._types import (
-    INTERRUPT,
     Config,
     Interrupt,
     StateSnapshot,
@@ -273,10 +273,8 @@ class CompiledGraph:
         return functools.partial(self._run_on_thread, input, rules, call, durability, on_busy)
 
     def _output(self, values: Values, interrupts: list[Interrupt], stored: bool) -> Values:
-        result = self._graph.schema.result(values, stored)
-        if interrupts:
-            result[INTERRUPT] = interrupts
-        return result
+        result: Values = self._graph.schema.result(values, stored)
+        return with_interrupts(result, interrupts) if interrupts else result
 
     async def _run_directly(self, input: Any, rules: RunOptions, call: GraphCall) -> Values:
         graph = self._graph

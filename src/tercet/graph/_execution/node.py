@@ -21,6 +21,7 @@ from tercet.graph._execution import langchain, tokens
 from tercet.graph._execution.node_context import SCOPE, Handoff, Pause, Scope
 from tercet.graph._model.copy_on_read import View, isolate
 from tercet.graph._model.definition import Body, Callee, Router
+from tercet.graph._model.sameness import began_in_version_1
 from tercet.graph._model.schema import Schema, as_updates
 from tercet.graph._model.stamps import Stamp
 from tercet.graph._model.unchanged import deliberate, drop_unchanged, refuse_lost_edits
@@ -68,19 +69,20 @@ async def _run(scope: Scope, in_thread: bool) -> Outcome:
     # After a crash, only the task knows of the earlier attempts.
     scope.attempt = max(scope.attempt + 1, (scope.stored and CURRENT.get() and info().attempt) or 0)
     scope.began = scope.began or time.time()
+    unknown: Values = {}
     token = SCOPE.set(scope)
     try:
         if body.callee is None:
             outcome, updates = Outcome(), scope.updates or []
             stamp = scope.stamp
         else:
-            outcome = await _call_node(scope, body.callee, in_thread)
+            outcome = await _call_node(scope, body.callee, unknown, in_thread)
             updates = outcome.get("updates", [])
             if scope.stored:
                 add_stamp(outcome, body.schema, updates, scope.key)
             stamp = outcome.get("stamp")
         if "parent" not in outcome:
-            await _route(scope, outcome, updates, stamp, in_thread)
+            await _route(scope, outcome, updates, stamp, unknown, in_thread)
         if getattr(CURRENT.get(), "waits", 0):
             outcome["waited"] = True
         return outcome
@@ -152,7 +154,7 @@ def _state_for(scope: Scope, callee: Callee, values: Values) -> Any:
     return callee.shape.build(values, scope.stored)
 
 
-async def _call_node(scope: Scope, callee: Callee, in_thread: bool) -> Outcome:
+async def _call_node(scope: Scope, callee: Callee, unknown: Values, in_thread: bool) -> Outcome:
     body = scope.body
     if scope.sent is None:
         given = _state_for(scope, callee, scope.state)
@@ -162,9 +164,14 @@ async def _call_node(scope: Scope, callee: Callee, in_thread: bool) -> Outcome:
     def outcome_of(returned: Any) -> Outcome:
         if scope.sent is None:
             refuse_lost_edits(body, returned, scope.state)
-        nested = bool(scope.call.namespace)
         return interpret(
-            body, returned, scope.state, given, stored=scope.stored, in_subgraph=nested
+            body,
+            returned,
+            scope.state,
+            given,
+            stored=scope.stored,
+            in_subgraph=bool(scope.call.namespace),
+            unknown=unknown if any(each.callee.sees_unknown for each in body.routers) else None,
         )
 
     try:
@@ -205,8 +212,12 @@ def interpret(
     *,
     stored: bool = True,
     in_subgraph: bool = False,
+    unknown: Values | None = None,
 ) -> Outcome:
-    """What a node's function returned, as plain and checked data."""
+    """What a node's function returned, as plain and checked data.
+
+    Keys that no schema has are moved to `unknown`, if that is given.
+    """
     who = f"The update of node {body.name!r}" if body.name else "The command's update"
     outcome, raw = Outcome(), []
     many = type(returned) in (list, tuple) and any(type(x) in (Command, Send) for x in returned)
@@ -214,7 +225,7 @@ def interpret(
         if type(part) is Send:
             add_targets(outcome, body, [part], "goes")
         elif type(part) is not Command:
-            raw += as_updates(part, who)
+            raw += body.schema.updates_in(part, who)
         elif part.graph not in (None, Command.PARENT) or (part.resume is not UNSET and body.name):
             raise InvalidUpdateError(
                 f"Node {body.name!r} returned {body.schema.describe(part)}. Only a caller can "
@@ -224,7 +235,8 @@ def interpret(
             # The parent graph checks what is meant for it.
             own = part.graph is None
             target = outcome if own else outcome.setdefault("parent", {})
-            wrapped = map(body.schema.with_secrets, as_updates(part.update, who))
+            read = body.schema.updates_in if own else as_updates
+            wrapped = map(body.schema.with_secrets, read(part.update, who))
             (raw if own else target.setdefault("updates", [])).extend(wrapped)
             goto = [part.goto] if isinstance(part.goto, (str, Send)) else part.goto or ()
             add_targets(target, body, goto, "goes", check=own)
@@ -233,6 +245,8 @@ def interpret(
     updates: list[Values] = []
     unchanged: list[str] = []
     for update in raw:
+        if unknown is not None and not body.schema.open:
+            unknown |= {key: update.pop(key) for key in update.keys() - body.schema.fields.keys()}
         update = body.schema.prepare(update, who, new_id)
         # After an earlier update of this node, the old value may be a change again.
         if not updates:
@@ -284,7 +298,12 @@ def add_edges(outcome: Outcome, body: Body) -> Outcome:
 
 
 async def _route(
-    scope: Scope, outcome: Outcome, updates: list[Values], stamp: Stamp | None, in_thread: bool
+    scope: Scope,
+    outcome: Outcome,
+    updates: list[Values],
+    stamp: Stamp | None,
+    unknown: Values,
+    in_thread: bool,
 ) -> None:
     body, schema = scope.body, scope.body.schema
     add_edges(outcome, body)
@@ -295,9 +314,10 @@ async def _route(
     if validates:
         schema.check_written(after, updates, f"The update of node {body.name!r}")
     for router in body.routers:
-        chosen = await _call(
-            scope, router.callee, _state_for(scope, router.callee, after), in_thread
-        )
+        given = _state_for(scope, router.callee, after)
+        if router.callee.sees_unknown:
+            given.update(unknown)
+        chosen = await _call(scope, router.callee, given, in_thread)
         choices = chosen if isinstance(chosen, (list, tuple)) else [chosen]
         add_targets(outcome, body, [_look_up(router, each, body) for each in choices], "is routed")
 
@@ -316,6 +336,16 @@ def _look_up(router: Router, choice: Any, body: Body) -> Any:
         ) from None
 
 
+def with_defaults(
+    schema: Schema, values: Values, updates: list[Values], new_id: Callable[[], str], whole: bool
+) -> list[Values]:
+    """The updates, after one that writes the declared defaults. See `Schema.defaults_for`."""
+    if began_in_version_1():
+        return updates
+    defaults = schema.defaults_for(values, updates, whole)
+    return [*(schema.prepare(each, "The state's default", new_id) for each in defaults), *updates]
+
+
 def read_input(
     schema: Schema, input: Any, values: Values, new_id: Callable[[], str] = new_id
 ) -> list[Values]:
@@ -327,7 +357,8 @@ def read_input(
         )
     updates = [
         schema.prepare(update, "The input", new_id, schema.input)
-        for update in as_updates(input, "The input")
+        for update in schema.updates_in(input, "The input")
     ]
+    updates = with_defaults(schema, values, updates, new_id, type(input) in schema.shapes)
     schema.check_input(values, updates)
     return updates

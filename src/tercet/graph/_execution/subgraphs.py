@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import uuid
 from collections.abc import Callable
@@ -11,10 +12,9 @@ import attrs
 
 from tercet._journal.codec import Json, unhide
 from tercet._journal.commands import digest
-from tercet.graph._execution.node import as_commands, interpret, with_locked
+from tercet.graph._execution.node import as_commands, interpret, with_defaults, with_locked
 from tercet.graph._model.definition import Graph, Node
 from tercet.graph._model.sameness import began_in_version_1
-from tercet.graph._model.schema import as_updates
 from tercet.graph._model.stamps import Ambients, Stamp
 from tercet.graph._scheduling.graph_state import GraphState, NodeRun, Outcome
 from tercet.graph._types import Command, Values
@@ -59,12 +59,12 @@ def steady_ids(key: str) -> Callable[[], str]:
 def input_for(
     parent: Graph, node: Node, node_run: NodeRun, state: Values, key: str, stamp: Stamp | None
 ) -> list[Values]:
-    """`stamp` is for the default factories of the parent's state."""
+    """`stamp` is for the default factories of the two states."""
     assert node.subgraph is not None
     outer, inner = parent.schema, node.subgraph.graph.schema
     who = f"The input of subgraph {node_run.node!r}"
     if node_run.batch:
-        updates = as_updates(with_locked(node_run.arg, node.body, state), who)
+        updates = inner.updates_in(with_locked(node_run.arg, node.body, state), who)
     else:
         make = outer.state.defaults if outer.state else dict
         defaults = make() if stamp is None else Ambients(stamp, {}).call("", make)
@@ -80,7 +80,8 @@ def input_for(
             if node_run.batch or inner.reducers.get(key) is not outer.reducers.get(key)
         }
         given.append(known | inner.prepare(raw, who, new_id))
-    return given
+    seed = functools.partial(with_defaults, inner, inner.initial(), given, new_id, True)
+    return seed() if stamp is None else Ambients(stamp, {}).call("inner", seed)
 
 
 def outcome_for(
@@ -104,7 +105,7 @@ def outcome_for(
         reduced = {key for key in shared if outer.folds(key, values[key])}
         updates = [{key: values[key] for key in shared if key not in reduced}]
         updates += [{k: v for k, v in each.items() if k in reduced} for each in ending["updates"]]
-        commands = [Command(update=update) for update in updates]
+        commands = [Command(update=update) for update in updates if update]
     in_subgraph = in_subgraph and not began_in_version_1()
     new_id = steady_ids(f"{key}:out")
     outcome = interpret(

@@ -27,6 +27,8 @@ class Callee:
     wants: tuple[str, ...] = ()
     #: The class that it reads the state as, or None for a dict of every key.
     shape: Shape | None = None
+    #: For a router hinted `dict`: it also reads the keys that its node returns and no schema has.
+    sees_unknown: bool = False
 
 
 @attrs.frozen(eq=False)

@@ -10,18 +10,26 @@ import collections.abc
 import operator
 import typing
 import warnings
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from tercet._errors import InvalidArgument
 from tercet._journal import codec
 from tercet._reflection import signature_of
-from tercet.graph._model.copy_on_read import ListView, View, isolate, view
+from tercet.graph._model.copy_on_read import ListView, View, isolate, stored_form, view
 from tercet.graph._model.managed import Managed
 from tercet.graph._model.reducers import call_reducer
+from tercet.graph._model.sameness import same
 from tercet.graph._model.stamps import Ambients, Stamp, is_users
-from tercet.graph._model.state_classes import Field, Shape, instance_items, shape_of
-from tercet.graph._types import INTERRUPT, InvalidUpdateError, Overwrite, Values, nearest
+from tercet.graph._model.state_classes import (
+    ROOT,
+    Field,
+    Shape,
+    instance_items,
+    shape_of,
+    single_value,
+)
+from tercet.graph._types import INTERRUPT, Interrupt, InvalidUpdateError, Overwrite, Values, nearest
 
 Reducer: TypeAlias = Callable[[Any, Any], Any]
 OVERWRITE = "__overwrite__"
@@ -160,6 +168,10 @@ def _reduce_whole(reducer: Reducer, values: Values, update: Values, who: object)
         ) from error
 
 
+class _Unwritten(dict[str, Any]):
+    """The values of a state into which nothing has been folded. A fold makes a plain dict."""
+
+
 class Schema:
     """The keys of all of a graph's state classes. With no class it is `open` to any key."""
 
@@ -181,7 +193,10 @@ class Schema:
         #: For each key whose type has a secret in it, the codec's description of that type.
         self._secrets: dict[str, codec.Json] = {}
         self._starts: Values = {}
-        self.state = None if self.open else self.require(state)
+        single = None if self.open or shape_of(state) else single_value(state)
+        #: Whether the state is one value, such as a list. It is kept under the key `ROOT`.
+        self.is_single = single is not None
+        self.state = None if self.open else self._take_in(single) if single else self.require(state)
         self.input = self.state if input is None else self.require(input)
         self.output = self.state if output is None else self.require(output)
         #: A reducer of the whole state, which replaces those of the keys.
@@ -192,6 +207,12 @@ class Schema:
             self.reducers.update(reducer)
 
     def require(self, cls: Any) -> Shape:
+        if self.is_single and self.state is not None:
+            if cls != self.state.cls:
+                raise InvalidArgument(
+                    f"A state that is a single value cannot have another schema, such as {cls!r}."
+                )
+            return self.state
         shape = self.add(cls)
         if shape is None:
             raise InvalidArgument(
@@ -202,9 +223,10 @@ class Schema:
 
     def add(self, cls: Any) -> Shape | None:
         """Take in the keys of one more class, if `cls` is a state class."""
-        shape = shape_of(cls)
-        if shape is None:
-            return None
+        shape = None if self.is_single else shape_of(cls)
+        return shape and self._take_in(shape)
+
+    def _take_in(self, shape: Shape) -> Shape:
         self._note_secrets(shape)
         for key, field in shape.fields.items():
             if field.managed is not None:
@@ -225,7 +247,7 @@ class Schema:
             except Exception:
                 # There is no empty value, so the first write is taken as it is.
                 continue
-        return self.shapes.setdefault(shape.cls, shape)
+        return shape if self.is_single else self.shapes.setdefault(shape.cls, shape)
 
     def _note_secrets(self, shape: Shape) -> None:
         # A dict may be given for a nested class, so its hidden fields count as keys too.
@@ -237,7 +259,8 @@ class Schema:
                 self.hidden_keys |= {key}
             if codec.mentions_secret(field.hint):
                 self._secrets.setdefault(key, codec.shape(field.hint))
-        self.hidden_keys |= codec.hidden_fields(shape.cls)
+        if not self.is_single:
+            self.hidden_keys |= codec.hidden_fields(shape.cls)
 
     def with_secrets(self, update: Values) -> Values:
         """Wrap plain values that are given for secrets, so that they are never stored as text."""
@@ -263,7 +286,58 @@ class Schema:
             )
 
     def initial(self) -> Values:
-        return self._starts.copy()
+        return _Unwritten(self._starts)
+
+    def updates_in(self, value: Any, who: str) -> list[Values]:
+        """An input, or what a node returned, as a list of updates."""
+        # The updates of a subgraph are under the key already.
+        if (
+            self.is_single
+            and value is not None
+            and not (type(value) is dict and list(value) == [ROOT])
+        ):
+            value = {ROOT: value._plain_() if isinstance(value, View) else value}
+        updates = as_updates(value, who)
+        # An instance of a state class has its fields by name already.
+        if type(value) is dict:
+            for shape in self.shapes.values():
+                if shape.kind == "pydantic" and not shape.fields.keys() >= updates[0].keys():
+                    updates = [shape.by_name(updates[0])]
+        return updates
+
+    def defaults_for(self, values: Values, updates: list[Values], whole: bool) -> list[Values]:
+        """The update to fold before `updates`, if any, that writes the defaults which must last.
+
+        Those are the starting values of keys with reducers, and what factories make. They are
+        stored as any update is, so editing a default does not change the threads that exist.
+        With `whole`, the updates are a whole state, and so have their own starting values.
+        """
+        given = {key for update in updates for key in update}
+        seeds: Values = {}
+        for shape in self.shapes.values():
+            for key in shape.fields if shape.kind != "dict" else ():
+                if key in self.reducers:
+                    is_set = type(values) is not _Unwritten or (whole and key in given)
+                else:
+                    is_set = key in values or key in given
+                if not (is_set or key in seeds):
+                    seeds |= self._lasting_default(shape, key)
+        return [seeds] if seeds else []
+
+    def _lasting_default(self, shape: Shape, key: str) -> Values:
+        try:
+            value, factory = shape.declared_default(key)
+        except KeyError:
+            return {}
+        if factory is not None:
+            value = factory()
+        elif key not in self.reducers:
+            return {}
+        is_empty = value is None or (type(value) in (list, dict, set) and not value)
+        # Something like a lock or a client cannot be stored, so each node gets a new one.
+        if is_empty or same(value, self._starts.get(key)) or stored_form([value]) is None:
+            return {}
+        return {key: {OVERWRITE: value} if key in self.reducers else value}
 
     def folds(self, key: str, value: Any) -> bool:
         """Whether writing this value combines it with the key's, and does not replace it."""
@@ -332,13 +406,16 @@ class Schema:
             key, error = fault
             raise InvalidUpdateError(f"{who} has a bad value for {key!r}: {error}") from error
 
-    def everything(self, values: Values, stored: bool) -> Values:
+    def everything(self, values: Values, stored: bool) -> Any:
         """All the keys, private ones too, as streams and snapshots show them."""
-        if not self.open:
+        if self.state is not None:
+            if self.is_single:
+                return self.state.build(values, stored)
+            values = self.state.validated(values)
             values = {key: values[key] for key in (*self.fields, *self.managed) if key in values}
         return view(values, stored)
 
-    def result(self, values: Values, stored: bool) -> Values:
+    def result(self, values: Values, stored: bool) -> Any:
         return view(values, stored) if self.output is None else self.output.result(values, stored)
 
 
@@ -353,9 +430,18 @@ def shown(updates: list[Values], stored: bool) -> Any:
         if update
     ]
     keys = [key for update in copies for key in update]
+    if set(keys) == {ROOT}:
+        return copies[0][ROOT] if len(keys) == 1 else [update[ROOT] for update in copies]
     if len(keys) > len(set(keys)):
         return [{key: value} for update in copies for key, value in update.items()]
     return {key: value for update in copies for key, value in update.items()} or None
+
+
+def with_interrupts(state: Any, interrupts: Sequence[Interrupt]) -> Values:
+    """Add to a state that is about to be shown. If it is not a dict, show only the interrupts."""
+    output: Values = state if isinstance(state, dict) else {}
+    output[INTERRUPT] = interrupts
+    return output
 
 
 def _reducer_of(key: str, field: Field) -> Reducer | None:

@@ -52,16 +52,19 @@ def callee_of(
             f"name. This one cannot be called so: {error}."
         ) from None
     shape: Shape | None
+    sees_unknown = False
     if input_schema is not None:
         shape = schema.require(input_schema)
     else:
-        hinted = schema.add(resolve(parameters[0].annotation, function))
+        hint = resolve(parameters[0].annotation, function)
+        hinted = schema.add(hint)
         shape = hinted or schema.state
         if router and hinted is None and shape is not None and shape.kind == "dict":
             # It also sees the private keys that its node has just written.
             shape = None
+        sees_unknown = router and shape is None and (typing.get_origin(hint) or hint) is dict
     awaited = isinstance(function, (Task, Workflow)) or is_async(function)
-    return Callee(function, awaited, wants, shape)
+    return Callee(function, awaited, wants, shape, sees_unknown)
 
 
 def declared_ends(function: Callable[..., Any], in_command: bool) -> Sequence[Any]:

@@ -1,4 +1,4 @@
-"""One interface to the four kinds of state class: TypedDict, pydantic, dataclass and attrs.
+"""One interface to the kinds of state: TypedDict, pydantic, dataclass, attrs and a single value.
 
 The graph keeps state as a dict of raw values. A `Shape` turns that into what a node asked for, and
 into what the caller gets back. pydantic is never imported here: a model brings its own methods.
@@ -6,7 +6,10 @@ into what the caller gets back. pydantic is never imported here: a model brings 
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import functools
+import operator
 import typing
 from collections.abc import Collection
 from typing import Annotated, Any, Literal
@@ -19,6 +22,8 @@ from tercet.graph._model.copy_on_read import View, isolate, view
 from tercet.graph._model.managed import Managed
 from tercet.graph._types import Values
 
+#: The key under which a state that is a single value is kept. It is part of the stored format.
+ROOT = "__root__"
 _WRAPPERS = ("Required", "NotRequired", "ReadOnly")
 
 
@@ -30,6 +35,8 @@ class Field:
     required: bool = False
     #: Its name among the constructor's arguments, or None if the constructor does not take it.
     argument: str | None = None
+    #: The paths at which a pydantic model looks for it in its input, apart from its name.
+    aliases: tuple[tuple[Any, ...], ...] = ()
 
     @property
     def managed(self) -> Managed | None:
@@ -57,7 +64,7 @@ class Result(View):
 @attrs.frozen(eq=False)
 class Shape:
     cls: Any
-    kind: Literal["dict", "pydantic", "dataclass", "attrs"]
+    kind: Literal["dict", "pydantic", "dataclass", "attrs", "value"]
     fields: dict[str, Field]
     #: Values for its managed keys, with which to validate the state outside any node.
     _placeholders: Values = attrs.field(init=False)
@@ -74,6 +81,8 @@ class Shape:
         picked = self.pick(values)
         if self.kind == "dict":
             return view(picked, stored)
+        if self.kind == "value":
+            return view(picked, stored).get(ROOT)
         if self.kind == "pydantic":
             return self._validate(self._placeholders | isolate(picked, stored))
         picked = view(picked, stored)
@@ -86,7 +95,7 @@ class Shape:
 
     def _validate(self, picked: Values) -> Any:
         try:
-            if any(field.argument != key for key, field in self.fields.items()):
+            if any(field.aliases for field in self.fields.values()):
                 return self.cls.model_validate(picked, by_name=True)
             return self.cls.model_validate(picked)
         except ValueError as error:
@@ -103,44 +112,76 @@ class Shape:
         try:
             self.build(values, False)
         except ValueError as error:
-            names = {field.argument: key for key, field in self.fields.items()}
+            names = {path[0]: key for key, field in self.fields.items() for path in field.aliases}
             for detail in error.errors() if hasattr(error, "errors") else ():
                 for place in detail["loc"][:1]:
                     if (key := names.get(place, place)) in keys:
                         return key, error
         return None
 
-    def result(self, values: Values, stored: bool) -> Values:
-        picked = self.pick(values)
-        if self.kind == "pydantic":
-            try:
-                model = self.build(picked, False)
-                picked = {key: getattr(model, key) for key in picked}
-            except ValueError:
-                # A paused graph may not have set every required field yet.
-                pass
-        result: Result = Result.over(picked, stored)
+    def by_name(self, update: Values) -> Values:
+        """The update, with the names of fields in place of their pydantic aliases."""
+        renamed, used = {}, set()
+        for key, field in self.fields.items():
+            for path in field.aliases:
+                with contextlib.suppress(LookupError, TypeError):
+                    renamed[key] = functools.reduce(operator.getitem, path, update)
+                    used.add(path[0])
+                    break
+        return {key: value for key, value in update.items() if key not in used} | renamed
+
+    def validated(self, values: Values) -> Values:
+        """The values, with those of a pydantic model's fields as its validators leave them."""
+        if self.kind != "pydantic":
+            return values
+        try:
+            model = self.build(values, False)
+        except ValueError:
+            # A paused graph may not have set every required field yet.
+            return values
+        return values | {key: getattr(model, key) for key in self.pick(values)}
+
+    def result(self, values: Values, stored: bool) -> Any:
+        if self.kind == "value":
+            return self.build(values, stored)
+        result: Result = Result.over(self.validated(self.pick(values)), stored)
         result._shape = self
         return result
 
     def defaults(self) -> Values:
-        if self.kind == "dict":
-            return {}
-        optional = (
-            key for key, field in self.fields.items() if field.argument and not field.required
-        )
-        return {key: self.default(key) for key in optional}
+        found = {}
+        for key in self.fields:
+            with contextlib.suppress(KeyError):
+                found[key] = self.default(key)
+        return found
 
     def default(self, key: str) -> Any:
-        if self.kind == "dict" or key not in self.fields or self.fields[key].required:
+        value, factory = self.declared_default(key)
+        return value if factory is None else factory()
+
+    def declared_default(self, key: str) -> tuple[Any, Any]:
+        """A field's default value and its factory, of which one is None.
+
+        Raises:
+            KeyError: It has no default, or one that is worked out from the other fields.
+        """
+        field = self.fields[key]
+        if field.required or field.argument is None or field.managed:
             raise KeyError(key)
         if self.kind == "pydantic":
-            return self.cls.model_fields[key].get_default(call_default_factory=True)
+            info = self.cls.model_fields[key]
+            if getattr(info, "default_factory_takes_validated_data", False):
+                raise KeyError(key)
+            factory = info.default_factory
+            return (None, factory) if factory else (info.get_default(), None)
         if self.kind == "attrs":
             default: Any = attrs.fields_dict(self.cls)[key].default
-            return default.factory() if hasattr(default, "factory") else default
-        field = self.cls.__dataclass_fields__[key]
-        return field.default_factory() if field.default is dataclasses.MISSING else field.default
+            if getattr(default, "takes_self", False):
+                raise KeyError(key)
+            return (None, default.factory) if hasattr(default, "factory") else (default, None)
+        own = self.cls.__dataclass_fields__[key]
+        is_made = own.default is dataclasses.MISSING
+        return (None, own.default_factory) if is_made else (own.default, None)
 
 
 def shape_of(cls: Any) -> Shape | None:
@@ -154,7 +195,8 @@ def shape_of(cls: Any) -> Shape | None:
                 info.annotation,
                 tuple(info.metadata),
                 info.is_required(),
-                info.validation_alias if isinstance(info.validation_alias, str) else name,
+                name,
+                _alias_paths(info.validation_alias),
             )
             for name, info in origin.model_fields.items()  # type: ignore[attr-defined]
         }
@@ -184,6 +226,21 @@ def shape_of(cls: Any) -> Shape | None:
         }
         return Shape(origin, "attrs", fields)
     return None
+
+
+def single_value(hint: Any) -> Shape | None:
+    """The shape of a state such as `int` or `Annotated[list, reducer]`, if `hint` is one."""
+    origin = typing.get_origin(hint)
+    is_plain_class = isinstance(hint, type) and not getattr(hint, "__annotations__", None)
+    if origin is None and not is_plain_class:
+        return None
+    return Shape(hint, "value", {ROOT: _field(hint)})
+
+
+def _alias_paths(alias: Any) -> tuple[tuple[Any, ...], ...]:
+    """Flatten a string, an `AliasPath` or an `AliasChoices`."""
+    choices = getattr(alias, "choices", [alias] if alias else [])
+    return tuple(tuple(getattr(each, "path", [each])) for each in choices)
 
 
 def instance_items(value: Any) -> Values | None:

@@ -11,6 +11,7 @@ from tercet._engine.extension import StoredRun
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet.graph._model.definition import Graph
+from tercet.graph._model.state_classes import ROOT
 from tercet.graph._scheduling.graph_state import GraphState, NodeRun, Stage
 from tercet.graph._threads.checkpoints import ThreadReader
 from tercet.graph._threads.snapshots import current_values
@@ -41,7 +42,8 @@ def state_at(
 
 def _shown(graph: Graph, graph_state: GraphState, is_noted: bool) -> tuple[Json, dict[str, str]]:
     values = graph.schema.everything(current_values(graph, graph_state), True)
-    state = codec.dump(dict(values), Any, codec.NOT_STORED.hiding(hidden_keys(graph)))
+    values = {ROOT: values} if graph.schema.is_single else dict(values)
+    state = codec.dump(values, Any, codec.NOT_STORED.hiding(hidden_keys(graph)))
     return state, {each.node: _status_of(each, is_noted) for each in graph_state.unfinished()}
 
 

@@ -131,7 +131,8 @@ def graph_workflow(
             return await runner.run()
         call = GraphCall(merge_configs(how), store=graph.store)
         ending = await run_in_workflow(graph, input, rules_of(graph, call.config), call, begun)
-        return dict(graph.schema.result(ending["values"], False))
+        output = graph.schema.result(ending["values"], False)
+        return dict(output) if isinstance(output, dict) else output
 
     def prepare(store: Store, row: RunRow, args: list[Any]) -> list[Any]:
         how = args[1] if len(args) > 1 and isinstance(args[1], dict) else {}
