@@ -164,8 +164,8 @@ def test_a_long_chat_is_stored_in_linear_space(schema, saver):
 def test_formats_are_checked_and_survive_pickling():
     assert pickle.loads(pickle.dumps(add_dicts)) is add_dicts
     assert type(add_messages([], "a", format="langchain")[0]) is HumanMessage
-    with pytest.raises(tercet.InvalidArgument, match="langchain-openai"):
-        add_messages(format="langchain-openai")
+    with pytest.raises(tercet.InvalidArgument, match="openai"):
+        add_messages(format="openai")
 
 
 def test_a_program_without_langchain_gets_dicts_and_never_imports_it(tmp_path):

@@ -283,7 +283,7 @@ def test_mistakes_in_the_program_are_named(build):
     with pytest.raises(ValueError, match="handle_tool_errors"):
         build(divide, handle_tool_errors=3)
     with pytest.raises(ValueError, match="wrap_tool_call"):
-        build(divide, wrap_tool_call=print)
+        build(divide, wrap_tool_call="print")
 
 
 def test_the_condition_looks_at_the_last_message_only():

@@ -3,11 +3,15 @@
 The names are LangGraph's, so that a program moves by changing its imports.
 """
 
-import importlib
 from typing import TYPE_CHECKING
 
+from tercet.graph._agents.agent import create_react_agent
+from tercet.graph._agents.agent_state import AgentState
 from tercet.graph._agents.messages import REMOVE_ALL_MESSAGES, MessagesState, add_messages
+from tercet.graph._agents.optional import on_first_use
+from tercet.graph._agents.tool_calls import ToolCallRequest, ToolInvocationError
 from tercet.graph._agents.tool_node import ToolNode, tools_condition
+from tercet.graph._agents.validation_node import ValidationNode
 from tercet.graph._builder import StateGraph
 from tercet.graph._compiled import CompiledGraph
 from tercet.graph._execution.node_context import (
@@ -43,6 +47,7 @@ __all__ = [
     "END",
     "REMOVE_ALL_MESSAGES",
     "START",
+    "AgentState",
     "BaseStore",
     "Command",
     "CompiledGraph",
@@ -62,8 +67,12 @@ __all__ = [
     "SqliteSaver",
     "StateGraph",
     "StateSnapshot",
+    "ToolCallRequest",
+    "ToolInvocationError",
     "ToolNode",
+    "ValidationNode",
     "add_messages",
+    "create_react_agent",
     "get_config",
     "get_store",
     "get_stream_writer",
@@ -77,8 +86,4 @@ if TYPE_CHECKING:
     from tercet.graph._agents.injected import InjectedStore as InjectedStore
     from tercet.graph._agents.injected import ToolRuntime as ToolRuntime
 else:
-
-    def __getattr__(name):
-        if name not in ("InjectedState", "InjectedStore", "ToolRuntime"):
-            raise AttributeError(f"module 'tercet.graph' has no attribute {name!r}")
-        return getattr(importlib.import_module("tercet.graph._agents.injected"), name)
+    __getattr__ = on_first_use(__name__)

@@ -11,6 +11,8 @@ from typing import Any, Generic
 from langchain_core.tools.base import InjectedToolArg, _DirectlyInjectedToolArg
 from typing_extensions import TypeVar
 
+from tercet.graph._agents.tool_calls import PlainToolRuntime
+
 C = TypeVar("C", default=Any)
 S = TypeVar("S", default=Any)
 
@@ -27,12 +29,20 @@ class InjectedStore(InjectedToolArg):
 
 
 @dataclasses.dataclass
-class ToolRuntime(_DirectlyInjectedToolArg, Generic[C, S]):
-    """What a tool gets as an argument with this hint."""
+class ToolRuntime(PlainToolRuntime, _DirectlyInjectedToolArg, Generic[C, S]):
+    """What a tool gets as an argument with this hint. The model does not see that argument.
+
+    Attributes:
+        state: The graph's state.
+        context: The `context` that was passed to `invoke` or `stream`.
+        config: The config of this tool call.
+        stream_writer: A function that adds a chunk to the `"custom"` stream.
+        tool_call_id: The id that the model gave to this call.
+        store: The `store` that the graph was compiled with, or None.
+        tools: All the tools of the node.
+        execution_info: As in the node's `Runtime`.
+        server_info: As in the node's `Runtime`.
+    """
 
     state: S
     context: C
-    config: Any
-    stream_writer: Any
-    tool_call_id: str | None
-    store: Any

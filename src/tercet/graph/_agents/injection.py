@@ -7,9 +7,11 @@ alike, and none of those libraries is imported.
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import inspect
 import re
+import types
 import typing
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -19,7 +21,6 @@ import attrs
 
 from tercet._errors import UsageError
 from tercet._reflection import annotations_of, evaluate, signature_of
-from tercet.graph._execution.node_context import SCOPE, current_scope
 
 #: The markers that say what to inject, and then the base classes of all other markers.
 _MARKERS = (
@@ -54,6 +55,15 @@ def injections_of_function(function: Callable[..., Any]) -> list[Injection]:
     return _injections(_parameters(function))
 
 
+def hints_of(function: Callable[..., Any]) -> dict[str, Any]:
+    """The hint of each parameter, which is `Any` if there is none or it cannot be evaluated."""
+    hints = {each.name: each.hints[0] for each in _parameters(function)}
+    return {
+        name: Any if hint is inspect.Parameter.empty or type(hint) is typing.ForwardRef else hint
+        for name, hint in hints.items()
+    }
+
+
 def injections_of_tool(tool: Any) -> list[Injection]:
     """For a langchain-core tool, whose schema or any of whose functions may hold the marker."""
     functions = [getattr(tool, name, None) for name in ("func", "coroutine")]
@@ -67,10 +77,11 @@ def injections_of_tool(tool: Any) -> list[Injection]:
             f"The tool {tool.name!r} passes the model's input to its first argument, "
             f"{parameters[0].name!r}, which is marked as injected. Make the tool with @tool."
         )
-    # langchain-core passes its own config, which holds the callbacks of the tool's run.
+    # For this exact hint, langchain-core passes its own config, which has the tool's callbacks.
+    exact = {each.name for each in parameters if isinstance(each.hints[0], type)}
     return [
         attrs.evolve(each, kind="InjectedToolArg", required=False)
-        if each.kind == "RunnableConfig"
+        if each.kind == "RunnableConfig" and each.name in exact
         else each
         for each in found
     ]
@@ -94,54 +105,60 @@ def warn_if_shown(tool: Any, injections: Iterable[Injection]) -> None:
 
 
 def injected_values(
-    injections: Iterable[Injection], tool: str, state: Any, config: Any, call_id: str | None
+    injections: Iterable[Injection], tool: str, runtime: Any, messages_key: str
 ) -> dict[str, Any]:
     """An argument that the graph has no value for is left out, so that it keeps its default."""
     values = {}
     for each in injections:
         key = each.keys[0]
+        about = f"The argument {each.name!r} of tool {tool!r}"
         match each.kind:
             case "InjectedState":
-                values[key] = _part_of(state, getattr(each.marker, "field", None))
-            case "InjectedStore":
-                values[key] = _store()
+                field = getattr(each.marker, "field", None)
+                try:
+                    values[key] = _part_of(runtime.state, field, messages_key)
+                except (KeyError, AttributeError) as error:
+                    if each.required:
+                        error.add_note(f"{about} has no default, and the state has no {field!r}.")
+                        raise
+            case "InjectedStore" if runtime.store is not None:
+                values[key] = runtime.store
+            case "InjectedStore" if each.required:
+                raise UsageError(f"{about} is the store, so the graph needs `compile(store=...)`.")
             case "ToolRuntime":
-                values[key] = _runtime(each.marker, state, call_id)
+                values[key] = _as_class(runtime, each.marker)
             case "InjectedToolCallId":
-                values[key] = call_id
+                values[key] = runtime.tool_call_id
             case "RunnableConfig":
-                values[key] = config
+                values[key] = runtime.config
             case _ if each.required:
                 raise UsageError(
-                    f"The argument {each.name!r} of tool {tool!r} is marked as injected, so the "
-                    "model cannot set it, and the graph has no value for it. Give it a default, or "
-                    'take it from the state with `Annotated[..., InjectedState("key")]`.'
+                    f"{about} is marked as injected, so the model cannot set it, and the graph has "
+                    "no value for it. Give it a default, or take it from the state with "
+                    '`Annotated[..., InjectedState("key")]`.'
                 )
     return values
 
 
-def _part_of(state: Any, field: str | None) -> Any:
-    if field is None:
+def _part_of(state: Any, field: str | None, messages_key: str) -> Any:
+    if isinstance(state, list):
+        state = {messages_key: state}
+    if not field:
         return state
     return state[field] if isinstance(state, Mapping) else getattr(state, field)
 
 
-def _store() -> Any:
-    if (scope := SCOPE.get()) is None or scope.call.store is None:
-        raise UsageError("A tool takes an InjectedStore, so its graph needs `compile(store=...)`.")
-    return scope.call.store
-
-
-def _runtime(cls: Any, state: Any, call_id: str | None) -> Any:
-    scope = current_scope("A tool that takes a ToolRuntime")
-    return cls(
-        state=state,
-        context=scope.call.context,
-        config=scope.config,
-        stream_writer=scope.writer,
-        tool_call_id=call_id,
-        store=scope.call.store,
-    )
+def _as_class(value: Any, cls: Any) -> Any:
+    """The runtime as the class in the hint, which may be a subclass or another library's."""
+    if not (isinstance(cls, type) and dataclasses.is_dataclass(cls)) or isinstance(value, cls):
+        return value
+    names = [each.name for each in dataclasses.fields(cls) if hasattr(value, each.name)]
+    fields = {name: getattr(value, name) for name in names}
+    for name in fields.keys() & {"execution_info", "server_info"}:
+        # That library has its own classes for these, and pydantic warns of any other.
+        theirs = _namespace_of(cls).get(type(fields[name]).__name__)
+        fields[name] = _as_class(fields[name], theirs)
+    return cls(**fields)
 
 
 def _injections(arguments: Iterable[_Argument]) -> list[Injection]:
@@ -152,6 +169,8 @@ def _injections(arguments: Iterable[_Argument]) -> list[Injection]:
     found = []
     for name, described in by_name.items():
         markers = dict(pair for each in described for hint in each.hints for pair in _markers(hint))
+        if name == "runtime" and not markers and all(map(_names_no_type, described)):
+            markers = {"ToolRuntime": None}
         if markers:
             kind = min(markers, key=_MARKERS.index)
             keys = (*(alias for each in described for alias in each.aliases), name)
@@ -160,6 +179,11 @@ def _injections(arguments: Iterable[_Argument]) -> list[Injection]:
             for each in described:
                 _refuse_marked_fields(name, each.hints, set())
     return found
+
+
+def _names_no_type(argument: _Argument) -> bool:
+    """As in LangGraph, `runtime` needs no hint. With one such as `int`, the model sets it."""
+    return all(hint in (Any, inspect.Parameter.empty) for hint in argument.hints[:1])
 
 
 def _refuse_marked_fields(argument: str, hints: Iterable[Any], seen: set[type]) -> None:
@@ -183,9 +207,7 @@ def _refuse_marked_fields(argument: str, hints: Iterable[Any], seen: set[type]) 
 def _markers(hint: Any, aliases: tuple[Any, ...] = ()) -> Iterator[tuple[str, Any]]:
     """The markers at any depth of a hint, each after its name. `aliases` are being read."""
     if isinstance(hint, typing.ForwardRef):
-        # What could not be evaluated is kept from the model if it so much as names a marker.
-        if re.search(r"Injected|\bToolRuntime\b|\bRunnableConfig\b", hint.__forward_arg__):
-            yield "InjectedToolArg", hint
+        yield from _markers_in_text(hint.__forward_arg__)
         return
     origin = typing.get_origin(hint) or hint
     if name := _library_base(origin if isinstance(origin, type) else type(origin), _MARKERS):
@@ -195,6 +217,21 @@ def _markers(hint: Any, aliases: tuple[Any, ...] = ()) -> Iterator[tuple[str, An
         yield from _markers(origin.__value__, (*aliases, origin))
     for part in typing.get_args(hint):
         yield from _markers(part, aliases)
+
+
+def _markers_in_text(hint: str) -> Iterator[tuple[str, Any]]:
+    """For a hint that cannot be evaluated, as when a name is imported only for type checkers."""
+    if state := re.search(
+        r"""\bInjectedState(?:\((?:field=)?\\?["'](\w+)\\?["']\)|\(\)|(?=[],]))""", hint
+    ):
+        yield "InjectedState", types.SimpleNamespace(field=state[1])
+    for name in re.findall(
+        r"\b(InjectedStore|ToolRuntime|InjectedToolCallId|RunnableConfig)\b", hint
+    ):
+        yield name, None
+    # Any other marker still keeps the argument from the model.
+    if "Injected" in hint:
+        yield "InjectedToolArg", None
 
 
 def _library_base(cls: type, names: Iterable[str]) -> str | None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import operator
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, ClassVar, Final, Literal, TypedDict
 
 import attrs
@@ -26,6 +26,29 @@ from tercet.graph._model.messages import (
 )
 
 REMOVE_ALL_MESSAGES: Final = "__remove_all__"
+_LATE = "abandoned:"
+
+
+def late_reply_id(asked_in: str | None, number: int) -> str:
+    """The id for a reply that the reducer puts after the message `asked_in`, and not at the end."""
+    return f"{_LATE}{number}:{asked_in}"
+
+
+def _is_late(message: Any) -> bool:
+    return message.type == "tool" and str(message.id).startswith(_LATE)
+
+
+def field_of(holder: Any, name: str, default: Any = None) -> Any:
+    """A field of a message or of a state, which may be a dict or an object."""
+    if isinstance(holder, Mapping):
+        return holder.get(name, default)
+    return getattr(holder, name, default)
+
+
+def role_of(message: Any) -> str | None:
+    """The role as chat APIs spell it, such as "assistant". None if the value is not a message."""
+    role = field_of(message, "role") or field_of(message, "type")
+    return {"ai": "assistant", "AIMessageChunk": "assistant", "human": "user"}.get(role, role)
 
 
 def _as_langchain(given: Any, new_id: Callable[[], str]) -> Any:
@@ -47,6 +70,20 @@ def _as_langchain(given: Any, new_id: Callable[[], str]) -> Any:
     elif isinstance(given, messages.BaseMessageChunk):
         message = messages.message_chunk_to_message(given)
     return message if message.id is not None else message.model_copy(update={"id": new_id()})
+
+
+def _as_openai(given: Any, new_id: Callable[[], str]) -> Any:
+    """A langchain-core message whose content blocks are OpenAI's. It may become several."""
+    from langchain_core.messages import convert_to_messages, convert_to_openai_messages
+
+    message = _as_langchain(given, new_id)
+    if message.type == "remove":
+        return [message]
+    first, *rest = convert_to_messages(convert_to_openai_messages([message]))
+    first.id = message.id
+    for number, each in enumerate(rest, 1):
+        each.id = f"{message.id}-{number}"
+    return [first, *rest]
 
 
 def _as_dict(given: Any, new_id: Callable[[], str]) -> Message:
@@ -105,7 +142,8 @@ class _AddMessages:
 
     Messages become langchain-core's objects in a process that has imported it, and plain dicts
     otherwise. To always get one kind, use `add_messages(format="dict")` or
-    `add_messages(format="langchain")` as the reducer.
+    `add_messages(format="langchain")` as the reducer. `format="langchain-openai"` also converts
+    each message's content blocks and tool calls to OpenAI's forms.
 
     Raises:
         ValueError: A value is not a message, or a removal names an id that is not in the history.
@@ -116,6 +154,8 @@ class _AddMessages:
     is_pure: ClassVar[bool] = True
 
     def prepare(self, value: Any, new_id: Callable[[], str]) -> Any:
+        if self.format == "langchain-openai":
+            return [each for given in _listed(value) for each in _as_openai(given, new_id)]
         plain = self.format == "dict" or (self.format is None and not uses_langchain())
         convert = _as_dict if plain else _as_langchain
         given = _listed(value)
@@ -127,7 +167,7 @@ class _AddMessages:
         left: Any = None,
         right: Any = None,
         *,
-        format: Literal["dict", "langchain"] | None = None,
+        format: Literal["dict", "langchain", "langchain-openai"] | None = None,
     ) -> Any:
         check_choice(format, "`format` of add_messages", *_REDUCERS)
         reducer = self if format is None else _REDUCERS[format]
@@ -135,6 +175,10 @@ class _AddMessages:
             return reducer
         history, update = [] if left is None else _listed(left), _listed(right)
         new_id = _fallback_ids(history, update)
+        if format == "langchain-openai":
+            history = reducer.prepare(history, new_id)
+        if reducer.format == "langchain-openai":
+            update = reducer.prepare(update, new_id)
         if (known := _ids(history)) is None:
             history = reducer.prepare(history, new_id)
             known = [each.id for each in history]
@@ -144,7 +188,7 @@ class _AddMessages:
         if (
             len(fresh := set(ids)) == len(ids)
             and fresh.isdisjoint(known)
-            and not any(each.type == "remove" for each in update)
+            and not any(each.type == "remove" or _is_late(each) for each in update)
         ):
             return history + update
         return _merge(dict(zip(known, history, strict=True)), update)
@@ -155,8 +199,12 @@ class _AddMessages:
 
 
 def _merge(by_id: dict[Any, Any], update: list[Any]) -> list[Any]:
+    late: dict[str, list[Any]] = {}
     for message in update:
-        if message.type != "remove":
+        asked_in = message.id.split(":", 2)[-1] if _is_late(message) else None
+        if asked_in is not None and by_id.get(asked_in) and message.id not in by_id:
+            late.setdefault(asked_in, []).append(message)
+        elif message.type != "remove":
             by_id[message.id] = message
         elif message.id == REMOVE_ALL_MESSAGES:
             by_id.clear()
@@ -165,14 +213,17 @@ def _merge(by_id: dict[Any, Any], update: list[Any]) -> list[Any]:
             by_id[message.id] = None
         else:
             raise ValueError(f"There is no message with the id {message.id!r} to remove.")
-    return [message for message in by_id.values() if message is not None]
+    kept = (message for message in by_id.values() if message is not None)
+    return [each for message in kept for each in (message, *late.get(message.id, ()))]
 
 
 def _reducer_for(format: str | None) -> _AddMessages:
     return _REDUCERS[format]
 
 
-_REDUCERS = {format: _AddMessages(format) for format in (None, "dict", "langchain")}
+_REDUCERS = {
+    format: _AddMessages(format) for format in (None, "dict", "langchain", "langchain-openai")
+}
 add_messages: Final = _REDUCERS[None]
 
 

@@ -6,45 +6,43 @@ after a crash, a retry or a sibling's `interrupt`. Replies and interrupts keep t
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import json
 import typing
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
-import attrs
-
-from tercet._dsl.concurrency import gather, reraise
+from tercet._dsl.concurrency import gather, in_trio
 from tercet._dsl.context import BRIDGE
-from tercet._dsl.tasks import Task
-from tercet._engine.extension import on_asyncio, run_blocking
+from tercet._engine.extension import run_blocking
 from tercet._errors import InvalidArgument
-from tercet._journal.commands import digest
 from tercet._reflection import signature_of
-from tercet.graph._agents.tools import Tool, ToolCall, ToolInvocationError, as_text
-from tercet.graph._execution.langchain import inherited_config
-from tercet.graph._execution.node import as_commands, only
-from tercet.graph._execution.node_context import SCOPE, Handoff, Pause, interrupt
-from tercet.graph._model.copy_on_read import View
+from tercet.graph._agents.approval import NeedsApproval, approval_rule
+from tercet.graph._agents.calling import as_callee
+from tercet.graph._agents.messages import field_of, role_of
+from tercet.graph._agents.tool_calls import (
+    AsyncToolCallWrapper,
+    PlainToolRuntime,
+    ToolCall,
+    ToolCallRequest,
+    ToolCallWrapper,
+    ToolInvocationError,
+    calls_in,
+)
+from tercet.graph._agents.tool_jobs import Job, Toolbox, ToolJob, WrapperJob
+from tercet.graph._agents.tool_results import update_from
+from tercet.graph._agents.tool_text import without_hidden
+from tercet.graph._agents.tools import Tool
+from tercet.graph._execution.node import _state_for
+from tercet.graph._execution.node_context import SCOPE
+from tercet.graph._model.definition import Callee
 from tercet.graph._model.messages import is_langchain_message, uses_langchain
-from tercet.graph._model.schema import as_updates
+from tercet.graph._model.runtime import Runtime
 from tercet.graph._model.signatures import resolve
-from tercet.graph._types import UNSET, Command, InvalidUpdateError, Send, refuse_unsupported
-
-#: What a call's task returns: `{"pause": value}`, or `{"parts": [...]}`, in which each part is
-#: `{"reply": message}` or `{"command": fields}`.
-Record = dict[str, Any]
-
-
-def _field(holder: Any, name: str, default: Any = None) -> Any:
-    return (
-        holder.get(name, default) if isinstance(holder, Mapping) else getattr(holder, name, default)
-    )
+from tercet.graph._types import UNSET
 
 
 def _history(state: Any, key: str) -> Sequence[Any]:
-    messages = state if isinstance(state, list) else _field(state, key)
+    messages = state if isinstance(state, list) else field_of(state, key)
     if not messages:
         raise InvalidArgument(f"The state has no messages under the key {key!r}.")
     return messages
@@ -60,7 +58,7 @@ def tools_condition(state: Any, messages_key: str = "messages") -> Literal["tool
     Raises:
         InvalidArgument: There are no messages.
     """
-    return "tools" if _field(_history(state, messages_key)[-1], "tool_calls") else "__end__"
+    return "tools" if field_of(_history(state, messages_key)[-1], "tool_calls") else "__end__"
 
 
 class ToolNode:
@@ -78,6 +76,19 @@ class ToolNode:
             none, an exception class or a tuple of them, a string to reply with, or a function from
             the exception to the reply. A function handles the classes in its parameter's type hint.
         messages_key: The state key that holds the messages.
+        wrap_tool_call: A function that runs in place of each call. It takes a `ToolCallRequest` and
+            a handler, and returns a tool message or a `Command`. `handler(request)` runs the tool,
+            and may be called any number of times.
+        awrap_tool_call: The same as an `async def`, which awaits the handler. Either wrapper alone
+            serves every call. If both are given, this one is used under asyncio.
+        needs_approval: Which calls wait for a person before they run: True for all, a list of tools
+            or their names, a function that takes the `ToolCallRequest`, or a dict from names to
+            bools or such functions. The node interrupts with the call's `name`, `args` and `id`.
+            Resume it with True, False, `{"approve": True, "args": {...}}` to run the tool with
+            other arguments, or `{"approve": False, "reason": "..."}`.
+
+    Raises:
+        InvalidArgument: Two tools have the same name, or an option is not acceptable.
 
     Example::
 
@@ -99,33 +110,25 @@ class ToolNode:
         tags: Sequence[str] | None = None,
         handle_tool_errors: Any = UNSET,
         messages_key: str = "messages",
-        **unsupported: Any,
+        wrap_tool_call: ToolCallWrapper | None = None,
+        awrap_tool_call: AsyncToolCallWrapper | None = None,
+        needs_approval: NeedsApproval = False,
     ) -> None:
-        refuse_unsupported("ToolNode", unsupported)
         self.name = name
-        self._tools = {tool.name: tool for tool in map(Tool, tools)}
-        self.tools_by_name = {name: tool.given for name, tool in self._tools.items()}
+        by_name = _by_name(tools)
+        rule = approval_rule(needs_approval, by_name)
+        self._box = Toolbox(by_name, messages_key, *_error_policy(handle_tool_errors), rule)
         self._tags = list(tags or ())
-        self._key = messages_key
-        self._handled, self._word = _error_policy(handle_tool_errors)
+        self._wrappers = _wrappers(wrap_tool_call, awrap_tool_call)
+
+    @property
+    def tools_by_name(self) -> dict[str, Any]:
+        """The tools. In a process that has imported langchain-core, they are all its tools."""
+        return {name: tool.shown(not uses_langchain()) for name, tool in self._box.tools.items()}
 
     async def __call__(self, state: Any, config: Any = None) -> Any:
         """The async form of `invoke`."""
-        config = dict(config or {})
-        if self._tags:
-            config["tags"] = [*config.get("tags", ()), *self._tags]
-        calls, is_list = self._calls(state)
-        jobs = [_Job(self, index, call, state, config) for index, call in enumerate(calls)]
-        # A failure cancels nothing, since a tool that is cut short would have to run again.
-        await gather(*(job.run() for job in jobs))
-        for job in jobs:
-            job.check()
-        for job in jobs:
-            while "pause" in job.record:
-                job.answers.append(interrupt(job.record["pause"]))
-                await job.run()
-                job.check()
-        return self._combine([part for job in jobs for part in job.record["parts"]], is_list)
+        return await self._run(state, config, is_blocking=in_trio())
 
     ainvoke = __call__
 
@@ -133,176 +136,105 @@ class ToolNode:
         """Run the tool calls in the model's last message, and return the update with their replies.
 
         Args:
-            state: The graph's state, or a list of messages.
+            state: The graph's state, a list of messages, or a list of tool calls.
             config: The config to pass to the tools.
 
         Raises:
             InvalidArgument: The state has no message from the model.
         """
-        return (BRIDGE.get() or run_blocking)(functools.partial(self, state, config))
+        run = functools.partial(self._run, state, config, is_blocking=True)
+        return (BRIDGE.get() or run_blocking)(run)
 
-    def _calls(self, state: Any) -> tuple[list[ToolCall], bool]:
-        """The calls to make, and whether the state is a bare list of messages."""
-        if isinstance(state, list) and state and _field(state[-1], "args") is not None:
+    async def _run(self, given: Any, config: Any, is_blocking: bool) -> Any:
+        calls, state = self._read(given)
+        wrapper = self._wrappers[0 if is_blocking else -1] if self._wrappers else None
+        jobs: list[Job] = []
+        for index, call in enumerate(calls):
+            job = (self._box, str(index), call, self._request(call, state, config))
+            jobs.append(ToolJob(*job) if wrapper is None else WrapperJob(*job, wrapper=wrapper))
+        # A failure cancels nothing, since a tool that is cut short would have to run again.
+        await gather(*(each.run() for each in jobs))
+        for each in jobs:
+            each.check()
+        parts = [part for each in jobs for part in await each.finish()]
+        return update_from(parts, self._box.key, isinstance(state, list))
+
+    def _read(self, given: Any) -> tuple[list[ToolCall], Any]:
+        """The calls to make, and the state that their tools see."""
+        if isinstance(given, Mapping) and given.get("__type") == "tool_call_with_context":
+            return [ToolCall.read(given["tool_call"], not uses_langchain())], given["state"]
+        sent = given if isinstance(given, list) else [given]
+        if sent and _is_call(sent[-1]):
             # The calls themselves, as from a `Send`.
-            return [ToolCall.read(each, not uses_langchain()) for each in state], False
-        for message in reversed(_history(state, self._key)):
-            if (_field(message, "role") or _field(message, "type")) in ("assistant", "ai"):
-                is_plain = not is_langchain_message(message)
-                calls = _field(message, "tool_calls") or ()
-                return [ToolCall.read(each, is_plain) for each in calls], isinstance(state, list)
-        raise InvalidArgument(f"Node {self.name!r} found no message from the model to act on.")
+            state = graph_state()
+            message = last_from_model(field_of(state, self._box.key) or ())
+            is_plain = not (is_langchain_message(message) if message else uses_langchain())
+            return [ToolCall.read(each, is_plain) for each in sent], state
+        if (message := last_from_model(_history(given, self._box.key))) is None:
+            raise InvalidArgument(f"Node {self.name!r} found no message from the model to act on.")
+        return calls_in(message), given
 
-    def _combine(self, parts: list[Record], is_list: bool) -> Any:
-        if all("reply" in part for part in parts):
-            replies = [part["reply"] for part in parts]
-            return replies if is_list else {self._key: replies}
-        combined: list[Any] = []
-        for part in parts:
-            if "reply" in part:
-                combined.append({self._key: [part["reply"]]})
-            else:
-                *first, last = part["command"]["update"] or [None]
-                combined += [Command(graph=part["command"]["graph"], update=each) for each in first]
-                combined.append(Command(**part["command"] | {"update": last}))
-        return combined
-
-
-@attrs.define
-class _Job:
-    """One tool call, through its interrupts."""
-
-    node: ToolNode
-    index: int
-    call: ToolCall
-    state: Any
-    config: dict[str, Any]
-    answers: list[Any] = attrs.Factory(list)
-    record: Record = attrs.Factory(dict)
-    error: Exception | None = None
-
-    @property
-    def tool(self) -> Tool:
-        return self.node._tools[self.call.name]
-
-    async def run(self) -> None:
-        call, tools = self.call, self.node._tools
-        if call.name not in tools:
-            text = f"There is no tool {call.name!r}. The tools are {', '.join(tools)}."
-            self.record = {"parts": [{"reply": call.reply(text, "error")}]}
-            return
-        # The arguments are in the task's name, so a call that a person has edited is a new one.
-        mark = digest(str(self.index), str(call.id), call.name, _canonical(call.args), size=6)
-        outer = SCOPE.get()
-        scope = outer and attrs.evolve(
-            outer, key=f"{outer.key}/{mark}", answers=self.answers, asked=0
+    def _request(self, call: ToolCall, state: Any, config: Any) -> ToolCallRequest:
+        scope = SCOPE.get()
+        config = dict(config or (scope.config if scope else {}))
+        config["metadata"] = {**config.get("metadata", {}), "lc_tool_call_id": call.id}
+        if self._tags:
+            config["tags"] = [*config.get("tags", ()), *self._tags]
+        cls = PlainToolRuntime
+        if uses_langchain():
+            from tercet.graph._agents.injected import ToolRuntime as cls
+        of_node = scope.runtime if scope else Runtime()
+        tools = {name: tool.shown(call.is_plain) for name, tool in self._box.tools.items()}
+        runtime = cls(
+            state=state,
+            context=of_node.context,
+            config=config,
+            stream_writer=of_node.stream_writer,
+            tool_call_id=call.id,
+            store=of_node.store,
+            tools=list(tools.values()),
+            execution_info=of_node.execution_info,
+            server_info=of_node.server_info,
         )
-        if scope is not None and outer is not None:
-            scope._config = outer.config
-        body = self._on_loop if self.tool.is_async else self._in_thread
-        task: Any = Task(body, name=f"{call.name:.60}#{mark}", key=mark, check_args=False)
-        try:
-            self.record = await task(scope)
-        except Exception as error:
-            self.error = self.error or error
+        return ToolCallRequest(call.as_dict(), tools.get(call.name), state, runtime)
 
-    def check(self) -> None:
-        if self.error is not None:
-            reraise(self.error)
 
-    def _in_thread(self, scope: Any) -> Any:
-        with self._recording(scope) as record:
-            record["parts"] = self._parts(self.tool.bind(self.call, self.state, self.config)())
-        return record
+def last_from_model(messages: Sequence[Any]) -> Any:
+    """The model's last message, or None."""
+    return next((each for each in reversed(messages) if role_of(each) == "assistant"), None)
 
-    async def _on_loop(self, scope: Any) -> Any:
-        with self._recording(scope) as record:
-            bound = self.tool.bind(self.call, self.state, self.config)
-            is_langchain = self.tool.uses_langchain(self.call)
-            record["parts"] = self._parts(await (on_asyncio(bound) if is_langchain else bound()))
-        return record
 
-    @contextlib.contextmanager
-    def _recording(self, scope: Any) -> Iterator[Record]:
-        record: Record = {}
-        token = SCOPE.set(scope)
-        try:
-            with inherited_config(scope):
-                yield record
-        except BaseException as raised:
-            if pause := only(raised, Pause):
-                record["pause"] = pause.args[0]
-            elif handoff := only(raised, Handoff):
-                record["parts"] = self._parts(as_commands(handoff.args[0]))
-            elif not isinstance(raised, Exception):
-                raise
-            elif isinstance(error := self.tool.blame(self.call, raised), self.node._handled):
-                record["parts"] = [{"reply": self.call.reply(self.node._word(error), "error")}]
-            else:
-                # The caller gets this very exception, and not the journal's copy.
-                self.error = error
-                reraise(error)
-        finally:
-            SCOPE.reset(token)
+def graph_state() -> Any:
+    """The state of the graph that is running, for a node that was given a `Send`'s argument."""
+    if (scope := SCOPE.get()) is None:
+        return {}
+    return _state_for(scope, Callee(graph_state, False, shape=scope.body.schema.state), scope.state)
 
-    def _parts(self, result: Any) -> list[Record]:
-        many = isinstance(result, list) and any(type(each) is Command for each in result)
-        parts = [self._part(each) for each in (result if many else [result])]
-        written = [
-            _field(message, "tool_call_id")
-            for part in parts
-            for update in part.get("command", {}).get("update", ())
-            for message in _as_list(update.get(self.node._key))
-        ]
-        is_own = all(part.get("command", {"graph": True})["graph"] is None for part in parts)
-        if (
-            is_own
-            and any(part["command"]["update"] for part in parts)
-            and self.call.id not in written
-        ):
-            raise InvalidUpdateError(
-                f"The tool {self.call.name!r} returned a Command that does not answer its call. "
-                f"Add a tool message with the call's `tool_call_id` to the key {self.node._key!r}."
+
+def _is_call(value: Any) -> bool:
+    if not isinstance(value, Mapping):
+        return False
+    has_call = {"name", "args", "id"} == value.keys() or {"function", "id"} <= value.keys()
+    return has_call or {"name", "args"} == value.keys() or value.get("type") == "tool_call"
+
+
+def _by_name(tools: Sequence[Any]) -> dict[str, Tool]:
+    by_name: dict[str, Tool] = {}
+    for tool in map(Tool, tools):
+        if by_name.setdefault(tool.name, tool).given != tool.given:
+            raise InvalidArgument(
+                f"Two tools are named {tool.name!r}, so a model could call only one. Rename one."
             )
-        return parts
-
-    def _part(self, result: Any) -> Record:
-        if type(result) is not Command:
-            if not is_langchain_message(result):
-                return {"reply": self.call.reply(as_text(result))}
-            if self.call.is_plain:
-                return {
-                    "reply": self.call.reply(result.content, _field(result, "status", "success"))
-                }
-            if not all(isinstance(block, dict) for block in result.content):
-                result.content = as_text(result.content)
-            return {"reply": result}
-        updates = as_updates(result.update, f"The update of tool {self.call.name!r}")
-        for update in updates:
-            for message in _as_list(update.get(self.node._key)):
-                if (
-                    is_langchain_message(message)
-                    and _field(message, "tool_call_id") == self.call.id
-                ):
-                    message.name = self.call.name
-        goto = [result.goto] if isinstance(result.goto, (str, Send)) else list(result.goto or ())
-        goto = [
-            Send(each.node, _unviewed(each.arg)) if type(each) is Send else each for each in goto
-        ]
-        fields = {"graph": result.graph, "update": updates, "goto": goto, "finish": result.finish}
-        return {"command": fields}
+    return by_name
 
 
-def _as_list(value: Any) -> Sequence[Any]:
-    return value if isinstance(value, list) else [value]
-
-
-def _unviewed(value: Any) -> Any:
-    return value._plain_() if isinstance(value, View) else value
-
-
-def _canonical(args: Any) -> str:
-    return json.dumps(args, sort_keys=True, default=repr)
+def _wrappers(blocking: Any, awaited: Any) -> list[Callee]:
+    """Those that are given, with the one for blocking calls first."""
+    for name, given in (("wrap_tool_call", blocking), ("awrap_tool_call", awaited)):
+        if not (given is None or callable(given)):
+            raise InvalidArgument(f"`{name}` takes a function; got {given!r}.")
+    wrappers = [] if blocking is None else [as_callee(blocking)]
+    return wrappers if awaited is None else [*wrappers, Callee(awaited, is_async=True)]
 
 
 def _error_policy(given: Any) -> tuple[tuple[type, ...], Callable[[Exception], Any]]:
@@ -329,7 +261,7 @@ def _error_policy(given: Any) -> tuple[tuple[type, ...], Callable[[Exception], A
 
 
 def _describe(error: Exception) -> str:
-    return f"Error: {error!r}"
+    return f"Error: {without_hidden(repr(error), error)}"
 
 
 def _constant(text: str, error: Exception) -> str:

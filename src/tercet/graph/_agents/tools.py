@@ -1,83 +1,32 @@
-"""One tool call: check the model's arguments, fill in the injected ones, and word the reply.
-
-A call and its reply take the kind of the message that asked: langchain-core's, or a plain dict.
-"""
+"""One tool: checking the model's arguments, filling in the injected ones, and calling it."""
 
 from __future__ import annotations
 
-import contextlib
+import copy
 import functools
 import inspect
-import json
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
+from typing import Annotated, Any
 
-import attrs
-
-from tercet._dsl.signatures import Signature, is_async, name_of
+from tercet._dsl.signatures import Signature, is_async
 from tercet._dsl.tasks import Task, from_thread
 from tercet._errors import CodecError, InvalidArgument
 from tercet._journal import codec
+from tercet._reflection import signature_of
+from tercet.graph._agents.approval import tool_name
 from tercet.graph._agents.injection import (
     Injection,
+    hints_of,
     injected_values,
     injections_of_function,
     injections_of_tool,
     warn_if_shown,
 )
+from tercet.graph._agents.tool_calls import ToolCall
+from tercet.graph._agents.tool_results import is_ready_made
+from tercet.graph._agents.tool_text import as_text, hidden_values
 from tercet.graph._execution.langchain import reach
-from tercet.graph._model.messages import Message
 from tercet.graph._model.runnables import is_runnable
-
-
-class ToolInvocationError(ValueError):
-    """A model called a tool with arguments that it does not take."""
-
-
-@attrs.frozen
-class ToolCall:
-    name: str
-    #: A dict, unless the model wrote something else.
-    args: Any
-    id: str | None
-    is_plain: bool
-
-    @classmethod
-    def read(cls, given: Mapping[str, Any], is_plain: bool) -> ToolCall:
-        """From `{"name", "args", "id"}`, or from OpenAI's `{"function": {...}, "id"}`."""
-        fields = given.get("function", given) if isinstance(given, Mapping) else {}
-        if "name" not in fields:
-            raise InvalidArgument(f"A tool call is a dict with a 'name' and 'args'; got {given!r}.")
-        args = fields.get("args", fields.get("arguments")) or {}
-        if isinstance(args, str):
-            with contextlib.suppress(ValueError):
-                args = json.loads(args)
-        return cls(fields["name"], args, given.get("id"), is_plain)
-
-    def reply(self, content: Any, status: str = "success") -> Any:
-        fields = {"content": content, "name": self.name, "tool_call_id": self.id}
-        if self.is_plain:
-            return Message(
-                role="tool", **fields, **({} if status == "success" else {"status": status})
-            )
-        from langchain_core.messages import ToolMessage
-
-        return ToolMessage(**fields, status=status)
-
-    def refusal(self, faults: str) -> ToolInvocationError:
-        return ToolInvocationError(
-            f"The arguments {self.args!r} do not fit the tool {self.name!r}:\n{faults}\n"
-            "Correct them and call it again."
-        )
-
-
-def as_text(value: Any) -> str:
-    if isinstance(value, str):
-        return value
-    try:
-        return json.dumps(value, ensure_ascii=False)
-    except (TypeError, ValueError):
-        return str(value)
 
 
 def _blocking(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -108,50 +57,53 @@ class Tool:
             function = given
         else:
             raise InvalidArgument(f"A tool is a function or a langchain-core tool; got {given!r}.")
-        self.name: str = getattr(given, "name", None) or name_of(given)
+        self.name: str = tool_name(given)
         self._function = function
-        self._found: dict[bool, list[Injection]] = {}
         self.is_async = is_async(function)
         # These cannot go to asyncio with langchain-core, so its sync side calls them.
         if isinstance(function, Task) or (self.is_async and "trio" in reach(function)[0]):
             self._function, self.is_async = _blocking(function), False
 
+    def shown(self, is_plain: bool) -> Any:
+        """The tool as user code sees it: as langchain-core's, unless the messages are plain."""
+        return self.given if is_plain or self._is_langchain else self._runnable
+
+    def is_same(self, tool: Any) -> bool:
+        return tool is self.given or tool is vars(self).get("_runnable")
+
     def uses_langchain(self, call: ToolCall) -> bool:
         """Whether the call goes through langchain-core."""
         return self._is_langchain or not call.is_plain
 
-    def _injections(self, call: ToolCall) -> list[Injection]:
+    @functools.cached_property
+    def _injections(self) -> list[Injection]:
         """The arguments that the model may not give. They are found at the first call."""
-        through_langchain = self.uses_langchain(call)
-        if through_langchain not in self._found:
-            if through_langchain:
-                found = injections_of_tool(self._runnable)
-                if self._is_langchain:
-                    warn_if_shown(self.given, found)
-            else:
-                found = injections_of_function(self._function)
-            self._found[through_langchain] = found
-        return self._found[through_langchain]
+        if not self._is_langchain:
+            return injections_of_function(self._function)
+        found = injections_of_tool(self._runnable)
+        warn_if_shown(self.given, found)
+        return found
 
-    def _hidden_keys(self, call: ToolCall) -> set[str]:
-        return {key for each in self._injections(call) for key in each.keys}
+    def _hidden_keys(self) -> set[str]:
+        return {key for each in self._injections for key in each.keys}
 
-    def bind(self, call: ToolCall, state: Any, config: Any) -> Callable[[], Any]:
+    def bind(self, call: ToolCall, runtime: Any, messages_key: str) -> Callable[[], Any]:
         """The call, ready to be made. It gives an awaitable if the tool `is_async`."""
+        injected = injected_values(self._injections, self.name, runtime, messages_key)
+        return functools.partial(self._call, call, injected, runtime.config)
+
+    def _call(self, call: ToolCall, injected: dict[str, Any], config: Any) -> Any:
         if not isinstance(call.args, dict):
             raise call.refusal("they must be a JSON object")
-        hidden = self._hidden_keys(call)
-        args = {name: value for name, value in call.args.items() if name not in hidden}
-        injected = injected_values(self._injections(call), self.name, state, config, call.id)
+        hidden, whole = self._hidden_keys(), call.as_dict()
+        args = {name: value for name, value in whole["args"].items() if name not in hidden}
         if not self.uses_langchain(call):
-            return self._bind_function(call, args, injected)
-        tool = self._runnable
-        whole = {"type": "tool_call", "name": call.name, "args": args | injected, "id": call.id}
-        return functools.partial(tool.ainvoke if self.is_async else tool.invoke, whole, config)
+            return self._call_function(call, args, injected)
+        tool = _hiding_fields(self._runnable, call)
+        run = tool.ainvoke if self.is_async else tool.invoke
+        return run(whole | {"args": args | injected}, config)
 
-    def _bind_function(
-        self, call: ToolCall, args: dict[str, Any], injected: dict[str, Any]
-    ) -> Callable[[], Any]:
+    def _call_function(self, call: ToolCall, args: dict[str, Any], injected: dict[str, Any]) -> Any:
         signature = Signature(self._function, f"tool {self.name!r}")
         try:
             signature.check((), args | injected)
@@ -159,7 +111,7 @@ class Tool:
             loaded = {name: _load(name, data, hints.get(name, Any)) for name, data in args.items()}
         except (TypeError, CodecError) as error:
             raise call.refusal(str(error)) from None
-        return functools.partial(self._function, **loaded, **injected)
+        return self._function(**loaded, **injected)
 
     @functools.cached_property
     def _runnable(self) -> Any:
@@ -168,25 +120,68 @@ class Tool:
             return (
                 self.given.model_copy(update={"func": self._function}) if is_wrapped else self.given
             )
-        from langchain_core.tools import StructuredTool
+        from langchain_core.runnables import ensure_config
+        from langchain_core.tools import InjectedToolArg, StructuredTool
 
-        kind: dict[str, Any] = {"coroutine" if self.is_async else "func": self._function}
-        return StructuredTool.from_function(name=self.name, description=self.name, **kind)
+        configs = [each.name for each in self._injections if each.kind == "RunnableConfig"]
+
+        # langchain-core reads only true functions, and knows only some spellings of a marker.
+        def function(**kwargs: Any) -> Any:
+            return self._function(**kwargs | dict.fromkeys(configs, ensure_config()))
+
+        hints = hints_of(self._function)
+        hints |= {each.name: Annotated[Any, InjectedToolArg] for each in self._injections}
+        parameters = signature_of(self._function).parameters.values()
+        signature = inspect.Signature(
+            [each.replace(annotation=hints[each.name]) for each in parameters]
+        )
+        vars(function).update(__signature__=signature)
+        function.__annotations__, function.__doc__ = hints, _doc_of(self._function)
+        kind: dict[str, Any] = {"coroutine" if self.is_async else "func": function}
+        description = None if function.__doc__ else self.name
+        return StructuredTool.from_function(name=self.name, description=description, **kind)
 
     def blame(self, call: ToolCall, error: Exception) -> Exception:
         """The error, or a `ToolInvocationError` if langchain-core refused the arguments."""
         if not self.uses_langchain(call):
             return error
-        from pydantic import ValidationError
-
-        if not isinstance(error, ValidationError):
+        if type(error).__name__ != "ValidationError" or not hasattr(error, "errors"):
             return error
         faults = [
             f"{'.'.join(map(str, each['loc']))}: {each['msg']}"
             for each in error.errors()
-            if not (each["loc"] and each["loc"][0] in self._hidden_keys(call))
+            if not (each["loc"] and each["loc"][0] in self._hidden_keys())
         ]
         return call.refusal("\n".join(faults)) if faults else error
+
+
+def _doc_of(function: Any) -> str | None:
+    while isinstance(function, functools.partial):
+        function = function.func
+    return inspect.getdoc(function)
+
+
+def _hiding_fields(tool: Any, call: ToolCall) -> Any:
+    """A copy of a langchain-core tool, whose own `str` of a result would show hidden fields."""
+
+    def checked(result: Any) -> Any:
+        has_artifact = tool.response_format == "content_and_artifact" and type(result) is tuple
+        content, *rest = result if has_artifact and result else [result]
+        if is_ready_made(content, call) or not hidden_values(content):
+            return result
+        return (as_text(content), *rest) if has_artifact else as_text(content)
+
+    @functools.wraps(tool._run)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        return checked(tool._run(*args, **kwargs))
+
+    @functools.wraps(tool._arun)
+    async def arun(*args: Any, **kwargs: Any) -> Any:
+        return checked(await tool._arun(*args, **kwargs))
+
+    twin = copy.copy(tool)
+    vars(twin).update(_run=run, _arun=arun)
+    return twin
 
 
 def _load(name: str, data: Any, hint: Any) -> Any:

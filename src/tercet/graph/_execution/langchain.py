@@ -69,7 +69,7 @@ async def call(
         result = callee.function(state, **{name: scope.inject(name) for name in callee.wants})
         if not inspect.isawaitable(result):
             return result
-        if not _needs_asyncio(callee):
+        if not needs_asyncio(callee):
             return await wait(result)
 
         async def awaited() -> Any:
@@ -78,7 +78,7 @@ async def call(
         return await wait(on_asyncio(awaited))
 
 
-def _needs_asyncio(callee: Callee) -> bool:
+def needs_asyncio(callee: Callee) -> bool:
     """A loop cannot be changed in mid-call, so this is read from the code beforehand."""
     if callee not in _needs_asyncio_cache:
         names, values = reach(callee.function)

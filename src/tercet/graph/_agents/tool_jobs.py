@@ -1,0 +1,257 @@
+"""Running one tool call as a task, and again after each of its interrupts.
+
+With `wrap_tool_call`, the wrapper is that task, and each call of its handler is another task inside
+it. So a wrapper that interrupts or fails after its handler has returned does not repeat the tool.
+"""
+
+from __future__ import annotations
+
+import abc
+import contextlib
+import dataclasses
+import functools
+import itertools
+import json
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import attrs
+
+from tercet._dsl.concurrency import reraise
+from tercet._dsl.tasks import Task, from_thread
+from tercet._engine.extension import on_asyncio
+from tercet._errors import InvalidArgument
+from tercet._journal.commands import digest
+from tercet.graph._agents import calling
+from tercet.graph._agents.approval import Decision, Predicate, ask_for_approval
+from tercet.graph._agents.tool_calls import ToolCall, ToolCallRequest
+from tercet.graph._agents.tool_results import Part, add_note, is_ready_made, parts_of, restored
+from tercet.graph._agents.tools import Tool
+from tercet.graph._execution.langchain import inherited_config
+from tercet.graph._execution.node import as_commands, only
+from tercet.graph._execution.node_context import SCOPE, Handoff, Pause, interrupt
+from tercet.graph._model.definition import Callee
+from tercet.graph._types import InvalidUpdateError
+
+#: What a call's task returns: `{"parts": [...]}` once the call has ended, `{"pause": value}` for an
+#: interrupt, or `{"approval": True}` if a person must be asked first.
+Record = dict[str, Any]
+
+
+@attrs.frozen
+class Toolbox:
+    """The settings of a `ToolNode` that its calls need."""
+
+    tools: Mapping[str, Tool]
+    #: The state key that holds the messages.
+    key: str
+    #: The exception classes that become replies, and the function that words them.
+    handled: tuple[type, ...]
+    word: Callable[[Exception], Any]
+    needs_approval: Predicate
+
+    def tool_for(self, request: ToolCallRequest) -> Tool | None:
+        """A wrapper may supply a tool that the node does not have."""
+        if request.tool is None:
+            return None
+        known = self.tools.get(request.tool_call["name"])
+        return known if known is not None and known.is_same(request.tool) else Tool(request.tool)
+
+
+@attrs.define
+class Job(abc.ABC):
+    box: Toolbox
+    #: Tells this call from others in the same node run that have the same id and arguments.
+    place: str
+    call: ToolCall
+    request: ToolCallRequest
+    answers: list[Any] = attrs.Factory(list)
+    record: Record = attrs.Factory(dict)
+    error: Exception | None = None
+
+    @property
+    def mark(self) -> str:
+        """The arguments are in the task's name, so a call that a person has edited is a new one."""
+        return digest(self.place, str(self.call.id), self.call.name, _canonical(self.call), size=6)
+
+    @abc.abstractmethod
+    def _task(self, **options: Any) -> Task[..., Any]:
+        """The task that makes the call. It takes a `Scope`, and returns a `Record`."""
+
+    async def run(self) -> None:
+        """Call the task once. An error is kept for `check`."""
+        mark, outer = self.mark, SCOPE.get()
+        scope = outer and attrs.evolve(
+            outer, key=f"{outer.key}/{mark}", answers=self.answers, asked=0
+        )
+        if scope is not None and outer is not None:
+            scope._config = outer.config
+        task = self._task(name=f"{self.call.name:.60}#{mark}", key=mark, check_args=False)
+        try:
+            self.record = await task(scope)
+        except Exception as error:
+            self.error = self.error or error
+
+    def check(self) -> None:
+        if self.error is not None:
+            reraise(self.error)
+
+    async def finish(self) -> list[Part]:
+        """After `run`: put the call's questions to the caller, until the call has ended."""
+        self.check()
+        while "parts" not in self.record:
+            self._ask()
+            await self.run()
+            self.check()
+        parts: list[Part] = self.record["parts"]
+        return parts
+
+    def _ask(self) -> None:
+        self.answers.append(interrupt(self.record["pause"]))
+
+    def _parts(self, result: Any) -> list[Part]:
+        return parts_of(result, self.call, self.box.key)
+
+    def _blame(self, error: Exception) -> Exception:
+        return error
+
+    @contextlib.contextmanager
+    def _recording(self, scope: Any) -> Iterator[Record]:
+        record: Record = {}
+        token = SCOPE.set(scope)
+        try:
+            with inherited_config(scope):
+                yield record
+        except BaseException as raised:
+            if pause := only(raised, Pause):
+                record["pause"] = pause.args[0]
+            elif handoff := only(raised, Handoff):
+                record["parts"] = self._parts(as_commands(handoff.args[0]))
+            elif not isinstance(raised, Exception):
+                raise
+            elif isinstance(error := self._blame(raised), self.box.handled):
+                record["parts"] = [{"reply": self.call.reply(self.box.word(error), "error")}]
+            else:
+                # The caller gets this very exception, and not the journal's copy.
+                self.error = error
+                reraise(error)
+        finally:
+            SCOPE.reset(token)
+
+
+@attrs.define
+class ToolJob(Job):
+    """Runs the request's tool, once it has any approval that it needs."""
+
+    tool: Tool | None = None
+    decision: Decision | None = None
+
+    async def run(self) -> None:
+        self.tool = self.box.tool_for(self.request)
+        if self.tool is None:
+            self._refuse(self.call.unknown_among(self.box.tools))
+        elif self.decision is not None and not self.decision.approve:
+            self._refuse(self.decision.note())
+        else:
+            await super().run()
+
+    def _refuse(self, text: str) -> None:
+        self.record = {"parts": [{"reply": self.call.reply(text, "error")}]}
+
+    def _ask(self) -> None:
+        if "approval" not in self.record:
+            super()._ask()
+            return
+        self.decision = ask_for_approval(self.call)
+        if self.decision.args is not None:
+            self.call = attrs.evolve(self.call, args=self.decision.args)
+
+    def _task(self, **options: Any) -> Task[..., Any]:
+        assert self.tool is not None
+        body = self._on_loop if self.tool.is_async else self._in_thread
+        return Task(functools.partial(body, self.tool), **options)
+
+    def _in_thread(self, tool: Tool, scope: Any) -> Any:
+        if (run := self._bind(tool)) is None:
+            return {"approval": True}
+        with self._recording(scope) as record:
+            record["parts"] = self._parts(run())
+        return self._with_note(record)
+
+    async def _on_loop(self, tool: Tool, scope: Any) -> Any:
+        if (run := self._bind(tool)) is None:
+            return {"approval": True}
+        with self._recording(scope) as record:
+            is_langchain = tool.uses_langchain(self.call)
+            record["parts"] = self._parts(await (on_asyncio(run) if is_langchain else run()))
+        return self._with_note(record)
+
+    def _bind(self, tool: Tool) -> Callable[[], Any] | None:
+        """None if a person must be asked first. An error here is the program's, not the model's."""
+        try:
+            if self.decision is None and self.box.needs_approval(self.request):
+                return None
+            return tool.bind(self.call, self.request.runtime, self.box.key)
+        except Exception as error:
+            self.error = error
+            raise
+
+    def _blame(self, error: Exception) -> Exception:
+        assert self.tool is not None
+        return self.tool.blame(self.call, error)
+
+    def _with_note(self, record: Record) -> Record:
+        """The history shows the model's own arguments, so the reply must say if others ran."""
+        if self.decision is not None and (note := self.decision.note()):
+            add_note(record.get("parts", []), note, self.call, self.box.key)
+        return record
+
+
+@attrs.define
+class WrapperJob(Job):
+    """Runs `wrap_tool_call` or `awrap_tool_call`."""
+
+    wrapper: Callee = attrs.field(kw_only=True)
+    #: The handler's calls that are under way or have succeeded, in this run of the wrapper.
+    _taken: set[tuple[int, str, str]] = attrs.field(factory=set, init=False)
+
+    def _task(self, **options: Any) -> Task[..., Any]:
+        return Task(self._wrap, **options)
+
+    async def _wrap(self, scope: Any) -> Any:
+        self._taken.clear()
+        # The wrapper may change its request in place, and runs again after an interrupt.
+        request = dataclasses.replace(self.request, tool_call=self.call.as_dict())
+        handler = self._handle
+        with self._recording(scope) as record:
+            if not self.wrapper.is_async:
+                handler = functools.partial(from_thread, handler)
+            result = await calling.call(self.wrapper, request, handler)
+            if not is_ready_made(result, self.call):
+                raise InvalidUpdateError(
+                    f"The wrapper of tool {self.call.name!r} must return a tool message or a "
+                    f"Command, as its handler does; got a value of type {type(result).__name__}."
+                )
+            record["parts"] = self._parts(result)
+        return record
+
+    async def _handle(self, request: ToolCallRequest) -> Any:
+        if not hasattr(request, "tool_call"):
+            raise InvalidArgument(f"A wrapper's handler takes a ToolCallRequest; got {request!r}.")
+        call = ToolCall.read(request.tool_call, self.call.is_plain)
+        same = (call.name, _canonical(call))
+        number = next(n for n in itertools.count() if (n, *same) not in self._taken)
+        self._taken.add((number, *same))
+        job = ToolJob(self.box, f"{self.mark}.{number}", call, request)
+        try:
+            await job.run()
+            results = restored(await job.finish())
+        except Exception:
+            # A retry takes the failed call's place, so a later run of the wrapper finds its result.
+            self._taken.remove((number, *same))
+            raise
+        return results[0] if len(results) == 1 else results
+
+
+def _canonical(call: ToolCall) -> str:
+    return json.dumps(call.args, sort_keys=True, default=repr)
