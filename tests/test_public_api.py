@@ -36,6 +36,27 @@ MODULES = [
     "tercet.stores.postgres",
     "tercet.stores.redis",
     "tercet.testing",
+    # A name that is also in a module above is pinned there, and here only as an alias.
+    "tercet.cache.base",
+    "tercet.cache.memory",
+    "tercet.cache.redis",
+    "tercet.cache.sqlite",
+    "tercet.checkpoint.base",
+    "tercet.checkpoint.memory",
+    "tercet.checkpoint.postgres",
+    "tercet.checkpoint.postgres.aio",
+    "tercet.checkpoint.redis",
+    "tercet.checkpoint.redis.aio",
+    "tercet.checkpoint.sqlite",
+    "tercet.checkpoint.sqlite.aio",
+    "tercet.config",
+    "tercet.constants",
+    "tercet.errors",
+    "tercet.graph.message",
+    "tercet.graph.state",
+    "tercet.managed",
+    "tercet.runtime",
+    "tercet.types",
 ]
 #: Only tercet makes these, so their constructors are not public.
 HANDED_OUT = {"Child", "Client", "CompiledGraph", "Engine", "Entry", "Event", "Info", "Question"}

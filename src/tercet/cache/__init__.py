@@ -1,0 +1,1 @@
+"""Caches for nodes that have a `CachePolicy`, at the paths that `langgraph.cache` has."""
