@@ -12,7 +12,6 @@ import contextlib
 import dataclasses
 import datetime
 import functools
-import importlib.util
 import inspect
 import os
 import re
@@ -46,8 +45,6 @@ def load(path: Path, library: str) -> types.ModuleType:
     source = path.read_text("utf-8")
     if library == "tercet":
         source = re.sub(r"(?m)^from langgraph\b", "from tercet", source)
-        if not importlib.util.find_spec("tercet.prebuilt"):
-            source = source.replace("from tercet.prebuilt import", "from tercet.graph import")
         assert not re.search(r"(?m)^\s*(from|import) langgraph", source)
     module = types.ModuleType(f"{path.stem}_on_{library}")
     sys.modules[module.__name__] = module
