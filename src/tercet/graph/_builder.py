@@ -8,12 +8,13 @@ from typing import Any, Generic, Literal, Self, TypeVar
 import attrs
 
 from tercet._dsl.channels import Channel
-from tercet._dsl.options import Backend, Duration, check_choice, check_count, checked_name, seconds
+from tercet._dsl.options import Backend, Duration, check_choice, check_count, checked_name
 from tercet._errors import InvalidArgument
 from tercet.graph._compiled import CompiledGraph
 from tercet.graph._execution.config import breakpoints
-from tercet.graph._execution.graph_runner import as_retry
 from tercet.graph._model.definition import Barrier, Body, Graph, Node, Router, Subgraph
+from tercet.graph._model.node_options import NodeOptions, with_cache, with_options
+from tercet.graph._model.policies import CachePolicy, TimeoutPolicy
 from tercet.graph._model.schema import Reducer, Schema
 from tercet.graph._model.signatures import callee_of, declared_ends, name_for
 from tercet.graph._threads.savers import Saver, as_saver
@@ -28,6 +29,7 @@ class _Draft:
     """A node as it was added, before its edges are known."""
 
     node: Node
+    options: NodeOptions = attrs.Factory(NodeOptions)
     #: The graph to run as a child run, for `spawn=True`.
     spawns: CompiledGraph | None = None
 
@@ -43,7 +45,8 @@ class StateGraph(Generic[S]):
         state_schema: A TypedDict, a pydantic model, a dataclass or an attrs class. A key that is
             declared as `Annotated[type, reducer]` merges each update into its value with
             `reducer(value, update)`, and other keys are replaced. With no schema, or `dict`, any
-            key is allowed: lists are extended, and other values are replaced.
+            key is allowed: lists are extended, and other values are replaced. With another type,
+            such as `int` or `Annotated[list, add_messages]`, the state is one value of that type.
         context_schema: The class of the `context` that calls pass to nodes.
         input_schema: A class with the keys that the graph takes as input.
         output_schema: A class with the keys that the graph returns.
@@ -69,7 +72,7 @@ class StateGraph(Generic[S]):
 
     def __init__(
         self,
-        state_schema: type[S] | None = None,
+        state_schema: type[S] | Any = None,
         context_schema: Any = None,
         *,
         input_schema: Any = None,
@@ -85,6 +88,7 @@ class StateGraph(Generic[S]):
         self._barriers: list[Barrier] = []
         self._routers: dict[str, list[Router]] = {}
         self._channels: dict[str, Channel[Any]] = {}
+        self._defaults = NodeOptions()
 
     def _body(self, name: str, callee: Any, metadata: Mapping[str, Any] | None = None) -> Body:
         return Body(name, self._schema, callee, (), (), frozenset(), metadata or {})
@@ -101,7 +105,10 @@ class StateGraph(Generic[S]):
         metadata: Mapping[str, Any] | None = None,
         locks: Sequence[str] = (),
         join: Literal["all", "any"] = "all",
-        timeout: Duration | None = None,
+        timeout: Duration | TimeoutPolicy | None = None,
+        error_handler: Callable[..., Any] | None = None,
+        cache_policy: CachePolicy | None = None,
+        backend: Backend | None = None,
         unload: bool = False,
         executor: Any = None,
         **unsupported: Any,
@@ -126,7 +133,14 @@ class StateGraph(Generic[S]):
                 Other nodes that lock one of these keys wait, and then see this node's update.
             join: With `"all"`, the node waits for every branch that can still reach it, and runs
                 once. With `"any"`, it runs each time that a branch reaches it.
-            timeout: The time allowed for each attempt, after which it raises `TaskTimeout`.
+            timeout: The time allowed for each attempt, or a `TimeoutPolicy`. A longer attempt
+                raises `NodeTimeoutError`, which is a `TaskTimeout`.
+            error_handler: A function that runs in the node's place once its last attempt has
+                failed. It is called as a node is, and may also take a `NodeError` as `error`. The
+                node's edges are not followed, so return a `Command` with a `goto` to go on.
+            cache_policy: A `CachePolicy`, to reuse the node's result for the same input.
+            backend: `"trio"` or `"asyncio"`: the event loop that an `async def` node and its
+                routers run on, whichever loop the graph is on.
             unload: Let the run leave memory while the node only waits. The node then runs again.
             executor: A process pool or a Dask client to run the node on.
 
@@ -143,18 +157,17 @@ class StateGraph(Generic[S]):
             raise InvalidArgument(
                 f"Node {name!r} cannot both be deferred and run for each trigger."
             )
-        policies = [retry_policy] if isinstance(retry_policy, RetryPolicy) else retry_policy or ()
-        if not isinstance(policies, Sequence) or any(type(p) is not RetryPolicy for p in policies):
-            raise InvalidArgument(
-                f"`retry_policy` of {what} takes a RetryPolicy, or a list of them."
-            )
-
-        for policy in policies:
-            as_retry(policy)
-
+        options = NodeOptions.checked(
+            what, self._schema, retry_policy, timeout, cache_policy, error_handler
+        )
         callee, subgraph, paths = None, None, None
         if isinstance(action, CompiledGraph):
             subgraph = Subgraph(action._graph)
+            if action._graph.schema.is_single != self._schema.is_single:
+                raise InvalidArgument(
+                    f"Subgraph {name!r} and its parent cannot share a state, since only one has a "
+                    "single value as its state. Call the subgraph from a node's function."
+                )
         else:
             callee = callee_of(action, self._schema, what, input_schema)
             paths = declared_ends(callee.function, in_command=True)
@@ -162,21 +175,47 @@ class StateGraph(Generic[S]):
             labelled: dict[str, str | None] = dict(destinations)
         else:
             labelled = dict.fromkeys(_names(destinations or paths or ()))
-        body = attrs.evolve(self._body(name, callee, metadata), locks=frozenset(_names(locks)))
+        check_choice(backend, f"`backend` of {what}", None, "trio", "asyncio")
+        if backend is not None and not (callee and callee.is_async):
+            raise InvalidArgument(f"Node {name!r} is not an `async def`, so it has no `backend`.")
+        body = self._body(name, callee, metadata)
+        body = attrs.evolve(body, locks=frozenset(_names(locks)), backend=backend)
         self._drafts[name] = _Draft(
             Node(
                 body,
                 destinations=tuple(labelled.items()),
                 defer=defer,
                 join=join,
-                retry=tuple(policies),
-                timeout=None if timeout is None else seconds(timeout, f"`timeout` of {what}"),
                 unload=unload,
                 executor=executor,
                 subgraph=subgraph,
             ),
+            options,
             action if subgraph and executor is not None else None,
         )
+        return self
+
+    def set_node_defaults(
+        self,
+        *,
+        retry_policy: RetryPolicy | Sequence[RetryPolicy] | None = None,
+        timeout: Duration | TimeoutPolicy | None = None,
+        error_handler: Callable[..., Any] | None = None,
+        cache_policy: CachePolicy | None = None,
+    ) -> Self:
+        """Set options of `add_node` for every node that does not have its own.
+
+        They apply to nodes that were added before this call too, but not to those inside subgraphs.
+
+        Args:
+            retry_policy: As for `add_node`. It also applies to error handlers.
+            timeout: As for `add_node`. It also applies to error handlers.
+            error_handler: As for `add_node`.
+            cache_policy: As for `add_node`. Subgraphs and nodes with an executor are not cached.
+        """
+        self._defaults = NodeOptions.checked(
+            "the defaults", self._schema, retry_policy, timeout, cache_policy, error_handler
+        ).over(self._defaults)
         return self
 
     def add_subgraph(
@@ -210,8 +249,9 @@ class StateGraph(Generic[S]):
         self.add_node(name, app, executor=executor, **options)
         if spawn:
             subgraph = Subgraph(app._graph, queue=queue)
+            draft = self._drafts[name]
             self._drafts[name] = _Draft(
-                attrs.evolve(self._drafts[name].node, subgraph=subgraph), app
+                attrs.evolve(draft.node, subgraph=subgraph), draft.options, app
             )
         return self
 
@@ -343,6 +383,7 @@ class StateGraph(Generic[S]):
         checkpointer: Saver | str | Any = None,
         *,
         store: Any = None,
+        cache: Any = None,
         interrupt_before: Sequence[str] | str | None = None,
         interrupt_after: Sequence[str] | str | None = None,
         name: str | None = None,
@@ -357,6 +398,8 @@ class StateGraph(Generic[S]):
             checkpointer: Where threads are stored: a saver such as `SqliteSaver`, or a path or a
                 URL. Without one, `invoke` stores nothing and each call starts from an empty state.
             store: Any object, such as an `InMemoryStore`, for nodes to get as `store`.
+            cache: Where nodes with a `cache_policy` keep their results, such as an `InMemoryCache`.
+                A subgraph that has none uses its parent's.
             interrupt_before: The names of nodes to pause before. `invoke(None, config)` goes on.
             interrupt_after: The names of nodes to pause after.
             name: The name that engines know the graph by. The default is `graph-` followed by the
@@ -403,6 +446,8 @@ class StateGraph(Generic[S]):
             tuple(breakpoints(interrupt_after, names, "interrupt_after")),
             store,
         )
+        if cache is not None:
+            graph = with_cache(graph, cache)
         return CompiledGraph(graph, as_saver(checkpointer), backend, named=name is not None)
 
     def _check_names(self) -> None:
@@ -417,6 +462,9 @@ class StateGraph(Generic[S]):
             mentions += [(f"The router of {source!r} leads to", name) for name in paths]
         for key, draft in self._drafts.items():
             mentions += [(f"Node {key!r} goes to", name) for name, _ in draft.node.destinations]
+            if handler := draft.options.over(self._defaults).handler:
+                ends = declared_ends(handler.function, in_command=True)
+                mentions += [("An error handler goes to", name) for name in ends]
             for lock in draft.node.body.locks:
                 self._schema.check_key(lock, f"`locks` of node {key!r}")
         for where, name in mentions:
@@ -443,7 +491,8 @@ class StateGraph(Generic[S]):
             workflow = app.workflow if app._named else graph_workflow(app._graph, own)
             subgraph = attrs.evolve(subgraph, workflow=workflow)
         barriers = tuple(barrier for barrier in self._barriers if name in barrier.sources)
-        return attrs.evolve(node, body=body, barriers=barriers, subgraph=subgraph, tasks={})
+        node = attrs.evolve(node, body=body, barriers=barriers, subgraph=subgraph, tasks={})
+        return node if name == START else with_options(node, draft.options, self._defaults)
 
 
 def _names(given: Any) -> list[str]:

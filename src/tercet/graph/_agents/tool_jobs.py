@@ -124,7 +124,7 @@ class Job(abc.ABC):
                 yield record
         except BaseException as raised:
             if pause := only(raised, Pause):
-                record["pause"] = pause.args[0]
+                record["pause"] = pause.args[0][0].value
             elif handoff := only(raised, Handoff):
                 record["parts"] = self._parts(as_commands(handoff.args[0]))
             elif not isinstance(raised, Exception):

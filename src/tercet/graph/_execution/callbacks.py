@@ -1,4 +1,4 @@
-"""Hearing a langchain-core model's tokens. Only a program that uses langchain-core imports this."""
+"""Hearing langchain-core's tokens and events. Only a program that uses it imports this module."""
 
 from __future__ import annotations
 
@@ -68,10 +68,29 @@ class _TokenHandler(BaseCallbackHandler):
     tap_output_aiter = tap_output_iter
 
 
+class _ProgressHandler(BaseCallbackHandler):
+    """Takes every event of a model, a tool or a chain as a heartbeat of the node."""
+
+    run_inline = True
+
+    def __init__(self, scope: Scope) -> None:
+        for name in dir(BaseCallbackHandler):
+            if name.startswith("on_"):
+                setattr(self, name, lambda *args, **kwargs: scope.heartbeat())
+
+
+def streaming_tokens(scope: Scope, seen: set[str]) -> contextlib.AbstractContextManager[None]:
+    return _handling(scope, _TokenHandler(scope, seen))
+
+
+def hearing_progress(scope: Scope) -> contextlib.AbstractContextManager[None]:
+    return _handling(scope, _ProgressHandler(scope))
+
+
 @contextlib.contextmanager
-def streaming_tokens(scope: Scope, seen: set[str]) -> Iterator[None]:
+def _handling(scope: Scope, handler: BaseCallbackHandler) -> Iterator[None]:
     """Add a handler to the node's config, which its models inherit."""
-    handler, before = _TokenHandler(scope, seen), scope.config.get("callbacks")
+    before = scope.config.get("callbacks")
     if isinstance(before, BaseCallbackManager):
         scope.config["callbacks"] = before.copy()
         scope.config["callbacks"].add_handler(handler)

@@ -69,7 +69,7 @@ async def call(
         result = callee.function(state, **{name: scope.inject(name) for name in callee.wants})
         if not inspect.isawaitable(result):
             return result
-        if not needs_asyncio(callee):
+        if scope.body.backend is not None or not needs_asyncio(callee):
             return await wait(result)
 
         async def awaited() -> Any:

@@ -6,6 +6,7 @@ mistake fails only that task, and the user can fix the code and continue the thr
 
 from __future__ import annotations
 
+import functools
 import inspect
 import sys
 import time
@@ -14,11 +15,16 @@ from collections.abc import Callable, Sequence
 from types import CoroutineType
 from typing import Any
 
+import attrs
+
 from tercet._dsl.context import CURRENT
 from tercet._dsl.runtime import info
 from tercet._dsl.tasks import from_thread
+from tercet._engine.extension import on_asyncio
 from tercet.graph._execution import langchain, tokens
+from tercet.graph._execution.caching import through_cache
 from tercet.graph._execution.node_context import SCOPE, Handoff, Pause, Scope
+from tercet.graph._execution.timeouts import idle_timeout
 from tercet.graph._model.copy_on_read import View, isolate
 from tercet.graph._model.definition import Body, Callee, Router
 from tercet.graph._model.sameness import began_in_version_1
@@ -32,6 +38,7 @@ from tercet.graph._types import (
     Command,
     EmptyInputError,
     InvalidUpdateError,
+    NodeCancelledError,
     Send,
     Values,
     nearest,
@@ -43,6 +50,8 @@ def new_id() -> str:
 
 
 async def run_on_loop(scope: Scope) -> Any:
+    if scope.body.backend == "asyncio":
+        return await on_asyncio(functools.partial(_run, scope, False))
     return await _run(scope, in_thread=False)
 
 
@@ -88,13 +97,28 @@ async def _run(scope: Scope, in_thread: bool) -> Outcome:
         return outcome
     except BaseException as error:
         if (pause := only(error, Pause)) is not None:
-            return {"interrupt": [pause.args[0]]}
+            return {"interrupt": [pause.args[0][0].value]}
+        if _is_stray_cancellation(error):
+            failure = NodeCancelledError(f"Node {body.name!r} raised {error!r}.")
+            failure.node = body.name
+            raise failure from error
         if isinstance(error, Exception):
             _explain_loop(error, body.name)
             scope.call.errors.append(error)
         raise
     finally:
         SCOPE.reset(token)
+
+
+def _is_stray_cancellation(error: BaseException) -> bool:
+    """Whether a node raised `CancelledError` itself, which would end its branch in silence."""
+    asyncio = sys.modules.get("asyncio")
+    if asyncio is None or not isinstance(error, asyncio.CancelledError):
+        return False
+    try:
+        return not asyncio.current_task().cancelling()
+    except RuntimeError:
+        return True
 
 
 def _explain_loop(error: Exception, node: str) -> None:
@@ -133,6 +157,9 @@ async def _resolve(value: Any, in_thread: bool) -> Any:
 
 
 async def _call(scope: Scope, callee: Callee, state: Any, in_thread: bool) -> Any:
+    if callee.error_parameter is not None:
+        bound = functools.partial(callee.function, **{callee.error_parameter: scope.error})
+        callee = attrs.evolve(callee, function=bound)
     if "langchain_core" in sys.modules:
         return await langchain.call(scope, callee, state, lambda it: _resolve(it, in_thread))
     if callee.wants:
@@ -174,11 +201,22 @@ async def _call_node(scope: Scope, callee: Callee, unknown: Values, in_thread: b
             unknown=unknown if any(each.callee.sees_unknown for each in body.routers) else None,
         )
 
+    async def call() -> Any:
+        if (seconds := body.timeouts.idle_timeout) is None:
+            return await _call(scope, callee, given, in_thread)
+        with idle_timeout(scope, seconds):
+            return await _call(scope, callee, given, in_thread)
+
+    async def run() -> Outcome:
+        if body.cache is None:
+            return outcome_of(await call())
+        return await through_cache(scope, given, call, outcome_of, in_thread)
+
     try:
         if not scope.streams("messages"):
-            return outcome_of(await _call(scope, callee, given, in_thread))
+            return await run()
         with tokens.watch(scope, given) as report:
-            outcome = outcome_of(await _call(scope, callee, given, in_thread))
+            outcome = await run()
             report(outcome.get("updates", []))
             return outcome
     except BaseException as error:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextvars
-import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -19,13 +18,13 @@ from tercet.graph._model.definition import Body
 from tercet.graph._model.runtime import ExecutionInfo, Runtime, ServerInfo
 from tercet.graph._model.stamps import Stamp
 from tercet.graph._scheduling.base import DEFAULT_RECURSION_LIMIT
-from tercet.graph._types import GraphInterrupt, ParentCommand, Values
+from tercet.graph._types import GraphInterrupt, Interrupt, NodeError, ParentCommand, Values
 
 T = TypeVar("T")
 
 
 class Pause(GraphInterrupt):
-    """Unwinds a node that called `interrupt`. `except Exception` does not catch it."""
+    """What `interrupt` raises. `except Exception` does not catch it."""
 
 
 class Handoff(ParentCommand):
@@ -57,11 +56,14 @@ class Scope:
     #: How many more steps its branch may take.
     remaining: int = DEFAULT_RECURSION_LIMIT
     checkpoint_id: str = ""
+    #: For an error handler: what it is to handle.
+    error: NodeError | None = None
     asked: int = 0
     attempt: int = 0
-    #: The Unix time of its first attempt, and the monotonic time of its latest sign of progress.
+    #: The Unix time of its first attempt.
     began: float | None = None
-    progressed: float = 0.0
+    #: Set while it has an idle timeout.
+    restart_timer: Callable[[], object] | None = None
     _config: dict[str, Any] | None = attrs.field(default=None, init=False)
 
     @property
@@ -106,6 +108,8 @@ class Scope:
 
     def writer(self, chunk: Any) -> None:
         call = self.call
+        if self.body.timeouts.refresh_on == "auto":
+            self.heartbeat()
         has_caller = "thread_id" in call.config["configurable"] or call.listener or not self.stored
         if has_caller and not call.is_away:
             self.write("custom", chunk)
@@ -114,7 +118,8 @@ class Scope:
             emit(chunk)
 
     def heartbeat(self) -> None:
-        self.progressed = time.monotonic()
+        if (restart := self.restart_timer) is not None:
+            restart()
 
     @property
     def runtime(self) -> Runtime[Any]:
@@ -189,7 +194,7 @@ def interrupt(value: Any) -> Any:
     scope = current_scope("interrupt(), unlike `tercet.ask`,")
     scope.asked += 1
     if scope.asked > len(scope.answers):
-        raise Pause(value)
+        raise Pause((Interrupt(value, ""),))
     return isolate(scope.answers[scope.asked - 1], scope.stored)
 
 

@@ -10,11 +10,13 @@ from typing import Any, Literal
 import attrs
 
 from tercet._dsl.channels import Channel
+from tercet._dsl.options import Backend
 from tercet.graph._model.joins import Paths
+from tercet.graph._model.policies import CachePolicy, TimeoutPolicy
 from tercet.graph._model.routes import strings_in
 from tercet.graph._model.schema import Schema
 from tercet.graph._model.state_classes import Shape
-from tercet.graph._types import InvalidUpdateError, RetryPolicy, nearest
+from tercet.graph._types import START, InvalidUpdateError, RetryPolicy, nearest
 
 
 @attrs.frozen(eq=False)
@@ -29,6 +31,8 @@ class Callee:
     shape: Shape | None = None
     #: For a router hinted `dict`: it also reads the keys that its node returns and no schema has.
     sees_unknown: bool = False
+    #: For an error handler: its parameter that takes the `NodeError`, if it has one.
+    error_parameter: str | None = None
 
 
 @attrs.frozen(eq=False)
@@ -54,6 +58,11 @@ class Body:
     nodes: frozenset[str]
     metadata: Mapping[str, Any]
     locks: frozenset[str] = frozenset()
+    timeouts: TimeoutPolicy = attrs.Factory(TimeoutPolicy)
+    cache_policy: CachePolicy | None = None
+    #: Where its results are kept, if it has a `cache_policy` and its graph has a cache.
+    cache: Any = None
+    backend: Backend | None = None
 
 
 @attrs.frozen(eq=False)
@@ -81,17 +90,23 @@ class Node:
     defer: bool = False
     join: Literal["all", "any"] = "all"
     retry: tuple[RetryPolicy, ...] = ()
-    timeout: float | None = None
     unload: bool = False
     executor: Any = None
     subgraph: Subgraph | None = None
+    #: What runs in its place when it has failed. It has no edges or routers.
+    handler: Node | None = None
     #: Its task, made on first use.
     tasks: dict[str, Any] = attrs.Factory(dict)
+
+    @property
+    def timeout(self) -> float | None:
+        return self.body.timeouts.run_timeout
 
     @property
     def successors(self) -> list[str]:
         routes = (path for router in self.body.routers for path in router.paths)
         names = [name for name, _ in (*routes, *self.destinations)]
+        names += self.handler.successors if self.handler else ()
         return [*self.body.edges, *(barrier.target for barrier in self.barriers), *names]
 
     @property
@@ -108,6 +123,7 @@ class Node:
             own = set(strings_in(body.callee.function))
             # The name of a keyword argument is one of the code's strings.
             words |= own if "goto" in own else set()
+        words.update(self.handler.undeclared_routes if self.handler else ())
         # A word that is also a state key is more likely to be there for the key.
         return sorted((words & body.nodes) - body.schema.fields.keys())
 
@@ -152,6 +168,14 @@ class Graph:
         inner = [node.subgraph for node in self.nodes.values() if node.subgraph]
         own = [each.workflow for each in inner if each.workflow is not None]
         return own + [workflow for each in inner for workflow in each.graph.spawned]
+
+    def with_nodes(self, change: Callable[[Node], Node]) -> Graph:
+        """A copy in which `change` has been applied to each node but `START`."""
+        nodes = {
+            name: attrs.evolve(node if name == START else change(node), tasks={})
+            for name, node in self.nodes.items()
+        }
+        return attrs.evolve(self, nodes=nodes)
 
     def node(self, name: str) -> Node:
         """The node with this name or, if it was removed, a stand-in that lets old runs replay."""

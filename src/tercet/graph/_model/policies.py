@@ -25,8 +25,8 @@ class TimeoutPolicy:
         run_timeout: The time allowed in all.
         idle_timeout: The time allowed between signs of progress. Only an `async def` can have one.
         refresh_on: What counts as progress. With `"heartbeat"`, only `runtime.heartbeat()` does.
-            With `"auto"`, so do the node's stream chunks, the nodes of graphs that it calls, and
-            the events of its langchain-core models and tools.
+            With `"auto"`, so do the node's stream chunks, and the events of the langchain-core
+            models and tools that it calls.
     """
 
     run_timeout: float | None = attrs.field(default=None, converter=_seconds)

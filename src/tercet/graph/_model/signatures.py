@@ -18,7 +18,7 @@ from tercet.graph._model.definition import Callee
 from tercet.graph._model.runnables import is_async_only
 from tercet.graph._model.schema import Schema
 from tercet.graph._model.state_classes import Shape
-from tercet.graph._types import Command
+from tercet.graph._types import Command, NodeError
 
 _INJECTED = ("config", "runtime", "writer", "store")
 
@@ -31,7 +31,12 @@ def name_for(action: Any) -> str:
 
 
 def callee_of(
-    action: Any, schema: Schema, what: str, input_schema: Any, router: bool = False
+    action: Any,
+    schema: Schema,
+    what: str,
+    input_schema: Any,
+    router: bool = False,
+    handler: bool = False,
 ) -> Callee:
     function = action
     if not callable(action):
@@ -44,8 +49,13 @@ def callee_of(
         raise InvalidArgument(f"The action of {what} must be callable; got {action!r}.{hint}")
     parameters = _parameters(function)
     wants = tuple(each.name for each in parameters[1:] if each.name in _INJECTED)
+    errors = [
+        each.name
+        for each in parameters[1:]
+        if handler and (each.name == "error" or resolve(each.annotation, function) is NodeError)
+    ][:1]
     try:
-        inspect.Signature(parameters).bind(None, **dict.fromkeys(wants))
+        inspect.Signature(parameters).bind(None, **dict.fromkeys([*wants, *errors]))
     except TypeError as error:
         raise InvalidArgument(
             f"The function of {what} takes the state, and then any of {', '.join(_INJECTED)} by "
@@ -64,7 +74,7 @@ def callee_of(
             shape = None
         sees_unknown = router and shape is None and (typing.get_origin(hint) or hint) is dict
     awaited = isinstance(function, (Task, Workflow)) or is_async(function)
-    return Callee(function, awaited, wants, shape, sees_unknown)
+    return Callee(function, awaited, wants, shape, sees_unknown, *errors)
 
 
 def declared_ends(function: Callable[..., Any], in_command: bool) -> Sequence[Any]:

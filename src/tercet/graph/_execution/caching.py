@@ -1,0 +1,74 @@
+"""Reusing what a node returned for the same input. The lookup is part of the node's task.
+
+The cache holds what the function returned, before any message is given an id or any router is
+called. So a hit is treated exactly as a new result is.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from tercet._dsl.identity import home_of
+from tercet._errors import CodecError, InvalidArgument
+from tercet._journal import codec
+from tercet.graph._execution.node_context import Scope
+from tercet.graph._model.definition import Body
+from tercet.graph._scheduling.graph_state import Outcome
+
+
+def namespace_of(body: Body) -> tuple[str, ...]:
+    """Where a node's results are kept. Two graphs may have different nodes of the same name."""
+    assert body.callee is not None
+    return ("nodes", home_of(body.callee.function), body.name)
+
+
+def _key_of(body: Body, given: Any) -> str:
+    assert body.cache_policy is not None
+    if (key_func := body.cache_policy.key_func) is not None:
+        key = key_func(given)
+        if not isinstance(key, (str, bytes)):
+            raise InvalidArgument(
+                f"The `key_func` of node {body.name!r} must return a string or bytes; got "
+                f"{type(key).__name__}."
+            )
+    else:
+        try:
+            key = codec.ordered_text(codec.dump(given, Any, codec.NOT_STORED))
+        except CodecError as error:
+            raise CodecError(
+                f"The input of node {body.name!r} cannot be a cache key: {error}\n"
+                "Give its CachePolicy a `key_func`."
+            ) from None
+    data = key if isinstance(key, bytes) else key.encode("utf-8", "surrogatepass")
+    return hashlib.sha256(data).hexdigest()
+
+
+async def through_cache(
+    scope: Scope,
+    given: Any,
+    call: Callable[[], Awaitable[Any]],
+    check: Callable[[Any], Outcome],
+    in_thread: bool,
+) -> Outcome:
+    """Return `check` of the cached result, or else of `call`'s, which is cached if it passes."""
+    body, cache = scope.body, scope.body.cache
+    assert body.cache_policy is not None
+    key = namespace_of(body), _key_of(body, given)
+    found = cache.get([key]) if in_thread else await cache.aget([key])
+    if key in found:
+        return check(codec.load(codec.from_text(found[key])))
+    returned = await call()
+    # One person's answer to an interrupt must not stand for another's.
+    if scope.asked:
+        return check(returned)
+    secrecy = codec.UNENCRYPTED.hiding(body.schema.hidden_keys)
+    try:
+        text = codec.to_text(codec.dump(returned, Any, secrecy))
+    except CodecError as error:
+        raise CodecError(f"The result of node {body.name!r} cannot be cached: {error}") from None
+    outcome = check(returned)
+    entry = {key: (text, body.cache_policy.ttl)}
+    cache.set(entry) if in_thread else await cache.aset(entry)
+    return outcome
