@@ -98,7 +98,7 @@ async def _run(scope: Scope, in_thread: bool) -> Outcome:
     except BaseException as error:
         if (pause := only(error, Pause)) is not None:
             return {"interrupt": [pause.args[0][0].value]}
-        if _is_stray_cancellation(error):
+        if not in_thread and _is_stray_cancellation(error):
             failure = NodeCancelledError(f"Node {body.name!r} raised {error!r}.")
             failure.node = body.name
             raise failure from error
@@ -114,6 +114,9 @@ def _is_stray_cancellation(error: BaseException) -> bool:
     """Whether a node raised `CancelledError` itself, which would end its branch in silence."""
     asyncio = sys.modules.get("asyncio")
     if asyncio is None or not isinstance(error, asyncio.CancelledError):
+        return False
+    # One of anyio's may have crossed from the task that it cancelled, over a bridge.
+    if "cancel scope" in str(error):
         return False
     try:
         return not asyncio.current_task().cancelling()
