@@ -27,7 +27,10 @@ def local_cluster():
 
 @pytest.fixture(scope="session")
 def cluster():
-    with local_cluster() as cluster:
+    config = pytest.importorskip("dask.config", reason="dask is not installed")
+    # This long after a worker has died, a cluster gives up on it if it is absent. It may be absent
+    # at that moment because a later test has killed it again.
+    with config.set({"distributed.deploy.lost-worker-timeout": "1h"}), local_cluster() as cluster:
         yield cluster
 
 

@@ -5,20 +5,23 @@ variables, and a caller that is cancelled or interrupted cancels it and waits fo
 
 * From async code on another loop, use `call_on`.
 * For a blocking function, use `call_in_thread`.
-* From a thread, use `BlockingCall`.
+* For a blocking function that makes calls back to this loop, use `call_with_bridge`.
+* From a thread, use `BlockingCall`, or a `ThreadBridge` if the thread's work can be cancelled.
 * If there is no loop to call, use `run_blocking` for one call, or a `SideLoop` for several.
+  `run_until` is `run_blocking` for a call that may be asked to stop.
 """
 
 from __future__ import annotations
 
 import contextlib
 import contextvars
+import functools
+import math
 import sys
 import threading
-from collections.abc import Awaitable, Callable
-from typing import Generic, TypeVar
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any, Generic, TypeVar
 
-import anyio
 import outcome
 import sniffio
 import trio
@@ -26,7 +29,7 @@ import trio
 from tercet._dsl.concurrency import open_group
 from tercet._dsl.loop import Loop
 from tercet._dsl.options import Backend
-from tercet._dsl.primitives import CancelScope
+from tercet._dsl.primitives import CancelScope, Event
 
 T = TypeVar("T")
 
@@ -78,7 +81,7 @@ class LoopCall(Generic[T]):
         self._starter = asyncio.ensure_future(spawn())
 
     def _spawn(self) -> None:
-        if self._loop.group.cancel_scope.cancel_called:
+        if self._loop.is_closed:
             self._done()
         else:
             self._loop.group.start_soon(self._run)
@@ -120,6 +123,56 @@ class BlockingCall(LoopCall[T]):
             raise
 
 
+class ThreadCancelled(BaseException):
+    """What a call to the loop raises in the thread of a `def` task that has been cancelled."""
+
+
+class ThreadBridge:
+    """The calls that a blocking function makes to a loop. They are cancelled together."""
+
+    def __init__(self, loop: Loop) -> None:
+        self.is_cancelled = False
+        self._loop = loop
+        self._on_cancel: list[Callable[[], object]] = []
+
+    def cancel(self) -> None:
+        """Cancel the calls that are under way, and all later ones."""
+        self.is_cancelled = True
+        for action in list(self._on_cancel):
+            action()
+
+    @contextlib.contextmanager
+    def _if_cancelled(self, action: Callable[[], object]) -> Iterator[None]:
+        self._on_cancel.append(action)
+        try:
+            if self.is_cancelled:
+                action()
+            yield
+        finally:
+            self._on_cancel.remove(action)
+
+    def call(self, function: Callable[[], Awaitable[T]]) -> T:
+        """Run an async function on the loop, and block until it has ended."""
+        call = BlockingCall(self._loop, function, cancelled=self.is_cancelled)
+        with self._if_cancelled(call.cancel):
+            call.wait()
+        if call.outcome is None:
+            raise ThreadCancelled
+        return call.outcome.unwrap()
+
+    async def wait_cancelled(self) -> None:
+        """Wait for `cancel`, on a loop that the thread has started for itself."""
+        here = Loop()
+        cancelled = here.library.Event()
+        with self._if_cancelled(lambda: here.call_soon(cancelled.set)):
+            await cancelled.wait()
+
+    def was_cut_short(self, result: outcome.Outcome[Any] | None) -> bool:
+        """Whether the function has no outcome yet, or only passed on a call's cancellation."""
+        error = getattr(result, "error", None)
+        return result is None or isinstance(error, ThreadCancelled | self._loop.cancelled)
+
+
 async def call_on(
     loop: Loop, function: Callable[[], Awaitable[T]], on_cancel: Callable[[], object] = tuple
 ) -> T:
@@ -151,6 +204,42 @@ async def call_in_thread(function: Callable[[], T]) -> T:
     """
     loop = Loop()
     await loop.library.lowlevel.checkpoint_if_cancelled()
+    done, results = _start_thread(loop, function)
+    await done.wait()
+    return results.pop().unwrap()
+
+
+async def call_with_bridge(function: Callable[[ThreadBridge], T], abandon_on_cancel: bool) -> T:
+    """Await a blocking call, which is given a bridge back to this loop.
+
+    If the caller's cancel scope is cancelled, so is the bridge. Unless `abandon_on_cancel`, this
+    then waits for the function, and keeps any value or error that it ends with.
+    """
+    async with open_group() as group:
+        loop = Loop(group)
+        await loop.library.lowlevel.checkpoint_if_cancelled()
+        bridge = ThreadBridge(loop)
+        done, results = _start_thread(loop, functools.partial(function, bridge))
+        try:
+            await done.wait()
+        except loop.cancelled:
+            bridge.cancel()
+            # asyncio's own `Task.cancel` is delivered only once, so it must never be swallowed.
+            if abandon_on_cancel or loop.library.current_effective_deadline() > -math.inf:
+                raise
+            with loop.library.CancelScope(shield=True):
+                await done.wait()
+            if bridge.was_cut_short(results[0]):
+                raise
+        finally:
+            # A thread may outlive this block, and the group cannot start its calls then.
+            loop.close()
+            bridge.cancel()
+    return results.pop().unwrap()
+
+
+def _start_thread(loop: Loop, function: Callable[[], T]) -> tuple[Event, list[outcome.Outcome[T]]]:
+    """Call a function in a thread. The event is set once the list holds the function's outcome."""
     done = loop.library.Event()
     results: list[outcome.Outcome[T]] = []
 
@@ -161,8 +250,7 @@ async def call_in_thread(function: Callable[[], T]) -> T:
     context = contextvars.copy_context()
     context.run(sniffio.current_async_library_cvar.set, None)
     trio.lowlevel.start_thread_soon(lambda: context.run(function), deliver)
-    await done.wait()
-    return results.pop().unwrap()
+    return done, results
 
 
 class SideLoop:
@@ -183,10 +271,10 @@ class SideLoop:
                     return
                 finally:
                     ready.set()
-                await anyio.sleep_forever()
+                await self.loop.library.sleep_forever()
 
         self._thread = threading.Thread(
-            target=lambda: anyio.run(serve, backend=backend), name=f"tercet {backend}", daemon=True
+            target=lambda: _run(serve, backend), name=f"tercet {backend}", daemon=True
         )
         self._thread.start()
         ready.wait()
@@ -215,9 +303,39 @@ def run_blocking(function: Callable[[], Awaitable[T]], backend: Backend = "trio"
     # Inside an `except` block, the exception being handled would become the `__context__` of any
     # exception that the function raises. Another thread is not inside that block.
     if not _loop_is_running() and sys.exception() is None:
-        return trio.run(function) if backend == "trio" else anyio.run(function, backend=backend)
+        return _run(function, backend)
     with contextlib.closing(SideLoop(backend)) as side:
         return side.call(function)
+
+
+def run_until(
+    body: Callable[[], Awaitable[T]], stop: Callable[[], Awaitable[object]], backend: Backend
+) -> T:
+    """Run `body` on a new loop. If `stop` returns first, cancel it and raise `ThreadCancelled`."""
+    values: list[T] = []
+
+    async def main() -> None:
+        async def watch() -> None:
+            await stop()
+            group.cancel_scope.cancel()
+
+        async with open_group() as group:
+            group.start_soon(watch)
+            values.append(await body())
+            group.cancel_scope.cancel()
+
+    run_blocking(main, backend)
+    if not values:
+        raise ThreadCancelled
+    return values[0]
+
+
+def _run(function: Callable[[], Awaitable[T]], backend: Backend) -> T:
+    if backend == "trio":
+        return trio.run(function)
+    import anyio
+
+    return anyio.run(function, backend=backend)
 
 
 def _loop_is_running() -> bool:

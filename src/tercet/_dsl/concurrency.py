@@ -69,25 +69,6 @@ async def open_group(first_only: bool = False) -> AsyncIterator[Nursery]:
         reraise(first)
 
 
-class _Unlimited:
-    """A thread limiter, as trio and anyio use one, that has no limit and so needs no checkpoint."""
-
-    async def acquire_on_behalf_of(self, borrower: object) -> None:
-        pass
-
-    def release_on_behalf_of(self, borrower: object) -> None:
-        pass
-
-    async def __aenter__(self) -> None:
-        pass
-
-    async def __aexit__(self, *error: object) -> None:
-        pass
-
-
-UNLIMITED: Any = _Unlimited()
-
-
 def _checked(calls: tuple[Awaitable[A], ...], what: str) -> tuple[Awaitable[A], ...]:
     for call in calls:
         if not isinstance(call, Awaitable):

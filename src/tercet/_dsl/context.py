@@ -91,7 +91,7 @@ class Shared:
     #: thread may replace the dict, so never change it in place. A replay may see other contents, so
     #: workflow code must not depend on it.
     declared: dict[str, Json] = attrs.Factory(dict)
-    #: Whether nothing is journaled, so that a task call just runs the body on live arguments.
+    #: Whether nothing is journaled, so that a task's attempts run in its caller, on live arguments.
     bare: bool = False
 
     def add_channels(self, by_name: dict[str, Any]) -> None:

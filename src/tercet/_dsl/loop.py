@@ -1,7 +1,7 @@
 """A thin layer over the running event loop, which is trio's or asyncio's.
 
 Under trio this uses trio's own primitives and not anyio's wrappers, because those primitives are
-most of what a step costs. Nothing here imports asyncio unless asyncio is running.
+most of what a step costs. Nothing here imports asyncio or anyio unless asyncio is running.
 """
 
 from __future__ import annotations
@@ -10,12 +10,19 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-import anyio
 import trio
 
 from tercet._dsl.concurrency import in_trio
 from tercet._dsl.options import Backend
 from tercet._dsl.primitives import TRIO, Event, Library, Nursery
+
+
+def current_library() -> Library:
+    if in_trio():
+        return TRIO
+    import anyio
+
+    return anyio
 
 
 class Loop:
@@ -25,6 +32,7 @@ class Loop:
         self.backend: Backend = "trio" if in_trio() else "asyncio"
         self.thread = threading.get_ident()
         self._group = group
+        self._is_closed = False
         self._group_opened: Event | None = None
         self.library: Library
         self._call_soon: Callable[..., object]
@@ -37,7 +45,7 @@ class Loop:
         else:
             import asyncio
 
-            self.library = anyio
+            self.library = current_library()
             self.cancelled = asyncio.CancelledError
             self.current_task = asyncio.current_task
             self._call_soon = asyncio.get_running_loop().call_soon_threadsafe
@@ -61,6 +69,14 @@ class Loop:
         self._group = group
         if self._group_opened is not None:
             self._group_opened.set()
+
+    def close(self) -> None:
+        """Record that `group` is about to be left, so no more tasks may be started in it."""
+        self._is_closed = True
+
+    @property
+    def is_closed(self) -> bool:
+        return self._is_closed or self.group.cancel_scope.cancel_called
 
     @property
     def is_here(self) -> bool:

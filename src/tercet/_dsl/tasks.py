@@ -6,6 +6,8 @@ import contextvars
 import copy
 import functools
 import inspect
+import logging
+import os
 import types
 from collections.abc import Awaitable, Callable, Coroutine
 from threading import current_thread, main_thread
@@ -14,9 +16,19 @@ from typing import Any, Generic, ParamSpec, Protocol, TypedDict, TypeVar, Unpack
 import sniffio
 import trio
 
-from tercet._dsl.concurrency import UNLIMITED
-from tercet._dsl.context import BRIDGE, CURRENT, FORKED, perform, refuse_if_forked, run_variable
+from tercet._dsl.attempts import ATTEMPT, Timeout, run_attempts
+from tercet._dsl.bridge import ThreadBridge, call_with_bridge, run_until
+from tercet._dsl.context import (
+    BRIDGE,
+    CURRENT,
+    FORKED,
+    Context,
+    perform,
+    refuse_if_forked,
+    run_variable,
+)
 from tercet._dsl.identity import home_of, is_namesake, register
+from tercet._dsl.loop import current_library
 from tercet._dsl.options import (
     Backend,
     Duration,
@@ -25,13 +37,16 @@ from tercet._dsl.options import (
     check_choice,
     check_executor,
     checked_name,
+    retry_delay,
     seconds,
 )
 from tercet._dsl.signatures import FunctionLike, Signature, is_async, name_of
-from tercet._errors import CodecError, InvalidArgument, LimitExceeded
+from tercet._errors import CodecError, InvalidArgument, LimitExceeded, TaskInterrupted
 from tercet._journal import codec
-from tercet._journal.commands import RunTask
+from tercet._journal.commands import RunTask, digest
 from tercet._machine.frames import misuse
+
+_log = logging.getLogger("tercet")
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -165,8 +180,10 @@ class Task(FunctionLike, Generic[P, R]):
 
     async def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         context = CURRENT.get()
-        if context is None or context.shared.bare:
+        if context is None:
             return await self._run_bare(args, kwargs)
+        if context.shared.bare:
+            return await self._run_unjournaled(context, args, kwargs)
         if not self.check_args:
             command = RunTask(self.name, None, self, (args, kwargs))
         elif not kwargs and codec.are_plain(args):
@@ -183,31 +200,54 @@ class Task(FunctionLike, Generic[P, R]):
                 ) from None
         return await perform(context, command, self._signature.returns)
 
+    def _retry_delay(self, key: str, attempt: int, error: BaseException) -> float | None:
+        """The seconds to wait after this attempt has failed, or None if it was the last."""
+        if self.retry and isinstance(error, Exception) and not isinstance(error, TaskInterrupted):
+            try:
+                return retry_delay(self.retry, attempt, error, key)
+            except Exception:
+                _log.exception("The retry predicate of task %r raised", self.name)
+        return None
+
+    async def _run_unjournaled(
+        self, context: Context, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        """Run the function with its retries and timeout, in a graph that has no checkpointer."""
+        if self.key is None:
+            key = os.urandom(16).hex()
+        else:
+            key = digest(str(context.info().idempotency_key), self.name, self.key, size=16)
+
+        async def attempt(number: int) -> Any:
+            token = ATTEMPT.set((context, number, key))
+            try:
+                return await self._run_bare(args, kwargs)
+            finally:
+                ATTEMPT.reset(token)
+
+        timeout, library = None, current_library()
+        if self.timeout is not None:
+            timeout = Timeout(f"task {self.name!r}", self.timeout, library)
+        delay_after = functools.partial(self._retry_delay, key)
+        return await run_attempts(attempt, delay_after, timeout, library)
+
     async def _run_bare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Just run the function, with no journal, retry, timeout or limit."""
         if self._is_async and self.backend in (None, sniffio.current_async_library()):
             return await self.function(*args, **kwargs)
-        import anyio.from_thread
-        import anyio.to_thread
 
         async def on_the_loop(call: Callable[[], Awaitable[Any]]) -> Any:
             BRIDGE.set(None)
             return await call()
 
-        def body() -> list[Any]:
-            call = functools.partial(self.function, *args, **kwargs)
+        def in_thread(bridge: ThreadBridge) -> Any:
+            body = functools.partial(self.function, *args, **kwargs)
             if self._is_async and self.backend is not None:
-                return [anyio.run(call, backend=self.backend)]
-            BRIDGE.set(lambda call: anyio.from_thread.run(on_the_loop, call))
-            return [call()]
+                return run_until(body, bridge.wait_cancelled, self.backend)
+            BRIDGE.set(lambda call: bridge.call(functools.partial(on_the_loop, call)))
+            return body()
 
-        # With a limit on threads, tasks that wait for nested tasks could take them all and
-        # deadlock.
-        (result,) = await anyio.to_thread.run_sync(
-            body,
-            abandon_on_cancel=self.abandon_on_cancel or self._is_async,
-            limiter=UNLIMITED,
-        )
+        result = await call_with_bridge(in_thread, self.abandon_on_cancel and not self._is_async)
         return await result if isinstance(result, types.CoroutineType) else result
 
 

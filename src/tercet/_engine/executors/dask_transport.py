@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import math
 import queue
+import time
 import weakref
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -17,9 +19,14 @@ from typing import Any
 import attrs
 import distributed
 
+from tercet._dsl.bridge import call_in_thread
 from tercet._engine.executors.dask_client import client_of
 from tercet._engine.executors.remote_side import ControlMessage, Hear, RemoteCall, Say
 from tercet._journal import codec
+
+#: Seconds between checks that the engine is still there. "go" and "stop" arrive at once, but when a
+#: client dies Dask only marks its tasks as cancelled, and tells nothing to the code in them.
+_LOST_CHECK_INTERVAL = 0.05
 
 #: On a Dask worker: where the control messages for each piece of work arrive.
 _controls: dict[str, queue.SimpleQueue[ControlMessage]] = {}
@@ -43,14 +50,22 @@ class DaskTransport:
         self._worker.log_event(self._topic, [self._worker.address, text])
 
     def listen(self, timeout: float) -> ControlMessage | None:
-        with contextlib.suppress(queue.Empty):
-            return self._controls.get(timeout=timeout)
-        # Dask cannot stop a thread. It only marks a task that no client wants any more.
-        task = self._worker.state.tasks.get(self._key)
-        return "lost" if task is None or task.state == "cancelled" else None
+        deadline = time.monotonic() + timeout
+        while time.monotonic() < deadline:
+            with contextlib.suppress(queue.Empty):
+                return self._controls.get(timeout=_LOST_CHECK_INTERVAL)
+            task = self._worker.state.tasks.get(self._key)
+            if task is None or task.state == "cancelled":
+                return "lost"
+        return None
+
+    async def receive(self) -> ControlMessage:
+        # If this is cancelled, the work is ending, and `close` frees the thread.
+        return await call_in_thread(lambda: self.listen(math.inf)) or "lost"
 
     def close(self) -> None:
         _controls.pop(self._key, None)
+        self._controls.put("lost")
 
 
 def _deliver(key: str, control: ControlMessage) -> None:

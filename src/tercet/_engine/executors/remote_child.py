@@ -19,7 +19,6 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-import anyio
 import attrs
 
 from tercet._dsl.bridge import call_in_thread, run_blocking
@@ -32,7 +31,6 @@ from tercet._engine.executors.submit import ExecutorRegistry, Submission
 from tercet._engine.state.messages import InboxMessage, RunDetail
 from tercet._engine.state.run_state import RunState, checked_bind
 from tercet._engine.storage.journals import read_journal
-from tercet._engine.tasks.own_loop import CHECK_INTERVAL
 from tercet._engine.worker.settings import Settings
 from tercet._engine.worker.worker import Worker
 from tercet._errors import RunHeld, StoreError, TercetError, UsageError
@@ -333,8 +331,8 @@ def _run_child(
 
             async def obey() -> None:
                 # An engine that is "lost" is no reason to stop: the run is in the store.
-                while connection.control() != "stop":
-                    await anyio.sleep(CHECK_INTERVAL)
+                while await connection.receive() != "stop":
+                    pass
                 group.cancel_scope.cancel()
 
             def load(refusal: object) -> None:

@@ -10,10 +10,10 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import threading
-import time
 from collections.abc import Callable
 from typing import Any, Literal, Protocol, TypeAlias
 
+import anyio
 import attrs
 
 from tercet._engine.executors.pickling import unpack
@@ -38,7 +38,11 @@ class Transport(Protocol):
 
     def send(self, text: str) -> None: ...
 
-    def listen(self, timeout: float) -> ControlMessage | None: ...
+    def listen(self, timeout: float) -> ControlMessage | None:
+        """Block until the next message, or return None once `timeout` has passed."""
+
+    async def receive(self) -> ControlMessage:
+        """Wait for the next message."""
 
     def close(self) -> None: ...
 
@@ -55,13 +59,14 @@ class EngineConnection:
         if self._transport is None:
             return True
         self._transport.send(codec.to_text([self._key, None]))
-        deadline = time.monotonic() + _PATIENCE
-        while (control := self._transport.listen(0.1)) is None and time.monotonic() < deadline:
-            pass
-        return control == "go"
+        return self._transport.listen(_PATIENCE) == "go"
 
-    def control(self) -> ControlMessage | None:
-        return None if self._transport is None else self._transport.listen(0)
+    async def receive(self) -> ControlMessage:
+        """Wait for the engine's next message. Without a connection, none ever comes."""
+        if self._transport is None:
+            await anyio.sleep_forever()
+        assert self._transport is not None
+        return await self._transport.receive()
 
     def emit(self, value: Json) -> None:
         """From any thread."""

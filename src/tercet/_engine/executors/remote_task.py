@@ -17,7 +17,7 @@ import anyio
 import attrs
 from outcome import Error, Outcome, Value
 
-from tercet._dsl.bridge import run_blocking
+from tercet._dsl.bridge import ThreadCancelled, run_blocking, run_until
 from tercet._dsl.context import BRIDGE, CURRENT, Close, Emit, Info, Shared
 from tercet._dsl.tasks import Task
 from tercet._engine.executors.pickling import pack
@@ -25,7 +25,6 @@ from tercet._engine.executors.remote_side import EngineConnection
 from tercet._engine.executors.submit import ExecutorRegistry, Submission
 from tercet._engine.tasks.events import AnnounceRerun
 from tercet._engine.tasks.nested_calls import TaskContext
-from tercet._engine.tasks.own_loop import run_until
 from tercet._engine.tasks.run_body import Dumped
 from tercet._engine.tasks.task_state import TaskState
 from tercet._errors import CodecError, LimitExceeded, TaskInterrupted, UsageError
@@ -200,14 +199,15 @@ def _run_task(
     body = functools.partial(task.function, *args, **kwargs)
     if task._is_async:
         BRIDGE.set(None)
-        values = run_until(body, connection.control, task.backend)
+        try:
+            value = run_until(body, connection.receive, task.backend)
+        except ThreadCancelled:
+            return "stopped", None
     else:
         # In the executor's own thread, which is where Dask's `get_worker` works.
         BRIDGE.set(functools.partial(run_blocking, backend=task.backend))
-        values = [body()]
-    if not values:
-        return "stopped", None
+        value = body()
     try:
-        return "returned", task._signature.dump_result(values[0])
+        return "returned", task._signature.dump_result(value)
     except (CodecError, LimitExceeded) as error:
         return "unstorable", codec.dump_error(error)

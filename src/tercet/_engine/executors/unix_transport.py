@@ -27,6 +27,7 @@ class SocketTransport:
         """Unless the executor `is_near`, a missing socket is taken to be on another machine."""
         self._path = path
         self._is_near = is_near
+        self._is_lost = False
 
     def open(self) -> bool:
         if multiprocessing.parent_process() is not None:
@@ -51,6 +52,14 @@ class SocketTransport:
             return _CONTROLS[self._socket.recv(1)] if self._selector.select(timeout) else None
         except OSError:
             return "lost"
+
+    async def receive(self) -> ControlMessage:
+        if self._is_lost:
+            await anyio.sleep_forever()
+        while (control := self.listen(0)) is None:
+            await anyio.wait_readable(self._socket)
+        self._is_lost = control == "lost"
+        return control
 
     def close(self) -> None:
         self._socket.close()

@@ -17,21 +17,16 @@ import outcome
 import sniffio
 from trio.lowlevel import disable_ki_protection
 
-from tercet._dsl.bridge import BlockingCall, call_on
+from tercet._dsl.bridge import ThreadBridge, call_on, run_until
 from tercet._dsl.context import BRIDGE, IN_SIDE_THREAD
 from tercet._dsl.loop import Loop
 from tercet._dsl.signatures import is_async
 from tercet._engine.aio.thread_pool import ThreadPool
 from tercet._engine.tasks.nested_calls import TaskContext
-from tercet._engine.tasks.own_loop import run_until
 from tercet._engine.tasks.runner import TaskRunner
 from tercet._journal.codec import Json
 from tercet._journal.entries import Kind
 from tercet._machine import cleanup
-
-
-class ThreadCancelled(BaseException):
-    """What a durable call raises in the thread of a `def` task that has been cancelled."""
 
 
 class Dumped(NamedTuple):
@@ -90,9 +85,7 @@ async def _run_on(
 
     def on_its_own_loop() -> Any:
         BRIDGE.set(None)
-        for value in run_until(body, lambda: thread.is_cancelled, backend):
-            return value
-        raise ThreadCancelled
+        return run_until(body, thread.bridge.wait_cancelled, backend)
 
     thread = _Thread(context, on_its_own_loop if task._is_async else body, executor)
     return await thread.run()
@@ -116,15 +109,11 @@ class _Thread:
         self._outcome: outcome.Outcome[Any] | None = None
         self._lock = threading.Lock()
         self._started = self._cancelled = False
-        self._calls: list[BlockingCall[Any]] = []
+        self.bridge = ThreadBridge(self._loop)
         #: Set once the run has stopped with the body under way.
         self._late: Future[outcome.Outcome[Any] | None] | None = None
         #: Whether the run's stopping has broken a durable call, to which the body may have reacted.
         self._disturbed = False
-
-    @property
-    def is_cancelled(self) -> bool:
-        return self._cancelled
 
     async def _in_thread(self) -> None:
         task_call, ended = self._context.task_call, self._ended
@@ -148,12 +137,10 @@ class _Thread:
         except self._loop.cancelled:
             with self._lock:
                 self._cancelled = True
-            for call in list(self._calls):
-                call.cancel()
+            self.bridge.cancel()
             if self._started and self._outcome is None and not task_call.task.abandon_on_cancel:
                 await task_call.unless_stopped(self._ended.wait)
-            error = getattr(self._outcome, "error", None)
-            if self._outcome is None or isinstance(error, ThreadCancelled | self._loop.cancelled):
+            if self.bridge.was_cut_short(self._outcome):
                 raise
         finally:
             # If no thread could be started, the body is still queued. It must not begin now.
@@ -168,7 +155,7 @@ class _Thread:
             if self._cancelled:
                 return
             self._started = True
-        BRIDGE.set(functools.partial(self._bridge, threading.get_ident()))
+        BRIDGE.set(functools.partial(self._call_loop, threading.get_ident()))
         sniffio.current_async_library_cvar.set(None)
         result = outcome.capture(self._body)
         with self._lock:
@@ -188,7 +175,7 @@ class _Thread:
             is_unfinished = isinstance(getattr(self._outcome, "value", None), CoroutineType)
             self._late.set_result(None if self._disturbed or is_unfinished else self._outcome)
 
-    def _bridge(self, own_thread: int, function: Callable[[], Awaitable[Any]]) -> Any:
+    def _call_loop(self, own_thread: int, function: Callable[[], Awaitable[Any]]) -> Any:
         is_side_thread = threading.get_ident() != own_thread
 
         async def on_the_loop() -> Any:
@@ -201,14 +188,10 @@ class _Thread:
 
         if self._cancelled:
             cleanup.note_blocking_call()
-        call = BlockingCall(self._loop, on_the_loop, cancelled=self._cancelled)
-        self._calls.append(call)
-        if self._cancelled:
-            call.cancel()
-        call.wait()
-        self._calls.remove(call)
-        if self._late is not None and not isinstance(call.outcome, outcome.Value):
-            self._disturbed = True
-        if call.outcome is None:
-            raise ThreadCancelled
-        return call.outcome.unwrap()
+            self.bridge.cancel()
+        try:
+            return self.bridge.call(on_the_loop)
+        except BaseException:
+            if self._late is not None:
+                self._disturbed = True
+            raise

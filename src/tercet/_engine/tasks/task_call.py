@@ -7,15 +7,15 @@ with a body that goes on in a thread or on an executor.
 
 from __future__ import annotations
 
-import logging
 import math
 from concurrent.futures import Future
 from typing import Any
 
 import outcome
 
+from tercet._dsl.attempts import timed_out
 from tercet._dsl.context import BRIDGE, CURRENT
-from tercet._dsl.options import Limit, retry_delay
+from tercet._dsl.options import Limit
 from tercet._dsl.primitives import CancelScope
 from tercet._engine.aio.idle_probe import IdleProbe, LoopTask
 from tercet._engine.tasks.detached import LateOutcome
@@ -27,15 +27,13 @@ from tercet._engine.tasks.run_body import Dumped, run_body
 from tercet._engine.tasks.runner import TaskRunner
 from tercet._engine.tasks.shared_limiter import SharedLimiter
 from tercet._engine.tasks.task_state import TaskState
-from tercet._errors import CodecError, LimitExceeded, TaskFailed, TaskInterrupted, TaskTimeout
+from tercet._errors import CodecError, LimitExceeded, TaskFailed, TaskInterrupted
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import RunTask
 from tercet._journal.entries import Kind, is_machine_call
 from tercet._journal.payloads import AttemptFailed
 from tercet._machine.frames import explain_sharing
-
-_log = logging.getLogger("tercet")
 
 #: How asyncio and trio complain when they are used under each other.
 _WRONG_LOOP = (
@@ -204,7 +202,7 @@ class TaskCall(TaskState):
             self._deadline = timeout.deadline
             # A body that ends with a value has had its effect, however late, and keeps the value.
             return await run_body(self._runner, context, args, kwargs)
-        raise TaskTimeout(f"task {self.name!r} took longer than its timeout, {task.timeout:g} s")
+        raise timed_out(f"task {self.name!r}", task.timeout)
 
     def _limiter_for(self, limit: Limit, key: str) -> Limiter:
         if limit.scope == "fleet":
@@ -235,13 +233,7 @@ class TaskCall(TaskState):
             # Nobody cancelled the call. Passed on, it would seem to cancel whoever awaits it.
             stray, error = error, TaskFailed(f"task {self.name!r} raised {error!r}")
             error.__cause__ = stray
-        delay = None
-        retry = self.task.retry
-        if retry and isinstance(error, Exception) and not isinstance(error, TaskInterrupted):
-            try:
-                delay = retry_delay(retry, self._number, error, self.key)
-            except Exception:
-                _log.exception("The retry predicate of task %r raised", self.name)
+        delay = self.task._retry_delay(self.key, self._number, error)
         unexplained = type(error) in (RuntimeError, TypeError) and not hasattr(error, "__notes__")
         if unexplained and str(error).startswith(_WRONG_LOOP):
             other = "asyncio" if self.access.loop.backend == "trio" else "trio"

@@ -9,13 +9,13 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import math
 import re
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
 
 import attrs
 
+from tercet._dsl.attempts import Timeout, run_attempts
 from tercet._dsl.concurrency import reraise
 from tercet._dsl.options import Retry, retry_delay
 from tercet._dsl.primitives import CancelScope, Library, Nursery
@@ -23,7 +23,6 @@ from tercet._dsl.runtime import unix_time
 from tercet._journal.codec import safe_repr
 from tercet._journal.commands import digest
 from tercet.graph._execution import subgraphs
-from tercet.graph._execution.attempts import timed_out
 from tercet.graph._execution.chunks import Reporter
 from tercet.graph._execution.config import GraphCall, rules_of
 from tercet.graph._execution.node import add_edges, add_targets, targets_of
@@ -107,14 +106,6 @@ def as_retry(policy: RetryPolicy) -> Retry:
     return Retry(attempts, initial, factor, longest, jitter, policy.covers)
 
 
-@attrs.define
-class _Timeout:
-    scope: Any
-    seconds: float
-    #: How many interrupts and breakpoints are open inside the node.
-    questions: int = 0
-
-
 class GraphRunner:
     def __init__(
         self,
@@ -157,7 +148,7 @@ class GraphRunner:
         self._scopes: dict[int, CancelScope | None] = {}
         self._asking: dict[str, CancelScope] = {}
         #: By the key of a node's run, its timeout, unless a task's options provide that.
-        self._timeouts: dict[str, _Timeout] = {}
+        self._timeouts: dict[str, Timeout] = {}
         self._set_slots()
 
     def _set_slots(self) -> None:
@@ -380,38 +371,27 @@ class GraphRunner:
         self, node: Node, key: str, attempt: Callable[..., Any], *args: Any
     ) -> Any:
         """Apply the node's retry policies and timeout, where no task's options provide them."""
-        library, number = self.node_runner.library, 0
-        limit = node.timeout if node.subgraph or not self.node_runner.stored else None
-        while True:
-            number += 1
-            timeout = ""
-            try:
-                with contextlib.nullcontext() if limit is None else self._timed(key, limit):
-                    return await attempt(*args)
-                timeout = f"{key} {number}"
-                raise timed_out(node.body.name, node.timeout or 0)
-            except Exception as error:
-                policy = next((each for each in node.retry if each.covers(error)), None)
-                delay = (
-                    None if policy is None else retry_delay(as_retry(policy), number, error, key)
-                )
-                if delay is None and timeout:
-                    # Its deadline has passed for good, so a retry of the run needs a new one.
-                    if self.node_runner.is_retried(timeout):
-                        continue
-                    self.node_runner.mark_failure(timeout, error)
-                if delay is None:
-                    raise
-            await library.sleep(delay)
+        node_runner = self.node_runner
 
-    @contextlib.contextmanager
-    def _timed(self, key: str, seconds: float) -> Iterator[None]:
-        with self.node_runner.library.move_on_after(seconds) as scope:
-            self._timeouts[key] = _Timeout(scope, seconds)
-            try:
-                yield
-            finally:
-                del self._timeouts[key]
+        def delay_after(number: int, error: Exception) -> float | None:
+            policy = next((each for each in node.retry if each.covers(error)), None)
+            return None if policy is None else retry_delay(as_retry(policy), number, error, key)
+
+        def is_extended(number: int, error: Exception) -> bool:
+            # The attempt's deadline has passed for good, so a retry of the run needs a new attempt.
+            if node_runner.is_retried(f"{key} {number}"):
+                return True
+            node_runner.mark_failure(f"{key} {number}", error)
+            return False
+
+        timeout, library = None, node_runner.library
+        if node.timeout is not None and (node.subgraph or not node_runner.stored):
+            timeout = Timeout(f"node {node.body.name!r}", node.timeout, library, is_extended)
+            self._timeouts[key] = timeout
+        try:
+            return await run_attempts(lambda _: attempt(*args), delay_after, timeout, library)
+        finally:
+            self._timeouts.pop(key, None)
 
     def _count_question(self, change: int) -> None:
         """Stop the timeouts of the nodes around this graph while it has a question open.
@@ -422,9 +402,7 @@ class GraphRunner:
             return
         outer, node_run = self._parent
         if timeout := outer._timeouts.get(outer.key_of(node_run)):
-            timeout.questions += change
-            seconds = math.inf if timeout.questions else timeout.seconds
-            timeout.scope.deadline = self.node_runner.library.current_time() + seconds
+            timeout.count_pause(change)
         outer._count_question(change)
 
     async def _route(

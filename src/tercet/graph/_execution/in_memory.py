@@ -15,9 +15,11 @@ from typing import Any, TypeVar
 
 import anyio
 
-from tercet._dsl.concurrency import in_trio, open_group, shielded
+from tercet._dsl.attempts import ATTEMPT
+from tercet._dsl.concurrency import open_group, shielded
 from tercet._dsl.context import CURRENT, Close, Context, Emit, Info, Shared
-from tercet._dsl.primitives import TRIO, Event, Library, Nursery, Semaphore
+from tercet._dsl.loop import current_library
+from tercet._dsl.primitives import Event, Nursery, Semaphore
 from tercet._dsl.tasks import Task
 from tercet._dsl.workflows import Workflow
 from tercet._engine.extension import run_in_memory
@@ -47,7 +49,7 @@ class InMemoryRunner:
     is_live = True
 
     def __init__(self, graph: Graph) -> None:
-        self.library: Library = TRIO if in_trio() else anyio
+        self.library = current_library()
         self.shared = Shared(
             "", codec.NOT_STORED, channels={each.name: each for each in graph.channels}, bare=True
         )
@@ -247,9 +249,10 @@ class InMemoryContext:
         return query()
 
     def info(self) -> Info:
-        return Info(
-            self.shared.run_id, False, None, self._scope.attempt, self._scope.key, self.waits
-        )
+        attempt, key = self._scope.attempt, self._scope.key
+        if (in_task := ATTEMPT.get()) is not None and in_task[0] is self:
+            _, attempt, key = in_task
+        return Info(self.shared.run_id, False, None, attempt, key, self.waits)
 
     def time(self) -> float:
         return time.time()

@@ -1,0 +1,85 @@
+"""Retries and timeouts for work whose attempts the engine does not run.
+
+That work is a task or a node in a graph with no checkpointer, a subgraph, or a node with several
+retry policies. In a run the last two are workflow code, so what `run_attempts` awaits, and in which
+order, is part of the meaning of stored journals.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import math
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import attrs
+
+from tercet._dsl.context import Context, run_variable
+from tercet._dsl.primitives import CancelScope, Library
+from tercet._errors import TaskTimeout
+
+T = TypeVar("T")
+
+#: In a task that is not journaled: its caller's context, its attempt's number and idempotency key.
+ATTEMPT: contextvars.ContextVar[tuple[Context, int, str] | None] = run_variable("tercet attempt")
+
+
+def timed_out(what: str, seconds: float) -> TaskTimeout:
+    return TaskTimeout(f"{what} took longer than its timeout, {seconds:g} s")
+
+
+@attrs.define
+class Timeout:
+    """The time that each attempt is allowed."""
+
+    #: Names the work in the error, as in "task 'fetch'".
+    what: str
+    seconds: float
+    _library: Library
+    #: Called with the attempt's number when the last attempt has timed out. If it returns True, one
+    #: more attempt is made at once.
+    is_extended: Callable[[int, Exception], bool] = lambda number, error: False
+    _scope: CancelScope = attrs.field(init=False)
+    _pauses: int = attrs.field(default=0, init=False)
+
+    def start(self) -> CancelScope:
+        """Return the cancel scope for a new attempt."""
+        deadline = self._library.current_time() + self.seconds
+        self._scope = self._library.CancelScope(deadline=deadline)
+        return self._scope
+
+    def count_pause(self, change: int) -> None:
+        """Begin a pause with 1, or end one with -1. After the last, the whole time starts again."""
+        self._pauses += change
+        seconds = math.inf if self._pauses else self.seconds
+        self._scope.deadline = self._library.current_time() + seconds
+
+
+async def run_attempts(
+    attempt: Callable[[int], Awaitable[T]],
+    delay_after: Callable[[int, Exception], float | None],
+    timeout: Timeout | None,
+    library: Library,
+) -> T:
+    """Await `attempt(1)`, `attempt(2)` and so on, until one returns.
+
+    `delay_after` is given a failed attempt's number and error. It returns the seconds to wait
+    before the next attempt, or None to have the error raised.
+    """
+    number = 0
+    while True:
+        number += 1
+        expired = None
+        try:
+            with timeout.start() if timeout else contextlib.nullcontext():
+                return await attempt(number)
+            assert timeout is not None
+            expired = timeout
+            raise timed_out(timeout.what, timeout.seconds)
+        except Exception as error:
+            if (delay := delay_after(number, error)) is None:
+                if expired and expired.is_extended(number, error):
+                    continue
+                raise
+        await library.sleep(delay)
