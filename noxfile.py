@@ -2,7 +2,17 @@
 
 import nox
 
-nox.options.sessions = ["lint", "docs", "trio", "lowest", "package", "langgraph", "newest", "tests"]
+nox.options.sessions = [
+    "lint",
+    "types",
+    "docs",
+    "trio",
+    "lowest",
+    "package",
+    "langgraph",
+    "newest",
+    "tests",
+]
 nox.options.sessions += ["integrations"]
 nox.options.default_venv_backend = "uv|virtualenv"
 
@@ -25,6 +35,13 @@ def lint(session):
     session.run("ruff", "format", "--check", ".")
     session.run("mypy")
     session.run("lint-imports")
+
+
+@nox.session
+def types(session):
+    """The manual's code passes mypy and pyright, and both catch the mistakes that they should."""
+    session.install("-e", EVERYTHING, "mypy", "pyright[nodejs]")
+    session.run("pytest", "-q", "tests/docs/check_types.py")
 
 
 @nox.session

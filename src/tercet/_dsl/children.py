@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Coroutine
+from typing import Any, Generic, TypedDict, TypeVar, TypeVarTuple, Unpack, overload
 
 from tercet._dsl.channels import Channel, send, wait
 from tercet._dsl.context import current, perform, unreadable
 from tercet._dsl.options import check_executor, checked_name
-from tercet._dsl.workflows import Runnable, as_workflow, with_defaults
+from tercet._dsl.workflows import Compiled, Workflow, as_workflow, with_defaults
 from tercet._errors import CodecError, RunCancelled
 from tercet._journal import codec
 from tercet._journal.codec import Json
@@ -15,6 +16,7 @@ from tercet._journal.commands import CancelRun, ChildEnd, Spawn
 from tercet._journal.entries import Kind
 
 R = TypeVar("R")
+Ts = TypeVarTuple("Ts")
 T = TypeVar("T")
 
 
@@ -93,14 +95,37 @@ class Child(Generic[R]):
 codec.register_type(Child, lambda child: child.id, lambda id: Child(id, Any), "tercet.Child")
 
 
+class _SpawnOptions(TypedDict, total=False):
+    run_id: str | None
+    queue: str | None
+    executor: Any
+    detach: bool
+
+
+@overload
 async def spawn(
-    workflow: Runnable[R],
+    workflow: Workflow[..., R],
+    first: dict[str, Any],
+    /,
+    *args: object,
+    **options: Unpack[_SpawnOptions],
+) -> Child[R]: ...
+@overload
+async def spawn(
+    workflow: Callable[[*Ts], Coroutine[Any, Any, R]], *args: *Ts, **options: Unpack[_SpawnOptions]
+) -> Child[R]: ...
+@overload
+async def spawn(
+    workflow: Compiled[Any], *args: object, **options: Unpack[_SpawnOptions]
+) -> Child[Any]: ...
+async def spawn(
+    workflow: Any,
     *args: object,
     run_id: str | None = None,
     queue: str | None = None,
     executor: Any = None,
     detach: bool = False,
-) -> Child[R]:
+) -> Child[Any]:
     """Start a child run from a workflow or a task, exactly once, and return its `Child` handle.
 
     A child has its own journal, and any worker may execute it. For concurrency within one run, a

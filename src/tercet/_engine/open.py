@@ -6,8 +6,8 @@ import contextlib
 import functools
 import os
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Sequence
+from typing import Any, TypeAlias, TypedDict, TypeVar, TypeVarTuple, Unpack, overload
 
 import attrs
 
@@ -23,7 +23,7 @@ from tercet._dsl.options import (
     checked_name,
     seconds,
 )
-from tercet._dsl.workflows import Runnable, as_workflow
+from tercet._dsl.workflows import Compiled, Runnable, Workflow, as_workflow
 from tercet._engine.aio.driver import Driver
 from tercet._engine.client.client import Client, Engine
 from tercet._engine.client.local import NoLocalRuns
@@ -44,6 +44,7 @@ from tercet.stores import MemoryStore, Status, Store, open_store
 from tercet.stores._protocol import RunRow
 
 R = TypeVar("R")
+Ts = TypeVarTuple("Ts")
 StoreLike: TypeAlias = str | os.PathLike[str] | Store | None
 
 
@@ -255,14 +256,35 @@ async def recover(engine: Engine, workflows: Iterable[Runnable[Any]]) -> None:
         worker.look_for_work()
 
 
+class _RunOptions(TypedDict, total=False):
+    store: StoreLike
+    run_id: str | None
+    durability: Durability
+    backend: Backend
+
+
+@overload
 def run(
-    workflow: Runnable[R],
+    workflow: Workflow[..., R],
+    first: dict[str, Any],
+    /,
+    *args: object,
+    **options: Unpack[_RunOptions],
+) -> R: ...
+@overload
+def run(
+    workflow: Callable[[*Ts], Coroutine[Any, Any, R]], *args: *Ts, **options: Unpack[_RunOptions]
+) -> R: ...
+@overload
+def run(workflow: Compiled[Any], *args: object, **options: Unpack[_RunOptions]) -> Any: ...
+def run(
+    workflow: Any,
     *args: object,
     store: StoreLike = None,
     run_id: str | None = None,
     durability: Durability = "sync",
     backend: Backend = "trio",
-) -> R:
+) -> Any:
     """Run a workflow to its end and return its result, blocking as `trio.run` does.
 
     This executes one run and its children, and no other run in the store. It raises what
@@ -300,7 +322,7 @@ def run(
     as_workflow(workflow)._dump_arguments(args, {}, NOT_STORED)
     name = os.urandom(10).hex() if run_id is None else checked_name(run_id, "a run id")
 
-    async def main() -> R:
+    async def main() -> Any:
         async with open_solo(store, workflow, name) as engine:
             return await engine.run(workflow, *args, run_id=name, durability=durability)
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import builtins
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from datetime import tzinfo
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypedDict, TypeVar, TypeVarTuple, Unpack, overload
 
 import attrs
 
@@ -21,7 +21,13 @@ from tercet._dsl.options import (
     seconds,
 )
 from tercet._dsl.signatures import dump
-from tercet._dsl.workflows import Runnable, Workflow, as_workflow, with_defaults
+from tercet._dsl.workflows import (
+    Compiled,
+    Runnable,
+    Workflow,
+    as_workflow,
+    with_defaults,
+)
 from tercet._engine.client.connection import Connection
 from tercet._engine.client.run import Run, checked_message
 from tercet._engine.messaging import declarations, key_messages
@@ -45,8 +51,17 @@ from tercet.stores._protocol import (
 )
 
 R = TypeVar("R")
+Ts = TypeVarTuple("Ts")
 T = TypeVar("T")
 OnBusy = Literal["reject", "enqueue", "interrupt"]
+
+
+class _StartOptions(TypedDict, total=False):
+    run_id: str | None
+    durability: Durability
+    queue: str | None
+    key: str | None
+    on_busy: OnBusy
 
 
 class Client(Connection):
@@ -61,16 +76,38 @@ class Client(Connection):
 
     # Starting runs.
 
+    # A `ParamSpec` would allow no options. With `*Ts`, a type checker does not take a dict literal
+    # for a `TypedDict`, so the second overload leaves a dict to the check that is made at run time.
+    @overload
     async def start(
         self,
-        workflow: Runnable[R] | str,
+        workflow: Workflow[..., R],
+        first: dict[str, Any],
+        /,
+        *args: object,
+        **options: Unpack[_StartOptions],
+    ) -> Run[R]: ...
+    @overload
+    async def start(
+        self,
+        workflow: Callable[[*Ts], Coroutine[Any, Any, R]],
+        *args: *Ts,
+        **options: Unpack[_StartOptions],
+    ) -> Run[R]: ...
+    @overload
+    async def start(
+        self, workflow: Compiled[Any] | str, *args: object, **options: Unpack[_StartOptions]
+    ) -> Run[Any]: ...
+    async def start(
+        self,
+        workflow: Any,
         *args: object,
         run_id: str | None = None,
         durability: Durability = "sync",
         queue: str | None = None,
         key: str | None = None,
         on_busy: OnBusy = "reject",
-    ) -> Run[R]:
+    ) -> Run[Any]:
         """Start a run, and return its handle as soon as the run is stored.
 
         Args:
@@ -138,7 +175,27 @@ class Client(Connection):
             if refusal == "exists" and (attached := await self._attach(new)):
                 return attached
 
-    async def run(self, workflow: Runnable[R] | str, *args: object, **options: Any) -> R:
+    @overload
+    async def run(
+        self,
+        workflow: Workflow[..., R],
+        first: dict[str, Any],
+        /,
+        *args: object,
+        **options: Unpack[_StartOptions],
+    ) -> R: ...
+    @overload
+    async def run(
+        self,
+        workflow: Callable[[*Ts], Coroutine[Any, Any, R]],
+        *args: *Ts,
+        **options: Unpack[_StartOptions],
+    ) -> R: ...
+    @overload
+    async def run(
+        self, workflow: Compiled[Any] | str, *args: object, **options: Unpack[_StartOptions]
+    ) -> Any: ...
+    async def run(self, workflow: Any, *args: object, **options: Any) -> Any:
         """Start a run, wait for it to end, and return its result.
 
         This is `start` followed by `Run.result`, and raises what they raise. Cancelling this call

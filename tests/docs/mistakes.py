@@ -1,0 +1,67 @@
+"""Code for type checkers, which never runs. They must report the marked lines and no others."""
+
+from typing import Any, Literal, TypedDict, assert_type
+
+import tercet
+from tercet.graph import StateGraph
+from tercet.store.base import BaseStore, Item
+
+
+class Order(TypedDict):
+    item: str
+
+
+@tercet.workflow
+async def price(amounts: list[float], currency: str = "EUR") -> int:
+    return len(amounts)
+
+
+@tercet.workflow
+async def place(order: Order) -> str:
+    return order["item"]
+
+
+@tercet.workflow
+async def ship(speed: Literal["fast", "slow"] = "slow") -> bool:
+    return speed == "fast"
+
+
+app = StateGraph(Order).compile()
+
+
+async def starting(engine: tercet.Engine) -> None:
+    assert_type(await engine.start(price, [1.0], "USD", run_id="a"), tercet.Run[int])
+    assert_type(await engine.start(price, []), tercet.Run[int])
+    assert_type(await engine.start(place, {"item": "tea"}, key="k"), tercet.Run[str])
+    assert_type(await engine.start(ship), tercet.Run[bool])
+    assert_type(await engine.start(ship, "fast"), tercet.Run[bool])
+    assert_type(await engine.start(app, {"item": "tea"}), tercet.Run[Any])
+    assert_type(await engine.start("by name", 1, 2), tercet.Run[Any])
+    await engine.start(price, "1")  # mistake
+    await engine.start(price, [1.0], 2)  # mistake
+    await engine.start(price)  # mistake
+    await engine.start(price, [1.0], "USD", 3)  # mistake
+    await engine.start(price, [1.0], currency="USD")  # mistake
+    await engine.start(ship, "quick")  # mistake
+    await engine.start(ship, durability="synch")  # mistake
+
+
+async def running(engine: tercet.Engine) -> None:
+    assert_type(await engine.run(price, [1.0], run_id="a"), int)
+    assert_type(tercet.run(place, {"item": "tea"}, store=":memory:"), str)
+    await engine.run(price, "1")  # mistake
+    await engine.run(ship, runid="a")  # mistake
+    tercet.run(place)  # mistake
+
+
+async def spawning() -> None:
+    assert_type(await tercet.spawn(price, [1.0], detach=True), tercet.Child[int])
+    assert_type(await tercet.spawn(app, {"item": "tea"}), tercet.Child[Any])
+    await tercet.spawn(price, 1)  # mistake
+    await tercet.spawn(place)  # mistake
+    await tercet.spawn("by name")  # mistake
+
+
+async def remembering(store: BaseStore) -> None:
+    assert_type(await store.aget(("users",), "ada"), Item | None)
+    store.put("users", "ada", {})  # mistake
