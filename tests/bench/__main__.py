@@ -1,7 +1,8 @@
-"""Run tercet beside its peers: `nox -s bench`, or `python -m tests.bench`.
+"""Measure tercet and its peers, and write the performance page: `nox -s bench`.
 
-Every sample gets a new process and a new store. The contenders take turns within each workload, so
-that a slow spell of the machine falls on all of them.
+Every sample gets a new process and a new store. What is measured only once comes first. The
+comparisons then go round, so that a slow spell of the machine falls on all contenders, until each
+has its samples or the time is up.
 """
 
 import argparse
@@ -9,14 +10,25 @@ import contextlib
 import dataclasses
 import json
 import shutil
+import subprocess
 import sys
 import tempfile
+import time
+import traceback
 from pathlib import Path
 
-from tests.bench import chart, report
+from tests.bench import page, report
 from tests.bench.contenders import CONTENDERS
-from tests.bench.trial import Trial
+from tests.bench.trial import ROOT, Trial
 from tests.bench.workloads import WORKLOADS
+
+#: The modules that measure tercet alone, and the names in `page.md` of the tables that each prints.
+SECTIONS = {
+    "stores": ["stores"],
+    "fleet": ["fleet", "capacity", "failover"],
+    "inspector": ["inspector"],
+    "moving": ["moving"],
+}
 
 
 @contextlib.contextmanager
@@ -38,50 +50,100 @@ def _server(trial):
 def _plan(name, options):
     """Each contender with its size, its scale and how many samples it gets."""
     workload = WORKLOADS[name]
+    size = workload.size if name == "uneven" else max(1, round(workload.size * options.scale))
     for contender in workload.contenders:
         if contender not in options.contenders:
             continue
         repeats = min(options.repeats, workload.repeats, CONTENDERS[contender].repeats)
         # At full size Temporal would take longer than all the rest together.
-        is_cut = contender == "temporal" and name in ("chain", "many")
-        yield contender, workload.size // (10 if is_cut else 1), 1, repeats
+        yield contender, max(1, size // 10) if contender == "temporal" else size, 1, repeats
         if contender in workload.tenfold and options.tenfold:
-            yield contender, workload.size * 10, 10, min(repeats, options.tenfold)
+            yield contender, size * 10, 10, min(repeats, options.tenfold)
 
 
-def _samples(name, options):
-    with tempfile.TemporaryDirectory(dir=options.folder) as scratch:
-        entrants = []
-        for contender, size, scale, repeats in _plan(name, options):
-            trial = Trial(name, contender, size, tempfile.mkdtemp(dir=scratch))
-            trial.prepare()
-            entrants.append((trial, scale, repeats))
-        for turn in range(options.repeats):
-            for trial, scale, repeats in entrants:
-                if turn < repeats:
-                    about = {"workload": name, "contender": trial.contender, "size": trial.size}
-                    yield {**about, "scale": scale, **_sample(trial, f"{scratch}/sample")}
+class Benchmark:
+    def __init__(self, options, scratch):
+        self.samples = []
+        self.tables = {}
+        #: What could not be measured. The rest goes on, and the page names these.
+        self.failures = []
+        self._options, self._scratch = options, scratch
+        self._deadline = time.monotonic() + 60 * options.minutes
+        #: By workload, the seconds that one more round of it will take.
+        self._round_takes = {}
 
+    @contextlib.contextmanager
+    def _surviving(self, what):
+        try:
+            yield
+        except Exception:
+            traceback.print_exc()
+            self.failures.append(what)
 
-def _sample(trial, folder):
-    shutil.copytree(trial.folder, folder)
-    with _server(trial) as server:
-        figures = dataclasses.replace(trial, folder=folder, server=server).spawn()
-    shutil.rmtree(folder)
-    return figures
+    def run_section(self, name):
+        command = [sys.executable, "-m", f"tests.bench.{name}", str(self._options.scale)]
+        with self._surviving(name):
+            began = time.monotonic()
+            output = subprocess.check_output(command, cwd=ROOT, text=True, timeout=300)
+            self.tables.update(zip(SECTIONS[name], output.strip().split("\n\n"), strict=True))
+            print(f"{name}: {time.monotonic() - began:.0f} s", file=sys.stderr)
+
+    def run_workloads(self):
+        entrants = {name: list(self._entrants(name)) for name in self._options.workloads}
+        for number in range(self._options.repeats):
+            for name, each in entrants.items():
+                if number == 0 or time.monotonic() + self._round_takes[name] < self._deadline:
+                    self._round(name, each, number)
+
+    def _entrants(self, name):
+        for contender, size, scale, repeats in _plan(name, self._options):
+            trial = Trial(name, contender, size, tempfile.mkdtemp(dir=self._scratch))
+            with self._surviving(f"{name} by {contender}"):
+                trial.prepare()
+                yield trial, scale, repeats
+
+    def _round(self, name, entrants, number):
+        self._round_takes[name] = 0
+        for trial, scale, repeats in entrants:
+            what, began = f"{name} by {trial.contender}", time.monotonic()
+            if number < repeats and what not in self.failures:
+                with self._surviving(what):
+                    self._sample(trial, scale)
+            if number + 1 < repeats:
+                self._round_takes[name] += time.monotonic() - began
+
+    def _sample(self, trial, scale):
+        with tempfile.TemporaryDirectory(dir=self._scratch) as folder, _server(trial) as server:
+            shutil.copytree(trial.folder, folder, dirs_exist_ok=True)
+            figures = dataclasses.replace(trial, folder=folder, server=server).spawn()
+        about = {"workload": trial.workload, "contender": trial.contender, "size": trial.size}
+        self.samples.append({**about, "scale": scale, **figures})
+        print(report.progress(self.samples[-1]), file=sys.stderr)
+        if self._options.samples:
+            with self._options.samples.open("a") as file:
+                print(json.dumps(self.samples[-1]), file=file)
 
 
 def _options():
     parser = argparse.ArgumentParser(prog="python -m tests.bench", description=__doc__)
     add = parser.add_argument
-    add("-w", "--workloads", nargs="*", choices=WORKLOADS, default=list(WORKLOADS))
-    add("-c", "--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
-    add("-r", "--repeats", type=int, default=5, help="samples of each (slow peers get fewer)")
+    add("-w", "--workloads", nargs="+", choices=[*WORKLOADS, *SECTIONS], help="only these")
+    add("-c", "--contenders", nargs="+", choices=CONTENDERS, help="only these")
+    add("-r", "--repeats", type=int, default=5, help="the most samples of each")
+    add("--minutes", type=float, default=9.5, help="repeat no workload that would end after this")
     add("--tenfold", type=int, default=1, help="samples at ten times the size; 0 for none")
-    add("--folder", help="where the stores go; it must be on a real disk")
-    add("--samples", type=Path, help="a JSON-lines file to add to; the report covers all of it")
-    add("--chart", type=Path, help="where to draw the chart, as SVG")
-    return parser.parse_args()
+    add("--scale", type=float, default=1, help="multiplies the sizes, to try the benchmark out")
+    add("--folder", help="where the comparisons' stores go; it must be on a real disk")
+    add("--samples", type=Path, help="a JSON-lines file to which to add each sample")
+    add("--page", type=Path, help="where to write the page; a whole run writes the manual's")
+    options = parser.parse_args()
+    if not (options.page or options.workloads or options.contenders or options.scale != 1):
+        options.page = ROOT / "docs/performance.md"
+    chosen = options.workloads or [*WORKLOADS, *(() if options.contenders else SECTIONS)]
+    options.sections = [name for name in chosen if name in SECTIONS]
+    options.workloads = [name for name in chosen if name in WORKLOADS]
+    options.contenders = options.contenders or list(CONTENDERS)
+    return options
 
 
 def main():
@@ -89,20 +151,19 @@ def main():
     for name in [name for name in options.contenders if not CONTENDERS[name].is_installed]:
         print(f"{name} is left out, because it is not installed", file=sys.stderr)
         options.contenders.remove(name)
-    samples = []
-    if options.samples and options.samples.exists():
-        samples = [json.loads(line) for line in options.samples.read_text().splitlines()]
-    for name in options.workloads:
-        for sample in _samples(name, options):
-            samples.append(sample)
-            print(report.progress(sample), file=sys.stderr)
-            if options.samples:
-                with options.samples.open("a") as file:
-                    print(json.dumps(sample), file=file)
-    results = report.Results(samples)
-    print(report.tables(results))
-    if options.chart:
-        options.chart.write_text(chart.draw(results))
+    with tempfile.TemporaryDirectory(dir=options.folder) as scratch:
+        conditions = page.Conditions(scratch)
+        benchmark = Benchmark(options, scratch)
+        for name in options.sections:
+            benchmark.run_section(name)
+        benchmark.run_workloads()
+    results = report.Results(benchmark.samples)
+    tables = report.tables(results) | benchmark.tables
+    print(*filter(None, tables.values()), sep="\n\n")
+    if options.page:
+        page.write(options.page, results, tables | conditions.describe(results, benchmark.failures))
+    if benchmark.failures:
+        sys.exit(f"These failed: {', '.join(benchmark.failures)}")
 
 
 if __name__ == "__main__":

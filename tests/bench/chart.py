@@ -1,20 +1,16 @@
 """The headline workloads as one small SVG: a bar for each contender's best set-up."""
 
 from tests.bench.report import duration
+from tests.bench.workloads import WORKLOADS
 
-_PANELS = {
-    "chain": "Chain: time a step",
-    "fan_out": "Fan-out of 1,000: time a step",
-    "many": "500 runs at once: time a run",
-    "recovery": "Recovery: time a recorded step",
-}
+_PANELS = ("chain", "fan_out", "many", "recovery")
 _WIDTH, _HEIGHT, _LABELS, _LONGEST = 370, 126, 112, 180
 
 
 def _bars(results, workload):
-    for name in ("workflow", "graph"):
-        if name in results.entrants(workload):
-            yield f"tercet {name}", results.each(workload, name), "#0b7285"
+    for form in ("workflow", "graph"):
+        if name := results.first(workload, form):
+            yield f"tercet {form}", results.each(workload, name), "#0b7285"
     for label, package in (("LangGraph", "langgraph"), ("DBOS", "dbos")):
         if seconds := results.best(workload, package):
             yield label, seconds, "#adb5bd"
@@ -37,7 +33,8 @@ def draw(results):
         "<title>Wall time of tercet, LangGraph and DBOS on SQLite. Shorter is better.</title>",
         '<rect width="100%" height="100%" fill="#fff"/>',
     ]
-    for index, (workload, title) in enumerate(_PANELS.items()):
+    for index, workload in enumerate(filter(results.entrants, _PANELS)):
+        title = f"{results.title(workload)}: time per {WORKLOADS[workload].unit}"
         lines.append(f'<g transform="translate({index % 2 * _WIDTH} {index // 2 * _HEIGHT})">')
         lines += [*_panel(title, list(_bars(results, workload))), "</g>"]
     return "\n".join([*lines, "</svg>", ""])

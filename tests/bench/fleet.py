@@ -5,12 +5,10 @@ time, user and system, which other load on the machine disturbs far less than it
 """
 
 import contextlib
-import multiprocessing
 import os
 import statistics
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -18,13 +16,16 @@ import trio
 
 import tercet
 from tercet import Limit, task, workflow
-from tests.fleet.conftest import local_cluster
+from tests.bench.report import duration, table
+from tests.bench.trial import scaled
 from tests.fleet.errand import errand
 from tests.fleet.workers import Workers
 from tests.support import servers
 
-ROUNDS = 3
+ROUNDS, KILLS, TOGETHER = scaled(3), scaled(2), scaled(200)
 LEASE = 2
+#: The steps of the run for which a database's capacity is worked out.
+_STEPS = 20
 
 
 @task
@@ -39,64 +40,49 @@ async def chain(steps: int, limited: bool = False) -> None:
         await call(n)
 
 
-@workflow
-async def listener() -> None:
-    async for _ in tercet.Channel("inbox"):
-        await step(0)
-
-
 # Each workload returns how many of its units it did.
 
 
 async def steps_together(engine, client):
-    await tercet.gather(*(engine.run(chain, 40) for _ in range(200)))
-    return 8000
+    await tercet.gather(*(engine.run(chain, 20) for _ in range(TOGETHER)))
+    return 20 * TOGETHER
 
 
 async def steps_alone(engine, client):
-    await engine.run(chain, 100)
-    return 100
-
-
-async def steps_under_a_limit(engine, client):
-    await engine.run(chain, 50, True)
+    await engine.run(chain, 50)
     return 50
 
 
+async def steps_under_a_limit(engine, client):
+    await engine.run(chain, 25, True)
+    return 25
+
+
 async def runs_together(engine, client):
-    await tercet.gather(*(client.run(chain, 0) for _ in range(400)), limit=200)
-    return 400
+    await tercet.gather(*(client.run(chain, 0) for _ in range(TOGETHER)))
+    return TOGETHER
 
 
 async def runs_alone(engine, client):
-    for _ in range(15):
+    for _ in range(10):
         await client.run(chain, 0)
-    return 15
-
-
-async def wakings_alone(engine, client):
-    run = await client.start(listener)
-    for _ in range(15):
-        await run.send("inbox", None)
-        await run.wait_idle()
-    return 15
+    return 10
 
 
 async def idle_seconds(engine, client):
-    await trio.sleep(2)
-    return 2
+    await trio.sleep(1)
+    return 1
 
 
+_STEPS_TOGETHER, _STEP_ALONE = f"A step, {TOGETHER} runs at once", "A step, alone"
+_RUNS_TOGETHER, _RUN_ALONE = f"A run, {TOGETHER} at once, 8 workers", "A run, alone, 8 workers"
 COSTS = [
-    ("a step, 200 runs at once", steps_together, 1),
-    ("a step, alone", steps_alone, 1),
-    ("a step under a Limit, alone", steps_under_a_limit, 1),
-    ("a run, 200 at once", runs_together, 1),
-    ("a run, 200 at once, 8 workers", runs_together, 8),
-    ("a run, alone", runs_alone, 1),
-    ("a run, alone, 8 workers", runs_alone, 8),
-    ("waking a run for one step, alone", wakings_alone, 1),
-    ("a second of 8 idle workers", idle_seconds, 8),
+    (_STEPS_TOGETHER, steps_together, 1),
+    (_STEP_ALONE, steps_alone, 1),
+    ("A step under a `Limit`, alone", steps_under_a_limit, 1),
+    (_RUNS_TOGETHER, runs_together, 8),
+    (_RUN_ALONE, runs_alone, 8),
+    ("A second of 8 idle workers", idle_seconds, 8),
 ]
 
 
@@ -112,10 +98,10 @@ def cpu_of(server):
 
 
 async def cost(server, url, workload, workers):
-    """Microseconds of CPU for each unit: the server's, and this process's."""
+    """Seconds of CPU for each unit: the server's, and this process's."""
     async with contextlib.AsyncExitStack() as stack:
         for _ in range(workers):
-            opening = tercet.open_engine(url, [chain, listener], idle=0)
+            opening = tercet.open_engine(url, [chain], idle=0)
             engine = await stack.enter_async_context(opening)
         client = await stack.enter_async_context(tercet.open_client(url))
         # Connections are made, and their statements planned, before anything is counted.
@@ -126,7 +112,7 @@ async def cost(server, url, workload, workers):
             units = await workload(engine, client)
             ours = time.process_time() - began
             theirs = sum(now - before.get(thread, 0) for thread, now in cpu_of(server).items())
-            samples.append([theirs / units * 1e6, ours / units * 1e6])
+            samples.append([theirs / units, ours / units])
     return [statistics.median(each) for each in zip(*samples, strict=True)]
 
 
@@ -151,41 +137,51 @@ async def failover(url):
     return seconds
 
 
-async def round_trip(executor):
-    """Median milliseconds for a task that does nothing."""
-    placed = step.options(executor=executor)
+def _costs(stores):
+    costs = {}
+    for number, (label, workload, workers) in enumerate(COSTS):
+        pairs = [trio.run(cost, s, f"{url}{number}", workload, workers) for s, url in stores]
+        costs[label] = [each for pair in pairs for each in pair]
+    return costs
 
-    @workflow
-    async def timed() -> list[float]:
-        times = []
-        for n in range(40):
-            began = trio.current_time()
-            await placed(n)
-            times.append(trio.current_time() - began)
-        return times
 
-    async with tercet.open_engine(":memory:") as engine:
-        return statistics.median(await engine.run(timed)) * 1e3
+def _capacity(costs):
+    """What a run of `_STEPS` steps costs each server, worked out from the measured costs."""
+    for label, a_run, a_step in (
+        ("No commit is shared", _RUN_ALONE, _STEP_ALONE),
+        ("Workers are busy", _RUNS_TOGETHER, _STEPS_TOGETHER),
+    ):
+        totals = [costs[a_run][column] + _STEPS * costs[a_step][column] for column in (0, 2)]
+        yield [label, *(text for each in totals for text in (duration(each), f"{1 / each:,.0f}"))]
+
+
+def _failovers(urls):
+    for name, url in urls.items():
+        times = sorted(trio.run(failover, url) for _ in range(KILLS))
+        yield [name, f"{LEASE} s", " and ".join(f"{each:.2f} s" for each in times)]
 
 
 def main():
-    with servers.Postgres(fsync="on") as postgres, servers.Redis() as redis:
-        stores = [(postgres, f"{postgres.url}?schema=b"), (redis, f"{redis.url}?prefix=b")]
-        print("| µs of CPU | PostgreSQL | its workers | Redis | its workers |")
-        for number, (label, workload, workers) in enumerate(COSTS):
-            costs = [trio.run(cost, s, f"{url}{number}", workload, workers) for s, url in stores]
-            print(
-                f"| {label} |", *(f"{each:,.0f} |" for pair in costs for each in pair), flush=True
-            )
-        with tempfile.TemporaryDirectory() as folder:
-            for url in f"{folder}/store.db", *(url for _, url in stores):
-                times = sorted(trio.run(failover, url) for _ in range(5))
-                kind = url.partition(":")[0] if ":" in url else "sqlite"
-                print(f"failover, {kind}, lease {LEASE} s: {times[0]:.2f} to {times[-1]:.2f} s")
-    with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:
-        print(f"a task on a process pool: {trio.run(round_trip, pool):.1f} ms")
-    with local_cluster() as cluster, cluster.get_client() as client:
-        print(f"a task on Dask: {trio.run(round_trip, client):.1f} ms")
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        servers.Postgres(fsync="on") as postgres,
+        servers.Redis() as redis,
+    ):
+        urls = {
+            "SQLite": f"{folder}/store.db",
+            "PostgreSQL": f"{postgres.url}?schema=b",
+            "Redis": f"{redis.url}?prefix=b",
+        }
+        costs = _costs([(postgres, urls["PostgreSQL"]), (redis, urls["Redis"])])
+        failovers = list(_failovers(urls))
+    rows = [[label, *map(duration, each)] for label, each in costs.items()]
+    rate = "Runs a second for each core"
+    tables = [
+        table(["CPU time", "PostgreSQL", "Its workers", "Redis", "Its workers"], rows),
+        table([f"A run of {_STEPS} steps", "PostgreSQL", rate, "Redis", rate], [*_capacity(costs)]),
+        table(["Store", "Lease", "Time to fail over"], failovers),
+    ]
+    print(*tables, sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""How quick the inspector is on runs of 10,000 steps, in headless Chromium.
+"""How quick the inspector is on large runs, in Chromium: `python -m tests.bench.inspector`.
 
-Needs the `test` extra and `chromium` on PATH. Each figure is the median of five, in milliseconds.
+Needs playwright, the `server` extra and `chromium` on PATH. Each figure is a median.
 """
 
 import shutil
@@ -13,8 +13,11 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 import tercet
+from tests.bench.report import duration, table
+from tests.bench.trial import scaled
 
-SHAPES = {"1 lane": (1, 10_000), "100 lanes": (100, 100), "10,000 lanes": (10_000, 1)}
+VISITS = scaled(3)
+SHAPES = {"10,000 steps in one lane": (1, 10_000), "10,000 lanes of one step": (10_000, 1)}
 #: Each does something in the page, and is timed until the frame that shows it has been drawn.
 ACTIONS = {
     "open": """
@@ -66,7 +69,7 @@ def visit(page, store):
                 page.goto(url, wait_until="networkidle")
                 for action, script in ACTIONS.items():
                     yield run, action, page.evaluate(TIMED.format(script), run)
-                    page.wait_for_timeout(1500 if action == "open" else 100)
+                    page.wait_for_timeout(1000 if action == "open" else 100)
         finally:
             server.terminate()
 
@@ -81,13 +84,14 @@ def main():
         with sync_playwright() as driver:
             browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
             page = browser.new_page(viewport={"width": 1360, "height": 900})
-            for _ in range(5):
+            for _ in range(VISITS):
                 for run, action, took in visit(page, store):
                     times[run, action].append(took)
-    print("| Run |", " | ".join(ACTIONS), "|")
-    for run in SHAPES:
-        medians = (f"{statistics.median(times[run, action]):.0f}" for action in ACTIONS)
-        print(f"| {run} |", " | ".join(medians), "|")
+    rows = [
+        [run, *(duration(statistics.median(times[run, action]) / 1000) for action in ACTIONS)]
+        for run in SHAPES
+    ]
+    print(table(["Run", *map(str.capitalize, ACTIONS)], rows))
 
 
 if __name__ == "__main__":

@@ -1,12 +1,8 @@
-"""The peak memory and time of `tercet export` and `import`, by the size of what is moved.
+"""The peak memory of `tercet export` and `import`: `python -m tests.bench.moving`.
 
-    python -m tests.bench.moving journal 100 1200    # one run with this many results of 1 MiB
-    python -m tests.bench.moving runs 10000 100000   # this many small runs
-
-The runs are written into SQLite, and imported into a new SQLite file or the store after `--to`.
+The runs are written into SQLite, and imported into a new SQLite file.
 """
 
-import argparse
 import contextlib
 import os
 import subprocess
@@ -18,8 +14,15 @@ from pathlib import Path
 from tercet._journal.entries import Call, Entry, Kind, Origin, seal
 from tercet.stores import open_store
 from tercet.stores._protocol import Append, Create, Lane, RunRow, Status
+from tests.bench.report import amount, table
+from tests.bench.trial import scaled
 
 LANE = Lane("default", "bench", "bench")
+SHAPES = [
+    ("journal", "One run with {:,} results of 1 MiB", scaled(20)),
+    ("journal", "One run with {:,} results of 1 MiB", scaled(200)),
+    ("runs", "{:,} runs of three tasks", scaled(10_000)),
+]
 
 
 def batches(run_id, results, result):
@@ -53,24 +56,22 @@ def measure(*words):
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, command
-    return f"{usage.ru_maxrss / 1024:.0f} MiB, {usage.ru_utime + usage.ru_stime:.1f} s of CPU"
+    return amount(usage.ru_maxrss * 1024)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shape", choices=["journal", "runs"])
-    parser.add_argument("sizes", nargs="+", type=int)
-    parser.add_argument("--to", metavar="STORE")
-    options = parser.parse_args()
-    for size in options.sizes:
+def rows():
+    for shape, title, size in SHAPES:
         with tempfile.TemporaryDirectory() as folder:
             source, file = Path(folder, "source.db"), Path(folder, "export.json")
-            fill(source, options.shape, size)
+            fill(source, shape, size)
             exporting = measure("export", "--all", "-o", file, "--store", source)
-            importing = measure("import", file, "--store", options.to or Path(folder, "new.db"))
-            print(f"{size:,}: a file of {file.stat().st_size / 2**20:,.0f} MiB.", end=" ")
-            print(f"Export: {exporting}. Import: {importing}.", flush=True)
+            importing = measure("import", file, "--store", Path(folder, "new.db"))
+            yield [title.format(size), amount(file.stat().st_size), exporting, importing]
 
 
 if __name__ == "__main__":
-    main()
+    print(
+        table(
+            ["From SQLite to SQLite", "File", "Peak memory of `export`", "Of `import`"], [*rows()]
+        )
+    )

@@ -20,9 +20,10 @@ from tercet.stores._protocol import (
     Status,
     Update,
 )
+from tests.bench.trial import scaled
 from tests.support import servers
 
-BATCHES, ROUNDS, WAITING = 500, 9, 100_000
+BATCHES, ROUNDS, WAITING = 500, 9, scaled(20_000)
 ENTRY = ["x" * 200]
 LEASE = Lease("worker", 3600)
 
@@ -70,18 +71,20 @@ def measure(store):
     def claim(now):
         store.claim(LEASE, now, lambda lane: True, 100)
 
-    yield f"start a run, {BATCHES} to a commit", grouped(start)
-    yield f"one step, {BATCHES} to a commit", grouped(step)
+    yield f"Start a run, {BATCHES} to a commit", grouped(start)
+    yield f"One step, {BATCHES} to a commit", grouped(step)
     yield (
-        "one step, alone in its commit",
+        "One step, alone in its commit",
         microseconds(write, ([step(0, s)] for s in range(2, 302))),
     )
-    yield f"end a run, {BATCHES} to a commit", grouped(end)
-    yield "idle claim, no run waiting", microseconds(claim, [5.0] * 300)
-    for first in range(WAITING, 2 * WAITING, 1000):
-        write([[create(n, status=Status.WAITING, wake_at=n)] for n in range(first, first + 1000)])
-    yield f"idle claim, {WAITING:,} runs waiting", microseconds(claim, [5.0] * 300)
-    yield "claim a run, 100 to a claim", microseconds(claim, [1e9] * 20) / 100
+    yield f"End a run, {BATCHES} to a commit", grouped(end)
+    yield "Idle claim, no run waiting", microseconds(claim, [5.0] * 300)
+    waiting = range(BATCHES * ROUNDS, BATCHES * ROUNDS + WAITING)
+    for first in range(0, WAITING, 1000):
+        some = waiting[first : first + 1000]
+        write([[create(n, status=Status.WAITING, wake_at=n)] for n in some])
+    yield f"Idle claim, {WAITING:,} runs waiting", microseconds(claim, [5.0] * 300)
+    yield "Claim a run, 100 to a claim", microseconds(claim, [1e9] * 20) / 100
 
 
 def main():

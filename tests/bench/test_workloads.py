@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.bench import chart, report
+from tests.bench import chart, page, report
 from tests.bench.contenders import CONTENDERS
 from tests.bench.trial import Trial
 from tests.bench.workloads import WORKLOADS
@@ -25,5 +25,5 @@ def test_a_workload_gives_its_answer_and_is_reported(name, contender, tmp_path):
     trial.prepare()
     sample = {"workload": name, "contender": contender, "size": size, "scale": 1, **trial.run()}
     results = report.Results([sample])
-    assert WORKLOADS[name].title in report.tables(results)
+    assert f"| {results.title(name)}" in page.fill(report.tables(results))
     assert chart.draw(results).endswith("</svg>\n")

@@ -88,7 +88,7 @@ class Trial:
             env=os.environ | ENVIRONMENT,
             capture_output=True,
             text=True,
-            timeout=900,
+            timeout=120,
         )
         if done.returncode != (-signal.SIGKILL if self.crashes else 0):
             raise RuntimeError(f"{self.contender} failed at {self.workload}:\n{done.stderr}")
@@ -126,6 +126,11 @@ def _bytes_stored(path):
         return db.execute(sizes).fetchone()[0]
     finally:
         db.close()
+
+
+def scaled(size):
+    """For the other modules' commands: `size` times the number on the command line, if any."""
+    return max(1, round(size * float(sys.argv[1] if len(sys.argv) > 1 else 1)))
 
 
 if __name__ == "__main__":

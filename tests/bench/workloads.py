@@ -7,6 +7,8 @@ from collections.abc import Callable
 from pydoc_data.topics import topics
 
 STEPS_A_RUN = 10
+#: The turns that a thread has had before `get_state` reads it.
+TURNS_TO_READ = 10
 #: Seconds that each step of the two uneven branches sleeps.
 BRANCHES = ((0.01, 0.2, 0.01, 0.2, 0.01), (0.2, 0.01, 0.2, 0.01, 0.2))
 
@@ -36,6 +38,7 @@ def _conversation(size):
 
 @dataclasses.dataclass(frozen=True)
 class Workload:
+    #: `{size}` stands for the size at which it was run.
     title: str
     size: int
     #: The result that a contender must give for a size.
@@ -44,7 +47,7 @@ class Workload:
     #: Figures are shown for each of these, or for the whole if there is none.
     unit: str | None = "step"
     #: Those who also run it at ten times the size.
-    tenfold: tuple[str, ...] = ("workflow", "graph")
+    tenfold: tuple[str, ...] = ()
     durability: str | None = "sync"
     #: The contenders' function for it, where that does not have the workload's name.
     function: str | None = None
@@ -53,7 +56,7 @@ class Workload:
     store: str = "sqlite"
     warm_up: int = 20
     #: The most samples that are worth their time.
-    repeats: int = 100
+    repeats: int = 5
 
 
 def _same(size):
@@ -62,64 +65,88 @@ def _same(size):
 
 def _of(title, size, **options):
     """A figure of tercet's own."""
-    options = {"tenfold": (), "unit": None, "repeats": 3, **options}
+    options = {"unit": None, "repeats": 1, **options}
     return Workload(title, size, _same, ("workflow",), **options)
 
 
-_TERCET = ("workflow", "graph", "graph-def")
+_OWN = ("workflow", "graph")
+_TERCET = (*_OWN, "graph-def")
 _LANGGRAPH = ("langgraph", "langgraph-def")
-_CHATS = ("langgraph-def", "langgraph-delta", "langgraph-functional")
+_CHATS = ("langgraph-def", "langgraph-delta")
 
 WORKLOADS = {
     "chain": Workload(
-        "Chain of 1,000 steps",
-        1000,
+        "Chain of {size} steps",
+        500,
         _same,
         ("commit", *_TERCET, "workflow-asyncio", *_LANGGRAPH, "dbos", "temporal"),
+        tenfold=_OWN,
     ),
     "fan_out": Workload(
-        "Fan-out of 1,000 steps",
+        "Fan-out of {size} steps",
         1000,
         lambda size: size * (size + 1) // 2,
         (*_TERCET, *_LANGGRAPH, "dbos", "temporal", "litgraph"),
+        tenfold=_OWN,
     ),
     "many": Workload(
-        "500 runs of 10 steps",
-        500,
+        f"{{size}} runs or threads at once, of {STEPS_A_RUN} steps",
+        200,
         lambda size: size * STEPS_A_RUN,
-        ("workflow", "graph", "graph-engine", *_LANGGRAPH, "dbos", "temporal", "litgraph"),
+        ("workflow", "graph-asyncio", *_LANGGRAPH, "dbos", "temporal"),
         unit="run",
+        tenfold=("workflow", "graph-asyncio"),
         warm_up=5,
-        repeats=3,
     ),
-    "recovery": Workload(
-        "Recovery after 5,000 steps",
-        5000,
+    "invoke": Workload(
+        "A blocking `invoke` on an existing thread",
+        200,
         _same,
-        ("workflow", "graph", "langgraph-def", "dbos"),
-        after="crash",
+        ("graph-def", "langgraph-def"),
+        unit="call",
     ),
-    "chat": Workload(
-        "Chat of 500 messages in one run",
+    "get_state": Workload(
+        "`get_state`",
         500,
-        lambda size: checksum(map(message, range(size))),
-        ("workflow", "graph", *_CHATS, "dbos"),
+        lambda size: size * 2 * TURNS_TO_READ,
+        ("graph-def", "langgraph-def"),
+        unit="call",
+    ),
+    "answers": Workload(
+        "{size} answers to a loop of `interrupt()`",
+        200,
+        _conversation,
+        ("graph-def", *_CHATS),
+        unit="answer",
+        warm_up=5,
     ),
     "turns": Workload(
-        "Chat of 500 turns, a call for each",
-        500,
+        "Chat of {size} turns, a call for each",
+        200,
         _conversation,
-        ("workflow", "graph", "langgraph-delta"),
+        (*_OWN, *_CHATS),
         unit="turn",
-        tenfold=("workflow",),
         warm_up=5,
-        repeats=3,
+    ),
+    "chat": Workload(
+        "Chat of {size} messages in one run",
+        300,
+        lambda size: checksum(map(message, range(size))),
+        (*_OWN, *_CHATS, "langgraph-functional", "dbos"),
+        tenfold=_OWN,
+    ),
+    "recovery": Workload(
+        "Recovery after {size} steps",
+        2000,
+        _same,
+        (*_OWN, "langgraph-def", "dbos"),
+        after="crash",
     ),
     "chain_async": Workload(
         "Chain, `async` durability",
-        1000,
+        500,
         _same,
-        (*_TERCET, *_LANGGRAPH),
+        (*_OWN, "langgraph-def"),
         durability="async",
         function="chain",
     ),
@@ -127,8 +154,7 @@ WORKLOADS = {
         "Chain, no checkpointer",
         1000,
         _same,
-        ("graph", "graph-def", *_LANGGRAPH, "litgraph"),
-        tenfold=("graph",),
+        ("graph", "graph-def", "langgraph-def", "litgraph"),
         durability=None,
         function="chain",
     ),
@@ -136,29 +162,28 @@ WORKLOADS = {
         "Two uneven branches (ideal: 620 ms)",
         5,
         lambda size: 2 * size,
-        ("workflow", "graph", "langgraph", "dbos", "temporal", "litgraph"),
+        (*_OWN, "langgraph", "dbos", "litgraph"),
         unit=None,
-        tenfold=(),
         warm_up=1,
-        repeats=3,
+        repeats=1,
     ),
     "many_postgres": Workload(
-        "500 runs of 10 steps on PostgreSQL",
-        500,
+        "{size} runs at once on PostgreSQL",
+        200,
         lambda size: size * STEPS_A_RUN,
         ("workflow", "dbos"),
         unit="run",
-        tenfold=(),
         function="many",
         store="postgres",
-        repeats=3,
+        repeats=1,
     ),
-    "waiting": _of("10,000 waiting runs", 10_000, tenfold=("workflow",), repeats=1),
+    "waiting": _of("{size} waiting runs", 10_000),
     "tokens": _of("A token from a task to a reader", 500),
     "emits": _of("Emits, stored and read", 50_000, unit="emit"),
-    "wake": _of("A message from another process", 30, warm_up=1, repeats=1),
-    "long_wait": _of("A 37-day wait in `tercet.testing`", 37),
+    "sends": _of("Sends to a run in the same process", 500, unit="send"),
+    "wake": _of("A message from another process", 30, warm_up=1),
+    "long_wait": _of("A {size}-day wait in `tercet.testing`", 37),
     "importing": Workload(
-        "Import", 1, _same, ("trio", "workflow", "graph", "langgraph", "dbos"), None, ()
+        "Import", 1, _same, ("trio", *_OWN, "langgraph", "dbos"), unit=None, repeats=1
     ),
 }

@@ -42,7 +42,7 @@ class Contender:
 
 def _graph(title, package, loop, **options):
     options |= {"package": package, "loop": loop}
-    return Contender(title, package, "graphs", options, 100 if package == "tercet" else 3)
+    return Contender(title, package, "graphs", options)
 
 
 CONTENDERS = {
@@ -54,19 +54,14 @@ CONTENDERS = {
     ),
     "graph": _graph("tercet graph", "tercet", "trio"),
     "graph-def": _graph("tercet graph, `def` nodes", "tercet", None),
-    "graph-engine": Contender(
-        "tercet graph, on one engine",
-        "tercet",
-        "graph_runs",
-        {"package": "tercet", "loop": "trio"},
-    ),
+    "graph-asyncio": _graph("tercet graph, on asyncio", "tercet", "asyncio"),
     "langgraph": _graph("LangGraph, async nodes", "langgraph", "asyncio"),
     "langgraph-def": _graph("LangGraph, `def` nodes", "langgraph", None),
     "langgraph-delta": _graph("LangGraph, `DeltaChannel`", "langgraph", None, delta=True),
     "langgraph-functional": Contender(
-        "LangGraph, functional API", "langgraph", "langgraph_functional", repeats=3
+        "LangGraph, functional API", "langgraph", "langgraph_functional"
     ),
-    "dbos": Contender("DBOS", "dbos", "dbos_workflows", repeats=3),
+    "dbos": Contender("DBOS", "dbos", "dbos_workflows"),
     "temporal": Contender("Temporal", "temporalio", "temporal", {"loop": "asyncio"}, repeats=1),
     "litgraph": Contender("litGraph (saves nothing)", "litgraph", "litgraph_graphs"),
 }

@@ -17,10 +17,14 @@ import trio
 
 from tests.bench.contenders.floor import time_import
 from tests.bench.trial import die
-from tests.bench.workloads import BRANCHES, STEPS_A_RUN, checksum, message, question
+from tests.bench.workloads import BRANCHES, STEPS_A_RUN, TURNS_TO_READ, checksum, message, question
 
 #: Blocking calls at once. It was the fastest of 1, 2, 4 and 8 for LangGraph.
 _THREADS = 2
+
+
+def config(thread):
+    return {"configurable": {"thread_id": str(thread)}, "recursion_limit": 10**6}
 
 
 class Library(contextlib.ExitStack):
@@ -32,9 +36,8 @@ class Library(contextlib.ExitStack):
         self.is_async = trial.options["loop"] is not None
         self.durability = trial.durability
         self.StateGraph = importlib.import_module(f"{trial.options['package']}.graph").StateGraph
-        self.Send = importlib.import_module(
-            "tercet.graph" if self.is_tercet else "langgraph.types"
-        ).Send
+        types = importlib.import_module("tercet.graph" if self.is_tercet else "langgraph.types")
+        self.Send, self.Command, self.interrupt = types.Send, types.Command, types.interrupt
         self._run = trio.run
         if trial.options["loop"] == "asyncio":
             runner = self.enter_context(asyncio.Runner())
@@ -68,9 +71,6 @@ class Library(contextlib.ExitStack):
         """Make each call, a thread's id and an input, and return the last result of each thread."""
         results = {}
         options = {"durability": self.durability} if self.durability else {}
-
-        def config(thread):
-            return {"configurable": {"thread_id": str(thread)}, "recursion_limit": 10**6}
 
         async def call(thread, input):
             results[thread] = await app.ainvoke(input, config(thread), **options)
@@ -199,7 +199,7 @@ def _chat_graph(trial, library, reply):
         steps: int
 
     graph = library.StateGraph(Chat)
-    graph.add_node("reply", library.node(lambda state: {"messages": [reply(state["messages"])]}))
+    graph.add_node("reply", library.node(lambda state: {"messages": reply(state["messages"])}))
     graph.add_edge("__start__", "reply")
     return graph
 
@@ -209,7 +209,7 @@ def chat(trial, library):
     def route(state):
         return "reply" if len(state["messages"]) < state["steps"] else "__end__"
 
-    graph = _chat_graph(trial, library, lambda messages: message(len(messages)))
+    graph = _chat_graph(trial, library, lambda messages: [message(len(messages))])
     graph.add_conditional_edges("reply", library.node(route), ["reply", "__end__"])
     app = graph.compile(checkpointer=library.saver(trial.store))
     for size in trial.rounds():
@@ -217,13 +217,55 @@ def chat(trial, library):
     return checksum(result["messages"])
 
 
+def _dialogue(trial, library):
+    graph = _chat_graph(trial, library, lambda messages: [message(len(messages) // 2)])
+    return graph.compile(checkpointer=library.saver(trial.store))
+
+
+def _questions(thread, count):
+    return [(thread, {"messages": [question(number)]}) for number in range(count)]
+
+
 @_measured
 def turns(trial, library):
-    graph = _chat_graph(trial, library, lambda messages: message(len(messages) // 2))
-    app = graph.compile(checkpointer=library.saver(trial.store))
+    app = _dialogue(trial, library)
     for size in trial.rounds():
-        [result] = library.invoke(app, [(size, {"messages": [question(n)]}) for n in range(size)])
+        [result] = library.invoke(app, _questions(size, size))
     return checksum(result["messages"])
+
+
+@_measured
+def get_state(trial, library):
+    app = _dialogue(trial, library)
+    library.invoke(app, _questions("it", TURNS_TO_READ))
+    for size in trial.rounds():
+        read = sum(len(app.get_state(config("it")).values["messages"]) for _ in range(size))
+    return read
+
+
+@_measured
+def answers(trial, library):
+    def ask(messages):
+        return [library.interrupt("Anything else?"), message(len(messages) // 2)]
+
+    graph = _chat_graph(trial, library, ask)
+    graph.add_edge("reply", "reply")
+    app = graph.compile(checkpointer=library.saver(trial.store))
+    library.invoke(app, [(size, {"messages": []}) for size in trial.sizes])
+    for size in trial.rounds():
+        calls = [(size, library.Command(resume=question(number))) for number in range(size)]
+        [result] = library.invoke(app, calls)
+    return checksum(result["messages"])
+
+
+@_measured
+def invoke(trial, library):
+    app = counter(library, trial.store)
+    # The first call makes the thread, and leaves its number at 0.
+    library.invoke(app, [(size, {"number": -1, "steps": 0}) for size in trial.sizes])
+    for size in trial.rounds():
+        [result] = library.invoke(app, [(size, {"steps": 0})] * size)
+    return result["number"]
 
 
 class Naps(TypedDict):

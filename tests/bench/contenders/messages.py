@@ -50,6 +50,21 @@ async def emits(trial):
     return len(await _listen(trial, 0))
 
 
+@workflow
+async def total(count: int) -> float:
+    return sum([await mail.receive() for _ in range(count)])
+
+
+async def sends(trial):
+    async with tercet.open_engine(trial.store) as engine:
+        for size in trial.rounds():
+            run = await engine.start(total, size)
+            for _ in range(size):
+                await run.send(mail, 1.0)
+            result = await run.result()
+    return result
+
+
 @task
 async def since(moment: float) -> float:
     return time.time() - moment
@@ -100,7 +115,7 @@ async def waiting(trial):
     began = time.perf_counter()
     async with tercet.open_engine(trial.store, [sleeper]) as engine:
         trial.figures["opening"] = time.perf_counter() - began
-        pause = min(5, size / 2000)
+        pause = min(3, size / 2000)
         await trio.sleep(pause / 10)
         cpu = time.process_time()
         await trio.sleep(pause)

@@ -6,7 +6,14 @@ import trio
 import tercet
 from tercet import task, workflow
 from tests.bench.contenders.floor import time_import
-from tests.bench.contenders.messages import emits, long_wait, tokens, waiting, wake  # noqa: F401
+from tests.bench.contenders.messages import (  # noqa: F401
+    emits,
+    long_wait,
+    sends,
+    tokens,
+    waiting,
+    wake,
+)
 from tests.bench.trial import die
 from tests.bench.workloads import BRANCHES, STEPS_A_RUN, checksum, message, question
 
@@ -85,9 +92,9 @@ def _one_run(flow):
 chain, fan_out, chat, uneven = map(_one_run, (count, spread, monologue, two_branches))
 
 
-async def many(trial, flow=count, argument=STEPS_A_RUN, steps_of=int):
+async def many(trial):
     async def one():
-        results.append(steps_of(await engine.run(flow, argument)))
+        results.append(await engine.run(count, STEPS_A_RUN))
 
     async with tercet.open_engine(trial.store) as engine:
         for size in trial.rounds():
