@@ -162,7 +162,7 @@ def fuzz(session):
 
 @nox.session
 def bench(session):
-    """tercet beside its peers, in about half an hour. See docs/performance.md."""
+    """Measure tercet and its peers for ten minutes, and write docs/performance.md."""
     peers = ["langgraph", "langgraph-checkpoint-sqlite", "dbos", "litgraph", "temporalio"]
-    session.install(".[postgres]", "pytest", *peers)
+    session.install("-e", ".[postgres,redis,server]", "pytest", "psutil", "playwright", *peers)
     session.run("python", "-m", "tests.bench", *session.posargs)
