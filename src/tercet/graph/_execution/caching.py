@@ -10,18 +10,11 @@ import hashlib
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from tercet._dsl.identity import home_of
 from tercet._errors import CodecError, InvalidArgument
 from tercet._journal import codec
 from tercet.graph._execution.node_context import Scope
 from tercet.graph._model.definition import Body
 from tercet.graph._scheduling.graph_state import Outcome
-
-
-def namespace_of(body: Body) -> tuple[str, ...]:
-    """Where a node's results are kept. Two graphs may have different nodes of the same name."""
-    assert body.callee is not None
-    return ("nodes", home_of(body.callee.function), body.name)
 
 
 def _key_of(body: Body, given: Any) -> str:
@@ -55,7 +48,7 @@ async def through_cache(
     """Return `check` of the cached result, or else of `call`'s, which is cached if it passes."""
     body, cache = scope.body, scope.body.cache
     assert body.cache_policy is not None
-    key = namespace_of(body), _key_of(body, given)
+    key = body.cache_namespace, _key_of(body, given)
     found = cache.get([key]) if in_thread else await cache.aget([key])
     if key in found:
         return check(codec.load(codec.from_text(found[key])))

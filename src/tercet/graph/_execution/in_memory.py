@@ -8,6 +8,7 @@ of one long task in it.
 from __future__ import annotations
 
 import contextlib
+import functools
 import random
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -16,9 +17,10 @@ from typing import Any, TypeVar
 import anyio
 
 from tercet._dsl.attempts import ATTEMPT
+from tercet._dsl.bridge import call_on
 from tercet._dsl.concurrency import open_group, shielded
 from tercet._dsl.context import CURRENT, Close, Context, Emit, Info, Shared
-from tercet._dsl.loop import current_library
+from tercet._dsl.loop import Loop, current_library
 from tercet._dsl.primitives import Event, Nursery, Semaphore
 from tercet._dsl.tasks import Task
 from tercet._dsl.workflows import Workflow
@@ -58,6 +60,7 @@ class InMemoryRunner:
         self._graph = graph
         #: Set by `run`.
         self._group: Nursery
+        self.loop: Loop
         #: Branches that are not waiting, and a count of changes to that.
         self._active, self._changes = 1, 0
         self._steps = 0
@@ -69,6 +72,7 @@ class InMemoryRunner:
         """Run the graph. Returns None if it has paused."""
         ending = None
         async with open_group() as self._group:
+            self.loop = Loop(self._group)
             ending = await runner.run()
             self._group.cancel_scope.cancel()
         return ending
@@ -217,6 +221,9 @@ class InMemoryContext:
                 await self.take_slot()
 
     async def call(self, command: Command) -> Entry:
+        if not self.node_runner.loop.is_here:
+            # The caller is a node or a task that has a `backend` of its own.
+            return await call_on(self.node_runner.loop, functools.partial(self.call, command))
         if isinstance(command, Ask):
             async with self.waiting(idle=False):
                 question = (

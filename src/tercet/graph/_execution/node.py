@@ -19,7 +19,7 @@ import attrs
 
 from tercet._dsl.context import CURRENT
 from tercet._dsl.runtime import info
-from tercet._dsl.tasks import from_thread
+from tercet._dsl.tasks import Task, from_thread
 from tercet._engine.extension import on_asyncio
 from tercet.graph._execution import langchain, tokens
 from tercet.graph._execution.caching import through_cache
@@ -52,6 +52,8 @@ def new_id() -> str:
 async def run_on_loop(scope: Scope) -> Any:
     if scope.body.backend == "asyncio":
         return await on_asyncio(functools.partial(_run, scope, False))
+    if scope.body.backend == "trio":
+        return await _ON_TRIO._run_bare((scope, False), {})
     return await _run(scope, in_thread=False)
 
 
@@ -108,6 +110,9 @@ async def _run(scope: Scope, in_thread: bool) -> Outcome:
         raise
     finally:
         SCOPE.reset(token)
+
+
+_ON_TRIO: Task[..., Outcome] = Task(_run, backend="trio")
 
 
 def _is_stray_cancellation(error: BaseException) -> bool:

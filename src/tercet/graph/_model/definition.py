@@ -62,6 +62,7 @@ class Body:
     cache_policy: CachePolicy | None = None
     #: Where its results are kept, if it has a `cache_policy` and its graph has a cache.
     cache: Any = None
+    cache_namespace: tuple[str, ...] = ()
     backend: Backend | None = None
 
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
 import attrs
 
+from tercet._dsl.identity import home_of
 from tercet._dsl.options import Duration, Retry, seconds
 from tercet._errors import InvalidArgument
-from tercet.graph._model.definition import Callee, Graph, Node
+from tercet._journal.commands import digest
+from tercet.graph._model.definition import Body, Callee, Graph, Node
 from tercet.graph._model.policies import CachePolicy, TimeoutPolicy
 from tercet.graph._model.schema import Schema
 from tercet.graph._model.signatures import callee_of, declared_ends
@@ -100,9 +103,21 @@ def with_cache(graph: Graph, cache: Any) -> Graph:
             return attrs.evolve(node, subgraph=attrs.evolve(node.subgraph, graph=inner))
         if node.body.cache_policy is None or node.body.cache is not None:
             return node
-        return attrs.evolve(node, body=attrs.evolve(node.body, cache=cache))
+        return attrs.evolve(
+            node, body=attrs.evolve(node.body, cache=cache, cache_namespace=_namespace(node.body))
+        )
 
     return graph.with_nodes(change)
+
+
+def _namespace(body: Body) -> tuple[str, ...]:
+    """Tells apart nodes of one name in graphs that share a cache, and versions of one node."""
+    assert body.callee is not None
+    function = body.callee.function
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    constants = [each for each in code.co_consts if not inspect.iscode(each)] if code else []
+    text = repr([code and (code.co_code, code.co_names), constants])
+    return ("nodes", body.name, digest(home_of(function), text, size=16))
 
 
 def _with_limits(node: Node, options: NodeOptions) -> Node:
