@@ -19,6 +19,7 @@ PINNED = Path(__file__).with_name("public_api.txt")
 MODULES = [
     "tercet",
     "tercet.checkpoint",
+    "tercet.func",
     "tercet.functional",
     "tercet.graph",
     "tercet.integrations",

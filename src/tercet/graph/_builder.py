@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Generic, Literal, Self, TypeVar
 
@@ -13,6 +14,7 @@ from tercet._errors import InvalidArgument
 from tercet.graph._compiled import CompiledGraph
 from tercet.graph._execution.config import breakpoints
 from tercet.graph._model.definition import Barrier, Body, Graph, Node, Router, Subgraph
+from tercet.graph._model.function import FunctionSchema
 from tercet.graph._model.node_options import NodeOptions, with_cache, with_options
 from tercet.graph._model.policies import CachePolicy, TimeoutPolicy
 from tercet.graph._model.schema import Reducer, Schema
@@ -81,7 +83,12 @@ class StateGraph(Generic[S]):
         **unsupported: Any,
     ) -> None:
         refuse_unsupported("StateGraph", unsupported)
-        self._schema = Schema(state_schema, input_schema, output_schema, reducer)
+        given: object = state_schema
+        self._schema = (
+            given
+            if isinstance(given, FunctionSchema)
+            else Schema(state_schema, input_schema, output_schema, reducer)
+        )
         self._context_schema = context_schema
         self._drafts = {START: _Draft(Node(self._body(START, None)))}
         self._edges: dict[str, dict[str, None]] = {}
@@ -161,7 +168,12 @@ class StateGraph(Generic[S]):
             what, self._schema, retry_policy, timeout, cache_policy, error_handler
         )
         callee, subgraph, paths = None, None, None
-        if isinstance(action, CompiledGraph):
+        if isinstance(action, CompiledGraph) and isinstance(action._graph.schema, FunctionSchema):
+            # An entrypoint has no keys to share. It takes the state, and returns an update.
+            callee = callee_of(
+                functools.partial(_call_graph, action), self._schema, what, input_schema
+            )
+        elif isinstance(action, CompiledGraph):
             subgraph = Subgraph(action._graph)
             if action._graph.schema.is_single != self._schema.is_single:
                 raise InvalidArgument(
@@ -493,6 +505,10 @@ class StateGraph(Generic[S]):
         barriers = tuple(barrier for barrier in self._barriers if name in barrier.sources)
         node = attrs.evolve(node, body=body, barriers=barriers, subgraph=subgraph, tasks={})
         return node if name == START else with_options(node, draft.options, self._defaults)
+
+
+async def _call_graph(app: CompiledGraph, state: Any) -> Any:
+    return await app.ainvoke(state)
 
 
 def _names(given: Any) -> list[str]:

@@ -29,7 +29,7 @@ from tercet._engine.tasks.unchecked import Branch, Reference
 from tercet._errors import NondeterminismError
 from tercet._journal.codec import Json
 from tercet._journal.commands import Ask, Command, Invocation, RunTask, Wait
-from tercet._journal.entries import Entry, Kind
+from tercet._journal.entries import Call, Entry, Kind
 from tercet._machine import Unloaded, cleanup
 from tercet._machine.divergence import side_by_side
 
@@ -105,6 +105,10 @@ class TaskContext:
         self.waiters: dict[str, Waiter] = {}
         #: Tasks of another loop whose cancellation is on its way to the engine's loop.
         self.cancelling: set[LoopTask] = set()
+        #: trio tasks that work for the body and are not below `root`, as those of futures are.
+        self.branches: set[LoopTask] = set()
+        #: The tasks that are waiting for a future, under any key. Other threads may change this.
+        self.joiners: dict[object, LoopTask] = {}
         self._attempt = attempt
         #: One for each branch that is in `_await_claim_of_rivals`.
         self._progress: dict[Flag, None] = {}
@@ -127,6 +131,18 @@ class TaskContext:
 
     def runs_on(self, task: LoopTask) -> None:
         self.root = task
+
+    @property
+    def is_in_root(self) -> bool:
+        """Whether the caller is the body itself, and not one of its branches or threads."""
+        return Loop().current_task() is self.root and not IN_SIDE_THREAD.get()
+
+    def recorded_calls(self) -> list[tuple[Call, bool]]:
+        """Each call that the body has made, and whether a person has been asked something since."""
+        scope, records = self.task_call.scope, self._owner.call_records
+        asked_at = records.asked_at.get(scope, -1)
+        earlier = list(records.scopes.get(scope, {}).values())
+        return [(each.call, 0 <= each.seq < asked_at) for each in earlier if each.call]
 
     def call_opened(self, call_id: str) -> None:
         self.only_call = call_id if len(self.waiters) == 1 else None

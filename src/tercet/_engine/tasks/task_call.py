@@ -256,11 +256,13 @@ class TaskCall(TaskState):
             if self._active_until and self.access.loop.time() < self._active_until:
                 return
             tasks = {waiter.task for waiter in context.waiters.values()}
+            tasks.update(list(context.joiners.values()))
             assert self._pooled_task is not None
             if context.root is not self._pooled_task:
                 # The body is in a thread, and the pooled task only waits for that thread.
                 tasks.add(self._pooled_task)
-            if probe.only_waits(context, context.root, tasks) and not context.cancelling:
+            roots = (context.root, *context.branches)
+            if all(probe.only_waits(context, it, tasks) for it in roots) and not context.cancelling:
                 self._set_waiting(True)
 
     def waits_only_for(self, call_id: str) -> bool:

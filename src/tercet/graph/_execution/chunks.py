@@ -9,16 +9,20 @@ from tercet.graph._execution.stream import Listener
 from tercet.graph._execution.tokens import unseen
 from tercet.graph._model.copy_on_read import isolate
 from tercet.graph._model.definition import Graph
-from tercet.graph._model.schema import shown
+from tercet.graph._model.function import RETURN, FunctionSchema
+from tercet.graph._model.schema import shown, with_interrupts
 from tercet.graph._scheduling.graph_state import GraphState, NodeRun, Outcome
-from tercet.graph._types import INTERRUPT, Interrupt, Values
+from tercet.graph._types import END, INTERRUPT, Interrupt, Values
 
 
 def shown_outcome(outcome: Outcome, state: Values, stored: bool) -> Any:
     """What the node returned, with the unchanged keys that the journal leaves out."""
     unchanged = {key: state[key] for key in outcome.get("same", ()) if key in state}
     first, *rest = outcome.get("updates") or [{}]
-    return shown([unchanged | first, *rest], stored)
+    first = unchanged | first
+    for key in first.keys() & (END, RETURN):
+        return isolate(first[key], stored)
+    return shown([first, *rest], stored)
 
 
 class Reporter:
@@ -29,9 +33,13 @@ class Reporter:
         self._graph = graph
         self._namespace = namespace
         self._stored = stored
+        #: For an entrypoint or a task, the key of its result.
+        self._result = graph.schema.key if isinstance(graph.schema, FunctionSchema) else None
 
     def _wants(self, mode: str) -> bool:
-        return self._listener.wants(mode, self._namespace)
+        # A task streams among the nodes of its caller's graph, which has the state.
+        is_hidden = self._result == RETURN and mode == "values"
+        return self._listener.wants(mode, self._namespace) and not is_hidden
 
     def _put(self, mode: str, data: Any) -> None:
         if self._wants(mode):
@@ -61,7 +69,8 @@ class Reporter:
             if mode == "updates":
                 self._put(mode, {node_run.node: update})
             else:
-                self.ended(node_run, key, result=update or {})
+                result = {self._result: update} if self._result else update or {}
+                self.ended(node_run, key, result=result)
 
     def cached(self, node_run: NodeRun) -> None:
         update = shown(node_run.updates, self._stored)
@@ -73,16 +82,16 @@ class Reporter:
             self._put("tasks", {"id": task_id(key), "name": node_run.node, **blank, **fields})
 
     def interrupted(self, interrupt: Interrupt, values: Values) -> None:
-        if self._listener.has_answer:
+        # The interrupt of a task is reported when the call pauses.
+        if self._listener.has_answer or self._result == RETURN:
             return
         if not self._namespace:
             self._listener.reported.add(interrupt.id)
         interrupt = Interrupt(isolate(interrupt.value, self._stored), interrupt.id)
         self._put("updates", {INTERRUPT: (interrupt,)})
         if self._wants("values"):
-            chunk = self._graph.schema.everything(values, self._stored)
-            chunk[INTERRUPT] = (interrupt,)
-            self._put("values", chunk)
+            state = None if self._result else self._graph.schema.everything(values, self._stored)
+            self._put("values", with_interrupts(state, (interrupt,)))
 
     def paused(self, graph_state: GraphState, values: Values, interrupts: list[Interrupt]) -> None:
         """The call is about to return `values`, which have the finished updates folded in."""

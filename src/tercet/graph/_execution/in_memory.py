@@ -129,7 +129,8 @@ class InMemoryRunner:
     def count(self, change: int) -> None:
         self._active += change
         self._changes += 1
-        if self.questions and not self._active and not self._group.cancel_scope.cancel_called:
+        # Several branches of one node may each have a question, and so take it below zero.
+        if self.questions and self._active <= 0 and not self._group.cancel_scope.cancel_called:
             self._group.start_soon(self._pause, self._changes)
 
     async def _pause(self, changes: int) -> None:

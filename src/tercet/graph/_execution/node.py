@@ -94,10 +94,14 @@ async def _run(scope: Scope, in_thread: bool) -> Outcome:
             stamp = outcome.get("stamp")
         if "parent" not in outcome:
             await _route(scope, outcome, updates, stamp, unknown, in_thread)
+        if scope.futures is not None:
+            await _close_futures(scope, in_thread, cancel=False)
         if getattr(CURRENT.get(), "waits", 0):
             outcome["waited"] = True
         return outcome
     except BaseException as error:
+        if scope.futures is not None:
+            await _close_futures(scope, in_thread, cancel=not isinstance(error, Pause))
         if (pause := only(error, Pause)) is not None:
             return {"interrupt": [pause.args[0][0].value]}
         if not in_thread and _is_stray_cancellation(error):
@@ -127,6 +131,12 @@ def _is_stray_cancellation(error: BaseException) -> bool:
         return not asyncio.current_task().cancelling()
     except RuntimeError:
         return True
+
+
+async def _close_futures(scope: Scope, in_thread: bool, cancel: bool) -> None:
+    futures, scope.futures = scope.futures, None
+    assert futures is not None
+    await _resolve(futures.close(cancel), in_thread)
 
 
 def _explain_loop(error: Exception, node: str) -> None:

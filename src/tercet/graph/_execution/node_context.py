@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextvars
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import attrs
 
@@ -15,10 +15,14 @@ from tercet._journal.commands import digest
 from tercet.graph._execution.config import CALLING, GraphCall
 from tercet.graph._model.copy_on_read import isolate
 from tercet.graph._model.definition import Body
+from tercet.graph._model.function import previous_of
 from tercet.graph._model.runtime import ExecutionInfo, Runtime, ServerInfo
 from tercet.graph._model.stamps import Stamp
 from tercet.graph._scheduling.base import DEFAULT_RECURSION_LIMIT
 from tercet.graph._types import GraphInterrupt, Interrupt, NodeError, ParentCommand, Values
+
+if TYPE_CHECKING:
+    from tercet.graph._execution.futures import Futures
 
 T = TypeVar("T")
 
@@ -64,6 +68,8 @@ class Scope:
     began: float | None = None
     #: Set while it has an idle timeout.
     restart_timer: Callable[[], object] | None = None
+    #: The calls of `tercet.func` tasks that this attempt has started, if any.
+    futures: Futures | None = None
     _config: dict[str, Any] | None = attrs.field(default=None, init=False)
 
     @property
@@ -122,6 +128,10 @@ class Scope:
             restart()
 
     @property
+    def previous(self) -> Any:
+        return previous_of(self.state, self.stored)
+
+    @property
     def runtime(self) -> Runtime[Any]:
         given, run_id = self.config["configurable"], self.config.get("run_id")
         hosted = [given.get(key) for key in ("assistant_id", "graph_id", "langgraph_auth_user")]
@@ -131,6 +141,7 @@ class Scope:
             store=self.call.store,
             stream_writer=self.writer,
             heartbeat=self.heartbeat,
+            previous=self.previous,
             execution_info=ExecutionInfo(
                 self.checkpoint_id,
                 given["checkpoint_ns"],

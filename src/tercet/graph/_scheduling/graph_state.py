@@ -18,6 +18,7 @@ from typing import Any, TypeAlias, TypedDict
 
 import attrs
 
+from tercet.graph._model.function import FunctionSchema
 from tercet.graph._model.schema import Fold, Schema, is_overwrite
 from tercet.graph._model.stamps import Stamp, is_stamping, new_stamp
 from tercet.graph._types import START, Values
@@ -140,8 +141,14 @@ class GraphState:
         self.waiting.clear()
         if not keep_barriers:
             self.barriers.clear()
-        start = self._add(START)
-        start.arg, start.stage = updates, Stage.READY
+        if isinstance(self.schema, FunctionSchema):
+            # The input is the function's argument, as if a `Send` had brought it.
+            start = self._add(self.schema.entry)
+            start.arg, start.batch = updates[0][self.schema.key], start.id
+        else:
+            start = self._add(START)
+            start.arg = updates
+        start.stage = Stage.READY
         return start
 
     def trigger(self, source: NodeRun, node: str) -> NodeRun:
