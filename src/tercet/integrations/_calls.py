@@ -53,15 +53,13 @@ class _RunWithLiveArguments(RunTask):
         return True
 
 
-async def run_agent(
-    name: str, identity: Sequence[object], body: Body[T], dependencies: object = None
-) -> T:
+async def run_agent(name: str, identity: Sequence[object], body: Body[T], /, **live: object) -> T:
     """Run a library's loop as a task, from a workflow, a task or a node.
 
-    `dependencies` is whatever else the user has passed to the agent, and may be a live object.
+    `live` has whatever else the user has passed to the agent, which may be live objects.
     """
-    command = RunTask if dependencies is None else _RunWithLiveArguments
-    return await _call(name, identity, body, {"unload": True}, {"": dependencies}, command)
+    command = _RunWithLiveArguments if live else RunTask
+    return await _call(name, identity, body, {"unload": True}, live, command)
 
 
 async def call_model(
