@@ -73,7 +73,7 @@ class _Function:
     ) -> StateGraph[Any]:
         # The function is an argument so that tercet can read its code, to see if it needs asyncio.
         run = _run_async if is_async(self.function) else _run
-        builder = StateGraph[Any](schema, context_schema)  # type: ignore[arg-type]
+        builder = StateGraph[Any](schema, context_schema)
         builder.add_node(schema.entry, functools.partial(run, self, self.function), **options)
         return builder.add_edge(START, schema.entry).add_edge(schema.entry, END)
 
