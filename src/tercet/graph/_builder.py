@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, Generic, Literal, Self, TypeVar
+from typing import Any, Generic, Literal, Self
 
 import attrs
+from typing_extensions import TypeVar
 
 from tercet._dsl.channels import Channel
 from tercet._dsl.options import Backend, Duration, check_choice, check_count, checked_name
@@ -23,7 +24,11 @@ from tercet.graph._threads.savers import Saver, as_saver
 from tercet.graph._threads.workflow import graph_workflow
 from tercet.graph._types import END, START, RetryPolicy, nearest, refuse_unsupported
 
-S = TypeVar("S")
+#: The classes of a graph's state, context, input and output.
+S = TypeVar("S", default=Any)
+C = TypeVar("C", default=Any)
+In = TypeVar("In", default=Any)
+Out = TypeVar("Out", default=Any)
 
 
 @attrs.frozen
@@ -36,7 +41,7 @@ class _Draft:
     spawns: CompiledGraph | None = None
 
 
-class StateGraph(Generic[S]):
+class StateGraph(Generic[S, C, In, Out]):
     """Builds a graph of functions that read a shared state and return updates to it.
 
     Add nodes and edges, and then call `compile`. The methods that add something return the builder,
