@@ -82,6 +82,9 @@ class Shared:
     #: The names of the failures that a retry has rewound. As with `dependants`, a replay may see
     #: other contents.
     retried: set[str] = attrs.Factory(set)
+    #: Whether a restart would lose what the body with this scope has done, or the outcomes that a
+    #: retry has yet to give back. As with `dependants`, a replay may get another answer.
+    has_records: Callable[[str], bool] = lambda scope: False
     #: For each child that was spawned on an executor: its workflow, and the executor.
     placed: dict[str, tuple[Any, Any]] = attrs.Factory(dict)
     handlers: dict[str, Handler] = attrs.Factory(dict)

@@ -155,7 +155,7 @@ class RunTask(Invocation):
         if self.target.key is None:
             return call_id
         owner, slash, _ = call_id.rpartition("/")
-        return f"{owner}{slash}@{_key_digest(self.target.key)}"
+        return f"{owner}{slash}{root_scope_of(self.target.key)}"
 
 
 @attrs.frozen
@@ -289,5 +289,8 @@ def digest(*parts: str, size: int = 5) -> str:
     return hashlib.blake2b(text, digest_size=size).hexdigest()
 
 
-#: A keyed call's scope is needed when the call is recorded, and again when it begins.
-_key_digest = functools.lru_cache(maxsize=64)(digest)
+# A keyed call's scope is needed when the call is recorded, and again when it begins.
+@functools.lru_cache(maxsize=64)
+def root_scope_of(key: str) -> str:
+    """The scope of a task with this key, if the run's own workflow calls it."""
+    return f"@{digest(key)}"

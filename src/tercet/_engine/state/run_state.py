@@ -78,6 +78,7 @@ class RunState:
             channels=dict(found.by_name),
             declared=declared,
             retried=call_records.failures,
+            has_records=lambda scope: scope in call_records.scopes or bool(call_records.carried),
             versions=origin.versions,
         )
         root = WorkflowContext(main, shared, "", origin.seed, workflow._code)

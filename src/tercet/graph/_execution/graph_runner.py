@@ -31,7 +31,7 @@ from tercet.graph._execution.subgraphs import Ending, Progress
 from tercet.graph._model.definition import Graph, Node
 from tercet.graph._model.sameness import began_in_version_1
 from tercet.graph._model.stamps import Stamp, is_stamping, stamp_at
-from tercet.graph._scheduling.base import RunOptions
+from tercet.graph._scheduling.base import RunOptions, Underway, restore_node_runs
 from tercet.graph._scheduling.graph_state import (
     GraphState,
     NodeRun,
@@ -149,6 +149,10 @@ class GraphRunner:
         self._asking: dict[str, CancelScope] = {}
         #: By the key of a node's run, its timeout, unless a task's options provide that.
         self._timeouts: dict[str, Timeout] = {}
+        #: By node run, its answers so far, while it is at a point that a restart can return to.
+        self._restartable: dict[int, list[Any]] = {}
+        #: The same, for the node runs that have yet to be taken up after a restart.
+        self._restored: dict[int, list[Any]] = {}
         self._set_slots()
 
     def _set_slots(self) -> None:
@@ -181,12 +185,17 @@ class GraphRunner:
     def reporter(self) -> Reporter | None:
         return self._reporter if self._reporter and self.node_runner.is_live else None
 
-    async def run(self) -> Ending:
-        """Run to the end. The first error cancels the other branches, and is raised bare."""
-        started = self._decide_or_fail(self.scheduler.start)
+    async def run(self, underway: Underway | None = None) -> Ending:
+        """Run to the end. The first error cancels the other branches, and is raised bare.
+
+        After a restart, pass what `underway` gave before it.
+        """
+        started = (
+            self._take_up(underway) if underway else self._decide_or_fail(self.scheduler.start)
+        )
         async with self.node_runner.open_group() as self._group:
             self.branches = 1
-            await self._branch(self.launch(started))
+            await self._branch(self.launch(started, report=not underway))
         if self._error is not None:
             reraise(self._error)
         self._ending["values"] = self.graph_state.values
@@ -218,9 +227,11 @@ class GraphRunner:
                 scope.cancel()
         self.scheduler.dropped.clear()
 
-    def launch(self, started: list[NodeRun], keep: bool = True) -> NodeRun | None:
+    def launch(
+        self, started: list[NodeRun], keep: bool = True, report: bool = True
+    ) -> NodeRun | None:
         """Start a branch for each node run. With `keep`, return the first for the caller to run."""
-        if reporter := self._reporter and self.reporter:
+        if report and (reporter := self._reporter and self.reporter):
             for each in started:
                 if each.stage is Stage.RUNNING and each.node != START:
                     reporter.started(each, self.key_of(each))
@@ -264,6 +275,7 @@ class GraphRunner:
                         break
                     finally:
                         del self._scopes[current.id]
+                        self._restartable.pop(current.id, None)
         finally:
             self.branches -= 1
             # The last branch is not counted out, since the graph's caller continues in it.
@@ -339,7 +351,16 @@ class GraphRunner:
         stamp: Stamp | None = None,
     ) -> Outcome:
         """Run a node's task, and again after each of its interrupts."""
-        answers: list[Any] = []
+        answers = self._restored.pop(node_run.id, None)
+        if answers is not None and node_run.question is not None:
+            self._restartable[node_run.id] = answers
+            answers += await self._await_answer(node_run, *node_run.question)
+        answers = answers or []
+        # A restart would lose count of the attempts, or lose the outcome that is being routed.
+        if updates is None and len(node.retry) < 2 and node is self.graph.nodes.get(node_run.node):
+            self._restartable[node_run.id] = answers
+        else:
+            self._restartable.pop(node_run.id, None)
         outcome: Outcome
         while True:
             scope = Scope(
@@ -452,18 +473,23 @@ class GraphRunner:
             child = {"place": place, "rules": rules, "namespace": list(call.namespace)}
             return await self.node_runner.spawn(node, updates, child, progress)
         place["parent"] = self, node_run
+        underway, progress.underway = progress.underway, None
+        attempts = progress.attempts + 1
         if progress.graph_state is not None and self.node_runner.continues_subgraphs():
+            if underway:
+                restore_node_runs(progress.graph_state, underway)
             runner = GraphRunner(
                 graph, progress.graph_state, rules, call, self.node_runner, **place
             )
-            runner.scheduler.renew(rules)
+            if not underway:
+                runner.scheduler.renew(rules)
         else:
             runner = GraphRunner.begin(graph, updates, rules, call, self.node_runner, **place)
             progress = self.progress[node_run.id] = Progress(runner.graph_state)
         runner.scheduler.kept, runner.progress = progress.kept, progress.inner
-        self.children[node_run.id] = runner
+        self.children[node_run.id], progress.attempts = runner, attempts
         try:
-            return await runner.run()
+            return await runner.run(underway)
         finally:
             del self.children[node_run.id]
 
@@ -471,6 +497,42 @@ class GraphRunner:
         own = self.scheduler.rules
         config = {"recursion_limit": own.get("limit"), "max_concurrency": own.get("concurrency")}
         return rules_of(graph, config)
+
+    # Restarting a turn.
+
+    def tree(self) -> list[GraphRunner]:
+        """This runner and those of its live subgraphs, at any depth."""
+        return [self, *(each for child in self.children.values() for each in child.tree())]
+
+    def underway(self) -> Underway | None:
+        """What a restart needs, while no node is executing. None if a restart would lose work."""
+        underway = self.scheduler.underway()
+        underway["answers"], underway["subgraphs"] = [], []
+        underway["waited"] = "waited" in self._ending
+        for number, node_run in self.graph_state.node_runs.items():
+            if node_run.stage is not Stage.RUNNING:
+                continue
+            if number in self._restartable:
+                underway["answers"].append([number, self._restartable[number]])
+                continue
+            child, is_timed = self.children.get(number), self.graph.node(node_run.node).timeout
+            if child is None or is_timed or self.progress[number].attempts > 1:
+                return None
+            if (inner := child.underway()) is None:
+                return None
+            underway["subgraphs"].append([number, inner])
+        return underway
+
+    def _take_up(self, underway: Underway) -> list[NodeRun]:
+        started = self.scheduler.take_up(underway)
+        self._restored = {number: [*answers] for number, answers in underway["answers"]}
+        if underway["waited"]:
+            self._ending["waited"] = True
+        for number, inner in underway["subgraphs"]:
+            if (progress := self.progress.get(number)) is not None:
+                progress.underway = inner
+                self.graph_state.node_runs[number].state = progress.given or {}
+        return started
 
     # Pausing, and being redirected from outside.
 
@@ -500,7 +562,10 @@ class GraphRunner:
 
         self.decide(self.graph_state.ask, node_run, interrupt.id, value)
         self._report_up(report, node_run)
-        answer = await self._ask(interrupt.id, value)
+        return await self._await_answer(node_run, interrupt.id, value)
+
+    async def _await_answer(self, node_run: NodeRun, question: str, value: Any) -> list[Any]:
+        answer = await self._ask(question, value)
         self.graph_state.answered(node_run)
         self._decide_or_fail(self.scheduler.wake, node_run)
         if reporter := self.reporter:

@@ -55,6 +55,11 @@ def task_of(node: Node) -> Task[[Scope], Any]:
     return task
 
 
+def task_key(node_run_key: str) -> str:
+    """This lets a node that runs again after an interrupt find the tasks that it has called."""
+    return digest(node_run_key, size=8)
+
+
 class JournaledRunner:
     stored = True
     is_thread = False
@@ -71,9 +76,7 @@ class JournaledRunner:
         return Limit(f"graph {digest(key)} of {count}", concurrent=count, scope="run")
 
     def execute(self, node: Node, scope: Scope, slots: Limit | None) -> Awaitable[Outcome]:
-        # The key lets a node that runs again after an interrupt find the tasks that it has called.
-        key = digest(scope.key, size=8)
-        return task_of(node)._keyed(key, slots)(scope)
+        return task_of(node)._keyed(task_key(scope.key), slots)(scope)
 
     def ask(self, question: str, value: Any) -> Awaitable[Any]:
         return ask(value, id=question)

@@ -16,6 +16,7 @@ from tercet.graph._execution.node import as_commands, interpret, with_defaults, 
 from tercet.graph._model.definition import Graph, Node
 from tercet.graph._model.sameness import began_in_version_1
 from tercet.graph._model.stamps import Ambients, Stamp
+from tercet.graph._scheduling.base import Underway
 from tercet.graph._scheduling.graph_state import GraphState, NodeRun, Outcome
 from tercet.graph._types import Command, Values
 
@@ -42,6 +43,12 @@ class Progress:
     inner: dict[int, Progress] = attrs.Factory(dict)
     #: If it is spawned: the id of its latest child run.
     child: str | None = None
+    #: The values of the graph around it when it began, if this was read from a thread.
+    given: Values | None = None
+    #: What it had under way, until it is taken up after a restart of the turn.
+    underway: Underway | None = None
+    #: How many attempts at it have begun since the turn started or restarted.
+    attempts: int = 0
 
 
 def without_rules(arguments: Json) -> Json:

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Collection, Iterable, Sequence
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.schema import Fold
@@ -34,6 +34,27 @@ class RunOptions(TypedDict, total=False):
     concurrency: int
     before: list[str]
     after: list[str]
+
+
+class Underway(TypedDict, total=False):
+    """What a restart stores of a live graph: that which its state changes do not record."""
+
+    #: For each node run: its id, `stage`, `spent`, `stop` and `after`.
+    runs: list[list[Any]]
+    #: The writes that a slower branch could clash with: the depth, key, value and node of each.
+    writes: list[list[Any]]
+    #: For each running node, its node run's id and its answers so far.
+    answers: list[list[Any]]
+    #: For each node run that is running a subgraph, its id and the same for that graph.
+    subgraphs: list[list[Any]]
+    waited: bool
+
+
+def restore_node_runs(graph_state: GraphState, underway: Underway) -> None:
+    for number, stage, spent, stop, after in underway["runs"]:
+        node_run = graph_state.node_runs[number]
+        node_run.stage, node_run.spent, node_run.stop = Stage(stage), spent, stop
+        node_run.after = {(batch, node) for batch, node in after}
 
 
 class Scheduler(abc.ABC):
@@ -61,6 +82,18 @@ class Scheduler(abc.ABC):
     @abc.abstractmethod
     def start(self) -> list[NodeRun]:
         """Start from the graph state as it is. Ready nodes have passed their breakpoints."""
+
+    def underway(self) -> Underway:
+        runs = [
+            [each.id, int(each.stage), each.spent, each.stop, [*map(list, sorted(each.after))]]
+            for each in self.graph_state.node_runs.values()
+        ]
+        return Underway(runs=runs)
+
+    def take_up(self, underway: Underway) -> list[NodeRun]:
+        """Instead of `start`, go on exactly where a restart stopped, after `restore_node_runs`."""
+        running = [each for each in self.graph_state.unfinished() if each.stage is Stage.RUNNING]
+        return [*map(self._run, running), *self._held()]
 
     @abc.abstractmethod
     def finish(self, node_run: NodeRun, outcome: Outcome, recorded: bool) -> list[NodeRun]:

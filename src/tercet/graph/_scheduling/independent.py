@@ -12,12 +12,14 @@ from typing import Any, TypeVar
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.sameness import began_in_version_1, same_write
 from tercet.graph._model.schema import Fold, is_overwrite
-from tercet.graph._scheduling.base import RunOptions, Scheduler, clash
+from tercet.graph._scheduling.base import RunOptions, Scheduler, Underway, clash
 from tercet.graph._scheduling.graph_state import GraphState, NodeRun, Outcome, Stage
 from tercet.graph._scheduling.locks import Locks
 from tercet.graph._types import END, START
 
 K = TypeVar("K")
+#: How many of the writes that a slower branch could clash with, the earliest, outlast a restart.
+_WRITES_KEPT = 32
 
 
 def fold_order(node_run: NodeRun) -> tuple[int, str, int]:
@@ -64,6 +66,25 @@ class Independent(Scheduler):
 
     def start(self) -> list[NodeRun]:
         return self._held() + self._advance()
+
+    def underway(self) -> Underway:
+        floor = min((each.depth for each in self.graph_state.unfinished()), default=0)
+        places = sorted(place for place in self._writes if place[0] >= floor)[:_WRITES_KEPT]
+        writes = [[*at, self._writes[at][0], self._writes[at][1].node] for at in places]
+        return super().underway() | Underway(writes=writes)
+
+    def take_up(self, underway: Underway) -> list[NodeRun]:
+        for depth, key, value, node in underway.get("writes", ()):
+            self._writes[depth, key] = value, NodeRun(0, node)
+        done, self._due = self._due, []
+        for each in done:
+            is_withheld = each.batch in self._batches
+            (self._withheld.setdefault(each.batch, []) if is_withheld else self._due).append(each)
+        # Those that were running get their locks back, and the others queue for theirs again.
+        self._queued.sort(key=lambda each: each.stage is not Stage.RUNNING)
+        for each in self._admit():
+            self._run(each)
+        return super().take_up(underway)
 
     def finish(self, node_run: NodeRun, outcome: Outcome, recorded: bool) -> list[NodeRun]:
         graph_state = self.graph_state

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.schema import is_overwrite
-from tercet.graph._scheduling.base import RunOptions, Scheduler, clash
+from tercet.graph._scheduling.base import RunOptions, Scheduler, Underway, clash
 from tercet.graph._scheduling.graph_state import GraphState, NodeRun, Outcome, Stage
 
 
@@ -28,13 +28,17 @@ class Superstep(Scheduler):
         self._left = 0
 
     def start(self) -> list[NodeRun]:
-        # A snapshot is taken once the next step has been opened, and before its nodes start.
+        # Version 0.1 took a snapshot once the next step had been opened, before its nodes started.
         for each in self._frontier():
             if each.stage is Stage.RUNNING:
                 each.stage = Stage.READY
         if self.graph_state.finished() and not self._frontier():
             return self._end_step()
         return self._held() + self._open_step(hold=False)
+
+    def take_up(self, underway: Underway) -> list[NodeRun]:
+        self._left = len(self._frontier())
+        return super().take_up(underway)
 
     def finish(self, node_run: NodeRun, outcome: Outcome, recorded: bool) -> list[NodeRun]:
         self.graph_state.finish(node_run, outcome, recorded)
