@@ -267,7 +267,7 @@ def test_a_crash_after_any_commit_repeats_no_finished_node(seed, scheduler):
         assert app.get_state(THREAD).next == ()
 
 
-def test_a_crash_around_a_snapshot_repeats_no_finished_node(scheduler):
+def test_a_crash_around_a_restart_repeats_no_finished_node(scheduler):
     seen = []
 
     async def count(state):
@@ -275,12 +275,12 @@ def test_a_crash_around_a_snapshot_repeats_no_finished_node(scheduler):
         return {"x": state["x"] + 1}
 
     builder = StateGraph(State).add_node(count).add_edge(START, "count")
-    builder.add_conditional_edges("count", lambda state: "count" if state["x"] < 75 else END)
+    builder.add_conditional_edges("count", lambda state: "count" if state["x"] < 95 else END)
     recording = Recording()
     builder.compile(recording, scheduler=scheduler).invoke({"x": 0}, THREAD)
     crashes = list(recording.crashes())
-    restart = next(index for index, (_, text) in enumerate(crashes) if "snapshot" in text)
-    for store, text in crashes[restart - 1 : restart + 3]:
+    restart = next(index for index, (_, text) in enumerate(crashes) if "restart" in text)
+    for store, text in crashes[restart - 1 : restart + 4]:
         seen.clear()
-        assert builder.compile(store, scheduler=scheduler).invoke(None, THREAD)["x"] == 75
-        assert seen == list(range(text.count('"returned"'), 75))
+        assert builder.compile(store, scheduler=scheduler).invoke(None, THREAD)["x"] == 95
+        assert seen == list(range(text.count('"returned"'), 95))

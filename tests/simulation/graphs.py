@@ -99,8 +99,8 @@ class Drawing:
         return last
 
     def _loop(self, first, last):
-        # A thread's long turn takes a snapshot, and restarts from it.
-        times = 70 if self._rng.random() < 0.05 else 3
+        # A thread's long turn restarts, and takes a snapshot.
+        times = 90 if self._rng.random() < 0.05 else 3
         each = self._node(once=False, seconds=0.6 / times)
 
         async def route(state):

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from typing import NamedTuple
 
 import attrs
 
+from tercet._dsl.loop import Flag
 from tercet._engine.run.context import RunContext
 from tercet._engine.run.stepper import Stepper
 from tercet._engine.state.creation import NewRun
@@ -78,6 +80,13 @@ async def _begin(run: RunContext, origin: Origin) -> RunState:
 async def state_for_restart(run: RunContext, arguments: Json) -> RunState:
     # Not random: if a crash loses this restart, its tasks must get the same keys next time.
     seed = digest(run.call_records.seed, "restart", size=8)
+    if run.row.in_series:
+        # The run goes on with the same work, so tasks with a key keep their part of the seed.
+        seed = f"{run.call_records.seed.partition('+')[0]}+{seed}"
+        # Its `prepare` hook reads the journal so far.
+        committed = Flag(run.access.loop)
+        run.driver.soon(functools.partial(run.writes.when_committed, committed.set))
+        await committed.wait()
     return await _begin(
         run, attrs.evolve(run.origin, arguments=arguments, seed=seed, versions=FORMAT)
     )
@@ -93,8 +102,9 @@ def begin_new_journal(
     old, seq, now = run.channel_state, run.writes.seq, run.now()
     children = sorted(run.call_records.dependants)
     run.install(state, run.trace, seq, now)
+    questions = stepper.calls.questions
     stepper.reset()
-    stepper.calls.set_root(state.root, {})
+    stepper.calls.set_root(state.root, questions if run.row.in_series else {})
     if run.trace:
         run.trace.enter(state.root)
     first = stepper.record(Kind.CREATED, "", state.origin.dump())

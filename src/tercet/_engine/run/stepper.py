@@ -309,13 +309,19 @@ class Stepper:
                 run.publish("emit", notice.value, needs_commit=run.writes.mode == "sync")
             else:
                 self.inbox.close(notice.channel)
+        others = []
         for call_id in commands.withdrawn:
-            # First, since a new question may take this one's id.
-            if call_id in self.calls.open and self.calls.open[call_id].question is not None:
+            if call_id not in self.calls.open or self.calls.open[call_id].question is None:
+                others.append(call_id)
+            elif run.row.in_series and run.call_records.restart and not run.call_records.cancelled:
+                # It is asked again after the restart, so it stays listed and keeps any answer.
+                run.channel_state.close_wait(call_id)
+            else:
+                # First, since a new question may take this one's id.
                 self.calls.withdraw(call_id)
         for call in commands.opened:
             self.calls.begin(call.id, call.command, entry, resumed=False)
-        for call_id in commands.withdrawn:
+        for call_id in others:
             self.calls.withdraw(call_id)
         if machine.ending is not None:
             self._ended(machine.scope, machine.ending)

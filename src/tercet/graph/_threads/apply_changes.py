@@ -6,8 +6,8 @@ No node, router or scheduler runs, and a reducer runs only where it did more tha
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import attrs
 
@@ -16,8 +16,6 @@ from tercet._journal import codec, rewind
 from tercet._journal.entries import Entry, Kind, Origin
 from tercet._machine import cleanup
 from tercet._machine.environment import facts_in
-from tercet.graph._execution.subgraphs import Progress, input_for
-from tercet.graph._model.definition import Graph
 from tercet.graph._model.schema import Fold
 from tercet.graph._model.stamps import stamp_at
 from tercet.graph._scheduling.graph_state import (
@@ -27,8 +25,11 @@ from tercet.graph._scheduling.graph_state import (
     apply_all,
     updates_for_parent,
 )
-from tercet.graph._threads.turn import Turn, only_continues
+from tercet.graph._threads.turn import Turn, keeps_subgraphs
 from tercet.graph._types import Values
+
+#: Entries of one run, each with its stored size.
+Rows: TypeAlias = Sequence[tuple[Entry, int]]
 
 
 @attrs.frozen
@@ -43,13 +44,28 @@ class CheckpointInfo:
     metadata: dict[str, Any]
 
 
-@attrs.frozen
-class SubgraphNotes:
-    """The notes of a live subgraph. Most are never needed, so they are applied on demand."""
+class Noted(NamedTuple):
+    """One note of a subgraph, and where it is in the journal."""
 
+    note: list[Any]
+    entry: Entry
+    run: str
+    #: Its place among the entry's notes.
+    place: int
+    #: That of the turn.
+    metadata: dict[str, Any]
+
+
+@attrs.define(eq=False)
+class SubgraphNotes:
+    """The notes of a live subgraph, as a linked list. `subgraph_states.py` applies them."""
+
+    #: The values of the graph around it, when it began.
     state: Values
-    #: A linked list: the newest note, its entry, and then the older notes in the same form.
-    notes: tuple[Any, ...]
+    newest: Noted | None = None
+    older: SubgraphNotes | None = None
+    #: The subgraph's state after all of these notes, once that has been wanted.
+    applied: ThreadState | None = None
 
 
 @attrs.define
@@ -68,6 +84,8 @@ class ThreadState:
     stuck: bool = False
     #: By token, each edit that the run has seen: an empty list, or the reason it was refused.
     acks: dict[str, list[str]] = attrs.Factory(dict)
+    #: For a subgraph: the updates of its nodes, in the order in which they have folded.
+    kept: list[Values] | None = None
 
     @property
     def position(self) -> str | None:
@@ -79,7 +97,11 @@ class ThreadState:
 
     def copy(self) -> ThreadState:
         return attrs.evolve(
-            self, graph_state=self.graph_state.copy(), inner={**self.inner}, acks={**self.acks}
+            self,
+            graph_state=self.graph_state.copy(),
+            inner={**self.inner},
+            acks={**self.acks},
+            kept=None if self.kept is None else [*self.kept],
         )
 
 
@@ -96,8 +118,8 @@ class ChangeApplier:
     def __init__(self, thread_state: ThreadState, kept: list[Checkpoint] | None = None) -> None:
         self.thread_state = thread_state
         self._kept = kept
-        #: Set it to a list to collect the updates of nodes, in the order in which they fold.
-        self.updates: list[Values] | None = None
+        #: The note that is being applied, if this is a subgraph.
+        self._noted: Noted | None = None
         self._node_results: dict[int, NodeRun] = {}
         #: The results that belong to the checkpoint, in an earlier run, that this run starts from.
         self.first_node_results = self._node_results
@@ -108,24 +130,56 @@ class ChangeApplier:
         #: What the run had read from its environment, up to the entry that is being applied.
         self._facts: dict[str, str] = {}
 
-    def entries(self, run: str, rows: Sequence[tuple[Entry, int]]) -> None:
+    def entries(self, run: str, rows: Rows, last_note: int | None = None) -> None:
+        """With `last_note`, stop after the note with that index in the last entry."""
         void, _ = rewind.voided([entry for entry, _ in rows])
+        thread_state = self.thread_state
         try:
             for entry, size in rows:
-                self.thread_state.seq = entry.seq
-                self.thread_state.bytes_since_snapshot += size
+                thread_state.seq = entry.seq
+                thread_state.bytes_since_snapshot += size
                 if entry.kind is Kind.CREATED:
                     self._created(run, entry)
                 if entry.calls and not entry.calls[0].id:
                     self._facts.update(facts_in(entry))
-                if entry.notes and not entry.scope and entry.seq not in void:
-                    for note in entry.notes:
-                        if not cleanup.is_report(note):
-                            self.note(note, entry)
+                if entry.notes and entry.seq not in void:
+                    is_cut = last_note is not None and entry is rows[-1][0]
+                    self._notes_of(run, entry, (last_note or 0) + 1 if is_cut else None)
         except (LookupError, AttributeError, AssertionError) as error:
             raise JournalError(
                 f"the graph's notes in run {run!r} make no sense: {error!r}"
             ) from error
+
+    def _notes_of(self, run: str, entry: Entry, count: int | None) -> None:
+        for place, note in enumerate(entry.notes[:count]):
+            if entry.scope or cleanup.is_report(note):
+                continue
+            if type(note[0]) is int:
+                metadata = self.thread_state.turn.get("metadata", {})
+                self._pass_on(Noted(note, entry, run, place, metadata))
+            else:
+                for change in note:
+                    self._apply(change, entry)
+
+    def subgraph_notes(self, notes: Iterable[Noted]) -> ThreadState:
+        """Apply the notes of a subgraph, whose state `thread_state` is."""
+        for noted in notes:
+            self._noted, self.thread_state.run = noted, noted.run
+            if type(noted.note[0]) is int:
+                self._pass_on(noted)
+            else:
+                for change in noted.note:
+                    self._apply(change, noted.entry)
+        return self.thread_state
+
+    def _pass_on(self, noted: Noted) -> None:
+        """Keep a note that starts with the id of a node run, for that node's subgraph."""
+        number, *note = noted.note
+        old = None if _begins(note[0]) else self.thread_state.inner.get(number)
+        if old is None:
+            self._fold = None
+        state = self.thread_state.graph_state.values if old is None else old.state
+        self.thread_state.inner[number] = SubgraphNotes(state, noted._replace(note=note), old)
 
     def _created(self, run: str, entry: Entry) -> None:
         thread_state, turn = self.thread_state, turn_of(run, entry)
@@ -134,34 +188,20 @@ class ChangeApplier:
         self._facts.clear()
         thread_state.run, thread_state.turn = run, turn
         thread_state.acks, thread_state.stuck = thread_state.acks if entry.seq else {}, False
-        if not only_continues(turn):
+        if not keeps_subgraphs(turn):
             thread_state.inner = {}
         if "snapshot" in turn:
-            thread_state.graph_state = GraphState.load(
-                thread_state.graph_state.schema, turn["snapshot"]
-            )
+            graph_state = GraphState.load(thread_state.graph_state.schema, turn["snapshot"])
+            thread_state.graph_state, step = graph_state, graph_state.step
             thread_state.bytes_since_snapshot = thread_state.bytes_when_measured = 0
             self._fold = None
-            step = thread_state.graph_state.step
             parent, metadata = f"{run}:{step - 1}", turn.get("metadata", {})
             thread_state.checkpoint_info = CheckpointInfo(
                 f"{run}:{step}", parent, step, "loop", entry.at, metadata
             )
-        else:
+        elif "restart" not in turn:
             for node_run in thread_state.graph_state.node_runs.values():
                 node_run.question = node_run.error = None
-
-    def note(self, note: list[Any], entry: Entry) -> None:
-        if type(note[0]) is not int:
-            for change in note:
-                self._apply(change, entry)
-            return
-        inner = self.thread_state.inner
-        if note[0] not in inner or _begins(note[1]):
-            self._fold = None
-            inner[note[0]] = SubgraphNotes(self.thread_state.graph_state.values, ())
-        old = inner[note[0]]
-        inner[note[0]] = SubgraphNotes(old.state, (note[1:], entry, old.notes))
 
     def _apply(self, change: StateChange, entry: Entry) -> None:
         thread_state = self.thread_state
@@ -184,12 +224,13 @@ class ChangeApplier:
                 self._fold = self._fold or Fold(graph_state.schema, graph_state.values, self._facts)
                 apply_all(self._fold, done, kind == "step", appends)
                 graph_state.fold(done, self._fold)
-                if self.updates is not None:
-                    self.updates += updates_for_parent(done)
+                if thread_state.kept is not None:
+                    thread_state.kept += updates_for_parent(done)
             case ["mark", *source]:
                 self._checkpoint(source[0] if source else "loop", entry)
             case ["begin", keep_barriers]:
                 graph_state.begin(thread_state.turn["input"], keep_barriers)
+                thread_state.inner = {}
             case ["send", number]:
                 graph_state.send(known[number])
             case ["arrive", number, barrier]:
@@ -218,6 +259,8 @@ class ChangeApplier:
                 graph_state.fail(known[number], codec.load(error))
             case ["stuck"]:
                 thread_state.stuck = True
+            case ["snapshot", _]:
+                thread_state.bytes_since_snapshot = thread_state.bytes_when_measured = 0
             case ["weighed"]:
                 thread_state.bytes_when_measured = thread_state.bytes_since_snapshot
             case ["ack", token, *refusal]:
@@ -241,9 +284,12 @@ class ChangeApplier:
         thread_state.graph_state.checkpoint(source)
         self._dropped.clear()
         step, parent = thread_state.graph_state.step, thread_state.checkpoint_id
-        metadata = thread_state.turn.get("metadata", {})
+        if (noted := self._noted) is None:
+            name, metadata = f"{thread_state.run}:{step}", thread_state.turn.get("metadata", {})
+        else:
+            name, metadata = f"{noted.run}@{entry.seq}.{noted.place}", noted.metadata
         thread_state.checkpoint_info = CheckpointInfo(
-            f"{thread_state.run}:{step}", parent, step, source, entry.at, metadata
+            name, parent, step, source, entry.at, metadata
         )
         if self._kept is not None:
             self._fold = None
@@ -265,42 +311,10 @@ def turn_of(run: str, created: Entry) -> Turn:
     return turn
 
 
-def subgraph_state(
-    graph: Graph,
-    thread_state: ThreadState,
-    number: int,
-    key: str,
-    updates: list[Values] | None = None,
-) -> ThreadState | None:
-    """The subgraph that a node run is running, if it runs in the same run."""
-    node_run, inner = thread_state.graph_state.node_runs[number], thread_state.inner.get(number)
-    node = graph.node(node_run.node)
-    if inner is None or node.subgraph is None:
-        return None
-    notes, rest = [], inner.notes
-    while rest:
-        note, entry, rest = rest
-        notes.append((note, entry))
-    stamp = stamp_at(notes[-1][1].now, key)
-    turn = Turn(input=input_for(graph, node, node_run, inner.state, key, stamp))
-    applier = ChangeApplier(
-        ThreadState(GraphState(node.subgraph.graph.schema), run=thread_state.run, turn=turn)
-    )
-    applier.updates = updates
-    for note, entry in reversed(notes):
-        applier.note(note, entry)
-    return applier.thread_state
-
-
-def progress_in(graph: Graph, thread_state: ThreadState, key: str) -> dict[int, Progress]:
-    """How far the unfinished subgraphs of the graph with this key have got, by node run."""
-    found = {}
-    for number in thread_state.inner.keys() & thread_state.graph_state.node_runs.keys():
-        subgraph = graph.node(thread_state.graph_state.node_runs[number].node).subgraph
-        kept: list[Values] = []
-        inner = subgraph_state(graph, thread_state, number, f"{key}/{number}", kept)
-        if subgraph is not None and inner is not None:
-            inner.graph_state.log = []
-            below = progress_in(subgraph.graph, inner, f"{key}/{number}")
-            found[number] = Progress(inner.graph_state, kept, below)
-    return found
+def snapshot_in(rows: Rows) -> Any:
+    """The stored snapshot, if any, of what a run started or restarted from. `rows` begin there."""
+    started = next((entry for entry, _ in rows if entry.kind is Kind.STARTED), None)
+    match started and started.notes:
+        case [[["snapshot", data]], *_]:
+            return data
+    return None

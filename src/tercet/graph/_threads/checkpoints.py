@@ -5,25 +5,59 @@ Every method here blocks.
 
 from __future__ import annotations
 
+import math
 import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import attrs
 
 from tercet._engine.extension import not_found, replay_start
 from tercet._errors import JournalError, RunNotFound
 from tercet._forks import fork_safe
-from tercet._journal.entries import REWINDS, Entry, Kind, unseal
+from tercet._journal import codec
+from tercet._journal.entries import REWINDS, Kind, unseal
 from tercet.graph._model.definition import Graph
 from tercet.graph._scheduling.graph_state import GraphState, NodeRun
-from tercet.graph._threads.apply_changes import ChangeApplier, Checkpoint, ThreadState, turn_of
-from tercet.stores._protocol import RunRow, Store
+from tercet.graph._threads.apply_changes import (
+    ChangeApplier,
+    Checkpoint,
+    Rows,
+    ThreadState,
+    snapshot_in,
+    turn_of,
+)
+from tercet.graph._threads.stored_state import load_state
+from tercet.graph._threads.turn import Turn
+from tercet.stores._protocol import RunRow, Status, Store
 
 #: How many threads have their latest state cached, for each graph and store.
 _CACHED_THREADS = 256
-_POSITION = re.compile(r"(.+)(?:@(\d+)|:(-?\d+))")
+#: A cached state is brought up to date if it is at most this many entries behind, or if the run has
+#: not restarted since. Otherwise there may be a snapshot in between.
+_MOST_TO_CATCH_UP = 500
+#: A run that has fewer entries than this is read in one call.
+_SHORT_RUN = 64
+_POSITION = re.compile(r"(.+)(?:@(\d+)(?:\.(\d+))?|:(-?\d+))")
 _lock = fork_safe(threading.Lock())
 #: By checkpoint id, the results that its node runs had in later turns.
 Later = dict[str | None, dict[int, NodeRun]]
+
+
+class _Position(NamedTuple):
+    run: str
+    seq: int | None = None
+    note: int | None = None
+    step: int | None = None
+
+
+@attrs.define
+class _Cache:
+    #: A run's row and the thread's state, as they were last read.
+    head: tuple[RunRow, ThreadState] | None = None
+    #: What a run last started or restarted from. Loading that run needs it.
+    base: ThreadState | None = None
 
 
 class ThreadReader:
@@ -33,8 +67,7 @@ class ThreadReader:
         self._graph, self._store, self._key = graph, store, key
         with _lock:
             threads = graph.thread_states.setdefault(store, {})
-            #: By position: the head as it was last read, and where its run started from.
-            self._cache: dict[str, ThreadState] = threads.pop(key, {})
+            self._cache: _Cache = threads.pop(key, None) or _Cache()
             threads[key] = self._cache
             if len(threads) > _CACHED_THREADS:
                 del threads[next(iter(threads))]
@@ -44,103 +77,141 @@ class ThreadReader:
 
     def head(self) -> tuple[RunRow | None, ThreadState]:
         rows = self._store.runs(key=self._key, limit=1)
-        return self.latest(rows[0]) if rows else (None, self.empty())
+        if not rows:
+            return None, self.empty()
+        known = self._cache.head
+        if known is not None and known[0] == rows[0] and rows[0].status is Status.COMPLETED:
+            return known
+        return self.latest(rows[0])
 
     def latest(self, row: RunRow) -> tuple[RunRow, ThreadState]:
         """The run's current row, and the thread's state after all that the run has done."""
         start = replay_start(row)
-        known = max(
-            (each for each in list(self._cache.values()) if each.run == row.id),
-            key=lambda each: each.seq,
-            default=None,
-        )
-        if known is not None and known.seq >= start:
+        if (known := self._nearest(row.id, math.inf, start - _MOST_TO_CATCH_UP)) is not None:
             fresh, rows = self._read(row.id, known.seq + 1)
-            if not rows:
-                return fresh, known
-            if not any(entry.kind in REWINDS for entry, _ in rows):
-                return fresh, self._remember(_apply_entries(known.copy(), row.id, rows))
+            if (thread_state := _caught_up(known, rows)) is not None:
+                self._cache.head = fresh, thread_state
+                return fresh, thread_state
         fresh, rows = self._read(row.id, start)
-        turn = turn_of(row.id, rows[0][0])
-        base = self.empty() if "snapshot" in turn else self.at(turn.get("after"))
-        return fresh, self._remember(_apply_entries(base.copy(), row.id, rows), base)
+        base = self._snapshot_in(rows) or self.start_of(turn_of(row.id, rows[0][0]))
+        applier = ChangeApplier(base.copy())
+        applier.entries(row.id, rows)
+        self._cache.base, self._cache.head = base, (fresh, applier.thread_state)
+        return fresh, applier.thread_state
 
-    def _remember(self, thread_state: ThreadState, base: ThreadState | None = None) -> ThreadState:
-        after = thread_state.turn.get("after")
-        base = base or self._cache.get(after or "")
-        self._cache.clear()
-        if after is not None and base is not None and base.run is not None:
-            self._cache[after] = base
-        self._cache[thread_state.position or ""] = thread_state
-        return thread_state
+    def start_of(self, turn: Turn) -> ThreadState:
+        """The state that a run starts or restarts from, given its argument."""
+        if "snapshot" in turn:
+            return ThreadState(GraphState.load(self._graph.schema, turn["snapshot"]))
+        position, start = _source_of(turn)
+        base = self.at(position, start)
+        # Only a state that holds all the notes of its last entry can be brought up to date.
+        if base.position == position:
+            self._cache.base = base
+        return base
 
-    def _read(self, run: str, start: int) -> tuple[RunRow, list[tuple[Entry, int]]]:
-        page = self._store.read(run, entries=start)
-        if page is None or page.row.key != self._key:
-            raise not_found(run)
-        for expected, (seq, _) in enumerate(page.entries, start):
-            if seq != expected:
-                raise JournalError(f"the journal of run {run!r} has lost entry {expected}")
-        return page.row, [(unseal(run, seq, text), len(text)) for seq, text in page.entries]
+    def at(self, position: str | None, start: int | None = None) -> ThreadState:
+        """The thread's state at a position, rebuilt from the nearest snapshot before it.
 
-    def at(self, position: str | None) -> ThreadState:
-        """The thread's state at a position, rebuilt from the nearest snapshot before it."""
-        segments = []
+        `start` is the entry at which the run last restarted before the position, if that is known.
+        """
+        segments: list[tuple[_Position, Rows]] = []
         base = None
-        while position is not None and (base := self._cache.get(position)) is None:
-            run, seq, step = self._parse(position)
-            rows = self._segment(run, seq, step)
-            segments.append((run, rows, step))
-            turn = turn_of(run, rows[0][0])
-            position = None if "snapshot" in turn else turn.get("after")
+        while position is not None and base is None:
+            place = self._parse(position)
+            if (base := self._from_cache(place)) is None:
+                rows = self._segment(place, start, position)
+                segments.append((place, rows))
+                if (base := self._snapshot_in(rows)) is None:
+                    position, start = _source_of(turn_of(place.run, rows[0][0]))
         if base is not None and not segments:
             return base
         applier = ChangeApplier(self.empty() if base is None else base.copy())
-        for run, rows, step in reversed(segments):
-            if step is None:
-                applier.entries(run, rows)
+        for place, rows in reversed(segments):
+            if place.step is None:
+                applier.entries(place.run, rows, place.note)
             else:
-                applier = ChangeApplier(self._at_step(applier.thread_state, run, rows, step).copy())
+                applier = ChangeApplier(self._at_step(applier.thread_state, place, rows).copy())
         return applier.thread_state
 
-    def _parse(self, position: str) -> tuple[str, int | None, int | None]:
+    def _nearest(self, run: str, latest: float, earliest: float) -> ThreadState | None:
+        """The newest cached state that is within this range of a run's entries."""
+        head = self._cache.head
+        known = [
+            each
+            for each in (head and head[1], self._cache.base)
+            if each and each.run == run and earliest <= each.seq <= latest
+        ]
+        return max(known, key=lambda each: each.seq, default=None)
+
+    def _from_cache(self, place: _Position) -> ThreadState | None:
+        if place.seq is None or place.note is not None:
+            return None
+        known = self._nearest(place.run, place.seq, place.seq - _MOST_TO_CATCH_UP)
+        if known is None or known.seq == place.seq:
+            return known
+        return _caught_up(known, self._read(place.run, known.seq + 1, place.seq - known.seq)[1])
+
+    def _snapshot_in(self, rows: Rows) -> ThreadState | None:
+        data = snapshot_in(rows)
+        return None if data is None else load_state(self._graph, codec.load(data))
+
+    def _read(self, run: str, start: int, limit: int | None = None) -> tuple[RunRow, Rows]:
+        page = self._store.read(run, entries=start, limit=limit)
+        if page is None or page.row.key != self._key:
+            raise not_found(run)
+        rows = [(unseal(run, seq, text), len(text)) for seq, text in page.entries]
+        # The journal of a fork begins where its source last restarted.
+        if not start and rows and rows[0][0].kind is Kind.CREATED:
+            start = rows[0][0].seq
+        for expected, (entry, _) in enumerate(rows, start):
+            if entry.seq != expected:
+                raise JournalError(f"the journal of run {run!r} has lost entry {expected}")
+        return page.row, rows
+
+    def _parse(self, position: str) -> _Position:
         found = _POSITION.fullmatch(position)
         if found is None:
             raise self._unknown(position)
-        return found[1], found[2] and int(found[2]), found[3] and int(found[3])  # type: ignore[return-value]
+        seq, note, step = (None if each is None else int(each) for each in found.groups()[1:])
+        return _Position(found[1], seq, note, step)
 
     def _unknown(self, position: str) -> RunNotFound:
         thread = self._key.partition(":")[2]
         return RunNotFound(f"Thread {thread!r} has no checkpoint {position!r}.")
 
-    def _segment(self, run: str, seq: int | None, step: int | None) -> list[tuple[Entry, int]]:
+    def _segment(self, place: _Position, start: int | None, position: str) -> Rows:
         """A run's entries from its last restart before a position, and up to a `seq`."""
-        first = self._store.read(run, entries=0, limit=16)
-        if first is None or first.row.key != self._key:
-            raise self._unknown(f"{run}@{seq}" if step is None else f"{run}:{step}")
-        start = replay_start(first.row)
-        if len(first.entries) < 16:
-            rows = [(unseal(run, number, text), len(text)) for number, text in first.entries]
-        else:
+        run, seq, _, step = place
+        if start is not None and seq is not None:
+            _, rows = self._read(run, start, seq + 1 - start)
+            if rows and rows[0][0].kind is Kind.CREATED:
+                return rows
+        try:
+            row, rows = self._read(run, 0, _SHORT_RUN)
+        except RunNotFound:
+            raise self._unknown(position) from None
+        if len(rows) == _SHORT_RUN:
+            start = replay_start(row)
             _, rows = self._read(run, start if seq is not None and seq >= start else 0)
         if seq is not None:
-            rows = [row for row in rows if row[0].seq <= seq]
+            rows = [each for each in rows if each[0].seq <= seq]
+            if not rows or (place.note is not None and rows[-1][0].seq != seq):
+                raise self._unknown(position)
         starts = [index for index, (entry, _) in enumerate(rows) if entry.kind is Kind.CREATED]
-        if step is not None:
-            snapshots = [turn_of(run, rows[index][0]).get("snapshot") for index in starts]
-            count = sum(each is None or each["step"] < step for each in snapshots)
-            return rows[starts[count - 1] : (*starts, None)[count]]
-        return rows[starts[-1] :]
+        if step is None:
+            return rows[starts[-1] :]
+        later = (turn_of(run, rows[index][0]) for index in starts[1:])
+        count = sum((turn.get("restart") or turn["snapshot"])["step"] < step for turn in later)
+        return rows[starts[count] : (*starts, None)[count + 1]]
 
-    def _at_step(
-        self, base: ThreadState, run: str, rows: Sequence[tuple[Entry, int]], step: int
-    ) -> ThreadState:
+    def _at_step(self, base: ThreadState, place: _Position, rows: Rows) -> ThreadState:
         kept: list[Checkpoint] = []
-        ChangeApplier(base, kept).entries(run, rows)
+        ChangeApplier(base, kept).entries(place.run, rows)
         for checkpoint in kept:
-            if checkpoint.thread_state.graph_state.step == step:
+            if checkpoint.thread_state.graph_state.step == place.step:
                 return checkpoint.thread_state
-        raise self._unknown(f"{run}:{step}")
+        raise self._unknown(f"{place.run}:{place.step}")
 
     def checkpoints(
         self, run: str, bases: dict[str, ThreadState] | None = None, later: Later | None = None
@@ -148,9 +219,10 @@ class ThreadReader:
         """A run's checkpoints, oldest first. `bases` gathers where later runs start from."""
         bases = {} if bases is None else bases
         _, rows = self._read(run, 0)
-        after = turn_of(run, rows[0][0]).get("after")
+        after, start = _source_of(turn_of(run, rows[0][0]))
+        base = bases.get(after or "") or self._snapshot_in(rows) or self.at(after, start)
         kept: list[Checkpoint] = []
-        applier = ChangeApplier((bases.get(after or "") or self.at(after)).copy(), kept)
+        applier = ChangeApplier(base.copy(), kept)
         origin = applier.thread_state.checkpoint_id
         applier.entries(run, rows)
         if later is not None:
@@ -159,7 +231,7 @@ class ThreadReader:
         return kept
 
     def checkpoint(self, checkpoint_id: object) -> Checkpoint:
-        run, _, _ = self._parse(str(checkpoint_id))
+        run = self._parse(str(checkpoint_id)).run
         row = self._store.get([run]).get(run)
         for each in self.checkpoints(run) if row is not None and row.key == self._key else ():
             if each.thread_state.checkpoint_id == checkpoint_id:
@@ -180,8 +252,19 @@ class ThreadReader:
             size, after = size * 2, rows[-1].id
 
 
-def _apply_entries(
-    thread_state: ThreadState, run: str, rows: Sequence[tuple[Entry, int]]
-) -> ThreadState:
-    ChangeApplier(thread_state).entries(run, rows)
-    return thread_state
+def _source_of(turn: Turn) -> tuple[str | None, int | None]:
+    """The arguments of `ThreadReader.at` for what a run starts or restarts from."""
+    if restart := turn.get("restart"):
+        return restart["at"], restart["start"]
+    return None if "snapshot" in turn else turn.get("after"), None
+
+
+def _caught_up(known: ThreadState, rows: Rows) -> ThreadState | None:
+    """The state after the next entries of its run. None if those take earlier ones back."""
+    if not rows:
+        return known
+    if any(entry.kind in REWINDS for entry, _ in rows):
+        return None
+    applier = ChangeApplier(known.copy())
+    applier.entries(known.run or "", rows)
+    return applier.thread_state

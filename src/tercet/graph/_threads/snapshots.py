@@ -16,7 +16,8 @@ from tercet.graph._model.definition import Graph
 from tercet.graph._model.schema import shown
 from tercet.graph._scheduling import independent, superstep
 from tercet.graph._scheduling.graph_state import GraphState, NodeRun, Stage
-from tercet.graph._threads.apply_changes import ThreadState, subgraph_state
+from tercet.graph._threads.apply_changes import ThreadState
+from tercet.graph._threads.subgraph_states import subgraph_state
 from tercet.graph._types import (
     START,
     Interrupt,

@@ -1,44 +1,40 @@
 """A turn: the run that continues a thread from one position, and journals its state changes.
 
 Its stored argument is a small `Turn`, which refers to the position and does not hold the state.
-From time to time the run restarts from a snapshot, so that readers and recoveries have few entries
-to read. It does so only once the journal since the last snapshot is several times the size of the
-state. So snapshots add only a fraction to what is stored, and the cost of opening a thread is in
-proportion to its state.
+From time to time the run restarts, so that a recovery has few entries to replay (`restarts.py`).
+It then may note a snapshot, so that readers have few to read (`load_turn.py`). So may a new turn.
 """
 
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Awaitable
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 import attrs
 import trio
 
 from tercet._dsl.concurrency import reraise
-from tercet._dsl.context import current
-from tercet._dsl.runtime import note, patched, restart
+from tercet._dsl.context import WorkflowContext, current
+from tercet._dsl.options import Limit
+from tercet._dsl.runtime import info, note, patched, restart
 from tercet._dsl.waits import wait_for
+from tercet._errors import CodecError, LimitExceeded
 from tercet.graph._execution.config import GraphCall
 from tercet.graph._execution.graph_runner import GraphRunner, refuse_parent
 from tercet.graph._execution.journaled import JournaledRunner
+from tercet.graph._execution.node_context import Scope
 from tercet.graph._execution.subgraphs import Progress
-from tercet.graph._model.copy_on_read import estimate_size
-from tercet.graph._model.definition import Graph
-from tercet.graph._scheduling.base import RunOptions
+from tercet.graph._model.definition import Graph, Node
+from tercet.graph._scheduling.base import RunOptions, Underway, restore_node_runs
 from tercet.graph._scheduling.graph_state import GraphState, Outcome, Stage, StateChange
 from tercet.graph._scheduling.independent import fold_order
+from tercet.graph._threads.restarts import Restarter
 from tercet.graph._types import InvalidUpdateError, Values
 
 #: The channel on which a live turn gets `Request`s.
 CONTROL = "__graph__"
-#: No snapshot is taken until the journal has grown by this much since the last.
-_MIN_BYTES_BEFORE_SNAPSHOT = 16_000
-#: Roughly what one step adds to the journal, apart from its updates.
-_ESTIMATED_BYTES_PER_STEP = 250
-#: A snapshot is taken only when that part of the journal is this many times the state's size.
-_JOURNAL_TO_STATE_RATIO = 4
 
 
 class Edit(TypedDict):
@@ -49,9 +45,22 @@ class Edit(TypedDict):
     guessed: bool
 
 
+class Restart(TypedDict):
+    """Where a turn was when it restarted."""
+
+    #: The position, and the entry at which the run had started or restarted before that.
+    at: str
+    start: int
+    #: The number of its latest checkpoint.
+    step: int
+    underway: Underway
+
+
 class Turn(TypedDict, total=False):
     #: "run:step" for a checkpoint, or "run@seq" for all that a run had done by an entry.
     after: str
+    restart: Restart
+    #: In place of `restart`, version 0.1 stored the whole `GraphState`.
     snapshot: dict[str, Any]
     rules: RunOptions
     metadata: dict[str, Any]
@@ -65,8 +74,12 @@ class Turn(TypedDict, total=False):
     edit: Edit
 
 
-def only_continues(turn: Turn) -> bool:
-    """Whether it goes on from where the last stopped with nothing changed, subgraphs included."""
+#: The keys of a `Turn` that a restart does not pass on.
+_DONE_AT_START = frozenset({"snapshot", "input", "entry", "fork", "command", "edit"})
+
+
+def keeps_subgraphs(turn: Turn) -> bool:
+    """Whether the unfinished subgraphs go on from where they were, rather than start afresh."""
     return not turn.keys() & {"input", "snapshot", "fork", "command", "edit"}
 
 
@@ -90,60 +103,49 @@ class LoadedTurn:
     key: str
     call: GraphCall
     graph_state: GraphState
-    #: The bytes of journal since the last snapshot: now, and when the state was last measured.
-    bytes_since_snapshot: int
-    bytes_when_measured: int
-    progress: dict[int, Progress] = attrs.Factory(dict)
+    progress: dict[int, Progress]
+    #: A change to note first: a snapshot of what the turn starts from, or that it is too large.
+    snapshot: StateChange | None
 
 
 class _TurnRunner(JournaledRunner):
-    """Also journals each state change as a note, and decides when to take a snapshot."""
+    """Also journals each state change as a note, and restarts the turn from time to time."""
 
     is_thread = True
 
-    def __init__(self, loaded: LoadedTurn) -> None:
-        self._turn = loaded.turn
-        self._bytes_since_snapshot = loaded.bytes_since_snapshot
-        self._bytes_when_measured = loaded.bytes_when_measured
-        self._first_step = loaded.graph_state.step
+    def __init__(self, turn: Turn) -> None:
+        self.restarter = Restarter(self._restart)
+        self._turn = turn
+        self._machine = cast(WorkflowContext, current("A graph")).machine
+        self._start = self._machine.entry.seq - 1
         self._at_checkpoint = False
 
+    def execute(self, node: Node, scope: Scope, slots: Limit | None) -> Awaitable[Outcome]:
+        return self.restarter.execute(scope, functools.partial(super().execute, node, scope, slots))
+
     def note(self, path: tuple[int, ...], changes: list[StateChange]) -> None:
-        self._bytes_since_snapshot += _ESTIMATED_BYTES_PER_STEP
         self._at_checkpoint = not path and changes[-1] == ["mark"]
         note([*path, *changes])
 
+    async def _restart(self, underway: Underway) -> None:
+        runner = self.restarter.runner
+        turn: dict[str, Any] = {k: v for k, v in self._turn.items() if k not in _DONE_AT_START}
+        turn["rules"] = runner.scheduler.rules
+        turn["restart"] = Restart(
+            at=f"{info().run_id}@{self._machine.entry.seq}",
+            start=self._start,
+            step=runner.graph_state.step,
+            underway=underway,
+        )
+        await restart(None, {"turn": turn}, keep_history=True)
+
     def between_steps(self, runner: GraphRunner, outcome: Outcome) -> Awaitable[None] | None:
-        graph_state = runner.graph_state
-        is_live = self.is_live
-        if "updates" in outcome and is_live:
-            self._bytes_since_snapshot += estimate_size(outcome["updates"])
-        # Measuring a large state is slow, so the journal must grow by half between measurements.
-        threshold = max(_MIN_BYTES_BEFORE_SNAPSHOT, self._bytes_when_measured * 3 // 2)
-        if is_live and self._bytes_since_snapshot < threshold:
+        """Replay the choice that version 0.1 made to restart with a snapshot as the argument."""
+        if self._machine.is_live or runner.branches > 1 or not self._at_checkpoint:
             return None
-        # Readers assume that a snapshot is at a checkpoint, and not at the first one of its run.
-        if (
-            runner.branches > 1
-            or not self._at_checkpoint
-            or graph_state.step < self._first_step + 2
-        ):
+        if not patched(f"snapshot {runner.graph_state.step}"):
             return None
-        if any(each.stage in (Stage.HELD, Stage.DONE) for each in graph_state.node_runs.values()):
-            return None
-        # The restart would cancel the children that nodes have spawned and left running.
-        shared = current("A snapshot").shared
-        if is_live and shared.dependants - shared.children.keys():
-            return None
-        largest = self._bytes_since_snapshot / _JOURNAL_TO_STATE_RATIO
-        if is_live and estimate_size(graph_state.dump(), largest) > largest:
-            self._bytes_when_measured = self._bytes_since_snapshot
-            note([["weighed"]])
-            return None
-        # The journal records the choice, so a replay does not depend on the estimates of size.
-        if not patched(f"snapshot {graph_state.step}"):
-            return None
-        turn = Turn(snapshot=graph_state.dump(), rules=runner.scheduler.rules)
+        turn = Turn(snapshot=runner.graph_state.dump(), rules=runner.scheduler.rules)
         turn["metadata"] = self._turn.get("metadata", {})
         if "after" in self._turn:
             turn["after"] = self._turn["after"]
@@ -152,8 +154,17 @@ class _TurnRunner(JournaledRunner):
 
 async def run_turn(graph: Graph, loaded: LoadedTurn) -> None:
     turn, graph_state = loaded.turn, loaded.graph_state
-    node_runner = _TurnRunner(loaded)
+    node_runner = _TurnRunner(turn)
+    if loaded.snapshot is not None and node_runner.is_live:
+        try:
+            note([loaded.snapshot])
+        except (CodecError, LimitExceeded):
+            # A reducer may make a value that cannot be stored, from updates that can.
+            note([["weighed"]])
     graph_state.log = []
+    underway = turn["restart"]["underway"] if "restart" in turn else None
+    if underway is not None:
+        restore_node_runs(graph_state, underway)
     if "input" in turn:
         # Fold the updates that the last turn left unfolded, since its caller has seen them. The
         # superstep scheduler drops an unfinished step instead, as LangGraph does.
@@ -172,7 +183,7 @@ async def run_turn(graph: Graph, loaded: LoadedTurn) -> None:
     if edit := turn.get("edit"):
         runner.decide(scheduler.update, edit["node"], edit["outcome"], True, edit["guessed"])
         return
-    if "input" not in turn and "snapshot" not in turn:
+    if not turn.keys() & {"input", "snapshot", "restart"}:
         scheduler.renew(scheduler.rules)
     if "command" in turn:
         runner.decide(scheduler.command, turn["command"])
@@ -184,11 +195,12 @@ async def run_turn(graph: Graph, loaded: LoadedTurn) -> None:
         )
         runner.scheduler.renew(scheduler.rules)
 
+    node_runner.restarter.runner = runner
     failure = None
     async with trio.open_nursery() as nursery:
         nursery.start_soon(_read_requests, runner)
         try:
-            refuse_parent(await runner.run())
+            refuse_parent(await runner.run(underway))
         except Exception as error:
             failure = error
         nursery.cancel_scope.cancel()

@@ -30,10 +30,9 @@ from tercet.graph._execution.subgraphs import Ending, steady_ids
 from tercet.graph._model.definition import Graph
 from tercet.graph._scheduling.base import RunOptions
 from tercet.graph._scheduling.graph_state import GraphState
-from tercet.graph._threads.apply_changes import progress_in
-from tercet.graph._threads.checkpoints import ThreadReader
+from tercet.graph._threads.load_turn import load_turn
 from tercet.graph._threads.resume_child import find_predecessor
-from tercet.graph._threads.turn import LoadedTurn, Turn, only_continues, run_turn
+from tercet.graph._threads.turn import LoadedTurn, run_turn
 from tercet.graph._types import Values
 from tercet.stores._protocol import RunRow, Store
 
@@ -137,7 +136,7 @@ def graph_workflow(
     def prepare(store: Store, row: RunRow, args: list[Any]) -> list[Any]:
         how = args[1] if len(args) > 1 and isinstance(args[1], dict) else {}
         if "turn" in how:
-            return [None, _open(graph, store, row, how["turn"])]
+            return [None, load_turn(graph, store, row, how["turn"], _call_for(graph, row))]
         if child := how.get("subgraph"):
             call = attrs.evolve(_call_for(graph, row), namespace=tuple(child["namespace"]))
             return [args[0], _Child(child["place"], child["rules"], call)]
@@ -176,25 +175,6 @@ def _call_for(graph: Graph, row: RunRow) -> GraphCall:
         return call if call.store is not None else attrs.evolve(call, store=graph.store)
     config = {"thread_id": row.group.removeprefix(THREAD)} if row.group.startswith(THREAD) else {}
     return GraphCall(merge_configs(config), store=graph.store)
-
-
-def _open(graph: Graph, store: Store, row: RunRow, turn: Turn) -> LoadedTurn:
-    call = _call_for(graph, row)
-    if "snapshot" in turn:
-        return LoadedTurn(
-            turn, row.group, call, GraphState.load(graph.schema, turn["snapshot"]), 0, 0
-        )
-    base = ThreadReader(graph, store, row.group).at(turn.get("after"))
-    progress = progress_in(graph, base, row.group) if only_continues(turn) else {}
-    return LoadedTurn(
-        turn,
-        row.group,
-        call,
-        base.graph_state.copy(),
-        base.bytes_since_snapshot,
-        base.bytes_when_measured,
-        progress,
-    )
 
 
 async def run_in_workflow(

@@ -1,0 +1,43 @@
+"""Finding what a turn starts from, and deciding whether to store that as a snapshot.
+
+A snapshot is taken only once the journal since the last one is several times the size of the state.
+So snapshots add only a fraction to what is stored, and the cost of opening a thread is in
+proportion to its state.
+"""
+
+from __future__ import annotations
+
+from tercet.graph._execution.config import GraphCall
+from tercet.graph._model.copy_on_read import estimate_size
+from tercet.graph._model.definition import Graph
+from tercet.graph._scheduling.graph_state import StateChange
+from tercet.graph._threads.apply_changes import ThreadState
+from tercet.graph._threads.checkpoints import ThreadReader
+from tercet.graph._threads.stored_state import dump_state
+from tercet.graph._threads.subgraph_states import progress_in
+from tercet.graph._threads.turn import LoadedTurn, Turn, keeps_subgraphs
+from tercet.stores._protocol import RunRow, Store
+
+#: No snapshot is taken until the journal has grown by this much since the last.
+_MIN_BYTES_BEFORE_SNAPSHOT = 3_000
+#: A snapshot is taken only when that part of the journal is this many times the state's size.
+_JOURNAL_TO_STATE_RATIO = 4
+
+
+def load_turn(graph: Graph, store: Store, row: RunRow, turn: Turn, call: GraphCall) -> LoadedTurn:
+    """It blocks."""
+    base = ThreadReader(graph, store, row.group).start_of(turn)
+    progress = progress_in(graph, base, row.group) if keeps_subgraphs(turn) else {}
+    snapshot = _snapshot(graph, base, row.group)
+    return LoadedTurn(turn, row.group, call, base.graph_state.copy(), progress, snapshot)
+
+
+def _snapshot(graph: Graph, base: ThreadState, key: str) -> StateChange | None:
+    # Measuring a large state is slow, so the journal must grow by half between measurements.
+    if base.bytes_since_snapshot < max(_MIN_BYTES_BEFORE_SNAPSHOT, base.bytes_when_measured * 1.5):
+        return None
+    data, largest = (
+        dump_state(graph, base, key),
+        base.bytes_since_snapshot / _JOURNAL_TO_STATE_RATIO,
+    )
+    return ["weighed"] if estimate_size(data, largest) > largest else ["snapshot", data]

@@ -1,0 +1,136 @@
+"""Restarting a long turn, so that loading it replays only a few entries.
+
+A restart stores no state values. It stores a position, from which a reader finds those, and what
+the schedulers had under way. So it is cheap however large the state is.
+
+A restart cancels every call that is open. It is therefore made just before a node would execute,
+and only when no other node is executing. Each node run is then about to execute, or is waiting for
+an answer, a breakpoint or a join, and the new machine takes it up at that point.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Awaitable, Callable
+
+import anyio
+import trio
+
+from tercet._dsl.context import current
+from tercet._dsl.runtime import patched, unix_time, wait_until
+from tercet._dsl.tasks import Task
+from tercet._journal.commands import root_scope_of
+from tercet.graph._execution.graph_runner import GraphRunner
+from tercet.graph._execution.journaled import task_key
+from tercet.graph._execution.node_context import Scope
+from tercet.graph._scheduling.base import Underway
+from tercet.graph._scheduling.graph_state import Outcome
+
+#: A restart is due once this many nodes have executed since the last one.
+_STEPS_BETWEEN_RESTARTS = 80
+#: An interrupt counts as this many steps, because its answer may have to load the turn.
+_STEPS_PER_INTERRUPT = 20
+#: A restart takes time for each live node run, so a wide graph needs more steps between them.
+_STEPS_PER_LIVE_NODE_RUN = 2
+#: A node waits for the others to finish for as long as the node that finished last had taken. So a
+#: slow branch waits for a quick one, and not the reverse. These bound that time, in seconds.
+_SHORTEST_WAIT, _LONGEST_WAIT = 0.05, 5.0
+
+
+@Task
+async def _sleep(seconds: float) -> None:
+    await anyio.sleep(seconds)
+
+
+# A durable timer would let the run go idle, and its caller would take the turn to have paused.
+_wait_for_branches: Task[[float], None] = _sleep.options(
+    name="wait for other branches", check_args=False
+)
+
+
+class Restarter:
+    """Stands between a turn's nodes and their tasks, and restarts the turn when that is due."""
+
+    def __init__(self, restart: Callable[[Underway], Awaitable[None]]) -> None:
+        self._restart = restart
+        #: The turn's outermost graph. Set it before any node executes.
+        self.runner: GraphRunner
+        self._started = self._finished = self._interrupts = self._executing = 0
+        self._last_took = 0.0
+        #: Each node tries for a restart once, and again when `_finished` has doubled.
+        self._tried: set[str] = set()
+        self._try_again_at = 0
+        #: While a restart is being tried: set if it is given up.
+        self._given_up: trio.Event | None = None
+
+    async def execute(self, scope: Scope, call_task: Callable[[], Awaitable[Outcome]]) -> Outcome:
+        self._started += 1
+        if self._given_up is not None:
+            await self._given_up.wait()
+        elif self._is_chosen(scope):
+            await self._try_restart()
+        self._executing += 1
+        began = unix_time()
+        try:
+            outcome = await call_task()
+        finally:
+            self._executing -= 1
+        self._finished += 1
+        self._interrupts += "interrupt" in outcome
+        self._last_took = 0 if "waited" in outcome else unix_time() - began
+        return outcome
+
+    def _is_chosen(self, scope: Scope) -> bool:
+        # The journal records each choice, so a replay does not depend on how it was made.
+        if self.runner.node_runner.is_live and not self._is_due(scope):
+            return False
+        return patched(f"try restart {self._started}")
+
+    def _is_due(self, scope: Scope) -> bool:
+        steps = self._finished + self._interrupts * _STEPS_PER_INTERRUPT
+        if steps < _STEPS_BETWEEN_RESTARTS or scope.answers or scope.updates is not None:
+            return False
+        if self._finished >= self._try_again_at:
+            self._tried.clear()
+            self._try_again_at = 2 * self._finished
+        if scope.body.name in self._tried:
+            return False
+        self._tried.add(scope.body.name)
+        live = sum(len(each.graph_state.node_runs) for each in self.runner.tree())
+        return self._finished >= _STEPS_PER_LIVE_NODE_RUN * live
+
+    async def _try_restart(self) -> None:
+        """Keep nodes from executing, and restart once none is. Returns if that is not possible."""
+        self._given_up = given_up = trio.Event()
+        try:
+            async with trio.open_nursery() as nursery:
+                if self._executing:
+                    nursery.start_soon(self._give_up_later, nursery.cancel_scope)
+                # The first look is made at once. Later ones are made when every branch is blocked.
+                looks = itertools.count()
+                await wait_until(lambda: next(looks) and not self._executing)
+                if (underway := self.runner.underway()) and self._loses_nothing():
+                    await self._restart(underway)
+                nursery.cancel_scope.cancel()
+        finally:
+            self._given_up = None
+            given_up.set()
+
+    async def _give_up_later(self, scope: trio.CancelScope) -> None:
+        await _wait_for_branches(min(max(self._last_took, _SHORTEST_WAIT), _LONGEST_WAIT))
+        if self._executing:
+            scope.cancel()
+
+    def _loses_nothing(self) -> bool:
+        """Whether no child would be cancelled, and no record of an unfinished node's calls lost."""
+        shared = current("A restart").shared
+        if self.runner.node_runner.is_live and (
+            shared.dependants - shared.children.keys()
+            or any(
+                shared.has_records(root_scope_of(task_key(runner.key_of(node_run))))
+                for runner in self.runner.tree()
+                for node_run in runner.graph_state.unfinished()
+            )
+        ):
+            return False
+        return patched(f"restart {self._started}")

@@ -1,0 +1,80 @@
+"""A `ThreadState` as a snapshot, from which a reader goes on without the entries before it.
+
+The names of a snapshot's fields are part of the stored format.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import attrs
+
+from tercet.graph._model.definition import Graph
+from tercet.graph._model.schema import Schema
+from tercet.graph._scheduling.graph_state import GraphState
+from tercet.graph._threads.apply_changes import CheckpointInfo, SubgraphNotes, ThreadState
+from tercet.graph._threads.subgraph_states import subgraph_state
+from tercet.graph._types import Values
+
+#: Only an edit whose caller is still waiting needs its acknowledgement, so the oldest are left out.
+_ACKS_KEPT = 16
+
+
+def dump_state(graph: Graph, thread_state: ThreadState, key: str) -> dict[str, Any]:
+    graph_state, info = thread_state.graph_state, thread_state.checkpoint_info
+    subgraphs = []
+    for number, notes in thread_state.inner.items():
+        inner = subgraph_state(graph, thread_state, number, f"{key}/{number}")
+        subgraph = graph.node(graph_state.node_runs[number].node).subgraph
+        if inner is not None and subgraph is not None:
+            changed = {
+                k: v for k, v in notes.state.items() if graph_state.values.get(k, k) is not v
+            }
+            subgraphs.append(
+                {
+                    "id": number,
+                    "given": [list(notes.state), changed],
+                    "kept": _needed(graph.schema, inner),
+                    "state": dump_state(subgraph.graph, inner, f"{key}/{number}"),
+                }
+            )
+    parts = {
+        "position": thread_state.run and [thread_state.run, thread_state.seq],
+        "checkpoint": info and attrs.asdict(info, recurse=False),
+        "stopped": [
+            [each.id, each.question is not None, each.asked and list(each.asked), each.error]
+            for each in graph_state.node_runs.values()
+            if each.asked or each.error
+        ],
+        "subgraphs": subgraphs,
+        "acks": dict(list(thread_state.acks.items())[-_ACKS_KEPT:]),
+    }
+    return {"graph": graph_state.dump()} | {name: part for name, part in parts.items() if part}
+
+
+def _needed(outer: Schema, inner: ThreadState) -> list[Values]:
+    """A subgraph's updates so far, without those that its parent will take a final value for."""
+    updates, values = inner.kept or [], inner.graph_state.values
+    written = {key for update in updates for key in update}
+    plain = {key: values[key] for key in values if key in written and not outer.folds(key, [])}
+    rest = ({key: value for key, value in each.items() if key not in plain} for each in updates)
+    return [plain, *filter(None, rest)]
+
+
+def load_state(graph: Graph, data: dict[str, Any]) -> ThreadState:
+    graph_state = GraphState.load(graph.schema, data["graph"])
+    info = CheckpointInfo(**data["checkpoint"]) if "checkpoint" in data else None
+    thread_state = ThreadState(graph_state, info, *data.get("position", ()))
+    thread_state.acks = data.get("acks", {})
+    for number, is_open, asked, error in data.get("stopped", ()):
+        node_run = graph_state.node_runs[number]
+        node_run.asked, node_run.error = asked and tuple(asked), error
+        node_run.question = node_run.asked if is_open else None
+    for each in data.get("subgraphs", ()):
+        if (subgraph := graph.node(graph_state.node_runs[each["id"]].node).subgraph) is not None:
+            inner = load_state(subgraph.graph, each["state"])
+            inner.kept = each["kept"]
+            keys, changed = each["given"]
+            given = {key: (changed if key in changed else graph_state.values)[key] for key in keys}
+            thread_state.inner[each["id"]] = SubgraphNotes(given, applied=inner)
+    return thread_state

@@ -1,0 +1,249 @@
+"""Long turns restart and take snapshots, so their cost is linear, and nothing else shows it."""
+
+import collections
+import operator
+from typing import Annotated, TypedDict
+
+import anyio
+import pytest
+import trio
+
+import tercet
+from tercet._engine.state.channels import ChannelState
+from tercet._machine import Machine
+from tercet.graph import END, START, Command, InvalidUpdateError, Send, StateGraph, interrupt
+from tercet.graph._threads import load_turn, restarts
+from tercet.stores import MemoryStore
+from tests.graph.support import THREAD, asks, graph, questions, routes
+from tests.graph.test_random import Recording, Tangle, in_virtual_time
+from tests.graph.test_threads import Counting
+
+
+@pytest.fixture
+def eager(monkeypatch):
+    """Restart and take a snapshot wherever that is possible."""
+    monkeypatch.setattr(restarts, "_STEPS_BETWEEN_RESTARTS", 1)
+    monkeypatch.setattr(restarts, "_STEPS_PER_LIVE_NODE_RUN", 0)
+    monkeypatch.setattr(load_turn, "_MIN_BYTES_BEFORE_SNAPSHOT", 1)
+    monkeypatch.setattr(load_turn, "_JOURNAL_TO_STATE_RATIO", 0.01)
+
+
+def count_calls(monkeypatch, owner, name):
+    calls, original = [], getattr(owner, name)
+
+    def counted(*args):
+        calls.append(1)
+        return original(*args)
+
+    monkeypatch.setattr(owner, name, counted)
+    return calls
+
+
+def restarts_in(store):
+    pages = [store.read(row.id, entries=1) for row in store.runs()]
+    return sum('["created"' in text for page in pages for _, text in page.entries)
+
+
+def chat(store, depth, grows):
+    async def human(state):
+        return {"x": interrupt("?")}
+
+    async def model(state):
+        return {"log": [f"{state['x']:500}"]} if grows else {}
+
+    builder = graph("> human > model", human=human, model=model)
+    builder.add_conditional_edges("model", lambda s: "human" if s["x"] else END, ["human", END])
+    for _ in range(depth):
+        builder = graph("> inner", inner=builder.compile())
+    return builder.compile(store)
+
+
+@pytest.mark.parametrize("depth", [0, 2])
+@pytest.mark.parametrize(("grows", "is_cold"), [(False, True), (True, False), (True, True)])
+def test_each_answer_to_a_chat_costs_the_same(monkeypatch, depth, grows, is_cold):
+    store, applied = Counting(), count_calls(monkeypatch, Machine, "_apply")
+    app, costs = chat(store, depth, grows), []
+
+    async def main():
+        await app.ainvoke({}, THREAD)
+        for answer in range(47, -1, -1):
+            # A graph that is compiled afresh has read nothing, like one in a new process.
+            caller = chat(store, depth, grows) if is_cold else app
+            store.entries_read = 0
+            applied.clear()
+            result = await caller.ainvoke(Command(resume=answer), THREAD)
+            costs.append((len(applied), store.entries_read))
+        return result
+
+    result = trio.run(main)
+    assert result == {"x": 0, "log": [f"{n:500}" for n in range(47, -1, -1)] if grows else []}
+    (early, read_early), (late, read_late) = (
+        map(max, zip(*part, strict=True)) for part in (costs[:16], costs[-16:])
+    )
+    assert late <= early + 2
+    # A state that grows has to be read by a process that has not seen it.
+    assert read_late <= read_early * 1.5 or (grows and is_cold)
+
+
+def test_answering_many_interrupts_at_once_is_linear(monkeypatch, saver):
+    async def ask(number):
+        return {"log": [interrupt(number)]}
+
+    looks = count_calls(monkeypatch, ChannelState, "_step_on")
+    builder = graph("ask", ask=ask)
+    builder.add_conditional_edges(START, routes(*(Send("ask", n) for n in range(200))))
+    app = builder.compile(saver)
+    asked = app.invoke({}, THREAD)["__interrupt__"]
+    result = app.invoke(Command(resume={each.id: each.value for each in asked}), THREAD)
+    assert result["log"] == list(range(200))
+    assert len(looks) < 20 * 200
+
+
+class Counts(TypedDict, total=False):
+    a: int
+    b: int
+    answer: str
+
+
+def loops(ran, laps, seconds, **others):
+    """A branch for each name in `laps`, which counts up to that number under its own key."""
+    builder = StateGraph(Counts)
+
+    def add_loop(name):
+        async def node(state):
+            ran.append((name, state.get(name, 0)))
+            await trio.sleep(seconds[name])
+            lap = state.get(name, 0) + 1
+            return Command(update={name: lap}, goto=name if lap < laps[name] else END)
+
+        builder.add_node(name, node, destinations=[name]).add_edge(START, name)
+
+    for name in laps:
+        add_loop(name)
+    for name, node in others.items():
+        builder.add_node(name, node).add_edge(START, name)
+    return builder
+
+
+@pytest.mark.parametrize("slow", [1.3, 17])
+def test_two_live_branches_get_snapshots_and_run_no_node_twice(monkeypatch, scheduler, slow):
+    # Nodes sleep in virtual time, which the turn's own clock does not see.
+    monkeypatch.setattr(restarts, "_SHORTEST_WAIT", 0.15)
+    store, ran = Counting(), []
+    laps = {"a": 400, "b": int(400 / slow) if scheduler == "independent" else 400}
+    builder = loops(ran, laps, {"a": 0.1, "b": slow / 10})
+
+    async def main():
+        await builder.compile(store, scheduler=scheduler).ainvoke({}, THREAD)
+        return trio.current_time()
+
+    took = in_virtual_time(main)
+    assert sorted(ran) == [(name, lap) for name in laps for lap in range(laps[name])]
+    assert took < 1.05 * max(40, laps["b"] * slow / 10)
+    store.entries_read = 0
+    assert builder.compile(store).get_state(THREAD).values == laps
+    assert store.entries_read < 150
+
+
+def test_an_open_interrupt_outlasts_restarts_with_its_answers_and_its_key():
+    store, keys = MemoryStore(), []
+
+    async def ask(state):
+        keys.append(tercet.info().idempotency_key)
+        return {"answer": interrupt("first") + interrupt("second")}
+
+    app = loops([], {"a": 200}, {"a": 0}, ask=ask).compile(store)
+
+    async def main():
+        chunks = [each async for each in app.astream({}, THREAD, stream_mode="tasks")]
+        assert sum(each["name"] == "ask" for each in chunks) == 2
+        before = restarts_in(store)
+        command = Command(resume="x", update={"a": 0}, goto="a")
+        assert questions(await app.ainvoke(command, THREAD)) == ["second"]
+        assert restarts_in(store) > before > 0
+        return await app.ainvoke(Command(resume="y"), THREAD)
+
+    assert trio.run(main) == {"a": 200, "answer": "xy"}
+    assert (len(keys), len(set(keys))) == (3, 1)
+
+
+def test_no_restart_forgets_the_task_that_an_interrupted_node_has_called(saver):
+    booked = []
+
+    @tercet.task
+    async def book():
+        booked.append(1)
+
+    async def ask(state):
+        await book()
+        return {"answer": interrupt("?")}
+
+    app = loops([], {"a": 200}, {"a": 0}, ask=ask).compile(saver)
+    app.invoke({}, THREAD)
+    assert app.invoke(Command(resume="y"), THREAD) == {"a": 200, "answer": "y"}
+    assert booked == [1]
+
+
+def test_a_restart_that_has_to_wait_in_vain_does_not_end_the_call(saver):
+    async def ask(state):
+        return {"answer": await tercet.ask("?")}
+
+    app = loops([], {"a": 100}, {"a": 0}, ask=ask).compile(saver)
+    assert app.invoke({}, THREAD)["a"] == 100
+
+
+def test_a_clash_is_found_across_a_restart(eager, saver):
+    async def late(state):
+        return {"x": interrupt("?")}
+
+    app = graph("> late, > early > b > c", late=late, early=lambda state: {"x": 1}).compile(saver)
+    app.invoke({}, THREAD)
+    assert restarts_in(saver.store)
+    with pytest.raises(InvalidUpdateError, match="both wrote"):
+        app.invoke(Command(resume=2), THREAD)
+
+
+def test_sends_keep_their_order_across_a_restart(eager, saver):
+    async def work(number):
+        return {"log": [interrupt("?") if number == 0 else number]}
+
+    builder = graph("work, > a > b > c", work=work)
+    builder.add_conditional_edges(START, routes(*(Send("work", n) for n in range(3))))
+    app = builder.compile(saver)
+    app.invoke({}, THREAD)
+    assert restarts_in(saver.store)
+    assert app.invoke(Command(resume=0), THREAD)["log"] == ["a", "b", 1, 2, "c", 0]
+
+
+def test_an_answer_that_is_unread_at_a_restart_is_kept(eager, saver):
+    async def twice(state):
+        return {"log": [interrupt("?")]}
+
+    app = graph("> a > after, > b", a=twice, b=asks("?")).compile(saver)
+    asked = app.invoke({}, THREAD)["__interrupt__"]
+    result = app.invoke(Command(resume={each.id: "!" for each in asked}), THREAD)
+    assert sorted(result["log"]) == ["!", "!", "after"] and restarts_in(saver.store)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_crash_among_restarts_repeats_no_finished_node(eager, seed, scheduler):
+    tangle, recording = Tangle(seed, scheduler, asks=True), Recording()
+    in_virtual_time(tangle.finish, tangle.compile(recording), {})
+    assert restarts_in(recording)
+    for store, text in list(recording.crashes())[::2]:
+        earlier = set(tangle.executions)
+        log = in_virtual_time(tangle.finish, tangle.compile(store), None)
+        tangle.check(log)
+        committed = {token for token in earlier if token in text}
+        assert set(log) == committed | (tangle.executions.keys() - earlier)
+        keys = collections.Counter(tangle.executions[token] for token in log)
+        assert set(keys.values()) == {1}
+
+
+def test_a_state_that_cannot_be_stored_goes_without_snapshots(eager, saver):
+    class Kept(TypedDict):
+        steps: Annotated[int, operator.add]
+        live: Annotated[object, lambda old, new: anyio.to_thread]
+
+    app = graph("> a", Kept, a=lambda state: {"steps": 1, "live": 1}).compile(saver)
+    assert [app.invoke({}, THREAD)["steps"] for _ in range(3)] == [1, 2, 3]
