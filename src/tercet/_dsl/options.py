@@ -12,6 +12,7 @@ import attrs
 
 from tercet._errors import InvalidArgument
 from tercet._limits import limits
+from tercet._retry_after import retry_after
 
 Duration: TypeAlias = float | timedelta
 Backend: TypeAlias = Literal["trio", "asyncio"]
@@ -65,14 +66,19 @@ class Retry:
     The count of attempts and the delays survive a crash. An attempt that a crash cut short is not
     counted. After the last attempt, the task's caller gets the exception.
 
+    If the exception has an HTTP response with a `Retry-After` header, as those of httpx, requests,
+    openai and anthropic do, the delay is at least as long as the header asks.
+
     Args:
         attempts: The most attempts to make, including the first.
         initial: The delay before the second attempt, in seconds or as a `timedelta`.
         factor: Each later delay is the previous one multiplied by this.
-        max_delay: The longest delay.
+        max_delay: The longest delay, unless a server asks for a longer one.
         jitter: Shorten each delay by a random amount, up to half.
         on: The exception class to retry, a tuple of classes, or a function that takes the exception
             and returns whether to retry.
+        max_retry_after: The longest wait that a `Retry-After` header can ask for. With 0, the
+            header is ignored.
 
     Example::
 
@@ -95,11 +101,13 @@ class Retry:
     max_delay: Duration = 60
     jitter: bool = True
     on: ErrorTypes | Callable[[Exception], bool] = Exception
+    max_retry_after: Duration = 600
 
     def __attrs_post_init__(self) -> None:
         check_count(self.attempts, "Retry's attempts")
         seconds(self.initial, "Retry's initial")
         seconds(self.max_delay, "Retry's max_delay")
+        seconds(self.max_retry_after, "Retry's max_retry_after")
         if not isinstance(self.factor, int | float) or not self.factor > 0:
             raise InvalidArgument(f"Retry's factor must be above 0; got {self.factor!r}")
         if not all(map(callable, self.on if isinstance(self.on, tuple) else [self.on])):
@@ -120,7 +128,9 @@ def retry_delay(retry: Retry, attempt: int, error: Exception, seed: str) -> floa
     except OverflowError:
         delay = math.inf
     delay = min(delay, seconds(retry.max_delay))
-    return delay * random.Random(f"{seed}{attempt}").uniform(0.5, 1) if retry.jitter else delay
+    if retry.jitter:
+        delay *= random.Random(f"{seed}{attempt}").uniform(0.5, 1)
+    return max(delay, min(retry_after(error) or 0, seconds(retry.max_retry_after)))
 
 
 @attrs.frozen

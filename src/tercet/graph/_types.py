@@ -14,6 +14,7 @@ import attrs
 
 from tercet._errors import InvalidArgument, TaskTimeout, TercetError
 from tercet._journal.codec import register_type
+from tercet._retry_after import retry_after
 
 START: Final = "__start__"
 END: Final = "__end__"
@@ -205,7 +206,7 @@ class Interrupt:
 
 def _is_transient(error: Exception) -> bool:
     """Whether trying again could help: not for a mistake in the code, nor for a refused request."""
-    if isinstance(error, ConnectionError):
+    if isinstance(error, ConnectionError) or retry_after(error) is not None:
         return True
     for module, name in (("httpx", "HTTPStatusError"), ("requests", "HTTPError")):
         if isinstance(error, getattr(sys.modules.get(module), name, ())):
@@ -224,13 +225,15 @@ class RetryPolicy(NamedTuple):
     Attributes:
         initial_interval: The seconds to wait before the second attempt.
         backoff_factor: Each later delay is the previous one multiplied by this.
-        max_interval: The longest delay, in seconds.
+        max_interval: The longest delay, in seconds. A `Retry-After` header may ask for a longer
+            one, of up to ten minutes.
         max_attempts: The most attempts to make, including the first.
         jitter: Shorten each delay by a random amount, up to half.
         retry_on: The exception class to retry, a sequence of classes, or a function that takes the
             exception and returns whether to retry. The default retries connection errors,
-            `TaskTimeout`, HTTP statuses from 500 up and unfamiliar exceptions, but not those that
-            look like bugs, such as `ValueError` and `KeyError`.
+            `TaskTimeout`, HTTP statuses from 500 up, responses with a `Retry-After` header and
+            unfamiliar exceptions, but not those that look like bugs, such as `ValueError` and
+            `KeyError`.
     """
 
     initial_interval: float = 0.5

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Protocol, TypeVar
 
 from tercet._errors import TaskFailed
+from tercet._retry_after import STORED_WAIT, retry_after
 
 from ._error_classes import MADE_UP, describe_class, find_error_class
 from ._faults import Fault, OverLimit, too_deep
@@ -101,6 +102,8 @@ class _Dumper:
         self.encoder.room -= len(to_text(record)) + 30
         exc = without_inputs(exc)
         args, state = native_state(exc)
+        if (wait := retry_after(exc)) is not None:
+            state = state | {STORED_WAIT: wait}
         met = len(self.encoder.hidden)
         # A dataclass's fields are among its arguments too.
         declared = hidden_fields(cls)
