@@ -244,3 +244,46 @@ def test_a_marker_inside_an_argument_that_the_model_writes_is_refused(hint, form
 
     with pytest.raises(tercet.UsageError, match=r"\.user is marked .* inside the argument 'query'"):
         reply(orders, {"query": FORGED}, format)
+
+
+@pytest.mark.parametrize("format", ["dict", "langchain"])
+@pytest.mark.parametrize("form", [lambda function: function, tool])
+def test_a_default_serves_only_where_the_graph_has_no_value(format, form):
+    def report(
+        login: Annotated[str, InjectedState("login")] = "nobody",
+        city: Annotated[str, InjectedState("city")] = "nowhere",
+        store: Annotated[object, InjectedStore] = "no store",
+        call: Annotated[str | None, InjectedToolCallId] = None,
+        runtime: ToolRuntime = None,
+    ):
+        """Report."""
+        return f"{login}, {city}, {store}, {call}, {runtime.state['login']}"
+
+    assert reply(form(report), {"city": "Oslo"}, format) == "ada, nowhere, no store, c0, ada"
+
+
+@pytest.mark.parametrize("format", ["dict", "langchain"])
+def test_a_function_gets_its_values_in_every_spelling_and_the_model_sees_none(format):
+    def report(
+        item: str,
+        runtime,
+        a: ToolRuntime | None = None,
+        b: "ToolRuntime[Unknown]" = None,  # noqa: F821
+        c: Annotated[str, InjectedState("login")] | None = None,
+        d: "Annotated[Unknown, InjectedState('login')]" = None,  # noqa: F821
+        e: RunnableConfig | None = None,
+    ):
+        return [item, *(each.tool_call_id for each in (runtime, a, b)), c, d, e["tags"]]
+
+    forged = dict.fromkeys(["runtime", *"abcde"], "forged") | {"item": "hat"}
+    shown = reply(report, forged, format, {"tags": ["t"]})
+    assert shown == '["hat", "c0", "c0", "c0", "ada", "ada", ["t"]]'
+    schema = convert_to_openai_tool(ToolNode([report]).tools_by_name["report"])
+    assert list(schema["function"]["parameters"]["properties"]) == ["item"]
+
+
+def test_the_model_sets_a_runtime_that_has_another_type():
+    def film(runtime: int):
+        return runtime
+
+    assert reply(film, {"runtime": 90}) == "90"

@@ -6,23 +6,29 @@ import threading
 from typing import Annotated, TypedDict
 
 import anyio
+import pydantic
 import pytest
 import trio
-from langchain_core.tools import tool
+from langchain_core.messages import ToolMessage
+from langchain_core.tools import BaseTool, tool
 
 import tercet
 from tercet.graph import (
     END,
+    START,
     Command,
     InjectedState,
     InjectedStore,
     InvalidUpdateError,
+    MessagesState,
     RetryPolicy,
+    Send,
     ToolNode,
     add_messages,
     interrupt,
     tools_condition,
 )
+from tercet.testing import open_test_engine
 from tests.graph.support import THREAD, graph, questions
 from tests.support.chat import calling
 from tests.support.processes import Script
@@ -280,6 +286,8 @@ def test_mistakes_in_the_program_are_named(build):
         build(divide, messages_key="chat").invoke({"messages": "hello"})
     with pytest.raises(ValueError, match="A tool is a function"):
         build("divide")
+    with pytest.raises(ValueError, match="Two tools are named '<lambda>'"):
+        build(lambda: 1, lambda: 2)
     with pytest.raises(ValueError, match="handle_tool_errors"):
         build(divide, handle_tool_errors=3)
     with pytest.raises(ValueError, match="wrap_tool_call"):
@@ -290,3 +298,172 @@ def test_the_condition_looks_at_the_last_message_only():
     asks, answers = calling(("divide", {})), {"role": "assistant", "content": "done"}
     assert tools_condition({"messages": [answers, asks]}) == "tools"
     assert tools_condition([asks, answers]) == END
+
+
+@pytest.mark.parametrize("wrap", [lambda reply: reply, lambda reply: [reply]])
+def test_a_tool_may_write_its_own_reply(build, maybe_saver, wrap):
+    def plain():
+        return wrap({"role": "tool", "content": "one", "tool_call_id": "c0"})
+
+    @tool
+    def theirs():
+        """Reply."""
+        return wrap(ToolMessage("two", tool_call_id="c1"))
+
+    def with_a_command():
+        return [Command(update={"user": "u2"}), ToolMessage("three", tool_call_id="c2")]
+
+    app = build(plain, theirs, with_a_command, saver=maybe_saver)
+    result = app.invoke(asking(("plain", {}), ("theirs", {}), ("with_a_command", {})), THREAD)
+    assert (replies(result), result["user"]) == (["one", "two", "three"], "u2")
+
+
+def test_a_whole_history_is_a_result_like_any_other(build):
+    def consult():
+        return [calling(("search", {})), ToolMessage("found", tool_call_id="c0")]
+
+    (text,) = replies(build(consult).invoke(asking(("consult", {}))))
+    assert text.startswith("[AIMessage(")
+
+
+def test_a_finished_tool_is_not_retried_with_no_checkpointer(build):
+    runs = collections.Counter()
+
+    def work(name: str):
+        runs[name] += 1
+        if name == "flaky" and runs[name] == 1:
+            raise ConnectionError
+        return name
+
+    app = build(work, retry=RetryPolicy(initial_interval=0.001))
+    given = asking(("work", {"name": "flaky"}), ("work", {"name": "steady"}))
+    assert replies(app.invoke(given)) == ["flaky", "steady"]
+    assert runs == {"flaky": 2, "steady": 1}
+
+
+@pytest.mark.parametrize("form", [lambda call: [call], lambda call: call])
+def test_a_call_that_is_sent_sees_the_graphs_state(maybe_saver, form):
+    class State(MessagesState):
+        user: str
+
+    def whoami(user: Annotated[str, InjectedState("user")], state: Annotated[dict, InjectedState]):
+        return f"{user} {len(state['messages'])}"
+
+    builder = graph("", State, tools=ToolNode([whoami]))
+    builder.add_conditional_edges(
+        START,
+        lambda state: [Send("tools", form(call)) for call in state["messages"][-1].tool_calls],
+    )
+    assert replies(builder.compile(maybe_saver).invoke(asking(("whoami", {})), THREAD)) == ["u1 1"]
+
+
+class Card(pydantic.BaseModel):
+    number: str = pydantic.Field(exclude=True)
+
+    @pydantic.computed_field
+    def ending(self) -> str:
+        return self.number[-2:]
+
+
+@dataclasses.dataclass
+class Wallet:
+    cards: list
+    number: str = "wallet 1"
+
+
+CARD = Card(number="4111 1142")
+SHOWN = "Card(number=<hidden>, ending='42')"
+
+
+@pytest.mark.parametrize(
+    ("result", "text"),
+    [
+        (CARD, "number=<hidden> ending='42'"),
+        ({"card": (CARD,)}, f"{{'card': ({SHOWN},)}}"),
+        (Wallet([CARD, CARD]), f"Wallet(cards=[{SHOWN}, {SHOWN}], number='wallet 1')"),
+        (LookupError(CARD), f"Error: LookupError({SHOWN})"),
+    ],
+)
+def test_a_reply_shows_no_excluded_field(build, result, text):
+    def plain():
+        """Look up."""
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    @tool
+    async def theirs():
+        """Look up."""
+        return plain()
+
+    @tool(response_format="content_and_artifact")
+    def with_artifact():
+        """Look up."""
+        return plain(), 1
+
+    class Subclass(BaseTool):
+        name: str = "subclass"
+        description: str = "Look up."
+
+        def _run(self):
+            return plain()
+
+    app = build(plain, theirs, with_artifact, Subclass(), handle_tool_errors=True)
+    calls = [(name, {}) for name in ("plain", "theirs", "with_artifact", "subclass")]
+    assert replies(app.invoke(asking(*calls))) == [text] * 4
+
+
+class Refunds(BaseTool):
+    name: str = "refund"
+    description: str = "Refund."
+
+    def _run(self, cents: int, user: Annotated[str, InjectedState("user")]):
+        raise AssertionError
+
+
+def refund(cents: int, user: Annotated[str, InjectedState("user")]):
+    """Refund."""
+    raise AssertionError
+
+
+async def async_refund(cents: int, user: Annotated[str, InjectedState("user")]):
+    """Refund."""
+    raise AssertionError
+
+
+@pytest.mark.trio
+@pytest.mark.parametrize(
+    "real",
+    [refund, tool(refund), tool("refund")(async_refund), Refunds(), tercet.task(refund)],
+    ids=["function", "tool", "async tool", "class", "task"],
+)
+async def test_a_stand_in_gets_the_arguments_of_its_tool(build, real):
+    async def awaited(cents, user):
+        return f"{cents} to {user}"
+
+    for stand_in in [awaited, lambda cents, user: f"{cents} to {user}"]:
+        async with open_test_engine(stand_ins={"refund": stand_in}) as engine:
+            app = build(real, wrap_tool_call=lambda request, handler: handler(request))
+            assert replies(await engine.run(app, asking(("refund", {"cents": 5})))) == ["5 to u1"]
+
+
+@pytest.mark.trio
+async def test_a_stand_in_replaces_the_function_of_a_node():
+    async def awaited(state, config):
+        return {"log": [config["metadata"]["langgraph_node"] * 2]}
+
+    stand_ins = {"a": lambda state: {"log": ["A"]}, "b": awaited}
+    async with open_test_engine(stand_ins=stand_ins) as engine:
+        assert await engine.run(graph("> a > b > c").compile(), {}) == {"log": ["A", "bb", "c"]}
+
+
+@pytest.mark.trio
+async def test_a_stand_in_that_matches_nothing_is_an_error(build):
+    unknown = pytest.raises(tercet.InvalidArgument, match=r"'refnud' matches no .* mean 'refund'")
+    app = build(refund)
+    with unknown:
+        async with open_test_engine(stand_ins={"refnud": print}) as engine:
+            await engine.run(app, asking(("refund", {"cents": 5})))
+    with unknown:
+        async with open_test_engine(stand_ins={"refnud": print}):
+            pass

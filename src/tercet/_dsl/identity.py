@@ -96,6 +96,11 @@ def register(callee: Any) -> None:
     _defined[id(callee)] = callee
 
 
+def defined() -> list[Any]:
+    """The tasks and workflows that exist in this process."""
+    return [each for reference in _defined.valuerefs() if (each := reference()) is not None]
+
+
 def is_namesake(callee: Any, recorded_home: str) -> bool:
     """Whether a recorded call was to another task or workflow that has the callee's name.
 
@@ -104,12 +109,11 @@ def is_namesake(callee: Any, recorded_home: str) -> bool:
     if not recorded_home or not callee._home or recorded_home == callee._home:
         return False
     module = getattr(callee, "__module__", "")
-    others = (reference() for reference in _defined.valuerefs())
     return any(
         # One file may be loaded twice, as a script and by its package's name.
         other.__module__ == module or file_of(other.__module__) != file_of(module)
-        for other in others
-        if other is not None and (other.name, other._home) == (callee.name, recorded_home)
+        for other in defined()
+        if (other.name, other._home) == (callee.name, recorded_home)
     )
 
 

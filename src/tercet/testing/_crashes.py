@@ -22,8 +22,9 @@ from tercet._journal import codec
 from tercet._journal.entries import Entry
 from tercet.stores import MemoryStore
 from tercet.stores._protocol import Append, Batch, Claimed, Refusal, Retire
-from tercet.testing._engine import JumpingClock, StandIns, open_jumping_engine
+from tercet.testing._engine import JumpingClock, open_jumping_engine
 from tercet.testing._hash_seeds import replay_with_seeds
+from tercet.testing._stand_ins import StandIns
 
 R = TypeVar("R")
 _RUN_ID = "under-test"

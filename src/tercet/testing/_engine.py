@@ -5,23 +5,20 @@ from __future__ import annotations
 import contextlib
 import math
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable
 from datetime import UTC, datetime
-from typing import Any, TypeAlias
+from typing import Any
 
 import anyio
 
 from tercet._dsl.concurrency import open_group
 from tercet._dsl.options import Duration, seconds
-from tercet._dsl.tasks import Task
 from tercet._dsl.workflows import Runnable
 from tercet._engine.client.client import Client, Engine
 from tercet._engine.open import StoreLike, connect, recover
 from tercet._engine.worker.settings import Settings
 from tercet._engine.worker.worker import Worker
-from tercet._errors import InvalidArgument
-
-StandIns: TypeAlias = Mapping[Task[..., Any] | str, Callable[..., Any]]
+from tercet.testing._stand_ins import StandIns, StandInTable
 
 
 class JumpingClock:
@@ -133,23 +130,16 @@ class TestEngine(Engine):
 async def open_jumping_engine(
     store: StoreLike, workflows: Iterable[Runnable[Any]], stand_ins: StandIns, clock: JumpingClock
 ) -> AsyncIterator[TestEngine]:
+    table = StandInTable(stand_ins)
     async with connect(store, Settings(queues=_Everything()), execute=True, clock=clock) as plain:
         engine = TestEngine(plain._worker, clock)
-        engine._worker.task_runner.stand_ins.update(_by_name(stand_ins))
+        engine._worker.task_runner.stand_in_for = table.find
         await recover(engine, workflows)
         async with open_group() as group:
             group.start_soon(engine._keep_jumping)
             yield engine
             group.cancel_scope.cancel()
-
-
-def _by_name(stand_ins: StandIns) -> dict[str, Callable[..., Any]]:
-    for task, function in stand_ins.items():
-        if not isinstance(task, Task | str):
-            raise InvalidArgument(f"A key of stand_ins is a task or a task's name; got {task!r}")
-        if not callable(function):
-            raise InvalidArgument(f"The stand-in for {task!r} must be a function; got {function!r}")
-    return {task if isinstance(task, str) else task.name: each for task, each in stand_ins.items()}
+    table.check()
 
 
 class _Everything(frozenset[str]):
@@ -171,8 +161,13 @@ def open_test_engine(
     Args:
         store: As for `open_engine`. The default is a new store in memory.
         workflows: As for `open_engine`.
-        stand_ins: Maps tasks, or their names, to functions that run in place of them.
+        stand_ins: Maps tasks, tools, or the names of tasks, tools or nodes, to functions that run
+            in place of them.
         start: The time at which the engine's clock begins. The default is the real time.
+
+    Raises:
+        InvalidArgument: A stand-in matches nothing. Each task raises this before its body runs, and
+            so does the end of the block.
 
     Example::
 

@@ -46,7 +46,7 @@ async def run_body(
         # A process that was frozen must not start a task that the run's new owner may have done.
         await owner.confirm_ownership()
     function, awaits = task.function, task._is_async
-    if stand_in := runner.stand_ins.get(task.name):
+    if stand_in := runner.stand_in_for and runner.stand_in_for(task, args):
         function, awaits = stand_in, is_async(stand_in)
     elif task.executor is not None and (executor := await runner.remote().resolve(task.executor)):
         return await _run_on(executor, runner, context, args, kwargs)

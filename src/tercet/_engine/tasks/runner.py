@@ -43,8 +43,8 @@ class TaskRunner:
         self.task_pool = TaskPool(access.driver)
         self.thread_pool = ThreadPool(access.loop)
         self.threads = access.loop.library.Semaphore(max_threads)
-        #: By a task's name, the function that a test runs in place of its body.
-        self.stand_ins: dict[str, Callable[..., Any]] = {}
+        #: In a test: given a task and its arguments, returns any function to run as its body.
+        self.stand_in_for: Callable[..., Callable[..., Any] | None] | None = None
         self._side_loop: SideLoop | None = None
 
     def side_loop(self) -> Loop:

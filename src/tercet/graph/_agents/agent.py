@@ -99,6 +99,8 @@ def create_react_agent(
         state_schema = AgentState if response_format is None else AgentStateWithStructuredResponse
     builder = StateGraph(state_schema, context_schema)
     schema = builder._schema
+    # A model that never learned of a tool's result would call the tool again.
+    schema.keeps_finished_sends = True
     for key in ["messages"] if response_format is None else ["messages", "structured_response"]:
         if not schema.open and key not in schema.fields:
             raise InvalidArgument(f"The agent's `state_schema` needs the key {key!r}.")

@@ -12,8 +12,9 @@ import dataclasses
 import functools
 import itertools
 import json
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+import weakref
+from collections.abc import Awaitable, Callable, Iterator, Mapping, MutableMapping
+from typing import Any, ClassVar
 
 import attrs
 
@@ -29,7 +30,7 @@ from tercet.graph._agents.tool_results import Part, add_note, is_ready_made, par
 from tercet.graph._agents.tools import Tool
 from tercet.graph._execution.langchain import inherited_config
 from tercet.graph._execution.node import as_commands, only
-from tercet.graph._execution.node_context import SCOPE, Handoff, Pause, interrupt
+from tercet.graph._execution.node_context import SCOPE, Handoff, Pause, Scope, interrupt
 from tercet.graph._model.definition import Callee
 from tercet.graph._types import InvalidUpdateError
 
@@ -58,6 +59,27 @@ class Toolbox:
         return known if known is not None and known.is_same(request.tool) else Tool(request.tool)
 
 
+class Unjournaled:
+    """Where there is no journal, keeps a node run's finished calls for its later attempts."""
+
+    _records: ClassVar[MutableMapping[Scope, dict[str, tuple[int, Record]]]] = (
+        weakref.WeakKeyDictionary()
+    )
+
+    def __init__(self, scope: Scope | None) -> None:
+        self._attempt = scope.attempt if scope else 0
+        self._kept = None if scope is None or scope.stored else self._records.setdefault(scope, {})
+
+    async def once(self, mark: str, call: Callable[[], Awaitable[Record]]) -> Record:
+        if self._kept is None:
+            return await call()
+        attempt, record = self._kept.get(mark, (self._attempt, {}))
+        if attempt == self._attempt:
+            record = await call()
+            self._kept[mark] = self._attempt, record
+        return record
+
+
 @attrs.define
 class Job(abc.ABC):
     box: Toolbox
@@ -65,6 +87,7 @@ class Job(abc.ABC):
     place: str
     call: ToolCall
     request: ToolCallRequest
+    unjournaled: Unjournaled
     answers: list[Any] = attrs.Factory(list)
     record: Record = attrs.Factory(dict)
     error: Exception | None = None
@@ -88,7 +111,7 @@ class Job(abc.ABC):
             scope._config = outer.config
         task = self._task(name=f"{self.call.name:.60}#{mark}", key=mark, check_args=False)
         try:
-            self.record = await task(scope)
+            self.record = await self.unjournaled.once(mark, functools.partial(task, scope))
         except Exception as error:
             self.error = self.error or error
 
@@ -168,8 +191,7 @@ class ToolJob(Job):
 
     def _task(self, **options: Any) -> Task[..., Any]:
         assert self.tool is not None
-        body = self._on_loop if self.tool.is_async else self._in_thread
-        return Task(functools.partial(body, self.tool), **options)
+        return ToolTask(self, self.tool, **options)
 
     def _in_thread(self, tool: Tool, scope: Any) -> Any:
         if (run := self._bind(tool)) is None:
@@ -207,6 +229,18 @@ class ToolJob(Job):
         return record
 
 
+class ToolTask(Task[..., Any]):
+    """The task of a `ToolJob`. A test's stand-in replaces only the tool's own function."""
+
+    def __init__(self, job: ToolJob, tool: Tool, **options: Any) -> None:
+        body = job._on_loop if tool.is_async else job._in_thread
+        super().__init__(functools.partial(body, tool), **options)
+        self._job, self.tool = job, tool
+
+    def body_with(self, stand_in: Callable[..., Any]) -> Callable[..., Any]:
+        return functools.partial(self._job._in_thread, self.tool.with_stand_in(stand_in))
+
+
 @attrs.define
 class WrapperJob(Job):
     """Runs `wrap_tool_call` or `awrap_tool_call`."""
@@ -242,7 +276,7 @@ class WrapperJob(Job):
         same = (call.name, _canonical(call))
         number = next(n for n in itertools.count() if (n, *same) not in self._taken)
         self._taken.add((number, *same))
-        job = ToolJob(self.box, f"{self.mark}.{number}", call, request)
+        job = ToolJob(self.box, f"{self.mark}.{number}", call, request, self.unjournaled)
         try:
             await job.run()
             results = restored(await job.finish())

@@ -28,7 +28,7 @@ from tercet.graph._agents.tool_calls import (
     ToolInvocationError,
     calls_in,
 )
-from tercet.graph._agents.tool_jobs import Job, Toolbox, ToolJob, WrapperJob
+from tercet.graph._agents.tool_jobs import Job, Toolbox, ToolJob, Unjournaled, WrapperJob
 from tercet.graph._agents.tool_results import update_from
 from tercet.graph._agents.tool_text import without_hidden
 from tercet.graph._agents.tools import Tool
@@ -149,8 +149,9 @@ class ToolNode:
         calls, state = self._read(given)
         wrapper = self._wrappers[0 if is_blocking else -1] if self._wrappers else None
         jobs: list[Job] = []
+        unjournaled = Unjournaled(SCOPE.get())
         for index, call in enumerate(calls):
-            job = (self._box, str(index), call, self._request(call, state, config))
+            job = (self._box, str(index), call, self._request(call, state, config), unjournaled)
             jobs.append(ToolJob(*job) if wrapper is None else WrapperJob(*job, wrapper=wrapper))
         # A failure cancels nothing, since a tool that is cut short would have to run again.
         await gather(*(each.run() for each in jobs))

@@ -9,6 +9,8 @@ import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import attrs
+
 from tercet.graph._agents.messages import REMOVE_ALL_MESSAGES, field_of, role_of
 from tercet.graph._agents.tool_calls import ToolCall
 from tercet.graph._agents.tool_text import as_text
@@ -20,7 +22,7 @@ from tercet.graph._types import Command, InvalidUpdateError, Send
 Part = dict[str, Any]
 
 
-def is_part(value: Any, call: ToolCall) -> bool:
+def _is_part(value: Any, call: ToolCall) -> bool:
     """Whether a value stands as it is, and is not something to turn into a reply's text."""
     if isinstance(value, Mapping):
         is_reply = type(value) is Message or value.get("tool_call_id", ()) == call.id
@@ -29,8 +31,19 @@ def is_part(value: Any, call: ToolCall) -> bool:
 
 
 def is_ready_made(result: Any, call: ToolCall) -> bool:
-    """Whether a result is a tool message, a `Command` or a list with some of those in it."""
-    return any(is_part(each, call) for each in _as_list(result))
+    """Whether a result is a tool message, a `Command` or a list of those."""
+    items = _as_list(result)
+    has_command = any(type(each) is Command for each in items)
+    return has_command or (bool(items) and all(_is_part(each, call) for each in items))
+
+
+def for_langchain(result: Any, call: ToolCall) -> Any:
+    """A ready-made result with only the classes that a langchain-core tool leaves as they are."""
+    if isinstance(result, list):
+        return [for_langchain(each, call) for each in result]
+    if type(result) is Command or is_langchain_message(result):
+        return result
+    return _reply_from(result, attrs.evolve(call, is_plain=False))
 
 
 def parts_of(result: Any, call: ToolCall, key: str) -> list[Part]:
@@ -86,10 +99,8 @@ def _addressed(reply: Any, call: ToolCall) -> Any:
 
 
 def _part(result: Any, call: ToolCall, key: str) -> Part:
-    if not is_part(result, call):
-        return {"reply": call.reply(as_text(result))}
     if type(result) is not Command:
-        return {"reply": _reply(result, call)}
+        return {"reply": _reply_from(result, call)}
     update = result.update
     if isinstance(update, list) and update and all(map(role_of, update)):
         # The graph's state is a list of messages.
@@ -105,8 +116,10 @@ def _part(result: Any, call: ToolCall, key: str) -> Part:
     return {"command": fields}
 
 
-def _reply(message: Any, call: ToolCall) -> Any:
-    """The message, of the call's kind and with content that a model can read."""
+def _reply_from(message: Any, call: ToolCall) -> Any:
+    """A message of the call's kind, with content that a model can read."""
+    if not _is_part(message, call):
+        return call.reply(as_text(message))
     content = field_of(message, "content")
     if not (isinstance(content, list) and all(_is_block(each) for each in content)):
         content = as_text(content)
@@ -139,7 +152,8 @@ def restored(parts: list[Part], key: str | None = None) -> list[Any]:
     results: list[Any] = []
     for part in parts:
         if "reply" in part:
-            results.append(part["reply"])
+            # A wrapper may change the reply, and then need the original again in a retry.
+            results.append(copy.copy(part["reply"]))
             continue
         fields = part["command"]
         updates = [each[key] if set(each) == {key} else each for each in fields["update"]]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import inspect
+import weakref
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -23,7 +24,7 @@ from tercet.graph._agents.injection import (
     warn_if_shown,
 )
 from tercet.graph._agents.tool_calls import ToolCall
-from tercet.graph._agents.tool_results import is_ready_made
+from tercet.graph._agents.tool_results import for_langchain, is_ready_made
 from tercet.graph._agents.tool_text import as_text, hidden_values
 from tercet.graph._execution.langchain import reach
 from tercet.graph._model.runnables import is_runnable
@@ -41,6 +42,10 @@ def _blocking(function: Callable[..., Any]) -> Callable[..., Any]:
 
 async def _awaited(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     return await function(*args, **kwargs)
+
+
+#: Those that exist in this process. A test's stand-ins are checked against their names.
+TOOLS: weakref.WeakSet[Tool] = weakref.WeakSet()
 
 
 class Tool:
@@ -63,6 +68,20 @@ class Tool:
         # These cannot go to asyncio with langchain-core, so its sync side calls them.
         if isinstance(function, Task) or (self.is_async and "trio" in reach(function)[0]):
             self._function, self.is_async = _blocking(function), False
+        self._stand_in: Callable[..., Any] | None = None
+        TOOLS.add(self)
+
+    def with_stand_in(self, function: Callable[..., Any]) -> Tool:
+        """A copy for a thread, which passes the same arguments to this function instead."""
+        twin = copy.copy(self)
+        twin._stand_in = _blocking(function) if is_async(function) else function
+        twin.is_async = False
+        if self._is_langchain:
+            twin._runnable = _with_body(self._runnable, twin._stand_in)
+        else:
+            vars(twin).pop("_runnable", None)
+        twin._injections = self._injections
+        return twin
 
     def shown(self, is_plain: bool) -> Any:
         """The tool as user code sees it: as langchain-core's, unless the messages are plain."""
@@ -99,7 +118,7 @@ class Tool:
         args = {name: value for name, value in whole["args"].items() if name not in hidden}
         if not self.uses_langchain(call):
             return self._call_function(call, args, injected)
-        tool = _hiding_fields(self._runnable, call)
+        tool = _with_checked_result(self._runnable, call)
         run = tool.ainvoke if self.is_async else tool.invoke
         return run(whole | {"args": args | injected}, config)
 
@@ -111,7 +130,7 @@ class Tool:
             loaded = {name: _load(name, data, hints.get(name, Any)) for name, data in args.items()}
         except (TypeError, CodecError) as error:
             raise call.refusal(str(error)) from None
-        return self._function(**loaded, **injected)
+        return (self._stand_in or self._function)(**loaded, **injected)
 
     @functools.cached_property
     def _runnable(self) -> Any:
@@ -127,7 +146,8 @@ class Tool:
 
         # langchain-core reads only true functions, and knows only some spellings of a marker.
         def function(**kwargs: Any) -> Any:
-            return self._function(**kwargs | dict.fromkeys(configs, ensure_config()))
+            body = self._stand_in or self._function
+            return body(**kwargs | dict.fromkeys(configs, ensure_config()))
 
         hints = hints_of(self._function)
         hints |= {each.name: Annotated[Any, InjectedToolArg] for each in self._injections}
@@ -161,15 +181,32 @@ def _doc_of(function: Any) -> str | None:
     return inspect.getdoc(function)
 
 
-def _hiding_fields(tool: Any, call: ToolCall) -> Any:
-    """A copy of a langchain-core tool, whose own `str` of a result would show hidden fields."""
+def _with_body(tool: Any, function: Callable[..., Any]) -> Any:
+    """A copy of a langchain-core tool that calls this function, with the same arguments."""
+    original = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
+
+    @functools.wraps(original or tool._run)
+    def body(*args: Any, **kwargs: Any) -> Any:
+        return function(*args, **kwargs)
+
+    twin = copy.copy(tool)
+    vars(twin)["func" if original else "_run"] = body
+    return twin
+
+
+def _with_checked_result(tool: Any, call: ToolCall) -> Any:
+    """A copy of a langchain-core tool, whose `str` of a result would show too much."""
 
     def checked(result: Any) -> Any:
         has_artifact = tool.response_format == "content_and_artifact" and type(result) is tuple
         content, *rest = result if has_artifact and result else [result]
-        if is_ready_made(content, call) or not hidden_values(content):
+        if is_ready_made(content, call):
+            content = for_langchain(content, call)
+        elif hidden_values(content):
+            content = as_text(content)
+        else:
             return result
-        return (as_text(content), *rest) if has_artifact else as_text(content)
+        return (content, *rest) if has_artifact else content
 
     @functools.wraps(tool._run)
     def run(*args: Any, **kwargs: Any) -> Any:

@@ -65,6 +65,13 @@ class Body:
     cache_namespace: tuple[str, ...] = ()
     backend: Backend | None = None
 
+    def __attrs_post_init__(self) -> None:
+        BODIES.add(self)
+
+
+#: Those that exist in this process. A test's stand-ins are checked against their names.
+BODIES: weakref.WeakSet[Body] = weakref.WeakSet()
+
 
 @attrs.frozen(eq=False)
 class Subgraph:

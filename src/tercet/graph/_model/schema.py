@@ -193,6 +193,8 @@ class Schema:
         #: For each key whose type has a secret in it, the codec's description of that type.
         self._secrets: dict[str, codec.Json] = {}
         self._starts: Values = {}
+        #: Whether new input keeps the updates of the finished `Send`s in a step that it abandons.
+        self.keeps_finished_sends = False
         single = None if self.open or shape_of(state) else single_value(state)
         #: Whether the state is one value, such as a list. It is kept under the key `ROOT`.
         self.is_single = single is not None

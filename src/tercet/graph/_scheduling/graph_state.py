@@ -137,6 +137,9 @@ class GraphState:
     def begin(self, updates: list[Values], keep_barriers: bool) -> NodeRun:
         """Start a turn on this input, and give up whatever the last one left unfinished."""
         self._note("begin", int(keep_barriers))
+        if self.schema.keeps_finished_sends:
+            sent = [each for each in self.finished() if each.batch]
+            updates = [*(update for each in sent for update in each.updates), *updates]
         self.node_runs.clear()
         self.waiting.clear()
         if not keep_barriers:
