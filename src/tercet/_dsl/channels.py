@@ -19,9 +19,6 @@ from tercet._journal.entries import Kind
 from tercet._journal.payloads import Received
 
 T = TypeVar("T")
-#: A run publishes at most this many of the channels that its code has created, the latest ones, so
-#: that senders can check their messages.
-_MOST_DECLARED = 100
 
 
 class _Done:
@@ -87,8 +84,7 @@ class Channel(Generic[T]):
         capacity: int | None = known[0] if self.capacity is None else self.capacity
         described = [capacity, known[1] if self.type is Any else self._described[1]]
         if described != known:
-            others = [each for each in shared.declared.items() if each[0] != self.name]
-            shared.declared = dict([*others[1 - _MOST_DECLARED :], (self.name, described)])
+            shared.declare(self.name, described)
         return capacity
 
     def _condition(

@@ -177,5 +177,5 @@ async def start_child(command: Spawn) -> Child[Any]:
     context.shared.hide_keys(target._hidden_keys)
     child_id, _ = await perform(context, command)
     if executor is not None:
-        context.shared.placed[child_id] = target, executor
+        context.shared.place_child(child_id, target, executor)
     return Child(child_id, target._signature.returns)

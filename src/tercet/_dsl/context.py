@@ -6,10 +6,11 @@ call to the task's attempt. `CURRENT` holds the context.
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import os
 import random
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import Any, Protocol, TypeVar
 
 import attrs
@@ -24,6 +25,10 @@ from tercet._machine import Machine
 from tercet._machine.runner import forget_trio_run
 
 T = TypeVar("T")
+
+#: A run publishes at most this many of the channels that its code has created, the latest ones, so
+#: that senders can check their messages.
+_MOST_DECLARED = 100
 
 
 @attrs.frozen
@@ -68,7 +73,11 @@ class Handler:
 
 @attrs.define
 class Shared:
-    """The state that the workflow code and the task bodies of one run share."""
+    """The state that the workflow code and the task bodies of one run share.
+
+    Anyone may read its fields. `dependants` and `retried` belong to the run's `CallRecords`, and
+    the rest change only through the methods here.
+    """
 
     run_id: str
     #: Whether the run's store may hold secrets, and which state keys its graphs hide.
@@ -96,6 +105,8 @@ class Shared:
     declared: dict[str, Json] = attrs.Factory(dict)
     #: Whether nothing is journaled, so that a task's attempts run in its caller, on live arguments.
     bare: bool = False
+    #: The versions of the formats in which the run's journal began.
+    versions: dict[str, int] = FORMAT
 
     def add_channels(self, by_name: dict[str, Any]) -> None:
         """Let bare names stand for these channels. A name that is known keeps its channel."""
@@ -105,8 +116,30 @@ class Shared:
         """Mark these dict keys as hidden in all that the run dumps from now on."""
         self.secrecy = self.secrecy.hiding(keys)
 
-    #: The versions of the formats in which the run's journal began.
-    versions: dict[str, int] = FORMAT
+    def declare(self, channel: str, described: Json) -> None:
+        """Record the capacity and the shape of a channel that the code has created."""
+        others = [each for each in self.declared.items() if each[0] != channel]
+        self.declared = dict([*others[1 - _MOST_DECLARED :], (channel, described)])
+
+    def place_child(self, child: str, workflow: Any, executor: Any) -> None:
+        self.placed[child] = workflow, executor
+
+    def child_ended(self, child: str, kind: str, data: Json, at: float) -> None:
+        self.children[child] = kind, data, at
+
+    @contextlib.contextmanager
+    def serving(self, handlers: dict[str, Handler]) -> Iterator[None]:
+        """Have these RPC handlers open for the length of the block."""
+        self.handlers.update(handlers)
+        try:
+            yield
+        finally:
+            for name in handlers:
+                del self.handlers[name]
+
+    def borrow_run(self, other: Shared) -> None:
+        """For code that is in no run: take the id, and follow the children, of this one."""
+        self.run_id, self.children = other.run_id, other.children
 
 
 class Context(Protocol):

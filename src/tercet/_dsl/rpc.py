@@ -100,11 +100,10 @@ async def open_rpc(*handlers: Callable[..., Any]) -> AsyncIterator[None]:
     async with open_group() as running, open_group() as listener:
         if updates:
             listener.start_soon(listen)
-        for name, function in functions.items():
-            table[name] = Handler(function, None if name in updates else context.inspect)
-        try:
+        opened = {
+            name: Handler(function, None if name in updates else context.inspect)
+            for name, function in functions.items()
+        }
+        with context.shared.serving(opened):
             yield
-        finally:
-            for name in functions:
-                del table[name]
         listener.cancel_scope.cancel()

@@ -30,6 +30,9 @@ class JumpingClock:
     def __call__(self) -> float:
         return time.time() + self.offset
 
+    def jump_to(self, when: float) -> None:
+        self.offset += max(0, when - self())
+
 
 class TestEngine(Engine):
     """An `Engine` whose clock skips ahead to the next timer. Get one from `open_test_engine`.
@@ -79,7 +82,7 @@ class TestEngine(Engine):
         return min([worker.next_wake, *(run.wake_at for run in worker.runs.values())])
 
     async def _jump_to(self, when: float) -> None:
-        self._clock.offset += max(0, when + 1e-5 - self._clock())
+        self._clock.jump_to(when + 1e-5)
         for run in self._worker.runs.values():
             run.context.wake()
         self._worker.look_for_work()

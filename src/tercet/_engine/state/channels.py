@@ -160,7 +160,7 @@ class ChannelState:
                 self._dirty[entry.data] = None
             case Kind.CHILD_ENDED:
                 child, kind, data = ChildEnded(*entry.data)
-                self._shared.children[child] = (kind, data, entry.at)
+                self._shared.child_ended(child, kind, data, entry.at)
                 self._dirty[f"$child:{child}"] = None
 
     def _take_local(self, channel: str, sender: str) -> None:

@@ -48,20 +48,25 @@ class Work(Protocol):
 class TaskPool:
     def __init__(self, driver: Driver) -> None:
         self.driver = driver
-        self.spare: dict[PooledTask, None] = {}
+        self._spare: dict[PooledTask, None] = {}
         self._will_dismiss = False
 
     def start(self, task_call: Work) -> CancelScope:
         """Begin an attempt, with the caller's context variables. Gives its cancel scope."""
         name = f"task {task_call.name}"
-        if self.spare:
-            pooled_task, _ = self.spare.popitem()
-            pooled_task.task.name, pooled_task.task.context = name, contextvars.copy_context()
-            pooled_task.give(task_call)
+        if self._spare:
+            pooled_task, _ = self._spare.popitem()
+            pooled_task.give(task_call, name)
         else:
             pooled_task = PooledTask(self, task_call)
             self.driver.loop.group.start_soon(pooled_task.run, name=name)
         return pooled_task.scope
+
+    def add_spare(self, pooled_task: PooledTask) -> None:
+        self._spare[pooled_task] = None
+
+    def remove_spare(self, pooled_task: PooledTask) -> None:
+        del self._spare[pooled_task]
 
     def dismiss_later(self) -> None:
         if not self._will_dismiss:
@@ -71,8 +76,8 @@ class TaskPool:
     def dismiss(self) -> None:
         """End the spare tasks."""
         self._will_dismiss = False
-        while self.spare:
-            self.spare.popitem()[0].give(None)
+        while self._spare:
+            self._spare.popitem()[0].give(None, "spare task")
 
 
 class PooledTask:
@@ -83,10 +88,12 @@ class PooledTask:
         self.scope = task_pool.driver.loop.library.CancelScope()
         self._pool = task_pool
         self._task_call: Work | None = task_call
-        self._is_asleep = False
+        self._is_spare = self._is_asleep = False
 
-    def give(self, task_call: Work | None) -> None:
-        self._task_call = task_call
+    def give(self, task_call: Work | None, name: str) -> None:
+        """Have this spare task make an attempt, with the caller's context variables, or end."""
+        self._task_call, self._is_spare = task_call, False
+        self.task.name, self.task.context = name, contextvars.copy_context()
         if self._is_asleep:
             self._is_asleep = False
             reschedule(self.task)
@@ -106,7 +113,7 @@ class PooledTask:
                         break
                     self._pass_on(value)
                     value = None
-                    if self in self._pool.spare:
+                    if self._is_spare:
                         await self._sleep()
                     else:
                         # Others get their turn, and the new context takes effect.
@@ -122,7 +129,8 @@ class PooledTask:
         """Report the value. The task is made spare first, since that may start the next step."""
         task_call, self._task_call = self._task_call, None
         assert task_call is not None
-        self._pool.spare[self] = None
+        self._is_spare = True
+        self._pool.add_spare(self)
         task_call.end(value, None, False)
 
     def _sleep(self) -> Awaitable[object]:
@@ -134,5 +142,5 @@ class PooledTask:
 
     def _abort(self, raise_cancel: object) -> Abort:
         self._is_asleep = False
-        del self._pool.spare[self]
+        self._pool.remove_spare(self)
         return Abort.SUCCEEDED

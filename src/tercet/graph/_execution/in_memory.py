@@ -161,8 +161,7 @@ class InMemoryRunner:
         async def share_context() -> None:
             self._task_context = context = CURRENT.get()
             assert context is not None
-            self.shared.run_id = context.shared.run_id
-            self.shared.children = context.shared.children
+            self.shared.borrow_run(context.shared)
             for notice in self._unsent:
                 context.notify(notice)
             assert self._opened is not None
