@@ -34,14 +34,14 @@ class ModelNodes:
     #: How many steps the graph needs after a model's tool calls, to run them and give an answer.
     steps_for_tools: int
 
-    async def answer(self, state: Any, config: Any, runtime: Any) -> Any:
+    async def answer(self, state: Any, runtime: Any) -> Any:
         scope = current_scope()
         messages, late_replies = answered(_messages_in(state))
         if shown := scope.state.get("llm_input_messages"):
             messages, _ = answered(isolate(shown, scope.stored))
         given = _with_messages(state, messages)
         model = await self._model(given, runtime)
-        response = await calling.invoke(model, await self._prompted(given, config), config)
+        response = await calling.invoke(model, await self._prompted(given))
         if not is_langchain_message(response) and role_of(response) != "assistant":
             raise InvalidArgument(
                 f"The agent's model must return a message, but returned a {type(response).__name__}"
@@ -53,14 +53,14 @@ class ModelNodes:
             response = response.model_copy(update={"name": self.name})
         return {"messages": [*late_replies, response]}
 
-    async def structure(self, state: Any, config: Any, runtime: Any) -> Any:
+    async def structure(self, state: Any, runtime: Any) -> Any:
         messages, _ = answered(_messages_in(state))
         schema = self.response_format
         if isinstance(schema, tuple):
             instructions, schema = schema
             messages.insert(0, system_message(instructions))
         model = with_structured_output(await self._model(state, runtime), schema)
-        return {"structured_response": await calling.invoke(model, messages, config)}
+        return {"structured_response": await calling.invoke(model, messages)}
 
     async def _model(self, state: Any, runtime: Any) -> Any:
         if not isinstance(self.model, Callee):
@@ -72,14 +72,14 @@ class ModelNodes:
             )
         return model
 
-    async def _prompted(self, state: Any, config: Any) -> Any:
+    async def _prompted(self, state: Any) -> Any:
         prompt = self.prompt
         if isinstance(prompt, Callee):
             # It may return a template, which is then filled in from the state.
             prompt = await _call_like_node(prompt, state)
         elif not is_runnable(prompt):
             return [*filter(None, [prompt]), *_messages_in(state)]
-        return await calling.invoke(prompt, state, config) if is_runnable(prompt) else prompt
+        return await calling.invoke(prompt, state) if is_runnable(prompt) else prompt
 
 
 @attrs.frozen

@@ -31,11 +31,14 @@ def as_callee(function: Callable[..., Any]) -> Callee:
     return Callee(function, isinstance(function, Task) or is_async(function))
 
 
-async def invoke(runnable: Any, input: Any, config: Any) -> Any:
-    """Use a runnable's async side under asyncio, and its blocking side under trio if it has one."""
+async def invoke(runnable: Any, input: Any) -> Any:
+    """Use a runnable's async side under asyncio, and its blocking side under trio if it has one.
+
+    The runnable inherits the node's config.
+    """
     if in_trio() and not is_async_only(runnable):
-        return await _in_thread(functools.partial(runnable.invoke, input, config))
-    return await on_asyncio(functools.partial(runnable.ainvoke, input, config))
+        return await _in_thread(functools.partial(runnable.invoke, input))
+    return await on_asyncio(functools.partial(runnable.ainvoke, input))
 
 
 async def _in_thread(function: Callable[[], Any]) -> Any:

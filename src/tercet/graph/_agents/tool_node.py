@@ -40,6 +40,12 @@ from tercet.graph._model.runtime import Runtime
 from tercet.graph._model.signatures import resolve
 from tercet.graph._types import UNSET
 
+#: The methods of langchain-core's `Runnable` that a `ToolNode` has too.
+_RUNNABLE_METHODS = (
+    *("abatch", "astream", "batch", "map", "pick", "pipe", "stream"),
+    *("with_config", "with_fallbacks", "with_listeners", "with_retry"),
+)
+
 
 def _history(state: Any, key: str) -> Sequence[Any]:
     messages = state if isinstance(state, list) else field_of(state, key)
@@ -65,7 +71,8 @@ class ToolNode:
     """A node that runs the tool calls in the model's last message, and adds their replies.
 
     The calls run concurrently. Each is a task, so a call that has finished does not run again after
-    a crash, a retry or another tool's `interrupt`.
+    a crash, a retry or another tool's `interrupt`. With langchain-core installed, the node has a
+    runnable's methods too, such as `with_fallbacks`.
 
     Args:
         tools: Plain functions or langchain-core tools.
@@ -144,6 +151,19 @@ class ToolNode:
         """
         run = functools.partial(self._run, state, config, is_blocking=True)
         return (BRIDGE.get() or run_blocking)(run)
+
+    def _as_runnable(self) -> Any:
+        from langchain_core.runnables import RunnableLambda
+
+        return RunnableLambda(self.invoke, self.ainvoke, name=self.name)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _RUNNABLE_METHODS:
+            raise AttributeError(f"A ToolNode has no attribute {name!r}")
+        return getattr(self._as_runnable(), name)
+
+    def __or__(self, other: Any) -> Any:
+        return self._as_runnable() | other
 
     async def _run(self, given: Any, config: Any, is_blocking: bool) -> Any:
         calls, state = self._read(given)
