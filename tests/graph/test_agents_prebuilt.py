@@ -4,6 +4,7 @@ import dataclasses
 import operator
 from typing import Annotated, TypedDict
 
+import anyio
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.runnables import RunnableLambda
@@ -12,7 +13,7 @@ from langchain_core.tools import tool
 import tercet
 from tercet.graph import Command, MessagesState, RetryPolicy, interrupt
 from tercet.prebuilt import ToolNode, create_react_agent
-from tests.graph.support import THREAD, graph, questions
+from tests.graph.support import THREAD, graph, questions, until
 from tests.support.chat import ScriptedModel, calling
 from tests.support.processes import Script
 
@@ -83,6 +84,26 @@ def test_an_interrupt_in_one_tool_repeats_no_other(tools, done, saver, version):
         "booked room",
     ]
     assert sorted(done) == ["car", "room"]
+
+
+def test_a_tool_that_fails_does_not_cut_another_short(done, saver, version):
+    errors = [OSError()]
+
+    async def steady():
+        done.append("begun")
+        await until(lambda: not errors)
+        await anyio.sleep(0.05)
+
+    async def flaky():
+        await until(lambda: done)
+        if errors:
+            raise errors.pop()
+
+    calls = calling(("steady", {}), ("flaky", {}))
+    app = agent([steady, flaky], calls, "Done.", checkpointer=saver, version=version)
+    with pytest.raises(OSError):
+        app.invoke(ASKED, THREAD)
+    assert (kinds(app.invoke(None, THREAD)), done) == ("human ai tool tool ai", ["begun"])
 
 
 def test_a_kill_repeats_no_finished_tool_and_no_model_call(tmp_path):
@@ -226,6 +247,15 @@ def test_async_parts_work_in_a_blocking_call(tools, maybe_saver):
 
     app = create_react_agent(choose, tools, prompt=prompt, checkpointer=maybe_saver)
     assert app.invoke(ASKED, THREAD)["messages"][-1].content == "Go.!"
+
+
+def test_binding_the_tools_keeps_the_models_settings(tools):
+    class Reporting(ScriptedModel):
+        def _generate(self, messages, stop=None, run_manager=None, **options):
+            return super()._generate([HumanMessage(" ".join(sorted(options)))])
+
+    app = create_react_agent(Reporting(script=["{}"]).bind(temperature=0), tools)
+    assert app.invoke(ASKED)["messages"][-1].content == "temperature tools"
 
 
 def test_the_model_is_retried(maybe_saver):

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-import attrs
-
 from tercet._dsl.options import check_choice
 from tercet._errors import InvalidArgument
 from tercet.graph._agents.agent_nodes import ModelNodes, PreModelHook, system_message
+from tercet.graph._agents.agent_routes import Routes
 from tercet.graph._agents.agent_state import (
     AgentState,
     AgentStateWithStructuredResponse,
@@ -17,20 +16,16 @@ from tercet.graph._agents.agent_state import (
 )
 from tercet.graph._agents.approval import NeedsApproval
 from tercet.graph._agents.calling import as_callee
-from tercet.graph._agents.messages import field_of, role_of
 from tercet.graph._agents.models import model_named, with_tools
-from tercet.graph._agents.tool_calls import ToolCall, calls_in
-from tercet.graph._agents.tool_node import ToolNode, graph_state
+from tercet.graph._agents.tool_node import ToolNode
 from tercet.graph._builder import StateGraph
 from tercet.graph._compiled import CompiledGraph
 from tercet.graph._model.messages import is_langchain_message
 from tercet.graph._model.runnables import is_runnable
 from tercet.graph._model.signatures import callee_of
-from tercet.graph._types import END, START, RetryPolicy, Send
+from tercet.graph._types import END, START, RetryPolicy
 
 _STRUCTURE = "generate_structured_response"
-#: Marks the calls that the agent itself sends to its tools.
-_FROM_HISTORY = "from_history"
 
 
 def create_react_agent(
@@ -130,7 +125,7 @@ def create_react_agent(
     if own_tools or isinstance(tools, ToolNode):
         direct = frozenset(each.name for each in own_tools if each.return_direct)
         again = last if post_model_hook is None else first
-        routes = _Routes(tool_node, first, last, again, direct, sends=version == "v2")
+        routes = Routes(tool_node, first, last, again, direct, sends=version == "v2")
         ends = [again, "tools", last]
         builder.add_node("tools", routes.run_tools)
         builder.add_conditional_edges(decides, routes.after_model, ends)
@@ -204,55 +199,3 @@ def _add_pre_model_hook(builder: StateGraph[Any], hook: Any) -> None:
         reads = callee.shape and callee.shape.cls
         builder.add_node("pre_model_hook", PreModelHook(callee), input_schema=reads)
     builder.add_edge("pre_model_hook", "agent")
-
-
-@attrs.frozen
-class _Routes:
-    tool_node: ToolNode
-    #: The node that begins a call of the model, and where the graph goes once it has an answer.
-    first: str
-    last: str
-    #: Where it goes if every call has a reply already, as `post_model_hook` may arrange.
-    again: str
-    #: The names of the tools that have `return_direct`.
-    direct: frozenset[str]
-    #: Whether each tool call gets its own run of the node.
-    sends: bool
-
-    async def after_model(self, state: Any) -> Any:
-        calls, replies = _last_calls(state)
-        if unanswered := [call for call in calls if call.id not in replies]:
-            if self.sends or replies:
-                return [
-                    Send("tools", [call.as_dict() | {_FROM_HISTORY: True}]) for call in unanswered
-                ]
-            return "tools"
-        return self.again if replies else self.last
-
-    async def run_tools(self, given: Any, config: Any) -> Any:
-        if isinstance(given, list) and _FROM_HISTORY in given[0]:
-            # While the call waited, a person may have edited it in the history, or removed it.
-            calls, _ = _last_calls(graph_state())
-            same = [call.as_dict() for call in calls if call.id == given[0]["id"]]
-            if not same:
-                return None
-            given = same if len(same) == 1 else given
-        return await self.tool_node(given, config)
-
-    async def after_tools(self, state: Any) -> str:
-        calls, replies = _last_calls(state)
-        direct = [replies.get(call.id) for call in calls if call.name in self.direct]
-        # An error is for the model to read. It is not an answer for the user.
-        failed = any(field_of(reply, "status") == "error" for reply in direct)
-        return self.last if direct and not failed else self.first
-
-
-def _last_calls(state: Any) -> tuple[list[ToolCall], dict[str | None, Any]]:
-    """The calls in the model's last message and, by call id, the replies that follow it."""
-    replies: dict[str | None, Any] = {}
-    for message in reversed(field_of(state, "messages")):
-        if role_of(message) == "assistant":
-            return calls_in(message), replies
-        if role_of(message) == "tool":
-            replies[field_of(message, "tool_call_id")] = message
-    return [], {}

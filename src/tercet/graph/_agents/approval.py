@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeAlias
@@ -42,13 +43,17 @@ def approval_rule(given: NeedsApproval, tools: Collection[str]) -> Predicate:
         raise InvalidArgument(
             f"`needs_approval` names the unknown tool {name!r}. {nearest(name, tools)}"
         )
+    return functools.partial(_by_name, rules)
 
-    def by_name(request: ToolCallRequest) -> object:
-        # A wrapper may have put another tool in the request, or another name in the call.
-        names = {request.tool_call["name"], tool_name(request.tool)}
-        return any(rules[name](request) for name in names & rules.keys())
 
-    return by_name
+def _by_name(rules: Mapping[str, Predicate], request: ToolCallRequest) -> bool:
+    # A wrapper may have put another tool in the request, or another name in the call.
+    names = {request.tool_call["name"], tool_name(request.tool)}
+    return any(rules[name](request) for name in names & rules.keys())
+
+
+def _always(answer: bool, request: ToolCallRequest) -> bool:
+    return answer
 
 
 def tool_name(tool: Any) -> str:
@@ -57,7 +62,7 @@ def tool_name(tool: Any) -> str:
 
 def _as_predicate(rule: object) -> Predicate:
     if isinstance(rule, bool):
-        return lambda request: rule
+        return functools.partial(_always, rule)
     if not callable(rule) or is_async(rule):
         raise InvalidArgument(
             f"A rule in `needs_approval` is a bool or a function that is not async; got {rule!r}."

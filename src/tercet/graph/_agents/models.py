@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import importlib
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -38,7 +39,12 @@ def with_tools(model: Any, tools: Sequence[Any]) -> Any:
             f"The model, a {type(model).__name__}, has no `bind_tools`. Bind the tools to the chat "
             "model inside it."
         )
-    return model.bind_tools(list(tools)) if tools else model
+    if not tools:
+        return model
+    # `bind_tools` on a binding forgets what was bound, such as a temperature.
+    settings = dict(collections.ChainMap(*_bindings(model)))
+    model = model.bind_tools(list(tools))
+    return model.bind(**settings) if settings else model
 
 
 def with_structured_output(model: Any, schema: Any) -> Any:
@@ -59,7 +65,7 @@ def _chat_step(model: Any) -> Any:
     return next((step for step in steps if hasattr(step, "bind_tools")), model)
 
 
-def _bindings(model: Any) -> list[Mapping[str, Any]]:
+def _bindings(model: Any) -> list[dict[str, Any]]:
     """The keyword arguments that are bound to a model, from the outermost binding inward."""
     return [model.kwargs, *_bindings(model.bound)] if hasattr(model, "bound") else []
 
