@@ -14,6 +14,7 @@ import tercet
 from tercet.graph import Command, MessagesState, RetryPolicy, interrupt
 from tercet.prebuilt import ToolNode, create_react_agent
 from tests.graph.support import THREAD, graph, questions, until
+from tests.graph.tool_support import replies
 from tests.support.chat import ScriptedModel, calling
 from tests.support.processes import Script
 
@@ -45,10 +46,6 @@ def agent(tools, *script, **options):
 
 def kinds(result):
     return " ".join(each.type for each in result["messages"])
-
-
-def replies(result):
-    return [each.content for each in result["messages"] if each.type == "tool"]
 
 
 @pytest.fixture(params=["v1", "v2"])

@@ -2,8 +2,9 @@
 
 import collections
 import dataclasses
+import functools
 import threading
-from typing import Annotated, TypedDict
+from typing import Annotated
 
 import anyio
 import pydantic
@@ -24,36 +25,23 @@ from tercet.graph import (
     RetryPolicy,
     Send,
     ToolNode,
-    add_messages,
     interrupt,
     tools_condition,
 )
 from tercet.testing import open_test_engine
 from tests.graph.support import THREAD, graph, questions
+from tests.graph.tool_support import replies, tool_graph
 from tests.support.chat import calling
 from tests.support.processes import Script
 
 
 @pytest.fixture(params=["dict", "langchain"])
 def build(request):
-    class State(TypedDict):
-        messages: Annotated[list, add_messages(format=request.param)]
-        user: str
-
-    def build(*tools, saver=None, backend="trio", retry=None, **options):
-        node = ToolNode(tools, **options)
-        builder = graph("> tools", State, {"tools": {"retry_policy": retry}}, tools=node)
-        return builder.compile(saver, backend=backend)
-
-    return build
+    return functools.partial(tool_graph, request.param)
 
 
 def asking(*calls):
     return {"messages": [calling(*calls)], "user": "u1"}
-
-
-def replies(result):
-    return [each.content for each in result["messages"] if each.type == "tool"]
 
 
 def divide(a: int, b: int):
@@ -171,8 +159,11 @@ def test_another_error_reaches_the_caller_as_it_was_raised(build, maybe_saver, o
     assert caught.value is error
 
 
-@pytest.mark.parametrize("retry", [None, RetryPolicy(initial_interval=0.001)])
-def test_only_the_failed_tool_runs_again(build, saver, retry):
+QUICKLY = RetryPolicy(initial_interval=0.001)
+
+
+@pytest.mark.parametrize(("retry", "is_saved"), [(None, True), (QUICKLY, True), (QUICKLY, False)])
+def test_only_the_failed_tool_runs_again(build, saver, retry, is_saved):
     runs = collections.Counter()
 
     def work(name: str):
@@ -181,7 +172,7 @@ def test_only_the_failed_tool_runs_again(build, saver, retry):
             raise ConnectionError
         return name
 
-    app = build(work, saver=saver, retry=retry)
+    app = build(work, saver=saver if is_saved else None, retry=retry)
     given = asking(("work", {"name": "flaky"}), ("work", {"name": "steady"}))
     if retry is None:
         with pytest.raises(ConnectionError):
@@ -326,21 +317,6 @@ def test_a_whole_history_is_a_result_like_any_other(build):
     assert text.startswith("[AIMessage(")
 
 
-def test_a_finished_tool_is_not_retried_with_no_checkpointer(build):
-    runs = collections.Counter()
-
-    def work(name: str):
-        runs[name] += 1
-        if name == "flaky" and runs[name] == 1:
-            raise ConnectionError
-        return name
-
-    app = build(work, retry=RetryPolicy(initial_interval=0.001))
-    given = asking(("work", {"name": "flaky"}), ("work", {"name": "steady"}))
-    assert replies(app.invoke(given)) == ["flaky", "steady"]
-    assert runs == {"flaky": 2, "steady": 1}
-
-
 @pytest.mark.parametrize("form", [lambda call: [call], lambda call: call])
 def test_a_call_that_is_sent_sees_the_graphs_state(maybe_saver, form):
     class State(MessagesState):
@@ -411,6 +387,26 @@ def test_a_reply_shows_no_excluded_field(build, result, text):
     app = build(plain, theirs, with_artifact, Subclass(), handle_tool_errors=True)
     calls = [(name, {}) for name in ("plain", "theirs", "with_artifact", "subclass")]
     assert replies(app.invoke(asking(*calls))) == [text] * 4
+
+
+def test_a_tool_that_is_a_class_keeps_its_own_state(build):
+    class Counter(BaseTool):
+        name: str = "count"
+        description: str = "Count."
+        calls: int = 0
+
+        def _run(self):
+            self.calls += 1
+            return self.calls
+
+    class Audited(Counter):
+        def invoke(self, *args, **kwargs):
+            self.calls += 10
+            return super().invoke(*args, **kwargs)
+
+    for given, counts in [(Counter(), ["1", "2"]), (Audited(), ["11", "22"])]:
+        app = build(given)
+        assert [replies(app.invoke(asking(("count", {}))))[0] for _ in counts] == counts
 
 
 class Refunds(BaseTool):

@@ -1,8 +1,10 @@
 """`ToolNode`'s `wrap_tool_call`, `awrap_tool_call` and `needs_approval`."""
 
 import asyncio
-from typing import Annotated, TypedDict
+import functools
+from typing import Annotated
 
+import outcome
 import pytest
 import trio
 from langchain_core.messages import ToolMessage
@@ -14,26 +16,16 @@ from tercet.graph import (
     InjectedState,
     InvalidUpdateError,
     RetryPolicy,
-    ToolNode,
-    add_messages,
     interrupt,
 )
-from tests.graph.support import THREAD, graph, questions
+from tests.graph.support import THREAD, questions
+from tests.graph.tool_support import replies, tool_graph
 from tests.support.chat import calling
 
 
 @pytest.fixture(params=["dict", "langchain"])
 def build(request):
-    class State(TypedDict):
-        messages: Annotated[list, add_messages(format=request.param)]
-        user: str
-
-    def build(*tools, saver=None, backend="trio", retry=None, **options):
-        node = ToolNode(tools, **options)
-        builder = graph("> tools", State, {"tools": {"retry_policy": retry}}, tools=node)
-        return builder.compile(saver, backend=backend)
-
-    return build
+    return functools.partial(tool_graph, request.param)
 
 
 @pytest.fixture
@@ -54,38 +46,22 @@ def paying(*amounts):
     return {"messages": [calling(*(("pay", {"amount": each}) for each in amounts))], "user": "u1"}
 
 
-def replies(result):
-    return [each.content for each in result["messages"] if each.type == "tool"]
-
-
 def both_kinds(steps):
     """A wrapper of each kind, from a generator that yields requests and is sent their results."""
 
     def wrap(request, handler):
-        running = steps(request)
+        running, result = steps(request), outcome.Value(None)
         try:
-            request = next(running)
             while True:
-                try:
-                    result = handler(request)
-                except Exception as error:
-                    request = running.throw(error)
-                else:
-                    request = running.send(result)
+                result = outcome.capture(handler, result.send(running))
         except StopIteration as stop:
             return stop.value
 
     async def awrap(request, handler):
-        running = steps(request)
+        running, result = steps(request), outcome.Value(None)
         try:
-            request = next(running)
             while True:
-                try:
-                    result = await handler(request)
-                except Exception as error:
-                    request = running.throw(error)
-                else:
-                    request = running.send(result)
+                result = await outcome.acapture(handler, result.send(running))
         except StopIteration as stop:
             return stop.value
 

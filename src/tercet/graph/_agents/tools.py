@@ -196,6 +196,10 @@ def _with_body(tool: Any, function: Callable[..., Any]) -> Any:
 
 def _with_checked_result(tool: Any, call: ToolCall) -> Any:
     """A copy of a langchain-core tool, whose `str` of a result would show too much."""
+    entries = [getattr(type(tool), name) for name in ("invoke", "ainvoke", "run", "arun")]
+    if not all(each.__module__.startswith("langchain_core.") for each in entries):
+        # Its own code runs around `_run`, and must not find itself on a copy.
+        return tool
 
     def checked(result: Any) -> Any:
         has_artifact = tool.response_format == "content_and_artifact" and type(result) is tuple
