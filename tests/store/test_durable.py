@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import pickle
 import signal
 import sqlite3
 import subprocess
@@ -97,11 +98,12 @@ def test_items_from_before_the_index_come_last_and_another_model_is_named(reopen
 
 
 def test_in_a_workflow_each_call_is_a_task_that_a_replay_does_not_repeat(sqlite_url):
-    memory = SqliteStore(sqlite_url)
+    memory, other = SqliteStore(sqlite_url), SqliteStore(":memory:")
 
     @tercet.workflow
     async def count() -> int:
-        item = await memory.aget(("visits",), "n")
+        item, lacking = await tercet.gather(*(x.aget(("visits",), "n") for x in (memory, other)))
+        assert lacking is None
         await memory.aput(("visits",), "n", {"n": item.value["n"] + 1})
         if failures:
             raise failures.pop()
@@ -121,6 +123,14 @@ def test_in_a_workflow_each_call_is_a_task_that_a_replay_does_not_repeat(sqlite_
     with memory:
         memory.put(("visits",), "n", {"n": 0})
         assert anyio.run(run_twice) == 1
+
+
+def test_a_pickled_store_reaches_the_same_items(reopen):
+    store = reopen(ttl={"default_ttl": 5})
+    with pickle.loads(pickle.dumps(store)) as copy:
+        copy.put(("a",), "k", {"n": 1})
+        assert copy.ttl_config == {"default_ttl": 5}
+    assert store.get(("a",), "k").value == {"n": 1}
 
 
 def test_encryption_hides_values_and_names_and_admits_secrets(tmp_path, monkeypatch):

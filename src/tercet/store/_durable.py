@@ -14,6 +14,7 @@ from __future__ import annotations
 
 import abc
 import base64
+import functools
 import hashlib
 import json
 import os
@@ -149,6 +150,13 @@ class DurableStore(RecordStore):
             if self._closer is not None:
                 self._closer()
                 self._opened = self._closer = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # For a task on an executor, whose process opens connections of its own.
+        url = self._store.url
+        if url is None:
+            raise TypeError("A store in memory cannot go to another process.")
+        return functools.partial(type(self), index=self.index_config, ttl=self.ttl_config), (url,)
 
     def __enter__(self) -> Self:
         return self
