@@ -236,6 +236,15 @@ def test_a_rejection_holds_even_if_the_rule_has_changed(build, saver, pay, paid)
     assert paid == []
 
 
+def test_an_approval_does_not_pass_to_another_call(build, saver, pay, paid):
+    app = build(pay, saver=saver, needs_approval=True)
+    (asked,) = app.invoke(paying(1, 900), THREAD)["messages"]
+    app.invoke(Command(resume=True), THREAD)
+    edited = {"role": "assistant", "id": asked.id, "tool_calls": asked.tool_calls[1:]}
+    (reply,) = replies(app.invoke(Command(resume=False, update={"messages": [edited]}), THREAD))
+    assert (reply.startswith("A person rejected"), paid) == (True, [1])
+
+
 def test_what_is_approved_is_what_the_wrapper_runs(build, wrapping, saver, pay, paid):
     def steps(request):
         return (yield request.override(tool_call=request.tool_call | {"args": {"amount": 7}}))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import Any, TypeAlias
 
 import attrs
@@ -12,7 +12,6 @@ import attrs
 from tercet._dsl.signatures import is_async, name_of
 from tercet._errors import InvalidArgument
 from tercet.graph._agents.tool_calls import ToolCall, ToolCallRequest
-from tercet.graph._execution.node_context import interrupt
 from tercet.graph._types import nearest
 
 Predicate: TypeAlias = Callable[[ToolCallRequest], object]
@@ -90,11 +89,11 @@ class Decision:
         return " ".join(notes)
 
 
-def ask_for_approval(call: ToolCall) -> Decision:
+async def ask_for_approval(call: ToolCall, interrupt: Callable[[Any], Awaitable[Any]]) -> Decision:
     """Interrupt until the answer is a decision. To raise instead would strand the thread."""
     question = call.as_dict() | {"type": "tool_approval"}
     while True:
-        answer = interrupt(question)
+        answer = await interrupt(question)
         try:
             return Decision(**answer) if isinstance(answer, Mapping) else Decision(answer)
         except TypeError:

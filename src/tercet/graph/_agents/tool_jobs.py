@@ -30,7 +30,14 @@ from tercet.graph._agents.tool_results import Part, add_note, is_ready_made, par
 from tercet.graph._agents.tools import Tool
 from tercet.graph._execution.langchain import inherited_config
 from tercet.graph._execution.node import as_commands, only
-from tercet.graph._execution.node_context import SCOPE, Handoff, Pause, Scope, interrupt
+from tercet.graph._execution.node_context import (
+    SCOPE,
+    Handoff,
+    Pause,
+    Scope,
+    current_scope,
+    interrupt,
+)
 from tercet.graph._model.definition import Callee
 from tercet.graph._types import InvalidUpdateError
 
@@ -123,14 +130,31 @@ class Job(abc.ABC):
         """After `run`: put the call's questions to the caller, until the call has ended."""
         self.check()
         while "parts" not in self.record:
-            self._ask()
+            await self._ask()
             await self.run()
             self.check()
         parts: list[Part] = self.record["parts"]
         return parts
 
-    def _ask(self) -> None:
-        self.answers.append(interrupt(self.record["pause"]))
+    async def _ask(self) -> None:
+        self.answers.append(await self._interrupt(self.record["pause"]))
+
+    async def _interrupt(self, value: Any) -> Any:
+        """Like `interrupt`, but pass over any answer that was given to another call.
+
+        A node's answers are matched by position, and a person may remove a call between them.
+        """
+        own = [self.call.id, self.call.name]
+
+        async def first_asker() -> Any:
+            return own
+
+        while True:
+            number = current_scope("A tool that interrupts or needs approval").asked
+            asker: list[Any] = await Task(first_asker, name=f"question#{number}")()
+            answer = interrupt(value)
+            if asker == own:
+                return answer
 
     def _parts(self, result: Any) -> list[Part]:
         return parts_of(result, self.call, self.box.key)
@@ -181,11 +205,11 @@ class ToolJob(Job):
     def _refuse(self, text: str) -> None:
         self.record = {"parts": [{"reply": self.call.reply(text, "error")}]}
 
-    def _ask(self) -> None:
+    async def _ask(self) -> None:
         if "approval" not in self.record:
-            super()._ask()
+            await super()._ask()
             return
-        self.decision = ask_for_approval(self.call)
+        self.decision = await ask_for_approval(self.call, self._interrupt)
         if self.decision.args is not None:
             self.call = attrs.evolve(self.call, args=self.decision.args)
 
