@@ -19,7 +19,7 @@ from tercet._machine import redirect
 T = TypeVar("T")
 
 
-class Run(Protocol):
+class AmbientRun(Protocol):
     """What an ambient needs to know of the run that its code is part of."""
 
     @property
@@ -48,7 +48,7 @@ class Ambient:
     draws = 0
 
     def __init__(
-        self, run: Run, clock: Callable[[], float], seed: str, is_reducers: bool = False
+        self, run: AmbientRun, clock: Callable[[], float], seed: str, is_reducers: bool = False
     ) -> None:
         self.run = run
         #: Gives the Unix time.

@@ -50,13 +50,13 @@ _NEEDS_ENCRYPTION = (
 )
 
 
-class Outcome(NamedTuple):
+class ImportResult(NamedTuple):
     rows: list[RunRow]
     #: Why these runs were left out, if they were.
     problem: str | None
 
 
-def import_runs(store: Store, archive: Archive) -> Iterator[list[Outcome]]:
+def import_runs(store: Store, archive: Archive) -> Iterator[list[ImportResult]]:
     """Add each group that the store lacks, and yield what became of them after each write."""
     progress = IMPORT_PREFIX + archive.identity
     written_before = max((int(each.text) for each in store.documents(progress)), default=0)
@@ -64,30 +64,30 @@ def import_runs(store: Store, archive: Archive) -> Iterator[list[Outcome]]:
     waiting: list[tuple[list[RunRow], Batch]] = []
     waiting_bytes = 0
 
-    def write_waiting() -> list[Outcome]:
+    def write_waiting() -> list[ImportResult]:
         nonlocal waiting, waiting_bytes
         groups, waiting, waiting_bytes = waiting, [], 0
         refusals = store.write([batch for _, batch in groups])
         pairs = zip(groups, refusals, strict=True)
-        return [Outcome(rows, refusal and _TAKEN) for (rows, _), refusal in pairs]
+        return [ImportResult(rows, refusal and _TAKEN) for (rows, _), refusal in pairs]
 
     for number, group in enumerate(archive.groups(), 1):
         rows, size = [run.row for run in group.runs], sum(run.size for run in group.runs)
         if waiting_bytes + size > WRITE_BYTES or len(waiting) == _GROUPS_AT_ONCE:
             yield write_waiting()
         if group.problem is not None:
-            yield [Outcome(rows, group.problem)]
+            yield [ImportResult(rows, group.problem)]
         elif group.holds_secret and not secrecy_of(store).encrypted:
-            yield [Outcome(rows, _NEEDS_ENCRYPTION)]
+            yield [ImportResult(rows, _NEEDS_ENCRYPTION)]
         elif clash := _make_room(store, rows):
             is_ours = number <= written_before
             has_clashed |= not is_ours
-            yield [Outcome(rows, None if is_ours else clash)]
+            yield [ImportResult(rows, None if is_ours else clash)]
         else:
             # Past a clash the count would take in runs that this import did not write.
             mark = [] if has_clashed or number <= written_before else [Put(progress, str(number))]
             if size > WRITE_BYTES:
-                yield [Outcome(rows, _write_staged(store, group, mark))]
+                yield [ImportResult(rows, _write_staged(store, group, mark))]
             else:
                 contents = (operation for run in group.runs for operation, _ in run.contents())
                 waiting.append((rows, [*_creating(rows), *contents, *mark]))

@@ -37,7 +37,7 @@ _LINKS = 50
 _BASE: Any = vars(BaseException)
 
 
-class Encoder(Protocol):
+class ValueEncoder(Protocol):
     """What dumping an exception needs of the encoder that has met it."""
 
     room: int
@@ -49,7 +49,7 @@ class Encoder(Protocol):
     def mark_hidden(self, value: Any, data: Json) -> Json: ...
 
 
-class Decoder(Protocol):
+class ValueDecoder(Protocol):
     """What loading an exception needs of the decoder that has met it."""
 
     hinted: Hinted
@@ -60,12 +60,12 @@ class Decoder(Protocol):
     def decode(self, data: Json, depth: int) -> Any: ...
 
 
-def dump_exception(exc: BaseException, encoder: Encoder, depth: int) -> Json:
+def dump_exception(exc: BaseException, encoder: ValueEncoder, depth: int) -> Json:
     return _Dumper(encoder).dump(exc, depth, ())
 
 
 class _Dumper:
-    def __init__(self, encoder: Encoder) -> None:
+    def __init__(self, encoder: ValueEncoder) -> None:
         self.encoder = encoder
 
     def dump(self, exc: BaseException, depth: int, above: tuple[int, ...]) -> Json:
@@ -158,7 +158,7 @@ class _Dumper:
         return data
 
 
-def load_exception(record: Json, decoder: Decoder, depth: int) -> Exception:
+def load_exception(record: Json, decoder: ValueDecoder, depth: int) -> Exception:
     """`depth` is what is left for the exception's parts."""
     name = expect(expect(record, dict)["class"], str)
     message = original_message(record)
@@ -168,7 +168,7 @@ def load_exception(record: Json, decoder: Decoder, depth: int) -> Exception:
     if was_stand_in:
         decoder = lenient
 
-    def linked(data: Json, decoder: Decoder) -> Exception:
+    def linked(data: Json, decoder: ValueDecoder) -> Exception:
         if depth <= 0:
             raise too_deep()
         return load_exception(error_record(data), decoder, depth - 1)

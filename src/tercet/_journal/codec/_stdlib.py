@@ -26,7 +26,7 @@ _FRACTION_BITS = 100_000
 
 
 @attrs.frozen
-class Kind:
+class StdlibType:
     tag: str
     module: str
     name: str
@@ -182,16 +182,18 @@ def _from_arguments(cls: type, arguments: Any) -> Any:
 
 _NUMBER = (str, int, float)
 _KINDS = [
-    Kind("~tuple", "builtins", "tuple", list, _from_list, (list,)),
-    Kind("~set", "builtins", "set", _split_set, _join_set, (list,)),
-    Kind("~frozenset", "builtins", "frozenset", _split_set, _join_set, (list,)),
-    Kind("~bytes", "builtins", "bytes", _to_base64, _from_base64),
-    Kind("~bytearray", "builtins", "bytearray", _to_base64, _from_base64),
-    Kind("~complex", "builtins", "complex"),
-    Kind("~range", "builtins", "range", lambda r: [r.start, r.stop, r.step], _from_ints, (list,)),
-    Kind("~ordereddict", "collections", "OrderedDict", dict, _from_dict, (dict,)),
-    Kind("~counter", "collections", "Counter", dict, _from_dict, (dict,)),
-    Kind(
+    StdlibType("~tuple", "builtins", "tuple", list, _from_list, (list,)),
+    StdlibType("~set", "builtins", "set", _split_set, _join_set, (list,)),
+    StdlibType("~frozenset", "builtins", "frozenset", _split_set, _join_set, (list,)),
+    StdlibType("~bytes", "builtins", "bytes", _to_base64, _from_base64),
+    StdlibType("~bytearray", "builtins", "bytearray", _to_base64, _from_base64),
+    StdlibType("~complex", "builtins", "complex"),
+    StdlibType(
+        "~range", "builtins", "range", lambda r: [r.start, r.stop, r.step], _from_ints, (list,)
+    ),
+    StdlibType("~ordereddict", "collections", "OrderedDict", dict, _from_dict, (dict,)),
+    StdlibType("~counter", "collections", "Counter", dict, _from_dict, (dict,)),
+    StdlibType(
         "~defaultdict",
         "collections",
         "defaultdict",
@@ -200,7 +202,7 @@ _KINDS = [
         (dict,),
         lambda cls, items: cls(None, items),
     ),
-    Kind(
+    StdlibType(
         "~deque",
         "collections",
         "deque",
@@ -209,11 +211,11 @@ _KINDS = [
         (list,),
         _from_list,
     ),
-    Kind("~namespace", "types", "SimpleNamespace", vars, lambda cls, d: cls(**d), (dict,)),
-    Kind("~date", "datetime", "date", str, _from_iso),
-    Kind("~time", "datetime", "time", _split_moment, _join_moment),
-    Kind("~datetime", "datetime", "datetime", _split_moment, _join_moment),
-    Kind(
+    StdlibType("~namespace", "types", "SimpleNamespace", vars, lambda cls, d: cls(**d), (dict,)),
+    StdlibType("~date", "datetime", "date", str, _from_iso),
+    StdlibType("~time", "datetime", "time", _split_moment, _join_moment),
+    StdlibType("~datetime", "datetime", "datetime", _split_moment, _join_moment),
+    StdlibType(
         "~timedelta",
         "datetime",
         "timedelta",
@@ -222,10 +224,12 @@ _KINDS = [
         (int, float),
         lambda cls, seconds: cls(seconds=seconds),
     ),
-    Kind("~timezone", "datetime", "timezone", _split_offset, _from_arguments, ()),
-    Kind("~zone", "zoneinfo", "ZoneInfo", _zones.split_zone, _zones.join_zone),
-    Kind("~decimal", "decimal", "Decimal", typed_as=_NUMBER, parse=lambda cls, n: cls(str(n))),
-    Kind(
+    StdlibType("~timezone", "datetime", "timezone", _split_offset, _from_arguments, ()),
+    StdlibType("~zone", "zoneinfo", "ZoneInfo", _zones.split_zone, _zones.join_zone),
+    StdlibType(
+        "~decimal", "decimal", "Decimal", typed_as=_NUMBER, parse=lambda cls, n: cls(str(n))
+    ),
+    StdlibType(
         "~fraction",
         "fractions",
         "Fraction",
@@ -234,17 +238,17 @@ _KINDS = [
         _NUMBER,
         _parse_fraction,
     ),
-    Kind("~uuid", "uuid", "UUID"),
-    Kind("~path", "pathlib", "Path"),
-    Kind("~purepath", "pathlib", "PurePath"),
-    Kind("~posixpath", "pathlib", "PurePosixPath"),
-    Kind("~windowspath", "pathlib", "PureWindowsPath"),
+    StdlibType("~uuid", "uuid", "UUID"),
+    StdlibType("~path", "pathlib", "Path"),
+    StdlibType("~purepath", "pathlib", "PurePath"),
+    StdlibType("~posixpath", "pathlib", "PurePosixPath"),
+    StdlibType("~windowspath", "pathlib", "PureWindowsPath"),
     *(
-        Kind(f"~ipv{version}{what.lower()}", "ipaddress", f"IPv{version}{what}")
+        StdlibType(f"~ipv{version}{what.lower()}", "ipaddress", f"IPv{version}{what}")
         for version in (4, 6)
         for what in ("Address", "Network", "Interface")
     ),
-    Kind(
+    StdlibType(
         "~pattern",
         "re",
         "Pattern",
@@ -252,7 +256,7 @@ _KINDS = [
         _join_pattern,
         parse=lambda cls, text: re.compile(text),
     ),
-    Kind(
+    StdlibType(
         "~numpy.array",
         "numpy",
         "ndarray",
@@ -261,12 +265,14 @@ _KINDS = [
         (list,),
         _numpy.parse_array,
     ),
-    Kind("~numpy.scalar", "numpy", "generic", _numpy.split_scalar, _numpy.join_scalar, ()),
-    Kind("~pytz.zone", "pytz", "BaseTzInfo", _zones.split_pytz, _zones.join_pytz, ()),
-    Kind("~dateutil.zone", "dateutil.tz", "tzfile", _zones.split_dateutil, _zones.join_dateutil),
-    Kind("~dateutil.rule", "dateutil.tz", "tzstr", lambda zone: zone._s),
-    Kind("~dateutil.utc", "dateutil.tz", "tzutc", lambda _: [], _from_arguments, ()),
-    Kind(
+    StdlibType("~numpy.scalar", "numpy", "generic", _numpy.split_scalar, _numpy.join_scalar, ()),
+    StdlibType("~pytz.zone", "pytz", "BaseTzInfo", _zones.split_pytz, _zones.join_pytz, ()),
+    StdlibType(
+        "~dateutil.zone", "dateutil.tz", "tzfile", _zones.split_dateutil, _zones.join_dateutil
+    ),
+    StdlibType("~dateutil.rule", "dateutil.tz", "tzstr", lambda zone: zone._s),
+    StdlibType("~dateutil.utc", "dateutil.tz", "tzutc", lambda _: [], _from_arguments, ()),
+    StdlibType(
         "~dateutil.offset",
         "dateutil.tz",
         "tzoffset",
@@ -274,8 +280,8 @@ _KINDS = [
         _from_arguments,
         (),
     ),
-    Kind("~pendulum.zone", "pendulum", "Timezone", _zones.split_zone, _zones.join_zone),
-    Kind(
+    StdlibType("~pendulum.zone", "pendulum", "Timezone", _zones.split_zone, _zones.join_zone),
+    StdlibType(
         "~pendulum.offset",
         "pendulum",
         "FixedTimezone",
@@ -283,9 +289,9 @@ _KINDS = [
         _from_arguments,
         (),
     ),
-    Kind("~pendulum.date", "pendulum", "Date", dt.date.isoformat, _from_iso),
+    StdlibType("~pendulum.date", "pendulum", "Date", dt.date.isoformat, _from_iso),
     *(
-        Kind(
+        StdlibType(
             f"~pendulum.{name.lower()}",
             "pendulum",
             name,
@@ -295,7 +301,7 @@ _KINDS = [
         )
         for name in ("DateTime", "Time")
     ),
-    Kind(
+    StdlibType(
         "~pendulum.duration",
         "pendulum",
         "Duration",
@@ -311,10 +317,10 @@ _BY_NAME = {(kind.module.partition(".")[0], kind.name): kind for kind in _KINDS}
 _BY_NAME["pathlib", "PosixPath"] = _BY_NAME["pathlib", "WindowsPath"] = BY_TAG["~path"]
 #: These libraries have a subclass of the row's class for each dtype, or for each zone.
 _FAMILIES = {"numpy": BY_TAG["~numpy.scalar"], "pytz": BY_TAG["~pytz.zone"]}
-_by_class: dict[type, Kind] = {}
+_by_class: dict[type, StdlibType] = {}
 
 
-def kind_of(cls: type) -> Kind | None:
+def kind_of(cls: type) -> StdlibType | None:
     kind = _by_class.get(cls)
     if kind is None:
         module = str(cls.__module__).partition(".")[0]

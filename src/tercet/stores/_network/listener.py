@@ -13,7 +13,7 @@ import time
 import uuid
 from collections.abc import Callable
 
-from tercet.stores._network.pool import TICK, Connection, Failure, log
+from tercet.stores._network.pool import TICK, Failure, ServerConnection, log
 from tercet.stores._subscribers import Subscriber, Subscribers
 
 #: Seconds between checks that the connection still works. A dead one is as quiet as an idle one.
@@ -21,7 +21,7 @@ _CHECK_EVERY = 2.0
 
 
 class Listener:
-    def __init__(self, connect: Callable[[], Connection]) -> None:
+    def __init__(self, connect: Callable[[], ServerConnection]) -> None:
         #: Marks this object's own notices, which it has already reported.
         self.origin = uuid.uuid4().hex
         self._connect = connect
@@ -68,7 +68,7 @@ class Listener:
                 log.debug("Lost the store's notifications: %s", failure)
                 stop.wait(0.25)
 
-    def _relay(self, connection: Connection, stop: threading.Event) -> None:
+    def _relay(self, connection: ServerConnection, stop: threading.Event) -> None:
         checked = time.monotonic()
         while not stop.is_set():
             for notice in connection.notices(TICK):

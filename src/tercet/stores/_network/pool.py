@@ -51,7 +51,7 @@ class NoAnswer(Failure):
     """Nothing has come from the server for a while."""
 
 
-class Connection(Protocol):
+class ServerConnection(Protocol):
     """One connection, used by one thread at a time. Its methods raise `Failure`."""
 
     #: How it waits for the server. The pool sets this before each use.
@@ -67,7 +67,7 @@ class Connection(Protocol):
     def close(self) -> None: ...
 
 
-C = TypeVar("C", bound=Connection)
+C = TypeVar("C", bound=ServerConnection)
 T = TypeVar("T")
 
 

@@ -24,7 +24,7 @@ from tercet.stores import _paging
 from tercet.stores._network import sizes, wire
 from tercet.stores._network.address import Address
 from tercet.stores._network.listener import Listener
-from tercet.stores._network.pool import RECEIPT_SECONDS, Connection, Pool, Wait
+from tercet.stores._network.pool import RECEIPT_SECONDS, Pool, ServerConnection, Wait
 from tercet.stores._outage_grace import OutageGrace
 from tercet.stores._protocol import (
     ENDED,
@@ -47,7 +47,7 @@ from tercet.stores._subscribers import Subscriber
 #: Ended runs that one step of a purge looks at. Writers wait while it deletes their groups.
 _PURGE_STEP = 200
 
-C = TypeVar("C", bound=Connection)
+C = TypeVar("C", bound=ServerConnection)
 
 
 class _Ticket(NamedTuple):
