@@ -27,6 +27,7 @@ SECTIONS = {
     "stores": ["stores"],
     "fleet": ["fleet", "capacity", "failover"],
     "inspector": ["inspector"],
+    "memory": ["memory"],
     "moving": ["moving"],
 }
 
