@@ -22,3 +22,8 @@ def maybe_saver(request):
 @pytest.fixture(params=["trio", "asyncio"])
 def backend(request):
     return request.param
+
+
+@pytest.fixture
+def store(store_url, opened):
+    return opened(store_url)

@@ -40,7 +40,10 @@ def test_async_nodes_run_on_the_callers_loop_with_its_variables(backend, maybe_s
     variable.set("v")
     expected = [backend, threading.get_ident(), "v", "v"]
     assert anyio.run(app.ainvoke, {}, {"thread_id": 1}, backend=backend)["log"] == expected
-    assert app.invoke({}, {"thread_id": 2})["log"] == expected
+    # Blocking calls on a checkpointer share a loop in another thread.
+    library, thread, *values = app.invoke({}, {"thread_id": 2})["log"]
+    assert [library, *values] == [backend, "v", "v"]
+    assert (thread == threading.get_ident()) == (maybe_saver is None)
     assert list(app.stream({}, {"thread_id": 3}))[1] == {"sync": {"log": ["v"]}}
 
 

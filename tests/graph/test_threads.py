@@ -151,13 +151,13 @@ async def test_enqueued_turns_run_in_order(saver):
     async with anyio.create_task_group() as group:
         for x in (1, 2, 3, 4):
             group.start_soon(busy.turn, x, "enqueue")
-            await until(lambda x=x: len(saver._calls.get("thread:t", ())) == x)
+            await until(lambda x=x: len(saver.store.runs()) == x)
         busy.gate.set()
     assert busy.ended[4] == ["a", 1, "a", 2, "a", 3, "a", 4]
 
 
 @pytest.mark.trio
-async def test_a_queued_call_on_another_loop_goes_on_past_one_that_left(saver):
+async def test_a_queued_call_on_another_loop_executes_the_turn_of_one_that_left(saver):
     busy, leaving = Busy(saver), anyio.CancelScope()
 
     async def leaves():
@@ -168,7 +168,7 @@ async def test_a_queued_call_on_another_loop_goes_on_past_one_that_left(saver):
         busy.ended[3] = busy.app.invoke({"x": 3}, THREAD, on_busy="enqueue")["log"]
 
     def calls():
-        return len(saver._calls.get("thread:t", ()))
+        return len([row for row in saver.store.runs() if row.owner])
 
     async with anyio.create_task_group() as group:
         group.start_soon(busy.turn, 1, "enqueue")
@@ -180,7 +180,7 @@ async def test_a_queued_call_on_another_loop_goes_on_past_one_that_left(saver):
         leaving.cancel()
         await until(lambda: calls() == 2)
         busy.gate.set()
-    assert busy.ended == {1: ["a", 1], 3: ["a", 1, "a", 3]}
+    assert busy.ended == {1: ["a", 1], 3: ["a", 1, "a", 2, "a", 3]}
 
 
 @pytest.mark.trio
@@ -215,7 +215,7 @@ async def test_an_update_to_a_running_thread_folds_at_once(saver):
 
 
 @pytest.mark.trio
-async def test_a_cancelled_caller_leaves_a_thread_that_a_worker_can_finish(saver):
+async def test_a_cancelled_caller_leaves_a_thread_that_the_next_caller_can_finish(saver):
     busy = Busy(saver)
     async with anyio.create_task_group() as group:
         group.start_soon(busy.turn, 1)
@@ -223,17 +223,14 @@ async def test_a_cancelled_caller_leaves_a_thread_that_a_worker_can_finish(saver
         group.cancel_scope.cancel()
     assert (await busy.app.aget_state(THREAD)).next == ("wait",)
     busy.gate.set()
-    async with tercet.open_engine(saver.store, [busy.app]) as engine:
-        await (await engine.list())[0].result()
-    assert (await busy.app.aget_state(THREAD)).values["log"] == ["a", 1]
+    assert (await busy.app.ainvoke(None, THREAD))["log"] == ["a", 1]
 
 
-def test_a_thread_is_deleted_whole_and_only_once_it_has_ended(saver):
+def test_a_thread_is_deleted_whole_even_if_it_is_paused(saver):
     app = graph("> ask", ask=asks("?")).compile(saver)
     app.invoke({}, THREAD)
-    with pytest.raises(tercet.RunBusy):
-        saver.delete_thread("t")
     app.invoke(Command(resume=1), THREAD)
+    app.invoke({}, THREAD)
     saver.delete_thread("t")
     assert (saver.store.runs(), app.get_state(THREAD).values) == ([], {})
 

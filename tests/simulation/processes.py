@@ -16,7 +16,8 @@ import trio
 from tercet import StoreError
 from tercet._engine import open as opening
 from tercet._engine.run import context, write_buffer
-from tercet._engine.storage import access, group_commit
+from tercet._engine.storage import access, committer
+from tercet._engine.worker import lease
 from tercet.stores._protocol import Claimed, Create, Post
 from tests.simulation import loop
 
@@ -198,7 +199,7 @@ class _Access(access.StoreAccess):
 
 
 def _round_trip(call, deliver, name=None, process=None):
-    process = process or call.__self__.store
+    process = process or call.func.__self__.store
     later = process.world.later
     later(process.delay(), lambda: later(process.delay(), deliver, outcome.capture(call)))
 
@@ -211,6 +212,8 @@ def simulated(clock, part_bytes):
         mock.patch.object(write_buffer, "time", time),
         mock.patch.object(write_buffer, "PART_BYTES", part_bytes),
         mock.patch.object(opening, "StoreAccess", _Access),
-        mock.patch.object(group_commit, "start_thread_soon", _round_trip),
+        # Its thread keeps real time.
+        mock.patch.object(lease.Heartbeat, "start"),
+        mock.patch.object(committer, "start_thread_soon", _round_trip),
     ):
         yield

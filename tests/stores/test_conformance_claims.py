@@ -5,7 +5,7 @@ import time
 import pytest
 from attrs import evolve
 
-from tercet.stores._protocol import ENDED, Append, Fence, Lease, Post, Retire, Status, Update
+from tercet.stores._protocol import ENDED, Append, Fence, Lease, Post, Retire, Status, Take, Update
 from tests.stores.shorthand import (
     HOUR,
     LANE,
@@ -34,6 +34,18 @@ def test_a_claim_changes_only_the_owner_and_the_epoch(store):
     assert list(claim(store, now=100.0).rows) == [expected]
     assert get(store, "a") == expected
     assert take(store) == take(store, "other") == []
+
+
+@pytest.mark.parametrize("before", [{}, {"wake_at": 1}, {"owner": "other"}])
+def test_a_run_can_be_taken_whether_or_not_it_is_due(store, before):
+    created = add(store, "a", **before)
+    apply(store, Fence("a", created.owner, created.epoch), Lease("w", HOUR), Take("a", "w"))
+    assert get(store, "a") == evolve(created, owner="w", epoch=created.epoch + 1)
+    assert take(store) == []
+    apply(store, Retire("other"))
+    assert get(store, "a").owner == "w"
+    apply(store, Retire("w"))
+    assert get(store, "a").owner is None
 
 
 def test_runs_that_lack_more_than_time_are_not_due_and_set_no_wake(store):

@@ -28,6 +28,7 @@ from tercet.stores._protocol import (
     Put,
     Retire,
     Status,
+    Take,
     Trim,
     Update,
 )
@@ -75,6 +76,12 @@ class Calls(random.Random):
             case 9 | 10:
                 fence = Fence(id, known.owner, known.epoch + (self.random() < 0.2))
                 return [fence, Append(id, number, [f"e{number}"] * self.randint(1, 3))]
+            case 11 if known.status not in ENDED and self.random() < 0.5:
+                return [
+                    Fence(id, known.owner, known.epoch),
+                    Lease("taker", HOUR),
+                    Take(id, "taker"),
+                ]
             case 11:
                 return [Trim(id, number - self.randrange(400))]
             case 12:

@@ -80,6 +80,9 @@ def why(run: Summary, now: float) -> str:
         since = terminal.duration(now - max(run["due"], run["updated"]))
         return "; ".join([*words, f"due for {since}, and no worker has taken it"])
     words += [f"asks {terminal.brief(each['payload'], 80)}" for each in run["questions"][:3]]
+    if run["needs_caller"] and run["status"] == "pending":
+        why = "its last one left" if run["needs_caller"] == "left" else "its context is not stored"
+        words.append(f"waits for a caller, since {why}: call the graph with None as its input")
     if waits := [
         each for each in run["waits"] if not each.startswith(("an answer to ", GRAPH_CONTROL))
     ]:

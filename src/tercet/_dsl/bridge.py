@@ -19,14 +19,14 @@ import functools
 import math
 import sys
 import threading
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from typing import Any, Generic, TypeVar
 
 import outcome
 import sniffio
 import trio
 
-from tercet._dsl.concurrency import open_group
+from tercet._dsl.concurrency import in_trio, open_group
 from tercet._dsl.loop import Loop
 from tercet._dsl.options import Backend
 from tercet._dsl.primitives import CancelScope, Event
@@ -121,6 +121,31 @@ class BlockingCall(LoopCall[T]):
             self.cancel()
             self._ended.wait()
             raise
+
+
+def call_blocking(loop: Loop, function: Callable[[], Awaitable[T]]) -> T:
+    """Run an async function on a loop in another thread, and block until it has ended."""
+    if loop.is_here:
+        raise RuntimeError("an event loop's own thread cannot block on a call to that loop")
+    call = BlockingCall(loop, function)
+    call.wait()
+    return call.result()
+
+
+#: asyncio holds its tasks only weakly.
+_detached: set[object] = set()
+
+
+def start_detached(
+    function: Callable[[], Coroutine[Any, Any, None]], context: contextvars.Context
+) -> None:
+    """Start a task on the running loop, outside any nursery. The loop's end cancels it."""
+    if in_trio():
+        trio.lowlevel.spawn_system_task(function, context=context)
+    else:
+        task = sys.modules["asyncio"].get_running_loop().create_task(function(), context=context)
+        _detached.add(task)
+        task.add_done_callback(_detached.discard)
 
 
 class ThreadCancelled(BaseException):
@@ -283,19 +308,15 @@ class SideLoop:
 
     def call(self, function: Callable[[], Awaitable[T]]) -> T:
         """Run an async function on this loop, and block until it has ended."""
-        if self.loop.is_here:
-            raise RuntimeError("an event loop's own thread cannot block on a call to that loop")
-        call = BlockingCall(self.loop, function)
-        call.wait()
-        return call.result()
+        return call_blocking(self.loop, function)
 
     def close(self) -> None:
         """Cancel whatever is running on the loop, and let its thread end."""
         self.loop.call_soon(self.loop.group.cancel_scope.cancel)
 
-    def join(self) -> None:
+    def join(self, timeout: float | None = None) -> None:
         """Block until the thread has ended, after `close`."""
-        self._thread.join()
+        self._thread.join(timeout)
 
 
 def run_blocking(function: Callable[[], Awaitable[T]], backend: Backend = "trio") -> T:

@@ -40,13 +40,17 @@ class Loop:
             self.library = TRIO
             self.cancelled: type[BaseException] = trio.Cancelled
             self.current_task: Callable[[], Any] = trio.lowlevel.current_task
-            self._call_soon = trio.lowlevel.current_trio_token().run_sync_soon
+            token = trio.lowlevel.current_trio_token()
+            #: The same object for every `Loop` that is made on one running loop.
+            self.identity: object = token
+            self._call_soon = token.run_sync_soon
             self.time: Callable[[], float] = trio.lowlevel.current_clock().current_time
         else:
             import asyncio
 
             self.library = current_library()
             self.cancelled = asyncio.CancelledError
+            self.identity = asyncio.get_running_loop()
             self.current_task = asyncio.current_task
             self._call_soon = asyncio.get_running_loop().call_soon_threadsafe
             self.time = asyncio.get_running_loop().time

@@ -44,6 +44,8 @@ class WorkflowHooks:
     #: Called when a run is sent to an executor. The function that it returns is pickled, and is
     #: called in the executor before the run is loaded.
     capture_context: Callable[[], Callable[[], object]] | None = None
+    #: The channels whose unread messages are not handed on to the next run of a series.
+    own_channels: frozenset[str] = frozenset()
 
 
 class Workflow(FunctionLike, Generic[P, R]):

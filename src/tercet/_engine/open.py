@@ -6,7 +6,7 @@ import contextlib
 import functools
 import os
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias, TypedDict, TypeVar, TypeVarTuple, Unpack, overload
 
 import attrs
@@ -46,6 +46,11 @@ from tercet.stores._protocol import RunRow
 R = TypeVar("R")
 Ts = TypeVarTuple("Ts")
 StoreLike: TypeAlias = str | os.PathLike[str] | Store | None
+
+#: The application's engines. Plain calls on a series use one of these if they can.
+OPEN_ENGINES: list[Engine] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=OPEN_ENGINES.clear)
 
 
 @contextlib.asynccontextmanager
@@ -115,18 +120,25 @@ async def connect(
         worker = Worker(access, watcher, settings, tracing, _executors_for) if execute else None
         leaving, closed = loop.library.Event(), loop.library.Event()
 
+        async def drive() -> None:
+            loop.group.start_soon(driver.run)
+            loop.group.start_soon(driver.timers.run)
+            await leaving.wait()
+            if worker is not None:
+                await worker.stop()
+            await access.finish()
+
         async def serve() -> None:
             # Shielded, so that when the caller is cancelled the runs are stopped and not cancelled.
             with loop.library.CancelScope(shield=True):
                 async with open_group() as loop.group:
                     try:
-                        loop.group.start_soon(driver.run)
-                        loop.group.start_soon(driver.timers.run)
                         watcher.start()
-                        await leaving.wait()
-                        if worker is not None:
-                            await worker.stop()
-                        await access.finish()
+                        await drive()
+                    except loop.cancelled:
+                        if worker is not None and driver.is_cancelled:
+                            await drive_again(worker)
+                        raise
                     finally:
                         closed.set()
                         access.close()
@@ -135,6 +147,14 @@ async def connect(
                             worker.abandon()
                         watcher.close()
                         loop.group.cancel_scope.cancel()
+
+        async def drive_again(worker: Worker) -> None:
+            """`asyncio.run` has cancelled every task as it ends. Free the runs all the same."""
+            with loop.library.CancelScope(shield=True):
+                async with open_group() as loop.group:
+                    worker.release_all()
+                    await drive()
+                    loop.group.cancel_scope.cancel()
 
         outer.start_soon(serve)
         try:
@@ -236,9 +256,21 @@ async def open_engine(
     async with connect(store, settings, execute=True) as engine:
         await recover(engine, workflows)
         await declarations.publish(engine._access, list(engine._worker.served.values()))
-        yield engine
+        with sharing(engine):
+            yield engine
         if grace is None:
             engine._worker.configure(attrs.evolve(settings, grace=GRACE))
+
+
+@contextlib.contextmanager
+def sharing(engine: Engine) -> Iterator[None]:
+    OPEN_ENGINES.append(engine)
+    try:
+        yield
+    finally:
+        # It is gone already in a process that has been forked.
+        with contextlib.suppress(ValueError):
+            OPEN_ENGINES.remove(engine)
 
 
 async def recover(engine: Engine, workflows: Iterable[Runnable[Any]]) -> None:

@@ -21,6 +21,9 @@ from tercet.graph._execution.node_context import (
     interrupt,
 )
 from tercet.graph._model.runtime import Runtime
+from tercet.graph._threads.handles import AsyncTurn, Turn
+from tercet.graph._threads.joining import Chunk
+from tercet.graph._threads.listing import ThreadInfo
 from tercet.graph._threads.savers import (
     InMemorySaver,
     MemorySaver,
@@ -48,7 +51,9 @@ __all__ = [
     "REMOVE_ALL_MESSAGES",
     "START",
     "AgentState",
+    "AsyncTurn",
     "BaseStore",
+    "Chunk",
     "Command",
     "CompiledGraph",
     "GraphRecursionError",
@@ -67,9 +72,11 @@ __all__ = [
     "SqliteSaver",
     "StateGraph",
     "StateSnapshot",
+    "ThreadInfo",
     "ToolCallRequest",
     "ToolInvocationError",
     "ToolNode",
+    "Turn",
     "ValidationNode",
     "add_messages",
     "create_react_agent",

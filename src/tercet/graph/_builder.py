@@ -20,6 +20,7 @@ from tercet.graph._model.node_options import NodeOptions, with_cache, with_optio
 from tercet.graph._model.policies import CachePolicy, TimeoutPolicy
 from tercet.graph._model.schema import Reducer, Schema
 from tercet.graph._model.signatures import callee_of, declared_ends, name_for
+from tercet.graph._threads.recovery import RecoverContext, check_recovery_option
 from tercet.graph._threads.savers import Saver, as_saver
 from tercet.graph._threads.workflow import graph_workflow
 from tercet.graph._types import END, START, RetryPolicy, nearest, refuse_unsupported
@@ -407,6 +408,7 @@ class StateGraph(Generic[S, C, In, Out]):
         scheduler: Literal["independent", "superstep"] = "independent",
         max_parallel: int | None = None,
         backend: Backend = "trio",
+        recover_context: RecoverContext = None,
         **unsupported: Any,
     ) -> CompiledGraph:
         """Check the graph, and return a `CompiledGraph` that runs it.
@@ -425,12 +427,17 @@ class StateGraph(Generic[S, C, In, Out]):
                 finished. With `"superstep"`, nodes run in lockstep, as in LangGraph.
             max_parallel: The most nodes to execute at once.
             backend: The event loop that the blocking methods use: `"trio"` or `"asyncio"`.
+            recover_context: How a worker gets the config and the context of a turn whose caller has
+                gone. By default it cannot, and leaves such a turn for the next caller. `"stored"`
+                stores them with the turn. Or pass a function that takes a thread's id and returns a
+                dict with `"config"`, `"context"` or both.
 
         Raises:
             InvalidArgument: An edge or an option names an unknown node, no edge leaves `START`, or
                 a node uses `locks` or `join` with the superstep scheduler.
         """
         refuse_unsupported("compile", unsupported)
+        check_recovery_option(recover_context)
         check_choice(scheduler, "scheduler", "independent", "superstep")
         check_choice(backend, "backend", "trio", "asyncio")
         if max_parallel is not None:
@@ -465,7 +472,9 @@ class StateGraph(Generic[S, C, In, Out]):
         )
         if cache is not None:
             graph = with_cache(graph, cache)
-        return CompiledGraph(graph, as_saver(checkpointer), backend, named=name is not None)
+        return CompiledGraph(
+            graph, as_saver(checkpointer), backend, name is not None, recover_context
+        )
 
     def _check_names(self) -> None:
         mentions = [("An edge leaves", source) for source in (*self._edges, *self._routers)]

@@ -12,13 +12,15 @@ import functools
 import os
 import warnings
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar, get_args
 
+from tercet._dsl.bridge import call_blocking, call_in_thread, run_blocking
 from tercet._dsl.channels import Channel
 from tercet._dsl.context import BRIDGE, CURRENT, WorkflowContext
-from tercet._dsl.options import Backend, Durability, check_choice
+from tercet._dsl.loop import Loop
+from tercet._dsl.options import Backend, Durability, check_choice, check_count
 from tercet._dsl.workflows import Workflow
-from tercet._engine.extension import run_blocking, send_through
+from tercet._engine.extension import Engine, open_engine, send_through
 from tercet._errors import InvalidArgument, UsageError
 from tercet._machine.frames import misuse
 from tercet.graph._execution.chunks import Reporter
@@ -27,17 +29,23 @@ from tercet.graph._execution.graph_runner import BREAKPOINT, GraphRunner, refuse
 from tercet.graph._execution.in_memory import InMemoryContext, InMemoryRunner
 from tercet.graph._execution.node import read_input
 from tercet.graph._execution.node_context import SCOPE, Handoff, Scope
-from tercet.graph._execution.stream import Listener, Stream, blocking
+from tercet.graph._execution.stream import Listener, Stream, blocking, own_loop
 from tercet.graph._execution.subgraphs import Ending
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.drawing import Drawing, draw
 from tercet.graph._model.schema import with_interrupts
 from tercet.graph._scheduling.base import RunOptions
 from tercet.graph._threads import history
-from tercet.graph._threads.invoke import Invocation, update_state
+from tercet.graph._threads.handles import AsyncTurn, Turn, start_turn
+from tercet.graph._threads.invoke import Invocation
+from tercet.graph._threads.joining import STORED_MODES
+from tercet.graph._threads.listing import ThreadInfo, ThreadStatus, list_threads
+from tercet.graph._threads.recovery import RecoverContext
 from tercet.graph._threads.savers import InMemorySaver, Saver
 from tercet.graph._threads.snapshots import current_values
-from tercet.graph._threads.thread import Thread, open_thread
+from tercet.graph._threads.stored import StoredThread
+from tercet.graph._threads.thread import Thread, open_thread, with_listener
+from tercet.graph._threads.update_state import update_state
 from tercet.graph._threads.workflow import graph_workflow, run_in_task, run_in_workflow
 from tercet.graph._types import (
     Config,
@@ -46,6 +54,7 @@ from tercet.graph._types import (
     Values,
     refuse_unsupported,
 )
+from tercet.stores._protocol import RunRow, Status
 
 T = TypeVar("T")
 OnBusy = Literal["reject", "enqueue", "interrupt", "rollback"]
@@ -69,13 +78,22 @@ class CompiledGraph:
         workflow: The graph as an ordinary workflow, from its input to its output.
     """
 
-    def __init__(self, graph: Graph, saver: Saver | None, backend: Backend, named: bool) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        saver: Saver | None,
+        backend: Backend,
+        named: bool,
+        recover_context: RecoverContext = None,
+    ) -> None:
         self.name = graph.name
         self.checkpointer = saver
         self.store = graph.store
         self.config: dict[str, Any] = {}
         workflow = graph_workflow(graph, graph.name)
         workflow.unnamed = not named
+        workflow.recover_with(recover_context)
+        self._workflow = workflow
         #: The graph as an ordinary workflow, from its input to its output.
         self.workflow: Workflow[..., Any] = workflow
         self._graph, self._backend, self._named = graph, backend, named
@@ -99,6 +117,23 @@ class CompiledGraph:
         if not (self.config and args):
             return args
         return [args[0], merge_configs(self.config, *args[1:2]), *args[2:]]
+
+    @contextlib.asynccontextmanager
+    async def open(self, **options: Any) -> AsyncIterator[Engine]:
+        """Keep an engine open for this graph's threads, for as long as the `async with` lasts.
+
+        Calls work without this. Use it in a server's lifespan: the engine finishes the turns that
+        a crash or a deploy has cut short, and those that are answered from the command line or the
+        inspector. Leaving the block gives the nodes under way time to finish.
+
+        Args:
+            **options: The keyword arguments of `tercet.open_engine`, such as `grace`.
+
+        Raises:
+            InvalidArgument: The graph has no checkpointer.
+        """
+        async with open_engine(await self._saver._opened(), [self], **options) as engine:
+            yield engine
 
     # Running.
 
@@ -136,9 +171,9 @@ class CompiledGraph:
             context: What nodes get as `runtime.context`.
             durability: When progress is committed, as for `tercet.Client.start`.
             on_busy: What to do with new input if the thread is busy. `"reject"`, the default,
-                raises `RunBusy`. `"enqueue"` waits. `"interrupt"` cancels the current turn and
-                keeps what it has done. `"rollback"` cancels the turn and starts from the state
-                before it.
+                raises `RunBusy`. `"enqueue"` stores the input, and waits for the turns ahead of it
+                and their open interrupts. `"interrupt"` cancels the current turn and keeps what it
+                has done. `"rollback"` cancels the turn and starts from the state before it.
             interrupt_before: The names of nodes to pause before, in this call.
             interrupt_after: The names of nodes to pause after, in this call.
             stream_mode: With any mode but `"values"`, return a list of the chunks that `stream`
@@ -215,7 +250,7 @@ class CompiledGraph:
             assert list(app.stream({"text": "hi"})) == [{"shout": {"text": "HI"}}]
         """
         self._refuse_blocking()
-        return blocking(self.astream(input, config, **options), self._backend)
+        return blocking(self.astream(input, config, **options), self._other_loop())
 
     def _refuse_blocking(self) -> None:
         if CURRENT.get() is not None and BRIDGE.get() is None:
@@ -229,7 +264,16 @@ class CompiledGraph:
         if (bridge := BRIDGE.get()) is not None:
             result: T = bridge(function)
             return result
+        if self.checkpointer is not None:
+            with self._other_loop() as loop:
+                if not loop.is_here:
+                    return call_blocking(loop, function)
         return run_blocking(function, self._backend)
+
+    def _other_loop(self) -> contextlib.AbstractContextManager[Loop]:
+        if (saver := self.checkpointer) is None:
+            return own_loop(self._backend)
+        return saver._engines.loop_for_blocking(saver, self._backend)
 
     def _prepare(
         self,
@@ -300,10 +344,11 @@ class CompiledGraph:
             # An executor needs an engine, and so a store, if only for this call.
             saver = InMemorySaver()
             call.config["configurable"].setdefault("thread_id", "-")
-        opening = open_thread(self._graph, self.workflow, saver, call, durability, tasks=True)
-        async with opening as thread:
-            invocation = Invocation(thread, rules, durability or "sync", on_busy)
-            return self._output(*await invocation.run(input), True)
+        async with open_thread(self._workflow, saver, with_listener(call)) as thread:
+            await thread.recover_context(input)
+            async with thread.executing(durability):
+                invocation = Invocation(thread, rules, durability or "sync", on_busy)
+                return self._output(*await invocation.run(input), True)
 
     async def _join(
         self, input: Any, rules: RunOptions, call: GraphCall, scope: Scope | None
@@ -330,18 +375,165 @@ class CompiledGraph:
 
     # Threads.
 
-    def _thread(self, config: Config) -> contextlib.AbstractAsyncContextManager[Thread]:
+    @property
+    def _saver(self) -> Saver:
         if self.checkpointer is None:
             raise InvalidArgument(
                 "No checkpointer set: only a graph compiled with one has threads."
             )
-        call = GraphCall(merge_configs(self.config, config), store=self.store)
-        return open_thread(self._graph, self.workflow, self.checkpointer, call, None, tasks=False)
+        return self.checkpointer
+
+    def _thread(self, config: Config) -> contextlib.AbstractAsyncContextManager[Thread]:
+        return open_thread(self._workflow, self._saver, self._call(config))
+
+    def _call(
+        self, config: Config, context: Any = None, listener: Listener | None = None
+    ) -> GraphCall:
+        if isinstance(CURRENT.get(), WorkflowContext):
+            raise misuse("Workflow code cannot use a thread, which may change. Do it in a task.")
+        context = coerce_context(self._graph, context)
+        return GraphCall(merge_configs(self.config, config), context, self.store, listener)
+
+    def _read(self, function: Callable[..., T], config: Config, *args: Any) -> T:
+        """Call a function that reads a thread from its store."""
+        self._refuse_blocking()
+        thread = StoredThread(self._graph, self._saver.store, merge_configs(self.config, config))
+        return function(thread, *args)
+
+    async def _aread(self, function: Callable[..., T], config: Config, *args: Any) -> T:
+        call, store = self._call(config), await self._saver._opened()
+        thread = StoredThread(self._graph, store, call.config)
+        await self._saver._wait_for_dropped_streams(thread.key)
+        if store.medium == "network":
+            return await call_in_thread(functools.partial(function, thread, *args))
+        await Loop().library.lowlevel.checkpoint()
+        return function(thread, *args)
+
+    async def astart(
+        self,
+        input: Any,
+        config: Config,
+        *,
+        context: Any = None,
+        stream_mode: str | Sequence[str] = STORED_MODES,
+        durability: Durability | None = None,
+        on_busy: OnBusy = "reject",
+        interrupt_before: Sequence[str] | str | None = None,
+        interrupt_after: Sequence[str] | str | None = None,
+    ) -> AsyncTurn:
+        """The async form of `start`. The turn executes on the caller's event loop."""
+        check_choice(durability, "durability", None, "sync", "async", "exit")
+        check_choice(on_busy, "on_busy", "reject", "enqueue", "interrupt", "rollback")
+        call = self._call(config, context, Listener((), False, stream_mode))
+        rules = rules_of(self._graph, call.config, interrupt_before, interrupt_after)
+        workflow, saver = self._workflow, self._saver
+        row = await start_turn(workflow, saver, call, input, rules, durability, on_busy)
+        assert row is not None
+        return AsyncTurn(workflow, saver, call, rules, row.id)
+
+    def start(self, input: Any, config: Config, **options: Any) -> Turn:
+        """Begin a turn, and return a handle on it as soon as its input is stored.
+
+        The turn goes on in the background, with no caller. If the process ends first, an engine
+        from `open`, or a call with None as its input, continues the turn.
+
+        Args:
+            input: As for `invoke`.
+            config: As for `invoke`.
+            **options: The keyword arguments of `invoke`, apart from this one.
+
+        Keyword Args:
+            stream_mode: The modes whose chunks are stored, for `Turn.stream` to read from any
+                process. The default is `"updates"`, `"messages"` and `"custom"`.
+
+        Raises:
+            RunBusy: The thread is busy, and `on_busy` is `"reject"`.
+            InvalidUpdateError: The input cannot be applied to the state.
+
+        Example::
+
+            from tercet.graph import START, InMemorySaver, StateGraph
+
+            def greet(state, writer):
+                writer("Hello")
+                return {"greeted": True}
+
+            app = StateGraph().add_node(greet).add_edge(START, "greet").compile(InMemorySaver())
+            turn = app.start({}, {"thread_id": "ada"})
+            assert [chunk.data for chunk in turn.stream(stream_mode="custom")] == ["Hello"]
+            assert turn.result() == {"greeted": True}
+        """
+        return Turn(self._block(functools.partial(self.astart, input, config, **options)), self)
+
+    async def aget_turn(
+        self, config: Config, id: str | None = None, *, context: Any = None
+    ) -> AsyncTurn | None:
+        """The async form of `get_turn`."""
+        return self._handle(await self._aread(StoredThread.find_turn, config, id), config, context)
+
+    def get_turn(
+        self, config: Config, id: str | None = None, *, context: Any = None
+    ) -> Turn | None:
+        """Return a handle on a thread's current turn, or on its last if none is live.
+
+        Returns None if the thread has no such turn.
+
+        Args:
+            config: Names the thread. Nodes get its other keys if the handle answers an interrupt.
+            id: The `id` of a particular turn, which may be queued or may have ended.
+            context: What nodes get as `runtime.context` if the handle answers an interrupt.
+        """
+        turn = self._handle(self._read(StoredThread.find_turn, config, id), config, context)
+        return None if turn is None else Turn(turn, self)
+
+    def _handle(self, row: RunRow | None, config: Config, context: Any) -> AsyncTurn | None:
+        call = self._call(config, context)
+        rules = rules_of(self._graph, call.config)
+        return None if row is None else AsyncTurn(self._workflow, self._saver, call, rules, row.id)
+
+    async def acancel(self, config: Config, *, context: Any = None) -> int:
+        """The async form of `cancel`."""
+        async with open_thread(self._workflow, self._saver, self._call(config, context)) as thread:
+            await thread.recover_context(None)
+            _, live = await thread.turns()
+            endings = [await thread.cancel(row, superseded=False) for row in reversed(live)]
+        return endings.count(Status.CANCELLED)
+
+    def cancel(self, config: Config, *, context: Any = None) -> int:
+        """Cancel a thread's current and queued turns, and return how many that was.
+
+        This waits until they have ended. The thread keeps what they have finished.
+
+        Args:
+            config: Names the thread.
+            context: What nodes get as `runtime.context`, if they run again in order to clean up.
+        """
+        return self._block(functools.partial(self.acancel, config, context=context))
+
+    async def alist_threads(
+        self, status: ThreadStatus | None = None, limit: int | None = 100, after: object = None
+    ) -> list[ThreadInfo]:
+        """The async form of `list_threads`."""
+        return await call_in_thread(functools.partial(self.list_threads, status, limit, after))
+
+    def list_threads(
+        self, status: ThreadStatus | None = None, limit: int | None = 100, after: object = None
+    ) -> list[ThreadInfo]:
+        """Return a `ThreadInfo` for each of the checkpointer's threads, latest turn first.
+
+        Args:
+            status: Only threads with this `ThreadInfo.status`.
+            limit: The most threads to return, or None for all of them.
+            after: To get the next page, pass the id of the last thread of the previous page.
+        """
+        check_choice(status, "status", None, *get_args(ThreadStatus))
+        if limit is not None:
+            check_count(limit, "limit")
+        return list_threads(self._saver.store, status, limit, None if after is None else str(after))
 
     async def aget_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
         """The async form of `get_state`."""
-        async with self._thread(config) as thread:
-            return await history.state_of(thread, subgraphs)
+        return await self._aread(history.state_of, config, subgraphs)
 
     def get_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
         """Return a `StateSnapshot` of a thread. No node runs.
@@ -352,11 +544,7 @@ class CompiledGraph:
             subgraphs: Give each of the snapshot's `tasks` that is a live subgraph its own snapshot,
                 as `state`.
         """
-        return self._block(functools.partial(self.aget_state, config, subgraphs=subgraphs))
-
-    async def _history(self, config: Config, **options: Any) -> list[StateSnapshot]:
-        async with self._thread(config) as thread:
-            return await history.history(thread, **options)
+        return self._read(history.state_of, config, subgraphs)
 
     async def aget_state_history(
         self,
@@ -367,7 +555,7 @@ class CompiledGraph:
         limit: int | None = None,
     ) -> AsyncIterator[StateSnapshot]:
         """The async form of `get_state_history`, to use with `async for`."""
-        for snapshot in await self._history(config, filter=filter, before=before, limit=limit):
+        for snapshot in await self._aread(history.history, config, filter, before, limit):
             yield snapshot
 
     def get_state_history(self, config: Config, **options: Any) -> Iterator[StateSnapshot]:
@@ -384,7 +572,7 @@ class CompiledGraph:
             before: Only checkpoints older than the one that this config names.
             limit: The most snapshots to return.
         """
-        return iter(self._block(functools.partial(self._history, config, **options)))
+        return iter(self._read(functools.partial(history.history, **options), config))
 
     async def aupdate_state(
         self, config: Config, values: Any, as_node: str | None = None, **unsupported: Any

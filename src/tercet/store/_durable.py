@@ -24,9 +24,9 @@ import weakref
 from collections.abc import Awaitable, Callable, Generator, Iterable, Iterator
 from typing import Any, Self, cast
 
+from tercet._dsl.bridge import call_in_thread
 from tercet._dsl.context import CURRENT, WorkflowContext
 from tercet._dsl.tasks import Task
-from tercet._engine.extension import call_in_thread
 from tercet._errors import CodecError, InvalidArgument, StoreError, UsageError
 from tercet._journal import codec
 from tercet.store._records import Address, Record, RecordStore

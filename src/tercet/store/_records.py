@@ -16,7 +16,7 @@ from typing import Any, TypeAlias
 
 import attrs
 
-from tercet._engine.extension import call_in_thread
+from tercet._dsl.bridge import call_in_thread
 from tercet._errors import InvalidArgument
 from tercet._forks import fork_safe
 from tercet.store._index import Index, check_keys, similarity_to, words_in

@@ -48,6 +48,7 @@ from tercet.stores._protocol import (
     Retire,
     RunRow,
     Status,
+    Take,
     Trim,
     Update,
 )
@@ -264,7 +265,7 @@ class MemoryStore(PagedReads):
                 run = runs.get(op.run)
                 if run is None or run.row.owner != op.owner or run.row.epoch != op.epoch:
                     return "fenced"
-            case Append() | Update() | Publish() | Remember() | Consume() | Trim():
+            case Append() | Update() | Publish() | Remember() | Consume() | Trim() | Take():
                 if op.run not in runs:
                     return "missing"
                 self._edit(runs[op.run], op)
@@ -293,13 +294,17 @@ class MemoryStore(PagedReads):
                 assert_never(op)
         return None
 
-    def _edit(self, run: Run, op: Append | Update | Publish | Remember | Consume | Trim) -> None:
+    def _edit(
+        self, run: Run, op: Append | Update | Publish | Remember | Consume | Trim | Take
+    ) -> None:
         self._touched.append(op.run)
         match op:
             case Append():
                 self._extend(run, run.entries, list(enumerate(op.entries, op.seq)))
             case Update():
                 self._change(run, _updated(run.row, op))
+            case Take():
+                self._change(run, evolve(run.row, owner=op.owner, epoch=run.row.epoch + 1))
             case Publish():
                 self._extend(run, run.emits, [(op.cursor, op.text)])
             case Remember():

@@ -27,8 +27,8 @@ class Status(enum.StrEnum):
     """The state of a run. Each member equals its name in lower case, as in `status == "held"`.
 
     Attributes:
-        PENDING: No worker has taken the run yet, an older run with its key has not ended, or all of
-            its tasks are waiting for a `Limit`.
+        PENDING: No worker has taken the run yet, an older run with its key has not ended, all of
+            its tasks are waiting for a `Limit`, or it is a graph's turn that waits for a caller.
         RUNNING: A worker is executing the run.
         WAITING: The run is only waiting for messages, answers, children or time.
         HELD: The run cannot go on safely, and has been paused with nothing lost. `Run.result`
@@ -220,6 +220,17 @@ class Update:
 
 
 @attrs.frozen
+class Take:
+    """Make `owner` the run's owner, with a new epoch, whether or not the run is due.
+
+    It comes after a `Fence` for the run and a `Lease` for that owner in the same batch.
+    """
+
+    run: str
+    owner: str
+
+
+@attrs.frozen
 class Put:
     """Write a document, or delete it if `text` is None.
 
@@ -262,6 +273,7 @@ Operation: TypeAlias = (
     | Remember
     | Consume
     | Update
+    | Take
     | Put
     | Lease
     | Retire

@@ -14,6 +14,7 @@ from tercet.stores._protocol import (
     Fence,
     Publish,
     Refusal,
+    Take,
     Trim,
     Update,
 )
@@ -79,5 +80,5 @@ def _runs_of(batch: Batch) -> list[str]:
     return [
         op.row.id if isinstance(op, Create) else op.run
         for op in batch
-        if isinstance(op, Create | Fence | Append | Trim | Publish | Consume | Update)
+        if isinstance(op, Create | Fence | Append | Trim | Publish | Consume | Update | Take)
     ]

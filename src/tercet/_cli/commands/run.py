@@ -25,18 +25,13 @@ from tercet import Client, Run, open_client, open_engine
 from tercet._cli import format_status, inputs, store_options, targets, terminal
 from tercet._cli.exits import OUTCOMES, Exit, Failure
 from tercet._cli.replayer import Replayer
+from tercet._dsl.bridge import run_blocking
 from tercet._dsl.concurrency import open_group
+from tercet._dsl.loop import Loop
 from tercet._dsl.options import Backend, Durability, checked_name
 from tercet._dsl.workflows import Workflow, as_workflow
 from tercet._engine import extension
-from tercet._engine.extension import (
-    DEFAULT_QUEUE,
-    Loop,
-    free_before_exit,
-    open_solo,
-    read_summary,
-    run_blocking,
-)
+from tercet._engine.extension import DEFAULT_QUEUE, free_before_exit, open_solo, read_summary
 from tercet._errors import RunNotFound, StoreError
 from tercet.stores._protocol import ENDED, RunRow, Status, Store
 

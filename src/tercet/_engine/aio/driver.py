@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import contextvars
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from trio.lowlevel import enable_ki_protection
 
@@ -37,12 +37,18 @@ class Driver:
         self._at_end: Callback | None = None
         self._flag = Flag(loop)
         self._in_pass = False
+        self._task: Any = None
         #: One for each task that is in `next_pass`.
         self._observers: list[Flag] = []
 
     @property
     def is_quiet(self) -> bool:
         return not (self._ready or self._at_end)
+
+    @property
+    def is_cancelled(self) -> bool:
+        """Whether asyncio is cancelling the driver's task, as it does to all when its loop ends."""
+        return self.loop.backend == "asyncio" and bool(self._task and self._task.cancelling())
 
     def count_executing(self, change: int) -> None:
         self.executing += change
@@ -78,7 +84,7 @@ class Driver:
 
     @enable_ki_protection
     async def run(self) -> None:
-        self._context = contextvars.copy_context()
+        self._context, self._task = contextvars.copy_context(), self.loop.current_task()
         while True:
             await self._flag.wait()
             self._make_pass()

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import AsyncIterator, Sequence
-from typing import Any, Generic, Literal, TypeVar
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from typing import Any, Generic, Literal, TypeVar, overload
 
 import attrs
 
 from tercet._dsl.channels import Channel, as_channel
 from tercet._dsl.children import result_of
 from tercet._dsl.discovery import channels_of, misspelling_of
+from tercet._dsl.loop import Flag
 from tercet._dsl.options import checked_name
 from tercet._dsl.signatures import dump
 from tercet._engine.client.connection import Connection
 from tercet._engine.client.stream import Stream
+from tercet._engine.client.tree_stream import TreeStream
 from tercet._engine.messaging import declarations, key_messages, requests
 from tercet._engine.messaging.answers import answer_message
 from tercet._engine.messaging.declarations import fitted
@@ -46,6 +48,7 @@ from tercet._journal.commands import REQUESTS
 from tercet._journal.entries import Entry, Kind, Origin, unseal
 from tercet.stores._protocol import (
     ENDED,
+    Batch,
     ExpectHead,
     ExpectMail,
     Operation,
@@ -184,8 +187,19 @@ class Run(Generic[R]):
         )
         return entries
 
-    @contextlib.asynccontextmanager
-    async def stream(self, after: int | None = None) -> AsyncIterator[Stream]:
+    @overload
+    def stream(
+        self, after: int | None = None
+    ) -> contextlib.AbstractAsyncContextManager[Stream]: ...
+
+    @overload
+    def stream(
+        self, after: str | None = None, *, children: Literal[True]
+    ) -> contextlib.AbstractAsyncContextManager[TreeStream]: ...
+
+    def stream(
+        self, after: int | str | None = None, *, children: bool = False
+    ) -> contextlib.AbstractAsyncContextManager[Stream | TreeStream]:
         """Open the run's stream: an async context manager that gives an iterator of `Event`.
 
         The iterator yields past events and then new ones, and stops when the run has ended or is
@@ -193,7 +207,8 @@ class Run(Generic[R]):
 
         Args:
             after: The `cursor` of the last event that you have seen. By default the stream begins
-                with the run's first event.
+                with the run's first event. With `children`, pass that event's `position`.
+            children: Also yield the events of the run's descendants. `Event.run` tells them apart.
 
         Raises:
             InvalidArgument: `after` is not a cursor.
@@ -210,19 +225,31 @@ class Run(Generic[R]):
                     said = [event.data async for event in events if event.kind == "emit"]
             assert said == ["hello"]
         """
-        if after is not None and (type(after) is not int or not 0 <= after < 2**63 - 1):
-            raise InvalidArgument(f"after must be the cursor of an event; got {after!r}")
+        return self._stream(after, children)
 
-        def stream_buffer() -> EventBuffer | None:
-            run = self._client._local.view(self.id)
-            return run.stream_buffer if run else None
+    @contextlib.asynccontextmanager
+    async def _stream(self, after: Any, children: bool) -> AsyncIterator[Stream | TreeStream]:
+        is_cursor = (
+            type(after) is str if children else type(after) is int and 0 <= after < 2**63 - 1
+        )
+        if after is not None and not is_cursor:
+            what = "position" if children else "cursor"
+            raise InvalidArgument(f"after must be the {what} of an event; got {after!r}")
 
-        with (
-            self._watcher.watch(self.id, eager=True) as watch,
-            contextlib.closing(
-                Stream(self._access, self.id, after or 0, watch, stream_buffer)
-            ) as stream,
-        ):
+        def open(run_id: str, cursor: int, flag: Flag | None = None) -> Stream:
+            def stream_buffer() -> EventBuffer | None:
+                run = self._client._local.view(run_id)
+                return run.stream_buffer if run else None
+
+            watching = self._watcher.watch(run_id, eager=True, also=flag)
+            return Stream(self._access, run_id, cursor, watching, stream_buffer, children)
+
+        stream: Stream | TreeStream
+        if children:
+            stream = TreeStream(self.id, after, open, Flag(self._access.loop))
+        else:
+            stream = open(self.id, after or 0)
+        with contextlib.closing(stream):
             yield stream
 
     async def _flushed(self) -> None:
@@ -451,15 +478,19 @@ class Run(Generic[R]):
             RunHeld: The run is held, so it cannot execute the clean-up that it may have, and
                 `force` is false.
         """
+        await self._cancel(force, None)
+
+    async def _cancel(self, force: bool, why: str | None) -> None:
         access = self._access
         while True:
             page = await self._read(entries=-1)
             row = page.row
             if row.status in ENDED:
                 return
-            if row.status is not Status.HELD and row.epoch > 0:
+            has_begun = row.epoch > 0 and (row.owner is not None or not _is_queued(row))
+            if row.status is not Status.HELD and has_begun:
                 await self._client._write(
-                    [InboxMessage("cancel", access.clock()).post(self.id)], self.id
+                    [InboxMessage("cancel", access.clock(), value=why).post(self.id)], self.id
                 )
                 # If the run is here, no unshielded task may start once this has returned.
                 run = self._client._local.view(self.id)
@@ -493,6 +524,13 @@ class Run(Generic[R]):
             UsageError: The run is neither held nor failed. Or its failure led to other calls, such
                 as a compensation, in which case the message names the entry to `fork` from.
         """
+
+        async def write(row: RunRow, batch: Batch) -> bool:
+            return await self._client._write(batch, self.id) is None
+
+        await self._retry(write)
+
+    async def _retry(self, write: Callable[[RunRow, Batch], Awaitable[bool]]) -> None:
         access = self._access
         while True:
             row, entries = await access.call(read_journal, access.store, self.id)
@@ -501,7 +539,15 @@ class Run(Generic[R]):
                     f"Only a held or failed run can be retried, and {self.id!r} is {row.status}."
                 )
             batch = batches.retrying(row, entries, access.clock())
-            if await self._client._write(batch, self.id) is None:
+            if row.in_series and row.status is Status.FAILED:
+                head, _ = await self._client._runs_with_key(row.group)
+                if head is not None and head.id != row.id:
+                    raise UsageError(
+                        f"Run {row.id!r} cannot be retried, because run {head.id!r} has gone on "
+                        "from where it failed."
+                    )
+                batch = [ExpectHead(row.group, row.id), *batch]
+            if await write(row, batch):
                 return
 
     async def fork(self, at: int | None = None, run_id: str | None = None) -> Run[R]:
@@ -541,6 +587,10 @@ class Run(Generic[R]):
         if run_id not in rows:
             raise not_found(run_id)
         return Run(self._client, rows[run_id])
+
+
+def _is_queued(row: RunRow) -> bool:
+    return row.status is Status.PENDING and row.in_series and RunDetail.of(row).queued
 
 
 def checked_message(

@@ -7,6 +7,7 @@ a slow one costs the run nothing.
 
 from __future__ import annotations
 
+import contextlib
 import heapq
 import math
 from collections import deque
@@ -22,11 +23,12 @@ from tercet._engine.storage.watcher import Watch
 from tercet._errors import CodecError, JournalError
 from tercet._journal import codec
 from tercet._journal.codec import Json
-from tercet._journal.entries import ENDINGS, Entry, Kind, unseal
-from tercet._journal.payloads import AttemptFailed
+from tercet._journal.entries import ENDINGS, Entry, Kind, owner_of, unseal
+from tercet._journal.payloads import AttemptFailed, ChildEnded, Spawned
 from tercet.stores._protocol import ENDED, Status
 
 _PAGE = 200
+_CUT_SHORT = ("retry", "task_resumed", "task_failed", "task_cancelled")
 _TASK_ENDINGS = {
     Kind.RETURNED: "task_completed",
     Kind.RAISED: "task_failed",
@@ -45,6 +47,10 @@ class Event:
         task: The name of the task that the event is from or about, or None.
         attempt: The number of that task's attempt, counting from 1.
         call: The id of that task's call, which tells parallel calls of one task apart.
+        run: The id of the run that the event is from.
+        takes_back_after: Set if the event ends an attempt whose output does not stand. The emits of
+            the same `call` that came after this cursor are to be discarded.
+        position: In a stream that includes children, what to pass as `after` to read on from here.
     """
 
     cursor: int
@@ -53,6 +59,9 @@ class Event:
     task: str | None = None
     attempt: int | None = None
     call: str | None = None
+    run: str = attrs.field(default="", eq=False, repr=False)
+    takes_back_after: int | None = attrs.field(default=None, eq=False, repr=False)
+    position: str = attrs.field(default="", eq=False, repr=False)
 
     @property
     def data(self) -> Any:
@@ -68,13 +77,20 @@ class Stream:
         access: StoreAccess,
         run_id: str,
         after: int,
-        watch: Watch,
+        watching: contextlib.AbstractContextManager[Watch],
         stream_buffer: Callable[[], EventBuffer | None],
+        children: bool = False,
     ) -> None:
+        """With `children`, it also has an event for the start and the end of each child run."""
+        self.has_ended = False
+        #: The children that were live at the cursor `after`, once the first poll has returned.
+        self.live_children: dict[str, None] = {}
+        self._after, self._children = after, children
         self._access = access
         self._run_id = run_id
         self._cursor = after
-        self._watch = watch
+        self._exits = contextlib.ExitStack()
+        self._watch = self._exits.enter_context(watching)
         self._current_buffer = stream_buffer
         self._stream_buffer: EventBuffer | None = None
         self._ready: deque[Event] = deque()
@@ -82,26 +98,39 @@ class Stream:
         self._seq = 0
         self._caught_up = False
         self._tasks: dict[str, tuple[str, int]] = {}
+        #: Whether the run has been read to its end since its watch was last set.
+        self._is_current = False
+        #: For each task under way, the scope of its body's calls, and the cursor of the last one.
+        self._scopes: dict[str, str] = {}
+        self._last_called: dict[str, int] = {}
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> Event:
-        while not self._ready:
+        while (event := await self.poll()) is None:
+            if self.has_ended:
+                raise StopAsyncIteration
+            await self._watch.wait()
+            self._is_current = False
+        return event
+
+    async def poll(self, afresh: bool = False) -> Event | None:
+        """The next event, if there is one already. `afresh` reads even if nothing seems new."""
+        if afresh or self._watch.is_set:
+            self._is_current = False
+        while not (self._ready or self._is_current):
+            if self._watch.is_set:
+                await self._watch.wait()
             self._follow(self._current_buffer())
             stream_buffer = self._stream_buffer
-            if (
-                stream_buffer is not None
-                and self._caught_up
-                and self._cursor >= stream_buffer.floor
-            ):
+            if stream_buffer and self._caught_up and self._cursor >= stream_buffer.floor:
                 self._take(stream_buffer.since(self._cursor))
-                if not self._ready:
-                    await self._watch.wait()
-            elif not await self._read_page():
-                raise StopAsyncIteration
+                self._is_current = not self._ready
+            else:
+                await self._read_page()
         await self._access.loop.library.lowlevel.checkpoint_if_cancelled()
-        return self._ready.popleft()
+        return self._ready.popleft() if self._ready else None
 
     def _follow(self, stream_buffer: EventBuffer | None) -> None:
         if stream_buffer is not self._stream_buffer:
@@ -113,9 +142,9 @@ class Stream:
 
     def close(self) -> None:
         self._follow(None)
+        self._exits.close()
 
-    async def _read_page(self) -> bool:
-        """False if there will be nothing more."""
+    async def _read_page(self) -> None:
         access, stream_buffer = self._access, self._stream_buffer
         floor = stream_buffer.floor if stream_buffer else 0
         page = await access.read(
@@ -139,30 +168,49 @@ class Stream:
         if entries:
             self._seq = entries[-1].seq + 1
         if horizon < math.inf:
-            return True
+            return
         if stream_buffer is not None:
             for item in stream_buffer.since(stream_buffer.floor) if not self._caught_up else ():
                 if isinstance(item, Entry) and item.cursor <= self._cursor:
                     self._take([item])
             self._cursor, self._caught_up = max(self._cursor, floor), True
         elif not self._ready:
-            if page.row.status in ENDED or page.row.status is Status.HELD:
-                return False
-            await self._watch.wait()
-        return True
+            self.has_ended = page.row.status in ENDED or page.row.status is Status.HELD
+            self._is_current = True
 
     def _take(self, items: Any) -> None:
         for item in items:
             for event in self._events_of(item) if isinstance(item, Entry) else [Event(*item)]:
                 if event.cursor > self._cursor:
                     self._cursor = event.cursor
-                    self._ready.append(event)
+                    kept = self._kept_until(event) if event.kind in _CUT_SHORT else None
+                    self._ready.append(attrs.evolve(event, run=self._run_id, takes_back_after=kept))
             if isinstance(item, Entry):
                 self._cursor = max(self._cursor, item.cursor + len(item.calls))
 
+    def _kept_until(self, event: Event) -> int:
+        """A body that is resumed does not repeat what it emitted before its last durable call."""
+        scope = self._scopes.get(event.call or "", "")
+        return self._last_called.get(scope, 0) if event.kind == "task_resumed" else 0
+
+    def _child_event(self, entry: Entry) -> Event:
+        if entry.kind is Kind.SPAWNED:
+            kind, child = "child_started", Spawned(*entry.data).run_id
+        else:
+            kind, child = "child_ended", ChildEnded(*entry.data).run_id
+        if entry.cursor <= self._after and entry.kind is Kind.SPAWNED:
+            self.live_children[child] = None
+        elif entry.cursor <= self._after:
+            self.live_children.pop(child, None)
+        return Event(entry.cursor, kind, child)
+
     def _events_of(self, entry: Entry) -> Iterator[Event]:
         kind, call = entry.kind, entry.call
-        if kind is Kind.STARTED and not call:
+        if kind is Kind.CALLED:
+            self._last_called[owner_of(call)] = entry.cursor
+        if kind in (Kind.SPAWNED, Kind.CHILD_ENDED) and self._children:
+            yield self._child_event(entry)
+        elif kind is Kind.STARTED and not call:
             yield Event(entry.cursor, "run_started", None)
         elif kind in ENDINGS:
             yield Event(entry.cursor, f"run_{kind}", None)
@@ -177,8 +225,10 @@ class Stream:
             # A failed task is remembered, since a retry of the run takes it up again.
             if kind is Kind.RETURNED:
                 del self._tasks[call]
+                self._last_called.pop(self._scopes.pop(call, ""), None)
             yield Event(entry.cursor, _TASK_ENDINGS[kind], failure, name, attempt, call)
         for cursor, made in enumerate(entry.calls, entry.cursor + 1):
             if made.kind == "task":
                 self._tasks[made.id] = (made.name, 1)
+                self._scopes[made.id] = made.scope or made.id
                 yield Event(cursor, "task_started", None, made.name, 1, made.id)

@@ -86,7 +86,7 @@ class RemoteChildScheduler:
         while len(self._destinations) > _REMEMBERED:
             del self._destinations[next(iter(self._destinations))]
 
-    async def claim(self) -> float:
+    async def claim(self, wanted: Callable[[Lane], bool], group: str | None) -> float:
         """Submit the children that are due, and return when the next one is."""
         worker, access = self.worker, self.worker.access
         while worker.room > 0 and not worker.is_stopping:
@@ -96,9 +96,9 @@ class RemoteChildScheduler:
                 access.store.claim,
                 self._lease,
                 access.clock(),
-                worker.places,
+                wanted,
                 1,
-                worker.settings.group,
+                group,
             )
             if not claimed.rows:
                 return math.inf if claimed.next_wake is None else claimed.next_wake
@@ -147,8 +147,10 @@ class RemoteChildScheduler:
         worker, store = self.worker, self.worker.access.store
         assert child.parent is not None
         row, entries = read_journal(store, child.parent)
-        near = worker.workflow_of(child.lane)
-        workflow = worker.workflow_of(row.lane) or (near and find_workflow(row.lane.workflow, near))
+        attachment = worker.callers.present(child.group)
+        known = attachment.workflows if attachment else worker.workflows
+        near = known.workflow_of(child.lane)
+        workflow = known.workflow_of(row.lane) or (near and find_workflow(row.lane.workflow, near))
         if workflow is None:
             return {}
         origin = Origin.load(row.id, entries[0].data)
@@ -245,7 +247,12 @@ class Placement:
             offset,
             access.loop.backend,
         )
-        pickled = _pack(spec, workflow)
+        if (attachment := worker.callers.present(group)) is not None:
+            pickled = attachment.variables.copy().run(_pack, spec, workflow)
+        elif workflow._hooks.capture_context and await worker.inherited_need(self._row):
+            raise _Unknown
+        else:
+            pickled = _pack(spec, workflow)
         if worker.is_stopping:
             return
         with Submission(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tercet._engine.executors.remote_child import Connect, RemoteChildScheduler
@@ -13,7 +13,7 @@ from tercet._engine.worker.worker import Worker
 from tercet._journal.codec import Json
 from tercet._journal.commands import Spawn
 from tercet._journal.entries import Kind
-from tercet.stores._protocol import RunRow
+from tercet.stores._protocol import Lane, RunRow
 
 
 class ExecutorRunner:
@@ -35,8 +35,8 @@ class ExecutorRunner:
     def expect_child(self, child: RunRow, spawn: Spawn) -> None:
         self._children.expect(child, spawn)
 
-    async def submit_children(self) -> float:
-        return await self._children.claim()
+    async def submit_children(self, wanted: Callable[[Lane], bool], group: str | None) -> float:
+        return await self._children.claim(wanted, group)
 
     def stop_children(self) -> None:
         self._children.stop()

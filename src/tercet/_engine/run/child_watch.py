@@ -46,6 +46,7 @@ class ChildWatches:
                 each.run_id in ended
                 or (each.run_id in call_records.dependants and not call_records.retried)
             ):
+                self._run.involve_other_runs()
                 child_watch = _ChildWatch(self._run, call_id, each.run_id)
                 self._open.setdefault(call_id, []).append(child_watch)
                 self._run.access.loop.group.start_soon(child_watch.run)

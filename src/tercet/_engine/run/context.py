@@ -6,13 +6,16 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import functools
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any, TypeVar
 
 from tercet._dsl.options import Limit
+from tercet._dsl.primitives import Semaphore
 from tercet._dsl.workflows import Workflow
+from tercet._engine.run.attachment import Attachment, Attendance, Registry
 from tercet._engine.run.events import Event, EventQueue
 from tercet._engine.run.interfaces import RunControl, RunOwner
 from tercet._engine.run.lifecycle import RunLifecycle
@@ -41,9 +44,18 @@ class RunContext:
     resumed_from = 0.0
     #: What `now` last returned.
     latest = 0.0
+    #: Whether the run is being cancelled, and a body may run again only if it has work to undo.
+    skips_unfinished_bodies = False
+    #: Whether it has called on another run, or waited for one, since it was loaded.
+    involves_other_runs = False
 
     def __init__(
-        self, owner: RunOwner, control: RunControl, row: RunRow, workflow: Workflow[..., Any]
+        self,
+        owner: RunOwner,
+        control: RunControl,
+        row: RunRow,
+        workflow: Workflow[..., Any],
+        attachment: Attachment | None,
     ) -> None:
         self.owner = owner
         self.control = control
@@ -54,6 +66,7 @@ class RunContext:
         self.id = row.id
         self.workflow = workflow
         self.lifecycle = RunLifecycle()
+        self.attendance = Attendance(attachment)
         self.events = EventQueue(self.driver)
         self.stream_buffer = EventBuffer(row.epoch)
         self.writes = WriteBuffer(self.access, row, self.stream_buffer, control)
@@ -78,6 +91,30 @@ class RunContext:
             self.latest = now
         return self.latest
 
+    # What an attached caller lends, in place of the worker's own.
+
+    @property
+    def workflows(self) -> Registry:
+        attachment = self.attendance.attachment
+        return attachment.workflows if attachment else self.owner.workflows
+
+    @property
+    def variables(self) -> contextvars.Context | None:
+        attachment = self.attendance.attachment
+        return attachment.variables if attachment else None
+
+    @property
+    def threads(self) -> Semaphore:
+        attachment = self.attendance.attachment
+        return (attachment and attachment.threads) or self.owner.task_runner.threads
+
+    def start_soon(
+        self, function: Callable[..., Coroutine[Any, Any, object]], *args: object
+    ) -> None:
+        """Start a background task that calls the workflow's hooks."""
+        variables = self.variables or contextvars.copy_context()
+        variables.run(self.access.loop.group.start_soon, function, *args)
+
     # Leaving events for the driver.
 
     def wake(self) -> None:
@@ -93,8 +130,12 @@ class RunContext:
     def emit(self, event: EmitValue) -> None:
         if not self.lifecycle.is_stopped:
             self.events.put_from_any_thread(event)
-            if on_emit := self.owner.settings.on_emit:
+            if (attachment := self.attendance.attachment) and (on_emit := attachment.on_emit):
                 on_emit(event.value)
+
+    def attempt_failed(self, context: object) -> None:
+        if (attachment := self.attendance.attachment) is not None:
+            attachment.on_failure(context)
 
     def add_notes(self, notes: Iterable[Json]) -> None:
         self._notes += notes
@@ -144,10 +185,22 @@ class RunContext:
     # What a task needs before it starts.
 
     def may_start(self, call_id: str) -> bool:
-        """A worker that is stopping starts only the tasks that a body needs in order to finish."""
-        if self.lifecycle.is_stopped or not self.owner.settings.tasks:
+        """A run that is about to leave starts only the tasks that a body needs to finish."""
+        if self.lifecycle.is_stopped:
             return False
-        return not (self.owner.is_stopping and is_machine_call(call_id))
+        if self.attendance.may_start_tasks and not self.owner.is_stopping:
+            return True
+        return not is_machine_call(call_id)
+
+    def skip_unfinished_bodies(self) -> None:
+        self.skips_unfinished_bodies = True
+
+    def involve_other_runs(self) -> None:
+        """Its caller, if it has one, is to execute the other runs of its group from now on."""
+        if not self.involves_other_runs:
+            self.involves_other_runs = True
+            if self.attendance.attended:
+                self.owner.look_for_work()
 
     def limiter(self, limit: Limit, key: str) -> Limiter:
         if (limit.name, key) not in self._limiters:

@@ -25,7 +25,7 @@ from tercet._engine.run.interfaces import Recorder
 from tercet._engine.run.lifecycle import Phase
 from tercet._engine.state.channels import Message, Step
 from tercet._engine.state.creation import new_run
-from tercet._engine.state.messages import InboxMessage, read_messages
+from tercet._engine.state.messages import SUPERSEDED, InboxMessage, read_messages
 from tercet._errors import JournalError, StoreError, UnknownName
 from tercet._journal import codec
 from tercet._journal.codec import Json
@@ -142,6 +142,8 @@ class Inbox:
             case "cancel" if envelope.sender not in (None, run.row.parent):
                 pass  # From a run that tried to spawn a child with this id.
             case "cancel" if self.cancellation is None and not run.call_records.cancelled:
+                if envelope.value == SUPERSEDED or run.attendance.needs_caller:
+                    run.skip_unfinished_bodies()
                 self.cancellation = Step(
                     message.at, Kind.CANCEL_REQUESTED, "", None, [message], timed=True
                 )
@@ -151,6 +153,8 @@ class Inbox:
             case "child":
                 ended = ChildEnded(envelope.channel, *envelope.value)
                 self._recorder.record(Kind.CHILD_ENDED, "", list(ended), message.at)
+            case "caller":
+                run.control.hand_over(envelope.value)
             case "nudge":
                 run.post(RetrySends())
             case "retract":

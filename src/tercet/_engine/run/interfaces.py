@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Protocol
 
 from tercet._dsl.context import WorkflowContext
-from tercet._dsl.workflows import Workflow
 from tercet._engine.run import write_buffer
+from tercet._engine.run.attachment import Registry
+from tercet._engine.state.messages import NeedsCaller
 from tercet._engine.state.tracer import Tracer
 from tercet._engine.storage.access import StoreAccess
 from tercet._engine.storage.watcher import Watcher
@@ -25,15 +26,6 @@ class RunSettings(Protocol):
     @property
     def lease(self) -> float: ...
 
-    @property
-    def tasks(self) -> bool: ...
-
-    @property
-    def durability(self) -> str | None: ...
-
-    @property
-    def on_emit(self) -> Callable[[Any], object] | None: ...
-
 
 class Recovery(Protocol):
     """A repeatedly crashed run's turn to recover."""
@@ -42,14 +34,6 @@ class Recovery(Protocol):
         """Wait until the turn comes, or `end` is called."""
 
     def end(self) -> None: ...
-
-
-class Registry(Protocol):
-    """The worker's `WorkflowRegistry`, which a run tells of the workflows that it spawns."""
-
-    def check_name(self, workflow: Workflow[..., Any]) -> None: ...
-
-    def learn(self, workflow: Workflow[..., Any]) -> None: ...
 
 
 class RunOwner(Protocol):
@@ -71,7 +55,12 @@ class RunOwner(Protocol):
     def recovery_slot(self, crashes: int) -> Recovery | None:
         """None if a run with this many crashes may be loaded at once."""
 
+    async def inherited_need(self, row: RunRow) -> NeedsCaller | None:
+        """For a child that shares its ancestor's caller: why that ancestor needs one."""
+
     def expect_remote_child(self, child: RunRow, spawn: Spawn) -> None: ...
+
+    def look_for_work(self) -> None: ...
 
     def idle_changed(self, run_id: str, idle: bool) -> None: ...
 
@@ -97,6 +86,8 @@ class RunControl(write_buffer.Owner, Protocol):
     def rest(self, idle: bool) -> None: ...
 
     def notice(self, row: RunRow | None) -> None: ...
+
+    def hand_over(self, needs_caller: NeedsCaller | None) -> None: ...
 
     def end(self, kind: Kind, data: Json) -> None: ...
 

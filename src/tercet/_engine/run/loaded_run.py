@@ -18,6 +18,7 @@ from trio.lowlevel import enable_ki_protection
 from tercet._dsl.loop import Flag
 from tercet._dsl.workflows import Workflow
 from tercet._engine.run import loading, store_retry, unsaved
+from tercet._engine.run.attachment import Attachment
 from tercet._engine.run.context import RunContext
 from tercet._engine.run.interfaces import Recovery, RunOwner
 from tercet._engine.run.lifecycle import Phase, Trigger
@@ -25,6 +26,7 @@ from tercet._engine.run.row import RowWriter
 from tercet._engine.run.stepper import Stepper
 from tercet._engine.run.task_tracker import TaskTracker
 from tercet._engine.state.creation import NewRun, end_notifications
+from tercet._engine.state.messages import NeedsCaller
 from tercet._engine.state.run_state import RunState
 from tercet._engine.tasks.detached import LateOutcome, PendingRelease, RetainedRun
 from tercet._engine.tasks.task_state import SLACK
@@ -46,6 +48,10 @@ from tercet.stores._protocol import (
 
 _log = logging.getLogger("tercet")
 
+#: When a run whose caller has gone has waited for a task, the seconds that the body which called
+#: that task gets to return its result.
+_LAST_MOMENT = 0.05
+
 
 class LoadedRun:
     #: Why the run could not be read, if it was `UNREADABLE`.
@@ -60,10 +66,20 @@ class LoadedRun:
     #: If this process had the run last and left steps uncommitted: set once they are committed.
     _unsaved: Flag | None = None
 
-    def __init__(self, owner: RunOwner, row: RunRow, workflow: Workflow[..., Any]) -> None:
+    #: Whether its caller has gone, and it is waiting for a task that must not be cut short.
+    _is_finishing = False
+
+    def __init__(
+        self,
+        owner: RunOwner,
+        row: RunRow,
+        workflow: Workflow[..., Any],
+        attachment: Attachment | None,
+    ) -> None:
         self.id = row.id
         self.row = row
-        self.context = run = RunContext(owner, self, row, workflow)
+        self.context = run = RunContext(owner, self, row, workflow, attachment)
+        self.attendance = run.attendance
         self.lifecycle = run.lifecycle
         self.stream_buffer = run.stream_buffer
         self._owner = owner
@@ -91,6 +107,11 @@ class LoadedRun:
     def is_waiting(self) -> bool:
         """Whether the run is idle, and no message is on its way in."""
         return self.lifecycle.phase is Phase.IDLE and not self._stepper.inbox.fetching
+
+    @property
+    def is_resting(self) -> bool:
+        """Whether only a message can wake the run, and stopping it would cut no task short."""
+        return self.is_waiting and self._row_writer.detail.resting
 
     @property
     def is_closed(self) -> bool:
@@ -121,13 +142,16 @@ class LoadedRun:
         if self._owner.is_stopping:
             self.release()
         else:
-            run.access.loop.group.start_soon(self._load, new)
+            run.start_soon(self._load, new)
 
     @enable_ki_protection
     async def _load(self, new: NewRun | None) -> None:
         run = self.context
         try:
             self._row_writer.read()
+            await self._read_need()
+            if self._row_writer.detail.queued:
+                await loading.inherit_messages(run)
             loading.check_crashes(self.row)
             await self._await_turn_to_load()
             if self.lifecycle.is_stopped:
@@ -140,6 +164,13 @@ class LoadedRun:
             run.driver.soon(functools.partial(self.hold, error))
         else:
             self._install(replayed)
+
+    async def _read_need(self) -> None:
+        need = self._row_writer.detail.needs_caller
+        if self.row.parent is not None and need != "left":
+            shares_caller = self.context.workflow._hooks.capture_context is not None
+            need = await self._owner.inherited_need(self.row) if shares_caller else None
+        self.attendance.load(need)
 
     async def _await_turn_to_load(self) -> None:
         run = self.context
@@ -169,7 +200,7 @@ class LoadedRun:
         if self.lifecycle.is_stopped:
             return
         self.lifecycle.fire(Trigger.READY)
-        run.writes.set_mode(self._owner.settings.durability or run.origin.durability)
+        self._set_mode()
         self._row_writer.loaded(replayed.first.seq)
         if not run.call_records.cancelled and (request := run.call_records.carried.get("")):
             # The run was held by what its code did when it was cancelled.
@@ -180,7 +211,13 @@ class LoadedRun:
             self.hold(error)
             return
         run.channel_state.interleave()
+        if run.call_records.has_spawned:
+            run.involve_other_runs()
         self._begin(replayed.first)
+
+    def _set_mode(self) -> None:
+        run, attachment = self.context, self.attendance.attachment
+        run.writes.set_mode((attachment and attachment.durability) or run.origin.durability)
 
     def _begin(self, first: Entry) -> None:
         """Start the workflow's code, or take up what it was in the middle of."""
@@ -205,6 +242,52 @@ class LoadedRun:
             self._owner.watcher.fail(self.row, error)
             self._owner.give_back(self.row)
             self._close(Trigger.UNREADABLE)
+
+    # Its caller. See `attachment.py`.
+
+    def attach(self, attachment: Attachment) -> None:
+        """A new caller continues the run, which is resting."""
+        self.attendance.attach(attachment)
+        self._known_to_run = False
+        self._set_mode()
+
+    def attendance_changed(self) -> None:
+        """Its caller has gone, or has suspended or resumed its stream."""
+        if not self.lifecycle.is_live:
+            return
+        if self.attendance.attended or self.attendance.needs_caller == "left":
+            self._row_writer.describe_again()
+        self._stepper.process()
+
+    def hand_over(self, needs_caller: NeedsCaller | None) -> None:
+        """A caller asks for the run. It gets it once no task is under way, unless one is here."""
+        attachment = self.attendance.attachment
+        if attachment is not None and attachment.attended == "suspended":
+            attachment.on_wanted()
+        elif not self.attendance.attended:
+            self.attendance.require(needs_caller)
+            self._row_writer.describe_again()
+
+    def _leave_if_unattended(self, idle: bool) -> None:
+        """Release a run that may start no task here, once that cuts nothing short that matters."""
+        attendance, tasks, driver = self.attendance, self.tasks, self.context.driver
+        if attendance.attended:
+            return
+        if attendance.attachment is None:
+            if idle:
+                attendance.forget_request()
+            elif tasks.busy and not tasks.is_under_way:
+                driver.soon(self.release)
+        elif tasks.is_unsafe_to_stop:
+            self._is_finishing = True
+        elif self._is_finishing and tasks.is_under_way:
+            driver.timers.set(self._stop_finishing, _LAST_MOMENT)
+        elif tasks.calls or attendance.needs_caller == "left" or (idle and not self.is_resting):
+            driver.soon(self.release)
+
+    def _stop_finishing(self) -> None:
+        self._is_finishing = False
+        self._stepper.process()
 
     # While it is live.
 
@@ -237,6 +320,23 @@ class LoadedRun:
 
     def rest(self, idle: bool) -> None:
         """The run has done all that it can for now."""
+        if self.attendance.may_start_tasks:
+            self._update_row(idle)
+            return
+        attachment = self.attendance.attachment
+        if (
+            attachment is not None
+            and attachment.has_left
+            and idle
+            and self._stepper.calls.questions
+        ):
+            # It has paused, so its caller would have gone now in any case.
+            attachment.end(has_left=False)
+        self._update_row(idle)
+        if self.lifecycle.is_live:
+            self._leave_if_unattended(idle)
+
+    def _update_row(self, idle: bool) -> None:
         tasks, was_idle = self._stepper.calls.tasks, self.lifecycle.phase is Phase.IDLE
         stalled = tasks.stalled and 0 < len(tasks.busy) <= tasks.stalled
         if not (idle or was_idle or stalled) and self._row_writer.says_running():
@@ -279,7 +379,7 @@ class LoadedRun:
         restart = run.call_records.restart
         if restart and not run.call_records.cancelled and kind is not Kind.FAILED:
             self._stop(Trigger.RESTART)
-            run.access.loop.group.start_soon(self._prepare_restart, RestartRequested(*restart.data))
+            run.start_soon(self._prepare_restart, RestartRequested(*restart.data))
             return
         self._stop(Trigger.END)
         now, cursor = run.now(), run.stream_buffer.next_cursor
@@ -320,6 +420,9 @@ class LoadedRun:
     def release_if_idle(self) -> None:
         self._stepper.process()
         is_idle = self.lifecycle.phase is Phase.IDLE
+        # Having an owner is what shows that a waiting run has a caller.
+        if self.attendance.attended:
+            return
         if is_idle and all(task.can_unload for task in self.tasks.calls.values()):
             self.release()
 
@@ -443,7 +546,8 @@ class LoadedRun:
         if reason == "changed":
             self._stepper.inbox.fetch()
         else:
-            _log.warning("Run %r has gone to another worker, so it stops here", self.id)
+            if not self._row_writer.detail.resting:
+                _log.warning("Run %r has gone to another worker, so it stops here", self.id)
             self._close(Trigger.FENCED)
 
     def store_failed(self, error: Exception, failures: int) -> float:

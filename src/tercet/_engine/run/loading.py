@@ -8,6 +8,7 @@ from typing import NamedTuple
 import attrs
 
 from tercet._dsl.loop import Flag
+from tercet._engine.messaging.unread import inherit
 from tercet._engine.run.context import RunContext
 from tercet._engine.run.stepper import Stepper
 from tercet._engine.state.creation import NewRun
@@ -21,7 +22,7 @@ from tercet._journal.commands import digest
 from tercet._journal.entries import FORMAT, Entry, Kind, Origin
 from tercet._journal.payloads import Sent
 from tercet._limits import limits
-from tercet.stores._protocol import Page, RunRow, Trim
+from tercet.stores._protocol import Fence, Page, RunRow, Trim
 
 
 class Replayed(NamedTuple):
@@ -41,6 +42,15 @@ def check_crashes(row: RunRow) -> None:
             "under way (limits.recoveries), so one of them may be the cause. Call "
             "`run.retry()` to go on."
         )
+
+
+async def inherit_messages(run: RunContext) -> None:
+    """A queued run gets the unread messages of the run before it, now that that has ended."""
+    access, row = run.access, run.row
+    for previous in await access.read(access.store.runs, key=row.key, after=row.id, limit=1):
+        own = run.workflow._hooks.own_channels
+        if operations := await access.read(inherit, access.store, previous.id, row, own):
+            await access.write([Fence(row.id, row.owner, row.epoch), *operations])
 
 
 async def replay(

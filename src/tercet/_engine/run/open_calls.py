@@ -123,15 +123,16 @@ class OpenCalls:
             case RunWorkflow():
                 self._begin_workflow(call_id, command)
             case Spawn() | SendTo() | CancelRun():
+                run.involve_other_runs()
                 if isinstance(command, Spawn):
                     try:
                         # A spawn that is being repeated may have started its child already.
                         if not resumed:
-                            run.owner.workflows.check_name(command.target)
+                            run.workflows.check_name(command.target)
                     except InvalidArgument as error:
                         run.settle(call_id, Kind.RAISED, codec.dump_error(error))
                         return
-                    run.owner.workflows.learn(command.target)
+                    run.workflows.learn(command.target)
                 cross_run_call = self._cross_run_calls[call_id] = CrossRunCall(
                     run, call_id, command, since, self._receivers
                 )

@@ -35,21 +35,25 @@ class RowWriter:
         self._wanted = self._written = _Fields(row.status, row.detail, row.seen, row.crashes)
         #: Whether the row was last described with no waits, questions or news of channels.
         self._is_plain = False
+        #: Whether the run has been waiting for an answer since it last had a caller.
+        self._was_asking = False
 
     def read(self) -> None:
         """Take the detail from the stored row. Raises `JournalError` if that is damaged."""
         self.detail = RunDetail.of(self._run.row)
+        self._was_asking = bool(self.detail.questions)
 
     def loaded(self, first_seq: int) -> None:
         """Drop what the detail said about the run's previous stay on a worker."""
+        old = self.detail
         self.detail = RunDetail(
-            first_seq if self.detail.start else 0, channels=self.detail.channels
+            first_seq if old.start else 0, channels=old.channels, needs_caller=old.needs_caller
         )
 
     def restarted(self, start: int) -> None:
         self.detail = RunDetail(start)
         self._wanted = self._wanted._replace(detail="")
-        self._is_plain = False
+        self.describe(Status.RUNNING)
 
     def reset_crashes(self) -> None:
         self._crashes = 0
@@ -77,7 +81,10 @@ class RowWriter:
         )
         self._is_plain = not (idle or questions or closed or declared)
         old, detail, text = self.detail, _NO_DETAIL, ""
-        if not self._is_plain or old.start:
+        needs_caller, attended = run.attendance.needs_caller, run.attendance.attended
+        if attended:
+            self._was_asking = idle and bool(questions)
+        if not self._is_plain or old.start or needs_caller or attended:
             wake_at = stepper.wake_at if idle else math.inf
             detail = RunDetail(
                 old.start,
@@ -86,6 +93,9 @@ class RowWriter:
                 dict(questions) or None,
                 [*closed] or None,
                 channels=declared or None,
+                needs_caller=needs_caller,
+                attended=attended,
+                resting=idle and wake_at == math.inf and not stepper.calls.tasks.calls,
             )
             # Others act on new questions and channels, so those are written at once in any mode.
             if questions.keys() - (old.questions or {}).keys() or detail.channels != old.channels:
@@ -98,6 +108,11 @@ class RowWriter:
             self._wanted = wanted
             run.writes.changed()
 
+    def describe_again(self) -> None:
+        """Who is attending the run has changed. Others act on that, so it is written at once."""
+        self.describe(self._wanted.status)
+        self._run.writes.flush()
+
     def take_changes(self) -> list[Operation]:
         """The update for the commit that is being put together, if the row needs one."""
         if self._wanted == self._written:
@@ -108,11 +123,13 @@ class RowWriter:
     # The last update, which frees the run.
 
     def ended(self, status: Status) -> Update:
-        return self._freeing(status, RunDetail(self.detail.start))
+        # A run that has failed may be retried.
+        needs_caller = self._run.attendance.needs_caller if status is Status.FAILED else None
+        return self._freeing(status, RunDetail(self.detail.start, needs_caller=needs_caller))
 
     def held(self, error: Exception, unclaimed: bool) -> Update:
         detail = attrs.evolve(
-            self.detail,
+            self._unattended(),
             waits=None,
             until=None,
             error=codec.dump_error(error),
@@ -122,10 +139,23 @@ class RowWriter:
         return self._freeing(Status.HELD, detail)
 
     def released(self, is_waiting: bool) -> Update:
-        """A run that `is_waiting` is due at its next timer, and any other at once."""
-        if is_waiting:
-            return self._freeing(Status.WAITING, self.detail, self._stepper.wake_at)
-        return self._freeing(Status.PENDING, self.detail, self._run.access.clock())
+        """A run that `is_waiting` is due at its next timer. Any other is due now, or is parked."""
+        run, detail = self._run, self._unattended()
+        if is_waiting and detail.needs_caller != "left":
+            return self._freeing(Status.WAITING, detail, self._stepper.wake_at)
+        wake_at = run.access.clock()
+        if detail.needs_caller and not self._stepper.inbox.cancellation:
+            wake_at = math.inf
+        elif run.attendance.is_wanted:
+            # Only the caller that asked for it is to take it, unless that caller dies first.
+            wake_at += run.owner.settings.lease
+        if detail.needs_caller == "context" and self._was_asking:
+            detail = attrs.evolve(detail, needs_caller="answer")
+        return self._freeing(Status.PENDING, attrs.evolve(detail, resting=False), wake_at)
+
+    def _unattended(self) -> RunDetail:
+        needs_caller = self._run.attendance.needs_caller
+        return attrs.evolve(self.detail, needs_caller=needs_caller, attended=None)
 
     def _freeing(self, status: Status, detail: RunDetail, wake_at: float = math.inf) -> Update:
         run = self._run

@@ -10,10 +10,17 @@ from collections.abc import Iterator
 from tercet._dsl.context import CURRENT
 from tercet._engine.aio.idle_probe import IdleProbe
 from tercet._engine.run.context import RunContext
+from tercet._engine.tasks.events import HoldRun
 from tercet._engine.tasks.task_call import TaskCall
 from tercet._engine.tasks.task_state import SLACK
+from tercet._errors import RunHeld
 from tercet._journal.commands import RunTask
+from tercet._journal.entries import Entry
 from tercet.stores import Status
+
+
+def _calls_code(called: Entry) -> bool:
+    return called.calls[0].kind in ("task", "workflow")
 
 
 class TaskTracker:
@@ -43,7 +50,18 @@ class TaskTracker:
         if not resumed:
             return
         records = run.call_records.scopes.get(task.scope, {}).values()
-        if task in self.busy and any(each.called and not each.outcome for each in records):
+        was_waiting = any(each.called and not each.outcome for each in records)
+        if was_waiting and run.skips_unfinished_bodies:
+            # Running it again must neither repeat a task that was cut short, nor be for nothing.
+            tasks = [each for each in records if each.called and _calls_code(each.called)]
+            was_waiting = bool(tasks) and all(each.outcome for each in tasks)
+            if was_waiting and run.attendance.attended and not run.attendance.may_start_tasks:
+                error = RunHeld(
+                    f"Task {task.name!r} may have work to undo, and needs its caller's "
+                    "context for that. Continue or cancel the run with that context."
+                )
+                run.post(HoldRun(error))
+        if task in self.busy and was_waiting:
             # Its body was waiting. Let it get back to its waits before any timer gives up on it.
             task.mark_active(lag=max(SLACK, run.now() - run.resumed_from))
             self._to_launch.pop()
@@ -66,6 +84,8 @@ class TaskTracker:
     def launch(self) -> None:
         """Start the attempts that are due, once the entries that led to them are durable."""
         run = self._run
+        if run.skips_unfinished_bodies and not run.call_records.cancelled:
+            return
         while self._retries and self.next_retry <= run.now():
             self.schedule(heapq.heappop(self._retries)[2])
         tasks, self._to_launch = self._to_launch, []

@@ -29,8 +29,10 @@ def _entry(row: RunRow, seq: int, now: float, kind: Kind, data: Json = None) -> 
 def reopening(row: RunRow, now: float) -> list[Operation]:
     """The batch that makes a held or failed run due again, unless someone else has touched it."""
     old = RunDetail.of(row)
-    detail = RunDetail(old.start, questions=old.questions, closed=old.closed).dump()
-    update = Update(row.id, Status.PENDING, now, detail, row.seen, release=True, wake_at=now)
+    kept = RunDetail(
+        old.start, questions=old.questions, closed=old.closed, needs_caller=old.needs_caller
+    )
+    update = Update(row.id, Status.PENDING, now, kept.dump(), row.seen, release=True, wake_at=now)
     return [Fence(row.id, None, row.epoch), update]
 
 
@@ -88,7 +90,7 @@ def cancelling(row: RunRow, last_seq: int, entries: list[Entry], now: float) -> 
     entry = _entry(row, last_seq + 1, now, Kind.CANCELLED)
     detail = RunDetail(entries[0].seq if entries else 0).dump()
     return [
-        Fence(row.id, None, row.epoch),
+        Fence(row.id, row.owner, row.epoch),
         Append(row.id, entry.seq, [seal(entry)]),
         *end_notifications(row, entry, call_records.dependants),
         Update(row.id, Status.CANCELLED, now, detail, row.seen, release=True),

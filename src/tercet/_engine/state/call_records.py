@@ -76,6 +76,7 @@ class CallRecords:
         self.carried: dict[str, Entry] = {}
         #: The ids of the children that are cancelled when this run ends.
         self.dependants: set[str] = set()
+        self.has_spawned = False
         #: For each void spawn, the id of its child. The child of the repeated spawn continues its
         #: work.
         self.replaced: dict[str, str] = {}
@@ -160,8 +161,10 @@ class CallRecords:
             self.asked_at[scope] = entry.seq
 
     def _note_child(self, entry: Entry) -> None:
-        if entry.kind is Kind.SPAWNED and not (child := Spawned(*entry.data)).detached:
-            self.dependants.add(child.run_id)
+        if entry.kind is Kind.SPAWNED:
+            self.has_spawned = True
+            if not (child := Spawned(*entry.data)).detached:
+                self.dependants.add(child.run_id)
 
     def _settle(self, entry: Entry) -> None:
         call, owner = entry.call, owner_of(entry.call)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import attrs
 
@@ -17,16 +17,27 @@ ANSWERS = "$answer:"
 #: The `detail` of a run that an import has not finished writing.
 IMPORTING = "importing"
 
+#: Why no worker may start a run's tasks. "context": they need something that only the run's caller
+#: has. "answer": the same, and the run has had an answer that it has yet to act on. "left": its
+#: caller went away, and a task that this cut short must not start again unless someone asks.
+NeedsCaller: TypeAlias = Literal["context", "answer", "left"]
+#: How a caller is waiting for a run: in a call, reading a stream, or holding a stream that it has
+#: not read for a while.
+Attended: TypeAlias = Literal["call", "stream", "suspended"]
+#: The value of a "cancel" that only makes way for the next run in a series.
+SUPERSEDED = "superseded"
+
 
 @attrs.frozen
 class InboxMessage:
     #: "child" reports that a child has ended. "nudge" wakes a sender that waits for room, so that
-    #: it checks again. "retract" withdraws the message that has the same `token`.
-    kind: Literal["message", "close", "cancel", "child", "nudge", "retract"]
+    #: it checks again. "retract" withdraws the message that has the same `token`. "caller" asks
+    #: the owner to hand the run over to a caller.
+    kind: Literal["message", "close", "cancel", "child", "nudge", "retract", "caller"]
     at: float
     #: For "child", the child's id.
     channel: str = ""
-    #: For "child", the kind and data of its last entry.
+    #: For "child", the kind and data of its last entry. For "caller", the new `needs_caller`.
     value: Json = None
     #: A sender that waits for room sets these three fields. `sender` is the run to wake when there
     #: is room. On a "cancel", `sender` is the parent whose end caused it.
@@ -85,6 +96,14 @@ class RunDetail:
     unclaimed: bool = False
     #: By name, the capacity and the shape of each channel that the first entry does not list.
     channels: dict[str, Json] | None = None
+    needs_caller: NeedsCaller | None = None
+    #: Set while a caller in the owner's process is attached to the run.
+    attended: Attended | None = None
+    #: Whether the run has no task call open and no timer, so that only a message can wake it. Once
+    #: it has seen all of its messages, it can safely be taken from its owner.
+    resting: bool = False
+    #: Whether the run was created behind a live run of its series, and has never been loaded.
+    queued: bool = False
 
     def dump(self) -> str:
         return dump_record(self)

@@ -152,6 +152,7 @@ def summarize(row: RunRow, messages: Sequence[tuple[int, str]] = ()) -> dict[str
             # A timer may be set for a time that never comes.
             "until": detail.until and checked_time(min(detail.until, _LAST_TIME - 1)),
             "due": due and float(due),
+            "needs_caller": None if row.owner or row.status in ENDED else detail.needs_caller,
             "held": codec.plain(detail.error) if row.status is Status.HELD else None,
             "questions": [
                 {"id": id, "payload": codec.plain(payload), "type": codec.describe_shape(shape)}

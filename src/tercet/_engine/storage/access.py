@@ -20,7 +20,7 @@ import anyio
 from tercet._dsl.bridge import call_in_thread
 from tercet._engine.aio.driver import Driver
 from tercet._engine.state.run_state import secrecy_of
-from tercet._engine.storage.group_commit import CommitRequest, GroupCommit, Result
+from tercet._engine.storage.committer import Committer, Result
 from tercet._errors import StoreError, UsageError
 from tercet.stores._protocol import Batch, Refusal, Store, StoreBusy
 
@@ -60,17 +60,12 @@ class StoreAccess:
         self._writers: dict[Writer, None] = {}
         #: Whether a commit is in flight in a thread.
         self._writing = False
-        self._committer = GroupCommit.join(store)
+        self._committer = Committer(store)
         self._limiter: anyio.CapacityLimiter | None = None
 
     @property
     def is_quiet(self) -> bool:
         return self.driver.is_quiet and not (self._writers or self._writing)
-
-    @property
-    def crowding(self) -> float:
-        """Extra seconds between polls of the store, growing with the engines that share it."""
-        return 0.002 * (self._committer.users - 1)
 
     # Writing.
 
@@ -123,9 +118,9 @@ class StoreAccess:
         # A hop to a thread and back costs about as much as a quick commit, so it is skipped where
         # nothing else could make progress meanwhile.
         if medium == "memory" or (
-            medium == "disk" and not self.driver.executing and committer.is_quick_for(self)
+            medium == "disk" and not self.driver.executing and committer.is_quick
         ):
-            results = committer.write(self, batches, wait=False)
+            results = committer.write(batches, wait=False)
             if not isinstance(results[0], StoreBusy):
                 self._report(writers, results)
                 return
@@ -135,7 +130,7 @@ class StoreAccess:
                 self.driver.soon(functools.partial(self._report, writers, results))
 
         self._writing = True
-        committer.hand_in(CommitRequest(self, batches, self.loop, done))
+        committer.write_in_thread(batches, self.loop, done)
 
     def _report(self, writers: Sequence[Writer], results: Sequence[Result]) -> None:
         self._writing = False
@@ -146,7 +141,6 @@ class StoreAccess:
 
     def close(self) -> None:
         self.closed = True
-        self._committer.leave()
 
     # Reading.
 
@@ -199,12 +193,10 @@ class StoreAccess:
         """
 
         def heard(topics: Collection[str] | None) -> None:
-            if (authors := self._committer.authors) is self:
+            if self._committer.is_writing_here:
                 return
             if topics is not None:
                 topics = of_interest(topics)
-                if isinstance(authors, dict):
-                    topics = [each for each in topics if authors.get(each) is not self]
             if topics is None or topics:
                 self.loop.call_soon(changed, topics)
 

@@ -36,7 +36,9 @@ class Owner(Protocol):
 class Watch(Flag):
     """Wakes one waiter when a run may have changed."""
 
-    def __init__(self, loop: Loop, eager: bool, raises: bool, lets_time_pass: bool) -> None:
+    def __init__(
+        self, loop: Loop, eager: bool, raises: bool, lets_time_pass: bool, also: Flag | None
+    ) -> None:
         super().__init__(loop)
         #: Whether to wake on any write to the run, rather than only on a change to its row.
         self.eager = eager
@@ -44,6 +46,21 @@ class Watch(Flag):
         self.lets_time_pass = lets_time_pass
         self._raises = raises
         self._failure: StoreError | None = None
+        #: A flag that is set along with this one, for a task that waits for several runs.
+        self._also = also
+
+    @property
+    def is_set(self) -> bool:
+        return self._event.is_set()
+
+    @property
+    def is_awaited(self) -> bool:
+        return super().is_awaited or (self._also is not None and self._also.is_awaited)
+
+    def set(self) -> None:
+        super().set()
+        if self._also is not None:
+            self._also.set()
 
     def fail(self, run_id: str, error: Exception) -> None:
         """The run's progress cannot be stored. If this watch `raises`, its next wait says so."""
@@ -81,11 +98,16 @@ class Watcher:
 
     @contextlib.contextmanager
     def watch(
-        self, run_id: str, eager: bool = False, raises: bool = True, lets_time_pass: bool = True
+        self,
+        run_id: str,
+        eager: bool = False,
+        raises: bool = True,
+        lets_time_pass: bool = True,
+        also: Flag | None = None,
     ) -> Iterator[Watch]:
         """Open the watch before reading the run, so that no change falls in between."""
         self._access.check_process()
-        watch = Watch(self._access.loop, eager, raises, lets_time_pass)
+        watch = Watch(self._access.loop, eager, raises, lets_time_pass, also)
         self._watches.setdefault(run_id, []).append(watch)
         try:
             yield watch
@@ -114,7 +136,7 @@ class Watcher:
             self.owner.notice_mail(run_id)
 
     def start(self) -> None:
-        # Not at once: an engine that is open for one short call never pays for a listener.
+        # Not at once, so that an engine which is open only briefly never pays for a listener.
         self._access.driver.timers.set(
             self._listen, 0 if self._access.store.medium == "memory" else 0.01
         )
@@ -140,15 +162,8 @@ class Watcher:
         return found
 
     def _changed(self, topics: Collection[str] | None) -> None:
-        delay = self._access.crowding
         if self.owner is not None and (topics is None or WORK in topics):
-            if delay:
-                self._access.driver.timers.set(self.owner.look_for_work, delay)
-            else:
-                self.owner.look_for_work()
-        if topics is None and delay:
-            self._access.driver.timers.set(self._sweep, delay)
-            return
+            self.owner.look_for_work()
         if topics is None:
             self._stale = None
         elif self._stale is not None:
@@ -169,9 +184,7 @@ class Watcher:
             if stale is not None:
                 ids &= stale
             if stale is None:
-                access.driver.timers.set(
-                    self._sweep, max(self.poll, len(ids) / 500, 10 * access.crowding)
-                )
+                access.driver.timers.set(self._sweep, max(self.poll, len(ids) / 500))
             if not ids or access.closed:
                 continue
             try:

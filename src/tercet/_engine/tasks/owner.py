@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextvars
 from collections.abc import Iterable
 from typing import Protocol
 
 from tercet._dsl.context import Shared
 from tercet._dsl.options import Limit
+from tercet._dsl.primitives import Semaphore
 from tercet._engine.state.call_records import CallRecords
 from tercet._engine.state.tracer import RunTrace
 from tercet._engine.tasks.events import EmitValue, TaskEvent
@@ -39,6 +41,14 @@ class AttemptOwner(Protocol):
     @property
     def trace(self) -> RunTrace | None: ...
 
+    @property
+    def variables(self) -> contextvars.Context | None:
+        """The context variables that its tasks start with, if not those of the engine."""
+
+    @property
+    def threads(self) -> Semaphore:
+        """Bounds how many of its `def` tasks execute at once."""
+
     def may_start(self, call_id: str) -> bool: ...
 
     def limiter(self, limit: Limit, key: str) -> Limiter:
@@ -57,6 +67,9 @@ class AttemptOwner(Protocol):
 
     def emit(self, event: EmitValue) -> None:
         """Callable from any thread."""
+
+    def attempt_failed(self, context: object) -> None:
+        """The attempt with this `TaskContext` has raised or has been cancelled."""
 
     def add_notes(self, notes: Iterable[Json]) -> None:
         """Attach these to the run's next journal entry."""

@@ -53,6 +53,8 @@ class TaskCall(TaskState):
     _cancelled = _stopped = False
     #: The loop's time at which the attempt times out.
     _deadline = math.inf
+    #: Set by `unwinding`.
+    _unwound: Future[LateOutcome] | None = None
 
     def __init__(
         self,
@@ -63,7 +65,7 @@ class TaskCall(TaskState):
         command: RunTask,
         resumed: bool,
     ) -> None:
-        super().__init__(owner, tracker, runner.access, runner.threads, call_id, command, resumed)
+        super().__init__(owner, tracker, runner.access, owner.threads, call_id, command, resumed)
         self._runner = runner
 
     # Starting and stopping.
@@ -72,7 +74,8 @@ class TaskCall(TaskState):
         """Start the next attempt."""
         if not self._cancelled and self.owner.may_start(self.id):
             self.access.driver.count_executing(1)
-            self._scope = self._runner.task_pool.start(self)
+            start, variables = self._runner.task_pool.start, self.owner.variables
+            self._scope = start(self) if variables is None else variables.run(start, self)
 
     def prepare_retry(self) -> bool:
         """Get ready for a fresh attempt. False if the call has been cancelled meanwhile."""
@@ -125,6 +128,11 @@ class TaskCall(TaskState):
             access.driver.timers.set(late.cancel, self._deadline - access.loop.time())
         return late
 
+    def unwinding(self) -> Future[LateOutcome] | None:
+        """The run is stopping. If an attempt is under way, give a future of its end."""
+        self._unwound = None if self.context is None else Future()
+        return self._unwound
+
     # One attempt.
 
     async def attempt(self, pooled_task: LoopTask) -> Any:
@@ -160,6 +168,8 @@ class TaskCall(TaskState):
         if self.is_waiting:
             self.mark_active()
         access.driver.count_executing(-1)
+        if self._unwound is not None:
+            self._unwound.set_result(None)
         if error is not None and _is_interrupt(error):
             if access.loop.backend != "trio":
                 raise error
@@ -167,9 +177,12 @@ class TaskCall(TaskState):
             access.driver.interrupt()
             return
         if owner.lifecycle.is_stopped or (
-            error is not None and access.loop.group.cancel_scope.cancel_called
+            error is not None
+            and (access.loop.group.cancel_scope.cancel_called or access.driver.is_cancelled)
         ):
             return
+        if error is not None or withdrawn:
+            owner.attempt_failed(context)
         for call_id in context.waiters:
             owner.post(WithdrawCall(call_id))
         if error is not None:
@@ -190,6 +203,10 @@ class TaskCall(TaskState):
         if not task._is_async and task.executor is None:
             # Until it has a thread, the attempt has not begun and its timeout does not run.
             await self.take_thread()
+        if not (self._cancelled or owner.may_start(self.id)):
+            # The run has begun to leave while this attempt waited for a slot or a thread.
+            with self.paused():
+                await library.sleep_forever()
         if task.at_most_once:
             committed = library.Event()
             owner.post(MarkStarted(self.id, committed.set))

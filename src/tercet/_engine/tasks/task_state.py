@@ -120,7 +120,7 @@ class TaskState:
         """Within this block the attempt has nothing to finish, so a stopping worker won't wait."""
         self._is_paused = True
         # The body may be in another thread.
-        self.access.loop.call_soon(self.access.driver.recheck)
+        self.access.loop.call_soon(self.owner.wake)
         try:
             yield
         finally:

@@ -60,7 +60,8 @@ class Heartbeat:
             self._root = root
         else:
             self._root = sys.modules["asyncio"].get_running_loop()
-        threading.Thread(target=self._beat, name="tercet heartbeat", daemon=True).start()
+        # One of trio's reusable daemon threads, since an engine may be open for one short call.
+        trio.lowlevel.start_thread_soon(self._beat, lambda done: done.unwrap(), "tercet heartbeat")
 
     def loop_is_alive(self) -> float:
         """Called on the loop. Returns the monotonic time."""

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
-from typing import Any
+from collections.abc import Collection
 
 import attrs
 
@@ -34,11 +33,7 @@ class Settings:
     heartbeat: bool = False
     #: Set for an engine on an executor: the id under which the submitting worker claimed its run.
     worker_id: str | None = None
+    #: Whether the runs of each attached caller get `max_threads` threads of their own.
+    threads_per_caller: bool = False
     #: Take only the runs of this group.
     group: str | None = None
-    #: If False, machines step and answer calls, but no task's body starts.
-    tasks: bool = True
-    #: The mode for every run here, in place of the one that it was started with.
-    durability: str | None = None
-    #: Also told, from any thread, of each value that a task emits.
-    on_emit: Callable[[Any], object] | None = None

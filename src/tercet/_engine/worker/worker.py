@@ -14,17 +14,19 @@ from typing import Any
 from trio.lowlevel import enable_ki_protection
 
 from tercet._dsl.workflows import Workflow
+from tercet._engine.run.attachment import Attachment
 from tercet._engine.run.lifecycle import Phase
 from tercet._engine.run.loaded_run import LoadedRun
 from tercet._engine.state.batches import reopening
 from tercet._engine.state.creation import PLACED, NewRun
-from tercet._engine.state.messages import RunDetail
+from tercet._engine.state.messages import NeedsCaller, RunDetail
 from tercet._engine.state.tracer import Tracer
 from tercet._engine.storage.access import StoreAccess
 from tercet._engine.storage.watcher import Watcher
 from tercet._engine.tasks.detached import LeaseKeeper, RetainedRun
 from tercet._engine.tasks.runner import TaskRunner
 from tercet._engine.tasks.shared_limiter import SharedLimits
+from tercet._engine.worker.callers import Callers
 from tercet._engine.worker.crash_throttle import CrashThrottle, RecoverySlot
 from tercet._engine.worker.grace import let_tasks_finish
 from tercet._engine.worker.lease import Heartbeat
@@ -35,6 +37,7 @@ from tercet._engine.worker.settings import Settings
 from tercet._errors import JournalError, StoreError, TercetError
 from tercet._journal.commands import Spawn
 from tercet.stores._protocol import (
+    LIVE,
     Fence,
     Lane,
     Lease,
@@ -78,6 +81,7 @@ class Worker:
         self.lease = Lease(settings.worker_id or access.token(8), settings.lease)
         self.runs: dict[str, LoadedRun] = {}
         self.workflows = WorkflowRegistry()
+        self.callers = Callers(self)
         limits = SharedLimits(access, self.lease.worker, settings.poll)
         self.task_runner = TaskRunner(access, settings.max_threads, limits, self.remote)
         #: Once set, no run is claimed, and workflow code starts no task.
@@ -111,7 +115,7 @@ class Worker:
     def serve(self, workflow: Workflow[..., Any]) -> None:
         if workflow.name not in self.served:
             # Not at once: usually the caller is starting a run, which needs no claim.
-            self._driver.timers.set(self.look_for_work, 0.02 + self.access.crowding)
+            self._driver.timers.set(self.look_for_work, 0.02)
         self.workflows.serve_as(workflow.name, workflow)
 
     @property
@@ -159,20 +163,32 @@ class Worker:
 
     # Getting runs.
 
-    def load(self, row: RunRow, new: NewRun | None = None) -> None:
+    def load(
+        self, row: RunRow, new: NewRun | None = None, attachment: Attachment | None = None
+    ) -> None:
         """Load a run that this worker has come to own. Only the driver calls this."""
         if (old := self.runs.get(row.id)) is not None:
             old.refused("fenced")
-        workflow = self.workflow_of(row.lane)
+        workflow = (attachment.workflows if attachment else self.workflows).workflow_of(row.lane)
         assert workflow is not None
-        run = self.runs[row.id] = LoadedRun(self, row, workflow)
+        run = self.runs[row.id] = LoadedRun(self, row, workflow, attachment)
+        self.keep_lease()
+        self.watcher.touch(row.id)
+        run.start(new)
+
+    def keep_lease(self) -> None:
         if not self._leased:
             self._leased = True
             if self.settings.heartbeat:
                 self._heartbeat.start()
             self._driver.timers.set(self._renew, self.lease.seconds / 4)
-        self.watcher.touch(row.id)
-        run.start(new)
+
+    async def inherited_need(self, row: RunRow) -> NeedsCaller | None:
+        # On an executor, the worker that submitted the run has passed on what its caller lent.
+        if self.settings.worker_id is not None:
+            return None
+        live = await self.access.read(self.access.store.runs, key=row.group, statuses=LIVE)
+        return RunDetail.of(live[-1]).needs_caller if live and live[-1].in_series else None
 
     def recovery_slot(self, crashes: int) -> RecoverySlot | None:
         return self._crash_throttle.slot(crashes)
@@ -180,7 +196,7 @@ class Worker:
     def look_for_work(self) -> None:
         if self.is_looking:
             self._look_again = True
-        elif self.served and not self.is_stopping:
+        elif (self.served or self.callers.count) and not self.is_stopping:
             self.is_looking = True
             self._driver.soon(self._start_looking)
 
@@ -199,12 +215,13 @@ class Worker:
         room = max(0, min(self.room, self._claim_size if in_fleet else _CLAIM_SIZES[1]))
         rows: Collection[RunRow] = ()
         try:
+            # Even a claim that takes nothing frees the runs of dead workers, which callers await.
             claimed = await access.call(
                 access.store.claim,
                 self.lease,
                 access.clock(),
                 self.wants,
-                room,
+                room if self.served else 0,
                 self.settings.group,
             )
             rows = claimed.rows
@@ -212,28 +229,30 @@ class Worker:
             self.expected += len(rows)
             self._claim_size = min(max(2 * len(rows), _CLAIM_SIZES[0]), _CLAIM_SIZES[1])
             if self._has_placed:
-                next_wake = min(next_wake, await self.remote().submit_children())
-            if self.settings.group is None:
+                next_wake = min(
+                    next_wake, await self.remote().submit_children(self.places, self.settings.group)
+                )
+            if self.settings.group is None and self.served:
                 next_wake = min(next_wake, await self._schedules.fire())
-            self.next_wake = next_wake
+            self.next_wake = min(next_wake, await self.callers.claim_children())
         except TercetError as error:
             if access.closed:
                 return
             _log.warning("Cannot look for runs: %s", error)
             self.next_wake = math.inf
-        access.driver.soon(functools.partial(self._claimed, rows))
+        finally:
+            access.driver.soon(functools.partial(self._claimed, rows))
 
     def _claimed(self, rows: Collection[RunRow]) -> None:
         self.is_looking = False
         self.expected -= len(rows)
         for row in rows:
-            self.load(row)
+            self.load(row, attachment=self.callers.attachment_for(row))
         self._full = self.room <= 0
         delay = math.inf if self._full else self.next_wake - self.access.clock()
         if self._look_again or (rows and delay <= 0):
             self.look_for_work()
-        poll = max(self.settings.poll, 10 * self.access.crowding)
-        self._driver.timers.set(self.look_for_work, max(0.001, min(delay, poll)))
+        self._driver.timers.set(self.look_for_work, max(0.001, min(delay, self.settings.poll)))
 
     async def revive(self, row: RunRow) -> None:
         """Reopen a run that is held because other code could not replay it, to try this code."""
@@ -310,7 +329,7 @@ class Worker:
             else:
                 heartbeat.was_renewed(asked)
 
-        if self.runs:
+        if self.runs or self.callers.count:
             self.access.write_then([self.lease], renewed)
         else:
             heartbeat.was_renewed(asked)
@@ -337,10 +356,13 @@ class Worker:
             self.look_for_work()
 
     def closed(self, row: RunRow, has_ended: bool) -> None:
-        del self.runs[row.id]
+        attachment = self.runs.pop(row.id).attendance.attachment
         self.watcher.touch(row.id)
+        if attachment is not None:
+            self.callers.closed(attachment, row.id)
         # The run may be due again, or the next run with its key may be.
-        if self._full or not has_ended or row.key is not None:
+        may_be_due = not has_ended or row.key is not None
+        if self._full or (may_be_due and (self.served or row.parent is not None)):
             self.look_for_work()
 
     def retain(self, run: RetainedRun) -> None:
@@ -402,6 +424,13 @@ class Worker:
     def _begin_stopping(self) -> None:
         self.is_stopping = True
         self.task_runner.limits.stop()
+
+    def release_all(self) -> None:
+        """asyncio has cancelled all of the loop's tasks, so no run can go on."""
+        for attachment in self.callers:
+            attachment.end(has_left=not attachment.is_background)
+        for run in list(self.runs.values()):
+            run.release()
 
     def hurry(self) -> None:
         """End the grace period now."""

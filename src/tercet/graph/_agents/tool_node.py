@@ -11,9 +11,9 @@ import typing
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
+from tercet._dsl.bridge import run_blocking
 from tercet._dsl.concurrency import gather, in_trio
 from tercet._dsl.context import BRIDGE
-from tercet._engine.extension import run_blocking
 from tercet._errors import InvalidArgument
 from tercet._reflection import signature_of
 from tercet.graph._agents.approval import NeedsApproval, approval_rule

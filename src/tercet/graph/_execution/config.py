@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextvars
 import functools
+import weakref
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -39,6 +40,8 @@ class GraphCall:
     errors: collections.deque[Exception] = attrs.Factory(lambda: collections.deque(maxlen=32))
     #: Whether this is the copy in an executor's process.
     is_away: bool = False
+    #: The runner of the turn that it is executing, which a later call may take over.
+    runners: list[Any] = attrs.Factory(list)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # For an executor. The listener and the store stay in this process.
@@ -54,6 +57,8 @@ class GraphCall:
 
 #: The key of the thread that this process is calling, and that call.
 CALLING: contextvars.ContextVar[tuple[str, GraphCall] | None] = run_variable("tercet thread")
+#: By a run's id, the call that stands in for its caller while a worker executes it.
+RECOVERED: weakref.WeakValueDictionary[str, GraphCall] = weakref.WeakValueDictionary()
 
 
 def merge_configs(*configs: Config | None) -> dict[str, Any]:

@@ -136,9 +136,7 @@ class GraphRunner:
         self.entry: list[str] | None = None
         self.branches = 0
         self._key, self._root, self._parent = key, root, parent
-        self._reporter = call.listener and Reporter(
-            call.listener, graph, call.namespace, node_runner.stored
-        )
+        self._reporter = self._new_reporter()
         self._ending = Ending()
         self._error: Exception | None = None
         #: Set by `run`.
@@ -154,6 +152,17 @@ class GraphRunner:
         #: The same, for the node runs that have yet to be taken up after a restart.
         self._restored: dict[int, list[Any]] = {}
         self._set_slots()
+
+    def _new_reporter(self) -> Reporter | None:
+        listener, stored = self.call.listener, self.node_runner.stored
+        return Reporter(listener, self.graph, self.call.namespace, stored) if listener else None
+
+    def rebind(self, call: GraphCall) -> None:
+        """A later call continues the thread, whose turn is in memory with no node running."""
+        self.call = call
+        self._reporter = self._new_reporter()
+        for child in self.children.values():
+            child.rebind(call.within(child.graph, child.call.namespace[-1]))
 
     def _set_slots(self) -> None:
         bounds = [self.graph.max_parallel, self.scheduler.rules.get("concurrency")]

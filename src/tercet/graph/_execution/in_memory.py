@@ -184,7 +184,16 @@ class InMemoryRunner:
 class InMemoryContext:
     """Where the durable calls of one node go."""
 
-    __slots__ = ("_has_slot", "_scope", "_slots", "_waiting", "node_runner", "shared", "waits")
+    __slots__ = (
+        "__weakref__",
+        "_has_slot",
+        "_scope",
+        "_slots",
+        "_waiting",
+        "node_runner",
+        "shared",
+        "waits",
+    )
 
     def __init__(self, node_runner: InMemoryRunner, scope: Scope, slots: Semaphore | None) -> None:
         self.node_runner, self.shared = node_runner, node_runner.shared

@@ -81,7 +81,7 @@ async def _run(scope: Scope, in_thread: bool) -> Outcome:
     scope.attempt = max(scope.attempt + 1, (scope.stored and CURRENT.get() and info().attempt) or 0)
     scope.began = scope.began or time.time()
     unknown: Values = {}
-    token = SCOPE.set(scope)
+    token, scope.task_context = SCOPE.set(scope), CURRENT.get()
     try:
         if body.callee is None:
             outcome, updates = Outcome(), scope.updates or []
@@ -104,6 +104,8 @@ async def _run(scope: Scope, in_thread: bool) -> Outcome:
             await _close_futures(scope, in_thread, cancel=not isinstance(error, Pause))
         if (pause := only(error, Pause)) is not None:
             return {"interrupt": [pause.args[0][0].value]}
+        if listener is not None:
+            listener.retract(scope.task_context)
         if not in_thread and _is_stray_cancellation(error):
             failure = NodeCancelledError(f"Node {body.name!r} raised {error!r}.")
             failure.node = body.name

@@ -12,7 +12,7 @@ from tercet._dsl.context import CURRENT, WorkflowContext, refuse_if_forked, run_
 from tercet._dsl.runtime import emit
 from tercet._errors import UsageError
 from tercet._journal.commands import digest
-from tercet.graph._execution.config import CALLING, GraphCall
+from tercet.graph._execution.config import CALLING, RECOVERED, GraphCall
 from tercet.graph._model.copy_on_read import isolate
 from tercet.graph._model.definition import Body
 from tercet.graph._model.function import previous_of
@@ -70,6 +70,8 @@ class Scope:
     restart_timer: Callable[[], object] | None = None
     #: The calls of `tercet.func` tasks that this attempt has started, if any.
     futures: Futures | None = None
+    #: The `CURRENT` context of its latest attempt.
+    task_context: Any = attrs.field(default=None, init=False)
     _config: dict[str, Any] | None = attrs.field(default=None, init=False)
 
     @property
@@ -110,7 +112,7 @@ class Scope:
     def write(self, mode: str, data: Any) -> None:
         """Add a chunk to the caller's stream, if it asked for this mode. Any thread may call it."""
         if self.call.listener is not None and self.streams(mode):
-            self.call.listener.put(self.call.namespace, mode, data)
+            self.call.listener.put(self.call.namespace, mode, data, self.task_context)
 
     def writer(self, chunk: Any) -> None:
         call = self.call
@@ -215,7 +217,7 @@ def _source(what: str) -> Scope | GraphCall:
     if SCOPE.get() is not None or context is None or isinstance(context, WorkflowContext):
         return current_scope(what)
     calling = CALLING.get()
-    return GraphCall() if calling is None else calling[1]
+    return RECOVERED.get(context.shared.run_id, GraphCall()) if calling is None else calling[1]
 
 
 def get_config() -> dict[str, Any]:

@@ -1,7 +1,8 @@
-"""Streams: chunks go by reference from a running graph to its caller, and are never stored.
+"""Streams: chunks go by reference from a running graph to its caller.
 
 The graph runs in a task of its own, because a generator cannot hold a nursery open. It starts no
-node until the caller has dealt with the chunks so far, so leaving the loop stops it there.
+node until the caller has dealt with the chunks so far, so leaving the loop stops it there. A turn
+that was begun with `start` also stores its chunks, as emits of its run, for anyone to read.
 """
 
 from __future__ import annotations
@@ -9,33 +10,62 @@ from __future__ import annotations
 import collections
 import contextlib
 import contextvars
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from typing import Any, Self
+import functools
+import sys
+import weakref
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
+from typing import Any, Protocol, Self
 
-import trio
-
+from tercet._dsl.bridge import BlockingCall, LoopCall, SideLoop, call_blocking, start_detached
 from tercet._dsl.concurrency import reraise, shielded
-from tercet._dsl.context import BRIDGE
+from tercet._dsl.context import BRIDGE, CURRENT, Context, Emit
+from tercet._dsl.loop import Loop
 from tercet._dsl.options import Backend
 from tercet._dsl.primitives import Event
-from tercet._engine.extension import Loop, SideLoop, attempt_paused
-from tercet._errors import InvalidArgument
+from tercet._dsl.signatures import dump
+from tercet._engine.extension import attempt_paused
+from tercet._errors import InvalidArgument, RunCancelled
+from tercet._journal import codec
+from tercet._journal.codec import Json
 from tercet.graph._types import nearest
 
-MODES = ("values", "updates", "custom", "messages", "tasks")
+RETRACTION = "retraction"
+MODES = ("values", "updates", "custom", "messages", "tasks", RETRACTION)
 #: These may be shown before the journal is on disk. The others report results.
-_EARLY = ("custom", "messages")
+_EARLY = ("custom", "messages", RETRACTION)
+#: Seconds after which a stream whose reader has not asked for the next chunk is suspended. Another
+#: call can then have its thread.
+PATIENCE = 0.5
+#: The key that marks an emit as a stored chunk: its mode, its namespace and its data.
+CHUNK = "__chunk__"
+
+
+def checked_modes(mode: str | Sequence[str]) -> list[str]:
+    modes = [mode] if isinstance(mode, str) else list(mode)
+    for each in modes:
+        if each not in MODES:
+            raise InvalidArgument(
+                f"tercet does not support the stream mode {each!r}. {nearest(each, MODES)}"
+            )
+    return modes
+
+
+class Attended(Protocol):
+    """A `Series`, which tells other callers when a stream is suspended."""
+
+    def set_suspended(self, suspended: bool) -> None: ...
+
+    def call_later(self, callback: Callable[[], object], seconds: float) -> None: ...
 
 
 class Listener:
-    def __init__(self, mode: str | Sequence[str], subgraphs: bool) -> None:
+    def __init__(
+        self, mode: str | Sequence[str], subgraphs: bool, stored: str | Sequence[str] = ()
+    ) -> None:
+        """A reader gets the chunks of `mode`. Those of `stored` modes go to the run's stream."""
         self._tagged = not isinstance(mode, str)
-        self._modes = [mode] if isinstance(mode, str) else list(mode)
-        for each in self._modes:
-            if each not in MODES:
-                raise InvalidArgument(
-                    f"tercet does not support the stream mode {each!r}. {nearest(each, MODES)}"
-                )
+        self._modes = checked_modes(mode)
+        self.stored = set(checked_modes(stored))
         self._subgraphs = subgraphs
         self._chunks: collections.deque[tuple[tuple[str, ...], str, Any]] = collections.deque()
         #: Waits until what has happened so far is as durable as the call promised.
@@ -53,20 +83,67 @@ class Listener:
         #: Set while the caller waits for a chunk, and while nodes wait for the caller.
         self._chunk_wanted: Event | None = None
         self._reader_ready: Event | None = None
+        #: Who to tell of a suspended stream, and since when the reader has had its last chunk.
+        self._attended: Attended | None = None
+        self._away_since: float | None = None
+        self._is_suspended = False
+        #: By attempt, the chunks that it has written, if the reader wants retractions.
+        self._written: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
+        #: Stops the graph, and has the stream raise an error.
+        self._stop: Callable[[Exception], object] = id
+
+    def __bool__(self) -> bool:
+        """Whether it wants any chunks."""
+        return bool(self._modes or self.stored)
+
+    @property
+    def has_reader(self) -> bool:
+        return self._loop is not None
+
+    def store_too(self, modes: Sequence[str]) -> None:
+        self.stored.update(modes)
 
     def wants(self, mode: str, namespace: tuple[str, ...]) -> bool:
+        return mode in self.stored or self._is_read(mode, namespace)
+
+    def _is_read(self, mode: str, namespace: tuple[str, ...]) -> bool:
         return mode in self._modes and (self._subgraphs or not namespace)
 
-    def put(self, namespace: tuple[str, ...], mode: str, data: Any) -> None:
-        """From any thread, and from inside a machine, where the loop's own calls would not work."""
+    def put(
+        self, namespace: tuple[str, ...], mode: str, data: Any, attempt: Context | None = None
+    ) -> None:
+        """From any thread, and from inside a machine, where the loop's own calls would not work.
+
+        `attempt` stands in for `CURRENT` in a thread that lacks the node's context variables.
+        """
+        context = CURRENT.get() or attempt
+        if mode in self.stored and context is not None:
+            chunk = dump(data, Any, f"a chunk of the {mode!r} stream", context.shared.secrecy)
+            context.notify(Emit({CHUNK: [mode, list(namespace), chunk]}))
+        if self._is_read(mode, namespace):
+            self._show(namespace, mode, data, context)
+
+    def emitted(self, data: Json) -> None:
+        """A task has called `tercet.emit`."""
+        if self._is_read("custom", ()) and not (type(data) is dict and CHUNK in data):
+            self._show((), "custom", codec.load(data), CURRENT.get())
+
+    def retract(self, attempt: Any) -> None:
+        """Take back what the attempt that had this `CURRENT` context wrote."""
+        if chunks := self._written.pop(attempt, None):
+            self._show((), RETRACTION, chunks, None)
+
+    def _show(self, namespace: tuple[str, ...], mode: str, data: Any, attempt: object) -> None:
         self._chunks.append((namespace, mode, data))
+        if attempt is not None and mode in ("custom", "messages") and RETRACTION in self._modes:
+            self._written.setdefault(attempt, []).append(data)
         chunk_wanted, self._chunk_wanted = self._chunk_wanted, None
         if chunk_wanted is not None and self._loop is not None:
             self._loop.call_soon(chunk_wanted.set)
 
     @property
     def is_behind(self) -> bool:
-        return self._chunk_wanted is None
+        return self._loop is not None and self._chunk_wanted is None
 
     async def caught_up(self) -> None:
         assert self._loop is not None
@@ -77,17 +154,48 @@ class Listener:
             with attempt_paused():
                 await self._reader_ready.wait()
 
-    def open(self) -> Loop:
-        self._loop = Loop()
+    def open(self, stop: Callable[[Exception], object]) -> Loop:
+        self._loop, self._stop = Loop(), stop
+        self.done = self._loop.library.Event()
         return self._loop
 
+    def report_to(self, attended: Attended) -> None:
+        self._attended = attended if self.has_reader else None
+
+    def _check_reader(self) -> None:
+        if self._away_since is None or self._attended is None or self._loop is None:
+            return
+        if (left := self._away_since + PATIENCE - self._loop.time()) > 0:
+            self._attended.call_later(self._check_reader, left)
+        else:
+            self._is_suspended = True
+            self._attended.set_suspended(True)
+
+    def displace(self) -> None:
+        """Another call is to continue the thread, since this stream is suspended."""
+        self._stop(
+            RunCancelled(
+                "This stream has ended early. Nobody was reading it, so another call has taken "
+                "over its thread."
+            )
+        )
+
+    async def wait_if_abandoned(self) -> None:
+        if self.abandoned and self._loop is not None and self._loop.is_here:
+            await self.done.wait()
+
     def end(self) -> None:
-        self._ended = True
+        self._ended, self._attended, self._stop = True, None, id
+        self.done.set()
         if self._chunk_wanted is not None:
             self._chunk_wanted.set()
 
     async def get(self) -> Any:
         assert self._loop is not None
+        self._away_since = None
+        if self._is_suspended and self._attended is not None:
+            self._is_suspended = False
+            self._attended.set_suspended(False)
         while not self._chunks:
             if self._ended:
                 raise StopAsyncIteration
@@ -102,6 +210,8 @@ class Listener:
         if self.flushed is not None and self._chunks[0][1] not in _EARLY:
             await self.flushed()
         namespace, mode, data = self._chunks.popleft()
+        self._away_since = self._loop.time()
+        self._check_reader()
         if self._subgraphs:
             return (namespace, mode, data) if self._tagged else (namespace, data)
         return (mode, data) if self._tagged else data
@@ -114,19 +224,14 @@ class _Producer:
     """
 
     def __init__(self, listener: Listener, run: Callable[[], Awaitable[object]]) -> None:
-        self.loop = listener.open()
+        self.loop = listener.open(self._fail)
         self.scope = self.loop.library.CancelScope()
-        self.done = self.loop.library.Event()
         self.error: BaseException | None = None
-        if self.loop.backend == "trio":
-            context = contextvars.copy_context()
-            trio.lowlevel.spawn_system_task(self._run, listener, run, context=context)
-        else:
-            import asyncio
+        start_detached(functools.partial(self._run, listener, run), contextvars.copy_context())
 
-            task = asyncio.ensure_future(self._run(listener, run))
-            _tasks.add(task)
-            task.add_done_callback(_tasks.discard)
+    def _fail(self, error: Exception) -> None:
+        self.error = error
+        self.scope.cancel()
 
     async def _run(self, listener: Listener, run: Callable[[], Awaitable[object]]) -> None:
         try:
@@ -138,11 +243,6 @@ class _Producer:
                 raise
         finally:
             listener.end()
-            self.done.set()
-
-
-#: asyncio holds its tasks only weakly.
-_tasks: set[Any] = set()
 
 
 class Stream:
@@ -176,7 +276,7 @@ class Stream:
         if self._producer is not None:
             self._producer.scope.cancel()
             with shielded():
-                await self._producer.done.wait()
+                await self._listener.done.wait()
 
     async def __aenter__(self) -> Self:
         return self
@@ -190,20 +290,41 @@ class Stream:
             self._producer.loop.call_soon(self._producer.scope.cancel)
 
 
-def blocking(stream: Stream, backend: Backend) -> Iterator[Any]:
+@contextlib.contextmanager
+def own_loop(backend: Backend) -> Iterator[Loop]:
+    """A loop in another thread, for one blocking stream."""
+    side = SideLoop(backend)
+    try:
+        yield side.loop
+    finally:
+        side.close()
+        if not (side.loop.is_here or sys.is_finalizing()):
+            side.join()
+
+
+def blocking(
+    stream: Stream | AsyncGenerator[Any, None], opening: contextlib.AbstractContextManager[Loop]
+) -> Iterator[Any]:
     """The same chunks for a `for` loop. In a node's thread, they come from the node's own loop."""
+    end = object()
+
+    async def following() -> Any:
+        return await anext(stream, end)
+
     with contextlib.ExitStack() as stack:
-        call = BRIDGE.get()
-        if call is None:
-            side = SideLoop(backend)
-            stack.callback(side.join)
-            stack.callback(side.close)
-            call = side.call
-        stack.callback(call, stream.aclose)
-        end = object()
-
-        async def following() -> Any:
-            return await anext(stream, end)
-
+        if (call := BRIDGE.get()) is not None:
+            stack.callback(call, stream.aclose)
+        else:
+            loop = stack.enter_context(opening)
+            call = functools.partial(call_blocking, loop)
+            stack.callback(_close, stream, loop)
         while (chunk := call(following)) is not end:
             yield chunk
+
+
+def _close(stream: Stream | AsyncGenerator[Any, None], loop: Loop) -> None:
+    # The garbage collector may close a generator in any thread, and even as the process exits.
+    if loop.is_here or sys.is_finalizing():
+        LoopCall(loop, stream.aclose, tuple)
+    else:
+        BlockingCall(loop, stream.aclose).wait()

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-import collections
+import contextlib
+import functools
 import os
 import sqlite3
 import threading
-import time
 import weakref
-from collections.abc import Awaitable, Generator
+from collections.abc import Awaitable, Generator, Iterator
 from typing import Any, Self, cast
 
-from tercet._engine.extension import call_in_thread
-from tercet._errors import InvalidArgument, RunBusy
+from tercet._dsl.bridge import call_in_thread, run_blocking
+from tercet._engine.extension import SharedEngines, delete_series
+from tercet._errors import InvalidArgument
 from tercet._forks import fork_safe
+from tercet.graph._execution.stream import Listener
+from tercet.graph._threads.stored import thread_key
 from tercet.stores import MemoryStore, open_store
-from tercet.stores._protocol import LIVE, Store
+from tercet.stores._protocol import Store
 
 
 class _Done:
@@ -43,12 +46,9 @@ class Saver:
         self._store: Store | None = None if named else cast(Store, store)
         self._closer: Any = None
         self._lock = fork_safe(threading.Lock())
-        self._calls_by_process: dict[int, dict[str, collections.deque[Any]]] = {}
-
-    @property
-    def _calls(self) -> dict[str, collections.deque[Any]]:
-        """By thread, the calls that are under way or queued, in order. A fork inherits none."""
-        return self._calls_by_process.setdefault(os.getpid(), {})
+        self._engines = SharedEngines()
+        #: By thread, the streams that this process has under way.
+        self._streams: dict[str, list[Listener]] = {}
 
     @classmethod
     def from_conn_string(cls, conn_string: str) -> Self:
@@ -64,8 +64,35 @@ class Saver:
                 self._closer = weakref.finalize(self, self._store.close)
             return self._store
 
+    @property
+    def _is_open(self) -> bool:
+        return self._store is not None
+
     async def _opened(self) -> Store:
         return self._store or await call_in_thread(lambda: self.store)
+
+    @contextlib.contextmanager
+    def _streaming(self, key: str, listener: Listener) -> Iterator[None]:
+        if not listener.has_reader:
+            yield
+            return
+        with self._lock:
+            self._streams.setdefault(key, []).append(listener)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._streams[key].remove(listener)
+                if not self._streams[key]:
+                    del self._streams[key]
+
+    def _is_read(self, key: str) -> bool:
+        """Whether a reader in this process is waiting for the thread's next chunk."""
+        return any(not each.is_behind for each in list(self._streams.get(key, ())))
+
+    async def _wait_for_dropped_streams(self, key: str) -> None:
+        for listener in list(self._streams.get(key, ())):
+            await listener.wait_if_abandoned()
 
     def setup(self) -> Awaitable[None]:
         """Open or create the store now, instead of on first use. Awaiting the call is optional.
@@ -76,19 +103,25 @@ class Saver:
         self.store  # noqa: B018
         return _Done()
 
+    async def adelete_thread(self, thread_id: object) -> None:
+        """The async form of `delete_thread`."""
+        key = thread_key({"configurable": {"thread_id": thread_id}})
+        async with self._engines.use(self) as engine:
+            await delete_series(engine, key)
+
     def delete_thread(self, thread_id: object) -> None:
-        """Delete the thread `thread_id` and all of its history.
+        """Delete the thread `thread_id` and all of its history, even if it is paused or busy.
+
+        A turn that is under way is cancelled first, and its caller gets an error.
 
         Raises:
-            RunBusy: The thread is running or paused.
+            RunBusy: A `def` node of the thread is still under way after 20 seconds.
         """
-        key = f"thread:{thread_id}"
-        self.store.purge(time.time() + 1e9, key)
-        if self.store.runs(key=key, statuses=LIVE, limit=1):
-            raise RunBusy(f"Thread {thread_id!r} is running or paused. Cancel its run first.")
+        run_blocking(functools.partial(self.adelete_thread, thread_id))
 
     def close(self) -> None:
         """Close the store, if this saver opened it. Using the saver again opens it again."""
+        self._engines.close()
         with self._lock:
             if self._closer is not None:
                 self._closer()

@@ -1,171 +1,190 @@
-"""A thread as one call sees it: a series of runs, which are its turns.
+"""A thread as one call sees it: a series of runs, which are its turns, on a shared engine.
 
-Each call opens an engine that executes this thread's runs and no others. A call either starts a
-turn, which becomes the thread's head atomically, or continues the live one. Whatever can be wrong
-with a call is found before anything is written.
+A call either starts a turn, which becomes the thread's head atomically, or continues the current
+one. Whatever can be wrong with a call is found before anything is written.
 """
 
 from __future__ import annotations
 
-import collections
 import contextlib
-from collections.abc import AsyncIterator, Iterator, Mapping
-from typing import Any
+import contextvars
+import functools
+from collections.abc import AsyncIterator, Mapping
+from typing import Any, cast
+
+import attrs
 
 from tercet._dsl.channels import Channel
 from tercet._dsl.concurrency import reraise
-from tercet._dsl.context import CURRENT
-from tercet._dsl.options import checked_name
-from tercet._dsl.workflows import Workflow
-from tercet._engine.extension import Loop, RunQuestion, Series, TreeStatus, open_series
-from tercet._errors import InvalidArgument, RunBusy
+from tercet._dsl.context import BRIDGE, CURRENT
+from tercet._engine.extension import Caller, Engine, RunDetail, RunQuestion, Series, TreeStatus
+from tercet._errors import InvalidArgument
 from tercet._journal import codec
-from tercet.graph._execution.config import CALLING, GraphCall
+from tercet.graph._execution.config import CALLING, GraphCall, merge_configs
 from tercet.graph._execution.node_context import SCOPE
-from tercet.graph._model.definition import Graph
+from tercet.graph._execution.stream import Listener
+from tercet.graph._model.copy_on_read import ATOMS
 from tercet.graph._model.stamps import Stamp
-from tercet.graph._threads.admission import admit
-from tercet.graph._threads.apply_changes import ThreadState
-from tercet.graph._threads.checkpoints import ThreadReader
+from tercet.graph._threads import recovery
 from tercet.graph._threads.savers import Saver
+from tercet.graph._threads.stored import Position, StoredThread, thread_key, turns_of
 from tercet.graph._threads.turn import CONTROL, Request, Turn
-from tercet.graph._threads.workflow import THREAD
-from tercet.graph._types import Values
-from tercet.stores._protocol import ENDED, RunRow, Status
-
-
-def thread_key(config: Mapping[str, Any]) -> str:
-    thread_id = config["configurable"].get("thread_id")
-    if thread_id is None:
-        raise InvalidArgument(
-            "A graph with a checkpointer needs a thread_id in its config, as in "
-            '{"configurable": {"thread_id": "1"}}.'
-        )
-    return THREAD + checked_name(str(thread_id), "a thread_id")
+from tercet.graph._threads.workflow import GraphWorkflow
+from tercet.graph._types import Command, Values
+from tercet.stores._protocol import Operation, RunRow, Status
 
 
 @contextlib.asynccontextmanager
 async def open_thread(
-    graph: Graph,
-    workflow: Workflow[..., Any],
-    saver: Saver,
-    call: GraphCall,
-    durability: str | None,
-    *,
-    tasks: bool,
+    workflow: GraphWorkflow, saver: Saver, call: GraphCall
 ) -> AsyncIterator[Thread]:
-    """Open the thread that the call's config names. Without `tasks`, no node runs."""
-    key = thread_key(call.config)
-    store = await saver._opened()
-    await admit(len(saver._calls))
-    listener = call.listener
-
-    def on_emit(data: Any) -> None:
-        if listener is not None and listener.wants("custom", ()):
-            listener.put((), "custom", codec.load(data))
-
-    # A task or a node may be the caller, and what this thread does is no part of its run.
-    tokens: list[Any] = [CALLING.set((key, call)), CURRENT.set(None), SCOPE.set(None)]
-    try:
-        async with open_series(
-            store, key, workflow, tasks=tasks, durability=durability, on_emit=on_emit
-        ) as series:
-            thread = Thread(graph, series, saver, call)
-            with thread.registered():
-                yield thread
-    finally:
-        for token in tokens:
-            token.var.reset(token)
+    """Open the thread that the call's config names."""
+    thread_key(call.config)
+    async with saver._engines.use(saver) as engine:
+        yield Thread(workflow, saver, engine, call)
 
 
 class Thread:
     """One call's access to a thread. `series` has the operations that need nothing of graphs."""
 
-    def __init__(self, graph: Graph, series: Series, saver: Saver, call: GraphCall) -> None:
-        self.graph, self.series, self.call = graph, series, call
-        self.key = series.key
-        self.id = series.key.removeprefix(THREAD)
-        self.reader = ThreadReader(graph, series.store, series.key)
-        self._saver = saver
-        #: This process's calls on the thread, oldest first. The saver's lock guards it.
-        self._calls: collections.deque[Thread] = collections.deque()
-        self._queued = False
-        #: The events to set when this call ends. Their waiters may be on other event loops.
-        self._waiters: list[tuple[Loop, Any]] = []
+    def __init__(
+        self, workflow: GraphWorkflow, saver: Saver, engine: Engine, call: GraphCall
+    ) -> None:
+        self.graph, self.saver, self.call = workflow.graph, saver, call
+        self.key = thread_key(call.config)
+        self.series = Series(engine, self.key, workflow)
+        self.stored = StoredThread(self.graph, self.series.store, call.config)
+        self.id, self.reader = self.stored.id, self.stored.reader
+        #: Whether its nodes get a config or a context that no worker could give them.
+        self.is_private = workflow.recover_context is None and recovery.has_context(call)
+        self._workflow = workflow
+        #: What this call writes about itself, and what the turn that it continues has already.
+        self._record = self._old_record = recovery.CallRecord()
 
-    # Ordering the calls of one process.
+    async def latest(self) -> Position:
+        return await self.series.read(self.stored.latest)
 
-    @contextlib.contextmanager
-    def registered(self) -> Iterator[None]:
-        """List this call with the saver for the block, so that later calls can wait for it."""
-        saver = self._saver
-        with saver._lock:
-            self._calls = saver._calls.setdefault(self.key, self._calls)
-            self._calls.append(self)
-        try:
-            yield
-        finally:
-            with saver._lock:
-                self._calls.remove(self)
-                if not self._calls:
-                    del saver._calls[self.key]
-            for loop, event in self._waiters:
-                loop.call_soon(event.set)
+    async def locate(self) -> Position:
+        return await self.series.read(self.stored.locate)
 
-    async def wait_for_earlier_calls(self, queue: bool) -> None:
-        """Wait for earlier calls whose streams were left and, with `queue`, for queued ones."""
-        self._queued = queue
+    async def turns(self) -> tuple[RunRow | None, list[RunRow]]:
+        return await self.series.read(turns_of, self.series.store, self.key)
 
-        def is_in_the_way(other: Thread) -> bool:
-            listener = other.call.listener
-            return (queue and other._queued) or (listener is not None and listener.abandoned)
-
-        while self._calls[0] is not self:
-            with self._saver._lock:
-                earlier = list(self._calls)[: self._calls.index(self)]
-                # The nearest is the last to end, so each call in a long queue is woken only once.
-                blocker = next(filter(is_in_the_way, reversed(earlier)), None)
-                if blocker is None:
-                    return
-                loop = Loop()
-                ended = loop.library.Event()
-                blocker._waiters.append((loop, ended))
-            await ended.wait()
-
-    # Reading.
-
-    async def head(self) -> tuple[RunRow | None, ThreadState]:
-        """The newest turn, if there is one, and the thread's state with all that it has done."""
-        return await self.series.read(self.reader.head)
-
-    async def is_busy(self, row: RunRow) -> bool:
-        """Whether a live turn is being executed, or waits for something other than an answer."""
-        if row.owner is not None:
-            await self.series.free_from_dead_owners()
-        status = await self.series.status(row)
-        row = status.rows[0]
-        if row.status in ENDED or row.status is Status.HELD or (status.questions and status.idle):
-            return False
-        return row.owner is not None or (row.status is Status.WAITING and not status.questions)
+    async def recover_context(self, input: Any) -> None:
+        """A call that continues a turn and brings no context gets that turn's, if it is known."""
+        recover, store = self._workflow.recover_context, self.series.store
+        is_new = input is not None and not isinstance(input, Command)
+        if recover is None or is_new or recovery.has_context(self.call):
+            return
+        head, live = await self.turns()
+        if head is not None:
+            row = live[0] if live else head
+            known = await self.series.read(recovery.recovered_call, self.graph, store, row, recover)
+            config = merge_configs(known.config, self.call.config)
+            self.call = attrs.evolve(self.call, config=config, context=known.context)
 
     # Executing.
 
-    def attach(self, row: RunRow) -> None:
-        """Execute a live turn with this call's graph."""
-        self.series.attach(row, self.graph.spawned)
+    def _caller(self, call: GraphCall | None, **options: Any) -> Caller:
+        """With no `call`, turns execute as they would on a worker."""
+        variables = contextvars.copy_context() if call else contextvars.Context()
+        # A task or a node may be the caller, and what this thread does is no part of its run.
+        for variable in (CURRENT, SCOPE, BRIDGE):
+            variables.run(variable.set, None)
+        variables.run(CALLING.set, None if call is None else (self.key, call))
+        rebind = functools.partial(_rebind, call)
+        return Caller(self._workflow, self.graph.spawned, variables, on_continue=rebind, **options)
 
-    async def start(self, head: RunRow | None, turn: Turn, durability: str) -> RunRow | None:
+    @contextlib.asynccontextmanager
+    async def executing(
+        self, durability: str | None = None, background: bool = False
+    ) -> AsyncIterator[None]:
+        """For the block, the thread's turns execute with this call's config, context and stream."""
+        if self.is_private:
+            self._refuse_queues()
+        recover = self._workflow.recover_context
+        self._record = recovery.record_of(self.call, recover, self.series.dump)
+        listener = self.call.listener
+        assert listener is not None
+        caller = self._caller(
+            self.call,
+            is_private=self.is_private,
+            is_streaming=listener.has_reader,
+            is_background=background,
+            durability=durability,
+            on_emit=listener.emitted if listener.has_reader else None,
+            on_failure=listener.retract,
+            on_wanted=listener.displace,
+        )
+        with self.saver._streaming(self.key, listener):
+            async with self.series.executing(caller):
+                listener.report_to(self.series)
+                yield
+
+    def executing_quietly(
+        self, *, runs_tasks: bool
+    ) -> contextlib.AbstractAsyncContextManager[None]:
+        """Like `executing`, with no stream, for a turn that this call only edits or cancels."""
+        call = attrs.evolve(self.call, listener=None, runners=[])
+        caller = self._caller(call, runs_tasks=runs_tasks, is_private=self.is_private)
+        return self.series.executing(caller)
+
+    def executing_as_worker(
+        self, runs_tasks: bool = True
+    ) -> contextlib.AbstractAsyncContextManager[None]:
+        """Like `executing`, for the turn of another caller, which has gone."""
+        return self.series.executing(self._caller(None, runs_tasks=runs_tasks, is_background=True))
+
+    def _refuse_queues(self) -> None:
+        if (name := self._workflow.subgraph_on_a_queue) is not None:
+            raise InvalidArgument(
+                f"Subgraph {name!r} runs on another queue, whose workers would not have this "
+                "call's context or the keys in its config. Compile the graph with "
+                "recover_context='stored', or with a function that rebuilds them."
+            )
+
+    async def keep_stream_of(self, row: RunRow) -> None:
+        """Go on storing the stream modes that a live turn stores, for whoever has joined it."""
+        self._old_record = await self.series.read(recovery.read_record, self.series.store, row.id)
+        if modes := self._old_record.get("stream"):
+            assert self.call.listener is not None
+            self.call.listener.store_too(modes)
+            self._record["stream"] = sorted(self.call.listener.stored)
+
+    def _extras(self, run_id: str) -> list[Operation]:
+        return [] if self._record == self._old_record else [recovery.writing(run_id, self._record)]
+
+    def turn(self, after: str | None, **fields: Any) -> Turn:
+        given = self.call.config.get("metadata", {})
+        metadata = {key: value for key, value in given.items() if type(value) in ATOMS}
+        turn = {"after": after, "metadata": metadata, **fields}
+        kept = {key: value for key, value in turn.items() if value or key in ("input", "entry")}
+        return cast(Turn, kept)
+
+    async def start(
+        self, head: RunRow | None, turn: Turn, durability: str, queued: bool = False
+    ) -> RunRow | None:
         """Start a turn after `head`. Returns None if another turn has become the head."""
         what = "the input" if "input" in turn else "the update"
         arguments = self.series.dump([[None, {"turn": turn}], {}], what)
-        return await self.series.start(head, arguments, durability, private=[CONTROL])
+        self._old_record = {}
+        return await self.series.start(head, arguments, durability, self._extras, queued=queued)
 
     async def request(
         self, status: TreeStatus, request: Request, answers: Mapping[RunQuestion, Any]
     ) -> bool:
         """Post a request and answers to a live turn, all or none. False if the turn has changed."""
-        data = self.series.dump(request, "the update")
-        return await self.series.deliver(status, CONTROL, data, answers, "the resume value")
+        data, what = self.series.dump(request, "the update"), "the resume value"
+        return await self.series.deliver(status, CONTROL, data, answers, what, self._extras)
+
+    async def retry(self, row: RunRow) -> bool:
+        return await self.series.retry(row, self._extras)
+
+    async def cancel(self, row: RunRow, *, superseded: bool) -> Status:
+        """End a live turn, wait for its clean-up, and return the status that it ends with."""
+        needs_context = RunDetail.of(row).needs_caller in ("context", "answer")
+        async with self.executing_quietly(runs_tasks=self.is_private or not needs_context):
+            return await self.series.cancel(row, superseded=superseded)
 
     def stamp(self) -> Stamp:
         """The time and the random seed that reducers see for an update that the caller makes."""
@@ -176,10 +195,6 @@ class Thread:
             for key, value in update.items():
                 self.series.dump(value, f"the value of {key!r}")
 
-    async def cancel(self, row: RunRow) -> None:
-        """End a live turn, and wait for its clean-up."""
-        await self.series.cancel(row, self.graph.spawned)
-
     async def raise_failure(self, status: TreeStatus) -> None:
         """Raise the error that ended or holds a turn, if there is one.
 
@@ -188,7 +203,7 @@ class Thread:
         for row in status.rows:
             if row.status in (Status.FAILED, Status.CANCELLED, Status.HELD):
                 try:
-                    await self.series.result(row)
+                    await self.series.run(row).result()
                 except Exception as error:
                     rebuilt = error
                 else:
@@ -203,35 +218,32 @@ class Thread:
                         reraise(original)
                 reraise(rebuilt)
 
-    async def acknowledged(self, row: RunRow, token: str) -> ThreadState | None:
-        """The thread's state once a live turn has seen an edit. None if the turn ended first."""
-        self.attach(row)
-        with self.series.watching(row) as next_commit:
-            while True:
-                row, thread_state = await self.series.read(self.reader.latest, row)
-                if token in thread_state.acks:
-                    return thread_state
-                if row.status in ENDED:
-                    return None
-                if row.status is Status.HELD:
-                    await self.series.result(row)
-                await next_commit()
-
     async def send(self, channel: Channel[Any] | str, value: Any) -> None:
-        """Send to the live turn. With none, the message waits in the head's inbox for the next."""
+        """Send to the current turn. With none, the message waits in the head's inbox."""
         series = self.series
         series.check_message(channel, value)
         while True:
-            rows = await series.read(lambda: series.store.runs(key=self.key, limit=1))
-            if not rows:
+            head, live = await self.turns()
+            if head is None:
                 # An empty turn gives a new thread an inbox.
-                if first := await self.start(None, Turn(), "sync"):
-                    await series.wait_idle(first)
-            elif await series.send(rows[0], channel, value):
+                async with self.executing_quietly(runs_tasks=False):
+                    if first := await self.start(None, Turn(), "sync"):
+                        await series.wait_settled(first)
+            elif await series.send(live[0] if live else head, channel, value):
                 return
 
-    def busy_error(self, row: RunRow) -> RunBusy:
-        return RunBusy(
-            f"Thread {self.id!r} is busy with run {row.id!r}. Pass None as the input to wait for "
-            "that run, or on_busy='enqueue', 'interrupt' or 'rollback' to go ahead."
-        )
+
+def _rebind(call: GraphCall | None, earlier: contextvars.Context) -> bool:
+    """Have a turn that an earlier call has left in memory go on with `call`, if it can."""
+    calling = earlier.get(CALLING)
+    if call is None or calling is None or not calling[1].runners:
+        return False
+    call.runners[:] = calling[1].runners
+    for runner in call.runners:
+        runner.rebind(call)
+    return True
+
+
+def with_listener(call: GraphCall) -> GraphCall:
+    """A call on a thread always has a listener, since its turn may be storing chunks."""
+    return call if call.listener else attrs.evolve(call, listener=Listener((), False))

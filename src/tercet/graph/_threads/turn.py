@@ -197,6 +197,7 @@ async def run_turn(graph: Graph, loaded: LoadedTurn) -> None:
 
     node_runner.restarter.runner = runner
     failure = None
+    loaded.call.runners[:] = [runner]
     async with trio.open_nursery() as nursery:
         nursery.start_soon(_read_requests, runner)
         try:

@@ -8,7 +8,8 @@ run instead.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection, Mapping, Sequence
+import weakref
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -18,11 +19,12 @@ from tercet._dsl.identity import home_of
 from tercet._dsl.runtime import uuid4
 from tercet._dsl.tasks import Task
 from tercet._dsl.workflows import Workflow, WorkflowHooks
+from tercet._engine.extension import DEFAULT_QUEUE
 from tercet._errors import InvalidArgument
 from tercet._journal import codec
 from tercet._journal.commands import RunWorkflow
 from tercet._journal.entries import INPUT_TASK
-from tercet.graph._execution.config import CALLING, GraphCall, merge_configs, rules_of
+from tercet.graph._execution.config import CALLING, RECOVERED, GraphCall, merge_configs, rules_of
 from tercet.graph._execution.graph_runner import GraphRunner, refuse_parent
 from tercet.graph._execution.journaled import JournaledRunner
 from tercet.graph._execution.node import new_id, read_input
@@ -31,18 +33,32 @@ from tercet.graph._model.definition import Graph
 from tercet.graph._scheduling.base import RunOptions
 from tercet.graph._scheduling.graph_state import GraphState
 from tercet.graph._threads.load_turn import load_turn
+from tercet.graph._threads.recovery import RecoverContext, recovered_call
 from tercet.graph._threads.resume_child import find_predecessor
-from tercet.graph._threads.turn import LoadedTurn, run_turn
+from tercet.graph._threads.stored import THREAD
+from tercet.graph._threads.turn import CONTROL, LoadedTurn, run_turn
 from tercet.graph._types import Values
 from tercet.stores._protocol import RunRow, Store
 
-THREAD = "thread:"
+#: The graphs that rebuild their context, so that their spawned subgraphs can do the same.
+_by_name: weakref.WeakValueDictionary[str, GraphWorkflow] = weakref.WeakValueDictionary()
 
 
 class GraphWorkflow(Workflow[..., Any]):
     graph: Graph
     #: Whether the name is a default, which two graphs may share by accident.
     unnamed = False
+    recover_context: RecoverContext = None
+
+    def recover_with(self, recover_context: RecoverContext) -> None:
+        self.recover_context = recover_context
+        if callable(recover_context):
+            _by_name[self.name] = self
+
+    @functools.cached_property
+    def subgraph_on_a_queue(self) -> str | None:
+        """The name of a subgraph, at any depth, that only the workers of some queue execute."""
+        return next(_on_queues(self.graph), None)
 
     def _check_namesake(self, other: Workflow[..., Any]) -> None:
         super()._check_namesake(other)
@@ -69,6 +85,14 @@ class GraphWorkflow(Workflow[..., Any]):
             # A config often has API keys in it. Any worker may take the run, so it is stored.
             data[0][1] = {"~hidden": data[0][1]}
         return data
+
+
+def _on_queues(graph: Graph) -> Iterator[str]:
+    for name, node in graph.nodes.items():
+        if node.subgraph is not None:
+            if node.subgraph.queue not in (None, DEFAULT_QUEUE):
+                yield name
+            yield from _on_queues(node.subgraph.graph)
 
 
 def hidden_keys(graph: Graph) -> frozenset[codec.HiddenKey]:
@@ -136,15 +160,17 @@ def graph_workflow(
     def prepare(store: Store, row: RunRow, args: list[Any]) -> list[Any]:
         how = args[1] if len(args) > 1 and isinstance(args[1], dict) else {}
         if "turn" in how:
-            return [None, load_turn(graph, store, row, how["turn"], _call_for(graph, row))]
+            call = _call_for(workflow, store, row, how["turn"].get("metadata"))
+            return [None, load_turn(graph, store, row, how["turn"], call)]
         if child := how.get("subgraph"):
-            call = attrs.evolve(_call_for(graph, row), namespace=tuple(child["namespace"]))
+            call = _call_for(workflow, store, row)
+            call = attrs.evolve(call, namespace=tuple(child["namespace"]))
             return [args[0], _Child(child["place"], child["rules"], call)]
         return args
 
     workflow = GraphWorkflow(run_graph, name=name, channels=graph.channels)
     workflow.graph = graph
-    workflow._hooks = WorkflowHooks(prepare, find_predecessor, _capture_call)
+    workflow._hooks = WorkflowHooks(prepare, find_predecessor, _capture_call, frozenset({CONTROL}))
     workflow._hidden_keys = hidden_keys(graph)
     for field in graph.schema.fields.values():
         codec.expect(field.hint)
@@ -167,14 +193,20 @@ def _set_call(calling: tuple[str, GraphCall] | None) -> None:
     CALLING.set(calling)
 
 
-def _call_for(graph: Graph, row: RunRow) -> GraphCall:
-    """The call that is waiting for this run, or a plain one if a worker has taken the run over."""
-    calling = CALLING.get()
+def _call_for(
+    workflow: GraphWorkflow, store: Store, row: RunRow, metadata: dict[str, Any] | None = None
+) -> GraphCall:
+    """The call that is executing this run, or what is known of it if a worker has the run."""
+    graph, calling = workflow.graph, CALLING.get()
     if calling is not None and calling[0] == row.group:
         call = calling[1]
         return call if call.store is not None else attrs.evolve(call, store=graph.store)
-    config = {"thread_id": row.group.removeprefix(THREAD)} if row.group.startswith(THREAD) else {}
-    return GraphCall(merge_configs(config), store=graph.store)
+    if not row.group.startswith(THREAD):
+        return GraphCall(merge_configs(), store=graph.store)
+    outermost = workflow if workflow.recover_context else _by_name.get(row.lane.family, workflow)
+    call = RECOVERED[row.id] = recovered_call(graph, store, row, outermost.recover_context)
+    call.config.setdefault("metadata", metadata or {})
+    return call
 
 
 async def run_in_workflow(

@@ -29,6 +29,7 @@ from tercet.stores._protocol import (
     Retire,
     RunRow,
     Status,
+    Take,
     Trim,
     Update,
 )
@@ -151,6 +152,8 @@ def dump_batch(batch: Batch, touched: set[str]) -> Json:
                     "release": op.release,
                     "wake_at": time(op.wake_at),
                 }
+            case Take():
+                fields = {"run": op.run, "owner": op.owner}
             case Publish():
                 fields = {"run": op.run, "cursor": str(op.cursor), "text": op.text}
             case Post():

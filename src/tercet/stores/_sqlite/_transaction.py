@@ -32,6 +32,7 @@ from tercet.stores._protocol import (
     Remember,
     Retire,
     RunRow,
+    Take,
     Trim,
     Update,
 )
@@ -195,7 +196,7 @@ class Transaction:
                 run = self._run(op.run)
                 if run is None or run.owner != op.owner or run.epoch != op.epoch:
                     return "fenced"
-            case Append() | Update() | Publish() | Remember() | Consume() | Trim():
+            case Append() | Update() | Publish() | Remember() | Consume() | Trim() | Take():
                 run = self._run(op.run)
                 if run is None:
                     return "missing"
@@ -223,7 +224,9 @@ class Transaction:
                 assert_never(op)
         return None
 
-    def _edit(self, run: _Run, op: Append | Update | Publish | Remember | Consume | Trim) -> None:
+    def _edit(
+        self, run: _Run, op: Append | Update | Publish | Remember | Consume | Trim | Take
+    ) -> None:
         self.topics.append(op.run)
         base = run.number * SPAN
         match op:
@@ -234,6 +237,8 @@ class Transaction:
                     self._entries += pair
             case Update():
                 self._update(run, op)
+            case Take():
+                self._set(op.run, run, owner=op.owner, epoch=run.epoch + 1)
             case Publish():
                 values = (run.number, op.cursor, op.text)
                 self._db.execute("INSERT INTO emits VALUES (?, ?, ?)", values)

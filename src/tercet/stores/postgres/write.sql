@@ -227,6 +227,12 @@ BEGIN
             END IF;
             r := NULL;
 
+        WHEN 'Take' THEN
+            r.owner := op->>'owner';
+            r.epoch := r.epoch + 1;
+            PERFORM save(r);
+            r := NULL;
+
         WHEN 'Publish' THEN
             INSERT INTO emits VALUES (r.n, (op->>'cursor')::bigint, op->>'text');
 

@@ -257,6 +257,12 @@ function operations.Update(op, row)
   end
 end
 
+function operations.Take(op, row)
+  local before = places(row)
+  row.owner, row.epoch = op.owner, row.epoch + 1
+  save(row, before)
+end
+
 function operations.Put(op)
   local old = cjson.decode(call('HGET', key('documents'), op.name) or '{"version":0}')
   if op.version and op.version ~= old.version then

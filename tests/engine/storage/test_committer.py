@@ -1,4 +1,4 @@
-"""Engines on one store object share commits, and a commit's size is bounded."""
+"""An engine's runs share commits, and a commit's size is bounded."""
 
 import anyio
 import pytest
@@ -6,7 +6,7 @@ import pytest
 import tercet
 from tercet import Channel, task, workflow
 from tercet._engine.open import connect
-from tercet._engine.storage import group_commit
+from tercet._engine.storage import committer
 from tercet._engine.worker.settings import Settings
 from tercet.stores import SqliteStore
 from tercet.stores._protocol import Append
@@ -48,14 +48,11 @@ async def listen() -> int:
     return await go.receive()
 
 
-async def test_engines_that_work_at_once_share_their_commits(store):
-    async def alone(number):
-        async with connect(store, Settings(group=str(number)), execute=True) as engine:
-            return await engine.run(padding, 10, number, run_id=str(number))
-
-    assert await tercet.gather(*map(alone, range(40))) == [10 * n for n in range(40)]
+async def test_runs_that_work_at_once_share_their_commits(store):
+    async with tercet.open_engine(store) as engine:
+        runs = [engine.run(padding, 10, number) for number in range(40)]
+        assert await tercet.gather(*runs) == [10 * n for n in range(40)]
     assert len(store.sizes) < 40 * 10 / 2
-    assert id(store) not in group_commit._committers
 
 
 async def test_an_engine_hears_of_a_message_that_another_on_its_store_sends(store):
@@ -73,7 +70,7 @@ async def test_an_engine_hears_of_a_message_that_another_on_its_store_sends(stor
 
 
 async def test_a_commit_that_would_be_too_large_is_split(store, monkeypatch):
-    monkeypatch.setattr(group_commit, "_LARGEST", 25_000)
+    monkeypatch.setattr(committer, "_LARGEST", 25_000)
     async with tercet.open_engine(store) as engine:
         runs = [engine.run(padding, 1, 10_000) for _ in range(20)]
         assert await tercet.gather(*runs) == [10_000] * 20

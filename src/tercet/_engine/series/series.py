@@ -1,0 +1,475 @@
+"""`Series`: one call's access to the runs that share a key and a group."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
+from typing import Any, TypeVar
+
+import attrs
+
+from tercet._dsl.channels import Channel
+from tercet._dsl.concurrency import shielded
+from tercet._dsl.discovery import channels_of
+from tercet._dsl.loop import Flag
+from tercet._dsl.primitives import Lock
+from tercet._dsl.signatures import dump
+from tercet._dsl.workflows import Workflow
+from tercet._engine.client.client import Engine
+from tercet._engine.client.run import Run, checked_message
+from tercet._engine.messaging.answers import answer_message
+from tercet._engine.messaging.unread import inherit
+from tercet._engine.run.attachment import Attachment
+from tercet._engine.series.tree import RunQuestion, TreeStatus, read_tree
+from tercet._engine.state.creation import new_run
+from tercet._engine.state.messages import SUPERSEDED, InboxMessage, NeedsCaller, RunDetail
+from tercet._engine.worker.registry import WorkflowRegistry
+from tercet._engine.worker.settings import GRACE
+from tercet._errors import RunFinished, StoreError, UsageError
+from tercet._journal.codec import Json
+from tercet.stores._protocol import (
+    ENDED,
+    ExpectHead,
+    ExpectMail,
+    Fence,
+    Operation,
+    RunRow,
+    Status,
+    Update,
+)
+
+T = TypeVar("T")
+#: Given a run's id, more operations for the batch that starts or continues that run.
+Extras = Callable[[str], Sequence[Operation]]
+
+
+@attrs.frozen
+class Caller:
+    """What a call lends to the runs that it executes. `Attachment` explains most of the fields."""
+
+    workflow: Workflow[..., Any]
+    #: The workflows that its runs may have spawned.
+    children: Sequence[Workflow[..., Any]]
+    variables: contextvars.Context
+    runs_tasks: bool = True
+    is_private: bool = False
+    is_streaming: bool = False
+    is_background: bool = False
+    durability: str | None = None
+    on_emit: Callable[[Json], object] | None = None
+    on_failure: Callable[[object], object] = id
+    on_wanted: Callable[[], object] = tuple
+    #: Given an earlier caller's variables, makes the run that it has left loaded go on with what
+    #: this caller lends. If that returns False, the run is loaded afresh.
+    on_continue: Callable[[contextvars.Context], bool] = bool
+
+    @property
+    def need(self) -> NeedsCaller | None:
+        return "context" if self.is_private else None
+
+
+class Series:
+    """The runs that share a key and a group, each of which continues the one before it.
+
+    The newest run is the *head*, and only the oldest live one may execute. A method that writes is
+    given the rows that its caller last read, and writes nothing if they are out of date. The caller
+    then reads again and decides again. Runs execute only inside `executing`.
+    """
+
+    def __init__(self, engine: Engine, key: str, workflow: Workflow[..., Any]) -> None:
+        self.key = key
+        self.store = engine._access.store
+        self._engine, self._access, self._workflow = engine, engine._access, workflow
+        self._worker, self._callers = engine._worker, engine._worker.callers
+        self._secrecy = self._access.secrecy.hiding(workflow._hidden_keys)
+        self._caller: Caller | None = None
+        self._attachment: Attachment | None = None
+        #: The run that this call has queued, until the call takes it.
+        self._queued: RunRow | None = None
+        #: The id, the epoch and the attendance of the run that this call last asked its owner for.
+        self._asked_for: tuple[str, int, str | None] | None = None
+
+    def now(self) -> float:
+        return self._access.clock()
+
+    def token(self, size: int) -> str:
+        """This many random bytes, in hex."""
+        return self._access.token(size)
+
+    def dump(self, value: object, what: str) -> Json:
+        """A value as these runs would store it. Raises an error about `what` if they cannot."""
+        return dump(value, Any, what, self._secrecy)
+
+    async def read(self, function: Callable[..., T], *args: Any) -> T:
+        """Call a function that reads the store, in a thread if the store could block the loop."""
+        return await self._access.read(function, *args)
+
+    def run(self, row: RunRow) -> Run[Any]:
+        return Run(self._engine, row)
+
+    async def status(self, row: RunRow) -> TreeStatus:
+        if row.status in ENDED:
+            return TreeStatus([row], [], True)
+        return await self.read(read_tree, self.store, row.id, self.now())
+
+    def lock(self) -> Lock:
+        """A lock that this engine's calls on the series share, and get in the order of asking."""
+        return self._callers.lock(self.key)
+
+    async def free_from_dead_owners(self) -> None:
+        """Release the series' runs whose workers have died. A claim for no runs does that."""
+        lease = self._worker.lease
+        await self._access.call(self.store.claim, lease, self.now(), lambda _: False, 0, self.key)
+
+    def is_owned_here(self, row: RunRow) -> bool:
+        return row.owner == self._worker.lease.worker
+
+    # Attaching to runs.
+
+    @contextlib.asynccontextmanager
+    async def following(self) -> AsyncIterator[None]:
+        """For the block, runs are freed from workers that die, so that a wait notices."""
+        with self._callers.calling():
+            yield
+
+    @contextlib.asynccontextmanager
+    async def executing(self, caller: Caller) -> AsyncIterator[None]:
+        """For the block, this call executes the runs that it starts, continues or waits for.
+
+        If an exception ends the block, the caller has left. No further task then starts, and this
+        waits for the tasks that cannot be cut short.
+        """
+        outer = self._caller, self._attachment
+        self._caller, self._attachment = caller, None
+        has_left, waits = False, not caller.is_background
+        try:
+            with self._callers.calling():
+                yield
+        except BaseException as error:
+            has_left = not caller.is_background
+            waits = waits and not isinstance(error, StoreError)
+            raise
+        finally:
+            attachment, (self._caller, self._attachment) = self._attachment, outer
+            if self._queued is not None and outer[0] is None:
+                self._free_queued(self._queued)
+            if attachment is not None:
+                attachment.end(has_left)
+                self._callers.changed(attachment)
+                if waits and self._callers.is_at_work(attachment):
+                    await self._wait_for_rest(attachment)
+
+    async def _wait_for_rest(self, attachment: Attachment) -> None:
+        access = self._access
+        with shielded(), access.loop.library.move_on_after(GRACE):
+            await access.driver.until(
+                lambda: access.closed or not self._callers.is_at_work(attachment)
+            )
+
+    def _attachment_to(self, row: RunRow) -> Attachment:
+        caller, old, settings = self._caller, self._attachment, self._worker.settings
+        assert caller is not None
+        if self._worker.is_stopping:
+            raise UsageError(
+                f"The engine that was executing run {row.id!r} for this call is closing. Its "
+                "progress is stored, so a later call can continue it."
+            )
+        if old is not None and old.run_id == row.id:
+            return old
+        if old is not None:
+            old.end(has_left=False)
+            self._callers.changed(old)
+        workflows = WorkflowRegistry()
+        # Whatever its workflow was named when the run began.
+        workflows.serve_as(row.lane.workflow, caller.workflow)
+        for child in caller.children:
+            workflows.learn(child)
+        semaphore = self._access.loop.library.Semaphore
+        self._attachment = Attachment(
+            row.id,
+            self.key,
+            workflows,
+            caller.variables,
+            runs_tasks=caller.runs_tasks,
+            is_private=caller.is_private,
+            is_background=caller.is_background,
+            durability=caller.durability,
+            on_emit=caller.on_emit,
+            on_failure=caller.on_failure,
+            on_wanted=caller.on_wanted,
+            has_children=bool(caller.children),
+            threads=semaphore(settings.max_threads) if settings.threads_per_caller else None,
+            attended="stream" if caller.is_streaming else "call",
+        )
+        return self._attachment
+
+    def _is_executing(self, row: RunRow) -> bool:
+        run = self._worker.runs.get(row.id)
+        attachment = run and run.attendance.attachment
+        return attachment is not None and attachment is self._attachment
+
+    def set_suspended(self, suspended: bool) -> None:
+        """Tell other callers whether this one has stopped reading its stream."""
+        if (attachment := self._attachment) is not None and attachment.attended:
+            attachment.set_attended("suspended" if suspended else "stream")
+            self._callers.changed(attachment)
+
+    def call_later(self, callback: Callable[[], object], seconds: float) -> None:
+        self._access.driver.timers.set(callback, seconds)
+
+    async def _take(
+        self, row: RunRow, guards: Sequence[Operation] = (), after: Sequence[Operation] = ()
+    ) -> bool:
+        guards = [*guards, ExpectMail(row.id, row.mail)] if row.owner and row.epoch else guards
+        after = [*after, *self._record_need(row)]
+        return await self._callers.take(row, guards, after, self._attachment_to(row)) is None
+
+    def _record_need(self, row: RunRow) -> list[Operation]:
+        """Write this caller's need along with its messages, in case it dies straight after."""
+        assert self._caller is not None
+        detail, need = RunDetail.of(row), self._caller.need
+        if not self._caller.runs_tasks or need == detail.needs_caller:
+            return []
+        text = attrs.evolve(detail, needs_caller=need).dump()
+        return [Update(row.id, row.status, self.now(), text, row.seen, row.crashes)]
+
+    def _ask_for(self, row: RunRow) -> list[Operation]:
+        """Ask a run's owner for it, if that owner lacks something of this caller's."""
+        caller, detail = self._caller, RunDetail.of(row)
+        assert caller is not None
+        lacks = caller.is_private or caller.is_streaming or detail.needs_caller
+        if not (caller.runs_tasks and (lacks or detail.attended == "suspended")):
+            return []
+        self._asked_for = row.id, row.epoch, detail.attended
+        return [InboxMessage("caller", self.now(), value=caller.need).post(row.id)]
+
+    # Starting and continuing them.
+
+    async def start(
+        self,
+        head: RunRow | None,
+        arguments: Json,
+        durability: str,
+        extras: Extras,
+        *,
+        queued: bool = False,
+    ) -> RunRow | None:
+        """Start a run after `head`. Returns None if the head has changed.
+
+        The run gets the messages that `head` left unread. A `queued` run belongs to this worker,
+        so that no other takes it while this call lasts, but is not executed until `wait_settled`.
+        """
+        caller = self._caller
+        assert caller is not None
+        new = new_run(
+            self._access,
+            self._workflow,
+            arguments,
+            durability=durability,
+            key=self.key,
+            group=self.key,
+            labels=self._engine._tracer.caller(),
+        )
+        before: list[Operation] = [ExpectHead(self.key, head.id if head else None)]
+        after = list(extras(new.row.id))
+        if queued:
+            lease, detail = self._worker.lease, RunDetail(needs_caller=caller.need, queued=True)
+            row = self._queued = attrs.evolve(new.row, owner=lease.worker, detail=detail.dump())
+            self._worker.keep_lease()
+            creation = attrs.evolve(new, row=row, lease=lease).operations()
+            if await self._engine._write([*before, *creation, *after], row.id) is not None:
+                self._queued = None
+            return self._queued
+        if head is not None:
+            before.append(ExpectMail(head.id, head.mail))
+            if head.mail or head.status is Status.CANCELLED:
+                own = self._workflow._hooks.own_channels
+                after += await self.read(inherit, self.store, head.id, new.row, own)
+        attachment = self._attachment_to(new.row)
+        detail = RunDetail(needs_caller=caller.need, attended=attachment.attended)
+        new = attrs.evolve(new, row=attrs.evolve(new.row, detail=detail.dump()))
+        refusal = await self._callers.create(new, before, after, attachment)
+        return new.row if refusal is None else None
+
+    def _free_queued(self, row: RunRow) -> None:
+        self._queued, now = None, self.now()
+        free = Update(row.id, Status.PENDING, now, row.detail, release=True, wake_at=now)
+
+        def written(result: object) -> None:
+            self._engine._watcher.posted(row.id)
+            if isinstance(result, Exception):
+                self._worker.give_back(row)
+
+        self._access.write_then([Fence(row.id, row.owner, row.epoch), free], written)
+
+    async def deliver(
+        self,
+        status: TreeStatus,
+        channel: str,
+        data: Json,
+        answers: Mapping[RunQuestion, Any],
+        what: str,
+        extras: Extras,
+    ) -> bool:
+        """Post a message to a live run and answers to its tree's questions: all of them, or none.
+
+        The same batch takes the run, if nobody is executing it. Returns False if the run has
+        changed since `status` was read, in a way that may matter. `what` names an answer in errors.
+        """
+        now, row, callers = self.now(), status.rows[0], self._callers
+        guards = [ExpectMail(each.id, each.mail) for each in status.rows] if answers else []
+        # Dated a moment earlier, so that the run reads it before any of the answers.
+        posts: list[Operation] = [
+            InboxMessage("message", now - 1e-5, channel, data).post(row.id, "strict"),
+            *extras(row.id),
+        ]
+        for asked, value in answers.items():
+            answer = self.dump(value, what)
+            message = answer_message(asked.id, asked.shape, answer, what, self._secrecy, now)
+            posts.append(message.post(asked.run_id, "strict"))
+        if self._is_executing(row):
+            return await self._engine._write([*guards, *posts], row.id) is None
+        detail, attachment = RunDetail.of(row), self._attachment_to(row)
+        is_resting = detail.resting and row.seen == row.mail
+        if status.is_settled and row.owner and detail.attended:
+            # Its caller is about to return, and must not take these answers for its own.
+            if (other := callers.present(self.key)) is not None:
+                await self._access.driver.until(lambda: callers.present(self.key) is not other)
+                return False
+            if not is_resting:
+                await self.wait_for_change(status.rows)
+                return False
+        assert self._caller is not None
+        earlier = callers.kept(row, attachment) if is_resting else None
+        if earlier is not None and self._caller.on_continue(earlier.variables):
+            batch = [*guards, *posts, *self._record_need(row)]
+            return await callers.continue_kept(row, batch, attachment) is None
+        if row.owner is None or (is_resting and (status.is_settled or not detail.attended)):
+            return await self._take(row, guards, posts)
+        fence = Fence(row.id, row.owner, row.epoch)
+        batch = [fence, *guards, *self._ask_for(row), *posts]
+        return await self._engine._write(batch, row.id) is None
+
+    async def take_up(self, status: TreeStatus) -> None:
+        """Execute the oldest live run here, unless someone else is doing so."""
+        row = status.rows[0]
+        if self._caller is None or row.status in ENDED or row.status is Status.HELD:
+            return
+        detail = RunDetail.of(row)
+        if self._is_executing(row):
+            for child in status.rows[1:]:
+                is_parked = child.status is Status.PENDING and RunDetail.of(child).needs_caller
+                if is_parked and child.owner is None and child.lane.queue == row.lane.queue:
+                    assert self._attachment is not None
+                    await self._callers.take(child, (), (), self._attachment)
+        elif row.owner is None or (self._queued is not None and self._queued.id == row.id):
+            await self._take(row)
+            self._queued = None if self._queued and self._queued.id == row.id else self._queued
+        elif detail.attended in (None, "suspended"):
+            has_asked = self._asked_for == (row.id, row.epoch, detail.attended)
+            if not has_asked and (request := self._ask_for(row)):
+                await self._engine._write(request, row.id)
+
+    async def wait_settled(self, row: RunRow) -> TreeStatus:
+        """Wait for `TreeStatus.is_settled`. Inside `executing`, execute the run meanwhile."""
+        with self._engine._watcher.watch(row.id) as watch:
+            while True:
+                run = self._worker.runs.get(row.id)
+                if run is not None and self._is_executing(row) and not run.is_waiting:
+                    await watch.wait()
+                    continue
+                status = await self.read(read_tree, self.store, row.id, self.now())
+                if status.is_settled:
+                    return status
+                await self.take_up(status)
+                await self.wait_for_change(status.rows)
+
+    async def wait_for_change(self, rows: Sequence[RunRow]) -> None:
+        """Wait until one of these runs differs from its row."""
+        watcher, changed = self._engine._watcher, Flag(self._access.loop)
+        with contextlib.ExitStack() as stack:
+            watches = [stack.enter_context(watcher.watch(row.id, also=changed)) for row in rows]
+            known = {row.id: row for row in rows}
+            while await self.read(self.store.get, list(known)) == known:
+                await changed.wait()
+                for watch in watches:
+                    # This clears the watch, and raises if the store is failing for its run.
+                    if watch.is_set:
+                        await watch.wait()
+
+    @contextlib.contextmanager
+    def watching(self, row: RunRow) -> Iterator[Callable[[], Awaitable[object]]]:
+        """Gives a function that waits for the run's next commit, and misses none between calls."""
+        with self._engine._watcher.watch(row.id, eager=True) as watch:
+            yield watch.wait
+
+    async def flushed(self, row: RunRow) -> None:
+        """Wait until what the run has done here is as durable as its mode promises."""
+        await self.run(row)._flushed()
+
+    async def retry(self, row: RunRow, extras: Extras) -> bool:
+        """Make a failed or held run live again, and take it. False if its journal forbids that."""
+        run = self.run(row)
+
+        async def write(row: RunRow, batch: Sequence[Operation]) -> bool:
+            assert self._caller is not None
+            update = batch[-1]
+            assert isinstance(update, Update)
+            freed = attrs.evolve(
+                row, status=update.status, detail=update.detail, epoch=row.epoch + 1, crashes=0
+            )
+            after = [*self._record_need(freed), *extras(row.id)]
+            attachment = self._attachment_to(row)
+            return await self._callers.take(freed, (), after, attachment, batch) is None
+
+        try:
+            await run._retry(write)
+        except UsageError:
+            # Another caller may have just retried it.
+            return await run.status() not in ENDED
+        return True
+
+    async def cancel(self, row: RunRow, *, superseded: bool) -> Status:
+        """Cancel a live run, execute its clean-up, and return the status that it ends with.
+
+        A `superseded` run only makes way for the next, so none of its unfinished work starts again.
+        """
+        run = self.run(row)
+        await run._cancel(False, SUPERSEDED if superseded else None)
+        while (status := await run.status()) not in ENDED:
+            if status is Status.HELD:
+                await run.cancel()
+                continue
+            if run._row.owner is None:
+                await self._take(run._row)
+            await self.wait_for_change([run._row])
+        return status
+
+    # Messages.
+
+    def check_message(self, channel: Channel[Any] | str, value: Any) -> tuple[str, Json]:
+        """The channel's name and the stored value. Raises if the workflow could not take it."""
+        described = channels_of(self._workflow).described
+        return checked_message(described, channel, value, self._secrecy)[:2]
+
+    async def send(self, row: RunRow, channel: Channel[Any] | str, value: Any) -> bool:
+        """Send to a live run, or leave the message with a head that has ended, for the next run.
+
+        Returns False if the run has ended meanwhile, or is not the head.
+        """
+        if row.status in ENDED:
+            message = InboxMessage("message", self.now(), *self.check_message(channel, value))
+            return await self.run(row)._post(message, ExpectHead(self.key, row.id), mode="keep")
+        try:
+            await self.run(row).send(channel, value)
+        except RunFinished:
+            return False
+        return True

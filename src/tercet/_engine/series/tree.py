@@ -1,0 +1,71 @@
+"""The status of a run together with its live descendants, read from the store."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import attrs
+
+from tercet._engine.state.messages import RunDetail
+from tercet._engine.state.questions import open_questions
+from tercet._engine.state.run_state import not_found
+from tercet._journal import codec
+from tercet._journal.codec import Json
+from tercet.stores._protocol import ENDED, LIVE, RunRow, Status, Store
+
+
+@attrs.frozen(eq=False)
+class RunQuestion:
+    """An open question, and the run that asks it."""
+
+    run_id: str
+    id: str
+    payload: Any
+    #: The stored description of the answer's type.
+    shape: Json
+
+
+@attrs.frozen
+class TreeStatus:
+    """The status of a run and of its live descendants."""
+
+    #: The run itself comes first.
+    rows: list[RunRow]
+    questions: list[RunQuestion]
+    #: Whether none of the runs can do anything until a message, an answer or a time comes.
+    idle: bool
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether the run has ended, or the tree is idle with a question open or a run held."""
+        is_held = any(each.status is Status.HELD for each in self.rows)
+        return self.rows[0].status in ENDED or (self.idle and (bool(self.questions) or is_held))
+
+
+def read_tree(store: Store, run_id: str, now: float) -> TreeStatus:
+    """It blocks."""
+    rows, questions, idle = [], [], True
+    todo = [run_id]
+    while todo:
+        page = store.read(todo.pop(), messages=0)
+        if page is None:
+            continue
+        row, until = page.row, RunDetail.of(page.row).until
+        rows.append(row)
+        if row.status in ENDED:
+            idle = idle and row.id == run_id
+            continue
+        questions += [
+            RunQuestion(row.id, question_id, codec.load(payload), shape)
+            for question_id, payload, shape in open_questions(row, page.messages)
+        ]
+        is_due = until is not None and until <= now
+        is_waiting = row.status is Status.WAITING and row.seen == row.mail and not is_due
+        idle = idle and (is_waiting or row.status is Status.HELD)
+        todo += [child.id for child in store.runs(parent=row.id, statuses=LIVE)]
+    if not rows:
+        raise not_found(run_id)
+    # A child may have ended, and woken its parent, after the parent was read.
+    if idle and rows[0].status in LIVE:
+        idle = store.get([row.id for row in rows]) == {row.id: row for row in rows}
+    return TreeStatus(rows, questions, idle)

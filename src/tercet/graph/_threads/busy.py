@@ -1,0 +1,192 @@
+"""`on_busy`: what new input does about the turns of its thread that have not ended.
+
+A turn that has no caller and that nobody is executing is not *busy*, so new input drops what it has
+left unfinished. Input that is queued is stored at once, as a turn behind the live ones.
+"""
+
+from __future__ import annotations
+
+import anyio
+
+from tercet._engine.extension import RunDetail, TreeStatus
+from tercet._errors import RunBusy
+from tercet._journal.entries import Kind
+from tercet.graph._execution.stream import PATIENCE
+from tercet.graph._threads.stored import Position
+from tercet.graph._threads.thread import Thread
+from tercet.graph._threads.turn import CONTROL
+from tercet.stores._protocol import ENDED, LIVE, RunRow, Status
+
+#: Seconds for which queued input waits behind a stream that nobody is reading.
+_QUEUE_PATIENCE = 5.0
+
+
+async def read_status(thread: Thread, row: RunRow) -> tuple[TreeStatus, bool]:
+    """A live turn's status, and whether it is busy. This waits for a caller that is leaving."""
+    series, deadline, has_freed = thread.series, None, False
+    while True:
+        status = await series.status(row)
+        row = status.rows[0]
+        if row.status in ENDED or row.status is Status.HELD or (status.questions and status.idle):
+            return status, False
+        detail = RunDetail.of(row)
+        if row.owner is None:
+            is_next = detail.queued and not detail.needs_caller
+            return status, is_next or (row.status is Status.WAITING and not status.questions)
+        if not (has_freed or series.is_owned_here(row)):
+            await series.free_from_dead_owners()
+            has_freed = True
+        elif detail.attended == "suspended":
+            return status, False
+        elif detail.attended == "stream" and not thread.saver._is_read(thread.key):
+            # Its reader is dealing with a chunk, or has left the loop. Only time tells which.
+            deadline = deadline or anyio.current_time() + PATIENCE + 0.25
+            with anyio.CancelScope(deadline=deadline) as scope:
+                await series.wait_for_change([row])
+            if scope.cancelled_caught:
+                return status, True
+        elif _is_being_freed(row, detail):
+            await series.wait_for_change([row])
+        else:
+            return status, True
+
+
+def _is_being_freed(row: RunRow, detail: RunDetail) -> bool:
+    if detail.attended or detail.queued or not detail.needs_caller:
+        return False
+    return detail.needs_caller == "left" or row.status is not Status.WAITING
+
+
+def _has_asked(status: TreeStatus) -> bool:
+    """Whether a turn has a question open, or an answer that it has yet to act on."""
+    detail = RunDetail.of(status.rows[0])
+    return bool(status.questions or detail.questions) or detail.needs_caller == "answer"
+
+
+async def must_queue(thread: Thread, position: Position) -> bool:
+    """Whether input with `on_busy="enqueue"` has a turn to wait for."""
+    if len(position.live) != 1:
+        return bool(position.live)
+    row = position.live[0]
+    if row.status is Status.HELD:
+        return False
+    detail = RunDetail.of(row)
+    if detail.queued or (thread.series.is_owned_here(row) and detail.attended):
+        return True
+    status, busy = await read_status(thread, row)
+    is_suspended = status.rows[0].owner and RunDetail.of(status.rows[0]).attended == "suspended"
+    return bool(busy or is_suspended or _has_asked(status))
+
+
+async def make_way(thread: Thread, position: Position, on_busy: str) -> Position | None:
+    """End the live turns, or raise `RunBusy`. None means: read the position again."""
+    if not position.live:
+        return position
+    first, *queue = position.live
+    status, busy = await read_status(thread, first)
+    if on_busy in ("reject", "enqueue"):
+        is_waited_for = any(row.owner or not RunDetail.of(row).needs_caller for row in queue)
+        if busy or is_waited_for or (queue and _has_asked(status)):
+            if on_busy == "enqueue":
+                return None
+            raise busy_error(thread, first, len(queue))
+        await _drop(thread, status.rows[0])
+        return None
+    # Newest first, so that none of them begins.
+    for row in reversed(queue):
+        await thread.cancel(row, superseded=True)
+    ending = await thread.cancel(first, superseded=True)
+    if not (busy and on_busy == "rollback") or position.is_fork or ending is not Status.CANCELLED:
+        return None
+    after = await _last_told(thread, first, position.thread_state.turn.get("after"))
+    head, live = await thread.turns()
+    if live or head is None or position.head is None or head.id != position.head.id:
+        return None
+    return Position(head, [], await thread.series.read(thread.reader.at, after), after)
+
+
+async def _last_told(thread: Thread, row: RunRow, start: str | None) -> str | None:
+    """The latest position of a cancelled turn that a caller may have been given as a result.
+
+    That is its `start`, unless the turn has paused or has been edited since.
+    """
+    entries = await thread.series.run(row).history()
+    kinds: dict[str, str] = {}
+    seq, is_asking = None, False
+    for entry in entries:
+        kind = kinds.pop(entry.call, None) if entry.kind is Kind.RECEIVED else None
+        if kind == "request" or (kind == "ask" and is_asking):
+            is_edit = any(type(note) is list and _head(note) == ["ack"] for note in entry.notes)
+            seq, is_asking = entry.seq - (not is_edit), False
+        for call in entry.calls:
+            if call.kind == "ask":
+                kinds[call.id], is_asking = "ask", True
+            elif call.kind == "wait" and call.name == CONTROL:
+                kinds[call.id] = "request"
+    seq = entries[-1].seq if is_asking else seq
+    return start if seq is None else f"{row.id}@{seq}"
+
+
+def _head(note: list[object]) -> object:
+    return note[0][:1] if note and type(note[0]) is list else None
+
+
+async def _drop(thread: Thread, row: RunRow) -> None:
+    """End a turn that nobody is executing. If it never began, its input is added to the state."""
+    series = thread.series
+    async with thread.executing_as_worker(runs_tasks=False):
+        while (status := await series.status(row)).rows[0].status in LIVE:
+            if not RunDetail.of(status.rows[0]).queued:
+                break
+            await series.take_up(status)
+            await series.wait_for_change(status.rows[:1])
+    await thread.cancel(row, superseded=True)
+
+
+async def wait_in_queue(thread: Thread, mine: RunRow) -> None:
+    """Wait until a queued turn is the oldest live one, or has been cancelled."""
+    series, store = thread.series, thread.series.store
+
+    def read() -> tuple[RunRow | None, list[RunRow]]:
+        own = store.get([mine.id]).get(mine.id)
+        return own, store.runs(key=thread.key, statuses=LIVE, after=mine.id, limit=1)
+
+    while True:
+        own, nearest = await series.read(read)
+        if own is None or own.status in ENDED or not nearest:
+            return
+        if nearest[0].owner and RunDetail.of(nearest[0]).queued:
+            # That turn's caller looks after the turns ahead of it.
+            await series.wait_for_change([own, *nearest])
+        elif (live := (await thread.turns())[1]) and live[0].id != mine.id:
+            await _help_along(thread, await series.status(live[0]), [own, *nearest])
+
+
+async def _help_along(thread: Thread, status: TreeStatus, watched: list[RunRow]) -> None:
+    """Wait for a change to the current turn. If it has lost its caller, finish it or drop it."""
+    series, row = thread.series, status.rows[0]
+    if row.status in ENDED:
+        return
+    detail, rows = RunDetail.of(row), [*watched, *status.rows]
+    is_waiting = status.is_settled or _has_asked(status) or row.status is Status.WAITING
+    if row.status is Status.HELD:
+        await _drop(thread, row)
+    elif row.owner is not None and detail.attended == "suspended" and not status.is_settled:
+        with anyio.move_on_after(_QUEUE_PATIENCE):
+            return await series.wait_for_change(rows)
+        await _drop(thread, row)
+    elif row.owner is not None or status.is_settled or (detail.needs_caller and is_waiting):
+        await series.wait_for_change(rows)
+    elif detail.needs_caller:
+        await _drop(thread, row)
+    else:
+        async with thread.executing_as_worker():
+            await series.wait_settled(row)
+
+
+def busy_error(thread: Thread, row: RunRow, queued: int = 0) -> RunBusy:
+    behind = f", and has {queued} more queued behind it" if queued else ""
+    return RunBusy(
+        f"Thread {thread.id!r} is busy with run {row.id!r}{behind}. Pass None as the input to wait "
+        "for that run, or on_busy='enqueue', 'interrupt' or 'rollback' to go ahead."
+    )

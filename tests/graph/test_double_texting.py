@@ -1,0 +1,185 @@
+"""Input that comes while a thread is busy: the durable queue, and rolling back."""
+
+import contextlib
+import random
+
+import anyio
+import pytest
+
+import tercet
+from tercet.graph import Command, InMemorySaver, interrupt
+from tests.graph.support import THREAD, graph, questions, until
+
+pytestmark = pytest.mark.anyio
+
+
+class Chat:
+    """Input "slow" waits at a gate, "ask" interrupts, and "fail" raises."""
+
+    def __init__(self, saver):
+        self.gate, self.started = anyio.Event(), []
+        self.app = graph("> reply", reply=self.reply).compile(saver)
+
+    async def reply(self, state, runtime):
+        said = state["log"][-1]
+        self.started.append(said)
+        if "slow" in said:
+            await self.gate.wait()
+        if "fail" in said:
+            raise ValueError(said)
+        answer = interrupt("ok?") if "ask" in said else runtime.context
+        return {"log": [f"re {said}" + (f" {answer}" if answer else "")]}
+
+    def start(self, text, on_busy="enqueue", **options):
+        return self.app.astart({"log": [text]}, THREAD, on_busy=on_busy, **options)
+
+    def say(self, text, on_busy="enqueue", **options):
+        return self.app.ainvoke({"log": [text]}, THREAD, on_busy=on_busy, **options)
+
+    async def log(self):
+        return (await self.app.aget_state(THREAD)).values["log"]
+
+
+async def test_queued_turns_are_stored_at_once_and_run_in_order_with_their_own_context(store):
+    chat = Chat(store)
+    turns = [await chat.start(text, context=text) for text in ("slow", "two", "three")]
+    assert [await turn.status() for turn in turns[1:]] == ["pending"] * 2
+    await until(lambda: chat.started)
+    assert await chat.log() == ["slow"]
+    (thread,) = await chat.app.alist_threads()
+    assert (thread.status, thread.queued, thread.run_id) == ("busy", 2, turns[0].id)
+    with pytest.raises(tercet.RunBusy, match="2 more queued"):
+        await chat.say("four", "reject")
+    chat.gate.set()
+    expected = ["slow", "re slow slow", "two", "re two two", "three", "re three three"]
+    assert [(await turn.result())["log"] for turn in turns] == [expected[:n] for n in (2, 4, 6)]
+
+
+@pytest.mark.parametrize("is_paused_already", [False, True])
+async def test_queued_input_waits_behind_a_question(saver, is_paused_already):
+    chat = Chat(saver)
+    first = await chat.start("slow ask")
+    if is_paused_already:
+        chat.gate.set()
+        await first.result()
+    second = await chat.start("thanks")
+    chat.gate.set()
+    assert questions(await first.result()) == ["ok?"]
+    await anyio.sleep(0.05)
+    assert len((await chat.app.aget_state(THREAD)).interrupts) == 1
+    with pytest.raises(tercet.RunBusy):
+        await chat.say("other", "reject")
+    assert (await chat.app.ainvoke(Command(resume="yes"), THREAD))["log"][-1] == "re slow ask yes"
+    assert (await second.result())["log"][1:] == ["re slow ask yes", "thanks", "re thanks"]
+
+
+async def test_the_queue_goes_on_past_a_failure_and_a_cancellation(saver):
+    chat = Chat(saver)
+    turns = [await chat.start(text) for text in ("slow fail", "never", "three")]
+    await turns[1].cancel()
+    await until(lambda: chat.started)
+    assert await chat.log() == ["slow fail"]
+    chat.gate.set()
+    assert (await turns[2].result())["log"] == ["slow fail", "three", "re three"]
+    with pytest.raises(tercet.RunCancelled):
+        await turns[1].result()
+    async with tercet.open_client(saver.store) as client:
+        with pytest.raises(tercet.UsageError, match="has gone on from where it failed"):
+            await (await client.get(turns[0].id)).retry()
+
+
+async def test_a_queued_turn_gets_the_messages_that_the_turn_ahead_left_unread(saver):
+    gate = anyio.Event()
+
+    async def node(state):
+        if state["x"] == 1:
+            return await gate.wait()
+        return {"log": (await tercet.wait_any(tercet.messages("notes", count=2)))["notes"]}
+
+    app = graph("> node", node=node).compile(saver)
+    turns = [await app.astart({"x": x}, THREAD, on_busy="enqueue") for x in (1, 2, 3)]
+    await turns[1].cancel()
+    for note in ("a", "b"):
+        await app.asend(THREAD, "notes", note)
+    gate.set()
+    assert (await turns[2].result())["log"] == ["a", "b"]
+
+
+def stop_with_a_queue(saver, context):
+    """The loop ends with one turn under way and two queued."""
+
+    async def main():
+        chat = Chat(saver)
+        for text in ("slow", "two", "three"):
+            await chat.start(text, context=context)
+        await until(lambda: chat.started)
+
+    anyio.run(main, backend="trio")
+
+
+@pytest.mark.parametrize("context", [None, "ada"])
+async def test_none_as_input_executes_a_queue_that_has_lost_its_process(saver, context):
+    await anyio.to_thread.run_sync(stop_with_a_queue, saver, context)
+    chat = Chat(saver)
+    chat.gate.set()
+    log = (await chat.app.ainvoke(None, THREAD, context="grace"))["log"]
+    assert log == ["slow", "re slow grace", "two", "re two grace", "three", "re three grace"]
+
+
+async def test_new_input_keeps_the_queued_input_of_callers_whose_context_is_lost(saver):
+    await anyio.to_thread.run_sync(stop_with_a_queue, saver, "ada")
+    chat = Chat(saver)
+    assert (await chat.say("four"))["log"] == ["slow", "two", "three", "four", "re four"]
+    assert chat.started == ["four"]
+
+
+@pytest.mark.parametrize("on_busy", ["interrupt", "rollback"])
+async def test_interrupting_cancels_the_queue_too(saver, on_busy):
+    chat = Chat(saver)
+    turns = [await chat.start(text) for text in ("slow", "two")]
+    await until(lambda: chat.started)
+    log = (await chat.say("now", on_busy))["log"]
+    assert log == ["slow"] * (on_busy == "interrupt") + ["now", "re now"]
+    assert [await turn.status() for turn in turns] == ["cancelled"] * 2
+
+
+async def test_a_rollback_goes_back_only_to_the_last_pause(saver):
+    started = []
+
+    async def model(state):
+        started.append(state["log"][-1])
+        await anyio.sleep(30 if state["log"][-1] == "slow" else 0)
+        return {"log": ["reply"]}
+
+    builder = graph(
+        "> model > human > model", model=model, human=lambda _: {"log": [interrupt("?")]}
+    )
+    app = builder.compile(saver)
+    await app.ainvoke({"log": ["one"]}, THREAD)
+    told = (await app.ainvoke(Command(resume="two"), THREAD))["log"]
+    await app.astart(Command(resume="slow"), THREAD)
+    await until(lambda: "slow" in started)
+    result = await app.ainvoke({"log": ["three"]}, THREAD, on_busy="rollback")
+    assert result["log"] == [*told, "three", "reply"]
+
+
+@pytest.mark.parametrize("first", ["slow", "slow ask"])
+async def test_a_rollback_never_erases_what_a_caller_was_told(first):
+    rng, outcomes = random.Random(1), set()
+    for _ in range(30):
+        chat, told = Chat(InMemorySaver()), []
+
+        async def call(chat=chat, told=told):
+            with contextlib.suppress(tercet.RunCancelled):
+                told += (await chat.say(first))["log"]
+
+        async with chat.app.open(), anyio.create_task_group() as group:
+            group.start_soon(call)
+            await until(lambda chat=chat: chat.started)
+            group.start_soon(chat.say, "two", "rollback")
+            for _ in range(rng.randrange(30)):
+                await anyio.lowlevel.checkpoint()
+            chat.gate.set()
+        assert (await chat.log())[: len(told)] == told
+        outcomes.add(bool(told))
+    assert outcomes == {True, False}
