@@ -17,7 +17,6 @@ import attrs
 
 from tercet._dsl.context import Context, run_variable
 from tercet._dsl.primitives import CancelScope, Library
-from tercet._errors import TaskTimeout
 
 T = TypeVar("T")
 
@@ -25,16 +24,12 @@ T = TypeVar("T")
 ATTEMPT: contextvars.ContextVar[tuple[Context, int, str] | None] = run_variable("tercet attempt")
 
 
-def timed_out(what: str, seconds: float) -> TaskTimeout:
-    return TaskTimeout(f"{what} took longer than its timeout, {seconds:g} s")
-
-
 @attrs.define
 class Timeout:
     """The time that each attempt is allowed."""
 
-    #: Names the work in the error, as in "task 'fetch'".
-    what: str
+    #: Makes the error for an attempt that has taken too long.
+    error: Callable[[], Exception]
     seconds: float
     _library: Library
     #: Called with the attempt's number when the last attempt has timed out. If it returns True, one
@@ -76,7 +71,7 @@ async def run_attempts(
                 return await attempt(number)
             assert timeout is not None
             expired = timeout
-            raise timed_out(timeout.what, timeout.seconds)
+            raise timeout.error()
         except Exception as error:
             if (delay := delay_after(number, error)) is None:
                 if expired and expired.is_extended(number, error):

@@ -41,7 +41,7 @@ from tercet._dsl.options import (
     seconds,
 )
 from tercet._dsl.signatures import FunctionLike, Signature, is_async, name_of
-from tercet._errors import CodecError, InvalidArgument, LimitExceeded, TaskInterrupted
+from tercet._errors import CodecError, InvalidArgument, LimitExceeded, TaskInterrupted, TaskTimeout
 from tercet._journal import codec
 from tercet._journal.commands import RunTask, digest
 from tercet._machine.frames import misuse
@@ -200,6 +200,9 @@ class Task(FunctionLike, Generic[P, R]):
                 ) from None
         return await perform(context, command, self._signature.returns)
 
+    def _timed_out(self) -> Exception:
+        return TaskTimeout(f"task {self.name!r} took longer than its timeout, {self.timeout:g} s")
+
     def _retry_delay(self, key: str, attempt: int, error: BaseException) -> float | None:
         """The seconds to wait after this attempt has failed, or None if it was the last."""
         if self.retry and isinstance(error, Exception) and not isinstance(error, TaskInterrupted):
@@ -227,7 +230,7 @@ class Task(FunctionLike, Generic[P, R]):
 
         timeout, library = None, current_library()
         if self.timeout is not None:
-            timeout = Timeout(f"task {self.name!r}", self.timeout, library)
+            timeout = Timeout(self._timed_out, self.timeout, library)
         delay_after = functools.partial(self._retry_delay, key)
         return await run_attempts(attempt, delay_after, timeout, library)
 

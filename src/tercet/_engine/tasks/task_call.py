@@ -13,7 +13,6 @@ from typing import Any
 
 import outcome
 
-from tercet._dsl.attempts import timed_out
 from tercet._dsl.context import BRIDGE, CURRENT
 from tercet._dsl.options import Limit
 from tercet._dsl.primitives import CancelScope
@@ -219,7 +218,7 @@ class TaskCall(TaskState):
             self._deadline = timeout.deadline
             # A body that ends with a value has had its effect, however late, and keeps the value.
             return await run_body(self._runner, context, args, kwargs)
-        raise timed_out(f"task {self.name!r}", task.timeout)
+        raise task._timed_out()
 
     def _limiter_for(self, limit: Limit, key: str) -> Limiter:
         if limit.scope == "fleet":

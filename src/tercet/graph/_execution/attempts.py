@@ -13,10 +13,10 @@ import weakref
 
 import attrs
 
-from tercet._dsl.attempts import timed_out
 from tercet._dsl.runtime import info
 from tercet.graph._execution.node import run_in_thread
 from tercet.graph._execution.node_context import Scope
+from tercet.graph._execution.timeouts import timed_out
 from tercet.graph._scheduling.graph_state import Outcome
 
 
@@ -40,7 +40,7 @@ def run_after_earlier_attempt(timeout: float, scope: Scope) -> Outcome:
     key = info().idempotency_key, len(scope.answers)
     attempts = _attempts.setdefault(key, _Attempts())
     if not attempts.running.acquire(timeout=min(timeout, threading.TIMEOUT_MAX)):
-        raise timed_out(f"node {scope.body.name!r}", timeout)
+        raise timed_out(scope.body)
     try:
         if attempts.outcome is None:
             began = time.monotonic()

@@ -51,7 +51,7 @@ async def through_cache(
     key = body.cache_namespace, _key_of(body, given)
     found = cache.get([key]) if in_thread else await cache.aget([key])
     if key in found:
-        return check(codec.load(codec.from_text(found[key])))
+        return check(codec.load(codec.from_text(found[key]))) | {"cached": True}
     returned = await call()
     # One person's answer to an interrupt must not stand for another's.
     if scope.asked:

@@ -11,6 +11,7 @@ from tercet.graph._model.copy_on_read import isolate
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.function import RETURN, FunctionSchema
 from tercet.graph._model.schema import shown, with_interrupts
+from tercet.graph._model.state_classes import ROOT
 from tercet.graph._scheduling.graph_state import GraphState, NodeRun, Outcome
 from tercet.graph._types import END, INTERRUPT, Interrupt, Values
 
@@ -65,9 +66,14 @@ class Reporter:
             for message in unseen([whole], node_run.state, self._listener.messages):
                 self._put("messages", (message, {"langgraph_node": node_run.node}))
         for mode in filter(self._wants, ("updates", "tasks")):
-            update = whole or shown_outcome(outcome, node_run.state, self._stored)
+            update = (
+                whole.get(ROOT, whole)
+                if whole
+                else shown_outcome(outcome, node_run.state, self._stored)
+            )
             if mode == "updates":
-                self._put(mode, {node_run.node: update})
+                cached = {"__metadata__": {"cached": True}} if "cached" in outcome else {}
+                self._put(mode, {node_run.node: update, **cached})
             else:
                 result = {self._result: update} if self._result else update or {}
                 self.ended(node_run, key, result=result)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import functools
 import re
 from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
@@ -28,9 +29,11 @@ from tercet.graph._execution.config import GraphCall, rules_of
 from tercet.graph._execution.node import add_edges, add_targets, targets_of
 from tercet.graph._execution.node_context import Scope, task_id
 from tercet.graph._execution.subgraphs import Ending, Progress
+from tercet.graph._execution.timeouts import timed_out
 from tercet.graph._model.definition import Graph, Node
 from tercet.graph._model.sameness import began_in_version_1
 from tercet.graph._model.stamps import Stamp, is_stamping, stamp_at
+from tercet.graph._model.state_classes import ROOT
 from tercet.graph._scheduling.base import RunOptions, Underway, restore_node_runs
 from tercet.graph._scheduling.graph_state import (
     GraphState,
@@ -47,12 +50,15 @@ from tercet.graph._types import (
     GraphRecursionError,
     Interrupt,
     InvalidUpdateError,
+    NodeError,
     RetryPolicy,
     Values,
 )
 
 #: How the id of a breakpoint's question ends.
 BREAKPOINT = "-breakpoint"
+#: How it ends if the node was stopped by a `RunControl`. The next call lets it go on, likewise.
+DRAINED = f"-drained{BREAKPOINT}"
 INTERRUPT_ID = re.compile("[0-9a-f]{32}")
 
 
@@ -324,12 +330,19 @@ class GraphRunner:
 
         node = self.graph.node(node_run.node)
         whole, recorded = None, node.body.callee is not None
-        if recorded:
-            outcome = await self._run_node(node, node_run)
-        elif node_run.node == START:
-            outcome = await self._route(node, node_run, {}, node_run.arg)
-        else:
-            outcome, whole = await self._subgraph(node, node_run)
+        try:
+            if recorded:
+                outcome = await self._run_node(node, node_run)
+            elif node_run.node == START:
+                outcome = await self._route(node, node_run, {}, node_run.arg)
+            else:
+                outcome, whole = await self._subgraph(node, node_run)
+        except Exception as error:
+            if node.handler is None:
+                raise
+            self.progress.pop(node_run.id, None)
+            failure, recorded = NodeError(node_run.node, error), True
+            outcome = await self._run_node(node.handler, node_run, error=failure)
         # The scheduler may have dropped this node run while its task was finishing.
         if node_run.id not in self.graph_state.node_runs:
             return None
@@ -358,6 +371,7 @@ class GraphRunner:
         node_run: NodeRun,
         updates: list[Values] | None = None,
         stamp: Stamp | None = None,
+        error: NodeError | None = None,
     ) -> Outcome:
         """Run a node's task, and again after each of its interrupts."""
         answers = self._restored.pop(node_run.id, None)
@@ -384,6 +398,8 @@ class GraphRunner:
                 updates,
                 answers,
                 stamp,
+                remaining=self.scheduler.limit - node_run.spent,
+                error=error,
             )
             if (node.retry or node.timeout) and (
                 len(node.retry) > 1 or not self.node_runner.stored
@@ -393,9 +409,15 @@ class GraphRunner:
                 )
             else:
                 outcome = await self.node_runner.execute(node, scope, self._slots)
-            if "interrupt" not in outcome or node_run.id not in self.graph_state.node_runs:
+            if node_run.id not in self.graph_state.node_runs:
                 return outcome
-            answers += await self._interrupt(node_run, outcome["interrupt"][0], len(answers))
+            if "drained" in outcome:
+                await self._ask(self._question(node_run, "") + DRAINED, {"drained": node_run.node})
+                continue
+            if "interrupt" not in outcome:
+                return outcome
+            number = len(answers) if error is None else f"handler {len(answers)}"
+            answers += await self._interrupt(node_run, outcome["interrupt"][0], number)
 
     async def _run_attempts(
         self, node: Node, key: str, attempt: Callable[..., Any], *args: Any
@@ -416,7 +438,9 @@ class GraphRunner:
 
         timeout, library = None, node_runner.library
         if node.timeout is not None and (node.subgraph or not node_runner.stored):
-            timeout = Timeout(f"node {node.body.name!r}", node.timeout, library, is_extended)
+            timeout = Timeout(
+                functools.partial(timed_out, node.body), node.timeout, library, is_extended
+            )
             self._timeouts[key] = timeout
         try:
             return await run_attempts(lambda _: attempt(*args), delay_after, timeout, library)
@@ -466,6 +490,7 @@ class GraphRunner:
         if self._reporter and "parent" not in ending:
             output = node.subgraph.graph.schema.result(ending["values"], self.node_runner.stored)
             schema = self.graph.schema
+            output = {ROOT: output} if schema.is_single else output
             whole = {key: output[key] for key in output if schema.open or key in schema.fields}
         return await self._route(node, node_run, outcome, outcome.get("updates", [])), whole
 
@@ -560,7 +585,7 @@ class GraphRunner:
             del self._asking[question]
         return []
 
-    async def _interrupt(self, node_run: NodeRun, value: Any, number: int) -> list[Any]:
+    async def _interrupt(self, node_run: NodeRun, value: Any, number: object) -> list[Any]:
         interrupt = Interrupt(value, self._question(node_run, number))
 
         def report(reporter: Reporter, runner: GraphRunner, each: NodeRun) -> None:

@@ -25,9 +25,17 @@ from tercet.graph._execution.graph_runner import GraphRunner, as_retry
 from tercet.graph._execution.node import needs_thread, run_in_thread, run_on_loop
 from tercet.graph._execution.node_context import Scope
 from tercet.graph._execution.subgraphs import Ending, Progress, without_rules
-from tercet.graph._model.definition import Node
+from tercet.graph._execution.timeouts import timed_out
+from tercet.graph._model.definition import Body, Node
 from tercet.graph._scheduling.graph_state import Outcome, StateChange
 from tercet.graph._types import GraphRecursionError, Values
+
+
+class _NodeTask(Task[[Scope], Any]):
+    body: Body
+
+    def _timed_out(self) -> Exception:
+        return timed_out(self.body)
 
 
 def task_of(node: Node) -> Task[[Scope], Any]:
@@ -36,12 +44,13 @@ def task_of(node: Node) -> Task[[Scope], Any]:
         function: Callable[[Scope], Any] = run_in_thread if needs_thread(node.body) else run_on_loop
         if function is run_in_thread and node.timeout is not None:
             function = functools.partial(run_after_earlier_attempt, node.timeout)
-        task = Task(
+        task = _NodeTask(
             function,
             name=node.body.name,
             # The state would be stored at every step otherwise.
             check_args=False,
         )
+        task.body = node.body
         if node.subgraph is None:
             task = task.options(
                 retry=as_retry(node.retry[0]) if len(node.retry) == 1 else None,

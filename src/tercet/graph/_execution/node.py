@@ -92,6 +92,8 @@ async def _run(scope: Scope, in_thread: bool) -> Outcome:
             if scope.stored:
                 add_stamp(outcome, body.schema, updates, scope.key)
             stamp = outcome.get("stamp")
+        if scope.error is not None:
+            outcome["handled"] = True
         if "parent" not in outcome:
             await _route(scope, outcome, updates, stamp, unknown, in_thread)
         if scope.futures is not None:

@@ -16,7 +16,7 @@ from tercet.graph._model.definition import Body, Callee, Graph, Node
 from tercet.graph._model.policies import CachePolicy, TimeoutPolicy
 from tercet.graph._model.schema import Schema
 from tercet.graph._model.signatures import callee_of, declared_ends
-from tercet.graph._types import RetryPolicy, refuse_unsupported
+from tercet.graph._types import RetryPolicy
 
 
 @attrs.frozen
@@ -49,7 +49,6 @@ class NodeOptions:
             timeout = TimeoutPolicy(seconds(timeout, f"`timeout` of {what}"))
         if not isinstance(cache_policy, CachePolicy | None):
             raise InvalidArgument(f"`cache_policy` of {what} takes a CachePolicy.")
-        refuse_unsupported(what, {"error_handler": error_handler})
         handler = None
         if error_handler is not None:
             handler = callee_of(

@@ -12,7 +12,7 @@ import abc
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, TypedDict
 
-from tercet.graph._model.definition import Graph
+from tercet.graph._model.definition import Barrier, Graph
 from tercet.graph._model.schema import Fold
 from tercet.graph._scheduling.graph_state import (
     GraphState,
@@ -172,6 +172,10 @@ class Scheduler(abc.ABC):
             else:
                 sends = True
         return triggered, self.graph_state.send(source) if sends else []
+
+    def _barriers_of(self, source: NodeRun) -> Sequence[Barrier]:
+        """The edges with a list of sources at which a finished node run arrives."""
+        return () if "handled" in source.outcome else self.graph.node(source.node).barriers
 
     def _folded(self, done: Sequence[NodeRun], together: bool = False) -> Fold:
         """Fold these updates. If one is refused, mark its node as failed, so that it runs again."""

@@ -41,6 +41,12 @@ class Outcome(TypedDict, total=False):
     stamp: Stamp
     #: The node waited on a channel or a timer.
     waited: bool
+    #: The result came from the cache.
+    cached: bool
+    #: The node failed, and this is its error handler's result. None of the node's edges is taken.
+    handled: bool
+    #: The call was being drained, so the node has not run.
+    drained: bool
     #: The node called `interrupt` with the value in this list, and has not finished.
     interrupt: list[Any]
     #: The graph ends, and this is the outcome of its node in the parent graph.

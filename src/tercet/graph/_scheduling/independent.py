@@ -214,7 +214,7 @@ class Independent(Scheduler):
         triggered, sent = self._follow(source)
         # A node that was sent many times has finished, for a barrier, when its last `Send` has.
         if (source.batch, source.node) not in self._live_sends:
-            for barrier in self.graph.node(source.node).barriers:
+            for barrier in self._barriers_of(source):
                 arrived = graph_state.arrive(source, barrier.key)
                 if len(arrived) >= len(barrier.sources) and barrier.sources.issubset(arrived):
                     target = graph_state.lift(barrier.key, barrier.target)

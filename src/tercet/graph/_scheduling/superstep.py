@@ -148,7 +148,7 @@ class Superstep(Scheduler):
         full = {}
         for source in done:
             self._follow(source)
-            for barrier in self.graph.node(source.node).barriers:
+            for barrier in self._barriers_of(source):
                 if barrier.sources.issubset(self.graph_state.arrive(source, barrier.key)):
                     full[barrier.key] = barrier.target
         for key, target in full.items():
