@@ -104,8 +104,9 @@ def create_react_agent(
     own_tools = list(tool_node.tools_by_name.values())
     first = "agent" if pre_model_hook is None else "pre_model_hook"
     last = END if response_format is None else _STRUCTURE
-    # The tools, the model and the hooks on both sides of it, and then the structured response.
-    steps = 2 + (first != "agent") + 2 * (post_model_hook is not None) + (last != END)
+    # The tools, the model, and the step in which the graph ends. Then the hooks, of which one
+    # runs both before the tools and after the model, and the structured response.
+    steps = 3 + (first != "agent") + 2 * (post_model_hook is not None) + (last != END)
     nodes = ModelNodes(
         _model(model, own_tools, providers_tools),
         _prompt(prompt, builder),

@@ -11,7 +11,7 @@ import attrs
 
 from tercet.graph._agents.messages import field_of, role_of
 from tercet.graph._agents.tool_calls import ToolCall, calls_in
-from tercet.graph._agents.tool_node import ToolNode, graph_state
+from tercet.graph._agents.tool_node import ToolNode
 from tercet.graph._execution.node_context import current_scope
 from tercet.graph._types import Send
 
@@ -47,7 +47,7 @@ class Routes:
     async def run_tools(self, given: Any, config: Any) -> Any:
         if isinstance(given, list) and _FROM_HISTORY in given[0]:
             # While the call waited, a person may have edited it in the history, or removed it.
-            calls, _ = _last_calls(graph_state())
+            calls, _ = _last_calls(current_scope().state)
             same = [call.as_dict() for call in calls if call.id == given[0]["id"]]
             if not same:
                 return None
