@@ -60,10 +60,15 @@ class Target:
         return by_name.get(lane.workflow)
 
 
-def load(text: str) -> Target:
+def variables_of(text: str) -> tuple[str, str | None, dict[str, Any]]:
+    """The file or module that `text` names, the name after its colon, and its variables."""
     # A colon that is not followed by a name belongs to the path, as a Windows drive's does.
     source, name = re.fullmatch(r"(.*?)(?:::?([^:/\\]*))?", text, re.DOTALL).groups()  # type: ignore[union-attr]
-    variables = vars(_import(source))
+    return source, name, vars(_import(source))
+
+
+def load(text: str) -> Target:
+    source, name, variables = variables_of(text)
     found = {key: value for key, value in variables.items() if _is_runnable(value)}
     if not name:
         if not found:

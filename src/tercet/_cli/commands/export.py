@@ -124,14 +124,36 @@ def _made_private(stream: IO[str]) -> IO[str]:
 
 @click.command("import")
 @click.argument("file")
+@click.option(
+    "--into", metavar="TARGET", help="The graph that is to take over LangGraph's threads."
+)
+@click.option("--thread", "threads", multiple=True, metavar="ID", help="With --into, only these.")
 @store_options.common
-def import_command(file: str, store: str | None, as_json: bool) -> Exit:
+def import_command(
+    file: str, into: str | None, threads: tuple[str, ...], store: str | None, as_json: bool
+) -> Exit:
     """Add the runs, schedules and memory items in an exported FILE to a store.
 
     Unfinished runs go on when a worker takes them. A run whose id is taken, or that is damaged, is
     left out, along with its parent, children and thread. If an import is cut short, repeat it.
+
+    With --into, FILE names a graph of LangGraph's instead, as in old.py:graph. The newest state of
+    each thread in its checkpointer is added, unless the store has that thread already.
     """
     report = _ImportReport(as_json)
+    if into is not None:
+        # Only this needs the graph package.
+        from tercet._cli.commands.import_threads import import_threads
+
+        for thread_id, text, is_added in import_threads(file, into, threads, store):
+            if is_added:
+                report.add("imported", {thread_id: f"thread {thread_id}, {text}"})
+            else:
+                report.skip({thread_id: text})
+        report.finish()
+        return Exit.REFUSED if report.has_skipped else Exit.OK
+    if threads or file.partition(":")[0].endswith(".py"):
+        raise Failure("To import LangGraph's threads, name the graph that takes them with --into.")
     with store_options.read_archive(file.removeprefix("@")) as archive:
         report.skip({name: str(error) for name, error in archive.damaged.items()})
         sound = (group for group in archive.groups() if group.problem is None)

@@ -1,0 +1,1 @@
+"""Importing threads from LangGraph: `reading` describes each, and `rebuilding` makes it anew."""
