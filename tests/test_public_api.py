@@ -18,6 +18,7 @@ from tercet.server import create_app
 PINNED = Path(__file__).with_name("public_api.txt")
 MODULES = [
     "tercet",
+    "tercet.callbacks",
     "tercet.checkpoint",
     "tercet.func",
     "tercet.functional",

@@ -2,8 +2,9 @@
 
 from tercet._dsl.options import Durability
 from tercet.graph._execution.node_context import interrupt
-from tercet.graph._model.policies import CachePolicy, TimeoutPolicy
+from tercet.graph._model.policies import CachePolicy, TimeoutPolicy, TracePolicy, omit_payload
 from tercet.graph._model.runtime import StreamWriter
+from tercet.graph._stream_types import GraphOutput, StreamMode, StreamPart
 from tercet.graph._types import All, Command, Interrupt, Overwrite, RetryPolicy, Send, StateSnapshot
 
 __all__ = [
@@ -11,12 +12,17 @@ __all__ = [
     "CachePolicy",
     "Command",
     "Durability",
+    "GraphOutput",
     "Interrupt",
     "Overwrite",
     "RetryPolicy",
     "Send",
     "StateSnapshot",
+    "StreamMode",
+    "StreamPart",
     "StreamWriter",
     "TimeoutPolicy",
+    "TracePolicy",
     "interrupt",
+    "omit_payload",
 ]

@@ -11,8 +11,10 @@ import pytest
 import trio
 
 import tercet
+from tercet.cache.memory import InMemoryCache
 from tercet.func import entrypoint, task
 from tercet.graph import Command, interrupt
+from tercet.types import CachePolicy
 from tests.graph.support import THREAD, graph, questions
 from tests.support.processes import Script
 
@@ -237,6 +239,15 @@ def test_result_has_a_timeout_and_a_future_can_be_cancelled(maybe_saver):
         return future.cancel()
 
     assert main.invoke(0, THREAD) is True
+
+
+def test_a_result_that_depends_on_a_tasks_interrupt_is_not_cached(saver):
+    main = entrypoint(saver, cache=InMemoryCache(), cache_policy=CachePolicy())(
+        lambda question: ask(question).result()
+    )
+    for name in ("ada", "bob"):
+        assert questions(main.invoke("who", {"thread_id": name})) == ["who"]
+        assert main.invoke(Command(resume=name), {"thread_id": name}) == f"who={name}"
 
 
 def test_mistakes_are_named():

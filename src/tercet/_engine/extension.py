@@ -334,4 +334,16 @@ async def on_asyncio(function: Callable[[], Awaitable[T]]) -> T:
         return await function()
     with _starting_loop:
         loop = _asyncio_loop(os.getpid())
-    return await call_on(loop, function)
+    context, here = CURRENT.get(), Loop().current_task()
+    if not (isinstance(context, TaskContext) and context.root is here):
+        return await call_on(loop, function)
+
+    async def as_the_body() -> T:
+        # The engine has to look there to see whether the body only waits.
+        context.runs_on(Loop().current_task())
+        return await function()
+
+    try:
+        return await call_on(loop, as_the_body)
+    finally:
+        context.root = here

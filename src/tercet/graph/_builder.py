@@ -17,7 +17,7 @@ from tercet.graph._execution.config import breakpoints
 from tercet.graph._model.definition import Barrier, Body, Graph, Node, Router, Subgraph
 from tercet.graph._model.function import FunctionSchema
 from tercet.graph._model.node_options import NodeOptions, with_cache, with_options
-from tercet.graph._model.policies import CachePolicy, TimeoutPolicy
+from tercet.graph._model.policies import CachePolicy, TimeoutPolicy, TracePolicy
 from tercet.graph._model.schema import Reducer, Schema
 from tercet.graph._model.signatures import callee_of, declared_ends, name_for
 from tercet.graph._threads.recovery import RecoverContext, check_recovery_option
@@ -116,6 +116,7 @@ class StateGraph(Generic[S, C, In, Out]):
         destinations: Sequence[str] | Mapping[str, str] | None = None,
         input_schema: Any = None,
         metadata: Mapping[str, Any] | None = None,
+        trace_policy: TracePolicy | None = None,
         locks: Sequence[str] = (),
         join: Literal["all", "any"] = "all",
         timeout: Duration | TimeoutPolicy | None = None,
@@ -142,6 +143,7 @@ class StateGraph(Generic[S, C, In, Out]):
                 them. A dict gives each a label.
             input_schema: The class of the state that the function receives.
             metadata: Added to `config["metadata"]` for this node.
+            trace_policy: A `TracePolicy`, for what langchain-core's tracers record of this node.
             locks: State keys that the node holds from reading the state until it has finished.
                 Other nodes that lock one of these keys wait, and then see this node's update.
             join: With `"all"`, the node waits for every branch that can still reach it, and runs
@@ -197,7 +199,9 @@ class StateGraph(Generic[S, C, In, Out]):
         if backend is not None and not (callee and callee.is_async):
             raise InvalidArgument(f"Node {name!r} is not an `async def`, so it has no `backend`.")
         body = self._body(name, callee, metadata)
-        body = attrs.evolve(body, locks=frozenset(_names(locks)), backend=backend)
+        body = attrs.evolve(
+            body, locks=frozenset(_names(locks)), backend=backend, trace_policy=trace_policy
+        )
         self._drafts[name] = _Draft(
             Node(
                 body,
@@ -409,6 +413,7 @@ class StateGraph(Generic[S, C, In, Out]):
         max_parallel: int | None = None,
         backend: Backend = "trio",
         recover_context: RecoverContext = None,
+        debug: bool = False,
         **unsupported: Any,
     ) -> CompiledGraph:
         """Check the graph, and return a `CompiledGraph` that runs it.
@@ -425,6 +430,7 @@ class StateGraph(Generic[S, C, In, Out]):
                 name of the first node that was added.
             scheduler: With `"independent"`, a node starts as soon as its own predecessors have
                 finished. With `"superstep"`, nodes run in lockstep, as in LangGraph.
+            debug: Print the `"updates"` and `"values"` chunks of every call.
             max_parallel: The most nodes to execute at once.
             backend: The event loop that the blocking methods use: `"trio"` or `"asyncio"`.
             recover_context: How a worker gets the config and the context of a turn whose caller has
@@ -472,9 +478,11 @@ class StateGraph(Generic[S, C, In, Out]):
         )
         if cache is not None:
             graph = with_cache(graph, cache)
-        return CompiledGraph(
+        app = CompiledGraph(
             graph, as_saver(checkpointer), backend, name is not None, recover_context
         )
+        app.debug = debug
+        return app
 
     def _check_names(self) -> None:
         mentions = [("An edge leaves", source) for source in (*self._edges, *self._routers)]

@@ -10,6 +10,7 @@ import contextlib
 import copy
 import functools
 import os
+import sys
 import warnings
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from typing import Any, Literal, Self, TypeVar, get_args
@@ -27,13 +28,18 @@ from tercet.graph._execution.chunks import Reporter
 from tercet.graph._execution.config import GraphCall, coerce_context, merge_configs, rules_of
 from tercet.graph._execution.graph_runner import BREAKPOINT, GraphRunner, refuse_parent
 from tercet.graph._execution.in_memory import InMemoryContext, InMemoryRunner
+from tercet.graph._execution.langchain import inherited_from_caller
 from tercet.graph._execution.node import read_input
 from tercet.graph._execution.node_context import SCOPE, Handoff, Scope
+from tercet.graph._execution.presentation import Presentation
 from tercet.graph._execution.stream import Listener, Stream, blocking, own_loop
 from tercet.graph._execution.subgraphs import Ending
+from tercet.graph._execution.tokens import skip_earlier
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.drawing import Drawing, draw
+from tercet.graph._model.function import FunctionSchema
 from tercet.graph._model.schema import with_interrupts
+from tercet.graph._runnable.methods import RunnableMethods
 from tercet.graph._scheduling.base import RunOptions
 from tercet.graph._threads import history
 from tercet.graph._threads.handles import AsyncTurn, Turn, start_turn
@@ -60,7 +66,7 @@ T = TypeVar("T")
 OnBusy = Literal["reject", "enqueue", "interrupt", "rollback"]
 
 
-class CompiledGraph:
+class CompiledGraph(RunnableMethods):
     """A graph that is ready to run. Get one from `StateGraph.compile`.
 
     Each blocking method has an async form whose name starts with `a`, and which works on trio and
@@ -75,6 +81,7 @@ class CompiledGraph:
         name: The name that engines and the command line know the graph by.
         checkpointer: The saver that holds the graph's threads, or None.
         store: The object that was passed to `compile` as `store`.
+        debug: Whether every call prints as with `debug=True`.
         workflow: The graph as an ordinary workflow, from its input to its output.
     """
 
@@ -90,6 +97,7 @@ class CompiledGraph:
         self.checkpointer = saver
         self.store = graph.store
         self.config: dict[str, Any] = {}
+        self.debug = False
         workflow = graph_workflow(graph, graph.name)
         workflow.unnamed = not named
         workflow.recover_with(recover_context)
@@ -149,7 +157,27 @@ class CompiledGraph:
         if stream_mode != "values":
             stream = self.astream(input, config, stream_mode=stream_mode, **options)
             return [chunk async for chunk in stream]
-        return await self._prepare(input, config, None, **options)()
+        presentation = self._presentation((), options)
+        if not presentation.modes:
+            return presentation.output(await self._prepare(input, config, None, **options)())
+        listener, outputs = Listener(presentation.modes, presentation.subgraphs), []
+        run = self._prepare(input, config, listener, **options)
+
+        async def keep_output() -> None:
+            outputs.append(await run())
+
+        # It only prints, and so ends with no chunk.
+        await anext(Stream(listener, keep_output, presentation.chunks), None)
+        return presentation.output(outputs[0])
+
+    def _presentation(self, mode: str | Sequence[str], options: dict[str, Any]) -> Presentation:
+        """Take the options that only shape the output out of `options`."""
+        printed = options.pop("print_mode", ())
+        if options.pop("debug", None) or self.debug:
+            printed = ("updates", "values")
+        subgraphs, keys = options.pop("subgraphs", False), options.pop("output_keys", None)
+        version = options.pop("version", "v1")
+        return Presentation(self._graph.schema, mode, subgraphs, printed, keys, version)
 
     def invoke(self, input: Any, config: Config | None = None, **options: Any) -> Any:
         """Run the graph until it ends or pauses, and return its output as a dict.
@@ -178,6 +206,12 @@ class CompiledGraph:
             interrupt_after: The names of nodes to pause after, in this call.
             stream_mode: With any mode but `"values"`, return a list of the chunks that `stream`
                 would yield.
+            subgraphs: As for `stream`. It matters only to `stream_mode` and `print_mode`.
+            output_keys: The state keys to show. With a string in place of a list, the output is
+                that key's value.
+            print_mode: A stream mode, or a list of them, whose chunks are to be printed.
+            debug: The same as `print_mode=["updates", "values"]`.
+            version: With `"v2"`, return a `GraphOutput`, and have `stream` yield `StreamPart`s.
 
         Raises:
             RunBusy: The thread is busy, and `on_busy` is `"reject"`.
@@ -216,8 +250,11 @@ class CompiledGraph:
             raise UsageError(
                 "Workflow code cannot stream a graph. Use `ainvoke`, or do it in a task."
             )
-        listener = Listener(stream_mode or "updates", subgraphs)
-        return Stream(listener, self._prepare(input, config, listener, **options))
+        options["subgraphs"] = subgraphs
+        presentation = self._presentation(stream_mode or "updates", options)
+        listener = Listener(presentation.modes, subgraphs)
+        run = self._prepare(input, config, listener, **options)
+        return Stream(listener, run, presentation.chunks)
 
     def stream(self, input: Any, config: Config | None = None, **options: Any) -> Iterator[Any]:
         """Run the graph as `invoke` does, and yield chunks that report its progress.
@@ -234,8 +271,10 @@ class CompiledGraph:
             stream_mode: What to yield. `"updates"`, the default, gives `{node: update}` as each
                 node finishes. `"values"` gives the whole state after each update. `"custom"` gives
                 what nodes pass to their stream writer. `"messages"` gives `(message, metadata)` for
-                chat tokens and messages. `"tasks"` gives the start and end of each node. With a
-                list of modes, each item is a pair of a mode and a chunk.
+                chat tokens and messages. `"tasks"` gives the start and end of each node,
+                `"checkpoints"` each checkpoint, `"debug"` both of those, and `"tools"` the start
+                and end of each tool call. With a list of modes, each item is a pair of a mode and
+                a chunk.
             subgraphs: Also yield the chunks of subgraphs. Each item then starts with the path of
                 the subgraph that made it.
 
@@ -293,7 +332,7 @@ class CompiledGraph:
         check_choice(durability, "durability", None, "sync", "async", "exit")
         check_choice(on_busy, "on_busy", "reject", "enqueue", "interrupt", "rollback")
         graph, scope, inside = self._graph, SCOPE.get(), CURRENT.get()
-        own = merge_configs(self.config, config)
+        own = merge_configs(inherited_from_caller(scope), self.config, config)
         context = coerce_context(graph, context)
         thread_id = own["configurable"].get("thread_id")
         outer_id = scope and scope.call.config["configurable"].get("thread_id")
@@ -306,18 +345,33 @@ class CompiledGraph:
                 stacklevel=3,
             )
             apart = False
+        read_state = None
         if inside is not None and not apart:
             call = _joined(graph, scope, own, context, listener)
             rules = rules_of(graph, call.config, interrupt_before, interrupt_after)
-            return functools.partial(self._join, input, rules, call, scope)
-        rules = rules_of(graph, own, interrupt_before, interrupt_after)
-        call = GraphCall(own, context, graph.store, listener)
-        if self.checkpointer is None and not graph.leaves_process:
-            return functools.partial(self._run_directly, input, rules, call)
-        return functools.partial(self._run_on_thread, input, rules, call, durability, on_busy)
+            run = functools.partial(self._join, input, rules, call, scope)
+        else:
+            rules = rules_of(graph, own, interrupt_before, interrupt_after)
+            call = GraphCall(own, context, graph.store, listener)
+            run = functools.partial(self._run_on_thread, input, rules, call, durability, on_busy)
+            if self.checkpointer is not None:
+                read_state = functools.partial(self.aget_state, {"thread_id": thread_id})
+            elif not graph.leaves_process:
+                run = functools.partial(self._run_directly, input, rules, call)
+        # Workflow code is replayed, so it must not call handlers.
+        if "langchain_core.callbacks.base" not in sys.modules or isinstance(
+            inside, WorkflowContext
+        ):
+            return run
+        from tercet.graph._runnable.tracing import traced
+
+        return functools.partial(traced, run, graph, input, call, own, rules, read_state)
 
     def _output(self, values: Values, interrupts: list[Interrupt], stored: bool) -> Values:
-        result: Values = self._graph.schema.result(values, stored)
+        schema = self._graph.schema
+        # An entrypoint that has paused has no result, though its thread has the previous one.
+        is_unfinished = interrupts and isinstance(schema, FunctionSchema)
+        result: Values = {} if is_unfinished else schema.result(values, stored)
         return with_interrupts(result, interrupts) if interrupts else result
 
     async def _run_directly(self, input: Any, rules: RunOptions, call: GraphCall) -> Values:
@@ -371,6 +425,7 @@ class CompiledGraph:
         if "parent" in ending and scope is not None:
             raise Handoff(ending["parent"])
         refuse_parent(ending)
+        skip_earlier(call, ending["values"])
         return self._output(ending["values"], [], not isinstance(inside, InMemoryContext))
 
     # Threads.

@@ -11,6 +11,9 @@ import typing
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import Any, Generic, ParamSpec, Protocol, TypeVar, overload
 
+import attrs
+
+from tercet._dsl.options import Duration
 from tercet._dsl.signatures import is_async, name_of
 from tercet._errors import InvalidArgument
 from tercet._reflection import signature_of
@@ -18,9 +21,12 @@ from tercet.graph._builder import StateGraph
 from tercet.graph._compiled import CompiledGraph
 from tercet.graph._execution.node_context import current_scope
 from tercet.graph._execution.task_calls import start_call
+from tercet.graph._model.definition import Graph
 from tercet.graph._model.function import RETURN, Arguments, FunctionSchema, ResultAndSave, Returned
+from tercet.graph._model.node_options import cache_namespace, with_cache
+from tercet.graph._model.policies import CachePolicy, TimeoutPolicy
 from tercet.graph._model.signatures import resolve
-from tercet.graph._types import END, INTERRUPT, START, RetryPolicy
+from tercet.graph._types import END, START, RetryPolicy
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -117,19 +123,41 @@ class FunctionTask(Generic[P, R]):
         self.func = function
         self.name = self.__name__ = name_of(function) if name is None else name
         returns = node.hint(node.signature.return_annotation)
-        builder = node.builder(FunctionSchema(self.name, RETURN, Any, returns), None, **options)
+        schema = FunctionSchema(function, self.name, RETURN, Any, returns)
+        if isinstance(policy := options["cache_policy"], CachePolicy) and policy.key_func:
+            key_func = functools.partial(_unpacked, policy.key_func)
+            options["cache_policy"] = attrs.evolve(policy, key_func=key_func)
+        builder = node.builder(schema, None, **options)
         self._graph = builder.compile(name=self.name, scheduler="superstep")._graph
+        #: The cache that the latest caller had, and the graph with that cache.
+        self._cached: tuple[Any, Graph] = None, self._graph
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> _Future[R]:
         scope = current_scope(f"Task {self.name!r}, from tercet.func,")
-        future: _Future[R] = start_call(scope, self._graph, Arguments(args, kwargs))
+        cache, (latest, graph) = scope.body.cache, self._cached
+        if cache is not latest:
+            graph = self._graph if cache is None else with_cache(self._graph, cache)
+            self._cached = cache, graph
+        future: _Future[R] = start_call(scope, graph, Arguments(args, kwargs))
         return future
+
+    def clear_cache(self, cache: Any) -> None:
+        """Delete this task's results from `cache`."""
+        cache.clear([cache_namespace(self._graph.nodes[self.name].body)])
+
+    async def aclear_cache(self, cache: Any) -> None:
+        """The async form of `clear_cache`."""
+        await cache.aclear([cache_namespace(self._graph.nodes[self.name].body)])
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
     def __repr__(self) -> str:
         return f"<task {self.name}>"
+
+
+def _unpacked(key_func: Callable[..., str | bytes], arguments: Arguments) -> str | bytes:
+    return key_func(*arguments.args, **arguments.kwargs)
 
 
 class _Decorator(Protocol):
@@ -155,8 +183,8 @@ def task(
     *,
     name: str | None = None,
     retry_policy: RetryPolicy | Sequence[RetryPolicy] | None = None,
-    cache_policy: Any = None,
-    timeout: Any = None,
+    cache_policy: CachePolicy | None = None,
+    timeout: Duration | TimeoutPolicy | None = None,
     **options: Any,
 ) -> Any:
     """Make a function a step that does not run again once it has finished, as `@task(...)`.
@@ -172,7 +200,8 @@ def task(
         function: The function to decorate.
         name: What streams and the journal call the task. The default is the function's name.
         retry_policy: As for `StateGraph.add_node`.
-        cache_policy: As for `StateGraph.add_node`. It needs a `cache` on the calling graph.
+        cache_policy: As for `StateGraph.add_node`. It needs a `cache` on the calling graph. Its
+            `key_func` takes the task's arguments, and `clear_cache(cache)` forgets its results.
         timeout: As for `StateGraph.add_node`.
         **options: LangGraph's other arguments, which raise an error that names them.
 
@@ -244,9 +273,9 @@ class entrypoint(Generic[C]):
         store: Any = None,
         cache: Any = None,
         context_schema: type[C] | None = None,
-        cache_policy: Any = None,
+        cache_policy: CachePolicy | None = None,
         retry_policy: RetryPolicy | Sequence[RetryPolicy] | None = None,
-        timeout: Any = None,
+        timeout: Duration | TimeoutPolicy | None = None,
         **options: Any,
     ) -> None:
         if inspect.isfunction(checkpointer):
@@ -265,16 +294,9 @@ class entrypoint(Generic[C]):
         returns = node.hint(node.signature.return_annotation)
         if ResultAndSave in (returns, typing.get_origin(returns)):
             returns, *_ = *typing.get_args(returns), Any
-        schema = FunctionSchema(name, END, node.hint(parameters[0].annotation), returns)
-        app = node.builder(schema, self._context_schema, **self._node_options).compile(
+        schema = FunctionSchema(function, name, END, node.hint(parameters[0].annotation), returns)
+        return node.builder(schema, self._context_schema, **self._node_options).compile(
             scheduler="superstep",
             backend="asyncio" if is_async(function) else "trio",
             **self._graph_options,
         )
-        app.__class__ = _Entrypoint
-        return app
-
-
-class _Entrypoint(CompiledGraph):
-    def _output(self, values: Any, interrupts: list[Any], stored: bool) -> Any:
-        return {INTERRUPT: interrupts} if interrupts else super()._output(values, [], stored)

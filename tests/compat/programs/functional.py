@@ -10,12 +10,13 @@ from typing import TypedDict
 
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import HumanMessage
+from langgraph.cache.memory import InMemoryCache
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_stream_writer
 from langgraph.func import entrypoint, task
 from langgraph.graph import START, StateGraph, add_messages
 from langgraph.store.memory import InMemoryStore
-from langgraph.types import Command, RetryPolicy, interrupt
+from langgraph.types import CachePolicy, Command, RetryPolicy, interrupt
 
 from tests.compat.marks import asyncio_only, raises, thread
 
@@ -221,6 +222,30 @@ def failures_and_retries():
     calls.clear()
     again = entrypoint(checkpointer=InMemorySaver(), retry_policy=RetryPolicy(**quick))(run)
     yield again.invoke(2, thread())[1], calls["c"]
+
+
+def cached_tasks_and_entrypoints():
+    calls, cache = collections.Counter(), InMemoryCache()
+
+    @task(cache_policy=CachePolicy(key_func=lambda word, times: word))
+    def repeat(word, times):
+        calls[word] += 1
+        return word * times
+
+    @task(cache_policy=CachePolicy())
+    def size(word):
+        calls["size"] += 1
+        return len(word)
+
+    @entrypoint(checkpointer=InMemorySaver(), cache=cache)
+    def main(times):
+        return [size(repeat(word, times=times).result()).result() for word in "aba"]
+
+    yield main.invoke(1, thread("1")), main.invoke(2, thread("2")), dict(calls)
+    repeat.clear_cache(cache)
+    yield main.invoke(3, thread("3")), dict(calls)
+    whole = entrypoint(cache=cache, cache_policy=CachePolicy())(lambda word: calls.update([word]))
+    yield whole.invoke("z"), whole.invoke("z"), calls["z"]
 
 
 def a_task_that_is_not_awaited_still_runs():

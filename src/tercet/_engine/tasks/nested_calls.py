@@ -137,6 +137,11 @@ class TaskContext:
         """Whether the caller is the body itself, and not one of its branches or threads."""
         return Loop().current_task() is self.root and not IN_SIDE_THREAD.get()
 
+    @property
+    def has_asked(self) -> bool:
+        """Whether the body, or a call that it has made, has asked a person something."""
+        return self.task_call.scope in self._owner.call_records.asked_at
+
     def recorded_calls(self) -> list[tuple[Call, bool]]:
         """Each call that the body has made, and whether a person has been asked something since."""
         scope, records = self.task_call.scope, self._owner.call_records

@@ -37,6 +37,7 @@ from tercet.graph._execution.node_context import (
     Scope,
     current_scope,
     interrupt,
+    write_tool_event,
 )
 from tercet.graph._model.definition import Callee
 from tercet.graph._types import InvalidUpdateError
@@ -220,17 +221,35 @@ class ToolJob(Job):
     def _in_thread(self, tool: Tool, scope: Any) -> Any:
         if (run := self._bind(tool)) is None:
             return {"approval": True}
-        with self._recording(scope) as record:
-            record["parts"] = self._parts(run())
+        with self._recording(scope) as record, self._streaming(tool, scope) as finished:
+            record["parts"] = self._parts(finished(run()))
         return self._with_note(record)
 
     async def _on_loop(self, tool: Tool, scope: Any) -> Any:
         if (run := self._bind(tool)) is None:
             return {"approval": True}
-        with self._recording(scope) as record:
-            is_langchain = tool.uses_langchain(self.call)
-            record["parts"] = self._parts(await (on_asyncio(run) if is_langchain else run()))
+        with self._recording(scope) as record, self._streaming(tool, scope) as finished:
+            result = await (on_asyncio(run) if tool.uses_langchain(self.call) else run())
+            record["parts"] = self._parts(finished(result))
         return self._with_note(record)
+
+    @contextlib.contextmanager
+    def _streaming(self, tool: Tool, scope: Any) -> Iterator[Callable[[Any], Any]]:
+        """Write to the `tools` stream. For a call through langchain-core, a handler does that."""
+        if scope is None or tool.uses_langchain(self.call):
+            yield lambda output: output
+            return
+
+        def finished(output: Any) -> Any:
+            write_tool_event(scope, "finished", self.call.id, output=output)
+            return output
+
+        write_tool_event(scope, "started", self.call.id, tool_name=tool.name, input=self.call.args)
+        try:
+            yield finished
+        except Exception as error:
+            write_tool_event(scope, "error", self.call.id, message=str(error))
+            raise
 
     def _bind(self, tool: Tool) -> Callable[[], Any] | None:
         """None if a person must be asked first. An error here is the program's, not the model's."""

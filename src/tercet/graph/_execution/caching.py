@@ -10,6 +10,7 @@ import hashlib
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from tercet._dsl.context import CURRENT
 from tercet._errors import CodecError, InvalidArgument
 from tercet._journal import codec
 from tercet.graph._execution.node_context import Scope
@@ -54,7 +55,7 @@ async def through_cache(
         return check(codec.load(codec.from_text(found[key]))) | {"cached": True}
     returned = await call()
     # One person's answer to an interrupt must not stand for another's.
-    if scope.asked:
+    if scope.asked or getattr(CURRENT.get(), "has_asked", False):
         return check(returned)
     secrecy = codec.UNENCRYPTED.hiding(body.schema.hidden_keys)
     try:

@@ -7,18 +7,67 @@ from collections.abc import Iterator
 from typing import Any
 from uuid import UUID
 
-from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
+from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager, CallbackManager
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, LLMResult
 
-from tercet.graph._execution.node_context import SCOPE, Scope
+from tercet.graph._execution.node_context import SCOPE, Scope, write_tool_event
+from tercet.graph._types import GraphDrained, GraphInterrupt
 
 
-class _TokenHandler(BaseCallbackHandler):
-    # Not in a thread pool, where tokens could pass each other.
+class _StreamHandler(BaseCallbackHandler):
+    """Adds chunks to the stream of one node's caller."""
+
+    # Not in a thread pool, where chunks could pass each other.
     run_inline = True
+    mode: str
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+
+    def _is_streamed(self, tags: list[str] | None) -> bool:
+        # A graph that this node calls inherits the handler. If it has the same stream, it writes
+        # under its own name. If not, it counts as a subgraph.
+        own, now = self._scope.call, (SCOPE.get() or self._scope).call
+        if "nostream" in (tags or ()) or own.listener is None:
+            return False
+        if now.listener is own.listener:
+            return now.namespace == own.namespace
+        return own.listener.wants(self.mode, ("inner",))
+
+
+class _ToolHandler(_StreamHandler):
+    mode = "tools"
+
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(scope)
+        #: The id of each tool call that is under way.
+        self._calls: dict[UUID, str] = {}
+
+    def on_tool_start(
+        self, serialized: Any, input_str: str, *, run_id: UUID, **details: Any
+    ) -> None:
+        if self._is_streamed(details.get("tags")):
+            self._calls[run_id] = details.get("tool_call_id") or str(run_id)
+            name = (serialized or {}).get("name") or details.get("name") or ""
+            given = {} if details.get("inputs") is None else {"input": details["inputs"]}
+            write_tool_event(self._scope, "started", self._calls[run_id], tool_name=name, **given)
+
+    def on_tool_end(self, output: Any, *, run_id: UUID, **others: Any) -> None:
+        if call_id := self._calls.pop(run_id, None):
+            write_tool_event(self._scope, "finished", call_id, output=output)
+
+    def on_tool_error(self, error: BaseException, *, run_id: UUID, **others: Any) -> None:
+        # A tool that has paused runs again, and ends then.
+        call_id = self._calls.pop(run_id, None)
+        if call_id and not isinstance(error, (GraphInterrupt, GraphDrained)):
+            write_tool_event(self._scope, "error", call_id, message=str(error))
+
+
+class _TokenHandler(_StreamHandler):
+    mode = "messages"
 
     def __init__(self, scope: Scope, seen: set[str]) -> None:
-        self._scope = scope
+        super().__init__(scope)
         self._seen = seen
         #: The metadata of each model call that is under way.
         self._calls: dict[UUID, dict[str, Any]] = {}
@@ -33,9 +82,7 @@ class _TokenHandler(BaseCallbackHandler):
         metadata: dict[str, Any] | None = None,
         **others: Any,
     ) -> None:
-        # A graph that this node calls inherits the handler, and streams under its own name.
-        is_inner = (SCOPE.get() or self._scope).call.namespace != self._scope.call.namespace
-        if not is_inner and "nostream" not in (tags or ()):
+        if self._is_streamed(tags):
             own = [tag for tag in tags or () if not tag.startswith("seq:step")]
             described = {**self._scope.metadata, **(metadata or {})}
             self._calls[run_id] = described | {"tags": own} if own else described
@@ -83,6 +130,28 @@ def streaming_tokens(scope: Scope, seen: set[str]) -> contextlib.AbstractContext
     return _handling(scope, _TokenHandler(scope, seen))
 
 
+def streaming_tools(scope: Scope) -> contextlib.AbstractContextManager[None]:
+    return _handling(scope, _ToolHandler(scope))
+
+
+def without_streaming(callbacks: Any, listener: object) -> Any:
+    """A copy of `callbacks` for a task, which adds its own handlers for this listener's stream."""
+
+    def kept(handlers: list[Any]) -> list[Any]:
+        return [
+            each
+            for each in handlers
+            if not (isinstance(each, _StreamHandler) and each._scope.call.listener is listener)
+        ]
+
+    if not isinstance(callbacks, BaseCallbackManager):
+        return kept(callbacks or [])
+    manager = callbacks.copy()
+    manager.handlers = kept(manager.handlers)
+    manager.inheritable_handlers = kept(manager.inheritable_handlers)
+    return manager
+
+
 def hearing_progress(scope: Scope) -> contextlib.AbstractContextManager[None]:
     return _handling(scope, _ProgressHandler(scope))
 
@@ -91,11 +160,12 @@ def hearing_progress(scope: Scope) -> contextlib.AbstractContextManager[None]:
 def _handling(scope: Scope, handler: BaseCallbackHandler) -> Iterator[None]:
     """Add a handler to the node's config, which its models inherit."""
     before = scope.config.get("callbacks")
+    # Never a list: merging a list with its inherited copy would call each handler twice.
     if isinstance(before, BaseCallbackManager):
         scope.config["callbacks"] = before.copy()
-        scope.config["callbacks"].add_handler(handler)
     else:
-        scope.config["callbacks"] = [*(before or ()), handler]
+        scope.config["callbacks"] = CallbackManager([*(before or ())], [*(before or ())])
+    scope.config["callbacks"].add_handler(handler)
     try:
         yield
     finally:

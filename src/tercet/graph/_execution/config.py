@@ -78,11 +78,26 @@ def merge_configs(*configs: Config | None) -> dict[str, Any]:
                 merged[key] = {**merged.get(key, {}), **value}
             elif key == "tags":
                 merged[key] = list(dict.fromkeys([*merged.get(key, ()), *value]))
+            elif key == "callbacks":
+                merged[key] = _merge_callbacks(merged.get(key), value)
             elif key in _TOP_KEYS:
                 merged[key] = value
             else:
                 merged["configurable"][key] = value
     return merged
+
+
+def _merge_callbacks(earlier: Any, later: Any) -> Any:
+    """Each is a list of langchain-core's handlers or a manager. The later manager is the parent."""
+    if not earlier or earlier is later:
+        return later
+    if isinstance(earlier, list) and isinstance(later, list):
+        return earlier + [each for each in later if each not in earlier]
+    manager, other = (earlier, later) if isinstance(later, list) else (later, earlier)
+    manager = manager.copy()
+    for handler in other if isinstance(other, list) else other.inheritable_handlers:
+        manager.add_handler(handler)
+    return manager
 
 
 def coerce_context(graph: Graph, context: Any) -> Any:

@@ -234,8 +234,8 @@ class Futures:
     def __init__(self) -> None:
         #: Those that are under way, and those that have failed.
         self._branches: dict[_Branch, None] = {}
-        #: For `task_calls`: what tells the calls apart, by the context that they are made in.
-        self.keys: dict[object, Any] = {}
+        #: For `task_calls`: what tells the calls apart.
+        self.keys: Any = None
 
     def start(self, name: str, call: Callable[[], Awaitable[T]]) -> TaskFuture[T]:
         """Start `call` on the running loop."""

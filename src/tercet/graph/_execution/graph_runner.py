@@ -26,6 +26,7 @@ from tercet._journal.commands import digest
 from tercet.graph._execution import subgraphs
 from tercet.graph._execution.chunks import Reporter
 from tercet.graph._execution.config import GraphCall, rules_of
+from tercet.graph._execution.langchain import trace_of
 from tercet.graph._execution.node import add_edges, add_targets, targets_of
 from tercet.graph._execution.node_context import Scope, task_id
 from tercet.graph._execution.subgraphs import Ending, Progress
@@ -161,7 +162,11 @@ class GraphRunner:
 
     def _new_reporter(self) -> Reporter | None:
         listener, stored = self.call.listener, self.node_runner.stored
-        return Reporter(listener, self.graph, self.call.namespace, stored) if listener else None
+        if not listener:
+            return None
+        return Reporter(
+            listener, self.graph, self.call.namespace, stored, self.graph_state, self.call.config
+        )
 
     def rebind(self, call: GraphCall) -> None:
         """A later call continues the thread, whose turn is in memory with no node running."""
@@ -523,7 +528,10 @@ class GraphRunner:
         runner.scheduler.kept, runner.progress = progress.kept, progress.inner
         self.children[node_run.id], progress.attempts = runner, attempts
         try:
-            return await runner.run(underway)
+            ending = await runner.run(underway)
+            if trace := trace_of(self.call):
+                trace.subgraph_ended(call.namespace, graph.schema.result(ending["values"], False))
+            return ending
         finally:
             del self.children[node_run.id]
 

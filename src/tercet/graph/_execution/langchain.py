@@ -17,14 +17,23 @@ import types
 import weakref
 from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import attrs
+
+from tercet._dsl.context import CURRENT
 from tercet._engine.extension import on_asyncio
 from tercet._forks import fork_safe
+from tercet.graph._execution.config import GraphCall
 from tercet.graph._execution.node_context import Scope
-from tercet.graph._model.definition import Callee
+from tercet.graph._model.definition import Body, Callee, Graph
+from tercet.graph._model.function import FunctionSchema
 from tercet.graph._model.runnables import is_runnable
+from tercet.graph._model.signatures import name_for
 from tercet.graph._types import Command
+
+if TYPE_CHECKING:
+    from tercet.graph._execution.tracing import Trace
 
 _ASYNC_METHODS = {"ainvoke", "astream", "abatch", "astream_events", "atransform", "agenerate"}
 #: How many helpers deep a function's code is read.
@@ -65,6 +74,82 @@ async def call(
     scope: Scope, callee: Callee, state: Any, wait: Callable[[Any], Awaitable[Any]]
 ) -> Any:
     """Call a node's or a router's function. `wait` awaits on the graph's loop."""
+    trace = trace_of(scope.call)
+    if trace is None or not any(callee is each.callee for each in scope.body.routers):
+        return await _call(scope, callee, state, wait)
+    from tercet.graph._execution.tracing import Span
+
+    config, before = scope.config, scope.config["callbacks"]
+    if scope.span is None:
+        config["callbacks"] = await trace.parent_for(scope.call.namespace, scope.call.config, state)
+    span = Span(config)
+    config["callbacks"] = span.children
+    try:
+        await span.start(name_for(callee.function), state)
+        span.output = await _call(scope, callee, state, wait)
+    except BaseException as error:
+        await span.end(error)
+        raise
+    finally:
+        config["callbacks"] = before
+    await span.end()
+    return span.output
+
+
+def trace_of(call: GraphCall) -> Trace | None:
+    """None unless the call has callback handlers, which are to hear of each node."""
+    return getattr(call.config.get("callbacks"), "tercet_trace", None)
+
+
+def as_traced(body: Body, value: Any) -> Any:
+    return body.schema.traced(value) if isinstance(body.schema, FunctionSchema) else value
+
+
+async def start_span(scope: Scope, given: Any) -> None:
+    """Report an attempt of a node to the call's handlers, if it has any."""
+    if (trace := trace_of(scope.call)) is None:
+        return
+    from tercet.graph._execution.tracing import Span
+
+    body, config = scope.body, scope.config
+    parent = await trace.parent_for(scope.call.namespace, scope.call.config, given)
+    tags = [f"graph:step:{scope.step}"]
+    scope.span = Span(config | {"callbacks": parent}, tags, body.trace_policy, streams_output=True)
+    config["callbacks"] = scope.span.children
+    await scope.span.start(body.name, as_traced(body, given))
+
+
+def inherited_from_caller(scope: Scope | None) -> dict[str, Any]:
+    """What a graph's call takes from the config of the runnable, or the node, that makes it."""
+    module = sys.modules.get("langchain_core.runnables.config")
+    # A plain task may have the context variables of whoever opened its engine.
+    is_in_task = scope is None and CURRENT.get() is not None
+    if module is None or is_in_task or not (config := module.var_child_runnable_config.get()):
+        return {}
+    if scope is not None:
+        return {"callbacks": config.get("callbacks")}
+    given = config.get("configurable", {}).items()
+    settings = {key: value for key, value in given if not key.startswith(("__", "checkpoint_"))}
+    return {key: config.get(key) for key in ("callbacks", "tags", "metadata")} | settings
+
+
+def call_for_task(scope: Scope, graph: Graph) -> GraphCall:
+    """The node's call, with the callbacks under which a task that it starts now is to run."""
+    call, module = scope.call, sys.modules.get("langchain_core.runnables.config")
+    if module is None or (inherited := module.var_child_runnable_config.get()) is None:
+        return call
+    from tercet.graph._execution.callbacks import without_streaming
+    from tercet.graph._execution.tracing import Trace
+
+    callbacks = without_streaming(inherited.get("callbacks"), call.listener)
+    if trace_of(call) is not None:
+        Trace.attach(graph, call.namespace, callbacks)
+    return attrs.evolve(call, config=call.config | {"callbacks": callbacks})
+
+
+async def _call(
+    scope: Scope, callee: Callee, state: Any, wait: Callable[[Any], Awaitable[Any]]
+) -> Any:
     with inherited_config(scope):
         result = callee.function(state, **{name: scope.inject(name) for name in callee.wants})
         if not inspect.isawaitable(result):

@@ -96,14 +96,13 @@ async def _run(scope: Scope, in_thread: bool) -> Outcome:
             outcome["handled"] = True
         if "parent" not in outcome:
             await _route(scope, outcome, updates, stamp, unknown, in_thread)
-        if scope.futures is not None:
-            await _close_futures(scope, in_thread, cancel=False)
+        if scope.futures or scope.span:
+            await _end_attempt(scope, None, in_thread)
         if getattr(CURRENT.get(), "waits", 0):
             outcome["waited"] = True
         return outcome
     except BaseException as error:
-        if scope.futures is not None:
-            await _close_futures(scope, in_thread, cancel=not isinstance(error, Pause))
+        await _end_attempt(scope, error, in_thread)
         if (pause := only(error, Pause)) is not None:
             return {"interrupt": [pause.args[0][0].value]}
         if listener is not None:
@@ -137,10 +136,19 @@ def _is_stray_cancellation(error: BaseException) -> bool:
         return True
 
 
-async def _close_futures(scope: Scope, in_thread: bool, cancel: bool) -> None:
+async def _end_attempt(scope: Scope, error: BaseException | None, in_thread: bool) -> None:
+    """Wait for the tasks that the node has started, or after a failure cancel them."""
     futures, scope.futures = scope.futures, None
-    assert futures is not None
-    await _resolve(futures.close(cancel), in_thread)
+    if futures is not None:
+        cancel = not isinstance(error, Pause | None)
+        try:
+            await _resolve(futures.close(cancel), in_thread)
+        except BaseException as stopped:
+            await _end_attempt(scope, stopped, in_thread)
+            raise
+    span, scope.span = scope.span, None
+    if span is not None:
+        await span.end(error)
 
 
 def _explain_loop(error: Exception, node: str) -> None:
@@ -210,7 +218,12 @@ async def _call_node(scope: Scope, callee: Callee, unknown: Values, in_thread: b
     else:
         given = isolate(with_locked(scope.sent[0], body, scope.state), scope.stored)
 
+    if "callbacks" in scope.call.config:
+        await langchain.start_span(scope, given)
+
     def outcome_of(returned: Any) -> Outcome:
+        if scope.span is not None:
+            scope.span.output = langchain.as_traced(body, returned)
         if scope.sent is None:
             refuse_lost_edits(body, returned, scope.state)
         return interpret(
@@ -230,12 +243,12 @@ async def _call_node(scope: Scope, callee: Callee, unknown: Values, in_thread: b
             return await _call(scope, callee, given, in_thread)
 
     async def run() -> Outcome:
-        if body.cache is None:
+        if body.cache is None or body.cache_policy is None:
             return outcome_of(await call())
         return await through_cache(scope, given, call, outcome_of, in_thread)
 
     try:
-        if not scope.streams("messages"):
+        if not (scope.streams("messages") or scope.streams("tools")):
             return await run()
         with tokens.watch(scope, given) as report:
             outcome = await run()

@@ -23,6 +23,7 @@ from tercet.graph._types import GraphInterrupt, Interrupt, NodeError, ParentComm
 
 if TYPE_CHECKING:
     from tercet.graph._execution.futures import Futures
+    from tercet.graph._execution.tracing import Span
 
 T = TypeVar("T")
 
@@ -69,9 +70,11 @@ class Scope:
     #: Set while it has an idle timeout.
     restart_timer: Callable[[], object] | None = None
     #: The calls of `tercet.func` tasks that this attempt has started, if any.
-    futures: Futures | None = None
     #: The `CURRENT` context of its latest attempt.
     task_context: Any = attrs.field(default=None, init=False)
+    futures: Futures | None = attrs.field(default=None, init=False)
+    #: This attempt's span, if callback handlers are to hear of it.
+    span: Span | None = attrs.field(default=None, init=False)
     _config: dict[str, Any] | None = attrs.field(default=None, init=False)
 
     @property
@@ -103,6 +106,9 @@ class Scope:
             }
             configurable = {**config["configurable"], "checkpoint_ns": namespace}
             self._config = {**config, "configurable": configurable, "metadata": metadata}
+            # These name the graph's own call, and a model that inherited them would take them over.
+            for key in ("run_id", "run_name"):
+                self._config.pop(key, None)
         return self._config
 
     def streams(self, mode: str) -> bool:
@@ -135,7 +141,7 @@ class Scope:
 
     @property
     def runtime(self) -> Runtime[Any]:
-        given, run_id = self.config["configurable"], self.config.get("run_id")
+        given, run_id = self.config["configurable"], self.call.config.get("run_id")
         hosted = [given.get(key) for key in ("assistant_id", "graph_id", "langgraph_auth_user")]
         assistant, graph, user = hosted
         return Runtime(
@@ -161,6 +167,10 @@ class Scope:
 
 
 SCOPE: contextvars.ContextVar[Scope | None] = run_variable("tercet node")
+
+
+def write_tool_event(scope: Scope, event: str, call_id: str | None, **fields: Any) -> None:
+    scope.write("tools", {"event": f"tool-{event}", "tool_call_id": call_id, **fields})
 
 
 def task_id(key: str) -> str:

@@ -14,7 +14,7 @@ import functools
 import sys
 import weakref
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, get_args
 
 from tercet._dsl.bridge import BlockingCall, LoopCall, SideLoop, call_blocking, start_detached
 from tercet._dsl.concurrency import reraise, shielded
@@ -27,12 +27,13 @@ from tercet._engine.extension import attempt_paused
 from tercet._errors import InvalidArgument, RunCancelled
 from tercet._journal import codec
 from tercet._journal.codec import Json
+from tercet.graph._stream_types import StreamMode
 from tercet.graph._types import nearest
 
 RETRACTION = "retraction"
-MODES = ("values", "updates", "custom", "messages", "tasks", RETRACTION)
+MODES = get_args(StreamMode)
 #: These may be shown before the journal is on disk. The others report results.
-_EARLY = ("custom", "messages", RETRACTION)
+_EARLY = ("custom", "messages", "tools", RETRACTION)
 #: Seconds after which a stream whose reader has not asked for the next chunk is suspended. Another
 #: call can then have its thread.
 PATIENCE = 0.5
@@ -63,7 +64,6 @@ class Listener:
         self, mode: str | Sequence[str], subgraphs: bool, stored: str | Sequence[str] = ()
     ) -> None:
         """A reader gets the chunks of `mode`. Those of `stored` modes go to the run's stream."""
-        self._tagged = not isinstance(mode, str)
         self._modes = checked_modes(mode)
         self.stored = set(checked_modes(stored))
         self._subgraphs = subgraphs
@@ -190,7 +190,7 @@ class Listener:
         if self._chunk_wanted is not None:
             self._chunk_wanted.set()
 
-    async def get(self) -> Any:
+    async def get(self) -> tuple[tuple[str, ...], str, Any]:
         assert self._loop is not None
         self._away_since = None
         if self._is_suspended and self._attended is not None:
@@ -209,12 +209,9 @@ class Listener:
             self._chunk_wanted = None
         if self.flushed is not None and self._chunks[0][1] not in _EARLY:
             await self.flushed()
-        namespace, mode, data = self._chunks.popleft()
         self._away_since = self._loop.time()
         self._check_reader()
-        if self._subgraphs:
-            return (namespace, mode, data) if self._tagged else (namespace, data)
-        return (mode, data) if self._tagged else data
+        return self._chunks.popleft()
 
 
 class _Producer:
@@ -248,8 +245,14 @@ class _Producer:
 class Stream:
     """What `astream` returns. `aclose`, `async with` or dropping it stops the graph."""
 
-    def __init__(self, listener: Listener, run: Callable[[], Awaitable[object]]) -> None:
-        self._listener = listener
+    def __init__(
+        self,
+        listener: Listener,
+        run: Callable[[], Awaitable[object]],
+        present: Callable[[tuple[str, ...], str, Any], list[Any]] = lambda _, __, data: [data],
+    ) -> None:
+        """`present` gives what to yield for a chunk, in a list that is empty to skip it."""
+        self._listener, self._present = listener, present
         self._run = run
         self._producer: _Producer | None = None
 
@@ -261,7 +264,9 @@ class Stream:
             raise StopAsyncIteration
         producer = self._producer = self._producer or _Producer(self._listener, self._run)
         try:
-            return await self._listener.get()
+            while not (items := self._present(*await self._listener.get())):
+                pass
+            return items[0]
         except StopAsyncIteration:
             error, producer.error = producer.error, None
             if error is None:

@@ -32,7 +32,9 @@ from tercet.graph._execution.futures import AsyncioFuture, Futures, TaskFuture
 from tercet.graph._execution.graph_runner import GraphRunner, NodeRunner
 from tercet.graph._execution.in_memory import InMemoryContext
 from tercet.graph._execution.journaled import JournaledRunner, task_of
+from tercet.graph._execution.langchain import call_for_task
 from tercet.graph._execution.node_context import Scope
+from tercet.graph._execution.tokens import unseen
 from tercet.graph._model.copy_on_read import ATOMS, stored_form
 from tercet.graph._model.definition import Graph, Node
 from tercet.graph._model.function import RETURN, Arguments, previous_in
@@ -55,11 +57,10 @@ def start_call(scope: Scope, graph: Graph, arguments: Arguments) -> Any:
     stem = digest(graph.name, _fingerprint(arguments) if scope.stored else "", size=10)
 
     def start() -> TaskFuture[Any]:
-        context = CURRENT.get()
         futures = scope.futures = scope.futures or Futures()
-        if context not in futures.keys:
-            futures.keys[context] = _Keys(context)
-        key, label = futures.keys[context].next(graph.name, stem)
+        if futures.keys is None:
+            futures.keys = _Keys(CURRENT.get())
+        key, label = futures.keys.next(graph.name, stem)
         run = functools.partial(_run, scope, graph, arguments, key, label)
         return futures.start(graph.name, run)
 
@@ -140,7 +141,7 @@ def _comparable(value: Any) -> codec.Json:
 
 
 async def _run(scope: Scope, graph: Graph, arguments: Arguments, key: str, label: str) -> Any:
-    context, call = CURRENT.get(), scope.call
+    context, call = CURRENT.get(), call_for_task(scope, graph)
     assert context is not None
     node_runner: NodeRunner
     slots: Any
@@ -158,6 +159,9 @@ async def _run(scope: Scope, graph: Graph, arguments: Arguments, key: str, label
     runner._slots = slots
     async with waiting:
         ending = await runner.run()
+    if not node_runner.is_live and call.listener and scope.streams("messages"):
+        # An earlier stream has had the messages in a recorded result.
+        list(unseen([ending["values"]], (), call.listener.messages))
     return ending["values"].get(RETURN)
 
 

@@ -9,8 +9,10 @@ import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from tercet.graph._execution.config import GraphCall
 from tercet.graph._execution.node_context import Scope
 from tercet.graph._model.copy_on_read import isolate
+from tercet.graph._model.function import FunctionSchema
 from tercet.graph._model.messages import CONVERTED, Message, is_langchain_message, uses_langchain
 from tercet.graph._types import Values
 
@@ -26,32 +28,53 @@ def _messages(value: Any) -> Iterator[Any]:
             yield from _messages(each)
 
 
+def _id_of(message: Any) -> Any:
+    """A plain message has no id until `add_messages` has seen it."""
+    return getattr(message, "id", None)
+
+
 def unseen(updates: Iterable[Values], given: Any, seen: set[str]) -> Iterator[Any]:
     """The messages in these updates that are neither in `given` nor `seen`, to which it adds."""
     if returned := list(_messages(list(updates))):
-        old = {each.id for each in _messages(given)}
+        old = {_id_of(each) for each in _messages(given)}
         for message in returned:
-            if message.id is None or not (message.id in old or message.id in seen):
-                seen.add(message.id)
+            if _id_of(message) is None or not (_id_of(message) in old or _id_of(message) in seen):
+                seen.add(_id_of(message))
                 yield message
+
+
+def skip_earlier(call: GraphCall, values: Values) -> None:
+    """If this stream has yet to hear from a subgraph, an earlier one has had its messages."""
+    listener, mark = call.listener, "|".join(call.namespace)
+    if not (mark and listener and listener.wants("messages", call.namespace)):
+        return
+    if mark not in listener.messages:
+        listener.messages.update([mark], (_id_of(each) for each in _messages(values)))
 
 
 @contextlib.contextmanager
 def watch(scope: Scope, state: Any) -> Iterator[Callable[[list[Values]], None]]:
-    """Stream what a node's models say. Gives a function to call with the node's updates."""
+    """Stream what a node's models and tools say. Gives a function to call with its updates."""
     assert scope.call.listener is not None
     seen = scope.call.listener.messages
+    skip_earlier(scope.call, scope.state)
 
     def returned(updates: list[Values]) -> None:
+        if isinstance(schema := scope.body.schema, FunctionSchema):
+            # What an entrypoint only saves is not its output.
+            updates = [{"": each.get(schema.key)} for each in updates]
         for message in unseen(updates, [scope.state, scope.sent], seen):
-            if message.id not in converted:
+            if _id_of(message) not in converted:
                 scope.write("messages", (isolate(message, scope.stored), scope.metadata))
 
     converted: set[str] = set()
     with contextlib.ExitStack() as stack:
         stack.callback(CONVERTED.reset, CONVERTED.set(converted))
         if uses_langchain():
-            from tercet.graph._execution.callbacks import streaming_tokens
+            from tercet.graph._execution.callbacks import streaming_tokens, streaming_tools
 
-            stack.enter_context(streaming_tokens(scope, seen))
+            if scope.streams("messages"):
+                stack.enter_context(streaming_tokens(scope, seen))
+            if scope.streams("tools"):
+                stack.enter_context(streaming_tools(scope))
         yield returned

@@ -12,7 +12,7 @@ import attrs
 from tercet._dsl.channels import Channel
 from tercet._dsl.options import Backend
 from tercet.graph._model.joins import Paths
-from tercet.graph._model.policies import CachePolicy, TimeoutPolicy
+from tercet.graph._model.policies import CachePolicy, TimeoutPolicy, TracePolicy
 from tercet.graph._model.routes import strings_in
 from tercet.graph._model.schema import Schema
 from tercet.graph._model.state_classes import Shape
@@ -59,6 +59,7 @@ class Body:
     metadata: Mapping[str, Any]
     locks: frozenset[str] = frozenset()
     timeouts: TimeoutPolicy = attrs.Factory(TimeoutPolicy)
+    trace_policy: TracePolicy | None = None
     cache_policy: CachePolicy | None = None
     #: Where its results are kept, if it has a `cache_policy` and its graph has a cache.
     cache: Any = None

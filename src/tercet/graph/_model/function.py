@@ -6,11 +6,13 @@ that users see. The keys below are part of the stored format.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, Final, Generic, NamedTuple, TypeVar
 
 import attrs
 
 from tercet._journal import codec
+from tercet._reflection import signature_of
 from tercet.graph._model.copy_on_read import isolate
 from tercet.graph._model.schema import Schema
 from tercet.graph._types import END, Values
@@ -38,10 +40,13 @@ class ResultAndSave(Generic[R, S]):
 
 
 class FunctionSchema(Schema):
-    def __init__(self, name: str, key: str, takes: Any = Any, returns: Any = Any) -> None:
+    def __init__(
+        self, function: Callable[..., Any], name: str, key: str, takes: Any, returns: Any
+    ) -> None:
         """`key` is `END` or `RETURN`. `takes` and `returns` are the function's type hints."""
         super().__init__(None, None, None, None)
-        self.entry, self.key, self.takes, self.returns = name, key, takes, returns
+        self.function, self.entry, self.key = function, name, key
+        self.takes, self.returns = takes, returns
         # Values are replaced, and never extended as the lists of an open schema are.
         self.open = False
         codec.expect(takes)
@@ -66,6 +71,19 @@ class FunctionSchema(Schema):
         return isolate(values.get(self.key), stored)
 
     result = everything
+
+    def traced(self, value: Any) -> Any:
+        """The node's argument or its result, as a trace shows it."""
+        if type(value) is Returned:
+            return self.updates_in(value, "")[0][self.key]
+        try:
+            if type(value) is Arguments:
+                return (
+                    signature_of(self.function).bind_partial(*value.args, **value.kwargs).arguments
+                )
+        except (TypeError, ValueError):
+            return value._asdict()
+        return value
 
 
 class Arguments(NamedTuple):

@@ -13,6 +13,7 @@ from tercet._dsl.options import Duration, Retry, seconds
 from tercet._errors import InvalidArgument
 from tercet._journal.commands import digest
 from tercet.graph._model.definition import Body, Callee, Graph, Node
+from tercet.graph._model.function import FunctionSchema
 from tercet.graph._model.policies import CachePolicy, TimeoutPolicy
 from tercet.graph._model.schema import Schema
 from tercet.graph._model.signatures import callee_of, declared_ends
@@ -92,7 +93,7 @@ def with_options(node: Node, own: NodeOptions, defaults: NodeOptions) -> Node:
 
 
 def with_cache(graph: Graph, cache: Any) -> Graph:
-    """Give the cache to each node that has a `cache_policy` and no cache yet, in subgraphs too."""
+    """Give the cache to each node that has no cache yet, in subgraphs too."""
     if not all(hasattr(cache, method) for method in ("get", "aget", "set", "aset", "clear")):
         raise InvalidArgument(f"`cache` takes a cache, such as an InMemoryCache; got {cache!r}.")
 
@@ -100,19 +101,22 @@ def with_cache(graph: Graph, cache: Any) -> Graph:
         if node.subgraph is not None:
             inner = with_cache(node.subgraph.graph, cache)
             return attrs.evolve(node, subgraph=attrs.evolve(node.subgraph, graph=inner))
-        if node.body.cache_policy is None or node.body.cache is not None:
+        # A node with no `cache_policy` needs the cache for the tasks that it calls.
+        if node.body.callee is None or node.executor is not None or node.body.cache is not None:
             return node
         return attrs.evolve(
-            node, body=attrs.evolve(node.body, cache=cache, cache_namespace=_namespace(node.body))
+            node,
+            body=attrs.evolve(node.body, cache=cache, cache_namespace=cache_namespace(node.body)),
         )
 
     return graph.with_nodes(change)
 
 
-def _namespace(body: Body) -> tuple[str, ...]:
+def cache_namespace(body: Body) -> tuple[str, ...]:
     """Tells apart nodes of one name in graphs that share a cache, and versions of one node."""
     assert body.callee is not None
-    function = body.callee.function
+    schema = body.schema
+    function = schema.function if isinstance(schema, FunctionSchema) else body.callee.function
     code = getattr(inspect.unwrap(function), "__code__", None)
     constants = [each for each in code.co_consts if not inspect.iscode(each)] if code else []
     text = repr([code and (code.co_code, code.co_names), constants])

@@ -1,9 +1,9 @@
-"""The options of a node that limit its time and cache its results."""
+"""The options of a node that limit its time, cache its results and trim its traces."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 import attrs
 
@@ -35,6 +35,27 @@ class TimeoutPolicy:
 
     def __attrs_post_init__(self) -> None:
         check_choice(self.refresh_on, "refresh_on", "auto", "heartbeat")
+
+
+@attrs.frozen(kw_only=True)
+class TracePolicy:
+    """What tracers record of a node's own input and output, for `add_node(trace_policy=...)`.
+
+    Use it to leave large values out. It does not hide secrets: the graph, and the models and tools
+    that the node calls, are traced as usual, and other callback handlers get the real values.
+
+    Args:
+        process_inputs: A function from the node's input to what is recorded.
+        process_outputs: The same, for what the node returns.
+    """
+
+    process_inputs: Callable[[Any], Any] | None = None
+    process_outputs: Callable[[Any], Any] | None = None
+
+
+def omit_payload(value: Any) -> dict[str, Any]:
+    """For a `TracePolicy`: record nothing in place of `value`."""
+    return {}
 
 
 @attrs.frozen(kw_only=True)

@@ -11,7 +11,8 @@ _MANY = (list, tuple, ValuesView)
 
 def is_runnable(value: object) -> bool:
     base = sys.modules.get("langchain_core.runnables.base")
-    return base is not None and isinstance(value, base.Runnable)
+    # A compiled graph is only registered as one, and needs nothing of what real ones do.
+    return base is not None and base.Runnable in type(value).__mro__
 
 
 def is_async_only(runnable: Any) -> bool:

@@ -16,6 +16,7 @@ from tercet.graph._scheduling.base import RunOptions
 from tercet.graph._scheduling.graph_state import Outcome
 from tercet.graph._threads import busy
 from tercet.graph._threads.apply_changes import ThreadState
+from tercet.graph._threads.checkpoint_stream import stream_checkpoint
 from tercet.graph._threads.interrupts import (
     by_interrupt_id,
     interrupts_of,
@@ -23,7 +24,7 @@ from tercet.graph._threads.interrupts import (
     match_answers,
     warn_unused,
 )
-from tercet.graph._threads.snapshots import current_values, in_order
+from tercet.graph._threads.snapshots import GraphView, current_values, in_order
 from tercet.graph._threads.stored import LAST_ENTRY, Position
 from tercet.graph._threads.thread import Thread
 from tercet.graph._threads.turn import Request
@@ -184,6 +185,8 @@ class Invocation:
         self._reporter.values(
             graph_state.values if graph.superstep else current_values(graph, graph_state)
         )
+        thread = self._thread
+        stream_checkpoint(thread.call, GraphView(graph, thread_state, thread.id, thread.key))
         for node_run in in_order(graph, graph_state.finished()) if graph.superstep else ():
             self._reporter.cached(node_run)
 

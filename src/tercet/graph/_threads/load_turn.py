@@ -12,6 +12,7 @@ from tercet.graph._model.copy_on_read import estimate_size
 from tercet.graph._model.definition import Graph
 from tercet.graph._scheduling.graph_state import StateChange
 from tercet.graph._threads.apply_changes import ThreadState
+from tercet.graph._threads.checkpoint_stream import CheckpointStream
 from tercet.graph._threads.checkpoints import ThreadReader
 from tercet.graph._threads.stored_state import dump_state
 from tercet.graph._threads.subgraph_states import progress_in
@@ -29,7 +30,8 @@ def load_turn(graph: Graph, store: Store, row: RunRow, turn: Turn, call: GraphCa
     base = ThreadReader(graph, store, row.group).start_of(turn)
     progress = progress_in(graph, base, row.group) if keeps_subgraphs(turn) else {}
     snapshot = _snapshot(graph, base, row.group)
-    return LoadedTurn(turn, row.group, call, base.graph_state.copy(), progress, snapshot)
+    on_note = CheckpointStream(row, base).noted
+    return LoadedTurn(turn, row.group, call, base.graph_state.copy(), progress, snapshot, on_note)
 
 
 def _snapshot(graph: Graph, base: ThreadState, key: str) -> StateChange | None:

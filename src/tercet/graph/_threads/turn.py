@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from typing import Any, TypedDict, cast
 
 import attrs
@@ -106,6 +106,8 @@ class LoadedTurn:
     progress: dict[int, Progress]
     #: A change to note first: a snapshot of what the turn starts from, or that it is too large.
     snapshot: StateChange | None
+    #: To call with the turn's runner, and the path and the changes of each note.
+    on_note: Callable[[GraphRunner, tuple[int, ...], list[StateChange]], None]
 
 
 class _TurnRunner(JournaledRunner):
@@ -115,6 +117,7 @@ class _TurnRunner(JournaledRunner):
 
     def __init__(self, turn: Turn) -> None:
         self.restarter = Restarter(self._restart)
+        self.on_note: Callable[[tuple[int, ...], list[StateChange]], None] | None = None
         self._turn = turn
         self._machine = cast(WorkflowContext, current("A graph")).machine
         self._start = self._machine.entry.seq - 1
@@ -126,6 +129,8 @@ class _TurnRunner(JournaledRunner):
     def note(self, path: tuple[int, ...], changes: list[StateChange]) -> None:
         self._at_checkpoint = not path and changes[-1] == ["mark"]
         note([*path, *changes])
+        if self.on_note is not None:
+            self.on_note(path, changes)
 
     async def _restart(self, underway: Underway) -> None:
         runner = self.restarter.runner
@@ -196,6 +201,7 @@ async def run_turn(graph: Graph, loaded: LoadedTurn) -> None:
         runner.scheduler.renew(scheduler.rules)
 
     node_runner.restarter.runner = runner
+    node_runner.on_note = functools.partial(loaded.on_note, runner)
     failure = None
     loaded.call.runners[:] = [runner]
     async with trio.open_nursery() as nursery:

@@ -1,0 +1,82 @@
+"""The `checkpoints` stream, and the part of the `debug` stream that shows checkpoints."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import attrs
+
+from tercet._dsl.runtime import unix_time
+from tercet.graph._execution.chunks import debug_chunk
+from tercet.graph._execution.config import GraphCall
+from tercet.graph._execution.graph_runner import GraphRunner
+from tercet.graph._scheduling.graph_state import StateChange
+from tercet.graph._threads.apply_changes import CheckpointInfo, ThreadState
+from tercet.graph._threads.snapshots import GraphView
+from tercet.graph._types import NodeSnapshot
+from tercet.stores._protocol import RunRow
+
+_MODES = ("checkpoints", "debug")
+
+
+def wants_checkpoints(call: GraphCall) -> bool:
+    listener = call.listener
+    return listener is not None and any(listener.wants(mode, call.namespace) for mode in _MODES)
+
+
+def stream_checkpoint(call: GraphCall, view: GraphView) -> None:
+    """Add the checkpoint that `view` is at to the call's stream."""
+    for mode in _MODES:
+        if call.listener is None or not call.listener.wants(mode, call.namespace):
+            continue
+        snapshot = view.snapshot(node_results={})
+        if snapshot.metadata is None:
+            return
+        payload = {
+            "config": snapshot.config,
+            "parent_config": snapshot.parent_config,
+            "values": snapshot.values,
+            "metadata": snapshot.metadata,
+            "next": [task.name for task in snapshot.tasks],
+            "tasks": [_shown(task) for task in snapshot.tasks],
+        }
+        if mode == "debug":
+            payload = debug_chunk("checkpoint", snapshot.metadata["step"], payload)
+        call.listener.put(call.namespace, mode, payload)
+
+
+def _shown(task: NodeSnapshot) -> dict[str, Any]:
+    shown = {"id": task.id, "name": task.name, "state": task.state}
+    if task.error:
+        return shown | {"error": task.error}
+    interrupts = tuple(attrs.asdict(each, recurse=False) for each in task.interrupts)
+    return shown | {"interrupts": interrupts} | ({"result": task.result} if task.result else {})
+
+
+class CheckpointStream:
+    """Streams the checkpoints of a turn as it notes them, with the ids that a reader gives them."""
+
+    def __init__(self, row: RunRow, base: ThreadState) -> None:
+        self._run, self._thread_id = row.id, row.group.partition(":")[2]
+        #: By the path of each graph, the id of its latest checkpoint.
+        self._latest: dict[tuple[int, ...], str | None] = {(): base.checkpoint_id}
+
+    def noted(self, root: GraphRunner, path: tuple[int, ...], changes: list[StateChange]) -> None:
+        """This is workflow code. Call it after noting the changes of the graph at `path`."""
+        if not (marks := [change for change in changes if change[0] == "mark"]):
+            return
+        runner = functools.reduce(lambda outer, number: outer.children[number], path, root)
+        step, source = runner.graph_state.step, [*marks[-1], "loop"][1]
+        parent, name = self._latest.get(path), f"{self._run}:{step}"
+        self._latest[path] = name
+        if path and not runner.graph_state.node_runs:
+            del self._latest[path]
+        if wants_checkpoints(runner.call) and runner.node_runner.is_live:
+            info = CheckpointInfo(name, parent, step, source, unix_time(), {})
+            state, namespace = (
+                ThreadState(runner.graph_state, info),
+                "|".join(runner.call.namespace),
+            )
+            view = GraphView(runner.graph, state, self._thread_id, runner._key, namespace)
+            stream_checkpoint(runner.call, view)
