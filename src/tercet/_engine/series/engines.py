@@ -136,6 +136,8 @@ class SharedEngines:
         #: A forked process inherits these without their threads, so each key has the process's id.
         self._implicit: dict[tuple[int, object], _Implicit] = {}
         self._sides: dict[tuple[int, Backend], _Side] = {}
+        #: Also those that take no more calls, until their engines have closed.
+        self._running: dict[_Side, int] = {}
 
     @contextlib.asynccontextmanager
     async def use(self, source: StoreSource, background: bool = False) -> AsyncIterator[Engine]:
@@ -194,7 +196,8 @@ class SharedEngines:
             if (side := self._sides.get(key)) is None:
                 side = self._sides[key] = _Side(backend)
                 keep = functools.partial(self._keep_open, source, key, side)
-                contextvars.Context().run(LoopCall, side.side.loop, keep, side.side.close)
+                self._running[side] = os.getpid()
+                contextvars.Context().run(LoopCall, side.side.loop, keep, lambda: self._ended(side))
                 _close_at_exit(self)
             side.calls += 1
         try:
@@ -213,16 +216,21 @@ class SharedEngines:
                     if not (side.calls or is_needed or time.monotonic() - side.used < _LINGER):
                         if self._sides.get(key) is side:
                             del self._sides[key]
-                        if not self._sides:
-                            _open.discard(self)
                         return
+
+    def _ended(self, side: _Side) -> None:
+        side.side.close()
+        with self._lock:
+            del self._running[side]
+            self._sides = {key: each for key, each in self._sides.items() if each is not side}
+            if not self._running:
+                _open.discard(self)
 
     def close(self, timeout: float | None = None) -> None:
         """End the loops of blocking calls now, and wait until their runs have been freed."""
         with self._lock:
-            sides = [each.side for (pid, _), each in self._sides.items() if pid == os.getpid()]
+            sides = [each.side for each, pid in self._running.items() if pid == os.getpid()]
             self._sides.clear()
-            _open.discard(self)
         for side in sides:
             side.close()
         for side in sides:
