@@ -5,7 +5,16 @@ from tercet.graph._execution.node_context import interrupt
 from tercet.graph._model.policies import CachePolicy, TimeoutPolicy, TracePolicy, omit_payload
 from tercet.graph._model.runtime import StreamWriter
 from tercet.graph._stream_types import GraphOutput, StreamMode, StreamPart
-from tercet.graph._types import All, Command, Interrupt, Overwrite, RetryPolicy, Send, StateSnapshot
+from tercet.graph._types import (
+    All,
+    Command,
+    Interrupt,
+    Overwrite,
+    RetryPolicy,
+    Send,
+    StateSnapshot,
+    StateUpdate,
+)
 
 __all__ = [
     "All",
@@ -18,6 +27,7 @@ __all__ = [
     "RetryPolicy",
     "Send",
     "StateSnapshot",
+    "StateUpdate",
     "StreamMode",
     "StreamPart",
     "StreamWriter",

@@ -58,7 +58,6 @@ def test_a_misspelled_node_is_named_with_the_nearest(mistake):
         (lambda g: g.add_edge("a", ["a"]), "to one"),
         (lambda g: g.add_subgraph("b", g.compile(), queue="gpu"), "spawn=True"),
         (lambda g: g.compile(cache=object()), "takes a cache"),
-        (lambda g: g.compile(checkpointer=True), "not support"),
         (lambda g: g.compile(scheduler="fast"), "'superstep'"),
         (lambda g: g.compile(max_parallel=0), "max_parallel"),
         (lambda g: g.compile().invoke({}, output_keys=["x"]), "not support.*output_keys"),

@@ -42,6 +42,7 @@ from tercet.graph._types import (
     RetryPolicy,
     Send,
     StateSnapshot,
+    StateUpdate,
 )
 from tercet.store.base import BaseStore
 from tercet.store.memory import InMemoryStore
@@ -72,6 +73,7 @@ __all__ = [
     "SqliteSaver",
     "StateGraph",
     "StateSnapshot",
+    "StateUpdate",
     "ThreadInfo",
     "ToolCallRequest",
     "ToolInvocationError",

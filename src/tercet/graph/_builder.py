@@ -182,7 +182,7 @@ class StateGraph(Generic[S, C, In, Out]):
                 functools.partial(_call_graph, action), self._schema, what, input_schema
             )
         elif isinstance(action, CompiledGraph):
-            subgraph = Subgraph(action._graph)
+            subgraph = Subgraph(action._graph, app=action)
             if action._graph.schema.is_single != self._schema.is_single:
                 raise InvalidArgument(
                     f"Subgraph {name!r} and its parent cannot share a state, since only one has a "
@@ -268,9 +268,14 @@ class StateGraph(Generic[S, C, In, Out]):
             raise InvalidArgument(f"Subgraph {name!r} must be compiled first; got {app!r}.")
         if queue is not None and not spawn:
             raise InvalidArgument(f"Subgraph {name!r} needs spawn=True to go to a queue.")
+        if spawn and app._graph.persists:
+            raise InvalidArgument(
+                f"Subgraph {name!r} has checkpointer=True, so it cannot be spawned: only the "
+                "thread's own run can keep its state."
+            )
         self.add_node(name, app, executor=executor, **options)
         if spawn:
-            subgraph = Subgraph(app._graph, queue=queue)
+            subgraph = Subgraph(app._graph, queue=queue, app=app)
             draft = self._drafts[name]
             self._drafts[name] = _Draft(
                 attrs.evolve(draft.node, subgraph=subgraph), draft.options, app
@@ -421,6 +426,8 @@ class StateGraph(Generic[S, C, In, Out]):
         Args:
             checkpointer: Where threads are stored: a saver such as `SqliteSaver`, or a path or a
                 URL. Without one, `invoke` stores nothing and each call starts from an empty state.
+                A subgraph is stored with its parent. Give it True to keep its state from one run to
+                the next, or False to leave its checkpoints out of the thread's history.
             store: Any object, such as an `InMemoryStore`, for nodes to get as `store`.
             cache: Where nodes with a `cache_policy` keep their results, such as an `InMemoryCache`.
                 A subgraph that has none uses its parent's.
@@ -475,6 +482,7 @@ class StateGraph(Generic[S, C, In, Out]):
             tuple(breakpoints(interrupt_before, names, "interrupt_before")),
             tuple(breakpoints(interrupt_after, names, "interrupt_after")),
             store,
+            checkpointer if isinstance(checkpointer, bool) else None,
         )
         if cache is not None:
             graph = with_cache(graph, cache)

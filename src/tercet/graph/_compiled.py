@@ -42,9 +42,11 @@ from tercet.graph._model.schema import with_interrupts
 from tercet.graph._runnable.methods import RunnableMethods
 from tercet.graph._scheduling.base import RunOptions
 from tercet.graph._threads import history
+from tercet.graph._threads.edits import checked_steps
 from tercet.graph._threads.handles import AsyncTurn, Turn, start_turn
 from tercet.graph._threads.invoke import Invocation
 from tercet.graph._threads.joining import STORED_MODES
+from tercet.graph._threads.known_graphs import subgraphs_of
 from tercet.graph._threads.listing import ThreadInfo, ThreadStatus, list_threads
 from tercet.graph._threads.recovery import RecoverContext
 from tercet.graph._threads.savers import InMemorySaver, Saver
@@ -57,6 +59,7 @@ from tercet.graph._types import (
     Config,
     Interrupt,
     StateSnapshot,
+    StateUpdate,
     Values,
     refuse_unsupported,
 )
@@ -350,6 +353,11 @@ class CompiledGraph(RunnableMethods):
             call = _joined(graph, scope, own, context, listener)
             rules = rules_of(graph, call.config, interrupt_before, interrupt_after)
             run = functools.partial(self._join, input, rules, call, scope)
+        elif graph.persists:
+            raise UsageError(
+                f"{self!r} has checkpointer=True, which is for a subgraph: its state is kept in "
+                "its parent's thread. To call it directly, compile it with a saver."
+            )
         else:
             rules = rules_of(graph, own, interrupt_before, interrupt_after)
             call = GraphCall(own, context, graph.store, listener)
@@ -630,32 +638,58 @@ class CompiledGraph(RunnableMethods):
         return iter(self._read(functools.partial(history.history, **options), config))
 
     async def aupdate_state(
-        self, config: Config, values: Any, as_node: str | None = None, **unsupported: Any
+        self, config: Config, values: Any, as_node: str | None = None, task_id: str | None = None
     ) -> dict[str, Any]:
         """The async form of `update_state`."""
-        refuse_unsupported("update_state", unsupported)
-        async with self._thread(config) as thread:
-            return await update_state(thread, values, as_node)
+        return await self.abulk_update_state(config, [[StateUpdate(values, as_node, task_id)]])
 
     def update_state(
-        self, config: Config, values: Any, as_node: str | None = None, **unsupported: Any
+        self, config: Config, values: Any, as_node: str | None = None, task_id: str | None = None
     ) -> dict[str, Any]:
         """Apply an update to a thread's state, and return the config of the new checkpoint.
 
         Args:
-            config: Names the thread. With an older `checkpoint_id`, the update forks the thread
-                from that checkpoint.
+            config: Names the thread, or with a `checkpoint_ns` one of its subgraphs. With an older
+                `checkpoint_id`, the update forks the thread from that checkpoint.
             values: The update, which goes through the reducers as a node's update does.
             as_node: Treat the update as this node's result, so that the graph goes on along that
-                node's edges.
+                node's edges. `END` drops the unfinished nodes, `"__input__"` stores `values` as new
+                input without running it, and `"__copy__"` forks the thread with nothing changed.
+            task_id: The `id` of the one among a snapshot's `tasks` that the update stands for.
 
         Raises:
             InvalidUpdateError: The update cannot be applied, `as_node` is not a node, or `as_node`
                 is needed because several nodes finished last.
             RunBusy: The update would fork a thread that is busy.
         """
-        update = functools.partial(self.aupdate_state, config, values, as_node, **unsupported)
-        return self._block(update)
+        return self._block(functools.partial(self.aupdate_state, config, values, as_node, task_id))
+
+    async def abulk_update_state(
+        self, config: Config, supersteps: Sequence[Sequence[StateUpdate]]
+    ) -> dict[str, Any]:
+        """The async form of `bulk_update_state`."""
+        steps = checked_steps(supersteps)
+        async with self._thread(config) as thread:
+            return await update_state(thread, steps)
+
+    def bulk_update_state(
+        self, config: Config, supersteps: Sequence[Sequence[StateUpdate]]
+    ) -> dict[str, Any]:
+        """Apply several updates as `update_state` does, and return the last checkpoint's config.
+
+        If any of the updates is refused, none is stored.
+
+        Args:
+            config: As for `update_state`.
+            supersteps: A list of `StateUpdate` for each checkpoint to make. The updates in one list
+                count as the results of nodes that ran side by side, so each needs an `as_node`.
+
+        Raises:
+            InvalidUpdateError: As for `update_state`, or two updates in one list write to a key
+                that has no reducer.
+            RunBusy: As for `update_state`.
+        """
+        return self._block(functools.partial(self.abulk_update_state, config, supersteps))
 
     async def asend(self, config: Config, channel: Channel[T] | str, value: T) -> None:
         """The async form of `send`."""
@@ -675,6 +709,27 @@ class CompiledGraph(RunnableMethods):
             CodecError: The message cannot be stored, or does not fit the channel's type.
         """
         self._block(functools.partial(self.asend, config, channel, value))
+
+    def get_subgraphs(
+        self, *, namespace: str | None = None, recurse: bool = False
+    ) -> Iterator[tuple[str, CompiledGraph]]:
+        """Iterate over the names of the nodes that are or call a graph, each with that graph.
+
+        A call is found if the node's function names the graph in a variable of an outer scope.
+
+        Args:
+            namespace: Give only the subgraph with this name.
+            recurse: Also give the subgraphs of subgraphs, with names such as `"outer|inner"`.
+        """
+        found = subgraphs_of(self._graph, recurse)
+        return (each for each in found if namespace in (None, each[0]))
+
+    async def aget_subgraphs(
+        self, *, namespace: str | None = None, recurse: bool = False
+    ) -> AsyncIterator[tuple[str, CompiledGraph]]:
+        """The async form of `get_subgraphs`, to use with `async for`."""
+        for each in self.get_subgraphs(namespace=namespace, recurse=recurse):
+            yield each
 
     # Drawing.
 

@@ -253,6 +253,20 @@ class RetryPolicy(NamedTuple):
         return isinstance(error, tuple(on)) if isinstance(on, Sequence) else bool(on(error))
 
 
+class StateUpdate(NamedTuple):
+    """One update for `CompiledGraph.bulk_update_state`.
+
+    Attributes:
+        values: The update, which goes through the reducers.
+        as_node: The node whose result it counts as.
+        task_id: The `id` of one of a snapshot's `tasks`, if the update is for that task alone.
+    """
+
+    values: Any
+    as_node: str | None = None
+    task_id: str | None = None
+
+
 class NodeSnapshot(NamedTuple):
     """One run of a node, as listed in `StateSnapshot.tasks`."""
 

@@ -205,21 +205,6 @@ def clashing_writes_beside_an_interrupt():
         yield outcome(app.invoke, Command(resume=1), thread())
 
 
-@differs("History of a subgraph", langgraph=[2], tercet=["error"])
-def the_history_of_a_subgraph():
-    app = chain(inner=chain(ask=ask).compile()).compile(InMemorySaver())
-    app.invoke({"n": 0}, thread())
-    yield outcome(lambda: len(list(app.get_state_history(app.get_state(thread()).tasks[0].state))))
-
-
-@differs("`checkpoint_map`", langgraph=[(True, 1)], tercet=[(False, 0)])
-def the_config_of_a_subgraph():
-    app = chain(inner=chain(ask=ask).compile()).compile(InMemorySaver())
-    app.invoke({"n": 0}, thread())
-    inner = app.get_state(thread(), subgraphs=True).tasks[0].state
-    yield "checkpoint_map" in inner.config["configurable"], len(inner.metadata["parents"])
-
-
 @differs("does not run again", langgraph=[2], tercet=[1])
 def a_finished_tool_beside_an_interrupt():
     charges, charged = [], threading.Event()

@@ -14,6 +14,7 @@ import attrs
 from tercet._dsl.context import run_variable
 from tercet._dsl.options import check_count
 from tercet._errors import InvalidArgument
+from tercet.graph._execution.place import namespace_within
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.state_classes import shape_of
 from tercet.graph._scheduling.base import RunOptions
@@ -52,7 +53,9 @@ class GraphCall:
     def within(self, graph: Graph, step: str) -> GraphCall:
         """The same call, as a subgraph sees it."""
         store = graph.store if self.store is None else self.store
-        return attrs.evolve(self, store=store, namespace=(*self.namespace, step))
+        return attrs.evolve(
+            self, store=store, namespace=namespace_within(self.namespace, graph, step)
+        )
 
 
 #: The key of the thread that this process is calling, and that call.

@@ -29,6 +29,7 @@ from tercet.graph._execution.config import GraphCall, rules_of
 from tercet.graph._execution.langchain import trace_of
 from tercet.graph._execution.node import add_edges, add_targets, targets_of
 from tercet.graph._execution.node_context import Scope, task_id
+from tercet.graph._execution.place import Place
 from tercet.graph._execution.subgraphs import Ending, Progress
 from tercet.graph._execution.timeouts import timed_out
 from tercet.graph._model.definition import Graph, Node
@@ -135,6 +136,7 @@ class GraphRunner:
         self.scheduler = (Superstep if graph.superstep else Independent)(graph, graph_state, rules)
         #: The ids of the node runs that lead from the workflow's own graph to this one.
         self.path: tuple[int, ...] = (*parent[0].path, parent[1].id) if parent else ()
+        self.place: Place = parent[0].place.within(parent[1].node, key) if parent else Place(key)
         #: The runners of its subgraphs, by node run.
         self.children: dict[int, GraphRunner] = {}
         #: The progress of its unfinished subgraphs, by node run.
@@ -189,10 +191,11 @@ class GraphRunner:
         rules: RunOptions,
         call: GraphCall,
         node_runner: NodeRunner,
+        saved: dict[str, Any] | None = None,
         **place: Any,
     ) -> GraphRunner:
-        """A runner for a graph that starts from nothing, with this input."""
-        graph_state = GraphState(graph.schema)
+        """A runner for a graph that starts with this input, from nothing or from a saved state."""
+        graph_state = GraphState.load(graph.schema, saved) if saved else GraphState(graph.schema)
         graph_state.log = [] if node_runner.is_thread else None
         graph_state.begin(updates, keep_barriers=False)
         graph_state.checkpoint("input")
@@ -405,6 +408,7 @@ class GraphRunner:
                 stamp,
                 remaining=self.scheduler.limit - node_run.spent,
                 error=error,
+                place=self.place,
             )
             if (node.retry or node.timeout) and (
                 len(node.retry) > 1 or not self.node_runner.stored
@@ -481,13 +485,19 @@ class GraphRunner:
     async def _subgraph(self, node: Node, node_run: NodeRun) -> tuple[Outcome, Values | None]:
         assert node.subgraph is not None
         key, state = self.key_of(node_run), node_run.state
-        stamp = stamp_at(unix_time(), key) if self.node_runner.stored and is_stamping() else None
-        updates = subgraphs.input_for(self.graph, node, node_run, state, key, stamp)
-        ending: Ending = await self._run_attempts(
-            node, key, self._attempt_subgraph, node, node_run, updates
-        )
         stored, nested = self.node_runner.stored, self.scheduler.kept is not None
-        del self.progress[node_run.id]
+        graph, name = node.subgraph.graph, "|".join((*self.place.names, node_run.node))
+        memory = self.place.memory_for(graph, self.call.config, stored)
+        with memory.using(name, key, graph) if memory else contextlib.nullcontext():
+            is_new = node_run.id not in self.progress
+            saved = await memory.recall(name, key) if memory and is_new else None
+            stamp = stamp_at(unix_time(), key) if stored and is_stamping() else None
+            updates = subgraphs.input_for(self.graph, node, node_run, state, key, stamp, saved)
+            ending: Ending = await self._run_attempts(
+                node, key, self._attempt_subgraph, node, node_run, updates, saved
+            )
+        if (graph_state := self.progress.pop(node_run.id).graph_state) and memory:
+            memory.save(name, graph_state)
         outcome = self._decide_or_fail(
             subgraphs.outcome_for, node, ending, state, key, stored, nested
         )
@@ -500,7 +510,7 @@ class GraphRunner:
         return await self._route(node, node_run, outcome, outcome.get("updates", [])), whole
 
     async def _attempt_subgraph(
-        self, node: Node, node_run: NodeRun, updates: list[Values]
+        self, node: Node, node_run: NodeRun, updates: list[Values], saved: dict[str, Any] | None
     ) -> Ending:
         assert node.subgraph is not None
         graph, key = node.subgraph.graph, self.key_of(node_run)
@@ -523,7 +533,11 @@ class GraphRunner:
             if not underway:
                 runner.scheduler.renew(rules)
         else:
-            runner = GraphRunner.begin(graph, updates, rules, call, self.node_runner, **place)
+            runner = GraphRunner.begin(
+                graph, updates, rules, call, self.node_runner, saved, **place
+            )
+            if saved and runner.graph_state.log:
+                runner.graph_state.log.insert(0, ["recall"])
             progress = self.progress[node_run.id] = Progress(runner.graph_state)
         runner.scheduler.kept, runner.progress = progress.kept, progress.inner
         self.children[node_run.id], progress.attempts = runner, attempts

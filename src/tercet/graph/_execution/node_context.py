@@ -13,6 +13,7 @@ from tercet._dsl.runtime import emit
 from tercet._errors import UsageError
 from tercet._journal.commands import digest
 from tercet.graph._execution.config import CALLING, RECOVERED, GraphCall
+from tercet.graph._execution.place import NOWHERE, Place
 from tercet.graph._model.copy_on_read import isolate
 from tercet.graph._model.definition import Body
 from tercet.graph._model.function import previous_of
@@ -63,6 +64,7 @@ class Scope:
     checkpoint_id: str = ""
     #: For an error handler: what it is to handle.
     error: NodeError | None = None
+    place: Place = NOWHERE
     asked: int = 0
     attempt: int = 0
     #: The Unix time of its first attempt.

@@ -6,7 +6,7 @@ import functools
 import itertools
 import uuid
 from collections.abc import Callable
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import attrs
 
@@ -64,9 +64,15 @@ def steady_ids(key: str) -> Callable[[], str]:
 
 
 def input_for(
-    parent: Graph, node: Node, node_run: NodeRun, state: Values, key: str, stamp: Stamp | None
+    parent: Graph,
+    node: Node,
+    node_run: NodeRun,
+    state: Values,
+    key: str,
+    stamp: Stamp | None,
+    saved: dict[str, Any] | None = None,
 ) -> list[Values]:
-    """`stamp` is for the default factories of the two states."""
+    """`stamp` is for the default factories of the two states. `saved` is from `Memory.recall`."""
     assert node.subgraph is not None
     outer, inner = parent.schema, node.subgraph.graph.schema
     who = f"The input of subgraph {node_run.node!r}"
@@ -87,7 +93,8 @@ def input_for(
             if node_run.batch or inner.reducers.get(key) is not outer.reducers.get(key)
         }
         given.append(known | inner.prepare(raw, who, new_id))
-    seed = functools.partial(with_defaults, inner, inner.initial(), given, new_id, True)
+    values = inner.initial() | (saved["values"] if saved else {})
+    seed = functools.partial(with_defaults, inner, values, given, new_id, True)
     return seed() if stamp is None else Ambients(stamp, {}).call("inner", seed)
 
 

@@ -80,6 +80,8 @@ class Subgraph:
     #: The workflow to spawn, or None to run it in the parent's own run.
     workflow: Any = None
     queue: str | None = None
+    #: The `CompiledGraph` that was added.
+    app: Any = None
 
 
 @attrs.frozen
@@ -150,6 +152,9 @@ class Graph:
     interrupt_before: tuple[str, ...]
     interrupt_after: tuple[str, ...]
     store: Any
+    #: As a subgraph: True if it keeps its state from one run to the next, and False if the thread
+    #: does not show its checkpoints.
+    persists: bool | None = None
     #: By store, what has been read of its threads. It is valid only under this graph's reducers.
     thread_states: weakref.WeakKeyDictionary[Any, Any] = attrs.Factory(weakref.WeakKeyDictionary)
 

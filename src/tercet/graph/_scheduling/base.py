@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from tercet.graph._model.definition import Barrier, Graph
 from tercet.graph._model.schema import Fold
@@ -34,6 +34,17 @@ class RunOptions(TypedDict, total=False):
     concurrency: int
     before: list[str]
     after: list[str]
+
+
+class Edit(TypedDict):
+    """An update from outside, as if a node had this outcome. With no `node`, it is only folded."""
+
+    node: str
+    outcome: Outcome
+    #: Whether the caller did not name the node.
+    guessed: bool
+    #: The id of the node run that it stands for, if the caller named one.
+    task: NotRequired[int]
 
 
 class Underway(TypedDict, total=False):
@@ -104,12 +115,8 @@ class Scheduler(abc.ABC):
         """A node run may pass its breakpoint."""
 
     @abc.abstractmethod
-    def update(self, node: str, outcome: Outcome, hold: bool, guessed: bool) -> list[NodeRun]:
-        """Apply `update_state` as if `node` had this outcome. With no `node`, only fold it.
-
-        With `hold`, no new node runs until it is released. `guessed` means that the caller did not
-        name the node.
-        """
+    def update(self, edits: Sequence[Edit], hold: bool) -> list[NodeRun]:
+        """Apply `update_state`, in one step. With `hold`, no new node runs until it is released."""
 
     @abc.abstractmethod
     def command(self, outcome: Outcome) -> list[NodeRun]:
@@ -148,20 +155,24 @@ class Scheduler(abc.ABC):
             self.graph_state.drop(node_run)
             self.dropped.append(node_run)
 
-    def _replace(self, old: Collection[NodeRun], outcome: Outcome) -> Outcome:
-        """Drop node runs for an outcome's route, but keep any that it would only make again.
+    def _replace(self, old: Collection[NodeRun], edits: Sequence[Edit]) -> list[Edit]:
+        """Drop node runs for the routes of edits, but keep any that those would only make again.
 
         One that is kept keeps its interrupt's id and the record of the tasks that it has called.
         """
-        goto = outcome.get("goto", [])
+        goto = route_of(edits)
         kept = {
             each.node: each
             for each in old
             if not each.batch and each.stage is not Stage.DONE and each.node in goto
         }
         self._drop(each for each in old if kept.get(each.node) is not each)
-        rest = [target for target in goto if type(target) is not str or target not in kept]
-        return {**outcome, "goto": rest}
+
+        def without_kept(outcome: Outcome) -> Outcome:
+            goto = outcome.get("goto", ())
+            return {**outcome, "goto": [to for to in goto if type(to) is not str or to not in kept]}
+
+        return [{**edit, "outcome": without_kept(edit["outcome"])} for edit in edits]
 
     def _follow(self, source: NodeRun) -> tuple[list[NodeRun], list[NodeRun]]:
         """Trigger the nodes on a finished node run's route, and make its `Send`s."""
@@ -201,19 +212,25 @@ class Scheduler(abc.ABC):
             self.kept += updates_for_parent(done)
         self.graph_state.fold(done, fold, together)
 
-    def _fold_outside(self, node: str, outcome: Outcome) -> NodeRun:
-        """Insert and fold an outside update, or raise with nothing changed."""
-        fold = Fold(self.graph_state.schema, self.graph_state.values)
-        for update in outcome.get("updates", ()):
-            fold.apply(update, "the update", outcome.get("stamp"))
-        node_run = self.graph_state.insert("" if node == END else node, outcome)
-        self._route_outside(node_run)
-        self._fold([node_run], fold)
-        return node_run
+    def _fold_outside(self, edits: Sequence[Edit]) -> None:
+        """Insert and fold outside updates, or raise with nothing changed."""
+        graph_state = self.graph_state
+        fold = Fold(graph_state.schema, graph_state.values)
+        for outcome in (edit["outcome"] for edit in edits):
+            for update in outcome.get("updates", ()):
+                fold.apply(update, "the update", outcome.get("stamp"))
+        done = [
+            graph_state.insert(
+                "" if each["node"] == END else each["node"], each["outcome"], each.get("task")
+            )
+            for each in edits
+        ]
+        self._route_outside(done)
+        self._fold(done, fold)
 
     @abc.abstractmethod
-    def _route_outside(self, node_run: NodeRun) -> None:
-        """Trigger what follows an outside update."""
+    def _route_outside(self, done: Sequence[NodeRun]) -> None:
+        """Trigger what follows outside updates."""
 
     def _finish_early(self, done: Sequence[NodeRun], together: bool = False) -> list[NodeRun]:
         """`Command(finish=True)`: keep what has finished, and drop the rest."""
@@ -225,6 +242,11 @@ class Scheduler(abc.ABC):
 
     def _stops(self, node_run: NodeRun) -> bool:
         return node_run.stop or (node_run.node in self._before and node_run.node != START)
+
+
+def route_of(edits: Iterable[Edit]) -> set[str]:
+    """The nodes that these edits lead to, other than by a `Send`."""
+    return {to for edit in edits for to in edit["outcome"].get("goto", ()) if type(to) is str}
 
 
 def clash(key: str, first: NodeRun, second: NodeRun) -> InvalidUpdateError:

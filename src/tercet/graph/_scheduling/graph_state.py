@@ -218,9 +218,12 @@ class GraphState:
         node_run.question = node_run.error = None
         node_run.state = {}
 
-    def insert(self, node: str, outcome: Outcome) -> NodeRun:
-        """Add an update from outside, as if a node had returned it. `node` may be empty."""
-        self._note("insert", node, outcome)
+    def insert(self, node: str, outcome: Outcome, task: int | None = None) -> NodeRun:
+        """Add an update from outside, as if a node had returned it. `node` may be empty.
+
+        `task` is the id of the node run whose result the history is to show it as.
+        """
+        self._note("insert", node, outcome, *([task] if task else ()))
         depth = min((each.depth for each in self.unfinished()), default=1)
         node_run = self._add(node)
         node_run.stage, node_run.outcome, node_run.depth = Stage.DONE, outcome, depth - 1

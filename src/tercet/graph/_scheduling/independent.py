@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.sameness import began_in_version_1, same_write
 from tercet.graph._model.schema import Fold, is_overwrite
-from tercet.graph._scheduling.base import RunOptions, Scheduler, Underway, clash
+from tercet.graph._scheduling.base import Edit, RunOptions, Scheduler, Underway, clash
 from tercet.graph._scheduling.graph_state import GraphState, NodeRun, Outcome, Stage
 from tercet.graph._scheduling.locks import Locks
 from tercet.graph._types import END, START
@@ -156,11 +156,10 @@ class Independent(Scheduler):
         self._checkpoint()
         super().wake(node_run)
 
-    def update(self, node: str, outcome: Outcome, hold: bool, guessed: bool) -> list[NodeRun]:
+    def update(self, edits: Sequence[Edit], hold: bool) -> list[NodeRun]:
         self._fold_all_finished()
-        if node:
-            outcome = self._replace(self._displaced(node, guessed), outcome)
-        self._fold_outside(node, outcome)
+        displaced = {each: None for edit in edits if edit["node"] for each in self._displaced(edit)}
+        self._fold_outside(self._replace(displaced, edits))
         self._needs_checkpoint = True
         return self._advance(hold, "update")
 
@@ -171,13 +170,16 @@ class Independent(Scheduler):
         named_again = [
             each for each in self.graph_state.unfinished() if not each.batch and each.node in goto
         ]
-        self._fold_outside("", self._replace(named_again, outcome))
+        edit = Edit(node="", outcome=outcome, guessed=False)
+        self._fold_outside(self._replace(named_again, [edit]))
         return self._advance()
 
-    def _displaced(self, node: str, guessed: bool) -> list[NodeRun]:
-        """What an update as `node` takes the place of. Other branches go on as they were."""
-        live = self.graph_state.unfinished()
-        if guessed:
+    def _displaced(self, edit: Edit) -> list[NodeRun]:
+        """What an update takes the place of. Other branches go on as they were."""
+        live, node = self.graph_state.unfinished(), edit["node"]
+        if "task" in edit:
+            return [each for each in live if each.id == edit["task"]]
+        if edit["guessed"]:
             return [each for each in live if each.triggers == {node}]
         if node == END:
             return live
@@ -205,8 +207,9 @@ class Independent(Scheduler):
         self._locks.withdraw(node_runs)
         super()._drop(sorted(node_runs, key=fold_order))
 
-    def _route_outside(self, node_run: NodeRun) -> None:
-        self._route(node_run, stop=False)
+    def _route_outside(self, done: Sequence[NodeRun]) -> None:
+        for node_run in done:
+            self._route(node_run, stop=False)
 
     def _route(self, source: NodeRun, stop: bool) -> None:
         graph_state = self.graph_state

@@ -5,12 +5,13 @@ Its order of folding, its breakpoints and its count of steps are LangGraph's.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.schema import is_overwrite
-from tercet.graph._scheduling.base import RunOptions, Scheduler, Underway, clash
+from tercet.graph._scheduling.base import Edit, RunOptions, Scheduler, Underway, clash, route_of
 from tercet.graph._scheduling.graph_state import GraphState, NodeRun, Outcome, Stage
+from tercet.graph._types import END
 
 
 def fold_order(node_run: NodeRun) -> tuple[int, str, int]:
@@ -51,25 +52,25 @@ class Superstep(Scheduler):
         node_run.spent = min(node_run.spent, 1)
         return [self._run(node_run)]
 
-    def update(self, node: str, outcome: Outcome, hold: bool, guessed: bool) -> list[NodeRun]:
-        goto = outcome.get("goto", ())
-        if node:
+    def update(self, edits: Sequence[Edit], hold: bool) -> list[NodeRun]:
+        goto, is_nodes = route_of(edits), any(edit["node"] for edit in edits)
+        if is_nodes:
+            clears = edits[0]["node"] == END
             # The update takes the place of the whole step, even of its finished nodes.
             # A deferred node that is triggered again has to wait again.
-            self._drop(
-                each for each in self._named_again(outcome) if self.graph.node(each.node).defer
-            )
+            self._drop(each for each in self._named_again(goto) if self.graph.node(each.node).defer)
             step = [
                 each
                 for each in self.graph_state.node_runs.values()
-                if each.stage is not Stage.WAITING and (each.node in goto or not self._lasts(each))
+                if each.stage is not Stage.WAITING
+                and (each.node in goto or clears or not self._lasts(each))
             ]
-            outcome = self._replace(step, outcome)
-        self._fold_outside(node, outcome)
+            edits = self._replace(step, edits)
+        self._fold_outside(edits)
         names = {each.node for each in self._frontier() if not each.batch}
         triggered = {*self.graph_state.waiting, *(name for name in names if name in goto)}
         self._drop([each for name, each in self.graph_state.waiting.items() if name in names])
-        if node and all(self.graph.node(name).defer for name in triggered):
+        if is_nodes and all(self.graph.node(name).defer for name in triggered):
             for each in list(self.graph_state.waiting.values()):
                 self.graph_state.ready(each)
         started = self._open_step(hold)
@@ -90,16 +91,16 @@ class Superstep(Scheduler):
         )
 
     def command(self, outcome: Outcome) -> list[NodeRun]:
-        self._fold_outside("", self._replace(self._named_again(outcome), outcome))
+        edits = [Edit(node="", outcome=outcome, guessed=False)]
+        self._fold_outside(self._replace(self._named_again(route_of(edits)), edits))
         return self._open_step(hold=False)
 
-    def _named_again(self, outcome: Outcome) -> list[NodeRun]:
+    def _named_again(self, goto: Collection[str]) -> list[NodeRun]:
         """The nodes of this step that a `goto` names again. A step runs a node once."""
-        goto = outcome.get("goto", ())
         return [each for each in self._frontier() if not each.batch and each.node in goto]
 
-    def _route_outside(self, node_run: NodeRun) -> None:
-        self._route([node_run])
+    def _route_outside(self, done: Sequence[NodeRun]) -> None:
+        self._route(done)
 
     def _frontier(self) -> list[NodeRun]:
         return [each for each in self.graph_state.unfinished() if each.stage is not Stage.WAITING]

@@ -6,21 +6,22 @@ No node, router or scheduler runs, and a reducer runs only where it did more tha
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypedDict
 
 import attrs
 
 from tercet._errors import JournalError
 from tercet._journal import codec, rewind
 from tercet._journal.entries import Entry, Kind, Origin
-from tercet._machine import cleanup
 from tercet._machine.environment import facts_in
 from tercet.graph._model.schema import Fold
 from tercet.graph._model.stamps import stamp_at
 from tercet.graph._scheduling.graph_state import (
     GraphState,
     NodeRun,
+    Stage,
     StateChange,
     apply_all,
     updates_for_parent,
@@ -28,6 +29,12 @@ from tercet.graph._scheduling.graph_state import (
 from tercet.graph._threads.turn import Turn, keeps_subgraphs
 from tercet.graph._types import Values
 
+#: The first item of a note by a graph that a node has called. Then come the id of the outermost
+#: node run, the graph's key, the number of notes that it has made before (-1 for an edit from
+#: outside), and the note itself.
+CALLED = "$called"
+#: The first item of a note that has the name and the state of a subgraph with `checkpointer=True`.
+SAVED = "$saved"
 #: Entries of one run, each with its stored size.
 Rows: TypeAlias = Sequence[tuple[Entry, int]]
 
@@ -54,6 +61,8 @@ class Noted(NamedTuple):
     place: int
     #: That of the turn.
     metadata: dict[str, Any]
+    #: For a graph that a node has called: how many notes it had made before.
+    number: int = 0
 
 
 @attrs.define(eq=False)
@@ -66,6 +75,40 @@ class SubgraphNotes:
     older: SubgraphNotes | None = None
     #: The subgraph's state after all of these notes, once that has been wanted.
     applied: ThreadState | None = None
+
+
+class Beginning(TypedDict):
+    """What a graph that a node has called starts from. This is stored."""
+
+    #: The keys of this run of the graph, of the `Scope` that called it, and of that one's node run.
+    key: str
+    caller: str
+    node_run: str
+    #: The graph's name and signature.
+    name: str
+    graph: str
+    #: Its input, and the seed of the ids that were given to the messages in it.
+    input: list[Values]
+    ids: str
+    #: For a graph with `checkpointer=True`: the `GraphState` that its last run ended with.
+    saved: dict[str, Any] | None
+    #: If it continues a call that an earlier turn made: the snapshot to go on from.
+    state: dict[str, Any] | None
+
+
+@attrs.frozen(eq=False, slots=False)
+class Called:
+    """A graph that an unfinished node has called."""
+
+    #: The turn that made the call, and the entry that has the `Beginning`.
+    run: str
+    entry: Entry
+    notes: SubgraphNotes
+
+    @functools.cached_property
+    def beginning(self) -> Beginning:
+        beginning: Beginning = codec.load(self.entry.data)
+        return beginning
 
 
 @attrs.define
@@ -86,6 +129,12 @@ class ThreadState:
     acks: dict[str, list[str]] = attrs.Factory(dict)
     #: For a subgraph: the updates of its nodes, in the order in which they have folded.
     kept: list[Values] | None = None
+    #: For a subgraph: as `Checkpoint.node_results`, from the notes that were applied last.
+    node_results: dict[int, NodeRun] = attrs.Factory(dict)
+    #: For a thread: the graphs that nodes have called, by outermost node run and then by key.
+    called: dict[int, dict[str, Called]] = attrs.Factory(dict)
+    #: For a thread: the state of each subgraph with `checkpointer=True`. Replace it to change it.
+    saved: dict[str, dict[str, Any]] = attrs.Factory(dict)
 
     @property
     def position(self) -> str | None:
@@ -100,6 +149,7 @@ class ThreadState:
             self,
             graph_state=self.graph_state.copy(),
             inner={**self.inner},
+            called={number: {**calls} for number, calls in self.called.items()},
             acks={**self.acks},
             kept=None if self.kept is None else [*self.kept],
         )
@@ -120,6 +170,8 @@ class ChangeApplier:
         self._kept = kept
         #: The note that is being applied, if this is a subgraph.
         self._noted: Noted | None = None
+        #: If set, it is called after each note of a subgraph, with the outermost node run's id.
+        self.on_subgraph_note: Callable[[int], None] | None = None
         self._node_results: dict[int, NodeRun] = {}
         #: The results that belong to the checkpoint, in an earlier run, that this run starts from.
         self.first_node_results = self._node_results
@@ -151,28 +203,56 @@ class ChangeApplier:
             ) from error
 
     def _notes_of(self, run: str, entry: Entry, count: int | None) -> None:
+        thread_state = self.thread_state
         for place, note in enumerate(entry.notes[:count]):
-            if entry.scope or cleanup.is_report(note):
+            # A workflow that a node has called may have notes of its own.
+            if type(note) is not list or not note:
                 continue
-            if type(note[0]) is int:
-                metadata = self.thread_state.turn.get("metadata", {})
-                self._pass_on(Noted(note, entry, run, place, metadata))
-            else:
+            if note[0] == SAVED:
+                thread_state.saved = thread_state.saved | {note[1]: codec.load(note[2])}
+            elif note[0] == CALLED or (type(note[0]) is int and not entry.scope):
+                noted = Noted(note, entry, run, place, thread_state.turn.get("metadata", {}))
+                outermost = self._keep_called(noted) if note[0] == CALLED else self._pass_on(noted)
+                if self.on_subgraph_note is not None:
+                    self.on_subgraph_note(outermost)
+            elif not entry.scope:
                 for change in note:
                     self._apply(change, entry)
+
+    def _keep_called(self, noted: Noted) -> int:
+        _, outermost, key, number, *note = noted.note
+        noted = noted._replace(note=note, number=number)
+        node_run = self.thread_state.graph_state.node_runs.get(outermost)
+        # A graph may make notes while it is being cancelled, after its node has been dropped.
+        if node_run is None or node_run.stage is Stage.DONE:
+            return int(outermost)
+        self._show_interrupt(outermost, noted)
+        calls = self.thread_state.called.setdefault(outermost, {})
+        if not number:
+            calls[key] = Called(noted.run, noted.entry, SubgraphNotes({}, noted))
+        elif (called := calls.get(key)) is not None:
+            # A retry of the node takes back the graph's last steps, which are then noted again.
+            older = called.notes
+            while number > 0 and older.older and (last := older.newest) and last.run == noted.run:
+                if last.number < number:
+                    break
+                older = older.older
+            calls[key] = Called(called.run, called.entry, SubgraphNotes({}, noted, older))
+        return int(outermost)
 
     def subgraph_notes(self, notes: Iterable[Noted]) -> ThreadState:
         """Apply the notes of a subgraph, whose state `thread_state` is."""
         for noted in notes:
             self._noted, self.thread_state.run = noted, noted.run
-            if type(noted.note[0]) is int:
+            if noted.note and type(noted.note[0]) is int:
                 self._pass_on(noted)
             else:
                 for change in noted.note:
                     self._apply(change, noted.entry)
+        self.thread_state.node_results = self._node_results
         return self.thread_state
 
-    def _pass_on(self, noted: Noted) -> None:
+    def _pass_on(self, noted: Noted) -> int:
         """Keep a note that starts with the id of a node run, for that node's subgraph."""
         number, *note = noted.note
         old = None if _begins(note[0]) else self.thread_state.inner.get(number)
@@ -180,6 +260,8 @@ class ChangeApplier:
             self._fold = None
         state = self.thread_state.graph_state.values if old is None else old.state
         self.thread_state.inner[number] = SubgraphNotes(state, noted._replace(note=note), old)
+        self._show_interrupt(number, noted)
+        return int(number)
 
     def _created(self, run: str, entry: Entry) -> None:
         thread_state, turn = self.thread_state, turn_of(run, entry)
@@ -190,6 +272,8 @@ class ChangeApplier:
         thread_state.acks, thread_state.stuck = thread_state.acks if entry.seq else {}, False
         if not keeps_subgraphs(turn):
             thread_state.inner = {}
+        if "restart" in turn or not keeps_subgraphs(turn):
+            thread_state.called = {}
         if "snapshot" in turn:
             graph_state = GraphState.load(thread_state.graph_state.schema, turn["snapshot"])
             thread_state.graph_state, step = graph_state, graph_state.step
@@ -214,7 +298,7 @@ class ChangeApplier:
                     known[number], codec.load(given[0] if given else entry.data), True
                 )
                 self._stamp(known[number], entry)
-                thread_state.inner.pop(number, None)
+                self._forget_subgraphs(number)
             case ["to", number, node]:
                 graph_state.trigger(known[number], node)
             case ["ready", number]:
@@ -228,27 +312,28 @@ class ChangeApplier:
                     thread_state.kept += updates_for_parent(done)
             case ["mark", *source]:
                 self._checkpoint(source[0] if source else "loop", entry)
-            case ["begin", keep_barriers]:
-                graph_state.begin(thread_state.turn["input"], keep_barriers)
-                thread_state.inner = {}
+            case ["copy"]:
+                self._checkpoint("fork", entry, is_copy=True)
+            case ["begin", keep_barriers, *given]:
+                updates = codec.load(given[0]) if given else thread_state.turn["input"]
+                graph_state.begin(updates, keep_barriers)
+                thread_state.inner, thread_state.called = {}, {}
+            case ["recall"]:
+                pass  # `subgraph_state` has started from the state in this entry.
             case ["send", number]:
                 graph_state.send(known[number])
             case ["arrive", number, barrier]:
                 graph_state.arrive(known[number], barrier)
             case ["lift", barrier, node]:
                 graph_state.lift(barrier, node)
-            case ["insert", node, outcome]:
-                # In the history, the update shows as the result of the node that it stands for.
-                pending = [each for each in (*known.values(), *self._dropped) if each.node == node]
+            case ["insert", node, outcome, *task]:
                 inserted = graph_state.insert(node, codec.load(outcome))
                 self._stamp(inserted, entry)
-                if pending:
-                    first = min(pending, key=lambda each: (not each.batch, each.id))
-                    self._node_results.setdefault(first.id, inserted)
+                self._show_as_result(inserted, *task)
             case ["drop", number]:
                 self._dropped.append(known[number])
                 graph_state.drop(known[number])
-                thread_state.inner.pop(number, None)
+                self._forget_subgraphs(number)
             case ["ask", number, question]:
                 self._node_results[number] = known[number]
                 graph_state.ask(known[number], question, codec.load(entry.data)["interrupt"][0])
@@ -271,6 +356,32 @@ class ChangeApplier:
                     "A newer tercet may have written it"
                 )
 
+    def _show_as_result(self, inserted: NodeRun, task: int | None = None) -> None:
+        """In the history, an update shows as the result of the node run that it stands for."""
+        results = self._node_results
+        pending = [
+            each
+            for each in (*self.thread_state.graph_state.unfinished(), *self._dropped)
+            if each.node == inserted.node and results.get(each.id, each) is each
+        ]
+        if task is None and pending:
+            task = min(pending, key=lambda each: (not each.batch, each.id)).id
+        if task is not None:
+            results.setdefault(task, inserted)
+
+    def _show_interrupt(self, number: int, noted: Noted) -> None:
+        """In the history, an interrupt in a subgraph shows on the node run around it too."""
+        match noted.note:
+            case [*_, ["ask", _, question]]:
+                node_run = self._node_results[number] = self.thread_state.graph_state.node_runs[
+                    number
+                ]
+                node_run.asked = question, codec.load(noted.entry.data)["interrupt"][0]
+
+    def _forget_subgraphs(self, number: int) -> None:
+        self.thread_state.inner.pop(number, None)
+        self.thread_state.called.pop(number, None)
+
     def _stamp(self, node_run: NodeRun, entry: Entry) -> None:
         """An update from 0.1, or from before its key had a reducer, has no stamp of its own."""
         outcome = node_run.outcome
@@ -279,11 +390,12 @@ class ChangeApplier:
         ):
             outcome["stamp"] = stamp_at(entry.now, f"{self.thread_state.run} {node_run.id}")
 
-    def _checkpoint(self, source: str, entry: Entry) -> None:
+    def _checkpoint(self, source: str, entry: Entry, is_copy: bool = False) -> None:
         thread_state = self.thread_state
         thread_state.graph_state.checkpoint(source)
         self._dropped.clear()
-        step, parent = thread_state.graph_state.step, thread_state.checkpoint_id
+        step, last = thread_state.graph_state.step, thread_state.checkpoint_info
+        parent = None if last is None else last.parent if is_copy else last.id
         if (noted := self._noted) is None:
             name, metadata = f"{thread_state.run}:{step}", thread_state.turn.get("metadata", {})
         else:
@@ -300,7 +412,7 @@ class ChangeApplier:
 
 
 def _begins(first: Any) -> bool:
-    return type(first) is list and first[0] == "begin"
+    return type(first) is list and first[0] in ("begin", "recall")
 
 
 def turn_of(run: str, created: Entry) -> Turn:

@@ -5,10 +5,11 @@ Every method here blocks.
 
 from __future__ import annotations
 
+import functools
 import math
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import attrs
@@ -75,17 +76,15 @@ class ThreadReader:
     def empty(self) -> ThreadState:
         return ThreadState(GraphState(self._graph.schema))
 
-    def head(self) -> tuple[RunRow | None, ThreadState]:
-        rows = self._store.runs(key=self._key, limit=1)
-        if not rows:
-            return None, self.empty()
-        known = self._cache.head
-        if known is not None and known[0] == rows[0] and rows[0].status is Status.COMPLETED:
-            return known
-        return self.latest(rows[0])
-
     def latest(self, row: RunRow) -> tuple[RunRow, ThreadState]:
         """The run's current row, and the thread's state after all that the run has done."""
+        last = self._cache.head
+        if (
+            last is not None
+            and row.id == last[0].id
+            and last[0].status is row.status is Status.COMPLETED
+        ):
+            return row, last[1]
         start = replay_start(row)
         if (known := self._nearest(row.id, math.inf, start - _MOST_TO_CATCH_UP)) is not None:
             fresh, rows = self._read(row.id, known.seq + 1)
@@ -172,11 +171,11 @@ class ThreadReader:
     def _parse(self, position: str) -> _Position:
         found = _POSITION.fullmatch(position)
         if found is None:
-            raise self._unknown(position)
+            raise self.unknown(position)
         seq, note, step = (None if each is None else int(each) for each in found.groups()[1:])
         return _Position(found[1], seq, note, step)
 
-    def _unknown(self, position: str) -> RunNotFound:
+    def unknown(self, position: str) -> RunNotFound:
         thread = self._key.partition(":")[2]
         return RunNotFound(f"Thread {thread!r} has no checkpoint {position!r}.")
 
@@ -190,14 +189,14 @@ class ThreadReader:
         try:
             row, rows = self._read(run, 0, _SHORT_RUN)
         except RunNotFound:
-            raise self._unknown(position) from None
+            raise self.unknown(position) from None
         if len(rows) == _SHORT_RUN:
             start = replay_start(row)
             _, rows = self._read(run, start if seq is not None and seq >= start else 0)
         if seq is not None:
             rows = [each for each in rows if each[0].seq <= seq]
             if not rows or (place.note is not None and rows[-1][0].seq != seq):
-                raise self._unknown(position)
+                raise self.unknown(position)
         starts = [index for index, (entry, _) in enumerate(rows) if entry.kind is Kind.CREATED]
         if step is None:
             return rows[starts[-1] :]
@@ -211,7 +210,7 @@ class ThreadReader:
         for checkpoint in kept:
             if checkpoint.thread_state.graph_state.step == place.step:
                 return checkpoint.thread_state
-        raise self._unknown(f"{place.run}:{place.step}")
+        raise self.unknown(f"{place.run}:{place.step}")
 
     def checkpoints(
         self, run: str, bases: dict[str, ThreadState] | None = None, later: Later | None = None
@@ -219,10 +218,8 @@ class ThreadReader:
         """A run's checkpoints, oldest first. `bases` gathers where later runs start from."""
         bases = {} if bases is None else bases
         _, rows = self._read(run, 0)
-        after, start = _source_of(turn_of(run, rows[0][0]))
-        base = bases.get(after or "") or self._snapshot_in(rows) or self.at(after, start)
         kept: list[Checkpoint] = []
-        applier = ChangeApplier(base.copy(), kept)
+        applier = ChangeApplier(self._base_of(run, rows, bases).copy(), kept)
         origin = applier.thread_state.checkpoint_id
         applier.entries(run, rows)
         if later is not None:
@@ -230,26 +227,53 @@ class ThreadReader:
         bases[applier.thread_state.position or ""] = applier.thread_state
         return kept
 
-    def checkpoint(self, checkpoint_id: object) -> Checkpoint:
+    def _base_of(self, run: str, rows: Rows, bases: dict[str, ThreadState]) -> ThreadState:
+        after, start = _source_of(turn_of(run, rows[0][0]))
+        return bases.get(after or "") or self._snapshot_in(rows) or self.at(after, start)
+
+    def follow_subgraphs(
+        self, run: str, look: Callable[[ThreadState, int], None], bases: dict[str, ThreadState]
+    ) -> None:
+        """Go through a run, and call `look` after each note of a subgraph.
+
+        It gets the thread's state, which then goes on changing, and the outermost node run's id.
+        """
+        _, rows = self._read(run, 0)
+        applier = ChangeApplier(self._base_of(run, rows, bases).copy())
+        applier.on_subgraph_note = functools.partial(look, applier.thread_state)
+        applier.entries(run, rows)
+        bases[applier.thread_state.position or ""] = applier.thread_state
+
+    def run_of(self, checkpoint_id: object) -> str:
+        """The id of the turn that made a checkpoint."""
         run = self._parse(str(checkpoint_id)).run
-        row = self._store.get([run]).get(run)
-        for each in self.checkpoints(run) if row is not None and row.key == self._key else ():
+        if (row := self._store.get([run]).get(run)) is None or row.key != self._key:
+            raise self.unknown(str(checkpoint_id))
+        return run
+
+    def turns(self) -> Iterator[list[RunRow]]:
+        """The thread's turns in pages that double in size: the newest page first, each in order."""
+        size, after = 4, None
+        while rows := self._store.runs(key=self._key, after=after, limit=size):
+            yield rows[::-1]
+            size, after = size * 2, rows[-1].id
+
+    def checkpoint(self, checkpoint_id: object) -> Checkpoint:
+        for each in self.checkpoints(self.run_of(checkpoint_id)):
             if each.thread_state.checkpoint_id == checkpoint_id:
                 return each
-        raise self._unknown(str(checkpoint_id))
+        raise self.unknown(str(checkpoint_id))
 
     def history(self) -> Iterator[list[Checkpoint]]:
         """Each run's checkpoints, newest first, in pages that double in size."""
-        size, after = 4, None
         later: Later = {}
-        while rows := self._store.runs(key=self._key, after=after, limit=size):
+        for rows in self.turns():
             bases: dict[str, ThreadState] = {}
-            page = [it for row in reversed(rows) for it in self.checkpoints(row.id, bases, later)]
+            page = [it for row in rows for it in self.checkpoints(row.id, bases, later)]
             for index, each in enumerate(page):
                 if more := later.pop(each.thread_state.checkpoint_id, None):
                     page[index] = Checkpoint(each.thread_state, each.node_results | more)
             yield page[::-1]
-            size, after = size * 2, rows[-1].id
 
 
 def _source_of(turn: Turn) -> tuple[str | None, int | None]:

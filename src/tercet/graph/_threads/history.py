@@ -3,41 +3,76 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tercet._engine.extension import read_tree
-from tercet._errors import InvalidArgument, UsageError
 from tercet.graph._execution.config import merge_configs
-from tercet.graph._threads.apply_changes import Checkpoint
 from tercet.graph._threads.interrupts import interrupts_of
-from tercet.graph._threads.snapshots import GraphView
+from tercet.graph._threads.snapshots import empty_snapshot
 from tercet.graph._threads.stored import StoredThread
+from tercet.graph._threads.subgraph_history import Past, subgraph_checkpoints, subgraph_history
+from tercet.graph._threads.turn import is_subgraph_checkpoint
 from tercet.graph._types import Config, StateSnapshot
-
-
-def _snapshot(
-    thread: StoredThread, checkpoint: Checkpoint, subgraphs: bool = False
-) -> StateSnapshot:
-    view = GraphView(thread.graph, checkpoint.thread_state, thread.id, thread.key)
-    return view.snapshot(node_results=checkpoint.node_results, subgraphs=subgraphs)
 
 
 def state_of(thread: StoredThread, subgraphs: bool) -> StateSnapshot:
     configurable = thread.config["configurable"]
     namespace, wanted = configurable.get("checkpoint_ns"), configurable.get("checkpoint_id")
-    if wanted is not None and not namespace:
-        return _snapshot(thread, thread.reader.checkpoint(wanted), subgraphs)
+    return _state(thread, namespace or "", wanted, subgraphs)
+
+
+def _state(thread: StoredThread, namespace: str, wanted: object, subgraphs: bool) -> StateSnapshot:
+    if wanted is not None:
+        return _past_snapshot(thread, _checkpoint(thread, namespace, wanted), subgraphs)
     position = thread.latest()
-    view = GraphView(thread.graph, position.thread_state, thread.id, thread.key)
+    root = thread.view(position.thread_state)
     if not namespace:
         interrupts = []
         if position.live:
             interrupts = interrupts_of(read_tree(thread.store, position.live[0].id, time.time()))
-        return view.snapshot(interrupts, subgraphs=subgraphs)
-    if (inner := view.find(namespace)) is None:
-        raise UsageError(f"The subgraph {namespace!r} is no longer running.")
-    return inner.snapshot(subgraphs=subgraphs)
+        return root.snapshot(interrupts, subgraphs=subgraphs)
+    if (live := root.find(namespace)) is not None:
+        return live.snapshot(subgraphs=subgraphs)
+    if (last := next(_checkpoints(thread, namespace), None)) is not None:
+        return _past_snapshot(thread, last, subgraphs)
+    return empty_snapshot({"configurable": {"thread_id": thread.id, "checkpoint_ns": namespace}})
+
+
+def _past_snapshot(thread: StoredThread, past: Past, subgraphs: bool = False) -> StateSnapshot:
+    view, node_results = past
+    snapshot = view.snapshot(node_results=node_results)
+    if not subgraphs:
+        return snapshot
+    tasks = [
+        task._replace(state=_state(thread, task.state["configurable"]["checkpoint_ns"], None, True))
+        if task.state
+        else task
+        for task in snapshot.tasks
+    ]
+    return snapshot._replace(tasks=tuple(tasks))
+
+
+def _checkpoint(thread: StoredThread, namespace: str, wanted: object) -> Past:
+    reader = thread.reader
+    if not is_subgraph_checkpoint(wanted):
+        checkpoint = reader.checkpoint(wanted)
+        return thread.view(checkpoint.thread_state), checkpoint.node_results
+    run, root = reader.run_of(wanted), thread.view(reader.empty())
+    if not namespace and (view := thread.view(reader.at(str(wanted))).find("", wanted)):
+        namespace = view.namespace
+    for past in subgraph_checkpoints(reader, root, namespace, [run]):
+        if past[0].thread_state.checkpoint_id == wanted:
+            return past
+    raise reader.unknown(str(wanted))
+
+
+def _checkpoints(thread: StoredThread, namespace: str) -> Iterator[Past]:
+    """Those of the thread's own graph or of a subgraph, newest first."""
+    if namespace:
+        return subgraph_history(thread.reader, thread.view(thread.reader.empty()), namespace)
+    pages = thread.reader.history()
+    return ((thread.view(each.thread_state), each.node_results) for page in pages for each in page)
 
 
 def history(
@@ -47,19 +82,17 @@ def history(
     limit: int | None = None,
 ) -> list[StateSnapshot]:
     configurable = thread.config["configurable"]
-    if configurable.get("checkpoint_ns"):
-        raise InvalidArgument("tercet does not support the history of a subgraph.")
+    namespace = configurable.get("checkpoint_ns") or ""
     if (wanted := configurable.get("checkpoint_id")) is not None:
-        return [_snapshot(thread, thread.reader.checkpoint(wanted))]
+        return [_past_snapshot(thread, _checkpoint(thread, namespace, wanted))]
     skip_to = merge_configs(before)["configurable"].get("checkpoint_id")
     found: list[StateSnapshot] = []
-    pages = thread.reader.history()
-    while len(found) != limit and (page := next(pages, None)) is not None:
-        for checkpoint in page:
-            if skip_to is not None:
-                skip_to = None if checkpoint.thread_state.checkpoint_id == skip_to else skip_to
-            elif len(found) != limit:
-                snapshot = _snapshot(thread, checkpoint)
-                if (filter or {}).items() <= (snapshot.metadata or {}).items():
-                    found.append(snapshot)
+    checkpoints = _checkpoints(thread, namespace)
+    while len(found) != limit and (past := next(checkpoints, None)) is not None:
+        if skip_to is not None:
+            skip_to = None if past[0].thread_state.checkpoint_id == skip_to else skip_to
+            continue
+        snapshot = _past_snapshot(thread, past)
+        if (filter or {}).items() <= (snapshot.metadata or {}).items():
+            found.append(snapshot)
     return found

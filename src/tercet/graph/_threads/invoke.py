@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from tercet._engine.extension import RunDetail, TreeStatus
-from tercet._errors import InvalidArgument, UnknownName
+from tercet._errors import UnknownName
 from tercet.graph._execution.chunks import Reporter
 from tercet.graph._execution.graph_runner import root_of
 from tercet.graph._execution.node import add_edges, interpret, read_input
@@ -17,6 +17,7 @@ from tercet.graph._scheduling.graph_state import Outcome
 from tercet.graph._threads import busy
 from tercet.graph._threads.apply_changes import ThreadState
 from tercet.graph._threads.checkpoint_stream import stream_checkpoint
+from tercet.graph._threads.edits import check_updates
 from tercet.graph._threads.interrupts import (
     by_interrupt_id,
     interrupts_of,
@@ -28,7 +29,6 @@ from tercet.graph._threads.snapshots import GraphView, current_values, in_order
 from tercet.graph._threads.stored import LAST_ENTRY, Position
 from tercet.graph._threads.thread import Thread
 from tercet.graph._threads.turn import Request
-from tercet.graph._threads.update_state import check_updates
 from tercet.graph._types import (
     START,
     UNSET,
@@ -65,11 +65,6 @@ class Invocation:
     async def begin(self, input: Any) -> RunRow | Position:
         """Store the input, and return its turn. With nothing to do, return the position."""
         thread = self._thread
-        if thread.call.config["configurable"].get("checkpoint_ns"):
-            raise InvalidArgument(
-                "tercet does not support invoking a subgraph's checkpoint. Pass the config of the "
-                "outermost graph."
-            )
         async with thread.series.lock():
             run: RunRow | None = None
             while run is None:

@@ -12,6 +12,7 @@ from tercet.graph._model.copy_on_read import estimate_size
 from tercet.graph._model.definition import Graph
 from tercet.graph._scheduling.graph_state import StateChange
 from tercet.graph._threads.apply_changes import ThreadState
+from tercet.graph._threads.called_graphs import TurnMemory
 from tercet.graph._threads.checkpoint_stream import CheckpointStream
 from tercet.graph._threads.checkpoints import ThreadReader
 from tercet.graph._threads.stored_state import dump_state
@@ -27,11 +28,24 @@ _JOURNAL_TO_STATE_RATIO = 4
 
 def load_turn(graph: Graph, store: Store, row: RunRow, turn: Turn, call: GraphCall) -> LoadedTurn:
     """It blocks."""
-    base = ThreadReader(graph, store, row.group).start_of(turn)
+    reader = ThreadReader(graph, store, row.group)
+    base = reader.start_of(turn)
     progress = progress_in(graph, base, row.group) if keeps_subgraphs(turn) else {}
-    snapshot = _snapshot(graph, base, row.group)
-    on_note = CheckpointStream(row, base).noted
-    return LoadedTurn(turn, row.group, call, base.graph_state.copy(), progress, snapshot, on_note)
+    continues_calls = bool(base.called) and keeps_subgraphs(turn) and "restart" not in turn
+    # A snapshot has nothing of the graphs that nodes have called.
+    snapshot = None if base.called and "restart" not in turn else _snapshot(graph, base, row.group)
+    memory = TurnMemory(lambda: reader.latest(row)[1], continues_calls)
+    return LoadedTurn(
+        turn,
+        row.group,
+        call,
+        base.graph_state.copy(),
+        progress,
+        snapshot,
+        CheckpointStream(row, base).noted,
+        memory,
+        base.checkpoint_id,
+    )
 
 
 def _snapshot(graph: Graph, base: ThreadState, key: str) -> StateChange | None:

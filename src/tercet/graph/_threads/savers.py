@@ -193,13 +193,8 @@ def _checked_url(url: object, what: str, *schemes: str) -> str:
 
 
 def as_saver(checkpointer: Any) -> Saver | None:
-    if checkpointer is None or checkpointer is False:
+    if checkpointer is None or isinstance(checkpointer, bool):
         return None
-    if checkpointer is True:
-        raise InvalidArgument(
-            "tercet does not support checkpointer=True. A subgraph is saved with its parent, and "
-            "starts afresh each time that it is called."
-        )
     if type(checkpointer).__module__.startswith("langgraph"):
         raise InvalidArgument("This checkpointer is LangGraph's. Import it from tercet.checkpoint.")
     return checkpointer if isinstance(checkpointer, Saver) else Saver(checkpointer)

@@ -12,6 +12,8 @@ from tercet._errors import InvalidArgument
 from tercet.graph._model.definition import Graph
 from tercet.graph._threads.apply_changes import ThreadState
 from tercet.graph._threads.checkpoints import ThreadReader
+from tercet.graph._threads.snapshots import GraphView
+from tercet.graph._threads.turn import is_subgraph_checkpoint
 from tercet.stores._protocol import ENDED, LIVE, RunRow, Status, Store
 
 THREAD = "thread:"
@@ -68,6 +70,9 @@ class StoredThread:
         self.id = self.key.removeprefix(THREAD)
         self.reader = ThreadReader(graph, store, self.key)
 
+    def view(self, thread_state: ThreadState) -> GraphView:
+        return GraphView(self.graph, thread_state, self.id, self.key)
+
     def latest(self) -> Position:
         """The position after all that the thread has done."""
         while True:
@@ -93,6 +98,8 @@ class StoredThread:
         position = self.latest()
         wanted = self.config["configurable"].get("checkpoint_id")
         if wanted is None or wanted == position.thread_state.checkpoint_id:
+            return position
+        if is_subgraph_checkpoint(wanted) and self.view(position.thread_state).find("", wanted):
             return position
         thread_state = self.reader.at(str(wanted))
         return Position(position.head, position.live, thread_state, wanted, is_fork=True)

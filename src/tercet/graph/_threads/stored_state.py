@@ -12,8 +12,15 @@ import attrs
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.schema import Schema
 from tercet.graph._scheduling.graph_state import GraphState
-from tercet.graph._threads.apply_changes import CheckpointInfo, SubgraphNotes, ThreadState
-from tercet.graph._threads.subgraph_states import subgraph_state
+from tercet.graph._threads.apply_changes import (
+    Called,
+    CheckpointInfo,
+    Noted,
+    SubgraphNotes,
+    ThreadState,
+)
+from tercet.graph._threads.subgraph_states import applied, subgraph_state
+from tercet.graph._threads.turn import Turn
 from tercet.graph._types import Values
 
 #: Only an edit whose caller is still waiting needs its acknowledgement, so the oldest are left out.
@@ -47,6 +54,7 @@ def dump_state(graph: Graph, thread_state: ThreadState, key: str) -> dict[str, A
             if each.asked or each.error
         ],
         "subgraphs": subgraphs,
+        "saved": thread_state.saved,
         "acks": dict(list(thread_state.acks.items())[-_ACKS_KEPT:]),
     }
     return {"graph": graph_state.dump()} | {name: part for name, part in parts.items() if part}
@@ -65,7 +73,7 @@ def load_state(graph: Graph, data: dict[str, Any]) -> ThreadState:
     graph_state = GraphState.load(graph.schema, data["graph"])
     info = CheckpointInfo(**data["checkpoint"]) if "checkpoint" in data else None
     thread_state = ThreadState(graph_state, info, *data.get("position", ()))
-    thread_state.acks = data.get("acks", {})
+    thread_state.acks, thread_state.saved = data.get("acks", {}), data.get("saved", {})
     for number, is_open, asked, error in data.get("stopped", ()):
         node_run = graph_state.node_runs[number]
         node_run.asked, node_run.error = asked and tuple(asked), error
@@ -78,3 +86,17 @@ def load_state(graph: Graph, data: dict[str, Any]) -> ThreadState:
             given = {key: (changed if key in changed else graph_state.values)[key] for key in keys}
             thread_state.inner[each["id"]] = SubgraphNotes(given, applied=inner)
     return thread_state
+
+
+def called_state(graph: Graph, called: Called) -> ThreadState:
+    """The state of a graph that a node has called."""
+
+    def before(first: Noted) -> ThreadState:
+        beginning = called.beginning
+        if beginning["state"]:
+            return load_state(graph, beginning["state"])
+        saved, schema = beginning["saved"], graph.schema
+        graph_state = GraphState.load(schema, saved) if saved else GraphState(schema)
+        return ThreadState(graph_state, turn=Turn(input=beginning["input"]))
+
+    return applied(called.notes, before)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from tercet._journal import codec
 from tercet.graph._execution.subgraphs import Progress, input_for
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.stamps import stamp_at
@@ -44,8 +45,10 @@ def subgraph_state(
 
     def before(first: Noted) -> ThreadState:
         stamp = stamp_at(first.entry.now, key)
-        turn = Turn(input=input_for(graph, node, node_run, notes.state, key, stamp))
-        return ThreadState(GraphState(schema), turn=turn, kept=[])
+        saved = codec.load(first.entry.data) if first.note[0] == ["recall"] else None
+        turn = Turn(input=input_for(graph, node, node_run, notes.state, key, stamp, saved))
+        graph_state = GraphState.load(schema, saved) if saved else GraphState(schema)
+        return ThreadState(graph_state, turn=turn, kept=[])
 
     state = applied(notes, before)
     notes.older = None

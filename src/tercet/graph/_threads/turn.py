@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import re
 from collections.abc import Awaitable, Callable
 from typing import Any, TypedDict, cast
 
@@ -25,9 +26,10 @@ from tercet.graph._execution.config import GraphCall
 from tercet.graph._execution.graph_runner import GraphRunner, refuse_parent
 from tercet.graph._execution.journaled import JournaledRunner
 from tercet.graph._execution.node_context import Scope
+from tercet.graph._execution.place import Memory, Place
 from tercet.graph._execution.subgraphs import Progress
 from tercet.graph._model.definition import Graph, Node
-from tercet.graph._scheduling.base import RunOptions, Underway, restore_node_runs
+from tercet.graph._scheduling.base import Edit, RunOptions, Underway, restore_node_runs
 from tercet.graph._scheduling.graph_state import GraphState, Outcome, Stage, StateChange
 from tercet.graph._scheduling.independent import fold_order
 from tercet.graph._threads.restarts import Restarter
@@ -35,14 +37,6 @@ from tercet.graph._types import InvalidUpdateError, Values
 
 #: The channel on which a live turn gets `Request`s.
 CONTROL = "__graph__"
-
-
-class Edit(TypedDict):
-    """A call of `update_state`, as arguments for `Scheduler.update`."""
-
-    node: str
-    outcome: Outcome
-    guessed: bool
 
 
 class Restart(TypedDict):
@@ -70,7 +64,8 @@ class Turn(TypedDict, total=False):
     #: Or what to do before going on with the live nodes: mark a fork, and apply a `Command`.
     fork: bool
     command: Outcome
-    #: Or an edit, after which the run ends with no node run.
+    #: Or the notes of edits, after which the run ends with no node run. Version 0.1 stored `edit`.
+    notes: list[list[Any]]
     edit: Edit
 
 
@@ -78,9 +73,18 @@ class Turn(TypedDict, total=False):
 _DONE_AT_START = frozenset({"snapshot", "input", "entry", "fork", "command", "edit"})
 
 
+def is_subgraph_checkpoint(position: object) -> bool:
+    return re.search(r"@\d+\.\d+$", str(position)) is not None
+
+
 def keeps_subgraphs(turn: Turn) -> bool:
     """Whether the unfinished subgraphs go on from where they were, rather than start afresh."""
-    return not turn.keys() & {"input", "snapshot", "fork", "command", "edit"}
+    if turn.keys() & {"input", "snapshot", "edit"}:
+        return False
+    if notes := turn.get("notes"):
+        # A note of the outermost graph starts with a change, and any other with a path.
+        return type(notes[0][0]) is not list
+    return not turn.keys() & {"fork", "command"} or is_subgraph_checkpoint(turn.get("after"))
 
 
 class Request(TypedDict, total=False):
@@ -89,6 +93,8 @@ class Request(TypedDict, total=False):
     rules: RunOptions
     again: bool
     command: Outcome
+    #: The edits of each step. Version 0.1 sent one `edit`.
+    edits: list[list[Edit]]
     edit: Edit
     hold: bool
     path: list[int]
@@ -108,6 +114,8 @@ class LoadedTurn:
     snapshot: StateChange | None
     #: To call with the turn's runner, and the path and the changes of each note.
     on_note: Callable[[GraphRunner, tuple[int, ...], list[StateChange]], None]
+    memory: Memory
+    checkpoint_id: str | None
 
 
 class _TurnRunner(JournaledRunner):
@@ -115,15 +123,19 @@ class _TurnRunner(JournaledRunner):
 
     is_thread = True
 
-    def __init__(self, turn: Turn) -> None:
+    def __init__(self, loaded: LoadedTurn) -> None:
         self.restarter = Restarter(self._restart)
         self.on_note: Callable[[tuple[int, ...], list[StateChange]], None] | None = None
-        self._turn = turn
+        self._turn, self._graph_state, self._run_id = loaded.turn, loaded.graph_state, info().run_id
+        #: The number and the id of the checkpoint that it starts from.
+        self._first = loaded.graph_state.step, loaded.checkpoint_id or ""
         self._machine = cast(WorkflowContext, current("A graph")).machine
         self._start = self._machine.entry.seq - 1
         self._at_checkpoint = False
 
     def execute(self, node: Node, scope: Scope, slots: Limit | None) -> Awaitable[Outcome]:
+        step, (first_step, first_id) = self._graph_state.step, self._first
+        scope.checkpoint_id = first_id if step == first_step else f"{self._run_id}:{step}"
         return self.restarter.execute(scope, functools.partial(super().execute, node, scope, slots))
 
     def note(self, path: tuple[int, ...], changes: list[StateChange]) -> None:
@@ -137,7 +149,7 @@ class _TurnRunner(JournaledRunner):
         turn: dict[str, Any] = {k: v for k, v in self._turn.items() if k not in _DONE_AT_START}
         turn["rules"] = runner.scheduler.rules
         turn["restart"] = Restart(
-            at=f"{info().run_id}@{self._machine.entry.seq}",
+            at=f"{self._run_id}@{self._machine.entry.seq}",
             start=self._start,
             step=runner.graph_state.step,
             underway=underway,
@@ -159,13 +171,17 @@ class _TurnRunner(JournaledRunner):
 
 async def run_turn(graph: Graph, loaded: LoadedTurn) -> None:
     turn, graph_state = loaded.turn, loaded.graph_state
-    node_runner = _TurnRunner(turn)
+    node_runner = _TurnRunner(loaded)
     if loaded.snapshot is not None and node_runner.is_live:
         try:
             note([loaded.snapshot])
         except (CodecError, LimitExceeded):
             # A reducer may make a value that cannot be stored, from updates that can.
             note([["weighed"]])
+    if "notes" in turn:
+        for each in turn["notes"]:
+            note(each)
+        return
     graph_state.log = []
     underway = turn["restart"]["underway"] if "restart" in turn else None
     if underway is not None:
@@ -183,10 +199,10 @@ async def run_turn(graph: Graph, loaded: LoadedTurn) -> None:
     runner = GraphRunner(
         graph, graph_state, turn.get("rules", {}), loaded.call, node_runner, loaded.key
     )
-    runner.entry, runner.progress = turn.get("entry"), loaded.progress
+    runner.entry = turn.get("entry")
     scheduler = runner.scheduler
     if edit := turn.get("edit"):
-        runner.decide(scheduler.update, edit["node"], edit["outcome"], True, edit["guessed"])
+        runner.decide(scheduler.update, [edit], True)
         return
     if not turn.keys() & {"input", "snapshot", "restart"}:
         scheduler.renew(scheduler.rules)
@@ -200,6 +216,7 @@ async def run_turn(graph: Graph, loaded: LoadedTurn) -> None:
         )
         runner.scheduler.renew(scheduler.rules)
 
+    runner.progress, runner.place = loaded.progress, Place(loaded.key, (), loaded.memory)
     node_runner.restarter.runner = runner
     node_runner.on_note = functools.partial(loaded.on_note, runner)
     failure = None
@@ -234,12 +251,10 @@ def _apply_request(runner: GraphRunner, request: Request) -> None:
             raise InvalidUpdateError("That subgraph is no longer running.")
         runner = runner.children[number]
     scheduler = runner.scheduler
-    if edit := request.get("edit"):
-        node, hold = edit["node"], request["hold"]
-        started = runner.decide(scheduler.update, node, edit["outcome"], hold, edit["guessed"])
-    else:
-        started = (
-            runner.decide(scheduler.command, request["command"]) if "command" in request else []
-        )
-        runner.resume(request["rules"], request["again"])
+    if steps := [[request["edit"]]] if "edit" in request else request.get("edits"):
+        for edits in steps:
+            runner.launch(runner.decide(scheduler.update, edits, request["hold"]), keep=False)
+        return
+    started = runner.decide(scheduler.command, request["command"]) if "command" in request else []
+    runner.resume(request["rules"], request["again"])
     runner.launch(started, keep=False)

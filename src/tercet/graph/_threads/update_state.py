@@ -2,72 +2,97 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
-import attrs
-
-from tercet._engine.extension import TreeStatus
-from tercet._errors import UsageError
-from tercet.graph._execution.journaled import task_of
-from tercet.graph._execution.node import add_edges, interpret
-from tercet.graph._execution.node_context import Scope
-from tercet.graph._model.definition import Body
-from tercet.graph._scheduling.graph_state import Outcome, Stage
+from tercet._engine.extension import StoredRun, TreeStatus
+from tercet._errors import InvalidArgument
+from tercet._journal.commands import root_scope_of
+from tercet._journal.entries import Kind
+from tercet.graph._execution.journaled import task_key
+from tercet.graph._scheduling.base import Edit
 from tercet.graph._threads.apply_changes import ThreadState
 from tercet.graph._threads.busy import busy_error, read_status
-from tercet.graph._threads.snapshots import GraphView, current_values
+from tercet.graph._threads.edits import plan_edits
+from tercet.graph._threads.snapshots import GraphView
 from tercet.graph._threads.stored import Position
 from tercet.graph._threads.thread import Thread
-from tercet.graph._threads.turn import Edit, Request
-from tercet.graph._types import (
-    END,
-    START,
-    InvalidUpdateError,
-    Values,
-    nearest,
-)
+from tercet.graph._threads.turn import Request, is_subgraph_checkpoint
+from tercet.graph._types import InvalidUpdateError, StateUpdate
 from tercet.stores._protocol import ENDED, Status
 
 
-def check_updates(thread: Thread, body: Body, outcome: Outcome, values: Values) -> None:
-    updates = outcome.get("updates", [])
-    if updates:
-        if body.schema.needs_stamp(updates):
-            outcome["stamp"] = thread.stamp()
-        after = body.schema.fold(values, updates, "the update", outcome.get("stamp"))
-        body.schema.check_written(after, updates, "The update")
-
-
-async def update_state(thread: Thread, values: Any, as_node: str | None) -> dict[str, Any]:
-    namespace = thread.call.config["configurable"].get("checkpoint_ns") or ""
+async def update_state(thread: Thread, steps: Sequence[Sequence[StateUpdate]]) -> dict[str, Any]:
+    """Apply each step's updates as one checkpoint, and return the config of the last."""
     while True:
-        position = await (thread.latest() if namespace else thread.locate())
-        view = GraphView(thread.graph, position.thread_state, thread.id, thread.key).find(namespace)
-        if view is None or (namespace and not position.live):
-            raise UsageError(f"The subgraph {namespace!r} is no longer running.")
+        position = await thread.locate()
+        view = _view_to_edit(thread, position)
         status, busy = None, False
         if position.live:
             status, busy = await read_status(thread, position.live[0])
-            if position.is_fork and (busy or position.live[1:]):
+        plan = await plan_edits(thread, view, steps, busy)
+        if status is not None:
+            # The current turn cannot be edited from outside where a node's own code is in between.
+            needs_turn = position.is_fork or plan.edits is None or view.is_in_call
+            if needs_turn and (busy or position.live[1:]):
                 raise busy_error(thread, position.live[0], len(position.live) - 1)
-        edit = await _edit(thread, view, values, as_node, busy)
-        thread.check_storable(edit["outcome"].get("updates", []))
-        if status is not None and (position.is_fork or status.rows[0].status is Status.HELD):
-            await thread.cancel(status.rows[0], superseded=True)
-            continue
+            if view.is_in_call and not position.is_fork:
+                await thread.series.read(_refuse_to_repeat_tasks, thread, position, view)
+            if needs_turn or status.rows[0].status is Status.HELD:
+                await thread.cancel(status.rows[0], superseded=True)
+                continue
         async with thread.executing_quietly(runs_tasks=False):
             if status is None:
-                edited = await _start_edit(thread, position, edit)
+                edited = await _start_edit(thread, position, plan.notes)
             else:
-                edited = await _send_edit(thread, status, view, edit, busy)
+                edited = await _send_edit(thread, status, view, plan.edits or [], busy)
         if edited is not None:
-            after = GraphView(thread.graph, edited, thread.id, thread.key)
-            after = after.find(namespace) or after
+            root = thread.stored.view(edited)
+            after = next((each for each in root.tree() if each.key == view.key), root)
             return after.config(after.thread_state.checkpoint_id)
 
 
-async def _start_edit(thread: Thread, position: Position, edit: Edit) -> ThreadState | None:
-    run = await thread.start(position.head, thread.turn(position.after, edit=edit), "sync")
+def _view_to_edit(thread: Thread, position: Position) -> GraphView:
+    configurable = thread.call.config["configurable"]
+    namespace, wanted = configurable.get("checkpoint_ns") or "", configurable.get("checkpoint_id")
+    root = thread.stored.view(position.thread_state)
+    view = root.find(namespace, wanted if is_subgraph_checkpoint(wanted) else None)
+    if view is None:
+        raise InvalidArgument(
+            f"The subgraph {namespace!r} is not running. To fork the thread from a time when it "
+            "was, pass the config of one of its checkpoints."
+        )
+    if view.is_guess:
+        raise InvalidArgument(
+            f"Cannot tell which of several graphs named {view.graph.name!r} ran as {namespace!r}. "
+            "Give each its own name, with compile(name=...)."
+        )
+    return view
+
+
+def _refuse_to_repeat_tasks(thread: Thread, position: Position, view: GraphView) -> None:
+    """A new turn would not know of the tasks that the unfinished nodes have called."""
+    root = thread.stored.view(position.thread_state)
+    unfinished = {
+        root_scope_of(task_key(f"{each.key}/{node_run.id}"))
+        for each in root.tree()
+        for node_run in each.thread_state.graph_state.unfinished()
+    }
+    for entry in StoredRun.read(thread.series.store, position.live[0].id, whole=False).entries:
+        callers = [part for part in entry.call.split("/")[:-1] if part.startswith("@")]
+        is_effect = entry.kind is Kind.CALLED and entry.calls[0].kind not in ("workflow", "ask")
+        if is_effect and callers and callers[-1] in unfinished:
+            raise InvalidUpdateError(
+                f"Editing the subgraph {view.namespace!r} would repeat the call of "
+                f"{entry.calls[0].name!r} that an unfinished node has made. Resume the thread "
+                "instead, or add the subgraph as a node, which can be edited in place."
+            )
+
+
+async def _start_edit(
+    thread: Thread, position: Position, notes: list[list[Any]]
+) -> ThreadState | None:
+    run = await thread.start(position.head, thread.turn(position.after, notes=notes), "sync")
     if run is None:
         return None
     await thread.series.run(run).result()
@@ -75,12 +100,12 @@ async def _start_edit(thread: Thread, position: Position, edit: Edit) -> ThreadS
 
 
 async def _send_edit(
-    thread: Thread, status: TreeStatus, view: GraphView, edit: Edit, busy: bool
+    thread: Thread, status: TreeStatus, view: GraphView, edits: list[list[Edit]], busy: bool
 ) -> ThreadState | None:
     """The thread's state once its current turn has seen the edit. None if the turn ended first."""
     series, row = thread.series, status.rows[0]
     token = series.token(6)
-    request = Request(edit=edit, hold=not busy, path=list(view.path), token=token)
+    request = Request(edits=edits, hold=not busy, path=list(view.path), token=token)
     if row.status in ENDED or not await thread.request(status, request, {}):
         return None
     with series.watching(row) as next_commit:
@@ -96,54 +121,3 @@ async def _send_edit(
                 await series.run(row).result()
             await series.take_up(TreeStatus([row], [], False))
             await next_commit()
-
-
-async def _edit(
-    thread: Thread, view: GraphView, values: Any, as_node: str | None, busy: bool
-) -> Edit:
-    """The update as a node's outcome. That node's routers run here, on the updated state."""
-    graph, graph_state = view.graph, view.thread_state.graph_state
-    guessed = as_node is None and bool(graph_state.last)
-    if as_node is None:
-        as_node = _guess_node(view, busy)
-    elif as_node not in graph.nodes and as_node != END:
-        hint = nearest(as_node, list(graph.nodes)[1:])
-        raise InvalidUpdateError(f"as_node names the unknown node {as_node!r}. {hint}")
-    node = graph.node("" if as_node == END else as_node)
-    body = attrs.evolve(node.body, callee=None, nodes=graph.nodes[START].body.nodes)
-    state = (
-        graph_state.values if graph.superstep and as_node else current_values(graph, graph_state)
-    )
-    outcome = interpret(attrs.evolve(body, name=""), values, {}, None)
-    check_updates(thread, body, outcome, state)
-    if not body.routers:
-        return Edit(node=as_node, outcome=add_edges(outcome, body), guessed=guessed)
-    updates = outcome.get("updates", [])
-    scope = Scope(body, thread.call, view.key, 0, graph_state.step + 1, state, True, None, updates)
-    scope.stamp = outcome.get("stamp")
-    routed = await task_of(attrs.evolve(node, body=body, tasks={}))._run_bare((scope,), {})
-    if "interrupt" in routed:
-        raise InvalidUpdateError(f"The router of {as_node!r} called interrupt() in update_state.")
-    outcome["goto"] = [*outcome.get("goto", ()), *routed.get("goto", ())]
-    return Edit(node=as_node, outcome=outcome, guessed=guessed)
-
-
-def _guess_node(view: GraphView, busy: bool) -> str:
-    """The node that an update stands for when the caller names none. Empty to leave the route."""
-    graph, graph_state = view.graph, view.thread_state.graph_state
-    if busy:
-        return ""
-    if not graph_state.last:
-        return START
-    if graph.superstep:
-        if len(graph_state.last) > 1:
-            raise InvalidUpdateError(
-                f"Ambiguous update, specify as_node: one of {graph_state.last}."
-            )
-        return graph_state.last[0] if graph_state.last[0] in graph.nodes else ""
-    # Only a router can change its mind, and only while nothing that it chose has finished.
-    finished = any(each.stage is Stage.DONE for each in graph_state.node_runs.values())
-    rerouted = (
-        len(graph_state.last) == 1 and graph.node(graph_state.last[0]).body.routers and not finished
-    )
-    return graph_state.last[0] if rerouted else ""

@@ -28,16 +28,19 @@ from tercet.graph._execution.config import CALLING, RECOVERED, GraphCall, merge_
 from tercet.graph._execution.graph_runner import GraphRunner, refuse_parent
 from tercet.graph._execution.journaled import JournaledRunner
 from tercet.graph._execution.node import new_id, read_input
+from tercet.graph._execution.node_context import SCOPE
+from tercet.graph._execution.place import NOWHERE
 from tercet.graph._execution.subgraphs import Ending, steady_ids
 from tercet.graph._model.definition import Graph
 from tercet.graph._scheduling.base import RunOptions
 from tercet.graph._scheduling.graph_state import GraphState
+from tercet.graph._threads.called_graphs import GraphInNode, TurnMemory
+from tercet.graph._threads.known_graphs import remember
 from tercet.graph._threads.load_turn import load_turn
 from tercet.graph._threads.recovery import RecoverContext, recovered_call
 from tercet.graph._threads.resume_child import find_predecessor
 from tercet.graph._threads.stored import THREAD
 from tercet.graph._threads.turn import CONTROL, LoadedTurn, run_turn
-from tercet.graph._types import Values
 from tercet.stores._protocol import RunRow, Store
 
 #: The graphs that rebuild their context, so that their spawned subgraphs can do the same.
@@ -170,6 +173,7 @@ def graph_workflow(
 
     workflow = GraphWorkflow(run_graph, name=name, channels=graph.channels)
     workflow.graph = graph
+    remember(graph)
     workflow._hooks = WorkflowHooks(prepare, find_predecessor, _capture_call, frozenset({CONTROL}))
     workflow._hidden_keys = hidden_keys(graph)
     for field in graph.schema.fields.values():
@@ -228,7 +232,7 @@ async def run_in_workflow(
 
 
 @Task
-async def _keep(updates: list[Values]) -> Any:
+async def _keep(updates: Any) -> Any:
     return updates
 
 
@@ -240,15 +244,26 @@ async def run_in_task(
 ) -> Ending:
     """The graph gets a machine of its own, in the run of the task that calls it."""
     current("A graph").shared.hide_keys(hidden_keys(graph))
-    updates = read_input(graph.schema, input, graph.schema.initial(), new_id)
+    scope = SCOPE.get()
+    place = scope.place if scope else NOWHERE
+    # A plain task is not given its node's config, so the thread's id is only in the turn's call.
+    calling = CALLING.get()
+    place.memory_for(graph, calling[1].config if calling else call.config, True)
+    in_node, ready = None, None
+    if scope and isinstance(place.memory, TurnMemory) and graph.persists is not False:
+        in_node = GraphInNode(graph, input, rules, call, scope, place.memory)
+        ready = None if in_node.reads_thread else in_node.beginning("")
+    else:
+        updates = read_input(graph.schema, input, graph.schema.initial(), new_id)
 
     async def nested() -> Any:
         # A task that runs again may pass other input, such as a later time. Keep the first input.
-        kept = await _keep_input(updates)
-        runner = GraphRunner.begin(
-            graph, kept, rules, call, JournaledRunner(), key=uuid4().hex, root=root
-        )
-        ending = await runner.run()
+        ending = await (in_node.run(_keep_input, ready) if in_node else _keep_input(updates))
+        if isinstance(ending, list):
+            runner = GraphRunner.begin(
+                graph, ending, rules, call, JournaledRunner(), key=uuid4().hex, root=root
+            )
+            ending = await runner.run()
         if graph.schema.output is not None:
             ending["values"] = graph.schema.output.pick(ending["values"])
         return ending

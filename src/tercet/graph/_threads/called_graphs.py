@@ -1,0 +1,212 @@
+"""The subgraphs of a turn that need more than their parent's own notes.
+
+A graph that a node calls runs in a machine of its own. Its first task returns a `Beginning`, and it
+notes its state changes as a turn does, so readers can show it and a later turn can continue it.
+
+A graph with `checkpointer=True` notes its state when it ends, and its next run gets that state from
+a task. So a replay never depends on what this module holds in memory.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any, cast
+
+import attrs
+
+from tercet._dsl.context import WorkflowContext, current
+from tercet._dsl.runtime import info, note
+from tercet._dsl.tasks import Task
+from tercet._journal.commands import digest
+from tercet._journal.entries import INPUT_TASK
+from tercet.graph._execution.config import GraphCall
+from tercet.graph._execution.graph_runner import GraphRunner
+from tercet.graph._execution.journaled import JournaledRunner
+from tercet.graph._execution.node import new_id, read_input
+from tercet.graph._execution.node_context import Scope
+from tercet.graph._execution.subgraphs import Ending, steady_ids
+from tercet.graph._model.definition import Graph
+from tercet.graph._model.sameness import same
+from tercet.graph._scheduling.base import RunOptions
+from tercet.graph._scheduling.graph_state import GraphState, StateChange
+from tercet.graph._threads.apply_changes import CALLED, SAVED, Beginning, ThreadState
+from tercet.graph._threads.known_graphs import signature_of
+from tercet.graph._threads.stored_state import called_state, dump_state, load_state
+from tercet.graph._threads.subgraph_states import progress_of
+from tercet.graph._types import InvalidUpdateError
+
+
+@Task
+def _read(function: Callable[[], Any]) -> Any:
+    return function()
+
+
+_read_thread: Task[..., Any] = _read.options(name=INPUT_TASK, check_args=False)
+
+
+class TurnMemory:
+    """A loaded turn's `Memory`. Tasks use it too, from their own threads."""
+
+    def __init__(self, read: Callable[[], ThreadState], continues_calls: bool) -> None:
+        """`read` gives the thread's state as it is committed now. It blocks."""
+        #: Whether an earlier turn has left calls of graphs for this one to continue.
+        self.continues_calls = continues_calls
+        self._read = read
+        self._lock = threading.Lock()
+        #: What has been saved since the turn was loaded, which may not be committed yet.
+        self._saved: dict[str, dict[str, Any]] = {}
+        #: By name, the keys of the graph runs that are using a state, oldest first.
+        self._users: dict[str, dict[str, Graph]] = {}
+        #: By name, the graph that last used a state, and the outermost node run that it was in.
+        self._last_user: dict[str, tuple[Graph, str]] = {}
+        self._continued: set[str] = set()
+
+    @contextlib.contextmanager
+    def using(self, name: str, key: str, graph: Graph) -> Iterator[None]:
+        users = self._users.setdefault(name, {})
+        users[key] = graph
+        try:
+            yield
+        finally:
+            del users[key]
+
+    def recall(self, name: str, key: str) -> Awaitable[dict[str, Any] | None]:
+        return _read_thread(lambda: self.saved(name, key))
+
+    def saved(self, name: str, key: str) -> dict[str, Any] | None:
+        users = self._users[name].copy()
+        if next(iter(users), key) != key:
+            raise InvalidUpdateError(
+                f"The subgraph {name!r} has checkpointer=True, so it has one state in a thread and "
+                "cannot run twice at once. Run it once at a time, or compile it with no "
+                "checkpointer."
+            )
+        return self._saved.get(name) or self._read().saved.get(name)
+
+    def refuse_namesake(self, name: str, graph: Graph, node_run_key: str) -> None:
+        other, where = self._last_user.get(name, (graph, ""))
+        if where == node_run_key and other is not graph:
+            raise InvalidUpdateError(
+                f"One node calls two graphs that have checkpointer=True and the name "
+                f"{graph.name!r}, so they would share a state. Give each its own name."
+            )
+        self._last_user[name] = graph, node_run_key
+
+    def save(self, name: str, graph_state: GraphState) -> None:
+        if not info().replaying:
+            self._saved[name] = data = graph_state.dump()
+            note([SAVED, name, data])
+
+    def predecessor(self, graph: Graph, scope: Scope, input: Any) -> Beginning | None:
+        """Continue the call that an earlier turn made here with the same input, if there is one."""
+        thread_state = self._read()
+        for key, called in thread_state.called.get(scope.root, {}).items():
+            earlier = called.beginning
+            is_alike = (earlier["caller"], earlier["graph"]) == (scope.key, signature_of(graph))
+            if not is_alike or called.run == thread_state.run:
+                continue
+            state = called_state(graph, called)
+            given = read_input(
+                graph.schema, input, state.graph_state.values, steady_ids(earlier["ids"])
+            )
+            with self._lock:
+                if key not in self._continued and same(given[-1:], earlier["input"][-1:]):
+                    self._continued.add(key)
+                    return {**earlier, "saved": None, "state": dump_state(graph, state, key)}
+        return None
+
+
+class _CalledRunner(JournaledRunner):
+    is_thread = True
+
+    def __init__(self, root: int, key: str) -> None:
+        self._head, self._count = [CALLED, root, key], 0
+
+    def note(self, path: tuple[int, ...], changes: list[StateChange]) -> None:
+        note([*self._head, self._count, *path, *changes])
+        self._count += 1
+
+
+@attrs.frozen
+class GraphInNode:
+    """One call of a graph by a node of a thread. The node's task makes this."""
+
+    graph: Graph
+    input: Any
+    rules: RunOptions
+    call: GraphCall
+    scope: Scope
+    memory: TurnMemory
+
+    @property
+    def _name(self) -> str:
+        return "|".join((*self.scope.place.names, self.scope.body.name, self.graph.name))
+
+    @property
+    def reads_thread(self) -> bool:
+        return bool(self.graph.persists) or self.memory.continues_calls
+
+    def beginning(self, key: str) -> Beginning:
+        """It blocks if `reads_thread`."""
+        graph, scope, memory = self.graph, self.scope, self.memory
+        if memory.continues_calls and (earlier := memory.predecessor(graph, scope, self.input)):
+            return earlier
+        number = scope.key.removeprefix(f"{scope.place.key}/").partition("/")[0]
+        node_run_key, ids, saved = f"{scope.place.key}/{number}", new_id(), None
+        if graph.persists:
+            memory.refuse_namesake(self._name, graph, node_run_key)
+            saved = memory.saved(self._name, key)
+        values = graph.schema.initial() | (saved["values"] if saved else {})
+        return Beginning(
+            key=key,
+            caller=scope.key,
+            node_run=node_run_key,
+            name=graph.name,
+            graph=signature_of(graph),
+            ids=ids,
+            input=read_input(graph.schema, self.input, values, steady_ids(ids)),
+            saved=saved,
+            state=None,
+        )
+
+    async def run(self, keep: Callable[[Any], Awaitable[Any]], ready: Beginning | None) -> Any:
+        """This is the workflow code of the graph's machine.
+
+        `ready` is the `beginning`, unless that reads the thread, and `keep` is a task that returns
+        it. A call that version 0.1 began has recorded only its input, which is then returned.
+        """
+        # Not a random number, which would change those that a call from version 0.1 draws.
+        own = digest(info().run_id, cast(WorkflowContext, current("A graph")).machine.scope, size=6)
+        graph, key = self.graph, f"{self.scope.key}/{own}"
+        with contextlib.ExitStack() as stack:
+            if graph.persists:
+                stack.enter_context(self.memory.using(self._name, key, graph))
+            if ready is None:
+                recorded = await _read_thread(lambda: self.beginning(key))
+            else:
+                recorded = await keep(ready | {"key": key})
+            return recorded if isinstance(recorded, list) else await self._run_from(recorded)
+
+    async def _run_from(self, beginning: Beginning) -> Ending:
+        graph, scope, key = self.graph, self.scope, beginning["key"]
+        node_runner = _CalledRunner(scope.root, key)
+        node_runner.note((), [])
+        how = self.rules, self.call, node_runner
+        if beginning["state"]:
+            progress = progress_of(graph, load_state(graph, beginning["state"]), key)
+            assert progress.graph_state is not None
+            runner = GraphRunner(graph, progress.graph_state, *how, key, scope.root)
+            runner.progress = progress.inner
+            runner.scheduler.renew(self.rules)
+        else:
+            saved = beginning["saved"]
+            runner = GraphRunner.begin(
+                graph, beginning["input"], *how, saved=saved, key=key, root=scope.root
+            )
+        runner.place = scope.place.within(scope.body.name, key)
+        ending = await runner.run()
+        if graph.persists:
+            self.memory.save(self._name, runner.graph_state)
+        return ending
