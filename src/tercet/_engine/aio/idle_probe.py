@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     import asyncio
 
 LoopTask: TypeAlias = "trio.lowlevel.Task | asyncio.Task[Any]"
+#: An asyncio task in which this is true counts as waiting whenever it is blocked. It is for code
+#: that does all its work in durable calls, but whose tasks wait for each other on events or queues.
+WAITS_IF_BLOCKED = ContextVar("tercet waits if blocked", default=False)
 
 
 class IdleProbe:
@@ -48,7 +51,10 @@ class IdleProbe:
 
         tasks = {root, *self._tasks_of(owner, root.get_loop())}
         return all(map(internals.is_blocked, tasks)) and all(
-            task in waiters or internals.waits_only_for(task, tasks) for task in tasks
+            task in waiters
+            or internals.value_in(task, WAITS_IF_BLOCKED)
+            or internals.waits_only_for(task, tasks)
+            for task in tasks
         )
 
     def is_only_branch(self, owner: object, root: LoopTask | None, task: LoopTask) -> bool:

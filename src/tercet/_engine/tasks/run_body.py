@@ -24,6 +24,7 @@ from tercet._dsl.signatures import is_async
 from tercet._engine.aio.thread_pool import ThreadPool
 from tercet._engine.tasks.nested_calls import TaskContext
 from tercet._engine.tasks.runner import TaskRunner
+from tercet._engine.tasks.task_state import TaskState
 from tercet._journal.codec import Json
 from tercet._journal.entries import Kind
 from tercet._machine import cleanup
@@ -67,7 +68,12 @@ async def run_body(
         context.runs_on(Loop().current_task())
         return await function(*args, **kwargs)
 
-    return await call_on(runner.side_loop(), on_the_other_backend)
+    try:
+        return await call_on(runner.side_loop(), on_the_other_backend)
+    finally:
+        # An asyncio task that the body has left behind may be in a durable call. The run may end
+        # before that call does, and the engine could never close if it went on waiting.
+        TaskState.stop(context.task_call)
 
 
 async def _run_on(

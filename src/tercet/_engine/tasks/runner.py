@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
+from tercet._dsl.asyncio_loop import shared_asyncio_loop
 from tercet._dsl.bridge import SideLoop
 from tercet._dsl.loop import Loop
 from tercet._engine.aio.thread_pool import ThreadPool
@@ -49,11 +50,13 @@ class TaskRunner:
 
     def side_loop(self) -> Loop:
         """A loop of the backend that the engine is not on."""
-        if self._side_loop is None:
-            # One of the two loops is asyncio's. Importing this checks its internals.
-            import tercet._engine.aio.asyncio_internals  # noqa: F401
+        # One of the two loops is asyncio's. Importing this checks its internals.
+        import tercet._engine.aio.asyncio_internals  # noqa: F401
 
-            self._side_loop = SideLoop("asyncio" if self.access.loop.backend == "trio" else "trio")
+        if self.access.loop.backend == "trio":
+            return shared_asyncio_loop()
+        if self._side_loop is None:
+            self._side_loop = SideLoop("trio")
         return self._side_loop.loop
 
     def close(self) -> None:
