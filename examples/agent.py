@@ -19,6 +19,7 @@ import openai
 import trio
 
 import tercet
+from tercet.integrations import IncompleteReply, is_transient
 
 Message = dict[str, Any]
 
@@ -50,19 +51,31 @@ async def use_tool(folder: str, call: Message) -> Message:
 
 # Tasks do the I/O. Each result is stored, and a `def` task runs in a thread.
 
-PASSING_FAULTS = (openai.APIConnectionError, openai.RateLimitError, openai.InternalServerError)
+
+class NoAnswer(Exception):
+    """The model refused, or was stopped before it had finished."""
 
 
-@tercet.task(retry=tercet.Retry(attempts=5, on=PASSING_FAULTS), timeout=300)
+@tercet.task(retry=tercet.Retry(attempts=5, on=is_transient), timeout=300)
 async def think(model: str, messages: list[Any]) -> Message:
     async with (
         connect() as client,
         client.chat.completions.stream(model=model, messages=messages, tools=SCHEMAS) as stream,
     ):
+        has_begun = False
         async for event in stream:
+            has_begun = True
             if event.type == "content.delta":
                 tercet.emit(event.delta)
-        message = (await stream.get_final_completion()).choices[0].message
+        choices = stream.current_completion_snapshot.choices if has_begun else []
+    # The client takes a stream that was cut short for one that has ended.
+    if not choices or not choices[0].finish_reason:
+        raise IncompleteReply("The model's reply was cut short.")
+    message, reason = choices[0].message, choices[0].finish_reason
+    if message.refusal:
+        raise NoAnswer(f"The model refused: {message.refusal}")
+    if reason in ("length", "content_filter"):
+        raise NoAnswer(f"The model's reply was stopped, for the reason {reason!r}.")
     calls = [
         call.model_dump(include={"id": True, "type": True, "function": {"name", "arguments"}})
         for call in message.tool_calls or ()
@@ -149,7 +162,9 @@ if __name__ == "__main__":
         trio.run(main, options.folder, options.goal, options.model, options.run_id)
     except tercet.RunConflict as error:
         parser.error(str(error))
-    except openai.APIError as error:
+    except NoAnswer as error:
+        sys.exit(f"{error} To ask again, run `tercet retry {options.run_id}` and then this.")
+    except (openai.APIError, IncompleteReply) as error:
         advice = f"Then `tercet retry {options.run_id}`, and run this again."
         sys.exit(f"{error} Start agent_model.py, or check the endpoint and key. {advice}")
     except KeyboardInterrupt:

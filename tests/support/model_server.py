@@ -37,6 +37,7 @@ NO_TELEMETRY = {
     "PYDANTIC_AI_NO_BANNER": "1",
     "PYDANTIC_AI_NO_VERSION_CHECK": "1",
     "DO_NOT_TRACK": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
     "FASTMCP_CHECK_FOR_UPDATES": "off",
 }
 #: The usage that every reply reports.
@@ -53,10 +54,10 @@ class Reply(NamedTuple):
 
 
 class Request:
-    """A request in either protocol. `body` is its JSON."""
+    """A request in either protocol. `body` is its JSON, and `key` the API key."""
 
-    def __init__(self, body):
-        self.body = body
+    def __init__(self, body, key):
+        self.body, self.key = body, key
         items = body.get("messages") or body["input"]
         self.items = [{"role": "user", "content": items}] if isinstance(items, str) else items
         #: The names of the tools on offer.
@@ -135,7 +136,7 @@ class _Handler(BaseHTTPRequestHandler):
         server, size = self.server, int(self.headers["Content-Length"])
         if len(data := self.rfile.read(size)) < size:
             raise ConnectionError
-        request = Request(json.loads(data))
+        request = Request(json.loads(data), self.headers["Authorization"].removeprefix("Bearer "))
         with server.lock:
             server.requests.append(request)
             fault = server.faults.pop(0) if server.faults else None
