@@ -122,10 +122,20 @@ def langgraph(session):
 
 @nox.session
 def integrations(session):
-    """Other libraries' agents against a scripted model, with failures and killed processes."""
+    """Other libraries' agents against a scripted model. $KILL_EVERY=n tries fewer kill points."""
     session.install("-e", f".[test,{AGENT_EXTRAS}]", *AGENT_LIBRARIES)
     checks = ["-o", "python_files=check_*.py", "tests/integrations"]
-    session.run("pytest", "-q", "-n", "2", *checks, *session.posargs)
+    # Several processes import these large libraries, which is slow unless bytecode is kept.
+    env = {"PYTHONDONTWRITEBYTECODE": None}
+    session.run("pytest", "-q", "-n", "2", *checks, *session.posargs, env=env)
+
+
+@nox.session
+def model(session):
+    """Agents against a real small model, which it downloads. It needs llama.cpp's llama-server."""
+    tools = ["gguf", "huggingface_hub", "safetensors"]
+    session.install("-e", f".[test,{AGENT_EXTRAS}]", *AGENT_LIBRARIES, *tools)
+    session.run("pytest", "-q", "-s", "tests/integrations/real_model.py", *session.posargs)
 
 
 @nox.session

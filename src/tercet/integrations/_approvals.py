@@ -1,0 +1,91 @@
+"""Running an agent to its end, with a pause whenever its tools need a person's approval.
+
+The library's loop stops at an approval and gives its state. Its task then ends, so nothing of the
+agent is in memory while the question is open. Another task continues from that state.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import functools
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import anyio
+
+from tercet._engine.aio.idle_probe import WAITS_IF_BLOCKED
+from tercet._journal.codec import Json
+from tercet.integrations._calls import ask_approvals, run_agent
+from tercet.integrations._changes import keeping_changes
+from tercet.integrations._delta import difference, restore
+
+
+class Stop(NamedTuple):
+    """Where the library's loop has stopped."""
+
+    #: The conversation. Only its difference from the previous state is stored.
+    state: Json
+    #: Anything else that the integration needs. It is stored as a task's result is.
+    value: Any = None
+    #: The payloads of the questions to ask. There are none if the agent has finished.
+    requests: Sequence[dict[str, Any]] = ()
+
+
+#: Runs the library's loop from a stop, with the answers to that stop's requests.
+Proceed: TypeAlias = Callable[[Stop, list[bool]], Coroutine[Any, Any, Stop]]
+
+
+async def run_to_end(
+    name: str,
+    identity: Sequence[object],
+    state: Json,
+    proceed: Proceed,
+    changeable: Sequence[object],
+    live: Mapping[str, object],
+) -> Stop:
+    """Call `proceed`, first from `state`, until it gives a stop that has no requests.
+
+    Args:
+        name: The agent's name.
+        identity: As for `run_agent`.
+        state: The conversation that the caller has passed in.
+        proceed: The library's loop.
+        changeable: The caller's objects that the agent may change.
+        live: As for `run_agent`.
+    """
+
+    async def stored(start: Stop, answers: list[bool]) -> dict[str, Any]:
+        end = await _cancelling_once(proceed(start, answers))
+        delta = difference(start.state, end.state)
+        return {"value": end.value, "requests": list(end.requests), "state": delta}
+
+    stop, answers = Stop(state), list[bool]()
+    while True:
+        call = functools.partial(run_agent, name, identity, **live)
+        end = await keeping_changes(changeable, call, functools.partial(stored, stop, answers))
+        stop = Stop(restore(stop.state, end["state"]), end["value"], end["requests"])
+        if not stop.requests:
+            return stop
+        answers = await ask_approvals(stop.requests)
+        identity = [[request["id"] for request in stop.requests], answers]
+
+
+async def _cancelling_once(loop: Coroutine[Any, Any, Stop]) -> Stop:
+    """Await a library's loop, and if cancelled, cancel it once and let it clean up.
+
+    The engine cancels every await, as trio does. Code written for asyncio expects that to happen
+    once, and would otherwise leave its tasks and its MCP servers running.
+    """
+    context = contextvars.copy_context()
+    # When a tool waits for a person, the loop and its MCP sessions have nothing else to do.
+    context.run(WAITS_IF_BLOCKED.set, True)
+    task = asyncio.create_task(loop, context=context)
+    try:
+        await asyncio.wait([task])
+    except asyncio.CancelledError:
+        task.cancel()
+        with anyio.CancelScope(shield=True):
+            await asyncio.gather(task, return_exceptions=True)
+        raise
+    return task.result()

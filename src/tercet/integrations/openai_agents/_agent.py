@@ -1,0 +1,248 @@
+"""`durable`: running an agent of the OpenAI Agents SDK as a task, and storing its result."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import functools
+import json
+from collections.abc import Mapping
+from typing import Any, Generic, TypeVar
+
+from agents import (
+    Agent,
+    FunctionTool,
+    InputGuardrailTripwireTriggered,
+    OutputGuardrailTripwireTriggered,
+    RunConfig,
+    RunContextWrapper,
+    Runner,
+    RunResult,
+    RunState,
+    ToolApprovalItem,
+    TResponseInputItem,
+)
+from agents.mcp import MCPServer
+from agents.usage import deserialize_usage, serialize_usage
+from pydantic_core import to_jsonable_python
+
+from tercet._dsl.tasks import from_thread
+from tercet._errors import InvalidArgument
+from tercet._journal.codec import Json
+from tercet._journal.commands import digest
+from tercet.integrations._approvals import Stop, run_to_end
+from tercet.integrations._options import AgentOptions, CallOptions
+from tercet.integrations.openai_agents import _result
+from tercet.integrations.openai_agents._model import journaled_config
+from tercet.integrations.openai_agents._scope import SCOPE, Scope
+from tercet.integrations.openai_agents._session import JournaledSession
+from tercet.integrations.openai_agents._team import Team, journaled_guardrails
+from tercet.integrations.openai_agents._tools import AgentTool, is_durable_agent, parse_arguments
+
+Context = TypeVar("Context")
+
+_TRIPWIRES = {"input": InputGuardrailTripwireTriggered, "output": OutputGuardrailTripwireTriggered}
+#: The fields of a `RunResult` that are stored as they are, through `_result.dump`.
+_FIELDS = ["final_output", "new_items", "raw_responses", "last_agent"]
+_FIELDS += [
+    f"{kind}_guardrail_results" for kind in ("input", "output", "tool_input", "tool_output")
+]
+
+
+def durable(
+    agent: Agent[Context],
+    *,
+    model: CallOptions | None = None,
+    tools: Mapping[str, CallOptions] | None = None,
+    stream: bool = True,
+) -> DurableAgent[Context]:
+    """Return a version of an agent whose model calls and tool calls are journaled.
+
+    This covers the agents that it hands off to, and so do the options.
+
+    Args:
+        agent: An agent of the OpenAI Agents SDK. It is not changed.
+        model: The `CallOptions` for each model call. By default a call is made up to five times
+            if its errors are transient.
+        tools: The `CallOptions` for each tool, by its name. Those under `"*"` apply to every tool.
+            By default a tool is called once.
+        stream: Whether to ask the model for a stream, and emit its tokens as they come. Pass False
+            for a server that cannot stream, or that reports no usage in a stream.
+
+    Raises:
+        InvalidArgument: An option is wrong, two agents have the same name, or an agent has a tool
+            whose calls cannot be journaled.
+    """
+    if not isinstance(agent, Agent):
+        raise InvalidArgument(f"durable takes an Agent of the OpenAI Agents SDK; got {agent!r}")
+    Team(agent)
+    return DurableAgent(agent, AgentOptions(model, tools), stream)
+
+
+class DurableAgent(Generic[Context]):
+    """What `durable` returns.
+
+    Attributes:
+        wrapped: The agent itself.
+    """
+
+    def __init__(self, agent: Agent[Context], options: AgentOptions, stream: bool) -> None:
+        self.wrapped = agent
+        self._options = options
+        self._stream = stream
+
+    async def run(
+        self,
+        input: str | list[TResponseInputItem],
+        *,
+        context: Context | None = None,
+        **options: Any,
+    ) -> RunResult:
+        """Run the agent from a workflow, a task or a node, as `Runner.run` would.
+
+        When a tool needs approval, this asks a question and waits for `True` or `False`. In a
+        graph's node it calls `interrupt` instead. So the result never has `interruptions`.
+
+        Args:
+            input: As for `Runner.run`, except that it cannot be a `RunState`.
+            context: As for `Runner.run`.
+            **options: The other arguments of `Runner.run`, such as `max_turns` and `session`.
+        """
+        if not isinstance(input, str | list):
+            raise InvalidArgument(f"input must be a string or a list of items; got {input!r}")
+        team, given = self._team(), to_jsonable_python(input)
+        live = {"context": context, **options}
+        if session := options.get("session"):
+            live["session"] = session.session_id
+        end = await run_to_end(
+            self.wrapped.name,
+            _identity(given),
+            {"original_input": given},
+            functools.partial(self._proceed, team, context, options),
+            [context],
+            {name: value for name, value in live.items() if value is not None},
+        )
+        named = _result.named_objects(team, options.get("run_config"))
+        fields = {name: _result.load(data, named) for name, data in end.value.items()}
+        for kind, tripwire in _TRIPWIRES.items():
+            if kind in fields:
+                raise tripwire(fields[kind])
+        return RunResult(
+            input=end.state["original_input"],
+            context_wrapper=RunContextWrapper(context, deserialize_usage(end.state["usage"])),
+            _last_agent=fields.pop("last_agent"),
+            **fields,
+        )
+
+    def run_sync(self, input: str | list[TResponseInputItem], **options: Any) -> RunResult:
+        """Do what `run` does, from a task or a node that is a `def` function."""
+        return from_thread(functools.partial(self.run, input, **options))
+
+    def as_tool(
+        self, tool_name: str | None, tool_description: str | None, **options: Any
+    ) -> FunctionTool:
+        """Return a tool that runs this agent, for another durable agent to use.
+
+        The arguments are those of `Agent.as_tool`. This agent's calls have its own `CallOptions`.
+        """
+        team = self._team()
+        tool = team.first.as_tool(tool_name, tool_description, **_journaled(options))
+        servers = list(team.mcp_servers())
+        tool.on_invoke_tool = AgentTool(tool.on_invoke_tool, self._options, self._stream, servers)
+        return tool
+
+    def _team(self) -> Team:
+        """Copy the agents as they are now, since a hand-off back is added after they are made."""
+        team = Team(self.wrapped)
+        if not any(agent.mcp_servers for agent in team.originals.values()):
+            functions = (tool for tool in team.tools() if isinstance(tool, FunctionTool))
+            self._options.check_tool_names([t.name for t in functions if not is_durable_agent(t)])
+        return team
+
+    async def _proceed(
+        self, team: Team, context: object, options: dict[str, Any], start: Stop, answers: list[bool]
+    ) -> Stop:
+        async with contextlib.AsyncExitStack() as stack:
+            if options.get("run_config") is None:
+                options = options | {"run_config": (config := RunConfig())}
+                stack.push_async_callback(config.model_provider.aclose)
+            servers = await _connect(team, stack)
+            stack.callback(SCOPE.reset, SCOPE.set(Scope(self._options, self._stream, servers)))
+            given = copy.deepcopy(start.state)
+            if start.requests:
+                given = await RunState.from_json(
+                    team.first, given, context_override=RunContextWrapper(context)
+                )
+                for item, is_approved in zip(given.get_interruptions(), answers, strict=True):
+                    (given.approve if is_approved else given.reject)(item)
+            else:
+                given, options = given["original_input"], options | {"context": context}
+            try:
+                result = await Runner.run(team.first, given, **_journaled(options))
+            except InputGuardrailTripwireTriggered as error:
+                return Stop({}, {"input": _result.dump(error.guardrail_result)})
+            except OutputGuardrailTripwireTriggered as error:
+                return Stop({}, {"output": _result.dump(error.guardrail_result)})
+            return _pause(result) if result.interruptions else _finish(result)
+
+
+def _identity(input: Json) -> list[str]:
+    """What was said. The items' ids may differ each time the caller builds them."""
+    if isinstance(input, str):
+        return [input]
+    return [digest(*(json.dumps(item.get("content")) for item in input))]
+
+
+def _journaled(options: dict[str, Any]) -> dict[str, Any]:
+    """The keyword arguments of a run, with a journaled `session` and `run_config`."""
+    options = dict(options)
+    if options.get("session") is not None:
+        options["session"] = JournaledSession(options["session"])
+    if (config := options.get("run_config")) is not None:
+        config = journaled_config(RunConfig(**config) if isinstance(config, dict) else config)
+        config.input_guardrails = journaled_guardrails(config.input_guardrails or [], "")
+        config.output_guardrails = journaled_guardrails(config.output_guardrails or [], "")
+        options["run_config"] = config
+    return options
+
+
+async def _connect(team: Team, stack: contextlib.AsyncExitStack) -> dict[int, MCPServer]:
+    """Connect a copy of each server that is not connected, so that runs do not share a session."""
+    connected: dict[int, MCPServer] = {}
+    for server in team.mcp_servers():
+        if getattr(server, "session", True) is None and id(server) not in connected:
+            twin = connected[id(server)] = copy.deepcopy(server)
+            await twin.connect()  # type: ignore[no-untyped-call]
+            stack.push_async_callback(twin.cleanup)
+    return connected
+
+
+def _finish(result: RunResult) -> Stop:
+    fields = {name: _result.dump(getattr(result, name)) for name in _FIELDS}
+    usage = serialize_usage(result.context_wrapper.usage)
+    return Stop({"original_input": to_jsonable_python(result.input), "usage": usage}, fields)
+
+
+def _pause(result: RunResult) -> Stop:
+    state = result.to_state()
+    data = _without_context(state.to_json(context_serializer=lambda context: {}))
+    return Stop(data, None, [_request(item) for item in state.get_interruptions()])
+
+
+def _request(item: ToolApprovalItem) -> dict[str, Any]:
+    arguments = parse_arguments(item.arguments)
+    return {"tool": item.qualified_name, "arguments": arguments, "id": item.call_id}
+
+
+def _without_context(data: Any) -> Json:
+    """A state without the user's context, which the SDK includes if that is a dict.
+
+    The context may hold secrets and live objects, and the caller passes it again.
+    """
+    if isinstance(data, list | tuple):
+        return [_without_context(each) for each in data]
+    if not isinstance(data, dict):
+        return data
+    if "context_meta" in data and data.get("context"):
+        data = data | {"context": {}}
+    return {key: _without_context(value) for key, value in data.items()}

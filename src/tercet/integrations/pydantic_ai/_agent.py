@@ -1,0 +1,202 @@
+"""`durable`: running a pydantic-ai agent as a task, and storing its result."""
+
+from __future__ import annotations
+
+import functools
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, Generic, TypeVar
+
+from pydantic import TypeAdapter
+from pydantic_ai import (
+    AgentRunResult,
+    ModelMessage,
+    ModelMessagesTypeAdapter,
+    RunUsage,
+    UserContent,
+)
+from pydantic_ai.agent import AbstractAgent
+from pydantic_ai.exceptions import RunCancelled
+
+from tercet._dsl.tasks import from_thread
+from tercet._errors import InvalidArgument
+from tercet._journal.codec import Json
+from tercet._journal.commands import digest
+from tercet.integrations._approvals import Stop, run_to_end
+from tercet.integrations._options import AgentOptions, CallOptions
+from tercet.integrations.pydantic_ai._capability import Journaling, counting_apart
+
+Deps = TypeVar("Deps")
+Output = TypeVar("Output")
+
+#: A result is stored in pydantic-ai's own JSON form, which its later versions can read.
+_RESULT: TypeAdapter[AgentRunResult[None]] = TypeAdapter(AgentRunResult[None])
+_USAGE = TypeAdapter(RunUsage)
+#: The attributes of the agent that make no model call, and so need nothing from tercet.
+_PASSED_ON = {"name", "tool", "tool_plain", "toolset", "instructions", "system_prompt"}
+_PASSED_ON |= {"output_validator", "override"}
+
+
+def durable(
+    agent: AbstractAgent[Deps, Output],
+    *,
+    model: CallOptions | None = None,
+    tools: Mapping[str, CallOptions] | None = None,
+    stream: bool = True,
+) -> DurableAgent[Deps, Output]:
+    """Return a version of a pydantic-ai agent whose model calls and tool calls are journaled.
+
+    Args:
+        agent: The agent, which must have a `name`. It is not changed.
+        model: The `CallOptions` for each model call. By default a call is made up to five times
+            if its errors are transient.
+        tools: The `CallOptions` for each tool, by its name. Those under `"*"` apply to every tool.
+            By default a tool is called once.
+        stream: Whether to ask the model for a stream, and emit its tokens as they come. Pass False
+            for a server that cannot stream, or that does not say why a stream has ended.
+
+    Raises:
+        InvalidArgument: The agent has no name, or an option is wrong.
+    """
+    if not isinstance(agent, AbstractAgent):
+        raise InvalidArgument(f"durable takes a pydantic-ai Agent; got {agent!r}")
+    if not agent.name:
+        raise InvalidArgument(
+            "The journal knows an agent by its name. Give this one a name: Agent(..., name=...)."
+        )
+    return DurableAgent(agent, agent.name, AgentOptions(model, tools), stream)
+
+
+class DurableAgent(Generic[Deps, Output]):
+    """What `durable` returns. It also has the agent's decorators, such as `tool`, and `override`.
+
+    Attributes:
+        wrapped: The agent itself.
+    """
+
+    def __init__(
+        self, agent: AbstractAgent[Deps, Output], name: str, options: AgentOptions, stream: bool
+    ) -> None:
+        self.wrapped = agent
+        self._name = name
+        self._options = options
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _PASSED_ON:
+            raise AttributeError(
+                f"A durable agent has no {name!r}. Use `run`, and read its tokens from the run's "
+                "stream. The agent itself, which is not durable, is `.wrapped`."
+            )
+        return getattr(self.wrapped, name)
+
+    async def run(
+        self, user_prompt: str | Sequence[UserContent] | None = None, **options: Any
+    ) -> AgentRunResult[Output]:
+        """Run the agent from a workflow, a task or a node, and return its result.
+
+        When a tool needs approval, this asks a question and waits for `True` or `False`. In a
+        graph's node it calls `interrupt` instead.
+
+        Args:
+            user_prompt: As for `Agent.run`.
+            **options: The other arguments of `Agent.run`, such as `deps` and `message_history`.
+        """
+        options = {name: value for name, value in options.items() if value is not None}
+        conversation = options.get("conversation")
+        history = conversation.messages if conversation else options.get("message_history", ())
+        messages = _dump_messages(history)
+        # The messages' timestamps and ids may differ each time the caller builds them.
+        texts = (part.get("content") for message in messages for part in message["parts"])
+        said = [digest(*(each for each in texts if type(each) is str))] if messages else []
+        apart = ("conversation", "message_history", "usage")
+        spent = RunUsage()
+
+        async def proceed(start: Stop, answers: list[bool]) -> Stop:
+            if "usage" not in options:
+                return await self._proceed(user_prompt, options, start, answers)
+            with counting_apart(options["usage"], spent) as own:
+                return await self._proceed(user_prompt, options | {"usage": own}, start, answers)
+
+        end = await run_to_end(
+            self._name,
+            [user_prompt, *said],
+            {"messages": messages},
+            proceed,
+            [options.get("deps"), spent],
+            {name: value for name, value in options.items() if name not in apart},
+        )
+        if "usage" in options:
+            options["usage"].incr(spent)
+        result: AgentRunResult[Any] = _load_result(end.state)
+        result.output = end.value
+        return result
+
+    def run_sync(
+        self, user_prompt: str | Sequence[UserContent] | None = None, **options: Any
+    ) -> AgentRunResult[Output]:
+        """Do what `run` does, from a task or a node that is a `def` function."""
+        return from_thread(functools.partial(self.run, user_prompt, **options))
+
+    async def _proceed(
+        self,
+        prompt: str | Sequence[UserContent] | None,
+        options: dict[str, Any],
+        start: Stop,
+        answers: list[bool],
+    ) -> Stop:
+        journaling = Journaling(self._name, self._options, self._stream)
+        options = options | {"capabilities": [*options.get("capabilities", ()), journaling]}
+        if start.requests:
+            paused, prompt = _load_result(start.state), None
+            approvals = dict(zip((each["id"] for each in start.requests), answers, strict=True))
+            options |= {
+                "message_history": paused.all_messages(),
+                "deferred_tool_results": start.value.build_results(approvals=approvals),
+                "usage": options.get("usage") or paused.usage,
+                "conversation_id": paused.conversation_id,
+                "conversation": None,
+                "run_id": None,
+            }
+        try:
+            result = await self.wrapped.run(prompt, **options)
+        except RunCancelled as cancelled:
+            if journaling.pending is None:
+                raise
+            stop = _pause(cancelled, journaling)
+        else:
+            output, result.output = result.output, None
+            stop = Stop(json.loads(_RESULT.dump_json(result)), output)
+        if start.requests:
+            # What came before the pause is new to the caller too.
+            stop.state["new_message_index"] = start.state["new_message_index"]
+        return stop
+
+
+def _pause(cancelled: RunCancelled, journaling: Journaling) -> Stop:
+    assert journaling.pending is not None
+    messages = cancelled.all_messages()
+    state = {
+        "messages": _dump_messages(messages),
+        "new_message_index": len(messages) - len(cancelled.new_messages()),
+        "usage": json.loads(_USAGE.dump_json(cancelled.usage)),
+        "conversation_id": cancelled.conversation_id,
+    }
+    requests = []
+    for call in journaling.pending.approvals:
+        request = {
+            "tool": call.tool_name,
+            "arguments": call.args_as_dict(),
+            "id": call.tool_call_id,
+        }
+        metadata = journaling.pending.metadata.get(call.tool_call_id)
+        requests.append(request | {"metadata": metadata} if metadata else request)
+    return Stop(state, journaling.pending, requests)
+
+
+def _dump_messages(messages: Sequence[ModelMessage]) -> list[Json]:
+    return list(json.loads(ModelMessagesTypeAdapter.dump_json(list(messages))))
+
+
+def _load_result(state: Json) -> AgentRunResult[None]:
+    return _RESULT.validate_json(json.dumps(state | {"output": None}))

@@ -1,0 +1,47 @@
+"""Runs the programs on the integrations' pages, as `tests/docs` does for the rest of the manual."""
+
+import importlib.metadata
+import re
+
+import pytest
+
+from tests.docs import test_manual
+from tests.support.model_server import Reply
+
+PAGES = sorted((test_manual.ROOT / "docs/integrations").glob("*.md"))
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def script(request):
+    """Call each tool on offer in turn, with made-up arguments, and then say "Done."."""
+    called = [item.get("name") for item in request.items]
+    called += [c["function"]["name"] for item in request.items for c in item.get("tool_calls", ())]
+    for tool in (each.get("function", each) for each in request.body.get("tools") or ()):
+        if tool["name"] not in called:
+            kinds = tool["parameters"].get("properties", {})
+            given = {name: 900 if kinds[name]["type"] == "integer" else "teapot" for name in kinds}
+            return Reply(calls=[(tool["name"], given)])
+    return Reply("Done.")
+
+
+@pytest.mark.timeout(600)
+@each_page
+def test_the_code_on_a_page_runs(page, server, tmp_path, monkeypatch):
+    server.script = script
+    monkeypatch.setattr(test_manual, "ENV", test_manual.ENV | server.env)
+    test_manual.test_the_code_on_a_page_runs(page, tmp_path)
+    if "```python" in page.read_text("utf-8"):
+        assert server.requests[-1].results
+
+
+@each_page
+def test_the_links_on_a_page_lead_somewhere(page):
+    test_manual.test_the_links_on_a_page_lead_somewhere(page)
+
+
+@pytest.mark.parametrize(
+    ("name", "package"), [("pydantic-ai", "pydantic-ai-slim"), ("openai-agents", "openai-agents")]
+)
+def test_a_page_states_the_version_that_is_tested(name, package):
+    page = (test_manual.ROOT / f"docs/integrations/{name}.md").read_text("utf-8")
+    assert re.search(rf"tested with {name} (\S+),", page)[1] == importlib.metadata.version(package)

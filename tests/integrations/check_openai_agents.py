@@ -1,0 +1,231 @@
+"""What is particular to the OpenAI Agents SDK."""
+
+import asyncio
+import json
+import re
+
+import agents
+import openai
+import pytest
+from agents import Agent, GuardrailFunctionOutput, RunConfig, function_tool
+
+import tercet
+from tercet.integrations import is_transient
+from tercet.integrations.openai_agents import durable
+from tests.integrations.running import cli, drive, echo, outcome, questions, retried, twice
+from tests.support.model_server import Reply, turns
+
+
+@pytest.fixture
+def model(server):
+    return agents.OpenAIResponsesModel("small", openai.AsyncOpenAI(max_retries=0))
+
+
+def test_a_hand_off_survives_a_retry_and_an_approval(server, model, sqlite_url):
+    effects = []
+
+    def on_handoff(context):
+        effects.append("handed off")
+        context.context["ticket"] = 7
+
+    @function_tool(needs_approval=True)
+    def refund(context: agents.RunContextWrapper) -> str:
+        effects.append("refund")
+        return f"refunded ticket {context.context['ticket']}"
+
+    billing = Agent("billing", instructions="billing", model=model, tools=[refund])
+    triage = Agent("triage", model=model, handoffs=[agents.handoff(billing, on_handoff=on_handoff)])
+    agent = durable(triage)
+    billing.handoffs.append(triage)
+
+    @tercet.workflow
+    async def main():
+        result = await agent.run("hello", context={"key": "hunter2"})
+        (passed,) = (each for each in result.new_items if each.type == "handoff_output_item")
+        assert result.last_agent is passed.target_agent is billing and passed.source_agent is triage
+        return result.final_output, result.to_input_list()
+
+    async def steer(run):
+        with pytest.raises(openai.BadRequestError):
+            await run.result()
+        await run.retry()
+        return await questions(run)
+
+    first, last = Reply(calls=[("transfer_to_billing", {})]), lambda r: Reply(r.results[-1])
+    server.script = turns(first, Reply(calls=[("refund", {})]), last)
+    server.faults += [None, 400]
+    (asked,) = drive(main, steer, store=sqlite_url)
+    cli(sqlite_url, "answer", "r", asked.id, "true")
+    (said, items), _ = drive(main, outcome, store=sqlite_url)
+    assert (said, effects) == ("refunded ticket 7", ["handed off", "refund"])
+    assert items[:-1] == server.requests[-1].items
+    assert server.requests[-1].tools == ["refund", "transfer_to_triage"]
+    shown = cli(sqlite_url, "show", "r")
+    assert "billing.model" in shown
+    assert "hunter2" not in json.dumps(
+        [each.data for each in drive(main, history, store=sqlite_url)]
+    )
+    assert type(triage) is Agent and triage.model is model and billing.tools == [refund]
+
+
+async def history(run):
+    return await run.history()
+
+
+def test_a_request_is_what_the_sdk_would_send_itself(server):
+    @function_tool
+    def charge(cents: int) -> dict:
+        return {"paid": cents}
+
+    def comparable(request):
+        text = json.dumps(request.body | {"stream": None, "prompt_cache_key": None}, sort_keys=True)
+        return re.sub(r"_[0-9a-f]{12}", "", text)
+
+    server.script = turns(Reply("Wait.", [("charge", {"cents": 5})]), echo)
+    agent = Agent("shop", instructions="Sell.", tools=[charge])
+
+    def config():
+        provider = agents.OpenAIProvider(openai_client=openai.AsyncOpenAI())
+        return RunConfig(model_provider=provider)
+
+    own = asyncio.run(agents.Runner.run(agent, "hello", run_config=config()))
+    _, ours = twice(lambda: durable(agent).run("hello", run_config=config()))
+    assert list(map(comparable, server.requests[2:])) == list(map(comparable, server.requests[:2]))
+    assert [type(each) for each in ours.new_items] == [type(each) for each in own.new_items]
+    assert ours.context_wrapper.usage == own.context_wrapper.usage
+    assert ours.new_items[2].output == {"paid": 5} and ours.last_response_id.startswith("resp_")
+
+
+def test_the_default_model_serves_engine_after_engine(server):
+    server.script = turns(Reply("Hello."))
+    agent = durable(Agent("shop"), model={"retry": None})
+    for _ in range(2):
+        assert twice(lambda: agent.run("hello"))[1].final_output == "Hello."
+
+
+def test_a_connection_from_an_earlier_asyncio_run_is_retried(server, model):
+    server.script = turns(Reply("Hello."))
+    retry = tercet.Retry(initial=0, on=is_transient)
+    agent = durable(Agent("shop", model=model), model={"retry": retry})
+
+    @tercet.workflow
+    async def main():
+        return (await agent.run("hello")).final_output
+
+    assert [drive(main, outcome, "asyncio")[0] for _ in range(2)] == ["Hello."] * 2
+
+
+def test_a_tools_error_goes_to_the_model_only_after_its_retries(server, model):
+    attempts = []
+
+    @function_tool(failure_error_function=lambda context, error: f"Sorry: {error}")
+    def charge() -> str:
+        attempts.append(tercet.info().attempt)
+        raise ConnectionError("the bank is down")
+
+    server.script = turns(Reply(calls=[("charge", {})]), echo)
+    options = {"charge": {"retry": tercet.Retry(attempts=2, initial=0)}}
+    agent = durable(Agent("shop", model=model, tools=[charge]), tools=options)
+    _, result = twice(lambda: agent.run("hello"))
+    assert (result.final_output, attempts) == ("Sorry: the bank is down", [1, 2])
+
+
+def test_a_tools_error_that_the_model_has_seen_stands_after_a_retry(server, model):
+    attempts = []
+
+    @function_tool
+    def charge() -> str:
+        attempts.append(1)
+        if len(attempts) == 1:
+            raise ConnectionError
+        return "paid"
+
+    replies = iter([Reply(calls=[("charge", {})])] * 2)
+    server.script = lambda request: next(replies, echo(request))
+    server.faults += [None, None, 400]
+    result = retried(server, durable(Agent("shop", model=model, tools=[charge])))
+    assert (result.final_output.count("paid"), len(attempts)) == (1, 2)
+
+
+@pytest.mark.parametrize(("cents", "asks"), [(5, 0), (900, 1), ("5", 1)])
+def test_a_conditional_approval_asks_whenever_the_sdk_would(server, model, cents, asks):
+    async def is_large(context, arguments, call_id):
+        return arguments["cents"] == 900
+
+    @function_tool(needs_approval=is_large)
+    def charge(cents: int) -> str:
+        return "paid"
+
+    server.script = turns(Reply(calls=[("charge", {"cents": cents})]), echo)
+    agent = Agent("shop", model=model, tools=[charge])
+
+    @tercet.workflow
+    async def main():
+        await durable(agent).run("hello")
+
+    assert len(drive(main, questions)) == asks
+    own = agent.clone(model=agents.OpenAIResponsesModel("small", openai.AsyncOpenAI()))
+    assert len(asyncio.run(agents.Runner.run(own, "hello")).interruptions) == asks
+
+
+def test_a_guardrail_runs_once_and_its_tripwire_reaches_the_workflow(server, model):
+    checked = []
+
+    @agents.input_guardrail(run_in_parallel=False)
+    def polite(context, agent, text):
+        checked.append(text)
+        return GuardrailFunctionOutput({"length": len(text)}, tripwire_triggered=text != "hello")
+
+    server.script = turns(Reply("Hello."))
+    server.faults.append(400)
+    agent = durable(Agent("shop", model=model, input_guardrails=[polite]))
+    (passed,) = retried(server, agent).input_guardrail_results
+    assert passed.guardrail is polite and checked == ["hello"]
+
+    async def rude():
+        with pytest.raises(agents.InputGuardrailTripwireTriggered) as caught:
+            await agent.run("oi")
+        return caught.value.guardrail_result.output.output_info
+
+    assert twice(rude) == [{"length": 2}] * 2
+
+
+def test_the_sdks_errors_keep_their_types(server, model):
+    server.script = lambda request: Reply(calls=[("again", {})])
+    agent = durable(
+        Agent("shop", model=model, tools=[function_tool(lambda: 1, name_override="again")])
+    )
+
+    async def call():
+        with pytest.raises(agents.MaxTurnsExceeded):
+            await agent.run("hello", max_turns=2)
+
+    twice(call)
+    assert len(server.requests) == 2
+
+
+def test_a_session_gets_each_item_once(server, model):
+    @function_tool
+    def charge() -> str:
+        return "paid"
+
+    server.script = turns(Reply(calls=[("charge", {})]), echo)
+    session = agents.SQLiteSession("ann")
+    agent = durable(Agent("shop", model=model, tools=[charge]))
+    for _ in range(2):
+        server.faults += [None, 400]
+        retried(server, agent, session=session)
+    items = asyncio.run(session.get_items())
+    assert len(items) == 8 and server.requests[-1].items == items[:-1]
+
+
+def test_what_would_not_be_durable_is_refused(model):
+    clerk = Agent("clerk", model=model)
+    refused = {
+        r"Make the tool with `durable\(agent\).as_tool": {"tools": [clerk.as_tool("clerk", "")]},
+        "has a LocalShellTool": {"tools": [agents.LocalShellTool(print)]},
+        "Two agents are named 'shop'": {"handoffs": [Agent("shop")]},
+    }
+    for said, fields in refused.items():
+        with pytest.raises(tercet.InvalidArgument, match=said):
+            durable(Agent("shop", **fields))

@@ -1,0 +1,195 @@
+"""What is particular to pydantic-ai."""
+
+import datetime
+import uuid
+
+import pydantic
+import pytest
+from pydantic_ai import (
+    Agent,
+    ApprovalRequired,
+    CallDeferred,
+    DeferredToolRequests,
+    ModelRequest,
+    ModelResponse,
+    ModelRetry,
+    PartStartEvent,
+    RunContext,
+    TextPart,
+    UsageLimitExceeded,
+    UsageLimits,
+    UserPromptPart,
+)
+from pydantic_ai.models.function import FunctionModel
+from pydantic_ai.models.test import TestModel as CannedModel
+
+import tercet
+from tercet.integrations.pydantic_ai import durable
+from tests.integrations.running import drive, echo, questions, retried, twice
+from tests.support.model_server import Reply, turns
+
+MODEL = "openai-chat:small"
+
+
+def test_new_timestamps_and_ids_in_a_history_cause_no_hold(server):
+    server.script = turns(Reply("Hello."))
+    agent = durable(Agent(MODEL, name="shop"))
+
+    def call():
+        earlier = [ModelRequest([UserPromptPart("Hi")]), ModelResponse([TextPart("Yes?")])]
+        return agent.run("hello", message_history=earlier, conversation_id=str(uuid.uuid4()))
+
+    first, second = twice(call)
+    assert first.new_messages() == second.new_messages() and len(first.new_messages()) == 2
+    assert (len(second.all_messages()), second.output, len(server.requests)) == (4, "Hello.", 1)
+
+
+def test_parallel_runs_with_one_prompt_get_their_own_results_in_another_order(server):
+    server.script = lambda request: Reply(request.instructions)
+    agent = durable(Agent(MODEL, name="shop", instructions=lambda context: context.deps))
+    names = ["ann", "bob"]
+
+    async def call():
+        names.reverse()
+        results = await tercet.gather(*(agent.run("Who am I?", deps=name) for name in names))
+        return {name: result.output for name, result in zip(names, results, strict=True)}
+
+    assert twice(call) == [{"ann": "ann", "bob": "bob"}] * 2
+    assert len(server.requests) == 2
+
+
+def test_the_loop_runs_again_to_the_same_conversation(server):
+    agent = durable(Agent(MODEL, name="shop"), tools={"*": {"retry": tercet.Retry()}})
+    calls = []
+
+    @agent.instructions
+    def clock():
+        return f"It is {datetime.datetime.now()}"
+
+    @agent.tool
+    def order(context: RunContext, id: str = pydantic.Field(default_factory=uuid.uuid4)) -> str:
+        calls.append("order")
+        if len(calls) == 1:
+            raise ModelRetry("Try again")
+        context.enqueue("And hurry")
+        return "ordered"
+
+    @agent.output_validator
+    def check(text: str) -> str:
+        calls.append("check")
+        if calls.count("check") == 1:
+            raise ModelRetry("Shorter, please")
+        return text.upper()
+
+    replies = iter([Reply(calls=[("order", {})])] * 2 + [Reply("All ordered"), Reply("ok")])
+    server.script = lambda request: next(replies)
+    server.faults += [None, None, None, 400]
+    assert retried(server, agent).output == "OK"
+    assert calls == ["order", "order", "check", "check"]
+    failed, again = (request.items[1:] for request in server.requests[-2:])
+    assert failed == again and "And hurry" in server.requests[-1].prompts
+
+
+def test_an_output_function_hands_off_to_another_agent(server):
+    billing = durable(Agent(MODEL, name="billing", instructions="billing"))
+
+    async def to_billing(question: str) -> str:
+        return (await billing.run(question)).output
+
+    def script(request):
+        if request.instructions == "billing":
+            return Reply(f"Billing answers {request.prompt}")
+        return Reply(calls=[(request.tools[0], {"question": "why"})])
+
+    server.script = script
+    server.faults += [None, 400]
+    result = retried(server, durable(Agent(MODEL, name="triage", output_type=to_billing)))
+    assert (result.output, len(server.requests)) == ("Billing answers why", 3)
+
+
+def test_a_tool_may_ask_for_approval_itself(server):
+    agent = durable(Agent(MODEL, name="shop"))
+
+    @agent.tool
+    def charge(context: RunContext, cents: int) -> str:
+        if not context.tool_call_approved:
+            raise ApprovalRequired({"why": "over the limit"})
+        return "paid"
+
+    @agent.output_validator
+    def check(text: str) -> str:
+        return text
+
+    @tercet.workflow
+    async def main():
+        earlier = [ModelRequest([UserPromptPart("Hi")]), ModelResponse([TextPart("Yes?")])]
+        result = await agent.run("hello", message_history=earlier)
+        return result.output, result.new_messages()[0].parts[0].content
+
+    async def steer(run):
+        (asked,) = await questions(run)
+        assert asked.payload["metadata"] == {"why": "over the limit"}
+        await run.answer(asked.id, True)
+        return await run.result()
+
+    server.script = turns(Reply(calls=[("charge", {"cents": 900})]), echo)
+    assert drive(main, steer) == ("paid", "hello")
+
+
+def test_usage_limits_count_across_an_approval(server):
+    agent = durable(Agent(MODEL, name="shop"))
+    agent.tool_plain(requires_approval=True, name="charge")(lambda: "paid")
+
+    @tercet.workflow
+    async def main():
+        await agent.run("hello", usage_limits=UsageLimits(request_limit=1))
+
+    async def steer(run):
+        await run.answer((await questions(run))[0].id, True)
+        await run.result()
+
+    server.script = turns(Reply(calls=[("charge", {})]), echo)
+    with pytest.raises(UsageLimitExceeded):
+        drive(main, steer)
+
+
+def test_calls_that_the_caller_executes_are_the_output(server):
+    agent = durable(Agent(MODEL, name="shop", output_type=[str, DeferredToolRequests]))
+
+    @agent.tool_plain
+    def locate() -> str:
+        raise CallDeferred
+
+    server.script = turns(Reply(calls=[("locate", {})]))
+    first, second = twice(lambda: agent.run("hello"))
+    assert first.output == second.output and first.output.calls[0].tool_name == "locate"
+
+
+def test_an_event_handler_gets_whole_parts(server):
+    parts = []
+
+    async def handler(context, events):
+        parts.extend([each.part async for each in events if isinstance(each, PartStartEvent)])
+
+    server.script = turns(Reply("Hello there."))
+    twice(lambda: durable(Agent(MODEL, name="shop")).run("hello", event_stream_handler=handler))
+    assert [part.content for part in parts] == ["Hello there."]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        CannedModel(custom_output_text="Hello."),
+        FunctionModel(lambda messages, info: ModelResponse([TextPart("Hello.")])),
+    ],
+)
+def test_the_librarys_test_models_work(model):
+    agent = durable(Agent(model, name="shop"))
+    assert twice(lambda: agent.run("hello"))[1].output == "Hello."
+
+
+def test_what_would_not_be_durable_is_refused(server):
+    with pytest.raises(tercet.InvalidArgument, match="Give this one a name"):
+        durable(Agent(MODEL))
+    with pytest.raises(AttributeError, match="has no 'run_stream'"):
+        durable(Agent(MODEL, name="shop")).run_stream("hello")
