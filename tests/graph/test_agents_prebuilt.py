@@ -212,6 +212,22 @@ def test_an_agent_inside_a_graph_mends_the_graphs_history(tools):
     assert kinds(result) == "human ai tool human ai"
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"pre_model_hook": lambda state: None},
+        {"post_model_hook": lambda state: None, "response_format": {"title": "Answer"}},
+        {"state_schema": MessagesState},
+    ],
+)
+def test_an_agent_that_runs_out_of_steps_ends_in_good_order(tools, options):
+    app = agent(tools, calling(("book", {"what": "car"})), **options)
+    for limit in range(4, 11):
+        last = app.invoke(ASKED, {"recursion_limit": limit})["messages"][-1]
+        assert (last.tool_calls, last.response_metadata["finish_reason"]) == ([], "recursion_limit")
+
+
 def test_a_direct_tools_error_goes_back_to_the_model(version):
     @tool(return_direct=True)
     def show(page: int):
