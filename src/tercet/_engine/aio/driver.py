@@ -18,8 +18,12 @@ from trio.lowlevel import enable_ki_protection
 
 from tercet._dsl.loop import Flag, Loop
 from tercet._engine.aio.timers import Callback, Timers
+from tercet._machine import redirect
 
 T = TypeVar("T")
+
+#: A pass with more callbacks than this is likely to take several steps of workflow code.
+_FEW_CALLBACKS = 3
 
 
 class Driver:
@@ -107,8 +111,13 @@ class Driver:
     def _make_pass(self) -> None:
         self._in_pass = True
         ready, self._ready = self._ready, {}
-        for callback in ready:
-            callback()
+        if len(ready) > _FEW_CALLBACKS:
+            with redirect.kept_on():
+                for callback in ready:
+                    callback()
+        else:
+            for callback in ready:
+                callback()
         if (last := self._at_end) is not None:
             self._at_end = None
             last()
