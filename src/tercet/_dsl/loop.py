@@ -102,6 +102,11 @@ class Flag:
     def __init__(self, loop: Loop) -> None:
         self._library = loop.library
         self._event = loop.library.Event()
+        self._on_wait: Callable[[], object] | None = None
+
+    def on_wait(self, callback: Callable[[], object]) -> None:
+        """Have this called whenever a task begins to wait."""
+        self._on_wait = callback
 
     def set(self) -> None:
         self._event.set()
@@ -111,5 +116,7 @@ class Flag:
         return bool(self._event.statistics().tasks_waiting) and not self._event.is_set()
 
     async def wait(self) -> None:
+        if self._on_wait is not None:
+            self._on_wait()
         await self._event.wait()
         self._event = self._library.Event()

@@ -20,6 +20,10 @@ from tercet._engine.worker.settings import Settings
 from tercet._engine.worker.worker import Worker
 from tercet.testing._stand_ins import StandIns, StandInTable
 
+#: The turns of the loop for which all must stay calm before the clock jumps, so that a task that
+#: has just been woken gets to run first.
+_CALM_TURNS = 8
+
 
 class JumpingClock:
     """Real time, plus every jump so far."""
@@ -48,6 +52,7 @@ class TestEngine(Engine):
         super().__init__(worker)
         self._clock = clock
         self._watchers = [self._watcher]
+        self._watcher.observe(self._access.driver.recheck)
         #: Whether this engine or the test's own client may not have heard of a write yet.
         self._has_news = False
 
@@ -99,10 +104,12 @@ class TestEngine(Engine):
 
         def written(topics: object) -> None:
             self._has_news = True
+            self._access.loop.call_soon(self._access.driver.recheck)
 
         self._watchers.append(client._watcher)
+        client._watcher.observe(self._access.driver.recheck)
         self._access.store.subscribe(written)
-        self._has_news = True
+        written(None)
 
     def _exchange_news(self) -> None:
         """The client and this engine hear of each other's writes late. Have both look now."""
@@ -114,19 +121,23 @@ class TestEngine(Engine):
             self._worker.notice_mail(run_id)
         self._worker.look_for_work()
 
+    def _may_go_on(self) -> bool:
+        """Whether everything is waiting, and there is news to exchange or a timer to jump to."""
+        is_calm = self._is_quiet() and self._test_is_waiting()
+        return is_calm and (self._has_news or self._next_wake() < math.inf)
+
     async def _keep_jumping(self) -> None:
-        calm = since_jump = 0
         while True:
-            # Several turns of the loop, so that a task that has just been woken gets its say.
-            calm = calm + 1 if self._is_quiet() and self._test_is_waiting() else 0
-            if calm >= 8 and self._has_news:
-                self._exchange_news()
-                calm = since_jump = 0
-            elif calm >= 8 and (wake_at := self._next_wake()) < math.inf:
-                await self._jump_to(wake_at)
-                calm = since_jump = 0
-            since_jump += 1
-            await anyio.sleep(0 if since_jump < 200 or 0 < calm < 8 else 0.001)
+            await self._access.driver.until(self._may_go_on)
+            for _ in range(_CALM_TURNS):
+                await anyio.sleep(0)
+                if not self._may_go_on():
+                    break
+            else:
+                if self._has_news:
+                    self._exchange_news()
+                else:
+                    await self._jump_to(self._next_wake())
 
 
 @contextlib.asynccontextmanager

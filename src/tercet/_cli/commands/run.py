@@ -204,6 +204,7 @@ async def _prompt(run: Run[Any]) -> None:
 
     told: list[tuple[str, str]] = []
     while True:
+        # A watch covers one known run. Descendants come and go, in any process, so this polls.
         await anyio.sleep(0.5)
         with contextlib.suppress(StoreError):
             runs = [each for each in await extension.with_store(run, look) if "damaged" not in each]

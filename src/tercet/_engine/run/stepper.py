@@ -34,9 +34,14 @@ from tercet._machine import Ending, redirect
 
 #: Steps that a run takes before the driver goes on to other runs.
 _STEPS_PER_PASS = 1000
-#: A body with nested calls open is checked repeatedly, to see whether it only waits for them. The
-#: pause between checks doubles from the first of these to the second, in seconds.
+#: A body with nested calls open is checked repeatedly, to see whether it only waits for them. This
+#: has to be polled: a body comes to wait when any of its own tasks blocks or ends, and asyncio does
+#: not report that. trio does only through an instrument, which would slow every task on the loop.
+#: The pause between checks doubles from the first of these to the second, in seconds.
 _FIRST_RECHECK, _LONGEST_RECHECK = 0.001, 0.5
+#: The pause does not grow while a step is held back for a body that lags, since that body has only
+#: a few seconds in which to catch up.
+_LAGGING_RECHECK = 0.005
 _ENDING_AS_OUTCOME = {
     Kind.COMPLETED: Kind.RETURNED,
     Kind.FAILED: Kind.RAISED,
@@ -93,10 +98,10 @@ class Stepper:
             return
         if may_come_to_wait or tasks.lagging:
             may_come_to_wait = tasks.update_waiting()
-        if held_back:
+        if held_back and tasks.lagging:
             # A fetch calls `process` when it is done, which in an outage may be a long time.
             if not self.inbox.fetching:
-                run.driver.timers.set(self.process, 0.005)
+                run.driver.timers.set(self.process, _LAGGING_RECHECK)
             if tasks.slowest() < math.inf:
                 return
         tasks.launch()
@@ -188,7 +193,11 @@ class Stepper:
         return step
 
     def _must_wait(self, step: Step) -> bool:
-        """Whether something that happened before this step may not have reached the run yet."""
+        """Whether something that happened before this step may not have reached the run yet.
+
+        A body that lags is polled. Every other cause is a read of the store, which calls `process`
+        when it is done.
+        """
         if self.calls.tasks.lagging and self.calls.tasks.slowest(step.call) < step.at:
             return True
         if not self.inbox.may_read(step.taken):

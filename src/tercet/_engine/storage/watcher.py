@@ -88,9 +88,17 @@ class Watcher:
         self._stale: set[str] | None = set()
         self._flag = Flag(access.loop)
         self._unsubscribe: Callable[[], None] | None = None
+        self._observer: Callable[[], object] = tuple
 
     def report_to(self, owner: Owner) -> None:
         self.owner = owner
+
+    def observe(self, observer: Callable[[], object]) -> None:
+        """Have this called whenever a watch is waited on or closed. A test engine needs to know."""
+        self._observer = observer
+
+    def _tell_observer(self) -> None:
+        self._observer()
 
     def __iter__(self) -> Iterator[Watch]:
         for watches in self._watches.values():
@@ -108,6 +116,9 @@ class Watcher:
         """Open the watch before reading the run, so that no change falls in between."""
         self._access.check_process()
         watch = Watch(self._access.loop, eager, raises, lets_time_pass, also)
+        watch.on_wait(self._tell_observer)
+        if also is not None:
+            also.on_wait(self._tell_observer)
         self._watches.setdefault(run_id, []).append(watch)
         try:
             yield watch
@@ -116,6 +127,7 @@ class Watcher:
             if not self._watches[run_id]:
                 del self._watches[run_id]
                 self._rows.pop(run_id, None)
+            self._tell_observer()
 
     def touch(self, run_id: str, eager_only: bool = False) -> None:
         """This process has changed the run."""
