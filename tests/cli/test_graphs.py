@@ -39,16 +39,15 @@ def test_a_paused_turn_is_shown_answered_and_resumed(cli, turn):
     assert cli.json("run", "chat.py", "--run-id", turn)["result"] == {"log": [*SO_FAR, "fine"]}
 
 
-def test_a_fork_of_a_turn_becomes_the_head_of_its_thread(cli, turn):
-    assert "Finish or cancel that first" in cli.error("fork", turn, code=7)
+def test_a_fork_of_a_live_turn_is_a_separate_thread(cli, turn):
+    fork = cli.json("fork", turn, "--at", 2)
+    cli.settle("chat.py")
+    cli("answer", fork["id"], "other")
     cli("answer", turn, "fine")
     cli.settle("chat.py")
-    fork = cli.json("fork", turn, "--at", 2)["id"]
-    cli.settle("chat.py")
-    cli("answer", fork, "other")
-    cli.settle("chat.py")
-    chat = sys.modules["chat"]
-    assert chat.app.get_state(chat.THREAD).values == {"log": [*SO_FAR, "other"]}
+    chat, forked = sys.modules["chat"], {"thread_id": fork["key"].removeprefix("thread:")}
+    assert chat.app.get_state(chat.THREAD).values == {"log": [*SO_FAR, "fine"]}
+    assert chat.app.get_state(forked).values == {"log": [*SO_FAR, "other"]}
 
 
 def test_an_exported_turn_carries_its_thread(cli, turn):

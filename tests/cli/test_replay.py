@@ -41,7 +41,7 @@ def test_all_names_the_runs_that_new_code_would_hold(cli):
     checked = cli.json("replay", "shop.py", "--all", code=5)
     assert (checked["replayed"], [each["id"] for each in checked["failed"]]) == (3, ["p"])
     assert "called:   task parse('invoice')" in cli.error("replay", "shop.py", "p", code=5)
-    assert cli.json("replay", "shop.py:delegate", "--status", "live") == {
+    assert cli.json("replay", "shop.py:delegate", "--status", "live", code=5) == {
         "replayed": 2,
         "failed": [],
         "unchecked": {"review": {"runs": 1, "live": 1}},

@@ -29,7 +29,7 @@ class Replayer:
 
     @classmethod
     def of(cls, target: targets.Target, store: Store, row: RunRow, whole: bool) -> Replayer:
-        if (workflow := target.workflow_of(row.lane)) is None:
+        if (workflow := target.workflow_of(row.lane, store)) is None:
             given = ", ".join(each.name for each in target.workflows)
             raise Failure(f"Run {row.id!r} is of workflow {row.lane.workflow!r}, not of {given}.")
         with reporting_damage(row.id):

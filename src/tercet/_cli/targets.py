@@ -23,7 +23,7 @@ import attrs
 from tercet._cli.exits import Failure
 from tercet._cli.inputs import file_mode, path_of
 from tercet._dsl.workflows import Workflow, as_workflow, find_workflow
-from tercet.stores._protocol import Lane
+from tercet.stores._protocol import Lane, Store
 
 #: Python reads a source file whole, so a data file that is named by mistake is refused first.
 _MOST_SOURCE_BYTES = 32 * 2**20
@@ -52,9 +52,11 @@ class Target:
         sources = (each for each in self.found.values() if as_workflow(each) is workflow)
         return next(sources, workflow)
 
-    def workflow_of(self, lane: Lane) -> Workflow[..., Any] | None:
+    def workflow_of(self, lane: Lane, store: Store | None = None) -> Workflow[..., Any] | None:
         """The code that a worker with this target would give to a run."""
         by_name = {each.name: each for each in self.workflows}
+        if store is not None and lane.family not in by_name:
+            by_name |= {name: each for each in self.workflows for name in each._names_in(store)}
         if lane.workflow not in by_name and lane.family in by_name:
             return find_workflow(lane.workflow, by_name[lane.family])
         return by_name.get(lane.workflow)

@@ -44,6 +44,8 @@ class WorkflowHooks:
     #: Called when a run is sent to an executor. The function that it returns is pickled, and is
     #: called in the executor before the run is loaded.
     capture_context: Callable[[], Callable[[], object]] | None = None
+    #: Given the store, returns the earlier names that its runs may be stored under. It may block.
+    former_names: Callable[[Store], Collection[str]] | None = None
     #: The channels whose unread messages are not handed on to the next run of a series.
     own_channels: frozenset[str] = frozenset()
 
@@ -105,6 +107,10 @@ class Workflow(FunctionLike, Generic[P, R]):
 
     def __repr__(self) -> str:
         return f"<workflow {self.name}>"
+
+    def _names_in(self, store: Store) -> Collection[str]:
+        """The earlier names that the store may have its runs under. It may block."""
+        return self._hooks.former_names(store) if self._hooks.former_names else ()
 
     def _check_namesake(self, other: Workflow[..., Any]) -> None:
         """Raise unless this workflow may replace `other`, which has the same name."""

@@ -46,6 +46,7 @@ from tercet._engine.state.messages import RunDetail
 from tercet._engine.state.questions import open_questions
 from tercet._engine.state.replay import replay_entries
 from tercet._engine.state.run_state import not_found, since_restart
+from tercet._engine.state.series_fork import call_document, copy_id, original_key
 from tercet._engine.state.summary import (
     Outline,
     Step,
@@ -86,6 +87,8 @@ __all__ = [
     "SharedEngines",
     "Step",
     "TreeStatus",
+    "call_document",
+    "copy_id",
     "delete_series",
     "export",
     "free_before_exit",
@@ -94,6 +97,7 @@ __all__ = [
     "not_found",
     "open_engine",
     "open_solo",
+    "original_key",
     "preview_of",
     "read_tree",
     "reporting_damage",

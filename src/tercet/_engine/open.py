@@ -255,7 +255,7 @@ async def open_engine(
         settings = attrs.evolve(settings, grace=grace, thread_grace=grace)
     async with connect(store, settings, execute=True) as engine:
         await recover(engine, workflows)
-        await declarations.publish(engine._access, list(engine._worker.served.values()))
+        await declarations.publish(engine._access, [*dict.fromkeys(engine._worker.served.values())])
         with sharing(engine):
             yield engine
         if grace is None:
@@ -282,6 +282,10 @@ async def recover(engine: Engine, workflows: Iterable[Runnable[Any]]) -> None:
                 f"Two workflows are named {workflow.name!r}. Give one @workflow(name=...)."
             )
         worker.serve(workflow)
+    for workflow in list(worker.served.values()):
+        if workflow._hooks.former_names is not None:
+            for name in await access.read(workflow._names_in, access.store):
+                worker.workflows.serve_as(name, worker.served.get(name, workflow))
     if worker.served:
         for row in await access.read(access.store.runs, statuses=[Status.HELD]):
             await worker.revive(row)

@@ -97,7 +97,7 @@ class RunRow:
         """Whether the run continues the earlier runs with its key, and so shares their group.
 
         A run in a series inherits the messages that the one before it left unread, and a fork of
-        it joins the series. Its own code has no clean-up to do, though its tasks may.
+        it begins another series. Its own code has no clean-up to do, though its tasks may.
         """
         return self.key == self.group != self.id
 

@@ -202,7 +202,9 @@ def fork_command(
     """
     with store_options.opened(store) as source, reporting_damage(run_id):
         fork = store_options.with_run(source, run_id, lambda run: run.fork(at, new_id))
-    terminal.report(as_json, {"id": fork.id, "source": run_id, "at": at}, fork.id)
+    terminal.report(as_json, {"id": fork.id, "source": run_id, "at": at, "key": fork.key}, fork.id)
+    if fork.key is not None and not as_json:
+        terminal.tell([(f"It begins the separate thread {fork.key.partition(':')[2]}", "dim")])
     _say_how_to_execute(fork.id, as_json)
 
 

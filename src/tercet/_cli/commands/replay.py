@@ -97,7 +97,7 @@ def _check_all(
     for run_id, damage in archive.damaged.items():
         fail(run_id, damage)
     for row in rows:
-        if target.workflow_of(row.lane) is None:
+        if target.workflow_of(row.lane, store) is None:
             tally = others.setdefault(row.lane.workflow, {"runs": 0, "live": 0})
             tally["runs"] += 1
             tally["live"] += row.status in LIVE
@@ -121,6 +121,7 @@ def _check_all(
         ),
     )
     if not failures:
-        return Exit.OK
+        # A deploy of this code would strand those runs.
+        return Exit.HELD if any(tally["live"] for tally in others.values()) else Exit.OK
     only_damage = all(each.code is Exit.STORE for each in failures.values())
     return Exit.STORE if only_damage else Exit.HELD

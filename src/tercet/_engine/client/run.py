@@ -33,11 +33,10 @@ from tercet._engine.state.event_buffer import EventBuffer
 from tercet._engine.state.messages import InboxMessage, RunDetail
 from tercet._engine.state.questions import open_questions
 from tercet._engine.state.run_state import not_found
-from tercet._engine.storage.journals import read_journal
+from tercet._engine.storage.journals import read_journal, with_series
 from tercet._errors import (
     InvalidArgument,
     JournalError,
-    RunBusy,
     RunConflict,
     UnknownName,
     UsageError,
@@ -163,12 +162,14 @@ class Run(Generic[R]):
         """Wait until the run has nothing to do, and return its `Status`.
 
         That is when the run has ended or is held, or when it has seen all of its messages and is
-        waiting for another message, an answer, a child or a later time.
+        waiting for another message, an answer, a child, a later time or a caller.
         """
         with self._watcher.watch(self.id, lets_time_pass=False) as watch:
             while True:
                 row = (await self._read()).row
                 if row.status in ENDED or row.status is Status.HELD:
+                    return row.status
+                if _is_parked(row):
                     return row.status
                 if row.status is Status.WAITING and row.seen == row.mail:
                     until = RunDetail.of(row).until
@@ -556,6 +557,9 @@ class Run(Generic[R]):
         The current code decides what follows the copied entries. The new run has no unread
         messages, and gets new idempotency keys and random numbers. This run is not changed.
 
+        A fork of a graph's turn begins a separate thread, with a copy of the turns before it. The
+        new run's `key` is `thread:` and that thread's id.
+
         Args:
             at: The `seq` of the last entry to copy, from `history`. The default is the latest.
             run_id: The new run's id. The default is a random one.
@@ -563,30 +567,23 @@ class Run(Generic[R]):
         Raises:
             InvalidArgument: The journal has no entry `at`, or a child run was live at that entry.
             RunConflict: Another run has the id `run_id`.
-            RunBusy: This run is a turn of a graph's thread, and that thread has a live turn.
         """
         access = self._access
         run_id = access.token(10) if run_id is None else checked_name(run_id, "a run id")
         entries = await self.history()
         batch = batches.forking(self._row, entries, at, run_id, access.token(8), access.clock())
-        while True:
-            guards: list[Operation] = []
-            if self._row.in_series:
-                head, live = await self._client._runs_with_key(self._row.group)
-                guards = [ExpectHead(self._row.group, head.id if head else None)]
-                if live:
-                    raise RunBusy(
-                        f"A fork of run {self.id!r} would become the head of its thread, where "
-                        f"run {live[0].id!r} is {live[0].status}. Finish or cancel that first."
-                    )
-            if (refusal := await self._client._write([*guards, *batch], run_id)) != "changed":
-                break
-        if refusal is not None:
+        if self._row.in_series:
+            batch = await access.call(with_series, access.store, self._row, entries, batch)
+        if await self._client._write(batch, run_id) is not None:
             raise RunConflict(f"There is a run with the id {run_id!r} already.")
         rows = await access.read(access.store.get, [run_id])
         if run_id not in rows:
             raise not_found(run_id)
         return Run(self._client, rows[run_id])
+
+
+def _is_parked(row: RunRow) -> bool:
+    return row.status is Status.PENDING and row.owner is None and row.wake_at is None
 
 
 def _is_queued(row: RunRow) -> bool:

@@ -123,8 +123,8 @@ class RowWriter:
     # The last update, which frees the run.
 
     def ended(self, status: Status) -> Update:
-        # A run that has failed may be retried.
-        needs_caller = self._run.attendance.needs_caller if status is Status.FAILED else None
+        # A retry or a fork of the run will have the same need.
+        needs_caller = self._run.attendance.needs_caller
         return self._freeing(status, RunDetail(self.detail.start, needs_caller=needs_caller))
 
     def held(self, error: Exception, unclaimed: bool) -> Update:

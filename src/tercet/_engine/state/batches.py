@@ -12,6 +12,7 @@ from tercet._engine.state.creation import PLACED, end_notifications
 from tercet._engine.state.event_buffer import first_cursor
 from tercet._engine.state.messages import RunDetail
 from tercet._engine.state.run_state import since_restart
+from tercet._engine.state.series_fork import fork_key
 from tercet._engine.state.summary import Outline
 from tercet._errors import InvalidArgument, JournalError, RunHeld, UsageError
 from tercet._journal import rewind
@@ -133,7 +134,9 @@ def forking(
         epoch=row.epoch + 1,
     )
     if row.in_series:
-        fork = attrs.evolve(fork, key=row.key, group=row.group)
+        key, need = fork_key(row.group, run_id), RunDetail.of(row).needs_caller and "context"
+        detail = RunDetail(needs_caller=need).dump()
+        fork = attrs.evolve(fork, key=key, group=key, detail=detail)
     data: Rewound = {**plan.dump(), "seed": seed, "source": row.id}
     marker = _entry(fork, kept[-1].seq + 1, now, Kind.FORKED, data)
     return [Create(fork), Append(run_id, kept[0].seq, [seal(each) for each in [*kept, marker]])]

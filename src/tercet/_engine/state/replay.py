@@ -54,7 +54,7 @@ def replay_entries(
         entries = entries[: until - first + 1]
     entries = since_restart(entries)
     origin = Origin.load(run_id, entries[0].data)
-    if origin.workflow != workflow.name:
+    if origin.workflow not in (workflow.name, *(workflow._names_in(stored[0]) if stored else ())):
         raise InvalidArgument(
             f"Run {run_id!r} is of workflow {origin.workflow!r}, not of {workflow.name!r}."
         )

@@ -9,10 +9,11 @@ import attrs
 from tercet._dsl.workflows import Workflow
 from tercet._engine.state.messages import RunDetail, check_imported
 from tercet._engine.state.run_state import checked_bind, not_found, since_restart
+from tercet._engine.state.series_fork import call_document, copying
 from tercet._engine.storage.access import StoreAccess
 from tercet._journal.entries import Entry, Origin, check_whole, unseal, unseal_all
 from tercet.stores._paging import pages
-from tercet.stores._protocol import Page, RunRow, Store
+from tercet.stores._protocol import Append, Create, Operation, Page, Put, RunRow, Store
 
 
 def read_journal(store: Store, run_id: str, whole: bool = False) -> tuple[RunRow, list[Entry]]:
@@ -24,6 +25,25 @@ def read_journal(store: Store, run_id: str, whole: bool = False) -> tuple[RunRow
     check_imported(page.row)
     entries = unseal_all(run_id, page.entries)
     return page.row, entries if whole else since_restart(entries)
+
+
+def with_series(
+    store: Store, source: RunRow, entries: list[Entry], forking: list[Operation]
+) -> list[Operation]:
+    """Add what the fork of a run in a series needs to the batch that creates it. It blocks."""
+    create, append = forking
+    assert isinstance(create, Create) and isinstance(append, Append)
+    fork, batch = create.row, []
+    for row in reversed(store.runs(key=source.key, after=source.id)):
+        batch += copying(*read_journal(store, row.id, whole=True), fork.group, fork.created)
+    if before_restart := [each for each in entries if each.seq < append.seq]:
+        batch += copying(source, before_restart, fork.group, fork.created)
+    described = [
+        Put(call_document(fork.id), each.text, run=fork.id)
+        for each in store.documents(call_document(source.id))
+        if each.run == source.id
+    ]
+    return [*batch, *forking, *described]
 
 
 async def load_journal(

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import attrs
 
-from tercet._engine.extension import not_found, replay_start
+from tercet._engine.extension import copy_id, not_found, replay_start
 from tercet._errors import JournalError, RunNotFound
 from tercet._forks import fork_safe
 from tercet._journal import codec
@@ -173,7 +173,10 @@ class ThreadReader:
         if found is None:
             raise self.unknown(position)
         seq, note, step = (None if each is None else int(each) for each in found.groups()[1:])
-        return _Position(found[1], seq, note, step)
+        # In a forked thread, a position may name a run of its source, of which it has a copy.
+        copy = copy_id(self._key, found[1])
+        run = copy if copy is not None and self._store.get([copy]) else found[1]
+        return _Position(run, seq, note, step)
 
     def unknown(self, position: str) -> RunNotFound:
         thread = self._key.partition(":")[2]

@@ -25,7 +25,7 @@ from tercet.graph._threads.interrupts import (
     match_answers,
     warn_unused,
 )
-from tercet.graph._threads.snapshots import GraphView, current_values, in_order
+from tercet.graph._threads.snapshots import current_values, in_order
 from tercet.graph._threads.stored import LAST_ENTRY, Position
 from tercet.graph._threads.thread import Thread
 from tercet.graph._threads.turn import Request
@@ -181,7 +181,7 @@ class Invocation:
             graph_state.values if graph.superstep else current_values(graph, graph_state)
         )
         thread = self._thread
-        stream_checkpoint(thread.call, GraphView(graph, thread_state, thread.id, thread.key))
+        stream_checkpoint(thread.call, thread.stored.view(thread_state))
         for node_run in in_order(graph, graph_state.finished()) if graph.superstep else ():
             self._reporter.cached(node_run)
 

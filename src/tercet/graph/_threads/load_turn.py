@@ -7,6 +7,7 @@ proportion to its state.
 
 from __future__ import annotations
 
+from tercet._engine.extension import original_key
 from tercet.graph._execution.config import GraphCall
 from tercet.graph._model.copy_on_read import estimate_size
 from tercet.graph._model.definition import Graph
@@ -29,15 +30,16 @@ _JOURNAL_TO_STATE_RATIO = 4
 def load_turn(graph: Graph, store: Store, row: RunRow, turn: Turn, call: GraphCall) -> LoadedTurn:
     """It blocks."""
     reader = ThreadReader(graph, store, row.group)
-    base = reader.start_of(turn)
-    progress = progress_in(graph, base, row.group) if keeps_subgraphs(turn) else {}
+    # A fork's node runs keep the names that they have in the journal that it has copied.
+    base, key = reader.start_of(turn), original_key(row.group)
+    progress = progress_in(graph, base, key) if keeps_subgraphs(turn) else {}
     continues_calls = bool(base.called) and keeps_subgraphs(turn) and "restart" not in turn
     # A snapshot has nothing of the graphs that nodes have called.
-    snapshot = None if base.called and "restart" not in turn else _snapshot(graph, base, row.group)
+    snapshot = None if base.called and "restart" not in turn else _snapshot(graph, base, key)
     memory = TurnMemory(lambda: reader.latest(row)[1], continues_calls)
     return LoadedTurn(
         turn,
-        row.group,
+        key,
         call,
         base.graph_state.copy(),
         progress,

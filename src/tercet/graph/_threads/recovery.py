@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypeAlias, TypedDict
 
+from tercet._engine.extension import call_document
 from tercet._errors import InvalidArgument, NotDurableError
 from tercet._journal import codec
 from tercet._journal.codec import Json
@@ -64,17 +65,13 @@ def record_of(
     return record
 
 
-def _name(run_id: str) -> str:
-    return f"call:{run_id}:"
-
-
 def writing(run_id: str, record: CallRecord) -> Put:
-    return Put(_name(run_id), codec.to_text(record) if record else None, run=run_id)
+    return Put(call_document(run_id), codec.to_text(record) if record else None, run=run_id)
 
 
 def read_record(store: Store, run_id: str) -> CallRecord:
     """It blocks."""
-    found = [each for each in store.documents(_name(run_id)) if each.run == run_id]
+    found = [each for each in store.documents(call_document(run_id)) if each.run == run_id]
     record: CallRecord = codec.from_text(found[0].text) if found else {}
     return record
 

@@ -8,6 +8,7 @@ from typing import Any
 import attrs
 
 from tercet._dsl.options import checked_name
+from tercet._engine.extension import original_key
 from tercet._errors import InvalidArgument
 from tercet.graph._model.definition import Graph
 from tercet.graph._threads.apply_changes import ThreadState
@@ -71,7 +72,7 @@ class StoredThread:
         self.reader = ThreadReader(graph, store, self.key)
 
     def view(self, thread_state: ThreadState) -> GraphView:
-        return GraphView(self.graph, thread_state, self.id, self.key)
+        return GraphView(self.graph, thread_state, self.id, original_key(self.key))
 
     def latest(self) -> Position:
         """The position after all that the thread has done."""

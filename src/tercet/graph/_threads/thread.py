@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import functools
+import weakref
 from collections.abc import AsyncIterator, Mapping
 from typing import Any, cast
 
@@ -26,6 +27,7 @@ from tercet.graph._execution.stream import Listener
 from tercet.graph._model.copy_on_read import ATOMS
 from tercet.graph._model.stamps import Stamp
 from tercet.graph._threads import recovery
+from tercet.graph._threads.naming import RECORDED, recording
 from tercet.graph._threads.savers import Saver
 from tercet.graph._threads.stored import Position, StoredThread, thread_key, turns_of
 from tercet.graph._threads.turn import CONTROL, Request, Turn
@@ -168,7 +170,19 @@ class Thread:
         what = "the input" if "input" in turn else "the update"
         arguments = self.series.dump([[None, {"turn": turn}], {}], what)
         self._old_record = {}
-        return await self.series.start(head, arguments, durability, self._extras, queued=queued)
+        workflow, recorded = (
+            self._workflow,
+            RECORDED.setdefault(self.series.store, weakref.WeakSet()),
+        )
+        naming = [recording(self.graph)] if workflow.unnamed and workflow not in recorded else []
+
+        def extras(run_id: str) -> list[Operation]:
+            return [*self._extras(run_id), *naming]
+
+        run = await self.series.start(head, arguments, durability, extras, queued=queued)
+        if run is not None and naming:
+            recorded.add(workflow)
+        return run
 
     async def request(
         self, status: TreeStatus, request: Request, answers: Mapping[RunQuestion, Any]

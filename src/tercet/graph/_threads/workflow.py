@@ -15,7 +15,6 @@ from typing import Any
 import attrs
 
 from tercet._dsl.context import current, perform
-from tercet._dsl.identity import home_of
 from tercet._dsl.runtime import uuid4
 from tercet._dsl.tasks import Task
 from tercet._dsl.workflows import Workflow, WorkflowHooks
@@ -37,6 +36,7 @@ from tercet.graph._scheduling.graph_state import GraphState
 from tercet.graph._threads.called_graphs import GraphInNode, TurnMemory
 from tercet.graph._threads.known_graphs import remember
 from tercet.graph._threads.load_turn import load_turn
+from tercet.graph._threads.naming import former_names, homes_of
 from tercet.graph._threads.recovery import RecoverContext, recovered_call
 from tercet.graph._threads.resume_child import find_predecessor
 from tercet.graph._threads.stored import THREAD
@@ -52,6 +52,9 @@ class GraphWorkflow(Workflow[..., Any]):
     #: Whether the name is a default, which two graphs may share by accident.
     unnamed = False
     recover_context: RecoverContext = None
+
+    def _former_names(self, store: Store) -> Collection[str]:
+        return former_names(self.graph, store) if self.unnamed else ()
 
     def recover_with(self, recover_context: RecoverContext) -> None:
         self.recover_context = recover_context
@@ -118,13 +121,6 @@ def _modules_of(graph: Graph) -> set[str]:
     return {getattr(function, "__module__", "") for function in _functions_of(graph)}
 
 
-def _homes_of(graph: Graph) -> list[list[str]]:
-    return [
-        [name, home_of(node.body.callee.function) if node.body.callee else ""]
-        for name, node in graph.nodes.items()
-    ]
-
-
 def _code_of(graph: Graph) -> list[object]:
     """Equal for two graphs that were built alike from the same functions."""
     return [
@@ -174,7 +170,9 @@ def graph_workflow(
     workflow = GraphWorkflow(run_graph, name=name, channels=graph.channels)
     workflow.graph = graph
     remember(graph)
-    workflow._hooks = WorkflowHooks(prepare, find_predecessor, _capture_call, frozenset({CONTROL}))
+    workflow._hooks = WorkflowHooks(
+        prepare, find_predecessor, _capture_call, workflow._former_names, frozenset({CONTROL})
+    )
     workflow._hidden_keys = hidden_keys(graph)
     for field in graph.schema.fields.values():
         codec.expect(field.hint)
@@ -270,6 +268,6 @@ async def run_in_task(
 
     workflow = Workflow(nested, name=f"{graph.name}.invoke", channels=graph.channels)
     # The input is not compared, but it does tell concurrent calls apart, as do the graph's nodes.
-    command = RunWorkflow(workflow.name, [[], {}], workflow, ((input, _homes_of(graph)), {}))
+    command = RunWorkflow(workflow.name, [[], {}], workflow, ((input, homes_of(graph)), {}))
     ending: Ending = await perform(current("A graph"), command)
     return ending
