@@ -57,6 +57,10 @@ MODULES = [
     "tercet.graph.message",
     "tercet.graph.state",
     "tercet.managed",
+    "tercet.prebuilt",
+    "tercet.prebuilt.chat_agent_executor",
+    "tercet.prebuilt.interrupt",
+    "tercet.prebuilt.tool_node",
     "tercet.runtime",
     "tercet.types",
 ]

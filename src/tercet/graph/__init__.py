@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from tercet.graph._agents.agent import create_react_agent
 from tercet.graph._agents.agent_state import AgentState
+from tercet.graph._agents.message_graph import MessageGraph
 from tercet.graph._agents.messages import REMOVE_ALL_MESSAGES, MessagesState, add_messages
 from tercet.graph._agents.optional import on_first_use
 from tercet.graph._agents.tool_calls import ToolCallRequest, ToolInvocationError
@@ -63,6 +64,7 @@ __all__ = [
     "Interrupt",
     "InvalidUpdateError",
     "MemorySaver",
+    "MessageGraph",
     "MessagesState",
     "Overwrite",
     "PostgresSaver",

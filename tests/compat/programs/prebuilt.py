@@ -17,7 +17,7 @@ from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import InjectedToolCallId, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.graph.message import REMOVE_ALL_MESSAGES, add_messages
+from langgraph.graph.message import REMOVE_ALL_MESSAGES, MessageGraph, add_messages
 from langgraph.prebuilt import (
     InjectedState,
     ToolNode,
@@ -307,6 +307,7 @@ def a_state_that_is_a_list_of_messages():
 
     app = only(ToolNode([add, reply]), Annotated[list, add_messages]).compile()
     yield app.invoke([ADDING])
+    yield MessageGraph().add_node(ToolNode([add])).add_edge(START, "tools").compile().invoke(ADDING)
     yield app.invoke([calling(("reply", {}), ("add", {"a": 1, "b": 1}))])
 
 
