@@ -60,9 +60,12 @@ def test_a_misspelled_node_is_named_with_the_nearest(mistake):
         (lambda g: g.compile(cache=object()), "takes a cache"),
         (lambda g: g.compile(scheduler="fast"), "'superstep'"),
         (lambda g: g.compile(max_parallel=0), "max_parallel"),
-        (lambda g: g.compile().invoke({}, output_keys=["x"]), "not support.*output_keys"),
+        (
+            lambda g: g.compile().invoke({}, checkpoint_during=True),
+            "not support.*checkpoint_during",
+        ),
         (lambda g: g.compile().invoke({}, {"recursion_limit": 0}), "recursion_limit"),
-        (lambda g: g.compile().stream({}, stream_mode="debug"), "not support.*debug"),
+        (lambda g: g.compile().stream({}, stream_mode="events"), "not support.*events"),
         (lambda g: g.compile().get_state(THREAD), "No checkpointer"),
         (lambda g: StateGraph(State).add_node("a", str).compile(), "entrypoint"),
         (lambda g: StateGraph("State"), "A state schema is"),
@@ -140,3 +143,17 @@ def test_mermaid_escapes_names_and_keywords():
     assert "\tplan --> end_;" in lines
     assert '\tplan -.->|"False"| __end__;' in lines
     assert drawn().get_graph().draw_mermaid().splitlines() == lines
+
+
+def test_setting_the_name_or_the_store_takes_effect():
+    app = graph("> a", a=lambda state, store: {"log": [store]}).compile()
+    app.name, app.store = "renamed", "mine"
+    assert (app.workflow.name, app.invoke({})) == ("renamed", {"log": ["mine"]})
+
+
+def test_xray_draws_the_nodes_of_subgraphs_to_a_depth():
+    inner = graph("> b > c", c=graph("> d").compile()).compile()
+    app = graph("> a > z", a=inner).compile()
+    edges = {edge[:2] for edge in app.get_graph(xray=1).edges}
+    assert edges == {(START, "a:b"), ("a:b", "a:c"), ("a:c", "z"), ("z", END)}
+    assert "a:c:d" in app.get_graph(xray=True).nodes

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import attrs
 import pytest
+import trio
 from pydantic import AliasChoices, AliasPath, BaseModel, Field, field_validator
 
 import tercet
@@ -58,6 +59,30 @@ def test_input_at_a_first_breakpoint_does_not_bring_the_default_back(scheduler):
     app = builder.compile(InMemorySaver(), interrupt_before=["a"], scheduler=scheduler)
     app.invoke({"budget": 1}, THREAD)
     assert app.invoke({"budget": 1}, THREAD)["budget"] == 12
+
+
+def test_an_edit_that_begins_a_thread_starts_from_the_defaults(saver):
+    app = graph("> a", Model, a=spend).compile(saver)
+    app.update_state(THREAD, {"budget": 1})
+    assert app.invoke(None, THREAD)["budget"] == 8
+
+
+@pytest.mark.parametrize(("on_busy", "budget"), [("enqueue", 7), ("rollback", 9)])
+def test_a_turn_that_follows_or_replaces_the_first_has_the_defaults_once(saver, on_busy, budget):
+    async def node(state):
+        if state.budget == 11:
+            await tercet.Channel("go").receive()
+        return {"budget": -3}
+
+    async def main():
+        async with app.open():
+            await app.astart({"budget": 1}, THREAD)
+            second = await app.astart({"budget": 2}, THREAD, on_busy=on_busy)
+            await app.asend(THREAD, "go", None)
+            return await second.result()
+
+    app = graph("> a", Model, a=node).compile(saver)
+    assert trio.run(main)["budget"] == budget
 
 
 def test_input_is_folded_into_the_default_unless_it_is_a_whole_state():

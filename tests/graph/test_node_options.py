@@ -1,6 +1,7 @@
 """Error handlers, time limits, caches, a node's own loop, and draining."""
 
 import asyncio
+import functools
 import itertools
 from typing import Literal
 
@@ -13,8 +14,9 @@ import trio.testing
 import tercet
 from tercet.cache.memory import InMemoryCache
 from tercet.cache.sqlite import SqliteCache
-from tercet.errors import NodeCancelledError, NodeError, NodeTimeoutError
+from tercet.errors import GraphDrained, NodeCancelledError, NodeError, NodeTimeoutError
 from tercet.graph import MessagesState
+from tercet.runtime import RunControl, get_runtime
 from tercet.types import CachePolicy, Command, RetryPolicy, TimeoutPolicy, interrupt
 from tests.graph.support import THREAD, State, asks, graph, logs, questions
 
@@ -122,6 +124,18 @@ def test_a_def_node_cannot_have_an_idle_timeout():
         alone(lambda state: None).set_node_defaults(timeout=TimeoutPolicy(None, 1)).compile()
 
 
+def test_step_timeout_limits_every_node(maybe_saver):
+    app = graph("> a > b", options={"b": {"timeout": 3600}}, b=hang).compile(maybe_saver)
+    app.step_timeout = 0.2
+    with pytest.raises(NodeTimeoutError, match=r"0\.2 s"):
+        app.invoke({}, THREAD)
+
+
+def test_an_attribute_that_would_have_no_effect_cannot_be_set():
+    with pytest.raises(AttributeError, match="retry_policy"):
+        alone(fail).compile().retry_policy = RetryPolicy()
+
+
 # Caches.
 
 
@@ -191,3 +205,50 @@ def test_a_node_runs_on_its_backend_and_makes_durable_calls(maybe_saver, backend
         return {"log": [sniffio.current_async_library(), await channel.receive()]}
 
     assert run(alone(node, backend=chosen).compile(maybe_saver), backend)["log"] == [chosen, "hi"]
+
+
+# Draining.
+
+
+def drains(state):
+    get_runtime().control.request_drain("deploy")
+    return {"log": ["a"]}
+
+
+def test_a_drain_lets_running_nodes_finish_and_starts_no_other(saver, scheduler):
+    started, control = trio.Event(), RunControl()
+
+    async def first(state):
+        await started.wait()
+        return drains(state)
+
+    async def slow(state):
+        started.set()
+        while not control.drain_requested:
+            await trio.sleep(0.001)
+        await trio.sleep(0.02)
+        return {"log": ["slow"]}
+
+    app = graph("> a > b, > slow", a=first, slow=slow).compile(saver, scheduler=scheduler)
+    with pytest.raises(GraphDrained, match="deploy"):
+        trio.run(functools.partial(app.ainvoke, {}, THREAD, control=control))
+    snapshot = app.get_state(THREAD)
+    assert (sorted(snapshot.values["log"]), snapshot.next) == (["a", "slow"], ("b",))
+    assert sorted(app.invoke(None, THREAD)["log"]) == ["a", "b", "slow"]
+
+
+def test_a_drained_call_does_not_use_up_a_breakpoint_or_an_answer(saver):
+    app = graph("> a > b", b=asks("ok?")).compile(saver)
+    app.invoke({}, THREAD)
+    control = RunControl()
+    control.request_drain()
+    with pytest.raises(GraphDrained):
+        app.invoke(Command(resume="yes"), THREAD, control=control)
+    assert app.invoke(None, THREAD)["log"] == ["a", "yes"]
+
+
+def test_a_call_that_also_reaches_a_breakpoint_returns(maybe_saver):
+    """Whoever continues a drained thread would pass the breakpoint without having seen it."""
+    builder = graph("> a > b, a > gated", a=drains)
+    app = builder.compile(maybe_saver, interrupt_before=["gated"])
+    assert app.invoke({}, THREAD, control=RunControl()) == {"log": ["a"]}

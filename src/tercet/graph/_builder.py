@@ -7,7 +7,6 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Generic, Literal, Self
 
 import attrs
-from typing_extensions import TypeVar
 
 from tercet._dsl.channels import Channel
 from tercet._dsl.options import Backend, Duration, check_choice, check_count, checked_name
@@ -23,13 +22,7 @@ from tercet.graph._model.signatures import callee_of, declared_ends, name_for
 from tercet.graph._threads.recovery import RecoverContext, check_recovery_option
 from tercet.graph._threads.savers import Saver, as_saver
 from tercet.graph._threads.workflow import graph_workflow
-from tercet.graph._types import END, START, RetryPolicy, nearest, refuse_unsupported
-
-#: The classes of a graph's state, context, input and output.
-S = TypeVar("S", default=Any)
-C = TypeVar("C", default=Any)
-In = TypeVar("In", default=Any)
-Out = TypeVar("Out", default=Any)
+from tercet.graph._types import END, START, C, In, Out, RetryPolicy, S, nearest, refuse_unsupported
 
 
 @attrs.frozen

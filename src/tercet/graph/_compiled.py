@@ -13,31 +13,49 @@ import os
 import sys
 import warnings
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from typing import Any, Literal, Self, TypeVar, get_args
+from typing import Any, Generic, Literal, Self, TypeVar, get_args
+
+import attrs
 
 from tercet._dsl.bridge import call_blocking, call_in_thread, run_blocking
 from tercet._dsl.channels import Channel
 from tercet._dsl.context import BRIDGE, CURRENT, WorkflowContext
 from tercet._dsl.loop import Loop
-from tercet._dsl.options import Backend, Durability, check_choice, check_count
+from tercet._dsl.options import (
+    Backend,
+    Durability,
+    Duration,
+    check_choice,
+    check_count,
+    checked_name,
+    seconds,
+)
 from tercet._dsl.workflows import Workflow
 from tercet._engine.extension import Engine, open_engine, send_through
 from tercet._errors import InvalidArgument, UsageError
 from tercet._machine.frames import misuse
+from tercet.graph._execution.caching import cached_bodies
 from tercet.graph._execution.chunks import Reporter
 from tercet.graph._execution.config import GraphCall, coerce_context, merge_configs, rules_of
-from tercet.graph._execution.graph_runner import BREAKPOINT, GraphRunner, refuse_parent
+from tercet.graph._execution.graph_runner import (
+    BREAKPOINT,
+    GraphRunner,
+    raise_if_drained,
+    refuse_parent,
+)
 from tercet.graph._execution.in_memory import InMemoryContext, InMemoryRunner
 from tercet.graph._execution.langchain import inherited_from_caller
-from tercet.graph._execution.node import read_input
-from tercet.graph._execution.node_context import SCOPE, Handoff, Scope
+from tercet.graph._execution.node import as_parent_command, read_input
+from tercet.graph._execution.node_context import SCOPE, Scope
 from tercet.graph._execution.presentation import Presentation
 from tercet.graph._execution.stream import Listener, Stream, blocking, own_loop
 from tercet.graph._execution.subgraphs import Ending
 from tercet.graph._execution.tokens import skip_earlier
 from tercet.graph._model.definition import Graph
-from tercet.graph._model.drawing import Drawing, draw
 from tercet.graph._model.function import FunctionSchema
+from tercet.graph._model.introspection import Introspection
+from tercet.graph._model.node_options import with_time_limit
+from tercet.graph._model.runtime import RunControl
 from tercet.graph._model.schema import with_interrupts
 from tercet.graph._runnable.methods import RunnableMethods
 from tercet.graph._scheduling.base import RunOptions
@@ -56,8 +74,13 @@ from tercet.graph._threads.thread import Thread, open_thread, with_listener
 from tercet.graph._threads.update_state import update_state
 from tercet.graph._threads.workflow import graph_workflow, run_in_task, run_in_workflow
 from tercet.graph._types import (
+    C,
     Config,
+    In,
     Interrupt,
+    Out,
+    ParentCommand,
+    S,
     StateSnapshot,
     StateUpdate,
     Values,
@@ -67,9 +90,14 @@ from tercet.stores._protocol import RunRow, Status
 
 T = TypeVar("T")
 OnBusy = Literal["reject", "enqueue", "interrupt", "rollback"]
+#: Attributes that a program written for LangGraph may set, and that tercet does not read.
+_LANGGRAPH_SETTINGS = frozenset(
+    {"cache", "cache_policy", "retry_policy", "context_schema", "stream_mode", "stream_eager"}
+    | {"interrupt_before_nodes", "interrupt_after_nodes", "output_channels", "stream_channels"}
+)
 
 
-class CompiledGraph(RunnableMethods):
+class CompiledGraph(Introspection, RunnableMethods, Generic[S, C, In, Out]):
     """A graph that is ready to run. Get one from `StateGraph.compile`.
 
     Each blocking method has an async form whose name starts with `a`, and which works on trio and
@@ -81,9 +109,7 @@ class CompiledGraph(RunnableMethods):
     no checkpointer.
 
     Attributes:
-        name: The name that engines and the command line know the graph by.
         checkpointer: The saver that holds the graph's threads, or None.
-        store: The object that was passed to `compile` as `store`.
         debug: Whether every call prints as with `debug=True`.
         workflow: The graph as an ordinary workflow, from its input to its output.
     """
@@ -96,18 +122,61 @@ class CompiledGraph(RunnableMethods):
         named: bool,
         recover_context: RecoverContext = None,
     ) -> None:
-        self.name = graph.name
         self.checkpointer = saver
-        self.store = graph.store
         self.config: dict[str, Any] = {}
         self.debug = False
+        self._backend, self._named, self._recover_context = backend, named, recover_context
+        self._step_timeout: float | None = None
+        self._define(graph)
+
+    def _define(self, graph: Graph) -> None:
+        self._as_compiled = graph
+        if self._step_timeout is not None:
+            graph = with_time_limit(graph, self._step_timeout)
         workflow = graph_workflow(graph, graph.name)
-        workflow.unnamed = not named
-        workflow.recover_with(recover_context)
+        workflow.unnamed = not self._named
+        workflow.recover_with(self._recover_context)
         self._workflow = workflow
         #: The graph as an ordinary workflow, from its input to its output.
         self.workflow: Workflow[..., Any] = workflow
-        self._graph, self._backend, self._named = graph, backend, named
+        self._graph = graph
+
+    @property
+    def name(self) -> str:
+        """The name that engines and the command line know the graph by."""
+        return self._graph.name
+
+    @name.setter
+    def name(self, name: str) -> None:
+        self._named = True
+        self._define(attrs.evolve(self._as_compiled, name=checked_name(name, "a graph's name")))
+
+    @property
+    def store(self) -> Any:
+        """The object that nodes get as `store`."""
+        return self._graph.store
+
+    @store.setter
+    def store(self, store: Any) -> None:
+        self._define(attrs.evolve(self._as_compiled, store=store))
+
+    @property
+    def step_timeout(self) -> float | None:
+        """Set this to a number of seconds, to give every node at most that `timeout`."""
+        return self._step_timeout
+
+    @step_timeout.setter
+    def step_timeout(self, limit: Duration | None) -> None:
+        self._step_timeout = None if limit is None else seconds(limit, "step_timeout")
+        self._define(self._as_compiled)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _LANGGRAPH_SETTINGS:
+            raise AttributeError(
+                f"Setting {name!r} on a compiled graph would have no effect. Pass it to "
+                "`set_node_defaults`, `compile` or each call."
+            )
+        super().__setattr__(name, value)
 
     def __repr__(self) -> str:
         return f"<graph {self.name}>"
@@ -207,6 +276,7 @@ class CompiledGraph(RunnableMethods):
                 has done. `"rollback"` cancels the turn and starts from the state before it.
             interrupt_before: The names of nodes to pause before, in this call.
             interrupt_after: The names of nodes to pause after, in this call.
+            control: A `tercet.runtime.RunControl`, with which to stop the call between nodes.
             stream_mode: With any mode but `"values"`, return a list of the chunks that `stream`
                 would yield.
             subgraphs: As for `stream`. It matters only to `stream_mode` and `print_mode`.
@@ -219,6 +289,7 @@ class CompiledGraph(RunnableMethods):
         Raises:
             RunBusy: The thread is busy, and `on_busy` is `"reject"`.
             RunCancelled: The turn was cancelled, such as by another call's `on_busy`.
+            GraphDrained: `control` stopped the graph before its end.
             InvalidUpdateError: The input or a node's update cannot be applied to the state.
             GraphRecursionError: A branch took more than `recursion_limit` steps.
 
@@ -328,6 +399,7 @@ class CompiledGraph(RunnableMethods):
         on_busy: OnBusy = "reject",
         interrupt_before: Sequence[str] | str | None = None,
         interrupt_after: Sequence[str] | str | None = None,
+        control: RunControl | None = None,
         **unsupported: Any,
     ) -> Callable[[], Awaitable[Values]]:
         """Check a call's options, and give the function that makes the call."""
@@ -351,6 +423,8 @@ class CompiledGraph(RunnableMethods):
         read_state = None
         if inside is not None and not apart:
             call = _joined(graph, scope, own, context, listener)
+            if control is not None and control is not call.control:
+                raise InvalidArgument("A graph that joins its caller's run takes no `control`.")
             rules = rules_of(graph, call.config, interrupt_before, interrupt_after)
             run = functools.partial(self._join, input, rules, call, scope)
         elif graph.persists:
@@ -360,7 +434,7 @@ class CompiledGraph(RunnableMethods):
             )
         else:
             rules = rules_of(graph, own, interrupt_before, interrupt_after)
-            call = GraphCall(own, context, graph.store, listener)
+            call = GraphCall(own, context, graph.store, listener, control=control or RunControl())
             run = functools.partial(self._run_on_thread, input, rules, call, durability, on_busy)
             if self.checkpointer is not None:
                 read_state = functools.partial(self.aget_state, {"thread_id": thread_id})
@@ -392,6 +466,7 @@ class CompiledGraph(RunnableMethods):
         if (ending := await node_runner.run(runner)) is not None:
             refuse_parent(ending)
         values = current_values(graph, runner.graph_state)
+        raise_if_drained(call, node_runner.questions)
         asked = sorted(node_runner.questions.items())
         interrupts = [Interrupt(value, id) for id, value in asked if not id.endswith(BREAKPOINT)]
         if call.listener is not None:
@@ -431,7 +506,7 @@ class CompiledGraph(RunnableMethods):
         else:
             ending = await run_in_task(graph, input, rules, call, root)
         if "parent" in ending and scope is not None:
-            raise Handoff(ending["parent"])
+            raise ParentCommand(as_parent_command(ending["parent"]))
         refuse_parent(ending)
         skip_earlier(call, ending["values"])
         return self._output(ending["values"], [], not isinstance(inside, InMemoryContext))
@@ -731,23 +806,17 @@ class CompiledGraph(RunnableMethods):
         for each in self.get_subgraphs(namespace=namespace, recurse=recurse):
             yield each
 
-    # Drawing.
+    # The cache.
 
-    def get_graph(self, config: Config | None = None, **unsupported: Any) -> Drawing:
-        """Return the graph's `nodes` and `edges`, with `draw_mermaid` and `draw_ascii` methods.
+    async def aclear_cache(self, nodes: Sequence[str] | None = None) -> None:
+        """The async form of `clear_cache`."""
+        for body in cached_bodies(self._graph, nodes):
+            await body.cache.aclear([body.cache_namespace])
 
-        `config` is accepted as in LangGraph, and is not used.
-        """
-        refuse_unsupported("get_graph", unsupported)
-        return draw(self._graph)
-
-    def to_mermaid(self) -> str:
-        """Return the graph as the source of a Mermaid flowchart."""
-        return self.get_graph().draw_mermaid()
-
-    def to_ascii(self) -> str:
-        """Return a drawing of the graph in plain text."""
-        return self.get_graph().draw_ascii()
+    def clear_cache(self, nodes: Sequence[str] | None = None) -> None:
+        """Delete the cached results of the `nodes` with these names, or by default of all."""
+        for body in cached_bodies(self._graph, nodes):
+            body.cache.clear([body.cache_namespace])
 
 
 def _joined(
@@ -764,4 +833,5 @@ def _joined(
         listener or outer.listener,
         () if listener else outer.namespace,
         outer.errors,
+        control=outer.control,
     )

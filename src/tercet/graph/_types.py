@@ -8,9 +8,10 @@ from __future__ import annotations
 import difflib
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, ClassVar, Final, Generic, Literal, NamedTuple, TypeAlias, TypeVar
+from typing import Any, ClassVar, Final, Generic, Literal, NamedTuple, TypeAlias
 
 import attrs
+from typing_extensions import TypeVar
 
 from tercet._errors import InvalidArgument, TaskTimeout, TercetError
 from tercet._journal.codec import register_type
@@ -27,6 +28,11 @@ All: TypeAlias = Literal["*"]
 #: A model that has this tag is left out of the `"messages"` stream.
 TAG_NOSTREAM: Final = "nostream"
 T = TypeVar("T")
+#: The classes of a graph's state, context, input and output.
+S = TypeVar("S", default=Any)
+C = TypeVar("C", default=Any)
+In = TypeVar("In", default=Any)
+Out = TypeVar("Out", default=Any)
 
 
 class GraphRecursionError(TercetError, RecursionError):
@@ -49,11 +55,11 @@ class GraphBubbleUp(BaseException):
 
 
 class GraphInterrupt(GraphBubbleUp):
-    """Unwinds a node that called `interrupt`."""
+    """Unwinds a node that called `interrupt`. `args[0][0].value` is what the node asked."""
 
 
 class ParentCommand(GraphBubbleUp):
-    """Unwinds a node whose inner graph ended with `Command(graph=Command.PARENT)`."""
+    """Unwinds a node whose inner graph ended with the `Command` in `args[0]`."""
 
 
 class GraphDrained(GraphBubbleUp, TercetError):

@@ -7,17 +7,22 @@ import anyio
 from langgraph.cache.memory import InMemoryCache
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import (
+    GraphBubbleUp,
+    GraphDrained,
+    GraphInterrupt,
     NodeError,
     NodeTimeoutError,
+    ParentCommand,
 )
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.graph.message import add_messages
 from langgraph.managed import IsLastStep, RemainingSteps
+from langgraph.runtime import RunControl, get_runtime
 from langgraph.types import CachePolicy, Command, RetryPolicy, Send, TimeoutPolicy, interrupt
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
-from tests.compat.marks import differs, outcome, raises, thread
+from tests.compat.marks import asyncio_only, differs, outcome, raises, thread
 
 TWICE = RetryPolicy(max_attempts=2, initial_interval=0.001, retry_on=ValueError)
 
@@ -127,6 +132,33 @@ async def the_two_time_limits():
                 yield error.node, error.kind, error.timeout, error.run_timeout, error.idle_timeout
 
 
+@asyncio_only
+async def a_step_timeout():
+    async def hang(state):
+        await anyio.sleep_forever()
+
+    app = alone(hang).compile()
+    app.step_timeout = 0.02
+    try:
+        await app.ainvoke({})
+    except TimeoutError:
+        yield "timed out"
+
+
+def a_cached_node_runs_once_for_each_input():
+    seen = []
+
+    def double(state):
+        seen.append(state["n"])
+        return {"n": state["n"] * 2}
+
+    app = alone(double, cache_policy=CachePolicy()).compile(cache=InMemoryCache())
+    yield [app.invoke({"n": n})["n"] for n in (1, 2, 1)], list(seen)
+    yield list(app.stream({"n": 2}))
+    app.clear_cache()
+    yield app.invoke({"n": 1}), seen
+
+
 def a_cache_key_of_ones_own():
     policy = CachePolicy(key_func=lambda state: str(state["n"] % 2))
     builder = alone(lambda state: {"log": [state["n"]]}, cache_policy=policy)
@@ -144,6 +176,35 @@ def the_cache_of_a_subgraph():
     yield len(calls)
 
 
+def draining_stops_between_nodes_and_the_thread_goes_on():
+    def first(state):
+        get_runtime().control.request_drain("deploy")
+        return {"log": ["a"]}
+
+    app = chain(a=first, b=logs("b")).compile(InMemorySaver())
+    try:
+        app.invoke({}, thread(), control=RunControl())
+    except GraphDrained as error:
+        yield error.reason
+    yield app.get_state(thread()).values, app.get_state(thread()).next
+    yield app.invoke(None, thread())
+
+
+def a_node_knows_its_ids():
+    def node(state):
+        info = get_runtime().execution_info
+        return {"log": [info.thread_id, info.task_id, info.checkpoint_id, info.checkpoint_ns]}
+
+    app = chain(first=lambda state: {"n": 1}, a=node).compile(
+        InMemorySaver(), interrupt_before=["a"]
+    )
+    app.invoke({}, thread())
+    before = app.get_state(thread())
+    thread_id, task_id, checkpoint_id, namespace = app.invoke(None, thread())["log"]
+    yield thread_id, task_id == before.tasks[0].id, namespace == f"a:{task_id}"
+    yield checkpoint_id == before.config["configurable"]["checkpoint_id"]
+
+
 def a_loop_counts_its_remaining_steps():
     class Counted(State):
         left: RemainingSteps
@@ -152,6 +213,26 @@ def a_loop_counts_its_remaining_steps():
     builder = chain(Counted, a=lambda state: {"log": [(state["left"], state["last"])]})
     builder.add_conditional_edges("a", lambda state: END if state["left"] <= 1 else "a")
     yield builder.compile().invoke({}, {"recursion_limit": 4})
+
+
+def the_exceptions_that_steer_a_graph_can_be_watched():
+    seen = []
+
+    def watched(function):
+        def node(state):
+            try:
+                return function(state)
+            except GraphBubbleUp as signal:
+                seen.append(signal)
+                raise
+
+        return node
+
+    alone(watched(lambda state: interrupt("?"))).compile(InMemorySaver()).invoke({}, thread())
+    inner = alone(lambda state: Command(graph=Command.PARENT, update={"n": 1})).compile()
+    yield alone(watched(inner.invoke)).compile().invoke({})
+    yield isinstance(seen[0], GraphInterrupt), seen[0].args[0][0].value
+    yield isinstance(seen[1], ParentCommand), seen[1].args[0].update
 
 
 def a_state_that_is_a_number():
@@ -189,3 +270,15 @@ class Account(BaseModel):
 @differs("A declared default", langgraph=[-3], tercet=[7])
 def a_default_with_a_reducer():
     yield chain(Account, a=lambda state: {"budget": -3}).compile().invoke({})["budget"]
+
+
+def json_schemas():
+    class Context(TypedDict):
+        user: str
+
+    class Question(BaseModel):
+        text: str
+
+    builder = StateGraph(State, Context, input_schema=Question).add_node("a", logs("a"))
+    app = builder.add_edge(START, "a").compile()
+    yield app.get_input_jsonschema(), app.get_output_jsonschema(), app.get_context_jsonschema()

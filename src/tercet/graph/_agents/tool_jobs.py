@@ -29,10 +29,9 @@ from tercet.graph._agents.tool_calls import ToolCall, ToolCallRequest
 from tercet.graph._agents.tool_results import Part, add_note, is_ready_made, parts_of, restored
 from tercet.graph._agents.tools import Tool
 from tercet.graph._execution.langchain import inherited_config
-from tercet.graph._execution.node import as_commands, only
+from tercet.graph._execution.node import handed_over, only
 from tercet.graph._execution.node_context import (
     SCOPE,
-    Handoff,
     Pause,
     Scope,
     current_scope,
@@ -40,7 +39,7 @@ from tercet.graph._execution.node_context import (
     write_tool_event,
 )
 from tercet.graph._model.definition import Callee
-from tercet.graph._types import InvalidUpdateError
+from tercet.graph._types import InvalidUpdateError, ParentCommand
 
 #: What a call's task returns: `{"parts": [...]}` once the call has ended, `{"pause": value}` for an
 #: interrupt, or `{"approval": True}` if a person must be asked first.
@@ -173,8 +172,8 @@ class Job(abc.ABC):
         except BaseException as raised:
             if pause := only(raised, Pause):
                 record["pause"] = pause.args[0][0].value
-            elif handoff := only(raised, Handoff):
-                record["parts"] = self._parts(as_commands(handoff.args[0]))
+            elif handoff := only(raised, ParentCommand):
+                record["parts"] = self._parts(handed_over(handoff))
             elif not isinstance(raised, Exception):
                 raise
             elif isinstance(error := self._blame(raised), self.box.handled):

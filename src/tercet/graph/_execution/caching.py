@@ -7,15 +7,26 @@ called. So a hit is treated exactly as a new result is.
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any
 
 from tercet._dsl.context import CURRENT
 from tercet._errors import CodecError, InvalidArgument
 from tercet._journal import codec
+from tercet.graph._execution.config import breakpoints
 from tercet.graph._execution.node_context import Scope
-from tercet.graph._model.definition import Body
+from tercet.graph._model.definition import Body, Graph
 from tercet.graph._scheduling.graph_state import Outcome
+
+
+def cached_bodies(graph: Graph, names: Sequence[str] | None) -> Iterator[Body]:
+    """Those of the named nodes, and of the nodes in their subgraphs, that cache their results."""
+    for name in breakpoints("*" if names is None else names, graph.nodes, "clear_cache"):
+        node = graph.nodes[name]
+        if node.subgraph is not None:
+            yield from cached_bodies(node.subgraph.graph, None)
+        elif node.body.cache is not None and node.body.cache_policy is not None:
+            yield node.body
 
 
 def _key_of(body: Body, given: Any) -> str:

@@ -16,6 +16,7 @@ from tercet._dsl.options import check_count
 from tercet._errors import InvalidArgument
 from tercet.graph._execution.place import namespace_within
 from tercet.graph._model.definition import Graph
+from tercet.graph._model.runtime import RunControl
 from tercet.graph._model.state_classes import shape_of
 from tercet.graph._scheduling.base import RunOptions
 from tercet.graph._types import Config, nearest
@@ -41,13 +42,14 @@ class GraphCall:
     errors: collections.deque[Exception] = attrs.Factory(lambda: collections.deque(maxlen=32))
     #: Whether this is the copy in an executor's process.
     is_away: bool = False
+    control: RunControl = attrs.field(factory=RunControl, kw_only=True)
     #: The runner of the turn that it is executing, which a later call may take over.
     runners: list[Any] = attrs.Factory(list)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # For an executor. The listener and the store stay in this process.
         config = {key: value for key, value in self.config.items() if key != "callbacks"}
-        away = functools.partial(GraphCall, is_away=True)
+        away = functools.partial(GraphCall, is_away=True, control=self.control)
         return away, (config, self.context, None, None, self.namespace)
 
     def within(self, graph: Graph, step: str) -> GraphCall:

@@ -11,7 +11,7 @@ import collections
 import contextlib
 import functools
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from typing import Any, Protocol
 
 import attrs
@@ -49,6 +49,7 @@ from tercet.graph._scheduling.independent import Independent
 from tercet.graph._scheduling.superstep import Superstep
 from tercet.graph._types import (
     START,
+    GraphDrained,
     GraphRecursionError,
     Interrupt,
     InvalidUpdateError,
@@ -646,6 +647,16 @@ class GraphRunner:
 def root_of(question: str) -> int | None:
     """The id of the outermost node run that a question comes from, if a graph asked it."""
     return int(question[:8], 16) if INTERRUPT_ID.match(question) else None
+
+
+def raise_if_drained(call: GraphCall, questions: Collection[str]) -> None:
+    """Raise if only a drain has paused the graph, given the ids of its open questions.
+
+    With an interrupt or a breakpoint open too, the call returns, so that its caller sees that.
+    """
+    reason = call.control.drain_reason
+    if reason is not None and questions and all(each.endswith(DRAINED) for each in questions):
+        raise GraphDrained(reason)
 
 
 def refuse_parent(ending: Ending) -> None:

@@ -23,10 +23,11 @@ from tercet._dsl.tasks import Task, from_thread
 from tercet._engine.extension import on_asyncio
 from tercet.graph._execution import langchain, tokens
 from tercet.graph._execution.caching import through_cache
-from tercet.graph._execution.node_context import SCOPE, Handoff, Pause, Scope
+from tercet.graph._execution.node_context import SCOPE, Pause, Scope
 from tercet.graph._execution.timeouts import idle_timeout
 from tercet.graph._model.copy_on_read import View, isolate
 from tercet.graph._model.definition import Body, Callee, Router
+from tercet.graph._model.function import RETURN, FunctionSchema
 from tercet.graph._model.sameness import began_in_version_1
 from tercet.graph._model.schema import Schema, as_updates
 from tercet.graph._model.stamps import Stamp
@@ -39,6 +40,7 @@ from tercet.graph._types import (
     EmptyInputError,
     InvalidUpdateError,
     NodeCancelledError,
+    ParentCommand,
     Send,
     Values,
     nearest,
@@ -76,6 +78,8 @@ async def _run(scope: Scope, in_thread: bool) -> Outcome:
     body, listener = scope.body, scope.call.listener
     if listener is not None and listener.is_behind:
         await _resolve(listener.caught_up(), in_thread)
+    if scope.call.control.drain_requested and _is_new_work(scope):
+        return {"drained": True}
     scope.asked = 0
     # After a crash, only the task knows of the earlier attempts.
     scope.attempt = max(scope.attempt + 1, (scope.stored and CURRENT.get() and info().attempt) or 0)
@@ -120,6 +124,13 @@ async def _run(scope: Scope, in_thread: bool) -> Outcome:
 
 
 _ON_TRIO: Task[..., Outcome] = Task(_run, backend="trio")
+
+
+def _is_new_work(scope: Scope) -> bool:
+    """Not so for routers, an error handler or a task of `tercet.func`, which complete a node."""
+    schema = scope.body.schema
+    is_task = isinstance(schema, FunctionSchema) and schema.key == RETURN
+    return scope.body.callee is not None and scope.error is None and not is_task
 
 
 def _is_stray_cancellation(error: BaseException) -> bool:
@@ -255,9 +266,9 @@ async def _call_node(scope: Scope, callee: Callee, unknown: Values, in_thread: b
             report(outcome.get("updates", []))
             return outcome
     except BaseException as error:
-        if (handoff := only(error, Handoff)) is None:
+        if (handoff := only(error, ParentCommand)) is None:
             raise
-        return outcome_of(as_commands(handoff.args[0]))
+        return outcome_of(handed_over(handoff))
 
 
 def with_locked(arg: Any, body: Body, state: Values) -> Any:
@@ -274,6 +285,24 @@ def targets_of(outcome: Outcome) -> list[str | Send]:
 def as_commands(outcome: Outcome) -> list[Command[Any]]:
     last: Command[Any] = Command(goto=targets_of(outcome), finish=outcome.get("finish", False))
     return [*(Command(update=update) for update in outcome.get("updates", ())), last]
+
+
+def as_parent_command(outcome: Outcome) -> Command[Any]:
+    """The part of an outcome that is for the parent graph, as one command."""
+    updates = outcome.get("updates", [])
+    pairs = [pair for update in updates for pair in update.items()]
+    targets = targets_of(outcome)
+    return Command(
+        graph=Command.PARENT,
+        update=updates[0] if len(updates) == 1 else pairs or None,
+        goto=targets[0] if len(targets) == 1 else targets,
+        finish=outcome.get("finish", False),
+    )
+
+
+def handed_over(signal: BaseException) -> list[Command[Any]]:
+    """What the node or tool that a `ParentCommand` has reached is taken to have returned."""
+    return [attrs.evolve(signal.args[0], graph=None)]
 
 
 def interpret(
@@ -420,7 +449,11 @@ def with_defaults(
 
 
 def read_input(
-    schema: Schema, input: Any, values: Values, new_id: Callable[[], str] = new_id
+    schema: Schema,
+    input: Any,
+    values: Values,
+    new_id: Callable[[], str] = new_id,
+    defaults: bool = True,
 ) -> list[Values]:
     """A caller's input as updates, checked against the state that it is to join."""
     if input is None or isinstance(input, Command):
@@ -432,6 +465,7 @@ def read_input(
         schema.prepare(update, "The input", new_id, schema.input)
         for update in schema.updates_in(input, "The input")
     ]
-    updates = with_defaults(schema, values, updates, new_id, type(input) in schema.shapes)
+    if defaults:
+        updates = with_defaults(schema, values, updates, new_id, type(input) in schema.shapes)
     schema.check_input(values, updates)
     return updates

@@ -20,7 +20,7 @@ from tercet.graph._model.function import previous_of
 from tercet.graph._model.runtime import ExecutionInfo, Runtime, ServerInfo
 from tercet.graph._model.stamps import Stamp
 from tercet.graph._scheduling.base import DEFAULT_RECURSION_LIMIT
-from tercet.graph._types import GraphInterrupt, Interrupt, NodeError, ParentCommand, Values
+from tercet.graph._types import GraphInterrupt, Interrupt, NodeError, Values
 
 if TYPE_CHECKING:
     from tercet.graph._execution.futures import Futures
@@ -31,10 +31,6 @@ T = TypeVar("T")
 
 class Pause(GraphInterrupt):
     """What `interrupt` raises. `except Exception` does not catch it."""
-
-
-class Handoff(ParentCommand):
-    """Unwinds a node whose inner graph ended with `Command(graph=Command.PARENT)`."""
 
 
 @attrs.define(eq=False)
@@ -151,6 +147,7 @@ class Scope:
             store=self.call.store,
             stream_writer=self.writer,
             heartbeat=self.heartbeat,
+            control=self.call.control,
             previous=self.previous,
             execution_info=ExecutionInfo(
                 self.checkpoint_id,
@@ -263,7 +260,9 @@ def get_runtime(context_schema: type[T] | None = None) -> Runtime[T]:
     source = _source("get_runtime()")
     if isinstance(source, Scope):
         return source.runtime
-    return Runtime(context=source.context, store=source.store, stream_writer=emit)
+    return Runtime(
+        context=source.context, store=source.store, stream_writer=emit, control=source.control
+    )
 
 
 def get_stream_writer() -> Callable[[Any], None]:

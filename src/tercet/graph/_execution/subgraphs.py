@@ -93,7 +93,7 @@ def input_for(
             if node_run.batch or inner.reducers.get(key) is not outer.reducers.get(key)
         }
         given.append(known | inner.prepare(raw, who, new_id))
-    values = inner.initial() | (saved["values"] if saved else {})
+    values = inner.initial() | saved["values"] if saved else inner.initial()
     seed = functools.partial(with_defaults, inner, values, given, new_id, True)
     return seed() if stamp is None else Ambients(stamp, {}).call("inner", seed)
 

@@ -123,6 +123,20 @@ def cache_namespace(body: Body) -> tuple[str, ...]:
     return ("nodes", body.name, digest(home_of(function), text, size=16))
 
 
+def with_time_limit(graph: Graph, limit: float) -> Graph:
+    """Give each node and error handler this run timeout, unless it has a shorter one."""
+
+    def change(node: Node) -> Node:
+        shortest = limit if node.timeout is None else min(limit, node.timeout)
+        timeouts = attrs.evolve(node.body.timeouts, run_timeout=shortest)
+        handler = node.handler and change(node.handler)
+        return attrs.evolve(
+            node, body=attrs.evolve(node.body, timeouts=timeouts), handler=handler, tasks={}
+        )
+
+    return graph.with_nodes(change)
+
+
 def _with_limits(node: Node, options: NodeOptions) -> Node:
     body = attrs.evolve(node.body, timeouts=options.timeouts or TimeoutPolicy())
     if body.timeouts.idle_timeout is not None and not (body.callee and body.callee.is_async):

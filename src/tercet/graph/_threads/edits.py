@@ -13,7 +13,7 @@ import attrs
 
 from tercet._errors import InvalidArgument
 from tercet.graph._execution.journaled import task_of
-from tercet.graph._execution.node import add_edges, interpret, read_input
+from tercet.graph._execution.node import add_edges, interpret, new_id, read_input, with_defaults
 from tercet.graph._execution.node_context import Scope, task_id
 from tercet.graph._model.definition import Body
 from tercet.graph._scheduling.base import Edit
@@ -110,6 +110,7 @@ def _refuse_clashes(view: GraphView, edits: Sequence[Edit]) -> None:
 def check_updates(thread: Thread, body: Body, outcome: Outcome, values: Values) -> None:
     updates = outcome.get("updates", [])
     if updates:
+        updates = outcome["updates"] = with_defaults(body.schema, values, updates, new_id, False)
         if body.schema.needs_stamp(updates):
             outcome["stamp"] = thread.stamp()
         after = body.schema.fold(values, updates, "the update", outcome.get("stamp"))

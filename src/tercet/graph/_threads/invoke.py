@@ -10,7 +10,7 @@ import attrs
 from tercet._engine.extension import RunDetail, TreeStatus
 from tercet._errors import UnknownName
 from tercet.graph._execution.chunks import Reporter
-from tercet.graph._execution.graph_runner import root_of
+from tercet.graph._execution.graph_runner import raise_if_drained, root_of
 from tercet.graph._execution.node import add_edges, interpret, read_input
 from tercet.graph._scheduling.base import RunOptions
 from tercet.graph._scheduling.graph_state import Outcome
@@ -83,7 +83,9 @@ class Invocation:
                 run = await self._continue(position, command, outcome)
             return run
 
-    async def _start_turn(self, position: Position, **fields: Any) -> RunRow | None:
+    async def _start_turn(
+        self, position: Position, given: Any = None, **fields: Any
+    ) -> RunRow | None:
         """Apply `on_busy`, and start a turn. None means: read the position again."""
         thread = self._thread
         self._is_queued = self._on_busy == "enqueue" and await busy.must_queue(thread, position)
@@ -95,6 +97,11 @@ class Invocation:
             cleared = await busy.make_way(thread, position, self._on_busy)
         if cleared is None:
             return None
+        if given is not None and position.live:
+            # The state's defaults are written by the first turn. A rollback may make this one the
+            # first, and a queued one is not, although the turn before it may not have begun.
+            schema, values = self._graph.schema, cleared.thread_state.graph_state.values
+            fields["input"] = read_input(schema, given, values, defaults=not self._is_queued)
         turn = thread.turn(cleared.after, rules=self._rules, **fields)
         if "input" not in fields:
             self._report_start(position.thread_state)
@@ -107,7 +114,7 @@ class Invocation:
         fields: dict[str, Any] = {"input": updates}
         if not (start := graph.nodes[START].body).routers:
             fields["entry"] = add_edges({}, start).get("goto", [])
-        return await self._start_turn(position, **fields)
+        return await self._start_turn(position, input, **fields)
 
     def _read_command(self, position: Position, command: Command[Any]) -> Outcome:
         graph, graph_state = self._graph, position.thread_state.graph_state
@@ -218,6 +225,7 @@ class Invocation:
             if listener is not None:
                 listener.flushed, listener.has_answer = None, False
         await thread.raise_failure(status)
+        raise_if_drained(thread.call, [each.id for each in status.questions])
         _, thread_state = await thread.series.read(thread.reader.latest, status.rows[0])
         graph_state, interrupts = thread_state.graph_state, interrupts_of(status)
         values = current_values(self._graph, graph_state)
