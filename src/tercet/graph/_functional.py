@@ -128,7 +128,12 @@ class FunctionTask(Generic[P, R]):
             key_func = functools.partial(_unpacked, policy.key_func)
             options["cache_policy"] = attrs.evolve(policy, key_func=key_func)
         builder = node.builder(schema, None, **options)
-        self._graph = builder.compile(name=self.name, scheduler="superstep")._graph
+        graph = builder.compile(name=self.name, scheduler="superstep")._graph
+        # It is fixed now, since it covers variables of the function's closure, which may change.
+        self._namespace = cache_namespace(graph.nodes[self.name].body)
+        self._graph = graph.with_nodes(
+            lambda it: attrs.evolve(it, body=attrs.evolve(it.body, cache_namespace=self._namespace))
+        )
         #: The cache that the latest caller had, and the graph with that cache.
         self._cached: tuple[Any, Graph] = None, self._graph
 
@@ -143,11 +148,11 @@ class FunctionTask(Generic[P, R]):
 
     def clear_cache(self, cache: Any) -> None:
         """Delete this task's results from `cache`."""
-        cache.clear([cache_namespace(self._graph.nodes[self.name].body)])
+        cache.clear([self._namespace])
 
     async def aclear_cache(self, cache: Any) -> None:
         """The async form of `clear_cache`."""
-        await cache.aclear([cache_namespace(self._graph.nodes[self.name].body)])
+        await cache.aclear([self._namespace])
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)

@@ -225,10 +225,12 @@ def failures_and_retries():
 
 
 def cached_tasks_and_entrypoints():
-    calls, cache = collections.Counter(), InMemoryCache()
+    calls, cache, total = collections.Counter(), InMemoryCache(), 0
 
     @task(cache_policy=CachePolicy(key_func=lambda word, times: word))
     def repeat(word, times):
+        nonlocal total
+        total += 1
         calls[word] += 1
         return word * times
 

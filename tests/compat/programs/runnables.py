@@ -7,8 +7,10 @@ import operator
 import uuid
 from typing import Annotated, TypedDict
 
+import typing_extensions
 from langchain_core.callbacks import BaseCallbackHandler, dispatch_custom_event
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage
 from langchain_core.runnables import Runnable, RunnableLambda
 from langchain_core.tools import tool
 from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
@@ -16,6 +18,7 @@ from langgraph.callbacks import GraphCallbackHandler
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.func import entrypoint, task
 from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.graph.message import push_message
 from langgraph.prebuilt import ToolNode, ToolRuntime
 from langgraph.types import Command, TracePolicy, interrupt, omit_payload
 
@@ -99,6 +102,14 @@ def retries_and_fallbacks():
     app = line("app", ("pick", lambda state: {"n": next(divisors)}), invert)
     yield app.with_retry(wait_exponential_jitter=False).invoke({"n": 1})
     yield line("app", invert).with_fallbacks([line("other", note)]).invoke({"n": 0})
+
+
+def a_graph_as_a_tool():
+    class Number(typing_extensions.TypedDict):
+        n: int
+
+    doubler = line("doubler", double, schema=Number).as_tool(description="Doubles n.")
+    yield doubler.name, list(doubler.args), doubler.invoke({"n": 4})
 
 
 def a_chain_passes_on_its_config():
@@ -207,6 +218,20 @@ async def events_of_a_long_graph():
     options = {"include_names": ["app"], "stream_mode": "values"}
     stream = app.astream_events({"n": 0}, {"recursion_limit": 40}, **options)
     yield [event["data"] async for event in stream][-2:]
+
+
+def pushed_messages():
+    def chat(state):
+        thought = push_message(AIMessage("thinking", id="1"), state_key=None)
+        push_message({"role": "assistant", "content": "kept", "id": "2"})
+        raises(ValueError, push_message, AIMessage("no id", id=None))
+        return {"messages": [AIMessage(f"after {thought.content}", id="3")]}
+
+    app = line("app", chat, schema=MessagesState, checkpointer=InMemorySaver())
+    yield [
+        each.content for each, _ in app.stream({"messages": []}, thread(), stream_mode="messages")
+    ]
+    yield app.get_state(thread()).values
 
 
 def the_tools_mode():

@@ -15,8 +15,9 @@ from typing import Annotated, Any, ClassVar, Final, Literal, TypedDict
 import attrs
 
 from tercet._dsl.options import check_choice
+from tercet._errors import InvalidArgument, UsageError
 from tercet._journal.commands import digest
-from tercet.graph._execution.node_context import SCOPE
+from tercet.graph._execution.node_context import SCOPE, current_scope
 from tercet.graph._model.messages import (
     CONVERTED,
     Message,
@@ -97,6 +98,36 @@ def _as_dict(given: Any, new_id: Callable[[], str]) -> Message:
         if message["role"] == "remove":
             raise ValueError("A removal needs the 'id' of the message to remove.")
         message["id"] = new_id()
+    return message
+
+
+def push_message(message: Any, *, state_key: str | None = "messages") -> Any:
+    """From a node, add a message to the `"messages"` stream at once, and return the message.
+
+    Args:
+        message: A message in any form that `add_messages` takes. It must have an id.
+        state_key: The key under which it joins the node's update. None to only stream it.
+
+    Raises:
+        InvalidArgument: The message has no id, or the state has no such key.
+        UsageError: It was called outside a node, or with a `state_key` in a tool or a router.
+    """
+
+    def refuse() -> str:
+        raise InvalidArgument("Message ID is required: give `push_message` a message with an id.")
+
+    scope = current_scope("push_message()")
+    message = add_messages.prepare(message, refuse)
+    if state_key is not None:
+        if scope.pushed is None:
+            raise UsageError(
+                "Only a node's own function can push to the state. Use state_key=None."
+            )
+        scope.body.schema.check_key(state_key, "`state_key`")
+        scope.pushed.append({state_key: [message]})
+    if scope.call.listener is not None and scope.streams("messages"):
+        scope.call.listener.messages.add(message.id)
+        scope.write("messages", (message, scope.metadata))
     return message
 
 

@@ -248,10 +248,17 @@ async def _call_node(scope: Scope, callee: Callee, unknown: Values, in_thread: b
         )
 
     async def call() -> Any:
+        pushed: list[Values] = []
+        scope.pushed = pushed
         if (seconds := body.timeouts.idle_timeout) is None:
-            return await _call(scope, callee, given, in_thread)
-        with idle_timeout(scope, seconds):
-            return await _call(scope, callee, given, in_thread)
+            returned = await _call(scope, callee, given, in_thread)
+        else:
+            with idle_timeout(scope, seconds):
+                returned = await _call(scope, callee, given, in_thread)
+        scope.pushed = None
+        if not pushed:
+            return returned
+        return [*(Command(update=update) for update in pushed), *_parts_of(returned)]
 
     async def run() -> Outcome:
         if body.cache is None or body.cache_policy is None:
@@ -305,6 +312,11 @@ def handed_over(signal: BaseException) -> list[Command[Any]]:
     return [attrs.evolve(signal.args[0], graph=None)]
 
 
+def _parts_of(returned: Any) -> Sequence[Any]:
+    many = type(returned) in (list, tuple) and any(type(x) in (Command, Send) for x in returned)
+    return returned if many else (returned,)
+
+
 def interpret(
     body: Body,
     returned: Any,
@@ -322,8 +334,7 @@ def interpret(
     """
     who = f"The update of node {body.name!r}" if body.name else "The command's update"
     outcome, raw = Outcome(), []
-    many = type(returned) in (list, tuple) and any(type(x) in (Command, Send) for x in returned)
-    for part in returned if many else (returned,):
+    for part in _parts_of(returned):
         if type(part) is Send:
             add_targets(outcome, body, [part], "goes")
         elif type(part) is not Command:

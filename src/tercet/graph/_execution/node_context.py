@@ -71,6 +71,8 @@ class Scope:
     #: The `CURRENT` context of its latest attempt.
     task_context: Any = attrs.field(default=None, init=False)
     futures: Futures | None = attrs.field(default=None, init=False)
+    #: The updates that `push_message` has made in this attempt. None if it can make none.
+    pushed: list[Values] | None = attrs.field(default=None, init=False)
     #: This attempt's span, if callback handlers are to hear of it.
     span: Span | None = attrs.field(default=None, init=False)
     _config: dict[str, Any] | None = attrs.field(default=None, init=False)

@@ -106,7 +106,11 @@ def with_cache(graph: Graph, cache: Any) -> Graph:
             return node
         return attrs.evolve(
             node,
-            body=attrs.evolve(node.body, cache=cache, cache_namespace=cache_namespace(node.body)),
+            body=attrs.evolve(
+                node.body,
+                cache=cache,
+                cache_namespace=node.body.cache_namespace or cache_namespace(node.body),
+            ),
         )
 
     return graph.with_nodes(change)
