@@ -104,6 +104,18 @@ def test_the_default_is_to_retry_a_429_and_not_a_400(library, server):
     assert (caught.value.status_code, len(server.requests)) == (400, 2)
 
 
+def test_a_retry_waits_as_long_as_the_server_asks(library, server, sqlite_url):
+    async def until_idle(run):
+        return await run.wait_idle()
+
+    server.faults.append(429)
+    server.retry_after = 50
+    assert drive(asking(library, library.agent()), until_idle, store=sqlite_url) == "waiting"
+    (agent,) = json.loads(cli(sqlite_url, "show", "r", "--json"))["calls"]
+    (failure,) = agent["calls"][0]["failures"]
+    assert failure["retry_at"] - failure["ended"] > 45
+
+
 def test_a_server_that_cannot_stream(library, server):
     server.script = turns(Reply("In one piece."))
     result, events = drive(asking(library, library.agent(stream=False)), outcome)
@@ -411,6 +423,27 @@ def test_a_result_that_cannot_be_stored_fails_the_run(library, server):
     with pytest.raises(Exception, match="result of task 'connect' cannot be stored"):
         tercet.run(asking(library, library.agent(connect)))
     assert len(server.requests) == 1
+
+
+def test_an_at_most_once_tool_that_was_cut_short_fails_the_run(library, server, sqlite_url):
+    started = []
+
+    async def charge() -> None:
+        started.append(1)
+        await asyncio.Event().wait()
+
+    server.script = turns(Reply(calls=[("charge", {})]), echo)
+    shop = asking(library, library.agent(charge, tools={"charge": {"at_most_once": True}}))
+
+    async def stop_midway():
+        async with tercet.open_engine(sqlite_url, grace=0) as engine:
+            await engine.start(shop, run_id="r")
+            await until(lambda: started)
+
+    trio.run(stop_midway)
+    with pytest.raises(Exception, match="'charge' was cut short and is at_most_once"):
+        drive(shop, outcome, store=sqlite_url)
+    assert (started, len(server.requests)) == ([1], 1)
 
 
 def test_options_for_an_unknown_tool_are_refused(library, server):

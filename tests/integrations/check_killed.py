@@ -1,4 +1,4 @@
-"""`kill -9` before each write to the store. $KILL_EVERY=n tries only every nth write."""
+"""`kill -9` before each write to the store. $KILL_EVERY=n tries only every nth write, up to 16."""
 
 import collections
 import itertools
@@ -16,9 +16,19 @@ from tests.integrations.libraries import LIBRARIES
 from tests.support.model_server import Reply
 
 EVERY = int(os.environ.get("KILL_EVERY", "1"))
+#: One test tries every this many writes, so that no test takes long.
+STRIDE = 16
 # Each process is forked from one that has imported the libraries, which takes seconds.
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload([killed.__name__])
+PROCESSES.set_forkserver_preload(
+    [
+        killed.__name__,
+        "pydantic_ai.models.openai",
+        "openai.resources.chat",
+        "openai.resources.responses",
+        "sqlite_utils",
+    ]
+)
 
 ITEMS = ["tea", "coffee"]
 SAID = "reserved tea; reserved coffee; tea costs 3; coffee costs 6; 3 of tea; "
@@ -59,11 +69,12 @@ def lines(path):
     return path.read_text().splitlines() if path.exists() else []
 
 
-@pytest.mark.timeout(1200)
+@pytest.mark.timeout(300)
+@pytest.mark.parametrize("first", range(EVERY // 2, STRIDE, EVERY))
 @pytest.mark.parametrize("library", LIBRARIES)
-def test_no_finished_call_is_repeated_after_a_kill(library, server, tmp_path):
+def test_no_finished_call_is_repeated_after_a_kill(library, first, server, tmp_path):
     server.script = script
-    for number, writes in enumerate(itertools.count(EVERY // 2, EVERY)):
+    for number, writes in enumerate(itertools.count(first, STRIDE)):
         (folder := tmp_path / str(writes)).mkdir()
         arguments = library, ["trio", "asyncio"][number % 2], folder, server.env
         server.env["OPENAI_API_KEY"] = "before"

@@ -147,6 +147,20 @@ def test_a_tools_error_that_the_model_has_seen_stands_after_a_retry(server, mode
     assert (result.final_output.count("paid"), len(attempts)) == (1, 2)
 
 
+def test_a_tool_that_met_its_own_timeout_is_not_called_again(server, model):
+    calls = []
+
+    @function_tool(timeout=0.05)
+    async def charge() -> str:
+        calls.append(1)
+        await asyncio.Event().wait()
+
+    server.script = turns(Reply(calls=[("charge", {})]), echo)
+    server.faults += [None, 400]
+    result = retried(server, durable(Agent("shop", model=model, tools=[charge])))
+    assert "timed out" in result.final_output and calls == [1]
+
+
 @pytest.mark.parametrize(("cents", "asks"), [(5, 0), (900, 1), ("5", 1)])
 def test_a_conditional_approval_asks_whenever_the_sdk_would(server, model, cents, asks):
     async def is_large(context, arguments, call_id):

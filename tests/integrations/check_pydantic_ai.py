@@ -20,6 +20,8 @@ from pydantic_ai import (
     UsageLimits,
     UserPromptPart,
 )
+from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.test import TestModel as CannedModel
 
@@ -88,6 +90,43 @@ def test_the_loop_runs_again_to_the_same_conversation(server):
     assert calls == ["order", "order", "check", "check"]
     failed, again = (request.items[1:] for request in server.requests[-2:])
     assert failed == again and "And hurry" in server.requests[-1].prompts
+
+
+def test_an_output_that_a_tool_submitted_stands_when_the_loop_runs_again(server):
+    checks = []
+    agent = durable(Agent(MODEL, name="shop", output_type=int))
+
+    @agent.tool
+    async def count(context: RunContext) -> str:
+        checks.append("count")
+        await context.submit_output("final_result", {"response": 3})
+        return "counted"
+
+    class FailingOnce(AbstractCapability):
+        async def after_run(self, ctx, *, result):
+            checks.append("end")
+            if checks.count("end") == 1:
+                raise ConnectionError
+            return result
+
+    @tercet.task(retry=tercet.Retry(initial=0, on=ConnectionError))
+    async def call():
+        return (await agent.run("hello", capabilities=[FailingOnce()])).output
+
+    @tercet.workflow
+    async def main():
+        return await call()
+
+    server.script = turns(Reply(calls=[("count", {})]))
+    assert (tercet.run(main), checks, len(server.requests)) == (3, ["count", "end", "end"], 1)
+
+
+def test_a_fallback_model_is_one_call(server):
+    server.script = turns(Reply("Hello."))
+    server.faults.append(400)
+    agent = durable(Agent(FallbackModel(MODEL, "openai-chat:other"), name="shop"))
+    assert twice(lambda: agent.run("hello"))[1].response.model_name == "other"
+    assert len(server.requests) == 2
 
 
 def test_an_output_function_hands_off_to_another_agent(server):

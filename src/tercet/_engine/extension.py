@@ -10,9 +10,6 @@ workflow's code, reading a store with no engine, and event loops.
 from __future__ import annotations
 
 import contextlib
-import functools
-import os
-import threading
 from collections.abc import (
     Awaitable,
     Callable,
@@ -24,7 +21,8 @@ from typing import Any, TypeVar
 import anyio
 import attrs
 
-from tercet._dsl.bridge import SideLoop, call_on
+from tercet._dsl.asyncio_loop import shared_asyncio_loop
+from tercet._dsl.bridge import call_on
 from tercet._dsl.concurrency import in_trio
 from tercet._dsl.context import CURRENT
 from tercet._dsl.loop import Loop
@@ -59,7 +57,6 @@ from tercet._engine.storage.journals import read_journal
 from tercet._engine.tasks.detached import free_before_exit
 from tercet._engine.tasks.nested_calls import TaskContext
 from tercet._errors import JournalError
-from tercet._forks import fork_safe
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.entries import ENDINGS, Entry, Kind, unseal, unseal_all
@@ -324,20 +321,12 @@ def open_archive() -> Iterator[Archive]:
 
 # Event loops.
 
-_starting_loop = fork_safe(threading.Lock())
-
-
-@functools.cache
-def _asyncio_loop(process: int) -> Loop:
-    return SideLoop("asyncio").loop
-
 
 async def on_asyncio(function: Callable[[], Awaitable[T]]) -> T:
     """Await a call under asyncio. Under trio, it runs on one loop that the process shares."""
     if not in_trio():
         return await function()
-    with _starting_loop:
-        loop = _asyncio_loop(os.getpid())
+    loop = shared_asyncio_loop()
     context, here = CURRENT.get(), Loop().current_task()
     if not (isinstance(context, TaskContext) and context.root is here):
         return await call_on(loop, function)

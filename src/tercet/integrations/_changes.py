@@ -33,6 +33,7 @@ Change: TypeAlias = list[Any]
 #: What the journal holds for a call: its result under "result", and any "changes".
 Outcome: TypeAlias = dict[str, Any]
 
+_SCALARS = (str, int, float)
 #: By the ids of the caller's context and of an object, the watcher of the calls under way.
 _watchers: dict[tuple[int, int], _Watcher] = {}
 
@@ -123,7 +124,8 @@ def _parts_of(value: Any, is_root: bool) -> dict[Any, Any] | None:
 
 def _snapshot(value: object, above: tuple[int, ...]) -> _Snapshot:
     """`above` has the ids of the objects that contain this one."""
-    parts = None if id(value) in above else _parts_of(value, not above)
+    is_leaf = type(value) in _SCALARS or id(value) in above
+    parts = None if is_leaf else _parts_of(value, not above)
     if parts is None:
         return _Snapshot(value, None)
     above = (*above, id(value))
@@ -131,6 +133,8 @@ def _snapshot(value: object, above: tuple[int, ...]) -> _Snapshot:
 
 
 def _compare(old: _Snapshot, new: _Snapshot, path: list[Any]) -> Iterator[Change]:
+    if type(old.value) in _SCALARS and type(new.value) in _SCALARS and old.value == new.value:
+        return
     is_same_collection = type(old.value) is type(new.value) and type(old.value) in (list, dict)
     if old.value is not new.value and not is_same_collection:
         yield [path, _fingerprint(old), new.value]

@@ -19,15 +19,17 @@ from agents import (
     RunContextWrapper,
     ShellTool,
     Tool,
+    ToolTimeoutError,
 )
 from agents.mcp import MCPServer
 from agents.tool import (
+    invoke_function_tool,
     maybe_invoke_function_tool_failure_error_function,
     set_function_tool_failure_error_function,
 )
 from agents.tool_context import ToolContext
 
-from tercet._errors import CodecError, InvalidArgument, LimitExceeded
+from tercet._errors import CodecError, InvalidArgument, LimitExceeded, TaskInterrupted
 from tercet.integrations._calls import call_tool
 from tercet.integrations._changes import keeping_changes
 from tercet.integrations._options import AgentOptions
@@ -94,11 +96,13 @@ def journaled_tool(tool: Tool) -> Tool:
             options=scope.options.for_tool(tool.name),
             describe=lambda outcome: str(outcome["result"]),
         )
-        body = functools.partial(raising.on_invoke_tool, context, arguments)
+        body = functools.partial(
+            invoke_function_tool, function_tool=raising, context=context, arguments=arguments
+        )
         try:
             return await keeping_changes([context.context], call, body)
-        except (CodecError, LimitExceeded):
-            # The tool has had its effect, so the model must not be told to try it again.
+        except (CodecError, LimitExceeded, TaskInterrupted, ToolTimeoutError):
+            # The tool may have had its effect, so the model must not be invited to try it again.
             raise
         except Exception as error:
             message = await maybe_invoke_function_tool_failure_error_function(
@@ -110,7 +114,8 @@ def journaled_tool(tool: Tool) -> Tool:
             return message
 
     twin = copy.copy(tool)
-    twin.on_invoke_tool = invoke
+    # The tool's own timeout applies inside the task, so that its outcome is recorded.
+    twin.on_invoke_tool, twin.timeout_seconds = invoke, None
     if callable(tool.needs_approval) and hasattr(tool.on_invoke_tool, "prepare_arguments"):
         twin.needs_approval = functools.partial(_needs_approval, tool)
     return twin

@@ -6,9 +6,10 @@ import contextlib
 import copy
 import dataclasses
 import functools
+import inspect
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import anyio
 from pydantic import ValidationError
@@ -45,6 +46,8 @@ from tercet.integrations._calls import Body, Usage, call_model, call_step, call_
 from tercet.integrations._changes import Outcome, keeping_changes
 from tercet.integrations._options import AgentOptions, IncompleteReply
 
+#: The name of a method of `RunContext`, and the arguments of a call.
+_Action: TypeAlias = tuple[str, tuple[Any, ...], dict[str, Any]]
 #: With these a tool tells the agent what to do next. They are results, and are never retried.
 _SIGNALS = (
     exceptions.ApprovalRequired,
@@ -91,7 +94,7 @@ class Journaling(AbstractCapability[Any]):
     ) -> Any:
         """Journal the output function and the validators, which may do as much as a tool."""
         call = functools.partial(call_step, f"{self.agent_name}.output", [])
-        return await _run_user_code(ctx, ctx.usage, call, functools.partial(handler, output))
+        return await _run_user_code(ctx, [ctx.usage], call, functools.partial(handler, output))
 
     async def handle_deferred_tool_calls(
         self, ctx: RunContext[Any], *, requests: DeferredToolRequests
@@ -105,7 +108,7 @@ class Journaling(AbstractCapability[Any]):
 
 async def _run_user_code(
     ctx: RunContext[Any],
-    usage: RunUsage,
+    changeable: list[object],
     call: Callable[[Body[Outcome]], Awaitable[Outcome]],
     body: Body[Any],
 ) -> Any:
@@ -115,8 +118,9 @@ async def _run_user_code(
         except _SIGNALS as signal:
             return signal
 
-    changeable = [ctx.deps, usage, ctx.pending_messages]
-    result = await keeping_changes(changeable, call, catching_signals)
+    result = await keeping_changes(
+        [ctx.deps, ctx.pending_messages, *changeable], call, catching_signals
+    )
     if isinstance(result, _SIGNALS):
         raise result
     return result
@@ -138,7 +142,8 @@ class _JournaledToolset(WrapperToolset[Any]):
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
-        part = self.journaling.calls[ctx.tool_call_id]
+        # Another toolset may make a call that the model did not.
+        part = self.journaling.calls.get(ctx.tool_call_id) or ToolCallPart(name, tool_args, "")
         call = functools.partial(
             call_tool,
             name,
@@ -147,17 +152,34 @@ class _JournaledToolset(WrapperToolset[Any]):
             options=self.journaling.options.for_tool(name),
             describe=_describe,
         )
-        spent = RunUsage()
+        spent, actions, has_run = RunUsage(), list[_Action](), False
 
         async def body() -> Any:
-            own = copy.copy(ctx)
+            nonlocal has_run
+            has_run, own = True, _noting_actions(ctx, actions)
             with counting_apart(ctx.usage, spent) as own.usage:
                 return await self.wrapped.call_tool(name, tool_args, own, tool)
 
         try:
-            return await _run_user_code(ctx, spent, call, body)
+            return await _run_user_code(ctx, [spent, actions], call, body)
         finally:
             ctx.usage.incr(spent)
+            for method, args, kwargs in () if has_run else actions:
+                if inspect.isawaitable(result := getattr(ctx, method)(*args, **kwargs)):
+                    await result
+
+
+def _noting_actions(ctx: RunContext[Any], actions: list[_Action]) -> RunContext[Any]:
+    """A copy of `ctx` that notes each call by which a tool steers the run, to be made again."""
+    own = copy.copy(ctx)
+
+    def act(method: str, *args: Any, **kwargs: Any) -> Any:
+        actions.append((method, args, kwargs))
+        return getattr(ctx, method)(*args, **kwargs)
+
+    for method in ("cancel", "load_capability", "submit_output", "unload_capability"):
+        setattr(own, method, functools.partial(act, method))
+    return own
 
 
 @contextlib.contextmanager

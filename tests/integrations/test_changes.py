@@ -1,0 +1,118 @@
+"""Recording changes to a caller's objects, and differences between conversations."""
+
+import collections
+import copy
+import dataclasses
+import json
+from typing import Any
+
+import pydantic
+import pytest
+import trio
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tercet._journal import codec
+from tercet.integrations._changes import keeping_changes
+from tercet.integrations._delta import difference, restore
+
+JSON = st.recursive(
+    st.none() | st.integers(0, 3) | st.sampled_from("ab"),
+    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.sampled_from("xyz"), inner),
+    max_leaves=12,
+)
+quickly = settings(max_examples=100, derandomize=True, deadline=None, database=None)
+
+
+def record(target, change):
+    """What the journal would hold for a call that makes this change."""
+    journal = []
+
+    async def call(body):
+        journal.append(codec.dump(outcome := await body(), Any))
+        return outcome
+
+    async def body():
+        change(target)
+
+    trio.run(keeping_changes, [target], call, body)
+    return journal[0]
+
+
+def replay(target, stored):
+    async def call(body):
+        return codec.load(stored, Any)
+
+    trio.run(keeping_changes, [target], call, None)
+    return target
+
+
+class Line(pydantic.BaseModel):
+    count: int
+
+
+@dataclasses.dataclass(slots=True)
+class Basket:
+    lines: list[Line]
+    tags: set[str]
+    recent: collections.deque[int]
+    client: object = None
+
+
+def basket():
+    return Basket([Line(count=1), Line(count=2)], {"a"}, collections.deque([1, 2], maxlen=2))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda it: it.lines.append(Line(count=3)),
+        lambda it: it.lines.pop(0),
+        lambda it: it.lines.clear(),
+        lambda it: setattr(it.lines[1], "count", 5),
+        lambda it: setattr(it, "lines", [*it.lines, Line(count=3)]),
+        lambda it: it.tags.symmetric_difference_update("ab"),
+        lambda it: it.recent.append(3),
+    ],
+)
+def test_a_replay_makes_the_same_change(change):
+    changed = basket()
+    assert replay(basket(), record(changed, change)) == changed != basket()
+
+
+@quickly
+@given(JSON, JSON)
+def test_any_change_to_plain_data_is_made_again(old, new):
+    stored = record({"it": copy.deepcopy(old)}, lambda it: it.update(it=new))
+    assert replay({"it": old}, stored) == {"it": new}
+
+
+def test_only_what_has_changed_and_can_be_stored_is_recorded():
+    class Plain:
+        def __init__(self):
+            self.key, self.notes, self.me = "hunter2", ["old"] * 1000, self
+
+    def change(it):
+        it.notes.append("new")
+        it.client = object()
+
+    stored = record(Plain(), change)
+    assert stored["changes"] == [[[["notes", 1000], "", "new"]]]
+
+
+def test_a_replay_does_not_take_back_a_later_change():
+    stored = record({"stock": 5}, lambda it: it.update(stock=4))
+    assert replay({"stock": 1}, stored) == {"stock": 1}
+
+
+@quickly
+@given(JSON, JSON)
+def test_a_difference_restores_the_new_value(old, new):
+    assert restore(old, difference(old, new)) == new
+
+
+def test_a_difference_stays_small_when_the_first_message_changes():
+    old = {"messages": [{"text": f"message {number % 7}"} for number in range(1000)]}
+    new = {"messages": [{"text": "a new system prompt"}, *old["messages"][1:], {"text": "more"}]}
+    assert restore(old, delta := difference(old, new)) == new
+    assert len(json.dumps(delta)) < 150
