@@ -99,7 +99,8 @@ async def test_a_real_refusal_delays_the_next_attempt(build):
     def call():
         times.append(engine.now())
         body = {"model": "any", "messages": [{"role": "user", "content": "Hello"}]}
-        httpx.post(f"{server.url}/chat/completions", json=body, trust_env=False).raise_for_status()
+        url, headers = f"{server.url}/chat/completions", {"Authorization": "Bearer none"}
+        httpx.post(url, json=body, headers=headers, trust_env=False).raise_for_status()
 
     with ModelServer(turns(Reply("Hello."))) as server:
         server.faults, server.retry_after = [429], 400
