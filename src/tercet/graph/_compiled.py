@@ -826,6 +826,8 @@ def _joined(
     if scope is None:
         return GraphCall(dict(config), context, graph.store, listener)
     outer = scope.call.within(graph, f"{scope.body.name}:{scope.id}")
+    if listener is not None and outer.listener is not None:
+        listener.outer = outer.listener, outer.namespace
     return GraphCall(
         merge_configs(outer.config, config),
         outer.context if context is None else context,

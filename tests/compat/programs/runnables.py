@@ -220,6 +220,18 @@ async def events_of_a_long_graph():
     yield [event["data"] async for event in stream][-2:]
 
 
+def a_graph_that_a_node_streams_is_a_subgraph_too():
+    def relay(state):
+        return {"log": list(inner.stream(state, stream_mode="updates"))}
+
+    inner = line("inner", speak)
+    app = line("app", relay)
+    for subgraphs in (False, True):
+        chunks = app.stream({"n": 0}, stream_mode=["messages", "updates"], subgraphs=subgraphs)
+        for *path, mode, data in chunks:
+            yield path, data[0].content if mode == "messages" else data
+
+
 def pushed_messages():
     def chat(state):
         thought = push_message(AIMessage("thinking", id="1"), state_key=None)

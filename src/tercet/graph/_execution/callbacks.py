@@ -25,14 +25,15 @@ class _StreamHandler(BaseCallbackHandler):
         self._scope = scope
 
     def _is_streamed(self, tags: list[str] | None) -> bool:
-        # A graph that this node calls inherits the handler. If it has the same stream, it writes
-        # under its own name. If not, it counts as a subgraph.
+        # A graph that this node calls inherits the handler. If it has joined the node's run, it
+        # writes under its own name. If it is on another thread, it counts as a subgraph.
         own, now = self._scope.call, (SCOPE.get() or self._scope).call
         if "nostream" in (tags or ()) or own.listener is None:
             return False
         if now.listener is own.listener:
             return now.namespace == own.namespace
-        return own.listener.wants(self.mode, ("inner",))
+        has_joined = now.listener is not None and now.listener.outer is not None
+        return not has_joined and own.listener.wants(self.mode, ("inner",))
 
 
 class _ToolHandler(_StreamHandler):

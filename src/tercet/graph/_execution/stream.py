@@ -89,6 +89,9 @@ class Listener:
         self._is_suspended = False
         #: By attempt, the chunks that it has written, if the reader wants retractions.
         self._written: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
+        #: If a node is reading this stream: the listener of that node's graph, which hears these
+        #: chunks as a subgraph's, and the namespace to put in front.
+        self.outer: tuple[Listener, tuple[str, ...]] | None = None
         #: Stops the graph, and has the stream raise an error.
         self._stop: Callable[[Exception], object] = id
 
@@ -104,6 +107,8 @@ class Listener:
         self.stored.update(modes)
 
     def wants(self, mode: str, namespace: tuple[str, ...]) -> bool:
+        if self.outer is not None and self.outer[0].wants(mode, self.outer[1] + namespace):
+            return True
         return mode in self.stored or self._is_read(mode, namespace)
 
     def _is_read(self, mode: str, namespace: tuple[str, ...]) -> bool:
@@ -117,6 +122,11 @@ class Listener:
         `attempt` stands in for `CURRENT` in a thread that lacks the node's context variables.
         """
         context = CURRENT.get() or attempt
+        if self.outer is not None:
+            outer, prefix = self.outer
+            outer.put(prefix + namespace, mode, data, context)
+            if mode == "messages" and outer.wants(mode, prefix + namespace):
+                outer.messages.add(getattr(data[0], "id", ""))
         if mode in self.stored and context is not None:
             chunk = dump(data, Any, f"a chunk of the {mode!r} stream", context.shared.secrecy)
             context.notify(Emit({CHUNK: [mode, list(namespace), chunk]}))
