@@ -113,9 +113,12 @@ def chaos(session):
 @nox.session
 def langgraph(session):
     """The same programs and random graphs on LangGraph and on tercet. $SEEDS sets how many."""
-    session.install("-e", ".[test]", "langgraph==1.3.6", "langgraph-checkpoint-sqlite")
+    session.install(
+        "-e", ".[test,postgres,redis,crypto]", "langgraph==1.3.6", "langgraph-checkpoint-sqlite"
+    )
     checks = [
-        f"tests/compat/check_{name}.py" for name in ("programs", "random_graphs", "half_moved")
+        f"tests/compat/check_{name}.py"
+        for name in ("programs", "random_graphs", "half_moved", "import")
     ]
     session.run("pytest", "-q", "-n", "2", *checks, *session.posargs)
 
