@@ -62,6 +62,18 @@ async def spawning() -> None:
     await tercet.spawn("by name")  # mistake
 
 
+async def streaming() -> None:
+    config = {"thread_id": "1"}
+    app.stream({}, stream_mode=["values", "custom"], subgraphs=True)
+    app.start({}, config, stream_mode="messages").stream(stream_mode=("messages",))
+    app.stream({}, stream_mode="value")  # mistake
+    app.astream({}, stream_mode=["values", "update"])  # mistake
+    app.invoke({}, stream_mode="message")  # mistake
+    await app.ainvoke({}, stream_mode="Values")  # mistake
+    app.start({}, config, stream_mode="tokens")  # mistake
+    app.start({}, config).stream(stream_mode="tokens")  # mistake
+
+
 async def remembering(store: BaseStore) -> None:
     assert_type(await store.aget(("users",), "ada"), Item | None)
     store.put("users", "ada", {})  # mistake

@@ -59,6 +59,7 @@ from tercet.graph._model.runtime import RunControl
 from tercet.graph._model.schema import with_interrupts
 from tercet.graph._runnable.methods import RunnableMethods
 from tercet.graph._scheduling.base import RunOptions
+from tercet.graph._stream_types import StreamModes
 from tercet.graph._threads import history
 from tercet.graph._threads.edits import checked_steps
 from tercet.graph._threads.handles import AsyncTurn, Turn, start_turn
@@ -222,7 +223,7 @@ class CompiledGraph(Introspection, RunnableMethods, Generic[S, C, In, Out]):
         input: Any,
         config: Config | None = None,
         *,
-        stream_mode: str | Sequence[str] = "values",
+        stream_mode: StreamModes = "values",
         **options: Any,
     ) -> Any:
         """The async form of `invoke`. Async nodes run on the caller's event loop."""
@@ -251,7 +252,14 @@ class CompiledGraph(Introspection, RunnableMethods, Generic[S, C, In, Out]):
         version = options.pop("version", "v1")
         return Presentation(self._graph.schema, mode, subgraphs, printed, keys, version)
 
-    def invoke(self, input: Any, config: Config | None = None, **options: Any) -> Any:
+    def invoke(
+        self,
+        input: Any,
+        config: Config | None = None,
+        *,
+        stream_mode: StreamModes = "values",
+        **options: Any,
+    ) -> Any:
         """Run the graph until it ends or pauses, and return its output as a dict.
 
         If nodes have called `interrupt`, the output lists their `Interrupt` objects under
@@ -304,6 +312,7 @@ class CompiledGraph(Introspection, RunnableMethods, Generic[S, C, In, Out]):
             assert app.invoke({}, {"thread_id": "ada"}) == {"visits": 1}
             assert app.invoke({}, {"thread_id": "ada"}) == {"visits": 2}
         """
+        options["stream_mode"] = stream_mode
         return self._block(functools.partial(self.ainvoke, input, config, **options))
 
     def astream(
@@ -311,7 +320,7 @@ class CompiledGraph(Introspection, RunnableMethods, Generic[S, C, In, Out]):
         input: Any,
         config: Config | None = None,
         *,
-        stream_mode: str | Sequence[str] | None = None,
+        stream_mode: StreamModes | None = None,
         subgraphs: bool = False,
         **options: Any,
     ) -> Stream:
@@ -330,7 +339,14 @@ class CompiledGraph(Introspection, RunnableMethods, Generic[S, C, In, Out]):
         run = self._prepare(input, config, listener, **options)
         return Stream(listener, run, presentation.chunks)
 
-    def stream(self, input: Any, config: Config | None = None, **options: Any) -> Iterator[Any]:
+    def stream(
+        self,
+        input: Any,
+        config: Config | None = None,
+        *,
+        stream_mode: StreamModes | None = None,
+        **options: Any,
+    ) -> Iterator[Any]:
         """Run the graph as `invoke` does, and yield chunks that report its progress.
 
         No node starts until you have dealt with the chunks so far, so leaving the loop stops the
@@ -362,6 +378,7 @@ class CompiledGraph(Introspection, RunnableMethods, Generic[S, C, In, Out]):
             app = StateGraph().add_node(shout).add_edge(START, "shout").compile()
             assert list(app.stream({"text": "hi"})) == [{"shout": {"text": "HI"}}]
         """
+        options["stream_mode"] = stream_mode
         self._refuse_blocking()
         return blocking(self.astream(input, config, **options), self._other_loop())
 
@@ -553,7 +570,7 @@ class CompiledGraph(Introspection, RunnableMethods, Generic[S, C, In, Out]):
         config: Config,
         *,
         context: Any = None,
-        stream_mode: str | Sequence[str] = STORED_MODES,
+        stream_mode: StreamModes = STORED_MODES,
         durability: Durability | None = None,
         on_busy: OnBusy = "reject",
         interrupt_before: Sequence[str] | str | None = None,
@@ -569,7 +586,9 @@ class CompiledGraph(Introspection, RunnableMethods, Generic[S, C, In, Out]):
         assert row is not None
         return AsyncTurn(workflow, saver, call, rules, row.id)
 
-    def start(self, input: Any, config: Config, **options: Any) -> Turn:
+    def start(
+        self, input: Any, config: Config, *, stream_mode: StreamModes = STORED_MODES, **options: Any
+    ) -> Turn:
         """Begin a turn, and return a handle on it as soon as its input is stored.
 
         The turn goes on in the background, with no caller. If the process ends first, an engine
@@ -601,6 +620,7 @@ class CompiledGraph(Introspection, RunnableMethods, Generic[S, C, In, Out]):
             assert [chunk.data for chunk in turn.stream(stream_mode="custom")] == ["Hello"]
             assert turn.result() == {"greeted": True}
         """
+        options["stream_mode"] = stream_mode
         return Turn(self._block(functools.partial(self.astart, input, config, **options)), self)
 
     async def aget_turn(

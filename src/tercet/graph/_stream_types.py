@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, Generic, Literal, NotRequired, TypeAlias, TypedDict, TypeVar
 
 import attrs
@@ -21,6 +22,7 @@ StreamMode: TypeAlias = Literal[
     "debug",
     "retraction",
 ]
+StreamModes: TypeAlias = StreamMode | Sequence[StreamMode]
 
 
 @attrs.frozen

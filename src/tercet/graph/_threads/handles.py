@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import logging
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, Protocol, TypeVar
 
 import anyio
@@ -19,6 +19,7 @@ from tercet.graph._execution.config import GraphCall
 from tercet.graph._execution.stream import Listener, Stream, blocking
 from tercet.graph._model.schema import with_interrupts
 from tercet.graph._scheduling.base import RunOptions
+from tercet.graph._stream_types import StreamModes
 from tercet.graph._threads.interrupts import interrupts_of
 from tercet.graph._threads.invoke import Invocation
 from tercet.graph._threads.joining import ChunkReader
@@ -180,7 +181,7 @@ class AsyncTurn:
         self,
         after: str | None = None,
         *,
-        stream_mode: str | Sequence[str] | None = None,
+        stream_mode: StreamModes | None = None,
         subgraphs: bool = False,
     ) -> Stream:
         """Join the turn's stream: iterate over each `Chunk` that it has stored, and then new ones.
@@ -325,7 +326,7 @@ class Turn:
         self,
         after: str | None = None,
         *,
-        stream_mode: str | Sequence[str] | None = None,
+        stream_mode: StreamModes | None = None,
         subgraphs: bool = False,
     ) -> Iterator[Any]:
         """See `AsyncTurn.stream`. Use this one with `for`."""

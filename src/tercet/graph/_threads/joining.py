@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Final
 
 import attrs
 
@@ -16,7 +16,7 @@ from tercet.graph._threads.thread import Thread
 from tercet.graph._types import INTERRUPT, Interrupt
 
 #: The modes that `start` stores by default.
-STORED_MODES = ("updates", "messages", "custom")
+STORED_MODES: Final = ("updates", "messages", "custom")
 
 
 @attrs.frozen
