@@ -247,3 +247,37 @@ def test_a_state_that_cannot_be_stored_goes_without_snapshots(eager, saver):
 
     app = graph("> a", Kept, a=lambda state: {"steps": 1, "live": 1}).compile(saver)
     assert [app.invoke({}, THREAD)["steps"] for _ in range(3)] == [1, 2, 3]
+
+
+def test_nodes_have_the_latest_call_s_config_after_a_restart(eager, saver):
+    async def after(state, config):
+        return {"log": [config["configurable"]["user"]]}
+
+    app = graph("> ask > after > ask", ask=asks("?"), after=after).compile(saver)
+    app.invoke({}, {"thread_id": "t", "user": "a"})
+    for user in "bc":
+        result = app.invoke(Command(resume=0), {"thread_id": "t", "user": user})
+    assert result["log"] == [0, "b", 0, "c"] and restarts_in(saver.store)
+
+
+def test_a_turn_that_has_restarted_can_be_forked_and_replayed(sqlite_url):
+    builder = loops([], {"a": 200}, {"a": 0}, ask=lambda state: {"answer": interrupt("?")})
+    app = builder.compile(sqlite_url)
+    app.invoke({}, THREAD)
+    (row,) = app.checkpointer.store.runs()
+    tercet.replay(builder.compile(), row.id, store=sqlite_url)
+
+    async def fork():
+        async with tercet.open_client(sqlite_url) as client:
+            return (await (await client.get(row.id)).fork()).id
+
+    forked = trio.run(fork)
+    key = app.checkpointer.store.get([forked])[forked].key
+    for thread_id, answer in ((key.removeprefix("thread:"), "fork"), ("t", "own")):
+        assert questions(builder.compile(sqlite_url).invoke(None, {"thread_id": thread_id})) == [
+            "?"
+        ]
+        result = builder.compile(sqlite_url).invoke(
+            Command(resume=answer), {"thread_id": thread_id}
+        )
+        assert result == {"a": 200, "answer": answer}

@@ -243,3 +243,22 @@ def test_a_call_that_began_without_notes_goes_on(monkeypatch, saver):
         builder.compile(saver).invoke({}, THREAD)
     result = builder.compile(saver).invoke(Command(resume="!"), THREAD)
     assert (result, ran) == ({"log": [["a", "!"]]}, ["a"])
+
+
+def test_a_streamed_checkpoint_has_the_config_that_the_history_gives_it(nest, saver):
+    builder = nest(graph("> a > ask > b", ask=asks("?")).compile())
+    streamed = {}
+    for input in ({}, Command(resume="!")):
+        chunks = builder.compile(saver).stream(
+            input, THREAD, stream_mode="checkpoints", subgraphs=True
+        )
+        for path, chunk in chunks:
+            config = chunk["config"]["configurable"]
+            streamed.setdefault(path, {})[config["checkpoint_id"]] = chunk
+    assert len(streamed) > 1
+    for path, chunks in streamed.items():
+        config = {"thread_id": "t", "checkpoint_ns": "|".join(path)}
+        history = list(builder.compile(saver).get_state_history(config))[::-1]
+        assert [(each.config, each.parent_config, each.values) for each in history] == [
+            (each["config"], each["parent_config"], each["values"]) for each in chunks.values()
+        ]

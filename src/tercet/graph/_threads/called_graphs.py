@@ -10,6 +10,7 @@ a task. So a replay never depends on what this module holds in memory.
 from __future__ import annotations
 
 import contextlib
+import functools
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, cast
@@ -32,6 +33,7 @@ from tercet.graph._model.sameness import same
 from tercet.graph._scheduling.base import RunOptions
 from tercet.graph._scheduling.graph_state import GraphState, StateChange
 from tercet.graph._threads.apply_changes import CALLED, SAVED, Beginning, ThreadState
+from tercet.graph._threads.checkpoint_stream import CheckpointStream
 from tercet.graph._threads.known_graphs import signature_of
 from tercet.graph._threads.stored_state import called_state, dump_state, load_state
 from tercet.graph._threads.subgraph_states import progress_of
@@ -49,10 +51,13 @@ _read_thread: Task[..., Any] = _read.options(name=INPUT_TASK, check_args=False)
 class TurnMemory:
     """A loaded turn's `Memory`. Tasks use it too, from their own threads."""
 
-    def __init__(self, read: Callable[[], ThreadState], continues_calls: bool) -> None:
+    def __init__(
+        self, read: Callable[[], ThreadState], continues_calls: bool, stream: CheckpointStream
+    ) -> None:
         """`read` gives the thread's state as it is committed now. It blocks."""
         #: Whether an earlier turn has left calls of graphs for this one to continue.
         self.continues_calls = continues_calls
+        self.stream = stream
         self._read = read
         self._lock = threading.Lock()
         #: What has been saved since the turn was loaded, which may not be committed yet.
@@ -123,10 +128,13 @@ class _CalledRunner(JournaledRunner):
 
     def __init__(self, root: int, key: str) -> None:
         self._head, self._count = [CALLED, root, key], 0
+        self.on_note: Callable[[tuple[int, ...], list[StateChange]], None] | None = None
 
     def note(self, path: tuple[int, ...], changes: list[StateChange]) -> None:
         note([*self._head, self._count, *path, *changes])
         self._count += 1
+        if self.on_note is not None:
+            self.on_note(path, changes)
 
 
 @attrs.frozen
@@ -206,6 +214,7 @@ class GraphInNode:
                 graph, beginning["input"], *how, saved=saved, key=key, root=scope.root
             )
         runner.place = scope.place.within(scope.body.name, key)
+        node_runner.on_note = functools.partial(self.memory.stream.noted, runner)
         ending = await runner.run()
         if graph.persists:
             self.memory.save(self._name, runner.graph_state)

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import Any, cast
 
 import attrs
 
+from tercet._dsl.context import WorkflowContext, current
 from tercet._dsl.runtime import unix_time
 from tercet.graph._execution.chunks import debug_chunk
 from tercet.graph._execution.config import GraphCall
 from tercet.graph._execution.graph_runner import GraphRunner
 from tercet.graph._scheduling.graph_state import StateChange
-from tercet.graph._threads.apply_changes import CheckpointInfo, ThreadState
+from tercet.graph._threads.apply_changes import CALLED, CheckpointInfo, ThreadState
 from tercet.graph._threads.snapshots import GraphView
 from tercet.graph._types import NodeSnapshot
 from tercet.stores._protocol import RunRow
@@ -59,24 +60,41 @@ class CheckpointStream:
 
     def __init__(self, row: RunRow, base: ThreadState) -> None:
         self._run, self._thread_id = row.id, row.group.partition(":")[2]
-        #: By the path of each graph, the id of its latest checkpoint.
-        self._latest: dict[tuple[int, ...], str | None] = {(): base.checkpoint_id}
+        #: By the key of each graph run, its namespace and the id of its latest checkpoint.
+        self._latest: dict[str, tuple[str, str | None]] = {row.group: ("", base.checkpoint_id)}
 
     def noted(self, root: GraphRunner, path: tuple[int, ...], changes: list[StateChange]) -> None:
-        """This is workflow code. Call it after noting the changes of the graph at `path`."""
+        """This is workflow code. Call it after noting the changes of the graph at `path`.
+
+        `root` is the turn's own graph, or one that a node has called.
+        """
         if not (marks := [change for change in changes if change[0] == "mark"]):
             return
         runner = functools.reduce(lambda outer, number: outer.children[number], path, root)
         step, source = runner.graph_state.step, [*marks[-1], "loop"][1]
-        parent, name = self._latest.get(path), f"{self._run}:{step}"
-        self._latest[path] = name
-        if path and not runner.graph_state.node_runs:
-            del self._latest[path]
+        key, name = runner.place.key, f"{self._run}:{step}"
+        if runner.place.names:
+            entry = cast(WorkflowContext, current("A graph")).machine.entry
+            # In a replay the entry has all of its notes already, so this one may not be the last.
+            own = [*path, marks[-1]]
+            places = (n for n, note in enumerate(entry.notes) if _is_like(note, own))
+            name = f"{self._run}@{entry.seq}.{max(places, default=0)}"
+        namespace, parent = "|".join(runner.call.namespace), self._latest.get(key, ("", None))[1]
+        self._latest[key] = namespace, name
+        if runner.place.names and not runner.graph_state.node_runs:
+            del self._latest[key]
         if wants_checkpoints(runner.call) and runner.node_runner.is_live:
             info = CheckpointInfo(name, parent, step, source, unix_time(), {})
-            state, namespace = (
-                ThreadState(runner.graph_state, info),
-                "|".join(runner.call.namespace),
-            )
-            view = GraphView(runner.graph, state, self._thread_id, runner._key, namespace)
+            outer = (key[:end] for end, letter in enumerate(key) if letter == "/")
+            parents = dict(self._latest[each] for each in outer if each in self._latest)
+            state = ThreadState(runner.graph_state, info)
+            view = GraphView(runner.graph, state, self._thread_id, key, namespace, parents=parents)
             stream_checkpoint(runner.call, view)
+
+
+def _is_like(note: Any, own: list[Any]) -> bool:
+    """Whether a note has this path and this mark."""
+    if type(note) is not list:
+        return False
+    note = note[4:] if note[:1] == [CALLED] else note
+    return [each for each in note if type(each) is int] == own[:-1] and own[-1] in note

@@ -33,6 +33,8 @@ from tercet.graph._threads.stored_state import load_state
 from tercet.graph._threads.turn import Turn
 from tercet.stores._protocol import RunRow, Status, Store
 
+#: In a position, in place of an entry's number: all that a turn has done by the time that it ends.
+LAST_ENTRY = 10**12
 #: How many threads have their latest state cached, for each graph and store.
 _CACHED_THREADS = 256
 #: A cached state is brought up to date if it is at most this many entries behind, or if the run has
@@ -105,7 +107,7 @@ class ThreadReader:
         position, start = _source_of(turn)
         base = self.at(position, start)
         # Only a state that holds all the notes of its last entry can be brought up to date.
-        if base.position == position:
+        if position in (base.position, f"{base.run}@{LAST_ENTRY}"):
             self._cache.base = base
         return base
 
@@ -146,7 +148,8 @@ class ThreadReader:
     def _from_cache(self, place: _Position) -> ThreadState | None:
         if place.seq is None or place.note is not None:
             return None
-        known = self._nearest(place.run, place.seq, place.seq - _MOST_TO_CATCH_UP)
+        earliest = 0 if place.seq == LAST_ENTRY else place.seq - _MOST_TO_CATCH_UP
+        known = self._nearest(place.run, place.seq, earliest)
         if known is None or known.seq == place.seq:
             return known
         return _caught_up(known, self._read(place.run, known.seq + 1, place.seq - known.seq)[1])

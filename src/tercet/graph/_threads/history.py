@@ -24,7 +24,7 @@ def state_of(thread: StoredThread, subgraphs: bool) -> StateSnapshot:
 
 def _state(thread: StoredThread, namespace: str, wanted: object, subgraphs: bool) -> StateSnapshot:
     if wanted is not None:
-        return _past_snapshot(thread, _checkpoint(thread, namespace, wanted), subgraphs)
+        return _past_snapshot(thread, _checkpoint(thread, wanted), subgraphs)
     position = thread.latest()
     root = thread.view(position.thread_state)
     if not namespace:
@@ -53,15 +53,14 @@ def _past_snapshot(thread: StoredThread, past: Past, subgraphs: bool = False) ->
     return snapshot._replace(tasks=tuple(tasks))
 
 
-def _checkpoint(thread: StoredThread, namespace: str, wanted: object) -> Past:
+def _checkpoint(thread: StoredThread, wanted: object) -> Past:
     reader = thread.reader
     if not is_subgraph_checkpoint(wanted):
         checkpoint = reader.checkpoint(wanted)
         return thread.view(checkpoint.thread_state), checkpoint.node_results
     run, root = reader.run_of(wanted), thread.view(reader.empty())
-    if not namespace and (view := thread.view(reader.at(str(wanted))).find("", wanted)):
-        namespace = view.namespace
-    for past in subgraph_checkpoints(reader, root, namespace, [run]):
+    view = thread.view(reader.at(str(wanted))).find("", wanted)
+    for past in subgraph_checkpoints(reader, root, view.namespace, [run]) if view else ():
         if past[0].thread_state.checkpoint_id == wanted:
             return past
     raise reader.unknown(str(wanted))
@@ -84,7 +83,7 @@ def history(
     configurable = thread.config["configurable"]
     namespace = configurable.get("checkpoint_ns") or ""
     if (wanted := configurable.get("checkpoint_id")) is not None:
-        return [_past_snapshot(thread, _checkpoint(thread, namespace, wanted))]
+        return [_past_snapshot(thread, _checkpoint(thread, wanted))]
     skip_to = merge_configs(before)["configurable"].get("checkpoint_id")
     found: list[StateSnapshot] = []
     checkpoints = _checkpoints(thread, namespace)

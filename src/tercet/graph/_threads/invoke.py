@@ -17,6 +17,7 @@ from tercet.graph._scheduling.graph_state import Outcome
 from tercet.graph._threads import busy
 from tercet.graph._threads.apply_changes import ThreadState
 from tercet.graph._threads.checkpoint_stream import stream_checkpoint
+from tercet.graph._threads.checkpoints import LAST_ENTRY
 from tercet.graph._threads.edits import check_updates
 from tercet.graph._threads.interrupts import (
     by_interrupt_id,
@@ -26,7 +27,7 @@ from tercet.graph._threads.interrupts import (
     warn_unused,
 )
 from tercet.graph._threads.snapshots import current_values, in_order
-from tercet.graph._threads.stored import LAST_ENTRY, Position
+from tercet.graph._threads.stored import Position
 from tercet.graph._threads.thread import Thread
 from tercet.graph._threads.turn import Request
 from tercet.graph._types import (

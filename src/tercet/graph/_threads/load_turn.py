@@ -36,7 +36,8 @@ def load_turn(graph: Graph, store: Store, row: RunRow, turn: Turn, call: GraphCa
     continues_calls = bool(base.called) and keeps_subgraphs(turn) and "restart" not in turn
     # A snapshot has nothing of the graphs that nodes have called.
     snapshot = None if base.called and "restart" not in turn else _snapshot(graph, base, key)
-    memory = TurnMemory(lambda: reader.latest(row)[1], continues_calls)
+    stream = CheckpointStream(row, base)
+    memory = TurnMemory(lambda: reader.latest(row)[1], continues_calls, stream)
     return LoadedTurn(
         turn,
         key,
@@ -44,7 +45,7 @@ def load_turn(graph: Graph, store: Store, row: RunRow, turn: Turn, call: GraphCa
         base.graph_state.copy(),
         progress,
         snapshot,
-        CheckpointStream(row, base).noted,
+        stream.noted,
         memory,
         base.checkpoint_id,
     )

@@ -28,7 +28,7 @@ from tercet.graph._scheduling.graph_state import Outcome
 
 #: A restart is due once this many nodes have executed since the last one.
 _STEPS_BETWEEN_RESTARTS = 80
-#: An interrupt counts as this many steps, because its answer may have to load the turn.
+#: An interrupt that was replayed counts as this many steps, since each answer may load the turn.
 _STEPS_PER_INTERRUPT = 20
 #: A restart takes time for each live node run, so a wide graph needs more steps between them.
 _STEPS_PER_LIVE_NODE_RUN = 2
@@ -76,7 +76,7 @@ class Restarter:
         finally:
             self._executing -= 1
         self._finished += 1
-        self._interrupts += "interrupt" in outcome
+        self._interrupts += "interrupt" in outcome and not self.runner.node_runner.is_live
         self._last_took = 0 if "waited" in outcome else unix_time() - began
         return outcome
 

@@ -18,8 +18,6 @@ from tercet.graph._threads.turn import is_subgraph_checkpoint
 from tercet.stores._protocol import ENDED, LIVE, RunRow, Status, Store
 
 THREAD = "thread:"
-#: In a position, in place of an entry's number: all that a turn has done by the time that it ends.
-LAST_ENTRY = 10**12
 
 
 def thread_key(config: Mapping[str, Any]) -> str:
