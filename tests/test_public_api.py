@@ -67,6 +67,7 @@ MODULES = [
 #: Only tercet makes these, so their constructors are not public.
 HANDED_OUT = {"Child", "Client", "CompiledGraph", "Engine", "Entry", "Event", "Info", "Question"}
 HANDED_OUT |= {"Ready", "Recovery", "Replay", "Run", "Task", "TestEngine", "Workflow"}
+HANDED_OUT |= {"AsyncTurn", "Chunk", "ThreadInfo", "Turn"}
 
 
 def parameters(function):

@@ -57,7 +57,7 @@ def what_lacks_documentation(name):
     # Python makes up a docstring for a named tuple that has none.
     if not text or text.startswith(f"{member}("):
         return [name]
-    if text.startswith("The async form of"):
+    if text.startswith(("The async form of", "The blocking form of")):
         return []
     parameters = SIGNATURES.get(name, "")
     words = set(re.findall(r"(?:^|, )\**(\w+)", re.sub(r"=\(.*?\)", "", parameters)))

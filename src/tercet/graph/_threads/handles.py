@@ -220,7 +220,7 @@ class AsyncTurn:
         return Stream(listener, pass_on)
 
     async def send(self, channel: Channel[T] | str, value: T) -> None:
-        """Store a message on one of the turn's channels, as `tercet.Run.send` does.
+        """Store `value` on the turn's `channel`, as `tercet.Run.send` does.
 
         Raises:
             RunFinished: The turn has ended. The graph's own `send` works at any time.
@@ -232,7 +232,10 @@ class AsyncTurn:
         await send_through(self._open(), send)
 
     async def call(self, name: str, *args: object, call_id: str | None = None) -> Any:
-        """Call a handler that a node has opened with `open_rpc`, as `tercet.Run.call` does."""
+        """Call a handler that a node has opened with `open_rpc`, and return its result.
+
+        `tercet.Run.call` describes `name`, `args`, `call_id` and the errors.
+        """
         async with self._open() as thread:
             status = await self._look(thread)
             row = status.rows[0]
@@ -315,11 +318,11 @@ class Turn:
         return repr(self._turn)
 
     def status(self) -> Status:
-        """See `AsyncTurn.status`."""
+        """The blocking form of `AsyncTurn.status`."""
         return self._blocker._block(self._turn.status)
 
     def result(self) -> Any:
-        """See `AsyncTurn.result`."""
+        """The blocking form of `AsyncTurn.result`."""
         return self._blocker._block(self._turn.result)
 
     def stream(
@@ -329,24 +332,24 @@ class Turn:
         stream_mode: StreamModes | None = None,
         subgraphs: bool = False,
     ) -> Iterator[Any]:
-        """See `AsyncTurn.stream`. Use this one with `for`."""
+        """The blocking form of `AsyncTurn.stream`. Use this one with `for`."""
         stream = self._turn.stream(after, stream_mode=stream_mode, subgraphs=subgraphs)
         return blocking(stream, self._blocker._other_loop())
 
     def send(self, channel: Channel[T] | str, value: T) -> None:
-        """See `AsyncTurn.send`."""
+        """The blocking form of `AsyncTurn.send`."""
         self._blocker._block(functools.partial(self._turn.send, channel, value))
 
     def call(self, name: str, *args: object, call_id: str | None = None) -> Any:
-        """See `AsyncTurn.call`."""
+        """The blocking form of `AsyncTurn.call`."""
         return self._blocker._block(
             functools.partial(self._turn.call, name, *args, call_id=call_id)
         )
 
     def answer(self, value: Any, id: str | None = None) -> None:
-        """See `AsyncTurn.answer`."""
+        """The blocking form of `AsyncTurn.answer`."""
         self._blocker._block(functools.partial(self._turn.answer, value, id))
 
     def cancel(self) -> None:
-        """See `AsyncTurn.cancel`."""
+        """The blocking form of `AsyncTurn.cancel`."""
         self._blocker._block(self._turn.cancel)
