@@ -233,7 +233,7 @@ class _StandIns:
             # A thread that has failed runs its unfinished nodes when it is continued.
             self.is_failing = True
             with contextlib.suppress(RuntimeError):
-                invoke(None)
+                double.invoke(None, config)
 
 
 def _result(task: NodeTask, graph: str | None) -> list[Command[Any]]:
