@@ -13,7 +13,7 @@ import trio
 import tercet
 from tercet.cache.memory import InMemoryCache
 from tercet.func import entrypoint, task
-from tercet.graph import Command, interrupt
+from tercet.graph import Command, ToolNode, interrupt
 from tercet.types import CachePolicy
 from tests.graph.support import THREAD, graph, questions
 from tests.support.processes import Script
@@ -206,6 +206,28 @@ def test_an_error_that_nothing_reads_is_logged(maybe_saver, caplog):
     assert not caplog.text
     main.invoke(False, THREAD)
     assert "Task 'fail' failed" in caplog.text
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_tool_waits_for_the_tasks_that_it_has_started(is_async, maybe_saver):
+    seen = []
+
+    @task
+    async def slow():
+        await anyio.sleep(0.02)
+        seen.append("done")
+
+    def in_thread() -> None:
+        slow()
+
+    async def on_loop() -> None:
+        slow()
+
+    tool = on_loop if is_async else in_thread
+    call = {"id": "1", "name": tool.__name__, "args": {}}
+    app = graph("> tools", None, tools=ToolNode([tool])).compile(maybe_saver)
+    app.invoke({"messages": [{"role": "assistant", "content": "", "tool_calls": [call]}]}, THREAD)
+    assert seen == ["done"]
 
 
 def test_max_concurrency_limits_tasks(maybe_saver):

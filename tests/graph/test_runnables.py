@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 
 import anyio
 import pytest
@@ -13,7 +14,7 @@ from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
 
 import tercet
 from tercet.func import entrypoint, task
-from tercet.graph import Command, MessagesState, ToolNode, interrupt
+from tercet.graph import END, Command, MessagesState, ToolNode, interrupt
 from tests.graph.support import THREAD, asks, graph, logs, questions
 from tests.support.processes import Script
 
@@ -76,6 +77,26 @@ def test_every_span_ends_when_a_call_is_cancelled(backend):
     anyio.run(main, backend=backend)
     assert "Cancelled" in tracer.traced_runs[0].error
     assert not tracer.run_map
+
+
+def test_tracers_are_not_shown_hidden_keys(maybe_saver):
+    @dataclasses.dataclass
+    class Login:
+        user: str
+        password: str = dataclasses.field(repr=False)
+
+    inner = graph("> rotate", Login, rotate=lambda state: {"password": "hunter3"}).compile()
+    builder = graph("> sub", Login, sub=inner).add_conditional_edges("sub", lambda state: END)
+    tracer = RunCollectorCallbackHandler()
+    given = {"user": "ada", "password": "hunter2"}
+    output = builder.compile(maybe_saver).invoke(given, THREAD | {"callbacks": [tracer]})
+    runs = list(tracer.traced_runs)
+    for run in runs:
+        runs += run.child_runs
+    recorded = str([(run.inputs, run.outputs) for run in runs])
+    assert (output["password"], len(runs)) == ("hunter3", 5)
+    assert "ada" in recorded
+    assert "hunter" not in recorded
 
 
 def test_an_async_handler_runs_on_the_callers_loop(maybe_saver):

@@ -12,6 +12,7 @@ import dataclasses
 import functools
 import itertools
 import json
+import sys
 import weakref
 from collections.abc import Awaitable, Callable, Iterator, Mapping, MutableMapping
 from typing import Any, ClassVar
@@ -186,6 +187,12 @@ class Job(abc.ABC):
             SCOPE.reset(token)
 
 
+async def _end_tasks(scope: Any, error: BaseException | None) -> None:
+    """Wait for the `tercet.func` tasks that a tool has started, or after a failure cancel them."""
+    if scope is not None and scope.futures is not None:
+        await scope.futures.close(cancel=not isinstance(error, Pause | None))
+
+
 @attrs.define
 class ToolJob(Job):
     """Runs the request's tool, once it has any approval that it needs."""
@@ -221,14 +228,21 @@ class ToolJob(Job):
         if (run := self._bind(tool)) is None:
             return {"approval": True}
         with self._recording(scope) as record, self._streaming(tool, scope) as finished:
-            record["parts"] = self._parts(finished(run()))
+            try:
+                record["parts"] = self._parts(finished(run()))
+            finally:
+                if scope is not None and scope.futures is not None:
+                    from_thread(_end_tasks, scope, sys.exception())
         return self._with_note(record)
 
     async def _on_loop(self, tool: Tool, scope: Any) -> Any:
         if (run := self._bind(tool)) is None:
             return {"approval": True}
         with self._recording(scope) as record, self._streaming(tool, scope) as finished:
-            result = await (on_asyncio(run) if tool.uses_langchain(self.call) else run())
+            try:
+                result = await (on_asyncio(run) if tool.uses_langchain(self.call) else run())
+            finally:
+                await _end_tasks(scope, sys.exception())
             record["parts"] = self._parts(finished(result))
         return self._with_note(record)
 

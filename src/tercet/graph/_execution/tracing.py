@@ -26,6 +26,8 @@ from langchain_core.tracers.base import AsyncBaseTracer, BaseTracer
 from langchain_core.utils.uuid import uuid7
 
 from tercet._dsl.concurrency import shielded
+from tercet._errors import CodecError, LimitExceeded
+from tercet._journal import codec
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.policies import TracePolicy
 
@@ -114,16 +116,35 @@ class Span:
     def _audiences(
         self, value: Any, process: Callable[[Any], Any] | None
     ) -> list[tuple[list[BaseCallbackHandler], Any]]:
-        """Which handlers are shown what. A `TracePolicy` applies to tracers alone."""
-        if process is None:
+        """Which handlers are shown what. Hiding and a `TracePolicy` apply to tracers alone."""
+        hidden = [key for each in self.handlers if type(each) is HiddenKeys for key in each.keys]
+        if process is None and not hidden:
             return [(self.handlers, value)]
         tracers = [each for each in self.handlers if _is_tracer(each)]
         others = [each for each in self.handlers if not _is_tracer(each)]
+        recorded = value
         try:
-            return [(tracers, process(value)), (others, value)]
+            recorded = value if process is None else process(value)
         except Exception:
-            _log.exception("A TracePolicy failed, so the value is traced as it is")
-            return [(self.handlers, value)]
+            _log.exception("A TracePolicy failed, so the value is traced without it")
+        return [(tracers, _without(hidden, recorded) if hidden else recorded), (others, value)]
+
+
+class HiddenKeys(BaseCallbackHandler):
+    """The state keys that a graph hides. As a handler, they reach every span below the graph's."""
+
+    run_inline = True
+
+    def __init__(self, keys: frozenset[codec.HiddenKey]) -> None:
+        self.keys = keys
+
+
+def _without(hidden: list[codec.HiddenKey], value: Any) -> Any:
+    secrecy = codec.NOT_STORED.hiding(hidden)
+    try:
+        return codec.plain(codec.dump(value, Any, secrecy))
+    except (CodecError, LimitExceeded):
+        return codec.safe_repr(value, secrecy)
 
 
 def _is_tracer(handler: BaseCallbackHandler) -> bool:

@@ -11,9 +11,10 @@ from tercet.graph._execution.lifecycle import (
     GraphInterruptEvent,
     GraphResumeEvent,
 )
-from tercet.graph._execution.tracing import Span, Trace, notify
+from tercet.graph._execution.tracing import HiddenKeys, Span, Trace, notify
 from tercet.graph._model.definition import Graph
 from tercet.graph._scheduling.base import RunOptions
+from tercet.graph._threads.workflow import hidden_keys
 from tercet.graph._types import INTERRUPT, Command, Config, StateSnapshot
 
 
@@ -40,6 +41,9 @@ async def traced(
     config["callbacks"] = span.children
     if not span.handlers:
         return await run()
+    if keys := hidden_keys(graph):
+        span.handlers.append(HiddenKeys(keys))
+        span.children.add_handler(span.handlers[-1])
     trace = Trace.attach(graph, call.namespace, span.children)
     hearers: list[Any] = [each for each in span.handlers if isinstance(each, GraphCallbackHandler)]
 
