@@ -63,7 +63,8 @@ def test_a_library_gets_the_result_outside_a_run(function, expected):
 
 
 @pytest.mark.anyio
-async def test_a_def_task_that_a_library_calls_in_a_thread_is_journaled(fast):
+@pytest.mark.parametrize("in_thread", [anyio.to_thread.run_sync, asyncio.to_thread])
+async def test_a_def_task_that_a_library_calls_in_a_thread_is_journaled(fast, in_thread):
     charges = []
 
     @task
@@ -71,9 +72,9 @@ async def test_a_def_task_that_a_library_calls_in_a_thread_is_journaled(fast):
         charges.append(cents)
         return cents
 
-    @task(retry=Retry())
+    @task(retry=Retry(), backend="asyncio")
     async def agent():
-        paid = await anyio.to_thread.run_sync(charge, 5)
+        paid = await in_thread(charge, 5)
         if info().attempt == 1:
             raise OSError
         return paid

@@ -17,7 +17,7 @@ import sniffio
 import trio
 
 from tercet._dsl.attempts import ATTEMPT, Timeout, run_attempts
-from tercet._dsl.bridge import ThreadBridge, call_with_bridge, run_until
+from tercet._dsl.bridge import ThreadBridge, _loop_is_running, call_with_bridge, run_until
 from tercet._dsl.context import (
     BRIDGE,
     CURRENT,
@@ -159,13 +159,13 @@ class Task(FunctionLike, Generic[P, R]):
         elif (bridge := blocking_bridge()) is not None:
             result = bridge(functools.partial(self._call, args, kwargs))
         else:
-            if FORKED.get() and not _in_event_loop():
+            if FORKED.get() and not _loop_is_running():
                 refuse_if_forked(
                     f"Task {self.name!r}",
                     "Call a plain function there. To run a task in another process, give it an "
                     "executor: @task(executor=...).",
                 )
-            if self._is_async or _in_event_loop() or current_thread() is main_thread():
+            if self._is_async or _loop_is_running() or current_thread() is main_thread():
                 result = self._call(args, kwargs)
             else:
                 # A library has seen a plain function, and calls it in one of its worker threads.
@@ -257,15 +257,7 @@ class Task(FunctionLike, Generic[P, R]):
 def blocking_bridge() -> Callable[[Callable[[], Awaitable[Any]]], Any] | None:
     """The `BRIDGE` of the enclosing `def` task, or None if this code runs an event loop itself."""
     bridge = BRIDGE.get()
-    return None if bridge is None or _in_event_loop() else bridge
-
-
-def _in_event_loop() -> bool:
-    try:
-        sniffio.current_async_library()
-    except sniffio.AsyncLibraryNotFoundError:
-        return False
-    return True
+    return None if bridge is None or _loop_is_running() else bridge
 
 
 class _Decorator(Protocol):
