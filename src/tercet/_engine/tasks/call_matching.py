@@ -7,6 +7,9 @@ order may differ next time, values, durations and filters count too. `unchecked`
 calls whose arguments are not compared.
 
 A call's id is its *stem*, a digest of what is matched, followed by the number of its occurrence.
+
+A body that goes on from checkpoints of its own skips the steps that it has finished. It names the
+*step* that makes each call, and a call is then compared only with the earlier calls of that step.
 """
 
 from __future__ import annotations
@@ -30,6 +33,9 @@ from tercet._journal.commands import (
 )
 from tercet._journal.entries import Call, Entry, Kind
 from tercet._journal.payloads import Received
+
+#: The size of the digest that ends a stem. The digest of the call's step, if any, comes before it.
+_STEM_BYTES = 6
 
 
 class CallMatcher:
@@ -58,13 +64,13 @@ class CallMatcher:
         self._by_arguments: ByArguments | None = None
 
     def claim(
-        self, command: Command, sequential: bool, reference: Reference | None
+        self, command: Command, sequential: bool, reference: Reference | None, step: str = ""
     ) -> tuple[str, CallRecord | None]:
         """The call's id, and its record if an earlier attempt made it.
 
         A call is `sequential` if the body makes it itself, and not from a branch.
         """
-        call_id = self._identify(command, sequential, reference)
+        call_id = self._identify(command, sequential, reference, step)
         self._claimed.add(call_id)
         self._unfinished.pop(call_id, None)
         return call_id, self.unclaimed.pop(call_id, None)
@@ -80,7 +86,9 @@ class CallMatcher:
         if record is None or not record.begun:
             self.give_back(call_id)
 
-    def _identify(self, command: Command, sequential: bool, reference: Reference | None) -> str:
+    def _identify(
+        self, command: Command, sequential: bool, reference: Reference | None, step: str
+    ) -> str:
         """The id of the first occurrence of this call that this attempt has not used."""
         parts = [command.kind, command.name]
         if isinstance(command, Invocation) or not sequential:
@@ -93,7 +101,7 @@ class CallMatcher:
                     parts.append(each.run_id)
                 elif isinstance(each, After) and not (sequential or each.absolute):
                     parts.append(repr(each.seconds))
-        stem = f"{self._scope}/{digest(*parts, size=6)}"
+        stem = f"{self._scope}/{step and digest(step, size=6)}{digest(*parts, size=_STEM_BYTES)}"
         records = self._records.scopes.get(self._scope, {})
         filtered = not sequential and _has_filter(command)
         for call_id, unclaimed in self.unclaimed.items() if filtered else ():
@@ -187,9 +195,11 @@ class CallMatcher:
     def rival_of(self, command: Command, call_id: str) -> CallRecord | None:
         """An unclaimed call of the same task or workflow, whose work a new call might repeat."""
         stem = call_id.rpartition(".")[0]
+        step = stem[: -2 * _STEM_BYTES]
         for record in itertools.chain(self.unclaimed.values(), self._unfinished.values()):
             if (
                 (call := record.call) is not None
+                and call.id.startswith(step)
                 and record.seq > self._records.forgiven
                 and (call.kind, call.name) == (command.kind, command.name)
                 and not (isinstance(command, Invocation) and command.is_for_namesake(call))

@@ -28,7 +28,7 @@ from tercet._engine.tasks.task_state import SLACK, TaskState
 from tercet._engine.tasks.unchecked import Branch, Reference
 from tercet._errors import NondeterminismError
 from tercet._journal.codec import Json
-from tercet._journal.commands import Ask, Command, Invocation, RunTask, Wait
+from tercet._journal.commands import Ask, Command, Invocation, RunTask, Wait, digest
 from tercet._journal.entries import Call, Entry, Kind
 from tercet._machine import Unloaded, cleanup
 from tercet._machine.divergence import side_by_side
@@ -93,7 +93,8 @@ class TaskContext:
     waits = 0
     #: How many calls of other tasks the body is in.
     _in_tasks = 0
-    _random: random.Random | None = None
+    #: Names the step that the calling code is in. See `divide_into_steps`.
+    _step: Callable[[], str] = str
     #: Emits that may be repeats, if this attempt has run before. See `notify`.
     _doubtful: list[Json] | None = None
 
@@ -112,6 +113,8 @@ class TaskContext:
         self._attempt = attempt
         #: One for each branch that is in `_await_claim_of_rivals`.
         self._progress: dict[Flag, None] = {}
+        #: By idempotency key.
+        self._randoms: dict[str, random.Random] = {}
         if earlier := owner.call_records.scopes.get(task_call.scope):
             self._matcher = self._new_matcher(earlier)
             unclaimed = self._matcher.unclaimed.values()
@@ -185,7 +188,7 @@ class TaskContext:
         if isinstance(command, Invocation) and command.is_unchecked:
             reference = Reference.of(command, self._branch_of(task))
         left = matcher.left_to_claim
-        call_id, record = matcher.claim(command, task is self.root, reference)
+        call_id, record = matcher.claim(command, task is self.root, reference, self._step())
         if matcher.left_to_claim < left:
             self._note_progress()
         try:
@@ -346,7 +349,7 @@ class TaskContext:
             self.shared.run_id,
             replaying=self._doubtful is not None,
             attempt=self._attempt,
-            idempotency_key=self.task_call.key,
+            idempotency_key=self._key(),
             waits=self.waits,
         )
 
@@ -354,6 +357,29 @@ class TaskContext:
         return self.task_call.access.clock()
 
     def random(self) -> random.Random:
-        if self._random is None:
-            self._random = random.Random(self.task_call.key)
-        return self._random
+        if (key := self._key()) not in self._randoms:
+            self._randoms[key] = random.Random(key)
+        return self._randoms[key]
+
+    def _key(self) -> str:
+        step = self._step()
+        return digest(self.task_call.key, step, size=16) if step else self.task_call.key
+
+    # For a body that keeps checkpoints of its own, and goes on from them when it runs again.
+
+    def divide_into_steps(self, current_step: Callable[[], str]) -> None:
+        """Give each step of the body its own calls, idempotency key and random numbers.
+
+        `current_step` names the step that its caller is in, in the same way in every attempt. The
+        body need not repeat the calls of the steps that it has finished.
+        """
+        self._step = current_step
+        self._order = OutcomeOrder(self.task_call.access.loop.library, ())
+        self._doubtful = None
+
+    def results_of(self, name: str) -> list[Json]:
+        """The results that earlier attempts got from the task with this name, oldest first."""
+        records = list(self._matcher.unclaimed.values())
+        outcomes = [each.outcome for each in records if each.call and each.call.name == name]
+        returned = [each for each in outcomes if each and each.kind is Kind.RETURNED]
+        return [each.data for each in sorted(returned, key=lambda each: each.seq)]
