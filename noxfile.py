@@ -19,9 +19,11 @@ nox.options.default_venv_backend = "uv|virtualenv"
 EXTRAS = "postgres,redis,dask,server,otel,crypto"
 EVERYTHING = f".[test,{EXTRAS}]"
 #: The extras for other libraries' agents. Only `integrations` runs the tests that need them.
-AGENT_EXTRAS = "pydantic-ai,openai-agents"
+AGENT_EXTRAS = "langgraph,pydantic-ai,openai-agents"
 #: What those tests need besides. The manual states these versions.
 AGENT_LIBRARIES = ["pydantic-ai-slim[openai,mcp]==2.84.0", "openai-agents==0.30.0"]
+AGENT_LIBRARIES += ["langgraph==1.3.6", "langchain==1.7.1", "langchain-openai==1.8.11"]
+AGENT_LIBRARIES += ["deepagents==0.7.32", "langgraph-supervisor==0.0.31", "langchain-mcp-adapters"]
 TRIO_SERIES = [f"0.{minor}" for minor in range(28, 36)]
 #: `.ci/run` installs this version.
 NEWEST_PYTHON = "3.15"

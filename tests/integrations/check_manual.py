@@ -40,7 +40,12 @@ def test_the_links_on_a_page_lead_somewhere(page):
 
 
 @pytest.mark.parametrize(
-    ("name", "package"), [("pydantic-ai", "pydantic-ai-slim"), ("openai-agents", "openai-agents")]
+    ("name", "package"),
+    [
+        ("pydantic-ai", "pydantic-ai-slim"),
+        ("openai-agents", "openai-agents"),
+        ("langgraph", "langgraph"),
+    ],
 )
 def test_a_page_states_the_version_that_is_tested(name, package):
     page = (test_manual.ROOT / f"docs/integrations/{name}.md").read_text("utf-8")

@@ -6,17 +6,12 @@ agent is in memory while the question is open. Another task continues from that 
 
 from __future__ import annotations
 
-import asyncio
-import contextvars
 import functools
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-import anyio
-
-from tercet._engine.aio.idle_probe import WAITS_IF_BLOCKED
 from tercet._journal.codec import Json
-from tercet.integrations._calls import ask_approvals, run_agent
+from tercet.integrations._calls import ask_approvals, cancelling_once, run_agent
 from tercet.integrations._changes import keeping_changes
 from tercet.integrations._delta import difference, restore
 
@@ -56,7 +51,8 @@ async def run_to_end(
     """
 
     async def stored(start: Stop, answers: list[bool]) -> dict[str, Any]:
-        end = await _cancelling_once(proceed(start, answers))
+        # When a tool waits for a person, the loop and its MCP sessions have nothing else to do.
+        end = await cancelling_once(proceed(start, answers), waits_if_blocked=True)
         delta = difference(start.state, end.state)
         return {"value": end.value, "requests": list(end.requests), "state": delta}
 
@@ -69,23 +65,3 @@ async def run_to_end(
             return stop
         answers = await ask_approvals(stop.requests)
         identity = [[request["id"] for request in stop.requests], answers]
-
-
-async def _cancelling_once(loop: Coroutine[Any, Any, Stop]) -> Stop:
-    """Await a library's loop, and if cancelled, cancel it once and let it clean up.
-
-    The engine cancels every await, as trio does. Code written for asyncio expects that to happen
-    once, and would otherwise leave its tasks and its MCP servers running.
-    """
-    context = contextvars.copy_context()
-    # When a tool waits for a person, the loop and its MCP sessions have nothing else to do.
-    context.run(WAITS_IF_BLOCKED.set, True)
-    task = asyncio.create_task(loop, context=context)
-    try:
-        await asyncio.wait([task])
-    except asyncio.CancelledError:
-        task.cancel()
-        with anyio.CancelScope(shield=True):
-            await asyncio.gather(task, return_exceptions=True)
-        raise
-    return task.result()

@@ -12,10 +12,12 @@ and what that returns must be a value that can be stored.
 
 from __future__ import annotations
 
+import asyncio
 import contextvars
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
+import anyio
 import sniffio
 
 from tercet._dsl.concurrency import gather
@@ -24,6 +26,8 @@ from tercet._dsl.runtime import emit
 from tercet._dsl.signatures import dump
 from tercet._dsl.tasks import Task
 from tercet._dsl.waits import ask
+from tercet._engine.aio.idle_probe import WAITS_IF_BLOCKED
+from tercet._engine.extension import on_asyncio
 from tercet._journal.commands import RunTask
 from tercet._journal.payloads import REPLY, USAGE
 from tercet.graph._execution.node_context import SCOPE, interrupt
@@ -31,6 +35,9 @@ from tercet.integrations._options import CallOptions
 
 T = TypeVar("T")
 Body: TypeAlias = Callable[[], Awaitable[T]]
+
+#: Whether the agent's events are kept out of the run's stream.
+SILENT = contextvars.ContextVar("silent", default=False)
 
 
 class Usage(NamedTuple):
@@ -69,7 +76,7 @@ async def call_model(
 
     async def with_usage() -> dict[str, Any]:
         reply, usage = await body()
-        emit({"type": "usage", **usage._asdict()})
+        publish({"type": "usage", **usage._asdict()})
         return {REPLY: reply, USAGE: usage._asdict()}
 
     reply: T = (await _call(name, identity, with_usage, options, {}))[REPLY]
@@ -92,17 +99,22 @@ async def call_tool(
 
     async def with_events() -> T:
         about = {"tool": name, "id": call_id}
-        emit({"type": "tool_call", **about, "arguments": dict(arguments)})
+        publish({"type": "tool_call", **about, "arguments": dict(arguments)})
         result = await body()
-        emit({"type": "tool_result", **about, "result": describe(result)})
+        publish({"type": "tool_result", **about, "result": describe(result)})
         return result
 
     return await _call(name, [dict(arguments), call_id], with_events, options, arguments)
 
 
-async def call_step(name: str, identity: Sequence[object], body: Body[T]) -> T:
+async def call_step(name: str, identity: Sequence[object], body: Body[T], **options: Any) -> T:
     """Journal any other piece of the user's code that the library calls, such as a guardrail."""
-    return await _call(name, identity, body, {}, {})
+    return await _call(name, identity, body, cast(CallOptions, options), {})
+
+
+def publish(event: object) -> None:
+    if not SILENT.get():
+        emit(event)
 
 
 async def ask_approvals(requests: Sequence[dict[str, Any]]) -> list[bool]:
@@ -117,6 +129,25 @@ async def ask_approvals(requests: Sequence[dict[str, Any]]) -> list[bool]:
             answer = interrupt(request | {"error": f"Answer True or False, not {answer!r}."})
         answers.append(answer)
     return answers
+
+
+async def cancelling_once(loop: Coroutine[Any, Any, T], *, waits_if_blocked: bool) -> T:
+    """Await a library's loop, and if cancelled, cancel it once and let it clean up.
+
+    The engine cancels every await, as trio does. Code written for asyncio expects that to happen
+    once, and would otherwise leave its tasks and its MCP servers running.
+    """
+    context = contextvars.copy_context()
+    context.run(WAITS_IF_BLOCKED.set, waits_if_blocked)
+    task = asyncio.create_task(loop, context=context)
+    try:
+        await asyncio.wait([task])
+    except asyncio.CancelledError:
+        task.cancel()
+        with anyio.CancelScope(shield=True):
+            await asyncio.gather(task, return_exceptions=True)
+        raise
+    return task.result()
 
 
 async def _call(
@@ -147,7 +178,7 @@ async def _call(
     task: Task[..., T] = Task(function, name=name, backend="asyncio", **options)
     result: T
     if (context := CURRENT.get()) is None or context.shared.bare:
-        result = await task._run_bare((), {})
+        result = await on_asyncio(function)
     else:
         arguments = dump([list(identity), {}], Any, f"the input of {name!r}")
         result = await perform(context, command(name, arguments, task, ((), dict(keywords))))

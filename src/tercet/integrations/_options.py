@@ -50,6 +50,7 @@ def is_transient(error: BaseException) -> bool:
         or names[0] == "APIError"
         or "APIConnectionError" in names
         or "TransportError" in names
+        or "IncompleteStreamError" in names
         or (error.__cause__ is not None and is_transient(error.__cause__))
     )
 

@@ -61,6 +61,9 @@ def waits_only_for(task: Task, others: Collection[Task]) -> bool:
         name = frame.f_code.co_qualname
         if name == "TaskGroup.__aexit__":
             return True
+        if name == "AsyncQueue.wait" and frame.f_globals["__name__"].startswith("langgraph."):
+            # While LangGraph streams, this task waits for what the graph's other tasks write.
+            return True
         if frame.f_globals is not vars(asyncio.tasks):
             continue
         variables = frame.f_locals

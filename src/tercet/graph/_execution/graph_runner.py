@@ -394,6 +394,7 @@ class GraphRunner:
         else:
             self._restartable.pop(node_run.id, None)
         outcome: Outcome
+        first_state = node_run.state
         while True:
             scope = Scope(
                 node.body,
@@ -410,6 +411,7 @@ class GraphRunner:
                 remaining=self.scheduler.limit - node_run.spent,
                 error=error,
                 place=self.place,
+                first_state=first_state,
             )
             if (node.retry or node.timeout) and (
                 len(node.retry) > 1 or not self.node_runner.stored

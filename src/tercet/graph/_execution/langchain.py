@@ -53,7 +53,12 @@ def inherited_config(scope: Scope | None) -> Iterator[None]:
         yield
         return
     _let_tools_return_commands()
-    token = module.var_child_runnable_config.set(scope and scope.config)
+    config = scope and scope.config
+    if scope is not None and "langgraph.callbacks" in sys.modules:
+        from tercet.graph._execution.lost_interrupts import guarded_config
+
+        config = guarded_config(scope)
+    token = module.var_child_runnable_config.set(config)
     try:
         yield
     finally:

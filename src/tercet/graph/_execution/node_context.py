@@ -61,6 +61,8 @@ class Scope:
     #: For an error handler: what it is to handle.
     error: NodeError | None = None
     place: Place = NOWHERE
+    #: The state that it first ran with. `state` also has the edits made while it was interrupted.
+    first_state: Values | None = None
     asked: int = 0
     attempt: int = 0
     #: The Unix time of its first attempt.

@@ -15,6 +15,15 @@ def is_runnable(value: object) -> bool:
     return base is not None and base.Runnable in type(value).__mro__
 
 
+def is_langgraph_graph(value: object) -> bool:
+    """Whether it is a compiled LangGraph graph, or what `durable` has made of one."""
+    classes = {"langgraph.pregel": "Pregel", "tercet.integrations.langgraph": "DurableGraph"}
+    return any(
+        isinstance(value, getattr(sys.modules.get(module), name, ()))
+        for module, name in classes.items()
+    )
+
+
 def is_async_only(runnable: Any) -> bool:
     """Whether some part of a runnable is an `async def`, which its `invoke` would refuse."""
     if not is_runnable(runnable):

@@ -7,6 +7,7 @@ import inspect
 import types
 import typing
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from typing import Any, Literal
 
 from tercet._dsl.signatures import is_async, name_of
@@ -15,7 +16,7 @@ from tercet._dsl.workflows import Workflow
 from tercet._errors import InvalidArgument
 from tercet._reflection import evaluate, signature_of
 from tercet.graph._model.definition import Callee
-from tercet.graph._model.runnables import is_async_only
+from tercet.graph._model.runnables import is_async_only, is_langgraph_graph
 from tercet.graph._model.schema import Schema
 from tercet.graph._model.state_classes import Shape
 from tercet.graph._types import Command, NodeError
@@ -39,7 +40,10 @@ def callee_of(
     handler: bool = False,
 ) -> Callee:
     function = action
-    if not callable(action):
+    if is_langgraph_graph(action) and not router:
+        # The integration is built on this package, and needs LangGraph.
+        function = import_module("tercet.integrations.langgraph._as_node").as_node(action)
+    elif not callable(action):
         # A langchain-core runnable. Its async side needs asyncio, and its sync side needs no loop.
         function = getattr(action, "invoke", None)
         if function is None or is_async_only(action):

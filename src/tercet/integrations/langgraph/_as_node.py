@@ -1,0 +1,96 @@
+"""A LangGraph graph as a node of a tercet graph: what goes in, and what comes out."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import langgraph.types
+from langchain_core.messages import BaseMessage
+from langgraph.channels import LastValue
+from langgraph.errors import ParentCommand
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.pregel import Pregel
+
+from tercet._errors import InvalidArgument
+from tercet.graph import Command, Send
+from tercet.graph._execution.node_context import Scope, current_scope
+from tercet.graph._model.copy_on_read import isolate
+from tercet.graph._model.sameness import same
+from tercet.graph._model.state_classes import instance_items
+from tercet.integrations.langgraph._graph import DurableGraph, durable
+from tercet.integrations.langgraph._run import GraphRun
+
+
+def as_node(action: Any) -> Callable[[Any], Awaitable[Any]]:
+    """The function of a node, for a compiled LangGraph graph or a `DurableGraph`."""
+    # Without `durable`, the "custom" stream has only what the graph itself writes, as in LangGraph.
+    is_silent = not isinstance(action, DurableGraph)
+    graph = (durable(action) if is_silent else action)._copy
+    inner = [each for _, each in graph.get_subgraphs(recurse=True)]
+    if any(getattr(each, "checkpointer", None) is True for each in (graph, *inner)):
+        raise InvalidArgument(
+            f"The LangGraph graph {graph.name!r} uses checkpointer=True, to remember its own state "
+            "from one turn to the next, but as a node it starts afresh each time. Compile it "
+            "without that, and add the keys that it should remember to this graph's state."
+        )
+
+    async def node(state: Any) -> Any:
+        scope = current_scope()
+        first = scope.first_state
+        if scope.sent is None and first is not None and first is not scope.state:
+            # The graph goes on from its checkpoints, whatever has been edited while it was paused.
+            state = scope.body.schema.everything(first, scope.stored)
+        input = _input(graph, isolate(instance_items(state) or state, scope.stored))
+        store = scope.call.store
+        with_store = graph if store is None else graph.copy({"store": store})
+        run = GraphRun(with_store, input, {}, scope.call.context, scope.writer, is_silent)
+        try:
+            return _update(scope, graph, input, await run.result())
+        except ParentCommand as handoff:
+            command: langgraph.types.Command[Any] = handoff.args[0]
+        targets: Any = command.goto if isinstance(command.goto, list | tuple) else [command.goto]
+        goto = [each if isinstance(each, str) else Send(each.node, each.arg) for each in targets]
+        return Command(update=_update(scope, graph, input, command.update), goto=goto)
+
+    return node
+
+
+def _input(graph: Pregel[Any, Any, Any, Any], state: Any) -> Any:
+    """The part of the state that the graph takes."""
+    if not (isinstance(graph, CompiledStateGraph) and isinstance(state, dict)):
+        return state
+    keys = graph.builder.schemas[graph.builder.input_schema]
+    return {key: value for key, value in state.items() if key in keys}
+
+
+def _update(scope: Scope, graph: Pregel[Any, Any, Any, Any], input: Any, output: Any) -> Any:
+    """The graph's output as an update, without what it has only handed back."""
+    if not (isinstance(output, dict) and isinstance(input, dict)):
+        return output
+    schema = scope.body.schema
+    update = {key: value for key, value in output.items() if schema.open or key in schema.fields}
+    # What a `Send` gave the graph is not in the state, so all of that is new.
+    for key in update.keys() & input.keys() if scope.sent is None else ():
+        is_reduced = schema.folds(key, update[key])
+        if is_reduced and isinstance(graph.channels.get(key), LastValue):
+            continue
+        if same(input[key], update[key]):
+            del update[key]
+        elif is_reduced:
+            update[key] = _addition(schema.reducers.get(key), input[key], update[key])
+    return update
+
+
+def _addition(reducer: object, old: Any, new: Any) -> Any:
+    """What the graph has added to a value that a reducer is going to add to."""
+    if isinstance(old, list) and isinstance(new, list):
+        if same(old, new[: len(old)]):
+            return new[len(old) :]
+        if all(isinstance(each, BaseMessage) for each in (*old, *new)):
+            known = {each.id: each for each in old}
+            return [each for each in new if not same(known.get(each.id), each)]
+    if reducer is operator.add and isinstance(old, int | float):
+        return new - old
+    return new

@@ -1,0 +1,92 @@
+"""Running a model call or a tool call as a task, which LangGraph's interrupts pass through.
+
+A call that has asked a question or run a subgraph cannot simply be retried. LangGraph numbers those
+within a run of a node, so a second attempt would start the subgraph afresh, and would shift the
+answers. Such a call pauses the graph instead, and is made again when the graph goes on.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from typing import Any, cast
+
+import attrs
+from langgraph.config import get_config
+from langgraph.errors import GraphBubbleUp, GraphInterrupt, is_invalid_resume
+from langgraph.types import Interrupt
+
+from tercet._dsl.options import Retry, retry_delay
+from tercet._dsl.runtime import info
+from tercet._journal.commands import digest
+from tercet.integrations._calls import Body
+from tercet.integrations._options import CallOptions
+from tercet.integrations.langgraph._callbacks import is_from_model
+from tercet.integrations.langgraph._saver import SAVER
+from tercet.integrations.langgraph._steps import begin_task, current_step
+
+#: Starts the id of an interrupt whose value is the seconds to wait before a retry.
+RETRY = "retry-"
+
+
+class Paused(Exception):
+    """Ends the task of a call that LangGraph has interrupted. The call is made again later."""
+
+
+class Postponed(Paused):
+    """Ends the task of a call that has failed, and is to be retried when the graph goes on."""
+
+
+async def run_as_task(
+    call: Callable[[Body[Any], CallOptions], Awaitable[Any]],
+    options: CallOptions,
+    body: Body[Any],
+    sub_agent_retry: Retry | None = None,
+) -> Any:
+    """Have `call` run `body` as a task.
+
+    If `options` has no retry, `sub_agent_retry` applies to the errors of a sub-agent's model.
+    """
+    saver, step, retry = SAVER.get(), current_step(), options.get("retry")
+    node = get_config()["metadata"]["langgraph_checkpoint_ns"]
+    signals: list[Exception] = []
+    failures = 0
+
+    def has_progress() -> bool:
+        return saver is not None and saver.saved.has_progress(node)
+
+    async def attempt() -> Any:
+        begin_task()
+        try:
+            output = await body()
+        except Exception as error:
+            if isinstance(error, GraphBubbleUp) or is_invalid_resume(error):
+                signals.append(error)
+                raise Paused from None
+            policy = retry or (sub_agent_retry if is_from_model(error) else None)
+            number = failures + (info().attempt or 1)
+            delay = None if policy is None else retry_delay(policy, number, error, step)
+            if delay is not None and has_progress():
+                signals.append(GraphInterrupt([Interrupt(delay, id=RETRY + digest(step))]))
+                raise Postponed(repr(error)) from error
+            raise
+        return output if saver is None else await saver.pack(output)
+
+    def is_retried_at_once(error: Exception) -> bool:
+        assert retry is not None
+        is_wanted = retry_delay(retry, 0, error, step) is not None
+        return is_wanted and not (isinstance(error, Paused) or has_progress())
+
+    # With the key, a call that is made again after a pause has the same idempotency key, and finds
+    # the tasks that it has called.
+    keyed = cast(CallOptions, {**options, "key": digest(step, size=12)})
+    if retry is not None:
+        keyed["retry"] = attrs.evolve(retry, on=is_retried_at_once)
+    while not signals:
+        try:
+            result = await call(attempt, keyed)
+        except Paused as pause:
+            # Unless it has left a signal, this is the record of a pause in an earlier stretch.
+            failures += isinstance(pause, Postponed)
+        else:
+            return result if saver is None else saver.unpack(result)
+    raise signals[0]

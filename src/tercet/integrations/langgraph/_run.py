@@ -1,0 +1,154 @@
+"""One call of a graph, from its input to its output.
+
+The graph runs in *stretches*, each of which is a task that ends when the graph ends or pauses. The
+caller asks the questions in between, so no task is loaded while they are open. All the stretches of
+a call have one key, and so each finds the checkpoints and the tasks of those before it.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import merge_configs, var_child_runnable_config
+from langgraph.checkpoint.serde.types import INTERRUPT
+from langgraph.errors import ParentCommand, is_invalid_resume
+from langgraph.pregel import Pregel
+from langgraph.types import Command
+
+from tercet._dsl.context import current
+from tercet._dsl.runtime import info, sleep
+from tercet._dsl.signatures import dump
+from tercet._journal import codec
+from tercet.graph._execution.lost_interrupts import IS_DURABLE
+from tercet.integrations._calls import SILENT, call_step, cancelling_once, run_agent
+from tercet.integrations.langgraph._answers import ask_about, pass_breakpoint
+from tercet.integrations.langgraph._attempts import RETRY
+from tercet.integrations.langgraph._callbacks import Observer, StreamingObserver
+from tercet.integrations.langgraph._packing import Packer
+from tercet.integrations.langgraph._saver import SAVER, JournalSaver
+from tercet.integrations.langgraph._steps import LOOP, begin_task
+
+
+@attrs.frozen
+class GraphRun:
+    graph: Pregel[Any, Any, Any, Any]
+    input: Any
+    config: RunnableConfig
+    context: Any
+    #: Takes what the graph's nodes write to their `"custom"` stream.
+    write: Callable[[Any], None]
+    #: Whether tokens, tool calls and usage are kept out of the run's stream.
+    is_silent: bool = False
+
+    async def result(self, **live: object) -> Any:
+        """Run the graph to its end. It raises `ParentCommand` if the graph ends with one."""
+        name, key = self.graph.get_name(), None
+        stored = None
+        if not current("A durable graph").shared.bare:
+            stored = dump(self.input, Any, f"the input of {name!r}")
+            key = await run_agent(f"{name}.start", [self.input], _own_key, **live)
+        answers: dict[str, Any] = {}
+        error = ""
+        for number in itertools.count():
+            body = functools.partial(self._stretch, stored, number, answers)
+            outcome = await call_step(name, [key, number], body, key=key, unload=True)
+            if "result" in outcome:
+                break
+            answers = {} if "invalid" in outcome else await _wait(outcome["interrupts"], error)
+            # After an invalid answer, a stretch with no answers raises the open interrupts again.
+            error = outcome.get("invalid", "")
+        result = outcome["result"] if stored is None else _packer(stored).unpack(outcome["result"])
+        if outcome.get("is_for_parent"):
+            raise ParentCommand(result)
+        return result
+
+    async def _stretch(self, stored: codec.Json, number: int, answers: dict[str, Any]) -> Any:
+        """Run the graph until it ends or pauses. `stored` is the stored form of its input."""
+        return await cancelling_once(self._proceed(stored, number, answers), waits_if_blocked=False)
+
+    async def _proceed(self, stored: codec.Json, number: int, answers: dict[str, Any]) -> Any:
+        SILENT.set(self.is_silent)
+        LOOP.set(asyncio.get_running_loop())
+        if (context := begin_task()) is None:
+            return await self._stream(self.input, None)
+        saver = JournalSaver(context, self.graph.get_name(), _packer(stored))
+        if number in saver.saved.pauses:
+            return saver.saved.pauses[number]
+        # After a crash, an answer that was taken already would go to the node's next question.
+        answers = {id: answer for id, answer in answers.items() if id not in saver.saved.answered}
+        if saver.saved.is_empty:
+            input = codec.load(stored)
+        else:
+            input = Command(resume=answers) if answers else None
+        outcome = await self._stream(input, saver)
+        await saver.finish()
+        if "result" in outcome:
+            return outcome | {"result": _packer(stored).pack(outcome["result"])}
+        await saver.pause(number, outcome)
+        return outcome
+
+    async def _stream(self, input: Any, saver: JournalSaver | None) -> dict[str, Any]:
+        SAVER.set(saver)
+        observer = (Observer if self.is_silent else StreamingObserver)(self.graph.get_name(), saver)
+        graph = self.graph.copy({"checkpointer": saver})
+        own: RunnableConfig = {"callbacks": [observer], "metadata": {IS_DURABLE: True}}
+        config = merge_configs(self.config, own)
+        config["configurable"] = self._configurable()
+        outcome: dict[str, Any] = {"result": None}
+        interrupts: dict[str, Any] | None = None
+        chunk: Any
+        try:
+            async for mode, chunk in graph.astream(
+                input,
+                config,
+                context=self.context,
+                stream_mode=["values", "updates", "custom"],
+                durability=None if saver is None else "sync",
+            ):
+                if mode == "custom":
+                    self.write(chunk)
+                elif mode == "values":
+                    outcome["result"] = chunk
+                elif INTERRUPT in chunk:
+                    raised = {each.id: each.value for each in chunk[INTERRUPT]}
+                    interrupts = (interrupts or {}) | raised
+        except ParentCommand as handoff:
+            return {"result": handoff.args[0], "is_for_parent": True}
+        except Exception as error:
+            if not is_invalid_resume(error):
+                raise
+            return {"invalid": str(error)}
+        return outcome if interrupts is None else {"interrupts": interrupts}
+
+    def _configurable(self) -> dict[str, Any]:
+        """The caller's settings, without those that would make this a part of another graph."""
+        inherited = (var_child_runnable_config.get() or {}).get("configurable", {})
+        given = inherited | self.config.get("configurable", {})
+        own = {k: v for k, v in given.items() if not k.startswith(("__pregel", "checkpoint_"))}
+        return {"thread_id": info().run_id or "none"} | own
+
+
+async def _wait(interrupts: dict[str, Any], error: str) -> dict[str, Any]:
+    """Wait until a graph that has paused can go on. Returns the answers, by interrupt id."""
+    if not interrupts:
+        await pass_breakpoint()
+    if delays := [value for id, value in interrupts.items() if id.startswith(RETRY)]:
+        await sleep(max(delays))
+    asked = {id: value for id, value in interrupts.items() if not id.startswith(RETRY)}
+    return dict(zip(asked, await ask_about(list(asked.values()), error), strict=True))
+
+
+async def _own_key() -> str | None:
+    return info().idempotency_key
+
+
+def _packer(stored_input: codec.Json) -> Packer:
+    packer = Packer()
+    packer.learn(codec.load(stored_input))
+    return packer

@@ -1,0 +1,221 @@
+"""A LangGraph checkpointer that keeps its checkpoints in the journal of the run.
+
+The graph runs as the body of a task. Whatever LangGraph saves is a *change*, and each batch of
+changes is the result of a small task that this body calls. When the body runs again, after a crash
+or an answer, the saver reads those results back and LangGraph goes on from its last checkpoint.
+Subgraphs inherit the saver, even if a function calls them.
+
+LangGraph takes going on from a checkpoint as permission to pass a breakpoint there. So a checkpoint
+is journaled only once a node is about to start from it, or together with the news of the pause.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import threading
+from collections.abc import Coroutine, Sequence
+from concurrent.futures import Future
+from typing import Any, Self
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    BaseCheckpointSaver,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+)
+
+from tercet._dsl.signatures import dump
+from tercet._engine.tasks.nested_calls import TaskContext
+from tercet._journal import codec
+from tercet.integrations._calls import call_step
+from tercet.integrations.langgraph._checkpoints import Checkpoints, config_at, namespace_of
+from tercet.integrations.langgraph._packing import Packer
+from tercet.integrations.langgraph._steps import OWN_STEP
+
+#: The saver of the graph that this code is part of. None if nothing is journaled.
+SAVER: contextvars.ContextVar[JournalSaver | None] = contextvars.ContextVar("saver", default=None)
+
+
+class JournalSaver(BaseCheckpointSaver[int]):
+    """Make it on the graph's event loop. LangGraph may then call it from any thread."""
+
+    def __init__(self, context: TaskContext, name: str, packer: Packer) -> None:
+        """`packer` has learned the graph's input, which is therefore not stored again."""
+        super().__init__()
+        self.saved = Checkpoints(packer)
+        self._name = f"{name}.checkpoint"
+        self._packer = packer
+        self._loop = asyncio.get_running_loop()
+        self._loop_thread = threading.get_ident()
+        self._variables = contextvars.copy_context()
+        self._lock = threading.RLock()
+        self._journaling = asyncio.Lock()
+        #: By namespace: the newest checkpoint, while no node has started from it.
+        self._unused: dict[str, list[Any]] = {}
+        #: By namespace: the journaling of the checkpoint that its nodes start from.
+        self._starting: dict[str, Future[None]] = {}
+        #: The namespaces of graphs that block the loop's thread. They cannot wait for the journal.
+        self._blocking: tuple[str, ...] = ()
+        #: The stored forms of the changes that are not in the journal yet.
+        self._unjournaled: list[codec.Json] = []
+        self._under_way: set[Future[None]] = set()
+        batches = context.results_of(self._name)
+        self._batches = len(batches)
+        for batch in batches:
+            for change in codec.load(batch, exact=True):
+                self.saved.apply(*change)
+
+    # LangGraph's interface.
+
+    def with_allowlist(self, extra_allowlist: object) -> Self:
+        # The list is for LangGraph's serializer, which is not used here.
+        return self
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        if threading.get_ident() == self._loop_thread:
+            self._blocking += (namespace_of(config),)
+        return self._get(config)
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return self._get(config)
+
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        namespace, parent = namespace_of(config), config["configurable"].get("checkpoint_id")
+        values = checkpoint["channel_values"]
+        changed = {name: values[name] for name in new_versions if name in values}
+        rest = {**checkpoint, "channel_values": {}}
+        with self._lock:
+            self._use(namespace)
+            self._unused[namespace] = [namespace, parent, rest, dict(metadata), *changed.items()]
+        return config_at(config, checkpoint["id"])
+
+    async def aput(self, *args: Any, **kwargs: Any) -> RunnableConfig:
+        return self.put(*args, **kwargs)
+
+    def put_writes(
+        self,
+        config: RunnableConfig,
+        writes: Sequence[tuple[str, Any]],
+        task_id: str,
+        task_path: str = "",
+    ) -> None:
+        if (saved := self._put_writes(config, writes, task_id, task_path)) is not None:
+            saved.result()
+
+    async def aput_writes(
+        self,
+        config: RunnableConfig,
+        writes: Sequence[tuple[str, Any]],
+        task_id: str,
+        task_path: str = "",
+    ) -> None:
+        await _wait_for(self._put_writes(config, writes, task_id, task_path))
+
+    # For the rest of the integration.
+
+    async def before_node(self, namespace: str) -> None:
+        """Wait until the journal has the checkpoint from which a node is about to start."""
+        with self._lock:
+            if self._use(namespace):
+                self._starting[namespace] = self.in_background(self._journal())
+        if not namespace.startswith(self._blocking):
+            await _wait_for(self._starting.get(namespace))
+
+    async def pack(self, value: Any) -> Any:
+        """Pack a task's result. All that the result refers to is in the journal by then."""
+        with self._lock:
+            packed = self._packer.pack(value)
+        if self._unjournaled:
+            await _wait_for(self.in_background(self._journal()))
+        return packed
+
+    def unpack(self, packed: Any) -> Any:
+        return self._packer.unpack(packed)
+
+    async def pause(self, number: int, outcome: Any) -> None:
+        """Journal the checkpoints at which the graph has paused, along with how it has."""
+        with self._lock:
+            for namespace in list(self._unused):
+                self._use(namespace)
+            self._change("pause", number, outcome)
+        await _wait_for(self.in_background(self._journal()))
+
+    def in_background(self, call: Coroutine[Any, Any, None], step: str = "") -> Future[None]:
+        """Make a durable call as the graph's own task, from any of its threads or nested tasks."""
+        variables = self._variables.copy()
+        variables.run(OWN_STEP.set, step)
+        future = variables.run(asyncio.run_coroutine_threadsafe, call, self._loop)
+        self._under_way.add(future)
+        future.add_done_callback(self._under_way.discard)
+        return future
+
+    async def finish(self) -> None:
+        for future in list(self._under_way):
+            await _wait_for(future)
+
+    # Reading and changing what is saved.
+
+    def _get(self, config: RunnableConfig) -> CheckpointTuple | None:
+        with self._lock:
+            self._use(namespace_of(config))
+            return self.saved.get(config)
+
+    def _put_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task: str, path: str
+    ) -> Future[None] | None:
+        if any(isinstance(value, asyncio.CancelledError) for _, value in writes):
+            return None
+        namespace, checkpoint = namespace_of(config), config["configurable"]["checkpoint_id"]
+        # LangGraph's own savers also keep only the text of an error.
+        pairs = [(name, repr(it) if isinstance(it, BaseException) else it) for name, it in writes]
+        with self._lock:
+            if namespace in self._unused and self._unused[namespace][2]["id"] == checkpoint:
+                self._use(namespace)
+            self._change("writes", namespace, checkpoint, task, path, *pairs)
+        saved = self.in_background(self._journal())
+        return None if namespace.startswith(self._blocking) else saved
+
+    def _use(self, namespace: str) -> bool:
+        """Make the namespace's unused checkpoint a change, if it has one."""
+        if (unused := self._unused.get(namespace)) is not None:
+            # One that cannot be stored stays, and so fails every node that would start from it.
+            self._change("checkpoint", *unused)
+            del self._unused[namespace]
+        return unused is not None
+
+    def _change(self, kind: str, *fields: Any) -> None:
+        change = dump([kind, *map(self._packer.pack, fields)], Any, "The state of the graph")
+        self._unjournaled.append(change)
+        # It is applied as it will be read back, so that the packer learns the same both times.
+        self.saved.apply(*codec.load(change, exact=True))
+
+    async def _journal(self) -> None:
+        async with self._journaling:
+            with self._lock:
+                changes = list(self._unjournaled)
+            if not changes:
+                return
+
+            async def batch() -> Any:
+                return codec.load(changes, exact=True)
+
+            OWN_STEP.set(f"batch {self._batches}")
+            await call_step(self._name, [self._batches], batch)
+            self._batches += 1
+            with self._lock:
+                del self._unjournaled[: len(changes)]
+
+
+async def _wait_for(future: Future[None] | None) -> None:
+    """A caller that is cancelled leaves the work to go on, since others may be waiting for it."""
+    if future is not None:
+        await asyncio.shield(asyncio.wrap_future(future))

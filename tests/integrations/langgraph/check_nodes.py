@@ -1,0 +1,237 @@
+"""LangGraph's graphs as the nodes of a tercet graph, with no wrapper."""
+
+import asyncio
+import operator
+from typing import Annotated, TypedDict
+
+import langgraph.checkpoint.memory
+import langgraph.graph
+import langgraph.types
+import pytest
+from deepagents import create_deep_agent
+from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware, SummarizationMiddleware
+from langgraph.config import get_stream_writer
+from langgraph_supervisor import create_supervisor
+from pydantic import BaseModel
+
+import tercet
+from tercet.graph import START, Command, InMemorySaver, MessagesState, Send, StateGraph
+from tercet.integrations.langgraph import durable
+from tests.integrations.langgraph.support import paying, paying_once, report
+from tests.support.model_server import Reply, turns
+
+THREAD = {"thread_id": "1"}
+APPROVE = Command(resume={"decisions": [{"type": "approve"}]})
+
+
+class Order(TypedDict, total=False):
+    approved: bool
+    shipped: bool
+    log: Annotated[list, operator.add]
+    total: Annotated[int, operator.add]
+
+
+def theirs(*nodes, state=Order, **options):
+    builder = langgraph.graph.StateGraph(state)
+    builder.add_sequence([(f"n{i}", node) for i, node in enumerate(nodes)])
+    return builder.add_edge(START, "n0").compile(**options)
+
+
+def ours(*nodes, state=Order, **options):
+    builder = StateGraph(state).add_sequence([(f"n{i}", node) for i, node in enumerate(nodes)])
+    return builder.add_edge(START, "n0").compile(**{"checkpointer": InMemorySaver(), **options})
+
+
+def approve(state):
+    return {"approved": langgraph.types.interrupt("Ship it?")}
+
+
+def ship(state):
+    return {"shipped": True}
+
+
+def with_approval(model, tools):
+    return create_agent(
+        model, tools, middleware=[HumanInTheLoopMiddleware({"charge": True})], name="clerk"
+    )
+
+
+def deep(model, tools):
+    return create_deep_agent(model, tools, interrupt_on={"charge": True})
+
+
+def supervised(model, tools):
+    return create_supervisor([with_approval(model, tools)], model=model).compile()
+
+
+@pytest.mark.parametrize("backend", ["trio", "asyncio"])
+@pytest.mark.parametrize(("build", "requests"), [(with_approval, 2), (deep, 2), (supervised, 4)])
+def test_an_agents_approval_pauses_the_thread(
+    build, requests, backend, server, model, charge, charges
+):
+    server.script = paying_once
+    app = ours(build(model, [charge]), state=MessagesState, backend=backend)
+    (pause,) = app.invoke({"messages": "Pay"}, THREAD)["__interrupt__"]
+    assert (pause.value["action_requests"][0]["args"], charges) == ({"cents": 5}, [])
+    messages = app.invoke(APPROVE, THREAD)["messages"]
+    assert (messages[0].text, messages[-1].text) == ("Pay", "Done.")
+    assert (len(charges), len(server.requests)) == (1, requests)
+
+
+def test_summarization_gives_the_state_that_it_gives_in_langgraph(server, model):
+    server.script = lambda request: Reply(f"Of {len(request.items)}.")
+    summaries = SummarizationMiddleware(model, trigger=("messages", 4), keep=("messages", 2))
+    agent = create_agent(model, middleware=[summaries])
+    saver = langgraph.checkpoint.memory.InMemorySaver()
+    apps = (
+        ours(agent, state=MessagesState),
+        theirs(agent, state=langgraph.graph.MessagesState, checkpointer=saver),
+    )
+    for prompt in "abcd":
+        results = [app.invoke({"messages": prompt}, {"configurable": THREAD}) for app in apps]
+        got, expected = ([each.text for each in result["messages"]] for result in results)
+        assert got == expected
+    assert any("summary" in text for text in got)
+
+
+@pytest.mark.parametrize("checkpointer", [None, InMemorySaver()])
+def test_streams_have_the_graphs_tokens_and_only_its_own_chunks(checkpointer, server, model):
+    def charge(cents: int) -> str:
+        """Charge the customer."""
+        return f"paid {cents}"
+
+    def talk(state):
+        get_stream_writer()({"progress": 1})
+        return create_agent(model, [charge]).invoke(state)
+
+    server.script = turns(paying(5), report)
+    app = ours(
+        theirs(talk, state=langgraph.graph.MessagesState),
+        state=MessagesState,
+        checkpointer=checkpointer,
+    )
+    chunks = list(app.stream({"messages": "Pay"}, THREAD, stream_mode=["custom", "messages"]))
+    assert [chunk for mode, chunk in chunks if mode == "custom"] == [{"progress": 1}]
+    said = [
+        chunk[0].text for mode, chunk in chunks if mode == "messages" and chunk[0].type != "tool"
+    ]
+    assert list(filter(None, said)) == ["paid", " 5"]
+
+
+def test_a_durable_node_streams_its_events(server, model):
+    server.script = turns(Reply("Hello"))
+    app = ours(durable(create_agent(model)), state=MessagesState)
+    token, usage = app.stream({"messages": "Hi"}, THREAD, stream_mode="custom")
+    assert (token, usage["type"]) == ("Hello", "usage")
+
+
+def test_what_the_graph_adds_is_added_once():
+    app = ours(theirs(lambda state: {"log": ["b"], "total": 2}), theirs(ship))
+    result = app.invoke({"log": ["a"], "total": 1}, THREAD)
+    assert result == {"log": ["a", "b"], "total": 3, "shipped": True}
+
+
+def test_each_send_adds_all_of_its_output():
+    builder = StateGraph(Order).add_node("old", theirs(lambda state: {"log": ["a"]}))
+    builder.add_conditional_edges(START, lambda state: [Send("old", {})] * 2)
+    assert builder.compile(InMemorySaver()).invoke({"log": ["a"]}, THREAD)["log"] == ["a"] * 3
+
+
+def test_the_graphs_plain_functions_block_on_tasks_and_on_tercets_graphs():
+    @tercet.task
+    async def double(number):
+        return 2 * number
+
+    inner = ours(ship, checkpointer=None)
+    app = ours(theirs(lambda state: inner.invoke({}) | {"total": double(2)}))
+    assert app.invoke({}, THREAD) == {"log": [], "total": 4, "shipped": True}
+
+
+def test_a_paused_thread_can_be_edited_and_continued():
+    app = ours(theirs(lambda state: {"log": ["drafted"]}, approve), ship)
+    app.invoke({}, THREAD)
+    assert app.invoke(None, THREAD)["__interrupt__"]
+    app.update_state(THREAD, {"total": 4})
+    result = app.invoke(Command(resume=True), THREAD)
+    assert result == {"log": ["drafted"], "total": 4, "approved": True, "shipped": True}
+
+
+def test_it_takes_a_pydantic_state_and_the_calls_context_and_settings():
+    class State(BaseModel):
+        who: str = "nobody"
+        said: str = ""
+
+    def greet(state, config, runtime):
+        return {"said": f"{config['configurable']['word']} {state.who}{runtime.context}"}
+
+    app = ours(theirs(greet, state=State), state=State)
+    assert app.invoke({}, THREAD | {"word": "Hi"}, context="!")["said"] == "Hi nobody!"
+
+
+def test_a_command_for_the_parent_steers_the_tercet_graph():
+    handoff = langgraph.types.Command(graph="__parent__", goto="ship", update={"approved": True})
+    builder = StateGraph(Order).add_node(
+        "old", theirs(lambda state: handoff), destinations=["ship"]
+    )
+    app = builder.add_node(ship).add_edge(START, "old").compile(InMemorySaver())
+    assert app.invoke({}, THREAD).items() >= {"approved": True, "shipped": True}.items()
+
+
+def test_nothing_runs_past_an_interrupt_without_a_checkpointer():
+    result = ours(theirs(approve), ship, checkpointer=None).invoke({})
+    assert ("shipped" in result, result["__interrupt__"][0].value) == (False, "Ship it?")
+
+
+OLD = theirs(approve)
+
+
+async def awaiting(state):
+    return await OLD.ainvoke(state)
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        lambda state: OLD.invoke(state),
+        lambda state, config: OLD.invoke(state, config),
+        lambda state: theirs(ship, interrupt_before=["n0"]).invoke(state),
+        awaiting,
+        OLD.with_retry(),
+    ],
+)
+def test_the_interrupt_of_a_graph_that_a_function_calls_is_refused(node):
+    app = ours(node, ship)
+    with pytest.raises(tercet.UsageError, match=r"Node 'n0' called a LangGraph graph.*durable"):
+        app.invoke({}, THREAD)
+    assert "shipped" not in app.get_state(THREAD).values
+
+
+async def awaiting_durably(state, config):
+    return await durable(OLD).ainvoke(state, config)
+
+
+@pytest.mark.parametrize("node", [lambda state: durable(OLD).invoke(state), awaiting_durably])
+def test_a_function_may_call_a_durable_graph(node):
+    app = ours(node, ship)
+    assert "shipped" not in asyncio.run(app.ainvoke({}, THREAD))
+    assert (
+        app.invoke(Command(resume=False), THREAD).items()
+        >= {"approved": False, "shipped": True}.items()
+    )
+
+
+def test_a_function_may_deal_with_the_interrupts_of_a_thread_of_its_own():
+    old = theirs(approve, checkpointer=langgraph.checkpoint.memory.InMemorySaver())
+
+    def node(state):
+        own = {"configurable": {"thread_id": "own"}}
+        assert old.invoke(state, own)["__interrupt__"]
+        return old.invoke(langgraph.types.Command(resume=True), own)
+
+    assert ours(node).invoke({}, THREAD)["approved"]
+
+
+def test_a_graph_that_would_lose_its_memory_is_refused():
+    with pytest.raises(tercet.InvalidArgument, match="checkpointer=True"):
+        ours(theirs(ship, checkpointer=True))
