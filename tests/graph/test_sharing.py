@@ -251,3 +251,17 @@ def test_a_turn_in_the_background_does_not_delay_the_exit(tmp_path, call):
     with SqliteSaver(tmp_path / "t.db") as saver:
         assert [row.owner for row in saver.store.runs()] == [None]
         assert graph("> slow").compile(saver).invoke(None, THREAD)["log"] == ["slow"]
+
+
+async def test_a_call_that_retries_a_failed_turn_brings_its_own_breakpoints_and_context(saver):
+    failures = [ConnectionError()]
+
+    def fails(state):
+        if failures:
+            raise failures.pop()
+
+    app = graph("> fails > who", fails=fails, who=who).compile(saver)
+    async with app.open():
+        with pytest.raises(ConnectionError):
+            await app.ainvoke({}, THREAD, interrupt_before=["who"])
+        assert (await app.ainvoke(None, THREAD, context="ada"))["log"] == [["ada", None, None]]

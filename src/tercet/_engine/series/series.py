@@ -415,20 +415,16 @@ class Series:
         """Wait until what the run has done here is as durable as its mode promises."""
         await self.run(row)._flushed()
 
-    async def retry(self, row: RunRow, extras: Extras) -> bool:
-        """Make a failed or held run live again, and take it. False if its journal forbids that."""
+    async def retry(self, row: RunRow) -> bool:
+        """Make a failed or held run live, for `deliver` to take. False if it cannot be."""
         run = self.run(row)
 
         async def write(row: RunRow, batch: Sequence[Operation]) -> bool:
-            assert self._caller is not None
-            update = batch[-1]
+            *earlier, update = batch
             assert isinstance(update, Update)
-            freed = attrs.evolve(
-                row, status=update.status, detail=update.detail, epoch=row.epoch + 1, crashes=0
-            )
-            after = [*self._record_need(freed), *extras(row.id)]
-            attachment = self._attachment_to(row)
-            return await self._callers.take(freed, (), after, attachment, batch) is None
+            # Workers are to take it only if this caller dies first.
+            update = attrs.evolve(update, wake_at=self.now() + self._worker.lease.seconds)
+            return await self._engine._write([*earlier, update], row.id) is None
 
         try:
             await run._retry(write)

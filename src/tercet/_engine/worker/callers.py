@@ -103,13 +103,12 @@ class Callers:
         guards: Sequence[Operation],
         after: Sequence[Operation],
         attachment: Attachment,
-        first: Sequence[Operation] = (),
     ) -> Refusal | None:
         """Become the owner of a run that nobody is executing, unless its row has changed."""
         lease = self._worker.lease
         batch = [Fence(row.id, row.owner, row.epoch), *guards, lease, Take(row.id, lease.worker)]
         mine = attrs.evolve(row, owner=lease.worker, epoch=row.epoch + 1)
-        return await self._acquire(mine, None, [*first, *batch, *after], attachment)
+        return await self._acquire(mine, None, [*batch, *after], attachment)
 
     def kept(self, row: RunRow, attachment: Attachment) -> Attachment | None:
         """The attachment of an earlier caller that has left the run loaded, with the same code."""

@@ -145,7 +145,7 @@ class Invocation:
                 if current.status is Status.HELD:
                     status = await thread.series.status(current)
                     match_answers(command.resume, by_interrupt_id(status))
-                if await thread.retry(current):
+                if await thread.series.retry(current):
                     return None
             elif position.live:
                 return await self._resume(current, thread_state, command, outcome)

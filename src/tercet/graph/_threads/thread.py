@@ -191,9 +191,6 @@ class Thread:
         data, what = self.series.dump(request, "the update"), "the resume value"
         return await self.series.deliver(status, CONTROL, data, answers, what, self._extras)
 
-    async def retry(self, row: RunRow) -> bool:
-        return await self.series.retry(row, self._extras)
-
     async def cancel(self, row: RunRow, *, superseded: bool) -> Status:
         """End a live turn, wait for its clean-up, and return the status that it ends with."""
         needs_context = RunDetail.of(row).needs_caller in ("context", "answer")
