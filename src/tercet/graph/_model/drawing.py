@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import re
 from typing import Any, NamedTuple
 
@@ -57,9 +58,12 @@ class Drawing:
         print(self.draw_ascii())
 
     def draw_mermaid(self, **options: Any) -> str:
-        """With `options`, such as `with_styles=False`, langchain-core makes the drawing."""
-        if options:
+        """langchain-core's drawing, which takes `options`, or tercet's if that is not installed."""
+        if options or importlib.util.find_spec("langchain_core"):
             return str(self.to_langchain().draw_mermaid(**options))
+        return self.to_mermaid()
+
+    def to_mermaid(self) -> str:
         ids = {name: _mermaid_id(name) for name in self.nodes}
         lines = ["graph TD;"]
         for name, remarks in self.nodes.items():

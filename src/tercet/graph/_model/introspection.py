@@ -44,7 +44,7 @@ class Introspection:
 
     def to_mermaid(self) -> str:
         """Return the graph as the source of a Mermaid flowchart."""
-        return self.get_graph().draw_mermaid()
+        return self.get_graph().to_mermaid()
 
     def to_ascii(self) -> str:
         """Return a drawing of the graph in plain text."""
