@@ -142,7 +142,7 @@ def test_mermaid_escapes_names_and_keywords():
     assert '\tsay_20__22_hi_22_("say #34;hi#34;")' in lines
     assert "\tplan --> end_;" in lines
     assert '\tplan -.->|"False"| __end__;' in lines
-    assert drawn().get_graph().draw_mermaid().splitlines() == lines
+    assert drawn().get_graph().to_mermaid().splitlines() == lines
 
 
 def test_setting_the_name_or_the_store_takes_effect():

@@ -59,7 +59,10 @@ class GraphInterrupt(GraphBubbleUp):
 
 
 class ParentCommand(GraphBubbleUp):
-    """Unwinds a node whose inner graph ended with the `Command` in `args[0]`."""
+    """Unwinds a node whose inner graph has handed it a `Command`, as if it had returned that.
+
+    The command is `args[0]`.
+    """
 
 
 class GraphDrained(GraphBubbleUp, TercetError):

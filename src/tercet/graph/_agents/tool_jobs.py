@@ -30,7 +30,7 @@ from tercet.graph._agents.tool_calls import ToolCall, ToolCallRequest
 from tercet.graph._agents.tool_results import Part, add_note, is_ready_made, parts_of, restored
 from tercet.graph._agents.tools import Tool
 from tercet.graph._execution.langchain import inherited_config
-from tercet.graph._execution.node import handed_over, only
+from tercet.graph._execution.node import only
 from tercet.graph._execution.node_context import (
     SCOPE,
     Pause,
@@ -174,7 +174,7 @@ class Job(abc.ABC):
             if pause := only(raised, Pause):
                 record["pause"] = pause.args[0][0].value
             elif handoff := only(raised, ParentCommand):
-                record["parts"] = self._parts(handed_over(handoff))
+                record["parts"] = self._parts([handoff.args[0]])
             elif not isinstance(raised, Exception):
                 raise
             elif isinstance(error := self._blame(raised), self.box.handled):

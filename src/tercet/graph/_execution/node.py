@@ -275,7 +275,7 @@ async def _call_node(scope: Scope, callee: Callee, unknown: Values, in_thread: b
     except BaseException as error:
         if (handoff := only(error, ParentCommand)) is None:
             raise
-        return outcome_of(handed_over(handoff))
+        return outcome_of(handoff.args[0])
 
 
 def with_locked(arg: Any, body: Body, state: Values) -> Any:
@@ -295,21 +295,15 @@ def as_commands(outcome: Outcome) -> list[Command[Any]]:
 
 
 def as_parent_command(outcome: Outcome) -> Command[Any]:
-    """The part of an outcome that is for the parent graph, as one command."""
+    """The part of an inner graph's outcome that is for its parent, as a command of the parent."""
     updates = outcome.get("updates", [])
     pairs = [pair for update in updates for pair in update.items()]
     targets = targets_of(outcome)
     return Command(
-        graph=Command.PARENT,
         update=updates[0] if len(updates) == 1 else pairs or None,
         goto=targets[0] if len(targets) == 1 else targets,
         finish=outcome.get("finish", False),
     )
-
-
-def handed_over(signal: BaseException) -> list[Command[Any]]:
-    """What the node or tool that a `ParentCommand` has reached is taken to have returned."""
-    return [attrs.evolve(signal.args[0], graph=None)]
 
 
 def _parts_of(returned: Any) -> Sequence[Any]:
