@@ -1,6 +1,7 @@
 """The options of nodes, what a node can ask about its call, and states that are one value."""
 
 import operator
+import uuid
 from typing import Annotated, Literal
 
 import anyio
@@ -203,6 +204,15 @@ def a_node_knows_its_ids():
     thread_id, task_id, checkpoint_id, namespace = app.invoke(None, thread())["log"]
     yield thread_id, task_id == before.tasks[0].id, namespace == f"a:{task_id}"
     yield checkpoint_id == before.config["configurable"]["checkpoint_id"]
+
+
+def the_ids_in_a_config_reach_a_node():
+    def node(state, config):
+        metadata, info = config["metadata"], get_runtime().execution_info
+        return {"log": [info.run_id == str(run_id), metadata["graph_id"], "api_key" in metadata]}
+
+    run_id = uuid.uuid4()
+    yield alone(node).compile().invoke({}, thread(graph_id="g", api_key="k") | {"run_id": run_id})
 
 
 def a_loop_counts_its_remaining_steps():

@@ -27,6 +27,10 @@ if TYPE_CHECKING:
     from tercet.graph._execution.tracing import Span
 
 T = TypeVar("T")
+#: The keys of "configurable" that a node's metadata also has. Any other may be a secret.
+_IDS = frozenset(
+    {"thread_id", "checkpoint_id", "checkpoint_ns", "task_id", "run_id", "assistant_id", "graph_id"}
+)
 
 
 class Pause(GraphInterrupt):
@@ -94,11 +98,7 @@ class Scope:
             config = self.call.config
             namespace = "|".join((*self.call.namespace, f"{self.body.name}:{self.id}"))
             metadata = {
-                **{
-                    key: value
-                    for key, value in config["configurable"].items()
-                    if key == "thread_id"
-                },
+                **{key: value for key, value in config["configurable"].items() if key in _IDS},
                 **config.get("metadata", {}),
                 **self.body.metadata,
                 "langgraph_step": self.step,
