@@ -262,3 +262,13 @@ def test_a_streamed_checkpoint_has_the_config_that_the_history_gives_it(nest, sa
         assert [(each.config, each.parent_config, each.values) for each in history] == [
             (each["config"], each["parent_config"], each["values"]) for each in chunks.values()
         ]
+
+
+def test_a_subgraph_s_config_from_0_1_names_its_latest_state(saver):
+    app = graph("> sub", sub=graph("> a > ask", ask=asks("?")).compile()).compile(saver)
+    app.invoke({}, THREAD)
+    old_id = app.get_state(THREAD).config["configurable"]["checkpoint_id"]
+    namespace = innermost(app).config["configurable"]["checkpoint_ns"]
+    config = {"thread_id": "t", "checkpoint_ns": namespace, "checkpoint_id": old_id}
+    app.update_state(config, {"x": 1})
+    assert app.get_state(config).values == {"log": ["a"], "x": 1}

@@ -52,7 +52,7 @@ class Underway(TypedDict, total=False):
 
     #: For each node run: its id, `stage`, `spent`, `stop` and `after`.
     runs: list[list[Any]]
-    #: The writes that a slower branch could clash with: the depth, key, value and node of each.
+    #: The writes that a slower branch could clash with: the depth, update and node of each.
     writes: list[list[Any]]
     #: For each running node, its node run's id and its answers so far.
     answers: list[list[Any]]

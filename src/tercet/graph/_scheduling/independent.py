@@ -70,12 +70,13 @@ class Independent(Scheduler):
     def underway(self) -> Underway:
         floor = min((each.depth for each in self.graph_state.unfinished()), default=0)
         places = sorted(place for place in self._writes if place[0] >= floor)[:_WRITES_KEPT]
-        writes = [[*at, self._writes[at][0], self._writes[at][1].node] for at in places]
+        # Each value is under its key, so that it is stored hidden if the key is.
+        writes = [[at[0], {at[1]: self._writes[at][0]}, self._writes[at][1].node] for at in places]
         return super().underway() | Underway(writes=writes)
 
     def take_up(self, underway: Underway) -> list[NodeRun]:
-        for depth, key, value, node in underway.get("writes", ()):
-            self._writes[depth, key] = value, NodeRun(0, node)
+        for depth, update, node in underway.get("writes", ()):
+            self._writes |= {(depth, key): (update[key], NodeRun(0, node)) for key in update}
         done, self._due = self._due, []
         for each in done:
             is_withheld = each.batch in self._batches

@@ -1,16 +1,12 @@
 """Rebuilding a thread's state from the changes that its turns have noted, without a replay.
 
-No node, router or scheduler runs, and a reducer runs only where it did more than append. A
-`ThreadState` that has been handed out is never changed again.
+No node, router or scheduler runs, and a reducer runs only where it did more than append.
 """
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, TypeAlias, TypedDict
-
-import attrs
+from typing import Any, TypeAlias
 
 from tercet._errors import JournalError
 from tercet._journal import codec, rewind
@@ -26,8 +22,15 @@ from tercet.graph._scheduling.graph_state import (
     apply_all,
     updates_for_parent,
 )
+from tercet.graph._threads.thread_state import (
+    Called,
+    Checkpoint,
+    CheckpointInfo,
+    Noted,
+    SubgraphNotes,
+    ThreadState,
+)
 from tercet.graph._threads.turn import Turn, keeps_subgraphs
-from tercet.graph._types import Values
 
 #: The first item of a note by a graph that a node has called. Then come the id of the outermost
 #: node run, the graph's key, the number of notes that it has made before (-1 for an edit from
@@ -37,129 +40,6 @@ CALLED = "$called"
 SAVED = "$saved"
 #: Entries of one run, each with its stored size.
 Rows: TypeAlias = Sequence[tuple[Entry, int]]
-
-
-@attrs.frozen
-class CheckpointInfo:
-    """What `StateSnapshot` shows of a checkpoint, besides the state."""
-
-    id: str
-    parent: str | None
-    step: int
-    source: str
-    at: float
-    metadata: dict[str, Any]
-
-
-class Noted(NamedTuple):
-    """One note of a subgraph, and where it is in the journal."""
-
-    note: list[Any]
-    entry: Entry
-    run: str
-    #: Its place among the entry's notes.
-    place: int
-    #: That of the turn.
-    metadata: dict[str, Any]
-    #: For a graph that a node has called: how many notes it had made before.
-    number: int = 0
-
-
-@attrs.define(eq=False)
-class SubgraphNotes:
-    """The notes of a live subgraph, as a linked list. `subgraph_states.py` applies them."""
-
-    #: The values of the graph around it, when it began.
-    state: Values
-    newest: Noted | None = None
-    older: SubgraphNotes | None = None
-    #: The subgraph's state after all of these notes, once that has been wanted.
-    applied: ThreadState | None = None
-
-
-class Beginning(TypedDict):
-    """What a graph that a node has called starts from. This is stored."""
-
-    #: The keys of this run of the graph, of the `Scope` that called it, and of that one's node run.
-    key: str
-    caller: str
-    node_run: str
-    #: The graph's name and signature.
-    name: str
-    graph: str
-    #: Its input, and the seed of the ids that were given to the messages in it.
-    input: list[Values]
-    ids: str
-    #: For a graph with `checkpointer=True`: the `GraphState` that its last run ended with.
-    saved: dict[str, Any] | None
-    #: If it continues a call that an earlier turn made: the snapshot to go on from.
-    state: dict[str, Any] | None
-
-
-@attrs.frozen(eq=False, slots=False)
-class Called:
-    """A graph that an unfinished node has called."""
-
-    #: The turn that made the call, and the entry that has the `Beginning`.
-    run: str
-    entry: Entry
-    notes: SubgraphNotes
-
-    @functools.cached_property
-    def beginning(self) -> Beginning:
-        beginning: Beginning = codec.load(self.entry.data)
-        return beginning
-
-
-@attrs.define
-class ThreadState:
-    """A thread, or one of its subgraphs, at a position."""
-
-    graph_state: GraphState
-    checkpoint_info: CheckpointInfo | None = None
-    run: str | None = None
-    seq: int = -1
-    turn: Turn = attrs.Factory(Turn)
-    inner: dict[int, SubgraphNotes] = attrs.Factory(dict)
-    bytes_since_snapshot: int = 0
-    bytes_when_measured: int = 0
-    #: The run ended by a rule of the graph, and not by a task's failure.
-    stuck: bool = False
-    #: By token, each edit that the run has seen: an empty list, or the reason it was refused.
-    acks: dict[str, list[str]] = attrs.Factory(dict)
-    #: For a subgraph: the updates of its nodes, in the order in which they have folded.
-    kept: list[Values] | None = None
-    #: For a subgraph: as `Checkpoint.node_results`, from the notes that were applied last.
-    node_results: dict[int, NodeRun] = attrs.Factory(dict)
-    #: For a thread: the graphs that nodes have called, by outermost node run and then by key.
-    called: dict[int, dict[str, Called]] = attrs.Factory(dict)
-    #: For a thread: the state of each subgraph with `checkpointer=True`. Replace it to change it.
-    saved: dict[str, dict[str, Any]] = attrs.Factory(dict)
-
-    @property
-    def position(self) -> str | None:
-        return None if self.run is None else f"{self.run}@{self.seq}"
-
-    @property
-    def checkpoint_id(self) -> str | None:
-        return None if self.checkpoint_info is None else self.checkpoint_info.id
-
-    def copy(self) -> ThreadState:
-        return attrs.evolve(
-            self,
-            graph_state=self.graph_state.copy(),
-            inner={**self.inner},
-            called={number: {**calls} for number, calls in self.called.items()},
-            acks={**self.acks},
-            kept=None if self.kept is None else [*self.kept],
-        )
-
-
-@attrs.frozen
-class Checkpoint:
-    thread_state: ThreadState
-    #: By id, each node run as it was when it later finished, failed or was interrupted.
-    node_results: dict[int, NodeRun]
 
 
 class ChangeApplier:

@@ -32,11 +32,12 @@ from tercet.graph._model.definition import Graph
 from tercet.graph._model.sameness import same
 from tercet.graph._scheduling.base import RunOptions
 from tercet.graph._scheduling.graph_state import GraphState, StateChange
-from tercet.graph._threads.apply_changes import CALLED, SAVED, Beginning, ThreadState
+from tercet.graph._threads.apply_changes import CALLED, SAVED
 from tercet.graph._threads.checkpoint_stream import CheckpointStream
 from tercet.graph._threads.known_graphs import signature_of
 from tercet.graph._threads.stored_state import called_state, dump_state, load_state
 from tercet.graph._threads.subgraph_states import progress_of
+from tercet.graph._threads.thread_state import Beginning, ThreadState
 from tercet.graph._types import InvalidUpdateError
 
 

@@ -21,15 +21,9 @@ from tercet._journal import codec
 from tercet._journal.entries import REWINDS, Kind, unseal
 from tercet.graph._model.definition import Graph
 from tercet.graph._scheduling.graph_state import GraphState, NodeRun
-from tercet.graph._threads.apply_changes import (
-    ChangeApplier,
-    Checkpoint,
-    Rows,
-    ThreadState,
-    snapshot_in,
-    turn_of,
-)
+from tercet.graph._threads.apply_changes import ChangeApplier, Rows, snapshot_in, turn_of
 from tercet.graph._threads.stored_state import load_state
+from tercet.graph._threads.thread_state import Checkpoint, ThreadState
 from tercet.graph._threads.turn import Turn
 from tercet.stores._protocol import RunRow, Status, Store
 

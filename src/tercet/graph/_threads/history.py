@@ -17,14 +17,12 @@ from tercet.graph._types import Config, StateSnapshot
 
 
 def state_of(thread: StoredThread, subgraphs: bool) -> StateSnapshot:
-    configurable = thread.config["configurable"]
-    namespace, wanted = configurable.get("checkpoint_ns"), configurable.get("checkpoint_id")
-    return _state(thread, namespace or "", wanted, subgraphs)
+    if thread.checkpoint_id is not None:
+        return _past_snapshot(thread, _checkpoint(thread, thread.checkpoint_id), subgraphs)
+    return _latest(thread, thread.namespace, subgraphs)
 
 
-def _state(thread: StoredThread, namespace: str, wanted: object, subgraphs: bool) -> StateSnapshot:
-    if wanted is not None:
-        return _past_snapshot(thread, _checkpoint(thread, wanted), subgraphs)
+def _latest(thread: StoredThread, namespace: str, subgraphs: bool) -> StateSnapshot:
     position = thread.latest()
     root = thread.view(position.thread_state)
     if not namespace:
@@ -45,7 +43,7 @@ def _past_snapshot(thread: StoredThread, past: Past, subgraphs: bool = False) ->
     if not subgraphs:
         return snapshot
     tasks = [
-        task._replace(state=_state(thread, task.state["configurable"]["checkpoint_ns"], None, True))
+        task._replace(state=_latest(thread, task.state["configurable"]["checkpoint_ns"], True))
         if task.state
         else task
         for task in snapshot.tasks
@@ -80,13 +78,11 @@ def history(
     before: Config | None = None,
     limit: int | None = None,
 ) -> list[StateSnapshot]:
-    configurable = thread.config["configurable"]
-    namespace = configurable.get("checkpoint_ns") or ""
-    if (wanted := configurable.get("checkpoint_id")) is not None:
-        return [_past_snapshot(thread, _checkpoint(thread, wanted))]
+    if thread.checkpoint_id is not None:
+        return [_past_snapshot(thread, _checkpoint(thread, thread.checkpoint_id))]
     skip_to = merge_configs(before)["configurable"].get("checkpoint_id")
     found: list[StateSnapshot] = []
-    checkpoints = _checkpoints(thread, namespace)
+    checkpoints = _checkpoints(thread, thread.namespace)
     while len(found) != limit and (past := next(checkpoints, None)) is not None:
         if skip_to is not None:
             skip_to = None if past[0].thread_state.checkpoint_id == skip_to else skip_to

@@ -15,7 +15,6 @@ from tercet.graph._execution.node import add_edges, interpret, read_input
 from tercet.graph._scheduling.base import RunOptions
 from tercet.graph._scheduling.graph_state import Outcome
 from tercet.graph._threads import busy
-from tercet.graph._threads.apply_changes import ThreadState
 from tercet.graph._threads.checkpoint_stream import stream_checkpoint
 from tercet.graph._threads.checkpoints import LAST_ENTRY
 from tercet.graph._threads.edits import check_updates
@@ -29,6 +28,7 @@ from tercet.graph._threads.interrupts import (
 from tercet.graph._threads.snapshots import current_values, in_order
 from tercet.graph._threads.stored import Position
 from tercet.graph._threads.thread import Thread
+from tercet.graph._threads.thread_state import ThreadState
 from tercet.graph._threads.turn import Request
 from tercet.graph._types import (
     START,

@@ -12,12 +12,12 @@ from tercet.graph._execution.config import GraphCall
 from tercet.graph._model.copy_on_read import estimate_size
 from tercet.graph._model.definition import Graph
 from tercet.graph._scheduling.graph_state import StateChange
-from tercet.graph._threads.apply_changes import ThreadState
 from tercet.graph._threads.called_graphs import TurnMemory
 from tercet.graph._threads.checkpoint_stream import CheckpointStream
 from tercet.graph._threads.checkpoints import ThreadReader
 from tercet.graph._threads.stored_state import dump_state
 from tercet.graph._threads.subgraph_states import progress_in
+from tercet.graph._threads.thread_state import ThreadState
 from tercet.graph._threads.turn import LoadedTurn, Turn, keeps_subgraphs
 from tercet.stores._protocol import RunRow, Store
 

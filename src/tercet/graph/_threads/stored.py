@@ -11,9 +11,9 @@ from tercet._dsl.options import checked_name
 from tercet._engine.extension import original_key
 from tercet._errors import InvalidArgument
 from tercet.graph._model.definition import Graph
-from tercet.graph._threads.apply_changes import ThreadState
 from tercet.graph._threads.checkpoints import ThreadReader
 from tercet.graph._threads.snapshots import GraphView
+from tercet.graph._threads.thread_state import ThreadState
 from tercet.graph._threads.turn import is_subgraph_checkpoint
 from tercet.stores._protocol import ENDED, LIVE, RunRow, Status, Store
 
@@ -68,6 +68,12 @@ class StoredThread:
         self.key = thread_key(config)
         self.id = self.key.removeprefix(THREAD)
         self.reader = ThreadReader(graph, store, self.key)
+        #: The graph and the checkpoint that the config names.
+        self.namespace: str = config["configurable"].get("checkpoint_ns") or ""
+        self.checkpoint_id: object = config["configurable"].get("checkpoint_id")
+        # An id that version 0.1 gave a subgraph looks like the thread's own, and named nothing.
+        if self.namespace and not is_subgraph_checkpoint(self.checkpoint_id):
+            self.checkpoint_id = None
 
     def view(self, thread_state: ThreadState) -> GraphView:
         return GraphView(self.graph, thread_state, self.id, original_key(self.key))
@@ -95,10 +101,10 @@ class StoredThread:
     def locate(self) -> Position:
         """The position that the config names: its checkpoint if it has one, or else the latest."""
         position = self.latest()
-        wanted = self.config["configurable"].get("checkpoint_id")
+        wanted = self.checkpoint_id
         if wanted is None or wanted == position.thread_state.checkpoint_id:
             return position
         if is_subgraph_checkpoint(wanted) and self.view(position.thread_state).find("", wanted):
             return position
         thread_state = self.reader.at(str(wanted))
-        return Position(position.head, position.live, thread_state, wanted, is_fork=True)
+        return Position(position.head, position.live, thread_state, str(wanted), is_fork=True)

@@ -12,14 +12,14 @@ import attrs
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.schema import Schema
 from tercet.graph._scheduling.graph_state import GraphState
-from tercet.graph._threads.apply_changes import (
+from tercet.graph._threads.subgraph_states import applied, subgraph_state
+from tercet.graph._threads.thread_state import (
     Called,
     CheckpointInfo,
     Noted,
     SubgraphNotes,
     ThreadState,
 )
-from tercet.graph._threads.subgraph_states import applied, subgraph_state
 from tercet.graph._threads.turn import Turn
 from tercet.graph._types import Values
 

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 import attrs
 
 from tercet.graph._scheduling.graph_state import NodeRun
-from tercet.graph._threads.apply_changes import ThreadState
 from tercet.graph._threads.checkpoints import ThreadReader
 from tercet.graph._threads.snapshots import GraphView
+from tercet.graph._threads.thread_state import ThreadState
 
 #: A graph at one of its checkpoints, and `Checkpoint.node_results`.
 Past = tuple[GraphView, dict[int, NodeRun]]

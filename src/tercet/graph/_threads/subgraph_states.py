@@ -9,7 +9,8 @@ from tercet.graph._execution.subgraphs import Progress, input_for
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.stamps import stamp_at
 from tercet.graph._scheduling.graph_state import GraphState
-from tercet.graph._threads.apply_changes import ChangeApplier, Noted, SubgraphNotes, ThreadState
+from tercet.graph._threads.apply_changes import ChangeApplier
+from tercet.graph._threads.thread_state import Noted, SubgraphNotes, ThreadState
 from tercet.graph._threads.turn import Turn
 
 

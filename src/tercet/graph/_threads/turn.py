@@ -133,6 +133,10 @@ class _TurnRunner(JournaledRunner):
         self._start = self._machine.entry.seq - 1
         self._at_checkpoint = False
 
+    @property
+    def is_live(self) -> bool:
+        return self._machine.is_live
+
     def execute(self, node: Node, scope: Scope, slots: Limit | None) -> Awaitable[Outcome]:
         step, (first_step, first_id) = self._graph_state.step, self._first
         scope.checkpoint_id = first_id if step == first_step else f"{self._run_id}:{step}"
@@ -158,7 +162,7 @@ class _TurnRunner(JournaledRunner):
 
     def between_steps(self, runner: GraphRunner, outcome: Outcome) -> Awaitable[None] | None:
         """Replay the choice that version 0.1 made to restart with a snapshot as the argument."""
-        if self._machine.is_live or runner.branches > 1 or not self._at_checkpoint:
+        if self.is_live or runner.branches > 1 or not self._at_checkpoint:
             return None
         if not patched(f"snapshot {runner.graph_state.step}"):
             return None

@@ -11,12 +11,12 @@ from tercet._journal.commands import root_scope_of
 from tercet._journal.entries import Kind
 from tercet.graph._execution.journaled import task_key
 from tercet.graph._scheduling.base import Edit
-from tercet.graph._threads.apply_changes import ThreadState
 from tercet.graph._threads.busy import busy_error, read_status
 from tercet.graph._threads.edits import plan_edits
 from tercet.graph._threads.snapshots import GraphView
 from tercet.graph._threads.stored import Position
 from tercet.graph._threads.thread import Thread
+from tercet.graph._threads.thread_state import ThreadState
 from tercet.graph._threads.turn import Request, is_subgraph_checkpoint
 from tercet.graph._types import InvalidUpdateError, StateUpdate
 from tercet.stores._protocol import ENDED, Status
@@ -53,8 +53,7 @@ async def update_state(thread: Thread, steps: Sequence[Sequence[StateUpdate]]) -
 
 
 def _view_to_edit(thread: Thread, position: Position) -> GraphView:
-    configurable = thread.call.config["configurable"]
-    namespace, wanted = configurable.get("checkpoint_ns") or "", configurable.get("checkpoint_id")
+    namespace, wanted = thread.stored.namespace, thread.stored.checkpoint_id
     root = thread.stored.view(position.thread_state)
     view = root.find(namespace, wanted if is_subgraph_checkpoint(wanted) else None)
     if view is None:
