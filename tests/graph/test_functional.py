@@ -92,6 +92,19 @@ def test_branches_that_run_in_another_order_keep_their_results(saver, backend):
     assert (output, calls) == ({"a": "A", "b": "B"}, ["a", "b"])
 
 
+def test_live_objects_are_told_apart_by_their_names(saver):
+    agents = [graph("> a", a=lambda state: None).compile(name=name) for name in "ab"]
+    name_of = task(name="name_of")(lambda agent: agent.name)
+
+    @entrypoint(saver)
+    def main(_):
+        agents.reverse()
+        return {agent.name: name_of(agent).result() for agent in agents}, interrupt("ok?")
+
+    main.invoke(0, THREAD)
+    assert main.invoke(Command(resume=1), THREAD) == ({"a": "a", "b": "b"}, 1)
+
+
 def test_other_arguments_after_a_failure_are_refused(saver):
     numbers, calls = itertools.count(), []
     charge = task(name="charge")(calls.append)

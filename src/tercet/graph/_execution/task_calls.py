@@ -41,6 +41,9 @@ from tercet.graph._model.function import RETURN, Arguments, previous_in
 from tercet.graph._model.messages import Message, is_langchain_message
 from tercet.graph._scheduling.graph_state import Outcome
 
+#: The attributes that tell apart functions, agents and models, and are the same in every process.
+_NAMES = ("__qualname__", "name", "model", "model_name")
+
 
 @runtime_checkable
 class _Journaled(Protocol):
@@ -124,7 +127,7 @@ def _fingerprint(arguments: Arguments) -> str:
 
 
 def _comparable(value: Any) -> codec.Json:
-    """A value's stored form, with only the class of each part that cannot be stored.
+    """A value's stored form, with only the class and name of each part that cannot be stored.
 
     Messages lose their ids, since `add_messages` makes new ones each time that a function runs.
     """
@@ -137,7 +140,10 @@ def _comparable(value: Any) -> codec.Json:
             return {f".{key}": _comparable(item) for key, item in value.items()}
         if isinstance(value, (list, tuple)):
             return [_comparable(item) for item in value]
-    return stored_form([value]) or type(value).__qualname__
+    if (data := stored_form([value])) is not None:
+        return data
+    names = [getattr(value, each, None) for each in _NAMES]
+    return [type(value).__qualname__, *(name for name in names if type(name) is str)]
 
 
 async def _run(scope: Scope, graph: Graph, arguments: Arguments, key: str, label: str) -> Any:
