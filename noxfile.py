@@ -120,7 +120,7 @@ def langgraph(session):
     )
     checks = [
         f"tests/compat/check_{name}.py"
-        for name in ("programs", "random_graphs", "half_moved", "import")
+        for name in ("api", "programs", "random_graphs", "half_moved", "import")
     ]
     session.run("pytest", "-q", "-n", "2", *checks, *session.posargs)
 
