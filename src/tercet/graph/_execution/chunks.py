@@ -27,7 +27,7 @@ def shown_outcome(outcome: Outcome, state: Values, stored: bool) -> Any:
     return shown([first, *rest], stored)
 
 
-def _by_key(update: Any) -> Any:
+def by_key(update: Any) -> Any:
     """A shown update as one dict. A key that is written more than once lists its writes."""
     if not (type(update) is list and all(type(each) is dict for each in update)):
         return update or {}
@@ -114,7 +114,7 @@ class Reporter:
             cached = {"__metadata__": {"cached": True}} if "cached" in outcome else {}
             self._put("updates", {node_run.node: update(), **cached})
         if self._wants_tasks:
-            result = {self._result: update()} if self._result else _by_key(update())
+            result = {self._result: update()} if self._result else by_key(update())
             self.ended(node_run, key, result=result)
 
     def cached(self, node_run: NodeRun) -> None:

@@ -9,12 +9,13 @@ from typing import Any
 
 import attrs
 
-from tercet.graph._execution.chunks import shown_outcome
+from tercet.graph._execution.chunks import by_key, shown_outcome
 from tercet.graph._execution.graph_runner import root_of
 from tercet.graph._execution.node_context import task_id
 from tercet.graph._execution.place import namespace_within
 from tercet.graph._model.copy_on_read import isolate
 from tercet.graph._model.definition import Graph, Node
+from tercet.graph._model.function import FunctionSchema
 from tercet.graph._model.schema import shown
 from tercet.graph._scheduling import independent, superstep
 from tercet.graph._scheduling.graph_state import GraphState, NodeRun, Stage
@@ -249,9 +250,8 @@ class GraphView:
         if node_result.stage is Stage.DONE and node_result.node == START:
             result = shown(node_result.updates, True) or {}
         elif node_result.stage is Stage.DONE:
-            result = (
-                shown_outcome(node_result.outcome, self.thread_state.graph_state.values, True) or {}
-            )
+            result = shown_outcome(node_result.outcome, self.thread_state.graph_state.values, True)
+            result = result if isinstance(self.graph.schema, FunctionSchema) else by_key(result)
         state: Any = None
         if inner:
             state = inner[-1].snapshot(subgraphs=True) if subgraphs else inner[-1].config(None)
