@@ -30,6 +30,7 @@ from tercet._dsl.workflows import Workflow
 from tercet._engine.client.client import Client, Engine
 from tercet._engine.client.run import Question, Run
 from tercet._engine.client.stream import Event
+from tercet._engine.client.tree_stream import parse_position
 from tercet._engine.export.archive import Archive, temporary_database
 from tercet._engine.export.exporting import export
 from tercet._engine.export.importing import import_documents, import_runs
@@ -95,6 +96,7 @@ __all__ = [
     "open_engine",
     "open_solo",
     "original_key",
+    "parse_position",
     "preview_of",
     "read_tree",
     "reporting_damage",

@@ -22,10 +22,11 @@ from tercet._errors import InvalidArgument, RunNotFound
 OpenStream = Callable[[str, int, Flag], Stream]
 
 
-def _parse(run_id: str, position: str) -> dict[str, int]:
+def parse_position(run_id: str, position: str) -> dict[str, int]:
+    """The cursor of each run in an `Event.position` of the stream of `run_id`."""
     try:
         cursors = json.loads(base64.urlsafe_b64decode(position + "=="))
-    except ValueError:
+    except (TypeError, ValueError, RecursionError):
         cursors = None
     if type(cursors) is not dict or not all(type(each) is int for each in cursors.values()):
         raise InvalidArgument(f"{position!r} is not the position of an event.")
@@ -47,7 +48,7 @@ class TreeStream:
     """An async iterator of events. It ends when the outermost run has ended or is held."""
 
     def __init__(self, run_id: str, after: str | None, open: OpenStream, flag: Flag) -> None:
-        self._cursors = {run_id: 0} if after is None else _parse(run_id, after)
+        self._cursors = {run_id: 0} if after is None else parse_position(run_id, after)
         self._open, self._flag = open, flag
         self._root = self._branch(run_id)
 

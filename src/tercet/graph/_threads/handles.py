@@ -13,7 +13,14 @@ import attrs
 
 from tercet._dsl.channels import Channel
 from tercet._dsl.loop import Loop
-from tercet._engine.extension import Engine, RunDetail, TreeStatus, not_found, send_through
+from tercet._engine.extension import (
+    Engine,
+    RunDetail,
+    TreeStatus,
+    not_found,
+    parse_position,
+    send_through,
+)
 from tercet._errors import RunFinished, UsageError
 from tercet.graph._execution.config import GraphCall
 from tercet.graph._execution.stream import Listener, Stream, blocking
@@ -195,8 +202,11 @@ class AsyncTurn:
             subgraphs: Also yield the chunks of subgraphs and of child runs.
 
         Raises:
-            InvalidArgument: `after` is not a cursor of this turn, or a mode is not stored.
+            InvalidArgument: `after` is not a cursor of this turn. That is raised at once, so that a
+                server can still refuse the request. The loop raises it if a mode is not stored.
         """
+        if after is not None:
+            parse_position(self.id, after)
         listener = Listener("custom", False)
         reader = ChunkReader(self.id, stream_mode, subgraphs)
 
