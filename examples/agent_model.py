@@ -1,8 +1,8 @@
-"""A stand-in for a language model, so that agent.py runs without an API key.
+"""A stand-in for a language model, so that agent.py and chat_server.py run without an API key.
 
-It speaks OpenAI's streaming chat protocol on loopback. It is not a model: it ignores the goal, and
-follows one plan from what the tools return. List the files, checksum those of equal size, and
-delete all but the shortest name of each identical set.
+It speaks OpenAI's streaming chat protocol on loopback. It is not a model, and follows one of two
+plans. For agent.py: list the files, checksum those of equal size, and delete all but the shortest
+name of each identical set. For chat_server.py: refund the order that the customer names.
 """
 
 import argparse
@@ -24,7 +24,7 @@ def alike(files: dict[str, Any]) -> list[list[str]]:
     return [names for names in groups.values() if len(names) > 1]
 
 
-def decide(messages: list[dict[str, Any]]) -> tuple[str, str, list[str]]:
+def tidy(messages: list[dict[str, Any]]) -> tuple[str, str, list[str]]:
     """What to say, which tool to call, and on which paths."""
     calls = {call["id"]: call["function"] for m in messages for call in m.get("tool_calls", ())}
     seen: dict[str, dict[str, str]] = collections.defaultdict(dict)
@@ -59,17 +59,30 @@ def decide(messages: list[dict[str, Any]]) -> tuple[str, str, list[str]]:
     return "No two files are the same, so there is nothing to delete.", "", []
 
 
-def deltas(messages: list[dict[str, Any]]) -> Iterator[tuple[dict[str, Any], str | None]]:
-    text, tool, paths = decide(messages)
+def serve_customer(messages: list[dict[str, Any]]) -> tuple[str, str, list[int]]:
+    """What to say, which tool to call, and on which orders."""
+    last = messages[-1]
+    if last["role"] == "tool":
+        return f"{last['content']} Is there anything else that I can do for you?", "", []
+    if order := re.search(r"refund\D*(\d{1,9})", last["content"], re.IGNORECASE):
+        text = f"I am sorry about order {order[1]}. I'll ask for it to be paid back."
+        return text, "refund", [int(order[1])]
+    return "I am only a stand-in for a model. Try asking me to refund order 17.", "", []
+
+
+def deltas(request: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str | None]]:
+    messages = request["messages"]
+    is_shop = any(each["function"]["name"] == "refund" for each in request.get("tools", ()))
+    text, tool, values = serve_customer(messages) if is_shop else tidy(messages)
     yield {"role": "assistant", "content": ""}, None
     for word in re.findall(r"\s*\S+", text):
         yield {"content": word}, None
-    for index, path in enumerate(paths):
+    for index, value in enumerate(values):
         call = {"index": index, "id": f"call_{len(messages)}_{index}", "type": "function"}
         yield {"tool_calls": [call | {"function": {"name": tool, "arguments": ""}}]}, None
-        for piece in re.findall(".{1,12}", json.dumps({"path": path})):
+        for piece in re.findall(".{1,12}", json.dumps({"order" if is_shop else "path": value})):
             yield {"tool_calls": [{"index": index, "function": {"arguments": piece}}]}, None
-    yield {}, "tool_calls" if paths else "stop"
+    yield {}, "tool_calls" if values else "stop"
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -85,7 +98,7 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         head = {"id": "stand-in", "object": "chat.completion.chunk", "created": int(time.time())}
         with contextlib.suppress(ConnectionError):  # The agent may be killed in mid-sentence.
-            for delta, finish in deltas(request["messages"]):
+            for delta, finish in deltas(request):
                 choice = {"index": 0, "delta": delta, "finish_reason": finish}
                 chunk = head | {"model": request["model"], "choices": [choice]}
                 self.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())
@@ -97,7 +110,7 @@ class Handler(BaseHTTPRequestHandler):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description="A stand-in model for agent.py.")
+    parser = argparse.ArgumentParser(description="A stand-in model for the examples.")
     parser.add_argument("--port", type=int, default=8400)
     parser.add_argument("--delay", type=float, default=0.12, help="seconds between tokens")
     options = parser.parse_args()
