@@ -337,6 +337,20 @@ def test_an_approval_in_a_node_is_an_interrupt(library, server, sqlite_url, is_a
     assert (effects, len(server.requests)) == (["reserve", "charge"], 3)
 
 
+def test_a_graph_without_a_checkpointer_runs_an_agent_again_and_again(library, server):
+    def charge() -> str:
+        return "paid"
+
+    async def node(state):
+        return {"said": [library.output(await library.run(agent, "hello"))]}
+
+    server.script = turns(Reply(calls=[("charge", {})]), echo)
+    agent = library.agent(charge)
+    app = StateGraph(Chat).add_node(node).add_edge(START, "node").compile()
+    assert [app.invoke({"said": []}) for _ in range(2)] == [{"said": ["paid"]}] * 2
+    assert len(server.requests) == 4
+
+
 def test_a_sub_agents_approval_is_a_question_too(library, server, sqlite_url):
     paid = []
 
