@@ -39,7 +39,7 @@ from tercet._engine.open import open_engine, open_solo
 from tercet._engine.series.deleting import delete_series
 from tercet._engine.series.engines import SharedEngines
 from tercet._engine.series.series import Caller, Series
-from tercet._engine.series.tree import RunQuestion, TreeStatus, read_tree
+from tercet._engine.series.tree import RunQuestion, TreeStatus, is_still, read_tree, tree_of
 from tercet._engine.state.creation import DEFAULT_QUEUE, PLACED
 from tercet._engine.state.messages import RunDetail
 from tercet._engine.state.questions import open_questions
@@ -92,6 +92,7 @@ __all__ = [
     "free_before_exit",
     "import_documents",
     "import_runs",
+    "is_still",
     "not_found",
     "open_engine",
     "open_solo",
@@ -102,6 +103,7 @@ __all__ = [
     "reporting_damage",
     "send_through",
     "summarize",
+    "tree_of",
 ]
 
 T = TypeVar("T")

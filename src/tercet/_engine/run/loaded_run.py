@@ -13,6 +13,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
+import attrs
 from trio.lowlevel import enable_ki_protection
 
 from tercet._dsl.loop import Flag
@@ -127,6 +128,25 @@ class LoadedRun:
         """The run's last entry, once that is committed."""
         return self._last_entry if self.lifecycle.has_ended else None
 
+    @property
+    def completed_row(self) -> RunRow | None:
+        """The run's row as its last commit has left it, if it has completed here."""
+        update = self._last_update
+        if not self.lifecycle.has_ended or update is None or update.status is not Status.COMPLETED:
+            return None
+        return attrs.evolve(
+            self.row,
+            status=update.status,
+            updated=update.at,
+            detail=update.detail,
+            owner=None,
+            epoch=self.row.epoch + 1,
+            wake_at=None,
+            crashes=update.crashes,
+            mail=update.seen,
+            seen=update.seen,
+        )
+
     def when_safe(self, callback: Callable[[], object]) -> None:
         """Call back once everything so far is as durable as the run's mode promises."""
         self.context.driver.soon(functools.partial(self.context.writes.when_safe, callback))
@@ -201,7 +221,7 @@ class LoadedRun:
             return
         self.lifecycle.fire(Trigger.READY)
         self._set_mode()
-        self._row_writer.loaded(replayed.first.seq)
+        self._row_writer.loaded(replayed.first.seq, is_new=replayed.last.seq == 0)
         if not run.call_records.cancelled and (request := run.call_records.carried.get("")):
             # The run was held by what its code did when it was cancelled.
             inbox.restore_request(request)

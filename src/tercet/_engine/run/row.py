@@ -37,15 +37,18 @@ class RowWriter:
         self._is_plain = False
         #: Whether the run has been waiting for an answer since it last had a caller.
         self._was_asking = False
+        #: Whether the run is known to have had no child before it was loaded.
+        self._was_childless = False
 
     def read(self) -> None:
         """Take the detail from the stored row. Raises `JournalError` if that is damaged."""
         self.detail = RunDetail.of(self._run.row)
         self._was_asking = bool(self.detail.questions)
 
-    def loaded(self, first_seq: int) -> None:
+    def loaded(self, first_seq: int, is_new: bool) -> None:
         """Drop what the detail said about the run's previous stay on a worker."""
         old = self.detail
+        self._was_childless = is_new or old.childless
         self.detail = RunDetail(
             first_seq if old.start else 0, channels=old.channels, needs_caller=old.needs_caller
         )
@@ -86,6 +89,10 @@ class RowWriter:
             self._was_asking = idle and bool(questions)
         if not self._is_plain or old.start or needs_caller or attended:
             wake_at = stepper.wake_at if idle else math.inf
+            resting = idle and wake_at == math.inf and not stepper.calls.tasks.calls
+            childless = resting and self._was_childless and not run.involves_other_runs
+            if childless and questions and attended == "call":
+                attended = None
             detail = RunDetail(
                 old.start,
                 stepper.calls.describe() if idle else None,
@@ -95,7 +102,8 @@ class RowWriter:
                 channels=declared or None,
                 needs_caller=needs_caller,
                 attended=attended,
-                resting=idle and wake_at == math.inf and not stepper.calls.tasks.calls,
+                resting=resting,
+                childless=childless,
             )
             # Others act on new questions and channels, so those are written at once in any mode.
             if questions.keys() - (old.questions or {}).keys() or detail.channels != old.channels:

@@ -28,7 +28,7 @@ from tercet._engine.client.run import Run, checked_message
 from tercet._engine.messaging.answers import answer_message
 from tercet._engine.messaging.unread import inherit
 from tercet._engine.run.attachment import Attachment
-from tercet._engine.series.tree import RunQuestion, TreeStatus, read_tree
+from tercet._engine.series.tree import RunQuestion, TreeStatus, read_tree, tree_of
 from tercet._engine.state.creation import new_run
 from tercet._engine.state.messages import SUPERSEDED, InboxMessage, NeedsCaller, RunDetail
 from tercet._engine.worker.registry import WorkflowRegistry
@@ -112,6 +112,10 @@ class Series:
         """Call a function that reads the store, in a thread if the store could block the loop."""
         return await self._access.read(function, *args)
 
+    async def glance(self, function: Callable[..., T], *args: Any) -> T:
+        """Like `read`, but other tasks may not get a turn. Do not use it to poll."""
+        return await self._access.glance(function, *args)
+
     def run(self, row: RunRow) -> Run[Any]:
         return Run(self._engine, row)
 
@@ -119,6 +123,10 @@ class Series:
         if row.status in ENDED:
             return TreeStatus([row], [], True)
         return await self.read(read_tree, self.store, row.id, self.now())
+
+    async def status_as_of(self, row: RunRow) -> TreeStatus:
+        """Like `status`, for a row that has just been read."""
+        return await self.glance(tree_of, self.store, row, self.now())
 
     def lock(self) -> Lock:
         """A lock that this engine's calls on the series share, and get in the order of asking."""
@@ -339,12 +347,12 @@ class Series:
             return await self._engine._write([*guards, *posts], row.id) is None
         detail, attachment = RunDetail.of(row), self._attachment_to(row)
         is_resting = detail.resting and row.seen == row.mail
-        if status.is_settled and row.owner and detail.attended:
+        if status.is_settled and row.owner and (detail.attended or detail.childless):
             # Its caller is about to return, and must not take these answers for its own.
-            if (other := callers.present(self.key)) is not None:
+            if (other := callers.present(self.key)) not in (None, attachment):
                 await self._access.driver.until(lambda: callers.present(self.key) is not other)
                 return False
-            if not is_resting:
+            if detail.attended and not is_resting:
                 await self.wait_for_change(status.rows)
                 return False
         assert self._caller is not None
@@ -385,8 +393,10 @@ class Series:
                 run = self._worker.runs.get(row.id)
                 if run is not None and self._is_executing(row) and not run.is_waiting:
                     await watch.wait()
+                    if completed := run.completed_row:
+                        return TreeStatus([completed], [], True)
                     continue
-                status = await self.read(read_tree, self.store, row.id, self.now())
+                status = await self.glance(read_tree, self.store, row.id, self.now())
                 if status.is_settled:
                     return status
                 await self.take_up(status)

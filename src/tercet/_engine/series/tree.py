@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -42,6 +43,25 @@ class TreeStatus:
         return self.rows[0].status in ENDED or (self.idle and (bool(self.questions) or is_held))
 
 
+def is_still(row: RunRow) -> bool:
+    """Whether the run has no descendants, and can do nothing without a change to its row."""
+    return row.status is Status.WAITING and row.seen == row.mail and RunDetail.of(row).childless
+
+
+def tree_of(store: Store, row: RunRow, now: float) -> TreeStatus:
+    """Like `read_tree`, given a row that has just been read. That may be all that is needed."""
+    if is_still(row):
+        return TreeStatus([row], _questions(row), True)
+    return read_tree(store, row.id, now)
+
+
+def _questions(row: RunRow, messages: Sequence[tuple[int, str]] = ()) -> list[RunQuestion]:
+    return [
+        RunQuestion(row.id, question_id, codec.load(payload), shape)
+        for question_id, payload, shape in open_questions(row, messages)
+    ]
+
+
 def read_tree(store: Store, run_id: str, now: float) -> TreeStatus:
     """It blocks."""
     rows, questions, idle = [], [], True
@@ -55,10 +75,9 @@ def read_tree(store: Store, run_id: str, now: float) -> TreeStatus:
         if row.status in ENDED:
             idle = idle and row.id == run_id
             continue
-        questions += [
-            RunQuestion(row.id, question_id, codec.load(payload), shape)
-            for question_id, payload, shape in open_questions(row, page.messages)
-        ]
+        questions += _questions(row, page.messages)
+        if row.id == run_id and is_still(row):
+            return TreeStatus(rows, questions, True)
         is_due = until is not None and until <= now
         is_waiting = row.status is Status.WAITING and row.seen == row.mail and not is_due
         idle = idle and (is_waiting or row.status is Status.HELD)

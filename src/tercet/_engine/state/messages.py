@@ -97,11 +97,14 @@ class RunDetail:
     #: By name, the capacity and the shape of each channel that the first entry does not list.
     channels: dict[str, Json] | None = None
     needs_caller: NeedsCaller | None = None
-    #: Set while a caller in the owner's process is attached to the run.
+    #: Set while a caller in the owner's process is attached to the run. A caller that is about to
+    #: return with the run's questions is left out, which saves a commit when it does.
     attended: Attended | None = None
     #: Whether the run has no task call open and no timer, so that only a message can wake it. Once
     #: it has seen all of its messages, it can safely be taken from its owner.
     resting: bool = False
+    #: Whether the run is resting, and is known never to have had a child.
+    childless: bool = False
     #: Whether the run was created behind a live run of its series, and has never been loaded.
     queued: bool = False
 

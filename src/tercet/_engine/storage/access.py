@@ -173,6 +173,14 @@ class StoreAccess:
         await self.loop.library.lowlevel.checkpoint()
         return method(*args, **kwargs)
 
+    async def glance(self, method: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Like `read`, but other tasks may not get a turn. Do not use it to poll."""
+        if self.store.medium == "network":
+            return await self.call(method, *args, **kwargs)
+        await self._ensure_open()
+        await self.loop.library.lowlevel.checkpoint_if_cancelled()
+        return method(*args, **kwargs)
+
     async def call(self, method: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Call a method of the store that may have to wait."""
         if self.store.medium == "memory":

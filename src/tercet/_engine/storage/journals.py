@@ -72,4 +72,4 @@ async def bind(
     """The `main` of a run's own machine."""
     if workflow._hooks.prepare is None:
         return checked_bind(workflow, row.id, origin)
-    return await access.read(checked_bind, workflow, row.id, origin, access.store, row)
+    return await access.glance(checked_bind, workflow, row.id, origin, access.store, row)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import attrs
 
-from tercet._engine.extension import copy_id, not_found, replay_start
+from tercet._engine.extension import copy_id, is_still, not_found, replay_start
 from tercet._errors import JournalError, RunNotFound
 from tercet._forks import fork_safe
 from tercet._journal import codec
@@ -71,6 +71,11 @@ class ThreadReader:
 
     def empty(self) -> ThreadState:
         return ThreadState(GraphState(self._graph.schema))
+
+    def as_of(self, row: RunRow) -> tuple[RunRow, ThreadState]:
+        """Like `latest`, for a row that has just been read."""
+        last = self._cache.head
+        return last if last is not None and last[0] == row and is_still(row) else self.latest(row)
 
     def latest(self, row: RunRow) -> tuple[RunRow, ThreadState]:
         """The run's current row, and the thread's state after all that the run has done."""

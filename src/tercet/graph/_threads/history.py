@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tercet._engine.extension import read_tree
+from tercet._engine.extension import tree_of
 from tercet.graph._execution.config import merge_configs
 from tercet.graph._threads.interrupts import interrupts_of
 from tercet.graph._threads.snapshots import empty_snapshot
@@ -28,7 +28,7 @@ def _latest(thread: StoredThread, namespace: str, subgraphs: bool) -> StateSnaps
     if not namespace:
         interrupts = []
         if position.live:
-            interrupts = interrupts_of(read_tree(thread.store, position.live[0].id, time.time()))
+            interrupts = interrupts_of(tree_of(thread.store, position.live[0], time.time()))
         return root.snapshot(interrupts, subgraphs=subgraphs)
     if (live := root.find(namespace)) is not None:
         return live.snapshot(subgraphs=subgraphs)

@@ -156,7 +156,7 @@ class Invocation:
         self, head: RunRow, thread_state: ThreadState, command: Command[Any], outcome: Outcome
     ) -> RunRow | None:
         thread = self._thread
-        status = await thread.series.status(head)
+        status = await thread.series.status_as_of(head)
         if status.rows[0].status in ENDED:
             return None
         stops = [each for each in status.questions if is_breakpoint(each)]
@@ -227,7 +227,7 @@ class Invocation:
                 listener.flushed, listener.has_answer = None, False
         await thread.raise_failure(status)
         raise_if_drained(thread.call, [each.id for each in status.questions])
-        _, thread_state = await thread.series.read(thread.reader.latest, status.rows[0])
+        _, thread_state = await thread.series.glance(thread.reader.latest, status.rows[0])
         graph_state, interrupts = thread_state.graph_state, interrupts_of(status)
         values = current_values(self._graph, graph_state)
         if self._reporter is not None:

@@ -85,7 +85,7 @@ class StoredThread:
             if head is None:
                 return Position(None, [], self.reader.empty(), None)
             known = live[0] if live else head
-            row, thread_state = self.reader.latest(known)
+            row, thread_state = self.reader.as_of(known)
             if (row.status in ENDED) == (known.status in ENDED):
                 head, live = row if row.id == head.id else head, live and [row, *live[1:]]
                 return Position(head, live, thread_state, thread_state.position)

@@ -67,7 +67,7 @@ class Thread:
         return await self.series.read(self.stored.latest)
 
     async def locate(self) -> Position:
-        return await self.series.read(self.stored.locate)
+        return await self.series.glance(self.stored.locate)
 
     async def turns(self) -> tuple[RunRow | None, list[RunRow]]:
         return await self.series.read(turns_of, self.series.store, self.key)
@@ -147,7 +147,7 @@ class Thread:
 
     async def keep_stream_of(self, row: RunRow) -> None:
         """Go on storing the stream modes that a live turn stores, for whoever has joined it."""
-        self._old_record = await self.series.read(recovery.read_record, self.series.store, row.id)
+        self._old_record = await self.series.glance(recovery.read_record, self.series.store, row.id)
         if modes := self._old_record.get("stream"):
             assert self.call.listener is not None
             self.call.listener.store_too(modes)
