@@ -11,8 +11,8 @@ from tercet._dsl.concurrency import in_trio
 from tercet._dsl.signatures import is_async
 from tercet._dsl.tasks import Task
 from tercet._engine.extension import on_asyncio
-from tercet.graph._execution.langchain import needs_asyncio
 from tercet.graph._model.definition import Callee
+from tercet.graph._model.loop_choice import needs_asyncio
 from tercet.graph._model.messages import uses_langchain
 from tercet.graph._model.runnables import is_async_only
 

@@ -26,7 +26,7 @@ from tercet.graph._agents.injection import (
 from tercet.graph._agents.tool_calls import ToolCall
 from tercet.graph._agents.tool_results import for_langchain, is_ready_made
 from tercet.graph._agents.tool_text import as_text, hidden_values
-from tercet.graph._execution.langchain import reach
+from tercet.graph._model.loop_choice import reach
 from tercet.graph._model.runnables import is_runnable
 
 
