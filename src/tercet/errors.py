@@ -11,6 +11,7 @@ from tercet.graph._types import (
     NodeError,
     NodeTimeoutError,
     ParentCommand,
+    is_invalid_resume,
 )
 
 __all__ = [
@@ -24,4 +25,5 @@ __all__ = [
     "NodeError",
     "NodeTimeoutError",
     "ParentCommand",
+    "is_invalid_resume",
 ]

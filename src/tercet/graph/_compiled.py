@@ -85,6 +85,7 @@ from tercet.graph._types import (
     StateSnapshot,
     StateUpdate,
     Values,
+    is_invalid_resume,
     refuse_unsupported,
 )
 from tercet.stores._protocol import RunRow, Status
@@ -502,7 +503,10 @@ class CompiledGraph(Introspection, RunnableMethods, Generic[S, C, In, Out]):
             await thread.recover_context(input)
             async with thread.executing(durability):
                 invocation = Invocation(thread, rules, durability or "sync", on_busy)
-                return self._output(*await invocation.run(input), True)
+                values, interrupts = await invocation.run(input)
+        for error in filter(is_invalid_resume, call.errors):
+            raise error
+        return self._output(values, interrupts, True)
 
     async def _join(
         self, input: Any, rules: RunOptions, call: GraphCall, scope: Scope | None

@@ -199,18 +199,41 @@ class Overwrite:
 
 
 @attrs.frozen
+class TypedQuestion:
+    """What is stored for an interrupt that has a `response_schema`, in place of its value."""
+
+    value: Any
+    response_schema: dict[str, Any]
+
+
+@attrs.frozen
 class Interrupt:
     """An open call of `interrupt`, as listed under `"__interrupt__"` in a graph's output.
 
     Attributes:
         value: What the node passed to `interrupt`.
         id: The key for this interrupt's answer in `Command(resume={id: answer})`.
-        response_schema: Always None. Code written for LangGraph may read it.
+        response_schema: The JSON Schema that was passed to `interrupt`, or that of the class.
     """
 
     value: Any
     id: str
-    response_schema: None = attrs.field(default=None, init=False, repr=False)
+    response_schema: dict[str, Any] | None = attrs.field(default=None, kw_only=True, repr=False)
+
+    def __attrs_post_init__(self) -> None:
+        if type(question := self.value) is TypedQuestion:
+            object.__setattr__(self, "value", question.value)
+            object.__setattr__(self, "response_schema", question.response_schema)
+
+    @property
+    def _stored(self) -> Any:
+        schema = self.response_schema
+        return self.value if schema is None else TypedQuestion(self.value, schema)
+
+
+def is_invalid_resume(error: BaseException) -> bool:
+    """Return whether `error` says that an answer did not fit its interrupt's `response_schema`."""
+    return hasattr(error, "_refuses_answer")
 
 
 def _is_transient(error: Exception) -> bool:

@@ -1,6 +1,7 @@
 """Long-term memory: LangGraph's own stores beside tercet's."""
 
 import sqlite3
+import time
 
 from langgraph.store.base import (
     GetOp,
@@ -14,7 +15,7 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.store.sqlite import SqliteStore
 from langgraph.store.sqlite.aio import AsyncSqliteStore
 
-from tests.compat.marks import asyncio_only, raises
+from tests.compat.marks import asyncio_only, differs, outcome, raises
 
 
 def letters(texts):
@@ -81,3 +82,29 @@ async def an_async_store():
         yield await store.aget(("a",), "x"), await store.alist_namespaces()
         yield keys(await store.asearch(("a",), filter={"a": "y"}))
         yield await store.sweep_ttl(), await store.stop_ttl_sweeper()
+
+
+@differs("A store's `query`, with no index", langgraph=[["cat", "tea"]], tercet=[["tea", "cat"]])
+def a_query_with_no_index():
+    store = InMemoryStore()
+    for text in ["cat", "tea"]:
+        store.put(("a",), text, {"text": text})
+    yield keys(store.search(("a",), query="tea"))
+
+
+@differs("An item whose `ttl` has passed", langgraph=[["k"]], tercet=[[]])
+def an_expired_item():
+    _, store = both()
+    store.put(("a",), "k", {}, ttl=1e-6)
+    time.sleep(0.001)
+    yield keys(store.search(("a",)))
+
+
+@differs("A namespace label with a period", langgraph=["error"], tercet=[None])
+def a_label_with_a_period():
+    yield outcome(InMemoryStore().put, ("ada@example.com",), "k", {})
+
+
+@differs("`put(index=[...])` on a store with no index", langgraph=[None], tercet=["error"])
+def fields_to_embed_with_no_index():
+    yield outcome(InMemoryStore().put, ("a",), "k", {"text": "x"}, index=["text"])

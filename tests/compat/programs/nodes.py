@@ -20,7 +20,7 @@ from langgraph.graph.message import add_messages
 from langgraph.managed import IsLastStep, RemainingSteps
 from langgraph.runtime import RunControl, get_runtime
 from langgraph.types import CachePolicy, Command, RetryPolicy, Send, TimeoutPolicy, interrupt
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 from typing_extensions import TypedDict
 
 from tests.compat.marks import asyncio_only, differs, outcome, raises, thread
@@ -213,6 +213,24 @@ def the_ids_in_a_config_reach_a_node():
 
     run_id = uuid.uuid4()
     yield alone(node).compile().invoke({}, thread(graph_id="g", api_key="k") | {"run_id": run_id})
+
+
+class Decision(BaseModel):
+    approved: bool
+
+
+def an_answer_that_does_not_fit_leaves_its_interrupt_open():
+    def review(state):
+        return {"log": [interrupt("first"), interrupt("ok?", response_schema=Decision).approved]}
+
+    app = alone(review).compile(InMemorySaver())
+    app.invoke({}, thread())
+    (asked,) = app.invoke(Command(resume=1), thread())["__interrupt__"]
+    yield asked.value, asked.response_schema
+    for _ in range(2):
+        yield raises(ValidationError, app.invoke, Command(resume={asked.id: "maybe"}), thread())
+        yield app.get_state(thread()).interrupts == (asked,)
+    yield app.invoke(Command(resume={asked.id: {"approved": "yes"}}), thread())
 
 
 def a_loop_counts_its_remaining_steps():

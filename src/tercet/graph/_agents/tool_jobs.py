@@ -172,7 +172,7 @@ class Job(abc.ABC):
                 yield record
         except BaseException as raised:
             if pause := only(raised, Pause):
-                record["pause"] = pause.args[0][0].value
+                record["pause"] = pause.args[0][0]._stored
             elif handoff := only(raised, ParentCommand):
                 record["parts"] = self._parts([handoff.args[0]])
             elif not isinstance(raised, Exception):

@@ -134,7 +134,7 @@ class Reporter:
             return
         if not self._namespace:
             self._listener.reported.add(interrupt.id)
-        interrupt = Interrupt(isolate(interrupt.value, self._stored), interrupt.id)
+        interrupt = Interrupt(isolate(interrupt._stored, self._stored), interrupt.id)
         self._put("updates", {INTERRUPT: (interrupt,)})
         if self._wants("values"):
             state = None if self._result else self._graph.schema.everything(values, self._stored)

@@ -428,6 +428,8 @@ class GraphRunner:
                 continue
             if "interrupt" not in outcome:
                 return outcome
+            if "refused" in outcome:
+                answers.pop()
             number = len(answers) if error is None else f"handler {len(answers)}"
             answers += await self._interrupt(node_run, outcome["interrupt"][0], number)
 

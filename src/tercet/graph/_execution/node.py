@@ -108,7 +108,8 @@ async def _run(scope: Scope, in_thread: bool) -> Outcome:
     except BaseException as error:
         await _end_attempt(scope, error, in_thread)
         if (pause := only(error, Pause)) is not None:
-            return {"interrupt": [pause.args[0][0].value]}
+            paused = Outcome(interrupt=[pause.args[0][0]._stored])
+            return paused | {"refused": True} if getattr(pause, "refuses_answer", 0) else paused
         if listener is not None:
             listener.retract(scope.task_context)
         if not in_thread and _is_stray_cancellation(error):

@@ -36,6 +36,9 @@ _IDS = frozenset(
 class Pause(GraphInterrupt):
     """What `interrupt` raises. `except Exception` does not catch it."""
 
+    #: Whether the node has just been given an answer that does not fit, and so asks again.
+    refuses_answer = False
+
 
 @attrs.define(eq=False)
 class Scope:
@@ -192,7 +195,7 @@ def current_scope(what: str = "This") -> Scope:
     return scope
 
 
-def interrupt(value: Any) -> Any:
+def interrupt(value: Any, *, response_schema: Any = None) -> Any:
     """Pause this node until a caller passes `Command(resume=answer)`, and return the answer.
 
     Only this node pauses. To resume it, the graph needs a checkpointer. The node then runs again
@@ -201,6 +204,9 @@ def interrupt(value: Any) -> Any:
 
     Args:
         value: What to show to the caller, as `Interrupt.value`.
+        response_schema: The type that the answer is converted to, which needs pydantic. If an
+            answer does not fit, the interrupt stays open and the call that gave the answer raises
+            pydantic's error. A dict is a JSON Schema that is only shown to the caller.
 
     Raises:
         UsageError: It was called outside a node or a router.
@@ -218,10 +224,26 @@ def interrupt(value: Any) -> Any:
         assert app.invoke(Command(resume=True), config) == {"approved": True}
     """
     scope = current_scope("interrupt(), unlike `tercet.ask`,")
+    adapter = None
+    if response_schema is not None and not isinstance(response_schema, dict):
+        import pydantic
+
+        adapter = pydantic.TypeAdapter(response_schema)
+    refusal = None
+    while scope.asked < len(scope.answers):
+        scope.asked += 1
+        answer = isolate(scope.answers[scope.asked - 1], scope.stored)
+        try:
+            return answer if adapter is None else adapter.validate_python(answer)
+        except ValueError as error:
+            refusal = error
     scope.asked += 1
-    if scope.asked > len(scope.answers):
-        raise Pause((Interrupt(value, ""),))
-    return isolate(scope.answers[scope.asked - 1], scope.stored)
+    schema = response_schema if adapter is None else adapter.json_schema()
+    pause = Pause((Interrupt(value, "", response_schema=schema),))
+    if refusal is not None:
+        vars(refusal)["_refuses_answer"] = pause.refuses_answer = True
+        scope.call.errors.append(refusal)
+    raise pause
 
 
 def _source(what: str) -> Scope | GraphCall:
