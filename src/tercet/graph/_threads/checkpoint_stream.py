@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable
 from typing import Any, cast
 
 import attrs
@@ -59,10 +60,13 @@ def _shown(task: NodeSnapshot) -> dict[str, Any]:
 class CheckpointStream:
     """Streams the checkpoints of a turn as it notes them, with the ids that a reader gives them."""
 
-    def __init__(self, row: RunRow, base: ThreadState) -> None:
+    def __init__(self, row: RunRow, live: Iterable[GraphView]) -> None:
+        """`live` is the turn's graph as it starts, and the subgraphs that it continues."""
         self._run, self._thread_id = row.id, row.group.partition(":")[2]
         #: By the key of each graph run, its namespace and the id of its latest checkpoint.
-        self._latest: dict[str, tuple[str, str | None]] = {row.group: ("", base.checkpoint_id)}
+        self._latest: dict[str, tuple[str, str | None]] = {
+            each.key: (each.namespace, each.thread_state.checkpoint_id) for each in live
+        }
 
     def noted(self, root: GraphRunner, path: tuple[int, ...], changes: list[StateChange]) -> None:
         """This is workflow code. Call it after noting the changes of the graph at `path`.

@@ -15,6 +15,7 @@ from tercet.graph._scheduling.graph_state import StateChange
 from tercet.graph._threads.called_graphs import TurnMemory
 from tercet.graph._threads.checkpoint_stream import CheckpointStream
 from tercet.graph._threads.checkpoints import ThreadReader
+from tercet.graph._threads.snapshots import GraphView
 from tercet.graph._threads.stored_state import dump_state
 from tercet.graph._threads.subgraph_states import progress_in
 from tercet.graph._threads.thread_state import ThreadState
@@ -36,7 +37,8 @@ def load_turn(graph: Graph, store: Store, row: RunRow, turn: Turn, call: GraphCa
     continues_calls = bool(base.called) and keeps_subgraphs(turn) and "restart" not in turn
     # A snapshot has nothing of the graphs that nodes have called.
     snapshot = None if base.called and "restart" not in turn else _snapshot(graph, base, key)
-    stream = CheckpointStream(row, base)
+    root = GraphView(graph, base, "", row.group)
+    stream = CheckpointStream(row, root.tree() if keeps_subgraphs(turn) else [root])
     memory = TurnMemory(lambda: reader.latest(row)[1], continues_calls, stream)
     return LoadedTurn(
         turn,
