@@ -399,7 +399,13 @@ class LoadedRun:
         restart = run.call_records.restart
         if restart and not run.call_records.cancelled and kind is not Kind.FAILED:
             self._stop(Trigger.RESTART)
-            run.start_soon(self._prepare_restart, RestartRequested(*restart.data))
+            request = RestartRequested(*restart.data)
+            prepare = functools.partial(run.start_soon, self._prepare_restart, request)
+            if self.row.in_series:
+                # Its `prepare` hook reads the journal so far.
+                run.writes.when_committed(prepare)
+            else:
+                prepare()
             return
         self._stop(Trigger.END)
         now, cursor = run.now(), run.stream_buffer.next_cursor

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 from typing import NamedTuple
 
 import attrs
 
-from tercet._dsl.loop import Flag
 from tercet._engine.messaging.unread import inherit
 from tercet._engine.run.context import RunContext
 from tercet._engine.run.stepper import Stepper
@@ -93,10 +91,6 @@ async def state_for_restart(run: RunContext, arguments: Json) -> RunState:
     if run.row.in_series:
         # The run goes on with the same work, so tasks with a key keep their part of the seed.
         seed = f"{run.call_records.seed.partition('+')[0]}+{seed}"
-        # Its `prepare` hook reads the journal so far.
-        committed = Flag(run.access.loop)
-        run.driver.soon(functools.partial(run.writes.when_committed, committed.set))
-        await committed.wait()
     return await _begin(
         run, attrs.evolve(run.origin, arguments=arguments, seed=seed, versions=FORMAT)
     )
