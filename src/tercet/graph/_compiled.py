@@ -293,7 +293,7 @@ class CompiledGraph(Introspection, RunnableMethods, Generic[S, C, In, Out]):
                 that key's value.
             print_mode: A stream mode, or a list of them, whose chunks are to be printed.
             debug: The same as `print_mode=["updates", "values"]`.
-            version: With `"v2"`, return a `GraphOutput`, and have `stream` yield `StreamPart`s.
+            version: With `"v2"`, return a `GraphOutput`. Each chunk is then a `StreamPart`.
 
         Raises:
             RunBusy: The thread is busy, and `on_busy` is `"reject"`.
