@@ -61,3 +61,15 @@ def test_an_exported_turn_carries_its_thread(cli, turn):
     cli("answer", turn, "moved", *elsewhere)
     assert cli.json("run", "chat.py", "--run-id", turn, *elsewhere)["result"]["log"][-1] == "moved"
     assert "thread already" in cli("import", "turn.json", *elsewhere, code=7).stderr
+
+
+def test_each_command_says_that_a_turn_waits_for_a_caller(cli):
+    targets.load("chat.py")
+    chat = sys.modules["chat"]
+    chat.app.invoke({"log": ["one"]}, chat.THREAD, context="ada")
+    chat.app.checkpointer.close()
+    [turn], said = cli.json("ls", "-q"), "waits for a caller, since its context is not stored"
+    cli("answer", turn, "fine")
+    assert said in cli("show", turn).stdout
+    assert said in cli("run", "chat.py", "--run-id", turn, code=2).stderr
+    assert said in cli("fork", turn).stderr

@@ -187,6 +187,17 @@ def test_a_held_run_shows_why(held_site, page):
     expect(page.get_by_role("region", name="Held")).to_contain_text("NondeterminismError")
 
 
+def test_a_turn_that_needs_a_caller_says_so(open_site, sqlite_url, page):
+    with SqliteSaver(sqlite_url) as saver:
+        app = graphs.build(checkpointer=saver)
+        app.invoke({"topic": "owls"}, {"thread_id": "t"}, context="ada")
+    site = open_site([graphs.build()])
+    visit(page, site, site.get("runs").json()["runs"][0]["id"])
+    page.get_by_label("The answer").fill("yes")
+    press(page, "Answer")
+    expect(page.locator(".waits")).to_contain_text("Waiting for a caller, since its context")
+
+
 def test_a_held_run_is_cancelled_only_by_force(held_site, page):
     visit(page, held_site)
     press(page, "Cancel…")

@@ -50,8 +50,17 @@ def live_descendants(store: Store, run_id: str) -> list[Summary]:
     return [read_summary(store, row) for row in rows]
 
 
+def awaited_caller(run: Summary, now: float) -> str | None:
+    """If a graph's turn has work to do that no worker may do, says why and what to do."""
+    is_due = run["status"] == "pending" or (run["due"] is not None and run["due"] <= now)
+    if not (run["needs_caller"] and is_due) or run["cancelling"] or run["status"] == "held":
+        return None
+    why = "its last one left" if run["needs_caller"] == "left" else "its context is not stored"
+    return f"waits for a caller, since {why}: call the graph with None as its input"
+
+
 def is_unclaimed(run: Summary, now: float) -> bool:
-    if run["status"] == "held" or run["due"] is None or run["behind"]:
+    if run["status"] == "held" or run["due"] is None or run["behind"] or awaited_caller(run, now):
         return False
     return bool(max(run["due"], run["updated"]) < now - _UNCLAIMED_AFTER)
 
@@ -80,9 +89,8 @@ def why(run: Summary, now: float) -> str:
         since = terminal.duration(now - max(run["due"], run["updated"]))
         return "; ".join([*words, f"due for {since}, and no worker has taken it"])
     words += [f"asks {terminal.brief(each['payload'], 80)}" for each in run["questions"][:3]]
-    if run["needs_caller"] and run["status"] == "pending":
-        why = "its last one left" if run["needs_caller"] == "left" else "its context is not stored"
-        words.append(f"waits for a caller, since {why}: call the graph with None as its input")
+    if caller := awaited_caller(run, now):
+        words.append(caller)
     if waits := [
         each for each in run["waits"] if not each.startswith(("an answer to ", GRAPH_CONTROL))
     ]:

@@ -197,6 +197,7 @@ def next_steps(run: Summary, below: Sequence[Summary], now: float) -> list[Line]
             "damaged" in child
             or child["status"] == "held"
             or format_status.is_unclaimed(child, now)
+            or format_status.awaited_caller(child, now)
         ):
             said = f"Its child is stuck ({format_status.why(child, now)})"
             needs.append((said, store_options.command("show", child["id"])))

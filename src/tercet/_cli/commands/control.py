@@ -14,10 +14,10 @@ from tercet import Run
 from tercet._cli import format_status, inputs, store_options, terminal
 from tercet._cli.exits import Exit, Failure
 from tercet._engine import extension
-from tercet._engine.extension import reporting_damage
+from tercet._engine.extension import reporting_damage, summarize
 from tercet._errors import UnknownName
 from tercet._journal import codec
-from tercet.stores._protocol import ENDED, Status
+from tercet.stores._protocol import ENDED, RunRow, Status
 
 _timeout_option = click.option(
     "--timeout", type=inputs.Seconds(), default="30s", show_default=True, help="The longest wait."
@@ -183,9 +183,9 @@ def retry_command(run_id: str, store: str | None, as_json: bool) -> None:
     """Continue a held run, or repeat the task that failed it."""
     with store_options.opened(store) as source, reporting_damage(run_id):
         store_options.with_run(source, run_id, Run.retry)
-        status = store_options.find(source, run_id).status
-    terminal.report(as_json, {"id": run_id, "status": status}, f"{run_id} will go on")
-    _say_how_to_execute(run_id, as_json)
+        row = store_options.find(source, run_id)
+    terminal.report(as_json, {"id": run_id, "status": row.status}, f"{run_id} will go on")
+    _say_how_to_execute(row, as_json)
 
 
 @click.command("fork")
@@ -202,15 +202,20 @@ def fork_command(
     """
     with store_options.opened(store) as source, reporting_damage(run_id):
         fork = store_options.with_run(source, run_id, lambda run: run.fork(at, new_id))
+        row = store_options.find(source, fork.id)
     terminal.report(as_json, {"id": fork.id, "source": run_id, "at": at, "key": fork.key}, fork.id)
     if fork.key is not None and not as_json:
         terminal.tell([(f"It begins the separate thread {fork.key.partition(':')[2]}", "dim")])
-    _say_how_to_execute(fork.id, as_json)
+    _say_how_to_execute(row, as_json)
 
 
-def _say_how_to_execute(run_id: str, as_json: bool) -> None:
-    if not as_json:
-        how = store_options.command("run", "FILE.py", "--run-id", run_id)
+def _say_how_to_execute(row: RunRow, as_json: bool) -> None:
+    if as_json:
+        return
+    if caller := format_status.awaited_caller(summarize(row), time.time()):
+        terminal.tell([(f"It {caller}", "dim")])
+    else:
+        how = store_options.command("run", "FILE.py", "--run-id", row.id)
         terminal.tell([(f"A worker will take it. With none running: {how}", "dim")])
 
 

@@ -196,7 +196,10 @@ async def _follow(run: Run[Any], quiet_until: int) -> None:
 
 
 async def _prompt(run: Run[Any]) -> None:
-    """Say so when the run or a descendant has come to need something from a person."""
+    """Say so when the run or a descendant has come to need something from a person.
+
+    Raises `Failure` if one of them waits for a graph's caller, which this command cannot be.
+    """
 
     def look(store: Store) -> list[format_status.Summary]:
         own = [read_summary(store, row) for row in store.get([run.id]).values()]
@@ -208,6 +211,9 @@ async def _prompt(run: Run[Any]) -> None:
         await anyio.sleep(0.5)
         with contextlib.suppress(StoreError):
             runs = [each for each in await extension.with_store(run, look) if "damaged" not in each]
+            for each in runs:
+                if caller := format_status.awaited_caller(each, time.time()):
+                    raise Failure(f"Run {each['id']!r} {caller}.")
             needs = [need for each in runs for need in format_status.needed_inputs(each)]
             fresh = [need for need in needs if need not in told]
             terminal.tell(*format_status.suggestions(fresh))

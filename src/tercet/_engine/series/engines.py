@@ -30,6 +30,7 @@ from tercet._engine.client.client import Engine
 from tercet._engine.open import OPEN_ENGINES, connect
 from tercet._engine.tasks.detached import free_before_exit
 from tercet._engine.worker.settings import GRACE, Settings
+from tercet._errors import UsageError
 from tercet._forks import fork_safe
 from tercet.stores._protocol import Store
 
@@ -60,6 +61,20 @@ def _own_engine(store: Store, suits: Callable[[Loop], bool]) -> Engine | None:
         if is_same and suits(access.loop) and not engine._worker.is_stopping:
             return engine
     return None
+
+
+@contextlib.contextmanager
+def _explaining_closure(engine: Engine) -> Iterator[None]:
+    """A call did not choose the application's engine, so it is not at fault if that closes."""
+    try:
+        yield
+    except UsageError as error:
+        if not engine._access.closed:
+            raise
+        raise UsageError(
+            "The application's engine, which this call was using, has closed. What the call had "
+            "stored is kept, so a later call can continue it."
+        ) from error
 
 
 class _Implicit:
@@ -146,7 +161,8 @@ class SharedEngines:
         if OPEN_ENGINES:
             store = source.store if source._is_open else await call_in_thread(lambda: source.store)
             if engine := _own_engine(store, lambda other: other.identity is loop.identity):
-                yield engine
+                with _explaining_closure(engine):
+                    yield engine
                 return
         key = os.getpid(), loop.identity
         if (implicit := self._implicit.get(key)) is None:

@@ -140,6 +140,11 @@ class Series:
     def is_owned_here(self, row: RunRow) -> bool:
         return row.owner == self._worker.lease.worker
 
+    def is_leaving(self, row: RunRow) -> bool:
+        """Whether the run's caller was on this engine and has left. Its row may not say so yet."""
+        run = self._worker.runs.get(row.id)
+        return run is not None and run.attendance.needs_caller == "left"
+
     # Attaching to runs.
 
     @contextlib.asynccontextmanager
@@ -333,7 +338,7 @@ class Series:
         changed since `status` was read, in a way that may matter. `what` names an answer in errors.
         """
         now, row, callers = self.now(), status.rows[0], self._callers
-        guards = [ExpectMail(each.id, each.mail) for each in status.rows] if answers else []
+        guards: list[Operation] = [ExpectMail(it.id, it.mail) for it in status.rows if answers]
         # Dated a moment earlier, so that the run reads it before any of the answers.
         posts: list[Operation] = [
             InboxMessage("message", now - 1e-5, channel, data).post(row.id, "strict"),
@@ -345,6 +350,8 @@ class Series:
             posts.append(message.post(asked.run_id, "strict"))
         if self._is_executing(row):
             return await self._engine._write([*guards, *posts], row.id) is None
+        if answers:
+            guards += self._recall(status.rows[1:])
         detail, attachment = RunDetail.of(row), self._attachment_to(row)
         is_resting = detail.resting and row.seen == row.mail
         if status.is_settled and row.owner and (detail.attended or detail.childless):
@@ -365,6 +372,16 @@ class Series:
         fence = Fence(row.id, row.owner, row.epoch)
         batch = [fence, *guards, *self._ask_for(row), *posts]
         return await self._engine._write(batch, row.id) is None
+
+    def _recall(self, children: Sequence[RunRow]) -> list[Operation]:
+        """Free the children that rest in other processes, where they have an older context."""
+        operations: list[Operation] = []
+        for row in children:
+            is_resting = RunDetail.of(row).resting and row.seen == row.mail
+            if row.owner is not None and is_resting and not self.is_owned_here(row):
+                free = Update(row.id, row.status, self.now(), row.detail, row.seen, release=True)
+                operations += [Fence(row.id, row.owner, row.epoch), free]
+        return operations
 
     async def take_up(self, status: TreeStatus) -> None:
         """Execute the oldest live run here, unless someone else is doing so."""

@@ -42,6 +42,15 @@ class TreeStatus:
         is_held = any(each.status is Status.HELD for each in self.rows)
         return self.rows[0].status in ENDED or (self.idle and (bool(self.questions) or is_held))
 
+    @property
+    def parked(self) -> RunRow | None:
+        """A run whose tasks wait for a caller, if the tree has no caller and is doing no work."""
+        root = self.rows[0]
+        if RunDetail.of(root).attended or any(each.status is Status.RUNNING for each in self.rows):
+            return None
+        unowned = (row for row in self.rows if row.status is Status.PENDING and row.owner is None)
+        return next((row for row in unowned if RunDetail.of(row).needs_caller), None)
+
 
 def is_still(row: RunRow) -> bool:
     """Whether the run has no descendants, and can do nothing without a change to its row."""

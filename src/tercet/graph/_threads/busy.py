@@ -12,6 +12,7 @@ from tercet._engine.extension import RunDetail, TreeStatus
 from tercet._errors import RunBusy
 from tercet._journal.entries import Kind
 from tercet.graph._execution.stream import PATIENCE
+from tercet.graph._threads.orphans import Orphan
 from tercet.graph._threads.stored import Position
 from tercet.graph._threads.thread import Thread
 from tercet.graph._threads.turn import CONTROL
@@ -29,6 +30,8 @@ async def read_status(thread: Thread, row: RunRow) -> tuple[TreeStatus, bool]:
         row = status.rows[0]
         if row.status in ENDED or row.status is Status.HELD or (status.questions and status.idle):
             return status, False
+        if status.parked is not None:
+            return status, False
         detail = RunDetail.of(row)
         if row.owner is None:
             is_next = detail.queued and not detail.needs_caller
@@ -36,6 +39,8 @@ async def read_status(thread: Thread, row: RunRow) -> tuple[TreeStatus, bool]:
         if not (has_freed or series.is_owned_here(row)):
             await series.free_from_dead_owners()
             has_freed = True
+        elif series.is_owned_here(row) and series.is_leaving(row):
+            await series.wait_for_change([row])
         elif detail.attended == "suspended":
             return status, False
         elif detail.attended == "stream" and not thread.saver._is_read(thread.key):
@@ -59,8 +64,10 @@ def _is_being_freed(row: RunRow, detail: RunDetail) -> bool:
 
 def _has_asked(status: TreeStatus) -> bool:
     """Whether a turn has a question open, or an answer that it has yet to act on."""
-    detail = RunDetail.of(status.rows[0])
-    return bool(status.questions or detail.questions) or detail.needs_caller == "answer"
+    details = map(RunDetail.of, status.rows)
+    return bool(status.questions) or any(
+        it.questions or it.needs_caller == "answer" for it in details
+    )
 
 
 async def must_queue(thread: Thread, position: Position) -> bool:
@@ -169,7 +176,7 @@ async def _help_along(thread: Thread, status: TreeStatus, watched: list[RunRow])
         return
     detail, rows = RunDetail.of(row), [*watched, *status.rows]
     is_waiting = status.is_settled or _has_asked(status) or row.status is Status.WAITING
-    if row.status is Status.HELD:
+    if row.status is Status.HELD or (status.parked is not None and not _has_asked(status)):
         await _drop(thread, row)
     elif row.owner is not None and detail.attended == "suspended" and not status.is_settled:
         with anyio.move_on_after(_QUEUE_PATIENCE):
@@ -180,8 +187,7 @@ async def _help_along(thread: Thread, status: TreeStatus, watched: list[RunRow])
     elif detail.needs_caller:
         await _drop(thread, row)
     else:
-        async with thread.executing_as_worker():
-            await series.wait_settled(row)
+        await Orphan(thread, row).finish()
 
 
 def busy_error(thread: Thread, row: RunRow, queued: int = 0) -> RunBusy:

@@ -30,6 +30,7 @@ from tercet.graph._stream_types import StreamModes
 from tercet.graph._threads.interrupts import interrupts_of
 from tercet.graph._threads.invoke import Invocation
 from tercet.graph._threads.joining import ChunkReader
+from tercet.graph._threads.orphans import Orphan, outlast_outages
 from tercet.graph._threads.recovery import has_context
 from tercet.graph._threads.savers import Saver
 from tercet.graph._threads.snapshots import current_values
@@ -54,6 +55,7 @@ async def start_turn(
     rules: RunOptions,
     durability: str | None,
     on_busy: str,
+    only: str | None = None,
 ) -> RunRow | None:
     """Store the input, and execute its turn in the background. None if there is no turn at all."""
     stored = Loop().library.Event()
@@ -65,11 +67,12 @@ async def start_turn(
             await thread.recover_context(input)
             async with thread.executing(durability, background=True):
                 invocation = Invocation(thread, rules, durability or "sync", on_busy)
-                begun = await invocation.begin(input)
+                begun = await invocation.begin(input, only)
                 outcomes.append(begun.head if isinstance(begun, Position) else begun)
                 stored.set()
                 if not isinstance(begun, Position):
-                    await invocation.finish(begun, input)
+                    finish = functools.partial(invocation.finish, begun, input)
+                    await outlast_outages(thread, begun, finish)
         except Exception as error:
             # Once the input is stored, the handle learns of any failure from the store.
             outcomes.append(error)
@@ -110,7 +113,8 @@ class AsyncTurn:
         configurable = {**call.config["configurable"]}
         configurable.pop("checkpoint_id", None)
         self._call = attrs.evolve(call, config={**call.config, "configurable": configurable})
-        self._is_continuing = False
+        #: By id, the turns that waiting on this handle has continued here.
+        self._orphans: dict[str, Orphan] = {}
 
     def __repr__(self) -> str:
         return f"<turn {self.id!r} of thread {self.thread_id!r}>"
@@ -125,41 +129,57 @@ class AsyncTurn:
         return rows[self.id]
 
     async def _look(self, thread: Thread) -> TreeStatus:
-        """The turn's status. If nobody is executing it, continue it here or say why not."""
-        row = await self._row(thread)
-        if row.status is Status.RUNNING and row.owner is not None:
-            return TreeStatus([row], [], False)
-        status = await thread.series.status(row)
-        row = status.rows[0]
-        if status.is_settled or row.owner is not None or self._is_continuing:
-            return status
-        if [each.id for each in (await thread.turns())[1][:1]] != [self.id]:
-            return status
-        if (need := RunDetail.of(row).needs_caller) is None:
-            self._is_continuing = True
-            await self._saver._engines.start_background(self._saver, self._continue)
-        elif row.status is Status.PENDING:
-            with anyio.move_on_after(_HANDOVER):
-                await thread.series.wait_for_change([row])
+        """The turn's status. If nobody is executing it, continue it here or say why not.
+
+        A queued turn that has lost its process has nobody to watch the turns ahead of it, so this
+        waits for those and treats them in the same way.
+        """
+        series = thread.series
+        while True:
+            row = await self._row(thread)
+            if row.status is Status.RUNNING and row.owner is not None:
+                return TreeStatus([row], [], False)
+            status = await series.status(row)
+            if status.is_settled or (status.rows[0].owner is not None and not status.parked):
                 return status
-            raise self._needs_caller(need == "left")
-        return status
+            _, live = await thread.turns()
+            if status.rows[0] not in live:
+                continue
+            rows = live[: live.index(status.rows[0]) + 1]
+            current = status if rows[0].id == self.id else await series.status(rows[0])
+            first, watched = current.rows[0], [*current.rows, *rows[1:]]
+            if first.status in ENDED:
+                continue
+            # A queued turn that has an owner also has a call that looks after those ahead of it.
+            if not any(each.owner for each in rows[1:]):
+                if stuck := (first if first.status is Status.HELD else current.parked):
+                    with anyio.move_on_after(_HANDOVER):
+                        await series.wait_for_change(watched)
+                        continue
+                    raise self._stuck(first, stuck)
+                if not (first.owner or current.is_settled or RunDetail.of(first).needs_caller):
+                    await self._continue(thread, first)
+            if first.id == self.id:
+                return status
+            await series.wait_for_change(watched)
 
-    async def _continue(self, engine: Engine) -> None:
-        try:
-            thread = Thread(self._workflow, self._saver, engine, self._call)
-            async with thread.executing_as_worker():
-                await thread.series.wait_settled(await self._row(thread))
-        except Exception:
-            _log.debug("A turn in the background has stopped", exc_info=True)
-        finally:
-            self._is_continuing = False
+    async def _continue(self, thread: Thread, row: RunRow) -> None:
+        if (orphan := self._orphans.get(row.id)) is None or orphan.has_stopped:
+            orphan = Orphan(thread, row)
+            await orphan.start()
+            self._orphans[row.id] = orphan
 
-    def _needs_caller(self, has_left: bool) -> UsageError:
-        why = "its caller has left" if has_left else "its config and context are not stored"
+    def _stuck(self, first: RunRow, stuck: RunRow) -> UsageError:
+        if stuck.status is Status.HELD:
+            why = "is held"
+        elif RunDetail.of(stuck).needs_caller == "left":
+            why = "waits for a caller, because its caller has left"
+        else:
+            why = "waits for a caller, because its config and context are not stored"
+        behind = "" if first.id == self.id else f"is queued behind turn {first.id!r}, which "
         return UsageError(
-            f"Turn {self.id!r} of thread {self.thread_id!r} waits for a caller, because {why}. To "
-            "continue it, call `start(None, config, context=...)`."
+            f"Turn {self.id!r} of thread {self.thread_id!r} {behind}{why}. To continue it, call "
+            "`start(None, config, context=...)`."
         )
 
     async def status(self) -> Status:
@@ -286,7 +306,7 @@ class AsyncTurn:
             call = attrs.evolve(self._call, listener=listener, runners=[])
             command: Command[Any] = Command(resume=resume)
             await start_turn(
-                self._workflow, self._saver, call, command, self._rules, None, "reject"
+                self._workflow, self._saver, call, command, self._rules, None, "reject", self.id
             )
 
     def _check_context(self, row: RunRow) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from tercet._engine.extension import RunDetail, TreeStatus
-from tercet._errors import UnknownName
+from tercet._errors import RunFinished, UnknownName
 from tercet.graph._execution.chunks import Reporter
 from tercet.graph._execution.graph_runner import raise_if_drained, root_of
 from tercet.graph._execution.node import add_edges, interpret, read_input
@@ -25,6 +25,7 @@ from tercet.graph._threads.interrupts import (
     match_answers,
     warn_unused,
 )
+from tercet.graph._threads.orphans import Orphan
 from tercet.graph._threads.snapshots import current_values, in_order
 from tercet.graph._threads.stored import Position
 from tercet.graph._threads.thread import Thread
@@ -63,13 +64,18 @@ class Invocation:
             return begun.thread_state.graph_state.values, []
         return await self.finish(begun, input)
 
-    async def begin(self, input: Any) -> RunRow | Position:
-        """Store the input, and return its turn. With nothing to do, return the position."""
+    async def begin(self, input: Any, only: str | None = None) -> RunRow | Position:
+        """Store the input, and return its turn. With nothing to do, return the position.
+
+        If the input is for `only` one turn, this raises `RunFinished` once that turn has ended.
+        """
         thread = self._thread
         async with thread.series.lock():
             run: RunRow | None = None
             while run is None:
                 position = await thread.locate()
+                if only is not None and only not in [each.id for each in position.live]:
+                    raise RunFinished(f"Turn {only!r} has ended, so it takes no answer.")
                 if input is not None and not isinstance(input, Command):
                     run = await self._begin(position, input)
                     continue
@@ -205,13 +211,14 @@ class Invocation:
         while not result[1] and (live := (await thread.turns())[1]) and live[0].owner is None:
             if not (detail := RunDetail.of(live[0])).queued:
                 break
+            if input is not None and detail.needs_caller:
+                break
+            if input is None and await thread.may_lend_to(live[0]):
+                await thread.keep_stream_of(live[0])
+            else:
+                await Orphan(thread, live[0]).finish()
             if input is None:
                 result = await self._finish(live[0])
-            elif detail.needs_caller:
-                break
-            else:
-                async with thread.executing_as_worker():
-                    await thread.series.wait_settled(live[0])
         return result
 
     async def _finish(self, run: RunRow) -> tuple[Values, list[Interrupt]]:

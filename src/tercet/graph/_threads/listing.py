@@ -50,6 +50,8 @@ def _status_of(store: Store, row: RunRow) -> ThreadStatus:
     tree = read_tree(store, row.id, time.time())
     if tree.idle and tree.questions:
         return "paused"
+    if tree.parked is not None:
+        return "unfinished"
     is_waiting = row.status is Status.WAITING and RunDetail.of(row).needs_caller != "left"
     return "busy" if row.owner or is_waiting else "unfinished"
 

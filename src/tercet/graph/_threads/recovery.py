@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypeAlias, TypedDict
 
-from tercet._engine.extension import call_document
+from tercet._engine.extension import call_document, original_key
 from tercet._errors import InvalidArgument, NotDurableError
 from tercet._journal import codec
 from tercet._journal.codec import Json
@@ -85,7 +85,7 @@ def recovered_call(graph: Graph, store: Store, row: RunRow, recover: RecoverCont
     if "stored" in record:
         config, context = codec.load(codec.unhide(record["stored"]))
     elif record.get("rebuilt"):
-        config, context = _rebuild(graph, thread_id, recover)
+        config, context = _rebuild(graph, original_key(thread_id), recover)
     listener = Listener((), False, record["stream"]) if "stream" in record else None
     config = merge_configs(config, {"thread_id": thread_id})
     return GraphCall(config, coerce_context(graph, context), graph.store, listener)

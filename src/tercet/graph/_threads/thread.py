@@ -60,6 +60,8 @@ class Thread:
         #: Whether its nodes get a config or a context that no worker could give them.
         self.is_private = workflow.recover_context is None and recovery.has_context(call)
         self._workflow = workflow
+        #: Whether the call's context is one that it has recovered from the turn that it continues.
+        self._has_recovered = False
         #: What this call writes about itself, and what the turn that it continues has already.
         self._record = self._old_record = recovery.CallRecord()
 
@@ -84,6 +86,7 @@ class Thread:
             known = await self.series.read(recovery.recovered_call, self.graph, store, row, recover)
             config = merge_configs(known.config, self.call.config)
             self.call = attrs.evolve(self.call, config=config, context=known.context)
+            self._has_recovered = recovery.has_context(self.call)
 
     # Executing.
 
@@ -145,6 +148,13 @@ class Thread:
                 "recover_context='stored', or with a function that rebuilds them."
             )
 
+    async def may_lend_to(self, row: RunRow) -> bool:
+        """Whether a turn that another call has queued is to run with this call's context."""
+        if RunDetail.of(row).needs_caller:
+            return True
+        record = await self.series.read(recovery.read_record, self.series.store, row.id)
+        return not (self._has_recovered or record.keys() & {"stored", "rebuilt"})
+
     async def keep_stream_of(self, row: RunRow) -> None:
         """Go on storing the stream modes that a live turn stores, for whoever has joined it."""
         self._old_record = await self.series.glance(recovery.read_record, self.series.store, row.id)
@@ -193,8 +203,10 @@ class Thread:
 
     async def cancel(self, row: RunRow, *, superseded: bool) -> Status:
         """End a live turn, wait for its clean-up, and return the status that it ends with."""
-        needs_context = RunDetail.of(row).needs_caller in ("context", "answer")
-        async with self.executing_quietly(runs_tasks=self.is_private or not needs_context):
+        # The nodes of a turn whose caller has left were cancelled then, and have cleaned up.
+        need = RunDetail.of(row).needs_caller
+        runs_tasks = need is None or (self.is_private and need != "left")
+        async with self.executing_quietly(runs_tasks=runs_tasks):
             return await self.series.cancel(row, superseded=superseded)
 
     def stamp(self) -> Stamp:

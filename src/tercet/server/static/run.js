@@ -120,7 +120,12 @@ export function showRun(main, id, signal, changed) {
     const lines = waits.map((each) => `Waiting for ${each}`);
     if (run.until) lines.push(`A timer is set for ${moment(run.until)}`);
     if (run.status === "pending" || (run.due && run.due < model.now - 2)) {
-      lines.push(`Waiting for a worker that has ${run.workflow} and serves the queue ${run.queue}`);
+      const why = run.needs_caller === "left" ? "its last one left" : "its context is not stored";
+      lines.push(
+        run.needs_caller && !run.cancelling
+          ? `Waiting for a caller, since ${why}: call the graph with None as its input`
+          : `Waiting for a worker that has ${run.workflow} and serves the queue ${run.queue}`,
+      );
     }
     return (
       lines.length > 0 &&
