@@ -16,6 +16,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from pydantic import SecretStr
 
+import tercet.func
 import tercet.graph
 from tercet._cli import main
 from tercet.cache.memory import InMemoryCache
@@ -240,3 +241,76 @@ def test_a_bad_source_is_named(cli, stop):
         assert cause in cli.error("import", *arguments, "--into", "apps:new", code=code)
     assert "--into" in cli.error("import", "old.py:graph")
     assert apps.old.get_state(CONFIG).values["log"] == ["a", "b"]
+
+
+WITH_CLASSES = """
+import dataclasses, enum, sqlite3, typing, pydantic
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.graph import START, StateGraph
+from langgraph.types import interrupt
+
+class Tier(enum.Enum):
+    PRO = "pro"
+
+@dataclasses.dataclass
+class Order:
+    tier: Tier
+
+class Customer(pydantic.BaseModel):
+    name: str
+
+class State(pydantic.BaseModel):
+    customer: Customer
+    things: list[typing.Any]
+
+builder = StateGraph(State).add_node("ask", lambda state: interrupt(state.things[0]))
+saver = SqliteSaver(sqlite3.connect("DB", check_same_thread=False))
+app = builder.add_edge(START, "ask").compile(saver)
+
+def begin():
+    given = {"customer": Customer(name="ada"), "things": [Order(Tier.PRO)]}
+    app.invoke(given, {"configurable": {"thread_id": "t"}})
+"""
+
+
+@pytest.mark.parametrize("written_by", ["old_shop", "__main__"])
+def test_values_become_instances_of_the_new_programs_classes(cli, monkeypatch, written_by):
+    old = WITH_CLASSES.replace("DB", "old.db")
+    Path("old_shop.py").write_text(old)
+    Path("shop.py").write_text(WITH_CLASSES.replace("DB", "new.db").replace("langgraph", "tercet"))
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, written_by, writer := types.ModuleType(written_by))
+        exec(old, vars(writer))
+        writer.begin()
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    try:
+        cli("import", "old_shop.py:app", "--into", "shop.py:app")
+        shop = sys.modules["shop"]
+        state, order = shop.app.get_state(CONFIG), shop.Order(shop.Tier.PRO)
+        assert state.values == {"customer": shop.Customer(name="ada"), "things": [order]}
+        assert state.interrupts[0].value == order
+    finally:
+        for module in [writer, sys.modules.pop("old_shop"), sys.modules.pop("shop")]:
+            module.saver.conn.close() if module.__name__ != "shop" else module.saver.close()
+
+
+def test_an_entrypoint_keeps_what_it_has_saved(cli, stop):
+    def counter(library, saver):
+        @library.entrypoint(saver)
+        def count(number, previous=None):
+            total = (previous or 0) + (number or langgraph.types.interrupt("How many?"))
+            return library.entrypoint.final(value=f"{total} in all", save=total)
+
+        return count
+
+    apps = sys.modules["apps"]
+    apps.old = counter(langgraph.func, InMemorySaver())
+    apps.old.invoke(2, CONFIG)
+    apps.old.invoke(0, {"configurable": {"thread_id": "paused"}})
+    with tercet.graph.SqliteSaver("new.db") as saver:
+        apps.new = counter(tercet.func, saver)
+        assert "has not returned" in importing(cli, code=7)["skipped"]["paused"]
+        assert apps.new.get_state(CONFIG).values == "2 in all"
+        assert apps.new.invoke(3, CONFIG) == "5 in all"
+        apps.new = NEW.finished().compile(saver)
+        assert "entrypoint" in cli.error("import", "apps:old", "--into", "apps:new")

@@ -12,10 +12,18 @@ from typing import Any
 
 from tercet._cli import store_options, targets
 from tercet._cli.exits import Exit, Failure
-from tercet._cli.langgraph.reading import NotImportable, Step, list_threads, read_thread
+from tercet._cli.langgraph.classes import new_classes
+from tercet._cli.langgraph.reading import (
+    NotImportable,
+    Step,
+    is_entrypoint,
+    list_threads,
+    read_thread,
+)
 from tercet._cli.langgraph.rebuilding import rebuild
 from tercet._engine.extension import export, import_documents, import_runs, open_archive
 from tercet.graph import CompiledGraph
+from tercet.graph._model.function import FunctionSchema
 from tercet.graph._threads.stored import THREAD
 from tercet.stores import MemoryStore, Store
 
@@ -27,6 +35,18 @@ def import_threads(
     old, app = _langgraph_graph(source), targets.load(into).only()
     if not isinstance(app, CompiledGraph):
         raise Failure(f"{into} is not a compiled StateGraph, so it has no threads.")
+    is_function = isinstance(app._graph.schema, FunctionSchema)
+    if is_function != is_entrypoint(old):
+        raise Failure(f"Only one of {source} and {into} is an entrypoint, so their threads differ.")
+    if not (is_function or hasattr(old, "builder")):
+        raise Failure(f"{source} is not a StateGraph or an entrypoint, so it cannot be imported.")
+    with new_classes(old, targets.variables_of(source)[2], targets.variables_of(into)[2]):
+        yield from _import_all(old, app, source, only, store)
+
+
+def _import_all(
+    old: Any, app: CompiledGraph, source: str, only: Sequence[str], store: str | None
+) -> Iterator[tuple[str, str, bool]]:
     try:
         threads = list_threads(old, only)
     except Exception as error:
@@ -87,8 +107,6 @@ def _langgraph_graph(text: str) -> Any:
     if len(set(map(id, found.values()))) > 1:
         raise Failure(f"{source} has {', '.join(found)}. Name one, as in {source}:{max(found)}.")
     graph = next(iter(found.values()))
-    if not hasattr(graph, "builder"):
-        raise Failure(f"{text} is not a StateGraph. Only those have threads that can be imported.")
     if not _has_checkpointer(graph):
         raise Failure(f"{text} has no checkpointer. Compile it with the one that has its threads.")
     return graph

@@ -11,7 +11,8 @@ from typing import Any
 
 import attrs
 
-from tercet.graph import START, Overwrite, Send
+from tercet.graph import END, START, Overwrite, Send
+from tercet.graph._model.function import ResultAndSave
 
 # The names of LangGraph's channels, as its checkpoints store them.
 _SENDS = "__pregel_tasks"
@@ -19,6 +20,7 @@ _TRIGGER = "branch:to:"
 _JOIN = "join:"
 _RESUME = "__resume__"
 _RETURN = "__return__"
+_PREVIOUS = "__previous__"
 _UNFINISHED = (_RESUME, "__interrupt__", "__error__", "__error_source_node__")
 
 
@@ -93,7 +95,20 @@ def read_thread(graph: Any, thread_id: str, namespaces: Collection[str]) -> Step
     ran = {name for name in checkpoint["versions_seen"] if not name.startswith("__")}
     if ran and ran.isdisjoint(graph.nodes):
         raise NotImportable(f"it belongs to another graph, which has the node {min(ran)!r}")
-    return _read_step(graph, snapshot, namespaces)
+    if not is_entrypoint(graph):
+        return _read_step(graph, snapshot, namespaces)
+    if snapshot.tasks:
+        raise NotImportable(
+            "its entrypoint has not returned, and LangGraph does not record the arguments by which "
+            "the finished tasks would be recognised"
+        )
+    channels = checkpoint["channel_values"]
+    values = ResultAndSave(value=channels.get(END), save=channels.get(_PREVIOUS))
+    return attrs.evolve(_read_step(graph, snapshot, namespaces), values=values)
+
+
+def is_entrypoint(graph: Any) -> bool:
+    return _PREVIOUS in graph.channels
 
 
 def _read_step(graph: Any, snapshot: Any, namespaces: Collection[str]) -> Step:

@@ -22,6 +22,7 @@ from tercet.graph import START, Command, CompiledGraph, Overwrite, Send, interru
 from tercet.graph._execution.node_context import current_scope
 from tercet.graph._model.copy_on_read import isolate
 from tercet.graph._model.definition import Callee, Graph, Node, Router
+from tercet.graph._model.function import FunctionSchema
 from tercet.graph._model.sameness import same
 from tercet.graph._model.state_classes import ROOT
 from tercet.graph._threads.savers import Saver
@@ -35,12 +36,17 @@ _OWN = "tercet import"
 def rebuild(app: CompiledGraph, thread_id: str, step: Step, store: Store) -> None:
     """Make the thread in `store`, which is empty. After an error, what is there is of no use."""
     graph = app._graph
+    config = {"configurable": {"thread_id": thread_id}, "metadata": step.metadata}
+    if isinstance(graph.schema, FunctionSchema):
+        with Saver(store) as saver:
+            double = CompiledGraph(graph, saver, "trio", True)
+            double.update_state(config, step.values, as_node=graph.schema.entry)
+        return
     if not (step.tasks or graph.superstep):
         # New input makes this scheduler forget the sources that have reached a join.
         step = attrs.evolve(step, joins=[])
     _check(graph, step, is_inner=False)
     stand_ins = _StandIns(step)
-    config = {"configurable": {"thread_id": thread_id}, "metadata": step.metadata}
     update = {key: Overwrite(value) for key, value in _by_key(step.values).items()}
     start: Command[Any] = Command(update=update, goto=_targets(step))
     with Saver(store) as saver:
