@@ -3,6 +3,7 @@
 import asyncio
 import concurrent.futures
 import contextlib
+import functools
 import itertools
 import threading
 
@@ -105,6 +106,94 @@ def test_live_objects_are_told_apart_by_their_names(saver):
     assert main.invoke(Command(resume=1), THREAD) == ({"a": "a", "b": "b"}, 1)
 
 
+def test_other_arguments_after_an_interrupt_are_refused(saver):
+    prices = iter([10, 20, 20])
+    quote = task(name="quote")(lambda price: f"${price}")
+
+    @entrypoint(saver)
+    def main(_):
+        price = next(prices)
+        return price, quote(price).result(), interrupt("ok?")
+
+    main.invoke(0, THREAD)
+    with pytest.raises(tercet.NondeterminismError, match=r"(?s)quote.*invoke\(None"):
+        main.invoke(Command(resume=1), THREAD)
+    assert main.invoke(None, THREAD) == (20, "$20", 1)
+
+
+def test_a_call_that_is_passed_the_config_keeps_its_result(saver):
+    calls = []
+    charge = task(name="charge")(lambda config: calls.append(config["configurable"]["key"]))
+
+    @entrypoint(saver)
+    def main(_, config):
+        charge(config).result()
+        return interrupt("ok?")
+
+    main.invoke(0, {"configurable": {"thread_id": 1, "key": "old"}})
+    later = {"configurable": {"thread_id": 1, "key": "new"}, "tags": ["later"]}
+    assert (main.invoke(Command(resume=1), later), calls) == (1, ["old"])
+
+
+class Client:
+    def __init__(self, host):
+        self.host, self.lock = host, threading.Lock()
+
+    def __call__(self):
+        return self.host
+
+
+LIVE_OBJECTS = {
+    "instance": Client,
+    "method": lambda host: Client(host).__call__,
+    "closure": lambda host: lambda: host,
+    "partial": lambda host: functools.partial(str, host),
+}
+
+
+@pytest.mark.parametrize("make", LIVE_OBJECTS.values(), ids=list(LIVE_OBJECTS))
+def test_live_objects_with_one_name_are_told_apart_by_their_attributes(saver, make):
+    orders = iter(["ab", "ba"])
+    fetch = task(name="fetch")(lambda client: client())
+
+    @entrypoint(saver)
+    def main(_):
+        return {host: fetch(make(host)).result() for host in next(orders)}, interrupt("ok?")
+
+    main.invoke(0, THREAD)
+    assert main.invoke(Command(resume=1), THREAD) == ({"a": "a", "b": "b"}, 1)
+
+
+def test_a_live_object_that_changes_keeps_its_results_in_order(saver):
+    client = Client(0)
+
+    @task
+    def fetch(client):
+        client.host += 1
+        return client.host
+
+    @entrypoint(saver)
+    def main(_):
+        return [fetch(client).result() for _ in range(3)], interrupt("ok?")
+
+    main.invoke(0, THREAD)
+    client.host = 1
+    assert main.invoke(Command(resume=1), THREAD) == ([1, 2, 3], 1)
+
+
+def test_a_result_that_went_to_another_call_is_an_error(saver):
+    lists = iter(["a", "ba"])
+    fetch = task(name="fetch")(lambda client: client())
+
+    @entrypoint(saver)
+    def main(_):
+        return [fetch(Client(host)).result() for host in next(lists)], interrupt("ok?")
+
+    main.invoke(0, THREAD)
+    with pytest.raises(tercet.NondeterminismError, match="another's result"):
+        main.invoke(Command(resume=1), THREAD)
+
+
 def test_other_arguments_after_a_failure_are_refused(saver):
     numbers, calls = itertools.count(), []
     charge = task(name="charge")(calls.append)
@@ -119,19 +208,6 @@ def test_other_arguments_after_a_failure_are_refused(saver):
     with pytest.raises(tercet.NondeterminismError, match="charge"):
         main.invoke(None, THREAD)
     assert calls == [0]
-
-
-def test_a_result_that_went_to_another_call_is_an_error(saver):
-    lists = iter(["a", "ba"])
-    shout = task(name="shout")(str.upper)
-
-    @entrypoint(saver)
-    def main(_):
-        return [shout(word).result() for word in next(lists)], interrupt("ok?")
-
-    main.invoke(0, THREAD)
-    with pytest.raises(tercet.NondeterminismError, match="another's result"):
-        main.invoke(Command(resume=1), THREAD)
 
 
 @pytest.mark.parametrize("wait", ["result", "wait", "as_completed"])

@@ -136,21 +136,14 @@ class TaskContext:
         self.root = task
 
     @property
-    def is_in_root(self) -> bool:
-        """Whether the caller is the body itself, and not one of its branches or threads."""
-        return Loop().current_task() is self.root and not IN_SIDE_THREAD.get()
-
-    @property
     def has_asked(self) -> bool:
         """Whether the body, or a call that it has made, has asked a person something."""
         return self.task_call.scope in self._owner.call_records.asked_at
 
-    def recorded_calls(self) -> list[tuple[Call, bool]]:
-        """Each call that the body has made, and whether a person has been asked something since."""
-        scope, records = self.task_call.scope, self._owner.call_records
-        asked_at = records.asked_at.get(scope, -1)
-        earlier = list(records.scopes.get(scope, {}).values())
-        return [(each.call, 0 <= each.seq < asked_at) for each in earlier if each.call]
+    def recorded_calls(self) -> list[Call]:
+        """Each call that the body has made."""
+        earlier = list(self._owner.call_records.scopes.get(self.task_call.scope, {}).values())
+        return [each.call for each in earlier if each.call]
 
     def call_opened(self, call_id: str) -> None:
         self.only_call = call_id if len(self.waiters) == 1 else None
@@ -279,7 +272,8 @@ class TaskContext:
             f"made a different call, at entry {rival.seq}.\n"
             f"{side_by_side(rival.call, command)}"
             "Going on could repeat its effect. Make the arguments the same on each run, "
-            "by getting them from a task, or call `run.retry()` to go on regardless."
+            "by getting them from a task, or call `run.retry()` to go on regardless. "
+            "For a graph's thread, `invoke(None, config)` does that."
         )
 
     async def _await_claim_of_rivals(self, command: Command, call_id: str) -> CallRecord | None:

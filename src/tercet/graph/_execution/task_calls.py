@@ -3,17 +3,18 @@
 So a task has a node's interrupts, retries and streams. Each attempt is a durable call by the
 calling node, and when that node runs again it gets the recorded outcome.
 
-A call is recognised by its *key*: a digest of its arguments, and the number of earlier calls with
-the same ones. The order of calls does not matter, so no call can get another's result. There is one
-exception. A person's answer is about the results that came before the question, so after an
-interrupt a call with other arguments, such as a later time, takes over the key of the call that the
-function had made at that place. Any other change of arguments holds the run, as in every task.
+A call is recognised by its *key*: a digest of its arguments, and a number that tells apart calls
+with the same ones. The order of calls does not matter, so no call can get another's result. A
+change of arguments holds the run, as in every task.
 """
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import functools
+import inspect
+import types
 from collections.abc import Sequence
 from typing import Any, Protocol, runtime_checkable
 
@@ -49,21 +50,20 @@ _NAMES = ("__qualname__", "name", "model", "model_name")
 class _Journaled(Protocol):
     """The context of a node whose calls are recorded. See `TaskContext`."""
 
-    @property
-    def is_in_root(self) -> bool: ...
-
-    def recorded_calls(self) -> Sequence[tuple[Call, bool]]: ...
+    def recorded_calls(self) -> Sequence[Call]: ...
 
 
 def start_call(scope: Scope, graph: Graph, arguments: Arguments) -> Any:
     """Start a task from the node with this scope, and return a future."""
-    stem = digest(graph.name, _fingerprint(arguments) if scope.stored else "", size=10)
+    live: list[Any] = []
+    given = codec.fingerprint(_comparable(tuple(arguments), live)) if scope.stored else ""
+    stem = digest(graph.name, given, size=10)
 
     def start() -> TaskFuture[Any]:
         futures = scope.futures = scope.futures or Futures()
         if futures.keys is None:
             futures.keys = _Keys(CURRENT.get())
-        key, label = futures.keys.next(graph.name, stem)
+        key, label = futures.keys.next(graph.name, stem, live)
         run = functools.partial(_run, scope, graph, arguments, key, label)
         return futures.start(graph.name, run)
 
@@ -78,70 +78,90 @@ def start_call(scope: Scope, graph: Graph, arguments: Arguments) -> Any:
 class _Keys:
     """Gives keys to the calls of one attempt.
 
-    The journal has each call's *label*: its key, and then its place among the calls of that task
-    which the function made itself, and not from one of several branches.
+    A key says little of a *live* argument, one that cannot be stored, since such an object may
+    change from run to run. So the journal has each call's *label*: its key, and then a digest of
+    the plain attributes of its live arguments. Among calls that are otherwise alike, a call takes
+    the key that was recorded with its digest, or else the first one that is free.
     """
 
     def __init__(self, context: object) -> None:
-        self._context: _Journaled | None = context if isinstance(context, _Journaled) else None
-        self._counts: dict[object, int] = {}
-        #: By the task's name and a key, the recorded label.
-        self._labels: dict[tuple[str, str], str] = {}
-        #: By the task's name and a place, the key of a call that was followed by a question.
-        self._questioned: dict[tuple[str, str], str] = {}
-        self._used: set[tuple[str, str]] = set()
-        if self._context is None:
-            return
-        for call, is_questioned in self._context.recorded_calls():
-            key, mark, place = call.preview.strip("'").partition(" #")
+        #: By a key's stem, the lowest number that may be free.
+        self._counts: collections.Counter[str] = collections.Counter()
+        #: The recorded labels by key, and the recorded keys by stem and digest, last first.
+        self._labels: dict[str, str] = {}
+        self._recorded: dict[tuple[str, str], list[str]] = collections.defaultdict(list)
+        self._used: set[str] = set()
+        #: By `id`, each live argument and its attributes as this attempt first saw them.
+        self._seen: dict[int, tuple[Any, str]] = {}
+        for call in reversed(context.recorded_calls() if isinstance(context, _Journaled) else ()):
+            key, mark, detail = call.preview.strip("'").partition(" #")
             if mark and call.kind == "task":
-                self._labels[call.name, key] = f"{key} #{place}"
-                if is_questioned and place:
-                    self._questioned[call.name, place] = key
+                self._labels[key] = f"{key} #{detail}"
+                self._recorded[key.partition(".")[0], detail].append(key)
 
-    def _count(self, *what: str) -> int:
-        self._counts[what] = self._counts.get(what, -1) + 1
-        return self._counts[what]
-
-    def next(self, name: str, stem: str) -> tuple[str, str]:
+    def next(self, name: str, stem: str, live: Sequence[Any]) -> tuple[str, str]:
         """The key and the label of a new call. `stem` is the digest of its arguments."""
-        key = f"{stem}.{self._count(stem)}"
-        place = (
-            str(self._count(name, "place")) if self._context and self._context.is_in_root else ""
-        )
-        if (name, key) in self._used:
-            raise NondeterminismError(
-                f"After an interrupt, task {name!r} was called with other arguments than before, "
-                "and then with the earlier ones, so one call has got another's result. Make the "
-                "same calls on each run, by getting whatever decides them from a task."
-            )
-        earlier = self._questioned.get((name, place))
-        if (name, key) not in self._labels and earlier and (name, earlier) not in self._used:
-            key = earlier
-        self._used.add((name, key))
-        return key, self._labels.get((name, key), f"{key} #{place}")
+        for each in live:
+            if id(each) not in self._seen:
+                self._seen[id(each)] = each, _plain_attributes(each)
+        detail = digest(*(self._seen[id(each)][1] for each in live), size=4) if live else ""
+        if recorded := self._recorded.get((stem, detail)):
+            if (key := recorded.pop()) in self._used:
+                raise NondeterminismError(
+                    f"Task {name!r} takes an object that cannot be stored, and has been called "
+                    "with other such objects than before, so one call has got another's result. "
+                    "Also pass the task something that tells the objects apart, such as an id."
+                )
+        else:
+            while (key := f"{stem}.{self._counts[stem]}") in self._used:
+                self._counts[stem] += 1
+        self._used.add(key)
+        return key, self._labels.get(key, f"{key} #{detail}")
 
 
-def _fingerprint(arguments: Arguments) -> str:
-    return codec.fingerprint([_comparable(arguments.args), _comparable(arguments.kwargs)])
+def _is_nodes_config(value: Any) -> bool:
+    settings = value.get("configurable") if isinstance(value, dict) else None
+    return isinstance(settings, dict) and "checkpoint_ns" in settings
 
 
-def _comparable(value: Any) -> codec.Json:
+def _plain_attributes(value: Any) -> str:
+    """The text and numbers that an object holds directly."""
+    if _is_nodes_config(value):
+        held = value["configurable"]
+    elif isinstance(value, types.FunctionType):
+        held = dict(inspect.getclosurevars(value).nonlocals)
+    elif isinstance(value, functools.partial):
+        held = {str(at): each for at, each in enumerate(value.args)} | value.keywords
+    else:
+        # This reads slots too, and runs none of the object's own code.
+        state = object.__getstate__(getattr(value, "__self__", value))
+        parts: Any = state if isinstance(state, tuple) else [state]
+        held = {name: each for part in parts for name, each in (part or {}).items()}
+    return repr(sorted(item for item in held.items() if type(item[1]) in (str, int, float, bool)))
+
+
+def _comparable(value: Any, live: list[Any]) -> codec.Json:
     """A value's stored form, with only the class and name of each part that cannot be stored.
 
-    Messages lose their ids, since `add_messages` makes new ones each time that a function runs.
+    Those parts are added to `live`, as is a node's config. Messages lose their ids, since
+    `add_messages` makes new ones each time that a function runs.
     """
+    if _is_nodes_config(value):
+        # Each call of the graph brings its own.
+        live.append(value)
+        return "config"
     if type(value) is Message:
         value = {**value, "id": None}
     elif is_langchain_message(value):
         value = {**vars(value), "id": None}
     if type(value) not in ATOMS:
         if isinstance(value, dict) and all(type(key) is str for key in value):
-            return {f".{key}": _comparable(item) for key, item in value.items()}
+            return {f".{key}": _comparable(item, live) for key, item in value.items()}
         if isinstance(value, (list, tuple)):
-            return [_comparable(item) for item in value]
+            return [_comparable(item, live) for item in value]
     if (data := stored_form([value])) is not None:
         return data
+    live.append(value)
     names = [getattr(value, each, None) for each in _NAMES]
     return [type(value).__qualname__, *(name for name in names if type(name) is str)]
 
