@@ -409,6 +409,43 @@ def test_a_tool_that_is_a_class_keeps_its_own_state(build):
         assert [replies(app.invoke(asking(("count", {}))))[0] for _ in counts] == counts
 
 
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_tool_with_its_own_invoke_shows_no_excluded_field(build, is_async):
+    class Audited(BaseTool):
+        name: str = "card"
+        description: str = "Look up."
+
+        def invoke(self, *args, **kwargs):
+            assert self is given
+            return super().invoke(*args, **kwargs)
+
+        def _run(self):
+            return [CARD]
+
+    class AsyncAudited(Audited):
+        async def _arun(self):
+            return [CARD]
+
+    given = AsyncAudited() if is_async else Audited()
+    assert replies(build(given).invoke(asking(("card", {})))) == [f"[{SHOWN}]"]
+    assert given.invoke({}) == [CARD]
+
+
+def test_max_concurrency_limits_the_calls_of_one_message(build):
+    running, counts = set(), []
+
+    async def work(number: int):
+        """Work."""
+        running.add(number)
+        await anyio.sleep(0.02)
+        counts.append(len(running))
+        running.remove(number)
+
+    given = asking(*(("work", {"number": each}) for each in range(6)))
+    build(work).invoke(given, {"max_concurrency": 2})
+    assert (len(counts), max(counts) <= 2) == (6, True)
+
+
 class Refunds(BaseTool):
     name: str = "refund"
     description: str = "Refund."

@@ -1,5 +1,6 @@
 """Pausing for a person, resuming, and editing the code or the state meanwhile."""
 
+import dataclasses
 import operator
 from typing import Annotated, TypedDict
 
@@ -231,3 +232,10 @@ def test_an_older_checkpoint_can_be_given_another_answer(saver, scheduler):
     chunks = list(app.stream(Command(resume=2), paused))
     assert chunks == [{"ask": {"log": [2]}}, {"b": {"log": ["b"]}}]
     assert questions(app.invoke(None, paused)) == ["?"]
+
+
+def test_interrupts_and_commands_are_dataclasses(saver):
+    app = graph("> a", a=lambda state: interrupt("ok?")).compile(saver)
+    (asked,) = app.invoke({"log": []}, THREAD)["__interrupt__"]
+    assert dataclasses.asdict(asked) == {"value": "ok?", "id": asked.id, "response_schema": None}
+    assert dataclasses.replace(Command(goto="a"), update={}) == Command(goto="a", update={})

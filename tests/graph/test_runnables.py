@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
+import threading
 
 import anyio
 import pytest
@@ -195,3 +196,74 @@ def test_bad_options_are_named():
             app.invoke({}, **options)
     with pytest.raises(tercet.InvalidArgument, match="2 inputs, and 1 configs"):
         app.batch([{}, {}], [{}])
+
+
+def in_a_loop(inner):
+    return lambda state: list(inner.stream(state, stream_mode="values"))[-1]
+
+
+def in_an_async_loop(inner):
+    async def node(state):
+        return [chunk async for chunk in inner.astream(state, stream_mode="values")][-1]
+
+    return node
+
+
+def as_events(inner):
+    async def node(state):
+        return [event async for event in inner.astream_events(state)][-1]["data"]["output"]
+
+    return node
+
+
+def on_its_own_loop(inner):
+    return lambda state: asyncio.run(inner.ainvoke(state))
+
+
+@pytest.mark.parametrize("calling", [in_a_loop, in_an_async_loop, as_events, on_its_own_loop])
+def test_an_inner_graph_pauses_the_thread_however_a_node_calls_it(calling, saver, backend):
+    calls = []
+    inner = graph(
+        "> a > b", a=lambda state: calls.append("a"), b=lambda state: {"log": [interrupt("ok?")]}
+    )
+    app = graph("> outer", outer=calling(inner.compile())).compile(saver, backend=backend)
+    assert questions(app.invoke({"log": []}, THREAD)) == ["ok?"]
+    assert (app.invoke(Command(resume="yes"), THREAD)["log"], calls) == (["yes"], ["a"])
+
+
+def test_a_nodes_own_loop_can_cancel_an_inner_graph(saver):
+    started, ended = threading.Event(), threading.Event()
+
+    async def forever(state):
+        try:
+            started.set()
+            await anyio.sleep_forever()
+        finally:
+            ended.set()
+
+    inner = graph("> a", a=forever).compile()
+
+    async def give_up(state):
+        call = asyncio.ensure_future(inner.ainvoke(state))
+        await asyncio.to_thread(started.wait)
+        call.cancel()
+        return {"log": [await asyncio.to_thread(ended.wait, 60)]}
+
+    app = graph("> outer", outer=lambda state: asyncio.run(give_up(state))).compile(saver)
+    assert app.invoke({"log": []}, THREAD)["log"] == [True]
+
+
+def test_leaving_a_loop_over_events_frees_the_thread(saver):
+    async def slow(state):
+        if state["log"] == ["first"]:
+            await anyio.sleep_forever()
+
+    app = graph("> slow", slow=slow).compile(saver)
+
+    async def main():
+        async for event in app.astream_events({"log": ["first"]}, THREAD):
+            if event["name"] == "slow":
+                break
+        return await app.ainvoke({"log": ["second"]}, THREAD)
+
+    assert asyncio.run(main())["log"] == ["first", "second"]

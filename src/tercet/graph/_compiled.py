@@ -43,6 +43,7 @@ from tercet.graph._execution.graph_runner import (
     raise_if_drained,
     refuse_parent,
 )
+from tercet.graph._execution.idle import on_the_nodes_loop
 from tercet.graph._execution.in_memory import InMemoryContext, InMemoryRunner
 from tercet.graph._execution.langchain import inherited_from_caller
 from tercet.graph._execution.node import as_parent_command, read_input
@@ -525,7 +526,8 @@ class CompiledGraph(Introspection, RunnableMethods, Generic[S, C, In, Out]):
             async with inside.waiting(idle=False):
                 ending = await runner.run()
         else:
-            ending = await run_in_task(graph, input, rules, call, root)
+            run = functools.partial(run_in_task, graph, input, rules, call, root)
+            ending = await on_the_nodes_loop(run)
         if "parent" in ending and scope is not None:
             raise ParentCommand(as_parent_command(ending["parent"]))
         refuse_parent(ending)

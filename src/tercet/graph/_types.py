@@ -5,6 +5,7 @@ Stored values name these classes by this module, so it must not be moved or rena
 
 from __future__ import annotations
 
+import dataclasses
 import difflib
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -165,7 +166,7 @@ class _Extensible:
     """Python lets a class gain bases later only if it has an ordinary one."""
 
 
-@attrs.frozen(kw_only=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Command(_Extensible, Generic[T]):
     """An update and a route together, for a node to return. As input, it continues a thread.
 
@@ -183,7 +184,7 @@ class Command(_Extensible, Generic[T]):
 
     graph: str | None = None
     update: Any = None
-    resume: Any = attrs.field(default=UNSET)
+    resume: Any = UNSET
     goto: str | Send | Sequence[str | Send] = ()
     finish: bool = False
 
@@ -206,7 +207,8 @@ class TypedQuestion:
     response_schema: dict[str, Any]
 
 
-@attrs.frozen
+# A dataclass, as `Command` is, since programs pass them to `asdict`, `replace` and web frameworks.
+@dataclasses.dataclass(frozen=True, slots=True)
 class Interrupt:
     """An open call of `interrupt`, as listed under `"__interrupt__"` in a graph's output.
 
@@ -218,9 +220,11 @@ class Interrupt:
 
     value: Any
     id: str
-    response_schema: dict[str, Any] | None = attrs.field(default=None, kw_only=True, repr=False)
+    response_schema: dict[str, Any] | None = dataclasses.field(
+        default=None, kw_only=True, repr=False
+    )
 
-    def __attrs_post_init__(self) -> None:
+    def __post_init__(self) -> None:
         if type(question := self.value) is TypedQuestion:
             object.__setattr__(self, "value", question.value)
             object.__setattr__(self, "response_schema", question.response_schema)
@@ -229,6 +233,11 @@ class Interrupt:
     def _stored(self) -> Any:
         schema = self.response_schema
         return self.value if schema is None else TypedQuestion(self.value, schema)
+
+
+def fields_of(interrupt: Interrupt) -> dict[str, Any]:
+    """An interrupt as a stream shows it. `dataclasses.asdict` would convert its value too."""
+    return {each.name: getattr(interrupt, each.name) for each in dataclasses.fields(interrupt)}
 
 
 def is_invalid_resume(error: BaseException) -> bool:

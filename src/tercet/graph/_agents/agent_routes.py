@@ -11,11 +11,11 @@ import attrs
 
 from tercet.graph._agents.messages import field_of, role_of
 from tercet.graph._agents.tool_calls import ToolCall, calls_in
-from tercet.graph._agents.tool_node import ToolNode
+from tercet.graph._agents.tool_node import ToolNode, last_from_model
 from tercet.graph._execution.node_context import current_scope
 from tercet.graph._types import Send
 
-#: Marks the calls that the agent itself sends to its tools.
+#: In a call that the agent itself sends to its tools, the call's position in the model's message.
 _FROM_HISTORY = "from_history"
 #: By the `id` of a graph's call, an event for each of its tool calls that is executing.
 _executing: dict[int, set[anyio.Event]] = {}
@@ -36,10 +36,10 @@ class Routes:
 
     async def after_model(self, state: Any) -> Any:
         calls, replies = _last_calls(state)
-        if unanswered := [call for call in calls if call.id not in replies]:
+        if unanswered := [(at, call) for at, call in enumerate(calls) if call.id not in replies]:
             if self.sends or replies:
                 return [
-                    Send("tools", [call.as_dict() | {_FROM_HISTORY: True}]) for call in unanswered
+                    Send("tools", [call.as_dict() | {_FROM_HISTORY: at}]) for at, call in unanswered
                 ]
             return "tools"
         return self.again if replies else self.last
@@ -47,8 +47,7 @@ class Routes:
     async def run_tools(self, given: Any, config: Any) -> Any:
         if isinstance(given, list) and _FROM_HISTORY in given[0]:
             # While the call waited, a person may have edited it in the history, or removed it.
-            calls, _ = _last_calls(current_scope().state)
-            same = [call.as_dict() for call in calls if call.id == given[0]["id"]]
+            same = _as_in_history(given[0])
             if not same:
                 return None
             given = same if len(same) == 1 else given
@@ -61,6 +60,15 @@ class Routes:
         # An error is for the model to read. It is not an answer for the user.
         failed = any(field_of(reply, "status") == "error" for reply in direct)
         return self.last if direct and not failed else self.first
+
+
+def _as_in_history(sent: dict[str, Any]) -> list[dict[str, Any]]:
+    """The calls in the model's last message that have the id of this one."""
+    message = last_from_model(current_scope().state["messages"])
+    calls, at = field_of(message, "tool_calls") or (), sent[_FROM_HISTORY]
+    found = [each for each in calls[at : at + 1] if each.get("id") == sent["id"]]
+    found = found or [each for each in calls if each.get("id") == sent["id"]]
+    return [ToolCall.read(each, is_plain=False).as_dict() for each in found]
 
 
 def _last_calls(state: Any) -> tuple[list[ToolCall], dict[str | None, Any]]:

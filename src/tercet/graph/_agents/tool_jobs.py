@@ -33,14 +33,13 @@ from tercet.graph._execution.langchain import inherited_config
 from tercet.graph._execution.node import only
 from tercet.graph._execution.node_context import (
     SCOPE,
-    Pause,
     Scope,
     current_scope,
     interrupt,
     write_tool_event,
 )
 from tercet.graph._model.definition import Callee
-from tercet.graph._types import InvalidUpdateError, ParentCommand
+from tercet.graph._types import GraphInterrupt, InvalidUpdateError, ParentCommand
 
 #: What a call's task returns: `{"parts": [...]}` once the call has ended, `{"pause": value}` for an
 #: interrupt, or `{"approval": True}` if a person must be asked first.
@@ -171,7 +170,7 @@ class Job(abc.ABC):
             with inherited_config(scope):
                 yield record
         except BaseException as raised:
-            if pause := only(raised, Pause):
+            if pause := only(raised, GraphInterrupt):
                 record["pause"] = pause.args[0][0]._stored
             elif handoff := only(raised, ParentCommand):
                 record["parts"] = self._parts([handoff.args[0]])
@@ -190,7 +189,7 @@ class Job(abc.ABC):
 async def _end_tasks(scope: Any, error: BaseException | None) -> None:
     """Wait for the `tercet.func` tasks that a tool has started, or after a failure cancel them."""
     if scope is not None and scope.futures is not None:
-        await scope.futures.close(cancel=not isinstance(error, Pause | None))
+        await scope.futures.close(cancel=not isinstance(error, GraphInterrupt | None))
 
 
 @attrs.define

@@ -169,12 +169,14 @@ class ToolNode:
         calls, state = self._read(given)
         wrapper = self._wrappers[0 if is_blocking else -1] if self._wrappers else None
         jobs: list[Job] = []
-        unjournaled = Unjournaled(SCOPE.get())
+        scope = SCOPE.get()
+        unjournaled = Unjournaled(scope)
         for index, call in enumerate(calls):
             job = (self._box, str(index), call, self._request(call, state, config), unjournaled)
             jobs.append(ToolJob(*job) if wrapper is None else WrapperJob(*job, wrapper=wrapper))
         # A failure cancels nothing, since a tool that is cut short would have to run again.
-        await gather(*(each.run() for each in jobs))
+        limit = (config or (scope.config if scope else {})).get("max_concurrency")
+        await gather(*(each.run() for each in jobs), limit=limit)
         for each in jobs:
             each.check()
         parts = [part for each in jobs for part in await each.finish()]
@@ -187,8 +189,9 @@ class ToolNode:
         sent = given if isinstance(given, list) else [given]
         if sent and _is_call(sent[-1]):
             # The calls themselves, as from a `Send`.
-            state = graph_state()
-            message = last_from_model(field_of(state, self._box.key) or ())
+            state, scope = graph_state(), SCOPE.get()
+            # Reading `state` would copy the message, with all its calls, once for each call.
+            message = last_from_model((scope and scope.state.get(self._box.key)) or ())
             is_plain = not (is_langchain_message(message) if message else uses_langchain())
             return [ToolCall.read(each, is_plain) for each in sent], state
         if (message := last_from_model(_history(given, self._box.key))) is None:

@@ -14,6 +14,7 @@ from tercet._dsl.tasks import Task, from_thread
 from tercet._errors import CodecError, InvalidArgument
 from tercet._journal import codec
 from tercet._reflection import signature_of
+from tercet.graph._agents import custom_tools
 from tercet.graph._agents.approval import tool_name
 from tercet.graph._agents.injection import (
     Injection,
@@ -118,9 +119,12 @@ class Tool:
         args = {name: value for name, value in whole["args"].items() if name not in hidden}
         if not self.uses_langchain(call):
             return self._call_function(call, args, injected)
-        tool = _with_checked_result(self._runnable, call)
-        run = tool.ainvoke if self.is_async else tool.invoke
-        return run(whole | {"args": args | injected}, config)
+        given = whole | {"args": args | injected}
+        if custom_tools.is_custom(tool := self._runnable):
+            run = custom_tools.ainvoke if self.is_async else custom_tools.invoke
+            return run(tool, given, config)
+        tool = _with_checked_result(tool, call)
+        return (tool.ainvoke if self.is_async else tool.invoke)(given, config)
 
     def _call_function(self, call: ToolCall, args: dict[str, Any], injected: dict[str, Any]) -> Any:
         signature = Signature(self._function, f"tool {self.name!r}")
@@ -196,10 +200,6 @@ def _with_body(tool: Any, function: Callable[..., Any]) -> Any:
 
 def _with_checked_result(tool: Any, call: ToolCall) -> Any:
     """A copy of a langchain-core tool, whose `str` of a result would show too much."""
-    entries = [getattr(type(tool), name) for name in ("invoke", "ainvoke", "run", "arun")]
-    if not all(each.__module__.startswith("langchain_core.") for each in entries):
-        # Its own code runs around `_run`, and must not find itself on a copy.
-        return tool
 
     def checked(result: Any) -> Any:
         has_artifact = tool.response_format == "content_and_artifact" and type(result) is tuple

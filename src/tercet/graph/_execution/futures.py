@@ -3,9 +3,6 @@
 A node's function may be in a thread, on trio or on asyncio, and it has no nursery. So each call
 gets a *branch*, a loop task of its own, and `Futures.close` ends the branches when the function
 ends. No branch outlives its node's attempt.
-
-A thread pauses only once each of its nodes does nothing but wait for durable calls. The engine
-cannot see that of a node that waits for a future, so every such wait registers itself with it.
 """
 
 from __future__ import annotations
@@ -19,39 +16,24 @@ import logging
 import math
 import threading
 from collections.abc import Awaitable, Callable, Generator
-from typing import Any, Protocol, TypeVar, runtime_checkable
+from typing import Any, TypeVar
 
 import trio
 
 from tercet._dsl.concurrency import shielded
-from tercet._dsl.context import CURRENT
 from tercet._dsl.loop import Loop
 from tercet._dsl.tasks import blocking_bridge, from_thread
 from tercet._errors import UsageError
 from tercet._machine import Unloaded
+from tercet.graph._execution.idle import register_wait, watched_branches
 
 T = TypeVar("T")
 _log = logging.getLogger("tercet")
 
 
-@runtime_checkable
-class _Watched(Protocol):
-    """A context whose engine finds out whether the body only waits. See `TaskContext`."""
-
-    branches: set[Any]
-    joiners: dict[object, Any]
-
-
 def _register_wait(future: concurrent.futures.Future[Any]) -> Callable[..., object]:
     """Say that this loop task waits for `future`, until that ends or the result is called."""
-    context = CURRENT.get()
-    joiners = context.joiners if isinstance(context, _Watched) else {}
-    token = object()
-    joiners[token] = Loop().current_task()
-
-    def unregister(*_: object) -> None:
-        joiners.pop(token, None)
-
+    unregister = register_wait()
     future.add_done_callback(unregister)
     return unregister
 
@@ -184,8 +166,7 @@ class _Branch:
         self._loop = Loop()
         self._scope = self._loop.library.CancelScope()
         self.future.add_done_callback(self._on_done)
-        context = CURRENT.get()
-        self._watched = context.branches if isinstance(context, _Watched) else set()
+        self._watched = watched_branches()
         self._task: Any
         if self._loop.backend == "trio":
             variables = contextvars.copy_context()

@@ -14,8 +14,6 @@ import re
 from collections.abc import Awaitable, Callable, Collection
 from typing import Any, Protocol
 
-import attrs
-
 from tercet._dsl.attempts import Timeout, run_attempts
 from tercet._dsl.concurrency import reraise
 from tercet._dsl.options import Retry, retry_delay
@@ -56,6 +54,7 @@ from tercet.graph._types import (
     NodeError,
     RetryPolicy,
     Values,
+    fields_of,
 )
 
 #: How the id of a breakpoint's question ends.
@@ -617,9 +616,7 @@ class GraphRunner:
 
         def report(reporter: Reporter, runner: GraphRunner, each: NodeRun) -> None:
             reporter.interrupted(interrupt, runner.graph_state.values)
-            reporter.ended(
-                each, runner.key_of(each), interrupts=[attrs.asdict(interrupt, recurse=False)]
-            )
+            reporter.ended(each, runner.key_of(each), interrupts=[fields_of(interrupt)])
 
         self.decide(self.graph_state.ask, node_run, interrupt.id, value)
         self._report_up(report, node_run)

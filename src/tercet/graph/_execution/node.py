@@ -23,7 +23,7 @@ from tercet._dsl.tasks import Task, from_thread
 from tercet._engine.extension import on_asyncio
 from tercet.graph._execution import langchain, tokens
 from tercet.graph._execution.caching import through_cache
-from tercet.graph._execution.node_context import SCOPE, Pause, Scope
+from tercet.graph._execution.node_context import SCOPE, Scope
 from tercet.graph._execution.timeouts import idle_timeout
 from tercet.graph._model.copy_on_read import View, isolate
 from tercet.graph._model.definition import Body, Callee, Router
@@ -38,6 +38,7 @@ from tercet.graph._types import (
     UNSET,
     Command,
     EmptyInputError,
+    GraphInterrupt,
     InvalidUpdateError,
     NodeCancelledError,
     ParentCommand,
@@ -107,7 +108,7 @@ async def _run(scope: Scope, in_thread: bool) -> Outcome:
         return outcome
     except BaseException as error:
         await _end_attempt(scope, error, in_thread)
-        if (pause := only(error, Pause)) is not None:
+        if (pause := only(error, GraphInterrupt)) is not None:
             paused = Outcome(interrupt=[pause.args[0][0]._stored])
             return paused | {"refused": True} if getattr(pause, "refuses_answer", 0) else paused
         if listener is not None:
@@ -152,7 +153,7 @@ async def _end_attempt(scope: Scope, error: BaseException | None, in_thread: boo
     """Wait for the tasks that the node has started, or after a failure cancel them."""
     futures, scope.futures = scope.futures, None
     if futures is not None:
-        cancel = not isinstance(error, Pause | None)
+        cancel = not isinstance(error, GraphInterrupt | None)
         try:
             await _resolve(futures.close(cancel), in_thread)
         except BaseException as stopped:

@@ -33,13 +33,6 @@ _IDS = frozenset(
 )
 
 
-class Pause(GraphInterrupt):
-    """What `interrupt` raises. `except Exception` does not catch it."""
-
-    #: Whether the node has just been given an answer that does not fit, and so asks again.
-    refuses_answer = False
-
-
 @attrs.define(eq=False)
 class Scope:
     """One run of one node. It is the argument of the node's task, and goes by reference."""
@@ -239,9 +232,9 @@ def interrupt(value: Any, *, response_schema: Any = None) -> Any:
             refusal = error
     scope.asked += 1
     schema = response_schema if adapter is None else adapter.json_schema()
-    pause = Pause((Interrupt(value, "", response_schema=schema),))
+    pause = GraphInterrupt((Interrupt(value, "", response_schema=schema),))
     if refusal is not None:
-        vars(refusal)["_refuses_answer"] = pause.refuses_answer = True
+        vars(refusal)["_refuses_answer"] = vars(pause)["refuses_answer"] = True
         scope.call.errors.append(refusal)
     raise pause
 

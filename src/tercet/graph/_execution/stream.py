@@ -27,6 +27,7 @@ from tercet._engine.extension import attempt_paused
 from tercet._errors import InvalidArgument, RunCancelled
 from tercet._journal import codec
 from tercet._journal.codec import Json
+from tercet.graph._execution.idle import register_wait, watched_branches
 from tercet.graph._stream_types import StreamMode
 from tercet.graph._types import nearest
 
@@ -83,6 +84,8 @@ class Listener:
         #: Set while the caller waits for a chunk, and while nodes wait for the caller.
         self._chunk_wanted: Event | None = None
         self._reader_ready: Event | None = None
+        #: Tells the engine that a node which reads this stream has stopped waiting for a chunk.
+        self._end_wait: Callable[[], object] = tuple
         #: Who to tell of a suspended stream, and since when the reader has had its last chunk.
         self._attended: Attended | None = None
         self._away_since: float | None = None
@@ -149,6 +152,7 @@ class Listener:
             self._written.setdefault(attempt, []).append(data)
         chunk_wanted, self._chunk_wanted = self._chunk_wanted, None
         if chunk_wanted is not None and self._loop is not None:
+            self._end_wait()
             self._loop.call_soon(chunk_wanted.set)
 
     @property
@@ -215,7 +219,11 @@ class Listener:
                 reader_ready, self._reader_ready = self._reader_ready, None
                 if reader_ready is not None:
                     reader_ready.set()
-                await chunk_wanted.wait()
+                self._end_wait = register_wait()
+                try:
+                    await chunk_wanted.wait()
+                finally:
+                    self._end_wait()
             self._chunk_wanted = None
         if self.flushed is not None and self._chunks[0][1] not in _EARLY:
             await self.flushed()
@@ -241,6 +249,8 @@ class _Producer:
         self.scope.cancel()
 
     async def _run(self, listener: Listener, run: Callable[[], Awaitable[object]]) -> None:
+        branches, task = watched_branches(), self.loop.current_task()
+        branches.add(task)
         try:
             with self.scope:
                 await run()
@@ -249,6 +259,7 @@ class _Producer:
             if isinstance(error, self.loop.cancelled):
                 raise
         finally:
+            branches.discard(task)
             listener.end()
 
 
@@ -299,10 +310,12 @@ class Stream:
     async def __aexit__(self, *error: object) -> None:
         await self.aclose()
 
-    def __del__(self) -> None:
+    def _abandon(self) -> None:
         self._listener.abandoned = True
         if self._producer is not None:
             self._producer.loop.call_soon(self._producer.scope.cancel)
+
+    __del__ = _abandon
 
 
 @contextlib.contextmanager

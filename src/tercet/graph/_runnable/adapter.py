@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig
+
+from tercet.graph._execution.stream import Stream
 
 
 class GraphRunnable(Runnable[Any, Any]):
@@ -14,6 +17,12 @@ class GraphRunnable(Runnable[Any, Any]):
     def __init__(self, app: Any) -> None:
         self._app = app
         self.name = app.name
+        self._streams: weakref.WeakSet[Stream] = weakref.WeakSet()
+
+    def abandon_streams(self) -> None:
+        """Stop the graph for each `astream` that is open, as if its reader had dropped it."""
+        for stream in list(self._streams):
+            stream._abandon()
 
     def __getattr__(self, name: str) -> Any:
         # A binding passes unknown names on to this, so `app.with_retry().get_state` works.
@@ -44,5 +53,6 @@ class GraphRunnable(Runnable[Any, Any]):
         self, input: Any, config: RunnableConfig | None = None, **options: Any
     ) -> AsyncIterator[Any]:
         async with self._app.astream(input, config, **options) as chunks:
+            self._streams.add(chunks)
             async for chunk in chunks:
                 yield chunk

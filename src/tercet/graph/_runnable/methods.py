@@ -8,13 +8,15 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+import weakref
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tercet._dsl.concurrency import gather, shielded
 from tercet._engine.extension import on_asyncio
 from tercet._errors import InvalidArgument, UsageError
 from tercet.graph._execution.config import merge_configs
+from tercet.graph._execution.idle import register_wait
 from tercet.graph._scheduling.base import DEFAULT_RECURSION_LIMIT
 from tercet.graph._types import Config
 
@@ -129,9 +131,9 @@ class RunnableMethods:
         """
         return self._block(functools.partial(self.abatch, inputs, config, **options))
 
-    async def astream_events(
+    def astream_events(
         self, input: Any, config: Config | None = None, **options: Any
-    ) -> AsyncIterator[Any]:
+    ) -> AsyncGenerator[Any, None]:
         """Run the graph, and yield langchain-core's events for it and for all that runs in it.
 
         This needs langchain-core. Under trio, the graph runs on an asyncio loop in another thread.
@@ -145,10 +147,26 @@ class RunnableMethods:
         # langchain-core would put in a limit of its own, which is much lower.
         config = merge_configs({"recursion_limit": DEFAULT_RECURSION_LIMIT}, self.config, config)
         runnable = self._as_runnable("astream_events")
-        events, end = runnable.astream_events(input, config, **options), object()
+        events = _from_asyncio(runnable.astream_events(input, config, **options))
+        # A loop closes a dropped generator only later, when the next call may have found it busy.
+        weakref.finalize(events, runnable.abandon_streams)
+        return events
+
+
+async def _from_asyncio(events: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:
+    end = object()
+
+    async def following() -> Any:
+        # This waits for langchain-core's own task, which reads the graph's stream.
+        end_wait = register_wait()
         try:
-            while (event := await on_asyncio(lambda: anext(events, end))) is not end:
-                yield event
+            return await anext(events, end)
         finally:
-            with shielded():
-                await on_asyncio(events.aclose)
+            end_wait()
+
+    try:
+        while (event := await on_asyncio(following)) is not end:
+            yield event
+    finally:
+        with shielded():
+            await on_asyncio(events.aclose)

@@ -6,8 +6,6 @@ import functools
 from collections.abc import Iterable
 from typing import Any, cast
 
-import attrs
-
 from tercet._dsl.context import WorkflowContext, current
 from tercet._dsl.runtime import unix_time
 from tercet.graph._execution.chunks import debug_chunk
@@ -17,7 +15,7 @@ from tercet.graph._scheduling.graph_state import StateChange
 from tercet.graph._threads.apply_changes import CALLED
 from tercet.graph._threads.snapshots import GraphView
 from tercet.graph._threads.thread_state import CheckpointInfo, ThreadState
-from tercet.graph._types import NodeSnapshot
+from tercet.graph._types import NodeSnapshot, fields_of
 from tercet.stores._protocol import RunRow
 
 _MODES = ("checkpoints", "debug")
@@ -53,7 +51,7 @@ def _shown(task: NodeSnapshot) -> dict[str, Any]:
     shown = {"id": task.id, "name": task.name, "state": task.state}
     if task.error:
         return shown | {"error": task.error}
-    interrupts = tuple(attrs.asdict(each, recurse=False) for each in task.interrupts)
+    interrupts = tuple(fields_of(each) for each in task.interrupts)
     return shown | {"interrupts": interrupts} | ({"result": task.result} if task.result else {})
 
 

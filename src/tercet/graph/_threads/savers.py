@@ -88,7 +88,9 @@ class Saver:
 
     def _is_read(self, key: str) -> bool:
         """Whether a reader in this process is waiting for the thread's next chunk."""
-        return any(not each.is_behind for each in list(self._streams.get(key, ())))
+        return any(
+            not (each.is_behind or each.abandoned) for each in list(self._streams.get(key, ()))
+        )
 
     async def _wait_for_dropped_streams(self, key: str) -> None:
         for listener in list(self._streams.get(key, ())):
