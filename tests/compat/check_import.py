@@ -106,8 +106,7 @@ def test_a_thread_goes_on_from_where_it_stopped(cli, stop, name, scheduler):
     assert shown(after.values) == shown(before.values)
     assert set(after.next) >= set(before.next)
     assert finish(new, tercet.graph.Command) == finish(old, langgraph.types.Command)
-    # A tool runs up to its `interrupt` once more, since each call's task records its own question.
-    assert sorted(NEW.calls) == sorted(OLD.calls + ["pay 900"] * (name == "Agent"))
+    assert sorted(NEW.calls) == sorted(OLD.calls)
 
 
 @pytest.mark.parametrize("seed", range(min(100, int(os.environ.get("SEEDS", "100")))))

@@ -312,3 +312,29 @@ def test_mistakes_in_the_program_are_named(tools):
     for message, (given, given_tools, options) in mistakes.items():
         with pytest.raises(tercet.InvalidArgument, match=message):
             create_react_agent(given, given_tools, **options)
+
+
+@pytest.mark.parametrize("place", ["wrapper", "prompt", "pre_model_hook"])
+def test_a_graph_can_pause_the_agent_from_a_function_in_a_thread(place, saver, backend):
+    inner = graph("> a", a=lambda state: {"log": [interrupt("ok?")]}).compile()
+    heard = []
+
+    def consult(where):
+        if where == place and not heard:
+            heard.extend(inner.invoke({"log": []})["log"])
+
+    def look() -> None:
+        """Look."""
+        consult("wrapper")
+
+    app = agent(
+        ToolNode([look], wrap_tool_call=lambda request, handler: handler(request)),
+        calling(("look", {})),
+        "done",
+        prompt=lambda state: consult("prompt") or state["messages"],
+        pre_model_hook=lambda state: consult("pre_model_hook"),
+        checkpointer=saver,
+    )
+    assert questions(anyio.run(app.ainvoke, ASKED, THREAD, backend=backend)) == ["ok?"]
+    ended = anyio.run(app.ainvoke, Command(resume="yes"), THREAD, backend=backend)
+    assert (ended["messages"][-1].content, heard) == ("done", ["yes"])

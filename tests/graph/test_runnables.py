@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
+import queue
 import threading
 
 import anyio
@@ -267,3 +268,18 @@ def test_leaving_a_loop_over_events_frees_the_thread(saver):
         return await app.ainvoke({"log": ["second"]}, THREAD)
 
     assert asyncio.run(main())["log"] == ["first", "second"]
+
+
+def test_handlers_hear_a_turn_in_the_background(saver):
+    ends = queue.Queue()
+
+    class Ends(RunCollectorCallbackHandler):
+        def _persist_run(self, run):
+            ends.put(run)
+
+    app = graph("> a > b", b=asks("ok?")).compile(saver, name="app")
+    turn = app.start({"log": []}, THREAD | {"callbacks": [Ends()]})
+    assert names(ends.get(timeout=60)) == ("app", [("a", []), ("b", [])])
+    turn.answer("yes")
+    resumed = ends.get(timeout=60)
+    assert (names(resumed), resumed.outputs) == (("app", [("b", [])]), {"log": ["a", "yes"]})

@@ -464,7 +464,7 @@ class CompiledGraph(Introspection, RunnableMethods, Generic[S, C, In, Out]):
             inside, WorkflowContext
         ):
             return run
-        from tercet.graph._runnable.tracing import traced
+        from tercet.graph._threads.tracing import traced
 
         return functools.partial(traced, run, graph, input, call, own, rules, read_state)
 

@@ -8,9 +8,11 @@ from collections.abc import Callable
 from typing import Any
 
 from tercet._dsl.concurrency import in_trio
+from tercet._dsl.loop import Loop
 from tercet._dsl.signatures import is_async
 from tercet._dsl.tasks import Task
 from tercet._engine.extension import on_asyncio
+from tercet.graph._execution.idle import watch_thread
 from tercet.graph._model.definition import Callee
 from tercet.graph._model.loop_choice import needs_asyncio
 from tercet.graph._model.messages import uses_langchain
@@ -43,7 +45,10 @@ async def invoke(runnable: Any, input: Any) -> Any:
 
 async def _in_thread(function: Callable[[], Any]) -> Any:
     # This is the thread of a `def` task, in which tasks can be called. Nothing is journaled.
+    waiter = Loop().current_task()
+
     def body() -> Any:
+        watch_thread(waiter)
         return function()
 
     result = await Task(body)._run_bare((), {})

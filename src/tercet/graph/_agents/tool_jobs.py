@@ -38,6 +38,7 @@ from tercet.graph._execution.node_context import (
     interrupt,
     write_tool_event,
 )
+from tercet.graph._execution.task_calls import recorded_calls
 from tercet.graph._model.definition import Callee
 from tercet.graph._types import GraphInterrupt, InvalidUpdateError, ParentCommand
 
@@ -121,6 +122,17 @@ class Job(abc.ABC):
             self.record = await self.unjournaled.once(mark, functools.partial(task, scope))
         except Exception as error:
             self.error = self.error or error
+
+    def take_imported_answers(self, scope: Scope) -> None:
+        """Begin with the node's answers to questions that no call here has asked.
+
+        Those were asked on LangGraph. Without them, the tool would run once more for each.
+        """
+        if scope.answers and scope.stored:
+            recorded = {each.name for each in recorded_calls()}
+            while scope.asked < len(scope.answers) and f"question#{scope.asked}" not in recorded:
+                self.answers.append(scope.answers[scope.asked])
+                scope.asked += 1
 
     def check(self) -> None:
         if self.error is not None:

@@ -33,7 +33,7 @@ from tercet.graph._agents.tool_results import update_from
 from tercet.graph._agents.tool_text import without_hidden
 from tercet.graph._agents.tools import Tool
 from tercet.graph._execution.node import _state_for
-from tercet.graph._execution.node_context import SCOPE
+from tercet.graph._execution.node_context import SCOPE, Scope
 from tercet.graph._model.definition import Callee
 from tercet.graph._model.messages import is_langchain_message, uses_langchain
 from tercet.graph._model.runtime import Runtime
@@ -174,6 +174,8 @@ class ToolNode:
         for index, call in enumerate(calls):
             job = (self._box, str(index), call, self._request(call, state, config), unjournaled)
             jobs.append(ToolJob(*job) if wrapper is None else WrapperJob(*job, wrapper=wrapper))
+        if scope is not None and len(jobs) == 1 and self._is_whole_node(scope):
+            jobs[0].take_imported_answers(scope)
         # A failure cancels nothing, since a tool that is cut short would have to run again.
         limit = (config or (scope.config if scope else {})).get("max_concurrency")
         await gather(*(each.run() for each in jobs), limit=limit)
@@ -181,6 +183,12 @@ class ToolNode:
             each.check()
         parts = [part for each in jobs for part in await each.finish()]
         return update_from(parts, self._box.key, isinstance(state, list))
+
+    def _is_whole_node(self, scope: Scope) -> bool:
+        """Whether the node runs nothing else, so that all its questions are those of tools."""
+        function = scope.body.callee and scope.body.callee.function
+        # The prebuilt agent's node is a method of `Routes`.
+        return getattr(getattr(function, "__self__", None), "tool_node", function) is self
 
     def _read(self, given: Any) -> tuple[list[ToolCall], Any]:
         """The calls to make, and the state that their tools see."""

@@ -8,6 +8,7 @@ engine knows of both the wait and that task, an interrupt in there would never p
 from __future__ import annotations
 
 import concurrent.futures
+import functools
 from collections.abc import Awaitable, Callable
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
@@ -33,14 +34,35 @@ def watched_branches() -> set[Any]:
     return context.branches if context is not None and isinstance(context, _Watched) else set()
 
 
-def register_wait() -> Callable[..., object]:
-    """Say that this loop task waits for such a branch, until the result is called in any thread."""
+def register_wait(task: Any = None) -> Callable[..., object]:
+    """Say that a loop task, by default this one, waits for such a branch.
+
+    That holds until the result is called, in any thread.
+    """
     context = CURRENT.get()
     if context is None or not isinstance(context, _Watched):
         return lambda *_: None
     joiners, token = context.joiners, object()
-    joiners[token] = Loop().current_task()
+    joiners[token] = task or Loop().current_task()
     return lambda *_: joiners.pop(token, None)
+
+
+def watch_thread(waiter: Any) -> None:
+    """In a thread that the loop task `waiter` awaits: show the engine its calls to the loop."""
+    bridge = BRIDGE.get()
+    assert bridge is not None
+
+    async def as_branch(function: Callable[[], Awaitable[T]]) -> T:
+        branches, task = watched_branches(), Loop().current_task()
+        branches.add(task)
+        end_wait = register_wait(waiter)
+        try:
+            return await function()
+        finally:
+            end_wait()
+            branches.discard(task)
+
+    BRIDGE.set(lambda function: bridge(functools.partial(as_branch, function)))
 
 
 async def on_the_nodes_loop(function: Callable[[], Awaitable[T]]) -> T:

@@ -53,6 +53,12 @@ class _Journaled(Protocol):
     def recorded_calls(self) -> Sequence[Call]: ...
 
 
+def recorded_calls() -> Sequence[Call]:
+    """The durable calls that the current node has made, in this attempt and in earlier ones."""
+    context = CURRENT.get()
+    return context.recorded_calls() if isinstance(context, _Journaled) else ()
+
+
 def start_call(scope: Scope, graph: Graph, arguments: Arguments) -> Any:
     """Start a task from the node with this scope, and return a future."""
     live: list[Any] = []
@@ -62,7 +68,7 @@ def start_call(scope: Scope, graph: Graph, arguments: Arguments) -> Any:
     def start() -> TaskFuture[Any]:
         futures = scope.futures = scope.futures or Futures()
         if futures.keys is None:
-            futures.keys = _Keys(CURRENT.get())
+            futures.keys = _Keys(recorded_calls())
         key, label = futures.keys.next(graph.name, stem, live)
         run = functools.partial(_run, scope, graph, arguments, key, label)
         return futures.start(graph.name, run)
@@ -84,7 +90,7 @@ class _Keys:
     the key that was recorded with its digest, or else the first one that is free.
     """
 
-    def __init__(self, context: object) -> None:
+    def __init__(self, recorded: Sequence[Call]) -> None:
         #: By a key's stem, the lowest number that may be free.
         self._counts: collections.Counter[str] = collections.Counter()
         #: The recorded labels by key, and the recorded keys by stem and digest, last first.
@@ -93,7 +99,7 @@ class _Keys:
         self._used: set[str] = set()
         #: By `id`, each live argument and its attributes as this attempt first saw them.
         self._seen: dict[int, tuple[Any, str]] = {}
-        for call in reversed(context.recorded_calls() if isinstance(context, _Journaled) else ()):
+        for call in reversed(recorded):
             key, mark, detail = call.preview.strip("'").partition(" #")
             if mark and call.kind == "task":
                 self._labels[key] = f"{key} #{detail}"

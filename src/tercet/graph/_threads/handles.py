@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import logging
+import sys
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, Protocol, TypeVar
 
@@ -23,6 +24,7 @@ from tercet._engine.extension import (
 )
 from tercet._errors import RunFinished, UsageError
 from tercet.graph._execution.config import GraphCall
+from tercet.graph._execution.langchain import trace_of
 from tercet.graph._execution.stream import Listener, Stream, blocking
 from tercet.graph._model.schema import with_interrupts
 from tercet.graph._scheduling.base import RunOptions
@@ -61,18 +63,33 @@ async def start_turn(
     stored = Loop().library.Event()
     outcomes: list[RunRow | Exception | None] = []
 
+    # The handle keeps the caller's config, and this turn's has the callbacks of its own span.
+    call = attrs.evolve(call, config=dict(call.config))
+
+    async def attend(thread: Thread) -> Any:
+        await thread.recover_context(input)
+        async with thread.executing(durability, background=True):
+            invocation = Invocation(thread, rules, durability or "sync", on_busy)
+            begun = await invocation.begin(input, only)
+            outcomes.append(begun.head if isinstance(begun, Position) else begun)
+            stored.set()
+            if isinstance(begun, Position):
+                return None
+            finish = functools.partial(invocation.finish, begun, input)
+            values, interrupts = await outlast_outages(thread, begun, finish) or ({}, [])
+        result = thread.graph.schema.result(values, True) if trace_of(call) else {}
+        return with_interrupts(result, interrupts) if interrupts else result
+
     async def execute(engine: Engine) -> None:
         try:
             thread = Thread(workflow, saver, engine, call)
-            await thread.recover_context(input)
-            async with thread.executing(durability, background=True):
-                invocation = Invocation(thread, rules, durability or "sync", on_busy)
-                begun = await invocation.begin(input, only)
-                outcomes.append(begun.head if isinstance(begun, Position) else begun)
-                stored.set()
-                if not isinstance(begun, Position):
-                    finish = functools.partial(invocation.finish, begun, input)
-                    await outlast_outages(thread, begun, finish)
+            run = functools.partial(attend, thread)
+            if "langchain_core.callbacks.base" not in sys.modules:
+                await run()
+            else:
+                from tercet.graph._threads.tracing import traced
+
+                await traced(run, thread.graph, input, call, call.config, rules, None)
         except Exception as error:
             # Once the input is stored, the handle learns of any failure from the store.
             outcomes.append(error)
@@ -303,7 +320,9 @@ class AsyncTurn:
             # By id if possible, so that a repeated answer cannot go to the next interrupt.
             resume = value if id is None and len(open) > 1 else {id or open[0]: value}
             listener = Listener((), False)
-            call = attrs.evolve(self._call, listener=listener, runners=[])
+            # The first call's span has this id.
+            config = {key: each for key, each in self._call.config.items() if key != "run_id"}
+            call = attrs.evolve(self._call, config=config, listener=listener, runners=[])
             command: Command[Any] = Command(resume=resume)
             await start_turn(
                 self._workflow, self._saver, call, command, self._rules, None, "reject", self.id

@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import logging
 from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 import anyio
 
@@ -18,6 +19,7 @@ from tercet._errors import StoreError
 from tercet.graph._threads.thread import Thread
 from tercet.stores._protocol import RunRow
 
+T = TypeVar("T")
 _log = logging.getLogger("tercet")
 
 #: Seconds between attempts to attend a turn while its store fails.
@@ -25,8 +27,8 @@ _RETRY_PAUSE = 1.0
 
 
 async def outlast_outages(
-    thread: Thread, row: RunRow, attend: Callable[[], Awaitable[object]]
-) -> None:
+    thread: Thread, row: RunRow, attend: Callable[[], Awaitable[T]]
+) -> T | None:
     """Call `attend` again each time that the store fails, until the turn ends or pauses.
 
     A turn in the background has no caller to tell. Giving up would cancel its nodes and strand it.
@@ -36,8 +38,8 @@ async def outlast_outages(
         try:
             # The error may have been a node's own, which ended the turn.
             if not (has_failed and (await thread.series.status(row)).is_settled):
-                await attend()
-            return
+                return await attend()
+            return None
         except StoreError as error:
             _log.debug("Turn %r waits for its store: %s", row.id, error)
             has_failed = True

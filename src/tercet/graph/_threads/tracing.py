@@ -65,7 +65,7 @@ async def traced(
         if hearers and ((at := await pause()) or interrupts):
             event = GraphInterruptEvent(*(at or (span.id, "pending", "", ())), interrupts)  # type: ignore[call-arg]
             await notify(hearers, "on_interrupt", event)
-        if call.listener is not None and not call.namespace:
+        if call.listener is not None and call.listener.has_reader and not call.namespace:
             # `astream_events` drops the chunks that it gets after the end of their span.
             await call.listener.caught_up()
     except BaseException as error:
