@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import types
 
 import agents
 import openai
@@ -218,13 +219,13 @@ def test_the_sdks_errors_keep_their_types(server, model):
     assert len(server.requests) == 2
 
 
-def test_a_session_gets_each_item_once(server, model):
+def test_a_session_gets_each_item_once(server, model, tmp_path):
     @function_tool
     def charge() -> str:
         return "paid"
 
     server.script = turns(Reply(calls=[("charge", {})]), echo)
-    session = agents.SQLiteSession("ann")
+    session = agents.SQLiteSession("ann", tmp_path / "chat.db")
     agent = durable(Agent("shop", model=model, tools=[charge]))
     for _ in range(2):
         server.faults += [None, 400]
@@ -236,10 +237,100 @@ def test_a_session_gets_each_item_once(server, model):
 def test_what_would_not_be_durable_is_refused(model):
     clerk = Agent("clerk", model=model)
     refused = {
-        r"Make the tool with `durable\(agent\).as_tool": {"tools": [clerk.as_tool("clerk", "")]},
+        "Only the first agent needs `durable`": {"handoffs": [durable(clerk)]},
         "has a LocalShellTool": {"tools": [agents.LocalShellTool(print)]},
         "Two agents are named 'shop'": {"handoffs": [Agent("shop")]},
     }
     for said, fields in refused.items():
         with pytest.raises(tercet.InvalidArgument, match=said):
             durable(Agent("shop", **fields))
+    with pytest.raises(AttributeError, match="read its tokens from the run's stream"):
+        durable(clerk).run_streamed("hello")
+    with pytest.raises(AttributeError, match="Call its `run` in place of"):
+        asyncio.run(agents.Runner.run(durable(clerk), "hello"))
+    session = agents.SQLiteSession("ann")
+    with pytest.raises(tercet.InvalidArgument, match="'ann' is only in memory"):
+        twice(lambda: durable(clerk).run("hello", session=session))
+
+
+@function_tool(needs_approval=True)
+def confirm() -> str:
+    return "confirmed"
+
+
+def test_a_sessions_history_is_not_copied_to_the_journal(server, model, tmp_path):
+    server.script = turns(Reply(calls=[("confirm", {})]), Reply("Noted."))
+    agent = durable(Agent("shop", model=model, tools=[confirm]))
+    session, prompts = agents.SQLiteSession("ann", tmp_path / "chat.db"), ["apple", "pear", "plum"]
+
+    async def steer(run):
+        await run.answer((await questions(run))[0].id, True)
+        await run.result()
+        return json.dumps([each.data for each in await run.history()])
+
+    @tercet.workflow
+    async def main():
+        await agent.run(prompt, session=session)
+
+    for prompt in prompts:
+        journal = drive(main, steer)
+        assert not any(each in journal for each in prompts if each != prompt)
+        assert journal.count("Noted.") <= 4
+    assert server.requests[-1].items == asyncio.run(session.get_items())[:-1]
+    assert server.requests[-1].prompts == prompts
+
+    async def clear_and_steer(run):
+        await questions(run)
+        await session.clear_session()
+        await steer(run)
+
+    with pytest.raises(tercet.UsageError, match="'ann' has lost or changed some"):
+        drive(main, clear_and_steer, "asyncio")
+
+
+@pytest.mark.parametrize("config", [None, RunConfig(model="other")])
+def test_a_plain_agent_as_a_tool_is_durable(server, model, sqlite_url, config, caplog):
+    attempts = []
+
+    @function_tool
+    def price(context: agents.RunContextWrapper) -> str:
+        attempts.append(tercet.info().attempt)
+        if len(attempts) == 1:
+            raise ConnectionError
+        context.context.cents = 5
+        return "priced"
+
+    async def shout(result):
+        return f"{result.final_output.upper()} {result.context_wrapper.context.cents}"
+
+    inner = turns(Reply(calls=[("price", {})]), Reply(calls=[("confirm", {})]), echo)
+    outer = turns(Reply(calls=[("clerk", {"input": "tea"})]), echo)
+    server.script = lambda request: (outer if "clerk" in request.tools else inner)(request)
+    clerk = Agent("clerk", model=model, tools=[price, confirm])
+    tool = clerk.as_tool("clerk", "", custom_output_extractor=shout, run_config=config)
+    options = {"price": {"retry": tercet.Retry(initial=0)}}
+    agent = durable(Agent("shop", model=model, tools=[tool]), tools=options)
+
+    @tercet.workflow
+    async def main():
+        return (await agent.run("hello", context=types.SimpleNamespace())).final_output
+
+    (asked,) = drive(main, questions, store=sqlite_url)
+    cli(sqlite_url, "answer", "r", asked.id, "true")
+    assert drive(main, outcome, store=sqlite_url)[0] == "PRICED CONFIRMED 5"
+    assert (attempts, len(server.requests)) == ([1, 2], 5)
+    assert "5 model calls" in cli(sqlite_url, "show", "r")
+    assert server.requests[1].body["model"] == (config.model if config else "small")
+    assert tool._agent_instance is clerk and "restoration" not in caplog.text
+
+
+@pytest.mark.parametrize("wrap", [durable, lambda agent: agent])
+def test_the_model_is_not_invited_to_repeat_an_inner_agents_effect(server, model, wrap):
+    charge = function_tool(lambda: object(), name_override="charge")
+    first = {"clerk": {"input": "tea"}, "charge": {}}
+    server.script = turns(lambda r: Reply(calls=[(r.tools[0], first[r.tools[0]])]), echo)
+    clerk = wrap(Agent("clerk", model=model, tools=[charge]))
+    agent = durable(Agent("shop", model=model, tools=[clerk.as_tool("clerk", "")]))
+    with pytest.raises(Exception, match="result of task 'charge' cannot be stored"):
+        twice(lambda: agent.run("hello"))
+    assert len(server.requests) == 2

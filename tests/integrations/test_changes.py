@@ -4,6 +4,8 @@ import collections
 import copy
 import dataclasses
 import json
+import threading
+import types
 from typing import Any
 
 import pydantic
@@ -12,6 +14,7 @@ import trio
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import tercet
 from tercet._journal import codec
 from tercet.integrations._changes import keeping_changes
 from tercet.integrations._delta import difference, restore
@@ -98,6 +101,64 @@ def test_only_what_has_changed_and_can_be_stored_is_recorded():
 
     stored = record(Plain(), change)
     assert stored["changes"] == [[[["notes", 1000], "", "new"]]]
+
+
+class Cart:
+    __slots__ = ("_items", "_token", "_tokens", "shop")
+
+    def __init__(self, shop):
+        self._items, self._token, self._tokens, self.shop = [], "old", 0, shop
+
+
+class Customer(pydantic.BaseModel):
+    _visits: int = 0
+
+
+@dataclasses.dataclass
+class Shop:
+    def __post_init__(self):
+        self.carts = (Cart(self),)
+        self.same_cart = self.carts[0]
+        self.more = types.SimpleNamespace(customer=Customer(), event=threading.Event())
+
+
+def test_the_programs_own_objects_are_looked_into_and_a_librarys_are_not():
+    def change(it):
+        it.same_cart._items.append("tea")
+        it.same_cart._tokens += 7
+        it.same_cart._token = "hunter2"
+        it.more.customer._visits += 1
+        it.more.event.set()
+
+    stored = record(Shop(), change)
+    shop = replay(Shop(), stored)
+    assert (shop.same_cart._items, shop.same_cart._tokens) == (["tea"], 7)
+    assert shop.more.customer._visits == 1
+    assert len(stored["changes"][0]) == 3 and "hunter2" not in json.dumps(stored)
+
+
+def test_objects_that_all_refer_to_each_other_are_visited_once():
+    def network():
+        nodes = [types.SimpleNamespace(count=0) for _ in range(40)]
+        for node in nodes:
+            node.others = list(nodes)
+        return nodes
+
+    stored = record(network(), lambda nodes: setattr(nodes[-1], "count", 1))
+    assert replay(network(), stored)[-1].count == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "where"),
+    [
+        (lambda it: it.lines.append(object()), r"Basket.lines\[2\]"),
+        (lambda it: setattr(it, "client", Cart(None)), "Basket.client"),
+        (lambda it: setattr(it, "client", [object()]), "Basket.client"),
+    ],
+)
+def test_state_that_cannot_be_stored_is_refused(change, where):
+    with pytest.raises(tercet.CodecError, match=f"at {where} that a replay could not put back"):
+        record(basket(), change)
 
 
 def test_a_replay_does_not_take_back_a_later_change():

@@ -7,7 +7,7 @@ import copy
 import functools
 import json
 from collections.abc import Mapping
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NoReturn, TypeVar
 
 from agents import (
     Agent,
@@ -33,11 +33,9 @@ from tercet._journal.commands import digest
 from tercet.integrations._approvals import Stop, run_to_end
 from tercet.integrations._options import AgentOptions, CallOptions
 from tercet.integrations.openai_agents import _result
-from tercet.integrations.openai_agents._model import journaled_config
 from tercet.integrations.openai_agents._scope import SCOPE, Scope
-from tercet.integrations.openai_agents._session import JournaledSession
-from tercet.integrations.openai_agents._team import Team, journaled_guardrails
-from tercet.integrations.openai_agents._tools import AgentTool, is_durable_agent, parse_arguments
+from tercet.integrations.openai_agents._team import Team, journaled_options
+from tercet.integrations.openai_agents._tools import AgentTool, parse_arguments
 
 Context = TypeVar("Context")
 
@@ -58,7 +56,7 @@ def durable(
 ) -> DurableAgent[Context]:
     """Return a version of an agent whose model calls and tool calls are journaled.
 
-    This covers the agents that it hands off to, and so do the options.
+    This covers the agents that it hands off to or has as tools, and so do the options.
 
     Args:
         agent: An agent of the OpenAI Agents SDK. It is not changed.
@@ -90,6 +88,13 @@ class DurableAgent(Generic[Context]):
         self.wrapped = agent
         self._options = options
         self._stream = stream
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(
+            f"A durable agent has no {name!r}. Call its `run` in place of `Runner.run` or "
+            "`Runner.run_streamed`, and read its tokens from the run's stream. The agent itself, "
+            "which is not durable, is `.wrapped`."
+        )
 
     async def run(
         self,
@@ -128,7 +133,7 @@ class DurableAgent(Generic[Context]):
             if kind in fields:
                 raise tripwire(fields[kind])
         return RunResult(
-            input=end.state["original_input"],
+            input=end.state.get("original_input", given),
             context_wrapper=RunContextWrapper(context, deserialize_usage(end.state["usage"])),
             _last_agent=fields.pop("last_agent"),
             **fields,
@@ -146,17 +151,15 @@ class DurableAgent(Generic[Context]):
         The arguments are those of `Agent.as_tool`. This agent's calls have its own `CallOptions`.
         """
         team = self._team()
-        tool = team.first.as_tool(tool_name, tool_description, **_journaled(options))
-        servers = list(team.mcp_servers())
-        tool.on_invoke_tool = AgentTool(tool.on_invoke_tool, self._options, self._stream, servers)
-        return tool
+        tool = team.first.as_tool(tool_name, tool_description, **journaled_options(options))
+        return AgentTool(tool, self._options, self._stream, list(team.mcp_servers())).as_tool()
 
     def _team(self) -> Team:
         """Copy the agents as they are now, since a hand-off back is added after they are made."""
         team = Team(self.wrapped)
         if not any(agent.mcp_servers for agent in team.originals.values()):
             functions = (tool for tool in team.tools() if isinstance(tool, FunctionTool))
-            self._options.check_tool_names([t.name for t in functions if not is_durable_agent(t)])
+            self._options.check_tool_names([t.name for t in functions if not t._is_agent_tool])
         return team
 
     async def _proceed(
@@ -168,8 +171,11 @@ class DurableAgent(Generic[Context]):
                 stack.push_async_callback(config.model_provider.aclose)
             servers = await _connect(team, stack)
             stack.callback(SCOPE.reset, SCOPE.set(Scope(self._options, self._stream, servers)))
-            given = copy.deepcopy(start.state)
+            options = journaled_options(options)
+            given, session = copy.deepcopy(start.state), options.get("session")
             if start.requests:
+                if session is not None:
+                    given["original_input"] = await session.expand(given["original_input"], context)
                 given = await RunState.from_json(
                     team.first, given, context_override=RunContextWrapper(context)
                 )
@@ -178,12 +184,16 @@ class DurableAgent(Generic[Context]):
             else:
                 given, options = given["original_input"], options | {"context": context}
             try:
-                result = await Runner.run(team.first, given, **_journaled(options))
+                result = await Runner.run(team.first, given, **options)
             except InputGuardrailTripwireTriggered as error:
                 return Stop({}, {"input": _result.dump(error.guardrail_result)})
             except OutputGuardrailTripwireTriggered as error:
                 return Stop({}, {"output": _result.dump(error.guardrail_result)})
-            return _pause(result) if result.interruptions else _finish(result)
+            stop = _pause(result) if result.interruptions else _finish(result, session is None)
+            if session is not None and stop.requests:
+                whole = stop.state["original_input"]
+                stop.state["original_input"] = await session.abbreviate(whole, context)
+            return stop
 
 
 def _identity(input: Json) -> list[str]:
@@ -191,19 +201,6 @@ def _identity(input: Json) -> list[str]:
     if isinstance(input, str):
         return [input]
     return [digest(*(json.dumps(item.get("content")) for item in input))]
-
-
-def _journaled(options: dict[str, Any]) -> dict[str, Any]:
-    """The keyword arguments of a run, with a journaled `session` and `run_config`."""
-    options = dict(options)
-    if options.get("session") is not None:
-        options["session"] = JournaledSession(options["session"])
-    if (config := options.get("run_config")) is not None:
-        config = journaled_config(RunConfig(**config) if isinstance(config, dict) else config)
-        config.input_guardrails = journaled_guardrails(config.input_guardrails or [], "")
-        config.output_guardrails = journaled_guardrails(config.output_guardrails or [], "")
-        options["run_config"] = config
-    return options
 
 
 async def _connect(team: Team, stack: contextlib.AsyncExitStack) -> dict[int, MCPServer]:
@@ -217,10 +214,11 @@ async def _connect(team: Team, stack: contextlib.AsyncExitStack) -> dict[int, MC
     return connected
 
 
-def _finish(result: RunResult) -> Stop:
+def _finish(result: RunResult, with_input: bool) -> Stop:
+    """With a session the input is not stored, because the SDK has put the whole history in it."""
     fields = {name: _result.dump(getattr(result, name)) for name in _FIELDS}
-    usage = serialize_usage(result.context_wrapper.usage)
-    return Stop({"original_input": to_jsonable_python(result.input), "usage": usage}, fields)
+    state = {"original_input": to_jsonable_python(result.input)} if with_input else {}
+    return Stop(state | {"usage": serialize_usage(result.context_wrapper.usage)}, fields)
 
 
 def _pause(result: RunResult) -> Stop:
@@ -243,6 +241,8 @@ def _without_context(data: Any) -> Json:
         return [_without_context(each) for each in data]
     if not isinstance(data, dict):
         return data
-    if "context_meta" in data and data.get("context"):
-        data = data | {"context": {}}
+    if "context_meta" in data and "context" in data:
+        # The SDK would warn that it cannot rebuild the context of an agent that is a tool.
+        meta = data["context_meta"] | {"requires_deserializer": False, "omitted": False}
+        data = data | {"context": {}, "context_meta": meta}
     return {key: _without_context(value) for key, value in data.items()}

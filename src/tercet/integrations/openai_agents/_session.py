@@ -3,13 +3,25 @@
 from __future__ import annotations
 
 import functools
+import inspect
+import json
 from typing import Any
 
-from agents import OpenAIConversationsSession, Session, TResponseInputItem
+from agents import (
+    OpenAIConversationsSession,
+    RunContextWrapper,
+    Session,
+    SQLiteSession,
+    TResponseInputItem,
+)
 from agents.memory.session_settings import resolve_session_limit
 
-from tercet._errors import InvalidArgument
+from tercet._dsl.context import CURRENT
+from tercet._errors import InvalidArgument, UsageError
+from tercet._journal.codec import Json
+from tercet._journal.commands import digest
 from tercet.integrations._calls import call_step
+from tercet.integrations._delta import difference, restore
 
 
 class JournaledSession:
@@ -21,6 +33,12 @@ class JournaledSession:
                 f"A durable agent needs a session that keeps its items as they were added, and "
                 f"{type(session).__name__} does not. Use another, such as SQLiteSession."
             )
+        is_in_memory = isinstance(session, SQLiteSession) and str(session.db_path) == ":memory:"
+        if is_in_memory and (caller := CURRENT.get()) is not None and not caller.shared.bare:
+            raise InvalidArgument(
+                f"The session {session.session_id!r} is only in memory, so a run that continues "
+                "later would have lost the conversation. Give SQLiteSession the path of a file."
+            )
         self._session = session
         self.session_id = session.session_id
         self.session_settings = getattr(session, "session_settings", None)
@@ -28,6 +46,26 @@ class JournaledSession:
             # The SDK reads the signatures, to learn whether to pass its context.
             method = functools.partial(getattr(self, f"_{name}"))
             setattr(self, name, functools.update_wrapper(method, getattr(session, name)))
+
+    async def abbreviate(self, input: Json, context: object) -> Json:
+        """A form of a run's input that refers to the session's items, and does not repeat them."""
+        items = await self._history(context)
+        return {"length": len(items), "digest": _digest(items), "rest": difference(items, input)}
+
+    async def expand(self, short: Json, context: object) -> Json:
+        """Undo `abbreviate`."""
+        items = (await self._history(context))[: short["length"]]
+        if _digest(items) != short["digest"]:
+            raise UsageError(
+                f"The session {self.session_id!r} has lost or changed some of the "
+                f"{short['length']} items that it had when the agent asked for approval."
+            )
+        return restore(items, short["rest"])
+
+    async def _history(self, context: object) -> list[TResponseInputItem]:
+        if "wrapper" in inspect.signature(self._session.get_items).parameters:
+            return await self._everything(wrapper=RunContextWrapper(context))
+        return await self._everything()
 
     async def _everything(self, **context: Any) -> list[TResponseInputItem]:
         # Without a limit, a session would apply the one in its settings.
@@ -64,3 +102,7 @@ class JournaledSession:
     async def _clear_session(self, **context: Any) -> None:
         clear = functools.partial(self._session.clear_session, **context)
         await call_step("session.clear_session", [], clear)
+
+
+def _digest(items: list[TResponseInputItem]) -> str:
+    return digest(json.dumps(items, sort_keys=True))

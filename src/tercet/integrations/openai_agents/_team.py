@@ -19,6 +19,7 @@ from agents import (
     InputGuardrail,
     Model,
     OutputGuardrail,
+    RunConfig,
     RunContextWrapper,
     Tool,
     handoff,
@@ -28,15 +29,22 @@ from agents.mcp import MCPServer
 from tercet._errors import InvalidArgument
 from tercet.integrations._calls import call_step
 from tercet.integrations._changes import keeping_changes
-from tercet.integrations.openai_agents._model import JournaledModel
+from tercet.integrations.openai_agents._model import JournaledModel, journaled_config
 from tercet.integrations.openai_agents._scope import SCOPE, current_scope
-from tercet.integrations.openai_agents._tools import AgentTool, check_tool, journaled_tool
+from tercet.integrations.openai_agents._session import JournaledSession
+from tercet.integrations.openai_agents._tools import (
+    AgentTool,
+    check_tool,
+    is_plain_agent,
+    journaled_tool,
+    with_variables,
+)
 
 Guardrail = TypeVar("Guardrail", InputGuardrail[Any], OutputGuardrail[Any])
 
 
 class Team:
-    """An agent, and all that it can hand off to, directly or not.
+    """An agent, and all that it can hand off to or has as plain tools, directly or not.
 
     Attributes:
         originals: The user's agents, by name.
@@ -76,11 +84,32 @@ class Team:
         twin.input_guardrails = journaled_guardrails(agent.input_guardrails, agent.name)
         twin.output_guardrails = journaled_guardrails(agent.output_guardrails, agent.name)
         twin.handoffs = [self._copy_handoff(each) for each in agent.handoffs]
+        twin.tools = [
+            AgentTool(with_variables(each, self._copy_inner)).as_tool()
+            if is_plain_agent(each)
+            else each
+            for each in agent.tools
+        ]
         return twin
+
+    def _copy_inner(self, variables: dict[str, Any]) -> dict[str, Any]:
+        """The journaled forms of the agent and the options in a tool from `Agent.as_tool`."""
+        own_config = variables["resolve_run_config"](None)
+        options = journaled_options({"session": variables["session"], "run_config": own_config})
+        return {
+            "self": self._copy(variables["self"]),
+            "session": options["session"],
+            "resolve_run_config": lambda outer: options["run_config"] or outer,
+        }
 
     def _copy_handoff(self, given: Agent[Any] | Handoff[Any, Any]) -> Any:
         if isinstance(given, Agent):
             return self._copy(given)
+        if not isinstance(given, Handoff):
+            raise InvalidArgument(
+                f"A hand-off must be an Agent or a Handoff; got {given!r}. Only the first agent "
+                "needs `durable`, which covers those that it hands off to."
+            )
         # The SDK has no public way to tell where a hand-off leads without making it.
         target = given._agent_ref and given._agent_ref()
         if not isinstance(target, Agent):
@@ -124,6 +153,19 @@ def _journaled_class(kind: Any) -> Any:
             self.__dict__["mcp_servers"] = servers
 
     return Journaled
+
+
+def journaled_options(options: dict[str, Any]) -> dict[str, Any]:
+    """The keyword arguments of a run, with a journaled `session` and `run_config`."""
+    options = dict(options)
+    if options.get("session") is not None:
+        options["session"] = JournaledSession(options["session"])
+    if (config := options.get("run_config")) is not None:
+        config = journaled_config(RunConfig(**config) if isinstance(config, dict) else config)
+        config.input_guardrails = journaled_guardrails(config.input_guardrails or [], "")
+        config.output_guardrails = journaled_guardrails(config.output_guardrails or [], "")
+        options["run_config"] = config
+    return options
 
 
 def journaled_guardrails(guardrails: list[Guardrail], owner: str) -> list[Guardrail]:
