@@ -413,6 +413,116 @@ def test_a_tool_that_asks_a_question_lets_its_run_leave_memory(library, server, 
     assert (anyio.run(go, backend=backend), len(server.requests)) == ("yes", 2)
 
 
+@on_both_loops
+@pytest.mark.parametrize("has_effect", [False, True])
+def test_a_run_leaves_memory_if_its_tool_only_waits_for_a_sub_agent(
+    library, server, backend, has_effect
+):
+    effects, loads = [], []
+
+    def charge() -> str:
+        return "paid"
+
+    cashier = library.agent(charge, name="cashier", approve=[charge])
+
+    async def delegate(text: str) -> str:
+        result = await cashier.run(f"{text}!")
+        effects.append("after")
+        return library.output(result)
+
+    async def log_and_delegate(text: str) -> str:
+        effects.append("before")
+        return await delegate(text)
+
+    def script(request):
+        arguments = {"text": "tea"} if request.instructions == "shop" else {}
+        return echo(request) if request.turn else Reply(calls=[(request.tools[0], arguments)])
+
+    server.script = script
+    agent = library.agent(log_and_delegate if has_effect else delegate)
+
+    @tercet.workflow
+    async def shop():
+        loads.append("in")
+        try:
+            return library.output(await library.run(agent, "hello"))
+        finally:
+            loads.append("out")
+
+    async def go():
+        async with tercet.open_engine(":memory:", idle=0) as engine:
+            run = await engine.start(shop)
+            (asked,) = await questions(run)
+            await until(lambda: has_effect or "out" in loads)
+            await run.answer(asked.id, True)
+            return await run.result()
+
+    assert (anyio.run(go, backend=backend), len(server.requests)) == ("paid", 4)
+    assert effects == ["before"] * has_effect + ["after"]
+
+
+def test_parallel_sub_agents_lose_no_change_to_what_they_share(library, server, sqlite_url):
+    """They take turns. When the run goes on, "b" is ready long before "a" has begun its replay."""
+    done, is_stopping = [], True
+
+    async def add(context: library.Context, number: int) -> str:
+        await until(lambda: len(done) == number and not (is_stopping and number == 4))
+        library.state(context)["total"] += 10**number
+        library.state(context)["order"].append(number)
+        done.append(number)
+        return "added"
+
+    clerk = library.agent(add, name="clerk")
+
+    async def delegate(context: library.Context, who: str) -> str:
+        await until(lambda: is_stopping or who == "b" or len(done) == 5)
+        return library.output(await library.run(clerk, who, library.state(context)))
+
+    def script(request):
+        if request.instructions == "shop":
+            calls = [[("delegate", {"who": who}) for who in "ab"]]
+        else:
+            numbers = {"a": [0, 3, 5], "b": [1, 2, 4]}[request.prompt]
+            calls = [[("add", {"number": number})] for number in numbers]
+        return Reply(calls=calls[request.turn]) if request.turn < len(calls) else Reply("Done.")
+
+    server.script = script
+    agent = library.agent(delegate)
+
+    @tercet.workflow
+    async def shop():
+        await library.run(agent, "hello", state := {"total": 0, "order": []})
+        return state
+
+    async def stop_midway():
+        async with tercet.open_engine(sqlite_url, grace=0) as engine:
+            await engine.start(shop, run_id="r")
+            await until(lambda: len(server.requests) == 7)
+
+    trio.run(stop_midway)
+    is_stopping = False
+    assert drive(shop, outcome, store=sqlite_url)[0] == {"total": 111111, "order": [*range(6)]}
+
+
+def test_state_that_cannot_be_stored_fails_the_run_and_repeats_nothing(library, server):
+    calls = []
+
+    def add(context: library.Context) -> None:
+        calls.append(1)
+        library.state(context)["items"].append(object())
+
+    server.script = turns(Reply(calls=[("add", {})]), echo)
+    agent = library.agent(add, tools={"add": {"retry": tercet.Retry(initial=0)}})
+
+    @tercet.workflow
+    async def shop():
+        await library.run(agent, "hello", {"items": []})
+
+    with pytest.raises(Exception, match=r"'add' cannot be stored.*the change to dict.items\[0\]"):
+        tercet.run(shop)
+    assert calls == [1]
+
+
 def test_a_task_can_be_a_tool(library, server):
     @tercet.task(retry=tercet.Retry(initial=0))
     async def search(text: str) -> str:

@@ -1,10 +1,15 @@
 """Runs the programs on the integrations' pages, as `tests/docs` does for the rest of the manual."""
 
 import importlib.metadata
+import os
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
+from tests import test_public_api
 from tests.docs import test_manual
 from tests.support.model_server import Reply
 
@@ -50,3 +55,27 @@ def test_the_links_on_a_page_lead_somewhere(page):
 def test_a_page_states_the_version_that_is_tested(name, package):
     page = (test_manual.ROOT / f"docs/integrations/{name}.md").read_text("utf-8")
     assert re.search(rf"tested with {name} (\S+),", page)[1] == importlib.metadata.version(package)
+
+
+def test_the_public_api_is_as_pinned():
+    """The main suite pins the rest, and runs without these libraries."""
+    found = []
+    for name in ("langgraph", "openai_agents", "pydantic_ai"):
+        module = importlib.import_module(f"tercet.integrations.{name}")
+        for each in sorted(module.__all__):
+            found += test_public_api.describe(f"{module.__name__}.{each}", getattr(module, each))
+    assert found == Path(__file__).with_name("public_api.txt").read_text("utf-8").splitlines()
+
+
+# mypy is slow to read these libraries, so CI, which sets $KILL_EVERY, leaves this out.
+if "KILL_EVERY" not in os.environ:
+
+    @pytest.mark.timeout(900)
+    def test_the_code_on_the_pages_passes_mypy(tmp_path):
+        blocks = [block for page in PAGES for block in test_manual.blocks(page)]
+        programs = [code for language, code in blocks if language == "python"]
+        for number, code in enumerate(programs):
+            (tmp_path / f"block_{number}.py").write_text(code, "utf-8")
+        command = [sys.executable, "-m", "mypy", "--check-untyped-defs", "."]
+        ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert f"no issues found in {len(programs)} source files" in ended.stdout, ended.stdout

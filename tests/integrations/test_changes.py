@@ -157,7 +157,7 @@ def test_objects_that_all_refer_to_each_other_are_visited_once():
     ],
 )
 def test_state_that_cannot_be_stored_is_refused(change, where):
-    with pytest.raises(tercet.CodecError, match=f"at {where} that a replay could not put back"):
+    with pytest.raises(tercet.CodecError, match=f"the change to {where}"):
         record(basket(), change)
 
 

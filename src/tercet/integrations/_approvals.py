@@ -12,7 +12,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from tercet._journal.codec import Json
 from tercet.integrations._calls import ask_approvals, cancelling_once, run_agent
-from tercet.integrations._changes import keeping_changes
+from tercet.integrations._changes import keeping_changes, replaying_in_order
+from tercet.integrations._delegation import delegating_tool, unloading
 from tercet.integrations._delta import difference, restore
 
 
@@ -46,22 +47,26 @@ async def run_to_end(
         identity: As for `run_agent`.
         state: The conversation that the caller has passed in.
         proceed: The library's loop.
-        changeable: The caller's objects that the agent may change.
+        changeable: The caller's objects that the agent may change. The first is its `deps`.
         live: As for `run_agent`.
     """
 
     async def stored(start: Stop, answers: list[bool]) -> dict[str, Any]:
         # When a tool waits for a person, the loop and its MCP sessions have nothing else to do.
-        end = await cancelling_once(proceed(start, answers), waits_if_blocked=True)
+        with replaying_in_order(changeable[0]):
+            end = await cancelling_once(proceed(start, answers), waits_if_blocked=True)
         delta = difference(start.state, end.state)
         return {"value": end.value, "requests": list(end.requests), "state": delta}
 
-    stop, answers = Stop(state), list[bool]()
+    stop, answers, tool = Stop(state), list[bool](), delegating_tool()
     while True:
         call = functools.partial(run_agent, name, identity, **live)
-        end = await keeping_changes(changeable, call, functools.partial(stored, stop, answers))
+        body = functools.partial(stored, stop, answers)
+        with unloading(tool):
+            end = await keeping_changes(changeable, call, body)
         stop = Stop(restore(stop.state, end["state"]), end["value"], end["requests"])
         if not stop.requests:
             return stop
-        answers = await ask_approvals(stop.requests)
+        with unloading(tool):
+            answers = await ask_approvals(stop.requests)
         identity = [[request["id"] for request in stop.requests], answers]

@@ -5,20 +5,27 @@ does not run again, so its changes to that object are recorded too, and are made
 
 `_parts` says which objects are looked into. A change is made again only where the old value is
 still there, so a replay does not take back later changes to an object that outlives the run.
+
+Parallel sub-agents are separate tasks, which replay at their own speeds. So the changes to an
+object that they share are numbered, and `_Sequence` makes them again in that order.
 """
 
 from __future__ import annotations
 
 import contextlib
+import contextvars
+import math
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from tercet._dsl.context import CURRENT
 from tercet._dsl.signatures import current_secrecy
+from tercet._engine.tasks.nested_calls import TaskContext
 from tercet._errors import CodecError, LimitExceeded
 from tercet._journal import codec
 from tercet._journal.commands import digest
+from tercet._journal.entries import Kind
 from tercet.integrations._calls import Body
 from tercet.integrations._parts import is_own, parts_of
 
@@ -26,35 +33,105 @@ T = TypeVar("T")
 #: A path of keys, a fingerprint of the old value or "" if there was none, and then the new value
 #: unless the key was deleted.
 Change: TypeAlias = list[Any]
-#: What the journal holds for a call: its result under "result", and any "changes".
+#: What the journal holds for a call: its result under "result", any "changes", and their "order".
 Outcome: TypeAlias = dict[str, Any]
+#: By path, the fingerprint of each value that a replay has put there.
+_Made: TypeAlias = dict[tuple[Any, ...], str]
 
 _SCALARS = (str, int, float)
 #: By the ids of the caller's context and of an object, the watcher of the calls under way.
 _watchers: dict[tuple[int, int], _Watcher] = {}
+_SEQUENCE: contextvars.ContextVar[_Sequence] = contextvars.ContextVar("changes in order")
 
 
 async def keeping_changes(
     objects: Sequence[object], call: Callable[[Body[Outcome]], Awaitable[Outcome]], body: Body[T]
 ) -> T:
     """Return the result of `body`, which `call` journals, with its changes made to `objects`."""
-    has_run = False
+    has_run, sequence = False, _sequence_of(objects[0])
 
     async def recorded() -> Outcome:
         nonlocal has_run
+        # A body that has made calls before is a sub-agent's, and has those to replay first.
+        if sequence and not _outcomes_below(CURRENT.get()):
+            sequence.repeat_until(math.inf, watchers[0])
         result = await body()
         has_run = True
         changes = [watcher.take() for watcher in watchers]
-        return {"result": result, "changes": changes} if any(changes) else {"result": result}
+        outcome: Outcome = {}
+        # The task then fails as for any result that cannot be stored, and the key names the cause.
+        for watcher in watchers:
+            outcome |= watcher.unstorable
+            watcher.unstorable.clear()
+        if sequence and changes[0]:
+            outcome["order"] = sequence.next_order()
+        return outcome | {"result": result} | ({"changes": changes} if any(changes) else {})
 
     with contextlib.ExitStack() as stack:
         watchers = [stack.enter_context(_watching(each)) for each in objects]
         outcome = await call(recorded)
         if not has_run:
             for watcher, changes in zip(watchers, outcome.get("changes", ()), strict=False):
-                watcher.repeat(changes)
+                if sequence and watcher is watchers[0] and "order" in outcome:
+                    sequence.repeat_until(outcome["order"][1], watcher)
+                else:
+                    watcher.repeat(changes, {})
     result: T = outcome["result"]
     return result
+
+
+@contextlib.contextmanager
+def replaying_in_order(root: object) -> Iterator[None]:
+    """In an agent's task: order the changes that its calls, and its sub-agents', make to `root`."""
+    context = CURRENT.get()
+    with contextlib.ExitStack() as stack:
+        if isinstance(context, TaskContext) and not _sequence_of(root):
+            stack.callback(_SEQUENCE.reset, _SEQUENCE.set(_Sequence(root, context)))
+        yield
+
+
+class _Sequence:
+    """The recorded changes to one object, from all the calls below one agent's task."""
+
+    def __init__(self, root: object, context: TaskContext) -> None:
+        self.root = root
+        self._name = digest(context.task_call.scope, size=4)
+        found = {
+            each["order"][1]: codec.load(each["changes"][0], Any)
+            for each in _outcomes_below(context)
+            if isinstance(each, dict) and "changes" in each and self._is_mine(each.get("order"))
+        }
+        self._count = max(found, default=0)
+        self._left = deque(sorted(found.items()))
+        self._made: _Made = {}
+
+    def _is_mine(self, order: object) -> bool:
+        return isinstance(order, list) and order[:1] == [self._name]
+
+    def next_order(self) -> list[object]:
+        self._count += 1
+        return [self._name, self._count]
+
+    def repeat_until(self, number: float, watcher: _Watcher) -> None:
+        while self._left and self._left[0][0] <= number:
+            watcher.repeat(self._left.popleft()[1], self._made)
+
+
+def _sequence_of(root: object) -> _Sequence | None:
+    sequence = _SEQUENCE.get(None)
+    return sequence if sequence and sequence.root is root else None
+
+
+def _outcomes_below(context: object) -> list[codec.Json]:
+    """The stored results of the calls that a task has made, and of their calls in turn."""
+    if not isinstance(context, TaskContext):
+        return []
+    scopes = context.task_call.owner.call_records.scopes
+    records = list(scopes.get(context.task_call.scope, {}).items())
+    for call_id, _ in records:
+        records += list(scopes.get(call_id, {}).items())
+    ended = (record.outcome for _, record in records if record.outcome)
+    return [each.data for each in ended if each.kind is Kind.RETURNED]
 
 
 @contextlib.contextmanager
@@ -74,6 +151,8 @@ def _watching(root: object) -> Iterator[_Watcher]:
 class _Watcher:
     def __init__(self, root: object) -> None:
         self.calls = 0
+        #: The new values that are part of the agent's state and cannot be stored, by their places.
+        self.unstorable: dict[str, object] = {}
         self._root = root
         self._last = _snapshot(root, root)
         self._unrecorded: list[Change] = []
@@ -82,35 +161,28 @@ class _Watcher:
         """The changes that no call has recorded yet."""
         before, self._last = self._last, _snapshot(self._root, self._root)
         found = _compare(before, self._last, [], set())
-        changes = [*self._unrecorded, *(each for each in found if self._is_state(each))]
+        changes = [*self._unrecorded, *filter(self._can_be_stored, found)]
         self._unrecorded = []
         return changes
 
-    def repeat(self, changes: list[Change]) -> None:
+    def repeat(self, changes: list[Change], made: _Made) -> None:
         if changes:
             # Calls that are under way may have made changes of their own.
             self._unrecorded = self.take()
             for change in changes:
-                _make(self._root, change)
+                _make(self._root, change, made)
             self._last = _snapshot(self._root, self._root)
 
-    def _is_state(self, change: Change) -> bool:
-        """Whether to record a change. One that only adds a library's client is left out.
-
-        Raises:
-            CodecError: The change is to the agent's state, and cannot be stored.
-        """
+    def _can_be_stored(self, change: Change) -> bool:
         try:
             codec.dump(change, Any, current_secrecy())
-        except CodecError as error:
-            path, new = change[0], change[-1]
-            if isinstance(path[-1], str) and not _has_state(_snapshot(new, self._root), self._root):
-                return False
-            where = "".join(f".{key}" if isinstance(key, str) else f"[{key!r}]" for key in path)
-            raise CodecError(
-                f"A tool has put a value at {type(self._root).__name__}{where} that a replay could "
-                f"not put back: {error}. If it is a client, create it before the agent runs."
-            ) from error
+        except CodecError:
+            path, root = change[0], self._root
+            # A library's client, which a tool has made when it first needed one, is just left out.
+            if not isinstance(path[-1], str) or _has_state(_snapshot(change[-1], root), root):
+                where = "".join(f".{k}" if isinstance(k, str) else f"[{k!r}]" for k in path)
+                self.unstorable[f"the change to {type(root).__name__}{where}"] = change
+            return False
         return True
 
 
@@ -159,17 +231,21 @@ def _compare(
                 yield [[*path, key], _fingerprint(old.parts[key])]
 
 
-def _fingerprint(snapshot: _Snapshot) -> str:
+def _fingerprint(snapshot: _Snapshot, known: dict[int, str] | None = None) -> str:
     if snapshot.parts is not None:
-        parts = snapshot.parts.items()
-        return digest(*sorted(_fingerprint(_Snapshot(k, None)) + _fingerprint(v) for k, v in parts))
+        known = {} if known is None else known
+        if id(snapshot) not in known:
+            parts = snapshot.parts.items()
+            pairs = (_fingerprint(_Snapshot(k, None)) + _fingerprint(v, known) for k, v in parts)
+            known[id(snapshot)] = digest(*sorted(pairs))
+        return known[id(snapshot)]
     try:
         return codec.fingerprint(codec.dump(snapshot.value, Any, codec.NOT_STORED))
     except (CodecError, LimitExceeded):
         return "?"
 
 
-def _make(root: object, change: Change) -> None:
+def _make(root: object, change: Change, made: _Made) -> None:
     (*steps, key), old, *new = change
     target: Any = root
     above = {id(root): _Snapshot(root, None)}
@@ -178,9 +254,15 @@ def _make(root: object, change: Change) -> None:
             return
         (target,) = found
         above[id(target)] = _Snapshot(target, None)
-    found = _find(target, key)
-    if (_fingerprint(_snapshot(found[0], root, above)) if found else "") != old:
+
+    def fingerprint(values: list[Any]) -> str:
+        return _fingerprint(_snapshot(values[0], root, dict(above))) if values else ""
+
+    found, path = _find(target, key), (*steps, key)
+    # The change may span another sub-agent's, which has just been made again.
+    if fingerprint(found) not in (old, made.get(path)) or not (found or new):
         return
+    made[path] = fingerprint(new)
     if isinstance(target, set):
         (target.add if new else target.remove)(key)
     elif isinstance(target, list | deque) and not found:
