@@ -64,7 +64,8 @@ class Audit:
             return refusal
         process.workers.update(each.worker for each in batch if isinstance(each, Lease))
         for row in before.values():
-            if row.owner not in (*process.workers, None):
+            # At epoch 0 a queued run is only reserved for its owner, and anyone may cancel it.
+            if row.epoch and row.owner not in (*process.workers, None):
                 world.broken("fencing", f"{process.name} wrote to {row.id}, which another owns")
         for each in batch:
             if isinstance(each, Append):

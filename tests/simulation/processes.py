@@ -5,6 +5,7 @@ the call takes some virtual time to get there and some to come back.
 """
 
 import contextlib
+import contextvars
 import functools
 import types
 from unittest import mock
@@ -18,7 +19,8 @@ from tercet._engine import open as opening
 from tercet._engine.run import context, write_buffer
 from tercet._engine.storage import access, committer
 from tercet._engine.worker import lease
-from tercet.stores._protocol import Claimed, Create, Post
+from tercet.graph import _compiled
+from tercet.stores._protocol import LIVE, Claimed, Create, Post
 from tests.simulation import loop
 
 
@@ -53,9 +55,10 @@ class Process:
         self.links = []
         self._settings = settings
         self._executes = executes
-        #: The ids of its workers: its engine's, and one for each call of a graph's thread.
+        #: The ids of its workers: its engine's, and that of each engine that graphs open.
         self.workers = set()
         self._unreported = {}
+        self._sharing = contextlib.ExitStack()
 
     def clock(self):
         return round(self.world.clock() + self.skew, 6)
@@ -69,7 +72,13 @@ class Process:
                     await opening.recover(client, workflows)
                 self.worker.look_for_work()
             self.client = None if self.ending.is_set() else client
-            await self.ending.wait()
+            with self._sharing:
+                await self.ending.wait()
+
+    def share_engine(self, workflow):
+        """Serve a graph, and have its calls in this process use this engine, as `app.open` does."""
+        self.worker.serve(workflow)
+        self._sharing.enter_context(opening.sharing(self.client))
 
     def stop(self):
         self.client = None
@@ -135,7 +144,10 @@ class Process:
         if self.dead:
             return Claimed((), None)
         self.workers.add(lease.worker)
+        owners = {row.id: row.owner for row in self.world.store.runs(statuses=LIVE) if row.owner}
         claimed = self.world.store.claim(lease, now, wanted, limit, group)
+        rows = self.world.store.get(owners).values()
+        self.world.orphaned.update(row.id for row in rows if row.owner != owners[row.id])
         for row in claimed.rows:
             self.world.note("claim", self, row.id, row.epoch)
         self._unreported.setdefault(lease.worker, []).extend(claimed.rows)
@@ -193,7 +205,8 @@ class _Access(access.StoreAccess):
             results.append(result)
             back.set()
 
-        _round_trip(functools.partial(method, *args, **kwargs), deliver, process=self.store)
+        call = functools.partial(contextvars.copy_context().run, method, *args, **kwargs)
+        _round_trip(call, deliver, process=self.store)
         await back.wait()
         return results[0].unwrap()
 
@@ -202,6 +215,11 @@ def _round_trip(call, deliver, name=None, process=None):
     process = process or call.func.__self__.store
     later = process.world.later
     later(process.delay(), lambda: later(process.delay(), deliver, outcome.capture(call)))
+
+
+async def _without_a_thread(function):
+    await trio.lowlevel.checkpoint()
+    return function()
 
 
 @contextlib.contextmanager
@@ -215,5 +233,6 @@ def simulated(clock, part_bytes):
         # Its thread keeps real time.
         mock.patch.object(lease.Heartbeat, "start"),
         mock.patch.object(committer, "start_thread_soon", _round_trip),
+        mock.patch.object(_compiled, "call_in_thread", _without_a_thread),
     ):
         yield

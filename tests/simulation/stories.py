@@ -16,6 +16,7 @@ from tercet.graph._threads.savers import Saver
 from tercet.stores._protocol import LIVE, Status
 from tests.simulation import graphs, programs
 from tests.simulation.audit import RECEIPT
+from tests.simulation.conversation import Conversation
 from tests.simulation.loop import PROCESS
 from tests.simulation.writer import Writer
 
@@ -280,6 +281,10 @@ async def graph_thread(world):
             world.broken("graphs", f"{turn} turned {before} into {log}")
 
 
+async def conversation(world):
+    await Conversation(world).tell()
+
+
 async def operator(world):
     """Answers every question, and retries the runs that need it."""
     busy = set()
@@ -310,5 +315,6 @@ async def operator(world):
                 busy.add(row.id)
 
 
-STORIES = [one_run] * 12 + [runs_with_one_key, failing_run, forked_run, start_or_send, graph_thread]
-STORIES += [impatient_senders] * 2
+STORIES_OF_RUNS = [one_run] * 12 + [runs_with_one_key, failing_run, forked_run, start_or_send]
+STORIES_OF_RUNS += [graph_thread] + [impatient_senders] * 2
+STORIES = STORIES_OF_RUNS + [conversation] * 2

@@ -49,6 +49,8 @@ class World:
         self.steps, self.children, self.results = {}, {}, {}
         #: The ids of the runs whose fatal task now works, and of those that may be cancelled.
         self.mended, self.cancelled = set(), set()
+        #: The ids of the runs that have been taken from a worker whose lease ran out.
+        self.orphaned = set()
         self.workflows = {each.name: each for each in (programs.interpret, programs.collect)}
         self.store = MemoryStore(self.clock)
         self.audit = Audit(self)
