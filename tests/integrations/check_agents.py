@@ -461,9 +461,13 @@ def test_a_run_leaves_memory_if_its_tool_only_waits_for_a_sub_agent(
     assert effects == ["before"] * has_effect + ["after"]
 
 
-def test_parallel_sub_agents_lose_no_change_to_what_they_share(library, server, sqlite_url):
-    """They take turns. When the run goes on, "b" is ready long before "a" has begun its replay."""
-    done, is_stopping = [], True
+@pytest.mark.parametrize("turns_of_b", [[1, 2, 4], [1, 2]])
+def test_parallel_sub_agents_lose_no_change_to_what_they_share(
+    library, server, sqlite_url, turns_of_b
+):
+    """They take turns. "b" has finished, or else goes on long before "a" has begun its replay."""
+    done, is_stopping, b_finishes = [], True, 4 not in turns_of_b
+    numbers = {"a": [each for each in range(6) if each not in turns_of_b], "b": turns_of_b}
 
     async def add(context: library.Context, number: int) -> str:
         await until(lambda: len(done) == number and not (is_stopping and number == 4))
@@ -475,15 +479,16 @@ def test_parallel_sub_agents_lose_no_change_to_what_they_share(library, server, 
     clerk = library.agent(add, name="clerk")
 
     async def delegate(context: library.Context, who: str) -> str:
-        await until(lambda: is_stopping or who == "b" or len(done) == 5)
-        return library.output(await library.run(clerk, who, library.state(context)))
+        await until(lambda: is_stopping or b_finishes or who == "b" or len(done) == 5)
+        await library.run(clerk, who, library.state(context))
+        await until(lambda: len(server.requests) >= 7)
+        return who
 
     def script(request):
         if request.instructions == "shop":
             calls = [[("delegate", {"who": who}) for who in "ab"]]
         else:
-            numbers = {"a": [0, 3, 5], "b": [1, 2, 4]}[request.prompt]
-            calls = [[("add", {"number": number})] for number in numbers]
+            calls = [[("add", {"number": number})] for number in numbers[request.prompt]]
         return Reply(calls=calls[request.turn]) if request.turn < len(calls) else Reply("Done.")
 
     server.script = script
@@ -496,8 +501,14 @@ def test_parallel_sub_agents_lose_no_change_to_what_they_share(library, server, 
 
     async def stop_midway():
         async with tercet.open_engine(sqlite_url, grace=0) as engine:
-            await engine.start(shop, run_id="r")
-            await until(lambda: len(server.requests) == 7)
+            run = await engine.start(shop, run_id="r")
+
+            async def is_midway():
+                results = [each.data for each in await run.history() if isinstance(each.data, dict)]
+                has_finished = any(each.get("result") == "b" for each in results)
+                return len(server.requests) == 7 and has_finished == b_finishes
+
+            await until(is_midway)
 
     trio.run(stop_midway)
     is_stopping = False

@@ -76,6 +76,7 @@ if "KILL_EVERY" not in os.environ:
         programs = [code for language, code in blocks if language == "python"]
         for number, code in enumerate(programs):
             (tmp_path / f"block_{number}.py").write_text(code, "utf-8")
-        command = [sys.executable, "-m", "mypy", "--check-untyped-defs", "."]
-        ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        command = [sys.executable, "-m", "mypy", *map(str, tmp_path.glob("*.py"))]
+        # With the project's settings, so that it can use the cache of `nox -s lint`.
+        ended = subprocess.run(command, cwd=test_manual.ROOT, capture_output=True, text=True)
         assert f"no issues found in {len(programs)} source files" in ended.stdout, ended.stdout

@@ -334,3 +334,31 @@ def test_the_model_is_not_invited_to_repeat_an_inner_agents_effect(server, model
     with pytest.raises(Exception, match="result of task 'charge' cannot be stored"):
         twice(lambda: agent.run("hello"))
     assert len(server.requests) == 2
+
+
+@pytest.mark.parametrize("decider", ["needs_approval", "is_enabled", "guardrail"])
+def test_a_decision_about_a_finished_call_stands(server, model, decider):
+    paid = []
+
+    @agents.tool_input_guardrail
+    def guardrail(data):
+        verdict = agents.ToolGuardrailFunctionOutput
+        return verdict.reject_content("Over budget.") if paid else verdict.allow()
+
+    options = {
+        "needs_approval": {"needs_approval": lambda *_: bool(paid)},
+        "is_enabled": {"is_enabled": lambda *_: not paid},
+        "guardrail": {"tool_input_guardrails": [guardrail]},
+    }
+
+    @function_tool(**options[decider])
+    def pay() -> str:
+        paid.append(1)
+        return "paid"
+
+    server.script = turns(Reply(calls=[("pay", {})]), echo)
+    server.faults += [None, 400]
+    result = retried(server, durable(Agent("shop", model=model, tools=[pay])))
+    assert (result.final_output, paid) == ("paid", [1])
+    checked = [each.guardrail for each in result.tool_input_guardrail_results]
+    assert checked == [guardrail] * (decider == "guardrail")

@@ -232,3 +232,41 @@ def test_what_would_not_be_durable_is_refused(server):
         durable(Agent(MODEL))
     with pytest.raises(AttributeError, match="has no 'run_stream'"):
         durable(Agent(MODEL, name="shop")).run_stream("hello")
+
+
+def test_a_task_and_a_workflow_can_return_the_whole_result(server):
+    server.script = turns(Reply(calls=[("final_result", {"response": [1, 2]})]))
+    agent = durable(Agent("openai-chat:small", name="shop", output_type=set[int]))
+
+    @tercet.task
+    async def ask():
+        return await agent.run("hello")
+
+    first, again = twice(ask)
+    assert (again.output, again.usage.requests, len(server.requests)) == ({1, 2}, 1, 1)
+    assert again.new_messages() == first.new_messages() != []
+
+    @tercet.workflow
+    async def main():
+        return await agent.run("hello")
+
+    assert tercet.run(main).output == {1, 2}
+
+
+def test_a_finished_call_stands_after_its_tool_is_withdrawn(server):
+    paid = []
+
+    async def until_paid(context, definition):
+        return None if paid else definition
+
+    agent = Agent("openai-chat:small", name="shop")
+
+    @agent.tool_plain(prepare=until_paid)
+    def pay() -> str:
+        paid.append(1)
+        return "paid"
+
+    server.script = turns(Reply(calls=[("pay", {})]), echo)
+    server.faults += [None, 400]
+    assert (retried(server, durable(agent)).output, paid) == ("paid", [1])
+    assert server.requests[-1].tools == []

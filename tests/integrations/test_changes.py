@@ -137,6 +137,13 @@ def test_the_programs_own_objects_are_looked_into_and_a_librarys_are_not():
     assert len(stored["changes"][0]) == 3 and "hunter2" not in json.dumps(stored)
 
 
+def test_an_attribute_whose_default_is_in_the_class_is_set_again():
+    class Tally:
+        count = 0
+
+    assert replay(Tally(), record(Tally(), lambda it: setattr(it, "count", 1))).count == 1
+
+
 def test_objects_that_all_refer_to_each_other_are_visited_once():
     def network():
         nodes = [types.SimpleNamespace(count=0) for _ in range(40)]

@@ -14,6 +14,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import copy
 import math
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
@@ -33,7 +34,7 @@ T = TypeVar("T")
 #: A path of keys, a fingerprint of the old value or "" if there was none, and then the new value
 #: unless the key was deleted.
 Change: TypeAlias = list[Any]
-#: What the journal holds for a call: its result under "result", any "changes", and their "order".
+#: What the journal holds for a call: its result under "result", any "changes", and "shared".
 Outcome: TypeAlias = dict[str, Any]
 #: By path, the fingerprint of each value that a replay has put there.
 _Made: TypeAlias = dict[tuple[Any, ...], str]
@@ -63,19 +64,18 @@ async def keeping_changes(
         for watcher in watchers:
             outcome |= watcher.unstorable
             watcher.unstorable.clear()
-        if sequence and changes[0]:
-            outcome["order"] = sequence.next_order()
+        if sequence and (numbered := sequence.record(changes[0])):
+            outcome["shared"], changes[0] = [sequence.name, numbered], []
         return outcome | {"result": result} | ({"changes": changes} if any(changes) else {})
 
     with contextlib.ExitStack() as stack:
         watchers = [stack.enter_context(_watching(each)) for each in objects]
         outcome = await call(recorded)
         if not has_run:
+            if sequence and "shared" in outcome:
+                sequence.repeat_until(outcome["shared"][1][-1][0], watchers[0])
             for watcher, changes in zip(watchers, outcome.get("changes", ()), strict=False):
-                if sequence and watcher is watchers[0] and "order" in outcome:
-                    sequence.repeat_until(outcome["order"][1], watcher)
-                else:
-                    watcher.repeat(changes, {})
+                watcher.repeat(changes, {})
     result: T = outcome["result"]
     return result
 
@@ -95,26 +95,41 @@ class _Sequence:
 
     def __init__(self, root: object, context: TaskContext) -> None:
         self.root = root
-        self._name = digest(context.task_call.scope, size=4)
-        found = {
-            each["order"][1]: codec.load(each["changes"][0], Any)
-            for each in _outcomes_below(context)
-            if isinstance(each, dict) and "changes" in each and self._is_mine(each.get("order"))
-        }
-        self._count = max(found, default=0)
-        self._left = deque(sorted(found.items()))
+        self.name = digest(context.task_call.scope, size=4)
+        #: By number, the id of the call that has recorded the changes, and the changes.
+        self._recorded: dict[int, tuple[str, list[Change]]] = {}
+        for call_id, outcome in _outcomes_below(context).items():
+            shared = outcome.get("shared") if isinstance(outcome, dict) else None
+            if isinstance(shared, list) and shared[:1] == [self.name]:
+                for number, changes in codec.load(shared[1], Any):
+                    self._recorded[number] = call_id, changes
+        self._left = deque(sorted(self._recorded))
+        self._count = max(self._recorded, default=0)
         self._made: _Made = {}
 
-    def _is_mine(self, order: object) -> bool:
-        return isinstance(order, list) and order[:1] == [self._name]
+    def record(self, changes: list[Change]) -> list[list[Any]]:
+        """What the call that is ending is to store: pairs of a number and changes, in order.
 
-    def next_order(self) -> list[object]:
-        self._count += 1
-        return [self._name, self._count]
+        They include those of the calls below it, whose records the run is about to forget.
+        """
+        context = CURRENT.get()
+        assert isinstance(context, TaskContext)
+        call_id, below = context.task_call.id, _outcomes_below(context)
+        numbers = (
+            sorted(n for n, (owner, _) in self._recorded.items() if owner in below) if below else []
+        )
+        if changes:
+            self._count += 1
+            # A copy, since later calls may change the new values in place.
+            self._recorded[self._count] = call_id, copy.deepcopy(changes)
+            numbers.append(self._count)
+        for number in numbers:
+            self._recorded[number] = call_id, self._recorded[number][1]
+        return [[number, self._recorded[number][1]] for number in numbers]
 
     def repeat_until(self, number: float, watcher: _Watcher) -> None:
-        while self._left and self._left[0][0] <= number:
-            watcher.repeat(self._left.popleft()[1], self._made)
+        while self._left and self._left[0] <= number:
+            watcher.repeat(copy.deepcopy(self._recorded[self._left.popleft()][1]), self._made)
 
 
 def _sequence_of(root: object) -> _Sequence | None:
@@ -122,16 +137,16 @@ def _sequence_of(root: object) -> _Sequence | None:
     return sequence if sequence and sequence.root is root else None
 
 
-def _outcomes_below(context: object) -> list[codec.Json]:
-    """The stored results of the calls that a task has made, and of their calls in turn."""
+def _outcomes_below(context: object) -> dict[str, codec.Json]:
+    """By id, the stored results of the calls that a task has made, and of their calls in turn."""
     if not isinstance(context, TaskContext):
-        return []
+        return {}
     scopes = context.task_call.owner.call_records.scopes
     records = list(scopes.get(context.task_call.scope, {}).items())
     for call_id, _ in records:
         records += list(scopes.get(call_id, {}).items())
-    ended = (record.outcome for _, record in records if record.outcome)
-    return [each.data for each in ended if each.kind is Kind.RETURNED]
+    ended = {call_id: record.outcome for call_id, record in records if record.outcome}
+    return {call_id: each.data for call_id, each in ended.items() if each.kind is Kind.RETURNED}
 
 
 @contextlib.contextmanager
@@ -250,7 +265,7 @@ def _make(root: object, change: Change, made: _Made) -> None:
     target: Any = root
     above = {id(root): _Snapshot(root, None)}
     for step in steps:
-        if not (found := _find(target, step)):
+        if not (found := _find(target, step, root)):
             return
         (target,) = found
         above[id(target)] = _Snapshot(target, None)
@@ -258,7 +273,7 @@ def _make(root: object, change: Change, made: _Made) -> None:
     def fingerprint(values: list[Any]) -> str:
         return _fingerprint(_snapshot(values[0], root, dict(above))) if values else ""
 
-    found, path = _find(target, key), (*steps, key)
+    found, path = _find(target, key, root), (*steps, key)
     # The change may span another sub-agent's, which has just been made again.
     if fingerprint(found) not in (old, made.get(path)) or not (found or new):
         return
@@ -277,10 +292,12 @@ def _make(root: object, change: Change, made: _Made) -> None:
         del target[key]
 
 
-def _find(target: Any, key: Any) -> list[Any]:
+def _find(target: Any, key: Any, root: object) -> list[Any]:
     """A list of the part of `target` that has this key, or an empty list."""
     if isinstance(target, dict | set):
         return [isinstance(target, set) or target[key]] if key in target else []
     if isinstance(target, list | deque | tuple):
         return [target[key]] if key < len(target) else []
-    return [getattr(target, key)] if hasattr(target, key) else []
+    # Not `getattr`, which would take a default in the class for a value in the object.
+    parts = parts_of(target, root) or {}
+    return [parts[key]] if key in parts else []

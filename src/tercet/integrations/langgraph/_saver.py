@@ -218,4 +218,7 @@ class JournalSaver(BaseCheckpointSaver[int]):
 async def _wait_for(future: Future[None] | None) -> None:
     """A caller that is cancelled leaves the work to go on, since others may be waiting for it."""
     if future is not None:
-        await asyncio.shield(asyncio.wrap_future(future))
+        wrapped = asyncio.wrap_future(future)
+        # Once its caller has gone, asyncio would log the error with which a stopped run ends it.
+        wrapped.add_done_callback(lambda done: done.cancelled() or done.exception())
+        await asyncio.shield(wrapped)

@@ -9,16 +9,14 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
-import inspect
 from collections.abc import Iterator
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from agents import (
     Agent,
+    FunctionTool,
     Handoff,
-    InputGuardrail,
     Model,
-    OutputGuardrail,
     RunConfig,
     RunContextWrapper,
     Tool,
@@ -29,6 +27,7 @@ from agents.mcp import MCPServer
 from tercet._errors import InvalidArgument
 from tercet.integrations._calls import call_step
 from tercet.integrations._changes import keeping_changes
+from tercet.integrations.openai_agents._decisions import journaled_guardrails, journaled_switch
 from tercet.integrations.openai_agents._model import JournaledModel, journaled_config
 from tercet.integrations.openai_agents._scope import SCOPE, current_scope
 from tercet.integrations.openai_agents._session import JournaledSession
@@ -39,8 +38,6 @@ from tercet.integrations.openai_agents._tools import (
     journaled_tool,
     with_variables,
 )
-
-Guardrail = TypeVar("Guardrail", InputGuardrail[Any], OutputGuardrail[Any])
 
 
 class Team:
@@ -84,13 +81,16 @@ class Team:
         twin.input_guardrails = journaled_guardrails(agent.input_guardrails, agent.name)
         twin.output_guardrails = journaled_guardrails(agent.output_guardrails, agent.name)
         twin.handoffs = [self._copy_handoff(each) for each in agent.handoffs]
-        twin.tools = [
-            AgentTool(with_variables(each, self._copy_inner)).as_tool()
-            if is_plain_agent(each)
-            else each
-            for each in agent.tools
-        ]
+        twin.tools = [self._copy_tool(each) for each in agent.tools]
         return twin
+
+    def _copy_tool(self, tool: Tool) -> Tool:
+        if is_plain_agent(tool):
+            tool = AgentTool(with_variables(tool, self._copy_inner)).as_tool()
+        if isinstance(tool, FunctionTool) and callable(tool.is_enabled):
+            tool = copy.copy(tool)
+            tool.is_enabled = journaled_switch(tool.is_enabled, tool.name)
+        return tool
 
     def _copy_inner(self, variables: dict[str, Any]) -> dict[str, Any]:
         """The journaled forms of the agent and the options in a tool from `Agent.as_tool`."""
@@ -130,6 +130,7 @@ class Team:
             if field.init:
                 setattr(twin, field.name, getattr(given, field.name))
         twin.on_invoke_handoff = on_invoke_handoff
+        twin.is_enabled = journaled_switch(given.is_enabled, given.tool_name)
         return twin
 
 
@@ -162,26 +163,7 @@ def journaled_options(options: dict[str, Any]) -> dict[str, Any]:
         options["session"] = JournaledSession(options["session"])
     if (config := options.get("run_config")) is not None:
         config = journaled_config(RunConfig(**config) if isinstance(config, dict) else config)
-        config.input_guardrails = journaled_guardrails(config.input_guardrails or [], "")
-        config.output_guardrails = journaled_guardrails(config.output_guardrails or [], "")
+        config.input_guardrails = journaled_guardrails(config.input_guardrails, "")
+        config.output_guardrails = journaled_guardrails(config.output_guardrails, "")
         options["run_config"] = config
     return options
-
-
-def journaled_guardrails(guardrails: list[Guardrail], owner: str) -> list[Guardrail]:
-    # Guardrails run in parallel, and may share a name, so each is known by its place in the list.
-    return [_journaled_guardrail(each, [owner, place]) for place, each in enumerate(guardrails)]
-
-
-def _journaled_guardrail(guardrail: Guardrail, identity: list[object]) -> Guardrail:
-    name = guardrail.get_name()
-
-    async def check(context: RunContextWrapper[Any], agent: Agent[Any], value: Any) -> Any:
-        async def body() -> Any:
-            verdict = guardrail.guardrail_function(context, agent, value)
-            return await verdict if inspect.isawaitable(verdict) else verdict
-
-        call = functools.partial(call_step, name, [*identity, *current_scope().path])
-        return await keeping_changes([context.context], call, body)
-
-    return dataclasses.replace(guardrail, guardrail_function=check, name=name)

@@ -34,6 +34,7 @@ from tercet._errors import CodecError, InvalidArgument, LimitExceeded, TaskInter
 from tercet.integrations._calls import call_tool
 from tercet.integrations._changes import keeping_changes
 from tercet.integrations._options import AgentOptions
+from tercet.integrations.openai_agents._decisions import with_journaled_checks
 from tercet.integrations.openai_agents._scope import SCOPE, Scope, current_scope
 
 #: After one of these a tool may have had its effect, so the model is not invited to try it again.
@@ -119,8 +120,10 @@ def is_durable_agent(tool: FunctionTool) -> bool:
 
 def journaled_tool(tool: Tool) -> Tool:
     """A copy of a function tool whose calls are tasks. The provider runs the other kinds."""
-    if not isinstance(tool, FunctionTool) or is_durable_agent(tool):
+    if not isinstance(tool, FunctionTool):
         return tool
+    if is_durable_agent(tool):
+        return with_journaled_checks(tool, tool.needs_approval)
     raising = _raising(tool)
 
     async def invoke(context: ToolContext[Any], arguments: str) -> Any:
@@ -141,11 +144,12 @@ def journaled_tool(tool: Tool) -> Tool:
         except Exception as error:
             return await _tell_model(tool, context, error)
 
-    twin = copy.copy(tool)
+    needs_approval: Any = tool.needs_approval
+    if callable(needs_approval) and hasattr(tool.on_invoke_tool, "prepare_arguments"):
+        needs_approval = functools.partial(_needs_approval, tool)
+    twin = with_journaled_checks(tool, needs_approval)
     # The tool's own timeout applies inside the task, so that its outcome is recorded.
     twin.on_invoke_tool, twin.timeout_seconds = invoke, None
-    if callable(tool.needs_approval) and hasattr(tool.on_invoke_tool, "prepare_arguments"):
-        twin.needs_approval = functools.partial(_needs_approval, tool)
     return twin
 
 

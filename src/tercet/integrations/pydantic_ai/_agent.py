@@ -17,10 +17,11 @@ from pydantic_ai import (
 )
 from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.exceptions import RunCancelled
+from pydantic_core import to_jsonable_python
 
 from tercet._dsl.tasks import from_thread
 from tercet._errors import InvalidArgument
-from tercet._journal.codec import Json
+from tercet._journal.codec import Json, register_type
 from tercet._journal.commands import digest
 from tercet.integrations._approvals import Stop, run_to_end
 from tercet.integrations._options import AgentOptions, CallOptions
@@ -128,9 +129,7 @@ class DurableAgent(Generic[Deps, Output]):
         )
         if "usage" in options:
             options["usage"].incr(spent)
-        result: AgentRunResult[Any] = _load_result(end.state)
-        result.output = end.value
-        return result
+        return _load_result(end.state, end.value)
 
     def run_sync(
         self, user_prompt: str | Sequence[UserContent] | None = None, **options: Any
@@ -175,13 +174,6 @@ class DurableAgent(Generic[Deps, Output]):
 
 def _pause(cancelled: RunCancelled, journaling: Journaling) -> Stop:
     assert journaling.pending is not None
-    messages = cancelled.all_messages()
-    state = {
-        "messages": _dump_messages(messages),
-        "new_message_index": len(messages) - len(cancelled.new_messages()),
-        "usage": json.loads(_USAGE.dump_json(cancelled.usage)),
-        "conversation_id": cancelled.conversation_id,
-    }
     requests = []
     for call in journaling.pending.approvals:
         request = {
@@ -191,12 +183,34 @@ def _pause(cancelled: RunCancelled, journaling: Journaling) -> Stop:
         }
         metadata = journaling.pending.metadata.get(call.tool_call_id)
         requests.append(request | {"metadata": metadata} if metadata else request)
-    return Stop(state, journaling.pending, requests)
+    return Stop(_state_of(cancelled), journaling.pending, requests)
 
 
 def _dump_messages(messages: Sequence[ModelMessage]) -> list[Json]:
     return list(json.loads(ModelMessagesTypeAdapter.dump_json(list(messages))))
 
 
-def _load_result(state: Json) -> AgentRunResult[None]:
-    return _RESULT.validate_json(json.dumps(state | {"output": None}))
+def _state_of(run: AgentRunResult[Any] | RunCancelled) -> dict[str, Any]:
+    messages = run.all_messages()
+    return {
+        "messages": _dump_messages(messages),
+        "new_message_index": len(messages) - len(run.new_messages()),
+        "usage": json.loads(_USAGE.dump_json(run.usage)),
+        "conversation_id": run.conversation_id,
+    }
+
+
+def _dump_result(result: AgentRunResult[Any]) -> list[Any]:
+    """`_RESULT` would draw random ids as it dumps, which workflow code may not do."""
+    about = {"run_id": result.run_id, "metadata": to_jsonable_python(result.metadata)}
+    return [_state_of(result) | about, result.output]
+
+
+def _load_result(state: Json, output: Any = None) -> AgentRunResult[Any]:
+    result: AgentRunResult[Any] = _RESULT.validate_json(json.dumps(state | {"output": None}))
+    result.output = output
+    return result
+
+
+# So a task or a workflow can return a result whole.
+register_type(AgentRunResult, _dump_result, lambda pair: _load_result(*pair))

@@ -27,6 +27,7 @@ from pydantic_ai import (
     TextPart,
     TextPartDelta,
     ToolCallPart,
+    ToolDefinition,
     ToolReturn,
     exceptions,
 )
@@ -39,9 +40,14 @@ from pydantic_ai.models import (
 )
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
+from pydantic_core import SchemaValidator, core_schema
 
+from tercet._dsl.context import CURRENT
 from tercet._dsl.runtime import emit
+from tercet._engine.tasks.nested_calls import TaskContext
+from tercet._journal import codec
 from tercet._journal.codec import Json
+from tercet._journal.payloads import REPLY
 from tercet.integrations._calls import Body, Usage, call_model, call_step, call_tool
 from tercet.integrations._changes import Outcome, keeping_changes
 from tercet.integrations._options import AgentOptions, IncompleteReply
@@ -137,6 +143,15 @@ class _JournaledToolset(WrapperToolset[Any]):
         # Other toolsets may have tools that they do not offer at this step.
         if len(fixed := [t for t in leaves if isinstance(t, FunctionToolset)]) == len(leaves):
             self.journaling.options.check_tool_names(set(tools).union(*(t.tools for t in fixed)))
+        # A `prepare` function may have withdrawn a tool since a call that is about to be replayed.
+        for name in set(_tools_to_replay(self.journaling.agent_name)).difference(tools):
+            stand_in = ToolsetTool(
+                toolset=self,
+                tool_def=ToolDefinition(name=name),
+                max_retries=1,
+                args_validator=SchemaValidator(core_schema.any_schema()),
+            )
+            tools = tools | {name: stand_in}
         return tools
 
     async def call_tool(
@@ -156,6 +171,8 @@ class _JournaledToolset(WrapperToolset[Any]):
 
         async def body() -> Any:
             nonlocal has_run
+            if tool.toolset is self:
+                raise exceptions.ModelRetry(f"The tool {name!r} is not available.")
             has_run, own = True, _noting_actions(ctx, actions)
             with counting_apart(ctx.usage, spent) as own.usage:
                 return await self.wrapped.call_tool(name, tool_args, own, tool)
@@ -167,6 +184,16 @@ class _JournaledToolset(WrapperToolset[Any]):
             for method, args, kwargs in () if has_run else actions:
                 if inspect.isawaitable(result := getattr(ctx, method)(*args, **kwargs)):
                     await result
+
+
+def _tools_to_replay(agent_name: str) -> list[str]:
+    """The tools that the next recorded reply calls, and that have recorded results."""
+    if not isinstance(context := CURRENT.get(), TaskContext):
+        return []
+    replies = context.results_of(f"{agent_name}.model")
+    parts = codec.load(replies[0])[REPLY]["parts"] if replies else []
+    names = [part["tool_name"] for part in parts if part["part_kind"] == "tool-call"]
+    return [name for name in names if context.results_of(name)]
 
 
 def _noting_actions(ctx: RunContext[Any], actions: list[_Action]) -> RunContext[Any]:
