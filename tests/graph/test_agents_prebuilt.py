@@ -11,7 +11,8 @@ from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 
 import tercet
-from tercet.graph import Command, MessagesState, RetryPolicy, interrupt
+from tercet.graph import Command, InMemorySaver, MessagesState, RetryPolicy, interrupt
+from tercet.graph._agents.tool_calls import ToolCall
 from tercet.prebuilt import ToolNode, create_react_agent
 from tests.graph.support import THREAD, graph, questions, until
 from tests.graph.tool_support import replies
@@ -338,3 +339,41 @@ def test_a_graph_can_pause_the_agent_from_a_function_in_a_thread(place, saver, b
     assert questions(anyio.run(app.ainvoke, ASKED, THREAD, backend=backend)) == ["ok?"]
     ended = anyio.run(app.ainvoke, Command(resume="yes"), THREAD, backend=backend)
     assert (ended["messages"][-1].content, heard) == ("done", ["yes"])
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+@pytest.mark.parametrize("is_streamed", [False, True])
+def test_a_stream_has_the_replies_of_an_agent_on_another_thread(saver, is_streamed, is_stored):
+    def look() -> str:
+        """Look."""
+        return "seen"
+
+    inner = agent([look], calling(("look", {})), "done", checkpointer=InMemorySaver())
+    own = {"thread_id": "inner"}
+
+    def consult(state):
+        list(inner.stream(ASKED, own)) if is_streamed else inner.invoke(ASKED, own)
+
+    app = graph("> consult", MessagesState, consult=consult).compile(saver)
+    if is_stored:
+        chunks = app.start(ASKED, THREAD).stream(stream_mode="messages", subgraphs=True)
+        said = [each.data[0].content for each in chunks]
+    else:
+        chunks = app.stream(ASKED, THREAD, stream_mode="messages", subgraphs=True)
+        said = [message.content for _, (message, _) in chunks]
+    assert "".join(said) == "seendone"
+
+
+def test_each_of_many_calls_is_read_a_fixed_number_of_times(monkeypatch):
+    def look(number: int) -> None:
+        """Look."""
+
+    def reads_for(count):
+        reads.clear()
+        calls = calling(*(("look", {"number": each}) for each in range(count)))
+        assert len(replies(agent([look], calls, "done").invoke(ASKED))) == count
+        return len(reads)
+
+    reads, read = [], ToolCall.read
+    monkeypatch.setattr(ToolCall, "read", lambda *a, **k: reads.append(1) or read(*a, **k))
+    assert 0 < reads_for(20) <= 4 * reads_for(5)

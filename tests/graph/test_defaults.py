@@ -12,7 +12,8 @@ import trio
 from pydantic import AliasChoices, AliasPath, BaseModel, Field, field_validator
 
 import tercet
-from tercet.graph import START, InMemorySaver, Overwrite, Send, StateGraph
+from tercet._journal.entries import FORMAT
+from tercet.graph import START, InMemorySaver, Overwrite, Send, StateGraph, interrupt
 from tercet.managed import RemainingSteps
 from tests.graph.support import THREAD, graph
 
@@ -162,3 +163,14 @@ def test_a_single_value_fans_out_and_runs_as_a_workflow():
         START, lambda words: [Send("a", w) for w in words]
     ).compile()
     assert app.invoke(["ab", "c"]) == tercet.run(app.workflow, ["ab", "c"]) == ["ab", "c", 2, 1]
+
+
+def test_a_subgraph_that_version_1_paused_is_read_without_its_defaults(saver, monkeypatch):
+    inner = graph("> a > b", Data, a=lambda state: {"budget": 1}, b=lambda state: interrupt("ok?"))
+    app = graph("> inner", inner=inner.compile()).compile(saver)
+    with monkeypatch.context() as first_release:
+        first_release.setitem(FORMAT, "machine", 1)
+        app.invoke({"log": []}, {"thread_id": "old"})
+    app.invoke({"log": []}, {"thread_id": "new"})
+    states = [app.get_state({"thread_id": each}, subgraphs=True) for each in ("old", "new")]
+    assert [each.tasks[0].state.values["budget"] for each in states] == [1, 11]

@@ -232,6 +232,12 @@ def test_an_inner_graph_pauses_the_thread_however_a_node_calls_it(calling, saver
     assert (app.invoke(Command(resume="yes"), THREAD)["log"], calls) == (["yes"], ["a"])
 
 
+def test_an_inner_graph_on_a_nodes_own_loop_pauses_with_no_checkpointer(backend):
+    inner = graph("> a", a=asks("ok?")).compile()
+    app = graph("> outer", outer=on_its_own_loop(inner)).compile(backend=backend)
+    assert questions(app.invoke({"log": []})) == ["ok?"]
+
+
 def test_a_nodes_own_loop_can_cancel_an_inner_graph(saver):
     started, ended = threading.Event(), threading.Event()
 

@@ -453,6 +453,11 @@ class CompiledGraph(Introspection, RunnableMethods, Generic[S, C, In, Out]):
             )
         else:
             rules = rules_of(graph, own, interrupt_before, interrupt_after)
+            if scope is not None and scope.call.listener:
+                # The node's own stream hears a graph on another thread as it would a subgraph.
+                listener = Listener((), False) if listener is None else listener
+                namespace = (*scope.call.namespace, f"{scope.body.name}:{scope.id}")
+                listener.outer, listener.outer_context = (scope.call.listener, namespace), inside
             call = GraphCall(own, context, graph.store, listener, control=control or RunControl())
             run = functools.partial(self._run_on_thread, input, rules, call, durability, on_busy)
             if self.checkpointer is not None:

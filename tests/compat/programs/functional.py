@@ -18,7 +18,7 @@ from langgraph.graph import START, StateGraph, add_messages
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import CachePolicy, Command, RetryPolicy, interrupt
 
-from tests.compat.marks import asyncio_only, raises, thread
+from tests.compat.marks import asyncio_only, differs, outcome, raises, thread
 
 
 class Count(TypedDict):
@@ -181,18 +181,31 @@ def parallel_interrupts_are_answered_by_id():
     yield output
 
 
-def arguments_that_change_across_an_interrupt():
+def new_message_ids_across_an_interrupt():
     calls = collections.Counter()
     describe = counted(calls, len)
 
     @entrypoint(checkpointer=InMemorySaver())
     def main(text):
         messages = add_messages([], [HumanMessage(text)])
-        sizes = [describe(messages).result(), describe(uuid.uuid4().hex).result()]
-        return sizes, interrupt("ok?")
+        return describe(messages).result(), interrupt("ok?")
 
     main.invoke("hi", thread())
     yield main.invoke(Command(resume="ok"), thread()), dict(calls)
+
+
+@differs("Gets the result of the call at the same place", langgraph=[32], tercet=["error"])
+def arguments_that_change_across_an_interrupt():
+    describe = counted(collections.Counter(), len)
+
+    @entrypoint(checkpointer=InMemorySaver())
+    def main(_):
+        size = describe(uuid.uuid4().hex).result()
+        interrupt("ok?")
+        return size
+
+    main.invoke("hi", thread())
+    yield outcome(main.invoke, Command(resume="ok"), thread())
 
 
 def failures_and_retries():

@@ -25,8 +25,8 @@ class _StreamHandler(BaseCallbackHandler):
         self._scope = scope
 
     def _is_streamed(self, tags: list[str] | None) -> bool:
-        # A graph that this node calls inherits the handler. If it has joined the node's run, it
-        # writes under its own name. If it is on another thread, it counts as a subgraph.
+        # A graph that this node calls inherits the handler. It writes under its own name,
+        # unless it was called from a plain task, and then it counts as a subgraph.
         own, now = self._scope.call, (SCOPE.get() or self._scope).call
         if "nostream" in (tags or ()) or own.listener is None:
             return False

@@ -71,8 +71,10 @@ class NodeRunner(Protocol):
     stored: bool
     #: Whether this is a thread's turn, which journals its changes and can be edited from outside.
     is_thread: bool
-    #: `trio` or `anyio`.
-    library: Library
+
+    @property
+    def library(self) -> Library:
+        """`trio` or `anyio`."""
 
     @property
     def is_live(self) -> bool: ...

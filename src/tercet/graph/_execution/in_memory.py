@@ -21,7 +21,7 @@ from tercet._dsl.bridge import call_on
 from tercet._dsl.concurrency import open_group, shielded
 from tercet._dsl.context import CURRENT, Close, Context, Emit, Info, Shared
 from tercet._dsl.loop import Loop, current_library
-from tercet._dsl.primitives import Event, Nursery, Semaphore
+from tercet._dsl.primitives import Event, Library, Nursery, Semaphore
 from tercet._dsl.tasks import Task
 from tercet._dsl.workflows import Workflow
 from tercet._engine.extension import run_in_memory
@@ -30,6 +30,7 @@ from tercet._journal import codec
 from tercet._journal.commands import After, Ask, Command, Send, Wait
 from tercet._journal.entries import Entry, Kind
 from tercet.graph._execution.graph_runner import GraphRunner
+from tercet.graph._execution.idle import on_the_nodes_loop
 from tercet.graph._execution.journaled import task_of
 from tercet.graph._execution.node import run_on_loop
 from tercet.graph._execution.node_context import Scope
@@ -51,7 +52,6 @@ class InMemoryRunner:
     is_live = True
 
     def __init__(self, graph: Graph) -> None:
-        self.library = current_library()
         self.shared = Shared(
             "", codec.NOT_STORED, channels={each.name: each for each in graph.channels}, bare=True
         )
@@ -67,6 +67,11 @@ class InMemoryRunner:
         self._task_context: Context | None = None
         self._opened: Event | None = None
         self._unsent: list[Close] = []
+
+    @property
+    def library(self) -> Library:
+        """That of the caller's loop, since a `def` node may call a graph on a loop of its own."""
+        return current_library()
 
     async def run(self, runner: GraphRunner) -> Ending | None:
         """Run the graph. Returns None if it has paused."""
@@ -99,6 +104,10 @@ class InMemoryRunner:
             CURRENT.reset(token)
 
     async def ask(self, question: str, value: Any) -> Any:
+        ask = functools.partial(self._ask, question, value)
+        return await (ask() if self.loop.is_here else on_the_nodes_loop(ask))
+
+    async def _ask(self, question: str, value: Any) -> Any:
         self.questions[question] = value
         self.count(-1)
         try:

@@ -18,7 +18,7 @@ from typing import Any, Protocol, Self, get_args
 
 from tercet._dsl.bridge import BlockingCall, LoopCall, SideLoop, call_blocking, start_detached
 from tercet._dsl.concurrency import reraise, shielded
-from tercet._dsl.context import BRIDGE, CURRENT, Context, Emit
+from tercet._dsl.context import BRIDGE, CURRENT, Context, Emit, WorkflowContext
 from tercet._dsl.loop import Loop
 from tercet._dsl.options import Backend
 from tercet._dsl.primitives import Event
@@ -95,12 +95,14 @@ class Listener:
         #: If a node is reading this stream: the listener of that node's graph, which hears these
         #: chunks as a subgraph's, and the namespace to put in front.
         self.outer: tuple[Listener, tuple[str, ...]] | None = None
+        #: If that node has called a graph on another thread: its context, whose run stores chunks.
+        self.outer_context: Context | None = None
         #: Stops the graph, and has the stream raise an error.
         self._stop: Callable[[Exception], object] = id
 
     def __bool__(self) -> bool:
         """Whether it wants any chunks."""
-        return bool(self._modes or self.stored)
+        return bool(self._modes or self.stored or self.outer)
 
     @property
     def has_reader(self) -> bool:
@@ -127,7 +129,15 @@ class Listener:
         context = CURRENT.get() or attempt
         if self.outer is not None:
             outer, prefix = self.outer
-            outer.put(prefix + namespace, mode, data, context)
+            writer = self.outer_context or context
+            if self.outer_context is not None and isinstance(context, WorkflowContext):
+                # One run's workflow code cannot add to another run's stream.
+                writer = None
+            token = CURRENT.set(writer)
+            try:
+                outer.put(prefix + namespace, mode, data)
+            finally:
+                CURRENT.reset(token)
             if mode == "messages" and outer.wants(mode, prefix + namespace):
                 outer.messages.add(getattr(data[0], "id", ""))
         if mode in self.stored and context is not None:

@@ -71,6 +71,7 @@ def input_for(
     key: str,
     stamp: Stamp | None,
     saved: dict[str, Any] | None = None,
+    has_defaults: bool = True,
 ) -> list[Values]:
     """`stamp` is for the default factories of the two states. `saved` is from `Memory.recall`."""
     assert node.subgraph is not None
@@ -93,6 +94,8 @@ def input_for(
             if node_run.batch or inner.reducers.get(key) is not outer.reducers.get(key)
         }
         given.append(known | inner.prepare(raw, who, new_id))
+    if not has_defaults:
+        return given
     values = inner.initial() | saved["values"] if saved else inner.initial()
     seed = functools.partial(with_defaults, inner, values, given, new_id, True)
     return seed() if stamp is None else Ambients(stamp, {}).call("inner", seed)

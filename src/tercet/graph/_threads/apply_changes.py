@@ -91,7 +91,11 @@ class ChangeApplier:
             if note[0] == SAVED:
                 thread_state.saved = thread_state.saved | {note[1]: codec.load(note[2])}
             elif note[0] == CALLED or (type(note[0]) is int and not entry.scope):
-                noted = Noted(note, entry, run, place, thread_state.turn.get("metadata", {}))
+                metadata, has_defaults = (
+                    thread_state.turn.get("metadata", {}),
+                    thread_state.version > 1,
+                )
+                noted = Noted(note, entry, run, place, metadata, has_defaults=has_defaults)
                 outermost = self._keep_called(noted) if note[0] == CALLED else self._pass_on(noted)
                 if self.on_subgraph_note is not None:
                     self.on_subgraph_note(outermost)
@@ -149,6 +153,7 @@ class ChangeApplier:
             self._node_results = self.first_node_results = {}
         self._facts.clear()
         thread_state.run, thread_state.turn = run, turn
+        thread_state.version = Origin.load(run, entry.data).versions["machine"]
         thread_state.acks, thread_state.stuck = thread_state.acks if entry.seq else {}, False
         if not keeps_subgraphs(turn):
             thread_state.inner = {}

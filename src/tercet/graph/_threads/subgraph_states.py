@@ -47,7 +47,8 @@ def subgraph_state(
     def before(first: Noted) -> ThreadState:
         stamp = stamp_at(first.entry.now, key)
         saved = codec.load(first.entry.data) if first.note[0] == ["recall"] else None
-        turn = Turn(input=input_for(graph, node, node_run, notes.state, key, stamp, saved))
+        given = input_for(graph, node, node_run, notes.state, key, stamp, saved, first.has_defaults)
+        turn = Turn(input=given)
         graph_state = GraphState.load(schema, saved) if saved else GraphState(schema)
         return ThreadState(graph_state, turn=turn, kept=[])
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypedDict
 import attrs
 
 from tercet._journal import codec
-from tercet._journal.entries import Entry
+from tercet._journal.entries import FORMAT, Entry
 from tercet.graph._scheduling.graph_state import GraphState, NodeRun
 from tercet.graph._threads.turn import Turn
 from tercet.graph._types import Values
@@ -41,6 +41,8 @@ class Noted(NamedTuple):
     metadata: dict[str, Any]
     #: For a graph that a node has called: how many notes it had made before.
     number: int = 0
+    #: False if version 0.1 began the turn, whose subgraphs started without their defaults.
+    has_defaults: bool = True
 
 
 @attrs.define(eq=False)
@@ -98,6 +100,8 @@ class ThreadState:
     run: str | None = None
     seq: int = -1
     turn: Turn = attrs.Factory(Turn)
+    #: The version of the machine's rules under which that turn began.
+    version: int = FORMAT["machine"]
     inner: dict[int, SubgraphNotes] = attrs.Factory(dict)
     bytes_since_snapshot: int = 0
     bytes_when_measured: int = 0
