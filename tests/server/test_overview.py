@@ -73,10 +73,7 @@ def test_a_fork_of_a_threads_later_turn_goes_on_from_the_threads_state(open_site
     turn = site.get("runs").json()["runs"][0]
     assert [each[:9] for each in turn["waits_for"]] == ["an answer"]
     fork = {"url": f"runs/{turn['id']}/fork", "json": {"at": 2, "run_id": "r"}}
-    assert site.post(**fork).json()["error"]["type"] == "RunBusy"
-    site.post(f"runs/{turn['id']}/cancel")
-    site.reach("cancelled", turn["id"])
-    assert site.post(**fork).json()["key"] == turn["key"]
+    assert site.post(**fork).json()["key"] == turn["key"] + "~fork~r"
     site.reach("waiting")
     graph = site.get("inspector/r/graph").json()
     assert graph["active"] == [["review", "waiting"]]
