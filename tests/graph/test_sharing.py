@@ -265,3 +265,10 @@ async def test_a_call_that_retries_a_failed_turn_brings_its_own_breakpoints_and_
         with pytest.raises(ConnectionError):
             await app.ainvoke({}, THREAD, interrupt_before=["who"])
         assert (await app.ainvoke(None, THREAD, context="ada"))["log"] == [["ada", None, None]]
+
+
+def test_a_stream_does_not_report_what_an_earlier_call_did_to_a_turn_in_memory(saver):
+    app = graph("> a > b").compile(saver, interrupt_before=["b"])
+    app.invoke({}, THREAD)
+    chunks = [each["log"] for each in app.stream(None, THREAD, stream_mode="values")]
+    assert chunks == [["a"], ["a", "b"]]

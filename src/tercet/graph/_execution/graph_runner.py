@@ -176,6 +176,8 @@ class GraphRunner:
         """A later call continues the thread, whose turn is in memory with no node running."""
         self.call = call
         self._reporter = self._new_reporter()
+        # What happened under an earlier call, which may have had no stream, is not to be reported.
+        self.scheduler.wrote = self.scheduler.halted = False
         for child in self.children.values():
             child.rebind(call.within(child.graph, child.call.namespace[-1]))
 
