@@ -59,7 +59,7 @@ class Inbox:
         self._accepted: list[Message] = []
 
     def fetch(self) -> None:
-        if self.fetching or not self._run.lifecycle.is_loaded:
+        if self.fetching or not self._run.lifecycle.is_loaded or self._run.writes.prefix:
             self._fetch_again = True
         else:
             self.fetching = True

@@ -26,6 +26,7 @@ from tercet._engine.run.lifecycle import Phase, Trigger
 from tercet._engine.run.row import RowWriter
 from tercet._engine.run.stepper import Stepper
 from tercet._engine.run.task_tracker import TaskTracker
+from tercet._engine.run.write_buffer import Prefix
 from tercet._engine.state.creation import NewRun, end_notifications
 from tercet._engine.state.messages import NeedsCaller
 from tercet._engine.state.run_state import RunState
@@ -40,6 +41,7 @@ from tercet.stores._protocol import (
     ExpectMail,
     Fence,
     Operation,
+    Page,
     Post,
     Refusal,
     RunRow,
@@ -153,9 +155,14 @@ class LoadedRun:
 
     # Loading.
 
-    def start(self, new: NewRun | None) -> None:
-        """Begin to load the run: from the store, or from `new` if this worker has just made it."""
+    def start(self, new: NewRun | None, creation: Prefix | None = None) -> None:
+        """Begin to load the run: from the store, or from `new` if this worker has just made it.
+
+        With `creation`, the store does not have the run yet, and gets it with its first step.
+        """
         run = self.context
+        if creation is not None:
+            self._go_ahead_of(creation)
         if parts := unsaved.take(run.access.store, self.row):
             self._unsaved = Flag(run.access.loop)
             run.writes.commit_first(parts)
@@ -234,6 +241,8 @@ class LoadedRun:
         if run.call_records.has_spawned:
             run.involve_other_runs()
         self._begin(replayed.first)
+        if run.writes.prefix:
+            run.writes.flush()
 
     def _set_mode(self) -> None:
         run, attachment = self.context, self.attendance.attachment
@@ -270,6 +279,35 @@ class LoadedRun:
         self.attendance.attach(attachment)
         self._known_to_run = False
         self._set_mode()
+
+    def receive(self, row: RunRow, delivery: Prefix) -> bool:
+        """Act on messages now, and commit their `delivery` along with the step that they lead to.
+
+        The delivery must post only to this run, and expect the mail of `row`. Returns False, and
+        does nothing, if the run is no longer resting as that row describes.
+        """
+        run, inbox = self.context, self._stepper.inbox
+        if not (self.is_resting and run.writes.is_empty and inbox.seen == row.mail):
+            return False
+        self._go_ahead_of(delivery)
+        texts = [each.text for each in delivery.operations if isinstance(each, Post)]
+        after = attrs.evolve(row, mail=row.mail + len(texts))
+        inbox.take_in(Page(after, messages=list(enumerate(texts, row.mail + 1))), run.now())
+        self._stepper.process()
+        run.writes.flush()
+        return True
+
+    def _go_ahead_of(self, prefix: Prefix) -> None:
+        def written(result: Refusal | Exception | None) -> None:
+            if result is None:
+                self._stepper.inbox.catch_up()
+            elif not self.is_closed:
+                self._close(Trigger.FENCED)
+            prefix.written(result)
+
+        # So that no task starts before the commit, in any durability mode.
+        self._known_to_run = False
+        self.context.writes.begin_with(Prefix(prefix.operations, written))
 
     def attendance_changed(self) -> None:
         """Its caller has gone, or has suspended or resumed its stream."""
@@ -489,6 +527,10 @@ class LoadedRun:
         if self.lifecycle.accepts(Trigger.RELEASE):
             self._drain(Trigger.RELEASE, self._row_writer.released(is_waiting=False))
         if not self.lifecycle.accepts(Trigger.GIVE_UP):
+            return
+        if run.writes.prefix:
+            # It has started no task since, so there is nothing worth keeping.
+            self._close(Trigger.GIVE_UP)
             return
         parts = run.writes.abandon()
         if self.lifecycle.phase is Phase.ENDING:

@@ -5,6 +5,10 @@ in order, so the store always has a prefix of what happened. The durability mode
 part is written and who has to wait for it.
 
 A part whose write fails is kept and written again, so a finished task does not have to run again.
+
+The first batch may have a *prefix*: a caller's operations, such as those that create the run, which
+the run has already acted on. That saves a commit. If such a batch is refused or fails, it is not
+written again. The run is dropped instead, which is safe because none of its tasks has started.
 """
 
 from __future__ import annotations
@@ -81,6 +85,13 @@ class Part:
         return False
 
 
+@attrs.frozen
+class Prefix:
+    operations: Batch
+    #: Called once, with the result of the batch that the operations were written in.
+    written: Callable[[Refusal | Exception | None], None]
+
+
 class WriteBuffer:
     def __init__(
         self, access: StoreAccess, row: RunRow, stream_buffer: EventBuffer, owner: Owner
@@ -106,6 +117,9 @@ class WriteBuffer:
         #: Set from a failure until the part may be written again, and while the store is asked.
         self._paused = self._checking = False
         self._abandoned = False
+        #: Set until the result of its batch is known.
+        self.prefix: Prefix | None = None
+        self._prefix_is_sent = False
 
     @property
     def is_empty(self) -> bool:
@@ -120,6 +134,10 @@ class WriteBuffer:
     def confirm(self, asked: float) -> None:
         """A read that began at this monotonic time has shown that this worker owns the run."""
         self.confirmed = asked
+
+    def begin_with(self, prefix: Prefix) -> None:
+        """Put a prefix on the next batch. The buffer must be empty."""
+        self.prefix, self._prefix_is_sent, self._dirty = prefix, False, True
 
     def append(self, entry: Entry) -> None:
         part, text = self._open, seal(entry)
@@ -179,6 +197,8 @@ class WriteBuffer:
 
     def abandon(self) -> list[Part]:
         """Write nothing more. Returns the parts that are not known to be committed."""
+        if self.prefix is not None and not (self._prefix_is_sent or self._abandoned):
+            self._access.write_then(self.prefix.operations, self.prefix.written)
         self._abandoned = True
         self._access.driver.timers.clear(self.flush)
         self._access.driver.timers.clear(self.retry)
@@ -213,14 +233,15 @@ class WriteBuffer:
             part = self._open
             part.guards, part.changes = self._owner.row_operations()
             self._dirty = False
-            if not (
-                part.entries or part.operations or part.changes or self._stream_buffer.unwritten
-            ):
+            has_news = part.entries or part.operations or part.changes
+            if not (has_news or self._stream_buffer.unwritten or self.prefix):
                 self._access.driver.soon(self._release_waiters)
                 return ()
             self._close_part()
         self._sent = time.monotonic()
         batch = [self._fence, *part.guards]
+        if self.prefix is not None:
+            batch[:0], self._prefix_is_sent = self.prefix.operations, True
         if part.entries:
             batch.append(Append(self._run_id, part.seq, part.entries))
         return [*batch, *part.operations, *part.changes]
@@ -232,6 +253,9 @@ class WriteBuffer:
                 callback()
 
     def written(self, result: Refusal | Exception | None) -> None:
+        if (prefix := self.prefix) is not None:
+            self.prefix = None
+            prefix.written(result)
         if self._abandoned:
             return
         if result is None:

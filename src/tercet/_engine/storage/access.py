@@ -82,6 +82,14 @@ class StoreAccess:
         self, batch: Batch, then: Callable[[Refusal | Exception | None], None] | None = None
     ) -> Refusal | None:
         """The driver calls `then` with the result, even if the caller is cancelled meanwhile."""
+        return await self.write_by(functools.partial(self.write_then, batch), then)
+
+    async def write_by(
+        self,
+        begin: Callable[[Callable[[Refusal | Exception | None], None]], None],
+        then: Callable[[Refusal | Exception | None], None] | None,
+    ) -> Refusal | None:
+        """Like `write`, for a write that `begin` arranges. It is given the callback for the end."""
         await self._ensure_open()
         event = self.loop.library.Event()
         results: list[Refusal | Exception | None] = []
@@ -92,7 +100,7 @@ class StoreAccess:
             results.append(result)
             event.set()
 
-        self.write_then(batch, done)
+        begin(done)
         await event.wait()
         if isinstance(results[0], Exception):
             raise StoreError(str(results[0])) from results[0]

@@ -26,6 +26,10 @@ class Owner(Protocol):
     @property
     def runs(self) -> Mapping[str, object]: ...
 
+    @property
+    def unstored(self) -> set[str]:
+        """The ids of the loaded runs that have yet to be created in the store."""
+
     def look_for_work(self) -> None: ...
 
     def notice(self, run_id: str, row: RunRow | None) -> None: ...
@@ -193,6 +197,8 @@ class Watcher:
             await self._flag.wait()
             stale, self._stale = self._stale, set()
             ids = {*self._watches, *(self.owner.runs if self.owner else ())}
+            if self.owner is not None:
+                ids -= self.owner.unstored
             if stale is not None:
                 ids &= stale
             if stale is None:

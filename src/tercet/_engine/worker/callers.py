@@ -2,6 +2,10 @@
 
 A caller *takes* its run by id, in the same batch as its own messages, so that no other worker can
 act on those first. The run's children are claimed by their group. See `run/attachment.py`.
+
+Where it can, a run takes its first step before the caller's batch is written, and the two share a
+commit (`Prefix`). A caller that streams does without this, since it would see the chunks of a step
+that may yet be dropped.
 """
 
 from __future__ import annotations
@@ -10,7 +14,7 @@ import contextlib
 import functools
 import math
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
 import attrs
@@ -18,15 +22,28 @@ import attrs
 from tercet._dsl.primitives import Lock
 from tercet._engine.run.attachment import Attachment
 from tercet._engine.run.loaded_run import LoadedRun
+from tercet._engine.run.write_buffer import Prefix
 from tercet._engine.state.creation import DEFAULT_QUEUE, PLACED, NewRun
 from tercet._engine.storage.access import StoreAccess
 from tercet._engine.storage.watcher import Watcher
 from tercet._engine.worker.remote import RemoteRunner
 from tercet._engine.worker.settings import Settings
-from tercet.stores._protocol import Fence, Lane, Lease, Operation, Post, Refusal, RunRow, Take
+from tercet.stores._protocol import (
+    ExpectMail,
+    Fence,
+    Lane,
+    Lease,
+    Operation,
+    Post,
+    Refusal,
+    RunRow,
+    Take,
+)
 
 #: The most children of one group to claim at a time.
 _CLAIM_SIZE = 200
+#: Seconds after which a run that was dropped for a refused prefix is freed.
+_AT_ONCE = 0.001
 
 
 class CallersWorker(Protocol):
@@ -37,12 +54,16 @@ class CallersWorker(Protocol):
     runs: dict[str, LoadedRun]
 
     def load(
-        self, row: RunRow, new: NewRun | None = None, attachment: Attachment | None = None
+        self,
+        row: RunRow,
+        new: NewRun | None = None,
+        attachment: Attachment | None = None,
+        creation: Prefix | None = None,
     ) -> None: ...
 
     def count_expected(self, change: int) -> None: ...
 
-    def give_back(self, row: RunRow) -> None: ...
+    def give_back(self, row: RunRow, delay: float = 1) -> None: ...
 
     def look_for_work(self) -> None: ...
 
@@ -55,6 +76,8 @@ class Callers:
     def __init__(self, worker: CallersWorker) -> None:
         #: How many calls are under way, whether attached or only waiting.
         self.count = 0
+        #: The ids of the runs that are loaded ahead of their creation.
+        self.creating: set[str] = set()
         self._worker = worker
         #: By group, the attachment whose caller is still here.
         self._present: dict[str, Attachment] = {}
@@ -95,7 +118,46 @@ class Callers:
         new = new.owned_by(self._worker.lease)
         has_mail = any(isinstance(each, Post) for each in after)
         batch = [*before, *new.operations(), *after]
-        return await self._acquire(new.row, None if has_mail else new, batch, attachment)
+        if has_mail or attachment.attended != "call":
+            return await self._acquire(new.row, None if has_mail else new, batch, attachment)
+        worker, row = self._worker, new.row
+
+        def load(creation: Prefix) -> None:
+            worker.load(row, new, attachment, creation)
+            self._add(attachment, row.id)
+
+        def written(result: Refusal | Exception | None) -> None:
+            self.creating.discard(row.id)
+            if result is None and row.id in worker.runs:
+                self._acquired(attachment)
+            elif not isinstance(result, str):
+                worker.give_back(row)
+
+        self.creating.add(row.id)
+        return await self._write_with_step(batch, attachment, load, written)
+
+    async def _write_with_step(
+        self,
+        batch: Sequence[Operation],
+        attachment: Attachment,
+        step: Callable[[Prefix], None],
+        then: Callable[[Refusal | Exception | None], None],
+    ) -> Refusal | None:
+        """Have the driver call `step`, which must see that its prefix is written, and wait."""
+        worker = self._worker
+
+        def written(result: Refusal | Exception | None) -> None:
+            worker.count_expected(-1)
+            then(result)
+            self.closed(attachment, "")
+
+        def begin(done: Callable[[Refusal | Exception | None], None]) -> None:
+            worker.access.driver.soon(functools.partial(step, Prefix(batch, done)))
+
+        worker.access.check_open()
+        worker.count_expected(1)
+        self._add(attachment, "")
+        return await worker.access.write_by(begin, written)
 
     async def take(
         self,
@@ -131,31 +193,51 @@ class Callers:
         if attachment.has_children or run.context.involves_other_runs:
             self._worker.look_for_work()
         batch = [Fence(row.id, row.owner, row.epoch), *operations]
-        return await self._worker.access.write(batch, lambda _: self._announce(batch))
+        worker = self._worker
+        is_alone = all(each.run == row.id for each in batch if isinstance(each, Post))
+        if not (
+            is_alone and attachment.attended == "call" and ExpectMail(row.id, row.mail) in batch
+        ):
+            return await worker.access.write(batch, lambda _: self._announce(batch))
+        has_stepped = False
+
+        def step(delivery: Prefix) -> None:
+            nonlocal has_stepped
+            if not (has_stepped := run.receive(row, delivery)):
+                worker.access.write_then(batch, delivery.written)
+
+        def written(result: Refusal | Exception | None) -> None:
+            if not has_stepped:
+                self._announce(batch)
+            elif run.is_closed:
+                worker.give_back(run.row, _AT_ONCE)
+
+        return await self._write_with_step(batch, attachment, step, written)
 
     async def _acquire(
         self, row: RunRow, new: NewRun | None, batch: list[Operation], attachment: Attachment
     ) -> Refusal | None:
         worker = self._worker
 
+        def write(alone: Prefix) -> None:
+            worker.access.write_then(batch, alone.written)
+
         def written(refusal: Refusal | Exception | None) -> None:
-            worker.count_expected(-1)
             if refusal is None:
-                if attachment.attended:
-                    self._present[attachment.group] = attachment
+                self._acquired(attachment)
                 worker.load(row, new, attachment)
                 self._add(attachment, row.id)
                 self._announce(batch, but=row.id)
-                if attachment.has_children:
-                    worker.look_for_work()
             elif isinstance(refusal, Exception):
                 worker.give_back(row)
-            self.closed(attachment, "")
 
-        worker.access.check_open()
-        worker.count_expected(1)
-        self._add(attachment, "")
-        return await worker.access.write(batch, written)
+        return await self._write_with_step(batch, attachment, write, written)
+
+    def _acquired(self, attachment: Attachment) -> None:
+        if attachment.attended:
+            self._present[attachment.group] = attachment
+        if attachment.has_children:
+            self._worker.look_for_work()
 
     def _announce(self, batch: Sequence[Operation], but: str = "") -> None:
         for run_id in {each.run for each in batch if isinstance(each, Post)} - {but}:

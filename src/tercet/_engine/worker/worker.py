@@ -17,6 +17,7 @@ from tercet._dsl.workflows import Workflow
 from tercet._engine.run.attachment import Attachment
 from tercet._engine.run.lifecycle import Phase
 from tercet._engine.run.loaded_run import LoadedRun
+from tercet._engine.run.write_buffer import Prefix
 from tercet._engine.state.batches import reopening
 from tercet._engine.state.creation import PLACED, NewRun
 from tercet._engine.state.messages import NeedsCaller, RunDetail
@@ -122,6 +123,10 @@ class Worker:
     def served(self) -> Mapping[str, Workflow[..., Any]]:
         return self.workflows.served
 
+    @property
+    def unstored(self) -> set[str]:
+        return self.callers.creating
+
     def workflow_of(self, lane: Lane) -> Workflow[..., Any] | None:
         return self.workflows.workflow_of(lane)
 
@@ -164,7 +169,11 @@ class Worker:
     # Getting runs.
 
     def load(
-        self, row: RunRow, new: NewRun | None = None, attachment: Attachment | None = None
+        self,
+        row: RunRow,
+        new: NewRun | None = None,
+        attachment: Attachment | None = None,
+        creation: Prefix | None = None,
     ) -> None:
         """Load a run that this worker has come to own. Only the driver calls this."""
         if (old := self.runs.get(row.id)) is not None:
@@ -174,7 +183,7 @@ class Worker:
         run = self.runs[row.id] = LoadedRun(self, row, workflow, attachment)
         self.keep_lease()
         self.watcher.touch(row.id)
-        run.start(new)
+        run.start(new, creation)
 
     def keep_lease(self) -> None:
         if not self._leased:

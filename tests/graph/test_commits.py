@@ -1,0 +1,173 @@
+"""What a call on a thread asks of its store, and what happens to a step that it took too early.
+
+A turn takes its first step before the caller's input or answer is stored, and both share a commit.
+"""
+
+import collections
+import contextlib
+import time
+
+import anyio
+import attrs
+import pytest
+
+import tercet
+from tercet._engine.state.messages import InboxMessage
+from tercet.graph import Command, interrupt
+from tercet.stores._protocol import Append, Lease, Retire
+from tests.graph.support import THREAD, graph, logs, questions
+
+pytestmark = pytest.mark.anyio
+MODES = ["sync", "async", "exit"]
+
+
+def count_calls(store):
+    """Counts commits and reads, except those that an engine makes by the clock."""
+    counts = collections.Counter()
+
+    def count(name, kind):
+        method = getattr(store, name)
+
+        def counted(first=None, *args, **options):
+            if kind == "reads" or any(not isinstance(each[0], Lease | Retire) for each in first):
+                counts[kind] += 1
+            return method(*([] if first is None else [first]), *args, **options)
+
+        setattr(store, name, counted)
+
+    count("write", "commits")
+    for name in ("runs", "read_page", "list_documents"):
+        count(name, "reads")
+    return counts
+
+
+def before_next_step(store, action):
+    """Call `action` with a function that makes the next commit of entries, and with its run."""
+    write = store.write
+
+    def intercept(batches, **options):
+        appends = [each for batch in batches for each in batch if isinstance(each, Append)]
+        if not appends:
+            return write(batches, **options)
+        store.write = write
+        return action(lambda: write(batches), appends[0].run)
+
+    store.write = intercept
+
+
+@contextlib.asynccontextmanager
+async def keeping_engine(app):
+    """Unlike `app.open`, this takes no turn by itself, and other savers do not share it."""
+    async with app._thread(THREAD) as thread:
+        worker = thread.series._worker
+        worker.configure(attrs.evolve(worker.settings, idle=600))
+        yield
+
+
+def chat(ran):
+    async def ask(state):
+        answer = interrupt("?")
+        ran.append(answer)
+        return {"log": [answer]}
+
+    return graph("> ask > ask", ask=ask)
+
+
+def counter(ran):
+    async def count(state):
+        ran.append(list(state["log"]))
+
+    return graph("> count", count=count)
+
+
+async def test_a_turn_of_one_node_is_two_commits_and_two_reads(store):
+    app = graph("> a", a=logs("a", 0.001)).compile(store)
+    async with keeping_engine(app):
+        await app.ainvoke({}, THREAD)
+        counts = count_calls(store)
+        assert await app.ainvoke({}, THREAD) == {"log": ["a", "a"]}
+        assert counts == {"commits": 2, "reads": 2}
+
+
+async def test_an_answer_is_a_commit_for_each_run_of_a_node_and_one_more(store):
+    app = chat([]).compile(store)
+    async with keeping_engine(app):
+        await app.ainvoke({}, THREAD)
+        counts = count_calls(store)
+        for answer in "ab":
+            result = await app.ainvoke(Command(resume=answer), THREAD)
+        assert result["log"] == ["a", "b"]
+        assert counts == {"commits": 2 * 3, "reads": 2 * 4}
+
+
+@pytest.mark.parametrize("builder", [graph("> a"), chat([])], ids=["ended", "paused"])
+async def test_the_state_of_an_unchanged_thread_is_one_read(store, builder):
+    app = builder.compile(store)
+    await app.ainvoke({}, THREAD)
+    first = app.get_state(THREAD)
+    counts = count_calls(store)
+    assert app.get_state(THREAD) == first
+    assert counts == {"reads": 1}
+
+
+@pytest.mark.parametrize("durability", MODES)
+async def test_input_that_loses_a_race_runs_once_after_the_winner(store_url, opened, durability):
+    ran, store = [], opened(store_url)
+    app, rival = counter(ran).compile(store), counter(ran).compile(opened(store_url))
+
+    def rival_first(write, run):
+        rival.invoke({"log": ["rival"]}, THREAD)
+        return write()
+
+    before_next_step(store, rival_first)
+    result = await app.ainvoke({"log": ["own"]}, THREAD, durability=durability)
+    assert result == {"log": ["rival", "own"]}
+    assert ran == [["rival"], ["rival", "own"]]
+    assert len(store.runs()) == 2
+
+
+@pytest.mark.parametrize("durability", MODES)
+@pytest.mark.parametrize("overtaken_by", ["an answer", "a message"])
+async def test_an_answer_that_loses_a_race_is_given_once(
+    store_url, opened, durability, overtaken_by
+):
+    ran, store, other = [], opened(store_url), opened(store_url)
+    app, rival = chat(ran).compile(store), chat(ran).compile(other)
+
+    def rival_first(write, run):
+        if overtaken_by == "an answer":
+            rival.invoke(Command(resume="rival"), THREAD)
+        else:
+            other.write([[InboxMessage("nudge", time.time()).post(run)]])
+        return write()
+
+    async with keeping_engine(app):
+        await app.ainvoke({}, THREAD)
+        before_next_step(store, rival_first)
+        with anyio.fail_after(30):
+            result = await app.ainvoke(Command(resume="own"), THREAD, durability=durability)
+    assert result["log"] == ran == ["rival", "own"][overtaken_by == "a message" :]
+    assert questions(result) == ["?"]
+
+
+@pytest.mark.parametrize("is_applied", [False, True])
+@pytest.mark.parametrize("input", [{}, Command(resume="a")], ids=["input", "answer"])
+async def test_no_node_runs_if_the_shared_commit_fails(sqlite_url, opened, input, is_applied):
+    ran, store = [], opened(sqlite_url)
+    app = (chat if input else counter)(ran).compile(store)
+
+    def fail(write, run):
+        if is_applied:
+            write()
+        raise tercet.StoreError("The disk is full.")
+
+    async with keeping_engine(app):
+        if input:
+            await app.ainvoke({}, THREAD)
+        before_next_step(store, fail)
+        with pytest.raises(tercet.StoreError, match="disk is full"):
+            await app.ainvoke(input, THREAD, durability="exit")
+        assert ran == []
+        with anyio.fail_after(30):
+            await app.ainvoke(None if is_applied else input, THREAD)
+    assert len(ran) == 1
