@@ -41,7 +41,7 @@ try:
     _NEEDED = {
         Runner: "clock instruments io_manager ki_manager strict_exception_groups system_context "
         "entry_queue asyncgens runq tasks deadlines _locals init spawn_impl close reschedule "
-        "current_time current_trio_token spawn_system_task wait_all_tasks_blocked",
+        "current_time current_trio_token spawn_system_task wait_all_tasks_blocked waiting_for_idle",
         Task: "_counter _abort_func _next_send _next_send_fn _child_nurseries _cancel_status",
         CancelStatus: "effectively_cancelled effective_deadline",
         Deadlines: "_heap expire next_deadline",
@@ -227,6 +227,8 @@ class Scheduler:
             system_context=context,
             entry_queue=_NO_IO,
             asyncgens=_NO_IO,
+            # It stays empty, and trio's own sorted dict is slow to make.
+            waiting_for_idle={},
         )
         self._runner.spawned = spawned
         self._runner._locals.update({_resolver: _NO_IO, _socket_factory: _NO_IO})

@@ -411,7 +411,7 @@ class Series:
                 if run is not None and self._is_executing(row) and not run.is_waiting:
                     await watch.wait()
                     if completed := run.completed_row:
-                        return TreeStatus([completed], [], True)
+                        return TreeStatus([completed], [], True, completed_here=True)
                     continue
                 status = await self.glance(read_tree, self.store, row.id, self.now())
                 if status.is_settled:

@@ -35,6 +35,8 @@ class TreeStatus:
     questions: list[RunQuestion]
     #: Whether none of the runs can do anything until a message, an answer or a time comes.
     idle: bool
+    #: Whether the run has just completed in this process, for the call that was given this status.
+    completed_here: bool = False
 
     @property
     def is_settled(self) -> bool:

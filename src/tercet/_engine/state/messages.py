@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
@@ -76,7 +77,7 @@ def check_imported(row: RunRow) -> None:
 
 @attrs.frozen
 class RunDetail:
-    """What others may know about a run without replaying it."""
+    """What others may know about a run without replaying it. Do not change its lists or dicts."""
 
     #: The number of the entry at which a replay begins, if older ones are kept.
     start: int = 0
@@ -114,4 +115,15 @@ class RunDetail:
     @classmethod
     def of(cls, row: RunRow) -> RunDetail:
         check_imported(row)
-        return load_record(row.detail, cls, f"the row of run {row.id!r}") if row.detail else cls()
+        load = _load_short_detail if len(row.detail) <= _SHORT_DETAIL else _load_detail
+        return load(row.detail, row.id) if row.detail else _NO_DETAIL
+
+
+def _load_detail(text: str, run_id: str) -> RunDetail:
+    return load_record(text, RunDetail, f"the row of run {run_id!r}")
+
+
+_NO_DETAIL = RunDetail()
+#: One call may look at a row's detail many times, so the latest are kept, up to this length.
+_SHORT_DETAIL = 4096
+_load_short_detail = functools.lru_cache(16)(_load_detail)

@@ -234,6 +234,8 @@ class Invocation:
                 listener.flushed, listener.has_answer = None, False
         await thread.raise_failure(status)
         raise_if_drained(thread.call, [each.id for each in status.questions])
+        if status.completed_here and thread.call.runners and self._reporter is None:
+            return current_values(self._graph, thread.call.runners[0].graph_state), []
         _, thread_state = await thread.series.glance(thread.reader.latest, status.rows[0])
         graph_state, interrupts = thread_state.graph_state, interrupts_of(status)
         values = current_values(self._graph, graph_state)

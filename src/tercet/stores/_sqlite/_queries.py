@@ -5,6 +5,7 @@ Queries name their indexes: with no statistics, SQLite cannot tell which of two 
 
 from __future__ import annotations
 
+import functools
 import itertools
 import sqlite3
 import time
@@ -38,6 +39,8 @@ _ROWS = f"""
     FROM runs {{}} CROSS JOIN lanes ON lanes.number = lane WHERE """
 _ANY_ROWS = _ROWS.format("")
 _ROW_BY_ID = _ANY_ROWS + "id = ?"
+_BEFORE, _OF_WORKFLOW = "runs.number < ?", "workflow = ?"
+_WITH_KEY, _CHILD_OF = f"key = {NAME}", f"parent = {NAME}"
 
 
 def _row(found: Sequence[Any]) -> RunRow:
@@ -131,45 +134,49 @@ def runs(
     after: str | None,
     limit: int | None,
 ) -> list[RunRow]:
-    db.execute("BEGIN")
     last = None
     if after is not None:
+        db.execute("BEGIN")
         last = db.execute("SELECT number FROM runs WHERE id = ?", (after,)).fetchone()
         if last is None:
             raise RunNotFound(f"There is no run {after!r} to list from.")
-    filters = {
-        "runs.number < ?": last and last[0],
-        "workflow = ?": workflow,
-        f"key = {NAME}": key,
-        f"parent = {NAME}": parent,
-    }
+    filters = {_BEFORE: last and last[0], _OF_WORKFLOW: workflow, _WITH_KEY: key, _CHILD_OF: parent}
     given = {term: value for term, value in filters.items() if value is not None}
+    selects = _selects(None if statuses is None else frozenset(statuses), *given)
+    values = (*given.values(), -1 if limit is None else limit)
+    if len(selects) == 1:
+        found = db.execute(selects[0], values).fetchall()
+    else:
+        if not db.in_transaction:
+            db.execute("BEGIN")
+        each = (db.execute(select, values).fetchall() for select in selects)
+        found = sorted(itertools.chain(*each), reverse=True)[:limit]
+    return [_row(one) for one in found]
 
-    def select(index: str | None, condition: str) -> list[Any]:
+
+@functools.cache
+def _selects(statuses: frozenset[Status] | None, *terms: str) -> list[str]:
+    """The queries that together find the runs with these statuses that meet all these terms."""
+
+    def select(index: str | None, condition: str) -> str:
         rows = _ROWS.format(f"INDEXED BY {index}" if index else "NOT INDEXED")
-        return db.execute(
-            f"{rows} {' AND '.join([condition, *given])} ORDER BY runs.number DESC LIMIT ?",
-            (*given.values(), -1 if limit is None else limit),
-        ).fetchall()
+        return f"{rows} {' AND '.join([condition, *terms])} ORDER BY runs.number DESC LIMIT ?"
 
-    codes = sorted({CODES[status] for status in (Status if statuses is None else statuses)})
+    codes = sorted(CODES[status] for status in (Status if statuses is None else statuses))
     if not codes:
         return []
     only_live = statuses is not None and LIVE.issuperset(statuses)
-    has_status = f"status IN ({','.join(map(str, codes))})"
-    if key is not None and only_live:
-        found = select("live_by_key", f"{has_status} AND {IS_LIVE}")
-    elif key is not None:
-        found = select("by_key", has_status)
-    elif parent is not None:
-        found = select("by_parent", has_status)
-    elif only_live:
+    has_status = f"status IN ({','.join(map(str, codes))})" if statuses else "TRUE"
+    if _WITH_KEY in terms and only_live:
+        return [select("live_by_key", f"{has_status} AND {IS_LIVE}")]
+    if _WITH_KEY in terms:
+        return [select("by_key", has_status)]
+    if _CHILD_OF in terms:
+        return [select("by_parent", has_status)]
+    if only_live:
         # The index is in order within each status, so a short page needs no sort of them all.
-        each = (select("live_by_status", f"status = {code} AND {IS_LIVE}") for code in codes)
-        found = sorted(itertools.chain(*each), reverse=True)[:limit]
-    else:
-        found = select(None, has_status)
-    return [_row(one) for one in found]
+        return [select("live_by_status", f"status = {code} AND {IS_LIVE}") for code in codes]
+    return [select(None, has_status)]
 
 
 def documents(
