@@ -1,6 +1,8 @@
 """Calls share an engine, and each turn gets its own caller's config, context and variables."""
 
+import asyncio
 import contextvars
+import math
 import subprocess
 import sys
 import textwrap
@@ -15,12 +17,13 @@ from tercet._dsl.context import CURRENT
 from tercet.graph import (
     START,
     Command,
+    InMemorySaver,
     SqliteSaver,
     StateGraph,
     get_config,
     interrupt,
 )
-from tests.graph.support import THREAD, State, graph, until
+from tests.graph.support import THREAD, State, graph, logs, until
 from tests.support.servers import wait_until
 
 pytestmark = pytest.mark.anyio
@@ -272,3 +275,19 @@ def test_a_stream_does_not_report_what_an_earlier_call_did_to_a_turn_in_memory(s
     app.invoke({}, THREAD)
     chunks = [each["log"] for each in app.stream(None, THREAD, stream_mode="values")]
     assert chunks == [["a"], ["a", "b"]]
+
+
+@pytest.mark.parametrize("iterations", range(4))
+def test_a_claim_that_the_end_of_asyncio_cuts_short_does_not_delay_it(monkeypatch, iterations):
+    monkeypatch.setattr("tercet._engine.worker.worker._LAST_COMMITS", math.inf)
+    app = graph("> a", a=logs("a", math.inf)).compile(InMemorySaver())
+
+    async def main():
+        await app.astart({}, THREAD)
+        async with app._thread(THREAD) as thread:
+            thread.series._worker.look_for_work()
+        for _ in range(iterations):
+            await anyio.lowlevel.checkpoint()
+
+    asyncio.run(main())
+    assert [row.owner for row in app.checkpointer.store.runs()] == [None]

@@ -436,6 +436,8 @@ class Worker:
 
     def release_all(self) -> None:
         """asyncio has cancelled all of the loop's tasks, so no run can go on."""
+        # A claim whose task was cancelled before it began will never report its end.
+        self.is_looking = False
         for attachment in self.callers:
             attachment.end(has_left=not attachment.is_background)
         for run in list(self.runs.values()):
