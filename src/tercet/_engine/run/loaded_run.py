@@ -117,6 +117,11 @@ class LoadedRun:
         return self.is_waiting and self._row_writer.detail.resting
 
     @property
+    def is_childless(self) -> bool:
+        """Whether the run is known never to have had a child."""
+        return self._row_writer.is_childless
+
+    @property
     def is_closed(self) -> bool:
         return self.lifecycle.is_closed
 

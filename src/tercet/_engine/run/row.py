@@ -58,6 +58,10 @@ class RowWriter:
         self._wanted = self._wanted._replace(detail="")
         self.describe(Status.RUNNING)
 
+    @property
+    def is_childless(self) -> bool:
+        return self._was_childless and not self._run.involves_other_runs
+
     def reset_crashes(self) -> None:
         self._crashes = 0
 
@@ -90,7 +94,7 @@ class RowWriter:
         if not self._is_plain or old.start or needs_caller or attended:
             wake_at = stepper.wake_at if idle else math.inf
             resting = idle and wake_at == math.inf and not stepper.calls.tasks.calls
-            childless = resting and self._was_childless and not run.involves_other_runs
+            childless = resting and self.is_childless
             if childless and questions and attended == "call":
                 attended = None
             detail = RunDetail(

@@ -405,10 +405,13 @@ class Series:
 
     async def wait_settled(self, row: RunRow) -> TreeStatus:
         """Wait for `TreeStatus.is_settled`. Inside `executing`, execute the run meanwhile."""
+        has_looked = False
         with self._engine._watcher.watch(row.id) as watch:
             while True:
                 run = self._worker.runs.get(row.id)
-                if run is not None and self._is_executing(row) and not run.is_waiting:
+                # Even a run that is at work may need children that an earlier caller left parked.
+                is_known = run is not None and (has_looked or run.is_childless)
+                if run is not None and is_known and self._is_executing(row) and not run.is_waiting:
                     await watch.wait()
                     if completed := run.completed_row:
                         return TreeStatus([completed], [], True, completed_here=True)
@@ -416,6 +419,7 @@ class Series:
                 status = await self.glance(read_tree, self.store, row.id, self.now())
                 if status.is_settled:
                     return status
+                has_looked = self._is_executing(row)
                 await self.take_up(status)
                 await self.wait_for_change(status.rows)
 
