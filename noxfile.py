@@ -127,7 +127,7 @@ def langgraph(session):
 
 @nox.session
 def integrations(session):
-    """Other libraries' agents against a scripted model. $KILL_EVERY=n tries fewer kill points."""
+    """Other libraries' agents against a scripted model. $KILL_EVERY=n makes it quicker."""
     session.install("-e", f".[test,{AGENT_EXTRAS}]", *AGENT_LIBRARIES, "mypy")
     checks = ["-o", "python_files=check_*.py", "tests/integrations"]
     # Several processes import these large libraries, which is slow unless bytecode is kept.

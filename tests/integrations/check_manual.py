@@ -1,7 +1,6 @@
 """Runs the programs on the integrations' pages, as `tests/docs` does for the rest of the manual."""
 
 import importlib.metadata
-import os
 import re
 import subprocess
 import sys
@@ -67,16 +66,14 @@ def test_the_public_api_is_as_pinned():
     assert found == Path(__file__).with_name("public_api.txt").read_text("utf-8").splitlines()
 
 
-# mypy is slow to read these libraries, so CI, which sets $KILL_EVERY, leaves this out.
-if "KILL_EVERY" not in os.environ:
-
-    @pytest.mark.timeout(900)
-    def test_the_code_on_the_pages_passes_mypy(tmp_path):
-        blocks = [block for page in PAGES for block in test_manual.blocks(page)]
-        programs = [code for language, code in blocks if language == "python"]
-        for number, code in enumerate(programs):
-            (tmp_path / f"block_{number}.py").write_text(code, "utf-8")
-        command = [sys.executable, "-m", "mypy", *map(str, tmp_path.glob("*.py"))]
-        # With the project's settings, so that it can use the cache of `nox -s lint`.
-        ended = subprocess.run(command, cwd=test_manual.ROOT, capture_output=True, text=True)
-        assert f"no issues found in {len(programs)} source files" in ended.stdout, ended.stdout
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+def test_the_code_on_the_pages_passes_mypy(tmp_path):
+    blocks = [block for page in PAGES for block in test_manual.blocks(page)]
+    programs = [code for language, code in blocks if language == "python"]
+    for number, code in enumerate(programs):
+        (tmp_path / f"block_{number}.py").write_text(code, "utf-8")
+    command = [sys.executable, "-m", "mypy", *map(str, tmp_path.glob("*.py"))]
+    # With the project's settings, so that it can use the cache of `nox -s lint`.
+    ended = subprocess.run(command, cwd=test_manual.ROOT, capture_output=True, text=True)
+    assert f"no issues found in {len(programs)} source files" in ended.stdout, ended.stdout

@@ -8,6 +8,7 @@ import types
 import agents
 import openai
 import pytest
+import trio
 from agents import Agent, GuardrailFunctionOutput, RunConfig, function_tool
 
 import tercet
@@ -281,11 +282,11 @@ def test_a_sessions_history_is_not_copied_to_the_journal(server, model, tmp_path
 
     async def clear_and_steer(run):
         await questions(run)
-        await session.clear_session()
+        await trio.to_thread.run_sync(asyncio.run, session.clear_session())
         await steer(run)
 
     with pytest.raises(tercet.UsageError, match="'ann' has lost or changed some"):
-        drive(main, clear_and_steer, "asyncio")
+        drive(main, clear_and_steer)
 
 
 @pytest.mark.parametrize("config", [None, RunConfig(model="other")])

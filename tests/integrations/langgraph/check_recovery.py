@@ -49,6 +49,7 @@ AGENT = """
 """
 
 
+@pytest.mark.slow
 def test_a_thread_goes_on_in_other_processes_after_kills_and_an_approval(server, tmp_path):
     server.script = turns(paying(1), paying(2), report)
     app = Script(tmp_path, AGENT)
@@ -103,6 +104,7 @@ async def answer_all(run, asked):
 
 
 @pytest.mark.trio
+@pytest.mark.slow
 async def test_no_crash_passes_a_breakpoint_or_gives_an_answer_to_another_question():
     async def ask_twice(state):
         return {"log": [interrupt("a"), interrupt("b")]}
@@ -158,6 +160,7 @@ def supervised(model, tools):
 
 
 @pytest.mark.parametrize("build", [create_agent, create_deep_agent])
+@pytest.mark.slow
 def test_storage_is_linear_in_the_steps_of_one_call(build, server, model, tmp_path):
     def size(steps):
         server.script = turns(*[Reply(calls=[("lookup", {})])] * steps, Reply("Done."))
@@ -168,6 +171,7 @@ def test_storage_is_linear_in_the_steps_of_one_call(build, server, model, tmp_pa
     assert size(16) < 4.2 * size(4)
 
 
+@pytest.mark.slow
 def test_storage_is_linear_in_the_turns_of_a_thread(server, model, tmp_path):
     def script(request):
         if "lookup" in request.tools or request.turn:
