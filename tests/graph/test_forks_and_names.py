@@ -2,8 +2,9 @@
 
 import pytest
 
+import tercet
 from tercet.graph import START, Command, StateGraph, interrupt
-from tests.graph.support import THREAD, State, graph, questions
+from tests.graph.support import THREAD, State, asks, graph, questions
 
 pytestmark = pytest.mark.trio
 
@@ -88,3 +89,12 @@ async def test_an_engine_takes_the_turns_from_before_a_new_first_node(saver):
         await run.answer((await run.questions())[0].id, 7)
         await run.result()
     assert (await new.aget_state(THREAD)).values["x"] == 7
+
+
+async def test_a_fork_of_a_paused_turn_can_be_answered_before_it_has_executed(saver):
+    app = graph("> one > two", one=asks("1?"), two=asks("2?")).compile(saver)
+    await app.ainvoke({}, THREAD)
+    async with tercet.open_client(saver.store) as client:
+        fork = await (await client.list())[0].fork()
+    result = await app.ainvoke(Command(resume="yes"), thread_of(fork))
+    assert (result["log"], questions(result)) == (["yes"], ["2?"])

@@ -9,6 +9,7 @@ import pytest
 import tercet
 from tercet.graph import START, Command, SqliteSaver, StateGraph, interrupt
 from tercet.graph._threads import handles, orphans
+from tercet.graph._threads.thread import Thread
 from tests.graph.support import THREAD, State, graph, until
 from tests.graph.test_double_texting import Chat
 
@@ -62,6 +63,19 @@ async def test_a_queued_turn_does_not_get_the_stored_context_of_another(saver, c
     chat = chat_on(saver, recover_context="stored")
     chat.gate.set()
     assert (await chat.app.ainvoke(None, THREAD))["log"] == ["slow", "re slow ada", "two", reply]
+
+
+async def test_a_call_recovers_the_context_again_if_the_thread_moves_on(saver, monkeypatch):
+    first, _ = await lose_process(saver, ["ada", "bob"], recover_context="stored")
+    chat, recover = chat_on(saver, recover_context="stored"), Thread.recover_context
+
+    async def then_the_turn_ends(thread, input):
+        monkeypatch.undo()
+        await recover(thread, input)
+        await (await chat.app.aget_turn(THREAD, first)).cancel()
+
+    monkeypatch.setattr(Thread, "recover_context", then_the_turn_ends)
+    assert (await chat.app.ainvoke(None, THREAD))["log"] == ["slow", "two", "re two bob"]
 
 
 async def test_a_queued_turn_stores_its_stream_when_another_call_executes_it(saver):
@@ -216,3 +230,32 @@ def test_a_bad_cursor_is_refused_before_the_stream_is_read(saver):
     for cursor in ("x", "é", 7, next(first.stream()).cursor):
         with pytest.raises(tercet.InvalidArgument, match="position"):
             second.stream(cursor)
+
+
+async def test_with_no_worker_a_handle_says_that_an_answered_turn_needs_a_caller(saver):
+    turn = await (chat := Chat(saver)).start("ask", context="ada")
+    [question] = (await turn.result())["__interrupt__"]
+    await until(lambda: saver.store.runs()[0].owner is None)
+    async with tercet.open_client(saver.store) as client:
+        await (await client.get(turn.id)).answer(question.id, "yes")
+    with pytest.raises(tercet.UsageError, match="waits for a caller"):
+        await turn.result()
+    assert (await chat.app.ainvoke(None, THREAD, context="ada"))["log"][-1] == "re ask yes"
+
+
+async def test_with_no_worker_queued_input_goes_on_once_a_paused_turn_is_cancelled(saver):
+    chat = Chat(saver)
+    await chat.say("ask", context="ada")
+    second = await chat.start("two", context="bob")
+    async with tercet.open_client(saver.store) as client:
+        await (await client.get(saver.store.runs()[-1].id)).cancel()
+    assert (await second.result())["log"] == ["ask", "two", "re two bob"]
+
+
+async def test_a_caller_is_told_that_its_thread_has_been_deleted(saver):
+    chat = Chat(saver)
+    turn = await chat.start("hello")
+    await turn.result()
+    await saver.adelete_thread("t")
+    with pytest.raises(tercet.RunNotFound, match="thread 't' has been deleted"):
+        await turn.result()

@@ -80,7 +80,7 @@ def _explaining_closure(engine: Engine) -> Iterator[None]:
 class _Implicit:
     """An implicit engine, from its first call to its last."""
 
-    engine: Engine
+    engine: Engine | None = None
 
     def __init__(self, source: StoreSource, loop: Loop, forget: Callable[[], object]) -> None:
         self.calls = self.background = 0
@@ -155,8 +155,8 @@ class SharedEngines:
         self._running: dict[_Side, int] = {}
 
     @contextlib.asynccontextmanager
-    async def use(self, source: StoreSource, background: bool = False) -> AsyncIterator[Engine]:
-        """An engine on the caller's loop. `background` work does not delay the loop's end."""
+    async def use(self, source: StoreSource) -> AsyncIterator[Engine]:
+        """An engine on the caller's loop."""
         loop = Loop()
         if OPEN_ENGINES:
             store = source.store if source._is_open else await call_in_thread(lambda: source.store)
@@ -172,34 +172,39 @@ class SharedEngines:
                     del self._implicit[key]
 
             implicit = self._implicit[key] = _Implicit(source, loop, forget)
-        implicit.count(1, background)
+        implicit.count(1, background=False)
         try:
             if not implicit.ready.is_set():
                 await implicit.ready.wait()
             if implicit.error is not None:
                 raise implicit.error
+            assert implicit.engine is not None
             yield implicit.engine
         finally:
-            if implicit.count(-1, background) and not background:
+            if implicit.count(-1, background=False):
                 with shielded():
                     await implicit.closed.wait()
 
     async def start_background(
         self, source: StoreSource, function: Callable[[Engine], Awaitable[object]]
     ) -> None:
-        """Start a task that uses an engine for as long as it needs. `function` must not raise."""
+        """Start a task that uses an engine for as long as it needs. `function` must not raise.
+
+        The task keeps an implicit engine open, but does not delay the end of the loop.
+        """
 
         async def run() -> None:
-            async with self.use(source, background=True) as engine:
-                begun.set()
+            with counted:
                 await function(engine)
 
         async with self.use(source) as engine:
-            loop = engine._access.loop
-            begun = loop.library.Event()
+            loop, counted = engine._access.loop, contextlib.ExitStack()
             await loop.wait_for_group()
+            implicit = self._implicit.get((os.getpid(), loop.identity))
+            if implicit is not None and implicit.engine is engine:
+                implicit.count(1, background=True)
+                counted.callback(implicit.count, -1, background=True)
             loop.group.start_soon(run)
-            await begun.wait()
 
     @contextlib.contextmanager
     def loop_for_blocking(self, source: StoreSource, backend: Backend) -> Iterator[Loop]:

@@ -46,12 +46,16 @@ class TreeStatus:
 
     @property
     def parked(self) -> RunRow | None:
-        """A run whose tasks wait for a caller, if the tree has no caller and is doing no work."""
+        """A run with work or messages for a caller, if the tree has none and is doing no work."""
         root = self.rows[0]
         if RunDetail.of(root).attended or any(each.status is Status.RUNNING for each in self.rows):
             return None
-        unowned = (row for row in self.rows if row.status is Status.PENDING and row.owner is None)
-        return next((row for row in unowned if RunDetail.of(row).needs_caller), None)
+        for row in self.rows:
+            has_mail = row.status is Status.WAITING and row.seen != row.mail
+            has_work = row.status is Status.PENDING or has_mail
+            if has_work and row.owner is None and RunDetail.of(row).needs_caller:
+                return row
+        return None
 
 
 def is_still(row: RunRow) -> bool:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import anyio
 
-from tercet._engine.extension import RunDetail, TreeStatus
+from tercet._engine.extension import RunDetail, TreeStatus, read_summary
 from tercet._errors import RunBusy
 from tercet._journal.entries import Kind
 from tercet.graph._execution.stream import PATIENCE
@@ -176,7 +176,7 @@ async def _help_along(thread: Thread, status: TreeStatus, watched: list[RunRow])
         return
     detail, rows = RunDetail.of(row), [*watched, *status.rows]
     is_waiting = status.is_settled or _has_asked(status) or row.status is Status.WAITING
-    if row.status is Status.HELD or (status.parked is not None and not _has_asked(status)):
+    if row.status is Status.HELD or await _is_abandoned(thread, status):
         await _drop(thread, row)
     elif row.owner is not None and detail.attended == "suspended" and not status.is_settled:
         with anyio.move_on_after(_QUEUE_PATIENCE):
@@ -188,6 +188,16 @@ async def _help_along(thread: Thread, status: TreeStatus, watched: list[RunRow])
         await _drop(thread, row)
     else:
         await Orphan(thread, row).finish()
+
+
+async def _is_abandoned(thread: Thread, status: TreeStatus) -> bool:
+    """Whether only a caller could go on with a turn, and nobody is expected to."""
+    if status.parked is None:
+        return False
+    if not _has_asked(status):
+        return True
+    summary = await thread.series.read(read_summary, thread.series.store, status.rows[0])
+    return bool(summary.get("cancelling"))
 
 
 def busy_error(thread: Thread, row: RunRow, queued: int = 0) -> RunBusy:

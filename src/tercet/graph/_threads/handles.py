@@ -6,7 +6,7 @@ import contextlib
 import functools
 import logging
 import sys
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any, Protocol, TypeVar
 
 import anyio
@@ -136,8 +136,13 @@ class AsyncTurn:
     def __repr__(self) -> str:
         return f"<turn {self.id!r} of thread {self.thread_id!r}>"
 
-    def _open(self) -> contextlib.AbstractAsyncContextManager[Thread]:
-        return open_thread(self._workflow, self._saver, self._call)
+    @contextlib.asynccontextmanager
+    async def _open(self) -> AsyncIterator[Thread]:
+        async with (
+            open_thread(self._workflow, self._saver, self._call) as thread,
+            thread.explaining_deletion(self.id),
+        ):
+            yield thread
 
     async def _row(self, thread: Thread) -> RunRow:
         rows = await thread.series.read(thread.series.store.get, [self.id])

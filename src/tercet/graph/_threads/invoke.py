@@ -9,6 +9,7 @@ import attrs
 
 from tercet._engine.extension import RunDetail, TreeStatus
 from tercet._errors import RunFinished, UnknownName
+from tercet._journal.entries import Kind
 from tercet.graph._execution.chunks import Reporter
 from tercet.graph._execution.graph_runner import raise_if_drained, root_of
 from tercet.graph._execution.node import add_edges, interpret, read_input
@@ -166,7 +167,8 @@ class Invocation:
         if status.rows[0].status in ENDED:
             return None
         stops = [each for each in status.questions if is_breakpoint(each)]
-        if stops and len(stops) == len(status.questions):
+        only_stops = stops and len(stops) == len(status.questions)
+        if only_stops or (command.resume is not UNSET and await self._is_new_fork(status)):
             answers = {}
             self._keep_early_answer(command.resume, thread_state)
         else:
@@ -180,6 +182,11 @@ class Invocation:
             return None
         self._report_start(thread_state)
         return head
+
+    async def _is_new_fork(self, status: TreeStatus) -> bool:
+        """Whether a turn is a fork that has yet to open the questions that its source had open."""
+        run = self._thread.series.run(status.rows[0])
+        return not status.questions and (await run.history())[-1].kind is Kind.FORKED
 
     def _keep_early_answer(self, resume: Any, thread_state: ThreadState) -> None:
         if resume is not UNSET:
@@ -202,9 +209,10 @@ class Invocation:
     async def finish(self, run: RunRow, input: Any) -> tuple[Values, list[Interrupt]]:
         """Execute the turn that `begin` gave for this input, until it ends or pauses."""
         thread = self._thread
-        if self._is_queued:
-            await busy.wait_in_queue(thread, run)
-        result = await self._finish(run)
+        async with thread.explaining_deletion(run.id):
+            if self._is_queued:
+                await busy.wait_in_queue(thread, run)
+            result = await self._finish(run)
         if input is not None and not isinstance(input, Command):
             return result
         # A call that continues a thread also executes the queued turns whose callers have gone.

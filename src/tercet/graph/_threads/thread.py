@@ -19,7 +19,7 @@ from tercet._dsl.channels import Channel
 from tercet._dsl.concurrency import reraise
 from tercet._dsl.context import BRIDGE, CURRENT
 from tercet._engine.extension import Caller, Engine, RunDetail, RunQuestion, Series, TreeStatus
-from tercet._errors import InvalidArgument
+from tercet._errors import InvalidArgument, RunNotFound
 from tercet._journal import codec
 from tercet.graph._execution.config import CALLING, GraphCall, merge_configs
 from tercet.graph._execution.node_context import SCOPE
@@ -60,8 +60,12 @@ class Thread:
         #: Whether its nodes get a config or a context that no worker could give them.
         self.is_private = workflow.recover_context is None and recovery.has_context(call)
         self._workflow = workflow
-        #: Whether the call's context is one that it has recovered from the turn that it continues.
-        self._has_recovered = False
+        #: The call as it was made.
+        self._given = call
+        #: If the call recovers its context: the id of the turn that it came from, or "" for none.
+        self._recovered_from: str | None = None
+        #: The context variables that `executing` lends to turns.
+        self._variables = contextvars.Context()
         #: What this call writes about itself, and what the turn that it continues has already.
         self._record = self._old_record = recovery.CallRecord()
 
@@ -69,24 +73,35 @@ class Thread:
         return await self.series.read(self.stored.latest)
 
     async def locate(self) -> Position:
-        return await self.series.glance(self.stored.locate)
+        position = await self.series.glance(self.stored.locate)
+        row = position.live[0] if position.live else position.head
+        if row is not None and self._recovered_from not in (None, row.id):
+            # The thread has gone on to another turn, which must not get the last one's context.
+            await self._recover_from(row)
+            self._variables.run(CALLING.set, (self.key, self.call))
+            recover = self._workflow.recover_context
+            self._record = recovery.record_of(self.call, recover, self.series.dump)
+        return position
 
     async def turns(self) -> tuple[RunRow | None, list[RunRow]]:
         return await self.series.read(turns_of, self.series.store, self.key)
 
     async def recover_context(self, input: Any) -> None:
         """A call that continues a turn and brings no context gets that turn's, if it is known."""
-        recover, store = self._workflow.recover_context, self.series.store
         is_new = input is not None and not isinstance(input, Command)
-        if recover is None or is_new or recovery.has_context(self.call):
+        if self._workflow.recover_context is None or is_new or recovery.has_context(self.call):
             return
         head, live = await self.turns()
+        self._given, self._recovered_from = self.call, ""
         if head is not None:
-            row = live[0] if live else head
-            known = await self.series.read(recovery.recovered_call, self.graph, store, row, recover)
-            config = merge_configs(known.config, self.call.config)
-            self.call = attrs.evolve(self.call, config=config, context=known.context)
-            self._has_recovered = recovery.has_context(self.call)
+            await self._recover_from(live[0] if live else head)
+
+    async def _recover_from(self, row: RunRow) -> None:
+        recover, store = self._workflow.recover_context, self.series.store
+        known = await self.series.read(recovery.recovered_call, self.graph, store, row, recover)
+        config = merge_configs(known.config, self._given.config)
+        self.call = attrs.evolve(self._given, config=config, context=known.context)
+        self._recovered_from = row.id
 
     # Executing.
 
@@ -97,7 +112,7 @@ class Thread:
         for variable in (CURRENT, SCOPE, BRIDGE):
             variables.run(variable.set, None)
         variables.run(CALLING.set, None if call is None else (self.key, call))
-        rebind = functools.partial(_rebind, call)
+        rebind = functools.partial(_rebind, variables)
         return Caller(self._workflow, self.graph.spawned, variables, on_continue=rebind, **options)
 
     @contextlib.asynccontextmanager
@@ -121,6 +136,7 @@ class Thread:
             on_failure=listener.retract,
             on_wanted=listener.displace,
         )
+        self._variables = caller.variables
         with self.saver._streaming(self.key, listener):
             async with self.series.executing(caller):
                 listener.report_to(self.series)
@@ -153,7 +169,8 @@ class Thread:
         if RunDetail.of(row).needs_caller:
             return True
         record = await self.series.read(recovery.read_record, self.series.store, row.id)
-        return not (self._has_recovered or record.keys() & {"stored", "rebuilt"})
+        has_recovered = self._recovered_from is not None and recovery.has_context(self.call)
+        return not (has_recovered or record.keys() & {"stored", "rebuilt"})
 
     async def keep_stream_of(self, row: RunRow) -> None:
         """Go on storing the stream modes that a live turn stores, for whoever has joined it."""
@@ -218,6 +235,18 @@ class Thread:
             for key, value in update.items():
                 self.series.dump(value, f"the value of {key!r}")
 
+    @contextlib.asynccontextmanager
+    async def explaining_deletion(self, run_id: str) -> AsyncIterator[None]:
+        """If the block fails because this turn is no longer in the store, say why it is not."""
+        try:
+            yield
+        except RunNotFound:
+            if await self.series.read(self.series.store.get, [run_id]):
+                raise
+            raise RunNotFound(
+                f"Turn {run_id!r} is gone, because thread {self.id!r} has been deleted."
+            ) from None
+
     async def raise_failure(self, status: TreeStatus) -> None:
         """Raise the error that ended or holds a turn, if there is one.
 
@@ -256,11 +285,12 @@ class Thread:
                 return
 
 
-def _rebind(call: GraphCall | None, earlier: contextvars.Context) -> bool:
-    """Have a turn that an earlier call has left in memory go on with `call`, if it can."""
-    calling = earlier.get(CALLING)
-    if call is None or calling is None or not calling[1].runners:
+def _rebind(variables: contextvars.Context, earlier: contextvars.Context) -> bool:
+    """Have a turn that an earlier call has left in memory go on with this call, if it can."""
+    now, calling = variables.get(CALLING), earlier.get(CALLING)
+    if now is None or calling is None or not calling[1].runners:
         return False
+    call = now[1]
     call.runners[:] = calling[1].runners
     for runner in call.runners:
         runner.rebind(call)
