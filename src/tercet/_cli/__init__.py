@@ -18,7 +18,7 @@ from typing import Any
 import click
 
 from tercet._cli import terminal
-from tercet._cli.exits import Exit, Failure, as_failure
+from tercet._cli.exits import CommandFailed, Exit, as_failure
 
 #: Each command's module, in the order of the help page.
 _COMMANDS = {
@@ -75,7 +75,7 @@ class _Commands(click.Group):
             if (failure := as_failure(error)) is None:
                 raise
             if isinstance(error, click.ClickException):
-                failure = Failure(_without_connection_strings(str(failure), args))
+                failure = CommandFailed(_without_connection_strings(str(failure), args))
         if failure is not None:
             if failure.kind == "MemoryError":
                 # There is room to print only once the error's frames have been freed.
@@ -104,7 +104,7 @@ def _command_first(args: Sequence[str]) -> list[str]:
     return [*args[at : at + 1], *args[:at], *args[at + 1 :]]
 
 
-def _report(failure: Failure, as_json: bool) -> None:
+def _report(failure: CommandFailed, as_json: bool) -> None:
     message = terminal.without_passwords(str(failure))
     if as_json:
         terminal.print_json({"error": {"type": failure.kind, "message": message}})

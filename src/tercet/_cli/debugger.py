@@ -12,7 +12,7 @@ from types import FrameType
 from typing import Any
 
 from tercet._cli import terminal
-from tercet._cli.exits import Failure
+from tercet._cli.exits import CommandFailed
 from tercet._cli.replayer import Replayer, state_lines, state_of
 from tercet._errors import NondeterminismError
 from tercet._journal.entries import Kind
@@ -109,7 +109,7 @@ class _Debugger(pdb.Pdb):
         self._frameless.add(self.position)
         self.goal = self.position + (1 if machine.entry is None else -1)
         if self.goal in self._frameless or self.goal > self.last:
-            raise Failure(
+            raise CommandFailed(
                 f"Run {self._replayer.run.row.id!r} has never waited, so it has no frames."
             )
 

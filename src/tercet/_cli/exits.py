@@ -49,7 +49,7 @@ _CODES: dict[type[Exception], Exit] = {
 }
 
 
-class Failure(Exception):
+class CommandFailed(Exception):
     """Ends a command with a message."""
 
     def __init__(self, message: str, code: Exit = Exit.USAGE, kind: str = "InvalidArgument"):
@@ -58,22 +58,24 @@ class Failure(Exception):
         self.kind = kind
 
 
-def as_failure(error: BaseException) -> Failure | None:
+def as_failure(error: BaseException) -> CommandFailed | None:
     """The message and exit code for an error, or None if the error is a bug in tercet."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    if isinstance(error, Failure):
+    if isinstance(error, CommandFailed):
         return error
     if isinstance(error, KeyboardInterrupt):
-        return Failure("Interrupted.", Exit.INTERRUPTED, "KeyboardInterrupt")
+        return CommandFailed("Interrupted.", Exit.INTERRUPTED, "KeyboardInterrupt")
     if isinstance(error, MemoryError):
-        return Failure("There is not enough memory for this input.", kind="MemoryError")
+        return CommandFailed("There is not enough memory for this input.", kind="MemoryError")
     if isinstance(error, click.ClickException):
         context = getattr(error, "ctx", None)
         hint = f"\nSee `{context.command_path} --help`." if context else ""
-        return Failure(error.format_message() + hint)
+        return CommandFailed(error.format_message() + hint)
     code = next((_CODES[cls] for cls in type(error).__mro__ if cls in _CODES), None)
-    return None if code is None else Failure(in_commands(str(error)), code, type(error).__name__)
+    return (
+        None if code is None else CommandFailed(in_commands(str(error)), code, type(error).__name__)
+    )
 
 
 def in_commands(message: str) -> str:

@@ -20,7 +20,7 @@ from typing import Any, TextIO
 
 import click
 
-from tercet._cli.exits import Failure
+from tercet._cli.exits import CommandFailed
 from tercet._dsl.workflows import Workflow
 from tercet._errors import CodecError, LimitExceeded
 from tercet._journal import codec
@@ -51,7 +51,7 @@ def title_of(name: str) -> str:
 def open_text(name: str) -> Iterator[TextIO]:
     """Open a file of JSON, or standard input for `-`, and name the cause if it cannot be read."""
     if name == "-" and sys.stdin is None:
-        raise Failure("Cannot read standard input: it is closed.")
+        raise CommandFailed("Cannot read standard input: it is closed.")
     try:
         with contextlib.ExitStack() as stack:
             file: Any = (
@@ -63,9 +63,11 @@ def open_text(name: str) -> Iterator[TextIO]:
             stack.callback(text.detach)
             yield text
     except UnicodeError as error:
-        raise Failure(f"{title_of(name)} is not valid text: {error}. Save it as UTF-8.") from None
+        raise CommandFailed(
+            f"{title_of(name)} is not valid text: {error}. Save it as UTF-8."
+        ) from None
     except OSError as error:
-        raise Failure(f"Cannot read {name!r}: {error.strerror}.") from None
+        raise CommandFailed(f"Cannot read {name!r}: {error.strerror}.") from None
 
 
 def read_value(name: str) -> Any:
@@ -93,7 +95,7 @@ def file_mode(path: Path) -> int:
     except (FileNotFoundError, NotADirectoryError):
         return 0
     except OSError as error:
-        raise Failure(f"Cannot read {str(path)!r}: {error.strerror}.") from None
+        raise CommandFailed(f"Cannot read {str(path)!r}: {error.strerror}.") from None
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -116,14 +118,16 @@ def parse_json(text: str, what: str) -> Any:
         problem = "it is nested too deeply"
     except ValueError as error:
         problem = str(error)
-    raise Failure(f"{what} is not valid JSON: {problem}.")
+    raise CommandFailed(f"{what} is not valid JSON: {problem}.")
 
 
 def readings(word: str) -> list[Any]:
     if word == "-" or word.startswith("@"):
         name = word.removeprefix("@")
         if name != "-" and not file_mode(path_of(name)):
-            raise Failure(f"There is no file {name!r}. For the text itself, write '\"{word}\"'.")
+            raise CommandFailed(
+                f"There is no file {name!r}. For the text itself, write '\"{word}\"'."
+            )
         return [read_value(name)]
     if re.match(r"--?[A-Za-z]", word):
         raise click.NoSuchOption(word.partition("=")[0], ctx=click.get_current_context())
@@ -160,7 +164,7 @@ def arguments_for(workflow: Workflow[..., Any], words: Sequence[str]) -> Sequenc
         name, equals, value = word.partition("=")
         if equals and name in signature._parameters:
             if name in kwargs:
-                raise Failure(f"The argument {name!r} is given twice.")
+                raise CommandFailed(f"The argument {name!r} is given twice.")
             kwargs[name] = readings(value)
         else:
             args.append(readings(word))
@@ -173,7 +177,7 @@ def arguments_for(workflow: Workflow[..., Any], words: Sequence[str]) -> Sequenc
     # An error about a type is more likely to be the cause than one about the count of arguments.
     problem = next((each for each in problems if isinstance(each, CodecError)), problems[0])
     takes = signature._signature.replace(return_annotation=inspect.Signature.empty)
-    raise Failure(f"{problem}\nIt takes {takes}, each as JSON.")
+    raise CommandFailed(f"{problem}\nIt takes {takes}, each as JSON.")
 
 
 def _forms(
@@ -200,7 +204,9 @@ def _bound(
             return fitting(values, lambda data: codec.load(data, hint))
 
         if parameter.kind in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD):
-            raise Failure(f"A run starts with positional arguments, and {name!r} is keyword-only.")
+            raise CommandFailed(
+                f"A run starts with positional arguments, and {name!r} is keyword-only."
+            )
         many = parameter.kind is parameter.VAR_POSITIONAL
         bound.arguments[name] = tuple(map(choose, given)) if many else choose(given)
     if bound.kwargs:

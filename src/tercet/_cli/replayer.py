@@ -12,7 +12,7 @@ from typing import Any
 import attrs
 
 from tercet._cli import format_status, targets, terminal
-from tercet._cli.exits import Failure
+from tercet._cli.exits import CommandFailed
 from tercet._cli.terminal import Line
 from tercet._dsl.workflows import Workflow
 from tercet._engine.extension import Outline, StoredRun, preview_of, reporting_damage
@@ -31,7 +31,9 @@ class Replayer:
     def of(cls, target: targets.Target, store: Store, row: RunRow, whole: bool) -> Replayer:
         if (workflow := target.workflow_of(row.lane, store)) is None:
             given = ", ".join(each.name for each in target.workflows)
-            raise Failure(f"Run {row.id!r} is of workflow {row.lane.workflow!r}, not of {given}.")
+            raise CommandFailed(
+                f"Run {row.id!r} is of workflow {row.lane.workflow!r}, not of {given}."
+            )
         with reporting_damage(row.id):
             run = StoredRun.read(store, row.id, whole)
         # Nonsense in a journal is to be reported as that, and not as a change in the code.

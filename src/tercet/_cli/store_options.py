@@ -17,7 +17,7 @@ import trio
 
 from tercet import Run, open_client
 from tercet._cli import inputs, terminal
-from tercet._cli.exits import Failure
+from tercet._cli.exits import CommandFailed
 from tercet._dsl.options import checked_name
 from tercet._engine.extension import Archive, open_archive
 from tercet._errors import JournalError, RunNotFound
@@ -61,7 +61,7 @@ status_option = click.option(
 
 def place_of(store: str | None) -> str:
     if store == "":
-        raise Failure("--store is empty. Is a shell variable unset?")
+        raise CommandFailed("--store is empty. Is a shell variable unset?")
     return store or os.environ.get("TERCET_STORE") or "tercet.db"
 
 
@@ -95,7 +95,7 @@ def read_archive(name: str | None) -> Iterator[Archive]:
 def opened_or_read(store: str | None, exported: str | None) -> Iterator[tuple[Store, Archive]]:
     """The store or, with `--from`, one in memory with the file's sound runs."""
     if store is not None and exported is not None:
-        raise Failure("Give --store or --from, not both.")
+        raise CommandFailed("Give --store or --from, not both.")
     with read_archive(exported) as archive:
         if exported is None:
             with opened(store) as found:

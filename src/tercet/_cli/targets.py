@@ -20,7 +20,7 @@ from typing import Any
 
 import attrs
 
-from tercet._cli.exits import Failure
+from tercet._cli.exits import CommandFailed
 from tercet._cli.inputs import file_mode, path_of
 from tercet._dsl.workflows import Workflow, as_workflow, find_workflow
 from tercet.stores._protocol import Lane, Store
@@ -44,7 +44,7 @@ class Target:
         if len(self.workflows) > 1:
             names = ", ".join(self.found)
             example = f"{self.source}:{next(reversed(self.found))}"
-            raise Failure(f"{self.source} has {names}. Name one, as in {example}.")
+            raise CommandFailed(f"{self.source} has {names}. Name one, as in {example}.")
         return next(iter(self.found.values()))
 
     def source_of(self, workflow: Workflow[..., Any]) -> Any:
@@ -74,7 +74,9 @@ def load(text: str) -> Target:
     found = {key: value for key, value in variables.items() if _is_runnable(value)}
     if not name:
         if not found:
-            raise Failure(f"{source} has no @workflow and no compiled graph at its top level.")
+            raise CommandFailed(
+                f"{source} has no @workflow and no compiled graph at its top level."
+            )
         return Target(source, found)
     if name in found:
         return Target(source, {name: found[name]})
@@ -84,10 +86,10 @@ def load(text: str) -> Target:
     if name in variables:
         graph = hasattr(variables[name], "compile")
         advice = "Name what its compile() returns." if graph else "It needs @workflow."
-        raise Failure(f"{name} in {source} is not a workflow or a compiled graph. {advice}")
+        raise CommandFailed(f"{name} in {source} is not a workflow or a compiled graph. {advice}")
     close = difflib.get_close_matches(name, found, n=1)
     hint = f"Did you mean {close[0]!r}?" if close else f"It has: {', '.join(found) or 'none'}."
-    raise Failure(f"{source} has no workflow {name!r}. {hint}")
+    raise CommandFailed(f"{source} has no workflow {name!r}. {hint}")
 
 
 def load_all(texts: Iterable[str]) -> list[Workflow[..., Any]]:
@@ -97,7 +99,7 @@ def load_all(texts: Iterable[str]) -> list[Workflow[..., Any]]:
             place, workflow = f"{target.source}:{variable}", as_workflow(each)
             first, namesake = found.setdefault(workflow.name, (place, workflow))
             if namesake is not workflow:
-                raise Failure(
+                raise CommandFailed(
                     f"{first} and {place} are both named {workflow.name!r}. Serve one of them, or "
                     "give one a name of its own, with @workflow(name=...) or compile(name=...)."
                 )
@@ -120,9 +122,9 @@ def _import(source: str) -> ModuleType:
     if not is_module and not stat.S_ISREG(file_mode(path)):
         path = Path(f"{path}.py")
         if not stat.S_ISREG(file_mode(path)):
-            raise Failure(f"There is no file {source!r}.")
+            raise CommandFailed(f"There is no file {source!r}.")
     if not is_module and path.stat().st_size > _MOST_SOURCE_BYTES:
-        raise Failure(
+        raise CommandFailed(
             f"{source!r} has over {_MOST_SOURCE_BYTES:,} bytes, too many for Python code."
         )
     try:
@@ -131,8 +133,12 @@ def _import(source: str) -> ModuleType:
             return _import_module(os.getcwd(), source) if is_module else _import_file(path)
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{source}.".startswith(f"{error.name}."):
-            raise Failure(f"There is no module {source!r} here or on Python's path.") from None
-        raise Failure(f"Cannot import {source}: {_describe(error)}", kind="ImportError") from None
+            raise CommandFailed(
+                f"There is no module {source!r} here or on Python's path."
+            ) from None
+        raise CommandFailed(
+            f"Cannot import {source}: {_describe(error)}", kind="ImportError"
+        ) from None
 
 
 def _import_module(folder: str, name: str) -> ModuleType:

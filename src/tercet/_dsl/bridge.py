@@ -29,7 +29,7 @@ import trio
 from tercet._dsl.concurrency import in_trio, open_group
 from tercet._dsl.loop import Loop
 from tercet._dsl.options import Backend
-from tercet._dsl.primitives import CancelScope, Event
+from tercet._dsl.primitives import CancelScope, LoopEvent
 
 T = TypeVar("T")
 
@@ -263,7 +263,9 @@ async def call_with_bridge(function: Callable[[ThreadBridge], T], abandon_on_can
     return results.pop().unwrap()
 
 
-def _start_thread(loop: Loop, function: Callable[[], T]) -> tuple[Event, list[outcome.Outcome[T]]]:
+def _start_thread(
+    loop: Loop, function: Callable[[], T]
+) -> tuple[LoopEvent, list[outcome.Outcome[T]]]:
     """Call a function in a thread. The event is set once the list holds the function's outcome."""
     done = loop.library.Event()
     results: list[outcome.Outcome[T]] = []

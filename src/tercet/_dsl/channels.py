@@ -14,7 +14,7 @@ from tercet._dsl.signatures import dump
 from tercet._errors import ChannelClosed, CodecError, InvalidArgument
 from tercet._journal import codec
 from tercet._journal.codec import Json
-from tercet._journal.commands import After, ChildEnd, Condition, Messages, Send, SendTo, Wait
+from tercet._journal.commands import After, ChildEnd, Condition, Messages, SendMessage, SendTo, Wait
 from tercet._journal.entries import Kind
 from tercet._journal.payloads import Received
 
@@ -123,9 +123,9 @@ class Channel(Generic[T]):
         """
         context = current("Channel.send")
         data = self._dump(value)
-        command: Send | SendTo
+        command: SendMessage | SendTo
         if to is None or to == context.shared.run_id:
-            command = Send(self.name, [data], self._declare(context.shared))
+            command = SendMessage(self.name, [data], self._declare(context.shared))
         else:
             command = SendTo(self.name, [checked_name(to, "a run id"), data], self.capacity)
         entry = await context.call(command)

@@ -14,7 +14,7 @@ import trio
 
 from tercet._dsl.concurrency import in_trio
 from tercet._dsl.options import Backend
-from tercet._dsl.primitives import TRIO, Event, Library, Nursery
+from tercet._dsl.primitives import TRIO, Library, LoopEvent, Nursery
 
 
 def current_library() -> Library:
@@ -33,7 +33,7 @@ class Loop:
         self.thread = threading.get_ident()
         self._group = group
         self._is_closed = False
-        self._group_opened: Event | None = None
+        self._group_opened: LoopEvent | None = None
         self.library: Library
         self._call_soon: Callable[..., object]
         if self.backend == "trio":

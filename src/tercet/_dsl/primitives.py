@@ -22,7 +22,7 @@ class _EventStatistics(Protocol):
     def tasks_waiting(self) -> int: ...
 
 
-class Event(Protocol):
+class LoopEvent(Protocol):
     def set(self) -> None: ...
     def is_set(self) -> bool: ...
     async def wait(self) -> None: ...
@@ -91,7 +91,7 @@ class _LowLevel(Protocol):
 
 
 # Inside `Library`, the names of the classes above refer to its own methods.
-_Event: TypeAlias = Event
+_Event: TypeAlias = LoopEvent
 _CancelScope: TypeAlias = CancelScope
 _Lock: TypeAlias = Lock
 _Semaphore: TypeAlias = Semaphore

@@ -47,8 +47,8 @@ from tercet._engine.state.replay import replay_entries
 from tercet._engine.state.run_state import not_found, since_restart
 from tercet._engine.state.series_fork import call_document, copy_id, original_key
 from tercet._engine.state.summary import (
+    CallSummary,
     Outline,
-    Step,
     checked_time,
     preview_of,
     reporting_damage,
@@ -75,6 +75,7 @@ from tercet.stores._protocol import (
 __all__ = [
     "DEFAULT_QUEUE",
     "Archive",
+    "CallSummary",
     "Caller",
     "Engine",
     "Event",
@@ -83,7 +84,6 @@ __all__ = [
     "RunQuestion",
     "Series",
     "SharedEngines",
-    "Step",
     "TreeStatus",
     "call_document",
     "copy_id",

@@ -241,7 +241,7 @@ class Ask(Command):
 
 
 @attrs.frozen
-class Send(Command):
+class SendMessage(Command):
     """A send within the run. `name` is the channel, and `arguments` holds the value, in a list."""
 
     kind = "send"

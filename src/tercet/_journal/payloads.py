@@ -34,7 +34,7 @@ class Sent(NamedTuple):
     value: Json
 
 
-class Rejected(NamedTuple):
+class RejectedMessage(NamedTuple):
     channel: str
     value: Json
     reason: str

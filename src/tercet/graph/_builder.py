@@ -13,7 +13,7 @@ from tercet._dsl.options import Backend, Duration, check_choice, check_count, ch
 from tercet._errors import InvalidArgument
 from tercet.graph._compiled import CompiledGraph
 from tercet.graph._execution.config import breakpoints
-from tercet.graph._model.definition import Barrier, Body, Graph, Node, Router, Subgraph
+from tercet.graph._model.definition import Barrier, Graph, Node, NodeSpec, Router, Subgraph
 from tercet.graph._model.function import FunctionSchema
 from tercet.graph._model.node_options import NodeOptions, with_cache, with_options
 from tercet.graph._model.policies import CachePolicy, TimeoutPolicy, TracePolicy
@@ -89,15 +89,15 @@ class StateGraph(Generic[S, C, In, Out]):
             else Schema(state_schema, input_schema, output_schema, reducer)
         )
         self._context_schema = context_schema
-        self._drafts = {START: _Draft(Node(self._body(START, None)))}
+        self._drafts = {START: _Draft(Node(self._spec(START, None)))}
         self._edges: dict[str, dict[str, None]] = {}
         self._barriers: list[Barrier] = []
         self._routers: dict[str, list[Router]] = {}
         self._channels: dict[str, Channel[Any]] = {}
         self._defaults = NodeOptions()
 
-    def _body(self, name: str, callee: Any, metadata: Mapping[str, Any] | None = None) -> Body:
-        return Body(name, self._schema, callee, (), (), frozenset(), metadata or {})
+    def _spec(self, name: str, callee: Any, metadata: Mapping[str, Any] | None = None) -> NodeSpec:
+        return NodeSpec(name, self._schema, callee, (), (), frozenset(), metadata or {})
 
     def add_node(
         self,
@@ -191,13 +191,13 @@ class StateGraph(Generic[S, C, In, Out]):
         check_choice(backend, f"`backend` of {what}", None, "trio", "asyncio")
         if backend is not None and not (callee and callee.is_async):
             raise InvalidArgument(f"Node {name!r} is not an `async def`, so it has no `backend`.")
-        body = self._body(name, callee, metadata)
-        body = attrs.evolve(
-            body, locks=frozenset(_names(locks)), backend=backend, trace_policy=trace_policy
+        spec = self._spec(name, callee, metadata)
+        spec = attrs.evolve(
+            spec, locks=frozenset(_names(locks)), backend=backend, trace_policy=trace_policy
         )
         self._drafts[name] = _Draft(
             Node(
-                body,
+                spec,
                 destinations=tuple(labelled.items()),
                 defer=defer,
                 join=join,
@@ -460,7 +460,7 @@ class StateGraph(Generic[S, C, In, Out]):
             for channel in node.subgraph.graph.channels
         }
         for key, node in nodes.items():
-            if scheduler == "superstep" and (node.body.locks or node.join == "any"):
+            if scheduler == "superstep" and (node.spec.locks or node.join == "any"):
                 raise InvalidArgument(
                     f'Node {key!r} uses `locks` or `join`, which need scheduler="independent".'
                 )
@@ -500,7 +500,7 @@ class StateGraph(Generic[S, C, In, Out]):
             if handler := draft.options.over(self._defaults).handler:
                 ends = declared_ends(handler.function, in_command=True)
                 mentions += [("An error handler goes to", name) for name in ends]
-            for lock in draft.node.body.locks:
+            for lock in draft.node.spec.locks:
                 self._schema.check_key(lock, f"`locks` of node {key!r}")
         for where, name in mentions:
             if name not in self._drafts and name != END:
@@ -512,9 +512,9 @@ class StateGraph(Generic[S, C, In, Out]):
             )
 
     def _link(self, draft: _Draft, names: frozenset[str], title: str) -> Node:
-        node, name = draft.node, draft.node.body.name
-        body = attrs.evolve(
-            node.body,
+        node, name = draft.node, draft.node.spec.name
+        spec = attrs.evolve(
+            node.spec,
             edges=tuple(self._edges.get(name, ())),
             routers=tuple(self._routers.get(name, ())),
             nodes=names,
@@ -526,7 +526,7 @@ class StateGraph(Generic[S, C, In, Out]):
             workflow = app.workflow if app._named else graph_workflow(app._graph, own)
             subgraph = attrs.evolve(subgraph, workflow=workflow)
         barriers = tuple(barrier for barrier in self._barriers if name in barrier.sources)
-        node = attrs.evolve(node, body=body, barriers=barriers, subgraph=subgraph, tasks={})
+        node = attrs.evolve(node, spec=spec, barriers=barriers, subgraph=subgraph, tasks={})
         return node if name == START else with_options(node, draft.options, self._defaults)
 
 

@@ -36,7 +36,7 @@ from tercet._errors import InvalidArgument, UsageError
 from tercet._machine.frames import misuse
 from tercet.graph._execution.caching import cached_bodies
 from tercet.graph._execution.chunks import Reporter
-from tercet.graph._execution.config import GraphCall, coerce_context, merge_configs, rules_of
+from tercet.graph._execution.config import GraphCall, coerce_context, merge_configs, run_options_of
 from tercet.graph._execution.graph_runner import (
     BREAKPOINT,
     GraphRunner,
@@ -47,10 +47,10 @@ from tercet.graph._execution.idle import on_the_nodes_loop
 from tercet.graph._execution.in_memory import InMemoryContext, InMemoryRunner
 from tercet.graph._execution.langchain import inherited_from_caller
 from tercet.graph._execution.node import as_parent_command, read_input
-from tercet.graph._execution.node_context import SCOPE, Scope
+from tercet.graph._execution.node_context import NODE_CONTEXT, NodeContext
 from tercet.graph._execution.presentation import Presentation
-from tercet.graph._execution.stream import Listener, Stream, blocking, own_loop
-from tercet.graph._execution.subgraphs import Ending
+from tercet.graph._execution.stream import GraphStream, StreamListener, blocking, own_loop
+from tercet.graph._execution.subgraphs import GraphEnding
 from tercet.graph._execution.tokens import skip_earlier
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.function import FunctionSchema
@@ -64,7 +64,7 @@ from tercet.graph._stream_types import StreamModes
 from tercet.graph._threads import history
 from tercet.graph._threads.edits import checked_steps
 from tercet.graph._threads.handles import AsyncTurn, Turn, start_turn
-from tercet.graph._threads.invoke import Invocation
+from tercet.graph._threads.invoke import ThreadCall
 from tercet.graph._threads.joining import STORED_MODES
 from tercet.graph._threads.known_graphs import subgraphs_of
 from tercet.graph._threads.listing import ThreadInfo, ThreadStatus, list_threads
@@ -235,14 +235,14 @@ class CompiledGraph(Introspection, RunnableMethods, Generic[S, C, In, Out]):
         presentation = self._presentation((), options)
         if not presentation.modes:
             return presentation.output(await self._prepare(input, config, None, **options)())
-        listener, outputs = Listener(presentation.modes, presentation.subgraphs), []
+        listener, outputs = StreamListener(presentation.modes, presentation.subgraphs), []
         run = self._prepare(input, config, listener, **options)
 
         async def keep_output() -> None:
             outputs.append(await run())
 
         # It only prints, and so ends with no chunk.
-        await anext(Stream(listener, keep_output, presentation.chunks), None)
+        await anext(GraphStream(listener, keep_output, presentation.chunks), None)
         return presentation.output(outputs[0])
 
     def _presentation(self, mode: str | Sequence[str], options: dict[str, Any]) -> Presentation:
@@ -325,7 +325,7 @@ class CompiledGraph(Introspection, RunnableMethods, Generic[S, C, In, Out]):
         stream_mode: StreamModes | None = None,
         subgraphs: bool = False,
         **options: Any,
-    ) -> Stream:
+    ) -> GraphStream:
         """The async form of `stream`, to use with `async for`.
 
         Raises:
@@ -337,9 +337,9 @@ class CompiledGraph(Introspection, RunnableMethods, Generic[S, C, In, Out]):
             )
         options["subgraphs"] = subgraphs
         presentation = self._presentation(stream_mode or "updates", options)
-        listener = Listener(presentation.modes, subgraphs)
+        listener = StreamListener(presentation.modes, subgraphs)
         run = self._prepare(input, config, listener, **options)
-        return Stream(listener, run, presentation.chunks)
+        return GraphStream(listener, run, presentation.chunks)
 
     def stream(
         self,
@@ -411,7 +411,7 @@ class CompiledGraph(Introspection, RunnableMethods, Generic[S, C, In, Out]):
         self,
         input: Any,
         config: Config | None,
-        listener: Listener | None,
+        listener: StreamListener | None,
         *,
         context: Any = None,
         durability: Durability | None = None,
@@ -425,11 +425,11 @@ class CompiledGraph(Introspection, RunnableMethods, Generic[S, C, In, Out]):
         refuse_unsupported("invoke and stream", unsupported)
         check_choice(durability, "durability", None, "sync", "async", "exit")
         check_choice(on_busy, "on_busy", "reject", "enqueue", "interrupt", "rollback")
-        graph, scope, inside = self._graph, SCOPE.get(), CURRENT.get()
-        own = merge_configs(inherited_from_caller(scope), self.config, config)
+        graph, node_context, inside = self._graph, NODE_CONTEXT.get(), CURRENT.get()
+        own = merge_configs(inherited_from_caller(node_context), self.config, config)
         context = coerce_context(graph, context)
         thread_id = own["configurable"].get("thread_id")
-        outer_id = scope and scope.call.config["configurable"].get("thread_id")
+        outer_id = node_context and node_context.call.config["configurable"].get("thread_id")
         # A task or a node that names another thread runs on that thread, apart from its own run.
         apart = self.checkpointer is not None and thread_id is not None and thread_id != outer_id
         if apart and isinstance(inside, WorkflowContext):
@@ -441,29 +441,37 @@ class CompiledGraph(Introspection, RunnableMethods, Generic[S, C, In, Out]):
             apart = False
         read_state = None
         if inside is not None and not apart:
-            call = _joined(graph, scope, own, context, listener)
+            call = _joined(graph, node_context, own, context, listener)
             if control is not None and control is not call.control:
                 raise InvalidArgument("A graph that joins its caller's run takes no `control`.")
-            rules = rules_of(graph, call.config, interrupt_before, interrupt_after)
-            run = functools.partial(self._join, input, rules, call, scope)
+            run_options = run_options_of(graph, call.config, interrupt_before, interrupt_after)
+            run = functools.partial(self._join, input, run_options, call, node_context)
         elif graph.persists:
             raise UsageError(
                 f"{self!r} has checkpointer=True, which is for a subgraph: its state is kept in "
                 "its parent's thread. To call it directly, compile it with a saver."
             )
         else:
-            rules = rules_of(graph, own, interrupt_before, interrupt_after)
-            if scope is not None and scope.call.listener:
+            run_options = run_options_of(graph, own, interrupt_before, interrupt_after)
+            if node_context is not None and node_context.call.listener:
                 # The node's own stream hears a graph on another thread as it would a subgraph.
-                listener = Listener((), False) if listener is None else listener
-                namespace = (*scope.call.namespace, f"{scope.body.name}:{scope.id}")
-                listener.outer, listener.outer_context = (scope.call.listener, namespace), inside
+                listener = StreamListener((), False) if listener is None else listener
+                namespace = (
+                    *node_context.call.namespace,
+                    f"{node_context.spec.name}:{node_context.id}",
+                )
+                listener.outer, listener.outer_context = (
+                    (node_context.call.listener, namespace),
+                    inside,
+                )
             call = GraphCall(own, context, graph.store, listener, control=control or RunControl())
-            run = functools.partial(self._run_on_thread, input, rules, call, durability, on_busy)
+            run = functools.partial(
+                self._run_on_thread, input, run_options, call, durability, on_busy
+            )
             if self.checkpointer is not None:
                 read_state = functools.partial(self.aget_state, {"thread_id": thread_id})
             elif not graph.leaves_process:
-                run = functools.partial(self._run_directly, input, rules, call)
+                run = functools.partial(self._run_directly, input, run_options, call)
         # Workflow code is replayed, so it must not call handlers.
         if "langchain_core.callbacks.base" not in sys.modules or isinstance(
             inside, WorkflowContext
@@ -471,7 +479,7 @@ class CompiledGraph(Introspection, RunnableMethods, Generic[S, C, In, Out]):
             return run
         from tercet.graph._threads.tracing import traced
 
-        return functools.partial(traced, run, graph, input, call, own, rules, read_state)
+        return functools.partial(traced, run, graph, input, call, own, run_options, read_state)
 
     def _output(self, values: Values, interrupts: list[Interrupt], stored: bool) -> Values:
         schema = self._graph.schema
@@ -480,12 +488,12 @@ class CompiledGraph(Introspection, RunnableMethods, Generic[S, C, In, Out]):
         result: Values = {} if is_unfinished else schema.result(values, stored)
         return with_interrupts(result, interrupts) if interrupts else result
 
-    async def _run_directly(self, input: Any, rules: RunOptions, call: GraphCall) -> Values:
+    async def _run_directly(self, input: Any, run_options: RunOptions, call: GraphCall) -> Values:
         graph = self._graph
         node_runner = InMemoryRunner(graph)
         updates = read_input(graph.schema, input, graph.schema.initial())
         runner = GraphRunner.begin(
-            graph, updates, rules, call, node_runner, key=os.urandom(8).hex()
+            graph, updates, run_options, call, node_runner, key=os.urandom(8).hex()
         )
         if (ending := await node_runner.run(runner)) is not None:
             refuse_parent(ending)
@@ -498,7 +506,12 @@ class CompiledGraph(Introspection, RunnableMethods, Generic[S, C, In, Out]):
         return self._output(values, interrupts, False)
 
     async def _run_on_thread(
-        self, input: Any, rules: RunOptions, call: GraphCall, durability: str | None, on_busy: str
+        self,
+        input: Any,
+        run_options: RunOptions,
+        call: GraphCall,
+        durability: str | None,
+        on_busy: str,
     ) -> Values:
         saver = self.checkpointer
         if saver is None:
@@ -508,32 +521,32 @@ class CompiledGraph(Introspection, RunnableMethods, Generic[S, C, In, Out]):
         async with open_thread(self._workflow, saver, with_listener(call)) as thread:
             await thread.recover_context(input)
             async with thread.executing(durability):
-                invocation = Invocation(thread, rules, durability or "sync", on_busy)
+                invocation = ThreadCall(thread, run_options, durability or "sync", on_busy)
                 values, interrupts = await invocation.run(input)
         for error in filter(is_invalid_resume, call.errors):
             raise error
         return self._output(values, interrupts, True)
 
     async def _join(
-        self, input: Any, rules: RunOptions, call: GraphCall, scope: Scope | None
+        self, input: Any, run_options: RunOptions, call: GraphCall, node_context: NodeContext | None
     ) -> Values:
         graph, inside = self._graph, CURRENT.get()
-        root = scope.root if scope else 0
-        ending: Ending
+        root = node_context.root if node_context else 0
+        ending: GraphEnding
         if isinstance(inside, WorkflowContext):
-            ending = await run_in_workflow(graph, input, rules, call)
+            ending = await run_in_workflow(graph, input, run_options, call)
         elif isinstance(inside, InMemoryContext):
             updates = read_input(graph.schema, input, graph.schema.initial())
             key = os.urandom(8).hex()
             runner = GraphRunner.begin(
-                graph, updates, rules, call, inside.node_runner, key=key, root=root
+                graph, updates, run_options, call, inside.node_runner, key=key, root=root
             )
             async with inside.waiting(idle=False):
                 ending = await runner.run()
         else:
-            run = functools.partial(run_in_task, graph, input, rules, call, root)
+            run = functools.partial(run_in_task, graph, input, run_options, call, root)
             ending = await on_the_nodes_loop(run)
-        if "parent" in ending and scope is not None:
+        if "parent" in ending and node_context is not None:
             raise ParentCommand(as_parent_command(ending["parent"]))
         refuse_parent(ending)
         skip_earlier(call, ending["values"])
@@ -553,7 +566,7 @@ class CompiledGraph(Introspection, RunnableMethods, Generic[S, C, In, Out]):
         return open_thread(self._workflow, self._saver, self._call(config))
 
     def _call(
-        self, config: Config, context: Any = None, listener: Listener | None = None
+        self, config: Config, context: Any = None, listener: StreamListener | None = None
     ) -> GraphCall:
         if isinstance(CURRENT.get(), WorkflowContext):
             raise misuse("Workflow code cannot use a thread, which may change. Do it in a task.")
@@ -590,12 +603,12 @@ class CompiledGraph(Introspection, RunnableMethods, Generic[S, C, In, Out]):
         """The async form of `start`. The turn executes on the caller's event loop."""
         check_choice(durability, "durability", None, "sync", "async", "exit")
         check_choice(on_busy, "on_busy", "reject", "enqueue", "interrupt", "rollback")
-        call = self._call(config, context, Listener((), False, stream_mode))
-        rules = rules_of(self._graph, call.config, interrupt_before, interrupt_after)
+        call = self._call(config, context, StreamListener((), False, stream_mode))
+        run_options = run_options_of(self._graph, call.config, interrupt_before, interrupt_after)
         workflow, saver = self._workflow, self._saver
-        row = await start_turn(workflow, saver, call, input, rules, durability, on_busy)
+        row = await start_turn(workflow, saver, call, input, run_options, durability, on_busy)
         assert row is not None
-        return AsyncTurn(workflow, saver, call, rules, row.id)
+        return AsyncTurn(workflow, saver, call, run_options, row.id)
 
     def start(
         self, input: Any, config: Config, *, stream_mode: StreamModes = STORED_MODES, **options: Any
@@ -657,8 +670,12 @@ class CompiledGraph(Introspection, RunnableMethods, Generic[S, C, In, Out]):
 
     def _handle(self, row: RunRow | None, config: Config, context: Any) -> AsyncTurn | None:
         call = self._call(config, context)
-        rules = rules_of(self._graph, call.config)
-        return None if row is None else AsyncTurn(self._workflow, self._saver, call, rules, row.id)
+        run_options = run_options_of(self._graph, call.config)
+        return (
+            None
+            if row is None
+            else AsyncTurn(self._workflow, self._saver, call, run_options, row.id)
+        )
 
     async def acancel(self, config: Config, *, context: Any = None) -> int:
         """The async form of `cancel`."""
@@ -841,22 +858,26 @@ class CompiledGraph(Introspection, RunnableMethods, Generic[S, C, In, Out]):
 
     async def aclear_cache(self, nodes: Sequence[str] | None = None) -> None:
         """The async form of `clear_cache`."""
-        for body in cached_bodies(self._graph, nodes):
-            await body.cache.aclear([body.cache_namespace])
+        for spec in cached_bodies(self._graph, nodes):
+            await spec.cache.aclear([spec.cache_namespace])
 
     def clear_cache(self, nodes: Sequence[str] | None = None) -> None:
         """Delete the cached results of the `nodes` with these names, or by default of all."""
-        for body in cached_bodies(self._graph, nodes):
-            body.cache.clear([body.cache_namespace])
+        for spec in cached_bodies(self._graph, nodes):
+            spec.cache.clear([spec.cache_namespace])
 
 
 def _joined(
-    graph: Graph, scope: Scope | None, config: Config, context: Any, listener: Listener | None
+    graph: Graph,
+    node_context: NodeContext | None,
+    config: Config,
+    context: Any,
+    listener: StreamListener | None,
 ) -> GraphCall:
     """The call of a graph inside a node has whatever it is not given from that node's call."""
-    if scope is None:
+    if node_context is None:
         return GraphCall(dict(config), context, graph.store, listener)
-    outer = scope.call.within(graph, f"{scope.body.name}:{scope.id}")
+    outer = node_context.call.within(graph, f"{node_context.spec.name}:{node_context.id}")
     if listener is not None and outer.listener is not None:
         listener.outer = outer.listener, outer.namespace
     return GraphCall(

@@ -19,7 +19,7 @@ from tercet._errors import InvalidArgument
 from tercet._reflection import signature_of
 from tercet.graph._builder import StateGraph
 from tercet.graph._compiled import CompiledGraph
-from tercet.graph._execution.node_context import current_scope
+from tercet.graph._execution.node_context import current_node_context
 from tercet.graph._execution.task_calls import start_call
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.function import RETURN, Arguments, FunctionSchema, ResultAndSave, Returned
@@ -67,10 +67,10 @@ class _Function:
         """Call the function with a task's `Arguments`, or with an entrypoint's input."""
         args, kwargs = given if type(given) is Arguments else ((given,), {})
         if self._wants:
-            scope = current_scope()
+            node_context = current_node_context()
             passed = self.signature.bind_partial(*args, **kwargs).arguments
             kwargs = kwargs | {
-                name: scope.inject(name) for name in self._wants if name not in passed
+                name: node_context.inject(name) for name in self._wants if name not in passed
             }
         return self.function(*args, **kwargs)
 
@@ -130,20 +130,20 @@ class FunctionTask(Generic[P, R]):
         builder = node.builder(schema, None, **options)
         graph = builder.compile(name=self.name, scheduler="superstep")._graph
         # It is fixed now, since it covers variables of the function's closure, which may change.
-        self._namespace = cache_namespace(graph.nodes[self.name].body)
+        self._namespace = cache_namespace(graph.nodes[self.name].spec)
         self._graph = graph.with_nodes(
-            lambda it: attrs.evolve(it, body=attrs.evolve(it.body, cache_namespace=self._namespace))
+            lambda it: attrs.evolve(it, spec=attrs.evolve(it.spec, cache_namespace=self._namespace))
         )
         #: The cache that the latest caller had, and the graph with that cache.
         self._cached: tuple[Any, Graph] = None, self._graph
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> _Future[R]:
-        scope = current_scope(f"Task {self.name!r}, from tercet.func,")
-        cache, (latest, graph) = scope.body.cache, self._cached
+        node_context = current_node_context(f"Task {self.name!r}, from tercet.func,")
+        cache, (latest, graph) = node_context.spec.cache, self._cached
         if cache is not latest:
             graph = self._graph if cache is None else with_cache(self._graph, cache)
             self._cached = cache, graph
-        future: _Future[R] = start_call(scope, graph, Arguments(args, kwargs))
+        future: _Future[R] = start_call(node_context, graph, Arguments(args, kwargs))
         return future
 
     def clear_cache(self, cache: Any) -> None:

@@ -30,7 +30,7 @@ from tercet._engine.aio.idle_probe import WAITS_IF_BLOCKED
 from tercet._engine.extension import on_asyncio
 from tercet._journal.commands import RunTask
 from tercet._journal.payloads import REPLY, USAGE
-from tercet.graph._execution.node_context import SCOPE, interrupt
+from tercet.graph._execution.node_context import NODE_CONTEXT, interrupt
 from tercet.integrations._options import CallOptions
 
 T = TypeVar("T")
@@ -119,7 +119,7 @@ def publish(event: object) -> None:
 
 async def ask_approvals(requests: Sequence[dict[str, Any]]) -> list[bool]:
     """Ask a person about each request: with interrupts in a graph's node, and else questions."""
-    if SCOPE.get() is None:
+    if NODE_CONTEXT.get() is None:
         return await gather(*(ask(request, bool) for request in requests))
     answers = []
     for request in requests:

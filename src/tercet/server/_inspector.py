@@ -16,7 +16,7 @@ from starlette.responses import Response
 
 from tercet import Run
 from tercet._engine import extension
-from tercet._engine.extension import Outline, Step
+from tercet._engine.extension import CallSummary, Outline
 from tercet._errors import InvalidArgument, UnknownName
 from tercet._journal import codec
 from tercet._journal.codec import Json
@@ -58,7 +58,7 @@ class _CachedOutline:
         self.page: Page | None = None
         self.first_seq: int | None = None
         #: The most recently changed come last.
-        self._versions: dict[Step, int] = {}
+        self._versions: dict[CallSummary, int] = {}
 
     @property
     def next_seq(self) -> int:
@@ -78,7 +78,7 @@ class _CachedOutline:
                 self._versions.pop(step, None)
                 self._versions[step] = self.version
 
-    def steps_since(self, version: int) -> list[Step]:
+    def steps_since(self, version: int) -> list[CallSummary]:
         newest_first = reversed(self._versions)
         return list(itertools.takewhile(lambda step: self._versions[step] > version, newest_first))
 

@@ -29,7 +29,7 @@ from tercet._dsl.context import CURRENT, WorkflowContext
 from tercet._dsl.tasks import Task
 from tercet._errors import CodecError, InvalidArgument, StoreError, UsageError
 from tercet._journal import codec
-from tercet.store._records import Address, Record, RecordStore
+from tercet.store._records import Address, ItemRecord, RecordStore
 from tercet.store.base import IndexConfig, NamespacePath, Op, Result, TTLConfig
 from tercet.stores import open_store
 from tercet.stores._paging import each_document
@@ -56,7 +56,7 @@ def _name_of(namespace: NamespacePath, key: str) -> str:
     return f"{_range_of(namespace)}!{_hash(key)}"
 
 
-def _text_of(record: Record | None) -> str | None:
+def _text_of(record: ItemRecord | None) -> str | None:
     if record is None:
         return None
     vectors = [base64.b64encode(each).decode() for each in record.vectors or ()]
@@ -66,14 +66,14 @@ def _text_of(record: Record | None) -> str | None:
     return json.dumps(fields, separators=(",", ":"))
 
 
-def _record_of(document: Document) -> Record:
+def _record_of(document: Document) -> ItemRecord:
     try:
         version, *fields = codec.from_text(document.text)
         if version != _VERSION:
             raise ValueError(f"it has version {version!r:.20}. Upgrade tercet to read it.")
         namespace, key, created, updated, ttl, expires, data, vectors = fields
         vectors = vectors and [base64.b64decode(each) for each in vectors]
-        return Record(
+        return ItemRecord(
             tuple(namespace), key, data, created, updated, ttl, expires, vectors, document.version
         )
     except (ValueError, TypeError) as error:
@@ -190,21 +190,21 @@ class DurableStore(RecordStore):
     def _dump(self, value: dict[str, Any]) -> Any:
         return codec.dump(value, secrecy=codec.Secrecy(getattr(self._store, "encrypted", False)))
 
-    def _load(self, record: Record) -> dict[str, Any]:
+    def _load(self, record: ItemRecord) -> dict[str, Any]:
         try:
             return cast(dict[str, Any], codec.load(record.data))
         except CodecError as error:
             error.add_note(f"This is the item {record.key!r} in {record.namespace!r}.")
             raise
 
-    def _age_rank(self, record: Record) -> float:
+    def _age_rank(self, record: ItemRecord) -> float:
         return -record.updated
 
-    def _find(self, namespace: NamespacePath, key: str) -> Record | None:
+    def _find(self, namespace: NamespacePath, key: str) -> ItemRecord | None:
         found = self._store.list_documents(_name_of(namespace, key)).items
         return _record_of(found[0]) if found else None
 
-    def _scan(self, prefix: NamespacePath) -> Iterable[Record]:
+    def _scan(self, prefix: NamespacePath) -> Iterable[ItemRecord]:
         return map(_record_of, each_document(self._store, _range_of(prefix), _SCAN_BYTES))
 
     def _namespaces(
@@ -230,7 +230,7 @@ class DurableStore(RecordStore):
             if page.cursor is None:
                 return
 
-    def _write(self, changes: dict[Address, Record | None]) -> None:
+    def _write(self, changes: dict[Address, ItemRecord | None]) -> None:
         # With a random first version, `_replace` cannot mistake a new item for a deleted one.
         first = 1 + secrets.randbits(39)
         puts = [
@@ -239,7 +239,7 @@ class DurableStore(RecordStore):
         ]
         self._store.write([puts])
 
-    def _replace(self, changes: dict[Record, Record | None]) -> int:
+    def _replace(self, changes: dict[ItemRecord, ItemRecord | None]) -> int:
         batches = [
             [Put(_name_of(old.namespace, old.key), _text_of(new), old.version)]
             for old, new in changes.items()

@@ -41,7 +41,7 @@ Address: TypeAlias = tuple[NamespacePath, str]
 
 
 @attrs.define(eq=False)
-class Record:
+class ItemRecord:
     """An item as it is kept. Times are Unix seconds."""
 
     namespace: NamespacePath
@@ -97,14 +97,14 @@ class RecordStore(BaseStore):
         """A copy of the value, in the form in which it is kept."""
 
     @abc.abstractmethod
-    def _load(self, record: Record) -> dict[str, Any]:
+    def _load(self, record: ItemRecord) -> dict[str, Any]:
         """A copy of the record's value."""
 
     @abc.abstractmethod
-    def _find(self, namespace: NamespacePath, key: str) -> Record | None: ...
+    def _find(self, namespace: NamespacePath, key: str) -> ItemRecord | None: ...
 
     @abc.abstractmethod
-    def _scan(self, prefix: NamespacePath) -> Iterable[Record]:
+    def _scan(self, prefix: NamespacePath) -> Iterable[ItemRecord]:
         """The records in the namespaces that start with `prefix`."""
 
     @abc.abstractmethod
@@ -114,14 +114,14 @@ class RecordStore(BaseStore):
         """The wanted namespaces under `prefix` that have a visible record, cut to `depth`."""
 
     @abc.abstractmethod
-    def _write(self, changes: dict[Address, Record | None]) -> None:
+    def _write(self, changes: dict[Address, ItemRecord | None]) -> None:
         """Make all of these changes or none. None deletes."""
 
     @abc.abstractmethod
-    def _replace(self, changes: dict[Record, Record | None]) -> int:
+    def _replace(self, changes: dict[ItemRecord, ItemRecord | None]) -> int:
         """Replace or delete each record that is still as it was read, and count those."""
 
-    def _age_rank(self, record: Record) -> float:
+    def _age_rank(self, record: ItemRecord) -> float:
         """Sorts items that a query does not tell apart. Ties stay in the order of `_scan`."""
         return 0
 
@@ -179,7 +179,7 @@ class RecordStore(BaseStore):
         of_text = dict(zip(batch.texts, vectors, strict=False))
         of_query = dict(zip(batch.queries, vectors[len(batch.texts) :], strict=True))
         results: list[Result] = []
-        read: list[Record] = []
+        read: list[ItemRecord] = []
         for op in batch.ops:
             if isinstance(op, GetOp):
                 record = self._find(op.namespace, op.key)
@@ -196,32 +196,32 @@ class RecordStore(BaseStore):
         now = time.time()
         if expiring := {each: _renewed(each, now) for each in read if each.ttl is not None}:
             self._replace(dict(expiring))
-        changes: dict[Address, Record | None] = dict.fromkeys(batch.puts)
+        changes: dict[Address, ItemRecord | None] = dict.fromkeys(batch.puts)
         for address, (put, data, texts) in batch.puts.items():
             if put.value is not None:
                 own = [of_text[text] for text in texts] if self._index else None
                 created = self._creation_time(*address, now)
-                record = Record(*address, data, created, now, put.ttl, None, own)
+                record = ItemRecord(*address, data, created, now, put.ttl, None, own)
                 changes[address] = _renewed(record, now)
         if changes:
             self._write(changes)
         return results
 
-    def _is_visible(self, record: Record) -> bool:
+    def _is_visible(self, record: ItemRecord) -> bool:
         return not (self._omits_expired and record.has_expired(time.time()))
 
-    def _fields(self, record: Record) -> tuple[NamespacePath, str, Any, datetime, datetime]:
+    def _fields(self, record: ItemRecord) -> tuple[NamespacePath, str, Any, datetime, datetime]:
         created, updated = (
             datetime.fromtimestamp(t, UTC) for t in (record.created, record.updated)
         )
         return record.namespace, record.key, self._load(record), created, updated
 
-    def _search(self, op: SearchOp, query: bytes | None) -> list[tuple[Record, float | None]]:
+    def _search(self, op: SearchOp, query: bytes | None) -> list[tuple[ItemRecord, float | None]]:
         """Memory grows with the page that is asked for, and not with the items that are read."""
         similarity = None if query is None else similarity_to(query)
         words = words_in(op.query) if op.query and query is None else set()
 
-        def candidates() -> Iterator[tuple[tuple[float, float], Record, float | None]]:
+        def candidates() -> Iterator[tuple[tuple[float, float], ItemRecord, float | None]]:
             for record in filter(self._is_visible, self._scan(op.namespace_prefix)):
                 value = self._load(record) if op.filter or words else {}
                 if op.filter and not matches(value, op.filter):
@@ -285,7 +285,7 @@ class RecordStore(BaseStore):
         return not sweeper.is_alive()
 
 
-def _renewed(record: Record, now: float) -> Record:
+def _renewed(record: ItemRecord, now: float) -> ItemRecord:
     return record if record.ttl is None else attrs.evolve(record, expires=now + 60 * record.ttl)
 
 

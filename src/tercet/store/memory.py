@@ -6,7 +6,7 @@ import copy
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from tercet.store._records import Address, Record, RecordStore
+from tercet.store._records import Address, ItemRecord, RecordStore
 from tercet.store.base import IndexConfig, NamespacePath, Result, TTLConfig
 
 __all__ = ["InMemoryStore"]
@@ -34,7 +34,7 @@ class InMemoryStore(RecordStore):
 
     def __init__(self, *, index: IndexConfig | None = None, ttl: TTLConfig | None = None) -> None:
         super().__init__(index, ttl)
-        self._records: dict[NamespacePath, dict[str, Record]] = {}
+        self._records: dict[NamespacePath, dict[str, ItemRecord]] = {}
 
     async def _call(self, function: Callable[[], list[Result]]) -> list[Result]:
         return function()
@@ -42,17 +42,17 @@ class InMemoryStore(RecordStore):
     def _dump(self, value: dict[str, Any]) -> Any:
         return copy.deepcopy(value)
 
-    def _load(self, record: Record) -> dict[str, Any]:
+    def _load(self, record: ItemRecord) -> dict[str, Any]:
         return copy.deepcopy(dict(record.data))
 
-    def _find(self, namespace: NamespacePath, key: str) -> Record | None:
+    def _find(self, namespace: NamespacePath, key: str) -> ItemRecord | None:
         with self._lock:
             return self._records.get(namespace, {}).get(key)
 
     def _under(self, prefix: NamespacePath) -> list[NamespacePath]:
         return [namespace for namespace in self._records if namespace[: len(prefix)] == prefix]
 
-    def _scan(self, prefix: NamespacePath) -> Iterable[Record]:
+    def _scan(self, prefix: NamespacePath) -> Iterable[ItemRecord]:
         with self._lock:
             return [each for name in self._under(prefix) for each in self._records[name].values()]
 
@@ -66,7 +66,7 @@ class InMemoryStore(RecordStore):
                 if any(map(self._is_visible, self._records[namespace].values()))
             ]
 
-    def _write(self, changes: dict[Address, Record | None]) -> None:
+    def _write(self, changes: dict[Address, ItemRecord | None]) -> None:
         with self._lock:
             for (namespace, key), record in changes.items():
                 records = self._records.setdefault(namespace, {})
@@ -77,7 +77,7 @@ class InMemoryStore(RecordStore):
                 if not records:
                     del self._records[namespace]
 
-    def _replace(self, changes: dict[Record, Record | None]) -> int:
+    def _replace(self, changes: dict[ItemRecord, ItemRecord | None]) -> int:
         with self._lock:
             unchanged = {
                 (old.namespace, old.key): new

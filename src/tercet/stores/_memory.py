@@ -19,7 +19,7 @@ from attrs import evolve
 
 from tercet._errors import RunNotFound
 from tercet._forks import fork_safe
-from tercet.stores._memory_table import Numbered, Run, RunTable
+from tercet.stores._memory_table import MemoryRun, Numbered, RunTable
 from tercet.stores._paging import PagedReads, documents_page, ids_page, run_page
 from tercet.stores._protocol import (
     ENDED,
@@ -112,7 +112,7 @@ class MemoryStore(PagedReads):
             dead = [w for w, until in self._leases.items() if until <= clock and w != lease.worker]
             for worker in dead:
                 self._forget(worker, crashed=True)
-            due: list[Run] = []
+            due: list[MemoryRun] = []
             next_wake = None
             for wake_at, _, run in self._table.ready(wanted, group):
                 if wake_at > now or len(due) >= limit:
@@ -177,7 +177,7 @@ class MemoryStore(PagedReads):
             table = self._table
             if after is not None and after not in table.by_id:
                 raise RunNotFound(f"There is no run {after!r} to list from.")
-            newest_first: Iterable[Run]
+            newest_first: Iterable[MemoryRun]
             only_live = statuses is not None and LIVE.issuperset(statuses)
             if key is not None:
                 newest_first = (table.live_by_key if only_live else table.by_key).newest_first(key)
@@ -295,7 +295,7 @@ class MemoryStore(PagedReads):
         return None
 
     def _edit(
-        self, run: Run, op: Append | Update | Publish | Remember | Consume | Trim | Take
+        self, run: MemoryRun, op: Append | Update | Publish | Remember | Consume | Trim | Take
     ) -> None:
         self._touched.append(op.run)
         match op:
@@ -363,7 +363,7 @@ class MemoryStore(PagedReads):
                 row = evolve(row, status=Status.PENDING, crashes=row.crashes + crashed)
             self._change(run, row)
 
-    def _change(self, run: Run, row: RunRow) -> None:
+    def _change(self, run: MemoryRun, row: RunRow) -> None:
         self._undo.append(partial(self._table.replace, run, run.row))
         self._table.replace(run, row)
         self._touched.append(row.id)
@@ -372,7 +372,7 @@ class MemoryStore(PagedReads):
         self._undo.append(partial(_set_or_delete, mapping, key, mapping.get(key)))
         _set_or_delete(mapping, key, value)
 
-    def _extend(self, run: Run, items: Numbered, more: Numbered) -> None:
+    def _extend(self, run: MemoryRun, items: Numbered, more: Numbered) -> None:
         if items and more and more[0][0] <= items[-1][0]:
             raise Rejected(
                 f"Run {run.row.id!r} was given number {more[0][0]} after {items[-1][0]}."
@@ -420,7 +420,7 @@ def _part(items: Numbered, first: int, limit: int | None) -> Sequence[tuple[int,
     return items[start : None if limit is None else start + limit]
 
 
-def _kept(run: Run) -> Kept:
+def _kept(run: MemoryRun) -> Kept:
     first_seq = run.entries[0][0] if run.entries else None
     return Kept(first_seq, frozenset(number for number, _ in run.messages))
 

@@ -18,11 +18,11 @@ from tercet.stores._protocol import LIVE, Lane, RunRow, Status
 
 Numbered: TypeAlias = list[tuple[int, str]]
 #: A ready run, preceded by the `wake_at` and the number by which it is sorted.
-_Place: TypeAlias = "tuple[float, int, Run]"
+_Place: TypeAlias = "tuple[float, int, MemoryRun]"
 
 
 @attrs.define(eq=False)
-class Run:
+class MemoryRun:
     #: Rises in order of creation.
     number: int
     row: RunRow
@@ -32,14 +32,14 @@ class Run:
     dedupes: dict[str, bool] = attrs.Factory(dict)
     place: _Place | None = None
 
-    def __lt__(self, other: Run) -> bool:
+    def __lt__(self, other: MemoryRun) -> bool:
         return self.number < other.number
 
 
-class _Index(dict[str, list[Run]]):
+class _Index(dict[str, list[MemoryRun]]):
     """The runs that have each value, oldest first. Those whose value is None are left out."""
 
-    def move(self, run: Run, old: str | None, new: str | None) -> None:
+    def move(self, run: MemoryRun, old: str | None, new: str | None) -> None:
         if old == new:
             return
         if old is not None:
@@ -50,7 +50,7 @@ class _Index(dict[str, list[Run]]):
         if new is not None:
             insort(self.setdefault(new, []), run)
 
-    def newest_first(self, value: str) -> Iterator[Run]:
+    def newest_first(self, value: str) -> Iterator[MemoryRun]:
         return reversed(self.get(value, ()))
 
 
@@ -64,7 +64,7 @@ def _indexed(row: RunRow | None) -> tuple[str | None, ...]:
 
 class RunTable:
     def __init__(self) -> None:
-        self.by_id: dict[str, Run] = {}
+        self.by_id: dict[str, MemoryRun] = {}
         self._indexes = [_Index() for _ in range(6)]
         self.by_group, self.by_key, self.by_parent, self.by_owner = self._indexes[:4]
         self.live_by_key, self.by_live_status = self._indexes[4:]
@@ -73,16 +73,16 @@ class RunTable:
         self._numbers = itertools.count()
         self._news = False
 
-    def add(self, row: RunRow) -> Run:
-        run = self.by_id[row.id] = Run(next(self._numbers), row)
+    def add(self, row: RunRow) -> MemoryRun:
+        run = self.by_id[row.id] = MemoryRun(next(self._numbers), row)
         self._reindex(run, None, row)
         return run
 
-    def replace(self, run: Run, row: RunRow) -> None:
+    def replace(self, run: MemoryRun, row: RunRow) -> None:
         old, run.row = run.row, row
         self._reindex(run, old, row)
 
-    def remove(self, run: Run) -> None:
+    def remove(self, run: MemoryRun) -> None:
         del self.by_id[run.row.id]
         self._reindex(run, run.row, None)
 
@@ -95,7 +95,7 @@ class RunTable:
         news, self._news = self._news, False
         return news
 
-    def _reindex(self, run: Run, old: RunRow | None, new: RunRow | None) -> None:
+    def _reindex(self, run: MemoryRun, old: RunRow | None, new: RunRow | None) -> None:
         for index, before, after in zip(self._indexes, _indexed(old), _indexed(new), strict=True):
             index.move(run, before, after)
         self._place(run)
@@ -105,7 +105,7 @@ class RunTable:
             for other in self.live_by_key.get(run.row.key, [])[:2]:
                 self._place(other)
 
-    def _place(self, run: Run) -> None:
+    def _place(self, run: MemoryRun) -> None:
         row = run.row
         place = None
         if (

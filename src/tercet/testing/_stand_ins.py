@@ -16,7 +16,7 @@ from tercet.graph._agents.approval import tool_name
 from tercet.graph._agents.tool_jobs import ToolTask
 from tercet.graph._agents.tools import TOOLS
 from tercet.graph._execution.node import run_in_thread, run_on_loop
-from tercet.graph._execution.node_context import Scope
+from tercet.graph._execution.node_context import NodeContext
 from tercet.graph._model.definition import BODIES
 from tercet.graph._model.signatures import callee_of
 from tercet.graph._types import nearest
@@ -64,9 +64,9 @@ class StandInTable:
             function = self._by_name.get(task.tool.name)
             return function and task.body_with(function)
         function = self._by_name.get(task.name)
-        if function is None or not (args and isinstance(args[0], Scope)):
+        if function is None or not (args and isinstance(args[0], NodeContext)):
             return function
-        if args[0].body.callee is None:
+        if args[0].spec.callee is None:
             # The task of a subgraph only routes.
             return None
         return functools.partial(_as_async_node if is_async(function) else _as_node, function)
@@ -78,18 +78,18 @@ def _names() -> set[str]:
     return tasks | nodes | {each.name for each in list(TOOLS)}
 
 
-def _with_function(scope: Scope, function: Callable[..., Any]) -> Scope:
+def _with_function(node_context: NodeContext, function: Callable[..., Any]) -> NodeContext:
     """The node keeps its routers, and the class that it reads the state as."""
-    body = scope.body
-    assert body.callee is not None
-    callee = callee_of(function, body.schema, f"the stand-in for node {body.name!r}", None)
-    scope.body = attrs.evolve(body, callee=attrs.evolve(callee, shape=body.callee.shape))
-    return scope
+    spec = node_context.spec
+    assert spec.callee is not None
+    callee = callee_of(function, spec.schema, f"the stand-in for node {spec.name!r}", None)
+    node_context.spec = attrs.evolve(spec, callee=attrs.evolve(callee, shape=spec.callee.shape))
+    return node_context
 
 
-def _as_node(function: Callable[..., Any], scope: Scope) -> Any:
-    return run_in_thread(_with_function(scope, function))
+def _as_node(function: Callable[..., Any], node_context: NodeContext) -> Any:
+    return run_in_thread(_with_function(node_context, function))
 
 
-async def _as_async_node(function: Callable[..., Any], scope: Scope) -> Any:
-    return await run_on_loop(_with_function(scope, function))
+async def _as_async_node(function: Callable[..., Any], node_context: NodeContext) -> Any:
+    return await run_on_loop(_with_function(node_context, function))

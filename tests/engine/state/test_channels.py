@@ -5,7 +5,7 @@ import math
 import pytest
 
 from tercet._dsl.context import Shared
-from tercet._engine.state.channels import ChannelState, Message
+from tercet._engine.state.channels import ChannelMessage, ChannelState
 from tercet._engine.state.messages import InboxMessage
 from tercet._journal import codec
 from tercet._journal.commands import After, ChildEnd, Messages
@@ -22,7 +22,7 @@ class Run:
     def post(self, value, at, channel="a"):
         self._posted += 1
         stored = InboxMessage("message", at, channel, value)
-        self.state.add(Message(self._posted, channel, value, at, stored))
+        self.state.add(ChannelMessage(self._posted, channel, value, at, stored))
 
     def wait(self, *conditions, call="wait", all=False):
         self.state.open_wait(call, conditions, all, 0, 0)

@@ -12,7 +12,7 @@ import trio
 
 from tercet import Run
 from tercet._cli import format_status, inputs, store_options, terminal
-from tercet._cli.exits import Exit, Failure
+from tercet._cli.exits import CommandFailed, Exit
 from tercet._engine import extension
 from tercet._engine.extension import reporting_damage, summarize
 from tercet._errors import UnknownName
@@ -29,7 +29,9 @@ def _within(seconds: float, otherwise: str) -> Iterator[None]:
     with trio.move_on_after(seconds) as scope:
         yield
     if scope.cancelled_caught:
-        raise Failure(f"After {terminal.duration(seconds)}, {otherwise}", Exit.TIMEOUT, "Timeout")
+        raise CommandFailed(
+            f"After {terminal.duration(seconds)}, {otherwise}", Exit.TIMEOUT, "Timeout"
+        )
 
 
 def _fitting(values: list[Any], shape: codec.Json) -> Any:
@@ -89,7 +91,9 @@ def answer_command(run_id: str, words: tuple[str, ...], store: str | None, as_js
     *named, value = words
     readings = [inputs.readings(word) for word in words if word is value or word[:2] == "--"][-1]
     if len(named) > 1:
-        raise Failure(f"An answer is one value, and {len(words) - 1} were given. Put it in quotes.")
+        raise CommandFailed(
+            f"An answer is one value, and {len(words) - 1} were given. Put it in quotes."
+        )
 
     async def answer(run: Run[Any]) -> tuple[str, Any]:
         with reporting_damage(run_id):
@@ -97,7 +101,9 @@ def answer_command(run_id: str, words: tuple[str, ...], store: str | None, as_js
         if not (named or shapes):
             raise UnknownName(f"Run {run_id!r} has no open question.")
         if not named and (len(shapes) > 1 or value in shapes):
-            raise Failure(f"Give a question's id and then a value. Open: {', '.join(shapes)}.")
+            raise CommandFailed(
+                f"Give a question's id and then a value. Open: {', '.join(shapes)}."
+            )
         question = named[0] if named else next(iter(shapes))
         chosen = _fitting(readings, shapes.get(question))
         await run.answer(question, chosen)
@@ -168,7 +174,9 @@ def cancel_command(run_id: str, force: bool, store: str | None, as_json: bool) -
     with store_options.opened(store) as source:
         before = store_options.find(source, run_id).status
         if before in (Status.COMPLETED, Status.FAILED):
-            raise Failure(f"Run {run_id!r} has {before} already.", Exit.REFUSED, "RunFinished")
+            raise CommandFailed(
+                f"Run {run_id!r} has {before} already.", Exit.REFUSED, "RunFinished"
+            )
         status = store_options.with_run(source, run_id, cancel)
     said = f"Asked {run_id} to cancel. It ends when a worker has run its clean-up."
     terminal.report(

@@ -14,7 +14,7 @@ from typing import IO
 import click
 
 from tercet._cli import inputs, store_options, terminal
-from tercet._cli.exits import Exit, Failure
+from tercet._cli.exits import CommandFailed, Exit
 from tercet._engine.extension import export, import_documents, import_runs
 from tercet.stores._protocol import LIVE, Status
 
@@ -46,9 +46,9 @@ def export_command(
     argument, result and message in them.
     """
     if bool(run_ids) == bool(everything or statuses):
-        raise Failure("Give the ids of runs, or else --all or --status.")
+        raise CommandFailed("Give the ids of runs, or else --all or --status.")
     if not output:
-        raise Failure("--output is empty. Is a shell variable unset?")
+        raise CommandFailed("--output is empty. Is a shell variable unset?")
     asked, ids = list(dict.fromkeys(run_ids)), list[str]()
     with store_options.opened(store) as source:
         named = sorted(
@@ -87,7 +87,7 @@ def _writing(output: str, store: str | None) -> Iterator[IO[str]]:
     path = inputs.path_of(output)
     place = os.path.realpath(inputs.path_of(store_options.place_of(store)))
     if os.path.realpath(path) in (place, f"{place}-wal", f"{place}-shm"):
-        raise Failure(f"{output!r} is the store itself. Write the export to another file.")
+        raise CommandFailed(f"{output!r} is the store itself. Write the export to another file.")
     try:
         if output == "-":
             yield _made_private(sys.stdout)
@@ -111,7 +111,7 @@ def _writing(output: str, store: str | None) -> Iterator[IO[str]]:
         if isinstance(error, BrokenPipeError) or error.errno is None:
             raise
         where = "the export" if output == "-" else repr(output)
-        raise Failure(f"Cannot write {where}: {error.strerror}.") from None
+        raise CommandFailed(f"Cannot write {where}: {error.strerror}.") from None
 
 
 def _made_private(stream: IO[str]) -> IO[str]:
@@ -153,7 +153,9 @@ def import_command(
         report.finish()
         return Exit.REFUSED if report.has_skipped else Exit.OK
     if threads or file.partition(":")[0].endswith(".py"):
-        raise Failure("To import LangGraph's threads, name the graph that takes them with --into.")
+        raise CommandFailed(
+            "To import LangGraph's threads, name the graph that takes them with --into."
+        )
     with store_options.read_archive(file.removeprefix("@")) as archive:
         report.skip({name: str(error) for name, error in archive.damaged.items()})
         sound = (group for group in archive.groups() if group.problem is None)

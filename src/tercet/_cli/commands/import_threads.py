@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tercet._cli import store_options, targets
-from tercet._cli.exits import Exit, Failure
+from tercet._cli.exits import CommandFailed, Exit
 from tercet._cli.langgraph.classes import new_classes
 from tercet._cli.langgraph.reading import (
     NotImportable,
@@ -34,12 +34,16 @@ def import_threads(
     """Yield each thread's id, where it stopped or why it is left out, and whether it was added."""
     old, app = _langgraph_graph(source), targets.load(into).only()
     if not isinstance(app, CompiledGraph):
-        raise Failure(f"{into} is not a compiled StateGraph, so it has no threads.")
+        raise CommandFailed(f"{into} is not a compiled StateGraph, so it has no threads.")
     is_function = isinstance(app._graph.schema, FunctionSchema)
     if is_function != is_entrypoint(old):
-        raise Failure(f"Only one of {source} and {into} is an entrypoint, so their threads differ.")
+        raise CommandFailed(
+            f"Only one of {source} and {into} is an entrypoint, so their threads differ."
+        )
     if not (is_function or hasattr(old, "builder")):
-        raise Failure(f"{source} is not a StateGraph or an entrypoint, so it cannot be imported.")
+        raise CommandFailed(
+            f"{source} is not a StateGraph or an entrypoint, so it cannot be imported."
+        )
     with new_classes(old, targets.variables_of(source)[2], targets.variables_of(into)[2]):
         yield from _import_all(old, app, source, only, store)
 
@@ -50,7 +54,7 @@ def _import_all(
     try:
         threads = list_threads(old, only)
     except Exception as error:
-        raise Failure(
+        raise CommandFailed(
             f"Cannot list the threads of {source}: {type(error).__name__}: {error}\nIts "
             "checkpointer must be open, and be a blocking one such as SqliteSaver.",
             Exit.STORE,
@@ -59,7 +63,9 @@ def _import_all(
     missing = [each for each in only if each not in map(str, threads)]
     if missing or not threads:
         what = f"thread {missing[0]!r}" if missing else "threads"
-        raise Failure(f"The checkpointer of {source} has no {what}.", Exit.NOT_FOUND, "RunNotFound")
+        raise CommandFailed(
+            f"The checkpointer of {source} has no {what}.", Exit.NOT_FOUND, "RunNotFound"
+        )
 
     with contextlib.ExitStack() as stack:
         if store is None and app.checkpointer and app.checkpointer.store.medium != "memory":
@@ -87,7 +93,7 @@ def _import_all(
 
 def _langgraph_graph(text: str) -> Any:
     if os.path.isfile(text) and not text.lower().endswith(".py"):
-        raise Failure(
+        raise CommandFailed(
             f"{text} is not Python code. Threads are read through LangGraph, so name the graph "
             "that is compiled with this checkpointer, as in old.py:graph."
         )
@@ -100,15 +106,19 @@ def _langgraph_graph(text: str) -> Any:
     }
     if not found:
         what = f"{name} in {source} is not a" if name else f"{source} has no"
-        raise Failure(f"{what} compiled graph of LangGraph's at its top level.")
+        raise CommandFailed(f"{what} compiled graph of LangGraph's at its top level.")
     if not name:
         # A subgraph has no checkpointer of its own.
         found = {key: each for key, each in found.items() if _has_checkpointer(each)} or found
     if len(set(map(id, found.values()))) > 1:
-        raise Failure(f"{source} has {', '.join(found)}. Name one, as in {source}:{max(found)}.")
+        raise CommandFailed(
+            f"{source} has {', '.join(found)}. Name one, as in {source}:{max(found)}."
+        )
     graph = next(iter(found.values()))
     if not _has_checkpointer(graph):
-        raise Failure(f"{text} has no checkpointer. Compile it with the one that has its threads.")
+        raise CommandFailed(
+            f"{text} has no checkpointer. Compile it with the one that has its threads."
+        )
     return graph
 
 

@@ -10,7 +10,7 @@ import click
 
 from tercet import Run
 from tercet._cli import format_status, format_tree, inputs, store_options, targets, terminal
-from tercet._cli.exits import Exit, Failure
+from tercet._cli.exits import CommandFailed, Exit
 from tercet._cli.format_status import Summary
 from tercet._cli.terminal import Part
 from tercet._engine.extension import (
@@ -182,7 +182,7 @@ def draw_command(target: str, mermaid: bool, as_json: bool) -> None:
     loaded = targets.load(target)
     graphs = {name: each for name, each in loaded.found.items() if hasattr(each, "to_mermaid")}
     if not graphs:
-        raise Failure(
+        raise CommandFailed(
             f"{target} is not a compiled graph. A workflow has no shape until it runs, and then "
             "`tercet show` draws it."
         )

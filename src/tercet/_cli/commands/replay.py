@@ -10,7 +10,7 @@ from collections.abc import Iterable
 import click
 
 from tercet._cli import store_options, targets, terminal
-from tercet._cli.exits import Exit, Failure, as_failure
+from tercet._cli.exits import CommandFailed, Exit, as_failure
 from tercet._cli.replayer import Replayer, state_lines
 from tercet._engine.extension import Archive
 from tercet.stores._protocol import LIVE, RunRow, Status, Store
@@ -52,18 +52,20 @@ def replay_command(
         run_id, exported = None, run_id
     everything = everything or statuses is not None
     if everything and (run_id or debug or until is not None):
-        raise Failure("--all and --status check many runs, so take no RUN_ID, --until or --pdb.")
+        raise CommandFailed(
+            "--all and --status check many runs, so take no RUN_ID, --until or --pdb."
+        )
     if not (everything or run_id or exported):
-        raise Failure("Give a run's id, --all, or --from FILE.")
+        raise CommandFailed("Give a run's id, --all, or --from FILE.")
     if debug and (as_json or exported == "-"):
-        raise Failure("--pdb needs the terminal, so it does not go with --json or --from -.")
+        raise CommandFailed("--pdb needs the terminal, so it does not go with --json or --from -.")
     loaded = targets.load(target)
     with store_options.opened_or_read(store, exported) as (source, archive):
         if not (everything or run_id) and len(archive.asked) == 1:
             run_id = archive.asked[0]
         if not run_id:
             if debug or until is not None:
-                raise Failure(f"{exported} has several runs. Give the id of one.")
+                raise CommandFailed(f"{exported} has several runs. Give the id of one.")
             rows = store_options.all_rows(source, statuses)
             return _check_all(loaded, source, rows, archive, as_json)
         row = store_options.find(source, run_id, archive)
@@ -84,12 +86,12 @@ def _check_all(
     target: targets.Target, store: Store, rows: Iterable[RunRow], archive: Archive, as_json: bool
 ) -> Exit:
     passed = 0
-    failures: dict[str, Failure] = {}
+    failures: dict[str, CommandFailed] = {}
     #: Runs that the code has no workflow for, and how many of them are live.
     others: dict[str, dict[str, int]] = {}
 
     def fail(run_id: str, error: Exception) -> None:
-        failure = failures[run_id] = as_failure(error) or Failure(repr(error))
+        failure = failures[run_id] = as_failure(error) or CommandFailed(repr(error))
         if not as_json:
             said = (f"  {line}" for line in str(failure).split("\n"))
             terminal.show([("✗ ", "red"), (run_id, "bold")], *said)

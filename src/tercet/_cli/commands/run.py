@@ -23,7 +23,7 @@ import click
 
 from tercet import Client, Run, open_client, open_engine
 from tercet._cli import format_status, inputs, store_options, targets, terminal
-from tercet._cli.exits import OUTCOMES, Exit, Failure
+from tercet._cli.exits import OUTCOMES, CommandFailed, Exit
 from tercet._cli.replayer import Replayer
 from tercet._dsl.bridge import run_blocking
 from tercet._dsl.concurrency import open_group
@@ -175,7 +175,7 @@ def _stored(store: str | None, run_id: str) -> RunRow | None:
 def _arguments(workflow: Workflow[..., Any], words: Sequence[str], unknown: str | None) -> Any:
     try:
         return inputs.arguments_for(workflow, words)
-    except Failure as error:
+    except CommandFailed as error:
         if words or unknown is None:
             raise
         raise RunNotFound(
@@ -198,7 +198,7 @@ async def _follow(run: Run[Any], quiet_until: int) -> None:
 async def _prompt(run: Run[Any]) -> None:
     """Say so when the run or a descendant has come to need something from a person.
 
-    Raises `Failure` if one of them waits for a graph's caller, which this command cannot be.
+    Raises `CommandFailed` if one of them waits for a graph's caller, which this command cannot be.
     """
 
     def look(store: Store) -> list[format_status.Summary]:
@@ -213,7 +213,7 @@ async def _prompt(run: Run[Any]) -> None:
             runs = [each for each in await extension.with_store(run, look) if "damaged" not in each]
             for each in runs:
                 if caller := format_status.awaited_caller(each, time.time()):
-                    raise Failure(f"Run {each['id']!r} {caller}.")
+                    raise CommandFailed(f"Run {each['id']!r} {caller}.")
             needs = [need for each in runs for need in format_status.needed_inputs(each)]
             fresh = [need for need in needs if need not in told]
             terminal.tell(*format_status.suggestions(fresh))
@@ -284,7 +284,7 @@ def worker_command(
     workflows = targets.load_all(sources)
     served = [checked_name(each, "a queue's name") for each in queues] or [DEFAULT_QUEUE]
     if not settings["lease"]:
-        raise Failure("--lease must be more than 0.")
+        raise CommandFailed("--lease must be more than 0.")
     _show_log(logging.INFO, as_json)
 
     async def main(source: Store) -> None:
@@ -322,7 +322,7 @@ def serve_command(
     try:
         from tercet.server import serve
     except ImportError as error:
-        raise Failure(str(error), kind="ImportError") from None
+        raise CommandFailed(str(error), kind="ImportError") from None
     workflows = targets.load_all(sources)
     _show_log(logging.INFO, as_json)
 
@@ -333,7 +333,7 @@ def serve_command(
                     try:
                         url = await group.start(functools.partial(serve, client, **options))
                     except OSError as error:
-                        raise Failure(str(error), kind="OSError") from None
+                        raise CommandFailed(str(error), kind="OSError") from None
                     terminal.report(as_json, {"url": url}, ["The inspector is at ", (url, "bold")])
 
     with store_options.opened(store, create=bool(workflows)) as source:

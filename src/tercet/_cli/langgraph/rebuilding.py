@@ -19,7 +19,7 @@ import attrs
 from tercet import replay
 from tercet._cli.langgraph.reading import NodeTask, NotImportable, Step, inside_function
 from tercet.graph import START, Command, CompiledGraph, Overwrite, Send, interrupt
-from tercet.graph._execution.node_context import current_scope
+from tercet.graph._execution.node_context import current_node_context
 from tercet.graph._model.copy_on_read import isolate
 from tercet.graph._model.definition import Callee, Graph, Node, Router
 from tercet.graph._model.function import FunctionSchema
@@ -117,7 +117,7 @@ def _check(graph: Graph, step: Step, is_inner: bool) -> None:
 def _first_nodes(graph: Graph) -> list[str]:
     """The nodes that a subgraph of stand-ins starts with."""
     plain = (name for name, node in graph.nodes.items() if name != START and not node.subgraph)
-    return list(graph.nodes[START].body.edges) or [next(plain, START)]
+    return list(graph.nodes[START].spec.edges) or [next(plain, START)]
 
 
 @attrs.define
@@ -164,22 +164,22 @@ class _StandIns:
             return (Router(Callee(lambda state: route, is_async=False), None, ()),)
 
         def change(node: Node) -> Node:
-            body, subgraph = node.body, node.subgraph
+            spec, subgraph = node.spec, node.subgraph
             if subgraph is None:
                 callee = Callee(functools.partial(self._stand_in, graph, path), is_async=True)
-                body = attrs.evolve(body, callee=callee, edges=(), routers=(), cache=None)
-                return attrs.evolve(node, body=body, retry=(), executor=None, handler=None)
-            inner = self.in_graph(subgraph.graph, (*path, body.name))
-            body = attrs.evolve(body, routers=body.routers and router([]))
+                spec = attrs.evolve(spec, callee=callee, edges=(), routers=(), cache=None)
+                return attrs.evolve(node, spec=spec, retry=(), executor=None, handler=None)
+            inner = self.in_graph(subgraph.graph, (*path, spec.name))
+            spec = attrs.evolve(spec, routers=spec.routers and router([]))
             subgraph = attrs.evolve(subgraph, graph=inner)
-            return attrs.evolve(node, body=body, subgraph=subgraph, retry=(), handler=None)
+            return attrs.evolve(node, spec=spec, subgraph=subgraph, retry=(), handler=None)
 
-        copy, start = graph.with_nodes(change), graph.nodes[START].body
+        copy, start = graph.with_nodes(change), graph.nodes[START].spec
         if path:
             start = attrs.evolve(start, routers=start.routers and router(_first_nodes(graph)))
         else:
             start = attrs.evolve(start, edges=(), routers=())
-        nodes = {**copy.nodes, START: attrs.evolve(copy.nodes[START], body=start)}
+        nodes = {**copy.nodes, START: attrs.evolve(copy.nodes[START], spec=start)}
         copy = attrs.evolve(copy, nodes=nodes)
         # Joins must wait for what they would wait for in the real graph.
         for name in ("paths", "join_paths"):
@@ -198,18 +198,20 @@ class _StandIns:
         return self._subgraphs[outer]
 
     async def _stand_in(self, graph: Graph, path: tuple[str, ...], state: Any) -> Any:
-        scope, state = current_scope("A stand-in"), isolate(state, True)
-        if scope.key not in self._tasks:
-            is_new = path and scope.key.rpartition("/")[0] not in self._subgraphs
-            playing = self._playing(scope.key, path, state)
+        node_context, state = current_node_context("A stand-in"), isolate(state, True)
+        if node_context.key not in self._tasks:
+            is_new = path and node_context.key.rpartition("/")[0] not in self._subgraphs
+            playing = self._playing(node_context.key, path, state)
             if is_new and playing.task is not None and playing.task.has_begun:
                 playing.entering = _first_nodes(graph)
-            if scope.body.name in playing.entering:
-                playing.entering.remove(scope.body.name)
+            if node_context.spec.name in playing.entering:
+                playing.entering.remove(node_context.spec.name)
                 assert playing.task is not None
                 return None if playing.entering else _jump(graph, playing.task, state)
-            self._tasks[scope.key] = playing.take(scope.body.name, state, scope.sent is not None)
-        task = self._tasks[scope.key] or NodeTask(scope.body.name)
+            self._tasks[node_context.key] = playing.take(
+                node_context.spec.name, state, node_context.sent is not None
+            )
+        task = self._tasks[node_context.key] or NodeTask(node_context.spec.name)
         if task.route is not None:
             return _result(task, None)
         for answer in task.answers:

@@ -28,7 +28,7 @@ from tercet._dsl.workflows import (
     as_workflow,
     with_defaults,
 )
-from tercet._engine.client.connection import Connection
+from tercet._engine.client.connection import ClientParts
 from tercet._engine.client.run import Run, checked_message
 from tercet._engine.messaging import declarations, key_messages
 from tercet._engine.messaging.sending import MESSAGE_ID, Outgoing, check_posted, see_through
@@ -64,7 +64,7 @@ class _StartOptions(TypedDict, total=False):
     on_busy: OnBusy
 
 
-class Client(Connection):
+class Client(ClientParts):
     """A connection to a store, for starting, finding and removing runs.
 
     Get one from `open_client`. A client executes nothing: an `Engine` on the same store, in any

@@ -13,7 +13,7 @@ from tercet._engine.storage.watcher import Watcher
 from tercet.stores._protocol import LIVE, Batch, Lane, Post, Refusal, RunRow
 
 
-class Connection:
+class ClientParts:
     def __init__(
         self, access: StoreAccess, watcher: Watcher, local: LocalRuns, tracer: Tracer
     ) -> None:

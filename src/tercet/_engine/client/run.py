@@ -14,7 +14,7 @@ from tercet._dsl.discovery import channels_of, misspelling_of
 from tercet._dsl.loop import Flag
 from tercet._dsl.options import checked_name
 from tercet._dsl.signatures import dump
-from tercet._engine.client.connection import Connection
+from tercet._engine.client.connection import ClientParts
 from tercet._engine.client.stream import Stream
 from tercet._engine.client.tree_stream import TreeStream
 from tercet._engine.messaging import declarations, key_messages, requests
@@ -97,7 +97,7 @@ class Run(Generic[R]):
         parent: The id of the run that spawned this one, or None.
     """
 
-    def __init__(self, client: Connection, row: RunRow, origin: Origin | None = None) -> None:
+    def __init__(self, client: ClientParts, row: RunRow, origin: Origin | None = None) -> None:
         self.id = row.id
         self.workflow = row.lane.workflow
         self.key = row.key

@@ -17,7 +17,7 @@ from tercet._dsl.primitives import Semaphore
 from tercet._dsl.workflows import Workflow
 from tercet._engine.run.attachment import Attachment, Attendance, Registry
 from tercet._engine.run.events import Event, EventQueue
-from tercet._engine.run.interfaces import RunControl, RunOwner
+from tercet._engine.run.interfaces import PhaseControl, RunOwner
 from tercet._engine.run.lifecycle import RunLifecycle
 from tercet._engine.run.store_retry import keep_trying
 from tercet._engine.run.write_buffer import WriteBuffer
@@ -52,7 +52,7 @@ class RunContext:
     def __init__(
         self,
         owner: RunOwner,
-        control: RunControl,
+        control: PhaseControl,
         row: RunRow,
         workflow: Workflow[..., Any],
         attachment: Attachment | None,

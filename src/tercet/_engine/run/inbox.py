@@ -23,7 +23,7 @@ from tercet._engine.run.context import RunContext
 from tercet._engine.run.events import RetrySends
 from tercet._engine.run.interfaces import Recorder
 from tercet._engine.run.lifecycle import Phase
-from tercet._engine.state.channels import Message, Step
+from tercet._engine.state.channels import ChannelMessage, Step
 from tercet._engine.state.creation import new_run
 from tercet._engine.state.messages import SUPERSEDED, InboxMessage, read_messages
 from tercet._errors import JournalError, StoreError, UnknownName
@@ -31,13 +31,13 @@ from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import REQUESTS
 from tercet._journal.entries import Entry, Kind
-from tercet._journal.payloads import ChildEnded, Rejected
+from tercet._journal.payloads import ChildEnded, RejectedMessage
 from tercet.stores._protocol import Consume, Operation, Page, Put
 
 _log = logging.getLogger("tercet")
 
 
-def _token(message: Message) -> str:
+def _token(message: ChannelMessage) -> str:
     """The token of an offer from outside, and otherwise an empty string."""
     return (message.envelope and message.envelope.token) or ""
 
@@ -54,9 +54,9 @@ class Inbox:
         self._recorder = recorder
         self._fetch_again = False
         #: Messages whose senders, other runs, may be waiting for room.
-        self._waiting_senders: dict[int | str, Message] = {}
+        self._waiting_senders: dict[int | str, ChannelMessage] = {}
         #: Offers whose acceptance is committed. The next fetch shows any that were retracted first.
-        self._accepted: list[Message] = []
+        self._accepted: list[ChannelMessage] = []
 
     def fetch(self) -> None:
         if self.fetching or not self._run.lifecycle.is_loaded or self._run.writes.prefix:
@@ -81,7 +81,7 @@ class Inbox:
         with contextlib.suppress(StoreError):
             await run.keep_trying(read)
 
-    def _fetched(self, page: Page | None, began: float, accepted: list[Message]) -> None:
+    def _fetched(self, page: Page | None, began: float, accepted: list[ChannelMessage]) -> None:
         run = self._run
         self.fetching = False
         if page is None or page.row.epoch != run.row.epoch:
@@ -124,7 +124,7 @@ class Inbox:
     def take_in(self, page: Page, began: float) -> None:
         run = self._run
         for number, envelope in read_messages(run.id, page.messages):
-            message = Message.from_inbox(number, envelope, min(envelope.at, run.now()))
+            message = ChannelMessage.from_inbox(number, envelope, min(envelope.at, run.now()))
             if envelope.kind == "message":
                 run.channel_state.add(message)
                 if envelope.sender is not None:
@@ -136,7 +136,7 @@ class Inbox:
         if not self._is_ending:
             self._wake_senders()
 
-    def _act_on(self, envelope: InboxMessage, message: Message) -> None:
+    def _act_on(self, envelope: InboxMessage, message: ChannelMessage) -> None:
         run = self._run
         match envelope.kind:
             case "cancel" if envelope.sender not in (None, run.row.parent):
@@ -164,7 +164,7 @@ class Inbox:
                 )
         self.consume([message])
 
-    def may_read(self, messages: Sequence[Message]) -> bool:
+    def may_read(self, messages: Sequence[ChannelMessage]) -> bool:
         """Whether all of these are past being retracted. If not, begin to accept the offers."""
         for message in messages:
             if message.state == "offered" and message.envelope is not None:
@@ -173,7 +173,7 @@ class Inbox:
                 self._accept([*messages, *itertools.islice(queue, message.envelope.capacity)])
         return all(message.state == "firm" for message in messages)
 
-    def _accept(self, messages: Sequence[Message]) -> None:
+    def _accept(self, messages: Sequence[ChannelMessage]) -> None:
         run = self._run
         offers = [each for each in dict.fromkeys(messages) if each.state == "offered"]
         for offer in offers:
@@ -199,7 +199,7 @@ class Inbox:
         if channel not in self._run.channel_state.closed:
             self._recorder.record(Kind.CLOSED, "", channel)
 
-    def consume(self, messages: Sequence[Message]) -> None:
+    def consume(self, messages: Sequence[ChannelMessage]) -> None:
         """Delete messages from outside, in the commit that records what became of them."""
         run = self._run
         outer = [message for message in messages if isinstance(message.id, int)]
@@ -222,7 +222,7 @@ class Inbox:
             if message.id not in queue or message.id in itertools.islice(outer, envelope.capacity):
                 self._wake_sender(message)
 
-    def _wake_sender(self, message: Message) -> None:
+    def _wake_sender(self, message: ChannelMessage) -> None:
         run = self._run
         if (
             self._waiting_senders.pop(message.id, None)
@@ -233,7 +233,7 @@ class Inbox:
             run.writes.flush()
 
     def rejected(self, step: Step) -> None:
-        channel, _, reason, _ = Rejected(*step.data)
+        channel, _, reason, _ = RejectedMessage(*step.data)
         _log.warning(
             "Run %r set aside a message of the wrong type on %r: %s", self._run.id, channel, reason
         )

@@ -27,7 +27,7 @@ class RunSettings(Protocol):
     def lease(self) -> float: ...
 
 
-class Recovery(Protocol):
+class RecoveryTurn(Protocol):
     """A repeatedly crashed run's turn to recover."""
 
     async def wait(self) -> None:
@@ -52,7 +52,7 @@ class RunOwner(Protocol):
     @property
     def workflows(self) -> Registry: ...
 
-    def recovery_slot(self, crashes: int) -> Recovery | None:
+    def recovery_slot(self, crashes: int) -> RecoveryTurn | None:
         """None if a run with this many crashes may be loaded at once."""
 
     async def inherited_need(self, row: RunRow) -> NeedsCaller | None:
@@ -74,7 +74,7 @@ class RunOwner(Protocol):
         """Keep owning the run after the engine has closed."""
 
 
-class RunControl(write_buffer.Owner, Protocol):
+class PhaseControl(write_buffer.BufferOwner, Protocol):
     """What may change the run's phase or its row. `LoadedRun` implements it."""
 
     def before_task(self, launch: Callable[[], None]) -> None: ...

@@ -21,7 +21,7 @@ from tercet._dsl.workflows import Workflow
 from tercet._engine.run import loading, store_retry, unsaved
 from tercet._engine.run.attachment import Attachment
 from tercet._engine.run.context import RunContext
-from tercet._engine.run.interfaces import Recovery, RunOwner
+from tercet._engine.run.interfaces import RecoveryTurn, RunOwner
 from tercet._engine.run.lifecycle import Phase, Trigger
 from tercet._engine.run.row import RowWriter
 from tercet._engine.run.stepper import Stepper
@@ -65,7 +65,7 @@ class LoadedRun:
     _pending_release: PendingRelease
     #: From `ENDING` or `RELEASING` on: the update that frees the run.
     _last_update: Update | None = None
-    _recovery: Recovery | None = None
+    _recovery: RecoveryTurn | None = None
     #: If this process had the run last and left steps uncommitted: set once they are committed.
     _unsaved: Flag | None = None
 

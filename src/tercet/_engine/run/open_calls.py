@@ -32,7 +32,7 @@ from tercet._journal.commands import (
     Restart,
     RunTask,
     RunWorkflow,
-    Send,
+    SendMessage,
     SendTo,
     Spawn,
     Wait,
@@ -116,7 +116,7 @@ class OpenCalls:
             case Wait(conditions=conditions, all=all):
                 run.channel_state.open_wait(call_id, conditions, all, since.at, since.now)
                 self.child_watches.open(call_id, conditions)
-            case Send(channel, [value], capacity):
+            case SendMessage(channel, [value], capacity):
                 run.channel_state.offer(call_id, channel, value, capacity, since.at)
             case Ask():
                 self._ask(call_id, call, command, since)
@@ -228,7 +228,7 @@ class OpenCalls:
             if context.machine.ending is None:
                 self._recorder.record(Kind.CANCEL_REQUESTED, call_id, at=at)
         elif not command.abortable or (
-            isinstance(command, Send)
+            isinstance(command, SendMessage)
             and not run.channel_state.withdraw_offer(call_id, command.name)
         ):
             return
@@ -258,7 +258,7 @@ class OpenCalls:
         run.channel_state.close_wait(call_id)
         self.child_watches.close(call_id)
         self._cross_run_calls.pop(call_id, None)
-        if isinstance(call.command, Send):
+        if isinstance(call.command, SendMessage):
             run.channel_state.withdraw_offer(call_id, call.command.name)
         if (context := self.machines.pop(call_id, None)) is not None:
             context.machine.close()
@@ -301,7 +301,7 @@ class OpenCalls:
                     words.append(name)
                 case Ask():
                     words.append(f"an answer to {call.question}")
-                case Send(channel) | SendTo(channel):
+                case SendMessage(channel) | SendTo(channel):
                     words.append(f"room on {channel}")
         words += [f"a retry of {name}" for name in self.tasks.awaiting_retry()]
         return list(dict.fromkeys(words))[:20]

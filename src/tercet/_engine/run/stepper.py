@@ -138,7 +138,7 @@ class Stepper:
     def _handle(self, event: Request) -> None:
         run, calls = self._run, self.calls
         match event:
-            case events.OpenCall(call_id, command, caller):
+            case events.BeginCall(call_id, command, caller):
                 calls.open_for_task(call_id, command, caller)
             case events.WithdrawCall(call_id):
                 calls.withdraw(call_id)

@@ -45,7 +45,7 @@ _MANY_EMITS = 5000
 PART_BYTES = 16 * 2**20
 
 
-class Owner(Protocol):
+class BufferOwner(Protocol):
     def row_operations(self) -> tuple[list[Operation], list[Operation]]:
         """Guards to put first in the next batch, and changes to put last."""
 
@@ -94,7 +94,7 @@ class Prefix:
 
 class WriteBuffer:
     def __init__(
-        self, access: StoreAccess, row: RunRow, stream_buffer: EventBuffer, owner: Owner
+        self, access: StoreAccess, row: RunRow, stream_buffer: EventBuffer, owner: BufferOwner
     ) -> None:
         self.mode = "sync"
         #: The number of the next entry.

@@ -30,12 +30,12 @@ from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import After, ChildEnd, Condition, Messages
 from tercet._journal.entries import Entry, Kind
-from tercet._journal.payloads import ChildEnded, Received, Rejected, Sent
+from tercet._journal.payloads import ChildEnded, Received, RejectedMessage, Sent
 from tercet._limits import limits
 
 
 @attrs.define(eq=False)
-class Message:
+class ChannelMessage:
     #: Its number in the inbox, or the id of the call that sent it from within the run.
     id: int | str
     channel: str
@@ -48,7 +48,7 @@ class Message:
     state: Literal["offered", "accepting", "firm"] = "firm"
 
     @classmethod
-    def from_inbox(cls, number: int, envelope: InboxMessage, at: float) -> Message:
+    def from_inbox(cls, number: int, envelope: InboxMessage, at: float) -> ChannelMessage:
         is_offer = envelope.kind == "message" and envelope.token is not None
         state: Literal["offered", "firm"] = "offered" if is_offer else "firm"
         return cls(number, envelope.channel, envelope.value, at, envelope, state=state)
@@ -97,7 +97,7 @@ class Step:
     call: str
     data: Json
     #: The messages to remove from their channels when the entry is recorded.
-    taken: Sequence[Message] = ()
+    taken: Sequence[ChannelMessage] = ()
     #: Whether the step is due to time passing. If so, an earlier message that is in the store but
     #: has not been fetched yet should win over it.
     timed: bool = False
@@ -106,26 +106,26 @@ class Step:
 class _Unfit(Exception):
     """A message does not have the type that a wait expects."""
 
-    def __init__(self, message: Message, reason: Exception) -> None:
+    def __init__(self, message: ChannelMessage, reason: Exception) -> None:
         self.message = message
         self.reason = reason
 
 
 class ChannelState:
     def __init__(self, shared: Shared) -> None:
-        self.channels: dict[str, dict[int | str, Message]] = {}
+        self.channels: dict[str, dict[int | str, ChannelMessage]] = {}
         self.closed: dict[str, float] = {}
         self.waits: dict[str, _Wait] = {}
         #: Offers from outside the run for which an open wait has made room. The run's inbox takes
         #: them from here and tells their senders.
-        self.admitted: list[Message] = []
+        self.admitted: list[ChannelMessage] = []
         self._shared = shared
         #: The open waits for each topic. A topic is a channel's name, or "$child:" and a run's id.
         self._by_topic: dict[str, dict[str, _Wait]] = {}
         #: By channel, the offers from within the run.
-        self._offers: dict[str, dict[int | str, Message]] = {}
+        self._offers: dict[str, dict[int | str, ChannelMessage]] = {}
         #: By channel, the offers from outside the run, until they are read or admitted.
-        self._outer_offers: dict[str, dict[int | str, Message]] = {}
+        self._outer_offers: dict[str, dict[int | str, ChannelMessage]] = {}
         #: The ids of the offers that were read before their `SENT` entry was recorded.
         self._read_early: dict[str, None] = {}
         #: The topics that have changed since `next_step` last found nothing to do on them.
@@ -147,12 +147,12 @@ class ChannelState:
                 elif offer := self._offers.get(channel, {}).pop(entry.call, None):
                     offer.capacity = None
                 else:
-                    self.add(Message(entry.call, channel, value, entry.at))
+                    self.add(ChannelMessage(entry.call, channel, value, entry.at))
             case Kind.RECEIVED:
                 for sender, channel in Received(*entry.data).senders.items():
                     self._take_local(channel, sender)
             case Kind.REJECTED:
-                rejected = Rejected(*entry.data)
+                rejected = RejectedMessage(*entry.data)
                 if rejected.sender is not None:
                     self._take_local(rejected.channel, rejected.sender)
             case Kind.CLOSED:
@@ -170,13 +170,13 @@ class ChannelState:
         if message is not None:
             self.remove(message)
 
-    def add(self, message: Message) -> None:
+    def add(self, message: ChannelMessage) -> None:
         self.channels.setdefault(message.channel, {})[message.id] = message
         if message.envelope is not None and message.envelope.capacity is not None:
             self._outer_offers.setdefault(message.channel, {})[message.id] = message
         self._dirty[message.channel] = None
 
-    def remove(self, message: Message) -> None:
+    def remove(self, message: ChannelMessage) -> None:
         queue = self.channels.get(message.channel, {})
         queue.pop(message.id, None)
         self._outer_offers.get(message.channel, {}).pop(message.id, None)
@@ -193,13 +193,13 @@ class ChannelState:
             merged = heapq.merge(inner, outer, key=lambda message: message.at)
             self.channels[name] = {message.id: message for message in merged}
 
-    def unread(self) -> Iterator[Message]:
+    def unread(self) -> Iterator[ChannelMessage]:
         for queue in self.channels.values():
             yield from (message for message in queue.values() if message.capacity is None)
 
     def offer(self, call: str, channel: str, value: Json, capacity: int | None, at: float) -> None:
         room = math.inf if capacity is None else capacity
-        message = Message(call, channel, value, at, capacity=room)
+        message = ChannelMessage(call, channel, value, at, capacity=room)
         self._offers.setdefault(channel, {})[call] = message
         self._dirty[channel] = None
         if call not in self._read_early and channel not in self.closed:
@@ -213,7 +213,7 @@ class ChannelState:
             self.remove(message)
         return True
 
-    def take_admitted(self) -> list[Message]:
+    def take_admitted(self) -> list[ChannelMessage]:
         admitted, self.admitted = self.admitted, []
         return admitted
 
@@ -328,7 +328,7 @@ class ChannelState:
                 return Step(offer.at, Kind.SENT, offer.id, list(Sent(channel, offer.value)))
         return None
 
-    def _taking_room(self, channel: str) -> Collection[Message]:
+    def _taking_room(self, channel: str) -> Collection[ChannelMessage]:
         """The unread messages that no open wait has counted or passed over."""
         exempt: set[int | str] = set()
         for wait in self._by_topic[channel].values():
@@ -348,7 +348,7 @@ class ChannelState:
         except _Unfit as unfit:
             message = unfit.message
             local = message.id if isinstance(message.id, str) else None
-            data = list(Rejected(message.channel, message.value, str(unfit.reason), local))
+            data = list(RejectedMessage(message.channel, message.value, str(unfit.reason), local))
             return Step(message.at, Kind.REJECTED, "", data, [message])
         except Exception as error:
             return Step(wait.at, Kind.RAISED, wait.call, codec.dump_error(error))
@@ -356,11 +356,11 @@ class ChannelState:
     def _match(self, wait: _Wait, now: float, until: float) -> Step | None:
         """The step that ends the wait, or None. An error raised here becomes the wait's outcome."""
         times: list[float] = []
-        found: list[list[Message]] = []
+        found: list[list[ChannelMessage]] = []
         dead = []
         claimed: set[int | str] = set()
         for index, condition in enumerate(wait.conditions):
-            messages: list[Message] = []
+            messages: list[ChannelMessage] = []
             match condition:
                 case After():
                     time = wait.deadline(condition)
@@ -382,7 +382,7 @@ class ChannelState:
         if ready > now:
             return None
         results: list[Any] = []
-        taken: list[Message] = []
+        taken: list[ChannelMessage] = []
         timed = False
         room = _room_for_extras(wait.conditions, found) if len(claimed) > 1 else math.inf
         for condition, time, messages in zip(wait.conditions, times, found, strict=True):
@@ -407,9 +407,9 @@ class ChannelState:
 
     def _find(
         self, wait: _Wait, index: int, wanted: Messages, claimed: set[int | str]
-    ) -> list[Message]:
+    ) -> list[ChannelMessage]:
         queue = self.channels.get(wanted.channel, {})
-        found: list[Message] = []
+        found: list[ChannelMessage] = []
         if len(queue) < wanted.count:
             return found
         for message in queue.values():
@@ -428,7 +428,9 @@ class ChannelState:
         return found
 
 
-def _room_for_extras(conditions: Sequence[Condition], found: Sequence[list[Message]]) -> float:
+def _room_for_extras(
+    conditions: Sequence[Condition], found: Sequence[list[ChannelMessage]]
+) -> float:
     """The bytes that a wait may take besides the messages that it needs."""
     needed = sum(
         message.size

@@ -39,7 +39,7 @@ from tercet._journal.payloads import (
     AttemptFailed,
     ChildEnded,
     Received,
-    Rejected,
+    RejectedMessage,
     Rewound,
     Spawned,
 )
@@ -56,7 +56,7 @@ _LAST_TIME = 253402214400
 
 
 @attrs.define(eq=False)
-class Step:
+class CallSummary:
     """One durable call."""
 
     #: Its place in `Outline.steps`. Ids can repeat, after a rewind or a restart.
@@ -93,7 +93,7 @@ class Step:
         return {name: getattr(self, name) for name in _STEP_FIELDS}
 
 
-_STEP_FIELDS = [field.name for field in attrs.fields(Step)]
+_STEP_FIELDS = [field.name for field in attrs.fields(CallSummary)]
 
 
 @contextlib.contextmanager
@@ -167,33 +167,33 @@ class Outline:
     def __init__(self, run_id: str, entries: Iterable[Entry] = ()) -> None:
         self.run_id = run_id
         #: In the order of their starts, so a parent comes before its calls.
-        self.steps: list[Step] = []
+        self.steps: list[CallSummary] = []
         #: What happened to the run as a whole: `seq`, `at`, `kind` and `text`.
         self.marks: list[dict[str, Json]] = []
         self.first: Entry | None = None
         self.last: Entry | None = None
         self._cancelling = False
-        self._by_id: dict[str, Step] = {}
-        self._by_scope: dict[str, Step] = {}
-        self._by_child: dict[str, Step] = {}
-        self._by_branch: dict[str, Step] = {}
+        self._by_id: dict[str, CallSummary] = {}
+        self._by_scope: dict[str, CallSummary] = {}
+        self._by_child: dict[str, CallSummary] = {}
+        self._by_branch: dict[str, CallSummary] = {}
         #: Steps that have not ended, by their parent's number.
-        self._open: dict[int | None, dict[Step, None]] = {}
-        self._by_seq: dict[int, list[Step]] = {}
-        self._changed: dict[Step, None] = {}
-        self._model_calls: dict[Step, None] = {}
+        self._open: dict[int | None, dict[CallSummary, None]] = {}
+        self._by_seq: dict[int, list[CallSummary]] = {}
+        self._changed: dict[CallSummary, None] = {}
+        self._model_calls: dict[CallSummary, None] = {}
         self.feed(entries)
 
     # Taking things in.
 
-    def feed(self, entries: Iterable[Entry]) -> list[Step]:
+    def feed(self, entries: Iterable[Entry]) -> list[CallSummary]:
         """Take the next entries, and return the steps that are new or changed."""
         with reporting_damage(self.run_id):
             for entry in entries:
                 self._absorb(entry)
         return self._take_changes()
 
-    def notice(self, row: RunRow) -> list[Step]:
+    def notice(self, row: RunRow) -> list[CallSummary]:
         """Take the row that was read with the last entries, and return the steps it changed."""
         with reporting_damage(self.run_id):
             detail = RunDetail.of(row)
@@ -213,7 +213,7 @@ class Outline:
                     self._end(step, "cancelled", self.last)
         return self._take_changes()
 
-    def _claim_question(self, step: Step, questions: dict[str, Json]) -> str | None:
+    def _claim_question(self, step: CallSummary, questions: dict[str, Json]) -> str | None:
         assert self.first is not None
         question: str | None = digest(step.id, str(self.first.seq), size=6)
         if question not in questions:
@@ -223,11 +223,11 @@ class Outline:
         questions.pop(question or "", None)
         return question
 
-    def _take_changes(self) -> list[Step]:
+    def _take_changes(self) -> list[CallSummary]:
         changed, self._changed = self._changed, {}
         return list(changed)
 
-    def open_steps(self) -> list[Step]:
+    def open_steps(self) -> list[CallSummary]:
         return [step for steps in self._open.values() for step in steps]
 
     def _absorb(self, entry: Entry) -> None:
@@ -264,7 +264,7 @@ class Outline:
         elif kind is Kind.CLOSED:
             self._mark(entry, f"channel {data} closed")
         elif kind is Kind.REJECTED:
-            rejected = Rejected(*data)
+            rejected = RejectedMessage(*data)
             self._mark(entry, f"a message on {rejected.channel} was set aside: {rejected.reason}")
         for text in cleanup.skipped_in(entry):
             self._mark(entry, f"skipped clean-up: {text}", "skipped")
@@ -294,7 +294,7 @@ class Outline:
             before = self._by_branch.get(lane)
             if before is not None and before.ended is None and before.child is None:
                 self._end(before, "cancelled", entry)
-        step = Step(
+        step = CallSummary(
             len(self.steps),
             None if parent is None else parent.number,
             call.id,
@@ -313,11 +313,11 @@ class Outline:
         self._open.setdefault(step.parent, {})[step] = None
         self._touch(step, entry)
 
-    def _touch(self, step: Step, entry: Entry) -> None:
+    def _touch(self, step: CallSummary, entry: Entry) -> None:
         self._by_seq.setdefault(entry.seq, []).append(step)
         self._changed[step] = None
 
-    def _settle(self, step: Step, entry: Entry) -> None:
+    def _settle(self, step: CallSummary, entry: Entry) -> None:
         if step.state == "failed" and entry.kind is not Kind.RAISED:
             # A nested workflow went back to before this failure, which takes no entry.
             self._reopen(step, entry.now)
@@ -338,7 +338,7 @@ class Outline:
         else:
             self._finish(step, entry.kind, entry.data, entry)
 
-    def _finish(self, step: Step, kind: Kind, data: Json, entry: Entry) -> None:
+    def _finish(self, step: CallSummary, kind: Kind, data: Json, entry: Entry) -> None:
         if kind is Kind.RETURNED or kind is Kind.COMPLETED:
             self._end(step, "completed", entry)
             if (usage := _usage_in(data)) is not None:
@@ -350,7 +350,7 @@ class Outline:
         else:
             self._end(step, "cancelled", entry)
 
-    def _end(self, step: Step, state: State, entry: Entry) -> None:
+    def _end(self, step: CallSummary, state: State, entry: Entry) -> None:
         self._open.get(step.parent, {}).pop(step, None)
         # An outcome that is given again after a rewind keeps its first time.
         if step.ended is None or step.state != state:
@@ -369,12 +369,14 @@ class Outline:
                 self._touch(step, entry)
                 todo.append(step.number)
 
-    def _add_failure(self, step: Step, seq: Json, at: Json, error: Json, retry_at: Json) -> None:
+    def _add_failure(
+        self, step: CallSummary, seq: Json, at: Json, error: Json, retry_at: Json
+    ) -> None:
         retry_at = checked_time(min(retry_at, _LAST_TIME - 1))
         step.failures.append({"seq": seq, "ended": at, "error": error, "retry_at": retry_at})
         self._changed[step] = None
 
-    def _reopen(self, step: Step, now: float) -> None:
+    def _reopen(self, step: CallSummary, now: float) -> None:
         if step.state == "failed":
             self._add_failure(step, step.end_seq, step.ended, step.error, now)
         step.state = _first_state(step.kind)

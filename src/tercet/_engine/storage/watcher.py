@@ -20,7 +20,7 @@ from tercet.stores._protocol import WORK, RunRow
 _log = logging.getLogger("tercet")
 
 
-class Owner(Protocol):
+class WatcherOwner(Protocol):
     """What the watcher tells the worker."""
 
     @property
@@ -83,7 +83,7 @@ class Watch(Flag):
 
 class Watcher:
     def __init__(self, access: StoreAccess, poll: float) -> None:
-        self.owner: Owner | None = None
+        self.owner: WatcherOwner | None = None
         self.poll = poll
         self._access = access
         self._watches: dict[str, list[Watch]] = {}
@@ -94,7 +94,7 @@ class Watcher:
         self._unsubscribe: Callable[[], None] | None = None
         self._observer: Callable[[], object] = tuple
 
-    def report_to(self, owner: Owner) -> None:
+    def report_to(self, owner: WatcherOwner) -> None:
         self.owner = owner
 
     def observe(self, observer: Callable[[], object]) -> None:

@@ -26,7 +26,7 @@ from tercet._journal.commands import (
     Command,
     Invocation,
     Messages,
-    Send,
+    SendMessage,
     SendTo,
     Wait,
     digest,
@@ -143,7 +143,7 @@ class CallMatcher:
 
     def is_compared(self, command: Command) -> bool:
         """Whether a call takes a record only if its arguments are the same."""
-        if isinstance(command, Ask | Send | SendTo):
+        if isinstance(command, Ask | SendMessage | SendTo):
             # Version 1 of the journal matched these by occurrence alone.
             return self._journal_version > 1
         return isinstance(command, Invocation)

@@ -32,7 +32,7 @@ class Caller(Protocol):
         """Let the body go on, because the outcome is durable or will never come."""
 
 
-class OpenCall(NamedTuple):
+class BeginCall(NamedTuple):
     call_id: str
     command: Command
     caller: Caller
@@ -88,7 +88,7 @@ class HoldRun(NamedTuple):
 
 
 TaskEvent: TypeAlias = (
-    OpenCall
+    BeginCall
     | WithdrawCall
     | CloseChannel
     | MarkStarted

@@ -18,11 +18,11 @@ import attrs
 from tercet._dsl.bridge import call_on
 from tercet._dsl.context import CURRENT, IN_SIDE_THREAD, Close, Emit, Info
 from tercet._dsl.loop import Flag, Loop
-from tercet._dsl.primitives import Event
+from tercet._dsl.primitives import LoopEvent
 from tercet._engine.aio.idle_probe import IdleProbe, LoopTask
 from tercet._engine.state.call_records import CallRecord
 from tercet._engine.tasks.call_matching import CallMatcher
-from tercet._engine.tasks.events import CloseChannel, EmitValue, HoldRun, OpenCall, WithdrawCall
+from tercet._engine.tasks.events import BeginCall, CloseChannel, EmitValue, HoldRun, WithdrawCall
 from tercet._engine.tasks.outcome_order import OutcomeOrder
 from tercet._engine.tasks.task_state import SLACK, TaskState
 from tercet._engine.tasks.unchecked import Branch, Reference
@@ -58,7 +58,7 @@ class Waiter:
     call_id: str
     #: The loop's task that is waiting, and the event that it waits for.
     task: LoopTask
-    event: Event
+    event: LoopEvent
     reference: str
     outcome: Entry | None = None
 
@@ -217,7 +217,7 @@ class TaskContext:
         self.task_call.add_caller(waiter)
         is_task = isinstance(command, RunTask)
         self._in_tasks += is_task
-        owner.post(OpenCall(call_id, command, waiter))
+        owner.post(BeginCall(call_id, command, waiter))
         try:
             await waiter.event.wait()
         except loop.cancelled:

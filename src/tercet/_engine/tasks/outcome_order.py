@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterable
 
-from tercet._dsl.primitives import Event, Library
+from tercet._dsl.primitives import Library, LoopEvent
 
 _PATIENCE = 0.25
 
@@ -18,7 +18,7 @@ class OutcomeOrder:
     def __init__(self, library: Library, seqs: Iterable[int]) -> None:
         self._library = library
         self._order = deque(sorted(seqs))
-        self._waiting: dict[int, Event] = {}
+        self._waiting: dict[int, LoopEvent] = {}
 
     async def take(self, seq: int) -> None:
         """Wait for the entries before this one. An outcome is never lost to cancellation."""

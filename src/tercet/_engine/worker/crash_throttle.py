@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tercet._dsl.primitives import Event
+from tercet._dsl.primitives import LoopEvent
 from tercet._engine.storage.access import StoreAccess
 from tercet._limits import limits
 
@@ -23,7 +23,7 @@ _SLOT_SECONDS = 10.0
 
 
 class RecoverySlot:
-    def __init__(self, begun: Event, release: Callable[[RecoverySlot], None]) -> None:
+    def __init__(self, begun: LoopEvent, release: Callable[[RecoverySlot], None]) -> None:
         self._begun = begun
         self._release = release
 

@@ -13,7 +13,7 @@ from tercet.graph._agents import calling
 from tercet.graph._agents.abandoned import answered
 from tercet.graph._agents.messages import field_of, role_of
 from tercet.graph._agents.models import with_structured_output
-from tercet.graph._execution.node_context import current_scope
+from tercet.graph._execution.node_context import current_node_context
 from tercet.graph._model.copy_on_read import isolate
 from tercet.graph._model.definition import Callee
 from tercet.graph._model.messages import is_langchain_message
@@ -35,10 +35,10 @@ class ModelNodes:
     steps_for_tools: int
 
     async def answer(self, state: Any, runtime: Any) -> Any:
-        scope = current_scope()
+        node_context = current_node_context()
         messages, late_replies = answered(_messages_in(state))
-        if shown := scope.state.get("llm_input_messages"):
-            messages, _ = answered(isolate(shown, scope.stored))
+        if shown := node_context.state.get("llm_input_messages"):
+            messages, _ = answered(isolate(shown, node_context.stored))
         given = _with_messages(state, messages)
         model = await self._model(given, runtime)
         response = await calling.invoke(model, await self._prompted(given))
@@ -47,7 +47,7 @@ class ModelNodes:
                 f"The agent's model must return a message, but returned a {type(response).__name__}"
                 ". For structured output, pass `response_format` to create_react_agent."
             )
-        if field_of(response, "tool_calls") and scope.remaining < self.steps_for_tools:
+        if field_of(response, "tool_calls") and node_context.remaining < self.steps_for_tools:
             response = _out_of_steps(response)
         if self.name is not None and is_langchain_message(response):
             response = response.model_copy(update={"name": self.name})
@@ -93,7 +93,7 @@ class PreModelHook:
         given = _with_messages(state, messages) if late_replies else state
         result = await _call_like_node(self.hook, given)
         renews = isinstance(result, Mapping) and "llm_input_messages" in result
-        if renews or not current_scope().state.get("llm_input_messages"):
+        if renews or not current_node_context().state.get("llm_input_messages"):
             return result
         # The model must not be shown what the hook chose for an earlier call.
         rest = result if isinstance(result, list) else [result]
@@ -118,8 +118,10 @@ def _out_of_steps(response: Any) -> Any:
 
 
 async def _call_like_node(callee: Callee, state: Any) -> Any:
-    scope = current_scope()
-    return await calling.call(callee, state, **{name: scope.inject(name) for name in callee.wants})
+    node_context = current_node_context()
+    return await calling.call(
+        callee, state, **{name: node_context.inject(name) for name in callee.wants}
+    )
 
 
 def _messages_in(state: Any) -> list[Any]:

@@ -12,7 +12,7 @@ import attrs
 from tercet.graph._agents.messages import field_of, role_of
 from tercet.graph._agents.tool_calls import ToolCall, calls_in
 from tercet.graph._agents.tool_node import ToolNode, last_from_model
-from tercet.graph._execution.node_context import current_scope
+from tercet.graph._execution.node_context import current_node_context
 from tercet.graph._types import Send
 
 #: In a call that the agent itself sends to its tools, the call's position in the model's message.
@@ -64,7 +64,7 @@ class Routes:
 
 def _as_in_history(sent: dict[str, Any]) -> list[dict[str, Any]]:
     """The calls in the model's last message that have the id of this one."""
-    message = last_from_model(current_scope().state["messages"])
+    message = last_from_model(current_node_context().state["messages"])
     calls, at = field_of(message, "tool_calls") or (), sent[_FROM_HISTORY]
     found = [each for each in calls[at : at + 1] if each.get("id") == sent["id"]]
     found = found or [each for each in calls if each.get("id") == sent["id"]]
@@ -88,7 +88,7 @@ async def _failing_last() -> AsyncIterator[None]:
 
     A node that fails cancels the others, and a tool that is cut short would have to run again.
     """
-    key, ended = id(current_scope().call), anyio.Event()
+    key, ended = id(current_node_context().call), anyio.Event()
     others = _executing.setdefault(key, set())
     others.add(ended)
     try:

@@ -37,18 +37,18 @@ def approval_rule(given: NeedsApproval, tools: Collection[str]) -> Predicate:
     if not isinstance(given, Mapping):
         listed = [given] if isinstance(given, str) else given
         given = dict.fromkeys(map(tool_name, listed), True)
-    rules = {name: _as_predicate(rule) for name, rule in given.items()}
-    for name in rules.keys() - tools:
+    run_options = {name: _as_predicate(rule) for name, rule in given.items()}
+    for name in run_options.keys() - tools:
         raise InvalidArgument(
             f"`needs_approval` names the unknown tool {name!r}. {nearest(name, tools)}"
         )
-    return functools.partial(_by_name, rules)
+    return functools.partial(_by_name, run_options)
 
 
-def _by_name(rules: Mapping[str, Predicate], request: ToolCallRequest) -> bool:
+def _by_name(run_options: Mapping[str, Predicate], request: ToolCallRequest) -> bool:
     # A wrapper may have put another tool in the request, or another name in the call.
     names = {request.tool_call["name"], tool_name(request.tool)}
-    return any(rules[name](request) for name in names & rules.keys())
+    return any(run_options[name](request) for name in names & run_options.keys())
 
 
 def _always(answer: bool, request: ToolCallRequest) -> bool:

@@ -17,7 +17,7 @@ import attrs
 from tercet._dsl.options import check_choice
 from tercet._errors import InvalidArgument, UsageError
 from tercet._journal.commands import digest
-from tercet.graph._execution.node_context import SCOPE, current_scope
+from tercet.graph._execution.node_context import NODE_CONTEXT, current_node_context
 from tercet.graph._model.messages import (
     CONVERTED,
     Message,
@@ -116,18 +116,18 @@ def push_message(message: Any, *, state_key: str | None = "messages") -> Any:
     def refuse() -> str:
         raise InvalidArgument("Message ID is required: give `push_message` a message with an id.")
 
-    scope = current_scope("push_message()")
+    node_context = current_node_context("push_message()")
     message = add_messages.prepare(message, refuse)
     if state_key is not None:
-        if scope.pushed is None:
+        if node_context.pushed is None:
             raise UsageError(
                 "Only a node's own function can push to the state. Use state_key=None."
             )
-        scope.body.schema.check_key(state_key, "`state_key`")
-        scope.pushed.append({state_key: [message]})
-    if scope.call.listener is not None and scope.streams("messages"):
-        scope.call.listener.messages.add(message.id)
-        scope.write("messages", (message, scope.metadata))
+        node_context.spec.schema.check_key(state_key, "`state_key`")
+        node_context.pushed.append({state_key: [message]})
+    if node_context.call.listener is not None and node_context.streams("messages"):
+        node_context.call.listener.messages.add(message.id)
+        node_context.write("messages", (message, node_context.metadata))
     return message
 
 
@@ -143,7 +143,7 @@ def _ids(history: list[Any]) -> list[Any] | None:
 
 def _fallback_ids(history: list[Any], update: list[Any]) -> Callable[[], str]:
     """For messages that were not prepared, as when another reducer calls `add_messages`."""
-    if SCOPE.get() is not None:
+    if NODE_CONTEXT.get() is not None:
         return lambda: str(uuid.uuid4())
     numbers = itertools.count()
 

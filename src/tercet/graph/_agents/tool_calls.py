@@ -15,7 +15,7 @@ import attrs
 
 from tercet._errors import InvalidArgument
 from tercet.graph._agents.messages import field_of
-from tercet.graph._execution.node_context import SCOPE, write_tool_event
+from tercet.graph._execution.node_context import NODE_CONTEXT, write_tool_event
 from tercet.graph._model.copy_on_read import isolate
 from tercet.graph._model.messages import Message, is_langchain_message
 
@@ -105,12 +105,12 @@ class PlainToolRuntime:
 
     def __post_init__(self) -> None:
         # The tool may write from a thread of its own.
-        self._scope = SCOPE.get()
+        self._node_context = NODE_CONTEXT.get()
 
     def emit_output_delta(self, delta: Any) -> None:
         """Add `delta`, a part of the tool's output so far, to the `"tools"` stream."""
-        if self._scope is not None:
-            write_tool_event(self._scope, "output-delta", self.tool_call_id, delta=delta)
+        if self._node_context is not None:
+            write_tool_event(self._node_context, "output-delta", self.tool_call_id, delta=delta)
 
 
 @dataclasses.dataclass

@@ -32,9 +32,9 @@ from tercet.graph._agents.tools import Tool
 from tercet.graph._execution.langchain import inherited_config
 from tercet.graph._execution.node import only
 from tercet.graph._execution.node_context import (
-    SCOPE,
-    Scope,
-    current_scope,
+    NODE_CONTEXT,
+    NodeContext,
+    current_node_context,
     interrupt,
     write_tool_event,
 )
@@ -70,13 +70,17 @@ class Toolbox:
 class Unjournaled:
     """Where there is no journal, keeps a node run's finished calls for its later attempts."""
 
-    _records: ClassVar[MutableMapping[Scope, dict[str, tuple[int, Record]]]] = (
+    _records: ClassVar[MutableMapping[NodeContext, dict[str, tuple[int, Record]]]] = (
         weakref.WeakKeyDictionary()
     )
 
-    def __init__(self, scope: Scope | None) -> None:
-        self._attempt = scope.attempt if scope else 0
-        self._kept = None if scope is None or scope.stored else self._records.setdefault(scope, {})
+    def __init__(self, node_context: NodeContext | None) -> None:
+        self._attempt = node_context.attempt if node_context else 0
+        self._kept = (
+            None
+            if node_context is None or node_context.stored
+            else self._records.setdefault(node_context, {})
+        )
 
     async def once(self, mark: str, call: Callable[[], Awaitable[Record]]) -> Record:
         if self._kept is None:
@@ -107,32 +111,35 @@ class Job(abc.ABC):
 
     @abc.abstractmethod
     def _task(self, **options: Any) -> Task[..., Any]:
-        """The task that makes the call. It takes a `Scope`, and returns a `Record`."""
+        """The task that makes the call. It takes a `NodeContext`, and returns a `Record`."""
 
     async def run(self) -> None:
         """Call the task once. An error is kept for `check`."""
-        mark, outer = self.mark, SCOPE.get()
-        scope = outer and attrs.evolve(
+        mark, outer = self.mark, NODE_CONTEXT.get()
+        node_context = outer and attrs.evolve(
             outer, key=f"{outer.key}/{mark}", answers=self.answers, asked=0
         )
-        if scope is not None and outer is not None:
-            scope._config = outer.config
+        if node_context is not None and outer is not None:
+            node_context._config = outer.config
         task = self._task(name=f"{self.call.name:.60}#{mark}", key=mark, check_args=False)
         try:
-            self.record = await self.unjournaled.once(mark, functools.partial(task, scope))
+            self.record = await self.unjournaled.once(mark, functools.partial(task, node_context))
         except Exception as error:
             self.error = self.error or error
 
-    def take_imported_answers(self, scope: Scope) -> None:
+    def take_imported_answers(self, node_context: NodeContext) -> None:
         """Begin with the node's answers to questions that no call here has asked.
 
         Those were asked on LangGraph. Without them, the tool would run once more for each.
         """
-        if scope.answers and scope.stored:
+        if node_context.answers and node_context.stored:
             recorded = {each.name for each in recorded_calls()}
-            while scope.asked < len(scope.answers) and f"question#{scope.asked}" not in recorded:
-                self.answers.append(scope.answers[scope.asked])
-                scope.asked += 1
+            while (
+                node_context.asked < len(node_context.answers)
+                and f"question#{node_context.asked}" not in recorded
+            ):
+                self.answers.append(node_context.answers[node_context.asked])
+                node_context.asked += 1
 
     def check(self) -> None:
         if self.error is not None:
@@ -162,7 +169,7 @@ class Job(abc.ABC):
             return own
 
         while True:
-            number = current_scope("A tool that interrupts or needs approval").asked
+            number = current_node_context("A tool that interrupts or needs approval").asked
             asker: list[Any] = await Task(first_asker, name=f"question#{number}")()
             answer = interrupt(value)
             if asker == own:
@@ -175,11 +182,11 @@ class Job(abc.ABC):
         return error
 
     @contextlib.contextmanager
-    def _recording(self, scope: Any) -> Iterator[Record]:
+    def _recording(self, node_context: Any) -> Iterator[Record]:
         record: Record = {}
-        token = SCOPE.set(scope)
+        token = NODE_CONTEXT.set(node_context)
         try:
-            with inherited_config(scope):
+            with inherited_config(node_context):
                 yield record
         except BaseException as raised:
             if pause := only(raised, GraphInterrupt):
@@ -195,13 +202,13 @@ class Job(abc.ABC):
                 self.error = error
                 reraise(error)
         finally:
-            SCOPE.reset(token)
+            NODE_CONTEXT.reset(token)
 
 
-async def _end_tasks(scope: Any, error: BaseException | None) -> None:
+async def _end_tasks(node_context: Any, error: BaseException | None) -> None:
     """Wait for the `tercet.func` tasks that a tool has started, or after a failure cancel them."""
-    if scope is not None and scope.futures is not None:
-        await scope.futures.close(cancel=not isinstance(error, GraphInterrupt | None))
+    if node_context is not None and node_context.futures is not None:
+        await node_context.futures.close(cancel=not isinstance(error, GraphInterrupt | None))
 
 
 @attrs.define
@@ -235,44 +242,52 @@ class ToolJob(Job):
         assert self.tool is not None
         return ToolTask(self, self.tool, **options)
 
-    def _in_thread(self, tool: Tool, scope: Any) -> Any:
+    def _in_thread(self, tool: Tool, node_context: Any) -> Any:
         if (run := self._bind(tool)) is None:
             return {"approval": True}
-        with self._recording(scope) as record, self._streaming(tool, scope) as finished:
+        with (
+            self._recording(node_context) as record,
+            self._streaming(tool, node_context) as finished,
+        ):
             try:
                 record["parts"] = self._parts(finished(run()))
             finally:
-                if scope is not None and scope.futures is not None:
-                    from_thread(_end_tasks, scope, sys.exception())
+                if node_context is not None and node_context.futures is not None:
+                    from_thread(_end_tasks, node_context, sys.exception())
         return self._with_note(record)
 
-    async def _on_loop(self, tool: Tool, scope: Any) -> Any:
+    async def _on_loop(self, tool: Tool, node_context: Any) -> Any:
         if (run := self._bind(tool)) is None:
             return {"approval": True}
-        with self._recording(scope) as record, self._streaming(tool, scope) as finished:
+        with (
+            self._recording(node_context) as record,
+            self._streaming(tool, node_context) as finished,
+        ):
             try:
                 result = await (on_asyncio(run) if tool.uses_langchain(self.call) else run())
             finally:
-                await _end_tasks(scope, sys.exception())
+                await _end_tasks(node_context, sys.exception())
             record["parts"] = self._parts(finished(result))
         return self._with_note(record)
 
     @contextlib.contextmanager
-    def _streaming(self, tool: Tool, scope: Any) -> Iterator[Callable[[Any], Any]]:
+    def _streaming(self, tool: Tool, node_context: Any) -> Iterator[Callable[[Any], Any]]:
         """Write to the `tools` stream. For a call through langchain-core, a handler does that."""
-        if scope is None or tool.uses_langchain(self.call):
+        if node_context is None or tool.uses_langchain(self.call):
             yield lambda output: output
             return
 
         def finished(output: Any) -> Any:
-            write_tool_event(scope, "finished", self.call.id, output=output)
+            write_tool_event(node_context, "finished", self.call.id, output=output)
             return output
 
-        write_tool_event(scope, "started", self.call.id, tool_name=tool.name, input=self.call.args)
+        write_tool_event(
+            node_context, "started", self.call.id, tool_name=tool.name, input=self.call.args
+        )
         try:
             yield finished
         except Exception as error:
-            write_tool_event(scope, "error", self.call.id, message=str(error))
+            write_tool_event(node_context, "error", self.call.id, message=str(error))
             raise
 
     def _bind(self, tool: Tool) -> Callable[[], Any] | None:
@@ -319,12 +334,12 @@ class WrapperJob(Job):
     def _task(self, **options: Any) -> Task[..., Any]:
         return Task(self._wrap, **options)
 
-    async def _wrap(self, scope: Any) -> Any:
+    async def _wrap(self, node_context: Any) -> Any:
         self._taken.clear()
         # The wrapper may change its request in place, and runs again after an interrupt.
         request = dataclasses.replace(self.request, tool_call=self.call.as_dict())
         handler = self._handle
-        with self._recording(scope) as record:
+        with self._recording(node_context) as record:
             if not self.wrapper.is_async:
                 handler = functools.partial(from_thread, handler)
             result = await calling.call(self.wrapper, request, handler)

@@ -33,7 +33,7 @@ from tercet.graph._agents.tool_results import update_from
 from tercet.graph._agents.tool_text import without_hidden
 from tercet.graph._agents.tools import Tool
 from tercet.graph._execution.node import _state_for
-from tercet.graph._execution.node_context import SCOPE, Scope
+from tercet.graph._execution.node_context import NODE_CONTEXT, NodeContext
 from tercet.graph._model.definition import Callee
 from tercet.graph._model.messages import is_langchain_message, uses_langchain
 from tercet.graph._model.runtime import Runtime
@@ -169,24 +169,24 @@ class ToolNode:
         calls, state = self._read(given)
         wrapper = self._wrappers[0 if is_blocking else -1] if self._wrappers else None
         jobs: list[Job] = []
-        scope = SCOPE.get()
-        unjournaled = Unjournaled(scope)
+        node_context = NODE_CONTEXT.get()
+        unjournaled = Unjournaled(node_context)
         for index, call in enumerate(calls):
             job = (self._box, str(index), call, self._request(call, state, config), unjournaled)
             jobs.append(ToolJob(*job) if wrapper is None else WrapperJob(*job, wrapper=wrapper))
-        if scope is not None and len(jobs) == 1 and self._is_whole_node(scope):
-            jobs[0].take_imported_answers(scope)
+        if node_context is not None and len(jobs) == 1 and self._is_whole_node(node_context):
+            jobs[0].take_imported_answers(node_context)
         # A failure cancels nothing, since a tool that is cut short would have to run again.
-        limit = (config or (scope.config if scope else {})).get("max_concurrency")
+        limit = (config or (node_context.config if node_context else {})).get("max_concurrency")
         await gather(*(each.run() for each in jobs), limit=limit)
         for each in jobs:
             each.check()
         parts = [part for each in jobs for part in await each.finish()]
         return update_from(parts, self._box.key, isinstance(state, list))
 
-    def _is_whole_node(self, scope: Scope) -> bool:
+    def _is_whole_node(self, node_context: NodeContext) -> bool:
         """Whether the node runs nothing else, so that all its questions are those of tools."""
-        function = scope.body.callee and scope.body.callee.function
+        function = node_context.spec.callee and node_context.spec.callee.function
         # The prebuilt agent's node is a method of `Routes`.
         return getattr(getattr(function, "__self__", None), "tool_node", function) is self
 
@@ -197,9 +197,11 @@ class ToolNode:
         sent = given if isinstance(given, list) else [given]
         if sent and _is_call(sent[-1]):
             # The calls themselves, as from a `Send`.
-            state, scope = graph_state(), SCOPE.get()
+            state, node_context = graph_state(), NODE_CONTEXT.get()
             # Reading `state` would copy the message, with all its calls, once for each call.
-            message = last_from_model((scope and scope.state.get(self._box.key)) or ())
+            message = last_from_model(
+                (node_context and node_context.state.get(self._box.key)) or ()
+            )
             is_plain = not (is_langchain_message(message) if message else uses_langchain())
             return [ToolCall.read(each, is_plain) for each in sent], state
         if (message := last_from_model(_history(given, self._box.key))) is None:
@@ -207,15 +209,15 @@ class ToolNode:
         return calls_in(message), given
 
     def _request(self, call: ToolCall, state: Any, config: Any) -> ToolCallRequest:
-        scope = SCOPE.get()
-        config = dict(config or (scope.config if scope else {}))
+        node_context = NODE_CONTEXT.get()
+        config = dict(config or (node_context.config if node_context else {}))
         config["metadata"] = {**config.get("metadata", {}), "lc_tool_call_id": call.id}
         if self._tags:
             config["tags"] = [*config.get("tags", ()), *self._tags]
         cls = PlainToolRuntime
         if uses_langchain():
             from tercet.graph._agents.injected import ToolRuntime as cls
-        of_node = scope.runtime if scope else Runtime()
+        of_node = node_context.runtime if node_context else Runtime()
         tools = {name: tool.shown(call.is_plain) for name, tool in self._box.tools.items()}
         runtime = cls(
             state=state,
@@ -238,9 +240,13 @@ def last_from_model(messages: Sequence[Any]) -> Any:
 
 def graph_state() -> Any:
     """The state of the graph that is running, for a node that was given a `Send`'s argument."""
-    if (scope := SCOPE.get()) is None:
+    if (node_context := NODE_CONTEXT.get()) is None:
         return {}
-    return _state_for(scope, Callee(graph_state, False, shape=scope.body.schema.state), scope.state)
+    return _state_for(
+        node_context,
+        Callee(graph_state, False, shape=node_context.spec.schema.state),
+        node_context.state,
+    )
 
 
 def _is_call(value: Any) -> bool:

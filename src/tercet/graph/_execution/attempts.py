@@ -15,16 +15,16 @@ import attrs
 
 from tercet._dsl.runtime import info
 from tercet.graph._execution.node import run_in_thread
-from tercet.graph._execution.node_context import Scope
+from tercet.graph._execution.node_context import NodeContext
 from tercet.graph._execution.timeouts import timed_out
-from tercet.graph._scheduling.graph_state import Outcome
+from tercet.graph._scheduling.graph_state import NodeOutcome
 
 
 @attrs.define
 class _Attempts:
     #: Held by the attempt whose thread is in the node's function.
     running: threading.Lock = attrs.Factory(threading.Lock)
-    outcome: Outcome | None = None
+    outcome: NodeOutcome | None = None
 
 
 #: By idempotency key and number of answers, which a continued thread's attempts share too.
@@ -35,16 +35,16 @@ _attempts: weakref.WeakValueDictionary[tuple[str | None, int], _Attempts] = (
 _late: collections.deque[_Attempts] = collections.deque(maxlen=1000)
 
 
-def run_after_earlier_attempt(timeout: float, scope: Scope) -> Outcome:
+def run_after_earlier_attempt(timeout: float, node_context: NodeContext) -> NodeOutcome:
     """Wait for an attempt that is still running, and run the node only if none has succeeded."""
-    key = info().idempotency_key, len(scope.answers)
+    key = info().idempotency_key, len(node_context.answers)
     attempts = _attempts.setdefault(key, _Attempts())
     if not attempts.running.acquire(timeout=min(timeout, threading.TIMEOUT_MAX)):
-        raise timed_out(scope.body)
+        raise timed_out(node_context.spec)
     try:
         if attempts.outcome is None:
             began = time.monotonic()
-            attempts.outcome = run_in_thread(scope)
+            attempts.outcome = run_in_thread(node_context)
             # The engine's clock began a little before this one.
             if time.monotonic() - began > timeout / 2 and "interrupt" not in attempts.outcome:
                 _late.append(attempts)

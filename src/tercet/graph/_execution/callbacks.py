@@ -10,7 +10,7 @@ from uuid import UUID
 from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager, CallbackManager
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, LLMResult
 
-from tercet.graph._execution.node_context import SCOPE, Scope, write_tool_event
+from tercet.graph._execution.node_context import NODE_CONTEXT, NodeContext, write_tool_event
 from tercet.graph._types import GraphDrained, GraphInterrupt
 
 
@@ -21,13 +21,13 @@ class _StreamHandler(BaseCallbackHandler):
     run_inline = True
     mode: str
 
-    def __init__(self, scope: Scope) -> None:
-        self._scope = scope
+    def __init__(self, node_context: NodeContext) -> None:
+        self._node_context = node_context
 
     def _is_streamed(self, tags: list[str] | None) -> bool:
         # A graph that this node calls inherits the handler. It writes under its own name,
         # unless it was called from a plain task, and then it counts as a subgraph.
-        own, now = self._scope.call, (SCOPE.get() or self._scope).call
+        own, now = self._node_context.call, (NODE_CONTEXT.get() or self._node_context).call
         if "nostream" in (tags or ()) or own.listener is None:
             return False
         if now.listener is own.listener:
@@ -39,8 +39,8 @@ class _StreamHandler(BaseCallbackHandler):
 class _ToolHandler(_StreamHandler):
     mode = "tools"
 
-    def __init__(self, scope: Scope) -> None:
-        super().__init__(scope)
+    def __init__(self, node_context: NodeContext) -> None:
+        super().__init__(node_context)
         #: The id of each tool call that is under way.
         self._calls: dict[UUID, str] = {}
 
@@ -51,24 +51,26 @@ class _ToolHandler(_StreamHandler):
             self._calls[run_id] = details.get("tool_call_id") or str(run_id)
             name = (serialized or {}).get("name") or details.get("name") or ""
             given = {} if details.get("inputs") is None else {"input": details["inputs"]}
-            write_tool_event(self._scope, "started", self._calls[run_id], tool_name=name, **given)
+            write_tool_event(
+                self._node_context, "started", self._calls[run_id], tool_name=name, **given
+            )
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **others: Any) -> None:
         if call_id := self._calls.pop(run_id, None):
-            write_tool_event(self._scope, "finished", call_id, output=output)
+            write_tool_event(self._node_context, "finished", call_id, output=output)
 
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **others: Any) -> None:
         # A tool that has paused runs again, and ends then.
         call_id = self._calls.pop(run_id, None)
         if call_id and not isinstance(error, (GraphInterrupt, GraphDrained)):
-            write_tool_event(self._scope, "error", call_id, message=str(error))
+            write_tool_event(self._node_context, "error", call_id, message=str(error))
 
 
 class _TokenHandler(_StreamHandler):
     mode = "messages"
 
-    def __init__(self, scope: Scope, seen: set[str]) -> None:
-        super().__init__(scope)
+    def __init__(self, node_context: NodeContext, seen: set[str]) -> None:
+        super().__init__(node_context)
         self._seen = seen
         #: The metadata of each model call that is under way.
         self._calls: dict[UUID, dict[str, Any]] = {}
@@ -85,7 +87,7 @@ class _TokenHandler(_StreamHandler):
     ) -> None:
         if self._is_streamed(tags):
             own = [tag for tag in tags or () if not tag.startswith("seq:step")]
-            described = {**self._scope.metadata, **(metadata or {})}
+            described = {**self._node_context.metadata, **(metadata or {})}
             self._calls[run_id] = described | {"tags": own} if own else described
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, run_id: UUID, **_: Any) -> None:
@@ -106,7 +108,7 @@ class _TokenHandler(_StreamHandler):
 
     def _write(self, message: Any, metadata: dict[str, Any]) -> None:
         self._seen.add(message.id)
-        self._scope.write("messages", (message, metadata))
+        self._node_context.write("messages", (message, metadata))
 
     # By these two methods a model knows that someone wants tokens, even from its `invoke`.
 
@@ -121,18 +123,20 @@ class _ProgressHandler(BaseCallbackHandler):
 
     run_inline = True
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, node_context: NodeContext) -> None:
         for name in dir(BaseCallbackHandler):
             if name.startswith("on_"):
-                setattr(self, name, lambda *args, **kwargs: scope.heartbeat())
+                setattr(self, name, lambda *args, **kwargs: node_context.heartbeat())
 
 
-def streaming_tokens(scope: Scope, seen: set[str]) -> contextlib.AbstractContextManager[None]:
-    return _handling(scope, _TokenHandler(scope, seen))
+def streaming_tokens(
+    node_context: NodeContext, seen: set[str]
+) -> contextlib.AbstractContextManager[None]:
+    return _handling(node_context, _TokenHandler(node_context, seen))
 
 
-def streaming_tools(scope: Scope) -> contextlib.AbstractContextManager[None]:
-    return _handling(scope, _ToolHandler(scope))
+def streaming_tools(node_context: NodeContext) -> contextlib.AbstractContextManager[None]:
+    return _handling(node_context, _ToolHandler(node_context))
 
 
 def without_streaming(callbacks: Any, listener: object) -> Any:
@@ -142,7 +146,9 @@ def without_streaming(callbacks: Any, listener: object) -> Any:
         return [
             each
             for each in handlers
-            if not (isinstance(each, _StreamHandler) and each._scope.call.listener is listener)
+            if not (
+                isinstance(each, _StreamHandler) and each._node_context.call.listener is listener
+            )
         ]
 
     if not isinstance(callbacks, BaseCallbackManager):
@@ -153,21 +159,21 @@ def without_streaming(callbacks: Any, listener: object) -> Any:
     return manager
 
 
-def hearing_progress(scope: Scope) -> contextlib.AbstractContextManager[None]:
-    return _handling(scope, _ProgressHandler(scope))
+def hearing_progress(node_context: NodeContext) -> contextlib.AbstractContextManager[None]:
+    return _handling(node_context, _ProgressHandler(node_context))
 
 
 @contextlib.contextmanager
-def _handling(scope: Scope, handler: BaseCallbackHandler) -> Iterator[None]:
+def _handling(node_context: NodeContext, handler: BaseCallbackHandler) -> Iterator[None]:
     """Add a handler to the node's config, which its models inherit."""
-    before = scope.config.get("callbacks")
+    before = node_context.config.get("callbacks")
     # Never a list: merging a list with its inherited copy would call each handler twice.
     if isinstance(before, BaseCallbackManager):
-        scope.config["callbacks"] = before.copy()
+        node_context.config["callbacks"] = before.copy()
     else:
-        scope.config["callbacks"] = CallbackManager([*(before or ())], [*(before or ())])
-    scope.config["callbacks"].add_handler(handler)
+        node_context.config["callbacks"] = CallbackManager([*(before or ())], [*(before or ())])
+    node_context.config["callbacks"].add_handler(handler)
     try:
         yield
     finally:
-        scope.config["callbacks"] = before
+        node_context.config["callbacks"] = before

@@ -6,18 +6,18 @@ from datetime import UTC, datetime
 from typing import Any
 
 from tercet.graph._execution.node_context import task_id, triggers_of
-from tercet.graph._execution.stream import Listener
+from tercet.graph._execution.stream import StreamListener
 from tercet.graph._execution.tokens import unseen
 from tercet.graph._model.copy_on_read import isolate
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.function import RETURN, FunctionSchema
 from tercet.graph._model.schema import shown, with_interrupts
 from tercet.graph._model.state_classes import ROOT
-from tercet.graph._scheduling.graph_state import GraphState, NodeRun, Outcome
+from tercet.graph._scheduling.graph_state import GraphState, NodeOutcome, NodeRun
 from tercet.graph._types import END, INTERRUPT, START, Config, Interrupt, Values
 
 
-def shown_outcome(outcome: Outcome, state: Values, stored: bool) -> Any:
+def shown_outcome(outcome: NodeOutcome, state: Values, stored: bool) -> Any:
     """What the node returned, with the unchanged keys that the journal leaves out."""
     unchanged = {key: state[key] for key in outcome.get("same", ()) if key in state}
     first, *rest = outcome.get("updates") or [{}]
@@ -45,7 +45,7 @@ def debug_chunk(kind: str, step: int, payload: Values) -> Values:
 class Reporter:
     def __init__(
         self,
-        listener: Listener,
+        listener: StreamListener,
         graph: Graph,
         namespace: tuple[str, ...],
         stored: bool,
@@ -94,12 +94,14 @@ class Reporter:
         if self._result == END:
             triggers = (START,)
         payload = {"id": task_id(key), "name": name, "input": given, "triggers": triggers}
-        metadata = {**self._config.get("metadata", {}), **self._graph.node(name).body.metadata}
+        metadata = {**self._config.get("metadata", {}), **self._graph.node(name).spec.metadata}
         if tags := [tag for tag in self._config.get("tags", ()) if not tag.startswith("seq:step")]:
             metadata["tags"] = tags
         self._put_task("task", payload | ({"metadata": metadata} if metadata else {}))
 
-    def finished(self, node_run: NodeRun, key: str, outcome: Outcome, whole: Values | None) -> None:
+    def finished(
+        self, node_run: NodeRun, key: str, outcome: NodeOutcome, whole: Values | None
+    ) -> None:
         """A subgraph is shown with its `whole` output."""
         if whole and self._wants("messages"):
             for message in unseen([whole], node_run.state, self._listener.messages):

@@ -22,7 +22,7 @@ from tercet.graph._scheduling.base import RunOptions
 from tercet.graph._types import Config, nearest
 
 if TYPE_CHECKING:
-    from tercet.graph._execution.stream import Listener
+    from tercet.graph._execution.stream import StreamListener
 
 #: Any other key of a config belongs under "configurable".
 _TOP_KEYS = frozenset(
@@ -35,7 +35,7 @@ class GraphCall:
     config: dict[str, Any] = attrs.Factory(lambda: {"configurable": {}})
     context: Any = None
     store: Any = None
-    listener: Listener | None = None
+    listener: StreamListener | None = None
     #: The subgraph nodes that lead here, each as "name:id".
     namespace: tuple[str, ...] = ()
     #: What nodes have raised, so that the caller can get the original and not a rebuilt copy.
@@ -120,18 +120,20 @@ def breakpoints(given: Sequence[str] | str | None, nodes: Collection[str], what:
     return names
 
 
-def rules_of(graph: Graph, config: Config, before: Any = None, after: Any = None) -> RunOptions:
+def run_options_of(
+    graph: Graph, config: Config, before: Any = None, after: Any = None
+) -> RunOptions:
     """`before` and `after`, if given, replace the graph's own breakpoints."""
-    rules = RunOptions()
+    run_options = RunOptions()
     if (limit := config.get("recursion_limit")) is not None:
         check_count(limit, "recursion_limit")
-        rules["limit"] = limit
+        run_options["limit"] = limit
     if (concurrency := config.get("max_concurrency")) is not None:
         check_count(concurrency, "max_concurrency")
-        rules["concurrency"] = concurrency
-    names = next(iter(graph.nodes.values())).body.nodes
+        run_options["concurrency"] = concurrency
+    names = next(iter(graph.nodes.values())).spec.nodes
     if stops := breakpoints(before or graph.interrupt_before, names, "interrupt_before"):
-        rules["before"] = stops
+        run_options["before"] = stops
     if stops := breakpoints(after or graph.interrupt_after, names, "interrupt_after"):
-        rules["after"] = stops
-    return rules
+        run_options["after"] = stops
+    return run_options

@@ -23,12 +23,12 @@ from tercet._journal.codec import safe_repr
 from tercet._journal.commands import digest
 from tercet.graph._execution import subgraphs
 from tercet.graph._execution.chunks import Reporter
-from tercet.graph._execution.config import GraphCall, rules_of
+from tercet.graph._execution.config import GraphCall, run_options_of
 from tercet.graph._execution.langchain import trace_of
 from tercet.graph._execution.node import add_edges, add_targets, targets_of
-from tercet.graph._execution.node_context import Scope, task_id
+from tercet.graph._execution.node_context import NodeContext, task_id
 from tercet.graph._execution.place import Place
-from tercet.graph._execution.subgraphs import Ending, Progress
+from tercet.graph._execution.subgraphs import GraphEnding, Progress
 from tercet.graph._execution.timeouts import timed_out
 from tercet.graph._model.definition import Graph, Node
 from tercet.graph._model.sameness import began_in_version_1
@@ -37,8 +37,8 @@ from tercet.graph._model.state_classes import ROOT
 from tercet.graph._scheduling.base import RunOptions, Underway, restore_node_runs
 from tercet.graph._scheduling.graph_state import (
     GraphState,
+    NodeOutcome,
     NodeRun,
-    Outcome,
     Stage,
     StateChange,
     add_stamp,
@@ -84,13 +84,15 @@ class NodeRunner(Protocol):
     def slots(self, key: str, count: int) -> Any:
         """Something to pass to `execute`, so that only `count` nodes execute at once."""
 
-    def execute(self, node: Node, scope: Scope, slots: Any) -> Awaitable[Outcome]: ...
+    def execute(
+        self, node: Node, node_context: NodeContext, slots: Any
+    ) -> Awaitable[NodeOutcome]: ...
 
     def ask(self, question: str, value: Any) -> Awaitable[Any]: ...
 
     def spawn(
         self, node: Node, updates: list[Values], child: dict[str, Any], progress: Progress
-    ) -> Awaitable[Ending]:
+    ) -> Awaitable[GraphEnding]:
         """Run a subgraph as a child run. Only a node runner that is `stored` is asked to."""
 
     def continues_subgraphs(self) -> bool:
@@ -107,7 +109,7 @@ class NodeRunner(Protocol):
     def count(self, change: int) -> None:
         """Report that the number of branches has changed by this much."""
 
-    def between_steps(self, runner: GraphRunner, outcome: Outcome) -> Awaitable[None] | None:
+    def between_steps(self, runner: GraphRunner, outcome: NodeOutcome) -> Awaitable[None] | None:
         """A node has finished, and those that follow are about to start."""
 
 
@@ -121,7 +123,7 @@ class GraphRunner:
         self,
         graph: Graph,
         graph_state: GraphState,
-        rules: RunOptions,
+        run_options: RunOptions,
         call: GraphCall,
         node_runner: NodeRunner,
         key: str,
@@ -135,7 +137,9 @@ class GraphRunner:
             call,
             node_runner,
         )
-        self.scheduler = (Superstep if graph.superstep else Independent)(graph, graph_state, rules)
+        self.scheduler = (Superstep if graph.superstep else Independent)(
+            graph, graph_state, run_options
+        )
         #: The ids of the node runs that lead from the workflow's own graph to this one.
         self.path: tuple[int, ...] = (*parent[0].path, parent[1].id) if parent else ()
         self.place: Place = parent[0].place.within(parent[1].node, key) if parent else Place(key)
@@ -148,7 +152,7 @@ class GraphRunner:
         self.branches = 0
         self._key, self._root, self._parent = key, root, parent
         self._reporter = self._new_reporter()
-        self._ending = Ending()
+        self._ending = GraphEnding()
         self._error: Exception | None = None
         #: Set by `run`.
         self._group: Nursery
@@ -182,7 +186,7 @@ class GraphRunner:
             child.rebind(call.within(child.graph, child.call.namespace[-1]))
 
     def _set_slots(self) -> None:
-        bounds = [self.graph.max_parallel, self.scheduler.rules.get("concurrency")]
+        bounds = [self.graph.max_parallel, self.scheduler.run_options.get("concurrency")]
         self._slots: Any = self._parent[0]._slots if self._parent else None
         if any(bounds) and (self.graph.max_parallel or not self._parent):
             self._slots = self.node_runner.slots(self._key, min(filter(None, bounds)))
@@ -192,7 +196,7 @@ class GraphRunner:
         cls,
         graph: Graph,
         updates: list[Values],
-        rules: RunOptions,
+        run_options: RunOptions,
         call: GraphCall,
         node_runner: NodeRunner,
         saved: dict[str, Any] | None = None,
@@ -203,7 +207,7 @@ class GraphRunner:
         graph_state.log = [] if node_runner.is_thread else None
         graph_state.begin(updates, keep_barriers=False)
         graph_state.checkpoint("input")
-        return cls(graph, graph_state, rules, call, node_runner, **place)
+        return cls(graph, graph_state, run_options, call, node_runner, **place)
 
     def key_of(self, node_run: NodeRun) -> str:
         return f"{self._key}/{node_run.id}"
@@ -212,7 +216,7 @@ class GraphRunner:
     def reporter(self) -> Reporter | None:
         return self._reporter if self._reporter and self.node_runner.is_live else None
 
-    async def run(self, underway: Underway | None = None) -> Ending:
+    async def run(self, underway: Underway | None = None) -> GraphEnding:
         """Run to the end. The first error cancels the other branches, and is raised bare.
 
         After a restart, pass what `underway` gave before it.
@@ -262,7 +266,7 @@ class GraphRunner:
             for each in started:
                 if each.stage is Stage.RUNNING and each.node != START:
                     reporter.started(each, self.key_of(each))
-            if any(each.stage is Stage.HELD for each in started):
+            if any(each.stage is Stage.AT_BREAKPOINT for each in started):
                 self._report_up(lambda reporter, runner, node_run: reporter.stopped(), started[0])
         for each in started[keep:]:
             self.branches += 1
@@ -333,7 +337,7 @@ class GraphRunner:
     async def _step(self, node_run: NodeRun) -> NodeRun | None:
         """Carry out one node run, and return the one that this branch goes on with, if any."""
         scheduler = self.scheduler
-        if node_run.stage is Stage.HELD:
+        if node_run.stage is Stage.AT_BREAKPOINT:
             question = self._question(node_run, "") + BREAKPOINT
             await self._ask(question, {"breakpoint": node_run.node})
             return self.launch(self._decide_or_fail(scheduler.release, node_run))
@@ -341,7 +345,7 @@ class GraphRunner:
             self._decide_or_fail(scheduler.check_depth, node_run)
 
         node = self.graph.node(node_run.node)
-        whole, recorded = None, node.body.callee is not None
+        whole, recorded = None, node.spec.callee is not None
         try:
             if recorded:
                 outcome = await self._run_node(node, node_run)
@@ -384,7 +388,7 @@ class GraphRunner:
         updates: list[Values] | None = None,
         stamp: Stamp | None = None,
         error: NodeError | None = None,
-    ) -> Outcome:
+    ) -> NodeOutcome:
         """Run a node's task, and again after each of its interrupts."""
         answers = self._restored.pop(node_run.id, None)
         if answers is not None and node_run.question is not None:
@@ -396,11 +400,11 @@ class GraphRunner:
             self._restartable[node_run.id] = answers
         else:
             self._restartable.pop(node_run.id, None)
-        outcome: Outcome
+        outcome: NodeOutcome
         first_state = node_run.state
         while True:
-            scope = Scope(
-                node.body,
+            node_context = NodeContext(
+                node.spec,
                 self.call,
                 self.key_of(node_run),
                 self._root or node_run.id,
@@ -420,10 +424,15 @@ class GraphRunner:
                 len(node.retry) > 1 or not self.node_runner.stored
             ):
                 outcome = await self._run_attempts(
-                    node, scope.key, self.node_runner.execute, node, scope, self._slots
+                    node,
+                    node_context.key,
+                    self.node_runner.execute,
+                    node,
+                    node_context,
+                    self._slots,
                 )
             else:
-                outcome = await self.node_runner.execute(node, scope, self._slots)
+                outcome = await self.node_runner.execute(node, node_context, self._slots)
             if node_run.id not in self.graph_state.node_runs:
                 return outcome
             if "drained" in outcome:
@@ -456,7 +465,7 @@ class GraphRunner:
         timeout, library = None, node_runner.library
         if node.timeout is not None and (node.subgraph or not node_runner.stored):
             timeout = Timeout(
-                functools.partial(timed_out, node.body), node.timeout, library, is_extended
+                functools.partial(timed_out, node.spec), node.timeout, library, is_extended
             )
             self._timeouts[key] = timeout
         try:
@@ -477,20 +486,20 @@ class GraphRunner:
         outer._count_question(change)
 
     async def _route(
-        self, node: Node, node_run: NodeRun, outcome: Outcome, updates: list[Values]
-    ) -> Outcome:
+        self, node: Node, node_run: NodeRun, outcome: NodeOutcome, updates: list[Values]
+    ) -> NodeOutcome:
         """Add the route of a node that has no function. Only routers need a task."""
         if self.node_runner.stored:
             add_stamp(outcome, self.graph.schema, updates, self.key_of(node_run))
         if node_run.node == START and self.entry is not None:
             return {**outcome, "goto": list(self.entry)}
-        if not node.body.routers:
-            return add_edges(outcome, node.body)
+        if not node.spec.routers:
+            return add_edges(outcome, node.spec)
         routed = await self._run_node(node, node_run, updates, outcome.get("stamp"))
-        add_targets(outcome, node.body, targets_of(routed), "is routed", check=False)
+        add_targets(outcome, node.spec, targets_of(routed), "is routed", check=False)
         return outcome
 
-    async def _subgraph(self, node: Node, node_run: NodeRun) -> tuple[Outcome, Values | None]:
+    async def _subgraph(self, node: Node, node_run: NodeRun) -> tuple[NodeOutcome, Values | None]:
         assert node.subgraph is not None
         key, state = self.key_of(node_run), node_run.state
         stored, nested = self.node_runner.stored, self.scheduler.kept is not None
@@ -501,7 +510,7 @@ class GraphRunner:
             saved = await memory.recall(name, key) if memory and is_new else None
             stamp = stamp_at(unix_time(), key) if stored and is_stamping() else None
             updates = subgraphs.input_for(self.graph, node, node_run, state, key, stamp, saved)
-            ending: Ending = await self._run_attempts(
+            ending: GraphEnding = await self._run_attempts(
                 node, key, self._attempt_subgraph, node, node_run, updates, saved
             )
         if (graph_state := self.progress.pop(node_run.id).graph_state) and memory:
@@ -519,15 +528,15 @@ class GraphRunner:
 
     async def _attempt_subgraph(
         self, node: Node, node_run: NodeRun, updates: list[Values], saved: dict[str, Any] | None
-    ) -> Ending:
+    ) -> GraphEnding:
         assert node.subgraph is not None
         graph, key = node.subgraph.graph, self.key_of(node_run)
         call = self.call.within(graph, f"{node_run.node}:{task_id(key)}")
-        rules = self._rules_for(graph)
+        run_options = self._run_options_for(graph)
         place: dict[str, Any] = {"key": key, "root": self._root or node_run.id}
         progress = self.progress.setdefault(node_run.id, Progress())
         if node.subgraph.workflow is not None and self.node_runner.stored:
-            child = {"place": place, "rules": rules, "namespace": list(call.namespace)}
+            child = {"place": place, "rules": run_options, "namespace": list(call.namespace)}
             return await self.node_runner.spawn(node, updates, child, progress)
         place["parent"] = self, node_run
         underway, progress.underway = progress.underway, None
@@ -536,13 +545,13 @@ class GraphRunner:
             if underway:
                 restore_node_runs(progress.graph_state, underway)
             runner = GraphRunner(
-                graph, progress.graph_state, rules, call, self.node_runner, **place
+                graph, progress.graph_state, run_options, call, self.node_runner, **place
             )
             if not underway:
-                runner.scheduler.renew(rules)
+                runner.scheduler.renew(run_options)
         else:
             runner = GraphRunner.begin(
-                graph, updates, rules, call, self.node_runner, saved, **place
+                graph, updates, run_options, call, self.node_runner, saved, **place
             )
             if saved and runner.graph_state.log:
                 runner.graph_state.log.insert(0, ["recall"])
@@ -557,10 +566,10 @@ class GraphRunner:
         finally:
             del self.children[node_run.id]
 
-    def _rules_for(self, graph: Graph) -> RunOptions:
-        own = self.scheduler.rules
+    def _run_options_for(self, graph: Graph) -> RunOptions:
+        own = self.scheduler.run_options
         config = {"recursion_limit": own.get("limit"), "max_concurrency": own.get("concurrency")}
-        return rules_of(graph, config)
+        return run_options_of(graph, config)
 
     # Restarting a turn.
 
@@ -634,11 +643,11 @@ class GraphRunner:
             reporter.started(node_run, self.key_of(node_run))
         return answer
 
-    def resume(self, rules: RunOptions, again: bool) -> None:
+    def resume(self, run_options: RunOptions, again: bool) -> None:
         """A new call is continuing the thread. With `again`, interrupted nodes run again."""
-        old = self.scheduler.rules
-        self.scheduler.renew(rules)
-        if rules.get("concurrency") != old.get("concurrency"):
+        old = self.scheduler.run_options
+        self.scheduler.renew(run_options)
+        if run_options.get("concurrency") != old.get("concurrency"):
             self._set_slots()
         if self._parent is not None and (reporter := self.reporter):
             reporter.values(self.graph_state.values)
@@ -646,7 +655,7 @@ class GraphRunner:
             if again and not question.endswith(BREAKPOINT):
                 scope.cancel()
         for child in self.children.values():
-            child.resume(self._rules_for(child.graph), again)
+            child.resume(self._run_options_for(child.graph), again)
 
 
 def root_of(question: str) -> int | None:
@@ -664,7 +673,7 @@ def raise_if_drained(call: GraphCall, questions: Collection[str]) -> None:
         raise GraphDrained(reason)
 
 
-def refuse_parent(ending: Ending) -> None:
+def refuse_parent(ending: GraphEnding) -> None:
     if "parent" in ending:
         raise InvalidUpdateError(
             "A node returned Command(graph=Command.PARENT), but its graph is not a subgraph."

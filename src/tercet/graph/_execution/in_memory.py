@@ -21,22 +21,22 @@ from tercet._dsl.bridge import call_on
 from tercet._dsl.concurrency import open_group, shielded
 from tercet._dsl.context import CURRENT, Close, Context, Emit, Info, Shared
 from tercet._dsl.loop import Loop, current_library
-from tercet._dsl.primitives import Event, Library, Nursery, Semaphore
+from tercet._dsl.primitives import Library, LoopEvent, Nursery, Semaphore
 from tercet._dsl.tasks import Task
 from tercet._dsl.workflows import Workflow
 from tercet._engine.extension import run_in_memory
 from tercet._errors import UsageError
 from tercet._journal import codec
-from tercet._journal.commands import After, Ask, Command, Send, Wait
+from tercet._journal.commands import After, Ask, Command, SendMessage, Wait
 from tercet._journal.entries import Entry, Kind
 from tercet.graph._execution.graph_runner import GraphRunner
 from tercet.graph._execution.idle import on_the_nodes_loop
 from tercet.graph._execution.journaled import task_of
 from tercet.graph._execution.node import run_on_loop
-from tercet.graph._execution.node_context import Scope
-from tercet.graph._execution.subgraphs import Ending, Progress
+from tercet.graph._execution.node_context import NodeContext
+from tercet.graph._execution.subgraphs import GraphEnding, Progress
 from tercet.graph._model.definition import Graph, Node
-from tercet.graph._scheduling.graph_state import Outcome, StateChange
+from tercet.graph._scheduling.graph_state import NodeOutcome, StateChange
 from tercet.graph._types import Values
 
 T = TypeVar("T")
@@ -65,7 +65,7 @@ class InMemoryRunner:
         self._active, self._changes = 1, 0
         self._steps = 0
         self._task_context: Context | None = None
-        self._opened: Event | None = None
+        self._opened: LoopEvent | None = None
         self._unsent: list[Close] = []
 
     @property
@@ -73,7 +73,7 @@ class InMemoryRunner:
         """That of the caller's loop, since a `def` node may call a graph on a loop of its own."""
         return current_library()
 
-    async def run(self, runner: GraphRunner) -> Ending | None:
+    async def run(self, runner: GraphRunner) -> GraphEnding | None:
         """Run the graph. Returns None if it has paused."""
         ending = None
         async with open_group() as self._group:
@@ -88,15 +88,19 @@ class InMemoryRunner:
     def slots(self, key: str, count: int) -> Semaphore:
         return self.library.Semaphore(count)
 
-    async def execute(self, node: Node, scope: Scope, slots: Semaphore | None) -> Outcome:
-        context = InMemoryContext(self, scope, slots)
+    async def execute(
+        self, node: Node, node_context: NodeContext, slots: Semaphore | None
+    ) -> NodeOutcome:
+        context = InMemoryContext(self, node_context, slots)
         token = CURRENT.set(context)
         try:
             if slots is not None:
                 await context.take_slot()
             task = task_of(node)
-            outcome: Outcome = await (
-                run_on_loop(scope) if task.function is run_on_loop else task._run_bare((scope,), {})
+            outcome: NodeOutcome = await (
+                run_on_loop(node_context)
+                if task.function is run_on_loop
+                else task._run_bare((node_context,), {})
             )
             return outcome
         finally:
@@ -120,7 +124,7 @@ class InMemoryRunner:
 
     def spawn(
         self, node: Node, updates: list[Values], child: dict[str, Any], progress: Progress
-    ) -> Awaitable[Ending]:
+    ) -> Awaitable[GraphEnding]:
         raise UsageError("A subgraph can be a child run only in a run.")
 
     def continues_subgraphs(self) -> bool:
@@ -147,7 +151,7 @@ class InMemoryRunner:
         if changes == self._changes:
             self._group.cancel_scope.cancel()
 
-    def between_steps(self, runner: GraphRunner, outcome: Outcome) -> Awaitable[None] | None:
+    def between_steps(self, runner: GraphRunner, outcome: NodeOutcome) -> Awaitable[None] | None:
         self._steps += 1
         if self._active > 1 or self._opened is not None or not self._steps % _STEPS_BETWEEN_YIELDS:
             checkpoint: Awaitable[None] = self.library.lowlevel.checkpoint()
@@ -196,7 +200,7 @@ class InMemoryContext:
     __slots__ = (
         "__weakref__",
         "_has_slot",
-        "_scope",
+        "_node_context",
         "_slots",
         "_waiting",
         "node_runner",
@@ -204,9 +208,11 @@ class InMemoryContext:
         "waits",
     )
 
-    def __init__(self, node_runner: InMemoryRunner, scope: Scope, slots: Semaphore | None) -> None:
+    def __init__(
+        self, node_runner: InMemoryRunner, node_context: NodeContext, slots: Semaphore | None
+    ) -> None:
         self.node_runner, self.shared = node_runner, node_runner.shared
-        self._scope, self._slots = scope, slots
+        self._node_context, self._slots = node_context, slots
         self._has_slot = False
         self.waits = self._waiting = 0
 
@@ -245,7 +251,8 @@ class InMemoryContext:
         if isinstance(command, Ask):
             async with self.waiting(idle=False):
                 question = (
-                    command.question_id or f"{self._scope.id}-{len(self.node_runner.questions)}"
+                    command.question_id
+                    or f"{self._node_context.id}-{len(self.node_runner.questions)}"
                 )
                 await self.node_runner.ask(question, codec.load(command.arguments[0]))
         if isinstance(command, Wait) and command.name == "sleep":
@@ -256,7 +263,7 @@ class InMemoryContext:
             entry = Entry(0, Kind.RECEIVED, 0, 0)
         else:
             task_context = await self.node_runner.task_context()
-            async with self.waiting(idle=isinstance(command, (Wait, Send))):
+            async with self.waiting(idle=isinstance(command, (Wait, SendMessage))):
                 entry = await task_context.call(command)
         self.waits += isinstance(command, Wait)
         return entry
@@ -265,7 +272,7 @@ class InMemoryContext:
         if isinstance(notice, Close):
             self.node_runner.close_channel(notice)
         else:
-            self._scope.write("custom", codec.load(notice.value))
+            self._node_context.write("custom", codec.load(notice.value))
 
     async def fail(self, error: Exception) -> None:
         raise error
@@ -274,7 +281,7 @@ class InMemoryContext:
         return query()
 
     def info(self) -> Info:
-        attempt, key = self._scope.attempt, self._scope.key
+        attempt, key = self._node_context.attempt, self._node_context.key
         if (in_task := ATTEMPT.get()) is not None and in_task[0] is self:
             _, attempt, key = in_task
         return Info(self.shared.run_id, False, None, attempt, key, self.waits)

@@ -23,34 +23,36 @@ from tercet._journal.commands import Spawn, digest
 from tercet.graph._execution.attempts import run_after_earlier_attempt
 from tercet.graph._execution.graph_runner import GraphRunner, as_retry
 from tercet.graph._execution.node import needs_thread, run_in_thread, run_on_loop
-from tercet.graph._execution.node_context import Scope
-from tercet.graph._execution.subgraphs import Ending, Progress, without_rules
+from tercet.graph._execution.node_context import NodeContext
+from tercet.graph._execution.subgraphs import GraphEnding, Progress, without_run_options
 from tercet.graph._execution.timeouts import timed_out
-from tercet.graph._model.definition import Body, Node
-from tercet.graph._scheduling.graph_state import Outcome, StateChange
+from tercet.graph._model.definition import Node, NodeSpec
+from tercet.graph._scheduling.graph_state import NodeOutcome, StateChange
 from tercet.graph._types import GraphRecursionError, Values
 
 
-class _NodeTask(Task[[Scope], Any]):
-    body: Body
+class _NodeTask(Task[[NodeContext], Any]):
+    spec: NodeSpec
 
     def _timed_out(self) -> Exception:
-        return timed_out(self.body)
+        return timed_out(self.spec)
 
 
-def task_of(node: Node) -> Task[[Scope], Any]:
-    task: Task[[Scope], Any] | None = node.tasks.get("task")
+def task_of(node: Node) -> Task[[NodeContext], Any]:
+    task: Task[[NodeContext], Any] | None = node.tasks.get("task")
     if task is None:
-        function: Callable[[Scope], Any] = run_in_thread if needs_thread(node.body) else run_on_loop
+        function: Callable[[NodeContext], Any] = (
+            run_in_thread if needs_thread(node.spec) else run_on_loop
+        )
         if function is run_in_thread and node.timeout is not None:
             function = functools.partial(run_after_earlier_attempt, node.timeout)
         task = _NodeTask(
             function,
-            name=node.body.name,
+            name=node.spec.name,
             # The state would be stored at every step otherwise.
             check_args=False,
         )
-        task.body = node.body
+        task.spec = node.spec
         if node.subgraph is None:
             task = task.options(
                 retry=as_retry(node.retry[0]) if len(node.retry) == 1 else None,
@@ -84,15 +86,17 @@ class JournaledRunner:
     def slots(self, key: str, count: int) -> Limit:
         return Limit(f"graph {digest(key)} of {count}", concurrent=count, scope="run")
 
-    def execute(self, node: Node, scope: Scope, slots: Limit | None) -> Awaitable[Outcome]:
-        return task_of(node)._keyed(task_key(scope.key), slots)(scope)
+    def execute(
+        self, node: Node, node_context: NodeContext, slots: Limit | None
+    ) -> Awaitable[NodeOutcome]:
+        return task_of(node)._keyed(task_key(node_context.key), slots)(node_context)
 
     def ask(self, question: str, value: Any) -> Awaitable[Any]:
         return ask(value, id=question)
 
     async def spawn(
         self, node: Node, updates: list[Values], child: dict[str, Any], progress: Progress
-    ) -> Ending:
+    ) -> GraphEnding:
         assert node.subgraph is not None
         workflow = node.subgraph.workflow
         arguments = workflow._dump_arguments([updates, {"subgraph": child}], {})
@@ -104,13 +108,13 @@ class JournaledRunner:
             queue=node.subgraph.queue,
             executor=node.executor,
             detach=False,
-            identity=without_rules(arguments),
+            identity=without_run_options(arguments),
             after=progress.child,
         )
         run = await start_child(command)
         progress.child = run.id
         try:
-            ending: Ending = await run.result()
+            ending: GraphEnding = await run.result()
         except trio.Cancelled:
             with trio.CancelScope(shield=True):
                 await run.cancel()
@@ -137,5 +141,5 @@ class JournaledRunner:
     def count(self, change: int) -> None:
         """Do nothing. The engine knows when a run is idle."""
 
-    def between_steps(self, runner: GraphRunner, outcome: Outcome) -> Awaitable[None] | None:
+    def between_steps(self, runner: GraphRunner, outcome: NodeOutcome) -> Awaitable[None] | None:
         return None

@@ -19,8 +19,8 @@ from tercet._dsl.context import CURRENT
 from tercet._engine.extension import on_asyncio
 from tercet._forks import fork_safe
 from tercet.graph._execution.config import GraphCall
-from tercet.graph._execution.node_context import Scope
-from tercet.graph._model.definition import Body, Callee, Graph
+from tercet.graph._execution.node_context import NodeContext
+from tercet.graph._model.definition import Callee, Graph, NodeSpec
 from tercet.graph._model.function import FunctionSchema
 from tercet.graph._model.loop_choice import needs_asyncio
 from tercet.graph._model.signatures import name_for
@@ -33,17 +33,17 @@ _once = fork_safe(threading.Lock())
 
 
 @contextlib.contextmanager
-def inherited_config(scope: Scope | None) -> Iterator[None]:
+def inherited_config(node_context: NodeContext | None) -> Iterator[None]:
     """Let runnables find the node's callbacks, tags and settings without being passed them."""
     if (module := sys.modules.get("langchain_core.runnables.config")) is None:
         yield
         return
     _let_tools_return_commands()
-    config = scope and scope.config
-    if scope is not None and "langgraph.callbacks" in sys.modules:
+    config = node_context and node_context.config
+    if node_context is not None and "langgraph.callbacks" in sys.modules:
         from tercet.graph._execution.lost_interrupts import guarded_config
 
-        config = guarded_config(scope)
+        config = guarded_config(node_context)
     token = module.var_child_runnable_config.set(config)
     try:
         yield
@@ -62,22 +62,24 @@ def _let_tools_return_commands() -> None:
 
 
 async def call(
-    scope: Scope, callee: Callee, state: Any, wait: Callable[[Any], Awaitable[Any]]
+    node_context: NodeContext, callee: Callee, state: Any, wait: Callable[[Any], Awaitable[Any]]
 ) -> Any:
     """Call a node's or a router's function. `wait` awaits on the graph's loop."""
-    trace = trace_of(scope.call)
-    if trace is None or not any(callee is each.callee for each in scope.body.routers):
-        return await _call(scope, callee, state, wait)
+    trace = trace_of(node_context.call)
+    if trace is None or not any(callee is each.callee for each in node_context.spec.routers):
+        return await _call(node_context, callee, state, wait)
     from tercet.graph._execution.tracing import Span
 
-    config, before = scope.config, scope.config["callbacks"]
-    if scope.span is None:
-        config["callbacks"] = await trace.parent_for(scope.call.namespace, scope.call.config, state)
+    config, before = node_context.config, node_context.config["callbacks"]
+    if node_context.span is None:
+        config["callbacks"] = await trace.parent_for(
+            node_context.call.namespace, node_context.call.config, state
+        )
     span = Span(config)
     config["callbacks"] = span.children
     try:
         await span.start(name_for(callee.function), state)
-        span.output = await _call(scope, callee, state, wait)
+        span.output = await _call(node_context, callee, state, wait)
     except BaseException as error:
         await span.end(error)
         raise
@@ -92,41 +94,43 @@ def trace_of(call: GraphCall) -> Trace | None:
     return getattr(call.config.get("callbacks"), "tercet_trace", None)
 
 
-def as_traced(body: Body, value: Any) -> Any:
-    return body.schema.traced(value) if isinstance(body.schema, FunctionSchema) else value
+def as_traced(spec: NodeSpec, value: Any) -> Any:
+    return spec.schema.traced(value) if isinstance(spec.schema, FunctionSchema) else value
 
 
-async def start_span(scope: Scope, given: Any) -> None:
+async def start_span(node_context: NodeContext, given: Any) -> None:
     """Report an attempt of a node to the call's handlers, if it has any."""
-    if (trace := trace_of(scope.call)) is None:
+    if (trace := trace_of(node_context.call)) is None:
         return
     from tercet.graph._execution.tracing import Span
 
-    body, config = scope.body, scope.config
-    parent = await trace.parent_for(scope.call.namespace, scope.call.config, given)
-    tags = [f"graph:step:{scope.step}"]
-    scope.span = Span(config | {"callbacks": parent}, tags, body.trace_policy, streams_output=True)
-    config["callbacks"] = scope.span.children
-    await scope.span.start(body.name, as_traced(body, given))
+    spec, config = node_context.spec, node_context.config
+    parent = await trace.parent_for(node_context.call.namespace, node_context.call.config, given)
+    tags = [f"graph:step:{node_context.step}"]
+    node_context.span = Span(
+        config | {"callbacks": parent}, tags, spec.trace_policy, streams_output=True
+    )
+    config["callbacks"] = node_context.span.children
+    await node_context.span.start(spec.name, as_traced(spec, given))
 
 
-def inherited_from_caller(scope: Scope | None) -> dict[str, Any]:
+def inherited_from_caller(node_context: NodeContext | None) -> dict[str, Any]:
     """What a graph's call takes from the config of the runnable, or the node, that makes it."""
     module = sys.modules.get("langchain_core.runnables.config")
     # A plain task may have the context variables of whoever opened its engine.
-    is_in_task = scope is None and CURRENT.get() is not None
+    is_in_task = node_context is None and CURRENT.get() is not None
     if module is None or is_in_task or not (config := module.var_child_runnable_config.get()):
         return {}
-    if scope is not None:
+    if node_context is not None:
         return {"callbacks": config.get("callbacks")}
     given = config.get("configurable", {}).items()
     settings = {key: value for key, value in given if not key.startswith(("__", "checkpoint_"))}
     return {key: config.get(key) for key in ("callbacks", "tags", "metadata")} | settings
 
 
-def call_for_task(scope: Scope, graph: Graph) -> GraphCall:
+def call_for_task(node_context: NodeContext, graph: Graph) -> GraphCall:
     """The node's call, with the callbacks under which a task that it starts now is to run."""
-    call, module = scope.call, sys.modules.get("langchain_core.runnables.config")
+    call, module = node_context.call, sys.modules.get("langchain_core.runnables.config")
     if module is None or (inherited := module.var_child_runnable_config.get()) is None:
         return call
     from tercet.graph._execution.callbacks import without_streaming
@@ -139,13 +143,15 @@ def call_for_task(scope: Scope, graph: Graph) -> GraphCall:
 
 
 async def _call(
-    scope: Scope, callee: Callee, state: Any, wait: Callable[[Any], Awaitable[Any]]
+    node_context: NodeContext, callee: Callee, state: Any, wait: Callable[[Any], Awaitable[Any]]
 ) -> Any:
-    with inherited_config(scope):
-        result = callee.function(state, **{name: scope.inject(name) for name in callee.wants})
+    with inherited_config(node_context):
+        result = callee.function(
+            state, **{name: node_context.inject(name) for name in callee.wants}
+        )
         if not inspect.isawaitable(result):
             return result
-        if scope.body.backend is not None or not needs_asyncio(callee):
+        if node_context.spec.backend is not None or not needs_asyncio(callee):
             return await wait(result)
 
         async def awaited() -> Any:

@@ -13,7 +13,7 @@ from langchain_core.runnables.config import merge_configs
 from langgraph.callbacks import GraphCallbackHandler, GraphInterruptEvent
 
 from tercet._errors import UsageError
-from tercet.graph._execution.node_context import Scope
+from tercet.graph._execution.node_context import NodeContext
 
 #: In a graph's metadata: `durable` is running the graph, and deals with its interrupts.
 IS_DURABLE = "tercet_durable"
@@ -43,10 +43,10 @@ class _Guard(GraphCallbackHandler):
             )
 
 
-def guarded_config(scope: Scope) -> Any:
+def guarded_config(node_context: NodeContext) -> Any:
     """The config for a node's runnables to inherit."""
-    config: Any = scope.config
-    guard: Any = {"callbacks": [_Guard(scope.body.name)]}
+    config: Any = node_context.config
+    guard: Any = {"callbacks": [_Guard(node_context.spec.name)]}
     if not config.get("callbacks"):
         return config | guard
     # The node may pass on its own config, whose callbacks would then replace the inherited ones.

@@ -1,4 +1,4 @@
-"""A node's task: call its function and its routers, and turn their results into an `Outcome`.
+"""A node's task: call its function and its routers, and turn their results into an `NodeOutcome`.
 
 Everything that can be wrong with one node's result is found here, before it is journaled. So a
 mistake fails only that task, and the user can fix the code and continue the thread.
@@ -23,16 +23,16 @@ from tercet._dsl.tasks import Task, from_thread
 from tercet._engine.extension import on_asyncio
 from tercet.graph._execution import langchain, tokens
 from tercet.graph._execution.caching import through_cache
-from tercet.graph._execution.node_context import SCOPE, Scope
+from tercet.graph._execution.node_context import NODE_CONTEXT, NodeContext
 from tercet.graph._execution.timeouts import idle_timeout
 from tercet.graph._model.copy_on_read import View, isolate
-from tercet.graph._model.definition import Body, Callee, Router
+from tercet.graph._model.definition import Callee, NodeSpec, Router
 from tercet.graph._model.function import RETURN, FunctionSchema
 from tercet.graph._model.sameness import began_in_version_1
 from tercet.graph._model.schema import Schema, as_updates
 from tercet.graph._model.stamps import Stamp
 from tercet.graph._model.unchanged import deliberate, drop_unchanged, refuse_lost_edits
-from tercet.graph._scheduling.graph_state import Outcome, add_stamp
+from tercet.graph._scheduling.graph_state import NodeOutcome, add_stamp
 from tercet.graph._types import (
     END,
     UNSET,
@@ -52,87 +52,89 @@ def new_id() -> str:
     return str(uuid.uuid4())
 
 
-async def run_on_loop(scope: Scope) -> Any:
-    if scope.body.backend == "asyncio":
-        return await on_asyncio(functools.partial(_run, scope, False))
-    if scope.body.backend == "trio":
-        return await _ON_TRIO._run_bare((scope, False), {})
-    return await _run(scope, in_thread=False)
+async def run_on_loop(node_context: NodeContext) -> Any:
+    if node_context.spec.backend == "asyncio":
+        return await on_asyncio(functools.partial(_run, node_context, False))
+    if node_context.spec.backend == "trio":
+        return await _ON_TRIO._run_bare((node_context, False), {})
+    return await _run(node_context, in_thread=False)
 
 
-def run_in_thread(scope: Scope) -> Any:
+def run_in_thread(node_context: NodeContext) -> Any:
     # In a thread the same coroutine blocks wherever it would wait, so one step finishes it.
     try:
-        _run(scope, in_thread=True).send(None)
+        _run(node_context, in_thread=True).send(None)
     except StopIteration as stop:
         return stop.value
     raise AssertionError("a node's thread has nothing to await")
 
 
-def needs_thread(body: Body) -> bool:
-    if body.callee is not None:
-        return not body.callee.is_async
-    return not all(router.callee.is_async for router in body.routers)
+def needs_thread(spec: NodeSpec) -> bool:
+    if spec.callee is not None:
+        return not spec.callee.is_async
+    return not all(router.callee.is_async for router in spec.routers)
 
 
-async def _run(scope: Scope, in_thread: bool) -> Outcome:
-    body, listener = scope.body, scope.call.listener
+async def _run(node_context: NodeContext, in_thread: bool) -> NodeOutcome:
+    spec, listener = node_context.spec, node_context.call.listener
     if listener is not None and listener.is_behind:
         await _resolve(listener.caught_up(), in_thread)
-    if scope.call.control.drain_requested and _is_new_work(scope):
+    if node_context.call.control.drain_requested and _is_new_work(node_context):
         return {"drained": True}
-    scope.asked = 0
+    node_context.asked = 0
     # After a crash, only the task knows of the earlier attempts.
-    scope.attempt = max(scope.attempt + 1, (scope.stored and CURRENT.get() and info().attempt) or 0)
-    scope.began = scope.began or time.time()
+    node_context.attempt = max(
+        node_context.attempt + 1, (node_context.stored and CURRENT.get() and info().attempt) or 0
+    )
+    node_context.began = node_context.began or time.time()
     unknown: Values = {}
-    token, scope.task_context = SCOPE.set(scope), CURRENT.get()
+    token, node_context.task_context = NODE_CONTEXT.set(node_context), CURRENT.get()
     try:
-        if body.callee is None:
-            outcome, updates = Outcome(), scope.updates or []
-            stamp = scope.stamp
+        if spec.callee is None:
+            outcome, updates = NodeOutcome(), node_context.updates or []
+            stamp = node_context.stamp
         else:
-            outcome = await _call_node(scope, body.callee, unknown, in_thread)
+            outcome = await _call_node(node_context, spec.callee, unknown, in_thread)
             updates = outcome.get("updates", [])
-            if scope.stored:
-                add_stamp(outcome, body.schema, updates, scope.key)
+            if node_context.stored:
+                add_stamp(outcome, spec.schema, updates, node_context.key)
             stamp = outcome.get("stamp")
-        if scope.error is not None:
+        if node_context.error is not None:
             outcome["handled"] = True
         if "parent" not in outcome:
-            await _route(scope, outcome, updates, stamp, unknown, in_thread)
-        if scope.futures or scope.span:
-            await _end_attempt(scope, None, in_thread)
+            await _route(node_context, outcome, updates, stamp, unknown, in_thread)
+        if node_context.futures or node_context.span:
+            await _end_attempt(node_context, None, in_thread)
         if getattr(CURRENT.get(), "waits", 0):
             outcome["waited"] = True
         return outcome
     except BaseException as error:
-        await _end_attempt(scope, error, in_thread)
+        await _end_attempt(node_context, error, in_thread)
         if (pause := only(error, GraphInterrupt)) is not None:
-            paused = Outcome(interrupt=[pause.args[0][0]._stored])
+            paused = NodeOutcome(interrupt=[pause.args[0][0]._stored])
             return paused | {"refused": True} if getattr(pause, "refuses_answer", 0) else paused
         if listener is not None:
-            listener.retract(scope.task_context)
+            listener.retract(node_context.task_context)
         if not in_thread and _is_stray_cancellation(error):
-            failure = NodeCancelledError(f"Node {body.name!r} raised {error!r}.")
-            failure.node = body.name
+            failure = NodeCancelledError(f"Node {spec.name!r} raised {error!r}.")
+            failure.node = spec.name
             raise failure from error
         if isinstance(error, Exception):
-            _explain_loop(error, body.name)
-            scope.call.errors.append(error)
+            _explain_loop(error, spec.name)
+            node_context.call.errors.append(error)
         raise
     finally:
-        SCOPE.reset(token)
+        NODE_CONTEXT.reset(token)
 
 
-_ON_TRIO: Task[..., Outcome] = Task(_run, backend="trio")
+_ON_TRIO: Task[..., NodeOutcome] = Task(_run, backend="trio")
 
 
-def _is_new_work(scope: Scope) -> bool:
+def _is_new_work(node_context: NodeContext) -> bool:
     """Not so for routers, an error handler or a task of `tercet.func`, which complete a node."""
-    schema = scope.body.schema
+    schema = node_context.spec.schema
     is_task = isinstance(schema, FunctionSchema) and schema.key == RETURN
-    return scope.body.callee is not None and scope.error is None and not is_task
+    return node_context.spec.callee is not None and node_context.error is None and not is_task
 
 
 def _is_stray_cancellation(error: BaseException) -> bool:
@@ -149,17 +151,19 @@ def _is_stray_cancellation(error: BaseException) -> bool:
         return True
 
 
-async def _end_attempt(scope: Scope, error: BaseException | None, in_thread: bool) -> None:
+async def _end_attempt(
+    node_context: NodeContext, error: BaseException | None, in_thread: bool
+) -> None:
     """Wait for the tasks that the node has started, or after a failure cancel them."""
-    futures, scope.futures = scope.futures, None
+    futures, node_context.futures = node_context.futures, None
     if futures is not None:
         cancel = not isinstance(error, GraphInterrupt | None)
         try:
             await _resolve(futures.close(cancel), in_thread)
         except BaseException as stopped:
-            await _end_attempt(scope, stopped, in_thread)
+            await _end_attempt(node_context, stopped, in_thread)
             raise
-    span, scope.span = scope.span, None
+    span, node_context.span = node_context.span, None
     if span is not None:
         await span.end(error)
 
@@ -199,14 +203,16 @@ async def _resolve(value: Any, in_thread: bool) -> Any:
             value.close()
 
 
-async def _call(scope: Scope, callee: Callee, state: Any, in_thread: bool) -> Any:
+async def _call(node_context: NodeContext, callee: Callee, state: Any, in_thread: bool) -> Any:
     if callee.error_parameter is not None:
-        bound = functools.partial(callee.function, **{callee.error_parameter: scope.error})
+        bound = functools.partial(callee.function, **{callee.error_parameter: node_context.error})
         callee = attrs.evolve(callee, function=bound)
     if "langchain_core" in sys.modules:
-        return await langchain.call(scope, callee, state, lambda it: _resolve(it, in_thread))
+        return await langchain.call(node_context, callee, state, lambda it: _resolve(it, in_thread))
     if callee.wants:
-        result = callee.function(state, **{name: scope.inject(name) for name in callee.wants})
+        result = callee.function(
+            state, **{name: node_context.inject(name) for name in callee.wants}
+        )
     else:
         result = callee.function(state)
     if type(result) is CoroutineType and not in_thread:
@@ -216,61 +222,65 @@ async def _call(scope: Scope, callee: Callee, state: Any, in_thread: bool) -> An
     return result
 
 
-def _state_for(scope: Scope, callee: Callee, values: Values) -> Any:
-    if managed := scope.body.schema.managed:
-        values = values | {key: each.read(scope.remaining) for key, each in managed.items()}
+def _state_for(node_context: NodeContext, callee: Callee, values: Values) -> Any:
+    if managed := node_context.spec.schema.managed:
+        values = values | {key: each.read(node_context.remaining) for key, each in managed.items()}
     if callee.shape is None:
-        return scope.body.schema.everything(values, scope.stored)
-    return callee.shape.build(values, scope.stored)
+        return node_context.spec.schema.everything(values, node_context.stored)
+    return callee.shape.build(values, node_context.stored)
 
 
-async def _call_node(scope: Scope, callee: Callee, unknown: Values, in_thread: bool) -> Outcome:
-    body = scope.body
-    if scope.sent is None:
-        given = _state_for(scope, callee, scope.state)
+async def _call_node(
+    node_context: NodeContext, callee: Callee, unknown: Values, in_thread: bool
+) -> NodeOutcome:
+    spec = node_context.spec
+    if node_context.sent is None:
+        given = _state_for(node_context, callee, node_context.state)
     else:
-        given = isolate(with_locked(scope.sent[0], body, scope.state), scope.stored)
+        given = isolate(
+            with_locked(node_context.sent[0], spec, node_context.state), node_context.stored
+        )
 
-    if "callbacks" in scope.call.config:
-        await langchain.start_span(scope, given)
+    if "callbacks" in node_context.call.config:
+        await langchain.start_span(node_context, given)
 
-    def outcome_of(returned: Any) -> Outcome:
-        if scope.span is not None:
-            scope.span.output = langchain.as_traced(body, returned)
-        if scope.sent is None:
-            refuse_lost_edits(body, returned, scope.state)
+    def outcome_of(returned: Any) -> NodeOutcome:
+        if node_context.span is not None:
+            node_context.span.output = langchain.as_traced(spec, returned)
+        if node_context.sent is None:
+            refuse_lost_edits(spec, returned, node_context.state)
         return interpret(
-            body,
+            spec,
             returned,
-            scope.state,
+            node_context.state,
             given,
-            stored=scope.stored,
-            in_subgraph=bool(scope.call.namespace),
-            unknown=unknown if any(each.callee.sees_unknown for each in body.routers) else None,
+            stored=node_context.stored,
+            in_subgraph=bool(node_context.call.namespace),
+            unknown=unknown if any(each.callee.sees_unknown for each in spec.routers) else None,
         )
 
     async def call() -> Any:
         pushed: list[Values] = []
-        scope.pushed = pushed
-        if (seconds := body.timeouts.idle_timeout) is None:
-            returned = await _call(scope, callee, given, in_thread)
+        node_context.pushed = pushed
+        if (seconds := spec.timeouts.idle_timeout) is None:
+            returned = await _call(node_context, callee, given, in_thread)
         else:
-            with idle_timeout(scope, seconds):
-                returned = await _call(scope, callee, given, in_thread)
-        scope.pushed = None
+            with idle_timeout(node_context, seconds):
+                returned = await _call(node_context, callee, given, in_thread)
+        node_context.pushed = None
         if not pushed:
             return returned
         return [*(Command(update=update) for update in pushed), *_parts_of(returned)]
 
-    async def run() -> Outcome:
-        if body.cache is None or body.cache_policy is None:
+    async def run() -> NodeOutcome:
+        if spec.cache is None or spec.cache_policy is None:
             return outcome_of(await call())
-        return await through_cache(scope, given, call, outcome_of, in_thread)
+        return await through_cache(node_context, given, call, outcome_of, in_thread)
 
     try:
-        if not (scope.streams("messages") or scope.streams("tools")):
+        if not (node_context.streams("messages") or node_context.streams("tools")):
             return await run()
-        with tokens.watch(scope, given) as report:
+        with tokens.watch(node_context, given) as report:
             outcome = await run()
             report(outcome.get("updates", []))
             return outcome
@@ -280,23 +290,23 @@ async def _call_node(scope: Scope, callee: Callee, unknown: Values, in_thread: b
         return outcome_of(handoff.args[0])
 
 
-def with_locked(arg: Any, body: Body, state: Values) -> Any:
+def with_locked(arg: Any, spec: NodeSpec, state: Values) -> Any:
     """A `Send`'s argument was made before the locks were taken, so it gets their keys afresh."""
-    if not body.locks or not isinstance(arg, dict):
+    if not spec.locks or not isinstance(arg, dict):
         return arg
-    return arg | {key: state[key] for key in sorted(body.locks) if key in state}
+    return arg | {key: state[key] for key in sorted(spec.locks) if key in state}
 
 
-def targets_of(outcome: Outcome) -> list[str | Send]:
+def targets_of(outcome: NodeOutcome) -> list[str | Send]:
     return [each if type(each) is str else Send(*each) for each in outcome.get("goto", ())]
 
 
-def as_commands(outcome: Outcome) -> list[Command[Any]]:
+def as_commands(outcome: NodeOutcome) -> list[Command[Any]]:
     last: Command[Any] = Command(goto=targets_of(outcome), finish=outcome.get("finish", False))
     return [*(Command(update=update) for update in outcome.get("updates", ())), last]
 
 
-def as_parent_command(outcome: Outcome) -> Command[Any]:
+def as_parent_command(outcome: NodeOutcome) -> Command[Any]:
     """The part of an inner graph's outcome that is for its parent, as a command of the parent."""
     updates = outcome.get("updates", [])
     pairs = [pair for update in updates for pair in update.items()]
@@ -314,7 +324,7 @@ def _parts_of(returned: Any) -> Sequence[Any]:
 
 
 def interpret(
-    body: Body,
+    spec: NodeSpec,
     returned: Any,
     state: Values,
     given: Any,
@@ -323,43 +333,43 @@ def interpret(
     stored: bool = True,
     in_subgraph: bool = False,
     unknown: Values | None = None,
-) -> Outcome:
+) -> NodeOutcome:
     """What a node's function returned, as plain and checked data.
 
     Keys that no schema has are moved to `unknown`, if that is given.
     """
-    who = f"The update of node {body.name!r}" if body.name else "The command's update"
-    outcome, raw = Outcome(), []
+    who = f"The update of node {spec.name!r}" if spec.name else "The command's update"
+    outcome, raw = NodeOutcome(), []
     for part in _parts_of(returned):
         if type(part) is Send:
-            add_targets(outcome, body, [part], "goes")
+            add_targets(outcome, spec, [part], "goes")
         elif type(part) is not Command:
-            raw += body.schema.updates_in(part, who)
-        elif part.graph not in (None, Command.PARENT) or (part.resume is not UNSET and body.name):
+            raw += spec.schema.updates_in(part, who)
+        elif part.graph not in (None, Command.PARENT) or (part.resume is not UNSET and spec.name):
             raise InvalidUpdateError(
-                f"Node {body.name!r} returned {body.schema.describe(part)}. Only a caller can "
+                f"Node {spec.name!r} returned {spec.schema.describe(part)}. Only a caller can "
                 "resume, and `graph` can only be Command.PARENT."
             )
         else:
             # The parent graph checks what is meant for it.
             own = part.graph is None
             target = outcome if own else outcome.setdefault("parent", {})
-            read = body.schema.updates_in if own else as_updates
-            wrapped = map(body.schema.with_secrets, read(part.update, who))
+            read = spec.schema.updates_in if own else as_updates
+            wrapped = map(spec.schema.with_secrets, read(part.update, who))
             (raw if own else target.setdefault("updates", [])).extend(wrapped)
             goto = [part.goto] if isinstance(part.goto, (str, Send)) else part.goto or ()
-            add_targets(target, body, goto, "goes", check=own)
+            add_targets(target, spec, goto, "goes", check=own)
             if part.finish:
                 target["finish"] = True
     updates: list[Values] = []
     unchanged: list[str] = []
     for update in raw:
-        if unknown is not None and not body.schema.open:
-            unknown |= {key: update.pop(key) for key in update.keys() - body.schema.fields.keys()}
-        update = body.schema.prepare(update, who, new_id)
+        if unknown is not None and not spec.schema.open:
+            unknown |= {key: update.pop(key) for key in update.keys() - spec.schema.fields.keys()}
+        update = spec.schema.prepare(update, who, new_id)
         # After an earlier update of this node, the old value may be a change again.
         if not updates:
-            dropped = drop_unchanged(body.schema, update, state, given, stored)
+            dropped = drop_unchanged(spec.schema, update, state, given, stored)
             unchanged += dropped
             if in_subgraph and (repeated := deliberate(dropped, update, returned, given)):
                 outcome.setdefault("repeated", {}).update(repeated)
@@ -373,7 +383,7 @@ def interpret(
 
 
 def add_targets(
-    outcome: Outcome, body: Body, targets: Sequence[Any], verb: str, check: bool = True
+    outcome: NodeOutcome, spec: NodeSpec, targets: Sequence[Any], verb: str, check: bool = True
 ) -> None:
     goto = outcome.get("goto", [])
     named = {each for each in goto if type(each) is str}
@@ -381,10 +391,10 @@ def add_targets(
         name = target.node if type(target) is Send else target
         if name == END and name is target:
             continue
-        if not isinstance(name, str) or (check and name not in body.nodes):
-            who = f"Node {body.name!r}" if body.name else "The command"
+        if not isinstance(name, str) or (check and name not in spec.nodes):
+            who = f"Node {spec.name!r}" if spec.name else "The command"
             raise InvalidUpdateError(
-                f"{who} {verb} to the unknown node {name!r}. {nearest(name, body.nodes)}"
+                f"{who} {verb} to the unknown node {name!r}. {nearest(name, spec.nodes)}"
             )
         # A member of a string enum stands for its value.
         name = str.__str__(name)
@@ -399,39 +409,39 @@ def add_targets(
         outcome["goto"] = goto
 
 
-def add_edges(outcome: Outcome, body: Body) -> Outcome:
+def add_edges(outcome: NodeOutcome, spec: NodeSpec) -> NodeOutcome:
     """Plain edges are journaled with the rest, so that editing them does not change old runs."""
-    if body.edges:
-        add_targets(outcome, body, body.edges, "leads")
+    if spec.edges:
+        add_targets(outcome, spec, spec.edges, "leads")
     return outcome
 
 
 async def _route(
-    scope: Scope,
-    outcome: Outcome,
+    node_context: NodeContext,
+    outcome: NodeOutcome,
     updates: list[Values],
     stamp: Stamp | None,
     unknown: Values,
     in_thread: bool,
 ) -> None:
-    body, schema = scope.body, scope.body.schema
-    add_edges(outcome, body)
-    validates = schema.state is not None and schema.state.kind == "pydantic" and body.callee
-    if not (body.routers or validates):
+    spec, schema = node_context.spec, node_context.spec.schema
+    add_edges(outcome, spec)
+    validates = schema.state is not None and schema.state.kind == "pydantic" and spec.callee
+    if not (spec.routers or validates):
         return
-    after = schema.fold(scope.state, updates, f"node {body.name!r}", stamp)
+    after = schema.fold(node_context.state, updates, f"node {spec.name!r}", stamp)
     if validates:
-        schema.check_written(after, updates, f"The update of node {body.name!r}")
-    for router in body.routers:
-        given = _state_for(scope, router.callee, after)
+        schema.check_written(after, updates, f"The update of node {spec.name!r}")
+    for router in spec.routers:
+        given = _state_for(node_context, router.callee, after)
         if router.callee.sees_unknown:
             given.update(unknown)
-        chosen = await _call(scope, router.callee, given, in_thread)
+        chosen = await _call(node_context, router.callee, given, in_thread)
         choices = chosen if isinstance(chosen, (list, tuple)) else [chosen]
-        add_targets(outcome, body, [_look_up(router, each, body) for each in choices], "is routed")
+        add_targets(outcome, spec, [_look_up(router, each, spec) for each in choices], "is routed")
 
 
-def _look_up(router: Router, choice: Any, body: Body) -> Any:
+def _look_up(router: Router, choice: Any, spec: NodeSpec) -> Any:
     if router.ends is None or type(choice) is Send:
         return choice
     try:
@@ -440,7 +450,7 @@ def _look_up(router: Router, choice: Any, body: Body) -> Any:
         if choice == END:
             return END
         raise InvalidUpdateError(
-            f"The router of {body.name!r} returned {choice!r}, which is not among its paths. "
+            f"The router of {spec.name!r} returned {choice!r}, which is not among its paths. "
             f"{nearest(choice, [str(key) for key in router.ends])}"
         ) from None
 

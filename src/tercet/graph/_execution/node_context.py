@@ -15,7 +15,7 @@ from tercet._journal.commands import digest
 from tercet.graph._execution.config import CALLING, RECOVERED, GraphCall
 from tercet.graph._execution.place import NOWHERE, Place
 from tercet.graph._model.copy_on_read import isolate
-from tercet.graph._model.definition import Body
+from tercet.graph._model.definition import NodeSpec
 from tercet.graph._model.function import previous_of
 from tercet.graph._model.runtime import ExecutionInfo, Runtime, ServerInfo
 from tercet.graph._model.stamps import Stamp
@@ -34,10 +34,10 @@ _IDS = frozenset(
 
 
 @attrs.define(eq=False)
-class Scope:
+class NodeContext:
     """One run of one node. It is the argument of the node's task, and goes by reference."""
 
-    body: Body
+    spec: NodeSpec
     call: GraphCall
     #: Names this node run among all those of its thread.
     key: str
@@ -92,14 +92,14 @@ class Scope:
     def config(self) -> dict[str, Any]:
         if self._config is None:
             config = self.call.config
-            namespace = "|".join((*self.call.namespace, f"{self.body.name}:{self.id}"))
+            namespace = "|".join((*self.call.namespace, f"{self.spec.name}:{self.id}"))
             metadata = {
                 **{key: value for key, value in config["configurable"].items() if key in _IDS},
                 **config.get("metadata", {}),
-                **self.body.metadata,
+                **self.spec.metadata,
                 "langgraph_step": self.step,
-                "langgraph_node": self.body.name,
-                "langgraph_triggers": triggers_of(self.body.name, self.sent is not None),
+                "langgraph_node": self.spec.name,
+                "langgraph_triggers": triggers_of(self.spec.name, self.sent is not None),
                 "langgraph_checkpoint_ns": namespace,
             }
             configurable = {**config["configurable"], "checkpoint_ns": namespace}
@@ -120,7 +120,7 @@ class Scope:
 
     def writer(self, chunk: Any) -> None:
         call = self.call
-        if self.body.timeouts.refresh_on == "auto":
+        if self.spec.timeouts.refresh_on == "auto":
             self.heartbeat()
         has_caller = "thread_id" in call.config["configurable"] or call.listener or not self.stored
         if has_caller and not call.is_away:
@@ -165,11 +165,13 @@ class Scope:
         return self.call.store if name == "store" else getattr(self, name)
 
 
-SCOPE: contextvars.ContextVar[Scope | None] = run_variable("tercet node")
+NODE_CONTEXT: contextvars.ContextVar[NodeContext | None] = run_variable("tercet node")
 
 
-def write_tool_event(scope: Scope, event: str, call_id: str | None, **fields: Any) -> None:
-    scope.write("tools", {"event": f"tool-{event}", "tool_call_id": call_id, **fields})
+def write_tool_event(
+    node_context: NodeContext, event: str, call_id: str | None, **fields: Any
+) -> None:
+    node_context.write("tools", {"event": f"tool-{event}", "tool_call_id": call_id, **fields})
 
 
 def task_id(key: str) -> str:
@@ -181,11 +183,11 @@ def triggers_of(node: str, sent: bool) -> tuple[str]:
     return ("__pregel_push",) if sent else (f"branch:to:{node}",)
 
 
-def current_scope(what: str = "This") -> Scope:
-    if (scope := SCOPE.get()) is None:
+def current_node_context(what: str = "This") -> NodeContext:
+    if (node_context := NODE_CONTEXT.get()) is None:
         refuse_if_forked(what)
         raise UsageError(f"{what} works only in the function of a graph's node or router.")
-    return scope
+    return node_context
 
 
 def interrupt(value: Any, *, response_schema: Any = None) -> Any:
@@ -216,34 +218,34 @@ def interrupt(value: Any, *, response_schema: Any = None) -> Any:
         assert app.invoke({}, config)["__interrupt__"][0].value == "Publish?"
         assert app.invoke(Command(resume=True), config) == {"approved": True}
     """
-    scope = current_scope("interrupt(), unlike `tercet.ask`,")
+    node_context = current_node_context("interrupt(), unlike `tercet.ask`,")
     adapter = None
     if response_schema is not None and not isinstance(response_schema, dict):
         import pydantic
 
         adapter = pydantic.TypeAdapter(response_schema)
     refusal = None
-    while scope.asked < len(scope.answers):
-        scope.asked += 1
-        answer = isolate(scope.answers[scope.asked - 1], scope.stored)
+    while node_context.asked < len(node_context.answers):
+        node_context.asked += 1
+        answer = isolate(node_context.answers[node_context.asked - 1], node_context.stored)
         try:
             return answer if adapter is None else adapter.validate_python(answer)
         except ValueError as error:
             refusal = error
-    scope.asked += 1
+    node_context.asked += 1
     schema = response_schema if adapter is None else adapter.json_schema()
     pause = GraphInterrupt((Interrupt(value, "", response_schema=schema),))
     if refusal is not None:
         vars(refusal)["_refuses_answer"] = vars(pause)["refuses_answer"] = True
-        scope.call.errors.append(refusal)
+        node_context.call.errors.append(refusal)
     raise pause
 
 
-def _source(what: str) -> Scope | GraphCall:
+def _source(what: str) -> NodeContext | GraphCall:
     """The node or, in a task that a node has called, the call that the node is part of."""
     context = CURRENT.get()
-    if SCOPE.get() is not None or context is None or isinstance(context, WorkflowContext):
-        return current_scope(what)
+    if NODE_CONTEXT.get() is not None or context is None or isinstance(context, WorkflowContext):
+        return current_node_context(what)
     calling = CALLING.get()
     return RECOVERED.get(context.shared.run_id, GraphCall()) if calling is None else calling[1]
 
@@ -264,7 +266,7 @@ def get_store() -> Any:
         UsageError: It was called outside a node, a router or a task.
     """
     source = _source("get_store()")
-    return (source.call if isinstance(source, Scope) else source).store
+    return (source.call if isinstance(source, NodeContext) else source).store
 
 
 def get_runtime(context_schema: type[T] | None = None) -> Runtime[T]:
@@ -277,7 +279,7 @@ def get_runtime(context_schema: type[T] | None = None) -> Runtime[T]:
         UsageError: It was called outside a node, a router or a task.
     """
     source = _source("get_runtime()")
-    if isinstance(source, Scope):
+    if isinstance(source, NodeContext):
         return source.runtime
     return Runtime(
         context=source.context, store=source.store, stream_writer=emit, control=source.control
@@ -291,4 +293,4 @@ def get_stream_writer() -> Callable[[Any], None]:
         UsageError: It was called outside a node, a router or a task.
     """
     source = _source("get_stream_writer()")
-    return source.writer if isinstance(source, Scope) else emit
+    return source.writer if isinstance(source, NodeContext) else emit

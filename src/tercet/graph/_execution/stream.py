@@ -21,7 +21,7 @@ from tercet._dsl.concurrency import reraise, shielded
 from tercet._dsl.context import BRIDGE, CURRENT, Context, Emit, WorkflowContext
 from tercet._dsl.loop import Loop
 from tercet._dsl.options import Backend
-from tercet._dsl.primitives import Event
+from tercet._dsl.primitives import LoopEvent
 from tercet._dsl.signatures import dump
 from tercet._engine.extension import attempt_paused
 from tercet._errors import InvalidArgument, RunCancelled
@@ -60,7 +60,7 @@ class Attended(Protocol):
     def call_later(self, callback: Callable[[], object], seconds: float) -> None: ...
 
 
-class Listener:
+class StreamListener:
     def __init__(
         self, mode: str | Sequence[str], subgraphs: bool, stored: str | Sequence[str] = ()
     ) -> None:
@@ -82,8 +82,8 @@ class Listener:
         #: The ids of the messages that the `messages` mode has shown.
         self.messages: set[str] = set()
         #: Set while the caller waits for a chunk, and while nodes wait for the caller.
-        self._chunk_wanted: Event | None = None
-        self._reader_ready: Event | None = None
+        self._chunk_wanted: LoopEvent | None = None
+        self._reader_ready: LoopEvent | None = None
         #: Tells the engine that a node which reads this stream has stopped waiting for a chunk.
         self._end_wait: Callable[[], object] = tuple
         #: Who to tell of a suspended stream, and since when the reader has had its last chunk.
@@ -94,7 +94,7 @@ class Listener:
         self._written: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
         #: If a node is reading this stream: the listener of that node's graph, which hears these
         #: chunks as a subgraph's, and the namespace to put in front.
-        self.outer: tuple[Listener, tuple[str, ...]] | None = None
+        self.outer: tuple[StreamListener, tuple[str, ...]] | None = None
         #: If that node has called a graph on another thread: its context, whose run stores chunks.
         self.outer_context: Context | None = None
         #: Stops the graph, and has the stream raise an error.
@@ -245,10 +245,10 @@ class Listener:
 class _Producer:
     """The task that runs the graph.
 
-    It does not refer to the `Stream`, so a stream that is dropped can be garbage collected.
+    It does not refer to the `GraphStream`, so a stream that is dropped can be garbage collected.
     """
 
-    def __init__(self, listener: Listener, run: Callable[[], Awaitable[object]]) -> None:
+    def __init__(self, listener: StreamListener, run: Callable[[], Awaitable[object]]) -> None:
         self.loop = listener.open(self._fail)
         self.scope = self.loop.library.CancelScope()
         self.error: BaseException | None = None
@@ -258,7 +258,7 @@ class _Producer:
         self.error = error
         self.scope.cancel()
 
-    async def _run(self, listener: Listener, run: Callable[[], Awaitable[object]]) -> None:
+    async def _run(self, listener: StreamListener, run: Callable[[], Awaitable[object]]) -> None:
         branches, task = watched_branches(), self.loop.current_task()
         branches.add(task)
         try:
@@ -273,12 +273,12 @@ class _Producer:
             listener.end()
 
 
-class Stream:
+class GraphStream:
     """What `astream` returns. `aclose`, `async with` or dropping it stops the graph."""
 
     def __init__(
         self,
-        listener: Listener,
+        listener: StreamListener,
         run: Callable[[], Awaitable[object]],
         present: Callable[[tuple[str, ...], str, Any], list[Any]] = lambda _, __, data: [data],
     ) -> None:
@@ -341,7 +341,8 @@ def own_loop(backend: Backend) -> Iterator[Loop]:
 
 
 def blocking(
-    stream: Stream | AsyncGenerator[Any, None], opening: contextlib.AbstractContextManager[Loop]
+    stream: GraphStream | AsyncGenerator[Any, None],
+    opening: contextlib.AbstractContextManager[Loop],
 ) -> Iterator[Any]:
     """The same chunks for a `for` loop. In a node's thread, they come from the node's own loop."""
     end = object()
@@ -360,7 +361,7 @@ def blocking(
             yield chunk
 
 
-def _close(stream: Stream | AsyncGenerator[Any, None], loop: Loop) -> None:
+def _close(stream: GraphStream | AsyncGenerator[Any, None], loop: Loop) -> None:
     # The garbage collector may close a generator in any thread, and even as the process exits.
     if loop.is_here or sys.is_finalizing():
         LoopCall(loop, stream.aclose, tuple)

@@ -17,11 +17,11 @@ from tercet.graph._model.definition import Graph, Node
 from tercet.graph._model.sameness import began_in_version_1
 from tercet.graph._model.stamps import Ambients, Stamp
 from tercet.graph._scheduling.base import Underway
-from tercet.graph._scheduling.graph_state import GraphState, NodeRun, Outcome
+from tercet.graph._scheduling.graph_state import GraphState, NodeOutcome, NodeRun
 from tercet.graph._types import Command, Values
 
 
-class Ending(TypedDict, total=False):
+class GraphEnding(TypedDict, total=False):
     """How a graph ended, for its parent."""
 
     #: Its final state, and its nodes' own updates in order.
@@ -29,7 +29,7 @@ class Ending(TypedDict, total=False):
     updates: list[Values]
     waited: bool
     #: From `Command(graph=Command.PARENT)`. It takes the place of the rest.
-    parent: Outcome
+    parent: NodeOutcome
 
 
 @attrs.define
@@ -51,7 +51,7 @@ class Progress:
     attempts: int = 0
 
 
-def without_rules(arguments: Json) -> Json:
+def without_run_options(arguments: Json) -> Json:
     """A subgraph's stored arguments, but for its limits, which a later call may change."""
     (updates, how), _ = arguments
     return [updates, {key: part for key, part in unhide(how["subgraph"]).items() if key != "rules"}]
@@ -78,7 +78,7 @@ def input_for(
     outer, inner = parent.schema, node.subgraph.graph.schema
     who = f"The input of subgraph {node_run.node!r}"
     if node_run.batch:
-        updates = inner.updates_in(with_locked(node_run.arg, node.body, state), who)
+        updates = inner.updates_in(with_locked(node_run.arg, node.spec, state), who)
     else:
         make = outer.state.defaults if outer.state else dict
         defaults = make() if stamp is None else Ambients(stamp, {}).call("", make)
@@ -102,11 +102,11 @@ def input_for(
 
 
 def outcome_for(
-    node: Node, ending: Ending, state: Values, key: str, stored: bool, in_subgraph: bool
-) -> Outcome:
+    node: Node, ending: GraphEnding, state: Values, key: str, stored: bool, in_subgraph: bool
+) -> NodeOutcome:
     """Shared keys that the parent reduces get each update, and the others their final value."""
     assert node.subgraph is not None
-    outer, inner = node.body.schema, node.subgraph.graph.schema
+    outer, inner = node.spec.schema, node.subgraph.graph.schema
     if "parent" in ending:
         commands = as_commands(ending["parent"])
     else:
@@ -126,7 +126,7 @@ def outcome_for(
     in_subgraph = in_subgraph and not began_in_version_1()
     new_id = steady_ids(f"{key}:out")
     outcome = interpret(
-        node.body, commands, state, None, new_id, stored=stored, in_subgraph=in_subgraph
+        node.spec, commands, state, None, new_id, stored=stored, in_subgraph=in_subgraph
     )
     if ending.get("waited"):
         outcome["waited"] = True

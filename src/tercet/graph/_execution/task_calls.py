@@ -34,13 +34,13 @@ from tercet.graph._execution.graph_runner import GraphRunner, NodeRunner
 from tercet.graph._execution.in_memory import InMemoryContext
 from tercet.graph._execution.journaled import JournaledRunner, task_of
 from tercet.graph._execution.langchain import call_for_task
-from tercet.graph._execution.node_context import Scope
+from tercet.graph._execution.node_context import NodeContext
 from tercet.graph._execution.tokens import unseen
 from tercet.graph._model.copy_on_read import ATOMS, stored_form
 from tercet.graph._model.definition import Graph, Node
 from tercet.graph._model.function import RETURN, Arguments, previous_in
 from tercet.graph._model.messages import Message, is_langchain_message
-from tercet.graph._scheduling.graph_state import Outcome
+from tercet.graph._scheduling.graph_state import NodeOutcome
 
 #: The attributes that tell apart functions, agents and models, and are the same in every process.
 _NAMES = ("__qualname__", "name", "model", "model_name")
@@ -59,18 +59,18 @@ def recorded_calls() -> Sequence[Call]:
     return context.recorded_calls() if isinstance(context, _Journaled) else ()
 
 
-def start_call(scope: Scope, graph: Graph, arguments: Arguments) -> Any:
-    """Start a task from the node with this scope, and return a future."""
+def start_call(node_context: NodeContext, graph: Graph, arguments: Arguments) -> Any:
+    """Start a task from the node with this context, and return a future."""
     live: list[Any] = []
-    given = codec.fingerprint(_comparable(tuple(arguments), live)) if scope.stored else ""
+    given = codec.fingerprint(_comparable(tuple(arguments), live)) if node_context.stored else ""
     stem = digest(graph.name, given, size=10)
 
     def start() -> TaskFuture[Any]:
-        futures = scope.futures = scope.futures or Futures()
+        futures = node_context.futures = node_context.futures or Futures()
         if futures.keys is None:
             futures.keys = _Keys(recorded_calls())
         key, label = futures.keys.next(graph.name, stem, live)
-        run = functools.partial(_run, scope, graph, arguments, key, label)
+        run = functools.partial(_run, node_context, graph, arguments, key, label)
         return futures.start(graph.name, run)
 
     async def on_the_loop() -> TaskFuture[Any]:
@@ -172,8 +172,10 @@ def _comparable(value: Any, live: list[Any]) -> codec.Json:
     return [type(value).__qualname__, *(name for name in names if type(name) is str)]
 
 
-async def _run(scope: Scope, graph: Graph, arguments: Arguments, key: str, label: str) -> Any:
-    context, call = CURRENT.get(), call_for_task(scope, graph)
+async def _run(
+    node_context: NodeContext, graph: Graph, arguments: Arguments, key: str, label: str
+) -> Any:
+    context, call = CURRENT.get(), call_for_task(node_context, graph)
     assert context is not None
     node_runner: NodeRunner
     slots: Any
@@ -185,13 +187,16 @@ async def _run(scope: Scope, graph: Graph, arguments: Arguments, key: str, label
         count = call.config.get("max_concurrency")
         slots = count and node_runner.slots("tasks", count)
     updates = [{RETURN: arguments}]
-    place: dict[str, Any] = {"key": f"{scope.key}/{key}", "root": scope.root}
+    place: dict[str, Any] = {"key": f"{node_context.key}/{key}", "root": node_context.root}
     runner = GraphRunner.begin(graph, updates, {}, call, node_runner, **place)
-    runner.graph_state.step, runner.graph_state.values = scope.step - 1, previous_in(scope.state)
+    runner.graph_state.step, runner.graph_state.values = (
+        node_context.step - 1,
+        previous_in(node_context.state),
+    )
     runner._slots = slots
     async with waiting:
         ending = await runner.run()
-    if not node_runner.is_live and call.listener and scope.streams("messages"):
+    if not node_runner.is_live and call.listener and node_context.streams("messages"):
         # An earlier stream has had the messages in a recorded result.
         list(unseen([ending["values"]], (), call.listener.messages))
     return ending["values"].get(RETURN)
@@ -212,15 +217,17 @@ class _NestedRunner(JournaledRunner):
     def open_group(self) -> contextlib.AbstractAsyncContextManager[Nursery]:
         return open_group()
 
-    async def execute(self, node: Node, scope: Scope, slots: Limit | None) -> Outcome:
+    async def execute(
+        self, node: Node, node_context: NodeContext, slots: Limit | None
+    ) -> NodeOutcome:
         task = task_of(node)._keyed(self._key, slots)
-        attempts = scope.attempt
+        attempts = node_context.attempt
         try:
-            command = RunTask(task.name, [[self._label], {}], task, ((scope,), {}))
-            outcome: Outcome = await perform(self._context, command)
+            command = RunTask(task.name, [[self._label], {}], task, ((node_context,), {}))
+            outcome: NodeOutcome = await perform(self._context, command)
         finally:
             # An earlier call has streamed an outcome that was recorded.
-            self._is_live = scope.attempt > attempts
+            self._is_live = node_context.attempt > attempts
         return outcome
 
     @staticmethod

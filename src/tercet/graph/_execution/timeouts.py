@@ -8,37 +8,37 @@ from collections.abc import Iterator
 from typing import Literal
 
 from tercet._dsl.loop import Loop
-from tercet.graph._execution.node_context import Scope
-from tercet.graph._model.definition import Body
+from tercet.graph._execution.node_context import NodeContext
+from tercet.graph._model.definition import NodeSpec
 from tercet.graph._types import NodeTimeoutError
 
 
-def timed_out(body: Body, kind: Literal["run", "idle"] = "run") -> NodeTimeoutError:
-    run, idle = body.timeouts.run_timeout, body.timeouts.idle_timeout
+def timed_out(spec: NodeSpec, kind: Literal["run", "idle"] = "run") -> NodeTimeoutError:
+    run, idle = spec.timeouts.run_timeout, spec.timeouts.idle_timeout
     seconds = (run if kind == "run" else idle) or 0.0
     what = "took longer than its timeout" if kind == "run" else "was idle for its idle_timeout"
-    error = NodeTimeoutError(f"node {body.name!r} {what}, {seconds:g} s")
-    error.node, error.kind, error.timeout = body.name, kind, seconds
+    error = NodeTimeoutError(f"node {spec.name!r} {what}, {seconds:g} s")
+    error.node, error.kind, error.timeout = spec.name, kind, seconds
     error.run_timeout, error.idle_timeout = run, idle
     return error
 
 
 @contextlib.contextmanager
-def idle_timeout(scope: Scope, seconds: float) -> Iterator[None]:
-    """Cancel the block, and raise, if this long passes with no call of `scope.heartbeat`."""
+def idle_timeout(node_context: NodeContext, seconds: float) -> Iterator[None]:
+    """Cancel the block, and raise, if this long passes with no call of `node_context.heartbeat`."""
     loop = Loop()
     with contextlib.ExitStack() as stack:
-        if scope.body.timeouts.refresh_on == "auto" and "langchain_core" in sys.modules:
+        if node_context.spec.timeouts.refresh_on == "auto" and "langchain_core" in sys.modules:
             from tercet.graph._execution.callbacks import hearing_progress
 
-            stack.enter_context(hearing_progress(scope))
+            stack.enter_context(hearing_progress(node_context))
         timer = stack.enter_context(loop.library.move_on_after(seconds))
 
         def restart() -> None:
             timer.deadline = loop.library.current_time() + seconds
 
-        scope.restart_timer = lambda: restart() if loop.is_here else loop.call_soon(restart)
-        stack.callback(setattr, scope, "restart_timer", None)
+        node_context.restart_timer = lambda: restart() if loop.is_here else loop.call_soon(restart)
+        stack.callback(setattr, node_context, "restart_timer", None)
         yield
     if timer.cancelled_caught:
-        raise timed_out(scope.body, "idle")
+        raise timed_out(node_context.spec, "idle")

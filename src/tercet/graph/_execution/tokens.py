@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from tercet.graph._execution.config import GraphCall
-from tercet.graph._execution.node_context import Scope
+from tercet.graph._execution.node_context import NodeContext
 from tercet.graph._model.copy_on_read import isolate
 from tercet.graph._model.function import FunctionSchema
 from tercet.graph._model.messages import CONVERTED, Message, is_langchain_message, uses_langchain
@@ -53,19 +53,21 @@ def skip_earlier(call: GraphCall, values: Values) -> None:
 
 
 @contextlib.contextmanager
-def watch(scope: Scope, state: Any) -> Iterator[Callable[[list[Values]], None]]:
+def watch(node_context: NodeContext, state: Any) -> Iterator[Callable[[list[Values]], None]]:
     """Stream what a node's models and tools say. Gives a function to call with its updates."""
-    assert scope.call.listener is not None
-    seen = scope.call.listener.messages
-    skip_earlier(scope.call, scope.state)
+    assert node_context.call.listener is not None
+    seen = node_context.call.listener.messages
+    skip_earlier(node_context.call, node_context.state)
 
     def returned(updates: list[Values]) -> None:
-        if isinstance(schema := scope.body.schema, FunctionSchema):
+        if isinstance(schema := node_context.spec.schema, FunctionSchema):
             # What an entrypoint only saves is not its output.
             updates = [{"": each.get(schema.key)} for each in updates]
-        for message in unseen(updates, [scope.state, scope.sent], seen):
+        for message in unseen(updates, [node_context.state, node_context.sent], seen):
             if _id_of(message) not in converted:
-                scope.write("messages", (isolate(message, scope.stored), scope.metadata))
+                node_context.write(
+                    "messages", (isolate(message, node_context.stored), node_context.metadata)
+                )
 
     converted: set[str] = set()
     with contextlib.ExitStack() as stack:
@@ -73,8 +75,8 @@ def watch(scope: Scope, state: Any) -> Iterator[Callable[[list[Values]], None]]:
         if uses_langchain():
             from tercet.graph._execution.callbacks import streaming_tokens, streaming_tools
 
-            if scope.streams("messages"):
-                stack.enter_context(streaming_tokens(scope, seen))
-            if scope.streams("tools"):
-                stack.enter_context(streaming_tools(scope))
+            if node_context.streams("messages"):
+                stack.enter_context(streaming_tokens(node_context, seen))
+            if node_context.streams("tools"):
+                stack.enter_context(streaming_tools(node_context))
         yield returned

@@ -182,16 +182,16 @@ class Trace:
             if opened is mine:
                 metadata = {
                     **config.get("metadata", {}),
-                    **node.body.metadata,
-                    "langgraph_node": node.body.name,
+                    **node.spec.metadata,
+                    "langgraph_node": node.spec.name,
                     "langgraph_checkpoint_ns": "|".join(path),
                 }
                 outer = Span(
-                    {"callbacks": parent, "metadata": metadata}, (), node.body.trace_policy
+                    {"callbacks": parent, "metadata": metadata}, (), node.spec.trace_policy
                 )
                 inner = Span({"callbacks": outer.children})
                 try:
-                    await outer.start(node.body.name, state)
+                    await outer.start(node.spec.name, state)
                     await inner.start(graph.name, state)
                 finally:
                     mine.set_result([outer, inner])

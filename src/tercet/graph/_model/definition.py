@@ -45,7 +45,7 @@ class Router:
 
 
 @attrs.frozen(eq=False)
-class Body:
+class NodeSpec:
     """All that a node's task needs, and no more, since it may be pickled for an executor."""
 
     name: str
@@ -71,7 +71,7 @@ class Body:
 
 
 #: Those that exist in this process. A test's stand-ins are checked against their names.
-BODIES: weakref.WeakSet[Body] = weakref.WeakSet()
+BODIES: weakref.WeakSet[NodeSpec] = weakref.WeakSet()
 
 
 @attrs.frozen(eq=False)
@@ -95,7 +95,7 @@ class Barrier:
 
 @attrs.frozen(eq=False)
 class Node:
-    body: Body
+    spec: NodeSpec
     barriers: tuple[Barrier, ...] = ()
     destinations: tuple[tuple[str, str | None], ...] = ()
     defer: bool = False
@@ -111,32 +111,32 @@ class Node:
 
     @property
     def timeout(self) -> float | None:
-        return self.body.timeouts.run_timeout
+        return self.spec.timeouts.run_timeout
 
     @property
     def successors(self) -> list[str]:
-        routes = (path for router in self.body.routers for path in router.paths)
+        routes = (path for router in self.spec.routers for path in router.paths)
         names = [name for name, _ in (*routes, *self.destinations)]
         names += self.handler.successors if self.handler else ()
-        return [*self.body.edges, *(barrier.target for barrier in self.barriers), *names]
+        return [*self.spec.edges, *(barrier.target for barrier in self.barriers), *names]
 
     @property
     def undeclared_routes(self) -> list[str]:
         """The nodes that its routers with no path map, or its own `Command`s, name in code."""
-        body = self.body
+        spec = self.spec
         words = {
             word
-            for router in body.routers
+            for router in spec.routers
             if router.ends is None
             for word in strings_in(router.callee.function)
         }
-        if body.callee is not None and not self.destinations:
-            own = set(strings_in(body.callee.function))
+        if spec.callee is not None and not self.destinations:
+            own = set(strings_in(spec.callee.function))
             # The name of a keyword argument is one of the code's strings.
             words |= own if "goto" in own else set()
         words.update(self.handler.undeclared_routes if self.handler else ())
         # A word that is also a state key is more likely to be there for the key.
-        return sorted((words & body.nodes) - body.schema.fields.keys())
+        return sorted((words & spec.nodes) - spec.schema.fields.keys())
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -196,7 +196,9 @@ class Graph:
         found = self.nodes.get(name)
         if found is None:
             refuse = Callee(functools.partial(_refuse, self.lost(name)), is_async=False)
-            return Node(Body(name, self.schema, refuse if name else None, (), (), frozenset(), {}))
+            return Node(
+                NodeSpec(name, self.schema, refuse if name else None, (), (), frozenset(), {})
+            )
         return found
 
     def lost(self, name: str) -> str:

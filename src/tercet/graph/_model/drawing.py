@@ -103,26 +103,26 @@ def draw(graph: Graph, xray: bool | int = False) -> Drawing:
     metadata: dict[str, dict[str, Any]] = {}
     edges: list[Edge] = []
     for name, node in graph.nodes.items():
-        body = node.body
+        spec = node.spec
         remarks = {
             "subgraph": node.subgraph,
             "deferred": node.defer,
             "runs for each trigger": node.join == "any",
-            f"locks {' '.join(sorted(body.locks))}": body.locks,
+            f"locks {' '.join(sorted(spec.locks))}": spec.locks,
             "stops before": name in graph.interrupt_before,
             "stops after": name in graph.interrupt_after,
-            "routes anywhere": any(router.ends is None for router in body.routers),
+            "routes anywhere": any(router.ends is None for router in spec.routers),
         }
         nodes[name] = [remark for remark, holds in remarks.items() if holds]
         stops = ",".join(when for when in ("before", "after") if remarks[f"stops {when}"])
         extra = {"defer": node.defer, "__interrupt": stops}
-        metadata[name] = {**body.metadata, **{key: it for key, it in extra.items() if it}}
-        own = [Edge(name, target) for target in body.edges]
+        metadata[name] = {**spec.metadata, **{key: it for key, it in extra.items() if it}}
+        own = [Edge(name, target) for target in spec.edges]
         own += [Edge(name, barrier.target, "all") for barrier in node.barriers]
-        routes = (*(path for router in body.routers for path in router.paths), *node.destinations)
+        routes = (*(path for router in spec.routers for path in router.paths), *node.destinations)
         routes += node.handler.destinations if node.handler else ()
         own += [Edge(name, target, label, True) for target, label in routes]
-        edges += dict.fromkeys(own or [Edge(name, END, conditional=bool(body.routers))])
+        edges += dict.fromkeys(own or [Edge(name, END, conditional=bool(spec.routers))])
     drawing = Drawing(nodes | {END: []}, edges, metadata)
     for name, node in graph.nodes.items() if xray else ():
         if node.subgraph is not None:

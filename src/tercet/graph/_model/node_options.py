@@ -12,7 +12,7 @@ from tercet._dsl.identity import home_of
 from tercet._dsl.options import Duration, Retry, seconds
 from tercet._errors import InvalidArgument
 from tercet._journal.commands import digest
-from tercet.graph._model.definition import Body, Callee, Graph, Node
+from tercet.graph._model.definition import Callee, Graph, Node, NodeSpec
 from tercet.graph._model.function import FunctionSchema
 from tercet.graph._model.policies import CachePolicy, TimeoutPolicy
 from tercet.graph._model.schema import Schema
@@ -69,18 +69,18 @@ def with_options(node: Node, own: NodeOptions, defaults: NodeOptions) -> Node:
     if node.subgraph is not None or node.executor is not None:
         if own.cache_policy is not None:
             raise InvalidArgument(
-                f"Node {node.body.name!r} is a subgraph or has an executor, so it cannot have a "
+                f"Node {node.spec.name!r} is a subgraph or has an executor, so it cannot have a "
                 "`cache_policy`."
             )
         defaults = attrs.evolve(defaults, cache_policy=None)
     options = own.over(defaults)
     node = _with_limits(node, options)
-    node = attrs.evolve(node, body=attrs.evolve(node.body, cache_policy=options.cache_policy))
+    node = attrs.evolve(node, spec=attrs.evolve(node.spec, cache_policy=options.cache_policy))
     if options.handler is None:
         return node
-    body = attrs.evolve(
-        node.body,
-        name=f"__error_handler__{node.body.name}",
+    spec = attrs.evolve(
+        node.spec,
+        name=f"__error_handler__{node.spec.name}",
         callee=options.handler,
         edges=(),
         routers=(),
@@ -88,7 +88,7 @@ def with_options(node: Node, own: NodeOptions, defaults: NodeOptions) -> Node:
         backend=None,
     )
     ends = dict.fromkeys(declared_ends(options.handler.function, in_command=True))
-    handler = _with_limits(Node(body, destinations=tuple(ends.items())), defaults)
+    handler = _with_limits(Node(spec, destinations=tuple(ends.items())), defaults)
     return attrs.evolve(node, handler=handler)
 
 
@@ -102,29 +102,29 @@ def with_cache(graph: Graph, cache: Any) -> Graph:
             inner = with_cache(node.subgraph.graph, cache)
             return attrs.evolve(node, subgraph=attrs.evolve(node.subgraph, graph=inner))
         # A node with no `cache_policy` needs the cache for the tasks that it calls.
-        if node.body.callee is None or node.executor is not None or node.body.cache is not None:
+        if node.spec.callee is None or node.executor is not None or node.spec.cache is not None:
             return node
         return attrs.evolve(
             node,
-            body=attrs.evolve(
-                node.body,
+            spec=attrs.evolve(
+                node.spec,
                 cache=cache,
-                cache_namespace=node.body.cache_namespace or cache_namespace(node.body),
+                cache_namespace=node.spec.cache_namespace or cache_namespace(node.spec),
             ),
         )
 
     return graph.with_nodes(change)
 
 
-def cache_namespace(body: Body) -> tuple[str, ...]:
+def cache_namespace(spec: NodeSpec) -> tuple[str, ...]:
     """Tells apart nodes of one name in graphs that share a cache, and versions of one node."""
-    assert body.callee is not None
-    schema = body.schema
-    function = schema.function if isinstance(schema, FunctionSchema) else body.callee.function
+    assert spec.callee is not None
+    schema = spec.schema
+    function = schema.function if isinstance(schema, FunctionSchema) else spec.callee.function
     code = getattr(inspect.unwrap(function), "__code__", None)
     constants = [each for each in code.co_consts if not inspect.iscode(each)] if code else []
     text = repr([code and (code.co_code, code.co_names), constants])
-    return ("nodes", body.name, digest(home_of(function), text, size=16))
+    return ("nodes", spec.name, digest(home_of(function), text, size=16))
 
 
 def with_time_limit(graph: Graph, limit: float) -> Graph:
@@ -132,20 +132,20 @@ def with_time_limit(graph: Graph, limit: float) -> Graph:
 
     def change(node: Node) -> Node:
         shortest = limit if node.timeout is None else min(limit, node.timeout)
-        timeouts = attrs.evolve(node.body.timeouts, run_timeout=shortest)
+        timeouts = attrs.evolve(node.spec.timeouts, run_timeout=shortest)
         handler = node.handler and change(node.handler)
         return attrs.evolve(
-            node, body=attrs.evolve(node.body, timeouts=timeouts), handler=handler, tasks={}
+            node, spec=attrs.evolve(node.spec, timeouts=timeouts), handler=handler, tasks={}
         )
 
     return graph.with_nodes(change)
 
 
 def _with_limits(node: Node, options: NodeOptions) -> Node:
-    body = attrs.evolve(node.body, timeouts=options.timeouts or TimeoutPolicy())
-    if body.timeouts.idle_timeout is not None and not (body.callee and body.callee.is_async):
+    spec = attrs.evolve(node.spec, timeouts=options.timeouts or TimeoutPolicy())
+    if spec.timeouts.idle_timeout is not None and not (spec.callee and spec.callee.is_async):
         raise InvalidArgument(
-            f"`idle_timeout` is only supported for async nodes, and {body.name!r} is not an "
+            f"`idle_timeout` is only supported for async nodes, and {spec.name!r} is not an "
             "`async def`. Give it a `run_timeout`."
         )
-    return attrs.evolve(node, body=body, retry=options.retry or ())
+    return attrs.evolve(node, spec=spec, retry=options.retry or ())

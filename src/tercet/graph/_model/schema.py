@@ -23,8 +23,8 @@ from tercet.graph._model.sameness import same
 from tercet.graph._model.stamps import Ambients, Stamp, is_users
 from tercet.graph._model.state_classes import (
     ROOT,
-    Field,
     Shape,
+    StateField,
     instance_items,
     shape_of,
     single_value,
@@ -183,7 +183,7 @@ class Schema:
         reducer: Reducer | Mapping[str, Reducer] | None,
     ) -> None:
         self.open = state is None or (typing.get_origin(state) or state) is dict
-        self.fields: dict[str, Field] = {}
+        self.fields: dict[str, StateField] = {}
         self.reducers: dict[str, Reducer] = {}
         #: The keys that nodes only read, and which are not among `fields`.
         self.managed: dict[str, Managed] = {}
@@ -446,7 +446,7 @@ def with_interrupts(state: Any, interrupts: Sequence[Interrupt]) -> Values:
     return output
 
 
-def _reducer_of(key: str, field: Field) -> Reducer | None:
+def _reducer_of(key: str, field: StateField) -> Reducer | None:
     for extra in reversed(field.extras):
         kind = extra if isinstance(extra, type) else type(extra)
         if kind.__module__.startswith("langgraph."):

@@ -28,7 +28,7 @@ _WRAPPERS = ("Required", "NotRequired", "ReadOnly")
 
 
 @attrs.frozen
-class Field:
+class StateField:
     hint: Any
     #: The extras of `Annotated`.
     extras: tuple[Any, ...]
@@ -65,7 +65,7 @@ class Result(View):
 class Shape:
     cls: Any
     kind: Literal["dict", "pydantic", "dataclass", "attrs", "value"]
-    fields: dict[str, Field]
+    fields: dict[str, StateField]
     #: Values for its managed keys, with which to validate the state outside any node.
     _placeholders: Values = attrs.field(init=False)
 
@@ -191,7 +191,7 @@ def shape_of(cls: Any) -> Shape | None:
         return None
     if _is_model(origin):
         fields = {
-            name: Field(
+            name: StateField(
                 info.annotation,
                 tuple(info.metadata),
                 info.is_required(),
@@ -274,12 +274,12 @@ def _hints(cls: type) -> dict[str, Any]:
         ) from None
 
 
-def _field(hint: Any, required: bool = False, argument: str | None = None) -> Field:
+def _field(hint: Any, required: bool = False, argument: str | None = None) -> StateField:
     extras: tuple[Any, ...] = ()
     while True:
         origin = typing.get_origin(hint)
         if origin is Annotated:
             extras = (*hint.__metadata__, *extras)
         elif getattr(origin, "_name", None) not in _WRAPPERS:
-            return Field(hint, extras, required, argument)
+            return StateField(hint, extras, required, argument)
         hint = typing.get_args(hint)[0]

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 from tercet.graph._model.copy_on_read import ATOMS, ListView, is_model, stored_form
-from tercet.graph._model.definition import Body
+from tercet.graph._model.definition import NodeSpec
 from tercet.graph._model.sameness import same, same_write
 from tercet.graph._model.schema import OVERWRITE, Schema
 from tercet.graph._model.state_classes import instance_items
@@ -65,7 +65,7 @@ def _is_given(value: Any, given: Any, key: str) -> bool:
     return held is value
 
 
-def refuse_lost_edits(body: Body, returned: Any, state: Values) -> None:
+def refuse_lost_edits(spec: NodeSpec, returned: Any, state: Values) -> None:
     """Raise if a node returns the pydantic state with an edit that the next node would not see.
 
     Only fields are kept. Extra and private attributes are made anew each time the state is built.
@@ -73,7 +73,7 @@ def refuse_lost_edits(body: Body, returned: Any, state: Values) -> None:
     model = returned.update if type(returned) is Command else returned
     if not is_model(model) or not (held := _attributes(model)):
         return
-    if (shape := body.schema.shapes.get(type(model))) is None:
+    if (shape := spec.schema.shapes.get(type(model))) is None:
         return
     try:
         before, again, after = (
@@ -90,7 +90,7 @@ def refuse_lost_edits(body: Body, returned: Any, state: Values) -> None:
         is_data = same(old, again.get(name, UNSET)) and stored_form([value]) is not None
         if is_data and not is_rebuilt:
             raise InvalidUpdateError(
-                f"Node {body.name!r} returned the state with a change to {name!r}, which would be "
+                f"Node {spec.name!r} returned the state with a change to {name!r}, which would be "
                 f"lost, since it is not a field of {shape.cls.__name__}. Make it a field."
             )
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig
 
-from tercet.graph._execution.stream import Stream
+from tercet.graph._execution.stream import GraphStream
 
 
 class GraphRunnable(Runnable[Any, Any]):
@@ -17,7 +17,7 @@ class GraphRunnable(Runnable[Any, Any]):
     def __init__(self, app: Any) -> None:
         self._app = app
         self.name = app.name
-        self._streams: weakref.WeakSet[Stream] = weakref.WeakSet()
+        self._streams: weakref.WeakSet[GraphStream] = weakref.WeakSet()
 
     def abandon_streams(self) -> None:
         """Stop the graph for each `astream` that is open, as if its reader had dropped it."""

@@ -16,8 +16,8 @@ from tercet.graph._model.definition import Barrier, Graph
 from tercet.graph._model.schema import Fold
 from tercet.graph._scheduling.graph_state import (
     GraphState,
+    NodeOutcome,
     NodeRun,
-    Outcome,
     Stage,
     apply_all,
     updates_for_parent,
@@ -40,7 +40,7 @@ class Edit(TypedDict):
     """An update from outside, as if a node had this outcome. With no `node`, it is only folded."""
 
     node: str
-    outcome: Outcome
+    outcome: NodeOutcome
     #: Whether the caller did not name the node.
     guessed: bool
     #: The id of the node run that it stands for, if the caller named one.
@@ -68,27 +68,27 @@ def restore_node_runs(graph_state: GraphState, underway: Underway) -> None:
         node_run.after = {(batch, node) for batch, node in after}
 
 
-class Scheduler(abc.ABC):
+class NodeScheduler(abc.ABC):
     #: What `spent` is for the first nodes of a call that continues a thread.
     _spent_on_resume = 1
 
-    def __init__(self, graph: Graph, graph_state: GraphState, rules: RunOptions) -> None:
+    def __init__(self, graph: Graph, graph_state: GraphState, run_options: RunOptions) -> None:
         self.graph = graph
         self.graph_state = graph_state
         self.dropped: list[NodeRun] = []
-        #: The last node to finish was in `interrupt_after`, and had no successor to hold.
+        #: The last node to finish was in `interrupt_after`, and had no successor to stop.
         self.halted = False
         #: Some fold has written to the state since the runner last cleared this.
         self.wrote = False
         #: Set it to a list to collect the updates of nodes, in the order in which they fold.
         self.kept: list[Values] | None = None
-        self._adopt(rules)
+        self._adopt(run_options)
 
-    def _adopt(self, rules: RunOptions) -> None:
-        self.rules = rules
-        self.limit = rules.get("limit", DEFAULT_RECURSION_LIMIT)
-        self._before = frozenset(rules.get("before", ()))
-        self._after = frozenset(rules.get("after", ()))
+    def _adopt(self, run_options: RunOptions) -> None:
+        self.run_options = run_options
+        self.limit = run_options.get("limit", DEFAULT_RECURSION_LIMIT)
+        self._before = frozenset(run_options.get("before", ()))
+        self._after = frozenset(run_options.get("after", ()))
 
     @abc.abstractmethod
     def start(self) -> list[NodeRun]:
@@ -104,10 +104,10 @@ class Scheduler(abc.ABC):
     def take_up(self, underway: Underway) -> list[NodeRun]:
         """Instead of `start`, go on exactly where a restart stopped, after `restore_node_runs`."""
         running = [each for each in self.graph_state.unfinished() if each.stage is Stage.RUNNING]
-        return [*map(self._run, running), *self._held()]
+        return [*map(self._run, running), *self._at_breakpoints()]
 
     @abc.abstractmethod
-    def finish(self, node_run: NodeRun, outcome: Outcome, recorded: bool) -> list[NodeRun]:
+    def finish(self, node_run: NodeRun, outcome: NodeOutcome, recorded: bool) -> list[NodeRun]:
         """A node has finished. `recorded` is as for `GraphState.finish`."""
 
     @abc.abstractmethod
@@ -115,16 +115,18 @@ class Scheduler(abc.ABC):
         """A node run may pass its breakpoint."""
 
     @abc.abstractmethod
-    def update(self, edits: Sequence[Edit], hold: bool) -> list[NodeRun]:
-        """Apply `update_state`, in one step. With `hold`, no new node runs until it is released."""
+    def update(self, edits: Sequence[Edit], stop_next: bool) -> list[NodeRun]:
+        """Apply `update_state`, in one step. With `stop_next`, no new node runs until it is
+        released.
+        """
 
     @abc.abstractmethod
-    def command(self, outcome: Outcome) -> list[NodeRun]:
+    def command(self, outcome: NodeOutcome) -> list[NodeRun]:
         """A `Command` was given as input: fold its update, and add its `goto` to what is live."""
 
-    def renew(self, rules: RunOptions) -> None:
+    def renew(self, run_options: RunOptions) -> None:
         """A new call is continuing the thread."""
-        self._adopt(rules)
+        self._adopt(run_options)
         for node_run in self.graph_state.node_runs.values():
             node_run.spent = self._spent_on_resume
 
@@ -143,8 +145,12 @@ class Scheduler(abc.ABC):
             "loop, raise `recursion_limit` in the config."
         )
 
-    def _held(self) -> list[NodeRun]:
-        return [each for each in self.graph_state.node_runs.values() if each.stage is Stage.HELD]
+    def _at_breakpoints(self) -> list[NodeRun]:
+        return [
+            each
+            for each in self.graph_state.node_runs.values()
+            if each.stage is Stage.AT_BREAKPOINT
+        ]
 
     def _run(self, node_run: NodeRun) -> NodeRun:
         node_run.stage, node_run.state = Stage.RUNNING, self.graph_state.values
@@ -168,7 +174,7 @@ class Scheduler(abc.ABC):
         }
         self._drop(each for each in old if kept.get(each.node) is not each)
 
-        def without_kept(outcome: Outcome) -> Outcome:
+        def without_kept(outcome: NodeOutcome) -> NodeOutcome:
             goto = outcome.get("goto", ())
             return {**outcome, "goto": [to for to in goto if type(to) is not str or to not in kept]}
 

@@ -26,7 +26,7 @@ from tercet.graph._types import START, Values
 StateChange: TypeAlias = list[Any]
 
 
-class Outcome(TypedDict, total=False):
+class NodeOutcome(TypedDict, total=False):
     """The result of a node's task."""
 
     updates: list[Values]
@@ -52,10 +52,10 @@ class Outcome(TypedDict, total=False):
     #: With `interrupt`: its latest answer did not fit, so the same interrupt is open again.
     refused: bool
     #: The graph ends, and this is the outcome of its node in the parent graph.
-    parent: Outcome
+    parent: NodeOutcome
 
 
-def add_stamp(outcome: Outcome, schema: Schema, updates: list[Values], key: str) -> None:
+def add_stamp(outcome: NodeOutcome, schema: Schema, updates: list[Values], key: str) -> None:
     if updates and schema.needs_stamp(updates) and is_stamping():
         outcome["stamp"] = new_stamp(key)
 
@@ -65,8 +65,7 @@ class Stage(enum.IntEnum):
     WAITING = 0
     #: Free to run, once it has its locks.
     READY = 1
-    #: At a breakpoint.
-    HELD = 2
+    AT_BREAKPOINT = 2
     RUNNING = 3
     #: Finished, with updates that are not folded yet.
     DONE = 4
@@ -92,7 +91,7 @@ class NodeRun:
     after: set[tuple[int, str]] = attrs.Factory(set)
     #: Whether one of its triggers is in `interrupt_after`.
     stop: bool = False
-    outcome: Outcome = attrs.Factory(Outcome)
+    outcome: NodeOutcome = attrs.Factory(NodeOutcome)
     #: The id and the value of its open interrupt, and of its latest one.
     question: tuple[str, Any] | None = None
     asked: tuple[str, Any] | None = None
@@ -213,14 +212,14 @@ class GraphState:
         del self.waiting[node_run.node]
         node_run.stage = Stage.READY
 
-    def finish(self, node_run: NodeRun, outcome: Outcome, recorded: bool) -> None:
+    def finish(self, node_run: NodeRun, outcome: NodeOutcome, recorded: bool) -> None:
         """Store the outcome. If `recorded`, the journal entry has it, so the change omits it."""
         self._note("done", node_run.id, *(() if recorded else (outcome,)))
         node_run.stage, node_run.outcome = Stage.DONE, outcome
         node_run.question = node_run.error = None
         node_run.state = {}
 
-    def insert(self, node: str, outcome: Outcome, task: int | None = None) -> NodeRun:
+    def insert(self, node: str, outcome: NodeOutcome, task: int | None = None) -> NodeRun:
         """Add an update from outside, as if a node had returned it. `node` may be empty.
 
         `task` is the id of the node run whose result the history is to show it as.

@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.sameness import began_in_version_1, same_write
 from tercet.graph._model.schema import Fold, is_overwrite
-from tercet.graph._scheduling.base import Edit, RunOptions, Scheduler, Underway, clash
-from tercet.graph._scheduling.graph_state import GraphState, NodeRun, Outcome, Stage
+from tercet.graph._scheduling.base import Edit, NodeScheduler, RunOptions, Underway, clash
+from tercet.graph._scheduling.graph_state import GraphState, NodeOutcome, NodeRun, Stage
 from tercet.graph._scheduling.locks import Locks
 from tercet.graph._types import END, START
 
@@ -32,9 +32,9 @@ def _count(counts: dict[K, int], key: K, change: int) -> None:
         del counts[key]
 
 
-class Independent(Scheduler):
-    def __init__(self, graph: Graph, graph_state: GraphState, rules: RunOptions) -> None:
-        super().__init__(graph, graph_state, rules)
+class Independent(NodeScheduler):
+    def __init__(self, graph: Graph, graph_state: GraphState, run_options: RunOptions) -> None:
+        super().__init__(graph, graph_state, run_options)
         # Version 1 of the rules knew only declared routes, and its journals must replay.
         self._paths = graph.paths if began_in_version_1() else graph.join_paths
         #: The counts of unfinished node runs: by node, by batch, and by batch and node.
@@ -61,11 +61,11 @@ class Independent(Scheduler):
                 self._due.append(node_run)
             else:
                 self._enter(node_run)
-                if node_run.stage not in (Stage.WAITING, Stage.HELD):
+                if node_run.stage not in (Stage.WAITING, Stage.AT_BREAKPOINT):
                     self._queued.append(node_run)
 
     def start(self) -> list[NodeRun]:
-        return self._held() + self._advance()
+        return self._at_breakpoints() + self._advance()
 
     def underway(self) -> Underway:
         floor = min((each.depth for each in self.graph_state.unfinished()), default=0)
@@ -87,10 +87,10 @@ class Independent(Scheduler):
             self._run(each)
         return super().take_up(underway)
 
-    def finish(self, node_run: NodeRun, outcome: Outcome, recorded: bool) -> list[NodeRun]:
+    def finish(self, node_run: NodeRun, outcome: NodeOutcome, recorded: bool) -> list[NodeRun]:
         graph_state = self.graph_state
         updates = node_run.arg if node_run.node == START else outcome.get("updates", ())
-        locks = self.graph.node(node_run.node).body.locks
+        locks = self.graph.node(node_run.node).spec.locks
         # A bad update is refused now, before it has triggered anything.
         if self._writes or len(graph_state.node_runs) > 1:
             self._refuse_clashes(node_run, updates, locks)
@@ -119,7 +119,7 @@ class Independent(Scheduler):
         self.halted = not self._live and node_run.node in self._after
         return self._advance()
 
-    def _sole_successor(self, node_run: NodeRun, outcome: Outcome) -> str | None:
+    def _sole_successor(self, node_run: NodeRun, outcome: NodeOutcome) -> str | None:
         """The only successor of the only live node, if no join, lock or breakpoint applies."""
         goto = outcome.get("goto", ())
         if len(goto) != 1 or type(goto[0]) is not str or "finish" in outcome or "waited" in outcome:
@@ -127,12 +127,12 @@ class Independent(Scheduler):
         if node_run.batch or self._before or self._after:
             return None
         node = self.graph.node(node_run.node)
-        if node.barriers or node.body.locks or self.graph.node(goto[0]).body.locks:
+        if node.barriers or node.spec.locks or self.graph.node(goto[0]).spec.locks:
             return None
         return goto[0]
 
     def _finish_with_sole_successor(
-        self, node_run: NodeRun, outcome: Outcome, recorded: bool, fold: Fold, node: str
+        self, node_run: NodeRun, outcome: NodeOutcome, recorded: bool, fold: Fold, node: str
     ) -> list[NodeRun]:
         """A fast path for most steps, with the same effect as the rest of `finish`."""
         graph_state = self.graph_state
@@ -157,14 +157,14 @@ class Independent(Scheduler):
         self._checkpoint()
         super().wake(node_run)
 
-    def update(self, edits: Sequence[Edit], hold: bool) -> list[NodeRun]:
+    def update(self, edits: Sequence[Edit], stop_next: bool) -> list[NodeRun]:
         self._fold_all_finished()
         displaced = {each: None for edit in edits if edit["node"] for each in self._displaced(edit)}
         self._fold_outside(self._replace(displaced, edits))
         self._needs_checkpoint = True
-        return self._advance(hold, "update")
+        return self._advance(stop_next, "update")
 
-    def command(self, outcome: Outcome) -> list[NodeRun]:
+    def command(self, outcome: NodeOutcome) -> list[NodeRun]:
         self._fold_all_finished()
         self._checkpoint()
         goto = outcome.get("goto", ())
@@ -278,7 +278,7 @@ class Independent(Scheduler):
 
     # Starting and folding.
 
-    def _advance(self, hold: bool = False, source: str = "loop") -> list[NodeRun]:
+    def _advance(self, stop_next: bool = False, source: str = "loop") -> list[NodeRun]:
         ready, self._fresh = self._fresh, []
         if self.graph_state.waiting:
             for node_run in self._unblocked():
@@ -286,13 +286,13 @@ class Independent(Scheduler):
                 ready.append(node_run)
         if len(ready) > 1:
             ready.sort(key=fold_order)
-        held = []
+        stopped = []
         for node_run in ready:
             for batch, _ in sorted(node_run.after) if self._withheld else ():
                 self._due += self._withheld.pop(batch, ())
-            if hold or self._stops(node_run):
-                node_run.stage = Stage.HELD
-                held.append(node_run)
+            if stop_next or self._stops(node_run):
+                node_run.stage = Stage.AT_BREAKPOINT
+                stopped.append(node_run)
             else:
                 self._queued.append(node_run)
         admitted = self._admit()
@@ -302,13 +302,13 @@ class Independent(Scheduler):
         self._checkpoint(source)
         for node_run in admitted:
             self._run(node_run)
-        return admitted + held
+        return admitted + stopped
 
     def _admit(self) -> list[NodeRun]:
         queued, self._queued = self._queued, []
         admitted = []
         for node_run in queued:
-            if keys := self.graph.node(node_run.node).body.locks:
+            if keys := self.graph.node(node_run.node).spec.locks:
                 self._locks.request(node_run, keys)
             else:
                 admitted.append(node_run)

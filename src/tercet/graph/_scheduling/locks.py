@@ -14,7 +14,7 @@ from tercet.graph._scheduling.graph_state import NodeRun
 
 class Locks:
     def __init__(self) -> None:
-        self._held: dict[NodeRun, frozenset[str]] = {}
+        self._at_breakpoints: dict[NodeRun, frozenset[str]] = {}
         self.queue: collections.deque[tuple[NodeRun, frozenset[str]]] = collections.deque()
         #: Every key that anything has queued for.
         self._keys: set[str] = set()
@@ -25,12 +25,12 @@ class Locks:
 
     def grant(self) -> list[NodeRun]:
         """Give locks to those in the queue that can have them now."""
-        taken = set().union(*self._held.values())
+        taken = set().union(*self._at_breakpoints.values())
         granted, passed = [], []
         while self.queue and taken != self._keys:
             node_run, keys = request = self.queue.popleft()
             if taken.isdisjoint(keys):
-                self._held[node_run] = keys
+                self._at_breakpoints[node_run] = keys
                 granted.append(node_run)
             else:
                 passed.append(request)
@@ -39,7 +39,7 @@ class Locks:
         return granted
 
     def release(self, node_run: NodeRun) -> None:
-        self._held.pop(node_run, None)
+        self._at_breakpoints.pop(node_run, None)
 
     def withdraw(self, node_runs: Collection[NodeRun]) -> None:
         self.queue = collections.deque(each for each in self.queue if each[0] not in node_runs)

@@ -9,8 +9,8 @@ from collections.abc import Collection, Sequence
 
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.schema import is_overwrite
-from tercet.graph._scheduling.base import Edit, RunOptions, Scheduler, Underway, clash, route_of
-from tercet.graph._scheduling.graph_state import GraphState, NodeRun, Outcome, Stage
+from tercet.graph._scheduling.base import Edit, NodeScheduler, RunOptions, Underway, clash, route_of
+from tercet.graph._scheduling.graph_state import GraphState, NodeOutcome, NodeRun, Stage
 from tercet.graph._types import END
 
 
@@ -19,12 +19,12 @@ def fold_order(node_run: NodeRun) -> tuple[int, str, int]:
     return (1, "", node_run.id) if node_run.batch else (0, node_run.node, node_run.id)
 
 
-class Superstep(Scheduler):
+class Superstep(NodeScheduler):
     # LangGraph gives a resumed call two steps more than its limit.
     _spent_on_resume = -1
 
-    def __init__(self, graph: Graph, graph_state: GraphState, rules: RunOptions) -> None:
-        super().__init__(graph, graph_state, rules)
+    def __init__(self, graph: Graph, graph_state: GraphState, run_options: RunOptions) -> None:
+        super().__init__(graph, graph_state, run_options)
         #: The node runs of this step that have not finished.
         self._left = 0
 
@@ -35,13 +35,13 @@ class Superstep(Scheduler):
                 each.stage = Stage.READY
         if self.graph_state.finished() and not self._frontier():
             return self._end_step()
-        return self._held() + self._open_step(hold=False)
+        return self._at_breakpoints() + self._open_step(stop_next=False)
 
     def take_up(self, underway: Underway) -> list[NodeRun]:
         self._left = len(self._frontier())
         return super().take_up(underway)
 
-    def finish(self, node_run: NodeRun, outcome: Outcome, recorded: bool) -> list[NodeRun]:
+    def finish(self, node_run: NodeRun, outcome: NodeOutcome, recorded: bool) -> list[NodeRun]:
         self.graph_state.finish(node_run, outcome, recorded)
         if outcome.get("finish"):
             return self._finish_early(self._done(), together=True)
@@ -52,7 +52,7 @@ class Superstep(Scheduler):
         node_run.spent = min(node_run.spent, 1)
         return [self._run(node_run)]
 
-    def update(self, edits: Sequence[Edit], hold: bool) -> list[NodeRun]:
+    def update(self, edits: Sequence[Edit], stop_next: bool) -> list[NodeRun]:
         goto, is_nodes = route_of(edits), any(edit["node"] for edit in edits)
         if is_nodes:
             clears = edits[0]["node"] == END
@@ -73,7 +73,7 @@ class Superstep(Scheduler):
         if is_nodes and all(self.graph.node(name).defer for name in triggered):
             for each in list(self.graph_state.waiting.values()):
                 self.graph_state.ready(each)
-        started = self._open_step(hold)
+        started = self._open_step(stop_next)
         self.graph_state.checkpoint("update")
         return started
 
@@ -90,10 +90,10 @@ class Superstep(Scheduler):
             for barrier in self.graph.node(trigger).barriers
         )
 
-    def command(self, outcome: Outcome) -> list[NodeRun]:
+    def command(self, outcome: NodeOutcome) -> list[NodeRun]:
         edits = [Edit(node="", outcome=outcome, guessed=False)]
         self._fold_outside(self._replace(self._named_again(route_of(edits)), edits))
-        return self._open_step(hold=False)
+        return self._open_step(stop_next=False)
 
     def _named_again(self, goto: Collection[str]) -> list[NodeRun]:
         """The nodes of this step that a `goto` names again. A step runs a node once."""
@@ -155,7 +155,7 @@ class Superstep(Scheduler):
         for key, target in full.items():
             self.graph_state.lift(key, target)
 
-    def _open_step(self, hold: bool, spent: int | None = None) -> list[NodeRun]:
+    def _open_step(self, stop_next: bool, spent: int | None = None) -> list[NodeRun]:
         waiting = list(self.graph_state.waiting.values())
         due = [each for each in waiting if not self.graph.node(each.node).defer]
         # As in LangGraph, a `Send` does not keep a deferred node waiting.
@@ -165,12 +165,12 @@ class Superstep(Scheduler):
         self._left = len(frontier)
         fresh = sorted((each for each in frontier if each.stage is Stage.READY), key=fold_order)
         # Only a step's end stops for `interrupt_before`: a call that resumes passes it.
-        hold = hold or (spent is not None and any(map(self._stops, fresh)))
+        stop_next = stop_next or (spent is not None and any(map(self._stops, fresh)))
         for each in fresh:
             if spent is not None:
                 each.spent = spent
-            if hold:
-                each.stage = Stage.HELD
+            if stop_next:
+                each.stage = Stage.AT_BREAKPOINT
             else:
                 self._run(each)
         return fresh

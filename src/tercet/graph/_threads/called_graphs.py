@@ -26,8 +26,8 @@ from tercet.graph._execution.config import GraphCall
 from tercet.graph._execution.graph_runner import GraphRunner
 from tercet.graph._execution.journaled import JournaledRunner
 from tercet.graph._execution.node import new_id, read_input
-from tercet.graph._execution.node_context import Scope
-from tercet.graph._execution.subgraphs import Ending, steady_ids
+from tercet.graph._execution.node_context import NodeContext
+from tercet.graph._execution.subgraphs import GraphEnding, steady_ids
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.sameness import same
 from tercet.graph._scheduling.base import RunOptions
@@ -105,12 +105,15 @@ class TurnMemory:
             self._saved[name] = data = graph_state.dump()
             note([SAVED, name, data])
 
-    def predecessor(self, graph: Graph, scope: Scope, input: Any) -> Beginning | None:
+    def predecessor(self, graph: Graph, node_context: NodeContext, input: Any) -> Beginning | None:
         """Continue the call that an earlier turn made here with the same input, if there is one."""
         thread_state = self._read()
-        for key, called in thread_state.called.get(scope.root, {}).items():
+        for key, called in thread_state.called.get(node_context.root, {}).items():
             earlier = called.beginning
-            is_alike = (earlier["caller"], earlier["graph"]) == (scope.key, signature_of(graph))
+            is_alike = (earlier["caller"], earlier["graph"]) == (
+                node_context.key,
+                signature_of(graph),
+            )
             if not is_alike or called.run == thread_state.run:
                 continue
             state = called_state(graph, called)
@@ -144,14 +147,16 @@ class GraphInNode:
 
     graph: Graph
     input: Any
-    rules: RunOptions
+    run_options: RunOptions
     call: GraphCall
-    scope: Scope
+    node_context: NodeContext
     memory: TurnMemory
 
     @property
     def _name(self) -> str:
-        return "|".join((*self.scope.place.names, self.scope.body.name, self.graph.name))
+        return "|".join(
+            (*self.node_context.place.names, self.node_context.spec.name, self.graph.name)
+        )
 
     @property
     def reads_thread(self) -> bool:
@@ -159,18 +164,20 @@ class GraphInNode:
 
     def beginning(self, key: str) -> Beginning:
         """It blocks if `reads_thread`."""
-        graph, scope, memory = self.graph, self.scope, self.memory
-        if memory.continues_calls and (earlier := memory.predecessor(graph, scope, self.input)):
+        graph, node_context, memory = self.graph, self.node_context, self.memory
+        if memory.continues_calls and (
+            earlier := memory.predecessor(graph, node_context, self.input)
+        ):
             return earlier
-        number = scope.key.removeprefix(f"{scope.place.key}/").partition("/")[0]
-        node_run_key, ids, saved = f"{scope.place.key}/{number}", new_id(), None
+        number = node_context.key.removeprefix(f"{node_context.place.key}/").partition("/")[0]
+        node_run_key, ids, saved = f"{node_context.place.key}/{number}", new_id(), None
         if graph.persists:
             memory.refuse_namesake(self._name, graph, node_run_key)
             saved = memory.saved(self._name, key)
         values = graph.schema.initial() | (saved["values"] if saved else {})
         return Beginning(
             key=key,
-            caller=scope.key,
+            caller=node_context.key,
             node_run=node_run_key,
             name=graph.name,
             graph=signature_of(graph),
@@ -188,7 +195,7 @@ class GraphInNode:
         """
         # Not a random number, which would change those that a call from version 0.1 draws.
         own = digest(info().run_id, cast(WorkflowContext, current("A graph")).machine.scope, size=6)
-        graph, key = self.graph, f"{self.scope.key}/{own}"
+        graph, key = self.graph, f"{self.node_context.key}/{own}"
         with contextlib.ExitStack() as stack:
             if graph.persists:
                 stack.enter_context(self.memory.using(self._name, key, graph))
@@ -198,23 +205,23 @@ class GraphInNode:
                 recorded = await keep(ready | {"key": key})
             return recorded if isinstance(recorded, list) else await self._run_from(recorded)
 
-    async def _run_from(self, beginning: Beginning) -> Ending:
-        graph, scope, key = self.graph, self.scope, beginning["key"]
-        node_runner = _CalledRunner(scope.root, key)
+    async def _run_from(self, beginning: Beginning) -> GraphEnding:
+        graph, node_context, key = self.graph, self.node_context, beginning["key"]
+        node_runner = _CalledRunner(node_context.root, key)
         node_runner.note((), [])
-        how = self.rules, self.call, node_runner
+        how = self.run_options, self.call, node_runner
         if beginning["state"]:
             progress = progress_of(graph, load_state(graph, beginning["state"]), key)
             assert progress.graph_state is not None
-            runner = GraphRunner(graph, progress.graph_state, *how, key, scope.root)
+            runner = GraphRunner(graph, progress.graph_state, *how, key, node_context.root)
             runner.progress = progress.inner
-            runner.scheduler.renew(self.rules)
+            runner.scheduler.renew(self.run_options)
         else:
             saved = beginning["saved"]
             runner = GraphRunner.begin(
-                graph, beginning["input"], *how, saved=saved, key=key, root=scope.root
+                graph, beginning["input"], *how, saved=saved, key=key, root=node_context.root
             )
-        runner.place = scope.place.within(scope.body.name, key)
+        runner.place = node_context.place.within(node_context.spec.name, key)
         node_runner.on_note = functools.partial(self.memory.stream.noted, runner)
         ending = await runner.run()
         if graph.persists:

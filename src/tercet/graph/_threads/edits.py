@@ -14,10 +14,10 @@ import attrs
 from tercet._errors import InvalidArgument
 from tercet.graph._execution.journaled import task_of
 from tercet.graph._execution.node import add_edges, interpret, new_id, read_input, with_defaults
-from tercet.graph._execution.node_context import Scope, task_id
-from tercet.graph._model.definition import Body
+from tercet.graph._execution.node_context import NodeContext, task_id
+from tercet.graph._model.definition import NodeSpec
 from tercet.graph._scheduling.base import Edit
-from tercet.graph._scheduling.graph_state import NodeRun, Outcome, Stage, StateChange
+from tercet.graph._scheduling.graph_state import NodeOutcome, NodeRun, Stage, StateChange
 from tercet.graph._scheduling.independent import Independent
 from tercet.graph._scheduling.superstep import Superstep
 from tercet.graph._threads.snapshots import GraphView, current_values
@@ -107,14 +107,14 @@ def _refuse_clashes(view: GraphView, edits: Sequence[Edit]) -> None:
                     )
 
 
-def check_updates(thread: Thread, body: Body, outcome: Outcome, values: Values) -> None:
+def check_updates(thread: Thread, spec: NodeSpec, outcome: NodeOutcome, values: Values) -> None:
     updates = outcome.get("updates", [])
     if updates:
-        updates = outcome["updates"] = with_defaults(body.schema, values, updates, new_id, False)
-        if body.schema.needs_stamp(updates):
+        updates = outcome["updates"] = with_defaults(spec.schema, values, updates, new_id, False)
+        if spec.schema.needs_stamp(updates):
             outcome["stamp"] = thread.stamp()
-        after = body.schema.fold(values, updates, "the update", outcome.get("stamp"))
-        body.schema.check_written(after, updates, "The update")
+        after = spec.schema.fold(values, updates, "the update", outcome.get("stamp"))
+        spec.schema.check_written(after, updates, "The update")
 
 
 async def _edit(thread: Thread, view: GraphView, update: StateUpdate, busy: bool) -> Edit:
@@ -131,23 +131,25 @@ async def _edit(thread: Thread, view: GraphView, update: StateUpdate, busy: bool
         hint = nearest(as_node, list(graph.nodes)[1:])
         raise InvalidUpdateError(f"as_node names the unknown node {as_node!r}. {hint}")
     node = graph.node("" if as_node == END else as_node)
-    body = attrs.evolve(node.body, callee=None, nodes=graph.nodes[START].body.nodes)
+    spec = attrs.evolve(node.spec, callee=None, nodes=graph.nodes[START].spec.nodes)
     state = (
         graph_state.values if graph.superstep and as_node else current_values(graph, graph_state)
     )
-    outcome = interpret(attrs.evolve(body, name=""), values, {}, None)
-    check_updates(thread, body, outcome, state)
+    outcome = interpret(attrs.evolve(spec, name=""), values, {}, None)
+    check_updates(thread, spec, outcome, state)
     updates = outcome.get("updates", [])
     thread.check_storable(updates)
     edit = Edit(node=as_node, outcome=outcome, guessed=guessed)
     if task is not None:
         edit["task"] = task.id
-    if not body.routers:
-        add_edges(outcome, body)
+    if not spec.routers:
+        add_edges(outcome, spec)
         return edit
-    scope = Scope(body, thread.call, view.key, 0, graph_state.step + 1, state, True, None, updates)
-    scope.stamp = outcome.get("stamp")
-    routed = await task_of(attrs.evolve(node, body=body, tasks={}))._run_bare((scope,), {})
+    node_context = NodeContext(
+        spec, thread.call, view.key, 0, graph_state.step + 1, state, True, None, updates
+    )
+    node_context.stamp = outcome.get("stamp")
+    routed = await task_of(attrs.evolve(node, spec=spec, tasks={}))._run_bare((node_context,), {})
     if "interrupt" in routed:
         raise InvalidUpdateError(f"The router of {as_node!r} called interrupt() in update_state.")
     outcome["goto"] = [*outcome.get("goto", ()), *routed.get("goto", ())]
@@ -179,6 +181,6 @@ def _guess_node(view: GraphView, busy: bool) -> str:
     # Only a router can change its mind, and only while nothing that it chose has finished.
     finished = any(each.stage is Stage.DONE for each in graph_state.node_runs.values())
     rerouted = (
-        len(graph_state.last) == 1 and graph.node(graph_state.last[0]).body.routers and not finished
+        len(graph_state.last) == 1 and graph.node(graph_state.last[0]).spec.routers and not finished
     )
     return graph_state.last[0] if rerouted else ""

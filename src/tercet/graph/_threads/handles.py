@@ -25,12 +25,12 @@ from tercet._engine.extension import (
 from tercet._errors import RunFinished, UsageError
 from tercet.graph._execution.config import GraphCall
 from tercet.graph._execution.langchain import trace_of
-from tercet.graph._execution.stream import Listener, Stream, blocking
+from tercet.graph._execution.stream import GraphStream, StreamListener, blocking
 from tercet.graph._model.schema import with_interrupts
 from tercet.graph._scheduling.base import RunOptions
 from tercet.graph._stream_types import StreamModes
 from tercet.graph._threads.interrupts import interrupts_of
-from tercet.graph._threads.invoke import Invocation
+from tercet.graph._threads.invoke import ThreadCall
 from tercet.graph._threads.joining import ChunkReader
 from tercet.graph._threads.orphans import Orphan, outlast_outages
 from tercet.graph._threads.recovery import has_context
@@ -54,7 +54,7 @@ async def start_turn(
     saver: Saver,
     call: GraphCall,
     input: Any,
-    rules: RunOptions,
+    run_options: RunOptions,
     durability: str | None,
     on_busy: str,
     only: str | None = None,
@@ -69,7 +69,7 @@ async def start_turn(
     async def attend(thread: Thread) -> Any:
         await thread.recover_context(input)
         async with thread.executing(durability, background=True):
-            invocation = Invocation(thread, rules, durability or "sync", on_busy)
+            invocation = ThreadCall(thread, run_options, durability or "sync", on_busy)
             begun = await invocation.begin(input, only)
             outcomes.append(begun.head if isinstance(begun, Position) else begun)
             stored.set()
@@ -89,7 +89,7 @@ async def start_turn(
             else:
                 from tercet.graph._threads.tracing import traced
 
-                await traced(run, thread.graph, input, call, call.config, rules, None)
+                await traced(run, thread.graph, input, call, call.config, run_options, None)
         except Exception as error:
             # Once the input is stored, the handle learns of any failure from the store.
             outcomes.append(error)
@@ -121,12 +121,12 @@ class AsyncTurn:
         workflow: GraphWorkflow,
         saver: Saver,
         call: GraphCall,
-        rules: RunOptions,
+        run_options: RunOptions,
         run_id: str,
     ) -> None:
         self.id = run_id
         self.thread_id = str(call.config["configurable"]["thread_id"])
-        self._workflow, self._saver, self._rules = workflow, saver, rules
+        self._workflow, self._saver, self._run_options = workflow, saver, run_options
         configurable = {**call.config["configurable"]}
         configurable.pop("checkpoint_id", None)
         self._call = attrs.evolve(call, config={**call.config, "configurable": configurable})
@@ -232,7 +232,7 @@ class AsyncTurn:
         *,
         stream_mode: StreamModes | None = None,
         subgraphs: bool = False,
-    ) -> Stream:
+    ) -> GraphStream:
         """Join the turn's stream: iterate over each `Chunk` that it has stored, and then new ones.
 
         Use it with `async for`. It ends when the turn ends or pauses, and raises as `result` does.
@@ -249,7 +249,7 @@ class AsyncTurn:
         """
         if after is not None:
             parse_position(self.id, after)
-        listener = Listener("custom", False)
+        listener = StreamListener("custom", False)
         reader = ChunkReader(self.id, stream_mode, subgraphs)
 
         async def pass_on() -> None:
@@ -269,7 +269,7 @@ class AsyncTurn:
                         if not (status := await self._look(thread)).is_settled:
                             await events.wait()
 
-        return Stream(listener, pass_on)
+        return GraphStream(listener, pass_on)
 
     async def send(self, channel: Channel[T] | str, value: T) -> None:
         """Store `value` on the turn's `channel`, as `tercet.Run.send` does.
@@ -324,13 +324,20 @@ class AsyncTurn:
             self._check_context(status.rows[0])
             # By id if possible, so that a repeated answer cannot go to the next interrupt.
             resume = value if id is None and len(open) > 1 else {id or open[0]: value}
-            listener = Listener((), False)
+            listener = StreamListener((), False)
             # The first call's span has this id.
             config = {key: each for key, each in self._call.config.items() if key != "run_id"}
             call = attrs.evolve(self._call, config=config, listener=listener, runners=[])
             command: Command[Any] = Command(resume=resume)
             await start_turn(
-                self._workflow, self._saver, call, command, self._rules, None, "reject", self.id
+                self._workflow,
+                self._saver,
+                call,
+                command,
+                self._run_options,
+                None,
+                "reject",
+                self.id,
             )
 
     def _check_context(self, row: RunRow) -> None:

@@ -14,7 +14,7 @@ from tercet.graph._execution.chunks import Reporter
 from tercet.graph._execution.graph_runner import raise_if_drained, root_of
 from tercet.graph._execution.node import add_edges, interpret, read_input
 from tercet.graph._scheduling.base import RunOptions
-from tercet.graph._scheduling.graph_state import Outcome
+from tercet.graph._scheduling.graph_state import NodeOutcome
 from tercet.graph._threads import busy
 from tercet.graph._threads.checkpoint_stream import stream_checkpoint
 from tercet.graph._threads.checkpoints import LAST_ENTRY
@@ -43,12 +43,14 @@ from tercet.graph._types import (
 from tercet.stores._protocol import ENDED, RunRow, Status
 
 
-class Invocation:
+class ThreadCall:
     """One call of `invoke`, `stream` or `start` on a thread, inside `Thread.executing`."""
 
-    def __init__(self, thread: Thread, rules: RunOptions, durability: str, on_busy: str) -> None:
+    def __init__(
+        self, thread: Thread, run_options: RunOptions, durability: str, on_busy: str
+    ) -> None:
         self._thread, self._graph = thread, thread.graph
-        self._rules, self._durability, self._on_busy = rules, durability, on_busy
+        self._run_options, self._durability, self._on_busy = run_options, durability, on_busy
         listener = self._listener = thread.call.listener
         self._reporter = None
         if listener is not None and listener.has_reader:
@@ -110,7 +112,7 @@ class Invocation:
             # first, and a queued one is not, although the turn before it may not have begun.
             schema, values = self._graph.schema, cleared.thread_state.graph_state.values
             fields["input"] = read_input(schema, given, values, defaults=not self._is_queued)
-        turn = thread.turn(cleared.after, rules=self._rules, **fields)
+        turn = thread.turn(cleared.after, rules=self._run_options, **fields)
         if "input" not in fields:
             self._report_start(position.thread_state)
         return await thread.start(cleared.head, turn, self._durability, self._is_queued)
@@ -120,29 +122,29 @@ class Invocation:
         updates = read_input(graph.schema, input, position.thread_state.graph_state.values)
         self._thread.check_storable(updates)
         fields: dict[str, Any] = {"input": updates}
-        if not (start := graph.nodes[START].body).routers:
+        if not (start := graph.nodes[START].spec).routers:
             fields["entry"] = add_edges({}, start).get("goto", [])
         return await self._start_turn(position, input, **fields)
 
-    def _read_command(self, position: Position, command: Command[Any]) -> Outcome:
+    def _read_command(self, position: Position, command: Command[Any]) -> NodeOutcome:
         graph, graph_state = self._graph, position.thread_state.graph_state
         if command.graph is not None or command.finish:
             raise InvalidUpdateError("Only a node's Command can have `graph` or `finish`.")
-        body = attrs.evolve(graph.nodes[START].body, name="")
-        outcome = interpret(body, command, {}, None)
+        spec = attrs.evolve(graph.nodes[START].spec, name="")
+        outcome = interpret(spec, command, {}, None)
         if position.thread_state.checkpoint_info is None and not outcome and not position.live:
             raise InvalidUpdateError(
                 f"Thread {self._thread.id!r} has nothing to continue. Start it with a dict of "
                 "state keys as the input."
             )
-        check_updates(self._thread, body, outcome, current_values(graph, graph_state))
+        check_updates(self._thread, spec, outcome, current_values(graph, graph_state))
         for node_run in graph_state.unfinished():
             if node_run.node not in graph.nodes:
                 raise UnknownName(graph.lost(node_run.node))
         return outcome
 
     async def _continue(
-        self, position: Position, command: Command[Any], outcome: Outcome
+        self, position: Position, command: Command[Any], outcome: NodeOutcome
     ) -> RunRow | None:
         thread, current, thread_state = self._thread, position.current, position.thread_state
         if current is not None and not position.is_fork:
@@ -160,7 +162,7 @@ class Invocation:
         return await self._start_turn(position, fork=position.is_fork, command=outcome)
 
     async def _resume(
-        self, head: RunRow, thread_state: ThreadState, command: Command[Any], outcome: Outcome
+        self, head: RunRow, thread_state: ThreadState, command: Command[Any], outcome: NodeOutcome
     ) -> RunRow | None:
         thread = self._thread
         status = await thread.series.status_as_of(head)
@@ -175,7 +177,7 @@ class Invocation:
             answers = match_answers(command.resume, by_interrupt_id(status))
             if command.resume is not UNSET and not answers:
                 warn_unused(thread.id)
-        request = Request(rules=self._rules, again=command.resume is UNSET)
+        request = Request(rules=self._run_options, again=command.resume is UNSET)
         if outcome:
             request["command"] = outcome
         if not await thread.request(status, request, dict.fromkeys(stops) | answers):
@@ -261,5 +263,5 @@ class Invocation:
             id: each for id, each in by_interrupt_id(status).items() if (root_of(id) or 0) < newer
         }
         answers = match_answers(resume, asked)
-        request = Request(rules=self._rules, again=False)
+        request = Request(rules=self._run_options, again=False)
         return bool(answers) and await self._thread.request(status, request, answers)

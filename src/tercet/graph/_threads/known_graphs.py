@@ -42,7 +42,7 @@ def apps_in(node: Node) -> list[Any]:
         values: list[object] = []
         # Not every callable is a function, and a variable may not have been assigned yet.
         with contextlib.suppress(TypeError, ValueError):
-            if (callee := node.body.callee) is not None:
+            if (callee := node.spec.callee) is not None:
                 values += getattr(callee.function, "args", ())
                 variables = inspect.getclosurevars(inspect.unwrap(callee.function))
                 values += [*variables.nonlocals.values(), *variables.globals.values()]

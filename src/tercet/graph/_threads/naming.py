@@ -23,7 +23,7 @@ RECORDED: weakref.WeakKeyDictionary[Store, weakref.WeakSet[object]] = weakref.We
 def homes_of(graph: Graph) -> list[list[str]]:
     """Each node's name, and a digest of where its function is defined."""
     return [
-        [name, home_of(node.body.callee.function) if node.body.callee else ""]
+        [name, home_of(node.spec.callee.function) if node.spec.callee else ""]
         for name, node in graph.nodes.items()
     ]
 

@@ -15,7 +15,7 @@ from tercet._errors import InvalidArgument, NotDurableError
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet.graph._execution.config import GraphCall, coerce_context, merge_configs
-from tercet.graph._execution.stream import Listener
+from tercet.graph._execution.stream import StreamListener
 from tercet.graph._model.definition import Graph
 from tercet.graph._threads.stored import THREAD, turns_of
 from tercet.stores._protocol import Put, RunRow, Store
@@ -86,7 +86,7 @@ def recovered_call(graph: Graph, store: Store, row: RunRow, recover: RecoverCont
         config, context = codec.load(codec.unhide(record["stored"]))
     elif record.get("rebuilt"):
         config, context = _rebuild(graph, original_key(thread_id), recover)
-    listener = Listener((), False, record["stream"]) if "stream" in record else None
+    listener = StreamListener((), False, record["stream"]) if "stream" in record else None
     config = merge_configs(config, {"thread_id": thread_id})
     return GraphCall(config, coerce_context(graph, context), graph.store, listener)
 

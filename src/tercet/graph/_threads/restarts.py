@@ -22,9 +22,9 @@ from tercet._dsl.tasks import Task
 from tercet._journal.commands import root_scope_of
 from tercet.graph._execution.graph_runner import GraphRunner
 from tercet.graph._execution.journaled import task_key
-from tercet.graph._execution.node_context import Scope
+from tercet.graph._execution.node_context import NodeContext
 from tercet.graph._scheduling.base import Underway
-from tercet.graph._scheduling.graph_state import Outcome
+from tercet.graph._scheduling.graph_state import NodeOutcome
 
 #: A restart is due once this many nodes have executed since the last one.
 _STEPS_BETWEEN_RESTARTS = 80
@@ -63,11 +63,13 @@ class Restarter:
         #: While a restart is being tried: set if it is given up.
         self._given_up: trio.Event | None = None
 
-    async def execute(self, scope: Scope, call_task: Callable[[], Awaitable[Outcome]]) -> Outcome:
+    async def execute(
+        self, node_context: NodeContext, call_task: Callable[[], Awaitable[NodeOutcome]]
+    ) -> NodeOutcome:
         self._started += 1
         if self._given_up is not None:
             await self._given_up.wait()
-        elif self._is_chosen(scope):
+        elif self._is_chosen(node_context):
             await self._try_restart()
         self._executing += 1
         began = unix_time()
@@ -80,22 +82,26 @@ class Restarter:
         self._last_took = 0 if "waited" in outcome else unix_time() - began
         return outcome
 
-    def _is_chosen(self, scope: Scope) -> bool:
+    def _is_chosen(self, node_context: NodeContext) -> bool:
         # The journal records each choice, so a replay does not depend on how it was made.
-        if self.runner.node_runner.is_live and not self._is_due(scope):
+        if self.runner.node_runner.is_live and not self._is_due(node_context):
             return False
         return patched(f"try restart {self._started}")
 
-    def _is_due(self, scope: Scope) -> bool:
+    def _is_due(self, node_context: NodeContext) -> bool:
         steps = self._finished + self._interrupts * _STEPS_PER_INTERRUPT
-        if steps < _STEPS_BETWEEN_RESTARTS or scope.answers or scope.updates is not None:
+        if (
+            steps < _STEPS_BETWEEN_RESTARTS
+            or node_context.answers
+            or node_context.updates is not None
+        ):
             return False
         if self._finished >= self._try_again_at:
             self._tried.clear()
             self._try_again_at = 2 * self._finished
-        if scope.body.name in self._tried:
+        if node_context.spec.name in self._tried:
             return False
-        self._tried.add(scope.body.name)
+        self._tried.add(node_context.spec.name)
         live = sum(len(each.graph_state.node_runs) for each in self.runner.tree())
         return self._finished >= _STEPS_PER_LIVE_NODE_RUN * live
 

@@ -7,7 +7,7 @@ from typing import Any
 from tercet._journal import codec
 from tercet._journal.codec import unhide
 from tercet._journal.entries import Origin, unseal
-from tercet.graph._execution.subgraphs import without_rules
+from tercet.graph._execution.subgraphs import without_run_options
 from tercet.stores._protocol import RunRow, Status, Store
 
 
@@ -26,13 +26,13 @@ def find_predecessor(store: Store, parent: Origin, child: RunRow, origin: Origin
     """The newest child of an earlier turn for the same node run and input. It blocks."""
     if not _how(origin, "subgraph"):
         return None
-    wanted = codec.fingerprint(without_rules(origin.arguments))
+    wanted = codec.fingerprint(without_run_options(origin.arguments))
 
-    def has_other_rules_only(run_id: str) -> bool:
+    def has_other_options_only(run_id: str) -> bool:
         other = _origin_of(store, run_id)
         if other is None or not _how(other, "subgraph"):
             return False
-        return codec.fingerprint(without_rules(other.arguments)) == wanted
+        return codec.fingerprint(without_run_options(other.arguments)) == wanted
 
     turn = _how(parent, "turn")
     while isinstance(turn, dict) and "input" not in turn and "fork" not in turn:
@@ -43,7 +43,7 @@ def find_predecessor(store: Store, parent: Origin, child: RunRow, origin: Origin
             if row.fingerprint == child.fingerprint:
                 return row.id
         for row in rows:
-            if row.status is not Status.COMPLETED and has_other_rules_only(row.id):
+            if row.status is not Status.COMPLETED and has_other_options_only(row.id):
                 return row.id
         turn = _how(_origin_of(store, earlier), "turn")
     return None

@@ -15,7 +15,7 @@ from tercet._dsl.bridge import call_in_thread, run_blocking
 from tercet._engine.extension import SharedEngines, delete_series
 from tercet._errors import InvalidArgument
 from tercet._forks import fork_safe
-from tercet.graph._execution.stream import Listener
+from tercet.graph._execution.stream import StreamListener
 from tercet.graph._threads.stored import thread_key
 from tercet.stores import MemoryStore, open_store
 from tercet.stores._protocol import Store
@@ -48,7 +48,7 @@ class Saver:
         self._lock = fork_safe(threading.Lock())
         self._engines = SharedEngines()
         #: By thread, the streams that this process has under way.
-        self._streams: dict[str, list[Listener]] = {}
+        self._streams: dict[str, list[StreamListener]] = {}
 
     @classmethod
     def from_conn_string(cls, conn_string: str) -> Self:
@@ -72,7 +72,7 @@ class Saver:
         return self._store or await call_in_thread(lambda: self.store)
 
     @contextlib.contextmanager
-    def _streaming(self, key: str, listener: Listener) -> Iterator[None]:
+    def _streaming(self, key: str, listener: StreamListener) -> Iterator[None]:
         if not listener.has_reader:
             yield
             return

@@ -50,7 +50,7 @@ def _shown(graph: Graph, graph_state: GraphState, is_noted: bool) -> tuple[Json,
 def _status_of(node_run: NodeRun, is_noted: bool) -> str:
     if node_run.error is not None:
         return "failed"
-    if node_run.question is not None or node_run.stage is Stage.HELD:
+    if node_run.question is not None or node_run.stage is Stage.AT_BREAKPOINT:
         return "waiting"
     # Notes do not record a node's start, so there a ready node is taken to be running.
     is_running = node_run.stage is (Stage.READY if is_noted else Stage.RUNNING)

@@ -22,8 +22,8 @@ from tercet._engine.extension import Caller, Engine, RunDetail, RunQuestion, Ser
 from tercet._errors import InvalidArgument, RunNotFound
 from tercet._journal import codec
 from tercet.graph._execution.config import CALLING, GraphCall, merge_configs
-from tercet.graph._execution.node_context import SCOPE
-from tercet.graph._execution.stream import Listener
+from tercet.graph._execution.node_context import NODE_CONTEXT
+from tercet.graph._execution.stream import StreamListener
 from tercet.graph._model.copy_on_read import ATOMS
 from tercet.graph._model.stamps import Stamp
 from tercet.graph._threads import recovery
@@ -109,7 +109,7 @@ class Thread:
         """With no `call`, turns execute as they would on a worker."""
         variables = contextvars.copy_context() if call else contextvars.Context()
         # A task or a node may be the caller, and what this thread does is no part of its run.
-        for variable in (CURRENT, SCOPE, BRIDGE):
+        for variable in (CURRENT, NODE_CONTEXT, BRIDGE):
             variables.run(variable.set, None)
         variables.run(CALLING.set, None if call is None else (self.key, call))
         rebind = functools.partial(_rebind, variables)
@@ -299,4 +299,4 @@ def _rebind(variables: contextvars.Context, earlier: contextvars.Context) -> boo
 
 def with_listener(call: GraphCall) -> GraphCall:
     """A call on a thread always has a listener, since its turn may be storing chunks."""
-    return call if call.listener else attrs.evolve(call, listener=Listener((), False))
+    return call if call.listener else attrs.evolve(call, listener=StreamListener((), False))

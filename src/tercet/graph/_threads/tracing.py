@@ -24,7 +24,7 @@ async def traced(
     input: Any,
     call: GraphCall,
     own: Config,
-    rules: RunOptions,
+    run_options: RunOptions,
     read_state: Callable[[], Awaitable[StateSnapshot]] | None,
 ) -> Any:
     """Make the call inside a span.
@@ -51,9 +51,11 @@ async def traced(
         """The fields of an event, if the thread has not ended."""
         if read_state is None or not (state := await read_state()).next:
             return None
-        is_before = not set(state.next).isdisjoint(rules.get("before", ()))
+        is_before = not set(state.next).isdisjoint(run_options.get("before", ()))
         stop = "interrupt_before" if is_before else "interrupt_after"
-        status = "pending" if state.interrupts or not rules.keys() & {"before", "after"} else stop
+        status = (
+            "pending" if state.interrupts or not run_options.keys() & {"before", "after"} else stop
+        )
         return span.id, status, state.config["configurable"]["checkpoint_id"], ()
 
     try:

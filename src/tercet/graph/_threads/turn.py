@@ -25,12 +25,12 @@ from tercet._errors import CodecError, LimitExceeded
 from tercet.graph._execution.config import GraphCall
 from tercet.graph._execution.graph_runner import GraphRunner, refuse_parent
 from tercet.graph._execution.journaled import JournaledRunner
-from tercet.graph._execution.node_context import Scope
+from tercet.graph._execution.node_context import NodeContext
 from tercet.graph._execution.place import Memory, Place
 from tercet.graph._execution.subgraphs import Progress
 from tercet.graph._model.definition import Graph, Node
 from tercet.graph._scheduling.base import Edit, RunOptions, Underway, restore_node_runs
-from tercet.graph._scheduling.graph_state import GraphState, Outcome, Stage, StateChange
+from tercet.graph._scheduling.graph_state import GraphState, NodeOutcome, Stage, StateChange
 from tercet.graph._scheduling.independent import fold_order
 from tercet.graph._threads.restarts import Restarter
 from tercet.graph._types import InvalidUpdateError, Values
@@ -63,7 +63,7 @@ class Turn(TypedDict, total=False):
     entry: list[str]
     #: Or what to do before going on with the live nodes: mark a fork, and apply a `Command`.
     fork: bool
-    command: Outcome
+    command: NodeOutcome
     #: Or the notes of edits, after which the run ends with no node run. Version 0.1 stored `edit`.
     notes: list[list[Any]]
     edit: Edit
@@ -92,7 +92,7 @@ class Request(TypedDict, total=False):
 
     rules: RunOptions
     again: bool
-    command: Outcome
+    command: NodeOutcome
     #: The edits of each step. Version 0.1 sent one `edit`.
     edits: list[list[Edit]]
     edit: Edit
@@ -137,10 +137,14 @@ class _TurnRunner(JournaledRunner):
     def is_live(self) -> bool:
         return self._machine.is_live
 
-    def execute(self, node: Node, scope: Scope, slots: Limit | None) -> Awaitable[Outcome]:
+    def execute(
+        self, node: Node, node_context: NodeContext, slots: Limit | None
+    ) -> Awaitable[NodeOutcome]:
         step, (first_step, first_id) = self._graph_state.step, self._first
-        scope.checkpoint_id = first_id if step == first_step else f"{self._run_id}:{step}"
-        return self.restarter.execute(scope, functools.partial(super().execute, node, scope, slots))
+        node_context.checkpoint_id = first_id if step == first_step else f"{self._run_id}:{step}"
+        return self.restarter.execute(
+            node_context, functools.partial(super().execute, node, node_context, slots)
+        )
 
     def note(self, path: tuple[int, ...], changes: list[StateChange]) -> None:
         self._at_checkpoint = not path and changes[-1] == ["mark"]
@@ -151,7 +155,7 @@ class _TurnRunner(JournaledRunner):
     async def _restart(self, underway: Underway) -> None:
         runner = self.restarter.runner
         turn: dict[str, Any] = {k: v for k, v in self._turn.items() if k not in _DONE_AT_START}
-        turn["rules"] = runner.scheduler.rules
+        turn["rules"] = runner.scheduler.run_options
         turn["restart"] = Restart(
             at=f"{self._run_id}@{self._machine.entry.seq}",
             start=self._start,
@@ -160,13 +164,13 @@ class _TurnRunner(JournaledRunner):
         )
         await restart(None, {"turn": turn}, keep_history=True)
 
-    def between_steps(self, runner: GraphRunner, outcome: Outcome) -> Awaitable[None] | None:
+    def between_steps(self, runner: GraphRunner, outcome: NodeOutcome) -> Awaitable[None] | None:
         """Replay the choice that version 0.1 made to restart with a snapshot as the argument."""
         if self.is_live or runner.branches > 1 or not self._at_checkpoint:
             return None
         if not patched(f"snapshot {runner.graph_state.step}"):
             return None
-        turn = Turn(snapshot=runner.graph_state.dump(), rules=runner.scheduler.rules)
+        turn = Turn(snapshot=runner.graph_state.dump(), rules=runner.scheduler.run_options)
         turn["metadata"] = self._turn.get("metadata", {})
         if "after" in self._turn:
             turn["after"] = self._turn["after"]
@@ -209,16 +213,16 @@ async def run_turn(graph: Graph, loaded: LoadedTurn) -> None:
         runner.decide(scheduler.update, [edit], True)
         return
     if not turn.keys() & {"input", "snapshot", "restart"}:
-        scheduler.renew(scheduler.rules)
+        scheduler.renew(scheduler.run_options)
     if "command" in turn:
         runner.decide(scheduler.command, turn["command"])
         # Only its effect on the graph state is wanted, since a new runner starts from that state.
         for node_run in graph_state.unfinished():
             node_run.stage = min(node_run.stage, Stage.READY)
         runner = GraphRunner(
-            graph, graph_state, scheduler.rules, loaded.call, node_runner, loaded.key
+            graph, graph_state, scheduler.run_options, loaded.call, node_runner, loaded.key
         )
-        runner.scheduler.renew(scheduler.rules)
+        runner.scheduler.renew(scheduler.run_options)
 
     runner.progress, runner.place = loaded.progress, Place(loaded.key, (), loaded.memory)
     node_runner.restarter.runner = runner

@@ -23,13 +23,19 @@ from tercet._errors import InvalidArgument
 from tercet._journal import codec
 from tercet._journal.commands import RunWorkflow
 from tercet._journal.entries import INPUT_TASK
-from tercet.graph._execution.config import CALLING, RECOVERED, GraphCall, merge_configs, rules_of
+from tercet.graph._execution.config import (
+    CALLING,
+    RECOVERED,
+    GraphCall,
+    merge_configs,
+    run_options_of,
+)
 from tercet.graph._execution.graph_runner import GraphRunner, refuse_parent
 from tercet.graph._execution.journaled import JournaledRunner
 from tercet.graph._execution.node import new_id, read_input
-from tercet.graph._execution.node_context import SCOPE
+from tercet.graph._execution.node_context import NODE_CONTEXT
 from tercet.graph._execution.place import NOWHERE
-from tercet.graph._execution.subgraphs import Ending, steady_ids
+from tercet.graph._execution.subgraphs import GraphEnding, steady_ids
 from tercet.graph._model.definition import Graph
 from tercet.graph._scheduling.base import RunOptions
 from tercet.graph._scheduling.graph_state import GraphState
@@ -112,8 +118,8 @@ def _functions_of(graph: Graph) -> list[object]:
     for node in graph.nodes.values():
         if node.subgraph is not None:
             functions += _functions_of(node.subgraph.graph)
-        elif node.body.callee is not None:
-            functions.append(node.body.callee.function)
+        elif node.spec.callee is not None:
+            functions.append(node.spec.callee.function)
     return functions
 
 
@@ -127,8 +133,8 @@ def _code_of(graph: Graph) -> list[object]:
         (
             name,
             node.successors,
-            node.body.callee and node.body.callee.function,
-            [router.callee.function for router in node.body.routers],
+            node.spec.callee and node.spec.callee.function,
+            [router.callee.function for router in node.spec.routers],
             node.subgraph and _code_of(node.subgraph.graph),
         )
         for name, node in graph.nodes.items()
@@ -145,14 +151,16 @@ def graph_workflow(
             return await run_turn(graph, how)
         if isinstance(how, _Child):
             runner = GraphRunner.begin(
-                graph, input, how.rules, how.call, JournaledRunner(), **how.place
+                graph, input, how.run_options, how.call, JournaledRunner(), **how.place
             )
             runner.scheduler.kept = []
             if begun is not None:
                 begun(runner.graph_state)
             return await runner.run()
         call = GraphCall(merge_configs(how), store=graph.store)
-        ending = await run_in_workflow(graph, input, rules_of(graph, call.config), call, begun)
+        ending = await run_in_workflow(
+            graph, input, run_options_of(graph, call.config), call, begun
+        )
         output = graph.schema.result(ending["values"], False)
         return dict(output) if isinstance(output, dict) else output
 
@@ -182,7 +190,7 @@ def graph_workflow(
 @attrs.frozen
 class _Child:
     place: dict[str, Any]
-    rules: RunOptions
+    run_options: RunOptions
     call: GraphCall
 
 
@@ -214,14 +222,14 @@ def _call_for(
 async def run_in_workflow(
     graph: Graph,
     input: Any,
-    rules: RunOptions,
+    run_options: RunOptions,
     call: GraphCall,
     begun: Callable[[GraphState], None] | None = None,
-) -> Ending:
+) -> GraphEnding:
     key = uuid4().hex
     current("A graph").shared.hide_keys(hidden_keys(graph))
     updates = read_input(graph.schema, input, graph.schema.initial(), steady_ids(key))
-    runner = GraphRunner.begin(graph, updates, rules, call, JournaledRunner(), key=key)
+    runner = GraphRunner.begin(graph, updates, run_options, call, JournaledRunner(), key=key)
     if begun is not None:
         begun(runner.graph_state)
     ending = await runner.run()
@@ -238,18 +246,18 @@ _keep_input: Task[..., Any] = _keep.options(name=INPUT_TASK, check_args=False)
 
 
 async def run_in_task(
-    graph: Graph, input: Any, rules: RunOptions, call: GraphCall, root: int
-) -> Ending:
+    graph: Graph, input: Any, run_options: RunOptions, call: GraphCall, root: int
+) -> GraphEnding:
     """The graph gets a machine of its own, in the run of the task that calls it."""
     current("A graph").shared.hide_keys(hidden_keys(graph))
-    scope = SCOPE.get()
-    place = scope.place if scope else NOWHERE
+    node_context = NODE_CONTEXT.get()
+    place = node_context.place if node_context else NOWHERE
     # A plain task is not given its node's config, so the thread's id is only in the turn's call.
     calling = CALLING.get()
     place.memory_for(graph, calling[1].config if calling else call.config, True)
     in_node, ready = None, None
-    if scope and isinstance(place.memory, TurnMemory) and graph.persists is not False:
-        in_node = GraphInNode(graph, input, rules, call, scope, place.memory)
+    if node_context and isinstance(place.memory, TurnMemory) and graph.persists is not False:
+        in_node = GraphInNode(graph, input, run_options, call, node_context, place.memory)
         ready = None if in_node.reads_thread else in_node.beginning("")
     else:
         updates = read_input(graph.schema, input, graph.schema.initial(), new_id)
@@ -259,7 +267,7 @@ async def run_in_task(
         ending = await (in_node.run(_keep_input, ready) if in_node else _keep_input(updates))
         if isinstance(ending, list):
             runner = GraphRunner.begin(
-                graph, ending, rules, call, JournaledRunner(), key=uuid4().hex, root=root
+                graph, ending, run_options, call, JournaledRunner(), key=uuid4().hex, root=root
             )
             ending = await runner.run()
         if graph.schema.output is not None:
@@ -269,5 +277,5 @@ async def run_in_task(
     workflow = Workflow(nested, name=f"{graph.name}.invoke", channels=graph.channels)
     # The input is not compared, but it does tell concurrent calls apart, as do the graph's nodes.
     command = RunWorkflow(workflow.name, [[], {}], workflow, ((input, homes_of(graph)), {}))
-    ending: Ending = await perform(current("A graph"), command)
+    ending: GraphEnding = await perform(current("A graph"), command)
     return ending

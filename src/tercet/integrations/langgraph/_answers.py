@@ -6,14 +6,14 @@ from typing import Any
 
 from tercet._dsl.concurrency import gather
 from tercet._dsl.waits import ask
-from tercet.graph._execution.node_context import SCOPE, interrupt
+from tercet.graph._execution.node_context import NODE_CONTEXT, interrupt
 
 _BREAKPOINT = {"type": "breakpoint", "description": "The graph has stopped. Answer True to go on."}
 
 
 async def ask_about(values: list[Any], error: str = "") -> list[Any]:
     """Get an answer to each interrupt: with interrupts in a graph's node, and else questions."""
-    if SCOPE.get() is None:
+    if NODE_CONTEXT.get() is None:
         return await gather(*(_answer_to(value, error) for value in values))
     return [await _answer_to(value, error) for value in values]
 
@@ -24,7 +24,7 @@ async def pass_breakpoint() -> None:
 
 
 async def _ask(value: Any) -> Any:
-    return await ask(value) if SCOPE.get() is None else interrupt(value)
+    return await ask(value) if NODE_CONTEXT.get() is None else interrupt(value)
 
 
 async def _answer_to(value: Any, error: str) -> Any:

@@ -15,7 +15,7 @@ from langgraph.pregel import Pregel
 
 from tercet._errors import InvalidArgument
 from tercet.graph import Command, Send
-from tercet.graph._execution.node_context import Scope, current_scope
+from tercet.graph._execution.node_context import NodeContext, current_node_context
 from tercet.graph._model.copy_on_read import isolate
 from tercet.graph._model.sameness import same
 from tercet.graph._model.state_classes import instance_items
@@ -37,22 +37,24 @@ def as_node(action: Any) -> Callable[[Any], Awaitable[Any]]:
         )
 
     async def node(state: Any) -> Any:
-        scope = current_scope()
-        first = scope.first_state
-        if scope.sent is None and first is not None and first is not scope.state:
+        node_context = current_node_context()
+        first = node_context.first_state
+        if node_context.sent is None and first is not None and first is not node_context.state:
             # The graph goes on from its checkpoints, whatever has been edited while it was paused.
-            state = scope.body.schema.everything(first, scope.stored)
-        input = _input(graph, isolate(instance_items(state) or state, scope.stored))
-        store = scope.call.store
+            state = node_context.spec.schema.everything(first, node_context.stored)
+        input = _input(graph, isolate(instance_items(state) or state, node_context.stored))
+        store = node_context.call.store
         with_store = graph if store is None else graph.copy({"store": store})
-        run = GraphRun(with_store, input, {}, scope.call.context, scope.writer, is_silent)
+        run = GraphRun(
+            with_store, input, {}, node_context.call.context, node_context.writer, is_silent
+        )
         try:
-            return _update(scope, graph, input, await run.result())
+            return _update(node_context, graph, input, await run.result())
         except ParentCommand as handoff:
             command: langgraph.types.Command[Any] = handoff.args[0]
         targets: Any = command.goto if isinstance(command.goto, list | tuple) else [command.goto]
         goto = [each if isinstance(each, str) else Send(each.node, each.arg) for each in targets]
-        return Command(update=_update(scope, graph, input, command.update), goto=goto)
+        return Command(update=_update(node_context, graph, input, command.update), goto=goto)
 
     return node
 
@@ -65,14 +67,16 @@ def _input(graph: Pregel[Any, Any, Any, Any], state: Any) -> Any:
     return {key: value for key, value in state.items() if key in keys}
 
 
-def _update(scope: Scope, graph: Pregel[Any, Any, Any, Any], input: Any, output: Any) -> Any:
+def _update(
+    node_context: NodeContext, graph: Pregel[Any, Any, Any, Any], input: Any, output: Any
+) -> Any:
     """The graph's output as an update, without what it has only handed back."""
     if not (isinstance(output, dict) and isinstance(input, dict)):
         return output
-    schema = scope.body.schema
+    schema = node_context.spec.schema
     update = {key: value for key, value in output.items() if schema.open or key in schema.fields}
     # What a `Send` gave the graph is not in the state, so all of that is new.
-    for key in update.keys() & input.keys() if scope.sent is None else ():
+    for key in update.keys() & input.keys() if node_context.sent is None else ():
         is_reduced = schema.folds(key, update[key])
         if is_reduced and isinstance(graph.channels.get(key), LastValue):
             continue

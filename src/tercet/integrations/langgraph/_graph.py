@@ -15,7 +15,7 @@ from tercet._dsl.context import CURRENT
 from tercet._dsl.runtime import emit
 from tercet._dsl.tasks import from_thread
 from tercet._errors import InvalidArgument, UsageError
-from tercet.graph._execution.node_context import SCOPE
+from tercet.graph._execution.node_context import NODE_CONTEXT
 from tercet.integrations._options import AgentOptions, CallOptions
 from tercet.integrations.langgraph._nodes import ModelTask, ToolTasks, with_tasks
 from tercet.integrations.langgraph._run import GraphRun
@@ -55,7 +55,7 @@ class DurableGraph(Runnable[Any, Any]):
             # It is a sub-agent, which shares the checkpoints and the interrupts of its parent.
             return await self._copy.ainvoke(input, config, context=context)
         settings = (config or {}).get("configurable", {})
-        scope = SCOPE.get()
+        node_context = NODE_CONTEXT.get()
         is_from_node = "checkpoint_ns" in settings
         has_thread = self.graph.checkpointer and "thread_id" in settings and not is_from_node
         if has_thread or input is None or isinstance(input, Command):
@@ -64,7 +64,9 @@ class DurableGraph(Runnable[Any, Any]):
                 "its interrupts, so it cannot continue a LangGraph thread. Pass no thread_id, and "
                 "give it the conversation so far, or make it a node of a tercet graph."
             )
-        run = GraphRun(self._copy, input, config or {}, context, scope.writer if scope else emit)
+        run = GraphRun(
+            self._copy, input, config or {}, context, node_context.writer if node_context else emit
+        )
         if context is None and (is_from_node or not settings):
             return await run.result()
         return await run.result(context=context, settings=settings)
