@@ -4,10 +4,12 @@ import contextlib
 import random
 
 import anyio
+import attrs
 import pytest
 
 import tercet
 from tercet.graph import Command, InMemorySaver, interrupt
+from tercet.stores._protocol import Append, Create, Status
 from tests.graph.support import THREAD, graph, questions, until
 
 pytestmark = pytest.mark.anyio
@@ -183,3 +185,14 @@ async def test_a_rollback_never_erases_what_a_caller_was_told(first):
         assert (await chat.log())[: len(told)] == told
         outcomes.add(bool(told))
     assert outcomes == {True, False}
+
+
+async def test_new_input_keeps_the_input_of_a_turn_that_crashed_before_it_began(saver):
+    await Chat(saver).say("one")
+    (row,) = saver.store.runs()
+    crashed = attrs.evolve(row, status=Status.PENDING, detail="", wake_at=0)
+    first = [text for _, text in saver.store.read(row.id, entries=0, limit=1).entries]
+    chat = Chat(InMemorySaver())
+    chat.app.checkpointer.store.write([[Create(crashed), Append(row.id, 0, first)]])
+    assert (await chat.say("two", "reject"))["log"] == ["one", "two", "re two"]
+    assert chat.started == ["two"]

@@ -262,9 +262,10 @@ class LoadedRun:
         root = stepper.calls.machines[""]
         if root.machine.entry is not None:
             stepper.adopt(root)
-        elif stepper.inbox.cancellation is not None:
+        elif stepper.inbox.cancellation is not None and not self.context.skips_unfinished_bodies:
             self.end(Kind.CANCELLED, None)
         else:
+            # Even a run that is being superseded takes this step, so that its input is recorded.
             is_late = self.context.now() - first.now > SLACK
             stepper.record(Kind.STARTED, at=first.now if is_late else None)
         stepper.process()
