@@ -19,7 +19,7 @@ from tercet._engine import open as opening
 from tercet._engine.run import context, write_buffer
 from tercet._engine.storage import access, committer
 from tercet._engine.worker import lease
-from tercet.graph import _compiled
+from tercet.graph import _thread_methods
 from tercet.stores._protocol import LIVE, Claimed, Create, Post
 from tests.simulation import loop
 
@@ -233,6 +233,6 @@ def simulated(clock, part_bytes):
         # Its thread keeps real time.
         mock.patch.object(lease.Heartbeat, "start"),
         mock.patch.object(committer, "start_thread_soon", _round_trip),
-        mock.patch.object(_compiled, "call_in_thread", _without_a_thread),
+        mock.patch.object(_thread_methods, "call_in_thread", _without_a_thread),
     ):
         yield
