@@ -2,6 +2,7 @@
 
 import base64
 import multiprocessing
+import re
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -54,7 +55,8 @@ async def parent(n: int) -> Total:
 def test_the_installed_versions_are_the_lower_bounds():
     """One that is higher would leave its bound untested, as when another package needs more."""
     for requirement in map(Requirement, metadata.requires("tercet")):
-        if "test" not in str(requirement.marker):
+        # `nox -s integrations` pins the agent libraries, which this session does not install.
+        if not re.search("test|langgraph|pydantic-ai|openai-agents", str(requirement.marker)):
             (bound,) = (each.version for each in requirement.specifier if each.operator == ">=")
             assert Version(metadata.version(requirement.name)) == Version(bound), requirement
 
