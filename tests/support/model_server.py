@@ -166,6 +166,15 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(data)
 
     def _stream(self, events, fault, is_chat):
+        try:
+            self._send_events(events, fault, is_chat)
+        except ConnectionError:
+            if fault != "hang":
+                raise
+            # The client has gone even before the first events reached it.
+            self._break_off(fault)
+
+    def _send_events(self, events, fault, is_chat):
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.send_header("Transfer-Encoding", "chunked")
