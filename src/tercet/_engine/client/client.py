@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 import functools
 from collections.abc import Callable, Coroutine, Sequence
-from datetime import tzinfo
 from typing import Any, Literal, TypedDict, TypeVar, TypeVarTuple, Unpack, overload
 
 import attrs
@@ -28,8 +27,8 @@ from tercet._dsl.workflows import (
     as_workflow,
     with_defaults,
 )
-from tercet._engine.client.connection import ClientParts
 from tercet._engine.client.run import Run, checked_message
+from tercet._engine.client.schedules import ScheduleMethods
 from tercet._engine.messaging import declarations, key_messages
 from tercet._engine.messaging.sending import MESSAGE_ID, Outgoing, check_posted, see_through
 from tercet._engine.state import batches
@@ -38,7 +37,6 @@ from tercet._engine.state.messages import InboxMessage
 from tercet._engine.state.replay import Replay, replay_entries
 from tercet._engine.state.run_state import not_found
 from tercet._engine.storage.journals import read_journal
-from tercet._engine.worker.schedules import put_schedule, remove_schedule
 from tercet._engine.worker.worker import Worker
 from tercet._errors import RunBusy, RunConflict
 from tercet.stores._protocol import (
@@ -64,7 +62,7 @@ class _StartOptions(TypedDict, total=False):
     on_busy: OnBusy
 
 
-class Client(ClientParts):
+class Client(ScheduleMethods):
     """A connection to a store, for starting, finding and removing runs.
 
     Get one from `open_client`. A client executes nothing: an `Engine` on the same store, in any
@@ -351,48 +349,6 @@ class Client(ClientParts):
             )
         await self._local.attached(row)
         return Run(self, row)
-
-    # Starting them by the clock.
-
-    async def schedule(
-        self,
-        name: str,
-        workflow: Runnable[Any] | str,
-        *args: object,
-        cron: str,
-        tz: str | tzinfo = "UTC",
-        queue: str | None = None,
-    ) -> None:
-        """Store a schedule that starts a run at each time that a cron expression gives.
-
-        Any engine that serves the workflow and the queue starts the runs, once for each time. A
-        run's id is the schedule's name, `@` and the scheduled time in UTC. If several times pass
-        while no engine is there, one run starts, for the latest of them.
-
-        Args:
-            name: The schedule's name. An existing schedule with this name is replaced.
-            workflow: A workflow, a compiled graph, or the name of one.
-            *args: The arguments for every run.
-            cron: Minute, hour, day of month, month and day of week, as in `"30 9 * * MON-FRI"`.
-                With six fields, seconds come first.
-            tz: The time zone that `cron` is read in, such as `"Europe/Paris"`.
-            queue: As for `start`.
-
-        Raises:
-            InvalidArgument: The cron expression or the time zone is not valid.
-        """
-        like = self._new_run(workflow, args, None, "sync", queue, None)
-        await put_schedule(self._access, name, like, cron, tz)
-        self._local.schedules_changed()
-
-    async def unschedule(self, name: str) -> bool:
-        """Remove the schedule called `name`, and return whether there was one.
-
-        Runs that the schedule has already started go on.
-        """
-        found = await remove_schedule(self._access, name)
-        self._local.schedules_changed()
-        return found
 
     # Finding and removing them.
 
