@@ -6,7 +6,7 @@ import pytest
 
 import tercet
 from tercet import Channel, Limit, task, workflow
-from tercet._engine.open import connect
+from tercet._engine.open import open_with
 from tercet._engine.storage.versioned_value import VersionedValue
 from tercet._engine.worker.settings import Settings
 from tercet.stores._protocol import Lease
@@ -210,7 +210,7 @@ async def test_an_uncontended_call_reads_nothing_and_writes_at_most_twice(sqlite
 
 
 async def test_a_stale_writer_cannot_replace_a_register_that_was_made_again(store_url):
-    async with connect(store_url, Settings(), execute=False) as client:
+    async with open_with(store_url, Settings(), execute=False) as client:
         link = client._access
 
         async def put(register, value):

@@ -9,7 +9,7 @@ import trio
 
 import tercet
 from tercet import Channel, Retry, StoreError, task, workflow
-from tercet._engine.open import connect, recover
+from tercet._engine.open import open_with, recover
 from tercet._engine.run.inbox import Inbox
 from tercet._engine.run.stepper import Stepper
 from tercet._engine.worker.settings import Settings
@@ -41,13 +41,13 @@ class Stage:
 
     @contextlib.asynccontextmanager
     async def engine(self, *workflows):
-        async with connect(self, Settings(), execute=True, clock=self.clock) as engine:
+        async with open_with(self, Settings(), execute=True, clock=self.clock) as engine:
             await recover(engine, workflows)
             with trio.fail_after(100):
                 yield engine
 
     def client(self):
-        return connect(self, Settings(), execute=False, clock=self.clock)
+        return open_with(self, Settings(), execute=False, clock=self.clock)
 
     def crash(self, engine):
         engine._worker.abandon()

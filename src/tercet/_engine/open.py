@@ -94,7 +94,7 @@ def _executors_for(worker: Worker) -> RemoteRunner:
     # Imported here, so that a program with no executors does not pay for cloudpickle.
     from tercet._engine.executors.runner import ExecutorRunner
 
-    return ExecutorRunner(worker, connect)
+    return ExecutorRunner(worker, open_with)
 
 
 async def _interrupt() -> None:
@@ -102,7 +102,7 @@ async def _interrupt() -> None:
 
 
 @contextlib.asynccontextmanager
-async def connect(
+async def open_with(
     target: StoreLike,
     settings: Settings,
     *,
@@ -188,7 +188,7 @@ def open_client(store: StoreLike = None) -> contextlib.AbstractAsyncContextManag
             run = await client.start("send_invoice", 17)
             assert await run.status() == "pending"  # Until a worker takes it.
     """
-    return connect(store, Settings(), execute=False)
+    return open_with(store, Settings(), execute=False)
 
 
 @contextlib.asynccontextmanager
@@ -253,7 +253,7 @@ async def open_engine(
     if grace is not None:
         grace = seconds(grace, "grace")
         settings = attrs.evolve(settings, grace=grace, thread_grace=grace)
-    async with connect(store, settings, execute=True) as engine:
+    async with open_with(store, settings, execute=True) as engine:
         await recover(engine, workflows)
         await declarations.publish(engine._access, [*dict.fromkeys(engine._worker.served.values())])
         with sharing(engine):
@@ -371,7 +371,7 @@ async def open_solo(
 ) -> AsyncIterator[Engine]:
     """An engine for one run, which may exist already, and for its descendants."""
     settings = Settings(group=run_id, heartbeat=True)
-    async with connect(store, settings, execute=True) as engine:
+    async with open_with(store, settings, execute=True) as engine:
         access, worker = engine._access, engine._worker
         rows = await access.read(access.store.get, [run_id])
         for row in rows.values():
@@ -404,7 +404,7 @@ def replay(
     """
 
     async def main() -> Replay[R]:
-        async with connect(store, Settings(), execute=False, create=False) as opened:
+        async with open_with(store, Settings(), execute=False, create=False) as opened:
             client: Client = opened
             return await client.replay(workflow, run_id, until)
 

@@ -16,7 +16,7 @@ from tercet._dsl.options import Durability, check_count
 from tercet._dsl.workflows import Runnable, as_workflow
 from tercet._engine.client.client import Client
 from tercet._engine.client.run import Run
-from tercet._engine.open import connect
+from tercet._engine.open import open_with
 from tercet._engine.worker.settings import Settings
 from tercet._journal import codec
 from tercet._journal.entries import Entry
@@ -83,7 +83,7 @@ class _Trial:
         clock, store = JumpingClock(), MemoryStore()
         client: Client
         async with (
-            connect(store, Settings(), execute=False, clock=clock) as client,
+            open_with(store, Settings(), execute=False, clock=clock) as client,
             open_group() as group,
         ):
             run = await client.start(

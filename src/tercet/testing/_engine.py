@@ -15,7 +15,7 @@ from tercet._dsl.concurrency import open_group
 from tercet._dsl.options import Duration, seconds
 from tercet._dsl.workflows import Runnable
 from tercet._engine.client.client import Client, Engine
-from tercet._engine.open import StoreLike, connect, recover
+from tercet._engine.open import StoreLike, open_with, recover
 from tercet._engine.worker.settings import Settings
 from tercet._engine.worker.worker import Worker
 from tercet.testing._stand_ins import StandIns, StandInTable
@@ -145,7 +145,7 @@ async def open_jumping_engine(
     store: StoreLike, workflows: Iterable[Runnable[Any]], stand_ins: StandIns, clock: JumpingClock
 ) -> AsyncIterator[TestEngine]:
     table = StandInTable(stand_ins)
-    async with connect(store, Settings(queues=_Everything()), execute=True, clock=clock) as plain:
+    async with open_with(store, Settings(queues=_Everything()), execute=True, clock=clock) as plain:
         engine = TestEngine(plain._worker, clock)
         engine._worker.task_runner.stand_in_for = table.find
         await recover(engine, workflows)

@@ -5,7 +5,7 @@ import pytest
 
 import tercet
 from tercet import Channel, task, workflow
-from tercet._engine.open import connect
+from tercet._engine.open import open_with
 from tercet._engine.storage import committer
 from tercet._engine.worker.settings import Settings
 from tercet.stores import SqliteStore
@@ -57,7 +57,7 @@ async def test_runs_that_work_at_once_share_their_commits(store):
 
 async def test_an_engine_hears_of_a_message_that_another_on_its_store_sends(store):
     async with (
-        connect(store, Settings(poll=3600, idle=3600), execute=True) as engine,
+        open_with(store, Settings(poll=3600, idle=3600), execute=True) as engine,
         tercet.open_client(store) as client,
     ):
         runs = [await engine.start(listen) for _ in range(3)]

@@ -46,7 +46,7 @@ _log = logging.getLogger("tercet")
 #: A child's workflow and executor.
 Destination: TypeAlias = tuple[Workflow[..., Any], Any]
 
-#: `open.connect`, with which the executor's process opens an engine.
+#: `open.open_with`, with which the executor's process opens an engine.
 Connect: TypeAlias = Callable[..., contextlib.AbstractAsyncContextManager[Any]]
 
 #: Children that a worker has waiting in executors' queues. The rest wait in the store.

@@ -27,7 +27,7 @@ from tercet._dsl.concurrency import shielded
 from tercet._dsl.loop import Loop
 from tercet._dsl.options import Backend
 from tercet._engine.client.client import Engine
-from tercet._engine.open import OPEN_ENGINES, connect
+from tercet._engine.open import OPEN_ENGINES, open_with
 from tercet._engine.tasks.detached import free_before_exit
 from tercet._engine.worker.settings import GRACE, Settings
 from tercet._errors import UsageError
@@ -93,7 +93,7 @@ class _Implicit:
     async def _serve(self, source: StoreSource) -> None:
         try:
             store = source.store if source._is_open else await call_in_thread(lambda: source.store)
-            async with connect(store, _SETTINGS, execute=True) as self.engine:
+            async with open_with(store, _SETTINGS, execute=True) as self.engine:
                 self.ready.set()
                 try:
                     await self._unneeded.wait()
