@@ -41,7 +41,9 @@ async def starting(engine: tercet.Engine) -> None:
     await engine.start(price, [1.0], 2)  # mistake
     await engine.start(price)  # mistake
     await engine.start(price, [1.0], "USD", 3)  # mistake
-    await engine.start(price, [1.0], currency="USD")  # mistake
+    assert_type(await engine.start(price, [1.0], currency="USD"), tercet.Run[int])
+    assert_type(await engine.start(price, kwargs={"amounts": []}, key="k"), tercet.Run[int])
+    await engine.start(price, [1.0], currency=1)  # mistake
     await engine.start(ship, "quick")  # mistake
     await engine.start(ship, durability="synch")  # mistake
 

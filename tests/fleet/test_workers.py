@@ -8,6 +8,8 @@ import pytest
 
 import tercet
 from tercet import task, workflow
+from tercet._dsl.starting import StartOptions
+from tercet._engine.state.creation import new_run
 from tercet.stores._protocol import Retire
 from tests.support.waiting import until
 
@@ -100,7 +102,7 @@ async def test_a_burst_of_runs_is_shared_among_workers(network_url):
 
 def suspects(engine, job, crashes, count):
     """Runs that have been in so many crashes, as the operations that create them."""
-    new = [engine._new_run(job, (), None, "sync", None, None) for _ in range(count)]
+    new = [new_run(engine._access, job, [[], {}], StartOptions()) for _ in range(count)]
     new = [attrs.evolve(each, row=attrs.evolve(each.row, crashes=crashes)) for each in new]
     return [each.operations() for each in new]
 

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Coroutine
-from typing import Any, Generic, TypedDict, TypeVar, TypeVarTuple, Unpack, overload
+from collections.abc import Callable, Coroutine, Mapping
+from typing import Any, Generic, ParamSpec, TypeVar, TypeVarTuple, Unpack, overload
 
 from tercet._dsl.channels import Channel, send, wait
 from tercet._dsl.context import current, perform, unreadable
-from tercet._dsl.options import check_executor, checked_name
-from tercet._dsl.workflows import Compiled, Workflow, as_workflow, with_defaults
+from tercet._dsl.options import check_executor
+from tercet._dsl.starting import CommonKeywords, StartOptions, split_keywords
+from tercet._dsl.workflows import Compiled, Workflow, arguments_for, as_workflow
 from tercet._errors import CodecError, RunCancelled
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import CancelRun, ChildEnd, Spawn
 from tercet._journal.entries import Kind
 
+P = ParamSpec("P")
 R = TypeVar("R")
 Ts = TypeVarTuple("Ts")
 T = TypeVar("T")
@@ -95,7 +97,7 @@ class Child(Generic[R]):
 codec.register_type(Child, lambda child: child.id, lambda id: Child(id, Any), "tercet.Child")
 
 
-class _SpawnOptions(TypedDict, total=False):
+class _SpawnOptions(CommonKeywords, total=False):
     run_id: str | None
     queue: str | None
     executor: Any
@@ -115,17 +117,17 @@ async def spawn(
     workflow: Callable[[*Ts], Coroutine[Any, Any, R]], *args: *Ts, **options: Unpack[_SpawnOptions]
 ) -> Child[R]: ...
 @overload
+async def spawn(workflow: Workflow[P, R], /, *args: P.args, **kwargs: P.kwargs) -> Child[R]: ...
+@overload
 async def spawn(
-    workflow: Compiled[Any], *args: object, **options: Unpack[_SpawnOptions]
-) -> Child[Any]: ...
-async def spawn(
-    workflow: Any,
+    workflow: Workflow[..., R],
     *args: object,
-    run_id: str | None = None,
-    queue: str | None = None,
-    executor: Any = None,
-    detach: bool = False,
-) -> Child[Any]:
+    kwargs: Mapping[str, object],
+    **options: Unpack[_SpawnOptions],
+) -> Child[R]: ...
+@overload
+async def spawn(workflow: Compiled[Any], *args: object, **options: Any) -> Child[Any]: ...
+async def spawn(workflow: Any, *args: object, **options: Any) -> Child[Any]:
     """Start a child run from a workflow or a task, exactly once, and return its `Child` handle.
 
     A child has its own journal, and any worker may execute it. For concurrency within one run, a
@@ -139,6 +141,7 @@ async def spawn(
         executor: A process pool or a Dask client to run the child on.
         detach: Let the child outlive its parent. Otherwise the child is cancelled when the parent
             ends or restarts.
+        **options: The workflow's keyword arguments, as for `Client.start`.
 
     Raises:
         RunConflict: Another run has the id `run_id`.
@@ -157,16 +160,21 @@ async def spawn(
 
         assert tercet.run(lead) == "notes on tides"
     """
-    check_executor(executor)
     target = as_workflow(workflow)
+    given, kwargs = split_keywords(
+        target.name, target._signature.names, args, options, _SpawnOptions.__annotations__
+    )
+    checked = StartOptions.among(given)
+    check_executor(executor := given.get("executor"))
     command = Spawn(
         target.name,
-        target._dump_arguments(with_defaults(workflow, args), {}),
+        arguments_for(workflow, args, kwargs),
         target,
-        run_id=None if run_id is None else checked_name(run_id, "a run id"),
-        queue=None if queue is None else checked_name(queue, "a queue's name"),
+        run_id=checked.run_id,
+        queue=checked.queue,
         executor=executor,
-        detach=detach,
+        detach=given.get("detach", False),
+        options={name: getattr(checked, name) for name in CommonKeywords.__annotations__},
     )
     return await start_child(command)
 

@@ -197,7 +197,7 @@ def emit(value: object) -> None:
         context.notify(Emit(dump(value, Any, "an emitted value")))
 
 
-async def restart(*args: object, keep_history: bool = False) -> NoReturn:
+async def restart(*args: object, keep_history: bool = False, **kwargs: object) -> NoReturn:
     """Start the current run again with new arguments and an empty journal. This does not return.
 
     Use it in a run that goes on indefinitely, since a long journal takes long to replay. The
@@ -207,6 +207,7 @@ async def restart(*args: object, keep_history: bool = False) -> NoReturn:
     Args:
         *args: The workflow's new arguments.
         keep_history: Keep the old entries in the store. They are not replayed.
+        **kwargs: The workflow's new keyword arguments.
 
     Example::
 
@@ -218,6 +219,6 @@ async def restart(*args: object, keep_history: bool = False) -> NoReturn:
 
         assert tercet.run(count_down, 3) == "done"
     """
-    arguments = dump([list(args), {}], Any, "an argument of restart")
+    arguments = dump([list(args), kwargs], Any, "an argument of restart")
     await perform(current("tercet.restart()"), Restart("", arguments, keep_history))
     raise AssertionError("a restart ends only in cancellation or an error")

@@ -9,6 +9,7 @@ from types import CodeType
 from typing import Any, cast
 
 from tercet._dsl.context import CURRENT
+from tercet._dsl.starting import Parameters
 from tercet._errors import CodecError, LimitExceeded
 from tercet._journal import codec
 from tercet._journal.codec import Json
@@ -112,8 +113,12 @@ class Signature:
         return {name: self._hint(each.annotation) for name, each in parameters.items()}
 
     @functools.cached_property
+    def names(self) -> Parameters:
+        return Parameters.of(self._signature)
+
+    @property
     def sees_keyword_order(self) -> bool:
-        return any(each.kind is each.VAR_KEYWORD for each in self._signature.parameters.values())
+        return self.names.takes_any_keyword
 
     def name_at(self, position: int) -> str:
         """What the function calls its argument at this position."""

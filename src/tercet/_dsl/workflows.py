@@ -191,10 +191,15 @@ def as_workflow(target: object) -> Workflow[..., Any]:
     return found
 
 
-def with_defaults(target: object, args: Sequence[object]) -> Sequence[object]:
-    """The arguments for a run of `target`, including any defaults that `target` adds."""
-    complete = getattr(target, "_with_defaults", None)
-    return args if complete is None else complete(args)
+def arguments_for(
+    target: object, args: Sequence[object], kwargs: dict[str, Any], secrecy: Secrecy | None = None
+) -> Json:
+    """The stored arguments for a run of `target`, including any defaults that `target` adds."""
+    workflow = as_workflow(target)
+    if (complete := getattr(target, "_with_defaults", None)) is not None:
+        bound = workflow._signature.check(args, kwargs)
+        args, kwargs = complete(bound.args), bound.kwargs
+    return workflow._dump_arguments(args, kwargs, secrecy)
 
 
 def find_workflow(name: str, near: Workflow[..., Any]) -> Workflow[..., Any] | None:

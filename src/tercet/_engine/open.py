@@ -6,8 +6,16 @@ import contextlib
 import functools
 import os
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator, Sequence
-from typing import Any, TypeAlias, TypedDict, TypeVar, TypeVarTuple, Unpack, overload
+from collections.abc import (
+    AsyncIterator,
+    Callable,
+    Coroutine,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
+from typing import Any, ParamSpec, TypeAlias, TypeVar, TypeVarTuple, Unpack, overload
 
 import attrs
 
@@ -23,6 +31,7 @@ from tercet._dsl.options import (
     checked_name,
     seconds,
 )
+from tercet._dsl.starting import CommonKeywords, StartOptions, split_keywords
 from tercet._dsl.workflows import Compiled, Runnable, Workflow, as_workflow
 from tercet._engine.aio.driver import Driver
 from tercet._engine.client.client import Client, Engine
@@ -43,6 +52,7 @@ from tercet._journal.entries import Entry
 from tercet.stores import MemoryStore, Status, Store, open_store
 from tercet.stores._protocol import RunRow
 
+P = ParamSpec("P")
 R = TypeVar("R")
 Ts = TypeVarTuple("Ts")
 StoreLike: TypeAlias = str | os.PathLike[str] | Store | None
@@ -292,7 +302,7 @@ async def recover(engine: Engine, workflows: Iterable[Runnable[Any]]) -> None:
         worker.look_for_work()
 
 
-class _RunOptions(TypedDict, total=False):
+class _RunOptions(CommonKeywords, total=False):
     store: StoreLike
     run_id: str | None
     durability: Durability
@@ -312,15 +322,17 @@ def run(
     workflow: Callable[[*Ts], Coroutine[Any, Any, R]], *args: *Ts, **options: Unpack[_RunOptions]
 ) -> R: ...
 @overload
-def run(workflow: Compiled[Any], *args: object, **options: Unpack[_RunOptions]) -> Any: ...
+def run(workflow: Workflow[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R: ...
+@overload
 def run(
-    workflow: Any,
+    workflow: Workflow[..., R],
     *args: object,
-    store: StoreLike = None,
-    run_id: str | None = None,
-    durability: Durability = "sync",
-    backend: Backend = "trio",
-) -> Any:
+    kwargs: Mapping[str, object],
+    **options: Unpack[_RunOptions],
+) -> R: ...
+@overload
+def run(workflow: Compiled[Any], *args: object, **options: Any) -> Any: ...
+def run(workflow: Any, *args: object, **options: Any) -> Any:
     """Run a workflow to its end and return its result, blocking as `trio.run` does.
 
     This executes one run and its children, and no other run in the store. It raises what
@@ -334,6 +346,7 @@ def run(
             result is returned. The default is a random id, so each call starts a new run.
         durability: As for `Client.start`.
         backend: The event loop that async tasks run on: `"trio"` or `"asyncio"`.
+        **options: The workflow's keyword arguments, as for `Client.start`.
 
     Example::
 
@@ -352,15 +365,19 @@ def run(
         assert tercet.run(order, 500, store="runs.db", run_id="order-1") == "paid"
         assert charges == [500]
     """
+    target = as_workflow(workflow)
+    given, kwargs = split_keywords(
+        target.name, target._signature.names, args, options, _RunOptions.__annotations__
+    )
+    store, backend = given.pop("store", None), given.pop("backend", "trio")
+    # These are checked before a store is created for the run.
     check_choice(backend, "backend", "trio", "asyncio")
-    check_choice(durability, "durability", "sync", "async", "exit")
-    # Checked before a store is created for it.
-    as_workflow(workflow)._dump_arguments(args, {}, NOT_STORED)
-    name = os.urandom(10).hex() if run_id is None else checked_name(run_id, "a run id")
+    name = given["run_id"] = StartOptions(**given).run_id or os.urandom(10).hex()
+    target._dump_arguments(args, kwargs, NOT_STORED)
 
     async def main() -> Any:
         async with open_solo(store, workflow, name) as engine:
-            return await engine.run(workflow, *args, run_id=name, durability=durability)
+            return await engine.run(workflow, *args, kwargs=kwargs, **given)
 
     return run_blocking(main, backend)
 

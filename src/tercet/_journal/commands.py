@@ -173,6 +173,8 @@ class Spawn(Invocation):
     queue: str | None
     executor: Any
     detach: bool
+    #: The other options of the start. A replay does not compare them.
+    options: dict[str, Any] = attrs.Factory(dict)
     #: The part of `arguments` that a replay compares. Giving this makes the spawn `CONTINUABLE`:
     #: its child is continued, and not started afresh, when the parent is retried.
     identity: Json = None

@@ -87,6 +87,7 @@ async def start(exchange: Exchange) -> Response:
         "workflow",
         workflow=str,
         args=list,
+        kwargs=dict,
         run_id=str,
         key=str,
         on_busy=str,
@@ -101,7 +102,7 @@ async def start(exchange: Exchange) -> Response:
             "for another worker, name its queue."
         )
     try:
-        run = await exchange.client.start(name, *args, **options)
+        run = await exchange.client.start(name, *args, **{"kwargs": {}} | options)
     except TypeError as error:
         raise CodecError(str(error)) from None
     return _located(exchange, run, 201 if extension.was_created(run) else 200)

@@ -135,7 +135,9 @@ def run_command(
                         run = await client.get(name)
                     else:
                         options: Any = {"run_id": name, "durability": durability, "queue": queue}
-                        run = await client.start(loaded.source_of(workflow), *args, **options)
+                        run = await client.start(
+                            loaded.source_of(workflow), *args, kwargs={}, **options
+                        )
                 if not detach:
                     verb = (
                         "Started" if old is None else "Found" if old.status in ENDED else "Resuming"

@@ -4,41 +4,40 @@ from __future__ import annotations
 
 import builtins
 import functools
-from collections.abc import Callable, Coroutine, Sequence
-from typing import Any, Literal, TypedDict, TypeVar, TypeVarTuple, Unpack, overload
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from typing import Any, ParamSpec, TypeVar, TypeVarTuple, Unpack, overload
 
 import attrs
 
 from tercet._dsl.bridge import call_in_thread
 from tercet._dsl.channels import Channel
 from tercet._dsl.options import (
-    Durability,
     Duration,
     check_choice,
     check_count,
     checked_name,
     seconds,
 )
-from tercet._dsl.signatures import dump
+from tercet._dsl.starting import SendKeywords, StartKeywords
 from tercet._dsl.workflows import (
     Compiled,
     Runnable,
     Workflow,
     as_workflow,
-    with_defaults,
 )
 from tercet._engine.client.run import Run, checked_message
 from tercet._engine.client.schedules import ScheduleMethods
-from tercet._engine.messaging import declarations, key_messages
+from tercet._engine.messaging import key_messages
 from tercet._engine.messaging.sending import MESSAGE_ID, Outgoing, check_posted, see_through
 from tercet._engine.state import batches
-from tercet._engine.state.creation import DEFAULT_QUEUE, NewRun, new_run
+from tercet._engine.state.creation import NewRun
 from tercet._engine.state.messages import InboxMessage
 from tercet._engine.state.replay import Replay, replay_entries
 from tercet._engine.state.run_state import not_found
 from tercet._engine.storage.journals import read_journal
 from tercet._engine.worker.worker import Worker
 from tercet._errors import RunBusy, RunConflict
+from tercet._journal import codec
 from tercet.stores._protocol import (
     Batch,
     ExpectHead,
@@ -51,15 +50,7 @@ from tercet.stores._protocol import (
 R = TypeVar("R")
 Ts = TypeVarTuple("Ts")
 T = TypeVar("T")
-OnBusy = Literal["reject", "enqueue", "interrupt"]
-
-
-class _StartOptions(TypedDict, total=False):
-    run_id: str | None
-    durability: Durability
-    queue: str | None
-    key: str | None
-    on_busy: OnBusy
+P = ParamSpec("P")
 
 
 class Client(ScheduleMethods):
@@ -74,8 +65,8 @@ class Client(ScheduleMethods):
 
     # Starting runs.
 
-    # A `ParamSpec` would allow no options. With `*Ts`, a type checker does not take a dict literal
-    # for a `TypedDict`, so the second overload leaves a dict to the check that is made at run time.
+    # A `ParamSpec` allows no options, and `*Ts` no keyword arguments. With `*Ts`, a type checker
+    # does not take a dict literal for a `TypedDict`, so a dict is left to the check at run time.
     @overload
     async def start(
         self,
@@ -83,29 +74,32 @@ class Client(ScheduleMethods):
         first: dict[str, Any],
         /,
         *args: object,
-        **options: Unpack[_StartOptions],
+        **options: Unpack[StartKeywords],
     ) -> Run[R]: ...
     @overload
     async def start(
         self,
         workflow: Callable[[*Ts], Coroutine[Any, Any, R]],
         *args: *Ts,
-        **options: Unpack[_StartOptions],
+        **options: Unpack[StartKeywords],
     ) -> Run[R]: ...
     @overload
     async def start(
-        self, workflow: Compiled[Any] | str, *args: object, **options: Unpack[_StartOptions]
-    ) -> Run[Any]: ...
+        self, workflow: Workflow[P, R], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Run[R]: ...
+    @overload
     async def start(
         self,
-        workflow: Any,
+        workflow: Workflow[..., R],
         *args: object,
-        run_id: str | None = None,
-        durability: Durability = "sync",
-        queue: str | None = None,
-        key: str | None = None,
-        on_busy: OnBusy = "reject",
-    ) -> Run[Any]:
+        kwargs: Mapping[str, object],
+        **options: Unpack[StartKeywords],
+    ) -> Run[R]: ...
+    @overload
+    async def start(
+        self, workflow: Compiled[Any] | str, *args: object, **options: Any
+    ) -> Run[Any]: ...
+    async def start(self, workflow: Any, *args: object, **options: Any) -> Run[Any]:
         """Start a run, and return its handle as soon as the run is stored.
 
         Args:
@@ -122,6 +116,9 @@ class Client(ScheduleMethods):
             on_busy: What to do if a run with this `key` has not ended. `"reject"` raises `RunBusy`.
                 `"enqueue"` leaves the new run pending until the earlier ones have ended.
                 `"interrupt"` cancels them, and the new run begins after their clean-up.
+            kwargs: Keyword arguments for the workflow, whatever their names.
+            **options: Any other keyword is an argument of the workflow. One that is both an option
+                and a parameter of the workflow is refused, unless the call has `kwargs`.
 
         Raises:
             RunConflict: `run_id` belongs to a run of another workflow, or with other arguments.
@@ -140,10 +137,8 @@ class Client(ScheduleMethods):
                 run = await engine.start(double, 21, run_id="answer")
                 assert await run.result() == 42
         """
-        check_choice(on_busy, "on_busy", "reject", "enqueue", "interrupt")
-        new = self._new_run(workflow, args, run_id, durability, queue, key)
-        if isinstance(workflow, str) and not self._workflow_of(new.row.lane):
-            new = await declarations.with_published(self._access, new)
+        new = await self._new_run(workflow, args, options, StartKeywords.__annotations__)
+        run_id, key, on_busy = new.options.run_id, new.options.key, new.options.on_busy
         while True:
             head: RunRow | None = None
             cancels: list[Operation] = []
@@ -180,19 +175,27 @@ class Client(ScheduleMethods):
         first: dict[str, Any],
         /,
         *args: object,
-        **options: Unpack[_StartOptions],
+        **options: Unpack[StartKeywords],
     ) -> R: ...
     @overload
     async def run(
         self,
         workflow: Callable[[*Ts], Coroutine[Any, Any, R]],
         *args: *Ts,
-        **options: Unpack[_StartOptions],
+        **options: Unpack[StartKeywords],
     ) -> R: ...
     @overload
+    async def run(self, workflow: Workflow[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R: ...
+    @overload
     async def run(
-        self, workflow: Compiled[Any] | str, *args: object, **options: Unpack[_StartOptions]
-    ) -> Any: ...
+        self,
+        workflow: Workflow[..., R],
+        *args: object,
+        kwargs: Mapping[str, object],
+        **options: Unpack[StartKeywords],
+    ) -> R: ...
+    @overload
+    async def run(self, workflow: Compiled[Any] | str, *args: object, **options: Any) -> Any: ...
     async def run(self, workflow: Any, *args: object, **options: Any) -> Any:
         """Start a run, wait for it to end, and return its result.
 
@@ -202,7 +205,7 @@ class Client(ScheduleMethods):
         Args:
             workflow: A workflow, a compiled graph, or the name of one.
             *args: The workflow's arguments.
-            **options: The keyword arguments of `start`, such as `run_id`.
+            **options: The options of `start`, and the workflow's keyword arguments.
         """
         return await (await self.start(workflow, *args, **options)).result()
 
@@ -214,8 +217,7 @@ class Client(ScheduleMethods):
         channel: Channel[T] | str,
         value: T,
         message_id: str | None = None,
-        durability: Durability = "sync",
-        queue: str | None = None,
+        **options: Any,
     ) -> Run[R]:
         """Send a message to the live run with this key, or start a run to receive it.
 
@@ -231,8 +233,8 @@ class Client(ScheduleMethods):
             message_id: Makes the call safe to repeat. A second call with the same `key` and
                 `message_id` sends and starts nothing, and returns the run that has the message. The
                 id is remembered until that run is purged.
-            durability: As for `start`.
-            queue: As for `start`.
+            **options: As for `start`, apart from `run_id` and `on_busy`. They apply only if a run
+                is started.
 
         Raises:
             CodecError: The message or an argument cannot be stored, or does not fit its type.
@@ -240,9 +242,11 @@ class Client(ScheduleMethods):
             LimitExceeded: The run already has `limits.unread_messages` unread messages.
         """
         access = self._access
-        new = self._new_run(workflow, args, None, durability, queue, key)
-        if isinstance(workflow, str) and not self._workflow_of(new.row.lane):
-            new = await declarations.with_published(access, new)
+        own = {"key": key, "channel": channel, "value": value}
+        if message_id is not None:
+            own["message_id"] = message_id
+        names = [*own, *SendKeywords.__annotations__]
+        new = await self._new_run(workflow, args, own | options, names)
         name, data, _ = checked_message(new.origin.channels, channel, value, access.secrecy)
         dedupe = None
         if message_id is not None:
@@ -276,43 +280,6 @@ class Client(ScheduleMethods):
             elif await see_through(access, functools.partial(start, head, envelope)):
                 return Run(self, new.row, new.origin)
 
-    def _new_run(
-        self,
-        workflow: Runnable[Any] | str,
-        args: Sequence[object],
-        run_id: str | None,
-        durability: str,
-        queue: str | None,
-        key: str | None,
-        group: str | None = None,
-    ) -> NewRun:
-        check_choice(durability, "durability", "sync", "async", "exit")
-        for name, what in ((run_id, "a run id"), (queue, "a queue's name"), (key, "a key")):
-            if name is not None:
-                checked_name(name, what)
-        target: Workflow[..., Any] | str
-        if isinstance(workflow, str):
-            target = self._local.served.get(checked_name(workflow, "a workflow's name"), workflow)
-        else:
-            target = as_workflow(workflow)
-        secrecy = self._access.secrecy
-        if isinstance(target, str):
-            arguments = dump([list(args), {}], Any, f"an argument of workflow {target!r}", secrecy)
-        else:
-            arguments = target._dump_arguments(with_defaults(workflow, args), {}, secrecy)
-            self._local.register(target)
-        return new_run(
-            self._access,
-            target,
-            arguments,
-            run_id,
-            durability=durability,
-            queue=queue or DEFAULT_QUEUE,
-            key=key,
-            group=group,
-            labels=self._tracer.caller(),
-        )
-
     async def _compare_and_start(
         self,
         new: NewRun,
@@ -342,13 +309,19 @@ class Client(ScheduleMethods):
                 f"Run {row.id!r} exists, and is of workflow {row.lane.workflow!r}, not "
                 f"{wanted.lane.workflow!r}. Use another run id."
             )
-        if row.fingerprint != wanted.fingerprint:
+        if row.fingerprint != wanted.fingerprint and not await self._is_respelled(new, row):
             raise RunConflict(
                 f"Run {row.id!r} exists, and was started with other arguments. Pass the same ones "
                 "to attach to it, or use another run id."
             )
         await self._local.attached(row)
         return Run(self, row)
+
+    async def _is_respelled(self, new: NewRun, row: RunRow) -> bool:
+        """Whether the arguments differ from the run's only in which are passed by keyword."""
+        parameters = await self._parameters_of(row.lane.workflow)
+        spellings = parameters.spellings(new.origin.arguments) if parameters else ()
+        return any(codec.fingerprint(each) == row.fingerprint for each in spellings)
 
     # Finding and removing them.
 

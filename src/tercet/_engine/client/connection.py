@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from tercet._dsl.workflows import Workflow
+from tercet._dsl.options import checked_name
+from tercet._dsl.signatures import dump
+from tercet._dsl.starting import Parameters, StartOptions, split_keywords
+from tercet._dsl.workflows import Runnable, Workflow, arguments_for, as_workflow
 from tercet._engine.client.local import LocalRuns
+from tercet._engine.messaging import declarations
+from tercet._engine.state.creation import NewRun, new_run
 from tercet._engine.state.messages import check_imported
 from tercet._engine.state.tracer import Tracer
 from tercet._engine.storage.access import StoreAccess
@@ -24,6 +30,42 @@ class ClientParts:
 
     def _workflow_of(self, lane: Lane) -> Workflow[..., Any] | None:
         return self._local.workflow_of(lane)
+
+    async def _parameters_of(self, name: str) -> Parameters | None:
+        if (workflow := self._local.served.get(name)) is not None:
+            return workflow._signature.names
+        return await declarations.published_parameters(self._access, name)
+
+    async def _new_run(
+        self,
+        workflow: Runnable[Any] | str,
+        args: Sequence[object],
+        keywords: Mapping[str, Any],
+        option_names: Collection[str],
+    ) -> NewRun:
+        """Check a call that starts a run. `keywords` are options or the workflow's arguments."""
+        access = self._access
+        if isinstance(workflow, str):
+            workflow = self._local.served.get(checked_name(workflow, "a workflow's name"), workflow)
+        target: Workflow[..., Any] | str
+        if isinstance(workflow, str):
+            name = target = workflow
+            parameters = await self._parameters_of(name) if keywords else None
+        else:
+            target = as_workflow(workflow)
+            name, parameters = target.name, target._signature.names
+        given, kwargs = split_keywords(name, parameters, args, keywords, option_names)
+        options = StartOptions.among(given)
+        if isinstance(target, str):
+            what = f"an argument of workflow {name!r}"
+            arguments = dump([list(args), kwargs], Any, what, access.secrecy)
+        else:
+            arguments = arguments_for(workflow, args, kwargs, access.secrecy)
+            self._local.register(target)
+        new = new_run(access, target, arguments, options, labels=self._tracer.caller())
+        if isinstance(target, str) and not self._workflow_of(new.row.lane):
+            return await declarations.with_published(access, new)
+        return new
 
     async def _write(self, batch: Batch, run_id: str) -> Refusal | None:
         """Write, and tell this process of the change even if the caller is cancelled meanwhile."""

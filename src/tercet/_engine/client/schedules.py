@@ -2,28 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from datetime import tzinfo
 from typing import Any
 
 from tercet._dsl.workflows import Runnable
 from tercet._engine.client.connection import ClientParts
-from tercet._engine.state.creation import NewRun
 from tercet._engine.worker.schedules import put_schedule, remove_schedule
 
 
 class ScheduleMethods(ClientParts):
-    def _new_run(
-        self,
-        workflow: Runnable[Any] | str,
-        args: Sequence[object],
-        run_id: str | None,
-        durability: str,
-        queue: str | None,
-        key: str | None,
-    ) -> NewRun:
-        raise NotImplementedError("`Client` has this")
-
     async def schedule(
         self,
         name: str,
@@ -51,7 +38,7 @@ class ScheduleMethods(ClientParts):
         Raises:
             InvalidArgument: The cron expression or the time zone is not valid.
         """
-        like = self._new_run(workflow, args, None, "sync", queue, None)
+        like = await self._new_run(workflow, args, {"queue": queue, "kwargs": {}}, ["queue"])
         await put_schedule(self._access, name, like, cron, tz)
         self._local.schedules_changed()
 

@@ -3,6 +3,7 @@
 A description is `[capacity, shape]`. A run's first entry has those that were known when it started,
 and its row has any that its worker has learned since. A client that starts a workflow without its
 code takes them from a document, which each engine that serves the workflow keeps up to date.
+Another such document has the names of the workflow's parameters.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from typing import Any
 import attrs
 
 from tercet._dsl.discovery import channels_of
+from tercet._dsl.starting import Parameters
 from tercet._dsl.workflows import Workflow
 from tercet._engine.messaging.sending import document_name, read_document
 from tercet._engine.state.creation import NewRun
@@ -26,10 +28,21 @@ from tercet.stores._protocol import Put, RunRow
 
 async def publish(access: StoreAccess, workflows: Iterable[Workflow[..., Any]]) -> None:
     for workflow in workflows:
-        name, described = document_name("channels", workflow.name), channels_of(workflow).described
-        stored = await read_document(access, name)
-        if described != (codec.from_text(stored.text) if stored else {}):
-            await access.write([Put(name, codec.to_text(described))])
+        names = workflow._signature.names
+        for kind, described in (
+            ("channels", channels_of(workflow).described),
+            ("parameters", names._asdict() if any(names) and not workflow._hooks.prepare else {}),
+        ):
+            name = document_name(kind, workflow.name)
+            stored = await read_document(access, name)
+            if described != (codec.from_text(stored.text) if stored else {}):
+                await access.write([Put(name, codec.to_text(described))])
+
+
+async def published_parameters(access: StoreAccess, workflow: str) -> Parameters | None:
+    stored = await read_document(access, document_name("parameters", workflow))
+    fields = stored and codec.from_text(stored.text)
+    return Parameters(**fields) if fields else None
 
 
 async def with_published(access: StoreAccess, new: NewRun) -> NewRun:

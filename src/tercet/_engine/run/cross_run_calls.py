@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 
+from tercet._dsl.starting import StartOptions
 from tercet._engine.messaging.declarations import fitted, of_run
 from tercet._engine.messaging.sending import Outgoing, check_posted
 from tercet._engine.run.context import RunContext
@@ -118,9 +119,12 @@ class CrossRunCall:
             run.access,
             command.target,
             command.arguments,
-            run_id,
-            durability=run.writes.mode,
-            queue=queue if command.executor is None else PLACED + queue,
+            StartOptions(
+                run_id=run_id,
+                durability=run.writes.mode,
+                queue=queue if command.executor is None else PLACED + queue,
+                **command.options,
+            ),
             parent=run.row,
             labels=run.trace.labels_for(self._id) if run.trace else run.origin.labels,
         )

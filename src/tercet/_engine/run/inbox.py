@@ -16,6 +16,7 @@ import attrs
 from trio.lowlevel import enable_ki_protection
 
 from tercet._dsl.rpc import answer_query
+from tercet._dsl.starting import StartOptions
 from tercet._engine.messaging import requests
 from tercet._engine.messaging.sending import accept_offer, admission
 from tercet._engine.messaging.unread import hand_on
@@ -287,9 +288,7 @@ class Inbox:
                 run.access,
                 run.workflow,
                 first.starts,
-                durability=run.writes.mode,
-                queue=row.lane.queue,
-                key=row.key,
+                StartOptions(durability=run.writes.mode, queue=row.lane.queue, key=row.key),
             )
             # The first has now started its run. It is not handed on again if that ignores it too.
             envelopes = [attrs.evolve(first, starts=None), *rest]

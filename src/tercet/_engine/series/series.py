@@ -22,6 +22,7 @@ from tercet._dsl.discovery import channels_of
 from tercet._dsl.loop import Flag
 from tercet._dsl.primitives import Lock
 from tercet._dsl.signatures import dump
+from tercet._dsl.starting import StartOptions
 from tercet._dsl.workflows import Workflow
 from tercet._engine.client.client import Engine
 from tercet._engine.client.run import Run, checked_message
@@ -286,8 +287,7 @@ class Series:
             self._access,
             self._workflow,
             arguments,
-            durability=durability,
-            key=self.key,
+            StartOptions(durability=durability, key=self.key),
             group=self.key,
             labels=self._engine._tracer.caller(),
         )

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import attrs
 
 from tercet._dsl.discovery import channels_of
+from tercet._dsl.starting import StartOptions
 from tercet._dsl.workflows import Workflow
 from tercet._engine.state.event_buffer import first_cursor
 from tercet._engine.state.messages import InboxMessage
@@ -34,6 +35,7 @@ class IdsAndTime(Protocol):
 class NewRun:
     row: RunRow
     origin: Origin
+    options: StartOptions
     #: Set if the run is born with an owner, which saves that worker a claim.
     lease: Lease | None = None
 
@@ -44,7 +46,7 @@ class NewRun:
 
     def owned_by(self, lease: Lease) -> NewRun:
         row = attrs.evolve(self.row, owner=lease.worker, epoch=1, status=Status.RUNNING)
-        return NewRun(row, self.origin, lease)
+        return NewRun(row, self.origin, self.options, lease)
 
     def operations(self) -> list[Operation]:
         lease: list[Operation] = [self.lease] if self.lease else []
@@ -55,31 +57,29 @@ def new_run(
     source: IdsAndTime,
     workflow: Workflow[..., Any] | str,
     arguments: Json,
-    run_id: str | None = None,
+    options: StartOptions,
     *,
-    durability: str = "sync",
-    queue: str = DEFAULT_QUEUE,
-    key: str | None = None,
     group: str | None = None,
     parent: RunRow | None = None,
     labels: dict[str, str] | None = None,
 ) -> NewRun:
     name = workflow if isinstance(workflow, str) else workflow.name
     channels = {} if isinstance(workflow, str) else channels_of(workflow).described
-    run_id = run_id or source.token(10)
+    run_id = options.run_id or source.token(10)
     now = round(source.clock(), 6)
     row = RunRow(
         run_id,
-        Lane(queue, name, parent.lane.family if parent else name),
+        Lane(options.queue or DEFAULT_QUEUE, name, parent.lane.family if parent else name),
         group=group or (parent.group if parent else run_id),
         fingerprint=codec.fingerprint(arguments),
         created=now,
         updated=now,
-        key=key,
+        key=options.key,
         parent=parent.id if parent else None,
         wake_at=now,
     )
-    return NewRun(row, Origin(name, arguments, source.token(8), durability, channels, labels or {}))
+    origin = Origin(name, arguments, source.token(8), options.durability, channels, labels or {})
+    return NewRun(row, origin, options)
 
 
 def end_notifications(row: RunRow, last: Entry, dependants: Iterable[str]) -> list[Operation]:

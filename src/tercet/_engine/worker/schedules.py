@@ -18,6 +18,7 @@ from zoneinfo import ZoneInfo
 import attrs
 
 from tercet._dsl.options import checked_name
+from tercet._dsl.starting import StartOptions
 from tercet._dsl.workflows import Workflow
 from tercet._engine.state.creation import NewRun, new_run
 from tercet._engine.storage.access import StoreAccess
@@ -237,7 +238,9 @@ class Schedules:
         changed, batch = stored_value.change(access, attrs.asdict(moved, recurse=False))
         workflow = self._worker.served[schedule.workflow]
         run_id = _run_id(schedule.name, time)
-        run = new_run(access, workflow, schedule.arguments, run_id, queue=schedule.queue)
+        run = new_run(
+            access, workflow, schedule.arguments, StartOptions(run_id=run_id, queue=schedule.queue)
+        )
         refusal = await access.write([*batch, *run.operations()])
         if refusal == "exists":
             refusal = await access.write(batch)
