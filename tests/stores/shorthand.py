@@ -1,5 +1,6 @@
 """Short ways to say what the store tests say often."""
 
+import math
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -47,6 +48,23 @@ def claim(store, worker="me", now=100.0, limit=100, wanted=lambda lane: True, gr
 
 def ids(rows):
     return [row.id for row in rows]
+
+
+def matches(row, attributes=(), prefix="", since=-math.inf, until=math.inf, **others):
+    """What the contract says that a search finds."""
+
+    def same(one, other):
+        return one == other and isinstance(one, bool) == isinstance(other, bool)
+
+    return (
+        row.status in others.get("statuses", Status)
+        and others.get("workflow") in (None, row.lane.workflow)
+        and others.get("key") in (None, row.key)
+        and others.get("parent") in (None, row.parent)
+        and all(same(row.attributes.get(name), attributes[name]) for name in attributes)
+        and row.id.startswith(prefix)
+        and since <= row.created < until
+    )
 
 
 def take(store, *args, **options):

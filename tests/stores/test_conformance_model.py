@@ -1,11 +1,12 @@
 """Every store answers a seeded random series of calls as the memory store does.
 
-The memory store's own claims are checked against the contract's definition of "due".
+The memory store's own claims and searches are checked against the contract's definitions.
 """
 
 import itertools
 import os
 import random
+from collections import Counter
 
 import pytest
 
@@ -23,23 +24,25 @@ from tercet.stores._protocol import (
     Fence,
     Lane,
     Lease,
+    Move,
     Post,
     Publish,
     Put,
     Retire,
+    SetAttributes,
     Status,
     Take,
     Trim,
     Update,
 )
-from tests.stores.shorthand import HOUR, LANE, OTHER_LANE, get, ids, let_lease_run_out, row
+from tests.stores.shorthand import HOUR, LANE, OTHER_LANE, get, ids, let_lease_run_out, matches, row
 
 SEEDS = range(int(os.environ.get("TERCET_STORE_SEEDS", "4")))
 IDS = [f"r{n}" for n in range(10)]
 KEYS = ["k", "r1"]
 GROUPS = ["r0", "k"]
 WORKERS = ["u", "v", "w"]
-LANES = [LANE, OTHER_LANE, Lane("default", "flow", "other")]
+LANES = [LANE, OTHER_LANE, Lane("default", "flow", "other"), LANE._replace(version="v2")]
 STATUSES = list(Status)
 
 
@@ -56,11 +59,14 @@ class Calls(random.Random):
     def time(self):
         return self.randrange(20) / 2
 
+    def attributes(self):
+        return {name: self.choice([1, 1.0, True, "1"]) for name in "ab" if self.random() < 0.6}
+
     def operations(self):
         id = self.choice(IDS)
         known = get(self.model, id) or row(id)
         number = next(self.numbers)
-        match self.randrange(19):
+        match self.randrange(21):
             case 0 | 1 | 2:
                 return self.create(id)
             case 3 | 4 | 5 | 6:
@@ -98,6 +104,11 @@ class Calls(random.Random):
                 return [ExpectMail(id, known.mail), put]
             case 17:
                 return [Lease(self.choice(WORKERS), HOUR)]
+            case 18:
+                return [SetAttributes(id, self.attributes())]
+            case 19 if get(self.model, id):
+                lane = self.choice([each for each in LANES if each.workflow == known.lane.workflow])
+                return [Fence(id, known.owner, known.epoch), Move(id, lane)]
             case _:
                 return [Retire(self.choice(WORKERS))]
 
@@ -112,6 +123,9 @@ class Calls(random.Random):
             parent=self.maybe(IDS[:2]),
             status=status,
             owner=owner,
+            created=self.time(),
+            priority=self.choice([0, 0, -1, 2, 10]),
+            attributes=self.attributes(),
             wake_at=self.time() if self.random() < 0.8 else None,
         )
         return [Lease(owner, HOUR), Create(new)] if owner else [Create(new)]
@@ -122,15 +136,18 @@ class Calls(random.Random):
             for _ in range(self.choice([1, 1, 2, 5]))
         ]
 
-    def listing(self):
-        return {
-            "statuses": self.maybe([LIVE, self.sample(STATUSES, 2)]),
-            "workflow": self.maybe([None, "flow"]),
-            "key": self.maybe(KEYS),
-            "parent": self.maybe([None, "r0"]),
-            "after": self.maybe(IDS),
-            "limit": self.maybe([1, 3]),
+    def filters(self):
+        every = {
+            "statuses": self.choice([LIVE, self.sample(STATUSES, self.randrange(7))]),
+            "workflow": "flow",
+            "key": self.choice(KEYS),
+            "parent": "r0",
+            "attributes": self.attributes(),
+            "prefix": self.choice(["", "r", "r1", "s"]),
+            "since": self.time(),
+            "until": self.time(),
         }
+        return dict(self.sample(list(every.items()), self.choice([0, 1, 1, 2, 2, 3, 5])))
 
 
 def ready_by_definition(store, lanes, group):
@@ -142,7 +159,7 @@ def ready_by_definition(store, lanes, group):
         if r.key is None or all(older.key != r.key for older in oldest_first[:at])
         if r.lane in lanes and group in (None, r.group)
     ]
-    return sorted(ready, key=lambda r: r.wake_at)
+    return sorted(ready, key=lambda r: (-r.priority, r.wake_at))
 
 
 def compare_claims(draw, store, model):
@@ -158,9 +175,23 @@ def compare_claims(draw, store, model):
     got, expected = (s.claim(lease, now, lanes.__contains__, limit, group) for s in (store, model))
     assert (list(got.rows), got.next_wake) == (expected.rows, expected.next_wake)
     if ready is not None:
-        due = [r for r in ready[:limit] if r.wake_at <= now]
+        due = [r for r in ready if r.wake_at <= now][:limit]
         assert ids(got.rows) == ids(due)
-        assert got.next_wake == next((r.wake_at for r in ready[len(due) :]), None)
+        assert got.next_wake == min((r.wake_at for r in ready if r not in due), default=None)
+
+
+def compare_searches(draw, store, model):
+    rows, filters, now = model.runs(), draw.filters(), draw.time()
+    expected = [r for r in rows if matches(r, **filters)]
+    pending = [r for r in ready_by_definition(model, LANES, None) if r.status == Status.PENDING]
+    due = [r for r in reversed(rows) if r in pending and r.wake_at <= now]
+    for each in (store, model):
+        assert each.runs(**filters) == expected, filters
+        assert each.count(**filters) == len(expected), filters
+        assert each.counts() == Counter((r.lane, r.status) for r in rows)
+        assert each.oldest_pending(now) == min(due, key=lambda r: r.wake_at, default=None)
+    options = filters | {"after": draw.maybe(IDS), "limit": draw.maybe([0, 1, 3])}
+    assert listed(store, options) == listed(model, options), options
 
 
 def listed(store, options):
@@ -200,8 +231,7 @@ def test_random_calls_get_the_models_answers(reopen, seed, monkeypatch):
         store = draw.choice(stores)
         assert store.runs() == model.runs()
         assert store.documents("") == model.documents("")
-        options = draw.listing()
-        assert listed(store, options) == listed(model, options), options
+        compare_searches(draw, store, model)
         id = draw.choice(IDS)
         parts = {"entries": draw.choice([0, -1]), "emits": 0, "messages": draw.randrange(3)}
         assert contents(store, id, **parts) == contents(model, id, **parts)

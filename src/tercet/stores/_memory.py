@@ -6,19 +6,19 @@ leaves a note of how to undo it, which is what makes the batch atomic.
 
 from __future__ import annotations
 
-import heapq
 import itertools
 import threading
 import time
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
-from typing import Literal, TypeAlias, TypeVar, assert_never
+from typing import Literal, TypeAlias, TypeVar, Unpack, assert_never
 
 from attrs import evolve
 
 from tercet._errors import RunNotFound
 from tercet._forks import fork_safe
+from tercet.stores import _memory_search
 from tercet.stores._memory_table import MemoryRun, Numbered, RunTable
 from tercet.stores._paging import PagedReads, documents_page, ids_page, run_page
 from tercet.stores._protocol import (
@@ -34,10 +34,12 @@ from tercet.stores._protocol import (
     ExpectHead,
     ExpectMail,
     Fence,
+    Filters,
     Kept,
     Lane,
     Lease,
     Listing,
+    Move,
     Operation,
     Page,
     Post,
@@ -47,16 +49,21 @@ from tercet.stores._protocol import (
     Remember,
     Retire,
     RunRow,
+    SetAttributes,
     Status,
     Take,
     Trim,
     Update,
 )
 from tercet.stores._rejection import Rejected, write_around_rejections
+from tercet.stores._search import search_for
 from tercet.stores._subscribers import Subscriber, Subscribers
 
 _V = TypeVar("_V")
 _Undo: TypeAlias = list[Callable[[], object]]
+_Edit: TypeAlias = (
+    Append | Update | Publish | Remember | Consume | Trim | Take | Move | SetAttributes
+)
 
 
 class MemoryStore(PagedReads):
@@ -112,17 +119,20 @@ class MemoryStore(PagedReads):
             dead = [w for w, until in self._leases.items() if until <= clock and w != lease.worker]
             for worker in dead:
                 self._forget(worker, crashed=True)
-            due: list[MemoryRun] = []
-            next_wake = None
-            for wake_at, _, run in self._table.ready(wanted, group):
-                if wake_at > now or len(due) >= limit:
-                    next_wake = wake_at
-                    break
-                due.append(run)
+            levels = [level for level in self._table.ready.get(group, ()) if wanted(level.lane)]
+            found = sorted(
+                (-level.priority, *place)
+                for level in levels
+                for place in self._table.ready[group][level][:limit]
+                if place[0] <= now
+            )
+            due = [run for *_, run in found[:limit]]
             for run in due:
                 self._change(run, evolve(run.row, owner=lease.worker, epoch=run.row.epoch + 1))
             if due or dead:
                 self._leases[lease.worker] = clock + lease.seconds
+            left = self._table.ready.get(group, {})
+            next_wake = min((left[level][0][0] for level in levels if level in left), default=None)
             claimed = Claimed([run.row for run in due], next_wake)
             topics = self._finish()
         self._report(topics)
@@ -164,39 +174,31 @@ class MemoryStore(PagedReads):
             return ids_page(_sorted_after(found.dedupes if found else (), cursor))
 
     def runs(
-        self,
-        *,
-        statuses: Collection[Status] | None = None,
-        workflow: str | None = None,
-        key: str | None = None,
-        parent: str | None = None,
-        after: str | None = None,
-        limit: int | None = None,
+        self, *, after: str | None = None, limit: int | None = None, **filters: Unpack[Filters]
     ) -> list[RunRow]:
         with self._lock:
-            table = self._table
-            if after is not None and after not in table.by_id:
+            last = None
+            if after is not None and (last := self._table.by_id.get(after)) is None:
                 raise RunNotFound(f"There is no run {after!r} to list from.")
-            newest_first: Iterable[MemoryRun]
-            only_live = statuses is not None and LIVE.issuperset(statuses)
-            if key is not None:
-                newest_first = (table.live_by_key if only_live else table.by_key).newest_first(key)
-            elif parent is not None:
-                newest_first = table.by_parent.newest_first(parent)
-            elif statuses is not None and only_live:
-                each = [table.by_live_status.newest_first(status) for status in set(statuses)]
-                newest_first = heapq.merge(*each, reverse=True)
-            else:
-                newest_first = reversed(table.by_id.values())
-            matches = (
-                run.row
-                for run in newest_first
-                if (after is None or run < table.by_id[after])
-                and (statuses is None or run.row.status in statuses)
-                and (workflow is None or run.row.lane.workflow == workflow)
-                and (parent is None or run.row.parent == parent)
-            )
-            return list(itertools.islice(matches, limit))
+            matches = _memory_search.matching(self._table, search_for(**filters), last)
+            return [run.row for run in itertools.islice(matches, limit)]
+
+    def count(self, **filters: Unpack[Filters]) -> int:
+        search = search_for(**filters)
+        with self._lock:
+            if search.is_counted:
+                return search.total(self._table.counts)
+            return _memory_search.count(self._table, search)
+
+    def counts(self) -> dict[tuple[Lane, Status], int]:
+        with self._lock:
+            return dict(+self._table.counts)
+
+    def oldest_pending(self, now: float) -> RunRow | None:
+        with self._lock:
+            levels = self._table.ready.get(None, {})
+            firsts = [levels[level][0] for level in levels if level.status == Status.PENDING]
+            return min(firsts)[2].row if firsts and min(firsts)[0] <= now else None
 
     def list_documents(
         self, prefix: str, cursor: str | None = None, size: int | None = None
@@ -265,7 +267,17 @@ class MemoryStore(PagedReads):
                 run = runs.get(op.run)
                 if run is None or run.row.owner != op.owner or run.row.epoch != op.epoch:
                     return "fenced"
-            case Append() | Update() | Publish() | Remember() | Consume() | Trim() | Take():
+            case (
+                Append()
+                | Update()
+                | Publish()
+                | Remember()
+                | Consume()
+                | Trim()
+                | Take()
+                | Move()
+                | SetAttributes()
+            ):
                 if op.run not in runs:
                     return "missing"
                 self._edit(runs[op.run], op)
@@ -275,7 +287,10 @@ class MemoryStore(PagedReads):
             case Create():
                 if op.row.id in runs:
                     return "exists"
-                self._undo.append(partial(self._table.remove, self._table.add(op.row)))
+                # The caller may go on to change its mapping.
+                row = op.row
+                row = evolve(row, attributes=dict(row.attributes)) if row.attributes else row
+                self._undo.append(partial(self._table.remove, self._table.add(row)))
                 self._touched.append(op.row.id)
             case Lease():
                 self._assign(self._leases, op.worker, self._clock() + op.seconds)
@@ -294,9 +309,7 @@ class MemoryStore(PagedReads):
                 assert_never(op)
         return None
 
-    def _edit(
-        self, run: MemoryRun, op: Append | Update | Publish | Remember | Consume | Trim | Take
-    ) -> None:
+    def _edit(self, run: MemoryRun, op: _Edit) -> None:
         self._touched.append(op.run)
         match op:
             case Append():
@@ -305,6 +318,10 @@ class MemoryStore(PagedReads):
                 self._change(run, _updated(run.row, op))
             case Take():
                 self._change(run, evolve(run.row, owner=op.owner, epoch=run.row.epoch + 1))
+            case Move():
+                self._change(run, evolve(run.row, lane=op.lane))
+            case SetAttributes():
+                self._change(run, evolve(run.row, attributes=dict(op.attributes)))
             case Publish():
                 self._extend(run, run.emits, [(op.cursor, op.text)])
             case Remember():

@@ -1,24 +1,32 @@
 """The memory store's runs, and the indexes that spare it from scanning them.
 
 Rows change only through `RunTable`, which keeps every index in step. A run is *ready* when it
-lacks nothing but the time to be due.
+lacks nothing but the time to be due. The ready runs with the same lane, priority and status are a
+*level*.
 """
 
 from __future__ import annotations
 
-import heapq
 import itertools
 from bisect import bisect_left, insort
-from collections.abc import Callable, Iterator
-from typing import TypeAlias
+from collections import Counter
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple, TypeAlias
 
 import attrs
 
 from tercet.stores._protocol import LIVE, Lane, RunRow, Status
+from tercet.stores._search import BLOCK_BITS, terms_of
 
 Numbered: TypeAlias = list[tuple[int, str]]
 #: A ready run, preceded by the `wake_at` and the number by which it is sorted.
-_Place: TypeAlias = "tuple[float, int, MemoryRun]"
+Place: TypeAlias = "tuple[float, int, MemoryRun]"
+
+
+class Level(NamedTuple):
+    lane: Lane
+    priority: int
+    status: Status
 
 
 @attrs.define(eq=False)
@@ -30,7 +38,9 @@ class MemoryRun:
     emits: Numbered = attrs.Factory(list)
     messages: Numbered = attrs.Factory(list)
     dedupes: dict[str, bool] = attrs.Factory(dict)
-    place: _Place | None = None
+    terms: Collection[str] = ()
+    #: Where the run is among the ready runs, if it is ready.
+    place: tuple[Level, Place] | None = None
 
     def __lt__(self, other: MemoryRun) -> bool:
         return self.number < other.number
@@ -57,25 +67,32 @@ class _Index(dict[str, list[MemoryRun]]):
 def _indexed(row: RunRow | None) -> tuple[str | None, ...]:
     """A row's value for each of `RunTable._indexes`."""
     if row is None:
-        return (None,) * 6
-    live = (row.key, row.status) if row.status in LIVE else (None, None)
-    return (row.group, row.key, row.parent, row.owner, *live)
+        return (None,) * 7
+    live_key = row.key if row.status in LIVE else None
+    return (row.group, row.key, row.parent, row.owner, live_key, row.status, row.lane.workflow)
 
 
 class RunTable:
     def __init__(self) -> None:
         self.by_id: dict[str, MemoryRun] = {}
-        self._indexes = [_Index() for _ in range(6)]
+        self._indexes = [_Index() for _ in range(7)]
         self.by_group, self.by_key, self.by_parent, self.by_owner = self._indexes[:4]
-        self.live_by_key, self.by_live_status = self._indexes[4:]
-        #: The ready runs of each group, and of all under None, by lane and earliest first.
-        self._ready: dict[str | None, dict[Lane, list[_Place]]] = {}
+        self.live_by_key, self.by_status, self.by_workflow = self._indexes[4:]
+        self.by_term = _Index()
+        #: For each block, oldest first, its runs in order of their encoded id, or of `created`.
+        self.ids_by_block: dict[int, list[tuple[Any, MemoryRun]]] = {}
+        self.times_by_block: dict[int, list[tuple[Any, MemoryRun]]] = {}
+        self.counts: Counter[tuple[Lane, Status]] = Counter()
+        #: The ready runs of each group, and of all under None, by level and earliest first.
+        self.ready: dict[str | None, dict[Level, list[Place]]] = {}
         self._numbers = itertools.count()
         self._news = False
 
     def add(self, row: RunRow) -> MemoryRun:
         run = self.by_id[row.id] = MemoryRun(next(self._numbers), row)
         self._reindex(run, None, row)
+        for blocks, value in self._block_indexes(row):
+            insort(blocks.setdefault(run.number >> BLOCK_BITS, []), (value, run))
         return run
 
     def replace(self, run: MemoryRun, row: RunRow) -> None:
@@ -85,19 +102,33 @@ class RunTable:
     def remove(self, run: MemoryRun) -> None:
         del self.by_id[run.row.id]
         self._reindex(run, run.row, None)
-
-    def ready(self, wanted: Callable[[Lane], bool], group: str | None) -> Iterator[_Place]:
-        lanes = self._ready.get(group, {})
-        return iter(heapq.merge(*[places for lane, places in lanes.items() if wanted(lane)]))
+        block = run.number >> BLOCK_BITS
+        for blocks, value in self._block_indexes(run.row):
+            del blocks[block][bisect_left(blocks[block], (value, run))]
+            if not blocks[block]:
+                del blocks[block]
 
     def take_news(self) -> bool:
         """Whether some run has become ready, or ready for another time, since the last call."""
         news, self._news = self._news, False
         return news
 
+    def _block_indexes(self, row: RunRow) -> list[tuple[dict[int, Any], object]]:
+        return [(self.ids_by_block, row.id.encode()), (self.times_by_block, row.created)]
+
     def _reindex(self, run: MemoryRun, old: RunRow | None, new: RunRow | None) -> None:
         for index, before, after in zip(self._indexes, _indexed(old), _indexed(new), strict=True):
             index.move(run, before, after)
+        if old is not None:
+            self.counts[old.lane, old.status] -= 1
+        if new is not None:
+            self.counts[new.lane, new.status] += 1
+        if old is None or new is None or old.attributes is not new.attributes:
+            for term in run.terms:
+                self.by_term.move(run, term, None)
+            run.terms = terms_of(new.attributes) if new else ()
+            for term in run.terms:
+                self.by_term.move(run, None, term)
         self._place(run)
         if run.row.key is not None:
             # Only the oldest live run with a key may run. So only the first two can have become
@@ -116,19 +147,19 @@ class RunTable:
             and row.id in self.by_id
             and (row.key is None or self.live_by_key[row.key][0] is run)
         ):
-            place = (row.wake_at, run.number, run)
+            place = Level(row.lane, row.priority, row.status), (row.wake_at, run.number, run)
             self._news |= place != run.place
         if place == run.place:
             return
         for scope in (None, row.group):
-            lanes = self._ready.setdefault(scope, {})
-            places = lanes.setdefault(row.lane, [])
+            levels = self.ready.setdefault(scope, {})
             if run.place is not None:
-                del places[bisect_left(places, run.place)]
+                level, old = run.place
+                del levels[level][bisect_left(levels[level], old)]
+                if not levels[level]:
+                    del levels[level]
             if place is not None:
-                insort(places, place)
-            if not places:
-                del lanes[row.lane]
-            if not lanes:
-                del self._ready[scope]
+                insort(levels.setdefault(place[0], []), place[1])
+            if not levels:
+                del self.ready[scope]
         run.place = place

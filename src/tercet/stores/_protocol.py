@@ -13,8 +13,18 @@ under a run that does not exist refuses with "missing".
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Collection, Sequence
-from typing import Generic, Literal, NamedTuple, Protocol, TypeAlias, TypeVar, runtime_checkable
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import (
+    Generic,
+    Literal,
+    NamedTuple,
+    Protocol,
+    TypeAlias,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    runtime_checkable,
+)
 
 import attrs
 
@@ -50,14 +60,27 @@ class Status(enum.StrEnum):
 ENDED = frozenset({Status.COMPLETED, Status.FAILED, Status.CANCELLED})
 LIVE = frozenset(Status) - ENDED
 
+#: Priorities go from minus this to this, because a claim probes each one that ready runs have.
+MAX_PRIORITY = 1000
+
+#: In a search, True, 1 and "1" are different values, and 1.0 is the same as 1.
+Attribute: TypeAlias = str | int | float | bool
+Attributes: TypeAlias = Mapping[str, Attribute]
+
 
 class Lane(NamedTuple):
-    """The fields by which a worker decides whether it can execute a run. A store has few lanes."""
+    """The fields by which a worker decides whether it can execute a run."""
 
     queue: str
     workflow: str
     #: The workflow at the top of the run's chain of parents.
     family: str
+    #: Opaque text by which a worker decides whether its code may execute the run.
+    version: str = ""
+
+
+def _with_types(attributes: Attributes) -> object:
+    return {name: (type(value), value) for name, value in attributes.items()}
 
 
 @attrs.frozen
@@ -91,6 +114,10 @@ class RunRow:
     seen: int = 0
     #: What the run waits for, or why it is held.
     detail: str = ""
+    #: Of the due runs, those with the highest priority are claimed first.
+    priority: int = 0
+    #: What the run can be searched by.
+    attributes: Attributes = attrs.field(factory=dict, eq=_with_types, hash=False)
 
     @property
     def in_series(self) -> bool:
@@ -231,6 +258,22 @@ class Take:
 
 
 @attrs.frozen
+class Move:
+    """Put a run in another lane, which has the same workflow."""
+
+    run: str
+    lane: Lane
+
+
+@attrs.frozen
+class SetAttributes:
+    """Replace all of a run's attributes."""
+
+    run: str
+    attributes: Attributes
+
+
+@attrs.frozen
 class Put:
     """Write a document, or delete it if `text` is None.
 
@@ -274,12 +317,32 @@ Operation: TypeAlias = (
     | Consume
     | Update
     | Take
+    | Move
+    | SetAttributes
     | Put
     | Lease
     | Retire
 )
 Batch: TypeAlias = Sequence[Operation]
 Refusal: TypeAlias = Literal["fenced", "changed", "exists", "missing", "duplicate", "ended", "full"]
+
+
+class Filters(TypedDict, total=False):
+    """What a run must match in `Store.runs` and `Store.count`. None is no filter."""
+
+    statuses: Collection[Status] | None
+    workflow: str | None
+    key: str | None
+    parent: str | None
+    #: The run has each of these.
+    attributes: Attributes | None
+    #: What its id starts with.
+    prefix: str | None
+    #: `since <= created < until`.
+    since: float | None
+    until: float | None
+    #: For a store that wraps another: the run has one `_search.term_of` from each collection.
+    terms: Sequence[Collection[str]]
 
 
 class Kept(NamedTuple):
@@ -352,6 +415,11 @@ WORK = ""
 KEY_LIST = "encryption keys"
 #: What the names of the documents that hold long-term memory start with.
 MEMORY_PREFIX = "memory/"
+#: Why a store is not upgraded. The upgrade shuts those workers out, so their tasks would run again.
+OLD_WORKERS = (
+    "it needs an upgrade, and workers of tercet 0.1 are executing its runs. Stop them first. "
+    "One that was killed counts until its lease runs out"
+)
 
 
 @runtime_checkable
@@ -399,9 +467,12 @@ class Store(Protocol):
         """Take up to `limit` due runs from wanted lanes, and from `group` alone if one is given.
 
         First, other workers that are dead are forgotten and their runs freed: no owner, a new
-        epoch, a `wake_at` of 0; one that was running becomes pending and counts a crash. Then the
-        earliest due runs get this owner and a new epoch, and the lease is recorded. A claim that
-        finds nothing to do writes nothing, and costs the same however many runs are waiting.
+        epoch, a `wake_at` of 0; one that was running becomes pending and counts a crash. Then due
+        runs get this owner and a new epoch, and the lease is recorded. The highest priority goes
+        first, then the earliest `wake_at`, then the oldest run.
+
+        A claim that finds nothing to do writes nothing. Its cost does not depend on how many runs
+        it leaves, or on lanes where no run has a time to wake.
 
         For a while after the store has held up a claim, a lease that has run out is forgiven.
         """
@@ -445,20 +516,22 @@ class Store(Protocol):
         """A page of each `Post.dedupe` that a run has had, in any order. One may come twice."""
 
     def runs(
-        self,
-        *,
-        statuses: Collection[Status] | None = None,
-        workflow: str | None = None,
-        key: str | None = None,
-        parent: str | None = None,
-        after: str | None = None,
-        limit: int | None = None,
+        self, *, after: str | None = None, limit: int | None = None, **filters: Unpack[Filters]
     ) -> list[RunRow]:
         """Matching runs, newest first by order of creation, continuing past the run `after`.
 
-        An unknown `after` raises `RunNotFound`. Look-ups by key, by parent and by live status do
-        not scan other runs.
+        An unknown `after` raises `RunNotFound`. Each filter has an index, and a search goes
+        through the narrowest.
         """
+
+    def count(self, **filters: Unpack[Filters]) -> int:
+        """How many runs match."""
+
+    def counts(self) -> dict[tuple[Lane, Status], int]:
+        """How many runs each lane has with each status, if any. It reads counters, not runs."""
+
+    def oldest_pending(self, now: float) -> RunRow | None:
+        """Of the pending runs that are due, the one with the earliest `wake_at`."""
 
     def documents(self, prefix: str) -> list[Document]:
         """The documents whose names start with `prefix`, in order of name."""

@@ -12,12 +12,16 @@ from tercet.stores._protocol import (
     Consume,
     Create,
     Fence,
+    Move,
     Publish,
     Refusal,
+    SetAttributes,
     Take,
     Trim,
     Update,
 )
+
+_OWN_STATE = (Create, Fence, Append, Trim, Publish, Consume, Update, Take, Move, SetAttributes)
 
 
 class Rejected(Exception):
@@ -80,5 +84,5 @@ def _runs_of(batch: Batch) -> list[str]:
     return [
         op.row.id if isinstance(op, Create) else op.run
         for op in batch
-        if isinstance(op, Create | Fence | Append | Trim | Publish | Consume | Update | Take)
+        if isinstance(op, _OWN_STATE)
     ]

@@ -11,7 +11,7 @@ import base64
 import hmac
 import os
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 from attrs import evolve
 
@@ -21,13 +21,16 @@ from tercet.stores._paging import PagedReads
 from tercet.stores._protocol import (
     KEY_LIST,
     Append,
+    Attributes,
     Batch,
     Claimed,
     Create,
     Document,
+    Filters,
     Lane,
     Lease,
     Listing,
+    Move,
     Operation,
     Page,
     Post,
@@ -35,9 +38,12 @@ from tercet.stores._protocol import (
     Put,
     Refusal,
     RunRow,
+    SetAttributes,
+    Status,
     Store,
     Update,
 )
+from tercet.stores._search import dump_attributes, load_attributes, term_of, terms_of
 
 try:
     from cryptography.exceptions import InvalidTag
@@ -54,6 +60,8 @@ _FORMAT = "e1"
 _NONCE = 12
 #: In front of each run's queue, so that a worker that has no keys never takes it.
 _QUEUE = "$encrypted:"
+#: The one attribute that holds all of a run's own, encrypted.
+_SEALED = "$encrypted"
 _RECIPE = "`openssl rand -base64 32` makes one"
 
 
@@ -80,6 +88,10 @@ class _Keys:
     def _cipher(self, key_id: str, subject: str) -> AESGCM:
         # A key for each run, because random nonces are safe for only 2**32 texts under one key.
         return AESGCM(hmac.digest(self._by_id[key_id], f"for {subject}".encode(), "sha256"))
+
+    def blind(self, term: str, key_id: str) -> str:
+        """What stands for an attribute in searches. Without the key, guesses cannot be tested."""
+        return hmac.digest(self._by_id[key_id], f"term {term}".encode(), "sha256")[:16].hex()
 
     def encrypt(self, text: str, subject: str, place: str) -> str:
         if isinstance(text, Unreadable):
@@ -191,11 +203,36 @@ class EncryptedStore(PagedReads):
             case Put(name, str(text)):
                 return evolve(op, text=hide(text, name, "document"))
             case Create(row):
-                return Create(_convert(row, hide, _QUEUE + row.lane.queue))
+                attributes = self._hide_attributes(row.id, row.attributes)
+                return Create(_convert(row, hide, _hidden(row.lane), attributes))
+            case Move(run, lane):
+                return Move(run, _hidden(lane))
+            case SetAttributes(run, attributes):
+                return SetAttributes(run, self._hide_attributes(run, attributes))
         return op
 
+    def _hide_attributes(self, run: str, attributes: Attributes) -> Attributes:
+        if (text := dump_attributes(attributes)) is None:
+            return {}
+        keys = self._keys
+        blinded = sorted(keys.blind(term, keys.ids[0]) for term in terms_of(attributes))
+        return {_SEALED: keys.encrypt(text, run, "attributes"), **dict.fromkeys(blinded, True)}
+
+    def _hide_filters(self, filters: Filters) -> Filters:
+        # A run's attributes were blinded with whichever key was first when they were written.
+        keys = self._keys
+        filters["terms"] = [
+            [term_of(keys.blind(term, key_id), True) for key_id in keys.ids]
+            for term in terms_of(filters.pop("attributes", None) or {})
+        ]
+        return filters
+
     def _show(self, row: RunRow) -> RunRow:
-        return _convert(row, self._keys.decrypt, row.lane.queue.removeprefix(_QUEUE))
+        attributes = row.attributes
+        if attributes:
+            text = self._keys.decrypt(str(attributes.get(_SEALED)), row.id, "attributes")
+            attributes = {_SEALED: text} if isinstance(text, Unreadable) else load_attributes(text)
+        return _convert(row, self._keys.decrypt, _shown(row.lane), attributes)
 
     def claim(
         self,
@@ -206,8 +243,7 @@ class EncryptedStore(PagedReads):
         group: str | None = None,
     ) -> Claimed:
         def wanted_here(lane: Lane) -> bool:
-            queue = lane.queue.removeprefix(_QUEUE)
-            return queue != lane.queue and wanted(lane._replace(queue=queue))
+            return lane.queue.startswith(_QUEUE) and wanted(_shown(lane))
 
         claimed = self._store.claim(lease, now, wanted_here, limit, group)
         return Claimed([self._show(row) for row in claimed.rows], claimed.next_wake)
@@ -229,8 +265,21 @@ class EncryptedStore(PagedReads):
     def list_message_ids(self, run: str, cursor: str | None = None) -> Listing[str]:
         return self._store.list_message_ids(run, cursor)
 
-    def runs(self, **filters: Any) -> list[RunRow]:
-        return [self._show(row) for row in self._store.runs(**filters)]
+    def runs(
+        self, *, after: str | None = None, limit: int | None = None, **filters: Unpack[Filters]
+    ) -> list[RunRow]:
+        rows = self._store.runs(after=after, limit=limit, **self._hide_filters(filters))
+        return [self._show(row) for row in rows]
+
+    def count(self, **filters: Unpack[Filters]) -> int:
+        return self._store.count(**self._hide_filters(filters))
+
+    def counts(self) -> dict[tuple[Lane, Status], int]:
+        return {(_shown(lane), status): n for (lane, status), n in self._store.counts().items()}
+
+    def oldest_pending(self, now: float) -> RunRow | None:
+        row = self._store.oldest_pending(now)
+        return row and self._show(row)
 
     def list_documents(
         self, prefix: str, cursor: str | None = None, size: int | None = None
@@ -253,11 +302,22 @@ class EncryptedStore(PagedReads):
         self._store.close()
 
 
-def _convert(row: RunRow, convert: Callable[[str, str, str], str], queue: str) -> RunRow:
+def _hidden(lane: Lane) -> Lane:
+    return lane._replace(queue=_QUEUE + lane.queue)
+
+
+def _shown(lane: Lane) -> Lane:
+    return lane._replace(queue=lane.queue.removeprefix(_QUEUE))
+
+
+def _convert(
+    row: RunRow, convert: Callable[[str, str, str], str], lane: Lane, attributes: Attributes
+) -> RunRow:
     # A fingerprint in the clear would let anyone test guesses at the run's arguments.
     return evolve(
         row,
-        lane=row.lane._replace(queue=queue),
+        lane=lane,
+        attributes=attributes,
         fingerprint=convert(row.fingerprint, row.id, "fingerprint"),
         detail=convert(row.detail, row.id, "detail"),
     )

@@ -171,14 +171,15 @@ def _copy_run(
     if not rows:
         raise JournalDropped(f"Run {run_id!r} was purged while it was being read.")
     (row,) = rows
-    _note_unreadable(run_id, row.detail, exported)
+    for value in (row.detail, *row.attributes.values()):
+        _note_unreadable(run_id, value, exported)
     if row.detail == IMPORTING:
         exported.unreadable[run_id] = "its import into this store has not finished."
     _write({**dump_row(row), **about, "parts": next(parts), **lists}, file, is_first)
     return row.mail
 
 
-def _note_unreadable(name: str, text: str, exported: Exported) -> None:
+def _note_unreadable(name: str, text: object, exported: Exported) -> None:
     if isinstance(text, Unreadable):
         exported.unreadable[name] = text.reason
 

@@ -13,7 +13,8 @@ An export is one JSON object with these members, which may come in any order:
 - "counts": how many runs and documents were written.
 
 Each record has a checksum. Version 1 has one record for each run, and no "message_ids", "parts",
-"members", "unsettled", "documents" or "counts". Checking trusts nothing and runs no code.
+"members", "unsettled", "documents" or "counts", and its rows have no "version", "priority" or
+"attributes". Checking trusts nothing and runs no code.
 """
 
 from __future__ import annotations
@@ -30,7 +31,17 @@ from tercet._engine.state.summary import Outline
 from tercet._errors import JournalError
 from tercet._journal import codec
 from tercet._journal.entries import ENDINGS, Entry, Kind, Origin, unseal
-from tercet.stores._protocol import ENDED, Lane, Put, RunRow, Status
+from tercet.stores._protocol import (
+    ENDED,
+    MAX_PRIORITY,
+    Attribute,
+    Attributes,
+    Lane,
+    Put,
+    RunRow,
+    Status,
+)
+from tercet.stores._search import dump_attributes, load_attributes
 
 FORMAT = "tercet export"
 VERSION = 2
@@ -75,6 +86,9 @@ def dump_row(row: RunRow) -> Record:
         "wake_at": row.updated if row.owner else row.wake_at,
         "epoch": row.epoch,
         "detail": row.detail,
+        "priority": row.priority,
+        # As text, since tools that rewrite JSON would turn 1.0 into 1.
+        "attributes": dump_attributes(row.attributes),
     }
 
 
@@ -85,9 +99,10 @@ def load_row(record: Record) -> RunRow:
         return checked_name(record[field], f"the {field} of run {record['id']!r:.80}")
 
     status = Status(record["status"])
+    version = name("version") if record.get("version", "") != "" else ""
     return RunRow(
         name("id"),
-        Lane(*map(name, Lane._fields)),
+        Lane(name("queue"), name("workflow"), name("family"), version),
         name("group"),
         _stored(record["fingerprint"]),
         _instant(record["created"]),
@@ -99,7 +114,22 @@ def load_row(record: Record) -> RunRow:
         # It has lost its owner, if it had one. In epoch 0 it has never had one.
         epoch=_whole(record["epoch"]) and record["epoch"] + 1,
         detail=_stored(record["detail"]),
+        priority=_priority(record.get("priority", 0)),
+        attributes=_attributes(record.get("attributes")),
     )
+
+
+def _priority(value: object) -> int:
+    if type(value) is not int or abs(value) > MAX_PRIORITY:
+        raise ValueError(f"{value!r:.80} is not a priority")
+    return value
+
+
+def _attributes(text: object) -> Attributes:
+    found = load_attributes(None if text is None else _stored(text))
+    if type(found) is not dict or not all(isinstance(each, Attribute) for each in found.values()):
+        raise ValueError(f"{text!r:.80} is not a flat mapping of attributes")
+    return found
 
 
 def load_document(record: Record, what: str) -> Put:

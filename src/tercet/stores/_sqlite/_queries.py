@@ -5,20 +5,19 @@ Queries name their indexes: with no statistics, SQLite cannot tell which of two 
 
 from __future__ import annotations
 
-import functools
 import itertools
 import sqlite3
 import time
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from typing import Any
+from typing import Any, NamedTuple
 
-from tercet._errors import RunNotFound
 from tercet.stores import _paging
-from tercet.stores._protocol import LIVE, Document, Kept, Lane, Listing, Page, RunRow, Status
+from tercet.stores._protocol import Document, Kept, Lane, Listing, Page, RunRow
+from tercet.stores._search import load_attributes
 from tercet.stores._sqlite._liveness_lock import LivenessLock
 from tercet.stores._sqlite._packing import unpack
-from tercet.stores._sqlite._schema import CODES, HELD, IS_LIVE, IS_READY, SPAN, STATUSES
+from tercet.stores._sqlite._schema import HELD, IS_READY, PENDING, SPAN, STATUSES
 
 #: The number of the name that is bound here, or NULL.
 NAME = "(SELECT number FROM names WHERE name = ?)"
@@ -32,19 +31,17 @@ def _name_in(column: str) -> str:
 
 _GROUP = f"coalesce({_name_in('grp')}, id)"
 # CROSS JOIN makes `runs` the outer loop. From the group on, the columns are RunRow's fields.
-_ROWS = f"""
-    SELECT runs.number, id, queue, workflow, family, status, {_GROUP}, fingerprint, created,
-        updated, {_name_in("key")}, {_name_in("parent")}, wake_at, owner, epoch, crashes, mail,
-        seen, detail
-    FROM runs {{}} CROSS JOIN lanes ON lanes.number = lane WHERE """
-_ANY_ROWS = _ROWS.format("")
-_ROW_BY_ID = _ANY_ROWS + "id = ?"
-_BEFORE, _OF_WORKFLOW = "runs.number < ?", "workflow = ?"
-_WITH_KEY, _CHILD_OF = f"key = {NAME}", f"parent = {NAME}"
+ROWS = f"""
+    SELECT runs.number, id, queue, runs.workflow, family, version, status, {_GROUP}, fingerprint,
+        created, updated, {_name_in("key")}, {_name_in("parent")}, wake_at, owner, epoch, crashes,
+        mail, seen, detail, priority, attributes
+    FROM runs CROSS JOIN run_lanes ON run_lanes.number = lane WHERE """
+_ROW_BY_ID = ROWS + "id = ?"
 
 
-def _row(found: Sequence[Any]) -> RunRow:
-    return RunRow(found[1], Lane(*found[2:5]), *found[6:12], STATUSES[found[5]], *found[12:])  # type: ignore[call-arg]
+def load_row(found: Sequence[Any]) -> RunRow:
+    lane, status, attributes = Lane(*found[2:6]), STATUSES[found[6]], load_attributes(found[-1])
+    return RunRow(found[1], lane, *found[7:13], status, *found[13:-1], attributes)  # type: ignore[call-arg]
 
 
 def get(db: sqlite3.Connection, ids: Collection[str]) -> dict[str, RunRow]:
@@ -54,8 +51,8 @@ def get(db: sqlite3.Connection, ids: Collection[str]) -> dict[str, RunRow]:
         db.execute("BEGIN")
     for start in range(0, len(wanted), CHUNK):
         chunk = wanted[start : start + CHUNK]
-        for found in db.execute(f"{_ANY_ROWS} id IN ({','.join('?' * len(chunk))})", chunk):
-            rows[found[1]] = _row(found)
+        for found in db.execute(f"{ROWS} id IN ({','.join('?' * len(chunk))})", chunk):
+            rows[found[1]] = load_row(found)
     return rows
 
 
@@ -100,7 +97,7 @@ def page(
         if messages is not None:
             parts["messages"] = part("messages", messages)
         return _paging.run_page(
-            _row(found), parts, entries == -1, _kept(db, base) if kept else None
+            load_row(found), parts, entries == -1, _kept(db, base) if kept else None
         )
 
 
@@ -125,60 +122,6 @@ def clamp(number: int) -> int:
     return max(0, min(number, SPAN))
 
 
-def runs(
-    db: sqlite3.Connection,
-    statuses: Collection[Status] | None,
-    workflow: str | None,
-    key: str | None,
-    parent: str | None,
-    after: str | None,
-    limit: int | None,
-) -> list[RunRow]:
-    last = None
-    if after is not None:
-        db.execute("BEGIN")
-        last = db.execute("SELECT number FROM runs WHERE id = ?", (after,)).fetchone()
-        if last is None:
-            raise RunNotFound(f"There is no run {after!r} to list from.")
-    filters = {_BEFORE: last and last[0], _OF_WORKFLOW: workflow, _WITH_KEY: key, _CHILD_OF: parent}
-    given = {term: value for term, value in filters.items() if value is not None}
-    selects = _selects(None if statuses is None else frozenset(statuses), *given)
-    values = (*given.values(), -1 if limit is None else limit)
-    if len(selects) == 1:
-        found = db.execute(selects[0], values).fetchall()
-    else:
-        if not db.in_transaction:
-            db.execute("BEGIN")
-        each = (db.execute(select, values).fetchall() for select in selects)
-        found = sorted(itertools.chain(*each), reverse=True)[:limit]
-    return [_row(one) for one in found]
-
-
-@functools.cache
-def _selects(statuses: frozenset[Status] | None, *terms: str) -> list[str]:
-    """The queries that together find the runs with these statuses that meet all these terms."""
-
-    def select(index: str | None, condition: str) -> str:
-        rows = _ROWS.format(f"INDEXED BY {index}" if index else "NOT INDEXED")
-        return f"{rows} {' AND '.join([condition, *terms])} ORDER BY runs.number DESC LIMIT ?"
-
-    codes = sorted(CODES[status] for status in (Status if statuses is None else statuses))
-    if not codes:
-        return []
-    only_live = statuses is not None and LIVE.issuperset(statuses)
-    has_status = f"status IN ({','.join(map(str, codes))})" if statuses else "TRUE"
-    if _WITH_KEY in terms and only_live:
-        return [select("live_by_key", f"{has_status} AND {IS_LIVE}")]
-    if _WITH_KEY in terms:
-        return [select("by_key", has_status)]
-    if _CHILD_OF in terms:
-        return [select("by_parent", has_status)]
-    if only_live:
-        # The index is in order within each status, so a short page needs no sort of them all.
-        return [select("live_by_status", f"status = {code} AND {IS_LIVE}") for code in codes]
-    return [select(None, has_status)]
-
-
 def documents(
     db: sqlite3.Connection, prefix: str, after: str | None, size: int | None
 ) -> Listing[Document]:
@@ -197,7 +140,7 @@ def dead_workers(
 ) -> list[str]:
     now = time.time()
     others = db.execute(
-        "SELECT name, expires, token FROM workers WHERE name != ? AND (token != ? OR expires <= ?)",
+        "SELECT name, expires, token FROM leases WHERE name != ? AND (token != ? OR expires <= ?)",
         (but, liveness.token, now),
     )
     return [
@@ -207,6 +150,40 @@ def dead_workers(
     ]
 
 
+class _Level(NamedTuple):
+    """The ready runs with one lane, priority and status, and the first of them."""
+
+    wake_at: float
+    number: int
+    id: str
+    lane: int
+    priority: int
+    status: int
+
+
+def _ready(group: str | None) -> str:
+    """The start of a query for ready runs. With a group, the first value to bind is its name."""
+    if group is None:
+        return f"FROM runs INDEXED BY ready_by_lane WHERE {IS_READY}"
+    return f"FROM runs INDEXED BY ready_by_group WHERE grp = {NAME} AND {IS_READY}"
+
+
+def _levels(db: sqlite3.Connection, group: str | None) -> Iterator[tuple[_Level, Lane]]:
+    """Each level that has runs, at the cost of one index probe."""
+    query = f"""
+        SELECT first.*, queue, workflow, family, version FROM (
+            SELECT {", ".join(_Level._fields)} {_ready(group)}
+                AND (lane, priority, status) >= (?, ?, ?)
+            ORDER BY lane, priority, status, wake_at, number LIMIT 1
+        ) AS first CROSS JOIN run_lanes ON run_lanes.number = lane"""
+    names = () if group is None else (group,)
+    start = (0, 0, 0)
+    while found := db.execute(query, (*names, *start)).fetchone():
+        level = _Level._make(found[:6])
+        yield level, Lane(*found[6:])
+        start = (level.lane, level.priority, level.status + 1)
+
+
 def earliest(
     db: sqlite3.Connection,
     now: float,
@@ -214,33 +191,42 @@ def earliest(
     limit: int,
     group: str | None,
 ) -> tuple[list[str], float | None]:
-    """The ids of up to `limit` due runs, earliest first, and the next `wake_at` after theirs."""
-    index, scope, names = "ready_by_lane", "", []
-    ready: list[tuple[float, int, str]] = []
+    """The ids of the due runs that a claim takes, and the earliest `wake_at` that it leaves."""
+    names = () if group is None else (group,)
+    # Each is minus the priority, the `wake_at`, the number and the id.
+    ready: list[tuple[int, float, int, str]] = []
     if group is not None:
-        index, scope, names = "ready_by_group", f"grp = {NAME} AND", [group]
         root = db.execute(
-            "SELECT wake_at, runs.number, id, queue, workflow, family FROM runs CROSS JOIN lanes "
-            f"ON lanes.number = lane WHERE id = ? AND grp IS NULL AND {IS_READY}",
+            "SELECT -priority, wake_at, runs.number, id, queue, runs.workflow, family, version "
+            "FROM runs CROSS JOIN run_lanes ON run_lanes.number = lane "
+            f"WHERE id = ? AND grp IS NULL AND {IS_READY}",
             names,
         ).fetchone()
-        if root and wanted(Lane(*root[3:])):
-            ready.append(root[:3])
-    source = f"FROM runs INDEXED BY {index} WHERE {scope} {IS_READY} AND lane ="
-    lanes = db.execute(
-        f"SELECT number, (SELECT wake_at {source} lanes.number ORDER BY wake_at LIMIT 1) AS first, "
-        "queue, workflow, family FROM lanes WHERE first IS NOT NULL",
-        names,
-    )
-    for number, first, *lane in lanes.fetchall():
-        if wanted(Lane(*lane)):
-            ready += db.execute(
-                f"SELECT wake_at, number, id {source} ? ORDER BY wake_at, number LIMIT ?",
-                (*names, number, limit + 1 if first <= now else 1),
-            )
-    ready.sort()
-    due = [id for wake_at, _, id in ready[:limit] if wake_at <= now]
-    return due, ready[len(due)][0] if len(ready) > len(due) else None
+        if root and wanted(Lane(*root[4:])):
+            ready.append(root[:4])
+    levels = [level for level, lane in _levels(db, group) if wanted(lane)]
+    levels.sort(key=lambda level: -level.priority)
+    room = limit
+    for _, peers in itertools.groupby(levels, lambda level: level.priority):
+        before = len(ready)
+        for level in peers:
+            if room > 0 and level.wake_at <= now:
+                ready += db.execute(
+                    f"SELECT -priority, wake_at, number, id {_ready(group)} AND lane = ? "
+                    "AND priority = ? AND status = ? ORDER BY wake_at, number LIMIT ?",
+                    (*names, level.lane, level.priority, level.status, room + 1),
+                )
+            else:
+                ready.append((-level.priority, *level[:3]))
+        room -= sum(run[1] <= now for run in ready[before:])
+    due = sorted(run for run in ready if run[1] <= now)[:limit]
+    return [run[3] for run in due], min((run[1] for run in {*ready} - {*due}), default=None)
+
+
+def oldest_pending(db: sqlite3.Connection, now: float) -> RunRow | None:
+    db.execute("BEGIN")
+    due = [each for each, _ in _levels(db, None) if each.status == PENDING and each.wake_at <= now]
+    return load_row(db.execute(_ROW_BY_ID, (min(due).id,)).fetchone()) if due else None
 
 
 def finished_groups(db: sqlite3.Connection, before: float) -> list[str]:

@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal, TypeVar, Unpack
 
 from tercet._errors import StoreError
 from tercet.stores._outage_grace import OutageGrace
@@ -20,6 +20,7 @@ from tercet.stores._protocol import (
     Batch,
     Claimed,
     Document,
+    Filters,
     Lane,
     Lease,
     Listing,
@@ -30,7 +31,9 @@ from tercet.stores._protocol import (
     StoreBusy,
 )
 from tercet.stores._rejection import Rejected, write_around_rejections
+from tercet.stores._search import search_for
 from tercet.stores._sqlite import _queries as queries
+from tercet.stores._sqlite import _search
 from tercet.stores._sqlite._file import StoreFile
 from tercet.stores._sqlite._liveness_lock import LivenessLock
 from tercet.stores._sqlite._transaction import Transaction
@@ -156,18 +159,18 @@ class SqliteStore(PagedReads):
         return self._file.read(lambda db: queries.message_ids(db, run, cursor))
 
     def runs(
-        self,
-        *,
-        statuses: Collection[Status] | None = None,
-        workflow: str | None = None,
-        key: str | None = None,
-        parent: str | None = None,
-        after: str | None = None,
-        limit: int | None = None,
+        self, *, after: str | None = None, limit: int | None = None, **filters: Unpack[Filters]
     ) -> list[RunRow]:
-        return self._file.read(
-            lambda db: queries.runs(db, statuses, workflow, key, parent, after, limit)
-        )
+        return self._file.read(lambda db: _search.runs(db, search_for(**filters), after, limit))
+
+    def count(self, **filters: Unpack[Filters]) -> int:
+        return self._file.read(lambda db: _search.count(db, search_for(**filters)))
+
+    def counts(self) -> dict[tuple[Lane, Status], int]:
+        return self._file.read(_search.counts)
+
+    def oldest_pending(self, now: float) -> RunRow | None:
+        return self._file.read(lambda db: queries.oldest_pending(db, now))
 
     def list_documents(
         self, prefix: str, cursor: str | None = None, size: int | None = None

@@ -9,12 +9,13 @@ from __future__ import annotations
 import sqlite3
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, assert_never
+from typing import NamedTuple, TypeAlias, assert_never
 
 from tercet._errors import StoreError
 from tercet.stores._protocol import (
     WORK,
     Append,
+    Attributes,
     Batch,
     Claimed,
     Consume,
@@ -24,6 +25,7 @@ from tercet.stores._protocol import (
     Fence,
     Lane,
     Lease,
+    Move,
     Operation,
     Post,
     Publish,
@@ -32,15 +34,21 @@ from tercet.stores._protocol import (
     Remember,
     Retire,
     RunRow,
+    SetAttributes,
     Take,
     Trim,
     Update,
 )
+from tercet.stores._search import dump_attributes, load_attributes, terms_of
 from tercet.stores._sqlite import _queries as queries
 from tercet.stores._sqlite._liveness_lock import LivenessLock
 from tercet.stores._sqlite._packing import pack
 from tercet.stores._sqlite._queries import NAME
 from tercet.stores._sqlite._schema import CODES, HELD, IS_LIVE, PENDING, RUNNING, SPAN
+
+_Edit: TypeAlias = (
+    Append | Update | Publish | Remember | Consume | Trim | Take | Move | SetAttributes
+)
 
 _ENTRIES_AT_ONCE = 50
 _INSERT_ENTRIES = "INSERT INTO entries VALUES " + ",".join(["(?,?)"] * _ENTRIES_AT_ONCE)
@@ -147,6 +155,8 @@ class Transaction:
         db.executemany("DELETE FROM emits WHERE run = ?", numbers)
         db.executemany("DELETE FROM dedupes WHERE run = ?", numbers)
         db.executemany("DELETE FROM documents WHERE run = ?", [run[1:2] for run in runs])
+        for (number,) in numbers:
+            self._remove_terms(number)
         db.executemany("DELETE FROM runs WHERE number = ?", numbers)
         db.executemany(
             "DELETE FROM names WHERE number = :name AND NOT EXISTS "
@@ -196,7 +206,17 @@ class Transaction:
                 run = self._run(op.run)
                 if run is None or run.owner != op.owner or run.epoch != op.epoch:
                     return "fenced"
-            case Append() | Update() | Publish() | Remember() | Consume() | Trim() | Take():
+            case (
+                Append()
+                | Update()
+                | Publish()
+                | Remember()
+                | Consume()
+                | Trim()
+                | Take()
+                | Move()
+                | SetAttributes()
+            ):
                 run = self._run(op.run)
                 if run is None:
                     return "missing"
@@ -224,9 +244,7 @@ class Transaction:
                 assert_never(op)
         return None
 
-    def _edit(
-        self, run: _Run, op: Append | Update | Publish | Remember | Consume | Trim | Take
-    ) -> None:
+    def _edit(self, run: _Run, op: _Edit) -> None:
         self.topics.append(op.run)
         base = run.number * SPAN
         match op:
@@ -239,6 +257,14 @@ class Transaction:
                 self._update(run, op)
             case Take():
                 self._set(op.run, run, owner=op.owner, epoch=run.epoch + 1)
+            case Move():
+                self._set(op.run, run, lane=self._lane(op.lane))
+                if run.owner is None and run.wake_at is not None and run.status < HELD:
+                    self.topics.append(WORK)
+            case SetAttributes():
+                self._remove_terms(run.number)
+                self._add_terms(run.number, op.attributes)
+                self._set(op.run, run, attributes=dump_attributes(op.attributes))
             case Publish():
                 values = (run.number, op.cursor, op.text)
                 self._db.execute("INSERT INTO emits VALUES (?, ?, ?)", values)
@@ -280,16 +306,30 @@ class Transaction:
             "updated": row.updated,
             "fingerprint": row.fingerprint,
             "detail": row.detail,
+            "workflow": row.lane.workflow,
+            "priority": row.priority,
+            "attributes": dump_attributes(row.attributes),
         }
         insert = f"INSERT INTO runs ({','.join(columns)}) VALUES ({','.join('?' * len(columns))})"
         number = self._db.execute(insert, tuple(columns.values())).lastrowid
         assert number is not None
+        self._add_terms(number, row.attributes)
         run = _Run(number, row.owner, row.epoch, status, key, row.wake_at, row.mail, 0)
         self._runs[row.id] = run
         self.topics.append(row.id)
         if row.owner is None and row.wake_at is not None and status < HELD:
             self.topics.append(WORK)
         return None
+
+    def _add_terms(self, number: int, attributes: Attributes) -> None:
+        for term in terms_of(attributes):
+            self._db.execute("INSERT INTO terms VALUES (?, ?)", (bytes.fromhex(term), number))
+
+    def _remove_terms(self, number: int) -> None:
+        found = self._db.execute("SELECT attributes FROM runs WHERE number = ?", (number,))
+        for term in terms_of(load_attributes(found.fetchone()[0])):
+            values = (bytes.fromhex(term), number)
+            self._db.execute("DELETE FROM terms WHERE term = ? AND number = ?", values)
 
     def _update(self, run: _Run, op: Update) -> None:
         status = CODES[op.status]
@@ -377,13 +417,13 @@ class Transaction:
             return
         self._last_lease = op
         self._db.execute(
-            "INSERT OR REPLACE INTO workers VALUES (?, ?, ?)",
+            "INSERT OR REPLACE INTO leases VALUES (?, ?, ?)",
             (op.worker, time.time() + op.seconds, self._liveness.ensure()),
         )
 
     def _forget(self, worker: str, *, crashed: bool) -> None:
         self._drop_caches()
-        self._db.execute("DELETE FROM workers WHERE name = ?", (worker,))
+        self._db.execute("DELETE FROM leases WHERE name = ?", (worker,))
         owned = self._db.execute("SELECT id FROM runs WHERE owner = ?", (worker,)).fetchall()
         if owned:
             self._db.execute(
@@ -416,11 +456,10 @@ class Transaction:
 
     def _lane(self, lane: Lane) -> object:
         if lane not in self._lanes:
-            select = "SELECT number FROM lanes WHERE queue = ? AND workflow = ? AND family = ?"
-            self._lanes[lane] = (
-                self._value(select, *lane)
-                or self._db.execute("INSERT INTO lanes VALUES (NULL, ?, ?, ?)", lane).lastrowid
-            )
+            select = "SELECT number FROM run_lanes WHERE (queue, workflow, family, version) = "
+            insert = "INSERT INTO run_lanes VALUES (NULL, ?, ?, ?, ?)"
+            found = self._value(select + "(?, ?, ?, ?)", *lane)
+            self._lanes[lane] = found or self._db.execute(insert, lane).lastrowid
         return self._lanes[lane]
 
     def _intern(self, name: str | None) -> int | None:
