@@ -292,9 +292,9 @@ def test_an_error_that_nothing_reads_is_logged(maybe_saver, caplog):
             return read and future.result()
 
     main.invoke(True, THREAD)
-    assert not caplog.text
+    assert "ERROR" not in caplog.text
     main.invoke(False, THREAD)
-    assert "Task 'fail' failed" in caplog.text
+    assert "Task 'fail' failed, and nothing read" in caplog.text
 
 
 @pytest.mark.parametrize("is_async", [False, True])

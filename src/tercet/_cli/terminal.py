@@ -145,19 +145,31 @@ def moment(when: float) -> str:
 
 
 class LogLines(logging.Handler):
-    """Shows the engine's log on standard error."""
+    """Shows the log on standard error, with the run and the task that each line comes from."""
 
     def __init__(self, as_json: bool) -> None:
         super().__init__()
         self._as_json = as_json
 
     def emit(self, record: logging.LogRecord) -> None:
+        # As in any handler, a message that does not fit its arguments must not fail its task.
+        try:
+            self._show(record)
+        except Exception:
+            self.handleError(record)
+
+    def _show(self, record: logging.LogRecord) -> None:
         message, level = without_passwords(self.format(record)), record.levelname.lower()
+        about = {name: getattr(record, f"tercet_{name}", None) for name in ("run_id", "task")}
         if self._as_json:
-            line = {"time": record.created, "level": level, "message": message}
-            print(to_json(line), file=sys.stderr)
+            line = {"time": record.created, "level": level, "logger": record.name}
+            print(to_json(line | about | {"message": message}), file=sys.stderr)
             return
         first, *rest = message.split("\n")
-        style = "yellow" if record.levelno >= logging.WARNING else ""
+        style = {"warning": "yellow", "error": "red", "critical": "red"}.get(level, "")
+        heading = f"{level}: " if style else ""
+        # tercet's own messages name their run and task.
+        if about["run_id"] and record.name.partition(".")[0] != "tercet":
+            heading += f"[{' '.join(filter(None, about.values()))}] "
         stamp = time.strftime("%H:%M:%S ", time.localtime(record.created))
-        tell([(stamp, "dim"), (first, style)], *(f"    {line}" for line in rest))
+        tell([(stamp, "dim"), (heading + first, style)], *(f"    {line}" for line in rest))

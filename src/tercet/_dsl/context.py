@@ -11,6 +11,7 @@ import contextvars
 import os
 import random
 from collections.abc import Awaitable, Callable, Iterable, Iterator
+from datetime import datetime
 from typing import Any, Protocol, TypeVar
 
 import attrs
@@ -43,6 +44,8 @@ class Info:
         idempotency_key: In a task, 32 hex digits that are the same for every attempt of this call,
             even after a crash. Pass it to a service so that it can recognise a repeat.
         waits: In a task, how many durable waits this attempt has finished.
+        scheduled_at: If a schedule started the run or one of its ancestors, the time that the run
+            is for, in UTC. The run may have begun later, as in a backfill.
     """
 
     run_id: str
@@ -51,6 +54,7 @@ class Info:
     attempt: int | None = None
     idempotency_key: str | None = None
     waits: int = 0
+    scheduled_at: datetime | None = None
 
 
 @attrs.frozen
@@ -107,6 +111,7 @@ class Shared:
     bare: bool = False
     #: The versions of the formats in which the run's journal began.
     versions: dict[str, int] = FORMAT
+    scheduled_at: datetime | None = None
 
     def add_channels(self, by_name: dict[str, Any]) -> None:
         """Let bare names stand for these channels. A name that is known keeps its channel."""
@@ -145,6 +150,10 @@ class Shared:
 class Context(Protocol):
     @property
     def shared(self) -> Shared: ...
+
+    @property
+    def task_name(self) -> str | None:
+        """The task whose body the code is in."""
 
     async def call(self, command: Command) -> Entry:
         """Have the command carried out, and return the entry with its outcome."""
@@ -246,6 +255,8 @@ async def unreadable(context: Context, what: str, entry: Entry | None, error: Co
 class WorkflowContext:
     """The context of workflow code, which owns its machine."""
 
+    task_name = None
+
     def __init__(
         self,
         main: Callable[[], Awaitable[object]],
@@ -283,7 +294,10 @@ class WorkflowContext:
         return self.machine.inspect(query, now)
 
     def info(self) -> Info:
-        return Info(self.shared.run_id, not self.machine.is_live, self.machine.entry.seq)
+        shared, machine = self.shared, self.machine
+        return Info(
+            shared.run_id, not machine.is_live, machine.entry.seq, scheduled_at=shared.scheduled_at
+        )
 
     def time(self) -> float:
         return self.machine.clock.now

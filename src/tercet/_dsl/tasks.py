@@ -28,6 +28,7 @@ from tercet._dsl.context import (
     run_variable,
 )
 from tercet._dsl.identity import home_of, is_namesake, register
+from tercet._dsl.logs import log_failed_attempt
 from tercet._dsl.loop import current_library
 from tercet._dsl.options import (
     Backend,
@@ -231,7 +232,12 @@ class Task(FunctionLike, Generic[P, R]):
         timeout, library = None, current_library()
         if self.timeout is not None:
             timeout = Timeout(self._timed_out, self.timeout, library)
-        delay_after = functools.partial(self._retry_delay, key)
+
+        def delay_after(number: int, error: Exception) -> float | None:
+            if (delay := self._retry_delay(key, number, error)) is not None:
+                log_failed_attempt("", self.name, number, codec.dump_error(error), delay)
+            return delay
+
         return await run_attempts(attempt, delay_after, timeout, library)
 
     async def _run_bare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -14,6 +14,7 @@ import enum
 import itertools
 import zlib
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import attrs
@@ -219,6 +220,10 @@ def check_whole(run_id: str, entries: list[Entry]) -> list[Entry]:
     return entries
 
 
+#: The label that holds the time which a schedule started the run for, in ISO 8601.
+SCHEDULED_AT = "scheduled_at"
+
+
 @attrs.frozen
 class Origin:
     """The data of a journal's first entry: which workflow was started, and how."""
@@ -234,6 +239,11 @@ class Origin:
     labels: dict[str, str] = attrs.Factory(dict)
     #: `FORMAT` as it was when the journal began.
     versions: dict[str, int] = attrs.field(default=FORMAT, kw_only=True)
+
+    @property
+    def scheduled_at(self) -> datetime | None:
+        is_scheduled = type(self.labels) is dict and SCHEDULED_AT in self.labels
+        return datetime.fromisoformat(self.labels[SCHEDULED_AT]) if is_scheduled else None
 
     def dump(self) -> Json:
         versions = list(self.versions.values())

@@ -27,6 +27,7 @@ from tercet._cli.exits import OUTCOMES, CommandFailed, Exit
 from tercet._cli.replayer import Replayer
 from tercet._dsl.bridge import run_blocking
 from tercet._dsl.concurrency import open_group
+from tercet._dsl.logs import FAILURES
 from tercet._dsl.loop import Loop
 from tercet._dsl.options import Backend, Durability, checked_name
 from tercet._dsl.workflows import Workflow, as_workflow
@@ -44,6 +45,11 @@ _backend_option = click.option(
     default="trio",
     show_default=True,
     help="The event loop that tasks run on.",
+)
+_log_level_option = click.option(
+    "--log-level",
+    type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+    help="For every logger. [default: info for tercet's, warning for others]",
 )
 
 
@@ -68,14 +74,21 @@ def _when_done(function: Any, *args: object) -> None:
     click.get_current_context().call_on_close(functools.partial(function, *args))
 
 
-def _show_log(level: int, as_json: bool) -> logging.Handler:
-    """Unless the user's module has set up logging itself."""
-    handler = terminal.LogLines(as_json)
+def _show_log(as_json: bool, level: str | None, own_level: str = "info") -> logging.Handler:
+    """Unless the user's module has set up logging itself.
+
+    `level` is for every logger. Without it, tercet's has `own_level` and the others keep theirs.
+    """
+    handler, root = terminal.LogLines(as_json), logging.getLogger()
+    levels = {root: level} if level else {}
     if not _log.hasHandlers() or as_json:
-        _when_done(_log.removeHandler, handler)
-        _when_done(_log.setLevel, _log.level)
-        _log.addHandler(handler)
-        _log.setLevel(level)
+        logger = _log if _log.hasHandlers() else root
+        _when_done(logger.removeHandler, handler)
+        logger.addHandler(handler)
+        levels[_log] = level or own_level
+    for logger, name in levels.items():
+        _when_done(logger.setLevel, logger.level)
+        logger.setLevel(name.upper())
     return handler
 
 
@@ -120,9 +133,14 @@ def run_command(
     if words or old is None or old.lane.workflow != workflow.name:
         args = _arguments(workflow, words, run_id if old is None else None)
     name = run_id or os.urandom(10).hex()
-    # That the run is held is this command's result, and is printed as such.
+    # This command prints the run's retries and its outcome itself.
     held = f"Run {name!r} is held"
-    _show_log(logging.WARNING, False).addFilter(lambda line: not line.getMessage().startswith(held))
+    _show_log(False, None, "warning").addFilter(
+        lambda line: (
+            line.name != FAILURES.name
+            and not (line.name == _log.name and line.getMessage().startswith(held))
+        )
+    )
 
     async def main(source: Store) -> bool:
         """True if a signal stopped it."""
@@ -270,11 +288,13 @@ def _exit_without_threads(code: Exit) -> Exit:
 @click.option("--max-runs", type=click.IntRange(1), default=1000, show_default=True)
 @click.option("--max-threads", type=click.IntRange(1), default=100, show_default=True)
 @_backend_option
+@_log_level_option
 @store_options.common
 def worker_command(
     sources: tuple[str, ...],
     queues: tuple[str, ...],
     backend: Backend,
+    log_level: str | None,
     store: str | None,
     as_json: bool,
     **settings: Any,
@@ -287,7 +307,7 @@ def worker_command(
     served = [checked_name(each, "a queue's name") for each in queues] or [DEFAULT_QUEUE]
     if not settings["lease"]:
         raise CommandFailed("--lease must be more than 0.")
-    _show_log(logging.INFO, as_json)
+    _show_log(as_json, log_level)
 
     async def main(source: Store) -> None:
         async with open_engine(source, workflows, queues=served, **settings) as engine:
@@ -313,9 +333,14 @@ def worker_command(
 @click.option(
     "--allow-host", "allowed_hosts", multiple=True, metavar="NAME", help="A Host header to accept."
 )
+@_log_level_option
 @store_options.common
 def serve_command(
-    sources: tuple[str, ...], store: str | None, as_json: bool, **options: Any
+    sources: tuple[str, ...],
+    log_level: str | None,
+    store: str | None,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """Serve the HTTP API and the inspector.
 
@@ -326,7 +351,7 @@ def serve_command(
     except ImportError as error:
         raise CommandFailed(str(error), kind="ImportError") from None
     workflows = targets.load_all(sources)
-    _show_log(logging.INFO, as_json)
+    _show_log(as_json, log_level)
 
     async def main(source: Store) -> None:
         async with open_engine(source, workflows) if workflows else open_client(source) as client:

@@ -138,7 +138,7 @@ def _interrupted(task: Task[..., Any], key: str) -> TaskInterrupted:
 class RemoteTaskContext:
     """The context of an attempt on an executor."""
 
-    _name: str
+    task_name: str
     _info: Info
     #: How far the engine's clock is from the real one, as it is in tests.
     _offset: float
@@ -155,9 +155,9 @@ class RemoteTaskContext:
 
     def _refuse(self, what: str) -> NoReturn:
         raise UsageError(
-            f"Task {self._name!r} runs in an executor's process, so it cannot make a durable call "
-            f"({what}). Make the call from the workflow, or put both in a workflow and start that "
-            "with `tercet.spawn(workflow, executor=...)`."
+            f"Task {self.task_name!r} runs in an executor's process, so it cannot make a durable "
+            f"call ({what}). Make the call from the workflow, or put both in a workflow and start "
+            "that with `tercet.spawn(workflow, executor=...)`."
         )
 
     async def call(self, command: Command) -> NoReturn:

@@ -126,7 +126,7 @@ class CrossRunCall:
                 **command.options,
             ),
             parent=run.row,
-            labels=run.trace.labels_for(self._id) if run.trace else run.origin.labels,
+            labels=run.origin.labels | (run.trace.labels_for(self._id) if run.trace else {}),
         )
         access, operations = run.access, child.operations()
         before = run.call_records.replaced.get(self._id) or command.after

@@ -16,6 +16,7 @@ from typing import Any
 import attrs
 from trio.lowlevel import enable_ki_protection
 
+from tercet._dsl.logs import log_failed_run
 from tercet._dsl.loop import Flag
 from tercet._dsl.workflows import Workflow
 from tercet._engine.run import loading, store_retry, unsaved
@@ -610,9 +611,20 @@ class LoadedRun:
         elif self.lifecycle.accepts(Trigger.COMMITTED):
             self._close(Trigger.COMMITTED)
             if (last := self.ending) is not None:
-                _log.info("Run %r of %s %s", self.id, self.row.lane.workflow, last.kind)
-                if self.context.trace:
-                    self.context.trace.ended(last.kind, last.data, last.now)
+                self._report_end(last)
+
+    def _report_end(self, last: Entry) -> None:
+        run, workflow = self.context, self.row.lane.workflow
+        if last.kind is Kind.FAILED:
+            has_caller = self.attendance.attachment or self._owner.watcher.is_watched(self.id)
+            is_awaited = has_caller or self.row.parent or self._owner.settings.group
+            log_failed_run(self.id, workflow, last.data, bool(is_awaited))
+        else:
+            _log.info("Run %r of %s %s", self.id, workflow, last.kind)
+        if run.access.meter is not None:
+            run.access.meter.run_ended(workflow, last.kind.value)
+        if run.trace:
+            run.trace.ended(last.kind, last.data, last.now)
 
     def refused(self, reason: Refusal) -> None:
         if self.lifecycle.is_closed:

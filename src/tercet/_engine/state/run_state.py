@@ -80,6 +80,7 @@ class RunState:
             retried=call_records.failures,
             has_records=lambda scope: scope in call_records.scopes or bool(call_records.carried),
             versions=origin.versions,
+            scheduled_at=origin.scheduled_at,
         )
         root = WorkflowContext(main, shared, "", origin.seed, workflow._code)
         tracer.mute(root)

@@ -19,6 +19,7 @@ import anyio
 
 from tercet._dsl.bridge import call_in_thread
 from tercet._engine.aio.driver import Driver
+from tercet._engine.state.meter import Meter
 from tercet._engine.state.run_state import secrecy_of
 from tercet._engine.storage.committer import Committer, Result
 from tercet._errors import StoreError, UsageError
@@ -56,6 +57,7 @@ class StoreAccess:
         self.clock = clock
         self.token: Callable[[int], str] = secrets.token_hex
         self.closed = False
+        self.meter: Meter | None = None
         self._process = os.getpid()
         self._writers: dict[Writer, None] = {}
         #: Whether a commit is in flight in a thread.
@@ -66,6 +68,9 @@ class StoreAccess:
     @property
     def is_quiet(self) -> bool:
         return self.driver.is_quiet and not (self._writers or self._writing)
+
+    def report_to(self, meter: Meter) -> None:
+        self.meter = self._committer.meter = meter
 
     # Writing.
 

@@ -12,7 +12,8 @@ import outcome
 from trio.lowlevel import start_thread_soon
 
 from tercet._dsl.loop import Loop
-from tercet.stores._protocol import Append, Batch, BatchesRejected, Refusal, Store
+from tercet._engine.state.meter import Meter
+from tercet.stores._protocol import Append, Batch, BatchesRejected, Refusal, Store, StoreBusy
 
 Result: TypeAlias = Refusal | Exception | None
 
@@ -25,6 +26,7 @@ _LARGEST = 32 * 2**20
 class Committer:
     def __init__(self, store: Store) -> None:
         self.store = store
+        self.meter: Meter | None = None
         self._seconds = 0.0
         #: The thread that is making a commit.
         self._thread: int | None = None
@@ -41,6 +43,7 @@ class Committer:
     def write(self, batches: Sequence[Batch], wait: bool = True) -> list[Result]:
         began, self._thread = time.perf_counter(), threading.get_ident()
         results: list[Result] = []
+        failure = None
         for some in _portions(batches) if len(batches) > 1 else (batches,):
             try:
                 # Only the first may be turned away, so that the caller can try all of them again.
@@ -49,9 +52,13 @@ class Committer:
                 results += error.results
             except Exception as error:
                 results += [error] * (len(batches) - len(results))
+                failure = error
                 break
         self._thread = None
-        self._seconds += (time.perf_counter() - began - self._seconds) / 8
+        seconds = time.perf_counter() - began
+        self._seconds += (seconds - self._seconds) / 8
+        if self.meter is not None and not isinstance(failure, StoreBusy):
+            self.meter.commit_ended(seconds, failure)
         return results
 
     def write_in_thread(

@@ -133,6 +133,9 @@ class Watcher:
                 self._rows.pop(run_id, None)
             self._tell_observer()
 
+    def is_watched(self, run_id: str) -> bool:
+        return run_id in self._watches
+
     def touch(self, run_id: str, eager_only: bool = False) -> None:
         """This process has changed the run."""
         for watch in self._watches.get(run_id, ()):

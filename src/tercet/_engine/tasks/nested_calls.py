@@ -338,6 +338,10 @@ class TaskContext:
     def inspect(self, query: Callable[[], T], now: float) -> T:
         return query()
 
+    @property
+    def task_name(self) -> str:
+        return self.task_call.name
+
     def info(self) -> Info:
         return Info(
             self.shared.run_id,
@@ -345,6 +349,7 @@ class TaskContext:
             attempt=self._attempt,
             idempotency_key=self._key(),
             waits=self.waits,
+            scheduled_at=self.shared.scheduled_at,
         )
 
     def time(self) -> float:

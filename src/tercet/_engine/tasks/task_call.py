@@ -8,12 +8,14 @@ with a body that goes on in a thread or on an executor.
 from __future__ import annotations
 
 import math
+import time
 from concurrent.futures import Future
 from typing import Any
 
 import outcome
 
 from tercet._dsl.context import BRIDGE, CURRENT
+from tercet._dsl.logs import log_failed_attempt
 from tercet._dsl.options import Limit
 from tercet._dsl.primitives import CancelScope
 from tercet._engine.aio.idle_probe import IdleProbe, LoopTask
@@ -52,6 +54,8 @@ class TaskCall(TaskState):
     _cancelled = _stopped = False
     #: The loop's time at which the attempt times out.
     _deadline = math.inf
+    #: The monotonic time at which the attempt's body began, if the engine has a `Meter`.
+    _began: float | None = None
     #: Set by `unwinding`.
     _unwound: Future[LateOutcome] | None = None
 
@@ -212,6 +216,8 @@ class TaskCall(TaskState):
             await committed.wait()
         if self._cancelled or self._stopped:
             await library.lowlevel.checkpoint()
+        if self.access.meter is not None:
+            self._began = time.monotonic()
         if task.timeout is None:
             return await run_body(self._runner, context, args, kwargs)
         with library.move_on_after(task.timeout) as timeout:
@@ -230,11 +236,26 @@ class TaskCall(TaskState):
 
     def _success(self, value: object) -> tuple[Kind, Json]:
         if isinstance(value, Dumped):
-            return value
-        try:
-            return Kind.RETURNED, self.task._signature.dump_result(value, self.owner.shared.secrecy)
-        except (CodecError, LimitExceeded) as error:
-            return Kind.RAISED, codec.dump_error(error)
+            kind, data = value
+        else:
+            try:
+                secrecy = self.owner.shared.secrecy
+                kind, data = Kind.RETURNED, self.task._signature.dump_result(value, secrecy)
+            except (CodecError, LimitExceeded) as error:
+                kind, data = Kind.RAISED, codec.dump_error(error)
+        if kind is Kind.RAISED:
+            self._report(data)
+        elif self._began is not None:
+            self._report()
+        return kind, data
+
+    def _report(self, error: Json = None, delay: float | None = None) -> None:
+        """Measure the attempt that has ended, and log it if it has failed."""
+        began, self._began = self._began, None
+        if (meter := self.access.meter) is not None:
+            meter.attempt_ended(self.name, began and time.monotonic() - began, error is not None)
+        if error is not None:
+            log_failed_attempt(self.owner.row.id, self.name, self._number, error, delay)
 
     def _failed(self, error: BaseException) -> None:
         kind, data = self._failure(error)
@@ -256,6 +277,7 @@ class TaskCall(TaskState):
             error.add_note(f"If task {self.name!r} needs {other}, use @task(backend={other!r}).")
         explain_sharing(error)
         data = codec.dump_error(error)
+        self._report(data, None if self._cancelled else delay)
         if delay is None:
             return Kind.RAISED, data
         if self._cancelled:

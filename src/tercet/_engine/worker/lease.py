@@ -114,13 +114,13 @@ class Heartbeat:
 
     def _hold(self, task_call: TaskState, seconds: float) -> None:
         access, row = self._access, task_call.owner.row
-        error = RunHeld(
-            f"Run {row.id!r} is held (limits.blocked_loop_seconds): "
-            f"{self._describe(task_call, seconds)}"
+        cause = (
+            f" (limits.blocked_loop_seconds): {self._describe(task_call, seconds)}"
             f"\n{_ADVICE} The task may yet have its effect. Call `run.retry()` to run it again."
         )
+        error = RunHeld(f"Run {row.id!r} is held{cause}")
         if (stored := access.store.get([row.id]).get(row.id)) is not None:
             detail = attrs.evolve(RunDetail.of(stored), error=codec.dump_error(error)).dump()
             held = Update(row.id, Status.HELD, access.clock(), detail, stored.seen, release=True)
             if access.store.write([[Fence(row.id, row.owner, row.epoch), held]]) == [None]:
-                _log.error("%s", error)
+                _log.error("Run %r is held%s", row.id, cause)

@@ -20,7 +20,7 @@ from ._registry import register_type
 from ._secrets import NOT_STORED, UNENCRYPTED, HiddenKey, Secrecy, holds_secret
 from ._shapes import check_shape, describe_shape, shape
 from ._values import are_plain, dump, dump_error, expect, load, load_error, safe_repr
-from ._views import describe_error, error_leaves, plain, preview
+from ._views import describe_error, error_leaves, format_error, plain, preview
 from ._wire import VERSION, Json, Unreadable, from_text, to_text, unhide
 
 __all__ = [
@@ -42,6 +42,7 @@ __all__ = [
     "fingerprint",
     "first_difference",
     "fits_fingerprint",
+    "format_error",
     "from_text",
     "hidden_fields",
     "hidden_names",

@@ -11,6 +11,8 @@ from types import FunctionType, TracebackType
 _FILE = "<recorded>"
 _HEADING = "the original traceback:\n"
 _FRAMES = 100
+#: `outcome` carries an exception from a `def` task's thread.
+_ENGINE = "tercet.", "outcome."
 
 
 def _template() -> Iterator[None]:
@@ -28,7 +30,7 @@ def traceback_text(tb: TracebackType | None) -> str:
     if code.co_filename == _FILE:
         return code.co_name.removeprefix(_HEADING)
     # The frames that lead from the engine to the user's function tell the user nothing.
-    while tb.tb_next and str(tb.tb_frame.f_globals.get("__name__")).startswith("tercet."):
+    while tb.tb_next and str(tb.tb_frame.f_globals.get("__name__")).startswith(_ENGINE):
         tb = tb.tb_next
     return "".join(traceback.format_tb(tb, -_FRAMES)).rstrip("\n")
 

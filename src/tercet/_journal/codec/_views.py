@@ -58,6 +58,18 @@ def describe_error(data: Json) -> str:
     return f"{name}: {message}" if message else name
 
 
+def format_error(data: Json) -> str:
+    """`describe_error`, and then the notes and traceback. Members and causes follow, alike."""
+    lines = []
+    for error in error_leaves(data):
+        record = error_record(error)
+        lines.append(("Caused by " if lines else "") + describe_error(error))
+        lines += map(load_text, record.get("notes", []))
+        if "traceback" in record:
+            lines += ["Traceback (most recent call last):", load_text(record["traceback"])]
+    return "\n".join(lines)
+
+
 def error_leaves(data: Json) -> list[Json]:
     """The error, then its members and causes, and theirs."""
     found, waiting = [], [data]

@@ -16,9 +16,11 @@ from typing import Any, Protocol
 
 from tercet._dsl.attempts import Timeout, run_attempts
 from tercet._dsl.concurrency import reraise
+from tercet._dsl.logs import log_failed_attempt
 from tercet._dsl.options import Retry, retry_delay
 from tercet._dsl.primitives import CancelScope, Library, Nursery
 from tercet._dsl.runtime import unix_time
+from tercet._journal import codec
 from tercet._journal.codec import safe_repr
 from tercet._journal.commands import digest
 from tercet.graph._execution import subgraphs
@@ -453,7 +455,10 @@ class GraphRunner:
 
         def delay_after(number: int, error: Exception) -> float | None:
             policy = next((each for each in node.retry if each.covers(error)), None)
-            return None if policy is None else retry_delay(as_retry(policy), number, error, key)
+            delay = None if policy is None else retry_delay(as_retry(policy), number, error, key)
+            if delay is not None and not node_runner.stored:
+                log_failed_attempt("", node.spec.name, number, codec.dump_error(error), delay)
+            return delay
 
         def is_extended(number: int, error: Exception) -> bool:
             # The attempt's deadline has passed for good, so a retry of the run needs a new attempt.

@@ -207,6 +207,7 @@ class InMemoryContext:
         "shared",
         "waits",
     )
+    task_name = None
 
     def __init__(
         self, node_runner: InMemoryRunner, node_context: NodeContext, slots: Semaphore | None

@@ -1,0 +1,69 @@
+"""Logging failures, and marking every log record with the run and the task that it is about.
+
+A failure is logged from its stored form, which leaves out hidden values. So its traceback is part
+of the message: as `exc_info`, the exception itself would reach the handlers.
+
+If the program has not set up logging, Python prints each warning to standard error. A failure that
+is about to be raised to the program would then be shown three times, so those are left out.
+"""
+
+from __future__ import annotations
+
+import logging
+import re
+from typing import Any
+
+from tercet._dsl.context import CURRENT
+from tercet._journal import codec
+from tercet._journal.codec import Json
+
+FAILURES = logging.getLogger("tercet.failures")
+
+#: A placeholder in a message, and the word before it.
+_PLACEHOLDER = re.compile(r"(?:(\w+) )?%[\d.]*[a-z]")
+
+
+def log_failed_attempt(
+    run_id: str, task: str, attempt: int, error: Json, delay: float | None
+) -> None:
+    """`delay` is the time until the next attempt, if there is to be one. `run_id` may be empty."""
+    has_handlers = FAILURES.hasHandlers()
+    if FAILURES.isEnabledFor(logging.WARNING) and (has_handlers or delay is not None):
+        about, names = ("Task %r of run %r", (task, run_id)) if run_id else ("Task %r", (task,))
+        plan = "" if delay is None else f", and is tried again in {delay:.1f} s"
+        cause = codec.format_error(error) if has_handlers else codec.describe_error(error)
+        FAILURES.warning(f"{about} failed in attempt %d%s: %s", *names, attempt, plan, cause)
+
+
+def log_failed_run(run_id: str, workflow: str, error: Json, is_awaited: bool) -> None:
+    """`is_awaited` says that the error is about to be raised to a caller or a parent."""
+    if FAILURES.isEnabledFor(logging.ERROR) and (FAILURES.hasHandlers() or not is_awaited):
+        FAILURES.error("Run %r of %s failed: %s", run_id, workflow, codec.format_error(error))
+
+
+def _subject(record: logging.LogRecord) -> tuple[Any, Any]:
+    """The id of the run that a record is about, and the name of the task."""
+    if str(record.name).partition(".")[0] != "tercet":
+        context = CURRENT.get()
+        return (context.shared.run_id or None, context.task_name) if context else (None, None)
+    # The engine may act for one run in the context of another's task. So tercet's own messages are
+    # about whatever they name with "run %r" and "task %r".
+    words = _PLACEHOLDER.findall(str(record.msg).lower())
+    named = dict(zip(words, record.args or (), strict=False))
+    return named.get("run"), named.get("task")
+
+
+def _mark_records() -> None:
+    make = logging.getLogRecordFactory()
+
+    def make_record(*args: Any, **kwargs: Any) -> logging.LogRecord:
+        record = make(*args, **kwargs)
+        # With a prefix, since `extra={"run_id": ...}` raises if the record has that attribute.
+        record.tercet_run_id, record.tercet_task = _subject(record)
+        return record
+
+    logging.setLogRecordFactory(make_record)
+
+
+# On import, so that a format which names the attributes works for every record.
+_mark_records()
