@@ -1,16 +1,18 @@
-"""Real servers on loopback, each on a thread of its own, and a real browser."""
+"""Real servers on loopback, each on a thread of its own."""
 
 import contextlib
 import functools
-import shutil
+import socket
+import threading
 
 import anyio.from_thread
+import fastapi
 import httpx
 import pytest
-from playwright.sync_api import expect, sync_playwright
+import uvicorn
 
 import tercet
-from tercet.server import serve
+from tercet.server import create_app, serve
 from tests.server import apps
 from tests.support.servers import wait_until
 
@@ -55,12 +57,17 @@ def serving(opening, **options):
 
 
 @pytest.fixture
-def open_site(sqlite_url):
+def site_store(sqlite_url):
+    return sqlite_url
+
+
+@pytest.fixture
+def open_site(site_store):
     """Starts a server on the test's store. With no `workflows` it has only a client."""
     apps.mended.clear()
     with contextlib.ExitStack() as stack:
 
-        def open_site(workflows=apps.ALL, store=sqlite_url, **options):
+        def open_site(workflows=apps.ALL, store=site_store, **options):
             opening = (
                 tercet.open_engine(store, workflows) if workflows else tercet.open_client(store)
             )
@@ -74,44 +81,8 @@ def site(open_site):
     return open_site()
 
 
-@pytest.fixture(scope="module")
-def browser_tab():
-    # No longer than a module: while Playwright is open, its loop counts as running on this thread.
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    if path is None:
-        pytest.skip("chromium is not on PATH")
-    quiet = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
-    expect.set_options(timeout=30_000)
-    with (
-        sync_playwright() as driver,
-        contextlib.closing(driver.chromium.launch(executable_path=path, args=quiet)) as browser,
-    ):
-        yield browser.new_page(viewport={"width": 1200, "height": 800})
-
-
 @pytest.fixture
-def page(browser_tab):
-    """A page that fails its test on a script error, or on anything that the policy blocks."""
-    problems = []
-
-    def thrown(error):
-        problems.append(error.stack or error.message)
-
-    def logged(message):
-        if "Security Policy" in message.text:
-            problems.append(message.text)
-
-    browser_tab.on("pageerror", thrown)
-    browser_tab.on("console", logged)
-    yield browser_tab
-    browser_tab.goto("about:blank")
-    browser_tab.remove_listener("pageerror", thrown)
-    browser_tab.remove_listener("console", logged)
-    assert problems == []
-
-
-@pytest.fixture
-def held_site(open_site, sqlite_url):
+def held_site(open_site, site_store):
     """A server whose code no longer fits the journal of the run "r"."""
 
     @tercet.workflow(name="changing")
@@ -123,9 +94,34 @@ def held_site(open_site, sqlite_url):
     async def after():
         await apps.double(2)
 
-    with serving(tercet.open_engine(sqlite_url, [before])) as site:
+    with serving(tercet.open_engine(site_store, [before])) as site:
         site.start("changing", until="waiting")
     site = open_site([after])
     site.post("runs/r/send", json={"channel": "numbers", "value": 1})
     site.reach("held")
     return site
+
+
+@pytest.fixture
+def mounted(site_store):
+    """The app inside FastAPI, under a prefix, on uvicorn and asyncio."""
+
+    @contextlib.asynccontextmanager
+    async def lifespan(api):
+        async with tercet.open_engine(site_store, apps.ALL) as api.state.engine:
+            yield
+
+    api = fastapi.FastAPI(lifespan=lifespan)
+    api.mount("/ops/tercet", create_app(lambda: api.state.engine))
+    server = uvicorn.Server(uvicorn.Config(api, log_config=None, timeout_graceful_shutdown=5))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/ops/tercet/"
+        thread = threading.Thread(target=server.run, args=[[listener]])
+        thread.start()
+        try:
+            wait_until(lambda: server.started, "uvicorn")
+            with Site(url) as site:
+                yield site
+        finally:
+            server.should_exit = True
+            thread.join()

@@ -1,8 +1,10 @@
 // The dialogs that change a run's course.
 
+import { go } from "./address.js";
 import { act } from "./api.js";
-import { h, put, runLink } from "./dom.js";
-import { openDialog, typeName, valueEditor } from "./forms.js";
+import { h, put } from "./dom.js";
+import { typeName, valueEditor } from "./editors.js";
+import { openDialog } from "./forms.js";
 
 const quote = JSON.stringify;
 const note = (text) => h("p.quiet", null, text);
@@ -49,7 +51,7 @@ export function fork(run, at = run.last_entry) {
   ];
   openDialog("Fork this run", body, "Fork", async () => {
     const members = { at: quote(entry.valueAsNumber), run_id: quote(id.value.trim() || null) };
-    location.hash = runLink((await act(run.id, "fork", members)).id);
+    go({ run: (await act(run.id, "fork", members)).id });
   });
 }
 

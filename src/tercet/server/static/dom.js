@@ -35,16 +35,40 @@ export function card(name, title, tools, ...body) {
 
 const drawn = new WeakMap();
 
-/** Redraw an element only if `data` has changed, so that a selection or a focus in it survives. */
+/**
+ * Redraw an element only if `data` has changed, so that selected text in it survives. The keyboard's
+ * focus moves to the new copy of the link or button that had it.
+ */
 export function update(element, data, draw) {
   const text = JSON.stringify(data);
-  if (drawn.get(element) !== text) put(element, draw());
+  if (drawn.get(element) === text) return;
+  const name = (each) => each.getAttribute("href") ?? each.textContent;
+  const focused = element.contains(document.activeElement) && name(document.activeElement);
+  put(element, draw());
   drawn.set(element, text);
+  if (!focused) return;
+  const controls = [...element.querySelectorAll("a, button")];
+  controls.find((each) => name(each) === focused)?.focus({ preventScroll: true });
+}
+
+let fading = null;
+
+/** Confirm, for a few seconds, that something was done. */
+export function announce(text) {
+  const element = put(document.querySelector("#done"), text);
+  clearTimeout(fading);
+  fading = setTimeout(() => put(element), 8000);
+}
+
+/** What part of a list is shown, and buttons for the rest. `turns` has each button's action, if any. */
+export function pager(caption, turns) {
+  const button = ([text, turn]) =>
+    h("button.small", { "aria-disabled": String(!turn), onclick: () => turn && turn() }, text);
+  return h("div.pages", null, h("small", null, caption), Object.entries(turns).map(button));
 }
 
 export const pill = (state) => h("span.pill", { "data-state": state }, state);
 export const dot = (state) => h("span.dot", { "data-state": state, title: state });
-export const runLink = (id) => `#${new URLSearchParams({ run: id })}`;
 export const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 
 export function facts(pairs) {

@@ -1,15 +1,15 @@
 // The list of runs, with its filters.
 
+import { address, bind, onAddress, runLink } from "./address.js";
 import { get, isRefusal, repeat } from "./api.js";
-import { ago, dot, h, put, runLink, update } from "./dom.js";
+import { ago, dot, h, put, update } from "./dom.js";
 
 const STATUSES = ["running", "waiting", "held", "failed", "pending", "completed", "cancelled"];
 const PAGE = 100;
 
-export function showList(element) {
+export function showList(element, signal) {
   // Where each page after the first begins.
   let pages = [];
-  let selected = null;
   let shown = { runs: [] };
 
   const filter = () => {
@@ -31,6 +31,8 @@ export function showList(element) {
     "aria-label": "Run id, key or workflow",
     oninput: filter,
   });
+  for (const [name, control] of Object.entries({ search, status, workflow }))
+    bind(control, name, signal);
   const rows = h("div.rows");
   element.append(h("div.filters", null, search, status, workflow), rows);
 
@@ -39,7 +41,7 @@ export function showList(element) {
     const state = waits.length ? `waits for ${[...new Set(waits)].join(", ")}` : run.status;
     return h(
       "a.row",
-      { href: runLink(run.id), "aria-current": run.id === selected && "page" },
+      { href: runLink(run.id), "aria-current": run.id === address().run && "page" },
       dot(run.status),
       h("strong", null, run.id),
       h("time", null, ago(run.created)),
@@ -51,7 +53,8 @@ export function showList(element) {
     const turn = (text, to) => h("button", { onclick: () => ((pages = to), refresh()) }, text);
     const none =
       status.value || workflow.value || search.value ? "No run matches." : "No runs yet.";
-    update(rows, [shown, selected, pages, none, shown.runs.map((run) => ago(run.created))], () => [
+    const ages = shown.runs.map((run) => ago(run.created));
+    update(rows, [shown, address().run, pages, none, ages], () => [
       shown.runs.length ? shown.runs.map(row) : h("p.quiet", null, shown.problem ?? none),
       h(
         "div.pages",
@@ -80,7 +83,7 @@ export function showList(element) {
     return { runs: [...new Map(runs.map((run) => [run.id, run])).values()].slice(0, PAGE) };
   }
 
-  const refresh = repeat(new AbortController().signal, async () => {
+  const refresh = repeat(signal, async () => {
     const query = { status: status.value, workflow: workflow.value, limit: PAGE };
     const text = search.value.trim();
     try {
@@ -96,11 +99,6 @@ export function showList(element) {
     return text ? 5000 : 1500;
   });
 
-  return {
-    refresh,
-    select(id) {
-      selected = id;
-      draw();
-    },
-  };
+  onAddress(signal, draw);
+  return { refresh };
 }

@@ -71,7 +71,7 @@ export function outputPanel(run, signal, stirred) {
       wanted = false;
       reading = new AbortController();
       const either = AbortSignal.any([signal, reading.signal]);
-      await readEvents(run, cursor, either, take).catch(() => (wanted = true));
+      await readEvents(run, () => cursor, either, take).catch(() => (wanted = true));
     }
     return 1000;
   });

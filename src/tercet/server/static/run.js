@@ -1,6 +1,7 @@
 // One run's page. It polls for what has changed, and the run's stream hurries the poll.
 
 import * as actions from "./actions.js";
+import { runLink } from "./address.js";
 import { act, get, isRefusal, repeat } from "./api.js";
 import {
   card,
@@ -12,7 +13,6 @@ import {
   moment,
   pill,
   put,
-  runLink,
   tokens,
   update,
   value,

@@ -1,5 +1,6 @@
 // The list of steps, and the details of the selected one. Only the rows in view are elements.
 
+import { runLink } from "./address.js";
 import { get } from "./api.js";
 import {
   card,
@@ -12,7 +13,6 @@ import {
   moment,
   pill,
   put,
-  runLink,
   tokens,
   update,
   value,

@@ -1,4 +1,4 @@
-"""The inspector, in a real browser."""
+"""A run's page."""
 
 import base64
 import re
@@ -9,26 +9,13 @@ import pytest
 from playwright.sync_api import expect
 
 import tercet
-from tercet.graph import SqliteSaver
+from tercet.graph._threads.savers import Saver
 from tests.cli.apps import vault
 from tests.server import apps, graphs
+from tests.server.browser.pages import has_status, press, visit
 from tests.server.conftest import serving
 
 MARKUP = '<img src=x onerror="document.title=1"><b>&amp;</b>'
-
-
-def visit(page, site, run_id="r"):
-    page.goto(f"{site.url}#run={run_id}")
-    expect(page.locator(".top h1")).to_have_text(run_id)
-
-
-def press(place, name):
-    place.get_by_role("button", name=name, exact=True).click()
-
-
-def has_status(page, status):
-    # As a list, so that it waits out the second pill of a run that is being cancelled.
-    expect(page.locator(".top .pill")).to_have_text([status])
 
 
 def test_the_list_is_live_and_filters(site, page):
@@ -46,6 +33,11 @@ def test_the_list_is_live_and_filters(site, page):
     expect(ids).to_have_text(["first"])
     page.get_by_label("Workflow", exact=True).select_option("")
     page.get_by_label("Run id, key or workflow").fill("SEC")
+    expect(ids).to_have_text(["second"])
+    page.locator(".row").click()
+    expect(page.locator(".top h1")).to_have_text("second")
+    page.reload()
+    expect(page.get_by_label("Run id, key or workflow")).to_have_value("SEC")
     expect(ids).to_have_text(["second"])
     page.goto(f"{site.url}#run=third")
     expect(page.locator("main")).to_contain_text("There is no run with the id 'third'")
@@ -82,6 +74,7 @@ def test_tokens_join_up_and_a_failed_attempt_is_struck_out(site, page):
     expect(page.locator(".attempt")).to_contain_text("ConnectionError: cut off")
 
 
+@pytest.mark.every_store
 def test_a_message_is_sent_and_the_page_follows(site, page):
     site.start("total", 2)
     visit(page, site)
@@ -149,6 +142,7 @@ def test_a_double_click_answers_only_one_question(site, page):
     assert site.result() == [True, False]
 
 
+@pytest.mark.every_store
 def test_a_failed_run_is_retried_and_then_forked(site, page):
     site.start("breakable", "pump")
     visit(page, site)
@@ -187,8 +181,8 @@ def test_a_held_run_shows_why(held_site, page):
     expect(page.get_by_role("region", name="Held")).to_contain_text("NondeterminismError")
 
 
-def test_a_turn_that_needs_a_caller_says_so(open_site, sqlite_url, page):
-    with SqliteSaver(sqlite_url) as saver:
+def test_a_turn_that_needs_a_caller_says_so(open_site, site_store, page):
+    with Saver(site_store) as saver:
         app = graphs.build(checkpointer=saver)
         app.invoke({"topic": "owls"}, {"thread_id": "t"}, context="ada")
     site = open_site([graphs.build()])
@@ -233,14 +227,17 @@ def test_the_page_asks_for_the_token(open_site, page):
     site.headers["Authorization"] = "Bearer sesame"
     site.start("talk", ["open ", "up"])
     page.goto(f"{site.url}#run=r")
+    page.get_by_label("The token that").fill("barley")
+    press(page, "Continue")
+    expect(page.get_by_role("alert")).to_have_text("That is not this server's token.")
     page.get_by_label("The token that").fill("sesame")
     press(page, "Continue")
     expect(page.locator(".block .value").last).to_have_text("open up")
     expect(page.locator("dialog")).to_have_count(0)
 
 
-def test_the_page_outlives_its_server(sqlite_url, open_site, page):
-    with serving(tercet.open_engine(sqlite_url, apps.ALL)) as site:
+def test_the_page_outlives_its_server(site_store, open_site, page):
+    with serving(tercet.open_engine(site_store, apps.ALL)) as site:
         site.start("total", 2)
         site.post("runs/r/send", json={"channel": "numbers", "value": 1})
         visit(page, site)
@@ -281,10 +278,10 @@ def test_a_reply_that_is_cut_short_is_asked_for_again(site, page):
 
 @pytest.mark.parametrize("is_thread", [False, True])
 def test_a_graph_shows_its_active_nodes_and_its_state_at_each_checkpoint(
-    open_site, sqlite_url, page, is_thread
+    open_site, site_store, page, is_thread
 ):
     if is_thread:
-        with SqliteSaver.from_conn_string(sqlite_url) as saver:
+        with Saver(site_store) as saver:
             graphs.build(checkpointer=saver).invoke({"topic": "owls"}, {"thread_id": "t"})
     site = open_site([graphs.build()])
     if not is_thread:
@@ -331,3 +328,11 @@ def test_the_page_is_never_sent_a_secret_or_a_hidden_field(open_site, page, monk
         sent += "".join(each.raise_for_status().text for each in (overview, *steps))
     state = site.get("inspector/graph/graph").json()["state"]["text"]
     assert "<hidden>" in state and "hush" not in sent + state
+
+
+def test_the_inspector_works_under_a_prefix(mounted, page):
+    mounted.start("asking", "bool")
+    page.goto(mounted.url.rstrip("/"))
+    page.locator(".row").click()
+    page.get_by_role("button", name="Yes").click()
+    expect(page.locator(".result .value")).to_have_text("True")

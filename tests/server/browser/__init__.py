@@ -1,0 +1,1 @@
+"""The inspector, in a real browser. This is a package so that its tests share one browser."""
