@@ -69,6 +69,7 @@ HANDED_OUT = {"Child", "Client", "CompiledGraph", "Engine", "Entry", "Event", "I
 HANDED_OUT |= {"Ready", "Recovery", "Replay", "Run", "Task", "TestEngine", "Workflow"}
 HANDED_OUT |= {"AsyncTurn", "Chunk", "ThreadInfo", "Turn"}
 HANDED_OUT |= {"DurableAgent", "DurableGraph"}
+HANDED_OUT |= {"BlockingClient", "BlockingRun", "BlockingStream"}
 
 
 def parameters(function):
@@ -98,6 +99,9 @@ def describe(name, value):
         # A store's methods are the contract between it and the engine, which may change.
         ours = [each for each in value.__mro__ if each.__module__.startswith("tercet")]
         members = {} if name.startswith("tercet.stores") else {m for c in ours for m in vars(c)}
+        if value in (tercet.BlockingClient, tercet.BlockingRun):
+            # `tests/engine/blocking` holds these to the members of `Client` and `Run`.
+            members = {}
         for member in sorted(each for each in members if not each.startswith("_")):
             yield from describe(f"{name}.{member}", getattr(value, member))
 

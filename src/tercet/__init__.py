@@ -53,6 +53,9 @@ from tercet._journal.entries import Entry
 from tercet._limits import limits
 
 if TYPE_CHECKING:
+    from tercet._engine.blocking.connect import connect
+    from tercet._engine.blocking.handles import BlockingClient, BlockingRun
+    from tercet._engine.blocking.mirror import BlockingStream
     from tercet._engine.client.client import Client, Engine
     from tercet._engine.client.run import Question, Run
     from tercet._engine.client.stream import Event
@@ -63,6 +66,9 @@ if TYPE_CHECKING:
 
 #: Names that a module which only defines workflows does not need, so need not wait for.
 _LAZY = {
+    "BlockingClient": "_engine.blocking.handles",
+    "BlockingRun": "_engine.blocking.handles",
+    "BlockingStream": "_engine.blocking.mirror",
     "Client": "_engine.client.client",
     "Engine": "_engine.client.client",
     "Event": "_engine.client.stream",
@@ -71,6 +77,7 @@ _LAZY = {
     "Run": "_engine.client.run",
     "StateGraph": "graph",
     "Status": "stores",
+    "connect": "_engine.blocking.connect",
     "open_client": "_engine.open",
     "open_engine": "_engine.open",
     "replay": "_engine.open",
@@ -78,6 +85,9 @@ _LAZY = {
 }
 
 __all__ = [
+    "BlockingClient",
+    "BlockingRun",
+    "BlockingStream",
     "Channel",
     "ChannelClosed",
     "Child",
@@ -117,6 +127,7 @@ __all__ = [
     "Workflow",
     "after",
     "ask",
+    "connect",
     "emit",
     "entrypoint",
     "from_thread",

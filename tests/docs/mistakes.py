@@ -79,3 +79,14 @@ async def streaming() -> None:
 async def remembering(store: BaseStore) -> None:
     assert_type(await store.aget(("users",), "ada"), Item | None)
     store.put("users", "ada", {})  # mistake
+
+
+def blocking(client: tercet.BlockingClient) -> None:
+    run = client.start(price, [1.0])
+    assert_type(run, tercet.BlockingRun[int])
+    assert_type(run.result(timeout=5), int)
+    assert_type(client.run(ship, "fast", timeout=5), bool)
+    assert_type(next(run.stream()), tercet.Event)
+    client.start(price, "many")  # mistake
+    run.result(timeout="soon")  # mistake
+    run.send(tercet.Channel("counts", int), "one").bit_length()  # mistake

@@ -18,6 +18,7 @@ from collections.abc import (
 from typing import Any, ParamSpec, TypeAlias, TypeVar, TypeVarTuple, Unpack, overload
 
 import attrs
+from typing_extensions import TypeIs
 
 from tercet._dsl.bridge import call_in_thread, run_blocking
 from tercet._dsl.concurrency import open_group
@@ -68,18 +69,24 @@ async def _opened(target: StoreLike, create: bool) -> AsyncIterator[Store]:
     """The store, which is closed afterwards unless it was passed in open."""
     if target == ":memory:":
         yield MemoryStore()
-    elif target is None or isinstance(target, str | os.PathLike):
+    elif is_store_object(target):
+        yield target
+    else:
         opening = functools.partial(open_store, target, create=create)
         store = await call_in_thread(opening)
         try:
             yield store
         finally:
             close_when_unneeded(store)
-    elif hasattr(target, "claim"):
-        yield target
-    else:
+
+
+def is_store_object(target: StoreLike) -> TypeIs[Store]:
+    if target is None or isinstance(target, str | os.PathLike):
+        return False
+    if not hasattr(target, "claim"):
         # Only its type, since a connection or a parsed URL may show its password.
         raise TypeError(f"a store is a path, a URL or a store object; got {type(target).__name__}")
+    return True
 
 
 class _OpenTelemetry:

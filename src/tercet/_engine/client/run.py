@@ -97,6 +97,11 @@ class Run(Generic[R]):
         parent: The id of the run that spawned this one, or None.
     """
 
+    id: str
+    workflow: str
+    key: str | None
+    parent: str | None
+
     def __init__(self, client: ClientParts, row: RunRow, origin: Origin | None = None) -> None:
         self.id = row.id
         self.workflow = row.lane.workflow
@@ -111,6 +116,10 @@ class Run(Generic[R]):
 
     def __repr__(self) -> str:
         return f"<run {self.id!r} of {self.workflow}>"
+
+    def _through(self, client: ClientParts) -> Run[R]:
+        """A handle on the same run, which uses another client."""
+        return Run(client, self._row, self._origin)
 
     async def _read(self, **parts: int) -> Page:
         page = await self._access.read(self._access.store.read, self.id, **parts)
