@@ -105,8 +105,8 @@ def test_old_receipts_are_cleared(postgres_server, postgres_url, schema, opened)
 
 def test_look_ups_read_few_rows_however_many_wait(postgres_server, postgres_url, schema, opened):
     store = opened(postgres_url)
-    lanes = [wire.dump_lane(LANE)]
-    claim = {"worker": "w", "seconds": 9, "lanes": lanes, "limit": 1, "now": 1e9, "size": 9}
+    levels = [[{"lane": wire.dump_lane(LANE), "priority": 0, "status": "pending"}]]
+    claim = {"worker": "w", "seconds": 9, "levels": levels, "limit": 1, "now": 1e9, "size": 9}
     listing = {"statuses": list(Status), "limit": 1}
     batch = [ExpectHead("thread", "turn"), Create(row("next", key="thread")), finish("turn")]
     calls = [
@@ -121,6 +121,9 @@ def test_look_ups_read_few_rows_however_many_wait(postgres_server, postgres_url,
         ("list", listing | {"key": "none"}),
         ("list", listing | {"parent": "none"}),
         ("list", {"statuses": list(LIVE), "key": "thread"}),
+        ("list", listing | {"workflow": "none"}),
+        ("list", listing | {"terms": [["0" * 32]]}),
+        ("oldest_pending", {"now": 1e9}),
         ("documents", {"prefix": "none", "size": 9}),
         ("purge", {"group": "none", "before": 9}),
         ("write", {"batches": [wire.dump_batch(batch, set())]}),

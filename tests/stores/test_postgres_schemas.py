@@ -1,6 +1,5 @@
 """A PostgreSQL store is its schema: whatever that is named, and whichever version made it."""
 
-import json
 import subprocess
 from pathlib import Path
 
@@ -63,10 +62,6 @@ def test_a_renamed_schema_from_the_first_release_is_upgraded_whole(
     stored = [id for (id,) in postgres_server.sql(f"SELECT id FROM {released}.runs ORDER BY -n")]
     stores = race(4, lambda _: opened(postgres_url, create=False))
     assert ids(stores[0].runs()) == stored
-    # As a worker of that release does, if it is still running.
-    old_call = f"SELECT {released}.tercet_get(%s)"
-    [(reply,)] = postgres_server.sql(old_call, [json.dumps({"ids": ["finished"]})])
-    assert len(reply["rows"]) == 1
     assert_apart(stores[0], namesake)
 
 

@@ -199,4 +199,4 @@ def test_a_purged_run_leaves_no_key_behind(redis_server, redis_url, prefix, open
     assert store.purge(5) == 1
     with redis_server.connect() as client:
         lasting = {key for key in client.keys(f"{prefix}:*") if client.ttl(key) < 0}
-    assert lasting == {f"{prefix}:{kind}/" for kind in ("version", "counter", "lanes")}
+    assert lasting == {f"{prefix}:{kind}/" for kind in ("version", "counter")}

@@ -14,11 +14,13 @@ from attrs import evolve
 
 from tercet.stores._protocol import (
     Append,
+    Attributes,
     Batch,
     Consume,
     Create,
     Operation,
     Remember,
+    SetAttributes,
     Update,
 )
 
@@ -28,6 +30,8 @@ _T = TypeVar("_T")
 REQUEST_SIZE = 40 * 2**20
 #: What is allowed for the names and numbers in one operation, and around one item of a list.
 _PER_OPERATION, _PER_ITEM = 1500, 10
+#: What is allowed for an attribute's term and punctuation.
+_PER_ATTRIBUTE = 50
 
 
 def size_of(batch: Batch) -> int:
@@ -74,6 +78,10 @@ def _item_size(text: str) -> int:
     return len(text) + _PER_ITEM
 
 
+def _attributes_size(attributes: Attributes) -> int:
+    return sum(len(name) + len(str(value)) + _PER_ATTRIBUTE for name, value in attributes.items())
+
+
 def _size(op: Operation) -> int:
     match op:
         case Append(entries=texts) | Remember(ids=texts):
@@ -81,7 +89,9 @@ def _size(op: Operation) -> int:
         case Update():
             size = len(op.detail)
         case Create():
-            size = len(op.row.detail) + _PER_OPERATION
+            size = len(op.row.detail) + _attributes_size(op.row.attributes) + _PER_OPERATION
+        case SetAttributes():
+            size = _attributes_size(op.attributes)
         case Consume():
             size = _PER_ITEM * len(op.numbers)
         case _:

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import json
 import math
 import os
@@ -17,7 +18,7 @@ import time
 import uuid
 import weakref
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar, Unpack
 
 from tercet._errors import RunNotFound, StoreError
 from tercet.stores import _paging
@@ -32,6 +33,7 @@ from tercet.stores._protocol import (
     Batch,
     Claimed,
     Document,
+    Filters,
     Kept,
     Lane,
     Lease,
@@ -42,6 +44,7 @@ from tercet.stores._protocol import (
     Status,
 )
 from tercet.stores._rejection import Rejected, write_around_rejections
+from tercet.stores._search import search_for
 from tercet.stores._subscribers import Subscriber
 
 #: Ended runs that one step of a purge looks at. Writers wait while it deletes their groups.
@@ -176,12 +179,16 @@ class NetworkStore(_paging.PagedReads):
             if reply["freed"]:
                 self._listener.report(None)
             view = self._call("peek", worker=lease.worker, group=group)
-        wakes = {k: float(at) for k, at in view["lanes"].items() if wanted(wire.load_lane(k))}
-        next_wake = min(wakes.values(), default=None)
+        # A level is the ready runs with one lane, priority and status.
+        levels = [level for level in view["levels"] if wanted(wire.load_lane(level["lane"]))]
+        next_wake = min((float(level["due_at"]) for level in levels), default=None)
         ticket = self._in_doubt.pop((lease.worker, group), None) if limit > 0 else None
         if ticket is None and (limit <= 0 or next_wake is None or next_wake > now):
             return Claimed([], next_wake)
         ticket = ticket or self._ticket()
+        due = [level for level in levels if float(level["due_at"]) <= now]
+        due.sort(key=lambda level: -level["priority"])
+        by_priority = itertools.groupby(due, lambda level: level["priority"])
         try:
             reply = self._once(
                 "take",
@@ -189,7 +196,8 @@ class NetworkStore(_paging.PagedReads):
                 worker=lease.worker,
                 seconds=lease.seconds,
                 now=wire.time(now),
-                lanes=list(wakes),
+                levels=[list(peers) for _, peers in by_priority],
+                lanes={level["lane"]: True for level in levels},
                 limit=limit,
                 size=_paging.PAGE_BYTES,
                 group=group,
@@ -239,24 +247,15 @@ class NetworkStore(_paging.PagedReads):
         return Listing(list(reply["ids"]), reply.get("cursor"))
 
     def runs(
-        self,
-        *,
-        statuses: Collection[Status] | None = None,
-        workflow: str | None = None,
-        key: str | None = None,
-        parent: str | None = None,
-        after: str | None = None,
-        limit: int | None = None,
+        self, *, after: str | None = None, limit: int | None = None, **filters: Unpack[Filters]
     ) -> list[RunRow]:
+        search = search_for(**filters)
         rows: list[RunRow] = []
         below = None
         while True:
             reply = self._call(
                 "list",
-                statuses=list(Status if statuses is None else set(statuses)),
-                workflow=workflow,
-                key=key,
-                parent=parent,
+                **wire.dump_search(search),
                 after=after,
                 below=below,
                 limit=None if limit is None else limit - len(rows),
@@ -265,9 +264,29 @@ class NetworkStore(_paging.PagedReads):
             if "rows" not in reply:
                 raise RunNotFound(f"There is no run {after!r} to continue after")
             rows += map(wire.load_row, reply["rows"])
-            if not reply.get("cut"):
+            if (below := reply.get("below")) is None:
                 return rows
-            below = reply["rows"][-1]["n"]
+
+    def count(self, **filters: Unpack[Filters]) -> int:
+        search = search_for(**filters)
+        if search.is_counted or not search.statuses:
+            return search.total(self.counts())
+        count, below = 0, None
+        while True:
+            reply = self._call("count", **wire.dump_search(search), below=below)
+            count += reply["count"]
+            if (below := reply.get("below")) is None:
+                return count
+
+    def counts(self) -> dict[tuple[Lane, Status], int]:
+        return {
+            (wire.load_lane(each["lane"]), Status(each["status"])): each["runs"]
+            for each in self._call("counts")
+        }
+
+    def oldest_pending(self, now: float) -> RunRow | None:
+        row = self._call("oldest_pending", now=wire.time(now)).get("row")
+        return row and wire.load_row(row)
 
     def list_documents(
         self, prefix: str, cursor: str | None = None, size: int | None = None

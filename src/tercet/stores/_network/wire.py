@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 from tercet.stores._network.pool import Failure
 from tercet.stores._protocol import (
     Append,
+    Attributes,
     Batch,
     Consume,
     Create,
@@ -22,17 +23,20 @@ from tercet.stores._protocol import (
     Fence,
     Lane,
     Lease,
+    Move,
     Post,
     Publish,
     Put,
     Remember,
     Retire,
     RunRow,
+    SetAttributes,
     Status,
     Take,
     Trim,
     Update,
 )
+from tercet.stores._search import Search, dump_attributes, load_attributes, terms_of
 
 Json: TypeAlias = dict[str, Any]
 
@@ -60,7 +64,8 @@ def time(seconds: float | None) -> str | None:
 
 @functools.lru_cache(1024)
 def dump_lane(lane: Lane) -> str:
-    return _encode(lane)
+    # A lane with no version must have the same text as it had before lanes had versions.
+    return _encode(lane if lane.version else lane[:3])
 
 
 @functools.lru_cache(1024)
@@ -87,6 +92,21 @@ def _dump_row(row: RunRow) -> Json:
         "mail": row.mail,
         "seen": row.seen,
         "detail": row.detail,
+        "priority": row.priority,
+        **_dump_attributes(row.attributes),
+    }
+
+
+def _dump_attributes(attributes: Attributes) -> Json:
+    return {"attributes": dump_attributes(attributes), "terms": terms_of(attributes) or None}
+
+
+def dump_search(search: Search) -> Json:
+    return search._asdict() | {
+        "statuses": list(search.statuses),
+        "since": time(search.since),
+        "until": time(search.until),
+        "terms": [list(terms) for terms in search.terms],
     }
 
 
@@ -109,6 +129,8 @@ def load_row(row: Json) -> RunRow:
         mail=row["mail"],
         seen=row["seen"],
         detail=row["detail"],
+        priority=row["priority"],
+        attributes=load_attributes(row.get("attributes")),
     )
 
 
@@ -154,6 +176,10 @@ def dump_batch(batch: Batch, touched: set[str]) -> Json:
                 }
             case Take():
                 fields = {"run": op.run, "owner": op.owner}
+            case Move():
+                fields = {"run": op.run, "lane": dump_lane(op.lane)}
+            case SetAttributes():
+                fields = {"run": op.run, **_dump_attributes(op.attributes)}
             case Publish():
                 fields = {"run": op.run, "cursor": str(op.cursor), "text": op.text}
             case Post():

@@ -3,7 +3,8 @@
 Each call is a single simple-protocol query that holds its own BEGIN and COMMIT. The server runs
 none of it until all has arrived, and sends the answer only after the commit, so a client frozen
 while it sends or receives holds no lock. The extended protocol gives neither promise. Nothing is
-prepared or set for the session, so a pooler may move the client between any two calls.
+prepared or set for the session, except by a listener, so a pooler may move the client between any
+two calls.
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ from psycopg import pq
 from tercet.stores._network import wire
 from tercet.stores._network.address import Address
 from tercet.stores._network.pool import Failure, Wait
+from tercet.stores._protocol import OLD_WORKERS
 
 VERSION = 2
 
@@ -92,7 +94,7 @@ def _installation(schema: str) -> bytes:
         schema=schema,
         find=_FIND.format(schema=schema),
         steps=steps,
-        procedures=script("read") + script("write"),
+        procedures=script("read") + script("search") + script("write"),
         version=VERSION,
     ).encode()
 
@@ -100,6 +102,7 @@ def _installation(schema: str) -> bytes:
 class PostgresConnection:
     def __init__(self, address: Address, schema: str, wait: Wait) -> None:
         self._schema = schema
+        self._is_direct = False
         self.wait = wait
         options = {**_DEFAULTS, **{k: v for k, v in address.options.items() if k in OPTIONS}}
         options["client_encoding"] = "UTF8"
@@ -137,6 +140,8 @@ class PostgresConnection:
         try:
             self._query(_BEGIN + _installation(self._schema))
         except Failure as failure:
+            if str(failure) == "object_in_use":
+                raise Failure(OLD_WORKERS, transient=False) from None
             raise Failure(
                 f"cannot upgrade the store from schema version {found} to {VERSION}: {failure}. "
                 "Open it once on the primary server, as the role that created it",
@@ -160,9 +165,15 @@ class PostgresConnection:
     def listen(self) -> bool:
         # A pooler makes up the process id that it tells a client. LISTEN would stay behind on
         # a server connection, and its notifications would go to whoever has that one next.
-        if int(self._query(b"SELECT pg_backend_pid()")) != self._pq.backend_pid:
+        self._is_direct = self._is_direct or (
+            int(self._query(b"SELECT pg_backend_pid()")) == self._pq.backend_pid
+        )
+        if not self._is_direct:
             return False
-        self._query(f'LISTEN "{self._schema}"'.encode())
+        # If this process is frozen, the server must not wait for it to read. Over TCP the server
+        # can give up by itself. Otherwise another process ends it, and knows it by this query.
+        listen = f"""LISTEN "{self._schema}";SET tcp_user_timeout = '5s';"""
+        self._query(listen.encode() + self._select("end_stuck_listeners", {}))
         return True
 
     def notices(self, timeout: float) -> list[bytes]:

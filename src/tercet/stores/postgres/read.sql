@@ -2,23 +2,29 @@
 -- Functions named tercet_v2_* are the ones that clients call; write.sql ends with their settings.
 -- None of them knows its schema's name, which may change: the client sets `search_path`.
 
--- The earliest due time in each lane, at the cost of one index probe a lane.
-CREATE FUNCTION lane_wakes(only_group text) RETURNS TABLE (lane text, due_at float8)
-LANGUAGE plpgsql STABLE AS $$
+-- A level is the ready runs with one lane, priority and status. This gives the earliest due time in
+-- each, at the cost of one index probe a level.
+CREATE FUNCTION tercet_levels(only_group text)
+RETURNS TABLE (lane text, priority integer, status text, due_at float8) LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_variable
 BEGIN
     lane := '';
+    priority := 0;
+    status := '';
     LOOP
         IF only_group IS NULL THEN
-            SELECT r.lane, r.due_at INTO lane, due_at FROM runs r
-            WHERE r.due_at IS NOT NULL AND r.lane > lane_wakes.lane AND r.live
-            ORDER BY r.lane, r.due_at LIMIT 1;
+            SELECT r.lane, r.priority, r.status, r.due_at INTO lane, priority, status, due_at
+            FROM runs r WHERE r.due_at IS NOT NULL AND r.live
+                AND (r.lane, r.priority, r.status) > (lane, priority, status)
+            ORDER BY r.lane, r.priority, r.status, r.due_at LIMIT 1;
         ELSE
             -- IS NOT DISTINCT FROM keeps the planner off the index of all the group's runs.
-            SELECT r.lane, r.due_at INTO lane, due_at FROM runs r
-            WHERE r.due_at IS NOT NULL AND r.lane > lane_wakes.lane
+            SELECT r.lane, r.priority, r.status, r.due_at INTO lane, priority, status, due_at
+            FROM runs r WHERE r.due_at IS NOT NULL
+                AND (r.lane, r.priority, r.status) > (lane, priority, status)
                 AND hashtextextended(r."group", 0) = hashtextextended(only_group, 0)
                 AND r."group" IS NOT DISTINCT FROM only_group
-            ORDER BY r.lane, r.due_at LIMIT 1;
+            ORDER BY r.lane, r.priority, r.status, r.due_at LIMIT 1;
         END IF;
         EXIT WHEN NOT FOUND;
         RETURN NEXT;
@@ -28,12 +34,27 @@ END $$;
 CREATE FUNCTION tercet_v2_peek(a jsonb) RETURNS json LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN json_build_object(
-        'lanes', (SELECT coalesce(json_object_agg(lane, due_at), '{}') FROM lane_wakes(a->>'group')),
+        'levels', ARRAY(SELECT to_json(level) FROM tercet_levels(a->>'group') level),
         'dead', EXISTS (SELECT FROM workers WHERE id <> a->>'worker' AND expires < now())
     );
 END $$;
 
--- A run's `detail` may be very large, so a list of rows ends with the one that brings it to `size`.
+CREATE FUNCTION tercet_v2_oldest_pending(a jsonb) RETURNS json LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN json_build_object('row', (
+        SELECT r FROM tercet_levels(NULL) level, LATERAL (
+            SELECT * FROM runs WHERE due_at IS NOT NULL AND live
+                AND (lane, priority, status) = (level.lane, level.priority, level.status)
+            ORDER BY due_at, n LIMIT 1
+        ) r WHERE level.status = 'pending' AND level.due_at <= (a->>'now')::float8
+        ORDER BY r.due_at, r.n LIMIT 1));
+END $$;
+
+-- These may be very large, so a list of rows ends with the one that brings them to `size`.
+CREATE FUNCTION tercet_size(r runs) RETURNS integer LANGUAGE sql IMMUTABLE AS $$
+    SELECT octet_length(r.detail) + coalesce(octet_length(r.attributes), 0)
+$$;
+
 CREATE FUNCTION tercet_v2_get(a jsonb) RETURNS json LANGUAGE plpgsql STABLE AS $$
 DECLARE
     ids text[] := texts(a->'ids');
@@ -44,7 +65,7 @@ BEGIN
     FOR r IN SELECT * FROM runs WHERE id = ANY (ids) LOOP
         EXIT WHEN room <= 0;
         page := page || to_json(r);
-        room := room - octet_length(r.detail);
+        room := room - tercet_size(r);
     END LOOP;
     RETURN json_build_object('rows', page, 'cut', room <= 0);
 END $$;
@@ -114,51 +135,6 @@ DECLARE
         ORDER BY dedupe LIMIT most);
 BEGIN
     RETURN json_build_object('ids', ids, 'cursor', ids[most]);
-END $$;
-
--- Matching runs created before number `below`, newest first, by way of the narrowest index.
-CREATE FUNCTION matching(a jsonb, below bigint) RETURNS SETOF runs LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    statuses text[] := texts(a->'statuses');
-    -- The ranges of one index to merge. Each is in order of creation.
-    ranges text := 'unnest($1) AS ranges (value)';
-    within text := 'status = value';
-BEGIN
-    IF a ? 'key' THEN
-        ranges := '(SELECT DISTINCT is_live(s) FROM unnest($1) s) AS ranges (value)';
-        within := 'key = $2->>''key'' AND live = value';
-    ELSIF a ? 'parent' THEN
-        ranges := '(VALUES ($2->>''parent'')) AS ranges (value)';
-        within := 'parent = value';
-    END IF;
-    -- The other filters are written so that no index fits them.
-    RETURN QUERY EXECUTE format(
-        $query$ SELECT r.* FROM %s, LATERAL (
-            SELECT * FROM runs WHERE %s AND n < $3 AND array_position($1, status) > 0
-                AND (NOT $2 ? 'workflow' OR workflow = $2->>'workflow')
-                AND (NOT $2 ? 'parent' OR parent IS NOT DISTINCT FROM $2->>'parent')
-            ORDER BY n DESC LIMIT $4
-        ) r ORDER BY n DESC LIMIT $4 $query$, ranges, within
-    ) USING statuses, a, coalesce(below, 9223372036854775807), (a->>'limit')::bigint;
-END $$;
-
-CREATE FUNCTION tercet_v2_list(a jsonb) RETURNS json LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    -- A list that was cut goes on from a number, since its last run may have been purged since.
-    below bigint := coalesce((a->'below')::bigint, (SELECT n FROM runs WHERE id = a->>'after'));
-    room bigint := a->>'size';
-    r runs;
-    page json[] := '{}';
-BEGIN
-    IF a ? 'after' AND below IS NULL THEN
-        RETURN '{}';
-    END IF;
-    FOR r IN SELECT * FROM matching(a, below) LOOP
-        EXIT WHEN room <= 0;
-        page := page || to_json(r);
-        room := room - octet_length(r.detail);
-    END LOOP;
-    RETURN json_build_object('rows', page, 'cut', room <= 0);
 END $$;
 
 CREATE FUNCTION tercet_v2_documents(a jsonb) RETURNS json LANGUAGE plpgsql STABLE AS $$

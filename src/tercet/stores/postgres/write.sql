@@ -22,7 +22,21 @@ CREATE FUNCTION lock_id(name text) RETURNS bigint LANGUAGE sql STABLE AS $$
     SELECT hashtextextended(current_schema() || '/' || name, 0)
 $$;
 
--- Whether this call is yet to be applied. If so, the caller ends with `sign`.
+-- A listener that is frozen reads nothing. Once its socket is full, its server process waits inside
+-- a transaction, which holds back vacuum and the queue of notifications, and heeds no timeout of
+-- the server's. A listener that is well asks again every two seconds, and reconnects if it is ended.
+CREATE FUNCTION tercet_v2_end_stuck_listeners(a jsonb) RETURNS json LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pg_terminate_backend(pid) FROM pg_stat_get_activity(NULL)
+    WHERE starts_with(query, format('LISTEN "%s";', current_schema())) AND wait_event = 'ClientWrite'
+        AND datid = (SELECT oid FROM pg_database WHERE datname = current_database())
+        AND state_change < now() - interval '4 seconds';
+    RETURN '{}';
+EXCEPTION WHEN insufficient_privilege THEN
+    RETURN '{}';
+END $$;
+
+-- Whether this call is yet to be applied. If so, the caller ends with `tercet_sign`.
 CREATE FUNCTION is_new(a jsonb) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     -- Any other value flushes the commit, and says how far the operator wants it replicated.
@@ -43,10 +57,13 @@ BEGIN
         DELETE FROM tercet_staged WHERE batch = (SELECT batch FROM tercet_staged
             WHERE expires < now() LIMIT 1 FOR UPDATE SKIP LOCKED);
     END IF;
+    IF (a->'number')::bigint % 200 = 1 THEN
+        PERFORM tercet_v2_end_stuck_listeners(a);
+    END IF;
     RETURN true;
 END $$;
 
-CREATE FUNCTION sign(a jsonb, outcome jsonb) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION tercet_sign(a jsonb, outcome jsonb) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE receipts SET result = outcome WHERE writer = a->>'writer';
 END $$;
@@ -70,10 +87,33 @@ BEGIN
                 SELECT r FROM jsonb_array_elements(outcome->'taken') WITH ORDINALITY t (pair, place),
                     LATERAL (SELECT * FROM runs WHERE id = pair->>0 LIMIT 1) r
                 WHERE r.epoch = (pair->1)::bigint AND r.owner = a->>'worker' ORDER BY place),
-            'next_wake', (SELECT min(due_at) FROM lane_wakes(a->>'group') WHERE a->'lanes' ? lane)
+            'next_wake', (SELECT min(due_at) FROM tercet_levels(a->>'group') WHERE a->'lanes' ? lane)
         );
     END IF;
     RETURN outcome::json;
+END $$;
+
+-- Changes the number of runs with a lane and a status. Writers would queue for a row that they all
+-- updated, so each adds a row, and every thousandth sums up the recent ones.
+CREATE FUNCTION tercet_recount(of_lane text, of_status text, more bigint) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    newest bigint;
+BEGIN
+    INSERT INTO tercet_counts VALUES (DEFAULT, of_lane, of_status, more) RETURNING n INTO newest;
+    -- An application's own transaction may be stricter, and would fail on rows that others deleted.
+    IF newest % 1000 = 0 AND current_setting('transaction_isolation') = 'read committed' THEN
+        WITH gone AS (
+            DELETE FROM tercet_counts WHERE ctid = ANY (ARRAY(
+                SELECT ctid FROM tercet_counts
+                -- Not all each time: while vacuum is held back, the deleted ones are still there.
+                WHERE n >= CASE WHEN newest % 100000 = 0 THEN 0 ELSE newest - 3000 END
+                FOR UPDATE SKIP LOCKED))
+            RETURNING *
+        )
+        INSERT INTO tercet_counts SELECT max(n), lane, status, sum(change) FROM gone
+        GROUP BY lane, status HAVING sum(change) <> 0;
+    END IF;
 END $$;
 
 -- Writes back a locked row. True if the run now has a due time that it had not.
@@ -117,6 +157,7 @@ BEGIN
         r.epoch := r.epoch + 1;
         r.wake_at := 0;
         IF r.status = 'running' THEN
+            PERFORM tercet_recount(r.lane, 'running', -1), tercet_recount(r.lane, 'pending', 1);
             r.status := 'pending';
             r.crashes := r.crashes + crashed::integer;
         END IF;
@@ -192,10 +233,14 @@ BEGIN
             INSERT INTO runs VALUES (
                 r.id, DEFAULT, r.lane, r.workflow, r."group", r.fingerprint, r.created, r.updated,
                 r.key, r.parent, r.status, r.wake_at, r.owner, r.epoch, r.crashes, r.mail, r.seen,
-                r.detail, 0, r.live, r.blocked, due_at(r)
+                r.detail, 0, r.live, r.blocked, due_at(r), r.priority, r.attributes, r.terms
             ) ON CONFLICT (id) DO NOTHING RETURNING * INTO r;
             IF NOT FOUND THEN
-                done.refusal := 'exists';
+                RETURN ('exists'::text, false, false);
+            END IF;
+            PERFORM tercet_recount(r.lane, r.status, 1);
+            IF r.terms IS NOT NULL THEN
+                INSERT INTO tercet_terms SELECT unnest(r.terms), r.n, r.id;
             END IF;
             done.work := done.work OR r.due_at IS NOT NULL;
 
@@ -205,6 +250,9 @@ BEGIN
             END IF;
 
         WHEN 'Update' THEN
+            IF r.status <> op->>'status' THEN
+                PERFORM tercet_recount(r.lane, r.status, -1), tercet_recount(r.lane, op->>'status', 1);
+            END IF;
             r.status := op->>'status';
             r.updated := op->>'at';
             r.detail := op->>'detail';
@@ -232,6 +280,17 @@ BEGIN
             r.epoch := r.epoch + 1;
             PERFORM save(r);
             r := NULL;
+
+        WHEN 'Move' THEN
+            PERFORM tercet_recount(r.lane, r.status, -1), tercet_recount(op->>'lane', r.status, 1);
+            UPDATE runs SET lane = op->>'lane' WHERE id = r.id RETURNING * INTO r;
+            done.work := done.work OR r.due_at IS NOT NULL;
+
+        WHEN 'SetAttributes' THEN
+            DELETE FROM tercet_terms WHERE term = ANY (r.terms) AND run = r.n;
+            UPDATE runs SET attributes = op->>'attributes', terms = texts(op->'terms')::uuid[]
+            WHERE id = r.id RETURNING * INTO r;
+            INSERT INTO tercet_terms SELECT unnest(r.terms), r.n, r.id;
 
         WHEN 'Publish' THEN
             INSERT INTO emits VALUES (r.n, (op->>'cursor')::bigint, op->>'text');
@@ -435,7 +494,7 @@ BEGIN
     IF leases <> '{}' THEN
         PERFORM renew(key, value::float8) FROM jsonb_each(leases) WHERE value <> 'false';
     END IF;
-    PERFORM sign(a, jsonb_build_object(
+    PERFORM tercet_sign(a, jsonb_build_object(
         'batches', jsonb_array_length(batches), 'refusals', jsonb_object(refusals),
         'work', work, 'freed', freed));
 END $$;
@@ -454,7 +513,7 @@ BEGIN
         freed := forget(worker, true) OR freed;
     END LOOP;
     PERFORM renew(a->>'worker', (a->'seconds')::float8);
-    PERFORM sign(a, jsonb_build_object('freed', freed));
+    PERFORM tercet_sign(a, jsonb_build_object('freed', freed));
 END $$;
 
 CREATE FUNCTION tercet_v2_take(a jsonb) RETURNS void LANGUAGE plpgsql AS $$
@@ -462,26 +521,35 @@ DECLARE
     most bigint := a->>'limit';
     until float8 := a->>'now';
     only_group text := a->>'group';
-    ids text[];
+    peers jsonb;
+    ids text[] := '{}';
     taken jsonb;
 BEGIN
     IF NOT is_new(a) THEN
         RETURN;
     END IF;
     PERFORM pass_gate(false);
-    IF only_group IS NULL THEN
-        ids := ARRAY(SELECT id FROM jsonb_array_elements_text(a->'lanes') wanted, LATERAL (
-            SELECT id, due_at, n FROM runs WHERE lane = wanted AND due_at <= until AND live
-            ORDER BY due_at, n LIMIT most FOR UPDATE SKIP LOCKED
-        ) r ORDER BY due_at, n LIMIT most);
-    ELSE
-        ids := ARRAY(SELECT id FROM jsonb_array_elements_text(a->'lanes') wanted, LATERAL (
-            SELECT id, due_at, n FROM runs WHERE lane = wanted AND due_at <= until
-                AND hashtextextended("group", 0) = hashtextextended(only_group, 0)
-                AND "group" IS NOT DISTINCT FROM only_group
-            ORDER BY due_at, n LIMIT most FOR UPDATE SKIP LOCKED
-        ) r ORDER BY due_at, n LIMIT most);
-    END IF;
+    -- The levels that have due runs, in a list for each priority, from the highest.
+    FOR peers IN SELECT jsonb_array_elements(a->'levels') LOOP
+        IF only_group IS NULL THEN
+            ids := ids || ARRAY(SELECT id FROM jsonb_array_elements(peers) level, LATERAL (
+                SELECT id, due_at, n FROM runs WHERE due_at <= until AND live
+                    AND (lane, priority, status)
+                        = (level->>'lane', (level->'priority')::integer, level->>'status')
+                ORDER BY due_at, n LIMIT most - cardinality(ids) FOR UPDATE SKIP LOCKED
+            ) r ORDER BY due_at, n LIMIT most - cardinality(ids));
+        ELSE
+            ids := ids || ARRAY(SELECT id FROM jsonb_array_elements(peers) level, LATERAL (
+                SELECT id, due_at, n FROM runs WHERE due_at <= until
+                    AND (lane, priority, status)
+                        = (level->>'lane', (level->'priority')::integer, level->>'status')
+                    AND hashtextextended("group", 0) = hashtextextended(only_group, 0)
+                    AND "group" IS NOT DISTINCT FROM only_group
+                ORDER BY due_at, n LIMIT most - cardinality(ids) FOR UPDATE SKIP LOCKED
+            ) r ORDER BY due_at, n LIMIT most - cardinality(ids));
+        END IF;
+        EXIT WHEN cardinality(ids) = most;
+    END LOOP;
     -- The rows must fit in one reply. The runs that are left out stay due.
     ids := ARRAY(SELECT id FROM (
         SELECT id, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS before FROM unnest(ids) wanted,
@@ -489,13 +557,14 @@ BEGIN
     ) sized WHERE before < (a->'size')::bigint);
     WITH mine AS (
         UPDATE runs SET owner = a->>'worker', epoch = epoch + 1, due_at = NULL
-        WHERE id = ANY (ids) RETURNING id, epoch, wake_at, n
+        WHERE id = ANY (ids) RETURNING id, epoch, priority, wake_at, n
     )
-    SELECT jsonb_agg(jsonb_build_array(id, epoch) ORDER BY wake_at, n) INTO taken FROM mine;
+    SELECT jsonb_agg(jsonb_build_array(id, epoch) ORDER BY priority DESC, wake_at, n) INTO taken
+    FROM mine;
     IF taken IS NOT NULL THEN
         PERFORM renew(a->>'worker', (a->'seconds')::float8);
     END IF;
-    PERFORM sign(a, jsonb_build_object('taken', coalesce(taken, '[]')));
+    PERFORM tercet_sign(a, jsonb_build_object('taken', coalesce(taken, '[]')));
 END $$;
 
 CREATE FUNCTION purgeable(groups text[], before float8) RETURNS text[] LANGUAGE plpgsql AS $$
@@ -512,6 +581,7 @@ DECLARE
     next bigint;
     ids text[];
     ns bigint[];
+    r runs;
 BEGIN
     IF NOT is_new(a) THEN
         RETURN;
@@ -531,6 +601,11 @@ BEGIN
             -- This restores the journals, and the client tries again.
             RAISE serialization_failure USING MESSAGE = 'a run went on while it was being purged';
         END IF;
+        PERFORM tercet_recount(lane, status, -count(*)) FROM runs WHERE "group" = ANY (groups)
+        GROUP BY lane, status;
+        FOR r IN SELECT * FROM runs WHERE "group" = ANY (groups) AND terms IS NOT NULL LOOP
+            DELETE FROM tercet_terms WHERE term = ANY (r.terms) AND run = r.n;
+        END LOOP;
         WITH gone AS (DELETE FROM runs WHERE "group" = ANY (groups) RETURNING id, n)
         SELECT array_agg(id), array_agg(n) INTO ids, ns FROM gone;
         DELETE FROM entries WHERE run = ANY (ns);
@@ -539,7 +614,7 @@ BEGIN
         DELETE FROM dedupes WHERE run = ANY (ns);
         DELETE FROM documents WHERE run = ANY (ids);
     END IF;
-    PERFORM sign(a, jsonb_build_object('count', coalesce(cardinality(ids), 0), 'cursor', next));
+    PERFORM tercet_sign(a, jsonb_build_object('count', coalesce(cardinality(ids), 0), 'cursor', next));
 END $$;
 
 -- A connection keeps its plans, and one made while the tables were empty would scan them for good.

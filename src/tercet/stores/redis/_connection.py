@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
+import json
 import re
 import socket
 from collections.abc import Iterator, Mapping
@@ -20,9 +21,12 @@ import redis
 from tercet.stores._network import wire
 from tercet.stores._network.address import Address
 from tercet.stores._network.pool import Failure, Wait
+from tercet.stores._protocol import OLD_WORKERS
 from tercet.stores.redis import _durability
 
-VERSION = 1
+VERSION = 2
+#: About how many runs one step of an upgrade indexes. Other clients wait meanwhile.
+_UPGRADE_STEP = 500
 
 OPTIONS = frozenset(
     {"db", "username", "password", "client_name", "socket_connect_timeout"}
@@ -31,7 +35,7 @@ OPTIONS = frozenset(
 )
 
 # The scripts that write. Deleting stays possible when memory is full, since it is the way out.
-_FLAGS = dict.fromkeys(["write", "stage", "take", "reap"], "")
+_FLAGS = dict.fromkeys(["write", "stage", "take", "reap", "upgrade"], "")
 _FLAGS |= dict.fromkeys(["purge", "unstage"], "allow-oom,")
 
 # Without these, a firewall may forget an idle connection. Not every system has all of them.
@@ -48,10 +52,10 @@ _TRANSIENT_CODES = ("BUSY ", "MASTERDOWN ", "NOREPLICAS ", "Link with MASTER is 
 @functools.cache
 def _script(procedure: str) -> tuple[str, str]:
     """The script's text and digest."""
-    files = ["keys", "read", "write"] if procedure in _FLAGS else ["keys", "read"]
+    files = ["keys", "read", "search", *(["write"] if procedure in _FLAGS else [])]
     flags = _FLAGS.get(procedure, "no-writes,")
     text = (
-        f"#!lua flags={flags}no-cluster\nlocal VERSION = '{VERSION}'\n"
+        f"#!lua flags={flags}no-cluster\nlocal VERSION, PROCEDURE = '{VERSION}', '{procedure}'\n"
         + "".join((resources.files(__package__) / f"{name}.lua").read_text() for name in files)
         + f"return cjson.encode(procedures.{procedure}(cjson.decode(ARGV[3])))"
     )
@@ -108,7 +112,17 @@ class RedisConnection:
             if self._command("GET", key) is None and create:
                 self._command("SET", key, VERSION, "NX")
             found = self._command("GET", key)
-        return None if found is None else int(found)
+            is_upgrading = self._command("EXISTS", f"{self._prefix}:upgrade/")
+        if found is None:
+            return None
+        if int(found) < VERSION or (int(found) == VERSION and is_upgrading):
+            self._upgrade()
+        return max(int(found), VERSION)
+
+    def _upgrade(self) -> None:
+        while not (step := json.loads(self.call("upgrade", {"limit": _UPGRADE_STEP}))).get("done"):
+            if step.get("old_workers"):
+                raise Failure(OLD_WORKERS, transient=False)
 
     def call(self, procedure: str, arguments: Mapping[str, object]) -> bytes:
         text, digest = _script(procedure)

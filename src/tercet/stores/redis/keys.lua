@@ -1,14 +1,18 @@
 -- What a store keeps in Redis. Each key is PREFIX:kind/name; a prefix has no slash.
 --
 --   version/                        the schema version
+--   upgrade/                        how far an upgrade from version 1 has got, until it is done
 --   counter/                        the number `n` of the last run created
 --   runs/                           hash: id -> row, as JSON
 --   entries/ID emits/ID messages/ID sorted sets of a padded number followed by the text
 --   dedupes/ID  attached/ID         hashes of dedupe keys, and of the names of a run's documents
---   status/S workflow/W parent/ID group/G key/K live/K owned/WORKER
+--   status/S workflow/W parent/ID group/G key/K live/K owned/WORKER term/TERM
 --                                   sorted sets of runs, each as padded `n` followed by its id
---   due/LANE  due/LANE/GROUP        the runs that lack only time to be due, scored by `wake_at`
---   lanes/                          hash of every lane that a run has had
+--   ready/LEVEL  ready/LEVEL/GROUP  the runs that lack only time to be due, scored by `wake_at`
+--   levels/                         each LEVEL that has runs: a priority, a status and a lane
+--   times/BLOCK                     the runs of a block, scored by `created`
+--   ids/                            sorted set of each run's block, id and `n`
+--   counts/                         hash: a status and a lane -> how many runs have them
 --   documents/  names/              hash: name -> document, and the names in order
 --   workers/                        sorted set, scored by when the lease ends
 --   receipt/WRITER                  a writer's last call and its result; expires
@@ -17,7 +21,7 @@
 -- Scores are 0 unless given above, so members sort as text. That keeps all 63 bits of a cursor.
 
 local call, PREFIX, CHANNEL = redis.call, ARGV[1] .. ':', ARGV[2]
-local WIDTH = 19
+local WIDTH, BLOCK = 19, 1024
 local ENDED = { completed = true, failed = true, cancelled = true }
 local procedures = {}
 
@@ -25,16 +29,32 @@ local function key(kind, name)
   return PREFIX .. kind .. '/' .. (name or '')
 end
 
-local function due_set(lane, group)
-  return key('due', group and lane .. '/' .. group or lane)
+local function level_name(level)
+  return level.priority .. ' ' .. level.status .. ' ' .. level.lane
 end
 
-local RUNS = key('runs')
+local function ready_set(level, group)
+  return key('ready', group and level .. '/' .. group or level)
+end
+
+local function block_of(n)
+  return math.floor(n / BLOCK)
+end
+
+local function block_name(block)
+  return string.format('%010x ', block)
+end
+
+local function times_set(block)
+  return key('times', string.format('%x', block))
+end
+
+local RUNS, IDS, LEVELS = key('runs'), key('ids'), key('levels')
 
 local found = call('GET', key('version'))
 if not found then
   return redis.error_reply('ERR the store is gone: Redis was flushed, or restarted without its data')
-elseif found ~= VERSION then
+elseif tonumber(found) > tonumber(VERSION) or found ~= VERSION and PROCEDURE ~= 'upgrade' then
   return redis.error_reply('ERR the store now has schema version ' .. found .. ': upgrade tercet')
 end
 

@@ -1,7 +1,17 @@
 -- The procedures that only read.
 
-local function lane_wake(lane, group)
-  return call('ZRANGE', due_set(lane, group), 0, 0, 'WITHSCORES')[2]
+-- Each level that has runs, with the first of them and its due time.
+local function levels(group)
+  local found = {}
+  for _, name in ipairs(call('ZRANGE', LEVELS, '0', '-1')) do
+    local first = call('ZRANGE', ready_set(name, group), '0', '0', 'WITHSCORES')
+    if first[1] then
+      local priority, status, lane = name:match('^(%S+) (%a+) (.*)$')
+      found[#found + 1] =
+        { priority = tonumber(priority), status = status, lane = lane, first = first[1], due_at = first[2] }
+    end
+  end
+  return found
 end
 
 local function dead_workers(except)
@@ -15,11 +25,18 @@ local function dead_workers(except)
 end
 
 function procedures.peek(a)
-  local lanes = {}
-  for _, lane in ipairs(call('HKEYS', key('lanes'))) do
-    lanes[lane] = lane_wake(lane, a.group)
+  return { levels = levels(a.group), dead = #dead_workers(a.worker) > 0 }
+end
+
+function procedures.oldest_pending(a)
+  local oldest, earliest = nil, tonumber(a.now)
+  for _, level in ipairs(levels()) do
+    local at = tonumber(level.due_at)
+    if level.status == 'pending' and (at < earliest or at == earliest and (not oldest or level.first < oldest)) then
+      oldest, earliest = level.first, at
+    end
   end
-  return { lanes = lanes, dead = #dead_workers(a.worker) > 0 }
+  return { row = oldest and fetch_member(oldest) }
 end
 
 function procedures.get(a)
@@ -90,58 +107,6 @@ function procedures.message_ids(a)
     ids[#ids + 1] = scan[2][i]
   end
   return { ids = ids, cursor = scan[1] ~= '0' and scan[1] or nil }
-end
-
--- Matching runs created before number `below`, newest first, by way of the narrowest index.
-local function matching(a, below)
-  local statuses, indexes, live, listed = {}, {}, true, 0
-  for i, status in ipairs(a.statuses) do
-    statuses[status], indexes[i] = true, key('status', status)
-    live = live and not ENDED[status]
-    listed = listed + call('ZCARD', indexes[i])
-  end
-  if a.key then
-    indexes = { key(live and 'live' or 'key', a.key) }
-  elseif a.parent then
-    indexes = { key('parent', a.parent) }
-  elseif a.workflow and not live and call('ZCARD', key('workflow', a.workflow)) < listed then
-    indexes = { key('workflow', a.workflow) }
-  end
-
-  local rows, limit = {}, a.limit or math.huge
-  for _, index in ipairs(indexes) do
-    local from, count = below and '(' .. pad(below) or '+', 0
-    while count < limit do
-      local members = call('ZRANGE', index, from, '-', 'BYLEX', 'REV', 'LIMIT', 0, math.min(limit, 200))
-      for _, member in ipairs(members) do
-        local row = fetch_member(member)
-        if
-          statuses[row.status]
-          and (not a.workflow or row.workflow == a.workflow)
-          and (not a.parent or row.parent == a.parent)
-        then
-          rows[#rows + 1], count = row, count + 1
-        end
-      end
-      if #members == 0 then
-        break
-      end
-      from = '(' .. members[#members]
-    end
-  end
-  table.sort(rows, function(x, y) return x.n > y.n end)
-  while #rows > limit do
-    rows[#rows] = nil
-  end
-  return rows
-end
-
-function procedures.list(a)
-  local after = a.after and fetch(a.after)
-  if a.after and not after then
-    return {}
-  end
-  return { rows = matching(a, after and after.n) }
 end
 
 function procedures.documents(a)

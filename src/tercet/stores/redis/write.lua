@@ -90,45 +90,81 @@ local function atomically(action)
   delete_doomed()
 end
 
--- The sorted sets that hold a run, with its score in each.
+-- Where a run is indexed by the fields that change: its level if it is ready, its field of `counts`,
+-- and the sorted sets that hold it, with its score in each.
 local function places(row)
   local live = not ENDED[row.status]
-  local sets = {
-    [key('status', row.status)] = '0',
-    [key('workflow', row.workflow)] = '0',
-    [key('group', row.group)] = '0',
-  }
-  if row.parent then
-    sets[key('parent', row.parent)] = '0'
-  end
-  if row.key then
-    sets[key('key', row.key)] = '0'
-    sets[key('live', row.key)] = live and '0' or nil
+  local sets, level = { [key('status', row.status)] = '0' }, nil
+  if row.key and live then
+    sets[key('live', row.key)] = '0'
   end
   if row.owner then
     sets[key('owned', row.owner)] = '0'
-  elseif live and row.status ~= 'held' and not row.blocked then
-    sets[due_set(row.lane)] = row.wake_at
-    sets[due_set(row.lane, row.group)] = row.wake_at
+  elseif live and row.status ~= 'held' and not row.blocked and row.wake_at then
+    level = level_name(row)
+    sets[ready_set(level)], sets[ready_set(level, row.group)] = row.wake_at, row.wake_at
   end
-  return sets
+  return { sets = sets, level = level, counted = row.status .. ' ' .. row.lane }
+end
+
+local NOWHERE = { sets = {} }
+
+local function recount(field, change)
+  if field then
+    local count = (call('HGET', key('counts'), field) or 0) + change
+    set_field(key('counts'), field, count ~= 0 and string.format('%d', count) or nil)
+  end
+end
+
+local function move(row, before, after)
+  local member = pad(row.n) .. row.id
+  for set in pairs(before.sets) do
+    if not after.sets[set] then
+      set_score(set, member, nil)
+    end
+  end
+  for set, score in pairs(after.sets) do
+    if before.sets[set] ~= score then
+      set_score(set, member, score)
+      work = work or after.level ~= nil and set == ready_set(after.level)
+    end
+  end
+  if before.level ~= after.level then
+    if before.level and call('EXISTS', ready_set(before.level)) == 0 then
+      set_score(LEVELS, before.level, nil)
+    end
+    if after.level and not call('ZSCORE', LEVELS, after.level) then
+      set_score(LEVELS, after.level, '0')
+    end
+  end
+  if before.counted ~= after.counted then
+    recount(before.counted, -1)
+    recount(after.counted, 1)
+  end
 end
 
 -- Stores a changed row, given the places that it had.
 local function save(row, before)
-  local member, after, due = pad(row.n) .. row.id, places(row), due_set(row.lane)
-  for set in pairs(before) do
-    if not after[set] then
-      set_score(set, member, nil)
-    end
-  end
-  for set, score in pairs(after) do
-    if before[set] ~= score then
-      set_score(set, member, score)
-      work = work or set == due
-    end
-  end
+  move(row, before, places(row))
   set_field(RUNS, row.id, cjson.encode(row))
+end
+
+-- Each of these adds a run to some indexes with a `score` of '0', or removes it with nil.
+local function index_terms(row, score)
+  for _, term in ipairs(row.terms or {}) do
+    set_score(key('term', term), pad(row.n) .. row.id, score)
+  end
+end
+
+local function index_fixed_fields(row, score)
+  local member, block = pad(row.n) .. row.id, block_of(row.n)
+  for _, field in ipairs({ 'workflow', 'group', 'parent', 'key' }) do
+    if row[field] then
+      set_score(key(field, row[field]), member, score)
+    end
+  end
+  set_score(times_set(block), member, score and row.created)
+  set_score(IDS, block_name(block) .. row.id .. string.format(' %.0f', row.n), score)
 end
 
 local function sooner(a, b)
@@ -187,8 +223,22 @@ function operations.Create(op, existing)
   local row = op.row
   row.n = call('INCR', key('counter'))
   row.blocked = row.key and call('EXISTS', key('live', row.key)) == 1
-  set_field(key('lanes'), row.lane, '')
-  save(row, {})
+  index_fixed_fields(row, '0')
+  index_terms(row, '0')
+  save(row, NOWHERE)
+end
+
+function operations.Move(op, row)
+  local before = places(row)
+  row.lane = op.lane
+  save(row, before)
+end
+
+function operations.SetAttributes(op, row)
+  index_terms(row, nil)
+  row.attributes, row.terms = op.attributes, op.terms
+  index_terms(row, '0')
+  save(row, places(row))
 end
 
 function operations.Append(op)
@@ -387,23 +437,32 @@ function procedures.reap(a)
   end)
 end
 
-local function take(a)
-  local due, taken = {}, {}
-  for _, lane in ipairs(a.lanes) do
-    local set = due_set(lane, a.group)
-    local flat = call('ZRANGE', set, '-inf', a.now, 'BYSCORE', 'LIMIT', 0, a.limit, 'WITHSCORES')
+-- Up to `most` due runs from each of some levels, earliest first.
+local function earliest(a, peers, most)
+  local due = {}
+  for _, level in ipairs(peers) do
+    local set = ready_set(level_name(level), a.group)
+    local flat = call('ZRANGE', set, '-inf', a.now, 'BYSCORE', 'LIMIT', 0, most, 'WITHSCORES')
     for i = 1, #flat, 2 do
-      local member = flat[i]
-      due[#due + 1] = { member = member, n = tonumber(member:sub(1, WIDTH)), at = tonumber(flat[i + 1]) }
+      due[#due + 1] = { member = flat[i], n = number_of(flat[i]), at = tonumber(flat[i + 1]) }
     end
   end
   table.sort(due, function(x, y) return x.at < y.at or x.at == y.at and x.n < y.n end)
-  for i = 1, math.min(#due, a.limit) do
-    local row = fetch_member(due[i].member)
-    local before = places(row)
-    row.owner, row.epoch = a.worker, row.epoch + 1
-    save(row, before)
-    taken[i] = { row.id, row.epoch }
+  return due
+end
+
+local function take(a)
+  local taken = {}
+  -- The levels that have due runs, in a list for each priority, from the highest.
+  for _, peers in ipairs(a.levels) do
+    local due = #taken < a.limit and earliest(a, peers, a.limit - #taken) or {}
+    for i = 1, math.min(#due, a.limit - #taken) do
+      local row = fetch_member(due[i].member)
+      local before = places(row)
+      row.owner, row.epoch = a.worker, row.epoch + 1
+      save(row, before)
+      taken[#taken + 1] = { row.id, row.epoch }
+    end
   end
   if #taken > 0 then
     renew(a.worker, a.seconds)
@@ -420,8 +479,8 @@ function procedures.take(a)
       rows[#rows + 1] = row
     end
   end
-  for _, lane in ipairs(a.lanes) do
-    next_wake = sooner(next_wake, lane_wake(lane, a.group))
+  for _, level in ipairs(levels(a.group)) do
+    next_wake = sooner(next_wake, a.lanes[level.lane] and level.due_at)
   end
   return { rows = rows, next_wake = next_wake }
 end
@@ -442,9 +501,9 @@ local function purge_group(group, before)
     for _, kind in ipairs({ 'entries', 'emits', 'messages', 'dedupes' }) do
       doomed[#doomed + 1] = { key(kind, row.id) }
     end
-    for set in pairs(places(row)) do
-      set_score(set, pad(row.n) .. row.id, nil)
-    end
+    move(row, places(row), NOWHERE)
+    index_fixed_fields(row, nil)
+    index_terms(row, nil)
     set_field(RUNS, row.id, nil)
   end
   return #rows
@@ -457,15 +516,54 @@ function procedures.purge(a)
     if a.group then
       groups[a.group] = true
     else
-      for _, row in ipairs(matching(a, a.cursor)) do
+      local rows, rest = matching(a, a.cursor)
+      for _, row in ipairs(rows) do
         groups[row.group] = groups[row.group] or tonumber(row.updated) < before or nil
         result.cursor = row.n
       end
+      result.cursor = rest or result.cursor
     end
     for group in pairs(groups) do
       result.count = result.count + purge_group(group, before)
     end
     return result
   end)
+end
+
+-- One step of the upgrade from version 1. The first shuts out tercet 0.1, whose scripts all check
+-- the version. Every process finishes the upgrade before it uses the store.
+function procedures.upgrade(a)
+  if found ~= VERSION then
+    for _, worker in ipairs(call('ZRANGE', key('workers'), clock(), 'inf', 'BYSCORE')) do
+      if call('EXISTS', key('owned', worker)) == 1 then
+        return { old_workers = true }
+      end
+    end
+    call('MSET', key('version'), VERSION, key('upgrade'), '0')
+  end
+  local cursor = call('GET', key('upgrade'))
+  if not cursor then
+    return { done = true }
+  end
+  local scan = call('HSCAN', RUNS, cursor, 'COUNT', a.limit)
+  atomically(function()
+    for i = 2, #scan[2], 2 do
+      local row = cjson.decode(scan[2][i])
+      -- A scan may give a run twice.
+      if not row.priority then
+        row.priority = 0
+        set_score(key('due', row.lane), pad(row.n) .. row.id, nil)
+        set_score(key('due', row.lane .. '/' .. row.group), pad(row.n) .. row.id, nil)
+        index_fixed_fields(row, '0')
+        save(row, NOWHERE)
+      end
+    end
+  end)
+  if scan[1] == '0' then
+    call('UNLINK', key('upgrade'), key('lanes'))
+  else
+    call('SET', key('upgrade'), scan[1])
+  end
+  return {}
 end
 
