@@ -6,6 +6,7 @@ import pytest
 
 import tercet
 from tercet import Channel, Limit, task, workflow
+from tercet._engine.limits.records import BOUNDS, WAITERS
 from tercet._engine.open import open_with
 from tercet._engine.storage.versioned_value import VersionedValue
 from tercet._engine.worker.settings import Settings
@@ -21,6 +22,10 @@ async def engines(url, count):
     async with contextlib.AsyncExitStack() as stack:
         opening = (tercet.open_engine(url, queues=[str(n)]) for n in range(count))
         yield [await stack.enter_async_context(each) for each in opening]
+
+
+def is_in_line(store, run):
+    return any(run.id in each.text for each in store.documents(WAITERS))
 
 
 def fan_out(step):
@@ -68,8 +73,7 @@ async def test_a_worker_with_a_long_backlog_does_not_starve_another(sqlite_url):
         backlog = await greedy.start(many, *["greedy"] * 40, queue="0")
         await until(lambda: order)
         late = await modest.start(many, "modest", queue="1")
-        store = greedy._access.store
-        await until(lambda: late.id in store.documents("limit/")[-1].text)
+        await until(lambda: is_in_line(greedy._access.store, late))
         go.set()
         await tercet.gather(backlog.result(), late.result())
     assert order.index("modest") <= 2
@@ -126,7 +130,7 @@ async def test_each_key_has_a_limit_of_its_own(anyio_backend):
         assert sorted(inside) == ["a", "b"]
         go.set()
         await run.result()
-        await until(lambda: not engine._worker.task_runner.limits.queues)
+        await until(lambda: not engine._worker.task_runner.limits.places)
     assert len(inside) == 5
 
 
@@ -148,7 +152,7 @@ async def test_cancelled_and_waiting_tasks_give_up_their_places(sqlite_url):
         holder = await b.start(many, "blocks", queue="1")
         await until(lambda: "blocks" in entered)
         queued = await a.start(many, "never", queue="0")
-        await until(lambda: queued.id in a._access.store.documents("limit/")[-1].text)
+        await until(lambda: is_in_line(a._access.store, queued))
         await queued.cancel()
         await queued.wait_idle()
         await holder.cancel()
@@ -188,9 +192,9 @@ async def test_a_run_that_waits_for_a_place_is_not_blamed_when_its_worker_dies(s
 async def test_an_uncontended_call_reads_nothing_and_writes_at_most_twice(sqlite_url, opened):
     async def commits(limit):
         store = opened(sqlite_url)
-        writes, reads, write, documents = [], [], store.write, store.documents
+        writes, reads, write, documents = [], [], store.write, store.list_documents
         store.write = lambda batches, **options: writes.append(1) or write(batches, **options)
-        store.documents = lambda prefix: reads.append(prefix) or documents(prefix)
+        store.list_documents = lambda *asked: reads.append(asked[0]) or documents(*asked)
 
         @task(limit=limit)
         async def call():
@@ -203,7 +207,8 @@ async def test_an_uncontended_call_reads_nothing_and_writes_at_most_twice(sqlite
 
         async with tercet.open_engine(store) as engine:
             await engine.run(chain)
-        assert not any(prefix.startswith("limit") for prefix in reads)
+        # The sweep reads the records of all limits, whether or not any is in use.
+        assert not any(prefix.startswith("limit") and prefix != BOUNDS for prefix in reads)
         return len(writes)
 
     assert await commits(Limit("free", concurrent=5)) <= await commits(None) + 2 * 50

@@ -106,7 +106,7 @@ def why(run: Summary, now: float) -> str:
 def channels_awaited(run: Summary) -> list[str]:
     names = []
     for wait in run["waits"]:
-        if not wait.startswith(("an answer to ", "room on ", "a retry of ")):
+        if not wait.startswith(("an answer to ", "room on ", "a retry of ", "the limit ")):
             for part in wait.replace(" and ", " or ").split(" or "):
                 number, on, name = part.partition(" on ")
                 names.append(name if on and number.isdigit() else part)

@@ -9,6 +9,7 @@ from typing import Any, NoReturn, ParamSpec, Protocol, TypeVar, overload
 import trio
 
 from tercet._dsl.concurrency import open_group
+from tercet._dsl.options import Limits
 from tercet._dsl.signatures import is_async
 from tercet._dsl.tasks import PROMISE, Task
 from tercet._dsl.workflows import Workflow
@@ -127,13 +128,19 @@ class _Decorator(Protocol):
 
 @overload
 def entrypoint(
-    function: Callable[P, Coroutine[Any, Any, R]], /, *, name: str | None = None
+    function: Callable[P, Coroutine[Any, Any, R]],
+    /,
+    *,
+    name: str | None = None,
+    limit: Limits = None,
 ) -> Workflow[P, R]: ...
 @overload
-def entrypoint(function: Callable[P, Any], /, *, name: str | None = None) -> Workflow[P, Any]: ...
+def entrypoint(
+    function: Callable[P, Any], /, *, name: str | None = None, limit: Limits = None
+) -> Workflow[P, Any]: ...
 @overload
-def entrypoint(*, name: str | None = None) -> _Decorator: ...
-def entrypoint(function: Any = None, /, *, name: str | None = None) -> Any:
+def entrypoint(*, name: str | None = None, limit: Limits = None) -> _Decorator: ...
+def entrypoint(function: Any = None, /, *, name: str | None = None, limit: Limits = None) -> Any:
     """Make a function a workflow, as `@workflow` does, but also accept a plain `def`.
 
     In a plain `def`, calling a task returns a promise of its result. Pass the promise to another
@@ -143,6 +150,7 @@ def entrypoint(function: Any = None, /, *, name: str | None = None) -> Any:
     Args:
         function: The function to decorate.
         name: As for `workflow`.
+        limit: As for `workflow`.
 
     Example::
 
@@ -157,7 +165,7 @@ def entrypoint(function: Any = None, /, *, name: str | None = None) -> Any:
         assert tercet.run(fourth_power, 2) == 16
     """
     if function is None:
-        return functools.partial(entrypoint, name=name)
+        return functools.partial(entrypoint, name=name, limit=limit)
     if callable(function) and not is_async(function):
         function = _with_promises(function)
-    return Workflow(function, name=name)
+    return Workflow(function, name=name, limit=limit)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Literal, TypeAlias
 
@@ -135,28 +135,49 @@ def retry_delay(retry: Retry, attempt: int, error: Exception, seed: str) -> floa
 
 @attrs.frozen
 class Limit:
-    """A bound on how many task attempts run at once or start each second, for `@task(limit=...)`.
+    """A bound on how many task attempts, or runs, are under way at once or start each second.
+
+    Give it, or a list of several, to `@task(limit=...)` or `@workflow(limit=...)`. What has to wait
+    goes by its run's priority, and then in order of arrival. It holds nothing in one limit while it
+    waits for another.
 
     A task does not count against the limit while it waits for a retry, or does nothing but wait for
-    a message, an answer, a child or time.
+    a message, an answer, a child or time. A run counts from its first step until it ends, even
+    while it waits or is held.
 
     Args:
-        name: All tasks whose limits have this name share the bound.
-        concurrent: The most attempts to have under way at once.
-        per_second: The most attempts to start each second. The starts are evenly spaced.
-        key: A function that takes the task's arguments and returns a string, such as a tenant's id.
-            Each string has a separate bound.
-        scope: With `"fleet"`, the bound holds across every worker on the store. With `"run"`, each
-            run has a separate bound.
+        name: All tasks whose limits have this name share the bound. So do all such workflows, but
+            runs and tasks are counted apart.
+        concurrent: The most attempts or runs to have under way at once.
+        per_second: The most attempts or runs to start each second. The starts are evenly spaced.
+        key: A function that takes the task's or the workflow's arguments and returns a string, such
+            as a tenant's id. Each string has a separate bound.
+        scope: With `"fleet"`, the bound holds across every worker on the store. With `"run"`, which
+            is only for tasks, each run has a separate bound.
 
     Raises:
         InvalidArgument: Neither `concurrent` nor `per_second` is given.
+
+    Example::
+
+        per_tenant = tercet.Limit("tenant", concurrent=2, key=lambda tenant: tenant)
+        overall = tercet.Limit("api", per_second=100)
+
+        @tercet.task(limit=[per_tenant, overall])
+        async def call_api(tenant: str) -> str:
+            return tenant.upper()
+
+        @tercet.workflow(limit=tercet.Limit("orders", concurrent=10, key=lambda tenant: tenant))
+        async def order(tenant: str) -> str:
+            return await call_api(tenant)
+
+        assert tercet.run(order, "acme") == "ACME"
     """
 
     name: str
     concurrent: int | None = attrs.field(default=None, kw_only=True)
     per_second: float | None = attrs.field(default=None, kw_only=True)
-    key: Callable[..., Any] | None = attrs.field(default=None, kw_only=True)
+    key: Callable[..., Any] | None = attrs.field(default=None, kw_only=True, hash=False)
     scope: Literal["fleet", "run"] = attrs.field(default="fleet", kw_only=True)
 
     def __attrs_post_init__(self) -> None:
@@ -169,3 +190,37 @@ class Limit:
         rate = self.per_second
         if rate is not None and not (isinstance(rate, int | float) and 0 < rate < math.inf):
             raise InvalidArgument(f"a limit's per_second must be above 0; got {rate!r}")
+        if not (self.key is None or callable(self.key)):
+            raise InvalidArgument(
+                f"a limit's key must be a function of the call's arguments; got {self.key!r}"
+            )
+
+
+Limits: TypeAlias = Limit | Sequence[Limit] | None
+
+
+def checked_limits(given: Limits) -> tuple[Limit, ...]:
+    """The limits that a `limit` option stands for."""
+    found = tuple(given) if isinstance(given, list | tuple) else () if given is None else (given,)
+    checked = {each.name: each for each in found if isinstance(each, Limit)}
+    if not all(isinstance(each, Limit) for each in found):
+        raise InvalidArgument(
+            f"limit takes a Limit(name, concurrent=...), or a list of them; got {given!r}"
+        )
+    if len(checked) < len(found):
+        raise InvalidArgument(f"the limits in one list need different names; got {given!r}")
+    return tuple(checked.values())
+
+
+def keys_of(
+    given: Limit | Sequence[Limit], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> dict[Limit, str]:
+    """Each limit's key for a call with these arguments."""
+    keys = {}
+    for limit in (given,) if isinstance(given, Limit) else given:
+        try:
+            keys[limit] = "" if limit.key is None else str(limit.key(*args, **kwargs))
+        except Exception as error:
+            error.add_note(f"The key of Limit({limit.name!r}) is given the call's own arguments.")
+            raise
+    return keys

@@ -34,9 +34,11 @@ from tercet._dsl.options import (
     Backend,
     Duration,
     Limit,
+    Limits,
     Retry,
     check_choice,
     check_executor,
+    checked_limits,
     checked_name,
     retry_delay,
     seconds,
@@ -67,7 +69,7 @@ class TaskOptions(TypedDict, total=False):
     abandon_on_cancel: bool
     unload: bool
     backend: Backend | None
-    limit: Limit | None
+    limit: Limits
     executor: Any
     key: str | None
 
@@ -87,7 +89,7 @@ class Task(FunctionLike, Generic[P, R]):
     abandon_on_cancel = False
     unload = False
     backend: Backend | None = None
-    limit: Limit | None = None
+    limit: Limits = None
     executor: Any = None
     key: str | None = None
     _is_namesake = is_namesake
@@ -126,7 +128,7 @@ class Task(FunctionLike, Generic[P, R]):
         if not isinstance(self.retry, Retry | None):
             raise InvalidArgument(f"retry takes a Retry(attempts=...); got {self.retry!r}")
         if not isinstance(self.limit, Limit | None):
-            raise InvalidArgument(f"limit takes a Limit(name, concurrent=...); got {self.limit!r}")
+            self.limit = checked_limits(self.limit) or None
         if self.key is not None:
             checked_name(self.key, "a task's key")
         register(self)
@@ -313,7 +315,7 @@ def task(function: Any = None, /, **options: Unpack[TaskOptions]) -> Any:
             cannot be stored, and a replay does not compare them.
         backend: `"trio"` or `"asyncio"`, if the function needs that event loop and the engine may
             be on the other.
-        limit: A `Limit` on how many attempts run at once or start each second.
+        limit: A `Limit` on how many attempts run at once or start each second, or a list of them.
         executor: A `concurrent.futures.Executor` or a Dask client to run the function on, or a
             function that returns one.
         key: Calls of this task from one workflow that have the same key share an idempotency key,

@@ -12,7 +12,7 @@ import attrs
 
 from tercet._dsl.context import CURRENT, WorkflowContext, current, perform
 from tercet._dsl.identity import code_digest, file_of, home_of, is_namesake, register
-from tercet._dsl.options import checked_name
+from tercet._dsl.options import Limits, checked_limits, checked_name
 from tercet._dsl.signatures import FunctionLike, Signature, current_secrecy, dump, is_async, name_of
 from tercet._dsl.tasks import PROMISE, blocking_bridge
 from tercet._errors import CodecError, InvalidArgument, NondeterminismError, UsageError
@@ -58,6 +58,7 @@ class Workflow(FunctionLike, Generic[P, R]):
 
     Attributes:
         name: What the store, the command line and `Client.start` call the workflow.
+        limits: The `Limit`s on its runs.
     """
 
     _hooks = WorkflowHooks()
@@ -72,6 +73,7 @@ class Workflow(FunctionLike, Generic[P, R]):
         *,
         name: str | None = None,
         channels: Sequence[Any] = (),
+        limit: Limits = None,
     ) -> None:
         if not callable(function):
             raise TypeError(f"write @workflow(name={function!r}), with the keyword")
@@ -84,6 +86,9 @@ class Workflow(FunctionLike, Generic[P, R]):
         self.function = function
         self.name = checked_name(name_of(function) if name is None else name, "a workflow's name")
         self.channels = tuple(channels)
+        self.limits = checked_limits(limit)
+        if any(each.scope == "run" for each in self.limits):
+            raise InvalidArgument('a workflow\'s limit counts runs, so it cannot have scope="run"')
         self._signature = Signature(function, f"workflow {self.name!r}")
         _defined.setdefault(self.name, weakref.WeakValueDictionary())[self.__module__] = self
         self._home = home_of(function)
@@ -251,11 +256,19 @@ def workflow(
     *,
     name: str | None = None,
     channels: Sequence[Any] = (),
+    limit: Limits = None,
 ) -> Workflow[P, R]: ...
 @overload
-def workflow(*, name: str | None = None, channels: Sequence[Any] = ()) -> _Decorator: ...
 def workflow(
-    function: Any = None, /, *, name: str | None = None, channels: Sequence[Any] = ()
+    *, name: str | None = None, channels: Sequence[Any] = (), limit: Limits = None
+) -> _Decorator: ...
+def workflow(
+    function: Any = None,
+    /,
+    *,
+    name: str | None = None,
+    channels: Sequence[Any] = (),
+    limit: Limits = None,
 ) -> Any:
     """Make an `async def` a workflow: a function whose runs survive crashes.
 
@@ -271,6 +284,8 @@ def workflow(
         channels: Channels whose type and capacity should apply to senders from the start of a run.
             tercet finds most channels in the code by itself. List those that the run makes or is
             passed later, or that only an installed package refers to.
+        limit: A `Limit` on how many of its runs are live at once or start each second, or a list of
+            them. The others stay pending. A call from inside another run takes no slot.
 
     Raises:
         TypeError: The function is not an `async def`. For a plain `def`, use `entrypoint`.
@@ -291,5 +306,5 @@ def workflow(
         assert tercet.run(notify_all, ["Ada", "Alan"]) == 2
     """
     if function is None:
-        return functools.partial(Workflow, name=name, channels=channels)
-    return Workflow(function, name=name, channels=channels)
+        return functools.partial(Workflow, name=name, channels=channels, limit=limit)
+    return Workflow(function, name=name, channels=channels, limit=limit)

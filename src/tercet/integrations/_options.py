@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import TypedDict
 
-from tercet._dsl.options import Duration, Limit, Retry
+from tercet._dsl.options import Duration, Limits, Retry
 from tercet._dsl.tasks import Task
 from tercet._errors import InvalidArgument, TercetError
 
@@ -22,7 +22,7 @@ class CallOptions(TypedDict, total=False):
 
     retry: Retry | None
     timeout: Duration | None
-    limit: Limit | None
+    limit: Limits
     at_most_once: bool
     unload: bool
 

@@ -78,18 +78,20 @@ class TestEngine(Engine):
         worker = self._worker
         return (
             self._access.is_quiet
-            and not (worker.is_looking or worker.expected)
+            and not (worker.is_looking or worker.expected or worker.task_runner.limits.is_busy)
             and all(run.is_waiting for run in worker.runs.values())
         )
 
     def _next_wake(self) -> float:
         worker = self._worker
-        return min([worker.next_wake, *(run.wake_at for run in worker.runs.values())])
+        alarm = worker.task_runner.limits.next_alarm
+        return min([worker.next_wake, alarm, *(run.wake_at for run in worker.runs.values())])
 
     async def _jump_to(self, when: float) -> None:
         self._clock.jump_to(when + 1e-5)
         for run in self._worker.runs.values():
             run.context.wake()
+        self._worker.task_runner.limits.ring_alarms()
         self._worker.look_for_work()
         await anyio.sleep(0)
 

@@ -592,7 +592,8 @@ class Run(Generic[R]):
 
 
 def _is_parked(row: RunRow) -> bool:
-    return row.status is Status.PENDING and row.owner is None and row.wake_at is None
+    is_asleep = row.status is Status.PENDING and row.owner is None and row.wake_at is None
+    return is_asleep and RunDetail.of(row).needs_caller is not None
 
 
 def _is_queued(row: RunRow) -> bool:

@@ -28,6 +28,7 @@ from tercet._engine.export.format import (
     dump_row,
     with_checksum,
 )
+from tercet._engine.limits.records import PREFIX as LIMITS_PREFIX
 from tercet._engine.messaging.requests import reply_name
 from tercet._engine.state.messages import IMPORTING
 from tercet._engine.worker.schedules import is_bookkeeping, is_schedule
@@ -41,7 +42,7 @@ RECORD_BYTES = 2**20
 #: How often a group that keeps changing is copied, before it is marked as unsettled.
 _ATTEMPTS = 10
 #: Documents that matter only to the processes that are using this store.
-_NOT_MOVED = ("limit/", "channels/", reply_name("", ""), IMPORT_PREFIX)
+_NOT_MOVED = (LIMITS_PREFIX, "limit/", "channels/", reply_name("", ""), IMPORT_PREFIX)
 
 
 @attrs.define

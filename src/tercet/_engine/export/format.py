@@ -26,7 +26,7 @@ from typing import Any, TypeAlias
 
 from tercet._dsl.options import checked_name
 from tercet._engine.state.event_buffer import Emitted
-from tercet._engine.state.messages import RunDetail, read_messages
+from tercet._engine.state.messages import A_LIMIT, RunDetail, read_messages
 from tercet._engine.state.summary import Outline
 from tercet._errors import JournalError
 from tercet._journal import codec
@@ -83,7 +83,8 @@ def dump_row(row: RunRow) -> Record:
         "created": row.created,
         "updated": row.updated,
         # A loaded run's row has no time to wake, so its next owner looks at once.
-        "wake_at": row.updated if row.owner else row.wake_at,
+        # A place in a limit is not exported, so a run that has one must wake to ask again.
+        "wake_at": row.updated if row.owner or A_LIMIT in row.detail else row.wake_at,
         "epoch": row.epoch,
         "detail": row.detail,
         "priority": row.priority,

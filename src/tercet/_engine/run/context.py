@@ -12,9 +12,9 @@ import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any, TypeVar
 
-from tercet._dsl.options import Limit
 from tercet._dsl.primitives import Semaphore
 from tercet._dsl.workflows import Workflow
+from tercet._engine.limits.records import Line
 from tercet._engine.run.attachment import Attachment, Attendance, Registry
 from tercet._engine.run.events import Event, EventQueue
 from tercet._engine.run.interfaces import PhaseControl, RunOwner
@@ -26,7 +26,6 @@ from tercet._engine.state.event_buffer import Emitted, EventBuffer
 from tercet._engine.state.run_state import RunState
 from tercet._engine.state.tracer import RunTrace
 from tercet._engine.tasks.events import EmitValue
-from tercet._engine.tasks.limiter import Limiter, RunLimiter
 from tercet._errors import StoreError
 from tercet._journal.codec import Json
 from tercet._journal.entries import Entry, Kind, is_machine_call
@@ -48,6 +47,8 @@ class RunContext:
     skips_unfinished_bodies = False
     #: Whether it has called on another run, or waited for one, since it was loaded.
     involves_other_runs = False
+    #: The line of its workflow's limits, if it has passed those since it was loaded.
+    _admitted_by: Line = ()
 
     def __init__(
         self,
@@ -70,7 +71,6 @@ class RunContext:
         self.events = EventQueue(self.driver)
         self.stream_buffer = EventBuffer(row.epoch)
         self.writes = WriteBuffer(self.access, row, self.stream_buffer, control)
-        self._limiters: dict[tuple[str, str], Limiter] = {}
         self._notes: list[Json] = []
 
     def install(self, state: RunState, trace: RunTrace | None, first_seq: int, last: float) -> None:
@@ -202,10 +202,13 @@ class RunContext:
             if self.attendance.attended:
                 self.owner.look_for_work()
 
-    def limiter(self, limit: Limit, key: str) -> Limiter:
-        if (limit.name, key) not in self._limiters:
-            self._limiters[limit.name, key] = RunLimiter(limit, self.access.loop)
-        return self._limiters[limit.name, key]
+    def note_admission(self, line: Line) -> None:
+        self._admitted_by = line
+
+    def notice_turn(self, line: Line) -> None:
+        """A message says that the run's turn has come in a line for limits."""
+        if line != self._admitted_by:
+            self.owner.task_runner.limits.notice_turn(self.id, line)
 
     def is_ownership_in_doubt(self) -> bool:
         return time.monotonic() - self.writes.confirmed >= self.owner.settings.lease / 2

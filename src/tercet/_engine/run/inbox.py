@@ -156,6 +156,8 @@ class Inbox:
                 self._recorder.record(Kind.CHILD_ENDED, "", list(ended), message.at)
             case "caller":
                 run.control.hand_over(envelope.value)
+            case "nudge" if envelope.value:
+                run.notice_turn(tuple(envelope.value))
             case "nudge":
                 run.post(RetrySends())
             case "retract":

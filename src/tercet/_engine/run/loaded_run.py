@@ -20,6 +20,7 @@ from tercet._dsl.logs import log_failed_run
 from tercet._dsl.loop import Flag
 from tercet._dsl.workflows import Workflow
 from tercet._engine.run import loading, store_retry, unsaved
+from tercet._engine.run.admission import Admission
 from tercet._engine.run.attachment import Attachment
 from tercet._engine.run.context import RunContext
 from tercet._engine.run.interfaces import RecoveryTurn, RunOwner
@@ -67,6 +68,8 @@ class LoadedRun:
     #: From `ENDING` or `RELEASING` on: the update that frees the run.
     _last_update: Update | None = None
     _recovery: RecoveryTurn | None = None
+    #: Set if its workflow has limits.
+    _admission: Admission | None = None
     #: If this process had the run last and left steps uncommitted: set once they are committed.
     _unsaved: Flag | None = None
 
@@ -100,8 +103,8 @@ class LoadedRun:
 
     @property
     def length(self) -> int:
-        """How many entries a load would replay."""
-        return self.context.writes.seq - self.context.first_seq
+        """How many entries a load would replay, and how many tasks it would start."""
+        return self.context.writes.seq - self.context.first_seq + len(self.tasks.busy)
 
     @property
     def wake_at(self) -> float:
@@ -196,7 +199,28 @@ class LoadedRun:
         except Exception as error:
             run.driver.soon(functools.partial(self.hold, error))
         else:
-            self._install(replayed)
+            if replayed is None or not run.workflow.limits or await self._admit(replayed):
+                self._install(replayed)
+
+    async def _admit(self, replayed: loading.Replayed) -> bool:
+        """Returns whether the workflow's limits let the run go on. If not, it leaves."""
+        run = self.context
+        admission = self._admission = Admission(run)
+        try:
+            if self.lifecycle.is_stopped or await admission.wait(replayed):
+                return True
+        except StoreError as error:
+            run.driver.soon(functools.partial(self._unreadable, error))
+        except Exception as error:
+            run.driver.soon(functools.partial(self.hold, error))
+        else:
+            run.driver.soon(functools.partial(self._release_to_wait, replayed.page.row.mail))
+        replayed.state.root.machine.close()
+        return False
+
+    def _release_to_wait(self, seen: int) -> None:
+        if self.lifecycle.accepts(Trigger.RELEASE):
+            self._drain(Trigger.RELEASE, self._row_writer.not_admitted(seen))
 
     async def _read_need(self) -> None:
         need = self._row_writer.detail.needs_caller
@@ -403,15 +427,15 @@ class LoadedRun:
 
     def _update_row(self, idle: bool) -> None:
         tasks, was_idle = self._stepper.calls.tasks, self.lifecycle.phase is Phase.IDLE
-        stalled = tasks.stalled and 0 < len(tasks.busy) <= tasks.stalled
-        if not (idle or was_idle or stalled) and self._row_writer.says_running():
+        if not (idle or was_idle) and self._row_writer.says_running():
             return
         if not self.lifecycle.is_live:
             return
         if idle:
             self.made_progress()
             self._stepper.calls.forget_stale_questions()
-        status = Status.WAITING if idle else Status.PENDING if stalled else Status.RUNNING
+            tasks.limit_waits.note_idle()
+        status = Status.RUNNING if not idle else Status.PENDING if tasks.busy else Status.WAITING
         self._row_writer.describe(status)
         if idle != was_idle:
             self.lifecycle.fire(Trigger.WENT_IDLE if idle else Trigger.WOKE)
@@ -577,11 +601,15 @@ class LoadedRun:
             self._recovery.end()
         if self._unsaved is not None:
             self._unsaved.set()
+        if self._admission is not None:
+            self._admission.stop()
         return bodies
 
     def _close(self, trigger: Trigger) -> None:
         self._stop(trigger)
         self.context.writes.abandon()
+        if self._admission is not None and self.lifecycle.has_ended:
+            self._admission.run_ended()
         self._owner.closed(self.row, self.lifecycle.has_ended)
 
     # What the write buffer asks and tells.

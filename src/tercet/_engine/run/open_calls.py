@@ -17,7 +17,7 @@ from tercet._engine.run.events import RestartRun
 from tercet._engine.run.inbox import Inbox
 from tercet._engine.run.interfaces import Recorder
 from tercet._engine.run.task_tracker import TaskTracker
-from tercet._engine.state.messages import ANSWERS
+from tercet._engine.state.messages import ANSWERS, waits_for_limit
 from tercet._engine.tasks.events import Caller
 from tercet._errors import InvalidArgument, LimitExceeded, TercetError
 from tercet._journal import codec
@@ -112,7 +112,7 @@ class OpenCalls:
             return
         match command:
             case RunTask():
-                self.tasks.begin(call_id, command, resumed)
+                self.tasks.begin(call_id, command, since, resumed)
             case Wait(conditions=conditions, all=all):
                 run.channel_state.open_wait(call_id, conditions, all, since.at, since.now)
                 self.child_watches.open(call_id, conditions)
@@ -283,7 +283,7 @@ class OpenCalls:
 
     @property
     def is_idle(self) -> bool:
-        if self.tasks.busy or self.child_watches:
+        if not self.tasks.is_idle or self.child_watches:
             return False
         return all(cross_run_call.blocked for cross_run_call in self._cross_run_calls.values())
 
@@ -294,7 +294,7 @@ class OpenCalls:
 
     def describe(self) -> list[str]:
         """What an idle run waits for."""
-        words = []
+        words = [waits_for_limit(name) for name in self.tasks.limit_waits.names()]
         for call in self.open.values():
             match call.command:
                 case Wait(name) if name != REQUESTS:

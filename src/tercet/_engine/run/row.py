@@ -9,7 +9,7 @@ import attrs
 
 from tercet._engine.run.context import RunContext
 from tercet._engine.run.stepper import Stepper
-from tercet._engine.state.messages import RunDetail
+from tercet._engine.state.messages import RunDetail, waits_for_limit
 from tercet._errors import JournalError, NondeterminismError, NotDurableError
 from tercet._journal import codec
 from tercet.stores._protocol import Operation, Status, Update
@@ -80,7 +80,9 @@ class RowWriter:
     def describe(self, status: Status) -> None:
         """Have the next commit write this status, with what the run waits for and asks."""
         run, stepper = self._run, self._stepper
-        idle = status is Status.WAITING
+        idle = status is Status.WAITING or (
+            status is Status.PENDING and bool(stepper.calls.tasks.limit_waits)
+        )
         questions, closed, declared = (
             stepper.calls.questions,
             run.channel_state.closed,
@@ -154,7 +156,8 @@ class RowWriter:
         """A run that `is_waiting` is due at its next timer. Any other is due now, or is parked."""
         run, detail = self._run, self._unattended()
         if is_waiting and detail.needs_caller != "left":
-            return self._freeing(Status.WAITING, detail, self._stepper.wake_at)
+            status = Status.PENDING if self._stepper.calls.tasks.busy else Status.WAITING
+            return self._freeing(status, detail, self._stepper.wake_at)
         wake_at = run.access.clock()
         if detail.needs_caller and not self._stepper.inbox.cancellation:
             wake_at = math.inf
@@ -164,6 +167,12 @@ class RowWriter:
         if detail.needs_caller == "context" and self._was_asking:
             detail = attrs.evolve(detail, needs_caller="answer")
         return self._freeing(Status.PENDING, attrs.evolve(detail, resting=False), wake_at)
+
+    def not_admitted(self, seen: int) -> Update:
+        """The run waits for its workflow's limits, and has looked at its inbox up to `seen`."""
+        waits = [waits_for_limit(limit.name) for limit in self._run.workflow.limits]
+        update = self._freeing(Status.PENDING, attrs.evolve(self._unattended(), waits=waits))
+        return attrs.evolve(update, seen=seen)
 
     def _unattended(self) -> RunDetail:
         needs_caller = self._run.attendance.needs_caller

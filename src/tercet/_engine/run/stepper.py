@@ -105,7 +105,7 @@ class Stepper:
             if tasks.slowest() < math.inf:
                 return
         tasks.launch()
-        idle = not (held_back or tasks.busy) and self.calls.is_idle
+        idle = not held_back and self.calls.is_idle
         self._rest(may_come_to_wait, held_back, idle)
 
     # Events.

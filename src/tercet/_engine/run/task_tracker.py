@@ -11,6 +11,7 @@ from tercet._dsl.context import CURRENT
 from tercet._engine.aio.idle_probe import IdleProbe
 from tercet._engine.run.context import RunContext
 from tercet._engine.tasks.events import HoldRun
+from tercet._engine.tasks.limiter import LimitWaits
 from tercet._engine.tasks.task_call import TaskCall
 from tercet._engine.tasks.task_state import SLACK
 from tercet._errors import RunHeld
@@ -30,8 +31,7 @@ class TaskTracker:
         self.busy: dict[TaskCall, None] = {}
         #: Tasks that may be behind the clock.
         self.lagging: dict[TaskCall, None] = {}
-        #: How many tasks have waited a while for a slot in a shared limit.
-        self.stalled = 0
+        self.limit_waits = LimitWaits(run.owner.task_runner.limits, run.row, run.wake)
         self._run = run
         self._to_launch: list[TaskCall] = []
         #: A heap of the time of a task's next attempt, a tie-breaker, and the task.
@@ -42,9 +42,11 @@ class TaskTracker:
 
     # Starting and ending.
 
-    def begin(self, call_id: str, command: RunTask, resumed: bool) -> None:
+    def begin(self, call_id: str, command: RunTask, since: Entry, resumed: bool) -> None:
         run = self._run
-        task = TaskCall(run, self, run.owner.task_runner, call_id, command, resumed)
+        # Runs that were started in some order keep it, however they come to be loaded.
+        at = run.row.created if since.seq == 1 else since.at
+        task = TaskCall(run, self, run.owner.task_runner, call_id, command, resumed, at)
         self.calls[call_id] = task
         self.schedule(task)
         if not resumed:
@@ -117,6 +119,7 @@ class TaskTracker:
         return task
 
     def stop(self) -> None:
+        self.limit_waits.stop()
         for task in self.calls.values():
             task.stop()
         self.calls.clear()
@@ -134,9 +137,6 @@ class TaskTracker:
     def fell_behind(self, call_id: str) -> None:
         if (task := self.calls.get(call_id)) is not None:
             self.lagging[task] = None
-
-    def count_stalled(self, change: int) -> None:
-        self.stalled += change
 
     # Finding out what their bodies are doing.
 
@@ -172,6 +172,11 @@ class TaskTracker:
         self.lagging = {task: None for task in self.lagging if task.is_behind and task in self.busy}
         others = (task for task in self.lagging if not task.waits_only_for(call_id))
         return min((task.time() for task in others), default=math.inf)
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether no task has anything to do, unless its turn comes in a limit."""
+        return not self.busy or self.limit_waits.accounts_for(len(self.busy))
 
     @property
     def is_under_way(self) -> bool:

@@ -27,6 +27,8 @@ NeedsCaller: TypeAlias = Literal["context", "answer", "left"]
 Attended: TypeAlias = Literal["call", "stream", "suspended"]
 #: The value of a "cancel" that only makes way for the next run in a series.
 SUPERSEDED = "superseded"
+#: How an item of `RunDetail.waits` begins if it is about a limit.
+A_LIMIT = "the limit "
 
 
 @attrs.frozen
@@ -39,6 +41,7 @@ class InboxMessage:
     #: For "child", the child's id.
     channel: str = ""
     #: For "child", the kind and data of its last entry. For "caller", the new `needs_caller`.
+    #: A "nudge" has one if the run's turn has come in a line for limits: that line.
     value: Json = None
     #: A sender that waits for room sets these three fields. `sender` is the run to wake when there
     #: is room. On a "cancel", `sender` is the parent whose end caused it.
@@ -65,6 +68,11 @@ class InboxMessage:
 def read_messages(run_id: str, rows: Sequence[tuple[int, str]]) -> list[tuple[int, InboxMessage]]:
     what = f"a message to run {run_id!r}"
     return [(number, load_record(text, InboxMessage, what)) for number, text in rows]
+
+
+def waits_for_limit(name: str) -> str:
+    """An item of `RunDetail.waits`. It leaves out the key, which may be a secret."""
+    return f"{A_LIMIT}{name!r}"
 
 
 def check_imported(row: RunRow) -> None:

@@ -7,12 +7,11 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from tercet._dsl.context import Shared
-from tercet._dsl.options import Limit
 from tercet._dsl.primitives import Semaphore
 from tercet._engine.state.call_records import CallRecords
 from tercet._engine.state.tracer import RunTrace
 from tercet._engine.tasks.events import EmitValue, TaskEvent
-from tercet._engine.tasks.limiter import Limiter
+from tercet._engine.tasks.limiter import LimitWaits
 from tercet._journal.codec import Json
 from tercet._journal.entries import Kind
 from tercet.stores._protocol import RunRow
@@ -51,9 +50,6 @@ class AttemptOwner(Protocol):
 
     def may_start(self, call_id: str) -> bool: ...
 
-    def limiter(self, limit: Limit, key: str) -> Limiter:
-        """The limiter for a limit whose scope is one run."""
-
     def is_ownership_in_doubt(self) -> bool: ...
 
     async def confirm_ownership(self) -> None:
@@ -86,5 +82,5 @@ class Tracker(Protocol):
     def fell_behind(self, call_id: str) -> None:
         """This task's body is behind the clock, so timers must let it catch up."""
 
-    def count_stalled(self, change: int) -> None:
-        """Count a task that has waited a while for a slot in a shared limit."""
+    @property
+    def limit_waits(self) -> LimitWaits: ...

@@ -9,9 +9,9 @@ from tercet._dsl.asyncio_loop import shared_asyncio_loop
 from tercet._dsl.bridge import SideLoop
 from tercet._dsl.loop import Loop
 from tercet._engine.aio.thread_pool import ThreadPool
+from tercet._engine.limits.shared import SharedLimits
 from tercet._engine.storage.access import StoreAccess
 from tercet._engine.tasks.nested_calls import TaskContext
-from tercet._engine.tasks.shared_limiter import SharedLimits
 from tercet._engine.tasks.task_pool import TaskPool
 from tercet._journal.codec import Json
 from tercet._journal.entries import Kind

@@ -16,17 +16,16 @@ import outcome
 
 from tercet._dsl.context import BRIDGE, CURRENT
 from tercet._dsl.logs import log_failed_attempt
-from tercet._dsl.options import Limit
+from tercet._dsl.options import Limit, keys_of
 from tercet._dsl.primitives import CancelScope
 from tercet._engine.aio.idle_probe import IdleProbe, LoopTask
 from tercet._engine.tasks.detached import LateOutcome
-from tercet._engine.tasks.events import MarkStarted, RetryTask, WithdrawCall
+from tercet._engine.tasks.events import MarkRunning, MarkStarted, RetryTask, WithdrawCall
 from tercet._engine.tasks.limiter import Limiter
 from tercet._engine.tasks.nested_calls import TaskContext
 from tercet._engine.tasks.owner import AttemptOwner, Tracker
 from tercet._engine.tasks.run_body import Dumped, run_body
 from tercet._engine.tasks.runner import TaskRunner
-from tercet._engine.tasks.shared_limiter import SharedLimiter
 from tercet._engine.tasks.task_state import TaskState
 from tercet._errors import CodecError, LimitExceeded, TaskFailed, TaskInterrupted
 from tercet._journal import codec
@@ -67,9 +66,12 @@ class TaskCall(TaskState):
         call_id: str,
         command: RunTask,
         resumed: bool,
+        since: float,
     ) -> None:
+        """`since` is the time of the call, which is its rank in a limit."""
         super().__init__(owner, tracker, runner.access, owner.threads, call_id, command, resumed)
         self._runner = runner
+        self._since = since
 
     # Starting and stopping.
 
@@ -94,6 +96,8 @@ class TaskCall(TaskState):
         if self._cancelled:
             return
         self._cancelled = True
+        if self._limiter is not None:
+            self._limiter.set_stalled(False)
         if self._scope is None:
             self.owner.settle(self.id, Kind.WITHDRAWN)
         else:
@@ -200,9 +204,7 @@ class TaskCall(TaskState):
         library = self.access.loop.library
         args, kwargs = self._command.unpack()
         if task.limit is not None:
-            key = "" if task.limit.key is None else str(task.limit.key(*args, **kwargs))
-            self._limiter = self._limiter_for(task.limit, key)
-            await self._take_slot(resuming=False)
+            await self._wait_for_limits(keys_of(task.limit, args, kwargs))
         if not task._is_async and task.executor is None:
             # Until it has a thread, the attempt has not begun and its timeout does not run.
             await self.take_thread()
@@ -226,10 +228,15 @@ class TaskCall(TaskState):
             return await run_body(self._runner, context, args, kwargs)
         raise task._timed_out()
 
-    def _limiter_for(self, limit: Limit, key: str) -> Limiter:
-        if limit.scope == "fleet":
-            return SharedLimiter(limit, key, self._runner.limits, self.owner, self._tracker)
-        return self.owner.limiter(limit, key)
+    async def _wait_for_limits(self, keys: dict[Limit, str]) -> None:
+        waits, record = self._tracker.limit_waits, self.owner.call_records.find(self.id)
+        self._limiter = Limiter(keys, waits, max(self._since, record.retry_at if record else 0))
+        idle_spells = waits.idle_spells
+        await self._take_slot(resuming=False)
+        if waits.idle_spells != idle_spells:
+            running = self.access.loop.library.Event()
+            self.owner.post(MarkRunning(running.set))
+            await running.wait()
 
     def _returned(self, value: object) -> None:
         self.owner.settle(self.id, *self._success(value), self.time())
@@ -321,7 +328,7 @@ class TaskCall(TaskState):
 
     @property
     def can_unload(self) -> bool:
-        if self.context is None:
+        if self.context is None or (self.queued and not (self.context.root or self._cancelled)):
             return True
         task = self.task
         pinned = not task.unload or task.at_most_once or task.timeout is not None or self._cancelled

@@ -14,6 +14,7 @@ from typing import Any
 from trio.lowlevel import enable_ki_protection
 
 from tercet._dsl.workflows import Workflow
+from tercet._engine.limits.shared import SharedLimits
 from tercet._engine.run.attachment import Attachment
 from tercet._engine.run.lifecycle import Phase
 from tercet._engine.run.loaded_run import LoadedRun
@@ -26,7 +27,6 @@ from tercet._engine.storage.access import StoreAccess
 from tercet._engine.storage.watcher import Watcher
 from tercet._engine.tasks.detached import LeaseKeeper, RetainedRun
 from tercet._engine.tasks.runner import TaskRunner
-from tercet._engine.tasks.shared_limiter import SharedLimits
 from tercet._engine.worker.callers import Callers
 from tercet._engine.worker.crash_throttle import CrashThrottle, RecoverySlot
 from tercet._engine.worker.grace import let_tasks_finish
@@ -55,6 +55,9 @@ _log = logging.getLogger("tercet")
 
 #: Idle runs kept loaded. Past this, the one that has been idle longest goes at once.
 _IDLE_RUNS = 500
+#: A run cannot be unloaded if a body waits for a limited task. Past this many, such runs count
+#: toward `max_runs`, or a backlog could fill the memory.
+_RUNS_IN_LINES = 10_000
 #: How long stopping waits for the last commits. The store has the runs' journals either way.
 _LAST_COMMITS = 15.0
 #: How long a thread that was waiting in a durable call gets to unwind, once the grace is over.
@@ -83,7 +86,8 @@ class Worker:
         self.runs: dict[str, LoadedRun] = {}
         self.workflows = WorkflowRegistry()
         self.callers = Callers(self)
-        limits = SharedLimits(access, self.lease.worker, settings.poll)
+        limits = SharedLimits(access, watcher.posted)
+        limits.sweep_soon()
         self.task_runner = TaskRunner(access, settings.max_threads, limits, self.remote)
         #: Once set, no run is claimed, and workflow code starts no task.
         self.is_stopping = False
@@ -156,7 +160,8 @@ class Worker:
 
     @property
     def room(self) -> int:
-        return self.settings.max_runs - len(self.runs) - self.expected + len(self._idle)
+        excess = max(0, len(self.task_runner.limits.places) - _RUNS_IN_LINES)
+        return self.settings.max_runs - len(self.runs) - self.expected + len(self._idle) - excess
 
     def would_take(self, row: RunRow) -> bool:
         return (
@@ -420,7 +425,7 @@ class Worker:
                 await driver.until(lambda: not (self.runs or self.is_looking))
             # Or they would be cancelled, which costs several times as much.
             self.task_runner.task_pool.dismiss()
-            await driver.until(lambda: not (self.expected or limits.has_stale_tickets))
+            await driver.until(lambda: not (self.expected or limits.is_busy))
             if self._leased and not self._retained:
                 self._heartbeat.stop()
                 try:
