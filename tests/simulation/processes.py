@@ -65,7 +65,7 @@ class Process:
 
     async def live(self, workflows):
         loop.PROCESS.set(self)
-        async with opening.connect(self, self._settings, execute=self._executes) as client:
+        async with opening.open_with(self, self._settings, execute=self._executes) as client:
             if self._executes:
                 self.worker = client._worker
                 with contextlib.suppress(StoreError):

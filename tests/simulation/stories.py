@@ -14,7 +14,7 @@ from tercet._engine.state.messages import RunDetail
 from tercet.graph import Command
 from tercet.graph._threads.savers import Saver
 from tercet.stores._protocol import LIVE, Status
-from tests.simulation import graphs, programs
+from tests.simulation import graphs, programs, tenants
 from tests.simulation.audit import RECEIPT
 from tests.simulation.conversation import Conversation
 from tests.simulation.loop import PROCESS
@@ -158,6 +158,26 @@ async def runs_with_one_key(world):
         for _ in range(2):
             nursery.start_soon(lambda: one_run(world, key=key, on_busy=on_busy))
             await world.pause()
+
+
+async def busy_tenants(world):
+    rng = world.rng
+
+    async def order(tenant):
+        run_id = f"{tenant}.{world.label()}"
+        batches = [
+            rng.choices([0, 0.1, 1.2], k=rng.choice([1, 3])) for _ in range(rng.choice([0, 1]))
+        ]
+        args = tenant, batches, rng.choice([0.5, 1000]), rng.random() < 0.15
+        options = {"run_id": run_id, "durability": rng.choice(["sync", "sync", "async", "exit"])}
+        await world.pause()
+        await world.ask_any(lambda client: client.start(tenants.order, *args, **options))
+        if rng.random() < 0.2:
+            await _cancel(world, run_id)
+        await _result(world, run_id)
+
+    names = [world.label() for _ in range(3)]
+    await tercet.gather(*map(order, [names[0]] * 5 + names[1:]))
 
 
 async def failing_run(world):
@@ -317,4 +337,4 @@ async def operator(world):
 
 STORIES_OF_RUNS = [one_run] * 12 + [runs_with_one_key, failing_run, forked_run, start_or_send]
 STORIES_OF_RUNS += [graph_thread] + [impatient_senders] * 2
-STORIES = STORIES_OF_RUNS + [conversation] * 2
+STORIES = STORIES_OF_RUNS + [conversation] * 2 + [busy_tenants]

@@ -19,7 +19,7 @@ from tercet._engine.worker.settings import Settings
 from tercet._journal import codec
 from tercet.stores import MemoryStore
 from tercet.stores._protocol import LIVE, Status
-from tests.simulation import loop, programs, stories
+from tests.simulation import loop, programs, stories, tenants
 from tests.simulation.audit import Audit
 from tests.simulation.processes import Process, Weather, simulated
 
@@ -27,6 +27,7 @@ _EPOCH = 1_800_000_000
 _LEASE = 3
 #: Virtual seconds of bad weather, and how many more the runs then have to end.
 _STORM, _PATIENCE = 10, 150
+_WORKFLOWS = (programs.interpret, programs.collect, tenants.order)
 
 
 class Broken(AssertionError):
@@ -51,7 +52,9 @@ class World:
         self.mended, self.cancelled = set(), set()
         #: The ids of the runs that have been taken from a worker whose lease ran out.
         self.orphaned = set()
-        self.workflows = {each.name: each for each in (programs.interpret, programs.collect)}
+        #: The tasks of `tenants` that are executing.
+        self.at_work = []
+        self.workflows = {each.name: each for each in _WORKFLOWS}
         self.store = MemoryStore(self.clock)
         self.audit = Audit(self)
         self.skews = rng.choice([[0], [0], [-0.2, 0, 0.2], [-4, 0, 4]])
@@ -168,6 +171,9 @@ class World:
             f"a worker still has {[*each.runs]} and {each.access.driver.executing} tasks"
             for each in workers
             if each.runs or each.access.driver.executing or each.expected
+        ] + [
+            *(f"a worker still has a place for {run}" for it in workers for run in _places(it)),
+            *(f"the store still has {it.name}" for it in self.store.documents("limits/")),
         ]
 
     async def _keep_up(self, name, executes):
@@ -184,7 +190,7 @@ class World:
                 return
             process = Process(self, f"{name}{life}", settings, executes)
             self._processes.append(process)
-            await process.live([programs.interpret, programs.collect])
+            await process.live(_WORKFLOWS)
             loop.PROCESS.set(None)
             self._processes.remove(process)
             if not self._over:
@@ -221,6 +227,10 @@ class World:
                 stored = codec.load(entries[-1].data, workflow._signature.returns)
                 if not replay.result == stored == self.results.get(row.id, stored):
                     self.faults.append(("replay", f"{row.id} gave {stored}, then {replay.result}"))
+
+
+def _places(worker):
+    return worker.task_runner.limits.places
 
 
 def simulate(seed, tales=stories.STORIES):

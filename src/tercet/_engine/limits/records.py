@@ -6,7 +6,7 @@ exists only while it is needed:
 
 * `bounds/BOUND` is a `BoundRecord`: who has the slots, or when the next start is allowed.
 * `waiters/LINE/RANK` is one run's place in a line.
-* `queues/BOUND/RANK` lists a line under one of the bounds that it waits for.
+* `queues/BOUND/RANK` lists a line under one of the bounds that it waits for, and has all of them.
 * `lines/LINE` has the name of that listing. Each line with waiters has exactly one.
 
 Names sort in the order of service, so finding who is next is one short read. Only a `BoundRecord`

@@ -22,6 +22,7 @@ from tercet._engine.limits.records import (
     LINES,
     QUEUES,
     WAITERS,
+    Bound,
     Line,
     Rank,
     Ticket,
@@ -206,23 +207,24 @@ class Round:
             times = [each.time + 1e-6 for each in others if each.priority == rank.priority]
             rank = rank._replace(time=max([rank.time, *times]))
         name = self.names[place] = rank.name(folder, run)
-        store.put(name, codec.to_text([run, line_id(line)]), run)
+        store.put(name, codec.to_text(run), run)
         listing = await store.get(LINES + line_id(line))
         if listing is None or Rank.of(listing).priority < rank.priority:
             await self._list(line, rank)
 
     async def _list(self, line: Line, rank: Rank | None) -> None:
         """List a line under the bound that is in its way, or with no `rank`, under none."""
-        store, pointer, name = self._store, LINES + line_id(line), None
+        store, records, pointer, name = self._store, self._records, LINES + line_id(line), None
         if old := await store.get(pointer):
             store.put(old, None)
             bound = old.removeprefix(QUEUES).partition("/")[0]
-            self._records[bound].has_queue = bool(await store.first(f"{QUEUES}{bound}/"))
+            records[bound].has_queue = bool(await store.first(f"{QUEUES}{bound}/"))
         if rank is not None:
             bound = self._in_the_way(line) or line[0]
             name = rank.name(f"{QUEUES}{bound}/", line_id(line))
-            store.put(name, " ".join(line))
-            self._records[bound].has_queue = True
+            bounds = [[it, records[it].concurrent, records[it].per_second] for it in line]
+            store.put(name, codec.to_text(bounds))
+            records[bound].has_queue = True
         store.put(pointer, name)
 
     async def _serve(self) -> None:
@@ -236,21 +238,26 @@ class Round:
             if not listings:
                 return
             order, text = min(listings)
-            await self._serve_line(tuple(text.split()), Rank.of(order), self.now + step * 1e-6)
+            bounds = [Bound(*each) for each in codec.from_text(text)]
+            await self._serve_line(bounds, Rank.of(order), self.now + step * 1e-6)
         self.unfinished = [bound for bound, record in self._records.items() if record.has_queue]
 
-    async def _serve_line(self, line: Line, listed: Rank, now: float) -> None:
+    async def _serve_line(self, bounds: list[Bound], listed: Rank, now: float) -> None:
+        line = tuple(each.id for each in bounds)
         store, folder = self._store, f"{WAITERS}{line_id(line)}/"
-        for bound in line:
-            await store.record(bound)
+        for bound in bounds:
+            record = await store.record(bound.id)
+            # The record of a bound that nobody holds or is listed under has been deleted.
+            if not (record.concurrent or record.per_second):
+                record.concurrent, record.per_second = bound.concurrent, bound.per_second
         if self._in_the_way(line):
             return await self._list(line, listed)
         first = await store.first(folder)
         # A waiter of higher priority may have left the line since it was listed.
         if first and Rank.of(first[0][0]).priority == listed.priority:
-            name, text = first[0]
+            name, run = first[0]
             store.put(name, None)
-            await self._serve_run(codec.from_text(text)[0], line, Rank.of(name))
+            await self._serve_run(codec.from_text(run), line, Rank.of(name))
             first = await store.first(folder)
         await self._list(line, Rank(Rank.of(first[0][0]).priority, now) if first else None)
 

@@ -194,29 +194,28 @@ class LoadedRun:
                 return
             start = self._row_writer.detail.start
             replayed = await loading.replay(run, new, start, self._unsaved is not None)
+            is_admitted = await self._admit(replayed)
         except StoreError as error:
             run.driver.soon(functools.partial(self._unreadable, error))
         except Exception as error:
             run.driver.soon(functools.partial(self.hold, error))
         else:
-            if replayed is None or not run.workflow.limits or await self._admit(replayed):
+            if is_admitted or replayed is None:
                 self._install(replayed)
+            else:
+                run.driver.soon(functools.partial(self._release_to_wait, replayed.page.row.mail))
 
-    async def _admit(self, replayed: loading.Replayed) -> bool:
-        """Returns whether the workflow's limits let the run go on. If not, it leaves."""
-        run = self.context
-        admission = self._admission = Admission(run)
+    async def _admit(self, replayed: loading.Replayed | None) -> bool:
+        """Whether the workflow's limits let the run go on. If not, its machine is closed."""
+        if replayed is None or self.lifecycle.is_stopped or not self.context.workflow.limits:
+            return True
+        self._admission, is_admitted = Admission(self.context), False
         try:
-            if self.lifecycle.is_stopped or await admission.wait(replayed):
-                return True
-        except StoreError as error:
-            run.driver.soon(functools.partial(self._unreadable, error))
-        except Exception as error:
-            run.driver.soon(functools.partial(self.hold, error))
-        else:
-            run.driver.soon(functools.partial(self._release_to_wait, replayed.page.row.mail))
-        replayed.state.root.machine.close()
-        return False
+            is_admitted = await self._admission.wait(replayed)
+        finally:
+            if not is_admitted:
+                replayed.state.root.machine.close()
+        return is_admitted
 
     def _release_to_wait(self, seen: int) -> None:
         if self.lifecycle.accepts(Trigger.RELEASE):

@@ -146,6 +146,9 @@ class Limiter:
 
     async def _wait_in_line(self, bounds: Sequence[Bound], resuming: bool) -> None:
         access, waits = self._access, self._waits
+        if waits.is_stopped:
+            # The attempt has been cancelled, and a place for it would outlast its run here.
+            await access.loop.library.sleep_forever()
         self._admitted = access.loop.library.Event()
         self._place = waits.join(self, bounds, resuming)
         self.set_stalled(not resuming)
