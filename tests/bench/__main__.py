@@ -25,6 +25,7 @@ from tests.bench.workloads import WORKLOADS
 #: The modules that measure tercet alone, and the names in `page.md` of the tables that each prints.
 SECTIONS = {
     "stores": ["stores"],
+    "search": ["search"],
     "fleet": ["fleet", "capacity", "failover"],
     "inspector": ["inspector"],
     "memory": ["memory"],

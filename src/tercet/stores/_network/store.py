@@ -274,7 +274,7 @@ class NetworkStore(_paging.PagedReads):
         count, below = 0, None
         while True:
             reply = self._call("count", **wire.dump_search(search), below=below)
-            count += reply["count"]
+            count += int(reply["count"])
             if (below := reply.get("below")) is None:
                 return count
 

@@ -52,7 +52,10 @@ _TRANSIENT_CODES = ("BUSY ", "MASTERDOWN ", "NOREPLICAS ", "Link with MASTER is 
 @functools.cache
 def _script(procedure: str) -> tuple[str, str]:
     """The script's text and digest."""
-    files = ["keys", "read", "search", *(["write"] if procedure in _FLAGS else [])]
+    # Redis defines all of a script's functions each time that it runs the script.
+    files = ["keys", "read"]
+    files += ["search"] if procedure in ("list", "count", "counts", "purge") else []
+    files += ["write"] if procedure in _FLAGS else []
     flags = _FLAGS.get(procedure, "no-writes,")
     text = (
         f"#!lua flags={flags}no-cluster\nlocal VERSION, PROCEDURE = '{VERSION}', '{procedure}'\n"

@@ -63,6 +63,10 @@ local function pad(number)
   return string.rep('0', WIDTH - #digits) .. digits
 end
 
+local function number_of(member)
+  return tonumber(member:sub(1, WIDTH))
+end
+
 local function fetch(id)
   local text = call('HGET', RUNS, id)
   return text and cjson.decode(text) or nil

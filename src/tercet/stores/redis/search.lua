@@ -11,10 +11,6 @@
 -- After about this many members, a script stops and says where to go on, so that others get a turn.
 local SEARCH_STEP = 20000
 
-local function number_of(member)
-  return tonumber(member:sub(1, WIDTH))
-end
-
 local function select_members(members, test)
   local kept = {}
   for i, member in ipairs(members) do
