@@ -58,6 +58,7 @@ if TYPE_CHECKING:
     from tercet._engine.blocking.mirror import BlockingStream
     from tercet._engine.client.client import Client, Engine
     from tercet._engine.client.run import Question, Run
+    from tercet._engine.client.schedules import Schedule
     from tercet._engine.client.stream import Event
     from tercet._engine.open import open_client, open_engine, replay, run
     from tercet._engine.state.replay import Replay
@@ -75,6 +76,7 @@ _LAZY = {
     "Question": "_engine.client.run",
     "Replay": "_engine.state.replay",
     "Run": "_engine.client.run",
+    "Schedule": "_engine.client.schedules",
     "StateGraph": "graph",
     "Status": "stores",
     "connect": "_engine.blocking.connect",
@@ -114,6 +116,7 @@ __all__ = [
     "RunFinished",
     "RunHeld",
     "RunNotFound",
+    "Schedule",
     "StateGraph",
     "Status",
     "StoreError",

@@ -30,6 +30,8 @@ class Limits:
     blocked_loop_seconds: float = 300.0
     #: Times that a run may be recovered with the same tasks in flight before it is held.
     recoveries: int = 5
+    #: Times of a schedule in the period of one backfill.
+    backfill_times: int = 10_000
 
 
 limits = Limits()

@@ -6,7 +6,7 @@ import pytest
 
 import tercet
 from tercet import workflow
-from tercet._engine.worker.schedules import Schedule
+from tercet._engine.state.cron import Cron
 from tercet.stores import MemoryStore
 from tercet.testing import open_test_engine
 from tests.support.waiting import until
@@ -72,7 +72,7 @@ async def test_daylight_saving_neither_skips_nor_doubles_a_run(
 )
 @pytest.mark.parametrize("time", ["0 */24", "0 0 0", "20 45 1", "0 0 2", "59 15 2", "45 1"])
 def test_a_daily_schedule_has_one_time_a_day_from_wherever_it_is_asked(zone, change, time):
-    schedule = Schedule("", "", None, "", f"{time} * * *", zone)
+    schedule = Cron(f"{time} * * *", zone)
     midnight = datetime.fromisoformat(f"2030-{change}").replace(tzinfo=ZoneInfo(zone))
     times = [midnight.timestamp() - 30 * 3600]
     for _ in range(4):

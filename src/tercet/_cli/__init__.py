@@ -36,6 +36,8 @@ _COMMANDS = {
     "retry": "control",
     "fork": "control",
     "purge": "control",
+    "schedules": "schedules",
+    "schedule": "schedules",
     "replay": "replay",
     "export": "export",
     "import": "export",
@@ -101,7 +103,8 @@ def _command_first(args: Sequence[str]) -> list[str]:
     at = 0
     while at < len(args) and args[at].partition("=")[0] in ("--store", "--json"):
         at += 2 if args[at] == "--store" else 1
-    return [*args[at : at + 1], *args[:at], *args[at + 1 :]]
+    end = at + (2 if "schedule" in args[at : at + 1] else 1)
+    return [*args[at:end], *args[:at], *args[end:]]
 
 
 def _report(failure: CommandFailed, as_json: bool) -> None:

@@ -16,7 +16,7 @@ from collections.abc import (
     Iterator,
     Sequence,
 )
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import anyio
 import attrs
@@ -28,7 +28,9 @@ from tercet._dsl.context import CURRENT
 from tercet._dsl.loop import Loop
 from tercet._dsl.workflows import Workflow
 from tercet._engine.client.client import Client, Engine
+from tercet._engine.client.health import Health
 from tercet._engine.client.run import Question, Run
+from tercet._engine.client.schedules import Schedule
 from tercet._engine.client.stream import Event
 from tercet._engine.client.tree_stream import parse_position
 from tercet._engine.export.archive import Archive, temporary_database
@@ -42,6 +44,7 @@ from tercet._engine.series.series import Caller, Series
 from tercet._engine.series.tree import RunQuestion, TreeStatus, is_still, read_tree, tree_of
 from tercet._engine.state.creation import DEFAULT_QUEUE, PLACED
 from tercet._engine.state.messages import RunDetail
+from tercet._engine.state.meter import Meter
 from tercet._engine.state.questions import open_questions
 from tercet._engine.state.replay import replay_entries
 from tercet._engine.state.run_state import not_found, since_restart
@@ -79,6 +82,7 @@ __all__ = [
     "Caller",
     "Engine",
     "Event",
+    "Health",
     "Outline",
     "RunDetail",
     "RunQuestion",
@@ -107,6 +111,7 @@ __all__ = [
 ]
 
 T = TypeVar("T")
+M = TypeVar("M", bound=Meter)
 
 
 # Inside a run.
@@ -140,6 +145,13 @@ def clock_time(client: Client) -> float:
 
 def worker_id(engine: Engine) -> str:
     return engine._worker.lease.worker
+
+
+def meter_of(client: Client, make: Callable[[Client], M]) -> M:
+    """The client's meter. It is made the first time, and the client measures from then on."""
+    if client._access.meter is None:
+        client._access.report_to(make(client))
+    return cast(M, client._access.meter)
 
 
 def served_workflows(client: Client) -> list[str]:
@@ -219,6 +231,11 @@ async def call_handler(
 def plain_question(question: Question) -> dict[str, Json]:
     payload, shape = codec.plain(question._payload), codec.describe_shape(question._shape)
     return {"id": question.id, "payload": payload, "type": shape}
+
+
+def plain_schedule(schedule: Schedule) -> dict[str, Json]:
+    times = [each.timestamp() for each in schedule.next_times]
+    return attrs.asdict(schedule) | {"next_times": times}
 
 
 def plain_event(event: Event) -> dict[str, Json]:

@@ -28,6 +28,15 @@ from tercet.server._replies import Refused, reply
 from tercet.server._requests import Exchange
 from tercet.stores._protocol import ENDED, RunRow, Status
 
+#: The fields that say what to start and how, for one run or for a schedule.
+START_OPTIONS: dict[str, type] = {
+    "workflow": str,
+    "args": list,
+    "kwargs": dict,
+    "queue": str,
+    "durability": str,
+}
+
 
 def summary(row: RunRow) -> Json:
     """The engine's summary of a run, cut down and under the names that the API documents."""
@@ -50,7 +59,7 @@ async def outcome(run: Run[Any], timeout: float) -> Json:
     return {"status": status}
 
 
-def _located(exchange: Exchange, run: Run[Any], status: int) -> Response:
+def located(exchange: Exchange, run: Run[Any], status: int) -> Response:
     name = f"-?run={run.id}" if run.id in (".", "..") else quote(run.id, safe="")
     root = quote(exchange.request.scope.get("root_path", ""))
     return reply(summary(extension.row_of(run)), status, {"location": f"{root}/runs/{name}"})
@@ -81,31 +90,25 @@ async def runs(exchange: Exchange) -> Response:
     return reply({"runs": page, "next": page[-1]["id"] if len(found) > limit else None})
 
 
-async def start(exchange: Exchange) -> Response:
-    exchange.query()
-    options = await exchange.body(
-        "workflow",
-        workflow=str,
-        args=list,
-        kwargs=dict,
-        run_id=str,
-        key=str,
-        on_busy=str,
-        queue=str,
-        durability=str,
-    )
-    name, args = options.pop("workflow"), options.pop("args", [])
+def check_served(exchange: Exchange, name: str, options: dict[str, Any]) -> None:
     served = extension.served_workflows(exchange.client)
     if served and name not in served and "queue" not in options:
         raise UnknownName(
             f"This server has no workflow {name!r}. It has: {', '.join(served)}. To start a run "
             "for another worker, name its queue."
         )
+
+
+async def start(exchange: Exchange) -> Response:
+    exchange.query()
+    options = await exchange.body("workflow", **START_OPTIONS, run_id=str, key=str, on_busy=str)
+    name, args = options.pop("workflow"), options.pop("args", [])
+    check_served(exchange, name, options)
     try:
         run = await exchange.client.start(name, *args, **{"kwargs": {}} | options)
     except TypeError as error:
         raise CodecError(str(error)) from None
-    return _located(exchange, run, 201 if extension.was_created(run) else 200)
+    return located(exchange, run, 201 if extension.was_created(run) else 200)
 
 
 async def status(exchange: Exchange) -> Response:
@@ -181,4 +184,4 @@ async def retry(exchange: Exchange) -> Response:
 
 async def fork(exchange: Exchange) -> Response:
     run = await exchange.run()
-    return _located(exchange, await run.fork(**await exchange.body(at=int, run_id=str)), 201)
+    return located(exchange, await run.fork(**await exchange.body(at=int, run_id=str)), 201)

@@ -19,10 +19,11 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from tercet import Client
 from tercet._engine import extension
 from tercet._errors import TercetError
-from tercet.server import _api
+from tercet.server import _api, _monitoring, _schedules
 from tercet.server._events import events
 from tercet.server._guard import Guard, Policy
 from tercet.server._inspector import Inspector
+from tercet.server._metrics import Metrics
 from tercet.server._replies import Refused, failure
 from tercet.server._requests import Exchange
 
@@ -47,7 +48,7 @@ def create_app(
         client: An engine or a client that is open on the event loop that serves the requests. If
             you open it later, as in a FastAPI lifespan, pass a function that returns it.
         token: If given, requests must have the header `Authorization: Bearer TOKEN`. Without one,
-            the app refuses requests that arrive on any address but loopback.
+            the app refuses requests that arrive on any address but loopback. `/health` is exempt.
         allowed_hosts: Host names to accept, besides `localhost` and the server's own address.
         authenticated: Set this if your own middleware checks callers. The app then accepts requests
             on any address without a token.
@@ -60,10 +61,21 @@ def create_app(
     policy = Policy.of(token, allowed_hosts, authenticated)
     inspector = Inspector()
 
+    def measured_client() -> Client:
+        opened = client if isinstance(client, Client) else client()
+        Metrics.of(opened)
+        return opened
+
+    if isinstance(client, Client):
+        measured_client()
+
+    async def health(request: Request) -> Response:
+        return await _monitoring.health(_monitoring.Monitor(measured_client()))
+
     def route(method: str, path: str, handler: Handler) -> Route:
         async def endpoint(request: Request) -> Response:
             policy.check_caller(request)
-            opened = client if isinstance(client, Client) else client()
+            opened = measured_client()
             if extension.is_closed(opened):
                 raise Refused(503, "The engine or client behind this server has been closed.")
             return await handler(Exchange(request, opened))
@@ -72,10 +84,21 @@ def create_app(
 
     app = Starlette(
         routes=[
-            # The page and its files hold no data, so they need no token.
+            # The page, its files and the health check hold no data, so they need no token.
             Route("/", _page),
+            Route("/health", health),
             Mount("/static", StaticFiles(directory=_STATIC)),
             route("GET", "/workflows", _api.workflows),
+            route("GET", "/metrics", _monitoring.metrics),
+            route("GET", "/stats", _monitoring.stats),
+            route("GET", "/schedules", _schedules.schedules),
+            route("GET", "/schedules/{schedule}", _schedules.get_schedule),
+            route("PUT", "/schedules/{schedule}", _schedules.put_schedule),
+            route("DELETE", "/schedules/{schedule}", _schedules.delete_schedule),
+            route("POST", "/schedules/{schedule}/pause", _schedules.pause),
+            route("POST", "/schedules/{schedule}/resume", _schedules.resume),
+            route("POST", "/schedules/{schedule}/trigger", _schedules.trigger),
+            route("POST", "/schedules/{schedule}/backfill", _schedules.backfill),
             route("GET", "/runs", _api.runs),
             route("POST", "/runs", _api.start),
             route("GET", "/runs/{run}", _api.status),

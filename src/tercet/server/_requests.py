@@ -51,14 +51,16 @@ class Exchange:
 
     async def run(self, *parameters: str) -> Run[Any]:
         """The run that the URL names. `parameters` are the others that the route takes."""
+        return await self.client.get(self.name("run", *parameters))
+
+    def name(self, of: str, *parameters: str) -> str:
+        """The id of the run or the name of the schedule that the URL is about."""
         self.query(*parameters)
-        run_id = unquote(self.request.path_params["run"])
+        in_path = unquote(self.request.path_params[of])
         # Browsers and proxies rewrite some paths, such as "..", and leave queries alone.
-        if "run" in self.request.query_params:
-            if run_id != "-":
-                raise InvalidArgument("With the parameter 'run', the id in the path must be '-'.")
-            run_id = self.request.query_params["run"]
-        return await self.client.get(run_id)
+        if of in self.request.query_params and in_path != "-":
+            raise InvalidArgument(f"With the parameter {of!r}, the id in the path must be '-'.")
+        return self.request.query_params.get(of, in_path)
 
     def integer(self, name: str, least: int = 0, most: int = 2**63 - 2) -> int | None:
         text = self.request.query_params.get(name)

@@ -15,8 +15,8 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import anyio
 import click
@@ -36,6 +36,7 @@ from tercet._engine.extension import DEFAULT_QUEUE, free_before_exit, open_solo,
 from tercet._errors import RunNotFound, StoreError
 from tercet.stores._protocol import ENDED, RunRow, Status, Store
 
+F = TypeVar("F", bound=Callable[..., Any])
 _log = logging.getLogger("tercet")
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -51,6 +52,17 @@ _log_level_option = click.option(
     type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
     help="For every logger. [default: info for tercet's, warning for others]",
 )
+
+
+def _address_options(command: F) -> F:
+    host = click.option("--host", default="127.0.0.1", show_default=True, help="Where to listen.")
+    token = click.option(
+        "--token", envvar="TERCET_TOKEN", show_envvar=True, help="Needed unless on loopback."
+    )
+    allowed = click.option(
+        "--allow-host", "allowed_hosts", multiple=True, metavar="NAME", help="A Host to accept."
+    )
+    return host(token(allowed(command)))
 
 
 @contextlib.contextmanager
@@ -287,12 +299,15 @@ def _exit_without_threads(code: Exit) -> Exit:
 )
 @click.option("--max-runs", type=click.IntRange(1), default=1000, show_default=True)
 @click.option("--max-threads", type=click.IntRange(1), default=100, show_default=True)
+@click.option("--port", type=click.IntRange(0, 65535), help="Serve /health and /metrics there.")
+@_address_options
 @_backend_option
 @_log_level_option
 @store_options.common
 def worker_command(
     sources: tuple[str, ...],
     queues: tuple[str, ...],
+    port: int | None,
     backend: Backend,
     log_level: str | None,
     store: str | None,
@@ -308,9 +323,13 @@ def worker_command(
     if not settings["lease"]:
         raise CommandFailed("--lease must be more than 0.")
     _show_log(as_json, log_level)
+    address = {name: settings.pop(name) for name in ("host", "token", "allowed_hosts")}
+    watch = None if port is None else _monitor(port, address)
 
     async def main(source: Store) -> None:
         async with open_engine(source, workflows, queues=served, **settings) as engine:
+            if watch is not None:
+                watch(engine)
             with _until_signalled():
                 names = ", ".join(each.name for each in workflows)
                 worker = extension.worker_id(engine)
@@ -325,14 +344,23 @@ def worker_command(
     return _exit_without_threads(Exit.OK)
 
 
+def _monitor(port: int, address: dict[str, Any]) -> Callable[[Client], None]:
+    """Serve /health and /metrics until the command ends. Returns what to give the engine to."""
+    try:
+        from tercet.server import Monitor
+
+        monitor = Monitor()
+        url = click.get_current_context().with_resource(monitor.serve(port, **address))
+    except (ImportError, OSError) as error:
+        raise CommandFailed(str(error), kind=type(error).__name__) from None
+    _log.info("Health is at %shealth and metrics are at %smetrics", url, url)
+    return monitor.watch
+
+
 @click.command("serve")
 @click.argument("sources", nargs=-1, metavar="[FILE.py[:NAME]]...")
-@click.option("--host", default="127.0.0.1", show_default=True)
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
-@click.option("--token", envvar="TERCET_TOKEN", show_envvar=True, help="Needed unless on loopback.")
-@click.option(
-    "--allow-host", "allowed_hosts", multiple=True, metavar="NAME", help="A Host header to accept."
-)
+@_address_options
 @_log_level_option
 @store_options.common
 def serve_command(

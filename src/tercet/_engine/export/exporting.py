@@ -31,7 +31,7 @@ from tercet._engine.export.format import (
 from tercet._engine.limits.records import PREFIX as LIMITS_PREFIX
 from tercet._engine.messaging.requests import reply_name
 from tercet._engine.state.messages import IMPORTING
-from tercet._engine.worker.schedules import is_bookkeeping, is_schedule
+from tercet._engine.storage.schedules import is_bookkeeping, is_schedule
 from tercet._errors import StoreError
 from tercet._journal.codec import Unreadable
 from tercet.stores._paging import each_document, message_ids, pages

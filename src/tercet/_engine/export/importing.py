@@ -22,7 +22,7 @@ from tercet._engine.export.archive import Archive, ArchivedRun, Group
 from tercet._engine.export.format import IMPORT_PREFIX
 from tercet._engine.state.messages import IMPORTING
 from tercet._engine.state.run_state import secrecy_of
-from tercet._engine.worker import schedules
+from tercet._engine.storage import schedules
 from tercet._errors import StoreError
 from tercet._journal.codec import holds_secret
 from tercet.stores._protocol import (
