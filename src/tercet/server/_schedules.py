@@ -32,8 +32,9 @@ async def put_schedule(exchange: Exchange) -> Response:
     )
     workflow, args = options.pop("workflow"), options.pop("args", [])
     check_served(exchange, workflow, options)
+    options.setdefault("kwargs", {})
     try:
-        await exchange.client.schedule(name, workflow, *args, **{"kwargs": {}} | options)
+        await exchange.client.schedule(name, workflow, *args, **options)
     except TypeError as error:
         raise CodecError(str(error)) from None
     return await _described(exchange, name)

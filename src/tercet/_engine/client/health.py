@@ -17,8 +17,7 @@ import attrs
 
 from tercet._engine.client.client import Client
 from tercet._engine.state.schedule import StoredSchedule
-from tercet._engine.storage.roster import live_workers
-from tercet._engine.storage.schedules import all_schedules, is_served
+from tercet._engine.storage.schedules import all_schedules
 from tercet._errors import JournalError, StoreError
 from tercet.stores._protocol import Fence, Status
 
@@ -69,7 +68,6 @@ class Census:
     runs: dict[str, int]
     #: For how many seconds the pending run that has been due for longest has been due.
     oldest_pending_seconds: float
-    workers: int
     #: How many are "active", "paused", and "unserved" by any live worker.
     schedules: dict[str, int]
 
@@ -92,7 +90,7 @@ class Health:
     @property
     def active_runs(self) -> int | None:
         """Of an engine: how many runs count toward `max_runs`."""
-        return self._worker and self._worker.settings.max_runs - self._worker.room
+        return None if self._worker is None else self._worker.settings.max_runs - self._worker.room
 
     def problems(self) -> list[str]:
         """Sentences that anyone may read: they hold no address, id or error's message."""
@@ -133,16 +131,13 @@ class Health:
         runs = {status.value: 0 for status in Status}
         for (_, status), count in store.counts().items():
             runs[status.value] += count
-        oldest, workers = store.oldest_pending(now), live_workers(store, now)
+        oldest = store.oldest_pending(now)
         # A run that has been freed from a dead worker has a `wake_at` of 0.
         age = max(0, now - (oldest.wake_at or oldest.updated)) if oldest else 0
         schedules = {"active": 0, "paused": 0, "unserved": 0}
         for stored_value in all_schedules(store):
             state = "unserved"
             with contextlib.suppress(JournalError):
-                if (schedule := StoredSchedule.load(stored_value.text)).paused:
-                    state = "paused"
-                elif is_served(schedule, workers):
-                    state = "active"
+                state = "paused" if StoredSchedule.load(stored_value.text).paused else "active"
             schedules[state] += 1
-        return Census(runs, age, len(workers), schedules)
+        return Census(runs, age, schedules)

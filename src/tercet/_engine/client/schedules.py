@@ -22,12 +22,10 @@ from tercet._engine.state.backfill import Moment, times_between
 from tercet._engine.state.creation import NewRun
 from tercet._engine.state.cron import Cron
 from tercet._engine.state.schedule import Overlap, StoredSchedule, iso
-from tercet._engine.storage.roster import live_workers
 from tercet._engine.storage.schedules import (
     all_schedules,
     announce,
     find_schedule,
-    is_served,
     run_in_the_way,
 )
 from tercet._engine.storage.versioned_value import VersionedValue
@@ -50,7 +48,6 @@ class Schedule:
         tz: The name of the time zone that `cron` is read in.
         overlap: Its overlap policy, as `Client.schedule` describes it.
         paused: Whether it is paused.
-        served: Whether a live worker serves its workflow on its queue. If not, it starts no runs.
         next_times: Its next five times, in UTC, or none if it is paused. The first is in the past
             if a run is overdue.
         last_run: The id of the latest run that it has started, other than in a backfill.
@@ -63,7 +60,6 @@ class Schedule:
     tz: str
     overlap: Overlap
     paused: bool
-    served: bool
     next_times: tuple[datetime, ...]
     last_run: str | None
 
@@ -337,7 +333,6 @@ class ScheduleMethods(ClientParts):
 
     async def _describe(self, schedules: list[StoredSchedule]) -> list[Schedule]:
         now = self._access.clock()
-        workers = await self._access.read(live_workers, self._access.store, now)
         return [
             Schedule(
                 each.name,
@@ -347,7 +342,6 @@ class ScheduleMethods(ClientParts):
                 each.zone,
                 each.overlap,
                 each.paused,
-                is_served(each, workers),
                 _next_times(each, now),
                 each.last_run,
             )

@@ -26,6 +26,9 @@ class RunSettings(Protocol):
     @property
     def lease(self) -> float: ...
 
+    @property
+    def group(self) -> str | None: ...
+
 
 class RecoveryTurn(Protocol):
     """A repeatedly crashed run's turn to recover."""

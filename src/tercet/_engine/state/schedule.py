@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from datetime import UTC, datetime
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import attrs
 
@@ -26,7 +26,8 @@ Overlap: TypeAlias = Literal["allow", "skip", "enqueue", "interrupt"]
 _MOST_PERIODS = 100
 
 
-class Period(NamedTuple):
+@attrs.frozen
+class Period:
     """Every time of this cron expression, from `start` to just before `stop`, has had its run."""
 
     start: float
@@ -128,7 +129,8 @@ class StoredSchedule:
         for each in self.periods:
             is_alike = (each.cron, each.zone) == (new.cron, new.zone)
             if is_alike and each.start <= new.stop and new.start <= each.stop:
-                new = new._replace(start=min(each.start, new.start), stop=max(each.stop, new.stop))
+                start, stop = min(each.start, new.start), max(each.stop, new.stop)
+                new = attrs.evolve(new, start=start, stop=stop)
             else:
                 kept.append(each)
         forgotten = self.forgotten

@@ -7,12 +7,10 @@ from the same version, only one starts anything, and a crash leaves no run that 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable
 
 from tercet._dsl.options import checked_name
 from tercet._engine.state.schedule import StoredSchedule
 from tercet._engine.storage.access import StoreAccess
-from tercet._engine.storage.roster import WorkerInfo
 from tercet._engine.storage.versioned_value import VersionedValue, values_in
 from tercet._errors import JournalError
 from tercet.stores._protocol import LIVE, Batch, Put, RunRow, Store
@@ -24,10 +22,6 @@ STAMP = "schedules"
 
 def all_schedules(store: Store) -> list[VersionedValue]:
     return values_in(store.documents(f"{KIND}/"))
-
-
-def is_served(schedule: StoredSchedule, workers: Iterable[WorkerInfo]) -> bool:
-    return any(schedule.queue in it.queues and schedule.workflow in it.workflows for it in workers)
 
 
 async def find_schedule(access: StoreAccess, name: str) -> VersionedValue:

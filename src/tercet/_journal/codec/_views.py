@@ -60,7 +60,7 @@ def describe_error(data: Json) -> str:
 
 def format_error(data: Json) -> str:
     """`describe_error`, and then the notes and traceback. Members and causes follow, alike."""
-    lines = []
+    lines: list[str] = []
     for error in error_leaves(data):
         record = error_record(error)
         lines.append(("Caused by " if lines else "") + describe_error(error))
