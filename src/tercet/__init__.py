@@ -62,6 +62,7 @@ if TYPE_CHECKING:
     from tercet._engine.client.stream import Event
     from tercet._engine.open import open_client, open_engine, replay, run
     from tercet._engine.state.replay import Replay
+    from tercet._engine.transactions.task import transaction
     from tercet.graph import StateGraph
     from tercet.stores import Status
 
@@ -84,6 +85,7 @@ _LAZY = {
     "open_engine": "_engine.open",
     "replay": "_engine.open",
     "run": "_engine.open",
+    "transaction": "_engine.transactions.task",
 }
 
 __all__ = [
@@ -155,6 +157,7 @@ __all__ = [
     "sleep_until",
     "spawn",
     "task",
+    "transaction",
     "uuid4",
     "wait_all",
     "wait_any",

@@ -15,7 +15,6 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
-import functools
 import math
 import sys
 import threading
@@ -167,7 +166,8 @@ class ThreadBridge:
             action()
 
     @contextlib.contextmanager
-    def _if_cancelled(self, action: Callable[[], object]) -> Iterator[None]:
+    def if_cancelled(self, action: Callable[[], object]) -> Iterator[None]:
+        """Call `action` if the bridge is cancelled before or during this block."""
         self._on_cancel.append(action)
         try:
             if self.is_cancelled:
@@ -179,7 +179,7 @@ class ThreadBridge:
     def call(self, function: Callable[[], Awaitable[T]]) -> T:
         """Run an async function on the loop, and block until it has ended."""
         call = BlockingCall(self._loop, function, cancelled=self.is_cancelled)
-        with self._if_cancelled(call.cancel):
+        with self.if_cancelled(call.cancel):
             call.wait()
         if call.outcome is None:
             raise ThreadCancelled
@@ -189,13 +189,17 @@ class ThreadBridge:
         """Wait for `cancel`, on a loop that the thread has started for itself."""
         here = Loop()
         cancelled = here.library.Event()
-        with self._if_cancelled(lambda: here.call_soon(cancelled.set)):
+        with self.if_cancelled(lambda: here.call_soon(cancelled.set)):
             await cancelled.wait()
 
     def was_cut_short(self, result: outcome.Outcome[Any] | None) -> bool:
         """Whether the function has no outcome yet, or only passed on a call's cancellation."""
         error = getattr(result, "error", None)
         return result is None or isinstance(error, ThreadCancelled | self._loop.cancelled)
+
+
+#: In the thread of a `def` task: the bridge that is cancelled when the task is.
+THREAD_BRIDGE: contextvars.ContextVar[ThreadBridge] = contextvars.ContextVar("tercet thread")
 
 
 async def call_on(
@@ -244,7 +248,12 @@ async def call_with_bridge(function: Callable[[ThreadBridge], T], abandon_on_can
         loop = Loop(group)
         await loop.library.lowlevel.checkpoint_if_cancelled()
         bridge = ThreadBridge(loop)
-        done, results = _start_thread(loop, functools.partial(function, bridge))
+
+        def in_thread() -> T:
+            THREAD_BRIDGE.set(bridge)
+            return function(bridge)
+
+        done, results = _start_thread(loop, in_thread)
         try:
             await done.wait()
         except loop.cancelled:

@@ -186,6 +186,14 @@ class EncryptedStore(PagedReads):
         hidden = [[self._hide(operation) for operation in batch] for batch in batches]
         return self._store.write(hidden, wait=wait)
 
+    def encrypt(self, text: str, subject: str) -> str:
+        """Encrypt a text that is kept outside the store, and that belongs to this subject."""
+        return self._keys.encrypt(text, subject, "outside")
+
+    def decrypt(self, text: str, subject: str) -> str:
+        """Undo `encrypt`."""
+        return self._keys.decrypt(text, subject, "outside")
+
     def _hide(self, op: Operation) -> Operation:
         hide = self._keys.encrypt
         match op:

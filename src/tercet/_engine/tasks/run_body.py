@@ -17,7 +17,7 @@ import outcome
 import sniffio
 from trio.lowlevel import disable_ki_protection
 
-from tercet._dsl.bridge import ThreadBridge, call_on, run_until
+from tercet._dsl.bridge import THREAD_BRIDGE, ThreadBridge, call_on, run_until
 from tercet._dsl.context import BRIDGE, IN_SIDE_THREAD
 from tercet._dsl.loop import Loop
 from tercet._dsl.signatures import is_async
@@ -162,6 +162,7 @@ class _Thread:
                 return
             self._started = True
         BRIDGE.set(functools.partial(self._call_loop, threading.get_ident()))
+        THREAD_BRIDGE.set(self.bridge)
         sniffio.current_async_library_cvar.set(None)
         result = outcome.capture(self._body)
         with self._lock:

@@ -43,6 +43,8 @@ class TaskState:
     queued = False
     has_slot = False
     is_waiting = False
+    #: Whether the call was cancelled while it was in doubt, which has yet to take effect.
+    is_cancel_due = False
     #: Set while the body is in a thread or on an executor.
     detach: Detach | None = None
     _is_paused = False
@@ -74,6 +76,9 @@ class TaskState:
         self.scope = command.scope(call_id)
         #: Whether this attempt may have been under way before, in another process.
         self.resumed = resumed
+        #: Whether that attempt may have committed a transaction. The caller must be told if it did,
+        #: so the call is not cancelled until this attempt has found out.
+        self.is_in_doubt = resumed and getattr(self.task, "_is_transaction", False)
         self._tracker = tracker
         self._threads = threads
         self._command = command
@@ -91,6 +96,14 @@ class TaskState:
         return digest(seed, self.scope, self.name, arguments, size=16)
 
     # Being stopped.
+
+    def cancel(self) -> None:
+        raise NotImplementedError
+
+    def end_doubt(self) -> None:
+        self.is_in_doubt = False
+        if self.is_cancel_due:
+            self.cancel()
 
     def set_detach(self, detach: Detach | None) -> None:
         self.detach = detach

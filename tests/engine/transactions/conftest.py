@@ -1,0 +1,1 @@
+from tests.support.databases import app  # noqa: F401

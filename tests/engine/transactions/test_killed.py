@@ -1,0 +1,125 @@
+"""`@transaction`, in processes that are killed or frozen at each point."""
+
+import signal
+
+import pytest
+
+import tercet
+from tests.support.databases import on
+from tests.support.processes import Script
+from tests.support.servers import wait_until
+
+SOURCE = """
+    import os, signal, sqlite3, sys, trio, tercet
+    from tercet._engine.transactions import attempt
+
+    attempt.PATIENCE = 0.1
+    url = sys.argv[1]
+
+    def point(name):
+        mark(name)
+        if os.environ.get("FREEZE_AT") == name:
+            del os.environ["FREEZE_AT"]
+            os.kill(os.getpid(), signal.SIGSTOP)
+
+    class Marking:
+        def close(self):
+            if done:
+                point("committed")
+            super().close()
+
+    done = []
+
+    def connect():
+        point("connecting")
+        if url.startswith("postgresql"):
+            import psycopg
+            return type("C", (Marking, psycopg.Connection), {}).connect(url)
+        return sqlite3.connect(url, factory=type("C", (Marking, sqlite3.Connection), {}))
+
+    record = attempt.Outcomes.record
+
+    async def marked_record(*args):
+        await record(*args)
+        point("recorded")
+        done.append(True)
+
+    attempt.Outcomes.record = marked_record
+
+    @tercet.transaction(connect)
+    def charge(db) -> int:
+        point("begun")
+        if "DECLINE" in os.environ:
+            raise ValueError("declined")
+        db.execute(f"INSERT INTO charges VALUES ({os.getpid()})")
+        point("written")
+        return os.getpid()
+
+    @tercet.task
+    def ship() -> None:
+        point("journaled")
+
+    @tercet.workflow
+    async def order() -> int:
+        charged = await charge()
+        mark("knows of the charge")
+        await ship()
+        return charged
+
+    async def main():
+        async with tercet.open_engine(workflows=[order], lease=float(sys.argv[2])) as engine:
+            run = await engine.start(order, run_id="order")
+            print(await run.wait_idle())
+
+    trio.run(main)
+"""
+
+
+def result(store):
+    with tercet.connect(store) as client:
+        return client.get("order").result()
+
+
+@on("sqlite3", "psycopg")
+def test_a_write_happens_once_wherever_the_process_is_killed(app, tmp_path):
+    # On SQLite, the store is in the same file.
+    script = Script(tmp_path, SOURCE, store=app.store if app.is_sqlite else None)
+    for point in ("connecting", "begun", "written", "recorded"):
+        script.crash(app.url, 15, at=point)
+        assert app.charges == []
+    script.crash(app.url, 15, at="committed")
+    (charged,) = app.charges
+    script.crash(app.url, 15, at="journaled")
+    assert script.run(app.url, 15).out == "completed"
+    assert app.charges == [charged] == [result(script.store)]
+    assert script.marks.count("written") == 3
+
+
+@on("sqlite3")
+@pytest.mark.parametrize("point", ["recorded", "committed"])
+def test_a_run_that_is_cancelled_after_a_crash_learns_whether_it_wrote(app, tmp_path, point):
+    script = Script(tmp_path, SOURCE)
+    script.crash(app.url, 15, at=point)
+    with tercet.connect(script.store) as client:
+        client.get("order").cancel()
+    assert script.run(app.url, 15).out == "cancelled"
+    wrote = point == "committed"
+    assert (len(app.charges), "knows of the charge" in script.marks) == (wrote, wrote)
+    assert script.marks.count("begun") == 1
+
+
+@on("psycopg")
+@pytest.mark.parametrize("point", ["connecting", "recorded"])
+def test_a_frozen_worker_neither_holds_up_its_successor_nor_writes_after_it(app, tmp_path, point):
+    script = Script(tmp_path, SOURCE, store=app.store)
+    with script.start(app.url, 0.5, FREEZE_AT=point) as frozen:
+        frozen.wait_for(point)
+        assert script.run(app.url, 15, DECLINE=1).out == "failed"
+
+        def thawed():
+            frozen.signal(signal.SIGCONT)
+            return frozen.popen.poll() is not None
+
+        wait_until(thawed, "the first worker to end", 60)
+        assert frozen.wait().out == "failed"
+    assert app.charges == []
