@@ -36,7 +36,7 @@ PURGE = """
     def in_a_transaction(transaction, purge=sqlite.Transaction.purge, **options):
         steps.append(1)
         if len(steps) == 2:
-            trace = lambda sql: "DELETE FROM runs" in sql and mark("die")
+            trace = lambda sql: "DELETE FROM tercet_runs" in sql and mark("die")
             transaction._db.set_trace_callback(trace)
         return purge(transaction, **options)
 

@@ -191,8 +191,10 @@ async def test_a_changed_entry_holds_its_run_until_it_is_put_back(sqlite, path, 
 
     def put(text):
         with closing(sqlite3.connect(path)) as database, database:
-            where = "slot = 1 + (SELECT number << 32 FROM runs WHERE id = 'victim')"
-            assert database.execute(f"UPDATE entries SET text = ? WHERE {where}", [text]).rowcount
+            where = "slot = 1 + (SELECT number << 32 FROM tercet_runs WHERE id = 'victim')"
+            assert database.execute(
+                f"UPDATE tercet_entries SET text = ? WHERE {where}", [text]
+            ).rowcount
 
     put(bad)
     with pytest.raises(JournalError, match=r"entry 1 of run 'victim'.*changed or moved"):

@@ -109,10 +109,10 @@ def test_another_program_does_not_take_itself_for_the_last_user(path):
     """
     with child(READ_FILES + code, path) as process:
         assert hear(process) == "read"
-        assert in_another_program(path, "SELECT id FROM runs") == "('before',)"
+        assert in_another_program(path, "SELECT id FROM tercet_runs") == "('before',)"
         tell(process)
         assert hear(process) == "added"
-        assert in_another_program(path, "SELECT count(*) FROM runs") == "(2,)"
+        assert in_another_program(path, "SELECT count(*) FROM tercet_runs") == "(2,)"
 
 
 def test_a_worker_that_has_read_its_own_lock_file_is_not_taken_for_dead(sqlite, path):
@@ -162,7 +162,7 @@ def test_a_reader_whose_locks_are_dropped_keeps_its_snapshot(sqlite, path):
             read_files()
             print("reading")
             input()
-            return db.execute("SELECT count(*), sum(length(text)) FROM entries").fetchone()
+            return db.execute("SELECT count(*), sum(length(text)) FROM tercet_entries").fetchone()
 
         print(*SqliteStore(path)._file.read(work))
     """

@@ -38,22 +38,33 @@ def test_a_file_that_is_no_database(path, content):
 
 
 @pytest.mark.parametrize(
-    "script",
+    ("script", "cause", "create"),
     [
-        "CREATE TABLE runs (id)",
-        "PRAGMA journal_mode = WAL; CREATE TABLE notes (text)",
-        "PRAGMA application_id = 7",
-        "PRAGMA user_version = 1",
+        ("PRAGMA application_id = 7", "another program's", True),
+        ("CREATE TABLE checkpoints (x); CREATE TABLE writes (x)", "LangGraph's tables", True),
+        ("PRAGMA journal_mode = WAL; CREATE TABLE notes (text)", "only other tables", False),
     ],
 )
-def test_another_programs_database(path, script):
+def test_another_programs_database(path, script, cause, create):
     run_sql(path, script)
-    assert_refused(path, "another program's")
+    assert_refused(path, cause, create=create)
+
+
+def test_a_store_leaves_every_name_and_the_version_to_the_application(path):
+    run_sql(path, "CREATE TABLE runs (x); CREATE INDEX by_key ON runs (x); PRAGMA user_version = 7")
+    SqliteStore(path).close()
+    SqliteStore(path, create=False).close()
+    with closing(sqlite3.connect(path)) as db:
+        names = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
+        others = {name for name in names if "tercet_" not in name and "_sqlite_mig" not in name}
+        assert others == {"runs", "by_key"}
+        marks = "SELECT * FROM pragma_user_version, pragma_application_id"
+        assert db.execute(marks).fetchone() == (7, 0)
 
 
 def test_a_store_from_a_newer_version(path):
     SqliteStore(path).close()
-    run_sql(path, "PRAGMA user_version = 99")
+    run_sql(path, "UPDATE tercet_version SET version = 99")
     assert_refused(path, "newer tercet.*99")
 
 
@@ -190,7 +201,7 @@ def test_damage_deep_in_the_file_is_named_when_it_is_reached(path):
 def test_a_damaged_compressed_entry(sqlite, path):
     add(sqlite, "a")
     apply(sqlite, Append("a", 0, ["x" * 1000]))
-    run_sql(path, "UPDATE entries SET text = substr(text, 1, 9)")
+    run_sql(path, "UPDATE tercet_entries SET text = substr(text, 1, 9)")
     with pytest.raises(StoreError, match="damaged"):
         whole(sqlite, "a")
 

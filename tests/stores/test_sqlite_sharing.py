@@ -52,7 +52,7 @@ def test_a_new_file_that_another_program_takes_first_is_refused(path):
             opening = pool.submit(SqliteStore, path)
             assert not wait([opening], 0.05).done
             db.execute("PRAGMA busy_timeout = 30000")
-            db.execute("CREATE TABLE theirs (x)")
+            db.execute("PRAGMA application_id = 7")
             db.execute("COMMIT")
         with pytest.raises(StoreError, match="another program's"):
             opening.result()

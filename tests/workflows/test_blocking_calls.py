@@ -176,7 +176,7 @@ def edit(store, statement):
     ("spoil", "words"),
     [
         (lambda store: Path(store).write_text("my notes\n" * 500), "not a"),
-        (lambda store: edit(store, "PRAGMA user_version = 99"), "newer tercet"),
+        (lambda store: edit(store, "UPDATE tercet_version SET version = 99"), "newer tercet"),
     ],
 )
 def test_a_file_that_is_no_store_of_this_version_is_refused_and_untouched(store, spoil, words):
@@ -189,6 +189,6 @@ def test_a_file_that_is_no_store_of_this_version_is_refused_and_untouched(store,
 
 
 def test_an_entry_that_was_tampered_with_is_named(store):
-    edit(store, "UPDATE entries SET text = replace(text, ',2,', ',7,') WHERE slot % 8 = 2")
+    edit(store, "UPDATE tercet_entries SET text = replace(text, ',2,', ',7,') WHERE slot % 8 = 2")
     with pytest.raises(tercet.JournalError, match=r"entry 2 of run 'r'.*checksum"):
         tercet.replay(both, "r", store=store)

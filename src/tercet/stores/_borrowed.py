@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import attrs
+
+from tercet._errors import InvalidArgument
+from tercet.stores._protocol import Store
 
 Values: TypeAlias = Mapping[str, object] | Sequence[object]
 
@@ -34,3 +37,28 @@ class Rows:
 class Execute(Protocol):
     def __call__(self, statement: str, values: Values = (), /) -> Rows:
         """Run one statement. Its parameters are written `:name`, or on SQLite also `?`."""
+
+
+@runtime_checkable
+class Joinable(Protocol):
+    def joined(self, dialect: str, execute: Execute) -> Store:
+        """A view of the store that reads and writes by `execute`, for one call of a client.
+
+        A batch that it accepts is applied if and only if the application's transaction commits. One
+        that it refuses leaves the transaction as it was. A driver's errors pass through. It raises
+        `InvalidArgument` if the connection is to another database.
+        """
+
+
+def join(store: Store, dialect: str, execute: Execute) -> Store:
+    if not isinstance(store, Joinable):
+        raise elsewhere("in memory" if store.medium == "memory" else "on Redis")
+    return store.joined(dialect, execute)
+
+
+def elsewhere(store: str, connection: str = "") -> InvalidArgument:
+    other = f", and this connection is to {connection}" if connection else ""
+    return InvalidArgument(
+        "`transaction=` needs a store in the connection's own PostgreSQL or SQLite database. The "
+        f"store is {store}{other}."
+    )

@@ -8,6 +8,7 @@ docs/encryption.md has the format, and what stays visible.
 from __future__ import annotations
 
 import base64
+import copy
 import hmac
 import os
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -17,6 +18,7 @@ from attrs import evolve
 
 from tercet._errors import InvalidArgument, StoreError
 from tercet._journal.codec import Unreadable
+from tercet.stores._borrowed import Execute, join
 from tercet.stores._paging import PagedReads
 from tercet.stores._protocol import (
     KEY_LIST,
@@ -185,6 +187,12 @@ class EncryptedStore(PagedReads):
             self._enrol(record=True)
         hidden = [[self._hide(operation) for operation in batch] for batch in batches]
         return self._store.write(hidden, wait=wait)
+
+    def joined(self, dialect: str, execute: Execute) -> EncryptedStore:
+        """This store, read and written within an application's transaction. See `Joinable`."""
+        view = copy.copy(self)
+        view._store = join(self._store, dialect, execute)
+        return view
 
     def encrypt(self, text: str, subject: str) -> str:
         """Encrypt a text that is kept outside the store, and that belongs to this subject."""

@@ -13,7 +13,9 @@ Each thing that those locks prevent is therefore prevented again here, with lock
 - While a connection reads, nobody checkpoints, restarts the log or rebuilds its index.
 
 The first and the last lock SQLite's own bytes (sqlite.org/walformat.html), so they also bind other
-programs, such as the `sqlite3` shell. No method waits: `BlockingIOError` means "try again".
+programs, such as the `sqlite3` shell, and an application that keeps its own tables in the file.
+
+No method waits: `BlockingIOError` means "try again".
 """
 
 from __future__ import annotations
@@ -26,7 +28,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from tercet.stores._sqlite._locks import LockFile, Range
+from tercet.stores._sqlite._locks import Range
+from tercet.stores._sqlite._shared_file import SharedFile
 
 _T = TypeVar("_T")
 
@@ -63,7 +66,7 @@ class Connection:
         """`enable_wal` is called if no other connection has the file open."""
         with contextlib.ExitStack() as undo:
             # SQLite gives the files beside it the same permissions.
-            self._file = LockFile(path, os.O_RDWR | (os.O_CREAT if create else 0), 0o600)
+            self._file = SharedFile(path, os.O_RDWR | (os.O_CREAT if create else 0), 0o600)
             undo.callback(self._file.close)
             self._file.lock(_OPENING_OR_CLOSING)
             self._db = sqlite3.connect(
@@ -79,7 +82,7 @@ class Connection:
                 # The first read makes the `-shm` file.
                 self._db.execute("PRAGMA user_version")
             self._file.lock_shared(_SHARED)
-            self._index = LockFile(f"{path}-shm")
+            self._index = SharedFile(f"{path}-shm")
             undo.callback(self._index.close)
             self._index.lock_shared(_INDEX_IN_USE)
             self._file.lock_shared(_IN_USE)

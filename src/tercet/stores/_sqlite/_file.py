@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import logging
 import os
 import sqlite3
 import stat
@@ -24,6 +25,7 @@ from tercet.stores._sqlite import _schema as schema
 from tercet.stores._sqlite._connection import Connection
 
 _T = TypeVar("_T")
+_log = logging.getLogger("tercet.stores")
 
 _CAUSES = {
     sqlite3.SQLITE_NOTADB: "it is not a SQLite database, so not a tercet store",
@@ -35,6 +37,12 @@ _CAUSES = {
     sqlite3.SQLITE_CONSTRAINT: "a write repeats a number, or lacks a value",
     sqlite3.SQLITE_TOOBIG: "a value is too large",
 }
+#: About five seconds' worth.
+_ATTEMPTS_BEFORE_WARNING = 450
+_STILL_LOCKED = (
+    "Still waiting for another connection's transaction on %s to end. If that is the caller's own, "
+    "this waits for ever: commit first, or pass the connection as `transaction=`."
+)
 _CONTENTION = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL)
 
 
@@ -167,6 +175,8 @@ class StoreFile:
                     raise _unusable(self._path, cause) from error
             if not wait:
                 raise StoreBusy(f"Another connection is writing to {self._path}.")
+            if attempt == _ATTEMPTS_BEFORE_WARNING:
+                _log.warning(_STILL_LOCKED, self._path)
             # Another process that writes a lot leaves only short gaps, so retry often at first.
             self._closed.wait(min(0.0001 + attempt * 0.00005, 0.02))
         raise StoreError(f"The store {self._path} is closed.")

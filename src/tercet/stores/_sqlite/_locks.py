@@ -67,6 +67,18 @@ class LockFile:
     def __init__(self, path: str | os.PathLike[str], flags: int = os.O_RDWR, mode: int = 0o600):
         self._fd = os.open(path, flags, mode)
 
+    @staticmethod
+    def of(fd: int) -> LockFile:
+        """Take over a descriptor."""
+        file = object.__new__(LockFile)
+        file._fd = fd
+        return file
+
+    def detach(self) -> int:
+        """Give up the descriptor, without closing it."""
+        fd, self._fd = self._fd, -1
+        return fd
+
     def lock_shared(self, where: Range) -> None:
         _set(self._fd, F_RDLCK, where)
 
@@ -88,8 +100,7 @@ class LockFile:
 
     def disown(self) -> None:
         """Close the descriptor. After a fork, this leaves the parent its locks."""
-        fd, self._fd = self._fd, -1
-        if fd >= 0:
+        if (fd := self.detach()) >= 0:
             os.close(fd)
 
     __del__ = disown

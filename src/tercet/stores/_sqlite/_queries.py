@@ -20,22 +20,23 @@ from tercet.stores._sqlite._packing import unpack
 from tercet.stores._sqlite._schema import HELD, IS_READY, PENDING, SPAN, STATUSES
 
 #: The number of the name that is bound here, or NULL.
-NAME = "(SELECT number FROM names WHERE name = ?)"
+NAME = "(SELECT number FROM tercet_names WHERE name = ?)"
 #: Values bound in one statement. SQLite allows at least 999.
 CHUNK = 500
 
 
 def _name_in(column: str) -> str:
-    return f"(SELECT name FROM names WHERE names.number = runs.{column})"
+    return f"(SELECT name FROM tercet_names WHERE tercet_names.number = tercet_runs.{column})"
 
 
 _GROUP = f"coalesce({_name_in('grp')}, id)"
 # CROSS JOIN makes `runs` the outer loop. From the group on, the columns are RunRow's fields.
 ROWS = f"""
-    SELECT runs.number, id, queue, runs.workflow, family, version, status, {_GROUP}, fingerprint,
+    SELECT tercet_runs.number, id, queue, tercet_runs.workflow, family, version, status, {_GROUP},
+        fingerprint,
         created, updated, {_name_in("key")}, {_name_in("parent")}, wake_at, owner, epoch, crashes,
         mail, seen, detail, priority, attributes
-    FROM runs CROSS JOIN run_lanes ON run_lanes.number = lane WHERE """
+    FROM tercet_runs CROSS JOIN tercet_lanes ON tercet_lanes.number = lane WHERE """
 _ROW_BY_ID = ROWS + "id = ?"
 
 
@@ -80,7 +81,7 @@ def page(
 
         def part(table: str, first: int, last_alone: bool = False) -> sqlite3.Cursor:
             return select(
-                f"SELECT slot - ?, text FROM {table} WHERE slot BETWEEN ? AND ? "
+                f"SELECT slot - ?, text FROM tercet_{table} WHERE slot BETWEEN ? AND ? "
                 f"ORDER BY slot {'DESC' if last_alone else ''} LIMIT ?",
                 *(base, base + clamp(first), base + SPAN - 1, 1 if last_alone and most else most),
             )
@@ -92,7 +93,7 @@ def page(
                 for entry in part("entries", entries, entries == -1)
             )
         if emits is not None:
-            query = "SELECT cursor, text FROM emits WHERE run = ? AND cursor >= ?"
+            query = "SELECT cursor, text FROM tercet_emits WHERE run = ? AND cursor >= ?"
             parts["emits"] = select(f"{query} ORDER BY cursor LIMIT ?", found[0], emits, most)
         if messages is not None:
             parts["messages"] = part("messages", messages)
@@ -103,14 +104,15 @@ def page(
 
 def _kept(db: sqlite3.Connection, base: int) -> Kept:
     span = (base, base, base + SPAN - 1)
-    oldest = db.execute("SELECT min(slot) - ? FROM entries WHERE slot BETWEEN ? AND ?", span)
-    inbox = db.execute("SELECT slot - ? FROM messages WHERE slot BETWEEN ? AND ?", span)
+    oldest = db.execute("SELECT min(slot) - ? FROM tercet_entries WHERE slot BETWEEN ? AND ?", span)
+    inbox = db.execute("SELECT slot - ? FROM tercet_messages WHERE slot BETWEEN ? AND ?", span)
     return Kept(oldest.fetchone()[0], frozenset(number for (number,) in inbox))
 
 
 def message_ids(db: sqlite3.Connection, run: str, after: str | None) -> Listing[str]:
     found = db.execute(
-        "SELECT dedupe FROM dedupes WHERE run = (SELECT number FROM runs WHERE id = :run) "
+        "SELECT dedupe FROM tercet_dedupes "
+        "WHERE run = (SELECT number FROM tercet_runs WHERE id = :run) "
         "AND dedupe >= coalesce(:after, '') AND dedupe IS NOT :after ORDER BY dedupe LIMIT :most",
         {"run": run, "after": after, "most": _paging.PAGE_IDS},
     )
@@ -127,7 +129,8 @@ def documents(
 ) -> Listing[Document]:
     # Texts compare as UTF-8, in which no byte is as high as 0xFF.
     found = db.execute(
-        "SELECT name, text, version, run FROM documents WHERE name >= coalesce(:after, :prefix) "
+        "SELECT name, text, version, run FROM tercet_documents "
+        "WHERE name >= coalesce(:after, :prefix) "
         "AND name IS NOT :after AND name < :prefix || x'FF' ORDER BY name",
         {"prefix": prefix, "after": after},
     )
@@ -140,7 +143,8 @@ def dead_workers(
 ) -> list[str]:
     now = time.time()
     others = db.execute(
-        "SELECT name, expires, token FROM leases WHERE name != ? AND (token != ? OR expires <= ?)",
+        "SELECT name, expires, token FROM tercet_leases "
+        "WHERE name != ? AND (token != ? OR expires <= ?)",
         (but, liveness.token, now),
     )
     return [
@@ -164,8 +168,8 @@ class _Level(NamedTuple):
 def _ready(group: str | None) -> str:
     """The start of a query for ready runs. With a group, the first value to bind is its name."""
     if group is None:
-        return f"FROM runs INDEXED BY ready_by_lane WHERE {IS_READY}"
-    return f"FROM runs INDEXED BY ready_by_group WHERE grp = {NAME} AND {IS_READY}"
+        return f"FROM tercet_runs INDEXED BY tercet_ready_by_lane WHERE {IS_READY}"
+    return f"FROM tercet_runs INDEXED BY tercet_ready_by_group WHERE grp = {NAME} AND {IS_READY}"
 
 
 def _levels(db: sqlite3.Connection, group: str | None) -> Iterator[tuple[_Level, Lane]]:
@@ -175,7 +179,7 @@ def _levels(db: sqlite3.Connection, group: str | None) -> Iterator[tuple[_Level,
             SELECT {", ".join(_Level._fields)} {_ready(group)}
                 AND (lane, priority, status) >= (?, ?, ?)
             ORDER BY lane, priority, status, wake_at, number LIMIT 1
-        ) AS first CROSS JOIN run_lanes ON run_lanes.number = lane"""
+        ) AS first CROSS JOIN tercet_lanes ON tercet_lanes.number = lane"""
     names = () if group is None else (group,)
     start = (0, 0, 0)
     while found := db.execute(query, (*names, *start)).fetchone():
@@ -197,8 +201,9 @@ def earliest(
     ready: list[tuple[int, float, int, str]] = []
     if group is not None:
         root = db.execute(
-            "SELECT -priority, wake_at, runs.number, id, queue, runs.workflow, family, version "
-            "FROM runs CROSS JOIN run_lanes ON run_lanes.number = lane "
+            "SELECT -priority, wake_at, tercet_runs.number, id, "
+            "queue, tercet_runs.workflow, family, version "
+            "FROM tercet_runs CROSS JOIN tercet_lanes ON tercet_lanes.number = lane "
             f"WHERE id = ? AND grp IS NULL AND {IS_READY}",
             names,
         ).fetchone()
@@ -231,7 +236,7 @@ def oldest_pending(db: sqlite3.Connection, now: float) -> RunRow | None:
 
 def finished_groups(db: sqlite3.Connection, before: float) -> list[str]:
     found = db.execute(
-        f"SELECT {_GROUP} FROM runs GROUP BY 1 "
+        f"SELECT {_GROUP} FROM tercet_runs GROUP BY 1 "
         f"HAVING min(status) > {HELD} AND max(updated) < ? ORDER BY min(number)",
         (before,),
     )

@@ -18,9 +18,10 @@ _PROBES = (300, 10_000)
 # Each block that has runs, from the one that `:below` is in. A purge may leave long gaps.
 _BLOCKS = f"""
     WITH RECURSIVE blocks (block) AS (
-        SELECT max(number) >> {BLOCK_BITS} FROM runs WHERE number < :below
+        SELECT max(number) >> {BLOCK_BITS} FROM tercet_runs WHERE number < :below
         UNION ALL
-        SELECT (SELECT max(number) FROM runs WHERE number < block << {BLOCK_BITS}) >> {BLOCK_BITS}
+        SELECT (SELECT max(number) FROM tercet_runs WHERE number < block << {BLOCK_BITS})
+            >> {BLOCK_BITS}
         FROM blocks WHERE block IS NOT NULL
     ) """
 
@@ -39,8 +40,8 @@ class _Filter(NamedTuple):
     def selects(self, others: Sequence[_Filter] = ()) -> list[str]:
         """For each range, the query for the numbers of the runs that meet `others` too."""
         index = self.index
-        if others and index == "terms":
-            index += " CROSS JOIN runs NOT INDEXED USING (number)"
+        if others and index == "tercet_terms":
+            index += " CROSS JOIN tercet_runs NOT INDEXED USING (number)"
         # The plus keeps SQLite from using an index of blocks for the bound.
         below = "number < :below" if self.order == "number DESC" else "+number < :below"
         checks = [below, *(other.check for other in others)]
@@ -56,7 +57,7 @@ def runs(
     values = _values(search) | {"limit": -1 if limit is None else limit}
     if after is not None:
         db.execute("BEGIN")
-        last = db.execute("SELECT number FROM runs WHERE id = ?", (after,)).fetchone()
+        last = db.execute("SELECT number FROM tercet_runs WHERE id = ?", (after,)).fetchone()
         if last is None:
             raise RunNotFound(f"There is no run {after!r} to list from.")
         values["below"] = last[0]
@@ -67,7 +68,7 @@ def runs(
         f"SELECT * FROM ({select} ORDER BY {first.order} LIMIT :limit)"
         for select in first.selects(others)
     )
-    query = f"{_BLOCKS} {ROWS} runs.number IN ({newest}) ORDER BY runs.number DESC LIMIT :limit"
+    query = f"{_BLOCKS} {ROWS} tercet_runs.number IN ({newest}) ORDER BY 1 DESC LIMIT :limit"
     return list(map(load_row, db.execute(query, values)))
 
 
@@ -83,7 +84,7 @@ def count(db: sqlite3.Connection, search: Search) -> int:
 def counts(db: sqlite3.Connection) -> dict[tuple[Lane, Status], int]:
     found = db.execute(
         "SELECT status, runs, queue, workflow, family, version "
-        "FROM counts CROSS JOIN run_lanes ON number = lane WHERE runs"
+        "FROM tercet_counts CROSS JOIN tercet_lanes ON number = lane WHERE runs"
     )
     return {(Lane(*lane), STATUSES[status]): runs for status, runs, *lane in found}
 
@@ -119,37 +120,42 @@ def _filters(search: Search, *, newest_first: bool) -> list[_Filter]:
     filters = []
 
     def add(check: str, index: str, *more: str) -> None:
-        filters.append(_Filter(check, f"runs INDEXED BY {index}", [" AND ".join([check, *more])]))
+        filters.append(
+            _Filter(check, f"tercet_runs INDEXED BY {index}", [" AND ".join([check, *more])])
+        )
 
     if search.key is not None:
-        has_key = "key = (SELECT number FROM names WHERE name = :key)"
-        add(has_key, *(("live_by_key", IS_LIVE) if search.statuses <= LIVE else ("by_key",)))
+        has_key = "key = (SELECT number FROM tercet_names WHERE name = :key)"
+        add(
+            has_key,
+            *(("tercet_live_by_key", IS_LIVE) if search.statuses <= LIVE else ("tercet_by_key",)),
+        )
     if search.parent is not None:
-        add("parent = (SELECT number FROM names WHERE name = :parent)", "by_parent")
+        add("parent = (SELECT number FROM tercet_names WHERE name = :parent)", "tercet_by_parent")
     bounds = {"created >= :since": search.since, "created < :until": search.until}
     if in_time := [check for check, value in bounds.items() if value is not None]:
-        add(" AND ".join(in_time), "by_time", f"{BLOCK} IN blocks")
+        add(" AND ".join(in_time), "tercet_by_time", f"{BLOCK} IN blocks")
         filters[-1] = filters[-1]._replace(order=f"{BLOCK} DESC, number DESC")
     for n, terms in enumerate(search.terms):
         names = [f":term_{n}_{m}" for m in range(len(terms))]
         check = (
-            "EXISTS (SELECT 1 FROM terms AS other "
-            f"WHERE other.term IN ({','.join(names)}) AND other.number = runs.number)"
+            "EXISTS (SELECT 1 FROM tercet_terms AS other "
+            f"WHERE other.term IN ({','.join(names)}) AND other.number = tercet_runs.number)"
         )
-        filters.append(_Filter(check, "terms", [f"term = {name}" for name in names]))
+        filters.append(_Filter(check, "tercet_terms", [f"term = {name}" for name in names]))
     codes = sorted(CODES[status] for status in search.statuses)
     has_status = f"+status IN ({','.join(map(str, codes))})"
     if search.workflow is not None:
         ranges = [f"workflow = :workflow AND status = {code}" for code in codes]
         check = f"+workflow = :workflow AND {has_status}"
-        filters.append(_Filter(check, "runs INDEXED BY by_workflow", ranges))
+        filters.append(_Filter(check, "tercet_runs INDEXED BY tercet_by_workflow", ranges))
     elif len(codes) < len(STATUSES):
         ranges = [f"status = {code}" for code in codes]
-        filters.append(_Filter(has_status, "runs INDEXED BY by_status", ranges))
+        filters.append(_Filter(has_status, "tercet_runs INDEXED BY tercet_by_status", ranges))
     if newest_first and not filters:
-        filters.append(_Filter("TRUE", "runs NOT INDEXED", ["TRUE"]))
+        filters.append(_Filter("TRUE", "tercet_runs NOT INDEXED", ["TRUE"]))
     if search.prefix is not None:
         # Ids are too long to index again by block. So a list uses their own index only if few
         # match, since it must sort them all. Texts compare as UTF-8, where no byte is 0xFF.
-        add("id >= :prefix AND id < :prefix || x'FF'", "sqlite_autoindex_runs_1")
+        add("id >= :prefix AND id < :prefix || x'FF'", "sqlite_autoindex_tercet_runs_1")
     return filters

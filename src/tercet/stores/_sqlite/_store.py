@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import os
 import sqlite3
 import threading
@@ -11,9 +12,10 @@ import weakref
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Literal, TypeVar, Unpack
+from typing import Literal, TypeVar, Unpack, cast
 
 from tercet._errors import StoreError
+from tercet.stores._borrowed import Execute
 from tercet.stores._outage_grace import OutageGrace
 from tercet.stores._paging import PagedReads
 from tercet.stores._protocol import (
@@ -34,6 +36,7 @@ from tercet.stores._rejection import Rejected, write_around_rejections
 from tercet.stores._search import search_for
 from tercet.stores._sqlite import _queries as queries
 from tercet.stores._sqlite import _search
+from tercet.stores._sqlite._borrowed_file import BorrowedFile
 from tercet.stores._sqlite._file import StoreFile
 from tercet.stores._sqlite._liveness_lock import LivenessLock
 from tercet.stores._sqlite._transaction import Transaction
@@ -50,6 +53,8 @@ _GROUPS_AT_ONCE = 500
 class SqliteStore(PagedReads):
     """A store in one SQLite file on a local disk, which any number of processes can share.
 
+    The file may also hold your own tables.
+
     A commit survives power loss. A worker counts as dead as soon as its process has ended, or the
     store object that it last renewed its lease through is closed.
 
@@ -58,7 +63,7 @@ class SqliteStore(PagedReads):
         create: Whether to create the file, and its folder, if they do not exist.
 
     Raises:
-        StoreError: The file cannot be opened, is not a tercet store, or was written by a newer
+        StoreError: The file cannot be opened, is another program's, or was written by a newer
             tercet.
     """
 
@@ -208,6 +213,12 @@ class SqliteStore(PagedReads):
             self._stop_watcher(unless_needed=True)
 
         return unsubscribe
+
+    def joined(self, dialect: str, execute: Execute) -> SqliteStore:
+        """This store, read and written within an application's transaction. See `Joinable`."""
+        view = copy.copy(self)
+        view._file = cast(StoreFile, BorrowedFile(self._path, dialect, execute))
+        return view
 
     def close(self) -> None:
         self._file.refuse_calls()

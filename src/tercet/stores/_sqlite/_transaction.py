@@ -51,9 +51,9 @@ _Edit: TypeAlias = (
 )
 
 _ENTRIES_AT_ONCE = 50
-_INSERT_ENTRIES = "INSERT INTO entries VALUES " + ",".join(["(?,?)"] * _ENTRIES_AT_ONCE)
+_INSERT_ENTRIES = "INSERT INTO tercet_entries VALUES " + ",".join(["(?,?)"] * _ENTRIES_AT_ONCE)
 _INSERT_IF_OWNED = (
-    f"INSERT INTO entries SELECT number * {SPAN} + ?, ? FROM runs "
+    f"INSERT INTO tercet_entries SELECT number * {SPAN} + ?, ? FROM tercet_runs "
     "WHERE id = ? AND owner IS ? AND epoch = ?"
 )
 
@@ -71,8 +71,8 @@ class _Run(NamedTuple):
     unread: int
 
 
-_SELECT_RUN = f"SELECT {', '.join(_Run._fields)} FROM runs WHERE id = ?"
-_LIVE_WITH_KEY = f"FROM runs INDEXED BY live_by_key WHERE key = ? AND {IS_LIVE}"
+_SELECT_RUN = f"SELECT {', '.join(_Run._fields)} FROM tercet_runs WHERE id = ?"
+_LIVE_WITH_KEY = f"FROM tercet_runs INDEXED BY tercet_live_by_key WHERE key = ? AND {IS_LIVE}"
 
 
 class Transaction:
@@ -126,7 +126,7 @@ class Transaction:
             self._liveness.sweep()
         due, next_wake = queries.earliest(db, now, wanted, limit, group)
         db.executemany(
-            "UPDATE runs SET owner = ?, epoch = epoch + 1 WHERE id = ?",
+            "UPDATE tercet_runs SET owner = ?, epoch = epoch + 1 WHERE id = ?",
             [(lease.worker, id) for id in due],
         )
         if due or dead:
@@ -139,7 +139,9 @@ class Transaction:
     def purge(self, groups: Iterable[str], before: float) -> int:
         db = self._db
         db.execute("BEGIN IMMEDIATE")
-        select = f"SELECT number, id, status > {HELD} AND updated < ?, grp, key, parent FROM runs"
+        select = (
+            f"SELECT number, id, status > {HELD} AND updated < ?, grp, key, parent FROM tercet_runs"
+        )
         runs = []
         for group in groups:
             members = db.execute(
@@ -150,17 +152,17 @@ class Transaction:
                 runs += members
         numbers = [run[:1] for run in runs]
         spans = [(number * SPAN, number * SPAN + SPAN - 1) for (number,) in numbers]
-        db.executemany("DELETE FROM entries WHERE slot BETWEEN ? AND ?", spans)
-        db.executemany("DELETE FROM messages WHERE slot BETWEEN ? AND ?", spans)
-        db.executemany("DELETE FROM emits WHERE run = ?", numbers)
-        db.executemany("DELETE FROM dedupes WHERE run = ?", numbers)
-        db.executemany("DELETE FROM documents WHERE run = ?", [run[1:2] for run in runs])
+        db.executemany("DELETE FROM tercet_entries WHERE slot BETWEEN ? AND ?", spans)
+        db.executemany("DELETE FROM tercet_messages WHERE slot BETWEEN ? AND ?", spans)
+        db.executemany("DELETE FROM tercet_emits WHERE run = ?", numbers)
+        db.executemany("DELETE FROM tercet_dedupes WHERE run = ?", numbers)
+        db.executemany("DELETE FROM tercet_documents WHERE run = ?", [run[1:2] for run in runs])
         for (number,) in numbers:
             self._remove_terms(number)
-        db.executemany("DELETE FROM runs WHERE number = ?", numbers)
+        db.executemany("DELETE FROM tercet_runs WHERE number = ?", numbers)
         db.executemany(
-            "DELETE FROM names WHERE number = :name AND NOT EXISTS "
-            "(SELECT 1 FROM runs WHERE grp = :name OR key = :name OR parent = :name)",
+            "DELETE FROM tercet_names WHERE number = :name AND NOT EXISTS "
+            "(SELECT 1 FROM tercet_runs WHERE grp = :name OR key = :name OR parent = :name)",
             [{"name": name} for name in {name for run in runs for name in run[3:]} - {None}],
         )
         db.execute("COMMIT")
@@ -233,7 +235,9 @@ class Transaction:
                 if run is None or run.mail != op.mail:
                     return "changed"
             case ExpectHead():
-                newest = f"SELECT id FROM runs WHERE key = {NAME} ORDER BY number DESC LIMIT 1"
+                newest = (
+                    f"SELECT id FROM tercet_runs WHERE key = {NAME} ORDER BY number DESC LIMIT 1"
+                )
                 if self._value(newest, op.key) != op.run:
                     return "changed"
             case Put():
@@ -267,20 +271,20 @@ class Transaction:
                 self._set(op.run, run, attributes=dump_attributes(op.attributes))
             case Publish():
                 values = (run.number, op.cursor, op.text)
-                self._db.execute("INSERT INTO emits VALUES (?, ?, ?)", values)
+                self._db.execute("INSERT INTO tercet_emits VALUES (?, ?, ?)", values)
             case Remember():
                 pairs = [(run.number, message_id) for message_id in op.ids]
-                self._db.executemany("INSERT OR IGNORE INTO dedupes VALUES (?, ?)", pairs)
+                self._db.executemany("INSERT OR IGNORE INTO tercet_dedupes VALUES (?, ?)", pairs)
             case Consume():
                 slots = [(base + number,) for number in op.numbers if 0 <= number < SPAN]
                 if gone := self._db.executemany(
-                    "DELETE FROM messages WHERE slot = ?", slots
+                    "DELETE FROM tercet_messages WHERE slot = ?", slots
                 ).rowcount:
                     self._set(op.run, run, unread=run.unread - gone)
             case Trim():
                 self._flush()
                 span = (base, base + queries.clamp(op.seq) - 1)
-                self._db.execute("DELETE FROM entries WHERE slot BETWEEN ? AND ?", span)
+                self._db.execute("DELETE FROM tercet_entries WHERE slot BETWEEN ? AND ?", span)
 
     def _create(self, row: RunRow) -> Refusal | None:
         if self._run(row.id):
@@ -310,7 +314,9 @@ class Transaction:
             "priority": row.priority,
             "attributes": dump_attributes(row.attributes),
         }
-        insert = f"INSERT INTO runs ({','.join(columns)}) VALUES ({','.join('?' * len(columns))})"
+        insert = (
+            f"INSERT INTO tercet_runs ({','.join(columns)}) VALUES ({','.join('?' * len(columns))})"
+        )
         number = self._db.execute(insert, tuple(columns.values())).lastrowid
         assert number is not None
         self._add_terms(number, row.attributes)
@@ -323,13 +329,15 @@ class Transaction:
 
     def _add_terms(self, number: int, attributes: Attributes) -> None:
         for term in terms_of(attributes):
-            self._db.execute("INSERT INTO terms VALUES (?, ?)", (bytes.fromhex(term), number))
+            self._db.execute(
+                "INSERT INTO tercet_terms VALUES (?, ?)", (bytes.fromhex(term), number)
+            )
 
     def _remove_terms(self, number: int) -> None:
-        found = self._db.execute("SELECT attributes FROM runs WHERE number = ?", (number,))
+        found = self._db.execute("SELECT attributes FROM tercet_runs WHERE number = ?", (number,))
         for term in terms_of(load_attributes(found.fetchone()[0])):
             values = (bytes.fromhex(term), number)
-            self._db.execute("DELETE FROM terms WHERE term = ? AND number = ?", values)
+            self._db.execute("DELETE FROM tercet_terms WHERE term = ? AND number = ?", values)
 
     def _update(self, run: _Run, op: Update) -> None:
         status = CODES[op.status]
@@ -360,7 +368,8 @@ class Transaction:
         numbers = [number for (number,) in oldest]
         for number in {*numbers, revived} - {None}:
             self._db.execute(
-                "UPDATE runs SET blocked = :blocked WHERE number = :number AND blocked != :blocked",
+                "UPDATE tercet_runs SET blocked = :blocked "
+                "WHERE number = :number AND blocked != :blocked",
                 {"number": number, "blocked": number != numbers[0]},
             )
         if numbers:
@@ -371,7 +380,7 @@ class Transaction:
         if run is None:
             return "missing"
         if op.dedupe is not None and self._value(
-            "SELECT 1 FROM dedupes WHERE run = ? AND dedupe = ?", run.number, op.dedupe
+            "SELECT 1 FROM tercet_dedupes WHERE run = ? AND dedupe = ?", run.number, op.dedupe
         ):
             return "duplicate"
         if run.status > HELD and op.mode != "keep":
@@ -381,9 +390,11 @@ class Transaction:
         mail = run.mail + 1
         if mail >= SPAN:
             raise _out_of_numbers(op.run, "messages")
-        self._db.execute("INSERT INTO messages VALUES (?, ?)", (run.number * SPAN + mail, op.text))
+        self._db.execute(
+            "INSERT INTO tercet_messages VALUES (?, ?)", (run.number * SPAN + mail, op.text)
+        )
         if op.dedupe is not None:
-            self._db.execute("INSERT INTO dedupes VALUES (?, ?)", (run.number, op.dedupe))
+            self._db.execute("INSERT INTO tercet_dedupes VALUES (?, ?)", (run.number, op.dedupe))
         self.topics.append(op.run)
         waking = {}
         if (
@@ -397,14 +408,14 @@ class Transaction:
         return None
 
     def _put(self, op: Put) -> Refusal | None:
-        version = self._value("SELECT version FROM documents WHERE name = ?", op.name) or 0
+        version = self._value("SELECT version FROM tercet_documents WHERE name = ?", op.name) or 0
         if op.version is not None and op.version != version:
             return "changed"
         if op.text is None:
-            self._db.execute("DELETE FROM documents WHERE name = ?", (op.name,))
+            self._db.execute("DELETE FROM tercet_documents WHERE name = ?", (op.name,))
         else:
             self._db.execute(
-                "INSERT INTO documents VALUES (?, ?, ?, ?) ON CONFLICT (name) "
+                "INSERT INTO tercet_documents VALUES (?, ?, ?, ?) ON CONFLICT (name) "
                 "DO UPDATE SET version = version + 1, run = excluded.run, text = excluded.text",
                 (op.name, op.first_version, op.run, op.text),
             )
@@ -417,17 +428,17 @@ class Transaction:
             return
         self._last_lease = op
         self._db.execute(
-            "INSERT OR REPLACE INTO leases VALUES (?, ?, ?)",
+            "INSERT OR REPLACE INTO tercet_leases VALUES (?, ?, ?)",
             (op.worker, time.time() + op.seconds, self._liveness.ensure()),
         )
 
     def _forget(self, worker: str, *, crashed: bool) -> None:
         self._drop_caches()
-        self._db.execute("DELETE FROM leases WHERE name = ?", (worker,))
-        owned = self._db.execute("SELECT id FROM runs WHERE owner = ?", (worker,)).fetchall()
+        self._db.execute("DELETE FROM tercet_leases WHERE name = ?", (worker,))
+        owned = self._db.execute("SELECT id FROM tercet_runs WHERE owner = ?", (worker,)).fetchall()
         if owned:
             self._db.execute(
-                "UPDATE runs SET owner = NULL, epoch = epoch + 1, wake_at = 0, "
+                "UPDATE tercet_runs SET owner = NULL, epoch = epoch + 1, wake_at = 0, "
                 f"crashes = crashes + (? AND status = {RUNNING}), "
                 f"status = CASE status WHEN {RUNNING} THEN {PENDING} ELSE status END "
                 "WHERE owner = ?",
@@ -445,7 +456,8 @@ class Transaction:
         # SQLite rewrites each index that mentions a column named here, even with its old value.
         assignments = " = ?, ".join(columns)
         self._db.execute(
-            f"UPDATE runs SET {assignments} = ? WHERE number = ?", (*columns.values(), run.number)
+            f"UPDATE tercet_runs SET {assignments} = ? WHERE number = ?",
+            (*columns.values(), run.number),
         )
         del self._runs[id]
 
@@ -456,8 +468,8 @@ class Transaction:
 
     def _lane(self, lane: Lane) -> object:
         if lane not in self._lanes:
-            select = "SELECT number FROM run_lanes WHERE (queue, workflow, family, version) = "
-            insert = "INSERT INTO run_lanes VALUES (NULL, ?, ?, ?, ?)"
+            select = "SELECT number FROM tercet_lanes WHERE (queue, workflow, family, version) = "
+            insert = "INSERT INTO tercet_lanes VALUES (NULL, ?, ?, ?, ?)"
             found = self._value(select + "(?, ?, ?, ?)", *lane)
             self._lanes[lane] = found or self._db.execute(insert, lane).lastrowid
         return self._lanes[lane]
@@ -465,10 +477,12 @@ class Transaction:
     def _intern(self, name: str | None) -> int | None:
         if name is None:
             return None
-        found = self._db.execute("SELECT number FROM names WHERE name = ?", (name,)).fetchone()
+        found = self._db.execute(
+            "SELECT number FROM tercet_names WHERE name = ?", (name,)
+        ).fetchone()
         if found:
             return int(found[0])
-        return self._db.execute("INSERT INTO names VALUES (NULL, ?)", (name,)).lastrowid
+        return self._db.execute("INSERT INTO tercet_names VALUES (NULL, ?)", (name,)).lastrowid
 
     def _value(self, query: str, *values: object) -> object:
         found = self._db.execute(query, values).fetchone()
@@ -481,7 +495,7 @@ class Transaction:
         for start in range(0, whole, step):
             self._db.execute(_INSERT_ENTRIES, values[start : start + step])
         for start in range(whole, len(values), 2):
-            self._db.execute("INSERT INTO entries VALUES (?, ?)", values[start : start + 2])
+            self._db.execute("INSERT INTO tercet_entries VALUES (?, ?)", values[start : start + 2])
 
 
 def _out_of_numbers(run: str, what: str) -> StoreError:
