@@ -19,7 +19,7 @@ TEMPLATE = '''\
 # fmt: off
 # ruff: noqa
 import builtins
-from typing import Generic, Self, TypeVar, TypeVarTuple
+from typing import Generic, ParamSpec, Self, TypeVar, TypeVarTuple
 {imports}
 
 R = TypeVar("R")
@@ -70,7 +70,9 @@ class Stub:
         kept = [each for each in kept if each in ("overload", "property")]
         if not kept and sum(getattr(each, "name", "") == name for each in parent.body) > 1:
             return
-        if "property" not in kept and takes_timeout(getattr(cls, name)):
+        # Nothing may come between the two halves of a `ParamSpec`.
+        is_open = "P.kwargs" not in ast.unparse(node.args)
+        if "property" not in kept and is_open and takes_timeout(getattr(cls, name)):
             node.args.kwonlyargs.append(ast.arg("timeout", ast.Name("Duration | None")))
             node.args.kw_defaults.append(ast.Constant(None))
         node.args.defaults = [ast.Constant(...) for _ in node.args.defaults]
@@ -95,7 +97,7 @@ class Stub:
             target = getattr(node, "targets", [getattr(node, "target", node)])[0]
             name = getattr(target, "id", getattr(target, "name", None))
             if name in used - {"R"}:
-                if re.match(r"\w+ = TypeVar", text := ast.unparse(node)):
+                if re.match(r"\w+ = (TypeVar|ParamSpec)", text := ast.unparse(node)):
                     self.variables.add(text)
                 else:
                     self.imports.add(f"from {module} import {name}")

@@ -72,6 +72,17 @@ def test_a_timeout_ends_the_wait_and_loses_nothing(sqlite_url):
         assert [event.data for event in run.stream() if event.kind == "emit"] == said
 
 
+def test_a_timeout_that_may_be_meant_for_the_workflow_is_refused():
+    @tercet.workflow
+    async def poll(timeout: int = 1) -> None: ...
+
+    with tercet.connect(":memory:") as client:
+        with pytest.raises(tercet.InvalidArgument, match="'timeout' is both an option"):
+            client.run(poll, timeout=5)
+        assert client.list() == []
+        assert [[], {"timeout": 5}] in client.start(poll, timeout=5).history()[0].data
+
+
 def test_a_stream_that_is_dropped_is_closed(sqlite_url):
     with tercet.connect(sqlite_url) as client:
         watcher = client._session.loop().client._watcher

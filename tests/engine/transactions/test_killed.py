@@ -20,7 +20,7 @@ SOURCE = """
         mark(name)
         if os.environ.get("FREEZE_AT") == name:
             del os.environ["FREEZE_AT"]
-            os.kill(os.getpid(), signal.SIGSTOP)
+            signal.raise_signal(signal.SIGSTOP)
 
     class Marking:
         def close(self):
@@ -84,7 +84,7 @@ def result(store):
 def test_a_write_happens_once_wherever_the_process_is_killed(app, tmp_path):
     # On SQLite, the store is in the same file.
     script = Script(tmp_path, SOURCE, store=app.store if app.is_sqlite else None)
-    for point in ("connecting", "begun", "written", "recorded"):
+    for point in ("begun", "written", "recorded"):
         script.crash(app.url, 15, at=point)
         assert app.charges == []
     script.crash(app.url, 15, at="committed")

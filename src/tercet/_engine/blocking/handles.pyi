@@ -2,7 +2,7 @@
 # fmt: off
 # ruff: noqa
 import builtins
-from typing import Generic, Self, TypeVar, TypeVarTuple
+from typing import Generic, ParamSpec, Self, TypeVar, TypeVarTuple
 from collections.abc import Callable
 from collections.abc import Coroutine
 from collections.abc import Mapping
@@ -15,7 +15,6 @@ from tercet._dsl.workflows import Runnable
 from tercet._dsl.workflows import Workflow
 from tercet._engine.blocking.mirror import BlockingStream
 from tercet._engine.blocking.session import Session
-from tercet._engine.client.client import P
 from tercet._engine.client.run import Question
 from tercet._engine.client.schedules import Schedule
 from tercet._engine.state.backfill import Moment
@@ -29,6 +28,7 @@ from typing import Unpack
 from typing import overload
 
 R = TypeVar("R")
+P = ParamSpec('P')
 T = TypeVar('T')
 Ts = TypeVarTuple('Ts')
 
@@ -61,7 +61,7 @@ class BlockingClient:
     @overload
     def run(self, workflow: Callable[[*Ts], Coroutine[Any, Any, R]], *args: *Ts, timeout: Duration | None=..., **options: Unpack[StartKeywords]) -> R: ...
     @overload
-    def run(self, workflow: Workflow[P, R], /, *args: P.args, timeout: Duration | None=..., **kwargs: P.kwargs) -> R: ...
+    def run(self, workflow: Workflow[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R: ...
     @overload
     def run(self, workflow: Workflow[..., R], *args: object, kwargs: Mapping[str, object], timeout: Duration | None=..., **options: Unpack[StartKeywords]) -> R: ...
     @overload

@@ -14,6 +14,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any, Self
 
 from tercet._dsl.options import Duration
+from tercet._dsl.starting import StartKeywords
 from tercet._engine.blocking.session import ClientLoop, Session
 from tercet._engine.client.client import Client
 from tercet._engine.client.run import Run
@@ -80,6 +81,12 @@ def _blocking(method: Callable[..., Any]) -> Callable[..., Any]:
 
         keywords = {name: unwrap(value) for name, value in kwargs.items()}
         call = functools.partial(method, self._on(loop), *map(unwrap, args), **keywords)
+        if method is Client.run and timeout is not None:
+            # This refuses the keyword if it could be meant for the workflow.
+            names = [*StartKeywords.__annotations__, "timeout"]
+            given = {**keywords, "timeout": timeout}
+            workflow, *rest = args or [given.pop("workflow")]
+            loop.call(lambda: loop.client._new_run(workflow, rest, given, names), timeout, what)
         if inspect.iscoroutinefunction(method):
             return self._mirrored(loop.call(call, timeout, what))
         value = call()

@@ -136,9 +136,11 @@ class ClientLoop:
 
 
 class Session:
+    _close_store: Callable[[], object]
+
     def __init__(self, target: StoreLike) -> None:
         if is_store_object(target):
-            self.store, self._close_store = target, lambda: None
+            self.store, self._close_store = target, tuple
         else:
             self.store = open_store(target)
             self._close_store = self.store.close

@@ -50,6 +50,7 @@ class TaskCall(TaskState):
     #: The loop's task that runs the attempt, and the attempt's cancel scope.
     _pooled_task: LoopTask | None = None
     _scope: CancelScope | None = None
+    _limit_wait: CancelScope | None = None
     _cancelled = _stopped = False
     #: The loop's time at which the attempt times out.
     _deadline = math.inf
@@ -85,19 +86,26 @@ class TaskCall(TaskState):
     def prepare_retry(self) -> bool:
         """Get ready for a fresh attempt. False if the call has been cancelled meanwhile."""
         if not self._cancelled:
-            self.resumed = False
+            self.mark_fresh()
         return not self._cancelled
 
     def mark_fresh(self) -> None:
-        """The run was loaded between two attempts, so none was cut short."""
+        """The call is between two attempts, so none was cut short."""
         self.resumed = False
+        self.end_doubt()
 
     def cancel(self) -> None:
         if self._cancelled:
             return
-        self._cancelled = True
         if self._limiter is not None:
             self._limiter.set_stalled(False)
+        if self.is_in_doubt:
+            # The attempt goes on, but only to find out, and for that it needs no slot.
+            self.is_cancel_due = True
+            if self._limit_wait is not None:
+                self._limit_wait.cancel()
+            return
+        self._cancelled = True
         if self._scope is None:
             self.owner.settle(self.id, Kind.WITHDRAWN)
         else:
@@ -203,8 +211,9 @@ class TaskCall(TaskState):
         task, owner = self.task, self.owner
         library = self.access.loop.library
         args, kwargs = self._command.unpack()
-        if task.limit is not None:
-            await self._wait_for_limits(keys_of(task.limit, args, kwargs))
+        if task.limit is not None and not self.is_cancel_due:
+            with library.CancelScope() as self._limit_wait:
+                await self._wait_for_limits(keys_of(task.limit, args, kwargs))
         if not task._is_async and task.executor is None:
             # Until it has a thread, the attempt has not begun and its timeout does not run.
             await self.take_thread()

@@ -7,24 +7,20 @@ from __future__ import annotations
 
 import os
 import time
-import weakref
 from collections.abc import Sequence
 
 from tercet._dsl.context import CURRENT
 from tercet._dsl.signatures import Signature
+from tercet._engine.storage.store_id import id_of
 from tercet._engine.tasks.nested_calls import TaskContext
 from tercet._engine.tasks.run_body import Dumped
 from tercet._engine.transactions.outcomes import Row
 from tercet._journal import codec
 from tercet._journal.entries import Kind, unseal
-from tercet.stores._protocol import Put, RunRow, Status, Store
+from tercet.stores._protocol import RunRow, Status
 
-#: The document with a random id for the store. An export leaves it out.
-STORE_ID = "store id"
 #: Seconds by which two workers' clocks may differ.
 _SKEW = 3600
-
-_store_ids: weakref.WeakKeyDictionary[Store, str] = weakref.WeakKeyDictionary()
 
 
 class Caller:
@@ -84,13 +80,8 @@ class RunCaller(Caller):
 
     def row(self) -> Row:
         # Several stores may use one database, and none may delete the rows of another.
-        while self._store not in _store_ids:
-            if found := self._store.documents(STORE_ID):
-                _store_ids[self._store] = found[0].text
-            else:
-                self._store.write([[Put(STORE_ID, os.urandom(8).hex(), version=0)]])
         call = self._call
-        return Row(self._key, _store_ids[self._store], call.owner.row.id, call.access.clock())
+        return Row(self._key, id_of(self._store), call.owner.row.id, call.access.clock())
 
     def owns_run(self) -> bool:
         owner = self._call.owner

@@ -35,7 +35,8 @@ class _Transaction(Task[P, R]):
         if isinstance(body, Task):
             raise TypeError("`transaction` makes a task itself. Use it in place of `task`.")
         signature = signature_of(body)
-        first, *rest = [*signature.parameters.values()] or [None]
+        parameters = list(signature.parameters.values())
+        first = parameters[0] if parameters else None
         if first is None or first.kind > first.POSITIONAL_OR_KEYWORD or first.name == "self":
             raise TypeError(f"The first parameter of {name_of(body)} must be for the connection.")
         if inspect.isasyncgenfunction(body) or inspect.isgeneratorfunction(body):
@@ -54,7 +55,7 @@ class _Transaction(Task[P, R]):
 
         function = functools.wraps(body)(waiting if is_async(body) else blocking)
         function.__name__ = name_of(body)
-        vars(function)["__signature__"] = signature.replace(parameters=filter(None, rest))
+        vars(function)["__signature__"] = signature.replace(parameters=parameters[1:])
         super().__init__(function, **options)
 
     def _configure(self, options: TaskOptions) -> None:

@@ -114,10 +114,10 @@ VERSION = len(_STEPS)
 
 # tercet 0.1 had a file to itself, and other names. This gives its store the form of `_FIRST`.
 _OLD_TABLES = ("runs", "names", "entries", "messages", "dedupes", "emits", "documents")
-_OLD_INDEXES = ("by_group", "by_key", "by_parent", "by_owner", "live_by_status", "live_by_key")
-_OLD_INDEXES += ("ready_by_lane", "ready_by_group", "documents_by_run")
+_OLD_INDEXES = """by_group by_key by_parent by_owner live_by_status live_by_key ready_by_lane
+    ready_by_group documents_by_run"""
 _RENAME_OLD = (
-    *(f"DROP INDEX {name}" for name in _OLD_INDEXES),
+    *(f"DROP INDEX {name}" for name in _OLD_INDEXES.split()),
     *(f"ALTER TABLE {name} RENAME TO tercet_{name}" for name in _OLD_TABLES),
     "ALTER TABLE lanes RENAME TO tercet_old_lanes",
     "ALTER TABLE workers RENAME TO tercet_leases",
@@ -177,7 +177,7 @@ def checked_version(db: sqlite3.Connection, path: Path, *, create: bool) -> int:
     if version == 0 and {"checkpoints", "writes"} <= tables:
         raise StoreError(
             f"{path} is not a tercet store: it has LangGraph's tables, whose threads tercet would "
-            "not see. Give tercet a file of its own, and copy them with `tercet import-threads`."
+            "not see. Give tercet a file of its own, and copy them with `tercet import --into`."
         )
     if version > VERSION:
         raise StoreError(

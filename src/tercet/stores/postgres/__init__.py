@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from tercet.stores._borrowed import Execute, elsewhere
 from tercet.stores._network.address import Address
 from tercet.stores._network.store import NetworkStore
 from tercet.stores.postgres import _connection
+from tercet.stores.postgres._joined import IDENTITY, JoinedStore
 
 __all__ = ["PostgresStore"]
 
@@ -25,6 +27,8 @@ class PostgresStore(NetworkStore):
             opened or created.
     """
 
+    _identity = ""
+
     def __init__(
         self,
         url: str,
@@ -36,10 +40,24 @@ class PostgresStore(NetworkStore):
         options = {"schema", "retry_for", *_connection.OPTIONS}
         address = Address.parse(url, ["postgresql", "postgres"], options)
         address = address.with_options(schema=schema, retry_for=retry_for)
-        name = address.name("schema")
+        name = self._schema = address.name("schema")
         super().__init__(
             address,
             lambda wait: _connection.PostgresConnection(address, name, wait),
             lambda connection: connection.prepare(create),
             _connection.VERSION,
         )
+
+    def joined(self, dialect: str, execute: Execute) -> JoinedStore:
+        """This store, read and written within an application's transaction. See `Joinable`."""
+        if dialect != "postgresql":
+            raise elsewhere(f"at {self._pool.name}", "SQLite")
+        (theirs,) = execute(IDENTITY).fetchone()
+        if theirs != self._identity:
+            # It changes when the server restarts.
+            self._identity = self._call("identity")
+        if theirs != self._identity:
+            names = [each.rpartition(" ")[0] for each in (theirs, self._identity)]
+            where = " on another server" if names[0] == names[1] else ""
+            raise elsewhere(f"at {self._pool.name}", f"the database {names[0]!r}{where}")
+        return JoinedStore(self._schema, execute)

@@ -94,7 +94,7 @@ def _installation(schema: str) -> bytes:
         schema=schema,
         find=_FIND.format(schema=schema),
         steps=steps,
-        procedures=script("read") + script("search") + script("write"),
+        procedures=script("read") + script("search") + script("joined") + script("write"),
         version=VERSION,
     ).encode()
 

@@ -56,6 +56,31 @@ CREATE TYPE tercet_filter AS (
     by_block boolean
 );
 
+-- The writes that open transactions of applications will make when they commit. See joined.sql.
+CREATE TABLE tercet_joined (
+    n bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    xact bigint NOT NULL DEFAULT txid_current(),
+    batch jsonb NOT NULL,
+    names text[] NOT NULL,
+    notices text[] NOT NULL
+);
+CREATE INDEX tercet_joined_by_xact ON tercet_joined (xact, n);
+CREATE TABLE tercet_joined_names (name text COLLATE "C" PRIMARY KEY, batches bigint[] NOT NULL);
+
+CREATE FUNCTION tercet_on_commit() RETURNS trigger LANGUAGE plpgsql
+SET search_path = pg_temp SET enable_seqscan = off AS $$
+BEGIN
+    PERFORM set_config('search_path', format('%I, pg_temp', TG_TABLE_SCHEMA), true);
+    IF EXISTS (SELECT FROM tercet_joined WHERE n = NEW.n) THEN
+        PERFORM tercet_v2_apply_joined();
+    END IF;
+    RETURN NULL;
+END $$;
+CREATE CONSTRAINT TRIGGER tercet_on_commit AFTER INSERT ON tercet_joined
+    DEFERRABLE INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION tercet_on_commit();
+-- Even for a session that has turned triggers off, as loaders of test data do.
+ALTER TABLE tercet_joined ENABLE ALWAYS TRIGGER tercet_on_commit;
+
 DO $$
 DECLARE
     granted record;
@@ -63,7 +88,8 @@ DECLARE
 BEGIN
     -- Whoever may write a journal may write the new tables.
     FOR granted IN SELECT (aclexplode(relacl)).* FROM pg_class WHERE oid = 'entries'::regclass LOOP
-        EXECUTE format('GRANT %s ON tercet_staged, tercet_terms, tercet_counts TO %s',
+        EXECUTE format('GRANT %s ON tercet_staged, tercet_terms, tercet_counts, tercet_joined,
+                tercet_joined_names TO %s',
             granted.privilege_type, coalesce(nullif(granted.grantee, 0)::regrole::text, 'PUBLIC'));
     END LOOP;
     -- Processes of tercet 0.1 that are still running call these. A write that has begun, and is
