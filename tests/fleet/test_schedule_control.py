@@ -13,6 +13,7 @@ from tercet._engine.state import schedule as stored
 from tercet._engine.state.cron import Cron
 from tercet.stores import MemoryStore
 from tercet.testing import open_test_engine
+from tests.support.processes import Script
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.anyio
@@ -275,3 +276,30 @@ async def test_rival_backfills_and_workers_run_each_time_once(store_url, monkeyp
         await backfill(client)
     assert len(started) == 10
     assert ran == [datetime(2020, 1, day, tzinfo=UTC) for day in range(1, 11)]
+
+
+BACKFILL = """
+import sys, tercet
+from tercet.stores import open_store
+
+store = open_store(sys.argv[1])
+write = store.write
+
+def write_and_mark(batches, **options):
+    results = write(batches, **options)
+    mark("written")
+    return results
+
+with tercet.connect(store) as client:
+    client.schedule("job", "tick", cron="0 * * * *")
+    store.write = write_and_mark
+    client.backfill_schedule("job", "2020-01-01", "2020-01-20")
+"""
+
+
+async def test_a_repeat_finishes_a_backfill_whose_process_was_killed(tmp_path, store_url):
+    Script(tmp_path, BACKFILL).crash(store_url, at="written")
+    async with tercet.open_client(store_url) as client:
+        before = await client.list(limit=None)
+        after = await client.backfill_schedule("job", "2020-01-01", "2020-01-20")
+    assert 0 < len(before) < len({run.id for run in before + after}) == len(before + after) == 480
