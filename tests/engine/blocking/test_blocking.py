@@ -80,7 +80,7 @@ def test_a_timeout_that_may_be_meant_for_the_workflow_is_refused():
         with pytest.raises(tercet.InvalidArgument, match="'timeout' is both an option"):
             client.run(poll, timeout=5)
         assert client.list() == []
-        assert [[], {"timeout": 5}] in client.start(poll, timeout=5).history()[0].data
+        assert [[5], {}] in client.start(poll, timeout=5).history()[0].data
 
 
 def test_a_stream_that_is_dropped_is_closed(sqlite_url):

@@ -32,6 +32,7 @@ from tercet._engine.limits.records import PREFIX as LIMITS_PREFIX
 from tercet._engine.messaging.requests import reply_name
 from tercet._engine.state.messages import IMPORTING
 from tercet._engine.storage.schedules import is_bookkeeping, is_schedule
+from tercet._engine.storage.store_id import STORE_ID
 from tercet._errors import StoreError
 from tercet._journal.codec import Unreadable
 from tercet.stores._paging import each_document, message_ids, pages
@@ -42,7 +43,7 @@ RECORD_BYTES = 2**20
 #: How often a group that keeps changing is copied, before it is marked as unsettled.
 _ATTEMPTS = 10
 #: Documents that matter only to the processes that are using this store.
-_NOT_MOVED = (LIMITS_PREFIX, "limit/", "channels/", reply_name("", ""), IMPORT_PREFIX)
+_NOT_MOVED = (LIMITS_PREFIX, "limit/", "channels/", reply_name("", ""), IMPORT_PREFIX, STORE_ID)
 
 
 @attrs.define
