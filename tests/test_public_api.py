@@ -68,6 +68,7 @@ MODULES = [
 HANDED_OUT = {"Child", "Client", "CompiledGraph", "Engine", "Entry", "Event", "Info", "Question"}
 HANDED_OUT |= {"Ready", "Recovery", "Replay", "Run", "Task", "TestEngine", "Workflow"}
 HANDED_OUT |= {"AsyncTurn", "Chunk", "ThreadInfo", "Turn"}
+HANDED_OUT |= {"BulkResult", "RunList"}
 HANDED_OUT |= {"DurableAgent", "DurableGraph"}
 HANDED_OUT |= {"BlockingClient", "BlockingRun", "BlockingStream"}
 

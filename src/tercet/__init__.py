@@ -9,6 +9,7 @@ from tercet._dsl.concurrency import gather, race
 from tercet._dsl.context import Info
 from tercet._dsl.entrypoints import entrypoint
 from tercet._dsl.options import Limit, Retry
+from tercet._dsl.publishing import publish_status, set_attributes
 from tercet._dsl.rpc import open_rpc
 from tercet._dsl.runtime import (
     emit,
@@ -29,6 +30,7 @@ from tercet._dsl.workflows import Workflow, workflow
 from tercet._errors import (
     ChannelClosed,
     CodecError,
+    DeadlineExceeded,
     InvalidArgument,
     JournalError,
     LimitExceeded,
@@ -56,7 +58,9 @@ if TYPE_CHECKING:
     from tercet._engine.blocking.connect import connect
     from tercet._engine.blocking.handles import BlockingClient, BlockingRun
     from tercet._engine.blocking.mirror import BlockingStream
+    from tercet._engine.client.bulk import BulkResult
     from tercet._engine.client.client import Client, Engine
+    from tercet._engine.client.finding import RunList
     from tercet._engine.client.run import Question, Run
     from tercet._engine.client.schedules import Schedule
     from tercet._engine.client.stream import Event
@@ -71,12 +75,14 @@ _LAZY = {
     "BlockingClient": "_engine.blocking.handles",
     "BlockingRun": "_engine.blocking.handles",
     "BlockingStream": "_engine.blocking.mirror",
+    "BulkResult": "_engine.client.bulk",
     "Client": "_engine.client.client",
     "Engine": "_engine.client.client",
     "Event": "_engine.client.stream",
     "Question": "_engine.client.run",
     "Replay": "_engine.state.replay",
     "Run": "_engine.client.run",
+    "RunList": "_engine.client.finding",
     "Schedule": "_engine.client.schedules",
     "StateGraph": "graph",
     "Status": "stores",
@@ -92,11 +98,13 @@ __all__ = [
     "BlockingClient",
     "BlockingRun",
     "BlockingStream",
+    "BulkResult",
     "Channel",
     "ChannelClosed",
     "Child",
     "Client",
     "CodecError",
+    "DeadlineExceeded",
     "Engine",
     "Entry",
     "Event",
@@ -117,6 +125,7 @@ __all__ = [
     "RunConflict",
     "RunFinished",
     "RunHeld",
+    "RunList",
     "RunNotFound",
     "Schedule",
     "StateGraph",
@@ -146,6 +155,7 @@ __all__ = [
     "open_engine",
     "open_rpc",
     "patched",
+    "publish_status",
     "race",
     "random",
     "register_type",
@@ -153,6 +163,7 @@ __all__ = [
     "restart",
     "run",
     "send",
+    "set_attributes",
     "sleep",
     "sleep_until",
     "spawn",

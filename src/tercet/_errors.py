@@ -56,6 +56,10 @@ class RunCancelled(TercetError, RuntimeError):
     """The run was cancelled, so it has no result."""
 
 
+class DeadlineExceeded(RunCancelled, TimeoutError):
+    """The run was cancelled because the `deadline` that it was started with had passed."""
+
+
 class RunNotFound(TercetError, LookupError):
     """The store has no run with this id."""
 

@@ -2,6 +2,9 @@
 
 import attrs
 
+#: Priorities go from minus this to this, because a claim probes each one that ready runs have.
+MAX_PRIORITY = 1000
+
 
 @attrs.define
 class Limits:
@@ -20,7 +23,9 @@ class Limits:
     unread_messages: int = 100_000
     #: Bytes in the body of one HTTP request.
     request_bytes: int = 8 * 2**20
-    #: Characters in a run id, key, queue or channel name.
+    #: Attributes of one run.
+    attributes: int = 32
+    #: Characters in a run id, key, queue, channel name, or an attribute's name or value.
     name_length: int = 500
     #: Task switches that workflow code may make before it waits for something durable.
     switches: int = 1_000_000

@@ -10,11 +10,11 @@ from tercet._dsl.context import current, perform, unreadable
 from tercet._dsl.options import check_executor
 from tercet._dsl.starting import CommonKeywords, StartOptions, split_keywords
 from tercet._dsl.workflows import Compiled, Workflow, arguments_for, as_workflow
-from tercet._errors import CodecError, RunCancelled
+from tercet._errors import CodecError, DeadlineExceeded, RunCancelled
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import CancelRun, ChildEnd, Spawn
-from tercet._journal.entries import Kind
+from tercet._journal.entries import DEADLINE, Kind
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -27,11 +27,13 @@ def result_of(run_id: str, kind: str, data: Json, hint: Any) -> Any:
     if kind == Kind.FAILED:
         raise codec.load_error(data)
     if kind == Kind.CANCELLED:
-        raise _cancelled(run_id)
+        raise cancellation(run_id, data)
     return codec.load(data, hint)
 
 
-def _cancelled(run_id: str) -> RunCancelled:
+def cancellation(run_id: str, cause: Json) -> RunCancelled:
+    if cause == DEADLINE:
+        return DeadlineExceeded(f"Run {run_id!r} was cancelled, because its deadline passed")
     return RunCancelled(f"Run {run_id!r} was cancelled")
 
 
@@ -63,13 +65,13 @@ class Child(Generic[R]):
         Cancelling this call does not cancel the child.
 
         Raises:
-            RunCancelled: The child was cancelled.
+            RunCancelled: The child was cancelled. If its deadline was why, a `DeadlineExceeded`.
         """
         await wait([ChildEnd(self.id)])
         context = current("Child.result")
         kind, data, _ = context.shared.children[self.id]
         if kind == Kind.CANCELLED:
-            raise _cancelled(self.id)
+            raise cancellation(self.id, data)
         try:
             if kind == Kind.COMPLETED:
                 return codec.load(data, self._hint, exact=True)  # type: ignore[no-any-return]
@@ -117,7 +119,7 @@ async def spawn(
     workflow: Callable[[*Ts], Coroutine[Any, Any, R]], *args: *Ts, **options: Unpack[_SpawnOptions]
 ) -> Child[R]: ...
 @overload
-async def spawn(workflow: Workflow[P, R], /, *args: P.args, **kwargs: P.kwargs) -> Child[R]: ...
+async def spawn(workflow: Workflow[P, R], *args: P.args, **kwargs: P.kwargs) -> Child[R]: ...
 @overload
 async def spawn(
     workflow: Workflow[..., R],
@@ -141,7 +143,8 @@ async def spawn(workflow: Any, *args: object, **options: Any) -> Child[Any]:
         executor: A process pool or a Dask client to run the child on.
         detach: Let the child outlive its parent. Otherwise the child is cancelled when the parent
             ends or restarts.
-        **options: The workflow's keyword arguments, as for `Client.start`.
+        **options: `priority`, `delay`, `deadline`, `attributes` and the workflow's keyword
+            arguments, as for `Client.start`. The default `priority` is the parent's.
 
     Raises:
         RunConflict: Another run has the id `run_id`.

@@ -12,7 +12,7 @@ import os
 import random
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from datetime import datetime
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import attrs
 import sniffio
@@ -22,6 +22,7 @@ from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import Ask, Command
 from tercet._journal.entries import FORMAT, Entry, Kind
+from tercet._journal.payloads import PUBLISHED, Publication
 from tercet._machine import Machine
 from tercet._machine.runner import forget_trio_run
 
@@ -65,6 +66,14 @@ class Emit:
 @attrs.frozen
 class Close:
     channel: str
+
+
+@attrs.frozen
+class Publish:
+    change: Publication
+
+
+Notice: TypeAlias = Emit | Close | Publish
 
 
 @attrs.frozen
@@ -158,7 +167,7 @@ class Context(Protocol):
     async def call(self, command: Command) -> Entry:
         """Have the command carried out, and return the entry with its outcome."""
 
-    def notify(self, notice: Emit | Close) -> None:
+    def notify(self, notice: Notice) -> None:
         """Ask for something that has no outcome. Does nothing in a replay."""
 
     async def fail(self, error: Exception) -> None:
@@ -281,8 +290,12 @@ class WorkflowContext:
             self.machine.show(command.question_id)
         return self.machine.call(command)
 
-    def notify(self, notice: Emit | Close) -> None:
+    def notify(self, notice: Notice) -> None:
         self._refuse_in_query()
+        if isinstance(notice, Publish):
+            if self.machine.is_live:
+                self.machine.entry.notes.append({PUBLISHED: notice.change})
+            return
         if isinstance(notice, Emit):
             self.machine.show(notice.value)
         self.machine.notify(notice)

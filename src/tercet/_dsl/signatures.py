@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import CodeType
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from tercet._dsl.context import CURRENT
-from tercet._dsl.starting import Parameters
 from tercet._errors import CodecError, LimitExceeded
 from tercet._journal import codec
 from tercet._journal.codec import Json
@@ -75,6 +74,43 @@ def dump(value: object, hint: Any, what: str, secrecy: codec.Secrecy | None = No
         return codec.dump(value, hint, secrecy or current_secrecy())
     except (CodecError, LimitExceeded) as error:
         raise type(error)(f"{what} cannot be stored: {error}") from None
+
+
+class Parameters(NamedTuple):
+    """The names of a workflow's parameters, which is all that a client without its code knows."""
+
+    #: In order, those that take a position. The name is empty if they take no keyword.
+    by_position: list[str]
+    keyword_only: list[str]
+    takes_any_keyword: bool
+
+    @classmethod
+    def of(cls, signature: inspect.Signature) -> Parameters:
+        every = signature.parameters.values()
+        return cls(
+            [
+                each.name if each.kind is each.POSITIONAL_OR_KEYWORD else ""
+                for each in every
+                if each.kind <= each.POSITIONAL_OR_KEYWORD
+            ],
+            [each.name for each in every if each.kind is each.KEYWORD_ONLY],
+            any(each.kind is each.VAR_KEYWORD for each in every),
+        )
+
+    def unfilled(self, count: int) -> list[str]:
+        """Those that a keyword may fill, after this many positional arguments."""
+        return [*self.by_position[count:], *self.keyword_only]
+
+    def spellings(self, arguments: Json) -> Iterator[Json]:
+        """Each `[args, kwargs]` that makes the same call as these stored arguments."""
+        args, kwargs = list(arguments[0]), dict(arguments[1])
+        names = self.by_position
+        while len(args) < len(names) and names[len(args)] in kwargs:
+            args.append(kwargs.pop(names[len(args)]))
+        yield [args, kwargs]
+        while 0 < len(args) <= len(names) and names[len(args) - 1]:
+            args, kwargs = args[:-1], {names[len(args) - 1]: args[-1], **kwargs}
+            yield [args, kwargs]
 
 
 class Signature:

@@ -5,21 +5,56 @@ To add an option, give `StartOptions` a field, and list it in the keywords of th
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict
+import math
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Any, Literal, TypeAlias, TypedDict
 
 import attrs
 
-from tercet._dsl.options import Durability, check_choice, checked_name
+from tercet._dsl.options import Durability, Duration, check_choice, checked_name, seconds
+from tercet._dsl.publishing import Attribute, checked_attributes
+from tercet._dsl.signatures import Parameters
 from tercet._errors import InvalidArgument
-from tercet._journal.codec import Json
+from tercet._limits import MAX_PRIORITY
 
 OnBusy: TypeAlias = Literal["reject", "enqueue", "interrupt"]
+#: A time, or how long from now until then.
+When: TypeAlias = Duration | datetime
+#: A number of seconds from here up is over 30 years, so it is surely a Unix time.
+UNIX_TIMES = 1e9
+
+
+def time_of(when: When | None, now: float, what: str) -> float | None:
+    """The Unix time, or None for one that is not given or never comes."""
+    if when is None:
+        return None
+    if isinstance(when, datetime):
+        return unix_time_of(when, what)
+    if (length := seconds(when, what)) == math.inf:
+        return None
+    if length >= UNIX_TIMES:
+        raise InvalidArgument(
+            f"{what} is in seconds from now, and {when!r} is over 30 years. For a time of day, "
+            "pass a datetime."
+        )
+    return round(now + length, 6)
+
+
+def unix_time_of(when: datetime, what: str) -> float:
+    if when.utcoffset() is None:
+        raise InvalidArgument(f"{what} needs a datetime with a time zone; got {when!r}")
+    # Stored times are above 0.
+    return max(1.0, when.timestamp())
 
 
 class CommonKeywords(TypedDict, total=False):
     """The options that every way of starting a run takes."""
+
+    priority: int | None
+    delay: When | None
+    deadline: When | None
+    attributes: Mapping[str, Attribute] | None
 
 
 class SendKeywords(CommonKeywords, total=False):
@@ -37,6 +72,14 @@ class StartKeywords(SendKeywords, total=False):
     on_busy: OnBusy
 
 
+def _in_seconds(when: When | None) -> float | datetime | None:
+    return when.total_seconds() if isinstance(when, timedelta) else when
+
+
+def _attributes(given: Mapping[str, Attribute] | None) -> dict[str, Attribute]:
+    return {} if given is None else checked_attributes(given)
+
+
 @attrs.frozen(kw_only=True)
 class StartOptions:
     """The options of one start, checked. `Client.start` describes each."""
@@ -46,6 +89,11 @@ class StartOptions:
     queue: str | None = None
     key: str | None = None
     on_busy: OnBusy = "reject"
+    #: None is the parent's, or 0.
+    priority: int | None = None
+    delay: float | datetime | None = attrs.field(default=None, converter=_in_seconds)
+    deadline: float | datetime | None = attrs.field(default=None, converter=_in_seconds)
+    attributes: dict[str, Attribute] = attrs.field(default=None, converter=_attributes)
 
     def __attrs_post_init__(self) -> None:
         check_choice(self.durability, "durability", "sync", "async", "exit")
@@ -54,48 +102,27 @@ class StartOptions:
         for name, what in names:
             if name is not None:
                 checked_name(name, what)
+        priority = self.priority
+        is_whole = isinstance(priority, int) and not isinstance(priority, bool)
+        if priority is not None and not (is_whole and abs(priority) <= MAX_PRIORITY):
+            raise InvalidArgument(
+                f"priority must be a whole number from -{MAX_PRIORITY} to {MAX_PRIORITY}; got "
+                f"{priority!r}"
+            )
+        begin, end = time_of(self.delay, 0, "delay"), time_of(self.deadline, 0, "deadline")
+        if begin is None and self.delay is not None:
+            raise InvalidArgument(f"delay must be finite; got {self.delay!r}")
+        are_alike = isinstance(self.delay, datetime) == isinstance(self.deadline, datetime)
+        if begin and end is not None and are_alike and begin >= end:
+            raise InvalidArgument(
+                f"The run could never begin: its delay is {self.delay}, and its deadline, which "
+                f"includes the delay, is {self.deadline}."
+            )
 
     @classmethod
     def among(cls, options: Mapping[str, Any]) -> StartOptions:
         """From a call's options, which may include some that are only that call's."""
         return cls(**{name: options[name] for name in options.keys() & attrs.fields_dict(cls)})
-
-
-class Parameters(NamedTuple):
-    """The names of a workflow's parameters, which is all that a client without its code knows."""
-
-    #: In order, those that take a position. The name is empty if they take no keyword.
-    by_position: list[str]
-    keyword_only: list[str]
-    takes_any_keyword: bool
-
-    @classmethod
-    def of(cls, signature: inspect.Signature) -> Parameters:
-        every = signature.parameters.values()
-        return cls(
-            [
-                each.name if each.kind is each.POSITIONAL_OR_KEYWORD else ""
-                for each in every
-                if each.kind <= each.POSITIONAL_OR_KEYWORD
-            ],
-            [each.name for each in every if each.kind is each.KEYWORD_ONLY],
-            any(each.kind is each.VAR_KEYWORD for each in every),
-        )
-
-    def unfilled(self, count: int) -> list[str]:
-        """Those that a keyword may fill, after this many positional arguments."""
-        return [*self.by_position[count:], *self.keyword_only]
-
-    def spellings(self, arguments: Json) -> Iterator[Json]:
-        """Each `[args, kwargs]` that makes the same call as these stored arguments."""
-        args, kwargs = list(arguments[0]), dict(arguments[1])
-        names = self.by_position
-        while len(args) < len(names) and names[len(args)] in kwargs:
-            args.append(kwargs.pop(names[len(args)]))
-        yield [args, kwargs]
-        while 0 < len(args) <= len(names) and names[len(args) - 1]:
-            args, kwargs = args[:-1], {names[len(args) - 1]: args[-1], **kwargs}
-            yield [args, kwargs]
 
 
 def split_keywords(

@@ -329,7 +329,7 @@ def run(
     workflow: Callable[[*Ts], Coroutine[Any, Any, R]], *args: *Ts, **options: Unpack[_RunOptions]
 ) -> R: ...
 @overload
-def run(workflow: Workflow[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R: ...
+def run(workflow: Workflow[P, R], *args: P.args, **kwargs: P.kwargs) -> R: ...
 @overload
 def run(
     workflow: Workflow[..., R],
@@ -353,7 +353,8 @@ def run(workflow: Any, *args: object, **options: Any) -> Any:
             result is returned. The default is a random id, so each call starts a new run.
         durability: As for `Client.start`.
         backend: The event loop that async tasks run on: `"trio"` or `"asyncio"`.
-        **options: The workflow's keyword arguments, as for `Client.start`.
+        **options: `priority`, `delay`, `deadline`, `attributes` and the workflow's keyword
+            arguments, as for `Client.start`.
 
     Example::
 

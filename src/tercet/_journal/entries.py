@@ -56,7 +56,9 @@ class Kind(enum.StrEnum):
     ATTEMPT_FAILED = "attempt_failed"
     #: Data: `payloads.ChildEnded`.
     CHILD_ENDED = "child_ended"
-    #: The machine with scope `call` is to clean up and end.
+    #: Tasks have changed the run's attributes or status, as the entry's notes say.
+    PUBLISHED = "published"
+    #: The machine with scope `call` is to clean up and end. Data: `DEADLINE` if that is the cause.
     CANCEL_REQUESTED = "cancel_requested"
     #: The same, for a restart of the run. Data: `payloads.RestartRequested`.
     RESTART_REQUESTED = "restart_requested"
@@ -64,7 +66,7 @@ class Kind(enum.StrEnum):
     HELD = "held"
     RETRIED = "retried"
     FORKED = "forked"
-    #: The last entry, with the result, the error or nothing.
+    #: The last entry, with the result, the error, or the data of `CANCEL_REQUESTED`.
     COMPLETED = "completed"
     FAILED = "failed"
     CANCELLED = "cancelled"
@@ -81,6 +83,8 @@ CONTINUABLE = "subgraph"
 #: The `Call.reference` of a "failure" marker, if the code refused the result that it had just been
 #: given.
 REFUSED = "refused"
+#: Says that a run is cancelled because its deadline has passed.
+DEADLINE = "deadline"
 #: The name of a task that only stores a nested workflow's input, and so does not count as work.
 INPUT_TASK = "__input__"
 _KINDS = {kind.value: kind for kind in Kind}

@@ -13,6 +13,16 @@ from tercet._journal.codec import Json
 #: An agent's model call returns a dict with these two keys. The first holds the model's reply, and
 #: the second a dict of `model`, `input_tokens` and `output_tokens`.
 REPLY, USAGE = "reply", "tercet.usage"
+#: The only key of a note that holds a `Publication`.
+PUBLISHED = "$published"
+
+
+class Publication(TypedDict, total=False):
+    """A change to what a run tells others about itself."""
+
+    #: None removes an attribute.
+    attributes: dict[str, Json]
+    status: Json
 
 
 class Received(NamedTuple):

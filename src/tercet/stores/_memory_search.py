@@ -23,7 +23,7 @@ class _Candidates(NamedTuple):
 def matching(table: RunTable, search: Search, after: MemoryRun | None) -> Iterator[MemoryRun]:
     """The matching runs that are older than `after`, newest first."""
     narrowest = min(_candidates(table, search, after), key=lambda each: each.size)
-    return (run for run in narrowest.newest_first if _matches(run, search))
+    return (run for run in narrowest.newest_first if search.matches(run.row, run.terms))
 
 
 def count(table: RunTable, search: Search) -> int:
@@ -32,20 +32,6 @@ def count(table: RunTable, search: Search) -> int:
     if sum(size < len(table.by_id) for size in sizes) <= 1 and search.key is None:
         return min(sizes)
     return sum(1 for _ in matching(table, search, None))
-
-
-def _matches(run: MemoryRun, search: Search) -> bool:
-    row = run.row
-    return (
-        row.status in search.statuses
-        and search.workflow in (None, row.lane.workflow)
-        and search.key in (None, row.key)
-        and search.parent in (None, row.parent)
-        and row.id.startswith(search.prefix or "")
-        and (search.since is None or search.since <= row.created)
-        and (search.until is None or row.created < search.until)
-        and all(any(term in run.terms for term in terms) for terms in search.terms)
-    )
 
 
 def _candidates(table: RunTable, search: Search, after: MemoryRun | None) -> Iterator[_Candidates]:

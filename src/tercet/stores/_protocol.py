@@ -60,8 +60,6 @@ class Status(enum.StrEnum):
 ENDED = frozenset({Status.COMPLETED, Status.FAILED, Status.CANCELLED})
 LIVE = frozenset(Status) - ENDED
 
-#: Priorities go from minus this to this, because a claim probes each one that ready runs have.
-MAX_PRIORITY = 1000
 
 #: In a search, True, 1 and "1" are different values, and 1.0 is the same as 1.
 Attribute: TypeAlias = str | int | float | bool

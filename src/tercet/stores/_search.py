@@ -13,7 +13,7 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Unpack
 
-from tercet.stores._protocol import Attribute, Attributes, Filters, Lane, Status
+from tercet.stores._protocol import Attribute, Attributes, Filters, Lane, RunRow, Status
 
 #: A run's block is its number without this many low bits. Stored indexes depend on it.
 BLOCK_BITS = 10
@@ -39,6 +39,19 @@ class Search(NamedTuple):
         """Whether it filters by status and workflow alone, so that `Store.counts` has its count."""
         others = (self.key, self.parent, self.prefix, self.since, self.until)
         return not self.terms and all(each is None for each in others)
+
+    def matches(self, row: RunRow, terms: Collection[str]) -> bool:
+        """`terms` are those of the row's attributes."""
+        return (
+            row.status in self.statuses
+            and self.workflow in (None, row.lane.workflow)
+            and self.key in (None, row.key)
+            and self.parent in (None, row.parent)
+            and row.id.startswith(self.prefix or "")
+            and (self.since is None or self.since <= row.created)
+            and (self.until is None or row.created < self.until)
+            and all(any(term in terms for term in wanted) for wanted in self.terms)
+        )
 
     def total(self, counts: Mapping[tuple[Lane, Status], int]) -> int:
         """How many of the counted runs have the workflow and one of the statuses."""

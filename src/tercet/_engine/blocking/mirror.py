@@ -17,6 +17,7 @@ from tercet._dsl.options import Duration
 from tercet._dsl.starting import StartKeywords
 from tercet._engine.blocking.session import ClientLoop, Session
 from tercet._engine.client.client import Client
+from tercet._engine.client.finding import RunList
 from tercet._engine.client.run import Run
 from tercet._engine.client.stream import Event
 from tercet._errors import UsageError
@@ -58,6 +59,8 @@ class Mirror:
     def _mirrored(self, value: object) -> object:
         if isinstance(value, Run):
             return self._handle(self._session, self._client or self, value)
+        if isinstance(value, RunList):
+            return RunList(map(self._mirrored, value), value.next)
         return [self._mirrored(each) for each in value] if type(value) is list else value
 
 

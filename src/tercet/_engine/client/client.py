@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
 import functools
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any, ParamSpec, TypeVar, TypeVarTuple, Unpack, overload
@@ -12,11 +11,7 @@ import attrs
 from tercet._dsl.bridge import call_in_thread
 from tercet._dsl.channels import Channel
 from tercet._dsl.options import (
-    Duration,
-    check_choice,
-    check_count,
     checked_name,
-    seconds,
 )
 from tercet._dsl.starting import SendKeywords, StartKeywords
 from tercet._dsl.workflows import (
@@ -25,15 +20,15 @@ from tercet._dsl.workflows import (
     Workflow,
     as_workflow,
 )
+from tercet._engine.client.finding import FindingMethods
 from tercet._engine.client.run import Run, checked_message
 from tercet._engine.client.schedules import ScheduleMethods
 from tercet._engine.messaging import key_messages
 from tercet._engine.messaging.sending import MESSAGE_ID, Outgoing, check_posted, see_through
 from tercet._engine.state import batches
 from tercet._engine.state.creation import NewRun
-from tercet._engine.state.messages import InboxMessage
+from tercet._engine.state.messages import InboxMessage, RunDetail
 from tercet._engine.state.replay import Replay, replay_entries
-from tercet._engine.state.run_state import not_found
 from tercet._engine.storage.journals import read_journal
 from tercet._engine.worker.worker import Worker
 from tercet._errors import RunBusy, RunConflict
@@ -53,7 +48,7 @@ T = TypeVar("T")
 P = ParamSpec("P")
 
 
-class Client(ScheduleMethods):
+class Client(FindingMethods, ScheduleMethods):
     """A connection to a store, for starting, finding and removing runs.
 
     Get one from `open_client`. A client executes nothing: an `Engine` on the same store, in any
@@ -85,7 +80,7 @@ class Client(ScheduleMethods):
     ) -> Run[R]: ...
     @overload
     async def start(
-        self, workflow: Workflow[P, R], /, *args: P.args, **kwargs: P.kwargs
+        self, workflow: Workflow[P, R], *args: P.args, **kwargs: P.kwargs
     ) -> Run[R]: ...
     @overload
     async def start(
@@ -116,6 +111,14 @@ class Client(ScheduleMethods):
             on_busy: What to do if a run with this `key` has not ended. `"reject"` raises `RunBusy`.
                 `"enqueue"` leaves the new run pending until the earlier ones have ended.
                 `"interrupt"` cancels them, and the new run begins after their clean-up.
+            priority: Workers take runs with a higher priority first. It is a whole number from
+                -1000 to 1000, and 0 by default. The run's children inherit it.
+            delay: The run stays pending for this many seconds, for this `timedelta`, or until this
+                `datetime`.
+            deadline: When to give up on the run, in the same forms. It counts from this call, so it
+                includes the delay and time in the queue. A run that has not begun by then never
+                does, and one that has is cancelled. `Run.result` raises `DeadlineExceeded`.
+            attributes: A dict of strings, numbers and bools, by which `list` finds the run.
             kwargs: Keyword arguments for the workflow, whatever their names.
             **options: Any other keyword is an argument of the workflow. One that is both an option
                 and a parameter of the workflow is refused, unless the call has `kwargs`.
@@ -126,6 +129,7 @@ class Client(ScheduleMethods):
             RunHeld: `on_busy="interrupt"` would skip the clean-up of a held run.
             CodecError: An argument cannot be stored, or does not fit its type hint.
             InvalidArgument: An id, a name or an option is not acceptable.
+            LimitExceeded: An argument or the attributes are larger than `limits` allows.
 
         Example::
 
@@ -185,7 +189,7 @@ class Client(ScheduleMethods):
         **options: Unpack[StartKeywords],
     ) -> R: ...
     @overload
-    async def run(self, workflow: Workflow[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R: ...
+    async def run(self, workflow: Workflow[P, R], *args: P.args, **kwargs: P.kwargs) -> R: ...
     @overload
     async def run(
         self,
@@ -252,6 +256,12 @@ class Client(ScheduleMethods):
         if message_id is not None:
             dedupe = MESSAGE_ID + checked_name(message_id, "a message id")
 
+        # For the run that gets the message if the live one ends without reading it.
+        later: dict[str, Any] = {"priority": new.row.priority, "attributes": new.row.attributes}
+        later = {name: option for name, option in later.items() if option}
+        if deadline := RunDetail.of(new.row).deadline:
+            later["deadline"] = max(0.0, deadline - new.row.created)
+
         def claim(run_id: str) -> Sequence[Operation]:
             return () if message_id is None else key_messages.claim(run_id, key, message_id)
 
@@ -259,7 +269,9 @@ class Client(ScheduleMethods):
             async def write(batch: Batch) -> Refusal | None:
                 return await self._write([*claim(row.id), *batch], row.id)
 
-            envelope = attrs.evolve(envelope, starts=new.origin.arguments, message_id=message_id)
+            envelope = attrs.evolve(
+                envelope, starts=new.origin.arguments, message_id=message_id, options=later or None
+            )
             refusal = await Outgoing(access, write, row.id, envelope, dedupe).post()
             if refusal == "full":
                 check_posted(row.id, refusal)
@@ -322,67 +334,6 @@ class Client(ScheduleMethods):
         parameters = await self._parameters_of(row.lane.workflow)
         spellings = parameters.spellings(new.origin.arguments) if parameters else ()
         return any(codec.fingerprint(each) == row.fingerprint for each in spellings)
-
-    # Finding and removing them.
-
-    async def get(self, run_id: str) -> Run[Any]:
-        """Return a handle on the run whose id is `run_id`.
-
-        Raises:
-            RunNotFound: The store has no such run.
-        """
-        rows = await self._access.read(self._access.store.get, [checked_name(run_id, "a run id")])
-        if run_id not in rows:
-            raise not_found(run_id)
-        return Run(self, rows[run_id])
-
-    async def list(
-        self,
-        status: Status | str | None = None,
-        workflow: Runnable[Any] | str | None = None,
-        limit: int | None = 100,
-        after: Run[Any] | str | None = None,
-        *,
-        key: str | None = None,
-        parent: str | None = None,
-    ) -> builtins.list[Run[Any]]:
-        """Return the runs that match all of the given filters, newest first.
-
-        Args:
-            status: Only runs with this `Status`.
-            workflow: Only runs of this workflow, or of the workflow with this name.
-            limit: The most runs to return, or None for all of them.
-            after: To get the next page, pass the last run of the previous page, or its id.
-            key: Only runs that were started with this key.
-            parent: Only children of the run with this id.
-        """
-        check_choice(status, "status", None, *(each.value for each in Status))
-        if limit is not None:
-            check_count(limit, "limit")
-        if workflow is not None and not isinstance(workflow, str):
-            workflow = as_workflow(workflow).name
-        rows = await self._access.read(
-            self._access.store.runs,
-            statuses=None if status is None else [Status(status)],
-            workflow=workflow,
-            key=key,
-            parent=parent,
-            after=after.id if isinstance(after, Run) else after,
-            limit=limit,
-        )
-        return [Run(self, row) for row in rows]
-
-    async def purge(self, older_than: Duration) -> int:
-        """Delete runs that have ended, and return how many were deleted.
-
-        A run and its descendants are deleted together, and so are the turns of a graph's thread. If
-        one run of such a group is live or too recent, the whole group is kept.
-
-        Args:
-            older_than: Only runs that ended at least this long ago, in seconds or as a `timedelta`.
-        """
-        before = self._access.clock() - seconds(older_than, "older_than")
-        return await self._access.call(self._access.store.purge, before)
 
     async def replay(
         self, workflow: Runnable[R], run_id: str, until: int | None = None

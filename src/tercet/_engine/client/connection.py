@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from tercet._dsl.options import checked_name
-from tercet._dsl.signatures import dump
-from tercet._dsl.starting import Parameters, StartOptions, split_keywords
+from tercet._dsl.signatures import Parameters, dump
+from tercet._dsl.starting import StartOptions, split_keywords
 from tercet._dsl.workflows import Runnable, Workflow, arguments_for, as_workflow
 from tercet._engine.client.local import LocalRuns
 from tercet._engine.messaging import declarations

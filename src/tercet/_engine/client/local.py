@@ -23,6 +23,9 @@ class RunView(Protocol):
         """The run's last entry, once that is committed."""
 
     @property
+    def ended_row(self) -> RunRow | None: ...
+
+    @property
     def is_closed(self) -> bool: ...
 
     @property

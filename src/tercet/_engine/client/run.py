@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from datetime import UTC, datetime
 from typing import Any, Generic, Literal, TypeVar, overload
 
 import attrs
@@ -13,7 +15,9 @@ from tercet._dsl.children import result_of
 from tercet._dsl.discovery import channels_of, misspelling_of
 from tercet._dsl.loop import Flag
 from tercet._dsl.options import checked_name
+from tercet._dsl.publishing import Attribute
 from tercet._dsl.signatures import dump
+from tercet._dsl.starting import When, time_of
 from tercet._engine.client.connection import ClientParts
 from tercet._engine.client.stream import Stream
 from tercet._engine.client.tree_stream import TreeStream
@@ -30,13 +34,17 @@ from tercet._engine.messaging.sending import (
 )
 from tercet._engine.state import batches
 from tercet._engine.state.event_buffer import EventBuffer
-from tercet._engine.state.messages import InboxMessage, RunDetail
+from tercet._engine.state.messages import InboxMessage, RunDetail, has_yet_to_begin
+from tercet._engine.state.published import status_document
 from tercet._engine.state.questions import open_questions
 from tercet._engine.state.run_state import not_found
 from tercet._engine.storage.journals import read_journal, with_series
+from tercet._engine.storage.watcher import Watch
+from tercet._engine.worker.deadlines import expire, expiry_of
 from tercet._errors import (
     InvalidArgument,
     JournalError,
+    RunBusy,
     RunConflict,
     UnknownName,
     UsageError,
@@ -47,9 +55,11 @@ from tercet._journal.commands import REQUESTS
 from tercet._journal.entries import Entry, Kind, Origin, unseal
 from tercet.stores._protocol import (
     ENDED,
+    LIVE,
     Batch,
     ExpectHead,
     ExpectMail,
+    Fence,
     Operation,
     Page,
     Put,
@@ -90,6 +100,9 @@ class Run(Generic[R]):
     executes the run, for as long as its client or engine is open. Its methods raise `RunNotFound`
     if the run has been purged, and `StoreError` if the store cannot be read or written.
 
+    Its properties say how the run was when this handle last read it, as `status` and `result` do.
+    Times are in UTC.
+
     Attributes:
         id: The run's id.
         workflow: The name of the run's workflow.
@@ -128,11 +141,79 @@ class Run(Generic[R]):
         self._row = page.row
         return page
 
+    async def _look(self) -> RunRow:
+        """Read the row. A run that has missed its deadline is ended here, if no worker has."""
+        row = (await self._read()).row
+        if row.detail and expiry_of(row) <= self._access.clock():
+            await expire(self._access, self._watcher, self._client._tracer, self.id)
+            return (await self._read()).row
+        return row
+
+    async def _changed(self, watch: Watch) -> None:
+        """Wait until the run may have changed, which it also does by missing its deadline."""
+        timers, row = self._access.driver.timers, self._row
+        if row.detail and (left := expiry_of(row) - self._access.clock()) < math.inf:
+            # If the time has passed, a worker has the run by now, or its journal is damaged.
+            timers.set(watch.set, left if left > 0 else self._watcher.poll)
+        try:
+            await watch.wait()
+        finally:
+            timers.clear(watch.set)
+
+    @property
+    def priority(self) -> int:
+        """The priority that the run was started with, or has inherited."""
+        return self._row.priority
+
+    @property
+    def attributes(self) -> dict[str, Attribute]:
+        """The attributes from `Client.start` and `set_attributes`."""
+        return dict(self._row.attributes)
+
+    @property
+    def created(self) -> datetime:
+        """When the run was stored."""
+        return datetime.fromtimestamp(self._row.created, UTC)
+
+    @property
+    def not_before(self) -> datetime | None:
+        """When the run's `delay` is over, if it has one."""
+        return _datetime(RunDetail.of(self._row).not_before)
+
+    @property
+    def started(self) -> datetime | None:
+        """When the run's code began. None if it has not, or began under tercet 0.1."""
+        return _datetime(RunDetail.of(self._row).started)
+
+    @property
+    def updated(self) -> datetime:
+        """When the run's status, or what it waits for, last changed."""
+        return datetime.fromtimestamp(self._row.updated, UTC)
+
+    @property
+    def ended(self) -> datetime | None:
+        """When the run completed, failed or was cancelled, or None if it is live."""
+        return self.updated if self._row.status in ENDED else None
+
+    @property
+    def deadline(self) -> datetime | None:
+        """When the run is to be cancelled, if it has a deadline."""
+        return _datetime(RunDetail.of(self._row).deadline)
+
     # How it is doing.
 
     async def status(self) -> Status:
         """Return the run's current `Status`."""
-        return (await self._read()).row.status
+        return (await self._look()).status
+
+    async def published_status(self) -> Any:
+        """Return what the run last passed to `publish_status`, or None. This needs no worker."""
+        return codec.load(await self._published_status())
+
+    async def _published_status(self) -> Json:
+        document = await read_document(self._access, status_document(self.id))
+        await self._read()
+        return document and codec.from_text(document.text)
 
     async def result(self) -> R:
         """Wait for the run to end, and return the workflow's result.
@@ -143,6 +224,7 @@ class Run(Generic[R]):
 
         Raises:
             RunCancelled: The run was cancelled.
+            DeadlineExceeded: Its deadline cancelled it. This is a kind of `RunCancelled`.
         """
         last = await self._last_entry()
         workflow = self._client._workflow_of(self._row.lane)
@@ -154,7 +236,7 @@ class Run(Generic[R]):
             while True:
                 run = self._client._local.view(self.id)
                 if run is None:
-                    row = (await self._read()).row
+                    row = await self._look()
                     if row.status is Status.HELD:
                         raise codec.load_error(RunDetail.of(row).error)
                     if row.status in ENDED:
@@ -163,28 +245,30 @@ class Run(Generic[R]):
                             return unseal(self.id, *page.entries[0])
                         continue
                     run = self._client._local.view(self.id)
-                await watch.wait()
+                await (watch.wait() if run else self._changed(watch))
                 if run is not None and run.ending is not None:
+                    self._row = run.ended_row or self._row
                     return run.ending
 
     async def wait_idle(self) -> Status:
         """Wait until the run has nothing to do, and return its `Status`.
 
         That is when the run has ended or is held, or when it has seen all of its messages and is
-        waiting for another message, an answer, a child, a later time or a caller.
+        waiting for another message, an answer, a child, a later time or a caller. A run whose
+        `delay` is not over has nothing to do either, and is pending.
         """
         with self._watcher.watch(self.id, lets_time_pass=False) as watch:
             while True:
-                row = (await self._read()).row
+                row = await self._look()
                 if row.status in ENDED or row.status is Status.HELD:
                     return row.status
-                if _is_parked(row):
+                if _is_parked(row) or _is_delayed(row, self._access.clock()):
                     return row.status
                 if row.status is Status.WAITING and row.seen == row.mail:
                     until = RunDetail.of(row).until
                     if until is None or until > self._access.clock():
                         return row.status
-                await watch.wait()
+                await self._changed(watch)
 
     async def history(self) -> list[Entry]:
         """Return the entries of the run's journal, oldest first.
@@ -497,8 +581,7 @@ class Run(Generic[R]):
             row = page.row
             if row.status in ENDED:
                 return
-            has_begun = row.epoch > 0 and (row.owner is not None or not _is_queued(row))
-            if row.status is not Status.HELD and has_begun:
+            if row.status is not Status.HELD and not has_yet_to_begin(row):
                 await self._client._write(
                     [InboxMessage("cancel", access.clock(), value=why).post(self.id)], self.id
                 )
@@ -524,23 +607,31 @@ class Run(Generic[R]):
         except JournalError:
             return []
 
-    async def retry(self) -> None:
+    async def retry(self, *, deadline: When | None = None) -> None:
         """Continue a held run, or run again the task whose failure ended a failed run.
 
         Tasks that had finished do not run again. This returns once the request is stored, so await
         `result` for the new outcome.
 
+        Args:
+            deadline: A new deadline, counted from now, or `math.inf` for none. By default the run
+                keeps its own.
+
         Raises:
             UsageError: The run is neither held nor failed. Or its failure led to other calls, such
                 as a compensation, in which case the message names the entry to `fork` from.
+                Or it has failed, and its deadline has passed.
+            RunBusy: The run has failed, and a newer run with its key has begun and not ended.
         """
 
         async def write(row: RunRow, batch: Batch) -> bool:
             return await self._client._write(batch, self.id) is None
 
-        await self._retry(write)
+        await self._retry(write, deadline)
 
-    async def _retry(self, write: Callable[[RunRow, Batch], Awaitable[bool]]) -> None:
+    async def _retry(
+        self, write: Callable[[RunRow, Batch], Awaitable[bool]], deadline: When | None = None
+    ) -> None:
         access = self._access
         while True:
             row, entries = await access.call(read_journal, access.store, self.id)
@@ -548,7 +639,7 @@ class Run(Generic[R]):
                 raise UsageError(
                     f"Only a held or failed run can be retried, and {self.id!r} is {row.status}."
                 )
-            batch = batches.retrying(row, entries, access.clock())
+            batch = batches.retrying(self._with_deadline(row, deadline), entries, access.clock())
             if row.in_series and row.status is Status.FAILED:
                 head, _ = await self._client._runs_with_key(row.group)
                 if head is not None and head.id != row.id:
@@ -557,10 +648,37 @@ class Run(Generic[R]):
                         "from where it failed."
                     )
                 batch = [ExpectHead(row.group, row.id), *batch]
+            elif row.key is not None and row.status is Status.FAILED:
+                batch = [*await self._guards_for_key(row.key), *batch]
             if await write(row, batch):
                 return
 
-    async def fork(self, at: int | None = None, run_id: str | None = None) -> Run[R]:
+    async def _guards_for_key(self, key: str) -> list[Operation]:
+        """The oldest live run with a key is due, so reviving this one must not overtake a newer."""
+        access = self._access
+        head, live = await self._client._runs_with_key(key)
+        guards: list[Operation] = [ExpectHead(key, head.id if head else None)]
+        if not live:
+            return guards
+        first = live[-1]
+        older = await access.read(access.store.runs, key=key, statuses=LIVE, after=self.id, limit=1)
+        if not (older or has_yet_to_begin(first)):
+            raise RunBusy(
+                f"Run {self.id!r} cannot be retried until run {first.id!r}, which has the same key "
+                f"and is {first.status}, has ended."
+            )
+        return [*guards, Fence(first.id, first.owner, first.epoch)]
+
+    def _with_deadline(self, row: RunRow, deadline: When | None) -> RunRow:
+        if deadline is None:
+            return row
+        if row.in_series:
+            raise InvalidArgument(f"Run {row.id!r} is a graph's turn, which takes no deadline.")
+        return batches.with_deadline(row, time_of(deadline, self._access.clock(), "deadline"))
+
+    async def fork(
+        self, at: int | None = None, run_id: str | None = None, *, deadline: When | None = None
+    ) -> Run[R]:
         """Start a new run from a copy of this run's journal, and return its handle.
 
         The current code decides what follows the copied entries. The new run has no unread
@@ -572,15 +690,20 @@ class Run(Generic[R]):
         Args:
             at: The `seq` of the last entry to copy, from `history`. The default is the latest.
             run_id: The new run's id. The default is a random one.
+            deadline: As for `retry`. By default the new run has this run's deadline.
 
         Raises:
+            UsageError: The deadline has passed.
             InvalidArgument: The journal has no entry `at`, or a child run was live at that entry.
             RunConflict: Another run has the id `run_id`.
         """
         access = self._access
         run_id = access.token(10) if run_id is None else checked_name(run_id, "a run id")
         entries = await self.history()
-        batch = batches.forking(self._row, entries, at, run_id, access.token(8), access.clock())
+        source = self._with_deadline(self._row, deadline)
+        batch = batches.forking(
+            source, entries, at, run_id, access.token(8), round(access.clock(), 6)
+        )
         if self._row.in_series:
             batch = await access.call(with_series, access.store, self._row, entries, batch)
         if await self._client._write(batch, run_id) is not None:
@@ -596,8 +719,12 @@ def _is_parked(row: RunRow) -> bool:
     return is_asleep and RunDetail.of(row).needs_caller is not None
 
 
-def _is_queued(row: RunRow) -> bool:
-    return row.status is Status.PENDING and row.in_series and RunDetail.of(row).queued
+def _is_delayed(row: RunRow, now: float) -> bool:
+    return has_yet_to_begin(row) and (RunDetail.of(row).not_before or 0) > now
+
+
+def _datetime(time: float | None) -> datetime | None:
+    return None if time is None else datetime.fromtimestamp(time, UTC)
 
 
 def checked_message(

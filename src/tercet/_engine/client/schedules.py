@@ -123,6 +123,8 @@ class ScheduleMethods(ClientParts):
         check_choice(overlap, "overlap", "allow", "skip", "enqueue", "interrupt")
         access, clock = self._access, Cron.checked(cron, tz)
         like = await self._new_run(workflow, args, options, SendKeywords.__annotations__)
+        if any(isinstance(each, datetime) for each in (like.options.delay, like.options.deadline)):
+            raise InvalidArgument("A schedule's delay and deadline are durations, not datetimes.")
         usual = attrs.asdict(StartOptions(queue=like.options.queue))
         settings: dict[str, Any] = {
             "workflow": like.origin.workflow,

@@ -18,7 +18,7 @@ import attrs
 from outcome import Error, Outcome, Value
 
 from tercet._dsl.bridge import ThreadCancelled, run_blocking, run_until
-from tercet._dsl.context import BRIDGE, CURRENT, Close, Emit, Info, Shared
+from tercet._dsl.context import BRIDGE, CURRENT, Close, Emit, Info, Notice, Publish, Shared
 from tercet._dsl.tasks import Task
 from tercet._engine.executors.pickling import pack
 from tercet._engine.executors.remote_side import EngineConnection
@@ -57,8 +57,9 @@ async def run_on_executor(
             owner.post(AnnounceRerun(task_call.name, task_call.id))
         return not (again and task.at_most_once)
 
-    def emit(value: Json) -> None:
-        context.notify(Emit(value))
+    def emit(notice: Json) -> None:
+        is_emit, data = notice
+        context.notify(Emit(data) if is_emit else Publish(data))
 
     outcome: tuple[str, Json] = "stopped", None
 
@@ -163,10 +164,11 @@ class RemoteTaskContext:
     async def call(self, command: Command) -> NoReturn:
         self._refuse(f"{command.kind} {command.name}".strip())
 
-    def notify(self, notice: Emit | Close) -> None:
+    def notify(self, notice: Notice) -> None:
         if isinstance(notice, Close):
             self._refuse(f"close {notice.channel}")
-        self.connection.emit(notice.value)
+        is_emit = isinstance(notice, Emit)
+        self.connection.emit([is_emit, *attrs.astuple(notice, recurse=False)])
 
     async def fail(self, error: Exception) -> None:
         raise error

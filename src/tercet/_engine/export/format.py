@@ -31,9 +31,9 @@ from tercet._engine.state.summary import Outline
 from tercet._errors import JournalError
 from tercet._journal import codec
 from tercet._journal.entries import ENDINGS, Entry, Kind, Origin, unseal
+from tercet._limits import MAX_PRIORITY
 from tercet.stores._protocol import (
     ENDED,
-    MAX_PRIORITY,
     Attribute,
     Attributes,
     Lane,

@@ -27,7 +27,8 @@ from tercet._dsl.options import Limit
 from tercet._engine.storage.access import StoreAccess
 from tercet._journal import codec
 from tercet._journal.commands import digest
-from tercet.stores._protocol import ENDED, MAX_PRIORITY, Document, Operation, Put, RunRow
+from tercet._limits import MAX_PRIORITY
+from tercet.stores._protocol import ENDED, Document, Operation, Put, RunRow
 
 PREFIX = "limits/"
 BOUNDS, WAITERS, QUEUES, LINES = (

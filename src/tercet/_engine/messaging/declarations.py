@@ -14,7 +14,7 @@ from typing import Any
 import attrs
 
 from tercet._dsl.discovery import channels_of
-from tercet._dsl.starting import Parameters
+from tercet._dsl.signatures import Parameters
 from tercet._dsl.workflows import Workflow
 from tercet._engine.messaging.sending import document_name, read_document
 from tercet._engine.state.creation import NewRun

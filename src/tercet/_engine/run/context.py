@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import functools
+import math
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any, TypeVar
@@ -23,6 +24,7 @@ from tercet._engine.run.store_retry import keep_trying
 from tercet._engine.run.write_buffer import WriteBuffer
 from tercet._engine.state.channels import Step
 from tercet._engine.state.event_buffer import Emitted, EventBuffer
+from tercet._engine.state.published import Published, changes_in
 from tercet._engine.state.run_state import RunState
 from tercet._engine.state.tracer import RunTrace
 from tercet._engine.tasks.events import EmitValue
@@ -49,6 +51,9 @@ class RunContext:
     involves_other_runs = False
     #: The line of its workflow's limits, if it has passed those since it was loaded.
     _admitted_by: Line = ()
+    #: When the run is to be cancelled.
+    deadline = math.inf
+    published = Published()
 
     def __init__(
         self,
@@ -79,6 +84,7 @@ class RunContext:
         self.shared = state.shared
         self.call_records = state.call_records
         self.channel_state = state.channel_state
+        self.published = state.published
         self.trace = trace
         self.first_seq = first_seq
         self.resumed_from = self.latest = last
@@ -148,6 +154,9 @@ class RunContext:
             entry.notes.extend(self._notes)
             self._notes.clear()
         self.writes.append(entry)
+        if entry.notes and (changes := list(changes_in(entry))):
+            before, self.published = self.published, self.published.after(changes)
+            self.writes.add(*self.published.operations(self.id, before))
         self.stream_buffer.add(entry, needs_commit=is_last)
         self.call_records.absorb(entry)
         if entry.kind is not Kind.RETURNED:

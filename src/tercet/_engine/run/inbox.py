@@ -31,7 +31,7 @@ from tercet._errors import JournalError, StoreError, UnknownName
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import REQUESTS
-from tercet._journal.entries import Entry, Kind
+from tercet._journal.entries import DEADLINE, Entry, Kind
 from tercet._journal.payloads import ChildEnded, RejectedMessage
 from tercet.stores._protocol import Consume, Operation, Page, Put
 
@@ -112,7 +112,13 @@ class Inbox:
 
     def restore_request(self, request: Entry) -> None:
         """Have a request to cancel or restart, whose entry was taken back, journaled again."""
-        self.cancellation = Step(request.at, request.kind, "", None, timed=True)
+        self.cancellation = Step(request.at, request.kind, "", request.data, timed=True)
+
+    def notice_deadline(self) -> None:
+        """Cancel the run if its deadline has passed, unless something else has cancelled it."""
+        run, other = self._run, self.cancellation
+        if other is None and not run.call_records.cancelled and run.deadline <= run.now():
+            self.cancellation = Step(run.deadline, Kind.CANCEL_REQUESTED, "", DEADLINE, timed=True)
 
     def clear_cancellation(self) -> None:
         self.cancellation = None
@@ -290,10 +296,15 @@ class Inbox:
                 run.access,
                 run.workflow,
                 first.starts,
-                StartOptions(durability=run.writes.mode, queue=row.lane.queue, key=row.key),
+                StartOptions(
+                    durability=run.writes.mode,
+                    queue=row.lane.queue,
+                    key=row.key,
+                    **first.options or {},
+                ),
             )
             # The first has now started its run. It is not handed on again if that ignores it too.
-            envelopes = [attrs.evolve(first, starts=None), *rest]
+            envelopes = [attrs.evolve(first, starts=None, options=None), *rest]
             numbers = [int(each.id) for each in to_forward]
             operations += [
                 *successor.operations(),

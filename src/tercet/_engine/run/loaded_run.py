@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import functools
 import logging
+import math
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
@@ -141,9 +142,14 @@ class LoadedRun:
 
     @property
     def completed_row(self) -> RunRow | None:
-        """The run's row as its last commit has left it, if it has completed here."""
+        row = self.ended_row
+        return row if row is not None and row.status is Status.COMPLETED else None
+
+    @property
+    def ended_row(self) -> RunRow | None:
+        """The run's row as its last commit has left it, if it has ended here."""
         update = self._last_update
-        if not self.lifecycle.has_ended or update is None or update.status is not Status.COMPLETED:
+        if not self.lifecycle.has_ended or update is None:
             return None
         return attrs.evolve(
             self.row,
@@ -156,6 +162,7 @@ class LoadedRun:
             crashes=update.crashes,
             mail=update.seen,
             seen=update.seen,
+            attributes=self.context.published.attributes,
         )
 
     def when_safe(self, callback: Callable[[], object]) -> None:
@@ -185,6 +192,7 @@ class LoadedRun:
         run = self.context
         try:
             self._row_writer.read()
+            run.deadline = self._row_writer.detail.deadline or math.inf
             await self._read_need()
             if self._row_writer.detail.queued:
                 await loading.inherit_messages(run)
@@ -284,14 +292,24 @@ class LoadedRun:
         if self.lifecycle.is_stopped:
             return
         root = stepper.calls.machines[""]
+        stepper.inbox.notice_deadline()
+        cancellation, not_before = stepper.inbox.cancellation, self._row_writer.detail.not_before
         if root.machine.entry is not None:
             stepper.adopt(root)
-        elif stepper.inbox.cancellation is not None and not self.context.skips_unfinished_bodies:
-            self.end(Kind.CANCELLED, None)
+        elif cancellation is not None and not self.context.skips_unfinished_bodies:
+            if first.seq == 0:
+                self._row_writer.not_started()
+            self.end(Kind.CANCELLED, cancellation.data)
+        elif first.seq == 0 and not_before and not_before > self.context.access.clock():
+            # A message has woken it early.
+            wake_at = min(not_before, self.context.deadline)
+            self._drain(Trigger.RELEASE, self._row_writer.postponed(wake_at))
         else:
+            if first.seq == 0:
+                self._row_writer.starting()
             # Even a run that is being superseded takes this step, so that its input is recorded.
-            is_late = self.context.now() - first.now > SLACK
-            stepper.record(Kind.STARTED, at=first.now if is_late else None)
+            due = max(first.now, not_before or 0)
+            stepper.record(Kind.STARTED, at=due if self.context.now() - due > SLACK else None)
         stepper.process()
 
     def _unreadable(self, error: StoreError) -> None:

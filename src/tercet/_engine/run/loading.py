@@ -18,7 +18,7 @@ from tercet._errors import RunHeld
 from tercet._journal.codec import Json
 from tercet._journal.commands import digest
 from tercet._journal.entries import FORMAT, Entry, Kind, Origin
-from tercet._journal.payloads import Sent
+from tercet._journal.payloads import PUBLISHED, Sent
 from tercet._limits import limits
 from tercet.stores._protocol import Fence, Page, RunRow, Trim
 
@@ -105,6 +105,8 @@ def begin_new_journal(
     """
     old, seq, now = run.channel_state, run.writes.seq, run.now()
     children = sorted(run.call_records.dependants)
+    if published := run.published.whole:
+        run.add_notes([{PUBLISHED: published}])
     run.install(state, run.trace, seq, now)
     questions = stepper.calls.questions
     stepper.reset()

@@ -9,10 +9,11 @@ import attrs
 
 from tercet._engine.run.context import RunContext
 from tercet._engine.run.stepper import Stepper
+from tercet._engine.state.creation import deadline_document
 from tercet._engine.state.messages import RunDetail, waits_for_limit
 from tercet._errors import JournalError, NondeterminismError, NotDurableError
 from tercet._journal import codec
-from tercet.stores._protocol import Operation, Status, Update
+from tercet.stores._protocol import Operation, Put, Status, Update
 
 _NO_DETAIL = RunDetail()
 
@@ -28,6 +29,10 @@ class RowWriter:
     def __init__(self, run: RunContext, stepper: Stepper) -> None:
         row = run.row
         self.detail = _NO_DETAIL
+        #: The last detail that was read or dumped, with its text.
+        self._dumped = _NO_DETAIL, ""
+        #: The detail of a run that has nothing else to say.
+        self._plain = _NO_DETAIL
         self._run = run
         self._stepper = stepper
         self._crashes = row.crashes
@@ -43,20 +48,37 @@ class RowWriter:
     def read(self) -> None:
         """Take the detail from the stored row. Raises `JournalError` if that is damaged."""
         self.detail = RunDetail.of(self._run.row)
+        self._dumped, self._plain = (self.detail, self._run.row.detail), self.detail.lasting()
         self._was_asking = bool(self.detail.questions)
 
     def loaded(self, first_seq: int, is_new: bool) -> None:
         """Drop what the detail said about the run's previous stay on a worker."""
         old = self.detail
         self._was_childless = is_new or old.childless
-        self.detail = RunDetail(
+        self.detail = old.lasting(
             first_seq if old.start else 0, channels=old.channels, needs_caller=old.needs_caller
         )
 
     def restarted(self, start: int) -> None:
-        self.detail = RunDetail(start)
-        self._wanted = self._wanted._replace(detail="")
+        self.detail = self.detail.lasting(start)
         self.describe(Status.RUNNING)
+
+    def starting(self) -> None:
+        """The run's code is about to take its first step."""
+        run = self._run
+        if self.detail.deadline is not None:
+            run.writes.add(Put(deadline_document(run.id, self.detail.deadline), None))
+        if self.detail.started is None:
+            self._set_started(run.now())
+            self.describe(Status.RUNNING)
+
+    def not_started(self) -> None:
+        """The run is to end or leave before its first step, whatever its creator expected."""
+        self._set_started(None)
+
+    def _set_started(self, time: float | None) -> None:
+        self.detail = attrs.evolve(self.detail, started=time)
+        self._plain = self.detail.lasting()
 
     @property
     def is_childless(self) -> bool:
@@ -89,7 +111,7 @@ class RowWriter:
             run.shared.declared,
         )
         self._is_plain = not (idle or questions or closed or declared)
-        old, detail, text = self.detail, _NO_DETAIL, ""
+        old, detail = self.detail, self._plain
         needs_caller, attended = run.attendance.needs_caller, run.attendance.attended
         if attended:
             self._was_asking = idle and bool(questions)
@@ -99,12 +121,12 @@ class RowWriter:
             childless = resting and self.is_childless
             if childless and questions and attended == "call":
                 attended = None
-            detail = RunDetail(
+            detail = old.lasting(
                 old.start,
-                stepper.calls.describe() if idle else None,
-                wake_at if wake_at < math.inf else None,
-                dict(questions) or None,
-                [*closed] or None,
+                waits=stepper.calls.describe() if idle else None,
+                until=wake_at if wake_at < math.inf else None,
+                questions=dict(questions) or None,
+                closed=[*closed] or None,
                 channels=declared or None,
                 needs_caller=needs_caller,
                 attended=attended,
@@ -114,8 +136,9 @@ class RowWriter:
             # Others act on new questions and channels, so those are written at once in any mode.
             if questions.keys() - (old.questions or {}).keys() or detail.channels != old.channels:
                 run.writes.flush()
-            text = self._wanted.detail if detail == old and self._wanted.detail else detail.dump()
-        self.detail = detail
+        if detail != self._dumped[0]:
+            self._dumped = detail, detail.dump()
+        self.detail, text = detail, self._dumped[1]
         # Which messages the run has seen matters only to those who wait for it to be idle.
         seen = stepper.inbox.seen if idle else self._wanted.seen
         if (wanted := _Fields(status, text, seen, self._crashes)) != self._wanted:
@@ -139,7 +162,9 @@ class RowWriter:
     def ended(self, status: Status) -> Update:
         # A retry or a fork of the run will have the same need.
         needs_caller = self._run.attendance.needs_caller
-        return self._freeing(status, RunDetail(self.detail.start, needs_caller=needs_caller))
+        return self._freeing(
+            status, self.detail.lasting(self.detail.start, needs_caller=needs_caller)
+        )
 
     def held(self, error: Exception, unclaimed: bool) -> Update:
         detail = attrs.evolve(
@@ -173,6 +198,10 @@ class RowWriter:
         waits = [waits_for_limit(limit.name) for limit in self._run.workflow.limits]
         update = self._freeing(Status.PENDING, attrs.evolve(self._unattended(), waits=waits))
         return attrs.evolve(update, seen=seen)
+
+    def postponed(self, wake_at: float) -> Update:
+        """For a run whose `delay` is not over."""
+        return self._freeing(Status.PENDING, self.detail, wake_at)
 
     def _unattended(self) -> RunDetail:
         needs_caller = self._run.attendance.needs_caller

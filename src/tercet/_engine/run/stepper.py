@@ -14,12 +14,14 @@ from typing import assert_never
 
 import attrs
 
-from tercet._dsl.context import Emit, WorkflowContext
+from tercet._dsl.context import Emit, Publish, WorkflowContext
+from tercet._dsl.publishing import check_attribute_count
 from tercet._engine.run.context import RunContext
 from tercet._engine.run.events import ChildFoundEnded, Request, RestartRun, RetrySends
 from tercet._engine.run.inbox import Inbox
 from tercet._engine.run.open_calls import OpenCalls
 from tercet._engine.state.channels import Step
+from tercet._engine.state.published import changes_in, merged
 from tercet._engine.tasks import events
 from tercet._engine.tasks.detached import LateOutcome
 from tercet._engine.tasks.task_state import SLACK
@@ -28,7 +30,7 @@ from tercet._journal import codec, rewind
 from tercet._journal.codec import Json
 from tercet._journal.commands import REQUESTS
 from tercet._journal.entries import OUTCOMES, Call, Entry, Kind
-from tercet._journal.payloads import ChildEnded
+from tercet._journal.payloads import PUBLISHED, ChildEnded, Publication
 from tercet._limits import limits
 from tercet._machine import Ending, redirect
 
@@ -42,6 +44,8 @@ _FIRST_RECHECK, _LONGEST_RECHECK = 0.001, 0.5
 #: The pause does not grow while a step is held back for a body that lags, since that body has only
 #: a few seconds in which to catch up.
 _LAGGING_RECHECK = 0.005
+#: A task may publish its progress very often, so its changes share an entry for this many seconds.
+_PUBLISHING_PAUSE = 0.2
 _ENDING_AS_OUTCOME = {
     Kind.COMPLETED: Kind.RETURNED,
     Kind.FAILED: Kind.RAISED,
@@ -59,6 +63,8 @@ class Stepper:
         #: Whether the step that `_next_step` chose can be journaled as having happened just now.
         self._is_recent = False
         self._recheck = _FIRST_RECHECK
+        #: What tasks have published since the last entry.
+        self._unjournaled: Publication = {}
         run.events.read_by(self.process)
 
     def process(self) -> None:
@@ -155,6 +161,8 @@ class Stepper:
                     calls.tasks.schedule(task)
             case events.AnnounceRerun(name, call_id):
                 run.publish("task_resumed", None, name, call_id)
+            case Publish(change):
+                self._take_publication(change)
             case events.HoldRun(error, unclaimed):
                 run.control.hold(error, unclaimed)
             case ChildFoundEnded(child, last, at):
@@ -168,11 +176,30 @@ class Stepper:
             case _:
                 assert_never(event)
 
+    def _take_publication(self, change: Publication) -> None:
+        run, both = self._run, merged(self._unjournaled, change)
+        try:
+            check_attribute_count(len(run.published.after([both]).attributes))
+        except LimitExceeded as error:
+            run.control.hold(error)
+        else:
+            self._unjournaled = both
+            run.driver.timers.set(self._journal_publication, _PUBLISHING_PAUSE)
+
+    def _journal_publication(self) -> None:
+        run, change, self._unjournaled = self._run, self._unjournaled, {}
+        run.driver.timers.clear(self._journal_publication)
+        if change:
+            seq, cursor, now = run.writes.seq, run.stream_buffer.next_cursor, run.now()
+            run.append(Entry(seq, Kind.PUBLISHED, now, now, cursor, notes=[{PUBLISHED: change}]))
+
     # Choosing the next step.
 
     def _next_step(self) -> Step | None:
         run = self._run
         now = run.now()
+        if run.deadline <= now:
+            self.inbox.notice_deadline()
         deadline, scope = math.inf, ""
         for name, context in self.calls.machines.items():
             if context.machine.deadline < deadline:
@@ -260,8 +287,11 @@ class Stepper:
 
     @property
     def wake_at(self) -> float:
-        """The time of the run's next timer or retry."""
-        soonest = self._run.channel_state.next_time
+        """The time of the run's next timer or retry, or its deadline."""
+        run = self._run
+        soonest = run.channel_state.next_time
+        if run.deadline < soonest and not run.call_records.cancelled:
+            soonest = run.deadline
         if (retry := self.calls.tasks.next_retry) < soonest:
             soonest = retry
         for context in self.calls.machines.values():
@@ -281,6 +311,8 @@ class Stepper:
     ) -> Entry:
         """Add an entry to the journal, and do what follows from it."""
         run = self._run
+        if self._unjournaled:
+            self._journal_publication()
         if at == run.latest:
             now = at
         else:
@@ -294,6 +326,8 @@ class Stepper:
         if context is not None:
             try:
                 context.machine.advance(entry)
+                if entry.notes and (changes := list(changes_in(entry))):
+                    check_attribute_count(len(run.published.after(changes).attributes))
             except Exception as error:
                 code_error = error
                 entry = attrs.evolve(entry, calls=[], notes=[])
@@ -352,7 +386,8 @@ class Stepper:
             entry = self.calls.machines[scope].machine.entry
             run.settle(scope, _ENDING_AS_OUTCOME[ending.kind], data, entry.at)
         else:
-            run.control.end(ending.kind, data)
+            is_cancelled = ending.kind is Kind.CANCELLED
+            run.control.end(ending.kind, run.call_records.cancel_cause if is_cancelled else data)
 
     # Stopping.
 
@@ -377,6 +412,10 @@ class Stepper:
         """Stop the tasks and unwind the machines, keeping nothing that this leads them to do."""
         run, pending = self._run, self._run.events.pending
         run.publish_emits(each for each in list(pending) if isinstance(each, events.EmitValue))
+        for event in list(pending):
+            if isinstance(event, Publish):
+                self._unjournaled = merged(self._unjournaled, event.change)
+        self._journal_publication()
         self.calls.stop()
         pending.clear()
         self._outcomes.clear()

@@ -5,12 +5,15 @@ Each function works out a batch from the run's row and journal. None of them run
 
 from __future__ import annotations
 
+import contextlib
+
 import attrs
 
 from tercet._engine.state.call_records import CallRecords
 from tercet._engine.state.creation import PLACED, end_notifications
 from tercet._engine.state.event_buffer import first_cursor
 from tercet._engine.state.messages import RunDetail
+from tercet._engine.state.published import Published
 from tercet._engine.state.run_state import since_restart
 from tercet._engine.state.series_fork import fork_key
 from tercet._engine.state.summary import Outline
@@ -30,11 +33,27 @@ def _entry(row: RunRow, seq: int, now: float, kind: Kind, data: Json = None) -> 
 def reopening(row: RunRow, now: float) -> list[Operation]:
     """The batch that makes a held or failed run due again, unless someone else has touched it."""
     old = RunDetail.of(row)
-    kept = RunDetail(
+    kept = old.lasting(
         old.start, questions=old.questions, closed=old.closed, needs_caller=old.needs_caller
     )
     update = Update(row.id, Status.PENDING, now, kept.dump(), row.seen, release=True, wake_at=now)
     return [Fence(row.id, None, row.epoch), update]
+
+
+def with_deadline(row: RunRow, deadline: float | None) -> RunRow:
+    return attrs.evolve(row, detail=attrs.evolve(RunDetail.of(row), deadline=deadline).dump())
+
+
+def _check_deadline(row: RunRow, entries: list[Entry], now: float, verb: str) -> None:
+    """Refuse to go on with a run only to cancel it. One that is cleaning up already may go on."""
+    deadline = RunDetail.of(row).deadline
+    if deadline is None or deadline > now:
+        return
+    if not any(each.kind is Kind.CANCEL_REQUESTED and not each.call for each in entries):
+        raise UsageError(
+            f"The deadline of run {row.id!r} has passed, so it would be cancelled at once. To "
+            f"{verb} it, give it a new one with `deadline=`."
+        )
 
 
 def retrying(row: RunRow, entries: list[Entry], now: float) -> Batch:
@@ -45,6 +64,7 @@ def retrying(row: RunRow, entries: list[Entry], now: float) -> Batch:
         data = rewind.Rewind([], []).dump()
         data["forgive"] = True
     else:
+        _check_deadline(row, entries, now, "retry")
         plan = rewind.before_failure(rewind.standing(entries), "", entries[-1].data)
         if plan.obstacle is not None:
             raise UsageError(
@@ -54,7 +74,8 @@ def retrying(row: RunRow, entries: list[Entry], now: float) -> Batch:
             )
         data = plan.dump()
     entry = _entry(row, entries[-1].seq + 1, now, Kind.RETRIED, data)
-    return [fence, Append(row.id, entry.seq, [seal(entry)]), update]
+    undoing = Published.of([*entries, entry]).operations(row.id, Published.of(entries))
+    return [fence, Append(row.id, entry.seq, [seal(entry)]), *undoing, update]
 
 
 def check_cleanup(row: RunRow, entries: list[Entry]) -> None:
@@ -82,14 +103,19 @@ def check_cleanup(row: RunRow, entries: list[Entry]) -> None:
     )
 
 
-def cancelling(row: RunRow, last_seq: int, entries: list[Entry], now: float) -> Batch:
+def cancelling(
+    row: RunRow, last_seq: int, entries: list[Entry], now: float, cause: Json = None
+) -> Batch:
     """End a run whose code has not started or cannot go on, without any clean-up."""
     call_records = CallRecords("")
     for each in entries:
         if each.kind in (Kind.CALLED, Kind.SPAWNED, Kind.CHILD_ENDED):
             call_records.absorb(each)
-    entry = _entry(row, last_seq + 1, now, Kind.CANCELLED)
-    detail = RunDetail(entries[0].seq if entries else 0).dump()
+    entry = _entry(row, last_seq + 1, now, Kind.CANCELLED, cause)
+    old = RunDetail()
+    with contextlib.suppress(JournalError):
+        old = RunDetail.of(row)
+    detail = old.lasting(entries[0].seq if entries else 0).dump()
     return [
         Fence(row.id, row.owner, row.epoch),
         Append(row.id, entry.seq, [seal(entry)]),
@@ -117,6 +143,7 @@ def forking(
             f"Run {row.id!r} cannot be forked at entry {at}, where its child {min(children)!r} is "
             "live. Fork from before that child was spawned, or from after it ended."
         )
+    _check_deadline(row, [], now, "fork")
     # The last entry is applied afresh, so that what follows it is for today's code to decide.
     plan = rewind.Rewind([], [])
     tip = rewind.standing(kept)[-1]
@@ -127,16 +154,22 @@ def forking(
         plan = rewind.redo(tip)
     # A fork has no parent, so no executor either.
     lane = row.lane._replace(queue=row.lane.queue.removeprefix(PLACED), family=row.lane.workflow)
+    detail = RunDetail(started=now, deadline=RunDetail.of(row).deadline)
     fork = attrs.evolve(
         RunRow(run_id, lane, run_id, "", now, now),
         fingerprint=row.fingerprint,
         wake_at=now,
         epoch=row.epoch + 1,
+        priority=row.priority,
+        detail=detail.dump(),
     )
     if row.in_series:
         key, need = fork_key(row.group, run_id), RunDetail.of(row).needs_caller and "context"
-        detail = RunDetail(needs_caller=need).dump()
-        fork = attrs.evolve(fork, key=key, group=key, detail=detail)
+        fork = attrs.evolve(
+            fork, key=key, group=key, detail=detail.lasting(needs_caller=need).dump()
+        )
     data: Rewound = {**plan.dump(), "seed": seed, "source": row.id}
     marker = _entry(fork, kept[-1].seq + 1, now, Kind.FORKED, data)
-    return [Create(fork), Append(run_id, kept[0].seq, [seal(each) for each in [*kept, marker]])]
+    kept = [*kept, marker]
+    published = Published.of(kept).operations(run_id, Published())
+    return [Create(fork), Append(run_id, kept[0].seq, [seal(each) for each in kept]), *published]

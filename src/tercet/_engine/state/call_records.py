@@ -87,6 +87,8 @@ class CallRecords:
         self.forgiven = -1
         self.restart: Entry | None = None
         self.cancelled = False
+        #: The data of the entry that cancelled the run.
+        self.cancel_cause: Json = None
         #: Whether the run has been retried. If so, a child may have ended while the run could not
         #: receive that message.
         self.retried = False
@@ -139,7 +141,7 @@ class CallRecords:
         elif kind is Kind.CHILD_ENDED:
             self.dependants.discard(ChildEnded(*entry.data).run_id)
         elif kind is Kind.CANCEL_REQUESTED and not call:
-            self.cancelled = True
+            self.cancelled, self.cancel_cause = True, entry.data
         elif kind is Kind.RESTART_REQUESTED:
             self.restart = self.restart or entry
         elif kind in REWINDS:

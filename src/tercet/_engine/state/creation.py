@@ -8,18 +8,30 @@ from typing import Any, Protocol
 import attrs
 
 from tercet._dsl.discovery import channels_of
-from tercet._dsl.starting import StartOptions
+from tercet._dsl.starting import StartOptions, time_of
 from tercet._dsl.workflows import Workflow
 from tercet._engine.state.event_buffer import first_cursor
-from tercet._engine.state.messages import InboxMessage
+from tercet._engine.state.messages import InboxMessage, RunDetail
 from tercet._journal import codec
 from tercet._journal.codec import Json
+from tercet._journal.commands import digest
 from tercet._journal.entries import Entry, Kind, Origin, seal
-from tercet.stores._protocol import Append, Create, Lane, Lease, Operation, RunRow, Status
+from tercet._journal.payloads import PUBLISHED
+from tercet.stores._protocol import Append, Create, Lane, Lease, Operation, Put, RunRow, Status
 
 DEFAULT_QUEUE = "default"
 #: In front of a queue's name: that queue's workers ship the run to an executor.
 PLACED = "$executor:"
+#: In front of the names of the documents that `worker/deadlines.py` describes.
+DEADLINES = "deadline/"
+
+
+def deadline_document(run_id: str, deadline: float) -> str:
+    return f"{DEADLINES}{deadline:020.6f}/{digest(run_id, size=16)}"
+
+
+def deadline_in(name: str) -> float:
+    return float(name.split("/")[1])
 
 
 class IdsAndTime(Protocol):
@@ -42,15 +54,26 @@ class NewRun:
     @property
     def entry(self) -> Entry:
         created = self.row.created
-        return Entry(0, Kind.CREATED, created, created, first_cursor(0), "", self.origin.dump())
+        entry = Entry(0, Kind.CREATED, created, created, first_cursor(0), "", self.origin.dump())
+        if self.row.attributes:
+            entry.notes.append({PUBLISHED: {"attributes": dict(self.row.attributes)}})
+        return entry
 
     def owned_by(self, lease: Lease) -> NewRun:
-        row = attrs.evolve(self.row, owner=lease.worker, epoch=1, status=Status.RUNNING)
+        # Its owner need not write the row again to say that it has started.
+        detail = attrs.evolve(RunDetail.of(self.row), started=self.row.created).dump()
+        row = attrs.evolve(
+            self.row, owner=lease.worker, epoch=1, status=Status.RUNNING, detail=detail
+        )
         return NewRun(row, self.origin, self.options, lease)
 
     def operations(self) -> list[Operation]:
-        lease: list[Operation] = [self.lease] if self.lease else []
-        return [*lease, Create(self.row), Append(self.row.id, 0, [seal(self.entry)])]
+        row = self.row
+        operations: list[Operation] = [self.lease] if self.lease else []
+        operations += Create(row), Append(row.id, 0, [seal(self.entry)])
+        if self.options.deadline is not None and (deadline := RunDetail.of(row).deadline):
+            operations.append(Put(deadline_document(row.id, deadline), "1", run=row.id))
+        return operations
 
 
 def new_run(
@@ -67,6 +90,14 @@ def new_run(
     channels = {} if isinstance(workflow, str) else channels_of(workflow).described
     run_id = options.run_id or source.token(10)
     now = round(source.clock(), 6)
+    not_before = time_of(options.delay, now, "delay") or now
+    deadline = time_of(options.deadline, now, "deadline")
+    detail = ""
+    if not_before > now or deadline:
+        detail = RunDetail(
+            not_before=not_before if not_before > now else None, deadline=deadline
+        ).dump()
+    inherited = parent.priority if parent else 0
     row = RunRow(
         run_id,
         Lane(options.queue or DEFAULT_QUEUE, name, parent.lane.family if parent else name),
@@ -76,7 +107,10 @@ def new_run(
         updated=now,
         key=options.key,
         parent=parent.id if parent else None,
-        wake_at=now,
+        wake_at=max(now, min(not_before, deadline or not_before)),
+        detail=detail,
+        priority=inherited if options.priority is None else int(options.priority),
+        attributes=options.attributes,
     )
     origin = Origin(name, arguments, source.token(8), options.durability, channels, labels or {})
     return NewRun(row, origin, options)

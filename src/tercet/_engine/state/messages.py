@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import attrs
 
@@ -12,7 +12,7 @@ from tercet._errors import JournalError
 from tercet._journal.codec import Json
 from tercet._journal.records import dump_record, load_record
 from tercet._limits import limits
-from tercet.stores._protocol import Post, RunRow
+from tercet.stores._protocol import Post, RunRow, Status
 
 ANSWERS = "$answer:"
 #: The `detail` of a run that an import has not finished writing.
@@ -54,6 +54,8 @@ class InboxMessage:
     #: Also set by `start_or_send`, so that the message keeps its id if it is forwarded to a new
     #: run.
     message_id: str | None = None
+    #: With `starts`: that run's priority and attributes, and its deadline in seconds.
+    options: dict[str, Json] | None = None
 
     def post(
         self,
@@ -116,6 +118,21 @@ class RunDetail:
     childless: bool = False
     #: Whether the run was created behind a live run of its series, and has never been loaded.
     queued: bool = False
+    #: When the run's code began. A run of tercet 0.1 does not say.
+    started: float | None = None
+    #: When its `delay` is over, and its deadline.
+    not_before: float | None = None
+    deadline: float | None = None
+
+    def lasting(self, start: int = 0, **fields: Any) -> RunDetail:
+        """A detail with these fields, and with only those of this one that hold for a whole run."""
+        return RunDetail(
+            start,
+            started=self.started,
+            not_before=self.not_before,
+            deadline=self.deadline,
+            **fields,
+        )
 
     def dump(self) -> str:
         return dump_record(self)
@@ -125,6 +142,16 @@ class RunDetail:
         check_imported(row)
         load = _load_short_detail if len(row.detail) <= _SHORT_DETAIL else _load_detail
         return load(row.detail, row.id) if row.detail else _NO_DETAIL
+
+
+def has_yet_to_begin(row: RunRow) -> bool:
+    """Whether it is known that no worker has executed any of the run's code, or has it loaded."""
+    if row.epoch == 0:
+        return row.status is Status.PENDING
+    if row.owner is not None or row.status is not Status.PENDING:
+        return False
+    detail = RunDetail.of(row)
+    return detail.queued or bool(detail.started is None and (detail.not_before or detail.deadline))
 
 
 def _load_detail(text: str, run_id: str) -> RunDetail:

@@ -13,6 +13,7 @@ from tercet._dsl.workflows import Workflow, unfit_arguments
 from tercet._engine.state import tracer
 from tercet._engine.state.call_records import CallRecords
 from tercet._engine.state.channels import ChannelState
+from tercet._engine.state.published import Published
 from tercet._errors import CodecError, JournalError, RunNotFound
 from tercet._journal import rewind
 from tercet._journal.codec import Secrecy
@@ -52,6 +53,7 @@ class RunState:
     call_records: CallRecords
     channel_state: ChannelState
     root: WorkflowContext
+    published: Published = attrs.Factory(Published)
 
     @classmethod
     def begin(
@@ -92,6 +94,7 @@ class RunState:
         due: list[Entry] = []
         try:
             void, carry = rewind.voided(entries)
+            self.published = Published.of(entries)
             for entry in entries:
                 if entry.kind is not Kind.RETURNED:
                     # Messages are read and sent even where the entry is taken back.

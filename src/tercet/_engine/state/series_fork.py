@@ -50,6 +50,6 @@ def copying(row: RunRow, entries: Sequence[Entry], key: str, now: float) -> list
         RunRow(run_id, row.lane, key, row.fingerprint, row.created, now, key),
         status=row.status if is_whole else Status.CANCELLED,
         epoch=row.epoch,
-        detail=RunDetail(start).dump(),
+        detail=RunDetail.of(row).lasting(start).dump(),
     )
     return [Create(copy), Append(run_id, entries[0].seq, [seal(each) for each in entries])]

@@ -23,6 +23,7 @@ from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import REQUESTS, digest
 from tercet._journal.entries import (
+    DEADLINE,
     ENDINGS,
     OUTCOMES,
     REWINDS,
@@ -144,6 +145,12 @@ def summarize(row: RunRow, messages: Sequence[tuple[int, str]] = ()) -> dict[str
             "status": row.status.value,
             "created": row.created,
             "updated": row.updated,
+            "not_before": detail.not_before and checked_time(detail.not_before),
+            "started": detail.started and checked_time(detail.started),
+            "ended": row.updated if row.status in ENDED else None,
+            "deadline": detail.deadline and checked_time(min(detail.deadline, _LAST_TIME - 1)),
+            "priority": row.priority,
+            "attributes": dict(row.attributes),
             "key": row.key,
             "parent": row.parent,
             "worker": row.owner,
@@ -260,7 +267,7 @@ class Outline:
             self._mark(entry, "a timer fired")
         elif kind is Kind.CANCEL_REQUESTED and not entry.call:
             self._cancelling = True
-            self._mark(entry, "asked to cancel")
+            self._mark(entry, "its deadline passed" if data == DEADLINE else "asked to cancel")
         elif kind is Kind.CLOSED:
             self._mark(entry, f"channel {data} closed")
         elif kind is Kind.REJECTED:
@@ -423,6 +430,7 @@ class Outline:
                 "ended": last.now if last.kind in ENDINGS else None,
                 "result": codec.plain(last.data) if last.kind is Kind.COMPLETED else None,
                 "error": codec.plain(last.data) if last.kind is Kind.FAILED else None,
+                "missed_deadline": last.kind is Kind.CANCELLED and last.data == DEADLINE,
                 "children": list(self._by_child),
                 "usage": self._total_usage(),
             }

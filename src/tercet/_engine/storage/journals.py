@@ -31,7 +31,7 @@ def with_series(
     store: Store, source: RunRow, entries: list[Entry], forking: list[Operation]
 ) -> list[Operation]:
     """Add what the fork of a run in a series needs to the batch that creates it. It blocks."""
-    create, append = forking
+    create, append, *_ = forking
     assert isinstance(create, Create) and isinstance(append, Append)
     fork, batch = create.row, []
     for row in reversed(store.runs(key=source.key, after=source.id)):

@@ -9,6 +9,8 @@ import attrs
 
 from tercet._engine.state.creation import NewRun
 from tercet._engine.state.event_buffer import first_cursor
+from tercet._engine.state.messages import RunDetail
+from tercet._engine.state.published import Published
 from tercet._engine.storage.journals import read_journal
 from tercet._errors import RunHeld, UsageError
 from tercet._journal import rewind
@@ -39,8 +41,11 @@ def succeeding(store: Store, new: NewRun, old_id: str) -> list[Operation]:
         )
     origin = attrs.evolve(Origin.load(old_id, entries[0].data), arguments=new.origin.arguments)
     first = attrs.evolve(entries[0], data=origin.dump())
-    row = attrs.evolve(new.row, epoch=old.epoch + 1)
+    row = attrs.evolve(
+        new.row, epoch=old.epoch + 1, detail=RunDetail(started=new.row.created).dump()
+    )
     now, cursor = row.created, first_cursor(row.epoch) + 1
     last = Entry(entries[-1].seq + 1, Kind.RETRIED, now, now, cursor, "", plan.dump())
     sealed = [seal(each) for each in [first, *entries[1:], last]]
-    return [Create(row), Append(row.id, first.seq, sealed)]
+    published = Published.of([*entries, last]).operations(row.id, Published())
+    return [Create(row), Append(row.id, first.seq, sealed), *published]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple, Protocol, TypeAlias
 
+from tercet._dsl.context import Publish
 from tercet._journal.codec import Json
 from tercet._journal.commands import Command
 from tercet._journal.entries import Entry
@@ -96,4 +97,5 @@ TaskEvent: TypeAlias = (
     | RetryTask
     | AnnounceRerun
     | HoldRun
+    | Publish
 )

@@ -16,7 +16,7 @@ import anyio
 import attrs
 
 from tercet._dsl.bridge import call_on
-from tercet._dsl.context import CURRENT, IN_SIDE_THREAD, Close, Emit, Info
+from tercet._dsl.context import CURRENT, IN_SIDE_THREAD, Close, Emit, Info, Notice, Publish
 from tercet._dsl.loop import Flag, Loop
 from tercet._dsl.primitives import LoopEvent
 from tercet._engine.aio.idle_probe import IdleProbe, LoopTask
@@ -95,8 +95,8 @@ class TaskContext:
     _in_tasks = 0
     #: Names the step that the calling code is in. See `divide_into_steps`.
     _step: Callable[[], str] = str
-    #: Emits that may be repeats, if this attempt has run before. See `notify`.
-    _doubtful: list[Json] | None = None
+    #: Notices that may be repeats, if this attempt has run before. See `notify`.
+    _doubtful: list[Emit | Publish] | None = None
 
     def __init__(self, task_call: TaskState, attempt: int) -> None:
         self.task_call = task_call
@@ -303,28 +303,32 @@ class TaskContext:
         self._owner.post(HoldRun(error, unclaimed=True))
         await self.task_call.access.loop.library.sleep_forever()
 
-    def notify(self, notice: Emit | Close) -> None:
+    def notify(self, notice: Notice) -> None:
         if self._ended:
             return
         if isinstance(notice, Close):
             self._owner.post(CloseChannel(notice.channel))
         elif self._doubtful is not None:
             # If the body goes on to a recorded call, this was committed along with that call.
-            self._doubtful.append(notice.value)
+            self._doubtful.append(notice)
         else:
-            self._emit(notice.value)
+            self._pass_on(notice)
 
-    def _emit(self, value: Json) -> None:
-        self._owner.emit(EmitValue(value, self.task_call.name, self._attempt, self.task_call.id))
+    def _pass_on(self, notice: Emit | Publish) -> None:
+        if isinstance(notice, Publish):
+            self._owner.post(notice)
+        else:
+            call = self.task_call
+            self._owner.emit(EmitValue(notice.value, call.name, self._attempt, call.id))
 
     def _resolve_doubt(self, repeats: bool) -> None:
-        """Drop the doubtful emits if the call that follows them `repeats` one. Else emit them."""
+        """Drop the doubtful notices if the call that follows them `repeats` one. Else send them."""
         if self._doubtful is None:
             return
         doubtful = self._doubtful
         self._doubtful = [] if repeats and self._matcher.unclaimed else None
-        for value in () if repeats else doubtful:
-            self._emit(value)
+        for notice in () if repeats else doubtful:
+            self._pass_on(notice)
 
     def end(self) -> None:
         if self._doubtful is not None:

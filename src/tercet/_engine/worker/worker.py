@@ -29,6 +29,7 @@ from tercet._engine.tasks.detached import LeaseKeeper, RetainedRun
 from tercet._engine.tasks.runner import TaskRunner
 from tercet._engine.worker.callers import Callers
 from tercet._engine.worker.crash_throttle import CrashThrottle, RecoverySlot
+from tercet._engine.worker.deadlines import DeadlineWatch
 from tercet._engine.worker.grace import let_tasks_finish
 from tercet._engine.worker.lease import Heartbeat
 from tercet._engine.worker.registry import WorkflowRegistry
@@ -66,6 +67,8 @@ _UNWINDING = 0.2
 _CLAIM_DELAY = 0.02
 #: A burst of runs is claimed in batches that double between these sizes, so that others get some.
 _CLAIM_SIZES = 8, 200
+#: With room for more runs than this, a worker takes a new run before it knows what else is due.
+_AMPLE_ROOM = 200
 
 
 class Worker:
@@ -101,6 +104,7 @@ class Worker:
         self._make_remote = make_remote
         self._remote: RemoteRunner | None = None
         self._schedules = Schedules(access, self, settings.poll)
+        self._deadlines = DeadlineWatch(access, watcher, tracer, settings.poll)
         self._crash_throttle = CrashThrottle(access)
         #: Runs that have stopped here, and stay this worker's until their detached bodies end.
         self._retained: list[RetainedRun] = []
@@ -108,6 +112,8 @@ class Worker:
         #: The idle runs, in the order that they became idle.
         self._idle: dict[LoadedRun, None] = {}
         self._look_again = self._leased = self._full = self._has_placed = False
+        #: Whether the last claim left due runs, and whether more may have come since it began.
+        self._has_backlog, self._may_have_backlog = False, True
         self._claim_size = _CLAIM_SIZES[0]
         watcher.report_to(self)
 
@@ -119,6 +125,7 @@ class Worker:
 
     def serve(self, workflow: Workflow[..., Any]) -> None:
         if workflow.name not in self.served:
+            self._may_have_backlog = True
             # Not at once: usually the caller is starting a run, which needs no claim.
             self._driver.timers.set(self.look_for_work, 0.02)
         self.workflows.serve_as(workflow.name, workflow)
@@ -164,9 +171,11 @@ class Worker:
         return self.settings.max_runs - len(self.runs) - self.expected + len(self._idle) - excess
 
     def would_take(self, row: RunRow) -> bool:
+        """Whether to execute a new run with no claim, which would heed the priorities of others."""
         return (
-            not self.is_stopping
-            and self.room > 0
+            not (self.is_stopping or self._has_backlog)
+            and self.room > (_AMPLE_ROOM if self._may_have_backlog or self.is_looking else 0)
+            and row.wake_at == row.created
             and self.wants(row.lane)
             and self.settings.group in (None, row.group)
         )
@@ -225,9 +234,10 @@ class Worker:
         if in_fleet and busy:
             # Every worker hears of new work at once. The least loaded is to ask for it first.
             await access.loop.library.sleep(min(_CLAIM_DELAY, busy * _CLAIM_DELAY / 20))
-        self._look_again = self._has_placed = False
+        self._look_again = self._has_placed = self._may_have_backlog = False
         room = max(0, min(self.room, self._claim_size if in_fleet else _CLAIM_SIZES[1]))
         rows: Collection[RunRow] = ()
+        expiry = math.inf
         try:
             # Even a claim that takes nothing frees the runs of dead workers, which callers await.
             claimed = await access.call(
@@ -240,6 +250,7 @@ class Worker:
             )
             rows = claimed.rows
             next_wake = math.inf if claimed.next_wake is None else claimed.next_wake
+            self._has_backlog = next_wake <= access.clock()
             self.expected += len(rows)
             self._claim_size = min(max(2 * len(rows), _CLAIM_SIZES[0]), _CLAIM_SIZES[1])
             if self._has_placed:
@@ -248,22 +259,23 @@ class Worker:
                 )
             if self.settings.group is None and self.served:
                 next_wake = min(next_wake, await self._schedules.fire())
-            self.next_wake = min(next_wake, await self.callers.claim_children())
+            expiry = await self._deadlines.expire_due() if self.served else math.inf
+            self.next_wake = min(next_wake, expiry, await self.callers.claim_children())
         except TercetError as error:
             if access.closed:
                 return
             _log.warning("Cannot look for runs: %s", error)
             self.next_wake = math.inf
         finally:
-            access.driver.soon(functools.partial(self._claimed, rows))
+            access.driver.soon(functools.partial(self._claimed, rows, expiry))
 
-    def _claimed(self, rows: Collection[RunRow]) -> None:
+    def _claimed(self, rows: Collection[RunRow], expiry: float) -> None:
         self.is_looking = False
         self.expected -= len(rows)
         for row in rows:
             self.load(row, attachment=self.callers.attachment_for(row))
         self._full = self.room <= 0
-        delay = math.inf if self._full else self.next_wake - self.access.clock()
+        delay = (expiry if self._full else self.next_wake) - self.access.clock()
         if self._look_again or (rows and delay <= 0):
             self.look_for_work()
         self._driver.timers.set(self.look_for_work, max(0.001, min(delay, self.settings.poll)))

@@ -19,7 +19,7 @@ import anyio
 from tercet._dsl.attempts import ATTEMPT
 from tercet._dsl.bridge import call_on
 from tercet._dsl.concurrency import open_group, shielded
-from tercet._dsl.context import CURRENT, Close, Context, Emit, Info, Shared
+from tercet._dsl.context import CURRENT, Close, Context, Emit, Info, Notice, Shared
 from tercet._dsl.loop import Loop, current_library
 from tercet._dsl.primitives import Library, LoopEvent, Nursery, Semaphore
 from tercet._dsl.tasks import Task
@@ -269,10 +269,10 @@ class InMemoryContext:
         self.waits += isinstance(command, Wait)
         return entry
 
-    def notify(self, notice: Emit | Close) -> None:
+    def notify(self, notice: Notice) -> None:
         if isinstance(notice, Close):
             self.node_runner.close_channel(notice)
-        else:
+        elif isinstance(notice, Emit):
             self._node_context.write("custom", codec.load(notice.value))
 
     async def fail(self, error: Exception) -> None:
