@@ -70,6 +70,7 @@ class StartKeywords(SendKeywords, total=False):
     run_id: str | None
     key: str | None
     on_busy: OnBusy
+    transaction: object
 
 
 def _in_seconds(when: When | None) -> float | datetime | None:

@@ -61,7 +61,9 @@ class Mirror:
             return self._handle(self._session, self._client or self, value)
         if isinstance(value, RunList):
             return RunList(map(self._mirrored, value), value.next)
-        return [self._mirrored(each) for each in value] if type(value) is list else value
+        if isinstance(value, list) and any(isinstance(each, Run) for each in value):
+            value[:] = map(self._mirrored, value)
+        return value
 
 
 def takes_timeout(method: Callable[..., Any]) -> bool:

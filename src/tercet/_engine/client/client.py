@@ -21,6 +21,7 @@ from tercet._dsl.workflows import (
     as_workflow,
 )
 from tercet._engine.client.finding import FindingMethods
+from tercet._engine.client.joined import within
 from tercet._engine.client.run import Run, checked_message
 from tercet._engine.client.schedules import ScheduleMethods
 from tercet._engine.messaging import key_messages
@@ -31,7 +32,7 @@ from tercet._engine.state.messages import InboxMessage, RunDetail
 from tercet._engine.state.replay import Replay, replay_entries
 from tercet._engine.storage.journals import read_journal
 from tercet._engine.worker.worker import Worker
-from tercet._errors import RunBusy, RunConflict
+from tercet._errors import InvalidArgument, RunBusy, RunConflict
 from tercet._journal import codec
 from tercet.stores._protocol import (
     Batch,
@@ -119,6 +120,8 @@ class Client(FindingMethods, ScheduleMethods):
                 includes the delay and time in the queue. A run that has not begun by then never
                 does, and one that has is cancelled. `Run.result` raises `DeadlineExceeded`.
             attributes: A dict of strings, numbers and bools, by which `list` finds the run.
+            transaction: Your own connection or session, of sqlite3, psycopg or SQLAlchemy, to the
+                store's database. The run then exists if and only if its transaction commits.
             kwargs: Keyword arguments for the workflow, whatever their names.
             **options: Any other keyword is an argument of the workflow. One that is both an option
                 and a parameter of the workflow is refused, unless the call has `kwargs`.
@@ -142,6 +145,11 @@ class Client(FindingMethods, ScheduleMethods):
                 assert await run.result() == 42
         """
         new = await self._new_run(workflow, args, options, StartKeywords.__annotations__)
+        if (connection := options.get("transaction")) is None:
+            return await self._start(new)
+        return (await within(self, connection, lambda joined: joined._start(new)))._through(self)
+
+    async def _start(self, new: NewRun) -> Run[Any]:
         run_id, key, on_busy = new.options.run_id, new.options.key, new.options.on_busy
         while True:
             head: RunRow | None = None
@@ -211,6 +219,12 @@ class Client(FindingMethods, ScheduleMethods):
             *args: The workflow's arguments.
             **options: The options of `start`, and the workflow's keyword arguments.
         """
+        if options.get("transaction") is not None:
+            raise InvalidArgument(
+                "`run` cannot wait for a run that begins only when `transaction` commits. Call "
+                "`start`, commit, and then call `result`. For a workflow's own parameter of that "
+                "name, use kwargs={'transaction': ...}."
+            )
         return await (await self.start(workflow, *args, **options)).result()
 
     async def start_or_send(
@@ -221,6 +235,7 @@ class Client(FindingMethods, ScheduleMethods):
         channel: Channel[T] | str,
         value: T,
         message_id: str | None = None,
+        transaction: object = None,
         **options: Any,
     ) -> Run[R]:
         """Send a message to the live run with this key, or start a run to receive it.
@@ -237,6 +252,7 @@ class Client(FindingMethods, ScheduleMethods):
             message_id: Makes the call safe to repeat. A second call with the same `key` and
                 `message_id` sends and starts nothing, and returns the run that has the message. The
                 id is remembered until that run is purged.
+            transaction: As for `start`. It covers the message too.
             **options: As for `start`, apart from `run_id` and `on_busy`. They apply only if a run
                 is started.
 
@@ -246,10 +262,15 @@ class Client(FindingMethods, ScheduleMethods):
             LimitExceeded: The run already has `limits.unread_messages` unread messages.
         """
         access = self._access
-        own = {"key": key, "channel": channel, "value": value}
+        own: dict[str, object] = {"key": key, "channel": channel, "value": value}
         if message_id is not None:
             own["message_id"] = message_id
-        names = [*own, *SendKeywords.__annotations__]
+        names = [*own, "transaction", *SendKeywords.__annotations__]
+        if transaction is not None:
+            await self._new_run(workflow, args, {**own, **options, "transaction": None}, names)
+            again = functools.partial(Client.start_or_send, **own | options)
+            run = await within(self, transaction, lambda joined: again(joined, workflow, *args))
+            return run._through(self)
         new = await self._new_run(workflow, args, own | options, names)
         name, data, _ = checked_message(new.origin.channels, channel, value, access.secrecy)
         dedupe = None
@@ -305,7 +326,9 @@ class Client(FindingMethods, ScheduleMethods):
         A run with a key is refused with "changed" unless `head` is still the newest with that key.
         Do not `take` a run that has to wait for an older one with its key.
         """
-        if new.row.key is not None:
+        # An application's commit should not fail only because another run has joined the queue.
+        is_free = self._access.is_joined and new.options.on_busy == "enqueue"
+        if new.row.key is not None and not is_free:
             before = [ExpectHead(new.row.key, head.id if head else None), *before]
         if take and self._local.would_take(new.row):
             return await self._local.create(new, before, after)

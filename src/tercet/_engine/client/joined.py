@@ -83,8 +83,4 @@ async def within(client: C, connection: object, call: Callable[[C], Awaitable[T]
         return [await call(joined)]
 
     # A cancellation must not leave half of a write in a transaction that may yet commit.
-    (value,) = await see_through(client._access, run)
-    for name, workflow in local.served.items():
-        if client._local.served.get(name) is not workflow:
-            client._local.register(workflow)
-    return value
+    return (await see_through(client._access, run))[0]

@@ -19,6 +19,7 @@ from tercet._dsl.publishing import Attribute
 from tercet._dsl.signatures import dump
 from tercet._dsl.starting import When, time_of
 from tercet._engine.client.connection import ClientParts
+from tercet._engine.client.joined import within
 from tercet._engine.client.stream import Stream
 from tercet._engine.client.tree_stream import TreeStream
 from tercet._engine.messaging import declarations, key_messages, requests
@@ -365,7 +366,12 @@ class Run(Generic[R]):
     # Talking to it.
 
     async def send(
-        self, channel: Channel[T] | str, value: T, message_id: str | None = None
+        self,
+        channel: Channel[T] | str,
+        value: T,
+        message_id: str | None = None,
+        *,
+        transaction: object = None,
     ) -> None:
         """Store a message on one of the run's channels. If the channel is full, wait for room.
 
@@ -376,6 +382,8 @@ class Run(Generic[R]):
             channel: The channel, or its name.
             value: The message.
             message_id: Makes the send safe to repeat: a run takes only one message with each id.
+            transaction: As for `Client.start`. The message exists if and only if that transaction
+                commits, and this call does not wait for room.
 
         Raises:
             RunFinished: The run has ended.
@@ -384,6 +392,12 @@ class Run(Generic[R]):
             UnknownName: The channel's name looks like a misspelling of one that the workflow has.
             LimitExceeded: The message is too large, or the run has too many unread messages.
         """
+        if transaction is not None:
+            return await within(
+                self._client,
+                transaction,
+                lambda joined: self._through(joined).send(channel, value, message_id),
+            )
         dedupe, note = None, []
         if message_id is not None:
             dedupe = MESSAGE_ID + checked_name(message_id, "a message id")
@@ -435,7 +449,7 @@ class Run(Generic[R]):
         name, data, capacity = checked_message(
             described, channel, value, self._access.secrecy, awaited
         )
-        if capacity is None:
+        if capacity is None or self._access.is_joined:
             return InboxMessage("message", self._access.clock(), name, data)
         token = token or self._access.token(8)
         return InboxMessage("message", self._access.clock(), name, data, token, capacity)

@@ -49,6 +49,9 @@ class _Write:
 
 
 class StoreAccess:
+    #: Whether writes are part of an application's transaction, which has yet to commit.
+    is_joined = False
+
     def __init__(self, store: Store, driver: Driver, clock: Callable[[], float]) -> None:
         self.store = store
         self.secrecy = secrecy_of(store)

@@ -1,0 +1,203 @@
+"""`transaction=`: starts and sends that are part of an application's own transaction."""
+
+import asyncio
+import base64
+import contextlib
+import os
+import sqlite3
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psycopg
+import pytest
+import sqlalchemy
+from sqlalchemy import orm
+
+import tercet
+from tests.engine.blocking.test_blocking import echo, words, worker
+from tests.support.databases import ASYNC, BLOCKING, awaited, execute, on
+from tests.support.servers import wait_until
+
+
+async def story(app, client):
+    """The same calls on either client, while a worker is running."""
+    db = await awaited(app.opener()())
+    for commits in (False, True):
+        await awaited(execute(db, "INSERT INTO charges VALUES (1)"))
+        run = await awaited(client.start(echo, 2, run_id="a", key="k", transaction=db))
+        # Later calls see what earlier ones have done, and a refusal spoils nothing.
+        await awaited(client.start(echo, 2, run_id="a", transaction=db))
+        with pytest.raises(tercet.RunConflict):
+            await awaited(client.start(echo, 3, run_id="a", transaction=db))
+        with pytest.raises(tercet.RunBusy):
+            await awaited(client.start(echo, 3, key="k", transaction=db))
+        for _ in range(2):
+            await awaited(run.send(words, f"one {commits}", message_id="1", transaction=db))
+            message = {"key": "k", "channel": words, "value": "two", "message_id": "2"}
+            taker = await awaited(client.start_or_send(echo, 9, **message, transaction=db))
+            assert taker.id == "a"
+        behind = await awaited(client.start(echo, 0, key="k", on_busy="enqueue", transaction=db))
+        assert await awaited(client.list()) == []
+        await awaited(db.commit() if commits else db.rollback())
+    assert await awaited(run.result()) == ["one True", "two"]
+    assert await awaited(behind.result()) == []
+    with pytest.raises(tercet.RunFinished):
+        await awaited(run.send(words, "late", transaction=db))
+    await awaited(execute(db, "INSERT INTO charges VALUES (2)"))
+    await awaited(db.commit())
+    await awaited(db.close())
+    assert (app.charges, len(await awaited(client.list()))) == ([1, 2], 2)
+
+
+@on(*BLOCKING)
+def test_runs_and_messages_exist_only_once_the_transaction_commits(app):
+    with worker(app.store), tercet.connect(app.store) as client:
+        asyncio.run(story(app, client))
+
+
+@on(*ASYNC, "sqlite3")
+def test_the_same_holds_for_an_engine_on_asyncio(app):
+    async def main():
+        async with tercet.open_engine(app.store) as engine:
+            await story(app, engine)
+
+    asyncio.run(main())
+
+
+@on("sqlite3", "psycopg")
+def test_an_encrypted_store_gets_no_plain_text(app, monkeypatch):
+    monkeypatch.setenv("TERCET_KEYS", base64.b64encode(os.urandom(32)).decode())
+    with tercet.connect(app.store) as client, contextlib.closing(app.opener()()) as db:
+        run = client.start(echo, 1, transaction=db)
+        run.send(words, "hunter2", transaction=db)
+        if not app.is_sqlite:
+            kept = db.execute(f"SELECT * FROM {app.store.rpartition('=')[2]}.tercet_joined")
+            assert "e1." in (text := str(kept.fetchall())) and "hunter2" not in text
+        db.commit()
+        if app.is_sqlite:
+            assert [text[:3] for text in app.sql("SELECT text FROM tercet_messages")] == ["e1."]
+        with worker(app.store):
+            assert run.result() == ["hunter2"]
+
+
+@on("psycopg")
+def test_an_open_transaction_holds_up_no_worker_and_fails_if_it_is_overtaken(app):
+    with worker(app.store), tercet.connect(app.store) as client, app.opener()() as db:
+        run = client.start(echo, 1, key="k")
+        db.execute("INSERT INTO charges VALUES (1)")
+        run.send(words, "slow", transaction=db)
+        client.start(echo, 0, key="k", on_busy="enqueue", transaction=db)
+        run.send(words, "quick", timeout=30)
+        assert run.result(timeout=30) == ["quick"]
+        with pytest.raises(psycopg.errors.SerializationFailure, match="sends to has ended"):
+            db.commit()
+        assert (app.charges, len(client.list())) == ([], 1)
+        # A queued run needs no particular run in front of it.
+        queued = client.start(echo, 0, key="k", on_busy="enqueue", transaction=db)
+        client.run(echo, 0, key="k")
+        assert client.purge(0, timeout=30) == 2
+        db.commit()
+        assert queued.result(timeout=30) == []
+
+
+@on("psycopg")
+def test_two_transactions_with_one_key_take_turns(app):
+    def start(db):
+        return client.start(echo, 1, key="k", transaction=db)
+
+    with tercet.connect(app.store) as client, ThreadPoolExecutor() as pool:
+        with app.opener()() as second, app.opener()() as first:
+            start(first)
+            waiting = pool.submit(start, second)
+            blocked = "SELECT 1 FROM pg_locks WHERE NOT granted"
+            wait_until(lambda: app.sql(blocked), "the second to wait")
+            first.commit()
+            with pytest.raises(tercet.RunBusy):
+                waiting.result()
+            second.execute("INSERT INTO charges VALUES (1)")
+        assert (app.charges, len(client.list())) == ([1], 1)
+
+
+@on("psycopg")
+def test_a_commit_is_announced_and_a_savepoint_is_respected(app):
+    schema = app.store.rpartition("=")[2]
+    with tercet.connect(app.store) as client, app.server.connect() as listener:
+        listener.execute(f"LISTEN {schema}")
+        with app.server.connect() as db, db.transaction():
+            client.start(echo, 1, run_id="kept", transaction=db)
+            with db.transaction(force_rollback=True):
+                client.start(echo, 1, run_id="undone", transaction=db)
+            assert db.execute("SHOW search_path").fetchone() == ('"$user", public',)
+        heard = {each.payload for each in listener.notifies(timeout=30, stop_after=2)}
+        assert heard == {'joined ["kept"]', 'joined [""]'}
+        assert [run.id for run in client.list()] == ["kept"]
+        for table in ("tercet_joined", "tercet_joined_names"):
+            assert app.sql(f"SELECT count(*) FROM {schema}.{table}") == [0]
+
+
+@on("psycopg")
+def test_a_serializable_transaction_can_start_a_run_that_has_no_key(app):
+    with tercet.connect(app.store) as client, app.opener()() as db:
+        db.isolation_level = psycopg.IsolationLevel.SERIALIZABLE
+        with pytest.raises(tercet.UsageError, match="cannot be used in a SERIALIZABLE"):
+            client.start(echo, 1, key="k", transaction=db)
+        run = client.start(echo, 1, transaction=db)
+        db.commit()
+        assert run.status() == "pending"
+
+
+@on("sqlite session")
+def test_a_scoped_session_is_the_callers_and_a_full_channel_is_not_waited_for(app):
+    session, narrow = orm.scoped_session(app.opener()), tercet.Channel("narrow", int, capacity=1)
+    with tercet.connect(app.store) as client:
+        run = client.start("anything", transaction=session)
+        for number in range(3):
+            run.send(narrow, number, transaction=session)
+        session.commit()
+        session.remove()
+    assert app.sql("SELECT count(*) FROM tercet_messages") == [3]
+
+
+@on("psycopg")
+def test_a_connection_that_cannot_be_joined_is_refused(app, sqlite_url, redis_url, tmp_path):
+    other_database = f"{app.server.url.rpartition('/')[0]}/template1"
+    core = sqlalchemy.create_engine(f"sqlite:///{sqlite_url}", isolation_level="AUTOCOMMIT")
+    for store, connection, cause in [
+        (app.store, psycopg.connect(other_database), "is to the database 'template1'"),
+        (app.store, sqlite3.connect(sqlite_url), "is to SQLite"),
+        (app.store, app.server.connect(), "autocommit"),
+        (sqlite_url, psycopg.connect(app.url), "is to PostgreSQL"),
+        (sqlite_url, sqlite3.connect(tmp_path / "other.db"), "is to .*other.db"),
+        (sqlite_url, sqlite3.connect(":memory:"), "is to a database in memory"),
+        (sqlite_url, sqlite3.connect(sqlite_url, isolation_level=None), "autocommit"),
+        (sqlite_url, core.connect(), "autocommit"),
+        (sqlite_url, contextlib.ExitStack(), "got a ExitStack"),
+        (redis_url, psycopg.connect(app.url), "store is on Redis"),
+        (":memory:", sqlite3.connect(":memory:"), "store is in memory"),
+    ]:
+        with tercet.connect(store) as client, contextlib.closing(connection):
+            with pytest.raises((tercet.InvalidArgument, tercet.UsageError), match=cause):
+                client.start(echo, 1, transaction=connection)
+            with pytest.raises(tercet.InvalidArgument, match="cannot wait for a run"):
+                client.run(echo, 1, transaction=connection)
+            assert client.list() == []
+    core.dispose()
+
+
+@on("sqlite3")
+def test_closing_a_store_leaves_the_applications_own_locks_alone(app):
+    write = (
+        "import sqlite3, sys; sqlite3.connect(sys.argv[1], timeout=0).execute('BEGIN IMMEDIATE')"
+    )
+    with contextlib.closing(app.opener()()) as db:
+        with tercet.connect(app.store) as client:
+            client.start(echo, 1, transaction=db)
+        other = subprocess.run([sys.executable, "-c", write, app.url], capture_output=True)
+        assert b"database is locked" in other.stderr
+        db.commit()
+    with tercet.connect(app.store) as client:
+        assert len(client.list()) == 1
+    held = (os.path.realpath(each) for each in Path("/proc/self/fd").iterdir())
+    assert [each for each in held if each.startswith(app.url)] == []
