@@ -113,6 +113,8 @@ class MemoryStore(PagedReads):
         wanted: Callable[[Lane], bool],
         limit: int,
         group: str | None = None,
+        *,
+        latest: bool = False,
     ) -> Claimed:
         with self._lock:
             clock = self._clock()
@@ -120,13 +122,14 @@ class MemoryStore(PagedReads):
             for worker in dead:
                 self._forget(worker, crashed=True)
             levels = [level for level in self._table.ready.get(group, ()) if wanted(level.lane)]
-            found = sorted(
-                (-level.priority, *place)
-                for level in levels
-                for place in self._table.ready[group][level][:limit]
-                if place[0] <= now
-            )
-            due = [run for *_, run in found[:limit]]
+            sign, found = -1 if latest else 1, []
+            for level in levels:
+                places = self._table.ready[group][level]
+                stop = bisect_right(places, now, key=lambda place: place[0])
+                start = max(0, stop - limit) if latest else 0
+                for wake_at, number, run in places[start : min(stop, start + limit)]:
+                    found.append((-level.priority, sign * wake_at, sign * number, run))
+            due = [run for *_, run in sorted(found)[:limit]]
             for run in due:
                 self._change(run, evolve(run.row, owner=lease.worker, epoch=run.row.epoch + 1))
             if due or dead:

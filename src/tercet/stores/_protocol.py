@@ -461,13 +461,16 @@ class Store(Protocol):
         wanted: Callable[[Lane], bool],
         limit: int,
         group: str | None = None,
+        *,
+        latest: bool = False,
     ) -> Claimed:
         """Take up to `limit` due runs from wanted lanes, and from `group` alone if one is given.
 
         First, other workers that are dead are forgotten and their runs freed: no owner, a new
         epoch, a `wake_at` of 0; one that was running becomes pending and counts a crash. Then due
         runs get this owner and a new epoch, and the lease is recorded. The highest priority goes
-        first, then the earliest `wake_at`, then the oldest run.
+        first, then the earliest `wake_at`, then the oldest run. `latest` reverses the last two,
+        and `next_wake` is then not to be relied on.
 
         A claim that finds nothing to do writes nothing. Its cost does not depend on how many runs
         it leaves, or on lanes where no run has a time to wake.

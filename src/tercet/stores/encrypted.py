@@ -257,11 +257,13 @@ class EncryptedStore(PagedReads):
         wanted: Callable[[Lane], bool],
         limit: int,
         group: str | None = None,
+        *,
+        latest: bool = False,
     ) -> Claimed:
         def wanted_here(lane: Lane) -> bool:
             return lane.queue.startswith(_QUEUE) and wanted(_shown(lane))
 
-        claimed = self._store.claim(lease, now, wanted_here, limit, group)
+        claimed = self._store.claim(lease, now, wanted_here, limit, group, latest=latest)
         return Claimed([self._show(row) for row in claimed.rows], claimed.next_wake)
 
     def get(self, ids: Collection[str]) -> dict[str, RunRow]:

@@ -172,6 +172,8 @@ class NetworkStore(_paging.PagedReads):
         wanted: Callable[[Lane], bool],
         limit: int,
         group: str | None = None,
+        *,
+        latest: bool = False,
     ) -> Claimed:
         view = self._call("peek", worker=lease.worker, group=group)
         if view["dead"] and not self._outage_grace.holds(lease):
@@ -196,6 +198,7 @@ class NetworkStore(_paging.PagedReads):
                 worker=lease.worker,
                 seconds=lease.seconds,
                 now=wire.time(now),
+                latest=latest or None,
                 levels=[list(peers) for _, peers in by_priority],
                 lanes={level["lane"]: True for level in levels},
                 limit=limit,

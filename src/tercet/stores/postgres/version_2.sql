@@ -42,6 +42,8 @@ CREATE INDEX runs_by_workflow ON runs ((status || ' ' || workflow), n);
 CREATE INDEX runs_by_time ON runs ((n >> 10), created) INCLUDE (n);
 CREATE INDEX runs_by_prefix ON runs ((n >> 10), id) INCLUDE (n);
 
+CREATE TYPE tercet_due AS (id text COLLATE "C", due_at float8, n bigint);
+
 -- One part of a search, as pieces of SQL.
 CREATE TYPE tercet_filter AS (
     -- The condition on a row of `runs`.

@@ -516,11 +516,45 @@ BEGIN
     PERFORM tercet_sign(a, jsonb_build_object('freed', freed));
 END $$;
 
+-- Locks up to `most` of a level's due runs, from one end. The query is written out for each index
+-- and direction, so that it is planned only once.
+CREATE FUNCTION tercet_lock_due(level jsonb, until float8, most bigint, only_group text, latest boolean)
+RETURNS SETOF tercet_due LANGUAGE plpgsql AS $$
+DECLARE
+    its_lane text := level->>'lane';
+    its_priority integer := level->>'priority';
+    its_status text := level->>'status';
+BEGIN
+    IF only_group IS NULL AND latest THEN
+        RETURN QUERY SELECT id, due_at, n FROM runs WHERE due_at <= until AND live
+            AND (lane, priority, status) = (its_lane, its_priority, its_status)
+        ORDER BY due_at DESC, n DESC LIMIT most FOR UPDATE SKIP LOCKED;
+    ELSIF only_group IS NULL THEN
+        RETURN QUERY SELECT id, due_at, n FROM runs WHERE due_at <= until AND live
+            AND (lane, priority, status) = (its_lane, its_priority, its_status)
+        ORDER BY due_at, n LIMIT most FOR UPDATE SKIP LOCKED;
+    ELSIF latest THEN
+        RETURN QUERY SELECT id, due_at, n FROM runs WHERE due_at <= until
+            AND (lane, priority, status) = (its_lane, its_priority, its_status)
+            AND hashtextextended("group", 0) = hashtextextended(only_group, 0)
+            AND "group" IS NOT DISTINCT FROM only_group
+        ORDER BY due_at DESC, n DESC LIMIT most FOR UPDATE SKIP LOCKED;
+    ELSE
+        RETURN QUERY SELECT id, due_at, n FROM runs WHERE due_at <= until
+            AND (lane, priority, status) = (its_lane, its_priority, its_status)
+            AND hashtextextended("group", 0) = hashtextextended(only_group, 0)
+            AND "group" IS NOT DISTINCT FROM only_group
+        ORDER BY due_at, n LIMIT most FOR UPDATE SKIP LOCKED;
+    END IF;
+END $$;
+
 CREATE FUNCTION tercet_v2_take(a jsonb) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     most bigint := a->>'limit';
     until float8 := a->>'now';
     only_group text := a->>'group';
+    -- With `latest`, the runs that came due last go first.
+    direction integer := CASE WHEN a ? 'latest' THEN -1 ELSE 1 END;
     peers jsonb;
     ids text[] := '{}';
     taken jsonb;
@@ -531,23 +565,9 @@ BEGIN
     PERFORM pass_gate(false);
     -- The levels that have due runs, in a list for each priority, from the highest.
     FOR peers IN SELECT jsonb_array_elements(a->'levels') LOOP
-        IF only_group IS NULL THEN
-            ids := ids || ARRAY(SELECT id FROM jsonb_array_elements(peers) level, LATERAL (
-                SELECT id, due_at, n FROM runs WHERE due_at <= until AND live
-                    AND (lane, priority, status)
-                        = (level->>'lane', (level->'priority')::integer, level->>'status')
-                ORDER BY due_at, n LIMIT most - cardinality(ids) FOR UPDATE SKIP LOCKED
-            ) r ORDER BY due_at, n LIMIT most - cardinality(ids));
-        ELSE
-            ids := ids || ARRAY(SELECT id FROM jsonb_array_elements(peers) level, LATERAL (
-                SELECT id, due_at, n FROM runs WHERE due_at <= until
-                    AND (lane, priority, status)
-                        = (level->>'lane', (level->'priority')::integer, level->>'status')
-                    AND hashtextextended("group", 0) = hashtextextended(only_group, 0)
-                    AND "group" IS NOT DISTINCT FROM only_group
-                ORDER BY due_at, n LIMIT most - cardinality(ids) FOR UPDATE SKIP LOCKED
-            ) r ORDER BY due_at, n LIMIT most - cardinality(ids));
-        END IF;
+        ids := ids || ARRAY(SELECT r.id FROM jsonb_array_elements(peers) level,
+            tercet_lock_due(level, until, most - cardinality(ids), only_group, direction < 0) r
+            ORDER BY direction * r.due_at, direction * r.n LIMIT most - cardinality(ids));
         EXIT WHEN cardinality(ids) = most;
     END LOOP;
     -- The rows must fit in one reply. The runs that are left out stay due.
@@ -559,8 +579,8 @@ BEGIN
         UPDATE runs SET owner = a->>'worker', epoch = epoch + 1, due_at = NULL
         WHERE id = ANY (ids) RETURNING id, epoch, priority, wake_at, n
     )
-    SELECT jsonb_agg(jsonb_build_array(id, epoch) ORDER BY priority DESC, wake_at, n) INTO taken
-    FROM mine;
+    SELECT jsonb_agg(jsonb_build_array(id, epoch)
+        ORDER BY priority DESC, direction * wake_at, direction * n) INTO taken FROM mine;
     IF taken IS NOT NULL THEN
         PERFORM renew(a->>'worker', (a->'seconds')::float8);
     END IF;

@@ -437,14 +437,15 @@ function procedures.reap(a)
   end)
 end
 
--- Up to `most` due runs from each of some levels, earliest first.
-local function earliest(a, peers, most)
-  local due = {}
+-- Up to `most` due runs from each of some levels, in the order in which to take them.
+local function due_runs(a, peers, most)
+  local due, sign = {}, a.latest and -1 or 1
   for _, level in ipairs(peers) do
     local set = ready_set(level_name(level), a.group)
-    local flat = call('ZRANGE', set, '-inf', a.now, 'BYSCORE', 'LIMIT', 0, most, 'WITHSCORES')
+    local flat = a.latest and call('ZRANGE', set, a.now, '-inf', 'BYSCORE', 'REV', 'LIMIT', 0, most, 'WITHSCORES')
+      or call('ZRANGE', set, '-inf', a.now, 'BYSCORE', 'LIMIT', 0, most, 'WITHSCORES')
     for i = 1, #flat, 2 do
-      due[#due + 1] = { member = flat[i], n = number_of(flat[i]), at = tonumber(flat[i + 1]) }
+      due[#due + 1] = { member = flat[i], n = sign * number_of(flat[i]), at = sign * tonumber(flat[i + 1]) }
     end
   end
   table.sort(due, function(x, y) return x.at < y.at or x.at == y.at and x.n < y.n end)
@@ -455,7 +456,7 @@ local function take(a)
   local taken = {}
   -- The levels that have due runs, in a list for each priority, from the highest.
   for _, peers in ipairs(a.levels) do
-    local due = #taken < a.limit and earliest(a, peers, a.limit - #taken) or {}
+    local due = #taken < a.limit and due_runs(a, peers, a.limit - #taken) or {}
     for i = 1, math.min(#due, a.limit - #taken) do
       local row = fetch_member(due[i].member)
       local before = places(row)
