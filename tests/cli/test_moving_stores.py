@@ -136,6 +136,23 @@ def test_everything_survives_a_tour_of_every_kind_of_store(
     check_that_it_goes_on(cli, "last.db")
 
 
+def test_an_export_carries_priority_attributes_and_version(cli, opened):
+    cli.settle("shop.py:delegate", run_id="parent")
+    with contextlib.closing(open_store("tercet.db")) as store:
+        page = store.read("parent", entries=0)
+    row = attrs.evolve(
+        page.row,
+        lane=page.row.lane._replace(version="v7"),
+        priority=-3,
+        attributes={"whole": 1, "float": 1.0, "flag": True, "text": "é"},
+    )
+    opened("a.db").write([[Create(row), Append("parent", 0, [text for _, text in page.entries])]])
+    cli("export", "--all", "-o", "all.json", "--store", "a.db")
+    cli("import", "all.json", "--store", "b.db")
+    (found,) = opened("b.db").runs(attributes={"flag": True})
+    assert attrs.evolve(found, epoch=row.epoch, mail=row.mail, seen=row.seen) == row
+
+
 def test_the_ids_of_messages_are_not_reported_as_schedules(cli):
     async def main():
         async with tercet.open_client("tercet.db") as client:

@@ -94,6 +94,20 @@ def test_a_write_may_name_more_keys_than_the_server_has_locks(postgres_url, open
     assert len(store.documents("d")) == 15_000
 
 
+def test_counts_stay_exact_and_few_under_many_writers(postgres_server, postgres_url, schema, opened):
+    store = opened(postgres_url)
+
+    def work(writer):
+        for first in range(0, 400, 20):
+            names = [f"{writer} {n}" for n in range(first, first + 20)]
+            store.write([[Create(row(name))] for name in names])
+            store.write([[finish(name)] for name in names[1:]])
+
+    race(4, work)
+    assert store.counts() == {(LANE, Status.PENDING): 80, (LANE, Status.COMPLETED): 1520}
+    assert postgres_server.sql(f"SELECT count(*) < 1500 FROM {schema}.tercet_counts") == [(True,)]
+
+
 def test_old_receipts_are_cleared(postgres_server, postgres_url, schema, opened):
     add(opened(postgres_url), "a")
     postgres_server.sql(f"UPDATE {schema}.receipts SET expires = now()")

@@ -18,7 +18,7 @@ from tercet.stores._protocol import (
     Put,
     Status,
 )
-from tests.stores.shorthand import OTHER_LANE, add, apply, finish, row, take, whole
+from tests.stores.shorthand import LANE, OTHER_LANE, add, apply, finish, row, take, whole
 
 
 def noise(draw, length):
@@ -99,8 +99,11 @@ def test_look_ups_cost_the_same_however_many_runs_there_are(sqlite):
             {"wake_at": 1, "key": "queue", "group": "g"},
             {"wake_at": 1, "lane": OTHER_LANE, "group": "g"},
             {"owner": "w"},
+            {"wake_at": 500, "priority": 5},
         ]
         rows = [row(f"{k}-{n}", **kind) for n in numbers for k, kind in enumerate(kinds)]
+        ended = {"status": Status.COMPLETED, "attributes": {"usual": True}}
+        rows += [row(f"v{n}", lane=LANE._replace(version=str(n)), **ended) for n in numbers]
         apply(sqlite, *map(Create, rows))
 
     def costs(lap):
@@ -115,6 +118,12 @@ def test_look_ups_cost_the_same_however_many_runs_there_are(sqlite):
             lambda: sqlite.runs(statuses=[Status.RUNNING]),
             lambda: sqlite.runs(statuses=LIVE, limit=2),
             lambda: sqlite.runs(limit=2, after="0-1"),
+            lambda: sqlite.runs(statuses=[Status.CANCELLED]),
+            lambda: sqlite.runs(workflow="rare"),
+            lambda: sqlite.runs(attributes={"usual": True}, limit=2),
+            lambda: sqlite.count(attributes={"usual": False}),
+            lambda: sqlite.count(prefix="fir"),
+            lambda: sqlite.oldest_pending(100),
             lambda: sqlite.write([[ExpectHead("thread", None)]]),
             lambda: apply(sqlite, Create(new)),
             lambda: take(sqlite, limit=2),
@@ -130,3 +139,13 @@ def test_look_ups_cost_the_same_however_many_runs_there_are(sqlite):
     crowd(range(10, 400))
     for n, (before, after) in enumerate(zip(few, costs(1), strict=True)):
         assert 0 < after < before * 1.2, n
+
+
+def test_a_claim_costs_the_same_however_many_runs_have_a_lower_priority(sqlite):
+    def cost(lap, lower):
+        apply(sqlite, *(Create(row(f"{lap} {n}", wake_at=1, priority=-1)) for n in range(lower)))
+        add(sqlite, lap, wake_at=50)
+        return instructions(sqlite, lambda: take(sqlite, limit=2))
+
+    few = cost("few", 10)
+    assert 0 < cost("many", 2000) < few * 1.2

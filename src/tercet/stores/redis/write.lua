@@ -40,8 +40,13 @@ local function add_items(set, first, texts)
     error('ERR a write repeats a number in ' .. set, 0)
   end
   undo[#undo + 1] = { 'ZREMRANGEBYLEX', set, from, to }
+  local words = {}
   for i, text in ipairs(texts) do
-    call('ZADD', set, '0', number(i) .. text)
+    words[#words + 1], words[#words + 2] = '0', number(i) .. text
+    if #words == 200 or i == #texts then
+      call('ZADD', set, unpack(words))
+      words = {}
+    end
   end
 end
 
