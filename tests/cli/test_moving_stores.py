@@ -17,7 +17,7 @@ import tercet
 from tercet._cli import targets
 from tercet._engine.export import exporting, importing, json_stream
 from tercet.stores import SqliteStore, _paging, open_store
-from tercet.stores._protocol import Status
+from tercet.stores._protocol import Append, Create, Status
 from tercet.testing import open_test_engine
 
 KEYS = [base64.b64encode(bytes([n]) * 32).decode() for n in (1, 2)]

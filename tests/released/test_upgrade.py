@@ -19,16 +19,19 @@ from tests.stores.shorthand import apply, ids, matches, race, take
 
 # ruff: noqa: F811
 
-#: The first statements of what 0.1 does on SQLite: to claim, renew a lease, sign off, list, read a
-#: run before it writes to it, take a step, purge, and write a document.
+#: Statements with which 0.1 begins, on SQLite, to claim, renew a lease, sign off, read a run, list
+#: a thread's runs, create a run, purge, and write a document.
+ROWS = (
+    "SELECT runs.number, id, queue, workflow FROM runs {} CROSS JOIN lanes ON lanes.number = lane"
+)
 SQLITE_CALLS = [
     "SELECT name, expires, token FROM workers WHERE name != 'w' AND (token != '' OR expires <= 1)",
     "INSERT OR REPLACE INTO workers VALUES ('w', 1, '')",
     "DELETE FROM workers WHERE name = 'w'",
-    "SELECT runs.number, id, queue, workflow FROM runs CROSS JOIN lanes ON lanes.number = lane",
-    "SELECT number, owner, epoch, status, key, wake_at, mail, unread FROM runs WHERE id = 'task'",
-    "INSERT INTO entries SELECT number * 4294967296 + 999, '' FROM runs WHERE id = 'task'",
-    "SELECT number, id, status > 3 AND updated < 9, grp, key, parent FROM runs WHERE id = 'task'",
+    ROWS.format("") + " WHERE id = 'task'",
+    ROWS.format("INDEXED BY by_key") + " WHERE key = (SELECT number FROM names WHERE name = 'k')",
+    "SELECT number FROM lanes WHERE queue = 'default' AND workflow = 'f' AND family = 'f'",
+    "SELECT coalesce((SELECT name FROM names WHERE names.number = grp), id) FROM runs GROUP BY 1",
     "SELECT version FROM documents WHERE name = 'schedule'",
 ]
 

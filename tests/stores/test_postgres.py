@@ -94,7 +94,9 @@ def test_a_write_may_name_more_keys_than_the_server_has_locks(postgres_url, open
     assert len(store.documents("d")) == 15_000
 
 
-def test_counts_stay_exact_and_few_under_many_writers(postgres_server, postgres_url, schema, opened):
+def test_counts_stay_exact_and_few_under_many_writers(
+    postgres_server, postgres_url, schema, opened
+):
     store = opened(postgres_url)
 
     def work(writer):

@@ -6,6 +6,7 @@ Queries name their indexes: with no statistics, SQLite cannot tell which of two 
 from __future__ import annotations
 
 import itertools
+import math
 import sqlite3
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -188,12 +189,13 @@ def _levels(db: sqlite3.Connection, group: str | None) -> Iterator[tuple[_Level,
         start = (level.lane, level.priority, level.status + 1)
 
 
-def earliest(
+def due_runs(
     db: sqlite3.Connection,
     now: float,
     wanted: Callable[[Lane], bool],
     limit: int,
     group: str | None,
+    latest: bool,
 ) -> tuple[list[str], float | None]:
     """The ids of the due runs that a claim takes, and the earliest `wake_at` that it leaves."""
     names = () if group is None else (group,)
@@ -211,20 +213,24 @@ def earliest(
             ready.append(root[:4])
     levels = [level for level, lane in _levels(db, group) if wanted(lane)]
     levels.sort(key=lambda level: -level.priority)
-    room = limit
+    room, sign, bound = limit, 1, math.inf
+    order = "wake_at, number"
+    if latest:
+        sign, bound, order = -1, now, "wake_at DESC, number DESC"
     for _, peers in itertools.groupby(levels, lambda level: level.priority):
         before = len(ready)
         for level in peers:
             if room > 0 and level.wake_at <= now:
                 ready += db.execute(
                     f"SELECT -priority, wake_at, number, id {_ready(group)} AND lane = ? "
-                    "AND priority = ? AND status = ? ORDER BY wake_at, number LIMIT ?",
-                    (*names, level.lane, level.priority, level.status, room + 1),
+                    f"AND priority = ? AND status = ? AND wake_at <= ? ORDER BY {order} LIMIT ?",
+                    (*names, level.lane, level.priority, level.status, bound, room + 1),
                 )
             else:
                 ready.append((-level.priority, *level[:3]))
         room -= sum(run[1] <= now for run in ready[before:])
-    due = sorted(run for run in ready if run[1] <= now)[:limit]
+    due = [run for run in ready if run[1] <= now]
+    due = sorted(due, key=lambda run: (run[0], sign * run[1], sign * run[2]))[:limit]
     return [run[3] for run in due], min((run[1] for run in {*ready} - {*due}), default=None)
 
 

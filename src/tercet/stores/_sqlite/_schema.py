@@ -123,27 +123,34 @@ _RENAME_OLD = (
     "ALTER TABLE workers RENAME TO tercet_leases",
 )
 
-# tercet 0.1 checks the version only when it opens the file. It can neither read a run nor own one
-# without these tables, so views take their names, and fail with a message. Outside a trigger, a bad
-# JSON path is the way to do that.
+# tercet 0.1 checks the version only when it opens the file. So views take the names of its tables,
+# and fail with a message. Outside a trigger, a bad JSON path is the way to do that. `runs` must be
+# a table, since queries name its indexes, but each query for its rows joins one of the views.
 _UPGRADED = "'a newer tercet has upgraded this store: upgrade tercet'"
-_FAIL = f"json_extract('{{}}', {_UPGRADED})"
-_OLD_COLUMNS = {
-    "lanes": "number queue workflow family",
-    "workers": "name expires token",
-    "runs": "number id lane grp key parent status blocked wake_at owner epoch crashes mail seen "
-    "unread created updated fingerprint detail",
-    "names": "number name",
+_OLD_VIEWS = {
+    "lanes": "number, queue, workflow, family",
+    "workers": "name, expires, token",
+    "names": "number, name",
+    "documents": "name, version, run, text",
 }
 _SHUT_OUT_FIRST = (
+    """CREATE TABLE runs (
+        number, id, lane, grp, key, parent, status, blocked, wake_at, owner, epoch, crashes, mail,
+        seen, unread, created, updated, fingerprint, detail)""",
+    "INSERT INTO runs DEFAULT VALUES",
     *(
-        f"CREATE VIEW {view} AS SELECT {', '.join(f'{_FAIL} AS {each}' for each in names.split())}"
-        for view, names in _OLD_COLUMNS.items()
+        f"CREATE INDEX {name} ON runs (id)"
+        for name in ("by_key", "by_parent", "live_by_key", "live_by_status")
+    ),
+    *(
+        f"""CREATE VIEW {view} ({columns}) AS SELECT {", ".join("0" for _ in columns.split())}
+            FROM tercet_version WHERE json_extract('{{}}', {_UPGRADED})"""
+        for view, columns in _OLD_VIEWS.items()
     ),
     *(
         f"""CREATE TRIGGER tercet_refuse_{verb}_{view} INSTEAD OF {verb} ON {view}
             BEGIN SELECT RAISE(ABORT, {_UPGRADED}); END"""
-        for verb, view in [("insert", "lanes"), ("insert", "workers"), ("delete", "workers")]
+        for verb, view in [("insert", "workers"), ("delete", "workers")]
     ),
     "PRAGMA user_version = 2",
 )

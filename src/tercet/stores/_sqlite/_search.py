@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sqlite3
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,8 +13,9 @@ from tercet.stores._search import BLOCK_BITS, Search
 from tercet.stores._sqlite._queries import ROWS, load_row
 from tercet.stores._sqlite._schema import BLOCK, CODES, IS_LIVE, STATUSES
 
-#: Indexes are compared by counting their runs up to the first of these, and then to the next.
-_PROBES = (300, 10_000)
+#: Indexes are compared by counting their runs up to the first of these, and then to the next. A
+#: count goes through all the runs of the one that is chosen, so it is worth a longer look.
+_LIST_PROBES, _COUNT_PROBES = (300, 10_000), (300, 10_000, 100_000)
 
 # Each block that has runs, from the one that `:below` is in. A purge may leave long gaps.
 _BLOCKS = f"""
@@ -29,24 +31,24 @@ _BLOCKS = f"""
 class _Filter(NamedTuple):
     """One part of a search."""
 
-    #: The condition on a row of `runs`.
+    #: The condition on a run's row.
     check: str
     #: The table and index that find such runs, and the conditions for ranges of that index.
-    index: str
-    ranges: Sequence[str]
+    source: str
+    ranges: tuple[str, ...]
     #: The order in which a range gives its newest runs first.
     order: str = "number DESC"
 
     def selects(self, others: Sequence[_Filter] = ()) -> list[str]:
         """For each range, the query for the numbers of the runs that meet `others` too."""
-        index = self.index
-        if others and index == "tercet_terms":
-            index += " CROSS JOIN tercet_runs NOT INDEXED USING (number)"
+        source = self.source
+        if others and source == "tercet_terms":
+            source += " CROSS JOIN tercet_runs NOT INDEXED USING (number)"
         # The plus keeps SQLite from using an index of blocks for the bound.
         below = "number < :below" if self.order == "number DESC" else "+number < :below"
         checks = [below, *(other.check for other in others)]
         return [
-            f"SELECT number FROM {index} WHERE {' AND '.join([each, *checks])}"
+            f"SELECT number FROM {source} WHERE {' AND '.join([each, *checks])}"
             for each in self.ranges
         ]
 
@@ -63,20 +65,25 @@ def runs(
         values["below"] = last[0]
     if not search.statuses:
         return []
-    first, *others = _narrowest_first(db, _filters(search, newest_first=True), values)
+    filters = _narrowest_first(db, _filters(search, newest_first=True), values, _LIST_PROBES)
+    return list(map(load_row, db.execute(_list_query(*filters), values)))
+
+
+@functools.lru_cache(256)
+def _list_query(first: _Filter, *others: _Filter) -> str:
     newest = " UNION ALL ".join(
         f"SELECT * FROM ({select} ORDER BY {first.order} LIMIT :limit)"
         for select in first.selects(others)
     )
-    query = f"{_BLOCKS} {ROWS} tercet_runs.number IN ({newest}) ORDER BY 1 DESC LIMIT :limit"
-    return list(map(load_row, db.execute(query, values)))
+    return f"{_BLOCKS} {ROWS} tercet_runs.number IN ({newest}) ORDER BY 1 DESC LIMIT :limit"
 
 
 def count(db: sqlite3.Connection, search: Search) -> int:
     if search.is_counted or not search.statuses:
         return search.total(counts(db))
     values = _values(search)
-    first, *others = _narrowest_first(db, _filters(search, newest_first=False), values)
+    filters = _filters(search, newest_first=False)
+    first, *others = _narrowest_first(db, filters, values, _COUNT_PROBES)
     each = " + ".join(f"(SELECT count(*) FROM ({select}))" for select in first.selects(others))
     return int(db.execute(f"{_BLOCKS} SELECT {each}", values).fetchone()[0])
 
@@ -97,7 +104,7 @@ def _values(search: Search) -> dict[str, object]:
 
 
 def _narrowest_first(
-    db: sqlite3.Connection, filters: list[_Filter], values: dict[str, object]
+    db: sqlite3.Connection, filters: list[_Filter], values: dict[str, object], probes: Sequence[int]
 ) -> list[_Filter]:
     # Runs are looked up by key all the time, and few have the same one.
     if len(filters) == 1 or values["key"] is not None:
@@ -107,7 +114,7 @@ def _narrowest_first(
         query = f"SELECT count(*) FROM ({' UNION ALL '.join(one.selects())} LIMIT {most})"
         return int(db.execute(_BLOCKS + query, values).fetchone()[0])
 
-    for most in _PROBES:
+    for most in probes:
         sizes = [size(one, most) for one in filters]
         if min(sizes) < most:
             filters.insert(0, filters.pop(sizes.index(min(sizes))))
@@ -121,15 +128,15 @@ def _filters(search: Search, *, newest_first: bool) -> list[_Filter]:
 
     def add(check: str, index: str, *more: str) -> None:
         filters.append(
-            _Filter(check, f"tercet_runs INDEXED BY {index}", [" AND ".join([check, *more])])
+            _Filter(check, f"tercet_runs INDEXED BY {index}", (" AND ".join([check, *more]),))
         )
 
     if search.key is not None:
         has_key = "key = (SELECT number FROM tercet_names WHERE name = :key)"
-        add(
-            has_key,
-            *(("tercet_live_by_key", IS_LIVE) if search.statuses <= LIVE else ("tercet_by_key",)),
-        )
+        if search.statuses <= LIVE:
+            add(has_key, "tercet_live_by_key", IS_LIVE)
+        else:
+            add(has_key, "tercet_by_key")
     if search.parent is not None:
         add("parent = (SELECT number FROM tercet_names WHERE name = :parent)", "tercet_by_parent")
     bounds = {"created >= :since": search.since, "created < :until": search.until}
@@ -142,18 +149,18 @@ def _filters(search: Search, *, newest_first: bool) -> list[_Filter]:
             "EXISTS (SELECT 1 FROM tercet_terms AS other "
             f"WHERE other.term IN ({','.join(names)}) AND other.number = tercet_runs.number)"
         )
-        filters.append(_Filter(check, "tercet_terms", [f"term = {name}" for name in names]))
+        filters.append(_Filter(check, "tercet_terms", tuple(f"term = {name}" for name in names)))
     codes = sorted(CODES[status] for status in search.statuses)
     has_status = f"+status IN ({','.join(map(str, codes))})"
     if search.workflow is not None:
-        ranges = [f"workflow = :workflow AND status = {code}" for code in codes]
+        ranges = tuple(f"workflow = :workflow AND status = {code}" for code in codes)
         check = f"+workflow = :workflow AND {has_status}"
         filters.append(_Filter(check, "tercet_runs INDEXED BY tercet_by_workflow", ranges))
     elif len(codes) < len(STATUSES):
-        ranges = [f"status = {code}" for code in codes]
+        ranges = tuple(f"status = {code}" for code in codes)
         filters.append(_Filter(has_status, "tercet_runs INDEXED BY tercet_by_status", ranges))
     if newest_first and not filters:
-        filters.append(_Filter("TRUE", "tercet_runs NOT INDEXED", ["TRUE"]))
+        filters.append(_Filter("TRUE", "tercet_runs NOT INDEXED", ("TRUE",)))
     if search.prefix is not None:
         # Ids are too long to index again by block. So a list uses their own index only if few
         # match, since it must sort them all. Texts compare as UTF-8, where no byte is 0xFF.

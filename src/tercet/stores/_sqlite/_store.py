@@ -122,13 +122,15 @@ class SqliteStore(PagedReads):
         wanted: Callable[[Lane], bool],
         limit: int,
         group: str | None = None,
+        *,
+        latest: bool = False,
     ) -> Claimed:
         def look(db: sqlite3.Connection) -> Claimed | None:
             db.execute("BEGIN")
             has_grace = self._outage_grace.holds(lease)
             if queries.dead_workers(db, self._liveness, lease.worker, has_grace):
                 return None
-            due, next_wake = queries.earliest(db, now, wanted, min(limit, 1), group)
+            due, next_wake = queries.due_runs(db, now, wanted, min(limit, 1), group, latest)
             return None if due else Claimed([], next_wake)
 
         began = time.monotonic()
@@ -140,7 +142,9 @@ class SqliteStore(PagedReads):
 
         # Most claims find nothing, and should not queue for the write lock to learn it.
         return self._file.read(look) or self._transact(
-            lambda transaction: transaction.claim(lease, now, wanted, limit, group, in_grace_period)
+            lambda transaction: transaction.claim(
+                lease, now, wanted, limit, group, latest, in_grace_period
+            )
         )
 
     def get(self, ids: Collection[str]) -> dict[str, RunRow]:

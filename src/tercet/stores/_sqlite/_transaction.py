@@ -115,6 +115,7 @@ class Transaction:
         wanted: Callable[[Lane], bool],
         limit: int,
         group: str | None,
+        latest: bool,
         in_grace_period: Callable[[], bool],
     ) -> Claimed:
         db = self._db
@@ -124,7 +125,7 @@ class Transaction:
             self._forget(worker, crashed=True)
         if dead:
             self._liveness.sweep()
-        due, next_wake = queries.earliest(db, now, wanted, limit, group)
+        due, next_wake = queries.due_runs(db, now, wanted, limit, group, latest)
         db.executemany(
             "UPDATE tercet_runs SET owner = ?, epoch = epoch + 1 WHERE id = ?",
             [(lease.worker, id) for id in due],
