@@ -5,6 +5,7 @@ A turn takes its first step before the caller's input or answer is stored, and b
 
 import collections
 import contextlib
+import gc
 import time
 
 import anyio
@@ -13,9 +14,10 @@ import pytest
 
 import tercet
 from tercet._engine.state.messages import InboxMessage
-from tercet.graph import Command, interrupt
+from tercet.graph import END, Command, interrupt
+from tercet.graph._execution.node_context import NodeContext
 from tercet.stores._protocol import Append, Lease, Retire
-from tests.graph.support import THREAD, graph, logs, questions
+from tests.graph.support import THREAD, asks, graph, logs, questions
 
 pytestmark = pytest.mark.anyio
 MODES = ["sync", "async", "exit"]
@@ -80,24 +82,50 @@ def counter(ran):
     return graph("> count", count=count)
 
 
-async def test_a_turn_of_one_node_is_two_commits_and_two_reads(store):
+async def test_a_turn_of_one_node_is_two_commits_and_one_read(store):
     app = graph("> a", a=logs("a", 0.001)).compile(store)
     async with keeping_engine(app):
         await app.ainvoke({}, THREAD)
         counts = count_calls(store)
         assert await app.ainvoke({}, THREAD) == {"log": ["a", "a"]}
-        assert counts == {"commits": 2, "reads": 2}
+        assert counts == {"commits": 2, "reads": 1}
 
 
 async def test_an_answer_is_a_commit_for_each_run_of_a_node_and_one_more(store):
     app = chat([]).compile(store)
     async with keeping_engine(app):
         await app.ainvoke({}, THREAD)
+        await app.ainvoke(Command(resume="first"), THREAD)
         counts = count_calls(store)
         for answer in "ab":
             result = await app.ainvoke(Command(resume=answer), THREAD)
-        assert result["log"] == ["a", "b"]
-        assert counts == {"commits": 2 * 3, "reads": 2 * 4}
+        assert result["log"] == ["first", "a", "b"]
+        assert counts == {"commits": 2 * 3, "reads": 2 * 2}
+
+
+async def test_each_answer_runs_under_the_options_of_its_own_call(saver):
+    app = graph("> ask > b > ask", ask=asks("?")).compile(saver)
+    await app.ainvoke({}, THREAD)
+    for stops in (None, ["b"], None, None, ["b"], ["b"]):
+        await app.ainvoke(Command(resume="x"), THREAD, interrupt_before=stops)
+        assert app.get_state(THREAD).next == (("b",) if stops else ("ask",))
+        if stops:
+            await app.ainvoke(None, THREAD, interrupt_before=stops)
+
+
+async def test_a_step_leaves_nothing_for_the_garbage_collector(saver):
+    async def step(state):
+        counts.append(sum(type(each) is NodeContext for each in gc.get_objects()))
+        return Command(goto="step" if len(counts) < 6 else END)
+
+    counts = []
+    gc.collect()
+    gc.disable()
+    try:
+        await graph("> step", step=step).compile(saver).ainvoke({}, THREAD)
+    finally:
+        gc.enable()
+    assert counts[-1] == counts[2]
 
 
 @pytest.mark.parametrize("builder", [graph("> a"), chat([])], ids=["ended", "paused"])

@@ -12,6 +12,8 @@ import trio.testing
 
 import tercet
 from tercet.graph import END, START, Command, Send, StateGraph, interrupt
+from tercet.graph._threads.stored import StoredThread
+from tercet.graph._threads.stored_state import dump_state
 from tercet.stores import MemoryStore
 from tercet.stores._protocol import LIVE, Append, Retire
 from tests.graph.support import THREAD, State
@@ -217,10 +219,35 @@ def test_a_thread_stays_readable_and_can_finish_whatever_its_user_does(scheduler
         in_virtual_time(meddle, seed)
 
 
+def test_a_turn_leaves_in_memory_the_state_that_a_reader_finds(scheduler):
+    def known(app, store):
+        state = StoredThread(app._graph, store, THREAD).latest().thread_state
+        return dump_state(app._graph, state, ""), state.turn, state.has_own_rules
+
+    async def converse(seed):
+        tangle, store = Tangle(seed, scheduler), Recording()
+        app = tangle.compile(store)
+        for number in range(4):
+            await app.ainvoke({"x": number}, THREAD | {"metadata": {"number": number}})
+            store.pages_read = 0
+            remembered = known(app, store)
+            from_memory.append(not store.pages_read)
+            assert remembered == known(tangle.compile(store), store), seed
+
+    from_memory = []
+    for seed in range(SEEDS):
+        in_virtual_time(converse, seed)
+    assert sum(from_memory) > len(from_memory) / 3
+
+
 class Recording(MemoryStore):
     def __init__(self):
         super().__init__()
-        self.calls = []
+        self.calls, self.pages_read = [], 0
+
+    def read(self, *args, **options):
+        self.pages_read += 1
+        return super().read(*args, **options)
 
     def write(self, batches, *, wait=True):
         self.calls.append(("write", batches))

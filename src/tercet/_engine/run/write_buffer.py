@@ -99,6 +99,8 @@ class WriteBuffer:
         self.mode = "sync"
         #: The number of the next entry.
         self.seq = 0
+        #: The stored size of all the entries that have been appended.
+        self.size = 0
         #: A monotonic time at or after which this worker still owned the run.
         self.confirmed = self._sent = time.monotonic()
         self._access = access
@@ -145,6 +147,7 @@ class WriteBuffer:
             part.seq = entry.seq
         part.entries.append(text)
         part.size += len(text)
+        self.size += len(text)
         self.seq += 1
         self.changed()
 

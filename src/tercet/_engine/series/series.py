@@ -14,13 +14,14 @@ from collections.abc import (
 )
 from typing import Any, TypeVar
 
+import anyio
 import attrs
+import trio
 
 from tercet._dsl.channels import Channel
 from tercet._dsl.concurrency import shielded
 from tercet._dsl.discovery import channels_of
 from tercet._dsl.loop import Flag
-from tercet._dsl.primitives import Lock
 from tercet._dsl.signatures import dump
 from tercet._dsl.starting import StartOptions
 from tercet._dsl.workflows import Workflow
@@ -29,7 +30,14 @@ from tercet._engine.client.run import Run, checked_message
 from tercet._engine.messaging.answers import answer_message
 from tercet._engine.messaging.unread import inherit
 from tercet._engine.run.attachment import Attachment
-from tercet._engine.series.tree import RunQuestion, TreeStatus, read_tree, tree_of
+from tercet._engine.series.tree import (
+    Completion,
+    RunQuestion,
+    TreeStatus,
+    is_still,
+    read_tree,
+    still_tree,
+)
 from tercet._engine.state.creation import new_run
 from tercet._engine.state.messages import SUPERSEDED, InboxMessage, NeedsCaller, RunDetail
 from tercet._engine.worker.registry import WorkflowRegistry
@@ -127,11 +135,23 @@ class Series:
 
     async def status_as_of(self, row: RunRow) -> TreeStatus:
         """Like `status`, for a row that has just been read."""
-        return await self.glance(tree_of, self.store, row, self.now())
+        if is_still(row):
+            return still_tree(row)
+        return await self.glance(read_tree, self.store, row.id, self.now())
 
-    def lock(self) -> Lock:
+    @contextlib.asynccontextmanager
+    async def lock(self) -> AsyncIterator[None]:
         """A lock that this engine's calls on the series share, and get in the order of asking."""
-        return self._callers.lock(self.key)
+        lock = self._callers.lock(self.key)
+        try:
+            # `acquire` would cost a turn of the event loop even if the lock is free.
+            lock.acquire_nowait()
+        except (trio.WouldBlock, anyio.WouldBlock):
+            await lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
 
     async def free_from_dead_owners(self) -> None:
         """Release the series' runs whose workers have died. A claim for no runs does that."""
@@ -326,24 +346,25 @@ class Series:
     async def deliver(
         self,
         status: TreeStatus,
-        channel: str,
-        data: Json,
+        messages: Mapping[str, Json],
         answers: Mapping[RunQuestion, Any],
         what: str,
         extras: Extras,
     ) -> bool:
-        """Post a message to a live run and answers to its tree's questions: all of them, or none.
+        """Post messages to a live run and answers to its tree's questions: all of them, or none.
 
-        The same batch takes the run, if nobody is executing it. Returns False if the run has
-        changed since `status` was read, in a way that may matter. `what` names an answer in errors.
+        `messages` are by channel. The same batch takes the run, if nobody is executing it. Returns
+        False if the run has changed since `status` was read, in a way that may matter. `what` names
+        an answer in errors.
         """
         now, row, callers = self.now(), status.rows[0], self._callers
         guards: list[Operation] = [ExpectMail(it.id, it.mail) for it in status.rows if answers]
-        # Dated a moment earlier, so that the run reads it before any of the answers.
+        # Dated a moment earlier, so that the run reads them before any of the answers.
         posts: list[Operation] = [
-            InboxMessage("message", now - 1e-5, channel, data).post(row.id, "strict"),
-            *extras(row.id),
+            InboxMessage("message", now - 1e-5, channel, data).post(row.id, "strict")
+            for channel, data in messages.items()
         ]
+        posts += extras(row.id)
         for asked, value in answers.items():
             answer = self.dump(value, what)
             message = answer_message(asked.id, asked.shape, answer, what, self._secrecy, now)
@@ -403,8 +424,13 @@ class Series:
             if not has_asked and (request := self._ask_for(row)):
                 await self._engine._write(request, row.id)
 
-    async def wait_settled(self, row: RunRow) -> TreeStatus:
-        """Wait for `TreeStatus.is_settled`. Inside `executing`, execute the run meanwhile."""
+    async def wait_settled(
+        self, row: RunRow, read_row: Callable[[], RunRow] | None = None
+    ) -> TreeStatus:
+        """Wait for `TreeStatus.is_settled`. Inside `executing`, execute the run meanwhile.
+
+        A caller that will read the run anyway can pass that blocking read as `read_row`.
+        """
         has_looked = False
         with self._engine._watcher.watch(row.id) as watch:
             while True:
@@ -414,9 +440,14 @@ class Series:
                 if run is not None and is_known and self._is_executing(row) and not run.is_waiting:
                     await watch.wait()
                     if completed := run.completed_row:
-                        return TreeStatus([completed], [], True, completed_here=True)
+                        writes = run.context.writes
+                        end = Completion(writes.seq - 1, writes.size)
+                        return TreeStatus([completed], [], True, end)
                     continue
-                status = await self.glance(read_tree, self.store, row.id, self.now())
+                if read_row and run is not None and run.is_resting and run.is_childless:
+                    status = await self.status_as_of(await self.glance(read_row))
+                else:
+                    status = await self.glance(read_tree, self.store, row.id, self.now())
                 if status.is_settled:
                     return status
                 has_looked = self._is_executing(row)

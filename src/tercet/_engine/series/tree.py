@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -26,6 +26,13 @@ class RunQuestion:
     shape: Json
 
 
+class Completion(NamedTuple):
+    #: The number of the run's last entry.
+    seq: int
+    #: The stored size of the entries that were added to its journal while it was loaded.
+    size: int
+
+
 @attrs.frozen
 class TreeStatus:
     """The status of a run and of its live descendants."""
@@ -35,8 +42,8 @@ class TreeStatus:
     questions: list[RunQuestion]
     #: Whether none of the runs can do anything until a message, an answer or a time comes.
     idle: bool
-    #: Whether the run has just completed in this process, for the call that was given this status.
-    completed_here: bool = False
+    #: Set if the run has just completed in this process, for the call that was given this status.
+    completed_here: Completion | None = None
 
     @property
     def is_settled(self) -> bool:
@@ -65,9 +72,12 @@ def is_still(row: RunRow) -> bool:
 
 def tree_of(store: Store, row: RunRow, now: float) -> TreeStatus:
     """Like `read_tree`, given a row that has just been read. That may be all that is needed."""
-    if is_still(row):
-        return TreeStatus([row], _questions(row), True)
-    return read_tree(store, row.id, now)
+    return still_tree(row) if is_still(row) else read_tree(store, row.id, now)
+
+
+def still_tree(row: RunRow) -> TreeStatus:
+    """The status of a run that `is_still`."""
+    return TreeStatus([row], _questions(row), True)
 
 
 def _questions(row: RunRow, messages: Sequence[tuple[int, str]] = ()) -> list[RunQuestion]:

@@ -21,6 +21,7 @@ from trio.lowlevel import (
     wait_task_rescheduled,
 )
 
+from tercet._dsl.context import CURRENT
 from tercet._dsl.primitives import CancelScope
 from tercet._engine.aio.driver import Driver
 from tercet._engine.aio.idle_probe import LoopTask
@@ -124,6 +125,8 @@ class PooledTask:
             error = caught
         if self._task_call is not None:
             self._task_call.end(value, error, self.scope.cancelled_caught)
+            # The attempt's context refers to this task, and the garbage collector is slow.
+            CURRENT.set(None)
 
     def _pass_on(self, value: object) -> None:
         """Report the value. The task is made spare first, since that may start the next step."""

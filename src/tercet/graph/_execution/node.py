@@ -47,6 +47,9 @@ from tercet.graph._types import (
     nearest,
 )
 
+#: The stream modes for which a node's calls of models and tools are watched.
+_WATCHED_MODES = ("messages", "tools")
+
 
 def new_id() -> str:
     return str(uuid.uuid4())
@@ -105,8 +108,12 @@ async def _run(node_context: NodeContext, in_thread: bool) -> NodeOutcome:
             await _route(node_context, outcome, updates, stamp, unknown, in_thread)
         if node_context.futures or node_context.span:
             await _end_attempt(node_context, None, in_thread)
-        if getattr(CURRENT.get(), "waits", 0):
+        context = CURRENT.get()
+        if getattr(context, "waits", 0):
             outcome["waited"] = True
+        if node_context.task_context is context:
+            # The two refer to each other, which would leave both to the garbage collector.
+            node_context.task_context = None
         return outcome
     except BaseException as error:
         await _end_attempt(node_context, error, in_thread)
@@ -278,7 +285,7 @@ async def _call_node(
         return await through_cache(node_context, given, call, outcome_of, in_thread)
 
     try:
-        if not (node_context.streams("messages") or node_context.streams("tools")):
+        if not (node_context.call.listener and any(map(node_context.streams, _WATCHED_MODES))):
             return await run()
         with tokens.watch(node_context, given) as report:
             outcome = await run()

@@ -212,11 +212,14 @@ class NodeScheduler(abc.ABC):
         self.graph_state.fail(node_run, repr(error))
 
     def _fold(self, done: Sequence[NodeRun], fold: Fold, together: bool = False) -> None:
+        self._record_writes(done)
+        self.graph_state.fold(done, fold, together)
+
+    def _record_writes(self, done: Sequence[NodeRun]) -> None:
         # A key that was returned unchanged counts, since a live object may have changed in place.
         self.wrote = self.wrote or any(any(each.updates) or "same" in each.outcome for each in done)
         if self.kept is not None:
             self.kept += updates_for_parent(done)
-        self.graph_state.fold(done, fold, together)
 
     def _fold_outside(self, edits: Sequence[Edit]) -> None:
         """Insert and fold outside updates, or raise with nothing changed."""

@@ -262,16 +262,38 @@ class GraphState:
     def fold(self, done: Sequence[NodeRun], fold: Fold, together: bool = False) -> None:
         """Adopt the result of `folded`."""
         if self.log is not None:
-            appends: list[str] = []
-            if reducers := self.schema.reducers:
-                written = {key for each in done for update in each.updates for key in update}
-                appends = sorted((written - fold.rewritten) & reducers.keys())
-            self._note("step" if together else "fold", [each.id for each in done], *appends)
+            numbers = [each.id for each in done]
+            self._note("step" if together else "fold", numbers, *self._appended(done, fold))
         self.values = fold.values
         if nodes := sorted({each.node for each in done if each.node}):
             self.last = nodes
         for each in done:
             del self.node_runs[each.id]
+
+    def _appended(self, done: Sequence[NodeRun], fold: Fold) -> Sequence[str]:
+        """The keys whose reducers only added these updates to the end of a list."""
+        if not (reducers := self.schema.reducers):
+            return ()
+        written = {key for each in done for update in each.updates for key in update}
+        return sorted((written - fold.rewritten) & reducers.keys())
+
+    def follow(
+        self, node_run: NodeRun, outcome: NodeOutcome, recorded: bool, fold: Fold, node: str
+    ) -> NodeRun:
+        """Finish and fold the only node run, and make its only successor ready.
+
+        Most steps are like this, so if the outcome is `recorded`, one change stands for the four.
+        """
+        log = self.log
+        self.log = None if recorded else log
+        self.finish(node_run, outcome, recorded)
+        successor = self.trigger(node_run, node)
+        self.ready(successor)
+        self.fold([node_run], fold)
+        self.log = log
+        if recorded and log is not None:
+            log.append(["next", node_run.id, node, *self._appended([node_run], fold)])
+        return successor
 
     def checkpoint(self, source: str = "loop") -> None:
         if self.log is not None:

@@ -136,11 +136,9 @@ class Independent(NodeScheduler):
     ) -> list[NodeRun]:
         """A fast path for most steps, with the same effect as the rest of `finish`."""
         graph_state = self.graph_state
-        graph_state.finish(node_run, outcome, recorded)
-        successor = graph_state.trigger(node_run, node)
-        graph_state.ready(successor)
+        successor = graph_state.follow(node_run, outcome, recorded, fold, node)
         self._live = {node: 1}
-        self._fold([node_run], fold)
+        self._record_writes([node_run])
         self._needs_checkpoint = self.halted = False
         graph_state.checkpoint()
         return [self._run(successor)]

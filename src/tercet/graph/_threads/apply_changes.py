@@ -148,12 +148,15 @@ class ChangeApplier:
         return int(number)
 
     def _created(self, run: str, entry: Entry) -> None:
-        thread_state, turn = self.thread_state, turn_of(run, entry)
+        origin = Origin.load(run, entry.data)
+        thread_state, turn = self.thread_state, _turn_in(run, origin)
         if thread_state.run != run:
             self._node_results = self.first_node_results = {}
         self._facts.clear()
         thread_state.run, thread_state.turn = run, turn
-        thread_state.version = Origin.load(run, entry.data).versions["machine"]
+        thread_state.version = origin.versions["machine"]
+        # Version 1 did not note a change of the run options.
+        thread_state.has_own_rules = thread_state.version > 1
         thread_state.acks, thread_state.stuck = thread_state.acks if entry.seq else {}, False
         if not keeps_subgraphs(turn):
             thread_state.inner = {}
@@ -177,6 +180,10 @@ class ChangeApplier:
         graph_state = thread_state.graph_state
         known = graph_state.node_runs
         match change:
+            case ["next", number, node, *appends]:
+                self._apply(["done", number], entry)
+                graph_state.ready(graph_state.trigger(known[number], node))
+                self._apply(["fold", [number], *appends], entry)
             case ["done", number, *given]:
                 self._node_results[number] = known[number]
                 graph_state.finish(
@@ -227,6 +234,8 @@ class ChangeApplier:
             case ["fail", number, error]:
                 self._node_results[number] = known[number]
                 graph_state.fail(known[number], codec.load(error))
+            case ["rules"]:
+                thread_state.has_own_rules = False
             case ["stuck"]:
                 thread_state.stuck = True
             case ["snapshot", _]:
@@ -301,7 +310,11 @@ def _begins(first: Any) -> bool:
 
 
 def turn_of(run: str, created: Entry) -> Turn:
-    args, _ = Origin.load(run, created.data).arguments
+    return _turn_in(run, Origin.load(run, created.data))
+
+
+def _turn_in(run: str, origin: Origin) -> Turn:
+    args, _ = origin.arguments
     if len(args) != 2 or not isinstance(args[1], dict) or "turn" not in args[1]:
         raise JournalError(f"Run {run!r} has a thread's key, but is not a turn of a graph.")
     turn: Turn = codec.load(args[1]["turn"])

@@ -91,6 +91,10 @@ class TurnMemory:
             )
         return self._saved.get(name) or self._read().saved.get(name)
 
+    @property
+    def has_saved(self) -> bool:
+        return bool(self._saved)
+
     def refuse_namesake(self, name: str, graph: Graph, node_run_key: str) -> None:
         other, where = self._last_user.get(name, (graph, ""))
         if where == node_run_key and other is not graph:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterable
 from typing import Any, cast
 
@@ -23,7 +22,7 @@ _MODES = ("checkpoints", "debug")
 
 def wants_checkpoints(call: GraphCall) -> bool:
     listener = call.listener
-    return listener is not None and any(listener.wants(mode, call.namespace) for mode in _MODES)
+    return any(listener.wants(mode, call.namespace) for mode in _MODES) if listener else False
 
 
 def stream_checkpoint(call: GraphCall, view: GraphView) -> None:
@@ -73,7 +72,9 @@ class CheckpointStream:
         """
         if not (marks := [change for change in changes if change[0] == "mark"]):
             return
-        runner = functools.reduce(lambda outer, number: outer.children[number], path, root)
+        runner = root
+        for number in path:
+            runner = runner.children[number]
         step, source = runner.graph_state.step, [*marks[-1], "loop"][1]
         key, name = runner.place.key, f"{self._run}:{step}"
         if runner.place.names:

@@ -10,7 +10,7 @@ import math
 import re
 import threading
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -55,6 +55,8 @@ class _Cache:
     head: tuple[RunRow, ThreadState] | None = None
     #: What a run last started or restarted from. Loading that run needs it.
     base: ThreadState | None = None
+    #: A turn's id and mail, and its `CallRecord`. That is written only along with mail.
+    record: tuple[tuple[str, int], Any] | None = None
 
 
 class ThreadReader:
@@ -71,6 +73,18 @@ class ThreadReader:
 
     def empty(self) -> ThreadState:
         return ThreadState(GraphState(self._graph.schema))
+
+    def keep(self, row: RunRow, thread_state: ThreadState) -> None:
+        """Be told what `latest` would give, by a caller that knows without reading."""
+        self._cache.head = row, thread_state
+
+    def keep_record(self, at: tuple[str, int], record: Any) -> None:
+        self._cache.record = at, record
+
+    def record_at(self, at: tuple[str, int]) -> Any:
+        """What `keep_record` was last given for this turn and this count of mail, or None."""
+        kept = self._cache.record
+        return kept[1] if kept is not None and kept[0] == at else None
 
     def as_of(self, row: RunRow) -> tuple[RunRow, ThreadState]:
         """Like `latest`, for a row that has just been read."""

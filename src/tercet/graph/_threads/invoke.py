@@ -26,6 +26,7 @@ from tercet.graph._threads.interrupts import (
     match_answers,
     warn_unused,
 )
+from tercet.graph._threads.last_state import last_state
 from tercet.graph._threads.orphans import Orphan
 from tercet.graph._threads.snapshots import current_values, in_order
 from tercet.graph._threads.stored import Position
@@ -180,10 +181,26 @@ class ThreadCall:
         request = Request(rules=self._run_options, again=command.resume is UNSET)
         if outcome:
             request["command"] = outcome
-        if not await thread.request(status, request, dict.fromkeys(stops) | answers):
+        is_plain = answers and not (outcome or stops) and status.rows == [head]
+        needed = None if is_plain and self._needs_only_answer(thread_state) else request
+        if not await thread.request(status, needed, dict.fromkeys(stops) | answers):
             return None
         self._report_start(thread_state)
         return head
+
+    def _needs_only_answer(self, thread_state: ThreadState) -> bool:
+        """Whether this call's `Request` would do nothing to a paused turn that its answer does not.
+
+        That is so if the run options stay the same, and the only node run is the one that asked.
+        """
+        node_runs = list(thread_state.graph_state.node_runs.values())
+        return (
+            len(node_runs) == 1
+            and node_runs[0].question is not None
+            and not self._graph.superstep
+            and thread_state.has_own_rules
+            and thread_state.turn.get("rules", {}) == self._run_options
+        )
 
     async def _is_new_fork(self, status: TreeStatus) -> bool:
         """Whether a turn is a fork that has yet to open the questions that its source had open."""
@@ -236,17 +253,20 @@ class ThreadCall:
         if listener is not None:
             listener.flushed = functools.partial(thread.series.flushed, run)
         try:
-            status = await thread.series.wait_settled(run)
+            status = await thread.wait_settled(run)
             while await self._give_early_answer(status):
-                status = await thread.series.wait_settled(run)
+                status = await thread.wait_settled(run)
         finally:
             if listener is not None:
                 listener.flushed, listener.has_answer = None, False
         await thread.raise_failure(status)
         raise_if_drained(thread.call, [each.id for each in status.questions])
         if status.completed_here and thread.call.runners and self._reporter is None:
-            return current_values(self._graph, thread.call.runners[0].graph_state), []
-        _, thread_state = await thread.series.glance(thread.reader.latest, status.rows[0])
+            runner, row = thread.call.runners[0], status.rows[0]
+            if (last := last_state(runner, row, *status.completed_here)) is not None:
+                thread.reader.keep(row, last)
+            return current_values(self._graph, runner.graph_state), []
+        _, thread_state = await thread.series.glance(thread.reader.as_of, status.rows[0])
         graph_state, interrupts = thread_state.graph_state, interrupts_of(status)
         values = current_values(self._graph, graph_state)
         if self._reporter is not None:

@@ -50,6 +50,7 @@ def load_turn(graph: Graph, store: Store, row: RunRow, turn: Turn, call: GraphCa
         stream.noted,
         memory,
         base.checkpoint_id,
+        base,
     )
 
 

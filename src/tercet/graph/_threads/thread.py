@@ -68,6 +68,8 @@ class Thread:
         self._variables = contextvars.Context()
         #: What this call writes about itself, and what the turn that it continues has already.
         self._record = self._old_record = recovery.CallRecord()
+        #: The id and the mail of the turn that `_old_record` was read from.
+        self._record_read_at: tuple[str, int] | None = None
 
     async def latest(self) -> Position:
         return await self.series.read(self.stored.latest)
@@ -174,7 +176,10 @@ class Thread:
 
     async def keep_stream_of(self, row: RunRow) -> None:
         """Go on storing the stream modes that a live turn stores, for whoever has joined it."""
-        self._old_record = await self.series.glance(recovery.read_record, self.series.store, row.id)
+        self._record_read_at = row.id, row.mail
+        if (record := self.reader.record_at(self._record_read_at)) is None:
+            record = await self.series.glance(recovery.read_record, self.series.store, row.id)
+        self._old_record = record
         if modes := self._old_record.get("stream"):
             assert self.call.listener is not None
             self.call.listener.store_too(modes)
@@ -212,11 +217,22 @@ class Thread:
         return run
 
     async def request(
-        self, status: TreeStatus, request: Request, answers: Mapping[RunQuestion, Any]
+        self, status: TreeStatus, request: Request | None, answers: Mapping[RunQuestion, Any]
     ) -> bool:
         """Post a request and answers to a live turn, all or none. False if the turn has changed."""
-        data, what = self.series.dump(request, "the update"), "the resume value"
-        return await self.series.deliver(status, CONTROL, data, answers, what, self._extras)
+        row, series = status.rows[0], self.series
+        messages = {} if request is None else {CONTROL: series.dump(request, "the update")}
+        if not await series.deliver(status, messages, answers, "the resume value", self._extras):
+            return False
+        if answers and len(status.rows) == 1 and self._record_read_at == (row.id, row.mail):
+            # A batch with answers is refused if the turn has had other mail since `row`.
+            mail = row.mail + len(messages) + len(answers)
+            self.reader.keep_record((row.id, mail), self._record)
+        return True
+
+    async def wait_settled(self, row: RunRow) -> TreeStatus:
+        """As `Series.wait_settled`. One read tells that a turn has paused, and gives its state."""
+        return await self.series.wait_settled(row, lambda: self.reader.latest(row)[0])
 
     async def cancel(self, row: RunRow, *, superseded: bool) -> Status:
         """End a live turn, wait for its clean-up, and return the status that it ends with."""

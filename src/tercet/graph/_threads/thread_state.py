@@ -102,6 +102,8 @@ class ThreadState:
     turn: Turn = attrs.Factory(Turn)
     #: The version of the machine's rules under which that turn began.
     version: int = FORMAT["machine"]
+    #: Whether the turn is known to have the run options that it began or last restarted with.
+    has_own_rules: bool = False
     inner: dict[int, SubgraphNotes] = attrs.Factory(dict)
     bytes_since_snapshot: int = 0
     bytes_when_measured: int = 0

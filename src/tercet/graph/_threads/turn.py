@@ -116,9 +116,11 @@ class LoadedTurn:
     on_note: Callable[[GraphRunner, tuple[int, ...], list[StateChange]], None]
     memory: Memory
     checkpoint_id: str | None
+    #: What a reader knows of the thread before the turn, as a `ThreadState`.
+    base: Any
 
 
-class _TurnRunner(JournaledRunner):
+class TurnRunner(JournaledRunner):
     """Also journals each state change as a note, and restarts the turn from time to time."""
 
     is_thread = True
@@ -126,12 +128,15 @@ class _TurnRunner(JournaledRunner):
     def __init__(self, loaded: LoadedTurn) -> None:
         self.restarter = Restarter(self._restart)
         self.on_note: Callable[[tuple[int, ...], list[StateChange]], None] | None = None
-        self._turn, self._graph_state, self._run_id = loaded.turn, loaded.graph_state, info().run_id
+        self._turn, self._graph_state, self.run_id = loaded.turn, loaded.graph_state, info().run_id
         #: The number and the id of the checkpoint that it starts from.
         self._first = loaded.graph_state.step, loaded.checkpoint_id or ""
         self._machine = cast(WorkflowContext, current("A graph")).machine
         self._start = self._machine.entry.seq - 1
         self._at_checkpoint = False
+        self.loaded = loaded
+        #: Whether none of the turn has been replayed, and when it made its latest checkpoint.
+        self.is_new, self.checkpoint_at = self.is_live, 0.0
 
     @property
     def is_live(self) -> bool:
@@ -141,13 +146,15 @@ class _TurnRunner(JournaledRunner):
         self, node: Node, node_context: NodeContext, slots: Limit | None
     ) -> Awaitable[NodeOutcome]:
         step, (first_step, first_id) = self._graph_state.step, self._first
-        node_context.checkpoint_id = first_id if step == first_step else f"{self._run_id}:{step}"
+        node_context.checkpoint_id = first_id if step == first_step else f"{self.run_id}:{step}"
         return self.restarter.execute(
             node_context, functools.partial(super().execute, node, node_context, slots)
         )
 
     def note(self, path: tuple[int, ...], changes: list[StateChange]) -> None:
         self._at_checkpoint = not path and changes[-1] == ["mark"]
+        if self._at_checkpoint:
+            self.checkpoint_at = self._machine.entry.at
         note([*path, *changes])
         if self.on_note is not None:
             self.on_note(path, changes)
@@ -157,7 +164,7 @@ class _TurnRunner(JournaledRunner):
         turn: dict[str, Any] = {k: v for k, v in self._turn.items() if k not in _DONE_AT_START}
         turn["rules"] = runner.scheduler.run_options
         turn["restart"] = Restart(
-            at=f"{self._run_id}@{self._machine.entry.seq}",
+            at=f"{self.run_id}@{self._machine.entry.seq}",
             start=self._start,
             step=runner.graph_state.step,
             underway=underway,
@@ -179,7 +186,7 @@ class _TurnRunner(JournaledRunner):
 
 async def run_turn(graph: Graph, loaded: LoadedTurn) -> None:
     turn, graph_state = loaded.turn, loaded.graph_state
-    node_runner = _TurnRunner(loaded)
+    node_runner = TurnRunner(loaded)
     if loaded.snapshot is not None and node_runner.is_live:
         try:
             note([loaded.snapshot])
@@ -264,5 +271,7 @@ def _apply_request(runner: GraphRunner, request: Request) -> None:
             runner.launch(runner.decide(scheduler.update, edits, request["hold"]), keep=False)
         return
     started = runner.decide(scheduler.command, request["command"]) if "command" in request else []
+    if request["rules"] != scheduler.run_options:
+        note([["rules"]])
     runner.resume(request["rules"], request["again"])
     runner.launch(started, keep=False)
