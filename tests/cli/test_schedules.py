@@ -27,6 +27,9 @@ def test_a_schedule_is_set_steered_and_removed(cli):
     for printed in ("leap@2020-02-29T09:00:00Z\n", ""):
         assert cli("schedule", "backfill", "leap", "2020-01-01", "2020-02-29").stdout == printed
     run_id = cli.json("schedule", "trigger", "leap")["id"]
+    cli("export", "--all", "-o", "all.json")
+    cli("import", "all.json", "--store", "new.db")
+    assert cli.json("schedules", "--store", "new.db") == cli.json("schedules")
     cli.settle("shop.py:echo")
     assert cli.json("show", run_id)["result"] == 7
     assert not cli.json("schedule", "resume", "leap")["paused"]

@@ -148,6 +148,21 @@ async def test_a_run_its_tasks_and_its_children_know_the_scheduled_time():
         assert await engine.run(report) == ("all", None, None, None)
 
 
+async def test_each_run_gets_the_schedules_start_options():
+    options = {"priority": 5, "deadline": timedelta(minutes=10), "attributes": {"~team": "ops"}}
+    async with open_test_engine(start=NEW_YEAR) as engine:
+        await engine.schedule("job", slow, cron=HOURLY, **options)
+        await engine.schedule("endless", slow, cron="0 0 1 1 *", deadline=float("inf"))
+        assert (await engine.trigger_schedule("endless")).deadline is None
+        await engine.trigger_schedule("job")
+        await engine.backfill_schedule("job", at(0))
+        await engine.advance(1.4 * HOUR)
+        runs = await engine.list(prefix="job@", attributes={"~team": "ops"})
+        assert [run.priority for run in runs] == [5, 5, 5]
+        assert {round((run.deadline - run.created).total_seconds()) for run in runs} == {600}
+        assert "waiting" not in [await run.status() for run in runs]
+
+
 async def test_a_backfill_starts_no_time_twice_after_a_purge_or_a_change_of_cron():
     async with open_test_engine(start=at(12.5)) as engine:
         await engine.schedule("job", slow, 0, cron="0 */2 * * *")

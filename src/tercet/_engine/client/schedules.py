@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
+import math
 from collections.abc import Sequence
 from datetime import UTC, datetime, tzinfo
 from typing import Any
@@ -125,6 +126,7 @@ class ScheduleMethods(ClientParts):
         like = await self._new_run(workflow, args, options, SendKeywords.__annotations__)
         if any(isinstance(each, datetime) for each in (like.options.delay, like.options.deadline)):
             raise InvalidArgument("A schedule's delay and deadline are durations, not datetimes.")
+        given = attrs.asdict(like.options)
         usual = attrs.asdict(StartOptions(queue=like.options.queue))
         settings: dict[str, Any] = {
             "workflow": like.origin.workflow,
@@ -133,7 +135,8 @@ class ScheduleMethods(ClientParts):
             "cron": clock.expression,
             "zone": clock.zone,
             "overlap": overlap,
-            "options": attrs.asdict(like.options, filter=lambda it, value: value != usual[it.name]),
+            # JSON has no infinity, and a deadline that never comes is the same as none.
+            "options": {key: it for key, it in given.items() if it not in (usual[key], math.inf)},
         }
         blank = StoredSchedule(checked_name(name, "a schedule's name"), **settings)
         checked_name(blank.run_id(0), "the id of this schedule's runs")
