@@ -16,7 +16,7 @@ from typing import Any, Self
 
 import attrs
 
-from tercet._engine.state.event_buffer import Emitted, EventBuffer
+from tercet._engine.state.event_buffer import Emitted, EventBuffer, first_cursor
 from tercet._engine.state.run_state import not_found
 from tercet._engine.storage.access import StoreAccess
 from tercet._engine.storage.watcher import Watch
@@ -48,8 +48,8 @@ class Event:
         attempt: The number of that task's attempt, counting from 1.
         call: The id of that task's call, which tells parallel calls of one task apart.
         run: The id of the run that the event is from.
-        takes_back_after: Set if the event ends an attempt whose output does not stand. The emits of
-            the same `call` that came after this cursor are to be discarded.
+        takes_back_after: Set if some output does not stand. Discard the emits that came after this
+            cursor: those of the same `call` or, if the event has no `call`, all of them.
         position: In a stream that includes children, what to pass as `after` to read on from here.
     """
 
@@ -67,6 +67,10 @@ class Event:
     def data(self) -> Any:
         """The event's value. For an `"emit"` event, this is what was passed to `emit`."""
         return codec.load(self._stored)
+
+
+def _last_cursor(entry: Entry) -> int:
+    return entry.cursor + len(entry.calls)
 
 
 class Stream:
@@ -100,9 +104,12 @@ class Stream:
         self._tasks: dict[str, tuple[str, int]] = {}
         #: Whether the run has been read to its end since its watch was last set.
         self._is_current = False
-        #: For each task under way, the scope of its body's calls, and the cursor of the last one.
-        self._scopes: dict[str, str] = {}
+        #: For each task under way, the scope of its body's calls, and the cursor of its start.
+        self._scopes: dict[str, tuple[str, int]] = {}
+        #: By scope, the cursor of the body's last call.
         self._last_called: dict[str, int] = {}
+        #: The last cursor that is known to be in the store, of those that the reader has passed.
+        self._stored_until = 0
 
     def __aiter__(self) -> Self:
         return self
@@ -164,7 +171,11 @@ class Stream:
         )
         entries = [entry for entry in entries if entry.cursor <= horizon]
         emits = [emit for emit in emits if emit.cursor <= horizon]
+        if horizon >= self._cursor:
+            await self._notice_dropped(page.row.epoch, entries)
         self._take(heapq.merge(entries, emits, key=lambda item: item.cursor))
+        stored = [*map(_last_cursor, entries[-1:]), *(emit.cursor for emit in emits[-1:])]
+        self._stored_until = max([self._stored_until, *stored])
         if entries:
             self._seq = entries[-1].seq + 1
         if horizon < math.inf:
@@ -178,6 +189,29 @@ class Stream:
             self.has_ended = page.row.status in ENDED or page.row.status is Status.HELD
             self._is_current = True
 
+    async def _notice_dropped(self, epoch: int, entries: list[Entry]) -> None:
+        """Take back what the reader has seen of an earlier epoch, if that was never committed."""
+        own_epoch, count = divmod(self._cursor, 2**32)
+        if not (count and 0 < own_epoch < epoch):
+            return
+        # No event has this cursor, which comes between those of two epochs.
+        end, access = first_cursor(own_epoch + 1) - 1, self._access
+        if entries and entries[0].seq > self._seq and entries[0].cursor > self._cursor:
+            return  # A restart has deleted the part of the stream that the cursor is in.
+        own = [_last_cursor(entry) for entry in entries if entry.cursor < end]
+        kept = max([self._stored_until, *own])
+        while kept < self._cursor:
+            page = await access.read(access.store.read, self._run_id, emits=kept + 1, limit=_PAGE)
+            later = [cursor for cursor, _ in (page.emits if page else ()) if cursor < end]
+            if not later:
+                self._cursor = end
+                self._ready.append(
+                    Event(end, "events_dropped", None, run=self._run_id, takes_back_after=kept)
+                )
+                return
+            kept = later[-1]
+        self._stored_until = self._cursor
+
     def _take(self, items: Any) -> None:
         for item in items:
             for event in self._events_of(item) if isinstance(item, Entry) else [Event(*item)]:
@@ -186,12 +220,14 @@ class Stream:
                     kept = self._kept_until(event) if event.kind in _CUT_SHORT else None
                     self._ready.append(attrs.evolve(event, run=self._run_id, takes_back_after=kept))
             if isinstance(item, Entry):
-                self._cursor = max(self._cursor, item.cursor + len(item.calls))
+                self._cursor = max(self._cursor, _last_cursor(item))
 
     def _kept_until(self, event: Event) -> int:
         """A body that is resumed does not repeat what it emitted before its last durable call."""
-        scope = self._scopes.get(event.call or "", "")
-        return self._last_called.get(scope, 0) if event.kind == "task_resumed" else 0
+        # Call ids begin again at a restart, so an earlier task may have had this one's id.
+        scope, started = self._scopes.get(event.call or "", ("", 0))
+        called = self._last_called.get(scope, 0) if event.kind == "task_resumed" else 0
+        return max(started, called)
 
     def _child_event(self, entry: Entry) -> Event:
         if entry.kind is Kind.SPAWNED:
@@ -225,10 +261,10 @@ class Stream:
             # A failed task is remembered, since a retry of the run takes it up again.
             if kind is Kind.RETURNED:
                 del self._tasks[call]
-                self._last_called.pop(self._scopes.pop(call, ""), None)
+                self._last_called.pop(self._scopes.pop(call, ("", 0))[0], None)
             yield Event(entry.cursor, _TASK_ENDINGS[kind], failure, name, attempt, call)
         for cursor, made in enumerate(entry.calls, entry.cursor + 1):
             if made.kind == "task":
                 self._tasks[made.id] = (made.name, 1)
-                self._scopes[made.id] = made.scope or made.id
+                self._scopes[made.id] = made.scope or made.id, cursor
                 yield Event(cursor, "task_started", None, made.name, 1, made.id)

@@ -72,6 +72,8 @@ class CallRecords:
         self.scopes: dict[str, dict[str, CallRecord]] = {}
         #: By scope, the latest entry in which the body or one of its calls asked a person.
         self.asked_at: dict[str, int] = {}
+        #: The scopes of the bodies whose current attempt has made a call that is not a repeat.
+        self.calling: set[str] = set()
         #: By call id, the void outcomes to give again when the code repeats the call. See `rewind`.
         self.carried: dict[str, Entry] = {}
         #: The ids of the children that are cancelled when this run ends.
@@ -113,6 +115,8 @@ class CallRecords:
                 while asker := owner_of(asker):
                     self._note_question(asker, entry)
         scope = self._keyed.pop(call, None) if self._keyed and kind in OUTCOMES else None
+        if self.calling and kind in OUTCOMES:
+            self.calling.discard(scope or call)
         if scope and kind is Kind.RAISED and not rewind.is_interruption(entry.data):
             # The next call with this key is a retry.
             self._forget_failures(scope, False, entry.data)
@@ -128,6 +132,7 @@ class CallRecords:
         elif kind is Kind.CALLED:
             record = self.record(call)
             record.called, record.call = entry, entry.calls[0]
+            self.calling.add(owner_of(call))
             if entry.data is not None:
                 self.dependants.add(entry.data)
         elif kind is Kind.ATTEMPT_STARTED:
@@ -137,6 +142,7 @@ class CallRecords:
             failed = AttemptFailed(*entry.data)
             record.attempt, record.retry_at = failed.attempt + 1, failed.retry_at
             record.begun = False
+            self.calling.discard(failed.scope)
             self._forget_failures(failed.scope, False, failed.error)
         elif kind is Kind.CHILD_ENDED:
             self.dependants.discard(ChildEnded(*entry.data).run_id)
@@ -149,6 +155,8 @@ class CallRecords:
 
     def absorb_void(self, entry: Entry, carried: bool) -> None:
         """Take note of an entry that a rewind has made void."""
+        if entry.kind in OUTCOMES:
+            self.calling.discard(self._keyed.get(entry.call, entry.call))
         if carried:
             self.carried[entry.call] = entry
         elif entry.kind is Kind.RAISED:

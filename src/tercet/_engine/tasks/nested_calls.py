@@ -120,7 +120,8 @@ class TaskContext:
             unclaimed = self._matcher.unclaimed.values()
             outcomes = (each.outcome.seq for each in unclaimed if each.outcome)
             self._order = OutcomeOrder(task_call.access.loop.library, outcomes)
-            if task_call.resumed and unclaimed:
+            # What a failed attempt emitted has been taken back, so that is emitted again.
+            if task_call.resumed and unclaimed and task_call.scope in owner.call_records.calling:
                 self._doubtful = []
 
     @functools.cached_property

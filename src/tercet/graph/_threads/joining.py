@@ -26,7 +26,8 @@ class Chunk:
     Attributes:
         mode: The stream mode that it belongs to, or `"retraction"`. A retraction says that an
             attempt has failed or was cut short. It takes back every earlier chunk that has the same
-            `source` and a greater `number` than its own.
+            `source` and a greater `number` than its own. One with no `source` says that a crash
+            lost the end of a run's stream, and takes back such chunks from all of that run.
         data: What the graph's `stream` yields in that mode. For a retraction, `{"task": name}`.
         cursor: Pass it as `after` to read on from here. It is safe in a URL or a header.
         namespace: The path of the subgraph or the child run that made it.
@@ -41,11 +42,12 @@ class Chunk:
     namespace: tuple[str, ...]
     source: str | None
     number: int
+    _run: str = attrs.field(default="", eq=False, repr=False)
 
     def takes_back(self, other: Chunk) -> bool:
         """Return whether this is a retraction of the earlier chunk `other`."""
-        is_same = self.mode == RETRACTION != other.mode and self.source == other.source
-        return is_same and other.number > self.number
+        is_same = self.source == other.source if self.source else self._run == other._run
+        return self.mode == RETRACTION != other.mode and is_same and other.number > self.number
 
 
 class ChunkReader:
@@ -84,7 +86,7 @@ class ChunkReader:
         if (namespace and not self._subgraphs) or (self._modes and mode not in self._modes):
             return None
         source = event.call and f"{event.run}/{event.call}"
-        return Chunk(mode, data, event.position, namespace, source, number)
+        return Chunk(mode, data, event.position, namespace, source, number, event.run)
 
     def _interrupts(self, event: Event) -> tuple[Interrupt, ...]:
         question = event.data["id"]
