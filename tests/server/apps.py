@@ -1,8 +1,11 @@
 """Workflows for the server's tests."""
 
+import collections
+import contextlib
 import dataclasses
 import enum
 from datetime import date
+from decimal import Decimal
 from typing import Any, Literal
 
 import pydantic
@@ -15,6 +18,8 @@ numbers = Channel("numbers", int)
 handoff = Channel("handoff", str, capacity=0)
 #: The names for which `fragile` works.
 mended = set()
+#: By name, how often `narrate` has failed.
+errors = collections.Counter()
 
 
 @task
@@ -137,7 +142,27 @@ class Refund:
 
 class Address(pydantic.BaseModel):
     city: str
-    floor: int = 0
+    floor: int = pydantic.Field(0, le=100)
+
+
+@dataclasses.dataclass
+class Payment:
+    amount: Decimal
+    memo: str = ""
+
+    def __post_init__(self):
+        if self.amount <= 0:
+            raise ValueError("amount must be positive")
+
+
+payments = Channel("payments", Payment)
+
+
+@workflow
+async def paying(waits_first: bool = False) -> str:
+    if waits_first:
+        await numbers.receive()
+    return repr(await payments.receive())
 
 
 TYPES = {
@@ -151,6 +176,12 @@ TYPES = {
     "literal": Literal["red", "green"],
     "record": Refund,
     "model": Address,
+    "payment": Payment,
+    "payments": list[Payment],
+    "prices": dict[str, Decimal],
+    "decimal": Decimal,
+    "either": int | str,
+    "payment or address": Payment | Address,
 }
 
 
@@ -162,6 +193,59 @@ async def asking(type: str, payload: Any = "Well?") -> str:
 @workflow
 async def asking_twice() -> list[bool]:
     return await tercet.gather(tercet.ask("First?", type=bool), tercet.ask("Second?", type=bool))
+
+
+@workflow
+async def asking_again() -> list[str]:
+    return [await tercet.ask("Next?", str, id="next") for _ in range(2)]
+
+
+@workflow
+async def asking_many(count: int) -> list[str]:
+    return await tercet.gather(*(tercet.ask(f"Number {n}?", str) for n in range(count)))
+
+
+@task
+async def narrate(name: str) -> None:
+    tercet.emit("before ")
+    await double(1)
+    tercet.emit({"tool": 1})
+    tercet.emit("after")
+    if name not in mended:
+        if name.startswith("hang"):
+            await trio.sleep_forever()
+        errors[name] += 1
+        raise ValueError(f"failure {errors[name]}")
+
+
+@workflow
+async def story(name: str) -> None:
+    tercet.emit("title")
+    await narrate(name)
+
+
+@task(retry=Retry(initial=0.001, jitter=False))
+async def piece(number: int) -> int:
+    if number == 7 and tercet.info().attempt == 1:
+        raise ConnectionError("flaky")
+    if number == 150:
+        raise KeyError(number)
+    await trio.sleep(1.5 if number == 42 else 0)
+    return number
+
+
+@workflow
+async def batch(count: int) -> None:
+    for number in range(count):
+        with contextlib.suppress(KeyError):
+            await piece(number)
+
+
+@workflow
+async def brood(count: int) -> None:
+    for number in range(count):
+        await tercet.spawn(echo if number else breakable, "x", run_id=f"child-{number}")
+    await numbers.receive()
 
 
 ALL = [each for each in list(globals().values()) if isinstance(each, tercet.Workflow)]

@@ -76,5 +76,6 @@ def test_a_fork_of_a_threads_later_turn_goes_on_from_the_threads_state(open_site
     assert site.post(**fork).json()["key"] == turn["key"] + "~fork~r"
     site.reach("waiting")
     graph = site.get("inspector/r/graph").json()
-    assert graph["active"] == [["review", "waiting"]]
+    states = {each["name"]: each["counts"] for each in graph["picture"]["nodes"]}
+    assert (states["write"], states["review"]) == ([["finished", 1]], [["waiting", 1]])
     assert "from 6 notes" in graph["state"]["text"]

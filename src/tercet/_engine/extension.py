@@ -43,7 +43,7 @@ from tercet._engine.series.engines import SharedEngines
 from tercet._engine.series.series import Caller, Series
 from tercet._engine.series.tree import RunQuestion, TreeStatus, is_still, read_tree, tree_of
 from tercet._engine.state.creation import DEFAULT_QUEUE, PLACED
-from tercet._engine.state.messages import RunDetail
+from tercet._engine.state.messages import ANSWERS, RunDetail
 from tercet._engine.state.meter import Meter
 from tercet._engine.state.questions import open_questions
 from tercet._engine.state.replay import replay_entries
@@ -76,6 +76,7 @@ from tercet.stores._protocol import (
 
 #: Operations and types that are defined further in, and are offered as they are.
 __all__ = [
+    "ANSWERS",
     "DEFAULT_QUEUE",
     "Archive",
     "CallSummary",
@@ -212,6 +213,11 @@ async def may_wait_for_room(run: Run[Any], channel: str, value: object) -> bool:
     return (await run._envelope(channel, value, None)).capacity is not None
 
 
+async def stored_message(run: Run[Any], channel: str, value: object) -> Json:
+    """A message as the run's journal would have it. Raises if it is unfit."""
+    return (await run._envelope(channel, value, None)).value
+
+
 async def answer_shapes(run: Run[Any]) -> dict[str, Json]:
     """The shape of the answer to each open question, by id. Raises `RunFinished`."""
     shapes = {each.id: each._shape for each in await run.questions()}
@@ -245,6 +251,7 @@ def plain_event(event: Event) -> dict[str, Json]:
         "task": event.task,
         "attempt": event.attempt,
         "call": event.call,
+        "takes_back_after": event.takes_back_after,
         "data": codec.plain(event._stored),
     }
 

@@ -137,6 +137,11 @@ async def answer(exchange: Exchange) -> Response:
 async def send(exchange: Exchange) -> Response:
     run = await exchange.run("wait")
     message = await exchange.body("channel", "value", channel=str, value=object, message_id=str)
+    await deliver(exchange, run, message)
+    return await _accepted(run)
+
+
+async def deliver(exchange: Exchange, run: Run[Any], message: dict[str, Any]) -> None:
     time_limit = exchange.within_wait("the channel is still full. The message was taken back.")
     try:
         # Only a bounded channel is waited for. Any other send is seen through.
@@ -147,7 +152,6 @@ async def send(exchange: Exchange) -> Response:
         if "limits.unread_messages" not in str(error):
             raise
         raise Refused(429, str(error)) from None
-    return await _accepted(run)
 
 
 async def call(exchange: Exchange) -> Response:

@@ -19,7 +19,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from tercet import Client
 from tercet._engine import extension
 from tercet._errors import TercetError
-from tercet.server import _api, _monitoring, _schedules
+from tercet.server import _api, _graph_view, _monitoring, _schedules
 from tercet.server._events import events
 from tercet.server._guard import Guard, Policy
 from tercet.server._inspector import Inspector
@@ -113,7 +113,10 @@ def create_app(
             route("POST", "/runs/{run}/fork", _api.fork),
             route("GET", "/inspector/{run}", inspector.overview),
             route("GET", "/inspector/{run}/step", inspector.step),
-            route("GET", "/inspector/{run}/graph", inspector.graph),
+            route("GET", "/inspector/{run}/graph", _graph_view.graph),
+            route("GET", "/inspector/{run}/checkpoints", _graph_view.earlier_checkpoints),
+            route("POST", "/inspector/{run}/answer", inspector.answer),
+            route("POST", "/inspector/{run}/send", inspector.send),
         ],
         middleware=[Middleware(Guard, policy), Middleware(_KeepEscapes)],
         # The last is raised again once it has been answered, for the server to log.

@@ -7,45 +7,36 @@ and replies with only the steps that changed.
 from __future__ import annotations
 
 import itertools
-import json
 import secrets
 from typing import Any
 
+import anyio
 import anyio.lowlevel
 from starlette.responses import Response
 
 from tercet import Run
 from tercet._engine import extension
-from tercet._engine.extension import CallSummary, Outline
-from tercet._errors import InvalidArgument, UnknownName
+from tercet._engine.extension import ANSWERS, CallSummary, Outline
+from tercet._errors import CodecError, InvalidArgument, RunConflict
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.entries import Entry, Kind, Origin, unseal
 from tercet._journal.payloads import ChildEnded, Received
-from tercet.graph._model.definition import Graph
-from tercet.graph._model.drawing import draw
-from tercet.graph._threads.state_at import state_at
 from tercet.graph._threads.turn import CONTROL
-from tercet.graph._threads.workflow import GraphWorkflow
-from tercet.server._api import summary
-from tercet.server._replies import reply
+from tercet.server._api import deliver, summary
+from tercet.server._graph_view import graph_of
+from tercet.server._questions import Refusal, open_questions, refusals_in
+from tercet.server._replies import reply, shown
 from tercet.server._requests import Exchange
-from tercet.stores._protocol import Page
+from tercet.stores._protocol import Page, Status
 
 _KEPT_RUNS = 8
 #: Entries taken in between visits to the event loop.
 _PAGE = 1000
-#: Characters of one value that the page is given.
-_SHOWN = 100_000
-
-
-def shown(value: Json) -> Json:
-    """Plain data as text, since JavaScript would round a large integer."""
-    is_text = isinstance(value, str)
-    text = value if is_text else json.dumps(value, ensure_ascii=False)
-    if not is_text and 50 < len(text) < _SHOWN:
-        text = json.dumps(value, indent=2, ensure_ascii=False)
-    return {"text": text[:_SHOWN], "json": not is_text, "omitted": max(0, len(text) - _SHOWN)}
+#: Seconds for which the sender of a message waits to hear what the run makes of it.
+_VERDICT = 2.0
+#: How many refused messages the page is given.
+_REFUSED = 20
 
 
 class _CachedOutline:
@@ -57,6 +48,9 @@ class _CachedOutline:
         self.version = 0
         self.page: Page | None = None
         self.first_seq: int | None = None
+        self.refusals: list[Refusal] = []
+        #: For a fork: the run that it was made from, and the last entry that they share.
+        self.source: Json = None
         #: The most recently changed come last.
         self._versions: dict[CallSummary, int] = {}
 
@@ -72,11 +66,19 @@ class _CachedOutline:
             self.version += 1
             self.page = seen
             changed = self.outline.feed(entries)
+            self.refusals += refusals_in(entries)
+            for entry in entries:
+                if entry.kind is Kind.FORKED:
+                    self.source = {"id": entry.data["source"], "at": entry.seq - 1}
             if len(entries) < _PAGE:
                 changed += self.outline.notice(page.row)
             for step in changed:
                 self._versions.pop(step, None)
                 self._versions[step] = self.version
+
+    def questions(self) -> list[Json]:
+        assert self.page is not None
+        return open_questions(self.page, self.outline, self.refusals)
 
     def steps_since(self, version: int) -> list[CallSummary]:
         newest_first = reversed(self._versions)
@@ -149,21 +151,41 @@ class Inspector:
         has_result = kind in (Kind.RETURNED, Kind.COMPLETED)
         return reply({"result": shown(codec.plain(data))} if has_result else {})
 
-    async def graph(self, exchange: Exchange) -> Response:
-        """A graph, with its state and its active nodes now, or `at` an entry."""
-        run = await exchange.run("at")
-        graph, row, at = _graph_of(run), extension.row_of(run), exchange.integer("at")
-        if graph is None:
-            raise UnknownName(f"This server has no graph named {run.workflow!r}.")
-        drawing = draw(graph)
-        found = {
-            "nodes": list(drawing.nodes.items()),
-            "edges": [e._asdict() for e in drawing.edges],
-        }
-        state, active = await extension.with_store(
-            run, lambda store: state_at(graph, store, row, at)
-        )
-        return reply(found | {"state": shown(codec.plain(state)), "active": list(active.items())})
+    async def answer(self, exchange: Exchange) -> Response:
+        """Answer a question, unless the one that was `asked` has made way for another."""
+        run = await exchange.run()
+        body = await exchange.body("id", "value", "asked", id=str, value=object, asked=int)
+        for question in (await self._follow(run)).questions():
+            if question["id"] == body["id"] and question["asked"] != body["asked"]:
+                raise RunConflict("This question has been answered, and the run has asked again.")
+        await run.answer(body["id"], body["value"])
+        return reply({})
+
+    async def send(self, exchange: Exchange) -> Response:
+        """Send a message, and wait a little to tell whether the run has read it or refused it.
+
+        `since` is the last entry that the sender had seen when it first tried to send the message.
+        """
+        run = await exchange.run("wait", "since")
+        since = exchange.integer("since") or 0
+        message = await exchange.body("channel", "value", channel=str, value=object, message_id=str)
+        channel = message["channel"]
+        sent = channel, await extension.stored_message(run, channel, message["value"])
+        await deliver(exchange, run, message)
+        with anyio.move_on_after(_VERDICT):
+            while True:
+                cached = await self._follow(run)
+                for refusal in cached.refusals:
+                    if refusal.seq > since and (refusal.channel, refusal.value) == sent:
+                        raise CodecError(refusal.message)
+                page = cached.page
+                assert page is not None
+                if channel not in extension.summarize(page.row, page.messages)["unread"]:
+                    return reply({"is_read": True})
+                if page.row.status is Status.WAITING and page.row.seen == page.row.mail:
+                    break
+                await anyio.sleep(0.05)
+        return reply({"is_read": False})
 
 
 async def _is_replaced(run: Run[Any], cached: _CachedOutline, page: Page, new: list[Entry]) -> bool:
@@ -176,30 +198,28 @@ async def _is_replaced(run: Run[Any], cached: _CachedOutline, page: Page, new: l
     return (await extension.read_page(run, entries=0, limit=1)).entries[0][0] != cached.first_seq
 
 
-def _graph_of(run: Run[Any]) -> Graph | None:
-    workflow = extension.workflow_of(run)
-    return workflow.graph if isinstance(workflow, GraphWorkflow) else None
-
-
 def _about(run: Run[Any], cached: _CachedOutline) -> Json:
     outline, page = cached.outline, cached.page
     assert page is not None and outline.first is not None
     row = page.row
     about = outline.summary(row, page.messages)
-    shapes = extension.question_shapes(row)
     channels = Origin.load(row.id, outline.first.data).channels
     awaited = [step.name for step in outline.open_steps() if step.kind == "wait"]
+    refused = [
+        each for each in cached.refusals if each.channel[: len(ANSWERS)] not in ("", ANSWERS)
+    ]
+    children = [step.state for step in outline.steps if step.child and not step.void]
     return about | {
         "args": shown([*about["args"], *filter(None, [about["kwargs"]])]),
         "kwargs": None,
         "waits": summary(row)["waits_for"],
         "result": shown(about["result"]),
         "children": len(about["children"]),
-        "questions": [
-            each | {"payload": shown(each["payload"]), "shape": shapes[each["id"]]}
-            for each in about["questions"]
-        ],
+        "failed_children": children.count("failed"),
+        "source": cached.source,
+        "questions": cached.questions(),
+        "refused": {"count": len(refused), "last": [each.dump() for each in refused[-_REFUSED:]]},
         "channels": [{"name": name, "shape": shape} for name, (_, shape) in channels.items()],
         "awaited": [name for name in awaited if name != CONTROL][:20],
-        "is_graph": _graph_of(run) is not None,
+        "is_graph": graph_of(run) is not None,
     }

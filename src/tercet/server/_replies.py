@@ -39,6 +39,8 @@ _TYPES = {
     503: "Unavailable",
     504: "Timeout",
 }
+#: Characters of one value that the inspector is given.
+_SHOWN = 100_000
 
 
 class Refused(HTTPException):
@@ -48,6 +50,15 @@ class Refused(HTTPException):
 def to_json(data: Json) -> str:
     # In ASCII, since a stored string may hold a lone surrogate, which UTF-8 cannot.
     return json.dumps(data, separators=(",", ":"))
+
+
+def shown(value: Json) -> Json:
+    """Plain data as text, since JavaScript would round a large integer."""
+    is_text = isinstance(value, str)
+    text = value if is_text else json.dumps(value, ensure_ascii=False)
+    if not is_text and 50 < len(text) < _SHOWN:
+        text = json.dumps(value, indent=2, ensure_ascii=False)
+    return {"text": text[:_SHOWN], "json": not is_text, "omitted": max(0, len(text) - _SHOWN)}
 
 
 def reply(data: Json, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:

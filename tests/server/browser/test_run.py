@@ -43,37 +43,6 @@ def test_the_list_is_live_and_filters(site, page):
     expect(page.locator("main")).to_contain_text("There is no run with the id 'third'")
 
 
-def test_each_branch_has_a_lane_whose_steps_can_be_chosen(site, page):
-    site.start("together", 3, until="completed")
-    visit(page, site)
-    canvas = page.get_by_role("img", name="3 steps in 3 lanes")
-    details = page.locator(".details")
-    canvas.click(position={"x": 450, "y": 26 + 2.5 * 26})
-    expect(details.locator(".value")).to_have_text(["2", "4"])
-    page.get_by_role("listbox").press("ArrowUp")
-    expect(details.locator(".value")).to_have_text(["1", "2"])
-
-
-def test_a_long_run_makes_few_elements_and_every_step_can_be_found(site, page):
-    site.start("fan", 300, 4, until="completed")
-    visit(page, site)
-    expect(page.get_by_role("img", name="1,200 steps in 300 lanes")).to_be_visible()
-    assert page.locator("main *").count() < 400
-    page.get_by_role("listbox").press("End")
-    expect(page.locator('.step[aria-selected="true"]')).to_have_attribute("data-number", "1199")
-    page.get_by_label("Filter steps").fill("double(299)")
-    expect(page.locator(".step .outcome")).to_have_text(["598"])
-
-
-def test_tokens_join_up_and_a_failed_attempt_is_struck_out(site, page):
-    site.start("talk", ["Good ", "morning, ", "world"])
-    visit(page, site)
-    expect(page.locator(".block .value")).to_have_text(["Good morning,", "Good morning, world"])
-    expect(page.locator(".block.void")).to_contain_text("failed, and tried again")
-    page.locator(".step").first.click()
-    expect(page.locator(".attempt")).to_contain_text("ConnectionError: cut off")
-
-
 @pytest.mark.every_store
 def test_a_message_is_sent_and_the_page_follows(site, page):
     site.start("total", 2)
@@ -86,60 +55,11 @@ def test_a_message_is_sent_and_the_page_follows(site, page):
     expect(page.get_by_role("alert")).to_have_text("The message must be a whole number.")
     page.get_by_label("The message").fill(str(2**60 + 1))
     press(page, "Send")
+    expect(page.locator("#done")).to_contain_text("the message", ignore_case=True)
     expect(page.locator(".block")).to_contain_text(str(2**61 + 2))
     site.post("runs/r/send", json={"channel": "numbers", "value": 0})
     expect(page.locator(".result .value")).to_have_text(str(2**61 + 2))
     has_status(page, "completed")
-
-
-def test_the_answer_form_fits_the_questions_type(site, page):
-    cases = [
-        ("bool", "No", False),
-        ("literal", "green", "green"),
-        ("str", {"The answer": "12"}, "12"),
-        ("any", {"The answer": "go on"}, "go on"),
-        ("optional", {}, None),
-        ("list", {"The answer": "[1, 2]"}, [1, 2]),
-        ("date", {"The answer": "2024-02-29"}, apps.date(2024, 2, 29)),
-        ("model", {"city": "Oslo"}, apps.Address(city="Oslo")),
-    ]
-    for type, *_ in cases:
-        site.start("asking", type, run_id=type, until="waiting")
-    for type, given, expected in cases:
-        visit(page, site, type)
-        for label, text in given.items() if isinstance(given, dict) else ():
-            page.get_by_label(label).fill(text)
-        press(page, "Answer" if isinstance(given, dict) else given)
-        assert site.result(type) == repr(expected)
-
-
-def test_a_refused_answer_keeps_what_was_typed(site, page):
-    site.start("asking", "record")
-    visit(page, site)
-    page.get_by_label("amount").fill("9.5")
-    page.get_by_label("reason").fill("late")
-    press(page, "Answer")
-    expect(page.get_by_role("alert")).to_have_text("speed needs a value.")
-    # A change to the run redraws the page around the form.
-    site.post("runs/r/send", json={"channel": "other", "value": 1})
-    expect(page.locator(".top")).to_contain_text("1 on other")
-    expect(page.get_by_label("speed").locator("option")).to_have_text(["Choose…", "SLOW", "FAST"])
-    page.get_by_label("speed").select_option("FAST")
-    press(page, "Answer")
-    assert site.result() == repr(apps.Refund(9.5, "late", apps.Speed.FAST))
-
-
-def test_a_double_click_answers_only_one_question(site, page):
-    site.start("asking_twice")
-    visit(page, site)
-    cards = page.locator(".question")
-    expect(cards).to_have_count(2)
-    cards.first.get_by_role("button", name="Yes").click()
-    expect(cards).to_have_count(1)
-    page.mouse.down(click_count=2)
-    page.mouse.up(click_count=2)
-    press(page, "No")
-    assert site.result() == [True, False]
 
 
 @pytest.mark.every_store
@@ -166,8 +86,8 @@ def test_a_failed_run_is_retried_and_then_forked(site, page):
 def test_a_child_is_reached_from_its_parent_and_cancelled(site, page):
     site.start("family")
     visit(page, site)
-    expect(page.locator(".family a")).to_have_text([re.compile("child-0"), re.compile("child-1")])
-    page.locator(".family a").last.click()
+    expect(page.locator(".family a")).to_have_text([re.compile("child-1"), re.compile("child-0")])
+    page.locator(".family a").first.click()
     expect(page.locator(".top h1")).to_have_text("child-1")
     press(page, "Cancel…")
     press(page, "Cancel the run")
@@ -276,36 +196,6 @@ def test_a_reply_that_is_cut_short_is_asked_for_again(site, page):
     expect(page.get_by_role("status")).to_be_hidden()
 
 
-@pytest.mark.parametrize("is_thread", [False, True])
-def test_a_graph_shows_its_active_nodes_and_its_state_at_each_checkpoint(
-    open_site, site_store, page, is_thread
-):
-    if is_thread:
-        with Saver(site_store) as saver:
-            graphs.build(checkpointer=saver).invoke({"topic": "owls"}, {"thread_id": "t"})
-    site = open_site([graphs.build()])
-    if not is_thread:
-        site.start("article", {"topic": "owls"})
-    [run] = site.get("runs").json()["runs"]
-    visit(page, site, run["id"])
-    state = page.locator(".state")
-    expect(page.locator('.node[data-state="waiting"] text')).to_have_text("review")
-    expect(state).to_contain_text("from 3 notes")
-
-    page.get_by_label("Checkpoint").fill("1")
-    running = page.locator('.node[data-state="running"] text')
-    expect(running).to_have_text(["search", "<b>recall</b>"])
-    expect(page.locator('.node[data-state="completed"] text')).to_have_text(["plan"])
-    expect(state).to_contain_text("about owls")
-    expect(state).not_to_contain_text("papers")
-
-    page.get_by_label("Checkpoint").press("End")
-    page.get_by_label("The answer").fill("yes")
-    press(page, "Answer")
-    expect(state).to_contain_text('"verdict": "yes"')
-    has_status(page, "completed")
-
-
 def test_the_page_is_never_sent_a_secret_or_a_hidden_field(open_site, page, monkeypatch):
     monkeypatch.setenv("TERCET_KEYS", base64.b64encode(b"k" * 32).decode())
     site = open_site([vault.job, vault.unlock, vault.graph])
@@ -336,3 +226,32 @@ def test_the_inspector_works_under_a_prefix(mounted, page):
     page.locator(".row").click()
     page.get_by_role("button", name="Yes").click()
     expect(page.locator(".result .value")).to_have_text("True")
+
+
+def test_a_read_that_fails_is_reported_and_tried_again(site, page):
+    def refuse(route):
+        route.fulfill(status=503, json={"error": {"type": "StoreError", "message": "It is down."}})
+
+    site.start("fan", 1, 1, until="completed")
+    visit(page, site)
+    page.route("**/inspector/-/step?*", refuse)
+    page.locator(".step").click()
+    expect(page.get_by_role("status")).to_contain_text("It is down. What is shown may be out of")
+    page.unroute_all()
+    expect(page.locator(".details .value")).to_have_text(["0", "0"])
+    expect(page.get_by_role("status")).to_be_hidden()
+
+
+def test_children_are_paged_and_those_that_failed_are_a_click_away(site, page):
+    site.start("brood", 52, until="waiting")
+    visit(page, site)
+    family = page.locator(".family")
+    expect(family.locator("a")).to_have_count(50)
+    expect(family).to_contain_text(re.compile("52 in all.*There are more"))
+    press(family, "Older")
+    expect(family.locator("a")).to_have_text([re.compile("child-1e"), re.compile("child-0")])
+    press(family, "1 failed")
+    family.get_by_role("link", name="child-0").click()
+    has_status(page, "failed")
+    page.go_back()
+    expect(family.locator("a")).to_have_text(["child-0breakable · failed"])

@@ -386,6 +386,8 @@ class Outline:
     def _reopen(self, step: CallSummary, now: float) -> None:
         if step.state == "failed":
             self._add_failure(step, step.end_seq, step.ended, step.error, now)
+        elif step.state == "cancelled":
+            _start_afresh(step, now)
         step.state = _first_state(step.kind)
         step.end_seq = step.ended = step.result = step.error = step.usage = None
         self._open.setdefault(step.parent, {})[step] = None
@@ -403,6 +405,9 @@ class Outline:
                     self._by_id.pop(step.id, None)
                 elif step.end_seq == seq and seq not in carried and not step.void:
                     self._reopen(step, entry.now)
+        for step in self.open_steps() if entry.kind is Kind.FORKED else ():
+            _start_afresh(step, entry.now)
+            self._changed[step] = None
         source = f" from {rewound['source']}" if entry.kind is Kind.FORKED else ""
         if not rewound.get("late"):
             self._mark(entry, f"{entry.kind}{source}")
@@ -473,6 +478,14 @@ def _usage_in(result: Json) -> dict[str, Json] | None:
         case {"model": str(), "input_tokens": int(), "output_tokens": int()} as usage:
             return dict(usage)
     return None
+
+
+def _start_afresh(step: CallSummary, now: float) -> None:
+    """A retry or a fork takes up an unfinished call. The time in between is no part of the call."""
+    if step.failures:
+        step.failures[-1]["retry_at"] = max(step.failures[-1]["retry_at"], now)
+    else:
+        step.started = now
 
 
 def _first_state(kind: str) -> State:

@@ -119,7 +119,7 @@ async def _run(node_context: NodeContext, in_thread: bool) -> NodeOutcome:
         await _end_attempt(node_context, error, in_thread)
         if (pause := only(error, GraphInterrupt)) is not None:
             paused = NodeOutcome(interrupt=[pause.args[0][0]._stored])
-            return paused | {"refused": True} if getattr(pause, "refuses_answer", 0) else paused
+            return paused | {"refused": why} if (why := getattr(pause, "refusal", "")) else paused
         if listener is not None:
             listener.retract(node_context.task_context)
         if not in_thread and _is_stray_cancellation(error):

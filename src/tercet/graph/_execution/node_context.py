@@ -230,13 +230,18 @@ def interrupt(value: Any, *, response_schema: Any = None) -> Any:
         answer = isolate(node_context.answers[node_context.asked - 1], node_context.stored)
         try:
             return answer if adapter is None else adapter.validate_python(answer)
-        except ValueError as error:
+        except pydantic.ValidationError as error:
             refusal = error
     node_context.asked += 1
     schema = response_schema if adapter is None else adapter.json_schema()
     pause = GraphInterrupt((Interrupt(value, "", response_schema=schema),))
     if refusal is not None:
-        vars(refusal)["_refuses_answer"] = vars(pause)["refuses_answer"] = True
+        vars(refusal)["_refuses_answer"] = True
+        # This is journaled, so it leaves out the answer, which may hold a secret.
+        vars(pause)["refusal"] = "\n".join(
+            f"{'.'.join(map(str, each['loc'])) or 'The answer'}: {each['msg']}"
+            for each in refusal.errors()
+        )
         node_context.call.errors.append(refusal)
     raise pause
 

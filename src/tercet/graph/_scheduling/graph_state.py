@@ -49,8 +49,8 @@ class NodeOutcome(TypedDict, total=False):
     drained: bool
     #: The node called `interrupt` with the value in this list, and has not finished.
     interrupt: list[Any]
-    #: With `interrupt`: its latest answer did not fit, so the same interrupt is open again.
-    refused: bool
+    #: With `interrupt`: why its latest answer did not fit. The same interrupt is open again.
+    refused: str
     #: The graph ends, and this is the outcome of its node in the parent graph.
     parent: NodeOutcome
 

@@ -16,6 +16,7 @@ from tercet.graph._scheduling.graph_state import GraphState, NodeRun, Stage
 from tercet.graph._threads.checkpoints import ThreadReader
 from tercet.graph._threads.snapshots import current_values
 from tercet.graph._threads.workflow import graph_workflow, hidden_keys
+from tercet.graph._types import Values
 from tercet.stores._protocol import RunRow, Store
 
 
@@ -35,15 +36,22 @@ def state_at(
         # Read it now, since unwinding the machine afterwards cancels the live nodes.
         seen.append(_shown(graph, graph_states[-1], False))
 
-    workflow = graph_workflow(graph, row.lane.workflow, graph_states.append)
+    workflow = graph_workflow(
+        graph, row.lane.workflow, lambda it: graph_states.append(it.graph_state)
+    )
     StoredRun.read(store, row.id, whole=seq is not None).replay(workflow, seq, look)
     return seen[0]
 
 
+def dump_values(graph: Graph, values: Values) -> Json:
+    """A graph's state, with the keys that it hides marked."""
+    whole = graph.schema.everything(values, True)
+    whole = {ROOT: whole} if graph.schema.is_single else dict(whole)
+    return codec.dump(whole, Any, codec.NOT_STORED.hiding(hidden_keys(graph)))
+
+
 def _shown(graph: Graph, graph_state: GraphState, is_noted: bool) -> tuple[Json, dict[str, str]]:
-    values = graph.schema.everything(current_values(graph, graph_state), True)
-    values = {ROOT: values} if graph.schema.is_single else dict(values)
-    state = codec.dump(values, Any, codec.NOT_STORED.hiding(hidden_keys(graph)))
+    state = dump_values(graph, current_values(graph, graph_state))
     return state, {each.node: _status_of(each, is_noted) for each in graph_state.unfinished()}
 
 

@@ -38,7 +38,6 @@ from tercet.graph._execution.place import NOWHERE
 from tercet.graph._execution.subgraphs import GraphEnding, steady_ids
 from tercet.graph._model.definition import Graph
 from tercet.graph._scheduling.base import RunOptions
-from tercet.graph._scheduling.graph_state import GraphState
 from tercet.graph._threads.called_graphs import GraphInNode, TurnMemory
 from tercet.graph._threads.known_graphs import remember
 from tercet.graph._threads.load_turn import load_turn
@@ -142,9 +141,9 @@ def _code_of(graph: Graph) -> list[object]:
 
 
 def graph_workflow(
-    graph: Graph, name: str, begun: Callable[[GraphState], None] | None = None
+    graph: Graph, name: str, begun: Callable[[GraphRunner], None] | None = None
 ) -> GraphWorkflow:
-    """Make the graph's workflow. A replay can pass `begun` to be given the `GraphState`."""
+    """Make the graph's workflow. A replay can pass `begun` to be given the `GraphRunner`."""
 
     async def run_graph(input: Any = None, how: Any = None) -> Any:
         if isinstance(how, LoadedTurn):
@@ -155,7 +154,7 @@ def graph_workflow(
             )
             runner.scheduler.kept = []
             if begun is not None:
-                begun(runner.graph_state)
+                begun(runner)
             return await runner.run()
         call = GraphCall(merge_configs(how), store=graph.store)
         ending = await run_in_workflow(
@@ -224,14 +223,14 @@ async def run_in_workflow(
     input: Any,
     run_options: RunOptions,
     call: GraphCall,
-    begun: Callable[[GraphState], None] | None = None,
+    begun: Callable[[GraphRunner], None] | None = None,
 ) -> GraphEnding:
     key = uuid4().hex
     current("A graph").shared.hide_keys(hidden_keys(graph))
     updates = read_input(graph.schema, input, graph.schema.initial(), steady_ids(key))
     runner = GraphRunner.begin(graph, updates, run_options, call, JournaledRunner(), key=key)
     if begun is not None:
-        begun(runner.graph_state)
+        begun(runner)
     ending = await runner.run()
     refuse_parent(ending)
     return ending

@@ -41,7 +41,8 @@ async function request(path, query, options, token = sessionStorage.getItem(TOKE
   const refusal = new Refusal(response.status, body?.error);
   if (response.status === 401 && token === sessionStorage.getItem(TOKEN))
     connection.dispatchEvent(new Event("unauthorized"));
-  throw UNAVAILABLE.includes(response.status) ? new NoReply(refusal.message) : refusal;
+  const isAway = UNAVAILABLE.includes(response.status) && refusal.type !== "Timeout";
+  throw isAway ? new NoReply(refusal.message) : refusal;
 }
 
 /** Use this token from now on. Throws if the server does not take it. */

@@ -68,7 +68,7 @@ export function pager(caption, turns) {
 }
 
 export const pill = (state) => h("span.pill", { "data-state": state }, state);
-export const dot = (state) => h("span.dot", { "data-state": state, title: state });
+export const dot = (state) => h("span.dot", { "data-state": state, title: state, role: "img" });
 export const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 
 export function facts(pairs) {

@@ -26,32 +26,37 @@ export function attempts(step, now) {
   return from <= to || !spans.length ? [...spans, { from, to: Math.max(from, to), state }] : spans;
 }
 
+/** How long a step's attempts took together. */
+export const timeTaken = (step, now) =>
+  attempts(step, now).reduce((sum, { from, to }) => sum + to - from, 0);
+
 /**
  * Time runs evenly, except that long stretches with no work are folded. Otherwise a day's wait for
  * an approval would leave no room for anything else.
  */
 export function timeAxis(steps, start, end, folding) {
-  const changes = [];
-  const note = (from, to, by) => changes.push([from, by], [to, -by]);
+  // A step is at work during its attempts, except while a call that it has made is open.
+  const changes = [[end, -1, 0]];
+  const note = (from, to, number, by) => changes.push([from, number, by], [to, number, -by]);
   for (const step of steps) {
-    if (isWork(step)) for (const span of attempts(step, end)) note(span.from, span.to, 1);
-    // A task that waits is not at work.
-    else note(step.started, step.ended ?? end, step.parent === undefined ? 0 : -1);
+    if (isWork(step))
+      for (const { from, to } of attempts(step, end)) note(from, to, step.number, 1);
+    if (step.parent !== undefined) note(step.started, step.ended ?? end, step.parent, -1);
   }
-  changes.push([end, 0]);
   changes.sort((a, b) => a[0] - b[0]);
 
   const quiet = [];
+  const levels = new Map();
   let [last, working, busy] = [start, 0, 0];
-  for (const [time, change] of changes) {
+  for (const [time, number, change] of changes) {
     if (time > last) {
-      // A task that seems to take most of the run may only have been waiting for a worker.
-      const length = time - last;
-      if (working > 0 && (length < 60 || length < 0.9 * (end - start))) busy += length;
+      if (working > 0) busy += time - last;
       else quiet.push([last, time]);
       last = time;
     }
-    working += change;
+    const level = levels.get(number) ?? 0;
+    levels.set(number, level + change);
+    working += (level + change > 0) - (level > 0);
   }
   const least = Math.max(1, busy / 3);
   const folds = folding && steps.length ? quiet.filter(([from, to]) => to - from > least) : [];

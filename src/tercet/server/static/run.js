@@ -1,11 +1,11 @@
 // One run's page. It polls for what has changed, and the run's stream hurries the poll.
 
 import * as actions from "./actions.js";
-import { runLink } from "./address.js";
-import { act, get, isRefusal, repeat } from "./api.js";
+import { address, amend, onAddress, runLink } from "./address.js";
+import { get, isRefusal, repeat } from "./api.js";
+import { childrenPanel } from "./children.js";
 import {
   card,
-  dot,
   duration,
   facts,
   failure,
@@ -17,47 +17,59 @@ import {
   update,
   value,
 } from "./dom.js";
-import { answerForm } from "./forms.js";
 import { graphPanel } from "./graph.js";
 import { outputPanel } from "./output.js";
+import { questionsPanel } from "./questions.js";
 import { stepsPanel } from "./steps.js";
 import { timelinePanel } from "./timeline.js";
 
 const ENDED = ["completed", "failed", "cancelled"];
-const CHILDREN = 100;
 
-export function showRun(main, id, signal, changed) {
+/** A step's name in the address. Its number would change if a restart dropped older steps. */
+const nameOf = (step) => `${step.seq}-${step.id}`;
+
+export function showRun(main, id, leaving, changed) {
+  const replaced = new AbortController();
+  const signal = AbortSignal.any([leaving, replaced.signal]);
   // What the panels share. Steps are indexed by their numbers.
   const model = { run: null, steps: [], marks: [], now: 0, selected: null };
   let view = null;
   let version = 0;
 
-  const select = (number) => {
-    model.selected = number;
-    timeline.reveal();
-    steps.reveal();
-  };
+  const select = (step) => amend({ step: nameOf(step) });
   const fork = (at) => actions.fork(model.run, at);
   const title = h("div.title");
   const buttons = h("div.buttons");
   const about = h("div.about");
-  const questions = h("div.questions");
   const standing = h("div.standing");
-  const children = h("div.children");
+  const refused = h("div.standing");
   const input = h("div.input");
+  const questions = questionsPanel(model, signal, () => refresh());
+  const children = childrenPanel(model, signal);
   const output = outputPanel(id, signal, () => refresh());
-  const graph = graphPanel(id, signal, fork);
+  const graph = graphPanel(model, signal);
   const timeline = timelinePanel(model, signal, select);
   const steps = stepsPanel(model, signal, select, fork);
+  const stack = h("div.stack", null, questions.element, refused, standing, children.element);
   const page = [
     h("header.top", null, title, buttons, about),
-    h("div.now", null, h("div.stack", null, questions, standing, children), output.element),
+    h("div.now", null, stack, output.element),
     graph.element,
     timeline.element,
     steps.element,
     input,
   ];
   put(main);
+
+  function followSelection() {
+    const { step: name } = address();
+    const number = name ? model.steps.findIndex((step) => nameOf(step) === name) : -1;
+    if (number === (model.selected ?? -1)) return;
+    model.selected = number < 0 ? null : number;
+    timeline.reveal();
+    steps.reveal();
+  }
+  onAddress(signal, followSelection);
 
   function drawTop(run) {
     const isLive = !ENDED.includes(run.status);
@@ -87,29 +99,27 @@ export function showRun(main, id, signal, changed) {
         .map(([name, n]) => `${n} on ${name}`)
         .join(", "),
     };
-    const parent = run.parent && h("a", { href: runLink(run.parent) }, run.parent);
-    update(about, texts, () => facts({ ...texts, Parent: parent }));
+    const linkTo = (other) => h("a", { href: runLink(other) }, other);
+    const links = {
+      Parent: run.parent && linkTo(run.parent),
+      "Fork of": run.source && [linkTo(run.source.id), `, at entry ${run.source.at}`],
+    };
+    update(about, [texts, run.source], () => facts({ ...texts, ...links }));
   }
 
-  /** A card stays as it is while its question is open, so that nothing typed is lost. */
-  function drawQuestions(open) {
-    const cards = new Map([...questions.children].map((each) => [each.dataset.key, each]));
-    for (const question of open.slice(0, 50)) {
-      const key = JSON.stringify(question);
-      if (cards.delete(key)) continue;
-      const send = (text) => act(id, "answer", { id: JSON.stringify(question.id), value: text });
-      const form = answerForm(question.shape, (text) => send(text).then(refresh));
-      const tag = h("code", null, question.id);
-      const made = card(
-        "question",
-        "Question",
-        tag,
-        h("div.ask", null, value(question.payload), form),
+  function refusedCard({ count, last }, isLive) {
+    const edit = (channel) => () => actions.send(model.run, refresh, channel);
+    const item = (each) =>
+      h(
+        "div.refusal",
+        null,
+        h("p", null, h("strong", null, each.channel), " ", each.message),
+        value(each.value),
+        isLive && h("button.small", { onclick: edit(each.channel) }, "Send again…"),
       );
-      made.dataset.key = key;
-      questions.append(made);
-    }
-    for (const gone of cards.values()) gone.remove();
+    const cut = count > last.length && h("small", null, `the last ${last.length} of ${count}`);
+    const list = h("div.failure", null, last.toReversed().map(item));
+    return card("refused", "Refused messages", cut, list);
   }
 
   function standingOf(run) {
@@ -138,53 +148,60 @@ export function showRun(main, id, signal, changed) {
     );
   }
 
-  async function drawChildren() {
-    const { runs, next } = await get("runs", { parent: id, limit: CHILDREN }, signal);
-    const row = (run) =>
-      h("a", { href: runLink(run.id) }, dot(run.status), run.id, h("small", null, run.workflow));
-    const more = next && h("small", null, `the newest ${CHILDREN}`);
-    const list = () => h("div.links", null, runs.toReversed().map(row));
-    update(children, runs, () => runs.length > 0 && card("family", "Children", more, list()));
+  function take(news) {
+    const { run } = news;
+    if (model.run && run.status !== model.run.status) changed();
+    if (news.view !== view) model.steps = [];
+    for (const step of news.steps) model.steps[step.number] = step;
+    Object.assign(model, { run, marks: news.marks });
+    const isLive = !ENDED.includes(run.status);
+    update(
+      refused,
+      [run.refused, isLive],
+      () => run.refused.count > 0 && refusedCard(run.refused, isLive),
+    );
+    update(
+      input,
+      run.args,
+      () => run.args.text !== "[]" && card("args", "Arguments", null, value(run.args)),
+    );
+    questions.refresh();
+    children.refresh();
+    output.follow();
+    if (run.is_graph) graph.refresh();
   }
 
   const refresh = repeat(signal, async () => {
+    let news;
     try {
-      const news = await get("inspector/-", { run: id, view, since: version }, signal);
-      if (news.view !== view) Object.assign(model, { steps: [], selected: null });
-      if (main.firstChild !== page[0]) put(main, page);
-      ({ view, version, now: model.now } = news);
-      if (news.run) {
-        if (model.run && news.run.status !== model.run.status) changed();
-        for (const step of news.steps) model.steps[step.number] = step;
-        Object.assign(model, { run: news.run, marks: news.marks });
-        drawQuestions(news.run.questions);
-        const { args } = news.run;
-        update(
-          input,
-          args,
-          () => args.text !== "[]" && card("args", "Arguments", null, value(args)),
-        );
-        output.follow();
-        if (news.run.is_graph) graph.refresh(model);
-      }
-      const { run } = model;
-      drawTop(run);
-      const isLate = run.due && run.due < model.now - 2;
-      update(standing, [run.status, run.waits, run.until, run.held, isLate], () => standingOf(run));
-      if (news.run || !run.ended) {
-        timeline.refresh();
-        steps.refresh();
-      }
-      if (run.children > 0) await drawChildren();
-      return run.status === "running" ? 150 : 1000;
+      news = await get("inspector/-", { run: id, view, since: version }, signal);
     } catch (error) {
-      if (isRefusal(error)) {
-        const heading = h("h1", null, "This run cannot be shown");
-        put(main, h("div.blank", null, heading, h("p", null, error.message)));
-      } else if (!signal.aborted && error instanceof TypeError) {
-        reportError(error);
-      }
+      if (!isRefusal(error)) throw error;
+      const heading = h("h1", null, "This run cannot be shown");
+      put(main, h("div.blank", null, heading, h("p", null, error.message)));
       return 1000;
     }
+    if (model.run && news.run && news.run.created !== model.run.created) {
+      // The run was purged, and another has taken its id.
+      replaced.abort();
+      showRun(main, id, leaving, changed);
+      return 0;
+    }
+    if (main.firstChild !== page[0]) put(main, page);
+    model.now = news.now;
+    if (news.run) take(news);
+    ({ view, version } = news);
+    const { run } = model;
+    drawTop(run);
+    const isLate = run.due && run.due < model.now - 2;
+    const { status, result, error, held, waits, until, needs_caller } = run;
+    const causes = [status, result, error, held, waits, until, needs_caller, isLate];
+    update(standing, causes, () => standingOf(run));
+    if (news.run || !run.ended) {
+      timeline.refresh();
+      steps.refresh();
+      followSelection();
+    }
+    return run.status === "running" ? 150 : 1000;
   });
 }

@@ -1,7 +1,7 @@
 // The list of steps, and the details of the selected one. Only the rows in view are elements.
 
-import { runLink } from "./address.js";
-import { get } from "./api.js";
+import { address, bind, onAddress, runLink } from "./address.js";
+import { get, isRefusal } from "./api.js";
 import {
   card,
   count,
@@ -17,6 +17,7 @@ import {
   update,
   value,
 } from "./dom.js";
+import { timeTaken } from "./layout.js";
 
 const ROW = 30;
 const IN_VIEW = 16;
@@ -40,6 +41,19 @@ export function stepState(step, now) {
   return step.state === "retrying" && step.failures.at(-1).retry_at <= now ? "running" : step.state;
 }
 
+export const hasFailed = (step) => Boolean(step.error ?? step.failures);
+
+/** The error of each attempt that failed, as "Type: message". */
+const errorsOf = (step) => [...(step.failures ?? []), step].flatMap((each) => each.error ?? []);
+const errorTypes = (step) => new Set(errorsOf(step).map((error) => error.split(":", 1)[0]));
+
+/** The choices of which steps to show. Any other choice is the name of an error's type. */
+const KINDS = new Map([
+  ["", { text: "All steps", test: () => true }],
+  ["failed steps", { text: "Failed steps", test: (step) => step.state === "failed" }],
+  ["failed attempts", { text: "With a failed attempt", test: hasFailed }],
+]);
+
 export function stepsPanel(model, signal, select, fork) {
   let listed = [];
   // The selected step's whole outcome, once it has come.
@@ -50,7 +64,14 @@ export function stepsPanel(model, signal, select, fork) {
     placeholder: "Filter",
     "aria-label": "Filter steps",
   });
-  search.addEventListener("input", refresh);
+  const kind = h("select", { "aria-label": "Steps to show" });
+  const orders = [new Option("In order", ""), new Option("Longest first", "duration")];
+  const order = h("select", { "aria-label": "Order of steps" }, orders);
+  for (const [name, control] of Object.entries({ filter: search, only: kind, sort: order }))
+    bind(control, name, signal);
+  // The choices that `listed` follows.
+  let chosen = null;
+  onAddress(signal, () => model.run && chosen !== choices() && refresh());
   const total = h("small");
   const rows = h("div");
   const spacer = h("div", null, rows);
@@ -63,23 +84,29 @@ export function stepsPanel(model, signal, select, fork) {
   };
   const scroller = h("div.scroller", attributes, spacer);
   const details = h("div.details");
-  const tools = h("div.buttons", null, total, search);
+  const tools = h("div.buttons", null, total, kind, order, search);
   const element = card("steps", "Steps", tools, h("div.split", null, scroller, details));
-  const took = (step) => duration((step.ended ?? model.now) - step.started);
+  const took = (step) => duration(timeTaken(step, model.now));
+
+  function choices() {
+    const { filter, only, sort } = address();
+    return JSON.stringify([filter, only, sort]);
+  }
 
   // Not on a click, since a live run's rows may be replaced between the press and the release.
   rows.addEventListener("pointerdown", (event) => {
     const row = event.target.closest("[data-number]");
-    if (row) select(Number(row.dataset.number));
+    if (row) select(model.steps[row.dataset.number]);
   });
 
   function onkeydown(event) {
     const at = listed.indexOf(model.steps[model.selected]);
-    const step =
-      listed[{ ArrowDown: at + 1, ArrowUp: at - 1, Home: 0, End: listed.length - 1 }[event.key]];
+    const by = { ArrowDown: 1, ArrowUp: -1, PageDown: 12, PageUp: -12 }[event.key];
+    const to = { Home: 0, End: Infinity }[event.key] ?? at + by;
+    const step = listed[Math.max(0, Math.min(listed.length - 1, to))];
     if (!step) return;
     event.preventDefault();
-    select(step.number);
+    select(step);
   }
 
   function row(step) {
@@ -87,7 +114,12 @@ export function stepsPanel(model, signal, select, fork) {
     const tries = step.failures && h("small", null, `×${step.failures.length + 1}`);
     return h(
       step.void ? "div.step.void" : "div.step",
-      { role: "option", "aria-selected": String(isSelected), "data-number": step.number },
+      {
+        id: `step-${step.number}`,
+        role: "option",
+        "aria-selected": String(isSelected),
+        "data-number": step.number,
+      },
       h("span.seq", null, step.seq),
       dot(stepState(step, model.now)),
       h(
@@ -108,6 +140,7 @@ export function stepsPanel(model, signal, select, fork) {
     const some = listed.slice(first, first + IN_VIEW + 8);
     rows.style.transform = `translateY(${first * ROW}px)`;
     update(rows, [some, some.map(took), model.selected], () => some.map(row));
+    scroller.setAttribute("aria-activedescendant", `step-${model.selected}`);
   }
 
   function drawDetails() {
@@ -116,20 +149,21 @@ export function stepsPanel(model, signal, select, fork) {
       return update(details, null, () => h("p.quiet", null, "Select a step to see its outcome."));
     if (step.end_seq !== undefined && outcome.step !== step) {
       const mine = (outcome = { step });
+      const show = (found) => (Object.assign(mine, found, { loaded: true }), drawDetails());
       get("inspector/-/step", { run: model.run.id, seq: step.end_seq }, signal).then(
-        (found) => (Object.assign(mine, found, { loaded: true }), drawDetails()),
-        () => {},
+        (found) => show(found),
+        (error) => isRefusal(error) && show({ problem: error.message }),
       );
     }
-    const { result, error, loaded } = outcome.step === step ? outcome : {};
+    const { result, error, problem, loaded } = outcome.step === step ? outcome : {};
     const state = stepState(step, model.now);
     const part = (title, body) => body && [h("h3", null, title), body];
     const forkAt = (text, seq) => h("button.small", { onclick: () => fork(seq) }, text);
-    const attempt = (each) =>
+    const attempt = (each, index) =>
       h(
         "p.attempt",
         null,
-        h("b", null, step.failures.indexOf(each) + 1),
+        h("b", null, index + 1),
         each.error,
         h("small", null, `retry at ${moment(each.retry_at)}`),
       );
@@ -140,6 +174,7 @@ export function stepsPanel(model, signal, select, fork) {
         h("h2", null, stepLabel(step)),
         pill(state),
         step.void && pill("taken back"),
+        step.end_seq <= model.run.source?.at && pill("before the fork"),
       ),
       facts({
         Started: moment(step.started),
@@ -151,9 +186,10 @@ export function stepsPanel(model, signal, select, fork) {
         Child: step.child && h("a", { href: runLink(step.child) }, step.child),
       }),
       part("Arguments", step.preview && value({ text: step.preview, json: true })),
-      part("Failed attempts", step.failures?.slice(-20).map(attempt)),
+      part("Failed attempts", step.failures?.map(attempt)),
       part("Result", result && value(result)),
       part("Error", error && failure(error)),
+      problem && h("p.problem", null, `Its outcome cannot be read: ${problem}`),
       h(
         "div.buttons",
         null,
@@ -163,24 +199,52 @@ export function stepsPanel(model, signal, select, fork) {
     ]);
   }
 
+  function drawKinds(only) {
+    const seen = model.steps.filter(hasFailed).flatMap((step) => [...errorTypes(step)]);
+    const types = [...new Set([...seen, only])].filter((type) => !KINDS.has(type)).sort();
+    update(kind, types, () => [
+      [...KINDS].map(([name, { text }]) => new Option(text, name)),
+      types.length > 0 &&
+        h(
+          "optgroup",
+          { label: "With an error" },
+          types.map((type) => new Option(type)),
+        ),
+    ]);
+    if (kind.value !== only) kind.value = only;
+  }
+
   function refresh() {
-    const text = search.value.trim().toLowerCase();
+    const { filter = "", only = "", sort } = address();
+    const text = filter.trim().toLowerCase();
+    const isOfKind = KINDS.get(only)?.test ?? ((step) => errorTypes(step).has(only));
     const matches = (step) =>
-      [stepLabel(step, true), step.state, step.result, step.error]
+      [stepLabel(step, true), step.state, step.result, ...errorsOf(step)]
         .join(" ")
         .toLowerCase()
         .includes(text);
+    const isSameList = chosen === choices();
     const wasAtEnd =
       scroller.scrollTop > 0 &&
       scroller.scrollHeight - scroller.scrollTop < scroller.clientHeight + 4;
-    listed = text ? model.steps.filter(matches) : model.steps;
+    chosen = choices();
+    listed = model.steps.filter((step) => isOfKind(step) && (!text || matches(step)));
+    if (sort) {
+      // A listener is open for as long as the run is.
+      const times = model.steps.map((step) =>
+        LISTENERS.has(step.name) ? 0 : timeTaken(step, model.now),
+      );
+      listed.sort((a, b) => times[b.number] - times[a.number]);
+    }
+    drawKinds(only);
     put(
       total,
-      text && `${listed.length.toLocaleString("en")} of `,
+      (text || only) && `${listed.length.toLocaleString("en")} of `,
       count(model.steps.length, "step"),
     );
     spacer.style.height = `${listed.length * ROW}px`;
-    if (wasAtEnd) scroller.scrollTop = scroller.scrollHeight;
+    if (!isSameList) scroller.scrollTop = 0;
+    else if (wasAtEnd) scroller.scrollTop = scroller.scrollHeight;
     drawRows();
     drawDetails();
   }

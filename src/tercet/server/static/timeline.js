@@ -1,8 +1,8 @@
 // The timeline. It paints only the rows in view, on a canvas, so its cost is not the run's size.
 
 import { card, count, duration, h, put } from "./dom.js";
-import { attempts, laneRows, timeAxis } from "./layout.js";
-import { LISTENERS, stepLabel, stepState } from "./steps.js";
+import { attempts, laneRows, timeAxis, timeTaken } from "./layout.js";
+import { hasFailed, LISTENERS, stepLabel, stepState } from "./steps.js";
 
 const [ROW, HEAD, GUTTER, MARGIN, MOST_ROWS] = [26, 26, 84, 14, 12];
 const TICKS = [1e-4, 1e-3, 0.01, 0.1].flatMap((unit) => [unit, 2 * unit, 5 * unit]);
@@ -35,7 +35,7 @@ export function timelinePanel(model, signal, select) {
   let drag = null;
   let queued = false;
 
-  const canvas = h("canvas", { role: "img" });
+  const canvas = h("canvas", { role: "img", tabindex: 0, onkeydown });
   const spacer = h("div", null, canvas);
   const scroller = h("div.scroller", { onscroll: paintSoon }, spacer);
   const tip = h("div.tip", { hidden: true });
@@ -68,6 +68,15 @@ export function timelinePanel(model, signal, select) {
     span = Math.max(1e-7, Math.min(1, span * factor));
     pan(fixed - share * span);
     paintSoon();
+  }
+
+  function onkeydown(event) {
+    const by = { ArrowLeft: -0.2, ArrowRight: 0.2 }[event.key];
+    const factor = { "+": 0.5, "-": 2 }[event.key];
+    if (event.ctrlKey || event.metaKey || event.altKey || !(by || factor)) return;
+    event.preventDefault();
+    pan(left + span * (by ?? 0));
+    zoom(factor ?? 1, focus());
   }
 
   function refresh() {
@@ -240,6 +249,15 @@ export function timelinePanel(model, signal, select) {
       pen.fillText(text, before ? at - size : at, top + ROW / 2 + 1);
       if (!before) written = Math.max(painted, at + size);
     });
+    // A failure that is too short to see goes on top, or its neighbours would cover it.
+    for (const step of row.steps.filter(hasFailed)) {
+      for (const { from, to, state } of attempts(step, end)) {
+        if (state !== "failed" || x(to) - x(from) >= 8) continue;
+        ink("failed", step.void ? 0.35 : 1);
+        bar(x(from), x(to), 1.5);
+        pen.fill();
+      }
+    }
   }
 
   /** The step or the mark under the pointer. */
@@ -252,7 +270,9 @@ export function timelinePanel(model, signal, select) {
       offsetX >= GUTTER - 4 && rows[Math.floor((offsetY - HEAD + scroller.scrollTop) / ROW)];
     const distance = (step) =>
       Math.max(x(step.started) - offsetX, offsetX - x(step.ended ?? end), 0);
-    const nearest = row && row.steps.reduce((a, b) => (distance(b) < distance(a) ? b : a));
+    const onTop = row && row.steps.find((step) => hasFailed(step) && distance(step) < 4);
+    const nearest =
+      row && (onTop ?? row.steps.reduce((a, b) => (distance(b) < distance(a) ? b : a)));
     return { step: nearest && distance(nearest) < 8 ? nearest : null };
   }
 
@@ -270,7 +290,7 @@ export function timelinePanel(model, signal, select) {
     canvas.style.cursor = step ? "pointer" : span < 1 ? "grab" : "";
     if (tip.hidden) return;
     const detail = step
-      ? `${stepState(step, model.now)} · ${duration((step.ended ?? end) - step.started)}`
+      ? `${stepState(step, model.now)} · ${duration(timeTaken(step, end))}`
       : `entry ${mark.seq}`;
     put(tip, h("strong", null, step ? stepLabel(step, true) : mark.text), h("span", null, detail));
     tip.style.left = `${Math.min(event.clientX + 12, innerWidth - tip.offsetWidth - 12)}px`;
@@ -279,7 +299,7 @@ export function timelinePanel(model, signal, select) {
   canvas.addEventListener("pointerup", (event) => {
     const { step } = drag && !drag.moved && axis ? under(event) : {};
     drag = null;
-    if (step) select(step.number);
+    if (step) select(step);
   });
   canvas.addEventListener("pointercancel", () => (drag = null));
   canvas.addEventListener("pointerleave", () => (tip.hidden = true));
@@ -302,13 +322,14 @@ export function timelinePanel(model, signal, select) {
   /** Bring the selected step into view. */
   function reveal() {
     const step = chosen();
+    paintSoon();
+    if (!step) return;
     const top = rows.findIndex((row) => row.steps.includes(step)) * ROW;
     if (top < scroller.scrollTop || top > scroller.scrollTop + (MOST_ROWS - 1) * ROW) {
       scroller.scrollTop = top - 3 * ROW;
     }
     const [from, to] = [axis.place(step.started), axis.place(step.ended ?? end)];
     if (to < left || from > left + span) pan(from - span / 3);
-    paintSoon();
   }
 
   return { element, refresh, reveal };
