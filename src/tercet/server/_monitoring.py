@@ -46,6 +46,7 @@ class Monitor:
             async with tercet.open_engine("runs.db") as engine:
                 monitor.watch(engine)
                 print(f"See {url}health and {url}metrics")
+            assert monitor.problems() == ["The engine or client is closed."]
     """
 
     def __init__(self, client: Client | None = None) -> None:
