@@ -6,6 +6,9 @@ machine or a `CrossRunCall`. Each of those reports an outcome, and `OpenCalls.cl
 
 from __future__ import annotations
 
+import itertools
+from collections import Counter
+
 import attrs
 
 from tercet._dsl.context import WorkflowContext
@@ -42,6 +45,8 @@ from tercet._journal.entries import Entry, Kind, owner_of
 from tercet._journal.payloads import Received, RestartRequested
 from tercet._limits import limits
 
+_MOST_DESCRIBED = 20
+
 
 @attrs.define(eq=False)
 class Open:
@@ -49,6 +54,8 @@ class Open:
     #: Set if a task's body made the call, rather than a machine.
     caller: Caller | None
     question: str | None = None
+    #: What it waits for, in words.
+    awaits: str | None = None
 
 
 class OpenCalls:
@@ -65,6 +72,8 @@ class OpenCalls:
         self._inbox = inbox
         self._cross_run_calls: dict[str, CrossRunCall] = {}
         self._receivers: Receivers = {}
+        #: How many open calls have each `awaits`.
+        self._awaited: Counter[str] = Counter()
         #: By id, the size of each open question that has been asked since the load, and their sum.
         self._asked: dict[str, int] = {}
         self._asked_bytes = 0
@@ -113,6 +122,7 @@ class OpenCalls:
         match command:
             case RunTask():
                 self.tasks.begin(call_id, command, since, resumed)
+                return
             case Wait(conditions=conditions, all=all):
                 run.channel_state.open_wait(call_id, conditions, all, since.at, since.now)
                 self.child_watches.open(call_id, conditions)
@@ -142,6 +152,9 @@ class OpenCalls:
                 run.settle(call_id, Kind.RETURNED)
             case Restart():
                 run.post(RestartRun(call_id, command))
+        call.awaits = _in_words(call)
+        if call.awaits is not None:
+            self._awaited[call.awaits] += 1
 
     def _ask(self, call_id: str, call: Open, ask: Ask, since: Entry) -> None:
         run = self._run
@@ -255,6 +268,10 @@ class OpenCalls:
             if self.tasks.remove(call_id).resumed or call.caller is not None:
                 run.control.made_progress()
             return call
+        if call.awaits is not None:
+            self._awaited[call.awaits] -= 1
+            if not self._awaited[call.awaits]:
+                del self._awaited[call.awaits]
         run.channel_state.close_wait(call_id)
         self.child_watches.close(call_id)
         self._cross_run_calls.pop(call_id, None)
@@ -273,6 +290,7 @@ class OpenCalls:
         """Stop the tasks and unwind the machines."""
         self.tasks.stop()
         self.open.clear()
+        self._awaited.clear()
         self._cross_run_calls.clear()
         self.child_watches.close_all()
         machines, self.machines = self.machines, {}
@@ -294,17 +312,24 @@ class OpenCalls:
 
     def describe(self) -> list[str]:
         """What an idle run waits for."""
-        words = [waits_for_limit(name) for name in self.tasks.limit_waits.names()]
-        for call in self.open.values():
-            match call.command:
-                case Wait(name) if name != REQUESTS:
-                    words.append(name)
-                case Ask():
-                    words.append(f"an answer to {call.question}")
-                case SendMessage(channel) | SendTo(channel):
-                    words.append(f"room on {channel}")
-        words += [f"a retry of {name}" for name in self.tasks.awaiting_retry()]
-        return list(dict.fromkeys(words))[:20]
+        words = itertools.chain(
+            map(waits_for_limit, self.tasks.limit_waits.names),
+            self._awaited,
+            (f"a retry of {name}" for name in dict.fromkeys(self.tasks.awaiting_retry())),
+        )
+        return list(itertools.islice(words, _MOST_DESCRIBED))
+
+
+def _in_words(call: Open) -> str | None:
+    """What a call waits for, if that is for people to know."""
+    match call.command:
+        case Wait(name) if name != REQUESTS:
+            return name
+        case Ask():
+            return f"an answer to {call.question}"
+        case SendMessage(channel) | SendTo(channel):
+            return f"room on {channel}"
+    return None
 
 
 def _again(entry: Entry) -> tuple[Kind, Json]:

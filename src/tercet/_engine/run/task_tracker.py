@@ -24,6 +24,13 @@ def _calls_code(called: Entry) -> bool:
     return called.calls[0].kind in ("task", "workflow")
 
 
+def _scopes_above(call_id: str) -> list[str]:
+    scopes = []
+    while call_id := call_id.rpartition("/")[0]:
+        scopes.append(call_id)
+    return scopes
+
+
 class TaskTracker:
     def __init__(self, run: RunContext) -> None:
         self.calls: dict[str, TaskCall] = {}
@@ -33,6 +40,8 @@ class TaskTracker:
         self.lagging: dict[TaskCall, None] = {}
         self.limit_waits = LimitWaits(run.owner.task_runner.limits, run.row, run.wake)
         self._run = run
+        #: By scope, the tasks that its body has called, directly or not.
+        self._under: dict[str, dict[TaskCall, None]] = {}
         self._to_launch: list[TaskCall] = []
         #: A heap of the time of a task's next attempt, a tie-breaker, and the task.
         self._retries: list[tuple[float, int, TaskCall]] = []
@@ -48,6 +57,8 @@ class TaskTracker:
         at = run.row.created if since.seq == 1 else since.at
         task = TaskCall(run, self, run.owner.task_runner, call_id, command, resumed, at)
         self.calls[call_id] = task
+        for scope in _scopes_above(call_id):
+            self._under.setdefault(scope, {})[task] = None
         self.schedule(task)
         if not resumed:
             return
@@ -115,6 +126,10 @@ class TaskTracker:
 
     def remove(self, call_id: str) -> TaskCall:
         task = self.calls.pop(call_id)
+        for scope in _scopes_above(call_id):
+            del self._under[scope][task]
+            if not self._under[scope]:
+                del self._under[scope]
         self.busy.pop(task, None)
         return task
 
@@ -161,8 +176,7 @@ class TaskTracker:
 
     def _busy_under(self, task: TaskCall) -> Iterator[TaskCall]:
         """The busy tasks that this task's body has called, directly or not."""
-        prefix = f"{task.scope}/"
-        return (each for each in self.busy if each.id.startswith(prefix))
+        return (each for each in self._under.get(task.scope, ()) if each in self.busy)
 
     def slowest(self, call_id: str = "") -> float:
         """The time that the body furthest behind the clock has reached.

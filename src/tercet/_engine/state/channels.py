@@ -76,6 +76,8 @@ class _Wait:
     now: float
     #: Messages that failed a condition's filter, so that it is asked only once about each.
     passed_over: set[tuple[int, int | str]] = attrs.Factory(set)
+    #: The children that it waits for and that have not ended.
+    live_children: set[str] = attrs.Factory(set)
 
     def deadline(self, after: After) -> float:
         return after.seconds if after.absolute else self.now + after.seconds
@@ -133,6 +135,7 @@ class ChannelState:
         #: A heap of the topics whose question has got its answer. Thousands may come at once, so
         #: they are taken out of `_dirty`, all of which is looked at for each step.
         self._answered: list[tuple[float, int, str]] = []
+        #: A heap of the waits to try at some time: that of a timer, or of a child's end.
         self._timers: list[tuple[float, int, _Wait]] = []
         self._order = itertools.count()
 
@@ -161,7 +164,12 @@ class ChannelState:
             case Kind.CHILD_ENDED:
                 child, kind, data = ChildEnded(*entry.data)
                 self._shared.child_ended(child, kind, data, entry.at)
-                self._dirty[f"$child:{child}"] = None
+                for wait in self._by_topic.get(f"$child:{child}", {}).values():
+                    wait.live_children.discard(child)
+                    if not wait.all:
+                        self._try_at(max(entry.at, wait.at), wait)
+                    elif not wait.live_children:
+                        self._try_after_children(wait)
 
     def _take_local(self, channel: str, sender: str) -> None:
         message = self.channels.get(channel, {}).get(sender)
@@ -223,14 +231,29 @@ class ChannelState:
         wait = self.waits[call] = _Wait(call, conditions, all, at, now)
         for topic in wait.topics():
             self._by_topic.setdefault(topic, {})[call] = wait
-            self._dirty[topic] = None
+            if not topic.startswith("$child:"):
+                self._dirty[topic] = None
+        if children := {each.run_id for each in conditions if isinstance(each, ChildEnd)}:
+            wait.live_children = {each for each in children if each not in self._shared.children}
+            if not (all and wait.live_children):
+                self._try_after_children(wait)
         times = [wait.deadline(each) for each in conditions if isinstance(each, After)]
         if all and not times and not conditions:
             times = [at]
         if any(isinstance(each, Messages) and each.count == 0 for each in conditions):
             times.append(at)
         for time in times:
-            heapq.heappush(self._timers, (time, next(self._order), wait))
+            self._try_at(time, wait)
+
+    def _try_at(self, time: float, wait: _Wait) -> None:
+        heapq.heappush(self._timers, (time, next(self._order), wait))
+
+    def _try_after_children(self, wait: _Wait) -> None:
+        """Have a wait tried as of the time that enough of its children ended, if any has."""
+        ended = self._shared.children
+        children = (each.run_id for each in wait.conditions if isinstance(each, ChildEnd))
+        if times := [ended[each][2] for each in children if each in ended]:
+            self._try_at(max(wait.at, max(times) if wait.all else min(times)), wait)
 
     def close_wait(self, call: str) -> None:
         if (wait := self.waits.pop(call, None)) is None:
@@ -304,7 +327,7 @@ class ChannelState:
                 or offer.id in itertools.islice(queue, int(offer.capacity))
             ):
                 return Step(offer.at, Kind.SENT, offer.id, list(Sent(topic, offer.value)))
-        if queue or topic in self.closed or topic.startswith("$child:"):
+        if queue or topic in self.closed:
             for wait in self._by_topic.get(topic, {}).values():
                 if step := self._try(wait, now, until):
                     return step

@@ -6,7 +6,8 @@ taken after them, all at once, from `SharedLimits`.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from tercet._dsl.loop import Loop
 from tercet._dsl.options import Limit
@@ -47,8 +48,10 @@ class LimitWaits:
         self._wake = wake
         self._run_limits: dict[tuple[str, str], RunLimit] = {}
         #: The places in use, each with the names of its limits, and those that are not settled.
-        self._places: dict[Place, Sequence[str]] = {}
+        self._places: dict[Place, tuple[str, ...]] = {}
         self._unsettled: set[Place] = set()
+        #: How many places have each list of names. One run may wait for thousands of keys.
+        self._kinds: Counter[tuple[str, ...]] = Counter()
 
     def __bool__(self) -> bool:
         return bool(self._places)
@@ -60,8 +63,10 @@ class LimitWaits:
     def note_idle(self) -> None:
         self.idle_spells += 1
 
-    def names(self) -> Iterator[str]:
-        return (name for names in self._places.values() for name in names)
+    @property
+    def names(self) -> Iterable[str]:
+        """The names of the limits that are waited for."""
+        return dict.fromkeys(name for names in self._kinds for name in names)
 
     def run_limit(self, limit: Limit, key: str) -> RunLimit:
         if (limit.name, key) not in self._run_limits:
@@ -73,6 +78,7 @@ class LimitWaits:
         if place is None:
             place = Place(self, self._row, bounds)
             self._places[place] = limiter.names
+            self._kinds[limiter.names] += 1
             self._unsettled.add(place)
             self.shared.add(place)
         place.waiters[limiter] = None
@@ -98,7 +104,7 @@ class LimitWaits:
         else:
             self._unsettled.discard(place)
             if not place.waiters:
-                del self._places[place]
+                self._kinds -= Counter([self._places.pop(place)])
         self._wake()
 
     def count_stalled(self, change: int) -> None:
@@ -117,7 +123,7 @@ class Limiter:
         shared = {limit: key for limit, key in keys.items() if limit.scope == "fleet"}
         own = sorted(keys.keys() - shared.keys(), key=lambda limit: limit.name)
         self.since = since
-        self.names = [limit.name for limit in shared]
+        self.names = tuple(limit.name for limit in shared)
         self._waits = waits
         self._access = waits.shared.access
         self._bounds = bounds_of("task", shared) if shared else []
