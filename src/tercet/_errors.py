@@ -56,7 +56,7 @@ class RunCancelled(TercetError, RuntimeError):
     """The run was cancelled, so it has no result."""
 
 
-class DeadlineExceeded(RunCancelled, TimeoutError):
+class DeadlineExceeded(RunCancelled):
     """The run was cancelled because the `deadline` that it was started with had passed."""
 
 

@@ -19,6 +19,8 @@ from tests.support import servers
 from tests.support.waiting import emits
 
 HERE = Path(__file__).parent
+#: Kinds of entry that no released version writes.
+NEWER_KINDS = {Kind.PUBLISHED}
 
 
 @pytest.fixture(params=sorted(HERE.glob("[0-9]*")), ids=lambda folder: folder.name)
@@ -65,7 +67,7 @@ async def test_every_run_replays_and_together_they_have_every_kind_of_entry(stor
         finished = await client.get("finished")
         assert await finished.result() == programs.TOUR_RESULT
         assert await emits(finished) == [programs.VALUES, "token", "token"]
-    assert kinds == set(Kind)
+    assert kinds == set(Kind) - NEWER_KINDS
 
 
 @pytest.mark.trio

@@ -26,6 +26,7 @@ _COMMANDS = {
     "worker": "run",
     "serve": "run",
     "ls": "inspect",
+    "count": "inspect",
     "show": "inspect",
     "tail": "inspect",
     "draw": "inspect",

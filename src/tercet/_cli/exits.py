@@ -81,6 +81,7 @@ def as_failure(error: BaseException) -> CommandFailed | None:
 def in_commands(message: str) -> str:
     """The library's advice, as it is typed in a shell."""
     message = re.sub(r"`run\.fork\(at=(\d+)\)`", r"`tercet fork --at \1`", message)
+    message = message.replace("with `deadline=`", "with --deadline")
     message = message.replace("call `run.cancel(force=True)`", "use `tercet cancel --force`")
     return re.sub(r"([Cc])all `run\.retry\(\)`", _use_retry, message)
 

@@ -81,8 +81,10 @@ def why(run: Summary, now: float) -> str:
         case "failed" | "held":
             return headline(run["error"] or run["held"]).partition("\n")[0]
         case "cancelled":
-            return ""
+            return "its deadline passed" if run["missed_deadline"] else ""
     words = ["cancelling"] if run["cancelling"] else []
+    if (run["not_before"] or 0) > now:
+        words.append(f"begins {terminal.relative(run['not_before'], now)}")
     if run["behind"]:
         words.append(f"behind {run['behind']}, which has the same key")
     if is_unclaimed(run, now):
@@ -95,8 +97,10 @@ def why(run: Summary, now: float) -> str:
         each for each in run["waits"] if not each.startswith(("an answer to ", GRAPH_CONTROL))
     ]:
         words.append(f"waits for {', '.join(waits)}")
-    if run["until"]:
+    if run["until"] and run["until"] != run["deadline"]:
         words.append(f"wakes {terminal.relative(run['until'], now)}")
+    if run["deadline"]:
+        words.append(f"deadline {terminal.relative(run['deadline'], now)}")
     if run["status"] == "running":
         last = terminal.relative(run["active"] or run["updated"], now)
         words.append(f"on worker {run['worker']}, last entry {last}")
@@ -159,8 +163,9 @@ def tell_outcome(run: Summary) -> Exit:
         raise JournalError(run["damaged"])
     status = run["status"]
     if status in OUTCOMES:
+        cause = ", because its deadline passed" if run["missed_deadline"] else ""
         verb = "" if status == "failed" else "is " if status == "held" else "was "
-        terminal.tell([f"Run {run['id']} {verb}", terminal.status(status)])
+        terminal.tell([f"Run {run['id']} {verb}", terminal.status(status), cause])
     if problem := run["error"] or run["held"]:
         again = (
             "Once the cause is mended, this lets it go on",

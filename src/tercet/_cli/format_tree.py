@@ -8,7 +8,7 @@ from typing import Any
 
 import attrs
 
-from tercet._cli import format_status, store_options, terminal
+from tercet._cli import format_status, run_options, store_options, terminal
 from tercet._cli.format_status import Summary
 from tercet._cli.terminal import Line, Part, duration
 from tercet._engine.extension import DEFAULT_QUEUE, worker_queue
@@ -41,13 +41,24 @@ def header(run: Summary, now: float) -> list[Line]:
             pass
     arguments = [terminal.brief(each) for each in given]
     arguments += [f"{name}={terminal.brief(each)}" for name, each in run["kwargs"].items()]
-    started, ended = run["created"], run["ended"]
+    created, started, ended = run["created"], run["started"], run["ended"]
+    status = run["published_status"]
+
+    def moment(time: float | None) -> str | None:
+        return f"{terminal.moment(time)}, {terminal.relative(time, now)}" if time else None
+
     facts = {
         "workflow": f"{run['workflow']}({', '.join(arguments)})",
-        "started": f"{terminal.moment(started)}, {terminal.relative(started, now)}",
-        "ended": ended and f"{terminal.moment(ended)}, after {duration(ended - started)}",
+        "created": moment(created),
+        "started": started and f"{terminal.moment(started)}, after {duration(started - created)}",
+        "ended": ended
+        and f"{terminal.moment(ended)}, after {duration(ended - (started or created))}",
+        "deadline": moment(run["deadline"]),
         "wakes": run["until"] and terminal.moment(run["until"]),
         "queue": run["queue"] != DEFAULT_QUEUE and run["queue"],
+        "priority": run["priority"] and str(run["priority"]),
+        "attributes": run_options.shown(run["attributes"]),
+        "published": status is not None and terminal.brief(status, 2000),
         "key": run["key"],
         "parent": run["parent"],
         "crashes": run["crashes"] and f"{run['crashes']} with the same tasks under way",
@@ -56,7 +67,9 @@ def header(run: Summary, now: float) -> list[Line]:
         "journal": f"last entry #{run['last_entry']}, {terminal.relative(run['active'], now)}",
         "result": run["status"] == "completed" and terminal.brief(run["result"], 2000),
     }
-    return [title, *([(f"  {name:9}", "dim"), text] for name, text in facts.items() if text)]
+    shown = {name: text for name, text in facts.items() if text}
+    width = max(map(len, shown)) + 1
+    return [title, *([(f"  {name:{width}}", "dim"), text] for name, text in shown.items())]
 
 
 def _tokens(usage: dict[str, int]) -> str:

@@ -16,7 +16,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, TextIO, TypeAlias
 
 import click
 
@@ -25,6 +25,9 @@ from tercet._dsl.workflows import Workflow
 from tercet._errors import CodecError, LimitExceeded
 from tercet._journal import codec
 from tercet._limits import limits
+
+#: Positional and keyword arguments.
+Arguments: TypeAlias = tuple[Sequence[Any], dict[str, Any]]
 
 _PYTHON = {"True": True, "False": False, "None": None}
 _ASSENT = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}
@@ -153,7 +156,7 @@ def fitting(values: Sequence[Any], check: Callable[[codec.Json], object]) -> Any
     return values[0]
 
 
-def arguments_for(workflow: Workflow[..., Any], words: Sequence[str]) -> Sequence[Any]:
+def arguments_for(workflow: Workflow[..., Any], words: Sequence[str]) -> Arguments:
     """Each word is one argument, or `name=value`.
 
     A lone array or object that does not fit as one argument is tried as all of them.
@@ -162,7 +165,10 @@ def arguments_for(workflow: Workflow[..., Any], words: Sequence[str]) -> Sequenc
     args, kwargs = [], {}
     for word in words:
         name, equals, value = word.partition("=")
-        if equals and name in signature._parameters:
+        # Until the positional parameters are filled, an unknown name is part of a value.
+        is_filled = len(args) + len(kwargs) >= len(signature.names.by_position)
+        takes_any = signature.names.takes_any_keyword and name.isidentifier() and is_filled
+        if equals and (takes_any or name in signature._parameters):
             if name in kwargs:
                 raise CommandFailed(f"The argument {name!r} is given twice.")
             kwargs[name] = readings(value)
@@ -194,7 +200,7 @@ def _forms(
 
 def _bound(
     workflow: Workflow[..., Any], args: list[list[Any]], kwargs: dict[str, list[Any]]
-) -> Sequence[Any]:
+) -> Arguments:
     signature = workflow._signature
     bound = signature.check(args, kwargs)
     for name, given in bound.arguments.items():
@@ -203,16 +209,14 @@ def _bound(
         def choose(values: list[Any], hint: Any = hint) -> Any:
             return fitting(values, lambda data: codec.load(data, hint))
 
-        if parameter.kind in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD):
-            raise CommandFailed(
-                f"A run starts with positional arguments, and {name!r} is keyword-only."
-            )
-        many = parameter.kind is parameter.VAR_POSITIONAL
-        bound.arguments[name] = tuple(map(choose, given)) if many else choose(given)
-    if bound.kwargs:
-        bound.apply_defaults()
-    workflow._dump_arguments(bound.args, {}, codec.NOT_STORED)
-    return bound.args
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            bound.arguments[name] = tuple(map(choose, given))
+        elif parameter.kind is parameter.VAR_KEYWORD:
+            bound.arguments[name] = {key: choose(values) for key, values in given.items()}
+        else:
+            bound.arguments[name] = choose(given)
+    workflow._dump_arguments(bound.args, bound.kwargs, codec.NOT_STORED)
+    return bound.args, bound.kwargs
 
 
 class Seconds(click.ParamType):  # type: ignore[type-arg]

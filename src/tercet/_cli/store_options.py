@@ -120,7 +120,10 @@ def find(store: Store, run_id: str, archive: Archive | None = None) -> RunRow:
 
 
 def all_rows(
-    store: Store, statuses: Collection[Status] | None, after: str | None = None, **filters: Any
+    store: Store,
+    statuses: Collection[Status] | None = None,
+    after: str | None = None,
+    **filters: Any,
 ) -> Iterator[RunRow]:
     while rows := store.runs(statuses=statuses, after=after, limit=_PAGE, **filters):
         yield from rows

@@ -23,10 +23,12 @@ import attrs
 
 from tercet._dsl.asyncio_loop import shared_asyncio_loop
 from tercet._dsl.bridge import call_on
+from tercet._dsl.children import cancellation
 from tercet._dsl.concurrency import in_trio
 from tercet._dsl.context import CURRENT
 from tercet._dsl.loop import Loop
 from tercet._dsl.workflows import Workflow
+from tercet._engine.client.bulk import BULK, plain_bulk
 from tercet._engine.client.client import Client, Engine
 from tercet._engine.client.health import Health
 from tercet._engine.client.run import Question, Run
@@ -45,6 +47,7 @@ from tercet._engine.series.tree import RunQuestion, TreeStatus, is_still, read_t
 from tercet._engine.state.creation import DEFAULT_QUEUE, PLACED
 from tercet._engine.state.messages import ANSWERS, RunDetail
 from tercet._engine.state.meter import Meter
+from tercet._engine.state.published import Published
 from tercet._engine.state.questions import open_questions
 from tercet._engine.state.replay import replay_entries
 from tercet._engine.state.run_state import not_found, since_restart
@@ -63,7 +66,7 @@ from tercet._engine.tasks.nested_calls import TaskContext
 from tercet._errors import JournalError
 from tercet._journal import codec
 from tercet._journal.codec import Json
-from tercet._journal.entries import ENDINGS, Entry, Kind, unseal, unseal_all
+from tercet._journal.entries import DEADLINE, ENDINGS, Entry, Kind, unseal, unseal_all
 from tercet._machine import Machine
 from tercet.stores._protocol import (
     ENDED,
@@ -77,6 +80,7 @@ from tercet.stores._protocol import (
 #: Operations and types that are defined further in, and are offered as they are.
 __all__ = [
     "ANSWERS",
+    "BULK",
     "DEFAULT_QUEUE",
     "Archive",
     "CallSummary",
@@ -103,6 +107,7 @@ __all__ = [
     "open_solo",
     "original_key",
     "parse_position",
+    "plain_bulk",
     "preview_of",
     "read_tree",
     "reporting_damage",
@@ -191,16 +196,24 @@ async def wait_for_outcome(run: Run[Any], timeout: float) -> tuple[Status, Json]
     with run._watcher.watch(run.id) as watch:
         while True:
             is_late = anyio.current_time() >= deadline
+            await run._look()
             page = await run._read(entries=-1)
             status = page.row.status
             if status is Status.HELD:
                 return status, codec.plain(RunDetail.of(page.row).error)
             if status in (Status.COMPLETED, Status.FAILED):
                 return status, codec.plain(unseal(run.id, *page.entries[0]).data)
-            if status in ENDED or is_late:
+            if status is Status.CANCELLED:
+                error = cancellation(run.id, unseal(run.id, *page.entries[0]).data)
+                return status, {"type": type(error).__name__, "message": str(error)}
+            if is_late:
                 return status, None
             with anyio.CancelScope(deadline=deadline):
-                await watch.wait()
+                await run._changed(watch)
+
+
+async def plain_published_status(run: Run[Any]) -> Json:
+    return codec.plain(await run._published_status())
 
 
 async def message_shape(run: Run[Any], channel: str) -> Json:
@@ -294,11 +307,14 @@ def read_summary(store: Store, row: RunRow) -> dict[str, Json]:
         page = store.read(row.id, entries=-1, **inbox) or Page(row)
         summary = summarize(page.row, page.messages)
         summary |= {"behind": _run_ahead(store, row), "result": None, "error": None, "active": None}
+        summary["missed_deadline"] = False
         for seq, text in page.entries:
             last = unseal(row.id, seq, text)
             with reporting_damage(row.id):
                 summary["active"] = checked_time(last.now)
-                if last.kind in ENDINGS:
+                if last.kind is Kind.CANCELLED:
+                    summary["missed_deadline"] = last.data == DEADLINE
+                elif last.kind in ENDINGS:
                     field = "error" if last.kind is Kind.FAILED else "result"
                     summary[field] = codec.plain(last.data)
         return summary
@@ -313,10 +329,13 @@ def read_outline(store: Store, row: RunRow) -> tuple[Outline, dict[str, Json]]:
         start = max(0, replay_start(row))
     if (page := store.read(row.id, entries=start, messages=0)) is None:
         raise not_found(row.id)
-    outline = Outline(row.id, since_restart(unseal_all(row.id, page.entries)))
+    entries = since_restart(unseal_all(row.id, page.entries))
+    outline = Outline(row.id, entries)
     outline.notice(page.row)
     summary = outline.summary(page.row, page.messages)
-    return outline, summary | {"behind": _run_ahead(store, page.row)}
+    with reporting_damage(row.id):
+        status = codec.plain(Published.of(entries).whole.get("status"))
+    return outline, summary | {"behind": _run_ahead(store, page.row), "published_status": status}
 
 
 @attrs.frozen

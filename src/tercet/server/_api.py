@@ -16,9 +16,7 @@ from tercet import Run
 from tercet._engine import extension
 from tercet._errors import (
     CodecError,
-    InvalidArgument,
     LimitExceeded,
-    RunCancelled,
     TercetError,
     UnknownName,
 )
@@ -35,6 +33,10 @@ START_OPTIONS: dict[str, type] = {
     "kwargs": dict,
     "queue": str,
     "durability": str,
+    "priority": int,
+    "delay": float,
+    "deadline": float,
+    "attributes": dict,
 }
 
 
@@ -42,8 +44,9 @@ def summary(row: RunRow) -> Json:
     """The engine's summary of a run, cut down and under the names that the API documents."""
     about = extension.summarize(row)
     is_waiting = row.status is Status.WAITING
-    same = ("id", "workflow", "status", "queue", "key", "parent", "created", "updated")
-    return {name: about[name] for name in same} | {
+    same = ("id", "workflow", "status", "queue", "key", "parent", "priority", "attributes")
+    times = ("created", "not_before", "started", "updated", "ended", "deadline")
+    return {name: about[name] for name in same + times} | {
         "waits_for": [each for each in about["waits"] if is_waiting and each != CONTROL],
         "wakes_at": about["until"] if is_waiting else None,
     }
@@ -52,8 +55,6 @@ def summary(row: RunRow) -> Json:
 async def outcome(run: Run[Any], timeout: float) -> Json:
     """The run's status, with its result or error if it has one within `timeout`."""
     status, value = await extension.wait_for_outcome(run, timeout)
-    if status is Status.CANCELLED:
-        value = {"type": RunCancelled.__name__, "message": f"Run {run.id!r} was cancelled"}
     if status in (*ENDED, Status.HELD):
         return {"status": status, "result" if status is Status.COMPLETED else "error": value}
     return {"status": status}
@@ -74,20 +75,6 @@ async def workflows(exchange: Exchange) -> Response:
     return reply(
         {"workflows": [{"name": name} for name in extension.served_workflows(exchange.client)]}
     )
-
-
-async def runs(exchange: Exchange) -> Response:
-    filters: dict[str, Any] = exchange.query(
-        "status", "workflow", "key", "parent", "after", "limit"
-    )
-    for name, text in filters.items():
-        if not text or not text.isprintable():
-            raise InvalidArgument(f"The parameter {name!r} must be printable text; got {text!r}")
-    limit = exchange.integer("limit", 1, 1000) or 100
-    filters["limit"] = limit + 1
-    found = await exchange.client.list(**filters)
-    page = [summary(extension.row_of(run)) for run in found[:limit]]
-    return reply({"runs": page, "next": page[-1]["id"] if len(found) > limit else None})
 
 
 def check_served(exchange: Exchange, name: str, options: dict[str, Any]) -> None:
@@ -112,7 +99,11 @@ async def start(exchange: Exchange) -> Response:
 
 
 async def status(exchange: Exchange) -> Response:
-    return reply(summary(extension.row_of(await exchange.run())))
+    run = await exchange.run()
+    # This ends a run that has missed its deadline for want of a worker.
+    await run.status()
+    published = await extension.plain_published_status(run)
+    return reply(summary(extension.row_of(run)) | {"published_status": published})
 
 
 async def result(exchange: Exchange) -> Response:
@@ -181,11 +172,12 @@ async def cancel(exchange: Exchange) -> Response:
 
 async def retry(exchange: Exchange) -> Response:
     run = await exchange.run()
-    await exchange.body()
-    await run.retry()
+    await run.retry(**await exchange.body(deadline=float))
     return await _accepted(run)
 
 
 async def fork(exchange: Exchange) -> Response:
     run = await exchange.run()
-    return located(exchange, await run.fork(**await exchange.body(at=int, run_id=str)), 201)
+    return located(
+        exchange, await run.fork(**await exchange.body(at=int, run_id=str, deadline=float)), 201
+    )

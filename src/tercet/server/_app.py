@@ -19,7 +19,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from tercet import Client
 from tercet._engine import extension
 from tercet._errors import TercetError
-from tercet.server import _api, _graph_view, _monitoring, _schedules
+from tercet.server import _api, _finding, _graph_view, _monitoring, _schedules
 from tercet.server._events import events
 from tercet.server._guard import Guard, Policy
 from tercet.server._inspector import Inspector
@@ -99,7 +99,9 @@ def create_app(
             route("POST", "/schedules/{schedule}/resume", _schedules.resume),
             route("POST", "/schedules/{schedule}/trigger", _schedules.trigger),
             route("POST", "/schedules/{schedule}/backfill", _schedules.backfill),
-            route("GET", "/runs", _api.runs),
+            route("GET", "/runs", _finding.runs),
+            route("GET", "/count", _finding.count),
+            route("POST", "/bulk/{action}", _finding.bulk),
             route("POST", "/runs", _api.start),
             route("GET", "/runs/{run}", _api.status),
             route("GET", "/runs/{run}/result", _api.result),

@@ -29,6 +29,7 @@ _KINDS = {
     list: "an array",
     dict: "an object",
     int: "a whole number",
+    float: "a number",
     bool: "true or false",
 }
 #: Seconds that a write is given even by a caller who will not wait, since it could not happen in 0.
@@ -76,13 +77,13 @@ class Exchange:
 
     async def body(self, *required: str, **fields: type) -> dict[str, Any]:
         """The fields that were given. A null counts as absent, except where any value will do."""
-        data = _parse(await self._read())
+        data = parse_object(await self._read())
         _check_known(data, fields, "field")
         data = {
             name: each for name, each in data.items() if each is not None or fields[name] is object
         }
         for name, value in data.items():
-            if fields[name] not in (object, type(value)):
+            if fields[name] not in (object, type(value), type(value) is int and float):
                 kind, got = _KINDS[fields[name]], json.dumps(value)[:60]
                 raise InvalidArgument(f"The field {name!r} must be {kind}; got {got}")
         for name in required:
@@ -143,7 +144,7 @@ def _check_known(given: Collection[str], known: Collection[str], what: str) -> N
             raise InvalidArgument(f"Unknown {what} {name[:60]!r}. This route takes: {listed}.")
 
 
-def _parse(body: bytearray) -> dict[str, Any]:
+def parse_object(body: bytes | bytearray, what: str = "The body") -> dict[str, Any]:
     if not body.strip():
         return {}
     try:
@@ -151,9 +152,9 @@ def _parse(body: bytearray) -> dict[str, Any]:
             body, object_pairs_hook=_members, parse_float=_finite, parse_constant=_finite
         )
     except (ValueError, RecursionError) as error:
-        raise InvalidArgument(f"The body is not valid JSON: {error}") from None
+        raise InvalidArgument(f"{what} is not valid JSON: {error}") from None
     if not isinstance(data, dict):
-        raise InvalidArgument(f"The body must be a JSON object; got {json.dumps(data)[:60]}")
+        raise InvalidArgument(f"{what} must be a JSON object; got {json.dumps(data)[:60]}")
     return data
 
 

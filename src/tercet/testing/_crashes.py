@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import itertools
 import math
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 import anyio
@@ -73,6 +73,7 @@ class _Mortal:
 class _Trial:
     workflow: Runnable[Any]
     args: tuple[object, ...]
+    kwargs: Mapping[str, object]
     drive: Callable[[Run[Any]], Awaitable[object]] | None
     stand_ins: StandIns
     durability: Durability
@@ -87,7 +88,11 @@ class _Trial:
             open_group() as group,
         ):
             run = await client.start(
-                self.workflow, *self.args, run_id=_RUN_ID, durability=self.durability
+                self.workflow,
+                *self.args,
+                kwargs=self.kwargs,
+                run_id=_RUN_ID,
+                durability=self.durability,
             )
             group.start_soon(self._execute, store, commits, clock, client)
             if self.drive is not None:
@@ -123,6 +128,7 @@ async def _passes(check: Callable[[R], object], result: R) -> bool:
 async def check_recovery(
     workflow: Runnable[R],
     *args: object,
+    kwargs: Mapping[str, object] | None = None,
     drive: Callable[[Run[R]], Awaitable[object]] | None = None,
     stand_ins: StandIns | None = None,
     check: Callable[[R], object] | None = None,
@@ -138,6 +144,7 @@ async def check_recovery(
     Args:
         workflow: A workflow or a compiled graph.
         *args: Its arguments.
+        kwargs: Its keyword arguments.
         drive: An async function that is given each `Run`, and sends the messages and answers that
             the workflow needs. The handle stays valid across the crash.
         stand_ins: As for `open_test_engine`.
@@ -153,7 +160,7 @@ async def check_recovery(
     """
 
     def trial() -> _Trial:
-        return _Trial(workflow, args, drive, stand_ins or {}, durability)
+        return _Trial(workflow, args, kwargs or {}, drive, stand_ins or {}, durability)
 
     async def is_right(result: R) -> bool:
         return bool(result == expected) if check is None else await _passes(check, result)

@@ -1,5 +1,7 @@
 """A run's attributes and published status."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import anyio
 import pytest
 import trio
@@ -158,6 +160,25 @@ async def test_a_body_that_runs_again_does_not_go_back_to_earlier_values():
         await run.result()
         assert await told(run) == ("asked", {"stage": 2})
         assert [entry.kind for entry in await run.history()].count("published") == 2
+
+
+@task
+def crunch():
+    tercet.set_attributes({"where": "executor"})
+    tercet.emit("not a status")
+    tercet.publish_status("crunched")
+
+
+async def test_a_task_on_an_executor_may_set_both():
+    @workflow
+    async def crunching():
+        await crunch.options(executor=pool)()
+
+    with ThreadPoolExecutor(1) as pool:
+        async with tercet.open_engine(":memory:") as engine:
+            run = await engine.start(crunching)
+            await run.result()
+            assert await told(run) == ("crunched", {"where": "executor"})
 
 
 async def test_a_graph_s_node_may_set_attributes():

@@ -11,7 +11,7 @@ import trio
 import tercet
 from tercet import Channel, DeadlineExceeded, InvalidArgument, task, workflow
 from tercet.stores import MemoryStore
-from tercet.testing import open_test_engine
+from tercet.testing import check_recovery, open_test_engine
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.anyio
@@ -78,6 +78,7 @@ async def test_every_way_of_starting_takes_keyword_arguments():
         assert await engine.run(delegate) == "a!a!"
         run = await engine.start_or_send(saga, name="b", key="k", channel=go, value="on")
         assert await run.result() == "b"
+    assert (await check_recovery(greet, "a", kwargs={"times": 2}, hash_seeds=0)).result == "a!a!"
     assert tercet.run(greet, name="a", times=3, store=":memory:") == "a!a!a!"
 
 
@@ -336,6 +337,34 @@ async def test_a_run_that_is_held_past_its_deadline_only_cleans_up(monkeypatch):
         with pytest.raises(DeadlineExceeded):
             await run.result()
         assert log == ["saga", "undo saga"]
+
+
+@workflow
+async def supervise():
+    child = await tercet.spawn(saga, delay=10, deadline=60)
+    try:
+        await child.result()
+    except DeadlineExceeded:
+        return "late"
+
+
+async def test_a_delay_and_a_deadline_hold_through_a_crash_after_any_commit():
+    recovery = await check_recovery(supervise, hash_seeds=0)
+    assert recovery.result == "late" and recovery.crashes > 3
+    assert log.count("undo saga") > recovery.crashes
+
+
+async def test_a_schedule_s_runs_have_its_options():
+    async with open_test_engine() as engine:
+        options = {"priority": 2, "attributes": {"n": 1}, "deadline": timedelta(minutes=1)}
+        await engine.schedule("daily", saga, "a", cron="0 0 * * *", **options)
+        await engine.schedule("other", job, cron="0 0 1 1 *", deadline=math.inf)
+        run = await engine.trigger_schedule("daily")
+        with pytest.raises(DeadlineExceeded):
+            await run.result()
+        assert (run.priority, run.attributes, log) == (2, {"n": 1}, ["a", "undo a"])
+        with pytest.raises(InvalidArgument, match="durations, not datetimes"):
+            await engine.schedule("fixed", job, cron="0 0 * * *", deadline=engine.now())
 
 
 @workflow

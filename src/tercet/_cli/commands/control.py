@@ -11,7 +11,7 @@ import click
 import trio
 
 from tercet import Run
-from tercet._cli import format_status, inputs, store_options, terminal
+from tercet._cli import bulk, format_status, inputs, run_options, store_options, terminal
 from tercet._cli.exits import CommandFailed, Exit
 from tercet._engine import extension
 from tercet._engine.extension import reporting_damage, summarize
@@ -161,11 +161,17 @@ def call_command(
 
 
 @click.command("cancel")
-@click.argument("run_id")
+@click.argument("run_id", required=False)
 @click.option("--force", is_flag=True, help="End a held run, though that skips its clean-up.")
+@bulk.options
 @store_options.common
-def cancel_command(run_id: str, force: bool, store: str | None, as_json: bool) -> None:
-    """Cancel a run. A worker then runs its clean-up."""
+def cancel_command(
+    run_id: str | None, force: bool, store: str | None, as_json: bool, **options: Any
+) -> Exit:
+    """Cancel a run, or all that match the filters. A worker then runs their clean-up."""
+    if run_id is None:
+        return bulk.act("cancel", options, store, as_json, force=force)
+    bulk.check_alone(options)
 
     async def cancel(run: Run[Any]) -> Status:
         await run.cancel(force=force)
@@ -182,34 +188,54 @@ def cancel_command(run_id: str, force: bool, store: str | None, as_json: bool) -
     terminal.report(
         as_json, {"id": run_id, "status": status}, f"{run_id} {status}" if status in ENDED else said
     )
+    return Exit.OK
 
 
 @click.command("retry")
-@click.argument("run_id")
+@click.argument("run_id", required=False)
+@run_options.new_deadline
+@bulk.options
 @store_options.common
-def retry_command(run_id: str, store: str | None, as_json: bool) -> None:
-    """Continue a held run, or repeat the task that failed it."""
+def retry_command(
+    run_id: str | None, deadline: float | None, store: str | None, as_json: bool, **options: Any
+) -> Exit:
+    """Continue a held run, or repeat the task that failed it.
+
+    With filters in place of RUN_ID, this retries each held or failed run that matches.
+    """
+    if run_id is None:
+        return bulk.act("retry", options, store, as_json, deadline=deadline)
+    bulk.check_alone(options)
     with store_options.opened(store) as source, reporting_damage(run_id):
-        store_options.with_run(source, run_id, Run.retry)
+        store_options.with_run(source, run_id, lambda run: run.retry(deadline=deadline))
         row = store_options.find(source, run_id)
     terminal.report(as_json, {"id": run_id, "status": row.status}, f"{run_id} will go on")
     _say_how_to_execute(row, as_json)
+    return Exit.OK
 
 
 @click.command("fork")
 @click.argument("run_id")
 @click.option("--at", type=int, metavar="N", help="The last entry to keep.  [default: all]")
 @click.option("--run-id", "new_id", metavar="ID", help="The id of the new run.")
+@run_options.new_deadline
 @store_options.common
 def fork_command(
-    run_id: str, at: int | None, new_id: str | None, store: str | None, as_json: bool
+    run_id: str,
+    at: int | None,
+    new_id: str | None,
+    deadline: float | None,
+    store: str | None,
+    as_json: bool,
 ) -> None:
     """Start a new run from part of another's journal, and print its id.
 
     `tercet show` gives the entries' numbers.
     """
     with store_options.opened(store) as source, reporting_damage(run_id):
-        fork = store_options.with_run(source, run_id, lambda run: run.fork(at, new_id))
+        fork = store_options.with_run(
+            source, run_id, lambda run: run.fork(at, new_id, deadline=deadline)
+        )
         row = store_options.find(source, fork.id)
     terminal.report(as_json, {"id": fork.id, "source": run_id, "at": at, "key": fork.key}, fork.id)
     if fork.key is not None and not as_json:
@@ -229,17 +255,16 @@ def _say_how_to_execute(row: RunRow, as_json: bool) -> None:
 
 @click.command("purge")
 @click.option(
-    "--older-than",
-    type=inputs.Seconds(),
-    required=True,
-    help="How long ago a run must have ended, such as 30d.",
+    "--older-than", type=inputs.Seconds(), help="How long ago a run must have ended, such as 30d."
 )
+@bulk.options
 @store_options.common
-def purge_command(older_than: float, store: str | None, as_json: bool) -> None:
-    """Delete runs that ended long ago.
+def purge_command(
+    older_than: float | None, store: str | None, as_json: bool, **options: Any
+) -> Exit:
+    """Delete runs that have ended.
 
-    A run and its descendants go together or not at all, and so does a graph's thread.
+    A run and its descendants go together or not at all, and so does a graph's thread. So the
+    filters choose among runs with no parent, and a thread goes only if all of its turns match.
     """
-    with store_options.opened(store) as source:
-        purged = source.purge(time.time() - older_than)
-    terminal.report(as_json, {"purged": purged}, f"Deleted {terminal.count(purged, 'run')}")
+    return bulk.act("purge", options, store, as_json, older_than=older_than)

@@ -1,4 +1,4 @@
-"""The commands that only look: `ls`, `show`, `tail` and `draw`."""
+"""The commands that only look: `ls`, `count`, `show`, `tail` and `draw`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,15 @@ from typing import Any
 import click
 
 from tercet import Run
-from tercet._cli import format_status, format_tree, inputs, store_options, targets, terminal
+from tercet._cli import (
+    format_status,
+    format_tree,
+    inputs,
+    run_options,
+    store_options,
+    targets,
+    terminal,
+)
 from tercet._cli.exits import CommandFailed, Exit
 from tercet._cli.format_status import Summary
 from tercet._cli.terminal import Part
@@ -22,14 +30,10 @@ from tercet._engine.extension import (
 )
 from tercet._journal import codec
 from tercet._journal.entries import Entry, unseal_all
-from tercet.stores import Status
 
 
 @click.command("ls")
-@store_options.status_option
-@click.option("--workflow", metavar="NAME", help="Only runs of this workflow.")
-@click.option("--key", help="Only runs with this key.")
-@click.option("--parent", metavar="RUN_ID", help="Only children of this run.")
+@run_options.filters
 @click.option(
     "--older-than", type=inputs.Seconds(), help="Only runs whose status is this old, such as 1h."
 )
@@ -41,21 +45,21 @@ from tercet.stores import Status
 @store_options.from_option
 @store_options.common
 def ls_command(
-    statuses: set[Status] | None,
     older_than: float | None,
     limit: int,
+    after: str | None,
     quiet: bool,
     exported: str | None,
     store: str | None,
     as_json: bool,
-    **filters: Any,
+    **options: Any,
 ) -> None:
     """List runs, newest first, with what each waits for."""
-    now = time.time()
+    now, filters = time.time(), run_options.given_filters(options)
     with store_options.opened_or_read(store, exported) as (source, archive):
-        for run_id in filter(None, (filters["parent"], filters["after"])):
+        for run_id in filter(None, (filters.get("parent"), after)):
             store_options.find(source, run_id, archive)
-        rows = store_options.all_rows(source, statuses, **filters)
+        rows = store_options.all_rows(source, after=after, **run_options.for_store(source, filters))
         if older_than is not None:
             rows = (row for row in rows if row.updated <= now - older_than)
         page = list(itertools.islice(rows, min(limit, 2**62) or None))
@@ -67,21 +71,44 @@ def ls_command(
     elif as_json:
         terminal.print_json(runs)
     elif runs:
-        head: list[Part] = [(each, "dim") for each in ("RUN", "WORKFLOW", "STATUS", "SINCE", "")]
-        terminal.show(*terminal.columns([head, *(_listed(run, now) for run in runs)]), crop=True)
+        table = [_listed(run, now) for run in runs]
+        used = [title for title in table[0] if not title or any(row[title] for row in table)]
+        head: list[Part] = [(title, "dim") for title in used]
+        lines = terminal.columns([head, *([row[title] for title in used] for row in table)])
+        terminal.show(*lines, crop=True)
     else:
-        filtered = statuses or older_than or any(filters.values())
+        filtered = filters or older_than or after
         terminal.tell("No runs match." if filtered else "There are no runs.")
     terminal.tell(*(str(error) for error in archive.damaged.values()))
     if more:
         terminal.tell([(f"There are more. For the next page, add --after {page[-1].id}", "dim")])
 
 
-def _listed(run: Summary, now: float) -> list[Part]:
+def _listed(run: Summary, now: float) -> dict[str, Part]:
     since = terminal.duration(now - run["updated"])
     is_problem = "damaged" in run or format_status.is_unclaimed(run, now)
     reason = (format_status.why(run, now)[:300], "red" if is_problem else "")
-    return [run["id"], run["workflow"], terminal.status(run["status"]), since, reason]
+    attributes = run_options.shown(run.get("attributes", {}))
+    return {
+        "RUN": run["id"],
+        "WORKFLOW": run["workflow"],
+        "STATUS": terminal.status(run["status"]),
+        "SINCE": since,
+        "PRIORITY": str(run.get("priority") or ""),
+        "ATTRIBUTES": attributes if len(attributes) <= 50 else attributes[:47] + "...",
+        "": reason,
+    }
+
+
+@click.command("count")
+@run_options.filters
+@store_options.common
+def count_command(store: str | None, as_json: bool, **options: Any) -> None:
+    """Print how many runs match."""
+    filters = run_options.given_filters(options)
+    with store_options.opened(store) as source:
+        count = source.count(**run_options.for_store(source, filters))
+    terminal.report(as_json, {"count": count}, str(count))
 
 
 @click.command("show")

@@ -22,7 +22,7 @@ import anyio
 import click
 
 from tercet import Client, Run, open_client, open_engine
-from tercet._cli import format_status, inputs, store_options, targets, terminal
+from tercet._cli import format_status, inputs, run_options, store_options, targets, terminal
 from tercet._cli.exits import OUTCOMES, CommandFailed, Exit
 from tercet._cli.replayer import Replayer
 from tercet._dsl.bridge import run_blocking
@@ -30,6 +30,7 @@ from tercet._dsl.concurrency import open_group
 from tercet._dsl.logs import FAILURES
 from tercet._dsl.loop import Loop
 from tercet._dsl.options import Backend, Durability, checked_name
+from tercet._dsl.starting import StartOptions
 from tercet._dsl.workflows import Workflow, as_workflow
 from tercet._engine import extension
 from tercet._engine.extension import DEFAULT_QUEUE, free_before_exit, open_solo, read_summary
@@ -114,6 +115,7 @@ def _show_log(as_json: bool, level: str | None, own_level: str = "info") -> logg
 @_backend_option
 @click.option("--queue", metavar="NAME", help="Have this queue's workers execute it, and watch.")
 @click.option("--detach", is_flag=True, help="Leave it to a worker, and print its id.")
+@run_options.starting
 @store_options.common
 def run_command(
     target: str,
@@ -125,6 +127,7 @@ def run_command(
     detach: bool,
     store: str | None,
     as_json: bool,
+    **options: Any,
 ) -> Exit:
     """Start or resume a run, and print its result as JSON.
 
@@ -137,13 +140,12 @@ def run_command(
     loaded = targets.load(target)
     if run_id is not None:
         checked_name(run_id, "a run id")
-    if queue is not None:
-        checked_name(queue, "a queue's name")
+    StartOptions(queue=queue, **options)
     old = None if run_id is None else _stored(store, run_id)
     workflow = (old and loaded.workflow_of(old.lane)) or as_workflow(loaded.only())
-    args: Sequence[Any] | None = None
+    arguments: inputs.Arguments | None = None
     if words or old is None or old.lane.workflow != workflow.name:
-        args = _arguments(workflow, words, run_id if old is None else None)
+        arguments = _arguments(workflow, words, run_id if old is None else None)
     name = run_id or os.urandom(10).hex()
     # This command prints the run's retries and its outcome itself.
     held = f"Run {name!r} is held"
@@ -161,13 +163,13 @@ def run_command(
             client: Client = it
             with _until_signalled() as scope:
                 with anyio.CancelScope(shield=True):
-                    if args is None:
+                    if arguments is None:
                         run = await client.get(name)
                     else:
-                        options: Any = {"run_id": name, "durability": durability, "queue": queue}
-                        run = await client.start(
-                            loaded.source_of(workflow), *args, kwargs={}, **options
-                        )
+                        args, kwargs = arguments
+                        options.update(run_id=name, durability=durability, queue=queue)
+                        code = loaded.source_of(workflow)
+                        run = await client.start(code, *args, kwargs=kwargs, **options)
                 if not detach:
                     verb = (
                         "Started" if old is None else "Found" if old.status in ENDED else "Resuming"
@@ -242,6 +244,8 @@ async def _prompt(run: Run[Any]) -> None:
         # A watch covers one known run. Descendants come and go, in any process, so this polls.
         await anyio.sleep(0.5)
         with contextlib.suppress(StoreError):
+            # This ends a run that has missed its deadline for want of a worker.
+            await run.status()
             runs = [each for each in await extension.with_store(run, look) if "damaged" not in each]
             for each in runs:
                 if caller := format_status.awaited_caller(each, time.time()):

@@ -10,7 +10,7 @@ import click
 import trio
 
 from tercet import Client, Schedule, open_client
-from tercet._cli import inputs, store_options, targets, terminal
+from tercet._cli import inputs, run_options, store_options, targets, terminal
 from tercet._dsl.workflows import as_workflow
 from tercet._engine.extension import plain_schedule
 from tercet._errors import UnknownName
@@ -89,16 +89,17 @@ def schedule_command() -> None:
     help="What to do while an earlier run is live.",
 )
 @click.option("--queue", metavar="NAME", help="The queue of its runs.")
+@run_options.starting
 @store_options.common
 def set_command(
     name: str, target: str, words: tuple[str, ...], store: str | None, as_json: bool, **options: Any
 ) -> None:
     """Add a schedule, or replace the one with this name. Each ARG is as for `run`."""
     workflow = targets.load(target).only()
-    args = inputs.arguments_for(as_workflow(workflow), words)
+    args, kwargs = inputs.arguments_for(as_workflow(workflow), words)
 
     async def act(client: Client) -> None:
-        await client.schedule(name, workflow, *args, kwargs={}, **options)
+        await client.schedule(name, workflow, *args, kwargs=kwargs, **options)
 
     _change(store, as_json, name, act, create=True)
 

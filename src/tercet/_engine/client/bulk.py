@@ -47,6 +47,14 @@ class BulkResult:
     errors: Mapping[str, TercetError] = attrs.Factory(dict)
 
 
+def plain_bulk(result: BulkResult) -> dict[str, Any]:
+    errors = [
+        {"id": run_id, "error": {"type": type(error).__name__, "message": str(error)}}
+        for run_id, error in result.errors.items()
+    ]
+    return attrs.asdict(result, recurse=False) | {"errors": errors}
+
+
 Progress: TypeAlias = Callable[[BulkResult], object]
 
 
@@ -58,6 +66,8 @@ class Bulk:
     statuses: ClassVar[frozenset[Status]]
     #: Whether a run is sure to exist afterwards, so that a later pass can go on from it.
     _leaves_runs = True
+    #: Whether the store can do all of it at once, if nobody asks for progress.
+    is_one_call = False
 
     def __init__(
         self, client: ClientParts, given: Mapping[str, Any], everything: bool, dry_run: bool
@@ -268,13 +278,13 @@ class Purge(Bulk):
         self._before = self._access.clock() - seconds(
             0 if older_than is None else older_than, "older_than"
         )
-        self._is_filtered = bool(given)
+        self.is_one_call = not (given or dry_run)
         self._leaves_runs = dry_run
 
     async def run(
         self, progress: Progress | None = None, limit: float = math.inf, after: str | None = None
     ) -> BulkResult:
-        if self._is_filtered or self._dry_run or progress or limit < math.inf or after:
+        if not self.is_one_call or progress or limit < math.inf or after:
             return await super().run(progress, limit, after)
         # The store finds the groups much faster.
         count = await self._access.call(self._access.store.purge, self._before)
@@ -304,6 +314,9 @@ class Purge(Bulk):
                 f"Run {row.id!r} is kept, since a run that goes with it is live or too recent."
             )
         return count
+
+
+BULK: dict[str, Callable[..., Bulk]] = {each.verb: each for each in (Retry, Cancel, Purge)}
 
 
 def _purgeable(store: Store, first: RunRow, before: float) -> int:

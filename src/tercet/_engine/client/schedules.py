@@ -127,6 +127,8 @@ class ScheduleMethods(ClientParts):
         if any(isinstance(each, datetime) for each in (like.options.delay, like.options.deadline)):
             raise InvalidArgument("A schedule's delay and deadline are durations, not datetimes.")
         given = attrs.asdict(like.options)
+        if like.options.deadline == math.inf:
+            like = attrs.evolve(like, options=attrs.evolve(like.options, deadline=None))
         usual = attrs.asdict(StartOptions(queue=like.options.queue))
         settings: dict[str, Any] = {
             "workflow": like.origin.workflow,

@@ -43,7 +43,15 @@ RECORD_BYTES = 2**20
 #: How often a group that keeps changing is copied, before it is marked as unsettled.
 _ATTEMPTS = 10
 #: Documents that matter only to the processes that are using this store.
-_NOT_MOVED = (LIMITS_PREFIX, "limit/", "channels/", reply_name("", ""), IMPORT_PREFIX, STORE_ID)
+_NOT_MOVED = (
+    LIMITS_PREFIX,
+    "limit/",
+    "channels/",
+    "parameters/",
+    reply_name("", ""),
+    IMPORT_PREFIX,
+    STORE_ID,
+)
 
 
 @attrs.define
