@@ -49,6 +49,8 @@ from tercet.stores._subscribers import Subscriber
 
 #: Ended runs that one step of a purge looks at. Writers wait while it deletes their groups.
 _PURGE_STEP = 200
+#: A count may read millions of rows, so it is given as long as a write of this size.
+_COUNT_SIZE = 20 * 2**20
 
 C = TypeVar("C", bound=ServerConnection)
 
@@ -276,7 +278,7 @@ class NetworkStore(_paging.PagedReads):
             return search.total(self.counts())
         count, below = 0, None
         while True:
-            reply = self._call("count", **wire.dump_search(search), below=below)
+            reply = self._request("count", wire.dump_search(search) | {"below": below}, _COUNT_SIZE)
             count += int(reply["count"])
             if (below := reply.get("below")) is None:
                 return count
