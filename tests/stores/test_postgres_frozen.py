@@ -3,6 +3,7 @@
 import contextlib
 import signal
 import time
+from functools import partial
 
 from tercet.stores import open_store
 from tercet.stores._protocol import Put
@@ -21,8 +22,8 @@ LISTEN = """
     sys.stdin.read()
 """
 STUCK = (
-    "SELECT application_name FROM pg_stat_activity "
-    "WHERE wait_event = 'ClientWrite' AND backend_xmin IS NOT NULL ORDER BY 1"
+    "SELECT pid FROM pg_stat_activity "
+    "WHERE application_name = %s AND wait_event = 'ClientWrite' AND backend_xmin IS NOT NULL"
 )
 FLOOD = (
     "SELECT pg_notify(%s, 'x [\"' || lpad(n::text, 7000) || '\"]') FROM generate_series(1, 300) n"
@@ -42,22 +43,28 @@ def test_frozen_listeners_are_dropped_and_listen_again_when_they_thaw(opened):
         frozen = {name: stack.enter_context(child(LISTEN, url)) for name, url in urls.items()}
         for process in frozen.values():
             assert hear(process) == "None"
+
+        def fill_socket(name):
+            admin.execute(FLOOD, [name])
+            return admin.execute(STUCK, [name]).fetchone()
+
+        pids = []
         for name, process in frozen.items():
             process.send_signal(signal.SIGSTOP)
-            wait_until(
-                lambda name=name: (
-                    admin.execute(FLOOD, [name]) and (name,) in list(admin.execute(STUCK))
-                ),
-                f"the socket of {name} to fill",
-            )
-        assert admin.execute("SELECT pg_notification_queue_usage()").fetchone()[0] > 0
+            pids += wait_until(partial(fill_socket, name), f"the socket of {name} to fill")
         opened(urls["watched"]).subscribe(Listener())
 
         def write_and_look():
             time.sleep(0.2)
             with contextlib.closing(open_store(urls["unix"])) as client:
                 apply(client, Put("document", "text"))
-            return not admin.execute(STUCK).fetchall()
+            alive = "SELECT application_name FROM pg_stat_activity WHERE pid = ANY (%s)"
+            names = [name for (name,) in admin.execute(alive, [pids])]
+            # A socket's buffer may grow, so that it is no longer full.
+            for name in names:
+                if not admin.execute(STUCK, [name]).fetchone():
+                    fill_socket(name)
+            return not names
 
         wait_until(write_and_look, "the frozen listeners to be dropped")
         for name, process in frozen.items():
