@@ -166,6 +166,16 @@ def soak(session):
 
 
 @nox.session
+def browsers(session):
+    """The inspector's tests on every store, and its main paths in `firefox-esr`."""
+    # Playwright 1.66 sends a command that Firefox 153 does not have.
+    session.install("-e", EVERYTHING, "playwright==1.60.*")
+    pytest = ["pytest", "-q", "tests/server/browser"]
+    session.run(*pytest, env={"EVERY_STORE": "1"})
+    session.run(*pytest, "-m", "every_store", env={"FIREFOX": "firefox-esr"})
+
+
+@nox.session
 def fuzz(session):
     """Damaged values, journals and exports, with many more cases than in CI."""
     session.install("-e", ".[test]")

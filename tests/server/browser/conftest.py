@@ -1,7 +1,7 @@
-"""One Chromium for all of these tests, and the stores that their servers use.
+"""One browser for all of these tests, and the stores that their servers use.
 
 A test runs on SQLite. One that is marked `every_store` also runs on PostgreSQL and Redis, as all do
-if $EVERY_STORE is set.
+if $EVERY_STORE is set. The browser is Chromium, or else the program that $FIREFOX names.
 """
 
 import contextlib
@@ -27,18 +27,22 @@ def site_store(request):
     return request.getfixturevalue(f"{getattr(request, 'param', 'sqlite')}_url")
 
 
-@pytest.fixture(scope="package")
-def browser_tab():
-    # Not for the session: while Playwright is open, its loop counts as running on this thread.
+def launch(driver):
+    if firefox := os.environ.get("FIREFOX"):
+        # This channel drives an ordinary Firefox, through WebDriver BiDi.
+        return driver.firefox.launch(channel="moz-firefox", executable_path=shutil.which(firefox))
     path = shutil.which("chromium") or shutil.which("chromium-browser")
     if path is None:
         pytest.skip("chromium is not on PATH")
     quiet = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+    return driver.chromium.launch(executable_path=path, args=quiet)
+
+
+@pytest.fixture(scope="package")
+def browser_tab():
+    # Not for the session: while Playwright is open, its loop counts as running on this thread.
     expect.set_options(timeout=30_000)
-    with (
-        sync_playwright() as driver,
-        contextlib.closing(driver.chromium.launch(executable_path=path, args=quiet)) as browser,
-    ):
+    with sync_playwright() as driver, contextlib.closing(launch(driver)) as browser:
         yield browser.new_page(viewport=DESKTOP)
 
 

@@ -1,8 +1,8 @@
 """Which nodes a run of a graph has run, and which routes it has taken, for showing to a person.
 
-`NodeHistory` follows the same state changes as `ChangeApplier`, but keeps the node runs that have
-finished, and loads no values. A thread's turn has those changes in its notes. Other runs keep none,
-so they are replayed to make them. The functions here block.
+`NodeHistory` is a `ChangeApplier` that keeps the node runs that have finished, and loads no values.
+A thread's turn has the state changes in its notes. Other runs keep none, so they are replayed to
+make them. The functions here block.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ from tercet.graph._model.definition import Graph
 from tercet.graph._model.function import FunctionSchema
 from tercet.graph._model.schema import Fold
 from tercet.graph._scheduling.graph_state import GraphState, NodeOutcome, NodeRun, StateChange
-from tercet.graph._threads.apply_changes import turn_of
+from tercet.graph._threads.apply_changes import ChangeApplier, turn_of
 from tercet.graph._threads.checkpoints import ThreadReader
 from tercet.graph._threads.snapshots import current_values
 from tercet.graph._threads.subgraph_states import progress_in
@@ -48,13 +48,14 @@ class Mark(NamedTuple):
     nodes: list[str]
 
 
-class NodeHistory:
+class NodeHistory(ChangeApplier):
     """The node runs of one run of a graph, or of a subgraph, so far."""
 
     def __init__(
         self, graph: Graph, key: str, graph_state: GraphState, progress: Mapping[int, Progress]
     ) -> None:
-        self.graph, self.key, self.graph_state = graph, key, graph_state.copy()
+        super().__init__(ThreadState(graph_state.copy()))
+        self.graph, self.key = graph, key
         #: By id. Those that have finished or were dropped are here too.
         self.node_runs = {each.id: each for each in self.graph_state.unfinished()}
         for node_run in self.node_runs.values():
@@ -65,6 +66,10 @@ class NodeHistory:
             self._begin_subgraph(number, each.graph_state, each.inner)
         #: How often each source has led to each target.
         self.routes: collections.Counter[tuple[str, str]] = collections.Counter()
+
+    @property
+    def graph_state(self) -> GraphState:
+        return self.thread_state.graph_state
 
     def _begin_subgraph(
         self, number: int, graph_state: GraphState | None, progress: Mapping[int, Progress]
@@ -83,22 +88,20 @@ class NodeHistory:
                 list(self.inner[number].follow(note[1:], entry))
             return
         for change in note:
-            first_new = self.graph_state.next_id
+            first_new, last = self.graph_state.next_id, self.thread_state.checkpoint_info
             self._apply(change, entry)
             live = self.graph_state.node_runs
             new = range(first_new, self.graph_state.next_id)
             self.node_runs.update((each, live[each]) for each in new if each in live)
-            if change[0] in ("mark", "copy"):
-                source = "fork" if change[0] == "copy" else (*change, "loop")[1]
-                self.graph_state.checkpoint(source)
-                yield source
+            if (checkpoint := self.thread_state.checkpoint_info) and checkpoint is not last:
+                yield checkpoint.source
 
     def _apply(self, change: StateChange, entry: Entry) -> None:
         graph_state, schema = self.graph_state, self.graph.schema
         live = graph_state.node_runs
         match change:
             case ["recall"]:
-                self.graph_state = GraphState.load(schema, codec.load(entry.data))
+                self.thread_state.graph_state = GraphState.load(schema, codec.load(entry.data))
             case ["begin", keep_barriers, *_]:
                 self.node_runs.clear()
                 self.inner.clear()
@@ -112,18 +115,10 @@ class NodeHistory:
                 self._count_routes(graph_state.insert(node, _route_in(outcome)))
             case ["fold" | "step", numbers, *_]:
                 graph_state.fold([live[each] for each in numbers], Fold(schema, graph_state.values))
-            case ["to", number, node]:
-                graph_state.trigger(live[number], node)
-            case ["arrive", number, barrier]:
-                graph_state.arrive(live[number], barrier)
-            case ["lift", barrier, node]:
-                graph_state.lift(barrier, node)
             case ["ask", number, question]:
                 graph_state.ask(live[number], question, None)
-            case ["fail", number, error]:
-                graph_state.fail(live[number], error)
-            case ["ready" | "send" | "drop" | "answered" as method, number]:
-                getattr(graph_state, method)(live[number])
+            case _:
+                super()._apply(change, entry)
 
     def _count_routes(self, done: NodeRun) -> None:
         targets = [each if type(each) is str else each[0] for each in done.outcome["goto"]]
