@@ -28,7 +28,7 @@ async def charge(card: str):
     try:
         raise Declined(card)
     except Declined as error:
-        raise ConnectionError("psp down") from error
+        raise ConnectionError("psp down \udc80") from error
 
 
 @workflow
@@ -56,7 +56,7 @@ async def test_failures_are_logged_once_with_their_causes_and_nothing_hidden(cap
     first, second, last = caplog.messages
     assert first.startswith("Task 'charge' of run 'o' failed in attempt 1, and is tried again in")
     assert second.startswith("Task 'charge' of run 'o' failed in attempt 2: ConnectionError: psp")
-    assert last.startswith("Run 'o' of order failed: ConnectionError: psp down\nTraceback")
+    assert last.startswith("Run 'o' of order failed: ConnectionError: psp down \\udc80\nTraceback")
     for message in caplog.messages:
         assert "Caused by Declined: card <hidden> was declined" in message
         assert "raise Declined(card)" in message

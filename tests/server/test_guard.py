@@ -44,14 +44,16 @@ def test_pages_from_other_origins_change_nothing(open_site):
         assert site.post("runs", json=ECHO, headers={"Origin": origin}).status_code == 201
 
 
-def test_a_token_guards_every_route_but_the_page(open_site):
+def test_a_token_guards_every_route_but_the_page_and_the_health_check(open_site):
     site = open_site(token="sesame")
-    routes = [each for each in create_app(site.client).routes if each.path not in ("/", "/static")]
+    public = "/", "/static", "/health"
+    routes = [each for each in create_app(site.client).routes if each.path not in public]
     assert len(routes) > 10
     for route in routes:
         for given in [b"", b"Bearer", b"Bearer sesam", b"Basic sesame", b"Bearer s\xe9same"]:
             headers = {"Authorization": given} if given else {}
-            reply = site.request(min(route.methods), route.path.format(run="r"), headers=headers)
+            path = route.path.format(run="r", schedule="s")
+            reply = site.request(min(route.methods), path, headers=headers)
             assert (reply.status_code, reply.headers["www-authenticate"]) == (401, "Bearer")
     assert site.get("runs", headers={"Authorization": "bearer sesame"}).status_code == 200
     assert "default-src 'none'" in site.get("").headers["content-security-policy"]

@@ -31,14 +31,20 @@ def log_failed_attempt(
     if FAILURES.isEnabledFor(logging.WARNING) and (has_handlers or delay is not None):
         about, names = ("Task %r of run %r", (task, run_id)) if run_id else ("Task %r", (task,))
         plan = "" if delay is None else f", and is tried again in {delay:.1f} s"
-        cause = codec.format_error(error) if has_handlers else codec.describe_error(error)
+        cause = _cause(error, in_full=has_handlers)
         FAILURES.warning(f"{about} failed in attempt %d%s: %s", *names, attempt, plan, cause)
 
 
 def log_failed_run(run_id: str, workflow: str, error: Json, is_awaited: bool) -> None:
     """`is_awaited` says that the error is about to be raised to a caller or a parent."""
     if FAILURES.isEnabledFor(logging.ERROR) and (FAILURES.hasHandlers() or not is_awaited):
-        FAILURES.error("Run %r of %s failed: %s", run_id, workflow, codec.format_error(error))
+        FAILURES.error("Run %r of %s failed: %s", run_id, workflow, _cause(error))
+
+
+def _cause(error: Json, in_full: bool = True) -> str:
+    text = codec.format_error(error) if in_full else codec.describe_error(error)
+    # A handler that writes UTF-8 would lose a whole record that has a lone surrogate.
+    return text.encode(errors="backslashreplace").decode()
 
 
 def _subject(record: logging.LogRecord) -> tuple[Any, Any]:

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import logging
 import os
 import socket
-from collections.abc import Iterable
+import threading
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
 from typing import Any
 
+import trio
 from hypercorn.config import Config, Sockets
 from hypercorn.trio.run import worker_serve
 from hypercorn.utils import wrap_app
@@ -65,3 +70,29 @@ async def serve_app(app: Any, listener: socket.socket, host: str, *, task_status
     async with open_group() as group:
         await group.start(work)
         task_status.started(url)
+
+
+@contextlib.contextmanager
+def serve_in_thread(app: Any, listener: socket.socket, host: str) -> Iterator[str]:
+    """Serve for the block, which gets the URL. anyio's portal cannot be used on trio's thread."""
+    started: Future[tuple[str, trio.lowlevel.TrioToken, trio.CancelScope]] = Future()
+
+    async def main() -> None:
+        try:
+            async with trio.open_nursery() as nursery:
+                url = await nursery.start(functools.partial(serve_app, app, listener, host))
+                started.set_result((url, trio.lowlevel.current_trio_token(), nursery.cancel_scope))
+        except BaseException as error:
+            if started.done():
+                raise
+            started.set_exception(error)
+
+    thread = threading.Thread(None, trio.run, "tercet monitor", [main], daemon=True)
+    thread.start()
+    url, token, scope = started.result()
+    try:
+        yield url
+    finally:
+        with contextlib.suppress(trio.RunFinishedError):
+            token.run_sync_soon(scope.cancel)
+        thread.join()

@@ -93,6 +93,7 @@ class Metrics:
 
 
 def _bounded(name: str, known: set[str]) -> str:
+    name = name.encode(errors="backslashreplace").decode()
     if len(known) < _MOST_NAMES:
         known.add(name)
     return name if name in known else "(other)"

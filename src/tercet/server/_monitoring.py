@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 from collections.abc import Iterable, Iterator
 
-import anyio.from_thread
 import anyio.to_thread
 import attrs
 from prometheus_client.core import Metric
@@ -20,7 +18,7 @@ from starlette.routing import Route
 
 from tercet import Client
 from tercet.server._guard import Guard, Policy
-from tercet.server._listening import listen, names_for, serve_app
+from tercet.server._listening import listen, names_for, serve_in_thread
 from tercet.server._metrics import Metrics
 from tercet.server._replies import failure, reply
 from tercet.server._requests import Exchange
@@ -109,15 +107,8 @@ class Monitor:
             middleware=[Middleware(Guard, policy)],
             exception_handlers={HTTPException: failure},
         )
-        with (
-            listen(host, port, token) as listener,
-            anyio.from_thread.start_blocking_portal("trio") as portal,
-        ):
-            task, url = portal.start_task(functools.partial(serve_app, app, listener, host))
-            try:
-                yield url
-            finally:
-                task.cancel()
+        with listen(host, port, token) as listener, serve_in_thread(app, listener, host) as url:
+            yield url
 
 
 async def health(monitor: Monitor) -> Response:
