@@ -162,7 +162,8 @@ def arguments_for(workflow: Workflow[..., Any], words: Sequence[str]) -> Argumen
     A lone array or object that does not fit as one argument is tried as all of them.
     """
     signature = workflow._signature
-    args, kwargs = [], {}
+    args: list[list[Any]] = []
+    kwargs: dict[str, list[Any]] = {}
     for word in words:
         name, equals, value = word.partition("=")
         # Until the positional parameters are filled, an unknown name is part of a value.
