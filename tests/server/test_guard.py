@@ -1,6 +1,7 @@
 """Who is let in, and how much they may send."""
 
 import functools
+import re
 import socket
 
 import httpx
@@ -52,7 +53,7 @@ def test_a_token_guards_every_route_but_the_page_and_the_health_check(open_site)
     for route in routes:
         for given in [b"", b"Bearer", b"Bearer sesam", b"Basic sesame", b"Bearer s\xe9same"]:
             headers = {"Authorization": given} if given else {}
-            path = route.path.format(run="r", schedule="s")
+            path = re.sub(r"{\w+}", "x", route.path)
             reply = site.request(min(route.methods), path, headers=headers)
             assert (reply.status_code, reply.headers["www-authenticate"]) == (401, "Bearer")
     assert site.get("runs", headers={"Authorization": "bearer sesame"}).status_code == 200
