@@ -23,7 +23,7 @@ from tercet._engine.storage.watcher import Watch
 from tercet._errors import CodecError, JournalError
 from tercet._journal import codec
 from tercet._journal.codec import Json
-from tercet._journal.entries import ENDINGS, Entry, Kind, owner_of, unseal
+from tercet._journal.entries import ENDINGS, Entry, Kind, Origin, owner_of, unseal
 from tercet._journal.payloads import AttemptFailed, ChildEnded, Spawned
 from tercet.stores._protocol import ENDED, Status
 
@@ -110,6 +110,7 @@ class Stream:
         self._last_called: dict[str, int] = {}
         #: The last cursor that is known to be in the store, of those that the reader has passed.
         self._stored_until = 0
+        self._is_sync = False
 
     def __aiter__(self) -> Self:
         return self
@@ -171,7 +172,10 @@ class Stream:
         )
         entries = [entry for entry in entries if entry.cursor <= horizon]
         emits = [emit for emit in emits if emit.cursor <= horizon]
-        if horizon >= self._cursor:
+        if entries and entries[0].kind is Kind.CREATED:
+            self._is_sync = Origin.load(self._run_id, entries[0].data).durability == "sync"
+        # In "sync" mode a crash drops only emits that a "task_resumed" event takes back.
+        if horizon >= self._cursor and not self._is_sync:
             await self._notice_dropped(page.row.epoch, entries)
         self._take(heapq.merge(entries, emits, key=lambda item: item.cursor))
         stored = [*map(_last_cursor, entries[-1:]), *(emit.cursor for emit in emits[-1:])]
