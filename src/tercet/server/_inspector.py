@@ -124,6 +124,8 @@ class Inspector:
         if since == cached.version:
             return reply(found)
         found |= {"run": _about(run, cached), "marks": cached.outline.marks[-1000:]}
+        published = await extension.plain_published_status(run)
+        found["published"] = None if published is None else shown(published)
         steps = []
         for step in cached.steps_since(since):
             steps.append({k: v for k, v in step.dump().items() if v or type(v) in (int, float)})
@@ -212,6 +214,7 @@ def _about(run: Run[Any], cached: _CachedOutline) -> Json:
     return about | {
         "args": shown([*about["args"], *filter(None, [about["kwargs"]])]),
         "kwargs": None,
+        "attributes": ", ".join(f"{name}={it!r}" for name, it in row.attributes.items()),
         "waits": summary(row)["waits_for"],
         "result": shown(about["result"]),
         "children": len(about["children"]),

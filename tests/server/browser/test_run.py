@@ -255,3 +255,20 @@ def test_children_are_paged_and_those_that_failed_are_a_click_away(site, page):
     has_status(page, "failed")
     page.go_back()
     expect(family.locator("a")).to_have_text(["child-0breakable · failed"])
+
+
+def test_what_a_run_publishes_and_when_it_begins_are_shown(open_site, page):
+    @tercet.workflow
+    async def packing():
+        tercet.set_attributes({"tenant": "acme"})
+        tercet.publish_status("half done")
+        await apps.numbers.receive()
+
+    site = open_site([packing])
+    site.start("packing")
+    visit(page, site)
+    expect(page.locator(".published .value")).to_have_text("half done")
+    expect(page.locator(".top")).to_contain_text("tenant='acme'")
+    site.post("runs", json={"workflow": "packing", "run_id": "later", "delay": 3600})
+    visit(page, site, "later")
+    expect(page.locator(".waits p")).to_have_text([re.compile("^It begins at")])

@@ -37,6 +37,9 @@ export function questionCard(run, question, answered) {
     kept.refused = refusal.seq;
     announce("");
     showProblem(kept.form, `The run refused the answer. ${refusal.message}`);
+    // The form lost the keyboard's focus while the run was reading the answer.
+    if (document.activeElement === document.body)
+      kept.form.querySelector("[aria-invalid=true]")?.focus({ preventScroll: true });
   }
   return kept.element;
 }

@@ -43,6 +43,7 @@ export function showRun(main, id, leaving, changed) {
   const about = h("div.about");
   const standing = h("div.standing");
   const refused = h("div.standing");
+  const published = h("div.standing");
   const input = h("div.input");
   const questions = questionsPanel(model, signal, () => refresh());
   const children = childrenPanel(model, signal);
@@ -50,7 +51,15 @@ export function showRun(main, id, leaving, changed) {
   const graph = graphPanel(model, signal);
   const timeline = timelinePanel(model, signal, select);
   const steps = stepsPanel(model, signal, select, fork);
-  const stack = h("div.stack", null, questions.element, refused, standing, children.element);
+  const stack = h(
+    "div.stack",
+    null,
+    questions.element,
+    refused,
+    standing,
+    published,
+    children.element,
+  );
   const page = [
     h("header.top", null, title, buttons, about),
     h("div.now", null, stack, output.element),
@@ -94,6 +103,10 @@ export function showRun(main, id, leaving, changed) {
         isLive && age < 1 ? "0 s" : duration(isLive ? Math.floor(age) : age),
       Queue: run.queue !== "default" && run.queue,
       Key: run.key,
+      Priority: run.priority !== 0 && run.priority,
+      [run.missed_deadline ? "Missed its deadline" : "Deadline"]:
+        run.deadline && moment(run.deadline),
+      Attributes: run.attributes,
       Tokens: run.usage && tokens(run.usage),
       Unread: Object.entries(run.unread)
         .map(([name, n]) => `${n} on ${name}`)
@@ -128,8 +141,11 @@ export function showRun(main, id, leaving, changed) {
     if (run.held) return card("error", "Held", null, failure(run.held));
     const waits = run.waits.filter((each) => !each.startsWith("an answer to "));
     const lines = waits.map((each) => `Waiting for ${each}`);
-    if (run.until) lines.push(`A timer is set for ${moment(run.until)}`);
-    if (run.status === "pending" || (run.due && run.due < model.now - 2)) {
+    if (run.until && run.until !== run.deadline)
+      lines.push(`A timer is set for ${moment(run.until)}`);
+    if (run.not_before > model.now) {
+      lines.push(`It begins at ${moment(run.not_before)}`);
+    } else if (run.status === "pending" || (run.due && run.due < model.now - 2)) {
       const why = run.needs_caller === "left" ? "its last one left" : "its context is not stored";
       lines.push(
         run.needs_caller && !run.cancelling
@@ -165,6 +181,8 @@ export function showRun(main, id, leaving, changed) {
       run.args,
       () => run.args.text !== "[]" && card("args", "Arguments", null, value(run.args)),
     );
+    const said = news.published;
+    update(published, said, () => said && card("published", "Published status", null, value(said)));
     questions.refresh();
     children.refresh();
     output.follow();
@@ -195,7 +213,17 @@ export function showRun(main, id, leaving, changed) {
     drawTop(run);
     const isLate = run.due && run.due < model.now - 2;
     const { status, result, error, held, waits, until, needs_caller } = run;
-    const causes = [status, result, error, held, waits, until, needs_caller, isLate];
+    const causes = [
+      status,
+      result,
+      error,
+      held,
+      waits,
+      until,
+      needs_caller,
+      isLate,
+      run.not_before > model.now,
+    ];
     update(standing, causes, () => standingOf(run));
     if (news.run || !run.ended) {
       timeline.refresh();
