@@ -59,10 +59,12 @@ def test_tokens_tools_and_usage_reach_the_stream(library, server, backend, proto
 
 
 def test_one_agent_serves_engine_after_engine(library, server):
-    """Each engine has its own asyncio loop, and the client keeps its connections open."""
+    """Each asyncio engine has a loop of its own, and the client keeps its connections open."""
     server.script = turns(Reply("Hello."))
     shop = asking(library, library.agent(model={"retry": None}))
-    assert [tercet.run(shop) for _ in range(3)] == ["Hello."] * 3
+    backends = ["trio", "trio", "asyncio", "asyncio", "trio"]
+    assert [drive(shop, outcome, each)[0] for each in backends] == ["Hello."] * 5
+    assert len(server.requests) == 5
 
 
 @in_both_protocols
@@ -414,9 +416,9 @@ def test_a_tool_that_asks_a_question_lets_its_run_leave_memory(library, server, 
 
 
 @on_both_loops
-@pytest.mark.parametrize("has_effect", [False, True])
-def test_a_run_leaves_memory_if_its_tool_only_waits_for_a_sub_agent(
-    library, server, backend, has_effect
+@pytest.mark.parametrize("effect", [None, "in a task", "in the tool"])
+def test_a_run_leaves_memory_while_a_sub_agent_waits_or_else_is_refused(
+    library, server, backend, effect
 ):
     effects, loads = [], []
 
@@ -430,8 +432,11 @@ def test_a_run_leaves_memory_if_its_tool_only_waits_for_a_sub_agent(
         effects.append("after")
         return library.output(result)
 
-    async def log_and_delegate(text: str) -> str:
+    async def log() -> None:
         effects.append("before")
+
+    async def log_and_delegate(text: str) -> str:
+        await (tercet.task(log) if effect == "in a task" else log)()
         return await delegate(text)
 
     def script(request):
@@ -439,7 +444,8 @@ def test_a_run_leaves_memory_if_its_tool_only_waits_for_a_sub_agent(
         return echo(request) if request.turn else Reply(calls=[(request.tools[0], arguments)])
 
     server.script = script
-    agent = library.agent(log_and_delegate if has_effect else delegate)
+    options = {"unload": True} if effect == "in a task" else {"retry": tercet.Retry(initial=0)}
+    agent = library.agent(log_and_delegate if effect else delegate, tools={"*": options})
 
     @tercet.workflow
     async def shop():
@@ -453,20 +459,72 @@ def test_a_run_leaves_memory_if_its_tool_only_waits_for_a_sub_agent(
         async with tercet.open_engine(":memory:", idle=0) as engine:
             run = await engine.start(shop)
             (asked,) = await questions(run)
-            await until(lambda: has_effect or "out" in loads)
+            await until(lambda: "out" in loads)
             await run.answer(asked.id, True)
             return await run.result()
 
+    if effect == "in the tool":
+        with pytest.raises(Exception, match="'log_and_delegate' that runs it does other things"):
+            drive(shop, outcome, backend)
+        assert effects == ["before"]
+        return
     assert (anyio.run(go, backend=backend), len(server.requests)) == ("paid", 4)
-    assert effects == ["before"] * has_effect + ["after"]
+    assert effects == ["before"] * bool(effect) + ["after"]
+
+
+@pytest.mark.parametrize("how", ["directly", "in a branch", "in a task"])
+def test_a_sub_agent_that_is_not_durable_is_refused(library, server, how):
+    effects = []
+
+    def charge() -> None:
+        effects.append("charge")
+
+    clerk = library.agent(charge, name="clerk")
+
+    async def run() -> None:
+        await library.run_plainly(clerk, "hello")
+
+    async def delegate() -> None:
+        effects.append("delegate")
+        if how == "in a branch":
+            await asyncio.gather(run(), return_exceptions=True)
+        else:
+            await (run if how == "directly" else tercet.task(run, backend="asyncio"))()
+
+    server.script = lambda it: Reply("Done.") if it.turn else Reply(calls=[(it.tools[0], {})])
+    shop = asking(library, library.agent(delegate, tools={"*": {"retry": tercet.Retry(initial=0)}}))
+    if how == "in a task":
+        assert (tercet.run(shop), effects) == ("Done.", ["delegate", "charge"])
+        return
+    with pytest.raises(Exception, match="'delegate' runs an agent that is not durable"):
+        tercet.run(shop)
+    assert (effects, len(server.requests)) == (["delegate"], 1)
+
+
+def test_a_plain_function_is_cancelled_as_a_def_task_is(library, server):
+    calls = []
+
+    def charge() -> str:
+        calls.append("began")
+        try:
+            tercet.from_thread(tercet.sleep, 1000)
+        except BaseException:
+            calls.append("cancelled")
+        return "paid"
+
+    server.script = turns(Reply(calls=[("charge", {})]), echo)
+    agent = library.agent(charge, tools={"charge": QUICKLY | {"timeout": 0.5}})
+    assert (tercet.run(asking(library, agent)), calls) == ("paid", ["began", "cancelled"])
 
 
 @pytest.mark.parametrize("turns_of_b", [[1, 2, 4], [1, 2]])
-def test_parallel_sub_agents_lose_no_change_to_what_they_share(
-    library, server, sqlite_url, turns_of_b
+@pytest.mark.parametrize("caller", ["agent", "workflow", "task"])
+def test_parallel_agents_lose_no_change_to_what_they_share(
+    library, server, sqlite_url, turns_of_b, caller
 ):
     """They take turns. "b" has finished, or else goes on long before "a" has begun its replay."""
     done, is_stopping, b_finishes = [], True, 4 not in turns_of_b
+    requests = 7 if caller == "agent" else 6
     numbers = {"a": [each for each in range(6) if each not in turns_of_b], "b": turns_of_b}
 
     async def add(context: library.Context, number: int) -> str:
@@ -484,6 +542,16 @@ def test_parallel_sub_agents_lose_no_change_to_what_they_share(
         await until(lambda: len(server.requests) >= 7)
         return who
 
+    async def in_task(state, who):
+        await until(lambda: is_stopping or who == "b" or len(done) == 5 - b_finishes)
+        await library.run(clerk, who, state)
+
+    @tercet.task
+    async def both():
+        state = {"total": 0, "order": []}
+        await tercet.gather(*(in_task(state, who) for who in "ab"))
+        return state
+
     def script(request):
         if request.instructions == "shop":
             calls = [[("delegate", {"who": who}) for who in "ab"]]
@@ -496,7 +564,13 @@ def test_parallel_sub_agents_lose_no_change_to_what_they_share(
 
     @tercet.workflow
     async def shop():
-        await library.run(agent, "hello", state := {"total": 0, "order": []})
+        if caller == "task":
+            return await both()
+        state = {"total": 0, "order": []}
+        if caller == "agent":
+            await library.run(agent, "hello", state)
+        else:
+            await tercet.gather(*(library.run(clerk, who, state) for who in "ab"))
         return state
 
     async def stop_midway():
@@ -505,8 +579,11 @@ def test_parallel_sub_agents_lose_no_change_to_what_they_share(
 
             async def is_midway():
                 results = [each.data for each in await run.history() if isinstance(each.data, dict)]
-                has_finished = any(each.get("result") == "b" for each in results)
-                return len(server.requests) == 7 and has_finished == b_finishes
+                ends = [each.get("result") for each in results]
+                if caller != "agent":
+                    ends = ["b" for each in ends if isinstance(each, dict) and "state" in each]
+                has_finished = "b" in ends
+                return len(server.requests) == requests and has_finished == b_finishes
 
             await until(is_midway)
 

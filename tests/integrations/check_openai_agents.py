@@ -12,8 +12,7 @@ import trio
 from agents import Agent, GuardrailFunctionOutput, RunConfig, function_tool
 
 import tercet
-from tercet.integrations import is_transient
-from tercet.integrations.openai_agents import durable
+from tercet.integrations.openai_agents import _internals, durable
 from tests.integrations.running import cli, drive, echo, outcome, questions, retried, twice
 from tests.support.model_server import Reply, turns
 
@@ -105,16 +104,15 @@ def test_the_default_model_serves_engine_after_engine(server):
         assert twice(lambda: agent.run("hello"))[1].final_output == "Hello."
 
 
-def test_a_connection_from_an_earlier_asyncio_run_is_retried(server, model):
-    server.script = turns(Reply("Hello."))
-    retry = tercet.Retry(initial=0, on=is_transient)
-    agent = durable(Agent("shop", model=model), model={"retry": retry})
+@pytest.mark.parametrize("name", ["_agent_ref", "_is_agent_tool"])
+def test_an_sdk_whose_private_names_have_changed_is_refused(name, monkeypatch):
+    def gone(self):
+        raise AttributeError(name)
 
-    @tercet.workflow
-    async def main():
-        return (await agent.run("hello")).final_output
-
-    assert [drive(main, outcome, "asyncio")[0] for _ in range(2)] == ["Hello."] * 2
+    owner = agents.Handoff if name == "_agent_ref" else agents.FunctionTool
+    monkeypatch.setattr(owner, name, property(gone, lambda self, value: None))
+    with pytest.raises(ImportError, match=f"relies on .*{name}.*Install a supported version"):
+        _internals.check()
 
 
 def test_a_tools_error_goes_to_the_model_only_after_its_retries(server, model):

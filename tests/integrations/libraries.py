@@ -51,6 +51,9 @@ class PydanticAI:
         history = after and after.all_messages()
         return await agent.run(prompt, deps=state, message_history=history)
 
+    async def run_plainly(self, agent, prompt):
+        return await agent.wrapped.run(prompt)
+
     def output(self, result):
         return result.output
 
@@ -88,6 +91,9 @@ class OpenAIAgents:
         if after:
             prompt = [*after.to_input_list(), {"role": "user", "content": prompt}]
         return await agent.run(prompt, context=state)
+
+    async def run_plainly(self, agent, prompt):
+        return await agents.Runner.run(agent.wrapped, prompt)
 
     def output(self, result):
         return result.final_output

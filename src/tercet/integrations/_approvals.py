@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from tercet._journal.codec import Json
 from tercet.integrations._calls import ask_approvals, cancelling_once, run_agent
-from tercet.integrations._changes import keeping_changes, replaying_in_order
-from tercet.integrations._delegation import delegating_tool, unloading
+from tercet.integrations._changes import as_at_first, join_sequence, keeping_changes, sharing
+from tercet.integrations._delegation import called_by, check_may_wait, delegating_tool, unloading
 from tercet.integrations._delta import difference, restore
 
 
@@ -52,21 +52,24 @@ async def run_to_end(
     """
 
     async def stored(start: Stop, answers: list[bool]) -> dict[str, Any]:
+        await join_sequence(changeable[0])
         # When a tool waits for a person, the loop and its MCP sessions have nothing else to do.
-        with replaying_in_order(changeable[0]):
-            end = await cancelling_once(proceed(start, answers), waits_if_blocked=True)
+        end = await cancelling_once(proceed(start, answers), waits_if_blocked=True)
         delta = difference(start.state, end.state)
         return {"value": end.value, "requests": list(end.requests), "state": delta}
 
     stop, answers, tool = Stop(state), list[bool](), delegating_tool()
-    while True:
-        call = functools.partial(run_agent, name, identity, **live)
-        body = functools.partial(stored, stop, answers)
-        with unloading(tool):
-            end = await keeping_changes(changeable, call, body)
-        stop = Stop(restore(stop.state, end["state"]), end["value"], end["requests"])
-        if not stop.requests:
-            return stop
-        with unloading(tool):
-            answers = await ask_approvals(stop.requests)
-        identity = [[request["id"] for request in stop.requests], answers]
+    with called_by(tool):
+        while True:
+            body = functools.partial(stored, stop, answers)
+            with unloading(tool), sharing(changeable[0]):
+                arguments = {name: as_at_first(value) for name, value in live.items()}
+                call = functools.partial(run_agent, name, identity, **arguments)
+                end = await keeping_changes(changeable, call, body)
+            stop = Stop(restore(stop.state, end["state"]), end["value"], end["requests"])
+            if not stop.requests:
+                return stop
+            check_may_wait(name)
+            with unloading(tool):
+                answers = await ask_approvals(stop.requests)
+            identity = [[request["id"] for request in stop.requests], answers]

@@ -14,13 +14,14 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
+import functools
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import anyio
 import sniffio
 
-from tercet._dsl.concurrency import gather
+from tercet._dsl.concurrency import gather, in_trio
 from tercet._dsl.context import CURRENT, perform
 from tercet._dsl.runtime import emit
 from tercet._dsl.signatures import dump
@@ -28,16 +29,25 @@ from tercet._dsl.tasks import Task
 from tercet._dsl.waits import ask
 from tercet._engine.aio.idle_probe import WAITS_IF_BLOCKED
 from tercet._engine.extension import on_asyncio
+from tercet._engine.tasks.nested_calls import TaskContext
+from tercet._errors import UsageError
 from tercet._journal.commands import RunTask
 from tercet._journal.payloads import REPLY, USAGE
+from tercet._machine import Unloaded
 from tercet.graph._execution.node_context import NODE_CONTEXT, interrupt
+from tercet.integrations._connections import drop_foreign_connections
 from tercet.integrations._options import CallOptions
+from tercet.integrations._threads import with_thread
 
 T = TypeVar("T")
 Body: TypeAlias = Callable[[], Awaitable[T]]
 
 #: Whether the agent's events are kept out of the run's stream.
 SILENT = contextvars.ContextVar("silent", default=False)
+#: In the task of a tool call: its options. The tasks that it calls do not inherit this.
+TOOL_OPTIONS: contextvars.ContextVar[CallOptions] = contextvars.ContextVar("tercet tool options")
+#: In a library's loop: cancels that loop, unless it has been cancelled already.
+_CANCEL_LOOP: contextvars.ContextVar[Callable[[], object]] = contextvars.ContextVar("tercet cancel")
 
 
 class Usage(NamedTuple):
@@ -75,6 +85,7 @@ async def call_model(
     """Make one model call. `body` passes each token to `emit`, and returns the whole reply."""
 
     async def with_usage() -> dict[str, Any]:
+        await drop_foreign_connections()
         reply, usage = await body()
         publish({"type": "usage", **usage._asdict()})
         return {REPLY: reply, USAGE: usage._asdict()}
@@ -90,26 +101,54 @@ async def call_tool(
     body: Body[T],
     options: CallOptions,
     describe: Callable[[T], str] = str,
+    is_plain: bool = False,
 ) -> T:
     """Make one tool call.
 
     `call_id` and `arguments` are as the model sent them, so they come from a recorded reply.
-    `describe` gives the text of the `tool_result` event.
+    `describe` gives the text of the `tool_result` event. `is_plain` says that the tool is a plain
+    function, which the library runs in a thread.
     """
 
     async def with_events() -> T:
         about = {"tool": name, "id": call_id}
         publish({"type": "tool_call", **about, "arguments": dict(arguments)})
-        result = await body()
+        token = TOOL_OPTIONS.set(options)
+        try:
+            result = await (with_thread(body) if is_plain else body())
+        finally:
+            TOOL_OPTIONS.reset(token)
         publish({"type": "tool_result", **about, "result": describe(result)})
         return result
 
     return await _call(name, [dict(arguments), call_id], with_events, options, arguments)
 
 
-async def call_step(name: str, identity: Sequence[object], body: Body[T], **options: Any) -> T:
+async def call_step(
+    name: str,
+    identity: Sequence[object],
+    body: Body[T],
+    keywords: Mapping[str, object] | None = None,
+    **options: Any,
+) -> T:
     """Journal any other piece of the user's code that the library calls, such as a guardrail."""
-    return await _call(name, identity, body, cast(CallOptions, options), {})
+    return await _call(name, identity, body, cast(CallOptions, options), keywords or {})
+
+
+def may_repeat() -> bool:
+    """Whether this is the body of a journaled task that runs again if a crash cuts it short."""
+    context = CURRENT.get()
+    return isinstance(context, TaskContext) and not context.task_call.task.at_most_once
+
+
+def plain_agent_error(cure: str) -> UsageError:
+    context = CURRENT.get()
+    assert isinstance(context, TaskContext)
+    return UsageError(
+        f"{context.task_call.name!r} runs an agent that is not durable, whose finished model calls "
+        f"and tool calls would be repeated after a crash. Call {cure}. If repeating them does no "
+        "harm, you may instead run that agent in a `@tercet.task`."
+    )
 
 
 def publish(event: object) -> None:
@@ -139,11 +178,13 @@ async def cancelling_once(loop: Coroutine[Any, Any, T], *, waits_if_blocked: boo
     """
     context = contextvars.copy_context()
     context.run(WAITS_IF_BLOCKED.set, waits_if_blocked)
-    task = asyncio.create_task(loop, context=context)
+    cancel = functools.cache(lambda: task.cancel())
+    context.run(_CANCEL_LOOP.set, cancel)
+    task: asyncio.Task[T] = asyncio.create_task(loop, context=context)
     try:
         await asyncio.wait([task])
     except asyncio.CancelledError:
-        task.cancel()
+        cancel()
         with anyio.CancelScope(shield=True):
             await asyncio.gather(task, return_exceptions=True)
         raise
@@ -178,8 +219,15 @@ async def _call(
     task: Task[..., T] = Task(function, name=name, backend="asyncio", **options)
     result: T
     if (context := CURRENT.get()) is None or context.shared.bare:
-        result = await on_asyncio(function)
-    else:
-        arguments = dump([list(identity), {}], Any, f"the input of {name!r}")
+        return await on_asyncio(function)
+    arguments = dump([list(identity), {}], Any, f"the input of {name!r}")
+    try:
         result = await perform(context, command(name, arguments, task, ((), dict(keywords))))
+    except Unloaded:
+        # The loop's cancellation is on its way. If that came while the loop was cleaning up after
+        # this error, it would break off the closing of an MCP session, which never opens again.
+        if (cancel := _CANCEL_LOOP.get(None)) and not in_trio():
+            cancel()
+            await asyncio.sleep(0)
+        raise
     return result

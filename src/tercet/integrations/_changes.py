@@ -3,46 +3,49 @@
 Tools commonly keep state in an object that the library hands them. A call whose result is recorded
 does not run again, so its changes to that object are recorded too, and are made again in its place.
 
-`_parts` says which objects are looked into. A change is made again only where the old value is
-still there, so a replay does not take back later changes to an object that outlives the run.
-
-Parallel sub-agents are separate tasks, which replay at their own speeds. So the changes to an
-object that they share are numbered, and `_Sequence` makes them again in that order.
+Agents that run side by side, and parallel sub-agents, are separate tasks, which replay at their own
+speeds. So the changes to an object that they share are numbered, and a `_Sequence` makes them again
+in that order. The result of an outermost agent has a *total*: all that has changed so far, whoever
+changed it. A total stands in for every change with a lower number.
 """
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import contextvars
 import copy
-import math
+import functools
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 from tercet._dsl.context import CURRENT
-from tercet._dsl.signatures import current_secrecy
+from tercet._engine.state.call_records import CallRecord
 from tercet._engine.tasks.nested_calls import TaskContext
 from tercet._errors import CodecError, LimitExceeded
 from tercet._journal import codec
 from tercet._journal.commands import digest
 from tercet._journal.entries import Kind
-from tercet.integrations._calls import Body
-from tercet.integrations._parts import is_own, parts_of
+from tercet._journal.payloads import REPLY
+from tercet.integrations._calls import Body, call_step
+from tercet.integrations._watcher import Change, Made, Watcher
 
 T = TypeVar("T")
-#: A path of keys, a fingerprint of the old value or "" if there was none, and then the new value
-#: unless the key was deleted.
-Change: TypeAlias = list[Any]
-#: What the journal holds for a call: its result under "result", any "changes", and "shared".
+#: What the journal holds for a call: its result under "result", any "changes", and under "shared"
+#: a sequence's name, pairs of a number and changes, and whether that is a total.
 Outcome: TypeAlias = dict[str, Any]
-#: By path, the fingerprint of each value that a replay has put there.
-_Made: TypeAlias = dict[tuple[Any, ...], str]
+#: The name of a sequence, and a number in it.
+_Place: TypeAlias = tuple[str, int]
 
-_SCALARS = (str, int, float)
-#: By the ids of the caller's context and of an object, the watcher of the calls under way.
-_watchers: dict[tuple[int, int], _Watcher] = {}
+#: The task with which an agent records the name of a sequence that another agent has begun.
+_JOIN = "shared state"
+#: By a class, and the ids of a caller's context and of an object: the instance that the caller's
+#: concurrent calls share, and those calls.
+_shared: dict[tuple[object, int, int], tuple[Any, set[object]]] = {}
 _SEQUENCE: contextvars.ContextVar[_Sequence] = contextvars.ContextVar("changes in order")
+#: The context that has called the innermost agent.
+_CALLER: contextvars.ContextVar[object] = contextvars.ContextVar("caller of the agent")
 
 
 async def keeping_changes(
@@ -55,25 +58,27 @@ async def keeping_changes(
         nonlocal has_run
         # A body that has made calls before is a sub-agent's, and has those to replay first.
         if sequence and not _outcomes_below(CURRENT.get()):
-            sequence.repeat_until(math.inf, watchers[0])
+            sequence.repeat(watchers[0])
         result = await body()
         has_run = True
-        changes = [watcher.take() for watcher in watchers]
         outcome: Outcome = {}
+        if sequence and (shared := sequence.record(watchers[0])):
+            outcome["shared"] = shared
+        changes = [[] if sequence and each is watchers[0] else each.take() for each in watchers]
         # The task then fails as for any result that cannot be stored, and the key names the cause.
         for watcher in watchers:
             outcome |= watcher.unstorable
             watcher.unstorable.clear()
-        if sequence and (numbered := sequence.record(changes[0])):
-            outcome["shared"], changes[0] = [sequence.name, numbered], []
         return outcome | {"result": result} | ({"changes": changes} if any(changes) else {})
 
     with contextlib.ExitStack() as stack:
-        watchers = [stack.enter_context(_watching(each)) for each in objects]
+        watchers = [stack.enter_context(watching(each)) for each in objects]
+        if sequence and sequence.caller is CURRENT.get():
+            sequence.outermost = watchers[0]
         outcome = await call(recorded)
         if not has_run:
             if sequence and "shared" in outcome:
-                sequence.repeat_until(outcome["shared"][1][-1][0], watchers[0])
+                sequence.repeat_through(outcome["shared"], watchers[0])
             for watcher, changes in zip(watchers, outcome.get("changes", ()), strict=False):
                 watcher.repeat(changes, {})
     result: T = outcome["result"]
@@ -81,55 +86,153 @@ async def keeping_changes(
 
 
 @contextlib.contextmanager
-def replaying_in_order(root: object) -> Iterator[None]:
-    """In an agent's task: order the changes that its calls, and its sub-agents', make to `root`."""
+def watching(root: object) -> Iterator[Watcher]:
+    """Concurrent calls share a watcher, so that each change is recorded once, and in order."""
+    with _one_for_caller(Watcher, root) as watcher:
+        yield watcher
+
+
+@contextlib.contextmanager
+def sharing(root: object) -> Iterator[None]:
+    """Around the call of an agent's task: order the changes that it and others make to `root`."""
     context = CURRENT.get()
     with contextlib.ExitStack() as stack:
-        if isinstance(context, TaskContext) and not _sequence_of(root):
-            stack.callback(_SEQUENCE.reset, _SEQUENCE.set(_Sequence(root, context)))
+        stack.callback(_CALLER.reset, _CALLER.set(context))
+        if not (root is None or context is None or context.shared.bare or _sequence_of(root)):
+            sequence = stack.enter_context(_one_for_caller(_Sequence, root))
+            sequence.agents += 1
+            stack.callback(_SEQUENCE.reset, _SEQUENCE.set(sequence))
         yield
 
 
+def as_at_first(value: object) -> object:
+    """For an object that agents share, its state before any of them. Else the value itself.
+
+    A task's concurrent calls are told apart by their arguments, which must not depend on timing.
+    """
+    sequence = _sequence_of(value)
+    return sequence.at_first if sequence else value
+
+
+async def join_sequence(root: object) -> None:
+    """At the start of an agent's task: find the recorded changes to `root` that are to be made."""
+    context, sequence = CURRENT.get(), _sequence_of(root)
+    if sequence and isinstance(context, TaskContext) and _CALLER.get(None) is sequence.caller:
+        await sequence.join(context)
+
+
+def repeat_changes(root: object, watcher: Watcher) -> None:
+    """Make all the recorded changes to `root`, for a body that skips what it has finished."""
+    if sequence := _sequence_of(root):
+        sequence.repeat(watcher)
+
+
 class _Sequence:
-    """The recorded changes to one object, from all the calls below one agent's task."""
+    """The numbered changes to one object, from the agents that one caller runs side by side."""
 
-    def __init__(self, root: object, context: TaskContext) -> None:
+    def __init__(self, root: object) -> None:
         self.root = root
-        self.name = digest(context.task_call.scope, size=4)
-        #: By number, the id of the call that has recorded the changes, and the changes.
-        self._recorded: dict[int, tuple[str, list[Change]]] = {}
-        for call_id, outcome in _outcomes_below(context).items():
-            shared = outcome.get("shared") if isinstance(outcome, dict) else None
-            if isinstance(shared, list) and shared[:1] == [self.name]:
-                for number, changes in codec.load(shared[1], Any):
-                    self._recorded[number] = call_id, changes
-        self._left = deque(sorted(self._recorded))
-        self._count = max(self._recorded, default=0)
-        self._made: _Made = {}
+        self.caller = CURRENT.get()
+        self.at_first: object = root
+        if isinstance(self.caller, TaskContext):
+            with contextlib.suppress(CodecError, LimitExceeded):
+                self.at_first = codec.dump(root, Any, codec.NOT_STORED)
+        #: How many agents the caller has started with this object.
+        self.agents = 0
+        #: The caller's own watcher, whose changes are totals.
+        self.outermost: Watcher | None = None
+        #: A digest of the scope of the first agent's task.
+        self._name = ""
+        #: The id of the call that has recorded the changes, and the changes.
+        self._recorded: dict[_Place, tuple[str, list[Change]]] = {}
+        self._left: deque[_Place] = deque()
+        #: By name, the number of the last total that has been made.
+        self._totals: dict[str, int] = {}
+        self._count = 0
+        self._made: Made = {}
 
-    def record(self, changes: list[Change]) -> list[list[Any]]:
-        """What the call that is ending is to store: pairs of a number and changes, in order.
+    async def join(self, context: TaskContext) -> None:
+        own = digest(context.task_call.scope, size=4)
+        joined = [codec.load(each) for each in context.results_of(_JOIN)]
+        self._name = name = self._name or next(iter(joined), own)
+        scopes = context.task_call.owner.call_records.scopes
+        if context.task_call.scope in scopes:
+            is_alone = self.agents == 1 and not joined and not isinstance(self.caller, TaskContext)
+            every = (pair for records in list(scopes.values()) for pair in list(records.items()))
+            outcomes = _outcomes_below(context) if is_alone else _outcomes_of(every)
+            for each in (own, *joined):
+                self._load(each, outcomes)
+        for each in dict.fromkeys([*joined, name]):
+            if each != own:
+                await call_step(_JOIN, [], functools.partial(asyncio.sleep, 0, each))
 
-        They include those of the calls below it, whose records the run is about to forget.
-        """
+    def _load(self, name: str, outcomes: dict[str, codec.Json]) -> None:
+        found: dict[int, tuple[str, list[Change]]] = {}
+        totals: list[list[Any]] = []
+        for call_id, outcome in outcomes.items():
+            inner = outcome.get(REPLY, outcome) if isinstance(outcome, dict) else None
+            shared = inner.get("shared") if isinstance(inner, dict) else None
+            if not isinstance(shared, list) or shared[:1] != [name]:
+                continue
+            pairs = codec.load(shared[1], Any)
+            if shared[2]:
+                totals += pairs
+            found |= {number: (call_id, changes) for number, changes in pairs}
+        for number, changes in sorted(totals):
+            self._repeat_total(name, number, changes)
+        for number in sorted(found):
+            if number > self._totals.get(name, 0) and (name, number) not in self._recorded:
+                self._recorded[name, number] = found[number]
+                self._left.append((name, number))
+        self._count = max([self._count, *found])
+
+    def record(self, watcher: Watcher) -> list[Any]:
+        """What the call that is ending is to store under "shared", if anything."""
         context = CURRENT.get()
         assert isinstance(context, TaskContext)
-        call_id, below = context.task_call.id, _outcomes_below(context)
-        numbers = (
-            sorted(n for n, (owner, _) in self._recorded.items() if owner in below) if below else []
+        call_id = context.task_call.id
+        if is_total := watcher is self.outermost:
+            self.repeat(watcher)
+        changes = watcher.take()
+        if is_total and (changes or self._count):
+            self._totals[self._name] = self._count = self._count + 1
+            return [self._name, [[self._count, changes]], True]
+        # The run is about to forget the records of the calls below this one.
+        below = _outcomes_below(context)
+        recorded = self._recorded.items() if below else ()
+        places = sorted(
+            place for place, (owner, _) in recorded if owner in below and place[0] == self._name
         )
         if changes:
             self._count += 1
+            places.append((self._name, self._count))
             # A copy, since later calls may change the new values in place.
-            self._recorded[self._count] = call_id, copy.deepcopy(changes)
-            numbers.append(self._count)
-        for number in numbers:
-            self._recorded[number] = call_id, self._recorded[number][1]
-        return [[number, self._recorded[number][1]] for number in numbers]
+            self._recorded[places[-1]] = call_id, copy.deepcopy(changes)
+        for place in places:
+            self._recorded[place] = call_id, self._recorded[place][1]
+        pairs = [[place[1], self._recorded[place][1]] for place in places]
+        return [self._name, pairs, False] if pairs else []
 
-    def repeat_until(self, number: float, watcher: _Watcher) -> None:
-        while self._left and self._left[0] <= number:
-            watcher.repeat(copy.deepcopy(self._recorded[self._left.popleft()][1]), self._made)
+    def repeat(self, watcher: Watcher, last: _Place | None = None) -> None:
+        """Make the changes that are left, up to `last` if that is given."""
+        while self._left and (last is None or self._left[0][0] != last[0] or self._left[0] <= last):
+            changes = copy.deepcopy(self._recorded[self._left.popleft()][1])
+            # The next total must include these changes.
+            watcher.repeat(changes, self._made, is_recorded=watcher is not self.outermost)
+
+    def repeat_through(self, shared: list[Any], watcher: Watcher) -> None:
+        """Make the changes of a recorded call, and those that came before them."""
+        name, pairs, is_total = shared
+        if is_total:
+            self._name = self._name or name
+            self._repeat_total(name, *pairs[-1])
+        else:
+            self.repeat(watcher, (name, pairs[-1][0]))
+
+    def _repeat_total(self, name: str, number: int, changes: list[Change]) -> None:
+        if self.outermost is not None and number > self._totals.get(name, 0):
+            self._totals[name], self._count = number, max(self._count, number)
+            self.outermost.repeat(changes, {})
 
 
 def _sequence_of(root: object) -> _Sequence | None:
@@ -142,162 +245,30 @@ def _outcomes_below(context: object) -> dict[str, codec.Json]:
     if not isinstance(context, TaskContext):
         return {}
     scopes = context.task_call.owner.call_records.scopes
-    records = list(scopes.get(context.task_call.scope, {}).items())
-    for call_id, _ in records:
-        records += list(scopes.get(call_id, {}).items())
+    records, seen = list(scopes.get(context.task_call.scope, {}).items()), {context.task_call.scope}
+    for call_id, record in records:
+        if (scope := (record.call and record.call.scope) or call_id) not in seen:
+            seen.add(scope)
+            records += list(scopes.get(scope, {}).items())
+    return _outcomes_of(records)
+
+
+def _outcomes_of(records: Iterable[tuple[str, CallRecord]]) -> dict[str, codec.Json]:
     ended = {call_id: record.outcome for call_id, record in records if record.outcome}
     return {call_id: each.data for call_id, each in ended.items() if each.kind is Kind.RETURNED}
 
 
 @contextlib.contextmanager
-def _watching(root: object) -> Iterator[_Watcher]:
-    """Concurrent calls share a watcher, so that each change is recorded once, and in order."""
-    key = id(CURRENT.get()), id(root)
-    watcher = _watchers[key] = _watchers.get(key) or _Watcher(root)
-    watcher.calls += 1
+def _one_for_caller(kind: Callable[[object], T], root: object) -> Iterator[T]:
+    """A `kind(root)` that lasts while any branch of the calling code is in such a block."""
+    key, user = (kind, id(CURRENT.get()), id(root)), object()
+    if key not in _shared:
+        _shared[key] = kind(root), set()
+    instance, users = _shared[key]
+    users.add(user)
     try:
-        yield watcher
+        yield instance
     finally:
-        watcher.calls -= 1
-        if not watcher.calls:
-            del _watchers[key]
-
-
-class _Watcher:
-    def __init__(self, root: object) -> None:
-        self.calls = 0
-        #: The new values that are part of the agent's state and cannot be stored, by their places.
-        self.unstorable: dict[str, object] = {}
-        self._root = root
-        self._last = _snapshot(root, root)
-        self._unrecorded: list[Change] = []
-
-    def take(self) -> list[Change]:
-        """The changes that no call has recorded yet."""
-        before, self._last = self._last, _snapshot(self._root, self._root)
-        found = _compare(before, self._last, [], set())
-        changes = [*self._unrecorded, *filter(self._can_be_stored, found)]
-        self._unrecorded = []
-        return changes
-
-    def repeat(self, changes: list[Change], made: _Made) -> None:
-        if changes:
-            # Calls that are under way may have made changes of their own.
-            self._unrecorded = self.take()
-            for change in changes:
-                _make(self._root, change, made)
-            self._last = _snapshot(self._root, self._root)
-
-    def _can_be_stored(self, change: Change) -> bool:
-        try:
-            codec.dump(change, Any, current_secrecy())
-        except CodecError:
-            path, root = change[0], self._root
-            # A library's client, which a tool has made when it first needed one, is just left out.
-            if not isinstance(path[-1], str) or _has_state(_snapshot(change[-1], root), root):
-                where = "".join(f".{k}" if isinstance(k, str) else f"[{k!r}]" for k in path)
-                self.unstorable[f"the change to {type(root).__name__}{where}"] = change
-            return False
-        return True
-
-
-class _Snapshot(NamedTuple):
-    value: Any
-    #: None for a value that is not looked into.
-    parts: dict[Any, _Snapshot] | None
-
-
-def _snapshot(value: object, root: object, seen: dict[int, _Snapshot] | None = None) -> _Snapshot:
-    """`seen` has the snapshots so far by id, so that a shared object is visited once."""
-    if type(value) in _SCALARS:
-        return _Snapshot(value, None)
-    seen = {} if seen is None else seen
-    if id(value) not in seen:
-        # Inside the value, a reference back to it is not looked into.
-        seen[id(value)] = _Snapshot(value, None)
-        if (parts := parts_of(value, root)) is not None:
-            inside = {key: _snapshot(part, root, seen) for key, part in parts.items()}
-            seen[id(value)] = _Snapshot(value, inside)
-    return seen[id(value)]
-
-
-def _has_state(snapshot: _Snapshot, root: object) -> bool:
-    return bool(snapshot.parts) or is_own(snapshot.value, root)
-
-
-def _compare(
-    old: _Snapshot, new: _Snapshot, path: list[Any], seen: set[tuple[int, int]]
-) -> Iterator[Change]:
-    if type(old.value) in _SCALARS and type(new.value) in _SCALARS and old.value == new.value:
-        return
-    is_same_collection = type(old.value) is type(new.value) and type(old.value) in (list, dict)
-    if old.value is not new.value and not is_same_collection:
-        yield [path, _fingerprint(old), new.value]
-    elif old.parts is not None and new.parts is not None and (id(old), id(new)) not in seen:
-        seen.add((id(old), id(new)))
-        for key, part in new.parts.items():
-            if key in old.parts:
-                yield from _compare(old.parts[key], part, [*path, key], seen)
-            else:
-                yield [[*path, key], "", part.value]
-        # In reverse, so that deleting an item of a list does not move the next to be deleted.
-        for key in reversed(old.parts):
-            if key not in new.parts:
-                yield [[*path, key], _fingerprint(old.parts[key])]
-
-
-def _fingerprint(snapshot: _Snapshot, known: dict[int, str] | None = None) -> str:
-    if snapshot.parts is not None:
-        known = {} if known is None else known
-        if id(snapshot) not in known:
-            parts = snapshot.parts.items()
-            pairs = (_fingerprint(_Snapshot(k, None)) + _fingerprint(v, known) for k, v in parts)
-            known[id(snapshot)] = digest(*sorted(pairs))
-        return known[id(snapshot)]
-    try:
-        return codec.fingerprint(codec.dump(snapshot.value, Any, codec.NOT_STORED))
-    except (CodecError, LimitExceeded):
-        return "?"
-
-
-def _make(root: object, change: Change, made: _Made) -> None:
-    (*steps, key), old, *new = change
-    target: Any = root
-    above = {id(root): _Snapshot(root, None)}
-    for step in steps:
-        if not (found := _find(target, step, root)):
-            return
-        (target,) = found
-        above[id(target)] = _Snapshot(target, None)
-
-    def fingerprint(values: list[Any]) -> str:
-        return _fingerprint(_snapshot(values[0], root, dict(above))) if values else ""
-
-    found, path = _find(target, key, root), (*steps, key)
-    # The change may span another sub-agent's, which has just been made again.
-    if fingerprint(found) not in (old, made.get(path)) or not (found or new):
-        return
-    made[path] = fingerprint(new)
-    if isinstance(target, set):
-        (target.add if new else target.remove)(key)
-    elif isinstance(target, list | deque) and not found:
-        target.extend(new)
-    elif not isinstance(target, dict | list | deque):
-        # A frozen object can only have changed what it caches, which it will compute again.
-        with contextlib.suppress(AttributeError):
-            setattr(target, key, *new) if new else delattr(target, key)
-    elif new:
-        target[key] = new[0]
-    else:
-        del target[key]
-
-
-def _find(target: Any, key: Any, root: object) -> list[Any]:
-    """A list of the part of `target` that has this key, or an empty list."""
-    if isinstance(target, dict | set):
-        return [isinstance(target, set) or target[key]] if key in target else []
-    if isinstance(target, list | deque | tuple):
-        return [target[key]] if key < len(target) else []
-    # Not `getattr`, which would take a default in the class for a value in the object.
-    parts = parts_of(target, root) or {}
-    return [parts[key]] if key in parts else []
+        users.remove(user)
+        if not users:
+            del _shared[key]

@@ -2,11 +2,14 @@
 
 A tool's body runs again when its run is loaded again, so normally a tool that waits keeps its run
 in memory. But most tools that run a sub-agent do nothing before that, so nothing would repeat.
+Any other tool could wait only in memory, and would repeat its effects if the worker restarted in
+the meantime. So its sub-agent may not ask, unless the tool's `unload` option says what is wanted.
 """
 
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import dis
 import inspect
 from collections.abc import Iterator
@@ -15,6 +18,7 @@ from types import FrameType
 from tercet._dsl.context import CURRENT
 from tercet._dsl.tasks import Task
 from tercet._engine.tasks.nested_calls import TaskContext
+from tercet._errors import UsageError
 from tercet.integrations import _calls
 
 #: Their code is between a tool's task and the tool's function, and may run again.
@@ -29,6 +33,8 @@ _EFFECTS: tuple[str, ...] = (
 )
 _EFFECTS += ("DELETE_", "IMPORT_")
 _CALLS = ("CALL", "CALL_KW", "CALL_FUNCTION_EX")
+#: The name of a tool that has called this agent, or one above it, and that cannot run again.
+_ACTING_TOOL = contextvars.ContextVar("acting tool", default="")
 
 
 def delegating_tool() -> Task[..., object] | None:
@@ -56,6 +62,28 @@ def _is_in_first_call(frame: FrameType) -> bool:
         if is_loop or each.opname == "PUSH_EXC_INFO":
             return False
     return len(calls) == 1
+
+
+@contextlib.contextmanager
+def called_by(tool: Task[..., object] | None) -> Iterator[None]:
+    """Around the run of an agent. `tool` is from `delegating_tool`."""
+    context, options = CURRENT.get(), _calls.TOOL_OPTIONS.get(None)
+    with contextlib.ExitStack() as stack:
+        is_acting = tool is None and options is not None and "unload" not in options
+        if is_acting and isinstance(context, TaskContext):
+            stack.callback(_ACTING_TOOL.reset, _ACTING_TOOL.set(context.task_call.name))
+        yield
+
+
+def check_may_wait(agent: str) -> None:
+    """Refuse to wait for an approval inside a tool that may have acted already."""
+    if tool := _ACTING_TOOL.get():
+        raise UsageError(
+            f"Agent {agent!r} needs an approval, but the tool {tool!r} that runs it does other "
+            "things first, which would be repeated when the run goes on after the wait. Make the "
+            "agent's `run` the tool's first call. Or put the tool's effects in tasks, which are "
+            f'not repeated, and pass durable(..., tools={{"{tool}": {{"unload": True}}}}).'
+        )
 
 
 @contextlib.contextmanager

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import TypedDict
 
-from tercet._dsl.options import Duration, Limits, Retry
+import attrs
+
+from tercet._dsl.options import Duration, Limits, Retry, retry_delay
 from tercet._dsl.tasks import Task
-from tercet._errors import InvalidArgument, TercetError
+from tercet._errors import InvalidArgument, TercetError, UsageError
 
 #: In `tools=`, the key for the options that apply to every tool.
 EVERY_TOOL = "*"
@@ -24,6 +26,7 @@ class CallOptions(TypedDict, total=False):
     timeout: Duration | None
     limit: Limits
     at_most_once: bool
+    abandon_on_cancel: bool
     unload: bool
 
 
@@ -61,6 +64,8 @@ class AgentOptions:
     def __init__(self, model: CallOptions | None, tools: Mapping[str, CallOptions] | None) -> None:
         self.model: CallOptions = {"retry": Retry(attempts=5, on=is_transient)}
         self.model.update(_checked({} if model is None else model, "model"))
+        #: Whether the user has asked for the model's retries, which are otherwise a default.
+        self.has_model_retry = bool(model and model.get("retry"))
         if not isinstance(tools, Mapping | None):
             raise InvalidArgument(
                 f"tools takes a dict from a tool's name to its options; got {tools!r}. Give the "
@@ -79,7 +84,8 @@ class AgentOptions:
             if name != EVERY_TOOL and name not in names:
                 raise InvalidArgument(
                     f"tools has options for {name!r}, but the agent has no such tool. Its tools "
-                    f"are: {', '.join(sorted(names)) or 'none'}"
+                    f"are: {', '.join(sorted(names)) or 'none'}. For a sub-agent's tool, give the "
+                    "options to that agent's own `durable`."
                 )
 
 
@@ -91,4 +97,11 @@ def _checked(options: CallOptions, what: str) -> CallOptions:
         )
     # A task checks the values.
     Task(_checked, **options)
-    return options
+    if (retry := options.get("retry")) is None:
+        return options
+
+    def is_wanted(error: Exception) -> bool:
+        # Another attempt would be refused too, and would repeat what came before the refusal.
+        return not isinstance(error, UsageError) and retry_delay(retry, 0, error, "") is not None
+
+    return {**options, "retry": attrs.evolve(retry, on=is_wanted)}

@@ -429,11 +429,8 @@ async def test_middleware_that_is_written_for_invoke_works(engine, server, model
 
 
 @on_both_loops
-async def test_a_node_may_block_its_loop_on_a_model_or_a_subgraph(engine, server, model):
-    server.script = turns(Reply("Hi."))
-    inner = line_of(
-        lambda _: {"log": [model.invoke("Hello").text]}, lambda _: {"log": [interrupt("?")]}
-    )
+async def test_a_node_may_block_its_loop_on_a_subgraph(engine):
+    inner = line_of(lambda _: {"log": ["Hi."]}, lambda _: {"log": [interrupt("?")]})
 
     async def node(state):
         return inner.invoke({})
@@ -441,7 +438,7 @@ async def test_a_node_may_block_its_loop_on_a_model_or_a_subgraph(engine, server
     run = await engine.start(running(durable(line_of(node)), {}))
     (question,) = await questions(engine, run)
     await run.answer(question.id, "Bye.")
-    assert (await run.result(), len(server.requests)) == ({"log": ["Hi.", "Bye."]}, 1)
+    assert await run.result() == {"log": ["Hi.", "Bye."]}
 
 
 def test_mcp_tools_work_over_stdio(server, model, tmp_path):
@@ -471,7 +468,7 @@ def test_what_cannot_work_is_refused(model, charge):
     with pytest.raises(tercet.InvalidArgument, match="no such tool"):
         durable(agent, tools={"chrage": {}})
     with pytest.raises(tercet.InvalidArgument, match=r"model_nodes must list.*talk, tools"):
-        durable(hand_written(model, [charge]), model={"timeout": 1})
+        durable(hand_written(model, [charge]), model=QUICKLY)
 
     @tercet.workflow
     async def remembering():

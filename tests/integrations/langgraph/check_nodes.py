@@ -4,6 +4,7 @@ import asyncio
 import operator
 from typing import Annotated, TypedDict
 
+import anyio
 import langgraph.checkpoint.memory
 import langgraph.graph
 import langgraph.types
@@ -124,6 +125,24 @@ def test_a_durable_node_streams_its_events(server, model):
     app = ours(durable(create_agent(model)), state=MessagesState)
     token, usage = app.stream({"messages": "Hi"}, THREAD, stream_mode="custom")
     assert (token, usage["type"]) == ("Hello", "usage")
+
+
+@pytest.mark.parametrize("backend", ["trio", "asyncio"])
+def test_the_graphs_nodes_may_call_tools_and_block_their_loop(backend, server, model, charge):
+    inner = theirs(lambda _: {"log": [model.invoke("Hello").text]}, approve)
+
+    async def node(state):
+        paid = [await charge.ainvoke({"cents": 1}), charge.invoke({"cents": 2})]
+        return {"log": [*paid, *inner.invoke({})["log"]]}
+
+    async def go():
+        await app.ainvoke({}, THREAD)
+        return await app.ainvoke(Command(resume=True), THREAD)
+
+    server.script = turns(Reply("Hi."))
+    app = ours(theirs(node))
+    assert anyio.run(go, backend=backend)["log"] == ["paid 1", "paid 2", "Hi."]
+    assert len(server.requests) == 1
 
 
 def test_what_the_graph_adds_is_added_once():

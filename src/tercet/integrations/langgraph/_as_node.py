@@ -20,14 +20,15 @@ from tercet.graph._model.copy_on_read import isolate
 from tercet.graph._model.sameness import same
 from tercet.graph._model.state_classes import instance_items
 from tercet.integrations.langgraph._graph import DurableGraph, durable
-from tercet.integrations.langgraph._run import GraphRun
+from tercet.integrations.langgraph._run import GraphRun, context_for
 
 
 def as_node(action: Any) -> Callable[[Any], Awaitable[Any]]:
     """The function of a node, for a compiled LangGraph graph or a `DurableGraph`."""
     # Without `durable`, the "custom" stream has only what the graph itself writes, as in LangGraph.
-    is_silent = not isinstance(action, DurableGraph)
-    graph = (durable(action) if is_silent else action)._copy
+    is_unwrapped = not isinstance(action, DurableGraph)
+    wrapped = durable(action) if is_unwrapped else action
+    graph = wrapped._copy
     inner = [each for _, each in graph.get_subgraphs(recurse=True)]
     if any(getattr(each, "checkpointer", None) is True for each in (graph, *inner)):
         raise InvalidArgument(
@@ -45,9 +46,8 @@ def as_node(action: Any) -> Callable[[Any], Awaitable[Any]]:
         input = _input(graph, isolate(instance_items(state) or state, node_context.stored))
         store = node_context.call.store
         with_store = graph if store is None else graph.copy({"store": store})
-        run = GraphRun(
-            with_store, input, {}, node_context.call.context, node_context.writer, is_silent
-        )
+        context, write = context_for(graph, node_context.call.context), node_context.writer
+        run = GraphRun(with_store, input, {}, context, write, wrapped._options, is_unwrapped)
         try:
             return _update(node_context, graph, input, await run.result())
         except ParentCommand as handoff:

@@ -15,12 +15,12 @@ from langgraph.config import get_config
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, is_invalid_resume
 from langgraph.types import Interrupt
 
-from tercet._dsl.options import Retry, retry_delay
+from tercet._dsl.options import retry_delay
 from tercet._dsl.runtime import info
 from tercet._journal.commands import digest
 from tercet.integrations._calls import Body
+from tercet.integrations._changes import keeping_changes
 from tercet.integrations._options import CallOptions
-from tercet.integrations.langgraph._callbacks import is_from_model
 from tercet.integrations.langgraph._saver import SAVER
 from tercet.integrations.langgraph._steps import begin_task, current_step
 
@@ -40,11 +40,12 @@ async def run_as_task(
     call: Callable[[Body[Any], CallOptions], Awaitable[Any]],
     options: CallOptions,
     body: Body[Any],
-    sub_agent_retry: Retry | None = None,
+    is_delegation: bool = False,
 ) -> Any:
     """Have `call` run `body` as a task.
 
-    If `options` has no retry, `sub_agent_retry` applies to the errors of a sub-agent's model.
+    `is_delegation` says that `body` only runs a sub-agent, so it may run again to retry one of that
+    sub-agent's calls.
     """
     saver, step, retry = SAVER.get(), current_step(), options.get("retry")
     node = get_config()["metadata"]["langgraph_checkpoint_ns"]
@@ -62,7 +63,8 @@ async def run_as_task(
             if isinstance(error, GraphBubbleUp) or is_invalid_resume(error):
                 signals.append(error)
                 raise Paused from None
-            policy = retry or (sub_agent_retry if is_from_model(error) else None)
+            inner = saver.retries if saver and is_delegation else []
+            policy = retry or next((each for failed, each in inner if failed is error), None)
             number = failures + (info().attempt or 1)
             delay = None if policy is None else retry_delay(policy, number, error, step)
             if delay is not None and has_progress():
@@ -76,6 +78,10 @@ async def run_as_task(
         is_wanted = retry_delay(retry, 0, error, step) is not None
         return is_wanted and not (isinstance(error, Paused) or has_progress())
 
+    def journaled(call: Callable[[Body[Any]], Awaitable[Any]]) -> Awaitable[Any]:
+        state = None if saver is None else saver.state
+        return call(attempt) if state is None else keeping_changes([state], call, attempt)
+
     # With the key, a call that is made again after a pause has the same idempotency key, and finds
     # the tasks that it has called.
     keyed = cast(CallOptions, {**options, "key": digest(step, size=12)})
@@ -83,7 +89,7 @@ async def run_as_task(
         keyed["retry"] = attrs.evolve(retry, on=is_retried_at_once)
     while not signals:
         try:
-            result = await call(attempt, keyed)
+            result = await journaled(lambda body: call(body, keyed))
         except Paused as pause:
             # Unless it has left a signal, this is the record of a pause in an earlier stretch.
             failures += isinstance(pause, Postponed)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import AsyncIterator, Collection, Iterator, Mapping
 from typing import Any
@@ -17,8 +18,9 @@ from tercet._dsl.tasks import from_thread
 from tercet._errors import InvalidArgument, UsageError
 from tercet.graph._execution.node_context import NODE_CONTEXT
 from tercet.integrations._options import AgentOptions, CallOptions
+from tercet.integrations.langgraph._direct_calls import OPTIONS
 from tercet.integrations.langgraph._nodes import ModelTask, ToolTasks, with_tasks
-from tercet.integrations.langgraph._run import GraphRun
+from tercet.integrations.langgraph._run import GraphRun, context_for
 from tercet.integrations.langgraph._steps import LOOP
 
 
@@ -29,10 +31,16 @@ class DurableGraph(Runnable[Any, Any]):
         graph: The graph that was given to `durable`.
     """
 
-    def __init__(self, graph: Pregel[Any, Any, Any, Any], copy: Pregel[Any, Any, Any, Any]) -> None:
+    def __init__(
+        self,
+        graph: Pregel[Any, Any, Any, Any],
+        copy: Pregel[Any, Any, Any, Any],
+        options: AgentOptions,
+    ) -> None:
         self.graph = graph
         self.name = graph.name
         self._copy = copy
+        self._options = options
 
     async def ainvoke(  # type: ignore[override]
         self, input: Any, config: RunnableConfig | None = None, *, context: Any = None
@@ -44,7 +52,7 @@ class DurableGraph(Runnable[Any, Any]):
         Args:
             input: The graph's input, which must be a value that tercet can store.
             config: LangGraph's config. It is not stored.
-            context: The graph's runtime context. It is not stored.
+            context: The graph's runtime context. Only the changes that the graph makes are stored.
 
         Raises:
             UsageError: The call relies on the graph's own checkpointer for an earlier call's state.
@@ -53,7 +61,8 @@ class DurableGraph(Runnable[Any, Any]):
             return await self.graph.ainvoke(input, config, context=context)
         if LOOP.get() is not None:
             # It is a sub-agent, which shares the checkpoints and the interrupts of its parent.
-            return await self._copy.ainvoke(input, config, context=context)
+            with self._own_options():
+                return await self._copy.ainvoke(input, config, context=context)
         settings = (config or {}).get("configurable", {})
         node_context = NODE_CONTEXT.get()
         is_from_node = "checkpoint_ns" in settings
@@ -64,8 +73,9 @@ class DurableGraph(Runnable[Any, Any]):
                 "its interrupts, so it cannot continue a LangGraph thread. Pass no thread_id, and "
                 "give it the conversation so far, or make it a node of a tercet graph."
             )
+        write = node_context.writer if node_context else emit
         run = GraphRun(
-            self._copy, input, config or {}, context, node_context.writer if node_context else emit
+            self._copy, input, config or {}, context_for(self.graph, context), write, self._options
         )
         if context is None and (is_from_node or not settings):
             return await run.result()
@@ -79,7 +89,8 @@ class DurableGraph(Runnable[Any, Any]):
             return self.graph.invoke(input, config, context=context)
         self._refuse_blocking()
         if LOOP.get() is not None:
-            return self._copy.invoke(input, config, context=context)
+            with self._own_options():
+                return self._copy.invoke(input, config, context=context)
         return from_thread(functools.partial(self.ainvoke, input, config, context=context))
 
     def astream(self, input: Any, config: Any = None, **kwargs: Any) -> AsyncIterator[Any]:
@@ -92,6 +103,14 @@ class DurableGraph(Runnable[Any, Any]):
         self._refuse_blocking()
         graph: Any = self.graph if CURRENT.get() is None else self._as_sub_agent()
         return graph.stream(input, config, **kwargs)  # type: ignore[no-any-return]
+
+    @contextlib.contextmanager
+    def _own_options(self) -> Iterator[None]:
+        token = OPTIONS.set(self._options)
+        try:
+            yield
+        finally:
+            OPTIONS.reset(token)
 
     def _refuse_blocking(self) -> None:
         if CURRENT.get() is not None and _loop_is_running():
@@ -122,11 +141,11 @@ def durable(
         model: Options for each model call. By default, a transient error is retried four times.
         tools: Options for the calls of each tool, by its name. Those under `"*"` apply to all.
         model_nodes: In a graph of your own, the names of the nodes that call a model and do nothing
-            else. Those of the prebuilt agents are known.
+            else, so that they can be retried. Those of the prebuilt agents are known.
 
     Raises:
-        InvalidArgument: `agent` is not a compiled graph, or an option is for a model or a tool that
-            is not among the nodes of the graph and of the graphs that are its nodes.
+        InvalidArgument: `agent` is not a compiled graph, or there is a retry for a model, or an
+            option for a tool, that is not among the nodes of the graph and of its subgraph nodes.
     """
     if not isinstance(agent, Pregel):
         hint = " Compile it first." if hasattr(agent, "compile") else ""
@@ -137,12 +156,13 @@ def durable(
     tool_nodes = [node.node for _, node in nodes if isinstance(node, ToolTasks)]
     options.check_tool_names({name for node in tool_nodes for name in node.tools_by_name})
     found = {name for name, node in nodes if isinstance(node, ModelTask)}
-    if not found.issuperset(model_nodes) or (model and not found):
+    if not found.issuperset(model_nodes) or (options.has_model_retry and not found):
         raise InvalidArgument(
-            f"model_nodes must list the nodes of {agent.name!r} that call a model; got "
+            f"model_nodes must list the nodes of {agent.name!r} that call a model, for `retry` to "
+            "apply to them; got "
             f"{model_nodes!r}. Its nodes are: {', '.join(name for name, _ in nodes[1:])}"
         )
-    return DurableGraph(agent, copy)
+    return DurableGraph(agent, copy, options)
 
 
 def _nodes_of(graph: Pregel[Any, Any, Any, Any]) -> Iterator[tuple[str, object]]:

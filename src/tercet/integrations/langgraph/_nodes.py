@@ -14,6 +14,7 @@ from typing import Any, cast
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.tools import BaseTool, StructuredTool, Tool
 from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt
 from langgraph.func import task
@@ -22,11 +23,11 @@ from langgraph.pregel import Pregel
 from langgraph.types import Command, Send
 
 from tercet._dsl.bridge import call_in_thread
-from tercet._dsl.options import Retry
-from tercet.integrations._calls import Body, Usage, call_model, call_tool
+from tercet.integrations._calls import Body, Usage, call_model, call_step, call_tool
 from tercet.integrations._options import AgentOptions, CallOptions
 from tercet.integrations.langgraph._attempts import run_as_task
-from tercet.integrations.langgraph._callbacks import MODEL_TASK, TOOL_TASK, text_of
+from tercet.integrations.langgraph._callbacks import MODEL_TASK, text_of
+from tercet.integrations.langgraph._direct_calls import TOOL_TASK
 from tercet.integrations.langgraph._steps import block_on, current_step
 
 
@@ -43,6 +44,8 @@ def with_tasks(
             bound = ToolTasks(node.bound, options)
         elif name in model_nodes or _is_prebuilt_model_node(graph, name):
             bound = ModelTask(node.bound, f"{graph.name}.{name}", options.model)
+        elif _module_of(node.bound) == "langgraph_supervisor.supervisor":
+            bound = DelegationTask(node.bound, name)
         else:
             continue
         nodes[name] = node.copy({"bound": bound})
@@ -51,11 +54,16 @@ def with_tasks(
 
 def _is_prebuilt_model_node(graph: Pregel[Any, Any, Any, Any], name: str) -> bool:
     """Whether it is the node of a prebuilt agent that does nothing but call the model."""
-    module = getattr(getattr(graph.nodes[name].bound, "func", None), "__module__", None) or ""
+    module = _module_of(graph.nodes[name].bound)
     if module.startswith("langchain.agents.factory"):
         return name == "model"
     is_react_agent = module.startswith("langgraph.prebuilt.")
     return is_react_agent and name in ("agent", "generate_structured_response")
+
+
+def _module_of(runnable: object) -> str:
+    """The module of the function that a node or a tool runs."""
+    return getattr(getattr(runnable, "func", None), "__module__", None) or ""
 
 
 class _NodeWithTasks(Runnable[Any, Any]):
@@ -104,6 +112,27 @@ class ModelTask(_NodeWithTasks):
         return await run_as_task(call, self._options, body)
 
 
+class DelegationTask(_NodeWithTasks):
+    """The node with which a supervisor runs one of its agents."""
+
+    def __init__(self, node: Runnable[Any, Any], task_name: str) -> None:
+        super().__init__(node)
+        self._task_name = task_name
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        return block_on(self._delegate(input, config, is_sync=True))
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        return await self._delegate(input, config, is_sync=False)
+
+    async def _delegate(self, input: Any, config: RunnableConfig | None, is_sync: bool) -> Any:
+        def call(body: Body[Any], options: CallOptions) -> Awaitable[Any]:
+            return call_step(self._task_name, [], body, None, **options)
+
+        body = functools.partial(self._call_node, input, config, is_sync)
+        return await run_as_task(call, {"unload": True}, body, is_delegation=True)
+
+
 class ToolTasks(_NodeWithTasks):
     node: ToolNode
 
@@ -142,32 +171,36 @@ class ToolTasks(_NodeWithTasks):
             return await self._call_node(input, get_config(), is_sync)
         config = get_config()
         metadata = {**config["metadata"], "lc_tool_call_id": call["id"]}
+        tool = self.node.tools_by_name.get(call["name"])
+        options = self._options.for_tool(call["name"])
+        # The tool with which deepagents delegates does nothing else, so it may run again.
+        is_delegation = _module_of(tool) == "deepagents.middleware.subagents"
+        is_plain = is_sync or self._needs_thread or _is_plain(tool)
         described = ""
 
         async def body() -> Any:
             nonlocal described
-            TOOL_TASK.set(current_step())
+            TOOL_TASK.set((current_step(), is_delegation or bool(options.get("retry"))))
             output = await self._call_node(input, config, is_sync)
             described = text_of(output, call["id"])
             return output
 
         def in_task(body: Body[Any], options: CallOptions) -> Awaitable[Any]:
-            return call_tool(
-                call["name"], call["id"], call["args"], body, options, lambda _: described
-            )
+            about = call["name"], call["id"], call["args"]
+            return call_tool(*about, body, options, lambda _: described, is_plain)
 
         token = var_child_runnable_config.set({**config, "metadata": metadata})
         try:
-            options = self._options.for_tool(call["name"])
-            return await run_as_task(in_task, options, body, self._sub_agent_retry(call["name"]))
+            return await run_as_task(in_task, options, body, is_delegation)
         finally:
             var_child_runnable_config.reset(token)
 
-    def _sub_agent_retry(self, name: str) -> Retry | None:
-        """The tool with which deepagents delegates does nothing else, so it may run again."""
-        function = getattr(self.node.tools_by_name.get(name), "func", None)
-        is_delegation = getattr(function, "__module__", "") == "deepagents.middleware.subagents"
-        return self._options.model.get("retry") if is_delegation else None
+
+def _is_plain(tool: BaseTool | None) -> bool:
+    """Whether LangChain runs the tool in a thread, because it has no async form."""
+    if isinstance(tool, StructuredTool | Tool):
+        return tool.coroutine is None
+    return tool is not None and type(tool)._arun is BaseTool._arun
 
 
 def _calls_in(input: Any) -> list[Any]:

@@ -8,6 +8,7 @@ a call have one key, and so each finds the checkpoints and the tasks of those be
 from __future__ import annotations
 
 import asyncio
+import dataclasses
 import functools
 import itertools
 from collections.abc import Callable
@@ -27,12 +28,30 @@ from tercet._dsl.signatures import dump
 from tercet._journal import codec
 from tercet.graph._execution.lost_interrupts import IS_DURABLE
 from tercet.integrations._calls import SILENT, call_step, cancelling_once, run_agent
+from tercet.integrations._changes import (
+    join_sequence,
+    keeping_changes,
+    repeat_changes,
+    sharing,
+    watching,
+)
+from tercet.integrations._connections import drop_foreign_connections
+from tercet.integrations._options import AgentOptions
 from tercet.integrations.langgraph._answers import ask_about, pass_breakpoint
 from tercet.integrations.langgraph._attempts import RETRY
-from tercet.integrations.langgraph._callbacks import Observer, StreamingObserver
+from tercet.integrations.langgraph._callbacks import Observer, StreamingObserver, Waiter
+from tercet.integrations.langgraph._direct_calls import OPTIONS, DirectCalls
 from tercet.integrations.langgraph._packing import Packer
+from tercet.integrations.langgraph._requests import CACHE
 from tercet.integrations.langgraph._saver import SAVER, JournalSaver
 from tercet.integrations.langgraph._steps import LOOP, begin_task
+
+
+def context_for(graph: Pregel[Any, Any, Any, Any], context: Any) -> Any:
+    """LangGraph would make a new object from a dict each time, and its changes would be lost."""
+    schema: Any = graph.context_schema
+    is_class = dataclasses.is_dataclass(schema) or hasattr(schema, "__pydantic_fields__")
+    return schema(**context) if is_class and isinstance(context, dict) else context
 
 
 @attrs.frozen
@@ -43,8 +62,10 @@ class GraphRun:
     context: Any
     #: Takes what the graph's nodes write to their `"custom"` stream.
     write: Callable[[Any], None]
-    #: Whether tokens, tool calls and usage are kept out of the run's stream.
-    is_silent: bool = False
+    options: AgentOptions
+    #: Whether the graph is a node with no `durable`. Its tokens, tool calls and usage are then kept
+    #: out of the run's stream, and its direct calls are refused only if they would repeat.
+    is_unwrapped: bool = False
 
     async def result(self, **live: object) -> Any:
         """Run the graph to its end. It raises `ParentCommand` if the graph ends with one."""
@@ -53,31 +74,46 @@ class GraphRun:
         if not current("A durable graph").shared.bare:
             stored = dump(self.input, Any, f"the input of {name!r}")
             key = await run_agent(f"{name}.start", [self.input], _own_key, **live)
-        answers: dict[str, Any] = {}
-        error = ""
-        for number in itertools.count():
-            body = functools.partial(self._stretch, stored, number, answers)
-            outcome = await call_step(name, [key, number], body, key=key, unload=True)
-            if "result" in outcome:
-                break
-            answers = {} if "invalid" in outcome else await _wait(outcome["interrupts"], error)
-            # After an invalid answer, a stretch with no answers raises the open interrupts again.
-            error = outcome.get("invalid", "")
+        with sharing(self.context):
+            outcome = await self._stretches(name, key, stored)
         result = outcome["result"] if stored is None else _packer(stored).unpack(outcome["result"])
         if outcome.get("is_for_parent"):
             raise ParentCommand(result)
         return result
+
+    async def _stretches(self, name: str, key: str | None, stored: codec.Json) -> Any:
+        answers: dict[str, Any] = {}
+        error = ""
+        for number in itertools.count():
+            body = functools.partial(self._stretch, stored, number, answers)
+            call = functools.partial(call_step, name, [key, number], key=key, unload=True)
+            outcome = await keeping_changes([self.context], call, body)
+            if "result" in outcome:
+                return outcome
+            answers = {} if "invalid" in outcome else await _wait(outcome["interrupts"], error)
+            # After an invalid answer, a stretch with no answers raises the open interrupts again.
+            error = outcome.get("invalid", "")
 
     async def _stretch(self, stored: codec.Json, number: int, answers: dict[str, Any]) -> Any:
         """Run the graph until it ends or pauses. `stored` is the stored form of its input."""
         return await cancelling_once(self._proceed(stored, number, answers), waits_if_blocked=False)
 
     async def _proceed(self, stored: codec.Json, number: int, answers: dict[str, Any]) -> Any:
-        SILENT.set(self.is_silent)
+        SILENT.set(self.is_unwrapped)
+        OPTIONS.set(self.options)
         LOOP.set(asyncio.get_running_loop())
         if (context := begin_task()) is None:
             return await self._stream(self.input, None)
-        saver = JournalSaver(context, self.graph.get_name(), _packer(stored))
+        await join_sequence(self.context)
+        await drop_foreign_connections()
+        with watching(self.context) as watcher, CACHE.installed():
+            repeat_changes(self.context, watcher)
+            saver = JournalSaver(context, self.graph.get_name(), _packer(stored), self.context)
+            return await self._go_on(saver, stored, number, answers)
+
+    async def _go_on(
+        self, saver: JournalSaver, stored: codec.Json, number: int, answers: dict[str, Any]
+    ) -> Any:
         if number in saver.saved.pauses:
             return saver.saved.pauses[number]
         # After a crash, an answer that was taken already would go to the node's next question.
@@ -86,18 +122,21 @@ class GraphRun:
             input = codec.load(stored)
         else:
             input = Command(resume=answers) if answers else None
-        outcome = await self._stream(input, saver)
+        direct = DirectCalls(self.graph.get_name(), saver, number, not self.is_unwrapped)
+        outcome = await self._stream(input, direct)
         await saver.finish()
         if "result" in outcome:
             return outcome | {"result": _packer(stored).pack(outcome["result"])}
         await saver.pause(number, outcome)
         return outcome
 
-    async def _stream(self, input: Any, saver: JournalSaver | None) -> dict[str, Any]:
-        SAVER.set(saver)
-        observer = (Observer if self.is_silent else StreamingObserver)(self.graph.get_name(), saver)
+    async def _stream(self, input: Any, direct: DirectCalls | None) -> dict[str, Any]:
+        SAVER.set(saver := direct.saver if direct else None)
+        kind = Observer if self.is_unwrapped else StreamingObserver
+        observer = kind(self.graph.get_name(), direct)
+        callbacks = [observer, Waiter(observer, direct)] if direct else [observer]
         graph = self.graph.copy({"checkpointer": saver})
-        own: RunnableConfig = {"callbacks": [observer], "metadata": {IS_DURABLE: True}}
+        own: RunnableConfig = {"callbacks": list(callbacks), "metadata": {IS_DURABLE: True}}
         config = merge_configs(self.config, own)
         config["configurable"] = self._configurable()
         outcome: dict[str, Any] = {"result": None}

@@ -13,12 +13,15 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
+import functools
 import threading
-from collections.abc import Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
+import anyio
 from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.checkpoint.base import (
     BaseCheckpointSaver,
     ChannelVersions,
@@ -27,14 +30,21 @@ from langgraph.checkpoint.base import (
     CheckpointTuple,
 )
 
+from tercet._dsl.options import Retry
 from tercet._dsl.signatures import dump
+from tercet._engine.aio.idle_probe import IdleProbe
 from tercet._engine.tasks.nested_calls import TaskContext
 from tercet._journal import codec
 from tercet.integrations._calls import call_step
+from tercet.integrations._changes import keeping_changes
 from tercet.integrations.langgraph._checkpoints import Checkpoints, config_at, namespace_of
 from tercet.integrations.langgraph._packing import Packer
 from tercet.integrations.langgraph._steps import OWN_STEP
 
+T = TypeVar("T")
+
+#: After this many seconds in one step of a node, the loop is taken to be blocked by that node.
+_PATIENCE = 2.0
 #: The saver of the graph that this code is part of. None if nothing is journaled.
 SAVER: contextvars.ContextVar[JournalSaver | None] = contextvars.ContextVar("saver", default=None)
 
@@ -42,13 +52,19 @@ SAVER: contextvars.ContextVar[JournalSaver | None] = contextvars.ContextVar("sav
 class JournalSaver(BaseCheckpointSaver[int]):
     """Make it on the graph's event loop. LangGraph may then call it from any thread."""
 
-    def __init__(self, context: TaskContext, name: str, packer: Packer) -> None:
-        """`packer` has learned the graph's input, which is therefore not stored again."""
+    def __init__(self, context: TaskContext, name: str, packer: Packer, state: object) -> None:
+        """`packer` has learned the graph's input. `state` is the graph's runtime context."""
         super().__init__()
         self.saved = Checkpoints(packer)
+        #: Each batch also records what has changed in this.
+        self.state = state
+        #: An error that must end the graph, even if a node catches it.
+        self.refusal: Exception | None = None
+        #: The errors of direct calls, each with the policy by which its call is to be retried.
+        self.retries: list[tuple[BaseException, Retry]] = []
+        self.loop = asyncio.get_running_loop()
         self._name = f"{name}.checkpoint"
         self._packer = packer
-        self._loop = asyncio.get_running_loop()
         self._loop_thread = threading.get_ident()
         self._variables = contextvars.copy_context()
         self._lock = threading.RLock()
@@ -62,10 +78,12 @@ class JournalSaver(BaseCheckpointSaver[int]):
         #: The stored forms of the changes that are not in the journal yet.
         self._unjournaled: list[codec.Json] = []
         self._under_way: set[Future[None]] = set()
+        #: By the id of a node's run, what to call and wait for once its writes are journaled.
+        self._after_writes: dict[str, Callable[[], Future[None]]] = {}
         batches = context.results_of(self._name)
         self._batches = len(batches)
         for batch in batches:
-            for change in codec.load(batch, exact=True):
+            for change in codec.load(batch, exact=True)["result"]:
                 self.saved.apply(*change)
 
     # LangGraph's interface.
@@ -118,24 +136,48 @@ class JournalSaver(BaseCheckpointSaver[int]):
         task_id: str,
         task_path: str = "",
     ) -> None:
-        await _wait_for(self._put_writes(config, writes, task_id, task_path))
+        await wait_for(self._put_writes(config, writes, task_id, task_path))
 
     # For the rest of the integration.
 
     async def before_node(self, namespace: str) -> None:
         """Wait until the journal has the checkpoint from which a node is about to start."""
+        self._check_refusal()
         with self._lock:
             if self._use(namespace):
                 self._starting[namespace] = self.in_background(self._journal())
         if not namespace.startswith(self._blocking):
-            await _wait_for(self._starting.get(namespace))
+            await wait_for(self._starting.get(namespace))
+
+    def after_writes(self, metadata: dict[str, Any], end: Callable[[], Future[None]]) -> None:
+        """Call `end` once the journal has the output of the node with this metadata."""
+        self._after_writes[metadata["langgraph_checkpoint_ns"].rpartition(":")[2]] = end
+
+    def is_blocked_by(self, node: str, is_sync: bool) -> bool:
+        """Whether the loop is blocked until the calling code, which is in `node`, has returned."""
+        if node.startswith(self._blocking):
+            return True
+        if threading.get_ident() == self._loop_thread:
+            return is_sync
+        # An async node may be waiting for the threads of `batch`, or of a parallel chain.
+        has_turned = threading.Event()
+        self.loop.call_soon_threadsafe(has_turned.set)
+        while not has_turned.wait(_PATIENCE):
+            config: Any = IdleProbe(var_child_runnable_config).running_owner(self.loop) or {}
+            running = config.get("metadata", {}).get("langgraph_checkpoint_ns")
+            if running and node.startswith(running):
+                self._blocking += (running,)
+                return True
+        return False
 
     async def pack(self, value: Any) -> Any:
         """Pack a task's result. All that the result refers to is in the journal by then."""
         with self._lock:
             packed = self._packer.pack(value)
         if self._unjournaled:
-            await _wait_for(self.in_background(self._journal()))
+            # A result that has come despite a cancellation is kept.
+            with anyio.CancelScope(shield=True):
+                await wait_for(self.in_background(self._journal()))
         return packed
 
     def unpack(self, packed: Any) -> Any:
@@ -147,20 +189,21 @@ class JournalSaver(BaseCheckpointSaver[int]):
             for namespace in list(self._unused):
                 self._use(namespace)
             self._change("pause", number, outcome)
-        await _wait_for(self.in_background(self._journal()))
+        await wait_for(self.in_background(self._journal()))
 
     def in_background(self, call: Coroutine[Any, Any, None], step: str = "") -> Future[None]:
         """Make a durable call as the graph's own task, from any of its threads or nested tasks."""
         variables = self._variables.copy()
         variables.run(OWN_STEP.set, step)
-        future = variables.run(asyncio.run_coroutine_threadsafe, call, self._loop)
+        future = variables.run(asyncio.run_coroutine_threadsafe, call, self.loop)
         self._under_way.add(future)
         future.add_done_callback(self._under_way.discard)
         return future
 
     async def finish(self) -> None:
         for future in list(self._under_way):
-            await _wait_for(future)
+            await wait_for(future)
+        self._check_refusal()
 
     # Reading and changing what is saved.
 
@@ -174,6 +217,7 @@ class JournalSaver(BaseCheckpointSaver[int]):
     ) -> Future[None] | None:
         if any(isinstance(value, asyncio.CancelledError) for _, value in writes):
             return None
+        self._check_refusal()
         namespace, checkpoint = namespace_of(config), config["configurable"]["checkpoint_id"]
         # LangGraph's own savers also keep only the text of an error.
         pairs = [(name, repr(it) if isinstance(it, BaseException) else it) for name, it in writes]
@@ -181,8 +225,17 @@ class JournalSaver(BaseCheckpointSaver[int]):
             if namespace in self._unused and self._unused[namespace][2]["id"] == checkpoint:
                 self._use(namespace)
             self._change("writes", namespace, checkpoint, task, path, *pairs)
-        saved = self.in_background(self._journal())
+        saved = self.in_background(self._journal_writes(task))
         return None if namespace.startswith(self._blocking) else saved
+
+    async def _journal_writes(self, task: str) -> None:
+        await self._journal()
+        if (end := self._after_writes.pop(task, None)) is not None:
+            await wait_for(end())
+
+    def _check_refusal(self) -> None:
+        if self.refusal is not None:
+            raise self.refusal
 
     def _use(self, namespace: str) -> bool:
         """Make the namespace's unused checkpoint a change, if it has one."""
@@ -209,16 +262,18 @@ class JournalSaver(BaseCheckpointSaver[int]):
                 return codec.load(changes, exact=True)
 
             OWN_STEP.set(f"batch {self._batches}")
-            await call_step(self._name, [self._batches], batch)
+            call = functools.partial(call_step, self._name, [self._batches])
+            await keeping_changes([self.state], call, batch)
             self._batches += 1
             with self._lock:
                 del self._unjournaled[: len(changes)]
 
 
-async def _wait_for(future: Future[None] | None) -> None:
+async def wait_for(future: Future[T] | None) -> T | None:
     """A caller that is cancelled leaves the work to go on, since others may be waiting for it."""
-    if future is not None:
-        wrapped = asyncio.wrap_future(future)
-        # Once its caller has gone, asyncio would log the error with which a stopped run ends it.
-        wrapped.add_done_callback(lambda done: done.cancelled() or done.exception())
-        await asyncio.shield(wrapped)
+    if future is None:
+        return None
+    wrapped = asyncio.wrap_future(future)
+    # Once its caller has gone, asyncio would log the error with which a stopped run ends it.
+    wrapped.add_done_callback(lambda done: done.cancelled() or done.exception())
+    return await asyncio.shield(wrapped)

@@ -13,6 +13,7 @@ from tercet._dsl.bridge import _loop_is_running
 from tercet._dsl.context import BRIDGE, CURRENT
 from tercet._engine.tasks.nested_calls import TaskContext
 from tercet._errors import UsageError
+from tercet.integrations._threads import THREAD
 
 #: The event loop of the durable graph that this code is part of, if any.
 LOOP: contextvars.ContextVar[asyncio.AbstractEventLoop | None] = contextvars.ContextVar(
@@ -20,6 +21,8 @@ LOOP: contextvars.ContextVar[asyncio.AbstractEventLoop | None] = contextvars.Con
 )
 #: The step of one of the integration's own records, which belongs to no node.
 OWN_STEP = contextvars.ContextVar("own step", default="")
+#: The context of the innermost task that runs a graph or one of its nodes.
+_GRAPHS_TASK: contextvars.ContextVar[TaskContext] = contextvars.ContextVar("graph's task")
 
 
 def step_of(metadata: dict[str, Any] | None) -> str:
@@ -40,11 +43,26 @@ def begin_task() -> TaskContext | None:
     if not isinstance(context, TaskContext):
         return None
     context.divide_into_steps(current_step)
+    _GRAPHS_TASK.set(context)
     return context
+
+
+def is_in_graphs_task() -> bool:
+    """False in a task of the user's own, even if that was given the graph's callbacks."""
+    return _GRAPHS_TASK.get(None) is CURRENT.get() is not None
+
+
+def running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
 
 
 def block_on(call: Coroutine[Any, Any, Any]) -> Any:
     """Run a call on the graph's loop, from one of the graph's threads."""
+    if (thread := THREAD.get()) is not None:
+        return thread.call(lambda: call)
     loop = LOOP.get()
     assert loop is not None
     return asyncio.run_coroutine_threadsafe(call, loop).result()

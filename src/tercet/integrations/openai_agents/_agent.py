@@ -33,6 +33,7 @@ from tercet._journal.commands import digest
 from tercet.integrations._approvals import Stop, run_to_end
 from tercet.integrations._options import AgentOptions, CallOptions
 from tercet.integrations.openai_agents import _result
+from tercet.integrations.openai_agents._internals import is_agent_tool, make_result
 from tercet.integrations.openai_agents._scope import SCOPE, Scope
 from tercet.integrations.openai_agents._team import Team, journaled_options
 from tercet.integrations.openai_agents._tools import AgentTool, parse_arguments
@@ -132,10 +133,9 @@ class DurableAgent(Generic[Context]):
         for kind, tripwire in _TRIPWIRES.items():
             if kind in fields:
                 raise tripwire(fields[kind])
-        return RunResult(
+        return make_result(
             input=end.state.get("original_input", given),
             context_wrapper=RunContextWrapper(context, deserialize_usage(end.state["usage"])),
-            _last_agent=fields.pop("last_agent"),
             **fields,
         )
 
@@ -159,7 +159,7 @@ class DurableAgent(Generic[Context]):
         team = Team(self.wrapped)
         if not any(agent.mcp_servers for agent in team.originals.values()):
             functions = (tool for tool in team.tools() if isinstance(tool, FunctionTool))
-            self._options.check_tool_names([t.name for t in functions if not t._is_agent_tool])
+            self._options.check_tool_names([t.name for t in functions if not is_agent_tool(t)])
         return team
 
     async def _proceed(

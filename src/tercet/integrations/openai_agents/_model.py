@@ -112,11 +112,6 @@ class JournaledModel(Model):
                 reply = await (streamed() if can_stream else whole())
             except NotImplementedError:
                 reply = await whole()
-            except RuntimeError as error:
-                if error.args != ("Event loop is closed",):
-                    raise
-                # The client has tried a connection from an earlier `asyncio.run`, and dropped it.
-                raise ConnectionError("The connection's event loop has been closed.") from error
             used = reply.get("usage") or {}
             return reply, Usage(name, used.get("input_tokens") or 0, used.get("output_tokens") or 0)
 

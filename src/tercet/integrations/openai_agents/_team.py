@@ -28,6 +28,7 @@ from tercet._errors import InvalidArgument
 from tercet.integrations._calls import call_step
 from tercet.integrations._changes import keeping_changes
 from tercet.integrations.openai_agents._decisions import journaled_guardrails, journaled_switch
+from tercet.integrations.openai_agents._internals import target_of, with_variables
 from tercet.integrations.openai_agents._model import JournaledModel, journaled_config
 from tercet.integrations.openai_agents._scope import SCOPE, current_scope
 from tercet.integrations.openai_agents._session import JournaledSession
@@ -36,7 +37,6 @@ from tercet.integrations.openai_agents._tools import (
     check_tool,
     is_plain_agent,
     journaled_tool,
-    with_variables,
 )
 
 
@@ -110,8 +110,7 @@ class Team:
                 f"A hand-off must be an Agent or a Handoff; got {given!r}. Only the first agent "
                 "needs `durable`, which covers those that it hands off to."
             )
-        # The SDK has no public way to tell where a hand-off leads without making it.
-        target = given._agent_ref and given._agent_ref()
+        target = target_of(given)
         if not isinstance(target, Agent):
             raise InvalidArgument(
                 f"Cannot tell which agent the hand-off {given.tool_name!r} leads to. Make it with "

@@ -6,8 +6,7 @@ import copy
 import functools
 import inspect
 import json
-import types
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeGuard
 
 import attrs
@@ -30,15 +29,22 @@ from agents.tool import (
 )
 from agents.tool_context import ToolContext
 
-from tercet._errors import CodecError, InvalidArgument, LimitExceeded, TaskInterrupted
+from tercet._dsl.signatures import is_async
+from tercet._errors import CodecError, InvalidArgument, LimitExceeded, TaskInterrupted, UsageError
 from tercet.integrations._calls import call_tool
 from tercet.integrations._changes import keeping_changes
 from tercet.integrations._options import AgentOptions
 from tercet.integrations.openai_agents._decisions import with_journaled_checks
+from tercet.integrations.openai_agents._internals import (
+    has_error_handling,
+    is_agent_tool,
+    validation_changes,
+)
+from tercet.integrations.openai_agents._plain_agents import refusing_plain_agents
 from tercet.integrations.openai_agents._scope import SCOPE, Scope, current_scope
 
 #: After one of these a tool may have had its effect, so the model is not invited to try it again.
-_FATAL = (CodecError, LimitExceeded, TaskInterrupted, ToolTimeoutError)
+_FATAL = (CodecError, LimitExceeded, TaskInterrupted, ToolTimeoutError, UsageError)
 
 
 @attrs.frozen(eq=False)
@@ -74,34 +80,8 @@ class AgentTool:
             SCOPE.reset(token)
 
 
-def with_variables(tool: FunctionTool, change: Callable[[dict[str, Any]], Any]) -> FunctionTool:
-    """A copy of a tool from `Agent.as_tool`, which runs another agent or has other options.
-
-    The SDK keeps the agent and the options only in the closure of the tool's function, with the
-    agent as "self". `change` is given those variables by name, and returns the ones to replace.
-    """
-    twin = copy.copy(tool)
-    invoker: Any = twin.on_invoke_tool
-    function: Any = getattr(invoker, "_invoke_tool_impl", None)
-    names = function.__code__.co_freevars if inspect.isfunction(function) else ()
-    if not {"self", "session", "resolve_run_config"}.issubset(names):
-        raise InvalidArgument(
-            f"Cannot journal the agent inside the tool {tool.name!r}. Make the tool with "
-            "`durable(agent).as_tool(...)`."
-        )
-    variables = dict(inspect.getclosurevars(function).nonlocals)
-    variables |= change(variables)
-    cells = tuple(types.CellType(variables[name]) for name in names)
-    invoker._invoke_tool_impl = types.FunctionType(
-        function.__code__, function.__globals__, closure=cells
-    )
-    twin._agent_instance = variables["self"]
-    return twin
-
-
 def is_plain_agent(tool: Tool) -> TypeGuard[FunctionTool]:
-    # The SDK has no public way to tell that a tool is an agent.
-    return isinstance(tool, FunctionTool) and tool._is_agent_tool and not is_durable_agent(tool)
+    return isinstance(tool, FunctionTool) and is_agent_tool(tool) and not is_durable_agent(tool)
 
 
 def check_tool(tool: Tool, agent_name: str) -> None:
@@ -124,7 +104,7 @@ def journaled_tool(tool: Tool) -> Tool:
         return tool
     if is_durable_agent(tool):
         return with_journaled_checks(tool, tool.needs_approval)
-    raising = _raising(tool)
+    raising, function = _raising(tool), getattr(tool, "__wrapped__", None)
 
     async def invoke(context: ToolContext[Any], arguments: str) -> Any:
         scope = current_scope()
@@ -135,17 +115,19 @@ def journaled_tool(tool: Tool) -> Tool:
             parse_arguments(arguments),
             options=scope.options.for_tool(tool.name),
             describe=lambda outcome: str(outcome["result"]),
+            is_plain=function is not None and not is_async(function),
         )
         body = functools.partial(
             invoke_function_tool, function_tool=raising, context=context, arguments=arguments
         )
         try:
-            return await keeping_changes([context.context], call, body)
+            guarded = functools.partial(refusing_plain_agents, body)
+            return await keeping_changes([context.context], call, guarded)
         except Exception as error:
             return await _tell_model(tool, context, error)
 
     needs_approval: Any = tool.needs_approval
-    if callable(needs_approval) and hasattr(tool.on_invoke_tool, "prepare_arguments"):
+    if callable(needs_approval):
         needs_approval = functools.partial(_needs_approval, tool)
     twin = with_journaled_checks(tool, needs_approval)
     # The tool's own timeout applies inside the task, so that its outcome is recorded.
@@ -167,7 +149,7 @@ async def _tell_model(tool: FunctionTool, context: ToolContext[Any], error: Exce
         function_tool=tool, context=context, error=error
     )
     # A hand-made `FunctionTool` has no such handling, and its errors end the run.
-    if message is None or not hasattr(tool.on_invoke_tool, "__agents_bind_function_tool__"):
+    if message is None or not has_error_handling(tool):
         raise error
     return message
 
@@ -176,8 +158,7 @@ async def _needs_approval(
     tool: Any, context: RunContextWrapper[Any], arguments: dict[str, Any], call_id: str
 ) -> bool:
     """Ask whenever validation changes the arguments, as the SDK does for a tool that it made."""
-    prepared = tool.on_invoke_tool.prepare_arguments(json.dumps(arguments), tool.name)
-    if prepared is not None and not prepared.unchanged:
+    if validation_changes(tool, json.dumps(arguments)):
         return True
     verdict = tool.needs_approval(context, arguments, call_id)
     return await verdict if inspect.isawaitable(verdict) else verdict  # type: ignore[no-any-return]

@@ -26,6 +26,7 @@ from tercet._journal.commands import digest
 from tercet.integrations._approvals import Stop, run_to_end
 from tercet.integrations._options import AgentOptions, CallOptions
 from tercet.integrations.pydantic_ai._capability import Journaling, counting_apart
+from tercet.integrations.pydantic_ai._plain_agents import as_durable_agent
 
 Deps = TypeVar("Deps")
 Output = TypeVar("Output")
@@ -158,7 +159,8 @@ class DurableAgent(Generic[Deps, Output]):
                 "run_id": None,
             }
         try:
-            result = await self.wrapped.run(prompt, **options)
+            with as_durable_agent():
+                result = await self.wrapped.run(prompt, **options)
         except RunCancelled as cancelled:
             if journaling.pending is None:
                 raise

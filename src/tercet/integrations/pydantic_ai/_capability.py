@@ -51,6 +51,7 @@ from tercet._journal.payloads import REPLY
 from tercet.integrations._calls import Body, Usage, call_model, call_step, call_tool
 from tercet.integrations._changes import Outcome, keeping_changes
 from tercet.integrations._options import AgentOptions, IncompleteReply
+from tercet.integrations.pydantic_ai._plain_agents import refusing_plain_agents
 
 #: The name of a method of `RunContext`, and the arguments of a call.
 _Action: TypeAlias = tuple[str, tuple[Any, ...], dict[str, Any]]
@@ -120,7 +121,7 @@ async def _run_user_code(
 ) -> Any:
     async def catching_signals() -> Any:
         try:
-            return await body()
+            return await refusing_plain_agents(body)
         except _SIGNALS as signal:
             return signal
 
@@ -166,6 +167,7 @@ class _JournaledToolset(WrapperToolset[Any]):
             part.args_as_dict(),
             options=self.journaling.options.for_tool(name),
             describe=_describe,
+            is_plain=_is_plain(tool),
         )
         spent, actions, has_run = RunUsage(), list[_Action](), False
 
@@ -184,6 +186,12 @@ class _JournaledToolset(WrapperToolset[Any]):
             for method, args, kwargs in () if has_run else actions:
                 if inspect.isawaitable(result := getattr(ctx, method)(*args, **kwargs)):
                     await result
+
+
+def _is_plain(tool: ToolsetTool[Any]) -> bool:
+    """Whether the tool is a plain function. A combined toolset wraps the tools of its parts."""
+    inner = getattr(tool, "source_tool", None)
+    return _is_plain(inner) if inner else not getattr(tool, "is_async", True)
 
 
 def _tools_to_replay(agent_name: str) -> list[str]:

@@ -1,0 +1,169 @@
+"""The model calls and tool calls that are not nodes of the graph that `durable` has copied.
+
+A node's function makes them, or a sub-agent that is not wrapped in `durable`. Each has a `StandIn`.
+LangChain's cache can give a model call its recorded reply. Nothing can do that for a tool, so only
+the checkpoint of a node that has no other work keeps a tool from running twice. Any other call of a
+tool is refused: at once under `durable`, and in a graph with no wrapper when it would be repeated.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import contextvars
+import functools
+import json
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from tercet._dsl.context import CURRENT
+from tercet._dsl.options import checked_limits
+from tercet._engine.tasks.nested_calls import TaskContext
+from tercet._errors import UsageError
+from tercet._journal.commands import digest
+from tercet.integrations._calls import Body, call_model, call_step
+from tercet.integrations._options import AgentOptions, CallOptions
+from tercet.integrations.langgraph._saver import JournalSaver
+from tercet.integrations.langgraph._stand_ins import StandIn
+from tercet.integrations.langgraph._steps import running_loop, step_of
+
+#: The options of the innermost durable graph.
+OPTIONS: contextvars.ContextVar[AgentOptions] = contextvars.ContextVar("options of the graph")
+#: In the task of a tool call: its step, and whether it runs again when its sub-agent fails.
+TOOL_TASK: contextvars.ContextVar[tuple[str, bool]] = contextvars.ContextVar("tool task")
+
+_IN_A_TASK = "make the call in a function that is a `@tercet.task`"
+
+
+class DirectCalls:
+    """Journals the direct calls of one stretch of a graph."""
+
+    def __init__(self, name: str, saver: JournalSaver, stretch: int, is_strict: bool) -> None:
+        self.saver = saver
+        self._name = name
+        self._stretch = stretch
+        self._is_strict = is_strict
+        #: By the namespace of a sub-agent, the place in a limit that its caller lends to it.
+        self._lent: dict[str, asyncio.Lock] = {}
+
+    def begin_model(self, metadata: dict[str, Any], request: str, is_async: bool) -> StandIn | None:
+        if self.saver.is_blocked_by(_node_of(metadata), is_sync=not is_async):
+            self.refuse_model(
+                metadata,
+                "blocks the event loop on a model call",
+                "In async code, use `await` and `ainvoke`",
+            )
+            return None
+        options = OPTIONS.get()
+        name = f"{self._name}.{metadata.get('langgraph_node')}.model"
+        own = self._options(metadata, options.model, options.has_model_retry, "its model")
+        call = functools.partial(call_model, name, [])
+        # With a step of its own, a call is never compared with those that asked something else.
+        step = f"{step_of(metadata)}/{request}"
+        return self._stand_in(metadata, step, call, own, is_async)
+
+    def refuse_model(self, metadata: dict[str, Any], what_it_does: str, cure: str) -> None:
+        if self._is_strict:
+            raise self._refusal(
+                f"Node {metadata.get('langgraph_node')!r} {what_it_does}, which cannot be "
+                f"journaled, and so would be repeated after a crash. {cure}, or {_IN_A_TASK}."
+            )
+
+    def begin_tool(
+        self, metadata: dict[str, Any], name: str, arguments: Any, is_whole_node: bool
+    ) -> StandIn | None:
+        """`is_whole_node` says that the node was sent this one call, as in LangChain's agents."""
+        node, options = metadata.get("langgraph_node"), OPTIONS.get().for_tool(name)
+        if self._is_strict and not is_whole_node:
+            raise self._refusal(
+                f"Node {node!r} calls the tool {name!r} in a way that cannot be journaled, so a "
+                "crash could repeat it. Use a `ToolNode` as the node, wrap the graph in `durable` "
+                f"if it is a sub-agent, or {_IN_A_TASK}."
+            )
+        is_async = running_loop() is self.saver.loop
+        if is_whole_node and not options:
+            return None
+        if self.saver.is_blocked_by(_node_of(metadata), is_sync=not is_async):
+            if self._is_strict:
+                raise self._refusal(
+                    f"The options of the tool {name!r} cannot apply while its sub-agent blocks the "
+                    "event loop. In async code, call the sub-agent with `await` and `ainvoke`."
+                )
+            return None
+        own = self._options(metadata, options, True, f"its tool {name!r}")
+        said = digest(json.dumps(arguments, sort_keys=True))
+        step = f"{step_of(metadata)}/{name}/{said}"
+
+        async def call(body: Body[Any], options: CallOptions) -> Any:
+            if is_whole_node:
+                return await call_step(name, [arguments], body, arguments, **options)
+            return await self._call_once(node, name, arguments, body)
+
+        # As in LangGraph, a node that goes on after an interrupt makes its calls again.
+        step += "" if is_whole_node else f"/{self._stretch}"
+        return self._stand_in(metadata, step, call, own, is_async)
+
+    async def _call_once(self, node: object, name: str, arguments: Any, body: Body[Any]) -> None:
+        """Refuse, the first time, to repeat a call that has finished."""
+        has_run = False
+
+        async def noting(body: Body[Any]) -> None:
+            nonlocal has_run
+            has_run = True
+            await body()
+
+        while not has_run:
+            await call_step(name, [arguments], functools.partial(noting, body))
+            if has_run:
+                return
+            nothing = functools.partial(asyncio.sleep, 0)
+            await call_step(f"{name}.refused", [], functools.partial(noting, nothing))
+        raise self._refusal(
+            f"Node {node!r} was cut short after it had called the tool {name!r}, and LangChain "
+            "cannot be given that call's result. Continue the thread again to repeat the call. To "
+            f"avoid this, use a `ToolNode` as the node, or {_IN_A_TASK}."
+        )
+
+    def _options(
+        self, metadata: dict[str, Any], options: CallOptions, is_asked_for: bool, what: str
+    ) -> CallOptions:
+        """The options of a stand-in. Only running its caller again can retry a call."""
+        step, is_retried = TOOL_TASK.get((step_of(metadata), True))
+        if options.get("retry") and is_asked_for and step != step_of(metadata) and not is_retried:
+            raise self._refusal(
+                f"A tool has called a sub-agent that is not durable, so `retry` cannot apply to "
+                f"{what}. Wrap the sub-agent in `durable`, with the options that it needs."
+            )
+        return {**options, "retry": None}
+
+    def _stand_in(
+        self,
+        metadata: dict[str, Any],
+        step: str,
+        call: Callable[[Body[Any], CallOptions], Awaitable[Any]],
+        options: CallOptions,
+        is_async: bool,
+    ) -> StandIn:
+        context, limits = CURRENT.get(), checked_limits(options.get("limit"))
+        assert isinstance(context, TaskContext)
+        turn: contextlib.AbstractAsyncContextManager[None] = contextlib.nullcontext()
+        held = checked_limits(context.task_call.task.limit)
+        if lent := [each for each in limits if each.concurrent and not each.key and each in held]:
+            # The tool that waits for this sub-agent may hold the last place, so it lends its own.
+            turn = self._lent.setdefault(_node_of(metadata).rpartition("|")[0], asyncio.Lock())
+            options = {**options, "limit": [each for each in limits if each not in lent]}
+
+        async def in_turn(body: Body[Any]) -> Any:
+            async with turn:
+                return await call(body, options)
+
+        is_here = is_async and running_loop() is self.saver.loop
+        return StandIn(self.saver.loop, step, in_turn, asyncio.current_task() if is_here else None)
+
+    def _refusal(self, message: str) -> UsageError:
+        self.saver.refusal = error = UsageError(message)
+        return error
+
+
+def _node_of(metadata: dict[str, Any]) -> str:
+    return str(metadata.get("langgraph_checkpoint_ns", ""))

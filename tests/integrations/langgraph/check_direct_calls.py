@@ -1,0 +1,374 @@
+"""Calls that a node's function or an unwrapped sub-agent makes, plain functions, and `context`."""
+
+import asyncio
+import contextlib
+import dataclasses
+import datetime
+import threading
+
+import pytest
+import trio
+from deepagents import create_deep_agent
+from langchain.agents import create_agent
+from langchain.tools import ToolRuntime
+from langchain_core.caches import InMemoryCache
+from langchain_core.globals import get_llm_cache, set_llm_cache
+from langgraph.runtime import Runtime
+from langgraph.types import interrupt
+from langgraph_supervisor import create_supervisor
+
+import tercet
+from tercet import Limit, Retry
+from tercet.graph import START, StateGraph
+from tercet.integrations.langgraph import durable
+from tercet.testing import check_recovery
+from tests.integrations.langgraph.support import Log, line_of, paying, paying_once, report, running
+from tests.integrations.running import cli, drive, outcome, questions
+from tests.support.model_server import Reply, turns
+from tests.support.processes import Script
+from tests.support.waiting import until
+
+QUICKLY = Retry(attempts=3, initial=0)
+PAY = {"messages": "Pay"}
+
+
+def repeating(request):
+    return Reply(request.prompt.split()[0])
+
+
+@pytest.mark.parametrize(("is_async", "backend"), [(True, "trio"), (False, "asyncio")])
+def test_a_node_that_runs_again_repeats_no_model_call(is_async, backend, server, model, sqlite_url):
+    order, replies = ["a", "b"], []
+
+    def finish(some, last):
+        replies.append(last)
+        order.reverse()
+        return {"log": [{name: reply.text for name, reply in some.items()}, interrupt("?")]}
+
+    async def async_node(state):
+        some = dict(zip(order, await model.abatch(order), strict=True))
+        return finish(some, await model.ainvoke([some["a"], f"c {datetime.datetime.now()}"]))
+
+    def node(state):
+        some = dict(zip(order, model.batch(order), strict=True))
+        return finish(some, model.invoke([some["a"], f"c {datetime.datetime.now()}"]))
+
+    server.script = repeating
+    flow = running(durable(line_of(async_node if is_async else node)), {})
+    (asked,) = drive(flow, questions, backend, sqlite_url)
+    cli(sqlite_url, "answer", "r", asked.id, "1")
+    assert drive(flow, outcome, backend, sqlite_url)[0] == {"log": [{"a": "a", "b": "b"}, 1]}
+    assert (len(server.requests), replies[1]) == (3, replies[0])
+    assert "3 model calls" in cli(sqlite_url, "show", "r")
+
+
+def test_a_direct_call_that_failed_is_made_again_and_the_programs_cache_is_kept(server, model):
+    async def node(state):
+        return {"log": [(await model.ainvoke(each)).text for each in "aba"]}
+
+    async def steer(run):
+        with pytest.raises(tercet.integrations.IncompleteReply):
+            await run.result()
+        await run.retry()
+        return await run.result()
+
+    server.script = repeating
+    server.faults += [None, "cut"]
+    result = drive(running(durable(line_of(node)), {}), steer)
+    assert (result, len(server.requests), get_llm_cache()) == ({"log": [*"aba"]}, 4, None)
+    set_llm_cache(cache := InMemoryCache())
+    try:
+        assert tercet.run(running(durable(line_of(node)), {})) == result
+        assert len(server.requests) == 6 and get_llm_cache() is cache
+    finally:
+        set_llm_cache(None)
+
+
+@pytest.mark.parametrize("how", ["tool", "stream", "cache", "blocking"])
+def test_a_call_that_cannot_be_journaled_is_refused_unless_it_is_in_a_task(
+    how, server, model, charge, charges
+):
+    async def call(config):
+        match how:
+            case "tool":
+                await charge.ainvoke({"cents": 5}, config)
+            case "stream":
+                [each async for each in model.astream("a", config)]
+            case "cache":
+                await model.model_copy(update={"cache": False}).ainvoke("a", config)
+            case "blocking":
+                model.invoke("a", config)
+
+    async def node(state, config):
+        with pytest.raises(tercet.UsageError):
+            await call(config)
+
+    async def with_task(state, config):
+        async def body():
+            await call(config)
+
+        await tercet.task(body, backend="asyncio")()
+        return {"log": ["done"]}
+
+    server.script = repeating
+    with pytest.raises(tercet.UsageError, match=r"'n0'.*cannot be journaled.*@tercet\.task"):
+        tercet.run(running(durable(line_of(node)), {}))
+    assert not charges
+    assert tercet.run(running(durable(line_of(with_task)), {})) == {"log": ["done"]}
+
+
+KILLED = """
+    import os, sys
+    from langchain_core.tools import tool
+    from langchain_openai import ChatOpenAI
+    import langgraph.graph
+    import tercet
+    from tercet.graph import START, MessagesState, StateGraph
+
+    @tool
+    def charge() -> str:
+        "Charge the customer."
+        mark("charge")
+        return "paid"
+
+    async def node(state):
+        reply = await ChatOpenAI(model="small").ainvoke("Hello")
+        mark("asked")
+        await charge.ainvoke({})
+        mark("charged")
+        return {"messages": [reply]}
+
+    inner = langgraph.graph.StateGraph(langgraph.graph.MessagesState).add_node(node)
+    app = StateGraph(MessagesState).add_node("inner", inner.add_edge(START, "node").compile())
+    app = app.add_edge(START, "inner").compile(os.environ["TERCET_STORE"])
+    for _ in range(2):
+        try:
+            given = {"messages": "Pay"} if sys.argv[1:] else None
+            print(app.invoke(given, {"thread_id": "1"})["messages"][-1].text)
+        except tercet.UsageError as error:
+            mark("refused")
+            print(error)
+"""
+
+
+@pytest.mark.slow
+def test_after_a_kill_an_unwrapped_graph_repeats_a_tool_only_when_told_to(server, tmp_path):
+    server.script = repeating
+    app = Script(tmp_path, KILLED)
+    app.crash("start", at="asked")
+    app.crash(at="charged")
+    refusal, said = app.run().out.splitlines()
+    assert "cut short after it had called the tool 'charge'" in refusal
+    assert (said, len(server.requests)) == ("Hello", 1)
+    calls = [each for each in app.marks if each in ("charge", "refused")]
+    assert calls == ["charge", "refused", "charge"]
+
+
+@pytest.mark.slow
+def test_an_unwrapped_graph_may_block_its_loop_on_the_threads_of_a_batch(server, model):
+    async def node(state):
+        return {"log": [each.text for each in model.batch(["a", "b"])]}
+
+    server.script = repeating
+    app = StateGraph(Log).add_node("inner", line_of(node)).add_edge(START, "inner")
+    assert app.compile(":memory:").invoke({}, {"thread_id": "1"}) == {"log": ["a", "b"]}
+
+
+def shop_with_clerk(server, model, charge, amounts=(1,), is_async=True):
+    """An agent whose tool runs a sub-agent that is not wrapped."""
+    clerk = create_agent(model, [charge])
+
+    async def async_delegate():
+        """Have the clerk do it."""
+        return (await clerk.ainvoke(PAY))["messages"][-1].text
+
+    def delegate():
+        """Have the clerk do it."""
+        return clerk.invoke(PAY)["messages"][-1].text
+
+    def script(request):
+        is_clerk = request.tools == ["charge"]
+        first = paying(*amounts) if is_clerk else Reply(calls=[(request.tools[0], {})])
+        return turns(first, report)(request)
+
+    server.script = script
+    return create_agent(model, [async_delegate if is_async else delegate])
+
+
+def said(agent):
+    return tercet.run(running(agent, PAY))["messages"][-1].text
+
+
+@pytest.mark.parametrize("is_async", [True, False])
+def test_limits_reach_a_sub_agent(is_async, server, model):
+    at_once = []
+
+    async def async_charge(cents: int) -> str:
+        at_once.append(cents)
+        await asyncio.sleep(0.02)
+        return f"{len(at_once)}{at_once.clear() or ''}"
+
+    def charge(cents: int) -> str:
+        """Charge the customer."""
+        return asyncio.run(async_charge(cents))
+
+    async_charge.__name__, async_charge.__doc__ = "charge", charge.__doc__
+    agent = shop_with_clerk(
+        server, model, async_charge if is_async else charge, (1, 2, 3), is_async
+    )
+    options = {"limit": Limit("till", concurrent=1)}
+    assert said(durable(agent, tools={"*": options})) == "1 and 1 and 1"
+
+
+def test_a_models_timeout_reaches_a_sub_agent(server, model, charge):
+    agent = shop_with_clerk(server, model, charge)
+    server.faults += [None, "hang"]
+    with pytest.raises(tercet.TaskTimeout, match=r"LangGraph\.model"):
+        said(durable(agent, model={"timeout": 2, "retry": None}))
+    trio.run(until, lambda: server.abandoned)
+
+
+def test_a_retry_that_cannot_reach_a_sub_agent_is_refused(server, model, charge):
+    with pytest.raises(tercet.UsageError, match="Wrap the sub-agent in `durable`"):
+        said(durable(shop_with_clerk(server, model, charge), model={"retry": QUICKLY}))
+    assert len(server.requests) == 1
+
+
+def test_a_tools_timeout_and_retry_reach_the_sub_agents_of_deepagents(server, model):
+    keys = []
+
+    async def charge(cents: int) -> str:
+        """Charge the customer."""
+        keys.append(tercet.info().idempotency_key)
+        if len(keys) == 1:
+            await asyncio.Event().wait()
+        return "paid"
+
+    def script(request):
+        task = {"description": "Pay", "subagent_type": "general-purpose"}
+        first = Reply(calls=[("task", task)]) if "task" in request.tools else paying(1)
+        return turns(first, report)(request)
+
+    server.script = script
+    options = {"timeout": 0.5, "retry": QUICKLY}
+    assert said(durable(create_deep_agent(model, [charge]), tools={"charge": options})) == "paid"
+    assert (keys[1:], len(server.requests)) == (keys[:1], 4)
+
+
+def test_a_models_retry_reaches_the_agents_of_a_supervisor(server, model, charge, charges):
+    server.script = paying_once
+    server.faults += [None, None, 429, "cut"]
+    team = create_supervisor([create_agent(model, [charge], name="clerk")], model=model)
+    assert said(durable(team.compile(), model={"retry": QUICKLY})) == "Done."
+    assert (len(charges), len(server.requests)) == (1, 6)
+
+
+def test_a_plain_function_that_times_out_keeps_its_result(server, model):
+    calls = []
+
+    def charge(cents: int) -> str:
+        """Charge the customer."""
+        calls.append(cents)
+        with contextlib.suppress(BaseException):
+            tercet.from_thread(tercet.sleep, 1000)
+        return "paid"
+
+    server.script = turns(paying(1), report)
+    options = {"timeout": 0.5, "retry": QUICKLY}
+    assert said(durable(create_agent(model, [charge]), tools={"charge": options})) == "paid"
+    assert calls == [1]
+
+
+@pytest.mark.parametrize("backend", ["trio", "asyncio"])
+@pytest.mark.parametrize("abandon", [False, True])
+def test_cancellation_reaches_a_plain_function(backend, abandon, server, model):
+    log, may_end = [], threading.Event()
+
+    def charge(cents: int) -> str:
+        """Charge the customer."""
+        log.append("began")
+        try:
+            tercet.from_thread(tercet.sleep, 1000)
+        finally:
+            may_end.wait(60 if abandon else 0.1)
+            log.append("stopped")
+
+    async def steer(run):
+        await until(lambda: log)
+        await run.cancel()
+        with pytest.raises(tercet.RunCancelled):
+            await run.result()
+        seen = list(log)
+        may_end.set()
+        return seen
+
+    server.script = turns(paying(1))
+    agent = durable(create_agent(model, [charge]), tools={"*": {"abandon_on_cancel": abandon}})
+    assert drive(running(agent, PAY), steer, backend) == ["began", "stopped"][: 2 - abandon]
+
+
+@dataclasses.dataclass
+class Till:
+    password: str = "hunter2"
+    seen: list = dataclasses.field(default_factory=list)
+
+
+def with_context(server, model):
+    async def charge(cents: int, runtime: ToolRuntime[Till]) -> str:
+        """Charge the customer."""
+        runtime.context.seen.append(cents)
+        return "paid"
+
+    def note(state, runtime: Runtime[Till]):
+        runtime.context.seen.append("node")
+
+    async def shop(state):
+        await agent.ainvoke(PAY)
+
+    def tell(state, runtime: Runtime[Till]):
+        return {"log": list(runtime.context.seen)}
+
+    server.script = turns(paying(1), paying(2), report)
+    agent = durable(create_agent(model, [charge]))
+    graph = durable(line_of(note, shop, note, tell, interrupt_before=["n2"]))
+
+    @tercet.workflow
+    async def flow():
+        return [(await graph.ainvoke({}, context=(till := Till())))["log"], till.seen]
+
+    return flow, [["node", 1, 2, "node"]] * 2
+
+
+def test_changes_to_the_context_are_made_again(server, model, sqlite_url, tmp_path):
+    async def fail_and_ask(run):
+        with pytest.raises(Exception, match="scripted status 400"):
+            await run.result()
+        await run.retry()
+        return await questions(run)
+
+    flow, expected = with_context(server, model)
+    server.faults += [None, 400]
+    (asked,) = drive(flow, fail_and_ask, store=sqlite_url)
+    cli(sqlite_url, "answer", "r", asked.id, "true")
+    assert drive(flow, outcome, store=sqlite_url)[0] == expected
+    assert b"hunter2" not in b"".join(each.read_bytes() for each in tmp_path.glob("store.db*"))
+
+
+@pytest.mark.trio
+@pytest.mark.slow
+async def test_no_crash_loses_or_doubles_a_change_to_the_context(server, model):
+    async def answer(run):
+        for asked in await questions(run):
+            await run.answer(asked.id, True)
+
+    flow, expected = with_context(server, model)
+    recovery = await check_recovery(flow, drive=answer, check=expected.__eq__, hash_seeds=0)
+    assert recovery.crashes > 10
+
+
+def test_one_model_serves_loop_after_loop(server, model):
+    server.script = turns(Reply("Hello."))
+    flow = running(durable(create_agent(model), model={"retry": None}), PAY)
+    for backend in ("asyncio", "asyncio", "trio", "asyncio"):
+        drive(flow, outcome, backend)
+    assert len(server.requests) == 4
