@@ -60,12 +60,14 @@ if TYPE_CHECKING:
     from tercet._engine.blocking.mirror import BlockingStream
     from tercet._engine.client.bulk import BulkResult
     from tercet._engine.client.client import Client, Engine
+    from tercet._engine.client.deploys import VersionInfo
     from tercet._engine.client.finding import RunList
     from tercet._engine.client.run import Question, Run
     from tercet._engine.client.schedules import Schedule
     from tercet._engine.client.stream import Event
     from tercet._engine.open import open_client, open_engine, replay, run
     from tercet._engine.state.replay import Replay
+    from tercet._engine.storage.roster import WorkerInfo
     from tercet._engine.transactions.task import transaction
     from tercet.graph import StateGraph
     from tercet.stores import Status
@@ -86,6 +88,8 @@ _LAZY = {
     "Schedule": "_engine.client.schedules",
     "StateGraph": "graph",
     "Status": "stores",
+    "VersionInfo": "_engine.client.deploys",
+    "WorkerInfo": "_engine.storage.roster",
     "connect": "_engine.blocking.connect",
     "open_client": "_engine.open",
     "open_engine": "_engine.open",
@@ -138,6 +142,8 @@ __all__ = [
     "TercetError",
     "UnknownName",
     "UsageError",
+    "VersionInfo",
+    "WorkerInfo",
     "Workflow",
     "after",
     "ask",

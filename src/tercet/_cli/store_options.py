@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import click
 import trio
 
-from tercet import Run, open_client
+from tercet import Client, Run, open_client
 from tercet._cli import inputs, terminal
 from tercet._cli.exits import CommandFailed
 from tercet._dsl.options import checked_name
@@ -130,15 +130,22 @@ def all_rows(
         after = rows[-1].id
 
 
+def with_client(store: Store, act: Callable[[Client], Awaitable[T]]) -> T:
+    async def main() -> T:
+        async with open_client(store) as client:
+            return await act(client)
+
+    return trio.run(main)
+
+
 def with_run(store: Store, run_id: str, act: Callable[[Run[Any]], Awaitable[T]]) -> T:
     """Do something with a handle on the run, executing nothing."""
     find(store, run_id)
 
-    async def main() -> T:
-        async with open_client(store) as client:
-            return await act(await client.get(run_id))
+    async def on_run(client: Client) -> T:
+        return await act(await client.get(run_id))
 
-    return trio.run(main)
+    return with_client(store, on_run)
 
 
 def command(*words: str) -> str:

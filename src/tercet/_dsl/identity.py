@@ -4,30 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import hashlib
-import importlib.util
 import inspect
-import re
 import sys
-import sysconfig
-import time
-import types
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from tercet._dsl.sources import sources_of
 from tercet._journal.commands import digest
 
 #: By `id`, the tasks and workflows that exist in this process.
 _defined: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 #: By `id`, what `_describe` gave for each object that still exists.
 _descriptions: dict[int, str] = {}
-
-_IMPORT = re.compile(rb"^[ \t]*(?:from|import)[ \t]+([.\w]+)", re.MULTILINE)
-_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
-#: A file that was modified after this time may differ from the code that the process has loaded.
-_STARTED = time.time()
 
 
 def home_of(function: Callable[..., Any]) -> str:
@@ -137,36 +127,8 @@ def code_digest(function: Callable[..., Any]) -> str:
 
 
 @functools.cache
-def _sources_digest(first: str) -> str:
-    package = first.partition(".")[0]
-    todo, seen, parts = [first], {first}, set()
-    while todo:
-        name = todo.pop()
-        module, top = sys.modules.get(name), name.partition(".")[0]
-        file = getattr(module, "__file__", None) or ""
-        if top != package and (top == "tercet" or not file or file.startswith(_LIBRARIES)):
-            if version := getattr(sys.modules.get(top), "__dict__", {}).get("__version__"):
-                parts.add(f"{top} {version}")
-            continue
-        try:
-            source = Path(file).read_bytes()
-            if module is None or Path(file).stat().st_mtime > _STARTED:
-                return ""
-        except OSError:
-            return ""
-        parts.add(hashlib.blake2b(source).hexdigest())
-        found = set(_imported(module, source)) - seen
-        seen |= found
-        todo += found
-    return digest(*sorted(parts))
-
-
-def _imported(module: types.ModuleType, source: bytes) -> Iterator[str]:
-    for name in _IMPORT.findall(source):
-        with contextlib.suppress(ImportError):
-            yield importlib.util.resolve_name(name.decode(), module.__package__)
-    # These are what `from package import module` gives. A package also gets an attribute for each
-    # of its modules that anything has imported, so only those that the source names count.
-    for name, value in list(vars(module).items()):
-        if type(value) is types.ModuleType and name.encode() in source:
-            yield value.__name__
+def _sources_digest(module: str) -> str:
+    found = sources_of([module])
+    loaded = (getattr(sys.modules.get(name), "__dict__", {}) for name in sorted(found.libraries))
+    versions = [str(each["__version__"]) for each in loaded if each.get("__version__")]
+    return found.digest and digest(found.digest, *versions)

@@ -55,6 +55,7 @@ class CommonKeywords(TypedDict, total=False):
     delay: When | None
     deadline: When | None
     attributes: Mapping[str, Attribute] | None
+    pinned: bool
 
 
 class SendKeywords(CommonKeywords, total=False):
@@ -95,9 +96,11 @@ class StartOptions:
     delay: float | datetime | None = attrs.field(default=None, converter=_in_seconds)
     deadline: float | datetime | None = attrs.field(default=None, converter=_in_seconds)
     attributes: dict[str, Attribute] = attrs.field(default=None, converter=_attributes)
+    pinned: bool = False
 
     def __attrs_post_init__(self) -> None:
         check_choice(self.durability, "durability", "sync", "async", "exit")
+        check_choice(self.pinned, "pinned", False, True)
         check_choice(self.on_busy, "on_busy", "reject", "enqueue", "interrupt")
         names = (self.run_id, "a run id"), (self.queue, "a queue's name"), (self.key, "a key")
         for name, what in names:

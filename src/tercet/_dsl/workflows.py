@@ -59,6 +59,7 @@ class Workflow(FunctionLike, Generic[P, R]):
     Attributes:
         name: What the store, the command line and `Client.start` call the workflow.
         limits: The `Limit`s on its runs.
+        pinned: Whether each of its runs stays on the version of the code that first executes it.
     """
 
     _hooks = WorkflowHooks()
@@ -74,6 +75,7 @@ class Workflow(FunctionLike, Generic[P, R]):
         name: str | None = None,
         channels: Sequence[Any] = (),
         limit: Limits = None,
+        pinned: bool = False,
     ) -> None:
         if not callable(function):
             raise TypeError(f"write @workflow(name={function!r}), with the keyword")
@@ -86,6 +88,7 @@ class Workflow(FunctionLike, Generic[P, R]):
         self.function = function
         self.name = checked_name(name_of(function) if name is None else name, "a workflow's name")
         self.channels = tuple(channels)
+        self.pinned = pinned
         self.limits = checked_limits(limit)
         if any(each.scope == "run" for each in self.limits):
             raise InvalidArgument('a workflow\'s limit counts runs, so it cannot have scope="run"')
@@ -139,6 +142,11 @@ class Workflow(FunctionLike, Generic[P, R]):
     def _modules(self) -> Collection[str]:
         """The names of the modules that hold the workflow's code."""
         return (self.__module__,)
+
+    @functools.cached_property
+    def _homes(self) -> frozenset[str]:
+        """`_modules`, as the key by which an engine keeps the version of this code."""
+        return frozenset(self._modules())
 
     def _dump_arguments(
         self, args: Sequence[Any], kwargs: dict[str, Any], secrecy: Secrecy | None = None
@@ -257,10 +265,15 @@ def workflow(
     name: str | None = None,
     channels: Sequence[Any] = (),
     limit: Limits = None,
+    pinned: bool = False,
 ) -> Workflow[P, R]: ...
 @overload
 def workflow(
-    *, name: str | None = None, channels: Sequence[Any] = (), limit: Limits = None
+    *,
+    name: str | None = None,
+    channels: Sequence[Any] = (),
+    limit: Limits = None,
+    pinned: bool = False,
 ) -> _Decorator: ...
 def workflow(
     function: Any = None,
@@ -269,6 +282,7 @@ def workflow(
     name: str | None = None,
     channels: Sequence[Any] = (),
     limit: Limits = None,
+    pinned: bool = False,
 ) -> Any:
     """Make an `async def` a workflow: a function whose runs survive crashes.
 
@@ -286,6 +300,8 @@ def workflow(
             passed later, or that only an installed package refers to.
         limit: A `Limit` on how many of its runs are live at once or start each second, or a list of
             them. The others stay pending. A call from inside another run takes no slot.
+        pinned: Keep each run on the version of the code that first executes it, so that the
+            workflow can change freely. You then keep a worker of each version until its runs end.
 
     Raises:
         TypeError: The function is not an `async def`. For a plain `def`, use `entrypoint`.
@@ -305,6 +321,5 @@ def workflow(
 
         assert tercet.run(notify_all, ["Ada", "Alan"]) == 2
     """
-    if function is None:
-        return functools.partial(Workflow, name=name, channels=channels, limit=limit)
-    return Workflow(function, name=name, channels=channels, limit=limit)
+    make = functools.partial(Workflow, name=name, channels=channels, limit=limit, pinned=pinned)
+    return make if function is None else make(function)

@@ -42,6 +42,7 @@ from tercet._engine.state import tracer
 from tercet._engine.state.creation import DEFAULT_QUEUE
 from tercet._engine.state.replay import Replay
 from tercet._engine.storage.access import StoreAccess
+from tercet._engine.storage.versions import Versions
 from tercet._engine.storage.watcher import Watcher
 from tercet._engine.tasks.detached import close_when_unneeded
 from tercet._engine.worker.remote import RemoteRunner
@@ -50,7 +51,7 @@ from tercet._engine.worker.worker import Worker
 from tercet._errors import InvalidArgument
 from tercet._journal.codec import NOT_STORED
 from tercet._journal.entries import Entry
-from tercet.stores import MemoryStore, Status, Store, open_store
+from tercet.stores import MemoryStore, Store, open_store
 from tercet.stores._protocol import RunRow
 
 P = ParamSpec("P")
@@ -134,7 +135,10 @@ async def open_with(
         access = StoreAccess(store, driver, clock)
         watcher = Watcher(access, settings.poll)
         tracing = _OpenTelemetry()
-        worker = Worker(access, watcher, settings, tracing, _executors_for) if execute else None
+        versions = Versions(access, settings.version)
+        worker = None
+        if execute:
+            worker = Worker(access, watcher, settings, tracing, versions, _executors_for)
         leaving, closed = loop.library.Event(), loop.library.Event()
 
         async def drive() -> None:
@@ -175,7 +179,10 @@ async def open_with(
 
         outer.start_soon(serve)
         try:
-            yield Engine(worker) if worker else Client(access, watcher, NoLocalRuns(), tracing)
+            if worker is None:
+                yield Client(access, watcher, NoLocalRuns(), tracing, versions)
+            else:
+                yield Engine(worker)
         finally:
             leaving.set()
             if worker is not None:
@@ -187,7 +194,9 @@ async def open_with(
                     worker.hurry()
 
 
-def open_client(store: StoreLike = None) -> contextlib.AbstractAsyncContextManager[Client]:
+def open_client(
+    store: StoreLike = None, *, version: str | None = None
+) -> contextlib.AbstractAsyncContextManager[Client]:
     """Open a `Client`, which starts, finds and talks to runs but executes none.
 
     Use it with `async with`, on trio or asyncio. It suits a web server whose runs are executed by
@@ -195,6 +204,7 @@ def open_client(store: StoreLike = None) -> contextlib.AbstractAsyncContextManag
 
     Args:
         store: As for `open_engine`.
+        version: As for `open_engine`.
 
     Raises:
         StoreError: The store cannot be opened.
@@ -205,7 +215,7 @@ def open_client(store: StoreLike = None) -> contextlib.AbstractAsyncContextManag
             run = await client.start("send_invoice", 17)
             assert await run.status() == "pending"  # Until a worker takes it.
     """
-    return open_with(store, Settings(), execute=False)
+    return open_with(store, Settings(version=version), execute=False)
 
 
 @contextlib.asynccontextmanager
@@ -219,6 +229,8 @@ async def open_engine(
     max_threads: int = 100,
     idle: Duration = 1,
     grace: Duration | None = None,
+    version: str | None = None,
+    drain: bool = False,
 ) -> AsyncIterator[Engine]:
     """Open an `Engine`, which executes runs for as long as the `async with` block lasts.
 
@@ -239,6 +251,9 @@ async def open_engine(
             seconds, but if an exception, a cancellation or Ctrl-C ends the block, the default stops
             at once the async tasks that can safely run again. If a `def` task outlasts the grace,
             this process keeps its run until the thread ends, and stores the result.
+        version: The name of this version of your code. The default is `$TERCET_VERSION`, or else a
+            digest of each workflow's source files.
+        drain: Take only the runs that are pinned to this version, or that another has refused.
 
     Raises:
         StoreError: The store cannot be opened.
@@ -266,6 +281,9 @@ async def open_engine(
         max_runs=max_runs,
         max_threads=max_threads,
         idle=seconds(idle, "idle"),
+        is_listed=True,
+        version=version,
+        drain=drain,
     )
     if grace is not None:
         grace = seconds(grace, "grace")
@@ -304,8 +322,8 @@ async def recover(engine: Engine, workflows: Iterable[Runnable[Any]]) -> None:
             for name in await access.read(workflow._names_in, access.store):
                 worker.workflows.serve_as(name, worker.served.get(name, workflow))
     if worker.served:
-        for row in await access.read(access.store.runs, statuses=[Status.HELD]):
-            await worker.revive(row)
+        await worker.fleet.keep_up()
+        await worker.fleet.revive_held()
         worker.look_for_work()
 
 
@@ -353,8 +371,8 @@ def run(workflow: Any, *args: object, **options: Any) -> Any:
             result is returned. The default is a random id, so each call starts a new run.
         durability: As for `Client.start`.
         backend: The event loop that async tasks run on: `"trio"` or `"asyncio"`.
-        **options: `priority`, `delay`, `deadline`, `attributes` and the workflow's keyword
-            arguments, as for `Client.start`.
+        **options: `priority`, `delay`, `deadline`, `attributes`, `pinned` and the workflow's
+            keyword arguments, as for `Client.start`.
 
     Example::
 
@@ -403,8 +421,9 @@ async def open_solo(
             worker.configure(
                 attrs.evolve(settings, queues={DEFAULT_QUEUE, row.lane.queue}, group=row.group)
             )
-        if rows:
             await recover(engine, [workflow])
+            # Otherwise the caller would wait for ever, with no word of why.
+            await worker.fleet.check_pin(row, as_workflow(workflow))
         yield engine
 
 

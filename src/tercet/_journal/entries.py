@@ -136,6 +136,8 @@ class Entry:
         data: The details, which depend on `kind`. Values are in their stored form.
         calls: The calls that the code made in response.
         notes: The values that the code attached with `note`, in their stored form.
+        version: The version of the code that wrote this entry and those after it. It is empty
+            where the version is the same as before, or is not known.
     """
 
     seq: int
@@ -148,6 +150,7 @@ class Entry:
     #: The machine fills these two while it applies the entry for the first time.
     calls: list[Call] = attrs.Factory(list)
     notes: list[Json] = attrs.Factory(list)
+    version: str = ""
 
     @property
     def scope(self) -> str:
@@ -175,7 +178,9 @@ def seal(entry: Entry) -> str:
         entry.call,
         entry.data,
     ]
-    if entry.calls or entry.notes:
+    if entry.version:
+        fields += [list(map(_trimmed, entry.calls)), entry.notes, entry.version]
+    elif entry.calls or entry.notes:
         fields.append(list(map(_trimmed, entry.calls)))
         if entry.notes:
             fields.append(entry.notes)
@@ -202,10 +207,11 @@ def unseal(run_id: str, seq: int, text: str) -> Entry:
             raise ValueError(f"its kind is {kind!r}, which a newer tercet may know")
         calls = list(itertools.starmap(Call, rest[0])) if rest else []
         notes = rest[1] if len(rest) > 1 else []
-        if type(call) is not str or type(cursor) is not int or type(notes) is not list:
+        version = rest[2] if len(rest) > 2 else ""
+        if (type(call), type(cursor), type(notes), type(version)) != (str, int, list, str):
             raise ValueError("a field has the wrong type")
-        now = float(now)
-        return Entry(seq, _KINDS[kind], float(at or now), now, cursor, call, data, calls, notes)
+        now, at = float(now), float(at or now)
+        return Entry(seq, _KINDS[kind], at, now, cursor, call, data, calls, notes, version)
     except (ValueError, TypeError, OverflowError, TercetError) as error:
         raise JournalError(f"entry {seq} of run {run_id!r} is damaged: {error}") from None
 

@@ -134,6 +134,8 @@ class Machine:
         #: It is raised only if the code is unchanged, since an edit may change what is emitted.
         self._shown_otherwise: dict[str, NondeterminismError] = {}
         self._patches: dict[str, bool] = {}
+        #: For each patch that the replayed entries have a marker of, the number of that entry.
+        self._recorded_patches: dict[str, int] = {}
         #: By name, the latest fingerprints of what the code has read from its environment.
         self._facts: dict[str, str] = {}
         self._predicates: dict[Task, Callable[[], object]] = {}
@@ -199,6 +201,11 @@ class Machine:
         """The user's frames in each live branch."""
         tasks = self._scheduler.tasks
         return {self._branches[task].path: user_frames(task) for task in tasks}
+
+    def ignored_patches(self) -> list[tuple[str, int]]:
+        """The patches that the run has taken and that this code has not, with their entries."""
+        recorded = self._recorded_patches.items()
+        return [(name, seq) for name, seq in recorded if not self._patches.get(name)]
 
     def where(self) -> str:
         tasks = self._scheduler.tasks
@@ -362,6 +369,8 @@ class Machine:
                 elif recorded.name == _DRAWS and recorded.fingerprint != str(self.ambient.draws):
                     # A changed call says more about the cause, so look at the calls first.
                     drew_otherwise = True
+                elif recorded.kind == "patch" and not recorded.fingerprint:
+                    self._recorded_patches[recorded.name] = entry.seq
                 continue
             call = made.pop(recorded.id, None)
             if call is None:

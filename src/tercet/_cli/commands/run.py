@@ -303,6 +303,10 @@ def _exit_without_threads(code: Exit) -> Exit:
 )
 @click.option("--max-runs", type=click.IntRange(1), default=1000, show_default=True)
 @click.option("--max-threads", type=click.IntRange(1), default=100, show_default=True)
+@click.option(
+    "--version", metavar="NAME", help="Of the code. [default: $TERCET_VERSION, or derived]"
+)
+@click.option("--drain", is_flag=True, help="Take only the runs that need this version.")
 @click.option("--port", type=click.IntRange(0, 65535), help="Serve /health and /metrics there.")
 @_address_options
 @_backend_option

@@ -7,9 +7,8 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 import click
-import trio
 
-from tercet import Client, Schedule, open_client
+from tercet import Client, Schedule
 from tercet._cli import inputs, run_options, store_options, targets, terminal
 from tercet._dsl.workflows import as_workflow
 from tercet._engine.extension import plain_schedule
@@ -21,12 +20,8 @@ T = TypeVar("T")
 def _with_client(
     store: str | None, act: Callable[[Client], Awaitable[T]], create: bool = False
 ) -> T:
-    async def main() -> T:
-        async with open_client(source) as client:
-            return await act(client)
-
     with store_options.opened(store, create) as source:
-        return trio.run(main)
+        return store_options.with_client(source, act)
 
 
 def _next(schedule: Schedule) -> terminal.Part:

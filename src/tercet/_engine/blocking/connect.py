@@ -7,7 +7,7 @@ from tercet._engine.blocking.session import Session
 from tercet._engine.open import StoreLike
 
 
-def connect(store: StoreLike = None) -> BlockingClient:
+def connect(store: StoreLike = None, *, version: str | None = None) -> BlockingClient:
     """Open a `BlockingClient`, which is what `open_client` gives, for code that is not async.
 
     Use it in a `with` block, or make one when your web app is imported and never close it. Any
@@ -15,6 +15,7 @@ def connect(store: StoreLike = None) -> BlockingClient:
 
     Args:
         store: As for `open_engine`.
+        version: As for `open_engine`.
 
     Raises:
         StoreError: The store cannot be opened.
@@ -25,4 +26,4 @@ def connect(store: StoreLike = None) -> BlockingClient:
             run = client.start("send_invoice", 17)
             assert run.status() == "pending"  # Until a worker takes it.
     """
-    return BlockingClient(Session(store))
+    return BlockingClient(Session(store, version))

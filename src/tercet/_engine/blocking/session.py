@@ -42,7 +42,7 @@ _inherited: list[ClientLoop] = []
 class ClientLoop:
     """One process's loop, on which an async `Client` is open."""
 
-    def __init__(self, store: Store, local: NoLocalRuns) -> None:
+    def __init__(self, store: Store, settings: Settings, local: NoLocalRuns) -> None:
         self.process = os.getpid()
         self._side = SideLoop("trio")
         #: What to close once the client has closed.
@@ -50,7 +50,7 @@ class ClientLoop:
 
         async def hold(task_status: trio.TaskStatus[Client]) -> None:
             with self._then:
-                async with open_with(store, Settings(), execute=False) as client:
+                async with open_with(store, settings, execute=False) as client:
                     # The workflows that it knows, and so their type hints, outlast a fork.
                     client._local = local
                     task_status.started(client)
@@ -138,7 +138,8 @@ class ClientLoop:
 class Session:
     _close_store: Callable[[], object]
 
-    def __init__(self, target: StoreLike) -> None:
+    def __init__(self, target: StoreLike, version: str | None) -> None:
+        self._settings = Settings(version=version)
         if is_store_object(target):
             self.store, self._close_store = target, tuple
         else:
@@ -156,7 +157,7 @@ class Session:
         with self._lock:
             if self._is_closed:
                 raise UsageError("This client is closed. Use its runs inside its `with` block.")
-            self._loop = self._own_loop() or ClientLoop(self.store, self._local)
+            self._loop = self._own_loop() or ClientLoop(self.store, self._settings, self._local)
             return self._loop
 
     def _own_loop(self) -> ClientLoop | None:

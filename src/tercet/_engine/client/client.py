@@ -20,6 +20,7 @@ from tercet._dsl.workflows import (
     Workflow,
     as_workflow,
 )
+from tercet._engine.client.deploys import DeployMethods
 from tercet._engine.client.finding import FindingMethods
 from tercet._engine.client.joined import within
 from tercet._engine.client.run import Run, checked_message
@@ -49,7 +50,7 @@ T = TypeVar("T")
 P = ParamSpec("P")
 
 
-class Client(FindingMethods, ScheduleMethods):
+class Client(FindingMethods, ScheduleMethods, DeployMethods):
     """A connection to a store, for starting, finding and removing runs.
 
     Get one from `open_client`. A client executes nothing: an `Engine` on the same store, in any
@@ -383,5 +384,6 @@ class Engine(Client):
     _worker: Worker
 
     def __init__(self, worker: Worker) -> None:
-        super().__init__(worker.access, worker.watcher, worker, worker.tracer)
+        versions = worker.fleet.versions
+        super().__init__(worker.access, worker.watcher, worker, worker.tracer, versions)
         self._worker = worker

@@ -15,18 +15,25 @@ from tercet._engine.state.creation import NewRun, new_run
 from tercet._engine.state.messages import check_imported
 from tercet._engine.state.tracer import Tracer
 from tercet._engine.storage.access import StoreAccess
+from tercet._engine.storage.versions import Versions
 from tercet._engine.storage.watcher import Watcher
 from tercet.stores._protocol import LIVE, Batch, Lane, Post, Refusal, RunRow
 
 
 class ClientParts:
     def __init__(
-        self, access: StoreAccess, watcher: Watcher, local: LocalRuns, tracer: Tracer
+        self,
+        access: StoreAccess,
+        watcher: Watcher,
+        local: LocalRuns,
+        tracer: Tracer,
+        versions: Versions,
     ) -> None:
         self._access = access
         self._watcher = watcher
         self._local = local
         self._tracer = tracer
+        self._versions = versions
 
     def _workflow_of(self, lane: Lane) -> Workflow[..., Any] | None:
         return self._local.workflow_of(lane)
@@ -59,10 +66,14 @@ class ClientParts:
         if isinstance(target, str):
             what = f"an argument of workflow {name!r}"
             arguments = dump([list(args), kwargs], Any, what, access.secrecy)
+            version = self._versions.given or ""
         else:
             arguments = arguments_for(workflow, args, kwargs, access.secrecy)
             self._local.register(target)
-        new = new_run(access, target, arguments, options, labels=self._tracer.caller())
+            # On SQLite, the caller's transaction would keep a write from ever being made.
+            version = await self._versions.stamp(target, wait=given.get("transaction") is None)
+        labels = self._tracer.caller()
+        new = new_run(access, target, arguments, options, labels=labels, version=version)
         if isinstance(target, str) and not self._workflow_of(new.row.lane):
             return await declarations.with_published(access, new)
         return new

@@ -38,7 +38,9 @@ from tercet._engine.state.event_buffer import EventBuffer
 from tercet._engine.state.messages import InboxMessage, RunDetail, has_yet_to_begin
 from tercet._engine.state.published import status_document
 from tercet._engine.state.questions import open_questions
+from tercet._engine.state.routing import Routing
 from tercet._engine.state.run_state import not_found
+from tercet._engine.storage import roster
 from tercet._engine.storage.journals import read_journal, with_series
 from tercet._engine.storage.watcher import Watch
 from tercet._engine.worker.deadlines import expire, expiry_of
@@ -250,6 +252,15 @@ class Run(Generic[R]):
                 if run is not None and run.ending is not None:
                     self._row = run.ended_row or self._row
                     return run.ending
+
+    async def why_unserved(self) -> str | None:
+        """Say why no live worker would take this run, or return None if one would.
+
+        The run goes on by itself when such a worker appears. A run that has ended, or that some
+        process is executing, gives None.
+        """
+        row, access = (await self._read()).row, self._access
+        return await access.read(roster.why_unserved, access.store, row, access.clock())
 
     async def wait_idle(self) -> Status:
         """Wait until the run has nothing to do, and return its `Status`.
@@ -689,6 +700,21 @@ class Run(Generic[R]):
         if row.in_series:
             raise InvalidArgument(f"Run {row.id!r} is a graph's turn, which takes no deadline.")
         return batches.with_deadline(row, time_of(deadline, self._access.clock(), "deadline"))
+
+    async def unpin(self) -> bool:
+        """Let any version of the code continue the run, and return whether it was pinned.
+
+        If its workflow has `pinned=True`, it is pinned again, to the next version that executes it.
+        """
+        while True:
+            row = (await self._read()).row
+            routing = Routing.of(row.lane)
+            if not (routing.pinned or routing.to_pin):
+                return False
+            routing = attrs.evolve(routing, pinned=False, to_pin=False)
+            batch: Batch = [Fence(row.id, row.owner, row.epoch), *routing.moving(row)]
+            if await self._client._write(batch, self.id) is None:
+                return True
 
     async def fork(
         self, at: int | None = None, run_id: str | None = None, *, deadline: When | None = None

@@ -31,6 +31,7 @@ from tercet._engine.export.format import (
 from tercet._engine.limits.records import PREFIX as LIMITS_PREFIX
 from tercet._engine.messaging.requests import reply_name
 from tercet._engine.state.messages import IMPORTING
+from tercet._engine.storage import roster
 from tercet._engine.storage.schedules import is_bookkeeping, is_schedule
 from tercet._engine.storage.store_id import STORE_ID
 from tercet._errors import StoreError
@@ -48,6 +49,7 @@ _NOT_MOVED = (
     "limit/",
     "channels/",
     "parameters/",
+    roster.PREFIX,
     reply_name("", ""),
     IMPORT_PREFIX,
     STORE_ID,

@@ -21,6 +21,7 @@ from tercet._engine.run.events import Event, EventQueue
 from tercet._engine.run.interfaces import PhaseControl, RunOwner
 from tercet._engine.run.lifecycle import RunLifecycle
 from tercet._engine.run.store_retry import keep_trying
+from tercet._engine.run.version import RunVersion
 from tercet._engine.run.write_buffer import WriteBuffer
 from tercet._engine.state.channels import Step
 from tercet._engine.state.event_buffer import Emitted, EventBuffer
@@ -37,6 +38,8 @@ T = TypeVar("T")
 
 
 class RunContext:
+    #: Set as the run begins to load.
+    version: RunVersion
     #: Set while the application is tracing.
     trace: RunTrace | None = None
     #: The number of the journal's `CREATED` entry.
@@ -77,6 +80,11 @@ class RunContext:
         self.stream_buffer = EventBuffer(row.epoch)
         self.writes = WriteBuffer(self.access, row, self.stream_buffer, control)
         self._notes: list[Json] = []
+
+    async def find_version(self) -> None:
+        fleet = self.owner.fleet
+        code = await fleet.code_for(self.row.lane, self.workflow)
+        self.version = RunVersion(fleet.versions, self.row, code, self.workflow.pinned)
 
     def install(self, state: RunState, trace: RunTrace | None, first_seq: int, last: float) -> None:
         """Take the state from a load or a restart. `last` is the time of its last entry."""
@@ -153,6 +161,9 @@ class RunContext:
         if self._notes:
             entry.notes.extend(self._notes)
             self._notes.clear()
+        if self.version.is_unstamped:
+            entry, moves = self.version.stamped(entry)
+            self.writes.add(*moves)
         self.writes.append(entry)
         if entry.notes and (changes := list(changes_in(entry))):
             before, self.published = self.published, self.published.after(changes)

@@ -126,6 +126,7 @@ class CrossRunCall:
                 **command.options,
             ),
             parent=run.row,
+            version=run.version.code.stamp,
             labels=run.origin.labels | (run.trace.labels_for(self._id) if run.trace else {}),
         )
         access, operations = run.access, child.operations()

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 from tercet._dsl.context import WorkflowContext
+from tercet._dsl.workflows import Workflow
 from tercet._engine.run import write_buffer
 from tercet._engine.run.attachment import Registry
 from tercet._engine.state.messages import NeedsCaller
+from tercet._engine.state.routing import Routing
 from tercet._engine.state.tracer import Tracer
 from tercet._engine.storage.access import StoreAccess
+from tercet._engine.storage.versions import Code, Versions
 from tercet._engine.storage.watcher import Watcher
 from tercet._engine.tasks.detached import RetainedRun
 from tercet._engine.tasks.runner import TaskRunner
 from tercet._journal.codec import Json
 from tercet._journal.commands import Spawn
 from tercet._journal.entries import Call, Entry, Kind
-from tercet.stores._protocol import RunRow
+from tercet.stores._protocol import Lane, RunRow
 
 
 class RunSettings(Protocol):
@@ -39,6 +42,22 @@ class RecoveryTurn(Protocol):
     def end(self) -> None: ...
 
 
+class Fleet(Protocol):
+    """The versions of the code that this worker and the others have. See `worker/fleet.py`."""
+
+    versions: Versions
+
+    async def code_for(self, lane: Lane, workflow: Workflow[..., Any]) -> Code: ...
+
+    async def read_roster(self) -> None: ...
+
+    def has_other_for(self, lane: Lane, routing: Routing) -> bool: ...
+
+    def has_later_for(self, lane: Lane, routing: Routing, code: Code) -> bool: ...
+
+    async def offer(self, run_id: str) -> None: ...
+
+
 class RunOwner(Protocol):
     """All that a loaded run knows of its worker."""
 
@@ -51,6 +70,9 @@ class RunOwner(Protocol):
 
     @property
     def settings(self) -> RunSettings: ...
+
+    @property
+    def fleet(self) -> Fleet: ...
 
     @property
     def workflows(self) -> Registry: ...

@@ -7,6 +7,7 @@ the run are called only by the driver.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import logging
 import math
@@ -29,6 +30,7 @@ from tercet._engine.run.lifecycle import Phase, Trigger
 from tercet._engine.run.row import RowWriter
 from tercet._engine.run.stepper import Stepper
 from tercet._engine.run.task_tracker import TaskTracker
+from tercet._engine.run.version import needs_other_code
 from tercet._engine.run.write_buffer import Prefix
 from tercet._engine.state.creation import NewRun, end_notifications
 from tercet._engine.state.messages import NeedsCaller
@@ -76,6 +78,8 @@ class LoadedRun:
 
     #: Whether its caller has gone, and it is waiting for a task that must not be cut short.
     _is_finishing = False
+    #: Whether it is being held because no live worker had other code to try.
+    _is_declined = False
 
     def __init__(
         self,
@@ -191,6 +195,7 @@ class LoadedRun:
     async def _load(self, new: NewRun | None) -> None:
         run = self.context
         try:
+            await run.find_version()
             self._row_writer.read()
             run.deadline = self._row_writer.detail.deadline or math.inf
             await self._read_need()
@@ -206,6 +211,9 @@ class LoadedRun:
         except StoreError as error:
             run.driver.soon(functools.partial(self._unreadable, error))
         except Exception as error:
+            if self._may_decline(error):
+                with contextlib.suppress(StoreError):
+                    await self._owner.fleet.read_roster()
             run.driver.soon(functools.partial(self.hold, error))
         else:
             if is_admitted or replayed is None:
@@ -519,9 +527,25 @@ class LoadedRun:
     # Leaving without having ended.
 
     def hold(self, error: Exception, unclaimed: bool = False) -> None:
-        if self.lifecycle.accepts(Trigger.HOLD):
-            _log.error("Run %r is held: %s", self.id, error)
-            self._drain(Trigger.HOLD, self._row_writer.held(error, unclaimed))
+        """Hold the run or, if another live worker's code may not have this error, leave it."""
+        if not self.lifecycle.accepts(Trigger.HOLD):
+            return
+        run = self.context
+        if self._may_decline(error):
+            run.writes.add(*run.version.declined())
+            if self._owner.fleet.has_other_for(self.row.lane, run.version.routing):
+                version = run.version.code.version
+                _log.info("Run %r is left for another version than %s: %s", self.id, version, error)
+                self._drain(Trigger.HOLD, self._row_writer.declined())
+                return
+            self._is_declined = True
+        _log.error("Run %r is held: %s", self.id, error)
+        self._drain(Trigger.HOLD, self._row_writer.held(error, unclaimed))
+
+    def _may_decline(self, error: Exception) -> bool:
+        # A caller that is attached waits for this process to execute the run, so it gets the error.
+        has_version = hasattr(self.context, "version")
+        return has_version and needs_other_code(error) and not self.attendance.attended
 
     def release(self) -> None:
         """Let the run go, to be taken up again when there is something for it to do."""
@@ -655,6 +679,8 @@ class LoadedRun:
             watcher.touch(self.id, eager_only=not isinstance(operations[-1], Update))
         elif self.lifecycle.accepts(Trigger.COMMITTED):
             self._close(Trigger.COMMITTED)
+            if self._is_declined:
+                self.context.start_soon(self._owner.fleet.offer, self.id)
             if (last := self.ending) is not None:
                 self._report_end(last)
 

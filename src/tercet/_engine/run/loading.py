@@ -63,13 +63,16 @@ async def replay(
     page, entries = (Page(row), [new.entry]) if new else await load_journal(access, row, start)
     if page is None:
         return None
-    state = await _begin(run, new.origin if new else Origin.load(row.id, entries[0].data))
+    origin = new.origin if new else Origin.load(row.id, entries[0].data)
+    run.version.check_journal(entries, is_own=new is not None)
+    state = await _begin(run, origin)
     machine = state.root.machine
     try:
         if trace := run.owner.tracer.trace_of(row, entries):
             trace.enter(state.root)
         for _ in state.strides(entries):
             await access.loop.library.lowlevel.checkpoint()
+        run.version.check_patches(machine)
         # A failure is committed with the step that caused it, except in these cases.
         may_lack_ending = had_unsaved or entries[-1].kind in (Kind.FORKED, Kind.RETRIED)
         if machine.ending and machine.ending.kind is Kind.FAILED and not may_lack_ending:
@@ -109,6 +112,7 @@ def begin_new_journal(
         run.add_notes([{PUBLISHED: published}])
     run.install(state, run.trace, seq, now)
     questions = stepper.calls.questions
+    run.version.restarted()
     stepper.reset()
     stepper.calls.set_root(state.root, questions if run.row.in_series else {})
     if run.trace:

@@ -196,6 +196,7 @@ class OpenCalls:
                 run.trace.enter(context)
             if entries:
                 context.machine.replay(entries)
+                run.version.check_patches(context.machine)
         except TercetError as error:
             run.control.hold(error)
             return

@@ -9,9 +9,9 @@ import attrs
 
 from tercet._engine.run.context import RunContext
 from tercet._engine.run.stepper import Stepper
+from tercet._engine.run.version import needs_other_code
 from tercet._engine.state.creation import deadline_document
 from tercet._engine.state.messages import RunDetail, waits_for_limit
-from tercet._errors import JournalError, NondeterminismError, NotDurableError
 from tercet._journal import codec
 from tercet.stores._protocol import Operation, Put, Status, Update
 
@@ -172,10 +172,15 @@ class RowWriter:
             waits=None,
             until=None,
             error=codec.dump_error(error),
-            changed_code=isinstance(error, NondeterminismError | NotDurableError | JournalError),
+            changed_code=needs_other_code(error),
             unclaimed=unclaimed,
         )
         return self._freeing(Status.HELD, detail)
+
+    def declined(self) -> Update:
+        """This code cannot continue the run, which is left for a worker that has other code."""
+        detail = attrs.evolve(self._unattended(), resting=False)
+        return self._freeing(Status.PENDING, detail, self._run.access.clock())
 
     def released(self, is_waiting: bool) -> Update:
         """A run that `is_waiting` is due at its next timer. Any other is due now, or is parked."""

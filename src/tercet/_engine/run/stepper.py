@@ -25,7 +25,7 @@ from tercet._engine.state.published import changes_in, merged
 from tercet._engine.tasks import events
 from tercet._engine.tasks.detached import LateOutcome
 from tercet._engine.tasks.task_state import SLACK
-from tercet._errors import LimitExceeded
+from tercet._errors import LimitExceeded, NondeterminismError
 from tercet._journal import codec, rewind
 from tercet._journal.codec import Json
 from tercet._journal.commands import REQUESTS
@@ -91,6 +91,11 @@ class Stepper:
                 may_come_to_wait = True
             elif (step := self._next_step()) is None:
                 break
+            elif step.taken and (refusal := self._refusal_of(step)):
+                # Tasks that are at work may finish first, so that they do not have to run again.
+                if not tasks.is_under_way:
+                    run.control.hold(refusal)
+                return
             elif (step.timed or step.kind is Kind.RECEIVED) and self._must_wait(step):
                 held_back = True
                 break
@@ -218,6 +223,18 @@ class Stepper:
         # If the step has only just happened and no deadline has passed, its `at` can be `now`.
         self._is_recent = step is not None and deadline > now and now - step.at < SLACK
         return step
+
+    def _refusal_of(self, step: Step) -> NondeterminismError | None:
+        """Why this code must leave the step's messages for newer code, if it must."""
+        version, fleet = self._run.version, self._run.owner.fleet
+        is_unfit = step.kind is Kind.REJECTED and step.taken[0].envelope is not None
+        try:
+            version.check_messages(step.taken, is_unfit)
+        except NondeterminismError as error:
+            return error
+        if is_unfit and fleet.has_later_for(self._run.row.lane, version.routing, version.code):
+            return version.unreadable(step.taken[0])
+        return None
 
     def _must_wait(self, step: Step) -> bool:
         """Whether something that happened before this step may not have reached the run yet.

@@ -303,6 +303,7 @@ class Series:
         """
         caller = self._caller
         assert caller is not None
+        code = await self._engine._versions.register(self._workflow)
         new = new_run(
             self._access,
             self._workflow,
@@ -310,6 +311,7 @@ class Series:
             StartOptions(durability=durability, key=self.key),
             group=self.key,
             labels=self._engine._tracer.caller(),
+            version=code.stamp,
         )
         before: list[Operation] = [ExpectHead(self.key, head.id if head else None)]
         after = list(extras(new.row.id))

@@ -14,6 +14,7 @@ from tercet._engine.state.creation import PLACED, end_notifications
 from tercet._engine.state.event_buffer import first_cursor
 from tercet._engine.state.messages import RunDetail
 from tercet._engine.state.published import Published
+from tercet._engine.state.routing import Routing
 from tercet._engine.state.run_state import since_restart
 from tercet._engine.state.series_fork import fork_key
 from tercet._engine.state.summary import Outline
@@ -22,7 +23,17 @@ from tercet._journal import rewind
 from tercet._journal.codec import Json
 from tercet._journal.entries import ENDINGS, Entry, Kind, seal
 from tercet._journal.payloads import ChildEnded, Rewound, Spawned
-from tercet.stores._protocol import Append, Batch, Create, Fence, Operation, RunRow, Status, Update
+from tercet.stores._protocol import (
+    Append,
+    Batch,
+    Create,
+    Fence,
+    Lane,
+    Operation,
+    RunRow,
+    Status,
+    Update,
+)
 
 
 def _entry(row: RunRow, seq: int, now: float, kind: Kind, data: Json = None) -> Entry:
@@ -30,14 +41,14 @@ def _entry(row: RunRow, seq: int, now: float, kind: Kind, data: Json = None) -> 
     return Entry(seq, kind, now, now, first_cursor(row.epoch) + 1, "", data)
 
 
-def reopening(row: RunRow, now: float) -> list[Operation]:
+def reopening(row: RunRow, now: float, routing: Routing) -> list[Operation]:
     """The batch that makes a held or failed run due again, unless someone else has touched it."""
     old = RunDetail.of(row)
     kept = old.lasting(
         old.start, questions=old.questions, closed=old.closed, needs_caller=old.needs_caller
     )
     update = Update(row.id, Status.PENDING, now, kept.dump(), row.seen, release=True, wake_at=now)
-    return [Fence(row.id, None, row.epoch), update]
+    return [Fence(row.id, None, row.epoch), *routing.moving(row), update]
 
 
 def with_deadline(row: RunRow, deadline: float | None) -> RunRow:
@@ -57,10 +68,10 @@ def _check_deadline(row: RunRow, entries: list[Entry], now: float, verb: str) ->
 
 
 def retrying(row: RunRow, entries: list[Entry], now: float) -> Batch:
-    fence, update = reopening(row, now)
+    fence, *updates = reopening(row, now, attrs.evolve(Routing.of(row.lane), declined=()))
     if row.status is Status.HELD:
         if not RunDetail.of(row).unclaimed:
-            return [fence, update]
+            return [fence, *updates]
         data = rewind.Rewind([], []).dump()
         data["forgive"] = True
     else:
@@ -75,7 +86,7 @@ def retrying(row: RunRow, entries: list[Entry], now: float) -> Batch:
         data = plan.dump()
     entry = _entry(row, entries[-1].seq + 1, now, Kind.RETRIED, data)
     undoing = Published.of([*entries, entry]).operations(row.id, Published.of(entries))
-    return [fence, Append(row.id, entry.seq, [seal(entry)]), *undoing, update]
+    return [fence, Append(row.id, entry.seq, [seal(entry)]), *undoing, *updates]
 
 
 def check_cleanup(row: RunRow, entries: list[Entry]) -> None:
@@ -152,8 +163,8 @@ def forking(
         Kind.RESTART_REQUESTED,
     ):
         plan = rewind.redo(tip)
-    # A fork has no parent, so no executor either.
-    lane = row.lane._replace(queue=row.lane.queue.removeprefix(PLACED), family=row.lane.workflow)
+    # A fork has no parent, so no executor either. Any version of the code may take it.
+    lane = Lane(row.lane.queue.removeprefix(PLACED), row.lane.workflow, row.lane.workflow)
     detail = RunDetail(started=now, deadline=RunDetail.of(row).deadline)
     fork = attrs.evolve(
         RunRow(run_id, lane, run_id, "", now, now),

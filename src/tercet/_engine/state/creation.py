@@ -12,6 +12,7 @@ from tercet._dsl.starting import StartOptions, time_of
 from tercet._dsl.workflows import Workflow
 from tercet._engine.state.event_buffer import first_cursor
 from tercet._engine.state.messages import InboxMessage, RunDetail
+from tercet._engine.state.routing import Routing
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import digest
@@ -54,7 +55,8 @@ class NewRun:
     @property
     def entry(self) -> Entry:
         created = self.row.created
-        entry = Entry(0, Kind.CREATED, created, created, first_cursor(0), "", self.origin.dump())
+        data, version = self.origin.dump(), Routing.of(self.row.lane).version
+        entry = Entry(0, Kind.CREATED, created, created, first_cursor(0), "", data, [], [], version)
         if self.row.attributes:
             entry.notes.append({PUBLISHED: {"attributes": dict(self.row.attributes)}})
         return entry
@@ -85,7 +87,9 @@ def new_run(
     group: str | None = None,
     parent: RunRow | None = None,
     labels: dict[str, str] | None = None,
+    version: str = "",
 ) -> NewRun:
+    """`version` is that of the code which made the arguments, if it is known."""
     name = workflow if isinstance(workflow, str) else workflow.name
     channels = {} if isinstance(workflow, str) else channels_of(workflow).described
     run_id = options.run_id or source.token(10)
@@ -98,9 +102,10 @@ def new_run(
             not_before=not_before if not_before > now else None, deadline=deadline
         ).dump()
     inherited = parent.priority if parent else 0
+    routing = Routing(version, to_pin=options.pinned).dump()
     row = RunRow(
         run_id,
-        Lane(options.queue or DEFAULT_QUEUE, name, parent.lane.family if parent else name),
+        Lane(options.queue or DEFAULT_QUEUE, name, parent.lane.family if parent else name, routing),
         group=group or (parent.group if parent else run_id),
         fingerprint=codec.fingerprint(arguments),
         created=now,

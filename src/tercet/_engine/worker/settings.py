@@ -7,6 +7,7 @@ from collections.abc import Collection
 import attrs
 
 from tercet._engine.state.creation import DEFAULT_QUEUE
+from tercet._engine.storage.versions import given_version
 
 #: The default for how long tasks under way may take to finish when a worker stops, in seconds.
 GRACE = 20.0
@@ -35,5 +36,11 @@ class Settings:
     worker_id: str | None = None
     #: Whether the runs of each attached caller get `max_threads` threads of their own.
     threads_per_caller: bool = False
+    #: Whether the worker is on the store's roster, so that others may leave runs to it.
+    is_listed: bool = False
+    #: The version of the code, if the user has given one.
+    version: str | None = attrs.field(default=None, converter=given_version)
+    #: Whether to take only the runs that other versions cannot continue.
+    drain: bool = False
     #: Take only the runs of this group.
     group: str | None = None

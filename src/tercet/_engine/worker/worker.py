@@ -19,24 +19,25 @@ from tercet._engine.run.attachment import Attachment
 from tercet._engine.run.lifecycle import Phase
 from tercet._engine.run.loaded_run import LoadedRun
 from tercet._engine.run.write_buffer import Prefix
-from tercet._engine.state.batches import reopening
 from tercet._engine.state.creation import PLACED, NewRun
 from tercet._engine.state.messages import NeedsCaller, RunDetail
 from tercet._engine.state.tracer import Tracer
 from tercet._engine.storage.access import StoreAccess
+from tercet._engine.storage.versions import Versions
 from tercet._engine.storage.watcher import Watcher
 from tercet._engine.tasks.detached import LeaseKeeper, RetainedRun
 from tercet._engine.tasks.runner import TaskRunner
 from tercet._engine.worker.callers import Callers
 from tercet._engine.worker.crash_throttle import CrashThrottle, RecoverySlot
 from tercet._engine.worker.deadlines import DeadlineWatch
+from tercet._engine.worker.fleet import Fleet
 from tercet._engine.worker.grace import let_tasks_finish
 from tercet._engine.worker.lease import Heartbeat
 from tercet._engine.worker.registry import WorkflowRegistry
 from tercet._engine.worker.remote import RemoteRunner
 from tercet._engine.worker.schedules import Schedules
 from tercet._engine.worker.settings import Settings
-from tercet._errors import JournalError, StoreError, TercetError
+from tercet._errors import StoreError, TercetError
 from tercet._journal.commands import Spawn
 from tercet.stores._protocol import (
     LIVE,
@@ -78,6 +79,7 @@ class Worker:
         watcher: Watcher,
         settings: Settings,
         tracer: Tracer,
+        versions: Versions,
         make_remote: Callable[[Worker], RemoteRunner],
     ) -> None:
         """`make_remote` is called when a task or a child first needs an executor."""
@@ -88,6 +90,7 @@ class Worker:
         self.lease = Lease(settings.worker_id or access.token(8), settings.lease)
         self.runs: dict[str, LoadedRun] = {}
         self.workflows = WorkflowRegistry()
+        self.fleet = Fleet(access, versions, self.workflows, self.lease, settings, self._may_revive)
         self.callers = Callers(self)
         limits = SharedLimits(access, watcher.posted)
         limits.sweep_soon()
@@ -146,7 +149,8 @@ class Worker:
             # `claim` asks about every lane with runs to come, so note if one needs an executor.
             self._has_placed = self._has_placed or self.places(lane)
             return False
-        return lane.queue in self.settings.queues and self.workflow_of(lane) is not None
+        workflow = self.workflow_of(lane) if lane.queue in self.settings.queues else None
+        return workflow is not None and self.fleet.suits(lane, workflow)
 
     def places(self, lane: Lane) -> bool:
         """Whether this worker submits the lane's runs to an executor."""
@@ -239,6 +243,7 @@ class Worker:
         rows: Collection[RunRow] = ()
         expiry = math.inf
         try:
+            await self.fleet.keep_up()
             # Even a claim that takes nothing frees the runs of dead workers, which callers await.
             claimed = await access.call(
                 access.store.claim,
@@ -280,17 +285,9 @@ class Worker:
             self.look_for_work()
         self._driver.timers.set(self.look_for_work, max(0.001, min(delay, self.settings.poll)))
 
-    async def revive(self, row: RunRow) -> None:
-        """Reopen a run that is held because other code could not replay it, to try this code."""
-        try:
-            detail = RunDetail.of(row)
-        except JournalError:
-            return
-        serves = self.wants(row.lane) or self.places(row.lane)
-        mine = serves and self.settings.group in (None, row.group)
-        if row.status is Status.HELD and detail.changed_code and mine:
-            await self.access.write(reopening(row, self.access.clock()))
-            self.look_for_work()
+    def _may_revive(self, row: RunRow) -> bool:
+        in_queue = row.lane.queue.removeprefix(PLACED) in self.settings.queues
+        return in_queue and self.settings.group in (None, row.group)
 
     # What the engine's client asks for.
 
@@ -321,7 +318,7 @@ class Worker:
         return await self.access.write([*before, *new.operations(), *after], written)
 
     async def attached(self, row: RunRow) -> None:
-        await self.revive(row)
+        await self.fleet.revive(row)
         self.look_for_work()
 
     def schedules_changed(self) -> None:
@@ -423,6 +420,7 @@ class Worker:
         """Leave every run ready for another worker: at once, or when its detached bodies end."""
         driver, settings, limits = self._driver, self.settings, self.task_runner.limits
         self._begin_stopping()
+        self.fleet.leave()
         if self._remote is not None:
             self._remote.stop_children()
         with self._grace:

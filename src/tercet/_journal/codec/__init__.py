@@ -19,6 +19,7 @@ from ._redaction import without_inputs
 from ._registry import register_type
 from ._secrets import NOT_STORED, UNENCRYPTED, HiddenKey, Secrecy, holds_secret
 from ._shapes import check_shape, describe_shape, shape
+from ._unknown import dicts_in, dropped_fields, field_names, record_name, unknown_name
 from ._values import are_plain, dump, dump_error, expect, load, load_error, safe_repr
 from ._views import describe_error, error_leaves, format_error, plain, preview
 from ._wire import VERSION, Json, Unreadable, from_text, to_text, unhide
@@ -35,10 +36,13 @@ __all__ = [
     "check_shape",
     "describe_error",
     "describe_shape",
+    "dicts_in",
+    "dropped_fields",
     "dump",
     "dump_error",
     "error_leaves",
     "expect",
+    "field_names",
     "fingerprint",
     "first_difference",
     "fits_fingerprint",
@@ -56,6 +60,7 @@ __all__ = [
     "ordered_text",
     "plain",
     "preview",
+    "record_name",
     "register_type",
     "safe_repr",
     "same_error",
@@ -63,6 +68,7 @@ __all__ = [
     "sketch",
     "to_text",
     "unhide",
+    "unknown_name",
     "with_secrets",
     "without_inputs",
 ]

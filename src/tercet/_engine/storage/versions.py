@@ -1,0 +1,217 @@
+"""The versions of the application's code, and the order in which a store first saw them.
+
+Code that lacks a stored field or patch may be older than it, or may have removed it on purpose. The
+code alone cannot tell which. So one document, the `History`, has the time at which each version and
+each field first came to the store. What came after this code did is newer than this code.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import attrs
+
+from tercet._dsl import sources
+from tercet._dsl.bridge import call_in_thread
+from tercet._dsl.options import checked_name
+from tercet._dsl.primitives import LoopEvent
+from tercet._dsl.workflows import Workflow
+from tercet._engine.storage.access import StoreAccess
+from tercet._errors import JournalError, TercetError
+from tercet._journal import codec
+from tercet._journal.codec import Json
+from tercet._journal.records import dump_record, load_record
+from tercet.stores._protocol import Put
+
+HISTORY = "code versions"
+#: The version of code that has no source file, as in a notebook, unless the user gives one.
+UNKNOWN = "unknown"
+#: The history keeps this many versions, the latest.
+_MOST_VERSIONS = 2000
+
+
+def given_version(version: str | None) -> str | None:
+    """The version that the user has given, as an argument or in the environment."""
+    if version is not None:
+        return checked_name(version, "a version")
+    text = os.environ.get("TERCET_VERSION", "").strip()
+    return checked_name(text, "$TERCET_VERSION") if text else None
+
+
+@attrs.frozen
+class History:
+    #: By the name of a version or the digest of its sources.
+    versions: dict[str, float] = attrs.Factory(dict)
+    #: By the name of a class, and then of a field.
+    fields: dict[str, dict[str, float]] = attrs.Factory(dict)
+
+    def adding(self, names: Iterable[str], classes: Iterable[type], now: float) -> History:
+        # The order must hold even if this machine's clock is behind another's.
+        now = max([now, *(math.nextafter(each, math.inf) for each in self.versions.values())])
+        versions = self.versions | {name: now for name in names if name not in self.versions}
+        fields = dict(self.fields)
+        for cls in classes:
+            name = codec.record_name(cls)
+            fields[name] = dict.fromkeys(sorted(codec.field_names(cls)), now) | fields.get(name, {})
+        return History(dict(list(versions.items())[-_MOST_VERSIONS:]), fields)
+
+
+@attrs.frozen
+class Code:
+    """One workflow's code, as it is in this process."""
+
+    version: str
+    #: When the store first saw these sources, under any name.
+    since: float
+    #: By qualified name, the classes with fields that its modules define.
+    classes: dict[str, list[type]]
+
+    @property
+    def stamp(self) -> str:
+        """What the entries that this code writes are marked with."""
+        return "" if self.version == UNKNOWN else self.version
+
+
+class Versions:
+    def __init__(self, access: StoreAccess, given: str | None) -> None:
+        self.given = given
+        self._access = access
+        self._history = History()
+        self._codes: dict[frozenset[str], Code] = {}
+        #: While one is being registered: set when that ends. A lock would wake callers singly.
+        self._registered: LoopEvent | None = None
+        #: The versions that the history has been read again for.
+        self._asked: set[str] = set()
+
+    async def first_seen(self) -> dict[str, float]:
+        """When each version first came to the store."""
+        await self._read()
+        return self._history.versions
+
+    def known(self, workflow: Workflow[..., Any]) -> Code | None:
+        """What `register` has given for this workflow, if it has been called."""
+        return self._codes.get(workflow._homes)
+
+    async def register(self, workflow: Workflow[..., Any]) -> Code:
+        """Work out the version of a workflow's code, and add it to the store's history."""
+        while (code := self.known(workflow)) is None:
+            if self._registered is not None:
+                await self._registered.wait()
+                continue
+            registered = self._registered = self._access.loop.library.Event()
+            try:
+                self._codes[workflow._homes] = await self._register(workflow._homes)
+            finally:
+                self._registered = None
+                registered.set()
+        return code
+
+    async def stamp(self, workflow: Workflow[..., Any], wait: bool) -> str:
+        """The `Code.stamp` of a workflow. Unless it is to `wait`, that is registered later."""
+        if wait or self.known(workflow):
+            return (await self.register(workflow)).stamp
+
+        async def register() -> None:
+            with contextlib.suppress(TercetError):
+                await self.register(workflow)
+
+        self._access.loop.group.start_soon(register)
+        return self.given or (await self._describe(workflow._homes))[0]
+
+    async def _describe(self, modules: frozenset[str]) -> tuple[str, dict[str, list[type]]]:
+        if self._access.store.medium != "memory" and modules not in _described:
+            await call_in_thread(lambda: _describe(modules))
+        return _describe(modules)
+
+    async def _register(self, modules: frozenset[str]) -> Code:
+        access = self._access
+        digest, classes = await self._describe(modules)
+        names = [name for name in (digest, self.given) if name and name != UNKNOWN]
+        defined = [cls for each in classes.values() for cls in each] if names else []
+        while True:
+            number = await self._read()
+            history = self._history.adding(names, defined, access.clock())
+            if history == self._history:
+                break
+            if await access.write([Put(HISTORY, dump_record(history), number)]) is None:
+                self._history = history
+                break
+        since = history.versions[names[0]] if names else sources.STARTED
+        return Code(self.given or digest or UNKNOWN, since, classes)
+
+    async def _read(self) -> int:
+        """Read the history, and return the number of its document's version."""
+        for stored in await self._access.read(self._access.store.documents, HISTORY):
+            # If it is damaged, it begins again, as in a store that has never had one.
+            with contextlib.suppress(JournalError):
+                self._history = load_record(stored.text, History, HISTORY)
+            return stored.version
+        return 0
+
+    async def learn(self, versions: Iterable[str]) -> None:
+        """Read the history again, if any of these versions may have come since it was read."""
+        if new := set(versions) - self._history.versions.keys() - self._asked - {"", UNKNOWN}:
+            await self._read()
+            self._asked |= new
+
+    # Comparing. A version that is not in the history came after that was read.
+
+    def is_later(self, version: str, code: Code) -> bool:
+        """Whether a version was deployed after this code's."""
+        seen = self._history.versions
+        is_other = version not in ("", UNKNOWN, code.version)
+        return is_other and seen.get(version, math.inf) > seen.get(code.version, code.since)
+
+    def is_newer(self, version: str, code: Code) -> bool:
+        """Like `is_later`, except that old sources stay old when they return under a new name."""
+        is_other = version not in ("", UNKNOWN, code.version)
+        return is_other and self._history.versions.get(version, math.inf) > code.since
+
+    def newer_fields(self, data: Json, code: Code) -> Iterator[str]:
+        """The fields in stored data that this code would drop, and that no older code had."""
+        gains: list[tuple[type, dict[str, float], set[str]]] | None = None
+        for each in codec.dicts_in(data):
+            for cls, field in codec.dropped_fields(each, code.classes):
+                if self._fields_of(cls).get(field, math.inf) > code.since:
+                    yield f"{cls.__name__}.{field}"
+            # Plain JSON names no class, so it is recognised by its keys.
+            gains = self._gains(code) if gains is None else gains
+            for cls, fields, gained in gains:
+                if each.keys() <= fields.keys():
+                    yield from (f"{cls.__name__}.{field}" for field in sorted(gained & each.keys()))
+
+    def _fields_of(self, cls: type) -> dict[str, float]:
+        return self._history.fields.get(codec.record_name(cls), {})
+
+    def _gains(self, code: Code) -> list[tuple[type, dict[str, float], set[str]]]:
+        """The classes of this code that have gained fields since: all the fields, and the new."""
+        if max(self._history.versions.values(), default=0) <= code.since:
+            return []
+        found = []
+        for cls in (cls for each in code.classes.values() for cls in each):
+            fields, own = self._fields_of(cls), codec.field_names(cls)
+            if gained := {name for name, at in fields.items() if at > code.since} - own:
+                found.append((cls, fields, gained))
+        return found
+
+
+_described: dict[frozenset[str], tuple[str, dict[str, list[type]]]] = {}
+
+
+def _describe(modules: frozenset[str]) -> tuple[str, dict[str, list[type]]]:
+    """The digest of the sources that these modules lead to, and their classes. It reads files."""
+    if modules not in _described:
+        found = sources.sources_of(modules)
+        classes: dict[str, list[type]] = {}
+        for name in sorted(found.modules):
+            for value in list(getattr(sys.modules.get(name), "__dict__", {}).values()):
+                is_own = issubclass(type(value), type) and value.__module__ == name
+                if is_own and codec.field_names(value):
+                    classes.setdefault(value.__qualname__, []).append(value)
+        _described[modules] = found.digest, classes
+    return _described[modules]

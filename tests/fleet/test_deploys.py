@@ -1,0 +1,343 @@
+"""Workers and clients with different versions of the code, each in a process of its own."""
+
+import contextlib
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+import trio
+
+import tercet
+from tests.support.processes import Script
+
+SHOP = """
+    import dataclasses, enum, sys, pydantic, trio, tercet
+
+    @dataclasses.dataclass
+    class Tip:
+        cents: int
+        {tip}
+
+    class Order(pydantic.BaseModel):
+        cents: int
+        {order}
+
+    class Mood(enum.Enum):
+        GLAD = 1
+        {mood}
+
+    tips = tercet.Channel("tips", Tip)
+    moods = tercet.Channel("moods", Mood)
+    paid = tercet.Channel("paid", bool)
+
+    @tercet.task
+    async def charge(cents: int) -> int:
+        mark("charged", cents, "on", "{name}")
+        return cents
+
+    @tercet.task
+    async def quote() -> Order:
+        return Order(cents=500, discount=200)
+
+    def total(value):
+        return value.cents - getattr(value, "discount", 0)
+
+    @tercet.workflow
+    async def order(given: Order) -> int:
+        return await charge(total(given))
+
+    @tercet.workflow
+    async def quoted() -> int:
+        given = await quote()
+        await paid.receive()
+        return await charge(total(given))
+
+    @tercet.workflow
+    async def tipped() -> int:
+        return await charge(total(await tips.receive()))
+
+    @tercet.workflow
+    async def moody() -> int:
+        return await charge((await moods.receive()).value)
+
+    @tercet.workflow
+    async def with_fee() -> int:
+        fee = {fee}
+        await paid.receive()
+        return await charge(500 + fee)
+
+    async def main():
+        if sys.argv[1] == "client":
+            async with tercet.open_client() as client:
+                await eval(sys.argv[2], globals() | {{"client": client}})
+            return
+        workflows = [order, quoted, tipped, moody, with_fee]
+        async with tercet.open_engine(None, workflows, idle=0, drain=sys.argv[1] == "drain"):
+            with trio.open_signal_receiver(15) as signals:
+                mark("{name} is up")
+                await anext(signals)
+
+    async def send(client, run_id, channel, value):
+        await (await client.get(run_id)).send(channel, value)
+
+    trio.run(main)
+"""
+DISCOUNT = "discount: int = 0"
+VERSIONS = {
+    "old": {"tip": "", "order": "", "mood": "", "fee": "0"},
+    "new": {
+        "tip": DISCOUNT,
+        "order": DISCOUNT,
+        "mood": "SAD = 2",
+        "fee": '5 * tercet.patched("fee")',
+    },
+    # It has removed the field and the patch, on purpose.
+    "last": {"tip": "", "order": "", "mood": "SAD = 2", "fee": "5"},
+}
+
+
+class Shop:
+    def __init__(self, folder, store):
+        self.store, self.scripts, self._stack = store, {}, contextlib.ExitStack()
+        for name, parts in VERSIONS.items():
+            (folder / name).mkdir()
+            source = SHOP.format(name=name, **parts)
+            self.scripts[name] = Script(folder / name, source, name="shop.py", store=store)
+
+    def deploy(self, name, role="worker", version=None):
+        """Start a worker, and return a function that stops it."""
+        script = self.scripts[name]
+        worker = self._stack.enter_context(script.start(role, TERCET_VERSION=version or name))
+        worker.wait_for(f"{name} is up")
+
+        def stop():
+            worker.signal(signal.SIGTERM)
+            assert worker.wait().code == 0
+
+        return stop
+
+    def client(self, name, call):
+        self.scripts[name].run("client", call, TERCET_VERSION=name)
+
+    def cli(self, *args):
+        command = [sys.executable, "-m", "tercet", *args, "--store", self.store]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+    @property
+    def charges(self):
+        marks = (mark for script in self.scripts.values() for mark in script.marks)
+        return sorted(mark for mark in marks if mark.startswith("charged"))
+
+
+@contextlib.contextmanager
+def open_shop(folder, store):
+    shop = Shop(folder, store)
+    with shop._stack:
+        yield shop
+
+
+async def held_for(run):
+    with pytest.raises(tercet.NondeterminismError) as caught:
+        await run.result()
+    return str(caught.value)
+
+
+@pytest.mark.trio
+async def test_runs_with_something_from_newer_code_wait_for_it_through_a_roll_back(
+    tmp_path, store_url
+):
+    with open_shop(tmp_path, store_url) as shop:
+        async with tercet.open_client(store_url) as client:
+            stop_old, stop_new = shop.deploy("old"), shop.deploy("new")
+            stop_old()
+            patched, quoted = [await client.start(name) for name in ("with_fee", "quoted")]
+            assert [await run.wait_idle() for run in (patched, quoted)] == ["waiting"] * 2
+            stop_new()
+
+            # The roll-back has another name, as a reverted commit would.
+            shop.deploy("old", version="revert")
+            typed = await client.start("order", {"cents": 500, "discount": 200})
+            for run in patched, quoted:
+                await run.send("paid", True)
+            assert "took the patch 'fee' at entry 1, on version new" in await held_for(patched)
+            assert "the field Order.discount in entry 2" in await held_for(quoted)
+            assert "Order.discount, Tip.discount in its arguments" in await held_for(typed)
+            await typed.retry()
+            assert "version revert would drop it" in await held_for(typed)
+            assert shop.charges == []
+            new = {each.version: each for each in await client.versions()}["new"]
+            assert (new.workers, new.runs, new.needed_by, new.held) == (0, 2, 2, 2)
+
+            shop.deploy("new", "drain")
+            assert [await run.result() for run in (patched, quoted, typed)] == [505, 300, 300]
+            fresh = [await client.start("order", {"cents": 1}) for _ in range(5)]
+            assert [await run.result() for run in fresh] == [1] * 5
+            assert shop.charges == [
+                *["charged 1 on old"] * 5,
+                *["charged 300 on new"] * 2,
+                "charged 505 on new",
+            ]
+            assert [each.version for each in await patched.history() if each.version] == ["new"]
+            assert [(each.version, each.runs) for each in await client.versions()] == [
+                ("new", 0),
+                ("revert", 0),
+            ]
+
+
+@pytest.mark.trio
+async def test_what_a_newer_client_sends_is_kept_for_a_newer_worker(tmp_path, sqlite_url):
+    with open_shop(tmp_path, sqlite_url) as shop:
+        async with tercet.open_client(sqlite_url) as client:
+            shop.deploy("old")
+            shop.client("new", "client.start(order, Order(cents=500, discount=200), run_id='o')")
+            shop.client("new", "client.start(order, Order(cents=7), run_id='plain')")
+            for name in "tipped", "moody":
+                shop.client("new", f"client.start({name}, run_id={name!r})")
+            shop.client("new", "send(client, 'tipped', tips, Tip(50, 20))")
+            shop.client("new", "send(client, 'moody', moods, Mood.SAD)")
+            order, tipped, moody = [await client.get(each) for each in ("o", "tipped", "moody")]
+            assert "Order.discount in its arguments" in await held_for(order)
+            assert "Tip.discount in a message on 'tips'" in await held_for(tipped)
+            assert "a member of Mood in a message on 'moods'" in await held_for(moody)
+            # A new field at its default loses nothing.
+            assert await (await client.get("plain")).result() == 7
+
+            shop.deploy("new")
+            assert [await run.result() for run in (order, tipped, moody)] == [300, 30, 2]
+            assert "charged 7 on old" in shop.charges and len(shop.charges) == 4
+
+
+@pytest.mark.trio
+async def test_a_roll_out_holds_nothing_and_later_code_may_remove_a_field_and_a_patch(
+    tmp_path, sqlite_url
+):
+    with open_shop(tmp_path, sqlite_url) as shop:
+        async with tercet.open_client(sqlite_url) as client:
+            stop_old, stop_new = shop.deploy("old"), shop.deploy("new")
+            runs = [await client.start("with_fee") for _ in range(20)]
+            assert {await run.wait_idle() for run in runs} == {"waiting"}
+            began = [(await run.history())[1].version for run in runs]
+            for run in runs:
+                await run.send("paid", True)
+            fees = [await run.result() - 500 for run in runs]
+            assert fees == [5 * (version == "new") for version in began]
+            assert len(shop.charges) == 20
+            stop_old()
+
+            shop.deploy("last")()
+            # These are written after the last version has come, by one that is older than it.
+            late = [await client.start(name) for name in ("with_fee", "quoted")]
+            assert {await run.wait_idle() for run in late} == {"waiting"}
+            stop_new()
+            shop.client("new", "client.start(order, Order(cents=9, discount=2), run_id='o')")
+            shop.deploy("last")
+            for run in late:
+                await run.send("paid", True)
+            late.append(await client.get("o"))
+            assert [await run.result() for run in late] == [505, 500, 9]
+            assert [entry.version for entry in await late[0].history() if entry.version] == [
+                "new",
+                "last",
+            ]
+            assert [each["version"] for each in json.loads(shop.cli("versions", "--json"))] == [
+                "last"
+            ]
+
+
+go = tercet.Channel("go", bool)
+
+
+def releases(pinned=False):
+    """Two workflows with one name, which make the same calls and return their version."""
+
+    def release(version):
+        @tercet.workflow(name="job", pinned=pinned)
+        async def job() -> str:
+            await go.receive()
+            return version
+
+        return job
+
+    return release("1"), release("2")
+
+
+@pytest.mark.trio
+@pytest.mark.parametrize("by", ["workflow", "start"])
+async def test_a_pinned_run_waits_for_its_version_and_says_so(store_url, by):
+    first, second = releases(pinned=by == "workflow")
+    options = {"pinned": True} if by == "start" else {}
+    async with tercet.open_client(store_url) as client:
+        runs = [await client.start("job", run_id=each, **options) for each in "ab"]
+        assert await runs[0].why_unserved() == "no live worker serves job on the queue default"
+        async with tercet.open_engine(store_url, [first], version="1"):
+            assert [await run.wait_idle() for run in runs] == ["waiting"] * 2
+            assert await runs[0].why_unserved() is None
+        async with tercet.open_engine(store_url, [second], version="2"):
+            for run in runs:
+                await run.send(go, True)
+            assert "pinned to version 1, which no live worker has" in await runs[0].why_unserved()
+            with pytest.raises(tercet.NondeterminismError, match="pinned to version 1"):
+                await trio.to_thread.run_sync(
+                    lambda: tercet.run(second, store=store_url, run_id="a")
+                )
+            assert [await runs[1].unpin(), await runs[1].result()] == [True, "2"]
+            assert await runs[0].status() == "waiting"
+            async with tercet.open_engine(store_url, [first], version="1"):
+                assert await runs[0].result() == "1"
+
+
+@pytest.mark.trio
+async def test_a_run_stays_with_the_later_version_while_that_is_live(sqlite_url):
+    first, second = releases()
+    async with tercet.open_engine(sqlite_url, [first], version="1") as old:
+        async with tercet.open_engine(sqlite_url, [second], version="2", idle=0) as new:
+            runs = [await old.get((await new.start(second)).id) for _ in range(11)]
+            for run in runs:
+                await run.wait_idle()
+            # Until the old engine has next read the roster, it does not know of the new one.
+            while not old._worker.fleet._others:
+                await trio.sleep(0.05)
+            for run in runs[1:]:
+                await run.send(go, True)
+                assert await run.result() == "2"
+            assert [each.workflows for each in await old.workers()] == [{"job": "1"}, {"job": "2"}]
+        await runs[0].send(go, True)
+        assert await runs[0].result() == "1"
+        assert len(await old.workers()) == 1
+
+
+def test_a_derived_version_follows_the_files_that_are_imported_and_nothing_else(tmp_path):
+    source = """
+        import sys, trio, tercet
+        from parts import (
+            prices,  # Comment.
+            taxes,
+        )
+
+        @tercet.workflow
+        async def job() -> None:
+            import later
+
+        async def main():
+            async with tercet.open_engine(":memory:", [job]) as engine:
+                print((await engine.versions())[0].version)
+
+        if sys.argv[1:]:
+            import importlib
+            importlib.import_module("later"), importlib.import_module("other")
+        trio.run(main)
+    """
+    script = Script(tmp_path, source)
+    (tmp_path / "parts").mkdir()
+    files = ["parts/prices.py", "parts/taxes.py", "later.py", "other.py"]
+    for name in files:
+        (tmp_path / name).write_text(f"# {name}\n")
+    versions = [script.run().out]
+    assert script.run("with more imported").out == versions[0]
+    for name in files[1:]:
+        (tmp_path / name).write_text(f"# {name}, edited\n")
+        versions.append(script.run().out)
+    assert len(set(versions[:3])) == 3 and versions[3] == versions[2]
+    assert script.run(TERCET_VERSION="1.4\n").out == "1.4"
