@@ -12,10 +12,11 @@ from tests.docs.test_manual import ENV, ROOT, blocks, in_background
 from tests.support.databases import on
 from tests.support.servers import HOST, free_port
 
-ORDERS = int(12 * float(os.environ.get("TERCET_TEST_SCALE", 1)))
+SCALE = float(os.environ.get("TERCET_TEST_SCALE", 1))
+ORDERS = int(12 * SCALE)
 
 
-@on("sqlite3", "psycopg")
+@on("psycopg", *["sqlite3"] * (SCALE > 1))
 def test_each_order_is_charged_once_though_every_request_comes_twice(app, tmp_path, monkeypatch):
     for _, code in blocks(ROOT / "docs" / "web-apps.md"):
         if named := re.match(r"# (\w+\.py)\n", code):

@@ -18,6 +18,7 @@ from tercet.checkpoint.memory import InMemorySaver
 from tercet.graph import START, StateGraph
 from tests.support.databases import ASYNC, BLOCKING, awaited, execute, on
 from tests.support.proxy import Proxy
+from tests.support.waiting import until
 
 
 def charging(app, then=lambda db: None, opener=None, **options):
@@ -168,6 +169,29 @@ def test_a_retry_repeats_no_write_and_a_fork_or_a_reused_id_is_new_work(app, sql
     trio.run(main)
 
 
+@on("psycopg")
+def test_a_resumed_call_that_waits_for_a_limit_can_be_cancelled(app, sqlite_url):
+    charge = charging(app, opener=app.url, limit=tercet.Limit("slow", rate=1 / 3600))
+
+    @tercet.workflow
+    async def order(cents: int) -> None:
+        await charge(cents)
+
+    async def main():
+        async with tercet.open_engine(sqlite_url) as engine:
+            await engine.run(order, 1)
+            run = await engine.start(order, 2, run_id="waits")
+            await until(lambda: engine.count(status="pending"))
+        async with tercet.open_engine(sqlite_url, [order]) as engine:
+            run = await engine.get("waits")
+            await run.cancel()
+            with pytest.raises(tercet.RunCancelled):
+                await run.result()
+
+    trio.run(main)
+    assert app.charges == [1]
+
+
 class Total(TypedDict):
     cents: int
 
@@ -241,6 +265,7 @@ def test_mistakes_are_named(tmp_path):
     for database, function, options, cause in [
         (sqlite3.connect(":memory:"), charge, {}, "a connection of its own"),
         ("mysql://root:hunter2@db/app", charge, {}, "plain path of a SQLite file"),
+        ("postgresql://app:hunter2@db/app?schema=runs", charge, {}, "such as `schema`"),
         (path, charge_async, {}, "sqlite3 blocks"),
         (path, charge, {"at_most_once": True}, "takes no `at_most_once`"),
         (path, lambda: None, {}, "must be for the connection"),

@@ -263,14 +263,15 @@ class Client(FindingMethods, ScheduleMethods, DeployMethods):
             LimitExceeded: The run already has `limits.unread_messages` unread messages.
         """
         access = self._access
-        own: dict[str, object] = {"key": key, "channel": channel, "value": value}
+        own: dict[str, Any] = {"key": key, "channel": channel, "value": value}
         if message_id is not None:
             own["message_id"] = message_id
         names = [*own, "transaction", *SendKeywords.__annotations__]
         if transaction is not None:
             await self._new_run(workflow, args, {**own, **options, "transaction": None}, names)
-            again = functools.partial(Client.start_or_send, **own | options)
-            run = await within(self, transaction, lambda joined: again(joined, workflow, *args))
+            run: Run[R] = await within(
+                self, transaction, lambda it: it.start_or_send(workflow, *args, **own, **options)
+            )
             return run._through(self)
         new = await self._new_run(workflow, args, own | options, names)
         name, data, _ = checked_message(new.origin.channels, channel, value, access.secrecy)

@@ -13,10 +13,14 @@ from typing import Any
 
 from tercet._dsl.databases import KINDS, Database, awaited, borrow, enter, is_instance
 from tercet._errors import InvalidArgument, UsageError
+from tercet.stores._targets import is_path
 
 
 def opener_of(database: Any, is_async: bool) -> Callable[[], Any]:
-    """A function that gives a connection, an awaitable of one, or a context manager of one."""
+    """A function that gives a connection, an awaitable of one, or a context manager of one.
+
+    No error shows a URL, which may hold a password.
+    """
     if is_instance(database, "sqlalchemy", "Engine") or is_instance(
         database, "sqlalchemy.ext.asyncio", "AsyncEngine"
     ):
@@ -39,10 +43,18 @@ def _opener_for(name: str, is_async: bool) -> Callable[[], Any]:
     if name.startswith(("postgresql://", "postgres://")):
         import psycopg
 
+        from tercet.stores.postgres._connection import DEFAULTS
+
+        try:
+            options: dict[str, Any] = DEFAULTS | psycopg.conninfo.conninfo_to_dict(name)
+        except psycopg.Error:
+            raise InvalidArgument(
+                "PostgreSQL's library cannot read the URL that `transaction` was given. Leave out "
+                "options that are only for a store, such as `schema`."
+            ) from None
         connect = (psycopg.AsyncConnection if is_async else psycopg.Connection).connect
-        return functools.partial(connect, name)
-    # Errors show no more than the scheme, since the rest may hold a password.
-    if name in ("", ":memory:") or re.match(r"\s*[a-zA-Z][\w+.-]+:/|\w+=", name):
+        return functools.partial(connect, **options)
+    if not (name and is_path(name)):
         raise InvalidArgument(
             "`transaction` takes the plain path of a SQLite file, or a postgresql:// URL. For a "
             "URL in SQLAlchemy's form, pass `create_engine(url)`."
