@@ -171,7 +171,7 @@ def test_a_retry_repeats_no_write_and_a_fork_or_a_reused_id_is_new_work(app, sql
 
 @on("psycopg")
 def test_a_resumed_call_that_waits_for_a_limit_can_be_cancelled(app, sqlite_url):
-    charge = charging(app, opener=app.url, limit=tercet.Limit("slow", rate=1 / 3600))
+    charge = charging(app, opener=app.url, limit=tercet.Limit("slow", per_second=1 / 3600))
 
     @tercet.workflow
     async def order(cents: int) -> None:

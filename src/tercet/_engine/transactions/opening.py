@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-import re
 import sqlite3
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path

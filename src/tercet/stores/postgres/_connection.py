@@ -27,7 +27,7 @@ VERSION = 2
 OPTIONS = frozenset(option.keyword.decode() for option in pq.Conninfo.get_defaults())
 
 # Without these, a server that vanishes without closing its connections is noticed after hours.
-_DEFAULTS = {
+DEFAULTS = {
     "connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", "5"),
     "keepalives_idle": "5",
     "keepalives_interval": "2",
@@ -104,7 +104,7 @@ class PostgresConnection:
         self._schema = schema
         self._is_direct = False
         self.wait = wait
-        options = {**_DEFAULTS, **{k: v for k, v in address.options.items() if k in OPTIONS}}
+        options = {**DEFAULTS, **{k: v for k, v in address.options.items() if k in OPTIONS}}
         options["client_encoding"] = "UTF8"
         options |= {k: v for k, v in [("user", address.user), ("password", address.password)] if v}
         try:
