@@ -62,3 +62,8 @@ def elsewhere(store: str, connection: str = "") -> InvalidArgument:
         "`transaction=` needs a store in the connection's own PostgreSQL or SQLite database. The "
         f"store is {store}{other}."
     )
+
+
+def is_locked_by_application(store: Store) -> bool:
+    """Whether a write would wait for a transaction that this process has open. Only SQLite's do."""
+    return bool(getattr(store, "is_locked_by_application", bool)())

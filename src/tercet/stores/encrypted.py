@@ -18,7 +18,7 @@ from attrs import evolve
 
 from tercet._errors import InvalidArgument, StoreError
 from tercet._journal.codec import Unreadable
-from tercet.stores._borrowed import Execute, join
+from tercet.stores._borrowed import Execute, is_locked_by_application, join
 from tercet.stores._paging import PagedReads
 from tercet.stores._protocol import (
     KEY_LIST,
@@ -187,6 +187,10 @@ class EncryptedStore(PagedReads):
             self._enrol(record=True)
         hidden = [[self._hide(operation) for operation in batch] for batch in batches]
         return self._store.write(hidden, wait=wait)
+
+    def is_locked_by_application(self) -> bool:
+        """As for `SqliteStore`."""
+        return is_locked_by_application(self._store)
 
     def joined(self, dialect: str, execute: Execute) -> EncryptedStore:
         """This store, read and written within an application's transaction. See `Joinable`."""

@@ -201,3 +201,17 @@ def test_closing_a_store_leaves_the_applications_own_locks_alone(app):
         assert len(client.list()) == 1
     held = (os.path.realpath(each) for each in Path("/proc/self/fd").iterdir())
     assert [each for each in held if each.startswith(app.url)] == []
+
+
+@on("sqlite3")
+def test_a_write_beside_the_callers_own_transaction_is_refused(app, monkeypatch):
+    monkeypatch.setattr("tercet._engine.client.connection.PATIENCE", 0.05)
+    with tercet.connect(app.store) as client, contextlib.closing(app.opener()()) as db:
+        run = client.start(echo, 1)
+        db.execute("INSERT INTO charges VALUES (1)")
+        for call in (lambda: client.start(echo, 1), lambda: run.send(words, "x"), run.cancel):
+            with pytest.raises(tercet.StoreError, match="pass its connection as `transaction=`"):
+                call()
+        db.commit()
+        run.send(words, "x")
+        assert (client.count(), app.sql("SELECT count(*) FROM tercet_messages")) == (1, [1])

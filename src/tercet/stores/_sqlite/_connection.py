@@ -39,6 +39,7 @@ _IN_USE, _OPENING_OR_CLOSING, _WRITING = (Range(0x40000200 + offset) for offset 
 
 # In the `-shm` file. A checkpoint needs bytes 121 and 123 to itself, rebuilding the index needs 121
 # and 122, restarting the log needs 124 to 127, and resetting the index at opening needs 128.
+_WRITE_LOCK = Range(120)
 _CHECKPOINT_AND_RECOVERY = Range(121, 3)
 _LAST_READ_MARK = Range(127)
 _BOTH = Range(121, 7)
@@ -110,6 +111,13 @@ class Connection:
             self._index.unlock(_BOTH)
         # A writer died while it changed the index, and only a writer may rebuild that.
         return self.write(work)
+
+    def is_locked_by_application(self) -> bool:
+        """Whether a connection in this process, other than a store's, is writing to the file."""
+        if not self._index.is_locked_here(_WRITE_LOCK):
+            return False
+        # A store's writer that is waiting takes our lock for a moment each time that it tries.
+        return not self._file.is_locked(_WRITING) and self._index.is_locked_here(_WRITE_LOCK)
 
     def _call(self, work: Callable[[sqlite3.Connection], _T]) -> _T:
         db = self._db

@@ -39,10 +39,7 @@ _CAUSES = {
 }
 #: About five seconds' worth.
 _ATTEMPTS_BEFORE_WARNING = 450
-_STILL_LOCKED = (
-    "Still waiting for another connection's transaction on %s to end. If that is the caller's own, "
-    "this waits for ever: commit first, or pass the connection as `transaction=`."
-)
+_STILL_LOCKED = "Still waiting for another connection's transaction on %s to end."
 _CONTENTION = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL)
 
 
@@ -99,14 +96,22 @@ class StoreFile:
             self._turn.release()
 
     def read(self, work: Callable[[sqlite3.Connection], _T]) -> _T:
+        return self._use(self._reader(), Connection.read, work, True)
+
+    def is_locked_by_application(self) -> bool:
+        def ask(connection: Connection, work: object) -> bool:
+            return connection.is_locked_by_application()
+
+        return self._use(self._reader(), ask, bool, True)
+
+    def _reader(self) -> _Slot:
         for slot in self._readers:
             if not slot.lock.locked():
-                break
-        else:
-            slot = _Slot()
-            with self._adding_reader:
-                self._readers.append(slot)
-        return self._use(slot, Connection.read, work, True)
+                return slot
+        slot = _Slot()
+        with self._adding_reader:
+            self._readers.append(slot)
+        return slot
 
     def changed_elsewhere(self) -> bool:
         """Whether another connection may have committed since this was last answered."""

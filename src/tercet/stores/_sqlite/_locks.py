@@ -30,13 +30,13 @@ if sys.platform == "linux" or sys.platform == "darwin":
 
     # F_OFD_GETLK and F_OFD_SETLK, which not every build of Python names, and `struct flock`.
     if sys.platform == "linux":
-        _TEST, _SET, _FLOCK, _TYPE_FIELD = 36, 37, struct.Struct("hhqqi0q"), 0
+        _TEST, _SET, _FLOCK, _TYPE_FIELD, _PID_FIELD = 36, 37, struct.Struct("hhqqi0q"), 0, 4
 
         @functools.cache
         def _pack(kind: int, where: Range) -> bytes:
             return _FLOCK.pack(kind, os.SEEK_SET, *where, 0)
     else:
-        _TEST, _SET, _FLOCK, _TYPE_FIELD = 92, 90, struct.Struct("qqihh"), 3
+        _TEST, _SET, _FLOCK, _TYPE_FIELD, _PID_FIELD = 92, 90, struct.Struct("qqihh"), 3, 2
 
         @functools.cache
         def _pack(kind: int, where: Range) -> bytes:
@@ -45,9 +45,9 @@ if sys.platform == "linux" or sys.platform == "darwin":
     def _set(fd: int, kind: int, where: Range) -> None:
         fcntl(fd, _SET, _pack(kind, where))
 
-    def _is_locked(fd: int, where: Range) -> bool:
-        found: int = _FLOCK.unpack(fcntl(fd, _TEST, _pack(F_WRLCK, where)))[_TYPE_FIELD]
-        return found != F_UNLCK
+    def _holder(fd: int, where: Range) -> int | None:
+        found: tuple[int, ...] = _FLOCK.unpack(fcntl(fd, _TEST, _pack(F_WRLCK, where)))
+        return None if found[_TYPE_FIELD] == F_UNLCK else found[_PID_FIELD]
 
 else:
     F_RDLCK = F_UNLCK = F_WRLCK = 0
@@ -55,8 +55,8 @@ else:
     def _set(fd: int, kind: int, where: Range) -> None:
         pass
 
-    def _is_locked(fd: int, where: Range) -> bool:
-        return False
+    def _holder(fd: int, where: Range) -> int | None:
+        return None
 
 
 class LockFile:
@@ -90,7 +90,11 @@ class LockFile:
 
     def is_locked(self, where: Range) -> bool:
         """Whether anyone else has a lock there."""
-        return _is_locked(self._fd, where)
+        return _holder(self._fd, where) is not None
+
+    def is_locked_here(self, where: Range) -> bool:
+        """Whether SQLite has a lock there in this process."""
+        return _holder(self._fd, where) == os.getpid()
 
     def close(self) -> None:
         if self._fd >= 0:

@@ -218,6 +218,10 @@ class SqliteStore(PagedReads):
 
         return unsubscribe
 
+    def is_locked_by_application(self) -> bool:
+        """Whether one of this process's own connections has the file's write lock."""
+        return self._file.is_locked_by_application()
+
     def joined(self, dialect: str, execute: Execute) -> SqliteStore:
         """This store, read and written within an application's transaction. See `Joinable`."""
         view = copy.copy(self)
