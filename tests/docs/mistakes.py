@@ -90,3 +90,13 @@ def blocking(client: tercet.BlockingClient) -> None:
     client.start(price, "many")  # mistake
     run.result(timeout="soon")  # mistake
     run.send(tercet.Channel("counts", int), "one").bit_length()  # mistake
+
+
+@tercet.transaction("shop.db")
+def charge_once(db: Any, cents: int) -> str:
+    return "paid"
+
+
+async def transactions() -> None:
+    assert_type(await charge_once(5), str)
+    await charge_once("five")  # mistake
