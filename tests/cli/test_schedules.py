@@ -21,9 +21,9 @@ async def order():
 
 def test_a_schedule_is_set_steered_and_removed(cli):
     made = cli("schedule", "set", "leap", "shop.py:echo", 7, "--cron", "0 9 29 2 *")
-    assert "is next due at" in made.stdout
+    assert "is next due at" in made.stdout and "No live worker serves echo" in made.stderr
     assert cli("--store", "tercet.db", "schedule", "pause", "leap").stdout.endswith("is paused\n")
-    assert re.search(r"leap +echo .* paused", cli("schedules").stdout)
+    assert re.search(r"leap +echo .* paused +no worker serves it", cli("schedules").stdout)
     for printed in ("leap@2020-02-29T09:00:00Z\n", ""):
         assert cli("schedule", "backfill", "leap", "2020-01-01", "2020-02-29").stdout == printed
     run_id = cli.json("schedule", "trigger", "leap")["id"]

@@ -63,8 +63,9 @@ async def test_schedules_are_listed_with_their_next_times_and_whether_they_are_s
         await engine.schedule("a", "other", cron=HOURLY)
         await engine.schedule("c", report, cron=HOURLY, queue="elsewhere")
         await engine.advance(25 * HOUR)
-        a, b, _c = await engine.schedules()
+        a, b, c = await engine.schedules()
         assert b == await engine.get_schedule("b")
+    assert (a.name, a.served, b.served, c.served) == ("a", False, True, False)
     assert (b.workflow, b.cron, b.tz, b.overlap) == ("report", "0 9 * * *", "Asia/Tokyo", "skip")
     assert b.next_times == tuple(at(24 * day) for day in range(2, 7))
     assert b.last_run == "b@2030-01-02T00:00:00Z"
@@ -289,6 +290,7 @@ async def test_rival_backfills_and_workers_run_each_time_once(store_url, monkeyp
                 group.start_soon(backfill, each)
         await until(lambda: len(ran) >= 10)
         await backfill(client)
+        assert (await client.get_schedule("job")).served
     assert len(started) == 10
     assert ran == [datetime(2020, 1, day, tzinfo=UTC) for day in range(1, 11)]
 

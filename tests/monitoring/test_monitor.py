@@ -93,6 +93,9 @@ def test_metrics_count_runs_tasks_and_commits(watched, store_url, monkeypatch):
         "tercet_task_duration_seconds_count charge": 3,
         "tercet_task_failures_total charge": 2,
         "tercet_runs_ended_total failed order": 1,
+        "tercet_schedules active": 1,
+        "tercet_schedules unserved": 1,
+        "tercet_workers": 1,
         "tercet_store_up": 1,
     }
     assert {name: found[name] for name in expected} == expected

@@ -1,7 +1,7 @@
 def test_a_schedule_is_set_steered_and_removed(site):
     body = {"workflow": "echo", "kwargs": {"value": 7}, "cron": "0 0 29 2 *", "overlap": "enqueue"}
     made = site.put("schedules/a%2Fb", json=body).json()
-    assert (made["name"], len(made["next_times"])) == ("a/b", 5)
+    assert (made["name"], made["served"], len(made["next_times"])) == ("a/b", True, 5)
     assert site.get("schedules").json() == {"schedules": [made]}
     assert site.post("schedules/-/pause?schedule=a/b").json()["paused"]
     for status in (201, 200):

@@ -89,6 +89,7 @@ class Metrics:
                 "The longest that a pending run has been ready for a worker to take.",
                 census.oldest_pending_seconds,
             )
+            yield _gauge("workers", "Live workers on the store.", census.workers)
             yield _gauges("schedules", "Schedules in the store.", "state", census.schedules)
 
 

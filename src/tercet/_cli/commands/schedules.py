@@ -32,6 +32,12 @@ def _next(schedule: Schedule) -> terminal.Part:
     return f"{terminal.moment(when)} ({how_soon})"
 
 
+def _warn_if_unserved(schedule: Schedule) -> None:
+    if not schedule.served:
+        warning = f"No live worker serves {schedule.workflow} on queue {schedule.queue}."
+        terminal.tell([(warning, "yellow")])
+
+
 def _change(
     store: str | None,
     as_json: bool,
@@ -50,6 +56,7 @@ def _change(
     terminal.report(
         as_json, plain_schedule(schedule), [f"Schedule {name} {state}", _next(schedule)]
     )
+    _warn_if_unserved(schedule)
 
 
 @click.command("schedules")
@@ -57,10 +64,11 @@ def _change(
 def schedules_command(store: str | None, as_json: bool) -> None:
     """List the schedules, with their next times."""
     found = _with_client(store, lambda client: client.schedules())
-    heading = "NAME", "WORKFLOW", "QUEUE", "CRON", "ZONE", "OVERLAP", "NEXT"
+    heading = "NAME", "WORKFLOW", "QUEUE", "CRON", "ZONE", "OVERLAP", "NEXT", ""
     rows: list[list[terminal.Part]] = [[(word, "dim") for word in heading]]
     for it in found:
-        rows.append([it.name, it.workflow, it.queue, it.cron, it.tz, it.overlap, _next(it)])
+        note = "" if it.served else "no worker serves it", "red"
+        rows.append([it.name, it.workflow, it.queue, it.cron, it.tz, it.overlap, _next(it), note])
     lines = terminal.columns(rows) if found else ["There are no schedules."]
     terminal.report(as_json, [plain_schedule(each) for each in found], *lines)
 
@@ -134,6 +142,7 @@ def trigger_command(name: str, run_id: str | None, store: str | None, as_json: b
 
     async def trigger(client: Client) -> str:
         run = await client.trigger_schedule(name, run_id=run_id)
+        _warn_if_unserved(await client.get_schedule(name))
         return run.id
 
     started = _with_client(store, trigger)
@@ -155,6 +164,7 @@ def backfill_command(name: str, store: str | None, as_json: bool, **period: Any)
 
     async def backfill(client: Client) -> list[str]:
         runs = await client.backfill_schedule(name, **period)
+        _warn_if_unserved(await client.get_schedule(name))
         return [run.id for run in runs]
 
     started = _with_client(store, backfill)

@@ -16,7 +16,9 @@ from typing import Generic, TypeVar
 import attrs
 
 from tercet._engine.client.client import Client
+from tercet._engine.state.routing import Routing
 from tercet._engine.state.schedule import StoredSchedule
+from tercet._engine.storage.roster import is_served, live_workers
 from tercet._engine.storage.schedules import all_schedules
 from tercet._errors import JournalError, StoreError
 from tercet.stores._protocol import Fence, Status
@@ -68,6 +70,7 @@ class Census:
     runs: dict[str, int]
     #: For how many seconds the pending run that has been due for longest has been due.
     oldest_pending_seconds: float
+    workers: int
     #: How many are "active", "paused", and "unserved" by any live worker.
     schedules: dict[str, int]
 
@@ -131,13 +134,16 @@ class Health:
         runs = {status.value: 0 for status in Status}
         for (_, status), count in store.counts().items():
             runs[status.value] += count
-        oldest = store.oldest_pending(now)
+        oldest, workers = store.oldest_pending(now), live_workers(store, now)
         # A run that has been freed from a dead worker has a `wake_at` of 0.
         age = max(0, now - (oldest.wake_at or oldest.updated)) if oldest else 0
         schedules = {"active": 0, "paused": 0, "unserved": 0}
         for stored_value in all_schedules(store):
             state = "unserved"
             with contextlib.suppress(JournalError):
-                state = "paused" if StoredSchedule.load(stored_value.text).paused else "active"
+                if (schedule := StoredSchedule.load(stored_value.text)).paused:
+                    state = "paused"
+                elif is_served(schedule.lane, Routing.of(schedule.lane), workers):
+                    state = "active"
             schedules[state] += 1
-        return Census(runs, age, schedules)
+        return Census(runs, age, len(workers), schedules)

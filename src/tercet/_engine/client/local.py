@@ -45,6 +45,8 @@ class LocalRuns(Protocol):
 
     def view(self, run_id: str) -> RunView | None: ...
 
+    def wants(self, lane: Lane) -> bool: ...
+
     def would_take(self, row: RunRow) -> bool: ...
 
     async def create(
@@ -72,6 +74,9 @@ class NoLocalRuns:
 
     def view(self, run_id: str) -> None:
         return None
+
+    def wants(self, lane: Lane) -> bool:
+        return False
 
     def would_take(self, row: RunRow) -> bool:
         return False

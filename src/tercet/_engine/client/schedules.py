@@ -22,7 +22,9 @@ from tercet._engine.messaging import declarations
 from tercet._engine.state.backfill import Moment, times_between
 from tercet._engine.state.creation import NewRun
 from tercet._engine.state.cron import Cron
+from tercet._engine.state.routing import Routing
 from tercet._engine.state.schedule import Overlap, StoredSchedule, iso
+from tercet._engine.storage.roster import is_served, live_workers
 from tercet._engine.storage.schedules import (
     all_schedules,
     announce,
@@ -49,6 +51,7 @@ class Schedule:
         tz: The name of the time zone that `cron` is read in.
         overlap: Its overlap policy, as `Client.schedule` describes it.
         paused: Whether it is paused.
+        served: Whether a live worker serves its workflow on its queue. If not, it starts no runs.
         next_times: Its next five times, in UTC, or none if it is paused. The first is in the past
             if a run is overdue.
         last_run: The id of the latest run that it has started, other than in a backfill.
@@ -61,6 +64,7 @@ class Schedule:
     tz: str
     overlap: Overlap
     paused: bool
+    served: bool
     next_times: tuple[datetime, ...]
     last_run: str | None
 
@@ -340,6 +344,7 @@ class ScheduleMethods(ClientParts):
 
     async def _describe(self, schedules: list[StoredSchedule]) -> list[Schedule]:
         now = self._access.clock()
+        workers = await self._access.read(live_workers, self._access.store, now)
         return [
             Schedule(
                 each.name,
@@ -349,6 +354,9 @@ class ScheduleMethods(ClientParts):
                 each.zone,
                 each.overlap,
                 each.paused,
+                # This engine may not have told the others of the workflow yet.
+                self._local.wants(each.lane)
+                or is_served(each.lane, Routing.of(each.lane), workers),
                 _next_times(each, now),
                 each.last_run,
             )
