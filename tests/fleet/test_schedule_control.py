@@ -61,11 +61,10 @@ async def test_schedules_are_listed_with_their_next_times_and_whether_they_are_s
     async with open_test_engine(start=NEW_YEAR) as engine:
         await engine.schedule("b", report, cron="0 9 * * *", tz="Asia/Tokyo", overlap="skip")
         await engine.schedule("a", "other", cron=HOURLY)
-        await engine.schedule("c", report, cron=HOURLY, queue="elsewhere")
         await engine.advance(25 * HOUR)
-        a, b, c = await engine.schedules()
+        a, b = await engine.schedules()
         assert b == await engine.get_schedule("b")
-    assert (a.name, a.served, b.served, c.served) == ("a", False, True, False)
+    assert (a.name, a.served, b.served) == ("a", False, True)
     assert (b.workflow, b.cron, b.tz, b.overlap) == ("report", "0 9 * * *", "Asia/Tokyo", "skip")
     assert b.next_times == tuple(at(24 * day) for day in range(2, 7))
     assert b.last_run == "b@2030-01-02T00:00:00Z"
@@ -155,7 +154,8 @@ async def test_each_run_gets_the_schedules_start_options():
         await engine.schedule("job", slow, cron=HOURLY, **options)
         await engine.schedule("endless", slow, cron="0 0 1 1 *", deadline=float("inf"))
         assert (await engine.trigger_schedule("endless")).deadline is None
-        await engine.trigger_schedule("job")
+        stamped = (await engine.start(slow))._row.lane.version
+        assert stamped and (await engine.trigger_schedule("job"))._row.lane.version == stamped
         await engine.backfill_schedule("job", at(0))
         await engine.advance(1.4 * HOUR)
         runs = await engine.list(prefix="job@", attributes={"~team": "ops"})
@@ -290,7 +290,9 @@ async def test_rival_backfills_and_workers_run_each_time_once(store_url, monkeyp
                 group.start_soon(backfill, each)
         await until(lambda: len(ran) >= 10)
         await backfill(client)
-        assert (await client.get_schedule("job")).served
+        await one.schedule("lost", tick, cron=HOURLY, queue="elsewhere")
+        for each in (one, client):
+            assert [it.served for it in await each.schedules()] == [True, False]
     assert len(started) == 10
     assert ran == [datetime(2020, 1, day, tzinfo=UTC) for day in range(1, 11)]
 

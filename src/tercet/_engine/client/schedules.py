@@ -137,6 +137,7 @@ class ScheduleMethods(ClientParts):
         settings: dict[str, Any] = {
             "workflow": like.origin.workflow,
             "arguments": like.origin.arguments,
+            "version": Routing.of(like.row.lane).version,
             "queue": like.row.lane.queue,
             "cron": clock.expression,
             "zone": clock.zone,

@@ -62,6 +62,8 @@ class StoredSchedule:
     paused: bool = False
     #: The fields of its runs' `StartOptions` that are not the default, apart from the queue.
     options: dict[str, Json] = attrs.Factory(dict)
+    #: The version of the code that made the arguments, if it is known.
+    version: str = ""
     #: The latest run that it has started by the clock or by a trigger.
     last_run: str | None = None
     #: The times that have had their runs, which may have been purged. The latest addition is last.
@@ -111,7 +113,9 @@ class StoredSchedule:
     ) -> NewRun:
         options = self.start_options(run_id or self.run_id(time))
         labels = {SCHEDULED_AT: iso(time)}
-        return new_run(source, workflow, self.arguments, options, labels=labels)
+        return new_run(
+            source, workflow, self.arguments, options, labels=labels, version=self.version
+        )
 
     def interruptions(self, now: float) -> list[Post]:
         """What is posted along with a new run. Runs of a backfill are not interrupted."""
