@@ -110,7 +110,7 @@ class TaskContext:
         self.branches: set[LoopTask] = set()
         #: The tasks that are waiting for a future, under any key. Other threads may change this.
         self.joiners: dict[object, LoopTask] = {}
-        self._attempt = attempt
+        self.attempt = attempt
         #: One for each branch that is in `_await_claim_of_rivals`.
         self._progress: dict[Flag, None] = {}
         #: By idempotency key.
@@ -320,7 +320,7 @@ class TaskContext:
             self._owner.post(notice)
         else:
             call = self.task_call
-            self._owner.emit(EmitValue(notice.value, call.name, self._attempt, call.id))
+            self._owner.emit(EmitValue(notice.value, call.name, self.attempt, call.id))
 
     def _resolve_doubt(self, repeats: bool) -> None:
         """Drop the doubtful notices if the call that follows them `repeats` one. Else send them."""
@@ -351,7 +351,7 @@ class TaskContext:
         return Info(
             self.shared.run_id,
             replaying=self._doubtful is not None,
-            attempt=self._attempt,
+            attempt=self.attempt,
             idempotency_key=self._key(),
             waits=self.waits,
             scheduled_at=self.shared.scheduled_at,
