@@ -222,7 +222,7 @@ def test_a_thread_stays_readable_and_can_finish_whatever_its_user_does(scheduler
 def test_a_turn_leaves_in_memory_the_state_that_a_reader_finds(scheduler):
     def known(app, store):
         state = StoredThread(app._graph, store, THREAD).latest().thread_state
-        return dump_state(app._graph, state, ""), state.turn, state.has_own_rules
+        return dump_state(app._graph, state, ""), state.turn, state.rules
 
     async def converse(seed):
         tangle, store = Tangle(seed, scheduler), Recording()

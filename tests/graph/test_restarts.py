@@ -2,6 +2,7 @@
 
 import collections
 import operator
+import re
 from typing import Annotated, TypedDict
 
 import anyio
@@ -11,10 +12,21 @@ import trio
 import tercet
 from tercet._engine.state.channels import ChannelState
 from tercet._machine import Machine
-from tercet.graph import END, START, Command, InvalidUpdateError, Send, StateGraph, interrupt
-from tercet.graph._threads import load_turn, restarts
+from tercet.graph import (
+    END,
+    START,
+    Command,
+    GraphRecursionError,
+    InvalidUpdateError,
+    Send,
+    StateGraph,
+    interrupt,
+)
+from tercet.graph._threads import load_turn, paused_calls, restarts
+from tercet.graph._threads.node_history import read_graph_run
+from tercet.graph._threads.state_at import state_at
 from tercet.stores import MemoryStore
-from tests.graph.support import THREAD, asks, graph, questions, routes
+from tests.graph.support import THREAD, State, asks, graph, questions, routes
 from tests.graph.test_random import Recording, Tangle, in_virtual_time
 from tests.graph.test_threads import Counting
 
@@ -24,6 +36,7 @@ def eager(monkeypatch):
     """Restart and take a snapshot wherever that is possible."""
     monkeypatch.setattr(restarts, "_STEPS_BETWEEN_RESTARTS", 1)
     monkeypatch.setattr(restarts, "_STEPS_PER_LIVE_NODE_RUN", 0)
+    monkeypatch.setattr(restarts, "_MOST_PUT_OFF", 0)
     monkeypatch.setattr(load_turn, "_MIN_BYTES_BEFORE_SNAPSHOT", 1)
     monkeypatch.setattr(load_turn, "_JOURNAL_TO_STATE_RATIO", 0.01)
 
@@ -37,6 +50,12 @@ def count_calls(monkeypatch, owner, name):
 
     monkeypatch.setattr(owner, name, counted)
     return calls
+
+
+def journals(store):
+    return "".join(
+        text for row in store.runs() for _, text in store.read(row.id, entries=0).entries
+    )
 
 
 def restarts_in(store):
@@ -83,6 +102,158 @@ def test_each_answer_to_a_chat_costs_the_same(monkeypatch, depth, grows, is_cold
     assert late <= early + 2
     # A state that grows has to be read by a process that has not seen it.
     assert read_late <= read_early * 1.5 or (grows and is_cold)
+
+
+def nested_chat(store, how, ran):
+    """The chat in a subgraph that is spawned, or that a node calls."""
+
+    async def human(state):
+        ran.append(("human", tercet.info().idempotency_key))
+        return {"x": interrupt("?")}
+
+    async def model(state):
+        ran.append(("model", state["x"]))
+        return {"log": [state["x"]]}
+
+    builder = graph("> human > model", human=human, model=model)
+    builder.add_conditional_edges("model", lambda s: "human" if s["x"] else END, ["human", END])
+    inner = builder.compile(name="chat")
+    if how == "spawned":
+        outer = StateGraph(State).add_subgraph("chat", inner, spawn=True).add_edge(START, "chat")
+        return outer.compile(store, name="outer")
+
+    async def call(state):
+        ran.append(("call", None))
+        return {"log": (await inner.ainvoke({"x": len(ran)}))["log"]}
+
+    return graph("> call", call=call).compile(store, name="outer")
+
+
+@pytest.mark.parametrize("how", ["spawned", "called"])
+@pytest.mark.parametrize("is_cold", [False, True])
+def test_each_answer_to_a_chat_in_a_child_or_a_call_costs_the_same(monkeypatch, how, is_cold):
+    store, applied = Counting(), count_calls(monkeypatch, Machine, "_apply")
+    ran, costs, answers = [], [], list(range(29, -1, -1))
+    app = nested_chat(store, how, ran)
+
+    async def main():
+        await app.ainvoke({}, THREAD)
+        for answer in answers:
+            caller = nested_chat(store, how, ran) if is_cold else app
+            store.entries_read = 0
+            applied.clear()
+            result = await caller.ainvoke(Command(resume=answer), THREAD)
+            costs.append((len(applied), store.entries_read))
+        return result
+
+    assert trio.run(main)["log"] == answers
+    (early, read_early), (late, read_late) = (
+        map(max, zip(*part, strict=True)) for part in (costs[:10], costs[-11:-1])
+    )
+    assert late <= early + 2
+    assert read_late <= read_early * 1.5 or is_cold
+    # A restart makes no node run more often, and changes no idempotency key.
+    assert [value for name, value in ran if name == "model"] == answers
+    keys = collections.Counter(value for name, value in ran if name == "human")
+    assert list(keys.values()) == [2] * len(answers)
+    assert ran.count(("call", None)) == (1 + len(answers) if how == "called" else 0)
+
+
+@pytest.mark.parametrize("how", ["spawned", "called"])
+def test_a_crash_among_the_restarts_of_a_nested_chat_loses_and_repeats_nothing(monkeypatch, how):
+    monkeypatch.setattr(restarts, "_STEPS_PER_INTERRUPT", 80)
+    monkeypatch.setattr(paused_calls, "_ENTRIES_BETWEEN_RESTARTS", 1)
+
+    async def converse(store, input, ran):
+        app = nested_chat(store, how, ran)
+        result = await app.ainvoke(input, THREAD)
+        while "__interrupt__" in result:
+            # Counts down from 3, whichever of the answers have got through.
+            done = len(re.findall(r'\{"updates":\[\{"log":\[\d\]\}\],', journals(store)))
+            result = await app.ainvoke(Command(resume=3 - done), THREAD)
+        return result["log"]
+
+    recording = Recording()
+    assert trio.run(converse, recording, {}, []) == [3, 2, 1, 0]
+    assert restarts_in(recording) >= 2
+    for store, text in recording.crashes():
+        ran = []
+        assert trio.run(converse, store, None, ran) == [3, 2, 1, 0]
+        assert not any(f'"log":[{value}]' in text for name, value in ran if name == "model")
+
+
+def test_a_called_chat_has_its_history_and_can_be_edited_and_forked_after_restarts(monkeypatch):
+    monkeypatch.setattr(paused_calls, "_ENTRIES_BETWEEN_RESTARTS", 1)
+    store = MemoryStore()
+
+    async def call(state):
+        return await inner.ainvoke({})
+
+    inner = graph("> ask", ask=asks("?"))
+    inner = inner.add_conditional_edges("ask", lambda s: "ask" if s["log"][-1] else END).compile()
+    app, cold = (graph("> call", call=call).compile(store) for _ in range(2))
+    for input in ({}, *(Command(resume=each) for each in "abc")):
+        app.invoke(input, THREAD)
+    assert restarts_in(store) == 3
+    where = cold.get_state(THREAD).tasks[0].state
+    history = list(cold.get_state_history(where))
+    assert ["".join(each.values["log"]) for each in history[:4]] == ["abc", "ab", "a", ""]
+    cold.update_state(where, {"log": ["edit"]})
+    assert cold.invoke(Command(resume=""), THREAD)["log"] == ["a", "b", "c", "edit", ""]
+    app.invoke(None, history[1].config)
+    assert app.invoke(Command(resume=""), THREAD)["log"] == ["a", "b", ""]
+
+
+def test_a_node_that_has_called_a_task_keeps_it_while_its_graph_chats(monkeypatch, saver):
+    monkeypatch.setattr(paused_calls, "_ENTRIES_BETWEEN_RESTARTS", 1)
+    booked = []
+
+    @tercet.task
+    async def book(what):
+        booked.append(what)
+
+    async def ask(state):
+        if len(state["log"]) == 2:
+            await book("inner")
+        return {
+            "log": [interrupt("?") + interrupt("and?") if state["log"] == ["a"] else interrupt("?")]
+        }
+
+    inner = graph("> ask", ask=ask)
+    inner.add_conditional_edges("ask", lambda s: END if len(s["log"]) == 4 else "ask")
+    inner = inner.compile()
+
+    async def call(state):
+        first = await inner.ainvoke({})
+        await book("outer")
+        return {"log": first["log"] + (await inner.ainvoke({"log": [0, 0, 0]}))["log"][3:]}
+
+    app = graph("> call", call=call).compile(saver)
+    app.invoke({}, THREAD)
+    for answer in "abcdef":
+        result = app.invoke(Command(resume=answer), THREAD)
+    assert result == {"log": ["a", "bc", "d", "e", "f"]}
+    assert booked == ["inner", "outer"]
+    assert restarts_in(saver.store) == 3
+
+
+def test_a_spawned_subgraph_goes_on_past_its_restarts_with_a_higher_limit(eager, saver):
+    ran = []
+    inner = loops(ran, {"a": 12}, {"a": 0}).compile(name="count")
+    builder = StateGraph(Counts).add_subgraph("count", inner, spawn=True).add_edge(START, "count")
+    app = builder.compile(saver)
+    for input, limit in (({}, 4), (None, 8)):
+        with pytest.raises(GraphRecursionError):
+            app.invoke(input, THREAD | {"recursion_limit": limit})
+    assert app.invoke(None, THREAD) == {"a": 12}
+    assert ran == [("a", lap) for lap in range(12)]
+    assert restarts_in(saver.store) > 3
+    # The inspector finds the laps of the last child, which has continued the two before it.
+    last = saver.store.runs(workflow="count")[0]
+    graph_run = read_graph_run(inner._graph, saver.store, last)
+    _, marks = graph_run.history()
+    assert [graph_run.values(each.step)["a"] for each in marks[-4:]] == [9, 10, 11, 12]
+    assert state_at(inner._graph, saver.store, last, marks[-2].seq)[0] == {"a": 11}
 
 
 def test_answering_many_interrupts_at_once_is_linear(monkeypatch, saver):
@@ -182,6 +353,14 @@ def test_no_restart_forgets_the_task_that_an_interrupted_node_has_called(saver):
     app.invoke({}, THREAD)
     assert app.invoke(Command(resume="y"), THREAD) == {"a": 200, "answer": "y"}
     assert booked == [1]
+
+
+@pytest.mark.parametrize(("edges", "count"), [("sent > last", 0), ("sent > next > last", 1)])
+def test_a_turn_does_not_restart_for_its_last_node(edges, count):
+    store, builder = MemoryStore(), graph(edges)
+    builder.add_edge("last", END).add_conditional_edges(START, routes(*[Send("sent", {})] * 90))
+    assert builder.compile(store).invoke({}, THREAD)["log"][-2:] == edges.split(" > ")[-2:]
+    assert restarts_in(store) == count
 
 
 def test_a_restart_that_has_to_wait_in_vain_does_not_end_the_call(saver):

@@ -97,6 +97,12 @@ class RunContext:
         self.first_seq = first_seq
         self.resumed_from = self.latest = last
 
+    @property
+    def restarts_in_place(self) -> bool:
+        """Whether a restart only shortens the replay, and the run goes on with the same work."""
+        has_prepare = self.workflow._hooks.prepare is not None
+        return self.row.in_series or (has_prepare and self.row.parent is not None)
+
     def now(self) -> float:
         """The clock, except that it never goes back."""
         # Whole microseconds are shorter to store. `round(x, 6)` is several times slower.

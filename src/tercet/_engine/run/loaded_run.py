@@ -495,7 +495,7 @@ class LoadedRun:
             self._stop(Trigger.RESTART)
             request = RestartRequested(*restart.data)
             prepare = functools.partial(run.start_soon, self._prepare_restart, request)
-            if self.row.in_series:
+            if run.restarts_in_place:
                 # Its `prepare` hook reads the journal so far.
                 run.writes.when_committed(prepare)
             else:

@@ -91,7 +91,7 @@ async def _begin(run: RunContext, origin: Origin) -> RunState:
 async def state_for_restart(run: RunContext, arguments: Json) -> RunState:
     # Not random: if a crash loses this restart, its tasks must get the same keys next time.
     seed = digest(run.call_records.seed, "restart", size=8)
-    if run.row.in_series:
+    if run.restarts_in_place:
         # The run goes on with the same work, so tasks with a key keep their part of the seed.
         seed = f"{run.call_records.seed.partition('+')[0]}+{seed}"
     return await _begin(
@@ -114,7 +114,7 @@ def begin_new_journal(
     questions = stepper.calls.questions
     run.version.restarted()
     stepper.reset()
-    stepper.calls.set_root(state.root, questions if run.row.in_series else {})
+    stepper.calls.set_root(state.root, questions if run.restarts_in_place else {})
     if run.trace:
         run.trace.enter(state.root)
     first = stepper.record(Kind.CREATED, "", state.origin.dump())

@@ -373,7 +373,11 @@ class Stepper:
         for call_id in commands.withdrawn:
             if call_id not in self.calls.open or self.calls.open[call_id].question is None:
                 others.append(call_id)
-            elif run.row.in_series and run.call_records.restart and not run.call_records.cancelled:
+            elif (
+                run.restarts_in_place
+                and run.call_records.restart
+                and not run.call_records.cancelled
+            ):
                 # It is asked again after the restart, so it stays listed and keeps any answer.
                 run.channel_state.close_wait(call_id)
             else:

@@ -14,8 +14,16 @@ from tercet._engine.state.published import Published
 from tercet._engine.storage.journals import read_journal
 from tercet._errors import RunHeld, UsageError
 from tercet._journal import rewind
+from tercet._journal.codec import Json
 from tercet._journal.entries import Entry, Kind, Origin, seal
 from tercet.stores._protocol import Append, Create, Operation, Status, Store
+
+
+def _continuing(old: Json, new: Json) -> Json:
+    """The new arguments. The last is a dict, and keeps any keys that a restart has added to it."""
+    (*_, old_last), _ = old
+    (*args, last), kwargs = new
+    return [[*args, old_last | last], kwargs]
 
 
 def succeeding(store: Store, new: NewRun, old_id: str) -> list[Operation]:
@@ -26,8 +34,10 @@ def succeeding(store: Store, new: NewRun, old_id: str) -> list[Operation]:
             f"The subgraph cannot go on while its earlier run {old_id!r} is held. Retry that run."
         )
     standing = rewind.standing(entries)
+    origin = Origin.load(old_id, entries[0].data)
+    origin = attrs.evolve(origin, arguments=_continuing(origin.arguments, new.origin.arguments))
     if not any(entry.kind is Kind.STARTED for entry in standing):
-        return new.operations()
+        return (attrs.evolve(new, origin=origin) if entries[0].seq else new).operations()
     was_cancelled = any(each.kind is Kind.CANCEL_REQUESTED and not each.call for each in standing)
     if old.status is Status.FAILED and not was_cancelled:
         plan = rewind.before_failure(standing, "", entries[-1].data)
@@ -39,7 +49,6 @@ def succeeding(store: Store, new: NewRun, old_id: str) -> list[Operation]:
             f"called {plan.obstacle} to clean up. Starting afresh would repeat its finished nodes. "
             "To do so, invoke the graph with new input."
         )
-    origin = attrs.evolve(Origin.load(old_id, entries[0].data), arguments=new.origin.arguments)
     first = attrs.evolve(entries[0], data=origin.dump())
     row = attrs.evolve(
         new.row, epoch=old.epoch + 1, detail=RunDetail(started=new.row.created).dump()

@@ -437,6 +437,8 @@ class GraphRunner:
                 outcome = await self.node_runner.execute(node, node_context, self._slots)
             if node_run.id not in self.graph_state.node_runs:
                 return outcome
+            if "deferred" in outcome:
+                continue
             if "drained" in outcome:
                 await self._ask(self._question(node_run, "") + DRAINED, {"drained": node_run.node})
                 continue
@@ -615,8 +617,7 @@ class GraphRunner:
     # Pausing, and being redirected from outside.
 
     def _question(self, node_run: NodeRun, number: object) -> str:
-        suffix = digest(self.key_of(node_run), str(number), size=12)
-        return f"{self._root or node_run.id:08x}{suffix}"
+        return question_id(self._root or node_run.id, self.key_of(node_run), number)
 
     async def _ask(self, question: str, value: Any) -> list[Any]:
         """Wait for an answer, and return it in a list. The list is empty if a caller gave none."""
@@ -661,6 +662,11 @@ class GraphRunner:
                 scope.cancel()
         for child in self.children.values():
             child.resume(self._run_options_for(child.graph), again)
+
+
+def question_id(root: int, key: str, number: object) -> str:
+    """The id of a node run's question, given the id of the outermost node run and its own key."""
+    return f"{root:08x}{digest(key, str(number), size=12)}"
 
 
 def root_of(question: str) -> int | None:

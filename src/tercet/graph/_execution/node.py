@@ -18,7 +18,6 @@ from typing import Any
 import attrs
 
 from tercet._dsl.context import CURRENT
-from tercet._dsl.runtime import info
 from tercet._dsl.tasks import Task, from_thread
 from tercet._engine.extension import on_asyncio
 from tercet.graph._execution import langchain, tokens
@@ -84,11 +83,11 @@ async def _run(node_context: NodeContext, in_thread: bool) -> NodeOutcome:
         await _resolve(listener.caught_up(), in_thread)
     if node_context.call.control.drain_requested and _is_new_work(node_context):
         return {"drained": True}
+    if (memory := node_context.place.memory) and (call := memory.defers(node_context.key)):
+        return {"deferred": call}
     node_context.asked = 0
     # After a crash, only the task knows of the earlier attempts.
-    node_context.attempt = max(
-        node_context.attempt + 1, (node_context.stored and CURRENT.get() and info().attempt) or 0
-    )
+    node_context.attempt = max(node_context.attempt + 1, _task_attempt(node_context))
     node_context.began = node_context.began or time.time()
     unknown: Values = {}
     token, node_context.task_context = NODE_CONTEXT.set(node_context), CURRENT.get()
@@ -135,6 +134,13 @@ async def _run(node_context: NodeContext, in_thread: bool) -> NodeOutcome:
 
 
 _ON_TRIO: Task[..., NodeOutcome] = Task(_run, backend="trio")
+
+
+def _task_attempt(node_context: NodeContext) -> int:
+    if not node_context.stored or (context := CURRENT.get()) is None:
+        return 0
+    # The engine's own context has the number at hand, while `info` also works out a key.
+    return getattr(context, "attempt", None) or context.info().attempt or 0
 
 
 def _is_new_work(node_context: NodeContext) -> bool:

@@ -88,6 +88,7 @@ class ChangeApplier:
             # A workflow that a node has called may have notes of its own.
             if type(note) is not list or not note:
                 continue
+            thread_state.is_renewed = False
             if note[0] == SAVED:
                 thread_state.saved = thread_state.saved | {note[1]: codec.load(note[2])}
             elif note[0] == CALLED or (type(note[0]) is int and not entry.scope):
@@ -156,11 +157,12 @@ class ChangeApplier:
         thread_state.run, thread_state.turn = run, turn
         thread_state.version = origin.versions["machine"]
         # Version 1 did not note a change of the run options.
-        thread_state.has_own_rules = thread_state.version > 1
+        thread_state.rules = turn.get("rules", {}) if thread_state.version > 1 else None
+        thread_state.is_renewed = False
         thread_state.acks, thread_state.stuck = thread_state.acks if entry.seq else {}, False
         if not keeps_subgraphs(turn):
             thread_state.inner = {}
-        if "restart" in turn or not keeps_subgraphs(turn):
+        if ("restart" in turn and "call" not in turn["restart"]) or not keeps_subgraphs(turn):
             thread_state.called = {}
         if "snapshot" in turn:
             graph_state = GraphState.load(thread_state.graph_state.schema, turn["snapshot"])
@@ -234,8 +236,8 @@ class ChangeApplier:
             case ["fail", number, error]:
                 self._node_results[number] = known[number]
                 graph_state.fail(known[number], codec.load(error))
-            case ["rules"]:
-                thread_state.has_own_rules = False
+            case ["renew", rules]:
+                thread_state.rules, thread_state.is_renewed = codec.load(rules), True
             case ["stuck"]:
                 thread_state.stuck = True
             case ["snapshot", _]:
@@ -315,6 +317,11 @@ def turn_of(run: str, created: Entry) -> Turn:
 
 def _turn_in(run: str, origin: Origin) -> Turn:
     args, _ = origin.arguments
+    if len(args) == 2 and isinstance(args[1], dict) and "subgraph" in args[1]:
+        # The run of a spawned subgraph is read as if it were a turn.
+        if "restart" in args[1]:
+            return Turn(restart=codec.load(args[1]["restart"]))
+        return Turn(input=codec.load(args[0]))
     if len(args) != 2 or not isinstance(args[1], dict) or "turn" not in args[1]:
         raise JournalError(f"Run {run!r} has a thread's key, but is not a turn of a graph.")
     turn: Turn = codec.load(args[1]["turn"])

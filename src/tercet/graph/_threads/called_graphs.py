@@ -30,14 +30,15 @@ from tercet.graph._execution.node_context import NodeContext
 from tercet.graph._execution.subgraphs import GraphEnding, steady_ids
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.sameness import same
-from tercet.graph._scheduling.base import RunOptions
+from tercet.graph._scheduling.base import RunOptions, restore_node_runs
 from tercet.graph._scheduling.graph_state import GraphState, StateChange
 from tercet.graph._threads.apply_changes import CALLED, SAVED
 from tercet.graph._threads.checkpoint_stream import CheckpointStream
 from tercet.graph._threads.known_graphs import signature_of
+from tercet.graph._threads.paused_calls import PausedCall, underway_in
 from tercet.graph._threads.stored_state import called_state, dump_state, load_state
 from tercet.graph._threads.subgraph_states import progress_of
-from tercet.graph._threads.thread_state import Beginning, ThreadState
+from tercet.graph._threads.thread_state import Beginning, Called, ThreadState
 from tercet.graph._types import InvalidUpdateError
 
 
@@ -53,12 +54,20 @@ class TurnMemory:
     """A loaded turn's `Memory`. Tasks use it too, from their own threads."""
 
     def __init__(
-        self, read: Callable[[], ThreadState], continues_calls: bool, stream: CheckpointStream
+        self,
+        read: Callable[[], ThreadState],
+        continues_calls: bool,
+        stream: CheckpointStream,
+        paused: PausedCall | None,
+        kept: Called | None,
     ) -> None:
         """`read` gives the thread's state as it is committed now. It blocks."""
         #: Whether an earlier turn has left calls of graphs for this one to continue.
         self.continues_calls = continues_calls
         self.stream = stream
+        #: The call that was paused when the turn last restarted, as it was then.
+        self.kept = kept
+        self._paused = paused
         self._read = read
         self._lock = threading.Lock()
         #: What has been saved since the turn was loaded, which may not be committed yet.
@@ -109,16 +118,32 @@ class TurnMemory:
             self._saved[name] = data = graph_state.dump()
             note([SAVED, name, data])
 
+    def defers(self, key: str) -> str | None:
+        paused = self._paused
+        if paused is None or paused.caller != key:
+            return None
+        # Once the node has run, the call may be somewhere else.
+        self._paused = None
+        return paused.key if paused.is_only_call() else None
+
+    def restarted(self, graph: Graph, node_context: NodeContext) -> Beginning | None:
+        """Go on with the `kept` call, if this is the first call that is like it."""
+        if self.kept is None or not _is_alike(earlier := self.kept.beginning, graph, node_context):
+            return None
+        key = earlier["key"]
+        latest = self._read().called.get(node_context.root, {}).get(key)
+        with self._lock:
+            if key in self._continued or latest is None or _count(latest) != _count(self.kept):
+                return None
+            self._continued.add(key)
+        return {**earlier, "input": [], "saved": None, "state": None, "restarted": True}
+
     def predecessor(self, graph: Graph, node_context: NodeContext, input: Any) -> Beginning | None:
         """Continue the call that an earlier turn made here with the same input, if there is one."""
         thread_state = self._read()
         for key, called in thread_state.called.get(node_context.root, {}).items():
             earlier = called.beginning
-            is_alike = (earlier["caller"], earlier["graph"]) == (
-                node_context.key,
-                signature_of(graph),
-            )
-            if not is_alike or called.run == thread_state.run:
+            if not _is_alike(earlier, graph, node_context) or called.run == thread_state.run:
                 continue
             state = called_state(graph, called)
             given = read_input(
@@ -131,11 +156,21 @@ class TurnMemory:
         return None
 
 
+def _is_alike(earlier: Beginning, graph: Graph, node_context: NodeContext) -> bool:
+    return earlier["caller"] == node_context.key and earlier["graph"] == signature_of(graph)
+
+
+def _count(called: Called) -> int:
+    """How many notes a graph has made as it ran."""
+    assert called.notes.newest is not None
+    return called.notes.newest.number + 1
+
+
 class _CalledRunner(JournaledRunner):
     is_thread = True
 
-    def __init__(self, root: int, key: str) -> None:
-        self._head, self._count = [CALLED, root, key], 0
+    def __init__(self, root: int, key: str, count: int) -> None:
+        self._head, self._count = [CALLED, root, key], count
         self.on_note: Callable[[tuple[int, ...], list[StateChange]], None] | None = None
 
     def note(self, path: tuple[int, ...], changes: list[StateChange]) -> None:
@@ -164,11 +199,13 @@ class GraphInNode:
 
     @property
     def reads_thread(self) -> bool:
-        return bool(self.graph.persists) or self.memory.continues_calls
+        return bool(self.graph.persists or self.memory.continues_calls or self.memory.kept)
 
     def beginning(self, key: str) -> Beginning:
         """It blocks if `reads_thread`."""
         graph, node_context, memory = self.graph, self.node_context, self.memory
+        if restarted := memory.restarted(graph, node_context):
+            return restarted
         if memory.continues_calls and (
             earlier := memory.predecessor(graph, node_context, self.input)
         ):
@@ -211,10 +248,16 @@ class GraphInNode:
 
     async def _run_from(self, beginning: Beginning) -> GraphEnding:
         graph, node_context, key = self.graph, self.node_context, beginning["key"]
-        node_runner = _CalledRunner(node_context.root, key)
+        kept, underway = self.memory.kept if "restarted" in beginning else None, None
+        node_runner = _CalledRunner(node_context.root, key, _count(kept) if kept else 0)
         node_runner.note((), [])
         how = self.run_options, self.call, node_runner
-        if beginning["state"]:
+        if kept is not None:
+            graph_state = called_state(graph, kept).graph_state.copy()
+            graph_state.log, underway = [], underway_in(graph_state)
+            restore_node_runs(graph_state, underway)
+            runner = GraphRunner(graph, graph_state, *how, key, node_context.root)
+        elif beginning["state"]:
             progress = progress_of(graph, load_state(graph, beginning["state"]), key)
             assert progress.graph_state is not None
             runner = GraphRunner(graph, progress.graph_state, *how, key, node_context.root)
@@ -227,7 +270,7 @@ class GraphInNode:
             )
         runner.place = node_context.place.within(node_context.spec.name, key)
         node_runner.on_note = functools.partial(self.memory.stream.noted, runner)
-        ending = await runner.run()
+        ending = await runner.run(underway)
         if graph.persists:
             self.memory.save(self._name, runner.graph_state)
         return ending

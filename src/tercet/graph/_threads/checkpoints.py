@@ -171,9 +171,12 @@ class ThreadReader:
         data = snapshot_in(rows)
         return None if data is None else load_state(self._graph, codec.load(data))
 
+    def _is_own(self, row: RunRow) -> bool:
+        return row.key == self._key
+
     def _read(self, run: str, start: int, limit: int | None = None) -> tuple[RunRow, Rows]:
         page = self._store.read(run, entries=start, limit=limit)
-        if page is None or page.row.key != self._key:
+        if page is None or not self._is_own(page.row):
             raise not_found(run)
         rows = [(unseal(run, seq, text), len(text)) for seq, text in page.entries]
         # The journal of a fork begins where its source last restarted.

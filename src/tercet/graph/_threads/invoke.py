@@ -181,7 +181,7 @@ class ThreadCall:
         request = Request(rules=self._run_options, again=command.resume is UNSET)
         if outcome:
             request["command"] = outcome
-        is_plain = answers and not (outcome or stops) and status.rows == [head]
+        is_plain = answers and not (outcome or stops) and status.idle and status.rows[0] == head
         needed = None if is_plain and self._needs_only_answer(thread_state) else request
         if not await thread.request(status, needed, dict.fromkeys(stops) | answers):
             return None
@@ -189,18 +189,19 @@ class ThreadCall:
         return head
 
     def _needs_only_answer(self, thread_state: ThreadState) -> bool:
-        """Whether this call's `Request` would do nothing to a paused turn that its answer does not.
+        """Whether this call's `Request` would do nothing to a paused turn that its answers do not.
 
-        That is so if the run options stay the same, and the only node run is the one that asked.
+        A request sets the run options, and counts each branch's steps afresh. An answer does the
+        latter for its own branch.
         """
+        if thread_state.rules != self._run_options or self._thread.has_new_record:
+            return False
+        if thread_state.is_renewed:
+            # A subgraph also reports its state to the stream.
+            return not (thread_state.inner and self._listener)
         node_runs = list(thread_state.graph_state.node_runs.values())
-        return (
-            len(node_runs) == 1
-            and node_runs[0].question is not None
-            and not self._graph.superstep
-            and thread_state.has_own_rules
-            and thread_state.turn.get("rules", {}) == self._run_options
-        )
+        is_one_question = len(node_runs) == 1 and node_runs[0].question is not None
+        return is_one_question and not self._graph.superstep
 
     async def _is_new_fork(self, status: TreeStatus) -> bool:
         """Whether a turn is a fork that has yet to open the questions that its source had open."""

@@ -47,7 +47,7 @@ def last_state(runner: GraphRunner, row: RunRow, seq: int, size: int) -> ThreadS
         row.id,
         seq,
         loaded.turn,
-        has_own_rules=True,
+        rules=runner.scheduler.run_options,
         bytes_since_snapshot=since,
         bytes_when_measured=measured,
         saved=base.saved,

@@ -1,8 +1,8 @@
 """Which nodes a run of a graph has run, and which routes it has taken, for showing to a person.
 
 `NodeHistory` is a `ChangeApplier` that keeps the node runs that have finished, and loads no values.
-A thread's turn has the state changes in its notes. Other runs keep none, so they are replayed to
-make them. The functions here block.
+A thread's turn has the state changes in its notes, as a spawned subgraph does. Other runs keep
+none, so they are replayed to make them. The functions here block.
 """
 
 from __future__ import annotations
@@ -28,6 +28,7 @@ from tercet.graph._scheduling.graph_state import GraphState, NodeOutcome, NodeRu
 from tercet.graph._threads.apply_changes import ChangeApplier, turn_of
 from tercet.graph._threads.checkpoints import ThreadReader
 from tercet.graph._threads.snapshots import current_values
+from tercet.graph._threads.spawned import ChildReader, noted_key
 from tercet.graph._threads.subgraph_states import progress_in
 from tercet.graph._threads.thread_state import ThreadState
 from tercet.graph._threads.turn import keeps_subgraphs
@@ -159,13 +160,17 @@ class GraphRun:
 
 
 def read_graph_run(graph: Graph, store: Store, row: RunRow) -> GraphRun:
-    stored = StoredRun.read(store, row.id, whole=row.in_series)
-    return _read_turn(graph, stored) if row.in_series else _replay(graph, stored)
+    stored = StoredRun.read(store, row.id, whole=row.in_series or row.parent is not None)
+    if row.in_series:
+        reader = ThreadReader(graph, store, row.group)
+        return _read_notes(graph, stored, reader, original_key(row.group))
+    if (key := noted_key(row.id, stored.entries)) is not None:
+        return _read_notes(graph, stored, ChildReader(graph, store, row), key)
+    return _replay(graph, stored)
 
 
-def _read_turn(graph: Graph, stored: StoredRun) -> GraphRun:
+def _read_notes(graph: Graph, stored: StoredRun, reader: ThreadReader, key: str) -> GraphRun:
     row = stored.row
-    reader, key = ThreadReader(graph, stored.store, row.group), original_key(row.group)
     turn = turn_of(row.id, stored.entries[0])
     base = reader.start_of(turn)
 

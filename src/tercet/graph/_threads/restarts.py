@@ -25,6 +25,7 @@ from tercet.graph._execution.journaled import task_key
 from tercet.graph._execution.node_context import NodeContext
 from tercet.graph._scheduling.base import Underway
 from tercet.graph._scheduling.graph_state import NodeOutcome
+from tercet.graph._types import END
 
 #: A restart is due once this many nodes have executed since the last one.
 _STEPS_BETWEEN_RESTARTS = 80
@@ -32,6 +33,9 @@ _STEPS_BETWEEN_RESTARTS = 80
 _STEPS_PER_INTERRUPT = 20
 #: A restart takes time for each live node run, so a wide graph needs more steps between them.
 _STEPS_PER_LIVE_NODE_RUN = 2
+#: A restart has to read all that came before it, so one is put off for a node that leads nowhere,
+#: since the graph may well end there. Such a node may loop by a `Command`, so this has a bound.
+_MOST_PUT_OFF = 1
 #: A node waits for the others to finish for as long as the node that finished last had taken. So a
 #: slow branch waits for a quick one, and not the reverse. These bound that time, in seconds.
 _SHORTEST_WAIT, _LONGEST_WAIT = 0.05, 5.0
@@ -53,6 +57,8 @@ class Restarter:
 
     def __init__(self, restart: Callable[[Underway], Awaitable[None]]) -> None:
         self._restart = restart
+        #: If a node has just deferred to a restart: its key, and that of its paused call.
+        self.deferred: tuple[str, str] | None = None
         #: The turn's outermost graph. Set it before any node executes.
         self.runner: GraphRunner
         self._started = self._finished = self._interrupts = self._executing = 0
@@ -60,6 +66,7 @@ class Restarter:
         #: Each node tries for a restart once, and again when `_finished` has doubled.
         self._tried: set[str] = set()
         self._try_again_at = 0
+        self._put_off = 0
         #: While a restart is being tried: set if it is given up.
         self._given_up: trio.Event | None = None
 
@@ -71,7 +78,7 @@ class Restarter:
             await self._given_up.wait()
         elif self._is_chosen(node_context):
             await self._try_restart()
-        self._executing += 1
+        self._executing, self.deferred = self._executing + 1, None
         began = unix_time()
         try:
             outcome = await call_task()
@@ -80,6 +87,8 @@ class Restarter:
         self._finished += 1
         self._interrupts += "interrupt" in outcome and not self.runner.node_runner.is_live
         self._last_took = 0 if "waited" in outcome else unix_time() - began
+        if "deferred" in outcome:
+            self.deferred = node_context.key, outcome["deferred"]
         return outcome
 
     def _is_chosen(self, node_context: NodeContext) -> bool:
@@ -89,6 +98,8 @@ class Restarter:
         return patched(f"try restart {self._started}")
 
     def _is_due(self, node_context: NodeContext) -> bool:
+        if self.deferred is not None:
+            return True
         steps = self._finished + self._interrupts * _STEPS_PER_INTERRUPT
         if (
             steps < _STEPS_BETWEEN_RESTARTS
@@ -96,12 +107,16 @@ class Restarter:
             or node_context.updates is not None
         ):
             return False
+        spec = node_context.spec
+        if self._put_off < _MOST_PUT_OFF and not spec.routers and {END}.issuperset(spec.edges):
+            self._put_off += 1
+            return False
         if self._finished >= self._try_again_at:
             self._tried.clear()
             self._try_again_at = 2 * self._finished
-        if node_context.spec.name in self._tried:
+        if spec.name in self._tried:
             return False
-        self._tried.add(node_context.spec.name)
+        self._tried.add(spec.name)
         live = sum(len(each.graph_state.node_runs) for each in self.runner.tree())
         return self._finished >= _STEPS_PER_LIVE_NODE_RUN * live
 
@@ -129,13 +144,14 @@ class Restarter:
 
     def _loses_nothing(self) -> bool:
         """Whether no child would be cancelled, and no record of an unfinished node's calls lost."""
-        shared = current("A restart").shared
+        shared, deferred = current("A restart").shared, self.deferred and self.deferred[0]
         if self.runner.node_runner.is_live and (
             shared.dependants - shared.children.keys()
             or any(
                 shared.has_records(root_scope_of(task_key(runner.key_of(node_run))))
                 for runner in self.runner.tree()
                 for node_run in runner.graph_state.unfinished()
+                if runner.key_of(node_run) != deferred
             )
         ):
             return False

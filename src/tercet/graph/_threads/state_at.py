@@ -1,6 +1,6 @@
 """A graph's state at any entry of any of its runs, for showing to a person.
 
-A thread's turn is read from its notes. Other runs keep none, so they are replayed.
+A thread's turn is read from its notes. Other runs are replayed.
 """
 
 from __future__ import annotations

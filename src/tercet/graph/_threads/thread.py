@@ -185,8 +185,12 @@ class Thread:
             self.call.listener.store_too(modes)
             self._record["stream"] = sorted(self.call.listener.stored)
 
+    @property
+    def has_new_record(self) -> bool:
+        return self._record != self._old_record
+
     def _extras(self, run_id: str) -> list[Operation]:
-        return [] if self._record == self._old_record else [recovery.writing(run_id, self._record)]
+        return [recovery.writing(run_id, self._record)] if self.has_new_record else []
 
     def turn(self, after: str | None, **fields: Any) -> Turn:
         given = self.call.config.get("metadata", {})

@@ -6,12 +6,13 @@ A `ThreadState` that has been handed out is never changed again.
 from __future__ import annotations
 
 import functools
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import attrs
 
 from tercet._journal import codec
 from tercet._journal.entries import FORMAT, Entry
+from tercet.graph._scheduling.base import RunOptions
 from tercet.graph._scheduling.graph_state import GraphState, NodeRun
 from tercet.graph._threads.turn import Turn
 from tercet.graph._types import Values
@@ -74,6 +75,8 @@ class Beginning(TypedDict):
     saved: dict[str, Any] | None
     #: If it continues a call that an earlier turn made: the snapshot to go on from.
     state: dict[str, Any] | None
+    #: Set if it goes on from the notes that it had made when its turn restarted.
+    restarted: NotRequired[bool]
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -102,8 +105,10 @@ class ThreadState:
     turn: Turn = attrs.Factory(Turn)
     #: The version of the machine's rules under which that turn began.
     version: int = FORMAT["machine"]
-    #: Whether the turn is known to have the run options that it began or last restarted with.
-    has_own_rules: bool = False
+    #: The run options that the turn has now, if they are known.
+    rules: RunOptions | None = None
+    #: Whether a call's `Request` is the last thing that has happened to the turn's graphs.
+    is_renewed: bool = False
     inner: dict[int, SubgraphNotes] = attrs.Factory(dict)
     bytes_since_snapshot: int = 0
     bytes_when_measured: int = 0

@@ -11,7 +11,7 @@ import contextlib
 import functools
 import re
 from collections.abc import Awaitable, Callable
-from typing import Any, TypedDict, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 import attrs
 import trio
@@ -48,6 +48,8 @@ class Restart(TypedDict):
     #: The number of its latest checkpoint.
     step: int
     underway: Underway
+    #: The key of a node's call of a graph, which is to go on. See `paused_calls.py`.
+    call: NotRequired[str]
 
 
 class Turn(TypedDict, total=False):
@@ -169,6 +171,11 @@ class TurnRunner(JournaledRunner):
             step=runner.graph_state.step,
             underway=underway,
         )
+        if self.restarter.deferred is not None:
+            turn["restart"]["call"] = self.restarter.deferred[1]
+        elif "restart" in self._turn and "call" in self._turn["restart"]:
+            # Its node may have yet to make the call again.
+            turn["restart"]["call"] = self._turn["restart"]["call"]
         await restart(None, {"turn": turn}, keep_history=True)
 
     def between_steps(self, runner: GraphRunner, outcome: NodeOutcome) -> Awaitable[None] | None:
@@ -271,7 +278,6 @@ def _apply_request(runner: GraphRunner, request: Request) -> None:
             runner.launch(runner.decide(scheduler.update, edits, request["hold"]), keep=False)
         return
     started = runner.decide(scheduler.command, request["command"]) if "command" in request else []
-    if request["rules"] != scheduler.run_options:
-        note([["rules"]])
+    note([["renew", request["rules"]]])
     runner.resume(request["rules"], request["again"])
     runner.launch(started, keep=False)

@@ -44,6 +44,7 @@ from tercet.graph._threads.load_turn import load_turn
 from tercet.graph._threads.naming import former_names, homes_of
 from tercet.graph._threads.recovery import RecoverContext, recovered_call
 from tercet.graph._threads.resume_child import find_predecessor
+from tercet.graph._threads.spawned import LoadedChild, load_child, run_child
 from tercet.graph._threads.stored import THREAD
 from tercet.graph._threads.turn import CONTROL, LoadedTurn, run_turn
 from tercet.stores._protocol import RunRow, Store
@@ -148,14 +149,8 @@ def graph_workflow(
     async def run_graph(input: Any = None, how: Any = None) -> Any:
         if isinstance(how, LoadedTurn):
             return await run_turn(graph, how)
-        if isinstance(how, _Child):
-            runner = GraphRunner.begin(
-                graph, input, how.run_options, how.call, JournaledRunner(), **how.place
-            )
-            runner.scheduler.kept = []
-            if begun is not None:
-                begun(runner)
-            return await runner.run()
+        if isinstance(how, LoadedChild):
+            return await run_child(graph, input, how, begun)
         call = GraphCall(merge_configs(how), store=graph.store)
         ending = await run_in_workflow(
             graph, input, run_options_of(graph, call.config), call, begun
@@ -168,10 +163,8 @@ def graph_workflow(
         if "turn" in how:
             call = _call_for(workflow, store, row, how["turn"].get("metadata"))
             return [None, load_turn(graph, store, row, how["turn"], call)]
-        if child := how.get("subgraph"):
-            call = _call_for(workflow, store, row)
-            call = attrs.evolve(call, namespace=tuple(child["namespace"]))
-            return [args[0], _Child(child["place"], child["rules"], call)]
+        if how.get("subgraph"):
+            return [args[0], load_child(graph, store, row, how, _call_for(workflow, store, row))]
         return args
 
     workflow = GraphWorkflow(run_graph, name=name, channels=graph.channels)
@@ -184,13 +177,6 @@ def graph_workflow(
     for field in graph.schema.fields.values():
         codec.expect(field.hint)
     return workflow
-
-
-@attrs.frozen
-class _Child:
-    place: dict[str, Any]
-    run_options: RunOptions
-    call: GraphCall
 
 
 def _capture_call() -> Callable[[], object]:

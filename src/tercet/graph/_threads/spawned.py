@@ -1,0 +1,130 @@
+"""A subgraph that is spawned, as the workflow of its child run.
+
+Like a turn, it notes its state changes and restarts from time to time, so that loading it replays
+only a few entries. It takes no snapshots. A process reads all of the run's notes when it first
+loads the run after a restart, and later only those that are new.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, cast
+
+import attrs
+
+from tercet._dsl.context import WorkflowContext, current
+from tercet._dsl.options import Limit
+from tercet._dsl.runtime import info, note, patched, restart
+from tercet._journal import codec
+from tercet._journal.entries import Call, Entry, Kind, Origin
+from tercet.graph._execution.config import GraphCall
+from tercet.graph._execution.graph_runner import GraphRunner
+from tercet.graph._execution.journaled import JournaledRunner
+from tercet.graph._execution.node_context import NodeContext
+from tercet.graph._execution.subgraphs import GraphEnding, Progress
+from tercet.graph._model.definition import Graph, Node
+from tercet.graph._scheduling.base import Underway, restore_node_runs
+from tercet.graph._scheduling.graph_state import GraphState, NodeOutcome, StateChange
+from tercet.graph._threads.checkpoints import ThreadReader
+from tercet.graph._threads.restarts import Restarter
+from tercet.graph._threads.subgraph_states import progress_of
+from tercet.graph._threads.thread_state import ThreadState
+from tercet.graph._threads.turn import Restart, Turn
+from tercet.graph._types import Values
+from tercet.stores._protocol import RunRow, Store
+
+#: The marker of a child that notes its changes. One that version 0.1 began does not.
+_NOTES_CHANGES = "note changes"
+
+
+@attrs.frozen
+class LoadedChild:
+    #: The place, the run options and the namespace that its parent has given it.
+    given: dict[str, Any]
+    call: GraphCall
+    #: If it has restarted, how far it had got.
+    progress: Progress | None
+
+
+class ChildReader(ThreadReader):
+    def __init__(self, graph: Graph, store: Store, row: RunRow) -> None:
+        super().__init__(graph, store, f"child:{row.id}")
+
+    def empty(self) -> ThreadState:
+        return ThreadState(GraphState(self._graph.schema), kept=[])
+
+    def _is_own(self, row: RunRow) -> bool:
+        # A child may continue an earlier one, whose journal its positions then refer to.
+        return True
+
+
+def noted_key(run: str, entries: Sequence[Entry]) -> str | None:
+    """The key of a run's graph, if the run is a spawned subgraph that notes its changes."""
+    started = next((each for each in entries if each.kind is Kind.STARTED), None)
+    if started is None or Call("", "patch", _NOTES_CHANGES) not in started.calls:
+        return None
+    how = codec.load(Origin.load(run, entries[0].data).arguments[0][1])
+    return str(how["subgraph"]["place"]["key"])
+
+
+def load_child(
+    graph: Graph, store: Store, row: RunRow, how: dict[str, Any], call: GraphCall
+) -> LoadedChild:
+    """`how` is the run's second argument. It blocks."""
+    given, progress = how["subgraph"], None
+    if "restart" in how:
+        base = ChildReader(graph, store, row).start_of(Turn(restart=how["restart"]))
+        progress = progress_of(graph, base, given["place"]["key"])
+        progress.underway = how["restart"]["underway"]
+    return LoadedChild(given, attrs.evolve(call, namespace=tuple(given["namespace"])), progress)
+
+
+class _ChildRunner(JournaledRunner):
+    is_thread = True
+
+    def __init__(self, given: dict[str, Any]) -> None:
+        self.restarter = Restarter(self._restart)
+        self._given = given
+        self._machine = cast(WorkflowContext, current("A graph")).machine
+        self._start = self._machine.entry.seq - 1
+
+    def execute(
+        self, node: Node, node_context: NodeContext, slots: Limit | None
+    ) -> Awaitable[NodeOutcome]:
+        call_task = functools.partial(super().execute, node, node_context, slots)
+        return self.restarter.execute(node_context, call_task)
+
+    def note(self, path: tuple[int, ...], changes: list[StateChange]) -> None:
+        note([*path, *changes])
+
+    async def _restart(self, underway: Underway) -> None:
+        place = Restart(
+            at=f"{info().run_id}@{self._machine.entry.seq}",
+            start=self._start,
+            step=self.restarter.runner.graph_state.step,
+            underway=underway,
+        )
+        await restart(None, {"subgraph": self._given, "restart": place}, keep_history=True)
+
+
+async def run_child(
+    graph: Graph,
+    input: list[Values],
+    child: LoadedChild,
+    begun: Callable[[GraphRunner], None] | None,
+) -> GraphEnding:
+    given, progress = child.given, child.progress or Progress()
+    node_runner = _ChildRunner(given) if patched(_NOTES_CHANGES) else JournaledRunner()
+    how = given["rules"], child.call, node_runner
+    if progress.graph_state is None or progress.underway is None:
+        runner = GraphRunner.begin(graph, input, *how, **given["place"])
+    else:
+        restore_node_runs(progress.graph_state, progress.underway)
+        runner = GraphRunner(graph, progress.graph_state, *how, **given["place"])
+    runner.scheduler.kept, runner.progress = progress.kept, progress.inner
+    if isinstance(node_runner, _ChildRunner):
+        node_runner.restarter.runner = runner
+    if begun is not None:
+        begun(runner)
+    return await runner.run(progress.underway)
