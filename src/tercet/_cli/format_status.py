@@ -89,7 +89,10 @@ def why(run: Summary, now: float) -> str:
         words.append(f"behind {run['behind']}, which has the same key")
     if is_unclaimed(run, now):
         since = terminal.duration(now - max(run["due"], run["updated"]))
-        return "; ".join([*words, f"due for {since}, and no worker has taken it"])
+        cause = f": {run['unserved']}" if run["unserved"] else ""
+        return "; ".join([*words, f"due for {since}, and no worker has taken it{cause}"])
+    if run["unserved"] and run["pinned"] and run["version"]:
+        words.append(run["unserved"])
     words += [f"asks {terminal.brief(each['payload'], 80)}" for each in run["questions"][:3]]
     if caller := awaited_caller(run, now):
         words.append(caller)

@@ -56,6 +56,8 @@ def header(run: Summary, now: float) -> list[Line]:
         "deadline": moment(run["deadline"]),
         "wakes": run["until"] and terminal.moment(run["until"]),
         "queue": run["queue"] != DEFAULT_QUEUE and run["queue"],
+        "version": " then ".join(each["version"] for each in run["versions"][-5:])
+        + (" (pinned)" if run["pinned"] else ""),
         "priority": run["priority"] and str(run["priority"]),
         "attributes": run_options.shown(run["attributes"]),
         "published": status is not None and terminal.brief(status, 2000),
@@ -199,6 +201,9 @@ def next_steps(run: Summary, below: Sequence[Summary], now: float) -> list[Line]
     elif run["behind"]:
         ahead = store_options.command("show", run["behind"])
         needs.append(("It starts after an older run with its key", ahead))
+    elif run["unserved"] and run["pinned"] and run["version"]:
+        needs.append((f"Start a worker of version {run['version']}", f"{start_one} --drain"))
+        needs.append(("Or let any version continue it", store_options.command("unpin", run_id)))
     elif format_status.is_unclaimed(run, now):
         needs.append((f"Start a worker that has the workflow {run['workflow']}", start_one))
     elif run["status"] == "running" and now - run["active"] > 5:

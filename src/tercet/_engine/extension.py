@@ -10,6 +10,7 @@ workflow's code, reading a store with no engine, and event loops.
 from __future__ import annotations
 
 import contextlib
+import time
 from collections.abc import (
     Awaitable,
     Callable,
@@ -60,6 +61,7 @@ from tercet._engine.state.summary import (
     reporting_damage,
     summarize,
 )
+from tercet._engine.storage import roster
 from tercet._engine.storage.journals import read_journal
 from tercet._engine.tasks.detached import free_before_exit
 from tercet._engine.tasks.nested_calls import TaskContext
@@ -300,13 +302,20 @@ def _run_ahead(store: Store, row: RunRow) -> str | None:
     return oldest[0].id if oldest and oldest[0].id != row.id else None
 
 
+def _obstacles(store: Store, row: RunRow) -> dict[str, Json]:
+    """What keeps workers from taking the run."""
+    needs_worker = row.status is not Status.HELD and not RunDetail.of(row).needs_caller
+    unserved = roster.why_unserved(store, row, time.time()) if needs_worker else None
+    return {"behind": _run_ahead(store, row), "unserved": unserved}
+
+
 def read_summary(store: Store, row: RunRow) -> dict[str, Json]:
     """`summarize`, and what the run's last entry adds. Damage is reported under "damaged"."""
     try:
         inbox = {"messages": 0, "limit": 1000} if row.mail > row.seen else {}
         page = store.read(row.id, entries=-1, **inbox) or Page(row)
         summary = summarize(page.row, page.messages)
-        summary |= {"behind": _run_ahead(store, row), "result": None, "error": None, "active": None}
+        summary |= {**_obstacles(store, page.row), "result": None, "error": None, "active": None}
         summary["missed_deadline"] = False
         for seq, text in page.entries:
             last = unseal(row.id, seq, text)
@@ -335,7 +344,7 @@ def read_outline(store: Store, row: RunRow) -> tuple[Outline, dict[str, Json]]:
     summary = outline.summary(page.row, page.messages)
     with reporting_damage(row.id):
         status = codec.plain(Published.of(entries).whole.get("status"))
-    return outline, summary | {"behind": _run_ahead(store, page.row), "published_status": status}
+    return outline, summary | _obstacles(store, page.row) | {"published_status": status}
 
 
 @attrs.frozen

@@ -19,7 +19,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from tercet import Client
 from tercet._engine import extension
 from tercet._errors import TercetError
-from tercet.server import _api, _finding, _graph_view, _monitoring, _schedules
+from tercet.server import _api, _deploys, _finding, _graph_view, _monitoring, _schedules
 from tercet.server._events import events
 from tercet.server._guard import Guard, Policy
 from tercet.server._inspector import Inspector
@@ -91,6 +91,8 @@ def create_app(
             route("GET", "/workflows", _api.workflows),
             route("GET", "/metrics", _monitoring.metrics),
             route("GET", "/stats", _monitoring.stats),
+            route("GET", "/workers", _deploys.workers),
+            route("GET", "/versions", _deploys.versions),
             route("GET", "/schedules", _schedules.schedules),
             route("GET", "/schedules/{schedule}", _schedules.get_schedule),
             route("PUT", "/schedules/{schedule}", _schedules.put_schedule),
@@ -112,6 +114,7 @@ def create_app(
             route("POST", "/runs/{run}/call", _api.call),
             route("POST", "/runs/{run}/cancel", _api.cancel),
             route("POST", "/runs/{run}/retry", _api.retry),
+            route("POST", "/runs/{run}/unpin", _deploys.unpin),
             route("POST", "/runs/{run}/fork", _api.fork),
             route("GET", "/inspector/{run}", inspector.overview),
             route("GET", "/inspector/{run}/step", inspector.step),

@@ -75,8 +75,7 @@ class ClientParts:
         else:
             arguments = arguments_for(workflow, args, kwargs, access.secrecy)
             self._local.register(target)
-            # On SQLite, the caller's transaction would keep a write from ever being made.
-            version = await self._versions.stamp(target, wait=given.get("transaction") is None)
+            version = await self._versions.stamp(target)
         labels = self._tracer.caller()
         new = new_run(access, target, arguments, options, labels=labels, version=version)
         if isinstance(target, str) and not self._workflow_of(new.row.lane):

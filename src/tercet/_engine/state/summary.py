@@ -18,6 +18,7 @@ import attrs
 
 from tercet._engine.state.messages import RunDetail, read_messages
 from tercet._engine.state.questions import open_questions
+from tercet._engine.state.routing import Routing
 from tercet._errors import CodecError, JournalError, LimitExceeded, TercetError
 from tercet._journal import codec
 from tercet._journal.codec import Json
@@ -127,6 +128,7 @@ def summarize(row: RunRow, messages: Sequence[tuple[int, str]] = ()) -> dict[str
     """What the row alone tells. With the run's inbox, answered questions are left out."""
     with reporting_damage(row.id):
         detail = RunDetail.of(row)
+        routing = Routing.of(row.lane)
         numbered = read_messages(row.id, messages)
         inbox = [message for _, message in numbered]
         due = None if row.owner or row.status in ENDED else row.wake_at
@@ -154,6 +156,8 @@ def summarize(row: RunRow, messages: Sequence[tuple[int, str]] = ()) -> dict[str
             "key": row.key,
             "parent": row.parent,
             "worker": row.owner,
+            "version": routing.version or None,
+            "pinned": routing.pinned or routing.to_pin,
             "crashes": row.crashes,
             "waits": [_text(each) for each in detail.waits or ()],
             # A timer may be set for a time that never comes.
@@ -179,6 +183,8 @@ class Outline:
         self.marks: list[dict[str, Json]] = []
         self.first: Entry | None = None
         self.last: Entry | None = None
+        #: The versions of the code that have written entries: `seq` and `version`.
+        self.versions: list[dict[str, Json]] = []
         self._cancelling = False
         self._by_id: dict[str, CallSummary] = {}
         self._by_scope: dict[str, CallSummary] = {}
@@ -241,6 +247,10 @@ class Outline:
         kind, data = entry.kind, entry.data
         checked_time(entry.at), checked_time(entry.now)
         self.last = entry
+        if entry.version and not (self.versions and self.versions[-1]["version"] == entry.version):
+            if self.versions:
+                self._mark(entry, f"continued on version {entry.version}", "version")
+            self.versions.append({"seq": entry.seq, "version": entry.version})
         step = self._by_id.get(entry.call)
         if kind in OUTCOMES:
             if step is not None:
@@ -436,6 +446,7 @@ class Outline:
                 "result": codec.plain(last.data) if last.kind is Kind.COMPLETED else None,
                 "error": codec.plain(last.data) if last.kind is Kind.FAILED else None,
                 "missed_deadline": last.kind is Kind.CANCELLED and last.data == DEADLINE,
+                "versions": list(self.versions),
                 "children": list(self._by_child),
                 "usage": self._total_usage(),
             }

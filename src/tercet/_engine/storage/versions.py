@@ -22,7 +22,7 @@ from tercet._dsl.options import checked_name
 from tercet._dsl.primitives import LoopEvent
 from tercet._dsl.workflows import Workflow
 from tercet._engine.storage.access import StoreAccess
-from tercet._errors import JournalError, TercetError
+from tercet._errors import JournalError
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.records import dump_record, load_record
@@ -98,7 +98,7 @@ class Versions:
         return self._codes.get(workflow._homes)
 
     async def register(self, workflow: Workflow[..., Any]) -> Code:
-        """Work out the version of a workflow's code, and add it to the store's history."""
+        """Work out the version of code that a worker is to execute, and add it to the history."""
         while (code := self.known(workflow)) is None:
             if self._registered is not None:
                 await self._registered.wait()
@@ -111,16 +111,8 @@ class Versions:
                 registered.set()
         return code
 
-    async def stamp(self, workflow: Workflow[..., Any], wait: bool) -> str:
-        """The `Code.stamp` of a workflow. Unless it is to `wait`, that is registered later."""
-        if wait or self.known(workflow):
-            return (await self.register(workflow)).stamp
-
-        async def register() -> None:
-            with contextlib.suppress(TercetError):
-                await self.register(workflow)
-
-        self._access.loop.group.start_soon(register)
+    async def stamp(self, workflow: Workflow[..., Any]) -> str:
+        """The `Code.stamp` of a workflow, with no use of the store."""
         return self.given or (await self._describe(workflow._homes))[0]
 
     async def _describe(self, modules: frozenset[str]) -> tuple[str, dict[str, list[type]]]:

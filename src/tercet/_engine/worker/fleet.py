@@ -93,7 +93,8 @@ class Fleet:
             # Loading the run holds it, with this error.
             return True
         if (code := self.versions.known(self._root(lane, workflow))) is None:
-            return False
+            # The engine itself is starting a run of a workflow that it has not served before.
+            return not (is_draining or routing.pinned or routing.declined)
         if routing.pinned:
             return routing.version == code.version
         if code.version in routing.declined:
