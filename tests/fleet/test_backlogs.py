@@ -6,9 +6,11 @@ from collections import Counter
 
 import anyio
 import pytest
+from click.testing import CliRunner
 
 import tercet
 from tercet import Channel, Limit, task, workflow
+from tercet._cli import main
 from tercet._engine.limits import round, shared
 from tercet._engine.open import open_with, recover
 from tercet._engine.worker import worker
@@ -89,6 +91,28 @@ async def test_a_backlog_leaves_memory_and_delays_no_other_key(store_url, opened
             await run.result()
     assert [it for it in gate.entered if it != "small"] == [f"big {n}" for n in range(12)]
     assert opened(store_url).documents("limits/") == []
+
+
+@pytest.mark.parametrize("limited", ["task", "workflow"])
+async def test_a_new_run_does_not_wait_for_a_backlog_to_be_loaded(limited, monkeypatch):
+    monkeypatch.setattr(worker, "_QUEUED", 5)
+    store, loaded = MemoryStore(), []
+
+    @task(limit=per_tenant() if limited == "task" else None)
+    async def work(tenant: str):
+        loaded.append(sum(row.epoch > 0 for row in store.runs()))
+        await anyio.sleep(1000 if tenant == "big" else 0)
+
+    @workflow(limit=per_tenant() if limited == "workflow" else None)
+    async def job(tenant: str):
+        await work(tenant)
+
+    async with tercet.open_client(store) as client:
+        runs = [await client.start(job, tenant) for tenant in ["big"] * 200 + ["small"]]
+        async with forgetful(store, max_runs=10) as engine:
+            await recover(engine, [job])
+            await runs[-1].result()
+    assert loaded[-1] < 100
 
 
 async def test_a_task_holds_nothing_in_one_limit_while_it_waits_for_another(no_sweeps):
@@ -348,6 +372,68 @@ async def test_children_wait_for_each_other_and_never_for_their_ancestors():
         assert await engine.run(tree, "a", 3) == 3
         await engine.run(parent)
     assert most == {"a": 1}
+
+
+@pytest.mark.parametrize("limited", ["task", "workflow"])
+async def test_waiting_runs_go_by_priority_after_their_delay_and_until_their_deadline(limited):
+    begun = []
+
+    @task(limit=per_tenant(per_second=1 / 100) if limited == "task" else None)
+    async def begin(tenant: str, name: str):
+        begun.append(name)
+
+    @workflow(limit=per_tenant(per_second=1 / 100) if limited == "workflow" else None)
+    async def job(tenant: str, name: str):
+        await begin(tenant, name)
+
+    options = {
+        "first": {},
+        "delayed": {"delay": 50},
+        "low": {"priority": -1},
+        "plain": {},
+        "overdue": {"deadline": 150},
+        "high": {"priority": 1},
+    }
+    async with open_test_engine() as engine:
+        runs = {}
+        for name, given in options.items():
+            runs[name] = await engine.start(job, "a", name, **given)
+            await engine.advance(1)
+        await runs["delayed"].send(finish, "wakes it early")
+        await engine.advance(160)
+        assert await runs["overdue"].status() == "cancelled"
+        await runs["low"].result()
+    assert begun == ["first", "high", "plain", "delayed", "low"]
+
+
+@pytest.mark.parametrize("limited", ["task", "workflow"])
+async def test_a_waiting_run_is_shown_and_goes_on_after_an_export(limited, sqlite_url, tmp_path):
+    gate = Gate()
+    step = task(gate.hold, limit=per_tenant() if limited == "task" else None)
+
+    @workflow(limit=per_tenant() if limited == "workflow" else None)
+    async def job(tenant: str, name: str):
+        await step(tenant, name)
+
+    def tercet_command(*words, store=sqlite_url):
+        result = CliRunner().invoke(main, [*words, "--store", store])
+        assert result.exit_code == 0, result.output
+        return result.output
+
+    async with forgetful(sqlite_url) as engine:
+        await engine.start(job, "a", "holder")
+        await until(lambda: gate.entered)
+        await asleep(engine, await engine.start(job, "a", "waiter", run_id="waiter"))
+        shown = await anyio.to_thread.run_sync(tercet_command, "show", "waiter")
+        export, copy = str(tmp_path / "runs.json"), str(tmp_path / "copy.db")
+        await anyio.to_thread.run_sync(tercet_command, "export", "waiter", "-o", export)
+    assert "waits for the limit 'tenant'" in shown
+    assert "tercet send" not in shown
+    await anyio.to_thread.run_sync(lambda: tercet_command("import", export, store=copy))
+    gate.open.add("*")
+    async with tercet.open_engine(copy, [job]) as engine:
+        await (await engine.get("waiter")).result()
+    assert gate.entered == ["holder", "waiter"]
 
 
 async def test_a_rate_spaces_the_starts_of_runs():

@@ -37,8 +37,8 @@ class Status(enum.StrEnum):
     """The state of a run. Each member equals its name in lower case, as in `status == "held"`.
 
     Attributes:
-        PENDING: No worker has taken the run yet, an older run with its key has not ended, all of
-            its tasks are waiting for a `Limit`, or it is a graph's turn that waits for a caller.
+        PENDING: No worker has taken the run yet, an older run with its key has not ended, it or
+            all of its tasks wait for a `Limit`, or it is a graph's turn that waits for a caller.
         RUNNING: A worker is executing the run.
         WAITING: The run is only waiting for messages, answers, children or time.
         HELD: The run cannot go on safely, and has been paused with nothing lost. `Run.result`

@@ -57,10 +57,18 @@ class SharedLimits:
         self._alarms: dict[str, tuple[float, str]] = {}
         self._alarm_heap: list[tuple[float, str]] = []
         self._sweep_from: str | None = None
+        #: How many places have been put in lines since `has_queued` last said so.
+        self._queued = 0
 
     @property
     def is_busy(self) -> bool:
         return bool(self._requests)
+
+    def has_queued(self, count: int) -> bool:
+        """Whether this many runs have joined lines since this last returned True."""
+        if is_enough := self._queued >= count:
+            self._queued = 0
+        return is_enough
 
     def stop(self) -> None:
         """Leave the alarms and the sweep to other workers."""
@@ -207,6 +215,7 @@ class SharedLimits:
             else:
                 self.give_back(place.line, ticket)
         for place, name in played.names.items():
+            self._queued += bool(name and not place.name)
             place.name = name
             if place in upcoming.places or place.owner.is_stopped:
                 continue

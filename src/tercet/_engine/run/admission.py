@@ -14,7 +14,7 @@ from tercet._engine.limits.places import Place
 from tercet._engine.limits.records import Bound, Ticket, bounds_of
 from tercet._engine.run.context import RunContext
 from tercet._engine.run.loading import Replayed
-from tercet._engine.state.messages import read_messages
+from tercet._engine.state.messages import due_since, read_messages
 from tercet._errors import CodecError
 from tercet._journal.entries import Kind
 
@@ -26,7 +26,9 @@ class Admission:
     """It is both the `PlaceOwner` and the `Waiter` of the run's place."""
 
     def __init__(self, run: RunContext) -> None:
-        self.since = run.row.created
+        self.since = due_since(run.row)
+        #: If the run is released, when to load it again even though its turn has not come.
+        self.wake_at = run.deadline
         self.is_stopped = False
         self._run = run
         self._limits = run.owner.task_runner.limits
@@ -36,7 +38,7 @@ class Admission:
         self._starts_at: float | None = None
 
     async def wait(self, replayed: Replayed) -> bool:
-        """Returns whether the run may go on. If not, the store has its place, or it has stopped."""
+        """Returns whether the run may go on. If not, it is to be released until `wake_at`."""
         run, access = self._run, self._run.access
         try:
             args, kwargs = run.workflow._signature.load_arguments(replayed.state.origin.arguments)
@@ -45,6 +47,10 @@ class Admission:
         self._bounds = bounds_of("run", keys_of(run.workflow.limits, args, kwargs))
         if replayed.last.kind not in _BEGINNINGS or self._is_to_end(replayed):
             return True
+        if self.since > access.clock() and self.since > run.row.created:
+            # A message has woken it before its delay is over.
+            self.wake_at = min(self.since, run.deadline)
+            return False
         if not (bounds := await self._not_inherited(self._bounds)):
             return True
         place = self._place = Place(self, run.row, bounds, for_run=True)
@@ -63,6 +69,8 @@ class Admission:
 
     def _is_to_end(self, replayed: Replayed) -> bool:
         row = self._run.row
+        if self._run.deadline <= self._run.now():
+            return True
         inbox = read_messages(row.id, replayed.page.messages)
         return any(it.kind == "cancel" and it.sender in (None, row.parent) for _, it in inbox)
 

@@ -219,7 +219,7 @@ class LoadedRun:
             if is_admitted or replayed is None:
                 self._install(replayed)
             else:
-                run.driver.soon(functools.partial(self._release_to_wait, replayed.page.row.mail))
+                run.driver.soon(functools.partial(self._release_to_wait, replayed))
 
     async def _admit(self, replayed: loading.Replayed | None) -> bool:
         """Whether the workflow's limits let the run go on. If not, its machine is closed."""
@@ -233,9 +233,12 @@ class LoadedRun:
                 replayed.state.root.machine.close()
         return is_admitted
 
-    def _release_to_wait(self, seen: int) -> None:
-        if self.lifecycle.accepts(Trigger.RELEASE):
-            self._drain(Trigger.RELEASE, self._row_writer.not_admitted(seen))
+    def _release_to_wait(self, replayed: loading.Replayed) -> None:
+        if self._admission is not None and self.lifecycle.accepts(Trigger.RELEASE):
+            if replayed.last.seq == 0:
+                self._row_writer.not_started()
+            seen, wake_at = replayed.page.row.mail, self._admission.wake_at
+            self._drain(Trigger.RELEASE, self._row_writer.not_admitted(seen, wake_at))
 
     async def _read_need(self) -> None:
         need = self._row_writer.detail.needs_caller

@@ -198,11 +198,11 @@ class RowWriter:
             detail = attrs.evolve(detail, needs_caller="answer")
         return self._freeing(Status.PENDING, attrs.evolve(detail, resting=False), wake_at)
 
-    def not_admitted(self, seen: int) -> Update:
+    def not_admitted(self, seen: int, wake_at: float) -> Update:
         """The run waits for its workflow's limits, and has looked at its inbox up to `seen`."""
         waits = [waits_for_limit(limit.name) for limit in self._run.workflow.limits]
-        update = self._freeing(Status.PENDING, attrs.evolve(self._unattended(), waits=waits))
-        return attrs.evolve(update, seen=seen)
+        detail = attrs.evolve(self._unattended(), waits=waits)
+        return attrs.evolve(self._freeing(Status.PENDING, detail, wake_at), seen=seen)
 
     def postponed(self, wake_at: float) -> Update:
         """For a run whose `delay` is not over."""

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from tercet._dsl.context import CURRENT
 from tercet._engine.aio.idle_probe import IdleProbe
 from tercet._engine.run.context import RunContext
+from tercet._engine.state.messages import due_since
 from tercet._engine.tasks.events import HoldRun
 from tercet._engine.tasks.limiter import LimitWaits
 from tercet._engine.tasks.task_call import TaskCall
@@ -54,7 +55,7 @@ class TaskTracker:
     def begin(self, call_id: str, command: RunTask, since: Entry, resumed: bool) -> None:
         run = self._run
         # Runs that were started in some order keep it, however they come to be loaded.
-        at = run.row.created if since.seq == 1 else since.at
+        at = due_since(run.row) if since.seq == 1 and command.target.limit else since.at
         task = TaskCall(run, self, run.owner.task_runner, call_id, command, resumed, at)
         self.calls[call_id] = task
         for scope in _scopes_above(call_id):

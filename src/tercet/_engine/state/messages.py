@@ -144,6 +144,11 @@ class RunDetail:
         return load(row.detail, row.id) if row.detail else _NO_DETAIL
 
 
+def due_since(row: RunRow) -> float:
+    """When the run was started, or when its delay is over."""
+    return RunDetail.of(row).not_before or row.created
+
+
 def has_yet_to_begin(row: RunRow) -> bool:
     """Whether it is known that no worker has executed any of the run's code, or has it loaded."""
     if row.epoch == 0:

@@ -68,6 +68,8 @@ _UNWINDING = 0.2
 _CLAIM_DELAY = 0.02
 #: A burst of runs is claimed in batches that double between these sizes, so that others get some.
 _CLAIM_SIZES = 8, 200
+#: Each time that this many runs have had to wait for limits, the latest due runs get a claim.
+_QUEUED = 50
 #: With room for more runs than this, a worker takes a new run before it knows what else is due.
 _AMPLE_ROOM = 200
 
@@ -244,6 +246,9 @@ class Worker:
         expiry = math.inf
         try:
             await self.fleet.keep_up()
+            if self._has_backlog and room and self.task_runner.limits.has_queued(_QUEUED):
+                rows = await self._claim_latest()
+                room = max(0, min(room, self.room))
             # Even a claim that takes nothing frees the runs of dead workers, which callers await.
             claimed = await access.call(
                 access.store.claim,
@@ -253,10 +258,10 @@ class Worker:
                 room if self.served else 0,
                 self.settings.group,
             )
-            rows = claimed.rows
+            rows = [*claimed.rows, *rows]
             next_wake = math.inf if claimed.next_wake is None else claimed.next_wake
             self._has_backlog = next_wake <= access.clock()
-            self.expected += len(rows)
+            self.expected += len(claimed.rows)
             self._claim_size = min(max(2 * len(rows), _CLAIM_SIZES[0]), _CLAIM_SIZES[1])
             if self._has_placed:
                 next_wake = min(
@@ -273,6 +278,14 @@ class Worker:
             self.next_wake = math.inf
         finally:
             access.driver.soon(functools.partial(self._claimed, rows, expiry))
+
+    async def _claim_latest(self) -> Sequence[RunRow]:
+        """The runs that are due may be one key's backlog, which other keys must not wait behind."""
+        access, count = self.access, min(self.room, _CLAIM_SIZES[0])
+        arguments = self.lease, access.clock(), self.wants, count, self.settings.group
+        claimed = await access.call(access.store.claim, *arguments, latest=True)
+        self.expected += len(claimed.rows)
+        return claimed.rows
 
     def _claimed(self, rows: Collection[RunRow], expiry: float) -> None:
         self.is_looking = False
