@@ -36,6 +36,8 @@ BOUNDS, WAITERS, QUEUES, LINES = (
 )
 #: A start is booked at most this many seconds ahead, so a high rate needs few writes.
 BOOKING = 0.1
+#: A rate's record is deleted this many seconds after it has ceased to matter, unless used again.
+_LINGER = 1.0
 #: The bytes of text in the first page that is read of a line or a queue. Each next one doubles.
 _FIRST_PAGE = 256
 
@@ -139,7 +141,7 @@ class BoundRecord:
         """When a worker should next serve the queue, or else delete the record."""
         if self.has_queue:
             return self.opens_at + BOOKING / 2
-        return math.inf if self.tickets else self.next_start
+        return math.inf if self.tickets else self.next_start + _LINGER
 
 
 @attrs.define

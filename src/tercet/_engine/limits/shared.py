@@ -29,6 +29,8 @@ _log = logging.getLogger("tercet")
 
 #: The most records that a worker remembers, to save a read where nobody else has changed them.
 _REMEMBERED = 2000
+#: The seconds for which it does not trust those records after a round has been refused.
+_NO_GUESSES = 2.0
 #: The seconds between two sweeps, and the bytes of records that each reads.
 _SWEEP_SECONDS, _SWEEP_BYTES = 1.0, 32_000
 #: A run that has not asked for its reservation this many seconds after the news does not want it.
@@ -51,6 +53,8 @@ class SharedLimits:
         #: The requests for the next round of each group that has a task.
         self._requests: dict[str, Requests] = {}
         self._remembered: dict[str, Document] = {}
+        #: The loop's time before which rounds read their records, since a round was refused.
+        self._guess_from = -math.inf
         #: By run and line, what gives back a reservation that the run has yet to ask for.
         self._declines: dict[tuple[str, Line], Callable[[], None]] = {}
         #: By bound, when to serve it next and in which group. The heap may have outdated items.
@@ -185,11 +189,12 @@ class SharedLimits:
 
     def _guesses(self, requests: Requests) -> dict[str, Document | None]:
         """With no reason to think that others use the bounds, a round begins with no read."""
-        if requests.bounds:
+        if requests.bounds or self.access.loop.time() < self._guess_from:
             return {}
         return {bound: self._remembered.get(bound) for bound in requests.named_bounds}
 
     def _ask_again(self, group: str, failed: Requests, taken: dict[Place, None]) -> None:
+        self._guess_from = self.access.loop.time() + _NO_GUESSES
         requests = self._requests[group]
         requests.places = taken | requests.places
         requests.returned += failed.returned
