@@ -3,6 +3,7 @@
 import itertools
 import time
 from collections import Counter
+from typing import TypedDict
 
 import anyio
 import pytest
@@ -15,6 +16,7 @@ from tercet._engine.limits import round, shared
 from tercet._engine.open import open_with, recover
 from tercet._engine.worker import worker
 from tercet._engine.worker.settings import Settings
+from tercet.graph import START, StateGraph, interrupt
 from tercet.stores import MemoryStore
 from tercet.testing import open_test_engine
 from tests.support.waiting import until
@@ -232,6 +234,34 @@ async def test_a_run_that_no_worker_serves_loses_its_turn_and_not_its_rank(monke
             gate.open.add("*")
             await later.result()
     assert gate.entered == ["holder", "served", "stranded", "later"]
+
+
+async def test_a_graph_does_not_pause_while_another_node_waits_for_a_limit(
+    sqlite_url, opened, no_sweeps
+):
+    gate = Gate()
+    step = task(gate.hold, limit=Limit("one", concurrent=1))
+
+    async def limited(state):
+        await step(state["name"])
+        return {"is_done": True}
+
+    async def ask(state):
+        interrupt("Go on?")
+
+    graph = StateGraph(TypedDict("State", {"name": str, "is_done": bool}))
+    graph.add_node(limited).add_node(ask).add_edge(START, "limited").add_edge(START, "ask")
+    app, store = graph.compile(sqlite_url), opened(sqlite_url)
+
+    async def open_once_both_wait():
+        await until(lambda: [row.status for row in store.runs()].count("pending") == 2)
+        gate.open.add("*")
+
+    async with app.open():
+        calls = (app.ainvoke({"name": it}, {"thread_id": it}) for it in "abc")
+        *states, _ = await tercet.gather(*calls, open_once_both_wait())
+    assert [state["is_done"] for state in states] == [True] * 3
+    assert sorted(gate.entered) == ["a", "b", "c"]
 
 
 # Workflows.
