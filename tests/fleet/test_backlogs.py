@@ -17,6 +17,7 @@ from tercet._engine.open import open_with, recover
 from tercet._engine.worker import worker
 from tercet._engine.worker.settings import Settings
 from tercet.graph import START, StateGraph, interrupt
+from tercet.server._api import summary
 from tercet.stores import MemoryStore
 from tercet.testing import open_test_engine
 from tests.support.waiting import until
@@ -455,6 +456,8 @@ async def test_a_waiting_run_is_shown_and_goes_on_after_an_export(limited, sqlit
         await until(lambda: gate.entered)
         await asleep(engine, await engine.start(job, "a", "waiter", run_id="waiter"))
         shown = await anyio.to_thread.run_sync(tercet_command, "show", "waiter")
+        [row] = engine._access.store.get(["waiter"]).values()
+        assert summary(row)["waits_for"] == ["the limit 'tenant'"]
         export, copy = str(tmp_path / "runs.json"), str(tmp_path / "copy.db")
         await anyio.to_thread.run_sync(tercet_command, "export", "waiter", "-o", export)
     assert "waits for the limit 'tenant'" in shown

@@ -43,7 +43,8 @@ START_OPTIONS: dict[str, type] = {
 def summary(row: RunRow) -> Json:
     """The engine's summary of a run, cut down and under the names that the API documents."""
     about = extension.summarize(row)
-    is_waiting = row.status is Status.WAITING
+    has_limit = any(each.startswith("the limit ") for each in about["waits"])
+    is_waiting = row.status is Status.WAITING or (row.status is Status.PENDING and has_limit)
     same = ("id", "workflow", "status", "queue", "key", "parent", "priority", "attributes")
     times = ("created", "not_before", "started", "updated", "ended", "deadline")
     return {name: about[name] for name in same + times} | {
