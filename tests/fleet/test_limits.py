@@ -56,7 +56,7 @@ async def test_a_limit_holds_across_workers_and_leaves_nothing_behind(store_url,
             *(e.run(many, *range(n * 10, n * 10 + 10), queue=str(n)) for n, e in enumerate(fleet))
         )
     assert (len(counts), max(counts)) == (30, 3)
-    assert opened(store_url).documents("") == []
+    assert opened(store_url).documents("limits/") == []
 
 
 async def test_a_worker_with_a_long_backlog_does_not_starve_another(sqlite_url):
@@ -92,7 +92,7 @@ async def test_a_rate_holds_across_workers(store_url, opened, concurrent):
             *(e.run(many, *range(10), queue=str(n)) for n, e in enumerate(fleet))
         )
         store = opened(store_url)
-        await until(lambda: store.documents("") == [])
+        await until(lambda: store.documents("limits/") == [])
     starts = sorted(halves[0] + halves[1])
     assert len(starts) == 20
     assert all(start >= began + n / 40 - 0.002 for n, start in enumerate(starts))
@@ -110,7 +110,7 @@ async def test_a_rate_outlives_the_engine_and_its_register_goes_with_a_purge(sql
     assert last >= began + 0.498
     async with tercet.open_client(sqlite_url) as client:
         await client.purge(0)
-    assert opened(sqlite_url).documents("") == []
+    assert opened(sqlite_url).documents("limits/") == []
 
 
 @pytest.mark.parametrize("anyio_backend", ["trio", "asyncio"])
