@@ -6,7 +6,8 @@ import json
 
 import pytest
 
-from tercet.graph import END, START, Command, SqliteSaver, StateGraph
+from tercet.func import entrypoint
+from tercet.graph import END, START, Command, SqliteSaver, StateGraph, interrupt
 from tests.server import apps, graphs
 from tests.support.servers import wait_until
 
@@ -101,6 +102,17 @@ def test_a_node_that_leaves_its_subgraph_has_finished(shown):
     assert routes(picture) == {(START, "a"): 1, ("a", "b"): 1, ("b", END): 1}
 
 
+def test_an_entrypoint_is_a_graph_of_one_node(shown):
+    def build(**options):
+        @entrypoint(**options)
+        def deciding(given):
+            return interrupt("Go on?")
+
+        return deciding
+
+    assert counts(view(*shown(build, "waiting"))["picture"]) == {"deciding": {"waiting": 1}}
+
+
 def test_a_node_that_waits_is_not_running_even_while_another_is(open_site):
     site = open_site([graphs.waiting()])
     site.start("waiting", {})
@@ -127,6 +139,7 @@ def test_the_checkpoints_are_those_of_the_threads_history(open_site, sqlite_url)
     assert [f"{each['run']}:{each['step']}" for each in stops] == ids
     assert [each["label"] for each in stops[:3]] == ["new input", "after start", "after plan"]
     assert stops[-1]["label"] == "an edit"
+    assert counts(view(site, run)["picture"])["write"] == {"finished": 1}
     for stop, snapshot in zip(stops, history, strict=True):
         seen = view(site, stop["run"], step=stop["step"])
         assert json.loads(seen["state"]["text"]) == snapshot.values

@@ -93,7 +93,9 @@ class NodeHistory(ChangeApplier):
             self._apply(change, entry)
             live = self.graph_state.node_runs
             new = range(first_new, self.graph_state.next_id)
-            self.node_runs.update((each, live[each]) for each in new if each in live)
+            # An edit adds a node run that is done already. No node has run for it.
+            if change[0] != "insert":
+                self.node_runs.update((each, live[each]) for each in new if each in live)
             if (checkpoint := self.thread_state.checkpoint_info) and checkpoint is not last:
                 yield checkpoint.source
 

@@ -11,6 +11,7 @@ from tercet._engine.extension import StoredRun
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet.graph._model.definition import Graph
+from tercet.graph._model.function import FunctionSchema
 from tercet.graph._model.state_classes import ROOT
 from tercet.graph._scheduling.graph_state import GraphState, NodeRun, Stage
 from tercet.graph._threads.checkpoints import ThreadReader
@@ -46,7 +47,8 @@ def state_at(
 def dump_values(graph: Graph, values: Values) -> Json:
     """A graph's state, with the keys that it hides marked."""
     whole = graph.schema.everything(values, True)
-    whole = {ROOT: whole} if graph.schema.is_single else dict(whole)
+    is_one_value = graph.schema.is_single or isinstance(graph.schema, FunctionSchema)
+    whole = {ROOT: whole} if is_one_value else dict(whole)
     return codec.dump(whole, Any, codec.NOT_STORED.hiding(hidden_keys(graph)))
 
 
