@@ -46,8 +46,9 @@ def summary(row: RunRow) -> Json:
     has_limit = any(each.startswith("the limit ") for each in about["waits"])
     is_waiting = row.status is Status.WAITING or (row.status is Status.PENDING and has_limit)
     same = ("id", "workflow", "status", "queue", "key", "parent", "priority", "attributes")
+    code = ("version", "pinned")
     times = ("created", "not_before", "started", "updated", "ended", "deadline")
-    return {name: about[name] for name in same + times} | {
+    return {name: about[name] for name in same + times + code} | {
         "waits_for": [each for each in about["waits"] if is_waiting and each != CONTROL],
         "wakes_at": about["until"] if is_waiting else None,
     }
@@ -104,7 +105,10 @@ async def status(exchange: Exchange) -> Response:
     # This ends a run that has missed its deadline for want of a worker.
     await run.status()
     published = await extension.plain_published_status(run)
-    return reply(summary(extension.row_of(run)) | {"published_status": published})
+    unserved = await run.why_unserved()
+    return reply(
+        summary(extension.row_of(run)) | {"published_status": published, "unserved": unserved}
+    )
 
 
 async def result(exchange: Exchange) -> Response:
