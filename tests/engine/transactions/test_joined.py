@@ -215,3 +215,12 @@ def test_a_write_beside_the_callers_own_transaction_is_refused(app, monkeypatch)
         db.commit()
         run.send(words, "x")
         assert (client.count(), app.sql("SELECT count(*) FROM tercet_messages")) == (1, [1])
+
+
+@on("sqlite3")
+def test_a_clients_first_call_can_be_a_start_or_send_in_a_transaction(app):
+    with tercet.connect(app.store) as client, contextlib.closing(app.opener()()) as db:
+        db.execute("INSERT INTO charges VALUES (1)")
+        run = client.start_or_send(echo, 1, key="k", channel=words, value="x", transaction=db)
+        db.commit()
+        assert run.status() == "pending"
