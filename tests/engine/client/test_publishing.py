@@ -1,5 +1,6 @@
 """A run's attributes and published status."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import anyio
@@ -179,6 +180,32 @@ async def test_a_task_on_an_executor_may_set_both():
             run = await engine.start(crunching)
             await run.result()
             assert await told(run) == ("crunched", {"where": "executor"})
+
+
+async def test_what_a_thread_sets_after_its_engine_has_closed_is_kept():
+    began, closed, store = threading.Event(), threading.Event(), MemoryStore()
+
+    @task
+    def slow():
+        tercet.set_attributes({"early": True})
+        began.set()
+        closed.wait(30)
+        tercet.set_attributes({"late": True})
+        tercet.publish_status("done")
+
+    @workflow
+    async def outlasting():
+        await slow()
+
+    async with tercet.open_engine(store, grace=0) as engine:
+        await engine.start(outlasting, run_id="r")
+        await until(began.is_set)
+    closed.set()
+    async with tercet.open_engine(store, [outlasting]) as engine:
+        run = await engine.get("r")
+        await run.result()
+        assert await told(run) == ("done", {"early": True, "late": True})
+        assert await engine.count(attributes={"late": True}) == 1
 
 
 async def test_a_graph_s_node_may_set_attributes():

@@ -18,16 +18,20 @@ from typing import TypeAlias
 
 import attrs
 
-from tercet._errors import StoreError
+from tercet._engine.state.published import Published, changes_in
+from tercet._engine.storage.journals import read_journal
+from tercet._errors import JournalError, RunNotFound, StoreError
 from tercet._journal import rewind
 from tercet._journal.codec import Json
 from tercet._journal.entries import Entry, Kind, seal
+from tercet._journal.payloads import PUBLISHED, Publication
 from tercet.stores._protocol import Append, Fence, Lease, Operation, Retire, Status, Store, Update
 
 _log = logging.getLogger("tercet")
 
-#: The time, kind and data of a late outcome. None if the task has to run again.
-LateOutcome: TypeAlias = tuple[float, Kind, Json] | None
+#: The time, kind and data of a late outcome. A detached body's also has what it has published
+#: since its run stopped. None if the task has to run again.
+LateOutcome: TypeAlias = tuple[float, Kind, Json] | tuple[float, Kind, Json, Publication] | None
 
 #: Seconds that a process is given to end, before others take the runs that it frees as it exits.
 _EXITING = 1.0
@@ -55,7 +59,10 @@ class PendingRelease:
 
         for call, future in self.bodies.items():
             if future.done() and not future.cancelled() and (late := future.result()):
-                at, kind, data = late
+                at, kind, data = late[:3]
+                if len(late) == 4 and late[3]:
+                    add(Kind.PUBLISHED, at, "", None)
+                    entries[-1].notes.append({PUBLISHED: late[3]})
                 add(kind, at, call, data)
                 if rewind.feeds_machine(entries[-1]):
                     # No machine is here to say which calls follow, so the next owner applies it.
@@ -144,7 +151,13 @@ class LeaseKeeper:
             update = attrs.evolve(update, wake_at=now + _EXITING)
         if not (entries and run.place):
             return [run.fence, update]
-        return [run.fence, Append(update.run, entries[0].seq, [*map(seal, entries)]), update]
+        batch: list[Operation] = [Append(update.run, entries[0].seq, [*map(seal, entries)])]
+        if changes := [change for entry in entries for change in changes_in(entry)]:
+            # The run may have been purged, and then the fence refuses the batch.
+            with contextlib.suppress(RunNotFound, JournalError):
+                before = Published.of(read_journal(self.store, update.run)[1])
+                batch += before.after(changes).operations(update.run, before)
+        return [run.fence, *batch, update]
 
 
 _lease_keepers: set[LeaseKeeper] = set()

@@ -305,6 +305,8 @@ class TaskContext:
         await self.task_call.access.loop.library.sleep_forever()
 
     def notify(self, notice: Notice) -> None:
+        if isinstance(notice, Publish) and self.task_call.keep_if_detached(notice.change):
+            return
         if self._ended:
             return
         if isinstance(notice, Close):

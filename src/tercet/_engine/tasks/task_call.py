@@ -124,6 +124,7 @@ class TaskCall(TaskState):
             return None
         access = self.access
         late: Future[LateOutcome] = Future()
+        self.late_publication = {}
 
         def report(ended: Future[outcome.Outcome[Any] | None]) -> None:
             result, verdict = ended.result(), None
@@ -136,7 +137,7 @@ class TaskCall(TaskState):
             if verdict and verdict[0] is Kind.WITHDRAWN:
                 verdict = None
             if late.set_running_or_notify_cancel():
-                late.set_result(verdict and (access.clock(), *verdict))
+                late.set_result(verdict and (access.clock(), *verdict, self.late_publication or {}))
 
         ended.add_done_callback(report)
         if self.task.abandon_on_cancel and self._deadline < math.inf:

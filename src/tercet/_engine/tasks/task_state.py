@@ -19,11 +19,13 @@ import outcome
 
 from tercet._dsl.primitives import CancelScope, Semaphore
 from tercet._dsl.tasks import Task
+from tercet._engine.state.published import merged
 from tercet._engine.storage.access import StoreAccess
 from tercet._engine.tasks.events import Caller
 from tercet._engine.tasks.limiter import Limiter
 from tercet._engine.tasks.owner import AttemptOwner, Tracker
 from tercet._journal.commands import RunTask, digest
+from tercet._journal.payloads import Publication
 
 #: Stops waiting for a body that is in a thread or on an executor. If the body has not begun, it
 #: never will, and this returns None. Otherwise it returns a future of the body's value or error,
@@ -47,6 +49,8 @@ class TaskState:
     is_cancel_due = False
     #: Set while the body is in a thread or on an executor.
     detach: Detach | None = None
+    #: Once the body is detached: what it has published since, to be journaled with its outcome.
+    late_publication: Publication | None = None
     _is_paused = False
     _has_thread = False
     _limiter: Limiter | None = None
@@ -104,6 +108,13 @@ class TaskState:
         self.is_in_doubt = False
         if self.is_cancel_due:
             self.cancel()
+
+    def keep_if_detached(self, change: Publication) -> bool:
+        """From any thread."""
+        if self.late_publication is None:
+            return False
+        self.late_publication = merged(self.late_publication, change)
+        return True
 
     def set_detach(self, detach: Detach | None) -> None:
         self.detach = detach
