@@ -14,6 +14,7 @@ import pytest
 
 import tercet
 from tercet._engine.state.messages import InboxMessage
+from tercet._engine.storage import committer
 from tercet.graph import END, Command, interrupt
 from tercet.graph._execution.node_context import NodeContext
 from tercet.stores._protocol import Append, Lease, Retire
@@ -31,7 +32,9 @@ def count_calls(store):
         method = getattr(store, name)
 
         def counted(first=None, *args, **options):
-            if kind == "reads" or any(not isinstance(each[0], Lease | Retire) for each in first):
+            if name == "list_documents":
+                counts[kind] += first.startswith("call:")
+            elif kind == "reads" or any(not isinstance(each[0], Lease | Retire) for each in first):
                 counts[kind] += 1
             return method(*([] if first is None else [first]), *args, **options)
 
@@ -101,6 +104,29 @@ async def test_an_answer_is_a_commit_for_each_run_of_a_node_and_one_more(store):
             result = await app.ainvoke(Command(resume=answer), THREAD)
         assert result["log"] == ["first", "a", "b"]
         assert counts == {"commits": 2 * 3, "reads": 2 * 2}
+
+
+async def test_an_answer_shares_its_commit_however_late_the_one_before_is_reported(
+    sqlite_url, opened, monkeypatch
+):
+    store = opened(sqlite_url)
+    write, app = store.write, chat([]).compile(store)
+
+    def slow_to_return(batches, **options):
+        results = write(batches, **options)
+        # The engine looks for changes meanwhile, and finds this one.
+        store._subscribers.notify(None)
+        time.sleep(0.05)
+        return results
+
+    monkeypatch.setattr(committer, "_QUICK", 0)
+    monkeypatch.setattr(committer.Committer, "is_writing_here", False)
+    store.write = slow_to_return
+    async with keeping_engine(app):
+        await app.ainvoke({}, THREAD)
+        counts = count_calls(store)
+        await app.ainvoke(Command(resume="a"), THREAD)
+        assert counts["commits"] == 3
 
 
 async def test_each_answer_runs_under_the_options_of_its_own_call(saver):

@@ -446,6 +446,10 @@ class Series:
                         end = Completion(writes.seq - 1, writes.size)
                         return TreeStatus([completed], [], True, end)
                     continue
+                if run is not None and run.is_waiting and not run.context.writes.is_empty:
+                    # The store shows a commit before the engine hears of it. Until then, the next
+                    # call's answer could not share a commit with the step that it leads to.
+                    await self.flushed(row)
                 if read_row and run is not None and run.is_resting and run.is_childless:
                     status = await self.status_as_of(await self.glance(read_row))
                 else:
