@@ -15,7 +15,7 @@ import tercet
 from tercet.graph import START, Command, SqliteSaver, StateGraph
 from tercet.integrations import is_transient
 from tests.integrations.libraries import LIBRARIES
-from tests.integrations.running import cli, drive, echo, outcome, questions
+from tests.integrations.running import cli, drive, echo, on_two_loops_at_once, outcome, questions
 from tests.support.model_server import Reply, turns
 from tests.support.waiting import until
 
@@ -64,7 +64,7 @@ def test_one_agent_serves_engine_after_engine(library, server):
     shop = asking(library, library.agent(model={"retry": None}))
     backends = ["trio", "trio", "asyncio", "asyncio", "trio"]
     assert [drive(shop, outcome, each)[0] for each in backends] == ["Hello."] * 5
-    assert len(server.requests) == 5
+    assert (on_two_loops_at_once(shop), len(server.requests)) == (["Hello."] * 8, 13)
 
 
 @in_both_protocols

@@ -1,5 +1,7 @@
 """Ways to run an agent, and to run it again."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import anyio
 import pytest
 from click.testing import CliRunner
@@ -22,6 +24,18 @@ def drive(workflow, steer, backend="trio", store=":memory:"):
             return await steer(await engine.start(workflow, run_id="r"))
 
     return anyio.run(go, backend=backend)
+
+
+def on_two_loops_at_once(workflow, times=4):
+    """The results of running a workflow again and again, under trio and under asyncio."""
+
+    async def go():
+        async with tercet.open_engine(":memory:") as engine:
+            return [await engine.run(workflow) for _ in range(times)]
+
+    with ThreadPoolExecutor() as threads:
+        runs = [threads.submit(anyio.run, go, backend=each) for each in ("trio", "asyncio")]
+    return [result for each in runs for result in each.result()]
 
 
 async def outcome(run):

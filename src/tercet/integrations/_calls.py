@@ -35,7 +35,7 @@ from tercet._journal.commands import RunTask
 from tercet._journal.payloads import REPLY, USAGE
 from tercet._machine import Unloaded
 from tercet.graph._execution.node_context import NODE_CONTEXT, interrupt
-from tercet.integrations._connections import drop_foreign_connections
+from tercet.integrations._connections import with_own_connections
 from tercet.integrations._options import CallOptions
 from tercet.integrations._threads import with_thread
 
@@ -80,13 +80,20 @@ async def run_agent(name: str, identity: Sequence[object], body: Body[T], /, **l
 
 
 async def call_model(
-    name: str, identity: Sequence[object], body: Body[tuple[T, Usage]], options: CallOptions
+    name: str,
+    identity: Sequence[object],
+    body: Body[tuple[T, Usage]],
+    options: CallOptions,
+    model: object = None,
 ) -> T:
-    """Make one model call. `body` passes each token to `emit`, and returns the whole reply."""
+    """Make one model call. `body` passes each token to `emit`, and returns the whole reply.
+
+    `model` is an object that refers to the model's client, if the integration has one.
+    """
 
     async def with_usage() -> dict[str, Any]:
-        await drop_foreign_connections()
-        reply, usage = await body()
+        async with with_own_connections(model):
+            reply, usage = await body()
         publish({"type": "usage", **usage._asdict()})
         return {REPLY: reply, USAGE: usage._asdict()}
 
@@ -219,7 +226,8 @@ async def _call(
     task: Task[..., T] = Task(function, name=name, backend="asyncio", **options)
     result: T
     if (context := CURRENT.get()) is None or context.shared.bare:
-        return await on_asyncio(function)
+        result = await on_asyncio(function)
+        return result
     arguments = dump([list(identity), {}], Any, f"the input of {name!r}")
     try:
         result = await perform(context, command(name, arguments, task, ((), dict(keywords))))

@@ -1,53 +1,119 @@
 """Keeping a model's client from using a connection that another event loop has opened.
 
 The providers' clients keep idle connections in an httpcore pool. A request that goes out on one
-from another loop is sent, and its reply is never read. So when a model call comes on a new loop,
-the idle connections of the loop before, and of any closed loop, are closed. Pools open new ones.
+from another loop is sent, and its reply is never read. So loops that share a pool take turns, and
+each first closes the idle connections of the others. The pool then opens new ones.
 
-A library need not show which client it will use, so the garbage collector finds the connections.
+Libraries have no common way to reach a model's pool, so the garbage collector's references do.
 """
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 import gc
+import os
 import sys
+import threading
+import types
 import weakref
-from typing import Any
+from collections.abc import AsyncIterator, Callable, Iterable
+from concurrent.futures import Future
+from typing import Any, NamedTuple
 
+_POOL_PACKAGES = ("httpcore", "httpcore2")
 #: The packages whose objects lie between a connection and its loop.
-_LAYERS = ("httpcore", "httpcore2", "anyio", "asyncio", "uvloop")
+_LAYERS = (*_POOL_PACKAGES, "anyio", "asyncio", "uvloop")
+#: How many objects to look at for a model's pools, nearest first.
+_MOST_OBJECTS = 5000
 #: How long to wait for another loop, which may be blocked by the very call that is asking.
-_PATIENCE = 1.0
-#: The loop of the latest model call, and the work of clearing the way for it.
-_latest: list[tuple[weakref.ref[asyncio.AbstractEventLoop], asyncio.Task[None]]] = []
+_PATIENCE = 5.0
 
 
-async def drop_foreign_connections() -> None:
-    """Call this before each model call. It does nothing unless the loop has changed."""
-    loop = asyncio.get_running_loop()
-    before, clearing = next(((ref(), task) for ref, task in _latest), (None, None))
-    if before is not loop or clearing is None:
-        clearing = loop.create_task(_clear(before))
-        _latest[:] = [(weakref.ref(loop), clearing)]
-    if not clearing.done():
-        await asyncio.shield(clearing)
+class _Turn(NamedTuple):
+    loop: asyncio.AbstractEventLoop
+    model: object
+    ended: Future[None]
 
 
-async def _clear(before: asyncio.AbstractEventLoop | None) -> None:
-    kinds = [sys.modules[name].AsyncHTTPConnection for name in _LAYERS[:2] if name in sys.modules]
+class _Loops:
+    """The model calls of this process."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        #: The calls that are under way or waiting, oldest first.
+        self._turns: dict[Future[None], _Turn] = {}
+        self._used: weakref.WeakSet[asyncio.AbstractEventLoop] = weakref.WeakSet()
+        self._count = 0
+        #: The search of all pools that was made for the latest loop to need one.
+        self._search: asyncio.Task[None] | None = None
+
+    @contextlib.asynccontextmanager
+    async def turn(self, model: object) -> AsyncIterator[None]:
+        """Around a model call. `model` is anything that refers to the client, or else None."""
+        turn = _Turn(loop := asyncio.get_running_loop(), model, Future())
+        turn.ended.set_running_or_notify_cancel()
+        with self._lock:
+            earlier = [each for each in self._turns.values() if each.loop is not loop]
+            self._turns[turn.ended] = turn
+            self._count += loop not in self._used
+            self._used.add(loop)
+        try:
+            if pools := _pools_of(model) if self._count > 1 else []:
+                for other in earlier:
+                    if other.loop.is_running() and set(pools) & set(_pools_of(other.model)):
+                        await asyncio.wrap_future(other.ended)
+                await _close_foreign(pools, lambda other: other is not loop)
+            else:
+                await self._search_all_pools(loop)
+            yield
+        finally:
+            with self._lock:
+                del self._turns[turn.ended]
+            turn.ended.set_result(None)
+
+    async def _search_all_pools(self, loop: asyncio.AbstractEventLoop) -> None:
+        """For a client that is not known. This is slow, so it is done once for a change of loop."""
+
+        async def search() -> None:
+            kinds = _pool_classes()
+            pools = [each for each in gc.get_referrers(*kinds) if type(each) in kinds]
+            await _close_foreign(pools, lambda other: other is not loop and other in self._used)
+
+        if (task := self._search) is None or task.get_loop() is not loop:
+            task = self._search = loop.create_task(search())
+        if not task.done():
+            await asyncio.shield(task)
+
+
+def with_own_connections(model: object) -> contextlib.AbstractAsyncContextManager[None]:
+    return _loops_of(os.getpid()).turn(model)
+
+
+@functools.cache
+def _loops_of(process: int) -> _Loops:
+    return _Loops()
+
+
+async def _close_foreign(
+    pools: Iterable[Any], is_foreign: Callable[[asyncio.AbstractEventLoop], bool]
+) -> None:
     closing = []
-    for connection in [each for each in gc.get_referrers(*kinds) if type(each) in kinds]:
-        if (loop := _loop_of(connection)) is None:
-            continue
+    for connection in [each for pool in pools for each in pool.connections]:
+        for loop in _find(connection, asyncio.AbstractEventLoop, _is_layer)[:1]:
+            if loop.is_closed():
+                await _close(connection)
+            elif is_foreign(loop):
+                # The other loop may end at any moment.
+                with contextlib.suppress(RuntimeError):
+                    closed = asyncio.run_coroutine_threadsafe(_close(connection), loop)
+                    closing.append((connection, loop, asyncio.wrap_future(closed)))
+    if closing:
+        await asyncio.wait([closed for _, _, closed in closing], timeout=_PATIENCE)
+    for connection, loop, _ in closing:
         if loop.is_closed():
             await _close(connection)
-        elif loop is before:
-            closed = asyncio.run_coroutine_threadsafe(_close(connection), loop)
-            closing.append(asyncio.wrap_future(closed))
-    if closing:
-        await asyncio.wait(closing, timeout=_PATIENCE)
 
 
 async def _close(connection: Any) -> None:
@@ -57,13 +123,34 @@ async def _close(connection: Any) -> None:
             await connection.aclose()
 
 
-def _loop_of(connection: object) -> asyncio.AbstractEventLoop | None:
-    found, seen = [connection], {id(connection)}
-    for each in found:
-        if isinstance(each, asyncio.AbstractEventLoop):
-            return each
-        if type(each) is dict or type(each).__module__.partition(".")[0] in _LAYERS:
-            new = [part for part in gc.get_referents(each) if id(part) not in seen]
+def _pool_classes() -> tuple[type, ...]:
+    return tuple(sys.modules[n].AsyncConnectionPool for n in _POOL_PACKAGES if n in sys.modules)
+
+
+def _pools_of(model: object) -> list[Any]:
+    return _find(model, _pool_classes(), _is_instance)
+
+
+def _is_instance(value: object) -> bool:
+    return not issubclass(type(value), type | types.ModuleType)
+
+
+def _is_layer(value: object) -> bool:
+    return type(value) is dict or type(value).__module__.partition(".")[0] in _LAYERS
+
+
+def _find(start: object, kinds: Any, is_entered: Callable[[object], bool]) -> list[Any]:
+    """The instances of `kinds` that `start` refers to, through objects that are entered."""
+    found, visits, seen = [], [start], {id(start)}
+    for each in visits:
+        if issubclass(type(each), kinds):
+            found.append(each)
+        elif len(visits) < _MOST_OBJECTS and is_entered(each):
+            # A function's globals would lead to the whole program.
+            parts = (
+                [each.__closure__] if type(each) is types.FunctionType else gc.get_referents(each)
+            )
+            new = [part for part in parts if gc.is_tracked(part) and id(part) not in seen]
             seen.update(map(id, new))
-            found += new
-    return None
+            visits += new
+    return found

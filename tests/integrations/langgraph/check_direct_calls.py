@@ -23,7 +23,7 @@ from tercet.graph import START, StateGraph
 from tercet.integrations.langgraph import durable
 from tercet.testing import check_recovery
 from tests.integrations.langgraph.support import Log, line_of, paying, paying_once, report, running
-from tests.integrations.running import cli, drive, outcome, questions
+from tests.integrations.running import cli, drive, on_two_loops_at_once, outcome, questions
 from tests.support.model_server import Reply, turns
 from tests.support.processes import Script
 from tests.support.waiting import until
@@ -366,9 +366,14 @@ async def test_no_crash_loses_or_doubles_a_change_to_the_context(server, model):
     assert recovery.crashes > 10
 
 
-def test_one_model_serves_loop_after_loop(server, model):
+def test_one_model_serves_several_loops(server, model):
+    async def node(state):
+        await model.ainvoke("Hello")
+
     server.script = turns(Reply("Hello."))
     flow = running(durable(create_agent(model), model={"retry": None}), PAY)
-    for backend in ("asyncio", "asyncio", "trio", "asyncio"):
-        drive(flow, outcome, backend)
-    assert len(server.requests) == 4
+    direct = running(durable(line_of(node)), {})
+    for each in (flow, direct):
+        for backend in ("asyncio", "asyncio", "trio"):
+            drive(each, outcome, backend)
+    assert (len(on_two_loops_at_once(flow)), len(server.requests)) == (8, 14)

@@ -106,7 +106,7 @@ class ModelTask(_NodeWithTasks):
                 MODEL_TASK.set((current_step(), usages))
                 return await body(), usages[0] if usages else Usage("", 0, 0)
 
-            return call_model(self._task_name, [], with_usage, options)
+            return call_model(self._task_name, [], with_usage, options, self.node)
 
         body = functools.partial(self._call_node, input, config, is_sync)
         return await run_as_task(call, self._options, body)

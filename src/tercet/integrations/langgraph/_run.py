@@ -35,7 +35,6 @@ from tercet.integrations._changes import (
     sharing,
     watching,
 )
-from tercet.integrations._connections import drop_foreign_connections
 from tercet.integrations._options import AgentOptions
 from tercet.integrations.langgraph._answers import ask_about, pass_breakpoint
 from tercet.integrations.langgraph._attempts import RETRY
@@ -105,7 +104,6 @@ class GraphRun:
         if (context := begin_task()) is None:
             return await self._stream(self.input, None)
         await join_sequence(self.context)
-        await drop_foreign_connections()
         with watching(self.context) as watcher, CACHE.installed():
             repeat_changes(self.context, watcher)
             saver = JournalSaver(context, self.graph.get_name(), _packer(stored), self.context)

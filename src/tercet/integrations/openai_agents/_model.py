@@ -115,7 +115,8 @@ class JournaledModel(Model):
             used = reply.get("usage") or {}
             return reply, Usage(name, used.get("input_tokens") or 0, used.get("output_tokens") or 0)
 
-        return await call_model(f"{scope.agent_name}.model", scope.path, body, scope.options.model)
+        task_name = f"{scope.agent_name}.model"
+        return await call_model(task_name, scope.path, body, scope.options.model, model)
 
 
 async def _read(events: AsyncIterator[TResponseStreamEvent]) -> Response | None:

@@ -256,7 +256,7 @@ class _JournaledModel(WrapperModel):
             return dumped, Usage(name, used.input_tokens, used.output_tokens)
 
         name, options = f"{self._journaling.agent_name}.model", self._journaling.options.model
-        reply = await call_model(name, [], body, options)
+        reply = await call_model(name, [], body, options, self.wrapped)
         (response,) = ModelMessagesTypeAdapter.validate_json(json.dumps([reply]))
         assert isinstance(response, ModelResponse)
         return response
