@@ -341,3 +341,47 @@ def test_a_derived_version_follows_the_files_that_are_imported_and_nothing_else(
         versions.append(script.run().out)
     assert len(set(versions[:3])) == 3 and versions[3] == versions[2]
     assert script.run(TERCET_VERSION="1.4\n").out == "1.4"
+
+
+CHAT = """
+    import sys
+    from typing import TypedDict
+    from tercet.graph import START, Command, SqliteSaver, StateGraph, interrupt
+
+    class State(TypedDict, total=False):
+        cents: int
+        {field}
+
+    def quote(state):
+        return {{}} if "cents" in state else {quote}
+
+    def charge(state):
+        interrupt("ok?")
+        mark("charged", state["cents"] - state.get("discount", 0))
+
+    builder = StateGraph(State).add_sequence([quote, charge]).add_edge(START, "quote")
+    app = builder.compile(SqliteSaver("{store}"), name="chat")
+    for word in sys.argv[2:]:
+        given = Command(resume=True) if word == "yes" else {{}}
+        app.invoke(given, {{"configurable": {{"thread_id": sys.argv[1]}}}})
+"""
+
+
+def test_older_code_refuses_a_thread_whose_state_has_a_newer_key(tmp_path, sqlite_url):
+    def release(name, **parts):
+        (tmp_path / name).mkdir()
+        return Script(tmp_path / name, CHAT.format(store=sqlite_url, **parts))
+
+    old = release("old", field="", quote={"cents": 500})
+    new = release("new", field="discount: int", quote={"cents": 500, "discount": 200})
+    old.run("plain", "hi")
+    new.run("plain", "yes", "hi")
+    old.run("plain", "yes", "hi", "yes")
+    assert old.marks == ["charged 500"] * 2
+
+    new.run("t", "hi")
+    assert "the field State.discount in entry" in old.run("t", "yes", check=False).err
+    new.run("t", "yes", "hi", "yes")
+    assert "State.discount in what it continues from" in old.run("t", "hi", check=False).err
+    new.run("t", "hi", "yes")
+    assert (len(old.marks), new.marks) == (2, ["charged 500", *["charged 300"] * 3])

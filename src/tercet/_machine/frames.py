@@ -22,6 +22,12 @@ def is_users(frame: FrameType) -> bool:
     return str(frame.f_globals.get("__name__")).partition(".")[0] not in _PLUMBING
 
 
+def users_module() -> str:
+    """The name of the module whose code has called tercet."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()) if is_users(frame))
+    return next((str(frame.f_globals.get("__name__")) for frame in frames), "")
+
+
 def user_frames(task: Task) -> list[tuple[FrameType, int]]:
     """Where a blocked task stands, outermost frame first."""
     return [(frame, line) for frame, line in task.iter_await_frames() if is_users(frame)]

@@ -11,6 +11,7 @@ import attrs
 from tercet._dsl.channels import Channel
 from tercet._dsl.options import Backend, Duration, check_choice, check_count, checked_name
 from tercet._errors import InvalidArgument
+from tercet._machine.frames import users_module
 from tercet.graph._compiled import CompiledGraph
 from tercet.graph._execution.config import breakpoints
 from tercet.graph._model.definition import Barrier, Graph, Node, NodeSpec, Router, Subgraph
@@ -476,6 +477,7 @@ class StateGraph(Generic[S, C, In, Out]):
             tuple(breakpoints(interrupt_after, names, "interrupt_after")),
             store,
             checkpointer if isinstance(checkpointer, bool) else None,
+            users_module(),
         )
         if cache is not None:
             graph = with_cache(graph, cache)

@@ -65,6 +65,8 @@ async def replay(
         return None
     origin = new.origin if new else Origin.load(row.id, entries[0].data)
     run.version.check_journal(entries, is_own=new is not None)
+    if row.in_series and new is None and entries[0].version != run.version.code.stamp:
+        await run.version.check_earlier_runs(access, row)
     state = await _begin(run, origin)
     machine = state.root.machine
     try:

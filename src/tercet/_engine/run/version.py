@@ -13,6 +13,8 @@ import attrs
 
 from tercet._engine.state.channels import ChannelMessage
 from tercet._engine.state.routing import Routing
+from tercet._engine.storage.access import StoreAccess
+from tercet._engine.storage.journals import read_journal
 from tercet._engine.storage.versions import Code, Versions
 from tercet._errors import JournalError, NondeterminismError, NotDurableError
 from tercet._journal import codec
@@ -72,6 +74,24 @@ class RunVersion:
                 self.check_value(entry.data, entry.now, f"entry {entry.seq}")
         self.is_unstamped = self._pins or code.stamp != writer or code.stamp != routing.version
 
+    async def check_earlier_runs(self, access: StoreAccess, newest: RunRow | None) -> None:
+        """Check what a run in a series goes on from: `newest`, and the runs before that.
+
+        It stops at one that this code or older code has continued, since that was checked then.
+        """
+        while newest is not None:
+            version = Routing.of(newest.lane).version
+            if version == self.code.version or newest.updated < self.code.since:
+                return
+            await self._versions.learn([version])
+            if not self._versions.is_newer(version, self.code):
+                return
+            for entry in (await access.call(read_journal, access.store, newest.id, True))[1]:
+                data = Origin.arguments_in(entry.data) if entry.kind is Kind.CREATED else entry.data
+                self.check_value(data, entry.now, f"what it continues from, run {newest.id!r}")
+            before = await access.read(access.store.runs, key=newest.key, after=newest.id, limit=1)
+            newest = next(iter(before), None)
+
     def check_patches(self, machine: Machine) -> None:
         """Call this once the machine has replayed."""
         for name, seq in machine.ignored_patches():
@@ -106,8 +126,8 @@ class RunVersion:
     def _from_newer_code(self, fact: str, problem: str) -> NondeterminismError:
         return NondeterminismError(
             f"Run {self._row.id!r} {fact}. That comes from newer code, and version "
-            f"{self.code.version} {problem}. The run goes on by itself once a worker with the "
-            "newer code is live. The journal is unchanged."
+            f"{self.code.version} {problem}. Nothing is lost, and the run goes on once the "
+            "newer code is there to continue it."
         )
 
     # Recording.

@@ -30,6 +30,7 @@ from tercet._engine.client.run import Run, checked_message
 from tercet._engine.messaging.answers import answer_message
 from tercet._engine.messaging.unread import inherit
 from tercet._engine.run.attachment import Attachment
+from tercet._engine.run.version import RunVersion
 from tercet._engine.series.tree import (
     Completion,
     RunQuestion,
@@ -313,6 +314,9 @@ class Series:
             labels=self._engine._tracer.caller(),
             version=code.stamp,
         )
+        if head is not None and head.lane.version != new.row.lane.version:
+            version = RunVersion(self._engine._versions, new.row, code, pins=False)
+            await version.check_earlier_runs(self._access, head)
         before: list[Operation] = [ExpectHead(self.key, head.id if head else None)]
         after = list(extras(new.row.id))
         if queued:

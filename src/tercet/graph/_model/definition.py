@@ -155,6 +155,8 @@ class Graph:
     #: As a subgraph: True if it keeps its state from one run to the next, and False if the thread
     #: does not show its checkpoints.
     persists: bool | None = None
+    #: The name of the module that compiled it.
+    home: str = ""
     #: By store, what has been read of its threads. It is valid only under this graph's reducers.
     thread_states: weakref.WeakKeyDictionary[Any, Any] = attrs.Factory(weakref.WeakKeyDictionary)
 

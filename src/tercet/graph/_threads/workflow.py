@@ -124,7 +124,7 @@ def _functions_of(graph: Graph) -> list[object]:
 
 
 def _modules_of(graph: Graph) -> set[str]:
-    return {getattr(function, "__module__", "") for function in _functions_of(graph)}
+    return {graph.home, *(getattr(each, "__module__", "") for each in _functions_of(graph))}
 
 
 def _code_of(graph: Graph) -> list[object]:
