@@ -21,7 +21,8 @@ def test_a_run_s_options_and_status_are_shown(cli):
     assert run["created"] <= run["started"] <= run["ended"] < run["deadline"]
     shown = " ".join(cli("show", "r").stdout.split())
     assert 'priority -5 attributes n=1 v="2" published {"priority": "high"}' in shown
-    detach(cli, "later", "--delay", "1h")
+    detach(cli, "later", "--delay", "1h", "--pinned")
+    assert cli.json("show", "later")["pinned"] and not run["pinned"]
     head, later, done = (line.split() for line in cli("ls").stdout.splitlines())
     assert (head[4:], done[4:7]) == (["PRIORITY", "ATTRIBUTES"], ["-5", "n=1", 'v="2"'])
     assert later[4:6] == ["begins", "in"]

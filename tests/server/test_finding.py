@@ -27,7 +27,8 @@ def test_a_run_has_the_options_that_it_was_started_with(open_site):
     assert (run["priority"], run["attributes"]) == (2, {"n": 1})
     assert run["published_status"] == {"title": "t"}
     assert run["created"] <= run["started"] <= run["ended"] < run["deadline"]
-    later = start(site, "later", delay=3600.5)
+    later = start(site, "later", delay=3600.5, pinned=True)
+    assert later["pinned"] and not run["pinned"]
     assert later["not_before"] == pytest.approx(later["created"] + 3600.5, abs=0.001)
 
 

@@ -37,6 +37,7 @@ START_OPTIONS: dict[str, type] = {
     "delay": float,
     "deadline": float,
     "attributes": dict,
+    "pinned": bool,
 }
 
 

@@ -99,7 +99,7 @@ async def test_each_bulk_call_does_what_its_dry_run_said(store_url):
             assert (result.matched, result.done, result.refused) == (6, 5, 1)
             assert "cannot be taken back" in str(result.errors["r3"])
             assert [each.matched for each in seen] == [3, 6]
-            assert await client.count(status="pending") == (0 if dry_run else 5)
+            assert await client.count("pending", job) == (0 if dry_run else 5)
         for n in range(5):
             await client.start(job, "y", run_id=f"new{n}")
         for dry_run in (True, False):

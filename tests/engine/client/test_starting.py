@@ -302,6 +302,20 @@ async def test_a_deadline_is_kept_with_no_worker_and_by_a_full_one(store_url):
     assert log == ["began"]
 
 
+@workflow(limit=tercet.Limit("one at a time", concurrent=1))
+async def limited(name):
+    return await saga(name)
+
+
+async def test_a_deadline_ends_a_run_that_waits_for_a_limit():
+    async with open_test_engine() as engine:
+        await (await engine.start(limited, "first")).wait_idle()
+        late = await engine.start(limited, "second", deadline=60)
+        with pytest.raises(DeadlineExceeded):
+            await late.result()
+        assert (late.started, log) == (None, ["first"])
+
+
 async def test_a_start_whose_deadline_has_passed_does_not_begin():
     async with open_test_engine() as engine:
         run = await engine.start(job, deadline=datetime.now(UTC) - timedelta(days=1))

@@ -123,6 +123,7 @@ class Client(FindingMethods, ScheduleMethods, DeployMethods):
             attributes: A dict of strings, numbers and bools, by which `list` finds the run.
             transaction: Your own connection or session, of sqlite3, psycopg or SQLAlchemy, to the
                 store's database. The run then exists if and only if its transaction commits.
+            pinned: Keep the run on the version of the code that first executes it.
             kwargs: Keyword arguments for the workflow, whatever their names.
             **options: Any other keyword is an argument of the workflow. One that is both an option
                 and a parameter of the workflow is refused, unless the call has `kwargs`.

@@ -90,10 +90,16 @@ class FindingMethods(ClientParts):
         is_cut = limit is not None and len(rows) > limit
         return RunList((Run(self, row) for row in rows[:limit]), rows[-2].id if is_cut else None)
 
-    async def count(self, **filters: Unpack[RunFilters]) -> int:
-        """Return how many runs match the `filters`, which are those of `list`."""
+    async def count(
+        self,
+        status: Statuses | None = None,
+        workflow: Runnable[Any] | str | None = None,
+        **filters: Unpack[KeywordFilters],
+    ) -> int:
+        """Return how many runs match `status`, `workflow` and the other `filters` of `list`."""
         access = self._access
-        return await access.call(access.store.count, **checked_filters(filters, access.clock()))
+        given = {"status": status, "workflow": workflow, **filters}
+        return await access.call(access.store.count, **checked_filters(given, access.clock()))
 
     async def retry_all(
         self,
