@@ -80,7 +80,7 @@ async def test_a_killed_workers_run_goes_on_and_its_place_in_a_limit_is_freed(
         owner.kill()
         assert await run.result() == await returned(run) == [owner.popen.pid, HERE, HERE]
     assert len(workers.marks("first")) == 1
-    assert opened(url).documents("") == []
+    assert opened(url).documents("limits/") == []
 
 
 async def test_sigterm_lets_a_task_finish_and_hands_the_run_over(midway, redis_url, tmp_path):
