@@ -68,8 +68,11 @@ class Process:
         async with opening.open_with(self, self._settings, execute=self._executes) as client:
             if self._executes:
                 self.worker = client._worker
-                with contextlib.suppress(StoreError):
-                    await opening.recover(client, workflows)
+                # Recovery uses the store, so a crash has to end it as it does any other caller.
+                with contextlib.suppress(StoreError), trio.CancelScope() as scope:
+                    self.callers.append(scope)
+                    if not self.ending.is_set():
+                        await opening.recover(client, workflows)
                 self.worker.look_for_work()
             self.client = None if self.ending.is_set() else client
             with self._sharing:
