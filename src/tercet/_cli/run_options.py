@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import math
 import time
 from collections.abc import Callable, Mapping
@@ -14,7 +13,7 @@ import click
 
 from tercet._cli import inputs, store_options, terminal
 from tercet._cli.exits import CommandFailed
-from tercet._dsl.publishing import Attribute, checked_attributes
+from tercet._dsl.publishing import Attribute, checked_attributes, readings_of
 from tercet._limits import MAX_PRIORITY
 from tercet.stores import Store
 
@@ -44,17 +43,6 @@ class _Deadline(inputs.Seconds):
         return math.inf if value == "none" else super().convert(value, param, ctx)
 
 
-def _readings(word: str) -> list[Attribute]:
-    """A number or a bool may also be meant as text. One in double quotes is only text."""
-    with contextlib.suppress(ValueError):
-        value = json.loads(word)
-        if type(value) is str:
-            return [value]
-        if isinstance(value, int | float) and json.dumps(value) == word and abs(value) <= 2**53:
-            return [value, word]
-    return [word]
-
-
 def _pairs(ctx: click.Context, param: Any, given: tuple[str, ...]) -> dict[str, str] | None:
     pairs: dict[str, str] = {}
     for each in given:
@@ -68,7 +56,7 @@ def _pairs(ctx: click.Context, param: Any, given: tuple[str, ...]) -> dict[str, 
 
 def _attributes(ctx: click.Context, param: Any, given: tuple[str, ...]) -> Any:
     pairs = _pairs(ctx, param, given)
-    return pairs and {name: _readings(word)[0] for name, word in pairs.items()}
+    return pairs and {name: readings_of(word)[0] for name, word in pairs.items()}
 
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
@@ -132,7 +120,7 @@ def for_store(store: Store, given: Mapping[str, Any]) -> dict[str, Any]:
     """The filters as a store takes them. An attribute's value has the type that runs gave it."""
     typed = {}
     for name, word in given.get("attributes", {}).items():
-        readings = _readings(word)
+        readings = readings_of(word)
         checked_attributes({name: readings[0]})
         found = [each for each in readings if store.runs(attributes={name: each}, limit=1)]
         typed[name] = (found or readings)[0]
@@ -148,7 +136,7 @@ def shown(attributes: Mapping[str, Attribute]) -> str:
     """Attributes as they are typed."""
 
     def word(value: Attribute) -> str:
-        is_bare = isinstance(value, str) and value.split() == [value] == _readings(value)
+        is_bare = isinstance(value, str) and value.split() == [value] == readings_of(value)
         return str(value) if is_bare else terminal.to_json(value)
 
     return " ".join(f"{name}={word(value)}" for name, value in attributes.items())

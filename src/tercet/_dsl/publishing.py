@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 import math
 from collections.abc import Mapping
 from typing import Any, TypeAlias
@@ -59,6 +61,21 @@ def _checked_value(name: str, value: object) -> Attribute:
         f"The attribute {name!r} must be printable text, a finite number or a bool; got "
         f"{value!r:.80}"
     )
+
+
+def readings_of(word: str) -> list[Attribute]:
+    """What an attribute's value, as a person types it, may mean.
+
+    A number or a bool may also be meant as text. One in double quotes is only text.
+    """
+    with contextlib.suppress(ValueError):
+        value = json.loads(word)
+        if type(value) is str:
+            return [value]
+        is_number = isinstance(value, int | float) and abs(value) <= _LARGEST_INTEGER
+        if is_number and json.dumps(value) == word:
+            return [value, word]
+    return [word]
 
 
 def set_attributes(attributes: Mapping[str, Attribute | None]) -> None:

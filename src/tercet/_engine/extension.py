@@ -51,6 +51,7 @@ from tercet._engine.state.meter import Meter
 from tercet._engine.state.published import Published
 from tercet._engine.state.questions import open_questions
 from tercet._engine.state.replay import replay_entries
+from tercet._engine.state.routing import Routing
 from tercet._engine.state.run_state import not_found, since_restart
 from tercet._engine.state.series_fork import call_document, copy_id, original_key
 from tercet._engine.state.summary import (
@@ -63,6 +64,7 @@ from tercet._engine.state.summary import (
 )
 from tercet._engine.storage import roster
 from tercet._engine.storage.journals import read_journal
+from tercet._engine.storage.roster import WorkerInfo, is_served
 from tercet._engine.tasks.detached import free_before_exit
 from tercet._engine.tasks.nested_calls import TaskContext
 from tercet._errors import JournalError
@@ -73,6 +75,7 @@ from tercet._machine import Machine
 from tercet.stores._protocol import (
     ENDED,
     LIVE,
+    Lane,
     Page,
     RunRow,
     Status,
@@ -172,9 +175,9 @@ def workflow_of(run: Run[Any]) -> Workflow[..., Any] | None:
     return run._client._workflow_of(run._row.lane)
 
 
-async def with_store(run: Run[Any], function: Callable[[Store], T]) -> T:
-    """Call a blocking function with the run's store, off the event loop."""
-    return await run._access.call(function, run._access.store)
+async def with_store(owner: Client | Run[Any], function: Callable[[Store], T]) -> T:
+    """Call a blocking function with the store of a client or a run, off the event loop."""
+    return await owner._access.call(function, owner._access.store)
 
 
 def row_of(run: Run[Any]) -> RunRow:
@@ -257,6 +260,10 @@ def plain_question(question: Question) -> dict[str, Json]:
 def plain_schedule(schedule: Schedule) -> dict[str, Json]:
     times = [each.timestamp() for each in schedule.next_times]
     return attrs.asdict(schedule) | {"next_times": times}
+
+
+def is_schedule_served(schedule: Schedule, workers: list[WorkerInfo]) -> bool:
+    return is_served(Lane(schedule.queue, schedule.workflow, schedule.workflow), Routing(), workers)
 
 
 def plain_event(event: Event) -> dict[str, Json]:

@@ -26,6 +26,12 @@ from tercet.server._inspector import Inspector
 from tercet.server._metrics import Metrics
 from tercet.server._replies import Refused, failure
 from tercet.server._requests import Exchange
+from tercet.server._views.comparison import comparison
+from tercet.server._views.conversation import Conversations
+from tercet.server._views.front_page import FrontPage
+from tercet.server._views.inbox import Inbox
+from tercet.server._views.runs import recent, search
+from tercet.server._views.schedules import schedule_states
 
 Handler: TypeAlias = Callable[[Exchange], Awaitable[Response]]
 
@@ -59,7 +65,7 @@ def create_app(
             f"{client!r}. Write `async with tercet.open_engine(...) as engine: create_app(engine)`."
         )
     policy = Policy.of(token, allowed_hosts, authenticated)
-    inspector = Inspector()
+    inspector, conversations = Inspector(), Conversations()
 
     def measured_client() -> Client:
         opened = client if isinstance(client, Client) else client()
@@ -122,6 +128,14 @@ def create_app(
             route("GET", "/inspector/{run}/checkpoints", _graph_view.earlier_checkpoints),
             route("POST", "/inspector/{run}/answer", inspector.answer),
             route("POST", "/inspector/{run}/send", inspector.send),
+            route("GET", "/inspector/{run}/turn", conversations.turn),
+            route("GET", "/inspector/{run}/conversation", conversations.conversation),
+            route("GET", "/inspector/{run}/comparison", comparison),
+            route("GET", "/views/front", FrontPage().front_page),
+            route("GET", "/views/runs", recent),
+            route("GET", "/views/search", search),
+            route("GET", "/views/inbox", Inbox().inbox),
+            route("GET", "/views/schedules", schedule_states),
         ],
         middleware=[Middleware(Guard, policy), Middleware(_KeepEscapes)],
         # The last is raised again once it has been answered, for the server to log.

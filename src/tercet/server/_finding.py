@@ -26,7 +26,7 @@ _OWN_FIELDS: dict[str, dict[str, type]] = {
 _MOST = 1000
 
 
-def _typed(filters: dict[str, Any]) -> dict[str, Any]:
+def typed_filters(filters: dict[str, Any]) -> dict[str, Any]:
     """Filters as a client takes them, from those of a query or a body."""
     typed = dict(filters)
     for name, given in filters.items():
@@ -56,14 +56,14 @@ def _time(text: str, name: str) -> float | datetime:
 
 
 async def runs(exchange: Exchange) -> Response:
-    filters = _typed(exchange.query(*_FILTERS, "after", "limit"))
+    filters = typed_filters(exchange.query(*_FILTERS, "after", "limit"))
     filters["limit"] = exchange.integer("limit", 1, 1000) or 100
     found = await exchange.client.list(**filters)
     return reply({"runs": [summary(extension.row_of(run)) for run in found], "next": found.next})
 
 
 async def count(exchange: Exchange) -> Response:
-    return reply({"count": await exchange.client.count(**_typed(exchange.query(*_FILTERS)))})
+    return reply({"count": await exchange.client.count(**typed_filters(exchange.query(*_FILTERS)))})
 
 
 async def bulk(exchange: Exchange) -> Response:
@@ -73,7 +73,7 @@ async def bulk(exchange: Exchange) -> Response:
     fields = {"everything": bool, "dry_run": bool, "limit": int, "after": str}
     # A null is kept, and refused, where leaving the field out would widen the search.
     body = await exchange.body(**dict.fromkeys(_FILTERS, object), **fields, **_OWN_FIELDS[action])
-    filters = _typed({name: body[name] for name in _FILTERS if name in body})
+    filters = typed_filters({name: body[name] for name in _FILTERS if name in body})
     own = {name: body[name] for name in _OWN_FIELDS[action] if name in body}
     if not 1 <= (limit := body.get("limit", _MOST)) <= _MOST:
         raise InvalidArgument(f"The field 'limit' must be from 1 to {_MOST}; got {limit}")

@@ -224,5 +224,6 @@ def _about(run: Run[Any], cached: _CachedOutline) -> Json:
         "refused": {"count": len(refused), "last": [each.dump() for each in refused[-_REFUSED:]]},
         "channels": [{"name": name, "shape": shape} for name, (_, shape) in channels.items()],
         "awaited": [name for name in awaited if name != CONTROL][:20],
+        "is_turn": row.in_series,
         "is_graph": graph_of(run) is not None,
     }

@@ -51,6 +51,14 @@ export function update(element, data, draw) {
   controls.find((each) => name(each) === focused)?.focus({ preventScroll: true });
 }
 
+/** Make these an element's children. One that stays is not moved, which would take its focus. */
+export function arrange(parent, children) {
+  for (const each of [...parent.children]) if (!children.includes(each)) each.remove();
+  children.forEach(
+    (each, at) => each.parentNode === parent || parent.insertBefore(each, parent.children[at]),
+  );
+}
+
 let fading = null;
 
 /** Confirm, for a few seconds, that something was done. */

@@ -1,11 +1,25 @@
 // The page's entry: shows the page that the address names, beside the list of runs.
 
-import { address, onAddress, pageName } from "./address.js";
+import { address, link, onAddress, pageName } from "./address.js";
 import { connection, signIn } from "./api.js";
 import { h, put } from "./dom.js";
 import { openDialog } from "./forms.js";
 import { showList } from "./list.js";
 import { showRun } from "./run.js";
+import { showComparison } from "./views/comparison.js";
+import { showConversation } from "./views/conversation.js";
+import { showFrontPage } from "./views/front.js";
+import { showInbox } from "./views/inbox.js";
+import { showSchedules } from "./views/schedules.js";
+import { showSearch } from "./views/search.js";
+
+const PAGES = new Map([
+  ["search", showSearch],
+  ["inbox", showInbox],
+  ["schedules", showSchedules],
+  ["thread", showConversation],
+  ["fork", showComparison],
+]);
 
 const forever = new AbortController().signal;
 const main = document.querySelector("main");
@@ -19,14 +33,18 @@ function route() {
   shown = pageName();
   showing?.abort();
   showing = new AbortController();
-  const { run } = address();
-  document.title = run ? `${run} · tercet` : "tercet";
+  const { page, run } = address();
+  const own = link(PAGES.has(page) || run ? { page, run } : {});
+  for (const tab of document.querySelectorAll(".tabs a"))
+    tab.ariaCurrent = tab.getAttribute("href") === own ? "page" : null;
   main.scrollTop = 0;
-  if (run) {
+  if (PAGES.has(page)) {
+    PAGES.get(page)(main, showing.signal);
+  } else if (run) {
+    document.title = `${run} · tercet`;
     showRun(main, run, showing.signal, list.refresh);
   } else {
-    const hint = "Choose one to see what it has done, what it waits for, and to step in.";
-    put(main, h("div.blank", null, h("h1", null, "No run is open"), h("p", null, hint)));
+    showFrontPage(main, showing.signal);
   }
 }
 

@@ -2,7 +2,7 @@
 
 import { address, amend, onAddress } from "./address.js";
 import { post } from "./api.js";
-import { announce, card, h, pager, update, value } from "./dom.js";
+import { announce, arrange, card, h, pager, update, value } from "./dom.js";
 import { answerForm, showProblem } from "./forms.js";
 
 const PAGE = 10;
@@ -55,11 +55,7 @@ export function questionsPanel(model, signal, answered) {
     const page = Math.max(1, Math.min(last, parseInt(address().questions) || 1));
     const [from, to] = [(page - 1) * PAGE, Math.min(all.length, page * PAGE)];
     const shown = all.slice(from, to).map((each) => questionCard(model.run, each, answered));
-    // A card that stays is not moved, which would take the keyboard's focus from it.
-    for (const each of [...list.children]) if (!shown.includes(each)) each.remove();
-    shown.forEach(
-      (each, at) => each.parentNode === list || list.insertBefore(each, list.children[at]),
-    );
+    arrange(list, shown);
     const turn = (by) => () => amend({ questions: page + by });
     const turns = { Previous: page > 1 && turn(-1), Next: page < last && turn(1) };
     const caption = `Questions ${from + 1} to ${to} of ${all.length.toLocaleString("en")}`;

@@ -1,7 +1,7 @@
 // One run's page. It polls for what has changed, and the run's stream hurries the poll.
 
 import * as actions from "./actions.js";
-import { address, amend, onAddress, runLink } from "./address.js";
+import { address, amend, onAddress } from "./address.js";
 import { get, isRefusal, repeat } from "./api.js";
 import { childrenPanel } from "./children.js";
 import {
@@ -22,6 +22,9 @@ import { outputPanel } from "./output.js";
 import { questionsPanel } from "./questions.js";
 import { stepsPanel } from "./steps.js";
 import { timelinePanel } from "./timeline.js";
+import { comparisonLink } from "./views/comparison.js";
+import { conversationLink, turnCard } from "./views/conversation.js";
+import { linkTo } from "./views/parts.js";
 
 const ENDED = ["completed", "failed", "cancelled"];
 
@@ -112,10 +115,14 @@ export function showRun(main, id, leaving, changed) {
         .map(([name, n]) => `${n} on ${name}`)
         .join(", "),
     };
-    const linkTo = (other) => h("a", { href: runLink(other) }, other);
     const links = {
       Parent: run.parent && linkTo(run.parent),
-      "Fork of": run.source && [linkTo(run.source.id), `, at entry ${run.source.at}`],
+      "Fork of": run.source && [
+        linkTo(run.source.id),
+        `, at entry ${run.source.at} · `,
+        comparisonLink(run.id),
+      ],
+      Thread: run.is_turn && conversationLink(run.id, "as a conversation"),
     };
     update(about, [texts, run.source], () => facts({ ...texts, ...links }));
   }
@@ -136,6 +143,8 @@ export function showRun(main, id, leaving, changed) {
   }
 
   function standingOf(run) {
+    if (run.status === "completed" && run.is_turn && run.result.text === "null")
+      return turnCard(run, signal);
     if (run.status === "completed") return card("result", "Result", null, value(run.result));
     if (run.error) return card("error", "Error", null, failure(run.error));
     if (run.held) return card("error", "Held", null, failure(run.held));
