@@ -59,8 +59,7 @@ def test_the_front_page_names_what_no_worker_serves(open_site):
     store_runs(site, "first", "second")
     site.put("schedules/nightly", json={"workflow": "echo", "cron": "0 3 * * *"})
     assert [each["text"] for each in read(site, "views/front")["problems"]] == [
-        "first is pending, and no live worker serves echo on the queue default.",
-        "No worker is live, with 2 runs still to finish.",
+        "No live worker can take 2 runs of echo on the queue default.",
         "No live worker serves the schedule nightly.",
     ]
 
@@ -117,6 +116,7 @@ def test_the_inbox_pages_past_runs_that_ask_nothing(site, monkeypatch):
     second = read(site, "views/inbox", after=first["next"])
     third = read(site, "views/inbox", after=second["next"])
     assert [ids(page) for page in (first, second, third)] == [[], ["c", "b"], ["a"]]
+    assert [page["is_partial"] for page in (first, third)] == [True, False]
     [run] = third["runs"]
     assert (len(run["questions"]), run["more"], third["next"]) == (5, 2, None)
     assert ids(read(site, "views/inbox", keep="a")) == ["a"]

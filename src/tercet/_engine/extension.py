@@ -64,7 +64,6 @@ from tercet._engine.state.summary import (
 )
 from tercet._engine.storage import roster
 from tercet._engine.storage.journals import read_journal
-from tercet._engine.storage.roster import WorkerInfo, is_served
 from tercet._engine.tasks.detached import free_before_exit
 from tercet._engine.tasks.nested_calls import TaskContext
 from tercet._errors import JournalError
@@ -262,8 +261,8 @@ def plain_schedule(schedule: Schedule) -> dict[str, Json]:
     return attrs.asdict(schedule) | {"next_times": times}
 
 
-def is_schedule_served(schedule: Schedule, workers: list[WorkerInfo]) -> bool:
-    return is_served(Lane(schedule.queue, schedule.workflow, schedule.workflow), Routing(), workers)
+def is_lane_served(lane: Lane, workers: list[roster.WorkerInfo]) -> bool:
+    return roster.is_served(lane, Routing.of(lane), workers)
 
 
 def plain_event(event: Event) -> dict[str, Json]:

@@ -121,6 +121,9 @@ class Inspector:
             "version": cached.version,
             "now": extension.clock_time(exchange.client),
         }
+        # Workers come and go with no change to the run.
+        if extension.row_of(run).status in (Status.PENDING, Status.WAITING):
+            found["unserved"] = await run.why_unserved()
         if since == cached.version:
             return reply(found)
         found |= {"run": _about(run, cached), "marks": cached.outline.marks[-1000:]}

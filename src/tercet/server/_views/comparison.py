@@ -14,14 +14,18 @@ from tercet._engine import extension
 from tercet._engine.extension import CallSummary, Outline, StoredRun
 from tercet._errors import InvalidArgument, RunNotFound
 from tercet._journal.codec import Json
+from tercet._journal.commands import REQUESTS
 from tercet._journal.entries import Kind
 from tercet._journal.payloads import ChildEnded, Received
+from tercet.graph._threads.turn import CONTROL
 from tercet.server._replies import reply, shown
 from tercet.server._requests import Exchange
 from tercet.server._views.runs import listed
 from tercet.stores._protocol import ENDED, Store
 
 _PAGE = 100
+#: Waits that tercet keeps open for a run, and that say nothing about what it does.
+_LISTENERS = REQUESTS, CONTROL
 _SHOWN_FIELDS = "id", "seq", "kind", "name", "preview", "state", "result", "error"
 
 
@@ -32,7 +36,9 @@ class _Side:
         self.row = stored.row
         self.outline = Outline(self.row.id, stored.entries)
         self.outline.notice(self.row)
-        self.steps = [step for step in self.outline.steps if not step.void]
+        self.steps = [
+            step for step in self.outline.steps if not (step.void or step.name in _LISTENERS)
+        ]
         self._entries = {entry.seq: entry for entry in stored.entries}
         self._fingerprints = {
             (entry.seq, call.id): call.fingerprint

@@ -22,8 +22,7 @@ from tercet._journal.codec import Json
 from tercet.server._replies import reply
 from tercet.server._requests import Exchange
 from tercet.server._views.runs import listed
-from tercet.server._views.schedules import schedules_of
-from tercet.stores._protocol import LIVE, RunRow, Status, Store
+from tercet.stores._protocol import RunRow, Status, Store
 
 #: How many held runs, and how many failed ones, are read for their causes.
 _NEWEST = 200
@@ -62,22 +61,31 @@ class FrontPage:
         exchange.query()
         client = exchange.client
         now = extension.clock_time(client)
-        page = await extension.with_store(client, self._read_runs)
-        page["now"] = now
-        page["pending"] = await _oldest_pending(client, now)
-        page["workers"] = [
-            attrs.asdict(each) | {"versions": sorted({*each.workflows.values()})}
-            for each in await client.workers()
-        ]
-        page["versions"] = [attrs.asdict(each) for each in await client.versions()]
-        return reply(page | {"problems": _problems(page) + await _schedule_problems(client)})
-
-    def _read_runs(self, store: Store) -> dict[str, Json]:
-        counts = dict.fromkeys(Status, 0)
-        for (_, status), count in store.counts().items():
+        lanes = await extension.with_store(client, lambda store: store.counts())
+        workers, counts = await client.workers(), dict.fromkeys(Status, 0)
+        unserved: collections.Counter[tuple[str, str]] = collections.Counter()
+        for (lane, status), count in lanes.items():
             counts[status] += count
-        causes = {it.value: self._by_cause(store, it) for it in (Status.HELD, Status.FAILED)}
-        return {"counts": counts, **causes}
+            # A run that is running may have a caller, which is not listed among the workers.
+            needs_worker = status in (Status.PENDING, Status.WAITING)
+            if needs_worker and not extension.is_lane_served(lane, workers):
+                unserved[lane.workflow, extension.worker_queue(lane.queue)] += count
+        page = {
+            "now": now,
+            "counts": counts,
+            "held": await extension.with_store(client, lambda it: self._by_cause(it, Status.HELD)),
+            "failed": await extension.with_store(
+                client, lambda it: self._by_cause(it, Status.FAILED)
+            ),
+            "pending": await _oldest_pending(client, now),
+            "workers": [
+                attrs.asdict(each) | {"versions": sorted({*each.workflows.values()})}
+                for each in workers
+            ],
+            "versions": [attrs.asdict(each) for each in await client.versions()],
+        }
+        problems = _problems(page, unserved) + await _schedule_problems(client)
+        return reply(page | {"problems": problems})
 
     def _by_cause(self, store: Store, status: Status) -> Json:
         rows = store.runs(statuses=[status], limit=_NEWEST + 1)
@@ -111,7 +119,7 @@ def _runs(count: int) -> str:
     return f"{count:,} run{'s' * (count != 1)}"
 
 
-def _problems(page: Json) -> list[Json]:
+def _problems(page: Json, unserved: collections.Counter[tuple[str, str]]) -> list[Json]:
     """Each has its text, and the address of the page that tells more, if one does."""
     problems, counts, now = [], page["counts"], page["now"]
 
@@ -126,12 +134,13 @@ def _problems(page: Json) -> list[Json]:
         text = f"{'At least ' * bool(page['failed']['cut_at'])}{_runs(recent)} failed"
         add(f"{text} in the last 24 hours.", page="search", **{"is": "failed"})
     pending = page["pending"]
-    if pending and pending["why_unserved"]:
-        add(f"{pending['id']} is pending, and {pending['why_unserved']}.", run=pending["id"])
-    elif pending and pending["due"] < now - _LATE:
+    if pending and not pending["why_unserved"] and pending["due"] < now - _LATE:
         add(f"{pending['id']} has waited over a minute for a worker.", run=pending["id"])
-    if not page["workers"] and (live := sum(counts[each] for each in LIVE)):
-        add(f"No worker is live, with {_runs(live)} still to finish.")
+    if not page["workers"] and (running := counts[Status.RUNNING]):
+        add(f"No worker is live, and the store has {_runs(running)} running.")
+    for (workflow, queue), count in sorted(unserved.items()):
+        text = f"No live worker can take {_runs(count)} of {workflow} on the queue {queue}."
+        add(text, page="search", of=workflow)
     for each in page["versions"]:
         if each["needed_by"] and not each["workers"]:
             version, runs = each["version"], _runs(each["needed_by"])
@@ -141,7 +150,7 @@ def _problems(page: Json) -> list[Json]:
 
 async def _schedule_problems(client: Client) -> list[Json]:
     try:
-        names = [it["name"] for it in await schedules_of(client) if it["state"] == "not served"]
+        names = [each.name for each in await client.schedules() if not (each.served or each.paused)]
     except JournalError as error:
         return [{"text": f"A schedule cannot be read: {error}", "address": None}]
     if not names:

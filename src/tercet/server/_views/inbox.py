@@ -57,11 +57,12 @@ class Inbox:
 
         def read(store: Store) -> Json:
             rows, after, scanned = _find_asking(store, query.get("after"))
+            is_partial = after is not None and scanned >= _SCANNED
             if "keep" in query:
                 kept = store.get([query["keep"]]).values()
                 rows = [*{row.id: row for row in (*rows, *filter(is_asking, kept))}.values()]
             runs = [listed(row) | self._read(store, row) for row in rows]
-            return {"runs": runs, "next": after, "scanned": scanned}
+            return {"runs": runs, "next": after, "scanned": scanned, "is_partial": is_partial}
 
         return reply(await extension.with_store(exchange.client, read))
 

@@ -105,6 +105,7 @@ export function showRun(main, id, leaving, changed) {
       [isLive ? "Age" : "Took"]:
         isLive && age < 1 ? "0 s" : duration(isLive ? Math.floor(age) : age),
       Queue: run.queue !== "default" && run.queue,
+      Version: run.version,
       Key: run.key,
       Priority: run.priority !== 0 && run.priority,
       [run.missed_deadline ? "Missed its deadline" : "Deadline"]:
@@ -159,7 +160,7 @@ export function showRun(main, id, leaving, changed) {
       lines.push(
         run.needs_caller && !run.cancelling
           ? `Waiting for a caller, since ${why}: call the graph with None as its input`
-          : `Waiting for a worker that has ${run.workflow} and serves the queue ${run.queue}`,
+          : `Waiting for a worker${model.unserved ? `: ${model.unserved}` : ""}`,
       );
     }
     return (
@@ -215,7 +216,7 @@ export function showRun(main, id, leaving, changed) {
       return 0;
     }
     if (main.firstChild !== page[0]) put(main, page);
-    model.now = news.now;
+    Object.assign(model, { now: news.now, unserved: news.unserved });
     if (news.run) take(news);
     ({ view, version } = news);
     const { run } = model;
@@ -231,6 +232,7 @@ export function showRun(main, id, leaving, changed) {
       until,
       needs_caller,
       isLate,
+      model.unserved,
       run.not_before > model.now,
     ];
     update(standing, causes, () => standingOf(run));

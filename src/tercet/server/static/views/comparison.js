@@ -2,6 +2,7 @@
 
 import { address, amend, link, onAddress } from "../address.js";
 import { count, duration, failure, h, pager, pill, put, update, value } from "../dom.js";
+import { stepLabel } from "../steps.js";
 import { heading, linkTo, note, number, problemLine, watch } from "./parts.js";
 
 export const comparisonLink = (run) => h("a", { href: link({ page: "fork", run }) }, "compare");
@@ -13,10 +14,9 @@ function stepCell(run, step) {
   return h(
     "td",
     null,
-    h("a", { href }, step.name || step.kind),
+    h("a", { href }, stepLabel(step, true)),
     " ",
     h("small", null, about),
-    h("code.quiet", null, step.preview),
     step.error
       ? h("code.problem", null, step.error)
       : step.result && h("code", null, `→ ${step.result}`),

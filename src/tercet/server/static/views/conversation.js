@@ -84,7 +84,7 @@ export function showConversation(main, signal) {
       const about = [
         turn.state !== turn.status && turn.state,
         moment(turn.created),
-        turn.usage && `${tokens(turn.usage)}`,
+        turn.usage && `tokens: ${tokens(turn.usage)}`,
       ];
       update(head, [turn.status, about], () => [
         h("div.buttons", null, h("h2", null, linkTo(id)), pill(turn.status)),

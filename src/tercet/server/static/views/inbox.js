@@ -76,7 +76,7 @@ export function showInbox(main, signal) {
     const known = shownAfter === older ? order.filter((id) => runs.has(id)) : [];
     [order, shownAfter] = [[...new Set([...known, ...runs.keys()])], older];
     show(order.map((id) => runs.get(id)));
-    const isPartial = page?.next && !runs.has(page.next);
+    const isPartial = page?.is_partial;
     const none = page && !runs.size && (older ? "No older run is asking." : "No question is open.");
     const said = isPartial
       ? `Only ${number(page.scanned)} live runs were looked through. Older goes on.`

@@ -68,11 +68,11 @@ function details(schedule) {
   const { name, workflow, queue, last_run: last } = schedule;
   const [next, ...later] = schedule.next_times.map(moment);
   return [
-    !schedule.is_served &&
+    !schedule.served &&
       h("p.problem", null, `No live worker serves ${workflow} on the queue ${queue}.`),
     facts({
       Workflow: workflow,
-      Cron: [h("code", null, schedule.cron), ` in ${schedule.tz}`],
+      Cron: [h("code", null, schedule.cron), ` (${schedule.tz})`],
       Queue: queue !== "default" && queue,
       Overlap: schedule.overlap,
       "Last run": last && [linkTo(last.id), `, ${last.status}`],
