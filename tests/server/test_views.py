@@ -10,6 +10,7 @@ import pytest
 from langchain_core.messages import RemoveMessage
 
 import tercet
+from tercet.func import entrypoint
 from tercet.graph import START, SqliteSaver, StateGraph
 from tercet.server._views import front_page, inbox, runs
 from tests.cli.apps import vault
@@ -142,7 +143,7 @@ def test_a_turn_has_the_messages_that_it_added_and_then_removed(open_site, sqlit
     ]
     assert [each["goes_back_to"] for each in turns] == [None, None, None, checkpoint]
     assert [each["is_edit"] for each in turns] == [False, False, True, False]
-    assert (said(turns[2]), [key for key, _ in turns[2]["changes"]]) == ([], ["city"])
+    assert (said(turns[2]), [key for key, _ in turns[2]["changes"]]) == ([], ["Set city"])
     assert said(turns[3])[0] == ("user", "And Lima?")
     assert "no graph named 'weather'" in turns_of(open_site(None))[0]["problem"]
 
@@ -169,6 +170,34 @@ def test_plain_messages_are_read_as_their_apis_write_them(open_site, sqlite_url)
     assert calls == [("add", '{"a": 1}'), ("sub", "{}")]
     assert [each["kind"] for each in turn["messages"][2]["others"]] == ["image"]
     assert (turn["usage"], turn["changes"]) == ({"input_tokens": 9, "output_tokens": 2}, [])
+
+
+def test_an_entrypoints_turn_has_its_input_and_its_result(open_site, sqlite_url):
+    with SqliteSaver.from_conn_string(sqlite_url) as saver:
+
+        @entrypoint(checkpointer=saver)
+        def tally(number, *, previous=None):
+            return entrypoint.final(value=f"it was {previous}", save=number)
+
+        for number in (5, 0):
+            tally.invoke(number, {"configurable": {"thread_id": "t"}})
+        _, turn = turns_of(open_site([tally]))
+    [(title, result)] = turn["changes"]
+    assert (turn["input"]["text"], title, result["text"]) == ("0", "Result", "it was 5")
+
+
+def test_a_forked_turn_that_says_the_same_does_not_differ(open_site, sqlite_url):
+    with SqliteSaver.from_conn_string(sqlite_url) as saver:
+        app = chats.weather(checkpointer=saver)
+        chats.say(app, "And Oslo?")
+        site = open_site([app])
+        [turn] = turns_of(site)
+        site.post(f"runs/{turn['id']}/fork", json={"at": 2, "run_id": "fork"}).raise_for_status()
+        site.reach("completed", "fork")
+        page = read(site, "inspector/fork/comparison")
+        assert said(turns_of(site)[0]) == said(turn)
+    assert [pair["verdict"] for pair in page["pairs"]] == ["same but for ids"] * 2
+    assert (page["counts"]["differ"], page["fork"]["result"]) == (0, None)
 
 
 def test_no_view_has_a_secret_or_a_hidden_field(open_site, sqlite_url, monkeypatch):

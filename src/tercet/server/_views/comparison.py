@@ -6,6 +6,7 @@ Steps are paired by their call ids, which say where in the code's branches each 
 from __future__ import annotations
 
 import collections
+import re
 from typing import NamedTuple
 
 from starlette.responses import Response
@@ -18,7 +19,7 @@ from tercet._journal.commands import REQUESTS
 from tercet._journal.entries import Kind
 from tercet._journal.payloads import ChildEnded, Received
 from tercet.graph._threads.turn import CONTROL
-from tercet.server._replies import reply, shown
+from tercet.server._replies import reply, shown, to_json
 from tercet.server._requests import Exchange
 from tercet.server._views.runs import listed
 from tercet.stores._protocol import ENDED, Store
@@ -26,6 +27,9 @@ from tercet.stores._protocol import ENDED, Store
 _PAGE = 100
 #: Waits that tercet keeps open for a run, and that say nothing about what it does.
 _LISTENERS = REQUESTS, CONTROL
+#: Each message of a graph gets a random id, so two that say the same still differ in that.
+_NEW_ID = re.compile(r'"id":"[\w-]{0,10}[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"')
+_ALIKE = "same", "same but for ids"
 _SHOWN_FIELDS = "id", "seq", "kind", "name", "preview", "state", "result", "error"
 
 
@@ -49,7 +53,7 @@ class _Side:
     def call(self, step: CallSummary) -> object:
         return step.kind, step.name, self._fingerprints[step.seq, step.id]
 
-    def outcome(self, step: CallSummary) -> object:
+    def outcome(self, step: CallSummary) -> Json:
         """The whole outcome, since two that differ may have the same preview."""
         if step.end_seq is None or step.state != "completed":
             return step.state, step.error
@@ -91,7 +95,7 @@ async def comparison(exchange: Exchange) -> Response:
             source, fork, at = _read_both(store, run.id)
             shared = {(it.seq, it.id) for it in source.steps if it.end_seq and it.end_seq <= at}
             judged = [(it, _verdict(source, fork, it)) for it in _pairs(source, fork, shared)]
-            differing = [each for each in judged if each[1] != "same"]
+            differing = [each for each in judged if each[1] not in _ALIKE]
             wanted = differing if is_filtered else judged
             return {
                 "source": source.dump(),
@@ -100,7 +104,12 @@ async def comparison(exchange: Exchange) -> Response:
                 "has_ended": source.row.status in ENDED and fork.row.status in ENDED,
                 "counts": {"shared": len(shared), "after": len(judged), "differ": len(differing)},
                 "pairs": [
-                    {"source": _dump(pair.source), "fork": _dump(pair.fork), "verdict": verdict}
+                    {
+                        "source": _dump(pair.source),
+                        "fork": _dump(pair.fork),
+                        "verdict": verdict,
+                        "differs": verdict not in _ALIKE,
+                    }
                     for pair, verdict in wanted[start : start + _PAGE]
                 ],
                 "total": len(wanted),
@@ -151,7 +160,12 @@ def _verdict(source: _Side, fork: _Side, pair: _Pair) -> str:
         return "another call"
     if pair.source.state != pair.fork.state and None in (pair.source.ended, pair.fork.ended):
         return "unfinished"
-    return "same" if source.outcome(pair.source) == fork.outcome(pair.fork) else "another outcome"
+    one, other = to_json(source.outcome(pair.source)), to_json(fork.outcome(pair.fork))
+    if one == other:
+        return "same"
+    return (
+        "same but for ids" if _NEW_ID.sub("", one) == _NEW_ID.sub("", other) else "another outcome"
+    )
 
 
 def _dump(step: CallSummary | None) -> Json:

@@ -19,6 +19,8 @@ from tercet._journal.codec import Json
 from tercet._journal.entries import Origin
 from tercet.graph._agents.messages import field_of
 from tercet.graph._model.definition import Graph
+from tercet.graph._model.function import FunctionSchema
+from tercet.graph._model.state_classes import ROOT
 from tercet.graph._threads.checkpoints import ThreadReader
 from tercet.graph._threads.node_history import read_graph_run
 from tercet.graph._threads.state_at import dump_values
@@ -30,14 +32,14 @@ from tercet.server._requests import Exchange
 from tercet.server._views.inbox import first_questions, is_asking
 from tercet.server._views.messages import is_message, message_view, total_usage
 from tercet.server._views.runs import listed
-from tercet.stores._protocol import ENDED, RunRow, Store
+from tercet.stores._protocol import RunRow, Status, Store
 
 _TURNS = 20
 
 
 class Conversations:
     def __init__(self) -> None:
-        self._ended_turn: Callable[..., Json] = functools.lru_cache(5 * _TURNS)(_read_turn)
+        self._still_turn: Callable[..., Json] = functools.lru_cache(5 * _TURNS)(_read_turn)
 
     async def conversation(self, exchange: Exchange) -> Response:
         """A page of the turns of the run's thread, oldest first.
@@ -78,7 +80,10 @@ class Conversations:
                     f"This server has no graph named {row.lane.workflow!r}, whose code is needed "
                     "to read the thread. Pass its file to `tercet serve`."
                 )
-            read = self._ended_turn if row.status in ENDED else _read_turn
+            # Only a turn that is at work can change with no change to its row.
+            read = (
+                _read_turn if row.status in (Status.RUNNING, Status.PENDING) else self._still_turn
+            )
             with extension.reporting_damage(row.id):
                 turn = read(graph, store, row)
             return listed(row) | turn | (first_questions(store, row) if is_asking(row) else {})
@@ -116,10 +121,13 @@ def _read_turn(graph: Graph, store: Store, row: RunRow) -> Json:
                 is_edit = _id_of(message) is not None and _id_of(message) in seen
                 seen.add(_id_of(message))
                 messages.append(message_view(data) | {"is_edit": is_edit})
-    changes = [(key, shown(it)) for key, it in after.items() if before.get(key, []) != it]
-    given = turn.get("input") if not messages else None
+    given = [] if messages else turn.get("input", [])
+    changes = [(f"Set {key}", shown(it)) for key, it in after.items() if before.get(key, []) != it]
+    if isinstance(graph.schema, FunctionSchema):
+        given = [each[graph.schema.key] for each in given]
+        changes = [("Result", shown(after[ROOT]))] if row.status is Status.COMPLETED else []
     return {
-        "input": given and shown(given[0] if len(given) == 1 else given),
+        "input": shown(given[0] if len(given) == 1 else given) if given else None,
         "is_edit": bool(turn.keys() & {"notes", "edit"}),
         "goes_back_to": _checkpoint_in(turn.get("after")),
         "messages": messages,
@@ -139,8 +147,10 @@ def _id_of(message: Any) -> str | None:
 
 
 def _messages_in(values: Values, key: str) -> list[Any]:
-    value = values.get(key)
-    return value if isinstance(value, list) and all(map(is_message, value)) else []
+    value: Any = values.get(key)
+    # This is asked at each checkpoint, so only the two ends are looked at.
+    is_chat = isinstance(value, list) and all(map(is_message, value[:1] + value[-1:]))
+    return value if is_chat else []
 
 
 def _added_messages(states: Sequence[Values]) -> dict[str, list[Any]]:

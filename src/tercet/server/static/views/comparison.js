@@ -29,7 +29,7 @@ function table({ source, fork, pairs }) {
   const row = (pair) =>
     h(
       "tr",
-      { "data-differs": pair.verdict !== "same" },
+      { "data-differs": pair.differs },
       stepCell(source, pair.source),
       stepCell(fork, pair.fork),
       h("td", null, h("small", null, pair.verdict)),

@@ -41,7 +41,7 @@ function contents(turn) {
   const names = new Map();
   const labelled = (title, shown) => h("div", null, h("h3", null, title), value(shown));
   // Beside messages, the rest of the state matters less.
-  const change = ([key, shown]) => (turn.messages.length ? folded : labelled)(`Set ${key}`, shown);
+  const change = ([title, shown]) => (turn.messages.length ? folded : labelled)(title, shown);
   const isIdle = !turn.messages.length && !turn.changes.length && turn.status === "completed";
   return [
     turn.goes_back_to && note(`This goes on from the checkpoint ${turn.goes_back_to}.`),
@@ -111,6 +111,6 @@ export function showConversation(main, signal) {
     );
     if (isNew) list.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
     isNew = false;
-    return page.turns.some((turn) => turn.status === "running") ? 500 : 2000;
+    return page.turns.some((turn) => turn.status === "running") ? 1000 : 2000;
   });
 }
