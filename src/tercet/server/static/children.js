@@ -2,7 +2,8 @@
 
 import { address, amend, bind, onAddress, runLink } from "./address.js";
 import { get, isRefusal, repeat } from "./api.js";
-import { card, dot, h, pager, update } from "./dom.js";
+import { card, dot, h, update } from "./dom.js";
+import { cursorPager } from "./views/parts.js";
 
 const PAGE = 50;
 const STATUSES = ["failed", "held", "running", "waiting", "pending", "completed", "cancelled"];
@@ -15,8 +16,7 @@ export function childrenPanel(model, signal) {
   const body = h("div");
   const element = card("family", "Children", h("div.buttons", null, totals, status), body);
   element.hidden = true;
-  // By the id that a page comes after, the one that the page before it does.
-  const newer = new Map();
+  const pager = cursorPager("children_after");
 
   const row = (run) =>
     h(
@@ -27,14 +27,11 @@ export function childrenPanel(model, signal) {
       h("small", null, `${run.workflow} · ${run.status}`),
     );
 
-  function draw({ runs, next }, after) {
-    newer.set(next, after);
-    const turn = (to) => () => amend({ children_after: to });
-    const turns = { Newer: after && turn(newer.get(after)), Older: next && turn(next) };
+  function draw({ runs, next }) {
     const caption = next ? `${runs.length} of them. There are more.` : `The oldest ${runs.length}`;
     return [
       runs.length ? h("div.links", null, runs.map(row)) : h("p.quiet", null, "No child matches."),
-      (after || next) && pager(caption, turns),
+      pager(caption, next),
     ];
   }
 
@@ -44,7 +41,7 @@ export function childrenPanel(model, signal) {
     const query = { parent: model.run.id, status: children, after, limit: PAGE };
     try {
       const page = await get("runs", query, signal);
-      update(body, [page, after], () => draw(page, after));
+      update(body, [page, after], () => draw(page));
     } catch (error) {
       if (!isRefusal(error)) throw error;
       update(body, error.message, () => h("p.problem", null, error.message));
