@@ -28,6 +28,7 @@ from tercet.server._graph_view import graph_of
 from tercet.server._questions import Refusal, open_questions, refusals_in
 from tercet.server._replies import reply, shown
 from tercet.server._requests import Exchange
+from tercet.server._step_states import OpenSteps
 from tercet.stores._protocol import Page, Status
 
 _KEPT_RUNS = 8
@@ -116,13 +117,16 @@ class Inspector:
         cached = await self._follow(run)
         is_same = exchange.request.query_params.get("view") == cached.name
         since = (is_same and exchange.integer("since")) or 0
+        assert cached.page is not None
+        now, status = extension.clock_time(exchange.client), cached.page.row.status
         found = {
             "view": cached.name,
             "version": cached.version,
-            "now": extension.clock_time(exchange.client),
+            "now": now,
+            "idle": OpenSteps(cached.outline, now).idle_tasks(status),
         }
         # Workers come and go with no change to the run.
-        if extension.row_of(run).status in (Status.PENDING, Status.WAITING):
+        if status in (Status.PENDING, Status.WAITING):
             found["unserved"] = await run.why_unserved()
         if since == cached.version:
             return reply(found)

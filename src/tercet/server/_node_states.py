@@ -6,26 +6,20 @@ the call of each node's task tells whether it is at work, and the run's status w
 
 from __future__ import annotations
 
-import collections
 from typing import Literal, TypeAlias
 
 from tercet._engine.extension import CallSummary, Outline, StoredRun
-from tercet._journal.commands import REQUESTS, root_scope_of
+from tercet._journal.commands import root_scope_of
 from tercet._journal.entries import Entry, Origin, unseal
 from tercet.graph._execution.journaled import task_key
 from tercet.graph._scheduling.graph_state import NodeRun, Stage
 from tercet.graph._threads.node_history import NodeHistory
+from tercet.server._step_states import OpenSteps
 from tercet.stores._protocol import ENDED, Status
 
 State: TypeAlias = Literal[
     "failed", "held", "running", "waiting", "pending", "cancelled", "finished"
 ]
-#: What a task that has not ended is doing, where the status of its run says that none is at work.
-_AT_REST: dict[Status, State] = {
-    Status.WAITING: "waiting",
-    Status.PENDING: "pending",
-    Status.HELD: "held",
-}
 
 
 class NodeStates:
@@ -35,14 +29,10 @@ class NodeStates:
         row = stored.row
         entries = [each for each in stored.entries if until is None or each.seq <= until]
         outline = Outline(row.id, entries)
-        self._now, self._status = entries[-1].now, Status.RUNNING
+        self._status = row.status if until is None else Status.RUNNING
         if until is None:
-            self._now, self._status = now, row.status
             outline.notice(row)
-        self._open_calls: dict[int | None, list[CallSummary]] = collections.defaultdict(list)
-        for step in outline.open_steps():
-            if step.name != REQUESTS:
-                self._open_calls[step.parent].append(step)
+        self._open_steps = OpenSteps(outline, now if until is None else entries[-1].now)
         scopes = {(each.seq, call.id): call.scope for each in entries for call in each.calls}
         #: By scope, the latest call. All the tasks of one node run have one scope.
         self._calls = {scopes[it.seq, it.id]: it for it in outline.steps if not it.void}
@@ -72,7 +62,7 @@ class NodeStates:
         step, status = self._children.get(key, (None, self._status))
         step = step or self._calls.get(root_scope_of(task_key(key)))
         if step is not None and step.ended is None:
-            return "waiting" if self._only_waits(step) else _AT_REST.get(status, "running")
+            return self._open_steps.state(step, status)
         if node_run.error is not None:
             return "failed"
         if step is not None and step.state == "cancelled":
@@ -101,12 +91,6 @@ class NodeStates:
             return "pending"
         # It is at a breakpoint, between two attempts, or waiting for a lock.
         return "held" if self._status is Status.HELD else "waiting"
-
-    def _only_waits(self, step: CallSummary) -> bool:
-        if step.state == "retrying":
-            return bool(step.failures[-1]["retry_at"] > self._now)
-        calls = self._open_calls.get(step.number)
-        return step.state == "waiting" or bool(calls and all(map(self._only_waits, calls)))
 
 
 def _key_of_subgraph(run_id: str, created: Entry) -> str:

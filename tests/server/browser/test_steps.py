@@ -113,3 +113,13 @@ def test_a_run_is_used_by_keyboard_on_a_phone(open_site, page):
     expect(page.locator(".details h2")).to_have_text("write")
     overflowing = "[...document.querySelectorAll('html, main, .card')].filter(%s).length"
     assert page.evaluate(overflowing % "each => each.scrollWidth > each.clientWidth") == 0
+
+
+def test_a_task_whose_calls_all_wait_is_not_shown_as_running(open_site, page):
+    site = open_site([graphs.waiting()])
+    site.start("waiting", {})
+    visit(page, site)
+    page.locator(".step", has_text="channel").first.click()
+    expect(page.locator(".details .pill")).to_have_text("waiting")
+    expect(page.locator(".step", has_text="timer").locator(".dot[title=waiting]")).to_be_visible()
+    expect(page.locator(".step", has_text="busy").locator(".dot[title=running]")).to_be_visible()

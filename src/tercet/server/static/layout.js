@@ -22,7 +22,7 @@ export function attempts(step, now) {
     from = retry_at;
   }
   const to = step.ended ?? now;
-  const state = step.state === "retrying" ? "running" : step.state;
+  const state = step.idle ?? (step.state === "retrying" ? "running" : step.state);
   return from <= to || !spans.length ? [...spans, { from, to: Math.max(from, to), state }] : spans;
 }
 

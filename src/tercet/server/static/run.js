@@ -218,6 +218,7 @@ export function showRun(main, id, leaving, changed) {
     if (main.firstChild !== page[0]) put(main, page);
     Object.assign(model, { now: news.now, unserved: news.unserved });
     if (news.run) take(news);
+    for (const step of model.steps) step.idle = news.idle[step.number];
     ({ view, version } = news);
     const { run } = model;
     drawTop(run);

@@ -38,7 +38,8 @@ export function stepLabel(step, withArguments) {
 }
 
 export function stepState(step, now) {
-  return step.state === "retrying" && step.failures.at(-1).retry_at <= now ? "running" : step.state;
+  if (step.state !== "retrying") return step.idle ?? step.state;
+  return step.failures.at(-1).retry_at > now ? "retrying" : (step.idle ?? "running");
 }
 
 export const hasFailed = (step) => Boolean(step.error ?? step.failures);
@@ -219,7 +220,7 @@ export function stepsPanel(model, signal, select, fork) {
     const text = filter.trim().toLowerCase();
     const isOfKind = KINDS.get(only)?.test ?? ((step) => errorTypes(step).has(only));
     const matches = (step) =>
-      [stepLabel(step, true), step.state, step.result, ...errorsOf(step)]
+      [stepLabel(step, true), stepState(step, model.now), step.result, ...errorsOf(step)]
         .join(" ")
         .toLowerCase()
         .includes(text);
