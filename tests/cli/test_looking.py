@@ -25,7 +25,14 @@ def test_ls_says_why_each_run_is_where_it_is(cli, monkeypatch):
     cli("run", "shop.py:echo", 1, "--detach", "--run-id", "orphan")
     later(monkeypatch, 7260)
     assert [re.split("  +", line) for line in cli("ls").stdout.splitlines()[1:]] == [
-        ["orphan", "echo", "pending", "2h01m", "due for 2h01m, and no worker has taken it"],
+        [
+            "orphan",
+            "echo",
+            "pending",
+            "2h01m",
+            "due for 2h01m, and no worker has taken it: "
+            "no live worker serves echo on the queue default",
+        ],
         ["ends", "echo", "completed", "2h01m", "returned [1]"],
         ["fails", "pay", "failed", "2h01m", "ValueError: card declined"],
         ["asks", "confirm", "waiting", "2h01m", 'asks "Sure?"'],

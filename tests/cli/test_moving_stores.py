@@ -78,7 +78,8 @@ def contents(url):
     with contextlib.closing(open_store(url, create=False)) as store:
         found = {each.name: each.text for each in store.documents("")}
         # An engine publishes these when it opens.
-        found = {name: text for name, text in found.items() if not name.startswith("channels/")}
+        published = ("channels/", "parameters/", "code versions")
+        found = {name: text for name, text in found.items() if not name.startswith(published)}
         for row in store.runs():
             page = store.read(row.id, entries=0, emits=0, messages=0)
             found[row.id] = [
@@ -142,7 +143,7 @@ def test_an_export_carries_priority_attributes_and_version(cli, opened):
         page = store.read("parent", entries=0)
     row = attrs.evolve(
         page.row,
-        lane=page.row.lane._replace(version="v7"),
+        lane=page.row.lane._replace(version='{"version":"v7","pinned":true}'),
         priority=-3,
         attributes={"whole": 1, "float": 1.0, "flag": True, "text": "é"},
     )
@@ -276,8 +277,14 @@ def test_what_the_store_has_already_is_kept_and_reported(cli, full):
 
 
 def test_only_an_export_of_all_has_schedules(cli, full):
-    for words, count in (["first"], 0), (["--status=live"], 0), (["--all", "--status=live"], 1):
-        assert len(json.loads(cli("export", *words).stdout)["documents"]) == count
+    everything = ["code versions", "schedule"]
+    for words, kinds in (
+        (["first"], []),
+        (["--status=live"], []),
+        (["--all", "--status=live"], everything),
+    ):
+        documents = json.loads(cli("export", *words).stdout)["documents"]
+        assert [each["name"].partition("/")[0] for each in documents] == kinds
 
 
 def test_a_child_that_ends_during_the_export_is_not_lost_to_its_parent(cli, monkeypatch):

@@ -68,12 +68,23 @@ SHOP = """
         await paid.receive()
         return await charge(500 + fee)
 
+    @tercet.workflow
+    async def basket() -> int:
+        items = []
+
+        async def add(item: Tip) -> None:
+            items.append(item)
+
+        async with tercet.open_rpc(add):
+            await paid.receive()
+        return sum(map(total, items))
+
     async def main():
         if sys.argv[1] == "client":
             async with tercet.open_client() as client:
                 await eval(sys.argv[2], globals() | {{"client": client}})
             return
-        workflows = [order, quoted, tipped, moody, with_fee]
+        workflows = [order, quoted, tipped, moody, with_fee, basket]
         async with tercet.open_engine(None, workflows, idle=0, drain=sys.argv[1] == "drain"):
             with trio.open_signal_receiver(15) as signals:
                 mark("{name} is up")
@@ -154,24 +165,28 @@ async def test_runs_with_something_from_newer_code_wait_for_it_through_a_roll_ba
             stop_old()
             patched, quoted = [await client.start(name) for name in ("with_fee", "quoted")]
             assert [await run.wait_idle() for run in (patched, quoted)] == ["waiting"] * 2
+            basket = await client.start("basket")
+            await basket.call("add", {"cents": 5, "discount": 2})
             stop_new()
 
             # The roll-back has another name, as a reverted commit would.
             shop.deploy("old", version="revert")
             typed = await client.start("order", {"cents": 500, "discount": 200})
-            for run in patched, quoted:
+            for run in patched, quoted, basket:
                 await run.send("paid", True)
             assert "took the patch 'fee' at entry 1, on version new" in await held_for(patched)
             assert "the field Order.discount in entry 2" in await held_for(quoted)
             assert "Order.discount, Tip.discount in its arguments" in await held_for(typed)
+            assert "Tip.discount in entry 2" in await held_for(basket)
             await typed.retry()
             assert "version revert would drop it" in await held_for(typed)
             assert shop.charges == []
             new = {each.version: each for each in await client.versions()}["new"]
-            assert (new.workers, new.runs, new.needed_by, new.held) == (0, 2, 2, 2)
+            assert (new.workers, new.runs, new.needed_by, new.held) == (0, 3, 3, 3)
 
             shop.deploy("new", "drain")
             assert [await run.result() for run in (patched, quoted, typed)] == [505, 300, 300]
+            assert await basket.result() == 3
             fresh = [await client.start("order", {"cents": 1}) for _ in range(5)]
             assert [await run.result() for run in fresh] == [1] * 5
             assert shop.charges == [
@@ -232,7 +247,7 @@ async def test_a_roll_out_holds_nothing_and_later_code_may_remove_a_field_and_a_
             assert {await run.wait_idle() for run in late} == {"waiting"}
             stop_new()
             shop.client("new", "client.start(order, Order(cents=9, discount=2), run_id='o')")
-            shop.deploy("last")
+            stop_last = shop.deploy("last")
             for run in late:
                 await run.send("paid", True)
             late.append(await client.get("o"))
@@ -244,6 +259,13 @@ async def test_a_roll_out_holds_nothing_and_later_code_may_remove_a_field_and_a_
             assert [each["version"] for each in json.loads(shop.cli("versions", "--json"))] == [
                 "last"
             ]
+
+            unmarked = await client.start("with_fee")
+            await unmarked.wait_idle()
+            stop_last()
+            shop.deploy("new")
+            await unmarked.send("paid", True)
+            assert "which way it went at the patch 'fee'" in await held_for(unmarked)
 
 
 go = tercet.Channel("go", bool)
@@ -289,6 +311,30 @@ async def test_a_pinned_run_waits_for_its_version_and_says_so(store_url, by):
 
 
 @pytest.mark.trio
+async def test_a_draining_version_gets_the_runs_and_children_that_later_code_cannot_begin(
+    sqlite_url,
+):
+    @tercet.workflow(name="job", pinned=True)
+    async def first() -> str:
+        return await (await tercet.spawn(child)).result()
+
+    @tercet.workflow
+    async def child() -> str:
+        return "done"
+
+    @tercet.workflow(name="job", pinned=True)
+    async def second(added: int) -> str:
+        return "wrong"
+
+    async with tercet.open_client(sqlite_url) as client:
+        async with tercet.open_engine(sqlite_url, [second], version="2"):
+            run = await client.start("job")
+            assert await run.wait_idle() == "held"
+        async with tercet.open_engine(sqlite_url, [first], version="1", drain=True):
+            assert await run.result() == "done"
+
+
+@pytest.mark.trio
 async def test_a_run_stays_with_the_later_version_while_that_is_live(sqlite_url):
     first, second = releases()
     async with tercet.open_engine(sqlite_url, [first], version="1") as old:
@@ -310,28 +356,30 @@ async def test_a_run_stays_with_the_later_version_while_that_is_live(sqlite_url)
 
 def test_a_derived_version_follows_the_files_that_are_imported_and_nothing_else(tmp_path):
     source = """
-        import sys, trio, tercet
+        import importlib, sys, trio, tercet
         from parts import (
             prices,  # Comment.
             taxes,
         )
+        from starred import *
 
         @tercet.workflow
         async def job() -> None:
             import later
+            importlib.import_module("plugin")
 
         async def main():
             async with tercet.open_engine(":memory:", [job]) as engine:
                 print((await engine.versions())[0].version)
 
         if sys.argv[1:]:
-            import importlib
-            importlib.import_module("later"), importlib.import_module("other")
+            for name in "later", "other":
+                importlib.import_module(name)
         trio.run(main)
     """
     script = Script(tmp_path, source)
     (tmp_path / "parts").mkdir()
-    files = ["parts/prices.py", "parts/taxes.py", "later.py", "other.py"]
+    files = ["parts/prices.py", "parts/taxes.py", "later.py", "starred.py", "plugin.py", "other.py"]
     for name in files:
         (tmp_path / name).write_text(f"# {name}\n")
     versions = [script.run().out]
@@ -339,7 +387,7 @@ def test_a_derived_version_follows_the_files_that_are_imported_and_nothing_else(
     for name in files[1:]:
         (tmp_path / name).write_text(f"# {name}, edited\n")
         versions.append(script.run().out)
-    assert len(set(versions[:3])) == 3 and versions[3] == versions[2]
+    assert len(set(versions[:5])) == 5 and versions[5] == versions[4]
     assert script.run(TERCET_VERSION="1.4\n").out == "1.4"
 
 

@@ -149,6 +149,11 @@ def patched(change: str) -> bool:
     return _workflow("tercet.patched()").machine.patched(checked_name(change, "a patch's id"))
 
 
+def marked(name: str) -> bool:
+    """Like `patched`, for a choice that tercet's own workflow code makes."""
+    return _workflow("A graph").machine.marked(name)
+
+
 def mark_failure(name: str, error: Exception, *, refuses_result: bool = False) -> None:
     """Note that the workflow has met an error which no call raised.
 
@@ -166,7 +171,7 @@ def is_retried(name: str) -> bool:
     """Whether a retry has gone back to the failure with this name."""
     context = _workflow("A graph")
     may_be = not context.machine.is_live or name in context.shared.retried
-    return may_be and context.machine.patched(f"retried {name}")
+    return may_be and context.machine.marked(f"retried {name}")
 
 
 def note(value: object) -> None:

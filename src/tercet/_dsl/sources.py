@@ -1,7 +1,7 @@
 """The application's source files that a workflow depends on, and a digest of them.
 
-Imports are found in the text of each file, so the result does not depend on which modules the
-process happens to have imported so far. Nothing is imported here.
+Imports are found in the text of each file, and among its globals, so the result does not depend on
+which functions the process happens to have called so far. Nothing is imported here.
 """
 
 from __future__ import annotations
@@ -17,13 +17,15 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from importlib.machinery import PathFinder
 from pathlib import Path
+from types import ModuleType
 from typing import NamedTuple
 
 from tercet._journal.commands import digest
 
 _IMPORT = re.compile(
-    rb"^[ \t]*(?:from[ \t]+([.\w]+)[ \t]+)?import[ \t]+(\([^)]*\)|[\w., \t]+)", re.MULTILINE
+    rb"^[ \t]*(?:from[ \t]+([.\w]+)[ \t]+)?import[ \t]+(\([^)]*\)|[\w.*, \t]+)", re.MULTILINE
 )
+_IMPORT_CALL = re.compile(rb"(?:import_module|__import__)\(\s*[\"']([.\w]+)[\"']")
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 #: A file that was modified after this time may differ from the code that the process has loaded.
 STARTED = time.time()
@@ -101,7 +103,12 @@ def _imported(name: str, module: _Module, source: bytes) -> Iterator[str]:
     package = getattr(sys.modules.get(name), "__package__", None) or package
     if package:
         yield package
-    for origin, listed in _IMPORT.findall(source):
+    if not module.folders:
+        # A package's attributes depend on what else has been imported, so they are left out.
+        values = list(getattr(sys.modules.get(name), "__dict__", {}).values())
+        yield from (each.__name__ for each in values if type(each) is ModuleType)
+    called = [(origin, b"") for origin in _IMPORT_CALL.findall(source)]
+    for origin, listed in _IMPORT.findall(source) + called:
         names = re.findall(r"(?:^\(?|,|\n)\s*(\w[\w.]*)", listed.decode(errors="replace"))
         if not origin:
             yield from names

@@ -136,6 +136,8 @@ class Machine:
         self._patches: dict[str, bool] = {}
         #: For each patch that the replayed entries have a marker of, the number of that entry.
         self._recorded_patches: dict[str, int] = {}
+        #: The patches that the code asked about and that had no marker, with the entry's number.
+        self.missed_patches: list[tuple[str, int]] = []
         #: By name, the latest fingerprints of what the code has read from its environment.
         self._facts: dict[str, str] = {}
         self._predicates: dict[Task, Callable[[], object]] = {}
@@ -275,6 +277,13 @@ class Machine:
         self._shown.append(value)
 
     def patched(self, name: str) -> bool:
+        """`marked`, for the user's own patches. tercet asks about its own only now and then."""
+        if name not in self._patches and not self.marked(name):
+            self.missed_patches.append((name, self.entry.seq))
+        return self._patches[name]
+
+    def marked(self, name: str) -> bool:
+        """True the first time that code gets here, and in a replay of an entry for which it was."""
         if name not in self._patches:
             marker = Call("", "patch", name)
             if self.is_live:

@@ -34,6 +34,7 @@ from tercet._engine.state.messages import IMPORTING
 from tercet._engine.storage import roster
 from tercet._engine.storage.schedules import is_bookkeeping, is_schedule
 from tercet._engine.storage.store_id import STORE_ID
+from tercet._engine.storage.versions import HISTORY
 from tercet._errors import StoreError
 from tercet._journal.codec import Unreadable
 from tercet.stores._paging import each_document, message_ids, pages
@@ -89,6 +90,8 @@ def export(
         ids = {row.id for seeds in _by_group(rows) for row in _members(store, seeds)}
         documents = (each for each in documents if each.run in ids)
     for document in documents:
+        if document.name == HISTORY and isinstance(document.text, Unreadable):
+            continue
         if not (document.name.startswith(_NOT_MOVED) or is_bookkeeping(document.name)):
             _note_unreadable(document.name, document.text, exported)
             record = {"name": document.name, "text": document.text, "run": document.run}

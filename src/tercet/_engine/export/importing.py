@@ -23,6 +23,7 @@ from tercet._engine.export.format import IMPORT_PREFIX
 from tercet._engine.state.messages import IMPORTING
 from tercet._engine.state.run_state import secrecy_of
 from tercet._engine.storage import schedules
+from tercet._engine.storage.versions import HISTORY
 from tercet._errors import StoreError
 from tercet._journal.codec import holds_secret
 from tercet.stores._protocol import (
@@ -104,6 +105,10 @@ def import_documents(store: Store, archive: Archive) -> Iterator[tuple[str, str 
     waiting: list[tuple[Put, str, Batch]] = []
     waiting_bytes = 0
     for put in archive.documents():
+        if put.name == HISTORY:
+            # A store that has its own keeps that.
+            store.write([[put]])
+            continue
         kind = "memory item" if put.name.startswith(MEMORY_PREFIX) else "document"
         what, batch = schedules.restoring(put) or (f"{kind} {put.name}", [put])
         if holds_secret(put.text or "") and not secrecy_of(store).encrypted:

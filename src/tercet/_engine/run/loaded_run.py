@@ -535,7 +535,7 @@ class LoadedRun:
             return
         run = self.context
         if self._may_decline(error):
-            run.writes.add(*run.version.declined())
+            run.writes.add(*run.version.declined(run.writes.seq))
             if self._owner.fleet.has_other_for(self.row.lane, run.version.routing):
                 version = run.version.code.version
                 _log.info("Run %r is left for another version than %s: %s", self.id, version, error)

@@ -46,6 +46,7 @@ class RunVersion:
         self._versions = versions
         self._row = row
         self._pins = (pins or self.routing.to_pin) and not self.routing.pinned
+        self._stamped_at = -1
         #: For each entry that newer code wrote, by number: that code's version.
         self._newer: dict[int, str] = {}
 
@@ -100,6 +101,13 @@ class RunVersion:
                     f"took the patch {name!r} at entry {seq}, on version {self._newer[seq]}",
                     "does not know that patch",
                 )
+        for name, seq in machine.missed_patches:
+            # Newer code has removed the `if`, and either branch may be the one that it kept.
+            if seq in self._newer:
+                raise self._from_newer_code(
+                    f"passed entry {seq} on version {self._newer[seq]}",
+                    f"cannot tell which way it went at the patch {name!r}",
+                )
 
     def check_value(self, data: Json, at: float, where: str) -> None:
         if at >= self.code.since and (fields := {*self._versions.newer_fields(data, self.code)}):
@@ -113,12 +121,14 @@ class RunVersion:
                 continue
             data, where = message.value, f"a message on {message.channel!r}"
             if message.channel == REQUESTS:
-                _, handler, arguments = data
-                data, where = codec.from_text(codec.unhide(arguments)), f"a call of {handler!r}"
+                where = "a call of a handler"
             self.check_value(data, message.at, where)
             for each in codec.dicts_in(data) if are_unfit else ():
                 if name := codec.unknown_name(each, self.code.classes):
                     raise self._from_newer_code(f"has {name} in {where}", "does not know it")
+                # The sender's class allowed the value, as it would if a `Literal` had grown.
+                if "~object" in each and self._versions.has_newer(self.code):
+                    raise self.unreadable(message)
 
     def unreadable(self, message: ChannelMessage) -> NondeterminismError:
         return self._from_newer_code(f"has a message on {message.channel!r}", "cannot read it")
@@ -128,6 +138,7 @@ class RunVersion:
             f"Run {self._row.id!r} {fact}. That comes from newer code, and version "
             f"{self.code.version} {problem}. Nothing is lost, and the run goes on once the "
             "newer code is there to continue it."
+            + (" It is pinned, so unpin and retry it." if self.routing.pinned else "")
         )
 
     # Recording.
@@ -139,17 +150,21 @@ class RunVersion:
 
     def stamped(self, entry: Entry) -> tuple[Entry, list[Move]]:
         """The entry as it is to be stored, and the change to the run's row that goes with it."""
-        self.is_unstamped = False
+        self.is_unstamped, self._stamped_at = False, entry.seq
         if not self.code.stamp:
             return entry, []
         pinned = self.routing.pinned or self._pins
         moves = self._change(Routing(self.code.stamp, self.routing.declined, pinned=pinned))
         return attrs.evolve(entry, version=self.code.stamp), moves
 
-    def declined(self) -> list[Move]:
+    def declined(self, next_seq: int) -> list[Move]:
         """The change to the run's row that says that this version cannot continue it."""
         declined = tuple(sorted({*self.routing.declined, self.code.version}))
-        return self._change(attrs.evolve(self.routing, declined=declined))
+        routing = attrs.evolve(self.routing, declined=declined)
+        if self._pins and routing.pinned and next_seq <= self._stamped_at + 2:
+            # All that it has written is a step that failed, and the entry that makes that void.
+            routing = attrs.evolve(routing, pinned=False, to_pin=True)
+        return self._change(routing)
 
     def _change(self, routing: Routing) -> list[Move]:
         moves, self.routing = routing.moving(self._row), routing

@@ -49,7 +49,7 @@ def version_for(worker: WorkerInfo, lane: Lane) -> str | None:
 
 def is_served(lane: Lane, routing: Routing, workers: list[WorkerInfo]) -> bool:
     """Whether one of these workers takes runs that have this lane and routing."""
-    is_needed = routing.pinned or routing.declined
+    is_needed = routing.pinned or routing.declined or lane.family != lane.workflow
     versions = (version_for(each, lane) for each in workers if is_needed or not each.draining)
     return any(version is not None and routing.allows(version) for version in versions)
 

@@ -47,10 +47,13 @@ def given_version(version: str | None) -> str | None:
 class History:
     #: By the name of a version or the digest of its sources.
     versions: dict[str, float] = attrs.Factory(dict)
+    #: By a name that the user gave: when the newest sources that had that name first came.
+    sources: dict[str, float] = attrs.Factory(dict)
     #: By the name of a class, and then of a field.
     fields: dict[str, dict[str, float]] = attrs.Factory(dict)
 
-    def adding(self, names: Iterable[str], classes: Iterable[type], now: float) -> History:
+    def adding(self, names: list[str], classes: Iterable[type], now: float) -> History:
+        """`names` has the digest of some sources, the name that they were given, or both."""
         # The order must hold even if this machine's clock is behind another's.
         now = max([now, *(math.nextafter(each, math.inf) for each in self.versions.values())])
         versions = self.versions | {name: now for name in names if name not in self.versions}
@@ -58,7 +61,10 @@ class History:
         for cls in classes:
             name = codec.record_name(cls)
             fields[name] = dict.fromkeys(sorted(codec.field_names(cls)), now) | fields.get(name, {})
-        return History(dict(list(versions.items())[-_MOST_VERSIONS:]), fields)
+        ages = {name: max(versions[names[0]], self.sources.get(name, 0)) for name in names[1:]}
+        versions = dict(list(versions.items())[-_MOST_VERSIONS:])
+        kept = {name: at for name, at in (self.sources | ages).items() if name in versions}
+        return History(versions, kept, fields)
 
 
 @attrs.frozen
@@ -162,7 +168,12 @@ class Versions:
     def is_newer(self, version: str, code: Code) -> bool:
         """Like `is_later`, except that old sources stay old when they return under a new name."""
         is_other = version not in ("", UNKNOWN, code.version)
-        return is_other and self._history.versions.get(version, math.inf) > code.since
+        since = self._history.sources.get(version) or self._history.versions.get(version, math.inf)
+        return is_other and since > code.since
+
+    def has_newer(self, code: Code) -> bool:
+        """Whether newer sources than this code's have come to the store."""
+        return any(self.is_newer(version, code) for version in reversed(self._history.versions))
 
     def newer_fields(self, data: Json, code: Code) -> Iterator[str]:
         """The fields in stored data that this code would drop, and that no older code had."""

@@ -100,7 +100,9 @@ class Fleet:
         if code.version in routing.declined:
             return not (is_draining or self.has_other_for(lane, routing))
         if is_draining:
-            return bool(routing.declined)
+            # Later code may lack the workflow of a child that this code has spawned.
+            is_own_child = lane.family != lane.workflow and routing.version == code.version
+            return bool(routing.declined) or is_own_child
         return not (
             routing.allows(routing.version)
             and self.versions.is_later(routing.version, code)

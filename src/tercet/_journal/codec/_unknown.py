@@ -4,13 +4,16 @@ Loading drops a field that its class lacks. That is right if the class has lost 
 if the data comes from newer code. The engine can tell which, so it looks here before it loads.
 """
 
+import contextlib
 import enum
 from collections.abc import Iterator
 from typing import Any
 
+from tercet._errors import CodecError
+
 from ._names import Hinted, class_name, find_class, module_of, qualified, short
 from ._records import layout_of
-from ._wire import Json
+from ._wire import Json, from_text
 
 
 def record_name(cls: type) -> str:
@@ -33,8 +36,12 @@ def dicts_in(data: Json) -> Iterator[dict[str, Json]]:
         item = todo.pop()
         if type(item) is dict:
             yield item
-            match item.get("~object"):
-                case [_, *parts]:
+            match item.get("~object") or item.get("~hidden"):
+                case str(text) if text.startswith("[["):
+                    # The arguments of an RPC call are stored as text.
+                    with contextlib.suppress(CodecError):
+                        todo.append(from_text(text))
+                case [_, *parts] if "~object" in item:
                     todo += (each for part in parts if type(part) is dict for each in part.values())
                 case _:
                     todo += item.values()

@@ -16,7 +16,7 @@ from tercet._dsl.children import start_child
 from tercet._dsl.context import current
 from tercet._dsl.options import Limit
 from tercet._dsl.primitives import TRIO, Library, Nursery
-from tercet._dsl.runtime import info, is_retried, mark_failure, patched
+from tercet._dsl.runtime import info, is_retried, mark_failure, marked
 from tercet._dsl.tasks import Task
 from tercet._dsl.waits import ask
 from tercet._journal.commands import Spawn, digest
@@ -130,7 +130,7 @@ class JournaledRunner:
         return ending
 
     def continues_subgraphs(self) -> bool:
-        return patched("continue subgraphs")
+        return marked("continue subgraphs")
 
     mark_failure = staticmethod(mark_failure)
     is_retried = staticmethod(is_retried)

@@ -11,7 +11,7 @@ import operator
 from typing import Any
 
 from tercet._dsl.context import CURRENT, WorkflowContext
-from tercet._dsl.runtime import patched
+from tercet._dsl.runtime import marked
 from tercet._journal import codec
 from tercet.graph._model.copy_on_read import ATOMS, IMMUTABLE, ListView, View, is_model, stored_form
 from tercet.graph._model.messages import Message
@@ -78,7 +78,7 @@ def same_write(left: Any, right: Any, by_identity: bool = False) -> bool:
     written, and the steps that are added to them follow `same`.
     """
     answer = same(left, right, by_identity)
-    if began_in_version_1() and answer != _equal(left, right) and not patched("same writes"):
+    if began_in_version_1() and answer != _equal(left, right) and not marked("same writes"):
         return not answer
     return answer
 

@@ -17,7 +17,7 @@ import anyio
 import trio
 
 from tercet._dsl.context import current
-from tercet._dsl.runtime import patched, unix_time, wait_until
+from tercet._dsl.runtime import marked, unix_time, wait_until
 from tercet._dsl.tasks import Task
 from tercet._journal.commands import root_scope_of
 from tercet.graph._execution.graph_runner import GraphRunner
@@ -95,7 +95,7 @@ class Restarter:
         # The journal records each choice, so a replay does not depend on how it was made.
         if self.runner.node_runner.is_live and not self._is_due(node_context):
             return False
-        return patched(f"try restart {self._started}")
+        return marked(f"try restart {self._started}")
 
     def _is_due(self, node_context: NodeContext) -> bool:
         if self.deferred is not None:
@@ -155,4 +155,4 @@ class Restarter:
             )
         ):
             return False
-        return patched(f"restart {self._started}")
+        return marked(f"restart {self._started}")

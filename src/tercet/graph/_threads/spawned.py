@@ -15,7 +15,7 @@ import attrs
 
 from tercet._dsl.context import WorkflowContext, current
 from tercet._dsl.options import Limit
-from tercet._dsl.runtime import info, note, patched, restart
+from tercet._dsl.runtime import info, marked, note, restart
 from tercet._journal import codec
 from tercet._journal.entries import Call, Entry, Kind, Origin
 from tercet.graph._execution.config import GraphCall
@@ -115,7 +115,7 @@ async def run_child(
     begun: Callable[[GraphRunner], None] | None,
 ) -> GraphEnding:
     given, progress = child.given, child.progress or Progress()
-    node_runner = _ChildRunner(given) if patched(_NOTES_CHANGES) else JournaledRunner()
+    node_runner = _ChildRunner(given) if marked(_NOTES_CHANGES) else JournaledRunner()
     how = given["rules"], child.call, node_runner
     if progress.graph_state is None or progress.underway is None:
         runner = GraphRunner.begin(graph, input, *how, **given["place"])

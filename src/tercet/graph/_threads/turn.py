@@ -19,7 +19,7 @@ import trio
 from tercet._dsl.concurrency import reraise
 from tercet._dsl.context import WorkflowContext, current
 from tercet._dsl.options import Limit
-from tercet._dsl.runtime import info, note, patched, restart
+from tercet._dsl.runtime import info, marked, note, restart
 from tercet._dsl.waits import wait_for
 from tercet._errors import CodecError, LimitExceeded
 from tercet.graph._execution.config import GraphCall
@@ -182,7 +182,7 @@ class TurnRunner(JournaledRunner):
         """Replay the choice that version 0.1 made to restart with a snapshot as the argument."""
         if self.is_live or runner.branches > 1 or not self._at_checkpoint:
             return None
-        if not patched(f"snapshot {runner.graph_state.step}"):
+        if not marked(f"snapshot {runner.graph_state.step}"):
             return None
         turn = Turn(snapshot=runner.graph_state.dump(), rules=runner.scheduler.run_options)
         turn["metadata"] = self._turn.get("metadata", {})
