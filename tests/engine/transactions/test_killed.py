@@ -123,3 +123,73 @@ def test_a_frozen_worker_neither_holds_up_its_successor_nor_writes_after_it(app,
         wait_until(thawed, "the first worker to end", 60)
         assert frozen.wait().out == "failed"
     assert app.charges == []
+
+
+VARYING = """
+    import os, sys, trio, tercet
+    from typing import TypedDict
+    from tercet.checkpoint.sqlite import SqliteSaver
+    from tercet.graph import START, StateGraph
+
+    url, durability, caller = sys.argv[1:]
+
+    @tercet.task
+    async def price() -> int:
+        return os.getpid()
+
+    @tercet.transaction(url)
+    def charge(db, cents: int) -> int:
+        db.execute(f"INSERT INTO charges VALUES ({cents})")
+        return cents
+
+    async def steps(cents):
+        await charge(cents)
+        mark("charged")
+        return cents
+
+    @tercet.task
+    async def checkout() -> int:
+        return await steps(await price())
+
+    class State(TypedDict):
+        cents: int
+
+    async def quote(state):
+        return {"cents": os.getpid()}
+
+    async def pay(state):
+        await steps(state["cents"])
+
+    graph = StateGraph(State).add_sequence([quote, pay]).add_edge(START, "quote")
+
+    @tercet.workflow
+    async def order() -> int:
+        return await (checkout() if caller == "task" else steps(await price()))
+
+    async def main():
+        if caller == "node":
+            app = graph.compile(SqliteSaver(os.environ["TERCET_STORE"]))
+            config = {"configurable": {"thread_id": "1"}}
+            given = None if "AGAIN" in os.environ else {"cents": 0}
+            print((await app.ainvoke(given, config, durability=durability))["cents"])
+        else:
+            async with tercet.open_engine(workflows=[order]) as engine:
+                print(await engine.run(order, run_id="order", durability=durability))
+
+    # So that "async" mode does not get its commit in first by chance.
+    from tercet._engine.run import write_buffer
+    write_buffer.TRAIL = 60
+    trio.run(main)
+"""
+
+
+@on("sqlite3")
+@pytest.mark.parametrize(
+    ("durability", "caller"),
+    [("exit", "workflow"), ("async", "workflow"), ("exit", "task"), ("exit", "node")],
+)
+def test_what_led_to_a_write_is_not_lost_in_any_durability_mode(app, tmp_path, durability, caller):
+    script = Script(tmp_path, VARYING)
+    script.crash(app.url, durability, caller, at="charged")
+    charged = int(script.run(app.url, durability, caller, AGAIN=1).out)
+    assert app.charges == [charged]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import heapq
 import itertools
 import math
@@ -106,7 +107,11 @@ class TaskTracker:
         for task in tasks:
             if task.resumed and self.calls.get(task.id) is task:
                 run.publish("task_resumed", None, task.name, task.id)
-            run.control.before_task(task.launch)
+            launch = task.launch
+            if task.is_transaction and run.writes.mode != "sync":
+                # If a crash lost these entries, the call could come back with another key.
+                launch = functools.partial(run.writes.when_committed, launch)
+            run.control.before_task(launch)
 
     @property
     def next_retry(self) -> float:

@@ -82,11 +82,15 @@ class TaskState:
         self.resumed = resumed
         #: Whether that attempt may have committed a transaction. The caller must be told if it did,
         #: so the call is not cancelled until this attempt has found out.
-        self.is_in_doubt = resumed and getattr(self.task, "_is_transaction", False)
+        self.is_in_doubt = resumed and self.is_transaction
         self._tracker = tracker
         self._threads = threads
         self._command = command
         self._callers: set[Caller] = set()
+
+    @property
+    def is_transaction(self) -> bool:
+        return getattr(self.task, "_is_transaction", False)
 
     @functools.cached_property
     def key(self) -> str:
