@@ -121,11 +121,21 @@ def _is_in_autocommit(driver: Any) -> bool:
     return driver.isolation_level is None or getattr(driver, "autocommit", None) is True
 
 
+@contextlib.contextmanager
+def _text_as_str(driver: Any) -> Iterator[None]:
+    """Set aside the application's `text_factory` on a SQLite connection."""
+    theirs, driver.text_factory = driver.text_factory, str
+    try:
+        yield
+    finally:
+        driver.text_factory = theirs
+
+
 class _Sqlite(Database):
     dialect = "sqlite"
 
     async def execute(self, statement: str, values: Values = ()) -> Rows:
-        with contextlib.closing(self.connection.cursor()) as cursor:
+        with _text_as_str(self.connection), contextlib.closing(self.connection.cursor()) as cursor:
             cursor.row_factory = None
             return Rows(
                 cursor.execute(statement, values).fetchall(), cursor.rowcount, cursor.lastrowid
@@ -192,10 +202,18 @@ class _Psycopg(Database):
         kind: Any = psycopg.AsyncCursor if self.is_async else psycopg.Cursor
         cursor = kind(self.connection, row_factory=psycopg.rows.tuple_row)
         await awaited(cursor.execute(statement, values, prepare=False))
+        await self._sync_pipeline()
         rows = await awaited(cursor.fetchall()) if cursor.description else []
         return Rows(rows, cursor.rowcount)
 
+    async def _sync_pipeline(self) -> None:
+        """In pipeline mode, wait for the results so far. Leaving a nested pipeline does that."""
+        if self.connection.pgconn.pipeline_status:
+            async with contextlib.AsyncExitStack() as stack:
+                await enter(stack, self.connection.pipeline())
+
     async def join(self) -> None:
+        await self._sync_pipeline()
         if self.connection.autocommit and self.connection.info.transaction_status.name == "IDLE":
             _refuse_autocommit()
 
@@ -227,6 +245,15 @@ class _Psycopg(Database):
         self.connection.cancel_safe()
 
 
+def _keep_transaction_open(core: Any, name: str, context: object) -> None:
+    """Keep the `RELEASE` that follows from committing.
+
+    sqlite3 sends no `BEGIN` before a `SAVEPOINT`. So a savepoint may be what began the transaction,
+    and then releasing it commits. A second savepoint with the same name is released in its place.
+    """
+    core.dialect.do_savepoint(core, name)
+
+
 class _SqlAlchemy(Database):
     def __init__(self, connection: Any) -> None:
         super().__init__(connection)
@@ -250,11 +277,13 @@ class _SqlAlchemy(Database):
         from sqlalchemy import text
 
         def execute(_: object) -> Rows:
-            if self.dialect == "sqlite":
-                given = values if isinstance(values, Mapping) else tuple(values)
-                result = self._core.exec_driver_sql(statement, given)
-            else:
-                result = self._core.execute(text(statement), values or None)
+            if self.dialect != "sqlite":
+                return rows_of(self._core.execute(text(statement), values or None))
+            given = values if isinstance(values, Mapping) else tuple(values)
+            with _text_as_str(self._driver):
+                return rows_of(self._core.exec_driver_sql(statement, given))
+
+        def rows_of(result: Any) -> Rows:
             if result.returns_rows:
                 return Rows([tuple(row) for row in result], -1)
             return Rows([], result.rowcount, result.lastrowid if self.dialect == "sqlite" else None)
@@ -274,7 +303,12 @@ class _SqlAlchemy(Database):
             core.exec_driver_sql("BEGIN IMMEDIATE")
 
     async def join(self) -> None:
+        from sqlalchemy import event
+
         await self._call(lambda owner: self._begin(owner, joining=True))
+        may_lack_begin = self.dialect == "sqlite" and not _is_in_autocommit(self._driver)
+        if may_lack_begin and self._core.in_nested_transaction():
+            event.listen(self._core, "release_savepoint", _keep_transaction_open)
 
     @contextlib.asynccontextmanager
     async def transaction(self) -> AsyncIterator[None]:

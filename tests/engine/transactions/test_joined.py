@@ -16,6 +16,7 @@ import sqlalchemy
 from sqlalchemy import orm
 
 import tercet
+from tercet._dsl.databases import enter
 from tests.engine.blocking.test_blocking import echo, words, worker
 from tests.support.databases import ASYNC, BLOCKING, awaited, execute, on
 from tests.support.servers import wait_until
@@ -205,16 +206,30 @@ def test_closing_a_store_leaves_the_applications_own_locks_alone(app):
 
 @on("sqlite3")
 def test_a_write_beside_the_callers_own_transaction_is_refused(app, monkeypatch):
-    monkeypatch.setattr("tercet._engine.client.connection.PATIENCE", 0.05)
+    monkeypatch.setattr("tercet._engine.storage.access.PATIENCE", 0.05)
     with tercet.connect(app.store) as client, contextlib.closing(app.opener()()) as db:
         run = client.start(echo, 1)
+        client.schedule("daily", echo, 1, cron="0 0 * * *")
+        client.start(echo, 1, run_id="ended").cancel(force=True)
         db.execute("INSERT INTO charges VALUES (1)")
-        for call in (lambda: client.start(echo, 1), lambda: run.send(words, "x"), run.cancel):
+        for call in (
+            lambda: client.start(echo, 1),
+            lambda: run.send(words, "x"),
+            lambda: client.start_or_send(echo, 1, key="k", channel=words, value="", message_id="1"),
+            run.cancel,
+            lambda: client.purge(0),
+            lambda: client.purge(0, workflow=echo.name),
+            lambda: client.schedule("hourly", echo, 1, cron="0 * * * *"),
+            lambda: client.pause_schedule("daily"),
+            lambda: client.trigger_schedule("daily"),
+            lambda: client.unschedule("daily"),
+        ):
             with pytest.raises(tercet.StoreError, match="pass its connection as `transaction=`"):
                 call()
         db.commit()
         run.send(words, "x")
-        assert (client.count(), app.sql("SELECT count(*) FROM tercet_messages")) == (1, [1])
+        assert (client.count(), app.sql("SELECT count(*) FROM tercet_messages")) == (2, [1])
+        assert [(each.name, each.paused) for each in client.schedules()] == [("daily", False)]
 
 
 @on("sqlite3")
@@ -224,3 +239,64 @@ def test_a_clients_first_call_can_be_a_start_or_send_in_a_transaction(app):
         run = client.start_or_send(echo, 1, key="k", channel=words, value="x", transaction=db)
         db.commit()
         assert run.status() == "pending"
+
+
+@on("sqlite session", "sqlite async session")
+@pytest.mark.parametrize("depth", [1, 2])
+def test_a_savepoint_that_begins_the_transaction_does_not_commit_it(app, depth):
+    async def main():
+        async with tercet.open_client(app.store) as client:
+            db = app.opener()()
+            for name in ("rollback", "commit"):
+                savepoints = [await awaited(db.begin_nested()) for _ in range(depth)]
+                await awaited(execute(db, "INSERT INTO charges VALUES (1)"))
+                await client.start(echo, 1, run_id=name, transaction=db)
+                for savepoint in reversed(savepoints):
+                    await awaited(savepoint.commit())
+                undone = await awaited(db.begin_nested())
+                await client.start(echo, 1, run_id="undone", transaction=db)
+                await awaited(undone.rollback())
+                assert await client.list() == []
+                await awaited(getattr(db, name)())
+            await awaited(db.close())
+            return [run.id for run in await client.list()]
+
+    assert (asyncio.run(main()), app.charges) == (["commit"], [1])
+
+
+@on("sqlite3", "sqlite session")
+def test_a_connections_own_factories_are_set_aside_and_put_back(app):
+    with tercet.connect(app.store) as client, contextlib.closing(app.opener()()) as db:
+        if app.kind == "sqlite3":
+            db.text_factory, db.row_factory = bytes, lambda cursor, row: row[::-1]
+        else:
+            db.connection().connection.driver_connection.text_factory = bytes
+        client.start(echo, 1, run_id="a", key="k", transaction=db).send(words, "é", transaction=db)
+        assert execute(db, "SELECT 'a', 'a'").fetchone() == (b"a", b"a")
+        db.commit()
+        with worker(app.store):
+            assert client.get("a").result() == ["é"]
+
+
+@on("psycopg", "psycopg async")
+def test_a_pipeline_is_joined_unless_it_has_no_transaction(app):
+    async def start(client, db, run_id):
+        async with contextlib.AsyncExitStack() as stack:
+            await enter(stack, db.pipeline())
+            await awaited(db.execute("SELECT 1"))
+            run = await client.start(echo, 1, run_id=run_id, transaction=db)
+            await run.send(words, "x", transaction=db)
+
+    async def main():
+        async with tercet.open_client(app.store) as client:
+            db = await awaited(app.opener()())
+            for name in ("rollback", "commit"):
+                await start(client, db, name)
+                await awaited(getattr(db, name)())
+            await awaited(db.set_autocommit(True))
+            with pytest.raises(tercet.UsageError, match="autocommit"):
+                await start(client, db, "autocommit")
+            await awaited(db.close())
+            return [run.id for run in await client.list()]
+
+    assert asyncio.run(main()) == ["commit"]

@@ -286,6 +286,7 @@ class Purge(Bulk):
     ) -> BulkResult:
         if not self.is_one_call or progress or limit < math.inf or after:
             return await super().run(progress, limit, after)
+        await self._access.wait_for_application()
         # The store finds the groups much faster.
         count = await self._access.call(self._access.store.purge, self._before)
         return BulkResult(count, count)
@@ -307,6 +308,7 @@ class Purge(Bulk):
         if self._dry_run:
             count = await call(_purgeable, store, row, self._before)
         else:
+            await self._access.wait_for_application()
             count = await call(store.purge, self._before, row.group)
         if not count:
             self.after = row.id

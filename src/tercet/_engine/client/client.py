@@ -333,7 +333,7 @@ class Client(FindingMethods, ScheduleMethods, DeployMethods):
         is_free = self._access.is_joined and new.options.on_busy == "enqueue"
         if new.row.key is not None and not is_free:
             before = [ExpectHead(new.row.key, head.id if head else None), *before]
-        await self._wait_for_application()
+        await self._access.wait_for_application()
         if take and self._local.would_take(new.row):
             return await self._local.create(new, before, after)
         return await self._write([*before, *new.operations(), *after], new.row.id)

@@ -17,12 +17,7 @@ from tercet._engine.state.tracer import Tracer
 from tercet._engine.storage.access import StoreAccess
 from tercet._engine.storage.versions import Versions
 from tercet._engine.storage.watcher import Watcher
-from tercet._errors import StoreError
-from tercet.stores._borrowed import is_locked_by_application
 from tercet.stores._protocol import LIVE, Batch, Lane, Post, Refusal, RunRow
-
-#: Seconds for which a write waits for a SQLite transaction of the application's.
-PATIENCE = 10.0
 
 
 class ClientParts:
@@ -90,22 +85,8 @@ class ClientParts:
             for each in sorted(touched):
                 self._watcher.posted(each)
 
-        await self._wait_for_application()
+        await self._access.wait_for_application()
         return await self._access.write(batch, announce)
-
-    async def _wait_for_application(self) -> None:
-        """A write would wait for ever for the caller's own transaction, so give that a limit."""
-        access = self._access
-        access.check_process()
-        deadline = access.loop.time() + PATIENCE
-        while not (access.is_joined or access.closed) and is_locked_by_application(access.store):
-            if access.loop.time() > deadline:
-                raise StoreError(
-                    "Nothing was written, because this process has had a transaction open on the "
-                    f"store's SQLite file for {PATIENCE:g} s. If it is the caller's own, commit it "
-                    "first, or pass its connection as `transaction=`."
-                )
-            await access.loop.library.sleep(0.005)
 
     async def _runs_with_key(self, key: str) -> tuple[RunRow | None, list[RunRow]]:
         """The newest run with a key, which is its head, and its live runs, newest first."""

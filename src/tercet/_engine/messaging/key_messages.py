@@ -31,6 +31,7 @@ async def taker(access: StoreAccess, key: str, message_id: str) -> RunRow | None
     """The run that has the message, if one has."""
     indexed = await read_document(access, _marker(key))
     if not indexed and (puts := await access.call(_from_runs, access.store, key)):
+        await access.wait_for_application()
         await access.write(puts)
     document = await read_document(access, taken_by("", key, message_id).name)
     if document is None:
@@ -38,6 +39,7 @@ async def taker(access: StoreAccess, key: str, message_id: str) -> RunRow | None
     row = (await access.read(access.store.get, [document.text])).get(document.text)
     if row is None:
         # An import can bring the document and leave out its run.
+        await access.wait_for_application()
         await access.write([Put(document.name, None, document.version)])
     return row
 

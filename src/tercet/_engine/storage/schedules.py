@@ -34,6 +34,7 @@ async def announce(
 ) -> bool:
     """Replace or remove a schedule, and tell the workers. False if it has changed meanwhile."""
     _, batch = stored_value.change(access, schedule and schedule.dump())
+    await access.wait_for_application()
     return await access.write([*batch, Put(STAMP, "")]) is None
 
 
