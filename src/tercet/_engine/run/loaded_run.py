@@ -76,6 +76,8 @@ class LoadedRun:
     #: If this process had the run last and left steps uncommitted: set once they are committed.
     _unsaved: Flag | None = None
 
+    #: Whether it is waiting, perhaps for long, before it reads its journal and inbox.
+    _awaits_turn = False
     #: Whether its caller has gone, and it is waiting for a task that must not be cut short.
     _is_finishing = False
     #: Whether it is being held because no live worker had other code to try.
@@ -136,8 +138,10 @@ class LoadedRun:
 
     @property
     def may_start_tasks(self) -> bool:
-        """False once the run has stopped or has seen its cancellation."""
-        return self.lifecycle.is_live and not self.context.call_records.cancelled
+        """Whether the run could start a task before it next reads its inbox, or acts on it."""
+        if self.lifecycle.is_live:
+            return not self.context.call_records.cancelled
+        return not (self.lifecycle.is_stopped or self._awaits_turn)
 
     @property
     def ending(self) -> Entry | None:
@@ -202,7 +206,9 @@ class LoadedRun:
             if self._row_writer.detail.queued:
                 await loading.inherit_messages(run)
             loading.check_crashes(self.row)
+            self._awaits_turn = True
             await self._await_turn_to_load()
+            self._awaits_turn = False
             if self.lifecycle.is_stopped:
                 return
             start = self._row_writer.detail.start
