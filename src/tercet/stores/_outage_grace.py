@@ -18,16 +18,17 @@ _SHORTEST = 1.0
 
 class OutageGrace:
     def __init__(self) -> None:
-        #: The last outage's end and length.
-        self._outage: tuple[float, float] | None = None
+        #: The end and length of each outage that no longer one has followed.
+        self._outages: list[tuple[float, float]] = []
 
     def note_delay(self, seconds: float) -> None:
         if seconds > _SLOW:
-            self._outage = time.monotonic(), seconds
+            longer = [each for each in self._outages if each[1] > seconds]
+            self._outages = [*longer, (time.monotonic(), seconds)]
 
     def holds(self, lease: Lease) -> bool:
         """Whether the grace period after an outage is still running."""
-        if self._outage is None:
-            return False
-        end, seconds = self._outage
-        return time.monotonic() < end + max(_SHORTEST, min(2 * seconds, lease.seconds))
+        return any(
+            time.monotonic() < end + max(_SHORTEST, min(2 * seconds, lease.seconds))
+            for end, seconds in self._outages
+        )

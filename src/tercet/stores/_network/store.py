@@ -26,7 +26,6 @@ from tercet.stores._network import sizes, wire
 from tercet.stores._network.address import Address
 from tercet.stores._network.listener import Listener
 from tercet.stores._network.pool import RECEIPT_SECONDS, Pool, ServerConnection, Wait
-from tercet.stores._outage_grace import OutageGrace
 from tercet.stores._protocol import (
     ENDED,
     WORK,
@@ -178,7 +177,7 @@ class NetworkStore(_paging.PagedReads):
         latest: bool = False,
     ) -> Claimed:
         view = self._call("peek", worker=lease.worker, group=group)
-        if view["dead"] and not self._outage_grace.holds(lease):
+        if view["dead"] and not self._pool.outage_grace.holds(lease):
             reply = self._once("reap", self._ticket(), worker=lease.worker, seconds=lease.seconds)
             if reply["freed"]:
                 self._listener.report(None)
@@ -332,7 +331,6 @@ class NetworkStore(_paging.PagedReads):
         self._pool: Pool[Any] = self._new_pool()
         self._listener = Listener(self._pool.connect)
         self._tickets: list[_Ticket] = []
-        self._outage_grace = OutageGrace()
         #: For each worker and group, a claim that failed and yet may have taken runs.
         self._in_doubt: dict[tuple[str, str | None], _Ticket] = {}
         return self._pool
@@ -357,12 +355,12 @@ class NetworkStore(_paging.PagedReads):
             )
         except StoreError:
             if procedure == "peek":
-                self._outage_grace.note_delay(math.inf)
+                self._pool.outage_grace.note_delay(math.inf)
             raise
-        # Only a "peek" is timed to detect an outage. Every claim begins with one and it is small,
-        # whereas other calls may be slow because of their size.
+        # A "peek" that is merely slow counts as an outage too. Every claim begins with one and it
+        # is small, whereas other calls may be slow because of their size.
         if procedure == "peek":
-            self._outage_grace.note_delay(time.monotonic() - began)
+            self._pool.outage_grace.note_delay(time.monotonic() - began)
         return json.loads(reply)
 
     def _ticket(self) -> _Ticket:

@@ -133,11 +133,7 @@ class SqliteStore(PagedReads):
             due, next_wake = queries.due_runs(db, now, wanted, min(limit, 1), group, latest)
             return None if due else Claimed([], next_wake)
 
-        began = time.monotonic()
-
         def in_grace_period() -> bool:
-            # If this claim had to wait for the write lock, so did other workers' lease renewals.
-            self._outage_grace.note_delay(time.monotonic() - began)
             return self._outage_grace.holds(lease)
 
         # Most claims find nothing, and should not queue for the write lock to learn it.
@@ -237,7 +233,11 @@ class SqliteStore(PagedReads):
         self._stop_watcher(unless_needed=False)
 
     def _transact(self, work: Callable[[Transaction], _T], wait: bool = True) -> _T:
+        began = time.monotonic()
+
         def attempt(db: sqlite3.Connection) -> tuple[_T, list[str]]:
+            # If this had to wait for the write lock, so did other workers' lease renewals.
+            self._outage_grace.note_delay(time.monotonic() - began)
             transaction = Transaction(db, self._liveness)
             return work(transaction), transaction.topics
 
