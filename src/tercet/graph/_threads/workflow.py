@@ -124,7 +124,9 @@ def _functions_of(graph: Graph) -> list[object]:
 
 
 def _modules_of(graph: Graph) -> set[str]:
-    return {graph.home, *(getattr(each, "__module__", "") for each in _functions_of(graph))}
+    # A built-in method, such as a list's `append`, has None for its module.
+    modules = (getattr(each, "__module__", None) for each in _functions_of(graph))
+    return {graph.home, *filter(None, modules)}
 
 
 def _code_of(graph: Graph) -> list[object]:
