@@ -84,7 +84,10 @@ async def test_a_backlog_leaves_memory_and_delays_no_other_key(store_url, opened
     gate = Gate()
     job = gate.workflow(per_tenant())
     async with forgetful(store_url, max_runs=3) as engine:
-        backlog = [await engine.start(job, "big", f"big {n}") for n in range(12)]
+        backlog = [await engine.start(job, "big", "big 0")]
+        # Runs that are claimed together load at once, and any of them may be first at a free slot.
+        await until(lambda: gate.entered)
+        backlog += [await engine.start(job, "big", f"big {n}") for n in range(1, 12)]
         gate.open.add("small")
         await engine.run(job, "small")
         await asleep(engine, *backlog[1:])

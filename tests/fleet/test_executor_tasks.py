@@ -381,7 +381,10 @@ SCRIPT = """
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_a_scripts_code_runs_on_a_pool_that_is_made_again_when_it_breaks(tmp_path, method):
     app = Script(tmp_path, SCRIPT)
-    assert app.run(method)[1:] == ("True", "")
+    _, out, err = app.run(method)
+    assert out == "True"
+    [warning] = err.splitlines()
+    assert "failed in attempt 1, and is tried again in 0.0 s: BrokenProcessPool" in warning
     assert app.marks == ["new pool"] * 2
 
 

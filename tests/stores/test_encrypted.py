@@ -146,9 +146,10 @@ def test_a_missing_or_wrong_key_is_refused_when_the_store_is_opened(store_url, m
 def test_a_store_with_plain_runs_takes_no_keys():
     raw = MemoryStore()
     tercet.run(echo, "plain", store=raw)
+    before = raw.documents("")
     with pytest.raises(StoreError, match="not encrypted"):
         EncryptedStore(raw, NEW)
-    assert raw.documents("") == []
+    assert raw.documents("") == before
 
 
 @pytest.mark.parametrize("keys", ["", "hunter2", NEW[:-4], f"{NEW},é", []])

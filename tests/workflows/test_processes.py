@@ -78,6 +78,10 @@ def test_four_processes_share_a_new_file_that_another_has_locked(tmp_path):
         hold_the_lock(10, start)
         processes["a"].wait_for("halfway", 5)
         hold_the_lock(0, let_tasks_return)
-        assert [process.wait() for process in processes.values()] == [(0, "[10, 10]", "")] * 4
+        ended = [process.wait() for process in processes.values()]
+    assert [each[:2] for each in ended] == [(0, "[10, 10]")] * 4
+    # Whether a process waits for long enough to say so depends on how soon it has started.
+    warning = f"Still waiting for another connection's transaction on {app.store} to end."
+    assert {line for each in ended for line in each.err.splitlines()} <= {warning}
     steps = [mark for mark in app.marks if mark.startswith("step")]
     assert len(steps) == len(set(steps)) == 25
