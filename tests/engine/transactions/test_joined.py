@@ -9,6 +9,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypedDict
 
 import psycopg
 import pytest
@@ -17,6 +18,8 @@ from sqlalchemy import orm
 
 import tercet
 from tercet._dsl.databases import enter
+from tercet.checkpoint.sqlite import SqliteSaver
+from tercet.graph import START, StateGraph
 from tests.engine.blocking.test_blocking import echo, words, worker
 from tests.support.databases import ASYNC, BLOCKING, awaited, execute, on
 from tests.support.servers import wait_until
@@ -230,6 +233,25 @@ def test_a_write_beside_the_callers_own_transaction_is_refused(app, monkeypatch)
         run.send(words, "x")
         assert (client.count(), app.sql("SELECT count(*) FROM tercet_messages")) == (2, [1])
         assert [(each.name, each.paused) for each in client.schedules()] == [("daily", False)]
+
+
+@on("sqlite3")
+def test_a_change_to_a_thread_beside_the_callers_own_transaction_is_refused(app, monkeypatch):
+    monkeypatch.setattr("tercet._engine.storage.access.PATIENCE", 0.05)
+    builder = StateGraph(TypedDict("State", {"n": int})).add_node("idle", lambda state: None)
+    graph = builder.add_edge(START, "idle").compile(saver := SqliteSaver(app.store))
+    config = {"configurable": {"thread_id": "1"}}
+    graph.invoke({"n": 1}, config)
+    with contextlib.closing(app.opener()()) as db:
+        db.execute("INSERT INTO charges VALUES (1)")
+        for call in (
+            lambda: graph.invoke({"n": 2}, config),
+            lambda: graph.update_state(config, {"n": 3}),
+            lambda: saver.delete_thread("1"),
+        ):
+            with pytest.raises(tercet.StoreError, match="has had a transaction open"):
+                call()
+    assert graph.get_state(config).values == {"n": 1}
 
 
 @on("sqlite3")

@@ -182,6 +182,7 @@ class Series:
         If an exception ends the block, the caller has left. No further task then starts, and this
         waits for the tasks that cannot be cut short.
         """
+        await self._access.wait_for_application()
         outer = self._caller, self._attachment
         self._caller, self._attachment = caller, None
         has_left, waits = False, not caller.is_background
