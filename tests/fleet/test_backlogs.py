@@ -483,6 +483,85 @@ async def test_a_rate_spaces_the_starts_of_runs():
     assert sorted((start - began + 1) // 60 for start in starts) == [0, 0, 1, 2]
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "count"),
+    [
+        ({"concurrent": 1}, {"concurrent": 3}, 3),
+        ({"concurrent": 1}, {"per_second": 1000}, 4),
+        ({"concurrent": 1}, None, 4),
+        ({"per_second": 1e-4}, {"per_second": 1000}, 4),
+        ({"per_second": 1e-4}, None, 4),
+    ],
+)
+async def test_new_code_that_raises_or_removes_a_limit_releases_the_backlog(old, new, count):
+    store = MemoryStore()
+
+    async def job(tenant: str):
+        await finish.receive()
+
+    before = workflow(job, limit=per_tenant(**old))
+    other = workflow(job, name="other", limit=per_tenant(**old))
+    async with forgetful(store) as engine:
+        await (await engine.start(before, "a", run_id="0")).wait_idle()
+        for run_id in "123":
+            await asleep(engine, await engine.start(before, "a", run_id=run_id))
+        if not new:
+            await asleep(engine, await engine.start(other, "a"))
+    after = workflow(job, limit=new and per_tenant(**new))
+    async with tercet.open_engine(store, [after, other]):
+        await until(lambda: store.count(statuses={"waiting"}) >= count)
+    assert sorted(row.id for row in store.runs(statuses={"waiting"})) == [*"0123"[:count]]
+
+
+async def test_a_purge_does_not_reset_a_rate():
+    @workflow(limit=per_tenant(per_second=1 / 60))
+    async def job(tenant: str) -> float:
+        return time.time()
+
+    async with open_test_engine() as engine:
+        first = await engine.run(job, "a")
+        await engine.advance(1)
+        assert await engine.purge(everything=True) == 1
+        assert await engine.run(job, "a") - first > 59
+
+
+@pytest.mark.parametrize("limited", ["task", "workflow"])
+@pytest.mark.parametrize(
+    "key",
+    [
+        lambda n, tenant: tenant,
+        lambda number, t: t,
+        lambda tenant: tenant,
+        lambda *args: args[1],
+        lambda *args, **kwargs: kwargs["tenant"],
+        lambda *, tenant, **rest: tenant,
+    ],
+)
+async def test_a_key_is_the_same_however_the_arguments_are_given(limited, key):
+    limit = Limit("tenant", per_second=1 / 60, key=key)
+
+    @task(limit=limit if limited == "task" else None)
+    async def step(n: int, tenant: str = "a", unused: int = 0):
+        pass
+
+    @workflow(limit=limit)
+    async def job(n: int, tenant: str = "a", unused: int = 0):
+        pass
+
+    @workflow
+    async def caller(args: list, named: dict):
+        await step(*args, **named)
+
+    calls = [([1], {}), ([2, "a"], {}), ([], {"tenant": "a", "n": 3}), ([4, "b"], {})]
+    async with open_test_engine() as engine:
+        began, minutes = engine.now(), []
+        for args, named in calls:
+            is_task = limited == "task"
+            await (engine.run(caller, args, named) if is_task else engine.run(job, *args, **named))
+            minutes.append(((engine.now() - began).total_seconds() + 30) // 60)
+    assert minutes == [0, 1, 2, 2]
+
+
 async def test_a_key_that_raises_holds_the_run_and_says_why():
     @workflow(limit=Limit("tenant", concurrent=1, key=lambda: "takes no arguments"))
     async def job(tenant: str):

@@ -108,6 +108,7 @@ async def test_a_rate_outlives_the_engine_and_its_register_goes_with_a_purge(sql
         async with tercet.open_engine(sqlite_url) as engine:
             (last,) = await engine.run(fan_out(call), 0)
     assert last >= began + 0.498
+    await until(lambda: time.time() > last + 0.51)
     async with tercet.open_client(sqlite_url) as client:
         await client.purge(0)
     assert opened(sqlite_url).documents("limits/") == []

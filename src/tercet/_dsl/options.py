@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any, Literal, TypeAlias
 
@@ -151,7 +151,8 @@ class Limit:
         concurrent: The most attempts or runs to have under way at once.
         per_second: The most attempts or runs to start each second. The starts are evenly spaced.
         key: A function that takes the task's or the workflow's arguments and returns a string, such
-            as a tenant's id. Each string has a separate bound.
+            as a tenant's id. Each string has a separate bound. It gets the defaults too, and
+            may name only the parameters that it needs.
         scope: With `"fleet"`, the bound holds across every worker on the store. With `"run"`, which
             is only for tasks, each run has a separate bound.
 
@@ -210,17 +211,3 @@ def checked_limits(given: Limits) -> tuple[Limit, ...]:
     if len(checked) < len(found):
         raise InvalidArgument(f"the limits in one list need different names; got {given!r}")
     return tuple(checked.values())
-
-
-def keys_of(
-    given: Limit | Sequence[Limit], args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> dict[Limit, str]:
-    """Each limit's key for a call with these arguments."""
-    keys = {}
-    for limit in (given,) if isinstance(given, Limit) else given:
-        try:
-            keys[limit] = "" if limit.key is None else str(limit.key(*args, **kwargs))
-        except Exception as error:
-            error.add_note(f"The key of Limit({limit.name!r}) is given the call's own arguments.")
-            raise
-    return keys

@@ -19,6 +19,7 @@ from tercet._dsl.starting import When, time_of
 from tercet._engine.client.connection import ClientParts
 from tercet._engine.client.filters import checked_filters
 from tercet._engine.client.run import Run
+from tercet._engine.limits.records import delete_spent_records
 from tercet._engine.state import batches
 from tercet._errors import InvalidArgument, RunNotFound, StoreError, TercetError, UsageError
 from tercet.stores._protocol import ENDED, LIVE, Batch, Filters, RunRow, Status, Store
@@ -284,6 +285,8 @@ class Purge(Bulk):
     async def run(
         self, progress: Progress | None = None, limit: float = math.inf, after: str | None = None
     ) -> BulkResult:
+        if not (self._dry_run or after):
+            await delete_spent_records(self._access)
         if not self.is_one_call or progress or limit < math.inf or after:
             return await super().run(progress, limit, after)
         await self._access.wait_for_application()

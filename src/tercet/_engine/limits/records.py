@@ -28,7 +28,7 @@ from tercet._engine.storage.access import StoreAccess
 from tercet._journal import codec
 from tercet._journal.commands import digest
 from tercet._limits import MAX_PRIORITY
-from tercet.stores._protocol import ENDED, Document, Operation, Put, RunRow
+from tercet.stores._protocol import ENDED, Document, Lane, Operation, Put, RunRow
 
 PREFIX = "limits/"
 BOUNDS, WAITERS, QUEUES, LINES = (
@@ -51,6 +51,8 @@ class Bound(NamedTuple):
     id: str
     concurrent: int | None
     per_second: float | None
+    #: The name of its `Limit`.
+    limit: str = ""
 
 
 def bounds_of(kind: Literal["task", "run"], keys: Mapping[Limit, str]) -> list[Bound]:
@@ -59,9 +61,9 @@ def bounds_of(kind: Literal["task", "run"], keys: Mapping[Limit, str]) -> list[B
     for limit in sorted(keys, key=lambda each: (each.key is not None, each.name)):
         stem = digest(kind, limit.name, keys[limit], size=16)
         if limit.concurrent:
-            bounds.append(Bound(f"{stem}c", limit.concurrent, None))
+            bounds.append(Bound(f"{stem}c", limit.concurrent, None, limit.name))
         if limit.per_second:
-            bounds.append(Bound(f"{stem}r", None, limit.per_second))
+            bounds.append(Bound(f"{stem}r", None, limit.per_second, limit.name))
     return bounds
 
 
@@ -114,11 +116,17 @@ class BoundRecord:
     next_start: float = 0
     #: False only if no line is listed under the bound.
     has_queue: bool = False
+    #: For a bound on runs: its limit's name, and the lanes that have asked for it, the latest last.
+    limit: str = ""
+    lanes: list[Lane] = attrs.Factory(list)
 
     @classmethod
     def load(cls, text: str) -> BoundRecord:
-        concurrent, per_second, tickets, next_start, has_queue = codec.from_text(text)
-        return cls(concurrent, per_second, [Ticket(*it) for it in tickets], next_start, has_queue)
+        concurrent, per_second, tickets, next_start, has_queue, *more = codec.from_text(text)
+        record = cls(concurrent, per_second, [Ticket(*it) for it in tickets], next_start, has_queue)
+        if more:
+            record.limit, record.lanes = more[0], [Lane(*it) for it in more[1:]]
+        return record
 
     def dump(self, now: float) -> str | None:
         """None if nothing is worth keeping."""
@@ -126,7 +134,18 @@ class BoundRecord:
             return None
         tickets = [list(each) for each in self.tickets]
         fields = [self.concurrent, self.per_second, tickets, self.next_start, self.has_queue]
-        return codec.to_text(fields)
+        more = [self.limit, *(list(each[:3]) for each in self.lanes)] if self.lanes else []
+        return codec.to_text([*fields, *more])
+
+    def set_numbers(self, bound: Bound) -> None:
+        if self.next_start and self.per_second and bound.per_second:
+            # The last start was spaced by the old rate.
+            self.next_start += 1 / bound.per_second - 1 / self.per_second
+        self.concurrent, self.per_second = bound.concurrent, bound.per_second
+
+    def note_lane(self, limit: str, lane: Lane) -> None:
+        lane = Lane(*lane[:3])
+        self.limit, self.lanes = limit, [*(each for each in self.lanes if each != lane), lane]
 
     @property
     def opens_at(self) -> float:
@@ -142,6 +161,19 @@ class BoundRecord:
         if self.has_queue:
             return self.opens_at + BOOKING / 2
         return math.inf if self.tickets else self.next_start + _LINGER
+
+
+async def delete_spent_records(access: StoreAccess) -> None:
+    """A rate's record outlasts its last use, and no worker may have been left to delete it."""
+    cursor = None
+    while True:
+        page = await access.read(access.store.list_documents, BOUNDS, cursor)
+        spent = [it for it in page.items if BoundRecord.load(it.text).dump(access.clock()) is None]
+        if spent:
+            # If this is refused, a worker is using the records, and its sweep deletes them.
+            await access.write([Put(it.name, None, it.version) for it in spent])
+        if (cursor := page.cursor) is None:
+            return
 
 
 @attrs.define
@@ -215,24 +247,17 @@ class Transaction:
         self._texts[name] = text
         self._changes[name] = Put(name, text, run=run)
 
-    def conclude(
-        self, now: float, purge_with: str | None
-    ) -> tuple[list[Operation], dict[str, Document | None]]:
-        """The batch, which may be empty, and each bound's document as the batch leaves it.
-
-        A rate's record outlasts its last use. If no worker is left to delete it by then, it goes
-        when the run `purge_with` is purged.
-        """
+    def conclude(self, now: float) -> tuple[list[Operation], dict[str, Document | None]]:
+        """The batch, which may be empty, and each bound's document as the batch leaves it."""
         batch: list[Operation] = []
         after: dict[str, Document | None] = {}
         has_changed = bool(self._changes or self._guesses)
         for bound, record in self.records.items():
             old, text, name = self._stored[bound], record.dump(now), BOUNDS + bound
             has_changed |= text != (old.text if old else None)
-            run = None if record.tickets or record.has_queue or not text else purge_with
             # A random first version keeps a stale writer from matching a later record.
             first = 1 if old else int(self._access.token(5), 16) + 1
-            batch.append(Put(name, text, old.version if old else 0, run, first))
+            batch.append(Put(name, text, old.version if old else 0, first_version=first))
             version = old.version + 1 if old else first
             after[bound] = Document(name, text, version) if text else None
         return ([*batch, *self._changes.values()], after) if has_changed else ([], {})

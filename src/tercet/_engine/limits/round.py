@@ -54,6 +54,8 @@ class Requests:
     returned: list[tuple[Line, Ticket]] = attrs.Factory(list)
     #: Bounds to read again and serve. True where their tickets are to be checked as well.
     bounds: dict[str, bool] = attrs.Factory(dict)
+    #: Those of `bounds` whose numbers this worker's code has raised. The sweep repeats them.
+    raised: list[Bound] = attrs.Factory(list)
 
     def __bool__(self) -> bool:
         return bool(self.places or self.returned or self.bounds)
@@ -96,6 +98,8 @@ class Round:
     async def play(self, requests: Requests) -> None:
         for bound in requests.named_bounds:
             await self._store.record(bound)
+        for raised in requests.raised:
+            self._records[raised.id].set_numbers(raised)
         await self._give_back(requests.returned)
         await self._drop_void([bound for bound, check in requests.bounds.items() if check])
         places = sorted(requests.places, key=lambda each: (-each.row.priority, self._since(each)))
@@ -143,8 +147,9 @@ class Round:
         row, token = place.row, line_id(place.line)
         self.names[place] = place.name
         for bound in place.bounds:
-            record = self._records[bound.id]
-            record.concurrent, record.per_second = bound.concurrent, bound.per_second
+            self._records[bound.id].set_numbers(bound)
+            if place.for_run:
+                self._records[bound.id].note_lane(bound.limit, row.lane)
 
         def is_kept(ticket: Ticket) -> bool:
             return ticket.run == row.id and (place.for_run or ticket.token == token)
@@ -249,7 +254,7 @@ class Round:
             record = await store.record(bound.id)
             # The record of a bound that nobody holds or is listed under has been deleted.
             if not (record.concurrent or record.per_second):
-                record.concurrent, record.per_second = bound.concurrent, bound.per_second
+                record.set_numbers(bound)
         if self._in_the_way(line):
             return await self._list(line, listed)
         first = await store.first(folder)

@@ -20,6 +20,7 @@ from trio.lowlevel import enable_ki_protection
 
 from tercet._engine.limits.places import Place
 from tercet._engine.limits.records import BOUNDS, BoundRecord, Line, Ticket, Transaction, line_id
+from tercet._engine.limits.redeploys import LimitsOf, Redeploys
 from tercet._engine.limits.round import Requests, Round
 from tercet._engine.storage.access import StoreAccess
 from tercet._errors import StoreError, TercetError
@@ -43,13 +44,16 @@ def _group_of(bound: str) -> str:
 
 
 class SharedLimits:
-    def __init__(self, access: StoreAccess, posted: Callable[[str], None]) -> None:
+    def __init__(
+        self, access: StoreAccess, posted: Callable[[str], None], limits_of: LimitsOf
+    ) -> None:
         """`posted` is called with the id of each run that this has sent a message to."""
         self.access = access
         #: By run and then by line.
         self.places: dict[str, dict[Line, Place]] = {}
         self._is_stopping = False
         self._posted = posted
+        self._redeploys = Redeploys(access, limits_of, posted)
         #: The requests for the next round of each group that has a task.
         self._requests: dict[str, Requests] = {}
         self._remembered: dict[str, Document] = {}
@@ -170,8 +174,7 @@ class SharedLimits:
         is_done = False
         try:
             await played.play(requests)
-            last_run = played.grants[-1].place.row.id if played.grants else None
-            batch, records = transaction.conclude(played.now, last_run)
+            batch, records = transaction.conclude(played.now)
             is_done = not batch or await access.write([*batch, *played.posts]) is None
         except StoreError:
             # The write may have got through.
@@ -273,7 +276,7 @@ class SharedLimits:
 
     @enable_ki_protection
     async def _sweep(self) -> None:
-        """Look through the next page of records for void tickets, and for alarms to set."""
+        """Look through the next page of records for void tickets, alarms to set and new limits."""
         access, store = self.access, self.access.store
         # The worker reports a store that fails when it looks for runs.
         with contextlib.suppress(TercetError):
@@ -287,4 +290,9 @@ class SharedLimits:
                     self._requests_of(bound).bounds[bound] = True
                 elif bound not in self._alarms:
                     self._set_alarm(bound, record.due_at, _group_of(bound))
+            for bound, record in found.items():
+                if record.has_queue and (raised := await self._redeploys.review(bound, record)):
+                    requests = self._requests_of(bound)
+                    requests.bounds.setdefault(bound, False)
+                    requests.raised.append(raised)
         self.sweep_soon()

@@ -7,8 +7,8 @@ place in a line, and is loaded again when its turn comes.
 
 from __future__ import annotations
 
+from tercet._dsl.limit_keys import keys_of
 from tercet._dsl.loop import Flag
-from tercet._dsl.options import keys_of
 from tercet._dsl.workflows import unfit_arguments
 from tercet._engine.limits.places import Place
 from tercet._engine.limits.records import Bound, Ticket, bounds_of
@@ -44,7 +44,8 @@ class Admission:
             args, kwargs = run.workflow._signature.load_arguments(replayed.state.origin.arguments)
         except (TypeError, CodecError) as error:
             raise unfit_arguments(run.id, error) from None
-        self._bounds = bounds_of("run", keys_of(run.workflow.limits, args, kwargs))
+        call = run.workflow._signature.check(args, kwargs)
+        self._bounds = bounds_of("run", keys_of(run.workflow.limits, call))
         if replayed.last.kind not in _BEGINNINGS or self._is_to_end(replayed):
             return True
         if self.since > access.clock() and self.since > run.row.created:

@@ -15,8 +15,9 @@ from typing import Any
 import outcome
 
 from tercet._dsl.context import BRIDGE, CURRENT
+from tercet._dsl.limit_keys import keys_of
 from tercet._dsl.logs import log_failed_attempt
-from tercet._dsl.options import Limit, keys_of
+from tercet._dsl.options import Limit
 from tercet._dsl.primitives import CancelScope
 from tercet._engine.aio.idle_probe import IdleProbe, LoopTask
 from tercet._engine.tasks.detached import LateOutcome
@@ -214,7 +215,9 @@ class TaskCall(TaskState):
         args, kwargs = self._command.unpack()
         if task.limit is not None and not self.is_cancel_due:
             with library.CancelScope() as self._limit_wait:
-                await self._wait_for_limits(keys_of(task.limit, args, kwargs))
+                await self._wait_for_limits(
+                    keys_of(task.limit, task._signature.check(args, kwargs))
+                )
         if not task._is_async and task.executor is None:
             # Until it has a thread, the attempt has not begun and its timeout does not run.
             await self.take_thread()

@@ -13,6 +13,7 @@ from typing import Any
 
 from trio.lowlevel import enable_ki_protection
 
+from tercet._dsl.options import Limit
 from tercet._dsl.workflows import Workflow
 from tercet._engine.limits.shared import SharedLimits
 from tercet._engine.run.attachment import Attachment
@@ -94,7 +95,7 @@ class Worker:
         self.workflows = WorkflowRegistry()
         self.fleet = Fleet(access, versions, self.workflows, self.lease, settings, self._may_revive)
         self.callers = Callers(self)
-        limits = SharedLimits(access, watcher.posted)
+        limits = SharedLimits(access, watcher.posted, self._limits_of)
         limits.sweep_soon()
         self.task_runner = TaskRunner(access, settings.max_threads, limits, self.remote)
         #: Once set, no run is claimed, and workflow code starts no task.
@@ -153,6 +154,10 @@ class Worker:
             return False
         workflow = self.workflow_of(lane) if lane.queue in self.settings.queues else None
         return workflow is not None and self.fleet.suits(lane, workflow)
+
+    def _limits_of(self, lane: Lane) -> Sequence[Limit] | None:
+        workflow = self.workflow_of(lane) if self.wants(lane) else None
+        return None if workflow is None else workflow.limits
 
     def places(self, lane: Lane) -> bool:
         """Whether this worker submits the lane's runs to an executor."""
