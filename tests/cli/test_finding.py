@@ -106,3 +106,11 @@ def test_a_terminal_gets_a_progress_bar(cli):
     assert b"1/1" in os.read(ours, 2**16)
     os.close(ours)
     os.close(theirs)
+
+
+@pytest.mark.parametrize(
+    "name", ["workflow", "key", "parent", "prefix", "since", "until", "older-than"]
+)
+def test_a_repeated_filter_is_refused(cli, name):
+    error = cli.error("purge", f"--{name}", "1h", f"--{name}", "2h")
+    assert f"--{name}" in error and "more than once" in error

@@ -20,13 +20,14 @@ async def order():
 
 
 def test_a_schedule_is_set_steered_and_removed(cli):
-    made = cli("schedule", "set", "leap", "shop.py:echo", 7, "--cron", "0 9 29 2 *")
+    made = cli("schedule", "set", "leap", "shop.py:echo", 7, "--cron", "0 9 29 2 *", "--pinned")
     assert "is next due at" in made.stdout and "No live worker serves echo" in made.stderr
     assert cli("--store", "tercet.db", "schedule", "pause", "leap").stdout.endswith("is paused\n")
     assert re.search(r"leap +echo .* paused +no worker serves it", cli("schedules").stdout)
     for printed in ("leap@2020-02-29T09:00:00Z\n", ""):
         assert cli("schedule", "backfill", "leap", "2020-01-01", "2020-02-29").stdout == printed
     run_id = cli.json("schedule", "trigger", "leap")["id"]
+    assert cli.json("show", run_id)["pinned"]
     cli("export", "--all", "-o", "all.json")
     cli("import", "all.json", "--store", "new.db")
     assert cli.json("schedules", "--store", "new.db") == cli.json("schedules")

@@ -164,6 +164,17 @@ async def test_each_run_gets_the_schedules_start_options():
         assert "waiting" not in [await run.status() for run in runs]
 
 
+@pytest.mark.parametrize(("takes", "status"), [(0.4, "completed"), (0.6, "cancelled")])
+async def test_each_run_of_a_backfill_gets_the_whole_deadline(takes, status):
+    async with open_test_engine(start=NEW_YEAR) as engine:
+        await engine.schedule("job", slow, takes, cron=HOURLY, overlap="skip", deadline=HOUR / 2)
+        await engine.pause_schedule("job")
+        runs = await engine.backfill_schedule("job", at(-3))
+        await engine.advance(3 * HOUR)
+        assert [await run.status() for run in runs] == [status] * 4
+        assert {round((run.deadline - run.started).total_seconds()) for run in runs} == {HOUR / 2}
+
+
 async def test_a_backfill_starts_no_time_twice_after_a_purge_or_a_change_of_cron():
     async with open_test_engine(start=at(12.5)) as engine:
         await engine.schedule("job", slow, 0, cron="0 */2 * * *")

@@ -59,6 +59,17 @@ def _attributes(ctx: click.Context, param: Any, given: tuple[str, ...]) -> Any:
     return pairs and {name: readings_of(word)[0] for name, word in pairs.items()}
 
 
+def filter_option(name: str, **settings: Any) -> Callable[[F], F]:
+    """An option that may be given only once. Otherwise all but its last value would be ignored."""
+
+    def only(ctx: click.Context, param: Any, given: tuple[Any, ...]) -> Any:
+        if len(set(given)) > 1:
+            raise click.BadParameter("It is given more than once. Use one command for each value.")
+        return given[0] if given else None
+
+    return click.option(name, multiple=True, callback=only, **settings)
+
+
 def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     def decorate(command: F) -> F:
         for option in reversed(options):
@@ -84,16 +95,19 @@ starting = _together(
         callback=_attributes,
         help="Something to find it by.",
     ),
+    click.option(
+        "--pinned", is_flag=True, help="Keep it on the version of the code that begins it."
+    ),
 )
 new_deadline = click.option(
     "--deadline", type=_Deadline(), help="A new deadline, counted from now, or `none`."
 )
 filters = _together(
     store_options.status_option,
-    click.option("--workflow", metavar="NAME", help="Only runs of this workflow."),
-    click.option("--key", help="Only runs with this key."),
-    click.option("--parent", metavar="RUN_ID", help="Only children of this run."),
-    click.option("--prefix", metavar="TEXT", help="Only runs whose ids start with this."),
+    filter_option("--workflow", metavar="NAME", help="Only runs of this workflow."),
+    filter_option("--key", help="Only runs with this key."),
+    filter_option("--parent", metavar="RUN_ID", help="Only children of this run."),
+    filter_option("--prefix", metavar="TEXT", help="Only runs whose ids start with this."),
     click.option(
         "--attribute",
         "attributes",
@@ -102,8 +116,8 @@ filters = _together(
         callback=_pairs,
         help="Only runs with this attribute.",
     ),
-    click.option("--since", type=_Past(), help="Only runs created since then: 2h, or 2030-01-31."),
-    click.option("--until", type=_Past(), help="Only runs created before then."),
+    filter_option("--since", type=_Past(), help="Only runs created since then: 2h, or 2030-01-31."),
+    filter_option("--until", type=_Past(), help="Only runs created before then."),
 )
 
 

@@ -19,16 +19,15 @@ from tercet import Client, Run, open_client
 from tercet._cli import inputs, terminal
 from tercet._cli.exits import CommandFailed
 from tercet._dsl.options import checked_name
-from tercet._engine.extension import Archive, open_archive
+from tercet._engine.extension import STATUS_WORDS, Archive, open_archive
 from tercet._errors import JournalError, RunNotFound
 from tercet.stores import MemoryStore, open_store
-from tercet.stores._protocol import ENDED, LIVE, Create, RunRow, Status, Store
+from tercet.stores._protocol import Create, RunRow, Status, Store
 from tercet.stores._targets import is_path, may_hold_password
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 _PAGE = 500
-_STATUSES = {each.value: {each} for each in Status} | {"live": LIVE, "ended": ENDED}
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 from_option = click.option(
@@ -44,9 +43,9 @@ def common(command: F) -> F:
 def _statuses(ctx: click.Context, param: Any, given: tuple[str, ...]) -> set[Status] | None:
     words = [word.strip().lower() for each in given for word in each.split(",")]
     for word in words:
-        if word not in _STATUSES:
-            raise click.BadParameter(f"{word!r} is not one of {', '.join(_STATUSES)}.")
-    return {status for word in words for status in _STATUSES[word]} or None
+        if word not in STATUS_WORDS:
+            raise click.BadParameter(f"{word!r} is not one of {', '.join(STATUS_WORDS)}.")
+    return {status for word in words for status in STATUS_WORDS[word]} or None
 
 
 status_option = click.option(
@@ -55,7 +54,7 @@ status_option = click.option(
     multiple=True,
     metavar="STATUS",
     callback=_statuses,
-    help=f"Only these, with commas between: {', '.join(_STATUSES)}.",
+    help=f"Only these, with commas between: {', '.join(STATUS_WORDS)}.",
 )
 
 

@@ -16,6 +16,7 @@ from typing import Any
 from tercet._dsl.context import CURRENT
 from tercet._journal import codec
 from tercet._journal.codec import Json
+from tercet._journal.entries import DEADLINE, Kind
 
 FAILURES = logging.getLogger("tercet.failures")
 
@@ -39,6 +40,12 @@ def log_failed_run(run_id: str, workflow: str, error: Json, is_awaited: bool) ->
     """`is_awaited` says that the error is about to be raised to a caller or a parent."""
     if FAILURES.isEnabledFor(logging.ERROR) and (FAILURES.hasHandlers() or not is_awaited):
         FAILURES.error("Run %r of %s failed: %s", run_id, workflow, _cause(error))
+
+
+def log_ended_run(run_id: str, workflow: str, kind: Kind, data: Json) -> None:
+    """For a run that has completed or been cancelled, with the data of its last entry."""
+    why = ", because its deadline passed" if kind is Kind.CANCELLED and data == DEADLINE else ""
+    logging.getLogger("tercet").info(f"Run %r of %s %s{why}", run_id, workflow, kind)
 
 
 def _cause(error: Json, in_full: bool = True) -> str:

@@ -31,6 +31,7 @@ from tercet._dsl.loop import Loop
 from tercet._dsl.workflows import Workflow
 from tercet._engine.client.bulk import BULK, plain_bulk
 from tercet._engine.client.client import Client, Engine
+from tercet._engine.client.filters import STATUS_WORDS
 from tercet._engine.client.health import Health
 from tercet._engine.client.run import Question, Run
 from tercet._engine.client.schedules import Schedule
@@ -86,6 +87,7 @@ __all__ = [
     "ANSWERS",
     "BULK",
     "DEFAULT_QUEUE",
+    "STATUS_WORDS",
     "Archive",
     "CallSummary",
     "Caller",

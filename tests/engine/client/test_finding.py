@@ -189,3 +189,66 @@ async def test_purge_takes_a_thread_only_if_all_of_its_turns_match(sqlite_url):
         for dry_run in (True, False):
             assert await client.purge(attributes={"spam": 1}, dry_run=dry_run) == 3
         assert {run.key for run in await client.list()} == {"thread:some"}
+
+
+@workflow
+async def kid(name):
+    await work(name)
+    return name
+
+
+@workflow
+async def parent(*names):
+    child = await tercet.spawn(kid, names[0], run_id="kid")
+    for name in names[1:]:
+        await tercet.spawn(kid, name, delay=100)
+    return await child.result()
+
+
+@pytest.mark.parametrize("how", ["one by one", "all"])
+async def test_a_parent_that_its_child_failed_is_retried_after_that_child(how):
+    broken.add("a")
+    async with open_test_engine() as engine:
+        run = await engine.start(parent, "a")
+        with pytest.raises(ConnectionError):
+            await run.result()
+        with pytest.raises(tercet.UsageError, match=r"'kid'.*Retry that child first"):
+            await run.retry()
+        assert (await engine.retry_all(status="failed")).matched == 2
+        with pytest.raises(ConnectionError):
+            await run.result()
+        broken.clear()
+        if how == "all":
+            assert (await engine.retry_all(status="failed")).done == 2
+        else:
+            child = await engine.get("kid")
+            await child.retry()
+            await child.result()
+            await run.retry()
+        assert await run.result() == "a"
+        assert await (await run.fork()).result() == "a"
+    assert log == ["a"]
+
+
+async def test_a_parent_whose_failure_cancelled_other_children_is_told_where_to_fork():
+    broken.add("a")
+    async with open_test_engine() as engine:
+        run = await engine.start(parent, "a", "b")
+        with pytest.raises(ConnectionError):
+            await run.result()
+        with pytest.raises(tercet.UsageError, match=r"ended. Use `run.fork\(at=1\)`"):
+            await run.retry()
+        await run.fork(at=1)
+
+
+async def test_a_list_goes_on_after_its_last_run_is_purged(store_url):
+    async with tercet.open_client(store_url) as client:
+        for number in range(5):
+            await client.start("job", run_id=str(number))
+        page, listed = await client.list(status="live", limit=2), []
+        while page.next:
+            listed += page
+            await page[-1].cancel()
+            assert await client.purge(status="ended") == 1
+            page = await client.list(status="live", limit=2, after=page.next)
+        assert [run.id for run in listed + page] == [*"43210"]

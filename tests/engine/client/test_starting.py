@@ -3,6 +3,7 @@
 import math
 import time
 from datetime import UTC, datetime, timedelta
+from unittest.mock import Mock
 
 import anyio
 import pytest
@@ -396,3 +397,19 @@ async def test_a_run_that_a_forwarded_message_starts_has_that_call_s_options():
         [second] = await engine.list(attributes={"n": 2})
         assert (await second.result(), second.priority) == ("b", 3)
         assert round((second.deadline - second.created).total_seconds()) == 60
+
+
+async def test_a_run_that_ends_before_it_begins_is_logged_and_counted(caplog):
+    caplog.set_level("INFO", "tercet")
+    async with open_test_engine() as engine:
+        meter = engine._access.meter = Mock()
+        await engine.start(saga, run_id="begun", deadline=5)
+        await engine.start(saga, run_id="queued", deadline=6, queue="unserved")
+        await (await engine.start(saga, run_id="dropped", queue="unserved")).cancel()
+        await engine.advance(10)
+    assert [each for each in caplog.messages if "cancelled" in each] == [
+        "Run 'dropped' of saga cancelled",
+        "Run 'begun' of saga cancelled, because its deadline passed",
+        "Run 'queued' of saga cancelled, because its deadline passed",
+    ]
+    assert [call.args for call in meter.run_ended.mock_calls] == [("saga", "cancelled")] * 3

@@ -254,7 +254,7 @@ def _say_how_to_execute(row: RunRow, as_json: bool) -> None:
 
 
 @click.command("purge")
-@click.option(
+@run_options.filter_option(
     "--older-than", type=inputs.Seconds(), help="How long ago a run must have ended, such as 30d."
 )
 @bulk.options

@@ -34,7 +34,7 @@ from tercet._journal.entries import Entry, unseal_all
 
 @click.command("ls")
 @run_options.filters
-@click.option(
+@run_options.filter_option(
     "--older-than", type=inputs.Seconds(), help="Only runs whose status is this old, such as 1h."
 )
 @click.option(

@@ -116,7 +116,6 @@ def _show_log(as_json: bool, level: str | None, own_level: str = "info") -> logg
 @click.option("--queue", metavar="NAME", help="Have this queue's workers execute it, and watch.")
 @click.option("--detach", is_flag=True, help="Leave it to a worker, and print its id.")
 @run_options.starting
-@click.option("--pinned", is_flag=True, help="Keep it on the version of the code that begins it.")
 @store_options.common
 def run_command(
     target: str,

@@ -12,11 +12,13 @@ from tercet._dsl.publishing import Attribute, checked_attributes
 from tercet._dsl.starting import UNIX_TIMES, unix_time_of
 from tercet._dsl.workflows import Runnable, as_workflow
 from tercet._errors import InvalidArgument
-from tercet.stores._protocol import Filters, Status
+from tercet.stores._protocol import ENDED, LIVE, Filters, Status
 
 Statuses: TypeAlias = Status | str | Iterable[Status | str]
 #: A time, a Unix time, or how long ago.
 Past: TypeAlias = datetime | float | timedelta
+
+STATUS_WORDS = {each.value: {each} for each in Status} | {"live": LIVE, "ended": ENDED}
 
 
 class KeywordFilters(TypedDict, total=False):
@@ -60,8 +62,8 @@ def checked_filters(given: Mapping[str, Any], now: float) -> Filters:
 def _statuses(given: Statuses) -> frozenset[Status]:
     words = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     for word in words:
-        check_choice(word, "status", *(each.value for each in Status))
-    return frozenset(map(Status, words))
+        check_choice(word, "status", *STATUS_WORDS)
+    return frozenset(status for word in words for status in STATUS_WORDS[word])
 
 
 def _time(given: Past, now: float, what: str) -> float:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 from typing import Any, Generic, TypeVar, Unpack
 
 from tercet._dsl.options import Duration, check_count, checked_name
@@ -14,6 +15,8 @@ from tercet._engine.client.connection import ClientParts
 from tercet._engine.client.filters import KeywordFilters, RunFilters, Statuses, checked_filters
 from tercet._engine.client.run import Run
 from tercet._engine.state.run_state import not_found
+from tercet._errors import RunNotFound
+from tercet.stores._protocol import Filters, RunRow
 
 T = TypeVar("T")
 
@@ -28,6 +31,23 @@ class RunList(list[T], Generic[T]):
     def __init__(self, runs: Iterable[T] = (), next: str | None = None) -> None:
         super().__init__(runs)
         self.next = next
+
+
+class _Next(str):
+    """The id of a page's last run, with what it takes to go on if that run is purged."""
+
+    created: float
+    #: The runs on the pages so far that were created at that same time.
+    listed: frozenset[str]
+
+    @classmethod
+    def of(cls, page: Sequence[RunRow], previous: object) -> _Next:
+        made = cls(page[-1].id)
+        made.created = page[-1].created
+        made.listed = frozenset(row.id for row in page if row.created == made.created)
+        if isinstance(previous, _Next) and previous.created == made.created:
+            made.listed |= previous.listed
+        return made
 
 
 class FindingMethods(ClientParts):
@@ -53,10 +73,12 @@ class FindingMethods(ClientParts):
         """Return the runs that match all of the given filters, newest first.
 
         Args:
-            status: Only runs with this `Status`, or with one of these.
+            status: Only runs with this `Status`, or with one of these. `"live"` and `"ended"`
+                each stand for all such statuses.
             workflow: Only runs of this workflow, or of the workflow with this name.
             limit: The most runs to return, or None for all of them.
             after: To get the next page, pass the `next` of the previous page, or its last run.
+                The `next` works even if that run has been purged, unless it was stored as text.
             key: Only runs that were started with this key.
             parent: Only children of the run with this id.
             prefix: Only runs whose ids start with this.
@@ -81,14 +103,25 @@ class FindingMethods(ClientParts):
         )
         if limit is not None:
             check_count(limit, "limit")
-        rows = await access.read(
-            access.store.runs,
-            after=after.id if isinstance(after, Run) else after,
-            limit=limit and limit + 1,
-            **checked,
+        last, most = (
+            after.id if isinstance(after, Run) else after and str(after),
+            limit and limit + 1,
         )
+        try:
+            rows = await access.read(access.store.runs, after=last, limit=most, **checked)
+        except RunNotFound:
+            if not isinstance(after, _Next):
+                raise
+            until = min(math.nextafter(after.created, math.inf), checked.get("until", math.inf))
+            older: Filters = checked | {"until": until}
+            most = most and most + len(after.listed)
+            rows = await access.read(access.store.runs, limit=most, **older)
+            rows = [row for row in rows if row.id not in after.listed]
         is_cut = limit is not None and len(rows) > limit
-        return RunList((Run(self, row) for row in rows[:limit]), rows[-2].id if is_cut else None)
+        return RunList(
+            (Run(self, row) for row in rows[:limit]),
+            _Next.of(rows[:limit], after) if is_cut else None,
+        )
 
     async def count(
         self,

@@ -33,7 +33,7 @@ from tercet._engine.messaging.sending import (
     read_document,
     see_through,
 )
-from tercet._engine.state import batches
+from tercet._engine.state import batches, failed_children
 from tercet._engine.state.event_buffer import EventBuffer
 from tercet._engine.state.messages import InboxMessage, RunDetail, has_yet_to_begin
 from tercet._engine.state.published import status_document
@@ -43,7 +43,7 @@ from tercet._engine.state.run_state import not_found
 from tercet._engine.storage import roster
 from tercet._engine.storage.journals import read_journal, with_series
 from tercet._engine.storage.watcher import Watch
-from tercet._engine.worker.deadlines import expire, expiry_of
+from tercet._engine.worker.deadlines import expire, expiry_of, report_cancellation
 from tercet._errors import (
     InvalidArgument,
     JournalError,
@@ -55,7 +55,7 @@ from tercet._errors import (
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import REQUESTS
-from tercet._journal.entries import Entry, Kind, Origin, unseal
+from tercet._journal.entries import Entry, Origin, unseal
 from tercet.stores._protocol import (
     ENDED,
     LIVE,
@@ -621,8 +621,7 @@ class Run(Generic[R]):
             last_seq = page.entries[0][0] if page.entries else 0
             batch = batches.cancelling(row, last_seq, entries, access.clock())
             if await self._client._write(batch, self.id) is None:
-                if trace := self._client._tracer.trace_of(row, entries):
-                    trace.ended(Kind.CANCELLED, None, access.clock())
+                report_cancellation(access, self._client._tracer, row, entries, None)
                 return
 
     async def _readable_entries(self) -> list[Entry]:
@@ -645,7 +644,8 @@ class Run(Generic[R]):
         Raises:
             UsageError: The run is neither held nor failed. Or its failure led to other calls, such
                 as a compensation, in which case the message names the entry to `fork` from.
-                Or it has failed, and its deadline has passed.
+                Or it has failed, and its deadline has passed. Or a child's error ended it, and
+                that child has not been retried, or cannot be awaited again.
             RunBusy: The run has failed, and a newer run with its key has begun and not ended.
         """
 
@@ -664,7 +664,10 @@ class Run(Generic[R]):
                 raise UsageError(
                     f"Only a held or failed run can be retried, and {self.id!r} is {row.status}."
                 )
-            batch = batches.retrying(self._with_deadline(row, deadline), entries, access.clock())
+            blamed = failed_children.to_blame(row, entries)
+            children = await access.read(access.store.get, list(blamed)) if blamed else {}
+            renewed = self._with_deadline(row, deadline)
+            batch = batches.retrying(renewed, entries, access.clock(), children)
             if row.in_series and row.status is Status.FAILED:
                 head, _ = await self._client._runs_with_key(row.group)
                 if head is not None and head.id != row.id:

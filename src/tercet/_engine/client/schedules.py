@@ -249,6 +249,7 @@ class ScheduleMethods(ClientParts):
         A time that has had its run is left out, even if that run has been purged. So the call is
         safe to repeat, and a repeat finishes one that was cut short. Unless the overlap policy is
         `"allow"`, the runs execute one at a time, oldest first, and none is skipped or interrupted.
+        The schedule's `deadline` counts from each run's first step.
 
         Args:
             name: The schedule's name.
@@ -308,7 +309,7 @@ class ScheduleMethods(ClientParts):
             stored_value, schedule = await self._existing(name)
             if not (missing := await self._missing(schedule, clock, times, force)):
                 return []
-            runs = await self._runs_for(schedule, missing)
+            runs = [it.with_deadline_from_start() for it in await self._runs_for(schedule, missing)]
             recorded = schedule.having_run(times[0], times[-1], clock)
             _, batch = stored_value.change(self._access, recorded.dump())
             batch += [operation for new in runs for operation in new.operations()]

@@ -18,7 +18,7 @@ from typing import Any
 import attrs
 from trio.lowlevel import enable_ki_protection
 
-from tercet._dsl.logs import log_failed_run
+from tercet._dsl.logs import log_ended_run, log_failed_run
 from tercet._dsl.loop import Flag
 from tercet._dsl.workflows import Workflow
 from tercet._engine.run import loading, store_retry, unsaved
@@ -324,6 +324,7 @@ class LoadedRun:
         else:
             if first.seq == 0:
                 self._row_writer.starting()
+                self.context.deadline = self._row_writer.detail.deadline or math.inf
             # Even a run that is being superseded takes this step, so that its input is recorded.
             due = max(first.now, not_before or 0)
             stepper.record(Kind.STARTED, at=due if self.context.now() - due > SLACK else None)
@@ -700,7 +701,7 @@ class LoadedRun:
             is_awaited = has_caller or self.row.parent or self._owner.settings.group
             log_failed_run(self.id, workflow, last.data, bool(is_awaited))
         else:
-            _log.info("Run %r of %s %s", self.id, workflow, last.kind)
+            log_ended_run(self.id, workflow, last.kind, last.data)
         if run.access.meter is not None:
             run.access.meter.run_ended(workflow, last.kind.value)
         if run.trace:

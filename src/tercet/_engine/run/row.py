@@ -69,6 +69,9 @@ class RowWriter:
         if self.detail.deadline is not None:
             run.writes.add(Put(deadline_document(run.id, self.detail.deadline), None))
         if self.detail.started is None:
+            if (allowed := self.detail.time_allowed) is not None:
+                deadline = run.now() + allowed
+                self.detail = attrs.evolve(self.detail, deadline=deadline, time_allowed=None)
             self._set_started(run.now())
             self.describe(Status.RUNNING)
 

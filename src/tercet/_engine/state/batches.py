@@ -6,9 +6,11 @@ Each function works out a batch from the run's row and journal. None of them run
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Mapping
 
 import attrs
 
+from tercet._engine.state import failed_children
 from tercet._engine.state.call_records import CallRecords
 from tercet._engine.state.creation import PLACED, end_notifications
 from tercet._engine.state.event_buffer import first_cursor
@@ -67,7 +69,10 @@ def _check_deadline(row: RunRow, entries: list[Entry], now: float, verb: str) ->
         )
 
 
-def retrying(row: RunRow, entries: list[Entry], now: float) -> Batch:
+def retrying(
+    row: RunRow, entries: list[Entry], now: float, children: Mapping[str, RunRow]
+) -> Batch:
+    """`children` has the rows of `failed_children.to_blame`."""
     fence, *updates = reopening(row, now, attrs.evolve(Routing.of(row.lane), declined=()))
     if row.status is Status.HELD:
         if not RunDetail.of(row).unclaimed:
@@ -83,7 +88,7 @@ def retrying(row: RunRow, entries: list[Entry], now: float) -> Batch:
                 f"cannot be taken back. Use `run.fork(at={plan.void[0] - 1})` to start a new run "
                 "from before the failure."
             )
-        data = plan.dump()
+        data = failed_children.awaiting_again(row, entries, plan, children).dump()
     entry = _entry(row, entries[-1].seq + 1, now, Kind.RETRIED, data)
     undoing = Published.of([*entries, entry]).operations(row.id, Published.of(entries))
     return [fence, Append(row.id, entry.seq, [seal(entry)]), *undoing, *updates]
@@ -148,7 +153,8 @@ def forking(
     if kept[-1].kind in ENDINGS:
         kept = kept[:-1]
     children = {Spawned(*entry.data).run_id for entry in kept if entry.kind is Kind.SPAWNED}
-    children -= {ChildEnded(*each.data).run_id for each in kept if each.kind is Kind.CHILD_ENDED}
+    ends = (each for each in rewind.standing(kept) if each.kind is Kind.CHILD_ENDED)
+    children -= {ChildEnded(*each.data).run_id for each in ends}
     if children:
         raise InvalidArgument(
             f"Run {row.id!r} cannot be forked at entry {at}, where its child {min(children)!r} is "

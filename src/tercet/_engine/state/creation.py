@@ -11,7 +11,7 @@ from tercet._dsl.discovery import channels_of
 from tercet._dsl.starting import StartOptions, time_of
 from tercet._dsl.workflows import Workflow
 from tercet._engine.state.event_buffer import first_cursor
-from tercet._engine.state.messages import InboxMessage, RunDetail
+from tercet._engine.state.messages import InboxMessage, RunDetail, due_since
 from tercet._engine.state.routing import Routing
 from tercet._journal import codec
 from tercet._journal.codec import Json
@@ -68,6 +68,14 @@ class NewRun:
             self.row, owner=lease.worker, epoch=1, status=Status.RUNNING, detail=detail
         )
         return NewRun(row, self.origin, self.options, lease)
+
+    def with_deadline_from_start(self) -> NewRun:
+        """The same run, whose deadline is a duration, with no waiting counted toward that."""
+        if not isinstance(allowed := self.options.deadline, int | float):
+            return self
+        detail = attrs.evolve(RunDetail.of(self.row), deadline=None, time_allowed=allowed)
+        row = attrs.evolve(self.row, detail=detail.dump(), wake_at=due_since(self.row))
+        return attrs.evolve(self, row=row)
 
     def operations(self) -> list[Operation]:
         row = self.row

@@ -123,6 +123,8 @@ class RunDetail:
     #: When its `delay` is over, and its deadline.
     not_before: float | None = None
     deadline: float | None = None
+    #: For a run of a backfill that has yet to begin: the seconds from its start to its deadline.
+    time_allowed: float | None = None
 
     def lasting(self, start: int = 0, **fields: Any) -> RunDetail:
         """A detail with these fields, and with only those of this one that hold for a whole run."""
@@ -131,6 +133,7 @@ class RunDetail:
             started=self.started,
             not_before=self.not_before,
             deadline=self.deadline,
+            time_allowed=self.time_allowed,
             **fields,
         )
 

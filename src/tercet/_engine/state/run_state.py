@@ -96,7 +96,8 @@ class RunState:
             void, carry = rewind.voided(entries)
             self.published = Published.of(entries)
             for entry in entries:
-                if entry.kind is not Kind.RETURNED:
+                is_forgotten = entry.kind is Kind.CHILD_ENDED and entry.seq in void
+                if entry.kind is not Kind.RETURNED and not is_forgotten:
                     # Messages are read and sent even where the entry is taken back.
                     self.channel_state.absorb(entry)
                 if entry.seq in void:

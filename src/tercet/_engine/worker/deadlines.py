@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import math
 
+from tercet._dsl.logs import log_ended_run
 from tercet._engine.state import batches
 from tercet._engine.state.creation import DEADLINES, deadline_in
 from tercet._engine.state.messages import RunDetail, has_yet_to_begin
@@ -18,7 +19,8 @@ from tercet._engine.storage.access import StoreAccess
 from tercet._engine.storage.journals import read_journal
 from tercet._engine.storage.watcher import Watcher
 from tercet._errors import JournalError, RunNotFound
-from tercet._journal.entries import DEADLINE, Kind
+from tercet._journal.codec import Json
+from tercet._journal.entries import DEADLINE, Entry, Kind
 from tercet.stores._protocol import Batch, Put, RunRow
 
 #: Each document has a few bytes, so a page of this many has a hundred or so.
@@ -40,8 +42,18 @@ async def expire(access: StoreAccess, watcher: Watcher, tracer: Tracer, run_id: 
         if await access.write(batch) is None:
             for each in filter(None, (row.id, row.parent)):
                 watcher.posted(each)
-            if trace := tracer.trace_of(row, entries):
-                trace.ended(Kind.CANCELLED, DEADLINE, now)
+            report_cancellation(access, tracer, row, entries, DEADLINE)
+
+
+def report_cancellation(
+    access: StoreAccess, tracer: Tracer, row: RunRow, entries: list[Entry], cause: Json
+) -> None:
+    """Log, count and trace the end of a run that was cancelled without being loaded."""
+    log_ended_run(row.id, row.lane.workflow, Kind.CANCELLED, cause)
+    if access.meter is not None:
+        access.meter.run_ended(row.lane.workflow, Kind.CANCELLED.value)
+    if trace := tracer.trace_of(row, entries):
+        trace.ended(Kind.CANCELLED, cause, access.clock())
 
 
 class DeadlineWatch:
