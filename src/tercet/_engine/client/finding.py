@@ -112,7 +112,7 @@ class FindingMethods(ClientParts):
         except RunNotFound:
             if not isinstance(after, _Next):
                 raise
-            until = min(math.nextafter(after.created, math.inf), checked.get("until", math.inf))
+            until = min(math.nextafter(after.created, math.inf), checked.get("until") or math.inf)
             older: Filters = checked | {"until": until}
             most = most and most + len(after.listed)
             rows = await access.read(access.store.runs, limit=most, **older)
