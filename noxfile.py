@@ -1,6 +1,11 @@
 """The project's checks. `nox` alone runs those that CI does; the long ones are run by name."""
 
+import os
+
 import nox
+
+# The tests start hundreds of processes, which is slow unless bytecode is kept.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 nox.options.sessions = [
     "lint",
@@ -130,9 +135,7 @@ def integrations(session):
     """Other libraries' agents against a scripted model. $KILL_EVERY=n makes it quicker."""
     session.install("-e", f".[test,{AGENT_EXTRAS}]", *AGENT_LIBRARIES, "mypy")
     checks = ["-o", "python_files=check_*.py", "tests/integrations"]
-    # Several processes import these large libraries, which is slow unless bytecode is kept.
-    env = {"PYTHONDONTWRITEBYTECODE": None}
-    session.run("pytest", "-q", "-n", "2", *checks, *session.posargs, env=env)
+    session.run("pytest", "-q", "-n", "2", *checks, *session.posargs)
 
 
 @nox.session

@@ -58,7 +58,7 @@ class Workflow(FunctionLike, Generic[P, R]):
 
     Attributes:
         name: What the store, the command line and `Client.start` call the workflow.
-        limits: The `Limit`s on its runs.
+        limits: Each `Limit` on its runs.
         pinned: Whether each of its runs stays on the version of the code that first executes it.
     """
 
