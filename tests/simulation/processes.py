@@ -17,7 +17,7 @@ import trio
 from tercet import StoreError
 from tercet._engine import open as opening
 from tercet._engine.run import context, write_buffer
-from tercet._engine.storage import access, committer
+from tercet._engine.storage import access, committer, versions
 from tercet._engine.worker import lease
 from tercet.graph import _thread_methods
 from tercet.stores._protocol import LIVE, Claimed, Create, Post
@@ -225,6 +225,11 @@ async def _without_a_thread(function):
     return function()
 
 
+async def _at_once(function):
+    """For what only the first simulation in a process does, which must not change its steps."""
+    return function()
+
+
 @contextlib.contextmanager
 def simulated(clock, part_bytes):
     time = types.SimpleNamespace(monotonic=clock.current_time)
@@ -236,6 +241,7 @@ def simulated(clock, part_bytes):
         # Its thread keeps real time.
         mock.patch.object(lease.Heartbeat, "start"),
         mock.patch.object(committer, "start_thread_soon", _round_trip),
+        mock.patch.object(versions, "call_in_thread", _at_once),
         mock.patch.object(_thread_methods, "call_in_thread", _without_a_thread),
     ):
         yield
