@@ -5,6 +5,7 @@ import operator
 import sys
 import threading
 from typing import Annotated, NamedTuple, TypedDict
+from unittest import mock
 
 import psutil
 import trio
@@ -12,6 +13,7 @@ import trio
 import tercet
 from tercet import Channel, Limit, Retry, task, workflow
 from tercet.graph import START, SqliteSaver, StateGraph
+from tercet.graph._threads import checkpoints
 
 #: Runs that are under way at once.
 WAVE = 100
@@ -117,6 +119,8 @@ class Sample(NamedTuple):
 
 
 def _sample(runs):
+    # Python's cache of attribute lookups keeps up to 4,096 names alive, and fills slowly.
+    getattr(sys, "_clear_internal_caches", lambda: sys._clear_type_cache())()
     gc.collect()
     process = psutil.Process()
     sizes = sys.getallocatedblocks(), process.memory_info().rss
@@ -131,7 +135,8 @@ async def soak(path, runs, every, report=lambda sample: None):
         result = await KINDS[number % len(KINDS)](engine, app, number)
         assert result == 2 * number, (number, result)
 
-    with SqliteSaver(path) as saver:
+    # The cache of threads' states is made small, so that it is full by the first sample.
+    with SqliteSaver(path) as saver, mock.patch.object(checkpoints, "_CACHED_THREADS", 4):
         app = StateGraph(Total).add_node(add_again).add_edge(START, "add_again").compile(saver)
         async with tercet.open_engine(path) as engine:
             for first in range(0, runs, WAVE):

@@ -229,7 +229,8 @@ async def cancel_at(position, times, place):
     assert log == [*range(position), *["clean-up"] * bool(position)]
 
 
-async def test_no_task_starts_once_cancel_has_returned(engine):
+@pytest.mark.parametrize("restarts", [False, True])
+async def test_no_task_starts_once_cancel_has_returned(engine, restarts):
     log = []
 
     @task
@@ -240,6 +241,8 @@ async def test_no_task_starts_once_cancel_has_returned(engine):
     async def main():
         while True:
             await work()
+            if restarts:
+                await tercet.restart()
 
     for turns in range(12):
         run = await engine.start(main)
