@@ -12,9 +12,9 @@ runs, talk to it from another terminal:
 Each sub-agent studies a module of the standard library. A real one would call a model.
 """
 
-import ast
 import importlib
 import importlib.util
+import re
 import sys
 from pathlib import Path
 
@@ -31,8 +31,7 @@ def read_source(module: str) -> list[str]:
     spec = importlib.util.find_spec(module)
     if spec is None or not str(spec.origin).endswith(".py"):
         raise LookupError(f"{module} has no Python source")
-    tree = ast.parse(Path(spec.origin).read_bytes())
-    return [node.name for node in tree.body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    return re.findall(r"^(?:def|class) (\w+)", Path(spec.origin).read_text("utf-8"), re.MULTILINE)
 
 
 @task

@@ -1,5 +1,6 @@
 """The long soak: `python -m tests.soak --help`."""
 
+import logging
 import sys
 import tempfile
 import time
@@ -19,6 +20,8 @@ def _report(sample):
 @click.command()
 @click.option("--runs", default=100_000, type=click.IntRange(min=10 * WAVE))
 def main(runs):
+    # Thousands of attempts and runs fail on purpose.
+    logging.getLogger("tercet.failures").disabled = True
     print("     runs    blocks  RSS MB  threads  files")
     with tempfile.TemporaryDirectory() as folder:
         every = runs // 10 // WAVE * WAVE

@@ -141,7 +141,8 @@ def _cleanup_blocks(code: CodeType) -> list[list[ast.stmt]]:
     """The bodies of this function's `except` and `finally` blocks."""
     try:
         tree = ast.parse("".join(linecache.getlines(code.co_filename)))
-    except (SyntaxError, ValueError):
+    # Python 3.11.7, for one, can raise `SystemError` if another thread is parsing too.
+    except (SyntaxError, ValueError, SystemError):
         return []
     blocks = []
     for node in ast.walk(tree):
