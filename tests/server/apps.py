@@ -196,6 +196,11 @@ async def asking_twice() -> list[bool]:
 
 
 @workflow
+async def asking_in_turn() -> list[bool]:
+    return [await tercet.ask(text, type=bool) for text in ("First?", "Second?")]
+
+
+@workflow
 async def asking_again() -> list[str]:
     return [await tercet.ask("Next?", str, id="next") for _ in range(2)]
 

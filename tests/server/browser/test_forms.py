@@ -63,6 +63,36 @@ def test_a_double_click_answers_only_one_question(site, page):
     assert site.result() == [True, False]
 
 
+#: Clicks Yes as a pointer does, a moment after the question "Second?" has come to the top.
+CLICK_TOO_LATE = """() => void new MutationObserver((_, observer) => {
+    if (!document.querySelector(".question")?.textContent.includes("Second?")) return;
+    observer.disconnect();
+    const click = new MouseEvent("click", {bubbles: true, cancelable: true, detail: 1});
+    setTimeout(() => document.querySelector(".question button").dispatchEvent(click), 100);
+}).observe(document.body, {subtree: true, childList: true})"""
+
+
+@pytest.mark.parametrize(
+    ("where", "workflow"), [("page=inbox", "asking_twice"), ("run=r", "asking_in_turn")]
+)
+def test_a_question_that_takes_anothers_place_ignores_a_click(site, page, where, workflow):
+    site.start(workflow, until="waiting")
+    first = site.get("inspector/r").json()["run"]["questions"][0]
+    page.goto(f"{site.url}#{where}")
+    expect(page.locator(".question").first).to_contain_text("First?")
+    page.evaluate(CLICK_TOO_LATE)
+    site.post("runs/r/answer", json={"id": first["id"], "value": False}).raise_for_status()
+    expect(page.locator("#done")).to_contain_text("your click was ignored")
+    press(page, "No")
+    assert site.result() == [False, False]
+
+
+def test_a_date_field_gives_its_format(site, page):
+    site.start("asking", "date")
+    visit(page, site)
+    expect(page.get_by_label("The answer")).to_have_attribute("placeholder", "date, as YYYY-MM-DD")
+
+
 def test_a_list_of_records_has_a_row_of_fields_for_each(site, page):
     site.start("asking", "payments")
     visit(page, site)

@@ -83,6 +83,20 @@ def test_a_failed_run_is_retried_and_then_forked(site, page):
     has_status(page, "failed")
 
 
+@pytest.mark.parametrize("workflow", ["breakable", "story"])
+def test_a_failed_run_is_forked_from_before_its_failure(site, page, workflow):
+    site.start(workflow, "pump", until="failed")
+    apps.mended.add("pump")
+    visit(page, site)
+    for source in ("r", "mended"):
+        press(page, "Fork…")
+        entry = page.get_by_label("Entry", exact=True).input_value()
+        page.get_by_label("New run id").fill("mended" if source == "r" else "copy")
+        press(page, "Fork")
+        expect(page.locator(".top")).to_contain_text(f"Fork of{source}, at entry {entry} ")
+        has_status(page, "completed")
+
+
 def test_a_child_is_reached_from_its_parent_and_cancelled(site, page):
     site.start("family")
     visit(page, site)

@@ -123,3 +123,12 @@ def test_a_task_whose_calls_all_wait_is_not_shown_as_running(open_site, page):
     expect(page.locator(".details .pill")).to_have_text("waiting")
     expect(page.locator(".step", has_text="timer").locator(".dot[title=waiting]")).to_be_visible()
     expect(page.locator(".step", has_text="busy").locator(".dot[title=running]")).to_be_visible()
+
+
+def test_a_step_that_a_fork_takes_back_does_not_last_until_the_fork(site):
+    site.start("together", 2, until="completed")
+    begun = site.get("inspector/r").json()["steps"][0]["seq"]
+    site.post("runs/r/fork", json={"at": begun, "run_id": "copy"})
+    site.reach("completed", "copy")
+    steps = site.get("inspector/copy").json()["steps"]
+    assert [step["ended"] - step["started"] for step in steps if step.get("void")] == [0, 0]

@@ -126,6 +126,25 @@ def test_a_search_is_paged_and_its_selection_is_cancelled(site, page, monkeypatc
     assert site.result("a") == 2
 
 
+def test_a_search_holds_still_and_offers_newer_results(site, page):
+    site.start("total", 1, run_id="a", until="waiting")
+    page.goto(f"{site.url}#page=search")
+    box, newer = page.get_by_label("Select a", exact=True), page.get_by_text("Show newer results")
+    box.check()
+    expect(newer).to_be_hidden()
+    place = box.bounding_box()
+    site.start("total", 1, run_id="b", until="waiting")
+    expect(newer).to_be_visible()
+    assert box.bounding_box() == place
+    newer.click()
+    expect(page.locator(".found strong")).to_have_text(["b", "a"])
+    expect(box).to_be_checked()
+    site.post("runs/a/send", json={"channel": "numbers", "value": 1})
+    site.reach("completed", "a")
+    newer.click()
+    expect(page.locator(".found .pill")).to_have_text(["waiting", "completed"])
+
+
 def test_the_inbox_keeps_typing_and_shows_a_refusal(site, page, monkeypatch):
     monkeypatch.setattr(inbox, "_RUNS", 1)
     site.start("asking", "payment", run_id="pay", until="waiting")
@@ -212,3 +231,13 @@ def test_a_fork_is_shown_beside_its_source(site, page, monkeypatch):
     page.locator("tbody tr").last.get_by_role("link").first.click()
     expect(page.locator(".top h1")).to_have_text("r")
     expect(page.locator(".details")).to_contain_text("double")
+
+
+def test_a_retried_step_has_one_duration_on_both_pages(site, page):
+    site.start("talk", ["a", "b"], until="waiting")
+    site.post("runs/r/fork", json={"at": 1, "run_id": "other"}).raise_for_status()
+    site.reach("waiting", "other")
+    visit(page, site)
+    took = page.locator(".step .took").first.inner_text()
+    page.goto(f"{site.url}#page=fork&run=other")
+    expect(page.locator("tbody tr").first).to_contain_text(f"completed · {took}")

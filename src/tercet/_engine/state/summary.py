@@ -246,7 +246,7 @@ class Outline:
     def _absorb(self, entry: Entry) -> None:
         kind, data = entry.kind, entry.data
         checked_time(entry.at), checked_time(entry.now)
-        self.last = entry
+        previous, self.last = self.last or entry, entry
         if entry.version and not (self.versions and self.versions[-1]["version"] == entry.version):
             if self.versions:
                 self._mark(entry, f"continued on version {entry.version}", "version")
@@ -272,7 +272,7 @@ class Outline:
                 self.first, self._cancelling = entry, False
                 self._by_id.clear()
         elif kind in REWINDS:
-            self._rewind(entry)
+            self._rewind(entry, previous)
         elif kind is Kind.TIME:
             self._mark(entry, "a timer fired")
         elif kind is Kind.CANCEL_REQUESTED and not entry.call:
@@ -403,14 +403,16 @@ class Outline:
         self._open.setdefault(step.parent, {})[step] = None
         self._changed[step] = None
 
-    def _rewind(self, entry: Entry) -> None:
+    def _rewind(self, entry: Entry, previous: Entry) -> None:
         rewound: Rewound = entry.data
         carried = set(rewound["carry"])
+        # What a fork takes back ends where the copied journal does, however much later the fork is.
+        ending = attrs.evolve(entry, at=previous.now) if entry.kind is Kind.FORKED else entry
         for seq in rewound["void"]:
             for step in self._by_seq.pop(seq, ()):
                 if step.seq == seq and not step.void:
                     if step.ended is None:
-                        self._end(step, "cancelled", entry)
+                        self._end(step, "cancelled", ending)
                     step.void, self._changed[step] = True, None
                     self._by_id.pop(step.id, None)
                 elif step.end_seq == seq and seq not in carried and not step.void:

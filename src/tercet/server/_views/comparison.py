@@ -31,6 +31,7 @@ _LISTENERS = REQUESTS, CONTROL
 _NEW_ID = re.compile(r'"id":"[\w-]{0,10}[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"')
 _ALIKE = "same", "same but for ids"
 _SHOWN_FIELDS = "id", "seq", "kind", "name", "preview", "state", "result", "error"
+_TIME_FIELDS = "started", "ended", "failures"
 
 
 class _Side:
@@ -171,5 +172,4 @@ def _verdict(source: _Side, fork: _Side, pair: _Pair) -> str:
 def _dump(step: CallSummary | None) -> Json:
     if step is None:
         return None
-    took = None if step.ended is None else step.ended - step.started
-    return {name: getattr(step, name) for name in _SHOWN_FIELDS} | {"took": took}
+    return {name: getattr(step, name) for name in (*_SHOWN_FIELDS, *_TIME_FIELDS)}

@@ -70,12 +70,26 @@ export function send(run, done, refused) {
   });
 }
 
+/** The entry before the calls whose errors ended a run, if any did. A later one copies the error. */
+export function beforeFailure(run, steps) {
+  const within = (error) =>
+    error ? [error, ...[error.cause, ...(error.members ?? [])].flatMap(within)] : [];
+  const starts = within(run.error).flatMap(({ type, message }) => {
+    // A step has only the start of its error.
+    const start = (message ? `${type}: ${message}` : type).split("\n")[0].slice(0, 60);
+    return steps.findLast((step) => !step.void && step.error?.startsWith(start))?.seq ?? [];
+  });
+  return starts.length ? Math.min(...starts) : undefined;
+}
+
 export function fork(run, at = run.last_entry) {
+  // The entry that ended a run is never copied.
+  const last = run.ended ? run.last_entry - 1 : run.last_entry;
   const entry = h("input", {
     type: "number",
     min: 0,
-    max: run.last_entry,
-    value: at,
+    max: last,
+    value: at > last ? last : at,
     required: true,
   });
   const id = h("input", { placeholder: "Chosen for you if empty" });

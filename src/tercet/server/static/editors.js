@@ -9,6 +9,7 @@ const quote = JSON.stringify;
 const NUMBERS = { int: /^-?(0|[1-9]\d*)$/, float: /^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$/ };
 /** The standard types that are sent as text, since a JSON number would be read as a float. */
 const EXACT = ["~decimal", "~fraction"];
+const FORMATS = { "~date": "YYYY-MM-DD", "~time": "HH:MM:SS", "~datetime": "YYYY-MM-DD HH:MM:SS" };
 
 export const typeName = (shape) => (shape == null ? "any value" : (shape.name ?? shape));
 const isJson = (shape) => shape == null || typeof shape === "string";
@@ -66,6 +67,7 @@ function textEditor(shape, label) {
   const isText = members.some((each) => each === "str" || EXACT.includes(each?.tag));
   const isLoose = members.some((each) => each == null || each.kind === "stdlib");
   let placeholder = typeName(shape) + (isNumber || isText || isLoose ? "" : ", as JSON");
+  if (FORMATS[shape?.tag]) placeholder += `, as ${FORMATS[shape.tag]}`;
   if (shape == null || shape === "str") placeholder = shape ? "" : "Text, or JSON";
   const element = h(isNumber ? "input" : "textarea", { "aria-label": label, placeholder, rows: 1 });
   element.classList.toggle("code", !isText && !isLoose);

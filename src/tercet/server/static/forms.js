@@ -44,11 +44,12 @@ export function answerForm(shape, send) {
   const choices = choicesOf(shape);
   if (choices?.length <= 5) {
     const button = ([text, value]) =>
-      h(value === "true" ? "button.primary" : "button", { value }, text);
+      h(value === "true" ? "button.primary" : "button", { value, "data-acts": true }, text);
     return form(null, choices.map(button), (pressed) => send(pressed.value));
   }
   const { element, read } = valueEditor(shape, "The answer");
-  return form(element, h("button.primary", null, "Answer"), () => send(read()));
+  const button = h("button.primary", { "data-acts": true }, "Answer");
+  return form(element, button, () => send(read()));
 }
 
 /**

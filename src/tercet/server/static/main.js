@@ -2,6 +2,7 @@
 
 import { address, link, onAddress, pageName } from "./address.js";
 import { connection, signIn } from "./api.js";
+import { pageOpened } from "./clicks.js";
 import { h, put } from "./dom.js";
 import { openDialog } from "./forms.js";
 import { showList } from "./list.js";
@@ -38,6 +39,7 @@ function route() {
   for (const tab of document.querySelectorAll(".tabs a"))
     tab.ariaCurrent = tab.getAttribute("href") === own ? "page" : null;
   main.scrollTop = 0;
+  pageOpened();
   if (PAGES.has(page)) {
     PAGES.get(page)(main, showing.signal);
   } else if (run) {

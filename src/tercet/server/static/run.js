@@ -95,7 +95,7 @@ export function showRun(main, id, leaving, changed) {
     update(buttons, run.status, () => [
       ["failed", "held"].includes(run.status) && button("Retry…", actions.retry),
       isLive && button("Send…", actions.send),
-      button("Fork…", () => fork()),
+      button("Fork…", () => fork(actions.beforeFailure(model.run, model.steps))),
       isLive && button("Cancel…", actions.cancel),
     ]);
     const age = Math.max(0, (run.ended ?? model.now) - run.created);

@@ -2,6 +2,7 @@
 
 import { address, amend, link, onAddress } from "../address.js";
 import { count, duration, failure, h, pager, pill, put, update, value } from "../dom.js";
+import { timeTaken } from "../layout.js";
 import { stepLabel } from "../steps.js";
 import { heading, linkTo, note, number, problemLine, watch } from "./parts.js";
 
@@ -10,7 +11,7 @@ export const comparisonLink = (run) => h("a", { href: link({ page: "fork", run }
 function stepCell(run, step) {
   if (!step) return h("td");
   const href = link({ run: run.id, step: `${step.seq}-${step.id}` });
-  const about = [step.state, step.took !== null && duration(step.took)].filter(Boolean).join(" · ");
+  const about = [step.state, step.ended && duration(timeTaken(step))].filter(Boolean).join(" · ");
   return h(
     "td",
     null,

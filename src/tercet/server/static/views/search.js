@@ -1,8 +1,8 @@
 // Finding runs by any filter, and acting on a selection. The results hold still until the next
-// search or action, so that what is selected is what is seen.
+// search or action, so that what is selected is what is seen. A button says when there are newer ones.
 
 import { address, go, onAddress } from "../address.js";
-import { get, isRefusal } from "../api.js";
+import { get, isRefusal, repeat } from "../api.js";
 import { count, h, moment, pill, put, update } from "../dom.js";
 import { cursorPager, heading, linkTo, note, number, problemLine, STATUSES } from "./parts.js";
 import { actOnMatches, actOnRuns } from "./selection.js";
@@ -68,7 +68,10 @@ export function showSearch(main, signal) {
     "div",
   ].map((it) => h(it));
   const all = h("input", { type: "checkbox", "aria-label": "Select all on this page" });
-  const head = h("header", null, h("div.buttons", null, all, total, choice), tools);
+  const newer = h("button.small.primary", { onclick: () => load(selected) }, "Show newer results");
+  // It keeps its room while it is hidden, so that no row moves when it appears.
+  const offerNewer = (isStale) => (newer.style.visibility = isStale ? "visible" : "hidden");
+  const head = h("header", null, h("div.buttons", null, all, total, choice, newer), tools);
   const results = h("section.card.results", { "aria-label": "Results" }, head, rows);
   const pager = cursorPager("older", () => results.scrollIntoView());
   const form = searchForm((filters) => {
@@ -90,15 +93,17 @@ export function showSearch(main, signal) {
     return { ...Object.fromEntries(given), after: address().older };
   }
 
-  async function load() {
+  async function load(ticked = []) {
     loading?.abort();
     loading = new AbortController();
     const ended = AbortSignal.any([signal, loading.signal]);
     [page, matches] = [null, null];
     select([]);
+    offerNewer(false);
     put(problem);
     try {
       page = await get("views/search", query(), ended);
+      selected = new Set([...ticked].filter((id) => page.runs.some((run) => run.id === id)));
       draw();
       // Counting may take much longer than finding one page.
       const isWhole = !page.next && !address().older;
@@ -110,6 +115,21 @@ export function showSearch(main, signal) {
     }
     if (page) drawTotals();
     else draw();
+  }
+
+  async function checkForNewer() {
+    const shown = page;
+    if (!shown || newer.style.visibility === "visible") return 2000;
+    const states = ({ runs }) => JSON.stringify(runs.map((run) => [run.id, run.status]));
+    try {
+      const latest = await get("views/search", query(), signal);
+      if (page === shown) offerNewer(states(latest) !== states(shown));
+    } catch (error) {
+      if (!isRefusal(error)) throw error;
+      // Searching again shows the reason.
+      if (page === shown) offerNewer(true);
+    }
+    return 2000;
   }
 
   function row(run) {
@@ -188,4 +208,5 @@ export function showSearch(main, signal) {
   all.addEventListener("change", () => select(all.checked ? page.runs.map((run) => run.id) : []));
   onAddress(signal, follow);
   follow();
+  repeat(signal, checkForNewer);
 }
