@@ -241,3 +241,22 @@ def test_a_retried_step_has_one_duration_on_both_pages(site, page):
     took = page.locator(".step .took").first.inner_text()
     page.goto(f"{site.url}#page=fork&run=other")
     expect(page.locator("tbody tr").first).to_contain_text(f"completed · {took}")
+
+
+#: Clicks as a pointer does, a moment after the button has become Resume.
+CLICK_TOO_LATE = """button => void new MutationObserver((_, observer) => {
+    observer.disconnect();
+    const click = new MouseEvent("click", {bubbles: true, cancelable: true, detail: 1});
+    setTimeout(() => button.dispatchEvent(click), 100);
+}).observe(button, {childList: true})"""
+
+
+def test_a_click_on_pause_does_not_resume_what_another_has_just_paused(site, page):
+    site.put("schedules/yearly", json={"workflow": "echo", "args": [1], "cron": "0 0 1 7 *"})
+    page.goto(f"{site.url}#page=schedules")
+    page.get_by_role("button", name="Pause").evaluate(CLICK_TOO_LATE)
+    site.post("schedules/yearly/pause", json={}).raise_for_status()
+    expect(page.locator("#done")).to_contain_text("your click was ignored")
+    expect(page.locator(".schedule .pill")).to_have_text("paused")
+    press(page, "Resume")
+    expect(page.locator(".schedule .pill")).to_have_text("active")

@@ -1,12 +1,12 @@
 // When someone else answers a question, another may take its place under the pointer. So a button
-// that acts with no confirmation, marked `data-acts`, ignores clicks just after it appears or moves.
-// The keyboard needs no such care, since its focus stays with the button.
+// that acts with no confirmation, marked `data-acts`, ignores clicks just after it appears, moves
+// or changes. The keyboard needs no such care, since its focus stays with the button.
 
 import { announce } from "./dom.js";
 
 const DELAY = 1000;
 
-/** Where in the window each of these buttons was last seen. */
+/** Where in the window each of these buttons was last seen, and what it said. */
 let places = new Map();
 const timers = new WeakMap();
 let opened = -Infinity;
@@ -16,7 +16,11 @@ export const pageOpened = () => (opened = performance.now());
 
 function measure() {
   const buttons = [...document.querySelectorAll("button[data-acts]")];
-  places = new Map(buttons.map((button) => [button, button.getBoundingClientRect()]));
+  const placeOf = (button) => {
+    const { x, y } = button.getBoundingClientRect();
+    return { x, y, text: button.textContent };
+  };
+  places = new Map(buttons.map((button) => [button, placeOf(button)]));
 }
 
 function suspendMoved() {
@@ -26,9 +30,9 @@ function suspendMoved() {
   const isExpected = performance.now() - opened < DELAY;
   opened = -Infinity;
   if (isExpected) return;
-  for (const [button, { x, y }] of places) {
+  for (const [button, { x, y, text }] of places) {
     const old = before.get(button);
-    if (old && Math.hypot(x - old.x, y - old.y) < 2) continue;
+    if (old?.text === text && Math.hypot(x - old.x, y - old.y) < 2) continue;
     const resume = () => button.removeAttribute("aria-disabled");
     button.setAttribute("aria-disabled", "true");
     clearTimeout(timers.get(button));

@@ -35,7 +35,7 @@ export function showSchedules(main, signal) {
 function scheduleCard(changed) {
   let schedule;
   const [title, body, problem] = [h("div.buttons"), h("div.body"), problemLine()];
-  const toggle = h("button.small", { onclick: pauseOrResume });
+  const toggle = h("button.small", { onclick: pauseOrResume, "data-acts": true });
   const run = h("button.small", { onclick: () => trigger(schedule, changed) }, "Trigger…");
   const head = h("header", null, title, h("div.buttons", null, toggle, run));
   const element = h("section.card.schedule", null, head, body, problem);
