@@ -378,3 +378,26 @@ def test_a_trio_whose_internals_have_changed_is_refused_at_import(tmp_path):
 def test_a_trio_that_lacks_a_name_is_refused_at_import(tmp_path, change, complaint):
     source = f"from trio._core import _run as run; {change}; import tercet"
     assert complaint in Script(tmp_path, source).run(check=False).err.splitlines()[-1]
+
+
+def test_a_collection_in_a_thread_that_takes_no_step_runs_none_of_tercets_code(tmp_path):
+    # That would let other threads in, which breaks `ast.parse` on some releases of Python.
+    source = """
+        import gc, sys, tercet
+
+        @tercet.task
+        def collect():
+            called = set()
+            gc.collect()
+            sys.setprofile(lambda frame, event, arg: called.add(frame.f_code.co_name))
+            gc.collect(0)
+            sys.setprofile(None)
+            return sorted(called)
+
+        @tercet.workflow
+        async def main():
+            return await collect()
+
+        print(tercet.run(main))
+        """
+    assert Script(tmp_path, source).run() == (0, "['collect']", "")

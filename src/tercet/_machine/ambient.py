@@ -14,7 +14,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
-from tercet._machine import redirect
+from tercet._machine import gc_hooks, redirect
 
 T = TypeVar("T")
 
@@ -88,6 +88,7 @@ class Ambient:
 
     def call(self, function: Callable[..., T], *args: Any) -> T:
         outer = thread.ambient
+        gc_hooks.enable()
         self.hook_depth = redirect.hook_depth()
         if outer is None:
             redirect.switch_on()

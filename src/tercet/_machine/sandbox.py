@@ -19,7 +19,16 @@ from typing import Any, NoReturn, TypeVar
 
 from sniffio import thread_local as library
 
-from tercet._machine import ambient, chance, clocks, effects, environment, numpy_chance, watchdog
+from tercet._machine import (
+    ambient,
+    chance,
+    clocks,
+    effects,
+    environment,
+    gc_hooks,
+    numpy_chance,
+    watchdog,
+)
 from tercet._machine.frames import USE_TRIO, not_durable
 from tercet._machine.runner import run_context
 
@@ -92,6 +101,7 @@ class Sandbox:
         )
         if callable(handler):
             _signal.signal(_signal.SIGINT, self._defer)
+        gc_hooks.enable()
         thread = _thread
         outer, was_muted = thread.host, thread.muted
         thread.host = host = _capture()
@@ -124,6 +134,7 @@ class Sandbox:
             raise watchdog.Stuck
 
 
+@gc_hooks.where_enabled
 def _before_collection(phase: str, info: dict[str, int]) -> None:
     thread = _thread
     if phase == "start" and (thread.host is not None or ambient.thread.ambient is not None):
@@ -139,6 +150,7 @@ def _before_collection(phase: str, info: dict[str, int]) -> None:
             gc.callbacks.append(_after_collection)
 
 
+@gc_hooks.where_enabled
 def _after_collection(phase: str, info: dict[str, int]) -> None:
     thread = _thread
     if phase == "stop" and thread.paused is not None:
