@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import cProfile
 import gc
 import signal
 import sys
@@ -288,6 +289,8 @@ def test_a_loop_with_no_await_is_stopped_and_named_and_fires_no_compensation(mon
     with Driver(main) as driver, pytest.raises(tercet.LimitExceeded, match="in spin"):
         driver.start()
     assert driver.journal == []
+    # The thread must be left fit for a profiler.
+    assert cProfile.Profile().runcall(lambda: "returned") == "returned"
 
 
 def test_an_exception_that_the_host_is_handling_is_not_the_context_of_the_workflows():

@@ -43,18 +43,25 @@ def begin(ident: int) -> None:
 
 
 def end(ident: int) -> None:
+    """Called by the thread itself."""
     with _lock:
         _stepping.pop(ident, None)
         if ident in struck:
             del struck[ident]
-            _raise_in(ident, None)
+            # `Stuck` may be pending, so one is raised and caught. To withdraw it would leave
+            # Python 3.11 in a state where any profiler or tracer spins for ever.
+            try:
+                _raise_in(ident, Stuck)
+                while True:
+                    pass
+            except Stuck:
+                pass
 
 
-def _raise_in(ident: int, error: type[BaseException] | None) -> None:
+def _raise_in(ident: int, error: type[BaseException]) -> None:
     import ctypes
 
-    pending = None if error is None else ctypes.py_object(error)
-    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(ident), pending)
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(ident), ctypes.py_object(error))
 
 
 def is_debugged(ident: int) -> bool:
