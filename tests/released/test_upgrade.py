@@ -13,7 +13,6 @@ from tercet import StoreError
 from tercet.stores import open_store
 from tercet.stores._protocol import LIVE, SetAttributes, Status
 from tercet.stores._sqlite._liveness_lock import LivenessLock
-from tercet.stores.redis import _connection as redis_connection
 from tests.released.test_released import HERE, stored  # noqa: F401
 from tests.stores.shorthand import apply, ids, matches, race, take
 
@@ -48,7 +47,8 @@ def server(request, stored):
 
 
 def test_an_upgraded_store_can_be_searched_counted_and_claimed_from(stored, opened, monkeypatch):
-    monkeypatch.setattr(redis_connection, "_UPGRADE_STEP", 2)
+    if stored.startswith("redis:"):
+        monkeypatch.setattr("tercet.stores.redis._connection._UPGRADE_STEP", 2)
     store, *_ = race(3, lambda _: opened(stored))
     rows = store.runs()
     middle = sorted(row.created for row in rows)[len(rows) // 2]
