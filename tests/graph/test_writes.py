@@ -169,7 +169,7 @@ def test_a_turn_from_the_first_release_replays_by_its_rule_and_goes_on_by_ours(s
     ]
     with monkeypatch.context() as first_release:
         first_release.setitem(FORMAT, "machine", 1)
-        first_release.setattr("tercet.graph._model.sameness.patched", lambda name: False)
+        first_release.setattr("tercet.graph._model.sameness.marked", lambda name: False)
         for number, app in enumerate(apps):
             app.invoke({"v": Decimal("1.0")}, {"thread_id": number})
     for number, (app, expected) in enumerate(zip(apps, ["2.00", "1.00"], strict=True)):
