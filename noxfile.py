@@ -55,7 +55,7 @@ def types(session):
 def tests(session):
     """The whole suite, on the newest trio that the requirements allow."""
     session.install("-e", EVERYTHING)
-    session.run("pytest", *(session.posargs or ["-n", "4"]))
+    session.run("pytest", *(session.posargs or ["-n", "3"]))
 
 
 @nox.session

@@ -14,6 +14,16 @@ from tercet.stores import open_store
 from tests.support import servers
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: left out when $CI is set")
+
+
+def pytest_collection_modifyitems(config, items):
+    if os.environ.get("CI"):
+        config.hook.pytest_deselected(items=[it for it in items if it.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+
+
 def _fail_skips_in_ci(report):
     if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):
         report.outcome = "failed"

@@ -39,6 +39,7 @@ async def test_a_5_mb_value_is_an_argument_a_result_a_message_and_an_emit(store_
 
 
 @pytest.mark.timeout(400)
+@pytest.mark.slow
 async def test_a_run_of_100_000_steps_recovers_and_finishes(sqlite_url):
     executed = 0
 

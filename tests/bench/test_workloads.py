@@ -19,6 +19,7 @@ CASES = [
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the benchmark reads /proc")
 @pytest.mark.parametrize(("name", "contender"), CASES)
+@pytest.mark.slow
 def test_a_workload_gives_its_answer_and_is_reported(name, contender, tmp_path):
     size = 1 if name in ("importing", "recovery", "uneven") else 3
     trial = Trial(name, contender, size, str(tmp_path))

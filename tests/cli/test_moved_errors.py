@@ -114,6 +114,7 @@ def test_a_class_that_has_moved_is_found(shop, before):
 
 
 @pytest.mark.parametrize("way", ["task", "nested", "value", "child"])
+@pytest.mark.slow
 def test_a_class_that_is_not_found_holds_the_run_until_it_has_an_alias(shop, way):
     shop.deploy("from errors import Declined", errors=DECLINED)
     shop.begin(way)

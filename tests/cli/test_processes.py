@@ -103,6 +103,7 @@ def test_ctrl_c_ends_tail_quietly(cli):
 def test_a_second_signal_ends_a_worker_at_once(cli):
     cli("run", "shop.py:errand", "--detach")
     worker = cli.start("worker", "shop.py", "--grace", "1h", "--json")
+    read_until(worker, "is serving")
     wait_until(lambda: "slow began" in log(), "the slow task")
     worker.send_signal(signal.SIGINT)
     assert json.loads(read_until(worker, "Stopping"))["level"] == "info"

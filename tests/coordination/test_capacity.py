@@ -210,6 +210,7 @@ WAITS = [
 @pytest.mark.parametrize("capacity", [0, 2])
 @pytest.mark.parametrize(("wait", "order", "expected"), WAITS)
 @pytest.mark.parametrize("sender", ["branch", "task", "parent", "client"])
+@pytest.mark.slow
 async def test_a_wait_for_more_than_fits_is_met(
     sender, wait, order, expected, capacity, sqlite_url
 ):

@@ -30,7 +30,7 @@ EDITS = {
 }
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=[pytest.param("sqlite", marks=pytest.mark.slow), "postgres"])
 def store(request, tmp_path):
     if request.param == "sqlite":
         return str(tmp_path / "orders.db")

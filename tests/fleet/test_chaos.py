@@ -80,6 +80,7 @@ class Fleet:
 
 
 @pytest.mark.parametrize("store", ["sqlite", "postgres", "redis"])
+@pytest.mark.slow
 async def test_every_run_ends_right_whatever_befalls_the_fleet(store, tmp_path, sqlite_url):
     troubles = [Fleet.kill, Fleet.freeze, Fleet.restart_server] * math.ceil(RUNS / 100)
     random.Random(store).shuffle(troubles)

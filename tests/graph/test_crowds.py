@@ -23,6 +23,7 @@ def call(app, thread, number, **options):
     return app.ainvoke({"seen": [number]}, {"configurable": {"thread_id": thread}}, **options)
 
 
+@pytest.mark.slow
 async def test_more_calls_than_an_engine_has_room_for_can_wait_for_one_another():
     arrived, all_here = [], anyio.Event()
 

@@ -79,6 +79,7 @@ def chat(store, depth, grows):
 
 @pytest.mark.parametrize("depth", [0, 2])
 @pytest.mark.parametrize(("grows", "is_cold"), [(False, True), (True, False), (True, True)])
+@pytest.mark.slow
 def test_each_answer_to_a_chat_costs_the_same(monkeypatch, depth, grows, is_cold):
     store, applied = Counting(), count_calls(monkeypatch, Machine, "_apply")
     app, costs = chat(store, depth, grows), []
@@ -160,6 +161,7 @@ def test_each_answer_to_a_chat_in_a_child_or_a_call_costs_the_same(monkeypatch, 
 
 
 @pytest.mark.parametrize("how", ["spawned", "called"])
+@pytest.mark.slow
 def test_a_crash_among_the_restarts_of_a_nested_chat_loses_and_repeats_nothing(monkeypatch, how):
     monkeypatch.setattr(restarts, "_STEPS_PER_INTERRUPT", 80)
     monkeypatch.setattr(paused_calls, "_ENTRIES_BETWEEN_RESTARTS", 1)

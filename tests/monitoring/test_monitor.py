@@ -161,7 +161,13 @@ def test_a_server_that_stops_answering_is_unhealthy_and_a_scrape_still_ends(
         wait_until(lambda: not it.problems(), "health")
         proxy.silence()
         wait_until(lambda: it.problems() == ["The store cannot be reached."], "the outage")
-        wait_until(lambda: it.samples()["tercet_store_up"] == 0, "a scrape to fail")
+
+        def fails_on_silent_connections():
+            # The store replaces each connection that has gone silent.
+            proxy.silence()
+            return it.samples()["tercet_store_up"] == 0
+
+        wait_until(fails_on_silent_connections, "a scrape to fail")
         proxy.cut()
         wait_until(lambda: not it.problems() and it.samples()["tercet_store_up"], "recovery")
         it.opened.close()

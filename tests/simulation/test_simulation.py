@@ -119,6 +119,7 @@ def forgetting(kind):
     }.items(),
     ids=lambda each: each if isinstance(each, str) else "broken",
 )
+@pytest.mark.slow
 def test_a_broken_engine_is_caught(promise, sabotage, monkeypatch):
     sabotage(monkeypatch.setattr)
     is_of_threads = promise in ("contexts", "nodes start once", "input is kept")

@@ -11,6 +11,7 @@ from tests.soak.workload import leaks, soak
 pytestmark = pytest.mark.trio
 
 
+@pytest.mark.slow
 async def test_memory_threads_and_files_stay_flat(tmp_path):
     samples = await soak(tmp_path / "soak.db", 1200, every=200)
     assert leaks(samples) == [], samples

@@ -214,6 +214,7 @@ def contents(store, id, **parts):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
 def test_random_calls_get_the_models_answers(reopen, seed, monkeypatch):
     if seed % 2:
         # Nearly every batch is then sent in parts, and nearly every read takes several pages.

@@ -572,6 +572,7 @@ INTERRUPTED = """
         *[(where, "asyncio") for where in ("an await", "a step")],
     ],
 )
+@pytest.mark.slow
 def test_ctrl_c_stops_the_run_and_neither_cancels_it_nor_counts_as_a_crash(script, where, backend):
     app = script(INTERRUPTED)
     with app.start(where, backend) as process:

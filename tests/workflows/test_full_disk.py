@@ -111,6 +111,7 @@ def test_an_engine_outlasts_a_full_disk_and_repeats_nothing(tmp_path, durability
     ],
     ids=["run", "child", "failure", "invoke", "stream", "spawned subgraph"],
 )
+@pytest.mark.slow
 def test_a_caller_that_tries_again_and_again_repeats_nothing(tmp_path, call):
     source = f"""
     @tercet.workflow
