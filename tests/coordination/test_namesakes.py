@@ -57,8 +57,8 @@ def module(tmp_path, monkeypatch):
         del sys.modules[name]
 
 
-async def recover_child(parent, store, *more):
-    async with tercet.open_engine(store, [parent, *more]) as engine:
+async def recover_child(parent, store):
+    async with tercet.open_engine(store, [parent]) as engine:
         child = await engine.get("child")
         await child.send("go", None)
         return await child.result()
@@ -91,7 +91,9 @@ async def test_a_real_choice_holds_the_child_until_one_is_listed(module):
     store = await left_waiting(code.parent)
     with pytest.raises(tercet.NondeterminismError, match="'twin' in each of twin_a, twin_b"):
         await recover_child(code.parent, store)
-    assert await recover_child(code.parent, store, code.twin_a.twin) == "twin_a"
+    # The message is still in the inbox, so the child needs no other.
+    async with tercet.open_engine(store, [code.parent, code.twin_a.twin]) as engine:
+        assert await (await engine.get("child")).result() == "twin_a"
 
 
 async def test_spawning_both_on_one_engine_is_refused(module):
