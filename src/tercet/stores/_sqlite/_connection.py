@@ -139,8 +139,9 @@ class Connection:
         while time.monotonic() < deadline:
             with contextlib.suppress(BlockingIOError):
                 self._file.lock(_OPENING_OR_CLOSING)
-                # This lets SQLite find out whether it is the last user.
+                # This lets SQLite find out whether it is the last user. Newer versions test both.
                 self._file.unlock(_SHARED)
+                self._index.unlock(_INDEX_IN_USE)
                 break
             time.sleep(0.001)
         self._db.close()
