@@ -5,6 +5,7 @@ reconfigure a server start their own from `tests.support.servers`.
 """
 
 import contextlib
+import gc
 import os
 import uuid
 
@@ -13,9 +14,24 @@ import pytest
 from tercet.stores import open_store
 from tests.support import servers
 
+# Otherwise each process that imports numpy starts threads, which spin for a while.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: left out when $CI is set")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keep the garbage collector from going over the tests and their libraries again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        # Not `gc.freeze`, which would hide objects from the code that searches the heap.
+        gc.set_threshold(*gc.get_threshold()[:2], 100)
+        gc.enable()
 
 
 def pytest_collection_modifyitems(config, items):
