@@ -26,7 +26,6 @@ PROCESSES.set_forkserver_preload(
         "pydantic_ai.models.openai",
         "openai.resources.chat",
         "openai.resources.responses",
-        "sqlite_utils",
     ]
 )
 

@@ -161,8 +161,9 @@ def test_a_missing_driver_names_its_extra(monkeypatch, scheme, driver, extra):
         open_store(f"{scheme}://")
 
 
-def test_opening_an_existing_file_imports_nothing_heavy(sqlite, path):
+def test_making_and_opening_a_file_imports_nothing_heavy(path):
     code = """
+        open_store(path).close()
         add(open_store(path), "a")
         print({"sqlite_utils", "psycopg", "redis"} & set(sys.modules))
     """

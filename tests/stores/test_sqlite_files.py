@@ -165,7 +165,7 @@ def test_a_full_disk_loses_nothing_and_the_store_goes_on_once_there_is_room(path
 
 def test_a_disk_that_fills_while_the_store_is_made(path):
     code = """
-        import resource, sqlite_utils
+        import resource
         room = resource.getrlimit(resource.RLIMIT_FSIZE)
         for size in (0, 50_000):
             resource.setrlimit(resource.RLIMIT_FSIZE, (size, room[1]))

@@ -12,8 +12,10 @@ file's `user_version` and `application_id` are left to the application.
 
 from __future__ import annotations
 
+import itertools
 import sqlite3
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 from tercet._errors import StoreError
@@ -198,29 +200,40 @@ def checked_version(db: sqlite3.Connection, path: Path, *, create: bool) -> int:
 
 
 def migrate(db: sqlite3.Connection, path: Path) -> None:
-    # Slow to import, and most opens find the schema current.
+    # Another process may have got here first.
+    db.execute("BEGIN IMMEDIATE")
+    if (found := checked_version(db, path, create=True)) < VERSION:
+        if found == 0:
+            _execute(db, itertools.chain(*_STEPS))
+        else:
+            _upgrade(db, path, found)
+        db.execute(f"UPDATE tercet_version SET version = {VERSION}")
+    db.execute("COMMIT")
+
+
+def _upgrade(db: sqlite3.Connection, path: Path, found: int) -> None:
+    # This imports numpy and pandas if they are installed, which a new store should not wait for.
     from sqlite_utils import Database, Migrations
 
     migrations = Migrations("tercet")
-    for version, statements in enumerate(_STEPS, 1):
+    for version, statements in enumerate(_STEPS[found:], found + 1):
 
         @migrations(name=f"version_{version}")
         def step(database: Database, statements: tuple[str, ...] = statements) -> None:
-            for statement in statements:
-                database.execute(" ".join(statement.split()))
+            _execute(db, statements)
 
-    # Migrations takes no lock of its own, and another process may have got here first.
-    db.execute("BEGIN IMMEDIATE")
-    if (found := checked_version(db, path, create=True)) < VERSION:
-        if found == 1 and _has_owned_runs(db, path):
-            raise StoreError(f"Cannot use the store {path}: {OLD_WORKERS}.")
-        for statement in _RENAME_OLD if found == 1 else ():
-            db.execute(statement)
-        migrations.apply(Database(db, execute_plugins=False, recursive_triggers=False))
-        for statement in _SHUT_OUT_FIRST if found == 1 else ():
-            db.execute(statement)
-        db.execute(f"UPDATE tercet_version SET version = {VERSION}")
-    db.execute("COMMIT")
+    if found == 1 and _has_owned_runs(db, path):
+        raise StoreError(f"Cannot use the store {path}: {OLD_WORKERS}.")
+    for statement in _RENAME_OLD if found == 1 else ():
+        db.execute(statement)
+    migrations.apply(Database(db, execute_plugins=False, recursive_triggers=False))
+    for statement in _SHUT_OUT_FIRST if found == 1 else ():
+        db.execute(statement)
+
+
+def _execute(db: sqlite3.Connection, statements: Iterable[str]) -> None:
+    for statement in statements:
+        db.execute(" ".join(statement.split()))
 
 
 def _has_owned_runs(db: sqlite3.Connection, path: Path) -> bool:
