@@ -11,6 +11,7 @@ import pytest
 import sniffio
 
 import tercet
+from tercet._dsl.loop import Loop
 from tercet.graph import (
     START,
     Command,
@@ -23,6 +24,7 @@ from tercet.graph import (
     get_store,
     get_stream_writer,
 )
+from tercet.graph._execution import in_memory
 from tercet.testing import open_test_engine
 from tests.graph.support import THREAD, State, asks, graph, logs
 
@@ -63,6 +65,36 @@ def test_sync_nodes_run_side_by_side(maybe_saver, backend):
     assert builder.compile(maybe_saver, backend=backend).invoke({}, THREAD)["log"] == list(
         range(50)
     )
+
+
+def test_a_blocking_call_wakes_its_loop_only_for_the_sync_nodes_that_need_it(monkeypatch, backend):
+    # With no time limit, a node that needed the blocked loop would hang.
+    monkeypatch.setattr(in_memory, "_BLOCK_FOR", 3600)
+    call_soon, wakes = Loop.call_soon, []
+    monkeypatch.setattr(Loop, "call_soon", lambda *args: wakes.append(1) or call_soon(*args))
+
+    def plain(state):
+        return {"log": [len(wakes)]}
+
+    def calls_the_loop(state):
+        return {"x": tercet.from_thread(anyio.sleep, 0) or 1}
+
+    nodes = {"a": plain, "b": plain, "c": plain, "d": calls_the_loop}
+    app = graph("> a > b > c > d", **nodes).compile(backend=backend)
+    assert app.invoke({}) == {"log": [0, 0, 0], "x": 1}
+
+
+def test_a_sync_node_that_takes_long_does_not_keep_its_chunks_from_the_reader():
+    seen = threading.Event()
+
+    def node(state, writer):
+        writer("begun")
+        return {"x": seen.wait(30)}
+
+    chunks = graph("> node", node=node).compile().stream({}, stream_mode=["custom", "updates"])
+    assert next(chunks) == ("custom", "begun")
+    seen.set()
+    assert list(chunks) == [("updates", {"node": {"x": True}})]
 
 
 def test_nodes_and_routers_may_differ_in_colour(maybe_saver):

@@ -16,6 +16,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import math
+import queue
 import sys
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
@@ -154,9 +155,9 @@ class ThreadCancelled(BaseException):
 class ThreadBridge:
     """The calls that a blocking function makes to a loop. They are cancelled together."""
 
-    def __init__(self, loop: Loop) -> None:
+    def __init__(self, loop: Loop, on_call: Callable[[], object] = tuple) -> None:
         self.is_cancelled = False
-        self._loop = loop
+        self._loop, self._on_call = loop, on_call
         self._on_cancel: list[Callable[[], object]] = []
 
     def cancel(self) -> None:
@@ -179,6 +180,7 @@ class ThreadBridge:
     def call(self, function: Callable[[], Awaitable[T]]) -> T:
         """Run an async function on the loop, and block until it has ended."""
         call = BlockingCall(self._loop, function, cancelled=self.is_cancelled)
+        self._on_call()
         with self.if_cancelled(call.cancel):
             call.wait()
         if call.outcome is None:
@@ -233,60 +235,105 @@ async def call_in_thread(function: Callable[[], T]) -> T:
     """
     loop = Loop()
     await loop.library.lowlevel.checkpoint_if_cancelled()
-    done, results = _start_thread(loop, function)
-    await done.wait()
-    return results.pop().unwrap()
+    thread: _ThreadCall[T] = _ThreadCall(loop)
+    thread.start(function)
+    await thread.wait()
+    return thread.result()
 
 
-async def call_with_bridge(function: Callable[[ThreadBridge], T], abandon_on_cancel: bool) -> T:
+async def call_with_bridge(
+    function: Callable[[ThreadBridge], T], abandon_on_cancel: bool, block_for: float = 0
+) -> T:
     """Await a blocking call, which is given a bridge back to this loop.
 
     If the caller's cancel scope is cancelled, so is the bridge. Unless `abandon_on_cancel`, this
     then waits for the function, and keeps any value or error that it ends with.
+
+    A loop that has nothing else to do may pass `block_for`. Its thread then blocks for up to that
+    many seconds, until the function ends or uses the bridge. That costs far less than awaiting.
     """
-    async with open_group() as group:
-        loop = Loop(group)
-        await loop.library.lowlevel.checkpoint_if_cancelled()
-        bridge = ThreadBridge(loop)
+    loop = Loop()
+    await loop.library.lowlevel.checkpoint_if_cancelled()
+    thread: _ThreadCall[T] = _ThreadCall(loop)
+    bridge = ThreadBridge(loop, thread.unblock)
 
-        def in_thread() -> T:
-            THREAD_BRIDGE.set(bridge)
-            return function(bridge)
+    def in_thread() -> T:
+        THREAD_BRIDGE.set(bridge)
+        return function(bridge)
 
-        done, results = _start_thread(loop, in_thread)
+    def close() -> None:
+        # A thread may outlive this call, and the group cannot start its calls then.
+        loop.close()
+        bridge.cancel()
+
+    thread.start(in_thread)
+    try:
+        if block_for and thread.block(block_for):
+            return thread.result()
+        async with open_group() as loop.group:
+            try:
+                await thread.wait()
+            except loop.cancelled:
+                bridge.cancel()
+                # asyncio's own `Task.cancel` is delivered only once, so it must never be swallowed.
+                if abandon_on_cancel or loop.library.current_effective_deadline() > -math.inf:
+                    raise
+                with loop.library.CancelScope(shield=True):
+                    await thread.wait()
+                if bridge.was_cut_short(thread.outcome):
+                    raise
+            finally:
+                close()
+        return thread.result()
+    finally:
+        close()
+
+
+class _ThreadCall(Generic[T]):
+    """One call of a function in another thread, for a loop to wait for."""
+
+    def __init__(self, loop: Loop) -> None:
+        self.outcome: outcome.Outcome[T] | None = None
+        self._loop = loop
+        self._unblocked: queue.SimpleQueue[None] = queue.SimpleQueue()
+        #: Made when the loop first awaits the call. Until then, its end need not wake the loop.
+        self._done: LoopEvent | None = None
+
+    def start(self, function: Callable[[], T]) -> None:
+        context = contextvars.copy_context()
+        context.run(sniffio.current_async_library_cvar.set, None)
+        trio.lowlevel.start_thread_soon(lambda: context.run(function), self._deliver)
+
+    def _deliver(self, result: outcome.Outcome[T]) -> None:
+        self.outcome = result
+        if self._done is None:
+            self.unblock()
+        else:
+            self._loop.call_soon(self._done.set)
+
+    def block(self, seconds: float) -> bool:
+        """Block until the call ends, `unblock` is called or the time is up. True if it ended."""
+        with contextlib.suppress(queue.Empty):
+            self._unblocked.get(timeout=seconds)
+        return self.outcome is not None
+
+    def unblock(self) -> None:
+        if self._done is None:
+            self._unblocked.put(None)
+
+    async def wait(self) -> None:
+        done = self._done = self._done or self._loop.library.Event()
+        if self.outcome is not None:
+            done.set()
+        await done.wait()
+
+    def result(self) -> T:
+        # An error's traceback refers to this object, which must not refer back.
+        assert self.outcome is not None
         try:
-            await done.wait()
-        except loop.cancelled:
-            bridge.cancel()
-            # asyncio's own `Task.cancel` is delivered only once, so it must never be swallowed.
-            if abandon_on_cancel or loop.library.current_effective_deadline() > -math.inf:
-                raise
-            with loop.library.CancelScope(shield=True):
-                await done.wait()
-            if bridge.was_cut_short(results[0]):
-                raise
+            return self.outcome.unwrap()
         finally:
-            # A thread may outlive this block, and the group cannot start its calls then.
-            loop.close()
-            bridge.cancel()
-    return results.pop().unwrap()
-
-
-def _start_thread(
-    loop: Loop, function: Callable[[], T]
-) -> tuple[LoopEvent, list[outcome.Outcome[T]]]:
-    """Call a function in a thread. The event is set once the list holds the function's outcome."""
-    done = loop.library.Event()
-    results: list[outcome.Outcome[T]] = []
-
-    def deliver(result: outcome.Outcome[T]) -> None:
-        results.append(result)
-        loop.call_soon(done.set)
-
-    context = contextvars.copy_context()
-    context.run(sniffio.current_async_library_cvar.set, None)
-    trio.lowlevel.start_thread_soon(lambda: context.run(function), deliver)
-    return done, results
+            self.outcome = None
 
 
 class SideLoop:

@@ -242,8 +242,13 @@ class Task(FunctionLike, Generic[P, R]):
 
         return await run_attempts(attempt, delay_after, timeout, library)
 
-    async def _run_bare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Just run the function, with no journal, retry, timeout or limit."""
+    async def _run_bare(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], block_for: float = 0
+    ) -> Any:
+        """Just run the function, with no journal, retry, timeout or limit.
+
+        `block_for` is for `call_with_bridge`.
+        """
         if self._is_async and self.backend in (None, sniffio.current_async_library()):
             return await self.function(*args, **kwargs)
 
@@ -258,7 +263,8 @@ class Task(FunctionLike, Generic[P, R]):
             BRIDGE.set(lambda call: bridge.call(functools.partial(on_the_loop, call)))
             return body()
 
-        result = await call_with_bridge(in_thread, self.abandon_on_cancel and not self._is_async)
+        abandons = self.abandon_on_cancel and not self._is_async
+        result = await call_with_bridge(in_thread, abandons, block_for)
         return await result if isinstance(result, types.CoroutineType) else result
 
 

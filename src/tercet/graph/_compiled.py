@@ -16,7 +16,7 @@ from typing import Any, Generic, Self, TypeVar
 
 import attrs
 
-from tercet._dsl.context import CURRENT, WorkflowContext
+from tercet._dsl.context import BRIDGE, CURRENT, WorkflowContext
 from tercet._dsl.options import (
     Backend,
     Durability,
@@ -280,7 +280,7 @@ class CompiledGraph(ThreadMethods, Introspection, RunnableMethods, Generic[S, C,
             assert app.invoke({}, {"thread_id": "ada"}) == {"visits": 1}
             assert app.invoke({}, {"thread_id": "ada"}) == {"visits": 2}
         """
-        options["stream_mode"] = stream_mode
+        options |= {"stream_mode": stream_mode, "_has_own_loop": BRIDGE.get() is None}
         return self._block(functools.partial(self.ainvoke, input, config, **options))
 
     def astream(
@@ -346,7 +346,7 @@ class CompiledGraph(ThreadMethods, Introspection, RunnableMethods, Generic[S, C,
             app = StateGraph().add_node(shout).add_edge(START, "shout").compile()
             assert list(app.stream({"text": "hi"})) == [{"shout": {"text": "HI"}}]
         """
-        options["stream_mode"] = stream_mode
+        options |= {"stream_mode": stream_mode, "_has_own_loop": BRIDGE.get() is None}
         self._refuse_blocking()
         return blocking(self.astream(input, config, **options), self._other_loop())
 
@@ -362,6 +362,7 @@ class CompiledGraph(ThreadMethods, Introspection, RunnableMethods, Generic[S, C,
         interrupt_before: Sequence[str] | str | None = None,
         interrupt_after: Sequence[str] | str | None = None,
         control: RunControl | None = None,
+        _has_own_loop: bool = False,
         **unsupported: Any,
     ) -> Callable[[], Awaitable[Values]]:
         """Check a call's options, and give the function that makes the call."""
@@ -414,7 +415,7 @@ class CompiledGraph(ThreadMethods, Introspection, RunnableMethods, Generic[S, C,
             if self.checkpointer is not None:
                 read_state = functools.partial(self.aget_state, {"thread_id": thread_id})
             elif not graph.leaves_process:
-                run = functools.partial(self._run_directly, input, run_options, call)
+                run = functools.partial(self._run_directly, input, run_options, call, _has_own_loop)
         # Workflow code is replayed, so it must not call handlers.
         if "langchain_core.callbacks.base" not in sys.modules or isinstance(
             inside, WorkflowContext
@@ -431,9 +432,11 @@ class CompiledGraph(ThreadMethods, Introspection, RunnableMethods, Generic[S, C,
         result: Values = {} if is_unfinished else schema.result(values, stored)
         return with_interrupts(result, interrupts) if interrupts else result
 
-    async def _run_directly(self, input: Any, run_options: RunOptions, call: GraphCall) -> Values:
+    async def _run_directly(
+        self, input: Any, run_options: RunOptions, call: GraphCall, has_own_loop: bool
+    ) -> Values:
         graph = self._graph
-        node_runner = InMemoryRunner(graph)
+        node_runner = InMemoryRunner(graph, has_own_loop)
         updates = read_input(graph.schema, input, graph.schema.initial())
         runner = GraphRunner.begin(
             graph, updates, run_options, call, node_runner, key=os.urandom(8).hex()

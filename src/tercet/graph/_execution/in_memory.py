@@ -44,6 +44,8 @@ T = TypeVar("T")
 _STEPS_BETWEEN_YIELDS = 64
 #: The seconds that the engine gets to wake a node whose wait has just been met.
 _WAKE_DELAY = 0.02
+#: The seconds for which a loop with nothing else to do blocks on a `def` node, before it awaits it.
+_BLOCK_FOR = 0.002
 
 
 class InMemoryRunner:
@@ -51,13 +53,14 @@ class InMemoryRunner:
     is_thread = False
     is_live = True
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, has_own_loop: bool) -> None:
+        """`has_own_loop` says that the loop runs nothing but this call, which is a blocking one."""
         self.shared = Shared(
             "", codec.NOT_STORED, channels={each.name: each for each in graph.channels}, bare=True
         )
         #: The open interrupts and breakpoints. Nothing can answer them.
         self.questions: dict[str, Any] = {}
-        self._graph = graph
+        self._graph, self._has_own_loop = graph, has_own_loop
         #: Set by `run`.
         self._group: Nursery
         self.loop: Loop
@@ -91,17 +94,22 @@ class InMemoryRunner:
     async def execute(
         self, node: Node, node_context: NodeContext, slots: Semaphore | None
     ) -> NodeOutcome:
+        # A node that calls this graph may be doing other things meanwhile.
+        is_alone = self._has_own_loop and self._active == 1 and CURRENT.get() is None
         context = InMemoryContext(self, node_context, slots)
         token = CURRENT.set(context)
         try:
             if slots is not None:
                 await context.take_slot()
             task = task_of(node)
-            outcome: NodeOutcome = await (
-                run_on_loop(node_context)
-                if task.function is run_on_loop
-                else task._run_bare((node_context,), {})
-            )
+            if task.function is run_on_loop:
+                running = run_on_loop(node_context)
+            else:
+                # The node would wait for the reader too, but from its thread, which costs more.
+                if (listener := node_context.call.listener) is not None and listener.is_behind:
+                    await listener.caught_up()
+                running = task._run_bare((node_context,), {}, _BLOCK_FOR if is_alone else 0)
+            outcome: NodeOutcome = await running
             return outcome
         finally:
             context.give_up_slot()
