@@ -9,13 +9,14 @@ These rules decide what a journal means, so changing them changes `FORMAT["machi
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import inspect
 import operator
 import os
 import sys
 from collections import deque
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from typing import Any, NoReturn
 
 import outcome
@@ -43,9 +44,9 @@ try:
         "entry_queue asyncgens runq tasks deadlines _locals init spawn_impl close reschedule "
         "current_time current_trio_token spawn_system_task wait_all_tasks_blocked waiting_for_idle",
         Task: "_counter _abort_func _next_send _next_send_fn _child_nurseries _cancel_status",
-        CancelStatus: "effectively_cancelled effective_deadline",
+        CancelStatus: "effectively_cancelled effective_deadline _scope",
         Deadlines: "_heap expire next_deadline",
-        trio.CancelScope: "_relative_deadline",
+        trio.CancelScope: "_relative_deadline _registered_deadline",
         trio.Nursery: "_parent_waiting_in_aexit",
         type(GLOBAL_RUN_CONTEXT): "runner task",
     }
@@ -66,7 +67,9 @@ except (ImportError, AttributeError, KeyError) as _error:
     ) from _error
 
 # trio draws in each task switch. A method that is bound now is not redirected, which saves time.
-vars(_r)["random"] = _r.random
+_draw = vars(_r)["random"] = _r.random
+#: One item for each block of `first_in_first_out` that is open.
+_in_order: list[None] = []
 
 _birth = operator.attrgetter("_counter")
 
@@ -96,6 +99,23 @@ def is_cancelled(task: Task) -> bool:
 
 def innermost_scope(task: Task) -> object:
     return task._cancel_status
+
+
+def innermost_cancel_scope(task: Task) -> trio.CancelScope:
+    return task._cancel_status._scope
+
+
+@contextlib.contextmanager
+def first_in_first_out() -> Iterator[None]:
+    """For a test: stop trio, in every thread, from reversing batches of ready tasks at random."""
+    _in_order.append(None)
+    vars(_r)["random"] = lambda: 0.5
+    try:
+        yield
+    finally:
+        _in_order.pop()
+        if not _in_order:
+            vars(_r)["random"] = _draw
 
 
 def is_unmarked(task: Task, scope: object) -> bool:
@@ -247,6 +267,10 @@ class Scheduler:
 
     def next_deadline(self) -> float:
         return self._runner.deadlines.next_deadline()
+
+    def all_deadlines(self) -> list[float]:
+        heap = self._runner.deadlines._heap
+        return [when for when, _, scope in heap if when == scope._registered_deadline]
 
     def start(self) -> None:
         next(self._loop)

@@ -94,11 +94,12 @@ class CrossRunCall:
                 run.settle(self._id, *outcome)
 
     async def _attempt(self) -> tuple[Kind, Json] | None:
-        match self.command:
-            case Spawn() as command:
-                return await self._spawn(command)
-            case SendTo() as command:
-                return await self._send(command)
+        if isinstance(self.command, Spawn):
+            return await self._spawn(self.command)
+        if (gates := self._run.owner.task_runner.gates) is not None and self._posted is None:
+            await gates.before_send(self._run.id, self._id, self.command)
+        if isinstance(self.command, SendTo):
+            return await self._send(self.command)
         child = self.command.name
         await self._write(child, [InboxMessage("cancel", self._run.access.clock()).post(child)])
         return Kind.RETURNED, None

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import math
 import random
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 import anyio
@@ -88,6 +88,8 @@ class TaskContext:
     root: LoopTask | None = None
     #: The open call, if it was made with no other open, and none has been made or ended since.
     only_call: str | None = None
+    #: In a test: awaited when a task that the body has called ends, before the body goes on.
+    after_task: Callable[[Command, LoopTask], Awaitable[None]] | None = None
     _ended = False
     #: How many waits for messages, time or children have finished.
     waits = 0
@@ -239,6 +241,8 @@ class TaskContext:
                 self._note_progress()
         if waiter.outcome is None:
             raise Unloaded
+        if self.after_task is not None and is_task:
+            await self.after_task(command, task)
         await self.task_call.take_back_slot()
         return waiter.outcome
 

@@ -14,6 +14,7 @@ from tercet._engine.storage.access import StoreAccess
 from tercet._engine.tasks.nested_calls import TaskContext
 from tercet._engine.tasks.task_pool import TaskPool
 from tercet._journal.codec import Json
+from tercet._journal.commands import Command
 from tercet._journal.entries import Kind
 
 
@@ -29,7 +30,21 @@ class RemoteTasks(Protocol):
         """The call's outcome, in its stored form. A failed attempt raises its error."""
 
 
+class Gates(Protocol):
+    """In a test: holds back bodies and sends, to choose the order in which they happen."""
+
+    async def run_body(
+        self, context: TaskContext, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> Any:
+        """Run the body with `run_body.run_body`, and keep its timeout on the test's clock."""
+
+    async def before_send(self, run_id: str, call_id: str, command: Command) -> None:
+        """A run is about to send to another run, or to cancel it."""
+
+
 class TaskRunner:
+    gates: Gates | None = None
+
     def __init__(
         self,
         access: StoreAccess,

@@ -233,6 +233,8 @@ class TaskCall(TaskState):
             await library.lowlevel.checkpoint()
         if self.access.meter is not None:
             self._began = time.monotonic()
+        if self._runner.gates is not None:
+            return await self._runner.gates.run_body(context, args, kwargs)
         if task.timeout is None:
             return await run_body(self._runner, context, args, kwargs)
         with library.move_on_after(task.timeout) as timeout:
