@@ -121,6 +121,8 @@ class Shared:
     #: The versions of the formats in which the run's journal began.
     versions: dict[str, int] = FORMAT
     scheduled_at: datetime | None = None
+    #: The long lists that tasks have lately been given.
+    lists: codec.ListCache = attrs.Factory(codec.ListCache)
 
     def add_channels(self, by_name: dict[str, Any]) -> None:
         """Let bare names stand for these channels. A name that is known keeps its channel."""

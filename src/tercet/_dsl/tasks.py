@@ -46,7 +46,7 @@ from tercet._dsl.options import (
 from tercet._dsl.signatures import FunctionLike, Signature, is_async, name_of
 from tercet._errors import CodecError, InvalidArgument, LimitExceeded, TaskInterrupted, TaskTimeout
 from tercet._journal import codec
-from tercet._journal.commands import RunTask, digest
+from tercet._journal.commands import RunTask, RunTaskWithLists, digest
 from tercet._machine.frames import misuse
 
 _log = logging.getLogger("tercet")
@@ -193,14 +193,18 @@ class Task(FunctionLike, Generic[P, R]):
             # Plain scalars are immutable, so the body needs no copy of them.
             command = RunTask(self.name, [list(args), {}], self, (args, kwargs))
         else:
+            shared = context.shared
             try:
-                arguments = codec.dump([list(args), kwargs], Any, context.shared.secrecy)
-                command = RunTask(self.name, arguments, self)
+                arguments, known = shared.lists.dump([list(args), kwargs], shared.secrecy)
             except (CodecError, LimitExceeded) as error:
                 raise type(error)(
                     f"an argument of task {self.name!r} cannot be stored: {error}\n"
                     "Pass plain data, or use @task(check_args=False) to pass it by reference."
                 ) from None
+            if known is None:
+                command = RunTask(self.name, arguments, self)
+            else:
+                command = RunTaskWithLists(self.name, arguments, self, known=known)
         return await perform(context, command, self._signature.returns)
 
     def _timed_out(self) -> Exception:

@@ -45,10 +45,17 @@ class Command:
     def _record(self, call_id: str, scope: str, home: str) -> Call:
         if self.arguments is None:
             return Call(call_id, self.kind, self.name, "", "", scope, home)
-        text, preview = codec.ordered_text(self._compared()), self.preview()
+        (text, fingerprint), preview = self._ordered(), self.preview()
         sketch = codec.sketch(text) if preview.endswith("...") else ""
-        fingerprint = codec.ordered_fingerprint(text)
         return Call(call_id, self.kind, self.name, fingerprint, preview, scope, home, sketch)
+
+    def _ordered(self) -> tuple[str, str]:
+        """The text of what is compared, and its fingerprint."""
+        text = codec.ordered_text(self._compared())
+        return text, codec.ordered_fingerprint(text)
+
+    def _fits(self, recorded: str) -> bool:
+        return codec.fits_fingerprint(self._compared(), recorded)
 
     def _compared(self) -> Json:
         return self.arguments
@@ -59,7 +66,7 @@ class Command:
             return False
         if self.arguments is None:
             return not recorded.fingerprint
-        return codec.fits_fingerprint(self._compared(), recorded.fingerprint)
+        return self._fits(recorded.fingerprint)
 
     def difference(self, recorded: Call) -> str:
         """Where the arguments first differ from those of a recorded call, if that can be told."""
@@ -156,6 +163,26 @@ class RunTask(Invocation):
             return call_id
         owner, slash, _ = call_id.rpartition("/")
         return f"{owner}{slash}{root_scope_of(self.target.key)}"
+
+
+@attrs.frozen(kw_only=True)
+class RunTaskWithLists(RunTask):
+    """A call with long lists that earlier calls had too, which need little work again."""
+
+    known: codec.KnownLists
+
+    def fingerprint(self) -> str:
+        return self.known.fingerprint(self.arguments)
+
+    def _ordered(self) -> tuple[str, str]:
+        return self.known.ordered(self._compared())
+
+    def _fits(self, recorded: str) -> bool:
+        return self.known.fits_fingerprint(self._compared(), recorded)
+
+    def unpack(self) -> tuple[Sequence[Any], dict[str, Any]]:
+        args, kwargs = self.known.load(self.arguments)
+        return args, kwargs
 
 
 @attrs.frozen

@@ -13,6 +13,7 @@ from ._fingerprint import (
     ordered_text,
     same_error,
 )
+from ._long_lists import KnownLists, ListCache
 from ._marking import mark, with_secrets
 from ._records import hidden_fields, hides_field
 from ._redaction import without_inputs
@@ -30,6 +31,8 @@ __all__ = [
     "VERSION",
     "HiddenKey",
     "Json",
+    "KnownLists",
+    "ListCache",
     "Secrecy",
     "Unreadable",
     "are_plain",

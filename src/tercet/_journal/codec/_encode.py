@@ -3,7 +3,7 @@
 import enum
 import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from tercet._limits import limits
@@ -26,12 +26,14 @@ _DECIMAL_BITS = 2048
 #: twice, so each level can double what is stored.
 _MOST_HOLDERS = 3
 _SCALARS = (type(None), bool, int, float, str)
+#: A list of this many items is long enough for `Encoder.long_list`, unless it starts with a number.
+LONG_LIST = 16
 
 
 class Encoder:
     """One walk over a value. `depth` is how many more containers may open."""
 
-    __slots__ = ("has_subclasses", "hidden", "holders", "room", "secrecy")
+    __slots__ = ("exact", "has_subclasses", "hidden", "holders", "long_list", "room", "secrecy")
 
     def __init__(self, room: int, secrecy: Secrecy = UNENCRYPTED) -> None:
         self.secrecy = secrecy
@@ -42,6 +44,10 @@ class Encoder:
         #: Bytes left before the size limit. The encoder underestimates sizes, but this still stops
         #: a huge value before all of it is built.
         self.room = room
+        #: How many of the bytes that it has counted were no underestimate.
+        self.exact = 0
+        #: If set, it encodes each long list in place of the encoder.
+        self.long_list: Callable[[Encoder, list[Any], int], Json] | None = None
         #: The exceptions that contain the current value. Inside an exception, a value that cannot
         #: be stored is replaced by a placeholder.
         self.holders: tuple[BaseException, ...] = ()
@@ -67,6 +73,14 @@ class Encoder:
                 return self._tagged(value, cls, depth)
             if depth <= 0:
                 raise too_deep()
+            if (
+                self.long_list is not None
+                and cls is list
+                and len(value) >= LONG_LIST
+                and type(value[0]) not in (int, float)
+                and not self.holders
+            ):
+                return self.long_list(self, value, depth)
             self.room -= 2 * len(value)
             if self.room < 0:
                 raise too_big()
@@ -105,6 +119,10 @@ class Encoder:
         self.room -= size
         if self.room < 0:
             raise too_big()
+
+    def spend_exactly(self, size: int) -> None:
+        self.exact += size
+        self.spend(size)
 
     def _dict(self, value: dict[Any, Any], depth: int) -> Json:
         plain = True
@@ -158,7 +176,7 @@ class Encoder:
             if kind := kind_of(cls):
                 payload = self.encode(kind.split(value), depth)
                 if cls is set or cls is frozenset:
-                    payload.sort(key=to_text)
+                    payload = sorted(payload, key=to_text)
                     self._check_distinct(payload)
                 self.room -= len(kind.tag)
                 return {kind.tag: payload}

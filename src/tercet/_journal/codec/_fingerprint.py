@@ -19,13 +19,16 @@ _URL_SAFE = bytes.maketrans(b"+/", b"-_")
 
 def fingerprint(data: Json) -> str:
     """64 bits, as 11 characters. The order in a dict does not count."""
+    return finish(new_hash(unordered_text(data)))
+
+
+def unordered_text(data: Json) -> str:
+    """The canonical form, with the keys of each dict sorted."""
     try:
         text = sorted_text(data)
-        if '{"~' in text:
-            text = sorted_text(_canonical(data))
+        return sorted_text(_canonical(data)) if '{"~' in text else text
     except Exception as exc:
         raise public(exc) from None
-    return _digest(text)
 
 
 def ordered_text(data: Json) -> str:
@@ -39,7 +42,11 @@ def ordered_text(data: Json) -> str:
 
 def ordered_fingerprint(text: str) -> str:
     """The fingerprint of an `ordered_text`. It ends with a dot if the order could matter."""
-    return _digest(text) + "." if '":' in text else _digest(text)
+    return finish(new_hash(text)) + "." * may_have_keys(text)
+
+
+def may_have_keys(text: str) -> bool:
+    return '":' in text
 
 
 def fits_fingerprint(data: Json, recorded: str) -> bool:
@@ -50,9 +57,12 @@ def fits_fingerprint(data: Json, recorded: str) -> bool:
     )
 
 
-def _digest(text: str) -> str:
-    digest = blake2b(text.encode(), digest_size=8).digest()
-    return b2a_base64(digest)[:11].translate(_URL_SAFE).decode()
+def new_hash(text: str = "") -> blake2b:
+    return blake2b(text.encode(), digest_size=8)
+
+
+def finish(hashed: blake2b) -> str:
+    return b2a_base64(hashed.digest())[:11].translate(_URL_SAFE).decode()
 
 
 def same_error(a: Json, b: Json) -> bool:

@@ -42,11 +42,15 @@ def dump(value: Any, hint: Any = Any, secrecy: Secrecy = UNENCRYPTED) -> Json:
             return value
     elif value is None and hint is None:
         return None
-    limit = limits.value_bytes
-    encoder = Encoder(limit, secrecy)
+    return dump_with(Encoder(limits.value_bytes, secrecy), value, hint)
+
+
+def dump_with(encoder: Encoder, value: Any, hint: Any = Any) -> Json:
+    limit = encoder.room
     try:
         data = encoder.encode(value, limits.nesting)
-        if (limit - encoder.room + 1) * _UNDERCOUNT > limit and len(to_text(data)) > limit:
+        most = (limit - encoder.room - encoder.exact + 1) * _UNDERCOUNT + encoder.exact
+        if most > limit and len(to_text(data)) > limit:
             raise too_big()
         # The hint is checked after encoding, which has shown that the value has no cycle.
         if hint is not Any:
