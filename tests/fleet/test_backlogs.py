@@ -99,28 +99,6 @@ async def test_a_backlog_leaves_memory_and_delays_no_other_key(store_url, opened
     assert opened(store_url).documents("limits/") == []
 
 
-@pytest.mark.parametrize("limited", ["task", "workflow"])
-async def test_a_new_run_does_not_wait_for_a_backlog_to_be_loaded(limited, monkeypatch):
-    monkeypatch.setattr(worker, "_QUEUED", 5)
-    store, loaded = MemoryStore(), []
-
-    @task(limit=per_tenant() if limited == "task" else None)
-    async def work(tenant: str):
-        loaded.append(sum(row.epoch > 0 for row in store.runs()))
-        await anyio.sleep(1000 if tenant == "big" else 0)
-
-    @workflow(limit=per_tenant() if limited == "workflow" else None)
-    async def job(tenant: str):
-        await work(tenant)
-
-    async with tercet.open_client(store) as client:
-        runs = [await client.start(job, tenant) for tenant in ["big"] * 200 + ["small"]]
-        async with forgetful(store, max_runs=10) as engine:
-            await recover(engine, [job])
-            await runs[-1].result()
-    assert loaded[-1] < 100
-
-
 async def test_a_task_holds_nothing_in_one_limit_while_it_waits_for_another(no_sweeps):
     gate = Gate()
     a, b, slow = Limit("a", concurrent=1), Limit("b", concurrent=1), Limit("slow", per_second=1e-4)

@@ -143,12 +143,12 @@ class Process:
     def _apply(self, batches):
         return [self.world.audit.commit(self, batch) for batch in batches]
 
-    def claim(self, lease, now, wanted, limit, group=None, latest=False):
+    def claim(self, lease, now, wanted, limit, group=None, postponed=()):
         if self.dead:
             return Claimed((), None)
         self.workers.add(lease.worker)
         owners = {row.id: row.owner for row in self.world.store.runs(statuses=LIVE) if row.owner}
-        claimed = self.world.store.claim(lease, now, wanted, limit, group, latest=latest)
+        claimed = self.world.store.claim(lease, now, wanted, limit, group, postponed=postponed)
         rows = self.world.store.get(owners).values()
         self.world.orphaned.update(row.id for row in rows if row.owner != owners[row.id])
         for row in claimed.rows:

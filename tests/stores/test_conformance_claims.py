@@ -5,6 +5,7 @@ import time
 import pytest
 from attrs import evolve
 
+from tercet.stores import _fairness
 from tercet.stores._protocol import ENDED, Append, Fence, Lease, Post, Retire, Status, Take, Update
 from tests.stores.shorthand import (
     HOUR,
@@ -73,6 +74,43 @@ def test_the_earliest_come_first_across_lanes_and_ties_go_to_the_oldest(store):
         (["e"], 100.5),
         ([], 100.5),
     ]
+
+
+def take_postponing(store, *runs, limit=100, now=100.0):
+    """Claim, and postpone the fair keys of these runs."""
+    postponed = {get(store, id).fair_key for id in runs}
+    return ids(store.claim(Lease("me", HOUR), now, LANE.__eq__, limit, postponed=postponed).rows)
+
+
+def test_postponed_keys_go_last_and_the_others_take_turns_by_priority(store):
+    for n, id in enumerate(["a1", "a2", "b1", "b2", "b3", "c1", "a3"]):
+        add(store, id, wake_at=n, fair_key=id[0] * 2, priority=int(id == "a3"))
+    add(store, "low", wake_at=0, fair_key="dd", priority=-1)
+    add(store, "later", wake_at=200, fair_key="ee")
+    add(store, "unwanted", wake_at=0, fair_key="ff", lane=OTHER_LANE)
+    add(store, "woken", wake_at=8, fair_key="aa", epoch=2)
+    add(store, "keyless", wake_at=9)
+    turns = [take_postponing(store, "a1", limit=limit) for limit in (0, 4, 4, 9, 9, 9)]
+    assert turns == [
+        [],
+        ["b1", "c1", "woken"],
+        ["b2", "b3", "keyless"],
+        ["low"],
+        ["a3", "a1", "a2"],
+        [],
+    ]
+
+
+def test_a_claim_that_looks_at_only_some_keys_comes_to_each_of_them(store, monkeypatch):
+    monkeypatch.setattr(_fairness, "MOST_KEYS", 4)
+    backlog = [add(store, f"{n:x}", wake_at=0, fair_key=f"{n:x}").id for n in range(16) if n != 9]
+    add(store, "other", wake_at=1, fair_key="9")
+    add(store, "second", wake_at=2, fair_key="9")
+    for n in range(30):
+        add(store, f"more{n}", wake_at=0, fair_key=f"{n % 9}")
+    turns = [take_postponing(store, *backlog, limit=1, now=100 + n) for n in range(25)]
+    assert ["other"] in turns
+    assert ["second"] in turns
 
 
 def test_unwanted_lanes_do_not_use_up_the_limit(store):

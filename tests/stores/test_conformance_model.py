@@ -172,13 +172,6 @@ def compare_claims(draw, store, model):
         model.write([[Lease(dead, 0)]])
     else:
         ready = ready_by_definition(model, lanes, group)
-    if ready is not None and draw.random() < 0.3:
-        due = [r for r in reversed(ready) if r.wake_at <= now]
-        expected = ids(sorted(due, key=lambda r: -r.priority)[:limit])
-        for each in (store, model):
-            claimed = each.claim(lease, now, lanes.__contains__, limit, group, latest=True)
-            assert ids(claimed.rows) == expected
-        return
     got, expected = (s.claim(lease, now, lanes.__contains__, limit, group) for s in (store, model))
     assert (list(got.rows), got.next_wake) == (expected.rows, expected.next_wake)
     if ready is not None:

@@ -24,6 +24,7 @@ from typing import Any
 import attrs
 
 from tercet._dsl.channels import Channel
+from tercet._dsl.options import Limit
 from tercet._dsl.tasks import Task
 from tercet._dsl.workflows import Workflow
 from tercet._journal.codec import Json
@@ -58,6 +59,7 @@ def _is_built_in(module: object) -> bool:
 class _Search:
     def __init__(self, workflow: Workflow[..., Any]) -> None:
         self.channels: list[Channel[Any]] = []
+        self.limits: list[Limit] = []
         self.strings: set[str] = set()
         #: The packages whose code is read even if installed: the workflow's and its tasks'.
         self._packages = {_package(workflow.__module__)}
@@ -95,11 +97,13 @@ class _Search:
         kind = type(each)
         if issubclass(kind, Channel):
             self.channels.append(each)
+        elif issubclass(kind, Limit):
+            self.limits.append(each)
         elif issubclass(kind, Workflow):
             self._workflows.append(each)
         elif issubclass(kind, Task):
             self._packages.add(_package(each.__module__))
-            return [inspect.unwrap(each)]
+            return [inspect.unwrap(each), each.limit]
         elif kind is types.FunctionType:
             return self._in_function(each)
         elif issubclass(kind, _WRAPPERS):
@@ -154,6 +158,8 @@ class Channels:
     by_name: dict[str, Channel[Any]]
     #: For each name, the capacity and the shape of the type, as `Origin` stores them.
     described: dict[str, Json]
+    #: The limits that the same search has come across, which the workflow's tasks may have.
+    limits: list[Limit]
 
 
 _found: weakref.WeakKeyDictionary[Workflow[..., Any], Channels] = weakref.WeakKeyDictionary()
@@ -177,7 +183,7 @@ def channels_of(workflow: Workflow[..., Any]) -> Channels:
     # A string in the code that resembles a channel's name may be another channel's.
     lookalikes = (text for text in search.strings if channels and misspelling_of(text, channels))
     described.update({text: [None, None] for text in sorted(lookalikes)})
-    _found[workflow] = Channels(channels, described)
+    _found[workflow] = Channels(channels, described, search.limits)
     return _found[workflow]
 
 

@@ -18,7 +18,7 @@ from attrs import evolve
 
 from tercet._errors import RunNotFound
 from tercet._forks import fork_safe
-from tercet.stores import _memory_search
+from tercet.stores import _fairness, _memory_search
 from tercet.stores._memory_table import MemoryRun, Numbered, RunTable
 from tercet.stores._paging import PagedReads, documents_page, ids_page, run_page
 from tercet.stores._protocol import (
@@ -113,8 +113,7 @@ class MemoryStore(PagedReads):
         wanted: Callable[[Lane], bool],
         limit: int,
         group: str | None = None,
-        *,
-        latest: bool = False,
+        postponed: Collection[str] = (),
     ) -> Claimed:
         with self._lock:
             clock = self._clock()
@@ -122,13 +121,17 @@ class MemoryStore(PagedReads):
             for worker in dead:
                 self._forget(worker, crashed=True)
             levels = [level for level in self._table.ready.get(group, ()) if wanted(level.lane)]
-            sign, found = -1 if latest else 1, []
-            for level in levels:
-                places = self._table.ready[group][level]
-                stop = bisect_right(places, now, key=lambda place: place[0])
-                start = max(0, stop - limit) if latest else 0
-                for wake_at, number, run in places[start : min(stop, start + limit)]:
-                    found.append((-level.priority, sign * wake_at, sign * number, run))
+            table = self._table
+            sources = [(level, table.ready[group][level], limit) for level in levels]
+            due_levels = [(it.priority, it) for it, places, _ in sources if places[0][0] <= now]
+            if turns := _fairness.turns(due_levels, table.fair_keys, postponed, now, limit):
+                sources = [(it, table.by_fair_key[it][key], most) for it, key, most in turns]
+            found = [
+                (-level.priority, *place)
+                for level, places, most in sources
+                for place in places[:most]
+                if place[0] <= now
+            ]
             due = [run for *_, run in sorted(found)[:limit]]
             for run in due:
                 self._change(run, evolve(run.row, owner=lease.worker, epoch=run.row.epoch + 1))

@@ -7,6 +7,7 @@ lacks nothing but the time to be due. The ready runs with the same lane, priorit
 
 from __future__ import annotations
 
+import heapq
 import itertools
 from bisect import bisect_left, insort
 from collections import Counter
@@ -15,6 +16,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import attrs
 
+from tercet.stores._fairness import MOST_KEYS
 from tercet.stores._protocol import LIVE, Lane, RunRow, Status
 from tercet.stores._search import BLOCK_BITS, terms_of
 
@@ -39,8 +41,8 @@ class MemoryRun:
     messages: Numbered = attrs.Factory(list)
     dedupes: dict[str, bool] = attrs.Factory(dict)
     terms: Collection[str] = ()
-    #: Where the run is among the ready runs, if it is ready.
-    place: tuple[Level, Place] | None = None
+    #: Where the run is among the ready runs, if it is ready, and the fair key that it is under.
+    place: tuple[Level, Place, str] | None = None
 
     def __lt__(self, other: MemoryRun) -> bool:
         return self.number < other.number
@@ -85,6 +87,8 @@ class RunTable:
         self.counts: Counter[tuple[Lane, Status]] = Counter()
         #: The ready runs of each group, and of all under None, by level and earliest first.
         self.ready: dict[str | None, dict[Level, list[Place]]] = {}
+        #: The same runs, by level and then by fair key.
+        self.by_fair_key: dict[Level, dict[str, list[Place]]] = {}
         self._numbers = itertools.count()
         self._news = False
 
@@ -107,6 +111,11 @@ class RunTable:
             del blocks[block][bisect_left(blocks[block], (value, run))]
             if not blocks[block]:
                 del blocks[block]
+
+    def fair_keys(self, level: Level, start: str) -> list[tuple[str, float]]:
+        places = self.by_fair_key[level]
+        keys = heapq.nsmallest(MOST_KEYS, (key for key in places if key >= start))
+        return [(key, places[key][0][0]) for key in keys]
 
     def take_news(self) -> bool:
         """Whether some run has become ready, or ready for another time, since the last call."""
@@ -147,19 +156,27 @@ class RunTable:
             and row.id in self.by_id
             and (row.key is None or self.live_by_key[row.key][0] is run)
         ):
-            place = Level(row.lane, row.priority, row.status), (row.wake_at, run.number, run)
+            level, key = Level(row.lane, row.priority, row.status), row.fair_key
+            place = level, (row.wake_at, run.number, run), "" if row.epoch else key
             self._news |= place != run.place
         if place == run.place:
             return
-        for scope in (None, row.group):
-            levels = self.ready.setdefault(scope, {})
-            if run.place is not None:
-                level, old = run.place
-                del levels[level][bisect_left(levels[level], old)]
-                if not levels[level]:
-                    del levels[level]
-            if place is not None:
-                insort(levels.setdefault(place[0], []), place[1])
-            if not levels:
-                del self.ready[scope]
+        if run.place is not None:
+            for index, outer, inner in self._ready_indexes(row, run.place):
+                places = index[outer][inner]
+                del places[bisect_left(places, run.place[1])]
+                if not places:
+                    del index[outer][inner]
+                if not index[outer]:
+                    del index[outer]
+        if place is not None:
+            for index, outer, inner in self._ready_indexes(row, place):
+                insort(index.setdefault(outer, {}).setdefault(inner, []), place[1])
         run.place = place
+
+    def _ready_indexes(
+        self, row: RunRow, place: tuple[Level, Place, str]
+    ) -> list[tuple[dict[Any, dict[Any, list[Place]]], object, object]]:
+        level, _, key = place
+        by_group = [(self.ready, scope, level) for scope in (None, row.group)]
+        return [*by_group, (self.by_fair_key, level, key)]

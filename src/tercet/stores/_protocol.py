@@ -116,6 +116,9 @@ class RunRow:
     priority: int = 0
     #: What the run can be searched by.
     attributes: Attributes = attrs.field(factory=dict, eq=_with_types, hash=False)
+    #: A digest in hex that the runs which are likely to wait for the same limits share, or empty.
+    #: A store may replace it with another that they share.
+    fair_key: str = attrs.field(default="", eq=False)
 
     @property
     def in_series(self) -> bool:
@@ -461,16 +464,19 @@ class Store(Protocol):
         wanted: Callable[[Lane], bool],
         limit: int,
         group: str | None = None,
-        *,
-        latest: bool = False,
+        postponed: Collection[str] = (),
     ) -> Claimed:
         """Take up to `limit` due runs from wanted lanes, and from `group` alone if one is given.
 
         First, other workers that are dead are forgotten and their runs freed: no owner, a new
         epoch, a `wake_at` of 0; one that was running becomes pending and counts a crash. Then due
         runs get this owner and a new epoch, and the lease is recorded. The highest priority goes
-        first, then the earliest `wake_at`, then the oldest run. `latest` reverses the last two,
-        and `next_wake` is then not to be relied on.
+        first, then the earliest `wake_at`, then the oldest run.
+
+        Runs that have never had an owner, and whose `fair_key` is in `postponed`, are left while
+        any other is due, whatever its priority. The others' keys then take turns, and the claim
+        may take fewer than `limit` and give too early a `next_wake`. See `_fairness.py`.
+        `postponed` does not go with a `group`.
 
         A claim that finds nothing to do writes nothing. Its cost does not depend on how many runs
         it leaves, or on lanes where no run has a time to wake.

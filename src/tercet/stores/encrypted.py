@@ -224,6 +224,8 @@ class EncryptedStore(PagedReads):
                 return evolve(op, text=hide(text, name, "document"))
             case Create(row):
                 attributes = self._hide_attributes(row.id, row.attributes)
+                if row.fair_key:
+                    row = evolve(row, fair_key=self._keys.blind(row.fair_key, self._keys.ids[0]))
                 return Create(_convert(row, hide, _hidden(row.lane), attributes))
             case Move(run, lane):
                 return Move(run, _hidden(lane))
@@ -261,13 +263,12 @@ class EncryptedStore(PagedReads):
         wanted: Callable[[Lane], bool],
         limit: int,
         group: str | None = None,
-        *,
-        latest: bool = False,
+        postponed: Collection[str] = (),
     ) -> Claimed:
         def wanted_here(lane: Lane) -> bool:
             return lane.queue.startswith(_QUEUE) and wanted(_shown(lane))
 
-        claimed = self._store.claim(lease, now, wanted_here, limit, group, latest=latest)
+        claimed = self._store.claim(lease, now, wanted_here, limit, group, postponed)
         return Claimed([self._show(row) for row in claimed.rows], claimed.next_wake)
 
     def get(self, ids: Collection[str]) -> dict[str, RunRow]:

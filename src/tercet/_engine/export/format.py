@@ -90,6 +90,7 @@ def dump_row(row: RunRow) -> Record:
         "priority": row.priority,
         # As text, since tools that rewrite JSON would turn 1.0 into 1.
         "attributes": dump_attributes(row.attributes),
+        "fair_key": row.fair_key,
     }
 
 
@@ -117,6 +118,7 @@ def load_row(record: Record) -> RunRow:
         detail=_stored(record["detail"]),
         priority=_priority(record.get("priority", 0)),
         attributes=_attributes(record.get("attributes")),
+        fair_key=bytes.fromhex(record.get("fair_key", "")[:32]).hex(),
     )
 
 

@@ -18,6 +18,7 @@ from collections.abc import Callable
 
 from trio.lowlevel import enable_ki_protection
 
+from tercet._engine.limits.backlogs import Backlogs
 from tercet._engine.limits.places import Place
 from tercet._engine.limits.records import BOUNDS, BoundRecord, Line, Ticket, Transaction, line_id
 from tercet._engine.limits.redeploys import LimitsOf, Redeploys
@@ -51,6 +52,7 @@ class SharedLimits:
         self.access = access
         #: By run and then by line.
         self.places: dict[str, dict[Line, Place]] = {}
+        self.backlogs = Backlogs(access.loop.time)
         self._is_stopping = False
         self._posted = posted
         self._redeploys = Redeploys(access, limits_of, posted)
@@ -65,18 +67,10 @@ class SharedLimits:
         self._alarms: dict[str, tuple[float, str]] = {}
         self._alarm_heap: list[tuple[float, str]] = []
         self._sweep_from: str | None = None
-        #: How many places have been put in lines since `has_queued` last said so.
-        self._queued = 0
 
     @property
     def is_busy(self) -> bool:
         return bool(self._requests)
-
-    def has_queued(self, count: int) -> bool:
-        """Whether this many runs have joined lines since this last returned True."""
-        if is_enough := self._queued >= count:
-            self._queued = 0
-        return is_enough
 
     def stop(self) -> None:
         """Leave the alarms and the sweep to other workers."""
@@ -223,7 +217,10 @@ class SharedLimits:
             else:
                 self.give_back(place.line, ticket)
         for place, name in played.names.items():
-            self._queued += bool(name and not place.name)
+            if not name:
+                self.backlogs.left(place.row.fair_key)
+            elif not place.name:
+                self.backlogs.joined(place.row.fair_key)
             place.name = name
             if place in upcoming.places or place.owner.is_stopped:
                 continue

@@ -3,7 +3,7 @@
 A description is `[capacity, shape]`. A run's first entry has those that were known when it started,
 and its row has any that its worker has learned since. A client that starts a workflow without its
 code takes them from a document, which each engine that serves the workflow keeps up to date.
-Another such document has the names of the workflow's parameters.
+Another such document has the names of the workflow's parameters, and those in its limits' keys.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from typing import Any
 import attrs
 
 from tercet._dsl.discovery import channels_of
+from tercet._dsl.fair_keys import FIRST_TEXT, guess_fair_key, key_names
 from tercet._dsl.signatures import Parameters
 from tercet._dsl.workflows import Workflow
 from tercet._engine.messaging.sending import document_name, read_document
@@ -29,28 +30,37 @@ from tercet.stores._protocol import Put, RunRow
 async def publish(access: StoreAccess, workflows: Iterable[Workflow[..., Any]]) -> None:
     for workflow in workflows:
         names = workflow._signature.names
+        parameters = {"names": list(names), "keys": key_names(workflow)}
         for kind, described in (
             ("channels", channels_of(workflow).described),
-            ("parameters", names._asdict() if any(names) and not workflow._hooks.prepare else {}),
+            ("parameters", parameters if any(names) and not workflow._hooks.prepare else {}),
         ):
-            name = document_name(kind, workflow.name)
-            stored = await read_document(access, name)
-            if described != (codec.from_text(stored.text) if stored else {}):
-                await access.write([Put(name, codec.to_text(described))])
+            if described != await _published(access, kind, workflow.name):
+                await access.write(
+                    [Put(document_name(kind, workflow.name), codec.to_text(described))]
+                )
+
+
+async def _published(access: StoreAccess, kind: str, workflow: str) -> Json:
+    stored = await read_document(access, document_name(kind, workflow))
+    return codec.from_text(stored.text) if stored else {}
 
 
 async def published_parameters(access: StoreAccess, workflow: str) -> Parameters | None:
-    stored = await read_document(access, document_name("parameters", workflow))
-    fields = stored and codec.from_text(stored.text)
-    return Parameters(**fields) if fields else None
+    found = await _published(access, "parameters", workflow)
+    return Parameters(*found["names"]) if found else None
 
 
 async def with_published(access: StoreAccess, new: NewRun) -> NewRun:
-    """A run that is started by its workflow's name, with the channels that workers have told of."""
-    stored = await read_document(access, document_name("channels", new.origin.workflow))
-    if stored is None:
-        return new
-    return attrs.evolve(new, origin=attrs.evolve(new.origin, channels=codec.from_text(stored.text)))
+    """A run that is started by its workflow's name, with what workers have told of the workflow."""
+    name, arguments = new.origin.workflow, new.origin.arguments
+    found = await _published(access, "parameters", name)
+    parameters, names = (found["names"][0], found["keys"]) if found else ([], [FIRST_TEXT])
+    return attrs.evolve(
+        new,
+        row=attrs.evolve(new.row, fair_key=guess_fair_key(name, arguments, parameters, names)),
+        origin=attrs.evolve(new.origin, channels=await _published(access, "channels", name)),
+    )
 
 
 def of_run(row: RunRow, at_start: dict[str, Json]) -> dict[str, Json]:

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import attrs
 
 from tercet._dsl.discovery import channels_of
+from tercet._dsl.fair_keys import fair_key
 from tercet._dsl.starting import StartOptions, time_of
 from tercet._dsl.workflows import Workflow
 from tercet._engine.state.event_buffer import first_cursor
@@ -124,6 +125,7 @@ def new_run(
         detail=detail,
         priority=inherited if options.priority is None else int(options.priority),
         attributes=options.attributes,
+        fair_key="" if isinstance(workflow, str) else fair_key(workflow, arguments),
     )
     origin = Origin(name, arguments, source.token(8), options.durability, channels, labels or {})
     return NewRun(row, origin, options)

@@ -69,8 +69,9 @@ _UNWINDING = 0.2
 _CLAIM_DELAY = 0.02
 #: A burst of runs is claimed in batches that double between these sizes, so that others get some.
 _CLAIM_SIZES = 8, 200
-#: Each time that this many runs have had to wait for limits, the latest due runs get a claim.
-_QUEUED = 50
+#: Runs that may have to wait for limits are claimed in batches of at most this size. The next claim
+#: waits until they are loaded, for at most this many seconds, so that it knows who has a backlog.
+_LIMITED_CLAIM_SIZE, _LIMITED_LOADING = 32, 1.0
 #: With room for more runs than this, a worker takes a new run before it knows what else is due.
 _AMPLE_ROOM = 200
 
@@ -121,6 +122,8 @@ class Worker:
         #: Whether the last claim left due runs, and whether more may have come since it began.
         self._has_backlog, self._may_have_backlog = False, True
         self._claim_size = _CLAIM_SIZES[0]
+        #: Those of the last claim's runs that are new, and may have to wait for limits.
+        self._limited: list[LoadedRun] = []
         watcher.report_to(self)
 
     def configure(self, settings: Settings) -> None:
@@ -245,15 +248,20 @@ class Worker:
         if in_fleet and busy:
             # Every worker hears of new work at once. The least loaded is to ask for it first.
             await access.loop.library.sleep(min(_CLAIM_DELAY, busy * _CLAIM_DELAY / 20))
+        size = self._claim_size if in_fleet else _CLAIM_SIZES[1]
+        if self._limited and self._has_backlog:
+            size = min(size, _LIMITED_CLAIM_SIZE)
+            with access.loop.library.move_on_after(_LIMITED_LOADING):
+                await self._driver.until(
+                    lambda: all(run.lifecycle.phase is not Phase.LOADING for run in self._limited)
+                )
         self._look_again = self._has_placed = self._may_have_backlog = False
-        room = max(0, min(self.room, self._claim_size if in_fleet else _CLAIM_SIZES[1]))
+        room = max(0, min(self.room, size))
+        postponed = () if self.settings.group else self.task_runner.limits.backlogs.postponed()
         rows: Collection[RunRow] = ()
         expiry = math.inf
         try:
             await self.fleet.keep_up()
-            if self._has_backlog and room and self.task_runner.limits.has_queued(_QUEUED):
-                rows = await self._claim_latest()
-                room = max(0, min(room, self.room))
             # Even a claim that takes nothing frees the runs of dead workers, which callers await.
             claimed = await access.call(
                 access.store.claim,
@@ -262,8 +270,9 @@ class Worker:
                 self.wants,
                 room if self.served else 0,
                 self.settings.group,
+                postponed,
             )
-            rows = [*claimed.rows, *rows]
+            rows = claimed.rows
             next_wake = math.inf if claimed.next_wake is None else claimed.next_wake
             self._has_backlog = next_wake <= access.clock()
             self.expected += len(claimed.rows)
@@ -284,19 +293,13 @@ class Worker:
         finally:
             access.driver.soon(functools.partial(self._claimed, rows, expiry))
 
-    async def _claim_latest(self) -> Sequence[RunRow]:
-        """The runs that are due may be one key's backlog, which other keys must not wait behind."""
-        access, count = self.access, min(self.room, _CLAIM_SIZES[0])
-        arguments = self.lease, access.clock(), self.wants, count, self.settings.group
-        claimed = await access.call(access.store.claim, *arguments, latest=True)
-        self.expected += len(claimed.rows)
-        return claimed.rows
-
     def _claimed(self, rows: Collection[RunRow], expiry: float) -> None:
         self.is_looking = False
         self.expected -= len(rows)
         for row in rows:
             self.load(row, attachment=self.callers.attachment_for(row))
+        limited = (self.runs.get(row.id) for row in rows if row.fair_key and row.epoch == 1)
+        self._limited = [run for run in limited if run is not None]
         self._full = self.room <= 0
         delay = (expiry if self._full else self.next_wake) - self.access.clock()
         if self._look_again or (rows and delay <= 0):

@@ -21,7 +21,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, Literal, NamedTuple, TypeVar, Unpack
 
 from tercet._errors import RunNotFound, StoreError
-from tercet.stores import _paging
+from tercet.stores import _fairness, _paging
 from tercet.stores._network import sizes, wire
 from tercet.stores._network.address import Address
 from tercet.stores._network.listener import Listener
@@ -173,8 +173,7 @@ class NetworkStore(_paging.PagedReads):
         wanted: Callable[[Lane], bool],
         limit: int,
         group: str | None = None,
-        *,
-        latest: bool = False,
+        postponed: Collection[str] = (),
     ) -> Claimed:
         view = self._call("peek", worker=lease.worker, group=group)
         if view["dead"] and not self._pool.outage_grace.holds(lease):
@@ -185,13 +184,14 @@ class NetworkStore(_paging.PagedReads):
         # A level is the ready runs with one lane, priority and status.
         levels = [level for level in view["levels"] if wanted(wire.load_lane(level["lane"]))]
         next_wake = min((float(level["due_at"]) for level in levels), default=None)
+        due = [(each["priority"], each) for each in levels if float(each["due_at"]) <= now]
+        if turns := _fairness.turns(due, self._fair_keys, postponed, now, limit):
+            due = [(0, level | {"fair_key": key, "most": most}) for level, key, most in turns]
         ticket = self._in_doubt.pop((lease.worker, group), None) if limit > 0 else None
         if ticket is None and (limit <= 0 or next_wake is None or next_wake > now):
             return Claimed([], next_wake)
         ticket = ticket or self._ticket()
-        due = [level for level in levels if float(level["due_at"]) <= now]
-        due.sort(key=lambda level: -level["priority"])
-        by_priority = itertools.groupby(due, lambda level: level["priority"])
+        by_priority = itertools.groupby(sorted(due, key=lambda it: -it[0]), lambda it: it[0])
         try:
             reply = self._once(
                 "take",
@@ -199,8 +199,7 @@ class NetworkStore(_paging.PagedReads):
                 worker=lease.worker,
                 seconds=lease.seconds,
                 now=wire.time(now),
-                latest=latest or None,
-                levels=[list(peers) for _, peers in by_priority],
+                levels=[[level for _, level in peers] for _, peers in by_priority],
                 lanes={level["lane"]: True for level in levels},
                 limit=limit,
                 size=_paging.PAGE_BYTES,
@@ -213,6 +212,10 @@ class NetworkStore(_paging.PagedReads):
         return Claimed(
             list(map(wire.load_row, reply["rows"])), None if left is None else float(left)
         )
+
+    def _fair_keys(self, level: wire.Json, start: str) -> list[tuple[str, float]]:
+        reply = self._call("fair_keys", level=level, start=start, limit=_fairness.MOST_KEYS)
+        return [(key, float(due_at)) for key, due_at in reply["keys"]]
 
     def get(self, ids: Collection[str]) -> dict[str, RunRow]:
         rows: dict[str, RunRow] = {}

@@ -93,6 +93,7 @@ def _dump_row(row: RunRow) -> Json:
         "seen": row.seen,
         "detail": row.detail,
         "priority": row.priority,
+        "fair_key": row.fair_key,
         **_dump_attributes(row.attributes),
     }
 
@@ -131,6 +132,7 @@ def load_row(row: Json) -> RunRow:
         detail=row["detail"],
         priority=row["priority"],
         attributes=load_attributes(row.get("attributes")),
+        fair_key=row.get("fair_key", ""),
     )
 
 

@@ -5,20 +5,20 @@ Queries name their indexes: with no statistics, SQLite cannot tell which of two 
 
 from __future__ import annotations
 
+import functools
 import itertools
-import math
 import sqlite3
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from typing import Any, NamedTuple
 
-from tercet.stores import _paging
+from tercet.stores import _fairness, _paging
 from tercet.stores._protocol import Document, Kept, Lane, Listing, Page, RunRow
 from tercet.stores._search import load_attributes
 from tercet.stores._sqlite._liveness_lock import LivenessLock
 from tercet.stores._sqlite._packing import unpack
-from tercet.stores._sqlite._schema import HELD, IS_READY, PENDING, SPAN, STATUSES
+from tercet.stores._sqlite._schema import FAIR_KEY, HELD, IS_READY, PENDING, SPAN, STATUSES
 
 #: The number of the name that is bound here, or NULL.
 NAME = "(SELECT number FROM tercet_names WHERE name = ?)"
@@ -36,14 +36,14 @@ ROWS = f"""
     SELECT tercet_runs.number, id, queue, tercet_runs.workflow, family, version, status, {_GROUP},
         fingerprint,
         created, updated, {_name_in("key")}, {_name_in("parent")}, wake_at, owner, epoch, crashes,
-        mail, seen, detail, priority, attributes
+        mail, seen, detail, priority, attributes, fair_key
     FROM tercet_runs CROSS JOIN tercet_lanes ON tercet_lanes.number = lane WHERE """
 _ROW_BY_ID = ROWS + "id = ?"
 
 
 def load_row(found: Sequence[Any]) -> RunRow:
-    lane, status, attributes = Lane(*found[2:6]), STATUSES[found[6]], load_attributes(found[-1])
-    return RunRow(found[1], lane, *found[7:13], status, *found[13:-1], attributes)  # type: ignore[call-arg]
+    lane, status, attributes = Lane(*found[2:6]), STATUSES[found[6]], load_attributes(found[-2])
+    return RunRow(found[1], lane, *found[7:13], status, *found[13:-2], attributes, found[-1])  # type: ignore[call-arg]
 
 
 def get(db: sqlite3.Connection, ids: Collection[str]) -> dict[str, RunRow]:
@@ -189,13 +189,30 @@ def _levels(db: sqlite3.Connection, group: str | None) -> Iterator[tuple[_Level,
         start = (level.lane, level.priority, level.status + 1)
 
 
+_BY_FAIR_KEY = (
+    f"FROM tercet_runs INDEXED BY tercet_ready_by_fair_key WHERE {IS_READY} "
+    f"AND lane = ? AND priority = ? AND status = ? AND {FAIR_KEY}"
+)
+
+
+def _fair_keys(db: sqlite3.Connection, level: _Level, start: str) -> list[tuple[str, float]]:
+    query = f"SELECT {FAIR_KEY}, wake_at {_BY_FAIR_KEY} >= ? ORDER BY 1, 2 LIMIT 1"
+    keys: list[tuple[str, float]] = []
+    while len(keys) < _fairness.MOST_KEYS and (
+        found := db.execute(query, (*level[3:], start)).fetchone()
+    ):
+        keys.append(found)
+        start = found[0] + " "
+    return keys
+
+
 def due_runs(
     db: sqlite3.Connection,
     now: float,
     wanted: Callable[[Lane], bool],
     limit: int,
     group: str | None,
-    latest: bool,
+    postponed: Collection[str] = (),
 ) -> tuple[list[str], float | None]:
     """The ids of the due runs that a claim takes, and the earliest `wake_at` that it leaves."""
     names = () if group is None else (group,)
@@ -212,25 +229,31 @@ def due_runs(
         if root and wanted(Lane(*root[4:])):
             ready.append(root[:4])
     levels = [level for level, lane in _levels(db, group) if wanted(lane)]
+    due_levels = [(level.priority, level) for level in levels if level.wake_at <= now]
+    turns = _fairness.turns(due_levels, functools.partial(_fair_keys, db), postponed, now, limit)
+    for level, key, most in turns:
+        ready += db.execute(
+            f"SELECT -priority, wake_at, number, id {_BY_FAIR_KEY} = ? AND wake_at <= ? "
+            "ORDER BY wake_at, number LIMIT ?",
+            (*level[3:], key, now, most),
+        )
+    if turns:
+        return [run[3] for run in sorted(ready)], min(level.wake_at for level in levels)
     levels.sort(key=lambda level: -level.priority)
-    room, sign, bound = limit, 1, math.inf
-    order = "wake_at, number"
-    if latest:
-        sign, bound, order = -1, now, "wake_at DESC, number DESC"
+    room = limit
     for _, peers in itertools.groupby(levels, lambda level: level.priority):
         before = len(ready)
         for level in peers:
             if room > 0 and level.wake_at <= now:
                 ready += db.execute(
                     f"SELECT -priority, wake_at, number, id {_ready(group)} AND lane = ? "
-                    f"AND priority = ? AND status = ? AND wake_at <= ? ORDER BY {order} LIMIT ?",
-                    (*names, level.lane, level.priority, level.status, bound, room + 1),
+                    "AND priority = ? AND status = ? ORDER BY wake_at, number LIMIT ?",
+                    (*names, level.lane, level.priority, level.status, room + 1),
                 )
             else:
                 ready.append((-level.priority, *level[:3]))
         room -= sum(run[1] <= now for run in ready[before:])
-    due = [run for run in ready if run[1] <= now]
-    due = sorted(due, key=lambda run: (run[0], sign * run[1], sign * run[2]))[:limit]
+    due = sorted(run for run in ready if run[1] <= now)[:limit]
     return [run[3] for run in due], min((run[1] for run in {*ready} - {*due}), default=None)
 
 

@@ -45,6 +45,8 @@ IS_LIVE = f"status <= {HELD}"
 #: The run lacks nothing but the time to be due. The plus keeps SQLite from searching an index for a
 #: range of statuses where a query asks for one.
 IS_READY = f"owner IS NULL AND +status < {HELD} AND blocked = 0 AND wake_at IS NOT NULL"
+#: The fair key that a ready run is indexed under.
+FAIR_KEY = "CASE epoch WHEN 0 THEN fair_key ELSE '' END"
 BLOCK = f"number >> {BLOCK_BITS}"
 
 # Tables that hold texts have rowids: without, a row spills into a page of its own from 1 KB on.
@@ -86,6 +88,7 @@ _SECOND = (
     "ALTER TABLE tercet_runs ADD workflow TEXT",
     "ALTER TABLE tercet_runs ADD priority INTEGER NOT NULL DEFAULT 0",
     "ALTER TABLE tercet_runs ADD attributes TEXT",
+    "ALTER TABLE tercet_runs ADD fair_key TEXT NOT NULL DEFAULT ''",
     "UPDATE tercet_runs SET workflow = (SELECT workflow FROM tercet_lanes l WHERE l.number = lane)",
     "CREATE INDEX tercet_by_group ON tercet_runs (grp) WHERE grp IS NOT NULL",
     "CREATE INDEX tercet_by_key ON tercet_runs (key) WHERE key IS NOT NULL",
@@ -100,6 +103,8 @@ _SECOND = (
         WHERE {IS_READY}""",
     f"""CREATE INDEX tercet_ready_by_group ON tercet_runs (grp, lane, priority, status, wake_at)
         WHERE grp IS NOT NULL AND {IS_READY}""",
+    f"""CREATE INDEX tercet_ready_by_fair_key
+        ON tercet_runs (lane, priority, status, {FAIR_KEY}, wake_at) WHERE {IS_READY}""",
     """CREATE TABLE tercet_terms (
         term BLOB, number INTEGER, PRIMARY KEY (term, number)) WITHOUT ROWID""",
     """CREATE TABLE tercet_counts (

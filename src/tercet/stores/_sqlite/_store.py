@@ -122,15 +122,14 @@ class SqliteStore(PagedReads):
         wanted: Callable[[Lane], bool],
         limit: int,
         group: str | None = None,
-        *,
-        latest: bool = False,
+        postponed: Collection[str] = (),
     ) -> Claimed:
         def look(db: sqlite3.Connection) -> Claimed | None:
             db.execute("BEGIN")
             has_grace = self._outage_grace.holds(lease)
             if queries.dead_workers(db, self._liveness, lease.worker, has_grace):
                 return None
-            due, next_wake = queries.due_runs(db, now, wanted, min(limit, 1), group, latest)
+            due, next_wake = queries.due_runs(db, now, wanted, min(limit, 1), group)
             return None if due else Claimed([], next_wake)
 
         def in_grace_period() -> bool:
@@ -139,7 +138,7 @@ class SqliteStore(PagedReads):
         # Most claims find nothing, and should not queue for the write lock to learn it.
         return self._file.read(look) or self._transact(
             lambda transaction: transaction.claim(
-                lease, now, wanted, limit, group, latest, in_grace_period
+                lease, now, wanted, limit, group, postponed, in_grace_period
             )
         )
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple, TypeAlias, assert_never
 
 from tercet._errors import StoreError
@@ -115,7 +115,7 @@ class Transaction:
         wanted: Callable[[Lane], bool],
         limit: int,
         group: str | None,
-        latest: bool,
+        postponed: Collection[str],
         in_grace_period: Callable[[], bool],
     ) -> Claimed:
         db = self._db
@@ -125,7 +125,7 @@ class Transaction:
             self._forget(worker, crashed=True)
         if dead:
             self._liveness.sweep()
-        due, next_wake = queries.due_runs(db, now, wanted, limit, group, latest)
+        due, next_wake = queries.due_runs(db, now, wanted, limit, group, postponed)
         db.executemany(
             "UPDATE tercet_runs SET owner = ?, epoch = epoch + 1 WHERE id = ?",
             [(lease.worker, id) for id in due],
@@ -314,6 +314,7 @@ class Transaction:
             "workflow": row.lane.workflow,
             "priority": row.priority,
             "attributes": dump_attributes(row.attributes),
+            "fair_key": row.fair_key,
         }
         insert = (
             f"INSERT INTO tercet_runs ({','.join(columns)}) VALUES ({','.join('?' * len(columns))})"

@@ -39,6 +39,29 @@ BEGIN
     );
 END $$;
 
+-- A level's fair keys from `start` on, each with its earliest due time.
+CREATE FUNCTION tercet_v2_fair_keys(a jsonb) RETURNS json LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    its_lane text := a->'level'->>'lane';
+    its_priority integer := a->'level'->>'priority';
+    its_status text := a->'level'->>'status';
+    start text := a->>'start';
+    first record;
+    keys json[] := '{}';
+BEGIN
+    FOR i IN 1 .. (a->'limit')::integer LOOP
+        SELECT CASE epoch WHEN 0 THEN fair_key ELSE '' END AS key, due_at INTO first FROM runs
+        WHERE due_at IS NOT NULL AND NOT blocked
+            AND (lane, priority, status) = (its_lane, its_priority, its_status)
+            AND CASE epoch WHEN 0 THEN fair_key ELSE '' END >= start
+        ORDER BY 1, 2 LIMIT 1;
+        EXIT WHEN NOT FOUND;
+        keys := keys || json_build_array(first.key, first.due_at);
+        start := first.key || ' ';
+    END LOOP;
+    RETURN json_build_object('keys', keys);
+END $$;
+
 CREATE FUNCTION tercet_v2_oldest_pending(a jsonb) RETURNS json LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN json_build_object('row', (

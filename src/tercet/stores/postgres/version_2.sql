@@ -19,7 +19,8 @@ CREATE TABLE tercet_staged (
 ALTER TABLE tercet_staged ALTER ops SET STORAGE EXTERNAL;
 
 -- `attributes` is JSON that the server does not read. `terms` are the digests that index them.
-ALTER TABLE runs ADD priority integer NOT NULL DEFAULT 0, ADD attributes text, ADD terms uuid[];
+ALTER TABLE runs ADD priority integer NOT NULL DEFAULT 0, ADD attributes text, ADD terms uuid[],
+    ADD fair_key text COLLATE "C" NOT NULL DEFAULT '';
 CREATE TABLE tercet_terms (term uuid, run bigint, run_id text COLLATE "C" NOT NULL,
     PRIMARY KEY (term, run));
 
@@ -37,6 +38,10 @@ DROP INDEX runs_due, runs_due_by_group;
 CREATE INDEX runs_due ON runs (lane, priority, status, due_at, n) WHERE due_at IS NOT NULL AND live;
 CREATE INDEX runs_due_by_group
     ON runs (hashtextextended("group", 0), lane, priority, status, due_at, n) WHERE due_at IS NOT NULL;
+-- No due run is `blocked`. Saying so keeps other look-ups off this index.
+CREATE INDEX runs_due_by_fair_key
+    ON runs (lane, priority, status, (CASE epoch WHEN 0 THEN fair_key ELSE '' END), due_at, n)
+    WHERE due_at IS NOT NULL AND NOT blocked;
 CREATE INDEX runs_by_workflow ON runs ((status || ' ' || workflow), n);
 -- `n >> 10` is a run's block.
 CREATE INDEX runs_by_time ON runs ((n >> 10), created) INCLUDE (n);

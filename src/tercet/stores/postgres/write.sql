@@ -233,7 +233,8 @@ BEGIN
             INSERT INTO runs VALUES (
                 r.id, DEFAULT, r.lane, r.workflow, r."group", r.fingerprint, r.created, r.updated,
                 r.key, r.parent, r.status, r.wake_at, r.owner, r.epoch, r.crashes, r.mail, r.seen,
-                r.detail, 0, r.live, r.blocked, due_at(r), r.priority, r.attributes, r.terms
+                r.detail, 0, r.live, r.blocked, due_at(r), r.priority, r.attributes, r.terms,
+                r.fair_key
             ) ON CONFLICT (id) DO NOTHING RETURNING * INTO r;
             IF NOT FOUND THEN
                 RETURN ('exists'::text, false, false);
@@ -516,29 +517,25 @@ BEGIN
     PERFORM tercet_sign(a, jsonb_build_object('freed', freed));
 END $$;
 
--- Locks up to `most` of a level's due runs, from one end. The query is written out for each index
--- and direction, so that it is planned only once.
-CREATE FUNCTION tercet_lock_due(level jsonb, until float8, most bigint, only_group text, latest boolean)
+-- Locks up to `most` of a level's due runs. The query is written out for each index, so that it is
+-- planned only once.
+CREATE FUNCTION tercet_lock_due(level jsonb, until float8, most bigint, only_group text)
 RETURNS SETOF tercet_due LANGUAGE plpgsql AS $$
 DECLARE
     its_lane text := level->>'lane';
     its_priority integer := level->>'priority';
     its_status text := level->>'status';
+    its_key text := level->>'fair_key';
 BEGIN
-    IF only_group IS NULL AND latest THEN
-        RETURN QUERY SELECT id, due_at, n FROM runs WHERE due_at <= until AND live
+    IF its_key IS NOT NULL THEN
+        RETURN QUERY SELECT id, due_at, n FROM runs WHERE due_at <= until AND NOT blocked
             AND (lane, priority, status) = (its_lane, its_priority, its_status)
-        ORDER BY due_at DESC, n DESC LIMIT most FOR UPDATE SKIP LOCKED;
+            AND CASE epoch WHEN 0 THEN fair_key ELSE '' END = its_key
+        ORDER BY due_at, n LIMIT (level->'most')::bigint FOR UPDATE SKIP LOCKED;
     ELSIF only_group IS NULL THEN
         RETURN QUERY SELECT id, due_at, n FROM runs WHERE due_at <= until AND live
             AND (lane, priority, status) = (its_lane, its_priority, its_status)
         ORDER BY due_at, n LIMIT most FOR UPDATE SKIP LOCKED;
-    ELSIF latest THEN
-        RETURN QUERY SELECT id, due_at, n FROM runs WHERE due_at <= until
-            AND (lane, priority, status) = (its_lane, its_priority, its_status)
-            AND hashtextextended("group", 0) = hashtextextended(only_group, 0)
-            AND "group" IS NOT DISTINCT FROM only_group
-        ORDER BY due_at DESC, n DESC LIMIT most FOR UPDATE SKIP LOCKED;
     ELSE
         RETURN QUERY SELECT id, due_at, n FROM runs WHERE due_at <= until
             AND (lane, priority, status) = (its_lane, its_priority, its_status)
@@ -553,8 +550,6 @@ DECLARE
     most bigint := a->>'limit';
     until float8 := a->>'now';
     only_group text := a->>'group';
-    -- With `latest`, the runs that came due last go first.
-    direction integer := CASE WHEN a ? 'latest' THEN -1 ELSE 1 END;
     peers jsonb;
     ids text[] := '{}';
     taken jsonb;
@@ -566,8 +561,8 @@ BEGIN
     -- The levels that have due runs, in a list for each priority, from the highest.
     FOR peers IN SELECT jsonb_array_elements(a->'levels') LOOP
         ids := ids || ARRAY(SELECT r.id FROM jsonb_array_elements(peers) level,
-            tercet_lock_due(level, until, most - cardinality(ids), only_group, direction < 0) r
-            ORDER BY direction * r.due_at, direction * r.n LIMIT most - cardinality(ids));
+            tercet_lock_due(level, until, most - cardinality(ids), only_group) r
+            ORDER BY r.due_at, r.n LIMIT most - cardinality(ids));
         EXIT WHEN cardinality(ids) = most;
     END LOOP;
     -- The rows must fit in one reply. The runs that are left out stay due.
@@ -579,8 +574,8 @@ BEGIN
         UPDATE runs SET owner = a->>'worker', epoch = epoch + 1, due_at = NULL
         WHERE id = ANY (ids) RETURNING id, epoch, priority, wake_at, n
     )
-    SELECT jsonb_agg(jsonb_build_array(id, epoch)
-        ORDER BY priority DESC, direction * wake_at, direction * n) INTO taken FROM mine;
+    SELECT jsonb_agg(jsonb_build_array(id, epoch) ORDER BY priority DESC, wake_at, n)
+    INTO taken FROM mine;
     IF taken IS NOT NULL THEN
         PERFORM renew(a->>'worker', (a->'seconds')::float8);
     END IF;

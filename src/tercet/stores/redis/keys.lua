@@ -9,6 +9,7 @@
 --   status/S workflow/W parent/ID group/G key/K live/K owned/WORKER term/TERM
 --                                   sorted sets of runs, each as padded `n` followed by its id
 --   ready/LEVEL  ready/LEVEL/GROUP  the runs that lack only time to be due, scored by `wake_at`
+--   fair/LEVEL/KEY  fair/LEVEL      the same runs by fair key, and each KEY that has any
 --   levels/                         each LEVEL that has runs: a priority, a status and a lane
 --   times/BLOCK                     the runs of a block, scored by `created`
 --   ids/                            sorted set of each run's block, id and `n`
@@ -35,6 +36,10 @@ end
 
 local function ready_set(level, group)
   return key('ready', group and level .. '/' .. group or level)
+end
+
+local function fair_set(level, fair_key)
+  return key('fair', fair_key and level .. '/' .. fair_key or level)
 end
 
 local function block_of(n)

@@ -28,6 +28,15 @@ function procedures.peek(a)
   return { levels = levels(a.group), dead = #dead_workers(a.worker) > 0 }
 end
 
+-- A level's fair keys from `start` on, each with its earliest due time.
+function procedures.fair_keys(a)
+  local level, keys = level_name(a.level), {}
+  for i, name in ipairs(call('ZRANGE', fair_set(level), '[' .. a.start, '+', 'BYLEX', 'LIMIT', 0, a.limit)) do
+    keys[i] = { name, call('ZRANGE', fair_set(level, name), 0, 0, 'WITHSCORES')[2] }
+  end
+  return { keys = keys }
+end
+
 function procedures.oldest_pending(a)
   local oldest, earliest = nil, tonumber(a.now)
   for _, level in ipairs(levels()) do

@@ -100,6 +100,7 @@ end
 local function places(row)
   local live = not ENDED[row.status]
   local sets, level = { [key('status', row.status)] = '0' }, nil
+  local fair_key = row.epoch == 0 and row.fair_key or ''
   if row.key and live then
     sets[key('live', row.key)] = '0'
   end
@@ -108,8 +109,9 @@ local function places(row)
   elseif live and row.status ~= 'held' and not row.blocked and row.wake_at then
     level = level_name(row)
     sets[ready_set(level)], sets[ready_set(level, row.group)] = row.wake_at, row.wake_at
+    sets[fair_set(level, fair_key)] = row.wake_at
   end
-  return { sets = sets, level = level, counted = row.status .. ' ' .. row.lane }
+  return { sets = sets, level = level, fair_key = fair_key, counted = row.status .. ' ' .. row.lane }
 end
 
 local NOWHERE = { sets = {} }
@@ -141,6 +143,12 @@ local function move(row, before, after)
     if after.level and not call('ZSCORE', LEVELS, after.level) then
       set_score(LEVELS, after.level, '0')
     end
+  end
+  if before.level and call('EXISTS', fair_set(before.level, before.fair_key)) == 0 then
+    set_score(fair_set(before.level), before.fair_key, nil)
+  end
+  if after.level then
+    set_score(fair_set(after.level), after.fair_key, '0')
   end
   if before.counted ~= after.counted then
     recount(before.counted, -1)
@@ -444,13 +452,13 @@ end
 
 -- Up to `most` due runs from each of some levels, in the order in which to take them.
 local function due_runs(a, peers, most)
-  local due, sign = {}, a.latest and -1 or 1
+  local due = {}
   for _, level in ipairs(peers) do
-    local set = ready_set(level_name(level), a.group)
-    local flat = a.latest and call('ZRANGE', set, a.now, '-inf', 'BYSCORE', 'REV', 'LIMIT', 0, most, 'WITHSCORES')
-      or call('ZRANGE', set, '-inf', a.now, 'BYSCORE', 'LIMIT', 0, most, 'WITHSCORES')
+    local name = level_name(level)
+    local set = level.fair_key and fair_set(name, level.fair_key) or ready_set(name, a.group)
+    local flat = call('ZRANGE', set, '-inf', a.now, 'BYSCORE', 'LIMIT', 0, level.most or most, 'WITHSCORES')
     for i = 1, #flat, 2 do
-      due[#due + 1] = { member = flat[i], n = sign * number_of(flat[i]), at = sign * tonumber(flat[i + 1]) }
+      due[#due + 1] = { member = flat[i], n = number_of(flat[i]), at = tonumber(flat[i + 1]) }
     end
   end
   table.sort(due, function(x, y) return x.at < y.at or x.at == y.at and x.n < y.n end)
