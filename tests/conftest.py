@@ -12,7 +12,7 @@ import uuid
 import pytest
 
 from tercet.stores import open_store
-from tests.support import servers
+from tests.support import ci, servers
 
 # Otherwise each process that imports numpy starts threads, which spin for a while.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
@@ -20,6 +20,11 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: left out when $CI is set")
+    config.addinivalue_line(
+        "markers",
+        "sampled(*names): when $CI is set, each case runs with only one value of these parameters, "
+        "or of all its parameters if none is named",
+    )
 
 
 @pytest.hookimpl(wrapper=True)
@@ -35,13 +40,14 @@ def pytest_collection():
 
 
 def pytest_collection_modifyitems(config, items):
-    if os.environ.get("CI"):
-        config.hook.pytest_deselected(items=[it for it in items if it.get_closest_marker("slow")])
-        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+    if ci.IS_CI:
+        left_out = ci.left_out(items)
+        config.hook.pytest_deselected(items=[item for item in items if item in left_out])
+        items[:] = [item for item in items if item not in left_out]
 
 
 def _fail_skips_in_ci(report):
-    if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):
+    if ci.IS_CI and report.skipped and not hasattr(report, "wasxfail"):
         report.outcome = "failed"
         report.longrepr = f"Nothing may be skipped in CI. {report.longrepr[-1]}"
     return report

@@ -20,6 +20,7 @@ async def same(value):
     return value
 
 
+@pytest.mark.sampled("store_url")
 async def test_a_5_mb_value_is_an_argument_a_result_a_message_and_an_emit(store_url):
     big = random.Random(1).randbytes(2_500_000).hex()
 

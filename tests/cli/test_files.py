@@ -61,6 +61,7 @@ def test_a_tilde_that_names_no_home_is_part_of_the_name(cli):
         (["run", "./big.json"], 2, "too many for Python code"),
     ],
 )
+@pytest.mark.sampled
 def test_a_huge_file_is_refused_before_it_is_read_whole(cli, words, code, cause):
     Path("big.json").write_text('["')
     os.truncate("big.json", 5 * 2**30)
@@ -104,6 +105,7 @@ def test_commands_that_only_read_leave_no_file(cli, monkeypatch):
     assert set(cli.folder.rglob("*")) == before
 
 
+@pytest.mark.sampled("network_url")
 def test_commands_that_only_read_create_no_store_on_a_server(cli, network_url):
     for words in READING[:-1]:
         cli.error(*words, "--store", network_url, code=4)

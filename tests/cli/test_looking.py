@@ -40,6 +40,7 @@ def test_ls_says_why_each_run_is_where_it_is(cli, monkeypatch):
     ]
 
 
+@pytest.mark.sampled("store_url")
 def test_ls_filters_and_pages(cli, store_url, monkeypatch):
     monkeypatch.setenv("TERCET_STORE", store_url)
     cli.settle("shop.py:pay", 1, run_id="p")

@@ -105,6 +105,7 @@ def shop(cli, monkeypatch):
     [DECLINED, f"def f():\n {DECLINED}\n return Declined\nDeclined = f()"],
     ids=["top", "local"],
 )
+@pytest.mark.sampled
 def test_a_class_that_has_moved_is_found(shop, before):
     shop.deploy("from errors import Declined", errors=before)
     shop.begin()

@@ -34,6 +34,7 @@ def test_an_export_is_shown_and_replayed_with_no_store(cli, exported):
     assert not list(cli.folder.glob("tercet.db*"))
 
 
+@pytest.mark.sampled("store_url")
 def test_imported_runs_go_on_with_their_messages_children_and_streams(
     cli, exported, store_url, monkeypatch
 ):

@@ -215,6 +215,7 @@ def test_an_import_cut_at_any_write_leaves_no_half_run_and_can_be_repeated(
     assert staged_seen > 3
 
 
+@pytest.mark.sampled("store_url")
 def test_a_partly_imported_run_refuses_all_use_until_the_import_is_repeated(
     cli, full, in_small_pieces, store_url, opened, monkeypatch
 ):

@@ -12,7 +12,8 @@ import tercet
 from tercet import Channel, task, workflow
 from tercet.stores import MemoryStore
 from tercet.stores._protocol import Post
-from tercet.testing import check_recovery, open_test_engine
+from tercet.testing import open_test_engine
+from tests.support.ci import check_recovery
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.anyio
@@ -40,6 +41,7 @@ async def gives_up(run, *message):
 
 
 @pytest.mark.parametrize("capacity", [None, 0, 1])
+@pytest.mark.sampled("anyio_backend")
 async def test_exactly_the_sends_that_returned_are_delivered(capacity, store_url):
     rng, sent, channel = random.Random(0), [], Channel("pipe", int, capacity)
     async with tercet.open_engine(store_url) as engine, tercet.open_client(store_url) as client:
@@ -200,6 +202,7 @@ async def test_a_send_that_a_failure_cancelled_is_made_again_by_a_retry():
 
 
 @pytest.mark.parametrize("to_child", [False, True])
+@pytest.mark.sampled("anyio_backend")
 async def test_a_task_that_is_cancelled_as_its_message_is_read_has_sent_it(to_child):
     sent = set()
 

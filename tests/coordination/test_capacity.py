@@ -12,8 +12,9 @@ import tercet
 from tercet import Channel, messages, task, workflow
 from tercet._dsl.discovery import channels_of
 from tercet.graph import StateGraph
-from tercet.testing import check_recovery, open_test_engine
+from tercet.testing import open_test_engine
 from tests.coordination import elsewhere
+from tests.support.ci import check_recovery
 
 pytestmark = pytest.mark.anyio
 
@@ -111,6 +112,7 @@ async def test_a_run_started_before_any_worker_gets_its_channels_from_the_first(
         assert await is_a_rendezvous_of_ints(run)
 
 
+@pytest.mark.sampled("anyio_backend", "store_url")
 async def test_a_channel_that_the_code_makes_is_known_from_then_on(place, store_url):
     async def main(name):
         jobs = Channel(name, int, 0)
@@ -245,6 +247,7 @@ async def test_a_wait_for_more_than_fits_is_met(
             assert await run.result() == expected
 
 
+@pytest.mark.sampled("anyio_backend")
 async def test_a_wait_makes_no_more_room_than_it_needs():
     a, b = Channel("a", int, 1), Channel("b", int)
 

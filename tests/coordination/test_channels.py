@@ -5,7 +5,8 @@ import trio
 
 import tercet
 from tercet import Channel, task, workflow
-from tercet.testing import check_recovery, open_test_engine
+from tercet.testing import open_test_engine
+from tests.support.ci import check_recovery
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.anyio
@@ -36,6 +37,7 @@ async def test_a_message_sent_before_the_receive_is_received_once(survives):
     assert await survives(late_reader, drive=drive) == (7, [])
 
 
+@pytest.mark.sampled("anyio_backend")
 async def test_messages_from_outside_arrive_once_and_in_order(survives):
     async def collect():
         return [number async for number in numbers]
@@ -50,6 +52,7 @@ async def test_messages_from_outside_arrive_once_and_in_order(survives):
 
 
 @pytest.mark.parametrize("capacity", [0, 2, None])
+@pytest.mark.sampled("anyio_backend")
 async def test_a_sender_within_a_run_gets_no_further_ahead_than_the_capacity(capacity, survives):
     pipe = Channel("pipe", int, capacity)
 
@@ -77,6 +80,7 @@ async def test_a_sender_within_a_run_gets_no_further_ahead_than_the_capacity(cap
     await survives(pump, check=lambda result: result[1] == [0, 1, 2, 3])
 
 
+@pytest.mark.sampled("anyio_backend")
 async def test_a_task_and_its_workflow_share_channels():
     pipe = Channel("pipe", int, 0)
 
@@ -103,6 +107,7 @@ async def test_a_task_and_its_workflow_share_channels():
 
 @pytest.mark.parametrize("capacity", [0, 2])
 @pytest.mark.parametrize("by_name", [False, True])
+@pytest.mark.sampled("anyio_backend", "store_url")
 async def test_a_sender_outside_waits_for_room(capacity, by_name, store_url):
     pipe = Channel("pipe", int, capacity)
 
@@ -133,6 +138,7 @@ async def test_a_sender_outside_waits_for_room(capacity, by_name, store_url):
 
 
 @pytest.mark.parametrize("capacity", [0, 1, None])
+@pytest.mark.sampled("anyio_backend")
 async def test_a_sender_in_another_run_waits_for_room(capacity, survives):
     pipe = Channel("pipe", int, capacity)
 
@@ -163,6 +169,7 @@ async def test_a_sender_in_another_run_waits_for_room(capacity, survives):
         assert await engine.run(timed_writer) == [False] * free + [True] * (3 - free)
 
 
+@pytest.mark.sampled("anyio_backend")
 async def test_a_cancelled_send_is_not_delivered():
     pipe = Channel("pipe", str, 0)
 
@@ -193,6 +200,7 @@ async def test_a_cancelled_send_is_not_delivered():
         assert await run.result() == "meant it"
 
 
+@pytest.mark.sampled("anyio_backend")
 async def test_a_reader_that_cancels_its_sender_does_not_unsend_the_message():
     pipe = Channel("pipe", int, 0)
 
@@ -323,6 +331,7 @@ async def test_a_wrong_type_that_the_sender_could_not_know_is_set_aside(caplog):
     assert "wrong type" in caplog.text
 
 
+@pytest.mark.sampled("anyio_backend")
 async def test_sending_to_a_missing_or_finished_run_raises_in_the_sender(survives):
     @workflow
     async def brief():

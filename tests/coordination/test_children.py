@@ -4,7 +4,8 @@ import trio
 import tercet
 from tercet import Channel, task, workflow
 from tercet.stores import MemoryStore
-from tercet.testing import check_recovery, open_test_engine
+from tercet.testing import open_test_engine
+from tests.support.ci import check_recovery
 
 pytestmark = pytest.mark.anyio
 
@@ -30,6 +31,7 @@ async def forever():
     await inbox.receive()
 
 
+@pytest.mark.sampled("anyio_backend")
 async def test_children_start_exactly_once_and_pass_back_results_and_errors(survives):
     async def parent():
         children = [await tercet.spawn(square, number) for number in (3, 2, 0)]
@@ -57,6 +59,7 @@ async def test_parent_and_child_exchange_messages(survives):
     assert await survives(parent) == "PING"
 
 
+@pytest.mark.sampled("anyio_backend")
 async def test_a_cancelled_child_cleans_up_before_its_parent_hears(survives):
     @workflow
     async def careful(parent_id):
@@ -158,6 +161,7 @@ async def test_tercet_run_executes_the_children_too(sqlite_url, anyio_backend_na
 
 
 @pytest.mark.parametrize("durability", ["async", "exit"])
+@pytest.mark.sampled("anyio_backend")
 async def test_a_child_is_started_once_in_the_weaker_modes_too(durability):
     @workflow
     async def parent():
@@ -170,6 +174,7 @@ async def test_a_child_is_started_once_in_the_weaker_modes_too(durability):
     assert (await check_recovery(parent, drive=drive, durability=durability)).result == 4
 
 
+@pytest.mark.sampled("anyio_backend")
 async def test_handles_and_channels_pass_between_a_workflow_and_its_tasks():
     @task
     async def launch(number: int) -> tercet.Child:

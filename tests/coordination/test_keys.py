@@ -69,6 +69,7 @@ async def test_an_interrupting_run_starts_after_the_other_has_cleaned_up(turn, l
     assert log == ["a starts", "a ends", "b starts"]
 
 
+@pytest.mark.sampled("anyio_backend", "store_url")
 async def test_of_simultaneous_starts_with_one_key_one_wins(turn, store_url):
     started = []
 
@@ -100,6 +101,7 @@ async def test_start_or_send_reaches_the_live_run_or_starts_one():
         assert (await say("c")).id != first.id
 
 
+@pytest.mark.sampled("anyio_backend", "store_url")
 async def test_start_or_send_loses_nothing_to_a_run_that_is_just_ending(store_url):
     heard = []
 
@@ -155,6 +157,7 @@ async def test_a_key_takes_a_message_id_once_until_the_run_that_has_it_is_purged
         assert await finish(await say(engine, "a")) == "a"
 
 
+@pytest.mark.sampled("anyio_backend", "store_url")
 async def test_clients_that_race_with_one_message_id_start_one_run(store_url):
     @workflow
     async def brief():

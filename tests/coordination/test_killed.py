@@ -18,6 +18,7 @@ def script(folder, source):
     return Script(folder, f"\n    import os, anyio, trio, tercet\n{source}{MAIN}")
 
 
+@pytest.mark.sampled("anyio_backend")
 async def test_a_message_sent_before_its_receive_survives_a_crash(tmp_path):
     app = script(
         tmp_path,
@@ -40,6 +41,7 @@ async def test_a_message_sent_before_its_receive_survives_a_crash(tmp_path):
     assert app.run().out == "['early']"
 
 
+@pytest.mark.sampled("anyio_backend")
 async def test_no_message_is_lost_or_doubled_while_a_run_restarts_and_is_killed(tmp_path):
     app = Script(
         tmp_path,
@@ -75,6 +77,7 @@ async def test_no_message_is_lost_or_doubled_while_a_run_restarts_and_is_killed(
             await run.send("numbers", 101)
 
 
+@pytest.mark.sampled("anyio_backend")
 async def test_questions_keep_their_ids_when_branches_come_back_in_the_other_order(tmp_path):
     app = script(
         tmp_path,
@@ -111,6 +114,7 @@ async def test_questions_keep_their_ids_when_branches_come_back_in_the_other_ord
 
 
 @pytest.mark.parametrize("emitter", ["workflow", "task"])
+@pytest.mark.sampled("anyio_backend")
 async def test_a_reader_reconnects_after_a_crash_and_gets_exactly_the_rest(emitter, tmp_path):
     app = script(
         tmp_path,
@@ -139,6 +143,7 @@ async def test_a_reader_reconnects_after_a_crash_and_gets_exactly_the_rest(emitt
         assert await emits(run, after=event.cursor) == [4, 5, 6, 7, 8, 9]
 
 
+@pytest.mark.sampled("anyio_backend")
 async def test_a_cursor_that_a_crash_dropped_is_never_used_again(tmp_path):
     app = Script(
         tmp_path,
@@ -172,6 +177,7 @@ async def test_a_cursor_that_a_crash_dropped_is_never_used_again(tmp_path):
         assert await emits(await client.get("r")) == ["token"]
 
 
+@pytest.mark.sampled("anyio_backend")
 async def test_another_process_queries_and_updates_a_run(tmp_path):
     app = script(
         tmp_path,

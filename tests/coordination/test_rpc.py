@@ -63,6 +63,7 @@ async def test_a_handlers_error_goes_to_its_caller_and_the_run_goes_on(place):
             await run.call("total")
 
 
+@pytest.mark.sampled("anyio_backend", "store_url")
 async def test_a_client_calls_an_unloaded_run_and_a_query_leaves_no_entry(store_url, place):
     async with (
         tercet.open_engine(store_url, idle=0) as engine,
@@ -112,6 +113,7 @@ async def test_an_update_cut_short_by_cancellation_tells_its_caller():
             await (await engine.start(main)).call("slow")
 
 
+@pytest.mark.sampled("anyio_backend")
 async def test_a_call_id_runs_its_update_once_through_any_crash(survives):
     async def drive(run):
         replies = [await run.call("add", "tea", call_id=each) for each in "aaba"]
@@ -121,6 +123,7 @@ async def test_a_call_id_runs_its_update_once_through_any_crash(survives):
     assert await survives(shop, drive=drive) == [3, 3]
 
 
+@pytest.mark.sampled("anyio_backend")
 async def test_a_call_id_gives_one_reply_to_all_who_use_it_until_the_purge(store_url):
     main = workflow(shop)
     async with tercet.open_client(store_url) as client:

@@ -112,6 +112,7 @@ async def flooding(count):
 
 
 @pytest.mark.parametrize("durability", ["sync", "exit"])
+@pytest.mark.sampled("anyio_backend")
 async def test_a_slow_reader_neither_stalls_the_run_nor_keeps_its_events_in_memory(durability):
     async with tercet.open_engine(":memory:", idle=60) as engine:
         run = await engine.start(flooding, 20_000, durability=durability)
@@ -123,6 +124,7 @@ async def test_a_slow_reader_neither_stalls_the_run_nor_keeps_its_events_in_memo
             assert [e.data async for e in events if e.kind == "emit"] == list(range(20_000))
 
 
+@pytest.mark.sampled("anyio_backend", "store_url")
 async def test_a_reader_elsewhere_resumes_from_any_cursor(store_url):
     @task
     async def step(number):

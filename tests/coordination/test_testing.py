@@ -52,6 +52,7 @@ async def test_time_stands_while_the_test_acts_and_advances_when_asked():
     assert (count, (ended - NEW_YEAR).days) == (2, 2)
 
 
+@pytest.mark.sampled("anyio_backend")
 async def test_check_recovery_crashes_once_for_each_commit():
     @task
     async def double(number):
@@ -115,6 +116,7 @@ async def answer_each(run):
                 await run.answer(event.data["id"], event.data["payload"] + 10)
 
 
+@pytest.mark.sampled("anyio_backend")
 async def test_a_driver_sees_a_question_before_its_timeout_runs_out():
     assert (await check_recovery(impatient, drive=answer_each)).result == [10, 11]
 
@@ -128,6 +130,7 @@ async def test_a_reader_sees_a_question_while_another_task_awaits_the_result(sto
         assert await run.result() == [10, 11]
 
 
+@pytest.mark.sampled("anyio_backend")
 async def test_time_jumps_for_an_update_that_sleeps_and_not_for_a_query():
     @workflow
     async def oven():
@@ -163,6 +166,7 @@ async def test_a_check_fails_with_any_false_value(check):
         await check_recovery(impatient, check=check)
 
 
+@pytest.mark.sampled("anyio_backend")
 async def test_a_check_that_only_asserts_passes():
     def check(result):
         assert result == []

@@ -46,6 +46,7 @@ async def test_a_fork_from_any_entry_reruns_only_what_came_after_it_under_new_ke
         assert await run.history() == history
 
 
+@pytest.mark.sampled("anyio_backend", "store_url")
 async def test_a_fork_has_an_empty_inbox_and_can_take_another_path(store_url):
     @workflow
     async def main():
@@ -114,6 +115,7 @@ async def test_a_fork_where_a_child_is_live_is_refused():
         assert await (await run.fork(at=seqs["child_ended"])).result() == "done"
 
 
+@pytest.mark.sampled("anyio_backend")
 async def test_a_restarting_run_gets_every_message_once_and_in_order(survives):
     async def forever(seen):
         seen = seen + [await numbers.receive() for _ in range(2)]
@@ -129,6 +131,7 @@ async def test_a_restarting_run_gets_every_message_once_and_in_order(survives):
 
 
 @pytest.mark.parametrize("keep_history", [False, True])
+@pytest.mark.sampled("anyio_backend", "store_url")
 async def test_a_restart_keeps_id_stream_and_messages_and_sheds_the_journal(
     keep_history, store_url
 ):

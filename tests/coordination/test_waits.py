@@ -7,7 +7,8 @@ import trio
 import tercet
 from tercet import Channel, after, messages, task, workflow
 from tercet.stores import MemoryStore
-from tercet.testing import check_recovery, open_test_engine
+from tercet.testing import open_test_engine
+from tests.support.ci import check_recovery
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.anyio
@@ -43,6 +44,7 @@ async def test_a_count_of_zero_takes_what_is_there_without_waiting(survives):
     assert await survives(poll) == ([], [1])
 
 
+@pytest.mark.sampled("anyio_backend")
 async def test_a_cancelled_wait_for_several_consumes_none():
     @workflow
     async def impatient():
@@ -64,6 +66,7 @@ async def test_a_filters_error_goes_to_the_waiter(survives):
     assert await survives(careless) == 0
 
 
+@pytest.mark.sampled("anyio_backend")
 async def test_branches_with_filters_each_get_their_own(survives):
     async def sort():
         def mine(rest):
@@ -75,6 +78,7 @@ async def test_branches_with_filters_each_get_their_own(survives):
     assert await survives(sort, drive=drive) == [[3], [4], [5]]
 
 
+@pytest.mark.sampled("anyio_backend")
 async def test_wait_any_tells_which_conditions_were_met(survives):
     @workflow
     async def helper():
@@ -94,6 +98,7 @@ async def test_wait_any_tells_which_conditions_were_met(survives):
     )
 
 
+@pytest.mark.sampled("anyio_backend")
 async def test_wait_all_takes_from_every_channel_at_once_or_from_none():
     @workflow
     async def both():

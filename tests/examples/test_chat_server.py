@@ -132,6 +132,7 @@ def stack():
 COMPLETED = Event("end", {"status": "completed"})
 
 
+@pytest.mark.slow
 def test_a_conversation_with_the_stand_in_model_and_a_reader_who_keeps_hanging_up(tmp_path, stack):
     handler = runpy.run_path(str(ROOT / "examples" / "agent_model.py"))["Handler"]
     model = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), handler))

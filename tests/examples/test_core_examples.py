@@ -60,6 +60,7 @@ def test_the_indexer_goes_on_where_it_was_killed(tmp_path):
 
 
 @pytest.mark.parametrize("killed", [False, True])
+@pytest.mark.sampled
 def test_the_supervisor_reports_from_partial_results(killed, tmp_path):
     if killed:
         kill_on_seeing("by introspection", "supervisor.py", tmp_path)
@@ -76,6 +77,7 @@ def test_the_supervisor_reports_from_partial_results(killed, tmp_path):
     assert lines[-2:] == ["going ahead without decimal", "report: bisect, json, math, textwrap"]
 
 
+@pytest.mark.slow
 def test_a_person_gives_the_supervisor_more_work_while_it_runs(tmp_path):
     def tercet(*args):
         command = [sys.executable, "-m", "tercet", *args, "--store", "supervisor.db"]
@@ -89,6 +91,7 @@ def test_a_person_gives_the_supervisor_more_work_while_it_runs(tmp_path):
 
 
 @pytest.mark.parametrize("killed", [False, True])
+@pytest.mark.sampled
 def test_only_a_barge_in_cuts_off_the_voice_agents_answer(killed, tmp_path):
     if killed:
         kill_on_seeing("close at", "voice_agent.py", tmp_path)

@@ -2,6 +2,8 @@
 
 import contextlib
 
+import pytest
+
 from tercet.graph import SqliteSaver
 from tests.examples.test_core_examples import finish, kill_on_seeing
 
@@ -33,6 +35,7 @@ def test_the_planner_goes_on_where_it_was_killed(tmp_path):
         assert [run.status for run in saver.store.runs()] == ["completed"]
 
 
+@pytest.mark.slow
 def test_a_person_can_stop_the_planner(tmp_path):
     kill_on_seeing("starting study decimal", NAME, tmp_path)
     finish(NAME, tmp_path, "stop")

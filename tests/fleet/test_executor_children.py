@@ -71,6 +71,7 @@ async def test_a_child_waits_as_rows_and_another_worker_wakes_it_there(
     [("sqlite", "asyncio"), ("postgres", "trio"), ("redis", "asyncio")],
     indirect=["store_url"],
 )
+@pytest.mark.sampled("store_url", "anyio_backend")
 async def test_ordinary_workers_leave_placed_children_alone(dask, store_url, anyio_backend):
     @workflow
     async def child():

@@ -71,6 +71,7 @@ def freeze(process, url):
 
 
 @pytest.mark.parametrize("store", ["sqlite", "postgres", "pgbouncer", "redis"])
+@pytest.mark.sampled("store")
 async def test_a_killed_workers_run_goes_on_and_its_place_in_a_limit_is_freed(
     midway, store, request, tmp_path, opened
 ):
@@ -231,6 +232,7 @@ async def test_dropped_connections_leave_one_record_for_each_task(store, request
 
 
 @pytest.mark.parametrize(("idle", "poll"), [(0, "claim"), (60, "get")], ids=["rows", "loaded"])
+@pytest.mark.sampled("store_url")
 async def test_with_every_notification_lost_a_message_arrives_at_the_next_poll(
     store_url, opened, idle, poll
 ):

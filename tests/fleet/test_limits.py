@@ -36,6 +36,7 @@ def fan_out(step):
     return many
 
 
+@pytest.mark.sampled("store_url")
 async def test_a_limit_holds_across_workers_and_leaves_nothing_behind(store_url, opened):
     inside, counts = set(), []
     filled = anyio.Event()
@@ -80,6 +81,7 @@ async def test_a_worker_with_a_long_backlog_does_not_starve_another(sqlite_url):
 
 
 @pytest.mark.parametrize("concurrent", [None, 2])
+@pytest.mark.sampled("store_url")
 async def test_a_rate_holds_across_workers(store_url, opened, concurrent):
     @task(limit=Limit("api", per_second=40, concurrent=concurrent))
     async def call(n):

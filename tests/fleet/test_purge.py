@@ -56,6 +56,7 @@ PURGE = """
 """
 
 
+@pytest.mark.sampled("store_url")
 async def test_a_crash_in_a_purge_leaves_whole_families_and_ids_start_afresh(store_url, tmp_path):
     async with tercet.open_engine(store_url) as engine:
         first = {f"f{n}": await engine.run(family, run_id=f"f{n}") for n in range(9)}

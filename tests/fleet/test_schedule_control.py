@@ -273,6 +273,7 @@ def test_a_backfill_has_the_same_times_as_the_clock_across_daylight_saving(cron,
     assert times[1:] == [clock.nearest(each) for each in times[:-1]]
 
 
+@pytest.mark.sampled("store_url")
 async def test_rival_backfills_and_workers_run_each_time_once(store_url, monkeypatch):
     monkeypatch.setattr("tercet._engine.client.schedules._RUNS_AT_ONCE", 4)
     ran, started = [], []
@@ -327,6 +328,7 @@ with tercet.connect(store) as client:
 """
 
 
+@pytest.mark.sampled("store_url")
 async def test_a_repeat_finishes_a_backfill_whose_process_was_killed(tmp_path, store_url):
     Script(tmp_path, BACKFILL).crash(store_url, at="written")
     async with tercet.open_client(store_url) as client:

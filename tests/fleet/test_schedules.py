@@ -133,6 +133,7 @@ async def test_a_run_that_has_a_firings_id_does_not_stop_the_schedule():
         assert await fired(engine) == ["2030-01-01T01:00:00Z", "2030-01-01T02:00:00Z"]
 
 
+@pytest.mark.sampled("store_url")
 async def test_a_clients_schedule_fires_once_across_workers_while_runs_are_purged(store_url):
     ticks = []
 

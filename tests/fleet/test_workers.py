@@ -40,6 +40,7 @@ async def blue():
     return await who()
 
 
+@pytest.mark.sampled("store_url")
 async def test_workers_take_only_the_workflows_and_queues_that_they_serve(store_url):
     async with (
         named("red", store_url, [red]),
@@ -86,6 +87,7 @@ async def test_a_worker_has_at_most_max_runs_in_hand(store_url):
     assert load.total() == 20
 
 
+@pytest.mark.sampled("network_url")
 async def test_a_burst_of_runs_is_shared_among_workers(network_url):
     job, load, _ = blocking()
     async with (

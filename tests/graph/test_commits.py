@@ -129,6 +129,7 @@ async def test_an_answer_shares_its_commit_however_late_the_one_before_is_report
         assert counts["commits"] == 3
 
 
+@pytest.mark.sampled("anyio_backend")
 async def test_each_answer_runs_under_the_options_of_its_own_call(saver):
     app = graph("> ask > b > ask", ask=asks("?")).compile(saver)
     await app.ainvoke({}, THREAD)
@@ -139,6 +140,7 @@ async def test_each_answer_runs_under_the_options_of_its_own_call(saver):
             await app.ainvoke(None, THREAD, interrupt_before=stops)
 
 
+@pytest.mark.sampled("anyio_backend")
 async def test_a_step_leaves_nothing_for_the_garbage_collector(saver):
     async def step(state):
         counts.append(sum(type(each) is NodeContext for each in gc.get_objects()))
@@ -165,6 +167,7 @@ async def test_the_state_of_an_unchanged_thread_is_one_read(store, builder):
 
 
 @pytest.mark.parametrize("durability", MODES)
+@pytest.mark.sampled("anyio_backend")
 async def test_input_that_loses_a_race_runs_once_after_the_winner(store_url, opened, durability):
     ran, store = [], opened(store_url)
     app, rival = counter(ran).compile(store), counter(ran).compile(opened(store_url))
@@ -182,6 +185,7 @@ async def test_input_that_loses_a_race_runs_once_after_the_winner(store_url, ope
 
 @pytest.mark.parametrize("durability", MODES)
 @pytest.mark.parametrize("overtaken_by", ["an answer", "a message"])
+@pytest.mark.sampled("anyio_backend", "store_url")
 async def test_an_answer_that_loses_a_race_is_given_once(
     store_url, opened, durability, overtaken_by
 ):
@@ -206,6 +210,7 @@ async def test_an_answer_that_loses_a_race_is_given_once(
 
 @pytest.mark.parametrize("is_applied", [False, True])
 @pytest.mark.parametrize("input", [{}, Command(resume="a")], ids=["input", "answer"])
+@pytest.mark.sampled("anyio_backend")
 async def test_no_node_runs_if_the_shared_commit_fails(sqlite_url, opened, input, is_applied):
     ran, store = [], opened(sqlite_url)
     app = (chat if input else counter)(ran).compile(store)

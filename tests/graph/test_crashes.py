@@ -18,6 +18,7 @@ def step(name):
 
 
 @pytest.mark.parametrize("depth", [0, 1, 2])
+@pytest.mark.sampled
 def test_a_task_before_an_interrupt_is_not_repeated_after_a_crash(depth, tmp_path):
     source = f"""
 @tercet.task

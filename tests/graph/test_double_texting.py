@@ -42,6 +42,7 @@ class Chat:
         return (await self.app.aget_state(THREAD)).values["log"]
 
 
+@pytest.mark.sampled("anyio_backend", "store_url")
 async def test_queued_turns_are_stored_at_once_and_run_in_order_with_their_own_context(store):
     chat = Chat(store)
     turns = [await chat.start(text, context=text) for text in ("slow", "two", "three")]
@@ -166,6 +167,7 @@ async def test_a_rollback_goes_back_only_to_the_last_pause(saver):
 
 
 @pytest.mark.parametrize("first", ["slow", "slow ask"])
+@pytest.mark.sampled("anyio_backend")
 async def test_a_rollback_never_erases_what_a_caller_was_told(first):
     rng, outcomes = random.Random(1), set()
     for _ in range(30):

@@ -23,6 +23,7 @@ def standing(chunks):
     return [each.data for each in shown]
 
 
+@pytest.mark.sampled("anyio_backend", "store_url")
 async def test_a_turn_goes_on_after_start_returns_and_another_saver_can_join_it(store_url):
     gate = anyio.Event()
 
@@ -234,6 +235,7 @@ async def test_a_stream_can_include_subgraphs_and_children_and_be_resumed_anywhe
         assert sorted(standing(chunks[:cut] + rest)) == everything
 
 
+@pytest.mark.sampled("anyio_backend", "store_url")
 async def test_threads_are_listed_cancelled_and_deleted(store):
     async def node(state):
         if state["x"] == "busy":

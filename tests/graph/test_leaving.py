@@ -90,6 +90,7 @@ engines = pytest.mark.parametrize("engine", [None, "own", "worker"])
 
 @engines
 @pytest.mark.parametrize("durability", ["sync", "exit"])
+@pytest.mark.sampled("anyio_backend")
 async def test_a_def_node_finishes_once_and_no_later_node_starts(saver, engine, durability):
     slow = Slow()
     app = graph("> slow > after", slow=slow.node).compile(saver)
@@ -161,6 +162,7 @@ async def test_the_next_call_never_overlaps_a_node_that_is_unwinding(saver):
 
 @engines
 @pytest.mark.parametrize("on_busy", ["reject", "enqueue", "interrupt", "rollback"])
+@pytest.mark.sampled("anyio_backend")
 async def test_new_input_does_not_start_a_task_that_was_cut_short(saver, engine, on_busy):
     starts = []
 
@@ -216,6 +218,7 @@ async def test_new_input_lets_a_paused_node_undo_its_finished_task(saver):
 
 
 @pytest.mark.parametrize("given", [None, {"x": 2}])
+@pytest.mark.sampled("anyio_backend")
 async def test_a_suspended_stream_gives_way_and_then_says_so(saver, given):
     app = graph("> a > b").compile(saver)
     stream = app.astream({"x": 1}, THREAD)

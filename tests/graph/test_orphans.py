@@ -215,6 +215,7 @@ async def test_a_turn_waits_for_a_caller_if_its_spawned_subgraph_does(saver):
         assert (await app.ainvoke(None, THREAD, context="bob"))["log"] == ["yes", "bob"]
 
 
+@pytest.mark.sampled("anyio_backend", "store_url")
 async def test_a_subgraph_on_an_executor_gets_the_context_that_comes_with_its_answer(store):
     with ThreadPoolExecutor(2) as pool:
         app = with_a_spawned_subgraph(store, executor=pool)

@@ -276,6 +276,7 @@ class Recording(MemoryStore):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.sampled("seed")
 def test_a_crash_after_any_commit_repeats_no_finished_node(seed, scheduler):
     tangle, recording = Tangle(seed, scheduler, asks=True), Recording()
     in_virtual_time(tangle.finish, tangle.compile(recording), {})

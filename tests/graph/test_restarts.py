@@ -132,6 +132,7 @@ def nested_chat(store, how, ran):
 
 @pytest.mark.parametrize("how", ["spawned", "called"])
 @pytest.mark.parametrize("is_cold", [False, True])
+@pytest.mark.sampled
 def test_each_answer_to_a_chat_in_a_child_or_a_call_costs_the_same(monkeypatch, how, is_cold):
     store, applied = Counting(), count_calls(monkeypatch, Machine, "_apply")
     ran, costs, answers = [], [], list(range(29, -1, -1))

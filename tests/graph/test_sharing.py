@@ -132,6 +132,7 @@ async def answer_from_outside(engine):
 
 
 @pytest.mark.parametrize("given", [{"context": "ada"}, {"config": config_of("t", key="k")}])
+@pytest.mark.sampled("anyio_backend")
 async def test_a_worker_leaves_a_turn_whose_context_it_lacks(saver, given):
     app = graph("> ask > who", ask=ask, who=who).compile(saver)
     await app.ainvoke({}, **{"config": THREAD, **given})

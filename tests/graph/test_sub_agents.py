@@ -215,6 +215,7 @@ def test_a_node_that_needs_asyncio_is_told_of_the_backend_option(maybe_saver):
 
 
 @pytest.mark.parametrize("anyio_backend", ["trio"])
+@pytest.mark.sampled("store_url")
 async def test_a_spawned_subgraph_that_fails_again_and_again_repeats_nothing(
     store_url, opened, scheduler
 ):

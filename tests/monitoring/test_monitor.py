@@ -153,6 +153,7 @@ def test_health_tells_of_a_blocked_loop_and_of_a_worker_that_is_stopping(watched
     assert it.problems() == ["The engine or client is closed."]
 
 
+@pytest.mark.sampled("network_url")
 def test_a_server_that_stops_answering_is_unhealthy_and_a_scrape_still_ends(
     watched, network_url, impatient
 ):

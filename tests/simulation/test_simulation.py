@@ -25,6 +25,7 @@ from tests.support.processes import ROOT
 
 
 @pytest.mark.parametrize("first", range(0, 200, 50))
+@pytest.mark.sampled
 def test_every_promise_is_kept_in_bad_weather(first):
     met = set()
     for seed in range(first, first + 50):

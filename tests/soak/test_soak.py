@@ -17,6 +17,7 @@ async def test_memory_threads_and_files_stay_flat(tmp_path):
     assert leaks(samples) == [], samples
 
 
+@pytest.mark.slow
 async def test_a_leak_of_each_kind_is_noticed(tmp_path, monkeypatch):
     runs, files, over = [], [], threading.Event()
     forget = Worker.closed

@@ -33,6 +33,7 @@ for n in itertools.count():
 """
 
 
+@pytest.mark.sampled("reopen")
 def test_killed_writers_lose_nothing_and_leave_no_half_batch(reopen):
     with contextlib.ExitStack() as stack:
         writers = {}
@@ -145,6 +146,7 @@ def test_encryption_hides_values_and_names_and_admits_secrets(tmp_path, monkeypa
     assert not [word for word in (b"Lovelace", b"beverage", b"Likes", b"hunter2") if word in saved]
 
 
+@pytest.mark.sampled("reopen")
 def test_an_export_moves_memories_to_another_store(reopen, tmp_path, capsys):
     index = {"embed": lambda texts: [[len(text), 10] for text in texts]}
     source, file = str(tmp_path / "source.db"), str(tmp_path / "all.json")

@@ -178,6 +178,7 @@ async def async_letters(texts):
 
 
 @pytest.mark.parametrize("backend", ["trio", "asyncio"])
+@pytest.mark.sampled("make", "backend")
 def test_the_async_methods_work_with_each_kind_of_embedding(make, backend):
     async def main(store):
         async with anyio.create_task_group() as group:

@@ -168,6 +168,7 @@ async def test_a_cached_table_from_a_seeded_generator_changes_no_other_value(eng
 
 @pytest.mark.parametrize("when", ["before", "after"])
 @pytest.mark.parametrize("make", ["default_rng", "RandomState"])
+@pytest.mark.sampled("make")
 def test_a_numpy_generator_from_outside_is_stopped_and_tasks_may_use_it(when, make):
     program = f"""
 import numpy.random, tercet

@@ -13,6 +13,7 @@ from tests.workflows.helpers import calling
 pytestmark = pytest.mark.anyio
 
 
+@pytest.mark.sampled("anyio_backend")
 async def test_a_task_that_blocks_for_many_leases_keeps_its_run(sqlite_url, opened, caplog):
     rival, taken = opened(sqlite_url), []
 

@@ -36,6 +36,7 @@ def row(app, run_id="r"):
 
 
 @pytest.mark.parametrize("backend", ["trio", "asyncio"])
+@pytest.mark.sampled("backend")
 def test_a_new_process_takes_over_at_once_and_repeats_only_the_task_cut_short(script, backend):
     app = script("""
         @task

@@ -11,8 +11,9 @@ import trio
 import tercet
 from tercet import Channel, task, workflow
 from tercet.stores import MemoryStore
-from tercet.testing import check_recovery, open_test_engine
+from tercet.testing import open_test_engine
 from tests.machine import programs
+from tests.support.ci import check_recovery
 from tests.workflows.helpers import echo
 
 pytestmark = [pytest.mark.anyio, pytest.mark.timeout(120 * programs.SCALE)]
@@ -190,6 +191,7 @@ async def test_a_timeout_opened_after_waking_gets_its_full_length(place):
 
 
 @pytest.mark.parametrize("batch", range(programs.SCALE))
+@pytest.mark.sampled("anyio_backend")
 async def test_random_programs_recover_from_a_crash_after_any_commit(batch, anyio_backend):
     @workflow
     async def program(seed):

@@ -9,7 +9,7 @@ import trio
 
 import tercet
 from tercet import Channel, Retry, task, workflow
-from tercet.testing import check_recovery
+from tests.support.ci import check_recovery
 from tests.support.waiting import until
 from tests.workflows.helpers import calling, echo, reaches
 
@@ -276,6 +276,7 @@ async def test_stopping_the_engine_starts_no_clean_up_of_a_task_or_an_inner_work
 
 
 @pytest.mark.parametrize("durability", ["sync", "exit"])
+@pytest.mark.sampled("anyio_backend")
 async def test_three_levels_of_calls_survive_a_crash_after_any_commit(durability):
     @task(retry=Retry(attempts=2))
     async def flaky(number):

@@ -136,6 +136,7 @@ def test_the_order_of_named_keywords_does_not_count(sqlite_url):
 
 
 @pytest.mark.anyio
+@pytest.mark.sampled("anyio_backend")
 async def test_check_recovery_tries_other_hash_seeds():
     names, lock = [f"item {number}" for number in range(10)], threading.Lock()
 

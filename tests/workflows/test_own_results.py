@@ -149,6 +149,7 @@ class Topic:
     [lambda name: (name, time.time()), lambda name: (Topic(name),)],
     ids=["changing", "live"],
 )
+@pytest.mark.sampled("anyio_backend")
 async def test_concurrent_calls_that_cannot_be_told_apart_hold_the_run(engine, arguments):
     main = in_turned_order(
         lambda: ask_model(*arguments("cats")), lambda: ask_model(*arguments("dogs"))
@@ -307,6 +308,7 @@ def changing_its_mind(graph):
 
 
 @pytest.mark.parametrize("fails_in", [None, "write"])
+@pytest.mark.sampled("anyio_backend")
 async def test_a_graph_is_not_given_the_result_for_other_input(engine, fails_in):
     done = []
     run = await engine.start(changing_its_mind(researcher(done, fails_in)))

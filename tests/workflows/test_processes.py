@@ -5,6 +5,8 @@ import sqlite3
 import time
 from pathlib import Path
 
+import pytest
+
 from tests.support.processes import Script
 
 
@@ -16,6 +18,7 @@ def test_the_review_example_runs_silently(tmp_path):
     assert ended.err == ""
 
 
+@pytest.mark.slow
 def test_four_processes_share_a_new_file_that_another_has_locked(tmp_path):
     app = Script(
         tmp_path,

@@ -70,6 +70,7 @@ async def resumed(store, main):
             return await (await engine.get("r")).result()
 
 
+@pytest.mark.sampled("anyio_backend")
 async def test_a_def_task_that_succeeds_after_its_timeout_keeps_its_result(engine, till, executor):
     slow = task(charge, timeout=1 if executor else 0.1, retry=Retry(initial=0), executor=executor)
     run = await engine.start(calling(slow, till.folder))
@@ -92,6 +93,7 @@ async def test_an_async_task_that_finishes_despite_its_timeout_keeps_its_result(
 
 @pytest.mark.parametrize("how", ["normally", "exception", "cancellation"])
 @pytest.mark.parametrize("options", [{}, {"abandon_on_cancel": True}, {"at_most_once": True}])
+@pytest.mark.sampled("anyio_backend")
 async def test_leaving_waits_for_a_thread_and_commits_its_result(till, sqlite_url, how, options):
     main = calling(task(charge, **options), till.folder)
     with anyio.CancelScope() as scope, contextlib.suppress(KeyError):
@@ -153,6 +155,7 @@ async def outlast_the_grace(url, main, till):
         await until(till.executions)
 
 
+@pytest.mark.sampled("anyio_backend")
 async def test_a_thread_that_outlasts_the_grace_keeps_its_run_past_the_lease(till, store_url):
     main = calling(task(charge, at_most_once=True), till.folder)
     await outlast_the_grace(store_url, main, till)
@@ -166,6 +169,7 @@ async def test_a_thread_that_outlasts_the_grace_keeps_its_run_past_the_lease(til
 
 
 @pytest.mark.parametrize("error", ["", "declined"])
+@pytest.mark.sampled("anyio_backend")
 async def test_an_outcome_after_the_engine_has_closed_is_kept(till, sqlite_url, executor, error):
     @workflow
     async def main():
@@ -242,6 +246,7 @@ tercet.run(calling(tercet.task(charge), folder), store=store, run_id="r", backen
 
 
 @pytest.mark.parametrize("presses", [1, 2])
+@pytest.mark.sampled("anyio_backend")
 async def test_ctrl_c_waits_for_a_thread_and_a_second_does_not(
     till, sqlite_url, anyio_backend, presses
 ):

@@ -11,7 +11,8 @@ import trio
 import tercet
 from tercet import entrypoint, functional, task, workflow
 from tercet.stores import MemoryStore
-from tercet.testing import check_recovery, open_test_engine
+from tercet.testing import open_test_engine
+from tests.support.ci import check_recovery
 from tests.workflows.helpers import calling, echo, reaches
 
 pytestmark = pytest.mark.anyio
@@ -195,6 +196,7 @@ async def test_patched_is_false_only_for_runs_that_passed_the_place_before_the_c
     assert results == {"past": "old", "short": "new", "fresh": "new"}
 
 
+@pytest.mark.sampled("anyio_backend")
 async def test_an_entrypoint_runs_each_promise_as_soon_as_its_inputs_are_there(fast):
     @entrypoint
     def main(word):

@@ -168,6 +168,7 @@ def test_ctrl_c_ends_a_wait_and_an_open_client_does_not_hold_up_the_exit(tmp_pat
         assert process.wait() == (0, "pending", "")
 
 
+@pytest.mark.sampled("store_url")
 def test_a_client_and_its_handles_work_after_forks_in_the_midst_of_calls(tmp_path, store_url):
     app = Script(
         tmp_path,

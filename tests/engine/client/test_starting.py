@@ -287,6 +287,7 @@ async def test_a_run_that_cannot_be_reached_in_time_ends_without_beginning():
     assert log == ["saga"]
 
 
+@pytest.mark.sampled("store_url")
 async def test_a_deadline_is_kept_with_no_worker_and_by_a_full_one(store_url):
     async with tercet.open_client(store_url) as client:
         with pytest.raises(DeadlineExceeded):

@@ -188,6 +188,7 @@ VARYING = """
     ("durability", "caller"),
     [("exit", "workflow"), ("async", "workflow"), ("exit", "task"), ("exit", "node")],
 )
+@pytest.mark.sampled("caller")
 def test_what_led_to_a_write_is_not_lost_in_any_durability_mode(app, tmp_path, durability, caller):
     script = Script(tmp_path, VARYING)
     script.crash(app.url, durability, caller, at="charged")

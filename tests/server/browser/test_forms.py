@@ -75,6 +75,7 @@ CLICK_TOO_LATE = """() => void new MutationObserver((_, observer) => {
 @pytest.mark.parametrize(
     ("where", "workflow"), [("page=inbox", "asking_twice"), ("run=r", "asking_in_turn")]
 )
+@pytest.mark.sampled
 def test_a_question_that_takes_anothers_place_ignores_a_click(site, page, where, workflow):
     site.start(workflow, until="waiting")
     first = site.get("inspector/r").json()["run"]["questions"][0]
@@ -113,6 +114,7 @@ def test_a_list_of_records_has_a_row_of_fields_for_each(site, page):
         (["voting", {}], "stars", "9", "stars: Input should be less than or equal to 5"),
     ],
 )
+@pytest.mark.sampled
 def test_an_answer_that_the_run_refuses_stays_editable(open_site, page, start, field, bad, reason):
     site = open_site([apps.asking, graphs.voting()])
     site.start(*start)

@@ -13,6 +13,7 @@ def node(page, name):
 
 
 @pytest.mark.every_store
+@pytest.mark.sampled("site_store")
 def test_the_slider_shows_each_checkpoint_of_a_thread(open_site, site_store, page):
     with Saver(site_store) as saver:
         app = graphs.build(checkpointer=saver)

@@ -44,6 +44,7 @@ def test_the_list_is_live_and_filters(site, page):
 
 
 @pytest.mark.every_store
+@pytest.mark.sampled("site_store")
 def test_a_message_is_sent_and_the_page_follows(site, page):
     site.start("total", 2)
     visit(page, site)
@@ -63,6 +64,7 @@ def test_a_message_is_sent_and_the_page_follows(site, page):
 
 
 @pytest.mark.every_store
+@pytest.mark.sampled("site_store")
 def test_a_failed_run_is_retried_and_then_forked(site, page):
     site.start("breakable", "pump")
     visit(page, site)
@@ -84,6 +86,7 @@ def test_a_failed_run_is_retried_and_then_forked(site, page):
 
 
 @pytest.mark.parametrize("workflow", ["breakable", "story"])
+@pytest.mark.sampled
 def test_a_failed_run_is_forked_from_before_its_failure(site, page, workflow):
     site.start(workflow, "pump", until="failed")
     apps.mended.add("pump")

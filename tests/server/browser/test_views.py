@@ -24,6 +24,7 @@ def fits(page):
 
 
 @pytest.mark.every_store
+@pytest.mark.sampled("site_store")
 def test_an_operator_finds_what_is_wrong_and_mends_it(site, page):
     for name in ("disk 1", "disk 2"):
         site.start("breakable", name, run_id=name, until="failed")
