@@ -68,8 +68,9 @@ except (ImportError, AttributeError, KeyError) as _error:
 
 # trio draws in each task switch. A method that is bound now is not redirected, which saves time.
 _draw = vars(_r)["random"] = _r.random
-#: One item for each block of `first_in_first_out` that is open.
-_in_order: list[None] = []
+_SHUFFLES = "_ALLOW_DETERMINISTIC_SCHEDULING"
+#: For each open block of `first_in_first_out`, the value that trio's flag had before the first.
+_in_order: list[bool] = []
 
 _birth = operator.attrgetter("_counter")
 
@@ -108,14 +109,16 @@ def innermost_cancel_scope(task: Task) -> trio.CancelScope:
 @contextlib.contextmanager
 def first_in_first_out() -> Iterator[None]:
     """For a test: stop trio, in every thread, from reversing batches of ready tasks at random."""
-    _in_order.append(None)
-    vars(_r)["random"] = lambda: 0.5
+    run = vars(sys.modules["trio._core._run"])
+    # Hypothesis sets this flag, with which trio shuffles instead. A batch is run from its end.
+    _in_order.append(_in_order[0] if _in_order else run[_SHUFFLES])
+    vars(_r)["random"], run[_SHUFFLES] = float, False
     try:
         yield
     finally:
-        _in_order.pop()
+        shuffles = _in_order.pop()
         if not _in_order:
-            vars(_r)["random"] = _draw
+            vars(_r)["random"], run[_SHUFFLES] = _draw, shuffles
 
 
 def is_unmarked(task: Task, scope: object) -> bool:

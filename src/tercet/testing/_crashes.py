@@ -27,7 +27,7 @@ from tercet.testing._hash_seeds import replay_with_seeds
 from tercet.testing._stand_ins import StandIns
 
 R = TypeVar("R")
-_RUN_ID = "under-test"
+RUN_ID = "under-test"
 
 
 @attrs.frozen
@@ -91,7 +91,7 @@ class _Trial:
                 self.workflow,
                 *self.args,
                 kwargs=self.kwargs,
-                run_id=_RUN_ID,
+                run_id=RUN_ID,
                 durability=self.durability,
             )
             group.start_soon(self._execute, store, commits, clock, client)
@@ -117,7 +117,7 @@ class _Trial:
             store.write([[Retire(engine._worker.lease.worker)]])
 
 
-async def _passes(check: Callable[[R], object], result: R) -> bool:
+async def passes(check: Callable[[R], object], result: R) -> bool:
     verdict = check(result)
     if inspect.isawaitable(verdict):
         verdict = await verdict
@@ -163,12 +163,12 @@ async def check_recovery(
         return _Trial(workflow, args, kwargs or {}, drive, stand_ins or {}, durability)
 
     async def is_right(result: R) -> bool:
-        return bool(result == expected) if check is None else await _passes(check, result)
+        return bool(result == expected) if check is None else await passes(check, result)
 
     check_count(hash_seeds, "hash_seeds", least=0)
     target, undisturbed = as_workflow(workflow), trial()
     expected = await undisturbed.run(math.inf)
-    if check is not None and not await _passes(check, expected):
+    if check is not None and not await passes(check, expected):
         raise AssertionError(f"With no crash, the result {expected!r} fails the check.")
     for commits in itertools.count(1):
         current = trial()
@@ -189,7 +189,7 @@ async def check_recovery(
         if not current.crashed:
             break
     if hash_seeds:
-        replays = await replay_with_seeds(target, _RUN_ID, undisturbed.entries, hash_seeds)
+        replays = await replay_with_seeds(target, RUN_ID, undisturbed.entries, hash_seeds)
         for seed, data in replays.items():
             if not await is_right(result := codec.load(data, target._signature.returns)):
                 raise AssertionError(

@@ -147,7 +147,7 @@ async def open_jumping_engine(
     store: StoreLike, workflows: Iterable[Runnable[Any]], stand_ins: StandIns, clock: JumpingClock
 ) -> AsyncIterator[TestEngine]:
     table = StandInTable(stand_ins)
-    async with open_with(store, Settings(queues=_Everything()), execute=True, clock=clock) as plain:
+    async with open_with(store, Settings(queues=Everything()), execute=True, clock=clock) as plain:
         engine = TestEngine(plain._worker, clock)
         engine._worker.task_runner.stand_in_for = table.find
         await recover(engine, workflows)
@@ -158,7 +158,7 @@ async def open_jumping_engine(
     table.check()
 
 
-class _Everything(frozenset[str]):
+class Everything(frozenset[str]):
     def __contains__(self, item: object) -> bool:
         return True
 

@@ -25,12 +25,14 @@ StandIns: TypeAlias = Mapping[Any, Callable[..., Any]]
 
 
 class StandInTable:
-    def __init__(self, stand_ins: StandIns) -> None:
+    def __init__(self, stand_ins: StandIns, option: str = "stand_ins") -> None:
+        """`option` is the argument that the user gave these as, for error messages."""
+        self._what = "The stand-in for" if option == "stand_ins" else f"In {option},"
         self._by_name: dict[str, Callable[..., Any]] = {}
         for key, function in stand_ins.items():
             if not (isinstance(key, Task | str) or any(key is each.given for each in list(TOOLS))):
                 raise InvalidArgument(
-                    "A key of stand_ins is a task or a task's name, a ToolNode's tool or its name, "
+                    f"A key of {option} is a task or a task's name, a ToolNode's tool or its name, "
                     f"or a node's name; got {key!r}"
                 )
             if not callable(function):
@@ -51,7 +53,7 @@ class StandInTable:
             self._unmatched -= names
             for name in sorted(self._unmatched):
                 raise InvalidArgument(
-                    f"The stand-in for {name!r} matches no task, tool or node with a function. "
+                    f"{self._what} {name!r} matches no task, tool or node with a function. "
                     f"{nearest(name, names)} For a task that is made later, use a task with its "
                     "name as the key."
                 )
@@ -60,16 +62,31 @@ class StandInTable:
         """The function to call with these arguments in place of the task's own, if there is one."""
         # The body that a misspelled name was meant to replace must not run.
         self.check()
-        if isinstance(task, ToolTask):
-            function = self._by_name.get(task.tool.name)
-            return function and task.body_with(function)
-        function = self._by_name.get(task.name)
-        if function is None or not (args and isinstance(args[0], NodeContext)):
-            return function
-        if args[0].spec.callee is None:
-            # The task of a subgraph only routes.
-            return None
-        return functools.partial(_as_async_node if is_async(function) else _as_node, function)
+        function = self._by_name.get(name_of(task))
+        return function and body_with(function, task, args)
+
+
+def name_of(task: Task[..., Any]) -> str:
+    """The name by which a test refers to a task, a node or a tool."""
+    return task.tool.name if isinstance(task, ToolTask) else task.name
+
+
+def body_with(
+    function: Callable[..., Any], task: Task[..., Any], args: Sequence[Any]
+) -> Callable[..., Any] | None:
+    """The body of this call of a task, with `function` in place of the user's own code."""
+    if isinstance(task, ToolTask):
+        return task.body_with(function)
+    if not (args and isinstance(args[0], NodeContext)):
+        return function
+    if args[0].spec.callee is None:
+        # The task of a subgraph only routes.
+        return None
+    if is_async(function):
+        return functools.partial(_as_async_node, function)
+    # A `def` node's own body keeps a retry from running beside an attempt that has timed out.
+    body = run_in_thread if task._is_async else task.function
+    return lambda node_context: body(_with_function(node_context, function))
 
 
 def _names() -> set[str]:
@@ -85,10 +102,6 @@ def _with_function(node_context: NodeContext, function: Callable[..., Any]) -> N
     callee = callee_of(function, spec.schema, f"the stand-in for node {spec.name!r}", None)
     node_context.spec = attrs.evolve(spec, callee=attrs.evolve(callee, shape=spec.callee.shape))
     return node_context
-
-
-def _as_node(function: Callable[..., Any], node_context: NodeContext) -> Any:
-    return run_in_thread(_with_function(node_context, function))
 
 
 async def _as_async_node(function: Callable[..., Any], node_context: NodeContext) -> Any:

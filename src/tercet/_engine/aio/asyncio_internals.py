@@ -50,6 +50,20 @@ def is_blocked(task: Task) -> bool:
     return future is not None and not future.done()
 
 
+async def until_idle() -> None:
+    """Wait until no other task of the running loop is ready to run."""
+    loop, calm = asyncio.get_running_loop(), 0
+    ready = getattr(loop, "_ready", None)
+    # uvloop hides its callbacks, so there a few turns must pass in which no task is woken.
+    while calm < (1 if ready is not None else 8):
+        await asyncio.sleep(0)
+        if ready is not None:
+            calm = not ready
+        else:
+            others = asyncio.all_tasks() - {asyncio.current_task()}
+            calm = calm + 1 if all(map(is_blocked, filter(None, others))) else 0
+
+
 def waits_only_for(task: Task, others: Collection[Task]) -> bool:
     """Whether nothing but the end of some of the `others` can wake a task.
 
@@ -57,7 +71,7 @@ def waits_only_for(task: Task, others: Collection[Task]) -> bool:
     `wait_for`, `shield` or `as_completed`.
     """
     futures: list[Any] = [_awaited_by(task)]
-    for frame in _frames_of(task):
+    for frame in frames_of(task):
         name = frame.f_code.co_qualname
         if name == "TaskGroup.__aexit__":
             return True
@@ -109,7 +123,7 @@ def _closures_of_callbacks(future: asyncio.Future[Any], name: str) -> Iterator[M
             yield inspect.getclosurevars(callback).nonlocals
 
 
-def _frames_of(task: Task) -> Iterator[FrameType]:
+def frames_of(task: Task) -> Iterator[FrameType]:
     """The frames of a suspended task, outermost first."""
     awaitable: object = task.get_coro()
     while awaitable is not None:

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Container, Iterator
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -40,7 +40,7 @@ class IdleProbe:
         self._variable = variable
         self._asyncio_tasks: dict[object, dict[object, list[asyncio.Task[Any]]]] = {}
 
-    def only_waits(self, owner: object, root: LoopTask, waiters: Collection[LoopTask]) -> bool:
+    def only_waits(self, owner: object, root: LoopTask, waiters: Container[LoopTask]) -> bool:
         """Whether each of the owner's tasks is blocked, in `waiters` or waiting for the others."""
         if isinstance(root, trio.lowlevel.Task):
             return all(

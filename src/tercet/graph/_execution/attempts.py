@@ -7,9 +7,11 @@ run the node a second time beside it, nor repeat its effects if it then succeeds
 from __future__ import annotations
 
 import collections
+import contextlib
 import threading
 import time
 import weakref
+from collections.abc import Iterator
 
 import attrs
 
@@ -35,10 +37,24 @@ _attempts: weakref.WeakValueDictionary[tuple[str | None, int], _Attempts] = (
 _late: collections.deque[_Attempts] = collections.deque(maxlen=1000)
 
 
+@contextlib.contextmanager
+def keeping_outcome(node_context: NodeContext) -> Iterator[None]:
+    """For a test whose clock is not real: keep this node run's outcome, but only in this block."""
+    key = _key(node_context)
+    _kept = _attempts.setdefault(key, _Attempts())
+    try:
+        yield
+    finally:
+        _attempts.pop(key, None)
+
+
+def _key(node_context: NodeContext) -> tuple[str | None, int]:
+    return info().idempotency_key, len(node_context.answers)
+
+
 def run_after_earlier_attempt(timeout: float, node_context: NodeContext) -> NodeOutcome:
     """Wait for an attempt that is still running, and run the node only if none has succeeded."""
-    key = info().idempotency_key, len(node_context.answers)
-    attempts = _attempts.setdefault(key, _Attempts())
+    attempts = _attempts.setdefault(_key(node_context), _Attempts())
     if not attempts.running.acquire(timeout=min(timeout, threading.TIMEOUT_MAX)):
         raise timed_out(node_context.spec)
     try:

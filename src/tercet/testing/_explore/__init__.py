@@ -1,0 +1,1 @@
+"""`explore`: running a workflow on the real engine, under one schedule after another."""

@@ -1,0 +1,110 @@
+"""Gates: the places at which bodies, sends and the test's own messages wait for their turn.
+
+The engine runs freely between two steps, but the user's code that has effects does not. It stops at
+a `Gate`, which offers the events that would let it go on.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import re
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import TypeAlias
+
+import attrs
+
+from tercet._dsl.loop import Loop
+from tercet._dsl.primitives import LoopEvent
+from tercet.testing._explore.schedules import Event
+
+Origin: TypeAlias = tuple[str, str] | None
+
+
+@attrs.define(eq=False)
+class Gate:
+    #: The run and the call that wait here. None for `drive`, which a crash leaves in place.
+    origin: Origin
+    #: The first of these is the ordinary way through.
+    events: Callable[[], Sequence[Event]]
+    #: Lets the code that waits here unwind, once its worker has crashed or the trial is over.
+    drop: Callable[[], object]
+    #: For a sleep: when it is over.
+    not_before: float = 0
+    #: Whether one of its events must be the very next step.
+    is_urgent: bool = False
+    #: Whether it has come since the last step.
+    is_new: bool = True
+
+
+class Gates:
+    """The gates at which something waits, oldest first, and the trial's clock."""
+
+    def __init__(self, loop: Loop, now: float) -> None:
+        self.loop = loop
+        self.now = now
+        self.waiting: dict[Gate, None] = {}
+        #: Why the steps may not cover all that could happen.
+        self.doubts: dict[str, None] = {}
+        self._uses: dict[Hashable, int] = {}
+
+    def key(self, *parts: Hashable) -> Hashable:
+        """An event's key, which counts the earlier events that had these parts."""
+        uses = self._uses[parts] = self._uses.get(parts, 0) + 1
+        return parts, uses
+
+    async def hold(self, gate: Gate, opened: LoopEvent) -> None:
+        self.waiting[gate] = None
+        try:
+            await opened.wait()
+        finally:
+            self.waiting.pop(gate, None)
+
+    def sort_new(self, run_ids: Iterable[str]) -> None:
+        """Order the gates that one step has led to by run and call, and not by the loop's whim."""
+        new = list(itertools.takewhile(lambda gate: gate.is_new, reversed(self.waiting)))
+        if len(new) > 1:
+            new.reverse()
+            places = {run_id: place for place, run_id in enumerate(run_ids)}
+
+            def rank(gate: Gate) -> tuple[float, list[tuple[int, str]]]:
+                run_id, call_id = gate.origin or ("", "")
+                parts = re.split("[.:/]", call_id)
+                return places.get(run_id, math.inf), [(len(part), part) for part in parts]
+
+            for gate in sorted(new, key=rank):
+                self.waiting[gate] = self.waiting.pop(gate)
+        for gate in new:
+            gate.is_new = False
+
+    async def wait(self, origin: Origin, describe: Callable[[], str], seconds: float = 0) -> None:
+        """Wait at a gate that has one way through, which opens after `seconds`."""
+        opened = self.loop.library.Event()
+
+        def happen() -> None:
+            self.now = max(self.now, gate.not_before)
+            opened.set()
+
+        events = [Event(self.key(origin), "work", describe, happen, may_wait=True)]
+        not_before = self.now + seconds if seconds > 0 else 0
+        gate = Gate(origin, lambda: events, tuple, not_before)
+        await self.hold(gate, opened)
+
+    async def decide(self, origin: Origin, ordinary: Event, other: Event) -> bool:
+        """Have one of two events happen as the next step. Returns whether it was the other."""
+        library = self.loop.library
+        decided, chosen = library.Event(), []
+
+        def noting(event: Event) -> Event:
+            def happen() -> None:
+                chosen.append(event)
+                event.happen()
+                decided.set()
+
+            return event._replace(happen=happen)
+
+        events = [noting(ordinary), noting(other)]
+        gate = Gate(origin, lambda: events, decided.set, is_urgent=True)
+        with library.CancelScope(shield=True):
+            await self.hold(gate, decided)
+        return chosen == [other]

@@ -1,0 +1,158 @@
+"""Telling what the user's async code waits for, on trio or asyncio, and taking over its sleeps."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable, Iterator
+from types import FrameType
+from typing import Any, TypeVar
+
+import trio
+import trio.testing
+
+from tercet._dsl.loop import Loop
+from tercet._engine.aio.idle_probe import LoopTask
+from tercet._machine.runner import innermost_cancel_scope
+
+T = TypeVar("T")
+
+_NO_FRAME = sys._getframe()
+_LIBRARIES = "trio", "asyncio", "anyio"
+#: The modules in which a task waits for a lock, an event or a queue. anyio's own lock and semaphore
+#: for asyncio are known by their methods.
+_PRIMITIVES = "trio._sync", "trio._channel", "asyncio.locks", "asyncio.queues"
+_ANYIO_PRIMITIVES = "Lock.acquire", "Semaphore.acquire"
+#: A wait in one of these is for a thread, a process or a socket, whichever primitive it uses.
+_REAL_WORK = "thread", "subprocess", "SocketStream", "Process"
+
+
+async def loop_idle(loop: Loop) -> None:
+    """Wait until no other task of the loop is ready to run."""
+    if loop.backend == "trio":
+        await trio.testing.wait_all_tasks_blocked()
+        return
+    import tercet._engine.aio.asyncio_internals as internals
+
+    await internals.until_idle()
+
+
+def _frames_in(awaitable: object) -> Iterator[FrameType]:
+    while frame := getattr(awaitable, "cr_frame", None):
+        yield frame
+        awaitable = getattr(awaitable, "cr_await", None)
+
+
+def _module(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def _split(frames: Iterable[FrameType]) -> tuple[str, list[FrameType]]:
+    """The module that has called the async library, and the library's frames."""
+    caller, own = "", []
+    for frame in frames:
+        if (module := _module(frame)).partition(".")[0] in _LIBRARIES:
+            own.append(frame)
+        else:
+            caller, own = module, []
+    return caller, own
+
+
+def _waiting_in(task: LoopTask) -> tuple[str, list[FrameType]]:
+    if isinstance(task, trio.lowlevel.Task):
+        return _split(frame for frame, _ in task.iter_await_frames())
+    import tercet._engine.aio.asyncio_internals as internals
+
+    return _split(internals.frames_of(task))
+
+
+def _seconds(frames: Iterable[FrameType]) -> float:
+    for frame in frames:
+        if frame.f_code.co_name == "sleep":
+            return float(frame.f_locals.get("seconds", frame.f_locals.get("delay")))
+    return 0
+
+
+def is_asleep(task: LoopTask) -> bool:
+    return any(frame.f_code.co_name.startswith("sleep") for frame in _waiting_in(task)[1])
+
+
+def waits_for_other_code(task: LoopTask, in_tercet: bool) -> bool:
+    """Whether a task waits for ever, or for a lock, an event or a queue.
+
+    tercet also waits for threads in that way, so its own waits count only with `in_tercet`.
+    """
+    caller, frames = _waiting_in(task)
+    if not frames or (caller.startswith("tercet.") and not in_tercet):
+        return False
+    if frames[0].f_code.co_name == "sleep_forever" or _seconds(frames) == math.inf:
+        return True
+    names = [f"{_module(frame)}.{frame.f_code.co_qualname}" for frame in frames]
+    if any(word in name for name in names for word in _REAL_WORK):
+        return False
+    return any(name.startswith(_PRIMITIVES) or name.endswith(_ANYIO_PRIMITIVES) for name in names)
+
+
+class _Sleep:
+    """A sleep that has begun. It now ends when `end` is called, and not by the loop's clock."""
+
+    def __init__(self, message: object, frames: list[FrameType]) -> None:
+        self.seconds = _seconds(frames)
+        self._message = message
+        self._end: Callable[[], object] = tuple
+        if self.seconds > 0 and (inner := frames[-1]).f_globals["__name__"] == "asyncio.tasks":
+            variables = inner.f_locals
+            variables["h"].cancel()
+            self._end = lambda: variables["future"].set_result(variables["result"])
+        elif self.seconds > 0:
+            scope = innermost_cancel_scope(trio.lowlevel.current_task())
+            scope.deadline = math.inf
+            self._end = scope.cancel
+
+    def end(self) -> object:
+        """Returns what the sleep had yielded, which must now go to the loop."""
+        self._end()
+        return self._message
+
+
+class _UntilSleep(Generator[Any, Any, Any]):
+    """Awaits a coroutine until it ends, or until the user's code sleeps, which gives a `_Sleep`."""
+
+    def __init__(self, coroutine: Coroutine[Any, Any, Any], after: _Sleep | BaseException | None):
+        #: With these names, whoever follows a task's chain of awaits gets past this object.
+        self.cr_await, self.cr_frame = coroutine, _NO_FRAME
+        self._after = after
+
+    def __await__(self) -> _UntilSleep:
+        return self
+
+    def send(self, value: Any) -> Any:
+        after, self._after = self._after, None
+        if isinstance(after, _Sleep):
+            return after.end()
+        return self._look(self.cr_await.throw(after) if after else self.cr_await.send(value))
+
+    def throw(self, *error: Any) -> Any:
+        return self._look(self.cr_await.throw(*error))
+
+    def _look(self, message: object) -> object:
+        caller, frames = _split(_frames_in(self.cr_await))
+        is_sleep = frames and frames[0].f_code.co_name in ("sleep", "checkpoint")
+        if is_sleep and not caller.startswith("tercet.") and _seconds(frames) < math.inf:
+            raise StopIteration(_Sleep(message, frames))
+        return message
+
+
+async def with_sleeps(
+    coroutine: Coroutine[Any, Any, T], sleep: Callable[[float], Awaitable[object]]
+) -> T:
+    """Await a coroutine, with `sleep` in place of the sleeps and checkpoints of the user's code."""
+    after: _Sleep | BaseException | None = None
+    while True:
+        after = await _UntilSleep(coroutine, after)
+        if not isinstance(after, _Sleep):
+            return after  # type: ignore[return-value]
+        try:
+            await sleep(after.seconds)
+        except BaseException as error:
+            after = error

@@ -1,0 +1,666 @@
+import asyncio
+import json
+import logging
+import math
+import operator
+import re
+import shlex
+import subprocess
+import sys
+import threading
+from concurrent.futures import ProcessPoolExecutor
+from typing import Annotated, TypedDict
+
+import anyio
+import pytest
+import trio
+
+import tercet
+from tercet import Channel, Limit, Retry, task, workflow
+from tercet.graph import START, StateGraph
+from tercet.prebuilt import ToolNode
+from tercet.testing import explore
+from tercet.testing._explore import trial
+from tercet.types import RetryPolicy, Send, interrupt
+from tests.testing import shop
+from tests.testing.shop import db
+
+pytestmark = pytest.mark.anyio
+both_loops = pytest.mark.parametrize("anyio_backend", ["trio", "asyncio"])
+inbox = Channel("inbox", str)
+log = []
+
+
+@pytest.fixture
+def anyio_backend():
+    return "trio"
+
+
+@pytest.fixture
+def failure(tmp_path):
+    """The message of an exploration that must fail."""
+
+    async def message(*args, **options):
+        with pytest.raises(AssertionError) as caught:
+            await explore(*args, save_in=tmp_path, **options)
+        return str(caught.value)
+
+    return message
+
+
+async def outcomes(target, *args, **options):
+    """What each schedule logged and ended with, in an exploration that must be exhaustive."""
+    seen = set()
+
+    def note(result):
+        ending = type(result).__name__ if isinstance(result, Exception) else result
+        seen.add(" ".join(map(str, log if ending is None else [*log, f"={ending}"])))
+
+    found = await explore(target, *args, setup=log.clear, check=note, **options)
+    assert found.exhaustive, found
+    return seen
+
+
+@task
+async def say(word: str) -> str:
+    log.append(word)
+    return word
+
+
+@task
+def say_in_thread(word: str) -> str:
+    log.append(word)
+    return word
+
+
+@workflow
+async def chorus(*parts: str) -> None:
+    async def sing(part):
+        for word in part:
+            await say(word)
+
+    await tercet.gather(*map(sing, parts))
+
+
+# The planted bugs.
+
+PLANTED = {
+    "race": (shop.checkout, {"check": lambda _: db["sold"] == 1}),
+    "compensation": (shop.trip, {"check": lambda _: db["held"] == 0, "cancel": True}),
+    "approval": (shop.expense, {"check": lambda _: len(db["told"]) == 1, "drive": shop.approve}),
+}
+TOLD = {
+    "race": r"\*   1\. screen\('bob'\) runs \(ordinarily, in_stock\('ann'\) runs\)",
+    "compensation": r"1\. hold\(\) runs\n\*   2\. the run is cancelled",
+    "approval": r"tell\('approved'\) runs\n\*   3\. a sleep or a timeout in expense .* \+1 day",
+}
+
+
+@both_loops
+@pytest.mark.parametrize("bug", PLANTED)
+async def test_a_planted_bug_is_found_and_its_mended_version_passes(bug, failure):
+    target, options = PLANTED[bug]
+    options = {**options, "setup": shop.reset}
+    assert not (await explore(target, False, schedule="ordinary", **options)).exhaustive
+    message = await failure(target, False, **options)
+    assert "fails with 1 departure" in message
+    assert re.search(TOLD[bug], message), message
+    schedule = re.search("schedule='(.*)'", message)[1]
+    again = await failure(target, False, schedule=schedule, **options)
+    assert again.partition("To debug")[0] == message.partition("To debug")[0]
+    found = await explore(target, True, **options)
+    assert found.exhaustive and found.schedules > 2
+
+
+async def test_the_saved_journal_opens_in_the_debugger(failure):
+    target, options = PLANTED["race"]
+    message = await failure(target, False, setup=shop.reset, **options)
+    words = shlex.split(re.search("To debug it: +(.*)", message)[1])
+    ended = subprocess.run(
+        [sys.executable, "-m", *words, "--until", "3"],
+        input="p is_new, buyer\nquit\n",
+        capture_output=True,
+        text=True,
+    )
+    assert ended.returncode == 0, ended.stderr
+    assert "checkout" in ended.stdout
+    async with tercet.open_client(words[words.index("--store") + 1]) as client:
+        history = await (await client.get("under-test")).history()
+    assert [call.name for entry in history for call in entry.calls].count("sell") == 2
+
+
+# The search.
+
+
+@both_loops
+async def test_every_interleaving_is_tried_once():
+    found = await explore(chorus, "ab", "cd", "e", schedules=30)
+    assert (found.schedules, found.exhaustive) == (math.factorial(5) // 4, True)
+    assert str(found) == "30 schedules passed: exhaustive"
+    assert await outcomes(chorus, "ab", "c") == {"a b c", "a c b", "c a b"}
+
+
+async def test_a_space_that_is_one_too_large_is_not_called_exhaustive():
+    found = await explore(chorus, "a", "b", "c", schedules=5, seed=7)
+    assert (found.schedules, found.exhaustive) == (5, False)
+    assert "more than 5" in str(found) and "seed=7" in str(found)
+
+
+async def test_a_seed_gives_the_same_schedules_on_both_loops():
+    async def tried(seed):
+        seen = []
+        options = {"setup": log.clear, "check": lambda _: seen.append("".join(log))}
+        await explore(chorus, "abc", "def", schedules=8, seed=seed, **options)
+        return seen
+
+    on_asyncio = await anyio.to_thread.run_sync(asyncio.run, tried(1))
+    assert await tried(1) == on_asyncio != await tried(2)
+
+
+async def test_a_random_failure_is_shrunk(failure):
+    # The few schedules that are tried in order all depart in their first steps.
+    def check(_):
+        return log.index("l") > log.index("f")
+
+    message = await failure(chorus, "abcdef", "ghijkl", setup=log.clear, check=check, schedules=8)
+    assert "fails with 1 departure " in message
+
+
+async def test_without_a_check_results_must_agree(failure):
+    @workflow
+    async def first() -> str:
+        return await tercet.race(say("a"), say("b"))
+
+    assert "'b' is not the ordinary one, 'a'" in await failure(first)
+
+
+async def test_a_check_may_raise_or_be_async(failure):
+    async def check(_):
+        assert log == ["a", "b"], "out of order"
+
+    def fail(_):
+        if log != ["a", "b"]:
+            pytest.fail("out of order")
+
+    for each in check, fail:
+        assert "out of order" in await failure(chorus, "a", "b", setup=log.clear, check=each)
+
+
+@pytest.mark.parametrize("check", [lambda _: len(log) == 2, lambda _: len(log) < 5])
+async def test_state_that_is_not_reset_is_named_as_the_cause(check):
+    log.clear()
+    with pytest.raises(tercet.UsageError, match="pass `setup=`"):
+        await explore(chorus, "a", "b", check=check)
+
+
+async def test_steps_that_cannot_be_repeated_are_not_called_exhaustive():
+    runs = []
+
+    @task
+    async def width() -> int:
+        runs.append(None)
+        return 2 if len(runs) < 3 else 3
+
+    @workflow
+    async def fickle() -> None:
+        await tercet.gather(*(say("a") for _ in range(await width())))
+
+    found = await explore(fickle, schedules=5)
+    assert not found.exhaustive and "same steps" in found.why_not
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"schedule": "3"},
+        {"schedule": "9:9"},
+        {"schedules": 0},
+        {"failures": -1},
+        {"failing": ["no_such_task"]},
+        {"failing": {say: "boom"}},
+        {"may_raise": "KeyError"},
+        {"check": True},
+        {"stand_ins": {"no_such_task": print}},
+    ],
+    ids=str,
+)
+async def test_a_bad_option_is_refused(options):
+    with pytest.raises(tercet.InvalidArgument, match=f"{next(iter(options))}|stand-in"):
+        await explore(chorus, "a", **options)
+
+
+# Bodies.
+
+
+@both_loops
+@pytest.mark.parametrize("speak", [say, say_in_thread])
+async def test_the_loser_of_a_race_may_have_its_effect_or_not(speak):
+    @workflow
+    async def hedge() -> str:
+        return await tercet.race(speak("a"), speak("b"))
+
+    assert await outcomes(hedge) == {"a =a", "a b =a", "b =b", "b a =b"}
+
+
+@both_loops
+@pytest.mark.parametrize("seconds", [0, 3600])
+async def test_bodies_interleave_at_their_sleeps_unless_they_hold_a_lock(seconds, anyio_backend):
+    library = trio if anyio_backend == "trio" else asyncio
+    locks = []
+
+    @task
+    async def add(lock: int) -> None:
+        async with locks[lock]:
+            seen = len(log)
+            await library.sleep(seconds)
+            log.append(seen)
+
+    @workflow
+    async def twice(first: int, second: int) -> None:
+        await tercet.gather(add(first), add(second))
+
+    locks += library.Lock(), library.Lock()
+    assert await outcomes(twice, 0, 1) == {"0 0", "0 1"}
+    assert await outcomes(twice, 0, 0) == {"0 1"}
+
+
+@both_loops
+@pytest.mark.parametrize("kind", ["async", "def", "other loop"])
+async def test_a_body_waits_for_its_turn_after_a_task_that_it_calls(kind, anyio_backend):
+    async def outer(word: str) -> None:
+        log.append((await say(word)).upper())
+
+    def blocking(word: str) -> None:
+        log.append(say_in_thread(word).upper())
+
+    other = {"trio": "asyncio", "asyncio": "trio"}[anyio_backend]
+    body = task(blocking if kind == "def" else outer, backend=other if "loop" in kind else None)
+
+    @workflow
+    async def nested() -> None:
+        await tercet.gather(body("a"), say("b"))
+
+    assert await outcomes(nested) == {"a A b", "a b A", "b a A"}
+
+
+async def test_a_stand_in_takes_the_place_of_a_body_and_of_its_executor():
+    with ProcessPoolExecutor() as pool:
+        far = task(print, executor=pool)
+
+        @workflow
+        async def job() -> None:
+            await tercet.gather(far("a"), say.options(executor=pool)("b"))
+
+        assert await outcomes(job, stand_ins={far: log.append}) == {"a b", "b a"}
+
+
+@pytest.mark.parametrize("scope", ["run", "fleet"])
+async def test_no_schedule_breaks_a_limit(scope):
+    @task(limit=Limit("one", concurrent=1, scope=scope))
+    async def inside() -> None:
+        log.append("in")
+        await trio.sleep(1)
+        log.append("out")
+
+    @workflow
+    async def crowd() -> None:
+        await tercet.gather(inside(), inside())
+
+    assert await outcomes(crowd) == {"in out in out"}
+
+
+async def test_a_thread_that_waits_for_another_task_is_not_waited_for(monkeypatch):
+    monkeypatch.setattr(trial, "PATIENCE", 0.05)
+    ready = threading.Event()
+
+    @task
+    def wait() -> None:
+        ready.wait()
+
+    @task
+    def signal() -> None:
+        ready.set()
+
+    @workflow
+    async def pair() -> None:
+        await tercet.gather(wait(), signal())
+
+    found = await explore(pair, setup=ready.clear)
+    assert not found.exhaustive and "wait() took over" in found.why_not
+
+
+# Time.
+
+
+async def test_a_slow_task_can_put_a_later_sleep_past_an_earlier_deadline():
+    @workflow
+    async def hurried() -> None:
+        with trio.move_on_after(10):
+            await say("a")
+            await trio.sleep(5)
+            log.append("rested")
+
+    assert await outcomes(hurried) == {"a rested", "a", ""}
+    steps = []
+    await explore(hurried, check=lambda _: steps.append(None))
+    # Two of them have the deadline pass while the task is under way.
+    assert len(steps) - 1 == 4
+
+
+async def test_timers_keep_their_order():
+    @workflow
+    async def alarms() -> str:
+        async def ring(seconds):
+            await trio.sleep(seconds)
+            return str(seconds)
+
+        return await tercet.race(ring(2), ring(1))
+
+    assert await outcomes(alarms) == {"=1"}
+
+
+@both_loops
+async def test_timeouts_and_retries(caplog):
+    slow = say.options(timeout=0.001, retry=Retry(attempts=2, initial=3600))
+
+    @workflow
+    async def job() -> None:
+        await slow("a")
+
+    with caplog.at_level(logging.DEBUG):
+        assert await outcomes(job) == {"a", "=TaskTimeout"}
+    assert not [record for record in caplog.records if record.name.startswith("tercet")]
+
+
+async def test_a_def_task_keeps_its_result_past_its_timeout_unless_it_is_abandoned():
+    @workflow
+    async def job(abandon: bool) -> str:
+        return await say_in_thread.options(timeout=5, abandon_on_cancel=abandon)("a")
+
+    assert await outcomes(job, False) == {"a =a"}
+    assert await outcomes(job, True) == {"a =a", "a =TaskTimeout"}
+
+
+async def test_a_loop_that_polls_does_not_keep_its_deadline_from_passing():
+    @workflow
+    async def poll() -> str:
+        with trio.move_on_after(60):
+            while True:
+                await say("a")
+        return "gave up"
+
+    found = await explore(poll, max_steps=10)
+    assert (found.result, found.exhaustive) == ("gave up", False)
+
+
+@both_loops
+async def test_a_timeout_on_the_real_clock_is_not_called_exhaustive():
+    @task
+    async def impatient() -> bool:
+        with anyio.move_on_after(0.001) as scope:
+            await anyio.sleep(3600)
+        return scope.cancelled_caught
+
+    @workflow
+    async def job() -> bool:
+        return await impatient()
+
+    found = await explore(job)
+    assert found.result is True and "event loop's clock" in found.why_not
+
+
+# Messages and children.
+
+
+@both_loops
+async def test_messages_arrive_at_any_point_and_may_be_too_late():
+    @workflow
+    async def listen() -> None:
+        with trio.move_on_after(60):
+            for _ in range(2):
+                log.append(await inbox.receive())
+
+    async def drive(run):
+        async with anyio.create_task_group() as group:
+            group.start_soon(run.send, inbox, "a")
+            group.start_soon(run.send, inbox, "b")
+
+    assert await outcomes(listen, drive=drive) == {"a b", "b a", "a", "b", ""}
+
+
+@both_loops
+async def test_drive_may_poll_and_call():
+    @workflow
+    async def counter() -> int:
+        await say("a")
+        return await tercet.ask("How many?")
+
+    async def drive(run):
+        while not (questions := await run.questions()):
+            await anyio.sleep(60)
+        await run.answer(questions[0].id, 3)
+
+    assert (await explore(counter, drive=drive, schedules=6)).result == 3
+
+
+async def test_an_error_of_drive_is_a_failure(failure):
+    async def drive(run):
+        await run.answer("misspelt", True)
+
+    assert "drive raised UnknownName" in await failure(shop.expense, True, drive=drive)
+
+
+@workflow
+async def child(word: str) -> str:
+    return await say(word)
+
+
+@both_loops
+async def test_children_interleave():
+    @workflow
+    async def parent() -> None:
+        children = [await tercet.spawn(child, word) for word in "ab"]
+        await say("c")
+        for each in children:
+            await each.result()
+
+    assert len(await outcomes(parent)) == 6
+
+
+async def test_a_message_to_another_run_takes_its_own_time():
+    @workflow
+    async def listener() -> None:
+        await say(await inbox.receive() + await inbox.receive())
+
+    @workflow
+    async def parent() -> None:
+        one = await tercet.spawn(listener)
+        await tercet.gather(one.send(inbox, "a"), one.send(inbox, "b"))
+        await one.result()
+
+    assert await outcomes(parent) == {"ab", "ba"}
+
+
+async def test_a_child_with_an_executor_runs_here():
+    with ProcessPoolExecutor() as pool:
+
+        @workflow
+        async def parent() -> str:
+            return await (await tercet.spawn(child, "a", executor=pool)).result()
+
+        assert await outcomes(parent) == {"a =a"}
+
+
+# Runs that do not end well.
+
+
+async def test_a_run_that_waits_for_ever_is_a_failure(failure):
+    @workflow
+    async def stuck() -> None:
+        if await tercet.race(say("a"), say("b")) == "b":
+            await inbox.receive()
+
+    message = await failure(stuck)
+    assert "1 departure" in message and "can never end: stuck waits for inbox" in message
+
+
+@both_loops
+async def test_bodies_that_deadlock_are_a_failure(failure):
+    locks = {"a": anyio.Lock(), "b": anyio.Lock()}
+
+    @task
+    async def both(first: str, second: str) -> None:
+        async with locks[first]:
+            await say(first)
+            async with locks[second]:
+                pass
+
+    @workflow
+    async def crossed() -> None:
+        await tercet.gather(both("a", "b"), both("b", "a"))
+
+    assert "both('b', 'a') waits for a lock" in await failure(crossed)
+    assert not any(lock.locked() for lock in locks.values())
+
+
+async def test_a_run_that_never_ends_is_a_failure(failure):
+    @workflow
+    async def endless() -> None:
+        while True:
+            await say("a")
+
+    message = await failure(endless, max_steps=30)
+    assert "has not ended after 30 steps" in message and "       ...\n" in message
+
+
+async def test_an_exception_is_a_failure_unless_it_is_allowed(failure):
+    @workflow
+    async def picky() -> None:
+        if await tercet.race(say("a"), say("b")) == "b":
+            raise KeyError("b")
+
+    assert "raised KeyError('b')" in await failure(picky, check=lambda _: True, cancel=True)
+    assert "b =KeyError" in await outcomes(picky, may_raise=KeyError)
+
+
+@both_loops
+async def test_the_caller_can_cancel_an_exploration():
+    @workflow
+    async def job() -> None:
+        await tercet.gather(say_in_thread("a"), say("b"), say("c"))
+
+    async def cancel(word):
+        scope.cancel()
+
+    with anyio.CancelScope() as scope:
+        await explore(job, setup=log.clear, stand_ins={say: cancel})
+    assert scope.cancelled_caught and log == ["a"]
+
+
+# Faults.
+
+
+@both_loops
+@pytest.mark.parametrize("speak", [say, say_in_thread])
+async def test_failures(speak):
+    @workflow
+    async def job() -> None:
+        await speak.options(retry=Retry(attempts=2, on=OSError))("a")
+
+    assert await outcomes(job, failures=True) == {"a"}
+    assert await outcomes(job, failures=2) == {"a", "=ConnectionError"}
+    assert await outcomes(job, failing={speak: KeyError("no")}) == {"a", "=KeyError"}
+    assert await outcomes(job, failing=[shop.hold], failures=2) == {"a"}
+
+
+@both_loops
+@pytest.mark.parametrize("speak", [say, say_in_thread])
+async def test_a_crash_repeats_only_the_task_that_it_cuts_short(speak):
+    @workflow
+    async def job() -> None:
+        await speak("a")
+        await speak.options(at_most_once=True)("b")
+
+    seen = await outcomes(job, crashes=1)
+    assert seen == {"a b", "a a b", "a =TaskInterrupted", "a b =TaskInterrupted"}
+
+
+async def test_drive_and_nested_calls_outlast_a_crash():
+    @task
+    async def outer() -> str:
+        await say("a")
+        return await inbox.receive()
+
+    @workflow(channels=[inbox])
+    async def job() -> str:
+        return await outer()
+
+    seen = await outcomes(job, crashes=1, drive=lambda run: run.send(inbox, "hi"))
+    assert seen == {"a =hi", "a a =hi"}
+
+
+# Graphs.
+
+
+class State(TypedDict, total=False):
+    words: Annotated[list[str], operator.add]
+
+
+@both_loops
+async def test_a_graph_with_send_and_interrupt(failure):
+    def work(word):
+        log.append(word)
+        return {"words": [word]}
+
+    async def review(state):
+        return {"words": [interrupt("Good?")]}
+
+    async def drive(run):
+        await run.wait_idle()
+        for question in await run.questions():
+            await run.answer(question.id, "yes")
+
+    graph = StateGraph(State).add_node(work).add_node(review).add_edge("work", "review")
+    graph.add_conditional_edges(START, lambda _: [Send("work", each) for each in "ab"])
+    app = graph.compile()
+    seen = await outcomes(app, {}, drive=drive)
+    assert seen == {f"{order} ={ {'words': ['a', 'b', 'yes']} }" for order in ("a b", "b a")}
+    message = await failure(app, {}, drive=drive, setup=log.clear, check=lambda _: log[0] == "a")
+    assert "work('b') runs (ordinarily, work('a') runs)" in message
+    assert "pass `drive`" in await failure(app, {})
+
+
+@pytest.mark.parametrize("stand_ins", [{}, {"once": lambda state: log.append("ran")}])
+async def test_a_def_node_never_runs_twice_for_a_timeout_or_a_failure(stand_ins):
+    def once(state):
+        log.append("ran")
+
+    graph = StateGraph(State)
+    graph.add_node(once, timeout=5, retry_policy=RetryPolicy(max_attempts=2))
+    app = graph.add_edge(START, "once").compile()
+    seen = await outcomes(app, {}, stand_ins=stand_ins)
+    assert {each.partition(" =")[0] for each in seen} == {"ran"}
+    app = StateGraph(State).add_node(once, retry_policy=RetryPolicy()).add_edge(START, "once")
+    [ending] = await outcomes(app.compile(), {}, failures=1, stand_ins=stand_ins)
+    assert ending.startswith("ran ={")
+
+
+async def test_tools_are_steps_and_fail_as_tools_do():
+    def look_up(word: str) -> str:
+        """Look a word up."""
+        log.append(word)
+        return word
+
+    class Chat(TypedDict):
+        messages: Annotated[list, operator.add]
+
+    calls = [
+        {"id": each, "type": "function", "function": {"name": "look_up", "arguments": arguments}}
+        for each in "ab"
+        for arguments in [json.dumps({"word": each})]
+    ]
+    graph = StateGraph(Chat).add_node("tools", ToolNode([look_up], handle_tool_errors=True))
+    app = graph.add_edge(START, "tools").compile()
+    chat = {"messages": [{"role": "assistant", "content": "", "tool_calls": calls}]}
+    seen = await outcomes(app, chat, failing=[look_up])
+    assert {each.partition(" ={")[0] for each in seen} == {"a b", "b a", "a", "b"}
