@@ -30,6 +30,7 @@ SECTIONS = {
     "inspector": ["inspector"],
     "memory": ["memory"],
     "moving": ["moving"],
+    "exploring": ["exploring"],
 }
 
 

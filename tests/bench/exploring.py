@@ -74,4 +74,4 @@ def rows():
 
 
 if __name__ == "__main__":
-    print(table(["Schedules a second", "trio", "asyncio"], rows()))
+    print(table(["Schedules a second", "trio", "asyncio"], [*rows()]))

@@ -27,6 +27,9 @@ from tests.testing.shop import db
 
 pytestmark = pytest.mark.anyio
 both_loops = pytest.mark.parametrize("anyio_backend", ["trio", "asyncio"])
+trio_in_ci = pytest.mark.parametrize(
+    "anyio_backend", ["trio", pytest.param("asyncio", marks=pytest.mark.slow)]
+)
 inbox = Channel("inbox", str)
 log = []
 
@@ -96,7 +99,7 @@ TOLD = {
 }
 
 
-@both_loops
+@trio_in_ci
 @pytest.mark.parametrize("bug", PLANTED)
 async def test_a_planted_bug_is_found_and_its_mended_version_passes(bug, failure):
     target, options = PLANTED[bug]
@@ -112,6 +115,7 @@ async def test_a_planted_bug_is_found_and_its_mended_version_passes(bug, failure
     assert found.exhaustive and found.schedules > 2
 
 
+@pytest.mark.slow
 async def test_the_saved_journal_opens_in_the_debugger(failure):
     target, options = PLANTED["race"]
     message = await failure(target, False, setup=shop.reset, **options)
@@ -132,7 +136,7 @@ async def test_the_saved_journal_opens_in_the_debugger(failure):
 # The search.
 
 
-@both_loops
+@trio_in_ci
 async def test_every_interleaving_is_tried_once():
     found = await explore(chorus, "ab", "cd", "e", schedules=30)
     assert (found.schedules, found.exhaustive) == (math.factorial(5) // 4, True)
@@ -232,7 +236,7 @@ async def test_a_bad_option_is_refused(options):
 # Bodies.
 
 
-@both_loops
+@trio_in_ci
 @pytest.mark.parametrize("speak", [say, say_in_thread])
 async def test_the_loser_of_a_race_may_have_its_effect_or_not(speak):
     @workflow
@@ -359,7 +363,7 @@ async def test_timers_keep_their_order():
     assert await outcomes(alarms) == {"=1"}
 
 
-@both_loops
+@trio_in_ci
 async def test_timeouts_and_retries(caplog):
     slow = say.options(timeout=0.001, retry=Retry(attempts=2, initial=3600))
 
@@ -428,8 +432,8 @@ async def test_messages_arrive_at_any_point_and_may_be_too_late():
     assert await outcomes(listen, drive=drive) == {"a b", "b a", "a", "b", ""}
 
 
-@both_loops
-async def test_drive_may_poll_and_call():
+@trio_in_ci
+async def test_drive_may_poll():
     @workflow
     async def counter() -> int:
         await say("a")
@@ -441,6 +445,11 @@ async def test_drive_may_poll_and_call():
         await run.answer(questions[0].id, 3)
 
     assert (await explore(counter, drive=drive, schedules=6)).result == 3
+
+
+async def test_drive_may_cancel():
+    seen = await outcomes(chorus, "a", drive=lambda run: run.cancel())
+    assert seen == {"a", "=RunCancelled"}
 
 
 async def test_an_error_of_drive_is_a_failure(failure):
@@ -455,7 +464,7 @@ async def child(word: str) -> str:
     return await say(word)
 
 
-@both_loops
+@trio_in_ci
 async def test_children_interleave():
     @workflow
     async def parent() -> None:
@@ -560,7 +569,7 @@ async def test_the_caller_can_cancel_an_exploration():
 # Faults.
 
 
-@both_loops
+@trio_in_ci
 @pytest.mark.parametrize("speak", [say, say_in_thread])
 async def test_failures(speak):
     @workflow
@@ -573,7 +582,7 @@ async def test_failures(speak):
     assert await outcomes(job, failing=[shop.hold], failures=2) == {"a"}
 
 
-@both_loops
+@trio_in_ci
 @pytest.mark.parametrize("speak", [say, say_in_thread])
 async def test_a_crash_repeats_only_the_task_that_it_cuts_short(speak):
     @workflow
@@ -585,6 +594,7 @@ async def test_a_crash_repeats_only_the_task_that_it_cuts_short(speak):
     assert seen == {"a b", "a a b", "a =TaskInterrupted", "a b =TaskInterrupted"}
 
 
+@pytest.mark.slow
 async def test_drive_and_nested_calls_outlast_a_crash():
     @task
     async def outer() -> str:
@@ -606,7 +616,7 @@ class State(TypedDict, total=False):
     words: Annotated[list[str], operator.add]
 
 
-@both_loops
+@trio_in_ci
 async def test_a_graph_with_send_and_interrupt(failure):
     def work(word):
         log.append(word)
@@ -631,6 +641,7 @@ async def test_a_graph_with_send_and_interrupt(failure):
 
 
 @pytest.mark.parametrize("stand_ins", [{}, {"once": lambda state: log.append("ran")}])
+@pytest.mark.slow
 async def test_a_def_node_never_runs_twice_for_a_timeout_or_a_failure(stand_ins):
     def once(state):
         log.append("ran")

@@ -24,6 +24,7 @@ class Drive(Run[Any]):
     #: What `drive` raised, and whether that only says that one of its messages came too late.
     _error: Exception | None = None
     _was_late = False
+    _has_cancelled = False
     #: The loop's task that is in `drive`.
     _task: LoopTask | None = None
 
@@ -89,4 +90,5 @@ class Drive(Run[Any]):
 
     async def cancel(self, *, force: bool = False) -> None:
         await self._turn("drive cancels the run")
+        self._has_cancelled = True
         await super().cancel(force=force)

@@ -101,7 +101,7 @@ class _Search:
         outcome, given = trial.result, f"The result {safe_repr(trial.result)}"
         if (error := trial.error) is not None:
             outcome, given = error, f"The run raised {safe_repr(error)}"
-            expected = trial.faults.expected if plan_of(trial.steps) else []
+            expected = trial.expected
             if not _is_among(error, [*self.may_raise, *expected]):
                 return _Failure(trial, f"{given}. If it may, list that in `may_raise`.", error)
             given += ". That is what `check` was given, and it"

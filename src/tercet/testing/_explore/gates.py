@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeAlias
 
@@ -60,19 +59,13 @@ class Gates:
         finally:
             self.waiting.pop(gate, None)
 
-    def sort_new(self, run_ids: Iterable[str]) -> None:
-        """Order the gates that one step has led to by run and call, and not by the loop's whim."""
+    def sort_new(self, calls: Iterable[Origin]) -> None:
+        """Put the gates that one step has led to in the order of their calls, on either loop."""
         new = list(itertools.takewhile(lambda gate: gate.is_new, reversed(self.waiting)))
         if len(new) > 1:
+            places = {call: place for place, call in enumerate(calls)}
             new.reverse()
-            places = {run_id: place for place, run_id in enumerate(run_ids)}
-
-            def rank(gate: Gate) -> tuple[float, list[tuple[int, str]]]:
-                run_id, call_id = gate.origin or ("", "")
-                parts = re.split("[.:/]", call_id)
-                return places.get(run_id, math.inf), [(len(part), part) for part in parts]
-
-            for gate in sorted(new, key=rank):
+            for gate in sorted(new, key=lambda gate: places.get(gate.origin, math.inf)):
                 self.waiting[gate] = self.waiting.pop(gate)
         for gate in new:
             gate.is_new = False

@@ -182,7 +182,8 @@ class Trial:
             await self._come_to_rest()
             if self.drive_error is not None:
                 return
-            gates.sort_new(self._worker.runs)
+            runs = self._worker.runs.values()
+            gates.sort_new((run.id, call) for run in runs for call in run._stepper.calls.open)
             timers = sorted(self._timers())
             events = self._events(timers)
             if not events or len(steps) == most:
@@ -251,6 +252,12 @@ class Trial:
             return None
         is_excused = not self._is_live and any(step.departs for step in self.steps)
         return None if is_excused and not isinstance(error, AssertionError) else error
+
+    @property
+    def expected(self) -> list[type[Exception] | Exception]:
+        """The exceptions that the schedule accounts for. The ordinary one excuses no timeout."""
+        expected = self.faults.expected if any(step.departs for step in self.steps) else []
+        return [*expected, RunCancelled] if self.drive and self.drive._has_cancelled else expected
 
     # Time.
 
