@@ -6,10 +6,13 @@ most of what a step costs. Nothing here imports asyncio or anyio unless asyncio 
 
 from __future__ import annotations
 
+import functools
 import threading
+import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
+import sniffio
 import trio
 
 from tercet._dsl.concurrency import in_trio
@@ -23,6 +26,16 @@ def current_library() -> Library:
     import anyio
 
     return anyio
+
+
+@functools.cache
+def _anyio_on(backend: str) -> Library:
+    """anyio, whose commonest classes do not look for the running backend each time."""
+    import anyio
+
+    names = {name: getattr(anyio, name) for name in vars(Library) if not name.startswith("_")}
+    names |= {"Event": type(anyio.Event()), "CancelScope": type(anyio.CancelScope())}
+    return cast(Library, types.SimpleNamespace(**names))
 
 
 class Loop:
@@ -48,7 +61,7 @@ class Loop:
         else:
             import asyncio
 
-            self.library = current_library()
+            self.library = _anyio_on(sniffio.current_async_library())
             self.cancelled = asyncio.CancelledError
             self.identity = asyncio.get_running_loop()
             self.current_task = asyncio.current_task

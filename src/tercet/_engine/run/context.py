@@ -171,7 +171,7 @@ class RunContext:
             entry, moves = self.version.stamped(entry)
             self.writes.add(*moves)
         self.writes.append(entry)
-        if entry.notes and (changes := list(changes_in(entry))):
+        if entry.notes and (changes := changes_in(entry)):
             before, self.published = self.published, self.published.after(changes)
             self.writes.add(*self.published.operations(self.id, before))
         self.stream_buffer.add(entry, needs_commit=is_last)

@@ -343,7 +343,7 @@ class Stepper:
         if context is not None:
             try:
                 context.machine.advance(entry)
-                if entry.notes and (changes := list(changes_in(entry))):
+                if entry.notes and (changes := changes_in(entry)):
                     check_attribute_count(len(run.published.after(changes).attributes))
             except Exception as error:
                 code_error = error
@@ -432,7 +432,8 @@ class Stepper:
     def unload(self) -> None:
         """Stop the tasks and unwind the machines, keeping nothing that this leads them to do."""
         run, pending = self._run, self._run.events.pending
-        run.publish_emits(each for each in list(pending) if isinstance(each, events.EmitValue))
+        if emits := [each for each in list(pending) if isinstance(each, events.EmitValue)]:
+            run.publish_emits(emits)
         for event in list(pending):
             if isinstance(event, Publish):
                 self._unjournaled = merged(self._unjournaled, event.change)

@@ -334,8 +334,8 @@ class Series:
                 own = self._workflow._hooks.own_channels
                 after += await self.read(inherit, self.store, head.id, new.row, own)
         attachment = self._attachment_to(new.row)
-        detail = RunDetail(needs_caller=caller.need, attended=attachment.attended)
-        new = attrs.evolve(new, row=attrs.evolve(new.row, detail=detail.dump()))
+        lease = self._worker.lease
+        new = new.owned_by(lease, needs_caller=caller.need, attended=attachment.attended)
         refusal = await self._callers.create(new, before, after, attachment)
         return new.row if refusal is None else None
 

@@ -62,9 +62,9 @@ class NewRun:
             entry.notes.append({PUBLISHED: {"attributes": dict(self.row.attributes)}})
         return entry
 
-    def owned_by(self, lease: Lease) -> NewRun:
+    def owned_by(self, lease: Lease, **details: Any) -> NewRun:
         # Its owner need not write the row again to say that it has started.
-        detail = attrs.evolve(RunDetail.of(self.row), started=self.row.created).dump()
+        detail = attrs.evolve(RunDetail.of(self.row), started=self.row.created, **details).dump()
         row = attrs.evolve(
             self.row, owner=lease.worker, epoch=1, status=Status.RUNNING, detail=detail
         )

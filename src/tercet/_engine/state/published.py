@@ -7,7 +7,7 @@ row and to a document, where others read it. A rewind works both out again.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import attrs
@@ -31,8 +31,8 @@ def merged(older: Publication, newer: Publication) -> Publication:
     return both
 
 
-def changes_in(entry: Entry) -> Iterator[Publication]:
-    return (note[PUBLISHED] for note in entry.notes if type(note) is dict and PUBLISHED in note)
+def changes_in(entry: Entry) -> list[Publication]:
+    return [note[PUBLISHED] for note in entry.notes if type(note) is dict and PUBLISHED in note]
 
 
 @attrs.frozen

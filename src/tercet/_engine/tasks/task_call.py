@@ -194,7 +194,7 @@ class TaskCall(TaskState):
             access.driver.interrupt()
             return
         if owner.lifecycle.is_stopped or (
-            error is not None
+            (error is not None or withdrawn)
             and (access.loop.group.cancel_scope.cancel_called or access.driver.is_cancelled)
         ):
             return

@@ -51,6 +51,11 @@ class TaskPool:
         self.driver = driver
         self._spare: dict[PooledTask, None] = {}
         self._will_dismiss = False
+        self._asyncio_tasks = None
+        if driver.loop.backend == "asyncio":
+            from tercet._engine.aio.asyncio_tasks import AsyncioTasks
+
+            self._asyncio_tasks = AsyncioTasks(driver.loop)
 
     def start(self, task_call: Work) -> CancelScope:
         """Begin an attempt, with the caller's context variables. Gives its cancel scope."""
@@ -60,7 +65,10 @@ class TaskPool:
             pooled_task.give(task_call, name)
         else:
             pooled_task = PooledTask(self, task_call)
-            self.driver.loop.group.start_soon(pooled_task.run, name=name)
+            if self._asyncio_tasks is None:
+                self.driver.loop.group.start_soon(pooled_task.run, name=name)
+            else:
+                self._asyncio_tasks.start(pooled_task.run, name, pooled_task.scope)
         return pooled_task.scope
 
     def add_spare(self, pooled_task: PooledTask) -> None:

@@ -114,12 +114,17 @@ class Callers:
         after: Sequence[Operation],
         attachment: Attachment,
     ) -> Refusal | None:
-        """Create a run between other operations, and load it."""
-        new = new.owned_by(self._worker.lease)
+        """Create a run between other operations, and load it. It must be `owned_by` the worker."""
         has_mail = any(isinstance(each, Post) for each in after)
         batch = [*before, *new.operations(), *after]
         if has_mail or attachment.attended != "call":
             return await self._acquire(new.row, None if has_mail else new, batch, attachment)
+        return await self.create_with_step(new, batch, attachment)
+
+    async def create_with_step(
+        self, new: NewRun, batch: Sequence[Operation], attachment: Attachment | None
+    ) -> Refusal | None:
+        """Load a run, and write the batch that creates it in the commit of its first step."""
         worker, row = self._worker, new.row
 
         def load(creation: Prefix) -> None:
@@ -129,7 +134,8 @@ class Callers:
         def written(result: Refusal | Exception | None) -> None:
             self.creating.discard(row.id)
             if result is None and row.id in worker.runs:
-                self._acquired(attachment)
+                if attachment is not None:
+                    self._acquired(attachment)
             elif not isinstance(result, str):
                 worker.give_back(row)
 
@@ -139,7 +145,7 @@ class Callers:
     async def _write_with_step(
         self,
         batch: Sequence[Operation],
-        attachment: Attachment,
+        attachment: Attachment | None,
         step: Callable[[Prefix], None],
         then: Callable[[Refusal | Exception | None], None],
     ) -> Refusal | None:
@@ -149,7 +155,8 @@ class Callers:
         def written(result: Refusal | Exception | None) -> None:
             worker.count_expected(-1)
             then(result)
-            self.closed(attachment, "")
+            if attachment is not None:
+                self.closed(attachment, "")
 
         def begin(done: Callable[[Refusal | Exception | None], None]) -> None:
             worker.access.driver.soon(functools.partial(step, Prefix(batch, done)))
@@ -326,8 +333,9 @@ class Callers:
         runs = self._worker.runs
         return [runs[each] for each in self._runs.get(attachment, ()) if each in runs]
 
-    def _add(self, attachment: Attachment, run_id: str) -> None:
-        self._runs.setdefault(attachment, set()).add(run_id)
+    def _add(self, attachment: Attachment | None, run_id: str) -> None:
+        if attachment is not None:
+            self._runs.setdefault(attachment, set()).add(run_id)
 
     def closed(self, attachment: Attachment, run_id: str) -> None:
         ids = self._runs.get(attachment, set())

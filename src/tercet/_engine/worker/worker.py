@@ -323,7 +323,10 @@ class Worker:
         self, new: NewRun, before: Sequence[Operation], after: Sequence[Operation]
     ) -> Refusal | None:
         """Create a run with this worker as its owner, which saves a claim, and load it."""
-        new = new.owned_by(self.lease)
+        new, workflow = new.owned_by(self.lease), self.workflows.workflow_of(new.row.lane)
+        # Its first step goes ahead only if nothing can refuse the run or keep it waiting.
+        if workflow and not (before or after or new.options.run_id or workflow.limits):
+            return await self.callers.create_with_step(new, new.operations(), None)
         self.expected += 1
 
         def written(refusal: Refusal | Exception | None) -> None:
