@@ -61,7 +61,7 @@ class Ambient:
     def reseed(self, seed: str) -> None:
         self.seed = seed
         self._random: random.Random | None = None
-        #: Whatever the redirected functions keep for this code alone.
+        #: Whatever is kept for this code alone, such as the state of a redirected function.
         self.kept: dict[object, Any] = {}
 
     @functools.cached_property

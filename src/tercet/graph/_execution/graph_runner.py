@@ -144,6 +144,7 @@ class GraphRunner:
         )
         #: The ids of the node runs that lead from the workflow's own graph to this one.
         self.path: tuple[int, ...] = (*parent[0].path, parent[1].id) if parent else ()
+        graph_state.path = self.path
         self.place: Place = parent[0].place.within(parent[1].node, key) if parent else Place(key)
         #: The runners of its subgraphs, by node run.
         self.children: dict[int, GraphRunner] = {}

@@ -47,6 +47,10 @@ def is_overwrite(value: Any) -> bool:
     return type(value) is dict and OVERWRITE in value and len(value) == 1
 
 
+def written_value(value: Any) -> Any:
+    return value[OVERWRITE] if is_overwrite(value) else value
+
+
 def as_updates(value: Any, who: str) -> list[Values]:
     """Whatever a user may give as an update, as a list of plain dicts."""
     if value is None:
@@ -79,16 +83,18 @@ def as_updates(value: Any, who: str) -> list[Values]:
 class Fold:
     """The state as updates are applied to it. It starts as a copy of `values`."""
 
-    __slots__ = ("_ambients", "_facts", "_owned", "_schema", "rewritten", "values")
+    __slots__ = ("_ambients", "_facts", "_owned", "combined", "rewritten", "schema", "values")
 
     def __init__(self, schema: Schema, values: Values, facts: Mapping[str, str] = {}) -> None:
         """A reader gives the `facts` that the run has recorded about its environment."""
         self.values = values.copy()
         self._facts = facts
         self._ambients: Ambients | None = None
-        #: The keys whose reducer did something other than add the update to the end of a list.
+        #: The keys whose values were combined with an update, and not just replaced by it.
+        self.combined: set[str] = set()
+        #: The keys that had something other than an update added to the end of their list.
         self.rewritten: set[str] = set()
-        self._schema = schema
+        self.schema = schema
         #: The keys whose lists were made here, so that they can grow in place.
         self._owned: set[str] = set()
 
@@ -96,8 +102,8 @@ class Fold:
         self, update: Values, who: object, stamp: Stamp | None, appends: Collection[str] = ()
     ) -> None:
         """Fold in one update. The reducers of `appends` are known to append, and are not called."""
-        schema, values = self._schema, self.values
-        if schema.whole is not None:
+        schema, values = self.schema, self.values
+        if schema.whole is not None and not appends:
             self.values = self._call(stamp, "", _reduce_whole, schema.whole, values, update, who)
             return
         for key, new in update.items():
@@ -118,13 +124,20 @@ class Fold:
                 else:
                     values[key] = values[key] + new
                     self._owned.add(key)
+                self.combined.add(key)
                 continue
             elif reducer is None:
                 values[key] = new
-            elif self._call(stamp, key, self._reduce, reducer, key, new, who):
-                continue
+            else:
+                self.combined.add(key)
+                if self._call(stamp, key, self._reduce, reducer, key, new, who):
+                    continue
             self._owned.discard(key)
             self.rewritten.add(key)
+
+    def replace(self, key: str, value: Any) -> None:
+        self.values[key] = value
+        self._owned.discard(key)
 
     def _call(self, stamp: Stamp | None, key: str, function: Callable[..., Any], *args: Any) -> Any:
         if stamp is None:
@@ -139,12 +152,12 @@ class Fold:
         try:
             made = call_reducer(reducer, old, new)
         except Exception as error:
-            if key in self._schema.hidden_keys:
+            if key in self.schema.hidden_keys:
                 raise InvalidUpdateError(
                     f"The reducer of {key!r} refused a value from {who}: {type(error).__name__}"
                 ) from None
             raise InvalidUpdateError(
-                f"The reducer of {key!r} refused {self._schema.describe(new):.80} from {who}: "
+                f"The reducer of {key!r} refused {self.schema.describe(new):.80} from {who}: "
                 f"{codec.safe_repr(error)}"
             ) from error
         self.values[key] = made

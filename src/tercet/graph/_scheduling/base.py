@@ -14,12 +14,12 @@ from typing import Any, NotRequired, TypedDict
 
 from tercet.graph._model.definition import Barrier, Graph
 from tercet.graph._model.schema import Fold
+from tercet.graph._scheduling.folding import apply_all
 from tercet.graph._scheduling.graph_state import (
     GraphState,
     NodeOutcome,
     NodeRun,
     Stage,
-    apply_all,
     updates_for_parent,
 )
 from tercet.graph._types import END, START, GraphRecursionError, InvalidUpdateError, Values

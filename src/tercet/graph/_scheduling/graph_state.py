@@ -1,7 +1,7 @@
 """A graph's state values and its live node runs, as plain data.
 
 A scheduler decides, and `GraphState` carries the decision out. Each method that changes the state
-also logs a `StateChange`, a short list that refers to results and never repeats them. Applying
+also logs a `StateChange`, a short list that refers to results and does not repeat them. Applying
 those changes to an empty `GraphState` rebuilds it with no scheduler and no knowledge of the graph's
 edges. That is how a thread is read without a replay, however the graph has been edited since.
 `_threads/apply_changes.py` does it.
@@ -19,8 +19,15 @@ from typing import Any, TypeAlias, TypedDict
 import attrs
 
 from tercet.graph._model.function import FunctionSchema
-from tercet.graph._model.schema import Fold, Schema, is_overwrite
+from tercet.graph._model.schema import Fold, Schema
 from tercet.graph._model.stamps import Stamp, is_stamping, new_stamp
+from tercet.graph._scheduling.folding import (
+    FoldRecord,
+    apply_all,
+    record_of,
+    repeat,
+    replayed_record,
+)
 from tercet.graph._types import START, Values
 
 StateChange: TypeAlias = list[Any]
@@ -125,6 +132,8 @@ class GraphState:
         #: The nodes in the latest fold.
         self.last: list[str] = []
         self.log: list[StateChange] | None = None
+        #: What the notes of its changes start with: the ids of the node runs that it is inside.
+        self.path: tuple[int, ...] = ()
 
     def _note(self, *change: Any) -> None:
         if self.log is not None:
@@ -264,20 +273,24 @@ class GraphState:
     def fold(self, done: Sequence[NodeRun], fold: Fold, together: bool = False) -> None:
         """Adopt the result of `folded`."""
         if self.log is not None:
-            numbers = [each.id for each in done]
-            self._note("step" if together else "fold", numbers, *self._appended(done, fold))
+            fold, record = self._recorded(done, fold, together)
+            self._note("step" if together else "fold", [each.id for each in done], *record)
         self.values = fold.values
         if nodes := sorted({each.node for each in done if each.node}):
             self.last = nodes
         for each in done:
             del self.node_runs[each.id]
 
-    def _appended(self, done: Sequence[NodeRun], fold: Fold) -> Sequence[str]:
-        """The keys whose reducers only added these updates to the end of a list."""
-        if not (reducers := self.schema.reducers):
-            return ()
-        written = {key for each in done for update in each.updates for key in update}
-        return sorted((written - fold.rewritten) & reducers.keys())
+    def _recorded(
+        self, done: Sequence[NodeRun], fold: Fold, together: bool
+    ) -> tuple[Fold, FoldRecord]:
+        """The fold to adopt, and the record to note. A replay gets the fold that was recorded."""
+        record = replayed_record(self.path, [each.id for each in done])
+        if record is None:
+            return fold, record_of(fold, self.values, done)
+        fold = Fold(self.schema, self.values)
+        repeat(fold, done, together, record)
+        return fold, []
 
     def follow(
         self, node_run: NodeRun, outcome: NodeOutcome, recorded: bool, fold: Fold, node: str
@@ -291,10 +304,11 @@ class GraphState:
         self.finish(node_run, outcome, recorded)
         successor = self.trigger(node_run, node)
         self.ready(successor)
+        if recorded and log is not None:
+            fold, record = self._recorded([node_run], fold, False)
+            log.append(["next", node_run.id, node, *record])
         self.fold([node_run], fold)
         self.log = log
-        if recorded and log is not None:
-            log.append(["next", node_run.id, node, *self._appended([node_run], fold)])
         return successor
 
     def checkpoint(self, source: str = "loop") -> None:
@@ -363,15 +377,3 @@ def updates_for_parent(done: Sequence[NodeRun]) -> list[Values]:
         if each.node != START:
             updates += each.updates
     return updates
-
-
-def apply_all(
-    fold: Fold, done: Sequence[NodeRun], together: bool, appends: Collection[str] = ()
-) -> None:
-    forced: set[str] = set()
-    for node_run in done:
-        for update in node_run.updates:
-            if together and len(done) > 1:
-                update = {key: value for key, value in update.items() if key not in forced}
-                forced.update(key for key, value in update.items() if is_overwrite(value))
-            fold.apply(update, node_run, node_run.outcome.get("stamp"), appends)

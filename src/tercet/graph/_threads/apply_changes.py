@@ -1,6 +1,6 @@
 """Rebuilding a thread's state from the changes that its turns have noted, without a replay.
 
-No node, router or scheduler runs, and a reducer runs only where it did more than append.
+No node, router or scheduler runs, and a reducer runs only where its result was not recorded.
 """
 
 from __future__ import annotations
@@ -14,12 +14,12 @@ from tercet._journal.entries import Entry, Kind, Origin
 from tercet._machine.environment import facts_in
 from tercet.graph._model.schema import Fold
 from tercet.graph._model.stamps import stamp_at
+from tercet.graph._scheduling.folding import CALLED, repeat
 from tercet.graph._scheduling.graph_state import (
     GraphState,
     NodeRun,
     Stage,
     StateChange,
-    apply_all,
     updates_for_parent,
 )
 from tercet.graph._threads.thread_state import (
@@ -32,10 +32,6 @@ from tercet.graph._threads.thread_state import (
 )
 from tercet.graph._threads.turn import Turn, keeps_subgraphs
 
-#: The first item of a note by a graph that a node has called. Then come the id of the outermost
-#: node run, the graph's key, the number of notes that it has made before (-1 for an edit from
-#: outside), and the note itself.
-CALLED = "$called"
 #: The first item of a note that has the name and the state of a subgraph with `checkpointer=True`.
 SAVED = "$saved"
 #: Entries of one run, each with its stored size.
@@ -182,10 +178,10 @@ class ChangeApplier:
         graph_state = thread_state.graph_state
         known = graph_state.node_runs
         match change:
-            case ["next", number, node, *appends]:
+            case ["next", number, node, *record]:
                 self._apply(["done", number], entry)
                 graph_state.ready(graph_state.trigger(known[number], node))
-                self._apply(["fold", [number], *appends], entry)
+                self._apply(["fold", [number], *record], entry)
             case ["done", number, *given]:
                 self._node_results[number] = known[number]
                 graph_state.finish(
@@ -197,10 +193,10 @@ class ChangeApplier:
                 graph_state.trigger(known[number], node)
             case ["ready", number]:
                 graph_state.ready(known[number])
-            case ["fold" | "step" as kind, numbers, *appends]:
+            case ["fold" | "step" as kind, numbers, *record]:
                 done = [known[number] for number in numbers]
                 self._fold = self._fold or Fold(graph_state.schema, graph_state.values, self._facts)
-                apply_all(self._fold, done, kind == "step", appends)
+                repeat(self._fold, done, kind == "step", record)
                 graph_state.fold(done, self._fold)
                 if thread_state.kept is not None:
                     thread_state.kept += updates_for_parent(done)

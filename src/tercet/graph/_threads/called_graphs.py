@@ -31,8 +31,9 @@ from tercet.graph._execution.subgraphs import GraphEnding, steady_ids
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.sameness import same
 from tercet.graph._scheduling.base import RunOptions, restore_node_runs
+from tercet.graph._scheduling.folding import CALLED
 from tercet.graph._scheduling.graph_state import GraphState, StateChange
-from tercet.graph._threads.apply_changes import CALLED, SAVED
+from tercet.graph._threads.apply_changes import SAVED
 from tercet.graph._threads.checkpoint_stream import CheckpointStream
 from tercet.graph._threads.known_graphs import signature_of
 from tercet.graph._threads.paused_calls import PausedCall, underway_in

@@ -10,8 +10,8 @@ from tercet._dsl.runtime import unix_time
 from tercet.graph._execution.chunks import debug_chunk
 from tercet.graph._execution.config import GraphCall
 from tercet.graph._execution.graph_runner import GraphRunner
+from tercet.graph._scheduling.folding import CALLED
 from tercet.graph._scheduling.graph_state import StateChange
-from tercet.graph._threads.apply_changes import CALLED
 from tercet.graph._threads.snapshots import GraphView
 from tercet.graph._threads.thread_state import CheckpointInfo, ThreadState
 from tercet.graph._types import NodeSnapshot, fields_of

@@ -18,8 +18,8 @@ from tercet.graph._model.definition import Graph, Node
 from tercet.graph._model.function import FunctionSchema
 from tercet.graph._model.schema import shown
 from tercet.graph._scheduling import independent, superstep
+from tercet.graph._scheduling.folding import CALLED
 from tercet.graph._scheduling.graph_state import GraphState, NodeRun, Stage
-from tercet.graph._threads.apply_changes import CALLED
 from tercet.graph._threads.known_graphs import apps_in, candidates
 from tercet.graph._threads.stored_state import called_state
 from tercet.graph._threads.subgraph_states import subgraph_state

@@ -1,0 +1,143 @@
+"""Folding the updates of node runs, and the record by which others repeat a fold with no reducer.
+
+A fold's **record** has the keys that it only appended to, and then a dict with a patch for each
+other key that a reducer computed. Every other write replaces its key's value. A patch of None
+leaves that key to its reducer. So does a record with no dict, for every key but those it lists.
+Version 0.1 wrote such records.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, Protocol, TypeAlias
+
+from tercet._dsl.context import CURRENT, WorkflowContext
+from tercet._journal import codec
+from tercet._journal.entries import Entry
+from tercet.graph._model.patches import Patch, patch_for, patched
+from tercet.graph._model.schema import Fold, is_overwrite, written_value
+from tercet.graph._types import Values
+
+FoldRecord: TypeAlias = list[Any]
+
+#: The first item of a note by a graph that a node has called. Then come the id of the outermost
+#: node run, the graph's key, the number of notes that it has made before (-1 for an edit from
+#: outside), and the note itself.
+CALLED = "$called"
+#: The patch of a key that the reducer of a whole state has removed.
+_REMOVED = ["removed"]
+
+
+class Finished(Protocol):
+    """A node run, as far as a fold goes."""
+
+    @property
+    def updates(self) -> list[Values]: ...
+
+    @property
+    def outcome(self) -> Any: ...
+
+
+def apply_all(
+    fold: Fold, done: Sequence[Finished], together: bool, appends: Collection[str] = ()
+) -> None:
+    for node_run, update in _in_order(done, together):
+        fold.apply(update, node_run, node_run.outcome.get("stamp"), appends)
+
+
+def _in_order(done: Sequence[Finished], together: bool) -> Iterator[tuple[Finished, Values]]:
+    forced: set[str] = set()
+    for node_run in done:
+        for update in node_run.updates:
+            if together and len(done) > 1:
+                update = {key: value for key, value in update.items() if key not in forced}
+                forced.update(key for key, value in update.items() if is_overwrite(value))
+            yield node_run, update
+
+
+def _sources(old: Values, done: Sequence[Finished], keys: Collection[str]) -> dict[str, list[Any]]:
+    sources = {key: [old.get(key)] for key in keys}
+    for node_run in done:
+        for update in node_run.updates:
+            for key in update:
+                if key in sources:
+                    sources[key].append(written_value(update[key]))
+    return sources
+
+
+def record_of(fold: Fold, old: Values, done: Sequence[Finished]) -> FoldRecord:
+    """`old` is what the fold started from."""
+    new = fold.values
+    if fold.schema.whole is not None:
+        keys = {key for each in done for update in each.updates for key in update}
+        keys.update(key for key in new if key not in old or new[key] is not old[key])
+        whole = {
+            key: patch_for(new[key], sources) if key in new else _REMOVED
+            for key, sources in _sources(old, done, sorted(keys | old.keys() - new.keys())).items()
+        }
+        return [] if None in whole.values() else [whole]
+    if not fold.combined:
+        return [{}]
+    patches: dict[str, Patch | None] = {}
+    if computed := sorted(fold.combined & fold.rewritten):
+        sources = _sources(old, done, computed)
+        patches = {key: patch_for(new[key], sources[key]) for key in computed}
+    return [*sorted(fold.combined - fold.rewritten), patches]
+
+
+def repeat(fold: Fold, done: Sequence[Finished], together: bool, record: FoldRecord) -> None:
+    """Fold as a record says, which is in its stored form."""
+    if not record or type(record[-1]) is not dict:
+        apply_all(fold, done, together, record)
+        return
+    *appends, patches = record
+    results: dict[str, Any] = {}
+    if patches := patches and codec.load(patches):
+        for key, sources in _sources(fold.values, done, patches).items():
+            if patches[key] not in (None, _REMOVED):
+                results[key] = patched(patches[key], sources)
+    for node_run, update in _in_order(done, together):
+        for key, new in update.items():
+            if key in appends or (key in patches and patches[key] is None):
+                fold.apply({key: new}, node_run, node_run.outcome.get("stamp"), appends)
+            else:
+                fold.replace(key, written_value(new))
+    for key, patch in patches.items():
+        if key in results:
+            fold.replace(key, results[key])
+        elif patch is not None:
+            fold.values.pop(key, None)
+
+
+def replayed_record(path: tuple[int, ...], numbers: list[int]) -> FoldRecord | None:
+    """In a replay, the record that the current entry has of the fold of these node runs.
+
+    `path` has the ids of the node runs that lead to their graph from its machine's own.
+    """
+    context = CURRENT.get()
+    if not isinstance(context, WorkflowContext) or not context.machine.replaying:
+        return None
+    machine = context.machine
+    # One entry may have the notes of a great many subgraphs, so they are gone through once.
+    entry, records = machine.ambient.kept.get(_records_in, (None, {}))
+    if entry is not machine.entry:
+        records = _records_in(machine.entry, is_called=bool(machine.scope))
+        machine.ambient.kept[_records_in] = machine.entry, records
+    record: FoldRecord | None = records.get((path, *numbers))
+    return record
+
+
+def _records_in(entry: Entry, is_called: bool) -> dict[tuple[Any, ...], FoldRecord]:
+    records = {}
+    for note in entry.notes:
+        if type(note) is not list or is_called != (note[:1] == [CALLED]):
+            continue
+        items = note[4:] if is_called else note
+        path = tuple(each for each in items if type(each) is int)
+        for change in items:
+            match change:
+                case ["next", int(number), _, *record]:
+                    records[path, number] = record
+                case ["fold" | "step", list(numbers), *record]:
+                    records[path, *numbers] = record
+    return records

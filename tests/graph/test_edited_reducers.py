@@ -1,0 +1,183 @@
+"""A thread keeps what its reducers computed, whatever becomes of them."""
+
+import copy
+import dataclasses
+import operator
+import random
+from typing import Annotated, TypedDict
+
+import pytest
+
+import tercet
+from tercet._journal import codec
+from tercet.graph import Command, Overwrite, Send, StateGraph, interrupt
+from tercet.graph._model.patches import patch_for, patched
+from tercet.graph._model.sameness import same
+
+THREAD = {"configurable": {"thread_id": "1"}}
+
+
+def state_with(reducer, kind=int):
+    return TypedDict("State", {"total": Annotated[kind, reducer] if reducer else kind})
+
+
+def writing(saver, scheduler, reducer, kind=int):
+    graph = StateGraph(state_with(reducer, kind)).add_node("idle", lambda state: None)
+    return graph.set_entry("idle").compile(saver, scheduler=scheduler)
+
+
+def totals(app):
+    return [each.values.get("total") for each in app.get_state_history(THREAD)]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "kept", "then"),
+    [
+        (operator.add, max, 8, 8),
+        (max, operator.add, 5, 6),
+        (operator.add, None, 8, 1),
+        (None, operator.add, 3, 4),
+    ],
+)
+def test_an_edited_reducer_affects_only_later_updates(saver, scheduler, before, after, kept, then):
+    old = writing(saver, scheduler, before)
+    for number in (5, 3):
+        old.invoke({"total": number}, THREAD)
+    new = writing(saver, scheduler, after)
+    assert new.get_state(THREAD).values == {"total": kept}
+    # The first checkpoint is from before any update.
+    assert totals(new)[:-1] == totals(old)[:-1]
+    assert new.invoke({"total": 1}, THREAD) == {"total": then}
+
+
+def test_a_key_that_gains_a_reducer_keeps_its_list(saver, scheduler):
+    for word in "ab":
+        writing(saver, scheduler, None, list).invoke({"total": [word]}, THREAD)
+    new = writing(saver, scheduler, operator.add, list)
+    assert new.invoke({"total": ["c"]}, THREAD) == {"total": ["b", "c"]}
+
+
+def test_the_reducer_of_a_whole_state_may_be_edited(saver):
+    def build(reducer):
+        graph = StateGraph(reducer=reducer).add_node("idle", lambda state: None)
+        return graph.set_entry("idle").compile(saver)
+
+    def counting(state, update):
+        return {"count": state.get("count", 0) + 1, **update}
+
+    for key in "ab":
+        last = build(counting).invoke({key: key}, THREAD)
+    assert last == {"count": 2, "b": "b"}
+    assert build(operator.or_).get_state(THREAD).values == last
+
+
+@pytest.mark.parametrize("place", ["root", "subgraph", "spawned", "called"])
+def test_a_paused_turn_goes_on_from_what_it_had(saver, scheduler, place):
+    def build(reducer):
+        def ask(state):
+            seen.append(state["total"])
+            return {"total": interrupt("More?")}
+
+        def fan_out(state):
+            return [Send("write", number) for number in (5, 3)]
+
+        graph = StateGraph(state_with(reducer)).add_node("write", lambda number: {"total": number})
+        graph.add_node(ask).add_edge("write", "ask").add_conditional_edges("__start__", fan_out)
+        if place == "root":
+            return graph.compile(saver, scheduler=scheduler)
+        inner, outer = graph.compile(scheduler=scheduler), StateGraph(state_with(None))
+        if place == "called":
+            outer.add_node("inner", lambda state: inner.invoke({}))
+        else:
+            outer.add_subgraph("inner", inner, spawn=place == "spawned")
+        return outer.set_entry("inner").compile(saver, scheduler=scheduler)
+
+    seen = []
+    build(operator.add).invoke({}, THREAD)
+    assert build(operator.sub).invoke(Command(resume=1), THREAD) == {"total": 7}
+    assert seen == [8, 8]
+
+
+def test_readers_agree_with_a_reducer_that_is_not_repeatable(saver, scheduler):
+    def keep_three(old, new):
+        return sorted(old + new, key=lambda item: order.pop())[:3]
+
+    order = random.Random(1).sample(range(1000), 1000)
+    app = writing(saver, scheduler, keep_three, list)
+    for number in range(8):
+        last = app.invoke({"total": [number]}, THREAD)
+    app.update_state(THREAD, {"total": Overwrite(last["total"][1:])})
+    reader = writing(saver, scheduler, keep_three, list)
+    assert totals(reader)[:2] == [last["total"][1:], last["total"]]
+
+
+@dataclasses.dataclass
+class Box:
+    items: list
+
+
+def nested(old, new):
+    return {**old, "log": [*old.get("log", []), *new.values()]}
+
+
+GROWING = {
+    "merged": (dict, operator.or_, lambda text: {text[:8]: text}),
+    "copied": (dict, lambda old, new: copy.deepcopy(new | old), lambda text: {text[:8]: [text]}),
+    "nested": (dict, nested, lambda text: {"line": text}),
+    "prepended": (list, lambda old, new: new + old, lambda text: [text]),
+    "one item": (list, lambda old, new: [*old, new], str),
+    "text": (str, lambda old, new: f"{old}\n{new}", str),
+    "set": (set, operator.or_, lambda text: {text}),
+    "record": (Box, lambda old, new: Box(old.items + new.items), lambda text: Box([text])),
+}
+
+
+@pytest.mark.parametrize("shape", GROWING)
+def test_a_growing_value_takes_the_same_room_at_each_turn(shape):
+    kind, reducer, update = GROWING[shape]
+    saver = tercet.graph.InMemorySaver()
+    app = writing(saver, "independent", reducer, kind)
+    for number in range(12):
+        last = app.invoke({"total": update(f"{number:08}" * 250)}, THREAD)
+    assert writing(saver, "independent", reducer, kind).get_state(THREAD).values == last
+    [row] = saver.store.runs(limit=1)
+    entries = saver.store.read(row.id, entries=1).entries
+    # A snapshot has the whole value, and is taken rarely enough.
+    assert sum(len(text) for _, text in entries if '"snapshot"' not in text) < 3500
+
+
+def random_value(rng, depth=2):
+    def items():
+        return [random_value(rng, depth - 1) for _ in range(rng.randrange(5))]
+
+    makers = [lambda: rng.randrange(4), lambda: "ab" * rng.choice([1, 40]), lambda: None]
+    makers += [lambda: rng.random() < 0.5, lambda: float(rng.randrange(4))]
+    if depth:
+        makers += [items, items, lambda: tuple(items()), lambda: set(rng.sample(range(6), 3))]
+        makers += [lambda: {rng.choice(["a", "b", "~c", 1]): item for item in items()}] * 3
+    return rng.choice(makers)()
+
+
+def mixture(rng, sources):
+    """Something that a reducer might make of these values."""
+    first = rng.choice([*sources, random_value(rng)])
+    alike = [each for each in sources if type(each) is type(first)]
+    if isinstance(first, list | tuple):
+        items = [item for each in (*alike, [random_value(rng)]) for item in each]
+        items = rng.choice([items, items[1:], items[::-1], copy.deepcopy(items)])
+        return type(first)(item for item in items if rng.random() < 0.9)
+    if isinstance(first, dict):
+        keys = [key for each in (first, *alike) for key in each if rng.random() < 0.9]
+        return {key: mixture(rng, [each[key] for each in alike if key in each]) for key in keys}
+    if isinstance(first, set):
+        return first.union(*alike) ^ {rng.randrange(8)}
+    return first + "!" if isinstance(first, str) else first
+
+
+def test_a_stored_patch_gives_back_the_result():
+    for seed in range(1500):
+        rng = random.Random(seed)
+        sources = [random_value(rng) for _ in range(rng.randint(2, 4))]
+        result = mixture(rng, sources)
+        stored = codec.load(codec.dump([patch_for(result, sources), sources]))
+        assert same(patched(*stored), result), seed
