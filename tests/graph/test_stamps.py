@@ -126,14 +126,17 @@ def one_node(reducer, saver):
     return builder.add_node("a", lambda state: {"text": "a"}).add_edge(START, "a").compile(saver)
 
 
-def test_a_reader_finds_that_a_reducers_variable_has_changed(saver, monkeypatch):
-    app = one_node(lambda old, new: old + os.environ["SHOP_GLUE"] + new, saver)
+def test_a_reader_gets_the_old_value_or_finds_that_a_variable_has_changed(saver, monkeypatch):
+    app = one_node(lambda old, new: new + os.environ["SHOP_GLUE"] + old, saver)
     monkeypatch.setenv("SHOP_GLUE", "-")
-    assert app.invoke({"text": "in"}, THREAD) == {"text": "-in-a"}
+    assert app.invoke({"text": "in"}, THREAD) == {"text": "a-in-"}
+    # This result is too long to be recorded, so a reader has to call the reducer.
+    app.invoke({"text": "x" * 5000}, {"thread_id": "long"})
     app._graph.thread_states.clear()
     monkeypatch.setenv("SHOP_GLUE", "+")
+    assert app.get_state(THREAD).values == {"text": "a-in-"}
     with pytest.raises(tercet.NondeterminismError, match="SHOP_GLUE"):
-        app.get_state(THREAD)
+        app.get_state({"thread_id": "long"})
 
 
 def test_a_finalizer_that_runs_during_a_reducer_has_the_real_clock(saver):
