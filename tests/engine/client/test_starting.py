@@ -266,6 +266,24 @@ async def test_a_deadline_that_passes_during_downtime_runs_only_the_clean_up():
     assert sorted(log) == ["began", "saga", "undo saga"]
 
 
+async def test_a_run_keeps_its_deadline_if_its_worker_stops_while_claiming_it(monkeypatch):
+    store = MemoryStore()
+    async with tercet.open_client(store) as client:
+        run = await client.start(job, deadline=3600)
+    [before], claim = store.runs(), store.claim
+
+    def claim_and_stop(*args):
+        engine._worker._begin_stopping()
+        return claim(*args)
+
+    async with tercet.open_engine(store) as engine:
+        monkeypatch.setattr(store, "claim", claim_and_stop)
+        engine._worker.serve(job)
+        engine._worker.look_for_work()
+        await until(lambda: store.get([run.id])[run.id].epoch == 2)
+    assert (store.runs()[0].detail, log) == (before.detail, [])
+
+
 @workflow
 async def outsource():
     child = await tercet.spawn(job, queue="unserved", deadline=0.05)

@@ -190,6 +190,14 @@ class LoadedRun:
         if parts := unsaved.take(run.access.store, self.row):
             self._unsaved = Flag(run.access.loop)
             run.writes.commit_first(parts)
+        try:
+            # At once, since the run may be freed at any moment, which writes its detail back.
+            self._row_writer.read()
+        except JournalError as error:
+            self.hold(error)
+            return
+        run.deadline = self._row_writer.detail.deadline or math.inf
+        self.attendance.load(self._row_writer.detail.needs_caller)
         if self._owner.is_stopping:
             self.release()
         else:
@@ -200,9 +208,8 @@ class LoadedRun:
         run = self.context
         try:
             await run.find_version()
-            self._row_writer.read()
-            run.deadline = self._row_writer.detail.deadline or math.inf
-            await self._read_need()
+            if self.row.parent is not None and self._row_writer.detail.needs_caller != "left":
+                await self._inherit_need()
             if self._row_writer.detail.queued:
                 await loading.inherit_messages(run)
             loading.check_crashes(self.row)
@@ -246,12 +253,9 @@ class LoadedRun:
             seen, wake_at = replayed.page.row.mail, self._admission.wake_at
             self._drain(Trigger.RELEASE, self._row_writer.not_admitted(seen, wake_at))
 
-    async def _read_need(self) -> None:
-        need = self._row_writer.detail.needs_caller
-        if self.row.parent is not None and need != "left":
-            shares_caller = self.context.workflow._hooks.capture_context is not None
-            need = await self._owner.inherited_need(self.row) if shares_caller else None
-        self.attendance.load(need)
+    async def _inherit_need(self) -> None:
+        shares_caller = self.context.workflow._hooks.capture_context is not None
+        self.attendance.load(await self._owner.inherited_need(self.row) if shares_caller else None)
 
     async def _await_turn_to_load(self) -> None:
         run = self.context
