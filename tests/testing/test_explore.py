@@ -1,10 +1,12 @@
 import asyncio
+import contextlib
 import json
 import logging
 import math
 import operator
 import re
 import shlex
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -37,6 +39,12 @@ log = []
 @pytest.fixture
 def anyio_backend():
     return "trio"
+
+
+@pytest.fixture(autouse=True)
+def _any_load(monkeypatch):
+    monkeypatch.setattr(trial, "PATIENCE", 100)
+    monkeypatch.setattr(trial, "LAST_CHANCE", 0)
 
 
 @pytest.fixture
@@ -222,6 +230,7 @@ async def test_steps_that_cannot_be_repeated_are_not_called_exhaustive():
         {"failures": -1},
         {"failing": ["no_such_task"]},
         {"failing": {say: "boom"}},
+        {"failing": {say: UnicodeDecodeError}},
         {"may_raise": "KeyError"},
         {"check": True},
         {"stand_ins": {"no_such_task": print}},
@@ -315,6 +324,7 @@ async def test_no_schedule_breaks_a_limit(scope):
 
 async def test_a_thread_that_waits_for_another_task_is_not_waited_for(monkeypatch):
     monkeypatch.setattr(trial, "PATIENCE", 0.05)
+    monkeypatch.setattr(trial, "LAST_CHANCE", 100)
     ready = threading.Event()
 
     @task
@@ -607,6 +617,34 @@ async def test_drive_and_nested_calls_outlast_a_crash():
 
     seen = await outcomes(job, crashes=1, drive=lambda run: run.send(inbox, "hi"))
     assert seen == {"a =hi", "a a =hi"}
+
+
+async def test_a_transaction_has_its_effect_once_in_each_schedule(tmp_path):
+    def connect():
+        connection = sqlite3.connect(tmp_path / "app.db", timeout=60)
+        connection.execute("PRAGMA synchronous = OFF")
+        return connection
+
+    def execute(statement):
+        with contextlib.closing(connect()) as connection, connection:
+            return connection.execute(statement).fetchall()
+
+    @tercet.transaction(connect)
+    def charge(connection: sqlite3.Connection) -> None:
+        connection.execute("INSERT INTO charges VALUES (1)")
+
+    @workflow
+    async def job() -> None:
+        await charge()
+
+    execute("CREATE TABLE charges (cents)")
+    found = await explore(
+        job,
+        crashes=1,
+        setup=lambda: execute("DELETE FROM charges"),
+        check=lambda _: execute("SELECT * FROM charges") == [(1,)],
+    )
+    assert (found.exhaustive, found.schedules) == (True, 3)
 
 
 # Graphs.

@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
+import secrets
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -63,6 +64,7 @@ class Bodies:
     runner: TaskRunner = attrs.field(init=False)
     #: The attempts that are under way, or whose threads are.
     live: dict[TaskContext, Body] = attrs.Factory(dict)
+    nonce: str = attrs.Factory(secrets.token_hex)
     #: Closed when the trial ends.
     stack: contextlib.ExitStack = attrs.Factory(contextlib.ExitStack)
 
@@ -139,6 +141,9 @@ class Body:
     async def run(self, kwargs: dict[str, Any]) -> Any:
         task, node = self._task, self._node
         self.context.after_task = self._after_task
+        if self._call.is_transaction:
+            # Its database remembers each key's result, and would give it to the next trial.
+            self.context.divide_into_steps(lambda: self._bodies.nonce)
         # These tasks are tercet's own, which only route or store an input.
         is_users = task.name != INPUT_TASK and not (node and node.spec.callee is None)
         # Gates hold a body back, so no timer may wait for it to catch up.

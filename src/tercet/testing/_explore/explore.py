@@ -225,18 +225,24 @@ def _errors(failing: Iterable[Any] | None) -> Callable[[str], Exception | None]:
         failing = [failing]
     given = dict(failing) if isinstance(failing, Mapping) else dict.fromkeys(failing or ())
     StandInTable(dict.fromkeys(given, print), "failing").check()
-    errors = {tool_name(key): error for key, error in given.items()}
-    for name, error in errors.items():
-        is_class = isinstance(error, type) and issubclass(error, Exception)
-        if not (is_class or isinstance(error, Exception | None)):
-            raise InvalidArgument(f"In failing, {name!r} needs an exception; got {error!r}")
+    errors: dict[str, Exception] = {}
+    for key, error in given.items():
+        name = tool_name(key)
+        if isinstance(error, type | None):
+            with contextlib.suppress(TypeError):
+                error = (error or ConnectionError)(f"explore made {name} fail")
+        if not isinstance(error, Exception):
+            raise InvalidArgument(
+                f"In failing, {name!r} needs an exception, or a class that can be made from a "
+                f"message alone; got {error!r}"
+            )
+        errors[name] = error
 
     def error_of(name: str) -> Exception | None:
-        if failing is not None and name not in errors:
+        if failing is None:
+            return ConnectionError(f"explore made {name} fail")
+        if (error := errors.get(name)) is None:
             return None
-        error = errors.get(name) or ConnectionError
-        if isinstance(error, type):
-            return error(f"explore made {name} fail")  # type: ignore[no-any-return]
         # Each needs a traceback and notes of its own. Not every class can be called with its args.
         fresh: Exception = type(error).__new__(type(error), *error.args)
         fresh.args = error.args

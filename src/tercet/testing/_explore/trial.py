@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import math
 import random
+import sys
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import timedelta
 from typing import Any
@@ -34,6 +35,7 @@ from tercet._engine.worker.settings import Settings
 from tercet._engine.worker.worker import Worker
 from tercet._errors import DeadlineExceeded, RunCancelled, TaskInterrupted, UsageError
 from tercet._machine import redirect
+from tercet._machine.watchdog import is_debugged
 from tercet.stores import MemoryStore
 from tercet.stores._protocol import LIVE, Lane, Retire, RunRow, Status
 from tercet.testing._crashes import RUN_ID
@@ -49,7 +51,9 @@ from tercet.testing._stand_ins import StandInTable
 _TICK = 1e-4
 #: The real seconds for which a step may work before others are taken beside it, in case it waits
 #: for one of them in a way that cannot be seen, such as on a `threading.Event`.
-PATIENCE = 2.0
+PATIENCE = 5.0
+#: The real seconds for which a thread may still wake code that seems to be deadlocked.
+LAST_CHANCE = 1.0
 _SETTINGS = Settings(queues=Everything(), lease=1e9, idle=math.inf, max_threads=1000)
 
 
@@ -361,6 +365,8 @@ class Trial:
         return None
 
     def _can_go_on(self, waited: float) -> bool:
+        if any(map(is_debugged, sys._current_frames())):
+            return False
         due = min(self._timers(), default=math.inf)
         return bool(self.gates.waiting) or due - self.gates.now < waited
 
@@ -390,7 +396,7 @@ class Trial:
         if not (self._is_live and (bodies or is_driving)):
             return False
         timed = next((body for body in bodies if body.has_own_timeout()), None)
-        end = self._loop.time() + (PATIENCE if timed else PATIENCE / 20)
+        end = self._loop.time() + (PATIENCE if timed else LAST_CHANCE)
         while self._loop.time() < end:
             await self._loop.library.sleep(0.005)
             if self.gates.waiting or self._timers() or self._at_work() or not self._is_live:
