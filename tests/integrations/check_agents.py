@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import json
 import operator
+import uuid
 from typing import Annotated, TypedDict
 
 import anyio
@@ -590,6 +591,136 @@ def test_parallel_agents_lose_no_change_to_what_they_share(
     trio.run(stop_midway)
     is_stopping = False
     assert drive(shop, outcome, store=sqlite_url)[0] == {"total": 111111, "order": [*range(6)]}
+
+
+def stop_when(workflow, store, tool):
+    """Run a workflow until a call of `tool` has completed, and leave it as a crash would."""
+
+    def has_completed():
+        calls = json.loads(cli(store, "show", "r", "--json"))["calls"]
+        for each in calls:
+            calls += each["calls"]
+        return any((each.get("name"), each.get("state")) == (tool, "completed") for each in calls)
+
+    async def go():
+        async with tercet.open_engine(store, grace=0) as engine:
+            await engine.start(workflow, run_id="r")
+            await until(has_completed)
+
+    trio.run(go)
+
+
+OTHER_CALLERS = ["a tool with a sub-agent", "two agents", "beside a sub-agent"]
+
+
+def add_to(state, number):
+    state["total"] += number
+    state["log"].append(number)
+
+
+@pytest.mark.parametrize(
+    "caller", ["one agent", *(pytest.param(each, marks=pytest.mark.slow) for each in OTHER_CALLERS)]
+)
+def test_a_call_that_is_cut_short_makes_its_change_once(library, server, sqlite_url, caller):
+    """It is cut short twice, each time after a parallel call has recorded its change."""
+    began, stops = [], ["first", "second"]
+
+    async def slow(context: library.Context) -> None:
+        state = library.state(context)
+        assert "is_taken" not in state
+        state["is_taken"] = True
+        add_to(state, 1)
+        if caller == "a tool with a sub-agent":
+            await library.run(clerk, "nothing", state)
+        began.append(len(stops))
+        await until(lambda: not stops)
+
+    async def first(context: library.Context) -> None:
+        await until(lambda: 2 in began)
+        add_to(library.state(context), 10)
+
+    async def second(context: library.Context) -> None:
+        await until(lambda: 1 in began)
+        add_to(library.state(context), 100)
+
+    async def delegate(context: library.Context) -> None:
+        await until(lambda: began)
+        await library.run(clerk, "first second", library.state(context))
+
+    def script(request):
+        names = [] if request.turn or request.prompt == "nothing" else request.prompt.split()
+        return Reply("Done.", [(name, {}) for name in names])
+
+    server.script = script
+    agent = library.agent(slow, first, second, delegate)
+    clerk = library.agent(first, second, name="clerk")
+    others = {"two agents": ["slow", "first second"], "beside a sub-agent": ["slow delegate"]}
+    prompts = others.get(caller, ["slow first second"])
+
+    @tercet.workflow
+    async def shop():
+        state = {"total": 0, "log": []}
+        await tercet.gather(*(library.run(agent, each, state) for each in prompts))
+        return state["total"], sorted(state["log"])
+
+    while stops:
+        stop_when(shop, sqlite_url, stops[0])
+        del stops[0]
+    assert drive(shop, outcome, store=sqlite_url)[0] == (111, [1, 10, 100])
+
+
+def test_a_call_that_times_out_makes_its_change_once(library, server):
+    async def slow(context: library.Context) -> None:
+        add_to(library.state(context), 1)
+        if tercet.info().attempt == 1:
+            await asyncio.Event().wait()
+
+    server.script = turns(Reply(calls=[("slow", {})]), Reply("Done."))
+    agent = library.agent(slow, tools={"slow": QUICKLY | {"timeout": 0.2}})
+
+    @tercet.workflow
+    async def shop():
+        await library.run(agent, "hello", state := {"total": 0, "log": []})
+        return state
+
+    assert tercet.run(shop) == {"total": 1, "log": [1]}
+
+
+@pytest.mark.parametrize("has_changed", [True, False])
+def test_a_change_that_a_thread_may_have_doubled_is_refused(
+    library, server, sqlite_url, has_changed
+):
+    began = []
+
+    def slow(context: library.Context) -> None:
+        if has_changed or began:
+            library.state(context).append(f"slow {uuid.uuid4()}")
+        began.append(1)
+        if len(began) == 1:
+            tercet.from_thread(anyio.sleep_forever)
+
+    def fast(context: library.Context) -> None:
+        trio.run(until, lambda: began)
+        library.state(context).append("fast")
+
+    server.script = turns(Reply(calls=[("slow", {}), ("fast", {})]), Reply("Done."))
+    agent = library.agent(slow, fast)
+
+    @tercet.workflow
+    async def shop():
+        await library.run(agent, "hello", log := [])
+        return [each[:4] for each in log]
+
+    async def steer(run):
+        if has_changed:
+            with pytest.raises(Exception, match=r"'slow' was cut short.*changed list\[2\]"):
+                await run.result()
+            await run.retry()
+        return await run.result()
+
+    stop_when(shop, sqlite_url, "fast")
+    assert drive(shop, steer, store=sqlite_url) == ["slow"] * has_changed + ["fast", "slow"]
+    assert len(began) == 2
 
 
 def test_state_that_cannot_be_stored_fails_the_run_and_repeats_nothing(library, server):

@@ -18,6 +18,7 @@ import tercet
 from tercet._journal import codec
 from tercet.integrations._changes import keeping_changes
 from tercet.integrations._delta import difference, restore
+from tercet.integrations._edits import EditFinder, undo
 
 JSON = st.recursive(
     st.none() | st.integers(0, 3) | st.sampled_from("ab"),
@@ -171,6 +172,38 @@ def test_state_that_cannot_be_stored_is_refused(change, where):
 def test_a_replay_does_not_take_back_a_later_change():
     stored = record({"stock": 5}, lambda it: it.update(stock=4))
     assert replay({"stock": 1}, stored) == {"stock": 1}
+
+
+def edits_of(target, change):
+    finder = EditFinder(target)
+    finder.reset()
+    change(target)
+    return [codec.load(codec.dump(each.stored, Any), Any) for each in reversed(finder.take())]
+
+
+@quickly
+@given(JSON, JSON)
+def test_any_edit_of_plain_data_can_be_undone(old, new):
+    target = {"it": copy.deepcopy(old)}
+    assert all(undo(target, each) for each in edits_of(target, lambda it: it.update(it=new)))
+    assert target == {"it": old}
+
+
+@pytest.mark.parametrize(
+    ("change", "is_undone", "expected"),
+    [
+        (lambda it: it.update(n=it["n"] + 2), True, {"n": 3}),
+        (lambda it: it["items"].append(len(it["items"])), True, {"items": [7, 8, 9, 4]}),
+        (lambda it: it["items"].pop(0), False, {"items": [9]}),
+        (lambda it: it.update(text=it["text"] + "b"), False, {"text": "abb"}),
+    ],
+)
+def test_an_edit_is_undone_after_another_only_if_that_one_stays(change, is_undone, expected):
+    target = {"n": 1, "items": [7, 8, 9], "text": "a"}
+    edits = edits_of(target, change)
+    change(target)
+    assert all(undo(target, each) for each in edits) == is_undone
+    assert target.items() >= expected.items()
 
 
 @quickly

@@ -65,7 +65,7 @@ async def run_to_end(
             with unloading(tool), sharing(changeable[0]):
                 arguments = {name: as_at_first(value) for name, value in live.items()}
                 call = functools.partial(run_agent, name, identity, **arguments)
-                end = await keeping_changes(changeable, call, body)
+                end = await keeping_changes(changeable, call, body, resumes=True)
             stop = Stop(restore(stop.state, end["state"]), end["value"], end["requests"])
             if not stop.requests:
                 return stop

@@ -23,24 +23,26 @@ from typing import Any, TypeAlias, TypeVar
 from tercet._dsl.context import CURRENT
 from tercet._engine.state.call_records import CallRecord
 from tercet._engine.tasks.nested_calls import TaskContext
-from tercet._errors import CodecError, LimitExceeded
+from tercet._errors import CodecError, LimitExceeded, UsageError
 from tercet._journal import codec
 from tercet._journal.commands import digest
 from tercet._journal.entries import Kind
 from tercet._journal.payloads import REPLY
 from tercet.integrations._calls import Body, call_step
+from tercet.integrations._unfinished import UnfinishedCalls
 from tercet.integrations._watcher import Change, Made, Watcher
 
 T = TypeVar("T")
 #: What the journal holds for a call: its result under "result", any "changes", and under "shared"
-#: a sequence's name, pairs of a number and changes, and whether that is a total.
+#: a sequence's name, pairs of a number and changes, and whether that is a total. Under
+#: "unfinished" are notes on the changes that other calls have made.
 Outcome: TypeAlias = dict[str, Any]
 #: The name of a sequence, and a number in it.
 _Place: TypeAlias = tuple[str, int]
 
 #: The task with which an agent records the name of a sequence that another agent has begun.
 _JOIN = "shared state"
-#: By a class, and the ids of a caller's context and of an object: the instance that the caller's
+#: By what makes it, and the ids of a caller's context and of an object: the instance that the caller's
 #: concurrent calls share, and those calls.
 _shared: dict[tuple[object, int, int], tuple[Any, set[object]]] = {}
 _SEQUENCE: contextvars.ContextVar[_Sequence] = contextvars.ContextVar("changes in order")
@@ -49,21 +51,33 @@ _CALLER: contextvars.ContextVar[object] = contextvars.ContextVar("caller of the 
 
 
 async def keeping_changes(
-    objects: Sequence[object], call: Callable[[Body[Outcome]], Awaitable[Outcome]], body: Body[T]
+    objects: Sequence[object],
+    call: Callable[[Body[Outcome]], Awaitable[Outcome]],
+    body: Body[T],
+    *,
+    resumes: bool = False,
 ) -> T:
-    """Return the result of `body`, which `call` journals, with its changes made to `objects`."""
-    has_run, sequence = False, _sequence_of(objects[0])
+    """Return the result of `body`, which `call` journals, with its changes made to `objects`.
+
+    `resumes` says that `body` goes on from records of its own if it is cut short, as an agent does.
+    """
+    has_run, sequence, doubt = False, _sequence_of(objects[0]), ""
 
     async def recorded() -> Outcome:
-        nonlocal has_run
+        nonlocal has_run, doubt
         # A body that has made calls before is a sub-agent's, and has those to replay first.
         if sequence and not _outcomes_below(CURRENT.get()):
             sequence.repeat(watchers[0])
-        result = await body()
+        if sequence and not resumes:
+            result, doubt = await sequence.attempt(body, watchers[0])
+        else:
+            result = await body()
         has_run = True
         outcome: Outcome = {}
         if sequence and (shared := sequence.record(watchers[0])):
             outcome["shared"] = shared
+        if sequence and (notes := sequence.unfinished.take(watchers[0])):
+            outcome["unfinished"] = notes
         changes = [[] if sequence and each is watchers[0] else each.take() for each in watchers]
         # The task then fails as for any result that cannot be stored, and the key names the cause.
         for watcher in watchers:
@@ -76,7 +90,12 @@ async def keeping_changes(
         if sequence and sequence.caller is CURRENT.get():
             sequence.outermost = watchers[0]
         outcome = await call(recorded)
+        if doubt:
+            # The result is recorded by now, so that going on does not repeat the call.
+            raise UsageError(doubt)
         if not has_run:
+            if sequence:
+                sequence.unfinished.load(outcome.get("unfinished", ()))
             if sequence and "shared" in outcome:
                 sequence.repeat_through(outcome["shared"], watchers[0])
             for watcher, changes in zip(watchers, outcome.get("changes", ()), strict=False):
@@ -88,8 +107,16 @@ async def keeping_changes(
 @contextlib.contextmanager
 def watching(root: object) -> Iterator[Watcher]:
     """Concurrent calls share a watcher, so that each change is recorded once, and in order."""
-    with _one_for_caller(Watcher, root) as watcher:
+    with _one_for_caller(_new_watcher, root) as watcher:
         yield watcher
+
+
+def _new_watcher(root: object) -> Watcher:
+    if (sequence := _sequence_of(root)) is None:
+        return Watcher(root)
+    in_use = None if sequence.caller is CURRENT.get() else sequence.unfinished.watcher_in_use()
+    sequence.unfinished.follow(watcher := in_use or Watcher(root))
+    return watcher
 
 
 @contextlib.contextmanager
@@ -137,6 +164,7 @@ class _Sequence:
         if isinstance(self.caller, TaskContext):
             with contextlib.suppress(CodecError, LimitExceeded):
                 self.at_first = codec.dump(root, Any, codec.NOT_STORED)
+        self.unfinished = UnfinishedCalls(root)
         #: How many agents the caller has started with this object.
         self.agents = 0
         #: The caller's own watcher, whose changes are totals.
@@ -171,8 +199,11 @@ class _Sequence:
         totals: list[list[Any]] = []
         for call_id, outcome in outcomes.items():
             inner = outcome.get(REPLY, outcome) if isinstance(outcome, dict) else None
-            shared = inner.get("shared") if isinstance(inner, dict) else None
-            if not isinstance(shared, list) or shared[:1] != [name]:
+            if not isinstance(inner, dict):
+                continue
+            if "result" in inner and isinstance(notes := inner.get("unfinished"), list):
+                self.unfinished.load(codec.load(notes, Any))
+            if not isinstance(shared := inner.get("shared"), list) or shared[:1] != [name]:
                 continue
             pairs = codec.load(shared[1], Any)
             if shared[2]:
@@ -185,6 +216,22 @@ class _Sequence:
                 self._recorded[name, number] = found[number]
                 self._left.append((name, number))
         self._count = max([self._count, *found])
+
+    async def attempt(self, body: Body[T], watcher: Watcher) -> tuple[T, str]:
+        """Run a call's body. Returns its result, and a message if a change may be doubled."""
+        context = CURRENT.get()
+        assert isinstance(context, TaskContext)
+        call = digest(context.task_call.key, size=6)
+        if self.unfinished.has_notes(call):
+            self.repeat(watcher)
+        result, where = await self.unfinished.run(call, body, watcher)
+        return result, where and (
+            f"{context.task_call.name!r} was cut short, and has now run again and changed {where}. "
+            "It may have made that change before, too: tercet cannot tell whose a change is if a "
+            "thread or another asyncio task makes it, as with `def` tools that run in parallel. "
+            "`run.retry()` goes on with the value as it is, and does not repeat the call. To avoid "
+            "this, give those tools one `Limit(..., concurrent=1)`."
+        )
 
     def record(self, watcher: Watcher) -> list[Any]:
         """What the call that is ending is to store under "shared", if anything."""
@@ -218,7 +265,8 @@ class _Sequence:
         while self._left and (last is None or self._left[0][0] != last[0] or self._left[0] <= last):
             changes = copy.deepcopy(self._recorded[self._left.popleft()][1])
             # The next total must include these changes.
-            watcher.repeat(changes, self._made, is_recorded=watcher is not self.outermost)
+            with self.unfinished.ignoring():
+                watcher.repeat(changes, self._made, is_recorded=watcher is not self.outermost)
 
     def repeat_through(self, shared: list[Any], watcher: Watcher) -> None:
         """Make the changes of a recorded call, and those that came before them."""
@@ -232,7 +280,8 @@ class _Sequence:
     def _repeat_total(self, name: str, number: int, changes: list[Change]) -> None:
         if self.outermost is not None and number > self._totals.get(name, 0):
             self._totals[name], self._count = number, max(self._count, number)
-            self.outermost.repeat(changes, {})
+            with self.unfinished.ignoring():
+                self.outermost.repeat(changes, {})
 
 
 def _sequence_of(root: object) -> _Sequence | None:

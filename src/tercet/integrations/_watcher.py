@@ -31,13 +31,13 @@ class Watcher:
         #: The new values that are part of the agent's state and cannot be stored, by their places.
         self.unstorable: dict[str, object] = {}
         self._root = root
-        self._last = _snapshot(root, root)
+        self._last = snapshot_of(root, root)
         self._unrecorded: list[Change] = []
 
     def take(self) -> list[Change]:
         """The changes that no call has recorded yet."""
-        before, self._last = self._last, _snapshot(self._root, self._root)
-        found = _compare(before, self._last, [], set())
+        before, self._last = self._last, snapshot_of(self._root, self._root)
+        found = compare(before, self._last, [], set())
         changes = [*self._unrecorded, *filter(self._can_be_stored, found)]
         self._unrecorded = []
         return changes
@@ -48,9 +48,9 @@ class Watcher:
             # Calls that are under way may have made changes of their own.
             self._unrecorded = self.take()
         for change in changes:
-            _make(self._root, change, made)
+            make(self._root, change, made)
         if changes and is_recorded:
-            self._last = _snapshot(self._root, self._root)
+            self._last = snapshot_of(self._root, self._root)
 
     def _can_be_stored(self, change: Change) -> bool:
         try:
@@ -58,64 +58,69 @@ class Watcher:
         except CodecError:
             path, root = change[0], self._root
             # A library's client, which a tool has made when it first needed one, is just left out.
-            if not isinstance(path[-1], str) or _has_state(_snapshot(change[-1], root), root):
-                where = "".join(f".{k}" if isinstance(k, str) else f"[{k!r}]" for k in path)
-                self.unstorable[f"the change to {type(root).__name__}{where}"] = change
+            if not isinstance(path[-1], str) or _has_state(snapshot_of(change[-1], root), root):
+                self.unstorable[f"the change to {place_of(root, path)}"] = change
             return False
         return True
 
 
-class _Snapshot(NamedTuple):
+def place_of(root: object, path: list[Any]) -> str:
+    return type(root).__name__ + "".join(
+        f".{k}" if isinstance(k, str) else f"[{k!r}]" for k in path
+    )
+
+
+class Snapshot(NamedTuple):
     value: Any
     #: None for a value that is not looked into.
-    parts: dict[Any, _Snapshot] | None
+    parts: dict[Any, Snapshot] | None
 
 
-def _snapshot(value: object, root: object, seen: dict[int, _Snapshot] | None = None) -> _Snapshot:
+def snapshot_of(value: object, root: object, seen: dict[int, Snapshot] | None = None) -> Snapshot:
     """`seen` has the snapshots so far by id, so that a shared object is visited once."""
     if type(value) in _SCALARS:
-        return _Snapshot(value, None)
+        return Snapshot(value, None)
     seen = {} if seen is None else seen
     if id(value) not in seen:
         # Inside the value, a reference back to it is not looked into.
-        seen[id(value)] = _Snapshot(value, None)
+        seen[id(value)] = Snapshot(value, None)
         if (parts := parts_of(value, root)) is not None:
-            inside = {key: _snapshot(part, root, seen) for key, part in parts.items()}
-            seen[id(value)] = _Snapshot(value, inside)
+            inside = {key: snapshot_of(part, root, seen) for key, part in parts.items()}
+            seen[id(value)] = Snapshot(value, inside)
     return seen[id(value)]
 
 
-def _has_state(snapshot: _Snapshot, root: object) -> bool:
+def _has_state(snapshot: Snapshot, root: object) -> bool:
     return bool(snapshot.parts) or is_own(snapshot.value, root)
 
 
-def _compare(
-    old: _Snapshot, new: _Snapshot, path: list[Any], seen: set[tuple[int, int]]
+def compare(
+    old: Snapshot, new: Snapshot, path: list[Any], seen: set[tuple[int, int]]
 ) -> Iterator[Change]:
     if type(old.value) in _SCALARS and type(new.value) in _SCALARS and old.value == new.value:
         return
     is_same_collection = type(old.value) is type(new.value) and type(old.value) in (list, dict)
     if old.value is not new.value and not is_same_collection:
-        yield [path, _fingerprint(old), new.value]
+        yield [path, fingerprint_of(old), new.value]
     elif old.parts is not None and new.parts is not None and (id(old), id(new)) not in seen:
         seen.add((id(old), id(new)))
         for key, part in new.parts.items():
             if key in old.parts:
-                yield from _compare(old.parts[key], part, [*path, key], seen)
+                yield from compare(old.parts[key], part, [*path, key], seen)
             else:
                 yield [[*path, key], "", part.value]
         # In reverse, so that deleting an item of a list does not move the next to be deleted.
         for key in reversed(old.parts):
             if key not in new.parts:
-                yield [[*path, key], _fingerprint(old.parts[key])]
+                yield [[*path, key], fingerprint_of(old.parts[key])]
 
 
-def _fingerprint(snapshot: _Snapshot, known: dict[int, str] | None = None) -> str:
+def fingerprint_of(snapshot: Snapshot, known: dict[int, str] | None = None) -> str:
     if snapshot.parts is not None:
         known = {} if known is None else known
         if id(snapshot) not in known:
             parts = snapshot.parts.items()
-            pairs = (_fingerprint(_Snapshot(k, None)) + _fingerprint(v, known) for k, v in parts)
+            pairs = (fingerprint_of(Snapshot(k, None)) + fingerprint_of(v, known) for k, v in parts)
             known[id(snapshot)] = digest(*sorted(pairs))
         return known[id(snapshot)]
     try:
@@ -124,20 +129,20 @@ def _fingerprint(snapshot: _Snapshot, known: dict[int, str] | None = None) -> st
         return "?"
 
 
-def _make(root: object, change: Change, made: Made) -> None:
+def make(root: object, change: Change, made: Made) -> None:
     (*steps, key), old, *new = change
     target: Any = root
-    above = {id(root): _Snapshot(root, None)}
+    above = {id(root): Snapshot(root, None)}
     for step in steps:
-        if not (found := _find(target, step, root)):
+        if not (found := find(target, step, root)):
             return
         (target,) = found
-        above[id(target)] = _Snapshot(target, None)
+        above[id(target)] = Snapshot(target, None)
 
     def fingerprint(values: list[Any]) -> str:
-        return _fingerprint(_snapshot(values[0], root, dict(above))) if values else ""
+        return fingerprint_of(snapshot_of(values[0], root, dict(above))) if values else ""
 
-    found, path = _find(target, key, root), (*steps, key)
+    found, path = find(target, key, root), (*steps, key)
     # The change may span another sub-agent's, which has just been made again.
     if fingerprint(found) not in (old, made.get(path)) or not (found or new):
         return
@@ -156,7 +161,7 @@ def _make(root: object, change: Change, made: Made) -> None:
         del target[key]
 
 
-def _find(target: Any, key: Any, root: object) -> list[Any]:
+def find(target: Any, key: Any, root: object) -> list[Any]:
     """A list of the part of `target` that has this key, or an empty list."""
     if isinstance(target, dict | set):
         return [isinstance(target, set) or target[key]] if key in target else []

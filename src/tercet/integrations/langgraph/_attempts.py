@@ -79,8 +79,9 @@ async def run_as_task(
         return is_wanted and not (isinstance(error, Paused) or has_progress())
 
     def journaled(call: Callable[[Body[Any]], Awaitable[Any]]) -> Awaitable[Any]:
-        state = None if saver is None else saver.state
-        return call(attempt) if state is None else keeping_changes([state], call, attempt)
+        if saver is None or saver.state is None:
+            return call(attempt)
+        return keeping_changes([saver.state], call, attempt, resumes=has_progress())
 
     # With the key, a call that is made again after a pause has the same idempotency key, and finds
     # the tasks that it has called.

@@ -86,7 +86,7 @@ class GraphRun:
         for number in itertools.count():
             body = functools.partial(self._stretch, stored, number, answers)
             call = functools.partial(call_step, name, [key, number], key=key, unload=True)
-            outcome = await keeping_changes([self.context], call, body)
+            outcome = await keeping_changes([self.context], call, body, resumes=True)
             if "result" in outcome:
                 return outcome
             answers = {} if "invalid" in outcome else await _wait(outcome["interrupts"], error)

@@ -263,7 +263,7 @@ class JournalSaver(BaseCheckpointSaver[int]):
 
             OWN_STEP.set(f"batch {self._batches}")
             call = functools.partial(call_step, self._name, [self._batches])
-            await keeping_changes([self.state], call, batch)
+            await keeping_changes([self.state], call, batch, resumes=True)
             self._batches += 1
             with self._lock:
                 del self._unjournaled[: len(changes)]
