@@ -686,7 +686,7 @@ def test_a_call_that_times_out_makes_its_change_once(library, server):
     assert tercet.run(shop) == {"total": 1, "log": [1]}
 
 
-@pytest.mark.parametrize("has_changed", [True, False])
+@pytest.mark.parametrize("has_changed", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_a_change_that_a_thread_may_have_doubled_is_refused(
     library, server, sqlite_url, has_changed
 ):

@@ -104,14 +104,41 @@ def test_the_default_model_serves_engine_after_engine(server):
         assert twice(lambda: agent.run("hello"))[1].final_output == "Hello."
 
 
-@pytest.mark.parametrize("name", ["_agent_ref", "_is_agent_tool"])
-def test_an_sdk_whose_private_names_have_changed_is_refused(name, monkeypatch):
-    def gone(self):
-        raise AttributeError(name)
+def test_run_streamed_gives_the_events_that_the_sdk_gives(server, model):
+    @function_tool
+    def charge() -> str:
+        return "paid"
 
-    owner = agents.Handoff if name == "_agent_ref" else agents.FunctionTool
-    monkeypatch.setattr(owner, name, property(gone, lambda self, value: None))
-    with pytest.raises(ImportError, match=f"relies on .*{name}.*Install a supported version"):
+    async def follow(result):
+        steps, text = [], ""
+        async for event in result.stream_events():
+            if event.type != "raw_response_event":
+                steps.append(getattr(event, "name", None) or event.new_agent.name)
+            elif event.data.type == "response.output_text.delta":
+                text += event.data.delta
+        return steps, text, result.final_output, result.last_agent.name, result.is_complete
+
+    async def plainly():
+        return await follow(agents.Runner.run_streamed(agent, "hello"))
+
+    @tercet.workflow
+    async def shop():
+        return await follow(durable(agent).run_streamed("hello"))
+
+    calls = [Reply(calls=[(name, {})]) for name in ("transfer_to_clerk", "charge")]
+    server.script = turns(*calls, Reply("All done."))
+    agent = Agent("shop", model=model, handoffs=[Agent("clerk", model=model, tools=[charge])])
+    expected = asyncio.run(plainly())
+    assert tercet.run(shop) == expected
+    assert len(expected[0]) == 7
+
+
+def test_an_sdk_whose_private_names_have_changed_is_refused(monkeypatch):
+    def gone(self):
+        raise AttributeError
+
+    monkeypatch.setattr(agents.Handoff, "_agent_ref", property(gone, lambda self, value: None))
+    with pytest.raises(ImportError, match=r"relies on .*_agent_ref.*Install a supported version"):
         _internals.check()
 
 
@@ -243,8 +270,8 @@ def test_what_would_not_be_durable_is_refused(model):
     for said, fields in refused.items():
         with pytest.raises(tercet.InvalidArgument, match=said):
             durable(Agent("shop", **fields))
-    with pytest.raises(AttributeError, match="read its tokens from the run's stream"):
-        durable(clerk).run_streamed("hello")
+    with pytest.raises(AttributeError, match=r"only when you iterate over `stream_events"):
+        durable(clerk).run_streamed("hello").to_input_list()
     with pytest.raises(AttributeError, match="Call its `run` in place of"):
         asyncio.run(agents.Runner.run(durable(clerk), "hello"))
     session = agents.SQLiteSession("ann")

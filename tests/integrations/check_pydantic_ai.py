@@ -27,7 +27,7 @@ from pydantic_ai.models.test import TestModel as CannedModel
 
 import tercet
 from tercet.integrations.pydantic_ai import durable
-from tests.integrations.running import drive, echo, questions, retried, twice
+from tests.integrations.running import cli, drive, echo, outcome, questions, retried, twice
 from tests.support.model_server import Reply, turns
 
 MODEL = "openai-chat:small"
@@ -230,8 +230,26 @@ def test_the_librarys_test_models_work(model):
 def test_what_would_not_be_durable_is_refused(server):
     with pytest.raises(tercet.InvalidArgument, match="Give this one a name"):
         durable(Agent(MODEL))
-    with pytest.raises(AttributeError, match="has no 'run_stream'"):
-        durable(Agent(MODEL, name="shop")).run_stream("hello")
+    with pytest.raises(AttributeError, match=r"has no 'iter'. Write `result = await agent.run"):
+        durable(Agent(MODEL, name="shop")).iter("hello")
+
+
+def test_run_stream_gives_the_output_and_the_tokens_go_to_the_runs_stream(server, sqlite_url):
+    server.script = turns(Reply("Hello there."))
+    agent = durable(Agent(MODEL, name="shop"))
+
+    @tercet.workflow
+    async def shop():
+        async with agent.run_stream("hello") as result:
+            texts = [text async for text in result.stream_text(delta=True)]
+        await tercet.ask("Go on?", id="go")
+        return texts, await result.get_output(), len(result.new_messages()), result.usage.requests
+
+    drive(shop, questions, store=sqlite_url)
+    cli(sqlite_url, "answer", "r", "go", "true")
+    result, events = drive(shop, outcome, store=sqlite_url)
+    assert result == (["Hello there."], "Hello there.", 2, 1)
+    assert (events[:2], len(server.requests)) == (["Hello", " there."], 1)
 
 
 def test_a_task_and_a_workflow_can_return_the_whole_result(server):

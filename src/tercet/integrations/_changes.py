@@ -42,7 +42,7 @@ _Place: TypeAlias = tuple[str, int]
 
 #: The task with which an agent records the name of a sequence that another agent has begun.
 _JOIN = "shared state"
-#: By what makes it, and the ids of a caller's context and of an object: the instance that the caller's
+#: By a factory, and the ids of a caller's context and of an object: the instance that the caller's
 #: concurrent calls share, and those calls.
 _shared: dict[tuple[object, int, int], tuple[Any, set[object]]] = {}
 _SEQUENCE: contextvars.ContextVar[_Sequence] = contextvars.ContextVar("changes in order")

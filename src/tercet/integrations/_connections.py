@@ -33,7 +33,8 @@ _PATIENCE = 5.0
 
 class _Turn(NamedTuple):
     loop: asyncio.AbstractEventLoop
-    model: object
+    #: Empty if the client is not known, as when a node calls a global model. It may be any, then.
+    pools: set[Any]
     ended: Future[None]
 
 
@@ -45,25 +46,27 @@ class _Loops:
         #: The calls that are under way or waiting, oldest first.
         self._turns: dict[Future[None], _Turn] = {}
         self._used: weakref.WeakSet[asyncio.AbstractEventLoop] = weakref.WeakSet()
-        self._count = 0
-        #: The search of all pools that was made for the latest loop to need one.
+        #: The latest search of all pools, unless another loop has made a call since.
         self._search: asyncio.Task[None] | None = None
 
     @contextlib.asynccontextmanager
     async def turn(self, model: object) -> AsyncIterator[None]:
         """Around a model call. `model` is anything that refers to the client, or else None."""
-        turn = _Turn(loop := asyncio.get_running_loop(), model, Future())
+        pools = set(_find(model, _pool_classes(), _is_instance))
+        turn = _Turn(loop := asyncio.get_running_loop(), pools, Future())
         turn.ended.set_running_or_notify_cancel()
         with self._lock:
             earlier = [each for each in self._turns.values() if each.loop is not loop]
             self._turns[turn.ended] = turn
-            self._count += loop not in self._used
             self._used.add(loop)
         try:
-            if pools := _pools_of(model) if self._count > 1 else []:
-                for other in earlier:
-                    if other.loop.is_running() and set(pools) & set(_pools_of(other.model)):
-                        await asyncio.wrap_future(other.ended)
+            for other in earlier:
+                may_share = not pools or not other.pools or pools & other.pools
+                if may_share and other.loop.is_running():
+                    await asyncio.wrap_future(other.ended)
+            if self._search is not None and self._search.get_loop() is not loop:
+                self._search = None
+            if pools:
                 await _close_foreign(pools, lambda other: other is not loop)
             else:
                 await self._search_all_pools(loop)
@@ -81,7 +84,7 @@ class _Loops:
             pools = [each for each in gc.get_referrers(*kinds) if type(each) in kinds]
             await _close_foreign(pools, lambda other: other is not loop and other in self._used)
 
-        if (task := self._search) is None or task.get_loop() is not loop:
+        if (task := self._search) is None:
             task = self._search = loop.create_task(search())
         if not task.done():
             await asyncio.shield(task)
@@ -125,10 +128,6 @@ async def _close(connection: Any) -> None:
 
 def _pool_classes() -> tuple[type, ...]:
     return tuple(sys.modules[n].AsyncConnectionPool for n in _POOL_PACKAGES if n in sys.modules)
-
-
-def _pools_of(model: object) -> list[Any]:
-    return _find(model, _pool_classes(), _is_instance)
 
 
 def _is_instance(value: object) -> bool:

@@ -10,6 +10,7 @@ import pytest
 import trio
 from deepagents import create_deep_agent
 from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain.tools import ToolRuntime
 from langchain_core.caches import InMemoryCache
 from langchain_core.globals import get_llm_cache, set_llm_cache
@@ -30,6 +31,12 @@ from tests.support.waiting import until
 
 QUICKLY = Retry(attempts=3, initial=0)
 PAY = {"messages": "Pay"}
+GLOBAL = None
+
+
+def as_a_node(graph):
+    app = StateGraph(Log).add_node("inner", graph).add_edge(START, "inner")
+    return app.compile(":memory:").invoke({}, {"thread_id": "1"})
 
 
 def repeating(request):
@@ -114,6 +121,10 @@ def test_a_call_that_cannot_be_journaled_is_refused_unless_it_is_in_a_task(
     with pytest.raises(tercet.UsageError, match=r"'n0'.*cannot be journaled.*@tercet\.task"):
         tercet.run(running(durable(line_of(node)), {}))
     assert not charges
+    if how != "tool":
+        with pytest.raises(tercet.UsageError, match=r"'n0'.*cannot be journaled"):
+            as_a_node(line_of(node))
+        assert as_a_node(line_of(with_task)) == {"log": ["done"]}
     assert tercet.run(running(durable(line_of(with_task)), {})) == {"log": ["done"]}
 
 
@@ -165,13 +176,14 @@ def test_after_a_kill_an_unwrapped_graph_repeats_a_tool_only_when_told_to(server
 
 
 @pytest.mark.slow
-def test_an_unwrapped_graph_may_block_its_loop_on_the_threads_of_a_batch(server, model):
+def test_blocking_the_loop_on_the_threads_of_a_batch_is_refused(server, model):
     async def node(state):
         return {"log": [each.text for each in model.batch(["a", "b"])]}
 
     server.script = repeating
-    app = StateGraph(Log).add_node("inner", line_of(node)).add_edge(START, "inner")
-    assert app.compile(":memory:").invoke({}, {"thread_id": "1"}) == {"log": ["a", "b"]}
+    with pytest.raises(tercet.UsageError, match="'n0' blocks the event loop on a model call"):
+        as_a_node(line_of(node))
+    assert not server.requests
 
 
 def shop_with_clerk(server, model, charge, amounts=(1,), is_async=True):
@@ -193,6 +205,36 @@ def shop_with_clerk(server, model, charge, amounts=(1,), is_async=True):
 
     server.script = script
     return create_agent(model, [async_delegate if is_async else delegate])
+
+
+@pytest.mark.parametrize("wrap", [durable, pytest.param(lambda it: it, marks=pytest.mark.slow)])
+def test_a_sub_agents_interrupt_repeats_only_the_tools_own_code(wrap, server, model, sqlite_url):
+    """That much is LangGraph's rule for `interrupt`."""
+    log = []
+
+    def reserve() -> None:
+        """Set it aside."""
+        log.append("reserve")
+
+    def charge() -> None:
+        """Charge the customer."""
+        log.append("charge")
+
+    async def delegate() -> None:
+        """Have the others do it."""
+        log.append("own")
+        await tercet.task(reserve)()
+        await model.ainvoke("Hello")
+        await wrap(create_agent(model, [reserve])).ainvoke(PAY)
+        approval = HumanInTheLoopMiddleware({"charge": True})
+        await wrap(create_agent(model, [reserve, charge], middleware=[approval])).ainvoke(PAY)
+
+    server.script = lambda it: Reply("Done.", [(name, {}) for name in it.tools[it.turn :][:1]])
+    flow = running(durable(create_agent(model, [delegate])), PAY)
+    (asked,) = drive(flow, questions, store=sqlite_url)
+    cli(sqlite_url, "answer", "r", asked.id, "true")
+    drive(flow, outcome, store=sqlite_url)
+    assert (log, len(server.requests)) == (["own", *["reserve"] * 3, "own", "charge"], 8)
 
 
 def said(agent):
@@ -377,3 +419,15 @@ def test_one_model_serves_several_loops(server, model):
         for backend in ("asyncio", "asyncio", "trio"):
             drive(each, outcome, backend)
     assert (len(on_two_loops_at_once(flow)), len(server.requests)) == (8, 14)
+
+
+@pytest.mark.slow
+def test_a_global_model_serves_two_loops_at_once(server, model, monkeypatch):
+    async def node(state):
+        return {"log": [(await GLOBAL.ainvoke(each)).text for each in "ab"]}
+
+    monkeypatch.setitem(globals(), "GLOBAL", model)
+    server.script = repeating
+    direct = running(durable(line_of(node), model={"timeout": 20}), {})
+    assert on_two_loops_at_once(direct) == [{"log": ["a", "b"]}] * 8
+    assert len(server.requests) == 16

@@ -128,8 +128,8 @@ def test_a_durable_node_streams_its_events(server, model):
 
 
 @pytest.mark.parametrize("backend", ["trio", "asyncio"])
-def test_the_graphs_nodes_may_call_tools_and_block_their_loop(backend, server, model, charge):
-    inner = theirs(lambda _: {"log": [model.invoke("Hello").text]}, approve)
+def test_the_graphs_nodes_may_call_tools_and_block_their_loop(backend, charge):
+    inner = theirs(lambda _: {"log": ["Hi."]}, approve)
 
     async def node(state):
         paid = [await charge.ainvoke({"cents": 1}), charge.invoke({"cents": 2})]
@@ -139,10 +139,8 @@ def test_the_graphs_nodes_may_call_tools_and_block_their_loop(backend, server, m
         await app.ainvoke({}, THREAD)
         return await app.ainvoke(Command(resume=True), THREAD)
 
-    server.script = turns(Reply("Hi."))
     app = ours(theirs(node))
     assert anyio.run(go, backend=backend)["log"] == ["paid 1", "paid 2", "Hi."]
-    assert len(server.requests) == 1
 
 
 def test_what_the_graph_adds_is_added_once():
@@ -251,6 +249,62 @@ def test_a_function_may_deal_with_the_interrupts_of_a_thread_of_its_own():
     assert ours(node).invoke({}, THREAD)["approved"]
 
 
+class Counting(Order):
+    count: int
+
+
+def count(state):
+    return {"count": (number := state.get("count", 0) + 1), "log": [number], "total": number}
+
+
+def test_a_graph_with_checkpointer_true_remembers_its_state_in_each_thread(sqlite_url):
+    def turn(input, thread=THREAD):
+        inner = theirs(count, approve, state=Counting, checkpointer=True)
+        app = ours(inner, checkpointer=sqlite_url)
+        assert app.invoke(input, thread)["__interrupt__"][0].value == "Ship it?"
+        return app.invoke(Command(resume=True), thread)
+
+    results = [turn({"log": [each]}) for each in "abc"]
+    assert results[-1] == {"log": ["a", 1, "b", 2, "c", 3], "total": 6, "approved": True}
+    assert turn({}, {"thread_id": "2"})["log"] == [1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("build", [create_agent, create_deep_agent])
+def test_an_agent_with_checkpointer_true_remembers_its_conversation(build, server, model):
+    server.script = lambda request: Reply("".join(request.prompts))
+    builder = StateGraph(MessagesState).add_node("expert", build(model, checkpointer=True))
+    builder.add_conditional_edges(
+        START, lambda it: Send("expert", {"messages": it["messages"][-1:]})
+    )
+    app = builder.compile(InMemorySaver())
+    for prompt in "abc":
+        chunks = list(app.stream({"messages": prompt}, THREAD, stream_mode="messages"))
+    said = [each.text for each in app.get_state(THREAD).values["messages"]]
+    assert said == ["a", "a", "b", "ab", "c", "abc"]
+    assert "".join(chunk.text for chunk, _ in chunks) == "abc"
+
+
+def test_a_graph_that_remembers_may_steer_its_parent():
+    def hand_off(state):
+        send = langgraph.types.Send("note", state["count"])
+        return langgraph.types.Command(graph="__parent__", goto=[send], update={"approved": True})
+
+    inner = theirs(count, hand_off, state=Counting, checkpointer=True)
+    builder = StateGraph(Order).add_node("old", inner, destinations=["note"])
+    builder.add_node("note", lambda number: {"log": [number]})
+    app = builder.add_edge(START, "old").compile(InMemorySaver())
+    assert [app.invoke({}, THREAD)["log"] for _ in range(2)] == [[1], [1, 2]]
+
+
 def test_a_graph_that_would_lose_its_memory_is_refused():
+    inner = theirs(ship, checkpointer=True)
     with pytest.raises(tercet.InvalidArgument, match="checkpointer=True"):
-        ours(theirs(ship, checkpointer=True))
+        ours(theirs(inner))
+    hidden = [inner]
+    for node in (
+        theirs(lambda state: hidden[0].invoke(state)),
+        lambda state: durable(inner).invoke(state),
+    ):
+        with pytest.raises(tercet.UsageError, match="checkpointer=True"):
+            ours(node).invoke({}, THREAD)

@@ -6,10 +6,8 @@ import operator
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-import langgraph.types
 from langchain_core.messages import BaseMessage
 from langgraph.channels import LastValue
-from langgraph.errors import ParentCommand
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
 
@@ -20,6 +18,7 @@ from tercet.graph._model.copy_on_read import isolate
 from tercet.graph._model.sameness import same
 from tercet.graph._model.state_classes import instance_items
 from tercet.integrations.langgraph._graph import DurableGraph, durable
+from tercet.integrations.langgraph._memory import Memory, remembering, with_memory, would_forget
 from tercet.integrations.langgraph._run import GraphRun, context_for
 
 
@@ -29,13 +28,10 @@ def as_node(action: Any) -> Callable[[Any], Awaitable[Any]]:
     is_unwrapped = not isinstance(action, DurableGraph)
     wrapped = durable(action) if is_unwrapped else action
     graph = wrapped._copy
-    inner = [each for _, each in graph.get_subgraphs(recurse=True)]
-    if any(getattr(each, "checkpointer", None) is True for each in (graph, *inner)):
-        raise InvalidArgument(
-            f"The LangGraph graph {graph.name!r} uses checkpointer=True, to remember its own state "
-            "from one turn to the next, but as a node it starts afresh each time. Compile it "
-            "without that, and add the keys that it should remember to this graph's state."
-        )
+    for _, inner in graph.get_subgraphs(recurse=True):
+        if getattr(inner, "checkpointer", None) is True:
+            raise InvalidArgument(would_forget(f"A subgraph of {graph.name!r}"))
+    take_turn = remembering(graph.get_name()) if graph.checkpointer is True else None
 
     async def node(state: Any) -> Any:
         node_context = current_node_context()
@@ -47,14 +43,26 @@ def as_node(action: Any) -> Callable[[Any], Awaitable[Any]]:
         store = node_context.call.store
         with_store = graph if store is None else graph.copy({"store": store})
         context, write = context_for(graph, node_context.call.context), node_context.writer
-        run = GraphRun(with_store, input, {}, context, write, wrapped._options, is_unwrapped)
-        try:
-            return _update(node_context, graph, input, await run.result())
-        except ParentCommand as handoff:
-            command: langgraph.types.Command[Any] = handoff.args[0]
-        targets: Any = command.goto if isinstance(command.goto, list | tuple) else [command.goto]
-        goto = [each if isinstance(each, str) else Send(each.node, each.arg) for each in targets]
-        return Command(update=_update(node_context, graph, input, command.update), goto=goto)
+
+        async def turn(memory: Memory | None) -> tuple[Any, Any]:
+            options = wrapped._options
+            run = GraphRun(with_store, input, {}, context, write, options, is_unwrapped, memory)
+            ending, before = await run.ending(), with_memory(graph, input, memory)
+            output, goto = ending["result"], None
+            if ending.get("is_for_parent"):
+                targets = output.goto if isinstance(output.goto, list | tuple) else [output.goto]
+                goto = [
+                    each if isinstance(each, str) else [each.node, each.arg] for each in targets
+                ]
+                output = output.update
+            return [_update(node_context, graph, before, output), goto], ending.get("memory")
+
+        update, goto = await take_turn(turn) if take_turn else (await turn(None))[0]
+        if goto is None:
+            return update
+        return Command(
+            update=update, goto=[it if isinstance(it, str) else Send(*it) for it in goto]
+        )
 
     return node
 

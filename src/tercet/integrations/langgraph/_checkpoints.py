@@ -38,10 +38,6 @@ class Checkpoints:
         #: By an interrupt's id, the task that first raised it. Its ancestors raise it later.
         self._raised_by: dict[str, str] = {}
 
-    @property
-    def is_empty(self) -> bool:
-        return not self._checkpoints
-
     def has_progress(self, node: str) -> bool:
         """Whether the run of a node with this namespace has been interrupted, or run a subgraph."""
         is_interrupted = node.rpartition(":")[2] in self._raised_by.values()

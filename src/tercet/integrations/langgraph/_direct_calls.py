@@ -1,9 +1,10 @@
 """The model calls and tool calls that are not nodes of the graph that `durable` has copied.
 
 A node's function makes them, or a sub-agent that is not wrapped in `durable`. Each has a `StandIn`.
-LangChain's cache can give a model call its recorded reply. Nothing can do that for a tool, so only
-the checkpoint of a node that has no other work keeps a tool from running twice. Any other call of a
-tool is refused: at once under `durable`, and in a graph with no wrapper when it would be repeated.
+LangChain's cache can give a model call its recorded reply, and a call that does not ask it is
+refused. Nothing can do that for a tool, so only the checkpoint of a node that has no other work
+keeps a tool from running twice. Any other call of a tool is refused: at once under `durable`, and
+in a graph with no wrapper when it would be repeated.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ import contextvars
 import functools
 import json
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, NoReturn
 
 from tercet._dsl.context import CURRENT
 from tercet._dsl.options import checked_limits
@@ -46,14 +47,13 @@ class DirectCalls:
         #: By the namespace of a sub-agent, the place in a limit that its caller lends to it.
         self._lent: dict[str, asyncio.Lock] = {}
 
-    def begin_model(self, metadata: dict[str, Any], request: str, is_async: bool) -> StandIn | None:
+    def begin_model(self, metadata: dict[str, Any], request: str, is_async: bool) -> StandIn:
         if self.saver.is_blocked_by(_node_of(metadata), is_sync=not is_async):
             self.refuse_model(
                 metadata,
                 "blocks the event loop on a model call",
                 "In async code, use `await` and `ainvoke`",
             )
-            return None
         options = OPTIONS.get()
         name = f"{self._name}.{metadata.get('langgraph_node')}.model"
         own = self._options(metadata, options.model, options.has_model_retry, "its model")
@@ -62,12 +62,11 @@ class DirectCalls:
         step = f"{step_of(metadata)}/{request}"
         return self._stand_in(metadata, step, call, own, is_async)
 
-    def refuse_model(self, metadata: dict[str, Any], what_it_does: str, cure: str) -> None:
-        if self._is_strict:
-            raise self._refusal(
-                f"Node {metadata.get('langgraph_node')!r} {what_it_does}, which cannot be "
-                f"journaled, and so would be repeated after a crash. {cure}, or {_IN_A_TASK}."
-            )
+    def refuse_model(self, metadata: dict[str, Any], what_it_does: str, cure: str) -> NoReturn:
+        raise self._refusal(
+            f"Node {metadata.get('langgraph_node')!r} {what_it_does}, which cannot be "
+            f"journaled, and so would be repeated after a crash. {cure}, or {_IN_A_TASK}."
+        )
 
     def begin_tool(
         self, metadata: dict[str, Any], name: str, arguments: Any, is_whole_node: bool

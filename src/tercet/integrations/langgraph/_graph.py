@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Collection, Iterator, Mapping
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig
+from langgraph.errors import ParentCommand
 from langgraph.pregel import Pregel
 from langgraph.types import Command
 
@@ -19,6 +20,7 @@ from tercet._errors import InvalidArgument, UsageError
 from tercet.graph._execution.node_context import NODE_CONTEXT
 from tercet.integrations._options import AgentOptions, CallOptions
 from tercet.integrations.langgraph._direct_calls import OPTIONS
+from tercet.integrations.langgraph._memory import would_forget
 from tercet.integrations.langgraph._nodes import ModelTask, ToolTasks, with_tasks
 from tercet.integrations.langgraph._run import GraphRun, context_for
 from tercet.integrations.langgraph._steps import LOOP
@@ -63,6 +65,8 @@ class DurableGraph(Runnable[Any, Any]):
             # It is a sub-agent, which shares the checkpoints and the interrupts of its parent.
             with self._own_options():
                 return await self._copy.ainvoke(input, config, context=context)
+        if self.graph.checkpointer is True:
+            raise UsageError(would_forget(f"The graph {self.name!r}"))
         settings = (config or {}).get("configurable", {})
         node_context = NODE_CONTEXT.get()
         is_from_node = "checkpoint_ns" in settings
@@ -77,9 +81,13 @@ class DurableGraph(Runnable[Any, Any]):
         run = GraphRun(
             self._copy, input, config or {}, context_for(self.graph, context), write, self._options
         )
-        if context is None and (is_from_node or not settings):
-            return await run.result()
-        return await run.result(context=context, settings=settings)
+        is_plain = context is None and (is_from_node or not settings)
+        ending = await (
+            run.ending() if is_plain else run.ending(context=context, settings=settings)
+        )
+        if ending.get("is_for_parent"):
+            raise ParentCommand(ending["result"])
+        return ending["result"]
 
     def invoke(  # type: ignore[override]
         self, input: Any, config: RunnableConfig | None = None, *, context: Any = None

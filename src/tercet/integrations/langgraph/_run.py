@@ -40,6 +40,7 @@ from tercet.integrations.langgraph._answers import ask_about, pass_breakpoint
 from tercet.integrations.langgraph._attempts import RETRY
 from tercet.integrations.langgraph._callbacks import Observer, StreamingObserver, Waiter
 from tercet.integrations.langgraph._direct_calls import OPTIONS, DirectCalls
+from tercet.integrations.langgraph._memory import Memory, memory_of
 from tercet.integrations.langgraph._packing import Packer
 from tercet.integrations.langgraph._requests import CACHE
 from tercet.integrations.langgraph._saver import SAVER, JournalSaver
@@ -63,22 +64,25 @@ class GraphRun:
     write: Callable[[Any], None]
     options: AgentOptions
     #: Whether the graph is a node with no `durable`. Its tokens, tool calls and usage are then kept
-    #: out of the run's stream, and its direct calls are refused only if they would repeat.
+    #: out of the run's stream, and direct calls of tools are refused only if they would repeat.
     is_unwrapped: bool = False
+    #: What the graph remembers of its last run, if it has `checkpointer=True`.
+    memory: Memory | None = None
 
-    async def result(self, **live: object) -> Any:
-        """Run the graph to its end. It raises `ParentCommand` if the graph ends with one."""
+    async def ending(self, **live: object) -> dict[str, Any]:
+        """Run the graph to its end.
+
+        Returns its output under "result", or with "is_for_parent" a command for its parent graph.
+        A graph with `checkpointer=True` also gives its new "memory".
+        """
         name, key = self.graph.get_name(), None
         stored = None
         if not current("A durable graph").shared.bare:
-            stored = dump(self.input, Any, f"the input of {name!r}")
+            stored = dump([self.input, self.memory], Any, f"the input of {name!r}")
             key = await run_agent(f"{name}.start", [self.input], _own_key, **live)
         with sharing(self.context):
-            outcome = await self._stretches(name, key, stored)
-        result = outcome["result"] if stored is None else _packer(stored).unpack(outcome["result"])
-        if outcome.get("is_for_parent"):
-            raise ParentCommand(result)
-        return result
+            outcome: dict[str, Any] = await self._stretches(name, key, stored)
+        return outcome if stored is None else _packer(stored).unpack(outcome)
 
     async def _stretches(self, name: str, key: str | None, stored: codec.Json) -> Any:
         answers: dict[str, Any] = {}
@@ -94,7 +98,7 @@ class GraphRun:
             error = outcome.get("invalid", "")
 
     async def _stretch(self, stored: codec.Json, number: int, answers: dict[str, Any]) -> Any:
-        """Run the graph until it ends or pauses. `stored` is the stored form of its input."""
+        """Run the graph until it ends or pauses. `stored` is its input and its memory."""
         return await cancelling_once(self._proceed(stored, number, answers), waits_if_blocked=False)
 
     async def _proceed(self, stored: codec.Json, number: int, answers: dict[str, Any]) -> Any:
@@ -106,7 +110,9 @@ class GraphRun:
         await join_sequence(self.context)
         with watching(self.context) as watcher, CACHE.installed():
             repeat_changes(self.context, watcher)
-            saver = JournalSaver(context, self.graph.get_name(), _packer(stored), self.context)
+            saver = JournalSaver(
+                context, self.graph.get_name(), _packer(stored), self.context, self.memory
+            )
             return await self._go_on(saver, stored, number, answers)
 
     async def _go_on(
@@ -116,15 +122,18 @@ class GraphRun:
             return saver.saved.pauses[number]
         # After a crash, an answer that was taken already would go to the node's next question.
         answers = {id: answer for id, answer in answers.items() if id not in saver.saved.answered}
-        if saver.saved.is_empty:
-            input = codec.load(stored)
+        if not saver.has_begun:
+            input = codec.load(stored)[0]
         else:
             input = Command(resume=answers) if answers else None
         direct = DirectCalls(self.graph.get_name(), saver, number, not self.is_unwrapped)
         outcome = await self._stream(input, direct)
         await saver.finish()
         if "result" in outcome:
-            return outcome | {"result": _packer(stored).pack(outcome["result"])}
+            if self.graph.checkpointer is True:
+                outcome["memory"] = await memory_of(self.graph, saver)
+            packer = _packer(stored)
+            return {name: packer.pack(value) for name, value in outcome.items()}
         await saver.pause(number, outcome)
         return outcome
 

@@ -34,10 +34,12 @@ from tercet._dsl.options import Retry
 from tercet._dsl.signatures import dump
 from tercet._engine.aio.idle_probe import IdleProbe
 from tercet._engine.tasks.nested_calls import TaskContext
+from tercet._errors import UsageError
 from tercet._journal import codec
 from tercet.integrations._calls import call_step
 from tercet.integrations._changes import keeping_changes
 from tercet.integrations.langgraph._checkpoints import Checkpoints, config_at, namespace_of
+from tercet.integrations.langgraph._memory import Memory, would_forget
 from tercet.integrations.langgraph._packing import Packer
 from tercet.integrations.langgraph._steps import OWN_STEP
 
@@ -52,7 +54,9 @@ SAVER: contextvars.ContextVar[JournalSaver | None] = contextvars.ContextVar("sav
 class JournalSaver(BaseCheckpointSaver[int]):
     """Make it on the graph's event loop. LangGraph may then call it from any thread."""
 
-    def __init__(self, context: TaskContext, name: str, packer: Packer, state: object) -> None:
+    def __init__(
+        self, context: TaskContext, name: str, packer: Packer, state: object, memory: Memory | None
+    ) -> None:
         """`packer` has learned the graph's input. `state` is the graph's runtime context."""
         super().__init__()
         self.saved = Checkpoints(packer)
@@ -80,11 +84,16 @@ class JournalSaver(BaseCheckpointSaver[int]):
         self._under_way: set[Future[None]] = set()
         #: By the id of a node's run, what to call and wait for once its writes are journaled.
         self._after_writes: dict[str, Callable[[], Future[None]]] = {}
+        #: Whether the graph has taken its input, and so has a checkpoint to go on from.
+        self.has_begun = False
+        if memory is not None:
+            self.saved.apply("checkpoint", "", None, *memory[:2], *memory[2].items())
         batches = context.results_of(self._name)
         self._batches = len(batches)
         for batch in batches:
             for change in codec.load(batch, exact=True)["result"]:
                 self.saved.apply(*change)
+                self.has_begun |= change[0] == "checkpoint"
 
     # LangGraph's interface.
 
@@ -208,8 +217,12 @@ class JournalSaver(BaseCheckpointSaver[int]):
     # Reading and changing what is saved.
 
     def _get(self, config: RunnableConfig) -> CheckpointTuple | None:
+        # LangGraph leaves the ids of tasks out of the namespace of a subgraph that remembers.
+        if (namespace := namespace_of(config)) and ":" not in namespace:
+            self.refusal = UsageError(would_forget(f"The graph that node {namespace!r} runs"))
+            raise self.refusal
         with self._lock:
-            self._use(namespace_of(config))
+            self._use(namespace)
             return self.saved.get(config)
 
     def _put_writes(

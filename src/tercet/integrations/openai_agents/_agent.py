@@ -33,19 +33,20 @@ from tercet._journal.commands import digest
 from tercet.integrations._approvals import Stop, run_to_end
 from tercet.integrations._options import AgentOptions, CallOptions
 from tercet.integrations.openai_agents import _result
-from tercet.integrations.openai_agents._internals import is_agent_tool, make_result
 from tercet.integrations.openai_agents._scope import SCOPE, Scope
+from tercet.integrations.openai_agents._streamed import StreamedRun
 from tercet.integrations.openai_agents._team import Team, journaled_options
-from tercet.integrations.openai_agents._tools import AgentTool, parse_arguments
+from tercet.integrations.openai_agents._tools import AgentTool, is_agent_tool, parse_arguments
 
 Context = TypeVar("Context")
 
 _TRIPWIRES = {"input": InputGuardrailTripwireTriggered, "output": OutputGuardrailTripwireTriggered}
-#: The fields of a `RunResult` that are stored as they are, through `_result.dump`.
-_FIELDS = ["final_output", "new_items", "raw_responses", "last_agent"]
+#: The fields of a `RunResult` that are stored as they are, through `_result.dump`, in order.
+_FIELDS = ["new_items", "raw_responses", "final_output"]
 _FIELDS += [
     f"{kind}_guardrail_results" for kind in ("input", "output", "tool_input", "tool_output")
 ]
+_FIELDS += ["last_agent"]
 
 
 def durable(
@@ -92,9 +93,9 @@ class DurableAgent(Generic[Context]):
 
     def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(
-            f"A durable agent has no {name!r}. Call its `run` in place of `Runner.run` or "
-            "`Runner.run_streamed`, and read its tokens from the run's stream. The agent itself, "
-            "which is not durable, is `.wrapped`."
+            f"A durable agent has no {name!r}. Call its `run` in place of `Runner.run`, as in "
+            "`await agent.run(input)`, and its `run_streamed` in place of `Runner.run_streamed`. "
+            "The agent itself, which is not durable, is `.wrapped`."
         )
 
     async def run(
@@ -133,15 +134,24 @@ class DurableAgent(Generic[Context]):
         for kind, tripwire in _TRIPWIRES.items():
             if kind in fields:
                 raise tripwire(fields[kind])
-        return make_result(
-            input=end.state.get("original_input", given),
-            context_wrapper=RunContextWrapper(context, deserialize_usage(end.state["usage"])),
-            **fields,
-        )
+        wrapper = RunContextWrapper(context, deserialize_usage(end.state["usage"]))
+        *first, last_agent = (fields[name] for name in _FIELDS)
+        # The last agent has a place among the arguments, but no public keyword.
+        arguments = [end.state.get("original_input", given), *first, wrapper, last_agent]
+        return RunResult(*arguments)
 
     def run_sync(self, input: str | list[TResponseInputItem], **options: Any) -> RunResult:
         """Do what `run` does, from a task or a node that is a `def` function."""
         return from_thread(functools.partial(self.run, input, **options))
+
+    def run_streamed(self, input: str | list[TResponseInputItem], **options: Any) -> StreamedRun:
+        """Take the place of `Runner.run_streamed`. The arguments are those of `run`.
+
+        The result's `stream_events` runs the agent to its end, and then gives the events of its
+        items and hand-offs, with each message's text as one delta. A replay gives the same events.
+        The tokens go to the run's stream as they arrive.
+        """
+        return StreamedRun(self.wrapped, functools.partial(self.run, input, **options))
 
     def as_tool(
         self, tool_name: str | None, tool_description: str | None, **options: Any

@@ -1,21 +1,19 @@
 """All that this integration reads of the SDK and that is not public. Importing this checks it.
 
 The SDK has no public way to tell which agent a hand-off leads to, or which one is inside a tool
-from `Agent.as_tool`, or how a tool treats its arguments and errors. And `RunResult` takes its last
-agent under a private name.
+from `Agent.as_tool`, or whether validation changes a tool's arguments.
 """
 
 from __future__ import annotations
 
 import copy
-import dataclasses
 import inspect
 import types
 from collections.abc import Callable
 from typing import Any
 
 import agents
-from agents import Agent, FunctionTool, Handoff, RunResult
+from agents import Agent, FunctionTool, Handoff
 
 from tercet._errors import InvalidArgument
 
@@ -26,23 +24,10 @@ def target_of(handoff: Handoff[Any, Any]) -> object:
     return handoff._agent_ref and handoff._agent_ref()
 
 
-def is_agent_tool(tool: FunctionTool) -> bool:
-    return tool._is_agent_tool
-
-
-def has_error_handling(tool: FunctionTool) -> bool:
-    """Whether the SDK has made the tool, and so would tell the model of its errors."""
-    return hasattr(tool.on_invoke_tool, "__agents_bind_function_tool__")
-
-
 def validation_changes(tool: FunctionTool, arguments: str) -> bool:
     prepare = getattr(tool.on_invoke_tool, "prepare_arguments", None)
     prepared = prepare and prepare(arguments, tool.name)
     return prepared is not None and not prepared.unchanged
-
-
-def make_result(last_agent: Agent[Any], **fields: Any) -> RunResult:
-    return RunResult(_last_agent=last_agent, **fields)
 
 
 def with_variables(tool: FunctionTool, change: Callable[[dict[str, Any]], Any]) -> FunctionTool:
@@ -86,12 +71,7 @@ def check() -> None:
 
     probes: dict[str, Callable[[], bool]] = {
         "Handoff._agent_ref": lambda: target_of(agents.handoff(agent)) is agent,
-        "FunctionTool._is_agent_tool": lambda: is_agent_tool(tool),
-        "the handling of a tool's errors": lambda: has_error_handling(count),
         "the validation of a tool's arguments": lambda: validation_changes(count, '{"n": "1"}'),
-        "RunResult._last_agent": lambda: (
-            "_last_agent" in (each.name for each in dataclasses.fields(RunResult))
-        ),
         "the function inside Agent.as_tool": changes_a_copy,
     }
     for name, probe in probes.items():

@@ -19,10 +19,12 @@ from agents import (
     RunContextWrapper,
     ShellTool,
     Tool,
+    ToolOriginType,
     ToolTimeoutError,
 )
 from agents.mcp import MCPServer
 from agents.tool import (
+    get_function_tool_origin,
     invoke_function_tool,
     maybe_invoke_function_tool_failure_error_function,
     set_function_tool_failure_error_function,
@@ -36,8 +38,6 @@ from tercet.integrations._changes import keeping_changes
 from tercet.integrations._options import AgentOptions
 from tercet.integrations.openai_agents._decisions import with_journaled_checks
 from tercet.integrations.openai_agents._internals import (
-    has_error_handling,
-    is_agent_tool,
     validation_changes,
 )
 from tercet.integrations.openai_agents._plain_agents import refusing_plain_agents
@@ -78,6 +78,15 @@ class AgentTool:
             return await _tell_model(self.tool, context, error)
         finally:
             SCOPE.reset(token)
+
+
+def is_agent_tool(tool: FunctionTool) -> bool:
+    return _origin_of(tool) is ToolOriginType.AGENT_AS_TOOL
+
+
+def _origin_of(tool: FunctionTool) -> ToolOriginType:
+    origin = get_function_tool_origin(tool)
+    return origin.type if origin else ToolOriginType.FUNCTION
 
 
 def is_plain_agent(tool: Tool) -> TypeGuard[FunctionTool]:
@@ -149,7 +158,8 @@ async def _tell_model(tool: FunctionTool, context: ToolContext[Any], error: Exce
         function_tool=tool, context=context, error=error
     )
     # A hand-made `FunctionTool` has no such handling, and its errors end the run.
-    if message is None or not has_error_handling(tool):
+    is_hand_made = _origin_of(tool) is ToolOriginType.FUNCTION and not hasattr(tool, "__wrapped__")
+    if message is None or is_hand_made:
         raise error
     return message
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 from pydantic import TypeAdapter
@@ -17,6 +18,7 @@ from pydantic_ai import (
 )
 from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.exceptions import RunCancelled
+from pydantic_ai.result import StreamedRunResult
 from pydantic_core import to_jsonable_python
 
 from tercet._dsl.tasks import from_thread
@@ -87,8 +89,10 @@ class DurableAgent(Generic[Deps, Output]):
     def __getattr__(self, name: str) -> Any:
         if name not in _PASSED_ON:
             raise AttributeError(
-                f"A durable agent has no {name!r}. Use `run`, and read its tokens from the run's "
-                "stream. The agent itself, which is not durable, is `.wrapped`."
+                f"A durable agent has no {name!r}. Write `result = await agent.run(...)`, or use "
+                "`run_sync` or `run_stream`. To follow its steps, pass `event_stream_handler=` to "
+                "`run`, or read its tokens and tool calls with `async for event in run.stream()`. "
+                "The agent itself, which is not durable, is `.wrapped`."
             )
         return getattr(self.wrapped, name)
 
@@ -137,6 +141,20 @@ class DurableAgent(Generic[Deps, Output]):
     ) -> AgentRunResult[Output]:
         """Do what `run` does, from a task or a node that is a `def` function."""
         return from_thread(functools.partial(self.run, user_prompt, **options))
+
+    @contextlib.asynccontextmanager
+    async def run_stream(
+        self, user_prompt: str | Sequence[UserContent] | None = None, **options: Any
+    ) -> AsyncIterator[StreamedRunResult[Deps, Output]]:
+        """Take the place of `Agent.run_stream`. The arguments are those of `run`.
+
+        It runs the agent to its end, so `stream_text` and `stream_output` give the output in one
+        piece, as a replay does. The tokens go to the run's stream as they arrive.
+        """
+        result = await self.run(user_prompt, **options)
+        messages = result.all_messages()
+        first_new = len(messages) - len(result.new_messages())
+        yield StreamedRunResult(messages, first_new, run_result=result)
 
     async def _proceed(
         self,
