@@ -13,6 +13,7 @@ and what that returns must be a value that can be stored.
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import contextvars
 import functools
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
@@ -85,14 +86,16 @@ async def call_model(
     body: Body[tuple[T, Usage]],
     options: CallOptions,
     model: object = None,
+    is_async: bool = True,
 ) -> T:
     """Make one model call. `body` passes each token to `emit`, and returns the whole reply.
 
-    `model` is an object that refers to the model's client, if the integration has one.
+    `model` is an object that refers to the model's client, if the integration has one. A client
+    that is not async has no connections that belong to an event loop.
     """
 
     async def with_usage() -> dict[str, Any]:
-        async with with_own_connections(model):
+        async with with_own_connections(model) if is_async else contextlib.nullcontext():
             reply, usage = await body()
         publish({"type": "usage", **usage._asdict()})
         return {REPLY: reply, USAGE: usage._asdict()}

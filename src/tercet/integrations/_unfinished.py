@@ -109,7 +109,7 @@ class UnfinishedCalls:
             self._look()
             doubtful = self._undo(call)
             self._finder.reset()
-            self._running[call] = made = {}
+            self._running[call] = made = dict[str, str]()
             self._watchers[call] = watcher
             self._inner.update(outer)
             if THREAD.get() is not None:

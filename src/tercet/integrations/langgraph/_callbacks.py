@@ -162,7 +162,7 @@ class Observer(BaseCallbackHandler):
         async def body() -> tuple[None, Usage]:
             return None, usage
 
-        await call_model(f"{self._name}.usage", [], body, {})
+        await call_model(f"{self._name}.usage", [], body, {}, is_async=False)
 
     def on_tool_start(self, serialized: Any, input_str: str, **about: Any) -> None:
         metadata, name, run_id = about["metadata"] or {}, serialized["name"], about["run_id"]

@@ -57,7 +57,7 @@ class DirectCalls:
         options = OPTIONS.get()
         name = f"{self._name}.{metadata.get('langgraph_node')}.model"
         own = self._options(metadata, options.model, options.has_model_retry, "its model")
-        call = functools.partial(call_model, name, [])
+        call = functools.partial(call_model, name, [], is_async=is_async)
         # With a step of its own, a call is never compared with those that asked something else.
         step = f"{step_of(metadata)}/{request}"
         return self._stand_in(metadata, step, call, own, is_async)

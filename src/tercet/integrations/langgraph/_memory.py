@@ -81,7 +81,8 @@ def with_memory(graph: Pregel[Any, Any, Any, Any], input: Any, memory: Memory | 
         return input
     merged = dict(input)
     for key in input.keys() & memory[2].keys():
-        channel = graph.channels[key].from_checkpoint(copy.deepcopy(memory[2][key]))
+        empty: Any = graph.channels[key]
+        channel = empty.from_checkpoint(copy.deepcopy(memory[2][key]))
         channel.update([copy.deepcopy(input[key])])
         merged[key] = channel.get()
     return merged

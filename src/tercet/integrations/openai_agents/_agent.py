@@ -137,7 +137,7 @@ class DurableAgent(Generic[Context]):
         wrapper = RunContextWrapper(context, deserialize_usage(end.state["usage"]))
         *first, last_agent = (fields[name] for name in _FIELDS)
         # The last agent has a place among the arguments, but no public keyword.
-        arguments = [end.state.get("original_input", given), *first, wrapper, last_agent]
+        arguments: list[Any] = [end.state.get("original_input", given), *first, wrapper, last_agent]
         return RunResult(*arguments)
 
     def run_sync(self, input: str | list[TResponseInputItem], **options: Any) -> RunResult:
