@@ -18,6 +18,7 @@ from tercet import StoreError
 from tercet._engine import open as opening
 from tercet._engine.run import context, write_buffer
 from tercet._engine.storage import access, committer, versions
+from tercet._engine.tasks import detached
 from tercet._engine.worker import lease
 from tercet.graph import _thread_methods
 from tercet.stores._protocol import LIVE, Claimed, Create, Post
@@ -238,8 +239,9 @@ def simulated(clock, part_bytes):
         mock.patch.object(write_buffer, "time", time),
         mock.patch.object(write_buffer, "PART_BYTES", part_bytes),
         mock.patch.object(opening, "StoreAccess", _Access),
-        # Its thread keeps real time.
+        # Their threads keep real time.
         mock.patch.object(lease.Heartbeat, "start"),
+        mock.patch.object(detached.LeaseKeeper, "start"),
         mock.patch.object(committer, "start_thread_soon", _round_trip),
         mock.patch.object(versions, "call_in_thread", _at_once),
         mock.patch.object(_thread_methods, "call_in_thread", _without_a_thread),

@@ -147,6 +147,49 @@ def test_a_caller_that_tries_again_and_again_repeats_nothing(tmp_path, call):
     assert app.marks == ["report"]
 
 
+def test_what_a_closed_engine_could_not_commit_is_committed_before_others_get_the_run(tmp_path):
+    source = """
+    import time
+
+    @tercet.workflow
+    async def failing():
+        raise ValueError(len(await report("failing")))
+
+    def write(state):
+        mark("node")
+        return dict(text=os.urandom(2_000_000).hex())
+
+    graph = StateGraph().add_node(write).add_edge(START, "write")
+    graph = graph.compile(SqliteSaver(os.environ["TERCET_STORE"]))
+
+    def attempt(call):
+        try:
+            return call()
+        except tercet.StoreError as error:
+            return "disk is full" in str(error)
+        except ValueError as error:
+            return error
+
+    is_full = sys.argv[1] == "full"
+    room(1_000_000) if is_full else room()
+    print(attempt(lambda: tercet.run(failing, run_id="r")))
+    print(attempt(lambda: len(graph.invoke({} if is_full else None, {"thread_id": 1})["text"])))
+    if is_full:
+        store = graph.checkpointer.store
+        while graph.checkpointer._engines._running:
+            time.sleep(0.01)
+        assert [bool(row.owner) for row in store.runs()] == [True, True]
+        room()
+        while any(row.owner for row in store.runs()):
+            time.sleep(0.01)
+        os._exit(0)
+    """
+    app = Script(tmp_path, PRELUDE + source)
+    assert app.run("full").out.split() == ["True", "True"]
+    assert app.run("roomy").out.split() == ["4000000", "4000000"]
+    assert app.marks == ["failing", "node"]
+
+
 def test_a_spawn_that_cannot_be_written_does_not_repeat_the_tasks_beside_it(tmp_path):
     source = """
     @tercet.task

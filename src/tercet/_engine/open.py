@@ -44,7 +44,7 @@ from tercet._engine.state.replay import Replay
 from tercet._engine.storage.access import StoreAccess
 from tercet._engine.storage.versions import Versions
 from tercet._engine.storage.watcher import Watcher
-from tercet._engine.tasks.detached import close_when_unneeded
+from tercet._engine.tasks.detached import close_when_unneeded, write_retained
 from tercet._engine.worker.remote import RemoteRunner
 from tercet._engine.worker.settings import GRACE, Settings
 from tercet._engine.worker.worker import Worker
@@ -418,6 +418,7 @@ async def open_solo(
         access, worker = engine._access, engine._worker
         rows = await access.read(access.store.get, [run_id])
         for row in rows.values():
+            await write_retained(access, row.group)
             worker.configure(
                 attrs.evolve(settings, queues={DEFAULT_QUEUE, row.lane.queue}, group=row.group)
             )

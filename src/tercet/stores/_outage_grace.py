@@ -1,7 +1,8 @@
 """Telling a dead worker from one that could not reach the store.
 
-During an outage no worker can renew its lease. So after a process has itself been delayed by the
-store, it treats no lease as expired for a grace period. That gives live workers time to renew.
+During an outage, or while the disk is full, no worker can renew its lease. So after a process has
+itself been delayed or refused by the store, it treats no lease as expired for a grace period. That
+gives live workers time to renew.
 """
 
 from __future__ import annotations
@@ -25,6 +26,10 @@ class OutageGrace:
         if seconds > _SLOW:
             longer = [each for each in self._outages if each[1] > seconds]
             self._outages = [*longer, (time.monotonic(), seconds)]
+
+    def note_refusal(self) -> None:
+        """Workers try again several times a second, so this is called until the trouble is over."""
+        self.note_delay(_SHORTEST)
 
     def holds(self, lease: Lease) -> bool:
         """Whether the grace period after an outage is still running."""

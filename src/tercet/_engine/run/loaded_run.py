@@ -44,7 +44,6 @@ from tercet._journal.payloads import RestartRequested
 from tercet.stores._protocol import (
     Create,
     ExpectMail,
-    Fence,
     Operation,
     Page,
     Post,
@@ -219,7 +218,8 @@ class LoadedRun:
             if self.lifecycle.is_stopped:
                 return
             start = self._row_writer.detail.start
-            replayed = await loading.replay(run, new, start, self._unsaved is not None)
+            had_unsaved = self._unsaved is not None or self._row_writer.detail.lacks_ending
+            replayed = await loading.replay(run, new, start, had_unsaved)
             is_admitted = await self._admit(replayed)
         except StoreError as error:
             run.driver.soon(functools.partial(self._unreadable, error))
@@ -622,18 +622,20 @@ class LoadedRun:
         if self.lifecycle.phase is Phase.ENDING:
             # The last entry goes with changes to other rows, so the next owner ends the run afresh.
             next(part for part in reversed(parts) if part.entries).entries.pop()
-        is_behind = any(part.entries for part in parts)
-        if self.lifecycle.phase is Phase.DRAINING:
-            fence = Fence(self.id, self.row.owner, self.row.epoch)
-            place = None if is_behind else (run.writes.seq, run.stream_buffer.next_cursor)
-            self._owner.retain(RetainedRun(self._pending_release, fence, place))
-        if is_behind:
+            release = PendingRelease(self._row_writer.not_ended(), {})
+        elif self._last_update is not None:
+            release = PendingRelease(self._last_update, {})
+        else:
+            release = self._pending_release
+        if any(part.entries for part in parts):
             _log.error(
-                "Run %r has steps that could not be committed. They are repeated unless this "
-                "process is the next to take up the run.",
+                "Run %r has steps that could not be committed. This process goes on trying, and "
+                "they are repeated if it ends first.",
                 self.id,
             )
-        unsaved.keep(run.access.store, self.row, parts)
+        place = run.writes.seq, run.stream_buffer.next_cursor
+        commit = unsaved.keep(run.access.store, self.row, parts)
+        self._owner.retain(RetainedRun(self.row, release, place, commit))
         self._close(Trigger.GIVE_UP)
 
     def abandon(self) -> None:

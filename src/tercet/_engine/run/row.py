@@ -201,6 +201,11 @@ class RowWriter:
             detail = attrs.evolve(detail, needs_caller="answer")
         return self._freeing(Status.PENDING, attrs.evolve(detail, resting=False), wake_at)
 
+    def not_ended(self) -> Update:
+        """The run's last entry could not be committed, so its next owner has to end it."""
+        self.detail = attrs.evolve(self.detail, lacks_ending=True)
+        return self.released(is_waiting=False)
+
     def not_admitted(self, seen: int, wake_at: float) -> Update:
         """The run waits for its workflow's limits, and has looked at its inbox up to `seen`."""
         waits = [waits_for_limit(limit.name) for limit in self._run.workflow.limits]

@@ -1,24 +1,41 @@
-"""What an engine had not been able to commit when it closed, kept for the next in this process.
+"""What an engine had not been able to commit when it closed.
 
-`tercet.run` and each call of a graph open an engine of their own. Without this, a caller that tries
-again after a `StoreError` would repeat the task whose result could not be written.
+`tercet.run` and each call of a graph open an engine of their own, which a `StoreError` closes. The
+run then keeps its owner, and a `LeaseKeeper` goes on trying to commit. If the application closes
+the store, that has to stop, and the parts wait for the next engine in this process to load the run.
 """
 
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 
 from tercet._engine.run.write_buffer import Part
-from tercet.stores._protocol import RunRow, Store
+from tercet.stores._protocol import Append, Fence, Operation, RunRow, Store
 
 #: By the store's URL and the run's id: the run's row as its owner had it, and the owner's parts.
 _kept: dict[tuple[str, str], tuple[RunRow, list[Part]]] = {}
 
 
-def keep(store: Store, row: RunRow, parts: list[Part]) -> None:
+def keep(store: Store, row: RunRow, parts: list[Part]) -> Callable[[Store], None]:
+    """Returns a function that commits the parts, unless the run has lost its owner."""
     parts = [part for part in parts if part.entries or part.operations]
     if parts and store.url is not None:
         _kept[store.url, row.id] = row, parts
+
+    def commit(store: Store) -> None:
+        while parts:
+            part = parts[0]
+            batch: list[Operation] = [Fence(row.id, row.owner, row.epoch)]
+            if part.entries:
+                batch.append(Append(row.id, part.seq, part.entries))
+            if not part.is_in(store, row.id) and store.write([batch + part.operations]) != [None]:
+                return
+            del parts[0]
+            if not parts:
+                _kept.pop((store.url or "", row.id), None)
+
+    return commit
 
 
 def take(store: Store, row: RunRow) -> list[Part]:
@@ -27,7 +44,7 @@ def take(store: Store, row: RunRow) -> list[Part]:
         return []
     before, parts = found
     # The epoch grows by one when the run is freed, and by one when it is claimed.
-    return parts if (row.created, row.epoch) == (before.created, before.epoch + 2) else []
+    return [*parts] if (row.created, row.epoch) == (before.created, before.epoch + 2) else []
 
 
 if hasattr(os, "register_at_fork"):

@@ -41,6 +41,7 @@ from tercet._engine.series.tree import (
 )
 from tercet._engine.state.creation import new_run
 from tercet._engine.state.messages import SUPERSEDED, InboxMessage, NeedsCaller, RunDetail
+from tercet._engine.tasks.detached import write_retained
 from tercet._engine.worker.registry import WorkflowRegistry
 from tercet._engine.worker.settings import GRACE
 from tercet._errors import RunFinished, StoreError, UsageError
@@ -183,6 +184,7 @@ class Series:
         waits for the tasks that cannot be cut short.
         """
         await self._access.wait_for_application()
+        await write_retained(self._access, self.key)
         outer = self._caller, self._attachment
         self._caller, self._attachment = caller, None
         has_left, waits = False, not caller.is_background

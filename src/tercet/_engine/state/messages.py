@@ -105,6 +105,8 @@ class RunDetail:
     #: Whether the run is held because a task's body did not repeat a call that it had made before.
     #: `retry` then allows that.
     unclaimed: bool = False
+    #: Whether the run's code has finished, but its last entry could not be committed.
+    lacks_ending: bool = False
     #: By name, the capacity and the shape of each channel that the first entry does not list.
     channels: dict[str, Json] | None = None
     needs_caller: NeedsCaller | None = None

@@ -3,6 +3,7 @@
 They cannot be interrupted, so freeing the run would let another worker repeat them meanwhile. The
 run therefore keeps its owner until they end, and their outcomes are journaled for the next owner.
 While the engine is open, `LoadedRun` sees to that. Afterwards a `LeaseKeeper` does, in a thread.
+It does the same for a run whose last commits have failed, which another worker would also repeat.
 """
 
 from __future__ import annotations
@@ -19,13 +20,24 @@ from typing import TypeAlias
 import attrs
 
 from tercet._engine.state.published import Published, changes_in
+from tercet._engine.storage.access import StoreAccess
 from tercet._engine.storage.journals import read_journal
 from tercet._errors import JournalError, RunNotFound, StoreError
 from tercet._journal import rewind
 from tercet._journal.codec import Json
 from tercet._journal.entries import Entry, Kind, seal
 from tercet._journal.payloads import PUBLISHED, Publication
-from tercet.stores._protocol import Append, Fence, Lease, Operation, Retire, Status, Store, Update
+from tercet.stores._protocol import (
+    Append,
+    Fence,
+    Lease,
+    Operation,
+    Retire,
+    RunRow,
+    Status,
+    Store,
+    Update,
+)
 
 _log = logging.getLogger("tercet")
 
@@ -35,6 +47,11 @@ LateOutcome: TypeAlias = tuple[float, Kind, Json] | tuple[float, Kind, Json, Pub
 
 #: Seconds that a process is given to end, before others take the runs that it frees as it exits.
 _EXITING = 1.0
+#: Seconds after which a renewal of a lease that has failed is tried again. Once the store works,
+#: other workers wait only a second or two before they take the runs. See `OutageGrace`.
+RENEW_AGAIN = 0.2
+#: A store that cannot even be read this many times in a row is taken to be closed.
+_FAILED_READS = 10
 
 
 @attrs.frozen
@@ -73,14 +90,16 @@ class PendingRelease:
         return entries, update
 
 
-@attrs.frozen
+@attrs.frozen(eq=False)
 class RetainedRun:
     """A run that keeps its owner after the engine has closed."""
 
+    row: RunRow
     release: PendingRelease
-    fence: Fence
-    #: The number and the cursor of the run's next entry. None if earlier entries are uncommitted.
-    place: tuple[int, int] | None
+    #: The number and the cursor of the run's next entry.
+    place: tuple[int, int]
+    #: Commits what the engine could not, if anything. It may raise `StoreError`.
+    commit_unsaved: Callable[[Store], None]
 
 
 class LeaseKeeper:
@@ -95,10 +114,17 @@ class LeaseKeeper:
         self._clock = clock
         self._runs = runs
         self._news = threading.Event()
+        self._writing = threading.Lock()
         self._exiting = False
         self._thread = threading.Thread(target=self._keep, name="tercet lease keeper", daemon=True)
 
     def start(self) -> None:
+        if working := [run.row.id for run in self._runs if not run.release.is_ready]:
+            _log.warning(
+                "Tasks still work in threads or on executors, so these runs stay with this "
+                "process until they end: %s",
+                ", ".join(working),
+            )
         for run in self._runs:
             for future in run.release.bodies.values():
                 future.add_done_callback(lambda _: self._news.set())
@@ -117,51 +143,87 @@ class LeaseKeeper:
         self._news.set()
         self._thread.join(5)
 
+    def has_runs_of(self, group: str) -> bool:
+        return any(run.row.group == group for run in self._runs)
+
+    def write(self, store: Store, group: str | None = None) -> None:
+        """Commit what is unsaved, and free the runs that are ready: all, or those of one group."""
+        errors = []
+        with self._writing:
+            for run in [run for run in self._runs if group in (None, run.row.group)]:
+                try:
+                    run.commit_unsaved(store)
+                    if self._exiting or run.release.is_ready:
+                        # A batch that is repeated after a failure is refused by its fence.
+                        store.write([self._freeing(store, run)])
+                        self._runs = [each for each in self._runs if each is not run]
+                        self._news.set()
+                except StoreError as error:
+                    errors.append(error)
+        if errors:
+            raise errors[0]
+
     def _keep(self) -> None:
-        failures = 0
-        while self._runs and failures < 10:
+        failures = failed_reads = 0
+        while self._runs and failed_reads < _FAILED_READS:
             self._news.clear()
+            is_last_try, pause = self._exiting, RENEW_AGAIN
             try:
-                self._write()
-                failures = 0
+                self.store.write([[self._lease]])
+                pause = self._lease.seconds / 4
+                self.write(self.store)
+                failures = failed_reads = 0
             except StoreError as error:
-                _log.warning("Cannot keep the runs whose tasks outlast their engine: %s", error)
                 failures += 1
+                if failures >= 4 and failures.bit_count() == 1:
+                    _log.warning("Cannot write the runs that outlast their engine: %s", error)
+                failed_reads = 0 if is_last_try or self._can_read() else failed_reads + 1
+            if is_last_try:
+                break
             if self._runs:
-                self._news.wait(self._lease.seconds / 4)
+                self._news.wait(pause)
         with contextlib.suppress(StoreError):
-            if not self._runs:
+            if self._exiting or not self._runs:
                 self.store.write([[Retire(self._lease.worker)]])
         with _lock:
             _lease_keepers.remove(self)
         if self._closes_store:
             self.store.close()
 
-    def _write(self) -> None:
-        leaving = [run for run in self._runs if self._exiting or run.release.is_ready]
-        # A batch that is repeated after a failure is refused by its fence.
-        self.store.write([[self._lease], *map(self._freeing, leaving)])
-        gone = {run.fence for run in leaving}
-        self._runs = [run for run in self._runs if run.fence not in gone]
+    def _can_read(self) -> bool:
+        with contextlib.suppress(StoreError):
+            self.store.runs(limit=1)
+            return True
+        return False
 
-    def _freeing(self, run: RetainedRun) -> list[Operation]:
+    def _freeing(self, store: Store, run: RetainedRun) -> list[Operation]:
         now, is_ready = self._clock(), run.release.is_ready
-        entries, update = run.release.conclude(*(run.place or (0, 0)), now)
+        fence = Fence(run.row.id, run.row.owner, run.row.epoch)
+        entries, update = run.release.conclude(*run.place, now)
         if not is_ready and update.status is Status.PENDING:
             update = attrs.evolve(update, wake_at=now + _EXITING)
-        if not (entries and run.place):
-            return [run.fence, update]
+        if not entries:
+            return [fence, update]
         batch: list[Operation] = [Append(update.run, entries[0].seq, [*map(seal, entries)])]
         if changes := [change for entry in entries for change in changes_in(entry)]:
             # The run may have been purged, and then the fence refuses the batch.
             with contextlib.suppress(RunNotFound, JournalError):
-                before = Published.of(read_journal(self.store, update.run)[1])
+                before = Published.of(read_journal(store, update.run)[1])
                 batch += before.after(changes).operations(update.run, before)
-        return [run.fence, *batch, update]
+        return [fence, *batch, update]
 
 
 _lease_keepers: set[LeaseKeeper] = set()
 _lock = threading.Lock()
+
+
+async def write_retained(access: StoreAccess, group: str) -> None:
+    """For a caller that tries again: write what a closed engine has kept of a group, or raise."""
+    store = access.store
+    for keeper in list(_lease_keepers):
+        is_same = keeper.store is store or (store.url and keeper.store.url == store.url)
+        if is_same and keeper.has_runs_of(group):
+            await access.call(keeper.write, store, group)
 
 
 def close_when_unneeded(store: Store) -> None:

@@ -22,6 +22,7 @@ from tercet._dsl.context import CURRENT
 from tercet._engine.aio.idle_probe import IdleProbe
 from tercet._engine.state.messages import RunDetail
 from tercet._engine.storage.access import StoreAccess
+from tercet._engine.tasks.detached import RENEW_AGAIN
 from tercet._engine.tasks.nested_calls import TaskContext
 from tercet._engine.tasks.task_state import TaskState
 from tercet._errors import RunHeld, StoreError
@@ -98,7 +99,15 @@ class Heartbeat:
                     is_held = True
                 is_covered = now - self.alive < _COVER * seconds or (task_call and not is_held)
                 if is_covered and now - self.renewed > seconds / 3:
-                    self._access.store.write([[self._lease]])
+                    self._renew()
+
+    def _renew(self) -> None:
+        while True:
+            with contextlib.suppress(StoreError):
+                self._access.store.write([[self._lease]])
+                return
+            if self._stopped.wait(RENEW_AGAIN):
+                return
 
     def _blocker(self) -> TaskState | None:
         """The task whose body the loop is executing."""

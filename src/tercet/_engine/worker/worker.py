@@ -496,11 +496,6 @@ class Worker:
             if run.lifecycle.phase is Phase.DRAINING or run.tasks.has_body_elsewhere:
                 run.give_up()
         if self._retained:
-            _log.warning(
-                "Tasks still work in threads or on executors, so these runs stay with this "
-                "process until they end: %s",
-                ", ".join(each.fence.run for each in self._retained),
-            )
             LeaseKeeper(self.access.store, self.lease, self.access.clock, self._retained).start()
 
     def abandon(self) -> None:

@@ -75,7 +75,7 @@ T = TypeVar("T")
 class Pool(Generic[C]):
     def __init__(self, connect: Callable[[Wait], C], name: str, retry_for: float) -> None:
         self.name = name
-        #: It is told of every call that has had to be tried again.
+        #: It is told of every call that has failed, or has had to be tried again.
         self.outage_grace = OutageGrace()
         self._connect = connect
         self._retry_for = retry_for
@@ -123,6 +123,7 @@ class Pool(Generic[C]):
                     left = longest if deadline is None else deadline - time.monotonic()
                     timeout = min(4 * timeout, max(left, 2))
             if not (retry and transient):
+                self.outage_grace.note_refusal()
                 raise declined(f"{self.name}: {cause}")
             self.outage_grace.note_delay(time.time() - began)
             # Counted from the first failure, so that a process that was frozen still retries,

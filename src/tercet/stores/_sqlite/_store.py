@@ -240,7 +240,12 @@ class SqliteStore(PagedReads):
             transaction = Transaction(db, self._liveness)
             return work(transaction), transaction.topics
 
-        result, topics = self._file.write(attempt, wait=wait)
+        try:
+            result, topics = self._file.write(attempt, wait=wait)
+        except StoreError as error:
+            if not isinstance(error, StoreBusy):
+                self._outage_grace.note_refusal()
+            raise
         if topics:
             self._subscribers.notify(set(topics))
         if self._file.question_open:
