@@ -112,9 +112,17 @@ def package(session):
 
 @nox.session
 def chaos(session):
-    """1,000 runs on each store, while workers are killed and frozen and the server restarts."""
+    """Ten rounds of kills, freezes, outages, full disks and deploys, on each real store."""
     session.install("-e", EVERYTHING)
-    session.run("pytest", "-s", "tests/fleet/test_chaos.py", env={"CHAOS_RUNS": "1000"})
+    pytest = ["pytest", "-s", "tests/fleet/test_chaos.py"]
+    session.run(*pytest, *session.posargs, env={"CHAOS_ROUNDS": "10"})
+
+
+@nox.session
+def old_faults(session):
+    """Take fixes out of tercet one at a time, and see the chaos test catch each fault."""
+    session.install("-e", EVERYTHING)
+    session.run("pytest", "-s", "tests/fleet/check_old_faults.py", *session.posargs)
 
 
 @nox.session
