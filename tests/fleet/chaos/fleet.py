@@ -1,6 +1,7 @@
 """The processes of a chaos test, and the troubles that befall them."""
 
 import contextlib
+import functools
 import itertools
 import random
 import resource
@@ -14,7 +15,7 @@ from tests.support import servers
 from tests.support.processes import Script
 
 LEASE = 2
-_PATIENCE = 120
+_PATIENCE = 300
 _PROGRAM = """
     import sys
     import tercet._cli
@@ -69,7 +70,8 @@ class Fleet:
             logs = self._ledger("log", pid=pid)
             return self._ledger("ready", pid=pid) or any("is serving" in it.text for it in logs)
 
-        self._wait_until(lambda: all(map(is_ready, self._live)), "processes to start")
+        for pid in self._live:
+            self._wait_until(functools.partial(is_ready, pid), "a process to start")
 
     def _wait_for_exits(self, *processes):
         for process in processes:

@@ -4,6 +4,7 @@ Processes write to it through a named pipe, since they have to go on when their 
 Times are from the monotonic clock, which all the processes on a machine share.
 """
 
+import collections
 import functools
 import json
 import logging
@@ -53,7 +54,7 @@ class Ledger:
 
     def __init__(self, folder):
         self.pipe, self.copy = folder / "ledger", folder / "ledger.jsonl"
-        self._events = []
+        self._events = collections.defaultdict(list)
         self._reader = threading.Thread(target=self._read, daemon=True)
 
     def __enter__(self):
@@ -70,12 +71,13 @@ class Ledger:
         with open(self.pipe, "rb") as pipe, open(self.copy, "wb", buffering=0) as copy:
             for line in pipe:
                 copy.write(line)
-                self._events.append(types.SimpleNamespace(**json.loads(line)))
+                fields = json.loads(line)
+                self._events[fields.pop("event")].append(types.SimpleNamespace(**fields))
 
     def record(self, event, **fields):
         os.write(self._own_end, _line(event, fields))
 
     def __call__(self, event, **fields):
         """The events of one kind that have these values, oldest first."""
-        found = (each for each in self._events if each.event == event)
-        return [each for each in found if fields.items() <= vars(each).items()]
+        found = [*self._events[event]]
+        return [it for it in found if fields.items() <= vars(it).items()] if fields else found

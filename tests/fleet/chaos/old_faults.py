@@ -4,8 +4,8 @@
 """
 
 import os
+from unittest import mock
 
-import pytest
 import sniffio
 
 from tercet._dsl import tasks
@@ -18,7 +18,7 @@ from tercet.stores._sqlite import _locks
 
 def put_back():
     if name := os.environ["CHAOS_OLD_FAULT"]:
-        globals()[name](pytest.MonkeyPatch().setattr)
+        globals()[name](lambda *arguments: mock.patch.object(*arguments).start())
 
 
 def free_a_run_while_its_thread_works(patch):
