@@ -21,12 +21,12 @@ SERVERS = {"sqlite": contextlib.nullcontext, "postgres": servers.Postgres, "redi
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900 * ROUNDS)]
 
 
-def go_through(troubles, store, folder, old_fault=""):
+def go_through(troubles, store, folder):
     # The suite's last resort against a hang would end a long run. Every wait here has a limit.
     faulthandler.cancel_dump_traceback_later()
     with Ledger(folder) as ledger, SERVERS[store]() as server, contextlib.ExitStack() as stack:
         print(f"\nThe ledger is {ledger.copy}")
-        fleet = Fleet(stack, folder, server, ledger, old_fault)
+        fleet = Fleet(stack, folder, server, ledger)
         fleet.let_work()
         for trouble in troubles:
             ledger.record("trouble", name=trouble.__name__)
@@ -40,6 +40,7 @@ def go_through(troubles, store, folder, old_fault=""):
 def test_every_run_ends_right_whatever_befalls_the_fleet(store, tmp_path):
     troubles = random.Random(store).sample(TROUBLES * ROUNDS, len(TROUBLES) * ROUNDS)
     audit = go_through(troubles, store, tmp_path)
+    faults = audit.faults()
     print(store, dict(audit.tally))
-    assert not audit.faults
+    assert not faults
     assert audit.tally["crashed"], "no trouble hit a task"

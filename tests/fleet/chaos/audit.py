@@ -17,7 +17,8 @@ from tests.fleet.chaos.fleet import LEASE
 class Audit:
     def __init__(self, ledger, folder):
         self._ledger = ledger
-        self._ends = {each.receipt: each for each in ledger("ended")}
+        # In this order, so that a ledger that is still growing has all that led to what is read.
+        self._results = {each.order: each for each in ledger("order completed")}
         #: By subject and name: the executions of a task or node, from first owner to last.
         self._executions = collections.defaultdict(list)
         for each in sorted(ledger("began"), key=lambda it: (it.epoch, it.at)):
@@ -29,19 +30,23 @@ class Audit:
         for each in ledger("stalled"):
             self._crashes[each.pid].append((each.since, each.at + LEASE))
         self._threads = {each.message: each.thread for each in ledger("said")}
-        self._results = {each.order: each for each in ledger("order completed")}
+        self._ends = {each.receipt: each for each in ledger("ended")}
         self._lines = [each.line for each in ledger("chat stored")]
-        with contextlib.closing(sqlite3.connect(folder / shop.BOOKS)) as db:
-            self._books = db.execute("SELECT run, receipt FROM books").fetchall()
+        self._books = folder / shop.BOOKS
         self.tally = collections.Counter(
             orders=len(ledger("order stored")),
             messages=len(self._threads),
             effects=len(self._executions),
             left=len(ledger("caller left")),
         )
-        checks = self._repeats, self._orders, self._chats, self._transactions, self._limit
-        self.faults = [("no surprises", each.text) for each in ledger("surprise")]
-        self.faults += [fault for check in checks for fault in check()]
+
+    def faults_so_far(self):
+        """Those that show before the test has finished."""
+        surprises = [("no surprises", each.text) for each in self._ledger("surprise")]
+        return [*surprises, *self._repeats(), *self._results_of_orders(), *self._limit()]
+
+    def faults(self):
+        return [*self.faults_so_far(), *self._orders(), *self._chats(), *self._transactions()]
 
     def _crashed(self, execution, before):
         crashes = self._crashes[execution.pid]
@@ -80,9 +85,6 @@ class Audit:
 
     def _orders(self):
         stored = {each.order: each.attributes for each in self._ledger("order stored")}
-        sent = collections.defaultdict(list)
-        for each in self._ledger("item sent"):
-            sent[each.order].append(each.item)
         for each in self._ledger("order started"):
             if each.order not in stored:
                 yield "nothing lost", f"{each.order} was started, and is not in the store"
@@ -93,14 +95,23 @@ class Audit:
             if (each.receipts, each.items) != (last.receipts, last.items):
                 yield "nothing lost", f"{each} became {last}"
         for order, result in self._results.items():
-            yield from self._completed(order, result, sent[order], stored.get(order, {}))
+            for name in result.receipts.keys() & {"price", "wrap", "quote", "weigh"}:
+                if stored.get(order, {}).get(name) != result.receipts[name]:
+                    yield "nothing lost", f"{name} of {order} set an attribute, which is not stored"
         for order in stored.keys() - self._results.keys():
             if (order, "price") in self._executions and (order, "refund") not in self._executions:
                 began = self._executions[order, "price"][-1]
                 if not self._crashed(began, before=math.inf):
                     yield "deadlines", f"{order} had begun, and was not cleaned up"
 
-    def _completed(self, order, result, sent, attributes):
+    def _results_of_orders(self):
+        sent = collections.defaultdict(list)
+        for each in self._ledger("item sent"):
+            sent[each.order].append(each.item)
+        for order, result in self._results.items():
+            yield from self._check_result(order, result, sent[order])
+
+    def _check_result(self, order, result, sent):
         numbers = [item["number"] for item in result.items]
         if numbers != sorted(set(numbers)):
             yield "no repeats", f"{order} received {result.items}"
@@ -110,8 +121,6 @@ class Audit:
         for name, receipt in result.receipts.items():
             if name != "deliver":
                 yield from self._check_receipt(order, name, receipt)
-            if name in ("price", "wrap", "quote", "weigh") and attributes.get(name) != receipt:
-                yield "nothing lost", f"{name} of {order} set an attribute, which is not stored"
 
     def _chats(self):
         if len(set(lines := self._lines)) < len(lines):
@@ -132,11 +141,10 @@ class Audit:
 
     def _transactions(self):
         charged = [(order, it.receipts["charge"]) for order, it in self._results.items()]
-        if sorted(self._books) != sorted(charged):
-            yield (
-                "transactions",
-                f"the books and the orders differ in {set(charged) ^ set(self._books)}",
-            )
+        with contextlib.closing(sqlite3.connect(self._books)) as db:
+            booked = db.execute("SELECT run, receipt FROM books").fetchall()
+        if sorted(booked) != sorted(charged):
+            yield "transactions", f"the books and the orders differ in {set(charged) ^ set(booked)}"
 
     def _limit(self):
         changes = []
@@ -144,6 +152,6 @@ class Audit:
             end = self._ends.get(each.receipt)
             if end is not None and not self._crashed(each, before=end.at):
                 changes += [(each.at, 1), (end.at, -1)]
-        most = max(itertools.accumulate(change for _, change in sorted(changes)))
+        most = max(itertools.accumulate(change for _, change in sorted(changes)), default=0)
         if most > shop.BANK.concurrent:
             yield "limits", f"{most} charges were under way at once"

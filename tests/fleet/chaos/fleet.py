@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import os
 import random
 import resource
 import signal
@@ -14,7 +15,8 @@ from tests.fleet.workers import write_lock
 from tests.support import servers
 from tests.support.processes import Script
 
-LEASE = 2
+#: On an overloaded machine, a worker can miss a short lease with no trouble to blame.
+LEASE = float(os.environ.get("CHAOS_LEASE", 2))
 _PATIENCE = 300
 _PROGRAM = """
     import sys
@@ -30,7 +32,9 @@ _PROGRAM = """
 class Fleet:
     """Three workers, on trio and on asyncio, and a process of callers."""
 
-    def __init__(self, stack, folder, server, ledger, old_fault):
+    def __init__(self, stack, folder, server, ledger, old_fault="", lease=LEASE, watch=None):
+        """`watch` is called during every wait, and may raise."""
+        self._lease, self._watch = lease, watch
         self._stack, self._server, self._ledger = stack, server, ledger
         self._script = Script(folder, _PROGRAM, store=server and server.url)
         self._environment = {"CHAOS_LEDGER": ledger.pipe, "CHAOS_OLD_FAULT": old_fault}
@@ -53,13 +57,15 @@ class Fleet:
         return process
 
     def _start_worker(self, *options):
-        options = "--lease", LEASE, "--backend", next(self._backends), *options
+        options = "--lease", self._lease, "--backend", next(self._backends), *options
         return self._start("worker", "tests.fleet.chaos.served", *options)
 
     def _wait_until(self, condition, what):
         def check():
             for process in self._live.values():
                 assert process.popen.poll() is None, process.wait().err
+            if self._watch:
+                self._watch()
             time.sleep(0.05)
             return condition()
 
