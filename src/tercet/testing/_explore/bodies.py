@@ -26,6 +26,7 @@ from tercet._engine.aio.idle_probe import IdleProbe, LoopTask
 from tercet._engine.tasks.nested_calls import TaskContext
 from tercet._engine.tasks.run_body import run_body
 from tercet._engine.tasks.runner import TaskRunner
+from tercet._engine.tasks.task_call import TaskCall
 from tercet._journal import codec
 from tercet._journal.commands import Command
 from tercet._journal.entries import INPUT_TASK
@@ -101,7 +102,7 @@ class Body:
     _timeout: CancelScope | None = None
     _error: Exception | None = None
     _has_begun = _has_returned = _has_ended = False
-    #: For a body that waits in its thread: that gate, and whether the thread is there or past it.
+    #: For a body that waits in its thread: that gate, and whether the thread has got there yet.
     _thread_gate: Gate | None = None
     _has_thread = False
 
@@ -109,6 +110,7 @@ class Body:
         self.context = context
         self._bodies, self._gates, self._faults = bodies, bodies.gates, bodies.faults
         self._loop = bodies.gates.loop
+        assert isinstance(context.task_call, TaskCall)
         self._call, self._task = context.task_call, context.task_call.task
         self._origin = self._call.owner.row.id, self._call.id
         self._args = args
@@ -166,7 +168,7 @@ class Body:
                 node.spec = spec
         if is_users and self._faults.crashes and not self._call.owner.lifecycle.is_stopped:
             lost = f"the worker crashes before it has stored the result of {self}"
-            stored = self._event("returns")._replace(describe=str)
+            stored = self._event("returns")._replace(describe=lambda: "")
             crash = self._event("crash", self._bodies.crash, "fault")
             self._has_returned = True
             await self._gates.decide(self._origin, stored, crash._replace(describe=lambda: lost))
@@ -244,8 +246,7 @@ class Body:
 
         gate = self._first_gate(go_on, functools.partial(go_on, False))
         events, never = gate.events, self._event("is cancelled before it runs", gate.drop, "fault")
-        is_cancelled: Callable[[], bool] = lambda: getattr(self._call, "_cancelled")  # noqa: B009, E731
-        gate.events = lambda: [*events(), never] if is_cancelled() else events()
+        gate.events = lambda: [*events(), never] if self._call._cancelled else events()
         self._thread_gate, self._thread_opened, waiting[gate] = gate, opened, None
         if self._node is not None and self._task.timeout is not None:
             self._bodies.stack.enter_context(keeping_outcome(self._node))

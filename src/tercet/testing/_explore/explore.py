@@ -114,7 +114,10 @@ class _Search:
         try:
             if await passes(self.check, outcome):
                 return None
-        except (Exception, *_test_failures()) as raised:
+        except BaseException as raised:
+            # What `pytest.fail` and `pytest.raises` raise is no `Exception`.
+            if not (isinstance(raised, Exception) or type(raised).__name__ == "Failed"):
+                raise
             return _Failure(trial, f"{given} fails the check: {safe_repr(raised)}", raised)
         return _Failure(trial, f"{given} fails the check.", error)
 
@@ -199,11 +202,6 @@ class _Search:
             *report.commands(workflow, report.save(trial.store, self.folder, name)),
         ]
         raise AssertionError("\n".join(lines)) from failure.cause
-
-
-def _test_failures() -> list[type[BaseException]]:
-    """What `pytest.fail` and `pytest.raises` raise, which is no `Exception`."""
-    return [each for each in BaseException.__subclasses__() if each.__name__ == "OutcomeException"]
 
 
 def _is_among(error: BaseException | None, expected: Sequence[Any]) -> bool:
@@ -377,5 +375,5 @@ async def explore(
             why_not = await search.all(schedules)
         else:
             await search.only(plan)
-    result = search.ordinary.error or search.ordinary.result
+    result: Any = search.ordinary.error or search.ordinary.result
     return Exploration(result, search.tried, why_not is None, why_not)

@@ -25,7 +25,7 @@ _SHOWN = 8
 
 def describe(steps: Sequence[Step]) -> Iterator[str]:
     """A line for each step, with a star on each departure."""
-    shown = [step for step in steps if step.event.describe is not str]
+    shown = [step for step in steps if step.event.describe()]
     marks = [0, *(n for n, step in enumerate(shown) if step.departs), len(shown) - 1]
     near = {mark + offset for mark in marks for offset in range(-_SHOWN, _SHOWN + 1)}
     for number, step in enumerate(shown):
@@ -33,7 +33,7 @@ def describe(steps: Sequence[Step]) -> Iterator[str]:
             text = step.event.describe()
             if step.delay:
                 text += f", after a delay of {timedelta(seconds=round(step.delay, 3))}"
-            if step.choice and step.event.kind != "fault" and step.event.describe:
+            if step.choice and step.event.kind != "fault":
                 text += f" (ordinarily, {step.events[0].describe()})"
             yield f"{'*' if step.departs else ' '} {number + 1:3}. {text}"
         elif number - 1 in near:

@@ -28,6 +28,7 @@ class Event(NamedTuple):
     key: Hashable
     #: A fault happens only as a departure.
     kind: Literal["work", "time", "fault"]
+    #: Gives an empty text for an event that is not worth showing.
     describe: Callable[[], str]
     happen: Callable[[], object]
     #: Whether time may pass before it.

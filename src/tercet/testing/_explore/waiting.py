@@ -6,7 +6,7 @@ import math
 import sys
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable, Iterator
 from types import FrameType
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import trio
 import trio.testing
@@ -69,7 +69,7 @@ def _waiting_in(task: LoopTask) -> tuple[str, list[FrameType]]:
 def _seconds(frames: Iterable[FrameType]) -> float:
     for frame in frames:
         if frame.f_code.co_name == "sleep":
-            return float(frame.f_locals.get("seconds", frame.f_locals.get("delay")))
+            return float(frame.f_locals.get("seconds", frame.f_locals.get("delay", 0)))
     return 0
 
 
@@ -151,7 +151,7 @@ async def with_sleeps(
     while True:
         after = await _UntilSleep(coroutine, after)
         if not isinstance(after, _Sleep):
-            return after  # type: ignore[return-value]
+            return cast(T, after)
         try:
             await sleep(after.seconds)
         except BaseException as error:
