@@ -32,6 +32,8 @@ AGENT_LIBRARIES += ["deepagents==0.7.32", "langgraph-supervisor==0.0.31", "langc
 TRIO_SERIES = [f"0.{minor}" for minor in range(28, 36)]
 #: `.ci/run` installs this version.
 NEWEST_PYTHON = "3.15"
+#: In CI the sessions that use this run beside others, so more processes would only repeat imports.
+PARALLEL = [] if os.environ.get("CI") else ["-n", "2"]
 
 
 @nox.session
@@ -55,7 +57,7 @@ def types(session):
 def tests(session):
     """The whole suite, on the newest trio that the requirements allow."""
     session.install("-e", EVERYTHING)
-    session.run("pytest", *(session.posargs or ["-n", "3"]))
+    session.run("pytest", *(session.posargs or ["-n", "3", "--dist", "worksteal"]))
 
 
 @nox.session
@@ -73,7 +75,7 @@ def newest(session):
     core = ["tests/machine", "tests/journal", "tests/released"]
     core += [f"tests/workflows/test_{name}.py" for name in ("ambient", "engine", "tasks")]
     core += [f"tests/graph/test_{name}.py" for name in ("running", "state", "threads")]
-    session.run("pytest", "-q", "-n", "2", "-k", "not postgres and not redis", *core)
+    session.run("pytest", "-q", *PARALLEL, "-k", "not postgres and not redis", *core)
 
 
 @nox.session(python=["3.12", "3.13", "3.14", NEWEST_PYTHON])
@@ -90,7 +92,7 @@ def trio(session):
         # Each trio comes with the newest anyio that supports it.
         session.install("anyio[trio]", f"trio=={series}.*")
         session.run("pytest", "-q", "tests/released", "-k", "plain")
-    session.run("pytest", "-q", "-n", "2", "tests/machine")
+    session.run("pytest", "-q", *PARALLEL, "tests/machine")
 
 
 @nox.session(venv_backend="uv")
@@ -101,6 +103,9 @@ def lowest(session):
     tools = ["pytest", "pytest-trio", "pytest-timeout", "httpx", "opentelemetry-sdk==1.30.*"]
     session.install(*tools)
     session.run("pytest", "-q", "tests/packaging/check_lowest.py")
+    # `.ci/run` gives this session an older SQLite than the others have.
+    sqlite = [f"tests/stores/test_{name}.py" for name in ("sqlite_files", "conformance_claims")]
+    session.run("pytest", "-q", "-k", "not postgres and not redis", *sqlite)
 
 
 @nox.session
@@ -135,7 +140,7 @@ def langgraph(session):
         f"tests/compat/check_{name}.py"
         for name in ("api", "programs", "random_graphs", "half_moved", "import")
     ]
-    session.run("pytest", "-q", "-n", "2", *checks, *session.posargs)
+    session.run("pytest", "-q", *PARALLEL, *checks, *session.posargs)
 
 
 @nox.session
@@ -143,7 +148,7 @@ def integrations(session):
     """Other libraries' agents against a scripted model. $KILL_EVERY=n makes it quicker."""
     session.install("-e", f".[test,{AGENT_EXTRAS}]", *AGENT_LIBRARIES, "mypy")
     checks = ["-o", "python_files=check_*.py", "tests/integrations"]
-    session.run("pytest", "-q", "-n", "2", *checks, *session.posargs)
+    session.run("pytest", "-q", *PARALLEL, *checks, *session.posargs)
 
 
 @nox.session
