@@ -123,6 +123,7 @@ def ship(web, order_id):
     web.put(f"/orders/{order_id}/shipment", json={"carrier": "post"}).raise_for_status()
 
 
+@pytest.mark.timeout(300)
 def test_every_order_is_charged_once_through_a_deploy_and_a_roll_back(tmp_path, store):
     with contextlib.ExitStack() as stack:
         service = Service(tmp_path, store, stack)

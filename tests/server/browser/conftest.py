@@ -31,7 +31,9 @@ def launch(driver):
     if firefox := os.environ.get("FIREFOX"):
         # This channel drives an ordinary Firefox, through WebDriver BiDi.
         return driver.firefox.launch(channel="moz-firefox", executable_path=shutil.which(firefox))
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    # The first has no interface of its own to draw, so it is much quicker.
+    names = ["chromium-headless-shell", "chromium", "chromium-browser"]
+    path = next(filter(None, map(shutil.which, names)), None)
     if path is None:
         pytest.skip("chromium is not on PATH")
     quiet = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]

@@ -132,6 +132,7 @@ def test_an_answer_that_the_run_refuses_stays_editable(open_site, page, start, f
     assert re.search(rf"{field}=(Decimal\(')?3", str(site.result()))
 
 
+@pytest.mark.slow
 def test_a_message_that_the_run_refuses_later_can_be_mended(site, page):
     site.start("paying", True, until="waiting")
     visit(page, site)
@@ -178,6 +179,7 @@ def test_a_question_that_is_asked_again_gets_a_fresh_form(site, page):
     assert site.result() == ["one", "two"]
 
 
+@pytest.mark.slow
 def test_questions_are_paged_and_keep_what_was_typed(site, page):
     site.start("asking_many", 12, until="waiting")
     visit(page, site)

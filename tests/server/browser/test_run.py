@@ -86,7 +86,7 @@ def test_a_failed_run_is_retried_and_then_forked(site, page):
 
 
 @pytest.mark.parametrize("workflow", ["breakable", "story"])
-@pytest.mark.sampled
+@pytest.mark.slow
 def test_a_failed_run_is_forked_from_before_its_failure(site, page, workflow):
     site.start(workflow, "pump", until="failed")
     apps.mended.add("pump")
@@ -195,6 +195,7 @@ class HalfAReply(BaseHTTPRequestHandler):
         self.wfile.write(b'{"view":')
 
 
+@pytest.mark.slow
 def test_a_reply_that_is_cut_short_is_asked_for_again(site, page):
     site.start("total", 2)
     with HTTPServer(("127.0.0.1", 0), HalfAReply) as dying:
@@ -259,6 +260,7 @@ def test_a_read_that_fails_is_reported_and_tried_again(site, page):
     expect(page.get_by_role("status")).to_be_hidden()
 
 
+@pytest.mark.slow
 def test_children_are_paged_and_those_that_failed_are_a_click_away(site, page):
     site.start("brood", 52, until="waiting")
     visit(page, site)

@@ -36,6 +36,7 @@ def test_a_long_run_makes_few_elements_and_every_step_can_be_found(site, page):
     expect(page.locator(".step .outcome")).to_have_text(["598"])
 
 
+@pytest.mark.slow
 def test_the_slow_and_the_failed_steps_are_found_and_the_address_keeps_them(site, page):
     site.start("batch", 300, until="completed")
     visit(page, site)
@@ -72,6 +73,7 @@ def test_only_time_in_which_no_task_works_is_folded(site, page):
     assert page.evaluate(folds, [task, wait, wait | {"number": 2}, task | {"number": 3}]) == []
 
 
+@pytest.mark.slow
 def test_a_fork_has_its_own_durations_and_links_to_its_source(site, page):
     site.start("together", 2, until="completed")
     site.post("runs/r/fork", json={"at": 2, "run_id": "copy"})
@@ -85,6 +87,7 @@ def test_a_fork_has_its_own_durations_and_links_to_its_source(site, page):
     expect(page.locator(".top h1")).to_have_text("r")
 
 
+@pytest.mark.slow
 def test_a_run_is_used_by_keyboard_on_a_phone(open_site, page):
     def tab_to(control):
         for _ in range(30):

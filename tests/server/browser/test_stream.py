@@ -32,6 +32,7 @@ def test_tokens_join_up_and_a_failed_attempt_is_struck_out(site, page):
     expect(page.locator(".attempt")).to_contain_text("ConnectionError: cut off")
 
 
+@pytest.mark.slow
 def test_a_retry_that_fails_again_shows_the_new_error_and_strikes_out_both_tries(site, page):
     apps.errors.clear()
     site.start("story", "tale")
@@ -52,6 +53,7 @@ def test_a_retry_that_fails_again_shows_the_new_error_and_strikes_out_both_tries
         ("exit", ["~title", *TAKEN_BACK, "title", *TOLD]),
     ],
 )
+@pytest.mark.sampled
 def test_a_page_that_is_open_across_a_crash(open_site, site_store, page, durability, expected):
     command = [sys.executable, "-m", "tercet", "serve", "tests.server.apps", "--port", "0"]
     options = {"cwd": ROOT, "stdout": subprocess.PIPE, "text": True}

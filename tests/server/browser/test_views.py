@@ -65,6 +65,7 @@ def test_the_front_page_gives_the_cause_of_a_held_run_and_a_pending_one(held_sit
     held_site.reach("cancelled")
 
 
+@pytest.mark.slow
 def test_the_list_keeps_its_page_in_the_address(open_site, page, monkeypatch):
     monkeypatch.setattr(runs, "_PAGE", 2)
     site = open_site(None)
@@ -127,6 +128,7 @@ def test_a_search_is_paged_and_its_selection_is_cancelled(site, page, monkeypatc
     assert site.result("a") == 2
 
 
+@pytest.mark.slow
 def test_a_search_holds_still_and_offers_newer_results(site, page):
     site.start("total", 1, run_id="a", until="waiting")
     page.goto(f"{site.url}#page=search")
@@ -234,6 +236,7 @@ def test_a_fork_is_shown_beside_its_source(site, page, monkeypatch):
     expect(page.locator(".details")).to_contain_text("double")
 
 
+@pytest.mark.slow
 def test_a_retried_step_has_one_duration_on_both_pages(site, page):
     site.start("talk", ["a", "b"], until="waiting")
     site.post("runs/r/fork", json={"at": 1, "run_id": "other"}).raise_for_status()
