@@ -33,6 +33,10 @@ from tercet._dsl.primitives import CancelScope, LoopEvent
 
 T = TypeVar("T")
 
+#: How often a blocked thread wakes to let Python handle signals. A Ctrl-C that comes just before
+#: the thread blocks, or that the system gives to another thread, does not wake it.
+SIGNAL_CHECK_SECONDS = 0.5
+
 
 class LoopCall(Generic[T]):
     """Starts `function` on a loop that has a nursery. Calls `done` once, however that ends."""
@@ -116,7 +120,8 @@ class BlockingCall(LoopCall[T]):
     def wait(self) -> None:
         """Block until the call has ended. Ctrl-C cancels the call, and is raised after that."""
         try:
-            self._ended.wait()
+            while not self._ended.wait(SIGNAL_CHECK_SECONDS):
+                pass
         except BaseException:
             self.cancel()
             self._ended.wait()

@@ -168,6 +168,20 @@ def test_ctrl_c_ends_a_wait_and_an_open_client_does_not_hold_up_the_exit(tmp_pat
         assert process.wait() == (0, "pending", "")
 
 
+def test_a_ctrl_c_that_does_not_wake_the_waiting_thread_still_ends_its_wait(sqlite_url):
+    """One that comes just before the wait is like this, and so is one that another thread gets."""
+    timer = threading.Timer(0.2, signal.raise_signal, [signal.SIGINT])
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with tercet.connect(sqlite_url) as client:
+            run = client.start("never")
+            with pytest.raises(KeyboardInterrupt):
+                timer.start()
+                run.result()
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
 @pytest.mark.sampled("store_url")
 def test_a_client_and_its_handles_work_after_forks_in_the_midst_of_calls(tmp_path, store_url):
     app = Script(

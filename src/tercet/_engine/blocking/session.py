@@ -20,7 +20,7 @@ from typing import TypeVar
 import outcome
 import trio
 
-from tercet._dsl.bridge import LoopCall, SideLoop
+from tercet._dsl.bridge import SIGNAL_CHECK_SECONDS, LoopCall, SideLoop
 from tercet._dsl.context import CURRENT, WorkflowContext
 from tercet._dsl.databases import IN_CALLERS_THREAD
 from tercet._dsl.options import Duration, seconds
@@ -88,8 +88,10 @@ class ClientLoop:
             jobs.put(None)
 
         def serve() -> None:
-            while not ended.is_set() and (job := jobs.get()):
-                job()
+            while not ended.is_set():
+                with contextlib.suppress(queue.Empty):
+                    if job := jobs.get(timeout=SIGNAL_CHECK_SECONDS):
+                        job()
 
         call = LoopCall(self._side.loop, bounded, end)
         try:
