@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import inspect
+import threading
 import typing
 
 import anyio
@@ -80,3 +81,25 @@ async def test_a_def_task_that_a_library_calls_in_a_thread_is_journaled(fast, in
         return paid
 
     assert (await fast.run(calling(agent)), charges) == (5, [5])
+
+
+@pytest.mark.anyio
+async def test_a_cancelled_call_outside_a_run_waits_for_its_thread():
+    cancelled = threading.Event()
+
+    @task
+    def work():
+        cancelled.wait()
+        return "done"
+
+    async def cancel():
+        await anyio.wait_all_tasks_blocked()
+        scope.cancel()
+        await anyio.wait_all_tasks_blocked()
+        cancelled.set()
+
+    async with anyio.create_task_group() as group:
+        group.start_soon(cancel)
+        with anyio.CancelScope() as scope:
+            result = await work()
+    assert result == "done"

@@ -327,10 +327,11 @@ class _ThreadCall(Generic[T]):
             self._unblocked.put(None)
 
     async def wait(self) -> None:
-        done = self._done = self._done or self._loop.library.Event()
+        if self._done is None:
+            self._done = self._loop.library.Event()
         if self.outcome is not None:
-            done.set()
-        await done.wait()
+            self._done.set()
+        await self._done.wait()
 
     def result(self) -> T:
         # An error's traceback refers to this object, which must not refer back.
