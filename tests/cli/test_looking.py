@@ -56,7 +56,7 @@ def test_ls_filters_and_pages(cli, store_url, monkeypatch):
     assert ids("--workflow", "pay") == ["p"]
     assert (ids("--key", "k"), ids("--parent", "d")) == (["e"], ["kid"])
     assert (ids("--older-than", "1h"), len(ids("--older-than", "0"))) == ([], 4)
-    assert "--after kid" in cli("ls", "-n", 2).stderr
+    assert ids("-n", 2, "--after", cli("ls", "-n", 2).stderr.split()[-1]) == ["d", "p"]
     assert ids("-n", 2, "--after", "kid") == ["d", "p"]
     assert not cli("ls", "-n", 2, "--after", "kid").stderr
     assert "live" in cli.error("ls", "--status", "stuck")

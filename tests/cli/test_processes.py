@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from tercet._engine.messaging import declarations
 from tercet.stores import open_store
 from tercet.stores._protocol import Lease
 from tests.support.servers import wait_until
@@ -109,6 +110,21 @@ def test_a_second_signal_ends_a_worker_at_once(cli):
     assert json.loads(read_until(worker, "Stopping"))["level"] == "info"
     worker.send_signal(signal.SIGINT)
     assert worker.wait(60) == -signal.SIGINT
+
+
+@pytest.mark.parametrize("command", [["worker"], ["serve", "--port", 0]])
+def test_a_signal_while_the_engine_opens_stops_it_in_good_order(command, cli, monkeypatch):
+    cli("run", "shop.py:echo", 7, "--detach")
+    publish = declarations.publish
+
+    async def signalled(*args):
+        # Called and not raised, so that a lack of a handler does not end the tests' process.
+        signal.getsignal(signal.SIGTERM)(signal.SIGTERM, None)
+        await publish(*args)
+
+    monkeypatch.setattr(declarations, "publish", signalled)
+    cli(*command, "shop.py")
+    assert cli.json("workers") == []
 
 
 def test_serve_executes_and_serves(cli):

@@ -8,8 +8,15 @@ import sys
 
 import pytest
 import trio
+from click.testing import CliRunner
 
 import tercet
+from tercet._cli import main
+from tercet._engine.extension import read_summaries
+from tercet._engine.storage import roster
+from tercet._engine.storage.versions import HISTORY
+from tercet.stores._protocol import Lane, Put
+from tests.stores.shorthand import add
 from tests.support.processes import Script
 
 SHOP = """
@@ -433,3 +440,36 @@ def test_older_code_refuses_a_thread_whose_state_has_a_newer_key(tmp_path, sqlit
     assert "State.discount in what it continues from" in old.run("t", "hi", check=False).err
     new.run("t", "hi", "yes")
     assert (len(old.marks), new.marks) == (2, ["charged 500", *["charged 300"] * 3])
+
+
+@pytest.mark.trio
+async def test_a_damaged_order_of_versions_is_refused_until_it_is_reset(sqlite_url, opened):
+    def reset():
+        return CliRunner().invoke(main, ["versions", "--reset", "--store", sqlite_url])
+
+    job, store = releases()[0], opened(sqlite_url)
+    async with tercet.open_engine(store, [job], version="1"):
+        assert "not damaged" in (await trio.to_thread.run_sync(reset)).output
+    store.write([[Put(HISTORY, '{"versions": 1')]])
+    with pytest.raises(tercet.StoreError, match=r"'code versions' is damaged.*versions --reset"):
+        async with tercet.open_engine(store, [job], version="2"):
+            pass
+    assert (await trio.to_thread.run_sync(reset)).exit_code == 0
+    async with tercet.open_engine(store, [job], version="2") as engine:
+        assert [each.version for each in await engine.versions()] == ["2"]
+
+
+@pytest.mark.trio
+async def test_a_child_whose_workflow_has_been_removed_is_unserved(sqlite_url, opened, monkeypatch):
+    store, lane = opened(sqlite_url), Lane("default", "removed", "job")
+    rows = [add(store, id, lane=lane, wake_at=1) for id in "abc"]
+    async with tercet.open_engine(store, [releases()[0]]) as engine:
+        child = await engine.get("a")
+        with trio.fail_after(30):
+            while not (why := await child.why_unserved()):
+                await trio.sleep(0.01)
+    assert why == "no live worker serves removed on the queue default"
+    reads = []
+    monkeypatch.setattr(roster, "read_all", lambda store: reads.append(1) or [])
+    assert [each["unserved"] for each in read_summaries(store, rows)] == [why] * 3
+    assert reads == [1]

@@ -58,7 +58,8 @@ def test_runs_are_filtered_and_paged(site):
         return [run["id"] for run in page["runs"]], page["next"]
 
     assert ids(status="waiting") == (["t"], None)
-    assert ids(workflow="echo", limit=3) == (["e4", "e3", "e2"], "e2")
+    first, cursor = ids(workflow="echo", limit=3)
+    assert (first, ids(workflow="echo", after=cursor)) == (["e4", "e3", "e2"], (["e1", "e0"], None))
     assert ids(workflow="echo", limit=2, after="e2") == (["e1", "e0"], None)
     assert site.get("runs/t").json()["waits_for"] == ["numbers"]
 

@@ -10,7 +10,7 @@ from tercet import Event
 from tercet._cli import store_options, terminal
 from tercet._cli.exits import OUTCOMES, Exit, in_commands
 from tercet._cli.terminal import Line, Part
-from tercet._engine.extension import plain_event, read_summary, reporting_damage
+from tercet._engine.extension import plain_event, read_summaries, reporting_damage
 from tercet._errors import JournalError
 from tercet._journal.commands import REQUESTS
 from tercet.stores._protocol import LIVE, Store
@@ -47,7 +47,7 @@ def live_descendants(store: Store, run_id: str) -> list[Summary]:
     for row in rows:
         if len(rows) < MAX_DESCENDANTS:
             rows += store.runs(parent=row.id, statuses=LIVE, limit=MAX_DESCENDANTS - len(rows))
-    return [read_summary(store, row) for row in rows]
+    return read_summaries(store, rows)
 
 
 def awaited_caller(run: Summary, now: float) -> str | None:

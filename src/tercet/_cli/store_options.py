@@ -121,12 +121,12 @@ def find(store: Store, run_id: str, archive: Archive | None = None) -> RunRow:
 def all_rows(
     store: Store,
     statuses: Collection[Status] | None = None,
-    after: str | None = None,
+    after: str | int | None = None,
     **filters: Any,
 ) -> Iterator[RunRow]:
     while rows := store.runs(statuses=statuses, after=after, limit=_PAGE, **filters):
         yield from rows
-        after = rows[-1].id
+        after = rows[-1].number
 
 
 def with_client(store: Store, act: Callable[[Client], Awaitable[T]]) -> T:

@@ -84,9 +84,9 @@ class Database(abc.ABC):
     def transaction(self) -> contextlib.AbstractAsyncContextManager[None]:
         """Commit at the end of the block, or roll back if it raises."""
 
-    def guarded(self) -> contextlib.AbstractContextManager[None]:
+    @abc.abstractmethod
+    def guarded(self) -> contextlib.AbstractAsyncContextManager[None]:
         """Within `transaction`: refuse a commit or a rollback by the code in this block."""
-        return contextlib.nullcontext()
 
     async def flush(self) -> None:  # noqa: B027
         """Make the writes that a session has kept back."""
@@ -131,6 +131,42 @@ def _text_as_str(driver: Any) -> Iterator[None]:
         driver.text_factory = theirs
 
 
+@contextlib.asynccontextmanager
+async def _sqlite_refusing(driver: Any, *verbs: str) -> AsyncIterator[None]:
+    """Have a connection of sqlite3 or aiosqlite refuse these statements, however they are sent."""
+
+    def authorize(action: int, verb: str | None, *details: object) -> int:
+        is_refused = action == sqlite3.SQLITE_TRANSACTION and verb in verbs
+        return sqlite3.SQLITE_DENY if is_refused else sqlite3.SQLITE_OK
+
+    await awaited(driver.set_authorizer(authorize))
+    try:
+        yield
+    except Exception as error:
+        if getattr(getattr(error, "orig", error), "sqlite_errorcode", 0) == sqlite3.SQLITE_AUTH:
+            raise UsageError(ENDED_BY_BODY) from error
+        raise
+    finally:
+        # The body may have closed the connection.
+        with contextlib.suppress(sqlite3.ProgrammingError, ValueError):
+            await awaited(driver.set_authorizer(None))
+
+
+@contextlib.asynccontextmanager
+async def _postgres_refusing_commit(database: Database) -> AsyncIterator[None]:
+    """A commit first runs the query of each open cursor `WITH HOLD`, and this one's fails."""
+    name = "tercet_forbids_commit"
+    await database.execute(f"DECLARE {name} CURSOR WITH HOLD FOR SELECT current_setting('{name}')")
+    try:
+        yield
+        await database.execute(f"CLOSE {name}")
+    except Exception as error:
+        # After a rollback the cursor is gone, and the error of closing it has its name too.
+        if name in str(error):
+            raise UsageError(ENDED_BY_BODY) from error
+        raise
+
+
 class _Sqlite(Database):
     dialect = "sqlite"
 
@@ -162,23 +198,8 @@ class _Sqlite(Database):
                 connection.execute("ROLLBACK") if by_statement else connection.rollback()
             raise
 
-    @contextlib.contextmanager
-    def guarded(self) -> Iterator[None]:
-        def authorize(action: int, *details: object) -> int:
-            return (
-                sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_TRANSACTION else sqlite3.SQLITE_OK
-            )
-
-        self.connection.set_authorizer(authorize)
-        try:
-            yield
-        except sqlite3.DatabaseError as error:
-            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_AUTH:
-                raise UsageError(ENDED_BY_BODY) from error
-            raise
-        finally:
-            with contextlib.suppress(sqlite3.ProgrammingError):
-                self.connection.set_authorizer(None)
+    def guarded(self) -> contextlib.AbstractAsyncContextManager[None]:
+        return _sqlite_refusing(self.connection, "BEGIN", "COMMIT", "ROLLBACK")
 
     def interrupt(self) -> None:
         self.connection.interrupt()
@@ -240,6 +261,9 @@ class _Psycopg(Database):
             with contextlib.suppress(psycopg.Error):
                 await awaited(connection.rollback())
             raise
+
+    def guarded(self) -> contextlib.AbstractAsyncContextManager[None]:
+        return _postgres_refusing_commit(self)
 
     def interrupt(self) -> None:
         self.connection.cancel_safe()
@@ -325,8 +349,8 @@ class _SqlAlchemy(Database):
             raise
         await self._call(lambda _: transaction.__exit__(None, None, None))
 
-    @contextlib.contextmanager
-    def guarded(self) -> Iterator[None]:
+    @contextlib.asynccontextmanager
+    async def guarded(self) -> AsyncIterator[None]:
         from sqlalchemy import event
 
         def refuse(core: Any) -> None:
@@ -336,7 +360,12 @@ class _SqlAlchemy(Database):
 
         event.listen(self._core, "commit", refuse)
         try:
-            yield
+            async with (
+                _sqlite_refusing(self._driver, "COMMIT")
+                if self.dialect == "sqlite"
+                else _postgres_refusing_commit(self)
+            ):
+                yield
         finally:
             event.remove(self._core, "commit", refuse)
 

@@ -10,10 +10,12 @@ workflow's code, reading a store with no engine, and event loops.
 from __future__ import annotations
 
 import contextlib
+import functools
 import time
 from collections.abc import (
     Awaitable,
     Callable,
+    Iterable,
     Iterator,
     Sequence,
 )
@@ -65,6 +67,8 @@ from tercet._engine.state.summary import (
 )
 from tercet._engine.storage import roster
 from tercet._engine.storage.journals import read_journal
+from tercet._engine.storage.roster import WorkerInfo
+from tercet._engine.storage.versions import reset_history
 from tercet._engine.tasks.detached import free_before_exit
 from tercet._engine.tasks.nested_calls import TaskContext
 from tercet._errors import JournalError
@@ -117,6 +121,7 @@ __all__ = [
     "preview_of",
     "read_tree",
     "reporting_damage",
+    "reset_history",
     "send_through",
     "summarize",
     "tree_of",
@@ -310,20 +315,39 @@ def _run_ahead(store: Store, row: RunRow) -> str | None:
     return oldest[0].id if oldest and oldest[0].id != row.id else None
 
 
-def _obstacles(store: Store, row: RunRow) -> dict[str, Json]:
+def _obstacles(
+    store: Store, row: RunRow, workers: Callable[[], list[WorkerInfo]]
+) -> dict[str, Json]:
     """What keeps workers from taking the run."""
     needs_worker = row.status is not Status.HELD and not RunDetail.of(row).needs_caller
-    unserved = roster.why_unserved(store, row, time.time()) if needs_worker else None
+    unserved = roster.why_unserved(row, workers) if needs_worker else None
     return {"behind": _run_ahead(store, row), "unserved": unserved}
 
 
 def read_summary(store: Store, row: RunRow) -> dict[str, Json]:
     """`summarize`, and what the run's last entry adds. Damage is reported under "damaged"."""
+    return read_summaries(store, [row])[0]
+
+
+def read_summaries(store: Store, rows: Iterable[RunRow]) -> list[dict[str, Json]]:
+    """`read_summary` for each row, with at most one read of the roster."""
+    workers = functools.cache(lambda: roster.live_workers(store, time.time()))
+    return [_read_summary(store, row, workers) for row in rows]
+
+
+def _read_summary(
+    store: Store, row: RunRow, workers: Callable[[], list[WorkerInfo]]
+) -> dict[str, Json]:
     try:
         inbox = {"messages": 0, "limit": 1000} if row.mail > row.seen else {}
         page = store.read(row.id, entries=-1, **inbox) or Page(row)
         summary = summarize(page.row, page.messages)
-        summary |= {**_obstacles(store, page.row), "result": None, "error": None, "active": None}
+        summary |= {
+            **_obstacles(store, page.row, workers),
+            "result": None,
+            "error": None,
+            "active": None,
+        }
         summary["missed_deadline"] = False
         for seq, text in page.entries:
             last = unseal(row.id, seq, text)
@@ -352,7 +376,8 @@ def read_outline(store: Store, row: RunRow) -> tuple[Outline, dict[str, Json]]:
     summary = outline.summary(page.row, page.messages)
     with reporting_damage(row.id):
         status = codec.plain(Published.of(entries).whole.get("status"))
-    return outline, summary | _obstacles(store, page.row) | {"published_status": status}
+    obstacles = _obstacles(store, page.row, lambda: roster.live_workers(store, time.time()))
+    return outline, summary | obstacles | {"published_status": status}
 
 
 @attrs.frozen

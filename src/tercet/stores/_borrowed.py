@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import attrs
 
-from tercet._errors import InvalidArgument
+from tercet._errors import InvalidArgument, StoreError
 from tercet.stores._protocol import Store
 
 Values: TypeAlias = Mapping[str, object] | Sequence[object]
+
+#: Seconds for which a write waits for a SQLite transaction of the application's.
+PATIENCE = 10.0
 
 
 @attrs.frozen
@@ -67,3 +71,21 @@ def elsewhere(store: str, connection: str = "") -> InvalidArgument:
 def is_locked_by_application(store: Store) -> bool:
     """Whether a write would wait for a transaction that this process has open. Only SQLite's do."""
     return bool(getattr(store, "is_locked_by_application", bool)())
+
+
+def check_patience(waited: float) -> None:
+    """Raise if a write has waited too long for the application, which may be waiting for it."""
+    if waited > PATIENCE:
+        raise StoreError(
+            "Nothing was written, because this process has had a transaction open on the "
+            f"store's SQLite file for {PATIENCE:g} s. If it is the caller's own, commit it "
+            "first, or pass its connection as `transaction=` to a start or a send."
+        )
+
+
+def wait_for_application(store: Store) -> None:
+    """Call this before a caller's write, which would wait for ever for its own transaction."""
+    began = time.monotonic()
+    while is_locked_by_application(store):
+        check_patience(time.monotonic() - began)
+        time.sleep(0.005)

@@ -180,13 +180,18 @@ class MemoryStore(PagedReads):
             return ids_page(_sorted_after(found.dedupes if found else (), cursor))
 
     def runs(
-        self, *, after: str | None = None, limit: int | None = None, **filters: Unpack[Filters]
+        self,
+        *,
+        after: str | int | None = None,
+        limit: int | None = None,
+        **filters: Unpack[Filters],
     ) -> list[RunRow]:
         with self._lock:
-            last = None
-            if after is not None and (last := self._table.by_id.get(after)) is None:
-                raise RunNotFound(f"There is no run {after!r} to list from.")
-            matches = _memory_search.matching(self._table, search_for(**filters), last)
+            if isinstance(after, str):
+                if after not in self._table.by_id:
+                    raise RunNotFound(f"There is no run {after!r} to list from.")
+                after = self._table.by_id[after].number
+            matches = _memory_search.matching(self._table, search_for(**filters), after)
             return [run.row for run in itertools.islice(matches, limit)]
 
     def count(self, **filters: Unpack[Filters]) -> int:

@@ -20,8 +20,8 @@ class _Candidates(NamedTuple):
     newest_first: Iterator[MemoryRun]
 
 
-def matching(table: RunTable, search: Search, after: MemoryRun | None) -> Iterator[MemoryRun]:
-    """The matching runs that are older than `after`, newest first."""
+def matching(table: RunTable, search: Search, after: int | None) -> Iterator[MemoryRun]:
+    """The matching runs that are numbered below `after`, newest first."""
     narrowest = min(_candidates(table, search, after), key=lambda each: each.size)
     return (run for run in narrowest.newest_first if search.matches(run.row, run.terms))
 
@@ -34,7 +34,7 @@ def count(table: RunTable, search: Search) -> int:
     return sum(1 for _ in matching(table, search, None))
 
 
-def _candidates(table: RunTable, search: Search, after: MemoryRun | None) -> Iterator[_Candidates]:
+def _candidates(table: RunTable, search: Search, after: int | None) -> Iterator[_Candidates]:
     if search.key is not None:
         by_key = table.live_by_key if search.statuses <= LIVE else table.by_key
         yield _merged([by_key.get(search.key, ())], after)
@@ -56,9 +56,9 @@ def _candidates(table: RunTable, search: Search, after: MemoryRun | None) -> Ite
         yield _between(table.times_by_block, since, max(since, until), after)
 
 
-def _merged(lists: Sequence[Sequence[MemoryRun]], after: MemoryRun | None) -> _Candidates:
+def _merged(lists: Sequence[Sequence[MemoryRun]], after: int | None) -> _Candidates:
     def newest_first(runs: Sequence[MemoryRun]) -> Iterator[MemoryRun]:
-        stop = len(runs) if after is None else bisect_left(runs, after)
+        stop = len(runs) if after is None else bisect_left(runs, after, key=lambda it: it.number)
         return map(runs.__getitem__, reversed(range(stop)))
 
     return _Candidates(sum(map(len, lists)), heapq.merge(*map(newest_first, lists), reverse=True))
@@ -68,17 +68,17 @@ def _between(
     blocks: dict[int, list[tuple[Any, MemoryRun]]],
     low: object,
     high: object,
-    after: MemoryRun | None,
+    after: int | None,
 ) -> _Candidates:
     spans = [
         (pairs, bisect_left(pairs, (low,)), bisect_left(pairs, (high,)))
         for block, pairs in reversed(blocks.items())
-        if after is None or block <= after.number >> BLOCK_BITS
+        if after is None or block <= after >> BLOCK_BITS
     ]
     runs = (
         run
         for pairs, start, stop in spans
         for run in sorted((run for _, run in pairs[start:stop]), reverse=True)
-        if after is None or run < after
+        if after is None or run.number < after
     )
     return _Candidates(sum(stop - start for _, start, stop in spans), runs)

@@ -89,11 +89,12 @@ class RunTable:
         self.ready: dict[str | None, dict[Level, list[Place]]] = {}
         #: The same runs, by level and then by fair key.
         self.by_fair_key: dict[Level, dict[str, list[Place]]] = {}
-        self._numbers = itertools.count()
+        self._numbers = itertools.count(1)
         self._news = False
 
     def add(self, row: RunRow) -> MemoryRun:
-        run = self.by_id[row.id] = MemoryRun(next(self._numbers), row)
+        row = attrs.evolve(row, number=next(self._numbers))
+        run = self.by_id[row.id] = MemoryRun(row.number, row)
         self._reindex(run, None, row)
         for blocks, value in self._block_indexes(row):
             insort(blocks.setdefault(run.number >> BLOCK_BITS, []), (value, run))

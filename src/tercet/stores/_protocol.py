@@ -13,6 +13,7 @@ under a run that does not exist refuses with "missing".
 from __future__ import annotations
 
 import enum
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import (
     Generic,
@@ -31,6 +32,20 @@ import attrs
 from tercet._errors import StoreError
 
 _T = TypeVar("_T")
+
+
+_CURSOR = re.compile("cursor:([0-9]{1,15})")
+
+
+def cursor_after(row: RunRow) -> str:
+    """The text by which a user asks for the runs that are listed after this one."""
+    return f"cursor:{row.number}"
+
+
+def position_of(after: str | None) -> str | int | None:
+    """The `after` of `Store.runs`, from a user's run id or `cursor_after`."""
+    found = _CURSOR.fullmatch(after or "")
+    return int(found[1]) if found else after
 
 
 class Status(enum.StrEnum):
@@ -119,6 +134,8 @@ class RunRow:
     #: A digest in hex that the runs which are likely to wait for the same limits share, or empty.
     #: A store may replace it with another that they share.
     fair_key: str = attrs.field(default="", eq=False)
+    #: The store gives each run a positive number, higher than those of the runs that it has.
+    number: int = attrs.field(default=0, eq=False)
 
     @property
     def in_series(self) -> bool:
@@ -523,12 +540,16 @@ class Store(Protocol):
         """A page of each `Post.dedupe` that a run has had, in any order. One may come twice."""
 
     def runs(
-        self, *, after: str | None = None, limit: int | None = None, **filters: Unpack[Filters]
+        self,
+        *,
+        after: str | int | None = None,
+        limit: int | None = None,
+        **filters: Unpack[Filters],
     ) -> list[RunRow]:
         """Matching runs, newest first by order of creation, continuing past the run `after`.
 
-        An unknown `after` raises `RunNotFound`. Each filter has an index, and a search goes
-        through the narrowest.
+        `after` is an id, which raises `RunNotFound` if it is unknown, or a `RunRow.number`, whose
+        run may have been purged. Each filter has an index, and a search goes through the narrowest.
         """
 
     def count(self, **filters: Unpack[Filters]) -> int:

@@ -289,7 +289,11 @@ class EncryptedStore(PagedReads):
         return self._store.list_message_ids(run, cursor)
 
     def runs(
-        self, *, after: str | None = None, limit: int | None = None, **filters: Unpack[Filters]
+        self,
+        *,
+        after: str | int | None = None,
+        limit: int | None = None,
+        **filters: Unpack[Filters],
     ) -> list[RunRow]:
         rows = self._store.runs(after=after, limit=limit, **self._hide_filters(filters))
         return [self._show(row) for row in rows]

@@ -250,5 +250,5 @@ async def test_a_list_goes_on_after_its_last_run_is_purged(store_url):
             listed += page
             await page[-1].cancel()
             assert await client.purge(status="ended") == 1
-            page = await client.list(status="live", limit=2, after=page.next)
+            page = await client.list(status="live", limit=2, after=f"{page.next}")
         assert [run.id for run in listed + page] == [*"43210"]

@@ -14,9 +14,11 @@ from typing import TypedDict
 import psycopg
 import pytest
 import sqlalchemy
+from click.testing import CliRunner
 from sqlalchemy import orm
 
 import tercet
+from tercet._cli import main
 from tercet._dsl.databases import enter
 from tercet.checkpoint.sqlite import SqliteSaver
 from tercet.graph import START, StateGraph
@@ -209,7 +211,7 @@ def test_closing_a_store_leaves_the_applications_own_locks_alone(app):
 
 @on("sqlite3")
 def test_a_write_beside_the_callers_own_transaction_is_refused(app, monkeypatch):
-    monkeypatch.setattr("tercet._engine.storage.access.PATIENCE", 0.05)
+    monkeypatch.setattr("tercet.stores._borrowed.PATIENCE", 0.05)
     with tercet.connect(app.store) as client, contextlib.closing(app.opener()()) as db:
         run = client.start(echo, 1)
         client.schedule("daily", echo, 1, cron="0 0 * * *")
@@ -235,9 +237,35 @@ def test_a_write_beside_the_callers_own_transaction_is_refused(app, monkeypatch)
         assert [(each.name, each.paused) for each in client.schedules()] == [("daily", False)]
 
 
+@pytest.mark.parametrize("mode", ["delete", "wal"])
+def test_making_a_store_beside_the_callers_own_transaction_is_refused(mode, tmp_path, monkeypatch):
+    monkeypatch.setattr("tercet.stores._borrowed.PATIENCE", 0.05)
+    with contextlib.closing(sqlite3.connect(path := tmp_path / "app.db")) as db:
+        db.executescript(f"PRAGMA journal_mode = {mode}; CREATE TABLE charges (cents)")
+        db.execute("INSERT INTO charges VALUES (1)")
+        with pytest.raises(tercet.StoreError, match="has had a transaction open"):
+            tercet.run(echo, 1, store=path)
+        db.commit()
+        assert db.execute("SELECT * FROM charges").fetchall() == [(1,)]
+    tercet.connect(path).close()
+
+
+@on("sqlite3")
+def test_an_import_beside_the_callers_own_transaction_is_refused(app, tmp_path, monkeypatch):
+    monkeypatch.setattr("tercet.stores._borrowed.PATIENCE", 0.05)
+    other, export = str(tmp_path / "other.db"), str(tmp_path / "runs.json")
+    with tercet.connect(other) as client, tercet.connect(app.store):
+        client.start(echo, 1, run_id="r")
+    assert CliRunner().invoke(main, ["export", "r", "-o", export, "--store", other]).exit_code == 0
+    with contextlib.closing(app.opener()()) as db:
+        db.execute("INSERT INTO charges VALUES (1)")
+        refused = CliRunner().invoke(main, ["import", export, "--store", app.store])
+    assert refused.exit_code and "transaction open" in refused.output
+
+
 @on("sqlite3")
 def test_a_change_to_a_thread_beside_the_callers_own_transaction_is_refused(app, monkeypatch):
-    monkeypatch.setattr("tercet._engine.storage.access.PATIENCE", 0.05)
+    monkeypatch.setattr("tercet.stores._borrowed.PATIENCE", 0.05)
     builder = StateGraph(TypedDict("State", {"n": int})).add_node("idle", lambda state: None)
     graph = builder.add_edge(START, "idle").compile(saver := SqliteSaver(app.store))
     config = {"configurable": {"thread_id": "1"}}

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import functools
 import os
 import sqlite3
 import threading
@@ -70,15 +71,12 @@ def test_a_body_cannot_commit_or_roll_back(app):
     assert app.charges == []
 
 
-@on("psycopg")
-def test_a_body_that_commits_by_a_statement_and_then_fails_is_not_run_again(app):
-    def commit_and_fail(db):
-        db.execute("COMMIT")
-        raise ConnectionError
-
-    with pytest.raises(tercet.UsageError, match="committed a part of its writes"):
-        run(charging(app, commit_and_fail, retry=tercet.Retry(2, initial=0)), 5)
-    assert app.charges == [5]
+@on(*BLOCKING, *ASYNC)
+def test_a_body_cannot_commit_by_a_statement(app):
+    for statement in "COMMIT", "/* and */ end", "ROLLBACK":
+        with pytest.raises(tercet.UsageError, match="must not commit or roll back"):
+            run(charging(app, functools.partial(execute, statement=statement)), 5)
+    assert app.charges == []
 
 
 @on("sqlite3", "psycopg", "postgres session", "psycopg async", "sqlite async session")

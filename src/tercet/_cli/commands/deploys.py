@@ -11,6 +11,7 @@ import click
 from tercet import Client, Run
 from tercet._cli import store_options, terminal
 from tercet._cli.terminal import Part
+from tercet._engine.extension import reset_history
 
 
 def _table(head: Sequence[str], rows: Sequence[Sequence[Part]], if_empty: str) -> None:
@@ -21,14 +22,17 @@ def _table(head: Sequence[str], rows: Sequence[Sequence[Part]], if_empty: str) -
 
 
 @click.command("versions")
+@click.option("--reset", is_flag=True, help="Forget their order, if its record is damaged.")
 @store_options.common
-def versions_command(store: str | None, as_json: bool) -> None:
+def versions_command(reset: bool, store: str | None, as_json: bool) -> None:
     """List the versions of the code that have live runs or live workers, oldest first.
 
     A run belongs to the version that wrote its latest entry. NEEDED BY counts those that are pinned
     to that version, or that another version has refused.
     """
     with store_options.opened(store) as source:
+        if reset:
+            reset_history(source)
         versions = store_options.with_client(source, Client.versions)
     if as_json:
         terminal.print_json([attrs.asdict(each) for each in versions])

@@ -25,11 +25,13 @@ from tercet._engine.extension import (
     Outline,
     not_found,
     read_outline,
+    read_summaries,
     read_summary,
     reporting_damage,
 )
 from tercet._journal import codec
 from tercet._journal.entries import Entry, unseal_all
+from tercet.stores._protocol import cursor_after, position_of
 
 
 @click.command("ls")
@@ -40,7 +42,7 @@ from tercet._journal.entries import Entry, unseal_all
 @click.option(
     "-n", "--limit", type=click.IntRange(0), default=50, help="0 is all of them.  [default: 50]"
 )
-@click.option("--after", metavar="RUN_ID", help="Go on from the end of the last page.")
+@click.option("--after", metavar="CURSOR", help="Go on from the last page, or from a run's id.")
 @click.option("-q", "--quiet", is_flag=True, help="Print only ids.")
 @store_options.from_option
 @store_options.common
@@ -57,13 +59,15 @@ def ls_command(
     """List runs, newest first, with what each waits for."""
     now, filters = time.time(), run_options.given_filters(options)
     with store_options.opened_or_read(store, exported) as (source, archive):
-        for run_id in filter(None, (filters.get("parent"), after)):
-            store_options.find(source, run_id, archive)
-        rows = store_options.all_rows(source, after=after, **run_options.for_store(source, filters))
+        last = position_of(after)
+        for run_id in filters.get("parent"), last:
+            if run_id and isinstance(run_id, str):
+                store_options.find(source, run_id, archive)
+        rows = store_options.all_rows(source, after=last, **run_options.for_store(source, filters))
         if older_than is not None:
             rows = (row for row in rows if row.updated <= now - older_than)
         page = list(itertools.islice(rows, min(limit, 2**62) or None))
-        runs = [] if quiet else [read_summary(source, row) for row in page]
+        runs = [] if quiet else read_summaries(source, page)
         more = next(rows, None) is not None
     if quiet:
         ids = [row.id for row in page]
@@ -81,7 +85,8 @@ def ls_command(
         terminal.tell("No runs match." if filtered else "There are no runs.")
     terminal.tell(*(str(error) for error in archive.damaged.values()))
     if more:
-        terminal.tell([(f"There are more. For the next page, add --after {page[-1].id}", "dim")])
+        cursor = cursor_after(page[-1])
+        terminal.tell([(f"There are more. For the next page, add --after {cursor}", "dim")])
 
 
 def _listed(run: Summary, now: float) -> dict[str, Part]:
@@ -135,7 +140,7 @@ def show_command(
             return
         outline, run = read_outline(source, row)
         recent = source.get(run["children"][-format_status.MAX_DESCENDANTS :])
-        children = {child: read_summary(source, each) for child, each in recent.items()}
+        children = dict(zip(recent, read_summaries(source, recent.values()), strict=True))
         below = format_status.live_descendants(source, run_id)
     children |= {child["id"]: child for child in below}
     with reporting_damage(run_id):

@@ -15,7 +15,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import anyio
@@ -66,21 +66,19 @@ def _address_options(command: F) -> F:
     return host(token(allowed(command)))
 
 
-@contextlib.contextmanager
-def _until_signalled() -> Iterator[anyio.CancelScope]:
-    loop = Loop()
+def _until_signalled() -> anyio.CancelScope:
+    """A scope that a signal cancels, even before it is entered. Make it before the engine."""
+    loop, scope = Loop(), anyio.CancelScope()
 
     def stop(*_: object) -> None:
         for number in _SIGNALS:
             signal.signal(number, signal.SIG_DFL)
         loop.call_soon(scope.cancel)
 
-    with anyio.CancelScope() as scope:
-        before = [signal.signal(number, stop) for number in _SIGNALS]
+    for number in _SIGNALS:
         # Put back once the engine has closed too, so that a second signal works until then.
-        for number, handler in zip(_SIGNALS, before, strict=True):
-            _when_done(signal.signal, number, handler)
-        yield scope
+        _when_done(signal.signal, number, signal.signal(number, stop))
+    return scope
 
 
 def _when_done(function: Any, *args: object) -> None:
@@ -158,10 +156,10 @@ def run_command(
 
     async def main(source: Store) -> bool:
         """True if a signal stopped it."""
-        elsewhere = detach or queue is not None
+        elsewhere, scope = detach or queue is not None, _until_signalled()
         async with open_client(source) if elsewhere else open_solo(source, workflow, name) as it:
             client: Client = it
-            with _until_signalled() as scope:
+            with scope:
                 with anyio.CancelScope(shield=True):
                     if arguments is None:
                         run = await client.get(name)
@@ -335,10 +333,11 @@ def worker_command(
     watch = None if port is None else _monitor(port, address)
 
     async def main(source: Store) -> None:
+        scope = _until_signalled()
         async with open_engine(source, workflows, queues=served, **settings) as engine:
             if watch is not None:
                 watch(engine)
-            with _until_signalled():
+            with scope:
                 names = ", ".join(each.name for each in workflows)
                 worker = extension.worker_id(engine)
                 _log.info("Worker %s is serving %s on queue %s", worker, names, ", ".join(served))
@@ -390,8 +389,9 @@ def serve_command(
     _show_log(as_json, log_level)
 
     async def main(source: Store) -> None:
+        scope = _until_signalled()
         async with open_engine(source, workflows) if workflows else open_client(source) as client:
-            with _until_signalled():
+            with scope:
                 async with open_group() as group:
                     try:
                         url = await group.start(functools.partial(serve, client, **options))

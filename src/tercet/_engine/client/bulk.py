@@ -21,8 +21,18 @@ from tercet._engine.client.filters import checked_filters
 from tercet._engine.client.run import Run
 from tercet._engine.limits.records import delete_spent_records
 from tercet._engine.state import batches
-from tercet._errors import InvalidArgument, RunNotFound, StoreError, TercetError, UsageError
-from tercet.stores._protocol import ENDED, LIVE, Batch, Filters, RunRow, Status, Store
+from tercet._errors import InvalidArgument, StoreError, TercetError, UsageError
+from tercet.stores._protocol import (
+    ENDED,
+    LIVE,
+    Batch,
+    Filters,
+    RunRow,
+    Status,
+    Store,
+    cursor_after,
+    position_of,
+)
 from tercet.stores._search import search_for, terms_of
 
 _PAGE = 500
@@ -65,8 +75,6 @@ class Bulk:
     verb: ClassVar[str]
     #: The statuses of the runs that it can act on.
     statuses: ClassVar[frozenset[Status]]
-    #: Whether a run is sure to exist afterwards, so that a later pass can go on from it.
-    _leaves_runs = True
     #: Whether the store can do all of it at once, if nobody asks for progress.
     is_one_call = False
 
@@ -124,8 +132,7 @@ class Bulk:
                         # Those that have ceased to match never come up.
                         early = self._early.items()
                         self._early = {each: at for each, at in early if at <= row.created}
-                if self._leaves_runs:
-                    self.after = row.id
+                self.after = cursor_after(row)
         await self._try_all(self._waiting)
         return self.result
 
@@ -150,21 +157,11 @@ class Bulk:
             self._progress(self.result)
 
     async def _rows(self, filters: Filters, after: str | None) -> AsyncGenerator[RunRow]:
-        read, runs = self._access.call, self._access.store.runs
-        page = await read(runs, after=after, limit=_PAGE, **filters)
-        while page:
-            # The next page is read first, since the run that it follows may be about to go.
-            following = []
-            if len(page) == _PAGE:
-                try:
-                    following = await read(runs, after=page[-1].id, limit=_PAGE, **filters)
-                except RunNotFound:
-                    # Someone else has purged it.
-                    older: Filters = filters | {"until": page[-1].created}
-                    following = await read(runs, limit=_PAGE, **older)
+        read, runs, last = self._access.call, self._access.store.runs, position_of(after)
+        while page := await read(runs, after=last, limit=_PAGE, **filters):
             for row in page:
                 yield row
-            page = following
+            last = page[-1].number
 
     async def _try(self, row: RunRow) -> None:
         done, refusal = 0, None
@@ -280,7 +277,6 @@ class Purge(Bulk):
             0 if older_than is None else older_than, "older_than"
         )
         self.is_one_call = not (given or dry_run)
-        self._leaves_runs = dry_run
 
     async def run(
         self, progress: Progress | None = None, limit: float = math.inf, after: str | None = None
@@ -330,7 +326,7 @@ def _purgeable(store: Store, first: RunRow, before: float) -> int:
     def each_run(filters: Filters) -> Iterator[RunRow]:
         after = None
         while page := store.runs(after=after, limit=_PAGE, **filters):
-            after = page[-1].id
+            after = page[-1].number
             yield from page
 
     count = 0

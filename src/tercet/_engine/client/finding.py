@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, Generic, TypeVar, Unpack
 
 from tercet._dsl.options import Duration, check_count, checked_name
@@ -15,8 +14,7 @@ from tercet._engine.client.connection import ClientParts
 from tercet._engine.client.filters import KeywordFilters, RunFilters, Statuses, checked_filters
 from tercet._engine.client.run import Run
 from tercet._engine.state.run_state import not_found
-from tercet._errors import RunNotFound
-from tercet.stores._protocol import Filters, RunRow
+from tercet.stores._protocol import cursor_after, position_of
 
 T = TypeVar("T")
 
@@ -31,23 +29,6 @@ class RunList(list[T], Generic[T]):
     def __init__(self, runs: Iterable[T] = (), next: str | None = None) -> None:
         super().__init__(runs)
         self.next = next
-
-
-class _Next(str):
-    """The id of a page's last run, with what it takes to go on if that run is purged."""
-
-    created: float
-    #: The runs on the pages so far that were created at that same time.
-    listed: frozenset[str]
-
-    @classmethod
-    def of(cls, page: Sequence[RunRow], previous: object) -> _Next:
-        made = cls(page[-1].id)
-        made.created = page[-1].created
-        made.listed = frozenset(row.id for row in page if row.created == made.created)
-        if isinstance(previous, _Next) and previous.created == made.created:
-            made.listed |= previous.listed
-        return made
 
 
 class FindingMethods(ClientParts):
@@ -103,24 +84,14 @@ class FindingMethods(ClientParts):
         )
         if limit is not None:
             check_count(limit, "limit")
-        last, most = (
-            after.id if isinstance(after, Run) else after and str(after),
-            limit and limit + 1,
+        last = after.id if isinstance(after, Run) else position_of(after and str(after))
+        rows = await access.read(
+            access.store.runs, after=last, limit=limit and limit + 1, **checked
         )
-        try:
-            rows = await access.read(access.store.runs, after=last, limit=most, **checked)
-        except RunNotFound:
-            if not isinstance(after, _Next):
-                raise
-            until = min(math.nextafter(after.created, math.inf), checked.get("until") or math.inf)
-            older: Filters = checked | {"until": until}
-            most = most and most + len(after.listed)
-            rows = await access.read(access.store.runs, limit=most, **older)
-            rows = [row for row in rows if row.id not in after.listed]
         is_cut = limit is not None and len(rows) > limit
         return RunList(
             (Run(self, row) for row in rows[:limit]),
-            _Next.of(rows[:limit], after) if is_cut else None,
+            cursor_after(rows[-2]) if is_cut else None,
         )
 
     async def count(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from datetime import UTC, datetime
@@ -260,7 +261,8 @@ class Run(Generic[R]):
         process is executing, gives None.
         """
         row, access = (await self._read()).row, self._access
-        return await access.read(roster.why_unserved, access.store, row, access.clock())
+        workers = functools.partial(roster.live_workers, access.store, access.clock())
+        return await access.read(roster.why_unserved, row, workers)
 
     async def wait_idle(self) -> Status:
         """Wait until the run has nothing to do, and return its `Status`.

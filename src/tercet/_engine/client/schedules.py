@@ -323,8 +323,15 @@ class ScheduleMethods(ClientParts):
         runs = [schedule.new_run(self._access, workflow, time, run_id) for time in times]
         if not isinstance(workflow, str):
             return runs
-        channels = (await declarations.with_published(self._access, runs[0])).origin.channels
-        return [attrs.evolve(it, origin=attrs.evolve(it.origin, channels=channels)) for it in runs]
+        first = await declarations.with_published(self._access, runs[0])
+        return [
+            attrs.evolve(
+                each,
+                row=attrs.evolve(each.row, fair_key=first.row.fair_key),
+                origin=attrs.evolve(each.origin, channels=first.origin.channels),
+            )
+            for each in runs
+        ]
 
     async def _existing(self, name: str) -> tuple[VersionedValue, StoredSchedule]:
         stored_value = await find_schedule(self._access, name)

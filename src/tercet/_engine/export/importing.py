@@ -26,6 +26,7 @@ from tercet._engine.storage import schedules
 from tercet._engine.storage.versions import HISTORY
 from tercet._errors import StoreError
 from tercet._journal.codec import holds_secret
+from tercet.stores._borrowed import wait_for_application
 from tercet.stores._protocol import (
     ENDED,
     MEMORY_PREFIX,
@@ -59,6 +60,7 @@ class ImportResult(NamedTuple):
 
 def import_runs(store: Store, archive: Archive) -> Iterator[list[ImportResult]]:
     """Add each group that the store lacks, and yield what became of them after each write."""
+    wait_for_application(store)
     progress = IMPORT_PREFIX + archive.identity
     written_before = max((int(each.text) for each in store.documents(progress)), default=0)
     has_clashed = False
@@ -155,7 +157,7 @@ def _delete_staged(store: Store, group: str) -> bool:
     after = None
     while rows := store.runs(after=after, limit=1000):
         members += [row for row in rows if row.group == group]
-        after = rows[-1].id
+        after = rows[-1].number
     if any(row.detail != IMPORTING for row in members):
         return False
     # Only ended runs can be purged.

@@ -68,7 +68,7 @@ class Redeploys:
             after=after,
             limit=_PAGE,
         ):
-            after = rows[-1].id
+            after = rows[-1].number
             # A message's time keeps its run's rank among those that are due.
             nudges = {it.id: InboxMessage("nudge", due_since(it)) for it in filter(waits, rows)}
             if nudges:

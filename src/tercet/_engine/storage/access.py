@@ -23,14 +23,11 @@ from tercet._engine.state.meter import Meter
 from tercet._engine.state.run_state import secrecy_of
 from tercet._engine.storage.committer import Committer, Result
 from tercet._errors import StoreError, UsageError
-from tercet.stores._borrowed import is_locked_by_application
+from tercet.stores._borrowed import check_patience, is_locked_by_application
 from tercet.stores._protocol import Batch, Refusal, Store, StoreBusy
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-#: Seconds for which a write waits for a SQLite transaction of the application's.
-PATIENCE = 10.0
 
 
 class Writer(Protocol):
@@ -121,14 +118,9 @@ class StoreAccess:
     async def wait_for_application(self) -> None:
         """Call this before a caller's write, which would wait for ever for its own transaction."""
         self.check_process()
-        deadline = self.loop.time() + PATIENCE
+        began = self.loop.time()
         while not (self.is_joined or self.closed) and is_locked_by_application(self.store):
-            if self.loop.time() > deadline:
-                raise StoreError(
-                    "Nothing was written, because this process has had a transaction open on the "
-                    f"store's SQLite file for {PATIENCE:g} s. If it is the caller's own, commit it "
-                    "first, or pass its connection as `transaction=` to a start or a send."
-                )
+            check_patience(self.loop.time() - began)
             await self.loop.library.sleep(0.005)
 
     async def finish(self) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Callable
 
 import attrs
 
@@ -28,6 +29,7 @@ class WorkerInfo:
         queues: The queues that it takes runs from.
         workflows: For each workflow that it serves, the version of its code.
         draining: Whether it takes only the runs that no other version can continue.
+        lacks: The workflows of waiting children that its code does not have.
     """
 
     id: str
@@ -38,11 +40,12 @@ class WorkerInfo:
     queues: list[str]
     workflows: dict[str, str]
     draining: bool = False
+    lacks: list[str] = attrs.Factory(list)
 
 
 def version_for(worker: WorkerInfo, lane: Lane) -> str | None:
     """The version with which a worker would execute a lane's runs, if it serves them."""
-    if lane.queue.removeprefix(PLACED) not in worker.queues:
+    if lane.queue.removeprefix(PLACED) not in worker.queues or lane.workflow in worker.lacks:
         return None
     return worker.workflows.get(lane.family) or worker.workflows.get(lane.workflow)
 
@@ -54,11 +57,11 @@ def is_served(lane: Lane, routing: Routing, workers: list[WorkerInfo]) -> bool:
     return any(version is not None and routing.allows(version) for version in versions)
 
 
-def why_unserved(store: Store, row: RunRow, now: float) -> str | None:
-    """Why no live worker would take a run that needs one, if none would. It blocks."""
+def why_unserved(row: RunRow, live: Callable[[], list[WorkerInfo]]) -> str | None:
+    """Why no live worker would take a run that needs one, if none would."""
     if row.status in ENDED or row.owner is not None:
         return None
-    lane, routing, workers = row.lane, Routing.of(row.lane), live_workers(store, now)
+    lane, routing, workers = row.lane, Routing.of(row.lane), live()
     if is_served(lane, attrs.evolve(routing, declined=()) if routing.pinned else routing, workers):
         return None
     if routing.pinned:

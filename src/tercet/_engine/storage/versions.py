@@ -7,7 +7,7 @@ each field first came to the store. What came after this code did is newer than 
 
 from __future__ import annotations
 
-import contextlib
+import logging
 import math
 import os
 import sys
@@ -22,11 +22,13 @@ from tercet._dsl.options import checked_name
 from tercet._dsl.primitives import LoopEvent
 from tercet._dsl.workflows import Workflow
 from tercet._engine.storage.access import StoreAccess
-from tercet._errors import JournalError
+from tercet._errors import JournalError, StoreError, UsageError
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.records import dump_record, load_record
-from tercet.stores._protocol import Put
+from tercet.stores._protocol import Put, Store
+
+_log = logging.getLogger("tercet")
 
 HISTORY = "code versions"
 #: The version of code that has no source file, as in a notebook, unless the user gives one.
@@ -41,6 +43,17 @@ def given_version(version: str | None) -> str | None:
         return checked_name(version, "a version")
     text = os.environ.get("TERCET_VERSION", "").strip()
     return checked_name(text, "$TERCET_VERSION") if text else None
+
+
+def reset_history(store: Store) -> None:
+    """Forget the order in which the versions came, if its record is damaged. It blocks."""
+    for stored in store.documents(HISTORY):
+        try:
+            load_record(stored.text, History, HISTORY)
+        except JournalError:
+            store.write([[Put(HISTORY, None, stored.version)]])
+        else:
+            raise UsageError("The record of the versions is not damaged, so it has been kept.")
 
 
 @attrs.frozen
@@ -145,16 +158,26 @@ class Versions:
     async def _read(self) -> int:
         """Read the history, and return the number of its document's version."""
         for stored in await self._access.read(self._access.store.documents, HISTORY):
-            # If it is damaged, it begins again, as in a store that has never had one.
-            with contextlib.suppress(JournalError):
-                self._history = load_record(stored.text, History, HISTORY)
+            try:
+                self._history = load_record(stored.text, History, f"the document {HISTORY!r}")
+            except JournalError as error:
+                raise StoreError(
+                    f"Cannot tell newer code from older: {error} If that cannot be mended, run "
+                    "`tercet versions --reset`, and start the workers, oldest version first."
+                ) from error
             return stored.version
         return 0
 
     async def learn(self, versions: Iterable[str]) -> None:
         """Read the history again, if any of these versions may have come since it was read."""
         if new := set(versions) - self._history.versions.keys() - self._asked - {"", UNKNOWN}:
-            await self._read()
+            try:
+                await self._read()
+            except StoreError as error:
+                if not isinstance(error.__cause__, JournalError):
+                    raise
+                # What was read before still holds, and any other version counts as newer.
+                _log.error("%s", error)
             self._asked |= new
 
     # Comparing. A version that is not in the history came after that was read.

@@ -180,14 +180,15 @@ class Attempt(abc.ABC):
         if self._caller.is_cancel_due:
             raise _TryAgain
         self._check_cancelled()
-        with self._interruptible(database), database.guarded():
-            context = CURRENT.get()
-            token = CURRENT.set(context and _NoCalls(context))
-            try:
-                value = await self._call_body(database.connection)
-            finally:
-                CURRENT.reset(token)
-            await database.flush()
+        async with database.guarded():
+            with self._interruptible(database):
+                context = CURRENT.get()
+                token = CURRENT.set(context and _NoCalls(context))
+                try:
+                    value = await self._call_body(database.connection)
+                finally:
+                    CURRENT.reset(token)
+                await database.flush()
         result = self._caller.dump(value)
         await outcomes.record(row.call, result)
         self._check_cancelled()

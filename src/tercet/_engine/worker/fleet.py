@@ -143,13 +143,14 @@ class Fleet:
         now, old, lease = self._access.clock(), self._listed, self._lease
         codes = {name: self.versions.known(each) for name, each in self._workflows.served.items()}
         versions = {name: code.version for name, code in codes.items() if code}
-        is_same = old is not None and old.workflows == versions
+        lacks = self._workflows.lacks
+        is_same = old is not None and (old.workflows, old.lacks) == (versions, lacks)
         if self._has_left or (is_same and old and old.expires - now > lease.seconds * 2 / 3):
             return
         queues, is_draining = sorted(self._settings.queues), self._settings.drain
         process = socket.gethostname(), os.getpid()
         times = self._started, now + lease.seconds
-        new = WorkerInfo(lease.worker, *process, *times, queues, versions, is_draining)
+        new = WorkerInfo(lease.worker, *process, *times, queues, versions, is_draining, lacks)
         self._listed = new
         try:
             await self._access.write([Put(roster.PREFIX + new.id, dump_record(new))])
@@ -187,7 +188,7 @@ class Fleet:
                 await self.revive(row)
             if len(rows) < _PAGE:
                 return
-            after = rows[-1].id
+            after = rows[-1].number
 
     async def revive(self, row: RunRow) -> None:
         """Reopen a run that is held because other code could not continue it, to try this code."""

@@ -13,6 +13,8 @@ class WorkflowRegistry:
         #: The workflows whose runs the worker takes, along with their children.
         self.served: dict[str, Workflow[..., Any]] = {}
         self._learned: dict[str, Workflow[..., Any]] = {}
+        #: The lanes of children whose code was looked for and not found. Any thread may add one.
+        self._not_found: set[Lane] = set()
 
     def serve_as(self, name: str, workflow: Workflow[..., Any]) -> None:
         """Execute the runs that are stored under this name, which need not be the workflow's."""
@@ -33,5 +35,12 @@ class WorkflowRegistry:
         if found := self.served.get(lane.workflow):
             return found
         if family := self.served.get(lane.family):
-            return self._learned.get(lane.workflow) or find_workflow(lane.workflow, family)
-        return None
+            found = self._learned.get(lane.workflow) or find_workflow(lane.workflow, family)
+            if found is None:
+                self._not_found.add(lane)
+        return found
+
+    @property
+    def lacks(self) -> list[str]:
+        """The names of the children's workflows that were asked for, and are still unknown."""
+        return sorted({it.workflow for it in self._not_found.copy() if not self.workflow_of(it)})

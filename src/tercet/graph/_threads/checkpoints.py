@@ -278,7 +278,7 @@ class ThreadReader:
         size, after = 4, None
         while rows := self._store.runs(key=self._key, after=after, limit=size):
             yield rows[::-1]
-            size, after = size * 2, rows[-1].id
+            size, after = size * 2, rows[-1].number
 
     def checkpoint(self, checkpoint_id: object) -> Checkpoint:
         for each in self.checkpoints(self.run_of(checkpoint_id)):

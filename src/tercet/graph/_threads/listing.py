@@ -66,9 +66,9 @@ def list_threads(
     if after is not None:
         if (head := turns_of(store, THREAD + after)[0]) is None:
             raise RunNotFound(f"There is no thread {after!r} to list the threads after.")
-        last = head.id
+        last = head.number
     while rows := store.runs(after=last, limit=_PAGE):
-        last = rows[-1].id
+        last = rows[-1].number
         for row in rows:
             if not (row.in_series and row.group.startswith(THREAD)) or row.group in seen:
                 continue

@@ -17,7 +17,7 @@ from tercet.server._questions import open_questions, refusals_in
 from tercet.server._replies import reply
 from tercet.server._requests import Exchange
 from tercet.server._views.runs import listed
-from tercet.stores._protocol import LIVE, RunRow, Store
+from tercet.stores._protocol import LIVE, RunRow, Store, cursor_after, position_of
 
 #: The runs on a page, and the questions that are shown of each.
 _RUNS, _QUESTIONS = 10, 5
@@ -78,12 +78,12 @@ def _find_asking(store: Store, after: str | None) -> tuple[list[RunRow], str | N
     found: list[RunRow] = []
     scanned = 0
     while scanned < _SCANNED:
-        rows = store.runs(statuses=LIVE, after=after, limit=_AT_ONCE)
+        rows = store.runs(statuses=LIVE, after=position_of(after), limit=_AT_ONCE)
         found += filter(is_asking, rows)
         scanned += len(rows)
         if len(found) > _RUNS:
-            return found[:_RUNS], found[_RUNS - 1].id, scanned
+            return found[:_RUNS], cursor_after(found[_RUNS - 1]), scanned
         if len(rows) < _AT_ONCE:
             return found, None, scanned
-        after = rows[-1].id
+        after = cursor_after(rows[-1])
     return found, after, scanned

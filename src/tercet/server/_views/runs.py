@@ -19,7 +19,7 @@ from tercet.server._api import summary
 from tercet.server._finding import typed_filters
 from tercet.server._replies import reply
 from tercet.server._requests import Exchange
-from tercet.stores._protocol import LIVE, RunRow, Status
+from tercet.stores._protocol import LIVE, RunRow, Status, cursor_after
 
 _PAGE = 100
 #: How many runs one request looks through for a part of a name, which no index has.
@@ -55,7 +55,7 @@ async def recent(exchange: Exchange) -> Response:
     if text:
         rows = [row for row in rows if _mentions(row, text)]
         if len(rows) > _PAGE:
-            rows, after = rows[:_PAGE], rows[_PAGE - 1].id
+            rows, after = rows[:_PAGE], cursor_after(rows[_PAGE - 1])
         elif after is not None:
             scanned = _SCANNED
         if after is not None and "after" not in filters:

@@ -254,11 +254,15 @@ class NetworkStore(_paging.PagedReads):
         return Listing(list(reply["ids"]), reply.get("cursor"))
 
     def runs(
-        self, *, after: str | None = None, limit: int | None = None, **filters: Unpack[Filters]
+        self,
+        *,
+        after: str | int | None = None,
+        limit: int | None = None,
+        **filters: Unpack[Filters],
     ) -> list[RunRow]:
         search = search_for(**filters)
         rows: list[RunRow] = []
-        below = None
+        below, after = (after, None) if isinstance(after, int) else (None, after)
         while True:
             reply = self._call(
                 "list",

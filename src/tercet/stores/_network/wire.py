@@ -133,6 +133,7 @@ def load_row(row: Json) -> RunRow:
         priority=row["priority"],
         attributes=load_attributes(row.get("attributes")),
         fair_key=row.get("fair_key", ""),
+        number=row["n"],
     )
 
 

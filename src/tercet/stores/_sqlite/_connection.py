@@ -58,6 +58,16 @@ _SETTINGS = (
 )
 
 
+def is_in_use_by_application(path: Path) -> bool:
+    """Like `Connection.is_locked_by_application`, for a file that may not be in WAL mode yet."""
+    # Until it is, even a reader is in the way.
+    in_wal = Path(f"{path}-shm").exists()
+    file, byte = (f"{path}-shm", _WRITE_LOCK) if in_wal else (path, _SHARED)
+    with contextlib.suppress(OSError), contextlib.closing(SharedFile(file)) as locks:
+        return locks.is_locked_here(byte)
+    return False
+
+
 class Connection:
     _is_open = False
 

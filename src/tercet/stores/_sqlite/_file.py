@@ -13,6 +13,7 @@ import os
 import sqlite3
 import stat
 import threading
+import time
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -20,9 +21,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from tercet._errors import StoreError
+from tercet.stores._borrowed import check_patience
 from tercet.stores._protocol import StoreBusy
 from tercet.stores._sqlite import _schema as schema
-from tercet.stores._sqlite._connection import Connection
+from tercet.stores._sqlite._connection import Connection, is_in_use_by_application
 
 _T = TypeVar("_T")
 _log = logging.getLogger("tercet.stores")
@@ -66,6 +68,7 @@ class StoreFile:
             raise _unusable(path, error.strerror) from error
         self._path = path
         self._create = create
+        self._is_opening = True
         self._closed = threading.Event()
         self._writer = _Slot()
         #: Held for a whole write, including its waits for other processes. The writer's own lock is
@@ -84,7 +87,7 @@ class StoreFile:
             self.write(partial(schema.migrate, path=self._path))
         self._use(self._writer, Connection.read, self._look, True)
         # If the file is deleted from now on, an empty one must not take its place.
-        self._create = False
+        self._create = self._is_opening = False
 
     def write(self, work: Callable[[sqlite3.Connection], _T], *, wait: bool = True) -> _T:
         """Call `work` on the writer, again if it meets a lock. What it leaves open is undone."""
@@ -155,6 +158,7 @@ class StoreFile:
         work: Callable[[sqlite3.Connection], _T],
         wait: bool,
     ) -> _T:
+        began = time.monotonic()
         for attempt in itertools.count():
             try:
                 with slot.lock:
@@ -180,6 +184,8 @@ class StoreFile:
                     raise _unusable(self._path, cause) from error
             if not wait:
                 raise StoreBusy(f"Another connection is writing to {self._path}.")
+            if self._is_opening and is_in_use_by_application(self._path):
+                check_patience(time.monotonic() - began)
             if attempt == _ATTEMPTS_BEFORE_WARNING:
                 _log.warning(_STILL_LOCKED, self._path)
             # Another process that writes a lot leaves only short gaps, so retry often at first.

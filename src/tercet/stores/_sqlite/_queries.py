@@ -43,7 +43,8 @@ _ROW_BY_ID = ROWS + "id = ?"
 
 def load_row(found: Sequence[Any]) -> RunRow:
     lane, status, attributes = Lane(*found[2:6]), STATUSES[found[6]], load_attributes(found[-2])
-    return RunRow(found[1], lane, *found[7:13], status, *found[13:-2], attributes, found[-1])  # type: ignore[call-arg]
+    rest = *found[13:-2], attributes, found[-1], found[0]
+    return RunRow(found[1], lane, *found[7:13], status, *rest)  # type: ignore[call-arg]
 
 
 def get(db: sqlite3.Connection, ids: Collection[str]) -> dict[str, RunRow]:

@@ -58,7 +58,7 @@ class _Filter(NamedTuple):
 
 
 def runs(
-    db: sqlite3.Connection, search: Search, after: str | None, limit: int | None
+    db: sqlite3.Connection, search: Search, after: str | int | None, limit: int | None
 ) -> list[RunRow]:
     if after is None and limit == 1 and search._replace(key=None) == _ALL != search:
         # Every call of a graph asks for this, so it skips the planning of a search.
@@ -66,6 +66,9 @@ def runs(
     values = _values(search) | {"limit": -1 if limit is None else limit}
     if after is not None:
         db.execute("BEGIN")
+    if isinstance(after, int):
+        values["below"] = after
+    elif after is not None:
         last = db.execute("SELECT number FROM tercet_runs WHERE id = ?", (after,)).fetchone()
         if last is None:
             raise RunNotFound(f"There is no run {after!r} to list from.")

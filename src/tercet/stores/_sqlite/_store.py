@@ -163,7 +163,11 @@ class SqliteStore(PagedReads):
         return self._file.read(lambda db: queries.message_ids(db, run, cursor))
 
     def runs(
-        self, *, after: str | None = None, limit: int | None = None, **filters: Unpack[Filters]
+        self,
+        *,
+        after: str | int | None = None,
+        limit: int | None = None,
+        **filters: Unpack[Filters],
     ) -> list[RunRow]:
         return self._file.read(lambda db: _search.runs(db, search_for(**filters), after, limit))
 
