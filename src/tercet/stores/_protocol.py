@@ -585,6 +585,9 @@ class Store(Protocol):
         It may be called from any thread, and must not block. Its argument holds `WORK` and the
         ids of the runs that were touched, or is None if anything may have changed. Writes through
         this same object are reported too. A call may be lost or spurious: the engine also polls.
+
+        A "network" store reports `WORK` in a call of its own, after the one for the write's runs.
+        Any ids that come with it are of the runs that the write may have made due.
         """
 
     def close(self) -> None:

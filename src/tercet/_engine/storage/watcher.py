@@ -32,6 +32,12 @@ class WatcherOwner(Protocol):
 
     def look_for_work(self) -> None: ...
 
+    def heard(self, runs: Collection[str], are_due: bool) -> None:
+        """From any thread: a server says that these runs have come due, or been written to."""
+
+    def notice_due(self, runs: Collection[str]) -> None:
+        """What follows `heard`, on the loop, for runs that have come due."""
+
     def notice(self, run_id: str, row: RunRow | None) -> None: ...
 
     def notice_mail(self, run_id: str) -> None: ...
@@ -86,6 +92,7 @@ class Watcher:
         self.owner: WatcherOwner | None = None
         self.poll = poll
         self._access = access
+        self._names_due_runs = access.store.medium == "network"
         self._watches: dict[str, list[Watch]] = {}
         self._rows: dict[str, RunRow | None] = {}
         #: Ids that may have changed, or None for all.
@@ -176,13 +183,18 @@ class Watcher:
         found = self._watches.keys() & topics
         if self.owner is not None:
             found |= self.owner.runs.keys() & topics
+            if self._names_due_runs:
+                self.owner.heard({*topics} - {WORK}, WORK in topics)
             if WORK in topics:
-                found.add(WORK)
+                found.update(topics if self._names_due_runs else [WORK])
         return found
 
     def _changed(self, topics: Collection[str] | None) -> None:
         if self.owner is not None and (topics is None or WORK in topics):
-            self.owner.look_for_work()
+            if self._names_due_runs and (runs := {*(topics or ())} - {WORK}):
+                self.owner.notice_due(runs)
+            else:
+                self.owner.look_for_work()
         if topics is None:
             self._stale = None
         elif self._stale is not None:

@@ -119,6 +119,15 @@ class Fleet:
         versions = (roster.version_for(each, lane) or "" for each in self._others)
         return any(routing.allows(each) and self.versions.is_later(each, code) for each in versions)
 
+    @property
+    def peers(self) -> list[str]:
+        """The ids of the other live workers that take the same runs as this one."""
+
+        def service(worker: WorkerInfo | None) -> object:
+            return worker and (worker.queues, worker.workflows, worker.draining)
+
+        return [each.id for each in self._others if service(each) == service(self._listed)]
+
     async def check_pin(self, row: RunRow, workflow: Workflow[..., Any]) -> None:
         """Raise if the run is pinned to a version that neither this code nor a live worker has."""
         if row.lane.version and row.status in LIVE and (routing := Routing.of(row.lane)).pinned:

@@ -38,6 +38,7 @@ from tercet._engine.worker.registry import WorkflowRegistry
 from tercet._engine.worker.remote import RemoteRunner
 from tercet._engine.worker.schedules import Schedules
 from tercet._engine.worker.settings import Settings
+from tercet._engine.worker.standby import Standby
 from tercet._errors import StoreError, TercetError
 from tercet._journal.commands import Spawn
 from tercet.stores._protocol import (
@@ -112,6 +113,7 @@ class Worker:
         self._remote: RemoteRunner | None = None
         self._schedules = Schedules(access, self, settings.poll)
         self._deadlines = DeadlineWatch(access, watcher, tracer, settings.poll)
+        self._standby = Standby(access.driver, self.lease.worker, self.look_for_work)
         self._crash_throttle = CrashThrottle(access)
         #: Runs that have stopped here, and stay this worker's until their detached bodies end.
         self._retained: list[RetainedRun] = []
@@ -246,7 +248,7 @@ class Worker:
         busy = len(self.runs) - len(self._idle)
         in_fleet = self.settings.group is None and access.store.medium != "memory"
         if in_fleet and busy:
-            # Every worker hears of new work at once. The least loaded is to ask for it first.
+            # Of the workers that look for work at once, the least loaded is to ask first.
             await access.loop.library.sleep(min(_CLAIM_DELAY, busy * _CLAIM_DELAY / 20))
         size = self._claim_size if in_fleet else _CLAIM_SIZES[1]
         if self._limited and self._has_backlog:
@@ -262,6 +264,8 @@ class Worker:
         expiry = math.inf
         try:
             await self.fleet.keep_up()
+            self._standby.claiming()
+            began = access.loop.time()
             # Even a claim that takes nothing frees the runs of dead workers, which callers await.
             claimed = await access.call(
                 access.store.claim,
@@ -272,7 +276,8 @@ class Worker:
                 self.settings.group,
                 postponed,
             )
-            rows = claimed.rows
+            if rows := claimed.rows:
+                self._standby.claimed(access.loop.time() - began)
             next_wake = math.inf if claimed.next_wake is None else claimed.next_wake
             self._has_backlog = next_wake <= access.clock()
             self.expected += len(claimed.rows)
@@ -353,6 +358,14 @@ class Worker:
     def notice(self, run_id: str, row: RunRow | None) -> None:
         if (run := self.runs.get(run_id)) is not None and (row or run.lifecycle.is_loaded):
             run.notice(row)
+
+    def heard(self, runs: Collection[str], are_due: bool) -> None:
+        self._standby.heard(runs, are_due)
+
+    def notice_due(self, runs: Collection[str]) -> None:
+        # The runs may be children that only this worker's callers can execute.
+        peers = () if self.callers.count else self.fleet.peers
+        self._standby.wait_for(runs, peers, len(self.runs) > len(self._idle))
 
     def notice_mail(self, run_id: str) -> None:
         if (run := self.runs.get(run_id)) is None:

@@ -28,7 +28,6 @@ from tercet.stores._network.listener import Listener
 from tercet.stores._network.pool import RECEIPT_SECONDS, Pool, ServerConnection, Wait
 from tercet.stores._protocol import (
     ENDED,
-    WORK,
     Batch,
     Claimed,
     Document,
@@ -115,23 +114,23 @@ class NetworkStore(_paging.PagedReads):
 
     def _write_portion(self, batches: Sequence[Batch]) -> list[Refusal | None]:
         touched: set[str] = set()
-        size = sum(map(sizes.size_of, batches))
+        size, work = sum(map(sizes.size_of, batches)), wire.work_topics(batches)
         if size > sizes.REQUEST_SIZE:
             (batch,) = batches
-            reply = self._write_staged(batch, size, touched)
+            reply = self._write_staged(batch, size, touched, work)
         else:
             encoded = [wire.dump_batch(batch, touched) for batch in batches]
-            reply = self._commit(encoded, size, touched)
-        if reply["work"]:
-            touched.add(WORK)
+            reply = self._commit(encoded, size, touched, work)
         if reply["freed"] or touched:
             self._listener.report(None if reply["freed"] else touched)
+        if reply["work"]:
+            self._listener.report(work)
         refusals: list[Refusal | None] = [None] * len(batches)
         for number, refusal in reply["refusals"].items():
             refusals[int(number) - 1] = refusal
         return refusals
 
-    def _write_staged(self, batch: Batch, size: int, touched: set[str]) -> Any:
+    def _write_staged(self, batch: Batch, size: int, touched: set[str], work: list[str]) -> Any:
         """Send a batch in parts, and then apply it. The server holds no lock between requests."""
         name, count = uuid.uuid4().hex, 0
         leases: wire.Json = {}
@@ -142,16 +141,19 @@ class NetworkStore(_paging.PagedReads):
                 arguments = {"staged": name, "part": count, "ops": encoded["ops"]}
                 self._request("stage", arguments, sizes.size_of(part), Rejected)
             whole = {"staged": name, "parts": count, "leases": leases, "undo": True}
-            return self._commit([whole], size, touched)
+            return self._commit([whole], size, touched, work)
         except Rejected:
             # The parts would expire, but until then they take room that may be scarce.
             with contextlib.suppress(StoreError):
                 self._call("unstage", staged=name)
             raise
 
-    def _commit(self, batches: list[wire.Json], size: int, touched: set[str]) -> Any:
+    def _commit(
+        self, batches: list[wire.Json], size: int, touched: set[str], work: list[str]
+    ) -> Any:
         ticket = self._ticket()
-        arguments = {**ticket.fields(), "notices": wire.dump_notices(touched)}
+        notices = {"notices": wire.dump_notices(touched), "work": json.dumps(work)}
+        arguments = ticket.fields() | notices
         try:
             reply = self._request("write", arguments | {"batches": batches}, size, Rejected)
         except Rejected:

@@ -7,12 +7,15 @@ because JSON has no infinity and Lua would round them.
 from __future__ import annotations
 
 import functools
+import itertools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from tercet.stores._network.pool import Failure
 from tercet.stores._protocol import (
+    LIVE,
+    WORK,
     Append,
     Attributes,
     Batch,
@@ -44,6 +47,8 @@ _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circ
 
 #: PostgreSQL's limit on a notification is 8,000 bytes.
 _NOTICE_BYTES = 7000
+#: A write that makes more runs due than fit in this has work for every worker.
+_WORK_BYTES = 2000
 
 
 def dumps(arguments: Mapping[str, object]) -> bytes:
@@ -227,6 +232,18 @@ def dump_batch(batch: Batch, touched: set[str]) -> Json:
         fields["op"] = type(op).__name__
         ops.append(_present(fields))
     return _present({"ops": ops, "leases": leases or None, "undo": undo or None})
+
+
+def work_topics(batches: Iterable[Batch]) -> list[str]:
+    """What to report if these make work: `WORK`, and the runs that may be due, if they are few."""
+    runs: set[str] = set()
+    for op in itertools.chain(*batches):
+        match op:
+            case Create(RunRow(id=run, owner=None)) | Post(run=run):
+                runs.add(run)
+            case Update(run=run, release=True) if op.status in LIVE:
+                runs.add(run)
+    return [WORK, *runs] if len(json.dumps([*runs])) < _WORK_BYTES else [WORK]
 
 
 def dump_notices(touched: set[str]) -> list[str]:

@@ -33,7 +33,7 @@ class JoinedStore(NetworkStore):
         written = sorted(set(_written_by(batch)))
         reply = self._join(
             batch=wire.dump_batch(batch, touched),
-            notices=wire.dump_notices(touched),
+            notices=[*wire.dump_notices(touched), json.dumps(wire.work_topics([batch]))],
             writes=written,
             # A message changes nothing that a later call must see, so it is never repeated for one.
             reads=[*written, *(f"run {op.run}" for op in batch if isinstance(op, Post))],

@@ -93,7 +93,8 @@ BEGIN
                 HINT = 'Try the transaction again.';
         END IF;
         PERFORM pg_notify(current_schema(), 'joined ' || notice)
-        FROM unnest(kept.notices || CASE WHEN done.work THEN ARRAY['[""]'] END) notice;
+        -- The last notice is the one that tells of work.
+        FROM unnest(kept.notices[:cardinality(kept.notices) - (NOT done.work)::integer]) notice;
         DELETE FROM tercet_joined_names WHERE name = ANY (kept.names);
         DELETE FROM tercet_joined WHERE n = kept.n;
     END LOOP;

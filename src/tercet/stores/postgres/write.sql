@@ -77,7 +77,7 @@ BEGIN
     IF (outcome->'freed')::boolean OR (outcome->'count')::bigint > 0 THEN
         notices := ARRAY['null'];
     ELSIF (outcome->'work')::boolean THEN
-        notices := notices || '[""]'::text;
+        notices := notices || (a->>'work');
     END IF;
     PERFORM pg_notify(current_schema(), (a->>'origin') || ' ' || notice) FROM unnest(notices) notice;
     IF outcome ? 'taken' THEN

@@ -410,7 +410,7 @@ local function once(a, procedure)
     if freed or (receipt.result.count or 0) > 0 then
       notices = { 'null' }
     elseif work then
-      notices[#notices + 1] = '[""]'
+      notices[#notices + 1] = a.work or '[""]'
     end
     for _, notice in ipairs(notices) do
       -- A user who may not publish still writes, and the others poll.
