@@ -137,7 +137,7 @@ def test_a_commit_is_announced_and_a_savepoint_is_respected(app):
                 client.start(echo, 1, run_id="undone", transaction=db)
             assert db.execute("SHOW search_path").fetchone() == ('"$user", public',)
         heard = {each.payload for each in listener.notifies(timeout=30, stop_after=2)}
-        assert heard == {'joined ["kept"]', 'joined [""]'}
+        assert heard == {'joined ["kept"]', 'joined ["", "kept"]'}
         assert [run.id for run in client.list()] == ["kept"]
         for table in ("tercet_joined", "tercet_joined_names"):
             assert app.sql(f"SELECT count(*) FROM {schema}.{table}") == [0]
