@@ -268,6 +268,32 @@ print(tercet.run(main, store=":memory:"))
     assert done.stdout == "2020-01-02 00:00:00\n" * 2, done.stderr
 
 
+def test_a_clock_and_a_generator_from_before_the_collector_was_frozen_are_found():
+    program = """
+import datetime, gc, numpy
+
+now, generator = datetime.datetime.now, numpy.random.default_rng()
+gc.freeze()
+import tercet
+
+@tercet.workflow
+async def clock():
+    return now(datetime.UTC) == datetime.datetime.now(datetime.UTC)
+
+@tercet.workflow
+async def draw():
+    return generator.random()
+
+print(tercet.run(clock, store=":memory:"))
+try:
+    print(tercet.run(draw, store=":memory:"))
+except tercet.NotDurableError as error:
+    print("made outside it" in str(error))
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stdout == "True\nTrue\n", done.stderr
+
+
 async def test_a_predicate_that_waits_for_the_clock_is_stopped(fast):
     @workflow
     async def main():

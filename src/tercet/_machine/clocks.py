@@ -14,6 +14,7 @@ from tercet._machine.ambient import Ambient
 from tercet._machine.bystanders import replace
 from tercet._machine.effects import refuse
 from tercet._machine.environment import check_time_zone
+from tercet._machine.heap import frozen_objects
 from tercet._machine.redirect import change_class
 
 # If freezegun is at work, the module's classes are subclasses of the real ones.
@@ -138,8 +139,12 @@ def _with_subclasses(cls: Any) -> list[type]:
 def install() -> None:
     # The collector knows of methods that were bound earlier, and of functions that a test has
     # hidden behind its own.
-    found = [*vars(time).values(), *gc.get_referrers(time, *_with_subclasses(_DATE))]
-    functions = {id(each): each for each in found if type(each) is types.BuiltinFunctionType}
+    owners = {id(each): each for each in (time, *_with_subclasses(_DATE))}
+    functions = {
+        id(each): each
+        for each in [*vars(time).values(), *gc.get_referrers(*owners.values()), *frozen_objects()]
+        if type(each) is types.BuiltinFunctionType and id(each.__self__) in owners
+    }
     for function in functions.values():
         name = function.__name__
         if function.__self__ is not time:

@@ -13,6 +13,7 @@ from typing import Any
 from tercet._machine.ambient import Ambient, thread, unredirected
 from tercet._machine.bystanders import callers_ambient, replace
 from tercet._machine.frames import not_durable
+from tercet._machine.heap import frozen_objects
 from tercet._machine.redirect import redirect
 
 
@@ -73,7 +74,7 @@ class _Lock(_thread.RLock):  # type: ignore[misc]
 
 def _guard_generators(seeding: Any, shared: Any) -> None:
     """Refuse replayed code the generators that it has not made, whose state a replay would lack."""
-    for each in gc.get_objects():
+    for each in [*gc.get_objects(), *frozen_objects()]:
         # `isinstance` would run the `__class__` property of a lazy proxy.
         if issubclass(type(each), seeding.BitGenerator) and each is not shared:
             replace(each.lock, _check_maker, method="__enter__")

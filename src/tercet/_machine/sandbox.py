@@ -175,6 +175,6 @@ def _install_muting() -> None:
 
 
 gc.callbacks[:] = [_before_collection, *gc.callbacks, _after_collection]
-# On import, because `gc.freeze` would hide from `clocks` what has been bound by then.
+# On import, because `clocks` has a longer search once `gc.freeze` has been called.
 for _module in effects, clocks, chance, numpy_chance, environment:
     _module.install()
