@@ -14,6 +14,8 @@ import pytest
 
 from tests.docs.test_manual import PAGES, blocks
 
+pytestmark = pytest.mark.timeout(300)
+
 MISTAKES = Path(__file__).with_name("mistakes.py")
 
 

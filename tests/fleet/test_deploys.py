@@ -163,6 +163,7 @@ async def held_for(run):
 
 
 @pytest.mark.trio
+@pytest.mark.sampled("store_url")
 async def test_runs_with_something_from_newer_code_wait_for_it_through_a_roll_back(
     tmp_path, store_url
 ):
@@ -232,6 +233,7 @@ async def test_what_a_newer_client_sends_is_kept_for_a_newer_worker(tmp_path, sq
 
 
 @pytest.mark.trio
+@pytest.mark.slow
 async def test_a_roll_out_holds_nothing_and_later_code_may_remove_a_field_and_a_patch(
     tmp_path, sqlite_url
 ):

@@ -71,17 +71,25 @@ def test_a_blocking_call_wakes_its_loop_only_for_the_sync_nodes_that_need_it(mon
     # With no time limit, a node that needed the blocked loop would hang.
     monkeypatch.setattr(in_memory, "_BLOCK_FOR", 3600)
     call_soon, wakes = Loop.call_soon, []
-    monkeypatch.setattr(Loop, "call_soon", lambda *args: wakes.append(1) or call_soon(*args))
+    monkeypatch.setattr(
+        Loop, "call_soon", lambda loop, *args: wakes.append(loop.identity) or call_soon(loop, *args)
+    )
 
     def plain(state):
-        return {"log": [len(wakes)]}
+        return {"log": [list(wakes)]}
+
+    async def identity():
+        return Loop().identity
 
     def calls_the_loop(state):
-        return {"x": tercet.from_thread(anyio.sleep, 0) or 1}
+        return {"x": tercet.from_thread(identity)}
 
     nodes = {"a": plain, "b": plain, "c": plain, "d": calls_the_loop}
     app = graph("> a > b > c > d", **nodes).compile(backend=backend)
-    assert app.invoke({}) == {"log": [0, 0, 0], "x": 1}
+    result = app.invoke({})
+    # What earlier tests have left running may wake other loops.
+    assert [seen.count(result["x"]) for seen in result["log"]] == [0, 0, 0]
+    assert result["x"] in wakes
 
 
 def test_a_sync_node_that_takes_long_does_not_keep_its_chunks_from_the_reader():

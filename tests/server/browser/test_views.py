@@ -212,6 +212,7 @@ def test_a_thread_reads_as_a_conversation(open_site, site_store, page, monkeypat
     expect(page.locator(".heading")).to_contain_text("2,200 in and 19 out")
 
 
+@pytest.mark.slow
 def test_a_fork_is_shown_beside_its_source(site, page, monkeypatch):
     monkeypatch.setattr(comparison, "_PAGE", 3)
     site.start("total", 3, until="waiting")

@@ -9,8 +9,8 @@ import decimal
 import enum
 import itertools
 import operator
+import sys
 import uuid
-import zoneinfo
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from types import MemberDescriptorType, NoneType
@@ -22,7 +22,6 @@ from ._stdlib import kind_of
 
 _SCALARS = frozenset({NoneType, bool, int, float, str})
 _IMMUTABLE = frozenset({bytes, decimal.Decimal, uuid.UUID, datetime.date, datetime.timedelta})
-_ZONES = (NoneType, datetime.timezone, zoneinfo.ZoneInfo)
 _COLLECTIONS = frozenset({list, dict, tuple, set, frozenset})
 
 _flatten = itertools.chain.from_iterable
@@ -128,7 +127,9 @@ def _is_immutable(value: Any) -> bool:
     if custom_of(cls):
         raise Opaque
     if cls is datetime.datetime:
-        return type(value.tzinfo) in _ZONES
+        # `zoneinfo` is slow to import, and there is no such zone until something has done so.
+        named = getattr(sys.modules.get("zoneinfo"), "ZoneInfo", None)
+        return type(value.tzinfo) in (NoneType, datetime.timezone, named)
     return cls in _IMMUTABLE or issubclass(cls, enum.Enum)
 
 
