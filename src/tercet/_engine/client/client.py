@@ -160,7 +160,7 @@ class Client(FindingMethods, ScheduleMethods, DeployMethods):
             if key is not None:
                 if run_id is not None and (attached := await self._attach(new)):
                     return attached
-                head, live = await self._runs_with_key(key)
+                head, live = await self._runs_with_key(key, None if on_busy == "interrupt" else 1)
                 if live and on_busy == "reject":
                     raise RunBusy(
                         f"Run {live[0].id!r} has the key {key!r} and is {live[0].status}. To go "
@@ -308,7 +308,7 @@ class Client(FindingMethods, ScheduleMethods, DeployMethods):
         while True:
             if message_id and (taker := await key_messages.taker(access, key, message_id)):
                 return Run(self, taker)
-            head, live = await self._runs_with_key(key)
+            head, live = await self._runs_with_key(key, limit=1)
             envelope = InboxMessage("message", access.clock(), name, data)
             if live:
                 if await see_through(access, functools.partial(send, live[0], envelope)):

@@ -88,11 +88,13 @@ class ClientParts:
         await self._access.wait_for_application()
         return await self._access.write(batch, announce)
 
-    async def _runs_with_key(self, key: str) -> tuple[RunRow | None, list[RunRow]]:
-        """The newest run with a key, which is its head, and its live runs, newest first."""
+    async def _runs_with_key(
+        self, key: str, limit: int | None = None
+    ) -> tuple[RunRow | None, list[RunRow]]:
+        """The newest run with a key, which is its head, and its newest live runs, in that order."""
         access = self._access
         head = await access.read(access.store.runs, key=key, limit=1)
-        live = await access.read(access.store.runs, key=key, statuses=LIVE) if head else []
+        live = head and await access.read(access.store.runs, key=key, statuses=LIVE, limit=limit)
         for row in live:
             check_imported(row)
         return head[0] if head else None, live

@@ -126,6 +126,8 @@ class ChannelState:
         self._by_topic: dict[str, dict[str, _Wait]] = {}
         #: By channel, the offers from within the run.
         self._offers: dict[str, dict[int | str, ChannelMessage]] = {}
+        #: By channel, the largest capacity that any of those has had.
+        self._widest: dict[str, float] = {}
         #: By channel, the offers from outside the run, until they are read or admitted.
         self._outer_offers: dict[str, dict[int | str, ChannelMessage]] = {}
         #: The ids of the offers that were read before their `SENT` entry was recorded.
@@ -209,6 +211,7 @@ class ChannelState:
         room = math.inf if capacity is None else capacity
         message = ChannelMessage(call, channel, value, at, capacity=room)
         self._offers.setdefault(channel, {})[call] = message
+        self._widest[channel] = max(room, self._widest.get(channel, 0))
         self._dirty[channel] = None
         if call not in self._read_early and channel not in self.closed:
             self.add(message)
@@ -327,6 +330,9 @@ class ChannelState:
                 or offer.id in itertools.islice(queue, int(offer.capacity))
             ):
                 return Step(offer.at, Kind.SENT, offer.id, list(Sent(topic, offer.value)))
+            if offer.capacity == self._widest[topic] and not self._read_early:
+                # The later offers are further back in the queue.
+                break
         if queue or topic in self.closed:
             for wait in self._by_topic.get(topic, {}).values():
                 if step := self._try(wait, now, until):

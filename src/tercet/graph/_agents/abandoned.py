@@ -23,16 +23,21 @@ def answered(history: Sequence[Any]) -> tuple[list[Any], list[Any]]:
     # Each group is a message and the replies to it. Some models use an id again in a later message.
     groups: list[list[Any]] = []
     by_call: dict[str | None, list[Any]] = {}
+    # For each message that has calls: its group, and those calls.
+    asking = []
     for message in history:
-        if role_of(message) == "tool" and (group := by_call.get(field_of(message, "tool_call_id"))):
+        role = role_of(message)
+        if role == "tool" and (group := by_call.get(field_of(message, "tool_call_id"))):
             group.append(message)
-        else:
-            groups.append([message])
-            by_call |= {call.id: groups[-1] for call, _ in _calls(message)}
+            continue
+        groups.append([message])
+        if role == "assistant" and (calls := _calls(message)):
+            by_call |= {call.id: groups[-1] for call, _ in calls}
+            asking.append((groups[-1], calls))
     added = []
-    for group in groups:
+    for group, calls in asking:
         replied = {field_of(each, "tool_call_id") for each in group[1:]}
-        for number, (call, text) in enumerate(_calls(group[0])):
+        for number, (call, text) in enumerate(calls):
             if call.id is not None and call.id not in replied:
                 reply = call.reply(text, "error")
                 reply.id = late_reply_id(field_of(group[0], "id"), number)
@@ -42,9 +47,7 @@ def answered(history: Sequence[Any]) -> tuple[list[Any], list[Any]]:
 
 
 def _calls(message: Any) -> list[tuple[ToolCall, str]]:
-    """Each call in a message, with what to tell the model if it has no reply."""
-    if role_of(message) != "assistant":
-        return []
+    """Each call in a model's message, with what to tell the model if it has no reply."""
     # langchain-core keeps these apart, but sends them back to the provider as calls.
     malformed = field_of(message, "invalid_tool_calls") or ()
     return [

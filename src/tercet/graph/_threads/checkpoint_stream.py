@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from tercet._dsl.context import WorkflowContext, current
 from tercet._dsl.runtime import unix_time
+from tercet._journal.entries import Entry
 from tercet.graph._execution.chunks import debug_chunk
 from tercet.graph._execution.config import GraphCall
 from tercet.graph._execution.graph_runner import GraphRunner
@@ -64,6 +65,10 @@ class CheckpointStream:
         self._latest: dict[str, tuple[str, str | None]] = {
             each.key: (each.namespace, each.thread_state.checkpoint_id) for each in live
         }
+        #: For `_place_of`: the latest entry, how many of its notes it has seen, and what it found.
+        self._entry: Entry | None = None
+        self._indexed = 0
+        self._places: dict[str, int] = {}
 
     def noted(self, root: GraphRunner, path: tuple[int, ...], changes: list[StateChange]) -> None:
         """This is workflow code. Call it after noting the changes of the graph at `path`.
@@ -79,10 +84,7 @@ class CheckpointStream:
         key, name = runner.place.key, f"{self._run}:{step}"
         if runner.place.names:
             entry = cast(WorkflowContext, current("A graph")).machine.entry
-            # In a replay the entry has all of its notes already, so this one may not be the last.
-            own = [*path, marks[-1]]
-            places = (n for n, note in enumerate(entry.notes) if _is_like(note, own))
-            name = f"{self._run}@{entry.seq}.{max(places, default=0)}"
+            name = f"{self._run}@{entry.seq}.{self._place_of(entry, path, marks[-1])}"
         namespace, parent = "|".join(runner.call.namespace), self._latest.get(key, ("", None))[1]
         self._latest[key] = namespace, name
         if runner.place.names and not runner.graph_state.node_runs:
@@ -95,10 +97,18 @@ class CheckpointStream:
             view = GraphView(runner.graph, state, self._thread_id, key, namespace, parents=parents)
             stream_checkpoint(runner.call, view)
 
+    def _place_of(self, entry: Entry, path: tuple[int, ...], mark: StateChange) -> int:
+        """The index of the last note that has this path and this mark.
 
-def _is_like(note: Any, own: list[Any]) -> bool:
-    """Whether a note has this path and this mark."""
-    if type(note) is not list:
-        return False
-    note = note[4:] if note[:1] == [CALLED] else note
-    return [each for each in note if type(each) is int] == own[:-1] and own[-1] in note
+        In a replay the entry has all of its notes already, so that may not be its last note.
+        """
+        if entry is not self._entry:
+            self._entry, self._indexed, self._places = entry, 0, {}
+        for place, note in enumerate(entry.notes[self._indexed :], self._indexed):
+            if type(note) is list:
+                parts = note[4:] if note[:1] == [CALLED] else note
+                its_path = [each for each in parts if type(each) is int]
+                marks = (each for each in parts if type(each) is list and each[:1] == ["mark"])
+                self._places |= {str([*its_path, each]): place for each in marks}
+        self._indexed = len(entry.notes)
+        return self._places.get(str([*path, mark]), 0)
