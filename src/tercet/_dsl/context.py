@@ -84,6 +84,14 @@ class Handler:
     answer: Callable[[Callable[[], Any], float], Any] | None
 
 
+#: Takes the run's `Shared`, its last entry's number, and by call id the input of each nested
+#: workflow that is paused. If each of those can go on in a new machine, it may return the arguments
+#: to restart with, and the scopes of the task bodies that will run again.
+RestartPlanner: TypeAlias = Callable[
+    ["Shared", int, dict[str, Json]], tuple[list[Any], list[str]] | None
+]
+
+
 @attrs.define
 class Shared:
     """The state that the workflow code and the task bodies of one run share.
@@ -123,6 +131,11 @@ class Shared:
     scheduled_at: datetime | None = None
     #: The long lists that tasks have lately been given.
     lists: codec.ListCache = attrs.Factory(codec.ListCache)
+    #: Set by code that can restart as its run is loaded. See `_engine/state/kept_records.py`.
+    restart_at_load: RestartPlanner | None = None
+
+    def offer_restart(self, planner: RestartPlanner) -> None:
+        self.restart_at_load = planner
 
     def add_channels(self, by_name: dict[str, Any]) -> None:
         """Let bare names stand for these channels. A name that is known keeps its channel."""

@@ -247,6 +247,8 @@ class Origin:
     channels: dict[str, Json] = attrs.Factory(dict)
     #: Strings that observers of the run keep with it, such as a trace context.
     labels: dict[str, str] = attrs.Factory(dict)
+    #: After a restart at a load: the records of the calls that unfinished tasks had made.
+    kept: Json = None
     #: `FORMAT` as it was when the journal began.
     versions: dict[str, int] = attrs.field(default=FORMAT, kw_only=True)
 
@@ -258,7 +260,7 @@ class Origin:
     def dump(self) -> Json:
         versions = list(self.versions.values())
         fields = [self.workflow, self.arguments, self.seed, self.durability]
-        return [versions, *fields, self.channels, self.labels]
+        return [versions, *fields, self.channels, self.labels, *filter(None, [self.kept])]
 
     @staticmethod
     def arguments_in(data: Json) -> Json:

@@ -316,6 +316,9 @@ class LoadedRun:
         stepper.inbox.notice_deadline()
         cancellation, not_before = stepper.inbox.cancellation, self._row_writer.detail.not_before
         if root.machine.entry is not None:
+            if cancellation is None and (planned := loading.restart_at_load(self.context)):
+                self._begin_restart(RestartRequested(planned[0], True), kept=planned[1])
+                return
             stepper.adopt(root)
         elif cancellation is not None and not self.context.skips_unfinished_bodies:
             if first.seq == 0:
@@ -506,14 +509,7 @@ class LoadedRun:
             return
         restart = run.call_records.restart
         if restart and not run.call_records.cancelled and kind is not Kind.FAILED:
-            self._stop(Trigger.RESTART)
-            request = RestartRequested(*restart.data)
-            prepare = functools.partial(run.start_soon, self._prepare_restart, request)
-            if run.restarts_in_place:
-                # Its `prepare` hook reads the journal so far.
-                run.writes.when_committed(prepare)
-            else:
-                prepare()
+            self._begin_restart(RestartRequested(*restart.data))
             return
         self._stop(Trigger.END)
         now, cursor = run.now(), run.stream_buffer.next_cursor
@@ -522,10 +518,20 @@ class LoadedRun:
         self._last_update = self._row_writer.ended(Status(kind.value))
         run.writes.flush()
 
-    async def _prepare_restart(self, request: RestartRequested) -> None:
+    def _begin_restart(self, request: RestartRequested, kept: Json = None) -> None:
+        run = self.context
+        self._stop(Trigger.RESTART)
+        prepare = functools.partial(run.start_soon, self._prepare_restart, request, kept)
+        if run.restarts_in_place:
+            # Its `prepare` hook reads the journal so far.
+            run.writes.when_committed(prepare)
+        else:
+            prepare()
+
+    async def _prepare_restart(self, request: RestartRequested, kept: Json) -> None:
         run = self.context
         try:
-            state = await loading.state_for_restart(run, request.arguments)
+            state = await loading.state_for_restart(run, request.arguments, kept)
         except Exception as error:
             run.driver.soon(functools.partial(self.hold, error))
         else:

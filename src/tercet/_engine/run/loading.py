@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -10,17 +11,22 @@ from tercet._engine.messaging.unread import inherit
 from tercet._engine.run.context import RunContext
 from tercet._engine.run.stepper import Stepper
 from tercet._engine.state.creation import NewRun
-from tercet._engine.state.messages import InboxMessage
+from tercet._engine.state.kept_records import dump_records, paused_workflows
+from tercet._engine.state.messages import InboxMessage, RunDetail
 from tercet._engine.state.run_state import RunState
 from tercet._engine.state.tracer import RunTrace
 from tercet._engine.storage.journals import bind, load_journal
-from tercet._errors import RunHeld
+from tercet._errors import CodecError, LimitExceeded, RunHeld
+from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import digest
 from tercet._journal.entries import FORMAT, Entry, Kind, Origin
 from tercet._journal.payloads import PUBLISHED, Sent
 from tercet._limits import limits
 from tercet.stores._protocol import Fence, Page, RunRow, Trim
+
+#: A restart at a load may store this much for each entry that it saves later loads from replaying.
+_KEPT_BYTES_PER_ENTRY = 500
 
 
 class Replayed(NamedTuple):
@@ -90,14 +96,35 @@ async def _begin(run: RunContext, origin: Origin) -> RunState:
     return RunState.begin(run.id, run.workflow, origin, main, run.access.secrecy)
 
 
-async def state_for_restart(run: RunContext, arguments: Json) -> RunState:
+def restart_at_load(run: RunContext) -> tuple[Json, Json] | None:
+    """If a run is to restart as soon as it is replayed: its arguments, and the kept records."""
+    if (plan := run.shared.restart_at_load) is None:
+        return None
+    detail, records = RunDetail.of(run.row), run.call_records
+    # A task that was cut short, or that has to catch up on a timer, needs the old journal.
+    if not detail.waits or (detail.until or math.inf) <= run.now():
+        return None
+    paused = paused_workflows(records)
+    if (planned := plan(run.shared, run.writes.seq - 1, paused)) is None:
+        return None
+    args, scopes = planned
+    try:
+        arguments = codec.dump([args, {}], Any, run.shared.secrecy)
+    except (CodecError, LimitExceeded):
+        return None
+    kept = dump_records(records, scopes, paused)
+    most = min(_KEPT_BYTES_PER_ENTRY * (run.writes.seq - run.first_seq), limits.value_bytes)
+    return (arguments, kept) if kept and len(codec.to_text([arguments, kept])) <= most else None
+
+
+async def state_for_restart(run: RunContext, arguments: Json, kept: Json) -> RunState:
     # Not random: if a crash loses this restart, its tasks must get the same keys next time.
     seed = digest(run.call_records.seed, "restart", size=8)
     if run.restarts_in_place:
         # The run goes on with the same work, so tasks with a key keep their part of the seed.
         seed = f"{run.call_records.seed.partition('+')[0]}+{seed}"
     return await _begin(
-        run, attrs.evolve(run.origin, arguments=arguments, seed=seed, versions=FORMAT)
+        run, attrs.evolve(run.origin, arguments=arguments, seed=seed, kept=kept, versions=FORMAT)
     )
 
 

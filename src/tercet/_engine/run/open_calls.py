@@ -6,7 +6,9 @@ machine or a `CrossRunCall`. Each of those reports an outcome, and `OpenCalls.cl
 
 from __future__ import annotations
 
+import heapq
 import itertools
+import math
 from collections import Counter
 
 import attrs
@@ -44,6 +46,7 @@ from tercet._journal.commands import (
 from tercet._journal.entries import Entry, Kind, owner_of
 from tercet._journal.payloads import Received, RestartRequested
 from tercet._limits import limits
+from tercet._machine import Machine
 
 _MOST_DESCRIBED = 20
 
@@ -64,6 +67,8 @@ class OpenCalls:
         self.tasks = TaskTracker(run)
         #: The run's own machine under "", and each nested workflow's under the id of its call.
         self.machines: dict[str, WorkflowContext] = {}
+        #: A heap of the nested machines' deadlines and scopes. Some may be out of date.
+        self._deadlines: list[tuple[float, str]] = []
         self.child_watches = ChildWatches(run)
         #: Open questions by id: the payload, and the shape of the answer.
         self.questions: dict[str, Json] = {}
@@ -94,6 +99,9 @@ class OpenCalls:
             return
         record = run.call_records.find(call_id)
         if record is not None and record.called is not None:
+            if record.is_kept:
+                # For those who read the journal. The call still dates from its first entry.
+                self._recorder.record(Kind.CALLED, call_id, None, None, record.called.calls)
             self.begin(call_id, command, record.called, resumed=True, caller=caller)
             return
         call = command.record(call_id)
@@ -201,6 +209,7 @@ class OpenCalls:
             run.control.hold(error)
             return
         if entries:
+            self.note_deadline(context.machine)
             self._recorder.adopt(context)
         else:
             self._recorder.record(Kind.STARTED, call_id, seed)
@@ -299,6 +308,22 @@ class OpenCalls:
             context.machine.close()
 
     # What the run is waiting for.
+
+    def note_deadline(self, machine: Machine) -> None:
+        """Call this whenever a nested machine has taken a step."""
+        if machine.deadline < math.inf:
+            heapq.heappush(self._deadlines, (machine.deadline, machine.scope))
+
+    def next_deadline(self) -> tuple[float, str]:
+        """The earliest deadline of any machine, and that machine's scope."""
+        root = self.machines.get("")
+        own = (root.machine.deadline if root else math.inf), ""
+        while self._deadlines:
+            deadline, scope = self._deadlines[0]
+            if scope in self.machines and self.machines[scope].machine.deadline == deadline:
+                return min(own, self._deadlines[0])
+            heapq.heappop(self._deadlines)
+        return own
 
     @property
     def is_idle(self) -> bool:

@@ -205,10 +205,7 @@ class Stepper:
         now = run.now()
         if run.deadline <= now:
             self.inbox.notice_deadline()
-        deadline, scope = math.inf, ""
-        for name, context in self.calls.machines.items():
-            if context.machine.deadline < deadline:
-                deadline, scope = context.machine.deadline, name
+        deadline, scope = self.calls.next_deadline()
         step = run.channel_state.next_step(now, deadline)
         outcomes = self._outcomes
         while outcomes and outcomes[0].call not in self.calls.open:
@@ -311,10 +308,7 @@ class Stepper:
             soonest = run.deadline
         if (retry := self.calls.tasks.next_retry) < soonest:
             soonest = retry
-        for context in self.calls.machines.values():
-            if context.machine.deadline < soonest:
-                soonest = context.machine.deadline
-        return soonest
+        return min(soonest, self.calls.next_deadline()[0])
 
     # Journaling.
 
@@ -363,6 +357,8 @@ class Stepper:
     def _dispatch(self, context: WorkflowContext, entry: Entry) -> None:
         run = self._run
         machine = context.machine
+        if machine.scope:
+            self.calls.note_deadline(machine)
         commands = machine.take_commands()
         for notice in commands.notices:
             if isinstance(notice, Emit):

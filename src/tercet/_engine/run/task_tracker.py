@@ -18,7 +18,7 @@ from tercet._engine.tasks.task_call import TaskCall
 from tercet._engine.tasks.task_state import SLACK
 from tercet._errors import RunHeld
 from tercet._journal.commands import RunTask
-from tercet._journal.entries import Entry
+from tercet._journal.entries import Entry, Kind
 from tercet.stores import Status
 
 
@@ -55,6 +55,8 @@ class TaskTracker:
 
     def begin(self, call_id: str, command: RunTask, since: Entry, resumed: bool) -> None:
         run = self._run
+        if since.kind is Kind.STARTED and run.origin.kept is not None:
+            resumed = resumed or command.scope(call_id) in run.call_records.calling
         # Runs that were started in some order keep it, however they come to be loaded.
         at = due_since(run.row) if since.seq == 1 and command.target.limit else since.at
         task = TaskCall(run, self, run.owner.task_runner, call_id, command, resumed, at)

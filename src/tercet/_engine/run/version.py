@@ -70,6 +70,8 @@ class RunVersion:
             if entry.kind is Kind.CREATED:
                 if not is_own:
                     self.check_value(Origin.arguments_in(entry.data), entry.now, "its arguments")
+                if is_newer and (kept := Origin.load(self._row.id, entry.data).kept):
+                    self.check_value(kept, entry.now, "the results that it has kept")
             elif is_newer and entry.now >= code.since:
                 self._newer[entry.seq] = writer
                 self.check_value(entry.data, entry.now, f"entry {entry.seq}")

@@ -52,6 +52,8 @@ class CallRecord:
     #: Set if starting a `spent` workflow again would repeat finished work. It holds the clean-up
     #: call that prevents continuing, and the number of the workflow's last entry.
     obstacle: tuple[Call, int] | None = None
+    #: Whether it is from before a restart, and the new journal has no `CALLED` entry for it yet.
+    is_kept: bool = False
 
     @property
     def seq(self) -> int:
@@ -131,7 +133,9 @@ class CallRecords:
             self._settle(entry)
         elif kind is Kind.CALLED:
             record = self.record(call)
-            record.called, record.call = entry, entry.calls[0]
+            if not (record.is_kept and record.called):
+                record.called, record.call = entry, entry.calls[0]
+            record.is_kept = False
             self.calling.add(owner_of(call))
             if entry.data is not None:
                 self.dependants.add(entry.data)

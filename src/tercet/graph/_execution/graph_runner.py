@@ -438,8 +438,6 @@ class GraphRunner:
                 outcome = await self.node_runner.execute(node, node_context, self._slots)
             if node_run.id not in self.graph_state.node_runs:
                 return outcome
-            if "deferred" in outcome:
-                continue
             if "drained" in outcome:
                 await self._ask(self._question(node_run, "") + DRAINED, {"drained": node_run.node})
                 continue
@@ -609,6 +607,9 @@ class GraphRunner:
         self._restored = {number: [*answers] for number, answers in underway["answers"]}
         if underway["waited"]:
             self._ending["waited"] = True
+        for number, keys, older in underway.get("states", ()):
+            values = self.graph_state.values | older
+            self.graph_state.node_runs[number].state = {key: values[key] for key in keys}
         for number, inner in underway["subgraphs"]:
             if (progress := self.progress.get(number)) is not None:
                 progress.underway = inner

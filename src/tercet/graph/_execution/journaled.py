@@ -19,7 +19,7 @@ from tercet._dsl.primitives import TRIO, Library, Nursery
 from tercet._dsl.runtime import info, is_retried, mark_failure, marked
 from tercet._dsl.tasks import Task
 from tercet._dsl.waits import ask
-from tercet._journal.commands import Spawn, digest
+from tercet._journal.commands import Spawn, digest, root_scope_of
 from tercet.graph._execution.attempts import run_after_earlier_attempt
 from tercet.graph._execution.graph_runner import GraphRunner, as_retry
 from tercet.graph._execution.node import needs_thread, run_in_thread, run_on_loop
@@ -69,6 +69,11 @@ def task_of(node: Node) -> Task[[NodeContext], Any]:
 def task_key(node_run_key: str) -> str:
     """This lets a node that runs again after an interrupt find the tasks that it has called."""
     return digest(node_run_key, size=8)
+
+
+def scope_of(node_run_key: str) -> str:
+    """The scope of the calls that a node makes, within the machine that runs it."""
+    return root_scope_of(task_key(node_run_key))
 
 
 class JournaledRunner:

@@ -83,8 +83,6 @@ async def _run(node_context: NodeContext, in_thread: bool) -> NodeOutcome:
         await _resolve(listener.caught_up(), in_thread)
     if node_context.call.control.drain_requested and _is_new_work(node_context):
         return {"drained": True}
-    if (memory := node_context.place.memory) and (call := memory.defers(node_context.key)):
-        return {"deferred": call}
     node_context.asked = 0
     # After a crash, only the task knows of the earlier attempts.
     node_context.attempt = max(node_context.attempt + 1, _task_attempt(node_context))

@@ -32,9 +32,6 @@ class Memory(Protocol):
 
     def save(self, name: str, graph_state: GraphState) -> None: ...
 
-    def defers(self, key: str) -> str | None:
-        """In a node's task: the key of its call of a graph, if the turn is to restart first."""
-
 
 @attrs.frozen
 class Place:

@@ -56,6 +56,9 @@ class Underway(TypedDict, total=False):
     writes: list[list[Any]]
     #: For each running node, its node run's id and its answers so far.
     answers: list[list[Any]]
+    #: For each node that must see an older state again: its node run's id, that state's keys, and
+    #: the values that have changed since.
+    states: list[list[Any]]
     #: For each node run that is running a subgraph, its id and the same for that graph.
     subgraphs: list[list[Any]]
     waited: bool

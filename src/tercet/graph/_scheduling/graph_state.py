@@ -54,8 +54,6 @@ class NodeOutcome(TypedDict, total=False):
     handled: bool
     #: The call was being drained, so the node has not run.
     drained: bool
-    #: The node has not run, so that its turn can restart first. This is the key of its paused call.
-    deferred: str
     #: The node called `interrupt` with the value in this list, and has not finished.
     interrupt: list[Any]
     #: With `interrupt`: why its latest answer did not fit. The same interrupt is open again.

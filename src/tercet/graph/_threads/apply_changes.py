@@ -158,7 +158,7 @@ class ChangeApplier:
         thread_state.acks, thread_state.stuck = thread_state.acks if entry.seq else {}, False
         if not keeps_subgraphs(turn):
             thread_state.inner = {}
-        if ("restart" in turn and "call" not in turn["restart"]) or not keeps_subgraphs(turn):
+        if ("restart" in turn and "calls" not in turn["restart"]) or not keeps_subgraphs(turn):
             thread_state.called = {}
         if "snapshot" in turn:
             graph_state = GraphState.load(thread_state.graph_state.schema, turn["snapshot"])

@@ -36,7 +36,7 @@ from tercet.graph._scheduling.graph_state import GraphState, StateChange
 from tercet.graph._threads.apply_changes import SAVED
 from tercet.graph._threads.checkpoint_stream import CheckpointStream
 from tercet.graph._threads.known_graphs import signature_of
-from tercet.graph._threads.paused_calls import PausedCall, underway_in
+from tercet.graph._threads.paused_calls import underway_in
 from tercet.graph._threads.stored_state import called_state, dump_state, load_state
 from tercet.graph._threads.subgraph_states import progress_of
 from tercet.graph._threads.thread_state import Beginning, Called, ThreadState
@@ -59,16 +59,14 @@ class TurnMemory:
         read: Callable[[], ThreadState],
         continues_calls: bool,
         stream: CheckpointStream,
-        paused: PausedCall | None,
-        kept: Called | None,
+        kept: dict[str, Called],
     ) -> None:
         """`read` gives the thread's state as it is committed now. It blocks."""
         #: Whether an earlier turn has left calls of graphs for this one to continue.
         self.continues_calls = continues_calls
         self.stream = stream
-        #: The call that was paused when the turn last restarted, as it was then.
+        #: By call id, the calls that were paused when the turn last restarted, as they were then.
         self.kept = kept
-        self._paused = paused
         self._read = read
         self._lock = threading.Lock()
         #: What has been saved since the turn was loaded, which may not be committed yet.
@@ -118,26 +116,6 @@ class TurnMemory:
         if not info().replaying:
             self._saved[name] = data = graph_state.dump()
             note([SAVED, name, data])
-
-    def defers(self, key: str) -> str | None:
-        paused = self._paused
-        if paused is None or paused.caller != key:
-            return None
-        # Once the node has run, the call may be somewhere else.
-        self._paused = None
-        return paused.key if paused.is_only_call() else None
-
-    def restarted(self, graph: Graph, node_context: NodeContext) -> Beginning | None:
-        """Go on with the `kept` call, if this is the first call that is like it."""
-        if self.kept is None or not _is_alike(earlier := self.kept.beginning, graph, node_context):
-            return None
-        key = earlier["key"]
-        latest = self._read().called.get(node_context.root, {}).get(key)
-        with self._lock:
-            if key in self._continued or latest is None or _count(latest) != _count(self.kept):
-                return None
-            self._continued.add(key)
-        return {**earlier, "input": [], "saved": None, "state": None, "restarted": True}
 
     def predecessor(self, graph: Graph, node_context: NodeContext, input: Any) -> Beginning | None:
         """Continue the call that an earlier turn made here with the same input, if there is one."""
@@ -200,13 +178,11 @@ class GraphInNode:
 
     @property
     def reads_thread(self) -> bool:
-        return bool(self.graph.persists or self.memory.continues_calls or self.memory.kept)
+        return bool(self.graph.persists or self.memory.continues_calls)
 
     def beginning(self, key: str) -> Beginning:
         """It blocks if `reads_thread`."""
         graph, node_context, memory = self.graph, self.node_context, self.memory
-        if restarted := memory.restarted(graph, node_context):
-            return restarted
         if memory.continues_calls and (
             earlier := memory.predecessor(graph, node_context, self.input)
         ):
@@ -236,20 +212,24 @@ class GraphInNode:
         it. A call that version 0.1 began has recorded only its input, which is then returned.
         """
         # Not a random number, which would change those that a call from version 0.1 draws.
-        own = digest(info().run_id, cast(WorkflowContext, current("A graph")).machine.scope, size=6)
-        graph, key = self.graph, f"{self.node_context.key}/{own}"
+        call_id = cast(WorkflowContext, current("A graph")).machine.scope
+        graph, key = self.graph, f"{self.node_context.key}/{digest(info().run_id, call_id, size=6)}"
         with contextlib.ExitStack() as stack:
             if graph.persists:
                 stack.enter_context(self.memory.using(self._name, key, graph))
-            if ready is None:
+            if kept := self.memory.kept.get(call_id):
+                recorded = await keep(kept.beginning | {"input": [], "saved": None, "state": None})
+            elif ready is None:
                 recorded = await _read_thread(lambda: self.beginning(key))
             else:
                 recorded = await keep(ready | {"key": key})
-            return recorded if isinstance(recorded, list) else await self._run_from(recorded)
+            if isinstance(recorded, list):
+                return recorded
+            return await self._run_from(recorded, kept)
 
-    async def _run_from(self, beginning: Beginning) -> GraphEnding:
+    async def _run_from(self, beginning: Beginning, kept: Called | None) -> GraphEnding:
         graph, node_context, key = self.graph, self.node_context, beginning["key"]
-        kept, underway = self.memory.kept if "restarted" in beginning else None, None
+        underway = None
         node_runner = _CalledRunner(node_context.root, key, _count(kept) if kept else 0)
         node_runner.note((), [])
         how = self.run_options, self.call, node_runner

@@ -7,6 +7,8 @@ proportion to its state.
 
 from __future__ import annotations
 
+import functools
+
 import attrs
 
 from tercet._engine.extension import original_key
@@ -17,7 +19,7 @@ from tercet.graph._scheduling.graph_state import StateChange
 from tercet.graph._threads.called_graphs import TurnMemory
 from tercet.graph._threads.checkpoint_stream import CheckpointStream
 from tercet.graph._threads.checkpoints import ThreadReader
-from tercet.graph._threads.paused_calls import find_paused_call
+from tercet.graph._threads.paused_calls import find_paused_calls, plan_restart
 from tercet.graph._threads.snapshots import GraphView
 from tercet.graph._threads.stored_state import dump_state
 from tercet.graph._threads.subgraph_states import progress_in
@@ -38,15 +40,16 @@ def load_turn(graph: Graph, store: Store, row: RunRow, turn: Turn, call: GraphCa
     base, key = reader.start_of(turn), original_key(row.group)
     progress = progress_in(graph, base, key) if keeps_subgraphs(turn) else {}
     continues_calls = bool(base.called) and keeps_subgraphs(turn) and "restart" not in turn
-    kept_key = turn["restart"].get("call", "") if "restart" in turn else ""
-    kept = next((each[kept_key] for each in base.called.values() if kept_key in each), None)
+    called = {key: call for each in base.called.values() for key, call in each.items()}
+    kept_keys = turn["restart"].get("calls", {}) if "restart" in turn else {}
+    kept = {call_id: called[key] for call_id, key in kept_keys.items()}
     # A snapshot has nothing of the graphs that nodes have called.
     needs_calls = kept or (base.called and "restart" not in turn)
     snapshot = None if needs_calls else _snapshot(graph, base, key)
     root = GraphView(graph, base, "", row.group)
     stream = CheckpointStream(row, root.tree() if keeps_subgraphs(turn) else [root])
-    paused = find_paused_call(reader, attrs.evolve(root, key=key), row)
-    memory = TurnMemory(lambda: reader.latest(row)[1], continues_calls, stream, paused, kept)
+    paused = find_paused_calls(reader, attrs.evolve(root, key=key), row)
+    memory = TurnMemory(lambda: reader.latest(row)[1], continues_calls, stream, kept)
     return LoadedTurn(
         turn,
         key,
@@ -58,6 +61,7 @@ def load_turn(graph: Graph, store: Store, row: RunRow, turn: Turn, call: GraphCa
         memory,
         base.checkpoint_id,
         base,
+        functools.partial(plan_restart, paused) if paused else None,
     )
 
 

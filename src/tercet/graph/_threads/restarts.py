@@ -19,9 +19,8 @@ import trio
 from tercet._dsl.context import current
 from tercet._dsl.runtime import marked, unix_time, wait_until
 from tercet._dsl.tasks import Task
-from tercet._journal.commands import root_scope_of
 from tercet.graph._execution.graph_runner import GraphRunner
-from tercet.graph._execution.journaled import task_key
+from tercet.graph._execution.journaled import scope_of
 from tercet.graph._execution.node_context import NodeContext
 from tercet.graph._scheduling.base import Underway
 from tercet.graph._scheduling.graph_state import NodeOutcome
@@ -57,8 +56,6 @@ class Restarter:
 
     def __init__(self, restart: Callable[[Underway], Awaitable[None]]) -> None:
         self._restart = restart
-        #: If a node has just deferred to a restart: its key, and that of its paused call.
-        self.deferred: tuple[str, str] | None = None
         #: The turn's outermost graph. Set it before any node executes.
         self.runner: GraphRunner
         self._started = self._finished = self._interrupts = self._executing = 0
@@ -70,6 +67,10 @@ class Restarter:
         #: While a restart is being tried: set if it is given up.
         self._given_up: trio.Event | None = None
 
+    @property
+    def is_trying(self) -> bool:
+        return self._given_up is not None
+
     async def execute(
         self, node_context: NodeContext, call_task: Callable[[], Awaitable[NodeOutcome]]
     ) -> NodeOutcome:
@@ -78,7 +79,7 @@ class Restarter:
             await self._given_up.wait()
         elif self._is_chosen(node_context):
             await self._try_restart()
-        self._executing, self.deferred = self._executing + 1, None
+        self._executing += 1
         began = unix_time()
         try:
             outcome = await call_task()
@@ -87,8 +88,6 @@ class Restarter:
         self._finished += 1
         self._interrupts += "interrupt" in outcome and not self.runner.node_runner.is_live
         self._last_took = 0 if "waited" in outcome else unix_time() - began
-        if "deferred" in outcome:
-            self.deferred = node_context.key, outcome["deferred"]
         return outcome
 
     def _is_chosen(self, node_context: NodeContext) -> bool:
@@ -98,8 +97,6 @@ class Restarter:
         return marked(f"try restart {self._started}")
 
     def _is_due(self, node_context: NodeContext) -> bool:
-        if self.deferred is not None:
-            return True
         steps = self._finished + self._interrupts * _STEPS_PER_INTERRUPT
         if (
             steps < _STEPS_BETWEEN_RESTARTS
@@ -144,14 +141,13 @@ class Restarter:
 
     def _loses_nothing(self) -> bool:
         """Whether no child would be cancelled, and no record of an unfinished node's calls lost."""
-        shared, deferred = current("A restart").shared, self.deferred and self.deferred[0]
+        shared = current("A restart").shared
         if self.runner.node_runner.is_live and (
             shared.dependants - shared.children.keys()
             or any(
-                shared.has_records(root_scope_of(task_key(runner.key_of(node_run))))
+                shared.has_records(scope_of(runner.key_of(node_run)))
                 for runner in self.runner.tree()
                 for node_run in runner.graph_state.unfinished()
-                if runner.key_of(node_run) != deferred
             )
         ):
             return False

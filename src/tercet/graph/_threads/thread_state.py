@@ -6,7 +6,7 @@ A `ThreadState` that has been handed out is never changed again.
 from __future__ import annotations
 
 import functools
-from typing import Any, NamedTuple, NotRequired, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import attrs
 
@@ -75,8 +75,6 @@ class Beginning(TypedDict):
     saved: dict[str, Any] | None
     #: If it continues a call that an earlier turn made: the snapshot to go on from.
     state: dict[str, Any] | None
-    #: Set if it goes on from the notes that it had made when its turn restarted.
-    restarted: NotRequired[bool]
 
 
 @attrs.frozen(eq=False, slots=False)

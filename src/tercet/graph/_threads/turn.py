@@ -10,18 +10,19 @@ from __future__ import annotations
 import contextlib
 import functools
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NotRequired, TypedDict, cast
 
 import attrs
 import trio
 
 from tercet._dsl.concurrency import reraise
-from tercet._dsl.context import WorkflowContext, current
+from tercet._dsl.context import Shared, WorkflowContext, current
 from tercet._dsl.options import Limit
 from tercet._dsl.runtime import info, marked, note, restart
 from tercet._dsl.waits import wait_for
 from tercet._errors import CodecError, LimitExceeded
+from tercet._journal.codec import Json
 from tercet.graph._execution.config import GraphCall
 from tercet.graph._execution.graph_runner import GraphRunner, refuse_parent
 from tercet.graph._execution.journaled import JournaledRunner
@@ -48,8 +49,8 @@ class Restart(TypedDict):
     #: The number of its latest checkpoint.
     step: int
     underway: Underway
-    #: The key of a node's call of a graph, which is to go on. See `paused_calls.py`.
-    call: NotRequired[str]
+    #: By call id, the key of each called graph that is to go on. See `paused_calls.py`.
+    calls: NotRequired[dict[str, str]]
 
 
 class Turn(TypedDict, total=False):
@@ -120,6 +121,8 @@ class LoadedTurn:
     checkpoint_id: str | None
     #: What a reader knows of the thread before the turn, as a `ThreadState`.
     base: Any
+    #: `paused_calls.plan_restart`, if the turn is due to restart as it is loaded.
+    plan_restart: Callable[..., tuple[Underway, dict[str, str], list[str]] | None] | None
 
 
 class TurnRunner(JournaledRunner):
@@ -162,21 +165,34 @@ class TurnRunner(JournaledRunner):
             self.on_note(path, changes)
 
     async def _restart(self, underway: Underway) -> None:
+        turn = self._restarted(self._machine.entry.seq, underway)
+        await restart(None, {"turn": turn}, keep_history=True)
+
+    def _restarted(self, seq: int, underway: Underway) -> dict[str, Any]:
+        """The `Turn` that goes on from this entry."""
         runner = self.restarter.runner
         turn: dict[str, Any] = {k: v for k, v in self._turn.items() if k not in _DONE_AT_START}
         turn["rules"] = runner.scheduler.run_options
         turn["restart"] = Restart(
-            at=f"{self.run_id}@{self._machine.entry.seq}",
+            at=f"{self.run_id}@{seq}",
             start=self._start,
             step=runner.graph_state.step,
             underway=underway,
         )
-        if self.restarter.deferred is not None:
-            turn["restart"]["call"] = self.restarter.deferred[1]
-        elif "restart" in self._turn and "call" in self._turn["restart"]:
-            # Its node may have yet to make the call again.
-            turn["restart"]["call"] = self._turn["restart"]["call"]
-        await restart(None, {"turn": turn}, keep_history=True)
+        return turn
+
+    def restart_at_load(
+        self, shared: Shared, seq: int, paused: Mapping[str, Json]
+    ) -> tuple[list[Any], list[str]] | None:
+        """See `Shared.restart_at_load`."""
+        assert self.loaded.plan_restart is not None
+        plan = self.loaded.plan_restart(self.restarter.runner, shared, paused)
+        if plan is None or self.restarter.is_trying:
+            return None
+        underway, calls, scopes = plan
+        turn = self._restarted(seq, underway)
+        turn["restart"]["calls"] = calls
+        return [None, {"turn": turn}], scopes
 
     def between_steps(self, runner: GraphRunner, outcome: NodeOutcome) -> Awaitable[None] | None:
         """Replay the choice that version 0.1 made to restart with a snapshot as the argument."""
@@ -241,6 +257,8 @@ async def run_turn(graph: Graph, loaded: LoadedTurn) -> None:
     runner.progress, runner.place = loaded.progress, Place(loaded.key, (), loaded.memory)
     node_runner.restarter.runner = runner
     node_runner.on_note = functools.partial(loaded.on_note, runner)
+    if loaded.plan_restart is not None:
+        current("A graph").shared.offer_restart(node_runner.restart_at_load)
     failure = None
     loaded.call.runners[:] = [runner]
     async with trio.open_nursery() as nursery:

@@ -1,0 +1,212 @@
+"""A turn restarts while nodes and tools are in the calls of graphs, and nothing else shows it."""
+
+import collections
+
+import pytest
+import trio
+
+import tercet
+from tercet._engine.run import loading
+from tercet._engine.state.messages import RunDetail
+from tercet._engine.state.summary import Outline
+from tercet._journal.entries import unseal_all
+from tercet.graph import END, Command, interrupt
+from tercet.graph._threads import paused_calls
+from tercet.stores import MemoryStore
+from tests.graph.support import THREAD, graph, questions
+from tests.graph.test_random import Recording
+from tests.graph.test_restarts import journals, restarts_in
+from tests.graph.tool_support import replies, tool_graph
+
+
+@pytest.fixture(autouse=True)
+def at_every_load(monkeypatch):
+    monkeypatch.setattr(paused_calls, "_ENTRIES_BETWEEN_RESTARTS", 1)
+    monkeypatch.setattr(loading, "_KEPT_BYTES_PER_ENTRY", 10**6)
+
+
+@pytest.fixture
+def effects():
+    return []
+
+
+@pytest.fixture
+def effect(effects):
+    @tercet.task
+    async def effect(what):
+        effects.append(what)
+        return f"did {what}"
+
+    return effect
+
+
+def chat(effect, laps=3):
+    """Each lap calls a task, and then asks with its result."""
+
+    async def ask(state):
+        return {"log": [interrupt(await effect(f"{state['x']}.{len(state['log'])}"))]}
+
+    async def again(state):
+        return "ask" if len(state["log"]) < laps else END
+
+    return graph("> ask", ask=ask).add_conditional_edges("ask", again, ["ask", END]).compile()
+
+
+async def converse(app, input):
+    """Answer each question with its own text, one at a time."""
+    result = await app.ainvoke(input, THREAD)
+    while asked := result.get("__interrupt__"):
+        result = await app.ainvoke(Command(resume={asked[0].id: asked[0].value}), THREAD)
+    return result
+
+
+def steps_of(store):
+    (row,) = store.runs()
+    return Outline(row.id, unseal_all(row.id, store.read(row.id, entries=0).entries)).steps
+
+
+def busy_turn(store, effect):
+    inner = chat(effect)
+
+    @tercet.task
+    async def refuse():
+        await effect("refuse")
+        raise ValueError
+
+    async def call(state):
+        tercet.emit("begun")
+        before = [await effect("before"), state.get("x")]
+        with pytest.raises(ValueError):
+            await refuse()
+        log = (await inner.ainvoke({"x": 1}))["log"]
+        await tercet.send("done", None)
+        return {"log": [*before, *log]}
+
+    async def wait(state):
+        seen = await effect(f"wait at {state['log']}")
+        await tercet.wait_any("done", tercet.after(3600))
+        return {"log": [seen]}
+
+    async def write(state):
+        return {"x": 7, "log": ["write"]}
+
+    edges = "> call, > wait, > write > after"
+    return graph(edges, call=call, wait=wait, write=write).compile(store, name="outer")
+
+
+LOG = ["after", "did 1.0", "did 1.1", "did 1.2", "did before", "did wait at []", None, "write"]
+
+
+def test_the_calls_and_states_of_unfinished_nodes_outlast_restarts(effect, effects):
+    store = MemoryStore()
+    app, deadlines = busy_turn(store, effect), set()
+    result = app.invoke({}, THREAD)
+    while asked := questions(result):
+        deadlines.add(RunDetail.of(store.runs()[0]).until)
+        result = app.invoke(Command(resume=asked[0]), THREAD)
+    assert sorted(result["log"], key=lambda each: each or "e") == LOG
+    assert sorted(effects) == ["1.0", "1.1", "1.2", "before", "refuse", "wait at []"]
+    assert restarts_in(store) == 3
+    assert len(deadlines) == 1 and None not in deadlines
+    (row,) = store.runs()
+    assert sum("begun" in text for _, text in store.read(row.id, emits=0).emits) == 1
+
+
+@pytest.mark.slow
+def test_a_crash_among_those_restarts_loses_and_repeats_nothing(effect, effects):
+    recording = Recording()
+    trio.run(converse, busy_turn(recording, effect), {})
+    assert restarts_in(recording) == 3
+    for store, text in recording.crashes():
+        effects.clear()
+        result = trio.run(converse, busy_turn(store, effect), None)
+        assert sorted(result["log"], key=lambda each: each or "e") == LOG
+        assert not [each for each in effects if f'"did {each}"' in text]
+
+
+def test_two_tools_that_chat_keep_their_graphs_and_their_keys(effect, effects):
+    inner, store, keys = chat(effect), MemoryStore(), collections.defaultdict(set)
+
+    async def delegate(number: int) -> str:
+        """Talk to a person."""
+        keys[number].add(tercet.info().idempotency_key)
+        return ", ".join((await inner.ainvoke({"x": number}))["log"])
+
+    calls = [{"name": "delegate", "args": {"number": n}, "id": str(n)} for n in (1, 2)]
+    asking = {"role": "assistant", "content": "", "tool_calls": calls}
+    result = trio.run(converse, tool_graph("dict", delegate, saver=store), {"messages": [asking]})
+    assert replies(result) == [f"did {n}.0, did {n}.1, did {n}.2" for n in (1, 2)]
+    assert sorted(effects) == [f"{n}.{lap}" for n in (1, 2) for lap in range(3)]
+    assert restarts_in(store) == 6
+    assert [len(each) for each in keys.values()] == [1, 1]
+    steps = steps_of(store)
+    last = [each for each in steps if each.kind == "workflow"][-1]
+    tool = steps[last.parent]
+    assert [last.state, tool.state, steps[tool.parent].state] == ["completed"] * 3
+
+
+def test_a_kept_call_still_holds_the_run_if_it_is_made_differently(effect, effects):
+    inner, store, what = chat(effect), MemoryStore(), ["first"]
+
+    async def call(state):
+        await effect(what[0])
+        return await inner.ainvoke({"x": 1})
+
+    app = graph("> call", call=call).compile(store)
+    app.invoke({}, THREAD)
+    what[0] = "other"
+    with pytest.raises(tercet.NondeterminismError, match="made a different call"):
+        app.invoke(Command(resume=1), THREAD)
+    assert restarts_in(store) == 1 and "other" not in effects
+
+
+def test_a_node_that_fails_after_restarts_goes_on_from_its_calls(effect, effects):
+    inner, store, errors = chat(effect), MemoryStore(), [OSError()]
+
+    async def call(state):
+        await effect("before")
+        result = await inner.ainvoke({"x": 1})
+        if errors:
+            raise errors.pop()
+        return result
+
+    app = graph("> call", call=call).compile(store)
+    with pytest.raises(OSError):
+        trio.run(converse, app, {})
+    assert app.invoke(None, THREAD)["log"] == ["did 1.0", "did 1.1", "did 1.2"]
+    assert effects == ["before", "1.0", "1.1", "1.2"] and restarts_in(store) == 3
+
+
+@pytest.mark.parametrize("obstacle", ["question", "child", "workflow", "size"])
+def test_there_is_no_restart_that_would_lose_something(monkeypatch, effect, effects, obstacle):
+    inner, store = chat(effect), MemoryStore()
+    monkeypatch.setattr(loading, "_KEPT_BYTES_PER_ENTRY", 1000)
+
+    @tercet.workflow
+    async def waits():
+        await effect("in a workflow")
+        await tercet.wait_for("never")
+
+    @tercet.task
+    async def large():
+        return "x" * 100_000
+
+    async def other():
+        if obstacle == "size":
+            await large()
+        elif obstacle == "child":
+            await tercet.spawn(waits, detach=True)
+        await (waits() if obstacle == "workflow" else tercet.wait_for("never"))
+
+    async def call(state):
+        beside = tercet.ask("other") if obstacle == "question" else other()
+        return await tercet.race(inner.ainvoke({"x": 1}), beside)
+
+    app = graph("> call", call=call).compile(store)
+    result = app.invoke({}, THREAD)
+    for _ in range(3):
+        (asked,) = [each for each in result["__interrupt__"] if each.value != "other"]
+        result = app.invoke(Command(resume={asked.id: 0}), THREAD)
+    assert result["log"] == [0, 0, 0]
+    assert restarts_in(store) == 0 and len(set(effects)) == len(effects)
+    assert journals(store).count("x" * 100_000) <= 1
