@@ -135,6 +135,14 @@ WORKLOADS = {
         (*_OWN, *_CHATS, "langgraph-functional", "dbos"),
         tenfold=_OWN,
     ),
+    "agent": Workload(
+        "Agent's loop of {size} calls",
+        100,
+        lambda size: checksum(map(message, range(size))),
+        ("workflow",),
+        unit="call",
+        tenfold=("workflow",),
+    ),
     "recovery": Workload(
         "Recovery after {size} steps",
         2000,
@@ -157,6 +165,14 @@ WORKLOADS = {
         ("graph", "graph-def", "langgraph-def", "litgraph"),
         durability=None,
         function="chain",
+    ),
+    "invoke_unsaved": Workload(
+        "A blocking `invoke`, no checkpointer",
+        200,
+        _same,
+        ("graph-def", "langgraph-def"),
+        unit="call",
+        durability=None,
     ),
     "uneven": Workload(
         "Two uneven branches (ideal: 620 ms)",

@@ -268,6 +268,14 @@ def invoke(trial, library):
     return result["number"]
 
 
+@_measured
+def invoke_unsaved(trial, library):
+    app = counter(library, None)
+    for size in trial.rounds():
+        results = library.invoke(app, [(n, {"number": 0, "steps": 0}) for n in range(size)])
+    return sum(result["number"] for result in results)
+
+
 class Naps(TypedDict):
     naps: Annotated[int, operator.add]
 

@@ -58,6 +58,19 @@ async def monologue(steps: int) -> int:
     return checksum([await reply(number) for number in range(steps)])
 
 
+@task
+async def model(messages: list[dict]) -> dict:
+    return {"role": "assistant", "content": message(len(messages))}
+
+
+@workflow
+async def agent_loop(steps: int) -> int:
+    messages = []
+    for _ in range(steps):
+        messages.append(await model(messages))
+    return checksum(each["content"] for each in messages)
+
+
 @workflow
 async def dialogue() -> int:
     messages = []
@@ -90,6 +103,7 @@ def _one_run(flow):
 
 
 chain, fan_out, chat, uneven = map(_one_run, (count, spread, monologue, two_branches))
+agent = _one_run(agent_loop)
 
 
 async def many(trial):
