@@ -1,4 +1,5 @@
 import contextlib
+import itertools
 import time
 
 import anyio
@@ -10,7 +11,7 @@ from tercet._engine.limits.records import BOUNDS, WAITERS
 from tercet._engine.open import open_with
 from tercet._engine.storage.versioned_value import VersionedValue
 from tercet._engine.worker.settings import Settings
-from tercet.stores._protocol import Lease
+from tercet.stores._protocol import Lease, Retire
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.anyio
@@ -196,7 +197,7 @@ async def test_an_uncontended_call_reads_nothing_and_writes_at_most_twice(sqlite
     async def commits(limit):
         store = opened(sqlite_url)
         writes, reads, write, documents = [], [], store.write, store.list_documents
-        store.write = lambda batches, **options: writes.append(1) or write(batches, **options)
+        store.write = lambda batches, **more: writes.append(batches) or write(batches, **more)
         store.list_documents = lambda *asked: reads.append(asked[0]) or documents(*asked)
 
         @task(limit=limit)
@@ -212,7 +213,12 @@ async def test_an_uncontended_call_reads_nothing_and_writes_at_most_twice(sqlite
             await engine.run(chain)
         # The sweep reads the records of all limits, whether or not any is in use.
         assert not any(prefix.startswith("limit") and prefix != BOUNDS for prefix in reads)
-        return len(writes)
+        return sum(not all(map(is_upkeep, itertools.chain(*batches))) for batches in writes)
+
+    def is_upkeep(change):
+        """The worker's own writes, of which a slow machine makes more."""
+        is_record = getattr(change, "name", "").startswith(("worker/", "code version"))
+        return is_record or isinstance(change, Lease | Retire)
 
     assert await commits(Limit("free", concurrent=5)) <= await commits(None) + 2 * 50
 

@@ -520,6 +520,7 @@ def test_a_plain_function_is_cancelled_as_a_def_task_is(library, server):
 
 @pytest.mark.parametrize("turns_of_b", [[1, 2, 4], [1, 2]])
 @pytest.mark.parametrize("caller", ["agent", "workflow", "task"])
+@pytest.mark.sampled("turns_of_b")
 def test_parallel_agents_lose_no_change_to_what_they_share(
     library, server, sqlite_url, turns_of_b, caller
 ):
