@@ -97,7 +97,9 @@ def _thread():
 @contextlib.contextmanager
 def _saying():
     """Gives the arguments of a call, and a function to tell when its input is acknowledged."""
-    thread, message = _thread(), _new_name()
+    message = _new_name()
+    # On a thread of its own, no new input drops what a caller has left.
+    thread = random.choice([_thread(), f"chat-of-{message}"])
     record("said", thread=thread, message=message)
 
     def heard(result=None):
@@ -130,14 +132,14 @@ def chat_blocking(app):
 
 
 async def chat(app):
-    with anyio.move_on_after(random.choice([0.1, 0.5, 1, 60]) * random.random()) as patience:
+    with anyio.move_on_after(random.choice([0.2, 1, 2, 60]) * random.random()) as patience:
         if random.random() < 0.15:
             if (await app.aget_state({"thread_id": (thread := _thread())})).next:
                 with _continuing(thread) as arguments:
                     await app.ainvoke(*arguments)
             return
         with _saying() as (arguments, heard):
-            match random.choice(["invoke", "stream", "start"]):
+            match random.choice(["invoke", "stream", "stream", "start"]):
                 case "invoke":
                     heard(await app.ainvoke(*arguments, on_busy="enqueue"))
                 case "start":
@@ -146,9 +148,9 @@ async def chat(app):
                 case "stream":
                     modes = {"stream_mode": ["custom", "updates"], "on_busy": "enqueue"}
                     async with app.astream(*arguments, **modes) as chunks:
-                        async for _ in chunks:
+                        async for _, chunk in chunks:
                             heard()
-                            if random.random() < 0.3:
+                            if random.random() < (0.7 if chunk == "look_up" else 0.1):
                                 break
     if patience.cancelled_caught:
         record("caller left")

@@ -174,9 +174,10 @@ def _node(name):
     return node
 
 
-async def look_up(state):
+async def look_up(state, writer):
     with execution("look_up", _message(state)) as (receipt, seconds):
-        await anyio.sleep(seconds / 2)
+        writer("look_up")
+        await anyio.sleep(2 * seconds)
     return {"log": [f"look_up {_message(state)} {receipt}"]}
 
 
