@@ -1,5 +1,6 @@
 """A thread keeps what its reducers computed, whatever becomes of them."""
 
+import collections
 import copy
 import dataclasses
 import operator
@@ -128,6 +129,8 @@ GROWING = {
     "one item": (list, lambda old, new: [*old, new], str),
     "text": (str, lambda old, new: f"{old}\n{new}", str),
     "set": (set, operator.or_, lambda text: {text}),
+    "counter": (collections.Counter, operator.add, lambda text: collections.Counter([text])),
+    "deque": (collections.deque, lambda old, new: old + collections.deque([new]), str),
     "record": (Box, lambda old, new: Box(old.items + new.items), lambda text: Box([text])),
 }
 
@@ -144,6 +147,19 @@ def test_a_growing_value_takes_the_same_room_at_each_turn(shape):
     entries = saver.store.read(row.id, entries=1).entries
     # A snapshot has the whole value, and is taken rarely enough.
     assert sum(len(text) for _, text in entries if '"snapshot"' not in text) < 3500
+
+
+@pytest.mark.parametrize("shape", GROWING)
+def test_a_large_value_outlasts_its_reducer_or_is_refused(saver, shape):
+    kind, reducer, update = GROWING[shape]
+    old, new = (writing(saver, "independent", each, kind) for each in (reducer, None))
+    for number in range(6):
+        last = old.invoke({"total": update(f"{number:08}" * 250)}, THREAD)
+    if shape == "record":
+        with pytest.raises(tercet.NondeterminismError, match="reducer of 'total' no longer gives"):
+            totals(new)
+    else:
+        assert same(totals(new)[0], last["total"])
 
 
 def random_value(rng, depth=2):

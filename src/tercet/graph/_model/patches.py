@@ -12,10 +12,13 @@ one of these, which are part of the stored format:
 - `["dict", parts, {key: patch}]`: the keys, as parts of those of the sources merged together, and a
   patch for each value that differs from the merged one.
 - `["set", added, removed]`: how it differs from the union of the sources.
+- `["fill", empty, patch]`: a `Counter`, `deque` or the like, with the items of a dict or a list.
 """
 
 from __future__ import annotations
 
+import collections
+import copy
 import itertools
 import operator
 from collections.abc import Sequence
@@ -34,6 +37,12 @@ Patch: TypeAlias = list[Any]
 _ALLOWANCE = 4096
 #: A value of up to this many bytes is not worth referring to.
 _SHORT = 64
+_FILLED: dict[type, type] = {
+    collections.Counter: dict,
+    collections.OrderedDict: dict,
+    collections.defaultdict: dict,
+    collections.deque: list,
+}
 
 
 def patch_for(result: Any, sources: Sequence[Any]) -> Patch | None:
@@ -74,6 +83,9 @@ def _patch(result: Any, sources: Sequence[Any], whole: list[Any]) -> Patch:
             if key not in merged or not same(result[key], merged[key])
         }
         return ["dict", _parts(list(result), list(merged), whole), changes]
+    if kind in _FILLED:
+        (empty := copy.copy(result)).clear()
+        return ["fill", empty, _patch(_FILLED[kind](result), sources, whole)]
     if kind is set:
         union = _union(sources)
         whole.append(added := result - union)
@@ -130,6 +142,14 @@ def patched(patch: Patch, sources: Sequence[Any]) -> Any:
             }
             keys = _items(parts, merged_keys)
             return merged if keys == list(merged) else {key: merged[key] for key in keys}
+        case ["fill", collections.deque() as result, inner]:
+            result += patched(inner, sources)
+            return result
+        case ["fill", mapping, inner]:
+            # The `update` of a `Counter` would count.
+            for key, value in patched(inner, sources).items():
+                mapping[key] = value
+            return mapping
         case ["set", added, removed]:
             return _union(sources) - removed | added
     raise LookupError(f"the patch {patch!r:.40} is unknown")
@@ -148,10 +168,10 @@ def _plain(source: Any) -> Any:
 
 
 def _joined(sources: Sequence[Any]) -> list[Any]:
-    """The items of the sources. An update that is no list or tuple counts as an item."""
+    """The items of the sources. An update that is no sequence counts as an item."""
     items: list[Any] = []
     for number, source in enumerate(sources):
-        if isinstance(source, list | tuple):
+        if isinstance(source, list | tuple | collections.deque):
             items += _plain(source)
         elif number:
             items.append(source)
@@ -162,7 +182,7 @@ def _merged(sources: Sequence[Any]) -> dict[Any, Any]:
     merged: dict[Any, Any] = {}
     for source in sources:
         if isinstance(source, dict):
-            merged |= _plain(source)
+            merged.update(_plain(source))
     return merged
 
 

@@ -1,9 +1,11 @@
 """Folding the updates of node runs, and the record by which others repeat a fold with no reducer.
 
 A fold's **record** has the keys that it only appended to, and then a dict with a patch for each
-other key that a reducer computed. Every other write replaces its key's value. A patch of None
-leaves that key to its reducer. So does a record with no dict, for every key but those it lists.
-Version 0.1 wrote such records.
+other key that a reducer computed. Every other write replaces its key's value. A record with no
+dict, as version 0.1 wrote, leaves every key that it does not list to its reducer.
+
+Where a result has no patch, the dict has its fingerprint, which is empty if the result cannot be
+stored. A reader then calls the reducer, and checks that it gives the same.
 """
 
 from __future__ import annotations
@@ -12,8 +14,10 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any, Protocol, TypeAlias
 
 from tercet._dsl.context import CURRENT, WorkflowContext
+from tercet._errors import NondeterminismError
 from tercet._journal import codec
 from tercet._journal.entries import Entry
+from tercet.graph._model.copy_on_read import stored_form
 from tercet.graph._model.patches import Patch, patch_for, patched
 from tercet.graph._model.schema import Fold, is_overwrite, written_value
 from tercet.graph._types import Values
@@ -78,11 +82,17 @@ def record_of(fold: Fold, old: Values, done: Sequence[Finished]) -> FoldRecord:
         return [] if None in whole.values() else [whole]
     if not fold.combined:
         return [{}]
-    patches: dict[str, Patch | None] = {}
+    patches: dict[str, Patch | str] = {}
     if computed := sorted(fold.combined & fold.rewritten):
         sources = _sources(old, done, computed)
-        patches = {key: patch_for(new[key], sources[key]) for key in computed}
+        patches = {
+            key: patch_for(new[key], sources[key]) or _fingerprint(new[key]) for key in computed
+        }
     return [*sorted(fold.combined - fold.rewritten), patches]
+
+
+def _fingerprint(value: Any) -> str:
+    return "" if (data := stored_form([value])) is None else codec.fingerprint(data)
 
 
 def repeat(fold: Fold, done: Sequence[Finished], together: bool, record: FoldRecord) -> None:
@@ -94,19 +104,25 @@ def repeat(fold: Fold, done: Sequence[Finished], together: bool, record: FoldRec
     results: dict[str, Any] = {}
     if patches := patches and codec.load(patches):
         for key, sources in _sources(fold.values, done, patches).items():
-            if patches[key] not in (None, _REMOVED):
+            if type(patches[key]) is list and patches[key] != _REMOVED:
                 results[key] = patched(patches[key], sources)
     for node_run, update in _in_order(done, together):
         for key, new in update.items():
-            if key in appends or (key in patches and patches[key] is None):
+            if key in appends or type(patches.get(key)) is str:
                 fold.apply({key: new}, node_run, node_run.outcome.get("stamp"), appends)
             else:
                 fold.replace(key, written_value(new))
     for key, patch in patches.items():
         if key in results:
             fold.replace(key, results[key])
-        elif patch is not None:
+        elif patch == _REMOVED:
             fold.values.pop(key, None)
+        elif patch != _fingerprint(fold.values[key]):
+            raise NondeterminismError(
+                f"The reducer of {key!r} no longer gives the value that it gave for this thread, "
+                "and that value was not stored, since it is large or of a kind that cannot be. Put "
+                "the old reducer back, and give the new one a key of its own."
+            )
 
 
 def replayed_record(path: tuple[int, ...], numbers: list[int]) -> FoldRecord | None:
