@@ -201,6 +201,22 @@ async def test_map_reduce_keeps_its_order_while_another_branch_moves(times, auto
     assert trio.current_time() == 5
 
 
+@pytest.mark.parametrize("answered", ["bca", "cba"])
+async def test_map_reduce_keeps_its_order_in_whatever_order_it_is_answered(saver, answered):
+    async def work(item):
+        interrupt(item)
+        return {"log": [item]}
+
+    sends = routes(*(Send("work", item) for item in "abc"))
+    builder = graph("work > reduce", work=work).add_conditional_edges(START, sends, ["work"])
+    result = await builder.compile(saver).ainvoke({}, THREAD)
+    ids = {each.value: each.id for each in result["__interrupt__"]}
+    for count, item in enumerate(answered, 1):
+        result = await builder.compile(saver).ainvoke(Command(resume={ids[item]: "yes"}), THREAD)
+        assert result["log"][:count] == sorted(answered[:count])
+    assert result["log"] == [*"abc", "reduce"]
+
+
 async def test_a_node_that_one_send_triggers_early_sees_that_sends_update(starts, autojump_clock):
     options = {"each": {"join": "any"}}
     await (

@@ -63,6 +63,15 @@ class Independent(NodeScheduler):
                 self._enter(node_run)
                 if node_run.stage not in (Stage.WAITING, Stage.AT_BREAKPOINT):
                     self._queued.append(node_run)
+        if not began_in_version_1():
+            self._withhold()
+
+    def _withhold(self) -> None:
+        """Hold back the finished `Send`s whose batches have not finished."""
+        done, self._due = self._due, []
+        for each in done:
+            is_withheld = each.batch in self._batches
+            (self._withheld.setdefault(each.batch, []) if is_withheld else self._due).append(each)
 
     def start(self) -> list[NodeRun]:
         return self._at_breakpoints() + self._advance()
@@ -77,10 +86,7 @@ class Independent(NodeScheduler):
     def take_up(self, underway: Underway) -> list[NodeRun]:
         for depth, update, node in underway.get("writes", ()):
             self._writes |= {(depth, key): (update[key], NodeRun(0, node)) for key in update}
-        done, self._due = self._due, []
-        for each in done:
-            is_withheld = each.batch in self._batches
-            (self._withheld.setdefault(each.batch, []) if is_withheld else self._due).append(each)
+        self._withhold()
         # Those that were running get their locks back, and the others queue for theirs again.
         self._queued.sort(key=lambda each: each.stage is not Stage.RUNNING)
         for each in self._admit():
@@ -147,11 +153,11 @@ class Independent(NodeScheduler):
         node_run.spent = min(node_run.spent, 1)
         node_run.stage = Stage.READY
         self._queued.append(node_run)
-        self._fold_all_finished()
+        self._fold_on_resuming()
         return self._advance()
 
     def wake(self, node_run: NodeRun) -> None:
-        self._fold_all_finished()
+        self._fold_on_resuming()
         self._checkpoint()
         super().wake(node_run)
 
@@ -311,6 +317,14 @@ class Independent(NodeScheduler):
             else:
                 admitted.append(node_run)
         return admitted + self._locks.grant() if self._locks.queue else admitted
+
+    def _fold_on_resuming(self) -> None:
+        if began_in_version_1():
+            # It also folded the `Send`s of unfinished batches, which lost their order.
+            self._fold_all_finished()
+        elif self._due:
+            due, self._due = self._due, []
+            self._fold_finished(due)
 
     def _fold_all_finished(self) -> None:
         done = [*self._due, *(each for batch in self._withheld.values() for each in batch)]
