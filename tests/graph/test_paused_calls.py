@@ -210,3 +210,30 @@ def test_there_is_no_restart_that_would_lose_something(monkeypatch, effect, effe
     assert result["log"] == [0, 0, 0]
     assert restarts_in(store) == 0 and len(set(effects)) == len(effects)
     assert journals(store).count("x" * 100_000) <= 1
+
+
+def test_a_worker_restarts_the_turn_too_which_can_then_be_replayed_and_forked(effect, effects):
+    store = MemoryStore()
+    app = busy_turn(store, effect)
+    app.invoke({}, THREAD)
+    (row,) = store.runs()
+
+    async def answer_and_fork():
+        async with tercet.open_engine(store, [app]) as engine:
+            run = await engine.get(row.id)
+            (question,) = await run.questions()
+            await run.answer(question.id, question.payload)
+            await run.wait_idle()
+        assert restarts_in(store) == 1
+        async with tercet.open_client(store) as client:
+            return (await (await client.get(row.id)).fork()).key
+
+    key = trio.run(answer_and_fork)
+    tercet.replay(app, row.id, store=store)
+    for thread_id in (key.removeprefix("thread:"), "t"):
+        config = {"thread_id": thread_id}
+        assert questions(app.invoke(None, config)) == ["did 1.1"]
+        app.invoke(Command(resume="did 1.1"), config)
+        result = app.invoke(Command(resume="did 1.2"), config)
+        assert sorted(result["log"], key=lambda each: each or "e") == LOG
+    assert sorted(effects) == ["1.0", "1.1", "1.2", "1.2", "before", "refuse", "wait at []"]

@@ -2,10 +2,12 @@
 
 import operator
 from typing import Annotated, TypedDict
+from unittest import mock
 
 import tercet
 from tercet import func
 from tercet.graph import END, START, Command, Send, StateGraph, add_messages, interrupt
+from tercet.graph._threads import restarts
 from tercet.prebuilt import create_react_agent
 from tests.growth.workflows import one
 
@@ -237,7 +239,9 @@ def agent(store, laps, calls, tool=None):
 
 @shape
 async def laps_of_the_prebuilt_agent(store, count):
-    result = await agent(store, count, 1).ainvoke({"messages": ["Go."]}, THREAD)
+    # So that a few laps have their share of restarts too.
+    with mock.patch.object(restarts, "_STEPS_BETWEEN_RESTARTS", 8):
+        result = await agent(store, count, 1).ainvoke({"messages": ["Go."]}, THREAD)
     assert len(result["messages"]) == 2 * count + 2
 
 

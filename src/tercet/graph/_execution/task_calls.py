@@ -152,6 +152,9 @@ def _comparable(value: Any, live: list[Any]) -> codec.Json:
     Those parts are added to `live`, as is a node's config. Messages lose their ids, since
     `add_messages` makes new ones each time that a function runs.
     """
+    if type(value) in ATOMS and codec.are_plain([value]):
+        # What `stored_form` would give. A long conversation has thousands of these.
+        return [value]
     if _is_nodes_config(value):
         # Each call of the graph brings its own.
         live.append(value)
