@@ -1,6 +1,7 @@
 """Runs that wait for limits: several at once, on workflows, and in large numbers."""
 
 import itertools
+import math
 import time
 from collections import Counter
 from typing import TypedDict
@@ -19,6 +20,7 @@ from tercet._engine.worker.settings import Settings
 from tercet.graph import START, StateGraph, interrupt
 from tercet.server._api import summary
 from tercet.stores import MemoryStore
+from tercet.stores._protocol import LIVE
 from tercet.testing import open_test_engine
 from tests.support.waiting import until
 
@@ -384,6 +386,54 @@ async def test_children_wait_for_each_other_and_never_for_their_ancestors():
         assert await engine.run(tree, "a", 3) == 3
         await engine.run(parent)
     assert most == {"a": 1}
+
+
+def crossing(children=1, patience=math.inf):
+    """Runs of one tenant that await children of another, once they are told to."""
+
+    @workflow(limit=per_tenant())
+    async def cross(tenant: str, other: str = "") -> str:
+        if other:
+            await finish.receive()
+            with anyio.move_on_after(patience):
+                spawned = [await tercet.spawn(cross, other) for _ in range(children)]
+                await tercet.gather(*(child.result() for child in spawned))
+        return tenant
+
+    return cross
+
+
+async def start_crossed(engine, cross):
+    runs = [await engine.start(cross, *tenants) for tenants in ("ab", "ba")]
+    for run in runs:
+        await run.wait_idle()
+    for run in runs:
+        await run.send(finish, "go")
+    return runs
+
+
+@pytest.mark.parametrize("children", [1, 21])
+async def test_a_deadlock_of_runs_fails_one_child_and_says_why(children):
+    async with tercet.open_engine(store := MemoryStore()) as engine:
+        runs = await start_crossed(engine, crossing(children))
+        await until(lambda: not store.count(statuses=LIVE))
+        assert sorted([await run.status() for run in runs]) == ["completed", "failed"]
+        child, parent = await engine.list(status="failed")
+        with pytest.raises(tercet.UsageError, match=r"deadlock: .* waits for the limit 'tenant'"):
+            await parent.result()
+        await child.retry()
+        assert await child.result() in ("a", "b")
+
+
+async def test_runs_that_a_timeout_will_free_are_not_in_a_deadlock(monkeypatch):
+    sweeps, look = [], shared.break_deadlocks
+    monkeypatch.setattr(shared, "break_deadlocks", lambda *args: sweeps.append(1) or look(*args))
+    async with forgetful(store := MemoryStore()) as engine:
+        await start_crossed(engine, crossing(patience=1000))
+        await until(lambda: sum("the limit" in row.detail for row in store.runs()) == 2)
+        sweeps.clear()
+        await until(lambda: len(sweeps) > 2)
+        assert store.count(statuses=LIVE) == 4
 
 
 @pytest.mark.parametrize("limited", ["task", "workflow"])

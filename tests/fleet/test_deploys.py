@@ -38,6 +38,7 @@ SHOP = """
     tips = tercet.Channel("tips", Tip)
     moods = tercet.Channel("moods", Mood)
     paid = tercet.Channel("paid", bool)
+    {channel}
 
     @tercet.task
     async def charge(cents: int) -> int:
@@ -104,15 +105,16 @@ SHOP = """
 """
 DISCOUNT = "discount: int = 0"
 VERSIONS = {
-    "old": {"tip": "", "order": "", "mood": "", "fee": "0"},
+    "old": {"tip": "", "order": "", "mood": "", "fee": "0", "channel": ""},
     "new": {
         "tip": DISCOUNT,
         "order": DISCOUNT,
         "mood": "SAD = 2",
         "fee": '5 * tercet.patched("fee")',
+        "channel": 'refunds = tercet.Channel("refunds", int)',
     },
     # It has removed the field and the patch, on purpose.
-    "last": {"tip": "", "order": "", "mood": "SAD = 2", "fee": "5"},
+    "last": {"tip": "", "order": "", "mood": "SAD = 2", "fee": "5", "channel": ""},
 }
 
 
@@ -275,6 +277,25 @@ async def test_a_roll_out_holds_nothing_and_later_code_may_remove_a_field_and_a_
             shop.deploy("new")
             await unmarked.send("paid", True)
             assert "which way it went at the patch 'fee'" in await held_for(unmarked)
+
+
+@pytest.mark.trio
+async def test_older_code_leaves_a_run_with_a_message_on_a_newer_channel(tmp_path, sqlite_url):
+    with open_shop(tmp_path, sqlite_url) as shop:
+        async with tercet.open_client(sqlite_url) as client:
+            shop.deploy("old")()
+            shop.deploy("new")()
+            shop.deploy("old")
+            loaded, stray = [await client.start("tipped") for _ in range(2)]
+            for run, channel in (loaded, "refunds"), (stray, "nowhere"):
+                await run.wait_idle()
+                await run.send(channel, 1)
+                await run.send("tips", {"cents": 5})
+            assert "a message on 'refunds'" in await held_for(loaded)
+            assert await stray.result() == 5
+            shop.deploy("new")
+            assert await loaded.result() == 5
+            assert shop.charges == ["charged 5 on new", "charged 5 on old"]
 
 
 go = tercet.Channel("go", bool)

@@ -311,6 +311,8 @@ def sharing(engine: Engine) -> Iterator[None]:
 async def recover(engine: Engine, workflows: Iterable[Runnable[Any]]) -> None:
     """Serve these workflows, and take up their runs."""
     worker, access = engine._worker, engine._access
+    if workflows := list(workflows):
+        await access.wait_for_application()
     for workflow in map(as_workflow, workflows):
         if worker.served.get(workflow.name, workflow) is not workflow:
             raise InvalidArgument(

@@ -212,6 +212,11 @@ def test_closing_a_store_leaves_the_applications_own_locks_alone(app):
 @on("sqlite3")
 def test_a_write_beside_the_callers_own_transaction_is_refused(app, monkeypatch):
     monkeypatch.setattr("tercet.stores._borrowed.PATIENCE", 0.05)
+
+    async def open_an_engine():
+        async with tercet.open_engine(app.store, [echo]):
+            pass
+
     with tercet.connect(app.store) as client, contextlib.closing(app.opener()()) as db:
         run = client.start(echo, 1)
         client.schedule("daily", echo, 1, cron="0 0 * * *")
@@ -228,6 +233,8 @@ def test_a_write_beside_the_callers_own_transaction_is_refused(app, monkeypatch)
             lambda: client.pause_schedule("daily"),
             lambda: client.trigger_schedule("daily"),
             lambda: client.unschedule("daily"),
+            lambda: asyncio.run(open_an_engine()),
+            lambda: tercet.run(echo, 1, store=app.store),
         ):
             with pytest.raises(tercet.StoreError, match="pass its connection as `transaction=`"):
                 call()

@@ -19,6 +19,7 @@ from collections.abc import Callable
 from trio.lowlevel import enable_ki_protection
 
 from tercet._engine.limits.backlogs import Backlogs
+from tercet._engine.limits.deadlocks import break_deadlocks
 from tercet._engine.limits.places import Place
 from tercet._engine.limits.records import BOUNDS, BoundRecord, Line, Ticket, Transaction, line_id
 from tercet._engine.limits.redeploys import LimitsOf, Redeploys
@@ -273,7 +274,7 @@ class SharedLimits:
 
     @enable_ki_protection
     async def _sweep(self) -> None:
-        """Look through the next page of records for void tickets, alarms to set and new limits."""
+        """Look through a page of records for void tickets, alarms, new limits and deadlocks."""
         access, store = self.access, self.access.store
         # The worker reports a store that fails when it looks for runs.
         with contextlib.suppress(TercetError):
@@ -292,4 +293,5 @@ class SharedLimits:
                     requests = self._requests_of(bound)
                     requests.bounds.setdefault(bound, False)
                     requests.raised.append(raised)
+            await break_deadlocks(access, found, rows, self._posted)
         self.sweep_soon()

@@ -37,6 +37,11 @@ class Admission:
         self._place: Place | None = None
         self._starts_at: float | None = None
 
+    @property
+    def line(self) -> list[str]:
+        """The bounds that the run has asked for."""
+        return [*self._place.line] if self._place else []
+
     async def wait(self, replayed: Replayed) -> bool:
         """Returns whether the run may go on. If not, it is to be released until `wake_at`."""
         run, access = self._run, self._run.access

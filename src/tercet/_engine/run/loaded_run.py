@@ -251,7 +251,8 @@ class LoadedRun:
             if replayed.last.seq == 0:
                 self._row_writer.not_started()
             seen, wake_at = replayed.page.row.mail, self._admission.wake_at
-            self._drain(Trigger.RELEASE, self._row_writer.not_admitted(seen, wake_at))
+            update = self._row_writer.not_admitted(seen, wake_at, self._admission.line)
+            self._drain(Trigger.RELEASE, update)
 
     async def _inherit_need(self) -> None:
         shares_caller = self.context.workflow._hooks.capture_context is not None
@@ -296,6 +297,9 @@ class LoadedRun:
             self.hold(error)
             return
         run.channel_state.interleave()
+        if refusal := self._stepper.refusal_of_unread():
+            self.hold(refusal)
+            return
         if run.call_records.has_spawned:
             run.involve_other_runs()
         self._begin(replayed.first)

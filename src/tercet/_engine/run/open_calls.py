@@ -31,6 +31,7 @@ from tercet._journal.commands import (
     REQUESTS,
     Ask,
     CancelRun,
+    ChildEnd,
     Command,
     Messages,
     Reply,
@@ -344,6 +345,20 @@ class OpenCalls:
             (f"a retry of {name}" for name in dict.fromkeys(self.tasks.awaiting_retry())),
         )
         return list(itertools.islice(words, _MOST_DESCRIBED))
+
+    def awaited_children(self) -> list[str] | None:
+        """`RunDetail.children`, for an idle run."""
+        if self.describe() != ["child"]:
+            return None
+        if len(self.open) > _MOST_DESCRIBED:
+            return []
+        waits = (it.command for it in self.open.values() if isinstance(it.command, Wait))
+        conditions = [each for wait in waits if wait.name == "child" for each in wait.conditions]
+        children = [each.run_id for each in conditions if isinstance(each, ChildEnd)]
+        # A channel may be named "child" too.
+        if len(children) < len(conditions):
+            return None
+        return children if len(children) <= _MOST_DESCRIBED else []
 
 
 def _in_words(call: Open) -> str | None:

@@ -127,6 +127,7 @@ class RowWriter:
             detail = old.lasting(
                 old.start,
                 waits=stepper.calls.describe() if idle else None,
+                children=stepper.calls.awaited_children() if idle else None,
                 until=wake_at if wake_at < math.inf else None,
                 questions=dict(questions) or None,
                 closed=[*closed] or None,
@@ -206,10 +207,10 @@ class RowWriter:
         self.detail = attrs.evolve(self.detail, lacks_ending=True)
         return self.released(is_waiting=False)
 
-    def not_admitted(self, seen: int, wake_at: float) -> Update:
+    def not_admitted(self, seen: int, wake_at: float, line: list[str]) -> Update:
         """The run waits for its workflow's limits, and has looked at its inbox up to `seen`."""
         waits = [waits_for_limit(limit.name) for limit in self._run.workflow.limits]
-        detail = attrs.evolve(self._unattended(), waits=waits)
+        detail = attrs.evolve(self._unattended(), waits=waits, line=line or None)
         return attrs.evolve(self._freeing(Status.PENDING, detail, wake_at), seen=seen)
 
     def postponed(self, wake_at: float) -> Update:

@@ -91,7 +91,7 @@ class Stepper:
                 may_come_to_wait = True
             elif (step := self._next_step()) is None:
                 break
-            elif step.taken and (refusal := self._refusal_of(step)):
+            elif (step.taken or run.channel_state.channels) and (refusal := self._refusal_of(step)):
                 # Tasks that are at work may finish first, so that they do not have to run again.
                 if not tasks.is_under_way:
                     run.control.hold(refusal)
@@ -221,8 +221,17 @@ class Stepper:
         self._is_recent = step is not None and deadline > now and now - step.at < SLACK
         return step
 
+    def refusal_of_unread(self) -> NondeterminismError | None:
+        """Each step that this code took might pass the place where newer code reads a message."""
+        run = self._run
+        if self.inbox.cancellation or run.call_records.cancelled:
+            return None
+        return run.version.unknown_channel(run.channel_state.channels)
+
     def _refusal_of(self, step: Step) -> NondeterminismError | None:
-        """Why this code must leave the step's messages for newer code, if it must."""
+        """Why this code must leave the step or a message for newer code, if it must."""
+        if refusal := self.refusal_of_unread():
+            return refusal
         version, fleet = self._run.version, self._run.owner.fleet
         is_unfit = step.kind is Kind.REJECTED and step.taken[0].envelope is not None
         try:

@@ -7,7 +7,7 @@ patch that it does not ask about, or a field that it would drop. The checks here
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import attrs
 
@@ -131,6 +131,14 @@ class RunVersion:
                 # The sender's class allowed the value, as it would if a `Literal` had grown.
                 if "~object" in each and self._versions.has_newer(self.code):
                     raise self.unreadable(message)
+
+    def unknown_channel(self, unread: Collection[str]) -> NondeterminismError | None:
+        """The refusal, if any of these channels with unread messages is only in newer code."""
+        is_pinned = self.routing.pinned or self._pins
+        for name in self._versions.newer_channels(self.code) if unread and not is_pinned else ():
+            if name in unread:
+                return self._from_newer_code(f"has a message on {name!r}", "lacks that channel")
+        return None
 
     def unreadable(self, message: ChannelMessage) -> NondeterminismError:
         return self._from_newer_code(f"has a message on {message.channel!r}", "cannot read it")

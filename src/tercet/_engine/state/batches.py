@@ -81,7 +81,10 @@ def retrying(
         data["forgive"] = True
     else:
         _check_deadline(row, entries, now, "retry")
-        plan = rewind.before_failure(rewind.standing(entries), "", entries[-1].data)
+        if any(map(rewind.feeds_machine, standing := rewind.standing(entries))):
+            plan = rewind.before_failure(standing, "", entries[-1].data)
+        else:
+            plan = rewind.Rewind([entries[-1].seq], [])
         if plan.obstacle is not None:
             raise UsageError(
                 f"Run {row.id!r} cannot be retried: its failure led to {plan.obstacle}, which "
@@ -123,11 +126,18 @@ def cancelling(
     row: RunRow, last_seq: int, entries: list[Entry], now: float, cause: Json = None
 ) -> Batch:
     """End a run whose code has not started or cannot go on, without any clean-up."""
+    return ending(row, last_seq, entries, now, Kind.CANCELLED, cause)
+
+
+def ending(
+    row: RunRow, last_seq: int, entries: list[Entry], now: float, kind: Kind, data: Json
+) -> Batch:
+    """Like `cancelling`, with any kind of last entry."""
     call_records = CallRecords("")
     for each in entries:
         if each.kind in (Kind.CALLED, Kind.SPAWNED, Kind.CHILD_ENDED):
             call_records.absorb(each)
-    entry = _entry(row, last_seq + 1, now, Kind.CANCELLED, cause)
+    entry = _entry(row, last_seq + 1, now, kind, data)
     old = RunDetail()
     with contextlib.suppress(JournalError):
         old = RunDetail.of(row)
@@ -136,7 +146,7 @@ def cancelling(
         Fence(row.id, row.owner, row.epoch),
         Append(row.id, entry.seq, [seal(entry)]),
         *end_notifications(row, entry, call_records.dependants),
-        Update(row.id, Status.CANCELLED, now, detail, row.seen, release=True),
+        Update(row.id, Status(kind.value), now, detail, row.seen, release=True),
     ]
 
 

@@ -94,6 +94,10 @@ class RunDetail:
     #: What the run waits for, in words, and the time of its next timer.
     waits: list[str] | None = None
     until: float | None = None
+    #: If the run waits for nothing but children: their ids, or none of them if there are many.
+    children: list[str] | None = None
+    #: If it waits for its workflow's limits: the ids of their bounds.
+    line: list[str] | None = None
     #: For each open question, by id: its payload, and the shape of the answer's type.
     questions: dict[str, Json] | None = None
     closed: list[str] | None = None

@@ -1,8 +1,8 @@
 """The versions of the application's code, and the order in which a store first saw them.
 
 Code that lacks a stored field or patch may be older than it, or may have removed it on purpose. The
-code alone cannot tell which. So one document, the `History`, has the time at which each version and
-each field first came to the store. What came after this code did is newer than this code.
+code alone cannot tell which. So one document, the `History`, has the time at which each version,
+field and channel first came to the store. What came after this code did is newer than this code.
 """
 
 from __future__ import annotations
@@ -12,12 +12,13 @@ import math
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import attrs
 
 from tercet._dsl import sources
 from tercet._dsl.bridge import call_in_thread
+from tercet._dsl.channels import Channel
 from tercet._dsl.options import checked_name
 from tercet._dsl.primitives import LoopEvent
 from tercet._dsl.workflows import Workflow
@@ -35,6 +36,8 @@ HISTORY = "code versions"
 UNKNOWN = "unknown"
 #: The history keeps this many versions, the latest.
 _MOST_VERSIONS = 2000
+#: The digest of some sources, and their `Code.classes` and `Code.channels`.
+_Description: TypeAlias = tuple[str, dict[str, list[type]], frozenset[str]]
 
 
 def given_version(version: str | None) -> str | None:
@@ -64,8 +67,12 @@ class History:
     sources: dict[str, float] = attrs.Factory(dict)
     #: By the name of a class, and then of a field.
     fields: dict[str, dict[str, float]] = attrs.Factory(dict)
+    #: By the name of a channel.
+    channels: dict[str, float] = attrs.Factory(dict)
 
-    def adding(self, names: list[str], classes: Iterable[type], now: float) -> History:
+    def adding(
+        self, names: list[str], classes: Iterable[type], channels: Iterable[str], now: float
+    ) -> History:
         """`names` has the digest of some sources, the name that they were given, or both."""
         # The order must hold even if this machine's clock is behind another's.
         now = max([now, *(math.nextafter(each, math.inf) for each in self.versions.values())])
@@ -77,7 +84,7 @@ class History:
         ages = {name: max(versions[names[0]], self.sources.get(name, 0)) for name in names[1:]}
         versions = dict(list(versions.items())[-_MOST_VERSIONS:])
         kept = {name: at for name, at in (self.sources | ages).items() if name in versions}
-        return History(versions, kept, fields)
+        return History(versions, kept, fields, dict.fromkeys(sorted(channels), now) | self.channels)
 
 
 @attrs.frozen
@@ -89,6 +96,8 @@ class Code:
     since: float
     #: By qualified name, the classes with fields that its modules define.
     classes: dict[str, list[type]]
+    #: The names of the channels that are global variables of its modules.
+    channels: frozenset[str] = frozenset()
 
     @property
     def stamp(self) -> str:
@@ -134,26 +143,28 @@ class Versions:
         """The `Code.stamp` of a workflow, with no use of the store."""
         return self.given or (await self._describe(workflow._homes))[0]
 
-    async def _describe(self, modules: frozenset[str]) -> tuple[str, dict[str, list[type]]]:
+    async def _describe(self, modules: frozenset[str]) -> _Description:
         if self._access.store.medium != "memory" and modules not in _described:
             await call_in_thread(lambda: _describe(modules))
         return _describe(modules)
 
     async def _register(self, modules: frozenset[str]) -> Code:
         access = self._access
-        digest, classes = await self._describe(modules)
+        digest, classes, channels = await self._describe(modules)
         names = [name for name in (digest, self.given) if name and name != UNKNOWN]
         defined = [cls for each in classes.values() for cls in each] if names else []
         while True:
             number = await self._read()
-            history = self._history.adding(names, defined, access.clock())
+            history = self._history.adding(
+                names, defined, channels if names else (), access.clock()
+            )
             if history == self._history:
                 break
             if await access.write([Put(HISTORY, dump_record(history), number)]) is None:
                 self._history = history
                 break
         since = history.versions[names[0]] if names else sources.STARTED
-        return Code(self.given or digest or UNKNOWN, since, classes)
+        return Code(self.given or digest or UNKNOWN, since, classes, channels)
 
     async def _read(self) -> int:
         """Read the history, and return the number of its document's version."""
@@ -198,6 +209,11 @@ class Versions:
         """Whether newer sources than this code's have come to the store."""
         return any(self.is_newer(version, code) for version in reversed(self._history.versions))
 
+    def newer_channels(self, code: Code) -> list[str]:
+        """The channels that this code lacks, and that no older code had."""
+        seen = self._history.channels
+        return [name for name, at in seen.items() if at > code.since and name not in code.channels]
+
     def newer_fields(self, data: Json, code: Code) -> Iterator[str]:
         """The fields in stored data that this code would drop, and that no older code had."""
         gains: list[tuple[type, dict[str, float], set[str]]] | None = None
@@ -226,18 +242,21 @@ class Versions:
         return found
 
 
-_described: dict[frozenset[str], tuple[str, dict[str, list[type]]]] = {}
+_described: dict[frozenset[str], _Description] = {}
 
 
-def _describe(modules: frozenset[str]) -> tuple[str, dict[str, list[type]]]:
-    """The digest of the sources that these modules lead to, and their classes. It reads files."""
+def _describe(modules: frozenset[str]) -> _Description:
+    """Describe the sources that these modules lead to. It reads files."""
     if modules not in _described:
         found = sources.sources_of(modules)
         classes: dict[str, list[type]] = {}
+        channels = set()
         for name in sorted(found.modules):
             for value in list(getattr(sys.modules.get(name), "__dict__", {}).values()):
+                if issubclass(type(value), Channel):
+                    channels.add(value.name)
                 is_own = issubclass(type(value), type) and value.__module__ == name
                 if is_own and codec.field_names(value):
                     classes.setdefault(value.__qualname__, []).append(value)
-        _described[modules] = found.digest, classes
+        _described[modules] = found.digest, classes, frozenset(channels)
     return _described[modules]
