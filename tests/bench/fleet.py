@@ -82,6 +82,7 @@ COSTS = [
     ("A step under a `Limit`, alone", steps_under_a_limit, 1),
     (_RUNS_TOGETHER, runs_together, 8),
     (_RUN_ALONE, runs_alone, 8),
+    ("A run, alone, 1 worker", runs_alone, 1),
     ("A second of 8 idle workers", idle_seconds, 8),
 ]
 
