@@ -1,6 +1,7 @@
 """One key's backlog does not delay other runs. The delay is counted in loads of runs."""
 
 import dataclasses
+import operator
 
 import anyio
 import pytest
@@ -93,6 +94,23 @@ def test_runs_share_a_fair_key_if_they_share_a_key(key, on_task):
 
     calls = [[1, "a"], {}], [[2], {"tenant": "a" if on_task else "also"}], [[1, "b"], {}]
     first, same, other = (fair_key(job, each) for each in calls)
+    assert first == same != other
+
+
+def tenant_of(order):
+    return order.tenant
+
+
+@pytest.mark.parametrize("key", [lambda it: tenant_of(it), operator.attrgetter("tenant")])
+def test_a_field_is_found_that_a_key_does_not_name_itself(key):
+    step = task(print, limit=Limit("tenant", concurrent=1, key=key))
+
+    @workflow
+    async def job(order: Order):
+        await step(order)
+
+    orders = ({"id": id, "tenant": tenant} for id, tenant in ["1a", "2a", "1b"])
+    first, same, other = (fair_key(job, [[each], {}]) for each in orders)
     assert first == same != other
 
 

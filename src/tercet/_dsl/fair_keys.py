@@ -10,7 +10,9 @@ from __future__ import annotations
 
 import contextlib
 import dis
+import gc
 import inspect
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,6 +25,8 @@ from tercet._journal.commands import digest
 
 #: Among `key_names`, it stands for the first argument that is text.
 FIRST_TEXT = ""
+#: How many calls deep a key function is read.
+_DEPTH = 3
 
 
 def key_names(workflow: Workflow[..., Any]) -> list[str] | None:
@@ -31,13 +35,22 @@ def key_names(workflow: Workflow[..., Any]) -> list[str] | None:
     limits = [each for each in found if each.scope == "fleet"]
     names: list[str] = []
     for key in (each.key for each in limits if each.key):
-        if inspect.isfunction(key):
-            # In `order.tenant`, the field tells more than the parameter.
-            steps = sorted(dis.get_instructions(key), key=lambda step: "FAST" in step.opname)
-            used = (it.argval if type(it.argval) is tuple else [it.argval] for it in steps)
-            names += [name for each in used for name in each if type(name) is str]
-        names.append(FIRST_TEXT)
+        names += *_names_in(key), FIRST_TEXT
     return sorted(dict.fromkeys(names), key=FIRST_TEXT.__eq__) if limits else None
+
+
+def _names_in(key: object, depth: int = _DEPTH) -> list[str]:
+    """The names and strings in a key function, after those in the functions that it calls."""
+    if isinstance(key, operator.attrgetter | operator.itemgetter):
+        return [str(path).rpartition(".")[2] for path in key.__reduce__()[1]]
+    if not (inspect.isfunction(key) and depth):
+        return []
+    # In `order.tenant`, the field tells more than the parameter.
+    steps = sorted(dis.get_instructions(key), key=lambda step: "FAST" in step.opname)
+    used = (it.argval if type(it.argval) is tuple else [it.argval] for it in steps)
+    names = [name for each in used for name in each if type(name) is str]
+    called = [*map(key.__globals__.get, names), *gc.get_referents(*key.__closure__ or ())]
+    return [*(name for each in called for name in _names_in(each, depth - 1)), *names]
 
 
 def fair_key(workflow: Workflow[..., Any], arguments: Json) -> str:
