@@ -188,7 +188,8 @@ def _merged(sources: Sequence[Any]) -> dict[Any, Any]:
 
 def _values_of(key: Any, sources: Sequence[Any]) -> list[Any]:
     """The sources of one value in a dict. The first is its old value, or None."""
-    old, *updates = (_plain(each) if isinstance(each, dict) else {} for each in sources)
+    dicts: list[Any] = [_plain(each) if isinstance(each, dict) else {} for each in sources]
+    old, *updates = dicts
     return [old.get(key), *(each[key] for each in updates if key in each)]
 
 

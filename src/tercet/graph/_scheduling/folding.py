@@ -144,7 +144,7 @@ def replayed_record(path: tuple[int, ...], numbers: list[int]) -> FoldRecord | N
 
 
 def _records_in(entry: Entry, is_called: bool) -> dict[tuple[Any, ...], FoldRecord]:
-    records = {}
+    records: dict[tuple[Any, ...], FoldRecord] = {}
     for note in entry.notes:
         if type(note) is not list or is_called != (note[:1] == [CALLED]):
             continue
