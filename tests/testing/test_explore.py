@@ -343,6 +343,96 @@ async def test_a_thread_that_waits_for_another_task_is_not_waited_for(monkeypatc
     assert not found.exhaustive and "wait() took over" in found.why_not
 
 
+SUBTASKS = {
+    "tercet.gather": lambda: tercet.gather(anyio.sleep(0), anyio.sleep(3600)),
+    "tercet.race": lambda: tercet.race(anyio.sleep(3600), anyio.sleep_forever()),
+    "asyncio.gather": lambda: asyncio.gather(asyncio.sleep(0)),
+    "asyncio.wait_for": lambda: asyncio.wait_for(asyncio.sleep(0), 3600),
+}
+
+
+@pytest.mark.parametrize(
+    ("anyio_backend", "how"),
+    [("trio", "tercet.gather"), ("trio", "tercet.race"), *(("asyncio", it) for it in SUBTASKS)],
+)
+async def test_bodies_interleave_at_the_sleeps_of_their_subtasks(how, failure):
+    @task
+    async def add() -> None:
+        seen = len(log)
+        await SUBTASKS[how]()
+        log.append(seen)
+
+    @workflow
+    async def twice() -> None:
+        await tercet.gather(add(), add())
+
+    message = await failure(twice, setup=log.clear, check=lambda _: log == [0, 1])
+    assert "add() goes on after a sleep" in message and "fails the check" in message
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_sleeps_that_cannot_be_reordered_are_named():
+    background = []
+
+    @task
+    async def careless(cancels: bool) -> None:
+        background.append(asyncio.create_task(asyncio.sleep(3600)))
+        await asyncio.sleep(0)
+        if cancels:
+            background[-1].cancel()
+
+    @task(backend="trio")
+    async def elsewhere() -> None:
+        await trio.sleep(0)
+
+    @workflow
+    async def job(cancels: bool | None) -> None:
+        await (elsewhere() if cancels is None else careless(cancels))
+
+    assert (await explore(job, True)).exhaustive
+    assert "careless leaves a background task running" in (await explore(job, False)).why_not
+    assert "elsewhere sleeps on another event loop" in (await explore(job, None)).why_not
+    assert asyncio.get_running_loop().get_task_factory() is None
+    for each in background:
+        each.cancel()
+
+
+def plain(word):
+    log.append(word)
+    return word
+
+
+async def without_await(word):
+    return plain(word)
+
+
+@trio_in_ci
+@pytest.mark.parametrize("stand_in", [None, plain, without_await])
+async def test_a_stand_in_may_be_cut_short_after_its_effect(stand_in):
+    @workflow
+    async def job(timeout: float | None) -> None:
+        await say.options(timeout=timeout)("a")
+        log.append("known")
+
+    stand_ins = {say: stand_in} if stand_in else {}
+    cancelled = await outcomes(job, None, cancel=True, stand_ins=stand_ins)
+    assert cancelled == {"a known", "=RunCancelled", *["a =RunCancelled"] * bool(stand_in)}
+    timed_out = await outcomes(job, 5, stand_ins=stand_ins)
+    assert timed_out == {"a known", "=TaskTimeout", *["a =TaskTimeout"] * bool(stand_in)}
+
+
+async def test_a_cancelled_body_is_not_taken_for_one_with_a_timer():
+    @task
+    async def pause() -> None:
+        await trio.sleep(0)
+
+    @workflow
+    async def job() -> None:
+        await pause()
+
+    assert await outcomes(job, cancel=True) == {"", "=RunCancelled"}
+
+
 # Time.
 
 
@@ -457,6 +547,102 @@ async def test_drive_may_poll():
     assert (await explore(counter, drive=drive, schedules=6)).result == 3
 
 
+async def test_a_drive_that_polls_for_ever_is_named_as_the_cause():
+    async def drive(run):
+        while not await run.questions():
+            await trio.sleep(60)
+
+    found = await explore(chorus, drive=drive, max_steps=10, schedules=1)
+    assert "drive was still at work" in found.why_not
+
+
+@both_loops
+async def test_the_sleeps_of_drive_take_no_real_time():
+    async def drive(run):
+        await run.wait_idle()
+        await tercet.sleep(3600)
+        await tercet.gather(tercet.sleep(3600))
+        await run.answer("pay", True)
+
+    shop.reset()
+    await explore(shop.expense, True, drive=drive, schedule="ordinary")
+    assert db["told"] == ["approved"]
+
+
+@workflow
+async def ask_after_retries() -> bool:
+    await say.options(retry=Retry())("a")
+    return await tercet.ask("Pay?", id="pay")
+
+
+async def test_wait_idle_waits_past_a_retry_that_the_schedule_has_caused():
+    assert await outcomes(ask_after_retries, drive=shop.approve, failures=2) == {"a =True"}
+
+
+async def test_steps_and_waits_name_the_question(failure):
+    message = await failure(ask_after_retries, drive=shop.approve, check=lambda _: False)
+    assert "the answer True to 'Pay?' arrives" in message
+    assert "waits for an answer to pay ('Pay?')" in await failure(ask_after_retries)
+
+
+async def test_a_failure_that_a_handler_passes_on_to_drive_is_not_a_bug():
+    @workflow
+    async def cart() -> None:
+        items = []
+
+        async def add(item: str) -> None:
+            items.append(await say(item))
+
+        async with tercet.open_rpc(add):
+            await tercet.wait_until(lambda: items)
+
+    async def persist(run):
+        try:
+            await run.call("add", "a")
+        except ConnectionError:
+            await run.call("add", "b")
+
+    found = await explore(cart, drive=lambda run: run.call("add", "a"), failures=1)
+    assert "drive does not catch ConnectionError" in found.why_not
+    assert await outcomes(cart, drive=persist, failures=1) == {"a", "b"}
+
+
+@trio_in_ci
+@pytest.mark.parametrize("is_waiting", [False, True])
+async def test_messages_may_reach_a_run_together(is_waiting):
+    other = Channel("other", str)
+
+    @workflow
+    async def desk() -> None:
+        if is_waiting:
+            await tercet.ask("Ready?", id="pay")
+        ready = await tercet.wait_any(inbox, other)
+        log.extend(ready[inbox] + ready[other])
+
+    async def drive(run):
+        if is_waiting:
+            await shop.approve(run)
+        await run.send(inbox, "a")
+        await run.send(other, "b")
+
+    assert await outcomes(desk, drive=drive) == {"a", "a b"}
+
+
+async def test_a_waiting_run_may_take_a_batch(failure):
+    @workflow
+    async def batch() -> list[str]:
+        return await tercet.wait_for(inbox, max_count=2)
+
+    async def drive(run):
+        await run.wait_idle()
+        await run.send(inbox, "a")
+        await run.send(inbox, "b")
+
+    message = await failure(batch, drive=drive)
+    assert "1 departure" in message and "batch is slow to read its messages" in message
+    assert "['a', 'b'] is not the ordinary one" in message
+
+
 async def test_drive_may_cancel():
     seen = await outcomes(chorus, "a", drive=lambda run: run.cancel())
     assert seen == {"a", "=RunCancelled"}
@@ -484,6 +670,64 @@ async def test_children_interleave():
             await each.result()
 
     assert len(await outcomes(parent)) == 6
+
+
+@trio_in_ci
+@pytest.mark.parametrize("how", ["cancel", "deadline"])
+async def test_a_child_may_be_cancelled_before_it_starts(how):
+    @workflow
+    async def ship() -> None:
+        try:
+            await trio.sleep_forever()
+        finally:
+            with trio.CancelScope(shield=True):
+                await say("released")
+
+    @workflow
+    async def order() -> None:
+        one = await tercet.spawn(ship, deadline=60 if how == "deadline" else None)
+        if how == "cancel":
+            await one.cancel()
+        with contextlib.suppress(tercet.RunCancelled):
+            await one.result()
+
+    assert await outcomes(order) == {"released", ""}
+
+
+async def test_the_run_itself_may_be_cancelled_before_it_starts():
+    @workflow
+    async def job() -> None:
+        with trio.CancelScope(shield=True):
+            await say("a")
+
+    assert "=RunCancelled" in await outcomes(job, cancel=True)
+
+
+async def test_children_reach_a_limit_in_either_order():
+    limited = say.options(limit=Limit("one at a time", concurrent=1))
+
+    @workflow
+    async def one(word: str) -> None:
+        await limited(word)
+
+    @workflow
+    async def parent() -> None:
+        for each in [await tercet.spawn(one, word) for word in "ab"]:
+            await each.result()
+
+    assert await outcomes(parent) == {"a b", "b a"}
+
+
+async def test_a_child_that_has_no_task_may_still_be_slow():
+    @workflow
+    async def instant() -> str:
+        return "child"
+
+    @workflow
+    async def parent() -> str:
+        return await tercet.race((await tercet.spawn(instant)).result(), say("task"))
+
+    assert {each.partition("=")[2] for each in await outcomes(parent)} == {"child", "task"}
 
 
 async def test_a_message_to_another_run_takes_its_own_time():
@@ -540,6 +784,27 @@ async def test_bodies_that_deadlock_are_a_failure(failure):
 
     assert "both('b', 'a') waits for a lock" in await failure(crossed)
     assert not any(lock.locked() for lock in locks.values())
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_a_wait_for_an_event_is_waited_for_and_then_described(failure, monkeypatch):
+    @task
+    async def call(delay: float | None) -> None:
+        event = asyncio.Event()
+        if delay is not None:
+            loop = asyncio.get_running_loop()
+            threading.Timer(delay, loop.call_soon_threadsafe, [event.set]).start()
+        await event.wait()
+
+    @workflow
+    async def job(delay: float | None) -> None:
+        await call(delay)
+
+    monkeypatch.setattr(trial, "LAST_CHANCE", 0.01)
+    message = await failure(job, None)
+    assert re.search(r"in Event.wait at test_explore.py:\d+. Nothing woke it in 0.05 s", message)
+    monkeypatch.setattr(trial, "LAST_CHANCE", 100)
+    assert (await explore(job, 0.02)).result is None
 
 
 async def test_a_run_that_never_ends_is_a_failure(failure):

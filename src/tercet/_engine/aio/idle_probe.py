@@ -82,6 +82,11 @@ class IdleProbe:
             internals.value_in(timer, self._variable) is owner for timer in timers
         )
 
+    def tasks_of(self, owner: object, root: LoopTask) -> list[LoopTask]:
+        if isinstance(root, trio.lowlevel.Task):
+            return [*_tree(root)]
+        return [*self._tasks_of(owner, root.get_loop())]
+
     def running_owner(self, root: trio.lowlevel.Task | asyncio.AbstractEventLoop) -> object:
         """From another thread: the owner of the task that a loop is executing, or None.
 

@@ -135,6 +135,8 @@ class OpenCalls:
             case Wait(conditions=conditions, all=all):
                 run.channel_state.open_wait(call_id, conditions, all, since.at, since.now)
                 self.child_watches.open(call_id, conditions)
+                if (gates := run.owner.task_runner.gates) is not None:
+                    gates.note_wait(run.id, command)
             case SendMessage(channel, [value], capacity):
                 run.channel_state.offer(call_id, channel, value, capacity, since.at)
             case Ask():

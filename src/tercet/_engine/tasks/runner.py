@@ -14,7 +14,7 @@ from tercet._engine.storage.access import StoreAccess
 from tercet._engine.tasks.nested_calls import TaskContext
 from tercet._engine.tasks.task_pool import TaskPool
 from tercet._journal.codec import Json
-from tercet._journal.commands import Command
+from tercet._journal.commands import Command, Wait
 from tercet._journal.entries import Kind
 
 
@@ -40,6 +40,9 @@ class Gates(Protocol):
 
     async def before_send(self, run_id: str, call_id: str, command: Command) -> None:
         """A run is about to send to another run, or to cancel it."""
+
+    def note_wait(self, run_id: str, wait: Wait) -> None:
+        """A run has begun to wait for messages, children or a time."""
 
 
 class TaskRunner:

@@ -12,13 +12,15 @@ import functools
 import math
 import secrets
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 import attrs
+import trio
 
 from tercet._dsl.bridge import ThreadCancelled
 from tercet._dsl.context import CURRENT
+from tercet._dsl.loop import Loop
 from tercet._dsl.primitives import CancelScope
 from tercet._dsl.signatures import is_async
 from tercet._dsl.tasks import Task
@@ -28,18 +30,23 @@ from tercet._engine.tasks.run_body import run_body
 from tercet._engine.tasks.runner import TaskRunner
 from tercet._engine.tasks.task_call import TaskCall
 from tercet._journal import codec
-from tercet._journal.commands import Command
+from tercet._journal.commands import REQUESTS, After, Command, Condition, Messages, Wait
 from tercet._journal.entries import INPUT_TASK
+from tercet._machine.runner import effective_deadline
 from tercet.graph._agents.tool_jobs import ToolTask
 from tercet.graph._execution.attempts import keeping_outcome
 from tercet.graph._execution.node_context import NodeContext
 from tercet.testing._crashes import RUN_ID
 from tercet.testing._explore.gates import Gate, Gates
 from tercet.testing._explore.schedules import Event
-from tercet.testing._explore.waiting import waits_for_other_code, with_sleeps
+from tercet.testing._explore.subtasks import SLEEP
+from tercet.testing._explore.waiting import describe_wait, waits_for_other_code, with_sleeps
 from tercet.testing._stand_ins import StandInTable, body_with, name_of
 
 _NO_TIMEOUT = contextlib.nullcontext()
+#: How many of a body's sleeps are steps while it has a timer of its own. It may be polling until
+#: that timer fires, which would take more than `max_steps`.
+_TIMED_SLEEPS = 10
 
 
 @attrs.define
@@ -52,6 +59,26 @@ class Faults:
     crashes: int
     cancel: bool
     expected: list[type[Exception] | Exception] = attrs.Factory(list)
+    #: The names of the tasks that have been made to fail or to time out.
+    failed: set[str] = attrs.Factory(set)
+
+    def fresh(self) -> Faults:
+        """The same faults to add, for a trial of its own."""
+        return Faults(self.failures, self.error_of, self.crashes, self.cancel)
+
+
+def is_among(error: BaseException | None, expected: Sequence[Any]) -> bool:
+    """Whether an error is one of these classes or exceptions, or was raised `from` one."""
+    if error is None:
+        return False
+    for each in expected:
+        if isinstance(each, type) and isinstance(error, each):
+            return True
+        if type(each) is type(error) and str(each) == str(error):
+            return True
+    if isinstance(error, BaseExceptionGroup):
+        return all(is_among(each, expected) for each in error.exceptions)
+    return is_among(error.__cause__, expected)
 
 
 @attrs.define
@@ -93,6 +120,23 @@ class Bodies:
 
         await self.gates.wait((run_id, call_id), describe)
 
+    def note_wait(self, run_id: str, wait: Wait) -> None:
+        """What a wait takes may depend on how much has arrived by the time that the run looks."""
+        rivals = [it for it in wait.conditions if not _is_later(it)]
+        takes_extras = any(isinstance(it, Messages) and it.max_count > it.count for it in rivals)
+        if wait.name != REQUESTS and (takes_extras or (len(rivals) > 1 and not wait.all)):
+            self.gates.relevant |= {("start", run_id), ("read", run_id)}
+
+
+def _is_later(condition: Condition) -> bool:
+    """Whether a condition cannot be met yet when its wait begins."""
+    return isinstance(condition, After) and condition.seconds > 0 and not condition.absolute
+
+
+async def _within(scope: CancelScope, body: Awaitable[Any]) -> Any:
+    with scope:
+        return await body
+
 
 class Body:
     """One attempt of a task."""
@@ -105,6 +149,11 @@ class Body:
     #: For a body that waits in its thread: that gate, and whether the thread has got there yet.
     _thread_gate: Gate | None = None
     _has_thread = False
+    #: Keeps a cancellation from a stand-in until its thread has begun.
+    _shield: CancelScope | None = None
+    _timed_sleeps = 0
+    #: Around the sleeps of the loop's tasks that the body has started.
+    _subtask_sleeps: tuple[CancelScope, ...] = ()
 
     def __init__(self, bodies: Bodies, context: TaskContext, args: Sequence[Any]) -> None:
         self.context = context
@@ -119,6 +168,9 @@ class Body:
         self._pooled_task = self._loop.current_task()
         #: The loop's tasks that wait at a gate for this body.
         self._held: set[LoopTask] = set()
+        if self._task.limit is not None:
+            # Its place in the limit's line depends on when its run started.
+            self._gates.relevant.add(("start", self._origin[0]))
         if self._task.timeout is not None:
             self._timeout = self._loop.library.CancelScope()
             self.deadline = round(self._gates.now + self._task.timeout, 6)
@@ -151,14 +203,20 @@ class Body:
         # Gates hold a body back, so no timer may wait for it to catch up.
         self._call._lag = 0
         spec = node and node.spec
+        SLEEP.set(self._sleep)
         try:
             with self._timeout or _NO_TIMEOUT:
+                is_cut_short = False
                 if is_users and (task._is_async or (self._stand_in and is_async(self._stand_in))):
-                    await self._wait_to_begin()
+                    is_cut_short = await self._wait_to_begin()
                 elif is_users:
                     self._hold_thread()
                 body = run_body(self._bodies.runner, self.context, self._args, kwargs)
+                if self._shield is not None:
+                    body = _within(self._shield, body)
                 result = await with_sleeps(body, self._sleep)
+                if is_cut_short:
+                    await self._loop.library.lowlevel.checkpoint_if_cancelled()
             if self._timeout and self._timeout.cancelled_caught:
                 raise task._timed_out()
         finally:
@@ -176,6 +234,8 @@ class Body:
 
     def end(self) -> None:
         self._has_ended = True
+        for scope in self._subtask_sleeps:
+            scope.cancel()
         if self._thread_gate is not None and not self._has_thread:
             self._thread_gate.drop()
         if not self._has_thread:
@@ -184,11 +244,30 @@ class Body:
     def time_out(self) -> None:
         assert self._timeout is not None
         self.deadline = math.inf
+        self._faults.failed.add(self._call.name)
         self._timeout.cancel()
 
     def function(self) -> Callable[..., Any]:
         """What `run_body` is to call. It is never sent to an executor."""
-        return self._own_function() if self._thread_gate is None else self._in_thread
+        if self._thread_gate is not None:
+            return self._in_thread
+        if self._shield is not None:
+            return self._without_shield
+        function = self._own_function()
+        if self._task.backend not in (None, self._loop.backend) and is_async(function):
+            return self._on_other_loop
+        return function
+
+    def _without_shield(self, *args: Any, **kwargs: Any) -> Any:
+        self._loop.call_soon(setattr, self._shield, "shield", False)
+        return self._own_function()(*args, **kwargs)
+
+    async def _on_other_loop(self, *args: Any, **kwargs: Any) -> Any:
+        async def sleep(seconds: float) -> None:
+            self._gates.doubts[f"task {self._task.name} sleeps on another event loop"] = None
+            await Loop().library.sleep(seconds)
+
+        return await with_sleeps(self._own_function()(*args, **kwargs), sleep)
 
     def _own_function(self) -> Callable[..., Any]:
         def fail(state: object = None, *args: object, **kwargs: object) -> None:
@@ -208,6 +287,7 @@ class Body:
             self._error = error
             faults.failures -= 1
             faults.expected.append(error)
+            faults.failed.add(self._call.name)
             go_on()
 
         key = self._gates.key(self._origin, "runs")
@@ -217,23 +297,28 @@ class Body:
         both = [*events, self._event(f"fails with {type(error).__name__}", fail, "fault")]
         return Gate(self._origin, lambda: both if faults.failures else events, drop)
 
-    async def _wait_to_begin(self) -> None:
+    async def _wait_to_begin(self) -> bool:
+        """Returns whether a cancellation is to take the place of the body's result."""
         opened = self._loop.library.Event()
         self._held.add(self._pooled_task)
         try:
             await self._gates.hold(self._first_gate(opened.set, tuple), opened)
         except self._loop.cancelled:
-            has_timed_out = self._timeout and self._timeout.cancel_called
-            if has_timed_out or self._call.owner.lifecycle.is_stopped:
+            if self._call.owner.lifecycle.is_stopped:
                 raise
             # The body may have begun just before the cancellation reached it.
-            cancelled = self._event("is cancelled before it runs")
-            if not await self._gates.decide(
-                self._origin, cancelled, self._event("runs just as it is cancelled")
-            ):
+            ways = ["is cancelled before it runs", "runs just as it is cancelled"]
+            if self._stand_in and self._task._is_async:
+                # The real body would await something, and could be cancelled there.
+                ways.append("has its effect, and is cancelled before it returns")
+            if not (way := await self._gates.decide(self._origin, *map(self._event, ways))):
                 raise
+            if self._stand_in and not is_async(self._stand_in):
+                self._shield = self._loop.library.CancelScope(shield=True)
+            return way == 2
         finally:
             self._held.clear()
+        return False
 
     def _hold_thread(self) -> None:
         waiting, opened = self._gates.waiting, threading.Event()
@@ -275,10 +360,20 @@ class Body:
             self._held.discard(task)
 
     async def _sleep(self, seconds: float) -> None:
-        if self.has_own_timeout():
-            await self._loop.library.sleep(seconds)
-        else:
-            await self._pause(self._pooled_task, "goes on after a sleep", seconds)
+        library, task = self._loop.library, self._loop.current_task()
+        if not self._has_ended and self.has_own_timeout():
+            await library.sleep(seconds)
+            seconds, self._timed_sleeps = 0, self._timed_sleeps + 1
+            if self._timed_sleeps > _TIMED_SLEEPS:
+                return
+        if task is self._pooled_task:
+            return await self._pause(task, "goes on after a sleep", seconds)
+        if not self._has_ended:
+            with library.CancelScope() as scope:
+                self._subtask_sleeps += (scope,)
+                return await self._pause(task, "goes on after a sleep", seconds)
+        self._gates.doubts[f"task {self._task.name} leaves a background task running"] = None
+        await library.sleep(seconds)
 
     async def _after_task(self, command: Command, task: LoopTask) -> None:
         # After a tool, only tercet's own code follows.
@@ -292,10 +387,24 @@ class Body:
     def has_own_timeout(self) -> bool:
         """Whether the body has set a timer on the event loop, which no schedule can move."""
         root = self.context.root
-        if root is None or not IdleProbe(CURRENT).has_own_timeout(self.context, root):
+        if root is None:
+            return False
+        probe = IdleProbe(CURRENT)
+        if isinstance(root, trio.lowlevel.Task):
+            # A task that is cancelled has a deadline too, of minus infinity.
+            tasks: list[Any] = probe.tasks_of(self.context, root)
+            if not any(math.isfinite(effective_deadline(each)) for each in tasks):
+                return False
+        elif not probe.has_own_timeout(self.context, root):
             return False
         self._gates.doubts[f"task {self._task.name} sets a timer on the event loop's clock"] = None
         return True
+
+    def waits(self) -> list[str]:
+        """The locks, events and queues that the body waits for."""
+        root = self.context.root
+        tasks = IdleProbe(CURRENT).tasks_of(self.context, root) if root else ()
+        return sorted({describe_wait(it) for it in tasks if waits_for_other_code(it, False)})
 
     @property
     def is_at_gate(self) -> bool:

@@ -9,10 +9,13 @@ from typing import Any
 from tercet._dsl.channels import as_channel
 from tercet._engine.aio.idle_probe import IdleProbe, LoopTask
 from tercet._engine.client.run import Run
+from tercet._engine.state.messages import RunDetail
 from tercet._errors import ChannelClosed, RunFinished, UnknownName
 from tercet._journal import codec
-from tercet.testing._explore.bodies import Resting
+from tercet.stores._protocol import Status
+from tercet.testing._explore.bodies import Faults, Resting
 from tercet.testing._explore.gates import Gates
+from tercet.testing._explore.subtasks import SLEEP
 from tercet.testing._explore.waiting import waits_for_other_code, with_sleeps
 
 _DRIVING: contextvars.ContextVar[Drive] = contextvars.ContextVar("tercet drive")
@@ -28,9 +31,9 @@ class Drive(Run[Any]):
     #: The loop's task that is in `drive`.
     _task: LoopTask | None = None
 
-    def __init__(self, run: Run[Any], gates: Gates) -> None:
+    def __init__(self, run: Run[Any], gates: Gates, faults: Faults) -> None:
         super().__init__(run._client, run._row, run._origin)
-        self._gates = gates
+        self._gates, self._faults = gates, faults
         #: The ids of the questions that it has been shown.
         self._seen: set[str] = set()
 
@@ -39,6 +42,7 @@ class Drive(Run[Any]):
             await drive(self)
 
         _DRIVING.set(self)
+        SLEEP.set(self._sleep)
         self._task = self._gates.loop.current_task()
         try:
             await with_sleeps(call(), self._sleep)
@@ -61,6 +65,17 @@ class Drive(Run[Any]):
     async def _sleep(self, seconds: float) -> None:
         await self._turn("drive goes on after a sleep", seconds=seconds)
 
+    async def wait_idle(self) -> Status:
+        """The test cannot foresee a retry that the schedule has caused, so this waits past it."""
+        with self._watcher.watch(self.id) as watch:
+            while True:
+                status = await super().wait_idle()
+                retries = {f"a retry of {name}" for name in self._faults.failed}
+                waits = RunDetail.of(self._row).waits or ()
+                if status is not Status.WAITING or retries.isdisjoint(waits):
+                    return status
+                await watch.wait()
+
     async def send(self, channel: Any, value: Any, *args: Any, **options: Any) -> None:
         name = as_channel(channel, own=False).name
         await self._turn("the message {} arrives on {}", value, name)
@@ -71,8 +86,8 @@ class Drive(Run[Any]):
         await super().close(channel)
 
     async def answer(self, id: str, value: object) -> None:
-        await self.questions()
-        await self._turn("the answer {} arrives", value)
+        asked = {each.id: codec.plain(each._payload) for each in await self.questions()}
+        await self._turn("the answer {} to {} arrives", value, asked.get(id, id))
         try:
             await super().answer(id, value)
         except UnknownName:

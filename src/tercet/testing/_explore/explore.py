@@ -27,8 +27,9 @@ from tercet.graph._agents.approval import tool_name
 from tercet.testing._crashes import passes
 from tercet.testing._explore import report
 from tercet.testing._explore import schedules as plans
-from tercet.testing._explore.bodies import Faults
+from tercet.testing._explore.bodies import Faults, is_among
 from tercet.testing._explore.schedules import Chooser, Plan, Step, following, plan_of
+from tercet.testing._explore.subtasks import adopting_subtasks
 from tercet.testing._explore.trial import Subject, Trial
 from tercet.testing._stand_ins import StandIns, StandInTable
 
@@ -96,13 +97,17 @@ class _Search:
     async def _judge(self, trial: Trial) -> _Failure | None:
         if (error := trial.drive_error) is not None:
             return _Failure(trial, f"drive raised {safe_repr(error)}.", error)
+        if (error := trial.drive_fault) is not None and (trial.stuck or self.check is None):
+            # The run lacks the rest of the test's messages, which is no fault of the workflow.
+            self.doubts[f"drive does not catch {safe_repr(error)}, which left it unfinished"] = None
+            return None
         if trial.stuck is not None:
             return _Failure(trial, trial.stuck)
         outcome, given = trial.result, f"The result {safe_repr(trial.result)}"
         if (error := trial.error) is not None:
             outcome, given = error, f"The run raised {safe_repr(error)}"
             expected = trial.expected
-            if not _is_among(error, [*self.may_raise, *expected]):
+            if not is_among(error, [*self.may_raise, *expected]):
                 return _Failure(trial, f"{given}. If it may, list that in `may_raise`.", error)
             given += ". That is what `check` was given, and it"
         if self.check is None:
@@ -130,7 +135,7 @@ class _Search:
             trial = await self._try_to_pass(following(plan))
             if not plan:
                 await self._repeat_ordinary()
-            systematic.learn(plan, trial.steps)
+            systematic.learn(plan, trial.steps, trial.gates.relevant)
             plan = systematic.next()
         if systematic.has_diverged:
             self.doubts["the same steps did not always lead to the same events"] = None
@@ -142,7 +147,7 @@ class _Search:
             await self._try_to_pass(plans.at_random(chance, len(self.ordinary.steps)))
         how = f"{in_order:,} had the fewest departures, and the rest were random, with seed={seed}"
         reasons = [f"there are more than {most:,}"] * systematic.overflows
-        return "; ".join([*reasons, *self.doubts, how])
+        return "; ".join([*reasons, *self.doubts, *[how] * (self.tried > in_order)])
 
     async def only(self, plan: Plan) -> None:
         if plan and self.check is None:
@@ -202,20 +207,6 @@ class _Search:
             *report.commands(workflow, report.save(trial.store, self.folder, name)),
         ]
         raise AssertionError("\n".join(lines)) from failure.cause
-
-
-def _is_among(error: BaseException | None, expected: Sequence[Any]) -> bool:
-    """Whether an error is one of these classes or exceptions, or was raised `from` one."""
-    if error is None:
-        return False
-    for each in expected:
-        if isinstance(each, type) and isinstance(error, each):
-            return True
-        if type(each) is type(error) and str(each) == str(error):
-            return True
-    if isinstance(error, BaseExceptionGroup):
-        return all(_is_among(each, expected) for each in error.exceptions)
-    return _is_among(error.__cause__, expected)
 
 
 def _errors(failing: Iterable[Any] | None) -> Callable[[str], Exception | None]:
@@ -307,7 +298,7 @@ async def explore(
             `check`, it may be async.
         drive: An async function that is given each `Run`, and sends the messages and answers that
             the workflow needs. The schedule decides when each arrives. If one comes too late, the
-            exception ends `drive` and is no failure.
+            exception ends `drive` and is no failure. Nor is one that the schedule has caused.
         stand_ins: As for `open_test_engine`.
         failures: The most attempts that fail in one schedule, each in place of its body.
         failing: The tasks, tools or nodes that may fail, or a mapping from those to the exceptions
@@ -370,7 +361,7 @@ async def explore(
     )
     search = _Search(subject, setup, check, allowed, save_in)
     why_not: str | None = "only the given schedule was tried"
-    with first_in_first_out(), _without_logs():
+    with first_in_first_out(), adopting_subtasks(), _without_logs():
         if plan is None:
             why_not = await search.all(schedules)
         else:

@@ -6,7 +6,6 @@ a `Gate`, which offers the events that would let it go on.
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeAlias
@@ -32,6 +31,8 @@ class Gate:
     not_before: float = 0
     #: Whether one of its events must be the very next step.
     is_urgent: bool = False
+    #: Whether, in the ordinary order, it lets all other work go first.
+    goes_last: bool = False
     #: Whether it has come since the last step.
     is_new: bool = True
 
@@ -45,6 +46,8 @@ class Gates:
         self.waiting: dict[Gate, None] = {}
         #: Why the steps may not cover all that could happen.
         self.doubts: dict[str, None] = {}
+        #: The values of `Event.delays` that could change what the run does.
+        self.relevant: set[Hashable] = set()
         self._uses: dict[Hashable, int] = {}
 
     def key(self, *parts: Hashable) -> Hashable:
@@ -59,16 +62,19 @@ class Gates:
         finally:
             self.waiting.pop(gate, None)
 
-    def sort_new(self, calls: Iterable[Origin]) -> None:
+    def sort_new(self, calls: Callable[[], Iterable[Origin]]) -> None:
         """Put the gates that one step has led to in the order of their calls, on either loop."""
-        new = list(itertools.takewhile(lambda gate: gate.is_new, reversed(self.waiting)))
+        new = []
+        for gate in reversed(self.waiting):
+            if not gate.is_new:
+                break
+            gate.is_new = False
+            new.append(gate)
         if len(new) > 1:
-            places = {call: place for place, call in enumerate(calls)}
+            places = {call: place for place, call in enumerate(calls())}
             new.reverse()
             for gate in sorted(new, key=lambda gate: places.get(gate.origin, math.inf)):
                 self.waiting[gate] = self.waiting.pop(gate)
-        for gate in new:
-            gate.is_new = False
 
     async def wait(self, origin: Origin, describe: Callable[[], str], seconds: float = 0) -> None:
         """Wait at a gate that has one way through, which opens after `seconds`."""
@@ -83,8 +89,8 @@ class Gates:
         gate = Gate(origin, lambda: events, tuple, not_before)
         await self.hold(gate, opened)
 
-    async def decide(self, origin: Origin, ordinary: Event, other: Event) -> bool:
-        """Have one of two events happen as the next step. Returns whether it was the other."""
+    async def decide(self, origin: Origin, *choices: Event) -> int:
+        """Have one of these events happen as the next step, and return its index."""
         library = self.loop.library
         decided, chosen = library.Event(), []
 
@@ -96,8 +102,8 @@ class Gates:
 
             return event._replace(happen=happen)
 
-        events = [noting(ordinary), noting(other)]
+        events = [noting(each) for each in choices]
         gate = Gate(origin, lambda: events, decided.set, is_urgent=True)
         with library.CancelScope(shield=True):
             await self.hold(gate, decided)
-        return chosen == [other]
+        return choices.index(chosen[0]) if chosen else 0

@@ -12,7 +12,7 @@ import itertools
 import math
 import random
 import re
-from collections.abc import Awaitable, Callable, Hashable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Container, Hashable, Iterator, Sequence
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 from tercet._errors import InvalidArgument
@@ -33,6 +33,8 @@ class Event(NamedTuple):
     happen: Callable[[], object]
     #: Whether time may pass before it.
     may_wait: bool = False
+    #: For the fault that puts something off, and for the work that then does it: what that is.
+    delays: Hashable = None
 
 
 class Step(NamedTuple):
@@ -120,18 +122,35 @@ class Systematic:
     def next(self) -> Plan | None:
         return heapq.heappop(self._heap)[2] if self._heap else None
 
-    def learn(self, plan: Plan, steps: Sequence[Step]) -> None:
-        """Add the plans that have one more departure than this one, which took these steps."""
+    def learn(self, plan: Plan, steps: Sequence[Step], relevant: Container[Hashable]) -> None:
+        """Add the plans that have one more departure than this one, which took these steps.
+
+        `relevant` has the values of `Event.delays` that could have changed this trial.
+        """
         hashes, first = [*_hashes(steps)], plan[-1].step + 1 if plan else 0
         if plan and hashes[first - 1 : first] != [self._expected[plan]]:
             self.has_diverged = True
             return
+        for number, _, _ in plan:
+            delays, following = steps[number].event.delays, steps[number + 1 : number + 2]
+            if delays and following and following[0].event.delays == delays:
+                # Nothing came in between, so from here on it is like a plan without the delay.
+                steps = steps[: number + 2]
+                break
         later = (
             (*plan, Departure(number, choice))
             for number in range(first, len(steps))
-            for choice in range(1, len(steps[number].events))
+            for choice, event in enumerate(steps[number].events[1:], 1)
+            if not (event.delays and event.kind == "fault")
         )
-        for new in itertools.chain(later, _with_delays(plan, steps)):
+        # It may have taken later departures to show that an earlier delay is relevant.
+        slow = (
+            (*(each for each in plan if each.step < number), Departure(number, choice))
+            for number, step in enumerate(steps if relevant else ())
+            for choice, event in enumerate(step.events)
+            if event.kind == "fault" and event.delays in relevant
+        )
+        for new in itertools.chain(later, slow, _with_delays(plan, steps)):
             if new not in self._expected:
                 if len(self._expected) == self._most:
                     self.overflows = True

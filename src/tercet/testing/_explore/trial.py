@@ -26,25 +26,25 @@ from tercet._engine.aio.driver import Driver
 from tercet._engine.aio.idle_probe import IdleProbe
 from tercet._engine.client.client import Engine
 from tercet._engine.client.run import Run
-from tercet._engine.state.creation import PLACED
 from tercet._engine.state.messages import RunDetail
 from tercet._engine.storage.access import StoreAccess
 from tercet._engine.storage.versions import Versions
 from tercet._engine.storage.watcher import Watcher
 from tercet._engine.worker.settings import Settings
-from tercet._engine.worker.worker import Worker
 from tercet._errors import DeadlineExceeded, RunCancelled, TaskInterrupted, UsageError
+from tercet._journal import codec
 from tercet._machine import redirect
 from tercet._machine.watchdog import is_debugged
 from tercet.stores import MemoryStore
-from tercet.stores._protocol import LIVE, Lane, Retire, RunRow, Status
+from tercet.stores._protocol import LIVE, Retire, RunRow, Status
 from tercet.testing._crashes import RUN_ID
 from tercet.testing._engine import Everything
-from tercet.testing._explore.bodies import Bodies, Faults
+from tercet.testing._explore.bodies import Bodies, Faults, is_among
 from tercet.testing._explore.driving import Drive
-from tercet.testing._explore.gates import Gates
+from tercet.testing._explore.gates import Gates, Origin
 from tercet.testing._explore.schedules import Chooser, Event, Step
 from tercet.testing._explore.waiting import is_asleep, loop_idle
+from tercet.testing._explore.worker import TrialWorker, name_of_run
 from tercet.testing._stand_ins import StandInTable
 
 #: The most seconds that a step takes on the trial's clock, so that no two happen at once.
@@ -54,6 +54,8 @@ _TICK = 1e-4
 PATIENCE = 5.0
 #: The real seconds for which a thread may still wake code that seems to be deadlocked.
 LAST_CHANCE = 1.0
+#: An event or a queue gets this many times as long, since background work often ends in one.
+_EVENT_CHANCES = 5
 _SETTINGS = Settings(queues=Everything(), lease=1e9, idle=math.inf, max_threads=1000)
 
 
@@ -88,17 +90,7 @@ class _Driver(Driver):
         pass
 
 
-class _Worker(Worker):
-    """It executes the children that have an executor itself, so that their steps are chosen too."""
-
-    def wants(self, lane: Lane) -> bool:
-        return super().wants(lane._replace(queue=lane.queue.removeprefix(PLACED)))
-
-    def expect_remote_child(self, child: RunRow, spawn: object) -> None:
-        pass
-
-
-def _no_executors(worker: Worker) -> Any:
+def _no_executors(worker: object) -> Any:
     raise AssertionError("a trial runs everything in its own process")
 
 
@@ -110,11 +102,13 @@ class Trial:
     stuck: str | None = None
     drive: Drive | None = None
     _is_over = False
+    #: The real seconds for which it has waited in vain for something outside the schedule.
+    _waited = 0.0
 
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
         self.steps: list[Step] = []
-        self.faults = attrs.evolve(subject.faults, expected=[])
+        self.faults = subject.faults.fresh()
         self._loop = Loop()
         self.gates = gates = Gates(self._loop, subject.start)
         self.store = MemoryStore(lambda: gates.now)
@@ -128,9 +122,10 @@ class Trial:
         self._engine = Engine(self._new_worker())
         self._crashes = self._jumps = 0
 
-    def _new_worker(self) -> Worker:
+    def _new_worker(self) -> TrialWorker:
         parts = self._access, self._watcher, _SETTINGS, _Untraced(), self._versions
-        self._worker = worker = _Worker(*parts, _no_executors)
+        is_reachable = self.subject.drive is not None or self.subject.faults.cancel
+        self._worker = worker = TrialWorker(self.gates, is_reachable, *parts, _no_executors)
         worker.serve(as_workflow(self.subject.workflow))
         self._bodies.serve(worker.task_runner)
         return worker
@@ -158,7 +153,7 @@ class Trial:
                         durability=subject.durability,
                     )
                     if subject.drive is not None:
-                        self.drive = Drive(self._run, self.gates)
+                        self.drive = Drive(self._run, self.gates, self.faults)
                         loop.group.start_soon(self.drive._drive, subject.drive)
                     await self._take_steps(choose)
                     await self._conclude()
@@ -184,10 +179,9 @@ class Trial:
         gates, steps, most = self.gates, self.steps, self.subject.max_steps
         while True:
             await self._come_to_rest()
-            if self.drive_error is not None:
+            if self.drive is not None and self.drive_error is not None:
                 return
-            runs = self._worker.runs.values()
-            gates.sort_new((run.id, call) for run in runs for call in run._stepper.calls.open)
+            gates.sort_new(self._open_calls)
             timers = sorted(self._timers())
             events = self._events(timers)
             if not events or len(steps) == most:
@@ -212,22 +206,30 @@ class Trial:
         if self._is_live:
             self.stuck = self._why_stuck(has_events=bool(events))
         elif events:
-            gates.doubts["a child was still at work after max_steps"] = None
+            who = "a child" if self._worker.runs or timers else "drive"
+            gates.doubts[f"{who} was still at work after max_steps, and the run had ended"] = None
+
+    def _open_calls(self) -> list[Origin]:
+        runs = self._worker.runs.values()
+        return [(run.id, call) for run in runs for call in run._stepper.calls.open]
 
     def _events(self, timers: list[float]) -> list[Event]:
         """What can happen next, with the ordinary event first. Empty if only faults can."""
         now, due = self.gates.now, timers[0] if timers else math.inf
-        work, faults, asleep = [], [], []
+        work, later = [], []
+        faults: list[Event] = []
         for gate in self.gates.waiting:
             if gate.is_urgent:
                 return list(gate.events())
-            if gate.not_before <= now:
-                first, *others = gate.events()
-                work.append(first)
-                faults += others
+            if gate.not_before <= now and not gate.goes_last:
+                events = gate.events()
+                work.append(events[0])
+                if len(events) > 1:
+                    faults += events[1:]
             elif gate.not_before < due:
-                asleep.append(gate)
-        work += [gate.events()[0] for gate in sorted(asleep, key=lambda gate: gate.not_before)]
+                later.append(gate)
+        if later:
+            work += [gate.events()[0] for gate in sorted(later, key=lambda gate: gate.not_before)]
         if timers:
             what = self._timers()[due]
             after = timedelta(seconds=round(due - self.subject.start, 2))
@@ -252,10 +254,18 @@ class Trial:
         """What `drive` raised, unless the schedule has only left it with nothing to do."""
         if self.drive is None or (error := self.drive._error) is None:
             return None
-        if self.drive._was_late:
+        if self.drive._was_late or self.drive_fault:
             return None
         is_excused = not self._is_live and any(step.departs for step in self.steps)
         return None if is_excused and not isinstance(error, AssertionError) else error
+
+    @property
+    def drive_fault(self) -> Exception | None:
+        """The exception that has ended `drive`, if a handler passed on one of the schedule's."""
+        error = self.drive._error if self.drive else None
+        if error is None or self.error is not None or isinstance(error, AssertionError):
+            return None
+        return error if is_among(error, self.expected) else None
 
     @property
     def expected(self) -> list[type[Exception] | Exception]:
@@ -272,6 +282,9 @@ class Trial:
             worker.next_wake: "a child's delay or deadline passes",
             worker.task_runner.limits.next_alarm: "a rate limit has room again",
         }
+        for row in worker.delayed.values():
+            if row.id not in worker.runs and (deadline := RunDetail.of(row).deadline):
+                timers[deadline] = f"the deadline of {name_of_run(row)} passes"
         for run in worker.runs.values():
             if run.wake_at == math.inf:
                 continue
@@ -290,7 +303,8 @@ class Trial:
         for body in self._bodies.live.values():
             if body.deadline < math.inf:
                 timers[body.deadline] = f"{body} reaches its timeout"
-        return {when: what for when, what in timers.items() if self.gates.now < when < math.inf}
+        timers.pop(math.inf, None)
+        return timers and {when: what for when, what in timers.items() if self.gates.now < when}
 
     def _jump_to(self, when: float) -> None:
         worker = self._worker
@@ -396,7 +410,10 @@ class Trial:
         if not (self._is_live and (bodies or is_driving)):
             return False
         timed = next((body for body in bodies if body.has_own_timeout()), None)
-        end = self._loop.time() + (PATIENCE if timed else LAST_CHANCE)
+        waits = [wait for body in bodies for wait in body.waits()]
+        only_locks = all(".acquire" in wait for wait in waits)
+        self._waited = PATIENCE if timed else LAST_CHANCE * (1 if only_locks else _EVENT_CHANCES)
+        end = self._loop.time() + self._waited
         while self._loop.time() < end:
             await self._loop.library.sleep(0.005)
             if self.gates.waiting or self._timers() or self._at_work() or not self._is_live:
@@ -414,15 +431,28 @@ class Trial:
     def _why_stuck(self, has_events: bool) -> str:
         if has_events:
             return f"The run has not ended after {len(self.steps):,} steps (max_steps)."
-        waits = [
-            f"{row.lane.workflow} waits for {what}"
-            for row in reversed(self.store.runs(statuses=LIVE))
-            for what in RunDetail.of(row).waits or ()
+        waits = []
+        for row in reversed(self.store.runs(statuses=LIVE)):
+            detail = RunDetail.of(row)
+            asked = {
+                f"an answer to {id}": f" ({codec.safe_repr(codec.plain(payload)):.60})"
+                for id, (payload, _) in (detail.questions or {}).items()
+            }
+            name = row.lane.workflow
+            waits += [f"{name} waits for {it}{asked.get(it, '')}" for it in detail.waits or ()]
+        blocked = [
+            f"{body} waits for a lock, an event or a queue, in {wait}"
+            for body in self._bodies.live.values()
+            for wait in body.waits()
         ]
-        for body in self._bodies.live.values():
-            if not body.context.waiters:
-                waits.append(f"{body} waits for a lock, an event or a queue")
-        text = f"The run can never end: {'; '.join(waits) or 'its branches wait for each other'}."
+        what = "; ".join(waits + blocked) or "its branches wait for each other"
+        text = f"The run can never end: {what}."
+        if blocked:
+            text = (
+                f"The run seems to be deadlocked: {what}. Nothing woke it in {self._waited:g} s of "
+                "real time. If a thread or a background task would do so later, give the task that "
+                "waits a stand-in."
+            )
         if self.drive is None and not self._bodies.live:
             text += " To send it messages or answers, pass `drive`."
         elif self.drive is not None and self.drive._error is not None:

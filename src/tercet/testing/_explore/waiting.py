@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+import os
 import sys
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable, Iterator
 from types import FrameType
@@ -25,6 +27,14 @@ _PRIMITIVES = "trio._sync", "trio._channel", "asyncio.locks", "asyncio.queues"
 _ANYIO_PRIMITIVES = "Lock.acquire", "Semaphore.acquire"
 #: A wait in one of these is for a thread, a process or a socket, whichever primitive it uses.
 _REAL_WORK = "thread", "subprocess", "SocketStream", "Process"
+#: The functions of tercet that sleep or wait only because the user's code has told them to.
+_FOR_THE_USER = (
+    "tercet._dsl.concurrency.gather.<locals>.work",
+    "tercet._dsl.concurrency.race.<locals>.run",
+    "tercet._dsl.runtime._sleep",
+)
+#: The libraries' functions that only await what they are given.
+_WRAPPERS = "wait_for", "_run_coro"
 
 
 async def loop_idle(loop: Loop) -> None:
@@ -47,18 +57,24 @@ def _module(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__"))
 
 
-def _split(frames: Iterable[FrameType]) -> tuple[str, list[FrameType]]:
-    """The module that has called the async library, and the library's frames."""
-    caller, own = "", []
+def _split(frames: Iterable[FrameType]) -> tuple[FrameType | None, list[FrameType]]:
+    """The frame that has called the async library, and the library's frames."""
+    caller, own = None, []
     for frame in frames:
-        if (module := _module(frame)).partition(".")[0] in _LIBRARIES:
+        if _module(frame).partition(".")[0] in _LIBRARIES:
             own.append(frame)
         else:
-            caller, own = module, []
+            caller, own = frame, []
     return caller, own
 
 
-def _waiting_in(task: LoopTask) -> tuple[str, list[FrameType]]:
+def _is_tercets(caller: FrameType | None) -> bool:
+    if caller is None or caller is _NO_FRAME or not _module(caller).startswith("tercet."):
+        return False
+    return f"{_module(caller)}.{caller.f_code.co_qualname}" not in _FOR_THE_USER
+
+
+def _waiting_in(task: LoopTask) -> tuple[FrameType | None, list[FrameType]]:
     if isinstance(task, trio.lowlevel.Task):
         return _split(frame for frame, _ in task.iter_await_frames())
     import tercet._engine.aio.asyncio_internals as internals
@@ -83,7 +99,7 @@ def waits_for_other_code(task: LoopTask, in_tercet: bool) -> bool:
     tercet also waits for threads in that way, so its own waits count only with `in_tercet`.
     """
     caller, frames = _waiting_in(task)
-    if not frames or (caller.startswith("tercet.") and not in_tercet):
+    if not frames or (_is_tercets(caller) and not in_tercet):
         return False
     if frames[0].f_code.co_name == "sleep_forever" or _seconds(frames) == math.inf:
         return True
@@ -91,6 +107,16 @@ def waits_for_other_code(task: LoopTask, in_tercet: bool) -> bool:
     if any(word in name for name in names for word in _REAL_WORK):
         return False
     return any(name.startswith(_PRIMITIVES) or name.endswith(_ANYIO_PRIMITIVES) for name in names)
+
+
+def describe_wait(task: LoopTask) -> str:
+    """For a task that `waits_for_other_code`: the call that it is in, and where that was made."""
+    caller, frames = _waiting_in(task)
+    is_entering = frames[0].f_code.co_name == "__aenter__" and len(frames) > 1
+    text = frames[is_entering].f_code.co_qualname
+    if caller is None or caller is _NO_FRAME:
+        return text
+    return f"{text} at {os.path.basename(caller.f_code.co_filename)}:{caller.f_lineno}"
 
 
 class _Sleep:
@@ -137,8 +163,11 @@ class _UntilSleep(Generator[Any, Any, Any]):
 
     def _look(self, message: object) -> object:
         caller, frames = _split(_frames_in(self.cr_await))
+        if _is_tercets(caller):
+            return message
+        frames = [*itertools.dropwhile(lambda frame: frame.f_code.co_name in _WRAPPERS, frames)]
         is_sleep = frames and frames[0].f_code.co_name in ("sleep", "checkpoint")
-        if is_sleep and not caller.startswith("tercet.") and _seconds(frames) < math.inf:
+        if is_sleep and _seconds(frames) < math.inf:
             raise StopIteration(_Sleep(message, frames))
         return message
 
