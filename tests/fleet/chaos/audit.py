@@ -10,7 +10,7 @@ import itertools
 import math
 import sqlite3
 
-from tests.fleet.chaos import shop
+from tests.fleet.chaos.constants import BOOKS, CHARGES_AT_ONCE
 from tests.fleet.chaos.fleet import LEASE
 
 
@@ -32,7 +32,7 @@ class Audit:
         self._threads = {each.message: each.thread for each in ledger("said")}
         self._ends = {each.receipt: each for each in ledger("ended")}
         self._lines = [each.line for each in ledger("chat stored")]
-        self._books = folder / shop.BOOKS
+        self._books = folder / BOOKS
         self.tally = collections.Counter(
             orders=len(ledger("order stored")),
             messages=len(self._threads),
@@ -153,5 +153,5 @@ class Audit:
             if end is not None and not self._crashed(each, before=end.at):
                 changes += [(each.at, 1), (end.at, -1)]
         most = max(itertools.accumulate(change for _, change in sorted(changes)), default=0)
-        if most > shop.BANK.concurrent:
+        if most > CHARGES_AT_ONCE:
             yield "limits", f"{most} charges were under way at once"

@@ -16,6 +16,7 @@ import traceback
 
 import anyio
 import trio
+from catalogue import new_item
 
 import tercet
 from tests.fleet.chaos import shop
@@ -70,7 +71,7 @@ def place_order(client):
     record("order started", order=name, is_abandoned=is_abandoned)
     if not is_abandoned:
         for number in range(3):
-            item = shop.Item(number, *[True] * (shop.IS_NEW and random.random() < 0.2))
+            item = new_item(number)
             if number % 2:
                 for _ in range(2):
                     _insist(run.send, shop.items, item, message_id=str(number))

@@ -10,10 +10,10 @@ import signal
 import sqlite3
 import time
 
-from tests.fleet.chaos import shop
+from tests.fleet.chaos.constants import BOOKS
 from tests.fleet.workers import write_lock
 from tests.support import servers
-from tests.support.processes import Script
+from tests.support.processes import ROOT, Script
 
 #: On an overloaded machine, a worker can miss a short lease with no trouble to blame.
 LEASE = float(os.environ.get("CHAOS_LEASE", 2))
@@ -42,7 +42,7 @@ class Fleet:
         self._release = "1"
         #: Every process that should be alive, by its id.
         self._live = {}
-        with contextlib.closing(sqlite3.connect(folder / shop.BOOKS)) as db:
+        with contextlib.closing(sqlite3.connect(folder / BOOKS)) as db:
             db.execute("CREATE TABLE books (run, receipt)")
         self._workers = [self._start_worker() for _ in range(3)]
         self._callers = self._start("call")
@@ -51,7 +51,8 @@ class Fleet:
     # Processes.
 
     def _start(self, *arguments):
-        process = self._script.start(*arguments, TERCET_VERSION=self._release, **self._environment)
+        path = os.pathsep.join([f"{ROOT}/tests/fleet/chaos/release_{self._release}", str(ROOT)])
+        process = self._script.start(*arguments, PYTHONPATH=path, **self._environment)
         self._live[process.popen.pid] = self._stack.enter_context(process)
         self._ledger.record("started", pid=process.popen.pid, what=[self._release, *arguments])
         return process

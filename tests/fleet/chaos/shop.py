@@ -1,6 +1,6 @@
 """The application that the chaos test deploys: a workflow for orders, and a graph for chats.
 
-It has two releases, which `$TERCET_VERSION` chooses between. The second adds a field and a patch.
+It has two releases, each with its own `catalogue`. The second adds a field and a patch.
 Every task and node records its execution in the ledger, and returns that record's id as a receipt.
 """
 
@@ -18,27 +18,18 @@ from typing import Annotated, TypedDict
 
 import anyio
 import trio
+from catalogue import HAS_FEE, Item
 
 import tercet
 from tercet import Channel, Limit, Retry, task, workflow
 from tercet._dsl.context import CURRENT
 from tercet.graph import START, StateGraph
+from tests.fleet.chaos.constants import BOOKS, CHARGES_AT_ONCE
 from tests.fleet.chaos.ledger import record
 
-IS_NEW = os.environ.get("TERCET_VERSION") == "2"
-BANK = Limit("bank", concurrent=2)
-#: The application's own database, in the folder that every process works in.
-BOOKS = "books.db"
+BANK = Limit("bank", concurrent=CHARGES_AT_ONCE)
 #: The threads whose event loops are closing an engine with no grace, which stops async tasks.
 closing = set()
-
-
-@dataclasses.dataclass
-class Item:
-    number: int
-    if IS_NEW:
-        is_gift: bool = False
-
 
 items = Channel("items", Item)
 deliveries = Channel("deliveries", str)
@@ -137,7 +128,7 @@ async def order(extra: int):
     try:
         reserved, priced = await tercet.gather(step("reserve"), blocking_step("price"))
         receipts = reserved | priced
-        if IS_NEW and extra % 2 and tercet.patched("fee"):
+        if HAS_FEE and extra % 2 and tercet.patched("fee"):
             receipts |= await step("fee")
         received = [dataclasses.asdict(item) async for item in items]
     except trio.Cancelled:
