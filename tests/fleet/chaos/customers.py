@@ -24,6 +24,8 @@ from tests.fleet.chaos.ledger import record
 
 #: What a call may raise because of a trouble, or of another caller on its thread.
 _REFUSALS = tercet.StoreError, tercet.RunBusy, tercet.RunCancelled
+#: A run is held, with the second of these, from a new caller's message until a new worker is up.
+_TEMPORARY = tercet.StoreError, tercet.NondeterminismError
 _stopping = threading.Event()
 _numbers = itertools.count()
 
@@ -41,7 +43,7 @@ def _record_surprise():
 
 def _insist(call, *args, **kwargs):
     while True:
-        with contextlib.suppress(tercet.StoreError):
+        with contextlib.suppress(*_TEMPORARY):
             return call(*args, **kwargs)
         time.sleep(0.2)
 
@@ -51,7 +53,7 @@ def _record_end(run):
         receipts, items = run.result()
     except tercet.DeadlineExceeded:
         record("order expired", order=run.id)
-    except tercet.StoreError:
+    except _TEMPORARY:
         raise
     except Exception:
         _record_surprise()
@@ -215,7 +217,7 @@ def finish():
                 with contextlib.suppress(tercet.RunFinished):
                     run.close(shop.items)
         for run in orders:
-            _record_end(run)
+            _insist(_record_end, run)
             record("order stored", order=run.id, attributes=client.get(run.id).attributes)
         for thread in app.list_threads(limit=10**6):
             while client.count(key=f"thread:{thread.id}", status="live"):
