@@ -6,6 +6,7 @@ While recording, `gate` never returns at the point where its run is to be left h
 import dataclasses
 import enum
 import operator
+import uuid
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Annotated, TypedDict
@@ -241,7 +242,57 @@ def graph(scheduler, url):
     builder.add_node("sub", sub)
     builder.add_conditional_edges(START, lambda state: [Send("work", x) for x in "xy"], ["work"])
     builder.add_edge("work", "sub")
-    saver = {"postgresql": PostgresSaver, "redis": RedisSaver}.get(url.split(":")[0], SqliteSaver)(
-        url
-    )
-    return builder.compile(checkpointer=saver, scheduler=scheduler, name=scheduler)
+    return builder.compile(checkpointer=saver_for(url), scheduler=scheduler, name=scheduler)
+
+
+def saver_for(url):
+    kinds = {"postgresql": PostgresSaver, "redis": RedisSaver}
+    return kinds.get(url.split(":")[0], SqliteSaver)(url)
+
+
+# The programs from here on have runs only from version 0.2.
+
+
+@task
+async def pack():
+    tercet.publish_status("packing")
+    await trio.sleep(0.3)
+
+
+@workflow(limit=tercet.Limit("orders", concurrent=1, key=lambda tenant: tenant))
+async def order(tenant):
+    made = await once("made", [uuid.uuid4(), datetime.now(UTC)])
+    tercet.set_attributes({"stage": "packed"})
+    await pack()
+    await tercet.ask("Ship?", bool, id="ship")
+    return made
+
+
+def tally(url, adding=operator.add):
+    """Reducers whose results are recorded, and a node that calls a graph which asks twice."""
+
+    class Tally(TypedDict, total=False):
+        total: Annotated[int, adding]
+        seen: Annotated[dict, operator.or_]
+        latest: Annotated[list, lambda old, new: (old + new)[-2:]]
+
+    async def count(state):
+        number = await once("count", interrupt("How many?"))
+        return {"total": number, "seen": {str(number): True}, "latest": [number]}
+
+    async def call(state):
+        return await counting.ainvoke({})
+
+    counting = StateGraph(Tally).add_sequence([("first", count), ("second", count)])
+    counting = counting.add_edge(START, "first").compile()
+    builder = StateGraph(Tally).add_node(call).add_edge(START, "call")
+    return builder.compile(checkpointer=saver_for(url), name="tally")
+
+
+def memory_in(url):
+    from tercet.store.postgres import PostgresStore
+    from tercet.store.redis import RedisStore
+    from tercet.store.sqlite import SqliteStore
+
+    kinds = {"postgresql": PostgresStore, "redis": RedisStore}
+    return kinds.get(url.split(":")[0], SqliteStore).from_conn_string(url)

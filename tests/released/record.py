@@ -34,16 +34,27 @@ async def record_threads(url):
         await app.aupdate_state(done, {"log": ["edited"], "ask": False})
         await app.ainvoke({"log": ["hello"]}, paused)
         await app.ainvoke({"ask": True}, paused)
+    app, thread = programs.tally(url), {"thread_id": "tally"}
+    for given in {"total": 1}, Command(resume=2), Command(resume=3), {}, Command(resume=4):
+        await app.ainvoke(given, thread)
+    with programs.memory_in(url) as memory:
+        await memory.aput(("users", "ada"), "drink", {"likes": "tea"})
 
 
 async def record_runs(engine):
+    for run_id, priority in ("first", 0), ("last", 1), ("urgent", 2):
+        options = {"priority": priority, "attributes": {"tenant": "acme"}, "deadline": 9e8}
+        run = await engine.start(programs.order, "acme", run_id=run_id, **options)
+        if run_id == "first":
+            await run.wait_idle()
     runs = {stop: await engine.start(programs.tour, stop, run_id=stop) for stop in programs.STOPS}
+    # Once the run has declared the channel, these would be refused and not stored.
+    await runs["message"].send("late", "of the wrong type")
+    await runs["message"].send("late", "also wrong")
     finished = await engine.start(programs.tour, None, run_id="finished")
     await finished.result()
     await runs["message"].wait_idle()
     await runs["message"].call("add", "item")
-    await runs["message"].send("late", "of the wrong type")
-    await runs["message"].send("late", "also wrong")
     await runs["message"].send("late", 1, message_id="first")
 
     failed = await engine.start(programs.fragile, run_id="failed")
@@ -60,8 +71,8 @@ async def record_runs(engine):
         await run.cancel()
     await engine.start(programs.fragile, run_id="pending", key="tidy", on_busy="enqueue")
     await engine.schedule("yearly", programs.fragile, cron="0 0 1 1 *", tz="Europe/Paris")
-    # Five tasks are stuck at their gates, and the runs that can be unloaded have been.
-    await until(lambda: engine._access.driver.executing == 5 and len(engine._worker.runs) == 5)
+    # Five tasks are stuck at their gates, one waits, and all the other runs have been unloaded.
+    await until(lambda: engine._access.driver.executing >= 5 and len(engine._worker.runs) == 6)
 
 
 async def record_and_die(url):

@@ -19,11 +19,13 @@ from tests.support import servers
 from tests.support.waiting import emits
 
 HERE = Path(__file__).parent
-#: Kinds of entry that no released version writes.
-NEWER_KINDS = {Kind.PUBLISHED}
+#: By release, the kinds of entry that it did not write.
+NEWER_KINDS = {"0.1": {Kind.PUBLISHED}, "0.2": set()}
+RELEASES = [HERE / name for name in NEWER_KINDS]
+since_0_2 = pytest.mark.parametrize("release", RELEASES[1:], ids=lambda folder: folder.name)
 
 
-@pytest.fixture(params=sorted(HERE.glob("[0-9]*")), ids=lambda folder: folder.name)
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
 def release(request):
     return request.param
 
@@ -53,7 +55,7 @@ def stored(request, release, tmp_path, monkeypatch):
 
 
 @pytest.mark.trio
-async def test_every_run_replays_and_together_they_have_every_kind_of_entry(stored):
+async def test_every_run_replays_and_together_they_have_every_kind_of_entry(stored, release):
     workflows = {each.name: each for each in programs.WORKFLOWS}
     kinds = set()
     async with tercet.open_client(stored) as client:
@@ -67,7 +69,7 @@ async def test_every_run_replays_and_together_they_have_every_kind_of_entry(stor
         finished = await client.get("finished")
         assert await finished.result() == programs.TOUR_RESULT
         assert await emits(finished) == [programs.VALUES, "token", "token"]
-    assert kinds == set(Kind) - NEWER_KINDS
+    assert kinds == set(Kind) - NEWER_KINDS[release.name]
 
 
 @pytest.mark.trio
@@ -130,6 +132,34 @@ def test_every_thread_opens_and_goes_on(stored, scheduler):
     assert resumed["log"] == ["hello", "x", "y", "unasked", "x", "y", "at last"]
     assert programs.executed == []
     assert app.invoke({}, done)["log"] == ["x", "y", "yes", "edited", "x", "y", "unasked"]
+
+
+@since_0_2
+@pytest.mark.trio
+async def test_runs_keep_their_attributes_and_their_places_in_line(stored, release):
+    then = datetime.fromtimestamp(int((release / "recorded-at.txt").read_text()) + 60, UTC)
+    async with open_test_engine(stored, [programs.order], start=then) as engine:
+        assert await engine.count(attributes={"tenant": "acme"}) == 3
+        for run_id in ("first", "urgent", "last"):
+            run = await engine.get(run_id)
+            await run.wait_idle()
+            assert await run.published_status() == "packing"
+            await run.answer("ship", True)
+            await run.result()
+        assert await engine.count(attributes={"stage": "packed"}) == 3
+    assert programs.executed == [("urgent", "made"), ("last", "made")]
+
+
+@since_0_2
+def test_a_thread_keeps_what_its_reducers_computed_and_so_does_memory(stored):
+    app, thread = programs.tally(stored, adding=max), {"thread_id": "tally"}
+    seen = {"2": True, "3": True}
+    assert app.get_state(thread).values == {"total": 6, "seen": seen, "latest": [2, 3]}
+    seen |= {"4": True, "1": True}
+    assert app.invoke(Command(resume=1), thread) == {"total": 6, "seen": seen, "latest": [4, 1]}
+    assert [label for _, label in programs.executed] == ["count"]
+    with programs.memory_in(stored) as memory:
+        assert memory.get(("users", "ada"), "drink").value == {"likes": "tea"}
 
 
 def test_an_export_imports_and_replays(release, sqlite_url):
