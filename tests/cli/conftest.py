@@ -88,6 +88,8 @@ def cli(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    # It would end this process for the threads of other tests' fixtures.
+    monkeypatch.setattr("tercet._cli.commands.run._exit_without_threads", lambda code: code)
     for name in ("TERCET_STORE", "TERCET_TOKEN"):
         monkeypatch.delenv(name, raising=False)
     yield (cli := Cli(tmp_path))
