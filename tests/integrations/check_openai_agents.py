@@ -131,6 +131,24 @@ def test_run_streamed_gives_the_events_that_the_sdk_gives(server, model):
     expected = asyncio.run(plainly())
     assert tercet.run(shop) == expected
     assert len(expected[0]) == 7
+    with pytest.raises(tercet.UsageError, match="Cancel the code that iterates"):
+        durable(agent).run_streamed("hello").cancel()
+
+
+def test_leaving_the_engine_while_a_tool_waits_for_its_retry_logs_no_error(server, model, caplog):
+    @function_tool
+    async def charge() -> str:
+        raise ConnectionError
+
+    @tercet.workflow
+    async def shop():
+        await agent.run("hello")
+
+    server.script = turns(Reply(calls=[("charge", {}), ("charge", {})]))
+    options = {"charge": {"retry": tercet.Retry(initial=60)}}
+    agent = durable(Agent("shop", model=model, tools=[charge]), tools=options)
+    assert drive(shop, lambda run: run.wait_idle()) == "waiting"
+    assert [each.message for each in caplog.records if each.name == "asyncio"] == []
 
 
 def test_an_sdk_whose_private_names_have_changed_is_refused(monkeypatch):

@@ -4,6 +4,8 @@ import collections
 import copy
 import dataclasses
 import json
+import os
+import random
 import threading
 import types
 from typing import Any
@@ -89,6 +91,91 @@ def test_a_replay_makes_the_same_change(change):
 def test_any_change_to_plain_data_is_made_again(old, new):
     stored = record({"it": copy.deepcopy(old)}, lambda it: it.update(it=new))
     assert replay({"it": old}, stored) == {"it": new}
+
+
+@dataclasses.dataclass
+class Box:
+    first: Any = None
+    second: Any = None
+
+
+class Form(pydantic.BaseModel, validate_assignment=True):
+    first: Any = None
+    second: Any = None
+
+
+def parts(value):
+    if isinstance(value, list | tuple | collections.deque):
+        return dict(enumerate(value))
+    return vars(value) if isinstance(value, Box | Form) else value if type(value) is dict else {}
+
+
+def objects_in(value):
+    found = {} if isinstance(value, int | float | None) else {id(value): value}
+    for part in parts(value).values():
+        found |= objects_in(part)
+    return found
+
+
+def described(value, numbers):
+    """Equal for two values only if their types, order, sharing and set fields are."""
+    if isinstance(value, int | float | None):
+        return repr(value)
+    number = None if type(value) is tuple else numbers.setdefault(id(value), len(numbers))
+    inside = [(key, described(part, numbers)) for key, part in parts(value).items()]
+    return type(value), number, inside, sorted(getattr(value, "model_fields_set", ()))
+
+
+def change_at_random(root, choices):
+    everything = list(objects_in(root).values())
+    target = choices.choice([each for each in everything if type(each) is not tuple])
+    others = [each for each in everything if id(target) not in objects_in(each)] or [0]
+    other, fresh = choices.choice(others), Box(choices.randrange(2))
+    holders = [[other], (other, fresh), Form(first=other), {"x": fresh, "y": fresh}]
+    holders.append(collections.deque([fresh, other], maxlen=2))
+    new = choices.choice([None, 1, 1.0, other, other, copy.copy(other), *holders])
+    if isinstance(target, Box | Form):
+        name = choices.choice(["first", "second"])
+        is_copied = choices.random() < 0.3
+        setattr(target, name, copy.copy(getattr(target, name)) if is_copied else new)
+    elif isinstance(target, dict):
+        key = choices.choice("xyz")
+        moved = target.pop(key, new)
+        if choices.random() < 0.8:
+            target[key] = choices.choice([moved, new])
+    elif target and choices.random() < 0.5:
+        target.reverse() if choices.random() < 0.5 else target.remove(target[0])
+    else:
+        target.append(new)
+
+
+def test_a_replay_gives_the_same_sharing_and_order_as_the_live_changes():
+    for seed in range(100 * int(os.environ.get("TERCET_TEST_SCALE", "1"))):
+        choices = random.Random(seed)
+        live, replayed = (Box([Box(), Box()], {"x": Form(), "y": []}) for _ in range(2))
+        # What the caller holds itself must stay the same object too, wherever it is moved.
+        held = [live.first[0]], [replayed.first[0]]
+        for _ in range(5):
+
+            def change(root, choices=choices):
+                for _ in range(choices.randint(1, 4)):
+                    change_at_random(root, choices)
+
+            replay(replayed, record(live, change))
+            if id(held[0][0]) not in objects_in(live):
+                held = [None], [None]
+            assert described([replayed, held[1]], {}) == described([live, held[0]], {}), seed
+
+
+def test_a_moved_or_shared_object_need_not_be_one_that_can_be_stored():
+    def change(it):
+        it.first, it.second = it.second, [it.first[0]]
+
+    def box():
+        return Box([1], threading.Lock())
+
+    lock = (replayed := box()).second
+    assert replay(replayed, record(box(), change)) == Box(lock, [1])
 
 
 def test_only_what_has_changed_and_can_be_stored_is_recorded():
@@ -194,6 +281,8 @@ def test_any_edit_of_plain_data_can_be_undone(old, new):
     [
         (lambda it: it.update(n=it["n"] + 2), True, {"n": 3}),
         (lambda it: it["items"].append(len(it["items"])), True, {"items": [7, 8, 9, 4]}),
+        (lambda it: it.update(new=it.get("new", 0) + 2), True, {"new": 2}),
+        (lambda it: it.setdefault("new", []).append(5), True, {"new": [5]}),
         (lambda it: it["items"].pop(0), False, {"items": [9]}),
         (lambda it: it.update(text=it["text"] + "b"), False, {"text": "abb"}),
     ],
@@ -204,6 +293,12 @@ def test_an_edit_is_undone_after_another_only_if_that_one_stays(change, is_undon
     change(target)
     assert all(undo(target, each) for each in edits) == is_undone
     assert target.items() >= expected.items()
+
+
+def test_an_undo_puts_a_shared_object_back():
+    target = Box([line := Box(1)], line)
+    assert all(undo(target, each) for each in edits_of(target, lambda it: it.first.clear()))
+    assert target.first[0] is target.second
 
 
 @quickly

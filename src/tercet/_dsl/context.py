@@ -21,7 +21,7 @@ from tercet._errors import CodecError, NondeterminismError, UsageError
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import Ask, Command
-from tercet._journal.entries import FORMAT, Entry, Kind
+from tercet._journal.entries import FORMAT, Entry, Kind, failure_note
 from tercet._journal.payloads import PUBLISHED, Publication
 from tercet._machine import Machine
 from tercet._machine.runner import forget_trio_run
@@ -258,6 +258,7 @@ async def perform(context: Context, command: Command, hint: Any = Any) -> Any:
     try:
         if entry.kind is not Kind.RAISED:
             return codec.load(entry.data, hint, exact=True)
+        command.read_failure_note(failure_note(entry))
         raised = codec.load_error(entry.data, exact=True)
     except CodecError as error:
         problem = error

@@ -39,6 +39,13 @@ class Command:
     def preview(self) -> str:
         return "" if self.arguments is None else codec.preview(self.arguments)
 
+    def write_failure_note(self, task_call: Any) -> Json:
+        """What to journal, if anything, with a failed attempt or the cancellation of a task."""
+        return None
+
+    def read_failure_note(self, note: Json) -> None:
+        """The caller is about to get an error, or in a workflow a cancellation, with this note."""
+
     def record(self, call_id: str) -> Call:
         return self._record(call_id, "", "")
 

@@ -74,6 +74,9 @@ class Kind(enum.StrEnum):
 
 SUCCESSES = frozenset({Kind.RETURNED, Kind.RECEIVED, Kind.SENT, Kind.SPAWNED})
 OUTCOMES = SUCCESSES | {Kind.RAISED, Kind.WITHDRAWN}
+#: The entries that may have a `failure_note`.
+FAILURES = frozenset({Kind.RAISED, Kind.WITHDRAWN, Kind.ATTEMPT_FAILED})
+_FAILURE_NOTE = "~failure"
 SIGNALS = frozenset({Kind.STARTED, Kind.TIME, Kind.CANCEL_REQUESTED, Kind.RESTART_REQUESTED})
 REWINDS = frozenset({Kind.HELD, Kind.RETRIED, Kind.FORKED})
 ENDINGS = frozenset({Kind.COMPLETED, Kind.FAILED, Kind.CANCELLED})
@@ -156,6 +159,17 @@ class Entry:
     def scope(self) -> str:
         """The scope of the machine or task body that an outcome or a signal is for."""
         return self.call if self.kind in SIGNALS else owner_of(self.call)
+
+
+def failure_note(entry: Entry) -> Json:
+    """What `Command.write_failure_note` gave for this entry, or None."""
+    first = entry.notes[0] if entry.notes else None
+    return first.get(_FAILURE_NOTE) if type(first) is dict else None
+
+
+def with_failure_note(note: Json) -> list[Json]:
+    """The first notes of an entry whose `failure_note` is to be this."""
+    return [] if note is None else [{_FAILURE_NOTE: note}]
 
 
 def owner_of(call: str) -> str:

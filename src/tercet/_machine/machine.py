@@ -36,7 +36,7 @@ from tercet._errors import (
 )
 from tercet._journal.codec import Json, safe_repr
 from tercet._journal.commands import Command, Shown
-from tercet._journal.entries import SIGNALS, Call, Entry, Kind
+from tercet._journal.entries import SIGNALS, Call, Entry, Kind, failure_note
 from tercet._journal.payloads import Received
 from tercet._limits import limits
 from tercet._machine import cleanup, watchdog
@@ -448,6 +448,7 @@ class Machine:
             raise self.mismatch(f"call {entry.call} {entry.kind}")
         if withdrawn:
             assert call.raise_cancel is not None
+            call.command.read_failure_note(failure_note(entry))
             self._scheduler.wake(call.task, outcome.capture(call.raise_cancel))
             return
         if entry.kind is Kind.RECEIVED:

@@ -20,6 +20,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import anyio
+import attrs
 import sniffio
 
 from tercet._dsl.concurrency import gather, in_trio
@@ -31,14 +32,16 @@ from tercet._dsl.waits import ask
 from tercet._engine.aio.idle_probe import WAITS_IF_BLOCKED
 from tercet._engine.extension import on_asyncio
 from tercet._engine.tasks.nested_calls import TaskContext
+from tercet._engine.tasks.task_state import TaskState
 from tercet._errors import UsageError
+from tercet._journal.codec import Json
 from tercet._journal.commands import RunTask
 from tercet._journal.payloads import REPLY, USAGE
 from tercet._machine import Unloaded
 from tercet.graph._execution.node_context import NODE_CONTEXT, interrupt
 from tercet.integrations._connections import with_own_connections
 from tercet.integrations._options import CallOptions
-from tercet.integrations._threads import with_thread
+from tercet.integrations._threads import ABANDONS, with_thread
 
 T = TypeVar("T")
 Body: TypeAlias = Callable[[], Awaitable[T]]
@@ -59,16 +62,35 @@ class Usage(NamedTuple):
     output_tokens: int
 
 
-class _RunWithLiveArguments(RunTask):
-    """A call whose identity is compared, and which also has arguments that may be live objects.
+class FailureNotes(NamedTuple):
+    """What a call does for `Command.write_failure_note` and `Command.read_failure_note`."""
 
-    If concurrent branches of a task's body make calls with one identity, the engine tells them
-    apart by those arguments, as it does for a task with `check_args=False`.
-    """
+    write: Callable[[TaskState], Json]
+    read: Callable[[Json], None]
+
+
+#: For the call that this code is about to make. Its body does not inherit this.
+FAILURE_NOTES = contextvars.ContextVar[FailureNotes | None]("tercet failure notes", default=None)
+
+
+@attrs.frozen(kw_only=True)
+class _Call(RunTask):
+    #: Whether it has arguments besides its identity, which may be live objects. If concurrent
+    #: branches of a task's body make calls with one identity, the engine tells them apart by those
+    #: arguments, as it does for a task with `check_args=False`.
+    has_live_arguments: bool
+    notes: FailureNotes | None
 
     @property
     def is_unchecked(self) -> bool:
-        return True
+        return self.has_live_arguments
+
+    def write_failure_note(self, task_call: TaskState) -> Json:
+        return None if self.notes is None else self.notes.write(task_call)
+
+    def read_failure_note(self, note: Json) -> None:
+        if self.notes is not None and note is not None:
+            self.notes.read(note)
 
 
 async def run_agent(name: str, identity: Sequence[object], body: Body[T], /, **live: object) -> T:
@@ -76,8 +98,7 @@ async def run_agent(name: str, identity: Sequence[object], body: Body[T], /, **l
 
     `live` has whatever else the user has passed to the agent, which may be live objects.
     """
-    command = _RunWithLiveArguments if live else RunTask
-    return await _call(name, identity, body, {"unload": True}, live, command)
+    return await _call(name, identity, body, {"unload": True}, live, bool(live))
 
 
 async def call_model(
@@ -207,7 +228,7 @@ async def _call(
     body: Body[T],
     options: CallOptions,
     keywords: Mapping[str, object],
-    command: type[RunTask] = RunTask,
+    has_live_arguments: bool = False,
 ) -> T:
     """Run `body` as a task on asyncio. The key function of its `Limit` is given `keywords`."""
     # Libraries keep their state in context variables, which a task does not get from its caller.
@@ -229,11 +250,18 @@ async def _call(
     task: Task[..., T] = Task(function, name=name, backend="asyncio", **options)
     result: T
     if (context := CURRENT.get()) is None or context.shared.bare:
-        result = await on_asyncio(function)
+        is_plain = context is None or not options.keys() & {"retry", "timeout"}
+        token = ABANDONS.set(is_plain or task.abandon_on_cancel)
+        try:
+            result = await on_asyncio(function if is_plain else task)
+        finally:
+            ABANDONS.reset(token)
         return result
     arguments = dump([list(identity), {}], Any, f"the input of {name!r}")
+    live, notes = ((), dict(keywords)), FAILURE_NOTES.get()
+    call = _Call(name, arguments, task, live, has_live_arguments=has_live_arguments, notes=notes)
     try:
-        result = await perform(context, command(name, arguments, task, ((), dict(keywords))))
+        result = await perform(context, call)
     except Unloaded:
         # The loop's cancellation is on its way. If that came while the loop was cleaning up after
         # this error, it would break off the closing of an MCP session, which never opens again.

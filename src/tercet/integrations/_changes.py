@@ -7,6 +7,9 @@ Agents that run side by side, and parallel sub-agents, are separate tasks, which
 speeds. So the changes to an object that they share are numbered, and a `_Sequence` makes them again
 in that order. The result of an outermost agent has a *total*: all that has changed so far, whoever
 changed it. A total stands in for every change with a lower number.
+
+An attempt that fails records its changes too, in its entry's `failure_note`, and so does an agent
+that a workflow cancels. A retry may take that entry back, so the next result repeats its changes.
 """
 
 from __future__ import annotations
@@ -23,14 +26,16 @@ from typing import Any, TypeAlias, TypeVar
 from tercet._dsl.context import CURRENT
 from tercet._engine.state.call_records import CallRecord
 from tercet._engine.tasks.nested_calls import TaskContext
+from tercet._engine.tasks.task_state import TaskState
 from tercet._errors import CodecError, LimitExceeded, UsageError
 from tercet._journal import codec
 from tercet._journal.commands import digest
-from tercet._journal.entries import Kind
+from tercet._journal.entries import Kind, failure_note, is_machine_call
 from tercet._journal.payloads import REPLY
-from tercet.integrations._calls import Body, call_step
+from tercet.integrations._calls import FAILURE_NOTES, Body, FailureNotes, call_step
+from tercet.integrations._comparison import Change
 from tercet.integrations._unfinished import UnfinishedCalls
-from tercet.integrations._watcher import Change, Made, Watcher
+from tercet.integrations._watcher import Made, Watcher
 
 T = TypeVar("T")
 #: What the journal holds for a call: its result under "result", any "changes", and under "shared"
@@ -62,22 +67,38 @@ async def keeping_changes(
     `resumes` says that `body` goes on from records of its own if it is cut short, as an agent does.
     """
     has_run, sequence, doubt = False, _sequence_of(objects[0]), ""
+    to_write: list[codec.Json] = []
+    to_repeat: list[codec.Json] = []
+
+    async def in_sequence(sequence: _Sequence) -> tuple[T, Outcome]:
+        nonlocal doubt
+        context = CURRENT.get()
+        assert isinstance(context, TaskContext)
+        task_call = context.task_call
+        # A body that has made calls before is a sub-agent's, and has those to replay first.
+        if not _outcomes_below(task_call):
+            sequence.repeat(watchers[0])
+        try:
+            if resumes:
+                result = await body()
+            else:
+                result, doubt = await sequence.attempt(task_call, body, watchers[0])
+        except BaseException:
+            to_write.append(sequence.record_failure(task_call, watchers[0]))
+            raise
+        return result, sequence.record(task_call, watchers[0])
+
+    def write_note(task_call: TaskState) -> codec.Json:
+        # A run that has just been loaded may cancel an agent whose body has not begun again.
+        if not (to_write or has_run) and sequence and watchers[0] is sequence.outermost:
+            with contextlib.suppress(CodecError, LimitExceeded):
+                return sequence.record_failure(task_call, watchers[0])
+        return to_write.pop() if to_write else None
 
     async def recorded() -> Outcome:
-        nonlocal has_run, doubt
-        # A body that has made calls before is a sub-agent's, and has those to replay first.
-        if sequence and not _outcomes_below(CURRENT.get()):
-            sequence.repeat(watchers[0])
-        if sequence and not resumes:
-            result, doubt = await sequence.attempt(body, watchers[0])
-        else:
-            result = await body()
+        nonlocal has_run
+        result, outcome = await in_sequence(sequence) if sequence else (await body(), {})
         has_run = True
-        outcome: Outcome = {}
-        if sequence and (shared := sequence.record(watchers[0])):
-            outcome["shared"] = shared
-        if sequence and (notes := sequence.unfinished.take(watchers[0])):
-            outcome["unfinished"] = notes
         changes = [[] if sequence and each is watchers[0] else each.take() for each in watchers]
         # The task then fails as for any result that cannot be stored, and the key names the cause.
         for watcher in watchers:
@@ -89,15 +110,19 @@ async def keeping_changes(
         watchers = [stack.enter_context(watching(each)) for each in objects]
         if sequence and sequence.caller is CURRENT.get():
             sequence.outermost = watchers[0]
-        outcome = await call(recorded)
+        notes = FailureNotes(write_note, to_repeat.append) if sequence else None
+        stack.callback(FAILURE_NOTES.reset, FAILURE_NOTES.set(notes))
+        try:
+            outcome = await call(recorded)
+        finally:
+            if sequence and to_repeat:
+                sequence.repeat_through(codec.load(to_repeat[-1], Any), watchers[0])
         if doubt:
             # The result is recorded by now, so that going on does not repeat the call.
             raise UsageError(doubt)
         if not has_run:
             if sequence:
-                sequence.unfinished.load(outcome.get("unfinished", ()))
-            if sequence and "shared" in outcome:
-                sequence.repeat_through(outcome["shared"], watchers[0])
+                sequence.repeat_through(outcome, watchers[0])
             for watcher, changes in zip(watchers, outcome.get("changes", ()), strict=False):
                 watcher.repeat(changes, {})
     result: T = outcome["result"]
@@ -176,40 +201,53 @@ class _Sequence:
         self._left: deque[_Place] = deque()
         #: By name, the number of the last total that has been made.
         self._totals: dict[str, int] = {}
+        #: The changes, and the numbers and changes of the totals, that only failures have recorded.
+        self._of_failures: set[_Place] = set()
+        self._totals_of_failures: list[list[Any]] = []
         self._count = 0
         self._made: Made = {}
 
     async def join(self, context: TaskContext) -> None:
-        own = digest(context.task_call.scope, size=4)
-        joined = [codec.load(each) for each in context.results_of(_JOIN)]
+        for each in self._find_changes(context.task_call):
+            await call_step(_JOIN, [], functools.partial(asyncio.sleep, 0, each))
+
+    def _find_changes(self, agent: TaskState) -> list[str]:
+        """Load what is recorded. Returns the names of other agents' sequences that it is in."""
+        own, scopes = digest(agent.scope, size=4), agent.owner.call_records.scopes
+        records = sorted(scopes.get(agent.scope, {}).items(), key=lambda pair: pair[1].seq)
+        joins = _outcomes_of(
+            pair for pair in records if pair[1].call and pair[1].call.name == _JOIN
+        )
+        joined = [codec.load(name) for _, name in joins]
         self._name = name = self._name or next(iter(joined), own)
-        scopes = context.task_call.owner.call_records.scopes
-        if context.task_call.scope in scopes:
+        if agent.scope in scopes:
             is_alone = self.agents == 1 and not joined and not isinstance(self.caller, TaskContext)
             every = (pair for records in list(scopes.values()) for pair in list(records.items()))
-            outcomes = _outcomes_below(context) if is_alone else _outcomes_of(every)
+            outcomes = _outcomes_below(agent) if is_alone else _outcomes_of(every)
             for each in (own, *joined):
                 self._load(each, outcomes)
-        for each in dict.fromkeys([*joined, name]):
-            if each != own:
-                await call_step(_JOIN, [], functools.partial(asyncio.sleep, 0, each))
+        return [each for each in dict.fromkeys([*joined, name]) if each != own]
 
-    def _load(self, name: str, outcomes: dict[str, codec.Json]) -> None:
+    def _load(self, name: str, outcomes: list[tuple[str, codec.Json]]) -> None:
         found: dict[int, tuple[str, list[Change]]] = {}
         totals: list[list[Any]] = []
-        for call_id, outcome in outcomes.items():
+        for call_id, outcome in outcomes:
             inner = outcome.get(REPLY, outcome) if isinstance(outcome, dict) else None
             if not isinstance(inner, dict):
                 continue
-            if "result" in inner and isinstance(notes := inner.get("unfinished"), list):
+            if inner.keys() & {"result", "failed"} and isinstance(
+                notes := inner.get("unfinished"), list
+            ):
                 self.unfinished.load(codec.load(notes, Any))
             if not isinstance(shared := inner.get("shared"), list) or shared[:1] != [name]:
                 continue
             pairs = codec.load(shared[1], Any)
             if shared[2]:
                 totals += pairs
+            elif "failed" in inner:
+                self._of_failures.update((name, number) for number, _ in pairs)
             found |= {number: (call_id, changes) for number, changes in pairs}
-        for number, changes in sorted(totals):
+        for number, changes in sorted(totals, key=lambda pair: pair[0]):
             self._repeat_total(name, number, changes)
         for number in sorted(found):
             if number > self._totals.get(name, 0) and (name, number) not in self._recorded:
@@ -217,46 +255,62 @@ class _Sequence:
                 self._left.append((name, number))
         self._count = max([self._count, *found])
 
-    async def attempt(self, body: Body[T], watcher: Watcher) -> tuple[T, str]:
+    async def attempt(self, task_call: TaskState, body: Body[T], watcher: Watcher) -> tuple[T, str]:
         """Run a call's body. Returns its result, and a message if a change may be doubled."""
-        context = CURRENT.get()
-        assert isinstance(context, TaskContext)
-        call = digest(context.task_call.key, size=6)
+        call = digest(task_call.key, size=6)
         if self.unfinished.has_notes(call):
             self.repeat(watcher)
         result, where = await self.unfinished.run(call, body, watcher)
         return result, where and (
-            f"{context.task_call.name!r} was cut short, and has now run again and changed {where}. "
-            "It may have made that change before, too: tercet cannot tell whose a change is if a "
-            "thread or another asyncio task makes it, as with `def` tools that run in parallel. "
-            "`run.retry()` goes on with the value as it is, and does not repeat the call. To avoid "
-            "this, give those tools one `Limit(..., concurrent=1)`."
+            f"{task_call.name!r} was cut short, and has now run again and changed {where}. It may "
+            "have made that change before, too, and tercet could not undo that: either a parallel "
+            "call has changed the same value since, or a thread or another asyncio task made the "
+            "change, as with `def` tools. `run.retry()` goes on with the value as it is, and does "
+            "not repeat the call. To avoid this, give those tools one `Limit(..., concurrent=1)`."
         )
 
-    def record(self, watcher: Watcher) -> list[Any]:
-        """What the call that is ending is to store under "shared", if anything."""
-        context = CURRENT.get()
-        assert isinstance(context, TaskContext)
-        call_id = context.task_call.id
+    def record(self, task_call: TaskState, watcher: Watcher, has_failed: bool = False) -> Outcome:
+        """What the call that is ending is to store, besides its result."""
+        shared = self._number_changes(task_call, watcher, has_failed)
+        notes = self.unfinished.take(watcher, keep=has_failed)
+        return ({"shared": shared} if shared else {}) | ({"unfinished": notes} if notes else {})
+
+    def record_failure(self, task_call: TaskState, watcher: Watcher) -> codec.Json:
+        """The failure note for an attempt that has raised an error or has been cancelled."""
+        # A task's call that is cancelled has no record, and is made again if that task runs again.
+        is_forgotten = task_call.is_cancelled and not is_machine_call(task_call.id)
+        if is_forgotten or task_call.owner.lifecycle.is_stopped:
+            return None
+        if watcher is self.outermost:
+            self._find_changes(task_call)
+        if not (outcome := self.record(task_call, watcher, has_failed=True)):
+            return None
+        return codec.dump(outcome | {"failed": True}, Any, task_call.owner.shared.secrecy)
+
+    def _number_changes(self, call: TaskState, watcher: Watcher, has_failed: bool) -> list[Any]:
+        """What to store under "shared", if anything."""
         if is_total := watcher is self.outermost:
             self.repeat(watcher)
         changes = watcher.take()
         if is_total and (changes or self._count):
             self._totals[self._name] = self._count = self._count + 1
-            return [self._name, [[self._count, changes]], True]
-        # The run is about to forget the records of the calls below this one.
-        below = _outcomes_below(context)
+            totals = [*self._totals_of_failures, [self._count, changes]]
+            self._totals_of_failures = copy.deepcopy(totals) if has_failed else []
+            return [self._name, totals, True]
+        # After a success, the run forgets the records of the calls below this one.
+        below = {} if has_failed else dict(_outcomes_below(call))
         recorded = self._recorded.items() if below else ()
-        places = sorted(
-            place for place, (owner, _) in recorded if owner in below and place[0] == self._name
-        )
+        repeated = {place for place, (owner, _) in recorded if owner in below}
+        repeated.update(place for place in self._of_failures if place in self._recorded)
+        places = sorted(place for place in repeated if place[0] == self._name)
         if changes:
             self._count += 1
             places.append((self._name, self._count))
             # A copy, since later calls may change the new values in place.
-            self._recorded[places[-1]] = call_id, copy.deepcopy(changes)
+            self._recorded[places[-1]] = call.id, copy.deepcopy(changes)
         for place in places:
-            self._recorded[place] = call_id, self._recorded[place][1]
+            self._recorded[place] = call.id, self._recorded[place][1]
+        self._of_failures = set(places if has_failed else ())
         pairs = [[place[1], self._recorded[place][1]] for place in places]
         return [self._name, pairs, False] if pairs else []
 
@@ -268,12 +322,18 @@ class _Sequence:
             with self.unfinished.ignoring():
                 watcher.repeat(changes, self._made, is_recorded=watcher is not self.outermost)
 
-    def repeat_through(self, shared: list[Any], watcher: Watcher) -> None:
+    def repeat_through(self, outcome: Outcome, watcher: Watcher) -> None:
         """Make the changes of a recorded call, and those that came before them."""
-        name, pairs, is_total = shared
+        self.unfinished.load(outcome.get("unfinished", ()))
+        if "shared" not in outcome:
+            return
+        name, pairs, is_total = outcome["shared"]
         if is_total:
             self._name = self._name or name
-            self._repeat_total(name, *pairs[-1])
+            if "failed" in outcome and pairs[-1][0] >= self._totals.get(name, 0):
+                self._totals_of_failures = copy.deepcopy(pairs)
+            for number, changes in pairs:
+                self._repeat_total(name, number, changes)
         else:
             self.repeat(watcher, (name, pairs[-1][0]))
 
@@ -289,12 +349,10 @@ def _sequence_of(root: object) -> _Sequence | None:
     return sequence if sequence and sequence.root is root else None
 
 
-def _outcomes_below(context: object) -> dict[str, codec.Json]:
-    """By id, the stored results of the calls that a task has made, and of their calls in turn."""
-    if not isinstance(context, TaskContext):
-        return {}
-    scopes = context.task_call.owner.call_records.scopes
-    records, seen = list(scopes.get(context.task_call.scope, {}).items()), {context.task_call.scope}
+def _outcomes_below(task_call: TaskState) -> list[tuple[str, codec.Json]]:
+    """`_outcomes_of` the calls that a task has made, and of their calls in turn."""
+    scopes = task_call.owner.call_records.scopes
+    records, seen = list(scopes.get(task_call.scope, {}).items()), {task_call.scope}
     for call_id, record in records:
         if (scope := (record.call and record.call.scope) or call_id) not in seen:
             seen.add(scope)
@@ -302,9 +360,16 @@ def _outcomes_below(context: object) -> dict[str, codec.Json]:
     return _outcomes_of(records)
 
 
-def _outcomes_of(records: Iterable[tuple[str, CallRecord]]) -> dict[str, codec.Json]:
-    ended = {call_id: record.outcome for call_id, record in records if record.outcome}
-    return {call_id: each.data for call_id, each in ended.items() if each.kind is Kind.RETURNED}
+def _outcomes_of(records: Iterable[tuple[str, CallRecord]]) -> list[tuple[str, codec.Json]]:
+    """The stored results and failure notes of these calls, each with its call's id."""
+    found = []
+    for call_id, record in records:
+        found += [(call_id, note) for note in record.failure_notes]
+        if (entry := record.outcome) is not None and entry.kind is Kind.RETURNED:
+            found.append((call_id, entry.data))
+        elif entry is not None and (note := failure_note(entry)) is not None:
+            found.append((call_id, note))
+    return found
 
 
 @contextlib.contextmanager

@@ -16,6 +16,8 @@ from typing import Any
 
 import attrs
 
+#: The names of the fields that a pydantic model has been given. It is a part like any other.
+FIELDS_SET = "__pydantic_fields_set__"
 _MARKER_MODULES = ("abc", "typing")
 _CREDENTIAL = re.compile("auth|cookie|credential|header|key|password|secret|token", re.IGNORECASE)
 
@@ -30,7 +32,8 @@ def parts_of(value: Any, root: object) -> dict[Any, Any] | None:
         return dict.fromkeys(value, True)
     kind: type = type(value)
     if hasattr(kind, "__pydantic_fields__") and not dataclasses.is_dataclass(kind):
-        found = vars(value) | (value.__pydantic_extra__ or {}) | (value.__pydantic_private__ or {})
+        found = {FIELDS_SET: value.model_fields_set} | vars(value)
+        found |= (value.__pydantic_extra__ or {}) | (value.__pydantic_private__ or {})
     elif _is_record(kind) or kind is types.SimpleNamespace or is_own(value, root):
         # This is the `__dict__`, or a pair of that and the slots.
         state: Any = object.__getstate__(value)

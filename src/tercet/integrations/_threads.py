@@ -27,6 +27,8 @@ T = TypeVar("T")
 THREAD: contextvars.ContextVar[ThreadBridge | None] = contextvars.ContextVar(
     "tercet thread", default=None
 )
+#: In a graph with no checkpointer, where there is no task to ask: the call's `abandon_on_cancel`.
+ABANDONS = contextvars.ContextVar("tercet abandons", default=True)
 
 
 async def with_thread(body: Callable[[], Awaitable[T]]) -> T:
@@ -63,6 +65,9 @@ async def with_thread(body: Callable[[], Awaitable[T]]) -> T:
 async def wait_for_thread(ended: asyncio.Future[Any]) -> None:
     """In a task that is cancelled: wait, unless it abandons threads or its run has stopped."""
     context = CURRENT.get()
+    if not ABANDONS.get():
+        with anyio.CancelScope(shield=True):
+            await asyncio.wait([ended])
     if not isinstance(context, TaskContext) or context.task_call.task.abandon_on_cancel:
         return
     engine = context.task_call.access.loop

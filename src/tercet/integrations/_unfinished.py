@@ -5,7 +5,8 @@ far. With that it records *notes* on which changes those are, or may be.
 
 A change made between two `await`s of a call's body is that call's own, and is undone before the
 body starts again. A change from a thread or from another asyncio task could be any call's. If the
-body then makes one like it, the change may have been doubled, and the agent fails.
+body then makes one like it, the change may have been doubled, and the agent fails. But a body that
+has raised an error has run to its end, so such a change just stays, as it would in plain Python.
 """
 
 from __future__ import annotations
@@ -29,6 +30,8 @@ T = TypeVar("T")
 #: `Edit.stored` if it can be undone. With no kind, it says that the call's own edits were undone.
 Note: TypeAlias = list[Any]
 
+#: The kind of a note which says that the call's body has raised an error.
+_RAISED = "raised"
 #: How many values one attempt may look at between its `await`s. Later changes count as anyone's.
 _MOST_VALUES = 200_000
 #: The calls that this code is part of.
@@ -82,11 +85,16 @@ class UnfinishedCalls:
                 self._look()
                 self._places[watcher] = len(self._log)
 
-    def take(self, watcher: Watcher) -> list[Note]:
-        """The notes to record with the changes that `watcher` has just given."""
+    def take(self, watcher: Watcher, keep: bool) -> list[Note]:
+        """The notes to record with the changes that `watcher` has just given.
+
+        With `keep`, the next `take` gives them too.
+        """
         with self._lock:
             self._look()
-            notes, self._places[watcher] = self._log[self._places[watcher] :], len(self._log)
+            notes = self._log[self._places[watcher] :]
+            if not keep:
+                self._places[watcher] = len(self._log)
             return [
                 [number, unfinished, *rest]
                 for number, calls, *rest in notes
@@ -114,12 +122,12 @@ class UnfinishedCalls:
             self._inner.update(outer)
             if THREAD.get() is not None:
                 self._in_threads.add(call)
-        token, is_cut_short = _CALLS.set((*outer, call)), False
+        token, has_returned, has_raised = _CALLS.set((*outer, call)), False, False
         try:
             result = await self._in_steps(call, body().__await__())
-        except BaseException as error:
-            # A body that raises an error has decided for itself what to leave changed.
-            is_cut_short = not isinstance(error, Exception)
+            has_returned = True
+        except Exception:
+            has_raised = True
             raise
         finally:
             with self._lock:
@@ -127,8 +135,10 @@ class UnfinishedCalls:
                 del self._running[call], self._watchers[call]
                 self._inner.subtract(outer)
                 self._in_threads.discard(call)
-                if not is_cut_short:
+                if has_returned:
                     self._notes.pop(call, None)
+                elif has_raised and call in self._notes:
+                    self._note([call], _RAISED, None)
             _CALLS.reset(token)
         return result, next((made[kind] for kind in made if kind in doubtful), "")
 
@@ -136,10 +146,12 @@ class UnfinishedCalls:
         """Undo the call's own edits. Returns the kinds of those that it may have left."""
         self._begun.add(call)
         own: list[tuple[str, Any]] = []
-        doubtful = set()
+        doubtful: set[str] = set()
         for _, (_, _, kind, stored) in sorted(self._notes.get(call, {}).items()):
             if not kind:
                 own = []
+            elif kind == _RAISED:
+                doubtful.clear()
             elif stored:
                 own.append((kind, stored))
             else:

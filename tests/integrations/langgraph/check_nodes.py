@@ -17,7 +17,15 @@ from langgraph_supervisor import create_supervisor
 from pydantic import BaseModel
 
 import tercet
-from tercet.graph import START, Command, InMemorySaver, MessagesState, Send, StateGraph
+from tercet.graph import (
+    START,
+    Command,
+    InMemorySaver,
+    InvalidUpdateError,
+    MessagesState,
+    Send,
+    StateGraph,
+)
 from tercet.integrations.langgraph import durable
 from tests.integrations.langgraph.support import paying, paying_once, report
 from tests.support.model_server import Reply, turns
@@ -267,6 +275,22 @@ def test_a_graph_with_checkpointer_true_remembers_its_state_in_each_thread(sqlit
     results = [turn({"log": [each]}) for each in "abc"]
     assert results[-1] == {"log": ["a", 1, "b", 2, "c", 3], "total": 6, "approved": True}
     assert turn({}, {"thread_id": "2"})["log"] == [1]
+
+
+def test_the_state_of_a_graph_that_remembers_is_shown_and_cannot_be_edited():
+    app = ours(theirs(count, state=Counting, checkpointer=True))
+    app.invoke({}, THREAD)
+    inner = THREAD | {"checkpoint_ns": "n0"}
+    assert app.get_state(inner).values == {"count": 1, "log": [1], "total": 1}
+    app = ours(theirs(count, approve, state=Counting, checkpointer=True))
+    app.invoke({}, THREAD)
+    with pytest.raises(InvalidUpdateError, match="is a LangGraph graph"):
+        app.update_state(inner, {"count": 5})
+
+
+def test_langgraphs_interrupt_in_a_tercet_node_is_explained():
+    with pytest.raises(tercet.UsageError, match=r"Import `interrupt` from tercet\.graph"):
+        ours(approve).invoke({}, THREAD)
 
 
 @pytest.mark.slow

@@ -29,7 +29,15 @@ from tercet._errors import LimitExceeded, NondeterminismError
 from tercet._journal import codec, rewind
 from tercet._journal.codec import Json
 from tercet._journal.commands import REQUESTS
-from tercet._journal.entries import OUTCOMES, Call, Entry, Kind
+from tercet._journal.entries import (
+    FAILURES,
+    OUTCOMES,
+    Call,
+    Entry,
+    Kind,
+    failure_note,
+    with_failure_note,
+)
 from tercet._journal.payloads import PUBLISHED, ChildEnded, Publication
 from tercet._limits import limits
 from tercet._machine import Ending, redirect
@@ -339,7 +347,8 @@ class Stepper:
             now = run.now()
             at = now if at is None else min(max(at, 1.0), now)
         seq, cursor = run.writes.seq, run.stream_buffer.next_cursor
-        entry = Entry(seq, kind, at, now, cursor, call, data, calls or [], [])
+        notes = with_failure_note(self._failure_note(call)) if kind in FAILURES else []
+        entry = Entry(seq, kind, at, now, cursor, call, data, calls or [], notes)
         scope = rewind.machine_of(entry)
         context = None if scope is None else self.calls.machines[scope]
         code_error = None
@@ -350,7 +359,7 @@ class Stepper:
                     check_attribute_count(len(run.published.after(changes).attributes))
             except Exception as error:
                 code_error = error
-                entry = attrs.evolve(entry, calls=[], notes=[])
+                entry = attrs.evolve(entry, calls=[], notes=with_failure_note(failure_note(entry)))
         run.append(entry)
         if code_error is not None:
             # The outcome is kept, so that its task does not run again when the code is mended.
@@ -362,6 +371,12 @@ class Stepper:
         if context is not None:
             self._dispatch(context, entry)
         return entry
+
+    def _failure_note(self, call: str) -> Json:
+        if (task := self.calls.tasks.calls.get(call)) is not None:
+            return task.write_failure_note()
+        carried = self._run.call_records.carried.get(call)
+        return carried and failure_note(carried)
 
     def _dispatch(self, context: WorkflowContext, entry: Entry) -> None:
         run = self._run

@@ -25,6 +25,7 @@ from tercet._journal.entries import (
     Call,
     Entry,
     Kind,
+    failure_note,
     is_machine_call,
     owner_of,
 )
@@ -39,6 +40,8 @@ class CallRecord:
     outcome: Entry | None = None
     attempt: int = 1
     retry_at: float = 0
+    #: The `failure_note` of each failed attempt that has one and has been followed by a retry.
+    failure_notes: tuple[Json, ...] = ()
     #: Whether an `at_most_once` attempt has started, and not ended.
     begun: bool = False
     #: For a nested workflow: the entries that have been applied to its machine.
@@ -145,6 +148,8 @@ class CallRecords:
             record = self.record(call)
             failed = AttemptFailed(*entry.data)
             record.attempt, record.retry_at = failed.attempt + 1, failed.retry_at
+            if (note := failure_note(entry)) is not None:
+                record.failure_notes += (note,)
             record.begun = False
             self.calling.discard(failed.scope)
             self._forget_failures(failed.scope, False, failed.error)
@@ -272,6 +277,7 @@ class CallRecords:
     def _reset(record: CallRecord) -> None:
         record.called = record.outcome = None
         record.attempt, record.retry_at, record.begun = 1, 0, False
+        record.failure_notes = ()
 
     def _repeat(self, call: str, scope: str, by_hand: bool, error: Json = None) -> None:
         """Let a failed call run again. `by_hand` means that a person asked for the retry."""

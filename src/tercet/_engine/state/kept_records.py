@@ -11,7 +11,15 @@ from collections.abc import Collection, Iterable
 
 from tercet._engine.state.call_records import CallRecord, CallRecords
 from tercet._journal.codec import Json
-from tercet._journal.entries import INPUT_TASK, OUTCOMES, Call, Entry, Kind
+from tercet._journal.entries import (
+    INPUT_TASK,
+    OUTCOMES,
+    Call,
+    Entry,
+    Kind,
+    failure_note,
+    with_failure_note,
+)
 
 
 def paused_workflows(records: CallRecords) -> dict[str, Json]:
@@ -60,10 +68,11 @@ def _survives(record: CallRecord, call: Call) -> bool:
 
 def _dump(record: CallRecord, call: Call) -> Json:
     entries = [
-        each and [each.seq, each.kind.value, each.at, each.now, each.data]
+        each and [each.seq, each.kind.value, each.at, each.now, each.data, failure_note(each)]
         for each in (record.called, record.outcome)
     ]
-    return [list(call), *entries, record.attempt, record.retry_at, record.begun]
+    notes = list(record.failure_notes)
+    return [list(call), *entries, record.attempt, record.retry_at, record.begun, notes]
 
 
 def load_records(records: CallRecords, data: Json) -> None:
@@ -78,12 +87,21 @@ def load_records(records: CallRecords, data: Json) -> None:
 
 
 def _load(
-    fields: Json, called: Json, outcome: Json, attempt: int, retry_at: float, begun: bool
+    fields: Json,
+    called: Json,
+    outcome: Json,
+    attempt: int,
+    retry_at: float,
+    begun: bool,
+    notes: Json,
 ) -> CallRecord:
     call = Call(*fields)
 
-    def entry(seq: int, kind: str, at: float, now: float, data: Json) -> Entry:
-        return Entry(seq, Kind(kind), at, now, 0, call.id, data, [call] * (kind == Kind.CALLED))
+    def entry(seq: int, kind: str, at: float, now: float, data: Json, note: Json) -> Entry:
+        calls = [call] * (kind == Kind.CALLED)
+        return Entry(seq, Kind(kind), at, now, 0, call.id, data, calls, with_failure_note(note))
 
     called, outcome = called and entry(*called), outcome and entry(*outcome)
-    return CallRecord(called, outcome, attempt, retry_at, begun, call=call, is_kept=True)
+    return CallRecord(
+        called, outcome, attempt, retry_at, tuple(notes), begun, call=call, is_kept=True
+    )

@@ -52,7 +52,7 @@ class TaskCall(TaskState):
     _pooled_task: LoopTask | None = None
     _scope: CancelScope | None = None
     _limit_wait: CancelScope | None = None
-    _cancelled = _stopped = False
+    _stopped = False
     #: The loop's time at which the attempt times out.
     _deadline = math.inf
     #: The monotonic time at which the attempt's body began, if the engine has a `Meter`.

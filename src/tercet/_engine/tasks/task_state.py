@@ -24,6 +24,7 @@ from tercet._engine.storage.access import StoreAccess
 from tercet._engine.tasks.events import Caller
 from tercet._engine.tasks.limiter import Limiter
 from tercet._engine.tasks.owner import AttemptOwner, Tracker
+from tercet._journal.codec import Json
 from tercet._journal.commands import RunTask, digest
 from tercet._journal.payloads import Publication
 
@@ -51,7 +52,7 @@ class TaskState:
     detach: Detach | None = None
     #: Once the body is detached: what it has published since, to be journaled with its outcome.
     late_publication: Publication | None = None
-    _is_paused = False
+    _cancelled = _is_paused = False
     _has_thread = False
     _limiter: Limiter | None = None
     #: The shielded scope of `unless_stopped`.
@@ -89,6 +90,10 @@ class TaskState:
         self._callers: set[Caller] = set()
 
     @property
+    def is_cancelled(self) -> bool:
+        return self._cancelled
+
+    @property
     def is_transaction(self) -> bool:
         return getattr(self.task, "_is_transaction", False)
 
@@ -102,6 +107,9 @@ class TaskState:
             # In a series, a task with a key may be called again after a restart. See `loading`.
             seed = seed.partition("+")[0]
         return digest(seed, self.scope, self.name, arguments, size=16)
+
+    def write_failure_note(self) -> Json:
+        return self._command.write_failure_note(self)
 
     # Being stopped.
 

@@ -17,6 +17,7 @@ import attrs
 
 from tercet._dsl.context import CURRENT
 from tercet._engine.extension import on_asyncio
+from tercet._errors import UsageError
 from tercet._forks import fork_safe
 from tercet.graph._execution.config import GraphCall
 from tercet.graph._execution.node_context import NodeContext
@@ -47,6 +48,13 @@ def inherited_config(node_context: NodeContext | None) -> Iterator[None]:
     token = module.var_child_runnable_config.set(config)
     try:
         yield
+    except KeyError as error:
+        if error.args != ("__pregel_scratchpad",):
+            raise
+        raise UsageError(
+            "LangGraph's `interrupt` works only in a LangGraph graph, and this is a node of a "
+            "tercet graph. Import `interrupt` from tercet.graph."
+        ) from error
     finally:
         module.var_child_runnable_config.reset(token)
 

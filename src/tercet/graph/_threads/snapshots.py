@@ -214,8 +214,9 @@ class GraphView:
             interrupts = [each for task in tasks for each in task.interrupts]
         index_of = {each.id: index for index, task in enumerate(tasks) for each in task.interrupts}
         interrupts = sorted(interrupts, key=lambda each: index_of.get(each.id, len(tasks)))
+        state = graph.schema.everything(values, True)
         return StateSnapshot(
-            graph.schema.everything(values, True),
+            graph.schema.langgraph_state(state) if graph.schema.langgraph_state else state,
             tuple(each.node for each in listed if each.stage is not Stage.DONE),
             self.config(checkpoint_info.id),
             {

@@ -61,6 +61,12 @@ def _view_to_edit(thread: Thread, position: Position) -> GraphView:
             f"The subgraph {namespace!r} is not running. To fork the thread from a time when it "
             "was, pass the config of one of its checkpoints."
         )
+    if view.graph.schema.langgraph_state is not None:
+        raise InvalidUpdateError(
+            f"The subgraph {namespace!r} is a LangGraph graph, whose own state tercet can show but "
+            "not edit. Give the parent's state that key too, and edit it there: the graph gets it "
+            "as input on its next turn. Or build the subgraph with tercet's StateGraph."
+        )
     if view.is_guess:
         raise InvalidArgument(
             f"Cannot tell which of several graphs named {view.graph.name!r} ran as {namespace!r}. "

@@ -31,7 +31,7 @@ def as_node(action: Any) -> Callable[[Any], Awaitable[Any]]:
     for _, inner in graph.get_subgraphs(recurse=True):
         if getattr(inner, "checkpointer", None) is True:
             raise InvalidArgument(would_forget(f"A subgraph of {graph.name!r}"))
-    take_turn = remembering(graph.get_name()) if graph.checkpointer is True else None
+    take_turn = remembering(graph) if graph.checkpointer is True else None
 
     async def node(state: Any) -> Any:
         node_context = current_node_context()

@@ -29,14 +29,20 @@ class _State(TypedDict, total=False):
     memory: Any
 
 
-def remembering(name: str) -> Callable[[Turn], Awaitable[Any]]:
+def remembering(graph: Pregel[Any, Any, Any, Any]) -> Callable[[Turn], Awaitable[Any]]:
     """A function with which a node runs a turn, and gets its result."""
 
     async def run(state: _State) -> _State:
         result, memory = await current_node_context().call.context(state.get("memory"))
         return {"result": result, "memory": memory}
 
-    keeper = StateGraph(_State).add_node(run).add_edge(START, "run").compile(True, name=name)
+    def shown(state: _State) -> dict[str, Any]:
+        values = state["memory"][2] if state.get("memory") else {}
+        return {key: values[key] for key in graph.stream_channels_list if key in values}
+
+    builder = StateGraph(_State).add_node(run).add_edge(START, "run")
+    keeper = builder.compile(True, name=graph.get_name())
+    keeper._graph.schema.langgraph_state = shown
 
     async def take(turn: Turn) -> Any:
         config = var_child_runnable_config.get()

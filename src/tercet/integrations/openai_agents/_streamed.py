@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import agents
 from agents import (
@@ -16,6 +16,8 @@ from agents import (
     StreamEvent,
 )
 from openai.types.responses import ResponseTextDeltaEvent
+
+from tercet._errors import UsageError
 
 #: By the type of an item, the name of its event. "occured" is how the SDK spells it.
 _EVENTS: dict[str, Any] = {
@@ -50,6 +52,13 @@ class StreamedRun:
                 "`stream_events()`. To stop it, cancel the code that does so."
             )
         return getattr(self._result, name)
+
+    def cancel(self, mode: str = "immediate") -> NoReturn:
+        raise UsageError(
+            "A durable agent runs to its end before `stream_events()` gives its first event, so "
+            "`cancel()` cannot stop it. Cancel the code that iterates, as `trio.move_on_after` or "
+            "`run.cancel()` does. To stop before a tool is called, give it `needs_approval=True`."
+        )
 
     async def stream_events(self) -> AsyncIterator[StreamEvent]:
         if self._has_begun:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import copy
 import functools
 import inspect
@@ -33,6 +34,7 @@ from agents.tool_context import ToolContext
 
 from tercet._dsl.signatures import is_async
 from tercet._errors import CodecError, InvalidArgument, LimitExceeded, TaskInterrupted, UsageError
+from tercet._machine import Unloaded
 from tercet.integrations._calls import call_tool
 from tercet.integrations._changes import keeping_changes
 from tercet.integrations._options import AgentOptions
@@ -132,6 +134,9 @@ def journaled_tool(tool: Tool) -> Tool:
         try:
             guarded = functools.partial(refusing_plain_agents, body)
             return await keeping_changes([context.context], call, guarded)
+        except Unloaded:
+            # The loop has been cancelled, and the SDK would log any other error as fatal.
+            raise asyncio.CancelledError from None
         except Exception as error:
             return await _tell_model(tool, context, error)
 
