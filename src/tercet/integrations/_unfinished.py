@@ -116,7 +116,9 @@ class UnfinishedCalls:
         with self._lock:
             self._look()
             doubtful = self._undo(call)
-            self._finder.reset()
+            # A needless reset would hide what a running call's thread has changed since the look.
+            if call in self._notes or not self._running:
+                self._finder.reset()
             self._running[call] = made = dict[str, str]()
             self._watchers[call] = watcher
             self._inner.update(outer)
