@@ -145,7 +145,7 @@ def test_leaving_the_engine_while_a_tool_waits_for_its_retry_logs_no_error(serve
         await agent.run("hello")
 
     server.script = turns(Reply(calls=[("charge", {}), ("charge", {})]))
-    options = {"charge": {"retry": tercet.Retry(initial=60)}}
+    options = {"charge": {"retry": tercet.Retry(initial=60, jitter=False)}}
     agent = durable(Agent("shop", model=model, tools=[charge]), tools=options)
     assert drive(shop, lambda run: run.wait_idle()) == "waiting"
     assert [each.message for each in caplog.records if each.name == "asyncio"] == []

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import threading
 import time
 
 import pytest
@@ -106,7 +107,7 @@ def test_an_agent_that_is_cancelled_as_its_run_is_loaded_keeps_its_changes(sqlit
 
         async def loop():
             await tool(deps, "first", adding(deps, 1))
-            later = tercet.Retry(initial=60)
+            later = tercet.Retry(initial=60, jitter=False)
             await tool(deps, "second", adding(deps, 10, fail), retry=later)
 
         async with trio.open_nursery() as nursery:
@@ -205,6 +206,42 @@ def test_a_retry_of_the_run_keeps_what_a_failed_call_has_recorded_of_a_parallel_
 
     assert run_in_stages(shop, sqlite_url, retry) == {"n": 11}
     assert steps.count("added") == 1
+
+
+def test_a_threads_change_during_another_calls_step_is_not_doubled_silently(sqlite_url):
+    began, stepping, added = (threading.Event() for _ in range(3))
+
+    @tercet.workflow
+    async def shop():
+        deps = []
+
+        def add():
+            began.set()
+            stepping.wait(30)
+            deps.append(1)
+            added.set()
+
+        async def slow():
+            is_again = added.is_set()
+            await asyncio.to_thread(add)
+            await asyncio.sleep(0 if is_again else 3600)
+
+        async def fast():
+            await until(began.is_set)
+            stepping.set()
+            added.wait(30)
+
+        async def fast_and_ask():
+            await tool(deps, "fast", fast)
+            await tercet.ask("Go on?", bool)
+
+        async def loop():
+            await asyncio.gather(tool(deps, "slow", slow), fast_and_ask())
+
+        await run_agent(deps, loop)
+
+    with pytest.raises(tercet.UsageError, match="'slow' was cut short"):
+        run_in_stages(shop, sqlite_url, until_asked, answer)
 
 
 def test_retry_and_timeout_apply_in_a_graph_with_no_checkpointer():

@@ -17,7 +17,7 @@ import threading
 import types
 import weakref
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Generator, Iterable, Iterator
 from typing import Any, TypeAlias, TypeVar
 
 from tercet.integrations._calls import Body
@@ -126,7 +126,7 @@ class UnfinishedCalls:
                 self._in_threads.add(call)
         token, has_returned, has_raised = _CALLS.set((*outer, call)), False, False
         try:
-            result = await self._in_steps(call, body().__await__())
+            result = await self._in_steps(call, body())
             has_returned = True
         except Exception:
             has_raised = True
@@ -168,8 +168,9 @@ class UnfinishedCalls:
         return doubtful
 
     @types.coroutine
-    def _in_steps(self, call: str, body: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
-        """Await `body`, and look for changes just before and just after each of its steps."""
+    def _in_steps(self, call: str, awaitable: Awaitable[T]) -> Generator[Any, Any, T]:
+        """Await a body, and look for changes just before and just after each of its steps."""
+        body, is_plain = awaitable.__await__(), call in self._in_threads
         send: Callable[[Any], Any] = body.send
         given, left = None, _MOST_VALUES
         while True:
@@ -180,10 +181,14 @@ class UnfinishedCalls:
             except StopIteration as end:
                 result: T = end.value
                 return result
+            if _awaits_thread(awaitable):
+                self._in_threads.add(call)
             try:
                 send, given = body.send, (yield awaited)
             except BaseException as error:
                 send, given = body.throw, error
+            if not is_plain:
+                self._in_threads.discard(call)
 
     @contextlib.contextmanager
     def _step_of(self, call: str) -> Iterator[None]:
@@ -215,3 +220,12 @@ class UnfinishedCalls:
         self._log.append(note := [self._count, calls, kind, stored])
         for call in calls:
             self._notes.setdefault(call, {})[self._count] = note
+
+
+def _awaits_thread(coroutine: Any) -> bool:
+    """Whether it is in asyncio's or anyio's `to_thread`, which runs during other calls' steps."""
+    while hasattr(coroutine, "cr_await"):
+        if coroutine.__name__ in ("to_thread", "run_sync_in_worker_thread"):
+            return True
+        coroutine = coroutine.cr_await
+    return False
