@@ -61,6 +61,9 @@ CONTENDERS = {
     "langgraph-functional": Contender(
         "LangGraph, functional API", "langgraph", "langgraph_functional"
     ),
+    "langgraph-functional-async": Contender(
+        "LangGraph, async functional API", "langgraph", "langgraph_functional", {"loop": "asyncio"}
+    ),
     "dbos": Contender("DBOS", "dbos", "dbos_workflows"),
     "temporal": Contender("Temporal", "temporalio", "temporal", {"loop": "asyncio"}, repeats=1),
     "litgraph": Contender("litGraph (saves nothing)", "litgraph", "litgraph_graphs"),
