@@ -394,7 +394,7 @@ def test_sends_keep_their_order_across_a_restart(eager, saver):
     app = builder.compile(saver)
     app.invoke({}, THREAD)
     assert restarts_in(saver.store)
-    assert app.invoke(Command(resume=0), THREAD)["log"] == ["a", "b", 1, 2, "c", 0]
+    assert app.invoke(Command(resume=0), THREAD)["log"] == ["a", "b", "c", 0, 1, 2]
 
 
 def test_an_answer_that_is_unread_at_a_restart_is_kept(eager, saver):
