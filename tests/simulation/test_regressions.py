@@ -370,3 +370,19 @@ async def test_a_long_turn_goes_on_past_its_snapshots(scheduler):
     app = graph.add_conditional_edges("note", route).compile(InMemorySaver(), scheduler=scheduler)
     state = await app.ainvoke({"log": []}, {"thread_id": "1", "recursion_limit": 200})
     assert len(state["log"]) == 100
+
+
+async def test_a_late_reply_does_not_displace_a_run_that_was_claimed_again(stage, autojump_clock):
+    @workflow
+    async def napping():
+        await task(trio.sleep)(5)
+        return "rested"
+
+    async with stage.engine(napping) as engine:
+        run, worker = await engine.start(napping), engine._worker
+        first = worker.runs[run.id].row
+        stage.store.write([[Retire(worker.lease.worker)]])
+        await trio.sleep(2)
+        assert worker.runs[run.id].row.epoch > first.epoch
+        worker.access.driver.soon(lambda: worker.load(first))
+        assert await run.result() == "rested"

@@ -129,7 +129,6 @@ class Callers:
 
         def load(creation: Prefix) -> None:
             worker.load(row, new, attachment, creation)
-            self._add(attachment, row.id)
 
         def written(result: Refusal | Exception | None) -> None:
             self.creating.discard(row.id)
@@ -163,7 +162,7 @@ class Callers:
 
         worker.access.check_open()
         worker.count_expected(1)
-        self._add(attachment, "")
+        self.add(attachment, "")
         return await worker.access.write_by(begin, written)
 
     async def take(
@@ -194,7 +193,7 @@ class Callers:
         run = self._worker.runs[row.id]
         assert run.attendance.attachment is not None
         self.closed(run.attendance.attachment, row.id)
-        self._add(attachment, row.id)
+        self.add(attachment, row.id)
         self._present[attachment.group] = attachment
         run.attach(attachment)
         if attachment.has_children or run.context.involves_other_runs:
@@ -233,7 +232,6 @@ class Callers:
             if refusal is None:
                 self._acquired(attachment)
                 worker.load(row, new, attachment)
-                self._add(attachment, row.id)
                 self._announce(batch, but=row.id)
             elif isinstance(refusal, Exception):
                 worker.give_back(row)
@@ -261,7 +259,6 @@ class Callers:
         # A child that needs nothing of the caller's goes on without it, if this worker serves it.
         if workflow is None or (self._worker.wants(row.lane) and not workflow._hooks.prepare):
             return None
-        self._add(attachment, row.id)
         return attachment
 
     async def claim_children(self) -> float:
@@ -295,7 +292,6 @@ class Callers:
                     # Another run of the series. With nothing lent to it, it is freed again.
                     lent = attrs.evolve(attachment, runs_tasks=False, attended=None, has_left=False)
                 worker.load(row, attachment=lent)
-                self._add(lent, row.id)
 
         claimed = await access.call(
             access.store.claim, worker.lease, access.clock(), wants, _CLAIM_SIZE, attachment.group
@@ -333,7 +329,7 @@ class Callers:
         runs = self._worker.runs
         return [runs[each] for each in self._runs.get(attachment, ()) if each in runs]
 
-    def _add(self, attachment: Attachment | None, run_id: str) -> None:
+    def add(self, attachment: Attachment | None, run_id: str) -> None:
         if attachment is not None:
             self._runs.setdefault(attachment, set()).add(run_id)
 

@@ -207,10 +207,14 @@ class Worker:
     ) -> None:
         """Load a run that this worker has come to own. Only the driver calls this."""
         if (old := self.runs.get(row.id)) is not None:
+            if old.row.epoch > row.epoch:
+                # The store's reply came so late that this worker has lost the run and got it again.
+                return
             old.refused("fenced")
         workflow = (attachment.workflows if attachment else self.workflows).workflow_of(row.lane)
         assert workflow is not None
         run = self.runs[row.id] = LoadedRun(self, row, workflow, attachment)
+        self.callers.add(attachment, row.id)
         self.keep_lease()
         self.watcher.touch(row.id)
         run.start(new, creation)
