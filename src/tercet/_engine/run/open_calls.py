@@ -355,7 +355,8 @@ class OpenCalls:
         if len(self.open) > _MOST_DESCRIBED:
             return []
         waits = (it.command for it in self.open.values() if isinstance(it.command, Wait))
-        conditions = [each for wait in waits if wait.name == "child" for each in wait.conditions]
+        awaited = (each for wait in waits if wait.name == "child" for each in wait.conditions)
+        conditions = list(itertools.islice(awaited, _MOST_DESCRIBED + 1))
         children = [each.run_id for each in conditions if isinstance(each, ChildEnd)]
         # A channel may be named "child" too.
         if len(children) < len(conditions):
