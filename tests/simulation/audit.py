@@ -19,6 +19,7 @@ from tercet.stores._protocol import (
     Post,
     Publish,
     Status,
+    Take,
     Trim,
     Update,
 )
@@ -63,7 +64,11 @@ class Audit:
             world.note(f"refused: {refusal}", process, *sorted(changed))
             return refusal
         process.workers.update(each.worker for each in batch if isinstance(each, Lease))
+        taken = {each.run for each in batch if isinstance(each, Take)}
         for row in before.values():
+            # A caller may take a resting run from its owner, and update it in the same batch.
+            if row.id in taken and RunDetail.of(row).resting:
+                continue
             # At epoch 0 a queued run is only reserved for its owner, and anyone may cancel it.
             if row.epoch and row.owner not in (*process.workers, None):
                 world.broken("fencing", f"{process.name} wrote to {row.id}, which another owns")
