@@ -14,8 +14,7 @@ import tercet
 from tercet._cli import main
 from tercet._engine.extension import read_summaries
 from tercet._engine.storage import roster
-from tercet._engine.storage.versions import HISTORY
-from tercet.stores._protocol import Lane, Put
+from tercet.stores._protocol import HISTORY, Lane, Put
 from tests.stores.shorthand import add
 from tests.support.processes import Script
 

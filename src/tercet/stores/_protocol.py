@@ -431,6 +431,8 @@ class StoreBusy(StoreError):
 WORK = ""
 #: The document that marks a store as encrypted, and holds the ids of the keys that it has seen.
 KEY_LIST = "encryption keys"
+#: The document with the history of the code's versions. It lasts as long as its store.
+HISTORY = "code versions"
 #: What the names of the documents that hold long-term memory start with.
 MEMORY_PREFIX = "memory/"
 #: Why a store is not upgraded. The upgrade shuts those workers out, so their tasks would run again.

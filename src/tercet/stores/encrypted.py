@@ -21,6 +21,7 @@ from tercet._journal.codec import Unreadable
 from tercet.stores._borrowed import Execute, is_locked_by_application, join
 from tercet.stores._paging import PagedReads
 from tercet.stores._protocol import (
+    HISTORY,
     KEY_LIST,
     Append,
     Attributes,
@@ -163,12 +164,21 @@ class EncryptedStore(PagedReads):
                 "This store holds data that is not encrypted, so it takes no keys. Unset "
                 "TERCET_KEYS, or move its runs to a new store with `tercet export` and `import`."
             )
+        if record and len(mine) > 1 and (mine[0] not in used or mine[0] == used[-1]):
+            self._encrypt_history_again()
         self._is_enrolled = mine[0] in used
         if self._is_enrolled or not record:
             return True
         listing = Put(KEY_LIST, " ".join([*used, mine[0]]), found[0].version if found else 0)
         self._is_enrolled = self._store.write([[listing]]) == [None]
         return self._is_enrolled
+
+    def _encrypt_history_again(self) -> None:
+        """No purge removes this document, so it must move to the newest key."""
+        for each in self._store.documents(HISTORY):
+            if not each.text.startswith(f"{_FORMAT}.{self._keys.ids[0]}."):
+                text = self._keys.decrypt(each.text, each.name, "document")
+                self._store.write([[self._hide(Put(each.name, text, each.version))]])
 
     def __repr__(self) -> str:
         return f"<encrypted {self._store!r}>"

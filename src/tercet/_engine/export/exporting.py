@@ -34,11 +34,10 @@ from tercet._engine.state.messages import IMPORTING
 from tercet._engine.storage import roster
 from tercet._engine.storage.schedules import is_bookkeeping, is_schedule
 from tercet._engine.storage.store_id import STORE_ID
-from tercet._engine.storage.versions import HISTORY
 from tercet._errors import StoreError
 from tercet._journal.codec import Unreadable
 from tercet.stores._paging import each_document, message_ids, pages
-from tercet.stores._protocol import MEMORY_PREFIX, JournalDropped, RunRow, Store
+from tercet.stores._protocol import HISTORY, MEMORY_PREFIX, JournalDropped, RunRow, Store
 
 #: A record ends with the item that brings it to this many bytes.
 RECORD_BYTES = 2**20

@@ -23,12 +23,12 @@ from tercet._engine.export.format import IMPORT_PREFIX
 from tercet._engine.state.messages import IMPORTING
 from tercet._engine.state.run_state import secrecy_of
 from tercet._engine.storage import schedules
-from tercet._engine.storage.versions import HISTORY
 from tercet._errors import StoreError
 from tercet._journal.codec import holds_secret
 from tercet.stores._borrowed import wait_for_application
 from tercet.stores._protocol import (
     ENDED,
+    HISTORY,
     MEMORY_PREFIX,
     Batch,
     Create,

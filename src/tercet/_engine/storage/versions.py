@@ -27,11 +27,10 @@ from tercet._errors import JournalError, StoreError, UsageError
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.records import dump_record, load_record
-from tercet.stores._protocol import Put, Store
+from tercet.stores._protocol import HISTORY, Put, Store
 
 _log = logging.getLogger("tercet")
 
-HISTORY = "code versions"
 #: The version of code that has no source file, as in a notebook, unless the user gives one.
 UNKNOWN = "unknown"
 #: The history keeps this many versions, the latest.
