@@ -62,6 +62,8 @@ class Conversation:
         self._continuing = self._continued = 0
         #: The message that each of those calls was about, if it named one, and the call's context.
         self._lent = set()
+        #: A `start` whose caller has left goes on, and may store its input until this time.
+        self._quiet_at = 0
         self._graph = StateGraph(State).add_edge(START, "first")
         self._graph.add_sequence([(name, self._node(name)) for name in ("first", "second", "last")])
         world.workflows[self._name] = self._compile().workflow
@@ -134,7 +136,7 @@ class Conversation:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._answer_questions)
             await tercet.gather(*(self._customer() for _ in range(self._rng.randint(2, 4))))
-            while self._live():
+            while self._live() or trio.current_time() < self._quiet_at:
                 await world.ask_any(self._continue)
                 await trio.sleep(0.5)
             nursery.cancel_scope.cancel()
@@ -186,7 +188,11 @@ class Conversation:
 
     async def _start(self):
         message, arguments, options = self._new_message()
-        turn = await self._app().astart(*arguments, **options)
+        try:
+            turn = await self._app().astart(*arguments, **options)
+        except trio.Cancelled:
+            self._quiet_at = trio.current_time() + 20
+            raise
         self._told(message)
 
         async def follow(client):
