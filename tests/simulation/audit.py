@@ -64,9 +64,10 @@ class Audit:
             world.note(f"refused: {refusal}", process, *sorted(changed))
             return refusal
         process.workers.update(each.worker for each in batch if isinstance(each, Lease))
-        taken = {each.run for each in batch if isinstance(each, Take)}
+        taken = {op.run for op in batch if isinstance(op, Take) or getattr(op, "release", False)}
+        taken -= {op.run for op in batch if isinstance(op, Append)}
         for row in before.values():
-            # A caller may take a resting run from its owner, and update it in the same batch.
+            # A caller may take a resting run from its owner or free it, and update its row.
             if row.id in taken and RunDetail.of(row).resting:
                 continue
             # At epoch 0 a queued run is only reserved for its owner, and anyone may cancel it.
