@@ -203,7 +203,7 @@ def fuzz(session):
 
 @nox.session
 def bench(session):
-    """Measure tercet and its peers for ten minutes, and write docs/performance.md."""
+    """Measure tercet and its peers for a quarter of an hour, and write docs/performance.md."""
     peers = ["langgraph", "langgraph-checkpoint-sqlite", "dbos", "litgraph", "temporalio"]
     session.install("-e", ".[postgres,redis,server]", "pytest", "psutil", "playwright", *peers)
     session.run("python", "-m", "tests.bench", *session.posargs)

@@ -71,7 +71,6 @@ class Benchmark:
         #: What could not be measured. The rest goes on, and the page names these.
         self.failures = []
         self._options, self._scratch = options, scratch
-        self._deadline = time.monotonic() + 60 * options.minutes
         #: By workload, the seconds that one more round of it will take.
         self._round_takes = {}
 
@@ -92,10 +91,11 @@ class Benchmark:
             print(f"{name}: {time.monotonic() - began:.0f} s", file=sys.stderr)
 
     def run_workloads(self):
+        deadline = time.monotonic() + 60 * self._options.minutes
         entrants = {name: list(self._entrants(name)) for name in self._options.workloads}
         for number in range(self._options.repeats):
             for name, each in entrants.items():
-                if number == 0 or time.monotonic() + self._round_takes[name] < self._deadline:
+                if number == 0 or time.monotonic() + self._round_takes[name] < deadline:
                     self._round(name, each, number)
 
     def _entrants(self, name):
@@ -133,7 +133,7 @@ def _options():
     add("-w", "--workloads", nargs="+", choices=[*WORKLOADS, *SECTIONS], help="only these")
     add("-c", "--contenders", nargs="+", choices=CONTENDERS, help="only these")
     add("-r", "--repeats", type=int, default=5, help="the most samples of each")
-    add("--minutes", type=float, default=9.5, help="repeat no workload that would end after this")
+    add("--minutes", type=float, default=9.5, help="the time for the comparisons")
     add("--tenfold", type=int, default=1, help="samples at ten times the size; 0 for none")
     add("--scale", type=float, default=1, help="multiplies the sizes, to try the benchmark out")
     add("--folder", help="where the comparisons' stores go; it must be on a real disk")

@@ -54,11 +54,11 @@ def graph():
 
 
 async def rate(target, *args):
-    """Schedules for each second of CPU time, as the best of five explorations."""
+    """Schedules for each second of CPU time, as the best of three explorations."""
     best = 0
-    for _ in range(5):
+    for _ in range(3):
         began = time.process_time()
-        found = await explore(target, *args, schedules=scaled(200))
+        found = await explore(target, *args, schedules=scaled(100))
         best = max(best, found.schedules / (time.process_time() - began))
     assert found.result in (BRANCHES * STEPS, {"total": BRANCHES * STEPS})
     return f"{best:,.0f}"
