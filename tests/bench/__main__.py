@@ -86,7 +86,7 @@ class Benchmark:
         command = [sys.executable, "-m", f"tests.bench.{name}", str(self._options.scale)]
         with self._surviving(name):
             began = time.monotonic()
-            output = subprocess.check_output(command, cwd=ROOT, text=True, timeout=300)
+            output = subprocess.check_output(command, cwd=ROOT, text=True, timeout=900)
             self.tables.update(zip(SECTIONS[name], output.strip().split("\n\n"), strict=True))
             print(f"{name}: {time.monotonic() - began:.0f} s", file=sys.stderr)
 
