@@ -7,6 +7,8 @@ import os
 import sqlite3
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypedDict
@@ -22,6 +24,8 @@ from tercet._cli import main
 from tercet._dsl.databases import enter
 from tercet.checkpoint.sqlite import SqliteSaver
 from tercet.graph import START, StateGraph
+from tercet.stores._protocol import Put
+from tercet.stores._sqlite._connection import Connection
 from tests.engine.blocking.test_blocking import echo, words, worker
 from tests.support.databases import ASYNC, BLOCKING, awaited, execute, on
 from tests.support.servers import wait_until
@@ -207,6 +211,28 @@ def test_closing_a_store_leaves_the_applications_own_locks_alone(app):
         assert len(client.list()) == 1
     held = (os.path.realpath(each) for each in Path("/proc/self/fd").iterdir())
     assert [each for each in held if each.startswith(app.url)] == []
+
+
+@on("sqlite3")
+def test_a_writer_that_waits_for_the_callers_transaction_does_not_hide_it(app, opened, monkeypatch):
+    store, tries, call = opened(app.store), threading.Semaphore(0), Connection._call
+
+    def slowly(self, work):
+        if threading.current_thread() is writer:
+            tries.release()
+            time.sleep(0.05)
+        return call(self, work)
+
+    writer = threading.Thread(target=store.write, args=([[Put("name", "text")]],))
+    with contextlib.closing(app.opener()()) as db:
+        db.execute("INSERT INTO charges VALUES (1)")
+        monkeypatch.setattr(Connection, "_call", slowly)
+        writer.start()
+        # The writer is now in its second try, and holds the store's own lock.
+        assert tries.acquire(timeout=60) and tries.acquire(timeout=60)
+        is_locked = store.is_locked_by_application()
+    writer.join()
+    assert is_locked
 
 
 @on("sqlite3")

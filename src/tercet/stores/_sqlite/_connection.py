@@ -122,11 +122,13 @@ class Connection:
         # A writer died while it changed the index, and only a writer may rebuild that.
         return self.write(work)
 
-    def is_locked_by_application(self) -> bool:
+    def is_locked_by_application(self, has_waiting_writer: bool) -> bool:
         """Whether a connection in this process, other than a store's, is writing to the file."""
         if not self._index.is_locked_here(_WRITE_LOCK):
             return False
         # A store's writer that is waiting takes our lock for a moment each time that it tries.
+        if has_waiting_writer:
+            return True
         return not self._file.is_locked(_WRITING) and self._index.is_locked_here(_WRITE_LOCK)
 
     def _call(self, work: Callable[[sqlite3.Connection], _T]) -> _T:

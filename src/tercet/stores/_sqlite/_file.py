@@ -43,6 +43,8 @@ _CAUSES = {
 _ATTEMPTS_BEFORE_WARNING = 450
 _STILL_LOCKED = "Still waiting for another connection's transaction on %s to end."
 _CONTENTION = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL)
+#: By the id of its `StoreFile`, the path of each writer that has met a lock and is trying again.
+_kept_waiting: dict[int, Path] = {}
 
 
 class _Slot:
@@ -96,6 +98,7 @@ class StoreFile:
         try:
             return self._use(self._writer, Connection.write, work, wait)
         finally:
+            _kept_waiting.pop(id(self), None)
             self._turn.release()
 
     def read(self, work: Callable[[sqlite3.Connection], _T]) -> _T:
@@ -103,7 +106,7 @@ class StoreFile:
 
     def is_locked_by_application(self) -> bool:
         def ask(connection: Connection, work: object) -> bool:
-            return connection.is_locked_by_application()
+            return connection.is_locked_by_application(self._path in [*_kept_waiting.values()])
 
         return self._use(self._reader(), ask, bool, True)
 
@@ -184,6 +187,8 @@ class StoreFile:
                     raise _unusable(self._path, cause) from error
             if not wait:
                 raise StoreBusy(f"Another connection is writing to {self._path}.")
+            if access is Connection.write:
+                _kept_waiting[id(self)] = self._path
             if self._is_opening and is_in_use_by_application(self._path):
                 check_patience(time.monotonic() - began)
             if attempt == _ATTEMPTS_BEFORE_WARNING:
