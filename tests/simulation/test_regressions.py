@@ -9,13 +9,17 @@ import trio
 
 import tercet
 from tercet import Channel, Retry, StoreError, task, workflow
-from tercet._engine.open import open_with, recover
+from tercet._engine.open import open_with, recover, sharing
+from tercet._engine.run import loading
 from tercet._engine.run.inbox import Inbox
 from tercet._engine.run.stepper import Stepper
 from tercet._engine.worker.settings import Settings
+from tercet._engine.worker.worker import Worker
 from tercet.graph import END, START, InMemorySaver, StateGraph
+from tercet.graph._threads import busy
+from tercet.graph._threads.savers import Saver
 from tercet.stores import MemoryStore
-from tercet.stores._protocol import Create, ExpectMail, Post, Retire, Status
+from tercet.stores._protocol import Create, ExpectMail, Post, Retire, Status, Take
 
 pytestmark = pytest.mark.trio
 AGAIN = Retry(attempts=2, initial=0, on=ValueError)
@@ -386,3 +390,62 @@ async def test_a_late_reply_does_not_displace_a_run_that_was_claimed_again(stage
         assert worker.runs[run.id].row.epoch > first.epoch
         worker.access.driver.soon(lambda: worker.load(first))
         assert await run.result() == "rested"
+
+
+def noting_graph(stage, starts):
+    async def note(state):
+        starts.append(state["log"][-1])
+        await trio.sleep(5)
+
+    return StateGraph(Log).add_node("note", note).add_edge(START, "note").compile(Saver(stage))
+
+
+async def say_two_things(app):
+    async def say(text, delay):
+        await trio.sleep(delay)
+        return await app.ainvoke({"log": [text]}, {"thread_id": "1"}, on_busy="enqueue")
+
+    return (await tercet.gather(say("first", 0), say("queued", 1)))[1]["log"]
+
+
+async def test_a_caller_takes_its_turn_again_if_it_lost_it_while_loading(
+    stage, autojump_clock, monkeypatch
+):
+    load_journal, starts = loading.load_journal, []
+
+    def lose_the_lease(batch):
+        if takes := [each for each in batch if isinstance(each, Take)]:
+            stage.on_write = lambda operations: None
+            batch.append(Retire(takes[0].owner))
+
+    async def load_slowly(*arguments):
+        await trio.sleep(1)
+        return await load_journal(*arguments)
+
+    # The caller sees that its turn is free before the loaded run sees that it has been lost.
+    stage.on_write = lose_the_lease
+    monkeypatch.setattr(loading, "load_journal", load_slowly)
+    monkeypatch.setattr(Worker, "notice", lambda *_: None)
+    async with stage.engine() as engine:
+        with sharing(engine):
+            assert await say_two_things(noting_graph(stage, starts)) == ["first", "queued"]
+    assert starts == ["first", "queued"]
+
+
+async def test_a_caller_that_lost_its_queued_turn_leaves_it_to_the_worker_that_has_begun_it(
+    stage, autojump_clock, monkeypatch
+):
+    wait_in_queue, starts = busy.wait_in_queue, []
+
+    async def wait_past_the_lease(thread, mine):
+        await wait_in_queue(thread, mine)
+        stage.store.write([[Retire(mine.owner)]])
+        await trio.sleep(2)
+        assert starts == ["first", "queued"]
+
+    monkeypatch.setattr(busy, "wait_in_queue", wait_past_the_lease)
+    app = noting_graph(stage, starts)
+    async with stage.engine(app.workflow), stage.engine() as engine:
+        with sharing(engine):
+            assert await say_two_things(app) == ["first", "queued"]
+    assert starts == ["first", "queued"]

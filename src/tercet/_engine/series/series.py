@@ -251,8 +251,10 @@ class Series:
 
     def _is_executing(self, row: RunRow) -> bool:
         run = self._worker.runs.get(row.id)
-        attachment = run and run.attendance.attachment
-        return attachment is not None and attachment is self._attachment
+        # A run that is still loaded may have been freed since, and not have heard so yet.
+        if run is None or run.row.epoch < row.epoch:
+            return False
+        return self._attachment is not None and run.attendance.attachment is self._attachment
 
     def set_suspended(self, suspended: bool) -> None:
         """Tell other callers whether this one has stopped reading its stream."""
@@ -419,15 +421,17 @@ class Series:
         if self._caller is None or row.status in ENDED or row.status is Status.HELD:
             return
         detail = RunDetail.of(row)
+        is_mine = self._queued is not None and self._queued.id == row.id
         if self._is_executing(row):
             for child in status.rows[1:]:
                 is_parked = child.status is Status.PENDING and RunDetail.of(child).needs_caller
                 if is_parked and child.owner is None and child.lane.queue == row.lane.queue:
                     assert self._attachment is not None
                     await self._callers.take(child, (), (), self._attachment)
-        elif row.owner is None or (self._queued is not None and self._queued.id == row.id):
+        elif row.owner is None or (is_mine and row.epoch == 0):
+            # At a later epoch, this worker's lease has run out and another may be executing it.
             await self._take(row)
-            self._queued = None if self._queued and self._queued.id == row.id else self._queued
+            self._queued = None if is_mine else self._queued
         elif detail.attended in (None, "suspended"):
             has_asked = self._asked_for == (row.id, row.epoch, detail.attended)
             if not has_asked and (request := self._ask_for(row)):
