@@ -26,7 +26,7 @@ from tests.bench.workloads import WORKLOADS
 SECTIONS = {
     "stores": ["stores"],
     "search": ["search"],
-    "fleet": ["fleet", "capacity", "failover"],
+    "fleet": ["fleet", "sizes", "capacity", "failover"],
     "inspector": ["inspector"],
     "memory": ["memory"],
     "moving": ["moving"],

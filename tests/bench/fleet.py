@@ -4,18 +4,22 @@ It starts its own PostgreSQL and Redis on loopback, flushing each commit to disk
 time, user and system, which other load on the machine disturbs far less than it does wall time.
 """
 
+import collections
 import contextlib
 import os
 import statistics
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import trio
 
 import tercet
 from tercet import Limit, task, workflow
+from tercet.stores._network.listener import Listener
+from tercet.stores._network.store import NetworkStore
 from tests.bench.report import duration, table
 from tests.bench.trial import scaled
 from tests.fleet.errand import errand
@@ -26,6 +30,8 @@ ROUNDS, KILLS, TOGETHER = scaled(3), scaled(2), scaled(200)
 LEASE = 2
 #: The steps of the run for which a database's capacity is worked out.
 _STEPS = 20
+#: The numbers of workers that are compared, how often each has a turn, and the runs in one turn.
+SIZES, TURNS, TURN = (1, 8), scaled(15), 20
 
 
 @task
@@ -64,9 +70,9 @@ async def runs_together(engine, client):
 
 
 async def runs_alone(engine, client):
-    for _ in range(10):
+    for _ in range(TURN):
         await client.run(chain, 0)
-    return 10
+    return TURN
 
 
 async def idle_seconds(engine, client):
@@ -82,7 +88,6 @@ COSTS = [
     ("A step under a `Limit`, alone", steps_under_a_limit, 1),
     (_RUNS_TOGETHER, runs_together, 8),
     (_RUN_ALONE, runs_alone, 8),
-    ("A run, alone, 1 worker", runs_alone, 1),
     ("A second of 8 idle workers", idle_seconds, 8),
 ]
 
@@ -98,23 +103,76 @@ def cpu_of(server):
     return seconds
 
 
-async def cost(server, url, workload, workers):
-    """Seconds of CPU for each unit: the server's, and this process's."""
+def cpu_since(server, before):
+    return sum(now - before.get(thread, 0) for thread, now in cpu_of(server).items())
+
+
+@contextlib.asynccontextmanager
+async def open_fleet(url, workers):
+    """Gives one of the workers and a client, once the fleet is in a steady state."""
     async with contextlib.AsyncExitStack() as stack:
         for _ in range(workers):
             opening = tercet.open_engine(url, [chain], idle=0)
             engine = await stack.enter_async_context(opening)
         client = await stack.enter_async_context(tercet.open_client(url))
-        # Connections are made, and their statements planned, before anything is counted.
+        # Until a worker has next read the roster, it does not know of those that opened later.
+        await trio.sleep(1.5 if workers > 1 else 0)
+        # Connections are made, and each worker's plans its statements.
         await tercet.gather(*(client.run(chain, 1) for _ in range(50)))
+        for _ in range(5 * workers):
+            await client.run(chain, 1)
+        yield engine, client
+
+
+async def cost(server, url, workload, workers):
+    """Seconds of CPU for each unit: the server's, and this process's."""
+    async with open_fleet(url, workers) as (engine, client):
         samples = []
         for _ in range(ROUNDS):
             before, began = cpu_of(server), time.process_time()
             units = await workload(engine, client)
             ours = time.process_time() - began
-            theirs = sum(now - before.get(thread, 0) for thread, now in cpu_of(server).items())
-            samples.append([theirs / units, ours / units])
+            samples.append([cpu_since(server, before) / units, ours / units])
     return [statistics.median(each) for each in zip(*samples, strict=True)]
+
+
+@contextlib.contextmanager
+def counting(owner, method, key):
+    """Gives a list that gets `key(self)` at each call of the method, from any thread."""
+    calls, original = [], getattr(owner, method)
+
+    def counted(self, *args):
+        calls.append(key(self))
+        return original(self, *args)
+
+    with mock.patch.object(owner, method, counted):
+        yield calls
+
+
+async def compare_sizes(fleets):
+    """For each number of workers, each turn's figures for a run and for an idle second.
+
+    The same work can take twice the CPU time from one minute to the next on a shared machine. So
+    each fleet has a server of its own, and they take short turns.
+    """
+    samples = collections.defaultdict(list)
+    async with contextlib.AsyncExitStack() as stack:
+        requests = stack.enter_context(counting(NetworkStore, "_request", lambda it: it.url))
+        # Only a fleet that has its turn writes to runs, and so only its listeners hear anything.
+        notices = stack.enter_context(counting(Listener, "_hear", id))
+        opened = {
+            size: await stack.enter_async_context(open_fleet(server.url, size))
+            for size, server in fleets.items()
+        }
+        for workload, turns in (runs_alone, TURNS), (idle_seconds, ROUNDS):
+            for size in SIZES * turns:
+                (engine, client), before = opened[size], cpu_of(fleets[size])
+                del requests[:], notices[:]
+                units = await workload(engine, client)
+                cpu, url = cpu_since(fleets[size], before), client._access.store.url
+                figures = requests.count(url), len(notices), cpu
+                samples[size, workload].append([each / units for each in figures])
+    return samples
 
 
 async def failover(url):
@@ -144,6 +202,22 @@ def _costs(stores):
         pairs = [trio.run(cost, s, f"{url}{number}", workload, workers) for s, url in stores]
         costs[label] = [each for pair in pairs for each in pair]
     return costs
+
+
+def _sizes():
+    with contextlib.ExitStack() as stack:
+        fleets = {size: stack.enter_context(servers.Postgres(fsync="on")) for size in SIZES}
+        samples = trio.run(compare_sizes, fleets)
+    for label, workload, column, show in (
+        ("Requests for a run", runs_alone, 0, "{:.1f}".format),
+        ("Notifications delivered for a run", runs_alone, 1, "{:.1f}".format),
+        ("CPU time for a run", runs_alone, 2, duration),
+        ("Requests in an idle second", idle_seconds, 0, "{:.1f}".format),
+        ("CPU time in an idle second", idle_seconds, 2, duration),
+    ):
+        few, many = ([turn[column] for turn in samples[size, workload]] for size in SIZES)
+        ratio = statistics.median(b / a for a, b in zip(few, many, strict=True))
+        yield [label, *(show(statistics.median(each)) for each in (few, many)), f"{ratio:.2f}"]
 
 
 def _capacity(costs):
@@ -179,6 +253,7 @@ def main():
     rate = "Runs a second for each core"
     tables = [
         table(["CPU time", "PostgreSQL", "Its workers", "Redis", "Its workers"], rows),
+        table(["PostgreSQL", "1 worker", f"{SIZES[1]} workers", "Ratio"], [*_sizes()]),
         table([f"A run of {_STEPS} steps", "PostgreSQL", rate, "Redis", rate], [*_capacity(costs)]),
         table(["Store", "Lease", "Time to fail over"], failovers),
     ]

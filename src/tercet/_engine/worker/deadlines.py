@@ -18,6 +18,7 @@ from tercet._engine.state.tracer import Tracer
 from tercet._engine.storage.access import StoreAccess
 from tercet._engine.storage.journals import read_journal
 from tercet._engine.storage.watcher import Watcher
+from tercet._engine.worker.shared_poll import SharedPoll
 from tercet._errors import JournalError, RunNotFound
 from tercet._journal.codec import Json
 from tercet._journal.entries import DEADLINE, Entry, Kind
@@ -57,21 +58,22 @@ def report_cancellation(
 
 
 class DeadlineWatch:
-    def __init__(self, access: StoreAccess, watcher: Watcher, tracer: Tracer, poll: float) -> None:
+    def __init__(
+        self, access: StoreAccess, watcher: Watcher, tracer: Tracer, poll: SharedPoll
+    ) -> None:
         self._access = access
         self._watcher = watcher
         self._tracer = tracer
-        # A test engine's clock jumps to the next known time, so it must miss no deadline.
-        self._poll = 0 if access.store.medium == "memory" else poll
-        self._next_look = -math.inf
+        self._poll = poll
         self._earliest = math.inf
 
     async def expire_due(self) -> float:
         """End a page of the overdue runs, and return the next deadline."""
         access = self._access
-        if self._earliest > access.clock() and self._next_look > access.loop.time():
+        # A test engine's clock jumps to the next known time, so it must miss no deadline.
+        is_due = access.store.medium == "memory" or self._earliest <= access.clock()
+        if not (is_due or self._poll.begin()):
             return self._earliest
-        self._next_look = access.loop.time() + self._poll
         page = await access.read(access.store.list_documents, DEADLINES, None, _PAGE_BYTES)
         due = [each for each in page.items if deadline_in(each.name) <= access.clock()]
         for document in due:

@@ -19,6 +19,7 @@ from tercet._engine.state.schedule import StoredSchedule, iso
 from tercet._engine.storage.access import StoreAccess
 from tercet._engine.storage.schedules import STAMP, all_schedules, run_in_the_way
 from tercet._engine.storage.versioned_value import VersionedValue
+from tercet._engine.worker.shared_poll import SharedPoll
 from tercet._errors import JournalError
 from tercet.stores._protocol import Document, Lane, Operation, Post
 
@@ -44,23 +45,21 @@ class ScheduleOwner(Protocol):
 class Schedules:
     """A worker's copy of the schedules that are not paused."""
 
-    def __init__(self, access: StoreAccess, worker: ScheduleOwner, poll: float) -> None:
+    def __init__(self, access: StoreAccess, worker: ScheduleOwner, poll: SharedPoll) -> None:
         self._worker = worker
         self._access = access
         self._poll = poll
         self._schedules: dict[str, tuple[VersionedValue, StoredSchedule]] = {}
         self._stamp: list[Document] = []
-        self._next_look = -math.inf
 
     def changed(self) -> None:
-        self._next_look = -math.inf
+        self._poll.hasten()
         self._worker.look_for_work()
 
     async def fire(self) -> float:
         """Start the runs that are due, and return when the next one is."""
         access, worker = self._access, self._worker
-        if self._next_look <= access.loop.time():
-            self._next_look = access.loop.time() + self._poll
+        if self._poll.begin():
             stamp = await access.read(access.store.documents, STAMP)
             if stamp != self._stamp:
                 stored_values = await access.read(all_schedules, access.store)

@@ -38,6 +38,7 @@ from tercet._engine.worker.registry import WorkflowRegistry
 from tercet._engine.worker.remote import RemoteRunner
 from tercet._engine.worker.schedules import Schedules
 from tercet._engine.worker.settings import Settings
+from tercet._engine.worker.shared_poll import SharedPoll
 from tercet._engine.worker.standby import Standby
 from tercet._errors import StoreError, TercetError
 from tercet._journal.commands import Spawn
@@ -111,8 +112,9 @@ class Worker:
         self._driver = access.driver
         self._make_remote = make_remote
         self._remote: RemoteRunner | None = None
-        self._schedules = Schedules(access, self, settings.poll)
-        self._deadlines = DeadlineWatch(access, watcher, tracer, settings.poll)
+        poll = functools.partial(SharedPoll, access, self.fleet, self.lease.worker, settings.poll)
+        self._schedules = Schedules(access, self, poll())
+        self._deadlines = DeadlineWatch(access, watcher, tracer, poll())
         self._standby = Standby(access.driver, self.lease.worker, self.look_for_work)
         self._crash_throttle = CrashThrottle(access)
         #: Runs that have stopped here, and stay this worker's until their detached bodies end.
