@@ -135,6 +135,61 @@ async def test_a_word_that_is_no_route_holds_no_node_up(starts, autojump_clock):
     assert starts.of("j") == starts.of("x") == [(0, ["a"])]
 
 
+def picks(*choices, seconds=0):
+    """A node whose routes, one for each of its runs, are nowhere in its code."""
+    left = iter(choices)
+
+    async def node(state):
+        await trio.sleep(seconds)
+        return Command(goto=next(left))
+
+    return node
+
+
+@pytest.mark.parametrize(
+    ("edges", "target"), [("> b", "j"), ("> c > d > b", "j"), ("> b, worker > j", "worker")]
+)
+async def test_a_join_that_has_missed_an_undeclared_route_does_not_run_again(
+    edges, target, starts, maybe_saver, autojump_clock
+):
+    nodes = {"b": picks(target, seconds=2), "j": starts.node("j")}
+    app = graph(f"> a > j > end, {edges}", **nodes).compile(maybe_saver)
+    with pytest.raises(InvalidUpdateError, match=f"'j' would .* 'b', whose route to '{target}'"):
+        await app.ainvoke({}, THREAD)
+    assert len(starts.of("j")) == 1
+
+
+async def test_a_join_that_an_undeclared_route_triggers_waits_for_the_declared_ones(
+    starts, maybe_saver, autojump_clock
+):
+    nodes = {"a": logs("a", 2), "b": picks("j"), "j": starts.node("j")}
+    await graph("> a > j, > b", **nodes).compile(maybe_saver).ainvoke({}, THREAD)
+    assert starts.of("j") == [(2, ["a"])]
+
+
+async def test_a_join_may_run_for_each_undeclared_route(starts, autojump_clock):
+    nodes = {"b": picks("j", seconds=2), "j": starts.node("j")}
+    await graph("> a > j, > b", options={"j": {"join": "any"}}, **nodes).compile().ainvoke({})
+    assert [when for when, _ in starts.of("j")] == [0, 2]
+
+
+@pytest.mark.parametrize(
+    ("edges", "routes"),
+    [
+        ("> j > b", {"b": ["j", []]}),
+        ("> a > j, a > b", {"b": ["a", []]}),
+        ("> top, a > j", {"top": [["a", "b"], "c"], "b": ["top"], "c": ["j"]}),
+    ],
+)
+async def test_an_undeclared_loop_beside_another_branch_runs_its_nodes_again(
+    edges, routes, starts, autojump_clock
+):
+    nodes = {name: picks(*choices, seconds=1) for name, choices in routes.items()}
+    builder = graph(f"{edges}, > slow", slow=logs("slow", 100), j=starts.node("j"), **nodes)
+    await builder.compile().ainvoke({})
+    assert len(starts.of("j")) == 2
+
+
 async def test_a_turn_from_the_first_release_knows_only_declared_routes(
     saver, monkeypatch, autojump_clock
 ):

@@ -385,6 +385,39 @@ def test_a_clash_is_found_across_a_restart(eager, saver):
         app.invoke(Command(resume=2), THREAD)
 
 
+@pytest.mark.parametrize("last", [40, -1])
+def test_a_slow_branch_is_checked_against_every_write_before_a_restart(eager, saver, last):
+    async def quick(state):
+        lap = state.get("x", 0) + 1
+        return Command(update={"x": lap}, goto="quick" if lap < 50 else [])
+
+    async def slow(lap):
+        if lap == 1:
+            interrupt("?")
+        return {"x": last} if lap == 40 else Command(goto=Send("slow", lap + 1))
+
+    builder = graph("> quick, slow", quick=quick, slow=slow)
+    app = builder.add_conditional_edges(START, routes(Send("slow", 1))).compile(saver)
+    app.invoke({}, THREAD)
+    assert restarts_in(saver.store) > 10
+    if last == 40:
+        assert app.invoke(Command(resume=0), THREAD)["x"] == 40
+    else:
+        with pytest.raises(InvalidUpdateError, match="node 'quick' and node 'slow' both wrote"):
+            app.invoke(Command(resume=0), THREAD)
+
+
+def test_a_missed_join_is_found_across_a_restart(eager, saver):
+    async def late(state):
+        return Command(goto=interrupt("Where?"))
+
+    app = graph("> late, > early > join > b > c", late=late).compile(saver)
+    app.invoke({}, THREAD)
+    assert restarts_in(saver.store)
+    with pytest.raises(InvalidUpdateError, match="'join' would run a second time"):
+        app.invoke(Command(resume="join"), THREAD)
+
+
 def test_sends_keep_their_order_across_a_restart(eager, saver):
     async def work(number):
         return {"log": [interrupt("?") if number == 0 else number]}

@@ -17,12 +17,18 @@ _CACHED = 1024
 
 class Paths:
     def __init__(self, successors: Mapping[str, Collection[str]]) -> None:
-        self.successors = successors
+        self.successors = dict(successors)
         self.predecessors: dict[str, set[str]] = {}
         for source, targets in successors.items():
             for target in targets:
                 self.predecessors.setdefault(target, set()).add(source)
         self._blockers: dict[tuple[str, frozenset[str]], Set[str]] = {}
+
+    def add(self, source: str, target: str) -> None:
+        self.successors[source] = [*self.successors[source], target]
+        self.predecessors.setdefault(target, set()).add(source)
+        self._blockers.clear()
+        vars(self).pop("_dominator", None)
 
     def blockers(self, node: str, triggers: Set[str], live: Iterable[str]) -> Iterable[str]:
         """The live nodes that `node` waits for. The first comes cheaply in a wide fan-in."""
@@ -42,9 +48,13 @@ class Paths:
             if len(self._blockers) >= _CACHED:
                 self._blockers.clear()
             # Any path from a farther dominator passes through the nearest.
-            avoid = {node, self._dominator.get(node, START), *triggers}
+            avoid = {node, self.dominator(node), *triggers}
             found = self._blockers[node, triggers] = _reach(self.predecessors, node, avoid)
         return found
+
+    def dominator(self, node: str) -> str:
+        """The nearest node that every path from `START` to `node` passes."""
+        return self._dominator.get(node, START)
 
     def related(self, node: str) -> Set[str]:
         """The nodes that lead to `node`, or that it leads to."""

@@ -8,11 +8,12 @@ are the same only if they would be stored alike.
 from __future__ import annotations
 
 import operator
-from typing import Any
+from typing import Any, NamedTuple
 
 from tercet._dsl.context import CURRENT, WorkflowContext
 from tercet._dsl.runtime import marked
 from tercet._journal import codec
+from tercet._journal.commands import digest
 from tercet.graph._model.copy_on_read import ATOMS, IMMUTABLE, ListView, View, is_model, stored_form
 from tercet.graph._model.messages import Message
 
@@ -71,16 +72,35 @@ def _parts(model: Any) -> list[Any]:
     return [vars(model), model.__pydantic_extra__, model.__pydantic_private__, given]
 
 
+class Digest(NamedTuple):
+    """Stands for a value that is no longer in memory, so that a write can be compared with it."""
+
+    text: str
+
+    @classmethod
+    def of(cls, value: Any) -> Digest:
+        if type(value) is Digest:
+            return value
+        return cls(digest(codec.to_text(stored_form([value])), size=8))
+
+
 def same_write(left: Any, right: Any, by_identity: bool = False) -> bool:
     """`same`, for a decision that a replay makes again.
 
     Version 1 of the machine's rules compared writes with `==`. Its journals replay as they were
     written, and the steps that are added to them follow `same`.
     """
+    if type(left) is Digest:
+        return left == Digest.of(right)
     answer = same(left, right, by_identity)
     if began_in_version_1() and answer != _equal(left, right) and not marked("same writes"):
         return not answer
     return answer
+
+
+def follows_rule(name: str) -> bool:
+    """False only in the replay of a step that was taken before there was a rule with this name."""
+    return not isinstance(CURRENT.get(), WorkflowContext) or marked(name)
 
 
 def began_in_version_1() -> bool:

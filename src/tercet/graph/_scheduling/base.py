@@ -52,8 +52,12 @@ class Underway(TypedDict, total=False):
 
     #: For each node run: its id, `stage`, `spent`, `stop` and `after`.
     runs: list[list[Any]]
-    #: The writes that a slower branch could clash with: the depth, update and node of each.
+    #: The writes that a slower branch could clash with: the depth, key, digest and node of each.
+    digests: list[list[Any]]
+    #: The same, as older turns stored it: the depth, update and node of each.
     writes: list[list[Any]]
+    #: From `UndeclaredRoutes.dump`.
+    routes: list[Any]
     #: For each running node, its node run's id and its answers so far.
     answers: list[list[Any]]
     #: For each node that must see an older state again: its node run's id, that state's keys, and
@@ -103,6 +107,11 @@ class NodeScheduler(abc.ABC):
             for each in self.graph_state.node_runs.values()
         ]
         return Underway(runs=runs)
+
+    @property
+    def remembered(self) -> int:
+        """How many facts about finished nodes `underway` would hold, at most."""
+        return 0
 
     def take_up(self, underway: Underway) -> list[NodeRun]:
         """Instead of `start`, go on exactly where a restart stopped, after `restore_node_runs`."""

@@ -10,16 +10,15 @@ from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 from tercet.graph._model.definition import Graph
-from tercet.graph._model.sameness import began_in_version_1, same_write
+from tercet.graph._model.sameness import Digest, began_in_version_1, same_write
 from tercet.graph._model.schema import Fold, is_overwrite
 from tercet.graph._scheduling.base import Edit, NodeScheduler, RunOptions, Underway, clash
 from tercet.graph._scheduling.graph_state import GraphState, NodeOutcome, NodeRun, Stage
 from tercet.graph._scheduling.locks import Locks
+from tercet.graph._scheduling.undeclared_routes import UndeclaredRoutes
 from tercet.graph._types import END, START
 
 K = TypeVar("K")
-#: How many of the writes that a slower branch could clash with, the earliest, outlast a restart.
-_WRITES_KEPT = 32
 
 
 def fold_order(node_run: NodeRun) -> tuple[int, str, int]:
@@ -36,7 +35,7 @@ class Independent(NodeScheduler):
     def __init__(self, graph: Graph, graph_state: GraphState, run_options: RunOptions) -> None:
         super().__init__(graph, graph_state, run_options)
         # Version 1 of the rules knew only declared routes, and its journals must replay.
-        self._paths = graph.paths if began_in_version_1() else graph.join_paths
+        self._routes = UndeclaredRoutes(graph.paths if began_in_version_1() else graph.join_paths)
         #: The counts of unfinished node runs: by node, by batch, and by batch and node.
         self._live: dict[str, int] = {}
         self._batches: dict[int, int] = {}
@@ -78,14 +77,25 @@ class Independent(NodeScheduler):
 
     def underway(self) -> Underway:
         floor = min((each.depth for each in self.graph_state.unfinished()), default=0)
-        places = sorted(place for place in self._writes if place[0] >= floor)[:_WRITES_KEPT]
-        # Each value is under its key, so that it is stored hidden if the key is.
-        writes = [[at[0], {at[1]: self._writes[at][0]}, self._writes[at][1].node] for at in places]
-        return super().underway() | Underway(writes=writes)
+        digests = [
+            [depth, key, Digest.of(value).text, writer.node]
+            for (depth, key), (value, writer) in self._writes.items()
+            if depth >= floor
+        ]
+        return super().underway() | Underway(digests=digests, routes=self._routes.dump())
+
+    @property
+    def remembered(self) -> int:
+        return len(self._writes) + len(self._routes.starts)
 
     def take_up(self, underway: Underway) -> list[NodeRun]:
         for depth, update, node in underway.get("writes", ()):
             self._writes |= {(depth, key): (update[key], NodeRun(0, node)) for key in update}
+        writers = {node: NodeRun(0, node) for node in {it[3] for it in underway.get("digests", ())}}
+        for depth, key, text, node in underway.get("digests", ()):
+            self._writes[depth, key] = Digest(text), writers[node]
+        if "routes" in underway:
+            self._routes.load(underway["routes"])
         self._withhold()
         # Those that were running get their locks back, and the others queue for theirs again.
         self._queued.sort(key=lambda each: each.stage is not Stage.RUNNING)
@@ -147,6 +157,9 @@ class Independent(NodeScheduler):
         self._record_writes([node_run])
         self._needs_checkpoint = self.halted = False
         graph_state.checkpoint()
+        if self._routes.starts:
+            self._routes.taken(node_run.node, node)
+            self._refuse_repeats([successor])
         return [self._run(successor)]
 
     def release(self, node_run: NodeRun) -> list[NodeRun]:
@@ -213,6 +226,8 @@ class Independent(NodeScheduler):
         super()._drop(sorted(node_runs, key=fold_order))
 
     def _route_outside(self, done: Sequence[NodeRun]) -> None:
+        # The caller has chosen what runs next, even if that has run before.
+        self._routes.starts.clear()
         for node_run in done:
             self._route(node_run, stop=False)
 
@@ -235,6 +250,7 @@ class Independent(NodeScheduler):
             self._enter(graph_state.node_runs[number])
         self._fresh += sent
         for target in (*triggered, *sent):
+            self._routes.taken(source.node, target.node)
             target.stop = target.stop or stop
             if target.stage is Stage.WAITING and self.graph.node(target.node).join == "any":
                 graph_state.ready(target)
@@ -248,7 +264,7 @@ class Independent(NodeScheduler):
                 # `START` stands for the other `Send`s of the batch, and always counts as busy.
                 yield START
                 return
-        yield from self._paths.blockers(waiter.node, waiter.triggers, self._live)
+        yield from self._routes.paths.blockers(waiter.node, waiter.triggers, self._live)
 
     def _is_busy(self, node: str) -> bool:
         """Whether a blocking node has work under way, and is not only waiting itself."""
@@ -280,6 +296,12 @@ class Independent(NodeScheduler):
                 return [*free, waiting[name]]
         return deferred if quiet else free
 
+    def _refuse_repeats(self, ready: Sequence[NodeRun]) -> None:
+        is_alone = len(self.graph_state.node_runs) == 1
+        for node, error in self._routes.started(ready, is_alone).items():
+            if self.graph.node(node).join == "all":
+                raise error
+
     # Starting and folding.
 
     def _advance(self, stop_next: bool = False, source: str = "loop") -> list[NodeRun]:
@@ -301,9 +323,10 @@ class Independent(NodeScheduler):
                 self._queued.append(node_run)
         admitted = self._admit()
         if self._due and (ready or admitted or not self._live):
-            due, self._due = self._due, []
-            self._fold_finished(due)
+            self._fold_due()
         self._checkpoint(source)
+        if ready and (self._routes.starts or len(self.graph_state.node_runs) > 1):
+            self._refuse_repeats(ready)
         for node_run in admitted:
             self._run(node_run)
         return admitted + stopped
@@ -323,8 +346,11 @@ class Independent(NodeScheduler):
             # It also folded the `Send`s of unfinished batches, which lost their order.
             self._fold_all_finished()
         elif self._due:
-            due, self._due = self._due, []
-            self._fold_finished(due)
+            self._fold_due()
+
+    def _fold_due(self) -> None:
+        due, self._due = self._due, []
+        self._fold_finished(due)
 
     def _fold_all_finished(self) -> None:
         done = [*self._due, *(each for batch in self._withheld.values() for each in batch)]

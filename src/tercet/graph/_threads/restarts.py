@@ -32,6 +32,9 @@ _STEPS_BETWEEN_RESTARTS = 80
 _STEPS_PER_INTERRUPT = 20
 #: A restart takes time for each live node run, so a wide graph needs more steps between them.
 _STEPS_PER_LIVE_NODE_RUN = 2
+#: It also stores a little for each earlier step that a slower branch could clash with. It may store
+#: this many of those for each step since the last restart, which keeps the total linear.
+_REMEMBERED_PER_STEP = 16
 #: A restart has to read all that came before it, so one is put off for a node that leads nowhere,
 #: since the graph may well end there. Such a node may loop by a `Command`, so this has a bound.
 _MOST_PUT_OFF = 1
@@ -114,8 +117,11 @@ class Restarter:
         if spec.name in self._tried:
             return False
         self._tried.add(spec.name)
-        live = sum(len(each.graph_state.node_runs) for each in self.runner.tree())
-        return self._finished >= _STEPS_PER_LIVE_NODE_RUN * live
+        runners = self.runner.tree()
+        live = sum(len(each.graph_state.node_runs) for each in runners)
+        remembered = sum(each.scheduler.remembered for each in runners)
+        needed = max(_STEPS_PER_LIVE_NODE_RUN * live, remembered // _REMEMBERED_PER_STEP)
+        return self._finished >= needed
 
     async def _try_restart(self) -> None:
         """Keep nodes from executing, and restart once none is. Returns if that is not possible."""
