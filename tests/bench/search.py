@@ -1,7 +1,8 @@
-"""How long lists and counts take among a million runs: `python -m tests.bench.search`.
+"""How long lists and counts take among many runs: `python -m tests.bench.search`.
 
 It starts its own PostgreSQL and Redis on loopback, and fills their tables directly, which is
-several times quicker than creating the runs. Every answer is checked.
+several times quicker than creating the runs. Every answer is checked. Filling takes nearly all of
+the time, and grows with the runs. Add the argument 4 for a million.
 """
 
 import collections
@@ -19,7 +20,7 @@ from tests.bench.report import duration, table
 from tests.bench.trial import scaled
 from tests.support import servers
 
-RUNS, PAGE = scaled(1_000_000), 50
+RUNS, PAGE = scaled(250_000), 50
 HALF, RARE = RUNS // 2, max(RUNS // 50, 10)
 LANES = [Lane("default", name, name) for name in ("order", "refund")]
 ALL = range(1, RUNS + 1)

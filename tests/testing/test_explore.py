@@ -10,6 +10,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ProcessPoolExecutor
 from typing import Annotated, TypedDict
 
@@ -805,6 +806,130 @@ async def test_a_wait_for_an_event_is_waited_for_and_then_described(failure, mon
     assert re.search(r"in Event.wait at test_explore.py:\d+. Nothing woke it in 0.05 s", message)
     monkeypatch.setattr(trial, "LAST_CHANCE", 100)
     assert (await explore(job, 0.02)).result is None
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+@pytest.mark.parametrize("waker", ["thread", "timer", "task"])
+async def test_a_wake_up_is_waited_for_as_long_as_work_goes_on(waker, monkeypatch):
+    loop, events, pending = asyncio.get_running_loop(), [], []
+
+    async def later(delay):
+        await asyncio.sleep(0)
+        await asyncio.wait([loop.create_future()], timeout=delay)
+        events[-1].set()
+
+    @task
+    async def begin(delay: float) -> None:
+        events.append(event := asyncio.Event())
+        timer = threading.Timer(delay, loop.call_soon_threadsafe, [event.set])
+        if waker == "timer":
+            timer = loop.call_later(delay, event.set)
+        elif waker == "task":
+            timer = loop.create_task(later(delay))
+        else:
+            timer.start()
+        pending.append(timer)
+
+    @task
+    async def wait() -> None:
+        await events[-1].wait()
+
+    @workflow
+    async def job(delay: float) -> None:
+        await begin(delay)
+        await wait()
+
+    monkeypatch.setattr(trial, "LAST_CHANCE", 0.01)
+    assert (await explore(job, 0.12, schedule="ordinary")).result is None
+    monkeypatch.setattr(trial, "LONGEST_WAIT", 0)
+    with pytest.raises(tercet.UsageError, match=r"cannot tell.*(thread|task begin).*wait\(\)"):
+        await explore(job, 3600)
+    pending[-1].cancel()
+
+
+async def test_a_trio_task_that_a_body_leaves_behind_may_wake_the_run(monkeypatch):
+    event = trio.Event()
+
+    async def later():
+        await trio.to_thread.run_sync(time.sleep, 0.01)
+        await trio.sleep(0.12)
+        event.set()
+
+    @task
+    async def begin() -> None:
+        nursery.start_soon(later)
+
+    @workflow
+    async def job() -> None:
+        await begin()
+        await task(lambda: event.wait(), name="wait")()
+
+    monkeypatch.setattr(trial, "LAST_CHANCE", 0.01)
+    async with trio.open_nursery() as nursery:
+        assert (await explore(job, schedule="ordinary")).result is None
+
+
+@pytest.mark.parametrize(
+    "make", [threading.Lock, threading.RLock, threading.Condition, threading.Semaphore]
+)
+async def test_a_thread_that_waits_for_a_lock_lets_its_holder_go_on(make, monkeypatch):
+    monkeypatch.setattr(trial, "LAST_CHANCE", 100)
+    lock = make()
+
+    @task
+    def note(text: str) -> None:
+        log.append(text)
+
+    @task
+    def guarded(name: str) -> None:
+        with lock:
+            note(name)
+            log.append(name)
+
+    @workflow
+    async def pair() -> None:
+        await tercet.gather(guarded("a"), guarded("b"))
+
+    found = await explore(
+        pair, setup=log.clear, check=lambda _: "".join(log) in ("aabb", "bbaa"), schedules=2
+    )
+    assert "waits in its thread for a lock" in found.why_not and "took over" not in found.why_not
+
+
+async def test_threads_that_deadlock_are_a_failure(failure, monkeypatch):
+    monkeypatch.setattr(trial, "LAST_CHANCE", 0.05)
+    locks = {"a": threading.Lock(), "b": threading.Lock()}
+
+    @task
+    def nothing() -> None:
+        pass
+
+    @task
+    def both(first: str, second: str) -> None:
+        locks[first].acquire()
+        nothing()
+        locks[second].acquire()
+
+    @workflow
+    async def crossed() -> None:
+        await tercet.gather(both("a", "b"), both("b", "a"))
+
+    message = await failure(crossed)
+    for lock in locks.values():
+        lock.release()
+    assert "seems to be deadlocked" in message
+    assert len(re.findall(r"waits for a lock.*? in Lock.acquire at test_explore.py", message)) == 2
+
+
+@both_loops
+async def test_two_explorations_can_share_a_loop():
+    @workflow
+    async def pair() -> None:
+        await tercet.gather(say("a"), say("b"))
+
+    with anyio.fail_after(100):
+        found = await tercet.gather(explore(pair), explore(pair))
+    assert [(each.schedules, each.exhaustive) for each in found] == [(2, True)] * 2
 
 
 async def test_a_run_that_never_ends_is_a_failure(failure):

@@ -73,6 +73,7 @@ _SHUFFLES = "_ALLOW_DETERMINISTIC_SCHEDULING"
 _in_order: list[bool] = []
 
 _birth = operator.attrgetter("_counter")
+_resumption = operator.attrgetter("_next_send_fn")
 
 if hasattr(os, "register_at_fork"):
     # Or else trio 0.28 would hand a forked child's work to threads that only its parent has.
@@ -137,6 +138,13 @@ def effective_deadline(task: Task) -> float:
 
 def is_blocked(task: Task) -> bool:
     return task._next_send_fn is None
+
+
+def others_are_blocked() -> bool:
+    """Whether the calling task is the only one of its runner that is not blocked."""
+    runner = GLOBAL_RUN_CONTEXT.runner
+    # `runq` lacks the tasks that are left of the batch under way.
+    return not (runner.runq or any(map(_resumption, runner.tasks)))
 
 
 def waits_for_children(task: Task) -> bool:

@@ -22,6 +22,9 @@ from typing import Any, TypeAlias, TypeVar
 T = TypeVar("T")
 Task: TypeAlias = "asyncio.Task[Any]"
 
+#: By loop, the tasks that are in `until_idle`. All but the one that is running are ready to run.
+_idle_waiters: dict[asyncio.AbstractEventLoop, set[Task | None]] = {}
+
 
 def value_in(
     holder: Task | asyncio.TimerHandle | None, variable: contextvars.ContextVar[T]
@@ -51,17 +54,23 @@ def is_blocked(task: Task) -> bool:
 
 
 async def until_idle() -> None:
-    """Wait until no other task of the running loop is ready to run."""
-    loop, calm = asyncio.get_running_loop(), 0
+    """Wait until no task of the running loop is ready to run, but those that are waiting here."""
+    loop, task, calm = asyncio.get_running_loop(), asyncio.current_task(), 0
     ready = getattr(loop, "_ready", None)
-    # uvloop hides its callbacks, so there a few turns must pass in which no task is woken.
-    while calm < (1 if ready is not None else 8):
-        await asyncio.sleep(0)
-        if ready is not None:
-            calm = not ready
-        else:
-            others = asyncio.all_tasks() - {asyncio.current_task()}
-            calm = calm + 1 if all(map(is_blocked, filter(None, others))) else 0
+    waiting = _idle_waiters.setdefault(loop, set())
+    waiting.add(task)
+    try:
+        # uvloop hides its callbacks, so there a few turns must pass in which no task is woken.
+        while calm < (1 if ready is not None else 8):
+            await asyncio.sleep(0)
+            if ready is not None:
+                calm = len(ready) < len(waiting)
+            else:
+                calm = calm + 1 if all(map(is_blocked, asyncio.all_tasks() - waiting)) else 0
+    finally:
+        waiting.remove(task)
+        if not waiting:
+            del _idle_waiters[loop]
 
 
 def waits_only_for(task: Task, others: Collection[Task]) -> bool:

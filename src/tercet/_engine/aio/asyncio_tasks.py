@@ -32,7 +32,8 @@ class AsyncioTasks:
     ) -> None:
         """Start a task, which must do all its work inside `scope`."""
         group = self._loop.group
-        if self._asyncio.get_task_factory() is not None:
+        factory = self._asyncio.get_task_factory()
+        if factory is not None and not getattr(factory, "is_lazy", False):
             # The factory may start tasks eagerly, which anyio knows how to prevent.
             group.start_soon(function, name=name)
             return

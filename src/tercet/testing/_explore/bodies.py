@@ -40,7 +40,13 @@ from tercet.testing._crashes import RUN_ID
 from tercet.testing._explore.gates import Gate, Gates
 from tercet.testing._explore.schedules import Event
 from tercet.testing._explore.subtasks import SLEEP
-from tercet.testing._explore.waiting import describe_wait, waits_for_other_code, with_sleeps
+from tercet.testing._explore.threads import lock_wait
+from tercet.testing._explore.waiting import (
+    Resting,
+    describe_wait,
+    waits_for_other_code,
+    with_sleeps,
+)
 from tercet.testing._stand_ins import StandInTable, body_with, name_of
 
 _NO_TIMEOUT = contextlib.nullcontext()
@@ -149,6 +155,8 @@ class Body:
     #: For a body that waits in its thread: that gate, and whether the thread has got there yet.
     _thread_gate: Gate | None = None
     _has_thread = False
+    #: The id of that thread, while the body's own function is in it.
+    thread: int | None = None
     #: Keeps a cancellation from a stand-in until its thread has begun.
     _shield: CancelScope | None = None
     _timed_sleeps = 0
@@ -247,8 +255,8 @@ class Body:
         self._faults.failed.add(self._call.name)
         self._timeout.cancel()
 
-    def function(self) -> Callable[..., Any]:
-        """What `run_body` is to call. It is never sent to an executor."""
+    def function(self) -> Callable[..., Any] | None:
+        """What `run_body` is to call, if not the task's own function. No executor is used."""
         if self._thread_gate is not None:
             return self._in_thread
         if self._shield is not None:
@@ -256,7 +264,7 @@ class Body:
         function = self._own_function()
         if self._task.backend not in (None, self._loop.backend) and is_async(function):
             return self._on_other_loop
-        return function
+        return None if function is self._task.function and self._task.executor is None else function
 
     def _without_shield(self, *args: Any, **kwargs: Any) -> Any:
         self._loop.call_soon(setattr, self._shield, "shield", False)
@@ -342,8 +350,10 @@ class Body:
             self._thread_opened.wait()
             if not self._has_begun:
                 raise ThreadCancelled
+            self.thread = threading.get_ident()
             return self._own_function()(*args, **kwargs)
         finally:
+            self.thread = None
             self._loop.call_soon(self._thread_changed, False)
 
     def _thread_changed(self, is_alive: bool) -> None:
@@ -387,7 +397,7 @@ class Body:
     def has_own_timeout(self) -> bool:
         """Whether the body has set a timer on the event loop, which no schedule can move."""
         root = self.context.root
-        if root is None:
+        if root is None or self.thread_wait():
             return False
         probe = IdleProbe(CURRENT)
         if isinstance(root, trio.lowlevel.Task):
@@ -400,8 +410,14 @@ class Body:
         self._gates.doubts[f"task {self._task.name} sets a timer on the event loop's clock"] = None
         return True
 
+    def thread_wait(self) -> str | None:
+        """Where the body's thread waits for a lock, if it does."""
+        return lock_wait(thread) if (thread := self.thread) else None
+
     def waits(self) -> list[str]:
         """The locks, events and queues that the body waits for."""
+        if wait := self.thread_wait():
+            return [wait]
         root = self.context.root
         tasks = IdleProbe(CURRENT).tasks_of(self.context, root) if root else ()
         return sorted({describe_wait(it) for it in tasks if waits_for_other_code(it, False)})
@@ -429,13 +445,3 @@ class Body:
             known.add(self._pooled_task)
         waiters = Resting(lambda task: task in known or waits_for_other_code(task, False))
         return all(probe.only_waits(context, each, waiters) for each in (root, *context.branches))
-
-
-@attrs.frozen
-class Resting:
-    """The tasks that pass a test, for `IdleProbe.only_waits`."""
-
-    _test: Callable[[Any], bool]
-
-    def __contains__(self, task: object) -> bool:
-        return self._test(task)

@@ -13,10 +13,10 @@ from tercet._engine.state.messages import RunDetail
 from tercet._errors import ChannelClosed, RunFinished, UnknownName
 from tercet._journal import codec
 from tercet.stores._protocol import Status
-from tercet.testing._explore.bodies import Faults, Resting
+from tercet.testing._explore.bodies import Faults
 from tercet.testing._explore.gates import Gates
 from tercet.testing._explore.subtasks import SLEEP
-from tercet.testing._explore.waiting import waits_for_other_code, with_sleeps
+from tercet.testing._explore.waiting import Resting, waits_for_other_code, with_sleeps
 
 _DRIVING: contextvars.ContextVar[Drive] = contextvars.ContextVar("tercet drive")
 

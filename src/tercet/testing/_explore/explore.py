@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import copy
+import gc
 import inspect
 import logging
 import os
@@ -37,6 +38,8 @@ R = TypeVar("R")
 
 #: The most trials that shrinking may take.
 _SHRINKING = 1000
+#: How many new objects there may be before a garbage collection. Python's default is 700 or 2,000.
+_YOUNG_OBJECTS = 20_000
 _EXPLORING = contextvars.ContextVar("tercet exploring", default=False)
 _NEEDS_SETUP = (
     "If its tasks or `check` keep state, such as a dict or a fake database, pass `setup=` with a "
@@ -259,6 +262,20 @@ def _without_logs() -> Iterator[None]:
             logger.removeFilter(keep)
 
 
+@contextlib.contextmanager
+def _fewer_collections() -> Iterator[None]:
+    """Each trial's engine would survive a collection, which leads to ones of the whole heap."""
+    usual = gc.get_threshold()
+    is_low = 0 < usual[0] < _YOUNG_OBJECTS
+    if is_low:
+        gc.set_threshold(_YOUNG_OBJECTS)
+    try:
+        yield
+    finally:
+        if is_low:
+            gc.set_threshold(*usual)
+
+
 async def explore(
     workflow: Runnable[R],
     *args: object,
@@ -361,7 +378,7 @@ async def explore(
     )
     search = _Search(subject, setup, check, allowed, save_in)
     why_not: str | None = "only the given schedule was tried"
-    with first_in_first_out(), adopting_subtasks(), _without_logs():
+    with first_in_first_out(), adopting_subtasks(), _without_logs(), _fewer_collections():
         if plan is None:
             why_not = await search.all(schedules)
         else:

@@ -8,15 +8,19 @@ import os
 import shlex
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 
 from tercet._dsl.workflows import Runnable, as_workflow
 from tercet._engine.export.exporting import export
 from tercet._engine.export.importing import import_documents, import_runs
 from tercet._engine.extension import open_archive
+from tercet._engine.state.messages import RunDetail
+from tercet._journal import codec
 from tercet.stores import Store, open_store
+from tercet.stores._protocol import LIVE
 from tercet.testing._crashes import RUN_ID
+from tercet.testing._explore.bodies import Body
 from tercet.testing._explore.schedules import Step
 
 #: How many ordinary steps are shown at each end of a long stretch of them.
@@ -38,6 +42,25 @@ def describe(steps: Sequence[Step]) -> Iterator[str]:
             yield f"{'*' if step.departs else ' '} {number + 1:3}. {text}"
         elif number - 1 in near:
             yield "       ..."
+
+
+def describe_waits(store: Store, bodies: Iterable[Body]) -> str:
+    """What the runs and the bodies of a trial that cannot go on are waiting for."""
+    waits = []
+    for row in reversed(store.runs(statuses=LIVE)):
+        detail = RunDetail.of(row)
+        asked = {
+            f"an answer to {id}": f" ({codec.safe_repr(codec.plain(payload)):.60})"
+            for id, (payload, _) in (detail.questions or {}).items()
+        }
+        name = row.lane.workflow
+        waits += [f"{name} waits for {it}{asked.get(it, '')}" for it in detail.waits or ()]
+    blocked = [
+        f"{body} waits for a lock, an event or a queue, in {wait}"
+        for body in bodies
+        for wait in body.waits()
+    ]
+    return "; ".join(waits + blocked) or "its branches wait for each other"
 
 
 def save(store: Store, folder: str | os.PathLike[str] | None, name: str) -> str:

@@ -28,6 +28,8 @@ class _Instrument(trio.abc.Instrument):
 class _TaskFactory:
     def __init__(self, previous: Any) -> None:
         self.previous = previous
+        #: `AsyncioTasks` reads this.
+        self.is_lazy = previous is None
         #: How many explorations on the loop are using it.
         self.users = 0
 

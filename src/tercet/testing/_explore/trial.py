@@ -28,22 +28,24 @@ from tercet._engine.client.client import Engine
 from tercet._engine.client.run import Run
 from tercet._engine.state.messages import RunDetail
 from tercet._engine.storage.access import StoreAccess
-from tercet._engine.storage.versions import Versions
+from tercet._engine.storage.versions import UNKNOWN, Code, Versions
 from tercet._engine.storage.watcher import Watcher
+from tercet._engine.tasks.nested_calls import TaskContext
 from tercet._engine.worker.settings import Settings
 from tercet._errors import DeadlineExceeded, RunCancelled, TaskInterrupted, UsageError
-from tercet._journal import codec
 from tercet._machine import redirect
 from tercet._machine.watchdog import is_debugged
 from tercet.stores import MemoryStore
 from tercet.stores._protocol import LIVE, Retire, RunRow, Status
 from tercet.testing._crashes import RUN_ID
 from tercet.testing._engine import Everything
-from tercet.testing._explore.bodies import Bodies, Faults, is_among
+from tercet.testing._explore.bodies import Bodies, Body, Faults, is_among
 from tercet.testing._explore.driving import Drive
 from tercet.testing._explore.gates import Gates, Origin
+from tercet.testing._explore.report import describe_waits
 from tercet.testing._explore.schedules import Chooser, Event, Step
-from tercet.testing._explore.waiting import is_asleep, loop_idle
+from tercet.testing._explore.threads import OtherThreads
+from tercet.testing._explore.waiting import contexts_at_work, is_asleep, loop_idle
 from tercet.testing._explore.worker import TrialWorker, name_of_run
 from tercet.testing._stand_ins import StandInTable
 
@@ -56,6 +58,10 @@ PATIENCE = 5.0
 LAST_CHANCE = 1.0
 #: An event or a queue gets this many times as long, since background work often ends in one.
 _EVENT_CHANCES = 5
+#: The most real seconds to wait for a wake-up while a thread or a background task is at work.
+LONGEST_WAIT = 60.0
+#: The real seconds that a thread gets to take a lock which the last step may have released.
+_LOCK_HANDOVER = 0.02
 _SETTINGS = Settings(queues=Everything(), lease=1e9, idle=math.inf, max_threads=1000)
 
 
@@ -73,6 +79,7 @@ class Subject:
     seed: int
     start: float
     max_steps: int
+    threads: OtherThreads = attrs.Factory(OtherThreads)
 
 
 class _Untraced:
@@ -88,6 +95,14 @@ class _Driver(Driver):
 
     def count_executing(self, change: int) -> None:
         pass
+
+
+class _Versions(Versions):
+    """A trial has one version of the code, so it needs no history of them."""
+
+    async def _register(self, modules: frozenset[str]) -> Code:
+        digest, classes, channels = await self._describe(modules)
+        return Code(self.given or digest or UNKNOWN, 0, classes, channels)
 
 
 def _no_executors(worker: object) -> Any:
@@ -118,9 +133,11 @@ class Trial:
         chance = random.Random(subject.seed)
         self._access.token = lambda size: chance.randbytes(size).hex()
         self._watcher = Watcher(self._access, _SETTINGS.poll)
-        self._versions = Versions(self._access, _SETTINGS.version)
+        self._versions = _Versions(self._access, _SETTINGS.version)
         self._engine = Engine(self._new_worker())
         self._crashes = self._jumps = 0
+        #: The bodies whose threads `_at_work` last found waiting for a lock, and where.
+        self._lock_waits: dict[Body, str] = {}
 
     def _new_worker(self) -> TrialWorker:
         parts = self._access, self._watcher, _SETTINGS, _Untraced(), self._versions
@@ -348,12 +365,19 @@ class Trial:
     async def _come_to_rest(self) -> None:
         loop = self._loop
         began = loop.time()
+        lock_waits: dict[Body, str] = {}
         while True:
             await loop_idle(loop)
             if (working := self._at_work()) is None:
-                if not self._fire_engine_timers():
+                if self._lock_waits and self._lock_waits != lock_waits:
+                    lock_waits = self._lock_waits
+                    await loop.library.sleep(_LOCK_HANDOVER)
+                elif not self._fire_engine_timers():
+                    for body in self._lock_waits:
+                        self.gates.doubts[f"{body} waits in its thread for a lock"] = None
                     return
                 continue
+            lock_waits = {}
             waited = loop.time() - began
             if waited > PATIENCE and (self._is_over or self._can_go_on(waited)):
                 self.gates.doubts[f"{working} took over {PATIENCE:g} s in one step"] = None
@@ -364,11 +388,13 @@ class Trial:
 
     def _at_work(self) -> object:
         """Something that is doing real work, such as I/O or in a thread, or None."""
-        probe = None
+        probe, self._lock_waits = None, {}
         for body in self._bodies.live.values():
             if not body.is_at_gate:
                 probe = probe or IdleProbe(CURRENT)
-                if not body.is_at_rest(probe):
+                if (wait := body.thread_wait()) and not self._other_thread():
+                    self._lock_waits[body] = wait
+                elif not body.is_at_rest(probe):
                     return body
         if self.drive is not None and not self._is_over and not self.drive._is_at_rest():
             return "drive"
@@ -377,6 +403,16 @@ class Trial:
                 if call.queued and call._pooled_task and is_asleep(call._pooled_task):
                     return f"the rate limit of {call.name}"
         return None
+
+    def _other_thread(self) -> str | None:
+        return self.subject.threads.at_work({body.thread for body in self._bodies.live.values()})
+
+    def _background_work(self) -> str | None:
+        """A thread, or what an ended body has left on the loop, that may yet wake the run."""
+        for context in contexts_at_work(self._loop):
+            if isinstance(context, TaskContext) and context not in self._bodies.live:
+                return f"the background work of task {context.task_call.name}"
+        return self._other_thread()
 
     def _can_go_on(self, waited: float) -> bool:
         if any(map(is_debugged, sys._current_frames())):
@@ -413,12 +449,24 @@ class Trial:
         waits = [wait for body in bodies for wait in body.waits()]
         only_locks = all(".acquire" in wait for wait in waits)
         self._waited = PATIENCE if timed else LAST_CHANCE * (1 if only_locks else _EVENT_CHANCES)
-        end = self._loop.time() + self._waited
-        while self._loop.time() < end:
+        began = now = self._loop.time()
+        end = began + self._waited
+        while (work := None if timed else self._background_work()) or now < end:
+            if work and now > began + LONGEST_WAIT:
+                raise UsageError(
+                    f"explore cannot tell whether the run is deadlocked, because {work} is still "
+                    f"going on after {LONGEST_WAIT:g} s: {describe_waits(self.store, bodies)}. "
+                    "Give the task that starts that work a stand-in."
+                )
             await self._loop.library.sleep(0.005)
+            await loop_idle(self._loop)
             if self.gates.waiting or self._timers() or self._at_work() or not self._is_live:
                 self.gates.doubts["a thread or a timer outside the schedule woke the run"] = None
                 return True
+            now = self._loop.time()
+            if work:
+                # It may end at any moment, and its wake-up needs time to arrive.
+                end = now + self._waited
         if timed:
             raise UsageError(
                 f"{timed} waits for a timeout that it has set on the event loop's clock, which "
@@ -431,23 +479,9 @@ class Trial:
     def _why_stuck(self, has_events: bool) -> str:
         if has_events:
             return f"The run has not ended after {len(self.steps):,} steps (max_steps)."
-        waits = []
-        for row in reversed(self.store.runs(statuses=LIVE)):
-            detail = RunDetail.of(row)
-            asked = {
-                f"an answer to {id}": f" ({codec.safe_repr(codec.plain(payload)):.60})"
-                for id, (payload, _) in (detail.questions or {}).items()
-            }
-            name = row.lane.workflow
-            waits += [f"{name} waits for {it}{asked.get(it, '')}" for it in detail.waits or ()]
-        blocked = [
-            f"{body} waits for a lock, an event or a queue, in {wait}"
-            for body in self._bodies.live.values()
-            for wait in body.waits()
-        ]
-        what = "; ".join(waits + blocked) or "its branches wait for each other"
+        what = describe_waits(self.store, self._bodies.live.values())
         text = f"The run can never end: {what}."
-        if blocked:
+        if any(body.waits() for body in self._bodies.live.values()):
             text = (
                 f"The run seems to be deadlocked: {what}. Nothing woke it in {self._waited:g} s of "
                 "real time. If a thread or a background task would do so later, give the task that "

@@ -10,12 +10,14 @@ from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable,
 from types import FrameType
 from typing import Any, TypeVar, cast
 
+import attrs
 import trio
 import trio.testing
 
+from tercet._dsl.context import CURRENT
 from tercet._dsl.loop import Loop
-from tercet._engine.aio.idle_probe import LoopTask
-from tercet._machine.runner import innermost_cancel_scope
+from tercet._engine.aio.idle_probe import IdleProbe, LoopTask
+from tercet._machine.runner import innermost_cancel_scope, others_are_blocked
 
 T = TypeVar("T")
 
@@ -35,11 +37,17 @@ _FOR_THE_USER = (
 )
 #: The libraries' functions that only await what they are given.
 _WRAPPERS = "wait_for", "_run_coro"
+_USUAL_TURNS = 2
 
 
 async def loop_idle(loop: Loop) -> None:
     """Wait until no other task of the loop is ready to run."""
     if loop.backend == "trio":
+        # Most steps take two turns of the loop, and looking costs less than trio's own wait.
+        for _ in range(_USUAL_TURNS):
+            await trio.lowlevel.cancel_shielded_checkpoint()
+            if others_are_blocked():
+                return
         await trio.testing.wait_all_tasks_blocked()
         return
     import tercet._engine.aio.asyncio_internals as internals
@@ -107,6 +115,38 @@ def waits_for_other_code(task: LoopTask, in_tercet: bool) -> bool:
     if any(word in name for name in names for word in _REAL_WORK):
         return False
     return any(name.startswith(_PRIMITIVES) or name.endswith(_ANYIO_PRIMITIVES) for name in names)
+
+
+@attrs.frozen
+class Resting:
+    """The tasks that pass a test, for `IdleProbe.only_waits`."""
+
+    _test: Callable[[Any], bool]
+
+    def __contains__(self, task: object) -> bool:
+        return self._test(task)
+
+
+def contexts_at_work(loop: Loop) -> list[object]:
+    """The values of `CURRENT` in the loop's timers, and in its tasks that sleep or do I/O."""
+    probe, waiters = IdleProbe(CURRENT), Resting(lambda task: waits_for_other_code(task, True))
+    timed: list[object] = []
+    tasks: dict[Any, object]
+    if loop.backend == "trio":
+        tree: list[Any] = probe.tasks_of(
+            None, trio.lowlevel.current_root_task() or loop.current_task()
+        )
+        tasks = {task: task.context.get(CURRENT) for task in tree}
+    else:
+        import asyncio
+
+        import tercet._engine.aio.asyncio_internals as internals
+
+        tasks = {task: internals.value_in(task, CURRENT) for task in asyncio.all_tasks()}
+        timers = internals.timers_of(asyncio.get_running_loop()) or ()
+        timed = [internals.value_in(timer, CURRENT) for timer in timers]
+    busy = [it for task, it in tasks.items() if it and not probe.only_waits(it, task, waiters)]
+    return [*timed, *busy]
 
 
 def describe_wait(task: LoopTask) -> str:
