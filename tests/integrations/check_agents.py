@@ -687,6 +687,23 @@ def test_a_call_that_times_out_makes_its_change_once(library, server):
     assert tercet.run(shop) == {"total": 1, "log": [1]}
 
 
+def test_a_plain_function_that_raises_makes_its_change_once(library, server):
+    def flaky(context: library.Context) -> None:
+        add_to(library.state(context), 1)
+        if tercet.info().attempt == 1:
+            raise ConnectionError
+
+    server.script = turns(Reply(calls=[("flaky", {})]), Reply("Done."))
+    agent = library.agent(flaky, tools={"flaky": QUICKLY})
+
+    @tercet.workflow
+    async def shop():
+        await library.run(agent, "hello", state := {"total": 0, "log": []})
+        return state
+
+    assert tercet.run(shop) == {"total": 1, "log": [1]}
+
+
 @pytest.mark.parametrize("has_changed", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_a_change_that_a_thread_may_have_doubled_is_refused(
     library, server, sqlite_url, has_changed
@@ -714,7 +731,7 @@ def test_a_change_that_a_thread_may_have_doubled_is_refused(
 
     async def steer(run):
         if has_changed:
-            with pytest.raises(Exception, match=r"'slow' was cut short.*changed list\[2\]"):
+            with pytest.raises(Exception, match=r"'slow' has run again, and list\[2\]"):
                 await run.result()
             await run.retry()
         return await run.result()

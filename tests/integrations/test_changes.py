@@ -273,7 +273,7 @@ def edits_of(target, change):
 def test_any_edit_of_plain_data_can_be_undone(old, new):
     target = {"it": copy.deepcopy(old)}
     assert all(undo(target, each) for each in edits_of(target, lambda it: it.update(it=new)))
-    assert target == {"it": old}
+    assert repr(target) == repr({"it": old})
 
 
 @pytest.mark.parametrize(

@@ -137,7 +137,7 @@ def test_an_agent_that_is_cancelled_as_its_run_is_loaded_keeps_its_changes(sqlit
     ("how", "expected"),
     [
         ("retried", 101),
-        ("in a thread", 102),
+        ("in a thread", 101),
         ("caught", 101),
         pytest.param("late", 101, marks=pytest.mark.slow),
     ],
@@ -240,8 +240,125 @@ def test_a_threads_change_during_another_calls_step_is_not_doubled_silently(sqli
 
         await run_agent(deps, loop)
 
-    with pytest.raises(tercet.UsageError, match="'slow' was cut short"):
+    with pytest.raises(tercet.UsageError, match="'slow' has run again"):
         run_in_stages(shop, sqlite_url, until_asked, answer)
+
+
+async def in_own_thread(function):
+    (thread := threading.Thread(target=function)).start()
+    await until(lambda: not thread.is_alive())
+
+
+async def in_own_task(function):
+    async def call():
+        await asyncio.sleep(0)
+        function()
+
+    await asyncio.gather(call())
+
+
+async def in_executor(function):
+    await asyncio.get_running_loop().run_in_executor(None, function)
+
+
+def result_of(deps, loop):
+    @tercet.workflow
+    async def shop():
+        await run_agent(deps, loop)
+        return deps
+
+    return tercet.run(shop)
+
+
+@pytest.mark.parametrize("elsewhere", [asyncio.to_thread, in_executor, in_own_thread, in_own_task])
+def test_a_retry_starts_from_what_the_first_attempt_found(elsewhere):
+    deps, found = {"a": 1, "b": 2, "log": [], "n": 0}, []
+
+    def change():
+        found.append(repr(deps))
+        deps["log"].append(deps.pop("a"))
+        deps["n"] += 1
+
+    async def flaky():
+        await elsewhere(change)
+        if len(found) == 1:
+            await fail()
+
+    result = result_of(deps, lambda: tool(deps, "flaky", flaky, retry=RETRY))
+    assert (result, found[1]) == ({"b": 2, "log": [1], "n": 1}, found[0])
+
+
+@pytest.mark.parametrize("change", [{"n": 6}, {"is_urgent": True}])
+def test_what_other_code_changes_during_a_threads_attempt_is_not_lost(change):
+    deps, steps = {"n": 5, "log": []}, []
+
+    async def flaky():
+        await asyncio.to_thread(deps["log"].append, "paid")
+        steps.append("began")
+        await until(lambda: "changed" in steps)
+        if tercet.info().attempt == 1:
+            await fail()
+
+    async def meanwhile():
+        await until(lambda: steps)
+        deps.update(change)
+        steps.append("changed")
+
+    async def loop():
+        await asyncio.gather(tool(deps, "flaky", flaky, retry=RETRY), meanwhile())
+
+    refusal = pytest.raises(tercet.UsageError, match="is_urgent may now be wrong")
+    with contextlib.nullcontext() if "n" in change else refusal:
+        result_of(deps, loop)
+    assert deps == {"n": 5, "log": ["paid"], **change}
+
+
+def test_another_runs_change_to_a_shared_object_is_never_undone():
+    stock, steps = {"sold": 0}, []
+
+    @tercet.workflow
+    async def shop(name):
+        deps = {"stock": stock}
+
+        def sell():
+            trio.run(until, lambda: name == "flaky" or steps)
+            stock["sold"] += 1
+            steps.append(name)
+            if steps == ["flaky"]:
+                trio.run(until, lambda: len(steps) == 2)
+                raise ConnectionError
+
+        body = functools.partial(asyncio.to_thread, sell)
+        await run_agent(deps, lambda: tool(deps, "sell", body, True, retry=RETRY))
+
+    async def go():
+        async with tercet.open_engine(":memory:") as engine:
+            flaky = await engine.start(shop, "flaky")
+            await engine.run(shop, "other")
+            with pytest.raises(tercet.UsageError, match=r"stock\.sold may now be wrong"):
+                await flaky.result()
+
+    trio.run(go)
+    assert stock == {"sold": 3}
+
+
+def test_a_thread_that_outlives_its_attempt_does_not_double_a_change_silently():
+    deps, may_go, threads = [], threading.Event(), []
+
+    def add():
+        may_go.wait(30)
+        deps.append(1)
+
+    async def flaky():
+        threads.append(threading.Thread(target=add))
+        threads[-1].start()
+        if len(threads) == 1:
+            await fail()
+        may_go.set()
+        await until(lambda: len(deps) == 2)
+
+    with pytest.raises(tercet.UsageError, match="'flaky' has run again"):
+        result_of(deps, lambda: tool(deps, "flaky", flaky, retry=RETRY))
 
 
 def test_retry_and_timeout_apply_in_a_graph_with_no_checkpointer():

@@ -179,6 +179,12 @@ def repeat_changes(root: object, watcher: Watcher) -> None:
         sequence.repeat(watcher)
 
 
+def begin_node(root: object) -> Callable[[], object]:
+    """See `UnfinishedCalls.begin_node`."""
+    sequence = _sequence_of(root)
+    return sequence.unfinished.begin_node() if sequence else tuple
+
+
 class _Sequence:
     """The numbered changes to one object, from the agents that one caller runs side by side."""
 
@@ -256,17 +262,18 @@ class _Sequence:
         self._count = max([self._count, *found])
 
     async def attempt(self, task_call: TaskState, body: Body[T], watcher: Watcher) -> tuple[T, str]:
-        """Run a call's body. Returns its result, and a message if a change may be doubled."""
+        """Run a call's body. Returns its result, and a message if a change may be wrong."""
         call = digest(task_call.key, size=6)
         if self.unfinished.has_notes(call):
             self.repeat(watcher)
         result, where = await self.unfinished.run(call, body, watcher)
         return result, where and (
-            f"{task_call.name!r} was cut short, and has now run again and changed {where}. It may "
-            "have made that change before, too, and tercet could not undo that: either a parallel "
-            "call has changed the same value since, or a thread or another asyncio task made the "
-            "change, as with `def` tools. `run.retry()` goes on with the value as it is, and does "
-            "not repeat the call. To avoid this, give those tools one `Limit(..., concurrent=1)`."
+            f"{task_call.name!r} has run again, and {where} may now be wrong. It changed during an "
+            "earlier attempt, and tercet could not undo that exactly: either a parallel call has "
+            "changed it since, or the change came from a thread, as those of `def` tools do, and "
+            "may have been another's. `run.retry()` goes on with the value as it is, and does not "
+            "repeat the call. To avoid this, make the change in `async def` code, or give the "
+            "tools that make it one `Limit(..., concurrent=1)`."
         )
 
     def record(self, task_call: TaskState, watcher: Watcher, has_failed: bool = False) -> Outcome:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 import datetime
+import functools
 import threading
 
 import pytest
@@ -394,6 +395,63 @@ def test_changes_to_the_context_are_made_again(server, model, sqlite_url, tmp_pa
     cli(sqlite_url, "answer", "r", asked.id, "true")
     assert drive(flow, outcome, store=sqlite_url)[0] == expected
     assert b"hunter2" not in b"".join(each.read_bytes() for each in tmp_path.glob("store.db*"))
+
+
+@pytest.mark.parametrize("is_async", [True, False])
+def test_a_tool_that_raises_makes_its_change_once(is_async, server, model):
+    def charge(cents: int, runtime: ToolRuntime[Till]) -> str:
+        """Charge the customer."""
+        runtime.context.seen.append(cents)
+        if tercet.info().attempt == 1:
+            raise ConnectionError
+        return "paid"
+
+    @functools.wraps(charge)
+    async def async_charge(**arguments):
+        await asyncio.sleep(0)
+        return charge(**arguments)
+
+    amounts = [1, 1, 2] if is_async else [1]
+    server.script = turns(paying(*amounts), report)
+    agent = create_agent(model, [async_charge if is_async else charge])
+    agent = durable(agent, tools={"charge": {"retry": QUICKLY}})
+
+    @tercet.workflow
+    async def flow():
+        await agent.ainvoke(PAY, context=(till := Till()))
+        return sorted(till.seen)
+
+    assert tercet.run(flow) == amounts
+
+
+@pytest.mark.parametrize("is_async", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_a_sub_agents_interrupt_doubles_no_change(is_async, server, model, sqlite_url):
+    def note(state, runtime: Runtime[Till]):
+        runtime.context.seen.append("clerk")
+
+    clerk = line_of(note, lambda _: {"log": [interrupt("?")]})
+
+    def delegate(runtime: ToolRuntime[Till]) -> None:
+        """Have the clerk do it."""
+        runtime.context.seen.append("tool")
+        clerk.invoke({})
+
+    @functools.wraps(delegate)
+    async def async_delegate(runtime):
+        runtime.context.seen.append("tool")
+        await clerk.ainvoke({})
+
+    server.script = turns(Reply(calls=[("delegate", {})]), report)
+    agent = durable(create_agent(model, [async_delegate if is_async else delegate]))
+
+    @tercet.workflow
+    async def flow():
+        await agent.ainvoke(PAY, context=(till := Till()))
+        return sorted(till.seen)
+
+    (asked,) = drive(flow, questions, store=sqlite_url)
+    cli(sqlite_url, "answer", "r", asked.id, "true")
+    assert drive(flow, outcome, store=sqlite_url)[0] == ["clerk", "tool"]
 
 
 @pytest.mark.trio

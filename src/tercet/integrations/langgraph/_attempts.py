@@ -81,7 +81,7 @@ async def run_as_task(
     def journaled(call: Callable[[Body[Any]], Awaitable[Any]]) -> Awaitable[Any]:
         if saver is None or saver.state is None:
             return call(attempt)
-        return keeping_changes([saver.state], call, attempt, resumes=has_progress())
+        return keeping_changes([saver.state], call, attempt)
 
     # With the key, a call that is made again after a pause has the same idempotency key, and finds
     # the tasks that it has called.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import json
+from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 from uuid import UUID
@@ -17,6 +18,7 @@ from langgraph.types import Command
 from tercet._dsl.bridge import ThreadCancelled, _loop_is_running
 from tercet._dsl.options import Retry
 from tercet.integrations._calls import Usage, call_model, publish
+from tercet.integrations._changes import begin_node
 from tercet.integrations._options import IncompleteReply
 from tercet.integrations._threads import THREAD
 from tercet.integrations.langgraph._direct_calls import OPTIONS, TOOL_TASK, DirectCalls
@@ -88,6 +90,8 @@ class Observer(BaseCallbackHandler):
         self._calls: dict[UUID, _Call] = {}
         #: The runs of nodes that were sent one tool call.
         self._sent: set[UUID] = set()
+        #: By the run of a sub-agent's node, what to call when it ends.
+        self._node_ends: dict[UUID, Callable[[], object]] = {}
 
     async def on_chain_start(self, serialized: Any, inputs: Any, **about: Any) -> None:
         if self._saver and any(tag.startswith("graph:step:") for tag in about["tags"] or ()):
@@ -96,6 +100,13 @@ class Observer(BaseCallbackHandler):
                     self._sent.add(about["run_id"])
             node = about["metadata"]["langgraph_checkpoint_ns"]
             await self._saver.before_node(node.rpartition("|")[0])
+            if "|" in node:
+                self._node_ends[about["run_id"]] = begin_node(self._saver.state)
+
+    def on_chain_end(self, *args: Any, run_id: UUID, **about: Any) -> None:
+        self._node_ends.pop(run_id, tuple)()
+
+    on_chain_error = on_chain_end
 
     def on_chat_model_start(self, serialized: Any, messages: Any, **about: Any) -> None:
         call = self._start_model(about)
