@@ -114,17 +114,26 @@ class BlockingCall(LoopCall[T]):
     def __init__(
         self, loop: Loop, function: Callable[[], Awaitable[T]], cancelled: bool = False
     ) -> None:
-        self._ended = threading.Event()
-        super().__init__(loop, function, self._ended.set, cancelled)
+        # Far cheaper than a `threading.Event`.
+        self._under_way, self._has_ended = threading.Lock(), False
+        self._under_way.acquire()
+        super().__init__(loop, function, self._end, cancelled)
+
+    def _end(self) -> None:
+        self._has_ended = True
+        self._under_way.release()
+
+    def _block(self) -> None:
+        while not self._has_ended:
+            self._under_way.acquire(timeout=SIGNAL_CHECK_SECONDS)
 
     def wait(self) -> None:
         """Block until the call has ended. Ctrl-C cancels the call, and is raised after that."""
         try:
-            while not self._ended.wait(SIGNAL_CHECK_SECONDS):
-                pass
+            self._block()
         except BaseException:
             self.cancel()
-            self._ended.wait()
+            self._block()
             raise
 
 

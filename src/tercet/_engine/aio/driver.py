@@ -4,8 +4,8 @@ Other tasks ask for a callback with `Driver.soon`, and the driver makes the call
 So the engine needs no locks, no workflow step inherits a caller's `except` block, and each task
 starts with the context variables of whoever opened the engine.
 
-There is one exception, for speed: `Driver.take_over` lets a task that is ending do the driver's
-next pass itself, under the same conditions.
+There is one exception, for speed: `Driver.take_over` lets a task that has nothing else to do make
+the driver's next pass itself, under the same conditions.
 """
 
 from __future__ import annotations
@@ -94,12 +94,12 @@ class Driver:
             self._make_pass()
 
     def take_over(self, report: Callable[[T], None], value: T) -> None:
-        """For a task that is ending: call `report(value)`, and perhaps make the next pass at once.
+        """Call `report(value)`, and perhaps make the next pass at once. Not for an `except` block.
 
         Making the pass here saves a turn of the event loop. If any other work is under way, the
         pass is left to the driver, so that all the work can share one commit.
         """
-        if self.executing or self._ready or self._at_end:
+        if self.executing or self._ready or self._at_end or self._task is None:
             report(value)
         else:
             self._in_pass = True

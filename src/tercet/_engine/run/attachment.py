@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import contextvars
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import attrs
 
@@ -19,7 +19,7 @@ from tercet._dsl.primitives import Semaphore
 from tercet._dsl.workflows import Workflow
 from tercet._engine.state.messages import Attended, NeedsCaller
 from tercet._journal.codec import Json
-from tercet.stores._protocol import Lane
+from tercet.stores._protocol import Lane, RunRow, Status
 
 
 class Registry(Protocol):
@@ -30,6 +30,14 @@ class Registry(Protocol):
     def learn(self, workflow: Workflow[..., Any]) -> None: ...
 
     def workflow_of(self, lane: Lane) -> Workflow[..., Any] | None: ...
+
+
+class Completion(NamedTuple):
+    row: RunRow
+    #: The number of the run's last entry.
+    seq: int
+    #: The stored size of the entries that were added to its journal while it was loaded.
+    size: int
 
 
 @attrs.define(eq=False)
@@ -63,6 +71,12 @@ class Attachment:
     attended: Attended | None
     #: Whether the caller went while the run still had work to do.
     has_left: bool = False
+    #: Set once its run has completed here, which saves the caller from reading the run.
+    completion: Completion | None = None
+
+    def note_end(self, end: Completion) -> None:
+        if end.row.id == self.run_id and end.row.status is Status.COMPLETED:
+            self.completion = end
 
     def set_attended(self, attended: Attended) -> None:
         self.attended = attended

@@ -86,6 +86,14 @@ class RunContext:
         code = await fleet.code_for(self.row.lane, self.workflow)
         self.version = RunVersion(fleet.versions, self.row, code, self.workflow.pinned)
 
+    def find_own_version(self) -> bool:
+        """As `find_version`, for a run that this code is creating. False if that needs the store."""
+        versions = self.owner.fleet.versions
+        if self.row.parent is not None or (code := versions.known(self.workflow)) is None:
+            return False
+        self.version = RunVersion(versions, self.row, code, self.workflow.pinned)
+        return self.version.routing.version == code.stamp
+
     def install(self, state: RunState, trace: RunTrace | None, first_seq: int, last: float) -> None:
         """Take the state from a load or a restart. `last` is the time of its last entry."""
         self.origin = state.origin

@@ -8,6 +8,7 @@ the run are called only by the driver.
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import functools
 import logging
 import math
@@ -23,7 +24,7 @@ from tercet._dsl.loop import Flag
 from tercet._dsl.workflows import Workflow
 from tercet._engine.run import loading, store_retry, unsaved
 from tercet._engine.run.admission import Admission
-from tercet._engine.run.attachment import Attachment
+from tercet._engine.run.attachment import Attachment, Completion
 from tercet._engine.run.context import RunContext
 from tercet._engine.run.interfaces import RecoveryTurn, RunOwner
 from tercet._engine.run.lifecycle import Phase, Trigger
@@ -127,6 +128,13 @@ class LoadedRun:
         return self.is_waiting and self._row_writer.detail.resting
 
     @property
+    def rests_unattended(self) -> bool:
+        """Whether the run is resting, its caller has returned, and its row says so already."""
+        attendance, detail = self.attendance, self._row_writer.detail
+        is_as_described = not detail.attended and detail.needs_caller == attendance.needs_caller
+        return self.is_resting and not attendance.attended and is_as_described
+
+    @property
     def is_childless(self) -> bool:
         """Whether the run is known never to have had a child."""
         return self._row_writer.is_childless
@@ -146,11 +154,6 @@ class LoadedRun:
     def ending(self) -> Entry | None:
         """The run's last entry, once that is committed."""
         return self._last_entry if self.lifecycle.has_ended else None
-
-    @property
-    def completed_row(self) -> RunRow | None:
-        row = self.ended_row
-        return row if row is not None and row.status is Status.COMPLETED else None
 
     @property
     def ended_row(self) -> RunRow | None:
@@ -199,8 +202,29 @@ class LoadedRun:
         self.attendance.load(self._row_writer.detail.needs_caller)
         if self._owner.is_stopping:
             self.release()
+        elif new is not None and creation is not None and self._has_nothing_to_await():
+            self._load_at_once(new)
         else:
             run.start_soon(self._load, new)
+
+    def _has_nothing_to_await(self) -> bool:
+        run, workflow = self.context, self.context.workflow
+        reads_a_server = workflow._hooks.prepare and run.access.store.medium == "network"
+        return not (reads_a_server or workflow.limits) and run.find_own_version()
+
+    def _load_at_once(self, new: NewRun) -> None:
+        """As `_load`, but with no task, which saves two turns of the event loop."""
+        run = self.context
+        try:
+            variables = (run.variables or contextvars.copy_context()).copy()
+            replayed = variables.run(loading.begin_new, run, new)
+        except StoreError as error:
+            self._unreadable(error)
+        except Exception as error:
+            self.hold(error)
+        else:
+            self._install(replayed)
+            self._go_live(replayed)
 
     @enable_ki_protection
     async def _load(self, new: NewRun | None) -> None:
@@ -229,10 +253,15 @@ class LoadedRun:
                     await self._owner.fleet.read_roster()
             run.driver.soon(functools.partial(self.hold, error))
         else:
-            if is_admitted or replayed is None:
-                self._install(replayed)
-            else:
+            if replayed is None:
+                run.report_fenced()
+            elif not is_admitted:
                 run.driver.soon(functools.partial(self._release_to_wait, replayed))
+            elif self.lifecycle.is_stopped:
+                replayed.state.root.machine.close()
+            else:
+                self._install(replayed)
+                run.driver.soon(functools.partial(self._go_live, replayed))
 
     async def _admit(self, replayed: loading.Replayed | None) -> bool:
         """Whether the workflow's limits let the run go on. If not, its machine is closed."""
@@ -268,18 +297,12 @@ class LoadedRun:
             run.driver.soon(functools.partial(run.writes.when_committed, self._unsaved.set))
             await self._unsaved.wait()
 
-    def _install(self, replayed: loading.Replayed | None) -> None:
+    def _install(self, replayed: loading.Replayed) -> None:
         run = self.context
-        if replayed is None:
-            run.report_fenced()
-        elif self.lifecycle.is_stopped:
-            replayed.state.root.machine.close()
-        else:
-            state, trace, first, last, _, _ = replayed
-            run.install(state, trace, first.seq, last.now)
-            run.writes.start_at(last.seq + 1)
-            self._stepper.calls.set_root(state.root, self._row_writer.detail.questions or {})
-            run.driver.soon(functools.partial(self._go_live, replayed))
+        state, trace, first, last, _, _ = replayed
+        run.install(state, trace, first.seq, last.now)
+        run.writes.start_at(last.seq + 1)
+        self._stepper.calls.set_root(state.root, self._row_writer.detail.questions or {})
 
     def _go_live(self, replayed: loading.Replayed) -> None:
         run, inbox = self.context, self._stepper.inbox
@@ -705,6 +728,9 @@ class LoadedRun:
             watcher.touch(self.id, eager_only=not isinstance(operations[-1], Update))
         elif self.lifecycle.accepts(Trigger.COMMITTED):
             self._close(Trigger.COMMITTED)
+            if (attachment := self.attendance.attachment) and (row := self.ended_row):
+                writes = self.context.writes
+                attachment.note_end(Completion(row, writes.seq - 1, writes.size))
             if self._is_declined:
                 self.context.start_soon(self._owner.fleet.offer, self.id)
             if (last := self.ending) is not None:

@@ -13,7 +13,7 @@ from tercet._engine.run.stepper import Stepper
 from tercet._engine.state.creation import NewRun
 from tercet._engine.state.kept_records import dump_records, paused_workflows
 from tercet._engine.state.messages import InboxMessage, RunDetail
-from tercet._engine.state.run_state import RunState
+from tercet._engine.state.run_state import RunState, checked_bind
 from tercet._engine.state.tracer import RunTrace
 from tercet._engine.storage.journals import bind, load_journal
 from tercet._errors import CodecError, LimitExceeded, RunHeld
@@ -89,6 +89,18 @@ async def replay(
         machine.close()
         raise
     return Replayed(state, trace, entries[0], entries[-1], page, read_at)
+
+
+def begin_new(run: RunContext, new: NewRun) -> Replayed:
+    """As `replay`, for a run that this worker is creating. Its `prepare` hook may block."""
+    access, row, first = run.access, run.row, new.entry
+    run.version.check_journal([first], is_own=True)
+    main = checked_bind(run.workflow, row.id, new.origin, access.store, row)
+    state = RunState.begin(row.id, run.workflow, new.origin, main, access.secrecy)
+    list(state.strides([first]))
+    if trace := run.owner.tracer.trace_of(row, [first]):
+        trace.enter(state.root)
+    return Replayed(state, trace, first, first, Page(row), access.clock())
 
 
 async def _begin(run: RunContext, origin: Origin) -> RunState:

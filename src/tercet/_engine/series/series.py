@@ -32,7 +32,6 @@ from tercet._engine.messaging.unread import inherit
 from tercet._engine.run.attachment import Attachment
 from tercet._engine.run.version import RunVersion
 from tercet._engine.series.tree import (
-    Completion,
     RunQuestion,
     TreeStatus,
     is_still,
@@ -447,15 +446,14 @@ class Series:
         has_looked = False
         with self._engine._watcher.watch(row.id) as watch:
             while True:
+                if self._attachment and (end := self._attachment.completion):
+                    if end.row.id == row.id:
+                        return TreeStatus([end.row], [], True, end)
                 run = self._worker.runs.get(row.id)
                 # Even a run that is at work may need children that an earlier caller left parked.
                 is_known = run is not None and (has_looked or run.is_childless)
                 if run is not None and is_known and self._is_executing(row) and not run.is_waiting:
                     await watch.wait()
-                    if completed := run.completed_row:
-                        writes = run.context.writes
-                        end = Completion(writes.seq - 1, writes.size)
-                        return TreeStatus([completed], [], True, end)
                     continue
                 if run is not None and run.is_waiting and not run.context.writes.is_empty:
                     # The store shows a commit before the engine hears of it. Until then, the next

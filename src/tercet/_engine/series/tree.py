@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import attrs
 
+from tercet._engine.run.attachment import Completion
 from tercet._engine.state.messages import RunDetail
 from tercet._engine.state.questions import open_questions
 from tercet._engine.state.run_state import not_found
@@ -24,13 +25,6 @@ class RunQuestion:
     payload: Any
     #: The stored description of the answer's type.
     shape: Json
-
-
-class Completion(NamedTuple):
-    #: The number of the run's last entry.
-    seq: int
-    #: The stored size of the entries that were added to its journal while it was loaded.
-    size: int
 
 
 @attrs.frozen

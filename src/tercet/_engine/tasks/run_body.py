@@ -115,7 +115,7 @@ class _Thread:
         self._outcome: outcome.Outcome[Any] | None = None
         self._lock = threading.Lock()
         self._started = self._cancelled = False
-        self.bridge = ThreadBridge(self._loop)
+        self.bridge = ThreadBridge(self._loop, getattr(pool, "unblock", tuple))
         #: Set once the run has stopped with the body under way.
         self._late: Future[outcome.Outcome[Any] | None] | None = None
         #: Whether the run's stopping has broken a durable call, to which the body may have reacted.
@@ -126,8 +126,10 @@ class _Thread:
         main = functools.partial(contextvars.copy_context().run, self._main)
         if isinstance(self._pool, ThreadPool):
             await task_call.take_thread()
-            self._pool.start(main, ended.set)
-            await ended.wait()
+            driver = task_call.access.driver
+            self._pool.start(main, ended.set, driver.executing == 1 and driver.is_quiet)
+            if not ended.is_set():
+                await ended.wait()
             return
         future = self._pool.submit(main)
         future.add_done_callback(lambda _: self._loop.call_soon(ended.set))

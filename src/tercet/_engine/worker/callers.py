@@ -13,6 +13,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
+import sys
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
@@ -158,7 +159,12 @@ class Callers:
                 self.closed(attachment, "")
 
         def begin(done: Callable[[Refusal | Exception | None], None]) -> None:
-            worker.access.driver.soon(functools.partial(step, Prefix(batch, done)))
+            driver, callback = worker.access.driver, functools.partial(step, Prefix(batch, done))
+            # With other calls under way, the driver can give them all one commit.
+            if attachment is not None and self.count == 1 and sys.exception() is None:
+                driver.take_over(driver.soon, callback)
+            else:
+                driver.soon(callback)
 
         worker.access.check_open()
         worker.count_expected(1)
@@ -314,7 +320,8 @@ class Callers:
             del self._present[attachment.group]
             self._worker.access.driver.recheck()
         for run in self._loaded(attachment):
-            self._worker.access.driver.soon(run.attendance_changed)
+            if not run.rests_unattended:
+                self._worker.access.driver.soon(run.attendance_changed)
 
     def is_at_work(self, attachment: Attachment) -> bool:
         """Whether any of its runs is being taken, or is loaded and is not resting."""

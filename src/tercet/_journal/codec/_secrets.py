@@ -27,7 +27,8 @@ class Secrecy:
     hidden_keys: frozenset[HiddenKey] = frozenset()
 
     def hiding(self, keys: Iterable[HiddenKey]) -> "Secrecy":
-        return Secrecy(self.encrypted, self.hidden_keys.union(keys))
+        both = self.hidden_keys.union(keys)
+        return self if both == self.hidden_keys else Secrecy(self.encrypted, both)
 
     @functools.cached_property
     def marked_keys(self) -> frozenset[str]:

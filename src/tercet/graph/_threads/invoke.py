@@ -264,7 +264,7 @@ class ThreadCall:
         raise_if_drained(thread.call, [each.id for each in status.questions])
         if status.completed_here and thread.call.runners and self._reporter is None:
             runner, row = thread.call.runners[0], status.rows[0]
-            if (last := last_state(runner, row, *status.completed_here)) is not None:
+            if (last := last_state(runner, *status.completed_here)) is not None:
                 thread.reader.keep(row, last)
             return current_values(self._graph, runner.graph_state), []
         _, thread_state = await thread.series.glance(thread.reader.as_of, status.rows[0])

@@ -197,7 +197,8 @@ def _call_for(
     graph, calling = workflow.graph, CALLING.get()
     if calling is not None and calling[0] == row.group:
         call = calling[1]
-        return call if call.store is not None else attrs.evolve(call, store=graph.store)
+        lacks_store = call.store is None and graph.store is not None
+        return attrs.evolve(call, store=graph.store) if lacks_store else call
     if not row.group.startswith(THREAD):
         return GraphCall(merge_configs(), store=graph.store)
     outermost = workflow if workflow.recover_context else _by_name.get(row.lane.family, workflow)
