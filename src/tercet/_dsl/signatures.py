@@ -173,19 +173,26 @@ class Signature:
 
     def load_arguments(self, arguments: Json) -> tuple[Sequence[Any], dict[str, Any]]:
         """Load `[args, kwargs]` under the hints, so that plain JSON becomes the hinted types."""
-        bound = self.check(*arguments)
+        args, kwargs = arguments
+        if not kwargs and len(args) == len(self.names.by_position) == len(self._parameters):
+            # Binding would take longer than the loading.
+            return list(map(self._load, self._parameters, args)), {}
+        bound = self.check(args, kwargs)
         for name, data in bound.arguments.items():
-            hint, kind = self._parameters[name], self._signature.parameters[name].kind
-            try:
-                if kind is inspect.Parameter.VAR_POSITIONAL:
-                    bound.arguments[name] = tuple(codec.load(each, hint) for each in data)
-                elif kind is inspect.Parameter.VAR_KEYWORD:
-                    bound.arguments[name] = {key: codec.load(data[key], hint) for key in data}
-                else:
-                    bound.arguments[name] = codec.load(data, hint)
-            except CodecError as error:
-                raise CodecError(f"argument {name!r} of {self._label}: {error}") from None
+            kind = self._signature.parameters[name].kind
+            if kind is inspect.Parameter.VAR_POSITIONAL:
+                bound.arguments[name] = tuple(self._load(name, each) for each in data)
+            elif kind is inspect.Parameter.VAR_KEYWORD:
+                bound.arguments[name] = {key: self._load(name, data[key]) for key in data}
+            else:
+                bound.arguments[name] = self._load(name, data)
         return bound.args, bound.kwargs
+
+    def _load(self, parameter: str, data: Json) -> Any:
+        try:
+            return codec.load(data, self._parameters[parameter])
+        except CodecError as error:
+            raise CodecError(f"argument {parameter!r} of {self._label}: {error}") from None
 
     def dump_result(self, value: object, secrecy: codec.Secrecy | None = None) -> Json:
         return dump(value, self.returns, f"the result of {self._label}", secrecy)

@@ -59,9 +59,9 @@ class Driver:
 
     def soon(self, callback: Callback) -> None:
         """Call this once in the next pass, however often it is asked for before then."""
-        self._ready[callback] = None
-        if not self._in_pass:
+        if not (self._in_pass or self._ready):
             self._flag.set()
+        self._ready[callback] = None
 
     def at_end_of_pass(self, callback: Callback) -> None:
         """Call this after the other callbacks of a pass. There is room for one: the commit."""

@@ -48,7 +48,7 @@ class ThreadPool:
         if not (may_block and self._was_quick):
             self._wake_thread()
             return
-        self._unblocked = unblocked = queue.SimpleQueue()
+        self._unblocked = unblocked = queue.SimpleQueue[None]()
         try:
             self._wake_thread()
             unblocked.get(timeout=_QUICK)

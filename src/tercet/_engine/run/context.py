@@ -87,7 +87,7 @@ class RunContext:
         self.version = RunVersion(fleet.versions, self.row, code, self.workflow.pinned)
 
     def find_own_version(self) -> bool:
-        """As `find_version`, for a run that this code is creating. False if that needs the store."""
+        """As `find_version`, for a run that is being created. False if that needs the store."""
         versions = self.owner.fleet.versions
         if self.row.parent is not None or (code := versions.known(self.workflow)) is None:
             return False

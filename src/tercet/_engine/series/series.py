@@ -446,9 +446,9 @@ class Series:
         has_looked = False
         with self._engine._watcher.watch(row.id) as watch:
             while True:
-                if self._attachment and (end := self._attachment.completion):
-                    if end.row.id == row.id:
-                        return TreeStatus([end.row], [], True, end)
+                end = self._attachment.completion if self._attachment else None
+                if end is not None and end.row.id == row.id:
+                    return TreeStatus([end.row], [], True, end)
                 run = self._worker.runs.get(row.id)
                 # Even a run that is at work may need children that an earlier caller left parked.
                 is_known = run is not None and (has_looked or run.is_childless)

@@ -114,7 +114,7 @@ class PooledTask:
         try:
             with self.scope:
                 own = None
-                if isinstance(task, Task):
+                if type(task) is Task:
                     self.task, own = task, innermost_scope(task)
                 while self._task_call is not None:
                     value = await self._task_call.attempt(task)

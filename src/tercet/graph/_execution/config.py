@@ -72,7 +72,7 @@ def merge_configs(*configs: Config | None) -> dict[str, Any]:
     for config in configs:
         if config is None:
             continue
-        if not isinstance(config, Mapping):
+        if not isinstance(config, (dict, Mapping)):
             raise InvalidArgument(
                 f'A config is a dict, such as {{"thread_id": "1"}}; got {config!r}.'
             )

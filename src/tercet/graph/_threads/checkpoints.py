@@ -89,7 +89,7 @@ class ThreadReader:
     def as_of(self, row: RunRow) -> tuple[RunRow, ThreadState]:
         """Like `latest`, for a row that has just been read."""
         last = self._cache.head
-        return last if last is not None and last[0] == row and is_still(row) else self.latest(row)
+        return last if last is not None and is_still(row) and last[0] == row else self.latest(row)
 
     def latest(self, row: RunRow) -> tuple[RunRow, ThreadState]:
         """The run's current row, and the thread's state after all that the run has done."""

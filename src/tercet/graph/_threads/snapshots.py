@@ -40,7 +40,7 @@ def in_order(graph: Graph, node_runs: Sequence[NodeRun]) -> list[NodeRun]:
 
 def current_values(graph: Graph, graph_state: GraphState) -> Values:
     """The state with the updates that have finished and are not folded yet."""
-    if done := graph_state.finished():
+    if graph_state.node_runs and (done := graph_state.finished()):
         try:
             return graph_state.folded(in_order(graph, done), graph.superstep).values
         except InvalidUpdateError:
@@ -60,7 +60,7 @@ def _subgraph_of(node: Node) -> Graph | None:
     return next((each for each in graphs if each.persists is not False), None)
 
 
-@attrs.frozen
+@attrs.define(eq=False)
 class GraphView:
     """A thread's own graph, or a subgraph that is live in it."""
 
@@ -189,35 +189,24 @@ class GraphView:
         )
         if checkpoint_info is None:
             return empty_snapshot({"configurable": {"thread_id": self.thread_id}})
-        listed = list(graph_state.node_runs.values())
-        deferred = [
-            each for each in listed if each.stage is Stage.WAITING and graph.node(each.node).defer
-        ]
-        if len(deferred) < len(listed):
-            listed = [each for each in listed if each not in deferred]
-        order = list(graph.nodes)
-        rank = {name: index for index, name in enumerate(order)} if len(listed) > 1 else {}
-        listed.sort(key=lambda each: (0, each.id) if each.batch else (1, rank.get(each.node, 0)))
-        by_root: dict[int | None, list[Interrupt]] | None = None
-        if interrupts is not None:
-            by_root = {}
-            for interrupt in interrupts:
-                by_root.setdefault(root_of(interrupt.id), []).append(interrupt)
-        tasks = tuple(
-            self._task(each, (node_results or {}).get(each.id, each), by_root, subgraphs)
-            for each in listed
-        )
+        next_nodes: tuple[str, ...] = ()
+        tasks: tuple[NodeSnapshot, ...] = ()
+        if graph_state.node_runs:
+            listed = self._listed()
+            next_nodes = tuple(each.node for each in listed if each.stage is not Stage.DONE)
+            tasks = self._tasks(listed, interrupts, node_results or {}, subgraphs)
         values = (
             graph_state.values if node_results is not None else current_values(graph, graph_state)
         )
         if interrupts is None:
             interrupts = [each for task in tasks for each in task.interrupts]
-        index_of = {each.id: index for index, task in enumerate(tasks) for each in task.interrupts}
-        interrupts = sorted(interrupts, key=lambda each: index_of.get(each.id, len(tasks)))
+        if len(interrupts) > 1:
+            index_of = {it.id: index for index, task in enumerate(tasks) for it in task.interrupts}
+            interrupts = sorted(interrupts, key=lambda each: index_of.get(each.id, len(tasks)))
         state = graph.schema.everything(values, True)
         return StateSnapshot(
             graph.schema.langgraph_state(state) if graph.schema.langgraph_state else state,
-            tuple(each.node for each in listed if each.stage is not Stage.DONE),
+            next_nodes,
             self.config(checkpoint_info.id),
             {
                 "source": checkpoint_info.source,
@@ -229,6 +218,34 @@ class GraphView:
             self.config(checkpoint_info.parent) if checkpoint_info.parent else None,
             tasks,
             tuple(interrupts),
+        )
+
+    def _listed(self) -> list[NodeRun]:
+        """The node runs that a snapshot shows, in its order."""
+        graph, listed = self.graph, list(self.thread_state.graph_state.node_runs.values())
+        deferred = [
+            each for each in listed if each.stage is Stage.WAITING and graph.node(each.node).defer
+        ]
+        if len(deferred) < len(listed):
+            listed = [each for each in listed if each not in deferred]
+        rank = {name: index for index, name in enumerate(graph.nodes)} if len(listed) > 1 else {}
+        listed.sort(key=lambda each: (0, each.id) if each.batch else (1, rank.get(each.node, 0)))
+        return listed
+
+    def _tasks(
+        self,
+        listed: list[NodeRun],
+        interrupts: Sequence[Interrupt] | None,
+        node_results: Mapping[int, NodeRun],
+        subgraphs: bool,
+    ) -> tuple[NodeSnapshot, ...]:
+        by_root: dict[int | None, list[Interrupt]] | None = None
+        if interrupts is not None:
+            by_root = {}
+            for interrupt in interrupts:
+                by_root.setdefault(root_of(interrupt.id), []).append(interrupt)
+        return tuple(
+            self._task(each, node_results.get(each.id, each), by_root, subgraphs) for each in listed
         )
 
     def _task(

@@ -43,7 +43,7 @@ def turns_of(store: Store, key: str) -> tuple[RunRow | None, list[RunRow]]:
     return head, live
 
 
-@attrs.frozen
+@attrs.define
 class Position:
     """The point in a thread that a call continues from."""
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tercet._errors import RunNotFound
 from tercet.stores._protocol import LIVE, Lane, RunRow, Status
-from tercet.stores._search import BLOCK_BITS, Search, search_for
+from tercet.stores._search import BLOCK_BITS, Search
 from tercet.stores._sqlite._queries import ROWS, load_row
 from tercet.stores._sqlite._schema import BLOCK, CODES, IS_LIVE, STATUSES
 
@@ -26,7 +26,6 @@ _BLOCKS = f"""
             >> {BLOCK_BITS}
         FROM blocks WHERE block IS NOT NULL
     ) """
-_ALL = search_for()
 _NEWEST_WITH_KEY = f"""{ROWS} tercet_runs.number = (
     SELECT max(number) FROM tercet_runs INDEXED BY tercet_by_key
     WHERE key = (SELECT number FROM tercet_names WHERE name = ?))"""
@@ -57,12 +56,13 @@ class _Filter(NamedTuple):
         ]
 
 
+def newest_with_key(db: sqlite3.Connection, key: str) -> list[RunRow]:
+    return list(map(load_row, db.execute(_NEWEST_WITH_KEY, (key,))))
+
+
 def runs(
     db: sqlite3.Connection, search: Search, after: str | int | None, limit: int | None
 ) -> list[RunRow]:
-    if after is None and limit == 1 and search._replace(key=None) == _ALL != search:
-        # Every call of a graph asks for this, so it skips the planning of a search.
-        return list(map(load_row, db.execute(_NEWEST_WITH_KEY, (search.key,))))
     values = _values(search) | {"limit": -1 if limit is None else limit}
     if after is not None:
         db.execute("BEGIN")

@@ -169,6 +169,9 @@ class SqliteStore(PagedReads):
         limit: int | None = None,
         **filters: Unpack[Filters],
     ) -> list[RunRow]:
+        if limit == 1 and after is None and len(filters) == 1 and (key := filters.get("key")):
+            # Every call of a graph asks for this, so it skips the planning of a search.
+            return self._file.read(lambda db: _search.newest_with_key(db, key))
         return self._file.read(lambda db: _search.runs(db, search_for(**filters), after, limit))
 
     def count(self, **filters: Unpack[Filters]) -> int:
