@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import json
 import operator
+import threading
 import uuid
 from typing import Annotated, TypedDict
 
@@ -708,9 +709,10 @@ def test_a_plain_function_that_raises_makes_its_change_once(library, server):
 def test_a_change_that_a_thread_may_have_doubled_is_refused(
     library, server, sqlite_url, has_changed
 ):
-    began = []
+    began, has_fast_begun = [], threading.Event()
 
     def slow(context: library.Context) -> None:
+        has_fast_begun.wait(60)
         if has_changed or began:
             library.state(context).append(f"slow {uuid.uuid4()}")
         began.append(1)
@@ -718,6 +720,7 @@ def test_a_change_that_a_thread_may_have_doubled_is_refused(
             tercet.from_thread(anyio.sleep_forever)
 
     def fast(context: library.Context) -> None:
+        has_fast_begun.set()
         trio.run(until, lambda: began)
         library.state(context).append("fast")
 
