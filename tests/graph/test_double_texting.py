@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import threading
 
 import anyio
 import attrs
@@ -129,11 +130,59 @@ async def test_none_as_input_executes_a_queue_that_has_lost_its_process(saver, c
     assert log == ["slow", "re slow grace", "two", "re two grace", "three", "re three grace"]
 
 
-async def test_new_input_keeps_the_queued_input_of_callers_whose_context_is_lost(saver):
+@pytest.mark.parametrize("on_busy", ["reject", "enqueue"])
+@pytest.mark.parametrize("has_worker", [False, True])
+async def test_new_input_is_refused_while_queued_input_lacks_its_context(
+    saver, on_busy, has_worker
+):
     await anyio.to_thread.run_sync(stop_with_a_queue, saver, "ada")
     chat = Chat(saver)
-    assert (await chat.say("four"))["log"] == ["slow", "two", "three", "four", "re four"]
-    assert chat.started == ["four"]
+    chat.gate.set()
+    if has_worker:
+        last, second, first = saver.store.runs()
+        async with chat.app.open() as engine:
+            for row in (last, first):
+                await (await engine.get(row.id)).cancel()
+            await until(lambda: saver.store.read(second.id, entries=1).entries)
+    with pytest.raises(tercet.RunBusy, match="context were lost"):
+        await chat.say("four", on_busy)
+    await chat.app.ainvoke(None, THREAD, context="ada")
+    log = (await chat.say("four", on_busy))["log"]
+    assert "re two ada" in log and log[-2:] == ["four", "re four"] and log.count("four") == 1
+
+
+async def test_input_that_is_waiting_is_refused_when_the_input_ahead_loses_its_context(saver):
+    chat, is_queued = Chat(saver), threading.Event()
+    await chat.start("slow")
+
+    async def elsewhere():
+        await Chat(saver).start("two", context="ada")
+        is_queued.set()
+        await until(lambda: len(saver.store.runs()) == 3)
+
+    async def lose_the_process():
+        await anyio.to_thread.run_sync(lambda: anyio.run(elsewhere, backend="trio"))
+        chat.gate.set()
+
+    async with anyio.create_task_group() as group:
+        group.start_soon(lose_the_process)
+        await until(is_queued.is_set)
+        with pytest.raises(tercet.RunBusy, match="context were lost"):
+            await chat.say("three")
+    log = (await chat.app.ainvoke(None, THREAD, context="ada"))["log"]
+    assert log == ["slow", "re slow", "two", "re two ada"]
+
+
+async def test_queued_input_runs_with_its_context_after_its_caller_has_left(saver):
+    chat = Chat(saver)
+    await chat.start("slow")
+    async with anyio.create_task_group() as group:
+        group.start_soon(lambda: chat.say("two", context="ada"))
+        await until(lambda: len(saver.store.runs()) == 2)
+        group.cancel_scope.cancel()
+    last = await chat.start("three", context="grace")
+    chat.gate.set()
+    assert (await last.result())["log"][2:] == ["two", "re two ada", "three", "re three grace"]
 
 
 @pytest.mark.parametrize("on_busy", ["interrupt", "rollback"])

@@ -10,8 +10,8 @@ from tercet._engine.run import loading
 from tercet._engine.state.messages import RunDetail
 from tercet._engine.state.summary import Outline
 from tercet._journal.entries import unseal_all
-from tercet.graph import END, Command, interrupt
-from tercet.graph._threads import paused_calls
+from tercet.graph import END, START, Command, RetryPolicy, interrupt
+from tercet.graph._threads import load_turn, paused_calls
 from tercet.stores import MemoryStore
 from tests.graph.support import THREAD, graph, questions
 from tests.graph.test_random import Recording
@@ -178,9 +178,11 @@ def test_a_node_that_fails_after_restarts_goes_on_from_its_calls(effect, effects
 
 
 @pytest.mark.parametrize("obstacle", ["question", "child", "workflow", "size"])
-def test_there_is_no_restart_that_would_lose_something(monkeypatch, effect, effects, obstacle):
+def test_a_restart_keeps_the_other_calls_unless_they_are_too_large(
+    monkeypatch, effect, effects, obstacle
+):
     inner, store = chat(effect), MemoryStore()
-    monkeypatch.setattr(loading, "_KEPT_BYTES_PER_ENTRY", 1000)
+    monkeypatch.setattr(loading, "_KEPT_BYTES_PER_ENTRY", 2000)
 
     @tercet.workflow
     async def waits():
@@ -208,8 +210,155 @@ def test_there_is_no_restart_that_would_lose_something(monkeypatch, effect, effe
         (asked,) = [each for each in result["__interrupt__"] if each.value != "other"]
         result = app.invoke(Command(resume={asked.id: 0}), THREAD)
     assert result["log"] == [0, 0, 0]
-    assert restarts_in(store) == 0 and len(set(effects)) == len(effects)
+    assert restarts_in(store) == (0 if obstacle == "size" else 3)
+    assert len(set(effects)) == len(effects)
     assert journals(store).count("x" * 100_000) <= 1
+
+
+def beside_a_chat(store, effect, other, **options):
+    """Answer the chat, with a restart each time. Returns the graph, which has yet to end."""
+    inner = chat(effect)
+
+    async def call(state):
+        await inner.ainvoke({"x": 1})
+
+    builder = graph("> call", call=call)
+    add = builder.add_subgraph if "spawn" in options else builder.add_node
+    app = add("other", other, **options).add_edge(START, "other").compile(store)
+    result, ids = app.invoke({}, THREAD), set()
+    for _ in range(3):
+        asked = {each.value == "other": each.id for each in result["__interrupt__"]}
+        ids.add(asked[True])
+        result = app.invoke(Command(resume={asked[False]: 0}), THREAD)
+    assert len(ids) == 1 and questions(result) == ["other"]
+    assert restarts_in_turn(store) == 3
+    return app
+
+
+def restarts_in_turn(store):
+    (row,) = store.runs(key="thread:t")
+    return sum('["created"' in text for _, text in store.read(row.id, entries=1).entries)
+
+
+@pytest.mark.parametrize("kind", ["ask", "workflow", "graph", "child"])
+def test_what_another_node_is_in_the_middle_of_outlasts_restarts(effect, effects, kind):
+    @tercet.workflow
+    async def asking():
+        return [await effect("once"), await tercet.ask("other")]
+
+    @tercet.workflow
+    async def waiting():
+        return [await effect("once"), *await tercet.wait_for("answer")]
+
+    async def early(state):
+        return {"log": [await effect("once")]}
+
+    async def late(state):
+        return {"log": [interrupt("other")]}
+
+    two_branches = graph("> early, > late", early=early, late=late).compile()
+
+    async def other(state):
+        if kind == "child":
+            child = await tercet.spawn(waiting)
+            await child.send("answer", await tercet.ask("other"))
+            return {"log": await child.result()}
+        if kind == "ask":
+            return {"log": [await effect("once"), await tercet.ask("other")]}
+        return await two_branches.ainvoke({}) if kind == "graph" else {"log": await asking()}
+
+    app = beside_a_chat(MemoryStore(), effect, other)
+    assert app.invoke(Command(resume="yes"), THREAD)["log"] == ["did once", "yes"]
+    assert effects.count("once") == 1
+
+
+def test_a_child_that_has_outlasted_restarts_ends_with_its_turn(effect):
+    @tercet.workflow
+    async def waiting():
+        await tercet.wait_for("never")
+
+    async def other(state):
+        await tercet.spawn(waiting, run_id="child")
+        await tercet.ask("other")
+
+    store = MemoryStore()
+    app = beside_a_chat(store, effect, other)
+
+    def is_cancelled():
+        page = store.read("child", messages=0)
+        return page.row.status == "cancelled" or any("cancel" in it for _, it in page.messages)
+
+    assert not is_cancelled()
+    app.invoke(Command(resume="yes"), THREAD)
+    assert is_cancelled()
+
+
+def test_a_spawned_subgraph_outlasts_restarts_and_can_then_be_retried(effect, effects):
+    errors = [OSError()]
+
+    async def early(state):
+        return {"log": [await effect("once")]}
+
+    async def late(state):
+        answer = interrupt("other")
+        if errors:
+            raise errors.pop()
+        return {"log": [answer]}
+
+    other = graph("> early > late", early=early, late=late).compile(name="other")
+    app = beside_a_chat(MemoryStore(), effect, other, spawn=True)
+    with pytest.raises(OSError):
+        app.invoke(Command(resume="yes"), THREAD)
+    assert app.invoke(None, THREAD)["log"] == ["did once", "yes"]
+    assert effects.count("once") == 1
+
+
+@pytest.mark.parametrize("kind", ["one policy", "two policies", "subgraph"])
+def test_the_count_of_a_nodes_attempts_outlasts_restarts(effect, kind):
+    failures = []
+
+    async def other(state):
+        if len(failures) == 1:
+            await tercet.ask("other")
+        failures.append(1)
+        raise OSError
+
+    policy = RetryPolicy(initial_interval=0, max_attempts=3, retry_on=OSError)
+    node = graph("> other", other=other).compile() if kind == "subgraph" else other
+    policies = [policy] * (2 if kind == "two policies" else 1)
+    app = beside_a_chat(MemoryStore(), effect, node, retry_policy=policies)
+    with pytest.raises(OSError):
+        app.invoke(Command(resume="yes"), THREAD)
+    assert len(failures) == 3
+
+
+@pytest.mark.parametrize("middle", ["call", "subgraph"])
+def test_a_new_process_reads_nested_calls_from_a_snapshot(monkeypatch, effect, effects, middle):
+    monkeypatch.setattr(load_turn, "_MIN_BYTES_BEFORE_SNAPSHOT", 1)
+    monkeypatch.setattr(load_turn, "_JOURNAL_TO_STATE_RATIO", 0.01)
+    store = MemoryStore()
+
+    def calling(inner, name):
+        async def call(state):
+            await effect(name)
+            return await inner.ainvoke({"x": 1})
+
+        return call
+
+    def build():
+        inner = chat(effect) if middle == "subgraph" else calling(chat(effect), "middle")
+        outer = calling(graph("> middle", middle=inner).compile(), "outer")
+        return graph("> outer", outer=outer).compile(store)
+
+    result, said = build().invoke({}, THREAD), []
+    while asked := questions(result):
+        state = build().get_state(THREAD, subgraphs=True).tasks[0].state.tasks[0].state
+        assert (state.values["log"], state.interrupts[0].value) == (said, asked[0])
+        said.append(asked[0])
+        result = build().invoke(Command(resume=asked[0]), THREAD)
+    assert result["log"] == ["did 1.0", "did 1.1", "did 1.2"]
+    assert len(set(effects)) == len(effects)
+    assert restarts_in(store) == journals(store).count('"called":') == 3
 
 
 def test_a_worker_restarts_the_turn_too_which_can_then_be_replayed_and_forked(effect, effects):

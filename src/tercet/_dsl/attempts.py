@@ -44,6 +44,10 @@ class Timeout:
         self._scope = self._library.CancelScope(deadline=deadline)
         return self._scope
 
+    @property
+    def is_paused(self) -> bool:
+        return self._pauses > 0
+
     def count_pause(self, change: int) -> None:
         """Begin a pause with 1, or end one with -1. After the last, the whole time starts again."""
         self._pauses += change
@@ -56,13 +60,14 @@ async def run_attempts(
     delay_after: Callable[[int, Exception], float | None],
     timeout: Timeout | None,
     library: Library,
+    first: int = 1,
 ) -> T:
-    """Await `attempt(1)`, `attempt(2)` and so on, until one returns.
+    """Await `attempt(first)`, `attempt(first + 1)` and so on, until one returns.
 
     `delay_after` is given a failed attempt's number and error. It returns the seconds to wait
     before the next attempt, or None to have the error raised.
     """
-    number = 0
+    number = first - 1
     while True:
         number += 1
         expired = None

@@ -84,11 +84,11 @@ class Handler:
     answer: Callable[[Callable[[], Any], float], Any] | None
 
 
-#: Takes the run's `Shared`, its last entry's number, and by call id the input of each nested
-#: workflow that is paused. If each of those can go on in a new machine, it may return the arguments
-#: to restart with, and the scopes of the task bodies that will run again.
+#: Takes the run's `Shared`, its last entry's number, and by call id the entries of each nested
+#: workflow that is under way. It may return the arguments to restart with, the scopes of the task
+#: bodies that will run again, and the ids of the workflows whose entries are not to be kept.
 RestartPlanner: TypeAlias = Callable[
-    ["Shared", int, dict[str, Json]], tuple[list[Any], list[str]] | None
+    ["Shared", int, dict[str, list[Entry]]], tuple[list[Any], list[str], set[str]] | None
 ]
 
 

@@ -49,6 +49,8 @@ from tercet._engine.series.engines import SharedEngines
 from tercet._engine.series.series import Caller, Series
 from tercet._engine.series.tree import RunQuestion, TreeStatus, is_still, read_tree, tree_of
 from tercet._engine.state.creation import DEFAULT_QUEUE, PLACED
+from tercet._engine.state.inherited_records import inherited_records
+from tercet._engine.state.kept_records import calls_in, open_in
 from tercet._engine.state.messages import ANSWERS, RunDetail
 from tercet._engine.state.meter import Meter
 from tercet._engine.state.published import Published
@@ -105,15 +107,18 @@ __all__ = [
     "SharedEngines",
     "TreeStatus",
     "call_document",
+    "calls_in",
     "copy_id",
     "delete_series",
     "export",
     "free_before_exit",
     "import_documents",
     "import_runs",
+    "inherited_records",
     "is_still",
     "not_found",
     "open_engine",
+    "open_in",
     "open_solo",
     "original_key",
     "parse_position",

@@ -214,6 +214,8 @@ class Spawn(Invocation):
     identity: Json = None
     #: The child that this one is to continue, if the parent's code knows of one.
     after: str | None = None
+    #: The live child that this spawn had made before its parent restarted. No other is created.
+    kept: str | None = None
 
     def record(self, call_id: str) -> Call:
         if self.identity is None:

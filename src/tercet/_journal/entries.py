@@ -261,7 +261,7 @@ class Origin:
     channels: dict[str, Json] = attrs.Factory(dict)
     #: Strings that observers of the run keep with it, such as a trace context.
     labels: dict[str, str] = attrs.Factory(dict)
-    #: After a restart at a load: the records of the calls that unfinished tasks had made.
+    #: The records of the calls that unfinished tasks had made, before a restart or in another run.
     kept: Json = None
     #: `FORMAT` as it was when the journal began.
     versions: dict[str, int] = attrs.field(default=FORMAT, kw_only=True)

@@ -114,6 +114,8 @@ class CrossRunCall:
 
     async def _spawn(self, command: Spawn) -> tuple[Kind, Json]:
         run = self._run
+        if command.kept is not None and self._id not in run.call_records.replaced:
+            return Kind.SPAWNED, list(Spawned(command.kept, command.detach))
         run_id = child_id(run, self._id, command)
         queue = command.queue or run.row.lane.queue.removeprefix(PLACED)
         child = new_run(

@@ -11,7 +11,7 @@ from tercet._engine.messaging.unread import inherit
 from tercet._engine.run.context import RunContext
 from tercet._engine.run.stepper import Stepper
 from tercet._engine.state.creation import NewRun
-from tercet._engine.state.kept_records import dump_records, paused_workflows
+from tercet._engine.state.kept_records import dump_records, open_workflows
 from tercet._engine.state.messages import InboxMessage, RunDetail
 from tercet._engine.state.run_state import RunState, checked_bind
 from tercet._engine.state.tracer import RunTrace
@@ -116,15 +116,14 @@ def restart_at_load(run: RunContext) -> tuple[Json, Json] | None:
     # A task that was cut short, or that has to catch up on a timer, needs the old journal.
     if not detail.waits or (detail.until or math.inf) <= run.now():
         return None
-    paused = paused_workflows(records)
-    if (planned := plan(run.shared, run.writes.seq - 1, paused)) is None:
+    if (planned := plan(run.shared, run.writes.seq - 1, open_workflows(records))) is None:
         return None
-    args, scopes = planned
+    args, scopes, without_entries = planned
     try:
         arguments = codec.dump([args, {}], Any, run.shared.secrecy)
     except (CodecError, LimitExceeded):
         return None
-    kept = dump_records(records, scopes, paused)
+    kept = dump_records(records, run.shared, run.first_seq, scopes, without_entries)
     most = min(_KEPT_BYTES_PER_ENTRY * (run.writes.seq - run.first_seq), limits.value_bytes)
     return (arguments, kept) if kept and len(codec.to_text([arguments, kept])) <= most else None
 
@@ -145,10 +144,10 @@ def begin_new_journal(
 ) -> Entry:
     """Replace a restarting run's state, and return the first entry of its new journal.
 
-    Unread messages and closed channels carry over, and the run's children are cancelled.
+    Unread messages and closed channels carry over, and children that are not kept are cancelled.
     """
     old, seq, now = run.channel_state, run.writes.seq, run.now()
-    children = sorted(run.call_records.dependants)
+    children = sorted(run.call_records.dependants - state.call_records.dependants)
     if published := run.published.whole:
         run.add_notes([{PUBLISHED: published}])
     run.install(state, run.trace, seq, now)

@@ -169,7 +169,8 @@ class OpenCalls:
 
     def _ask(self, call_id: str, call: Open, ask: Ask, since: Entry) -> None:
         run = self._run
-        question = ask.question_id or digest(call_id, str(run.first_seq), size=6)
+        first_seq = run.call_records.asked_in.get(call_id, run.first_seq)
+        question = ask.question_id or digest(call_id, str(first_seq), size=6)
         if question in self._asked:
             error = InvalidArgument(f"a question with the id {question!r} is open already")
             run.settle(call_id, Kind.RAISED, codec.dump_error(error))

@@ -55,7 +55,7 @@ class TaskTracker:
 
     def begin(self, call_id: str, command: RunTask, since: Entry, resumed: bool) -> None:
         run = self._run
-        if since.kind is Kind.STARTED and run.origin.kept is not None:
+        if run.origin.kept is not None and since.kind is not Kind.CALLED:
             resumed = resumed or command.scope(call_id) in run.call_records.calling
         # Runs that were started in some order keep it, however they come to be loaded.
         at = due_since(run.row) if since.seq == 1 and command.target.limit else since.at

@@ -300,11 +300,13 @@ class Series:
         extras: Extras,
         *,
         queued: bool = False,
+        kept: Json = None,
     ) -> RunRow | None:
         """Start a run after `head`. Returns None if the head has changed.
 
         The run gets the messages that `head` left unread. A `queued` run belongs to this worker,
         so that no other takes it while this call lasts, but is not executed until `wait_settled`.
+        `kept` is from `inherited_records`.
         """
         caller = self._caller
         assert caller is not None
@@ -318,6 +320,8 @@ class Series:
             labels=self._engine._tracer.caller(),
             version=code.stamp,
         )
+        if kept is not None:
+            new = attrs.evolve(new, origin=attrs.evolve(new.origin, kept=kept))
         if head is not None and head.lane.version != new.row.lane.version:
             version = RunVersion(self._engine._versions, new.row, code, pins=False)
             await version.check_earlier_runs(self._access, head)
@@ -341,6 +345,14 @@ class Series:
         new = new.owned_by(lease, needs_caller=caller.need, attended=attachment.attended)
         refusal = await self._callers.create(new, before, after, attachment)
         return new.row if refusal is None else None
+
+    @property
+    def is_background(self) -> bool:
+        return self._caller is not None and self._caller.is_background
+
+    def hold_queued(self, row: RunRow | None) -> None:
+        """Take over a run that another call on this engine has queued, or with None give it up."""
+        self._queued = row
 
     def _free_queued(self, row: RunRow) -> None:
         self._queued, now = None, self.now()

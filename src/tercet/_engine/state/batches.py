@@ -10,11 +10,14 @@ from collections.abc import Mapping
 
 import attrs
 
+from tercet._dsl.context import Shared
 from tercet._engine.state import failed_children
 from tercet._engine.state.call_records import CallRecords
+from tercet._engine.state.channels import ChannelState
 from tercet._engine.state.creation import PLACED, end_notifications
 from tercet._engine.state.event_buffer import first_cursor
-from tercet._engine.state.messages import RunDetail
+from tercet._engine.state.kept_records import kept_dependants
+from tercet._engine.state.messages import InboxMessage, RunDetail
 from tercet._engine.state.published import Published
 from tercet._engine.state.routing import Routing
 from tercet._engine.state.run_state import since_restart
@@ -137,6 +140,9 @@ def ending(
     for each in entries:
         if each.kind in (Kind.CALLED, Kind.SPAWNED, Kind.CHILD_ENDED):
             call_records.absorb(each)
+        elif each.kind is Kind.CREATED:
+            with contextlib.suppress(JournalError):
+                call_records.dependants.update(kept_dependants(row.id, each))
     entry = _entry(row, last_seq + 1, now, kind, data)
     old = RunDetail()
     with contextlib.suppress(JournalError):
@@ -146,7 +152,19 @@ def ending(
         Fence(row.id, row.owner, row.epoch),
         Append(row.id, entry.seq, [seal(entry)]),
         *end_notifications(row, entry, call_records.dependants),
+        *(_keeping_unread(row, entries) if row.in_series else ()),
         Update(row.id, Status(kind.value), now, detail, row.seen, release=True),
+    ]
+
+
+def _keeping_unread(row: RunRow, entries: list[Entry]) -> list[Operation]:
+    """Post the unread messages that a run has sent to itself, for the next run to inherit."""
+    channels = ChannelState(Shared(row.id))
+    for each in entries:
+        channels.absorb(each)
+    return [
+        InboxMessage("message", each.at, each.channel, each.value).post(row.id, "keep")
+        for each in sorted(channels.unread(), key=lambda message: message.at)
     ]
 
 
@@ -163,6 +181,7 @@ def forking(
     if kept[-1].kind in ENDINGS:
         kept = kept[:-1]
     children = {Spawned(*entry.data).run_id for entry in kept if entry.kind is Kind.SPAWNED}
+    children.update(kept_dependants(row.id, kept[0]))
     ends = (each for each in rewind.standing(kept) if each.kind is Kind.CHILD_ENDED)
     children -= {ChildEnded(*each.data).run_id for each in ends}
     if children:

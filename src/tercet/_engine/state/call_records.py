@@ -72,7 +72,13 @@ class CallRecords:
         #: By call id, the errors that a retry has taken back.
         self._void_errors: dict[str, Json] = {}
         #: The scope of each open call of a task that has a key.
-        self._keyed: dict[str, str] = {}
+        self.keyed: dict[str, str] = {}
+        #: By scope, a keyed task's attempts from before a restart, until it is called again.
+        self.attempts: dict[str, CallRecord] = {}
+        #: For a question that was open at a restart: the first entry of the journal that asked it.
+        self.asked_in: dict[str, int] = {}
+        #: The seeds that keyed tasks had in an earlier run. See `seed_for`.
+        self.seeds: dict[str, str] = {}
         #: By the caller's scope, then by call id.
         self.scopes: dict[str, dict[str, CallRecord]] = {}
         #: By scope, the latest entry in which the body or one of its calls asked a person.
@@ -109,17 +115,26 @@ class CallRecords:
             call, CallRecord()
         )
 
+    def seed_for(self, scope: str) -> str:
+        """The seed of the idempotency key of the task with this scope."""
+        if not scope.startswith("@"):
+            return self.seed
+        # In a series, a task with a key may be called again after a restart or in the next run.
+        return self.seeds.get("".join(scope.partition("/")[:2])) or self.seed.partition("+")[0]
+
     def absorb(self, entry: Entry) -> None:
         """Update the records for the next entry of the journal."""
         kind, call = entry.kind, entry.call
         for made in entry.calls:
             if made.scope:
-                self._keyed[made.id] = made.scope
+                self.keyed[made.id] = made.scope
+                if self.attempts and (earlier := self.attempts.pop(made.scope, None)):
+                    self.scopes.setdefault(owner_of(made.id), {})[made.id] = earlier
             elif made.kind == "ask":
                 asker = made.id
                 while asker := owner_of(asker):
                     self._note_question(asker, entry)
-        scope = self._keyed.pop(call, None) if self._keyed and kind in OUTCOMES else None
+        scope = self.keyed.pop(call, None) if self.keyed and kind in OUTCOMES else None
         if self.calling and kind in OUTCOMES:
             self.calling.discard(scope or call)
         if scope and kind is Kind.RAISED and not rewind.is_interruption(entry.data):
@@ -165,7 +180,7 @@ class CallRecords:
     def absorb_void(self, entry: Entry, carried: bool) -> None:
         """Take note of an entry that a rewind has made void."""
         if entry.kind in OUTCOMES:
-            self.calling.discard(self._keyed.get(entry.call, entry.call))
+            self.calling.discard(self.keyed.get(entry.call, entry.call))
         if carried:
             self.carried[entry.call] = entry
         elif entry.kind is Kind.RAISED:
@@ -324,7 +339,7 @@ class CallRecords:
         if rewound.get("forgive"):
             self.forgiven = entry.seq
         if entry.kind is Kind.FORKED:
-            self.seed = rewound["seed"]
+            self.seed, self.seeds = rewound["seed"], {}
             for records in self.scopes.values():
                 for record in records.values():
                     record.begun = False

@@ -13,7 +13,7 @@ from tercet._dsl.workflows import Workflow, unfit_arguments
 from tercet._engine.state import tracer
 from tercet._engine.state.call_records import CallRecords
 from tercet._engine.state.channels import ChannelState
-from tercet._engine.state.kept_records import load_records
+from tercet._engine.state.kept_records import load_kept
 from tercet._engine.state.published import Published
 from tercet._engine.state.summary import reporting_damage
 from tercet._errors import CodecError, JournalError, RunNotFound
@@ -70,9 +70,6 @@ class RunState:
             CallRecords(origin.seed, origin.versions["journal"]),
             channels_of(workflow),
         )
-        if origin.kept is not None:
-            with reporting_damage(run_id):
-                load_records(call_records, origin.kept)
         declared = {
             name: described
             for name, described in found.described.items()
@@ -89,6 +86,9 @@ class RunState:
             versions=origin.versions,
             scheduled_at=origin.scheduled_at,
         )
+        if origin.kept is not None:
+            with reporting_damage(run_id):
+                load_kept(origin.kept, call_records, shared)
         root = WorkflowContext(main, shared, "", origin.seed, workflow._code)
         tracer.mute(root)
         return cls(origin, shared, call_records, ChannelState(shared), root)

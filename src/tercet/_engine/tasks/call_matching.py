@@ -15,6 +15,7 @@ A body that goes on from checkpoints of its own skips the steps that it has fini
 from __future__ import annotations
 
 import itertools
+import math
 
 from tercet._engine.state.call_records import CallRecord, CallRecords
 from tercet._engine.tasks.unchecked import Branch, ByArguments, Reference
@@ -134,7 +135,7 @@ class CallMatcher:
             return False
         if reference is None:
             return True
-        asked_at = self._records.asked_at.get(self._scope, -1)
+        asked_at = self._records.asked_at.get(self._scope, -math.inf)
         if reference.has_other_input_than(recorded) and asked_at <= record.seq:
             return False
         # A call that this attempt has cancelled had other arguments, or it would have been found.

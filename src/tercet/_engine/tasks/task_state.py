@@ -102,10 +102,7 @@ class TaskState:
         """The idempotency key."""
         # If a crash loses the end of the journal, a call with other arguments may get this id.
         arguments = self._command.fingerprint() if self.task.key is None else ""
-        seed = self.owner.call_records.seed
-        if self.scope.startswith("@"):
-            # In a series, a task with a key may be called again after a restart. See `loading`.
-            seed = seed.partition("+")[0]
+        seed = self.owner.call_records.seed_for(self.scope)
         return digest(seed, self.scope, self.name, arguments, size=16)
 
     def write_failure_note(self) -> Json:

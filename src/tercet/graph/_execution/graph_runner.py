@@ -165,6 +165,8 @@ class GraphRunner:
         self._asking: dict[str, CancelScope] = {}
         #: By the key of a node's run, its timeout, unless a task's options provide that.
         self._timeouts: dict[str, Timeout] = {}
+        #: By the same key, the number of an attempt after the first, or 0 while one is awaited.
+        self._attempts: dict[str, int] = {}
         #: By node run, its answers so far, while it is at a point that a restart can return to.
         self._restartable: dict[int, list[Any]] = {}
         #: The same, for the node runs that have yet to be taken up after a restart.
@@ -398,8 +400,8 @@ class GraphRunner:
             self._restartable[node_run.id] = answers
             answers += await self._await_answer(node_run, *node_run.question)
         answers = answers or []
-        # A restart would lose count of the attempts, or lose the outcome that is being routed.
-        if updates is None and len(node.retry) < 2 and node is self.graph.nodes.get(node_run.node):
+        # A restart would lose the outcome that is being routed, or the error that is being handled.
+        if updates is None and node is self.graph.nodes.get(node_run.node):
             self._restartable[node_run.id] = answers
         else:
             self._restartable.pop(node_run.id, None)
@@ -454,7 +456,13 @@ class GraphRunner:
         """Apply the node's retry policies and timeout, where no task's options provide them."""
         node_runner = self.node_runner
 
+        def attempt_number(number: int) -> Any:
+            if number > 1:
+                self._attempts[key] = number
+            return attempt(*args)
+
         def delay_after(number: int, error: Exception) -> float | None:
+            self._attempts[key] = 0
             policy = next((each for each in node.retry if each.covers(error)), None)
             delay = None if policy is None else retry_delay(as_retry(policy), number, error, key)
             if delay is not None and not node_runner.stored:
@@ -475,8 +483,10 @@ class GraphRunner:
             )
             self._timeouts[key] = timeout
         try:
-            return await run_attempts(lambda _: attempt(*args), delay_after, timeout, library)
+            first = self._attempts.get(key, 1)
+            return await run_attempts(attempt_number, delay_after, timeout, library, first)
         finally:
+            self._attempts.pop(key, None)
             self._timeouts.pop(key, None)
 
     def _count_question(self, change: int) -> None:
@@ -546,7 +556,6 @@ class GraphRunner:
             return await self.node_runner.spawn(node, updates, child, progress)
         place["parent"] = self, node_run
         underway, progress.underway = progress.underway, None
-        attempts = progress.attempts + 1
         if progress.graph_state is not None and self.node_runner.continues_subgraphs():
             if underway:
                 restore_node_runs(progress.graph_state, underway)
@@ -563,7 +572,7 @@ class GraphRunner:
                 runner.graph_state.log.insert(0, ["recall"])
             progress = self.progress[node_run.id] = Progress(runner.graph_state)
         runner.scheduler.kept, runner.progress = progress.kept, progress.inner
-        self.children[node_run.id], progress.attempts = runner, attempts
+        self.children[node_run.id] = runner
         try:
             ending = await runner.run(underway)
             if trace := trace_of(self.call):
@@ -591,15 +600,21 @@ class GraphRunner:
         for number, node_run in self.graph_state.node_runs.items():
             if node_run.stage is not Stage.RUNNING:
                 continue
+            key = self.key_of(node_run)
+            attempt, timeout = self._attempts.get(key, 1), self._timeouts.get(key)
+            # The time of a timeout starts again after a pause in any case.
+            if not attempt or (timeout is not None and not timeout.is_paused):
+                return None
+            if attempt > 1:
+                underway.setdefault("attempts", []).append([number, attempt])
             if number in self._restartable:
                 underway["answers"].append([number, self._restartable[number]])
-                continue
-            child, is_timed = self.children.get(number), self.graph.node(node_run.node).timeout
-            if child is None or is_timed or self.progress[number].attempts > 1:
+            elif (progress := self.progress.get(number)) is not None and progress.live_child:
+                underway.setdefault("spawned", []).append([number, progress.live_child])
+            elif (child := self.children.get(number)) and (inner := child.underway()) is not None:
+                underway["subgraphs"].append([number, inner])
+            else:
                 return None
-            if (inner := child.underway()) is None:
-                return None
-            underway["subgraphs"].append([number, inner])
         return underway
 
     def _take_up(self, underway: Underway) -> list[NodeRun]:
@@ -610,6 +625,10 @@ class GraphRunner:
         for number, keys, older in underway.get("states", ()):
             values = self.graph_state.values | older
             self.graph_state.node_runs[number].state = {key: values[key] for key in keys}
+        for number, attempt in underway.get("attempts", ()):
+            self._attempts[self.key_of(self.graph_state.node_runs[number])] = attempt
+        for number, child in underway.get("spawned", ()):
+            self.progress[number] = Progress(live_child=child)
         for number, inner in underway["subgraphs"]:
             if (progress := self.progress.get(number)) is not None:
                 progress.underway = inner

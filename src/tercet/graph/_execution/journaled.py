@@ -115,9 +115,10 @@ class JournaledRunner:
             detach=False,
             identity=without_run_options(arguments),
             after=progress.child,
+            kept=progress.live_child,
         )
         run = await start_child(command)
-        progress.child = run.id
+        progress.child = progress.live_child = run.id
         try:
             ending: GraphEnding = await run.result()
         except trio.Cancelled:
@@ -132,6 +133,8 @@ class JournaledRunner:
             if isinstance(error, GraphRecursionError) or versions["journal"] == 1:
                 self.note((), [["stuck"]])
             raise
+        finally:
+            progress.live_child = None
         return ending
 
     def continues_subgraphs(self) -> bool:

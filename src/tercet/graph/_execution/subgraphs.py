@@ -43,12 +43,12 @@ class Progress:
     inner: dict[int, Progress] = attrs.Factory(dict)
     #: If it is spawned: the id of its latest child run.
     child: str | None = None
+    #: The same, but only while that run is being waited for.
+    live_child: str | None = None
     #: The values of the graph around it when it began, if this was read from a thread.
     given: Values | None = None
     #: What it had under way, until it is taken up after a restart of the turn.
     underway: Underway | None = None
-    #: How many attempts at it have begun since the turn started or restarted.
-    attempts: int = 0
 
 
 def without_run_options(arguments: Json) -> Json:

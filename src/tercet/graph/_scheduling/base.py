@@ -65,6 +65,10 @@ class Underway(TypedDict, total=False):
     states: list[list[Any]]
     #: For each node run that is running a subgraph, its id and the same for that graph.
     subgraphs: list[list[Any]]
+    #: For each node run that waits for a spawned subgraph, its id and that of the child run.
+    spawned: list[list[Any]]
+    #: For each node run that is past its first attempt, its id and the attempt's number.
+    attempts: list[list[int]]
     waited: bool
 
 

@@ -5,8 +5,11 @@ No node, router or scheduler runs, and a reducer runs only where its result was 
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
+
+import attrs
 
 from tercet._errors import JournalError
 from tercet._journal import codec, rewind
@@ -110,7 +113,8 @@ class ChangeApplier:
         self._show_interrupt(outermost, noted)
         calls = self.thread_state.called.setdefault(outermost, {})
         if not number:
-            calls[key] = Called(noted.run, noted.entry, SubgraphNotes({}, noted))
+            beginning = functools.cache(functools.partial(codec.load, noted.entry.data))
+            calls[key] = Called(noted.run, beginning, SubgraphNotes({}, noted))
         elif (called := calls.get(key)) is not None:
             # A retry of the node takes back the graph's last steps, which are then noted again.
             older = called.notes
@@ -118,7 +122,7 @@ class ChangeApplier:
                 if last.number < number:
                     break
                 older = older.older
-            calls[key] = Called(called.run, called.entry, SubgraphNotes({}, noted, older))
+            calls[key] = attrs.evolve(called, notes=SubgraphNotes({}, noted, older))
         return int(outermost)
 
     def subgraph_notes(self, notes: Iterable[Noted]) -> ThreadState:
@@ -160,6 +164,8 @@ class ChangeApplier:
             thread_state.inner = {}
         if ("restart" in turn and "calls" not in turn["restart"]) or not keeps_subgraphs(turn):
             thread_state.called = {}
+        for number in turn.get("afresh", ()):
+            self._forget_subgraphs(number)
         if "snapshot" in turn:
             graph_state = GraphState.load(thread_state.graph_state.schema, turn["snapshot"])
             thread_state.graph_state, step = graph_state, graph_state.step

@@ -2,21 +2,34 @@
 
 A turn that has no caller and that nobody is executing is not *busy*, so new input drops what it has
 left unfinished. Input that is queued is stored at once, as a turn behind the live ones.
+
+Queued input is never dropped in that way. If it is *stranded*, because its caller's context has
+been lost, newer input is refused until a call has run it or cancelled it.
 """
 
 from __future__ import annotations
 
-import anyio
+import contextlib
+import functools
+import logging
 
-from tercet._engine.extension import RunDetail, TreeStatus, read_summary
-from tercet._errors import RunBusy
+import anyio
+import attrs
+
+from tercet._dsl.concurrency import shielded
+from tercet._engine.extension import Engine, RunDetail, TreeStatus, read_summary
+from tercet._errors import RunBusy, UsageError
 from tercet._journal.entries import Kind
 from tercet.graph._execution.stream import PATIENCE
-from tercet.graph._threads.orphans import Orphan
+from tercet.graph._threads.apply_changes import turn_of
+from tercet.graph._threads.checkpoints import LAST_ENTRY
+from tercet.graph._threads.orphans import Orphan, outlast_outages
 from tercet.graph._threads.stored import Position
-from tercet.graph._threads.thread import Thread
+from tercet.graph._threads.thread import Thread, with_listener
 from tercet.graph._threads.turn import CONTROL
 from tercet.stores._protocol import ENDED, LIVE, RunRow, Status
+
+_log = logging.getLogger("tercet")
 
 #: Seconds for which queued input waits behind a stream that nobody is reading.
 _QUEUE_PATIENCE = 5.0
@@ -72,6 +85,7 @@ def _has_asked(status: TreeStatus) -> bool:
 
 async def must_queue(thread: Thread, position: Position) -> bool:
     """Whether input with `on_busy="enqueue"` has a turn to wait for."""
+    await _refuse_if_stranded(thread, position.live)
     if len(position.live) != 1:
         return bool(position.live)
     row = position.live[0]
@@ -92,8 +106,8 @@ async def make_way(thread: Thread, position: Position, on_busy: str) -> Position
     first, *queue = position.live
     status, busy = await read_status(thread, first)
     if on_busy in ("reject", "enqueue"):
-        is_waited_for = any(row.owner or not RunDetail.of(row).needs_caller for row in queue)
-        if busy or is_waited_for or (queue and _has_asked(status)):
+        await _refuse_if_stranded(thread, [status.rows[0], *queue])
+        if busy or queue:
             if on_busy == "enqueue":
                 return None
             raise busy_error(thread, first, len(queue))
@@ -110,6 +124,33 @@ async def make_way(thread: Thread, position: Position, on_busy: str) -> Position
     if live or head is None or position.head is None or head.id != position.head.id:
         return None
     return Position(head, [], await thread.series.read(thread.reader.at, after), after)
+
+
+async def _refuse_if_stranded(thread: Thread, live: list[RunRow]) -> None:
+    for row in live:
+        if await _is_stranded(thread, row):
+            raise _stranded_error(thread, row)
+
+
+async def _is_stranded(thread: Thread, row: RunRow) -> bool:
+    detail = RunDetail.of(row)
+    if row.owner or row.status is not Status.PENDING or detail.needs_caller != "context":
+        return False
+    if detail.queued:
+        return True
+    # A worker may have taken the turn's first step, and left it before its first node.
+    entries = await thread.series.run(row).history()
+    was_queued = turn_of(row.id, entries[0]).get("after", "").endswith(f"@{LAST_ENTRY}")
+    return was_queued and entries[-1].kind is Kind.STARTED and entries[-1].seq == 1
+
+
+def _stranded_error(thread: Thread, row: RunRow) -> RunBusy:
+    return RunBusy(
+        f"Thread {thread.id!r} has queued input, in run {row.id!r}, whose caller's config and "
+        "context were lost with its process. To run it, call `invoke(None, config, context=...)`. "
+        "To discard it, call `cancel(config)` or pass on_busy='interrupt'. With "
+        "compile(recover_context=...), such input runs by itself."
+    )
 
 
 async def _last_told(thread: Thread, row: RunRow, start: str | None) -> str | None:
@@ -151,7 +192,39 @@ async def _drop(thread: Thread, row: RunRow) -> None:
 
 
 async def wait_in_queue(thread: Thread, mine: RunRow) -> None:
-    """Wait until a queued turn is the oldest live one, or has been cancelled."""
+    """Wait until a queued turn is the oldest live one, or has been cancelled.
+
+    If its caller leaves, a turn that needs that caller's context goes on in the background.
+    """
+    try:
+        await _wait_in_queue(thread, mine)
+    except anyio.get_cancelled_exc_class():
+        if thread.is_private and not thread.series.is_background:
+            # If the engine is closing, the turn is stranded.
+            with shielded(), contextlib.suppress(UsageError, RuntimeError):
+                attend = functools.partial(_attend_for, thread, mine)
+                await thread.saver._engines.start_background(thread.saver, attend)
+                thread.series.hold_queued(None)
+        raise
+
+
+async def _attend_for(left: Thread, row: RunRow, engine: Engine) -> None:
+    call = with_listener(attrs.evolve(left.call, listener=None, runners=[]))
+    thread = Thread(left._workflow, left.saver, engine, call)
+
+    async def attend() -> None:
+        await _wait_in_queue(thread, row)
+        await thread.wait_settled(row)
+
+    try:
+        async with thread.executing(background=True):
+            thread.series.hold_queued(row)
+            await outlast_outages(thread, row, attend)
+    except Exception:
+        _log.debug("A turn in the background has stopped", exc_info=True)
+
+
+async def _wait_in_queue(thread: Thread, mine: RunRow) -> None:
     series, store = thread.series, thread.series.store
 
     def read() -> tuple[RunRow | None, list[RunRow]]:
@@ -170,12 +243,20 @@ async def wait_in_queue(thread: Thread, mine: RunRow) -> None:
 
 
 async def _help_along(thread: Thread, status: TreeStatus, watched: list[RunRow]) -> None:
-    """Wait for a change to the current turn. If it has lost its caller, finish it or drop it."""
+    """Wait for a change to the current turn. If it has lost its caller, finish it or drop it.
+
+    The first of `watched` is this call's own turn.
+    """
     series, row = thread.series, status.rows[0]
     if row.status in ENDED:
         return
     detail, rows = RunDetail.of(row), [*watched, *status.rows]
     is_waiting = status.is_settled or _has_asked(status) or row.status is Status.WAITING
+    if await _is_stranded(thread, row):
+        # Only `start` has told its caller that the input is stored.
+        if not thread.series.is_background:
+            await thread.cancel(watched[0], superseded=True)
+        raise _stranded_error(thread, row)
     if row.status is Status.HELD or await _is_abandoned(thread, status):
         await _drop(thread, row)
     elif row.owner is not None and detail.attended == "suspended" and not status.is_settled:

@@ -139,12 +139,6 @@ def _is_alike(earlier: Beginning, graph: Graph, node_context: NodeContext) -> bo
     return earlier["caller"] == node_context.key and earlier["graph"] == signature_of(graph)
 
 
-def _count(called: Called) -> int:
-    """How many notes a graph has made as it ran."""
-    assert called.notes.newest is not None
-    return called.notes.newest.number + 1
-
-
 class _CalledRunner(JournaledRunner):
     is_thread = True
 
@@ -230,14 +224,15 @@ class GraphInNode:
     async def _run_from(self, beginning: Beginning, kept: Called | None) -> GraphEnding:
         graph, node_context, key = self.graph, self.node_context, beginning["key"]
         underway = None
-        node_runner = _CalledRunner(node_context.root, key, _count(kept) if kept else 0)
+        node_runner = _CalledRunner(node_context.root, key, kept.count if kept else 0)
         node_runner.note((), [])
         how = self.run_options, self.call, node_runner
         if kept is not None:
-            graph_state = called_state(graph, kept).graph_state.copy()
-            graph_state.log, underway = [], underway_in(graph_state)
-            restore_node_runs(graph_state, underway)
-            runner = GraphRunner(graph, graph_state, *how, key, node_context.root)
+            progress = progress_of(graph, called_state(graph, kept), key)
+            assert progress.graph_state is not None
+            restore_node_runs(progress.graph_state, underway := underway_in(progress))
+            runner = GraphRunner(graph, progress.graph_state, *how, key, node_context.root)
+            runner.progress = progress.inner
         elif beginning["state"]:
             progress = progress_of(graph, load_state(graph, beginning["state"]), key)
             assert progress.graph_state is not None

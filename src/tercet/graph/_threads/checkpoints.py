@@ -18,7 +18,7 @@ from tercet._engine.extension import copy_id, is_still, not_found, replay_start
 from tercet._errors import JournalError, RunNotFound
 from tercet._forks import fork_safe
 from tercet._journal import codec
-from tercet._journal.entries import REWINDS, Kind, unseal
+from tercet._journal.entries import REWINDS, Entry, Kind, unseal
 from tercet.graph._model.definition import Graph
 from tercet.graph._scheduling.graph_state import GraphState, NodeRun
 from tercet.graph._threads.apply_changes import ChangeApplier, Rows, snapshot_in, turn_of
@@ -147,6 +147,16 @@ class ThreadReader:
             else:
                 applier = ChangeApplier(self._at_step(applier.thread_state, place, rows).copy())
         return applier.thread_state
+
+    def run_ending_at(self, position: str | None) -> tuple[str, list[Entry]] | None:
+        """If a position is after all that a run did: its id, and its entries since it restarted."""
+        if position is None or (place := self._parse(position)).seq is None:
+            return None
+        row = self._store.get([place.run]).get(place.run)
+        if row is None or place.note is not None:
+            return None
+        entries = [entry for entry, _ in self._read(row.id, replay_start(row))[1]]
+        return (row.id, entries) if entries[-1].seq <= place.seq else None
 
     def _nearest(self, run: str, latest: float, earliest: float) -> ThreadState | None:
         """The newest cached state that is within this range of a run's entries."""

@@ -18,6 +18,7 @@ from tercet.graph._scheduling.graph_state import NodeOutcome
 from tercet.graph._threads import busy
 from tercet.graph._threads.checkpoint_stream import stream_checkpoint
 from tercet.graph._threads.checkpoints import LAST_ENTRY
+from tercet.graph._threads.continuing import records_for, starting_afresh
 from tercet.graph._threads.edits import check_updates
 from tercet.graph._threads.interrupts import (
     by_interrupt_id,
@@ -114,9 +115,14 @@ class ThreadCall:
             schema, values = self._graph.schema, cleared.thread_state.graph_state.values
             fields["input"] = read_input(schema, given, values, defaults=not self._is_queued)
         turn = thread.turn(cleared.after, rules=self._run_options, **fields)
+        kept = None
         if "input" not in fields:
+            if not position.is_fork:
+                root = thread.stored.view(cleared.thread_state)
+                turn["afresh"] = starting_afresh(root, [fields["command"]])
+                kept = await thread.series.read(records_for, thread.reader, root, turn)
             self._report_start(position.thread_state)
-        return await thread.start(cleared.head, turn, self._durability, self._is_queued)
+        return await thread.start(cleared.head, turn, self._durability, self._is_queued, kept)
 
     async def _begin(self, position: Position, input: Any) -> RunRow | None:
         graph = self._graph

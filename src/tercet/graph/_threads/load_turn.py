@@ -8,6 +8,7 @@ proportion to its state.
 from __future__ import annotations
 
 import functools
+from typing import Any
 
 import attrs
 
@@ -21,7 +22,7 @@ from tercet.graph._threads.checkpoint_stream import CheckpointStream
 from tercet.graph._threads.checkpoints import ThreadReader
 from tercet.graph._threads.paused_calls import find_paused_calls, plan_restart
 from tercet.graph._threads.snapshots import GraphView
-from tercet.graph._threads.stored_state import dump_state
+from tercet.graph._threads.stored_state import dump_called, dump_state
 from tercet.graph._threads.subgraph_states import progress_in
 from tercet.graph._threads.thread_state import ThreadState
 from tercet.graph._threads.turn import LoadedTurn, Turn, keeps_subgraphs
@@ -39,13 +40,13 @@ def load_turn(graph: Graph, store: Store, row: RunRow, turn: Turn, call: GraphCa
     # A fork's node runs keep the names that they have in the journal that it has copied.
     base, key = reader.start_of(turn), original_key(row.group)
     progress = progress_in(graph, base, key) if keeps_subgraphs(turn) else {}
+    for number in turn.get("afresh", ()):
+        progress.pop(number, None)
     continues_calls = bool(base.called) and keeps_subgraphs(turn) and "restart" not in turn
     called = {key: call for each in base.called.values() for key, call in each.items()}
     kept_keys = turn["restart"].get("calls", {}) if "restart" in turn else {}
     kept = {call_id: called[key] for call_id, key in kept_keys.items()}
-    # A snapshot has nothing of the graphs that nodes have called.
-    needs_calls = kept or (base.called and "restart" not in turn)
-    snapshot = None if needs_calls else _snapshot(graph, base, key)
+    snapshot = snapshot_if_due(graph, base, key)
     root = GraphView(graph, base, "", row.group)
     stream = CheckpointStream(row, root.tree() if keeps_subgraphs(turn) else [root])
     paused = find_paused_calls(reader, attrs.evolve(root, key=key), row)
@@ -61,11 +62,12 @@ def load_turn(graph: Graph, store: Store, row: RunRow, turn: Turn, call: GraphCa
         memory,
         base.checkpoint_id,
         base,
-        functools.partial(plan_restart, paused) if paused else None,
+        functools.partial(plan_restart, paused, kept.keys()),
+        bool(paused),
     )
 
 
-def _snapshot(graph: Graph, base: ThreadState, key: str) -> StateChange | None:
+def snapshot_if_due(graph: Graph, base: ThreadState, key: str) -> StateChange | None:
     # Measuring a large state is slow, so the journal must grow by half between measurements.
     if base.bytes_since_snapshot < max(_MIN_BYTES_BEFORE_SNAPSHOT, base.bytes_when_measured * 1.5):
         return None
@@ -73,4 +75,22 @@ def _snapshot(graph: Graph, base: ThreadState, key: str) -> StateChange | None:
         dump_state(graph, base, key),
         base.bytes_since_snapshot / _JOURNAL_TO_STATE_RATIO,
     )
+    if base.kept is not None:
+        data["kept"] = base.kept
+    if base.called:
+        if (called := _called_graphs(GraphView(graph, base, "", key))) is None:
+            return None
+        data["called"] = called
     return ["weighed"] if estimate_size(data, largest) > largest else ["snapshot", data]
+
+
+def _called_graphs(root: GraphView) -> list[list[Any]] | None:
+    """The graphs that unfinished nodes have called. None if this process cannot read one."""
+    views = list(root.tree())
+    calls = {key: call for each in root.thread_state.called.values() for key, call in each.items()}
+    live = {f"{it.key}/{n.id}" for it in views for n in it.thread_state.graph_state.unfinished()}
+    wanted = {key for key, call in calls.items() if call.beginning["node_run"] in live}
+    found = [view for view in views if view.key in wanted]
+    if len(found) < len(wanted):
+        return None
+    return [dump_called(view.graph, view.root, calls[view.key]) for view in found]

@@ -74,6 +74,12 @@ class Restarter:
     def is_trying(self) -> bool:
         return self._given_up is not None
 
+    @property
+    def is_overdue(self) -> bool:
+        """Whether so many steps have passed that something must be preventing a restart."""
+        steps = self._finished + self._interrupts * _STEPS_PER_INTERRUPT
+        return steps >= 2 * _STEPS_BETWEEN_RESTARTS and self._is_worth_its_cost()
+
     async def execute(
         self, node_context: NodeContext, call_task: Callable[[], Awaitable[NodeOutcome]]
     ) -> NodeOutcome:
@@ -100,9 +106,8 @@ class Restarter:
         return marked(f"try restart {self._started}")
 
     def _is_due(self, node_context: NodeContext) -> bool:
-        steps = self._finished + self._interrupts * _STEPS_PER_INTERRUPT
         if (
-            steps < _STEPS_BETWEEN_RESTARTS
+            self._finished + self._interrupts * _STEPS_PER_INTERRUPT < _STEPS_BETWEEN_RESTARTS
             or node_context.answers
             or node_context.updates is not None
         ):
@@ -117,6 +122,9 @@ class Restarter:
         if spec.name in self._tried:
             return False
         self._tried.add(spec.name)
+        return self._is_worth_its_cost()
+
+    def _is_worth_its_cost(self) -> bool:
         runners = self.runner.tree()
         live = sum(len(each.graph_state.node_runs) for each in runners)
         remembered = sum(each.scheduler.remembered for each in runners)

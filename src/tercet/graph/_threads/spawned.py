@@ -1,8 +1,7 @@
 """A subgraph that is spawned, as the workflow of its child run.
 
-Like a turn, it notes its state changes and restarts from time to time, so that loading it replays
-only a few entries. It takes no snapshots. A process reads all of the run's notes when it first
-loads the run after a restart, and later only those that are new.
+Like a turn, it notes its state changes, and from time to time restarts and takes a snapshot. So
+loading it reads and replays only a few entries.
 """
 
 from __future__ import annotations
@@ -27,10 +26,11 @@ from tercet.graph._model.definition import Graph, Node
 from tercet.graph._scheduling.base import Underway, restore_node_runs
 from tercet.graph._scheduling.graph_state import GraphState, NodeOutcome, StateChange
 from tercet.graph._threads.checkpoints import ThreadReader
+from tercet.graph._threads.load_turn import snapshot_if_due
 from tercet.graph._threads.restarts import Restarter
 from tercet.graph._threads.subgraph_states import progress_of
 from tercet.graph._threads.thread_state import ThreadState
-from tercet.graph._threads.turn import Restart, Turn
+from tercet.graph._threads.turn import Restart, Turn, note_snapshot
 from tercet.graph._types import Values
 from tercet.stores._protocol import RunRow, Store
 
@@ -45,6 +45,8 @@ class LoadedChild:
     call: GraphCall
     #: If it has restarted, how far it had got.
     progress: Progress | None
+    #: As for a `LoadedTurn`.
+    snapshot: StateChange | None
 
 
 class ChildReader(ThreadReader):
@@ -72,12 +74,14 @@ def load_child(
     graph: Graph, store: Store, row: RunRow, how: dict[str, Any], call: GraphCall
 ) -> LoadedChild:
     """`how` is the run's second argument. It blocks."""
-    given, progress = how["subgraph"], None
+    given, progress, snapshot = how["subgraph"], None, None
     if "restart" in how:
         base = ChildReader(graph, store, row).start_of(Turn(restart=how["restart"]))
         progress = progress_of(graph, base, given["place"]["key"])
         progress.underway = how["restart"]["underway"]
-    return LoadedChild(given, attrs.evolve(call, namespace=tuple(given["namespace"])), progress)
+        snapshot = snapshot_if_due(graph, base, given["place"]["key"])
+    call = attrs.evolve(call, namespace=tuple(given["namespace"]))
+    return LoadedChild(given, call, progress, snapshot)
 
 
 class _ChildRunner(JournaledRunner):
@@ -116,6 +120,8 @@ async def run_child(
 ) -> GraphEnding:
     given, progress = child.given, child.progress or Progress()
     node_runner = _ChildRunner(given) if marked(_NOTES_CHANGES) else JournaledRunner()
+    if child.snapshot is not None and node_runner.is_live:
+        note_snapshot(child.snapshot)
     how = given["rules"], child.call, node_runner
     if progress.graph_state is None or progress.underway is None:
         runner = GraphRunner.begin(graph, input, *how, **given["place"])

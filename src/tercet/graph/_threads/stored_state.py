@@ -9,6 +9,7 @@ from typing import Any
 
 import attrs
 
+from tercet._journal.entries import Entry, Kind
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.schema import Schema
 from tercet.graph._scheduling.graph_state import GraphState
@@ -74,6 +75,7 @@ def load_state(graph: Graph, data: dict[str, Any]) -> ThreadState:
     info = CheckpointInfo(**data["checkpoint"]) if "checkpoint" in data else None
     thread_state = ThreadState(graph_state, info, *data.get("position", ()))
     thread_state.acks, thread_state.saved = data.get("acks", {}), data.get("saved", {})
+    thread_state.kept = data.get("kept")
     for number, is_open, asked, error in data.get("stopped", ()):
         node_run = graph_state.node_runs[number]
         node_run.asked, node_run.error = asked and tuple(asked), error
@@ -85,7 +87,18 @@ def load_state(graph: Graph, data: dict[str, Any]) -> ThreadState:
             keys, changed = each["given"]
             given = {key: (changed if key in changed else graph_state.values)[key] for key in keys}
             thread_state.inner[each["id"]] = SubgraphNotes(given, applied=inner)
+    for outermost, run, count, beginning in data.get("called", ()):
+        # An empty note stands for those that the snapshot has taken in.
+        noted = Noted([], Entry(0, Kind.STARTED, 0, 0), run, 0, {}, count - 1)
+        called = Called(run, beginning.copy, SubgraphNotes({}, noted))
+        thread_state.called.setdefault(outermost, {})[beginning["key"]] = called
     return thread_state
+
+
+def dump_called(graph: Graph, outermost: int, called: Called) -> list[Any]:
+    """An item of a snapshot's "called"."""
+    state = dump_state(graph, called_state(graph, called), called.beginning["key"])
+    return [outermost, called.run, called.count, called.beginning | {"saved": None, "state": state}]
 
 
 def called_state(graph: Graph, called: Called) -> ThreadState:

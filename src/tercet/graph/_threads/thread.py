@@ -200,7 +200,12 @@ class Thread:
         return cast(Turn, kept)
 
     async def start(
-        self, head: RunRow | None, turn: Turn, durability: str, queued: bool = False
+        self,
+        head: RunRow | None,
+        turn: Turn,
+        durability: str,
+        queued: bool = False,
+        kept: codec.Json = None,
     ) -> RunRow | None:
         """Start a turn after `head`. Returns None if another turn has become the head."""
         what = "the input" if "input" in turn else "the update"
@@ -215,7 +220,7 @@ class Thread:
         def extras(run_id: str) -> list[Operation]:
             return [*self._extras(run_id), *naming]
 
-        run = await self.series.start(head, arguments, durability, extras, queued=queued)
+        run = await self.series.start(head, arguments, durability, extras, queued=queued, kept=kept)
         if run is not None and naming:
             recorded.add(workflow)
         return run

@@ -5,12 +5,11 @@ A `ThreadState` that has been handed out is never changed again.
 
 from __future__ import annotations
 
-import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypedDict
 
 import attrs
 
-from tercet._journal import codec
 from tercet._journal.entries import FORMAT, Entry
 from tercet.graph._scheduling.base import RunOptions
 from tercet.graph._scheduling.graph_state import GraphState, NodeRun
@@ -73,23 +72,28 @@ class Beginning(TypedDict):
     ids: str
     #: For a graph with `checkpointer=True`: the `GraphState` that its last run ended with.
     saved: dict[str, Any] | None
-    #: If it continues a call that an earlier turn made: the snapshot to go on from.
+    #: The snapshot to go on from, if it continues an earlier turn's call or is part of a snapshot.
     state: dict[str, Any] | None
 
 
-@attrs.frozen(eq=False, slots=False)
+@attrs.frozen(eq=False)
 class Called:
     """A graph that an unfinished node has called."""
 
-    #: The turn that made the call, and the entry that has the `Beginning`.
+    #: The turn that made the call.
     run: str
-    entry: Entry
+    _load_beginning: Callable[[], Beginning]
     notes: SubgraphNotes
 
-    @functools.cached_property
+    @property
     def beginning(self) -> Beginning:
-        beginning: Beginning = codec.load(self.entry.data)
-        return beginning
+        return self._load_beginning()
+
+    @property
+    def count(self) -> int:
+        """How many notes the graph has made as it ran."""
+        assert self.notes.newest is not None
+        return self.notes.newest.number + 1
 
 
 @attrs.define

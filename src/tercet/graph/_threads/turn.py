@@ -22,7 +22,7 @@ from tercet._dsl.options import Limit
 from tercet._dsl.runtime import info, marked, note, restart
 from tercet._dsl.waits import wait_for
 from tercet._errors import CodecError, LimitExceeded
-from tercet._journal.codec import Json
+from tercet._journal.entries import Entry
 from tercet.graph._execution.config import GraphCall
 from tercet.graph._execution.graph_runner import GraphRunner, refuse_parent
 from tercet.graph._execution.journaled import JournaledRunner
@@ -70,10 +70,12 @@ class Turn(TypedDict, total=False):
     #: Or the notes of edits, after which the run ends with no node run. Version 0.1 stored `edit`.
     notes: list[list[Any]]
     edit: Edit
+    #: With no input and no fork: the node runs whose subgraphs start afresh. The others go on.
+    afresh: list[int]
 
 
 #: The keys of a `Turn` that a restart does not pass on.
-_DONE_AT_START = frozenset({"snapshot", "input", "entry", "fork", "command", "edit"})
+_DONE_AT_START = frozenset({"snapshot", "input", "entry", "fork", "command", "edit", "afresh"})
 
 
 def is_subgraph_checkpoint(position: object) -> bool:
@@ -84,6 +86,8 @@ def keeps_subgraphs(turn: Turn) -> bool:
     """Whether the unfinished subgraphs go on from where they were, rather than start afresh."""
     if turn.keys() & {"input", "snapshot", "edit"}:
         return False
+    if "afresh" in turn:
+        return True
     if notes := turn.get("notes"):
         # A note of the outermost graph starts with a change, and any other with a path.
         return type(notes[0][0]) is not list
@@ -121,8 +125,9 @@ class LoadedTurn:
     checkpoint_id: str | None
     #: What a reader knows of the thread before the turn, as a `ThreadState`.
     base: Any
-    #: `paused_calls.plan_restart`, if the turn is due to restart as it is loaded.
-    plan_restart: Callable[..., tuple[Underway, dict[str, str], list[str]] | None] | None
+    #: `paused_calls.plan_restart`, and whether a called graph makes such a restart due.
+    plan_restart: Callable[..., tuple[Underway, dict[str, str], list[str], set[str]] | None]
+    has_long_call: bool
 
 
 class TurnRunner(JournaledRunner):
@@ -182,17 +187,18 @@ class TurnRunner(JournaledRunner):
         return turn
 
     def restart_at_load(
-        self, shared: Shared, seq: int, paused: Mapping[str, Json]
-    ) -> tuple[list[Any], list[str]] | None:
+        self, shared: Shared, seq: int, workflows: Mapping[str, list[Entry]]
+    ) -> tuple[list[Any], list[str], set[str]] | None:
         """See `Shared.restart_at_load`."""
-        assert self.loaded.plan_restart is not None
-        plan = self.loaded.plan_restart(self.restarter.runner, shared, paused)
-        if plan is None or self.restarter.is_trying:
+        restarter = self.restarter
+        if restarter.is_trying or not (self.loaded.has_long_call or restarter.is_overdue):
             return None
-        underway, calls, scopes = plan
+        if (plan := self.loaded.plan_restart(restarter.runner, shared, workflows)) is None:
+            return None
+        underway, calls, scopes, without_entries = plan
         turn = self._restarted(seq, underway)
         turn["restart"]["calls"] = calls
-        return [None, {"turn": turn}], scopes
+        return [None, {"turn": turn}], scopes, without_entries
 
     def between_steps(self, runner: GraphRunner, outcome: NodeOutcome) -> Awaitable[None] | None:
         """Replay the choice that version 0.1 made to restart with a snapshot as the argument."""
@@ -207,15 +213,19 @@ class TurnRunner(JournaledRunner):
         return restart(None, {"turn": turn}, keep_history=True)
 
 
+def note_snapshot(snapshot: StateChange) -> None:
+    try:
+        note([snapshot])
+    except (CodecError, LimitExceeded):
+        # A reducer may make a value that cannot be stored, from updates that can.
+        note([["weighed"]])
+
+
 async def run_turn(graph: Graph, loaded: LoadedTurn) -> None:
     turn, graph_state = loaded.turn, loaded.graph_state
     node_runner = TurnRunner(loaded)
     if loaded.snapshot is not None and node_runner.is_live:
-        try:
-            note([loaded.snapshot])
-        except (CodecError, LimitExceeded):
-            # A reducer may make a value that cannot be stored, from updates that can.
-            note([["weighed"]])
+        note_snapshot(loaded.snapshot)
     if "notes" in turn:
         for each in turn["notes"]:
             note(each)
@@ -257,7 +267,7 @@ async def run_turn(graph: Graph, loaded: LoadedTurn) -> None:
     runner.progress, runner.place = loaded.progress, Place(loaded.key, (), loaded.memory)
     node_runner.restarter.runner = runner
     node_runner.on_note = functools.partial(loaded.on_note, runner)
-    if loaded.plan_restart is not None:
+    if not node_runner.is_new:
         current("A graph").shared.offer_restart(node_runner.restart_at_load)
     failure = None
     loaded.call.runners[:] = [runner]

@@ -1,0 +1,134 @@
+"""The call records that a run of a series inherits, when it goes on with an ended run's work.
+
+A task with a key has the same scope in both runs. So when its body runs again, it gets the outcomes
+of the calls that it had finished, as in a retry. The state may have been edited meanwhile, so a
+body may also depart from those records. Their entry numbers are made negative, which allows that.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+
+import attrs
+
+from tercet._dsl.context import Shared
+from tercet._engine.state.call_records import CallRecord, CallRecords
+from tercet._engine.state.channels import ChannelState
+from tercet._engine.state.kept_records import Extras, dump_entry, dump_kept, load_kept
+from tercet._journal import rewind
+from tercet._journal.codec import Json
+from tercet._journal.entries import Entry, Kind, Origin, owner_of
+from tercet._journal.payloads import Spawned
+
+
+def inherited_records(
+    run_id: str,
+    entries: Sequence[Entry],
+    scopes: Collection[str],
+    *,
+    needs_entries: Callable[[list[Entry]], bool],
+    is_edited: bool,
+) -> Json:
+    """`Origin.kept` for the next run, or None if it has nothing to inherit.
+
+    Args:
+        run_id: The ended run.
+        entries: Its entries since it last restarted.
+        scopes: Those of its keyed tasks that the next run will call again.
+        needs_entries: Whether a nested workflow with these entries is to go on from them.
+        is_edited: Whether those tasks may get other input, and so need new idempotency keys.
+    """
+    origin, shared = Origin.load(run_id, entries[0].data), Shared(run_id)
+    records = CallRecords(origin.seed, origin.versions["journal"])
+    if origin.kept is not None:
+        load_kept(origin.kept, records, shared)
+    undone = _absorb(entries, records, ChannelState(shared))
+
+    def is_inherited(scope: str) -> bool:
+        is_undone = any(f"{scope}/".startswith(f"{each}/") for each in undone)
+        return _root_of(scope) in scopes and not is_undone
+
+    offset = entries[-1].seq + 2
+    kept: dict[str, dict[str, CallRecord]] = {}
+    for scope in filter(is_inherited, records.scopes):
+        kept[scope] = {
+            call_id: _inherited(record, offset, needs_entries)
+            for call_id, record in records.scopes[scope].items()
+            if not (record.spent or _has_lost_its_child(record, records))
+        }
+    replayed = {call for its in kept.values() for call, each in its.items() if each.entries}
+    # A workflow that gets a new machine numbers its calls afresh.
+    for call_id in {call for its in kept.values() for call in its} - replayed:
+        if (record := records.find(call_id)) and record.call and record.call.kind == "workflow":
+            kept.pop(call_id, None)
+    called = {call.scope for entry in entries for call in entry.calls}
+    called.update(_root_of(each) for each in (*records.scopes, *records.seeds))
+    prefixes = [
+        prefix
+        for scope in sorted(called.intersection(scopes) - {_root_of(each) for each in undone})
+        for prefix in ([f"{scope}/"] if is_edited else [f"{scope}/", scope])
+    ]
+    extras = Extras(
+        keyed={call: it for call, it in records.keyed.items() if owner_of(call) in replayed},
+        seeds={prefix: records.seed_for(prefix) for prefix in prefixes},
+        carried=[
+            dump_entry(_moved(entry, offset))
+            for call, entry in records.carried.items()
+            if owner_of(call) in replayed
+        ],
+    )
+    if not (kept or any(extras.values())):
+        return None
+    records.forgiven, records.calling = -1, set()
+    records.asked_at = {scope: seq - offset for scope, seq in records.asked_at.items()}
+    return dump_kept(records, shared, kept, extras)
+
+
+def _absorb(entries: Sequence[Entry], records: CallRecords, channels: ChannelState) -> set[str]:
+    """Take in a journal, and return the scopes that made calls to clean up as the run ended."""
+    void, carry = rewind.voided(entries)
+    standing = rewind.standing(entries)
+    if entries[-1].kind is Kind.FAILED and any(map(rewind.feeds_machine, standing)):
+        plan = rewind.before_failure(standing, "", entries[-1].data)
+    else:
+        plan = rewind.before_cancellation(standing, "")
+    cut, undone = min(plan.void, default=entries[-1].seq), set()
+    for entry in entries:
+        # This tells the run's `Shared` of the children that have ended.
+        channels.absorb(entry)
+        if entry.seq in void:
+            records.absorb_void(entry, entry.seq in carry)
+            continue
+        for call in entry.calls if entry.seq > cut and entry.kind is Kind.CALLED else ():
+            if call.kind not in ("wait", "ask") and records.find(call.id) is None:
+                undone.add(owner_of(call.id))
+        records.absorb(entry)
+    spent = (call for its in records.scopes.values() for call, each in its.items() if each.spent)
+    return undone.union(spent)
+
+
+def _root_of(scope: str) -> str:
+    return scope.partition("/")[0]
+
+
+def _has_lost_its_child(record: CallRecord, records: CallRecords) -> bool:
+    """Whether it is a spawn whose child the end of the run has cancelled."""
+    if record.outcome is None or record.outcome.kind is not Kind.SPAWNED:
+        return False
+    return Spawned(*record.outcome.data).run_id in records.dependants
+
+
+def _inherited(
+    record: CallRecord, offset: int, needs_entries: Callable[[list[Entry]], bool]
+) -> CallRecord:
+    own = record.entries if record.entries and needs_entries(record.entries) else []
+    entries = [_moved(each, offset) for each in own]
+    if record.called is None or record.outcome is None:
+        # It is made again. An `at_most_once` task that has begun still may not be.
+        return CallRecord(begun=record.begun, entries=entries, call=record.call)
+    called, outcome = _moved(record.called, offset), _moved(record.outcome, offset)
+    return attrs.evolve(record, called=called, outcome=outcome, entries=entries)
+
+
+def _moved(entry: Entry, offset: int) -> Entry:
+    return attrs.evolve(entry, seq=entry.seq - offset)

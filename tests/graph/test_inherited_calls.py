@@ -1,0 +1,191 @@
+"""A turn that goes on after an edit, a failure or a cancellation repeats no finished call."""
+
+import contextlib
+from typing import TypedDict
+
+import anyio
+import pytest
+
+import tercet
+from tercet.graph import Command, interrupt
+from tests.graph.support import THREAD, graph, questions
+
+
+class Effects(list):
+    def __init__(self):
+        @tercet.task
+        async def effect(what):
+            self.append(what)
+            return f"did {what}"
+
+        self.do = effect
+        self.failures = [OSError("down")]
+
+    def fail_once(self):
+        if self.failures:
+            raise self.failures.pop()
+
+
+@pytest.fixture
+def effects():
+    return Effects()
+
+
+def failed(builder, saver, **options):
+    app = builder.compile(saver, **options)
+    with pytest.raises(OSError, match="down"):
+        app.invoke({"x": 1}, THREAD)
+    return app
+
+
+def test_leaving_a_held_turn_behind_keeps_the_tasks_of_its_nodes(saver, effects):
+    async def book(state):
+        await tercet.send("notes", "unread")
+        done = [await effects.do("book"), interrupt("?")]
+        return {"log": [*done, *await tercet.wait_for("notes")]}
+
+    graph("> a > book", book=book).compile(saver).invoke({}, THREAD)
+    changed = graph("> a > book", a=graph("> inner").compile(), book=book).compile(saver)
+    with pytest.raises(tercet.NondeterminismError):
+        changed.invoke(None, THREAD)
+    changed.update_state(THREAD, None)
+    assert changed.invoke(Command(resume=1), THREAD)["log"] == ["a", "did book", 1, "unread"]
+    assert effects == ["book"]
+
+
+@pytest.mark.parametrize("place", ["root", "subgraph", "call", "workflow"])
+@pytest.mark.parametrize("how", ["no edit", "edits", "command"])
+def test_a_failed_node_keeps_its_tasks_in_a_new_turn(saver, scheduler, effects, place, how):
+    class Narrow(TypedDict):
+        other: int
+
+    async def pay(state):
+        await effects.do("pay")
+
+    async def ship(state):
+        await effects.do("book")
+        effects.fail_once()
+
+    @tercet.workflow
+    async def both():
+        await effects.do("pay")
+        await tercet.task(ship)({})
+
+    async def call(state):
+        await (both() if place == "workflow" else inner.ainvoke({}))
+
+    builder = graph("> pay > ship", pay=pay, ship=ship)
+    if place != "root":
+        inner = graph("> pay > ship", Narrow, pay=pay, ship=ship).compile()
+        builder = graph("> shop", shop=inner if place == "subgraph" else call)
+    app = failed(builder, saver, scheduler=scheduler)
+    for values in {"no edit": [None], "edits": [{"x": 2}, {"x": 3}], "command": []}[how]:
+        app.update_state(THREAD, values)
+    app.invoke(Command(update={"x": 2}) if how == "command" else None, THREAD)
+    assert effects == ["pay", "book"] and not app.get_state(THREAD).next
+
+
+def test_a_call_whose_arguments_an_edit_has_changed_is_a_new_call(saver, effects):
+    keys = []
+
+    async def ship(state):
+        keys.append(tercet.info().idempotency_key)
+        done = [await effects.do("same"), await effects.do(state["x"])]
+        effects.fail_once()
+        return {"log": done}
+
+    effects.failures *= 2
+    app = failed(graph("> ship", ship=ship), saver)
+    app.update_state(THREAD, None)
+    with pytest.raises(OSError, match="down"):
+        app.invoke(None, THREAD)
+    app.update_state(THREAD, {"x": 2})
+    assert app.invoke(None, THREAD)["log"] == ["did same", "did 2"]
+    assert effects == ["same", 1, 2]
+    assert keys[0] == keys[1] != keys[2]
+
+
+def test_a_subgraph_whose_input_was_edited_starts_afresh(saver, effects):
+    async def pay(state):
+        await effects.do(state["x"])
+
+    inner = graph("> pay > ship", pay=pay, ship=lambda state: effects.fail_once()).compile()
+    app = failed(graph("> shop", shop=inner), saver)
+    app.update_state(THREAD, {"x": 2})
+    app.invoke(None, THREAD)
+    assert effects == [1, 2]
+
+
+def test_a_fork_runs_its_tasks_again(saver, effects):
+    async def ship(state):
+        await effects.do("book")
+        effects.fail_once()
+
+    app = failed(graph("> ship", ship=ship), saver)
+    before = app.get_state(THREAD).config
+    app.update_state(THREAD, None)
+    app.invoke(None, before)
+    assert effects == ["book", "book"]
+
+
+@pytest.mark.parametrize("cleans_up", [False, True])
+def test_a_cancelled_node_starts_afresh_only_if_it_has_cleaned_up(saver, effects, cleans_up):
+    @contextlib.asynccontextmanager
+    async def reserved():
+        await effects.do("reserve")
+        try:
+            yield
+        except BaseException:
+            if cleans_up:
+                with anyio.CancelScope(shield=True):
+                    await effects.do("release")
+            raise
+
+    async def book(state):
+        async with reserved():
+            return {"log": [await tercet.ask("?")]}
+
+    app = graph("> book", book=book).compile(saver)
+    app.invoke({}, THREAD)
+    app.cancel(THREAD)
+    assert questions(app.invoke(None, THREAD)) == ["?"]
+    assert app.invoke(Command(resume=1), THREAD)["log"] == [1]
+    assert effects == ["reserve", "release", "reserve"][: 3 if cleans_up else 1]
+
+
+def test_messages_and_children_reach_the_new_turn_once(saver, effects):
+    @tercet.workflow
+    async def child(what):
+        return await effects.do(what)
+
+    async def first(state):
+        await tercet.send("notes", "from first")
+
+    async def ship(state):
+        await tercet.send("notes", "from ship")
+        done = [*await tercet.wait_for("outside"), await (await tercet.spawn(child, "a")).result()]
+        effects.fail_once()
+        await tercet.send("notes", "last")
+        return {"log": [*done, *await tercet.wait_for("notes", count=3)]}
+
+    builder = graph("> first > ship", first=first, ship=ship)
+    builder.compile(saver).send(THREAD, "outside", "hello")
+    app = failed(builder, saver)
+    app.update_state(THREAD, None)
+    log = app.invoke(None, THREAD)["log"]
+    assert log == ["hello", "did a", "from first", "from ship", "last"] and effects == ["a"]
+
+
+def test_a_turn_passes_on_the_records_that_it_has_inherited(saver, effects):
+    charge = effects.do.options(at_most_once=True)
+
+    async def ship(state):
+        await charge("charge")
+        effects.fail_once()
+
+    effects.failures *= 2
+    app = failed(graph("> ship", ship=ship), saver)
+    with pytest.raises(OSError, match="down"):
+        app.invoke(Command(update={"x": 2}), THREAD)
+    app.invoke(Command(update={"x": 3}), THREAD)
+    assert effects == ["charge"]
