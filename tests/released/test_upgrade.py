@@ -8,8 +8,10 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 from tercet import StoreError
+from tercet._cli import main
 from tercet.stores import open_store
 from tercet.stores._protocol import LIVE, SetAttributes, Status
 from tercet.stores._sqlite._liveness_lock import LivenessLock
@@ -92,6 +94,27 @@ def test_the_upgrade_waits_for_a_worker_that_owns_runs(stored, server, opened, t
     lease_ends_in(-1)
     assert opened(stored).count(prefix="finished") > 0
     liveness.release()
+
+
+def test_a_command_that_adds_no_runs_leaves_the_store_to_0_1(stored, server):
+    def tercet(*words):
+        return CliRunner().invoke(main, [*words, "--store", stored], catch_exceptions=False)
+
+    def version():
+        if stored.startswith("redis"):
+            with server.connect() as client:
+                return int(client.get("released:version/"))
+        if stored.startswith("postgres"):
+            return server.sql("SELECT version FROM released.tercet_version")[0][0]
+        with contextlib.closing(sqlite3.connect(stored)) as db:
+            return db.execute("PRAGMA user_version").fetchone()[0]
+
+    for words in "ls", "show finished", "export --all", "workers", "cancel task", "schedules":
+        ended = tercet(*words.split())
+        assert ended.exit_code == 4 and "tercet upgrade" in ended.stderr
+    assert version() == 1
+    assert tercet("upgrade").exit_code == 0 and version() == 2
+    assert "finished" in tercet("ls").stdout
 
 
 def test_a_process_that_had_the_store_open_is_shut_out_and_told_why(stored, server, opened):

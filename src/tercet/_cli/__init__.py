@@ -42,6 +42,7 @@ _COMMANDS = {
     "versions": "deploys",
     "workers": "deploys",
     "unpin": "deploys",
+    "upgrade": "deploys",
     "replay": "replay",
     "export": "export",
     "import": "export",

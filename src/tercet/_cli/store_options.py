@@ -1,6 +1,7 @@
 """Reaching a store from a command: the shared options, opening it, and finding runs in it.
 
-Only commands that add runs create a store. For the others, one that is missing is an error.
+Only commands that add runs create or upgrade a store. For the others, one that is missing or is
+from an older tercet is an error.
 """
 
 from __future__ import annotations
@@ -68,7 +69,7 @@ def place_of(store: str | None) -> str:
 def opened(store: str | None, create: bool = False) -> Iterator[Store]:
     place = place_of(store)
     is_new = create and is_path(place) and not os.path.exists(os.path.expanduser(place))
-    with contextlib.closing(open_store(place, create=create)) as found:
+    with contextlib.closing(open_store(place, create=create, upgrade=create)) as found:
         if is_new:
             terminal.tell([(f"Created the store {place}", "dim")])
         yield found

@@ -23,7 +23,9 @@ _REDIS = ("redis", "RedisStore", "redis")
 _SCHEMES = {"postgresql": _POSTGRES, "postgres": _POSTGRES, "redis": _REDIS, "rediss": _REDIS}
 
 
-def open_store(target: str | os.PathLike[str] | None = None, *, create: bool = True) -> Store:
+def open_store(
+    target: str | os.PathLike[str] | None = None, *, create: bool = True, upgrade: bool = True
+) -> Store:
     """Open a store by its path or URL. Call the store's `close` method when you are done with it.
 
     If `$TERCET_KEYS` is set, any store but one in memory is encrypted with those keys.
@@ -32,12 +34,14 @@ def open_store(target: str | os.PathLike[str] | None = None, *, create: bool = T
         target: The path of a SQLite file, `":memory:"`, or a `postgresql://` or `redis://` URL. The
             default is `$TERCET_STORE`, or else `tercet.db`.
         create: Whether to create the store if it does not exist.
+        upgrade: Whether to upgrade a store of an older tercet, which then cannot use it.
 
     Raises:
-        StoreError: The store cannot be opened, is missing and `create` is false, needs an extra
-            that is not installed, or is encrypted and there are no keys for it.
+        StoreError: The store cannot be opened, is missing and `create` is false, is older and
+            `upgrade` is false, needs an extra that is not installed, or is encrypted and there are
+            no keys for it.
     """
-    store = _open(target, create)
+    store = _open(target, create, upgrade)
     if store.medium == "memory":
         return store
     try:
@@ -53,7 +57,7 @@ def open_store(target: str | os.PathLike[str] | None = None, *, create: bool = T
     return store
 
 
-def _open(target: str | os.PathLike[str] | None, create: bool) -> Store:
+def _open(target: str | os.PathLike[str] | None, create: bool, upgrade: bool) -> Store:
     if target is None:
         target = os.environ.get("TERCET_STORE") or "tercet.db"
     name = os.fspath(target)
@@ -65,7 +69,7 @@ def _open(target: str | os.PathLike[str] | None, create: bool) -> Store:
     url = re.match(r"[\s\ufeff\u200b]*([a-zA-Z][\w+.-]+):(//?)", name)
     if url is None or (url[2] == "/" and url[1].lower() not in _SCHEMES):
         # It refuses whatever looks like a connection string.
-        return SqliteStore(name, create=create)
+        return SqliteStore(name, create=create, upgrade=upgrade)
 
     # Errors show the scheme alone, since the rest may hold a password.
     scheme = url[1].lower()
@@ -87,5 +91,5 @@ def _open(target: str | os.PathLike[str] | None, create: bool) -> Store:
             f"tercet[{extra}]: {error}"
         ) from error
     opener = getattr(importlib.import_module(f"{__name__}.{extra}"), store_class)
-    store: Store = opener(scheme + name[url.end(1) :].rstrip(), create=create)
+    store: Store = opener(scheme + name[url.end(1) :].rstrip(), create=create, upgrade=upgrade)
     return store

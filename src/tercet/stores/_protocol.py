@@ -440,6 +440,11 @@ OLD_WORKERS = (
     "it needs an upgrade, and workers of tercet 0.1 are executing its runs. Stop them first. "
     "One that was killed counts until its lease runs out"
 )
+#: Why a store is not opened with `upgrade=False`.
+NOT_UPGRADED = (
+    "it is from tercet 0.1, which could not use it after an upgrade, so nothing was changed. Stop "
+    "the processes of 0.1 and run `tercet upgrade`, or run that on a copy of the store"
+)
 
 
 @runtime_checkable

@@ -1,4 +1,4 @@
-"""The commands for a roll-out: `versions`, `workers` and `unpin`."""
+"""The commands for a roll-out: `versions`, `workers`, `unpin` and `upgrade`."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from tercet import Client, Run
 from tercet._cli import store_options, terminal
 from tercet._cli.terminal import Part
 from tercet._engine.extension import reset_history
+from tercet.stores import open_store
 
 
 def _table(head: Sequence[str], rows: Sequence[Sequence[Part]], if_empty: str) -> None:
@@ -84,3 +85,11 @@ def unpin_command(run_id: str, store: str | None, as_json: bool) -> None:
         was_pinned = store_options.with_run(source, run_id, Run.unpin)
     said = f"Run {run_id} is no longer pinned." if was_pinned else f"Run {run_id} was not pinned."
     terminal.report(as_json, {"id": run_id, "was_pinned": was_pinned}, said)
+
+
+@click.command("upgrade")
+@store_options.common
+def upgrade_command(store: str | None, as_json: bool) -> None:
+    """Upgrade a store that an older tercet wrote. That tercet cannot use it afterwards."""
+    open_store(store_options.place_of(store), create=False).close()
+    terminal.report(as_json, {"up_to_date": True}, "The store is up to date.")

@@ -28,6 +28,7 @@ from tercet.stores._network.listener import Listener
 from tercet.stores._network.pool import RECEIPT_SECONDS, Pool, ServerConnection, Wait
 from tercet.stores._protocol import (
     ENDED,
+    NOT_UPGRADED,
     Batch,
     Claimed,
     Document,
@@ -80,7 +81,7 @@ class NetworkStore(_paging.PagedReads):
         prepare: Callable[[C], int | None],
         version: int,
     ) -> None:
-        """`prepare` creates the store if it should, and gives its version, or None if absent."""
+        """`prepare` creates or upgrades the store if it should, and gives its version, if any."""
         self._address = address
         self._new_pool = functools.partial(
             Pool, connect, address.url(["schema", "prefix"]), _retry_for(address)
@@ -91,6 +92,8 @@ class NetworkStore(_paging.PagedReads):
             pool.close()
             if found is None:
                 raise StoreError(f"There is no tercet store at {pool.name}")
+            if found < version:
+                raise StoreError(f"Cannot use the store at {pool.name}: {NOT_UPGRADED}.")
             raise StoreError(
                 f"The store at {pool.name} has schema version {found}, from a newer tercet."
                 f" This one reads version {version}: upgrade tercet"

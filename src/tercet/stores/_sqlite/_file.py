@@ -22,7 +22,7 @@ from typing import TypeVar
 
 from tercet._errors import StoreError
 from tercet.stores._borrowed import check_patience
-from tercet.stores._protocol import StoreBusy
+from tercet.stores._protocol import NOT_UPGRADED, StoreBusy
 from tercet.stores._sqlite import _schema as schema
 from tercet.stores._sqlite._connection import Connection, is_in_use_by_application
 
@@ -83,9 +83,11 @@ class StoreFile:
         #: write.
         self.question_open = False
 
-    def open(self) -> None:
+    def open(self, *, upgrade: bool) -> None:
         version = partial(schema.checked_version, path=self._path, create=self._create)
-        if self._use(self._writer, Connection.read, version, True) < schema.VERSION:
+        if (found := self._use(self._writer, Connection.read, version, True)) < schema.VERSION:
+            if found and not upgrade:
+                raise _unusable(self._path, NOT_UPGRADED)
             self.write(partial(schema.migrate, path=self._path))
         self._use(self._writer, Connection.read, self._look, True)
         # If the file is deleted from now on, an empty one must not take its place.

@@ -61,6 +61,7 @@ class SqliteStore(PagedReads):
     Args:
         path: The file's path.
         create: Whether to create the file, and its folder, if they do not exist.
+        upgrade: Whether to upgrade a store of an older tercet, which then cannot use it.
 
     Raises:
         StoreError: The file cannot be opened, is another program's, or was written by a newer
@@ -69,7 +70,9 @@ class SqliteStore(PagedReads):
 
     _watcher: tuple[threading.Thread, threading.Lock] | None
 
-    def __init__(self, path: str | os.PathLike[str], *, create: bool = True) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], *, create: bool = True, upgrade: bool = True
+    ) -> None:
         name = os.fspath(path)
         check_path(name)
         if name in ("", ":memory:") or "\0" in name:
@@ -83,7 +86,7 @@ class SqliteStore(PagedReads):
         with _registry_lock:
             _open_stores.add(self)
         try:
-            self._file.open()
+            self._file.open(upgrade=upgrade)
         except BaseException:
             self.close()
             raise

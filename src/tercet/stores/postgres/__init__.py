@@ -19,6 +19,7 @@ class PostgresStore(NetworkStore):
     Args:
         url: A libpq URL, such as `postgresql://app@db/app`.
         create: Whether to create the store if it does not exist.
+        upgrade: Whether to upgrade a store of an older tercet, which then cannot use it.
         schema: The schema's name. The default is `tercet`.
         retry_for: How many seconds a call keeps retrying during an outage. The default is 60.
 
@@ -34,6 +35,7 @@ class PostgresStore(NetworkStore):
         url: str,
         *,
         create: bool = True,
+        upgrade: bool = True,
         schema: str | None = None,
         retry_for: float | None = None,
     ) -> None:
@@ -44,7 +46,7 @@ class PostgresStore(NetworkStore):
         super().__init__(
             address,
             lambda wait: _connection.PostgresConnection(address, name, wait),
-            lambda connection: connection.prepare(create),
+            lambda connection: connection.prepare(create, upgrade),
             _connection.VERSION,
         )
 

@@ -119,7 +119,7 @@ class PostgresConnection:
         self._selector = selectors.DefaultSelector()
         self._socket = self._selector.register(self._pq.socket, selectors.EVENT_READ).fd
 
-    def prepare(self, create: bool) -> int | None:
+    def prepare(self, create: bool, upgrade: bool) -> int | None:
         encoding = self._query(b"SHOW server_encoding")
         if encoding not in _ENCODINGS:
             raise Failure(
@@ -130,7 +130,7 @@ class PostgresConnection:
         found = self._version()
         if found is None and create:
             self._query(_BEGIN + _installation(self._schema))
-        elif found is not None and found < VERSION:
+        elif found is not None and found < VERSION and upgrade:
             self._upgrade(found)
         else:
             return found

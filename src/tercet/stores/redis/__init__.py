@@ -18,6 +18,7 @@ class RedisStore(NetworkStore):
     Args:
         url: A redis-py URL, such as `redis://cache:6379/0`.
         create: Whether to create the store if it does not exist.
+        upgrade: Whether to upgrade a store of an older tercet, which then cannot use it.
         prefix: What all of the store's keys start with. The default is `tercet`.
         retry_for: How many seconds a call keeps retrying during an outage. The default is 60.
 
@@ -32,6 +33,7 @@ class RedisStore(NetworkStore):
         url: str,
         *,
         create: bool = True,
+        upgrade: bool = True,
         prefix: str | None = None,
         retry_for: float | None = None,
     ) -> None:
@@ -45,6 +47,6 @@ class RedisStore(NetworkStore):
         super().__init__(
             address,
             lambda wait: _connection.RedisConnection(address, name, wait),
-            lambda connection: connection.prepare(create, persistence == "true"),
+            lambda connection: connection.prepare(create, upgrade, persistence == "true"),
             _connection.VERSION,
         )

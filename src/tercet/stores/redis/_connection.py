@@ -108,7 +108,7 @@ class RedisConnection:
         with _failures():
             self._connection.connect()
 
-    def prepare(self, create: bool, require_persistence: bool) -> int | None:
+    def prepare(self, create: bool, upgrade: bool, require_persistence: bool) -> int | None:
         key = f"{self._prefix}:version/"
         with _failures():
             _durability.check(self._command, self._server, require_persistence)
@@ -118,6 +118,8 @@ class RedisConnection:
             is_upgrading = self._command("EXISTS", f"{self._prefix}:upgrade/")
         if found is None:
             return None
+        if int(found) < VERSION and not upgrade:
+            return int(found)
         if int(found) < VERSION or (int(found) == VERSION and is_upgrading):
             self._upgrade()
         return max(int(found), VERSION)
