@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import gc
 import math
 import subprocess
 import sys
@@ -279,7 +280,9 @@ def test_a_stream_does_not_report_what_an_earlier_call_did_to_a_turn_in_memory(s
 
 
 @pytest.mark.parametrize("iterations", range(4))
-def test_a_claim_that_the_end_of_asyncio_cuts_short_does_not_delay_it(monkeypatch, iterations):
+def test_a_claim_that_the_end_of_asyncio_cuts_short_does_not_delay_it(
+    monkeypatch, recwarn, iterations
+):
     monkeypatch.setattr("tercet._engine.worker.worker._LAST_COMMITS", math.inf)
     app = graph("> a", a=logs("a", math.inf)).compile(InMemorySaver())
 
@@ -292,3 +295,5 @@ def test_a_claim_that_the_end_of_asyncio_cuts_short_does_not_delay_it(monkeypatc
 
     asyncio.run(main())
     assert [row.owner for row in app.checkpointer.store.runs()] == [None]
+    gc.collect()
+    assert not [each for each in recwarn if "_claim' was never awaited" in str(each.message)]

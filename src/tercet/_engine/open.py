@@ -35,6 +35,7 @@ from tercet._dsl.options import (
 from tercet._dsl.starting import CommonKeywords, StartOptions, split_keywords
 from tercet._dsl.workflows import Compiled, Runnable, Workflow, as_workflow
 from tercet._engine.aio.driver import Driver
+from tercet._engine.aio.group import open_engine_group
 from tercet._engine.client.client import Client, Engine
 from tercet._engine.client.local import NoLocalRuns
 from tercet._engine.messaging import declarations
@@ -152,7 +153,7 @@ async def open_with(
         async def serve() -> None:
             # Shielded, so that when the caller is cancelled the runs are stopped and not cancelled.
             with loop.library.CancelScope(shield=True):
-                async with open_group() as loop.group:
+                async with open_engine_group() as loop.group:
                     try:
                         watcher.start()
                         await drive()
@@ -172,7 +173,7 @@ async def open_with(
         async def drive_again(worker: Worker) -> None:
             """`asyncio.run` has cancelled every task as it ends. Free the runs all the same."""
             with loop.library.CancelScope(shield=True):
-                async with open_group() as loop.group:
+                async with open_engine_group() as loop.group:
                     worker.release_all()
                     await drive()
                     loop.group.cancel_scope.cancel()

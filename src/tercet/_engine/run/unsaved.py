@@ -11,7 +11,7 @@ import os
 from collections.abc import Callable
 
 from tercet._engine.run.write_buffer import Part
-from tercet.stores._protocol import Append, Fence, Operation, RunRow, Store
+from tercet.stores._protocol import Fence, RunRow, Store
 
 #: By the store's URL and the run's id: the run's row as its owner had it, and the owner's parts.
 _kept: dict[tuple[str, str], tuple[RunRow, list[Part]]] = {}
@@ -25,11 +25,8 @@ def keep(store: Store, row: RunRow, parts: list[Part]) -> Callable[[Store], None
 
     def commit(store: Store) -> None:
         while parts:
-            part = parts[0]
-            batch: list[Operation] = [Fence(row.id, row.owner, row.epoch)]
-            if part.entries:
-                batch.append(Append(row.id, part.seq, part.entries))
-            if not part.is_in(store, row.id) and store.write([batch + part.operations]) != [None]:
+            batch = parts[0].batch(Fence(row.id, row.owner, row.epoch))
+            if not parts[0].is_in(store, row.id) and store.write([batch]) != [None]:
                 return
             del parts[0]
             if not parts:

@@ -72,6 +72,10 @@ class Part:
     guards: list[Operation] | tuple[()] = ()
     changes: list[Operation] | tuple[()] = ()
 
+    def batch(self, fence: Fence) -> list[Operation]:
+        entries = [Append(fence.run, self.seq, self.entries)] if self.entries else []
+        return [fence, *self.guards, *entries, *self.operations, *self.changes]
+
     def is_in(self, store: Store, run_id: str) -> bool:
         """Whether a write that failed has got through. If this cannot tell, a repeat is safe."""
         if self.entries:
@@ -242,12 +246,10 @@ class WriteBuffer:
                 return ()
             self._close_part()
         self._sent = time.monotonic()
-        batch = [self._fence, *part.guards]
+        batch = part.batch(self._fence)
         if self.prefix is not None:
             batch[:0], self._prefix_is_sent = self.prefix.operations, True
-        if part.entries:
-            batch.append(Append(self._run_id, part.seq, part.entries))
-        return [*batch, *part.operations, *part.changes]
+        return batch
 
     def _release_waiters(self) -> None:
         if not (self._dirty or self._closed):

@@ -7,6 +7,7 @@ field and channel first came to the store. What came after this code did is newe
 
 from __future__ import annotations
 
+import functools
 import logging
 import math
 import os
@@ -68,6 +69,10 @@ class History:
     fields: dict[str, dict[str, float]] = attrs.Factory(dict)
     #: By the name of a channel.
     channels: dict[str, float] = attrs.Factory(dict)
+
+    @functools.cached_property
+    def newest_channel(self) -> float:
+        return max(self.channels.values(), default=-math.inf)
 
     def adding(
         self, names: list[str], classes: Iterable[type], channels: Iterable[str], now: float
@@ -210,6 +215,8 @@ class Versions:
 
     def newer_channels(self, code: Code) -> list[str]:
         """The channels that this code lacks, and that no older code had."""
+        if self._history.newest_channel <= code.since:
+            return []
         seen = self._history.channels
         return [name for name, at in seen.items() if at > code.since and name not in code.channels]
 
