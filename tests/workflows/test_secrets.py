@@ -258,6 +258,76 @@ async def test_plain_data_for_a_hidden_field_is_hidden_under_any_of_its_names(cl
     assert TEXT not in await shown_of(run)
 
 
+@dataclasses.dataclass
+class Holder:
+    logins: list[Keys]
+
+
+@tercet.task
+def log_in() -> Holder:
+    return Holder([{"token": TEXT}])
+
+
+@tercet.task
+async def is_valid(login: Keys | None) -> bool:
+    return True
+
+
+@tercet.workflow
+async def with_login(login: Keys):
+    return await echo(login)
+
+
+@tercet.workflow
+async def pass_on_a_login(way):
+    login = {"token": TEXT}
+    match way:
+        case "result":
+            login = (await log_in.options(name="renamed")()).logins[0]
+        case "argument":
+            await is_valid(login=login)
+        case "inline":
+            await with_login(login)
+        case "child":
+            await (await tercet.spawn(with_login, login, run_id="child")).result()
+        case "message":
+            await (channel := tercet.Channel("logins", Keys)).send(login)
+            login = await channel.receive()
+        case "answer":
+            login = await tercet.ask("Login?", Keys, id="login")
+    tercet.emit(login)
+    return await echo({"user": "public", **login})
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("way", ["result", "argument", "inline", "child", "message", "answer"])
+async def test_a_hidden_key_of_a_typed_dict_stays_hidden_once_a_hint_has_had_it(way, engine):
+    run = await engine.start(pass_on_a_login, way)
+    if way == "answer":
+        await run.wait_idle()
+        await run.answer("login", {"token": TEXT})
+    assert await run.result() == {"user": "public", "token": TEXT}
+    shown = await shown_of(run) + (
+        await shown_of(await engine.get("child")) if way == "child" else ""
+    )
+    assert "public" in shown and "<hidden>" in shown and TEXT not in shown
+
+
+@pytest.mark.anyio
+async def test_a_hidden_key_of_the_wrong_type_is_not_quoted(engine):
+    @tercet.task
+    async def wrong() -> Keys:
+        return {"token": [TEXT]}
+
+    @tercet.workflow
+    async def call():
+        await wrong()
+
+    with pytest.raises(tercet.CodecError, match="token") as caught:
+        await engine.run(call)
+    assert TEXT not in str(caught.value)
+
+
 @pytest.mark.anyio
 async def test_a_hidden_field_may_have_the_name_of_a_state_key_that_is_shown(engine):
     class State(TypedDict):

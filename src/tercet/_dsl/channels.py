@@ -10,7 +10,7 @@ from typing import Any, Generic, Self, TypeVar, overload
 
 from tercet._dsl.context import CURRENT, Close, Shared, current, perform, unreadable
 from tercet._dsl.options import check_count, checked_name
-from tercet._dsl.signatures import dump
+from tercet._dsl.signatures import current_secrecy, dump
 from tercet._errors import ChannelClosed, CodecError, InvalidArgument
 from tercet._journal import codec
 from tercet._journal.codec import Json
@@ -104,6 +104,8 @@ class Channel(Generic[T]):
         return f"Channel({self.name!r})"
 
     def _dump(self, value: object, secrecy: codec.Secrecy | None = None) -> Json:
+        if keys := codec.hidden_dict_keys(self.type):
+            secrecy = (secrecy or current_secrecy()).hiding(keys)
         return dump(value, self.type, f"a message for channel {self.name!r}", secrecy)
 
     async def send(self, value: T, *, to: str | None = None) -> None:
@@ -120,6 +122,7 @@ class Channel(Generic[T]):
             CodecError: The message cannot be stored, or does not fit the channel's type.
             RunFinished: The run `to` has ended.
             RunNotFound: There is no run with the id `to`.
+            UnknownName: The channel's name looks like a misspelling of one that the run `to` has.
         """
         context = current("Channel.send")
         data = self._dump(value)
@@ -220,6 +223,8 @@ async def wait(conditions: list[Condition], all: bool = False) -> list[Any]:
     """Wait durably. For each condition, return None if it is not met, its messages, or True."""
     context = current("A durable wait")
     name = (" and " if all else " or ").join(dict.fromkeys(map(_describe, conditions)))
+    hints = [each.hint for each in conditions if isinstance(each, Messages)]
+    context.shared.hide_keys(codec.hidden_dict_keys(*hints))
     entry = await context.call(Wait(name, None, conditions, all))
     if entry.kind is Kind.RAISED:
         raise codec.load_error(entry.data)

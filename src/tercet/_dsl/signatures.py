@@ -120,7 +120,7 @@ class Signature:
 
     def renamed(self, label: str) -> Signature:
         twin = Signature(self._function, label)
-        twin.returns = self.returns
+        twin.returns, twin.hidden_keys = self.returns, self.hidden_keys
         return twin
 
     def _hint(self, annotation: Any) -> Any:
@@ -147,6 +147,11 @@ class Signature:
     def _parameters(self) -> dict[str, Any]:
         parameters = self._signature.parameters
         return {name: self._hint(each.annotation) for name, each in parameters.items()}
+
+    @functools.cached_property
+    def hidden_keys(self) -> frozenset[str]:
+        """The keys that its hints hide. The value of a `TypedDict` is a plain dict."""
+        return codec.hidden_dict_keys(self.returns, *self._parameters.values())
 
     @functools.cached_property
     def names(self) -> Parameters:
@@ -195,4 +200,6 @@ class Signature:
             raise CodecError(f"argument {parameter!r} of {self._label}: {error}") from None
 
     def dump_result(self, value: object, secrecy: codec.Secrecy | None = None) -> Json:
+        if self.hidden_keys:
+            secrecy = (secrecy or current_secrecy()).hiding(self.hidden_keys)
         return dump(value, self.returns, f"the result of {self._label}", secrecy)

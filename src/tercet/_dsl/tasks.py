@@ -187,6 +187,8 @@ class Task(FunctionLike, Generic[P, R]):
             return await self._run_bare(args, kwargs)
         if context.shared.bare:
             return await self._run_unjournaled(context, args, kwargs)
+        if keys := self._signature.hidden_keys:
+            context.shared.hide_keys(keys)
         if not self.check_args:
             command = RunTask(self.name, None, self, (args, kwargs))
         elif not kwargs and codec.are_plain(args):

@@ -206,6 +206,7 @@ async def ask(payload: object, type: Any = Any, *, id: str | None = None) -> Any
             assert await run.result() is True
     """
     context = current("tercet.ask")
+    context.shared.hide_keys(codec.hidden_dict_keys(type))
     data = dump(payload, Any, "a question's payload")
     chosen = None if id is None else checked_name(id, "a question's id")
     entry = await context.call(Ask("", [data], type, chosen))

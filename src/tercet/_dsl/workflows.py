@@ -63,8 +63,6 @@ class Workflow(FunctionLike, Generic[P, R]):
     """
 
     _hooks = WorkflowHooks()
-    #: The dict keys whose values are hidden in its runs.
-    _hidden_keys: frozenset[HiddenKey] = frozenset()
     _code_digest: str | None = None
     _is_namesake = is_namesake
 
@@ -106,6 +104,7 @@ class Workflow(FunctionLike, Generic[P, R]):
             )
         if (promise := PROMISE.get()) is not None:
             return promise(self, args, kwargs)  # type: ignore[no-any-return]
+        context.shared.hide_keys(self._hidden_keys)
         if isinstance(context, WorkflowContext):
             return self.function(*args, **kwargs)
         command = RunWorkflow(self.name, self._dump_arguments(args, kwargs), self)
@@ -142,6 +141,11 @@ class Workflow(FunctionLike, Generic[P, R]):
     def _modules(self) -> Collection[str]:
         """The names of the modules that hold the workflow's code."""
         return (self.__module__,)
+
+    @functools.cached_property
+    def _hidden_keys(self) -> frozenset[HiddenKey]:
+        """The dict keys whose values are hidden in its runs."""
+        return self._signature.hidden_keys
 
     @functools.cached_property
     def _homes(self) -> frozenset[str]:

@@ -4,7 +4,7 @@ Plain JSON stays plain, and the rest is tagged. What is dumped or loaded shares 
 its source. Loading never imports or calls what the data names. docs/values.md has the format.
 """
 
-from ._annotations import hidden_names, mentions_secret
+from ._annotations import hidden_dict_keys, hidden_names, mentions_secret
 from ._difference import first_difference, sketch
 from ._fingerprint import (
     fingerprint,
@@ -51,6 +51,7 @@ __all__ = [
     "fits_fingerprint",
     "format_error",
     "from_text",
+    "hidden_dict_keys",
     "hidden_fields",
     "hidden_names",
     "hides_field",

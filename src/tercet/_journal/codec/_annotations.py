@@ -3,6 +3,7 @@
 import collections
 import functools
 import inspect
+import sys
 import types
 import typing
 from collections import abc
@@ -61,6 +62,19 @@ def hidden_names(hint: Any) -> set[str]:
         hidden = hidden_fields(cls)
         names.update(hidden, (key for key, name in input_names(cls).items() if name in hidden))
     return names
+
+
+def hidden_dict_keys(*hints: Any) -> frozenset[str]:
+    """The hidden keys of every `TypedDict` that these hints mention."""
+    if "pydantic.fields" not in sys.modules:
+        return frozenset()
+    return frozenset().union(*(_hidden_dict_keys(compile_hint(hint)) for hint in hints))
+
+
+@functools.lru_cache(maxsize=2048)
+def _hidden_dict_keys(hint: Hint) -> frozenset[str]:
+    classes = (cls for named in classes_in(hint).values() for cls in named)
+    return frozenset(key for cls in classes if issubclass(cls, dict) for key in hidden_fields(cls))
 
 
 def mentions_secret(hint: Any) -> bool:
