@@ -307,6 +307,26 @@ async def test_a_sender_is_told_of_a_wrong_type_or_name_and_the_run_is_unharmed(
         assert await run.result() == Order("tea")
 
 
+async def test_a_run_is_told_of_a_misspelled_channel_of_another(survives):
+    async def parent():
+        child = await tercet.spawn(take_order)
+        with pytest.raises(tercet.UnknownName, match="Did you mean 'orders'"):
+            await child.send("odrers", Order("tea"))
+        with pytest.raises(tercet.UnknownName, match="Did you mean 'orders'"):
+            await Channel("odrers").close(to=child.id)
+        await child.send("orders", Order("tea"))
+        return await child.result()
+
+    assert await survives(parent) == Order("tea")
+
+
+async def test_a_client_is_told_that_it_closes_a_misspelled_channel():
+    async with open_test_engine() as engine:
+        run = await engine.start(take_order)
+        with pytest.raises(tercet.UnknownName, match="Did you mean 'orders'"):
+            await run.close("odrers")
+
+
 async def test_plain_json_becomes_the_channels_type():
     async with open_test_engine() as engine:
         run = await engine.start(take_order)

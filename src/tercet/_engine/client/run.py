@@ -13,7 +13,7 @@ import attrs
 
 from tercet._dsl.channels import Channel, as_channel
 from tercet._dsl.children import result_of
-from tercet._dsl.discovery import channels_of, misspelling_of
+from tercet._dsl.discovery import channels_of
 from tercet._dsl.loop import Flag
 from tercet._dsl.options import checked_name
 from tercet._dsl.publishing import Attribute
@@ -458,9 +458,8 @@ class Run(Generic[R]):
         self, channel: Channel[T] | str, value: T, token: str | None
     ) -> InboxMessage:
         described = await self._channels()
-        awaited = " ".join(RunDetail.of(self._row).waits or ())
         name, data, capacity = checked_message(
-            described, channel, value, self._access.secrecy, awaited
+            described, channel, value, self._access.secrecy, self._row
         )
         if capacity is None or self._access.is_joined:
             return InboxMessage("message", self._access.clock(), name, data)
@@ -484,10 +483,12 @@ class Run(Generic[R]):
 
         Raises:
             RunFinished: The run has ended.
+            UnknownName: The channel's name looks like a misspelling of one that the workflow has.
         """
-        await self._post(
-            InboxMessage("close", self._access.clock(), as_channel(channel, False).name)
-        )
+        name = as_channel(channel, own=False).name
+        if error := declarations.misspelled(name, await self._channels(), self._row):
+            raise error
+        await self._post(InboxMessage("close", self._access.clock(), name))
 
     async def questions(self) -> list[Question]:
         """Return the run's questions that have no answer yet, oldest first.
@@ -777,16 +778,13 @@ def checked_message(
     channel: Channel[T] | str,
     value: T,
     secrecy: codec.Secrecy,
-    awaited: str = "",
+    row: RunRow | None = None,
 ) -> tuple[str, Json, int | None]:
     """A message's channel, data and capacity, if it fits what is known of the run's channels."""
     given = as_channel(channel, own=False)
     name, data = given.name, given._dump(value, secrecy)
-    if name not in awaited.split() and (meant := misspelling_of(name, described)):
-        raise UnknownName(
-            f"The workflow has no channel {name!r}. Did you mean {meant!r}? If it has both, "
-            "list them in @workflow(channels=[...])."
-        )
+    if error := declarations.misspelled(name, described, row):
+        raise error
     capacity, shape = described.get(name, (None, None))
     data = fitted(data, shape, f"a message for channel {name!r}", secrecy)
     return name, data, capacity if given.capacity is None else given.capacity

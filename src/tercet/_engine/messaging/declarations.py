@@ -13,7 +13,7 @@ from typing import Any
 
 import attrs
 
-from tercet._dsl.discovery import channels_of
+from tercet._dsl.discovery import channels_of, misspelling_of
 from tercet._dsl.fair_keys import FIRST_TEXT, guess_fair_key, key_names
 from tercet._dsl.signatures import Parameters
 from tercet._dsl.workflows import Workflow
@@ -21,7 +21,7 @@ from tercet._engine.messaging.sending import document_name, read_document
 from tercet._engine.state.creation import NewRun
 from tercet._engine.state.messages import RunDetail
 from tercet._engine.storage.access import StoreAccess
-from tercet._errors import CodecError
+from tercet._errors import CodecError, UnknownName
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet.stores._protocol import Put, RunRow
@@ -65,6 +65,17 @@ async def with_published(access: StoreAccess, new: NewRun) -> NewRun:
 
 def of_run(row: RunRow, at_start: dict[str, Json]) -> dict[str, Json]:
     return at_start | (RunDetail.of(row).channels or {})
+
+
+def misspelled(name: str, described: dict[str, Json], row: RunRow | None) -> UnknownName | None:
+    """The error for a channel's name that looks like a misspelling, unless the run waits on it."""
+    meant = misspelling_of(name, described)
+    if meant is None or (row and name in " ".join(RunDetail.of(row).waits or ()).split()):
+        return None
+    return UnknownName(
+        f"The workflow has no channel {name!r}. Did you mean {meant!r}? If it has both, "
+        "list them in @workflow(channels=[...])."
+    )
 
 
 def fitted(data: Json, shape: Json, what: str, secrecy: codec.Secrecy) -> Json:

@@ -116,22 +116,28 @@ class Outgoing:
         known, self._retractions = self._retractions, counter.version if counter else 0
         return self._retractions != known
 
-    async def post(self, row: RunRow | None = None) -> Refusal | None:
-        """Post the message, unless the run has it. Given a `row`, refuse a closed channel."""
+    async def post(
+        self, row: RunRow | None = None, objection: Exception | None = None
+    ) -> Refusal | None:
+        """Post the message, unless the run has it. Given a `row`, refuse a closed channel.
+
+        With an `objection`, raise that in place of posting.
+        """
         run_id, channel = self._run_id, self._envelope.channel
-        closed = row is not None and channel in (RunDetail.of(row).closed or ())
+        if row is not None and channel in (RunDetail.of(row).closed or ()):
+            objection = ChannelClosed(f"channel {channel!r} of run {run_id!r} is closed")
         while True:
             envelope, offer = self._envelope, list[Operation]()
             if self.is_offer:
                 envelope = attrs.evolve(envelope, token=self._token)
                 offer.append(Put(accept_offer(run_id, self._token).name, "", run=run_id))
             post = envelope.post(run_id, "strict", self._dedupe and self._numbered(self._dedupe))
-            # A repeat of a message that got in before the channel closed is no error. A post with
+            # A repeat of a message that got in before the objection is no error. A post with
             # room for none adds nothing, and tells whether this is such a repeat.
-            post = attrs.evolve(post, most=0) if closed else post
+            post = attrs.evolve(post, most=0) if objection else post
             refusal = await self._write([post, *offer])
-            if closed and refusal == "full":
-                raise ChannelClosed(f"channel {channel!r} of run {run_id!r} is closed")
+            if objection and refusal == "full":
+                raise objection
             if refusal != "duplicate" or not await self._was_retracted():
                 return refusal
 

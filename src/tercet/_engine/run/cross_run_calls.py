@@ -10,7 +10,7 @@ import functools
 from collections.abc import Sequence
 
 from tercet._dsl.starting import StartOptions
-from tercet._engine.messaging.declarations import fitted, of_run
+from tercet._engine.messaging.declarations import fitted, misspelled, of_run
 from tercet._engine.messaging.sending import Outgoing, check_posted
 from tercet._engine.run.context import RunContext
 from tercet._engine.run.events import ChildFoundEnded
@@ -179,9 +179,9 @@ class CrossRunCall:
     async def _post(self, command: SendTo) -> Outgoing:
         access = self._run.access
         target, *value = command.arguments
-        envelope, row = InboxMessage("close", access.clock(), command.name), None
+        row, described = await self._channels_of(target)
+        envelope = InboxMessage("close", access.clock(), command.name)
         if value:
-            row, described = await self._channels_of(target)
             capacity, shape = described.get(command.name, (None, None))
             capacity = capacity if command.capacity is None else command.capacity
             data = fitted(
@@ -192,7 +192,8 @@ class CrossRunCall:
         outgoing = Outgoing(
             access, functools.partial(self._write, target), target, envelope, self._key
         )
-        check_posted(target, await outgoing.post(row))
+        objection = misspelled(command.name, described, row)
+        check_posted(target, await outgoing.post(row if value else None, objection))
         return outgoing
 
     async def _channels_of(self, target: str) -> tuple[RunRow, dict[str, Json]]:
