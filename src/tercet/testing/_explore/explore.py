@@ -39,7 +39,8 @@ R = TypeVar("R")
 #: The most trials that shrinking may take.
 _SHRINKING = 1000
 #: How many new objects there may be before a garbage collection. Python's default is 700 or 2,000.
-_YOUNG_OBJECTS = 20_000
+#: With many more, they would have left the processor's cache by then.
+_YOUNG_OBJECTS = 6_000
 _EXPLORING = contextvars.ContextVar("tercet exploring", default=False)
 _NEEDS_SETUP = (
     "If its tasks or `check` keep state, such as a dict or a fake database, pass `setup=` with a "
