@@ -6,16 +6,19 @@ A turn takes its first step before the caller's input or answer is stored, and b
 import collections
 import contextlib
 import gc
+import sys
 import time
+from typing import Annotated, TypedDict
 
 import anyio
 import attrs
 import pytest
 
 import tercet
+from tercet._dsl.context import CURRENT
 from tercet._engine.state.messages import InboxMessage
 from tercet._engine.storage import committer
-from tercet.graph import END, Command, interrupt
+from tercet.graph import END, Command, InMemorySaver, interrupt
 from tercet.graph._execution.node_context import NodeContext
 from tercet.stores._protocol import Append, Lease, Retire
 from tests.graph.support import THREAD, asks, graph, logs, questions
@@ -230,3 +233,25 @@ async def test_no_node_runs_if_the_shared_commit_fails(sqlite_url, opened, input
         with anyio.fail_after(30):
             await app.ainvoke(None if is_applied else input, THREAD)
     assert len(ran) == 1
+
+
+async def test_a_step_does_not_inherit_the_error_that_its_caller_is_handling():
+    contexts = []
+
+    def reducer(old, new):
+        if CURRENT.get() is not None:
+            contexts.append(sys.exception())
+        return new
+
+    class Number(TypedDict):
+        x: Annotated[int, reducer]
+
+    app = graph("> a", Number, a=lambda state: {}).compile(InMemorySaver())
+    async with app.open():
+        await app.ainvoke({"x": 1}, THREAD)
+        try:
+            raise KeyError("the caller's own")
+        except KeyError:
+            await anyio.wait_all_tasks_blocked()
+            await app.ainvoke({"x": 2}, THREAD)
+    assert contexts == [None, None]

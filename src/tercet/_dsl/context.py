@@ -268,12 +268,14 @@ async def perform(context: Context, command: Command, hint: Any = Any) -> Any:
 
 
 async def unreadable(context: Context, what: str, entry: Entry | None, error: CodecError) -> None:
+    await context.fail(cannot_read(context, what, entry, error))
+
+
+def cannot_read(context: Context, what: str, entry: Entry | None, error: CodecError) -> Exception:
     where = "" if entry is None else f" at entry {entry.seq}"
-    await context.fail(
-        NondeterminismError(
-            f"Run {context.shared.run_id!r} cannot read what {what} gave{where}: "
-            f"{error}\nA type has changed or moved since then. Put it back, and the run goes on."
-        )
+    return NondeterminismError(
+        f"Run {context.shared.run_id!r} cannot read what {what} gave{where}: "
+        f"{error}\nA type has changed or moved since then. Put it back, and the run goes on."
     )
 
 

@@ -13,12 +13,13 @@ The contract for its caller, which in the engine is `Stepper`:
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import logging
 import math
 import secrets
 import threading
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from types import AsyncGeneratorType, FrameType
 from typing import Any, TypeVar
 
@@ -35,7 +36,7 @@ from tercet._errors import (
     involves,
 )
 from tercet._journal.codec import Json, safe_repr
-from tercet._journal.commands import Command, Shown
+from tercet._journal.commands import Command, Shown, Wait
 from tercet._journal.entries import SIGNALS, Call, Entry, Kind, failure_note
 from tercet._journal.payloads import Received
 from tercet._limits import limits
@@ -74,6 +75,10 @@ class _Branch:
     calls: int = 0
     children: int = 0
 
+    def new_child(self) -> _Branch:
+        self.children += 1
+        return _Branch(f"{self.path}.{self.children - 1}")
+
 
 @attrs.define(eq=False)
 class OpenCall:
@@ -85,6 +90,13 @@ class OpenCall:
     abortable: bool
     #: Set once the caller is cancelled and waits only to learn how the call ended.
     raise_cancel: Callable[[], Any] | None = None
+
+
+@attrs.define
+class _Listener:
+    branch: _Branch
+    callback: Callable[[Entry], bool]
+    call: OpenCall
 
 
 @attrs.define
@@ -141,6 +153,7 @@ class Machine:
         #: By name, the latest fingerprints of what the code has read from its environment.
         self._facts: dict[str, str] = {}
         self._predicates: dict[Task, Callable[[], object]] = {}
+        self._listener: _Listener | None = None
         self._fault: BaseException | None = None
         self._closing = self._clock_was_read = False
         self._dropped: list[cleanup.Dropped | cleanup.CutShort] = []
@@ -246,22 +259,45 @@ class Machine:
             if self.is_live:
                 self._dropped.append(cleanup.Dropped.here(command, task))
             await trio.lowlevel.checkpoint()
-        branch = self._branches[task]
-        call_id = f"{self._prefix}{branch.path}:{branch.calls}"
-        branch.calls += 1
-        call = self.open[call_id] = OpenCall(call_id, command, self.entry, task, command.abortable)
-        self._commands.opened.append(call)
+        call = self._open(command, task, self._branches[task])
 
         def abort(raise_cancel: Callable[[], Any]) -> Abort:
-            self._commands.withdrawn.append(call_id)
+            self._commands.withdrawn.append(call.id)
             if call.abortable:
-                del self.open[call_id]
+                del self.open[call.id]
                 return Abort.SUCCEEDED
             call.raise_cancel = raise_cancel
             return Abort.FAILED
 
         entry: Entry = await wait_task_rescheduled(abort)
         return entry
+
+    def _open(self, command: Command, task: Task, branch: _Branch) -> OpenCall:
+        call_id = f"{self._prefix}{branch.path}:{branch.calls}"
+        branch.calls += 1
+        call = self.open[call_id] = OpenCall(call_id, command, self.entry, task, command.abortable)
+        self._commands.opened.append(call)
+        return call
+
+    @contextlib.contextmanager
+    def listening(self, command: Wait, callback: Callable[[Entry], bool]) -> Iterator[None]:
+        """Repeat a wait until `callback` gives False, the block ends or the workflow is cancelled.
+
+        The journal is that of a child task which passes each outcome to `callback`, but such a task
+        and its nursery would be a tenth of the cost of a short run. Blocks cannot be nested.
+        """
+        task = running_task()
+        branch = self._branches[task].new_child()
+        self._listener = _Listener(branch, callback, self._open(command, task, branch))
+        try:
+            yield
+        finally:
+            self._stop_listening()
+
+    def _stop_listening(self) -> None:
+        listener, self._listener = self._listener, None
+        if listener is not None and self.open.pop(listener.call.id, None) is not None:
+            self._commands.withdrawn.append(listener.call.id)
 
     @property
     def is_live(self) -> bool:
@@ -438,6 +474,7 @@ class Machine:
         elif kind is Kind.STARTED:
             scheduler.start()
         elif kind is not Kind.TIME:
+            self._stop_listening()
             self._root.cancel()
         self._settle(budget)
 
@@ -456,7 +493,13 @@ class Machine:
             for sender in Received(*entry.data).senders:
                 if sender in self.open:
                     self.open[sender].abortable = False
-        self._scheduler.wake(call.task, outcome.Value(entry))
+        if (listener := self._listener) is None or listener.call is not call:
+            self._scheduler.wake(call.task, outcome.Value(entry))
+            return
+        # `_settle` raises the cause of either.
+        with contextlib.suppress(Unloaded, watchdog.Stuck):
+            if call.task.context.run(listener.callback, entry):
+                listener.call = self._open(call.command, call.task, listener.branch)
 
     def _settle(self, budget: int) -> int:
         """Run until every branch is blocked."""
@@ -520,9 +563,7 @@ class Machine:
         if nursery is None:
             self._branches[task] = _Branch("0")
             return
-        parent = self._branches[nursery.parent_task]
-        self._branches[task] = _Branch(f"{parent.path}.{parent.children}")
-        parent.children += 1
+        self._branches[task] = self._branches[nursery.parent_task].new_child()
         live = self._scheduler.live
         if len(self._branches) > 2 * len(live) + 64:
             self._branches = {each: self._branches[each] for each in live}

@@ -64,6 +64,7 @@ BREAKPOINT = "-breakpoint"
 #: How it ends if the node was stopped by a `RunControl`. The next call lets it go on, likewise.
 DRAINED = f"-drained{BREAKPOINT}"
 INTERRUPT_ID = re.compile("[0-9a-f]{32}")
+_NOTHING = contextlib.nullcontext()
 
 
 class NodeRunner(Protocol):
@@ -221,17 +222,22 @@ class GraphRunner:
     def reporter(self) -> Reporter | None:
         return self._reporter if self._reporter and self.node_runner.is_live else None
 
-    async def run(self, underway: Underway | None = None) -> GraphEnding:
+    async def run(
+        self,
+        underway: Underway | None = None,
+        meanwhile: contextlib.AbstractContextManager[None] = _NOTHING,
+    ) -> GraphEnding:
         """Run to the end. The first error cancels the other branches, and is raised bare.
 
-        After a restart, pass what `underway` gave before it.
+        After a restart, pass what `underway` gave before it. Nodes run inside `meanwhile`.
         """
         started = (
             self._take_up(underway) if underway else self._decide_or_fail(self.scheduler.start)
         )
-        async with self.node_runner.open_group() as self._group:
-            self.branches = 1
-            await self._branch(self.launch(started, report=not underway))
+        with meanwhile:
+            async with self.node_runner.open_group() as self._group:
+                self.branches = 1
+                await self._branch(self.launch(started, report=not underway))
         if self._error is not None:
             reraise(self._error)
         self._ending["values"] = self.graph_state.values
@@ -326,6 +332,11 @@ class GraphRunner:
                 self.decide(self.graph_state.fail, node_run, safe_repr(error))
                 if reporter := self.reporter:
                     reporter.ended(node_run, self.key_of(node_run), error=error)
+        self._group.cancel_scope.cancel()
+
+    def abort(self, error: Exception) -> None:
+        """Fail the graph with an error that no node is to blame for."""
+        self._error = self._error or error
         self._group.cancel_scope.cancel()
 
     def _decide_or_fail(self, method: Callable[..., Any], *args: Any) -> Any:

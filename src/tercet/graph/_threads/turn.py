@@ -16,13 +16,14 @@ from typing import Any, NotRequired, TypedDict, cast
 import attrs
 import trio
 
-from tercet._dsl.concurrency import reraise
-from tercet._dsl.context import Shared, WorkflowContext, current
+from tercet._dsl.context import Shared, WorkflowContext, cannot_read, current
 from tercet._dsl.options import Limit
 from tercet._dsl.runtime import info, marked, note, restart
-from tercet._dsl.waits import wait_for
 from tercet._errors import CodecError, LimitExceeded
-from tercet._journal.entries import Entry
+from tercet._journal import codec
+from tercet._journal.commands import Messages, Wait
+from tercet._journal.entries import Entry, Kind
+from tercet._journal.payloads import Received
 from tercet.graph._execution.config import GraphCall
 from tercet.graph._execution.graph_runner import GraphRunner, refuse_parent
 from tercet.graph._execution.journaled import JournaledRunner
@@ -38,6 +39,7 @@ from tercet.graph._types import InvalidUpdateError, Values
 
 #: The channel on which a live turn gets `Request`s.
 CONTROL = "__graph__"
+_NEXT_REQUEST = Wait(CONTROL, None, [Messages(CONTROL)])
 
 
 class Restart(TypedDict):
@@ -169,6 +171,30 @@ class TurnRunner(JournaledRunner):
         if self.on_note is not None:
             self.on_note(path, changes)
 
+    def taking_requests(self) -> contextlib.AbstractContextManager[None]:
+        return self._machine.listening(_NEXT_REQUEST, self._take_request)
+
+    def _take_request(self, entry: Entry) -> bool:
+        runner = self.restarter.runner
+        if entry.kind is Kind.RAISED:
+            raise self._machine.stop(cast(Exception, codec.load_error(entry.data)))
+        try:
+            request: Request = codec.load(Received(*entry.data).results[0][0], exact=True)
+        except CodecError as error:
+            problem = cannot_read(current("A graph"), f"the wait for {CONTROL}", entry, error)
+            raise self._machine.stop(problem) from None
+        refusal = []
+        try:
+            _apply_request(runner, request)
+        except InvalidUpdateError as error:
+            refusal = [str(error)]
+        except Exception as error:
+            runner.abort(error)
+            return False
+        if "token" in request:
+            note([["ack", request["token"], *refusal]])
+        return True
+
     async def _restart(self, underway: Underway) -> None:
         turn = self._restarted(self._machine.entry.seq, underway)
         await restart(None, {"turn": turn}, keep_history=True)
@@ -269,30 +295,12 @@ async def run_turn(graph: Graph, loaded: LoadedTurn) -> None:
     node_runner.on_note = functools.partial(loaded.on_note, runner)
     if not node_runner.is_new:
         current("A graph").shared.offer_restart(node_runner.restart_at_load)
-    failure = None
     loaded.call.runners[:] = [runner]
-    async with trio.open_nursery() as nursery:
-        nursery.start_soon(_read_requests, runner)
-        try:
-            refuse_parent(await runner.run(underway))
-        except Exception as error:
-            failure = error
-        nursery.cancel_scope.cancel()
-    if failure is not None:
-        reraise(failure)
-
-
-async def _read_requests(runner: GraphRunner) -> None:
-    while True:
-        request: Request
-        (request,) = await wait_for(CONTROL)
-        refusal = []
-        try:
-            _apply_request(runner, request)
-        except InvalidUpdateError as error:
-            refusal = [str(error)]
-        if "token" in request:
-            note([["ack", request["token"], *refusal]])
+    try:
+        refuse_parent(await runner.run(underway, node_runner.taking_requests()))
+    finally:
+        # A turn that has been cancelled ends as such, however its last node has ended.
+        await trio.lowlevel.checkpoint_if_cancelled()
 
 
 def _apply_request(runner: GraphRunner, request: Request) -> None:
