@@ -13,7 +13,6 @@ and what that returns must be a value that can be stored.
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import contextvars
 import functools
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
@@ -39,7 +38,7 @@ from tercet._journal.commands import RunTask
 from tercet._journal.payloads import REPLY, USAGE
 from tercet._machine import Unloaded
 from tercet.graph._execution.node_context import NODE_CONTEXT, interrupt
-from tercet.integrations._connections import with_own_connections
+from tercet.integrations._connections import take_turn
 from tercet.integrations._options import CallOptions
 from tercet.integrations._threads import ABANDONS, with_thread
 
@@ -107,17 +106,18 @@ async def call_model(
     body: Body[tuple[T, Usage]],
     options: CallOptions,
     model: object = None,
-    is_async: bool = True,
 ) -> T:
     """Make one model call. `body` passes each token to `emit`, and returns the whole reply.
 
-    `model` is an object that refers to the model's client, if the integration has one. A client
-    that is not async has no connections that belong to an event loop.
+    `model` is an object that refers to the model's client, if the integration has one.
     """
 
     async def with_usage() -> dict[str, Any]:
-        async with with_own_connections(model) if is_async else contextlib.nullcontext():
+        end_turn = await take_turn(model)
+        try:
             reply, usage = await body()
+        finally:
+            end_turn()
         publish({"type": "usage", **usage._asdict()})
         return {REPLY: reply, USAGE: usage._asdict()}
 

@@ -4,21 +4,22 @@ The providers' clients keep idle connections in an httpcore pool. A request that
 from another loop is sent, and its reply is never read. So loops that share a pool take turns, and
 each first closes the idle connections of the others. The pool then opens new ones.
 
-Libraries have no common way to reach a model's pool, so the garbage collector's references do.
+No library has a public way to a model's pool, so a bounded walk follows the model's references.
+It changes nothing, and the pool and its connections are used only through httpcore's public API.
 """
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
+import contextvars
 import functools
 import gc
 import os
 import sys
 import threading
 import types
-import weakref
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
@@ -33,81 +34,64 @@ _PATIENCE = 5.0
 
 class _Turn(NamedTuple):
     loop: asyncio.AbstractEventLoop
-    #: Empty if the client is not known, as when a node calls a global model. It may be any, then.
     pools: set[Any]
     ended: Future[None]
 
 
-class _Loops:
-    """The model calls of this process."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        #: The calls that are under way or waiting, oldest first.
-        self._turns: dict[Future[None], _Turn] = {}
-        self._used: weakref.WeakSet[asyncio.AbstractEventLoop] = weakref.WeakSet()
-        #: The latest search of all pools, unless another loop has made a call since.
-        self._search: asyncio.Task[None] | None = None
-
-    @contextlib.asynccontextmanager
-    async def turn(self, model: object) -> AsyncIterator[None]:
-        """Around a model call. `model` is anything that refers to the client, or else None."""
-        pools = set(_find(model, _pool_classes(), _is_instance))
-        turn = _Turn(loop := asyncio.get_running_loop(), pools, Future())
-        turn.ended.set_running_or_notify_cancel()
-        with self._lock:
-            earlier = [each for each in self._turns.values() if each.loop is not loop]
-            self._turns[turn.ended] = turn
-            self._used.add(loop)
-        try:
-            for other in earlier:
-                may_share = not pools or not other.pools or pools & other.pools
-                if may_share and other.loop.is_running():
-                    await asyncio.wrap_future(other.ended)
-            if self._search is not None and self._search.get_loop() is not loop:
-                self._search = None
-            if pools:
-                await _close_foreign(pools, lambda other: other is not loop)
-            else:
-                await self._search_all_pools(loop)
-            yield
-        finally:
-            with self._lock:
-                del self._turns[turn.ended]
-            turn.ended.set_result(None)
-
-    async def _search_all_pools(self, loop: asyncio.AbstractEventLoop) -> None:
-        """For a client that is not known. This is slow, so it is done once for a change of loop."""
-
-        async def search() -> None:
-            kinds = _pool_classes()
-            pools = [each for each in gc.get_referrers(*kinds) if type(each) in kinds]
-            await _close_foreign(pools, lambda other: other is not loop and other in self._used)
-
-        if (task := self._search) is None:
-            task = self._search = loop.create_task(search())
-        if not task.done():
-            await asyncio.shield(task)
+#: The latest turn of this code, or of the code that started its task.
+_TURN = contextvars.ContextVar[_Turn | None]("tercet turn", default=None)
 
 
-def with_own_connections(model: object) -> contextlib.AbstractAsyncContextManager[None]:
-    return _loops_of(os.getpid()).turn(model)
+async def take_turn(model: object) -> Callable[[], None]:
+    """Before a model call. Returns a function to call after it, once or more often.
+
+    `model` is anything that refers to the client.
+    """
+    pools = set(_find(model, _pool_classes(), _is_instance))
+    # A call that waited inside another of the same client might wait for that one.
+    if (outer := _TURN.get()) and not outer.ended.done():
+        pools -= outer.pools
+    if not pools:
+        return lambda: None
+    turn, (lock, turns) = (
+        _Turn(loop := asyncio.get_running_loop(), pools, Future()),
+        _turns_of(os.getpid()),
+    )
+    turn.ended.set_running_or_notify_cancel()
+
+    def end() -> None:
+        with lock:
+            if turns.pop(turn.ended, None):
+                turn.ended.set_result(None)
+
+    with lock:
+        earlier = [each for each in turns.values() if each.loop is not loop]
+        turns[turn.ended] = turn
+    try:
+        for other in earlier:
+            if pools & other.pools and other.loop.is_running():
+                await asyncio.wrap_future(other.ended)
+        await _close_foreign(pools, loop)
+    except BaseException:
+        end()
+        raise
+    _TURN.set(turn)
+    return end
 
 
 @functools.cache
-def _loops_of(process: int) -> _Loops:
-    return _Loops()
+def _turns_of(process: int) -> tuple[threading.Lock, dict[Future[None], _Turn]]:
+    """The model calls that are under way or waiting, oldest first, and their lock."""
+    return threading.Lock(), {}
 
 
-async def _close_foreign(
-    pools: Iterable[Any], is_foreign: Callable[[asyncio.AbstractEventLoop], bool]
-) -> None:
+async def _close_foreign(pools: Iterable[Any], own: asyncio.AbstractEventLoop) -> None:
     closing = []
     for connection in [each for pool in pools for each in pool.connections]:
         for loop in _find(connection, asyncio.AbstractEventLoop, _is_layer)[:1]:
             if loop.is_closed():
                 await _close(connection)
-            elif is_foreign(loop):
+            elif loop is not own:
                 # The other loop may end at any moment.
                 with contextlib.suppress(RuntimeError):
                     closed = asyncio.run_coroutine_threadsafe(_close(connection), loop)

@@ -7,6 +7,7 @@ import datetime
 import functools
 import threading
 
+import langgraph.types
 import pytest
 import trio
 from deepagents import create_deep_agent
@@ -15,13 +16,15 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain.tools import ToolRuntime
 from langchain_core.caches import InMemoryCache
 from langchain_core.globals import get_llm_cache, set_llm_cache
+from langchain_core.language_models import FakeListLLM
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.runtime import Runtime
 from langgraph.types import interrupt
 from langgraph_supervisor import create_supervisor
 
 import tercet
 from tercet import Limit, Retry
-from tercet.graph import START, StateGraph
+from tercet.graph import START, Command, MessagesState, StateGraph
 from tercet.integrations.langgraph import durable
 from tercet.testing import check_recovery
 from tests.integrations.langgraph.support import Log, line_of, paying, paying_once, report, running
@@ -122,11 +125,27 @@ def test_a_call_that_cannot_be_journaled_is_refused_unless_it_is_in_a_task(
     with pytest.raises(tercet.UsageError, match=r"'n0'.*cannot be journaled.*@tercet\.task"):
         tercet.run(running(durable(line_of(node)), {}))
     assert not charges
-    if how != "tool":
-        with pytest.raises(tercet.UsageError, match=r"'n0'.*cannot be journaled"):
-            as_a_node(line_of(node))
-        assert as_a_node(line_of(with_task)) == {"log": ["done"]}
     assert tercet.run(running(durable(line_of(with_task)), {})) == {"log": ["done"]}
+
+
+@pytest.mark.parametrize("how", ["tool", "stream", "cache", "blocking", "completion"])
+def test_an_unwrapped_graph_may_make_any_call(how, server, model, charge):
+    async def node(state):
+        match how:
+            case "tool":
+                text = await charge.ainvoke({"cents": 5})
+            case "stream":
+                text = "".join([each.text async for each in model.astream("a")])
+            case "cache":
+                text = (await model.model_copy(update={"cache": False}).ainvoke("a")).text
+            case "blocking":
+                text = model.invoke("a").text
+            case "completion":
+                text = await FakeListLLM(responses=["a"]).ainvoke("a")
+        return {"log": [text]}
+
+    server.script = repeating
+    assert as_a_node(line_of(node)) == {"log": ["paid 5" if how == "tool" else "a"]}
 
 
 KILLED = """
@@ -146,7 +165,7 @@ KILLED = """
     async def node(state):
         reply = await ChatOpenAI(model="small").ainvoke("Hello")
         mark("asked")
-        await charge.ainvoke({})
+        CALL
         mark("charged")
         return {"messages": [reply]}
 
@@ -164,14 +183,18 @@ KILLED = """
 
 
 @pytest.mark.slow
-def test_after_a_kill_an_unwrapped_graph_repeats_a_tool_only_when_told_to(server, tmp_path):
-    server.script = repeating
-    app = Script(tmp_path, KILLED)
+@pytest.mark.parametrize("what", ["the tool 'charge'", "a model"])
+def test_after_a_kill_an_unwrapped_graph_repeats_a_call_only_when_told_to(what, server, tmp_path):
+    server.script, is_model = repeating, what == "a model"
+    streaming = '[each async for each in ChatOpenAI(model="small").astream("Hi")]; mark("charge")'
+    call = streaming if is_model else "await charge.ainvoke({})"
+    app = Script(tmp_path, KILLED.replace("CALL", call))
     app.crash("start", at="asked")
     app.crash(at="charged")
     refusal, said = app.run().out.splitlines()
-    assert "cut short after it had called the tool 'charge'" in refusal
-    assert (said, len(server.requests)) == ("Hello", 1)
+    assert f"cut short after it had called {what}" in refusal
+    asked = [each.prompt for each in server.requests]
+    assert (said, asked) == ("Hello", ["Hello", *["Hi"] * 2 * is_model])
     calls = [each for each in app.marks if each in ("charge", "refused")]
     assert calls == ["charge", "refused", "charge"]
 
@@ -183,8 +206,9 @@ def test_blocking_the_loop_on_the_threads_of_a_batch_is_refused(server, model):
 
     server.script = repeating
     with pytest.raises(tercet.UsageError, match="'n0' blocks the event loop on a model call"):
-        as_a_node(line_of(node))
+        tercet.run(running(durable(line_of(node)), {}))
     assert not server.requests
+    assert as_a_node(line_of(node)) == {"log": ["a", "b"]}
 
 
 def shop_with_clerk(server, model, charge, amounts=(1,), is_async=True):
@@ -236,6 +260,32 @@ def test_a_sub_agents_interrupt_repeats_only_the_tools_own_code(wrap, server, mo
     cli(sqlite_url, "answer", "r", asked.id, "true")
     drive(flow, outcome, store=sqlite_url)
     assert (log, len(server.requests)) == (["own", *["reserve"] * 3, "own", "charge"], 8)
+
+
+@pytest.mark.slow
+def test_a_tools_own_code_runs_again_just_as_it_does_in_langgraph(server, model):
+    def charge() -> None:
+        """Charge the customer."""
+        log.append("charge")
+
+    def delegate() -> None:
+        """Have the clerk do it."""
+        log.append("before")
+        clerk.invoke(PAY)
+        log.append("after")
+
+    log, thread = [], {"configurable": {"thread_id": "1"}}
+    server.script = lambda it: Reply("Done.", [(name, {}) for name in it.tools[it.turn :]])
+    clerk = create_agent(model, [charge], middleware=[HumanInTheLoopMiddleware({"charge": True})])
+    answer = {"decisions": [{"type": "approve"}]}
+    theirs = create_agent(model, [delegate], checkpointer=InMemorySaver())
+    theirs.invoke(PAY, thread)
+    theirs.invoke(langgraph.types.Command(resume=answer), thread)
+    builder = StateGraph(MessagesState).add_node("shop", create_agent(model, [delegate]))
+    ours = builder.add_edge(START, "shop").compile(":memory:")
+    ours.invoke(PAY, thread)
+    ours.invoke(Command(resume=answer), thread)
+    assert (log, len(server.requests)) == (["before", "before", "charge", "after"] * 2, 8)
 
 
 def said(agent):

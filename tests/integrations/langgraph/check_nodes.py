@@ -29,6 +29,7 @@ from tercet.graph import (
 from tercet.integrations.langgraph import durable
 from tests.integrations.langgraph.support import paying, paying_once, report
 from tests.support.model_server import Reply, turns
+from tests.support.waiting import until
 
 THREAD = {"thread_id": "1"}
 APPROVE = Command(resume={"decisions": [{"type": "approve"}]})
@@ -321,14 +322,102 @@ def test_a_graph_that_remembers_may_steer_its_parent():
     assert [app.invoke({}, THREAD)["log"] for _ in range(2)] == [[1], [1, 2]]
 
 
+def calling(graph):
+    """A node in which LangGraph cannot see the graph."""
+    hidden = [graph]
+    return lambda state: {"log": hidden[0].invoke({})["log"][-1:]}
+
+
+@pytest.mark.parametrize(
+    "around",
+    [
+        lambda inner: theirs(theirs(calling(inner))),
+        lambda inner: theirs(calling(inner), checkpointer=True),
+        lambda inner: calling(durable(inner)),
+    ],
+)
+def test_a_graph_remembers_wherever_it_is_in_a_node(around, sqlite_url):
+    def turn():
+        inner = theirs(count, approve, state=Counting, checkpointer=True)
+        app = ours(around(inner), checkpointer=sqlite_url)
+        assert app.invoke({}, THREAD)["__interrupt__"]
+        return app.invoke(Command(resume=True), THREAD)["log"][-1]
+
+    assert [turn() for _ in range(3)] == [1, 2, 3]
+
+
+def test_a_graph_that_remembers_takes_its_input_after_its_callers_interrupt():
+    call = calling(theirs(count, state=Counting, checkpointer=True))
+    app = ours(theirs(lambda state: approve(state) | call(state)))
+    for _ in range(3):
+        app.invoke({}, THREAD)
+        result = app.invoke(Command(resume=True), THREAD)
+    assert result["log"] == [1, 2, 3]
+
+
+def test_a_graphs_memory_goes_back_in_time_with_the_thread():
+    app = ours(theirs(count, state=Counting, checkpointer=True))
+    app.invoke({}, THREAD)
+    first = app.get_state(THREAD).config
+    for _ in range(2):
+        app.invoke({}, THREAD)
+    assert app.invoke({}, first)["log"][-1] == 2
+
+
+def test_a_graph_that_remembers_streams_nothing_of_its_memory():
+    def chunks(checkpointer):
+        app = ours(theirs(count, state=Counting, checkpointer=checkpointer))
+        return list(app.stream({}, THREAD, stream_mode=["values", "updates"], subgraphs=True))
+
+    assert chunks(True) == chunks(None)
+
+
+@pytest.mark.parametrize("where", ["as the node", "hidden", "in one graph"])
+def test_a_graph_that_remembers_cannot_run_twice_at_once(where):
+    def twice(builder, node, send):
+        builder.add_node("old", node)
+        return builder.add_conditional_edges(START, lambda state: [send("old", {})] * 2)
+
+    async def slowly(state):
+        began.append(1)
+        with anyio.move_on_after(1):
+            await until(lambda: began[1:])
+
+    async def hidden(state):
+        await graphs[0].ainvoke({})
+
+    began, graphs = [], [theirs(slowly, checkpointer=True)]
+    if where == "in one graph":
+        builder = langgraph.graph.StateGraph(Order)
+        app = ours(twice(builder, graphs[0], langgraph.types.Send).compile())
+    else:
+        node = theirs(hidden) if where == "hidden" else graphs[0]
+        app = twice(StateGraph(Order), node, Send).compile(InMemorySaver())
+    with pytest.raises(InvalidUpdateError, match="cannot run twice at once"):
+        app.invoke({}, THREAD)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("build", [create_agent, create_deep_agent])
+def test_a_tools_sub_agent_remembers_its_conversation(build, server, model):
+    def script(request):
+        if "consult" not in request.tools:
+            return Reply("".join(request.prompts))
+        if request.items[-1].get("role") == "tool":
+            return Reply(request.results[-1])
+        return Reply(calls=[("consult", {"text": request.prompts[-1]})])
+
+    def consult(text: str) -> str:
+        """Ask the expert."""
+        return expert.invoke({"messages": text})["messages"][-1].text
+
+    server.script, expert = script, build(model, checkpointer=True)
+    app = ours(create_agent(model, [consult]), state=MessagesState)
+    said = [app.invoke({"messages": each}, THREAD)["messages"][-1].text for each in "abc"]
+    assert said == ["a", "ab", "abc"]
+
+
 def test_a_graph_that_would_lose_its_memory_is_refused():
-    inner = theirs(ship, checkpointer=True)
-    with pytest.raises(tercet.InvalidArgument, match="checkpointer=True"):
-        ours(theirs(inner))
-    hidden = [inner]
-    for node in (
-        theirs(lambda state: hidden[0].invoke(state)),
-        lambda state: durable(inner).invoke(state),
-    ):
-        with pytest.raises(tercet.UsageError, match="checkpointer=True"):
-            ours(node).invoke({}, THREAD)
+    inner = ours(theirs(ship, checkpointer=True), checkpointer=False)
+    with pytest.raises(tercet.UsageError, match="checkpointer=True"):
+        ours(lambda state: inner.invoke(state)).invoke({}, THREAD)

@@ -3,7 +3,9 @@
 import sqlite3
 import uuid
 from contextlib import closing
+from typing import TypedDict
 
+import langgraph.graph
 import pytest
 from deepagents import create_deep_agent
 from langchain.agents import create_agent
@@ -12,6 +14,7 @@ from langgraph_supervisor import create_supervisor
 
 import tercet
 from tercet.graph import START, MessagesState, StateGraph
+from tercet.graph._threads.stored import StoredThread
 from tercet.integrations.langgraph import durable
 from tercet.testing import check_recovery
 from tests.integrations.langgraph.support import line_of, paying, report, running
@@ -186,3 +189,34 @@ def test_storage_is_linear_in_the_turns_of_a_thread(server, model, tmp_path):
         app.invoke({"messages": "Go"}, {"thread_id": "1"})
         sizes.append(bytes_in(tmp_path / "store.db"))
     assert sizes[7] - sizes[6] < 1.1 * (sizes[1] - sizes[0])
+
+
+@pytest.mark.parametrize("is_inside", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_storage_is_linear_in_the_turns_of_a_graph_that_remembers(is_inside, tmp_path):
+    inner = line_of(lambda state: {"log": [lookup() * 5]}, checkpointer=True)
+    node = line_of(lambda state: inner.invoke({}) and None) if is_inside else inner
+    builder = StateGraph(MessagesState).add_node("expert", node).add_edge(START, "expert")
+    app, sizes = builder.compile(str(tmp_path / "store.db")), []
+    for _ in range(16):
+        app.invoke({}, {"thread_id": "1"})
+        sizes.append(bytes_in(tmp_path / "store.db"))
+    assert sizes[15] < 4.6 * sizes[3]
+
+
+@pytest.mark.slow
+def test_a_memory_that_does_not_grow_keeps_a_short_log(tmp_path):
+    class State(TypedDict, total=False):
+        text: str
+        count: int
+
+    def turn(state):
+        return {"text": lookup(), "count": state.get("count", 0) + 1}
+
+    inner = langgraph.graph.StateGraph(State).add_node(turn).add_edge(START, "turn")
+    builder = StateGraph(MessagesState).add_node("expert", inner.compile(checkpointer=True))
+    app = builder.add_edge(START, "expert").compile(str(tmp_path / "store.db"))
+    for _ in range(20):
+        app.invoke({}, {"thread_id": "1"})
+    assert app.get_state({"thread_id": "1", "checkpoint_ns": "expert"}).values["count"] == 20
+    thread = StoredThread(app._graph, app._saver.store, {"configurable": {"thread_id": "1"}})
+    assert len(thread.latest().thread_state.log_at("expert")) < 7

@@ -34,6 +34,12 @@ class Callee:
     #: For an error handler: its parameter that takes the `NodeError`, if it has one.
     error_parameter: str | None = None
 
+    @property
+    def is_langgraph(self) -> bool:
+        """Whether it runs a LangGraph graph that was added as the node."""
+        module = getattr(self.function, "__module__", None)
+        return module == "tercet.integrations.langgraph._as_node"
+
 
 @attrs.frozen(eq=False)
 class Router:

@@ -203,8 +203,6 @@ class Schema:
         self.shapes: dict[Any, Shape] = {}
         #: The keys whose values people must not be shown, in the state or in a dict inside it.
         self.hidden_keys: frozenset[codec.HiddenKey] = frozenset()
-        #: If the state only stores that of a LangGraph graph: gives the latter, from the former.
-        self.langgraph_state: Callable[[Any], Any] | None = None
         #: For each key whose type has a secret in it, the codec's description of that type.
         self._secrets: dict[str, codec.Json] = {}
         self._starts: Values = {}

@@ -36,6 +36,7 @@ from tercet.graph._threads.thread_state import (
 from tercet.graph._threads.turn import Turn, keeps_subgraphs
 
 #: The first item of a note that has the name and the state of a subgraph with `checkpointer=True`.
+#: For a LangGraph graph it has new entries of a log instead, and how many old ones they follow.
 SAVED = "$saved"
 #: Entries of one run, each with its stored size.
 Rows: TypeAlias = Sequence[tuple[Entry, int]]
@@ -89,7 +90,10 @@ class ChangeApplier:
                 continue
             thread_state.is_renewed = False
             if note[0] == SAVED:
-                thread_state.saved = thread_state.saved | {note[1]: codec.load(note[2])}
+                name, saved = note[1], codec.load(note[2])
+                if note[3:]:
+                    saved = {"log": [*log_in(thread_state.saved.get(name))[: note[3]], *saved]}
+                thread_state.saved = thread_state.saved | {name: saved}
             elif note[0] == CALLED or (type(note[0]) is int and not entry.scope):
                 metadata, has_defaults = (
                     thread_state.turn.get("metadata", {}),
@@ -307,6 +311,13 @@ class ChangeApplier:
                 # What runs after an edit did not run from the checkpoints before it.
                 self._node_results = {}
             self._kept.append(Checkpoint(thread_state.copy(), self._node_results))
+
+
+def log_in(saved: dict[str, Any] | None) -> list[Any]:
+    """The log in the saved state of a LangGraph graph, which may also be one whole memory."""
+    if saved and (memory := saved.get("values", {}).get("memory")):
+        return [[["", ""], {"": memory}]]
+    return list((saved or {}).get("log", ()))
 
 
 def _begins(first: Any) -> bool:

@@ -17,10 +17,11 @@ from typing import Any, cast
 
 import attrs
 
-from tercet._dsl.context import WorkflowContext, current
+from tercet._dsl.context import WorkflowContext, current, perform
 from tercet._dsl.runtime import info, note
 from tercet._dsl.tasks import Task
-from tercet._journal.commands import digest
+from tercet._dsl.workflows import Workflow
+from tercet._journal.commands import RunWorkflow, digest
 from tercet._journal.entries import INPUT_TASK
 from tercet.graph._execution.config import GraphCall
 from tercet.graph._execution.graph_runner import GraphRunner
@@ -33,7 +34,7 @@ from tercet.graph._model.sameness import same
 from tercet.graph._scheduling.base import RunOptions, restore_node_runs
 from tercet.graph._scheduling.folding import CALLED
 from tercet.graph._scheduling.graph_state import GraphState, StateChange
-from tercet.graph._threads.apply_changes import SAVED
+from tercet.graph._threads.apply_changes import SAVED, log_in
 from tercet.graph._threads.checkpoint_stream import CheckpointStream
 from tercet.graph._threads.known_graphs import signature_of
 from tercet.graph._threads.paused_calls import underway_in
@@ -71,14 +72,15 @@ class TurnMemory:
         self._lock = threading.Lock()
         #: What has been saved since the turn was loaded, which may not be committed yet.
         self._saved: dict[str, dict[str, Any]] = {}
+        self._saved_before: dict[str, dict[str, Any]] | None = None
         #: By name, the keys of the graph runs that are using a state, oldest first.
-        self._users: dict[str, dict[str, Graph]] = {}
+        self._users: dict[str, dict[str, object]] = {}
         #: By name, the graph that last used a state, and the outermost node run that it was in.
         self._last_user: dict[str, tuple[Graph, str]] = {}
         self._continued: set[str] = set()
 
     @contextlib.contextmanager
-    def using(self, name: str, key: str, graph: Graph) -> Iterator[None]:
+    def using(self, name: str, key: str, graph: object) -> Iterator[None]:
         users = self._users.setdefault(name, {})
         users[key] = graph
         try:
@@ -90,14 +92,29 @@ class TurnMemory:
         return _read_thread(lambda: self.saved(name, key))
 
     def saved(self, name: str, key: str) -> dict[str, Any] | None:
-        users = self._users[name].copy()
-        if next(iter(users), key) != key:
-            raise InvalidUpdateError(
-                f"The subgraph {name!r} has checkpointer=True, so it has one state in a thread and "
-                "cannot run twice at once. Run it once at a time, or compile it with no "
-                "checkpointer."
-            )
+        self.check_turn(name, key)
         return self._saved.get(name) or self._read().saved.get(name)
+
+    def check_turn(self, name: str, key: str) -> None:
+        if next(iter(self._users[name].copy()), key) != key:
+            raise twice_at_once(name)
+
+    def log(self, name: str) -> list[Any]:
+        """The entries in which a LangGraph graph keeps its state. It blocks."""
+        if self._saved_before is None:
+            self._saved_before = self._read().saved
+        return log_in(self._saved.get(name) or self._saved_before.get(name))
+
+    async def write_log(self, name: str, kept: int, entries: list[Any]) -> None:
+        """From a node that has read the log: replace all that follows its first `kept` entries."""
+
+        async def write() -> None:
+            if not info().replaying:
+                self._saved[name] = {"log": [*self.log(name)[:kept], *entries]}
+                note([SAVED, name, entries, kept])
+
+        workflow = Workflow(write, name=f"{name.rpartition('|')[2]}.remember")
+        await perform(current("A graph"), RunWorkflow(workflow.name, [[], {}], workflow, ((), {})))
 
     @property
     def has_saved(self) -> bool:
@@ -133,6 +150,13 @@ class TurnMemory:
                     self._continued.add(key)
                     return {**earlier, "saved": None, "state": dump_state(graph, state, key)}
         return None
+
+
+def twice_at_once(name: str) -> InvalidUpdateError:
+    return InvalidUpdateError(
+        f"The subgraph {name!r} has checkpointer=True, so it has one state in a thread and cannot "
+        "run twice at once. Run it once at a time, or compile it with no checkpointer."
+    )
 
 
 def _is_alike(earlier: Beginning, graph: Graph, node_context: NodeContext) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Mapping
+from importlib import import_module
 from typing import Any
 
 from tercet._engine.extension import tree_of
@@ -34,7 +35,12 @@ def _latest(thread: StoredThread, namespace: str, subgraphs: bool) -> StateSnaps
         return live.snapshot(subgraphs=subgraphs)
     if (last := next(_checkpoints(thread, namespace), None)) is not None:
         return _past_snapshot(thread, last, subgraphs)
-    return empty_snapshot({"configurable": {"thread_id": thread.id, "checkpoint_ns": namespace}})
+    empty = empty_snapshot({"configurable": {"thread_id": thread.id, "checkpoint_ns": namespace}})
+    if log := position.thread_state.log_at(namespace):
+        # The integration is built on this package, and needs LangGraph.
+        memory = import_module("tercet.integrations.langgraph._memory")
+        return empty._replace(values=memory.state_in(log))
+    return empty
 
 
 def _past_snapshot(thread: StoredThread, past: Past, subgraphs: bool = False) -> StateSnapshot:

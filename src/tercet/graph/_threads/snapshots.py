@@ -203,9 +203,8 @@ class GraphView:
         if len(interrupts) > 1:
             index_of = {it.id: index for index, task in enumerate(tasks) for it in task.interrupts}
             interrupts = sorted(interrupts, key=lambda each: index_of.get(each.id, len(tasks)))
-        state = graph.schema.everything(values, True)
         return StateSnapshot(
-            graph.schema.langgraph_state(state) if graph.schema.langgraph_state else state,
+            graph.schema.everything(values, True),
             next_nodes,
             self.config(checkpoint_info.id),
             {

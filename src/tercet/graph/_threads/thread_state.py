@@ -135,6 +135,11 @@ class ThreadState:
     def checkpoint_id(self) -> str | None:
         return None if self.checkpoint_info is None else self.checkpoint_info.id
 
+    def log_at(self, namespace: str) -> list[Any]:
+        """The log of the LangGraph graph that remembers its state in this node, if there is one."""
+        here = (each for name, each in self.saved.items() if name.rpartition("|")[0] == namespace)
+        return next((each["log"] for each in here if "log" in each), [])
+
     def copy(self) -> ThreadState:
         return attrs.evolve(
             self,

@@ -57,16 +57,17 @@ def _view_to_edit(thread: Thread, position: Position) -> GraphView:
     namespace, wanted = thread.stored.namespace, thread.stored.checkpoint_id
     root = thread.stored.view(position.thread_state)
     view = root.find(namespace, wanted if is_subgraph_checkpoint(wanted) else None)
+    node = root.graph.nodes.get(namespace)
+    if view is None and node and node.spec.callee and node.spec.callee.is_langgraph:
+        raise InvalidUpdateError(
+            f"The subgraph {namespace!r} is a LangGraph graph, whose own state tercet cannot "
+            "edit. Give the parent's state that key too, and edit it there: the graph gets it "
+            "as input on its next turn. Or build the subgraph with tercet's StateGraph."
+        )
     if view is None:
         raise InvalidArgument(
             f"The subgraph {namespace!r} is not running. To fork the thread from a time when it "
             "was, pass the config of one of its checkpoints."
-        )
-    if view.graph.schema.langgraph_state is not None:
-        raise InvalidUpdateError(
-            f"The subgraph {namespace!r} is a LangGraph graph, whose own state tercet can show but "
-            "not edit. Give the parent's state that key too, and edit it there: the graph gets it "
-            "as input on its next turn. Or build the subgraph with tercet's StateGraph."
         )
     if view.is_guess:
         raise InvalidArgument(

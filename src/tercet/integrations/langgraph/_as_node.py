@@ -11,14 +11,12 @@ from langgraph.channels import LastValue
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
 
-from tercet._errors import InvalidArgument
-from tercet.graph import Command, Send
+from tercet.graph import Command, Send, add_messages
 from tercet.graph._execution.node_context import NodeContext, current_node_context
 from tercet.graph._model.copy_on_read import isolate
 from tercet.graph._model.sameness import same
 from tercet.graph._model.state_classes import instance_items
 from tercet.integrations.langgraph._graph import DurableGraph, durable
-from tercet.integrations.langgraph._memory import Memory, remembering, with_memory, would_forget
 from tercet.integrations.langgraph._run import GraphRun, context_for
 
 
@@ -28,10 +26,6 @@ def as_node(action: Any) -> Callable[[Any], Awaitable[Any]]:
     is_unwrapped = not isinstance(action, DurableGraph)
     wrapped = durable(action) if is_unwrapped else action
     graph = wrapped._copy
-    for _, inner in graph.get_subgraphs(recurse=True):
-        if getattr(inner, "checkpointer", None) is True:
-            raise InvalidArgument(would_forget(f"A subgraph of {graph.name!r}"))
-    take_turn = remembering(graph) if graph.checkpointer is True else None
 
     async def node(state: Any) -> Any:
         node_context = current_node_context()
@@ -43,25 +37,15 @@ def as_node(action: Any) -> Callable[[Any], Awaitable[Any]]:
         store = node_context.call.store
         with_store = graph if store is None else graph.copy({"store": store})
         context, write = context_for(graph, node_context.call.context), node_context.writer
-
-        async def turn(memory: Memory | None) -> tuple[Any, Any]:
-            options = wrapped._options
-            run = GraphRun(with_store, input, {}, context, write, options, is_unwrapped, memory)
-            ending, before = await run.ending(), with_memory(graph, input, memory)
-            output, goto = ending["result"], None
-            if ending.get("is_for_parent"):
-                targets = output.goto if isinstance(output.goto, list | tuple) else [output.goto]
-                goto = [
-                    each if isinstance(each, str) else [each.node, each.arg] for each in targets
-                ]
-                output = output.update
-            return [_update(node_context, graph, before, output), goto], ending.get("memory")
-
-        update, goto = await take_turn(turn) if take_turn else (await turn(None))[0]
-        if goto is None:
-            return update
+        run = GraphRun(with_store, input, {}, context, write, wrapped._options, is_unwrapped)
+        ending = await run.ending()
+        if not ending.get("is_for_parent"):
+            return _update(node_context, graph, ending["start"], ending["result"])
+        command = ending["result"]
+        targets = command.goto if isinstance(command.goto, list | tuple) else [command.goto]
         return Command(
-            update=update, goto=[it if isinstance(it, str) else Send(*it) for it in goto]
+            update=_update(node_context, graph, ending["start"], command.update),
+            goto=[each if isinstance(each, str) else Send(each.node, each.arg) for each in targets],
         )
 
     return node
@@ -83,8 +67,11 @@ def _update(
         return output
     schema = node_context.spec.schema
     update = {key: value for key, value in output.items() if schema.open or key in schema.fields}
-    # What a `Send` gave the graph is not in the state, so all of that is new.
-    for key in update.keys() & input.keys() if node_context.sent is None else ():
+    if node_context.sent is not None:
+        # What a `Send` gave the graph is not in the state. But a message that is there is not new.
+        state = node_context.state
+        input = {key: state[key] for key in state if schema.reducers.get(key) is add_messages}
+    for key in update.keys() & input.keys():
         is_reduced = schema.folds(key, update[key])
         if is_reduced and isinstance(graph.channels.get(key), LastValue):
             continue

@@ -32,6 +32,7 @@ MODEL_TASK: contextvars.ContextVar[tuple[str, list[Usage]]] = contextvars.Contex
 #: Their streams end with one of these keys. For other servers, LangChain checks only on request.
 _PROVIDERS = ("openai", "azure", "anthropic")
 _END_OF_REPLY = ("finish_reason", "stop_reason", "status")
+_MODEL = "a model"
 
 
 @attrs.define(eq=False)
@@ -62,7 +63,7 @@ class _Call:
 
     def check_journaled(self) -> None:
         if self.direct and not self.has_asked_cache:
-            self.direct.refuse_model(
+            self.direct.check_unjournaled_model(
                 self.metadata,
                 "calls `stream` on a model, or calls one that has its own `cache` setting",
                 "Call `invoke` or `ainvoke`, whose tokens reach the run's stream too, on a chat "
@@ -122,6 +123,8 @@ class Observer(BaseCallbackHandler):
         _check_thread()
         direct = self._direct_calls()
         retry = OPTIONS.get().model.get("retry") if direct else None
+        if direct:
+            direct.refuse_repeat(about["metadata"] or {}, _MODEL)
         call = _Call(about["metadata"] or {}, direct, retry, about["tags"] or ())
         self._calls[about["run_id"]] = call
         return call
@@ -136,7 +139,10 @@ class Observer(BaseCallbackHandler):
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **about: Any) -> None:
         call = self._calls.pop(run_id, None)
         choices = [each for each in response.generations[0] if isinstance(each, ChatGeneration)]
-        if call is None or not choices or not isinstance(reply := choices[0].message, AIMessage):
+        if call is None:
+            return
+        if not choices or not isinstance(reply := choices[0].message, AIMessage):
+            self._note_effect(run_id, call, _MODEL)
             return
         call.check_journaled()
         if call.stand_in and call.stand_in.begun.result():
@@ -154,6 +160,7 @@ class Observer(BaseCallbackHandler):
         name = reply.response_metadata.get("model_name") or call.metadata.get("ls_model_name", "")
         usage = Usage(name, counts.get("input_tokens", 0), counts.get("output_tokens", 0))
         step, usages = MODEL_TASK.get((None, []))
+        self._note_effect(run_id, call, _MODEL)
         if call.stand_in:
             replies = [[each.message, each.generation_info] for each in choices]
             self._wait(run_id, call, call.stand_in.finish((replies, usage)))
@@ -173,7 +180,7 @@ class Observer(BaseCallbackHandler):
         async def body() -> tuple[None, Usage]:
             return None, usage
 
-        await call_model(f"{self._name}.usage", [], body, {}, is_async=False)
+        await call_model(f"{self._name}.usage", [], body, {})
 
     def on_tool_start(self, serialized: Any, input_str: str, **about: Any) -> None:
         metadata, name, run_id = about["metadata"] or {}, serialized["name"], about["run_id"]
@@ -203,12 +210,16 @@ class Observer(BaseCallbackHandler):
         if (call := self._calls.pop(run_id, None)) is None:
             return
         publish({"type": "tool_result", **call.about, "result": text_of(output, call.about["id"])})
-        if call.stand_in and call.is_whole_node and self._saver:
+        if call.stand_in and self._saver:
             # The call counts as finished only once its node will not run again.
             call.stand_in.keep_result()
             self._saver.after_writes(call.metadata, call.stand_in.finish)
-        elif call.stand_in:
-            self._wait(run_id, call, call.stand_in.finish(None))
+        elif not call.is_whole_node:
+            self._note_effect(run_id, call, f"the tool {call.about['tool']!r}")
+
+    def _note_effect(self, run_id: UUID, call: _Call, what: str) -> None:
+        if call.direct and not call.stand_in:
+            self._wait(run_id, call, call.direct.note_effect(call.metadata, what))
 
     def _direct_calls(self) -> DirectCalls | None:
         return self._direct if is_in_graphs_task() and MODEL_TASK.get(None) is None else None
@@ -240,7 +251,8 @@ class StreamingObserver(Observer):
 class Waiter(BaseCallbackHandler):
     """Comes after an `Observer`, and awaits what that has left for it."""
 
-    run_inline = True
+    # LangChain keeps handlers in no order, except that those that run inline come first.
+    run_inline = False
     raise_error = True
 
     def __init__(self, observer: Observer, direct: DirectCalls) -> None:

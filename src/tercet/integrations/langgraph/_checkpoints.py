@@ -7,17 +7,26 @@ A change is a list of its kind and its fields, each of them packed. Runs store t
 - `"writes"`: the namespace, the checkpoint's id, a task's id, its path, and then a pair of channel
   and value for each write.
 - `"pause"`: the number of a stretch of the graph that ended in a pause, and its outcome.
+- `"effect"`: a node's task id, and the name of a call that it has finished and that cannot be
+  replayed. With no name, the node may repeat its calls.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeAlias
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import WRITES_IDX_MAP, CheckpointTuple
 from langgraph.checkpoint.serde.types import INTERRUPT, RESUME
 
 from tercet.integrations.langgraph._packing import Packer
+
+#: By namespace, what a graph with `checkpointer=True` remembers: a checkpoint without its values,
+#: its metadata, and the values by channel. Then, for channels whose values are spread over earlier
+#: checkpoints, the value that each began with, and the writes to each since.
+Memory: TypeAlias = dict[str, list[Any]]
+#: In the metadata of such a graph's checkpoint: the id of the task that has called the graph.
+CALLER = "tercet_caller"
 
 
 class Checkpoints:
@@ -28,6 +37,12 @@ class Checkpoints:
         self.pauses: dict[int, Any] = {}
         #: The ids of the interrupts whose answers have been taken.
         self.answered: set[str] = set()
+        #: By a task's id, the names of its "effects", until it has written its outcome.
+        self.effects: dict[str, set[str]] = {}
+        #: The tasks that have written an outcome other than an interrupt.
+        self.finished: set[str] = set()
+        #: By the namespace of each subgraph that remembers, the tasks that have called it here.
+        self.callers: dict[str, set[str]] = {}
         self._packer = packer
         #: By namespace and then id, oldest first: a checkpoint, its metadata and its parent's id.
         self._checkpoints: dict[str, dict[str, tuple[str, str, str | None]]] = {}
@@ -40,8 +55,24 @@ class Checkpoints:
 
     def has_progress(self, node: str) -> bool:
         """Whether the run of a node with this namespace has been interrupted, or run a subgraph."""
-        is_interrupted = node.rpartition(":")[2] in self._raised_by.values()
-        return is_interrupted or any(each.startswith(node) for each in list(self._checkpoints))
+        task = task_of(node)
+        return (
+            task in self._raised_by.values()
+            or any(task in each for each in list(self.callers.values()))
+            or any(each.startswith(node) for each in list(self._checkpoints))
+        )
+
+    def recall(self, memory: Memory) -> None:
+        for namespace, (checkpoint, metadata, values, *history) in memory.items():
+            parent = None
+            if history:
+                parent, (seeds, writes) = "earlier", history
+                first = {**checkpoint, "id": parent, "channel_versions": dict.fromkeys(seeds, 0)}
+                self.apply("checkpoint", namespace, None, first, {}, *seeds.items())
+                pairs = [(name, each) for name in writes for each in writes[name]]
+                self.apply("writes", namespace, parent, "", "", *pairs)
+            metadata = {key: each for key, each in metadata.items() if key != CALLER}
+            self.apply("checkpoint", namespace, parent, checkpoint, metadata, *values.items())
 
     def get(self, config: RunnableConfig) -> CheckpointTuple | None:
         namespace, recall = namespace_of(config), self._packer.recall
@@ -70,12 +101,18 @@ class Checkpoints:
         if kind == "pause":
             self.pauses[recall(keys[0])] = recall(keys[1])
             return
+        if kind == "effect":
+            task, name = map(recall, keys)
+            self.effects[task] = self.effects.get(task, set()) | {name} if name else set()
+            return
         pairs = [(recall(name), value) for name, value in map(self._packer.items_of, keys[4:])]
         if kind == "writes":
             self._add_writes(pairs, *map(recall, keys[:4]))
             return
         namespace, parent, checkpoint = map(recall, keys[:3])
         self._checkpoints.setdefault(namespace, {})[checkpoint["id"]] = keys[2], keys[3], parent
+        if is_remembered(namespace) and (caller := recall(keys[3]).get(CALLER)):
+            self.callers.setdefault(namespace, set()).add(caller)
         for name, value in pairs:
             self._values[namespace, name, checkpoint["channel_versions"][name]] = value
 
@@ -89,6 +126,9 @@ class Checkpoints:
             if channel in WRITES_IDX_MAP or place not in writes:
                 writes[place] = channel, value
         by_channel = dict(pairs)
+        self.effects.pop(task, None)
+        if by_channel.keys() - {INTERRUPT, RESUME}:
+            self.finished.add(task)
         if RESUME in by_channel:
             self.answered |= {each for each, raiser in self._raised_by.items() if raiser == task}
         for interrupt in (
@@ -96,6 +136,16 @@ class Checkpoints:
         ):
             if self._raised_by.setdefault(interrupt.id, task) == task:
                 self.answered.discard(interrupt.id)
+
+
+def is_remembered(namespace: str) -> bool:
+    """LangGraph leaves the ids of tasks out of the namespace of a subgraph that remembers."""
+    return bool(namespace) and ":" not in namespace
+
+
+def task_of(node: str) -> str:
+    """The id of the task that runs a node, from that node's namespace."""
+    return node.rpartition(":")[2]
 
 
 def namespace_of(config: RunnableConfig) -> str:

@@ -1,10 +1,10 @@
 """The model calls and tool calls that are not nodes of the graph that `durable` has copied.
 
 A node's function makes them, or a sub-agent that is not wrapped in `durable`. Each has a `StandIn`.
-LangChain's cache can give a model call its recorded reply, and a call that does not ask it is
-refused. Nothing can do that for a tool, so only the checkpoint of a node that has no other work
-keeps a tool from running twice. Any other call of a tool is refused: at once under `durable`, and
-in a graph with no wrapper when it would be repeated.
+LangChain's cache can give a model call its recorded reply, if the call asks it. Nothing can do that
+for a tool, so only the checkpoint of a node that has no other work keeps a tool from running twice.
+Under `durable`, any other call is refused at once. In a graph with no wrapper it is made, and noted
+as an *effect* of its node, so that it can be refused if that node is cut short and makes it again.
 """
 
 from __future__ import annotations
@@ -15,7 +15,8 @@ import contextvars
 import functools
 import json
 from collections.abc import Awaitable, Callable
-from typing import Any, NoReturn
+from concurrent.futures import Future
+from typing import Any
 
 from tercet._dsl.context import CURRENT
 from tercet._dsl.options import checked_limits
@@ -24,6 +25,7 @@ from tercet._errors import UsageError
 from tercet._journal.commands import digest
 from tercet.integrations._calls import Body, call_model, call_step
 from tercet.integrations._options import AgentOptions, CallOptions
+from tercet.integrations.langgraph._checkpoints import task_of
 from tercet.integrations.langgraph._saver import JournalSaver
 from tercet.integrations.langgraph._stand_ins import StandIn
 from tercet.integrations.langgraph._steps import running_loop, step_of
@@ -39,34 +41,52 @@ _IN_A_TASK = "make the call in a function that is a `@tercet.task`"
 class DirectCalls:
     """Journals the direct calls of one stretch of a graph."""
 
-    def __init__(self, name: str, saver: JournalSaver, stretch: int, is_strict: bool) -> None:
+    def __init__(self, name: str, saver: JournalSaver, is_strict: bool) -> None:
         self.saver = saver
         self._name = name
-        self._stretch = stretch
         self._is_strict = is_strict
         #: By the namespace of a sub-agent, the place in a limit that its caller lends to it.
         self._lent: dict[str, asyncio.Lock] = {}
 
-    def begin_model(self, metadata: dict[str, Any], request: str, is_async: bool) -> StandIn:
+    def begin_model(self, metadata: dict[str, Any], request: str, is_async: bool) -> StandIn | None:
         if self.saver.is_blocked_by(_node_of(metadata), is_sync=not is_async):
-            self.refuse_model(
+            self.check_unjournaled_model(
                 metadata,
                 "blocks the event loop on a model call",
                 "In async code, use `await` and `ainvoke`",
             )
+            return None
         options = OPTIONS.get()
         name = f"{self._name}.{metadata.get('langgraph_node')}.model"
         own = self._options(metadata, options.model, options.has_model_retry, "its model")
-        call = functools.partial(call_model, name, [], is_async=is_async)
+        call = functools.partial(call_model, name, [])
         # With a step of its own, a call is never compared with those that asked something else.
         step = f"{step_of(metadata)}/{request}"
         return self._stand_in(metadata, step, call, own, is_async)
 
-    def refuse_model(self, metadata: dict[str, Any], what_it_does: str, cure: str) -> NoReturn:
-        raise self._refusal(
-            f"Node {metadata.get('langgraph_node')!r} {what_it_does}, which cannot be "
-            f"journaled, and so would be repeated after a crash. {cure}, or {_IN_A_TASK}."
-        )
+    def check_unjournaled_model(self, metadata: dict[str, Any], what: str, cure: str) -> None:
+        # A sub-agent that is wrapped may have options, which could not apply.
+        if self._is_strict or OPTIONS.get().model.keys() - {"retry"}:
+            raise self._refusal(
+                f"Node {metadata.get('langgraph_node')!r} {what}, which cannot be "
+                f"journaled, and so would be repeated after a crash. {cure}, or {_IN_A_TASK}."
+            )
+
+    def note_effect(self, metadata: dict[str, Any], what: str) -> Future[None] | None:
+        """A call that cannot be replayed has finished. Returns what to wait for, if it can wait."""
+        noted = self.saver.note_effect(_node_of(metadata), what)
+        return None if self.saver.is_blocked_by(_node_of(metadata), is_sync=False) else noted
+
+    def refuse_repeat(self, metadata: dict[str, Any], what: str) -> None:
+        """Refuse, the first time, to repeat an effect."""
+        if what in self.saver.cut_short.get(task_of(node := _node_of(metadata)), ()):
+            self.saver.note_effect(node, "")
+            raise self._refusal(
+                f"Node {metadata.get('langgraph_node')!r} was cut short after it had called "
+                f"{what}, and LangChain cannot be given that call's result. Continue the thread "
+                "again to repeat the call. To avoid this, call a tool from a `ToolNode` and a "
+                f"model with `await model.ainvoke(...)`, or {_IN_A_TASK}."
+            )
 
     def begin_tool(
         self, metadata: dict[str, Any], name: str, arguments: Any, is_whole_node: bool
@@ -80,7 +100,9 @@ class DirectCalls:
                 f"if it is a sub-agent, or {_IN_A_TASK}."
             )
         is_async = running_loop() is self.saver.loop
-        if is_whole_node and not options:
+        if not is_whole_node:
+            self.refuse_repeat(metadata, f"the tool {name!r}")
+        if not (is_whole_node and options):
             return None
         if self.saver.is_blocked_by(_node_of(metadata), is_sync=not is_async):
             if self._is_strict:
@@ -94,34 +116,9 @@ class DirectCalls:
         step = f"{step_of(metadata)}/{name}/{said}"
 
         async def call(body: Body[Any], options: CallOptions) -> Any:
-            if is_whole_node:
-                return await call_step(name, [arguments], body, arguments, **options)
-            return await self._call_once(node, name, arguments, body)
+            return await call_step(name, [arguments], body, arguments, **options)
 
-        # As in LangGraph, a node that goes on after an interrupt makes its calls again.
-        step += "" if is_whole_node else f"/{self._stretch}"
         return self._stand_in(metadata, step, call, own, is_async)
-
-    async def _call_once(self, node: object, name: str, arguments: Any, body: Body[Any]) -> None:
-        """Refuse, the first time, to repeat a call that has finished."""
-        has_run = False
-
-        async def noting(body: Body[Any]) -> None:
-            nonlocal has_run
-            has_run = True
-            await body()
-
-        while not has_run:
-            await call_step(name, [arguments], functools.partial(noting, body))
-            if has_run:
-                return
-            nothing = functools.partial(asyncio.sleep, 0)
-            await call_step(f"{name}.refused", [], functools.partial(noting, nothing))
-        raise self._refusal(
-            f"Node {node!r} was cut short after it had called the tool {name!r}, and LangChain "
-            "cannot be given that call's result. Continue the thread again to repeat the call. To "
-            f"avoid this, use a `ToolNode` as the node, or {_IN_A_TASK}."
-        )
 
     def _options(
         self, metadata: dict[str, Any], options: CallOptions, is_asked_for: bool, what: str

@@ -20,7 +20,6 @@ from tercet._errors import InvalidArgument, UsageError
 from tercet.graph._execution.node_context import NODE_CONTEXT
 from tercet.integrations._options import AgentOptions, CallOptions
 from tercet.integrations.langgraph._direct_calls import OPTIONS
-from tercet.integrations.langgraph._memory import would_forget
 from tercet.integrations.langgraph._nodes import ModelTask, ToolTasks, with_tasks
 from tercet.integrations.langgraph._run import GraphRun, context_for
 from tercet.integrations.langgraph._steps import LOOP
@@ -65,8 +64,6 @@ class DurableGraph(Runnable[Any, Any]):
             # It is a sub-agent, which shares the checkpoints and the interrupts of its parent.
             with self._own_options():
                 return await self._copy.ainvoke(input, config, context=context)
-        if self.graph.checkpointer is True:
-            raise UsageError(would_forget(f"The graph {self.name!r}"))
         settings = (config or {}).get("configurable", {})
         node_context = NODE_CONTEXT.get()
         is_from_node = "checkpoint_ns" in settings

@@ -25,6 +25,7 @@ from langgraph.types import Command
 from tercet._dsl.context import current
 from tercet._dsl.runtime import info, sleep
 from tercet._dsl.signatures import dump
+from tercet._errors import UsageError
 from tercet._journal import codec
 from tercet.graph._execution.lost_interrupts import IS_DURABLE
 from tercet.integrations._calls import SILENT, call_step, cancelling_once, run_agent
@@ -39,12 +40,14 @@ from tercet.integrations._options import AgentOptions
 from tercet.integrations.langgraph._answers import ask_about, pass_breakpoint
 from tercet.integrations.langgraph._attempts import RETRY
 from tercet.integrations.langgraph._callbacks import Observer, StreamingObserver, Waiter
+from tercet.integrations.langgraph._checkpoints import Memory
 from tercet.integrations.langgraph._direct_calls import OPTIONS, DirectCalls
-from tercet.integrations.langgraph._memory import Memory, memory_of
+from tercet.integrations.langgraph._memory import memory_of, remembering, with_memory
 from tercet.integrations.langgraph._packing import Packer
 from tercet.integrations.langgraph._requests import CACHE
 from tercet.integrations.langgraph._saver import SAVER, JournalSaver
 from tercet.integrations.langgraph._steps import LOOP, begin_task
+from tercet.integrations.langgraph._turns import Turns
 
 
 def context_for(graph: Pregel[Any, Any, Any, Any], context: Any) -> Any:
@@ -64,17 +67,23 @@ class GraphRun:
     write: Callable[[Any], None]
     options: AgentOptions
     #: Whether the graph is a node with no `durable`. Its tokens, tool calls and usage are then kept
-    #: out of the run's stream, and direct calls of tools are refused only if they would repeat.
+    #: out of the run's stream, and calls that cannot be replayed are refused only if they repeat.
     is_unwrapped: bool = False
-    #: What the graph remembers of its last run, if it has `checkpointer=True`.
-    memory: Memory | None = None
+    #: What it and its subgraphs remember of their last runs, if they have `checkpointer=True`.
+    memory: Memory = attrs.Factory(dict)
 
     async def ending(self, **live: object) -> dict[str, Any]:
         """Run the graph to its end.
 
         Returns its output under "result", or with "is_for_parent" a command for its parent graph.
-        A graph with `checkpointer=True` also gives its new "memory".
+        Under "start" are the values that its input's keys had before its first node.
         """
+        async with remembering(self.graph, self.input, live) as recalled:
+            ending = await attrs.evolve(self, memory=recalled.before)._ending(live)
+            recalled.after = ending.pop("memories", {})
+        return ending | {"start": with_memory(self.graph, self.input, recalled.before)}
+
+    async def _ending(self, live: dict[str, object]) -> dict[str, Any]:
         name, key = self.graph.get_name(), None
         stored = None
         if not current("A durable graph").shared.bare:
@@ -126,12 +135,17 @@ class GraphRun:
             input = codec.load(stored)[0]
         else:
             input = Command(resume=answers) if answers else None
-        direct = DirectCalls(self.graph.get_name(), saver, number, not self.is_unwrapped)
-        outcome = await self._stream(input, direct)
+        direct = DirectCalls(self.graph.get_name(), saver, not self.is_unwrapped)
+        try:
+            outcome = await self._stream(input, direct)
+        except UsageError:
+            # The journal must show that the node has been refused, for the next attempt to go on.
+            await saver.finish()
+            raise
         await saver.finish()
         if "result" in outcome:
-            if self.graph.checkpointer is True:
-                outcome["memory"] = await memory_of(self.graph, saver)
+            if spaces := [*saver.saved.callers, *[""] * (self.graph.checkpointer is True)]:
+                outcome["memories"] = {it: await memory_of(self.graph, saver, it) for it in spaces}
             packer = _packer(stored)
             return {name: packer.pack(value) for name, value in outcome.items()}
         await saver.pause(number, outcome)
@@ -143,7 +157,7 @@ class GraphRun:
         observer = kind(self.graph.get_name(), direct)
         callbacks = [observer, Waiter(observer, direct)] if direct else [observer]
         graph = self.graph.copy({"checkpointer": saver})
-        own: RunnableConfig = {"callbacks": list(callbacks), "metadata": {IS_DURABLE: True}}
+        own: RunnableConfig = {"callbacks": [Turns(), *callbacks], "metadata": {IS_DURABLE: True}}
         config = merge_configs(self.config, own)
         config["configurable"] = self._configurable()
         outcome: dict[str, Any] = {"result": None}

@@ -34,12 +34,19 @@ from tercet._dsl.options import Retry
 from tercet._dsl.signatures import dump
 from tercet._engine.aio.idle_probe import IdleProbe
 from tercet._engine.tasks.nested_calls import TaskContext
-from tercet._errors import UsageError
 from tercet._journal import codec
+from tercet.graph._threads.called_graphs import twice_at_once
 from tercet.integrations._calls import call_step
 from tercet.integrations._changes import keeping_changes
-from tercet.integrations.langgraph._checkpoints import Checkpoints, config_at, namespace_of
-from tercet.integrations.langgraph._memory import Memory, would_forget
+from tercet.integrations.langgraph._checkpoints import (
+    CALLER,
+    Checkpoints,
+    Memory,
+    config_at,
+    is_remembered,
+    namespace_of,
+    task_of,
+)
 from tercet.integrations.langgraph._packing import Packer
 from tercet.integrations.langgraph._steps import OWN_STEP
 
@@ -55,7 +62,7 @@ class JournalSaver(BaseCheckpointSaver[int]):
     """Make it on the graph's event loop. LangGraph may then call it from any thread."""
 
     def __init__(
-        self, context: TaskContext, name: str, packer: Packer, state: object, memory: Memory | None
+        self, context: TaskContext, name: str, packer: Packer, state: object, memory: Memory
     ) -> None:
         """`packer` has learned the graph's input. `state` is the graph's runtime context."""
         super().__init__()
@@ -86,14 +93,18 @@ class JournalSaver(BaseCheckpointSaver[int]):
         self._after_writes: dict[str, Callable[[], Future[None]]] = {}
         #: Whether the graph has taken its input, and so has a checkpoint to go on from.
         self.has_begun = False
-        if memory is not None:
-            self.saved.apply("checkpoint", "", None, *memory[:2], *memory[2].items())
+        #: By the namespace of a subgraph that remembers: its latest caller, and the outermost
+        #: checkpoint that that began from.
+        self._callers: dict[str, tuple[str, object]] = {}
+        self.saved.recall(memory)
         batches = context.results_of(self._name)
         self._batches = len(batches)
         for batch in batches:
             for change in codec.load(batch, exact=True)["result"]:
                 self.saved.apply(*change)
                 self.has_begun |= change[0] == "checkpoint"
+        #: The effects of the nodes that an earlier attempt was in when it was cut short.
+        self.cut_short = dict(self.saved.effects)
 
     # LangGraph's interface.
 
@@ -120,9 +131,12 @@ class JournalSaver(BaseCheckpointSaver[int]):
         values = checkpoint["channel_values"]
         changed = {name: values[name] for name in new_versions if name in values}
         rest = {**checkpoint, "channel_values": {}}
+        about: dict[str, Any] = dict(metadata)
         with self._lock:
+            if namespace in self._callers:
+                about[CALLER] = self._callers[namespace][0]
             self._use(namespace)
-            self._unused[namespace] = [namespace, parent, rest, dict(metadata), *changed.items()]
+            self._unused[namespace] = [namespace, parent, rest, about, *changed.items()]
         return config_at(config, checkpoint["id"])
 
     async def aput(self, *args: Any, **kwargs: Any) -> RunnableConfig:
@@ -160,7 +174,13 @@ class JournalSaver(BaseCheckpointSaver[int]):
 
     def after_writes(self, metadata: dict[str, Any], end: Callable[[], Future[None]]) -> None:
         """Call `end` once the journal has the output of the node with this metadata."""
-        self._after_writes[metadata["langgraph_checkpoint_ns"].rpartition(":")[2]] = end
+        self._after_writes[task_of(metadata["langgraph_checkpoint_ns"])] = end
+
+    def note_effect(self, node: str, name: str) -> Future[None]:
+        """Journal an "effect" of the node with this namespace."""
+        with self._lock:
+            self._change("effect", task_of(node), name)
+        return self.in_background(self._journal())
 
     def is_blocked_by(self, node: str, is_sync: bool) -> bool:
         """Whether the loop is blocked until the calling code, which is in `node`, has returned."""
@@ -217,13 +237,26 @@ class JournalSaver(BaseCheckpointSaver[int]):
     # Reading and changing what is saved.
 
     def _get(self, config: RunnableConfig) -> CheckpointTuple | None:
-        # LangGraph leaves the ids of tasks out of the namespace of a subgraph that remembers.
-        if (namespace := namespace_of(config)) and ":" not in namespace:
-            self.refusal = UsageError(would_forget(f"The graph that node {namespace!r} runs"))
-            raise self.refusal
+        namespace, settings = namespace_of(config), config["configurable"]
+        node = config.get("metadata", {}).get("langgraph_checkpoint_ns")
         with self._lock:
             self._use(namespace)
+            if is_remembered(namespace) and node and not settings.get("checkpoint_id"):
+                self._begin_call(namespace, task_of(node), settings)
             return self.saved.get(config)
+
+    def _begin_call(self, namespace: str, task: str, settings: dict[str, Any]) -> None:
+        """A task is calling a subgraph that remembers."""
+        step = settings.get("checkpoint_map", {}).get("")
+        other, its_step = self._callers.get(namespace, (task, step))
+        if other != task and its_step == step and other not in self.saved.finished:
+            self.refusal = twice_at_once(namespace)
+            raise self.refusal
+        self._callers[namespace] = task, step
+        if task not in self.saved.callers.get(namespace, ()):
+            # If its parent is going on after a crash or an answer, LangGraph would take the end of
+            # the last call for that of this one, and drop the input. It has no option for this.
+            settings.pop("__pregel_resuming", None)
 
     def _put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task: str, path: str
