@@ -6,6 +6,8 @@ call of a tool would then be lost, or be asked about and made a second time.
 
 from __future__ import annotations
 
+import asyncio
+import contextvars
 import copy
 import dataclasses
 import functools
@@ -13,7 +15,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from agents import FunctionTool
+from agents import Agent, FunctionTool, RunConfig, RunContextWrapper, Runner
+from agents.testing import ScriptedModel, function_call
 
 from tercet.integrations._calls import call_step
 from tercet.integrations._changes import keeping_changes
@@ -71,3 +74,32 @@ def with_journaled_checks(tool: FunctionTool, needs_approval: Any) -> FunctionTo
     twin.tool_input_guardrails = journaled_guardrails(tool.tool_input_guardrails, "input")
     twin.tool_output_guardrails = journaled_guardrails(tool.tool_output_guardrails, "output")
     return twin
+
+
+async def asks_for_approval(
+    tool: Any, context: RunContextWrapper[Any], arguments: dict[str, Any], call_id: str
+) -> bool:
+    """Decide as the SDK would for the tool itself, whose `needs_approval` is a function.
+
+    The SDK asks a person, and not that function, if validation changes the arguments. It does so
+    only for its own kind of `on_invoke_tool`, which a journaled tool does not have. So this gives
+    the SDK the call in a run of its own, which stops at the approval and never calls the tool.
+    """
+    is_up_to_the_function = False
+
+    async def note(*_: object) -> bool:
+        nonlocal is_up_to_the_function
+        is_up_to_the_function = True
+        return True
+
+    twin = FunctionTool("tool", "", {}, tool.on_invoke_tool, needs_approval=note)
+    model = ScriptedModel([[function_call("tool", arguments, call_id="call")]])
+    agent, config = Agent[Any]("agent", model=model, tools=[twin]), RunConfig(tracing_disabled=True)
+    # With no context variables, it is no part of the agent's trace.
+    await asyncio.create_task(
+        Runner.run(agent, "", run_config=config), context=contextvars.Context()
+    )
+    if not is_up_to_the_function:
+        return True
+    verdict = tool.needs_approval(context, arguments, call_id)
+    return bool(await verdict if inspect.isawaitable(verdict) else verdict)

@@ -1,7 +1,8 @@
 """All that this integration reads of the SDK and that is not public. Importing this checks it.
 
-The SDK has no public way to tell which agent a hand-off leads to, or which one is inside a tool
-from `Agent.as_tool`, or whether validation changes a tool's arguments.
+The SDK has no public way to tell which agent a hand-off leads to, without running its `on_handoff`.
+Nor has it one to reach the tools of the agent inside a tool from `Agent.as_tool`. The user's own
+objects are only read, and all changes are made to copies.
 """
 
 from __future__ import annotations
@@ -22,12 +23,6 @@ _VARIABLES = {"self", "session", "resolve_run_config"}
 
 def target_of(handoff: Handoff[Any, Any]) -> object:
     return handoff._agent_ref and handoff._agent_ref()
-
-
-def validation_changes(tool: FunctionTool, arguments: str) -> bool:
-    prepare = getattr(tool.on_invoke_tool, "prepare_arguments", None)
-    prepared = prepare and prepare(arguments, tool.name)
-    return prepared is not None and not prepared.unchanged
 
 
 def with_variables(tool: FunctionTool, change: Callable[[dict[str, Any]], Any]) -> FunctionTool:
@@ -60,9 +55,6 @@ def check() -> None:
     agent, other = Agent[Any]("first"), Agent[Any]("second")
     tool = agent.as_tool("tool", "")
 
-    @agents.function_tool
-    def count(n: int) -> None: ...
-
     def changes_a_copy() -> bool:
         found: list[dict[str, Any]] = []
         for each in (with_variables(tool, lambda _: {"self": other}), tool):
@@ -71,7 +63,6 @@ def check() -> None:
 
     probes: dict[str, Callable[[], bool]] = {
         "Handoff._agent_ref": lambda: target_of(agents.handoff(agent)) is agent,
-        "the validation of a tool's arguments": lambda: validation_changes(count, '{"n": "1"}'),
         "the function inside Agent.as_tool": changes_a_copy,
     }
     for name, probe in probes.items():

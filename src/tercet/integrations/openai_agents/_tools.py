@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import copy
 import functools
-import inspect
 import json
 from collections.abc import Sequence
 from typing import Any, TypeGuard
@@ -17,7 +16,6 @@ from agents import (
     CustomTool,
     FunctionTool,
     LocalShellTool,
-    RunContextWrapper,
     ShellTool,
     Tool,
     ToolOriginType,
@@ -38,10 +36,7 @@ from tercet._machine import Unloaded
 from tercet.integrations._calls import call_tool
 from tercet.integrations._changes import keeping_changes
 from tercet.integrations._options import AgentOptions
-from tercet.integrations.openai_agents._decisions import with_journaled_checks
-from tercet.integrations.openai_agents._internals import (
-    validation_changes,
-)
+from tercet.integrations.openai_agents._decisions import asks_for_approval, with_journaled_checks
 from tercet.integrations.openai_agents._plain_agents import refusing_plain_agents
 from tercet.integrations.openai_agents._scope import SCOPE, Scope, current_scope
 
@@ -142,7 +137,7 @@ def journaled_tool(tool: Tool) -> Tool:
 
     needs_approval: Any = tool.needs_approval
     if callable(needs_approval):
-        needs_approval = functools.partial(_needs_approval, tool)
+        needs_approval = functools.partial(asks_for_approval, tool)
     twin = with_journaled_checks(tool, needs_approval)
     # The tool's own timeout applies inside the task, so that its outcome is recorded.
     twin.on_invoke_tool, twin.timeout_seconds = invoke, None
@@ -167,16 +162,6 @@ async def _tell_model(tool: FunctionTool, context: ToolContext[Any], error: Exce
     if message is None or is_hand_made:
         raise error
     return message
-
-
-async def _needs_approval(
-    tool: Any, context: RunContextWrapper[Any], arguments: dict[str, Any], call_id: str
-) -> bool:
-    """Ask whenever validation changes the arguments, as the SDK does for a tool that it made."""
-    if validation_changes(tool, json.dumps(arguments)):
-        return True
-    verdict = tool.needs_approval(context, arguments, call_id)
-    return await verdict if inspect.isawaitable(verdict) else verdict  # type: ignore[no-any-return]
 
 
 def parse_arguments(text: str | None) -> dict[str, Any]:
