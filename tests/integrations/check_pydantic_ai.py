@@ -3,6 +3,7 @@
 import datetime
 import uuid
 
+import anyio
 import pydantic
 import pytest
 from pydantic_ai import (
@@ -26,9 +27,11 @@ from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.test import TestModel as CannedModel
 
 import tercet
+from tercet.graph import START, Command, StateGraph
 from tercet.integrations.pydantic_ai import durable
 from tests.integrations.running import cli, drive, echo, outcome, questions, retried, twice
 from tests.support.model_server import Reply, turns
+from tests.support.waiting import until
 
 MODEL = "openai-chat:small"
 
@@ -230,8 +233,84 @@ def test_the_librarys_test_models_work(model):
 def test_what_would_not_be_durable_is_refused(server):
     with pytest.raises(tercet.InvalidArgument, match="Give this one a name"):
         durable(Agent(MODEL))
-    with pytest.raises(AttributeError, match=r"has no 'iter'. Write `result = await agent.run"):
-        durable(Agent(MODEL, name="shop")).iter("hello")
+    agent = durable(Agent(MODEL, name="shop"))
+    with pytest.raises(AttributeError, match=r"has no 'to_cli'. Write `result = await agent.run"):
+        agent.to_cli()
+
+    @tercet.workflow
+    async def shop():
+        async with agent.iter("hello"):
+            pass
+
+    for backend in ("trio", "asyncio"):
+        with pytest.raises(tercet.UsageError, match=r"With `iter`.*backend=\"asyncio\""):
+            drive(shop, outcome, backend)
+
+
+def shop_to_iterate(server, calls):
+    agent = durable(Agent(MODEL, name="shop"))
+
+    @agent.tool
+    async def reserve(context: RunContext) -> str:
+        calls.append("reserve")
+        context.deps.append("reserved")
+        return "reserved"
+
+    @agent.tool_plain(requires_approval=True)
+    def charge() -> str:
+        calls.append("charge")
+        return "paid"
+
+    async def steps():
+        seen = []
+        async with agent.iter("hello", deps=seen) as run:
+            async for node in run:
+                seen.append(type(node).__name__[0])
+                if agent.is_model_request_node(node):
+                    async with node.stream(run.ctx) as stream:
+                        seen += [
+                            it.part.part_kind async for it in stream if type(it) is PartStartEvent
+                        ]
+        return " ".join([*seen, run.result.output])
+
+    server.script = turns(Reply(calls=[("reserve", {})]), Reply(calls=[("charge", {})]), echo)
+    return steps, "U M tool-call C reserved M tool-call C M text C E reserved paid"
+
+
+@pytest.mark.parametrize("backend", ["trio", "asyncio"])
+def test_iter_gives_the_same_nodes_after_its_run_has_left_memory(server, backend, sqlite_url):
+    steps, expected = shop_to_iterate(server, calls := [])
+    body, left = tercet.task(steps, backend="asyncio", unload=True), []
+
+    @tercet.workflow
+    async def shop():
+        try:
+            return await body()
+        finally:
+            left.append(1)
+
+    async def go():
+        async with tercet.open_engine(sqlite_url, idle=0) as engine:
+            run = await engine.start(shop)
+            (asked,) = await questions(run)
+            await until(lambda: left)
+            await run.answer(asked.id, True)
+            return await run.result()
+
+    assert anyio.run(go, backend=backend) == expected
+    assert (calls, len(server.requests)) == (["reserve", "charge"], 3)
+
+
+def test_an_approval_in_iter_interrupts_a_node(server):
+    steps, expected = shop_to_iterate(server, calls := [])
+
+    async def node(state):
+        return {"said": await steps()}
+
+    app = StateGraph().add_node(node).add_edge(START, "node").compile(":memory:", backend="asyncio")
+    assert app.invoke({}, {"thread_id": "1"})["__interrupt__"][0].value["tool"] == "charge"
+    assert app.invoke(Command(resume=True), {"thread_id": "1"}) == {"said": expected}
+    assert (calls, len(server.requests)) == (["reserve", "charge"], 3)
 
 
 def test_run_stream_gives_the_output_and_the_tokens_go_to_the_runs_stream(server, sqlite_url):

@@ -24,7 +24,7 @@ import sniffio
 
 from tercet._dsl.concurrency import gather, in_trio
 from tercet._dsl.context import CURRENT, perform
-from tercet._dsl.runtime import emit
+from tercet._dsl.runtime import emit, info
 from tercet._dsl.signatures import dump
 from tercet._dsl.tasks import Task
 from tercet._dsl.waits import ask
@@ -98,6 +98,15 @@ async def run_agent(name: str, identity: Sequence[object], body: Body[T], /, **l
     `live` has whatever else the user has passed to the agent, which may be live objects.
     """
     return await _call(name, identity, body, {"unload": True}, live, bool(live))
+
+
+async def new_key(name: str, identity: Sequence[object], /, **live: object) -> str:
+    """A recorded key for one use of an agent. The arguments are those of `run_agent`."""
+
+    async def own_key() -> str:
+        return (CURRENT.get() and info().idempotency_key) or ""
+
+    return await run_agent(name, identity, own_key, **live)
 
 
 async def call_model(

@@ -47,6 +47,10 @@ _Place: TypeAlias = tuple[str, int]
 
 #: The task with which an agent records the name of a sequence that another agent has begun.
 _JOIN = "shared state"
+_SIDE_BY_SIDE = (
+    "An agent that you drive with `iter` cannot run beside another that has the same `deps`, since "
+    "their changes to it could not be replayed in order. Use `run`, or give each its own `deps`."
+)
 #: By a factory, and the ids of a caller's context and of an object: the instance that the caller's
 #: concurrent calls share, and those calls.
 _shared: dict[tuple[object, int, int], tuple[Any, set[object]]] = {}
@@ -152,9 +156,29 @@ def sharing(root: object) -> Iterator[None]:
         stack.callback(_CALLER.reset, _CALLER.set(context))
         if not (root is None or context is None or context.shared.bare or _sequence_of(root)):
             sequence = stack.enter_context(_one_for_caller(_Sequence, root))
+            if sequence.caller is None:
+                raise UsageError(_SIDE_BY_SIDE)
             sequence.agents += 1
             stack.callback(_SEQUENCE.reset, _SEQUENCE.set(sequence))
         yield
+
+
+@contextlib.contextmanager
+def in_own_sequence(root: object, name: str) -> Iterator[None]:
+    """Around an agent's loop that runs in its caller's task: order the changes to `root`."""
+    context = CURRENT.get()
+    if root is None or not isinstance(context, TaskContext) or _sequence_of(root):
+        yield
+        return
+    with _one_for_caller(_Sequence, root) as sequence:
+        if sequence.agents:
+            raise UsageError(_SIDE_BY_SIDE)
+        sequence.begin_alone(name, context.task_call)
+        token = _SEQUENCE.set(sequence)
+        try:
+            yield
+        finally:
+            _SEQUENCE.reset(token)
 
 
 def as_at_first(value: object) -> object:
@@ -212,6 +236,11 @@ class _Sequence:
         self._totals_of_failures: list[list[Any]] = []
         self._count = 0
         self._made: Made = {}
+
+    def begin_alone(self, name: str, task_call: TaskState) -> None:
+        """For calls that this task makes itself. None of them is an agent's, with a total."""
+        self.agents, self.caller, self._name = 1, None, name
+        self._load(name, _outcomes_below(task_call))
 
     async def join(self, context: TaskContext) -> None:
         for each in self._find_changes(context.task_call):

@@ -28,7 +28,7 @@ from tercet._dsl.signatures import dump
 from tercet._errors import UsageError
 from tercet._journal import codec
 from tercet.graph._execution.lost_interrupts import IS_DURABLE
-from tercet.integrations._calls import SILENT, call_step, cancelling_once, run_agent
+from tercet.integrations._calls import SILENT, call_step, cancelling_once, new_key
 from tercet.integrations._changes import (
     join_sequence,
     keeping_changes,
@@ -88,7 +88,7 @@ class GraphRun:
         stored = None
         if not current("A durable graph").shared.bare:
             stored = dump([self.input, self.memory], Any, f"the input of {name!r}")
-            key = await run_agent(f"{name}.start", [self.input], _own_key, **live)
+            key = await new_key(f"{name}.start", [self.input], **live)
         with sharing(self.context):
             outcome: dict[str, Any] = await self._stretches(name, key, stored)
         return outcome if stored is None else _packer(stored).unpack(outcome)
@@ -202,10 +202,6 @@ async def _wait(interrupts: dict[str, Any], error: str) -> dict[str, Any]:
         await sleep(max(delays))
     asked = {id: value for id, value in interrupts.items() if not id.startswith(RETRY)}
     return dict(zip(asked, await ask_about(list(asked.values()), error), strict=True))
-
-
-async def _own_key() -> str | None:
-    return info().idempotency_key
 
 
 def _packer(stored_input: codec.Json) -> Packer:

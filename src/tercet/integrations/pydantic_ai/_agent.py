@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import TypeAdapter
 from pydantic_ai import (
+    AgentRun,
     AgentRunResult,
     ModelMessage,
     ModelMessagesTypeAdapter,
@@ -21,13 +22,18 @@ from pydantic_ai.exceptions import RunCancelled
 from pydantic_ai.result import StreamedRunResult
 from pydantic_core import to_jsonable_python
 
+from tercet._dsl.concurrency import in_trio
 from tercet._dsl.tasks import from_thread
-from tercet._errors import InvalidArgument
+from tercet._engine.aio.idle_probe import WAITS_IF_BLOCKED
+from tercet._errors import InvalidArgument, UsageError
 from tercet._journal.codec import Json, register_type
 from tercet._journal.commands import digest
 from tercet.integrations._approvals import Stop, run_to_end
+from tercet.integrations._calls import new_key
+from tercet.integrations._changes import in_own_sequence
+from tercet.integrations._delegation import called_by
 from tercet.integrations._options import AgentOptions, CallOptions
-from tercet.integrations.pydantic_ai._capability import Journaling, counting_apart
+from tercet.integrations.pydantic_ai._capability import Journaling, counting_apart, questions_in
 from tercet.integrations.pydantic_ai._plain_agents import as_durable_agent
 
 Deps = TypeVar("Deps")
@@ -38,7 +44,8 @@ _RESULT: TypeAdapter[AgentRunResult[None]] = TypeAdapter(AgentRunResult[None])
 _USAGE = TypeAdapter(RunUsage)
 #: The attributes of the agent that make no model call, and so need nothing from tercet.
 _PASSED_ON = {"name", "tool", "tool_plain", "toolset", "instructions", "system_prompt"}
-_PASSED_ON |= {"output_validator", "override"}
+_PASSED_ON |= {"output_validator", "override", "is_user_prompt_node", "is_model_request_node"}
+_PASSED_ON |= {"is_call_tools_node", "is_end_node"}
 
 
 def durable(
@@ -90,9 +97,9 @@ class DurableAgent(Generic[Deps, Output]):
         if name not in _PASSED_ON:
             raise AttributeError(
                 f"A durable agent has no {name!r}. Write `result = await agent.run(...)`, or use "
-                "`run_sync` or `run_stream`. To follow its steps, pass `event_stream_handler=` to "
-                "`run`, or read its tokens and tool calls with `async for event in run.stream()`. "
-                "The agent itself, which is not durable, is `.wrapped`."
+                "`run_sync`, `run_stream` or `iter`. To get its events, pass `run` an "
+                "`event_stream_handler=`, or read its tokens and tool calls with `async for event "
+                "in run.stream()`. The agent itself, which is not durable, is `.wrapped`."
             )
         return getattr(self.wrapped, name)
 
@@ -109,13 +116,7 @@ class DurableAgent(Generic[Deps, Output]):
             **options: The other arguments of `Agent.run`, such as `deps` and `message_history`.
         """
         options = {name: value for name, value in options.items() if value is not None}
-        conversation = options.get("conversation")
-        history = conversation.messages if conversation else options.get("message_history", ())
-        messages = _dump_messages(history)
-        # The messages' timestamps and ids may differ each time the caller builds them.
-        texts = (part.get("content") for message in messages for part in message["parts"])
-        said = [digest(*(each for each in texts if type(each) is str))] if messages else []
-        apart = ("conversation", "message_history", "usage")
+        messages, identity, live = _described(user_prompt, options)
         spent = RunUsage()
 
         async def proceed(start: Stop, answers: list[bool]) -> Stop:
@@ -124,14 +125,8 @@ class DurableAgent(Generic[Deps, Output]):
             with counting_apart(options["usage"], spent) as own:
                 return await self._proceed(user_prompt, options | {"usage": own}, start, answers)
 
-        end = await run_to_end(
-            self._name,
-            [user_prompt, *said],
-            {"messages": messages},
-            proceed,
-            [options.get("deps"), spent],
-            {name: value for name, value in options.items() if name not in apart},
-        )
+        state, changeable = {"messages": messages}, [options.get("deps"), spent]
+        end = await run_to_end(self._name, identity, state, proceed, changeable, live)
         if "usage" in options:
             options["usage"].incr(spent)
         return _load_result(end.state, end.value)
@@ -155,6 +150,36 @@ class DurableAgent(Generic[Deps, Output]):
         messages = result.all_messages()
         first_new = len(messages) - len(result.new_messages())
         yield StreamedRunResult(messages, first_new, run_result=result)
+
+    @contextlib.asynccontextmanager
+    async def iter(
+        self, user_prompt: str | Sequence[UserContent] | None = None, **options: Any
+    ) -> AsyncIterator[AgentRun[Deps, Output]]:
+        """Do what `Agent.iter` does, from an `async def` task or node that runs on asyncio.
+
+        Each model call and each tool call is journaled. If the task or the node runs again, it gets
+        the same nodes, and no finished call is repeated. The arguments are those of `run`.
+
+        Raises:
+            UsageError: It was called from workflow code, or under trio.
+        """
+        if in_trio():
+            raise UsageError(
+                "With `iter`, your code drives pydantic-ai's loop, which needs asyncio. Call it "
+                'in a `@tercet.task(backend="asyncio")`, or in a node of a graph that is compiled '
+                'with `backend="asyncio"`. Elsewhere, pass `event_stream_handler=` to `run`.'
+            )
+        _, identity, live = _described(user_prompt, options)
+        key = await new_key(f"{self._name}.start", identity, **live)
+        journaling = Journaling(self._name, self._options, self._stream, key)
+        options["capabilities"] = [*(options.get("capabilities") or ()), journaling]
+        with called_by(None), contextlib.ExitStack() as stack:
+            stack.enter_context(in_own_sequence(options.get("deps"), key))
+            stack.enter_context(as_durable_agent())
+            # When a tool waits for a person, the loop and its MCP sessions have nothing else to do.
+            stack.callback(WAITS_IF_BLOCKED.reset, WAITS_IF_BLOCKED.set(True))
+            async with self.wrapped.iter(user_prompt, **options) as run:
+                yield run
 
     async def _proceed(
         self,
@@ -182,7 +207,7 @@ class DurableAgent(Generic[Deps, Output]):
         except RunCancelled as cancelled:
             if journaling.pending is None:
                 raise
-            stop = _pause(cancelled, journaling)
+            stop = Stop(_state_of(cancelled), journaling.pending, questions_in(journaling.pending))
         else:
             output, result.output = result.output, None
             stop = Stop(json.loads(_RESULT.dump_json(result)), output)
@@ -192,18 +217,18 @@ class DurableAgent(Generic[Deps, Output]):
         return stop
 
 
-def _pause(cancelled: RunCancelled, journaling: Journaling) -> Stop:
-    assert journaling.pending is not None
-    requests = []
-    for call in journaling.pending.approvals:
-        request = {
-            "tool": call.tool_name,
-            "arguments": call.args_as_dict(),
-            "id": call.tool_call_id,
-        }
-        metadata = journaling.pending.metadata.get(call.tool_call_id)
-        requests.append(request | {"metadata": metadata} if metadata else request)
-    return Stop(_state_of(cancelled), journaling.pending, requests)
+def _described(
+    prompt: object, options: dict[str, Any]
+) -> tuple[list[Json], list[object], dict[str, Any]]:
+    """A run's history, and then its identity and its live arguments, as `run_agent` takes them."""
+    conversation = options.get("conversation")
+    history = conversation.messages if conversation else options.get("message_history")
+    messages = _dump_messages(history or ())
+    # The messages' timestamps and ids may differ each time the caller builds them.
+    texts = (part.get("content") for message in messages for part in message["parts"])
+    said = [digest(*(each for each in texts if type(each) is str))] if messages else []
+    apart = ("conversation", "message_history", "usage")
+    return messages, [prompt, *said], {key: options[key] for key in options if key not in apart}
 
 
 def _dump_messages(messages: Sequence[ModelMessage]) -> list[Json]:

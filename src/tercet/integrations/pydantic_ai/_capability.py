@@ -15,6 +15,7 @@ import anyio
 from pydantic import ValidationError
 from pydantic_ai import (
     DeferredToolRequests,
+    DeferredToolResults,
     FunctionToolset,
     ModelMessage,
     ModelMessagesTypeAdapter,
@@ -48,8 +49,9 @@ from tercet._engine.tasks.nested_calls import TaskContext
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.payloads import REPLY
-from tercet.integrations._calls import Body, Usage, call_model, call_step, call_tool
+from tercet.integrations._calls import Body, Usage, ask_approvals, call_model, call_step, call_tool
 from tercet.integrations._changes import Outcome, keeping_changes
+from tercet.integrations._delegation import check_may_wait
 from tercet.integrations._options import AgentOptions, IncompleteReply
 from tercet.integrations.pydantic_ai._plain_agents import refusing_plain_agents
 
@@ -67,7 +69,11 @@ _SIGNALS = (
 
 
 class Journaling(AbstractCapability[Any]):
-    def __init__(self, name: str, options: AgentOptions, stream: bool) -> None:
+    def __init__(
+        self, name: str, options: AgentOptions, stream: bool, key: str | None = None
+    ) -> None:
+        """`key` is for a run in its caller's own task, and tells its calls from another run's."""
+        self.identity = [] if key is None else [key]
         self.agent_name = name
         self.options = options
         self.stream = stream
@@ -100,17 +106,32 @@ class Journaling(AbstractCapability[Any]):
         handler: Callable[[Any], Awaitable[Any]],
     ) -> Any:
         """Journal the output function and the validators, which may do as much as a tool."""
-        call = functools.partial(call_step, f"{self.agent_name}.output", [])
+        call = functools.partial(call_step, f"{self.agent_name}.output", self.identity)
         return await _run_user_code(ctx, [ctx.usage], call, functools.partial(handler, output))
 
     async def handle_deferred_tool_calls(
         self, ctx: RunContext[Any], *, requests: DeferredToolRequests
-    ) -> None:
+    ) -> DeferredToolResults | None:
         # If the caller is to execute some of the calls, it gets all the requests as the output.
-        if not requests.calls:
+        if requests.calls:
+            return None
+        if not self.identity:
             self.pending = requests
             ctx.cancel()
             await anyio.sleep_forever()
+        check_may_wait(self.agent_name)
+        answers = await ask_approvals(questions := questions_in(requests))
+        ids = (each["id"] for each in questions)
+        return requests.build_results(approvals=dict(zip(ids, answers, strict=True)))
+
+
+def questions_in(pending: DeferredToolRequests) -> list[dict[str, Any]]:
+    questions = []
+    for call in pending.approvals:
+        asked = {"tool": call.tool_name, "arguments": call.args_as_dict(), "id": call.tool_call_id}
+        metadata = pending.metadata.get(call.tool_call_id)
+        questions.append(asked | {"metadata": metadata} if metadata else asked)
+    return questions
 
 
 async def _run_user_code(
@@ -256,7 +277,7 @@ class _JournaledModel(WrapperModel):
             return dumped, Usage(name, used.input_tokens, used.output_tokens)
 
         name, options = f"{self._journaling.agent_name}.model", self._journaling.options.model
-        reply = await call_model(name, [], body, options, self.wrapped)
+        reply = await call_model(name, self._journaling.identity, body, options, self.wrapped)
         (response,) = ModelMessagesTypeAdapter.validate_json(json.dumps([reply]))
         assert isinstance(response, ModelResponse)
         return response
