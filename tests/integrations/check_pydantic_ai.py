@@ -29,6 +29,7 @@ from pydantic_ai.models.test import TestModel as CannedModel
 import tercet
 from tercet.graph import START, Command, StateGraph
 from tercet.integrations.pydantic_ai import durable
+from tercet.testing import check_recovery
 from tests.integrations.running import cli, drive, echo, outcome, questions, retried, twice
 from tests.support.model_server import Reply, turns
 from tests.support.waiting import until
@@ -299,6 +300,38 @@ def test_iter_gives_the_same_nodes_after_its_run_has_left_memory(server, backend
 
     assert anyio.run(go, backend=backend) == expected
     assert (calls, len(server.requests)) == (["reserve", "charge"], 3)
+
+
+@pytest.mark.trio
+@pytest.mark.slow
+async def test_no_crash_in_iter_loses_or_doubles_a_change(server):
+    agent = durable(Agent(MODEL, name="shop"))
+
+    @agent.tool
+    async def add(context: RunContext, number: int) -> None:
+        context.deps["total"] += number
+        await anyio.sleep(0.01 * number)
+
+    async def steps(prompt, deps):
+        async with agent.iter(prompt, deps=deps) as run:
+            async for _ in run:
+                pass
+        return run.result.output, deps["total"]
+
+    @tercet.task(backend="asyncio")
+    async def body():
+        first, second = {"total": 0}, {"total": 100}
+        both = await tercet.gather(steps("a", first), steps("b", second))
+        return [*both, await steps("c", first)]
+
+    @tercet.workflow
+    async def shop():
+        return await body()
+
+    adding = Reply(calls=[("add", {"number": number}) for number in (1, 2)])
+    server.script = turns(adding, lambda request: Reply(request.prompt))
+    expected = [("a", 3), ("b", 103), ("c", 6)]
+    assert (await check_recovery(shop, check=expected.__eq__, hash_seeds=0)).crashes > 10
 
 
 def test_an_approval_in_iter_interrupts_a_node(server):

@@ -220,3 +220,40 @@ def test_a_memory_that_does_not_grow_keeps_a_short_log(tmp_path):
     assert app.get_state({"thread_id": "1", "checkpoint_ns": "expert"}).values["count"] == 20
     thread = StoredThread(app._graph, app._saver.store, {"configurable": {"thread_id": "1"}})
     assert len(thread.latest().thread_state.log_at("expert")) < 7
+
+
+REMEMBERING = """
+    import operator, os, sys
+    from typing import Annotated, TypedDict
+    import langgraph.graph
+    from tercet.graph import START, StateGraph
+
+    class State(TypedDict, total=False):
+        heard: Annotated[list, operator.add]
+
+    def theirs(node, **options):
+        builder = langgraph.graph.StateGraph(State).add_node("node", node)
+        return builder.add_edge(START, "node").compile(**options)
+
+    def consult(state):
+        mark("before")
+        heard = expert.invoke({"heard": state["heard"][-1:]})["heard"]
+        mark("after")
+        print(*heard)
+
+    expert = theirs(lambda state: mark("inside"), checkpointer=True)
+    app = StateGraph(State).add_node("team", theirs(consult)).add_edge(START, "team")
+    app.add_conditional_edges("team", lambda state: mark("remembered") or [])
+    given = {"heard": sys.argv[1:]} if sys.argv[1:] else None
+    app.compile(os.environ["TERCET_STORE"]).invoke(given, {"thread_id": "1"})
+"""
+
+
+@pytest.mark.slow
+def test_no_kill_loses_or_doubles_what_a_graph_remembers(tmp_path):
+    app = Script(tmp_path, REMEMBERING)
+    app.run("first")
+    for point in ("before", "inside", "after", "remembered"):
+        app.crash(point, at=point)
+        app.run()
+    assert app.run("last").out == "first before inside after remembered last"
