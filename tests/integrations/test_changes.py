@@ -225,6 +225,21 @@ def test_the_programs_own_objects_are_looked_into_and_a_librarys_are_not():
     assert len(stored["changes"][0]) == 3 and "hunter2" not in json.dumps(stored)
 
 
+@pytest.mark.parametrize(
+    ("name", "value", "is_recorded"),
+    [
+        ("_authors", ["Ann"], True),
+        ("_by_key", {"tea": 1}, True),
+        ("_api_keys", ["hunter2"], False),
+        ("_signing_key", "hunter2", False),
+        ("_authorization", "hunter2", False),
+    ],
+)
+def test_only_a_name_for_a_credential_keeps_a_change_out(name, value, is_recorded):
+    stored = record(Box(), lambda it: setattr(it, name, value))
+    assert hasattr(replay(Box(), stored), name) == is_recorded
+
+
 def test_an_attribute_whose_default_is_in_the_class_is_set_again():
     class Tally:
         count = 0

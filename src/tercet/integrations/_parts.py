@@ -19,7 +19,9 @@ import attrs
 #: The names of the fields that a pydantic model has been given. It is a part like any other.
 FIELDS_SET = "__pydantic_fields_set__"
 _MARKER_MODULES = ("abc", "typing")
-_CREDENTIAL = re.compile("auth|cookie|credential|header|key|password|secret|token", re.IGNORECASE)
+_CREDENTIAL = re.compile(
+    "auth(?!ors?(_|$))|cookie|credential|header|password|secret|token|api_?key"
+)
 
 
 def parts_of(value: Any, root: object) -> dict[Any, Any] | None:
@@ -73,4 +75,8 @@ def _is_library(module: str) -> bool:
 
 def _is_credential(name: str, value: object) -> bool:
     """A client of the program's own may renew its token, which must stay out of the journal."""
-    return name.startswith("_") and not isinstance(value, int) and bool(_CREDENTIAL.search(name))
+    if not name.startswith("_") or isinstance(value, int):
+        return False
+    # A collection that is named for keys, such as `_by_key`, is an index.
+    is_key = "key" in name.lower() and not isinstance(value, dict | list | set | deque)
+    return is_key or bool(_CREDENTIAL.search(name.lower()))
