@@ -153,7 +153,7 @@ async def test_new_input_is_refused_while_queued_input_lacks_its_context(
 
 async def test_input_that_is_waiting_is_refused_when_the_input_ahead_loses_its_context(saver):
     chat, is_queued = Chat(saver), threading.Event()
-    await chat.start("slow")
+    first = await chat.start("slow")
 
     async def elsewhere():
         await Chat(saver).start("two", context="ada")
@@ -162,13 +162,14 @@ async def test_input_that_is_waiting_is_refused_when_the_input_ahead_loses_its_c
 
     async def lose_the_process():
         await anyio.to_thread.run_sync(lambda: anyio.run(elsewhere, backend="trio"))
-        chat.gate.set()
 
     async with anyio.create_task_group() as group:
         group.start_soon(lose_the_process)
         await until(is_queued.is_set)
         with pytest.raises(tercet.RunBusy, match="context were lost"):
             await chat.say("three")
+    chat.gate.set()
+    await first.result()
     log = (await chat.app.ainvoke(None, THREAD, context="ada"))["log"]
     assert log == ["slow", "re slow", "two", "re two ada"]
 

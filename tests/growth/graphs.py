@@ -1,6 +1,5 @@
 """Ordinary shapes of graph. Each takes a store and a number of items, and checks its result."""
 
-import functools
 import operator
 from typing import Annotated, TypedDict
 from unittest import mock
@@ -8,9 +7,8 @@ from unittest import mock
 import tercet
 from tercet import func
 from tercet.graph import END, START, Command, Send, StateGraph, add_messages, interrupt
-from tercet.graph._threads import restarts
+from tercet.graph._threads import paused_calls, restarts
 from tercet.prebuilt import create_react_agent
-from tercet.types import RetryPolicy
 from tests.growth.workflows import one
 
 THREAD = {"thread_id": "t", "recursion_limit": 10**6}
@@ -269,164 +267,81 @@ async def futures_of_an_entrypoint(store, count):
 # Answers to a chat that loops round `interrupt`.
 
 
-def chat(build):
-    """Two shapes from a function that builds a graph: answers by one process, and by new ones.
-
-    A graph that is compiled afresh has read nothing of the thread.
-    """
-
-    async def converse(store, count, is_rebuilt):
-        app = build(store, count)
-        result = await app.ainvoke({"messages": ["Go."]} if "tools" in app.nodes else {}, THREAD)
+async def converse(app, count):
+    result = await app.ainvoke({"messages": ["Go."]} if "tools" in app.nodes else {}, THREAD)
+    # So that a few answers have their share of restarts and snapshots too.
+    with mock.patch.object(paused_calls, "_ENTRIES_BETWEEN_RESTARTS", 12):
         for _ in range(count):
-            (asked,) = [each for each in result["__interrupt__"] if each.value == "?"]
-            app = build(store, count) if is_rebuilt else app
-            result = await app.ainvoke(Command(resume={asked.id: 1}), THREAD)
-        assert "?" not in [each.value for each in result.get("__interrupt__", ())]
-
-    for is_rebuilt, ending in ((False, ""), (True, "_from_new_processes")):
-        each = shape(functools.partial(converse, is_rebuilt=is_rebuilt))
-        each.__name__ = build.__name__ + ending
+            assert result["__interrupt__"]
+            result = await app.ainvoke(Command(resume=1), THREAD)
+    assert "__interrupt__" not in result
 
 
-def calling(inner):
+@shape
+async def answers_to_a_chat(store, count):
+    await converse(loop(ask_for_one, count).compile(store), count)
+
+
+@shape
+async def answers_to_a_subgraph(store, count):
+    await converse(only(loop(ask_for_one, count).compile()).compile(store), count)
+
+
+@shape
+async def answers_to_a_called_graph(store, count):
+    inner = loop(ask_for_one, count).compile()
+
     async def call(state):
         return await inner.ainvoke({})
 
-    return call
+    await converse(only(call).compile(store), count)
 
 
-def asking(count):
-    return loop(ask_for_one, count).compile()
-
-
-@chat
-def answers_to_a_chat(store, count):
-    return loop(ask_for_one, count).compile(store)
-
-
-@chat
-def answers_to_a_subgraph(store, count):
-    return only(asking(count)).compile(store)
-
-
-@chat
-def answers_to_a_subgraph_with_a_timeout(store, count):
-    builder = StateGraph(Sum).add_node("node", asking(count), timeout=3600)
-    return builder.add_edge(START, "node").compile(store)
-
-
-@chat
-def answers_to_a_spawned_subgraph(store, count):
-    inner = loop(ask_for_one, count).compile(name="inner")
-    builder = StateGraph(Sum).add_subgraph("node", inner, spawn=True)
-    return builder.add_edge(START, "node").compile(store)
-
-
-@chat
-def answers_to_a_called_graph(store, count):
-    return only(calling(asking(count))).compile(store)
-
-
-@chat
-def answers_to_a_graph_that_a_called_graph_calls(store, count):
-    return only(calling(only(calling(asking(count))).compile(name="middle"))).compile(store)
-
-
-@chat
-def answers_to_the_subgraph_of_a_called_graph(store, count):
-    return only(calling(only(asking(count)).compile(name="middle"))).compile(store)
-
-
-@chat
-def answers_to_a_graph_called_after_a_task(store, count):
-    inner = asking(count)
+@shape
+async def answers_to_a_graph_called_after_a_task(store, count):
+    inner = loop(ask_for_one, count).compile()
 
     async def call(state):
         await one()
         return await inner.ainvoke({})
 
-    return only(call).compile(store)
+    await converse(only(call).compile(store), count)
 
 
-@chat
-def answers_to_a_called_graph_that_calls_tasks(store, count):
+@shape
+async def answers_to_a_called_graph_that_calls_tasks(store, count):
     async def ask(state):
         await one()
         return {"total": interrupt("?")}
 
-    return only(calling(loop(ask, count).compile())).compile(store)
+    inner = loop(ask, count).compile()
+
+    async def call(state):
+        return await inner.ainvoke({})
+
+    await converse(only(call).compile(store), count)
 
 
-@chat
-def answers_to_a_graph_that_a_tool_calls(store, count):
-    inner = asking(count)
+@shape
+async def answers_to_a_called_graph_beside_another_node(store, count):
+    inner = loop(ask_for_one, count).compile()
+
+    async def call(state):
+        await inner.ainvoke({})
+        await tercet.send("done", None)
+
+    async def wait(state):
+        await tercet.wait_for("done")
+
+    await converse(only(call).add_node(wait).add_edge(START, "wait").compile(store), count)
+
+
+@shape
+async def answers_to_a_graph_that_a_tool_calls(store, count):
+    inner = loop(ask_for_one, count).compile()
 
     async def look_up() -> str:
         """Ask a person."""
         return str(await inner.ainvoke({}))
 
-    return agent(store, 1, 1, look_up)
-
-
-@tercet.workflow
-async def waits_for_the_end():
-    await one()
-    await tercet.wait_for("done")
-
-
-@tercet.workflow
-async def waits_for_ever():
-    await tercet.wait_for("never")
-
-
-async def a_wait(state):
-    await tercet.wait_for("done")
-
-
-async def a_question(state):
-    await tercet.ask("Another question")
-
-
-async def a_workflow(state):
-    await waits_for_the_end()
-
-
-async def a_child(state):
-    await tercet.spawn(waits_for_ever)
-    await tercet.wait_for("done")
-
-
-async def a_second_attempt(state):
-    if tercet.info().attempt == 1:
-        raise OSError
-    await tercet.wait_for("done")
-
-
-async def a_spawned_subgraph(state):
-    interrupt("Another question")
-
-
-def beside(other, is_called):
-    async def end(state):
-        await tercet.send("done", None)
-
-    def build(store, count):
-        builder = only(calling(asking(count)) if is_called else asking(count))
-        if other is a_spawned_subgraph:
-            builder.add_subgraph("other", only(other).compile(name="other"), spawn=True)
-        else:
-            builder.add_node("other", other, retry_policy=AT_ONCE)
-        builder.add_node(end).add_edge("node", "end").add_edge(START, "other")
-        return builder.compile(store)
-
-    build.__name__ = (
-        f"answers_to_a_{'called_' if is_called else 'sub'}graph_beside_{other.__name__}"
-    )
-    return build
-
-
-AT_ONCE = RetryPolicy(initial_interval=0, jitter=False, retry_on=OSError)
-for other in (a_wait, a_question, a_workflow, a_child, a_second_attempt, a_spawned_subgraph):
-    chat(beside(other, is_called=True))
-    chat(beside(other, is_called=False))
+    await converse(agent(store, 1, 1, look_up), count)

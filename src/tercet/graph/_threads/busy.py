@@ -129,7 +129,12 @@ async def make_way(thread: Thread, position: Position, on_busy: str) -> Position
 async def _refuse_if_stranded(thread: Thread, live: list[RunRow]) -> None:
     for row in live:
         if await _is_stranded(thread, row):
-            raise _stranded_error(thread, row)
+            raise RunBusy(
+                f"Thread {thread.id!r} has queued input, in run {row.id!r}, whose caller's config "
+                "and context were lost with its process. To run it, call `invoke(None, config, "
+                "context=...)`. To discard it, call `cancel(config)` or pass on_busy='interrupt'. "
+                "With compile(recover_context=...), such input runs by itself."
+            )
 
 
 async def _is_stranded(thread: Thread, row: RunRow) -> bool:
@@ -142,15 +147,6 @@ async def _is_stranded(thread: Thread, row: RunRow) -> bool:
     entries = await thread.series.run(row).history()
     was_queued = turn_of(row.id, entries[0]).get("after", "").endswith(f"@{LAST_ENTRY}")
     return was_queued and entries[-1].kind is Kind.STARTED and entries[-1].seq == 1
-
-
-def _stranded_error(thread: Thread, row: RunRow) -> RunBusy:
-    return RunBusy(
-        f"Thread {thread.id!r} has queued input, in run {row.id!r}, whose caller's config and "
-        "context were lost with its process. To run it, call `invoke(None, config, context=...)`. "
-        "To discard it, call `cancel(config)` or pass on_busy='interrupt'. With "
-        "compile(recover_context=...), such input runs by itself."
-    )
 
 
 async def _last_told(thread: Thread, row: RunRow, start: str | None) -> str | None:
@@ -239,24 +235,25 @@ async def _wait_in_queue(thread: Thread, mine: RunRow) -> None:
             # That turn's caller looks after the turns ahead of it.
             await series.wait_for_change([own, *nearest])
         elif (live := (await thread.turns())[1]) and live[0].id != mine.id:
-            await _help_along(thread, await series.status(live[0]), [own, *nearest])
+            status = await series.status(live[0])
+            ahead = [status.rows[0], *(row for row in live[1:] if row.number < own.number)]
+            try:
+                await _refuse_if_stranded(thread, ahead)
+            except RunBusy:
+                # Only `start` has told its caller that the input is stored.
+                if not series.is_background:
+                    await thread.cancel(own, superseded=True)
+                raise
+            await _help_along(thread, status, [own, *nearest])
 
 
 async def _help_along(thread: Thread, status: TreeStatus, watched: list[RunRow]) -> None:
-    """Wait for a change to the current turn. If it has lost its caller, finish it or drop it.
-
-    The first of `watched` is this call's own turn.
-    """
+    """Wait for a change to the current turn. If it has lost its caller, finish it or drop it."""
     series, row = thread.series, status.rows[0]
     if row.status in ENDED:
         return
     detail, rows = RunDetail.of(row), [*watched, *status.rows]
     is_waiting = status.is_settled or _has_asked(status) or row.status is Status.WAITING
-    if await _is_stranded(thread, row):
-        # Only `start` has told its caller that the input is stored.
-        if not thread.series.is_background:
-            await thread.cancel(watched[0], superseded=True)
-        raise _stranded_error(thread, row)
     if row.status is Status.HELD or await _is_abandoned(thread, status):
         await _drop(thread, row)
     elif row.owner is not None and detail.attended == "suspended" and not status.is_settled:
