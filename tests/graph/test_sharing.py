@@ -15,6 +15,7 @@ import pytest
 
 import tercet
 from tercet._dsl.context import CURRENT
+from tercet._engine.series import engines
 from tercet.graph import (
     START,
     Command,
@@ -297,3 +298,15 @@ def test_a_claim_that_the_end_of_asyncio_cuts_short_does_not_delay_it(
     assert [row.owner for row in app.checkpointer.store.runs()] == [None]
     gc.collect()
     assert not [each for each in recwarn if "_claim' was never awaited" in str(each.message)]
+
+
+def test_a_call_that_loads_a_paused_turn_needs_no_poll_to_see_its_next_pause(monkeypatch):
+    monkeypatch.setattr(engines, "_SETTINGS", attrs.evolve(engines._SETTINGS, poll=3600))
+    app = graph("> a > b", a=asks("one"), b=asks("two")).compile(InMemorySaver())
+
+    async def main():
+        await app.ainvoke({}, THREAD)
+        with anyio.fail_after(10):
+            return await app.ainvoke(Command(resume=1), THREAD)
+
+    assert questions(anyio.run(main, backend="trio")) == ["two"]

@@ -105,6 +105,9 @@ class Inbox:
             run.writes.flush()
         else:
             self._recorder.process()
+        if run.lifecycle.phase is Phase.IDLE and not self.fetching:
+            # Whoever waits for the run to be idle may have looked during the fetch.
+            run.owner.watcher.touch(run.id)
 
     @property
     def _is_ending(self) -> bool:
