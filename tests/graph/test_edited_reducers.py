@@ -1,6 +1,7 @@
 """A thread keeps what its reducers computed, whatever becomes of them."""
 
 import collections
+import contextlib
 import copy
 import dataclasses
 import operator
@@ -14,6 +15,8 @@ from tercet._journal import codec
 from tercet.graph import Command, Overwrite, Send, StateGraph, interrupt
 from tercet.graph._model.patches import patch_for, patched
 from tercet.graph._model.sameness import same
+from tests.graph.support import until
+from tests.graph.test_restarts import journals
 
 THREAD = {"configurable": {"thread_id": "1"}}
 
@@ -97,6 +100,73 @@ def test_a_paused_turn_goes_on_from_what_it_had(saver, scheduler, place):
     build(operator.add).invoke({}, THREAD)
     assert build(operator.sub).invoke(Command(resume=1), THREAD) == {"total": 7}
     assert seen == [8, 8]
+
+
+@pytest.mark.parametrize("place", ["root", "subgraph"])
+@pytest.mark.parametrize("stop", ["interrupt", "ask", "failure"])
+def test_updates_that_were_unfolded_keep_the_value_that_was_shown(saver, scheduler, place, stop):
+    written = []
+
+    def build(reducer):
+        async def write(state):
+            written.append(1)
+            return {"total": 3}
+
+        async def zzz(state):
+            if stop != "failure":
+                interrupt("?") if stop == "interrupt" else await tercet.ask("?")
+            elif reducer is operator.add:
+                await until(lambda: '{"total":3}' in journals(saver.store))
+                raise OSError
+            return {"total": 1}
+
+        graph = StateGraph(state_with(reducer)).add_node(write).add_node(zzz)
+        graph.add_edge("__start__", "write").add_edge("__start__", "zzz")
+        if place == "subgraph":
+            inner = graph.compile(scheduler=scheduler)
+            graph = StateGraph(state_with(None)).add_node("inner", inner).set_entry("inner")
+        return graph.compile(saver, scheduler=scheduler)
+
+    def total(app):
+        state = app.get_state(THREAD, subgraphs=True)
+        return (state.tasks[0].state if place == "subgraph" else state).values.get("total")
+
+    app = build(operator.add)
+    with pytest.raises(OSError) if stop == "failure" else contextlib.nullcontext():
+        app.invoke({"total": 5}, THREAD)
+    new = build(operator.sub)
+    assert total(app) == total(new) == 8
+    assert new.invoke(None if stop == "failure" else Command(resume=0), THREAD) == {"total": 7}
+    assert build(None).get_state(THREAD).values == {"total": 7} and len(written) == 1
+
+
+@pytest.mark.parametrize("kind", [int, list])
+def test_new_input_goes_on_from_the_unfolded_updates_as_they_were_shown(saver, kind):
+    def build(reducer):
+        graph = StateGraph(state_with(reducer, kind)).add_node("ask", lambda state: interrupt("?"))
+        graph.add_node("write", lambda state: {"total": three}).add_edge("__start__", "ask")
+        return graph.add_edge("__start__", "write").compile(saver)
+
+    five, three = (5, 3) if kind is int else ([5], [3])
+    build(operator.add).invoke({"total": five}, THREAD)
+    new = build(None)
+    assert new.invoke({}, THREAD)["total"] == three
+    assert totals(new)[0] == five + three
+
+
+def test_a_large_result_of_a_whole_states_reducer_is_checked(saver):
+    def build(reducer):
+        graph = StateGraph(reducer=reducer).add_node("idle", lambda state: None)
+        return graph.set_entry("idle").compile(saver)
+
+    def joining(state, update):
+        return {"box": Box([*state.get("box", Box([])).items, update["line"]]), "count": len(state)}
+
+    for number in range(6):
+        last = build(joining).invoke({"line": f"{number:08}" * 250}, THREAD)
+    assert next(build(joining).get_state_history(THREAD)).values == last
+    with pytest.raises(tercet.NondeterminismError, match="reducer of 'box' no longer gives"):
+        totals(build(operator.or_))
 
 
 def test_readers_agree_with_a_reducer_that_is_not_repeatable(saver, scheduler):

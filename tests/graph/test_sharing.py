@@ -25,7 +25,7 @@ from tercet.graph import (
     get_config,
     interrupt,
 )
-from tests.graph.support import THREAD, State, graph, logs, until
+from tests.graph.support import THREAD, State, asks, graph, logs, questions, until
 from tests.support.servers import wait_until
 
 pytestmark = pytest.mark.anyio

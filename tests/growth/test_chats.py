@@ -133,7 +133,7 @@ async def a_second_attempt(state):
     await tercet.wait_for("done")
 
 
-async def a_spawned_subgraph(state):
+async def a_spawned_graph(state):
     interrupt("Another question")
 
 
@@ -143,7 +143,7 @@ def beside(other, is_called):
 
     def build(store, count):
         builder = only(calling(asking(count)) if is_called else asking(count))
-        if other is a_spawned_subgraph:
+        if other is a_spawned_graph:
             builder.add_subgraph("other", only(other).compile(name="other"), spawn=True)
         else:
             builder.add_node("other", other, retry_policy=AT_ONCE)
@@ -155,7 +155,7 @@ def beside(other, is_called):
 
 
 AT_ONCE = RetryPolicy(initial_interval=0, jitter=False, retry_on=OSError)
-for other in (a_wait, a_question, a_workflow, a_child, a_second_attempt, a_spawned_subgraph):
+for other in (a_wait, a_question, a_workflow, a_child, a_second_attempt, a_spawned_graph):
     chat(beside(other, is_called=True))
     chat(beside(other, is_called=False))
 

@@ -133,6 +133,16 @@ class Shared:
     lists: codec.ListCache = attrs.Factory(codec.ListCache)
     #: Set by code that can restart as its run is loaded. See `_engine/state/kept_records.py`.
     restart_at_load: RestartPlanner | None = None
+    #: Gives stored notes to journal, if any, when the run goes idle or stops. It is not replayed.
+    notes_at_rest: Callable[[Shared], list[Json]] | None = None
+    #: The notes of that kind that the journal had when it was loaded.
+    noted: list[Json] = attrs.Factory(list)
+
+    def recall_notes(self, notes: Iterable[Json]) -> None:
+        self.noted += notes
+
+    def offer_notes(self, notes_at_rest: Callable[[Shared], list[Json]]) -> None:
+        self.notes_at_rest = notes_at_rest
 
     def offer_restart(self, planner: RestartPlanner) -> None:
         self.restart_at_load = planner

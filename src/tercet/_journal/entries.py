@@ -58,6 +58,8 @@ class Kind(enum.StrEnum):
     CHILD_ENDED = "child_ended"
     #: Tasks have changed the run's attributes or status, as the entry's notes say.
     PUBLISHED = "published"
+    #: The run has gone idle or stopped, and has notes to make. See `Shared.notes_at_rest`.
+    NOTED = "noted"
     #: The machine with scope `call` is to clean up and end. Data: `DEADLINE` if that is the cause.
     CANCEL_REQUESTED = "cancel_requested"
     #: The same, for a restart of the run. Data: `payloads.RestartRequested`.

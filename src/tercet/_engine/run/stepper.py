@@ -19,6 +19,7 @@ from tercet._dsl.publishing import check_attribute_count
 from tercet._engine.run.context import RunContext
 from tercet._engine.run.events import ChildFoundEnded, Request, RestartRun, RetrySends
 from tercet._engine.run.inbox import Inbox
+from tercet._engine.run.lifecycle import Phase
 from tercet._engine.run.open_calls import OpenCalls
 from tercet._engine.state.channels import Step
 from tercet._engine.state.published import changes_in, merged
@@ -314,7 +315,15 @@ class Stepper:
             # A step that is overdue but has to wait is already sure to be looked at again.
             if delay > 0 or not (held_back or self.inbox.fetching):
                 run.driver.timers.set(self.process, max(1e-4, delay))
+        if idle and run.shared.notes_at_rest is not None:
+            self._journal_notes_at_rest()
         run.control.rest(idle)
+
+    def _journal_notes_at_rest(self) -> None:
+        run = self._run
+        if run.shared.notes_at_rest and (notes := run.shared.notes_at_rest(run.shared)):
+            seq, cursor, now = run.writes.seq, run.stream_buffer.next_cursor, run.now()
+            run.append(Entry(seq, Kind.NOTED, now, now, cursor, notes=notes))
 
     @property
     def wake_at(self) -> float:
@@ -458,6 +467,8 @@ class Stepper:
             if isinstance(event, Publish):
                 self._unjournaled = merged(self._unjournaled, event.change)
         self._journal_publication()
+        if self.calls.machines and run.lifecycle.phase is not Phase.RESTARTING:
+            self._journal_notes_at_rest()
         self.calls.stop()
         pending.clear()
         self._outcomes.clear()

@@ -192,7 +192,7 @@ def forking(
     _check_deadline(row, [], now, "fork")
     # The last entry is applied afresh, so that what follows it is for today's code to decide.
     plan = rewind.Rewind([], [])
-    tip = rewind.standing(kept)[-1]
+    tip = [each for each in rewind.standing(kept) if each.kind is not Kind.NOTED][-1]
     if rewind.feeds_machine(tip) and tip.kind not in (
         Kind.CANCEL_REQUESTED,
         Kind.RESTART_REQUESTED,

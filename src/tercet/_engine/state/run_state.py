@@ -100,6 +100,7 @@ class RunState:
         try:
             void, carry = rewind.voided(entries)
             self.published = Published.of(entries)
+            self.shared.recall_notes(it for e in entries if e.kind is Kind.NOTED for it in e.notes)
             for entry in entries:
                 is_forgotten = entry.kind is Kind.CHILD_ENDED and entry.seq in void
                 if entry.kind is not Kind.RETURNED and not is_forgotten:

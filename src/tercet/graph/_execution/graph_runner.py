@@ -11,7 +11,7 @@ import collections
 import contextlib
 import functools
 import re
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import Any, Protocol
 
 from tercet._dsl.attempts import Timeout, run_attempts
@@ -37,6 +37,7 @@ from tercet.graph._model.sameness import began_in_version_1
 from tercet.graph._model.stamps import Stamp, is_stamping, stamp_at
 from tercet.graph._model.state_classes import ROOT
 from tercet.graph._scheduling.base import RunOptions, Underway, restore_node_runs
+from tercet.graph._scheduling.folding import Preview
 from tercet.graph._scheduling.graph_state import (
     GraphState,
     NodeOutcome,
@@ -151,6 +152,10 @@ class GraphRunner:
         self.children: dict[int, GraphRunner] = {}
         #: The progress of its unfinished subgraphs, by node run.
         self.progress: dict[int, Progress] = {}
+        #: By path, the previews that its turn had noted for its graphs when it was loaded.
+        self.previews: Mapping[tuple[int, ...], Preview] = parent[0].previews if parent else {}
+        if self.path in self.previews:
+            graph_state.preview = self.previews[self.path]
         #: The route of `START`, if it is known already.
         self.entry: list[str] | None = None
         self.branches = 0

@@ -138,6 +138,7 @@ class Fold:
     def replace(self, key: str, value: Any) -> None:
         self.values[key] = value
         self._owned.discard(key)
+        self.rewritten.add(key)
 
     def _call(self, stamp: Stamp | None, key: str, function: Callable[..., Any], *args: Any) -> Any:
         if stamp is None:

@@ -11,11 +11,12 @@ stored. A reader then calls the reducer, and checks that it gives the same.
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from tercet._dsl.context import CURRENT, WorkflowContext
 from tercet._errors import NondeterminismError
 from tercet._journal import codec
+from tercet._journal.commands import digest
 from tercet._journal.entries import Entry
 from tercet.graph._model.copy_on_read import stored_form
 from tercet.graph._model.patches import Patch, patch_for, patched
@@ -36,10 +37,35 @@ class Finished(Protocol):
     """A node run, as far as a fold goes."""
 
     @property
+    def id(self) -> int: ...
+
+    @property
     def updates(self) -> list[Values]: ...
 
     @property
     def outcome(self) -> Any: ...
+
+
+class Preview(NamedTuple):
+    """The record of a fold that has been shown and not yet made. See `_threads/previews.py`."""
+
+    #: The checkpoint that it starts from, how many node runs it has, and a digest of their ids.
+    step: int
+    size: int
+    name: str
+    record: FoldRecord
+
+    @staticmethod
+    def name_of(done: Sequence[Finished]) -> str:
+        return digest(*(str(each.id) for each in done), size=6)
+
+    def begins(self, done: Sequence[Finished], together: bool) -> bool:
+        """Whether the fold of these node runs is this one, and then that of any others."""
+        if together and len(done) > self.size:
+            values = (value for each in done for it in each.updates for value in it.values())
+            if any(map(is_overwrite, values)):
+                return False
+        return self.name == self.name_of(done[: self.size])
 
 
 def apply_all(
@@ -76,10 +102,12 @@ def record_of(fold: Fold, old: Values, done: Sequence[Finished]) -> FoldRecord:
         keys = {key for each in done for update in each.updates for key in update}
         keys.update(key for key in new if key not in old or new[key] is not old[key])
         whole = {
-            key: patch_for(new[key], sources) if key in new else _REMOVED
+            key: (patch_for(new[key], sources) or _fingerprint(new[key]))
+            if key in new
+            else _REMOVED
             for key, sources in _sources(old, done, sorted(keys | old.keys() - new.keys())).items()
         }
-        return [] if None in whole.values() else [whole]
+        return [whole]
     if not fold.combined:
         return [{}]
     patches: dict[str, Patch | str] = {}
@@ -106,18 +134,23 @@ def repeat(fold: Fold, done: Sequence[Finished], together: bool, record: FoldRec
         for key, sources in _sources(fold.values, done, patches).items():
             if type(patches[key]) is list and patches[key] != _REMOVED:
                 results[key] = patched(patches[key], sources)
-    for node_run, update in _in_order(done, together):
+    # The reducer of a whole state has to be given each whole update.
+    needs_whole = fold.schema.whole is not None and str in map(type, patches.values())
+    if needs_whole:
+        apply_all(fold, done, together)
+    for node_run, update in () if needs_whole else _in_order(done, together):
         for key, new in update.items():
             if key in appends or type(patches.get(key)) is str:
                 fold.apply({key: new}, node_run, node_run.outcome.get("stamp"), appends)
             else:
                 fold.replace(key, written_value(new))
+    fold.combined.update(patches)
     for key, patch in patches.items():
         if key in results:
             fold.replace(key, results[key])
         elif patch == _REMOVED:
             fold.values.pop(key, None)
-        elif patch != _fingerprint(fold.values[key]):
+        elif patch != _fingerprint(fold.values.get(key)):
             raise NondeterminismError(
                 f"The reducer of {key!r} no longer gives the value that it gave for this thread, "
                 "and that value was not stored, since it is large or of a kind that cannot be. Put "

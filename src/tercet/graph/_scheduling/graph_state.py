@@ -18,11 +18,14 @@ from typing import Any, TypeAlias, TypedDict
 
 import attrs
 
+from tercet._journal import codec
+from tercet.graph._model.copy_on_read import stored_form
 from tercet.graph._model.function import FunctionSchema
 from tercet.graph._model.schema import Fold, Schema
 from tercet.graph._model.stamps import Stamp, is_stamping, new_stamp
 from tercet.graph._scheduling.folding import (
     FoldRecord,
+    Preview,
     apply_all,
     record_of,
     repeat,
@@ -115,6 +118,9 @@ class NodeRun:
 
 
 class GraphState:
+    #: What its unfolded updates came to when they were last shown. It may be out of date.
+    preview: Preview | None = None
+
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
         self.values = schema.initial()
@@ -234,6 +240,8 @@ class GraphState:
         `task` is the id of the node run whose result the history is to show it as.
         """
         self._note("insert", node, outcome, *([task] if task else ()))
+        if self.preview is not None and self.preview.step == self.step:
+            self.preview = None
         depth = min((each.depth for each in self.unfinished()), default=1)
         node_run = self._add(node)
         node_run.stage, node_run.outcome, node_run.depth = Stage.DONE, outcome, depth - 1
@@ -265,6 +273,13 @@ class GraphState:
         With `together`, an `Overwrite` takes precedence over later writes to its key.
         """
         fold = Fold(self.schema, self.values)
+        if (
+            (preview := self.preview)
+            and preview.step == self.step
+            and preview.begins(done, together)
+        ):
+            repeat(fold, done[: preview.size], together, preview.record)
+            done = done[preview.size :]
         apply_all(fold, done, together)
         return fold
 
@@ -342,7 +357,10 @@ class GraphState:
             | {"after": [list(pair) for pair in sorted(each.after)]}
             for each in self.node_runs.values()
         ]
-        return {name: getattr(self, name) for name in _STORED_STATE_FIELDS} | {"activations": rows}
+        data = {name: getattr(self, name) for name in _STORED_STATE_FIELDS} | {"activations": rows}
+        if self.preview is not None and self.finished():
+            data["preview"] = [*self.preview[:-1], codec.load(self.preview.record)]
+        return data
 
     @classmethod
     def load(cls, schema: Schema, snapshot: dict[str, Any]) -> GraphState:
@@ -350,6 +368,9 @@ class GraphState:
         for name in _STORED_STATE_FIELDS:
             setattr(graph_state, name, snapshot[name])
         graph_state.values = schema.initial() | graph_state.values
+        if "preview" in snapshot:
+            step, size, name, record = snapshot["preview"]
+            graph_state.preview = Preview(step, size, name, stored_form(record))
         graph_state._place(
             NodeRun(
                 **{name: row[name] for name in _STORED_NODE_RUN_FIELDS},

@@ -359,7 +359,8 @@ class Independent(NodeScheduler):
             self._fold_finished(done)
 
     def _fold_finished(self, done: list[NodeRun]) -> None:
-        trial = self._last_fold
+        preview = self.graph_state.preview
+        trial = None if preview and preview.step == self.graph_state.step else self._last_fold
         if len(done) == 1 and trial and trial[0] is done[0] and trial[1] is self.graph_state.values:
             fold = trial[2]
         else:

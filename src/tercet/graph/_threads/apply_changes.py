@@ -17,7 +17,7 @@ from tercet._journal.entries import Entry, Kind, Origin
 from tercet._machine.environment import facts_in
 from tercet.graph._model.schema import Fold
 from tercet.graph._model.stamps import stamp_at
-from tercet.graph._scheduling.folding import CALLED, repeat
+from tercet.graph._scheduling.folding import CALLED, Preview, repeat
 from tercet.graph._scheduling.graph_state import (
     GraphState,
     NodeRun,
@@ -244,6 +244,8 @@ class ChangeApplier:
                 graph_state.fail(known[number], codec.load(error))
             case ["renew", rules]:
                 thread_state.rules, thread_state.is_renewed = codec.load(rules), True
+            case ["preview", step, size, name, *record]:
+                graph_state.preview = Preview(step, size, name, record)
             case ["stuck"]:
                 thread_state.stuck = True
             case ["snapshot", _]:

@@ -34,6 +34,7 @@ from tercet.graph._model.definition import Graph, Node
 from tercet.graph._scheduling.base import Edit, RunOptions, Underway, restore_node_runs
 from tercet.graph._scheduling.graph_state import GraphState, NodeOutcome, Stage, StateChange
 from tercet.graph._scheduling.independent import fold_order
+from tercet.graph._threads.previews import preview_notes, previews_in
 from tercet.graph._threads.restarts import Restarter
 from tercet.graph._types import InvalidUpdateError, Values
 
@@ -145,7 +146,7 @@ class TurnRunner(JournaledRunner):
         self._first = loaded.graph_state.step, loaded.checkpoint_id or ""
         self._machine = cast(WorkflowContext, current("A graph")).machine
         self._start = self._machine.entry.seq - 1
-        self._at_checkpoint = False
+        self._at_checkpoint = self._offers_previews = False
         self.loaded = loaded
         #: Whether none of the turn has been replayed, and when it made its latest checkpoint.
         self.is_new, self.checkpoint_at = self.is_live, 0.0
@@ -194,6 +195,16 @@ class TurnRunner(JournaledRunner):
         if "token" in request:
             note([["ack", request["token"], *refusal]])
         return True
+
+    def count(self, change: int) -> None:
+        # Only a graph with several branches leaves updates unfolded.
+        self.offer_previews()
+
+    def offer_previews(self) -> None:
+        if not self._offers_previews:
+            self._offers_previews = True
+            notes = functools.partial(preview_notes, self.restarter.runner)
+            current("A graph").shared.offer_notes(notes)
 
     async def _restart(self, underway: Underway) -> None:
         turn = self._restarted(self._machine.entry.seq, underway)
@@ -293,7 +304,11 @@ async def run_turn(graph: Graph, loaded: LoadedTurn) -> None:
     runner.progress, runner.place = loaded.progress, Place(loaded.key, (), loaded.memory)
     node_runner.restarter.runner = runner
     node_runner.on_note = functools.partial(loaded.on_note, runner)
+    if len(graph_state.node_runs) > 1 or loaded.progress:
+        node_runner.offer_previews()
     if not node_runner.is_new:
+        runner.previews = previews_in(current("A graph").shared.noted)
+        graph_state.preview = runner.previews.get((), graph_state.preview)
         current("A graph").shared.offer_restart(node_runner.restart_at_load)
     loaded.call.runners[:] = [runner]
     try:

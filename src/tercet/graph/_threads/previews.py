@@ -1,0 +1,60 @@
+"""Recording what a turn's unfolded updates come to, whenever the turn stops.
+
+`invoke` and `get_state` show the state with those updates folded in. With the record, they show the
+same after a reducer has been edited, and the turn goes on from the value that was shown.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from tercet._dsl.context import Shared
+from tercet._errors import TercetError
+from tercet._journal import codec
+from tercet._journal.codec import Json
+from tercet.graph._execution.graph_runner import GraphRunner
+from tercet.graph._execution.subgraphs import Progress
+from tercet.graph._model.definition import Graph
+from tercet.graph._scheduling import independent, superstep
+from tercet.graph._scheduling.folding import Preview, record_of
+from tercet.graph._scheduling.graph_state import GraphState
+from tercet.graph._types import InvalidUpdateError
+
+
+def preview_notes(runner: GraphRunner, shared: Shared) -> list[Json]:
+    """The stored notes for the graphs of a turn that have new unfolded updates."""
+    notes = []
+    for graph, graph_state in _tree(runner.graph, runner.graph_state, runner.progress):
+        order = (superstep if graph.superstep else independent).fold_order
+        if not (done := sorted(graph_state.finished(), key=order)):
+            continue
+        head = graph_state.step, len(done), Preview.name_of(done)
+        if graph_state.preview is not None and graph_state.preview[:-1] == head:
+            continue
+        # An update that is refused now is refused again when it is folded, and fails its node then.
+        with contextlib.suppress(InvalidUpdateError, TercetError):
+            record = record_of(graph_state.folded(done, graph.superstep), graph_state.values, done)
+            note = [*graph_state.path, ["preview", *head, *record]]
+            notes.append(codec.dump(note, Any, shared.secrecy))
+            graph_state.preview = Preview(*head, notes[-1][-1][4:])
+    return notes
+
+
+def previews_in(notes: list[Json]) -> dict[tuple[int, ...], Preview]:
+    """By the path to each graph, the last of its previews among notes from `preview_notes`."""
+    return {
+        tuple(path): Preview(step, size, name, record)
+        for *path, (_, step, size, name, *record) in notes
+    }
+
+
+def _tree(
+    graph: Graph, graph_state: GraphState, progress: Mapping[int, Progress]
+) -> Iterator[tuple[Graph, GraphState]]:
+    yield graph, graph_state
+    for number, each in progress.items():
+        node_run = graph_state.node_runs.get(number)
+        if node_run and each.graph_state and (subgraph := graph.node(node_run.node).subgraph):
+            yield from _tree(subgraph.graph, each.graph_state, each.inner)
