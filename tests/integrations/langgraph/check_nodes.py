@@ -364,12 +364,16 @@ def test_a_graphs_memory_goes_back_in_time_with_the_thread():
     assert app.invoke({}, first)["log"][-1] == 2
 
 
-def test_a_graph_that_remembers_streams_nothing_of_its_memory():
-    def chunks(checkpointer):
-        app = ours(theirs(count, state=Counting, checkpointer=checkpointer))
-        return list(app.stream({}, THREAD, stream_mode=["values", "updates"], subgraphs=True))
+@pytest.mark.parametrize("checkpointer", [None, True])
+def test_streaming_subgraphs_shows_the_steps_that_langgraph_shows(checkpointer):
+    def chunks(app):
+        modes = ["values", "updates"]
+        stream = app.stream({}, {"configurable": THREAD}, stream_mode=modes, subgraphs=True)
+        return [([it.split(":")[0] for it in path], *rest) for path, *rest in stream if path]
 
-    assert chunks(True) == chunks(None)
+    inner = theirs(count, theirs(ship), state=Counting, checkpointer=checkpointer)
+    expected = chunks(theirs(inner, checkpointer=langgraph.checkpoint.memory.InMemorySaver()))
+    assert chunks(ours(inner)) == expected and len(expected) > 5
 
 
 @pytest.mark.parametrize("where", ["as the node", "hidden", "in one graph"])

@@ -28,6 +28,7 @@ from tercet._dsl.signatures import dump
 from tercet._errors import UsageError
 from tercet._journal import codec
 from tercet.graph._execution.lost_interrupts import IS_DURABLE
+from tercet.graph._execution.node_context import NODE_CONTEXT, NodeContext
 from tercet.integrations._calls import SILENT, call_step, cancelling_once, new_key
 from tercet.integrations._changes import (
     join_sequence,
@@ -71,6 +72,8 @@ class GraphRun:
     is_unwrapped: bool = False
     #: What it and its subgraphs remember of their last runs, if they have `checkpointer=True`.
     memory: Memory = attrs.Factory(dict)
+    #: The node of a tercet graph that is running it, if any.
+    node: NodeContext | None = attrs.Factory(NODE_CONTEXT.get)
 
     async def ending(self, **live: object) -> dict[str, Any]:
         """Run the graph to its end.
@@ -162,18 +165,25 @@ class GraphRun:
         config["configurable"] = self._configurable()
         outcome: dict[str, Any] = {"result": None}
         interrupts: dict[str, Any] | None = None
+        namespace: Any
+        mode: Any
         chunk: Any
         try:
-            async for mode, chunk in graph.astream(
+            async for namespace, mode, chunk in graph.astream(
                 input,
                 config,
                 context=self.context,
                 stream_mode=["values", "updates", "custom"],
+                subgraphs=True,
                 durability=None if saver is None else "sync",
             ):
                 if mode == "custom":
                     self.write(chunk)
-                elif mode == "values":
+                    continue
+                self._show(namespace, mode, chunk)
+                if namespace:
+                    continue
+                if mode == "values":
                     outcome["result"] = chunk
                 elif INTERRUPT in chunk:
                     raised = {each.id: each.value for each in chunk[INTERRUPT]}
@@ -185,6 +195,19 @@ class GraphRun:
                 raise
             return {"invalid": str(error)}
         return outcome if interrupts is None else {"interrupts": interrupts}
+
+    def _show(self, namespace: tuple[str, ...], mode: str, chunk: Any) -> None:
+        """Pass a step on to a thread's caller who streams with `subgraphs=True`."""
+        node = self.node
+        if node is None or (listener := node.call.listener) is None:
+            return
+        # The thread shows interrupts with ids of its own, and `ToolTasks` adds tasks of this name.
+        is_own = mode == "updates" and "tool_call" in chunk and "tool_call" not in self.graph.nodes
+        if is_own or (isinstance(chunk, dict) and INTERRUPT in chunk):
+            return
+        namespace = (*node.call.namespace, f"{node.spec.name}:{node.id}", *namespace)
+        if listener.wants(mode, namespace):
+            listener.put(namespace, mode, chunk, node.task_context)
 
     def _configurable(self) -> dict[str, Any]:
         """The caller's settings, without those that would make this a part of another graph."""
