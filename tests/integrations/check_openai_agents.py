@@ -406,3 +406,31 @@ def test_a_decision_about_a_finished_call_stands(server, model, decider):
     assert (result.final_output, paid) == ("paid", [1])
     checked = [each.guardrail for each in result.tool_input_guardrail_results]
     assert checked == [guardrail] * (decider == "guardrail")
+
+
+def test_an_error_has_its_run_data_and_the_journal_has_no_context(server, model, sqlite_url):
+    @function_tool
+    def look() -> str:
+        return "nothing"
+
+    server.script = lambda request: Reply(calls=[("look", {})])
+    agent, seen = Agent("shop", model=model, tools=[look]), []
+
+    @tercet.workflow
+    async def main():
+        try:
+            await durable(agent).run("hello", context=(context := {"key": "hunter2"}), max_turns=1)
+        except agents.MaxTurnsExceeded as error:
+            data = error.run_data
+            is_own = data.last_agent is agent and data.context_wrapper.context is context
+            seen.append((is_own, data.new_items[-1].output, data.context_wrapper.usage.requests))
+            await tercet.ask("Give up?", id="go")
+            raise
+
+    drive(main, questions, store=sqlite_url)
+    cli(sqlite_url, "answer", "r", "go", "true")
+    with pytest.raises(agents.MaxTurnsExceeded):
+        drive(main, outcome, store=sqlite_url)
+    assert seen == [(True, "nothing", 1)] * 2
+    stored = cli(sqlite_url, "export", "--all")
+    assert "hunter2" not in stored and "Journaled" not in stored

@@ -1,7 +1,10 @@
 """What is particular to pydantic-ai."""
 
 import datetime
+import json
+import re
 import uuid
+from typing import Any
 
 import anyio
 import pydantic
@@ -22,11 +25,13 @@ from pydantic_ai import (
     UserPromptPart,
 )
 from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai.exceptions import ModelHTTPError, ModelRequestRejectedError
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.test import TestModel as CannedModel
 
 import tercet
+from tercet._journal import codec
 from tercet.graph import START, Command, StateGraph
 from tercet.integrations.pydantic_ai import durable
 from tercet.testing import check_recovery
@@ -400,3 +405,24 @@ def test_a_finished_call_stands_after_its_tool_is_withdrawn(server):
     server.faults += [None, 400]
     assert (retried(server, durable(agent)).output, paid) == ("paid", [1])
     assert server.requests[-1].tools == []
+
+
+def test_an_error_from_another_process_has_each_of_its_classes():
+    error = ModelHTTPError.for_category(ModelRequestRejectedError, status_code=400, model_name="m")
+    stored = re.sub(r"#\d+", "#0", json.dumps(codec.dump(error, Any)))
+    assert type(codec.load(json.loads(stored), exact=True)) is type(error)
+
+
+def test_a_validators_decision_about_a_finished_call_stands(server):
+    stock, agent = ["tea"], durable(Agent(MODEL, name="shop"))
+
+    def in_stock(context):
+        if not stock:
+            raise ModelRetry("No stock.")
+
+    agent.tool_plain(name="buy", args_validator=in_stock)(lambda: stock.pop())
+    buying = Reply(calls=[("buy", {})])
+    server.script = turns(buying, buying, echo)
+    server.faults += [None, None, 400]
+    output = retried(server, agent).output
+    assert output.startswith("tea ") and "No stock." in output

@@ -7,14 +7,21 @@ from operator import itemgetter
 from pathlib import Path
 
 import anyio
+import langgraph.graph
 import pytest
 from click.testing import CliRunner
 from deepagents import create_deep_agent
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_model_call, wrap_tool_call
+from langchain.agents.middleware import (
+    HumanInTheLoopMiddleware,
+    ToolCallLimitMiddleware,
+    wrap_model_call,
+    wrap_tool_call,
+)
 from langchain_mcp_adapters.client import MultiServerMCPClient
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_stream_writer
+from langgraph.errors import GraphRecursionError
 from langgraph.func import entrypoint
 from langgraph.func import task as langgraph_task
 from langgraph.graph import START, MessagesState, StateGraph
@@ -28,6 +35,7 @@ from tercet import Limit, Retry
 from tercet._cli import main
 from tercet.integrations.langgraph import durable
 from tests.integrations.langgraph.support import Log, line_of, paying, paying_once, report, running
+from tests.integrations.running import drive
 from tests.support.model_server import Reply, turns
 from tests.support.waiting import emits, until
 
@@ -479,3 +487,46 @@ def test_what_cannot_work_is_refused(model, charge):
         tercet.run(remembering, store=":memory:")
     with pytest.raises(tercet.CodecError, match="graph's state cannot be stored"):
         tercet.run(running(durable(line_of(lambda _: {"log": [sys.stdout]})), {}), store=":memory:")
+
+
+def test_a_limit_on_one_runs_calls_holds_when_the_graph_goes_on(server, model, charge, charges):
+    async def steer(run):
+        with pytest.raises(Exception, match="scripted status 400"):
+            await run.result()
+        await run.retry()
+        return await run.result()
+
+    server.script = turns(paying(1), paying(2), Reply("Done."))
+    server.faults += [None, 400]
+    agent = create_agent(model, [charge], middleware=[ToolCallLimitMiddleware(run_limit=1)])
+    result = drive(running(durable(agent), {"messages": "Pay"}), steer)
+    assert (list(result), [cents for cents, _ in charges]) == (["messages"], [1])
+
+
+def test_the_recursion_limit_starts_again_only_once_it_has_been_met():
+    steps, limit = [], {"recursion_limit": 4}
+
+    def step(state):
+        steps.append(1)
+        if len(steps) == 3:
+            raise ConnectionError
+
+    builder = langgraph.graph.StateGraph(Log).add_node(step).add_edge("__start__", "step")
+    graph = builder.add_edge("step", "step").compile()
+
+    @tercet.workflow
+    async def flow():
+        await durable(graph).ainvoke({}, limit)
+
+    async def steer(run):
+        counts = []
+        for error in (ConnectionError, GraphRecursionError, GraphRecursionError):
+            if counts:
+                await run.retry()
+            with pytest.raises(error):
+                await run.result()
+            counts.append(len(steps))
+        return counts
+
+    first, second, third = drive(flow, steer)
+    assert (first, second) == (3, 5) and third >= second + 4

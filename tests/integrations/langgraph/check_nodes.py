@@ -12,6 +12,7 @@ import pytest
 from deepagents import create_deep_agent
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware, SummarizationMiddleware
+from langgraph.channels import UntrackedValue
 from langgraph.config import get_stream_writer
 from langgraph_supervisor import create_supervisor
 from pydantic import BaseModel
@@ -156,6 +157,16 @@ def test_what_the_graph_adds_is_added_once():
     app = ours(theirs(lambda state: {"log": ["b"], "total": 2}), theirs(ship))
     result = app.invoke({"log": ["a"], "total": 1}, THREAD)
     assert result == {"log": ["a", "b"], "total": 3, "shipped": True}
+
+
+def test_only_the_keys_of_its_output_schema_leave_the_graph():
+    class Output(TypedDict):
+        shipped: bool
+
+    builder = langgraph.graph.StateGraph(Order, output_schema=Output)
+    builder.add_node("ship", lambda state: {"shipped": True, "approved": False})
+    result = ours(builder.add_edge(START, "ship").compile()).invoke({"approved": True}, THREAD)
+    assert (result["approved"], result["shipped"]) == (True, True)
 
 
 def test_each_send_adds_all_of_its_output():
@@ -419,6 +430,14 @@ def test_a_tools_sub_agent_remembers_its_conversation(build, server, model):
     app = ours(create_agent(model, [consult]), state=MessagesState)
     said = [app.invoke({"messages": each}, THREAD)["messages"][-1].text for each in "abc"]
     assert said == ["a", "ab", "abc"]
+
+
+def test_a_graph_that_remembers_forgets_its_untracked_values():
+    class State(Order):
+        count: Annotated[int, UntrackedValue]
+
+    app = ours(theirs(count, state=State, checkpointer=True))
+    assert [app.invoke({}, THREAD)["log"] for _ in range(2)] == [[1], [1, 1]]
 
 
 def test_a_graph_that_would_lose_its_memory_is_refused():

@@ -34,8 +34,7 @@ def describe_class(cls: type) -> dict[str, Json]:
     if cls.__module__ == "builtins" or cls.__module__.startswith("tercet."):
         return record
     # Another process may never make the class, or import its module.
-    bases = (class_name(base) for base in cls.__mro__[1:] if issubclass(base, BaseException))
-    record["bases"] = [name for name in bases if "#" not in name]
+    record["bases"] = _bases_of(cls)
     if cls not in _unique:
         _unique[cls] = _named(cls.__name__) == [cls]
     return record | {"unique": True} if _unique[cls] else record
@@ -43,13 +42,22 @@ def describe_class(cls: type) -> dict[str, Json]:
 
 def find_error_class(record: Json, hinted: Hinted) -> type | None:
     name = expect(record["class"], str)
-    if cls := find_class(name, hinted):
+    cls = find_class(name, hinted)
+    # A library may give a class the name of one of its bases, which is then found in its place.
+    if cls and not ("#" in name and class_name(cls) in record.get("bases", ())):
         return cls
     namesakes = _named(short(name).rpartition(".")[2])
+    if cls:
+        return next((each for each in namesakes if _bases_of(each) == record["bases"]), cls)
     # It was the only class of its name, one class has that name now, and the old one is gone.
     if record.get("unique") and len(namesakes) == 1 and not _may_be_imported(module_of(name)):
         return namesakes[0]
     return _remake(record, namesakes, hinted) if "#" in name or _is_unloaded(name) else None
+
+
+def _bases_of(cls: type) -> list[str]:
+    bases = (class_name(base) for base in cls.__mro__[1:] if issubclass(base, BaseException))
+    return [name for name in bases if "#" not in name]
 
 
 def _is_unloaded(name: str) -> bool:

@@ -100,6 +100,8 @@ class Observer(BaseCallbackHandler):
                 case [{"name": _, "args": _, "id": _}] | {"__type": _, "tool_call": _}:
                     self._sent.add(about["run_id"])
             node = about["metadata"]["langgraph_checkpoint_ns"]
+            if "|" not in node:
+                self._saver.check_step(about["metadata"]["langgraph_step"])
             await self._saver.before_node(node.rpartition("|")[0])
             if "|" in node:
                 self._node_ends[about["run_id"]] = begin_node(self._saver.state)

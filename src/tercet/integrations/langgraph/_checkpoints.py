@@ -6,7 +6,8 @@ A change is a list of its kind and its fields, each of them packed. Runs store t
   and then a pair of name and value for each channel that has changed.
 - `"writes"`: the namespace, the checkpoint's id, a task's id, its path, and then a pair of channel
   and value for each write.
-- `"pause"`: the number of a stretch of the graph that ended in a pause, and its outcome.
+- `"pause"`: the number of a stretch of the graph that ended in a pause, and its outcome. The
+  number is -1 if the graph has met its recursion limit.
 - `"effect"`: a node's task id, and the name of a call that it has finished and that cannot be
   replayed. With no name, the node may repeat its calls.
 """
@@ -43,6 +44,9 @@ class Checkpoints:
         self.finished: set[str] = set()
         #: By the namespace of each subgraph that remembers, the tasks that have called it here.
         self.callers: dict[str, set[str]] = {}
+        #: The step of the outermost graph's latest checkpoint, and the step that it last started
+        #: or went on from, other than after a crash. LangGraph's first checkpoint is at step -1.
+        self.step = self.first_step = -2
         self._packer = packer
         #: By namespace and then id, oldest first: a checkpoint, its metadata and its parent's id.
         self._checkpoints: dict[str, dict[str, tuple[str, str, str | None]]] = {}
@@ -73,6 +77,7 @@ class Checkpoints:
                 self.apply("writes", namespace, parent, "", "", *pairs)
             metadata = {key: each for key, each in metadata.items() if key != CALLER}
             self.apply("checkpoint", namespace, parent, checkpoint, metadata, *values.items())
+        self.first_step = self.step
 
     def get(self, config: RunnableConfig) -> CheckpointTuple | None:
         namespace, recall = namespace_of(config), self._packer.recall
@@ -100,6 +105,7 @@ class Checkpoints:
         keys, recall = list(map(self._packer.learn, fields)), self._packer.recall
         if kind == "pause":
             self.pauses[recall(keys[0])] = recall(keys[1])
+            self.first_step = self.step
             return
         if kind == "effect":
             task, name = map(recall, keys)
@@ -111,6 +117,8 @@ class Checkpoints:
             return
         namespace, parent, checkpoint = map(recall, keys[:3])
         self._checkpoints.setdefault(namespace, {})[checkpoint["id"]] = keys[2], keys[3], parent
+        if not namespace:
+            self.step = recall(keys[3])["step"]
         if is_remembered(namespace) and (caller := recall(keys[3]).get(CALLER)):
             self.callers.setdefault(namespace, set()).add(caller)
         for name, value in pairs:

@@ -13,7 +13,7 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 import attrs
-from langgraph.channels import DeltaChannel
+from langgraph.channels import DeltaChannel, UntrackedValue
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.pregel import Pregel
 
@@ -130,6 +130,9 @@ async def memory_of(
         values |= {name: state.values[name] for name in spread if name in state.values}
     versions = last.checkpoint["channel_versions"]
     kept = {name: value for name, value in values.items() if name in versions}
+    for name, channel in () if namespace else graph.channels.items():
+        if isinstance(channel, UntrackedValue):
+            kept.pop(name, None)
     return [{**last.checkpoint, "channel_values": {}}, dict(last.metadata), kept, *history]
 
 

@@ -15,6 +15,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool, StructuredTool, Tool
+from langgraph.channels import LastValue, UntrackedValue
 from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt
 from langgraph.func import task
@@ -49,7 +50,24 @@ def with_tasks(
         else:
             continue
         nodes[name] = node.copy({"bound": bound})
-    return graph.copy({"nodes": nodes})
+    copy = graph.copy({"nodes": nodes})
+    # The counts of a subgraph that remembers would go on from one of its calls to the next.
+    return copy if graph.checkpointer is True else keeping_counts(copy)
+
+
+def keeping_counts(graph: Pregel[Any, Any, Any, Any]) -> Pregel[Any, Any, Any, Any]:
+    """A copy whose checkpoints have the counts that LangGraph keeps only in memory.
+
+    LangChain's limits on the calls of one run are such counts, and would start again after a crash.
+    Other untracked values stay out of the journal, since they may be secrets or live objects.
+    """
+    counts = {
+        name: LastValue[Any](each.ValueType, name)
+        for name, each in graph.channels.items()
+        if isinstance(each, UntrackedValue) and each.guard
+        if each.ValueType in (int, dict[str, int])
+    }
+    return graph.copy({"channels": graph.channels | counts}) if counts else graph
 
 
 def _is_prebuilt_model_node(graph: Pregel[Any, Any, Any, Any], name: str) -> bool:

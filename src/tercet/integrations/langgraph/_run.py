@@ -18,7 +18,7 @@ import attrs
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs, var_child_runnable_config
 from langgraph.checkpoint.serde.types import INTERRUPT
-from langgraph.errors import ParentCommand, is_invalid_resume
+from langgraph.errors import GraphRecursionError, ParentCommand, is_invalid_resume
 from langgraph.pregel import Pregel
 from langgraph.types import Command
 
@@ -44,6 +44,7 @@ from tercet.integrations.langgraph._callbacks import Observer, StreamingObserver
 from tercet.integrations.langgraph._checkpoints import Memory
 from tercet.integrations.langgraph._direct_calls import OPTIONS, DirectCalls
 from tercet.integrations.langgraph._memory import memory_of, remembering, with_memory
+from tercet.integrations.langgraph._nodes import keeping_counts
 from tercet.integrations.langgraph._packing import Packer
 from tercet.integrations.langgraph._requests import CACHE
 from tercet.integrations.langgraph._saver import SAVER, JournalSaver
@@ -141,6 +142,10 @@ class GraphRun:
         direct = DirectCalls(self.graph.get_name(), saver, not self.is_unwrapped)
         try:
             outcome = await self._stream(input, direct)
+        except GraphRecursionError:
+            # As in LangGraph, whoever then continues the graph gets as many steps again.
+            await saver.pause(-1, None)
+            raise
         except UsageError:
             # The journal must show that the node has been refused, for the next attempt to go on.
             await saver.finish()
@@ -159,10 +164,13 @@ class GraphRun:
         kind = Observer if self.is_unwrapped else StreamingObserver
         observer = kind(self.graph.get_name(), direct)
         callbacks = [observer, Waiter(observer, direct)] if direct else [observer]
-        graph = self.graph.copy({"checkpointer": saver})
+        graph = keeping_counts(self.graph).copy({"checkpointer": saver})
         own: RunnableConfig = {"callbacks": [Turns(), *callbacks], "metadata": {IS_DURABLE: True}}
         config = merge_configs(self.config, own)
         config["configurable"] = self._configurable()
+        if saver is not None:
+            given = (var_child_runnable_config.get() or {}) | (graph.config or {}) | self.config
+            saver.recursion_limit = given.get("recursion_limit")
         outcome: dict[str, Any] = {"result": None}
         interrupts: dict[str, Any] | None = None
         namespace: Any
@@ -174,6 +182,7 @@ class GraphRun:
                 config,
                 context=self.context,
                 stream_mode=["values", "updates", "custom"],
+                output_keys=graph.output_channels,
                 subgraphs=True,
                 durability=None if saver is None else "sync",
             ):

@@ -29,6 +29,7 @@ from langgraph.checkpoint.base import (
     CheckpointMetadata,
     CheckpointTuple,
 )
+from langgraph.errors import GraphRecursionError
 
 from tercet._dsl.options import Retry
 from tercet._dsl.signatures import dump
@@ -73,6 +74,7 @@ class JournalSaver(BaseCheckpointSaver[int]):
         self.refusal: Exception | None = None
         #: The errors of direct calls, each with the policy by which its call is to be retried.
         self.retries: list[tuple[BaseException, Retry]] = []
+        self.recursion_limit: int | None = None
         self.loop = asyncio.get_running_loop()
         self._name = f"{name}.checkpoint"
         self._packer = packer
@@ -171,6 +173,14 @@ class JournalSaver(BaseCheckpointSaver[int]):
                 self._starting[namespace] = self.in_background(self._journal())
         if not namespace.startswith(self._blocking):
             await wait_for(self._starting.get(namespace))
+
+    def check_step(self, step: int) -> None:
+        """Apply the outermost graph's recursion limit, which LangGraph renews after a crash."""
+        if self.recursion_limit and step > self.saved.first_step + self.recursion_limit + 2:
+            raise GraphRecursionError(
+                f"Recursion limit of {self.recursion_limit} reached without hitting a stop "
+                "condition. You can increase the limit by setting the `recursion_limit` config key."
+            )
 
     def after_writes(self, metadata: dict[str, Any], end: Callable[[], Future[None]]) -> None:
         """Call `end` once the journal has the output of the node with this metadata."""

@@ -11,6 +11,7 @@ from typing import Any, Generic, NoReturn, TypeVar
 
 from agents import (
     Agent,
+    AgentsException,
     FunctionTool,
     InputGuardrailTripwireTriggered,
     OutputGuardrailTripwireTriggered,
@@ -32,7 +33,7 @@ from tercet._journal.codec import Json
 from tercet._journal.commands import digest
 from tercet.integrations._approvals import Stop, run_to_end
 from tercet.integrations._options import AgentOptions, CallOptions
-from tercet.integrations.openai_agents import _result
+from tercet.integrations.openai_agents import _errors, _result
 from tercet.integrations.openai_agents._scope import SCOPE, Scope
 from tercet.integrations.openai_agents._streamed import StreamedRun
 from tercet.integrations.openai_agents._team import Team, journaled_options
@@ -121,15 +122,19 @@ class DurableAgent(Generic[Context]):
         live = {"context": context, **options}
         if session := options.get("session"):
             live["session"] = session.session_id
-        end = await run_to_end(
-            self.wrapped.name,
-            _identity(given),
-            {"original_input": given},
-            functools.partial(self._proceed, team, context, options),
-            [context],
-            {name: value for name, value in live.items() if value is not None},
-        )
         named = _result.named_objects(team, options.get("run_config"))
+        try:
+            end = await run_to_end(
+                self.wrapped.name,
+                _identity(given),
+                {"original_input": given},
+                functools.partial(self._proceed, team, context, options),
+                [context],
+                {name: value for name, value in live.items() if value is not None},
+            )
+        except AgentsException as error:
+            _errors.attach(error, named, context)
+            raise
         fields = {name: _result.load(data, named) for name, data in end.value.items()}
         for kind, tripwire in _TRIPWIRES.items():
             if kind in fields:
@@ -199,6 +204,9 @@ class DurableAgent(Generic[Context]):
                 return Stop({}, {"input": _result.dump(error.guardrail_result)})
             except OutputGuardrailTripwireTriggered as error:
                 return Stop({}, {"output": _result.dump(error.guardrail_result)})
+            except Exception as error:
+                _errors.detach(error)
+                raise
             stop = _pause(result) if result.interruptions else _finish(result, session is None)
             if session is not None and stop.requests:
                 whole = stop.state["original_input"]

@@ -174,7 +174,7 @@ class _JournaledToolset(WrapperToolset[Any]):
                 args_validator=SchemaValidator(core_schema.any_schema()),
             )
             tools = tools | {name: stand_in}
-        return tools
+        return {name: _with_journaled_validator(name, tool) for name, tool in tools.items()}
 
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
@@ -207,6 +207,22 @@ class _JournaledToolset(WrapperToolset[Any]):
             for method, args, kwargs in () if has_run else actions:
                 if inspect.isawaitable(result := getattr(ctx, method)(*args, **kwargs)):
                     await result
+
+
+def _with_journaled_validator(name: str, tool: ToolsetTool[Any]) -> ToolsetTool[Any]:
+    """A validator may read a database, and so refuse a finished call when the loop runs again."""
+    if (validator := tool.args_validator_func) is None:
+        return tool
+
+    async def validate(ctx: RunContext[Any], /, **arguments: Any) -> None:
+        async def body() -> None:
+            if inspect.isawaitable(checked := validator(ctx, **arguments)):
+                await checked
+
+        call = functools.partial(call_step, f"{name}.args_validator", [ctx.tool_call_id])
+        await _run_user_code(ctx, [arguments], call, body)
+
+    return dataclasses.replace(tool, args_validator_func=validate)
 
 
 def _is_plain(tool: ToolsetTool[Any]) -> bool:
