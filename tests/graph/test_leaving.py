@@ -116,6 +116,61 @@ async def test_new_input_waits_for_the_def_node_and_keeps_its_result(saver, engi
     assert (result["log"], slow.starts) == (["slow", "slow", "after"], [1, 2])
 
 
+@pytest.mark.parametrize("calls", ["a graph", "a stream", "a workflow", "a graph in a task"])
+@pytest.mark.sampled("anyio_backend")
+async def test_a_def_node_finishes_what_it_has_called(saver, calls):
+    slow, starts = Slow(), []
+    inner = graph("> slow > second", slow=slow.node).compile()
+    first, second = tercet.task(slow.node), tercet.task(logs("second"))
+
+    @tercet.workflow
+    async def both(state):
+        return {"log": (await first(state))["log"] + (await second(state))["log"]}
+
+    @tercet.task
+    def tool(state):
+        return dict(inner.invoke(state))
+
+    call = {
+        "a graph": inner.invoke,
+        "a stream": lambda state: list(inner.stream(state, stream_mode="values"))[-1],
+        "a workflow": both,
+        "a graph in a task": tool,
+    }[calls]
+
+    def agent(state):
+        starts.append(state["x"])
+        return {"log": call({"x": state["x"]})["log"]}
+
+    app = graph("> agent > after", agent=agent).compile(saver)
+    async with leaving(app, lambda: slow.starts):
+        slow.gate.set()
+    state = await app.aget_state(THREAD)
+    assert (state.values["log"], state.next) == (["slow", "second"], ("after",))
+    assert (await app.ainvoke(None, THREAD))["log"] == ["slow", "second", "after"]
+    assert (starts, slow.starts) == ([1], [1])
+
+
+@pytest.mark.parametrize("how", ["closed", "displaced"])
+async def test_a_graph_in_a_def_node_does_not_wait_for_a_reader_that_has_left(saver, how):
+    def first(state, writer):
+        writer("a token")
+        return {"log": ["first"]}
+
+    def agent(state):
+        starts.append(state)
+        return inner.invoke({})
+
+    inner, starts = graph("> first > second", first=first).compile(), []
+    app = graph("> agent > after", agent=agent).compile(saver)
+    async with app.astream({}, THREAD, stream_mode="custom", subgraphs=True) as stream:
+        await anext(stream)
+        if how == "closed":
+            await stream.aclose()
+        result = await app.ainvoke(None, THREAD)
+    assert (result["log"], len(starts)) == (["first", "second", "after"], 1)
+
+
 @engines
 async def test_a_cancelled_async_node_starts_again_only_when_asked(saver, engine):
     events = []

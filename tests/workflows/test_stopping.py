@@ -183,8 +183,13 @@ async def test_an_outcome_after_the_engine_has_closed_is_kept(till, sqlite_url, 
     assert (await resumed(sqlite_url, main), till.executions()) == (error or "receipt", 1)
 
 
-async def test_a_thread_may_call_the_tasks_that_it_needs_to_finish(till, sqlite_url):
-    outer = task(lambda: echo(charge(till.folder)), name="outer")
+@pytest.mark.parametrize("in_a_workflow", [False, True])
+async def test_a_thread_may_call_the_tasks_that_it_needs_to_finish(till, sqlite_url, in_a_workflow):
+    @workflow
+    async def pass_on(receipt):
+        return await echo(receipt)
+
+    outer = task(lambda: (pass_on if in_a_workflow else echo)(charge(till.folder)), name="outer")
     async with tercet.open_engine(sqlite_url) as engine:
         await engine.start(calling(outer), run_id="r")
         await until(till.executions)

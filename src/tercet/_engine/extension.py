@@ -153,6 +153,12 @@ def attempt_paused() -> contextlib.AbstractContextManager[None]:
     return contextlib.nullcontext()
 
 
+def attempt_is_for_a_body() -> bool:
+    """Whether the calling task goes on in a run that is leaving, since a body needs it to."""
+    context = CURRENT.get()
+    return isinstance(context, TaskContext) and context.task_call.is_for_a_body
+
+
 # Using clients and runs without the workflows' code. Values are given as plain data, with their
 # hidden parts left out, so that no class of the user's has to be imported.
 

@@ -31,7 +31,7 @@ from tercet._engine.state.tracer import RunTrace
 from tercet._engine.tasks.events import EmitValue
 from tercet._errors import StoreError
 from tercet._journal.codec import Json
-from tercet._journal.entries import Entry, Kind, is_machine_call
+from tercet._journal.entries import Entry, Kind
 from tercet.stores._protocol import RunRow
 
 T = TypeVar("T")
@@ -224,7 +224,7 @@ class RunContext:
             return False
         if self.attendance.may_start_tasks and not self.owner.is_stopping:
             return True
-        return not is_machine_call(call_id)
+        return self.control.is_for_a_body(call_id)
 
     def skip_unfinished_bodies(self) -> None:
         self.skips_unfinished_bodies = True

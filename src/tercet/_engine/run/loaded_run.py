@@ -470,6 +470,9 @@ class LoadedRun:
         self._row_writer.describe(Status.RUNNING)
         self.context.writes.when_safe(then)
 
+    def is_for_a_body(self, call_id: str) -> bool:
+        return self.tasks.is_for_a_body(call_id)
+
     def made_progress(self) -> None:
         """The run has got past what it was doing in its last crash, if it was in one."""
         self._row_writer.reset_crashes()

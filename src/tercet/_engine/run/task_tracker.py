@@ -18,7 +18,7 @@ from tercet._engine.tasks.task_call import TaskCall
 from tercet._engine.tasks.task_state import SLACK
 from tercet._errors import RunHeld
 from tercet._journal.commands import RunTask
-from tercet._journal.entries import Entry, Kind
+from tercet._journal.entries import Entry, Kind, is_machine_call
 from tercet.stores import Status
 
 
@@ -44,6 +44,8 @@ class TaskTracker:
         self._run = run
         #: By scope, the tasks that its body has called, directly or not.
         self._under: dict[str, dict[TaskCall, None]] = {}
+        #: By scope, the tasks whose bodies have made calls.
+        self._by_scope: dict[str, TaskCall] = {}
         self._to_launch: list[TaskCall] = []
         #: A heap of the time of a task's next attempt, a tie-breaker, and the task.
         self._retries: list[tuple[float, int, TaskCall]] = []
@@ -139,6 +141,7 @@ class TaskTracker:
             if not self._under[scope]:
                 del self._under[scope]
         self.busy.pop(task, None)
+        self._by_scope.pop(task.scope, None)
         return task
 
     def stop(self) -> None:
@@ -167,6 +170,7 @@ class TaskTracker:
         """This task's body has made a durable call or got an outcome, so it may come to wait."""
         if (task := self.calls.get(call_id)) is not None:
             self.callers[task] = None
+            self._by_scope[task.scope] = task
 
     def update_waiting(self) -> bool:
         """Note which bodies only wait, and free their slots. True if more may come to wait."""
@@ -199,6 +203,15 @@ class TaskTracker:
     def is_idle(self) -> bool:
         """Whether no task has anything to do, unless its turn comes in a limit."""
         return not self.busy or self.limit_waits.accounts_for(len(self.busy))
+
+    def is_for_a_body(self, call_id: str) -> bool:
+        """Whether a body under way needs this call in order to finish.
+
+        A workflow or a graph that a body has called can stop between its tasks, unless that would
+        cut short a body which is not safe to stop.
+        """
+        callers = filter(None, map(self._by_scope.get, _scopes_above(call_id)))
+        return not is_machine_call(call_id) or any(each.is_unsafe_to_stop for each in callers)
 
     @property
     def is_under_way(self) -> bool:

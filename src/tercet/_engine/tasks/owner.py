@@ -79,6 +79,8 @@ class Tracker(Protocol):
 
     def waiting_changed(self, call_id: str, is_waiting: bool) -> None: ...
 
+    def is_for_a_body(self, call_id: str) -> bool: ...
+
     def fell_behind(self, call_id: str) -> None:
         """This task's body is behind the clock, so timers must let it catch up."""
 

@@ -32,7 +32,7 @@ from tercet._errors import CodecError, LimitExceeded, TaskFailed, TaskInterrupte
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import RunTask
-from tercet._journal.entries import Kind, is_machine_call
+from tercet._journal.entries import Kind
 from tercet._journal.payloads import AttemptFailed
 from tercet._machine.frames import explain_sharing
 
@@ -333,7 +333,7 @@ class TaskCall(TaskState):
     def is_under_way(self) -> bool:
         """Whether an attempt is executing, or is about to on behalf of another task's body."""
         if self.context is None:
-            return not is_machine_call(self.id) and self.owner.may_start(self.id)
+            return self.is_for_a_body and self.owner.may_start(self.id)
         return not (self.queued or self._is_paused)
 
     @property

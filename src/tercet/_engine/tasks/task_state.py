@@ -94,6 +94,10 @@ class TaskState:
         return self._cancelled
 
     @property
+    def is_for_a_body(self) -> bool:
+        return self._tracker.is_for_a_body(self.id)
+
+    @property
     def is_transaction(self) -> bool:
         return getattr(self.task, "_is_transaction", False)
 

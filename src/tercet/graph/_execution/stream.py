@@ -23,7 +23,7 @@ from tercet._dsl.loop import Loop
 from tercet._dsl.options import Backend
 from tercet._dsl.primitives import LoopEvent
 from tercet._dsl.signatures import dump
-from tercet._engine.extension import attempt_paused
+from tercet._engine.extension import attempt_is_for_a_body, attempt_paused
 from tercet._errors import InvalidArgument, RunCancelled
 from tercet._journal import codec
 from tercet._journal.codec import Json
@@ -78,7 +78,9 @@ class StreamListener:
         #: Whether the caller has stopped reading.
         self.abandoned = False
         self._loop: Loop | None = None
-        self._ended = False
+        self._ended = self._has_left = False
+        #: Whether its reader is the caller of a thread, and so not one of the run's own nodes.
+        self._is_threads = False
         #: The ids of the messages that the `messages` mode has shown.
         self.messages: set[str] = set()
         #: Set while the caller waits for a chunk, and while nodes wait for the caller.
@@ -171,12 +173,22 @@ class StreamListener:
 
     async def caught_up(self) -> None:
         assert self._loop is not None
-        if self.is_behind and self._loop.is_here:
-            if self._reader_ready is None:
-                self._reader_ready = self._loop.library.Event()
-            # The node has not started, and never will if the caller stops reading.
-            with attempt_paused():
+        if not (self.is_behind and self._loop.is_here):
+            return
+        if self._reader_ready is None:
+            self._reader_ready = self._loop.library.Event()
+        with attempt_paused():
+            if not self._has_left:
                 await self._reader_ready.wait()
+            # The node never starts if the reader has left, unless a `def` node has to finish.
+            if self._has_left and not (self._is_threads and attempt_is_for_a_body()):
+                await self._loop.library.sleep_forever()
+
+    def leave(self) -> None:
+        """The reader will take no more chunks."""
+        self._has_left = True
+        if self._reader_ready is not None:
+            self._reader_ready.set()
 
     def open(self, stop: Callable[[Exception], object]) -> Loop:
         self._loop, self._stop = Loop(), stop
@@ -184,7 +196,7 @@ class StreamListener:
         return self._loop
 
     def report_to(self, attended: Attended) -> None:
-        self._attended = attended if self.has_reader else None
+        self._attended, self._is_threads = attended if self.has_reader else None, True
 
     def _check_reader(self) -> None:
         if self._away_since is None or self._attended is None or self._loop is None:
@@ -252,11 +264,16 @@ class _Producer:
         self.loop = listener.open(self._fail)
         self.scope = self.loop.library.CancelScope()
         self.error: BaseException | None = None
+        self._listener = listener
         start_detached(functools.partial(self._run, listener, run), contextvars.copy_context())
 
     def _fail(self, error: Exception) -> None:
         self.error = error
+        self.cancel()
+
+    def cancel(self) -> None:
         self.scope.cancel()
+        self._listener.leave()
 
     async def _run(self, listener: StreamListener, run: Callable[[], Awaitable[object]]) -> None:
         branches, task = watched_branches(), self.loop.current_task()
@@ -310,7 +327,7 @@ class GraphStream:
     async def aclose(self) -> None:
         self._listener.abandoned = True
         if self._producer is not None:
-            self._producer.scope.cancel()
+            self._producer.cancel()
             with shielded():
                 await self._listener.done.wait()
 
@@ -323,7 +340,7 @@ class GraphStream:
     def _abandon(self) -> None:
         self._listener.abandoned = True
         if self._producer is not None:
-            self._producer.loop.call_soon(self._producer.scope.cancel)
+            self._producer.loop.call_soon(self._producer.cancel)
 
     __del__ = _abandon
 
