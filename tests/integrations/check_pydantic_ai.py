@@ -1,5 +1,6 @@
 """What is particular to pydantic-ai."""
 
+import contextlib
 import datetime
 import json
 import re
@@ -23,8 +24,9 @@ from pydantic_ai import (
     UsageLimitExceeded,
     UsageLimits,
     UserPromptPart,
+    capture_run_messages,
 )
-from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai.capabilities import AbstractCapability, ProcessHistory
 from pydantic_ai.exceptions import ModelHTTPError, ModelRequestRejectedError
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.function import FunctionModel
@@ -426,3 +428,39 @@ def test_a_validators_decision_about_a_finished_call_stands(server):
     server.faults += [None, None, 400]
     output = retried(server, agent).output
     assert output.startswith("tea ") and "No stock." in output
+
+
+@pytest.mark.parametrize("fault", [None, 400])
+def test_a_replay_captures_the_same_messages(server, sqlite_url, fault):
+    agent, seen = durable(Agent(MODEL, name="shop")), []
+
+    @tercet.workflow
+    async def shop():
+        with capture_run_messages() as messages, contextlib.suppress(ModelHTTPError):
+            await agent.run("hello")
+        seen.append([part.content for each in messages for part in each.parts])
+        await tercet.ask("Go on?", id="go")
+
+    server.script = turns(Reply("Hi."))
+    server.faults += [fault]
+    drive(shop, questions, store=sqlite_url)
+    cli(sqlite_url, "answer", "r", "go", "true")
+    drive(shop, outcome, store=sqlite_url)
+    assert seen == [["hello"] if fault else ["hello", "Hi."]] * 2
+
+
+@pytest.mark.parametrize("wrap", [durable, lambda agent: agent])
+def test_a_history_processors_agent_must_be_durable(server, wrap):
+    writer = wrap(Agent(MODEL, name="writer"))
+
+    async def summarize(messages):
+        await writer.run("Summarize.")
+        return messages
+
+    server.script = turns(Reply("Hi."))
+    agent = durable(Agent(MODEL, name="shop", capabilities=[ProcessHistory(summarize)]))
+    refusal = pytest.raises(tercet.UsageError, match="'shop' runs an agent that is not durable")
+    with contextlib.nullcontext() if wrap is durable else refusal:
+        server.faults += [None, 400]
+        retried(server, agent) if wrap is durable else twice(lambda: agent.run("hello"))
+    assert len(server.requests) == (3 if wrap is durable else 0)

@@ -73,6 +73,27 @@ def test_a_node_that_runs_again_repeats_no_model_call(is_async, backend, server,
     assert "3 model calls" in cli(sqlite_url, "show", "r")
 
 
+@pytest.mark.parametrize("later", ["Friday 1 January 2027, 09:00 AM", "a fine day"])
+def test_an_answer_is_never_taken_for_one_about_another_reply(later, server, model):
+    days = ["Thursday 31 December 2026, 11:59 PM", later, later]
+
+    async def node(state):
+        draft = (await model.ainvoke(f"It is {days.pop(0)}.")).text
+        return {"log": [draft, interrupt(draft), (await model.ainvoke("Thanks.")).text]}
+
+    async def steer(run):
+        await run.answer((await questions(run))[0].id, True)
+        if "fine" in later:
+            with pytest.raises(tercet.UsageError, match="asks its model something else"):
+                await run.result()
+            await run.retry()
+        return (await run.result())["log"]
+
+    server.script = lambda request: Reply(str(len(server.requests)))
+    expected = ["2", True, "3"] if "fine" in later else ["1", True, "2"]
+    assert drive(running(durable(line_of(node)), {}), steer) == expected
+
+
 def test_a_direct_call_that_failed_is_made_again_and_the_programs_cache_is_kept(server, model):
     async def node(state):
         return {"log": [(await model.ainvoke(each)).text for each in "aba"]}

@@ -21,11 +21,9 @@ from tercet._journal.commands import digest
 from tercet.integrations._calls import Body
 from tercet.integrations._changes import keeping_changes
 from tercet.integrations._options import CallOptions
+from tercet.integrations.langgraph._checkpoints import RETRY
 from tercet.integrations.langgraph._saver import SAVER
 from tercet.integrations.langgraph._steps import begin_task, current_step
-
-#: Starts the id of an interrupt whose value is the seconds to wait before a retry.
-RETRY = "retry-"
 
 
 class Paused(Exception):

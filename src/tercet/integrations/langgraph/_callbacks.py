@@ -22,7 +22,7 @@ from tercet.integrations._changes import begin_node
 from tercet.integrations._options import IncompleteReply
 from tercet.integrations._threads import THREAD
 from tercet.integrations.langgraph._direct_calls import OPTIONS, TOOL_TASK, DirectCalls
-from tercet.integrations.langgraph._requests import STARTED
+from tercet.integrations.langgraph._requests import STARTED, Request
 from tercet.integrations.langgraph._saver import wait_for
 from tercet.integrations.langgraph._stand_ins import StandIn
 from tercet.integrations.langgraph._steps import is_in_graphs_task, running_loop, step_of
@@ -50,7 +50,7 @@ class _Call:
     is_streamed: bool = False
     is_whole_node: bool = False
 
-    def look_up(self, request: str, is_async: bool) -> Future[list[Any] | None] | None:
+    def look_up(self, request: Request, is_async: bool) -> Future[list[Any] | None] | None:
         self.has_asked_cache = True
         if self.direct:
             self.stand_in = self.direct.begin_model(self.metadata, request, is_async)
@@ -100,6 +100,8 @@ class Observer(BaseCallbackHandler):
                 case [{"name": _, "args": _, "id": _}] | {"__type": _, "tool_call": _}:
                     self._sent.add(about["run_id"])
             node = about["metadata"]["langgraph_checkpoint_ns"]
+            if self._direct:
+                self._direct.begin_node(node)
             if "|" not in node:
                 self._saver.check_step(about["metadata"]["langgraph_step"])
             await self._saver.before_node(node.rpartition("|")[0])

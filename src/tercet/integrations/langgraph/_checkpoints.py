@@ -10,6 +10,8 @@ A change is a list of its kind and its fields, each of them packed. Runs store t
   number is -1 if the graph has met its recursion limit.
 - `"effect"`: a node's task id, and the name of a call that it has finished and that cannot be
   replayed. With no name, the node may repeat its calls.
+- `"request"`: a node's task id, and the identity and the outline of a request that it has made of a
+  model. With no identity, the node's earlier requests no longer count.
 """
 
 from __future__ import annotations
@@ -28,6 +30,8 @@ from tercet.integrations.langgraph._packing import Packer
 Memory: TypeAlias = dict[str, list[Any]]
 #: In the metadata of such a graph's checkpoint: the id of the task that has called the graph.
 CALLER = "tercet_caller"
+#: Starts the id of an interrupt whose value is the seconds to wait before a retry.
+RETRY = "retry-"
 
 
 class Checkpoints:
@@ -40,6 +44,10 @@ class Checkpoints:
         self.answered: set[str] = set()
         #: By a task's id, the names of its "effects", until it has written its outcome.
         self.effects: dict[str, set[str]] = {}
+        #: By a task's id: the outline of each request that it has made, by that request's identity.
+        self._requests: dict[str, dict[str, str]] = {}
+        #: The same for the requests that came before the task's latest question.
+        self.before_question: dict[str, dict[str, str]] = {}
         #: The tasks that have written an outcome other than an interrupt.
         self.finished: set[str] = set()
         #: By the namespace of each subgraph that remembers, the tasks that have called it here.
@@ -107,6 +115,13 @@ class Checkpoints:
             self.pauses[recall(keys[0])] = recall(keys[1])
             self.first_step = self.step
             return
+        if kind == "request":
+            task, identity, outline = map(recall, keys)
+            if identity:
+                self._requests.setdefault(task, {})[identity] = outline
+            else:
+                self._requests[task], self.before_question[task] = {}, {}
+            return
         if kind == "effect":
             task, name = map(recall, keys)
             self.effects[task] = self.effects.get(task, set()) | {name} if name else set()
@@ -142,6 +157,8 @@ class Checkpoints:
         for interrupt in (
             self._packer.recall(by_channel[INTERRUPT]) if INTERRUPT in by_channel else ()
         ):
+            if not interrupt.id.startswith(RETRY):
+                self.before_question[task] = dict(self._requests.get(task, {}))
             if self._raised_by.setdefault(interrupt.id, task) == task:
                 self.answered.discard(interrupt.id)
 

@@ -26,6 +26,7 @@ from tercet._journal.commands import digest
 from tercet.integrations._calls import Body, call_model, call_step
 from tercet.integrations._options import AgentOptions, CallOptions
 from tercet.integrations.langgraph._checkpoints import task_of
+from tercet.integrations.langgraph._requests import Request
 from tercet.integrations.langgraph._saver import JournalSaver
 from tercet.integrations.langgraph._stand_ins import StandIn
 from tercet.integrations.langgraph._steps import running_loop, step_of
@@ -47,8 +48,16 @@ class DirectCalls:
         self._is_strict = is_strict
         #: By the namespace of a sub-agent, the place in a limit that its caller lends to it.
         self._lent: dict[str, asyncio.Lock] = {}
+        #: By a node's namespace, those of its `before_question` requests that it has yet to repeat.
+        self._expected: dict[str, dict[str, str]] = {}
 
-    def begin_model(self, metadata: dict[str, Any], request: str, is_async: bool) -> StandIn | None:
+    def begin_node(self, node: str) -> None:
+        if requests := self.saver.saved.before_question.get(task_of(node)):
+            self._expected[node] = dict(requests)
+
+    def begin_model(
+        self, metadata: dict[str, Any], request: Request, is_async: bool
+    ) -> StandIn | None:
         if self.saver.is_blocked_by(_node_of(metadata), is_sync=not is_async):
             self.check_unjournaled_model(
                 metadata,
@@ -61,8 +70,27 @@ class DirectCalls:
         own = self._options(metadata, options.model, options.has_model_retry, "its model")
         call = functools.partial(call_model, name, [])
         # With a step of its own, a call is never compared with those that asked something else.
-        step = f"{step_of(metadata)}/{request}"
+        step = f"{step_of(metadata)}/{self._identity_of(metadata, request)}"
         return self._stand_in(metadata, step, call, own, is_async)
+
+    def _identity_of(self, metadata: dict[str, Any], request: Request) -> str:
+        """A node that goes on after a question must get the replies that the answer was about."""
+        node, identity = _node_of(metadata), request.identity
+        known = self.saver.saved.before_question.get(task_of(node), {})
+        if (expected := self._expected.get(node, {})) and identity not in known:
+            alike = [each for each, outline in list(expected.items()) if outline == request.outline]
+            if len(alike) != 1:
+                self.saver.note_request(node, "", "")
+                raise self._refusal(
+                    f"Node {metadata.get('langgraph_node')!r} has run again after its interrupt, "
+                    "and asks its model something else than before. The answer may have been about "
+                    "the first reply. Build the prompt in an earlier node, or get what varies from "
+                    "a `@tercet.task`. Continue or retry the run to go on with a new reply."
+                )
+            (identity,) = alike
+        expected.pop(identity, None)
+        self.saver.note_request(node, identity, request.outline)
+        return identity
 
     def check_unjournaled_model(self, metadata: dict[str, Any], what: str, cure: str) -> None:
         # A sub-agent that is wrapped may have options, which could not apply.

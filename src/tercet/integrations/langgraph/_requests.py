@@ -9,7 +9,7 @@ import re
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from langchain_core.caches import BaseCache
 from langchain_core.globals import get_llm_cache, set_llm_cache
@@ -23,10 +23,23 @@ _TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 #: A time within this many seconds of the present is taken to mean "now".
 _JUST_NOW = 120
+#: The parts of dates, times and ids, in any format.
+_VARYING = re.compile(
+    r"\b[\da-f]{8}(-?[\da-f]{4}){6}\b|\d+|\b([AP]M"
+    r"|(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
+    r"|(Mon|Tue|Wed|Thu|Fri|Sat|Sun)([a-z]{0,3}day)?)\b"
+)
+
+
+class Request(NamedTuple):
+    #: A digest of what is asked of which model.
+    identity: str
+    #: The same, without the parts of dates, times and ids, or any other number.
+    outline: str
 
 
 class ModelCall(Protocol):
-    def look_up(self, request: str, is_async: bool) -> Future[list[Any] | None] | None:
+    def look_up(self, request: Request, is_async: bool) -> Future[list[Any] | None] | None:
         """Begin the call, which gives None or a list of its recorded result. None if it cannot."""
 
     def abandon(self) -> None: ...
@@ -44,7 +57,7 @@ class _JournalCache(BaseCache):
 
     def lookup(self, prompt: str, llm_string: str) -> Sequence[Generation] | None:
         call = _next_call()
-        begun = call and call.look_up(_identity(prompt, llm_string), is_async=False)
+        begun = call and call.look_up(_request(prompt, llm_string), is_async=False)
         if begun and (recorded := begun.result()):
             return _generations(*recorded)
         return self.wrapped.lookup(prompt, llm_string) if self.wrapped else None
@@ -52,7 +65,7 @@ class _JournalCache(BaseCache):
     async def alookup(self, prompt: str, llm_string: str) -> Sequence[Generation] | None:
         if call := _next_call():
             try:
-                recorded = await wait_for(call.look_up(_identity(prompt, llm_string), True))
+                recorded = await wait_for(call.look_up(_request(prompt, llm_string), True))
             except BaseException:
                 call.abandon()
                 raise
@@ -85,14 +98,15 @@ def _generations(recorded: list[Any]) -> list[Generation]:
     return [ChatGeneration(message=each, generation_info=info) for each, info in recorded]
 
 
-def _identity(prompt: str, model: str) -> str:
+def _request(prompt: str, model: str) -> Request:
     """What is asked of which model, without what differs each time that a node runs."""
     fields = "type", "content", "name", "tool_calls"
     messages = [
         [each.get("kwargs", {}).get(name) for name in fields] for each in json.loads(prompt)
     ]
     said = _TIME.sub(_unless_now, json.dumps(messages, sort_keys=True))
-    return digest(said, _ADDRESS.sub("", model), size=12)
+    model = _ADDRESS.sub("", model)
+    return Request(*(digest(each, model, size=12) for each in (said, _VARYING.sub("", said))))
 
 
 def _unless_now(match: re.Match[str]) -> str:

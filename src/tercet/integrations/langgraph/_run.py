@@ -39,9 +39,8 @@ from tercet.integrations._changes import (
 )
 from tercet.integrations._options import AgentOptions
 from tercet.integrations.langgraph._answers import ask_about, pass_breakpoint
-from tercet.integrations.langgraph._attempts import RETRY
 from tercet.integrations.langgraph._callbacks import Observer, StreamingObserver, Waiter
-from tercet.integrations.langgraph._checkpoints import Memory
+from tercet.integrations.langgraph._checkpoints import RETRY, Memory
 from tercet.integrations.langgraph._direct_calls import OPTIONS, DirectCalls
 from tercet.integrations.langgraph._memory import memory_of, remembering, with_memory
 from tercet.integrations.langgraph._nodes import keeping_counts

@@ -192,6 +192,11 @@ class JournalSaver(BaseCheckpointSaver[int]):
             self._change("effect", task_of(node), name)
         return self.in_background(self._journal())
 
+    def note_request(self, node: str, identity: str, outline: str) -> None:
+        """Note a "request" of the node with this namespace. Its next writes will journal that."""
+        with self._lock:
+            self._change("request", task_of(node), identity, outline)
+
     def is_blocked_by(self, node: str, is_sync: bool) -> bool:
         """Whether the loop is blocked until the calling code, which is in `node`, has returned."""
         if node.startswith(self._blocking):
@@ -242,6 +247,8 @@ class JournalSaver(BaseCheckpointSaver[int]):
     async def finish(self) -> None:
         for future in list(self._under_way):
             await wait_for(future)
+        if self.refusal is not None:
+            await wait_for(self.in_background(self._journal()))
         self._check_refusal()
 
     # Reading and changing what is saved.

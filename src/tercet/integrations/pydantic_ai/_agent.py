@@ -34,6 +34,7 @@ from tercet.integrations._changes import in_own_sequence
 from tercet.integrations._delegation import called_by
 from tercet.integrations._options import AgentOptions, CallOptions
 from tercet.integrations.pydantic_ai._capability import Journaling, counting_apart, questions_in
+from tercet.integrations.pydantic_ai._captured import claim_capture, messages_of, noting_in_errors
 from tercet.integrations.pydantic_ai._plain_agents import as_durable_agent
 
 Deps = TypeVar("Deps")
@@ -117,19 +118,30 @@ class DurableAgent(Generic[Deps, Output]):
         """
         options = {name: value for name, value in options.items() if value is not None}
         messages, identity, live = _described(user_prompt, options)
-        spent = RunUsage()
+        spent, captured = RunUsage(), claim_capture()
 
         async def proceed(start: Stop, answers: list[bool]) -> Stop:
-            if "usage" not in options:
-                return await self._proceed(user_prompt, options, start, answers)
-            with counting_apart(options["usage"], spent) as own:
-                return await self._proceed(user_prompt, options | {"usage": own}, start, answers)
+            with noting_in_errors(captured is not None):
+                if "usage" not in options:
+                    return await self._proceed(user_prompt, options, start, answers)
+                with counting_apart(options["usage"], spent) as own:
+                    return await self._proceed(
+                        user_prompt, options | {"usage": own}, start, answers
+                    )
 
         state, changeable = {"messages": messages}, [options.get("deps"), spent]
-        end = await run_to_end(self._name, identity, state, proceed, changeable, live)
+        try:
+            end = await run_to_end(self._name, identity, state, proceed, changeable, live)
+        except Exception as error:
+            if captured is not None:
+                captured += messages_of(error)
+            raise
         if "usage" in options:
             options["usage"].incr(spent)
-        return _load_result(end.state, end.value)
+        result: AgentRunResult[Output] = _load_result(end.state, end.value)
+        if captured is not None:
+            captured += result.all_messages()
+        return result
 
     def run_sync(
         self, user_prompt: str | Sequence[UserContent] | None = None, **options: Any
@@ -202,8 +214,7 @@ class DurableAgent(Generic[Deps, Output]):
                 "run_id": None,
             }
         try:
-            with as_durable_agent():
-                result = await self.wrapped.run(prompt, **options)
+            result = await self.wrapped.run(prompt, **options)
         except RunCancelled as cancelled:
             if journaling.pending is None:
                 raise

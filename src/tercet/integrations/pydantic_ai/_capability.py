@@ -19,6 +19,7 @@ from pydantic_ai import (
     FunctionToolset,
     ModelMessage,
     ModelMessagesTypeAdapter,
+    ModelRequestNode,
     ModelResponse,
     ModelSettings,
     PartDeltaEvent,
@@ -90,6 +91,13 @@ class Journaling(AbstractCapability[Any]):
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
         return _JournaledToolset(toolset, self)
+
+    async def wrap_node_run(
+        self, ctx: RunContext[Any], *, node: Any, handler: Callable[[Any], Awaitable[Any]]
+    ) -> Any:
+        """The code that prepares a request, such as a history processor, may run an agent."""
+        run = functools.partial(handler, node)
+        return await (refusing_plain_agents(run) if isinstance(node, ModelRequestNode) else run())
 
     async def before_tool_execute(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: object, args: dict[str, Any]
