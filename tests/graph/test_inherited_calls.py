@@ -7,7 +7,7 @@ import anyio
 import pytest
 
 import tercet
-from tercet.graph import Command, interrupt
+from tercet.graph import Command, InvalidUpdateError, RetryPolicy, interrupt
 from tests.graph.support import THREAD, graph, questions
 
 
@@ -107,13 +107,91 @@ def test_a_call_whose_arguments_an_edit_has_changed_is_a_new_call(saver, effects
 
 def test_a_subgraph_whose_input_was_edited_starts_afresh(saver, effects):
     async def pay(state):
-        await effects.do(state["x"])
+        effects.append(state["x"])
 
     inner = graph("> pay > ship", pay=pay, ship=lambda state: effects.fail_once()).compile()
     app = failed(graph("> shop", shop=inner), saver)
     app.update_state(THREAD, {"x": 2})
     app.invoke(None, THREAD)
     assert effects == [1, 2]
+
+
+@pytest.mark.parametrize("done", ["task", "answer"])
+@pytest.mark.parametrize("how", ["edit", "command"])
+def test_an_edit_that_would_make_a_subgraph_repeat_its_work_is_refused(saver, effects, done, how):
+    async def pay(state):
+        effects.append(interrupt("?")) if done == "answer" else await effects.do("pay")
+        effects.fail_once()
+        return {"log": [state["x"]]}
+
+    app = graph("> shop", shop=graph("> pay", pay=pay).compile()).compile(saver)
+    with pytest.raises(OSError, match="down"):
+        app.invoke(app.invoke({"x": 1}, THREAD) and Command(resume="yes"), THREAD)
+    with pytest.raises(InvalidUpdateError, match="'shop' takes 'x' as input"):
+        if how == "edit":
+            app.update_state(THREAD, {"x": 2})
+        app.invoke(Command(update={"x": 2}), THREAD)
+    app.update_state(app.get_state(THREAD).tasks[0].state, {"x": 2})
+    assert app.invoke(None, THREAD)["log"] == [2]
+    assert effects == (["pay"] if done == "task" else ["yes", "yes"])
+
+
+def transfer(effects):
+    async def node(state):
+        await effects.do(interrupt("To whom?"))
+        receipt = interrupt("A receipt?")
+        effects.fail_once()
+        return {"log": [receipt]}
+
+    return node
+
+
+def placed(node, place, **options):
+    inner = graph("> node", node=node).compile()
+
+    async def call(state):
+        return await inner.ainvoke({})
+
+    outer = {"root": node, "subgraph": inner, "call": call}[place]
+    return graph("> outer", outer=outer, options={"outer": options})
+
+
+@pytest.mark.parametrize("place", ["root", "subgraph", "call"])
+def test_a_node_keeps_its_answers_in_each_new_turn(saver, scheduler, effects, place):
+    app = placed(transfer(effects), place).compile(saver, scheduler=scheduler)
+    app.invoke({}, THREAD)
+    assert questions(app.invoke(Command(resume="ada"), THREAD)) == ["A receipt?"]
+    app.cancel(THREAD)
+    with pytest.raises(OSError, match="down"):
+        app.invoke(Command(resume="yes"), THREAD)
+    app.update_state(THREAD, None if place == "subgraph" else {"x": 1})
+    assert app.invoke(None, THREAD)["log"] == ["yes"] and effects == ["ada"]
+
+
+def test_a_retried_subgraph_keeps_its_nodes_answers(saver, effects):
+    policy = RetryPolicy(initial_interval=0, retry_on=OSError)
+    app = placed(transfer(effects), "subgraph", retry_policy=policy).compile(saver)
+    app.invoke({}, THREAD)
+    app.invoke(Command(resume="ada"), THREAD)
+    assert app.invoke(Command(resume="yes"), THREAD) == {"log": ["yes"]} and effects == ["ada"]
+
+
+def test_an_answer_never_goes_to_another_question_of_a_node_that_starts_afresh(saver, effects):
+    async def book(state):
+        try:
+            await effects.do(await tercet.ask("To whom?"))
+            await tercet.ask("A receipt?")
+        finally:
+            with anyio.CancelScope(shield=True):
+                await effects.do("clean up")
+
+    app = graph("> book", book=book).compile(saver)
+    app.invoke({}, THREAD)
+    app.invoke(Command(resume="ada"), THREAD)
+    app.cancel(THREAD)
+    with pytest.warns(UserWarning, match="no open interrupt to resume"):
+        assert questions(app.invoke(Command(resume="yes"), THREAD)) == ["To whom?"]
+    assert effects == ["ada", "clean up"]
 
 
 def test_a_fork_runs_its_tasks_again(saver, effects):

@@ -50,7 +50,7 @@ from tercet._engine.series.series import Caller, Series
 from tercet._engine.series.tree import RunQuestion, TreeStatus, is_still, read_tree, tree_of
 from tercet._engine.state.creation import DEFAULT_QUEUE, PLACED
 from tercet._engine.state.inherited_records import inherited_records
-from tercet._engine.state.kept_records import calls_in, open_in
+from tercet._engine.state.kept_records import calls_in, has_records, open_in
 from tercet._engine.state.messages import ANSWERS, RunDetail
 from tercet._engine.state.meter import Meter
 from tercet._engine.state.published import Published
@@ -112,6 +112,7 @@ __all__ = [
     "delete_series",
     "export",
     "free_before_exit",
+    "has_records",
     "import_documents",
     "import_runs",
     "inherited_records",

@@ -168,6 +168,11 @@ def kept_dependants(run_id: str, created: Entry) -> list[str]:
     return _extras_in(Origin.load(run_id, created.data).kept).get("dependants", [])
 
 
+def has_records(kept: Json) -> bool:
+    """Whether an `Origin.kept` has the record of any call."""
+    return bool(kept and kept[1])
+
+
 def _extras_in(kept: Json) -> Extras:
     extras: Extras = kept[2] if kept and kept[2:] else {}
     return extras

@@ -33,7 +33,7 @@ from tercet.graph._execution.place import Place
 from tercet.graph._execution.subgraphs import GraphEnding, Progress
 from tercet.graph._execution.timeouts import timed_out
 from tercet.graph._model.definition import Graph, Node
-from tercet.graph._model.sameness import began_in_version_1
+from tercet.graph._model.sameness import began_in_version_1, follows_rule
 from tercet.graph._model.stamps import Stamp, is_stamping, stamp_at
 from tercet.graph._model.state_classes import ROOT
 from tercet.graph._scheduling.base import RunOptions, Underway, restore_node_runs
@@ -156,6 +156,8 @@ class GraphRunner:
         self.previews: Mapping[tuple[int, ...], Preview] = parent[0].previews if parent else {}
         if self.path in self.previews:
             graph_state.preview = self.previews[self.path]
+        #: By `answers_key`, what nodes were answered in an earlier turn or attempt of their graph.
+        self.earlier_answers: dict[str, list[Any]] = parent[0].earlier_answers if parent else {}
         #: The route of `START`, if it is known already.
         self.entry: list[str] | None = None
         self.branches = 0
@@ -415,6 +417,9 @@ class GraphRunner:
         if answers is not None and node_run.question is not None:
             self._restartable[node_run.id] = answers
             answers += await self._await_answer(node_run, *node_run.question)
+        elif answers is None and self.earlier_answers:
+            earlier = self.earlier_answers.pop(answers_key(self.key_of(node_run), bool(error)), ())
+            answers = [*earlier] if earlier and follows_rule("keep answers") else None
         answers = answers or []
         # A restart would lose the outcome that is being routed, or the error that is being handled.
         if updates is None and node is self.graph.nodes.get(node_run.node):
@@ -423,48 +428,55 @@ class GraphRunner:
             self._restartable.pop(node_run.id, None)
         outcome: NodeOutcome
         first_state = node_run.state
-        while True:
-            node_context = NodeContext(
-                node.spec,
-                self.call,
-                self.key_of(node_run),
-                self._root or node_run.id,
-                self.graph_state.step + 1,
-                node_run.state,
-                self.node_runner.stored,
-                [node_run.arg] if node_run.batch else None,
-                updates,
-                answers,
-                stamp,
-                remaining=self.scheduler.limit - node_run.spent,
-                error=error,
-                place=self.place,
-                first_state=first_state,
-            )
-            if (node.retry or node.timeout) and (
-                len(node.retry) > 1 or not self.node_runner.stored
-            ):
-                outcome = await self._run_attempts(
-                    node,
-                    node_context.key,
-                    self.node_runner.execute,
-                    node,
-                    node_context,
-                    self._slots,
+        try:
+            while True:
+                node_context = NodeContext(
+                    node.spec,
+                    self.call,
+                    self.key_of(node_run),
+                    self._root or node_run.id,
+                    self.graph_state.step + 1,
+                    node_run.state,
+                    self.node_runner.stored,
+                    [node_run.arg] if node_run.batch else None,
+                    updates,
+                    answers,
+                    stamp,
+                    remaining=self.scheduler.limit - node_run.spent,
+                    error=error,
+                    place=self.place,
+                    first_state=first_state,
                 )
-            else:
-                outcome = await self.node_runner.execute(node, node_context, self._slots)
-            if node_run.id not in self.graph_state.node_runs:
-                return outcome
-            if "drained" in outcome:
-                await self._ask(self._question(node_run, "") + DRAINED, {"drained": node_run.node})
-                continue
-            if "interrupt" not in outcome:
-                return outcome
-            if "refused" in outcome:
-                answers.pop()
-            number = len(answers) if error is None else f"handler {len(answers)}"
-            answers += await self._interrupt(node_run, outcome["interrupt"][0], number)
+                if (node.retry or node.timeout) and (
+                    len(node.retry) > 1 or not self.node_runner.stored
+                ):
+                    outcome = await self._run_attempts(
+                        node,
+                        node_context.key,
+                        self.node_runner.execute,
+                        node,
+                        node_context,
+                        self._slots,
+                    )
+                else:
+                    outcome = await self.node_runner.execute(node, node_context, self._slots)
+                if node_run.id not in self.graph_state.node_runs:
+                    return outcome
+                if "drained" in outcome:
+                    await self._ask(
+                        self._question(node_run, "") + DRAINED, {"drained": node_run.node}
+                    )
+                    continue
+                if "interrupt" not in outcome:
+                    return outcome
+                if "refused" in outcome:
+                    answers.pop()
+                number = len(answers) if error is None else f"handler {len(answers)}"
+                answers += await self._interrupt(node_run, outcome["interrupt"][0], number)
+        except BaseException:
+            if answers:
+                self.earlier_answers[answers_key(self.key_of(node_run), bool(error))] = answers
+            raise
 
     async def _run_attempts(
         self, node: Node, key: str, attempt: Callable[..., Any], *args: Any
@@ -680,7 +692,7 @@ class GraphRunner:
 
     async def _await_answer(self, node_run: NodeRun, question: str, value: Any) -> list[Any]:
         answer = await self._ask(question, value)
-        self.graph_state.answered(node_run)
+        self.graph_state.answered(node_run, bool(answer))
         self._decide_or_fail(self.scheduler.wake, node_run)
         if reporter := self.reporter:
             reporter.started(node_run, self.key_of(node_run))
@@ -704,6 +716,11 @@ class GraphRunner:
 def question_id(root: int, key: str, number: object) -> str:
     """The id of a node run's question, given the id of the outermost node run and its own key."""
     return f"{root:08x}{digest(key, str(number), size=12)}"
+
+
+def answers_key(key: str, is_handler: bool) -> str:
+    """Names the answers of the node run with this key, or those of its error handler."""
+    return f"{key} handler" if is_handler else key
 
 
 def root_of(question: str) -> int | None:

@@ -105,6 +105,8 @@ class NodeRun:
     #: The id and the value of its open interrupt, and of its latest one.
     question: tuple[str, Any] | None = None
     asked: tuple[str, Any] | None = None
+    #: For a reader: the id and the answer of each interrupt so far. Replace it to change it.
+    answers: Sequence[Sequence[Any]] = ()
     error: str | None = None
     #: The state that it runs on.
     state: Values = attrs.Factory(dict)
@@ -258,8 +260,9 @@ class GraphState:
         self._note("ask", node_run.id, question)
         node_run.question = node_run.asked = (question, value)
 
-    def answered(self, node_run: NodeRun) -> None:
-        self._note("answered", node_run.id)
+    def answered(self, node_run: NodeRun, has_answer: bool = False) -> None:
+        """Close an interrupt. If it `has_answer`, that is in the change's journal entry."""
+        self._note("answered", node_run.id, *([1] if has_answer else ()))
         node_run.question = None
 
     def fail(self, node_run: NodeRun, error: str) -> None:

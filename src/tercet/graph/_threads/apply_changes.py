@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
+from itertools import takewhile
 from typing import Any, TypeAlias
 
 import attrs
@@ -14,6 +15,7 @@ import attrs
 from tercet._errors import JournalError
 from tercet._journal import codec, rewind
 from tercet._journal.entries import Entry, Kind, Origin
+from tercet._journal.payloads import Received
 from tercet._machine.environment import facts_in
 from tercet.graph._model.schema import Fold
 from tercet.graph._model.stamps import stamp_at
@@ -236,8 +238,14 @@ class ChangeApplier:
                 self._forget_subgraphs(number)
             case ["ask", number, question]:
                 self._node_results[number] = known[number]
+                if answers := known[number].answers:
+                    # It is asked again if its answer was refused, or in a fork.
+                    known[number].answers = [*takewhile(lambda it: it[0] != question, answers)]
                 graph_state.ask(known[number], question, codec.load(entry.data)["interrupt"][0])
-            case ["answered", number]:
+            case ["answered", number, *has_answer]:
+                if has_answer and (asked := known[number].asked):
+                    answer = codec.load(Received(*entry.data).messages[0])
+                    known[number].answers = [*known[number].answers, [asked[0], answer]]
                 graph_state.answered(known[number])
             case ["fail", number, error]:
                 self._node_results[number] = known[number]

@@ -61,6 +61,7 @@ class TurnMemory:
         continues_calls: bool,
         stream: CheckpointStream,
         kept: dict[str, Called],
+        answers: dict[str, list[Any]],
     ) -> None:
         """`read` gives the thread's state as it is committed now. It blocks."""
         #: Whether an earlier turn has left calls of graphs for this one to continue.
@@ -68,6 +69,8 @@ class TurnMemory:
         self.stream = stream
         #: By call id, the calls that were paused when the turn last restarted, as they were then.
         self.kept = kept
+        #: The turn's `answers`.
+        self.answers = answers
         self._read = read
         self._lock = threading.Lock()
         #: What has been saved since the turn was loaded, which may not be committed yet.
@@ -263,6 +266,7 @@ class GraphInNode:
             runner = GraphRunner(graph, progress.graph_state, *how, key, node_context.root)
             runner.progress = progress.inner
             runner.scheduler.renew(self.run_options)
+            runner.earlier_answers.update(self.memory.answers)
         else:
             saved = beginning["saved"]
             runner = GraphRunner.begin(

@@ -1,81 +1,135 @@
 """What a new turn takes over from the turns before it, when it has no new input.
 
 Such a turn follows an edit, a cancellation, or a failure that a retry cannot mend. Its unfinished
-nodes keep the record of the calls that they have made, and its subgraphs go on unless their input
-has changed.
+nodes keep their answers and the record of the calls that they have made, and its subgraphs go on
+unless their input has changed.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
-from tercet._engine.extension import inherited_records
+from tercet._engine.extension import has_records, inherited_records
 from tercet._journal.codec import Json
 from tercet._journal.entries import Entry
+from tercet.graph._execution.graph_runner import answers_key, question_id
 from tercet.graph._execution.journaled import scope_of
+from tercet.graph._model.definition import Graph
 from tercet.graph._scheduling.folding import CALLED
-from tercet.graph._scheduling.graph_state import NodeOutcome, NodeRun
+from tercet.graph._scheduling.graph_state import NodeRun, StateChange
 from tercet.graph._threads.apply_changes import turn_of
 from tercet.graph._threads.checkpoints import ThreadReader
 from tercet.graph._threads.snapshots import GraphView
 from tercet.graph._threads.turn import Turn
+from tercet.graph._types import InvalidUpdateError
 
 
-def outcomes_in(notes: Sequence[list[Any]]) -> list[NodeOutcome]:
-    """The updates from outside, in the notes of edits."""
-    changes = (change for note in notes for change in note if type(change) is list)
-    return [change[2] for change in changes if change[0] == "insert"]
+def plan_edit(reader: ThreadReader, root: GraphView, turn: Turn) -> None:
+    """Complete a turn that edits the end of its thread. It blocks."""
+    changes = _changes_in(turn)
+    dropped = {change[1] for change in changes if change[0] == "drop"}
+    is_input = any(change[0] == "begin" for change in changes)
+    unfinished = [] if is_input else root.thread_state.graph_state.unfinished()
+    going_on = [each for each in unfinished if each.id not in dropped]
+    turn["afresh"] = _starting_afresh(reader, root, turn, going_on)
 
 
-def starting_afresh(root: GraphView, outcomes: Iterable[NodeOutcome]) -> list[int]:
-    """The ids of the node runs whose subgraphs cannot go on after these updates."""
-    written = {key for each in outcomes for update in each.get("updates", ()) for key in update}
-
-    def has_other_input(node_run: NodeRun) -> bool:
-        node = root.graph.node(node_run.node)
-        if node.subgraph is None or not written:
-            return False
-        if node_run.batch:
-            return not written.isdisjoint(node.spec.locks)
-        shape = node.subgraph.graph.schema.input
-        return not shape or bool(root.graph.schema.whole or written & shape.fields.keys())
-
-    def has_lost_a_node(node_run: NodeRun) -> bool:
-        return any(
-            each.node not in view.graph.nodes
-            for view in root.within([node_run])
-            for each in view.thread_state.graph_state.unfinished()
-        )
-
-    unfinished = root.thread_state.graph_state.unfinished()
-    return [each.id for each in unfinished if has_other_input(each) or has_lost_a_node(each)]
-
-
-def records_for(reader: ThreadReader, root: GraphView, turn: Turn) -> Json:
-    """The call records for a turn that goes on from the end of its thread. It blocks."""
+def plan_continuation(reader: ThreadReader, root: GraphView, turn: Turn) -> Json:
+    """Complete a turn that goes on from the end of its thread, and give its records. It blocks."""
     own = root.thread_state.graph_state.unfinished()
-    views = [root, *root.within(each for each in own if each.id not in turn["afresh"])]
+    turn["afresh"] = afresh = _starting_afresh(reader, root, turn, own)
+    views = [root, *root.within(each for each in own if each.id not in afresh)]
+    if answers := _answers_in(views):
+        turn["answers"] = answers
     scopes = {
         scope_of(f"{view.key}/{node_run.id}")
         for view in views
         for node_run in view.thread_state.graph_state.unfinished()
     }
-    outcomes = [turn.get("command", {})]
+    return _records(reader, turn, scopes)
+
+
+def last_asked(root: GraphView) -> set[str]:
+    """The id of the latest interrupt of each unfinished node that has had one."""
+    node_runs = (it for view in root.tree() for it in view.thread_state.graph_state.unfinished())
+    return {each.asked[0] for each in node_runs if each.asked}
+
+
+def _changes_in(turn: Turn) -> list[StateChange]:
+    return [change for note in turn.get("notes", ()) for change in note if type(change) is list]
+
+
+def _written_by(turn: Turn) -> set[str]:
+    """The keys that a turn's edits or its command write."""
+    outcomes = [turn.get("command", {}), *(it[2] for it in _changes_in(turn) if it[0] == "insert")]
+    return {key for each in outcomes for update in each.get("updates", ()) for key in update}
+
+
+def _starting_afresh(
+    reader: ThreadReader, root: GraphView, turn: Turn, node_runs: list[NodeRun]
+) -> list[int]:
+    """The ids of those whose subgraphs cannot go on. Raises if that would repeat a task."""
+    written, afresh = _written_by(turn), []
+    for node_run in node_runs:
+        views = list(root.within([node_run]))
+        if any(
+            each.node not in view.graph.nodes
+            for view in views
+            for each in view.thread_state.graph_state.unfinished()
+        ):
+            afresh.append(node_run.id)
+        elif keys := _read_by(root.graph, node_run, written):
+            afresh.append(node_run.id)
+            scopes = {
+                scope_of(f"{view.key}/{number}")
+                for view in views
+                for number in range(view.thread_state.graph_state.next_id)
+            }
+            if _answers_in(views) or has_records(_records(reader, turn, scopes)):
+                raise InvalidUpdateError(
+                    f"Subgraph {node_run.node!r} takes {min(keys)!r} as input, so this update "
+                    "would start it afresh, and repeat the tasks and interrupts that it has "
+                    "finished. Pass its own config, `get_state(config).tasks[i].state`, to "
+                    "`update_state`, or go on with no update."
+                )
+    return afresh
+
+
+def _read_by(graph: Graph, node_run: NodeRun, keys: set[str]) -> set[str]:
+    """Those of the keys on which the input of a node run's subgraph depends."""
+    node = graph.node(node_run.node)
+    if node.subgraph is None:
+        return set()
+    if node_run.batch:
+        return keys & node.spec.locks
+    shape = node.subgraph.graph.schema.input
+    return keys if shape is None or graph.schema.whole else keys & shape.fields.keys()
+
+
+def _answers_in(views: Iterable[GraphView]) -> dict[str, list[Any]]:
+    found: dict[str, list[Any]] = {}
+    for view in views:
+        for node_run in view.thread_state.graph_state.unfinished():
+            key, root = f"{view.key}/{node_run.id}", view.root or node_run.id
+            for question, answer in node_run.answers:
+                is_handler = question != question_id(root, key, len(found.get(key, ())))
+                found.setdefault(answers_key(key, is_handler), []).append(answer)
+    return found
+
+
+def _records(reader: ThreadReader, turn: Turn, scopes: set[str]) -> Json:
+    """The records of these scopes, from the last turn before this one that ran nodes."""
+    is_edited = bool(_written_by(turn))
     while scopes and (found := reader.run_ending_at(turn.get("after"))) is not None:
         run, entries = found
         turn = turn_of(run, entries[0])
         # An edit runs no node, and nor does queued input that was cancelled.
-        if "notes" in turn or ("input" in turn and not any(entry.calls for entry in entries)):
-            outcomes += outcomes_in(turn.get("notes", ()))
-            continue
-        return inherited_records(
-            run,
-            entries,
-            scopes,
-            needs_entries=_makes_no_notes,
-            is_edited=any("updates" in each for each in outcomes),
-        )
+        if "notes" not in turn and ("input" not in turn or any(it.calls for it in entries)):
+            return inherited_records(
+                run, entries, scopes, needs_entries=_makes_no_notes, is_edited=is_edited
+            )
+        is_edited = is_edited or bool(_written_by(turn))
     return None
 
 

@@ -18,7 +18,7 @@ from tercet.graph._scheduling.graph_state import NodeOutcome
 from tercet.graph._threads import busy
 from tercet.graph._threads.checkpoint_stream import stream_checkpoint
 from tercet.graph._threads.checkpoints import LAST_ENTRY
-from tercet.graph._threads.continuing import records_for, starting_afresh
+from tercet.graph._threads.continuing import last_asked, plan_continuation
 from tercet.graph._threads.edits import check_updates
 from tercet.graph._threads.interrupts import (
     by_interrupt_id,
@@ -60,6 +60,8 @@ class ThreadCall:
         #: A resume value whose interrupt has to be raised again before it can be answered. Only
         #: node runs with ids below the number may get it.
         self._early_answer: tuple[Any, int] | None = None
+        #: If a new turn continues the thread: the interrupts that such a value may have been for.
+        self._last_asked: set[str] | None = None
         self._is_queued = False
 
     async def run(self, input: Any) -> tuple[Values, list[Interrupt]]:
@@ -119,8 +121,8 @@ class ThreadCall:
         if "input" not in fields:
             if not position.is_fork:
                 root = thread.stored.view(cleared.thread_state)
-                turn["afresh"] = starting_afresh(root, [fields["command"]])
-                kept = await thread.series.read(records_for, thread.reader, root, turn)
+                kept = await thread.series.read(plan_continuation, thread.reader, root, turn)
+                self._last_asked = last_asked(root)
             self._report_start(position.thread_state)
         return await thread.start(cleared.head, turn, self._durability, self._is_queued, kept)
 
@@ -289,6 +291,12 @@ class ThreadCall:
         asked = {
             id: each for id, each in by_interrupt_id(status).items() if (root_of(id) or 0) < newer
         }
+        if (last := self._last_asked) is not None:
+            # A node that now asks something else must not get the answer to its earlier question.
+            roots = {None, *map(root_of, last)}
+            asked = {id: it for id, it in asked.items() if id in last or root_of(id) not in roots}
         answers = match_answers(resume, asked)
+        if not answers and status.questions and last is not None:
+            warn_unused(self._thread.id)
         request = Request(rules=self._run_options, again=False)
         return bool(answers) and await self._thread.request(status, request, answers)

@@ -120,6 +120,8 @@ class NodeHistory(ChangeApplier):
                 graph_state.fold([live[each] for each in numbers], Fold(schema, graph_state.values))
             case ["ask", number, question]:
                 graph_state.ask(live[number], question, None)
+            case ["answered", number, *_]:
+                graph_state.answered(live[number])
             case _:
                 super()._apply(change, entry)
 

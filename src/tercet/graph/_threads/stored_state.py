@@ -54,6 +54,7 @@ def dump_state(graph: Graph, thread_state: ThreadState, key: str) -> dict[str, A
             for each in graph_state.node_runs.values()
             if each.asked or each.error
         ],
+        "answers": [[it.id, it.answers] for it in graph_state.unfinished() if it.answers],
         "subgraphs": subgraphs,
         "saved": thread_state.saved,
         "acks": dict(list(thread_state.acks.items())[-_ACKS_KEPT:]),
@@ -80,6 +81,8 @@ def load_state(graph: Graph, data: dict[str, Any]) -> ThreadState:
         node_run = graph_state.node_runs[number]
         node_run.asked, node_run.error = asked and tuple(asked), error
         node_run.question = node_run.asked if is_open else None
+    for number, answers in data.get("answers", ()):
+        graph_state.node_runs[number].answers = answers
     for each in data.get("subgraphs", ()):
         if (subgraph := graph.node(graph_state.node_runs[each["id"]].node).subgraph) is not None:
             inner = load_state(subgraph.graph, each["state"])

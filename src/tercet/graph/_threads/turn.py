@@ -75,6 +75,8 @@ class Turn(TypedDict, total=False):
     edit: Edit
     #: With no input and no fork: the node runs whose subgraphs start afresh. The others go on.
     afresh: list[int]
+    #: Likewise: what its unfinished nodes have been answered. See `GraphRunner.earlier_answers`.
+    answers: dict[str, list[Any]]
 
 
 #: The keys of a `Turn` that a restart does not pass on.
@@ -303,6 +305,8 @@ async def run_turn(graph: Graph, loaded: LoadedTurn) -> None:
 
     runner.progress, runner.place = loaded.progress, Place(loaded.key, (), loaded.memory)
     node_runner.restarter.runner = runner
+    if "answers" in turn:
+        runner.earlier_answers.update(turn["answers"])
     node_runner.on_note = functools.partial(loaded.on_note, runner)
     if len(graph_state.node_runs) > 1 or loaded.progress:
         node_runner.offer_previews()

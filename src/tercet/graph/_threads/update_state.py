@@ -12,7 +12,7 @@ from tercet._journal.entries import Kind
 from tercet.graph._execution.journaled import task_key
 from tercet.graph._scheduling.base import Edit
 from tercet.graph._threads.busy import busy_error, read_status
-from tercet.graph._threads.continuing import outcomes_in, starting_afresh
+from tercet.graph._threads.continuing import plan_edit
 from tercet.graph._threads.edits import plan_edits
 from tercet.graph._threads.snapshots import GraphView
 from tercet.graph._threads.stored import Position
@@ -102,7 +102,7 @@ async def _start_edit(
     turn = thread.turn(position.after, notes=notes)
     if not (position.is_fork or thread.stored.namespace):
         root = thread.stored.view(position.thread_state)
-        turn["afresh"] = starting_afresh(root, outcomes_in(notes))
+        await thread.series.read(plan_edit, thread.reader, root, turn)
     run = await thread.start(position.head, turn, "sync")
     if run is None:
         return None
