@@ -272,6 +272,38 @@ def test_what_another_node_is_in_the_middle_of_outlasts_restarts(effect, effects
     assert effects.count("once") == 1
 
 
+@pytest.mark.slow
+def test_a_crash_among_restarts_that_keep_workflows_and_graphs_repeats_nothing(effect, effects):
+    inner = chat(effect)
+
+    @tercet.workflow
+    async def waiting():
+        return [await effect("in the workflow"), *await tercet.wait_for("done")]
+
+    async def middle(state):
+        await effect("in the middle")
+        return await inner.ainvoke({"x": 1})
+
+    async def other(state):
+        return {"log": await waiting()}
+
+    called = graph("> middle", middle=middle).compile()
+
+    async def call(state):
+        result = await called.ainvoke({})
+        await tercet.send("done", "sent")
+        return result
+
+    builder, recording = graph("> call, > other", call=call, other=other), Recording()
+    log = trio.run(converse, builder.compile(recording), {})["log"]
+    assert log == ["did 1.0", "did 1.1", "did 1.2", "did in the workflow", "sent"]
+    assert restarts_in(recording) == 3
+    for store, text in recording.crashes():
+        effects.clear()
+        assert trio.run(converse, builder.compile(store), None)["log"] == log
+        assert not [each for each in effects if f'"did {each}"' in text]
+
+
 def test_a_child_that_has_outlasted_restarts_ends_with_its_turn(effect):
     @tercet.workflow
     async def waiting():

@@ -11,7 +11,6 @@ from tests.growth.workflows import one
 
 #: Functions that build a graph, given a store and the number of answers.
 CHATS = []
-IN_CI = {"a_called_graph"}
 
 
 def chat(build):
@@ -183,13 +182,8 @@ async def entries_read_for_each_answer(build, count):
     return reads
 
 
-@pytest.mark.parametrize(
-    "build",
-    [
-        pytest.param(each, marks=[] if each.__name__ in IN_CI else pytest.mark.slow)
-        for each in CHATS
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("build", CHATS)
 def test_late_answers_read_no_more_than_early_ones(build):
     reads = trio.run(entries_read_for_each_answer, build, 80)
     # Reading the whole chat would triple it. A subgraph has a little more state with each answer.
