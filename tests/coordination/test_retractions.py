@@ -54,6 +54,62 @@ async def test_a_task_that_is_cut_short_keeps_what_came_before_its_call(fails_fi
         assert await standing(await engine.get("r")) == ["before", "after"]
 
 
+async def speak_across_stops(replies):
+    """A task emits each reply in turn, with a durable call at each "|", and is cut short."""
+    store, todo, stuck = MemoryStore(), list(replies), None
+
+    @task
+    async def speak():
+        for letter in todo.pop(0):
+            if letter == "|":
+                await nested()
+            else:
+                tercet.emit(letter)
+        if todo:
+            stuck.set()
+            await anyio.sleep_forever()
+
+    @workflow
+    async def main():
+        await speak()
+
+    for left in reversed(range(len(replies))):
+        stuck = anyio.Event()
+        async with tercet.open_engine(store, [main], grace=0) as engine:
+            run = await engine.start(main, run_id="r")
+            if left:
+                await stuck.wait()
+                continue
+            async with run.stream() as events:
+                raw = [event.data async for event in events if event.kind == "emit"]
+            return "".join(await standing(run)), "".join(raw)
+
+
+@pytest.mark.sampled("anyio_backend")
+@pytest.mark.parametrize(
+    "replies",
+    [
+        ["ab|", "xy|"],
+        ["ab|c", "abx|c"],
+        ["abc|", "ab|"],
+        ["ab|", "|"],
+        ["|", "ab|"],
+        ["ab|", "x"],
+        ["a|b|c", "a|x|c"],
+        ["ab|", "xy|", "ab|"],
+        ["ab|", "xy|z|", "xy|z|!"],
+    ],
+    ids=" ".join,
+)
+async def test_what_stands_is_what_the_last_run_of_a_task_emitted(replies):
+    stands, _ = await speak_across_stops(replies)
+    assert stands == replies[-1].replace("|", "")
+
+
+async def test_emits_that_a_rerun_repeats_are_sent_once():
+    assert await speak_across_stops(["a|b|", "a|b|c|", "a|b|c|d"]) == ("abcd", "abcd")
+
+
 async def test_a_retry_of_the_run_emits_again_what_its_failure_took_back():
     broken, called = [True], anyio.Event()
 

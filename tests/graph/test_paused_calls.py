@@ -14,6 +14,7 @@ from tercet.graph import END, START, Command, RetryPolicy, interrupt
 from tercet.graph._threads import load_turn, paused_calls
 from tercet.stores import MemoryStore
 from tests.graph.support import THREAD, graph, questions
+from tests.graph.test_handles import standing
 from tests.graph.test_random import Recording
 from tests.graph.test_restarts import journals, restarts_in
 from tests.graph.tool_support import replies, tool_graph
@@ -110,6 +111,28 @@ def test_the_calls_and_states_of_unfinished_nodes_outlast_restarts(effect, effec
     assert len(deadlines) == 1 and None not in deadlines
     (row,) = store.runs()
     assert sum("begun" in text for _, text in store.read(row.id, emits=0).emits) == 1
+
+
+def test_emits_from_before_a_restart_are_replaced_and_those_of_other_nodes_stand(effect):
+    inner, store, runs = chat(effect), MemoryStore(), collections.Counter()
+
+    def speaks(name, is_steady):
+        async def node(state):
+            runs[name] += 1
+            tercet.emit(name if is_steady else f"{name} {runs[name]}")
+            await inner.ainvoke({"x": name})
+
+        return node
+
+    nodes = {"a": speaks("a", True), "b": speaks("b", False), "c": speaks("c", True)}
+    app = graph("> first > b, > a, > c", **nodes).compile(store)
+    result = app.invoke({}, THREAD)
+    turn = app.get_turn(THREAD)
+    while asked := result.get("__interrupt__"):
+        result = app.invoke(Command(resume={each.id: "yes" for each in asked}), THREAD)
+    assert restarts_in(store) > 1 and runs["b"] > 2
+    chunks = [each for each in turn.stream() if each.mode != "updates"]
+    assert sorted(standing(chunks)) == ["a", f"b {runs['b']}", "c"]
 
 
 @pytest.mark.slow

@@ -20,7 +20,10 @@ from tests.support.waiting import emits
 
 HERE = Path(__file__).parent
 #: By release, the kinds of entry that it did not write.
-NEWER_KINDS = {"0.1": {Kind.PUBLISHED, Kind.NOTED}, "0.2": {Kind.NOTED}}
+NEWER_KINDS = {
+    "0.1": {Kind.PUBLISHED, Kind.NOTED, Kind.EMITS_REPLACED},
+    "0.2": {Kind.NOTED, Kind.EMITS_REPLACED},
+}
 RELEASES = [HERE / name for name in NEWER_KINDS]
 since_0_2 = pytest.mark.parametrize("release", RELEASES[1:], ids=lambda folder: folder.name)
 

@@ -137,6 +137,11 @@ class Shared:
     notes_at_rest: Callable[[Shared], list[Json]] | None = None
     #: The notes of that kind that the journal had when it was loaded.
     noted: list[Json] = attrs.Factory(list)
+    #: The `GraphCall` that the run's tasks are part of, when no caller lends them one.
+    graph_call: Any = None
+
+    def set_graph_call(self, call: Any) -> None:
+        self.graph_call = call
 
     def recall_notes(self, notes: Iterable[Json]) -> None:
         self.noted += notes
@@ -224,6 +229,9 @@ BRIDGE: contextvars.ContextVar[Callable[[Callable[[], Awaitable[Any]]], Any] | N
 )
 #: Whether this durable call comes from a thread that a `def` task has started.
 IN_SIDE_THREAD = contextvars.ContextVar("tercet side thread", default=False)
+#: Whether this code reports the outcome of a task's durable call. A rerun of the task will not do
+#: that again, so these emits belong to the run and are not taken back with the task's own.
+IS_REPORTING = contextvars.ContextVar("tercet reporting", default=False)
 #: Whether this code is in a process that a task or a node has forked.
 FORKED = contextvars.ContextVar("tercet forked", default=False)
 

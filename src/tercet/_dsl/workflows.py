@@ -48,6 +48,8 @@ class WorkflowHooks:
     former_names: Callable[[Store], Collection[str]] | None = None
     #: The channels whose unread messages are not handed on to the next run of a series.
     own_channels: frozenset[str] = frozenset()
+    #: Told of the store when a worker begins to serve the workflow.
+    on_serve: Callable[[Store], object] = id
 
 
 class Workflow(FunctionLike, Generic[P, R]):

@@ -319,6 +319,7 @@ async def recover(engine: Engine, workflows: Iterable[Runnable[Any]]) -> None:
             raise InvalidArgument(
                 f"Two workflows are named {workflow.name!r}. Give one @workflow(name=...)."
             )
+        workflow._hooks.on_serve(access.store)
         worker.serve(workflow)
     for workflow in list(worker.served.values()):
         if workflow._hooks.former_names is not None:

@@ -303,6 +303,9 @@ class CancelRun(Command):
 
     kind = "cancel"
 
+    #: Whether the call lasts until the run has ended, unless nobody is there to execute that run.
+    waits: bool = False
+
 
 @attrs.frozen
 class Reply(Command):

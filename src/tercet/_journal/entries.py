@@ -60,6 +60,8 @@ class Kind(enum.StrEnum):
     PUBLISHED = "published"
     #: The run has gone idle or stopped, and has notes to make. See `Shared.notes_at_rest`.
     NOTED = "noted"
+    #: A task has run again and emitted something else. Data: its call's id and its scope.
+    EMITS_REPLACED = "emits_replaced"
     #: The machine with scope `call` is to clean up and end. Data: `DEADLINE` if that is the cause.
     CANCEL_REQUESTED = "cancel_requested"
     #: The same, for a restart of the run. Data: `payloads.RestartRequested`.

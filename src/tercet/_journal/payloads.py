@@ -15,6 +15,8 @@ from tercet._journal.codec import Json
 REPLY, USAGE = "reply", "tercet.usage"
 #: The only key of a note that holds a `Publication`.
 PUBLISHED = "$published"
+#: The key of a note on a `CALLED` entry, which has the caller's `EmitSummary` as of that call.
+EMITTED = "$emitted"
 
 
 class Publication(TypedDict, total=False):
@@ -71,6 +73,13 @@ class AttemptFailed(NamedTuple):
     error: Json
     #: The scope of the calls that the task's body made.
     scope: str
+
+
+class EmitSummary(NamedTuple):
+    """What the stream keeps of an attempt's emits: their number, and a digest of them in order."""
+
+    emits: int
+    digest: str
 
 
 class RestartRequested(NamedTuple):

@@ -28,7 +28,7 @@ from tercet._journal.payloads import AttemptFailed, ChildEnded, Spawned
 from tercet.stores._protocol import ENDED, Status
 
 _PAGE = 200
-_CUT_SHORT = ("retry", "task_resumed", "task_failed", "task_cancelled")
+_CUT_SHORT = ("retry", "task_resumed", "task_failed", "task_cancelled", "emits_replaced")
 _TASK_ENDINGS = {
     Kind.RETURNED: "task_completed",
     Kind.RAISED: "task_failed",
@@ -108,6 +108,11 @@ class Stream:
         self._scopes: dict[str, tuple[str, int]] = {}
         #: By scope, the cursor of the body's last call.
         self._last_called: dict[str, int] = {}
+        #: By scope, each task that goes on across a restart: its `Event.call`, and its start.
+        self._carried: dict[str, tuple[str, int]] = {}
+        #: `Event.call` by call id, where the two may differ. A restart gives out ids afresh, but a
+        #: task that goes on keeps its `Event.call`, by which its earlier emits are taken back.
+        self._aliases: dict[str, str] = {}
         #: The last cursor that is known to be in the store, of those that the reader has passed.
         self._stored_until = 0
         self._is_sync = False
@@ -222,16 +227,26 @@ class Stream:
                 if event.cursor > self._cursor:
                     self._cursor = event.cursor
                     kept = self._kept_until(event) if event.kind in _CUT_SHORT else None
-                    self._ready.append(attrs.evolve(event, run=self._run_id, takes_back_after=kept))
+                    call = event.call and self._aliases.get(event.call, event.call)
+                    self._ready.append(
+                        attrs.evolve(event, call=call, run=self._run_id, takes_back_after=kept)
+                    )
             if isinstance(item, Entry):
                 self._cursor = max(self._cursor, _last_cursor(item))
 
     def _kept_until(self, event: Event) -> int:
-        """A body that is resumed does not repeat what it emitted before its last durable call."""
+        """What a body emitted before its last durable call stands, until a rerun replaces it."""
         # Call ids begin again at a restart, so an earlier task may have had this one's id.
         scope, started = self._scopes.get(event.call or "", ("", 0))
         called = self._last_called.get(scope, 0) if event.kind == "task_resumed" else 0
         return max(started, called)
+
+    def _note_restart(self, seq: int) -> None:
+        for call, (scope, started) in list(self._scopes.items()):
+            if scope != call and not owner_of(call) and scope in self._last_called:
+                self._carried[scope] = self._aliases.get(call, call), started
+                del self._scopes[call]
+        self._aliases = {call: f"{call}+{seq}" for call, _ in self._carried.values()}
 
     def _child_event(self, entry: Entry) -> Event:
         if entry.kind is Kind.SPAWNED:
@@ -248,6 +263,8 @@ class Stream:
         kind, call = entry.kind, entry.call
         if kind is Kind.CALLED:
             self._last_called[owner_of(call)] = entry.cursor
+        elif kind is Kind.CREATED:
+            self._note_restart(entry.seq)
         if kind in (Kind.SPAWNED, Kind.CHILD_ENDED) and self._children:
             yield self._child_event(entry)
         elif kind is Kind.STARTED and not call:
@@ -259,6 +276,9 @@ class Stream:
             name, attempt = self._tasks[call] = self._tasks[call][0], failed.attempt + 1
             about = {"error": codec.describe_error(failed.error)}
             yield Event(entry.cursor, "retry", about, name, attempt, call)
+        elif kind is Kind.EMITS_REPLACED and (call := entry.data[0]) in self._tasks:
+            self._last_called.pop(entry.data[1], None)
+            yield Event(entry.cursor, "emits_replaced", None, *self._tasks[call], call)
         elif kind in _TASK_ENDINGS and call in self._tasks:
             failure = {"error": codec.describe_error(entry.data)} if kind is Kind.RAISED else None
             name, attempt = self._tasks[call]
@@ -270,5 +290,8 @@ class Stream:
         for cursor, made in enumerate(entry.calls, entry.cursor + 1):
             if made.kind == "task":
                 self._tasks[made.id] = (made.name, 1)
-                self._scopes[made.id] = made.scope or made.id, cursor
+                started = cursor
+                if made.scope in self._carried:
+                    self._aliases[made.id], started = self._carried.pop(made.scope)
+                self._scopes[made.id] = made.scope or made.id, started
                 yield Event(cursor, "task_started", None, made.name, 1, made.id)

@@ -170,7 +170,7 @@ class RunContext:
 
     # Adding to the journal and the stream. Only the driver does this.
 
-    def append(self, entry: Entry, is_last: bool = False) -> None:
+    def append(self, entry: Entry, needs_commit: bool = False) -> None:
         """Journal an entry without applying it to a machine."""
         if self._notes:
             entry.notes.extend(self._notes)
@@ -182,7 +182,7 @@ class RunContext:
         if entry.notes and (changes := changes_in(entry)):
             before, self.published = self.published, self.published.after(changes)
             self.writes.add(*self.published.operations(self.id, before))
-        self.stream_buffer.add(entry, needs_commit=is_last)
+        self.stream_buffer.add(entry, needs_commit)
         self.call_records.absorb(entry)
         if entry.kind is not Kind.RETURNED:
             self.channel_state.absorb(entry)

@@ -7,7 +7,7 @@ is committed afterwards. A crash in between repeats the call, so each is idempot
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tercet._dsl.starting import StartOptions
 from tercet._engine.messaging.declarations import fitted, misspelled, of_run
@@ -15,14 +15,14 @@ from tercet._engine.messaging.sending import Outgoing, check_posted
 from tercet._engine.run.context import RunContext
 from tercet._engine.run.events import ChildFoundEnded
 from tercet._engine.state.creation import PLACED, new_run
-from tercet._engine.state.messages import InboxMessage
+from tercet._engine.state.messages import SUPERSEDED, InboxMessage
 from tercet._engine.state.run_state import not_found
 from tercet._engine.storage.succession import succeeding
 from tercet._engine.storage.watcher import Watch
 from tercet._errors import RunConflict, StoreError, TercetError
 from tercet._journal import codec
 from tercet._journal.codec import Json
-from tercet._journal.commands import Command, SendTo, Spawn, digest
+from tercet._journal.commands import CancelRun, Command, SendTo, Spawn, digest
 from tercet._journal.entries import Entry, Kind, Origin, unseal
 from tercet._journal.payloads import Spawned
 from tercet.stores._protocol import ENDED, Fence, Operation, Refusal, RunRow, Status
@@ -100,9 +100,23 @@ class CrossRunCall:
             await gates.before_send(self._run.id, self._id, self.command)
         if isinstance(self.command, SendTo):
             return await self._send(self.command)
-        child = self.command.name
-        await self._write(child, [InboxMessage("cancel", self._run.access.clock()).post(child)])
+        assert isinstance(self.command, CancelRun)
+        return await self._cancel(self.command)
+
+    async def _cancel(self, command: CancelRun) -> tuple[Kind, Json]:
+        run, child = self._run, command.name
+        why = SUPERSEDED if command.waits and run.skips_unfinished_bodies else None
+        message = InboxMessage("cancel", run.access.clock(), value=why)
+        await self._write(child, [message.post(child)])
+        if command.waits:
+            await self._await_end(child, unless=self._is_unserved)
         return Kind.RETURNED, None
+
+    def _is_unserved(self, child: RunRow) -> bool:
+        """Whether a child has no task under way, and may wait for ever for someone to take it."""
+        own_queue = self._run.row.lane.queue.removeprefix(PLACED)
+        is_ours = child.lane.queue == own_queue and self._run.attendance.may_start_tasks
+        return child.owner is None and not is_ours
 
     async def _write(self, target: str, operations: Sequence[Operation]) -> Refusal | None:
         run = self._run
@@ -152,13 +166,15 @@ class CrossRunCall:
                 run.post(ChildFoundEnded(run_id, last, None))
         return Kind.SPAWNED, list(Spawned(run_id, command.detach))
 
-    async def _await_end(self, run_id: str) -> bool:
+    async def _await_end(
+        self, run_id: str, unless: Callable[[RunRow], bool] = lambda row: False
+    ) -> bool:
         """Wait until a run has ended or is held. False if this call is cancelled first."""
         access = self._run.access
         with self._run.owner.watcher.watch(run_id, raises=False) as self._watch:
             while True:
                 row = (await access.read(access.store.get, [run_id])).get(run_id)
-                if row is None or row.status in ENDED or row.status is Status.HELD:
+                if row is None or row.status in ENDED or row.status is Status.HELD or unless(row):
                     return True
                 if self._cancelled or self._run.lifecycle.is_stopped:
                     return False

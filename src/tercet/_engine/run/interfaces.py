@@ -131,6 +131,7 @@ class Recorder(Protocol):
         data: Json = None,
         at: float | None = None,
         calls: list[Call] | None = None,
+        notes: list[Json] | None = None,
     ) -> Entry: ...
 
     def adopt(self, context: WorkflowContext) -> None: ...

@@ -45,7 +45,7 @@ from tercet._journal.commands import (
     digest,
 )
 from tercet._journal.entries import Entry, Kind, owner_of
-from tercet._journal.payloads import Received, RestartRequested
+from tercet._journal.payloads import EMITTED, EmitSummary, Received, RestartRequested
 from tercet._limits import limits
 from tercet._machine import Machine
 
@@ -91,7 +91,9 @@ class OpenCalls:
         self.machines[""] = root
         self.questions = dict(questions)
 
-    def open_for_task(self, call_id: str, command: Command, caller: Caller) -> None:
+    def open_for_task(
+        self, call_id: str, command: Command, caller: Caller, emitted: EmitSummary | None
+    ) -> None:
         run = self._run
         self.tasks.watch_caller(caller.task_id)
         if call_id in self.open:
@@ -99,10 +101,11 @@ class OpenCalls:
             self.open[call_id].caller = caller
             return
         record = run.call_records.find(call_id)
+        notes = [{EMITTED: list(emitted)}] if emitted else []
         if record is not None and record.called is not None:
             if record.is_kept:
                 # For those who read the journal. The call still dates from its first entry.
-                self._recorder.record(Kind.CALLED, call_id, None, None, record.called.calls)
+                self._recorder.record(Kind.CALLED, call_id, None, None, record.called.calls, notes)
             self.begin(call_id, command, record.called, resumed=True, caller=caller)
             return
         call = command.record(call_id)
@@ -112,7 +115,7 @@ class OpenCalls:
         child = None
         if isinstance(command, Spawn) and not command.detach:
             child = child_id(run, call_id, command)
-        called = self._recorder.record(Kind.CALLED, call_id, child, caller.opened(), [call])
+        called = self._recorder.record(Kind.CALLED, call_id, child, caller.opened(), [call], notes)
         self.begin(call_id, command, called, resumed=False, caller=caller)
 
     def begin(

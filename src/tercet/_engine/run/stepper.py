@@ -158,8 +158,12 @@ class Stepper:
     def _handle(self, event: Request) -> None:
         run, calls = self._run, self.calls
         match event:
-            case events.BeginCall(call_id, command, caller):
-                calls.open_for_task(call_id, command, caller)
+            case events.BeginCall(call_id, command, caller, emitted):
+                calls.open_for_task(call_id, command, caller, emitted)
+            case events.ReplaceEmits(call_id):
+                self._replace_emits(call_id)
+            case events.EmitForRun(value):
+                run.publish("emit", value, needs_commit=run.writes.mode == "sync")
             case events.WithdrawCall(call_id):
                 calls.withdraw(call_id)
             case events.CloseChannel(channel):
@@ -189,6 +193,15 @@ class Stepper:
                 calls.retry_sends()
             case _:
                 assert_never(event)
+
+    def _replace_emits(self, call_id: str) -> None:
+        run = self._run
+        if (task := self.calls.tasks.calls.get(call_id)) is not None:
+            seq, cursor, now = run.writes.seq, run.stream_buffer.next_cursor, run.now()
+            entry = Entry(seq, Kind.EMITS_REPLACED, now, now, cursor, data=[call_id, task.scope])
+            # If a crash lost this entry, a reader that had obeyed it could not get the emits back.
+            run.append(entry, needs_commit=True)
+            run.writes.flush()
 
     def _take_publication(self, change: Publication) -> None:
         run, both = self._run, merged(self._unjournaled, change)
@@ -345,6 +358,7 @@ class Stepper:
         data: Json = None,
         at: float | None = None,
         calls: list[Call] | None = None,
+        notes: list[Json] | None = None,
     ) -> Entry:
         """Add an entry to the journal, and do what follows from it."""
         run = self._run
@@ -356,7 +370,7 @@ class Stepper:
             now = run.now()
             at = now if at is None else min(max(at, 1.0), now)
         seq, cursor = run.writes.seq, run.stream_buffer.next_cursor
-        notes = with_failure_note(self._failure_note(call)) if kind in FAILURES else []
+        notes = with_failure_note(self._failure_note(call)) if kind in FAILURES else notes or []
         entry = Entry(seq, kind, at, now, cursor, call, data, calls or [], notes)
         scope = rewind.machine_of(entry)
         context = None if scope is None else self.calls.machines[scope]

@@ -29,7 +29,14 @@ from tercet._journal.entries import (
     is_machine_call,
     owner_of,
 )
-from tercet._journal.payloads import AttemptFailed, ChildEnded, Rewound, Spawned
+from tercet._journal.payloads import (
+    EMITTED,
+    AttemptFailed,
+    ChildEnded,
+    EmitSummary,
+    Rewound,
+    Spawned,
+)
 
 
 @attrs.define(eq=False)
@@ -85,6 +92,8 @@ class CallRecords:
         self.asked_at: dict[str, int] = {}
         #: The scopes of the bodies whose current attempt has made a call that is not a repeat.
         self.calling: set[str] = set()
+        #: For such a scope, what the attempt had emitted before its last such call, if anything.
+        self.emitted: dict[str, EmitSummary] = {}
         #: By call id, the void outcomes to give again when the code repeats the call. See `rewind`.
         self.carried: dict[str, Entry] = {}
         #: The ids of the children that are cancelled when this run ends.
@@ -136,7 +145,7 @@ class CallRecords:
                     self._note_question(asker, entry)
         scope = self.keyed.pop(call, None) if self.keyed and kind in OUTCOMES else None
         if self.calling and kind in OUTCOMES:
-            self.calling.discard(scope or call)
+            self._end_attempt(scope or call)
         if scope and kind is Kind.RAISED and not rewind.is_interruption(entry.data):
             # The next call with this key is a retry.
             self._forget_failures(scope, False, entry.data)
@@ -155,6 +164,8 @@ class CallRecords:
                 record.called, record.call = entry, entry.calls[0]
             record.is_kept = False
             self.calling.add(owner_of(call))
+            if entry.notes and type(note := entry.notes[0]) is dict and EMITTED in note:
+                self.emitted[owner_of(call)] = EmitSummary(*note[EMITTED])
             if entry.data is not None:
                 self.dependants.add(entry.data)
         elif kind is Kind.ATTEMPT_STARTED:
@@ -166,8 +177,10 @@ class CallRecords:
             if (note := failure_note(entry)) is not None:
                 record.failure_notes += (note,)
             record.begun = False
-            self.calling.discard(failed.scope)
+            self._end_attempt(failed.scope)
             self._forget_failures(failed.scope, False, failed.error)
+        elif kind is Kind.EMITS_REPLACED:
+            self.emitted.pop(entry.data[1], None)
         elif kind is Kind.CHILD_ENDED:
             self.dependants.discard(ChildEnded(*entry.data).run_id)
         elif kind is Kind.CANCEL_REQUESTED and not call:
@@ -180,7 +193,7 @@ class CallRecords:
     def absorb_void(self, entry: Entry, carried: bool) -> None:
         """Take note of an entry that a rewind has made void."""
         if entry.kind in OUTCOMES:
-            self.calling.discard(self.keyed.get(entry.call, entry.call))
+            self._end_attempt(self.keyed.get(entry.call, entry.call))
         if carried:
             self.carried[entry.call] = entry
         elif entry.kind is Kind.RAISED:
@@ -189,6 +202,10 @@ class CallRecords:
             self.replaced[entry.call] = Spawned(*entry.data).run_id
         self.failures.update(call.name for call in entry.calls if call.kind == "failure")
         self._note_child(entry)
+
+    def _end_attempt(self, scope: str) -> None:
+        self.calling.discard(scope)
+        self.emitted.pop(scope, None)
 
     def _note_question(self, scope: str, entry: Entry) -> None:
         if scope in self.scopes:

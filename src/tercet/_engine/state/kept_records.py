@@ -27,6 +27,7 @@ from tercet._journal.entries import (
     owner_of,
     with_failure_note,
 )
+from tercet._journal.payloads import EmitSummary
 
 #: The kinds of call that may be open. The others could be made twice, under a new key.
 _MAY_BE_OPEN = frozenset({"task", "wait", "ask", "workflow"})
@@ -41,6 +42,7 @@ class Extras(TypedDict, total=False):
     seeds: dict[str, str]
     carried: list[Json]
     dependants: list[str]
+    emitted: dict[str, Json]
     #: Items of `Shared.children`.
     children: dict[str, Json]
 
@@ -101,6 +103,7 @@ def dump_records(
         asked_in={call: records.asked_in.get(call, first_seq) for call in asks},
         seeds=records.seeds,
         dependants=sorted(records.dependants),
+        emitted={scope: list(each) for scope, each in records.emitted.items() if scope in kept},
     )
     return dump_kept(records, shared, kept, extras, without_entries)
 
@@ -191,6 +194,9 @@ def load_kept(data: Json, records: CallRecords, shared: Shared) -> None:
     records.keyed.update(extras.get("keyed", {}))
     records.attempts.update({it: _load(*each) for it, each in extras.get("attempts", {}).items()})
     records.asked_in.update(extras.get("asked_in", {}))
+    records.emitted.update(
+        {it: EmitSummary(*each) for it, each in extras.get("emitted", {}).items()}
+    )
     records.seeds.update(extras.get("seeds", {}))
     records.carried.update(
         {each.call: each for each in map(_load_entry, extras.get("carried", ()))}

@@ -9,6 +9,7 @@ from tercet._dsl.context import Publish
 from tercet._journal.codec import Json
 from tercet._journal.commands import Command
 from tercet._journal.entries import Entry
+from tercet._journal.payloads import EmitSummary
 
 
 class Caller(Protocol):
@@ -37,6 +38,8 @@ class BeginCall(NamedTuple):
     call_id: str
     command: Command
     caller: Caller
+    #: What the caller's attempt has emitted so far, if anything.
+    emitted: EmitSummary | None = None
 
 
 class WithdrawCall(NamedTuple):
@@ -50,6 +53,18 @@ class EmitValue(NamedTuple):
     task: str
     attempt: int
     call_id: str
+
+
+class ReplaceEmits(NamedTuple):
+    """Take back all that this task call has emitted."""
+
+    call_id: str
+
+
+class EmitForRun(NamedTuple):
+    """An emit that belongs to no attempt, and so is never taken back with one."""
+
+    value: Json
 
 
 class CloseChannel(NamedTuple):
@@ -91,6 +106,8 @@ class HoldRun(NamedTuple):
 TaskEvent: TypeAlias = (
     BeginCall
     | WithdrawCall
+    | ReplaceEmits
+    | EmitForRun
     | CloseChannel
     | MarkStarted
     | MarkRunning

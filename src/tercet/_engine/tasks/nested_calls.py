@@ -16,13 +16,30 @@ import anyio
 import attrs
 
 from tercet._dsl.bridge import call_on
-from tercet._dsl.context import CURRENT, IN_SIDE_THREAD, Close, Emit, Info, Notice, Publish
+from tercet._dsl.context import (
+    CURRENT,
+    IN_SIDE_THREAD,
+    IS_REPORTING,
+    Close,
+    Emit,
+    Info,
+    Notice,
+    Publish,
+)
 from tercet._dsl.loop import Flag, Loop
 from tercet._dsl.primitives import LoopEvent
 from tercet._engine.aio.idle_probe import IdleProbe, LoopTask
 from tercet._engine.state.call_records import CallRecord
 from tercet._engine.tasks.call_matching import CallMatcher
-from tercet._engine.tasks.events import BeginCall, CloseChannel, EmitValue, HoldRun, WithdrawCall
+from tercet._engine.tasks.emits import AttemptEmits
+from tercet._engine.tasks.events import (
+    BeginCall,
+    CloseChannel,
+    EmitForRun,
+    EmitValue,
+    HoldRun,
+    WithdrawCall,
+)
 from tercet._engine.tasks.outcome_order import OutcomeOrder
 from tercet._engine.tasks.task_state import SLACK, TaskState
 from tercet._engine.tasks.unchecked import Branch, Reference
@@ -30,8 +47,10 @@ from tercet._errors import NondeterminismError
 from tercet._journal.codec import Json
 from tercet._journal.commands import Ask, Command, Invocation, RunTask, Wait, digest
 from tercet._journal.entries import Call, Entry, Kind
+from tercet._journal.payloads import EmitSummary
 from tercet._machine import Unloaded, cleanup
 from tercet._machine.divergence import side_by_side
+from tercet.stores._protocol import RunRow, Store
 
 T = TypeVar("T")
 
@@ -99,6 +118,10 @@ class TaskContext:
     _step: Callable[[], str] = str
     #: Notices that may be repeats, if this attempt has run before. See `notify`.
     _doubtful: list[Emit | Publish] | None = None
+    #: Made at the first emit, unless there is an earlier attempt to compare with.
+    _emits: AttemptEmits | None = None
+    #: See `relay_while`.
+    _relays: tuple[Callable[[], bool], ...] = ()
 
     def __init__(self, task_call: TaskState, attempt: int) -> None:
         self.task_call = task_call
@@ -123,8 +146,10 @@ class TaskContext:
             outcomes = (each.outcome.seq for each in unclaimed if each.outcome)
             self._order = OutcomeOrder(task_call.access.loop.library, outcomes)
             # What a failed attempt emitted has been taken back, so that is emitted again.
-            if task_call.resumed and unclaimed and task_call.scope in owner.call_records.calling:
-                self._doubtful = []
+            if task_call.resumed and task_call.scope in owner.call_records.calling:
+                self._doubtful = [] if unclaimed else None
+                kept = owner.call_records.emitted.get(task_call.scope, EmitSummary(0, ""))
+                self._emits = AttemptEmits(task_call, kept)
 
     @functools.cached_property
     def _matcher(self) -> CallMatcher:
@@ -147,6 +172,9 @@ class TaskContext:
         """Each call that the body has made."""
         earlier = list(self._owner.call_records.scopes.get(self.task_call.scope, {}).values())
         return [each.call for each in earlier if each.call]
+
+    def stored_run(self) -> tuple[Store, RunRow]:
+        return self.task_call.access.store, self._owner.row
 
     def call_opened(self, call_id: str) -> None:
         self.only_call = call_id if len(self.waiters) == 1 else None
@@ -220,7 +248,7 @@ class TaskContext:
         self.task_call.add_caller(waiter)
         is_task = isinstance(command, RunTask)
         self._in_tasks += is_task
-        owner.post(BeginCall(call_id, command, waiter))
+        (self._emits or owner).post(BeginCall(call_id, command, waiter))
         try:
             await waiter.event.wait()
         except loop.cancelled:
@@ -315,30 +343,48 @@ class TaskContext:
             return
         if isinstance(notice, Close):
             self._owner.post(CloseChannel(notice.channel))
+        elif isinstance(notice, Emit) and IS_REPORTING.get():
+            self._owner.post(EmitForRun(notice.value))
+        elif isinstance(notice, Emit) and not (self._relays and any(it() for it in self._relays)):
+            # `setdefault` is atomic, and two threads may make the first emit at once.
+            emits = self._emits or vars(self).setdefault("_emits", AttemptEmits(self.task_call))
+            emits.add(self._emit_value(notice))
         elif self._doubtful is not None:
             # If the body goes on to a recorded call, this was committed along with that call.
             self._doubtful.append(notice)
         else:
             self._pass_on(notice)
 
+    def relay_while(self, is_relaying: Callable[[], bool]) -> None:
+        """While this is true, the body emits what a rerun will not, so its emits are not compared.
+
+        That is so while it reads a nested graph's stream, which leaves out the finished nodes.
+        """
+        self._relays = (*(each for each in self._relays if each()), is_relaying)
+
+    def _emit_value(self, notice: Emit) -> EmitValue:
+        return EmitValue(notice.value, self.task_call.name, self.attempt, self.task_call.id)
+
     def _pass_on(self, notice: Emit | Publish) -> None:
         if isinstance(notice, Publish):
             self._owner.post(notice)
         else:
-            call = self.task_call
-            self._owner.emit(EmitValue(notice.value, call.name, self.attempt, call.id))
+            self._owner.emit(self._emit_value(notice))
 
     def _resolve_doubt(self, repeats: bool) -> None:
         """Drop the doubtful notices if the call that follows them `repeats` one. Else send them."""
-        if self._doubtful is None:
+        if self._emits is None:
             return
         doubtful = self._doubtful
-        self._doubtful = [] if repeats and self._matcher.unclaimed else None
-        for notice in () if repeats else doubtful:
+        is_catching_up = doubtful is not None and repeats and self._matcher.unclaimed
+        self._doubtful = [] if is_catching_up else None
+        if not (is_catching_up or self._is_over):
+            self._emits.end_comparison()
+        for notice in () if repeats else doubtful or ():
             self._pass_on(notice)
 
     def end(self) -> None:
-        if self._doubtful is not None:
+        if self._emits is not None:
             self._resolve_doubt(repeats=False)
         self._ended = True
 
@@ -385,7 +431,8 @@ class TaskContext:
         """
         self._step = current_step
         self._order = OutcomeOrder(self.task_call.access.loop.library, ())
-        self._doubtful = None
+        self._doubtful = self._emits = None
+        self.relay_while(lambda: True)
 
     def results_of(self, name: str) -> list[Json]:
         """The results that earlier attempts got from the task with this name, oldest first."""

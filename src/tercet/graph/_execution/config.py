@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import contextvars
 import functools
-import weakref
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -62,8 +61,6 @@ class GraphCall:
 
 #: The key of the thread that this process is calling, and that call.
 CALLING: contextvars.ContextVar[tuple[str, GraphCall] | None] = run_variable("tercet thread")
-#: By a run's id, the call that stands in for its caller while a worker executes it.
-RECOVERED: weakref.WeakValueDictionary[str, GraphCall] = weakref.WeakValueDictionary()
 
 
 def merge_configs(*configs: Config | None) -> dict[str, Any]:

@@ -13,13 +13,13 @@ from typing import Any
 import trio
 
 from tercet._dsl.children import start_child
-from tercet._dsl.context import current
+from tercet._dsl.context import current, perform
 from tercet._dsl.options import Limit
 from tercet._dsl.primitives import TRIO, Library, Nursery
 from tercet._dsl.runtime import info, is_retried, mark_failure, marked
 from tercet._dsl.tasks import Task
 from tercet._dsl.waits import ask
-from tercet._journal.commands import Spawn, digest, root_scope_of
+from tercet._journal.commands import CancelRun, Spawn, digest, root_scope_of
 from tercet.graph._execution.attempts import run_after_earlier_attempt
 from tercet.graph._execution.graph_runner import GraphRunner, as_retry
 from tercet.graph._execution.node import needs_thread, run_in_thread, run_on_loop
@@ -123,7 +123,7 @@ class JournaledRunner:
             ending: GraphEnding = await run.result()
         except trio.Cancelled:
             with trio.CancelScope(shield=True):
-                await run.cancel()
+                await perform(current("A graph"), CancelRun(run.id, None, waits=True))
             raise
         except Exception as error:
             mark_failure("", error)

@@ -12,8 +12,9 @@ from tercet._dsl.context import CURRENT, WorkflowContext, refuse_if_forked, run_
 from tercet._dsl.runtime import emit
 from tercet._errors import UsageError
 from tercet._journal.commands import digest
-from tercet.graph._execution.config import CALLING, RECOVERED, GraphCall
+from tercet.graph._execution.config import GraphCall
 from tercet.graph._execution.place import NOWHERE, Place
+from tercet.graph._execution.recovered_calls import call_behind
 from tercet.graph._model.copy_on_read import isolate
 from tercet.graph._model.definition import NodeSpec
 from tercet.graph._model.function import previous_of
@@ -251,8 +252,7 @@ def _source(what: str) -> NodeContext | GraphCall:
     context = CURRENT.get()
     if NODE_CONTEXT.get() is not None or context is None or isinstance(context, WorkflowContext):
         return current_node_context(what)
-    calling = CALLING.get()
-    return RECOVERED.get(context.shared.run_id, GraphCall()) if calling is None else calling[1]
+    return call_behind(context) or GraphCall()
 
 
 def get_config() -> dict[str, Any]:

@@ -77,6 +77,7 @@ class StreamListener:
         self.has_answer = False
         #: Whether the caller has stopped reading.
         self.abandoned = False
+        self._is_exhausted = False
         self._loop: Loop | None = None
         self._ended = self._has_left = False
         #: Whether its reader is the caller of a thread, and so not one of the run's own nodes.
@@ -109,6 +110,9 @@ class StreamListener:
     @property
     def has_reader(self) -> bool:
         return self._loop is not None
+
+    def is_being_read(self) -> bool:
+        return not (self.abandoned or self._is_exhausted)
 
     def store_too(self, modes: Sequence[str]) -> None:
         self.stored.update(modes)
@@ -234,6 +238,7 @@ class StreamListener:
             self._attended.set_suspended(False)
         while not self._chunks:
             if self._ended:
+                self._is_exhausted = True
                 raise StopAsyncIteration
             chunk_wanted = self._chunk_wanted = self._loop.library.Event()
             # Another thread may have put one just before it could see the event.

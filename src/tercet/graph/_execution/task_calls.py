@@ -21,7 +21,7 @@ from typing import Any, Protocol, runtime_checkable
 import anyio
 
 from tercet._dsl.concurrency import in_trio, open_group
-from tercet._dsl.context import CURRENT, Context, perform
+from tercet._dsl.context import CURRENT, IS_REPORTING, Context, perform
 from tercet._dsl.options import Limit
 from tercet._dsl.primitives import TRIO, Nursery
 from tercet._dsl.tasks import blocking_bridge, from_thread
@@ -231,6 +231,7 @@ class _NestedRunner(JournaledRunner):
         finally:
             # An earlier call has streamed an outcome that was recorded.
             self._is_live = node_context.attempt > attempts
+            IS_REPORTING.set(True)
         return outcome
 
     @staticmethod

@@ -156,6 +156,7 @@ class Thread:
         self, runs_tasks: bool = True
     ) -> contextlib.AbstractAsyncContextManager[None]:
         """Like `executing`, for the turn of another caller, which has gone."""
+        self._workflow._hooks.on_serve(self.series.store)
         return self.series.executing(self._caller(None, runs_tasks=runs_tasks, is_background=True))
 
     def _refuse_queues(self) -> None:

@@ -8,7 +8,6 @@ run instead.
 from __future__ import annotations
 
 import functools
-import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -23,18 +22,18 @@ from tercet._errors import InvalidArgument
 from tercet._journal import codec
 from tercet._journal.commands import RunWorkflow
 from tercet._journal.entries import INPUT_TASK
-from tercet.graph._execution.config import (
-    CALLING,
-    RECOVERED,
-    GraphCall,
-    merge_configs,
-    run_options_of,
-)
+from tercet.graph._execution.config import CALLING, GraphCall, merge_configs, run_options_of
 from tercet.graph._execution.graph_runner import GraphRunner, refuse_parent
 from tercet.graph._execution.journaled import JournaledRunner
 from tercet.graph._execution.node import new_id, read_input
 from tercet.graph._execution.node_context import NODE_CONTEXT
 from tercet.graph._execution.place import NOWHERE
+from tercet.graph._execution.recovered_calls import (
+    EngineTask,
+    call_behind,
+    hand_down,
+    inherited_call,
+)
 from tercet.graph._execution.subgraphs import GraphEnding, steady_ids
 from tercet.graph._model.definition import Graph
 from tercet.graph._scheduling.base import RunOptions
@@ -49,9 +48,6 @@ from tercet.graph._threads.stored import THREAD
 from tercet.graph._threads.turn import CONTROL, LoadedTurn, run_turn
 from tercet.stores._protocol import RunRow, Store
 
-#: The graphs that rebuild their context, so that their spawned subgraphs can do the same.
-_by_name: weakref.WeakValueDictionary[str, GraphWorkflow] = weakref.WeakValueDictionary()
-
 
 class GraphWorkflow(Workflow[..., Any]):
     graph: Graph
@@ -64,8 +60,13 @@ class GraphWorkflow(Workflow[..., Any]):
 
     def recover_with(self, recover_context: RecoverContext) -> None:
         self.recover_context = recover_context
-        if callable(recover_context):
-            _by_name[self.name] = self
+        if recover_context is not None:
+            hand_down(self)
+
+    def recover_call(self, store: Store, row: RunRow) -> GraphCall | None:
+        if not row.group.startswith(THREAD):
+            return None
+        return recovered_call(self.graph, store, row, self.recover_context)
 
     @functools.cached_property
     def subgraph_on_a_queue(self) -> str | None:
@@ -149,9 +150,10 @@ def graph_workflow(
     """Make the graph's workflow. A replay can pass `begun` to be given the `GraphRunner`."""
 
     async def run_graph(input: Any = None, how: Any = None) -> Any:
-        if isinstance(how, LoadedTurn):
-            return await run_turn(graph, how)
-        if isinstance(how, LoadedChild):
+        if isinstance(how, LoadedTurn | LoadedChild):
+            current("A graph").shared.set_graph_call(how.call)
+            if isinstance(how, LoadedTurn):
+                return await run_turn(graph, how)
             return await run_child(graph, input, how, begun)
         call = GraphCall(merge_configs(how), store=graph.store)
         ending = await run_in_workflow(
@@ -173,7 +175,12 @@ def graph_workflow(
     workflow.graph = graph
     remember(graph)
     workflow._hooks = WorkflowHooks(
-        prepare, find_predecessor, _capture_call, workflow._former_names, frozenset({CONTROL})
+        prepare,
+        find_predecessor,
+        _capture_call,
+        workflow._former_names,
+        frozenset({CONTROL}),
+        functools.partial(hand_down, workflow),
     )
     workflow._hidden_keys = hidden_keys(graph)
     for field in graph.schema.fields.values():
@@ -197,14 +204,12 @@ def _call_for(
     graph, calling = workflow.graph, CALLING.get()
     if calling is not None and calling[0] == row.group:
         call = calling[1]
-        lacks_store = call.store is None and graph.store is not None
-        return attrs.evolve(call, store=graph.store) if lacks_store else call
-    if not row.group.startswith(THREAD):
-        return GraphCall(merge_configs(), store=graph.store)
-    outermost = workflow if workflow.recover_context else _by_name.get(row.lane.family, workflow)
-    call = RECOVERED[row.id] = recovered_call(graph, store, row, outermost.recover_context)
-    call.config.setdefault("metadata", metadata or {})
-    return call
+    else:
+        inherited = None if row.parent is None else inherited_call(store, row)
+        call = inherited or workflow.recover_call(store, row) or GraphCall(merge_configs())
+        call.config.setdefault("metadata", metadata or {})
+    lacks_store = call.store is None and graph.store is not None
+    return attrs.evolve(call, store=graph.store) if lacks_store else call
 
 
 async def run_in_workflow(
@@ -237,12 +242,15 @@ async def run_in_task(
     graph: Graph, input: Any, run_options: RunOptions, call: GraphCall, root: int
 ) -> GraphEnding:
     """The graph gets a machine of its own, in the run of the task that calls it."""
-    current("A graph").shared.hide_keys(hidden_keys(graph))
+    context = current("A graph")
+    context.shared.hide_keys(hidden_keys(graph))
     node_context = NODE_CONTEXT.get()
+    is_own = call.listener is not (node_context and node_context.call.listener)
+    if is_own and call.listener is not None and isinstance(context, EngineTask):
+        context.relay_while(call.listener.is_being_read)
     place = node_context.place if node_context else NOWHERE
     # A plain task is not given its node's config, so the thread's id is only in the turn's call.
-    calling = CALLING.get()
-    place.memory_for(graph, calling[1].config if calling else call.config, True)
+    place.memory_for(graph, (call_behind(context) or call).config, True)
     in_node, ready = None, None
     if node_context and isinstance(place.memory, TurnMemory) and graph.persists is not False:
         in_node = GraphInNode(graph, input, run_options, call, node_context, place.memory)
@@ -265,5 +273,5 @@ async def run_in_task(
     workflow = Workflow(nested, name=f"{graph.name}.invoke", channels=graph.channels)
     # The input is not compared, but it does tell concurrent calls apart, as do the graph's nodes.
     command = RunWorkflow(workflow.name, [[], {}], workflow, ((input, homes_of(graph)), {}))
-    ending: GraphEnding = await perform(current("A graph"), command)
+    ending: GraphEnding = await perform(context, command)
     return ending

@@ -11,6 +11,7 @@ const REMARKS = {
   task_failed: "failed",
   task_cancelled: "cancelled",
   task_resumed: "cut short, and run again",
+  emits_replaced: "replaced when it ran again",
   events_dropped: "lost in a crash",
 };
 
