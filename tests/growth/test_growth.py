@@ -47,9 +47,14 @@ def lines_for_each_item(shape, count):
         counts[frame.f_code.co_filename, frame.f_lineno] += event == "line"
         return on_event
 
+    def on_call(frame, *_):
+        # The machine's clock takes a longer path when a busy computer has made the run late.
+        is_counted = SOURCE in frame.f_code.co_filename and frame.f_code.co_name != "current_time"
+        return on_event if is_counted else None
+
     store = InMemorySaver() if shape in graphs.SHAPES else ":memory:"
     earlier = sys.gettrace()
-    sys.settrace(lambda frame, *_: on_event if SOURCE in frame.f_code.co_filename else None)
+    sys.settrace(on_call)
     try:
         trio.run(shape, store, count)
     finally:

@@ -268,6 +268,18 @@ async def order(tenant):
     return made
 
 
+@task
+async def speak():
+    tercet.emit(str(uuid.uuid4()))
+    await once("spoken")
+    await tercet.ask("Go on?", id="go on")
+
+
+@workflow
+async def speech():
+    await speak()
+
+
 def tally(url, adding=operator.add):
     """Reducers whose results are recorded, and a node that calls a graph which asks twice."""
 
@@ -287,6 +299,24 @@ def tally(url, adding=operator.add):
     counting = counting.add_edge(START, "first").compile()
     builder = StateGraph(Tally).add_node(call).add_edge(START, "call")
     return builder.compile(checkpointer=saver_for(url), name="tally")
+
+
+def uneven(url, adding=operator.add):
+    """One branch's update is not yet folded, while the other has called a task and asks twice."""
+
+    class Total(TypedDict, total=False):
+        total: Annotated[int, adding]
+
+    async def quick(state):
+        return {"total": 3}
+
+    async def slow(state):
+        first = await once("slow", interrupt("How many?"))
+        return {"total": first + interrupt("How many more?")}
+
+    builder = StateGraph(Total).add_node(quick).add_node(slow)
+    builder.add_edge(START, "quick").add_edge(START, "slow")
+    return builder.compile(checkpointer=saver_for(url), name="uneven")
 
 
 def memory_in(url):

@@ -37,6 +37,13 @@ async def record_threads(url):
     app, thread = programs.tally(url), {"thread_id": "tally"}
     for given in {"total": 1}, Command(resume=2), Command(resume=3), {}, Command(resume=4):
         await app.ainvoke(given, thread)
+    app = programs.uneven(url)
+    for name in "unfolded", "cancelled":
+        await app.ainvoke({"total": 5}, {"thread_id": name})
+    # The next turn inherits the node's answer and its task.
+    await app.ainvoke(Command(resume=10), {"thread_id": "cancelled"})
+    await app.acancel({"thread_id": "cancelled"})
+    await app.ainvoke(None, {"thread_id": "cancelled"})
     with programs.memory_in(url) as memory:
         await memory.aput(("users", "ada"), "drink", {"likes": "tea"})
 
@@ -75,10 +82,20 @@ async def record_runs(engine):
     await until(lambda: engine._access.driver.executing >= 5 and len(engine._worker.runs) == 6)
 
 
+async def record_replaced_emits(url):
+    async with tercet.open_engine(url) as engine:
+        await (await engine.start(programs.speech, run_id="speech")).wait_idle()
+    async with tercet.open_engine(url, [programs.speech]) as engine:
+        run = await engine.get("speech")
+        await run.answer("go on", True)
+        await run.result()
+
+
 async def record_and_die(url):
     programs.recording = True
     tercet.limits.switches = 5000
     await record_threads(url)
+    await record_replaced_emits(url)
     async with tercet.open_engine(url, idle=0.2) as engine:
         await record_runs(engine)
         await trio.sleep(0.5)

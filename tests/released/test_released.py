@@ -20,10 +20,7 @@ from tests.support.waiting import emits
 
 HERE = Path(__file__).parent
 #: By release, the kinds of entry that it did not write.
-NEWER_KINDS = {
-    "0.1": {Kind.PUBLISHED, Kind.NOTED, Kind.EMITS_REPLACED},
-    "0.2": {Kind.NOTED, Kind.EMITS_REPLACED},
-}
+NEWER_KINDS = {"0.1": {Kind.PUBLISHED, Kind.NOTED, Kind.EMITS_REPLACED}, "0.2": set()}
 RELEASES = [HERE / name for name in NEWER_KINDS]
 since_0_2 = pytest.mark.parametrize("release", RELEASES[1:], ids=lambda folder: folder.name)
 
@@ -163,6 +160,14 @@ def test_a_thread_keeps_what_its_reducers_computed_and_so_does_memory(stored):
     assert [label for _, label in programs.executed] == ["count"]
     with programs.memory_in(stored) as memory:
         assert memory.get(("users", "ada"), "drink").value == {"likes": "tea"}
+
+
+@since_0_2
+def test_a_paused_turn_keeps_its_unfolded_updates_and_what_it_has_inherited(stored):
+    app = programs.uneven(stored, adding=max)
+    assert app.get_state({"thread_id": "unfolded"}).values == {"total": 8}
+    assert app.invoke(Command(resume=2), {"thread_id": "cancelled"}) == {"total": 12}
+    assert programs.executed == []
 
 
 def test_an_export_imports_and_replays(release, sqlite_url):
