@@ -6,6 +6,7 @@ what it tries before it does so, and what was acknowledged afterwards.
 
 import asyncio
 import contextlib
+import functools
 import itertools
 import os
 import random
@@ -13,6 +14,7 @@ import signal
 import threading
 import time
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 
 import anyio
 import trio
@@ -207,6 +209,15 @@ def main():
             thread.join()
 
 
+def _finish_chat(client, app, thread):
+    while client.count(key=f"thread:{thread.id}", status="live"):
+        with _continuing(thread.id) as arguments:
+            app.invoke(*arguments)
+        time.sleep(0.1)
+    for line in app.get_state({"thread_id": thread.id}).values.get("log", []):
+        record("chat stored", line=line)
+
+
 def finish():
     """Finish what callers have left, and record all that the store has in the end."""
     app = shop.chat()
@@ -219,10 +230,7 @@ def finish():
         for run in orders:
             _insist(_record_end, run)
             record("order stored", order=run.id, attributes=client.get(run.id).attributes)
-        for thread in app.list_threads(limit=10**6):
-            while client.count(key=f"thread:{thread.id}", status="live"):
-                with _continuing(thread.id) as arguments:
-                    app.invoke(*arguments)
-                time.sleep(0.1)
-            for line in app.get_state({"thread_id": thread.id}).values.get("log", []):
-                record("chat stored", line=line)
+        # A long test leaves hundreds of turns, and each takes about a second.
+        with ThreadPoolExecutor(12) as pool:
+            finish_chat = functools.partial(_finish_chat, client, app)
+            list(pool.map(finish_chat, app.list_threads(limit=10**6)))
