@@ -51,7 +51,7 @@ from tercet._engine.series.tree import RunQuestion, TreeStatus, is_still, read_t
 from tercet._engine.state.creation import DEFAULT_QUEUE, PLACED
 from tercet._engine.state.inherited_records import inherited_records
 from tercet._engine.state.kept_records import calls_in, has_records, open_in
-from tercet._engine.state.messages import ANSWERS, RunDetail
+from tercet._engine.state.messages import ANSWERS, RunDetail, read_messages
 from tercet._engine.state.meter import Meter
 from tercet._engine.state.published import Published
 from tercet._engine.state.questions import open_questions
@@ -125,6 +125,7 @@ __all__ = [
     "parse_position",
     "plain_bulk",
     "preview_of",
+    "read_messages",
     "read_tree",
     "reporting_damage",
     "reset_history",

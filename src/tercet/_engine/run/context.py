@@ -50,6 +50,8 @@ class RunContext:
     latest = 0.0
     #: Whether the run is being cancelled, and a body may run again only if it has work to undo.
     skips_unfinished_bodies = False
+    #: With that: whether any body that was only waiting runs again, to get the cancellation.
+    resumes_waiting_bodies = False
     #: Whether it has called on another run, or waited for one, since it was loaded.
     involves_other_runs = False
     #: The line of its workflow's limits, if it has passed those since it was loaded.
@@ -226,7 +228,8 @@ class RunContext:
             return True
         return self.control.is_for_a_body(call_id)
 
-    def skip_unfinished_bodies(self) -> None:
+    def skip_unfinished_bodies(self, *, unless_waiting: bool = False) -> None:
+        self.resumes_waiting_bodies = unless_waiting and not self.skips_unfinished_bodies
         self.skips_unfinished_bodies = True
 
     def involve_other_runs(self) -> None:

@@ -105,7 +105,8 @@ class CrossRunCall:
 
     async def _cancel(self, command: CancelRun) -> tuple[Kind, Json]:
         run, child = self._run, command.name
-        why = SUPERSEDED if command.waits and run.skips_unfinished_bodies else None
+        is_superseded = run.skips_unfinished_bodies and not run.resumes_waiting_bodies
+        why = SUPERSEDED if command.waits and is_superseded else None
         message = InboxMessage("cancel", run.access.clock(), value=why)
         await self._write(child, [message.post(child)])
         if command.waits:

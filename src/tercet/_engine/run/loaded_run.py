@@ -59,6 +59,8 @@ _log = logging.getLogger("tercet")
 #: When a run whose caller has gone has waited for a task, the seconds that the body which called
 #: that task gets to return its result.
 _LAST_MOMENT = 0.05
+#: A child that is first loaded this many seconds after its spawn may have been left by a crash.
+_LATE_START = 1.0
 
 
 class LoadedRun:
@@ -241,6 +243,8 @@ class LoadedRun:
             self._awaits_turn = False
             if self.lifecycle.is_stopped:
                 return
+            if self.row.parent is not None and await self._expects_cancellation():
+                run.skip_unfinished_bodies()
             start = self._row_writer.detail.start
             had_unsaved = self._unsaved is not None or self._row_writer.detail.lacks_ending
             replayed = await loading.replay(run, new, start, had_unsaved)
@@ -287,6 +291,15 @@ class LoadedRun:
         shares_caller = self.context.workflow._hooks.capture_context is not None
         self.attendance.load(await self._owner.inherited_need(self.row) if shares_caller else None)
 
+    async def _expects_cancellation(self) -> bool:
+        """Whether a child that was left with work to do has a cancellation on its way to it."""
+        row, access = self.row, self.context.access
+        expects = self.context.workflow._hooks.expects_cancellation
+        is_fresh = row.epoch <= 1 and access.clock() - row.created < _LATE_START
+        if expects is None or is_fresh or row.status is Status.WAITING:
+            return False
+        return await access.read(expects, access.store, row)
+
     async def _await_turn_to_load(self) -> None:
         run = self.context
         if not self.lifecycle.is_stopped:
@@ -323,6 +336,10 @@ class LoadedRun:
         if refusal := self._stepper.refusal_of_unread():
             self.hold(refusal)
             return
+        was_at_work = replayed.last.seq > 0 and self.row.status is not Status.WAITING
+        if inbox.cancellation and was_at_work and run.restarts_in_place:
+            # Whoever has cancelled this turn or subgraph, a task that was cut short stays so.
+            run.skip_unfinished_bodies(unless_waiting=True)
         if run.call_records.has_spawned:
             run.involve_other_runs()
         self._begin(replayed.first)

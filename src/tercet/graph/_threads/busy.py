@@ -46,12 +46,13 @@ async def read_status(thread: Thread, row: RunRow) -> tuple[TreeStatus, bool]:
         if status.parked is not None:
             return status, False
         detail = RunDetail.of(row)
-        if row.owner is None:
-            is_next = detail.queued and not detail.needs_caller
-            return status, is_next or (row.status is Status.WAITING and not status.questions)
-        if not (has_freed or series.is_owned_here(row)):
+        if not has_freed and any(it.owner and not series.is_owned_here(it) for it in status.rows):
             await series.free_from_dead_owners()
             has_freed = True
+        elif row.owner is None:
+            is_next = detail.queued and not detail.needs_caller
+            is_waiting = row.status is Status.WAITING and not status.questions
+            return status, is_next or (is_waiting and not _has_lost_subgraph(thread, status))
         elif series.is_owned_here(row) and series.is_leaving(row):
             await series.wait_for_change([row])
         elif detail.attended == "suspended":
@@ -67,6 +68,20 @@ async def read_status(thread: Thread, row: RunRow) -> tuple[TreeStatus, bool]:
             await series.wait_for_change([row])
         else:
             return status, True
+
+
+def _has_lost_subgraph(thread: Thread, status: TreeStatus) -> bool:
+    """Whether a spawned subgraph has work to do, and nobody is executing it or any other."""
+    names = {workflow.name for workflow in thread.graph.spawned}
+    turn, *children = status.rows
+    at_work = [
+        row
+        for row in children
+        if row.lane.workflow in names and row.status in (Status.PENDING, Status.RUNNING)
+    ]
+    # One that has yet to begin on another queue is only waiting for that queue's workers.
+    is_lost = any(row.epoch or row.lane.queue == turn.lane.queue for row in at_work)
+    return is_lost and not any(row.owner for row in at_work)
 
 
 def _is_being_freed(row: RunRow, detail: RunDetail) -> bool:
