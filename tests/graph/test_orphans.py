@@ -7,9 +7,11 @@ import anyio
 import pytest
 
 import tercet
+from tercet._engine.state.messages import RunDetail
 from tercet.graph import START, Command, SqliteSaver, StateGraph, interrupt
 from tercet.graph._threads import handles, orphans
 from tercet.graph._threads.thread import Thread
+from tercet.stores._protocol import Update
 from tests.graph.support import THREAD, State, graph, until
 from tests.graph.test_double_texting import Chat
 
@@ -55,6 +57,16 @@ async def test_waiting_for_a_queued_turn_says_that_the_one_ahead_needs_a_caller(
     turn = await Chat(saver).app.aget_turn(THREAD, second)
     with pytest.raises(tercet.UsageError, match=f"behind turn '{first}', which waits for a caller"):
         await anext(turn.stream())
+
+
+async def test_a_turn_whose_caller_was_killed_needs_a_caller_though_no_worker_has_seen_it(saver):
+    first, second = await lose_process(saver, ["ada", "bob"])
+    row = saver.store.get([first])[first]
+    as_killed = RunDetail(needs_caller="context", attended="call").dump()
+    assert saver.store.write([[Update(first, row.status, row.updated, as_killed)]]) == [None]
+    turn = await Chat(saver).app.aget_turn(THREAD, second)
+    with anyio.fail_after(30), pytest.raises(tercet.UsageError, match="waits for a caller"):
+        await turn.result()
 
 
 @pytest.mark.parametrize(("context", "reply"), [(None, "re two"), ("bob", "re two bob")])

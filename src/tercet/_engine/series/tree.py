@@ -49,7 +49,9 @@ class TreeStatus:
     def parked(self) -> RunRow | None:
         """A run with work or messages for a caller, if the tree has none and is doing no work."""
         root = self.rows[0]
-        if RunDetail.of(root).attended or any(each.status is Status.RUNNING for each in self.rows):
+        # A run that has been freed from a dead owner still says that it is attended.
+        is_attended = root.owner is not None and RunDetail.of(root).attended
+        if is_attended or any(each.status is Status.RUNNING for each in self.rows):
             return None
         for row in self.rows:
             has_mail = row.status is Status.WAITING and row.seen != row.mail
