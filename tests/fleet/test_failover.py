@@ -208,6 +208,25 @@ def test_a_lease_that_ran_out_while_the_store_was_full_gets_its_grace(
         assert rival.get(["a"])["a"].owner is None
 
 
+@pytest.mark.parametrize("url", ["sqlite_url", "postgres_url", "redis_url"])
+def test_a_store_that_opens_after_an_outage_lets_a_live_worker_renew(
+    url, request, opened, monkeypatch
+):
+    url = request.getfixturevalue(url)
+    owner = opened(url)
+    owner.write([[Lease("owner", 0.001), Create(row("a", owner="owner"))]])
+    time.sleep(0.01)
+    monkeypatch.setattr(_outage_grace, "_SHORTEST", 600)
+    newcomer, sleep = opened(url), time.sleep
+
+    def renew_meanwhile(seconds):
+        owner.write([[Lease("owner", 60)]]) if seconds > 60 else sleep(seconds)
+
+    monkeypatch.setattr(time, "sleep", renew_meanwhile)
+    newcomer.claim(Lease("newcomer", 15), 0, bool, 0)
+    assert owner.get(["a"])["a"].owner == "owner"
+
+
 async def test_a_worker_that_was_stalled_starts_no_task_of_a_run_that_it_has_lost(
     redis_url, opened
 ):

@@ -2,7 +2,8 @@
 
 During an outage, or while the disk is full, no worker can renew its lease. So after a process has
 itself been delayed or refused by the store, it treats no lease as expired for a grace period. That
-gives live workers time to renew.
+gives live workers time to renew. A store that finds an expired lease as it opens cannot know
+whether an outage has just ended, so it gives that time too.
 """
 
 from __future__ import annotations
@@ -21,6 +22,18 @@ class OutageGrace:
     def __init__(self) -> None:
         #: The end and length of each outage that no longer one has followed.
         self._outages: list[tuple[float, float]] = []
+        self._in_doubt_until = 0.0
+
+    def note_expiry_at_opening(self) -> None:
+        self._in_doubt_until = time.monotonic() + _SHORTEST
+
+    def wait_out_doubt(self) -> None:
+        """Give a lease that had expired at the opening time to be renewed.
+
+        A claim blocks for this, or else a new caller would find a dead worker's runs busy.
+        """
+        if (seconds := self._in_doubt_until - time.monotonic()) > 0:
+            time.sleep(seconds)
 
     def note_delay(self, seconds: float) -> None:
         if seconds > _SLOW:

@@ -99,6 +99,8 @@ class NetworkStore(_paging.PagedReads):
                 f" This one reads version {version}: upgrade tercet"
             )
         _open_stores.add(self)
+        if self._call("peek", worker="", group=None)["dead"]:
+            pool.outage_grace.note_expiry_at_opening()
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._pool.name!r})"
@@ -182,6 +184,7 @@ class NetworkStore(_paging.PagedReads):
     ) -> Claimed:
         view = self._call("peek", worker=lease.worker, group=group)
         if view["dead"] and not self._pool.outage_grace.holds(lease):
+            self._pool.outage_grace.wait_out_doubt()
             reply = self._once("reap", self._ticket(), worker=lease.worker, seconds=lease.seconds)
             if reply["freed"]:
                 self._listener.report(None)

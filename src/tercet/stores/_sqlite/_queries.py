@@ -140,6 +140,12 @@ def documents(
         return _paging.documents_page(itertools.starmap(Document, found), size)
 
 
+def has_late_worker(db: sqlite3.Connection, liveness: LivenessLock) -> bool:
+    """Whether a lease has expired although its process lives."""
+    tokens = db.execute("SELECT token FROM tercet_leases WHERE expires <= ?", (time.time(),))
+    return not all(liveness.is_gone(token) for (token,) in tokens.fetchall())
+
+
 def dead_workers(
     db: sqlite3.Connection, liveness: LivenessLock, but: str, in_grace_period: bool
 ) -> list[str]:

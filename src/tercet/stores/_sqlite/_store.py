@@ -87,6 +87,8 @@ class SqliteStore(PagedReads):
             _open_stores.add(self)
         try:
             self._file.open(upgrade=upgrade)
+            if self._file.read(lambda db: queries.has_late_worker(db, self._liveness)):
+                self._outage_grace.note_expiry_at_opening()
         except BaseException:
             self.close()
             raise
@@ -138,6 +140,7 @@ class SqliteStore(PagedReads):
         def in_grace_period() -> bool:
             return self._outage_grace.holds(lease)
 
+        self._outage_grace.wait_out_doubt()
         # Most claims find nothing, and should not queue for the write lock to learn it.
         return self._file.read(look) or self._transact(
             lambda transaction: transaction.claim(
