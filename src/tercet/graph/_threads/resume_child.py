@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tercet._engine.extension import RunDetail, read_messages
-from tercet._journal import codec
+from tercet._journal import codec, rewind
 from tercet._journal.codec import unhide
 from tercet._journal.entries import Kind, Origin, owner_of, unseal, unseal_all
 from tercet._journal.payloads import Spawned
@@ -32,11 +32,14 @@ def expects_cancellation(store: Store, row: RunRow) -> bool:
         if (page := store.read(row.parent, entries=start, messages=0)) is None:
             break
         # A graph that a node has called is left out, since that node may shield it.
-        own = [each for each in unseal_all(row.parent, page.entries) if not owner_of(each.call)]
+        entries = unseal_all(row.parent, page.entries)
+        own = [each for each in entries if not owner_of(each.call)]
         if not any(it.kind is Kind.SPAWNED and Spawned(*it.data).run_id == row.id for it in own):
             break
         row = page.row
-        if any(each.kind is Kind.CANCEL_REQUESTED and not each.call for each in own) or any(
+        # A subgraph that is being continued has had its cancellation taken back.
+        standing = rewind.standing(entries)
+        if any(each.kind is Kind.CANCEL_REQUESTED and not each.call for each in standing) or any(
             message.kind == "cancel" and message.sender in (None, row.parent)
             for _, message in read_messages(row.id, page.messages)
         ):
