@@ -1,6 +1,5 @@
 """A turn that goes on after an edit, a failure or a cancellation repeats no finished call."""
 
-import contextlib
 from typing import TypedDict
 
 import anyio
@@ -189,6 +188,7 @@ def test_an_answer_never_goes_to_another_question_of_a_node_that_starts_afresh(s
     app.invoke({}, THREAD)
     app.invoke(Command(resume="ada"), THREAD)
     app.cancel(THREAD)
+    app.update_state(THREAD, None, as_node="__copy__")
     with pytest.warns(UserWarning, match="no open interrupt to resume"):
         assert questions(app.invoke(Command(resume="yes"), THREAD)) == ["To whom?"]
     assert effects == ["ada", "clean up"]
@@ -206,29 +206,73 @@ def test_a_fork_runs_its_tasks_again(saver, effects):
     assert effects == ["book", "book"]
 
 
-@pytest.mark.parametrize("cleans_up", [False, True])
-def test_a_cancelled_node_starts_afresh_only_if_it_has_cleaned_up(saver, effects, cleans_up):
-    @contextlib.asynccontextmanager
-    async def reserved():
-        await effects.do("reserve")
+def booking(effects, *, reserves=True, cleans_up=True, tells=False):
+    async def book(state):
+        if reserves:
+            await effects.do("reserve")
         try:
-            yield
+            if tells:
+                await tercet.send("asking", True)
+            return {"log": [await tercet.ask("?")]}
         except BaseException:
             if cleans_up:
                 with anyio.CancelScope(shield=True):
                     await effects.do("release")
             raise
 
-    async def book(state):
-        async with reserved():
-            return {"log": [await tercet.ask("?")]}
+    return book
 
+
+@pytest.mark.parametrize("done", ["reserve", "release"])
+def test_a_cancelled_node_goes_on_if_no_work_has_been_cleaned_up(saver, effects, done):
+    book = booking(effects, reserves=done == "reserve", cleans_up=done == "release")
     app = graph("> book", book=book).compile(saver)
     app.invoke({}, THREAD)
     app.cancel(THREAD)
     assert questions(app.invoke(None, THREAD)) == ["?"]
-    assert app.invoke(Command(resume=1), THREAD)["log"] == [1]
-    assert effects == ["reserve", "release", "reserve"][: 3 if cleans_up else 1]
+    assert app.invoke(Command(resume=1), THREAD)["log"] == [1] and effects == [done]
+
+
+@pytest.mark.parametrize("place", ["root", "subgraph", "call", "task", "workflow"])
+def test_a_node_that_has_cleaned_up_starts_afresh_only_when_told_to(saver, effects, place):
+    book = booking(effects)
+
+    async def call(state):
+        return await getattr(tercet, place)(book)({})
+
+    async def other(state):
+        await effects.do("other")
+        await tercet.ask("Other?")
+
+    builder = graph("> outer", outer=call) if place in ("task", "workflow") else placed(book, place)
+    app = builder.add_node(other).add_edge("__start__", "other").compile(saver)
+    app.invoke({}, THREAD)
+    app.cancel(THREAD)
+    for _ in range(2):
+        with pytest.raises(tercet.UsageError, match=r"cannot go on.*effect' to clean up"):
+            app.invoke(None, THREAD)
+        app.update_state(THREAD, None)
+    assert sorted(effects) == ["other", "release", "reserve"]
+    app.update_state(THREAD, None, as_node="__copy__")
+    assert sorted(questions(app.invoke(None, THREAD))) == ["?", "Other?"]
+    assert effects[3:] == ["reserve"]
+
+
+@pytest.mark.parametrize("how", ["copy", "result"])
+def test_a_node_that_cleaned_up_when_another_failed_does_not_trust_its_results(saver, effects, how):
+    async def ship(state):
+        await tercet.wait_for("asking")
+        effects.fail_once()
+
+    app = graph("> book, > ship", book=booking(effects, tells=True), ship=ship).compile(saver)
+    with pytest.raises(OSError, match="down"):
+        app.invoke({}, THREAD)
+    with pytest.raises(tercet.UsageError, match="'book' cannot go on"):
+        app.invoke(None, THREAD)
+    app = graph("> book, > ship", book=booking(effects)).compile(saver)
+    app.update_state(THREAD, None, as_node="__copy__" if how == "copy" else "book")
+    assert questions(app.invoke(None, THREAD)) == ["?"] * (how == "copy")
+    assert effects == ["reserve", "release", "reserve"][: 2 + (how == "copy")]
 
 
 def test_messages_and_children_reach_the_new_turn_once(saver, effects):

@@ -49,7 +49,7 @@ from tercet._engine.series.engines import SharedEngines
 from tercet._engine.series.series import Caller, Series
 from tercet._engine.series.tree import RunQuestion, TreeStatus, is_still, read_tree, tree_of
 from tercet._engine.state.creation import DEFAULT_QUEUE, PLACED
-from tercet._engine.state.inherited_records import inherited_records
+from tercet._engine.state.inherited_records import find_clean_up, inherited_records
 from tercet._engine.state.kept_records import calls_in, has_records, open_in
 from tercet._engine.state.messages import ANSWERS, RunDetail, read_messages
 from tercet._engine.state.meter import Meter
@@ -111,6 +111,7 @@ __all__ = [
     "copy_id",
     "delete_series",
     "export",
+    "find_clean_up",
     "free_before_exit",
     "has_records",
     "import_documents",

@@ -181,6 +181,15 @@ def owner_of(call: str) -> str:
     return call.rpartition("/")[0]
 
 
+#: The size of the digest that ends the stem of a nested call's id.
+STEM_BYTES = 6
+
+
+def is_in_step(call: str) -> bool:
+    """Whether a body made this call in a named step, whose digest then starts the id's stem."""
+    return len(call.rpartition("/")[2].partition(".")[0]) > 2 * STEM_BYTES
+
+
 def is_machine_call(call: str) -> bool:
     """Whether workflow code made the call. A task body's calls have no branch, so no colon."""
     return ":" in call.rpartition("/")[2]

@@ -8,6 +8,7 @@ body may also depart from those records. Their entry numbers are made negative, 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
 
 import attrs
 
@@ -17,8 +18,44 @@ from tercet._engine.state.channels import ChannelState
 from tercet._engine.state.kept_records import Extras, dump_entry, dump_kept, load_kept
 from tercet._journal import rewind
 from tercet._journal.codec import Json
-from tercet._journal.entries import Entry, Kind, Origin, owner_of
+from tercet._journal.entries import SUCCESSES, Call, Entry, Kind, Origin, is_in_step, owner_of
 from tercet._journal.payloads import Spawned
+
+
+class CleanUp(NamedTuple):
+    """A body has finished some work, and has then made a call that may have undone it."""
+
+    #: The scope of the keyed task that the body is part of.
+    scope: str
+    work: Call
+    call: Call
+
+
+def find_clean_up(
+    run_id: str, entries: Sequence[Entry], scopes: Collection[str], *, of_workflows: bool
+) -> CleanUp | None:
+    """Work that `inherited_records` would leave out, and that the next run would so repeat.
+
+    `of_workflows` includes the nested workflows that have cleaned up, and so cannot go on.
+    """
+    records, _, cleaning = _absorb(run_id, entries)
+    for scope, its in records.scopes.items():
+        if _root_of(scope) not in scopes:
+            continue
+        first = next((it for each, it in cleaning.items() if _is_within(scope, each)), None)
+        for record in its.values():
+            if record.call is None or record.call.kind == "ask":
+                continue
+            if of_workflows and record.spent and record.obstacle:
+                return CleanUp(_root_of(scope), record.call, record.obstacle[0])
+            if first is not None and record.seq < first.seq and _has_had_effect(record):
+                return CleanUp(_root_of(scope), record.call, first.calls[0])
+    return None
+
+
+def _has_had_effect(record: CallRecord) -> bool:
+    ends = (record.outcome, *record.entries)
+    return record.begun or any(each and each.kind in SUCCESSES for each in ends)
 
 
 def inherited_records(
@@ -38,15 +75,12 @@ def inherited_records(
         needs_entries: Whether a nested workflow with these entries is to go on from them.
         is_edited: Whether those tasks may get other input, and so need new idempotency keys.
     """
-    origin, shared = Origin.load(run_id, entries[0].data), Shared(run_id)
-    records = CallRecords(origin.seed, origin.versions["journal"])
-    if origin.kept is not None:
-        load_kept(origin.kept, records, shared)
-    undone = _absorb(entries, records, ChannelState(shared))
+    records, shared, cleaning = _absorb(run_id, entries)
+    spent = (call for its in records.scopes.values() for call, each in its.items() if each.spent)
+    undone = {*cleaning, *spent}
 
     def is_inherited(scope: str) -> bool:
-        is_undone = any(f"{scope}/".startswith(f"{each}/") for each in undone)
-        return _root_of(scope) in scopes and not is_undone
+        return _root_of(scope) in scopes and not any(_is_within(scope, each) for each in undone)
 
     offset = entries[-1].seq + 2
     kept: dict[str, dict[str, CallRecord]] = {}
@@ -84,15 +118,22 @@ def inherited_records(
     return dump_kept(records, shared, kept, extras)
 
 
-def _absorb(entries: Sequence[Entry], records: CallRecords, channels: ChannelState) -> set[str]:
-    """Take in a journal, and return the scopes that made calls to clean up as the run ended."""
+def _absorb(run_id: str, entries: Sequence[Entry]) -> tuple[CallRecords, Shared, dict[str, Entry]]:
+    """Take in a journal. The last result has each scope's first call to clean up at its end."""
+    origin, shared = Origin.load(run_id, entries[0].data), Shared(run_id)
+    records, channels = CallRecords(origin.seed, origin.versions["journal"]), ChannelState(shared)
+    if origin.kept is not None:
+        load_kept(origin.kept, records, shared)
     void, carry = rewind.voided(entries)
     standing = rewind.standing(entries)
     if entries[-1].kind is Kind.FAILED and any(map(rewind.feeds_machine, standing)):
         plan = rewind.before_failure(standing, "", entries[-1].data)
     else:
         plan = rewind.before_cancellation(standing, "")
-    cut, undone = min(plan.void, default=entries[-1].seq), set()
+    cut = min(plan.void, default=entries[-1].seq)
+    # A call that was made just as its caller was cancelled is withdrawn, and is no clean-up.
+    withdrawn = {each.call for each in entries if each.seq > cut and each.kind is Kind.WITHDRAWN}
+    cleaning: dict[str, Entry] = {}
     for entry in entries:
         # This tells the run's `Shared` of the children that have ended.
         channels.absorb(entry)
@@ -100,11 +141,16 @@ def _absorb(entries: Sequence[Entry], records: CallRecords, channels: ChannelSta
             records.absorb_void(entry, entry.seq in carry)
             continue
         for call in entry.calls if entry.seq > cut and entry.kind is Kind.CALLED else ():
-            if call.kind not in ("wait", "ask") and records.find(call.id) is None:
-                undone.add(owner_of(call.id))
+            is_new = records.find(call.id) is None and call.id not in withdrawn
+            # A body that has steps saves its own checkpoints as it is cancelled.
+            if is_new and call.kind not in ("wait", "ask") and not is_in_step(call.id):
+                cleaning.setdefault(owner_of(call.id), entry)
         records.absorb(entry)
-    spent = (call for its in records.scopes.values() for call, each in its.items() if each.spent)
-    return undone.union(spent)
+    return records, shared, cleaning
+
+
+def _is_within(scope: str, outer: str) -> bool:
+    return f"{scope}/".startswith(f"{outer}/")
 
 
 def _root_of(scope: str) -> str:

@@ -32,11 +32,8 @@ from tercet._journal.commands import (
     Wait,
     digest,
 )
-from tercet._journal.entries import Call, Entry, Kind
+from tercet._journal.entries import STEM_BYTES, Call, Entry, Kind
 from tercet._journal.payloads import Received
-
-#: The size of the digest that ends a stem. The digest of the call's step, if any, comes before it.
-_STEM_BYTES = 6
 
 
 class CallMatcher:
@@ -102,7 +99,7 @@ class CallMatcher:
                     parts.append(each.run_id)
                 elif isinstance(each, After) and not (sequential or each.absolute):
                     parts.append(repr(each.seconds))
-        stem = f"{self._scope}/{step and digest(step, size=6)}{digest(*parts, size=_STEM_BYTES)}"
+        stem = f"{self._scope}/{step and digest(step, size=6)}{digest(*parts, size=STEM_BYTES)}"
         records = self._records.scopes.get(self._scope, {})
         filtered = not sequential and _has_filter(command)
         for call_id, unclaimed in self.unclaimed.items() if filtered else ():
@@ -196,7 +193,7 @@ class CallMatcher:
     def rival_of(self, command: Command, call_id: str) -> CallRecord | None:
         """An unclaimed call of the same task or workflow, whose work a new call might repeat."""
         stem = call_id.rpartition(".")[0]
-        step = stem[: -2 * _STEM_BYTES]
+        step = stem[: -2 * STEM_BYTES]
         for record in itertools.chain(self.unclaimed.values(), self._unfinished.values()):
             if (
                 (call := record.call) is not None

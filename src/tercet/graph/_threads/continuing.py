@@ -7,10 +7,11 @@ unless their input has changed.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from tercet._engine.extension import has_records, inherited_records
+from tercet._engine.extension import find_clean_up, has_records, inherited_records
+from tercet._errors import UsageError
 from tercet._journal.codec import Json
 from tercet._journal.entries import Entry
 from tercet.graph._execution.graph_runner import answers_key, question_id
@@ -42,12 +43,45 @@ def plan_continuation(reader: ThreadReader, root: GraphView, turn: Turn) -> Json
     views = [root, *root.within(each for each in own if each.id not in afresh)]
     if answers := _answers_in(views):
         turn["answers"] = answers
-    scopes = {
-        scope_of(f"{view.key}/{node_run.id}")
+    nodes = _unfinished_in(views)
+    _refuse_cleaned_up(reader, turn, nodes, of_workflows=True)
+    return _records(reader, turn, set(nodes))
+
+
+def check_retry(reader: ThreadReader, root: GraphView, after: str | None) -> None:
+    """Refuse to retry a failed turn, if a node that it cancelled has cleaned up. It blocks."""
+    # A retry itself holds the run at a nested workflow that has cleaned up.
+    turn = Turn(after=after) if after else Turn()
+    _refuse_cleaned_up(reader, turn, _unfinished_in(root.tree()), of_workflows=False)
+
+
+def _unfinished_in(views: Iterable[GraphView]) -> dict[str, str]:
+    """The name of each unfinished node, by its scope."""
+    return {
+        scope_of(f"{view.key}/{node_run.id}"): node_run.node
         for view in views
         for node_run in view.thread_state.graph_state.unfinished()
     }
-    return _records(reader, turn, scopes)
+
+
+def _refuse_cleaned_up(
+    reader: ThreadReader, turn: Turn, nodes: dict[str, str], of_workflows: bool
+) -> None:
+    """Only the user knows whether a clean-up has undone the work before it."""
+    for earlier, run, entries in _turns_before(reader, turn) if nodes else ():
+        if ["copy"] in _changes_in(earlier):
+            return
+        if _has_run_nodes(earlier, entries) and (
+            found := find_clean_up(run, entries, nodes, of_workflows=of_workflows)
+        ):
+            raise UsageError(
+                f"Node {nodes[found.scope]!r} cannot go on, because it had called "
+                f"{found.work.kind} {found.work.name!r}, and has then called {found.call.kind} "
+                f"{found.call.name!r} to clean up. Its results may no longer hold, and starting it "
+                "afresh would repeat its effects. To do so, first call `update_state(config, "
+                'None, as_node="__copy__")`. Or give its result with `update_state(config, '
+                f"values, as_node={nodes[found.scope]!r})`, or give the thread new input."
+            )
 
 
 def last_asked(root: GraphView) -> set[str]:
@@ -121,16 +155,28 @@ def _answers_in(views: Iterable[GraphView]) -> dict[str, list[Any]]:
 def _records(reader: ThreadReader, turn: Turn, scopes: set[str]) -> Json:
     """The records of these scopes, from the last turn before this one that ran nodes."""
     is_edited = bool(_written_by(turn))
-    while scopes and (found := reader.run_ending_at(turn.get("after"))) is not None:
-        run, entries = found
-        turn = turn_of(run, entries[0])
-        # An edit runs no node, and nor does queued input that was cancelled.
-        if "notes" not in turn and ("input" not in turn or any(it.calls for it in entries)):
+    for earlier, run, entries in _turns_before(reader, turn) if scopes else ():
+        if _has_run_nodes(earlier, entries):
             return inherited_records(
                 run, entries, scopes, needs_entries=_makes_no_notes, is_edited=is_edited
             )
-        is_edited = is_edited or bool(_written_by(turn))
+        is_edited = is_edited or bool(_written_by(earlier))
     return None
+
+
+def _turns_before(reader: ThreadReader, turn: Turn) -> Iterator[tuple[Turn, str, list[Entry]]]:
+    """Each, with its run's id and entries, newest first, back to the last that ran nodes."""
+    while (found := reader.run_ending_at(turn.get("after"))) is not None:
+        run, entries = found
+        turn = turn_of(run, entries[0])
+        yield turn, run, entries
+        if _has_run_nodes(turn, entries):
+            return
+
+
+def _has_run_nodes(turn: Turn, entries: list[Entry]) -> bool:
+    """An edit runs no node, and nor does queued input that was cancelled."""
+    return "notes" not in turn and ("input" not in turn or any(it.calls for it in entries))
 
 
 def _makes_no_notes(entries: list[Entry]) -> bool:

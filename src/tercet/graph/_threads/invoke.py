@@ -18,7 +18,7 @@ from tercet.graph._scheduling.graph_state import NodeOutcome
 from tercet.graph._threads import busy
 from tercet.graph._threads.checkpoint_stream import stream_checkpoint
 from tercet.graph._threads.checkpoints import LAST_ENTRY
-from tercet.graph._threads.continuing import last_asked, plan_continuation
+from tercet.graph._threads.continuing import check_retry, last_asked, plan_continuation
 from tercet.graph._threads.edits import check_updates
 from tercet.graph._threads.interrupts import (
     by_interrupt_id,
@@ -163,6 +163,9 @@ class ThreadCall:
                 if current.status is Status.HELD:
                     status = await thread.series.status(current)
                     match_answers(command.resume, by_interrupt_id(status))
+                else:
+                    root = thread.stored.view(thread_state)
+                    await thread.series.read(check_retry, thread.reader, root, position.after)
                 if await thread.series.retry(current):
                     return None
             elif position.live:
