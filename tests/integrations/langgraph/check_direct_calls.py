@@ -5,7 +5,10 @@ import contextlib
 import dataclasses
 import datetime
 import functools
+import inspect
 import threading
+import time
+import types
 
 import langgraph.types
 import pytest
@@ -16,7 +19,7 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain.tools import ToolRuntime
 from langchain_core.caches import InMemoryCache
 from langchain_core.globals import get_llm_cache, set_llm_cache
-from langchain_core.language_models import FakeListLLM
+from langchain_core.language_models import BaseChatModel, FakeListLLM
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.runtime import Runtime
 from langgraph.types import interrupt
@@ -26,6 +29,7 @@ import tercet
 from tercet import Limit, Retry
 from tercet.graph import START, Command, MessagesState, StateGraph
 from tercet.integrations.langgraph import durable
+from tercet.integrations.langgraph._prompt_times import without_now
 from tercet.testing import check_recovery
 from tests.integrations.langgraph.support import Log, line_of, paying, paying_once, report, running
 from tests.integrations.running import cli, drive, on_two_loops_at_once, outcome, questions
@@ -169,6 +173,82 @@ def test_an_unwrapped_graph_may_make_any_call(how, server, model, charge):
     assert as_a_node(line_of(node)) == {"log": ["paid 5" if how == "tool" else "a"]}
 
 
+@pytest.mark.parametrize("how", ["astream", "stream", "blocking"])
+def test_an_unwrapped_node_gets_the_reply_that_its_question_was_about(how, server, model):
+    def streamed():
+        return "".join(each.text for each in model.bind(stop=["x"]).stream("Draft"))
+
+    async def draft():
+        if how == "blocking":
+            return model.invoke("Draft").text
+        return "".join([each.text async for each in model.astream("Draft")])
+
+    async def async_node(state):
+        drafts = [await draft(), await draft()]
+        return {"log": [*drafts, interrupt(drafts), await draft()]}
+
+    def node(state):
+        drafts = [streamed(), streamed()]
+        return {"log": [*drafts, interrupt(drafts), streamed()]}
+
+    server.script = lambda request: Reply(f"draft number {len(server.requests)}")
+    builder = StateGraph(Log).add_node("inner", line_of(node if how == "stream" else async_node))
+    app, thread = builder.add_edge(START, "inner").compile(":memory:"), {"thread_id": "1"}
+    first, second = app.invoke({}, thread)["__interrupt__"][0].value
+    log = app.invoke(Command(resume=True), thread)["log"]
+    assert log == [first, second, True, "draft number 3"] and first != second
+    assert inspect.isfunction(vars(BaseChatModel)["stream"])
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%A %d %B %Y, %I:%M %p",
+        "%a %b %d %H:%M:%S",
+        "%m/%d/%Y %H:%M:%S.%f",
+        "It is %H:%M.",
+        "%B %d, %Y at %I:%M%p",
+        "%Y-%m-%d %H:%M",
+        "%s",
+    ],
+)
+@pytest.mark.parametrize("zone", [0, -8, 5.5])
+def test_the_current_time_is_found_in_any_usual_form(form, zone, monkeypatch):
+    def at(now, shown):
+        monkeypatch.setattr(time, "time", lambda: now)
+        moment = datetime.datetime.fromtimestamp(shown, offset)
+        return without_now(moment.strftime(form.replace("%s", str(shown))))
+
+    offset = datetime.timezone(datetime.timedelta(hours=zone))
+    first, later = 1_781_000_017, 1_781_300_431
+    assert at(first + 3, first) == at(later + 3, later)
+    assert at(later, later + 3600) != at(later, later) != at(later, later + 400)
+
+
+@pytest.mark.parametrize("time_is", ["current", "fixed"])
+def test_a_prompt_with_a_time_is_asked_once(time_is, server, model, monkeypatch):
+    fixed, failures, real = datetime.datetime.now().isoformat(), [OSError("down")], time.time
+    clock = types.SimpleNamespace(time=real, gmtime=time.gmtime)
+    monkeypatch.setattr("tercet.integrations.langgraph._prompt_times.time", clock)
+
+    async def node(state):
+        when = fixed if time_is == "fixed" else time.ctime(clock.time())[:-5]
+        log = [(await model.ainvoke(f"{when}: item {each}")).text for each in (1, 2)]
+        if failures:
+            clock.time = lambda: real() + 100_000
+            raise failures.pop()
+        return {"log": [*log, (await model.ainvoke(f"{when}: item 3")).text]}
+
+    async def steer(run):
+        with pytest.raises(OSError, match="down"):
+            await run.result()
+        await run.retry()
+        return await run.result()
+
+    server.script = lambda request: Reply(str(len(server.requests)))
+    assert drive(running(durable(line_of(node)), {}), steer) == {"log": [*"123"]}
+
+
 KILLED = """
     import os, sys
     from langchain_core.tools import tool
@@ -207,8 +287,8 @@ KILLED = """
 @pytest.mark.parametrize("what", ["the tool 'charge'", "a model"])
 def test_after_a_kill_an_unwrapped_graph_repeats_a_call_only_when_told_to(what, server, tmp_path):
     server.script, is_model = repeating, what == "a model"
-    streaming = '[each async for each in ChatOpenAI(model="small").astream("Hi")]; mark("charge")'
-    call = streaming if is_model else "await charge.ainvoke({})"
+    uncached = 'await ChatOpenAI(model="small", cache=False).ainvoke("Hi"); mark("charge")'
+    call = uncached if is_model else "await charge.ainvoke({})"
     app = Script(tmp_path, KILLED.replace("CALL", call))
     app.crash("start", at="asked")
     app.crash(at="charged")
@@ -218,6 +298,16 @@ def test_after_a_kill_an_unwrapped_graph_repeats_a_call_only_when_told_to(what, 
     assert (said, asked) == ("Hello", ["Hello", *["Hi"] * 2 * is_model])
     calls = [each for each in app.marks if each in ("charge", "refused")]
     assert calls == ["charge", "refused", "charge"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["ainvoke", "astream"])
+def test_a_kill_repeats_no_model_call_whose_prompt_has_the_time(method, server, tmp_path):
+    call = f"ChatOpenAI(model='small').{method}(str(__import__('time').time()))"
+    call = f"await {call}" if method == "ainvoke" else f"[each async for each in {call}]"
+    server.script, app = repeating, Script(tmp_path, KILLED.replace("CALL", call))
+    app.crash("start", at="charged")
+    assert app.run().out.split() == ["Hello"] * 2 and len(server.requests) == 2
 
 
 @pytest.mark.slow

@@ -49,12 +49,25 @@ class _Call:
     has_asked_cache: bool = False
     is_streamed: bool = False
     is_whole_node: bool = False
+    #: For a model call with no stand-in: the identity to save its reply under, and the saved reply.
+    identity: str = ""
+    recalled: list[Any] = attrs.Factory(list)
 
     def look_up(self, request: Request, is_async: bool) -> Future[list[Any] | None] | None:
         self.has_asked_cache = True
         if self.direct:
             self.stand_in = self.direct.begin_model(self.metadata, request, is_async)
-        return self.stand_in.begun if self.stand_in else None
+        if self.stand_in or not self.recall(request):
+            return self.stand_in.begun if self.stand_in else None
+        recorded: Future[list[Any] | None] = Future()
+        recorded.set_result([self.recalled])
+        return recorded
+
+    def recall(self, request: Request) -> list[Any]:
+        if self.direct:
+            self.check_journaled()
+            self.identity, self.recalled = self.direct.recall(self.metadata, request)
+        return self.recalled
 
     def abandon(self) -> None:
         if self.stand_in:
@@ -137,7 +150,8 @@ class Observer(BaseCallbackHandler):
         if (call := self._calls.get(about["run_id"])) is not None:
             call.check_journaled()
             call.is_streamed = True
-            if getattr(chunk, "message", None) and chunk.text and "nostream" not in call.about:
+            is_shown = not call.recalled and "nostream" not in call.about
+            if is_shown and getattr(chunk, "message", None) and chunk.text:
                 publish(str(chunk.text))
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **about: Any) -> None:
@@ -149,7 +163,7 @@ class Observer(BaseCallbackHandler):
             self._note_effect(run_id, call, _MODEL)
             return
         call.check_journaled()
-        if call.stand_in and call.stand_in.begun.result():
+        if call.recalled or (call.stand_in and call.stand_in.begun.result()):
             # LangChain has added a cost to the recorded reply, as it does to any from a cache.
             counts: Any = reply.usage_metadata or {}
             reply.usage_metadata = {k: counts[k] for k in counts if k != "total_cost"} or None  # type: ignore[assignment]
@@ -164,9 +178,14 @@ class Observer(BaseCallbackHandler):
         name = reply.response_metadata.get("model_name") or call.metadata.get("ls_model_name", "")
         usage = Usage(name, counts.get("input_tokens", 0), counts.get("output_tokens", 0))
         step, usages = MODEL_TASK.get((None, []))
-        self._note_effect(run_id, call, _MODEL)
+        replies = [[each.message, each.generation_info] for each in choices]
+        if call.direct and call.identity:
+            self._wait(
+                run_id, call, call.direct.note("reply", call.metadata, call.identity, replies)
+            )
+        else:
+            self._note_effect(run_id, call, _MODEL)
         if call.stand_in:
-            replies = [[each.message, each.generation_info] for each in choices]
             self._wait(run_id, call, call.stand_in.finish((replies, usage)))
         elif step == step_of(call.metadata) and not usages:
             usages.append(usage)
@@ -223,7 +242,7 @@ class Observer(BaseCallbackHandler):
 
     def _note_effect(self, run_id: UUID, call: _Call, what: str) -> None:
         if call.direct and not call.stand_in:
-            self._wait(run_id, call, call.direct.note_effect(call.metadata, what))
+            self._wait(run_id, call, call.direct.note("effect", call.metadata, what))
 
     def _direct_calls(self) -> DirectCalls | None:
         return self._direct if is_in_graphs_task() and MODEL_TASK.get(None) is None else None

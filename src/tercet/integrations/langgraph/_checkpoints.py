@@ -48,6 +48,11 @@ class Checkpoints:
         self._requests: dict[str, dict[str, str]] = {}
         #: The same for the requests that came before the task's latest question.
         self.before_question: dict[str, dict[str, str]] = {}
+        #: By a task's id: the identity, the exact form and the timeless form of each request
+        #: that had the current time in it.
+        self.timed: dict[str, list[list[str]]] = {}
+        #: Likewise: the identity and the packed replies of each model call that has no stand-in.
+        self.replies: dict[str, list[tuple[str, str]]] = {}
         #: The tasks that have written an outcome other than an interrupt.
         self.finished: set[str] = set()
         #: By the namespace of each subgraph that remembers, the tasks that have called it here.
@@ -73,6 +78,9 @@ class Checkpoints:
             or any(task in each for each in list(self.callers.values()))
             or any(each.startswith(node) for each in list(self._checkpoints))
         )
+
+    def replies_at(self, key: str) -> list[Any]:
+        return list(self._packer.recall(key))
 
     def recall(self, memory: Memory) -> None:
         for namespace, (checkpoint, metadata, values, *history) in memory.items():
@@ -121,6 +129,12 @@ class Checkpoints:
                 self._requests.setdefault(task, {})[identity] = outline
             else:
                 self._requests[task], self.before_question[task] = {}, {}
+            return
+        if kind == "timed":
+            self.timed.setdefault(recall(keys[0]), []).append([*map(recall, keys[1:])])
+            return
+        if kind == "reply":
+            self.replies.setdefault(recall(keys[0]), []).append((recall(keys[1]), keys[2]))
             return
         if kind == "effect":
             task, name = map(recall, keys)

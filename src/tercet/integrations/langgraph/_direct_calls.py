@@ -5,6 +5,7 @@ LangChain's cache can give a model call its recorded reply, if the call asks it.
 for a tool, so only the checkpoint of a node that has no other work keeps a tool from running twice.
 Under `durable`, any other call is refused at once. In a graph with no wrapper it is made, and noted
 as an *effect* of its node, so that it can be refused if that node is cut short and makes it again.
+There a model call that streams, or that blocks the loop, has its reply saved with the checkpoints.
 """
 
 from __future__ import annotations
@@ -50,8 +51,15 @@ class DirectCalls:
         self._lent: dict[str, asyncio.Lock] = {}
         #: By a node's namespace, those of its `before_question` requests that it has yet to repeat.
         self._expected: dict[str, dict[str, str]] = {}
+        #: Likewise for its `timed` requests, and for its `replies`.
+        self._timed: dict[str, list[list[str]]] = {}
+        self._replies: dict[str, list[tuple[str, str]]] = {}
 
     def begin_node(self, node: str) -> None:
+        if timed := self.saver.saved.timed.get(task_of(node)):
+            self._timed[node] = list(timed)
+        if replies := self.saver.saved.replies.get(task_of(node)):
+            self._replies[node] = list(replies)
         if requests := self.saver.saved.before_question.get(task_of(node)):
             self._expected[node] = dict(requests)
 
@@ -73,9 +81,29 @@ class DirectCalls:
         step = f"{step_of(metadata)}/{self._identity_of(metadata, request)}"
         return self._stand_in(metadata, step, call, own, is_async)
 
+    def recall(self, metadata: dict[str, Any], request: Request) -> tuple[str, list[Any]]:
+        """For a model call with no stand-in: its identity, and its saved replies if it has any."""
+        identity = self._identity_of(metadata, request)
+        left = self._replies.get(_node_of(metadata), [])
+        if found := next((each for each in left if each[0] == identity), None):
+            left.remove(found)
+        return identity, self.saver.saved.replies_at(found[1]) if found else []
+
+    def _as_first_asked(self, node: str, request: Request) -> str:
+        """The identity that a request had when its node first made it, at another time."""
+        left = self._timed.get(node, [])
+        same = [each for each in left if each[1] == request.exact]
+        if same := same or [each for each in left if each[2] == request.timeless]:
+            left.remove(same[0])
+            return same[0][0]
+        if request.timeless != request.exact:
+            self.saver.note("timed", node, request.identity, request.exact, request.timeless)
+        return request.identity
+
     def _identity_of(self, metadata: dict[str, Any], request: Request) -> str:
         """A node that goes on after a question must get the replies that the answer was about."""
-        node, identity = _node_of(metadata), request.identity
+        node = _node_of(metadata)
+        identity = self._as_first_asked(node, request)
         known = self.saver.saved.before_question.get(task_of(node), {})
         if (expected := self._expected.get(node, {})) and identity not in known:
             alike = [each for each, outline in list(expected.items()) if outline == request.outline]
@@ -100,15 +128,15 @@ class DirectCalls:
                 f"journaled, and so would be repeated after a crash. {cure}, or {_IN_A_TASK}."
             )
 
-    def note_effect(self, metadata: dict[str, Any], what: str) -> Future[None] | None:
-        """A call that cannot be replayed has finished. Returns what to wait for, if it can wait."""
-        noted = self.saver.note_effect(_node_of(metadata), what)
+    def note(self, kind: str, metadata: dict[str, Any], *fields: Any) -> Future[None] | None:
+        """A call with no stand-in has finished. Returns what to wait for, if it can wait."""
+        noted = self.saver.note(kind, _node_of(metadata), *fields)
         return None if self.saver.is_blocked_by(_node_of(metadata), is_sync=False) else noted
 
     def refuse_repeat(self, metadata: dict[str, Any], what: str) -> None:
         """Refuse, the first time, to repeat an effect."""
         if what in self.saver.cut_short.get(task_of(node := _node_of(metadata)), ()):
-            self.saver.note_effect(node, "")
+            self.saver.note("effect", node, "")
             raise self._refusal(
                 f"Node {metadata.get('langgraph_node')!r} was cut short after it had called "
                 f"{what}, and LangChain cannot be given that call's result. Continue the thread "

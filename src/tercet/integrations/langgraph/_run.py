@@ -48,6 +48,7 @@ from tercet.integrations.langgraph._packing import Packer
 from tercet.integrations.langgraph._requests import CACHE
 from tercet.integrations.langgraph._saver import SAVER, JournalSaver
 from tercet.integrations.langgraph._steps import LOOP, begin_task
+from tercet.integrations.langgraph._streams import ASTREAM, STREAM
 from tercet.integrations.langgraph._turns import Turns
 
 
@@ -120,7 +121,12 @@ class GraphRun:
         if (context := begin_task()) is None:
             return await self._stream(self.input, None)
         await join_sequence(self.context)
-        with watching(self.context) as watcher, CACHE.installed():
+        with (
+            watching(self.context) as watcher,
+            CACHE.installed(),
+            STREAM.installed(),
+            ASTREAM.installed(),
+        ):
             repeat_changes(self.context, watcher)
             saver = JournalSaver(
                 context, self.graph.get_name(), _packer(stored), self.context, self.memory

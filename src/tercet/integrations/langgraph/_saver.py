@@ -186,10 +186,10 @@ class JournalSaver(BaseCheckpointSaver[int]):
         """Call `end` once the journal has the output of the node with this metadata."""
         self._after_writes[task_of(metadata["langgraph_checkpoint_ns"])] = end
 
-    def note_effect(self, node: str, name: str) -> Future[None]:
-        """Journal an "effect" of the node with this namespace."""
+    def note(self, kind: str, node: str, *fields: Any) -> Future[None]:
+        """Journal an "effect", a "reply" or a "timed" request of the node with this namespace."""
         with self._lock:
-            self._change("effect", task_of(node), name)
+            self._change(kind, task_of(node), *fields)
         return self.in_background(self._journal())
 
     def note_request(self, node: str, identity: str, outline: str) -> None:
