@@ -313,6 +313,55 @@ async def test_a_hidden_key_of_a_typed_dict_stays_hidden_once_a_hint_has_had_it(
     assert "public" in shown and "<hidden>" in shown and TEXT not in shown
 
 
+def new_login():
+    return Keys(token=TEXT)
+
+
+@tercet.workflow
+async def before_its_hint(login):
+    await is_valid(await echo(login))
+
+
+@tercet.workflow
+async def by_a_helper(login):
+    await echo(new_login())
+
+
+@tercet.workflow
+async def in_a_local_hint(login):
+    copy: Keys = {"token": TEXT}
+    await echo(copy)
+
+
+@tercet.workflow
+async def in_a_child(login):
+    await (await tercet.spawn(before_its_hint, await echo(login))).result()
+
+
+LOGGING_IN = graph_of(dict, None, lambda state: {"login": new_login()})
+
+
+@tercet.workflow
+async def in_a_graph(login):
+    await LOGGING_IN.ainvoke({})
+
+
+@tercet.workflow
+async def unrelated(login):
+    await echo(login)
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    "flow",
+    [before_its_hint, by_a_helper, in_a_local_hint, in_a_child, in_a_graph, LOGGING_IN, unrelated],
+)
+async def test_a_typed_dict_that_the_code_mentions_is_hidden_from_the_start(flow, engine):
+    run = await engine.start(flow, {"token": TEXT})
+    await run.result()
+    assert (TEXT in await shown_of(run)) == (flow is unrelated)
+
+
 @pytest.mark.anyio
 async def test_a_hidden_key_of_the_wrong_type_is_not_quoted(engine):
     @tercet.task

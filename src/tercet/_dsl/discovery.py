@@ -4,6 +4,8 @@ This follows the references of the workflow's code without executing any of it: 
 modules, classes, objects and containers. What it finds also gives a type and a capacity to a
 channel that the code itself uses by name. A channel that the code makes while it runs is not found
 here, and is declared to the run at that time instead.
+
+The same search finds each `TypedDict` that hides a key, so that a run hides it from the start.
 """
 
 from __future__ import annotations
@@ -14,6 +16,7 @@ import enum
 import functools
 import gc
 import inspect
+import re
 import sys
 import types
 import weakref
@@ -25,9 +28,10 @@ import attrs
 
 from tercet._dsl.channels import Channel
 from tercet._dsl.options import Limit
+from tercet._dsl.signatures import Signature
 from tercet._dsl.tasks import Task
 from tercet._dsl.workflows import Workflow
-from tercet._journal.codec import Json
+from tercet._journal.codec import HiddenKey, Json, hidden_dict_keys
 
 #: A container with more items than this is taken for data, and is not searched.
 _LARGEST_CONTAINER = 1000
@@ -61,6 +65,7 @@ class _Search:
         self.channels: list[Channel[Any]] = []
         self.limits: list[Limit] = []
         self.strings: set[str] = set()
+        self.hidden_keys: set[str] = set()
         #: The packages whose code is read even if installed: the workflow's and its tasks'.
         self._packages = {_package(workflow.__module__)}
         #: Every name in the code so far. Only attributes with these names are followed.
@@ -74,7 +79,10 @@ class _Search:
         }
         #: The attributes that have not been followed yet, of each module, class and object.
         self._namespaces: list[dict[str, object]] = []
-        self._workflows: list[Workflow[..., Any]] = []
+        #: Those that have not been followed. In the end, they are the ones that it may start.
+        self.workflows: list[Workflow[..., Any]] = []
+        #: The workflows of compiled graphs, whose channels are their own.
+        self.graphs: list[Any] = []
 
         seen: dict[int, object] = {}
         todo: deque[object] = deque(workflow._functions())
@@ -88,8 +96,8 @@ class _Search:
     def _named_attributes(self) -> Iterator[object]:
         for namespace in self._namespaces:
             yield from (namespace.pop(name) for name in sorted(namespace.keys() & self._names))
-        while self._workflows and not self._names & _STARTERS:
-            called = self._workflows.pop()
+        while self.workflows and not self._names & _STARTERS:
+            called = self.workflows.pop()
             yield from (*called._functions(), called.channels)
 
     def _references(self, each: Any) -> Iterable[object]:
@@ -97,10 +105,11 @@ class _Search:
         kind = type(each)
         if issubclass(kind, Channel):
             self.channels.append(each)
+            self.hidden_keys |= hidden_dict_keys(each.type)
         elif issubclass(kind, Limit):
             self.limits.append(each)
         elif issubclass(kind, Workflow):
-            self._workflows.append(each)
+            self.workflows.append(each)
         elif issubclass(kind, Task):
             self._packages.add(_package(each.__module__))
             return [inspect.unwrap(each), each.limit]
@@ -112,7 +121,9 @@ class _Search:
             if not _is_built_in(vars(each).get("__name__")):
                 self._namespaces.append(dict(vars(each)))
         elif issubclass(kind, type):
-            if not _is_built_in(vars(each).get("__module__", "builtins")):
+            if not _is_built_in(module := vars(each).get("__module__", "builtins")):
+                if issubclass(each, dict) or _package(module) in self._packages:
+                    self.hidden_keys |= hidden_dict_keys(each)
                 self._namespaces.append(dict(vars(each)))
                 return each.__bases__  # type: ignore[no-any-return]
         elif issubclass(kind, enum.Enum):
@@ -124,6 +135,8 @@ class _Search:
             return [kind]
         elif kind is _CachedFunction:
             return [each.__wrapped__]
+        elif kind.__module__.startswith("tercet.graph."):
+            self.graphs += [it for name, it in _attributes(each) if name == "workflow"]
         return ()
 
     def _in_function(self, function: types.FunctionType) -> Iterator[object]:
@@ -134,6 +147,8 @@ class _Search:
         installed = "-packages" in function.__code__.co_filename
         if _package(module) not in self._packages and (installed or _is_built_in(module)):
             return
+        if "pydantic.fields" in sys.modules:
+            self.hidden_keys.update(*_keys_hidden_in(function))
         for code in _code_objects(function.__code__):
             strings = {constant for constant in code.co_consts if isinstance(constant, str)}
             self.strings |= strings
@@ -141,6 +156,18 @@ class _Search:
             for name in code.co_names:
                 # Looking in `sys.modules` finds a module that is imported inside the function.
                 yield function.__globals__.get(name, sys.modules.get(name))
+
+
+def _keys_hidden_in(function: types.FunctionType) -> Iterator[frozenset[str]]:
+    yield Signature(function, "").hidden_keys
+    # Python compiles nothing for the hint of a local variable, so only the source has it.
+    for name, each in list(function.__globals__.items()):
+        is_dict = issubclass(type(each), type) and issubclass(each, dict)
+        if is_dict and (keys := hidden_dict_keys(each)):
+            with contextlib.suppress(OSError):
+                if not re.search(rf"\b{re.escape(name)}\b", inspect.getsource(function)):
+                    continue
+            yield keys
 
 
 def _attributes(instance: object) -> Iterator[tuple[str, object]]:
@@ -160,6 +187,9 @@ class Channels:
     described: dict[str, Json]
     #: The limits that the same search has come across, which the workflow's tasks may have.
     limits: list[Limit]
+    #: The keys that its code hides, and the workflows and graphs that it may start.
+    hidden_keys: frozenset[HiddenKey]
+    started: weakref.WeakSet[Workflow[..., Any]]
 
 
 _found: weakref.WeakKeyDictionary[Workflow[..., Any], Channels] = weakref.WeakKeyDictionary()
@@ -183,8 +213,21 @@ def channels_of(workflow: Workflow[..., Any]) -> Channels:
     # A string in the code that resembles a channel's name may be another channel's.
     lookalikes = (text for text in search.strings if channels and misspelling_of(text, channels))
     described.update({text: [None, None] for text in sorted(lookalikes)})
-    _found[workflow] = Channels(channels, described, search.limits)
+    hidden = workflow._hidden_keys | search.hidden_keys
+    started = weakref.WeakSet([*search.workflows, *search.graphs])
+    _found[workflow] = Channels(channels, described, search.limits, hidden, started)
     return _found[workflow]
+
+
+def keys_hidden_by(workflow: Workflow[..., Any]) -> frozenset[HiddenKey]:
+    """The dict keys to hide in its runs. These include its children's, whose arguments it has."""
+    if workflow._all_hidden_keys is None:
+        family = [workflow]
+        for each in family:
+            family += [child for child in channels_of(each).started if child not in family]
+        found = (channels_of(each).hidden_keys for each in family)
+        workflow._all_hidden_keys = frozenset().union(*found)
+    return workflow._all_hidden_keys
 
 
 def misspelling_of(name: str, known: Collection[str]) -> str | None:

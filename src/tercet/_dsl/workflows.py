@@ -69,6 +69,8 @@ class Workflow(FunctionLike, Generic[P, R]):
 
     _hooks = WorkflowHooks()
     _code_digest: str | None = None
+    #: Set by `discovery.keys_hidden_by`.
+    _all_hidden_keys: frozenset[HiddenKey] | None = None
     _is_namesake = is_namesake
 
     def __init__(
@@ -149,7 +151,7 @@ class Workflow(FunctionLike, Generic[P, R]):
 
     @functools.cached_property
     def _hidden_keys(self) -> frozenset[HiddenKey]:
-        """The dict keys whose values are hidden in its runs."""
+        """The dict keys that it hides itself. See `discovery.keys_hidden_by` for the rest."""
         return self._signature.hidden_keys
 
     @functools.cached_property

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from tercet._dsl.discovery import keys_hidden_by
 from tercet._dsl.options import checked_name
 from tercet._dsl.signatures import Parameters, dump
 from tercet._dsl.starting import StartOptions, split_keywords
@@ -68,7 +69,8 @@ class ClientParts:
             arguments = dump([list(args), kwargs], Any, what, access.secrecy)
             version = self._versions.given or ""
         else:
-            arguments = arguments_for(workflow, args, kwargs, access.secrecy)
+            secrecy = access.secrecy.hiding(keys_hidden_by(target))
+            arguments = arguments_for(workflow, args, kwargs, secrecy)
             self._local.register(target)
             version = await self._versions.stamp(target)
         labels = self._tracer.caller()

@@ -20,7 +20,7 @@ import trio
 
 from tercet._dsl.channels import Channel
 from tercet._dsl.concurrency import shielded
-from tercet._dsl.discovery import channels_of
+from tercet._dsl.discovery import channels_of, keys_hidden_by
 from tercet._dsl.loop import Flag
 from tercet._dsl.signatures import dump
 from tercet._dsl.starting import StartOptions
@@ -99,7 +99,7 @@ class Series:
         self.store = engine._access.store
         self._engine, self._access, self._workflow = engine, engine._access, workflow
         self._worker, self._callers = engine._worker, engine._worker.callers
-        self._secrecy = self._access.secrecy.hiding(workflow._hidden_keys)
+        self._secrecy = self._access.secrecy.hiding(keys_hidden_by(workflow))
         self._caller: Caller | None = None
         self._attachment: Attachment | None = None
         #: The run that this call has queued, until the call takes it.

@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from tercet._dsl.context import Shared, WorkflowContext
-from tercet._dsl.discovery import channels_of
+from tercet._dsl.discovery import channels_of, keys_hidden_by
 from tercet._dsl.workflows import Workflow, unfit_arguments
 from tercet._engine.state import tracer
 from tercet._engine.state.call_records import CallRecords
@@ -77,7 +77,7 @@ class RunState:
         }
         shared = Shared(
             run_id,
-            secrecy.hiding(workflow._hidden_keys),
+            secrecy.hiding(keys_hidden_by(workflow)),
             dependants=call_records.dependants,
             channels=dict(found.by_name),
             declared=declared,
