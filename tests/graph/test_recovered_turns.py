@@ -7,7 +7,7 @@ import pytest
 
 import tercet
 from tercet import func
-from tercet.graph import START, StateGraph, get_config, get_store
+from tercet.graph import START, RetryPolicy, StateGraph, get_config, get_store
 from tercet.runtime import get_runtime
 from tercet.store.memory import InMemoryStore
 from tests.graph.support import THREAD, State, graph, until
@@ -80,6 +80,78 @@ async def test_what_a_node_relayed_from_a_finished_graph_still_stands(saver):
     turn = await app.aget_turn(THREAD)
     chunks = [each async for each in turn.stream(stream_mode="custom")]
     assert standing(chunks) == ["before", "inner", "after"]
+
+
+def relaying(inner, finish, mode="custom"):
+    runs = []
+
+    async def relay(state, writer):
+        runs.append(1)
+        writer(f"before {len(runs)}")
+        async for chunk in inner.compile().astream({}, stream_mode=mode):
+            writer(chunk if mode == "custom" else next(iter(chunk)))
+        await finish()
+
+    return relay
+
+
+@pytest.mark.sampled("anyio_backend")
+@pytest.mark.parametrize("mode", ["custom", "updates"])
+@pytest.mark.parametrize("cut", ["in the graph", "after it", "after a task"])
+async def test_relayed_chunks_outlast_the_replacement_of_a_nodes_own(saver, cut, mode):
+    crash, save = Crash(), tercet.task(lambda: None, name="save")
+
+    async def last(state, writer):
+        writer("last")
+        if cut == "in the graph":
+            await until(lambda: '"first"' in emits_in(saver.store))
+            await crash.point()
+
+    async def finish():
+        if cut == "after a task":
+            await save()
+        await until(lambda: '"last"' in emits_in(saver.store))
+        await crash.point()
+
+    inner = graph("> first > last", first=lambda state, writer: writer("first"), last=last)
+    app = graph("> relay", relay=relaying(inner, finish, mode)).compile(saver)
+    await crash.run(app)
+    turn = await app.aget_turn(THREAD)
+    chunks = [each async for each in turn.stream(stream_mode="custom")]
+    assert sorted(standing(chunks)) == ["before 2", "first", "last"]
+
+
+def emits_in(store):
+    pages = (store.read(row.id, emits=0) for row in store.runs())
+    return "".join(text for page in pages for _, text in page.emits)
+
+
+@pytest.mark.sampled("anyio_backend")
+@pytest.mark.parametrize("reader", ["handle", "stream"])
+@pytest.mark.parametrize("fails", ["inner", "outer"])
+async def test_relayed_chunks_outlast_a_retry(saver, fails, reader):
+    failures = {fails: OSError()}
+
+    async def last(state, writer):
+        writer("last")
+        if "inner" in failures:
+            raise failures.pop("inner")
+
+    async def finish():
+        if failures:
+            raise failures.pop("outer")
+
+    inner = graph("> first > last", first=lambda state, writer: writer("first"), last=last)
+    options = {"relay": {"retry_policy": RetryPolicy(initial_interval=0, retry_on=OSError)}}
+    app = graph("> relay", relay=relaying(inner, finish), options=options).compile(saver)
+    if reader == "handle":
+        turn = await app.astart({}, THREAD)
+        shown = standing([each async for each in turn.stream(stream_mode="custom")])
+    else:
+        shown = []
+        async for mode, chunk in app.astream({}, THREAD, stream_mode=["custom", "retraction"]):
+            shown = [*shown, chunk] if mode == "custom" else [it for it in shown if it not in chunk]
+    assert sorted(shown) == ["before 2", "first", "last"]
 
 
 @dataclasses.dataclass

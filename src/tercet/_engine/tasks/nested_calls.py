@@ -122,6 +122,10 @@ class TaskContext:
     _emits: AttemptEmits | None = None
     #: See `relay_while`.
     _relays: tuple[Callable[[], bool], ...] = ()
+    #: See `relay_for`.
+    _relayed: tuple[object, Callable[[], bool]] | None = None
+    #: Whether the attempt has ended with no result, so that its emits have been taken back.
+    has_failed = False
 
     def __init__(self, task_call: TaskState, attempt: int) -> None:
         self.task_call = task_call
@@ -345,10 +349,13 @@ class TaskContext:
             self._owner.post(CloseChannel(notice.channel))
         elif isinstance(notice, Emit) and IS_REPORTING.get():
             self._owner.post(EmitForRun(notice.value))
+        elif isinstance(notice, Emit) and self._relayed and (author := self.author()) is not self:
+            if isinstance(author, TaskContext):
+                author._add_emit(notice)
+            else:
+                self._owner.post(EmitForRun(notice.value))
         elif isinstance(notice, Emit) and not (self._relays and any(it() for it in self._relays)):
-            # `setdefault` is atomic, and two threads may make the first emit at once.
-            emits = self._emits or vars(self).setdefault("_emits", AttemptEmits(self.task_call))
-            emits.add(self._emit_value(notice))
+            self._add_emit(notice)
         elif self._doubtful is not None:
             # If the body goes on to a recorded call, this was committed along with that call.
             self._doubtful.append(notice)
@@ -361,6 +368,24 @@ class TaskContext:
         That is so while it reads a nested graph's stream, which leaves out the finished nodes.
         """
         self._relays = (*(each for each in self._relays if each()), is_relaying)
+
+    def relay_for(self, author: object, is_relaying: Callable[[], bool]) -> None:
+        """The body has read a chunk that was written in the context `author`, in a nested graph.
+
+        What it emits next is taken back only with that author's output, since a rerun of this body
+        gets the chunk again only if the author runs again.
+        """
+        self._relayed = None if author is None else (author, is_relaying)
+
+    def author(self) -> object:
+        """The context that the body's emits belong to now."""
+        author, is_relaying = self._relayed or (self, bool)
+        return author if is_relaying() and not getattr(author, "has_failed", False) else self
+
+    def _add_emit(self, notice: Emit) -> None:
+        # `setdefault` is atomic, and two threads may make the first emit at once.
+        emits = self._emits or vars(self).setdefault("_emits", AttemptEmits(self.task_call))
+        emits.add(self._emit_value(notice))
 
     def _emit_value(self, notice: Emit) -> EmitValue:
         return EmitValue(notice.value, self.task_call.name, self.attempt, self.task_call.id)
@@ -386,7 +411,7 @@ class TaskContext:
     def end(self) -> None:
         if self._emits is not None:
             self._resolve_doubt(repeats=False)
-        self._ended = True
+        self._ended, self._relayed = True, None
 
     async def fail(self, error: Exception) -> None:
         self._owner.post(HoldRun(error))

@@ -199,6 +199,7 @@ class TaskCall(TaskState):
         ):
             return
         if error is not None or withdrawn:
+            context.has_failed = True
             owner.attempt_failed(context)
         for call_id in context.waiters:
             owner.post(WithdrawCall(call_id))

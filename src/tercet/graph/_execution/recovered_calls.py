@@ -33,6 +33,8 @@ class EngineTask(Protocol):
 
     def relay_while(self, is_relaying: Callable[[], bool]) -> None: ...
 
+    def relay_for(self, author: object, is_relaying: Callable[[], bool]) -> None: ...
+
 
 _ByName: TypeAlias = "weakref.WeakValueDictionary[str, Outermost]"
 #: The graphs that this process serves on each store. An executor serves none, and so it goes by

@@ -68,7 +68,10 @@ class StreamListener:
         self._modes = checked_modes(mode)
         self.stored = set(checked_modes(stored))
         self._subgraphs = subgraphs
-        self._chunks: collections.deque[tuple[tuple[str, ...], str, Any]] = collections.deque()
+        #: Each has its namespace, its mode, its data, and the context that it belongs to.
+        self._chunks = collections.deque[tuple[tuple[str, ...], str, Any, object]]()
+        #: If a task reads this stream: its `TaskContext.relay_for`.
+        self.on_read: Callable[[object, Callable[[], bool]], None] | None = None
         #: Waits until what has happened so far is as durable as the call promised.
         self.flushed: Callable[[], Awaitable[None]] | None = None
         #: The ids of the interrupts that the outermost graph has reported.
@@ -163,7 +166,9 @@ class StreamListener:
             self._show((), RETRACTION, chunks, None)
 
     def _show(self, namespace: tuple[str, ...], mode: str, data: Any, attempt: object) -> None:
-        self._chunks.append((namespace, mode, data))
+        if (author := getattr(attempt, "author", None)) is not None:
+            attempt = author()
+        self._chunks.append((namespace, mode, data, attempt))
         if attempt is not None and mode in ("custom", "messages") and RETRACTION in self._modes:
             self._written.setdefault(attempt, []).append(data)
         chunk_wanted, self._chunk_wanted = self._chunk_wanted, None
@@ -256,7 +261,10 @@ class StreamListener:
             await self.flushed()
         self._away_since = self._loop.time()
         self._check_reader()
-        return self._chunks.popleft()
+        namespace, mode, data, author = self._chunks.popleft()
+        if self.on_read is not None:
+            self.on_read(author, self.is_being_read)
+        return namespace, mode, data
 
 
 class _Producer:

@@ -249,6 +249,7 @@ async def run_in_task(
     is_own = call.listener is not (node_context and node_context.call.listener)
     if is_own and call.listener is not None and isinstance(context, EngineTask):
         context.relay_while(call.listener.is_being_read)
+        call.listener.on_read = context.relay_for
     place = node_context.place if node_context else NOWHERE
     # A plain task is not given its node's config, so the thread's id is only in the turn's call.
     place.memory_for(graph, (call_behind(context) or call).config, True)
