@@ -102,7 +102,7 @@ def test_a_paused_turn_goes_on_from_what_it_had(saver, scheduler, place):
     assert seen == [8, 8]
 
 
-@pytest.mark.parametrize("place", ["root", "subgraph"])
+@pytest.mark.parametrize("place", ["root", "subgraph", "spawned", "called"])
 @pytest.mark.parametrize("stop", ["interrupt", "ask", "failure"])
 def test_updates_that_were_unfolded_keep_the_value_that_was_shown(saver, scheduler, place, stop):
     written = []
@@ -122,22 +122,56 @@ def test_updates_that_were_unfolded_keep_the_value_that_was_shown(saver, schedul
 
         graph = StateGraph(state_with(reducer)).add_node(write).add_node(zzz)
         graph.add_edge("__start__", "write").add_edge("__start__", "zzz")
-        if place == "subgraph":
+        if place != "root":
             inner = graph.compile(scheduler=scheduler)
-            graph = StateGraph(state_with(None)).add_node("inner", inner).set_entry("inner")
+            graph = StateGraph(state_with(None)).set_entry("inner")
+            if place == "called":
+                graph.add_node("inner", lambda state: inner.invoke(state))
+            else:
+                graph.add_subgraph("inner", inner, spawn=place == "spawned")
         return graph.compile(saver, scheduler=scheduler)
 
     def total(app):
         state = app.get_state(THREAD, subgraphs=True)
-        return (state.tasks[0].state if place == "subgraph" else state).values.get("total")
+        return (state if place == "root" else state.tasks[0].state).values.get("total")
 
     app = build(operator.add)
     with pytest.raises(OSError) if stop == "failure" else contextlib.nullcontext():
         app.invoke({"total": 5}, THREAD)
     new = build(operator.sub)
-    assert total(app) == total(new) == 8
+    assert place == "spawned" or total(app) == total(new) == 8
     assert new.invoke(None if stop == "failure" else Command(resume=0), THREAD) == {"total": 7}
     assert build(None).get_state(THREAD).values == {"total": 7} and len(written) == 1
+
+
+def test_an_update_that_comes_first_in_the_order_is_still_folded_first(saver, scheduler):
+    def build(reducer):
+        graph = StateGraph(state_with(reducer, str))
+        graph.add_node("say", lambda word: {"total": word or interrupt("?")})
+        graph.add_conditional_edges("__start__", lambda state: [Send("say", ""), Send("say", "c")])
+        return graph.compile(saver, scheduler=scheduler)
+
+    assert build(operator.add).invoke({"total": "a"}, THREAD)["total"] == "ac"
+    assert build("{} {}".format).invoke(Command(resume="b"), THREAD) == {"total": "a b c"}
+
+
+class Tally:
+    def __init__(self, count):
+        self.count, self.itself, self._cache = count, self, random.SystemRandom
+
+
+def test_a_result_that_cannot_be_stored_is_checked(saver):
+    def build(combine):
+        def reducer(old, new):
+            return [Tally(combine(old[0].count if old else 0, new))]
+
+        return writing(saver, "independent", reducer, list)
+
+    for number in (5, 3):
+        build(operator.add).invoke({"total": number}, THREAD)
+    assert totals(build(lambda left, right: right + left))[0][0].count == 8
+    with pytest.raises(tercet.NondeterminismError, match="reducer of 'total' no longer gives"):
+        totals(build(max))
 
 
 @pytest.mark.parametrize("kind", [int, list])

@@ -133,8 +133,8 @@ class Shared:
     lists: codec.ListCache = attrs.Factory(codec.ListCache)
     #: Set by code that can restart as its run is loaded. See `_engine/state/kept_records.py`.
     restart_at_load: RestartPlanner | None = None
-    #: Gives stored notes to journal, if any, when the run goes idle or stops. It is not replayed.
-    notes_at_rest: Callable[[Shared], list[Json]] | None = None
+    #: Each gives stored notes to journal when the run goes idle or stops. They are not replayed.
+    notes_at_rest: dict[str, Callable[[Shared], list[Json]]] = attrs.Factory(dict)
     #: The notes of that kind that the journal had when it was loaded.
     noted: list[Json] = attrs.Factory(list)
     #: The `GraphCall` that the run's tasks are part of, when no caller lends them one.
@@ -146,8 +146,11 @@ class Shared:
     def recall_notes(self, notes: Iterable[Json]) -> None:
         self.noted += notes
 
-    def offer_notes(self, notes_at_rest: Callable[[Shared], list[Json]]) -> None:
-        self.notes_at_rest = notes_at_rest
+    def offer_notes(self, notes_at_rest: Callable[[Shared], list[Json]], name: str = "") -> None:
+        self.notes_at_rest[name] = notes_at_rest
+
+    def withdraw_notes(self, name: str) -> None:
+        self.notes_at_rest.pop(name, None)
 
     def offer_restart(self, planner: RestartPlanner) -> None:
         self.restart_at_load = planner

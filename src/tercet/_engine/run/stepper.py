@@ -328,13 +328,13 @@ class Stepper:
             # A step that is overdue but has to wait is already sure to be looked at again.
             if delay > 0 or not (held_back or self.inbox.fetching):
                 run.driver.timers.set(self.process, max(1e-4, delay))
-        if idle and run.shared.notes_at_rest is not None:
+        if idle and run.shared.notes_at_rest:
             self._journal_notes_at_rest()
         run.control.rest(idle)
 
     def _journal_notes_at_rest(self) -> None:
         run = self._run
-        if run.shared.notes_at_rest and (notes := run.shared.notes_at_rest(run.shared)):
+        if notes := [it for each in run.shared.notes_at_rest.values() for it in each(run.shared)]:
             seq, cursor, now = run.writes.seq, run.stream_buffer.next_cursor, run.now()
             run.append(Entry(seq, Kind.NOTED, now, now, cursor, notes=notes))
 

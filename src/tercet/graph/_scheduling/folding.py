@@ -4,12 +4,14 @@ A fold's **record** has the keys that it only appended to, and then a dict with 
 other key that a reducer computed. Every other write replaces its key's value. A record with no
 dict, as version 0.1 wrote, leaves every key that it does not list to its reducer.
 
-Where a result has no patch, the dict has its fingerprint, which is empty if the result cannot be
-stored. A reader then calls the reducer, and checks that it gives the same.
+Where a result has no patch, the dict has its fingerprint. A reader then calls the reducer, and
+checks that it gives the same. Older turns have an empty one for a result that cannot be stored.
 """
 
 from __future__ import annotations
 
+import collections
+import inspect
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -18,7 +20,7 @@ from tercet._errors import NondeterminismError
 from tercet._journal import codec
 from tercet._journal.commands import digest
 from tercet._journal.entries import Entry
-from tercet.graph._model.copy_on_read import stored_form
+from tercet.graph._model.copy_on_read import ATOMS, stored_form
 from tercet.graph._model.patches import Patch, patch_for, patched
 from tercet.graph._model.schema import Fold, is_overwrite, written_value
 from tercet.graph._types import Values
@@ -27,10 +29,12 @@ FoldRecord: TypeAlias = list[Any]
 
 #: The first item of a note by a graph that a node has called. Then come the id of the outermost
 #: node run, the graph's key, the number of notes that it has made before (-1 for an edit from
-#: outside), and the note itself.
+#: outside, or a preview), and the note itself.
 CALLED = "$called"
 #: The patch of a key that the reducer of a whole state has removed.
 _REMOVED = ["removed"]
+#: How many levels of a value that cannot be stored count towards its fingerprint.
+_DEEPEST = 20
 
 
 class Finished(Protocol):
@@ -120,7 +124,25 @@ def record_of(fold: Fold, old: Values, done: Sequence[Finished]) -> FoldRecord:
 
 
 def _fingerprint(value: Any) -> str:
-    return "" if (data := stored_form([value])) is None else codec.fingerprint(data)
+    return codec.fingerprint(stored_form([value]) or _outline(value, {}))
+
+
+def _outline(value: Any, seen: dict[int, object], depth: int = 0) -> str:
+    """A digest of a value that cannot be stored, from its items and its public attributes."""
+    if type(value) in ATOMS:
+        return repr(value)
+    if id(value) in seen or depth > _DEEPEST or callable(value) or inspect.ismodule(value):
+        return ""
+    if (data := stored_form([value])) is not None:
+        return codec.fingerprint(data)
+    state = object.__getstate__(value) if type(value).__module__ != "builtins" else None
+    attributes = [each for each in (state if type(state) is tuple else [state]) if each]
+    parts: list[Any] = [pair for each in attributes for pair in each.items() if pair[0][0] != "_"]
+    if isinstance(value, dict | list | tuple | set | frozenset | collections.deque):
+        parts += value.items() if isinstance(value, dict) else value
+    seen[id(value)] = value
+    digests = [_outline(each, seen, depth + 1) for each in parts]
+    return digest(*(sorted(digests) if isinstance(value, set | frozenset) else digests), size=8)
 
 
 def repeat(fold: Fold, done: Sequence[Finished], together: bool, record: FoldRecord) -> None:
@@ -150,7 +172,7 @@ def repeat(fold: Fold, done: Sequence[Finished], together: bool, record: FoldRec
             fold.replace(key, results[key])
         elif patch == _REMOVED:
             fold.values.pop(key, None)
-        elif patch != _fingerprint(fold.values.get(key)):
+        elif patch and patch != _fingerprint(fold.values.get(key)):
             raise NondeterminismError(
                 f"The reducer of {key!r} no longer gives the value that it gave for this thread, "
                 "and that value was not stored, since it is large or of a kind that cannot be. Put "

@@ -128,6 +128,9 @@ class ChangeApplier:
                 if last.number < number:
                     break
                 older = older.older
+            if note and note[-1][0] == "preview":
+                # It is not one of the graph's own notes, so it leaves their count as it is.
+                noted = noted._replace(number=called.count - 1)
             calls[key] = attrs.evolve(called, notes=SubgraphNotes({}, noted, older))
         return int(outermost)
 

@@ -38,6 +38,7 @@ from tercet.graph._threads.apply_changes import SAVED, log_in
 from tercet.graph._threads.checkpoint_stream import CheckpointStream
 from tercet.graph._threads.known_graphs import signature_of
 from tercet.graph._threads.paused_calls import underway_in
+from tercet.graph._threads.previews import keep_previews
 from tercet.graph._threads.stored_state import called_state, dump_state, load_state
 from tercet.graph._threads.subgraph_states import progress_of
 from tercet.graph._threads.thread_state import Beginning, Called, ThreadState
@@ -274,7 +275,9 @@ class GraphInNode:
             )
         runner.place = node_context.place.within(node_context.spec.name, key)
         node_runner.on_note = functools.partial(self.memory.stream.noted, runner)
+        keep_previews(runner, [CALLED, node_context.root, key, -1], key)
         ending = await runner.run(underway)
+        current("A graph").shared.withdraw_notes(key)
         if graph.persists:
             self.memory.save(self._name, runner.graph_state)
         return ending

@@ -15,6 +15,7 @@ from tercet.graph._execution.graph_runner import raise_if_drained, root_of
 from tercet.graph._execution.node import add_edges, interpret, read_input
 from tercet.graph._scheduling.base import RunOptions
 from tercet.graph._scheduling.graph_state import NodeOutcome
+from tercet.graph._scheduling.order import in_order
 from tercet.graph._threads import busy
 from tercet.graph._threads.checkpoint_stream import stream_checkpoint
 from tercet.graph._threads.checkpoints import LAST_ENTRY
@@ -29,7 +30,7 @@ from tercet.graph._threads.interrupts import (
 )
 from tercet.graph._threads.last_state import last_state
 from tercet.graph._threads.orphans import Orphan
-from tercet.graph._threads.snapshots import current_values, in_order
+from tercet.graph._threads.snapshots import current_values
 from tercet.graph._threads.stored import Position
 from tercet.graph._threads.thread import Thread
 from tercet.graph._threads.thread_state import ThreadState

@@ -7,28 +7,40 @@ same after a reducer has been edited, and the turn goes on from the value that w
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping
+import functools
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from tercet._dsl.context import Shared
+from tercet._dsl.context import Shared, current
 from tercet._errors import TercetError
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet.graph._execution.graph_runner import GraphRunner
 from tercet.graph._execution.subgraphs import Progress
 from tercet.graph._model.definition import Graph
-from tercet.graph._scheduling import independent, superstep
 from tercet.graph._scheduling.folding import Preview, record_of
 from tercet.graph._scheduling.graph_state import GraphState
+from tercet.graph._scheduling.order import in_order
 from tercet.graph._types import InvalidUpdateError
 
 
-def preview_notes(runner: GraphRunner, shared: Shared) -> list[Json]:
-    """The stored notes for the graphs of a turn that have new unfolded updates."""
+def keep_previews(runner: GraphRunner, head: Sequence[Any] = (), name: str = "") -> None:
+    """Have a spawned or called graph go on from its previews, and note new ones.
+
+    Each of its notes starts with `head`. `name` is for `Shared.withdraw_notes`.
+    """
+    shared, size = current("A graph").shared, len(head)
+    own = [note[size:] for note in shared.noted if note[:size] == list(head)]
+    runner.previews = previews_in(own)
+    runner.graph_state.preview = runner.previews.get((), runner.graph_state.preview)
+    shared.offer_notes(functools.partial(preview_notes, runner, prefix=head), name)
+
+
+def preview_notes(runner: GraphRunner, shared: Shared, prefix: Sequence[Any] = ()) -> list[Json]:
+    """The stored notes for a graph and its subgraphs, where they have new unfolded updates."""
     notes = []
     for graph, graph_state in _tree(runner.graph, runner.graph_state, runner.progress):
-        order = (superstep if graph.superstep else independent).fold_order
-        if not (done := sorted(graph_state.finished(), key=order)):
+        if not (done := in_order(graph, graph_state.finished())):
             continue
         head = graph_state.step, len(done), Preview.name_of(done)
         if graph_state.preview is not None and graph_state.preview[:-1] == head:
@@ -36,7 +48,7 @@ def preview_notes(runner: GraphRunner, shared: Shared) -> list[Json]:
         # An update that is refused now is refused again when it is folded, and fails its node then.
         with contextlib.suppress(InvalidUpdateError, TercetError):
             record = record_of(graph_state.folded(done, graph.superstep), graph_state.values, done)
-            note = [*graph_state.path, ["preview", *head, *record]]
+            note = [*prefix, *graph_state.path, ["preview", *head, *record]]
             notes.append(codec.dump(note, Any, shared.secrecy))
             graph_state.preview = Preview(*head, notes[-1][-1][4:])
     return notes

@@ -17,9 +17,9 @@ from tercet.graph._model.copy_on_read import isolate
 from tercet.graph._model.definition import Graph, Node
 from tercet.graph._model.function import FunctionSchema
 from tercet.graph._model.schema import shown
-from tercet.graph._scheduling import independent, superstep
 from tercet.graph._scheduling.folding import CALLED
 from tercet.graph._scheduling.graph_state import GraphState, NodeRun, Stage
+from tercet.graph._scheduling.order import in_order
 from tercet.graph._threads.known_graphs import apps_in, candidates
 from tercet.graph._threads.stored_state import called_state
 from tercet.graph._threads.subgraph_states import subgraph_state
@@ -32,10 +32,6 @@ from tercet.graph._types import (
     StateSnapshot,
     Values,
 )
-
-
-def in_order(graph: Graph, node_runs: Sequence[NodeRun]) -> list[NodeRun]:
-    return sorted(node_runs, key=(superstep if graph.superstep else independent).fold_order)
 
 
 def current_values(graph: Graph, graph_state: GraphState) -> Values:

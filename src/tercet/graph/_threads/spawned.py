@@ -27,6 +27,7 @@ from tercet.graph._scheduling.base import Underway, restore_node_runs
 from tercet.graph._scheduling.graph_state import GraphState, NodeOutcome, StateChange
 from tercet.graph._threads.checkpoints import ThreadReader
 from tercet.graph._threads.load_turn import snapshot_if_due
+from tercet.graph._threads.previews import keep_previews
 from tercet.graph._threads.restarts import Restarter
 from tercet.graph._threads.subgraph_states import progress_of
 from tercet.graph._threads.thread_state import ThreadState
@@ -131,6 +132,7 @@ async def run_child(
     runner.scheduler.kept, runner.progress = progress.kept, progress.inner
     if isinstance(node_runner, _ChildRunner):
         node_runner.restarter.runner = runner
+        keep_previews(runner)
     if begun is not None:
         begun(runner)
     return await runner.run(progress.underway)
