@@ -116,6 +116,13 @@ def network_url(request):
 
 
 @pytest.fixture
+def no_outage_grace(monkeypatch):
+    """In this process, the first claim after a lease has run out frees its runs."""
+    monkeypatch.setattr("tercet.stores._outage_grace._SHORTEST", 0)
+    monkeypatch.setattr("tercet.stores._outage_grace._LONGEST", 0)
+
+
+@pytest.fixture
 def opened():
     """Like `open_store`, and closes the store after the test."""
     with contextlib.ExitStack() as stack:

@@ -1,21 +1,16 @@
 import contextlib
-import errno
 import os
 import signal
 import time
-from unittest import mock
 
 import anyio
 import pytest
 
 import tercet
 from tercet import task, workflow
-from tercet.stores import _outage_grace
-from tercet.stores._protocol import Create, Lease, Status, Update
-from tercet.stores._sqlite._connection import Connection
+from tercet.stores._protocol import Lease, Status, Update
 from tests.fleet.errand import errand
 from tests.fleet.workers import Workers, has_logged, write_lock
-from tests.stores.shorthand import row
 from tests.support import servers
 from tests.support.proxy import Proxy
 from tests.support.waiting import until
@@ -175,56 +170,6 @@ async def test_an_outage_longer_than_a_lease_costs_no_run_its_worker(sqlite_url,
         over.set()
         await tercet.gather(*(run.result() for run in runs))
     assert len(executions) == 9
-
-
-@contextlib.contextmanager
-def refusing_writes(server):
-    if server is None:
-        with mock.patch.object(Connection, "write", side_effect=OSError(errno.ENOSPC, "full")):
-            yield
-        return
-    with server.connect() as client:
-        client.config_set("maxmemory", 1)
-        yield
-        client.config_set("maxmemory", 0)
-
-
-@pytest.mark.parametrize("kind", [contextlib.nullcontext, servers.Redis], ids=["sqlite", "redis"])
-def test_a_lease_that_ran_out_while_the_store_was_full_gets_its_grace(
-    kind, sqlite_url, opened, monkeypatch
-):
-    monkeypatch.setattr(_outage_grace, "_SHORTEST", 60)
-    with kind() as server:
-        url = server.url if server else sqlite_url
-        owner, rival, newcomer = opened(url), opened(url), opened(url)
-        owner.write([[Lease("owner", 0.001), Create(row("a", owner="owner"))]])
-        time.sleep(0.01)
-        with refusing_writes(server), pytest.raises(tercet.StoreError):
-            rival.write([[Lease("rival", 15)]])
-        rival.claim(Lease("rival", 15), 0, bool, 0)
-        assert rival.get(["a"])["a"].owner == "owner"
-        monkeypatch.setattr(_outage_grace, "_SLOW", 60)
-        newcomer.claim(Lease("newcomer", 15), 0, bool, 0)
-        assert rival.get(["a"])["a"].owner is None
-
-
-@pytest.mark.parametrize("url", ["sqlite_url", "postgres_url", "redis_url"])
-def test_a_store_that_opens_after_an_outage_lets_a_live_worker_renew(
-    url, request, opened, monkeypatch
-):
-    url = request.getfixturevalue(url)
-    owner = opened(url)
-    owner.write([[Lease("owner", 0.001), Create(row("a", owner="owner"))]])
-    time.sleep(0.01)
-    monkeypatch.setattr(_outage_grace, "_SHORTEST", 600)
-    newcomer, sleep = opened(url), time.sleep
-
-    def renew_meanwhile(seconds):
-        owner.write([[Lease("owner", 60)]]) if seconds > 60 else sleep(seconds)
-
-    monkeypatch.setattr(time, "sleep", renew_meanwhile)
-    newcomer.claim(Lease("newcomer", 15), 0, bool, 0)
-    assert owner.get(["a"])["a"].owner == "owner"
 
 
 async def test_a_worker_that_was_stalled_starts_no_task_of_a_run_that_it_has_lost(

@@ -48,6 +48,7 @@ def server(request, stored):
     return request.getfixturevalue(f"{kind}_server") if kind in ("postgres", "redis") else None
 
 
+@pytest.mark.usefixtures("no_outage_grace")
 def test_an_upgraded_store_can_be_searched_counted_and_claimed_from(stored, opened, monkeypatch):
     if stored.startswith("redis:"):
         monkeypatch.setattr("tercet.stores.redis._connection._UPGRADE_STEP", 2)

@@ -7,6 +7,11 @@ import pytest
 from tercet.stores import MemoryStore, SqliteStore, open_store
 
 
+@pytest.fixture(autouse=True)
+def grace(no_outage_grace):
+    """Every store then frees runs as the one in memory does."""
+
+
 @pytest.fixture(params=["memory", "sqlite", "postgres", "redis"])
 def reopen(request):
     """Opens another store object on the same data. For memory it is always the same object."""

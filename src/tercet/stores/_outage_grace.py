@@ -1,52 +1,61 @@
 """Telling a dead worker from one that could not reach the store.
 
-During an outage, or while the disk is full, no worker can renew its lease. So after a process has
-itself been delayed or refused by the store, it treats no lease as expired for a grace period. That
-gives live workers time to renew. A store that finds an expired lease as it opens cannot know
-whether an outage has just ended, so it gives that time too.
+During an outage, or while the disk is full, no worker can renew its lease, and whoever finds the
+lease expired may have seen nothing of that. So an expired lease only makes its worker *overdue*.
+Each claim that finds it so renews its own lease, which proves that the store takes renewals. Once
+such proofs span a grace period, the worker is dead.
+
+That verdict is about one expiry time. The store frees the worker's runs only if the lease still
+has that time, so the request to free them is safe however late it arrives.
 """
 
 from __future__ import annotations
 
+import threading
 import time
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
 
 from tercet.stores._protocol import Lease
 
-#: A call that takes longer than this may have met an outage.
-_SLOW = 0.25
-#: The shortest grace period, in seconds. It lets a renewal that is being retried get through.
-_SHORTEST = 1.0
+#: For each of some workers, when its lease ran out, in the store's own notation.
+Expiries: TypeAlias = Mapping[str, float | str]
+
+#: The bounds of the grace period, in seconds. A renewal that fails is tried again within half a
+#: second, and may then need a new connection.
+_SHORTEST, _LONGEST = 1.0, 2.0
+#: The most seconds that one proof counts for, since an outage may have come between two.
+_MOST_PER_PROOF = 0.6
+#: However often a worker claims, this many seconds pass between two of its proofs.
+_BETWEEN_PROOFS = 0.1
 
 
 class OutageGrace:
     def __init__(self) -> None:
-        #: The end and length of each outage that no longer one has followed.
-        self._outages: list[tuple[float, float]] = []
-        self._in_doubt_until = 0.0
+        self._lock = threading.Lock()
+        #: By worker and expiry time: for how many seconds since then the store has taken renewals.
+        self._proven: dict[tuple[str, float | str], float] = {}
+        self._last_proof = 0.0
 
-    def note_expiry_at_opening(self) -> None:
-        self._in_doubt_until = time.monotonic() + _SHORTEST
+    def dead(
+        self, overdue: Expiries, lease: Lease, renew: Callable[[], object], is_shaky: bool = False
+    ) -> Expiries:
+        """Those of the overdue workers whose grace is over.
 
-    def wait_out_doubt(self) -> None:
-        """Give a lease that had expired at the opening time to be renewed.
-
-        A claim blocks for this, or else a new caller would find a dead worker's runs busy.
+        Args:
+            overdue: All the other workers whose leases have run out.
+            lease: The claimer's own, which `renew` writes.
+            is_shaky: Whether calls to the store have failed lately. Others may then still be
+                waiting on connections that are dead, so they get as long as a lease.
         """
-        if (seconds := self._in_doubt_until - time.monotonic()) > 0:
-            time.sleep(seconds)
-
-    def note_delay(self, seconds: float) -> None:
-        if seconds > _SLOW:
-            longer = [each for each in self._outages if each[1] > seconds]
-            self._outages = [*longer, (time.monotonic(), seconds)]
-
-    def note_refusal(self) -> None:
-        """Workers try again several times a second, so this is called until the trouble is over."""
-        self.note_delay(_SHORTEST)
-
-    def holds(self, lease: Lease) -> bool:
-        """Whether the grace period after an outage is still running."""
-        return any(
-            time.monotonic() < end + max(_SHORTEST, min(2 * seconds, lease.seconds))
-            for end, seconds in self._outages
-        )
+        if not overdue:
+            return {}
+        grace = max(_SHORTEST, lease.seconds if is_shaky else min(lease.seconds, _LONGEST))
+        if time.monotonic() - self._last_proof >= min(grace, _BETWEEN_PROOFS):
+            renew()
+            with self._lock:
+                now, proven = time.monotonic(), self._proven
+                more = min(now - self._last_proof, _MOST_PER_PROOF)
+                self._proven = {it: proven.get(it, -more) + more for it in overdue.items()}
+                self._last_proof = now
+        return dict(it for it in overdue.items() if self._proven.get(it, -1) >= grace)

@@ -309,7 +309,7 @@ class Put:
 
 @attrs.frozen
 class Lease:
-    """Record that a worker is alive, and is to count as dead after `seconds` more."""
+    """Record that a worker is alive, and is overdue after `seconds` more."""
 
     worker: str
     seconds: float
@@ -399,6 +399,8 @@ class Claimed:
     rows: Sequence[RunRow]
     #: The earliest `wake_at` among the wanted runs that are left and lack nothing else to be due.
     next_wake: float | None
+    #: The workers whose leases have run out, and that do not count as dead yet.
+    overdue: Collection[str] = attrs.field(default=(), eq=False)
 
 
 @attrs.frozen
@@ -505,7 +507,8 @@ class Store(Protocol):
         A claim that finds nothing to do writes nothing. Its cost does not depend on how many runs
         it leaves, or on lanes where no run has a time to wake.
 
-        For a while after the store has held up a claim, a lease that has run out is forgiven.
+        If the store can have outages, a worker whose lease has run out is at first only overdue.
+        Claims through one store object must find it so for a while. See `_outage_grace.py`.
         """
 
     def get(self, ids: Collection[str]) -> dict[str, RunRow]:

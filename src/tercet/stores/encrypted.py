@@ -279,7 +279,7 @@ class EncryptedStore(PagedReads):
             return lane.queue.startswith(_QUEUE) and wanted(_shown(lane))
 
         claimed = self._store.claim(lease, now, wanted_here, limit, group, postponed)
-        return Claimed([self._show(row) for row in claimed.rows], claimed.next_wake)
+        return evolve(claimed, rows=[self._show(row) for row in claimed.rows])
 
     def get(self, ids: Collection[str]) -> dict[str, RunRow]:
         return {id: self._show(row) for id, row in self._store.get(ids).items()}

@@ -131,7 +131,7 @@ class Fleet:
     def freeze_worker(self):
         victim = self._busy(self._workers)
         victim.signal(signal.SIGSTOP)
-        time.sleep(2 * LEASE)
+        time.sleep(2.5 * LEASE)
         victim.signal(signal.SIGCONT)
 
     def interrupt_store(self):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import functools
 from collections.abc import (
     AsyncIterator,
     Awaitable,
@@ -40,7 +41,7 @@ from tercet._engine.series.tree import (
 )
 from tercet._engine.state.creation import new_run
 from tercet._engine.state.messages import SUPERSEDED, InboxMessage, NeedsCaller, RunDetail
-from tercet._engine.tasks.detached import write_retained
+from tercet._engine.tasks.detached import RENEW_AGAIN, write_retained
 from tercet._engine.worker.registry import WorkflowRegistry
 from tercet._engine.worker.settings import GRACE
 from tercet._errors import RunFinished, StoreError, UsageError
@@ -154,10 +155,13 @@ class Series:
         finally:
             lock.release()
 
-    async def free_from_dead_owners(self) -> None:
-        """Release the series' runs whose workers have died. A claim for no runs does that."""
-        lease = self._worker.lease
-        await self._access.call(self.store.claim, lease, self.now(), lambda _: False, 0, self.key)
+    async def free_from_dead_owners(self, rows: Sequence[RunRow]) -> None:
+        """Release these runs if their workers have died, which takes a while to tell if overdue."""
+        access, lease, owners = self._access, self._worker.lease, {row.owner for row in rows}
+        # A claim for no runs does that.
+        claim = functools.partial(self.store.claim, lease, self.now(), lambda _: False, 0, self.key)
+        while not owners.isdisjoint((await access.call(claim)).overdue):
+            await access.loop.library.sleep(RENEW_AGAIN)
 
     def is_owned_here(self, row: RunRow) -> bool:
         return row.owner == self._worker.lease.worker

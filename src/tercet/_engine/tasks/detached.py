@@ -13,6 +13,7 @@ import contextlib
 import logging
 import os
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TypeAlias
@@ -167,7 +168,7 @@ class LeaseKeeper:
         failures = failed_reads = 0
         while self._runs and failed_reads < _FAILED_READS:
             self._news.clear()
-            is_last_try, pause = self._exiting, RENEW_AGAIN
+            is_last_try, began, pause = self._exiting, time.monotonic(), RENEW_AGAIN
             try:
                 self.store.write([[self._lease]])
                 pause = self._lease.seconds / 4
@@ -181,7 +182,8 @@ class LeaseKeeper:
             if is_last_try:
                 break
             if self._runs:
-                self._news.wait(pause)
+                # A write may have waited out an outage, and then the next renewal is urgent.
+                self._news.wait(began + pause - time.monotonic())
         with contextlib.suppress(StoreError):
             if self._exiting or not self._runs:
                 self.store.write([[Retire(self._lease.worker)]])

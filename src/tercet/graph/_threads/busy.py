@@ -47,7 +47,7 @@ async def read_status(thread: Thread, row: RunRow) -> tuple[TreeStatus, bool]:
             return status, False
         detail = RunDetail.of(row)
         if not has_freed and any(it.owner and not series.is_owned_here(it) for it in status.rows):
-            await series.free_from_dead_owners()
+            await series.free_from_dead_owners(status.rows)
             has_freed = True
         elif row.owner is None:
             is_next = detail.queued and not detail.needs_caller

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import functools
 import logging
+import math
 import random
 import threading
 import time
@@ -19,7 +20,6 @@ from collections.abc import Callable, Mapping
 from typing import Generic, Protocol, TypeAlias, TypeVar
 
 from tercet._errors import StoreError
-from tercet.stores._outage_grace import OutageGrace
 
 log = logging.getLogger("tercet.stores")
 
@@ -75,8 +75,8 @@ T = TypeVar("T")
 class Pool(Generic[C]):
     def __init__(self, connect: Callable[[Wait], C], name: str, retry_for: float) -> None:
         self.name = name
-        #: It is told of every call that has failed, or has had to be tried again.
-        self.outage_grace = OutageGrace()
+        #: The monotonic time at which a call last had to be tried again.
+        self.retried_at = -math.inf
         self._connect = connect
         self._retry_for = retry_for
         self._closed = threading.Event()
@@ -113,19 +113,15 @@ class Pool(Generic[C]):
         while not self._closed.wait(pause * random.uniform(0.5, 1)):
             try:
                 with self._room:
-                    result = self._attempt(action, timeout, extra)
-                if deadline is not None:
-                    self.outage_grace.note_delay(time.time() - began)
-                return result
+                    return self._attempt(action, timeout, extra)
             except Failure as failure:
                 cause, transient = str(failure), failure.transient
                 if isinstance(failure, NoAnswer):
                     left = longest if deadline is None else deadline - time.monotonic()
                     timeout = min(4 * timeout, max(left, 2))
             if not (retry and transient):
-                self.outage_grace.note_refusal()
                 raise declined(f"{self.name}: {cause}")
-            self.outage_grace.note_delay(time.time() - began)
+            self.retried_at = time.monotonic()
             # Counted from the first failure, so that a process that was frozen still retries,
             # unless it slept so long that the server may have forgotten what it applied.
             deadline = deadline or time.monotonic() + self._retry_for

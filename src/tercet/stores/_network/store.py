@@ -12,7 +12,6 @@ import contextlib
 import functools
 import itertools
 import json
-import math
 import os
 import time
 import uuid
@@ -26,6 +25,7 @@ from tercet.stores._network import sizes, wire
 from tercet.stores._network.address import Address
 from tercet.stores._network.listener import Listener
 from tercet.stores._network.pool import RECEIPT_SECONDS, Pool, ServerConnection, Wait
+from tercet.stores._outage_grace import OutageGrace
 from tercet.stores._protocol import (
     ENDED,
     NOT_UPGRADED,
@@ -99,8 +99,6 @@ class NetworkStore(_paging.PagedReads):
                 f" This one reads version {version}: upgrade tercet"
             )
         _open_stores.add(self)
-        if self._call("peek", worker="", group=None)["dead"]:
-            pool.outage_grace.note_expiry_at_opening()
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._pool.name!r})"
@@ -183,11 +181,9 @@ class NetworkStore(_paging.PagedReads):
         postponed: Collection[str] = (),
     ) -> Claimed:
         view = self._call("peek", worker=lease.worker, group=group)
-        if view["dead"] and not self._pool.outage_grace.holds(lease):
-            self._pool.outage_grace.wait_out_doubt()
-            reply = self._once("reap", self._ticket(), worker=lease.worker, seconds=lease.seconds)
-            if reply["freed"]:
-                self._listener.report(None)
+        overdue: Collection[str] = ()
+        if view["dead"]:
+            overdue = self._reap(lease)
             view = self._call("peek", worker=lease.worker, group=group)
         # A level is the ready runs with one lane, priority and status.
         levels = [level for level in view["levels"] if wanted(wire.load_lane(level["lane"]))]
@@ -197,7 +193,7 @@ class NetworkStore(_paging.PagedReads):
             due = [(0, level | {"fair_key": key, "most": most}) for level, key, most in turns]
         ticket = self._in_doubt.pop((lease.worker, group), None) if limit > 0 else None
         if ticket is None and (limit <= 0 or next_wake is None or next_wake > now):
-            return Claimed([], next_wake)
+            return Claimed([], next_wake, overdue)
         ticket = ticket or self._ticket()
         by_priority = itertools.groupby(sorted(due, key=lambda it: -it[0]), lambda it: it[0])
         try:
@@ -217,9 +213,20 @@ class NetworkStore(_paging.PagedReads):
             self._in_doubt[lease.worker, group] = ticket
             raise
         left = reply.get("next_wake")
-        return Claimed(
-            list(map(wire.load_row, reply["rows"])), None if left is None else float(left)
-        )
+        rows = list(map(wire.load_row, reply["rows"]))
+        return Claimed(rows, None if left is None else float(left), overdue)
+
+    def _reap(self, lease: Lease) -> Collection[str]:
+        """Free the runs of dead workers, and return the workers that are only overdue."""
+        overdue = self._call("overdue", worker=lease.worker)
+        is_shaky = time.monotonic() - self._pool.retried_at < lease.seconds
+        if dead := self._outage_grace.dead(overdue, lease, lambda: self.write([[lease]]), is_shaky):
+            reply = self._once(
+                "reap", self._ticket(), worker=lease.worker, seconds=lease.seconds, dead=dead
+            )
+            if reply["freed"]:
+                self._listener.report(None)
+        return set(overdue) - set(dead)
 
     def _fair_keys(self, level: wire.Json, start: str) -> list[tuple[str, float]]:
         reply = self._call("fair_keys", level=level, start=start, limit=_fairness.MOST_KEYS)
@@ -345,6 +352,7 @@ class NetworkStore(_paging.PagedReads):
         """Create the state that a forked child must not share with its parent."""
         self._pool: Pool[Any] = self._new_pool()
         self._listener = Listener(self._pool.connect)
+        self._outage_grace = OutageGrace()
         self._tickets: list[_Ticket] = []
         #: For each worker and group, a claim that failed and yet may have taken runs.
         self._in_doubt: dict[tuple[str, str | None], _Ticket] = {}
@@ -361,21 +369,9 @@ class NetworkStore(_paging.PagedReads):
         declined: type[Exception] = StoreError,
     ) -> Any:
         arguments["origin"] = self._listener.origin
-        began = time.monotonic()
-        try:
-            reply = self._pool.run(
-                lambda connection: connection.call(procedure, arguments),
-                size=size,
-                declined=declined,
-            )
-        except StoreError:
-            if procedure == "peek":
-                self._pool.outage_grace.note_delay(math.inf)
-            raise
-        # A "peek" that is merely slow counts as an outage too. Every claim begins with one and it
-        # is small, whereas other calls may be slow because of their size.
-        if procedure == "peek":
-            self._pool.outage_grace.note_delay(time.monotonic() - began)
+        reply = self._pool.run(
+            lambda connection: connection.call(procedure, arguments), size=size, declined=declined
+        )
         return json.loads(reply)
 
     def _ticket(self) -> _Ticket:

@@ -140,26 +140,22 @@ def documents(
         return _paging.documents_page(itertools.starmap(Document, found), size)
 
 
-def has_late_worker(db: sqlite3.Connection, liveness: LivenessLock) -> bool:
-    """Whether a lease has expired although its process lives."""
-    tokens = db.execute("SELECT token FROM tercet_leases WHERE expires <= ?", (time.time(),))
-    return not all(liveness.is_gone(token) for (token,) in tokens.fetchall())
-
-
-def dead_workers(
-    db: sqlite3.Connection, liveness: LivenessLock, but: str, in_grace_period: bool
-) -> list[str]:
-    now = time.time()
+def silent_workers(
+    db: sqlite3.Connection, liveness: LivenessLock, but: str
+) -> tuple[list[str], dict[str, float]]:
+    """The workers whose processes have gone, and when the leases of any others ran out."""
+    now, gone, overdue = time.time(), [], {}
     others = db.execute(
         "SELECT name, expires, token FROM tercet_leases "
         "WHERE name != ? AND (token != ? OR expires <= ?)",
         (but, liveness.token, now),
     )
-    return [
-        name
-        for name, expires, token in others.fetchall()
-        if (expires <= now and not in_grace_period) or liveness.is_gone(token)
-    ]
+    for name, expires, token in others.fetchall():
+        if liveness.is_gone(token):
+            gone.append(name)
+        elif expires <= now:
+            overdue[name] = expires
+    return gone, overdue
 
 
 class _Level(NamedTuple):

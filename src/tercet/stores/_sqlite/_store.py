@@ -16,7 +16,7 @@ from typing import Literal, TypeVar, Unpack, cast
 
 from tercet._errors import StoreError
 from tercet.stores._borrowed import Execute
-from tercet.stores._outage_grace import OutageGrace
+from tercet.stores._outage_grace import Expiries, OutageGrace
 from tercet.stores._paging import PagedReads
 from tercet.stores._protocol import (
     Batch,
@@ -87,8 +87,6 @@ class SqliteStore(PagedReads):
             _open_stores.add(self)
         try:
             self._file.open(upgrade=upgrade)
-            if self._file.read(lambda db: queries.has_late_worker(db, self._liveness)):
-                self._outage_grace.note_expiry_at_opening()
         except BaseException:
             self.close()
             raise
@@ -129,23 +127,19 @@ class SqliteStore(PagedReads):
         group: str | None = None,
         postponed: Collection[str] = (),
     ) -> Claimed:
-        def look(db: sqlite3.Connection) -> Claimed | None:
+        def look(db: sqlite3.Connection) -> tuple[Claimed | None, Expiries]:
             db.execute("BEGIN")
-            has_grace = self._outage_grace.holds(lease)
-            if queries.dead_workers(db, self._liveness, lease.worker, has_grace):
-                return None
+            gone, overdue = queries.silent_workers(db, self._liveness, lease.worker)
             due, next_wake = queries.due_runs(db, now, wanted, min(limit, 1), group)
-            return None if due else Claimed([], next_wake)
+            return None if gone or due else Claimed([], next_wake, overdue), overdue
 
-        def in_grace_period() -> bool:
-            return self._outage_grace.holds(lease)
-
-        self._outage_grace.wait_out_doubt()
         # Most claims find nothing, and should not queue for the write lock to learn it.
-        return self._file.read(look) or self._transact(
-            lambda transaction: transaction.claim(
-                lease, now, wanted, limit, group, postponed, in_grace_period
-            )
+        nothing, overdue = self._file.read(look)
+        dead = self._outage_grace.dead(overdue, lease, lambda: self.write([[lease]]))
+        if nothing and not dead:
+            return nothing
+        return self._transact(
+            lambda transaction: transaction.claim(lease, now, wanted, limit, group, postponed, dead)
         )
 
     def get(self, ids: Collection[str]) -> dict[str, RunRow]:
@@ -245,20 +239,11 @@ class SqliteStore(PagedReads):
         self._stop_watcher(unless_needed=False)
 
     def _transact(self, work: Callable[[Transaction], _T], wait: bool = True) -> _T:
-        began = time.monotonic()
-
         def attempt(db: sqlite3.Connection) -> tuple[_T, list[str]]:
-            # If this had to wait for the write lock, so did other workers' lease renewals.
-            self._outage_grace.note_delay(time.monotonic() - began)
             transaction = Transaction(db, self._liveness)
             return work(transaction), transaction.topics
 
-        try:
-            result, topics = self._file.write(attempt, wait=wait)
-        except StoreError as error:
-            if not isinstance(error, StoreBusy):
-                self._outage_grace.note_refusal()
-            raise
+        result, topics = self._file.write(attempt, wait=wait)
         if topics:
             self._subscribers.notify(set(topics))
         if self._file.question_open:
@@ -318,6 +303,7 @@ def _after_fork_in_child() -> None:
     for store in _open_stores:
         store._liveness.disown()
         store._file.forget_threads()
+        store._outage_grace = OutageGrace()
         store._reset_watcher()
     _after_fork_in_parent()
 

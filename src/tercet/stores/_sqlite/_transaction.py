@@ -12,6 +12,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple, TypeAlias, assert_never
 
 from tercet._errors import StoreError
+from tercet.stores._outage_grace import Expiries
 from tercet.stores._protocol import (
     WORK,
     Append,
@@ -116,11 +117,12 @@ class Transaction:
         limit: int,
         group: str | None,
         postponed: Collection[str],
-        in_grace_period: Callable[[], bool],
+        given_up: Expiries,
     ) -> Claimed:
         db = self._db
         db.execute("BEGIN IMMEDIATE")
-        dead = queries.dead_workers(db, self._liveness, lease.worker, in_grace_period())
+        dead, overdue = queries.silent_workers(db, self._liveness, lease.worker)
+        dead += [worker for worker in given_up if overdue.get(worker) == given_up[worker]]
         for worker in dead:
             self._forget(worker, crashed=True)
         if dead:
@@ -135,7 +137,7 @@ class Transaction:
         rows = queries.get(db, due)
         db.execute("COMMIT")
         self.topics += due
-        return Claimed([rows[id] for id in due], next_wake)
+        return Claimed([rows[id] for id in due], next_wake, overdue.keys() - dead)
 
     def purge(self, groups: Iterable[str], before: float) -> int:
         db = self._db

@@ -54,6 +54,20 @@ _BEGIN = b"BEGIN ISOLATION LEVEL READ COMMITTED;"
 
 _FIND = "SELECT 1 FROM pg_tables WHERE schemaname = '{schema}' AND tablename = 'tercet_version'"
 
+# SQL that the client sends itself, since a change to a stored procedure needs a new schema version.
+# `{a}` stands for the arguments, and `{stored}` for the call of the procedure with that name.
+_STATEMENTS = {
+    "overdue": """
+        SELECT coalesce(json_object_agg(id, extract(epoch FROM expires)::text), '{{}}')
+        FROM workers WHERE id <> {a}::jsonb->>'worker' AND expires < now()""",
+    # The procedure reaps every lease that ran out before now(), so the others are moved to now().
+    "reap": """
+        SELECT pass_gate(true);
+        UPDATE workers SET expires = now() WHERE expires < now()
+            AND {a}::jsonb->'dead'->>id IS DISTINCT FROM extract(epoch FROM expires)::text;
+        {stored}""",
+}
+
 # Creates the store or brings it up to date, unless another process has done so meanwhile.
 _INSTALL = """
 DO $install$
@@ -190,13 +204,13 @@ class PostgresConnection:
 
     def _select(self, procedure: str, arguments: Mapping[str, object]) -> bytes:
         # Dollar quotes need no escaping, so long as the JSON cannot spell the closing one.
-        literal = wire.dumps(arguments).replace(b"$j", b"\\u0024j")
+        literal = b"$j$%b$j$" % wire.dumps(arguments).replace(b"$j", b"\\u0024j")
         # With the version in its name, a procedure is out of reach for a client of another one.
-        call = (
-            f'SET LOCAL search_path = "{self._schema}", pg_temp;'
-            f'SELECT "{self._schema}".tercet_v{VERSION}_{procedure}'
-        )
-        return b"%b($j$%b$j$)" % (call.encode(), literal)
+        name = f'"{self._schema}".tercet_v{VERSION}_{procedure}'
+        query = b"SELECT %b(%b)" % (name.encode(), literal)
+        if statement := _STATEMENTS.get(procedure):
+            query = statement.format(a=literal.decode(), stored=query.decode()).encode()
+        return b'SET LOCAL search_path = "%b", pg_temp;%b' % (self._schema.encode(), query)
 
     def _query(self, query: bytes) -> bytes:
         """The first value of the last result, or nothing if it has none."""

@@ -14,18 +14,18 @@ local function levels(group)
   return found
 end
 
-local function dead_workers(except)
-  local dead = {}
-  for _, worker in ipairs(call('ZRANGE', key('workers'), '-inf', clock(), 'BYSCORE')) do
-    if worker ~= except then
-      dead[#dead + 1] = worker
-    end
+-- For each other worker whose lease has run out, when it did.
+function procedures.overdue(a)
+  local flat, overdue = call('ZRANGE', key('workers'), '-inf', clock(), 'BYSCORE', 'WITHSCORES'), {}
+  for i = 1, #flat, 2 do
+    overdue[flat[i]] = flat[i + 1]
   end
-  return dead
+  overdue[a.worker] = nil
+  return overdue
 end
 
 function procedures.peek(a)
-  return { levels = levels(a.group), dead = #dead_workers(a.worker) > 0 }
+  return { levels = levels(a.group), dead = next(procedures.overdue(a)) ~= nil }
 end
 
 -- A level's fair keys from `start` on, each with its earliest due time.

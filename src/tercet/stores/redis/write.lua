@@ -442,8 +442,10 @@ end
 
 function procedures.reap(a)
   return once(a, function()
-    for _, worker in ipairs(dead_workers(a.worker)) do
-      forget(worker, true)
+    for worker, expires in pairs(procedures.overdue(a)) do
+      if a.dead[worker] == expires then
+        forget(worker, true)
+      end
     end
     renew(a.worker, a.seconds)
     return { freed = freed }
