@@ -206,7 +206,9 @@ def main():
             thread.start()
         record("ready")
         for thread in threads:
-            thread.join()
+            # A signal that another thread takes would not end a wait that has no timeout.
+            while thread.is_alive():
+                thread.join(0.2)
 
 
 def _finish_chat(client, app, thread):

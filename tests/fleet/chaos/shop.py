@@ -39,7 +39,9 @@ deliveries = Channel("deliveries", str)
 def execution(name, subject=None):
     """Gives the receipt, and how long to work for. The `subject` is the run's id by default."""
     info, receipt = tercet.info(), os.urandom(5).hex()
-    epoch = CURRENT.get().task_call.owner.row.epoch
+    row = CURRENT.get().task_call.owner.row
+    # A later turn, which may continue a node, counts its epochs afresh.
+    epoch = row.created, row.epoch
     record("began", receipt=receipt, subject=subject or info.run_id, name=name, epoch=epoch)
     try:
         yield receipt, random.uniform(0.05, 0.4)
