@@ -23,7 +23,7 @@ from tercet import Channel, Limit, Retry, task, workflow
 from tercet.graph import START, StateGraph
 from tercet.prebuilt import ToolNode
 from tercet.testing import explore
-from tercet.testing._explore import trial
+from tercet.testing._explore import blocked_loop, trial
 from tercet.types import RetryPolicy, Send, interrupt
 from tests.testing import shop
 from tests.testing.shop import db
@@ -894,6 +894,63 @@ async def test_a_thread_that_waits_for_a_lock_lets_its_holder_go_on(make, monkey
         pair, setup=log.clear, check=lambda _: "".join(log) in ("aabb", "bbaa"), schedules=2
     )
     assert "waits in its thread for a lock" in found.why_not and "took over" not in found.why_not
+
+
+@both_loops
+@pytest.mark.parametrize("holder", ["def", "async", "event"])
+async def test_a_body_that_blocks_the_loop_to_wait_for_another_is_named(holder, monkeypatch):
+    monkeypatch.setattr(blocked_loop, "INTERVAL", 0.01)
+    lock, event = threading.Lock(), threading.Event()
+
+    def holds() -> None:
+        with lock:
+            say_in_thread("held")
+
+    async def holds_on_the_loop() -> None:
+        with lock:
+            await say("held")
+
+    def sets() -> None:
+        say_in_thread("soon")
+        event.set()
+
+    @task
+    async def blocks() -> None:
+        with (
+            contextlib.suppress(Exception),
+            contextlib.nullcontext() if holder == "event" else lock,
+        ):
+            assert holder != "event" or event.wait()
+
+    other = task({"def": holds, "async": holds_on_the_loop, "event": sets}[holder])
+
+    @workflow
+    async def pair() -> None:
+        await tercet.gather(other(), blocks())
+
+    wait = "Event.wait" if holder == "event" else "Lock.acquire"
+    with pytest.raises(tercet.UsageError, match=f"'blocks' blocks the .* {wait} at test_explore"):
+        await explore(pair)
+    assert not lock.locked()
+
+
+@pytest.mark.slow
+async def test_a_body_may_block_the_loop_for_a_thread_that_is_at_work(monkeypatch):
+    monkeypatch.setattr(blocked_loop, "INTERVAL", 0.03)
+    lock = threading.Lock()
+
+    @task
+    async def blocks() -> None:
+        lock.acquire()
+        threading.Timer(0.5, lock.release).start()
+        with lock:
+            pass
+
+    @workflow
+    async def job() -> None:
+        await blocks()
+
+    assert (await explore(job)).exhaustive
 
 
 async def test_threads_that_deadlock_are_a_failure(failure, monkeypatch):

@@ -335,7 +335,8 @@ async def explore(
     Raises:
         AssertionError: A schedule failed. The message lists its steps, and has the commands that
             open its journal.
-        UsageError: The ordinary schedule did not do the same twice, so `setup` is needed.
+        UsageError: The ordinary schedule did not do the same twice, so `setup` is needed. Or an
+            async task blocks the event loop while it waits for another task.
         InvalidArgument: An option is not acceptable.
 
     Example::
@@ -379,7 +380,13 @@ async def explore(
     )
     search = _Search(subject, setup, check, allowed, save_in)
     why_not: str | None = "only the given schedule was tried"
-    with first_in_first_out(), adopting_subtasks(), _without_logs(), _fewer_collections():
+    with (
+        first_in_first_out(),
+        adopting_subtasks(),
+        _without_logs(),
+        _fewer_collections(),
+        subject.blocked_loop.watching(),
+    ):
         if plan is None:
             why_not = await search.all(schedules)
         else:

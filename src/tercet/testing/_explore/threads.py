@@ -7,8 +7,11 @@ import functools
 import os
 import sys
 import threading
+import traceback
 from collections.abc import Container
 from types import CodeType, FrameType
+
+from tercet._dsl import bridge
 
 #: A thread whose innermost frame is in one of these modules waits for its pool to give it work.
 _POOLS = "concurrent.futures.thread", "trio._core._thread_cache"
@@ -30,11 +33,8 @@ def _is_blocked(frame: FrameType) -> bool:
     return _acquires(frame.f_code, max(frame.f_lasti, 0))
 
 
-def lock_wait(thread: int) -> str | None:
-    """Where a thread waits for a lock or a semaphore with no timeout, if it does.
-
-    A wait for an event, a queue or a future does not count, since real work often ends in those.
-    """
+def thread_wait(thread: int, *, only_locks: bool = False) -> str | None:
+    """Where a thread waits for another with no timeout, if it does so in the user's code."""
     frame = sys._current_frames().get(thread)
     if frame is None or not _is_blocked(frame):
         return None
@@ -42,11 +42,25 @@ def lock_wait(thread: int) -> str | None:
     while frame.f_globals["__name__"] == "threading" and frame.f_back is not None:
         calls.append(frame.f_code.co_qualname)
         frame = frame.f_back
-    if "Condition.wait" in calls and "Semaphore.acquire" not in calls:
+    is_lock = "Condition.wait" not in calls or "Semaphore.acquire" in calls
+    if (only_locks and not is_lock) or frame.f_globals["__name__"].startswith("tercet."):
         return None
-    if frame.f_globals["__name__"].startswith("tercet."):
-        return None
-    return f"Lock.acquire at {os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
+    where = f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
+    return f"{'Lock.acquire' if is_lock else calls[-1]} at {where}"
+
+
+def lock_wait(thread: int) -> str | None:
+    """A wait for an event, a queue or a future does not count, since real work often ends so."""
+    return thread_wait(thread, only_locks=True)
+
+
+def body_threads() -> dict[int, bool]:
+    """The threads that `def` bodies have, and whether each can go on without the event loop."""
+    return {
+        thread: not (_is_blocked(frame) or frame.f_globals["__name__"] == bridge.__name__)
+        for thread, frame in sys._current_frames().items()
+        if any(it.f_code.co_qualname == "Body._in_thread" for it, _ in traceback.walk_stack(frame))
+    }
 
 
 def _busy_threads() -> list[threading.Thread]:

@@ -39,6 +39,7 @@ from tercet.stores import MemoryStore
 from tercet.stores._protocol import LIVE, Retire, RunRow, Status
 from tercet.testing._crashes import RUN_ID
 from tercet.testing._engine import Everything
+from tercet.testing._explore.blocked_loop import BlockedLoop
 from tercet.testing._explore.bodies import Bodies, Body, Faults, is_among
 from tercet.testing._explore.driving import Drive
 from tercet.testing._explore.gates import Gates, Origin
@@ -80,6 +81,7 @@ class Subject:
     start: float
     max_steps: int
     threads: OtherThreads = attrs.Factory(OtherThreads)
+    blocked_loop: BlockedLoop = attrs.Factory(lambda it: BlockedLoop(it.threads), takes_self=True)
 
 
 class _Untraced:
@@ -196,6 +198,8 @@ class Trial:
         gates, steps, most = self.gates, self.steps, self.subject.max_steps
         while True:
             await self._come_to_rest()
+            if (blocked := self.subject.blocked_loop.error) is not None:
+                raise blocked
             if self.drive is not None and self.drive_error is not None:
                 return
             gates.sort_new(self._open_calls)
