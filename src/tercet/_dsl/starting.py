@@ -17,6 +17,7 @@ from tercet._dsl.publishing import Attribute, checked_attributes
 from tercet._dsl.signatures import Parameters
 from tercet._errors import InvalidArgument
 from tercet._limits import MAX_PRIORITY
+from tercet._records import frozen
 
 OnBusy: TypeAlias = Literal["reject", "enqueue", "interrupt"]
 #: A time, or how long from now until then.
@@ -82,7 +83,7 @@ def _attributes(given: Mapping[str, Attribute] | None) -> dict[str, Attribute]:
     return {} if given is None else checked_attributes(given)
 
 
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class StartOptions:
     """The options of one start, checked. `Client.start` describes each."""
 

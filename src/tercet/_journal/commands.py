@@ -17,12 +17,13 @@ import attrs
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.entries import CONTINUABLE, Call
+from tercet._records import frozen
 
 #: Update and query requests arrive on this channel. Users' channel names cannot start with "$".
 REQUESTS = "$calls"
 
 
-@attrs.frozen
+@frozen
 class Command:
     kind: ClassVar[str]
     #: Whether cancelling takes effect at once. Otherwise the caller waits for an outcome.
@@ -89,7 +90,7 @@ class Command:
         return "value" + "".join(path[1:] if len(self.arguments) == 1 else path)
 
 
-@attrs.frozen
+@frozen
 class Shown(Command):
     """The emits and the ids of questions in one step of a workflow.
 
@@ -103,7 +104,7 @@ class Shown(Command):
         return "shown" + "".join(path)
 
 
-@attrs.frozen
+@frozen
 class Invocation(Command):
     """A command whose `arguments` are `[args, kwargs]`, or None if they go only by `reference`."""
 
@@ -156,7 +157,7 @@ class Invocation(Command):
         return args, kwargs
 
 
-@attrs.frozen
+@frozen
 class RunTask(Invocation):
     kind = "task"
 
@@ -172,7 +173,7 @@ class RunTask(Invocation):
         return f"{owner}{slash}{root_scope_of(self.target.key)}"
 
 
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class RunTaskWithLists(RunTask):
     """A call with long lists that earlier calls had too, which need little work again."""
 
@@ -192,14 +193,14 @@ class RunTaskWithLists(RunTask):
         return args, kwargs
 
 
-@attrs.frozen
+@frozen
 class RunWorkflow(Invocation):
     """A workflow called from a task. It gets a machine of its own, in the same journal."""
 
     kind = "workflow"
 
 
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class Spawn(Invocation):
     kind = "spawn"
 
@@ -231,7 +232,7 @@ class Spawn(Invocation):
         )
 
 
-@attrs.frozen
+@frozen
 class Messages:
     """At least `count` messages on a channel."""
 
@@ -242,7 +243,7 @@ class Messages:
     where: Callable[[Any], object] | None = None
 
 
-@attrs.frozen(eq=False)
+@frozen(eq=False)
 class After:
     """A time, in seconds from the start of the wait or, if `absolute`, from the epoch."""
 
@@ -250,7 +251,7 @@ class After:
     absolute: bool = False
 
 
-@attrs.frozen
+@frozen
 class ChildEnd:
     run_id: str
 
@@ -258,7 +259,7 @@ class ChildEnd:
 Condition: TypeAlias = Messages | After | ChildEnd
 
 
-@attrs.frozen
+@frozen
 class Wait(Command):
     kind = "wait"
     abortable = True
@@ -267,7 +268,7 @@ class Wait(Command):
     all: bool = False
 
 
-@attrs.frozen
+@frozen
 class Ask(Command):
     """`arguments` holds the payload, in a list."""
 
@@ -278,7 +279,7 @@ class Ask(Command):
     question_id: str | None
 
 
-@attrs.frozen
+@frozen
 class SendMessage(Command):
     """A send within the run. `name` is the channel, and `arguments` holds the value, in a list."""
 
@@ -288,7 +289,7 @@ class SendMessage(Command):
     capacity: int | None
 
 
-@attrs.frozen
+@frozen
 class SendTo(Command):
     """A send to another run. `arguments` are its id and the value; with no value, a close."""
 
@@ -297,7 +298,7 @@ class SendTo(Command):
     capacity: int | None
 
 
-@attrs.frozen
+@frozen
 class CancelRun(Command):
     """`name` is the run's id."""
 
@@ -307,7 +308,7 @@ class CancelRun(Command):
     waits: bool = False
 
 
-@attrs.frozen
+@frozen
 class Reply(Command):
     """The answer to the update request `name`."""
 
@@ -316,7 +317,7 @@ class Reply(Command):
     outcome: Json
 
 
-@attrs.frozen
+@frozen
 class Restart(Command):
     kind = "restart"
     abortable = True

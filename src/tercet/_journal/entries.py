@@ -22,6 +22,7 @@ import attrs
 from tercet._errors import JournalError, TercetError
 from tercet._journal import codec
 from tercet._journal.codec import Json
+from tercet._records import frozen
 
 #: Versions of this file's format, the codec's, and the machine's scheduling rules.
 FORMAT = {"journal": 2, "codec": codec.VERSION, "machine": 2}
@@ -126,7 +127,7 @@ class Call(NamedTuple):
         return f"{self.kind} {self.name}({self.preview})"
 
 
-@attrs.frozen
+@frozen
 class Entry:
     """One record in a run's journal, from `Run.history`.
 
@@ -261,7 +262,7 @@ def check_whole(run_id: str, entries: list[Entry]) -> list[Entry]:
 SCHEDULED_AT = "scheduled_at"
 
 
-@attrs.frozen
+@frozen
 class Origin:
     """The data of a journal's first entry: which workflow was started, and how."""
 

@@ -33,5 +33,6 @@ def where_enabled(callback: Callback) -> Callback:
 
 
 def enable() -> None:
-    for hook, callback in _hooks:
-        hook.function = callback
+    if _hooks and _hooks[-1][0].function is operator.is_:
+        for hook, callback in _hooks:
+            hook.function = callback

@@ -47,6 +47,7 @@ from tercet._machine.environment import facts_in
 from tercet._machine.frames import explain_sharing, location, running_at, user_frames
 from tercet._machine.runner import Scheduler, is_cancelled, never_abort, running_task
 from tercet._machine.sandbox import Sandbox
+from tercet._records import frozen
 
 T = TypeVar("T")
 _log = logging.getLogger("tercet")
@@ -61,7 +62,7 @@ class Unloaded(BaseException):
     """Unwinds code whose run is leaving this process. The run itself is not ending."""
 
 
-@attrs.frozen
+@frozen
 class Ending:
     """How `main` ended: `COMPLETED` with a value, `FAILED` with an exception, or `CANCELLED`."""
 

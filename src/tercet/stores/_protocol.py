@@ -30,6 +30,7 @@ from typing import (
 import attrs
 
 from tercet._errors import StoreError
+from tercet._records import frozen
 
 _T = TypeVar("_T")
 
@@ -96,7 +97,7 @@ def _with_types(attributes: Attributes) -> object:
     return {name: (type(value), value) for name, value in attributes.items()}
 
 
-@attrs.frozen
+@frozen
 class RunRow:
     """One run.
 
@@ -147,7 +148,7 @@ class RunRow:
         return self.key == self.group != self.id
 
 
-@attrs.frozen
+@frozen
 class Fence:
     """Refuse with "fenced" unless the run exists and has this owner and epoch."""
 
@@ -156,7 +157,7 @@ class Fence:
     epoch: int
 
 
-@attrs.frozen
+@frozen
 class ExpectMail:
     """Refuse with "changed" unless the run exists and its `mail` is this."""
 
@@ -164,7 +165,7 @@ class ExpectMail:
     mail: int
 
 
-@attrs.frozen
+@frozen
 class ExpectHead:
     """Refuse with "changed" unless `run` is the newest run with this key (None: there is none)."""
 
@@ -172,7 +173,7 @@ class ExpectHead:
     run: str | None
 
 
-@attrs.frozen
+@frozen
 class Create:
     """Add a run exactly as given, or refuse with "exists".
 
@@ -182,7 +183,7 @@ class Create:
     row: RunRow
 
 
-@attrs.frozen
+@frozen
 class Append:
     """Add journal entries, numbered from `seq`. The writer keeps the numbers unique and rising."""
 
@@ -191,7 +192,7 @@ class Append:
     entries: Sequence[str]
 
 
-@attrs.frozen
+@frozen
 class Trim:
     """Delete the journal entries numbered below `seq`."""
 
@@ -199,7 +200,7 @@ class Trim:
     seq: int
 
 
-@attrs.frozen
+@frozen
 class Publish:
     """Add a chunk to the run's stream. Cursors rise, and are below 2**63."""
 
@@ -208,7 +209,7 @@ class Publish:
     text: str
 
 
-@attrs.frozen
+@frozen
 class Post:
     """Add a message to a run's inbox, and make the run wake now if it is live with no owner.
 
@@ -228,7 +229,7 @@ class Post:
     most: int | None = None
 
 
-@attrs.frozen
+@frozen
 class Remember:
     """Count each of these as a `Post.dedupe` that the run has had, if it does not already."""
 
@@ -236,7 +237,7 @@ class Remember:
     ids: Sequence[str]
 
 
-@attrs.frozen
+@frozen
 class Consume:
     """Delete these messages from the inbox, where they are still there."""
 
@@ -244,7 +245,7 @@ class Consume:
     numbers: Sequence[int]
 
 
-@attrs.frozen
+@frozen
 class Update:
     """Set these fields of a run's row; `at` becomes `updated`.
 
@@ -264,7 +265,7 @@ class Update:
     wake_at: float | None = None
 
 
-@attrs.frozen
+@frozen
 class Take:
     """Make `owner` the run's owner, with a new epoch, whether or not the run is due.
 
@@ -275,7 +276,7 @@ class Take:
     owner: str
 
 
-@attrs.frozen
+@frozen
 class Move:
     """Put a run in another lane, which has the same workflow."""
 
@@ -283,7 +284,7 @@ class Move:
     lane: Lane
 
 
-@attrs.frozen
+@frozen
 class SetAttributes:
     """Replace all of a run's attributes."""
 
@@ -291,7 +292,7 @@ class SetAttributes:
     attributes: Attributes
 
 
-@attrs.frozen
+@frozen
 class Put:
     """Write a document, or delete it if `text` is None.
 
@@ -307,7 +308,7 @@ class Put:
     first_version: int = 1
 
 
-@attrs.frozen
+@frozen
 class Lease:
     """Record that a worker is alive, and is overdue after `seconds` more."""
 
@@ -315,7 +316,7 @@ class Lease:
     seconds: float
 
 
-@attrs.frozen
+@frozen
 class Retire:
     """Forget a worker, and free any run that it still owns as `claim` would, counting no crash."""
 
@@ -372,7 +373,7 @@ class Kept(NamedTuple):
     unread: frozenset[int]
 
 
-@attrs.frozen
+@frozen
 class Page:
     """A consistent snapshot of parts of one run. Each list holds (number, text), rising."""
 
@@ -385,7 +386,7 @@ class Page:
     kept: Kept | None = None
 
 
-@attrs.frozen
+@frozen
 class Listing(Generic[_T]):
     """One page of a list. `cursor` asks for the next page, and is None on the last."""
 
@@ -393,7 +394,7 @@ class Listing(Generic[_T]):
     cursor: str | None
 
 
-@attrs.frozen
+@frozen
 class Claimed:
     #: The runs that the worker now owns, as they are after the claim.
     rows: Sequence[RunRow]
@@ -403,7 +404,7 @@ class Claimed:
     overdue: Collection[str] = attrs.field(default=(), eq=False)
 
 
-@attrs.frozen
+@frozen
 class Document:
     name: str
     text: str

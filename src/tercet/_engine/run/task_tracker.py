@@ -80,7 +80,7 @@ class TaskTracker:
         at = due_since(run.row) if since.seq == 1 and command.target.limit else since.at
         task = TaskCall(run, self, run.owner.task_runner, call_id, command, resumed, at)
         self.calls[call_id] = task
-        for scope in _scopes_above(call_id):
+        for scope in _scopes_above(call_id) if "/" in call_id else ():
             self._under.setdefault(scope, {})[task] = None
         self.schedule(task)
         if not resumed:
@@ -155,7 +155,7 @@ class TaskTracker:
 
     def remove(self, call_id: str) -> TaskCall:
         task = self.calls.pop(call_id)
-        for scope in _scopes_above(call_id):
+        for scope in _scopes_above(call_id) if self._under else ():
             del self._under[scope][task]
             if not self._under[scope]:
                 del self._under[scope]

@@ -26,6 +26,7 @@ from tercet._engine.state.event_buffer import EventBuffer
 from tercet._engine.storage.access import StoreAccess
 from tercet._errors import StoreError
 from tercet._journal.entries import Entry, seal
+from tercet._records import frozen
 from tercet.stores._protocol import (
     Append,
     Batch,
@@ -89,7 +90,7 @@ class Part:
         return False
 
 
-@attrs.frozen
+@frozen
 class Prefix:
     operations: Batch
     #: Called once, with the result of the batch that the operations were written in.

@@ -46,6 +46,7 @@ from tercet._engine.worker.registry import WorkflowRegistry
 from tercet._engine.worker.settings import GRACE
 from tercet._errors import RunFinished, StoreError, UsageError
 from tercet._journal.codec import Json
+from tercet._records import frozen
 from tercet.stores._protocol import (
     ENDED,
     ExpectHead,
@@ -62,7 +63,7 @@ T = TypeVar("T")
 Extras = Callable[[str], Sequence[Operation]]
 
 
-@attrs.frozen
+@frozen
 class Caller:
     """What a call lends to the runs that it executes. `Attachment` explains most of the fields."""
 

@@ -5,18 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import attrs
-
 from tercet._engine.run.attachment import Completion
 from tercet._engine.state.messages import RunDetail
 from tercet._engine.state.questions import open_questions
 from tercet._engine.state.run_state import not_found
 from tercet._journal import codec
 from tercet._journal.codec import Json
+from tercet._records import frozen
 from tercet.stores._protocol import ENDED, LIVE, RunRow, Status, Store
 
 
-@attrs.frozen(eq=False)
+@frozen(eq=False)
 class RunQuestion:
     """An open question, and the run that asks it."""
 
@@ -27,7 +26,7 @@ class RunQuestion:
     shape: Json
 
 
-@attrs.frozen
+@frozen
 class TreeStatus:
     """The status of a run and of its live descendants."""
 

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
-import attrs
-
 from tercet._dsl.discovery import channels_of
 from tercet._dsl.fair_keys import fair_key
 from tercet._dsl.starting import StartOptions, time_of
@@ -19,6 +17,7 @@ from tercet._journal.codec import Json
 from tercet._journal.commands import digest
 from tercet._journal.entries import Entry, Kind, Origin, seal
 from tercet._journal.payloads import PUBLISHED
+from tercet._records import evolve, frozen
 from tercet.stores._protocol import Append, Create, Lane, Lease, Operation, Put, RunRow, Status
 
 DEFAULT_QUEUE = "default"
@@ -45,7 +44,7 @@ class IdsAndTime(Protocol):
     def clock(self) -> Callable[[], float]: ...
 
 
-@attrs.frozen
+@frozen
 class NewRun:
     row: RunRow
     origin: Origin
@@ -64,19 +63,17 @@ class NewRun:
 
     def owned_by(self, lease: Lease, **details: Any) -> NewRun:
         # Its owner need not write the row again to say that it has started.
-        detail = attrs.evolve(RunDetail.of(self.row), started=self.row.created, **details).dump()
-        row = attrs.evolve(
-            self.row, owner=lease.worker, epoch=1, status=Status.RUNNING, detail=detail
-        )
+        detail = evolve(RunDetail.of(self.row), started=self.row.created, **details).dump()
+        row = evolve(self.row, owner=lease.worker, epoch=1, status=Status.RUNNING, detail=detail)
         return NewRun(row, self.origin, self.options, lease)
 
     def with_deadline_from_start(self) -> NewRun:
         """The same run, whose deadline is a duration, with no waiting counted toward that."""
         if not isinstance(allowed := self.options.deadline, int | float):
             return self
-        detail = attrs.evolve(RunDetail.of(self.row), deadline=None, time_allowed=allowed)
-        row = attrs.evolve(self.row, detail=detail.dump(), wake_at=due_since(self.row))
-        return attrs.evolve(self, row=row)
+        detail = evolve(RunDetail.of(self.row), deadline=None, time_allowed=allowed)
+        row = evolve(self.row, detail=detail.dump(), wake_at=due_since(self.row))
+        return evolve(self, row=row)
 
     def operations(self) -> list[Operation]:
         row = self.row

@@ -6,12 +6,11 @@ import functools
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
-import attrs
-
 from tercet._errors import JournalError
 from tercet._journal.codec import Json
 from tercet._journal.records import dump_record, load_record
 from tercet._limits import limits
+from tercet._records import frozen
 from tercet.stores._protocol import Post, RunRow, Status
 
 ANSWERS = "$answer:"
@@ -31,7 +30,7 @@ SUPERSEDED = "superseded"
 A_LIMIT = "the limit "
 
 
-@attrs.frozen
+@frozen
 class InboxMessage:
     #: "child" reports that a child has ended. "nudge" wakes a sender that waits for room, so that
     #: it checks again. "retract" withdraws the message that has the same `token`. "caller" asks
@@ -85,7 +84,7 @@ def check_imported(row: RunRow) -> None:
         )
 
 
-@attrs.frozen
+@frozen
 class RunDetail:
     """What others may know about a run without replaying it. Do not change its lists or dicts."""
 

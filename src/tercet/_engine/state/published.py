@@ -16,6 +16,7 @@ from tercet._journal import codec, rewind
 from tercet._journal.commands import digest
 from tercet._journal.entries import Entry
 from tercet._journal.payloads import PUBLISHED, Publication
+from tercet._records import frozen
 from tercet.stores._protocol import Operation, Put, SetAttributes
 
 
@@ -32,10 +33,12 @@ def merged(older: Publication, newer: Publication) -> Publication:
 
 
 def changes_in(entry: Entry) -> list[Publication]:
+    if dict not in map(type, entry.notes):
+        return []
     return [note[PUBLISHED] for note in entry.notes if type(note) is dict and PUBLISHED in note]
 
 
-@attrs.frozen
+@frozen
 class Published:
     #: One change with the effect of all so far, in which no attribute is None.
     whole: Publication = attrs.Factory(Publication)

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import functools
 
-import attrs
-
 from tercet._journal.records import dump_record, load_record
+from tercet._records import frozen
 from tercet.stores._protocol import Lane, Move, RunRow
 
 
-@attrs.frozen
+@frozen
 class Routing:
     #: The version that wrote the run's latest entry, if that is known.
     version: str = ""

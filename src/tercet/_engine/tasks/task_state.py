@@ -78,6 +78,7 @@ class TaskState:
         self.id = call_id
         self.task: Task[..., Any] = command.target
         self.name = command.name
+        self.is_transaction: bool = getattr(self.task, "_is_transaction", False)
         self.scope = command.scope(call_id)
         #: Whether this attempt may have been under way before, in another process.
         self.resumed = resumed
@@ -96,10 +97,6 @@ class TaskState:
     @property
     def is_for_a_body(self) -> bool:
         return self._tracker.is_for_a_body(self.id)
-
-    @property
-    def is_transaction(self) -> bool:
-        return getattr(self.task, "_is_transaction", False)
 
     @functools.cached_property
     def key(self) -> str:

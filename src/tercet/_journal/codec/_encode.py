@@ -139,7 +139,7 @@ class Encoder:
                     self.room -= len(key)
                     if key in marked:
                         items[key] = self._marked(key, item, depth)
-                    elif type(item) is int and -MAX_INT <= item <= MAX_INT:
+                    elif item is None or (type(item) is int and -MAX_INT <= item <= MAX_INT):
                         items[key] = item
                     else:
                         items[key] = self.encode(item, depth)

@@ -13,6 +13,7 @@ import attrs
 from tercet._dsl.context import run_variable
 from tercet._dsl.options import check_count
 from tercet._errors import InvalidArgument
+from tercet._records import frozen
 from tercet.graph._execution.place import namespace_within
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.runtime import RunControl
@@ -29,7 +30,7 @@ _TOP_KEYS = frozenset(
 )
 
 
-@attrs.frozen
+@frozen
 class GraphCall:
     config: dict[str, Any] = attrs.Factory(lambda: {"configurable": {}})
     context: Any = None

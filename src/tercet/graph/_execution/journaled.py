@@ -19,7 +19,7 @@ from tercet._dsl.primitives import TRIO, Library, Nursery
 from tercet._dsl.runtime import info, is_retried, mark_failure, marked
 from tercet._dsl.tasks import Task
 from tercet._dsl.waits import ask
-from tercet._journal.commands import CancelRun, Spawn, digest, root_scope_of
+from tercet._journal.commands import CancelRun, RunTask, Spawn, digest, root_scope_of
 from tercet.graph._execution.attempts import run_after_earlier_attempt
 from tercet.graph._execution.graph_runner import GraphRunner, as_retry
 from tercet.graph._execution.node import needs_thread, run_in_thread, run_on_loop
@@ -94,7 +94,8 @@ class JournaledRunner:
     def execute(
         self, node: Node, node_context: NodeContext, slots: Limit | None
     ) -> Awaitable[NodeOutcome]:
-        return task_of(node)._keyed(task_key(node_context.key), slots)(node_context)
+        task = task_of(node)._keyed(task_key(node_context.key), slots)
+        return perform(current("A graph"), RunTask(task.name, None, task, ((node_context,), {})))
 
     def ask(self, question: str, value: Any) -> Awaitable[Any]:
         return ask(value, id=question)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import operator
 import sys
 import time
 import uuid
@@ -48,6 +49,7 @@ from tercet.graph._types import (
 
 #: The stream modes for which a node's calls of models and tools are watched.
 _WATCHED_MODES = ("messages", "tools")
+_sees_unknown = operator.attrgetter("callee.sees_unknown")
 
 
 def new_id() -> str:
@@ -255,50 +257,61 @@ async def _call_node(
     if "callbacks" in node_context.call.config:
         await langchain.start_span(node_context, given)
 
-    def outcome_of(returned: Any) -> NodeOutcome:
-        if node_context.span is not None:
-            node_context.span.output = langchain.as_traced(spec, returned)
-        if node_context.sent is None:
-            refuse_lost_edits(spec, returned, node_context.state)
-        return interpret(
-            spec,
-            returned,
-            node_context.state,
-            given,
-            stored=node_context.stored,
-            in_subgraph=bool(node_context.call.namespace),
-            unknown=unknown if any(each.callee.sees_unknown for each in spec.routers) else None,
-        )
-
-    async def call() -> Any:
-        pushed: list[Values] = []
-        node_context.pushed = pushed
-        if (seconds := spec.timeouts.idle_timeout) is None:
-            returned = await _call(node_context, callee, given, in_thread)
-        else:
-            with idle_timeout(node_context, seconds):
-                returned = await _call(node_context, callee, given, in_thread)
-        node_context.pushed = None
-        if not pushed:
-            return returned
-        return [*(Command(update=update) for update in pushed), *_parts_of(returned)]
-
-    async def run() -> NodeOutcome:
-        if spec.cache is None or spec.cache_policy is None:
-            return outcome_of(await call())
-        return await through_cache(node_context, given, call, outcome_of, in_thread)
-
     try:
-        if not (node_context.call.listener and any(map(node_context.streams, _WATCHED_MODES))):
-            return await run()
-        with tokens.watch(node_context, given) as report:
-            outcome = await run()
-            report(outcome.get("updates", []))
-            return outcome
+        if node_context.call.listener and any(map(node_context.streams, _WATCHED_MODES)):
+            with tokens.watch(node_context, given) as report:
+                outcome = await _call_or_look_up(node_context, callee, given, unknown, in_thread)
+                report(outcome.get("updates", []))
+                return outcome
+        return await _call_or_look_up(node_context, callee, given, unknown, in_thread)
     except BaseException as error:
         if (handoff := only(error, ParentCommand)) is None:
             raise
-        return outcome_of(handoff.args[0])
+        return _outcome_of(node_context, given, unknown, handoff.args[0])
+
+
+async def _call_or_look_up(
+    node_context: NodeContext, callee: Callee, given: Any, unknown: Values, in_thread: bool
+) -> NodeOutcome:
+    if node_context.spec.cache is None or node_context.spec.cache_policy is None:
+        returned = await _call_body(node_context, callee, given, in_thread)
+        return _outcome_of(node_context, given, unknown, returned)
+    call = functools.partial(_call_body, node_context, callee, given, in_thread)
+    outcome_of = functools.partial(_outcome_of, node_context, given, unknown)
+    return await through_cache(node_context, given, call, outcome_of, in_thread)
+
+
+async def _call_body(node_context: NodeContext, callee: Callee, given: Any, in_thread: bool) -> Any:
+    pushed: list[Values] = []
+    node_context.pushed = pushed
+    if (seconds := node_context.spec.timeouts.idle_timeout) is None:
+        returned = await _call(node_context, callee, given, in_thread)
+    else:
+        with idle_timeout(node_context, seconds):
+            returned = await _call(node_context, callee, given, in_thread)
+    node_context.pushed = None
+    if not pushed:
+        return returned
+    return [*(Command(update=update) for update in pushed), *_parts_of(returned)]
+
+
+def _outcome_of(
+    node_context: NodeContext, given: Any, unknown: Values, returned: Any
+) -> NodeOutcome:
+    spec = node_context.spec
+    if node_context.span is not None:
+        node_context.span.output = langchain.as_traced(spec, returned)
+    if node_context.sent is None and type(returned) is not dict:
+        refuse_lost_edits(spec, returned, node_context.state)
+    return interpret(
+        spec,
+        returned,
+        node_context.state,
+        given,
+        stored=node_context.stored,
+        in_subgraph=bool(node_context.call.namespace),
+        unknown=unknown if any(map(_sees_unknown, spec.routers)) else None,
+    )
 
 
 def with_locked(arg: Any, spec: NodeSpec, state: Values) -> Any:
@@ -397,7 +410,7 @@ def add_targets(
     outcome: NodeOutcome, spec: NodeSpec, targets: Sequence[Any], verb: str, check: bool = True
 ) -> None:
     goto = outcome.get("goto", [])
-    named = {each for each in goto if type(each) is str}
+    named = {each for each in goto if type(each) is str} if goto else set()
     for target in targets:
         name = target.node if type(target) is Send else target
         if name == END and name is target:
@@ -448,8 +461,10 @@ async def _route(
         if router.callee.sees_unknown:
             given.update(unknown)
         chosen = await _call(node_context, router.callee, given, in_thread)
-        choices = chosen if isinstance(chosen, (list, tuple)) else [chosen]
-        add_targets(outcome, spec, [_look_up(router, each, spec) for each in choices], "is routed")
+        targets = []
+        for choice in chosen if isinstance(chosen, (list, tuple)) else (chosen,):
+            targets.append(_look_up(router, choice, spec))
+        add_targets(outcome, spec, targets, "is routed")
 
 
 def _look_up(router: Router, choice: Any, spec: NodeSpec) -> Any:

@@ -7,6 +7,7 @@ An *update* is a plain dict from key to value, in which `{"__overwrite__": v}` s
 from __future__ import annotations
 
 import collections.abc
+import functools
 import operator
 import typing
 import warnings
@@ -361,8 +362,13 @@ class Schema:
 
     def needs_stamp(self, updates: Iterable[Values]) -> bool:
         """Whether folding these may run the user's code."""
-        keys = (key for update in updates for key in update if key in self.reducers)
-        return self.whole is not None or any(is_users(self.reducers[key]) for key in keys)
+        if self.whole is not None or not self._keys_with_users_reducers:
+            return self.whole is not None
+        return not all(map(self._keys_with_users_reducers.isdisjoint, updates))
+
+    @functools.cached_property
+    def _keys_with_users_reducers(self) -> frozenset[str]:
+        return frozenset(key for key, reducer in self.reducers.items() if is_users(reducer))
 
     def fold(
         self, values: Values, updates: Iterable[Values], who: str, stamp: Stamp | None = None

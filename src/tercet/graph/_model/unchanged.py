@@ -27,6 +27,8 @@ def drop_unchanged(
     for key, value in update.items():
         if key not in state or key in schema.reducers or schema.whole is not None:
             continue
+        if type(value) in (str, int, bool) and type(state[key]) in ATOMS and value != state[key]:
+            continue
         is_given = _is_given(value, given, key)
         if schema.open and type(value) in (list, ListView):
             # A list extends, unless it is the very one that the node was given.

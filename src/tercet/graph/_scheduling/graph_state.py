@@ -11,7 +11,6 @@ The changes, and the names of the fields in a snapshot, are part of the stored f
 
 from __future__ import annotations
 
-import copy
 import enum
 from collections.abc import Collection, Sequence
 from typing import Any, TypeAlias, TypedDict
@@ -19,6 +18,7 @@ from typing import Any, TypeAlias, TypedDict
 import attrs
 
 from tercet._journal import codec
+from tercet._records import evolve
 from tercet.graph._model.copy_on_read import stored_form
 from tercet.graph._model.function import FunctionSchema
 from tercet.graph._model.schema import Fold, Schema
@@ -34,6 +34,7 @@ from tercet.graph._scheduling.folding import (
 from tercet.graph._types import START, Values
 
 StateChange: TypeAlias = list[Any]
+_PLAIN_CHANGES = frozenset({"mark", "begin", "to", "ready", "send", "drop", "ask", "answered"})
 
 
 class NodeOutcome(TypedDict, total=False):
@@ -63,6 +64,22 @@ class NodeOutcome(TypedDict, total=False):
     refused: str
     #: The graph ends, and this is the outcome of its node in the parent graph.
     parent: NodeOutcome
+
+
+def is_plain(changes: list[StateChange]) -> bool:
+    """Whether these hold only numbers and names, and so are in their stored form already."""
+    for change in changes:
+        kind = change[0]
+        if kind == "next" or kind == "fold" or kind == "step":
+            # The last item of a fold's record has its patches.
+            if change[-1] != {}:
+                return False
+        elif kind == "done":
+            if len(change) > 2:
+                return False
+        elif kind not in _PLAIN_CHANGES:
+            return False
+    return True
 
 
 def add_stamp(outcome: NodeOutcome, schema: Schema, updates: list[Values], key: str) -> None:
@@ -123,9 +140,9 @@ class GraphState:
     #: What its unfolded updates came to when they were last shown. It may be out of date.
     preview: Preview | None = None
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, values: Values | None = None) -> None:
         self.schema = schema
-        self.values = schema.initial()
+        self.values = schema.initial() if values is None else values
         #: By id, the node runs that are unfinished or not yet folded, oldest first.
         self.node_runs: dict[int, NodeRun] = {}
         #: The one node run of each node that further triggers would join.
@@ -289,8 +306,9 @@ class GraphState:
     def fold(self, done: Sequence[NodeRun], fold: Fold, together: bool = False) -> None:
         """Adopt the result of `folded`."""
         if self.log is not None:
-            fold, record = self._recorded(done, fold, together)
-            self._note("step" if together else "fold", [each.id for each in done], *record)
+            numbers = [each.id for each in done]
+            fold, record = self._recorded(done, numbers, fold, together)
+            self.log.append(["step" if together else "fold", numbers, *record])
         self.values = fold.values
         if nodes := sorted({each.node for each in done if each.node}):
             self.last = nodes
@@ -298,10 +316,10 @@ class GraphState:
             del self.node_runs[each.id]
 
     def _recorded(
-        self, done: Sequence[NodeRun], fold: Fold, together: bool
+        self, done: Sequence[NodeRun], numbers: list[int], fold: Fold, together: bool
     ) -> tuple[Fold, FoldRecord]:
         """The fold to adopt, and the record to note. A replay gets the fold that was recorded."""
-        record = replayed_record(self.path, [each.id for each in done])
+        record = replayed_record(self.path, numbers)
         if record is None:
             return fold, record_of(fold, self.values, done)
         fold = Fold(self.schema, self.values)
@@ -315,16 +333,21 @@ class GraphState:
 
         Most steps are like this, so if the outcome is `recorded`, one change stands for the four.
         """
-        log = self.log
-        self.log = None if recorded else log
-        self.finish(node_run, outcome, recorded)
-        successor = self.trigger(node_run, node)
-        self.ready(successor)
-        if recorded and log is not None:
-            fold, record = self._recorded([node_run], fold, False)
-            log.append(["next", node_run.id, node, *record])
-        self.fold([node_run], fold)
-        self.log = log
+        node_run.stage, node_run.outcome, node_run.state = Stage.DONE, outcome, {}
+        number, source = node_run.id, node_run.node
+        successor = NodeRun(
+            self.next_id, node, node_run.depth + 1, node_run.spent + 1, Stage.READY, {source}
+        )
+        if (log := self.log) is not None:
+            fold, record = self._recorded([node_run], [number], fold, False)
+            if recorded:
+                log.append(["next", number, node, *record])
+            else:
+                log += ["done", number, outcome], ["to", number, node], ["ready", successor.id]
+                log.append(["fold", [number], *record])
+        self.node_runs[successor.id] = successor
+        del self.node_runs[number]
+        self.values, self.last, self.next_id = fold.values, [source], successor.id + 1
         return successor
 
     def checkpoint(self, source: str = "loop") -> None:
@@ -337,13 +360,16 @@ class GraphState:
 
     def copy(self) -> GraphState:
         """A copy that shares only the state's values, which are never changed in place."""
-        clone = copy.copy(self)
-        clone.log = None
-        clone.barriers = {key: dict(arrived) for key, arrived in self.barriers.items()}
-        clone._place(
-            attrs.evolve(each, triggers=set(each.triggers), after=set(each.after))
-            for each in self.node_runs.values()
-        )
+        clone = GraphState(self.schema, self.values)
+        clone.step, clone.next_id, clone.last = self.step, self.next_id, self.last
+        clone.path, clone.preview = self.path, self.preview
+        for key, arrived in self.barriers.items():
+            clone.barriers[key] = dict(arrived)
+        if self.node_runs:
+            clone._place(
+                evolve(each, triggers=set(each.triggers), after=set(each.after))
+                for each in self.node_runs.values()
+            )
         return clone
 
     def _place(self, node_runs: Any) -> None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
-from tercet.graph._model.definition import Graph
+from tercet.graph._model.definition import Graph, Node
 from tercet.graph._model.sameness import Digest, began_in_version_1, same_write
 from tercet.graph._model.schema import Fold, is_overwrite
 from tercet.graph._scheduling.base import Edit, NodeScheduler, RunOptions, Underway, clash
@@ -62,7 +62,7 @@ class Independent(NodeScheduler):
                 self._enter(node_run)
                 if node_run.stage not in (Stage.WAITING, Stage.AT_BREAKPOINT):
                     self._queued.append(node_run)
-        if not began_in_version_1():
+        if self._due and not began_in_version_1():
             self._withhold()
 
     def _withhold(self) -> None:
@@ -106,14 +106,17 @@ class Independent(NodeScheduler):
     def finish(self, node_run: NodeRun, outcome: NodeOutcome, recorded: bool) -> list[NodeRun]:
         graph_state = self.graph_state
         updates = node_run.arg if node_run.node == START else outcome.get("updates", ())
-        locks = self.graph.node(node_run.node).spec.locks
+        node = self.graph.node(node_run.node)
+        locks = node.spec.locks
         # A bad update is refused now, before it has triggered anything.
         if self._writes or len(graph_state.node_runs) > 1:
             self._refuse_clashes(node_run, updates, locks)
         trial = Fold(graph_state.schema, graph_state.values)
         for update in updates:
             trial.apply(update, node_run, outcome.get("stamp"))
-        if len(graph_state.node_runs) == 1 and (after := self._sole_successor(node_run, outcome)):
+        if len(graph_state.node_runs) == 1 and (
+            after := self._sole_successor(node, node_run, outcome)
+        ):
             return self._finish_with_sole_successor(node_run, outcome, recorded, trial, after)
         self._last_fold = (node_run, graph_state.values, trial)
 
@@ -135,14 +138,13 @@ class Independent(NodeScheduler):
         self.halted = not self._live and node_run.node in self._after
         return self._advance()
 
-    def _sole_successor(self, node_run: NodeRun, outcome: NodeOutcome) -> str | None:
+    def _sole_successor(self, node: Node, node_run: NodeRun, outcome: NodeOutcome) -> str | None:
         """The only successor of the only live node, if no join, lock or breakpoint applies."""
         goto = outcome.get("goto", ())
         if len(goto) != 1 or type(goto[0]) is not str or "finish" in outcome or "waited" in outcome:
             return None
         if node_run.batch or self._before or self._after:
             return None
-        node = self.graph.node(node_run.node)
         if node.barriers or node.spec.locks or self.graph.node(goto[0]).spec.locks:
             return None
         return goto[0]

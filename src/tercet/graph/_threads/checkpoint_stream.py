@@ -75,22 +75,25 @@ class CheckpointStream:
 
         `root` is the turn's own graph, or one that a node has called.
         """
-        if not (marks := [change for change in changes if change[0] == "mark"]):
+        for mark in reversed(changes):
+            if mark[0] == "mark":
+                break
+        else:
             return
         runner = root
         for number in path:
             runner = runner.children[number]
-        step, source = runner.graph_state.step, [*marks[-1], "loop"][1]
-        key, name = runner.place.key, f"{self._run}:{step}"
+        key, step = runner.place.key, runner.graph_state.step
+        name = f"{self._run}:{step}"
         if runner.place.names:
             entry = cast(WorkflowContext, current("A graph")).machine.entry
-            name = f"{self._run}@{entry.seq}.{self._place_of(entry, path, marks[-1])}"
+            name = f"{self._run}@{entry.seq}.{self._place_of(entry, path, mark)}"
         namespace, parent = "|".join(runner.call.namespace), self._latest.get(key, ("", None))[1]
         self._latest[key] = namespace, name
         if runner.place.names and not runner.graph_state.node_runs:
             del self._latest[key]
         if wants_checkpoints(runner.call) and runner.node_runner.is_live:
-            info = CheckpointInfo(name, parent, step, source, unix_time(), {})
+            info = CheckpointInfo(name, parent, step, [*mark, "loop"][1], unix_time(), {})
             outer = (key[:end] for end, letter in enumerate(key) if letter == "/")
             parents = dict(self._latest[each] for each in outer if each in self._latest)
             state = ThreadState(runner.graph_state, info)

@@ -12,12 +12,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Awaitable, Callable
+from typing import cast
 
 import anyio
 import trio
 
-from tercet._dsl.context import current
-from tercet._dsl.runtime import marked, unix_time, wait_until
+from tercet._dsl.context import WorkflowContext, current
+from tercet._dsl.runtime import marked, wait_until
 from tercet._dsl.tasks import Task
 from tercet.graph._execution.graph_runner import GraphRunner
 from tercet.graph._execution.journaled import scope_of
@@ -59,6 +60,7 @@ class Restarter:
 
     def __init__(self, restart: Callable[[Underway], Awaitable[None]]) -> None:
         self._restart = restart
+        self._machine = cast(WorkflowContext, current("A graph")).machine
         #: The turn's outermost graph. Set it before any node executes.
         self.runner: GraphRunner
         self._started = self._finished = self._interrupts = self._executing = 0
@@ -86,23 +88,21 @@ class Restarter:
         self._started += 1
         if self._given_up is not None:
             await self._given_up.wait()
-        elif self._is_chosen(node_context):
+        elif (not self._machine.is_live or self._is_due(node_context)) and self._is_chosen():
             await self._try_restart()
         self._executing += 1
-        began = unix_time()
+        began = self._machine.clock.now
         try:
             outcome = await call_task()
         finally:
             self._executing -= 1
         self._finished += 1
-        self._interrupts += "interrupt" in outcome and not self.runner.node_runner.is_live
-        self._last_took = 0 if "waited" in outcome else unix_time() - began
+        self._interrupts += "interrupt" in outcome and not self._machine.is_live
+        self._last_took = 0 if "waited" in outcome else self._machine.clock.now - began
         return outcome
 
-    def _is_chosen(self, node_context: NodeContext) -> bool:
+    def _is_chosen(self) -> bool:
         # The journal records each choice, so a replay does not depend on how it was made.
-        if self.runner.node_runner.is_live and not self._is_due(node_context):
-            return False
         return marked(f"try restart {self._started}")
 
     def _is_due(self, node_context: NodeContext) -> bool:
@@ -156,7 +156,7 @@ class Restarter:
     def _loses_nothing(self) -> bool:
         """Whether no child would be cancelled, and no record of an unfinished node's calls lost."""
         shared = current("A restart").shared
-        if self.runner.node_runner.is_live and (
+        if self._machine.is_live and (
             shared.dependants - shared.children.keys()
             or any(
                 shared.has_records(scope_of(runner.key_of(node_run)))

@@ -11,13 +11,14 @@ from typing import Any, NamedTuple, TypedDict
 import attrs
 
 from tercet._journal.entries import FORMAT, Entry
+from tercet._records import evolve, frozen
 from tercet.graph._scheduling.base import RunOptions
 from tercet.graph._scheduling.graph_state import GraphState, NodeRun
 from tercet.graph._threads.turn import Turn
 from tercet.graph._types import Values
 
 
-@attrs.frozen
+@frozen
 class CheckpointInfo:
     """What `StateSnapshot` shows of a checkpoint, besides the state."""
 
@@ -141,7 +142,7 @@ class ThreadState:
         return next((each["log"] for each in here if "log" in each), [])
 
     def copy(self) -> ThreadState:
-        return attrs.evolve(
+        return evolve(
             self,
             graph_state=self.graph_state.copy(),
             inner={**self.inner},

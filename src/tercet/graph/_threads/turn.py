@@ -13,17 +13,17 @@ import re
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NotRequired, TypedDict, cast
 
-import attrs
 import trio
 
 from tercet._dsl.context import Shared, WorkflowContext, cannot_read, current
 from tercet._dsl.options import Limit
-from tercet._dsl.runtime import info, marked, note, restart
+from tercet._dsl.runtime import marked, note, restart
 from tercet._errors import CodecError, LimitExceeded
 from tercet._journal import codec
 from tercet._journal.commands import Messages, Wait
 from tercet._journal.entries import Entry, Kind
 from tercet._journal.payloads import Received
+from tercet._records import frozen
 from tercet.graph._execution.config import GraphCall
 from tercet.graph._execution.graph_runner import GraphRunner, refuse_parent
 from tercet.graph._execution.journaled import JournaledRunner
@@ -32,7 +32,13 @@ from tercet.graph._execution.place import Memory, Place
 from tercet.graph._execution.subgraphs import Progress
 from tercet.graph._model.definition import Graph, Node
 from tercet.graph._scheduling.base import Edit, RunOptions, Underway, restore_node_runs
-from tercet.graph._scheduling.graph_state import GraphState, NodeOutcome, Stage, StateChange
+from tercet.graph._scheduling.graph_state import (
+    GraphState,
+    NodeOutcome,
+    Stage,
+    StateChange,
+    is_plain,
+)
 from tercet.graph._scheduling.independent import fold_order
 from tercet.graph._threads.previews import preview_notes, previews_in
 from tercet.graph._threads.restarts import Restarter
@@ -113,7 +119,7 @@ class Request(TypedDict, total=False):
     token: str
 
 
-@attrs.frozen
+@frozen
 class LoadedTurn:
     """A `Turn`, with the graph state that it starts from. This is never stored."""
 
@@ -143,10 +149,11 @@ class TurnRunner(JournaledRunner):
     def __init__(self, loaded: LoadedTurn) -> None:
         self.restarter = Restarter(self._restart)
         self.on_note: Callable[[tuple[int, ...], list[StateChange]], None] | None = None
-        self._turn, self._graph_state, self.run_id = loaded.turn, loaded.graph_state, info().run_id
+        context = cast(WorkflowContext, current("A graph"))
+        self._turn, self._graph_state = loaded.turn, loaded.graph_state
+        self._machine, self.run_id = context.machine, context.shared.run_id
         #: The number and the id of the checkpoint that it starts from.
         self._first = loaded.graph_state.step, loaded.checkpoint_id or ""
-        self._machine = cast(WorkflowContext, current("A graph")).machine
         self._start = self._machine.entry.seq - 1
         self._at_checkpoint = self._offers_previews = False
         self.loaded = loaded
@@ -167,10 +174,14 @@ class TurnRunner(JournaledRunner):
         )
 
     def note(self, path: tuple[int, ...], changes: list[StateChange]) -> None:
+        machine = self._machine
         self._at_checkpoint = not path and changes[-1] == ["mark"]
         if self._at_checkpoint:
-            self.checkpoint_at = self._machine.entry.at
-        note([*path, *changes])
+            self.checkpoint_at = machine.entry.at
+        if not is_plain(changes):
+            note([*path, *changes])
+        elif machine.is_live:
+            machine.entry.notes.append([*path, *changes])
         if self.on_note is not None:
             self.on_note(path, changes)
 
@@ -241,7 +252,7 @@ class TurnRunner(JournaledRunner):
 
     def between_steps(self, runner: GraphRunner, outcome: NodeOutcome) -> Awaitable[None] | None:
         """Replay the choice that version 0.1 made to restart with a snapshot as the argument."""
-        if self.is_live or runner.branches > 1 or not self._at_checkpoint:
+        if self._machine.is_live or runner.branches > 1 or not self._at_checkpoint:
             return None
         if not marked(f"snapshot {runner.graph_state.step}"):
             return None
