@@ -196,8 +196,8 @@ _found: weakref.WeakKeyDictionary[Workflow[..., Any], Channels] = weakref.WeakKe
 
 
 def channels_of(workflow: Workflow[..., Any]) -> Channels:
-    if workflow in _found:
-        return _found[workflow]
+    if (found := _found.get(workflow)) is not None:
+        return found
     search = _Search(workflow)
     channels: dict[str, Channel[Any]] = {}
     ambiguous = set()

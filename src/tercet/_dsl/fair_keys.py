@@ -55,6 +55,8 @@ def _names_in(key: object, depth: int = _DEPTH) -> list[str]:
 
 def fair_key(workflow: Workflow[..., Any], arguments: Json) -> str:
     """The key of a run with these stored arguments."""
+    if not (workflow.limits or channels_of(workflow).limits):
+        return ""
     if keyed := [each for each in workflow.limits if each.key]:
         # If a key function fails, the worker holds the run and says why.
         with contextlib.suppress(Exception):

@@ -19,6 +19,7 @@ from tercet._journal.codec import Json
 from tercet._journal.entries import DEADLINE, Kind
 
 FAILURES = logging.getLogger("tercet.failures")
+_log = logging.getLogger("tercet")
 
 #: A placeholder in a message, and the word before it.
 _PLACEHOLDER = re.compile(r"(?:(\w+) )?%[\d.]*[a-z]")
@@ -45,7 +46,7 @@ def log_failed_run(run_id: str, workflow: str, error: Json, is_awaited: bool) ->
 def log_ended_run(run_id: str, workflow: str, kind: Kind, data: Json) -> None:
     """For a run that has completed or been cancelled, with the data of its last entry."""
     why = ", because its deadline passed" if kind is Kind.CANCELLED and data == DEADLINE else ""
-    logging.getLogger("tercet").info(f"Run %r of %s %s{why}", run_id, workflow, kind)
+    _log.info(f"Run %r of %s %s{why}", run_id, workflow, kind)
 
 
 def _cause(error: Json, in_full: bool = True) -> str:

@@ -28,6 +28,15 @@ def current_library() -> Library:
     return anyio
 
 
+def running_loop() -> object:
+    """The `Loop.identity` of the running loop."""
+    if in_trio():
+        return trio.lowlevel.current_trio_token()
+    import asyncio
+
+    return asyncio.get_running_loop()
+
+
 @functools.cache
 def _anyio_on(backend: str) -> Library:
     """anyio, whose commonest classes do not look for the running backend each time."""

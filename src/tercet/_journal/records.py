@@ -6,6 +6,8 @@ out. Reading checks types strictly, so that damaged data is noticed here.
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import cattrs
@@ -26,10 +28,11 @@ _converter = cattrs.Converter(omit_if_default=True, forbid_extra_keys=True)
 _converter.register_unstructure_hook_func(lambda kind: kind is Any, lambda data: data)
 for _kind in (str, int, float, bool):
     _converter.register_structure_hook(_kind, _strictly)
+_unstructure_hook: Callable[[type], Any] = functools.cache(_converter.get_unstructure_hook)
 
 
 def dump_record(record: object) -> str:
-    fields = _converter.unstructure(record)
+    fields = _unstructure_hook(type(record))(record)
     return codec.to_text(fields) if fields else ""
 
 

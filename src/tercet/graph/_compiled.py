@@ -60,7 +60,8 @@ from tercet.graph._threads.known_graphs import subgraphs_of
 from tercet.graph._threads.recovery import RecoverContext
 from tercet.graph._threads.savers import InMemorySaver, Saver
 from tercet.graph._threads.snapshots import current_values
-from tercet.graph._threads.thread import open_thread, with_listener
+from tercet.graph._threads.stored import thread_key
+from tercet.graph._threads.thread import Thread, with_listener
 from tercet.graph._threads.workflow import graph_workflow, run_in_task, run_in_workflow
 from tercet.graph._types import (
     C,
@@ -81,6 +82,9 @@ _LANGGRAPH_SETTINGS = frozenset(
     {"cache", "cache_policy", "retry_policy", "context_schema", "stream_mode", "stream_eager"}
     | {"interrupt_before_nodes", "interrupt_after_nodes", "output_channels", "stream_channels"}
 )
+
+#: The options that only shape the output.
+_PRESENTING = frozenset({"print_mode", "debug", "subgraphs", "output_keys", "version"})
 
 
 class CompiledGraph(ThreadMethods, Introspection, RunnableMethods, Generic[S, C, In, Out]):
@@ -198,6 +202,8 @@ class CompiledGraph(ThreadMethods, Introspection, RunnableMethods, Generic[S, C,
         if stream_mode != "values":
             stream = self.astream(input, config, stream_mode=stream_mode, **options)
             return [chunk async for chunk in stream]
+        if not self.debug and _PRESENTING.isdisjoint(options):
+            return await self._prepare(input, config, None, **options)()
         presentation = self._presentation((), options)
         if not presentation.modes:
             return presentation.output(await self._prepare(input, config, None, **options)())
@@ -408,6 +414,8 @@ class CompiledGraph(ThreadMethods, Introspection, RunnableMethods, Generic[S, C,
                     (node_context.call.listener, namespace),
                     inside,
                 )
+            if listener is None and self.checkpointer is not None:
+                listener = StreamListener((), False)
             call = GraphCall(own, context, graph.store, listener, control=control or RunControl())
             run = functools.partial(
                 self._run_on_thread, input, run_options, call, durability, on_busy
@@ -464,7 +472,9 @@ class CompiledGraph(ThreadMethods, Introspection, RunnableMethods, Generic[S, C,
             # An executor needs an engine, and so a store, if only for this call.
             saver = InMemorySaver()
             call.config["configurable"].setdefault("thread_id", "-")
-        async with open_thread(self._workflow, saver, with_listener(call)) as thread:
+        thread_key(call.config)
+        async with saver._engines.use(saver) as engine:
+            thread = Thread(self._workflow, saver, engine, with_listener(call))
             await thread.recover_context(input)
             async with thread.executing(durability):
                 invocation = ThreadCall(thread, run_options, durability or "sync", on_busy)

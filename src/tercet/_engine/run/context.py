@@ -206,7 +206,8 @@ class RunContext:
         """
         event = Emitted(self.stream_buffer.next_cursor, kind, data, task, None, call)
         self.stream_buffer.add(event, needs_commit)
-        self.writes.emitted()
+        if not (needs_commit and self.writes.mode == "sync"):
+            self.writes.emitted()
         if needs_commit:
             self.writes.changed()
         elif self.stream_buffer.readers:

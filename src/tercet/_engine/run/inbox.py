@@ -214,7 +214,7 @@ class Inbox:
     def consume(self, messages: Sequence[ChannelMessage]) -> None:
         """Delete messages from outside, in the commit that records what became of them."""
         run = self._run
-        outer = [message for message in messages if isinstance(message.id, int)]
+        outer = messages and [message for message in messages if isinstance(message.id, int)]
         if not outer:
             return
         for message in outer:
@@ -277,6 +277,8 @@ class Inbox:
     def forward_unread(self, completed: bool) -> list[Operation]:
         """The operations that pass on the unread messages of a run that is ending."""
         run = self._run
+        if not (self._waiting_senders or run.channel_state.channels):
+            return []
         row, now = run.row, run.now()
         senders = {each.envelope.sender for each in self._waiting_senders.values() if each.envelope}
         operations: list[Operation] = [

@@ -18,7 +18,12 @@ import enum
 from collections.abc import Mapping
 
 
-class Phase(enum.Enum):
+class _Named(enum.Enum):
+    # That of `Enum` is written in Python.
+    __hash__ = object.__hash__
+
+
+class Phase(_Named):
     #: Its journal is being read and replayed.
     LOADING = enum.auto()
     ACTIVE = enum.auto()
@@ -35,7 +40,7 @@ class Phase(enum.Enum):
     CLOSED = enum.auto()
 
 
-class Trigger(enum.Enum):
+class Trigger(_Named):
     #: Its machine is ready, after a load or a restart.
     READY = enum.auto()
     WENT_IDLE = enum.auto()

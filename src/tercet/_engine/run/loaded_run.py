@@ -16,7 +16,6 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-import attrs
 from trio.lowlevel import enable_ki_protection
 
 from tercet._dsl.logs import log_ended_run, log_failed_run
@@ -42,6 +41,7 @@ from tercet._errors import JournalError, StoreError
 from tercet._journal.codec import Json
 from tercet._journal.entries import Entry, Kind
 from tercet._journal.payloads import RestartRequested
+from tercet._records import evolve
 from tercet.stores._protocol import (
     Create,
     ExpectMail,
@@ -163,7 +163,7 @@ class LoadedRun:
         update = self._last_update
         if not self.lifecycle.has_ended or update is None:
             return None
-        return attrs.evolve(
+        return evolve(
             self.row,
             status=update.status,
             updated=update.at,
@@ -176,6 +176,16 @@ class LoadedRun:
             seen=update.seen,
             attributes=self.context.published.attributes,
         )
+
+    @property
+    def paused_row(self) -> RunRow | None:
+        """The run's row, if it has no child, waits only for answers, and has committed that."""
+        detail = self._row_writer.detail
+        if not (detail.childless and self.is_waiting and self.context.writes.is_empty):
+            return None
+        waits = set(detail.waits or ()) - self.context.workflow._hooks.own_channels
+        only_asks = len(waits) == len(detail.questions or ()) > 0
+        return self._row_writer.as_written() if only_asks else None
 
     def when_safe(self, callback: Callable[[], object]) -> None:
         """Call back once everything so far is as durable as the run's mode promises."""
@@ -408,7 +418,7 @@ class LoadedRun:
             return False
         self._go_ahead_of(delivery)
         texts = [each.text for each in delivery.operations if isinstance(each, Post)]
-        after = attrs.evolve(row, mail=row.mail + len(texts))
+        after = evolve(row, mail=row.mail + len(texts))
         inbox.take_in(Page(after, messages=list(enumerate(texts, row.mail + 1))), run.now())
         self._stepper.process()
         run.writes.flush()
@@ -524,8 +534,9 @@ class LoadedRun:
             self.made_progress()
             self._stepper.calls.forget_stale_questions()
             tasks.limit_waits.note_idle()
-        status = Status.RUNNING if not idle else Status.PENDING if tasks.busy else Status.WAITING
-        self._row_writer.describe(status)
+            self._row_writer.describe(Status.PENDING if tasks.busy else Status.WAITING)
+        elif not self._row_writer.says_running():
+            self._row_writer.describe(Status.RUNNING)
         if idle != was_idle:
             self.lifecycle.fire(Trigger.WENT_IDLE if idle else Trigger.WOKE)
             self._owner.idle_changed(self.id, idle)

@@ -13,6 +13,7 @@ from tercet._engine.run.stepper import Stepper
 from tercet._engine.state.creation import NewRun
 from tercet._engine.state.kept_records import dump_records, open_workflows
 from tercet._engine.state.messages import InboxMessage, RunDetail
+from tercet._engine.state.published import Published
 from tercet._engine.state.run_state import RunState, checked_bind
 from tercet._engine.state.tracer import RunTrace
 from tercet._engine.storage.journals import bind, load_journal
@@ -97,7 +98,8 @@ def begin_new(run: RunContext, new: NewRun) -> Replayed:
     run.version.check_journal([first], is_own=True)
     main = checked_bind(run.workflow, row.id, new.origin, access.store, row)
     state = RunState.begin(row.id, run.workflow, new.origin, main, access.secrecy)
-    list(state.strides([first]))
+    if first.notes:
+        state.published = Published.of([first])
     if trace := run.owner.tracer.trace_of(row, [first]):
         trace.enter(state.root)
     return Replayed(state, trace, first, first, Page(row), access.clock())

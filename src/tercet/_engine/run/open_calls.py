@@ -9,7 +9,6 @@ from __future__ import annotations
 import heapq
 import itertools
 import math
-from collections import Counter
 
 import attrs
 
@@ -79,7 +78,7 @@ class OpenCalls:
         self._cross_run_calls: dict[str, CrossRunCall] = {}
         self._receivers: Receivers = {}
         #: How many open calls have each `awaits`.
-        self._awaited: Counter[str] = Counter()
+        self._awaited: dict[str, int] = {}
         #: By id, the size of each open question that has been asked since the load, and their sum.
         self._asked: dict[str, int] = {}
         self._asked_bytes = 0
@@ -168,7 +167,7 @@ class OpenCalls:
                 run.post(RestartRun(call_id, command))
         call.awaits = _in_words(call)
         if call.awaits is not None:
-            self._awaited[call.awaits] += 1
+            self._awaited[call.awaits] = self._awaited.get(call.awaits, 0) + 1
 
     def _ask(self, call_id: str, call: Open, ask: Ask, since: Entry) -> None:
         run = self._run
@@ -353,9 +352,7 @@ class OpenCalls:
         return list(itertools.islice(words, _MOST_DESCRIBED))
 
     def awaited_children(self) -> list[str] | None:
-        """`RunDetail.children`, for an idle run."""
-        if self.describe() != ["child"]:
-            return None
+        """`RunDetail.children`, for an idle run that is described as waiting for a child alone."""
         if len(self.open) > _MOST_DESCRIBED:
             return []
         waits = (it.command for it in self.open.values() if isinstance(it.command, Wait))

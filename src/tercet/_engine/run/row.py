@@ -13,7 +13,8 @@ from tercet._engine.run.version import needs_other_code
 from tercet._engine.state.creation import deadline_document
 from tercet._engine.state.messages import RunDetail, waits_for_limit
 from tercet._journal import codec
-from tercet.stores._protocol import Operation, Put, Status, Update
+from tercet._records import evolve
+from tercet.stores._protocol import Operation, Put, RunRow, Status, Update
 
 _NO_DETAIL = RunDetail()
 
@@ -31,8 +32,6 @@ class RowWriter:
         self.detail = _NO_DETAIL
         #: The last detail that was read or dumped, with its text.
         self._dumped = _NO_DETAIL, ""
-        #: The detail of a run that has nothing else to say.
-        self._plain = _NO_DETAIL
         self._run = run
         self._stepper = stepper
         self._crashes = row.crashes
@@ -48,7 +47,7 @@ class RowWriter:
     def read(self) -> None:
         """Take the detail from the stored row. Raises `JournalError` if that is damaged."""
         self.detail = RunDetail.of(self._run.row)
-        self._dumped, self._plain = (self.detail, self._run.row.detail), self.detail.lasting()
+        self._dumped = self.detail, self._run.row.detail
         self._was_asking = bool(self.detail.questions)
 
     def loaded(self, first_seq: int, is_new: bool) -> None:
@@ -81,7 +80,6 @@ class RowWriter:
 
     def _set_started(self, time: float | None) -> None:
         self.detail = attrs.evolve(self.detail, started=time)
-        self._plain = self.detail.lasting()
 
     @property
     def is_childless(self) -> bool:
@@ -114,7 +112,7 @@ class RowWriter:
             run.shared.declared,
         )
         self._is_plain = not (idle or questions or closed or declared)
-        old, detail = self.detail, self._plain
+        old = self.detail
         needs_caller, attended = run.attendance.needs_caller, run.attendance.attended
         if attended:
             self._was_asking = idle and bool(questions)
@@ -124,10 +122,11 @@ class RowWriter:
             childless = resting and self.is_childless
             if childless and questions and attended == "call":
                 attended = None
+            waits = stepper.calls.describe() if idle else None
             detail = old.lasting(
                 old.start,
-                waits=stepper.calls.describe() if idle else None,
-                children=stepper.calls.awaited_children() if idle else None,
+                waits=waits,
+                children=stepper.calls.awaited_children() if waits == ["child"] else None,
                 until=wake_at if wake_at < math.inf else None,
                 questions=dict(questions) or None,
                 closed=[*closed] or None,
@@ -140,6 +139,8 @@ class RowWriter:
             # Others act on new questions and channels, so those are written at once in any mode.
             if questions.keys() - (old.questions or {}).keys() or detail.channels != old.channels:
                 run.writes.flush()
+        else:
+            detail = old.lasting()
         if detail != self._dumped[0]:
             self._dumped = detail, detail.dump()
         self.detail, text = detail, self._dumped[1]
@@ -153,6 +154,12 @@ class RowWriter:
         """Who is attending the run has changed. Others act on that, so it is written at once."""
         self.describe(self._wanted.status)
         self._run.writes.flush()
+
+    def as_written(self) -> RunRow:
+        """The row of a run that has seen all its messages, in the fields that `describe` sets."""
+        status, detail, seen, crashes = self._written
+        row = self._run.row
+        return evolve(row, status=status, detail=detail, mail=seen, seen=seen, crashes=crashes)
 
     def take_changes(self) -> list[Operation]:
         """The update for the commit that is being put together, if the row needs one."""

@@ -23,7 +23,7 @@ async def delete_series(client: Engine, key: str) -> None:
     """End the live runs, and purge the group. Only those that are executing do any clean-up."""
     access, store = client._access, client._access.store
     await access.wait_for_application()
-    with client._worker.callers.calling(), access.loop.library.move_on_after(GRACE):
+    with client._worker.callers, access.loop.library.move_on_after(GRACE):
         while True:
             await access.call(store.purge, access.clock() + 1e9, key)
             if not await access.read(store.runs, key=key, limit=1):

@@ -24,7 +24,7 @@ import anyio
 
 from tercet._dsl.bridge import LoopCall, SideLoop, call_in_thread, start_detached
 from tercet._dsl.concurrency import shielded
-from tercet._dsl.loop import Loop
+from tercet._dsl.loop import Loop, running_loop
 from tercet._dsl.options import Backend
 from tercet._engine.client.client import Engine
 from tercet._engine.open import OPEN_ENGINES, open_with
@@ -157,21 +157,21 @@ class SharedEngines:
     @contextlib.asynccontextmanager
     async def use(self, source: StoreSource) -> AsyncIterator[Engine]:
         """An engine on the caller's loop."""
-        loop = Loop()
+        identity = running_loop()
         if OPEN_ENGINES:
             store = source.store if source._is_open else await call_in_thread(lambda: source.store)
-            if engine := _own_engine(store, lambda other: other.identity is loop.identity):
+            if engine := _own_engine(store, lambda other: other.identity is identity):
                 with _explaining_closure(engine):
                     yield engine
                 return
-        key = os.getpid(), loop.identity
+        key = os.getpid(), identity
         if (implicit := self._implicit.get(key)) is None:
 
             def forget() -> None:
                 if self._implicit.get(key) is implicit:
                     del self._implicit[key]
 
-            implicit = self._implicit[key] = _Implicit(source, loop, forget)
+            implicit = self._implicit[key] = _Implicit(source, Loop(), forget)
         implicit.count(1, background=False)
         try:
             if not implicit.ready.is_set():

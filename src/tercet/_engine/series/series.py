@@ -23,6 +23,7 @@ from tercet._dsl.channels import Channel
 from tercet._dsl.concurrency import shielded
 from tercet._dsl.discovery import channels_of, keys_hidden_by
 from tercet._dsl.loop import Flag
+from tercet._dsl.primitives import Lock
 from tercet._dsl.signatures import dump
 from tercet._dsl.starting import StartOptions
 from tercet._dsl.workflows import Workflow
@@ -124,9 +125,9 @@ class Series:
         """Call a function that reads the store, in a thread if the store could block the loop."""
         return await self._access.read(function, *args)
 
-    async def glance(self, function: Callable[..., T], *args: Any) -> T:
+    def glance(self, function: Callable[..., T], *args: Any) -> Awaitable[T]:
         """Like `read`, but other tasks may not get a turn. Do not use it to poll."""
-        return await self._access.glance(function, *args)
+        return self._access.glance(function, *args)
 
     def run(self, row: RunRow) -> Run[Any]:
         return Run(self._engine, row)
@@ -142,19 +143,15 @@ class Series:
             return still_tree(row)
         return await self.glance(read_tree, self.store, row.id, self.now())
 
-    @contextlib.asynccontextmanager
-    async def lock(self) -> AsyncIterator[None]:
-        """A lock that this engine's calls on the series share, and get in the order of asking."""
+    async def acquire(self) -> Lock:
+        """Take the lock that this engine's calls on the series share, in the order of asking."""
         lock = self._callers.lock(self.key)
         try:
             # `acquire` would cost a turn of the event loop even if the lock is free.
             lock.acquire_nowait()
         except (trio.WouldBlock, anyio.WouldBlock):
             await lock.acquire()
-        try:
-            yield
-        finally:
-            lock.release()
+        return lock
 
     async def free_from_dead_owners(self, rows: Sequence[RunRow]) -> None:
         """Release these runs if their workers have died, which takes a while to tell if overdue."""
@@ -177,7 +174,7 @@ class Series:
     @contextlib.asynccontextmanager
     async def following(self) -> AsyncIterator[None]:
         """For the block, runs are freed from workers that die, so that a wait notices."""
-        with self._callers.calling():
+        with self._callers:
             yield
 
     @contextlib.asynccontextmanager
@@ -193,7 +190,7 @@ class Series:
         self._caller, self._attachment = caller, None
         has_left, waits = False, not caller.is_background
         try:
-            with self._callers.calling():
+            with self._callers:
                 yield
         except BaseException as error:
             has_left = not caller.is_background
@@ -453,13 +450,21 @@ class Series:
             if not has_asked and (request := self._ask_for(row)):
                 await self._engine._write(request, row.id)
 
-    async def wait_settled(
-        self, row: RunRow, read_row: Callable[[], RunRow] | None = None
-    ) -> TreeStatus:
-        """Wait for `TreeStatus.is_settled`. Inside `executing`, execute the run meanwhile.
+    def paused_here(self, run_id: str) -> tuple[TreeStatus, contextvars.Context] | None:
+        """If an earlier call has left this run paused in memory: its status and their variables.
 
-        A caller that will read the run anyway can pass that blocking read as `read_row`.
+        The store is not read, so the status may be out of date. `deliver` finds that out.
         """
+        run = self._worker.runs.get(run_id)
+        if run is None or run.context.workflow is not self._workflow:
+            return None
+        row, earlier = run.paused_row, run.attendance.attachment
+        if row is None or earlier is None or earlier.attended:
+            return None
+        return still_tree(row), earlier.variables
+
+    async def wait_settled(self, row: RunRow) -> TreeStatus:
+        """Wait for `TreeStatus.is_settled`. Inside `executing`, execute the run meanwhile."""
         has_looked = False
         with self._engine._watcher.watch(row.id) as watch:
             while True:
@@ -476,10 +481,9 @@ class Series:
                     # The store shows a commit before the engine hears of it. Until then, the next
                     # call's answer could not share a commit with the step that it leads to.
                     await self.flushed(row)
-                if read_row and run is not None and run.is_resting and run.is_childless:
-                    status = await self.status_as_of(await self.glance(read_row))
-                else:
-                    status = await self.glance(read_tree, self.store, row.id, self.now())
+                if run is not None and self._is_executing(row) and (paused := run.paused_row):
+                    return still_tree(paused, paused_here=True)
+                status = await self.glance(read_tree, self.store, row.id, self.now())
                 if status.is_settled:
                     return status
                 has_looked = self._is_executing(row)

@@ -37,6 +37,8 @@ class TreeStatus:
     idle: bool
     #: Set if the run has just completed in this process, for the call that was given this status.
     completed_here: Completion | None = None
+    #: Likewise if it has just paused. The row then comes from memory, and is only partly current.
+    paused_here: bool = False
 
     @property
     def is_settled(self) -> bool:
@@ -70,9 +72,9 @@ def tree_of(store: Store, row: RunRow, now: float) -> TreeStatus:
     return still_tree(row) if is_still(row) else read_tree(store, row.id, now)
 
 
-def still_tree(row: RunRow) -> TreeStatus:
+def still_tree(row: RunRow, paused_here: bool = False) -> TreeStatus:
     """The status of a run that `is_still`."""
-    return TreeStatus([row], _questions(row), True)
+    return TreeStatus([row], _questions(row), True, None, paused_here)
 
 
 def _questions(row: RunRow, messages: Sequence[tuple[int, str]] = ()) -> list[RunQuestion]:

@@ -18,6 +18,7 @@ import functools
 import heapq
 import itertools
 import math
+import operator
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, Literal
 
@@ -78,16 +79,10 @@ class _Wait:
     passed_over: set[tuple[int, int | str]] = attrs.Factory(set)
     #: The children that it waits for and that have not ended.
     live_children: set[str] = attrs.Factory(set)
+    topics: set[str] = attrs.Factory(set)
 
     def deadline(self, after: After) -> float:
         return after.seconds if after.absolute else self.now + after.seconds
-
-    def topics(self) -> set[str]:
-        return {
-            each.channel if isinstance(each, Messages) else f"$child:{each.run_id}"
-            for each in self.conditions
-            if not isinstance(each, After)
-        }
 
 
 @attrs.define(eq=False)
@@ -103,6 +98,9 @@ class Step:
     #: Whether the step is due to time passing. If so, an earlier message that is in the store but
     #: has not been fetched yet should win over it.
     timed: bool = False
+
+
+_time_of = operator.attrgetter("at")
 
 
 class _Unfit(Exception):
@@ -232,21 +230,27 @@ class ChannelState:
         self, call: str, conditions: Sequence[Condition], all: bool, at: float, now: float
     ) -> None:
         wait = self.waits[call] = _Wait(call, conditions, all, at, now)
-        for topic in wait.topics():
+        has_children, times, is_due = False, [], all and not conditions
+        for each in conditions:
+            if isinstance(each, After):
+                times.append(wait.deadline(each))
+                continue
+            if isinstance(each, Messages):
+                topic, is_due = each.channel, is_due or each.count == 0
+                if topic in self.channels or topic in self.closed or topic in self._offers:
+                    self._dirty[topic] = None
+            else:
+                topic, has_children = f"$child:{each.run_id}", True
+                if each.run_id not in self._shared.children:
+                    wait.live_children.add(each.run_id)
+            wait.topics.add(topic)
             self._by_topic.setdefault(topic, {})[call] = wait
-            if not topic.startswith("$child:"):
-                self._dirty[topic] = None
-        if children := {each.run_id for each in conditions if isinstance(each, ChildEnd)}:
-            wait.live_children = {each for each in children if each not in self._shared.children}
-            if not (all and wait.live_children):
-                self._try_after_children(wait)
-        times = [wait.deadline(each) for each in conditions if isinstance(each, After)]
-        if all and not times and not conditions:
-            times = [at]
-        if any(isinstance(each, Messages) and each.count == 0 for each in conditions):
-            times.append(at)
+        if has_children and not (all and wait.live_children):
+            self._try_after_children(wait)
         for time in times:
             self._try_at(time, wait)
+        if is_due:
+            self._try_at(at, wait)
 
     def _try_at(self, time: float, wait: _Wait) -> None:
         heapq.heappush(self._timers, (time, next(self._order), wait))
@@ -261,7 +265,7 @@ class ChannelState:
     def close_wait(self, call: str) -> None:
         if (wait := self.waits.pop(call, None)) is None:
             return
-        for topic in wait.topics():
+        for topic in wait.topics:
             del self._by_topic[topic][call]
             if not self._by_topic[topic]:
                 del self._by_topic[topic]
@@ -298,7 +302,7 @@ class ChannelState:
                 del self._dirty[topic]
             elif step.call in self._read_early:
                 return step
-            elif topic.startswith(ANSWERS):
+            elif topic.startswith(ANSWERS) and (self._answered or len(self._dirty) > 1):
                 heapq.heappush(self._answered, (step.at, next(self._order), topic))
                 del self._dirty[topic]
             else:
@@ -315,7 +319,7 @@ class ChannelState:
                 steps.append(step)
                 break
             heapq.heappop(self._timers)
-        return min(steps, key=lambda step: step.at, default=None)
+        return min(steps, key=_time_of) if steps else None
 
     def _step_on(self, topic: str, now: float, until: float) -> Step | None:
         queue = self.channels.get(topic, {})

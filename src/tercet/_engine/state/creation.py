@@ -130,8 +130,9 @@ def new_run(
 
 def end_notifications(row: RunRow, last: Entry, dependants: Iterable[str]) -> list[Operation]:
     """Tell a run's parent how it ended, and cancel the children that end with it."""
-    cancel = InboxMessage("cancel", last.now, sender=row.id)
-    posts: list[Operation] = [cancel.post(each) for each in sorted(dependants)]
+    posts: list[Operation] = []
+    for child in sorted(dependants):
+        posts.append(InboxMessage("cancel", last.now, sender=row.id).post(child))
     if row.parent is not None:
         posts.append(
             InboxMessage("child", last.now, row.id, [last.kind, last.data]).post(row.parent)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
@@ -143,13 +142,18 @@ class RunDetail:
         )
 
     def dump(self) -> str:
-        return dump_record(self)
+        text = dump_record(self)
+        _remember(text, self)
+        return text
 
-    @classmethod
-    def of(cls, row: RunRow) -> RunDetail:
-        check_imported(row)
-        load = _load_short_detail if len(row.detail) <= _SHORT_DETAIL else _load_detail
-        return load(row.detail, row.id) if row.detail else _NO_DETAIL
+    @staticmethod
+    def of(row: RunRow) -> RunDetail:
+        detail = _recent_details.get(row.detail) if row.detail else _NO_DETAIL
+        if detail is None:
+            check_imported(row)
+            detail = load_record(row.detail, RunDetail, f"the row of run {row.id!r}")
+            _remember(row.detail, detail)
+        return detail
 
 
 def due_since(row: RunRow) -> float:
@@ -167,11 +171,14 @@ def has_yet_to_begin(row: RunRow) -> bool:
     return detail.queued or bool(detail.started is None and (detail.not_before or detail.deadline))
 
 
-def _load_detail(text: str, run_id: str) -> RunDetail:
-    return load_record(text, RunDetail, f"the row of run {run_id!r}")
+def _remember(text: str, detail: RunDetail) -> None:
+    if len(text) <= _SHORT_DETAIL:
+        if len(_recent_details) >= _MOST_RECENT_DETAILS:
+            _recent_details.clear()
+        _recent_details[text] = detail
 
 
 _NO_DETAIL = RunDetail()
-#: One call may look at a row's detail many times, so the latest are kept, up to this length.
-_SHORT_DETAIL = 4096
-_load_short_detail = functools.lru_cache(16)(_load_detail)
+#: One call may look at a row's detail many times, so short ones are kept, by their text.
+_recent_details: dict[str, RunDetail] = {}
+_SHORT_DETAIL, _MOST_RECENT_DETAILS = 4096, 256

@@ -20,7 +20,9 @@ def open_questions(
     asked = RunDetail.of(row).questions
     if not asked:
         return []
-    answered = {message.channel for _, message in read_messages(row.id, messages)}
+    answered = (
+        {message.channel for _, message in read_messages(row.id, messages)} if messages else ()
+    )
     return [
         (question_id, payload, shape)
         for question_id, (payload, shape) in asked.items()

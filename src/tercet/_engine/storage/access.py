@@ -11,13 +11,13 @@ from __future__ import annotations
 
 import functools
 import os
-import secrets
 from collections.abc import Callable, Collection, Sequence
 from typing import ParamSpec, Protocol, TypeVar
 
 import anyio
 
 from tercet._dsl.bridge import call_in_thread
+from tercet._dsl.primitives import LoopEvent
 from tercet._engine.aio.driver import Driver
 from tercet._engine.state.meter import Meter
 from tercet._engine.state.run_state import secrecy_of
@@ -59,7 +59,7 @@ class StoreAccess:
         self.driver = driver
         self.loop = driver.loop
         self.clock = clock
-        self.token: Callable[[int], str] = secrets.token_hex
+        self.token: Callable[[int], str] = lambda size: os.urandom(size).hex()
         self.closed = False
         self.meter: Meter | None = None
         self._process = os.getpid()
@@ -100,17 +100,20 @@ class StoreAccess:
     ) -> Refusal | None:
         """Like `write`, for a write that `begin` arranges. It is given the callback for the end."""
         await self._ensure_open()
-        event = self.loop.library.Event()
+        event: LoopEvent | None = None
         results: list[Refusal | Exception | None] = []
 
         def done(result: Refusal | Exception | None) -> None:
             if then is not None:
                 then(result)
             results.append(result)
-            event.set()
+            if event is not None:
+                event.set()
 
         begin(done)
-        await event.wait()
+        if not results:
+            event = self.loop.library.Event()
+            await event.wait()
         if isinstance(results[0], Exception):
             raise StoreError(str(results[0])) from results[0]
         return results[0]

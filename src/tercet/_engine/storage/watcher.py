@@ -5,7 +5,6 @@ Notifications from the store may be lost, so everything watched is also looked a
 
 from __future__ import annotations
 
-import contextlib
 import logging
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Protocol
@@ -44,10 +43,17 @@ class WatcherOwner(Protocol):
 
 
 class Watch(Flag):
-    """Wakes one waiter when a run may have changed."""
+    """Within its `with` block, wakes one waiter when a run may have changed."""
 
     def __init__(
-        self, loop: Loop, eager: bool, raises: bool, lets_time_pass: bool, also: Flag | None
+        self,
+        watcher: Watcher,
+        loop: Loop,
+        run_id: str,
+        eager: bool,
+        raises: bool,
+        lets_time_pass: bool,
+        also: Flag | None,
     ) -> None:
         super().__init__(loop)
         #: Whether to wake on any write to the run, rather than only on a change to its row.
@@ -57,7 +63,15 @@ class Watch(Flag):
         self._raises = raises
         self._failure: StoreError | None = None
         #: A flag that is set along with this one, for a task that waits for several runs.
-        self._also = also
+        self.also = also
+        self.run_id, self._watcher = run_id, watcher
+
+    def __enter__(self) -> Watch:
+        self._watcher.add(self)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._watcher.remove(self)
 
     @property
     def is_set(self) -> bool:
@@ -65,12 +79,12 @@ class Watch(Flag):
 
     @property
     def is_awaited(self) -> bool:
-        return super().is_awaited or (self._also is not None and self._also.is_awaited)
+        return super().is_awaited or (self.also is not None and self.also.is_awaited)
 
     def set(self) -> None:
         super().set()
-        if self._also is not None:
-            self._also.set()
+        if self.also is not None:
+            self.also.set()
 
     def fail(self, run_id: str, error: Exception) -> None:
         """The run's progress cannot be stored. If this watch `raises`, its next wait says so."""
@@ -115,7 +129,6 @@ class Watcher:
         for watches in self._watches.values():
             yield from watches
 
-    @contextlib.contextmanager
     def watch(
         self,
         run_id: str,
@@ -123,22 +136,24 @@ class Watcher:
         raises: bool = True,
         lets_time_pass: bool = True,
         also: Flag | None = None,
-    ) -> Iterator[Watch]:
-        """Open the watch before reading the run, so that no change falls in between."""
+    ) -> Watch:
+        """Enter the watch before reading the run, so that no change falls in between."""
+        return Watch(self, self._access.loop, run_id, eager, raises, lets_time_pass, also)
+
+    def add(self, watch: Watch) -> None:
         self._access.check_process()
-        watch = Watch(self._access.loop, eager, raises, lets_time_pass, also)
         watch.on_wait(self._tell_observer)
-        if also is not None:
-            also.on_wait(self._tell_observer)
-        self._watches.setdefault(run_id, []).append(watch)
-        try:
-            yield watch
-        finally:
-            self._watches[run_id].remove(watch)
-            if not self._watches[run_id]:
-                del self._watches[run_id]
-                self._rows.pop(run_id, None)
-            self._tell_observer()
+        if watch.also is not None:
+            watch.also.on_wait(self._tell_observer)
+        self._watches.setdefault(watch.run_id, []).append(watch)
+
+    def remove(self, watch: Watch) -> None:
+        watches = self._watches[watch.run_id]
+        watches.remove(watch)
+        if not watches:
+            del self._watches[watch.run_id]
+            self._rows.pop(watch.run_id, None)
+        self._observer()
 
     def is_watched(self, run_id: str) -> bool:
         return run_id in self._watches

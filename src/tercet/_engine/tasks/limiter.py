@@ -6,7 +6,6 @@ taken after them, all at once, from `SharedLimits`.
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from tercet._dsl.loop import Loop
@@ -51,7 +50,7 @@ class LimitWaits:
         self._places: dict[Place, tuple[str, ...]] = {}
         self._unsettled: set[Place] = set()
         #: How many places have each list of names. One run may wait for thousands of keys.
-        self._kinds: Counter[tuple[str, ...]] = Counter()
+        self._kinds: dict[tuple[str, ...], int] = {}
 
     def __bool__(self) -> bool:
         return bool(self._places)
@@ -78,7 +77,7 @@ class LimitWaits:
         if place is None:
             place = Place(self, self._row, bounds)
             self._places[place] = limiter.names
-            self._kinds[limiter.names] += 1
+            self._kinds[limiter.names] = self._kinds.get(limiter.names, 0) + 1
             self._unsettled.add(place)
             self.shared.add(place)
         place.waiters[limiter] = None
@@ -104,7 +103,10 @@ class LimitWaits:
         else:
             self._unsettled.discard(place)
             if not place.waiters:
-                self._kinds -= Counter([self._places.pop(place)])
+                names = self._places.pop(place)
+                self._kinds[names] -= 1
+                if not self._kinds[names]:
+                    del self._kinds[names]
         self._wake()
 
     def count_stalled(self, change: int) -> None:

@@ -10,7 +10,6 @@ that may yet be dropped.
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import math
 import sys
@@ -89,16 +88,14 @@ class Callers:
     def lock(self, group: str) -> Lock:
         return self._locks.setdefault(group, self._worker.access.loop.library.Lock())
 
-    @contextlib.contextmanager
-    def calling(self) -> Iterator[None]:
+    def __enter__(self) -> None:
         """For the block, the worker renews its lease and frees the runs of dead workers."""
         worker = self._worker
         self.count += 1
         worker.access.driver.timers.set(worker.look_for_work, worker.settings.poll)
-        try:
-            yield
-        finally:
-            self.count -= 1
+
+    def __exit__(self, *error: object) -> None:
+        self.count -= 1
 
     def present(self, group: str) -> Attachment | None:
         return self._present.get(group)
@@ -116,7 +113,7 @@ class Callers:
         attachment: Attachment,
     ) -> Refusal | None:
         """Create a run between other operations, and load it. It must be `owned_by` the worker."""
-        has_mail = any(isinstance(each, Post) for each in after)
+        has_mail = Post in map(type, after)
         batch = [*before, *new.operations(), *after]
         if has_mail or attachment.attended != "call":
             return await self._acquire(new.row, None if has_mail else new, batch, attachment)
@@ -327,14 +324,13 @@ class Callers:
         """Whether any of its runs is being taken, or is loaded and is not resting."""
         if "" in self._runs.get(attachment, ()):
             return True
-        return any(
-            not run.is_resting or run.attendance.needs_caller == "left"
-            for run in self._loaded(attachment)
-        )
+        for run in self._loaded(attachment):
+            if not run.is_resting or run.attendance.needs_caller == "left":
+                return True
+        return False
 
     def _loaded(self, attachment: Attachment) -> list[LoadedRun]:
-        runs = self._worker.runs
-        return [runs[each] for each in self._runs.get(attachment, ()) if each in runs]
+        return [*filter(None, map(self._worker.runs.get, self._runs.get(attachment, ())))]
 
     def add(self, attachment: Attachment | None, run_id: str) -> None:
         if attachment is not None:

@@ -13,7 +13,7 @@ import contextvars
 import functools
 import sys
 import weakref
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, MutableMapping, Sequence
 from typing import Any, Protocol, Self, get_args
 
 from tercet._dsl.bridge import BlockingCall, LoopCall, SideLoop, call_blocking, start_detached
@@ -97,7 +97,9 @@ class StreamListener:
         self._away_since: float | None = None
         self._is_suspended = False
         #: By attempt, the chunks that it has written, if the reader wants retractions.
-        self._written: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
+        self._written: MutableMapping[Any, list[Any]] = (
+            weakref.WeakKeyDictionary() if self._modes else {}
+        )
         #: If a node is reading this stream: the listener of that node's graph, which hears these
         #: chunks as a subgraph's, and the namespace to put in front.
         self.outer: tuple[StreamListener, tuple[str, ...]] | None = None

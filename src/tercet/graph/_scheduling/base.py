@@ -233,7 +233,10 @@ class NodeScheduler(abc.ABC):
 
     def _record_writes(self, done: Sequence[NodeRun]) -> None:
         # A key that was returned unchanged counts, since a live object may have changed in place.
-        self.wrote = self.wrote or any(any(each.updates) or "same" in each.outcome for each in done)
+        for each in () if self.wrote else done:
+            if any(each.updates) or "same" in each.outcome:
+                self.wrote = True
+                break
         if self.kept is not None:
             self.kept += updates_for_parent(done)
 

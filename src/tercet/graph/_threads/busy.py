@@ -225,7 +225,7 @@ async def _attend_for(left: Thread, row: RunRow, engine: Engine) -> None:
 
     async def attend() -> None:
         await _wait_in_queue(thread, row)
-        await thread.wait_settled(row)
+        await thread.series.wait_settled(row)
 
     try:
         async with thread.executing(background=True):

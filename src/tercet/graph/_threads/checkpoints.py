@@ -81,6 +81,12 @@ class ThreadReader:
     def keep_record(self, at: tuple[str, int], record: Any) -> None:
         self._cache.record = at, record
 
+    @property
+    def last_answered(self) -> str:
+        """The id of the turn that `keep_record` was last given, or an empty string."""
+        kept = self._cache.record
+        return "" if kept is None else kept[0][0]
+
     def record_at(self, at: tuple[str, int]) -> Any:
         """What `keep_record` was last given for this turn and this count of mail, or None."""
         kept = self._cache.record
@@ -129,6 +135,8 @@ class ThreadReader:
 
         `start` is the entry at which the run last restarted before the position, if that is known.
         """
+        if (head := self._cache.head) is not None and head[1].position == position:
+            return head[1]
         segments: list[tuple[_Position, Rows]] = []
         base = None
         while position is not None and base is None:

@@ -22,7 +22,7 @@ from tercet._engine.extension import (
     parse_position,
     send_through,
 )
-from tercet._errors import RunFinished, UsageError
+from tercet._errors import RunFinished, RunNotFound, UsageError
 from tercet.graph._execution.config import GraphCall
 from tercet.graph._execution.langchain import trace_of
 from tercet.graph._execution.stream import GraphStream, StreamListener, blocking
@@ -138,11 +138,12 @@ class AsyncTurn:
 
     @contextlib.asynccontextmanager
     async def _open(self) -> AsyncIterator[Thread]:
-        async with (
-            open_thread(self._workflow, self._saver, self._call) as thread,
-            thread.explaining_deletion(self.id),
-        ):
-            yield thread
+        async with open_thread(self._workflow, self._saver, self._call) as thread:
+            try:
+                yield thread
+            except RunNotFound:
+                await thread.explain_deletion(self.id)
+                raise
 
     async def _row(self, thread: Thread) -> RunRow:
         rows = await thread.series.read(thread.series.store.get, [self.id])

@@ -8,14 +8,14 @@ from typing import Any
 import attrs
 
 from tercet._engine.extension import RunDetail, TreeStatus
-from tercet._errors import RunFinished, UnknownName
+from tercet._errors import RunFinished, RunNotFound, UnknownName, UsageError
 from tercet._journal.entries import Kind
 from tercet.graph._execution.chunks import Reporter
 from tercet.graph._execution.graph_runner import raise_if_drained, root_of
 from tercet.graph._execution.node import add_edges, interpret, read_input
 from tercet.graph._scheduling.base import RunOptions
-from tercet.graph._scheduling.graph_state import NodeOutcome
 from tercet.graph._scheduling.order import in_order
+from tercet.graph._scheduling.graph_state import GraphState, NodeOutcome
 from tercet.graph._threads import busy
 from tercet.graph._threads.checkpoint_stream import stream_checkpoint
 from tercet.graph._threads.checkpoints import LAST_ENTRY
@@ -78,8 +78,11 @@ class ThreadCall:
         If the input is for `only` one turn, this raises `RunFinished` once that turn has ended.
         """
         thread = self._thread
-        async with thread.series.lock():
-            run: RunRow | None = None
+        lock = await thread.series.acquire()
+        try:
+            run = None
+            if type(input) is Command and only is None:
+                run = await self._answer_in_memory(input)
             while run is None:
                 position = await thread.locate()
                 if only is not None and only not in [each.id for each in position.live]:
@@ -97,6 +100,29 @@ class ThreadCall:
                     return position
                 run = await self._continue(position, command, outcome)
             return run
+        finally:
+            lock.release()
+
+    async def _answer_in_memory(self, command: Command[Any]) -> RunRow | None:
+        """Answer the one interrupt of a turn that is still in memory, without reading the thread.
+
+        Returns None if the call needs more than that, or the turn has changed elsewhere.
+        """
+        thread = self._thread
+        does_more = command.update is not None or command.goto or command.graph or command.finish
+        if does_more or command.resume is UNSET or self._reporter is not None:
+            return None
+        if (paused := thread.paused_in_memory()) is None:
+            return None
+        status, runner = paused
+        await thread.keep_stream_of(row := status.rows[0])
+        if not self._changes_only_answer(runner.graph_state, runner.scheduler.run_options):
+            return None
+        try:
+            answers = match_answers(command.resume, by_interrupt_id(status))
+        except (UnknownName, UsageError):
+            return None
+        return row if answers and await thread.request(status, None, answers) else None
 
     async def _start_turn(
         self, position: Position, given: Any = None, **fields: Any
@@ -206,12 +232,18 @@ class ThreadCall:
         A request sets the run options, and counts each branch's steps afresh. An answer does the
         latter for its own branch.
         """
-        if thread_state.rules != self._run_options or self._thread.has_new_record:
+        rules = thread_state.rules
+        if not thread_state.is_renewed:
+            return self._changes_only_answer(thread_state.graph_state, rules)
+        # A subgraph also reports its state to the stream.
+        is_reported = thread_state.inner and self._listener
+        return rules == self._run_options and not (is_reported or self._thread.has_new_record)
+
+    def _changes_only_answer(self, graph_state: GraphState, rules: RunOptions | None) -> bool:
+        """Whether the graph is at one interrupt, and this call has the same options as the last."""
+        if rules != self._run_options or self._thread.has_new_record:
             return False
-        if thread_state.is_renewed:
-            # A subgraph also reports its state to the stream.
-            return not (thread_state.inner and self._listener)
-        node_runs = list(thread_state.graph_state.node_runs.values())
+        node_runs = list(graph_state.node_runs.values())
         is_one_question = len(node_runs) == 1 and node_runs[0].question is not None
         return is_one_question and not self._graph.superstep
 
@@ -241,10 +273,13 @@ class ThreadCall:
     async def finish(self, run: RunRow, input: Any) -> tuple[Values, list[Interrupt]]:
         """Execute the turn that `begin` gave for this input, until it ends or pauses."""
         thread = self._thread
-        async with thread.explaining_deletion(run.id):
+        try:
             if self._is_queued:
                 await busy.wait_in_queue(thread, run)
             result = await self._finish(run)
+        except RunNotFound:
+            await thread.explain_deletion(run.id)
+            raise
         if input is not None and not isinstance(input, Command):
             return result
         # A call that continues a thread also executes the queued turns whose callers have gone.
@@ -266,9 +301,9 @@ class ThreadCall:
         if listener is not None:
             listener.flushed = functools.partial(thread.series.flushed, run)
         try:
-            status = await thread.wait_settled(run)
-            while await self._give_early_answer(status):
-                status = await thread.wait_settled(run)
+            status = await thread.series.wait_settled(run)
+            while self._early_answer is not None and await self._give_early_answer(status):
+                status = await thread.series.wait_settled(run)
         finally:
             if listener is not None:
                 listener.flushed, listener.has_answer = None, False
@@ -279,6 +314,10 @@ class ThreadCall:
             if (last := last_state(runner, *status.completed_here)) is not None:
                 thread.reader.keep(row, last)
             return current_values(self._graph, runner.graph_state), []
+        if status.paused_here and thread.call.runners and self._reporter is None:
+            graph_state = thread.call.runners[0].graph_state
+            if not graph_state.finished():
+                return graph_state.values, interrupts_of(status)
         _, thread_state = await thread.series.glance(thread.reader.as_of, status.rows[0])
         graph_state, interrupts = thread_state.graph_state, interrupts_of(status)
         values = current_values(self._graph, graph_state)
@@ -287,8 +326,7 @@ class ThreadCall:
         return values, interrupts
 
     async def _give_early_answer(self, status: TreeStatus) -> bool:
-        if self._early_answer is None:
-            return False
+        assert self._early_answer is not None
         (resume, newer), self._early_answer = self._early_answer, None
         if self._listener is not None:
             self._listener.has_answer = False

@@ -49,7 +49,9 @@ def load_turn(graph: Graph, store: Store, row: RunRow, turn: Turn, call: GraphCa
     snapshot = snapshot_if_due(graph, base, key)
     root = GraphView(graph, base, "", row.group)
     stream = CheckpointStream(row, root.tree() if keeps_subgraphs(turn) else [root])
-    paused = find_paused_calls(reader, attrs.evolve(root, key=key), row)
+    paused = find_paused_calls(
+        reader, root if key == root.key else attrs.evolve(root, key=key), row
+    )
     memory = TurnMemory(
         lambda: reader.latest(row)[1], continues_calls, stream, kept, turn.get("answers", {})
     )

@@ -73,9 +73,6 @@ class Saver:
 
     @contextlib.contextmanager
     def _streaming(self, key: str, listener: StreamListener) -> Iterator[None]:
-        if not listener.has_reader:
-            yield
-            return
         with self._lock:
             self._streams.setdefault(key, []).append(listener)
         try:

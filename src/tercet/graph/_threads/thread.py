@@ -22,6 +22,7 @@ from tercet._engine.extension import Caller, Engine, RunDetail, RunQuestion, Ser
 from tercet._errors import InvalidArgument, RunNotFound
 from tercet._journal import codec
 from tercet.graph._execution.config import CALLING, GraphCall, merge_configs
+from tercet.graph._execution.graph_runner import GraphRunner
 from tercet.graph._execution.node_context import NODE_CONTEXT
 from tercet.graph._execution.stream import StreamListener
 from tercet.graph._model.copy_on_read import ATOMS
@@ -117,10 +118,9 @@ class Thread:
         rebind = functools.partial(_rebind, variables)
         return Caller(self._workflow, self.graph.spawned, variables, on_continue=rebind, **options)
 
-    @contextlib.asynccontextmanager
-    async def executing(
+    def executing(
         self, durability: str | None = None, background: bool = False
-    ) -> AsyncIterator[None]:
+    ) -> contextlib.AbstractAsyncContextManager[None]:
         """For the block, the thread's turns execute with this call's config, context and stream."""
         if self.is_private:
             self._refuse_queues()
@@ -139,6 +139,13 @@ class Thread:
             on_wanted=listener.displace,
         )
         self._variables = caller.variables
+        if listener.has_reader:
+            return self._streaming(caller, listener)
+        listener.report_to(self.series)
+        return self.series.executing(caller)
+
+    @contextlib.asynccontextmanager
+    async def _streaming(self, caller: Caller, listener: StreamListener) -> AsyncIterator[None]:
         with self.saver._streaming(self.key, listener):
             async with self.series.executing(caller):
                 listener.report_to(self.series)
@@ -194,8 +201,8 @@ class Thread:
         return [recovery.writing(run_id, self._record)] if self.has_new_record else []
 
     def turn(self, after: str | None, **fields: Any) -> Turn:
-        given = self.call.config.get("metadata", {})
-        metadata = {key: value for key, value in given.items() if type(value) in ATOMS}
+        if metadata := self.call.config.get("metadata"):
+            metadata = {key: value for key, value in metadata.items() if type(value) in ATOMS}
         turn = {"after": after, "metadata": metadata, **fields}
         kept = {key: value for key, value in turn.items() if value or key in ("input", "entry")}
         return cast(Turn, kept)
@@ -212,10 +219,8 @@ class Thread:
         what = "the input" if "input" in turn else "the update"
         arguments = self.series.dump([[None, {"turn": turn}], {}], what)
         self._old_record = {}
-        workflow, recorded = (
-            self._workflow,
-            RECORDED.setdefault(self.series.store, weakref.WeakSet()),
-        )
+        workflow, store = self._workflow, self.series.store
+        recorded = RECORDED.get(store) or RECORDED.setdefault(store, weakref.WeakSet())
         naming = [recording(self.graph)] if workflow.unnamed and workflow not in recorded else []
 
         def extras(run_id: str) -> list[Operation]:
@@ -240,9 +245,18 @@ class Thread:
             self.reader.keep_record((row.id, mail), self._record)
         return True
 
-    async def wait_settled(self, row: RunRow) -> TreeStatus:
-        """As `Series.wait_settled`. One read tells that a turn has paused, and gives its state."""
-        return await self.series.wait_settled(row, lambda: self.reader.latest(row)[0])
+    def paused_in_memory(self) -> tuple[TreeStatus, GraphRunner] | None:
+        """The turn that was last answered here, and its runner, if it is paused in memory.
+
+        Another process may have changed the turn since. `request` then returns False.
+        """
+        if self._recovered_from is not None or self.stored.checkpoint_id is not None:
+            return None
+        if (paused := self.series.paused_here(self.reader.last_answered)) is None:
+            return None
+        status, variables = paused
+        calling = variables.get(CALLING)
+        return (status, calling[1].runners[0]) if calling and calling[1].runners else None
 
     async def cancel(self, row: RunRow, *, superseded: bool) -> Status:
         """End a live turn, wait for its clean-up, and return the status that it ends with."""
@@ -261,14 +275,9 @@ class Thread:
             for key, value in update.items():
                 self.series.dump(value, f"the value of {key!r}")
 
-    @contextlib.asynccontextmanager
-    async def explaining_deletion(self, run_id: str) -> AsyncIterator[None]:
-        """If the block fails because this turn is no longer in the store, say why it is not."""
-        try:
-            yield
-        except RunNotFound:
-            if await self.series.read(self.series.store.get, [run_id]):
-                raise
+    async def explain_deletion(self, run_id: str) -> None:
+        """Call this after a `RunNotFound`. If this turn is what has gone, it raises to say why."""
+        if not await self.series.read(self.series.store.get, [run_id]):
             raise RunNotFound(
                 f"Turn {run_id!r} is gone, because thread {self.id!r} has been deleted."
             ) from None
@@ -325,4 +334,6 @@ def _rebind(variables: contextvars.Context, earlier: contextvars.Context) -> boo
 
 def with_listener(call: GraphCall) -> GraphCall:
     """A call on a thread always has a listener, since its turn may be storing chunks."""
-    return call if call.listener else attrs.evolve(call, listener=StreamListener((), False))
+    if call.listener is not None:
+        return call
+    return attrs.evolve(call, listener=StreamListener((), False))

@@ -103,8 +103,8 @@ class SqliteStore(PagedReads):
         return str(self._path)
 
     def write(self, batches: Sequence[Batch], *, wait: bool = True) -> list[Refusal | None]:
-        if not batches:
-            return []
+        if len(batches) <= 1:
+            return self._transact(lambda it: it.write(batches), wait) if batches else []
 
         def write(some: Sequence[Batch]) -> list[Refusal | None]:
             # `StoreBusy` says that nothing was written, so only the first attempt may raise it.
@@ -112,7 +112,7 @@ class SqliteStore(PagedReads):
             try:
                 return self._transact(lambda transaction: transaction.write(some), may_wait)
             except StoreError as error:
-                if len(batches) == 1 or isinstance(error, StoreBusy) or _may_have_committed(error):
+                if isinstance(error, StoreBusy) or _may_have_committed(error):
                     raise
                 raise Rejected(*error.args) from error
 

@@ -9,7 +9,9 @@ from __future__ import annotations
 import sqlite3
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import NamedTuple, TypeAlias, assert_never
+from typing import TypeAlias, assert_never
+
+import attrs
 
 from tercet._errors import StoreError
 from tercet.stores._outage_grace import Expiries
@@ -59,7 +61,8 @@ _INSERT_IF_OWNED = (
 )
 
 
-class _Run(NamedTuple):
+@attrs.define
+class _Run:
     """The columns of a run that operations check."""
 
     number: int
@@ -72,8 +75,17 @@ class _Run(NamedTuple):
     unread: int
 
 
-_SELECT_RUN = f"SELECT {', '.join(_Run._fields)} FROM tercet_runs WHERE id = ?"
+_CHECKED = attrs.fields_dict(_Run).keys()
+_SELECT_RUNS = f"SELECT id, {', '.join(_CHECKED)} FROM tercet_runs WHERE id"
+_SELECT_RUN = f"{_SELECT_RUNS} = ?"
+_RUNS_AT_ONCE = 16
+_SELECT_SOME = f"{_SELECT_RUNS} IN ({','.join('?' * _RUNS_AT_ONCE)})"
 _LIVE_WITH_KEY = f"FROM tercet_runs INDEXED BY tercet_live_by_key WHERE key = ? AND {IS_LIVE}"
+_INSERT_RUN = f"""INSERT INTO tercet_runs (
+    id, lane, grp, key, parent, status, wake_at, owner, epoch, crashes, mail, seen, created,
+    updated, fingerprint, detail, workflow, priority, attributes, fair_key, unread, blocked
+) VALUES ({"?," * 20} 0, EXISTS (SELECT 1 {_LIVE_WITH_KEY}))"""
+_NEWEST_WITH_KEY = f"SELECT id FROM tercet_runs WHERE key = {NAME} ORDER BY number DESC LIMIT 1"
 
 
 class Transaction:
@@ -178,6 +190,8 @@ class Transaction:
         """Apply and commit the batches. Returns None if they must be redone with savepoints."""
         db = self._db
         db.execute("BEGIN IMMEDIATE")
+        if len(batches) > 1:
+            self._fetch([it[0].run for it in batches if it and type(it[0]) is Fence])
         refusals: list[Refusal | None] = []
         for batch in batches:
             if savepoints:
@@ -211,21 +225,8 @@ class Transaction:
                 run = self._run(op.run)
                 if run is None or run.owner != op.owner or run.epoch != op.epoch:
                     return "fenced"
-            case (
-                Append()
-                | Update()
-                | Publish()
-                | Remember()
-                | Consume()
-                | Trim()
-                | Take()
-                | Move()
-                | SetAttributes()
-            ):
-                run = self._run(op.run)
-                if run is None:
-                    return "missing"
-                self._edit(run, op)
+            case Append() | Update() | Consume() | Publish():
+                return self._edit(op)
             case Lease():
                 self._lease(op)
             case Create():
@@ -238,11 +239,10 @@ class Transaction:
                 if run is None or run.mail != op.mail:
                     return "changed"
             case ExpectHead():
-                newest = (
-                    f"SELECT id FROM tercet_runs WHERE key = {NAME} ORDER BY number DESC LIMIT 1"
-                )
-                if self._value(newest, op.key) != op.run:
+                if self._value(_NEWEST_WITH_KEY, op.key) != op.run:
                     return "changed"
+            case Remember() | Trim() | Take() | Move() | SetAttributes():
+                return self._edit(op)
             case Put():
                 return self._put(op)
             case Retire():
@@ -251,7 +251,9 @@ class Transaction:
                 assert_never(op)
         return None
 
-    def _edit(self, run: _Run, op: _Edit) -> None:
+    def _edit(self, op: _Edit) -> Refusal | None:
+        if (run := self._run(op.run)) is None:
+            return "missing"
         self.topics.append(op.run)
         base = run.number * SPAN
         match op:
@@ -263,15 +265,15 @@ class Transaction:
             case Update():
                 self._update(run, op)
             case Take():
-                self._set(op.run, run, owner=op.owner, epoch=run.epoch + 1)
+                self._set(run, owner=op.owner, epoch=run.epoch + 1)
             case Move():
-                self._set(op.run, run, lane=self._lane(op.lane))
+                self._set(run, lane=self._lane(op.lane))
                 if run.owner is None and run.wake_at is not None and run.status < HELD:
                     self.topics.append(WORK)
             case SetAttributes():
                 self._remove_terms(run.number)
                 self._add_terms(run.number, op.attributes)
-                self._set(op.run, run, attributes=dump_attributes(op.attributes))
+                self._set(run, attributes=dump_attributes(op.attributes))
             case Publish():
                 values = (run.number, op.cursor, op.text)
                 self._db.execute("INSERT INTO tercet_emits VALUES (?, ?, ?)", values)
@@ -283,47 +285,28 @@ class Transaction:
                 if gone := self._db.executemany(
                     "DELETE FROM tercet_messages WHERE slot = ?", slots
                 ).rowcount:
-                    self._set(op.run, run, unread=run.unread - gone)
+                    self._set(run, unread=run.unread - gone)
             case Trim():
                 self._flush()
                 span = (base, base + queries.clamp(op.seq) - 1)
                 self._db.execute("DELETE FROM tercet_entries WHERE slot BETWEEN ? AND ?", span)
+        return None
 
     def _create(self, row: RunRow) -> Refusal | None:
         if self._run(row.id):
             return "exists"
-        key = self._intern(row.key)
-        status = CODES[row.status]
-        columns = {
-            "id": row.id,
-            "lane": self._lane(row.lane),
-            "grp": None if row.group == row.id else self._intern(row.group),
-            "key": key,
-            "parent": self._intern(row.parent),
-            "status": status,
-            "blocked": key is not None and bool(self._value(f"SELECT 1 {_LIVE_WITH_KEY}", key)),
-            "wake_at": row.wake_at,
-            "owner": row.owner,
-            "epoch": row.epoch,
-            "crashes": row.crashes,
-            "mail": row.mail,
-            "seen": row.seen,
-            "unread": 0,
-            "created": row.created,
-            "updated": row.updated,
-            "fingerprint": row.fingerprint,
-            "detail": row.detail,
-            "workflow": row.lane.workflow,
-            "priority": row.priority,
-            "attributes": dump_attributes(row.attributes),
-            "fair_key": row.fair_key,
-        }
-        insert = (
-            f"INSERT INTO tercet_runs ({','.join(columns)}) VALUES ({','.join('?' * len(columns))})"
+        key, status = self._intern(row.key), CODES[row.status]
+        group = key if row.in_series else self._intern(None if row.group == row.id else row.group)
+        values = (
+            *(row.id, self._lane(row.lane), group, key, self._intern(row.parent), status),
+            *(row.wake_at, row.owner, row.epoch, row.crashes, row.mail, row.seen, row.created),
+            *(row.updated, row.fingerprint, row.detail, row.lane.workflow, row.priority),
+            *(dump_attributes(row.attributes), row.fair_key, key),
         )
-        number = self._db.execute(insert, tuple(columns.values())).lastrowid
+        number = self._db.execute(_INSERT_RUN, values).lastrowid
         assert number is not None
-        self._add_terms(number, row.attributes)
+        if row.attributes:
+            self._add_terms(number, row.attributes)
         run = _Run(number, row.owner, row.epoch, status, key, row.wake_at, row.mail, 0)
         self._runs[row.id] = run
         self.topics.append(row.id)
@@ -345,7 +328,7 @@ class Transaction:
 
     def _update(self, run: _Run, op: Update) -> None:
         status = CODES[op.status]
-        owner, wake_at = run.owner, run.wake_at
+        owner, wake_at, was_live = run.owner, run.wake_at, run.status <= HELD
         columns: dict[str, object] = {} if status == run.status else {"status": status}
         if op.release:
             owner, wake_at = None, op.wake_at
@@ -353,7 +336,6 @@ class Transaction:
                 wake_at = op.at
             columns.update(owner=None, epoch=run.epoch + 1, wake_at=wake_at)
         self._set(
-            op.run,
             run,
             updated=op.at,
             detail=op.detail,
@@ -363,21 +345,21 @@ class Transaction:
         )
         if owner is None and wake_at is not None and status < HELD:
             self.topics.append(WORK)
-        if run.key is not None and (status <= HELD) != (run.status <= HELD):
+        if run.key is not None and (status <= HELD) != was_live:
             self._pass_turn(run.key, run.number if status <= HELD else None)
 
     def _pass_turn(self, key: int, revived: int | None) -> None:
         """Leave only the key's oldest live run unblocked, after one has ended or been revived."""
         oldest = self._db.execute(f"SELECT number {_LIVE_WITH_KEY} ORDER BY number LIMIT 2", (key,))
-        numbers = [number for (number,) in oldest]
+        if not (numbers := [number for (number,) in oldest]):
+            return
         for number in {*numbers, revived} - {None}:
             self._db.execute(
                 "UPDATE tercet_runs SET blocked = :blocked "
                 "WHERE number = :number AND blocked != :blocked",
                 {"number": number, "blocked": number != numbers[0]},
             )
-        if numbers:
-            self.topics.append(WORK)
+        self.topics.append(WORK)
 
     def _post(self, op: Post) -> Refusal | None:
         run = self._run(op.run)
@@ -408,7 +390,7 @@ class Transaction:
         ):
             waking["wake_at"] = op.at
             self.topics.append(WORK)
-        self._set(op.run, run, mail=mail, unread=run.unread + 1, **waking)
+        self._set(run, mail=mail, unread=run.unread + 1, **waking)
         return None
 
     def _put(self, op: Put) -> Refusal | None:
@@ -453,17 +435,24 @@ class Transaction:
     def _run(self, id: str) -> _Run | None:
         run = self._runs.get(id)
         if run is None and (found := self._db.execute(_SELECT_RUN, (id,)).fetchone()):
-            run = self._runs[id] = _Run._make(found)
+            run = self._runs[id] = _Run(*found[1:])
         return run
 
-    def _set(self, id: str, run: _Run, **columns: object) -> None:
+    def _fetch(self, ids: list[str]) -> None:
+        """Get these runs ready for `_run`, with a few statements."""
+        for start in range(0, len(ids) - _RUNS_AT_ONCE + 1, _RUNS_AT_ONCE):
+            for found in self._db.execute(_SELECT_SOME, ids[start : start + _RUNS_AT_ONCE]):
+                self._runs[found[0]] = _Run(*found[1:])
+
+    def _set(self, run: _Run, **columns: object) -> None:
         # SQLite rewrites each index that mentions a column named here, even with its old value.
         assignments = " = ?, ".join(columns)
         self._db.execute(
             f"UPDATE tercet_runs SET {assignments} = ? WHERE number = ?",
             (*columns.values(), run.number),
         )
-        del self._runs[id]
+        for name in _CHECKED & columns.keys():
+            setattr(run, name, columns[name])
 
     def _drop_caches(self) -> None:
         self._runs.clear()
@@ -498,8 +487,9 @@ class Transaction:
         whole = len(values) - len(values) % step
         for start in range(0, whole, step):
             self._db.execute(_INSERT_ENTRIES, values[start : start + step])
-        for start in range(whole, len(values), 2):
-            self._db.execute("INSERT INTO tercet_entries VALUES (?, ?)", values[start : start + 2])
+        if rest := values[whole:]:
+            pairs = zip(rest[::2], rest[1::2], strict=True)
+            self._db.executemany("INSERT INTO tercet_entries VALUES (?, ?)", pairs)
 
 
 def _out_of_numbers(run: str, what: str) -> StoreError:
