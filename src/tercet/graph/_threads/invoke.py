@@ -14,8 +14,8 @@ from tercet.graph._execution.chunks import Reporter
 from tercet.graph._execution.graph_runner import raise_if_drained, root_of
 from tercet.graph._execution.node import add_edges, interpret, read_input
 from tercet.graph._scheduling.base import RunOptions
-from tercet.graph._scheduling.order import in_order
 from tercet.graph._scheduling.graph_state import GraphState, NodeOutcome
+from tercet.graph._scheduling.order import in_order
 from tercet.graph._threads import busy
 from tercet.graph._threads.checkpoint_stream import stream_checkpoint
 from tercet.graph._threads.checkpoints import LAST_ENTRY
