@@ -106,7 +106,7 @@ async def test_an_answer_is_a_commit_for_each_run_of_a_node_and_one_more(store):
         for answer in "ab":
             result = await app.ainvoke(Command(resume=answer), THREAD)
         assert result["log"] == ["first", "a", "b"]
-        assert counts == {"commits": 2 * 3, "reads": 2 * 2}
+        assert counts == {"commits": 2 * 3}
 
 
 async def test_an_answer_shares_its_commit_however_late_the_one_before_is_reported(
