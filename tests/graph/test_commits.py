@@ -211,6 +211,56 @@ async def test_an_answer_that_loses_a_race_is_given_once(
     assert questions(result) == ["?"]
 
 
+@pytest.mark.parametrize(
+    ("change", "log"),
+    [
+        (lambda app: app.invoke(Command(resume="rival"), THREAD), ["first", "rival", "own"]),
+        (lambda app: app.update_state(THREAD, {"log": ["edit"]}), ["first", "edit", "own"]),
+    ],
+    ids=["an answer", "an edit"],
+)
+@pytest.mark.sampled("anyio_backend", "store_url")
+async def test_an_answer_that_reads_nothing_follows_a_change_made_elsewhere(
+    store_url, opened, change, log
+):
+    store = opened(store_url)
+    app, rival = chat([]).compile(store), chat([]).compile(opened(store_url))
+
+    def rival_first(write, run):
+        change(rival)
+        return write()
+
+    async with keeping_engine(app):
+        await app.ainvoke({}, THREAD)
+        await app.ainvoke(Command(resume="first"), THREAD)
+        before_next_step(store, rival_first)
+        with anyio.fail_after(30):
+            result = await app.ainvoke(Command(resume="own"), THREAD)
+    assert result["log"] == rival.get_state(THREAD).values["log"] == log
+
+
+async def test_answers_that_read_nothing_give_what_a_reader_finds(sqlite_url, opened):
+    app, reader = (chat([]).compile(opened(sqlite_url)) for _ in range(2))
+    async with keeping_engine(app):
+        result = await app.ainvoke({}, THREAD)
+        # Enough for the turn to restart twice.
+        for number in range(90):
+            asked = result["__interrupt__"][0].id
+            answer = {"said": [number]}
+            result = await app.ainvoke(
+                Command(resume=[answer, {asked: answer}][number % 2]), THREAD
+            )
+            assert result["log"] == [{"said": [each]} for each in range(number + 1)]
+            # What a caller does to its result is its own affair.
+            result["log"][-1]["said"].clear()
+        with pytest.raises(tercet.UnknownName, match=asked):
+            await app.ainvoke(Command(resume={asked: "again"}), THREAD)
+        for each in (app, reader):
+            state = each.get_state(THREAD)
+            assert state.values["log"] == [{"said": [number]} for number in range(90)]
+            assert list(state.interrupts) == result["__interrupt__"]
+
+
 @pytest.mark.parametrize("is_applied", [False, True])
 @pytest.mark.parametrize("input", [{}, Command(resume="a")], ids=["input", "answer"])
 @pytest.mark.sampled("anyio_backend")
