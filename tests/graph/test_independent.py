@@ -190,6 +190,35 @@ async def test_an_undeclared_loop_beside_another_branch_runs_its_nodes_again(
     assert len(starts.of("j")) == 2
 
 
+async def test_a_join_is_not_repeated_for_a_slow_branch_of_an_earlier_lap(starts, autojump_clock):
+    nodes = {"j": starts.node("j"), "quick": picks("j", [], seconds=1)}
+    nodes["slow"] = picks("j", [], [], seconds=5)
+    builder = graph("> j > fork > quick, fork > slow", options={"slow": {"join": "any"}}, **nodes)
+    with pytest.raises(InvalidUpdateError, match=r"'j' would .* 'slow', whose route to 'j'"):
+        await builder.compile().ainvoke({})
+    assert [when for when, _ in starts.of("j")] == [0, 1]
+
+
+async def test_a_route_that_did_not_lead_to_a_join_makes_no_lap(autojump_clock):
+    nodes = {"j": picks("c", seconds=2), "b": picks("c", seconds=1), "c": picks("j", [], seconds=2)}
+    with pytest.raises(InvalidUpdateError, match="'j' would run a second time"):
+        await graph("> j, > b", options={"c": {"join": "any"}}, **nodes).compile().ainvoke({})
+
+
+async def test_a_node_that_has_waited_for_another_may_send_it_round_again(starts, autojump_clock):
+    options = {"j": {"destinations": ["b"]}}
+    nodes = {"j": starts.node("j", 1), "b": picks("j"), "slow": logs("slow", 100)}
+    await graph("> j, > b, > slow", options=options, **nodes).compile().ainvoke({})
+    assert [when for when, _ in starts.of("j")] == [0, 1]
+
+
+async def test_a_lap_may_reach_an_undeclared_route_through_a_barrier(starts, autojump_clock):
+    nodes = {"j": starts.node("j"), "b": logs("b", 2), "both": picks("j")}
+    builder = graph("> j, > b", **nodes).add_edge(["j", "b"], "both")
+    await builder.compile().ainvoke({})
+    assert [when for when, _ in starts.of("j")] == [0, 2]
+
+
 async def test_a_turn_from_the_first_release_knows_only_declared_routes(
     saver, monkeypatch, autojump_clock
 ):

@@ -82,7 +82,8 @@ class Independent(NodeScheduler):
             for (depth, key), (value, writer) in self._writes.items()
             if depth >= floor
         ]
-        return super().underway() | Underway(digests=digests, routes=self._routes.dump())
+        routes = self._routes.dump({*self.graph_state.node_runs, *self.graph_state.barriers})
+        return super().underway() | Underway(digests=digests, routes=routes)
 
     @property
     def remembered(self) -> int:
@@ -160,7 +161,7 @@ class Independent(NodeScheduler):
         self._needs_checkpoint = self.halted = False
         graph_state.checkpoint()
         if self._routes.starts:
-            self._routes.taken(node_run.node, node)
+            self._routes.taken(node_run, [successor])
             self._refuse_repeats([successor])
         return [self._run(successor)]
 
@@ -251,8 +252,8 @@ class Independent(NodeScheduler):
         for number in range(first_new, graph_state.next_id):
             self._enter(graph_state.node_runs[number])
         self._fresh += sent
-        for target in (*triggered, *sent):
-            self._routes.taken(source.node, target.node)
+        self._routes.taken(source, targets := [*triggered, *sent], self._barriers_of(source))
+        for target in targets:
             target.stop = target.stop or stop
             if target.stage is Stage.WAITING and self.graph.node(target.node).join == "any":
                 graph_state.ready(target)
