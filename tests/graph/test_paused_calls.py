@@ -1,6 +1,7 @@
 """A turn restarts while nodes and tools are in the calls of graphs, and nothing else shows it."""
 
 import collections
+from typing import TypedDict
 
 import pytest
 import trio
@@ -10,10 +11,10 @@ from tercet._engine.run import loading
 from tercet._engine.state.messages import RunDetail
 from tercet._engine.state.summary import Outline
 from tercet._journal.entries import unseal_all
-from tercet.graph import END, START, Command, RetryPolicy, interrupt
-from tercet.graph._threads import load_turn, paused_calls
+from tercet.graph import END, START, Command, RetryPolicy, StateGraph, interrupt
+from tercet.graph._threads import earlier_updates, load_turn, paused_calls, restarts, stored_state
 from tercet.stores import MemoryStore
-from tests.graph.support import THREAD, graph, questions
+from tests.graph.support import THREAD, State, graph, questions
 from tests.graph.test_handles import standing
 from tests.graph.test_random import Recording
 from tests.graph.test_restarts import journals, restarts_in
@@ -414,6 +415,93 @@ def test_a_new_process_reads_nested_calls_from_a_snapshot(monkeypatch, effect, e
     assert result["log"] == ["did 1.0", "did 1.1", "did 1.2"]
     assert len(set(effects)) == len(effects)
     assert restarts_in(store) == journals(store).count('"called":') == 3
+
+
+def busy_graph(store, effect, place):
+    """The graph of `busy_turn`, in a node's call or in a child run."""
+    inner = busy_turn(None, effect)
+
+    async def call(state):
+        return await inner.ainvoke({})
+
+    builder = StateGraph(State).add_edge(START, "inner")
+    if place == "call":
+        return builder.add_node("inner", call).compile(store, name="top")
+    return builder.add_subgraph("inner", inner, spawn=True).compile(store, name="top")
+
+
+@pytest.mark.parametrize("place", ["call", "child"])
+def test_a_nested_graph_with_several_live_nodes_goes_on_from_its_pause(effect, effects, place):
+    store = MemoryStore()
+    result = busy_graph(store, effect, place).invoke({}, THREAD)
+    while asked := questions(result):
+        result = busy_graph(store, effect, place).invoke(Command(resume=asked[0]), THREAD)
+    assert sorted(result["log"], key=lambda each: each or "e") == LOG
+    assert sorted(effects) == ["1.0", "1.1", "1.2", "before", "refuse", "wait at []"]
+    assert restarts_in(store) == 3
+    # The last restart has kept no entry of either graph's machine.
+    for row in store.runs():
+        assert '"started"' not in store.read(row.id, entries=RunDetail.of(row).start).entries[0][1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("place", ["call", "child"])
+def test_a_crash_among_the_restarts_of_such_a_graph_repeats_nothing(effect, effects, place):
+    recording = Recording()
+    trio.run(converse, busy_graph(recording, effect, place), {})
+    for store, text in recording.crashes():
+        effects.clear()
+        result = trio.run(converse, busy_graph(store, effect, place), None)
+        assert sorted(result["log"], key=lambda each: each or "e") == LOG
+        assert not [each for each in effects if f'"did {each}"' in text]
+
+
+@pytest.mark.sampled("then")
+@pytest.mark.parametrize("then", ["answer", "warm", "cancel", "fork"])
+@pytest.mark.parametrize("place", ["subgraph", "hidden", "child", "call"])
+def test_the_updates_of_a_long_subgraph_reach_its_parent_in_order(monkeypatch, place, then):
+    monkeypatch.setattr(restarts, "_STEPS_BETWEEN_RESTARTS", 2)
+    monkeypatch.setattr(load_turn, "_MIN_BYTES_BEFORE_SNAPSHOT", 1)
+    monkeypatch.setattr(load_turn, "_JOURNAL_TO_STATE_RATIO", 0.01)
+    for module in (earlier_updates, stored_state):
+        monkeypatch.setattr(module, "MOST_KEPT", 2)
+    if (place, then) == ("child", "fork"):
+        then = "answer"  # A turn with a live child cannot be forked.
+
+    class Forgetful(TypedDict):
+        log: list
+        x: int
+
+    async def ask(state):
+        return {"log": [answer := interrupt("?")], "x": answer}
+
+    def build():
+        builder = graph("> ask", Forgetful, ask=ask)
+        builder.add_conditional_edges("ask", lambda s: "ask" if s["x"] < 9 else END, ["ask", END])
+        inner = builder.compile(False if place == "hidden" else None, name="inner")
+        outer = StateGraph(State).add_subgraph("inner", inner, spawn=place == "child")
+        outer.add_edge(START, "inner")
+        if place == "call":
+            called = outer.compile()
+            outer = graph("> call", call=lambda state: called.invoke({}))
+        return outer.compile(store, name="outer")
+
+    store, config = MemoryStore(), THREAD
+    app = build()
+    app.invoke({}, config)
+    for number in range(10):
+        if number == 8 and then == "cancel":
+            app.cancel(config)
+        elif number == 8 and then == "fork":
+            with tercet.connect(store) as client:
+                fork = client.get(store.runs()[0].id).fork()
+            config = {"thread_id": fork.key.removeprefix("thread:")}
+        result = (app if then == "warm" else build()).invoke(Command(resume=number), config)
+    assert result == {"log": [*range(10)], "x": 9}
+    assert stored_state.EARLIER in journals(store)
+    tercet.replay(
+        build(), store.runs(key=f"thread:{config.get('thread_id', 't')}")[0].id, store=store
+    )
 
 
 def test_a_worker_restarts_the_turn_too_which_can_then_be_replayed_and_forked(effect, effects):

@@ -237,7 +237,7 @@ def test_a_node_that_has_called_a_task_keeps_it_while_its_graph_chats(monkeypatc
         result = app.invoke(Command(resume=answer), THREAD)
     assert result == {"log": ["a", "bc", "d", "e", "f"]}
     assert booked == ["inner", "outer"]
-    assert restarts_in(saver.store) == 5
+    assert restarts_in(saver.store) == 6
 
 
 def test_a_spawned_subgraph_goes_on_past_its_restarts_with_a_higher_limit(eager, saver):

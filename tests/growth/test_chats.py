@@ -136,7 +136,15 @@ async def a_spawned_graph(state):
     interrupt("Another question")
 
 
-def beside(other, is_called):
+async def a_second_interrupt(state):
+    await one()
+    interrupt("First")
+    interrupt("Another question")
+
+
+def beside(other, is_called, place="turn"):
+    """The chat and the other node are in the turn's own graph, or in a "call" or a "child"."""
+
     async def end(state):
         await tercet.send("done", None)
 
@@ -147,44 +155,55 @@ def beside(other, is_called):
         else:
             builder.add_node("other", other, retry_policy=AT_ONCE)
         builder.add_node(end).add_edge("node", "end").add_edge(START, "other")
+        if place == "call":
+            builder = only(calling(builder.compile(name="middle")))
+        elif place == "child":
+            inner = builder.compile(name="middle")
+            builder = StateGraph(Sum).add_subgraph("node", inner, spawn=True).set_entry("node")
         return builder.compile(store)
 
-    build.__name__ = f"a_{'called_' if is_called else 'sub'}graph_beside_{other.__name__}"
+    kind = "called_graph" if is_called else "subgraph"
+    build.__name__ = f"a_{kind}_beside_{other.__name__}_in_a_{place}"
     return build
 
 
 AT_ONCE = RetryPolicy(initial_interval=0, jitter=False, retry_on=OSError)
-for other in (a_wait, a_question, a_workflow, a_child, a_second_attempt, a_spawned_graph):
-    chat(beside(other, is_called=True))
-    chat(beside(other, is_called=False))
+OTHERS = a_wait, a_question, a_workflow, a_child, a_second_attempt, a_spawned_graph
+for other in (*OTHERS, a_second_interrupt):
+    for place in ["turn", *["call", "child"] * (other in (a_wait, a_second_interrupt))]:
+        chat(beside(other, True, place))
+        chat(beside(other, False, place))
 
 
 class CountingStore(MemoryStore):
-    entries_read = 0
+    bytes_read = 0
 
     def read(self, *args, **kwargs):
         page = super().read(*args, **kwargs)
-        self.entries_read += len(page.entries) if page else 0
+        self.bytes_read += sum(len(text) for _, text in page.entries) if page else 0
         return page
 
 
-async def entries_read_for_each_answer(build, count):
+async def bytes_read_for_each_answer(build, count):
     """A graph that is compiled afresh has read nothing of the thread, as in a new process."""
     store, reads = CountingStore(), []
     app = build(store, count)
     result = await app.ainvoke({"messages": ["Go."]} if "tools" in app.nodes else {}, THREAD)
+    for first in [each for each in result["__interrupt__"] if each.value == "First"]:
+        result = await app.ainvoke(Command(resume={first.id: 1}), THREAD)
     for _ in range(count):
         (asked,) = [each for each in result["__interrupt__"] if each.value == "?"]
-        store.entries_read = 0
+        store.bytes_read = 0
         result = await build(store, count).ainvoke(Command(resume={asked.id: 1}), THREAD)
-        reads.append(store.entries_read)
+        reads.append(store.bytes_read)
     assert "?" not in [each.value for each in result.get("__interrupt__", ())]
+    assert "tools" in app.nodes or "__interrupt__" in result or result["total"] == count
     return reads
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("build", CHATS)
 def test_late_answers_read_no_more_than_early_ones(build):
-    reads = trio.run(entries_read_for_each_answer, build, 80)
-    # Reading the whole chat would triple it. A subgraph has a little more state with each answer.
-    assert 0 < sum(reads[56:]) < 2 * sum(reads[8:32])
+    reads = trio.run(bytes_read_for_each_answer, build, 81)
+    # Reading the whole chat would triple it. The last answer reads a subgraph's updates.
+    assert 0 < sum(reads[56:80]) < 1.4 * sum(reads[8:32])

@@ -28,7 +28,9 @@ from tercet.graph import (
     StateGraph,
 )
 from tercet.integrations.langgraph import durable
-from tests.integrations.langgraph.support import paying, paying_once, report
+from tercet.stores import MemoryStore
+from tests.graph.test_restarts import journals
+from tests.integrations.langgraph.support import Log, line_of, paying, paying_once, report
 from tests.support.model_server import Reply, turns
 from tests.support.waiting import until
 
@@ -444,3 +446,31 @@ def test_a_graph_that_would_lose_its_memory_is_refused():
     inner = ours(theirs(ship, checkpointer=True), checkpointer=False)
     with pytest.raises(tercet.UsageError, match="checkpointer=True"):
         ours(lambda state: inner.invoke(state)).invoke({}, THREAD)
+
+
+def test_a_graph_keeps_its_first_input_through_the_restarts_of_a_chat_beside_it(monkeypatch):
+    monkeypatch.setattr("tercet.graph._threads.restarts._STEPS_BETWEEN_RESTARTS", 1)
+    monkeypatch.setattr("tercet._engine.run.loading._KEPT_BYTES_PER_ENTRY", 10**6)
+    store = MemoryStore()
+
+    def twice(state):
+        return {"log": [langgraph.types.interrupt("other"), langgraph.types.interrupt("other")]}
+
+    async def chat(state):
+        return {"log": [tercet.graph.interrupt("chat")]}
+
+    def answer(result, question, value):
+        (asked,) = [each for each in result["__interrupt__"] if each.value == question]
+        return build().invoke(Command(resume={asked.id: value}), config)
+
+    def build():
+        builder = StateGraph(Log).add_node("other", line_of(twice)).add_node(chat)
+        builder.add_edge("__start__", "other").add_edge("__start__", "chat")
+        return builder.add_edge("chat", "chat").compile(store)
+
+    config = {"thread_id": "1"}
+    result = answer(build().invoke({"log": ["first"]}, config), "other", "a")
+    for number in range(6):
+        result = answer(result, "chat", number)
+    assert answer(result, "other", "b")["log"] == ["first", *range(6), "a", "b"]
+    assert "first_states" in journals(store)

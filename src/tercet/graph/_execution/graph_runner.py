@@ -34,6 +34,7 @@ from tercet.graph._execution.subgraphs import GraphEnding, Progress
 from tercet.graph._execution.timeouts import timed_out
 from tercet.graph._model.definition import Graph, Node
 from tercet.graph._model.sameness import began_in_version_1, follows_rule
+from tercet.graph._model.schema import Schema
 from tercet.graph._model.stamps import Stamp, is_stamping, stamp_at
 from tercet.graph._model.state_classes import ROOT
 from tercet.graph._scheduling.base import RunOptions, Underway, restore_node_runs
@@ -179,6 +180,8 @@ class GraphRunner:
         self._restartable: dict[int, list[Any]] = {}
         #: The same, for the node runs that have yet to be taken up after a restart.
         self._restored: dict[int, list[Any]] = {}
+        #: By node run, the state that an interrupted LangGraph graph began with.
+        self.first_states: dict[int, Values] = {}
         self._set_slots()
 
     def _new_reporter(self) -> Reporter | None:
@@ -428,6 +431,8 @@ class GraphRunner:
             self._restartable.pop(node_run.id, None)
         outcome: NodeOutcome
         first_state = node_run.state
+        if self.first_states:
+            first_state = self.first_states.get(node_run.id, first_state)
         try:
             while True:
                 node_context = NodeContext(
@@ -468,7 +473,11 @@ class GraphRunner:
                     )
                     continue
                 if "interrupt" not in outcome:
+                    if self.first_states:
+                        self.first_states.pop(node_run.id, None)
                     return outcome
+                if node.spec.callee is not None and node.spec.callee.is_langgraph:
+                    self.first_states[node_run.id] = first_state
                 if "refused" in outcome:
                     answers.pop()
                 number = len(answers) if error is None else f"handler {len(answers)}"
@@ -605,9 +614,19 @@ class GraphRunner:
             ending = await runner.run(underway)
             if trace := trace_of(self.call):
                 trace.subgraph_ended(call.namespace, graph.schema.result(ending["values"], False))
-            return ending
         finally:
             del self.children[node_run.id]
+        return await runner.with_earlier_updates(ending, progress, self.graph.schema)
+
+    async def with_earlier_updates(
+        self, ending: GraphEnding, progress: Progress, outer: Schema | None
+    ) -> GraphEnding:
+        """Complete the ending of this subgraph. `outer` is its parent's schema, if known."""
+        if (earlier := progress.earlier) is not None and "parent" not in ending:
+            if self.place.memory is not None:
+                earlier = await self.place.memory.read_updates(self._key, earlier, outer)
+            ending["updates"] = [*earlier, *ending["updates"]]
+        return ending
 
     def _run_options_for(self, graph: Graph) -> RunOptions:
         own = self.scheduler.run_options
@@ -653,6 +672,9 @@ class GraphRunner:
         for number, keys, older in underway.get("states", ()):
             values = self.graph_state.values | older
             self.graph_state.node_runs[number].state = {key: values[key] for key in keys}
+        for number, keys, older in underway.get("first_states", ()):
+            values = self.graph_state.values | older
+            self.first_states[number] = {key: values[key] for key in keys}
         for number, attempt in underway.get("attempts", ()):
             self._attempts[self.key_of(self.graph_state.node_runs[number])] = attempt
         for number, child in underway.get("spawned", ()):

@@ -10,7 +10,9 @@ import attrs
 
 from tercet._errors import UsageError
 from tercet.graph._model.definition import Graph
+from tercet.graph._model.schema import Schema
 from tercet.graph._scheduling.graph_state import GraphState
+from tercet.graph._types import Values
 
 
 def namespace_within(outer: Sequence[str], graph: Graph, step: str) -> tuple[str, ...]:
@@ -24,6 +26,10 @@ def namespace_within(outer: Sequence[str], graph: Graph, step: str) -> tuple[str
 class Memory(Protocol):
     """The states of the subgraphs that were compiled with `checkpointer=True`, by name."""
 
+    @property
+    def keeps_states(self) -> bool:
+        """False in the run of a spawned subgraph, which has only `read_updates`."""
+
     def using(self, name: str, key: str, graph: Graph) -> contextlib.AbstractContextManager[None]:
         """For the block, the graph run with this key uses the state with this name."""
 
@@ -32,6 +38,11 @@ class Memory(Protocol):
 
     def save(self, name: str, graph_state: GraphState) -> None: ...
 
+    async def read_updates(
+        self, key: str, earlier: list[Values], outer: Schema | None
+    ) -> list[Values]:
+        """The updates that a subgraph's `Progress.earlier` stands for."""
+
 
 @attrs.frozen
 class Place:
@@ -39,7 +50,7 @@ class Place:
     key: str = ""
     #: The names of the nodes that lead to it from the outermost graph.
     names: tuple[str, ...] = ()
-    #: None if the graph is not running in a thread's own run.
+    #: None if the graph is not running in a turn, or in a spawned subgraph's run.
     memory: Memory | None = None
 
     def __reduce__(self) -> tuple[Callable[..., Place], tuple[Any, ...]]:
@@ -53,13 +64,15 @@ class Place:
         """Where a subgraph keeps its state, if it is one that does and this is in a thread."""
         if not graph.persists:
             return None
-        if self.memory is None and stored and "thread_id" in config["configurable"]:
+        if self.memory is not None and self.memory.keeps_states:
+            return self.memory
+        if stored and "thread_id" in config["configurable"]:
             raise UsageError(
                 f"Graph {graph.name!r} has checkpointer=True, but its thread cannot keep its state "
                 "here. Add it as a node, or call it from a node or a tool, and not from a plain "
                 "task, an executor, a spawned subgraph or a subgraph with checkpointer=False."
             )
-        return self.memory
+        return None
 
 
 #: For code that is not in any graph's node.

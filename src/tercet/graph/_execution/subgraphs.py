@@ -41,6 +41,8 @@ class Progress:
     graph_state: GraphState | None = None
     kept: list[Values] = attrs.Factory(list)
     inner: dict[int, Progress] = attrs.Factory(dict)
+    #: If this was read from a thread: the updates before `kept`. See `_threads/earlier_updates.py`.
+    earlier: list[Values] | None = None
     #: If it is spawned: the id of its latest child run.
     child: str | None = None
     #: The same, but only while that run is being waited for.

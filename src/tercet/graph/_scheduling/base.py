@@ -63,6 +63,10 @@ class Underway(TypedDict, total=False):
     #: For each node that must see an older state again: its node run's id, that state's keys, and
     #: the values that have changed since.
     states: list[list[Any]]
+    #: The same for `GraphRunner.first_states`.
+    first_states: list[list[Any]]
+    #: For a run's own graph: by call id, the same for each called graph that is to go on.
+    calls: dict[str, Underway]
     #: For each node run that is running a subgraph, its id and the same for that graph.
     subgraphs: list[list[Any]]
     #: For each node run that waits for a spawned subgraph, its id and that of the child run.

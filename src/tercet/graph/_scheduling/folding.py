@@ -135,7 +135,7 @@ def _outline(value: Any, seen: dict[int, object], depth: int = 0) -> str:
         return ""
     if (data := stored_form([value])) is not None:
         return codec.fingerprint(data)
-    state = object.__getstate__(value) if type(value).__module__ != "builtins" else None
+    state: Any = object.__getstate__(value) if type(value).__module__ != "builtins" else None
     attributes = [each for each in (state if type(state) is tuple else [state]) if each]
     parts: list[Any] = [pair for each in attributes for pair in each.items() if pair[0][0] != "_"]
     if isinstance(value, dict | list | tuple | set | frozenset | collections.deque):

@@ -18,7 +18,7 @@ from typing import Any, cast
 import attrs
 
 from tercet._dsl.context import WorkflowContext, current, perform
-from tercet._dsl.runtime import info, note
+from tercet._dsl.runtime import info, marked, note
 from tercet._dsl.tasks import Task
 from tercet._dsl.workflows import Workflow
 from tercet._journal.commands import RunWorkflow, digest
@@ -31,18 +31,24 @@ from tercet.graph._execution.node_context import NodeContext
 from tercet.graph._execution.subgraphs import GraphEnding, steady_ids
 from tercet.graph._model.definition import Graph
 from tercet.graph._model.sameness import same
-from tercet.graph._scheduling.base import RunOptions, restore_node_runs
+from tercet.graph._model.schema import Schema
+from tercet.graph._scheduling.base import RunOptions, Underway, restore_node_runs
 from tercet.graph._scheduling.folding import CALLED
 from tercet.graph._scheduling.graph_state import GraphState, StateChange
 from tercet.graph._threads.apply_changes import SAVED, log_in
 from tercet.graph._threads.checkpoint_stream import CheckpointStream
+from tercet.graph._threads.checkpoints import ThreadReader
+from tercet.graph._threads.earlier_updates import may_have_reference, read_updates
 from tercet.graph._threads.known_graphs import signature_of
-from tercet.graph._threads.paused_calls import underway_in
+from tercet.graph._threads.paused_calls import PauseNotes, underway_in
 from tercet.graph._threads.previews import keep_previews
+from tercet.graph._threads.snapshots import GraphView
 from tercet.graph._threads.stored_state import called_state, dump_state, load_state
 from tercet.graph._threads.subgraph_states import progress_of
 from tercet.graph._threads.thread_state import Beginning, Called, ThreadState
-from tercet.graph._types import InvalidUpdateError
+from tercet.graph._threads.turn import Turn, keeps_subgraphs
+from tercet.graph._types import InvalidUpdateError, Values
+from tercet.stores._protocol import RunRow
 
 
 @Task
@@ -54,25 +60,32 @@ _read_thread: Task[..., Any] = _read.options(name=INPUT_TASK, check_args=False)
 
 
 class TurnMemory:
-    """A loaded turn's `Memory`. Tasks use it too, from their own threads."""
+    """The `Memory` of a loaded turn or spawned subgraph. Tasks use it too, from their threads."""
 
     def __init__(
         self,
-        read: Callable[[], ThreadState],
-        continues_calls: bool,
-        stream: CheckpointStream,
-        kept: dict[str, Called],
-        answers: dict[str, list[Any]],
+        reader: ThreadReader,
+        row: RunRow,
+        base: GraphView,
+        turn: Turn,
+        stream: CheckpointStream | None,
     ) -> None:
-        """`read` gives the thread's state as it is committed now. It blocks."""
-        #: Whether an earlier turn has left calls of graphs for this one to continue.
-        self.continues_calls = continues_calls
-        self.stream = stream
-        #: By call id, the calls that were paused when the turn last restarted, as they were then.
-        self.kept = kept
+        """`base` is what the `turn` starts from. A spawned subgraph has no `stream`."""
+        self._reader, self._row, self._graph, self._key = reader, row, base.graph, base.key
+        self.stream, self.keeps_states = stream, stream is not None
         #: The turn's `answers`.
-        self.answers = answers
-        self._read = read
+        self.answers = turn.get("answers", {})
+        #: Whether an earlier turn has left calls of graphs for this one to continue.
+        self.continues_calls = False
+        #: By call id, the calls that were paused when the turn last restarted, as they were then.
+        self.kept: dict[str, tuple[Called, Underway | None]] = {}
+        if (called := base.thread_state.called) and (restart := turn.get("restart")):
+            by_key = {key: call for each in called.values() for key, call in each.items()}
+            underway = restart["underway"].get("calls", {})
+            for call_id, key in restart.get("calls", {}).items():
+                self.kept[call_id] = by_key[key], underway.get(call_id)
+        elif called:
+            self.continues_calls = keeps_subgraphs(turn)
         self._lock = threading.Lock()
         #: What has been saved since the turn was loaded, which may not be committed yet.
         self._saved: dict[str, dict[str, Any]] = {}
@@ -82,6 +95,30 @@ class TurnMemory:
         #: By name, the graph that last used a state, and the outermost node run that it was in.
         self._last_user: dict[str, tuple[Graph, str]] = {}
         self._continued: set[str] = set()
+
+    def _read(self) -> ThreadState:
+        """The thread's state as it is committed now. It blocks."""
+        return self._reader.latest(self._row)[1]
+
+    def notes(self, graph: Graph) -> bool:
+        """Whether this graph notes its changes when a node calls it."""
+        return graph.persists is None or (graph.persists and self.keeps_states)
+
+    def outermost(self, node_context: NodeContext) -> int:
+        """The id of the node run of this run's own graph that a node is, or is inside."""
+        if self.keeps_states:
+            return node_context.root
+        return int(node_context.key.removeprefix(f"{self._key}/").partition("/")[0])
+
+    async def read_updates(
+        self, key: str, earlier: list[Values], outer: Schema | None
+    ) -> list[Values]:
+        # The journal records the choice, since a replay may have read `earlier` in another form.
+        if not (info().replaying or may_have_reference(earlier)) or not marked(f"read {key}"):
+            return earlier
+        how = self._reader, self._graph, self._key, key, earlier, outer
+        updates: list[Values] = await _read_thread(lambda: read_updates(*how))
+        return updates
 
     @contextlib.contextmanager
     def using(self, name: str, key: str, graph: object) -> Iterator[None]:
@@ -171,12 +208,12 @@ class _CalledRunner(JournaledRunner):
     is_thread = True
 
     def __init__(self, root: int, key: str, count: int) -> None:
-        self._head, self._count = [CALLED, root, key], count
+        self._head, self.notes = [CALLED, root, key], count
         self.on_note: Callable[[tuple[int, ...], list[StateChange]], None] | None = None
 
     def note(self, path: tuple[int, ...], changes: list[StateChange]) -> None:
-        note([*self._head, self._count, *path, *changes])
-        self._count += 1
+        note([*self._head, self.notes, *path, *changes])
+        self.notes += 1
         if self.on_note is not None:
             self.on_note(path, changes)
 
@@ -239,7 +276,8 @@ class GraphInNode:
         with contextlib.ExitStack() as stack:
             if graph.persists:
                 stack.enter_context(self.memory.using(self._name, key, graph))
-            if kept := self.memory.kept.get(call_id):
+            kept, underway = self.memory.kept.get(call_id, (None, None))
+            if kept:
                 recorded = await keep(kept.beginning | {"input": [], "saved": None, "state": None})
             elif ready is None:
                 recorded = await _read_thread(lambda: self.beginning(key))
@@ -247,18 +285,20 @@ class GraphInNode:
                 recorded = await keep(ready | {"key": key})
             if isinstance(recorded, list):
                 return recorded
-            return await self._run_from(recorded, kept)
+            return await self._run_from(recorded, kept, underway)
 
-    async def _run_from(self, beginning: Beginning, kept: Called | None) -> GraphEnding:
+    async def _run_from(
+        self, beginning: Beginning, kept: Called | None, underway: Underway | None
+    ) -> GraphEnding:
         graph, node_context, key = self.graph, self.node_context, beginning["key"]
-        underway = None
-        node_runner = _CalledRunner(node_context.root, key, kept.count if kept else 0)
+        context, outermost = current("A graph"), self.memory.outermost(node_context)
+        node_runner = _CalledRunner(outermost, key, kept.count if kept else 0)
         node_runner.note((), [])
         how = self.run_options, self.call, node_runner
         if kept is not None:
             progress = progress_of(graph, called_state(graph, kept), key)
             assert progress.graph_state is not None
-            restore_node_runs(progress.graph_state, underway := underway_in(progress))
+            restore_node_runs(progress.graph_state, underway := underway or underway_in(progress))
             runner = GraphRunner(graph, progress.graph_state, *how, key, node_context.root)
             runner.progress = progress.inner
         elif beginning["state"]:
@@ -274,10 +314,18 @@ class GraphInNode:
                 graph, beginning["input"], *how, saved=saved, key=key, root=node_context.root
             )
         runner.place = node_context.place.within(node_context.spec.name, key)
-        node_runner.on_note = functools.partial(self.memory.stream.noted, runner)
-        keep_previews(runner, [CALLED, node_context.root, key, -1], key)
-        ending = await runner.run(underway)
-        current("A graph").shared.withdraw_notes(key)
+        if self.memory.stream is not None:
+            node_runner.on_note = functools.partial(self.memory.stream.noted, runner)
+        keep_previews(runner, [CALLED, outermost, key, -1], key)
+        machine = cast(WorkflowContext, context).machine
+        pauses, name = PauseNotes(runner, machine, kept is not None), machine.scope
+        context.shared.offer_notes(lambda shared: pauses.at_rest(shared, node_runner.notes), name)
+        try:
+            ending = await runner.run(underway)
+        finally:
+            context.shared.withdraw_notes(name)
+        # The previews of a graph that has failed are still wanted, since it may go on.
+        context.shared.withdraw_notes(key)
         if graph.persists:
             self.memory.save(self._name, runner.graph_state)
         return ending

@@ -20,9 +20,9 @@ from tercet.graph._scheduling.graph_state import StateChange
 from tercet.graph._threads.called_graphs import TurnMemory
 from tercet.graph._threads.checkpoint_stream import CheckpointStream
 from tercet.graph._threads.checkpoints import ThreadReader
-from tercet.graph._threads.paused_calls import find_paused_calls, plan_restart
+from tercet.graph._threads.paused_calls import has_long_call, plan_restart
 from tercet.graph._threads.snapshots import GraphView
-from tercet.graph._threads.stored_state import dump_called, dump_state
+from tercet.graph._threads.stored_state import dump_called, dump_kept, dump_state
 from tercet.graph._threads.subgraph_states import progress_in
 from tercet.graph._threads.thread_state import ThreadState
 from tercet.graph._threads.turn import LoadedTurn, Turn, keeps_subgraphs
@@ -42,19 +42,12 @@ def load_turn(graph: Graph, store: Store, row: RunRow, turn: Turn, call: GraphCa
     progress = progress_in(graph, base, key) if keeps_subgraphs(turn) else {}
     for number in turn.get("afresh", ()):
         progress.pop(number, None)
-    continues_calls = bool(base.called) and keeps_subgraphs(turn) and "restart" not in turn
-    called = {key: call for each in base.called.values() for key, call in each.items()}
-    kept_keys = turn["restart"].get("calls", {}) if "restart" in turn else {}
-    kept = {call_id: called[key] for call_id, key in kept_keys.items()}
-    snapshot = snapshot_if_due(graph, base, key)
+    snapshot = snapshot_if_due(graph, base, key, turn)
     root = GraphView(graph, base, "", row.group)
     stream = CheckpointStream(row, root.tree() if keeps_subgraphs(turn) else [root])
-    paused = find_paused_calls(
-        reader, root if key == root.key else attrs.evolve(root, key=key), row
-    )
-    memory = TurnMemory(
-        lambda: reader.latest(row)[1], continues_calls, stream, kept, turn.get("answers", {})
-    )
+    is_long = has_long_call(reader, row)
+    own = root if key == root.key else attrs.evolve(root, key=key)
+    memory = TurnMemory(reader, row, own, turn, stream)
     return LoadedTurn(
         turn,
         key,
@@ -66,29 +59,31 @@ def load_turn(graph: Graph, store: Store, row: RunRow, turn: Turn, call: GraphCa
         memory,
         base.checkpoint_id,
         base,
-        functools.partial(plan_restart, paused, kept.keys()),
-        bool(paused),
+        functools.partial(plan_restart, is_long, memory.kept),
+        is_long,
     )
 
 
-def snapshot_if_due(graph: Graph, base: ThreadState, key: str) -> StateChange | None:
+def snapshot_if_due(graph: Graph, base: ThreadState, key: str, turn: Turn) -> StateChange | None:
     # Measuring a large state is slow, so the journal must grow by half between measurements.
     if base.bytes_since_snapshot < max(_MIN_BYTES_BEFORE_SNAPSHOT, base.bytes_when_measured * 1.5):
         return None
+    restart = turn.get("restart")
+    source = [restart["at"], restart["start"]] if restart else None
     data, largest = (
-        dump_state(graph, base, key),
+        dump_state(graph, base, key, source),
         base.bytes_since_snapshot / _JOURNAL_TO_STATE_RATIO,
     )
     if base.kept is not None:
-        data["kept"] = base.kept
+        data["kept"] = dump_kept(None, base, source)
     if base.called:
-        if (called := _called_graphs(GraphView(graph, base, "", key))) is None:
+        if (called := _called_graphs(GraphView(graph, base, "", key), source)) is None:
             return None
         data["called"] = called
     return ["weighed"] if estimate_size(data, largest) > largest else ["snapshot", data]
 
 
-def _called_graphs(root: GraphView) -> list[list[Any]] | None:
+def _called_graphs(root: GraphView, source: list[Any] | None) -> list[list[Any]] | None:
     """The graphs that unfinished nodes have called. None if this process cannot read one."""
     views = list(root.tree())
     calls = {key: call for each in root.thread_state.called.values() for key, call in each.items()}
@@ -97,4 +92,4 @@ def _called_graphs(root: GraphView) -> list[list[Any]] | None:
     found = [view for view in views if view.key in wanted]
     if len(found) < len(wanted):
         return None
-    return [dump_called(view.graph, view.root, calls[view.key]) for view in found]
+    return [dump_called(view.graph, view.root, calls[view.key], source) for view in found]

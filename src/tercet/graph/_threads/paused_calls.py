@@ -4,82 +4,103 @@ A restart makes each unfinished node run again. So it waits for a moment at whic
 in any case: the turn is being loaded, and no node has started yet. The engine keeps the records of
 the calls that those nodes have made, and the entries of the workflows and graphs among them.
 
-A called graph's entries may be what has grown. If it has a single live node run, which has had no
-answer and no second try, its notes tell all that it has under way. It then gets a new machine,
-which goes on from those.
+A called graph's entries may be what has grown. Its machine has not been replayed at that moment, so
+it notes what it has under way whenever the run goes idle. It then gets a new machine, which goes on
+from that note and its state changes. All of this holds for a spawned subgraph's run too.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-
-import attrs
+import contextlib
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NamedTuple
 
 from tercet._dsl.context import Shared
-from tercet._engine.extension import RunDetail, calls_in, open_in
-from tercet._journal.entries import INPUT_TASK, OUTCOMES, Entry
-from tercet.graph._execution.graph_runner import GraphRunner, question_id
+from tercet._engine.extension import RunDetail
+from tercet._errors import CodecError, LimitExceeded
+from tercet._journal import codec
+from tercet._journal.codec import Json
+from tercet._journal.entries import Entry
+from tercet._machine import Machine
+from tercet.graph._execution.graph_runner import GraphRunner
 from tercet.graph._execution.journaled import scope_of
 from tercet.graph._execution.subgraphs import Progress
 from tercet.graph._scheduling.base import Underway
 from tercet.graph._scheduling.graph_state import Stage
 from tercet.graph._threads.checkpoints import ThreadReader
-from tercet.graph._threads.snapshots import GraphView
-from tercet.graph._types import UNSET
+from tercet.graph._threads.restarts import steps_to_pay_for
+from tercet.graph._types import UNSET, Values
 from tercet.stores._protocol import RunRow
 
 #: A turn with a called graph restarts as it is loaded once that replays this many entries.
 _ENTRIES_BETWEEN_RESTARTS = 24
+#: The key of a note that holds a `_Pause`.
+_PAUSED = "$paused"
+#: A pause that costs no more than this many steps is noted after any change.
+_SMALL_PAUSE = 16
 
 
-@attrs.frozen
-class PausedCall:
-    #: The key of the node run that has called the graph.
-    caller: str
-    #: The key of the graph's only live node run, or of that of its subgraph.
-    node_run: str
-    #: Whether that is at its first interrupt. Otherwise it has had none.
-    is_asking: bool
+class _Pause(NamedTuple):
+    """A called graph, as it was when its run went idle. This is stored, as a list."""
+
+    call_id: str
+    key: str
+    #: The last entry that its machine had been given, and how many notes it had made.
+    seq: int
+    notes: int
+    #: The scopes of its unfinished nodes' calls, and the stored form of its `Underway`.
+    scopes: list[str]
+    underway: Json
 
 
-def find_paused_calls(reader: ThreadReader, root: GraphView, row: RunRow) -> dict[str, PausedCall]:
-    """By key, the calls that could go on from their notes, if a restart is due. It blocks."""
+def _pauses_in(shared: Shared) -> dict[str, _Pause]:
+    """By call id, the latest that the journal had when it was loaded."""
+    notes = (note[_PAUSED] for note in shared.noted if type(note) is dict)
+    return {each[0]: _Pause(*each) for each in notes}
+
+
+class PauseNotes:
+    """Makes the notes of one called graph's pauses."""
+
+    def __init__(self, runner: GraphRunner, machine: Machine, is_resumed: bool) -> None:
+        """A graph that `is_resumed` has gone on from a pause, so it needs one to restart."""
+        self._runner, self._machine, self._is_resumed = runner, machine, is_resumed
+        self._last: _Pause | None = None
+
+    def at_rest(self, shared: Shared, notes: int) -> list[Json]:
+        """`notes` is the number of notes that the graph has made."""
+        runner, call_id, seq = self._runner, self._machine.scope, self._machine.entry.seq
+        # A graph that has done little is cheap to replay, and most never pause again.
+        if notes < _ENTRIES_BETWEEN_RESTARTS // 2 and not self._is_resumed:
+            return []
+        last = self._last = self._last or _pauses_in(shared).get(call_id)
+        if last and (
+            last.seq == seq or notes - last.notes + _SMALL_PAUSE < steps_to_pay_for(runner)
+        ):
+            return []
+        if (found := _underway_and_scopes(runner, shared, f"{call_id}/")) is not None:
+            with contextlib.suppress(CodecError, LimitExceeded):
+                underway = codec.dump(found[0], Any, shared.secrecy)
+                self._last = _Pause(call_id, runner.place.key, seq, notes, found[1], underway)
+                return [{_PAUSED: list(self._last)}]
+        return []
+
+
+def has_long_call(reader: ThreadReader, row: RunRow) -> bool:
+    """Whether a restart is due for the sake of the graphs that nodes have called. It blocks."""
     detail = RunDetail.of(row)
     if not detail.questions or detail.resting:
-        return {}
+        return False
     thread_state = reader.latest(row)[1]
     if not thread_state.called or thread_state.seq - detail.start < _ENTRIES_BETWEEN_RESTARTS:
-        return {}
-    calls = {key: call for each in thread_state.called.values() for key, call in each.items()}
+        return False
     # After a restart, a node could not continue the call that an earlier turn has left for it.
-    if any(call.run != thread_state.run for call in calls.values()):
-        return {}
-    views = attrs.evolve(root, thread_state=thread_state).tree()
-    return {
-        view.key: call
-        for view in views
-        if view.key in calls and (call := _paused_call(calls[view.key].beginning["caller"], view))
-    }
-
-
-def _paused_call(caller: str, view: GraphView, is_timed: bool = False) -> PausedCall | None:
-    node_runs = view.thread_state.graph_state.node_runs
-    if len(node_runs) != 1:
-        return None
-    (node_run,) = node_runs.values()
-    node, key = view.graph.node(node_run.node), f"{view.key}/{node_run.id}"
-    if node.subgraph is not None:
-        inner = [] if node.retry else view.inside(node_run)
-        return _paused_call(caller, inner[0], is_timed or bool(node.timeout)) if inner else None
-    if node.spec.callee is None:
-        return None
-    if node_run.question and node_run.question[0] == question_id(view.root, key, 0):
-        return PausedCall(caller, key, True)
-    return None if node_run.asked or is_timed else PausedCall(caller, key, False)
+    calls = (call for each in thread_state.called.values() for call in each.values())
+    return all(call.run == thread_state.run for call in calls)
 
 
 def plan_restart(
-    calls: Mapping[str, PausedCall],
+    is_long: bool,
     resumed: Collection[str],
     runner: GraphRunner,
     shared: Shared,
@@ -87,56 +108,48 @@ def plan_restart(
 ) -> tuple[Underway, dict[str, str], list[str], set[str]] | None:
     """What is under way, `Restart.calls`, and the last two items that a `RestartPlanner` gives.
 
-    `calls` are from `find_paused_calls`. `resumed` has the ids of the calls that went on from their
-    notes at the last restart, whose entries cannot be replayed after the next.
+    `is_long` is from `has_long_call`. `resumed` has the ids of the calls that went on from a pause
+    at the last restart, whose entries cannot be replayed after the next.
     """
-    if (underway := runner.underway()) is None:
+    if (found := _underway_and_scopes(runner, shared, "")) is None:
         return None
-    keys, scopes = {}, []
+    (underway, scopes), keys = found, {}
+    pauses = _pauses_in(shared) if is_long else {}
     for call_id, entries in workflows.items():
-        call = calls.get(key := _key_in(entries))
-        if call is not None and _has_only(call, call_id, entries):
-            keys[call_id] = key
-            scopes.append(f"{call_id}/{scope_of(call.node_run)}")
+        if (pause := pauses.get(call_id)) is not None and pause.seq == entries[-1].seq:
+            keys[call_id] = pause.key
+            scopes += pause.scopes
+            underway.setdefault("calls", {})[call_id] = codec.load(pause.underway)
         elif call_id in resumed:
             return None
-    callers = {calls[key].caller for key in keys.values()}
-    for each, its_underway in _with_underway(runner, underway):
-        values = each.graph_state.values
-        # A child that has ended is not kept.
-        if any(child in shared.children for _, child in its_underway.get("spawned", ())):
-            return None
-        answers = dict(its_underway["answers"])
-        for number, _ in (*its_underway["answers"], *its_underway.get("spawned", ())):
-            node_run = each.graph_state.node_runs[number]
-            scopes.append(scope_of(key := each.key_of(node_run)))
-            has_calls = shared.has_records(scopes[-1])
-            if has_calls and answers.get(number) and key not in callers:
-                # It may need the state that it had before its first interrupt.
-                return None
-            if node_run.state is not values and (has_calls or node_run.question is None):
-                older = {k: v for k, v in node_run.state.items() if values.get(k, UNSET) is not v}
-                its_underway.setdefault("states", []).append([number, [*node_run.state], older])
+    # A child that has ended is not kept.
+    if not shared.children.keys().isdisjoint(_children_in(underway)):
+        return None
     return underway, keys, scopes, {*keys, *resumed}
 
 
-def _key_in(entries: Sequence[Entry]) -> str:
-    """The key in the `Beginning` of a called graph. It is empty for any other workflow."""
-    first = next(iter(calls_in(entries[:1])), None)
-    if first is None or first.name != INPUT_TASK:
-        return ""
-    data = next((it.data for it in entries if it.call == first.id and it.kind in OUTCOMES), None)
-    return str(data.get("key", "")) if type(data) is dict else ""
+def _underway_and_scopes(
+    runner: GraphRunner, shared: Shared, prefix: str
+) -> tuple[Underway, list[str]] | None:
+    """With the older states that nodes must see again. Scopes in its machine have this prefix."""
+    if (underway := runner.underway()) is None:
+        return None
+    scopes = []
+    for each, its in _with_underway(runner, underway):
+        values = each.graph_state.values
+        for number, _ in (*its["answers"], *its.get("spawned", ())):
+            node_run = each.graph_state.node_runs[number]
+            scopes.append(prefix + scope_of(each.key_of(node_run)))
+            has_calls = shared.has_records(scopes[-1])
+            if node_run.state is not values and (has_calls or node_run.question is None):
+                its.setdefault("states", []).append([number, *_older(node_run.state, values)])
+            if (first := each.first_states.get(number)) is not None:
+                its.setdefault("first_states", []).append([number, *_older(first, values)])
+    return underway, scopes
 
 
-def _has_only(call: PausedCall, call_id: str, entries: Sequence[Entry]) -> bool:
-    """Whether a graph's machine waits only for that interrupt, or for that node's first task."""
-    open_calls = open_in(entries)
-    if call.is_asking:
-        return [each.kind for each in open_calls] == ["ask"]
-    scope = f"{call_id}/{scope_of(call.node_run)}"
-    own = [each for each in calls_in(entries) if each.scope == scope]
-    return len(own) == 1 and own == open_calls
+def _older(state: Values, values: Values) -> tuple[list[str], Values]:
+    return [*state], {key: it for key, it in state.items() if values.get(key, UNSET) is not it}
 
 
 def _with_underway(
@@ -147,8 +160,14 @@ def _with_underway(
         yield from _with_underway(runner.children[number], inner)
 
 
+def _children_in(underway: Underway) -> Iterator[str]:
+    yield from (child for _, child in underway.get("spawned", ()))
+    for inner in (*(it for _, it in underway["subgraphs"]), *underway.get("calls", {}).values()):
+        yield from _children_in(inner)
+
+
 def underway_in(progress: Progress) -> Underway:
-    """What the graph of a `PausedCall` has under way."""
+    """For a call that an older restart has kept with no `Underway`. It has one live node run."""
     assert progress.graph_state is not None
     (number,) = progress.graph_state.node_runs
     runs = [[number, int(Stage.RUNNING), 1, False, []]]

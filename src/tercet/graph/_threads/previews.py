@@ -30,7 +30,7 @@ def keep_previews(runner: GraphRunner, head: Sequence[Any] = (), name: str = "")
     Each of its notes starts with `head`. `name` is for `Shared.withdraw_notes`.
     """
     shared, size = current("A graph").shared, len(head)
-    own = [note[size:] for note in shared.noted if note[:size] == list(head)]
+    own = [note[size:] for note in shared.noted if type(note) is list and note[:size] == [*head]]
     runner.previews = previews_in(own)
     runner.graph_state.preview = runner.previews.get((), runner.graph_state.preview)
     shared.offer_notes(functools.partial(preview_notes, runner, prefix=head), name)
@@ -58,7 +58,7 @@ def previews_in(notes: list[Json]) -> dict[tuple[int, ...], Preview]:
     """By the path to each graph, the last of its previews among notes from `preview_notes`."""
     return {
         tuple(path): Preview(step, size, name, record)
-        for *path, (_, step, size, name, *record) in notes
+        for *path, (_, step, size, name, *record) in (each for each in notes if type(each) is list)
     }
 
 

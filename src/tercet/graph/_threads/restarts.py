@@ -55,6 +55,14 @@ _wait_for_branches: Task[[float], None] = _sleep.options(
 )
 
 
+def steps_to_pay_for(runner: GraphRunner) -> int:
+    """How many steps must come between two copies of what a graph has under way."""
+    runners = runner.tree()
+    live = sum(len(each.graph_state.node_runs) for each in runners)
+    remembered = sum(each.scheduler.remembered for each in runners)
+    return max(_STEPS_PER_LIVE_NODE_RUN * live, remembered // _REMEMBERED_PER_STEP)
+
+
 class Restarter:
     """Stands between a turn's nodes and their tasks, and restarts the turn when that is due."""
 
@@ -125,11 +133,7 @@ class Restarter:
         return self._is_worth_its_cost()
 
     def _is_worth_its_cost(self) -> bool:
-        runners = self.runner.tree()
-        live = sum(len(each.graph_state.node_runs) for each in runners)
-        remembered = sum(each.scheduler.remembered for each in runners)
-        needed = max(_STEPS_PER_LIVE_NODE_RUN * live, remembered // _REMEMBERED_PER_STEP)
-        return self._finished >= needed
+        return self._finished >= steps_to_pay_for(self.runner)
 
     async def _try_restart(self) -> None:
         """Keep nodes from executing, and restart once none is. Returns if that is not possible."""

@@ -7,12 +7,12 @@ loading it reads and replays only a few entries.
 from __future__ import annotations
 
 import functools
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, cast
 
 import attrs
 
-from tercet._dsl.context import WorkflowContext, current
+from tercet._dsl.context import Shared, WorkflowContext, current
 from tercet._dsl.options import Limit
 from tercet._dsl.runtime import info, marked, note, restart
 from tercet._journal import codec
@@ -25,10 +25,13 @@ from tercet.graph._execution.subgraphs import GraphEnding, Progress
 from tercet.graph._model.definition import Graph, Node
 from tercet.graph._scheduling.base import Underway, restore_node_runs
 from tercet.graph._scheduling.graph_state import GraphState, NodeOutcome, StateChange
+from tercet.graph._threads.called_graphs import TurnMemory
 from tercet.graph._threads.checkpoints import ThreadReader
 from tercet.graph._threads.load_turn import snapshot_if_due
+from tercet.graph._threads.paused_calls import has_long_call, plan_restart
 from tercet.graph._threads.previews import keep_previews
 from tercet.graph._threads.restarts import Restarter
+from tercet.graph._threads.snapshots import GraphView
 from tercet.graph._threads.subgraph_states import progress_of
 from tercet.graph._threads.thread_state import ThreadState
 from tercet.graph._threads.turn import Restart, Turn, note_snapshot
@@ -48,6 +51,8 @@ class LoadedChild:
     progress: Progress | None
     #: As for a `LoadedTurn`.
     snapshot: StateChange | None
+    memory: TurnMemory
+    has_long_call: bool
 
 
 class ChildReader(ThreadReader):
@@ -76,23 +81,26 @@ def load_child(
 ) -> LoadedChild:
     """`how` is the run's second argument. It blocks."""
     given, progress, snapshot = how["subgraph"], None, None
+    reader, key = ChildReader(graph, store, row), given["place"]["key"]
+    turn = Turn(restart=how["restart"]) if "restart" in how else Turn()
+    base = reader.start_of(turn)
     if "restart" in how:
-        base = ChildReader(graph, store, row).start_of(Turn(restart=how["restart"]))
-        progress = progress_of(graph, base, given["place"]["key"])
+        progress = progress_of(graph, base, key)
         progress.underway = how["restart"]["underway"]
-        snapshot = snapshot_if_due(graph, base, given["place"]["key"])
+        snapshot = snapshot_if_due(graph, base, key, turn)
     call = attrs.evolve(call, namespace=tuple(given["namespace"]))
-    return LoadedChild(given, call, progress, snapshot)
+    memory = TurnMemory(reader, row, GraphView(graph, base, "", key), turn, None)
+    return LoadedChild(given, call, progress, snapshot, memory, has_long_call(reader, row))
 
 
 class _ChildRunner(JournaledRunner):
     is_thread = True
 
-    def __init__(self, given: dict[str, Any]) -> None:
+    def __init__(self, child: LoadedChild) -> None:
         self.restarter = Restarter(self._restart)
-        self._given = given
+        self._child = child
         self._machine = cast(WorkflowContext, current("A graph")).machine
-        self._start = self._machine.entry.seq - 1
+        self._run_id, self._start = info().run_id, self._machine.entry.seq - 1
 
     def execute(
         self, node: Node, node_context: NodeContext, slots: Limit | None
@@ -104,13 +112,28 @@ class _ChildRunner(JournaledRunner):
         note([*path, *changes])
 
     async def _restart(self, underway: Underway) -> None:
-        place = Restart(
-            at=f"{info().run_id}@{self._machine.entry.seq}",
-            start=self._start,
-            step=self.restarter.runner.graph_state.step,
-            underway=underway,
-        )
-        await restart(None, {"subgraph": self._given, "restart": place}, keep_history=True)
+        await restart(None, self._restarted(self._machine.entry.seq, underway), keep_history=True)
+
+    def _restarted(self, seq: int, underway: Underway) -> dict[str, Any]:
+        """The run's second argument, for going on from this entry."""
+        step = self.restarter.runner.graph_state.step
+        place = Restart(at=f"{self._run_id}@{seq}", start=self._start, step=step, underway=underway)
+        return {"subgraph": self._child.given, "restart": place}
+
+    def restart_at_load(
+        self, shared: Shared, seq: int, workflows: Mapping[str, list[Entry]]
+    ) -> tuple[list[Any], list[str], set[str]] | None:
+        """See `Shared.restart_at_load`."""
+        restarter, is_long = self.restarter, self._child.has_long_call
+        if restarter.is_trying or not (is_long or restarter.is_overdue):
+            return None
+        plan = plan_restart(is_long, self._child.memory.kept, restarter.runner, shared, workflows)
+        if plan is None:
+            return None
+        underway, calls, scopes, without_entries = plan
+        how = self._restarted(seq, underway)
+        how["restart"]["calls"] = calls
+        return [None, how], scopes, without_entries
 
 
 async def run_child(
@@ -120,7 +143,7 @@ async def run_child(
     begun: Callable[[GraphRunner], None] | None,
 ) -> GraphEnding:
     given, progress = child.given, child.progress or Progress()
-    node_runner = _ChildRunner(given) if marked(_NOTES_CHANGES) else JournaledRunner()
+    node_runner = _ChildRunner(child) if marked(_NOTES_CHANGES) else JournaledRunner()
     if child.snapshot is not None and node_runner.is_live:
         note_snapshot(child.snapshot)
     how = given["rules"], child.call, node_runner
@@ -132,7 +155,10 @@ async def run_child(
     runner.scheduler.kept, runner.progress = progress.kept, progress.inner
     if isinstance(node_runner, _ChildRunner):
         node_runner.restarter.runner = runner
+        runner.place = attrs.evolve(runner.place, memory=child.memory)
         keep_previews(runner)
+        if not node_runner.is_live:
+            current("A graph").shared.offer_restart(node_runner.restart_at_load)
     if begun is not None:
         begun(runner)
-    return await runner.run(progress.underway)
+    return await runner.with_earlier_updates(await runner.run(progress.underway), progress, None)

@@ -5,6 +5,7 @@ The names of a snapshot's fields are part of the stored format.
 
 from __future__ import annotations
 
+from itertools import islice
 from typing import Any
 
 import attrs
@@ -26,9 +27,16 @@ from tercet.graph._types import Values
 
 #: Only an edit whose caller is still waiting needs its acknowledgement, so the oldest are left out.
 _ACKS_KEPT = 16
+#: The key of a reference that stands for a subgraph's updates. See `earlier_updates.py`.
+EARLIER = "$earlier updates"
+#: A restart's snapshot has a reference in place of more updates than this.
+MOST_KEPT = 16
 
 
-def dump_state(graph: Graph, thread_state: ThreadState, key: str) -> dict[str, Any]:
+def dump_state(
+    graph: Graph, thread_state: ThreadState, key: str, source: list[Any] | None = None
+) -> dict[str, Any]:
+    """`source` has the arguments of `ThreadReader.at` that give the state, if it is a restart's."""
     graph_state, info = thread_state.graph_state, thread_state.checkpoint_info
     subgraphs = []
     for number, notes in thread_state.inner.items():
@@ -42,8 +50,8 @@ def dump_state(graph: Graph, thread_state: ThreadState, key: str) -> dict[str, A
                 {
                     "id": number,
                     "given": [list(notes.state), changed],
-                    "kept": _needed(graph.schema, inner),
-                    "state": dump_state(subgraph.graph, inner, f"{key}/{number}"),
+                    "kept": dump_kept(graph.schema, inner, source),
+                    "state": dump_state(subgraph.graph, inner, f"{key}/{number}", source),
                 }
             )
     parts = {
@@ -62,9 +70,19 @@ def dump_state(graph: Graph, thread_state: ThreadState, key: str) -> dict[str, A
     return {"graph": graph_state.dump()} | {name: part for name, part in parts.items() if part}
 
 
-def _needed(outer: Schema, inner: ThreadState) -> list[Values]:
+def dump_kept(outer: Schema | None, inner: ThreadState, source: list[Any] | None) -> list[Values]:
+    updates = inner.kept or []
+    if source is not None:
+        needed = (it for it in updates if not outer or any(outer.folds(key, []) for key in it))
+        if any(EARLIER in each for each in updates[:2]) or [
+            *islice(needed, MOST_KEPT, MOST_KEPT + 1)
+        ]:
+            return [{EARLIER: source}]
+    return updates if outer is None else needed_by(outer, updates, inner.graph_state.values)
+
+
+def needed_by(outer: Schema, updates: list[Values], values: Values) -> list[Values]:
     """A subgraph's updates so far, without those that its parent will take a final value for."""
-    updates, values = inner.kept or [], inner.graph_state.values
     written = {key for update in updates for key in update}
     plain = {key: values[key] for key in values if key in written and not outer.folds(key, [])}
     rest = ({key: value for key, value in each.items() if key not in plain} for each in updates)
@@ -98,9 +116,11 @@ def load_state(graph: Graph, data: dict[str, Any]) -> ThreadState:
     return thread_state
 
 
-def dump_called(graph: Graph, outermost: int, called: Called) -> list[Any]:
+def dump_called(
+    graph: Graph, outermost: int, called: Called, source: list[Any] | None
+) -> list[Any]:
     """An item of a snapshot's "called"."""
-    state = dump_state(graph, called_state(graph, called), called.beginning["key"])
+    state = dump_state(graph, called_state(graph, called), called.beginning["key"], source)
     return [outermost, called.run, called.count, called.beginning | {"saved": None, "state": state}]
 
 

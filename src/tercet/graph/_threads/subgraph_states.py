@@ -72,6 +72,4 @@ def progress_in(graph: Graph, thread_state: ThreadState, key: str) -> dict[int, 
 def progress_of(graph: Graph, thread_state: ThreadState, key: str) -> Progress:
     graph_state = thread_state.graph_state.copy()
     graph_state.log = []
-    return Progress(
-        graph_state, [*(thread_state.kept or ())], progress_in(graph, thread_state, key)
-    )
+    return Progress(graph_state, [], progress_in(graph, thread_state, key), thread_state.kept or [])

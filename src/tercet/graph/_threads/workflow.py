@@ -254,8 +254,8 @@ async def run_in_task(
     # A plain task is not given its node's config, so the thread's id is only in the turn's call.
     place.memory_for(graph, (call_behind(context) or call).config, True)
     in_node, ready = None, None
-    if node_context and isinstance(place.memory, TurnMemory) and graph.persists is not False:
-        in_node = GraphInNode(graph, input, run_options, call, node_context, place.memory)
+    if node_context and isinstance(memory := place.memory, TurnMemory) and memory.notes(graph):
+        in_node = GraphInNode(graph, input, run_options, call, node_context, memory)
         ready = None if in_node.reads_thread else in_node.beginning("")
     else:
         updates = read_input(graph.schema, input, graph.schema.initial(), new_id)

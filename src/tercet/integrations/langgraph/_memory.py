@@ -49,7 +49,9 @@ async def remembering(
     node = NODE_CONTEXT.get()
     graphs = [graph, *(inner for _, inner in graph.get_subgraphs(recurse=True))]
     remembers = any(getattr(each, "checkpointer", None) is True for each in graphs)
-    if node is None or not isinstance(thread := node.place.memory, TurnMemory):
+    if node is None or not (
+        isinstance(thread := node.place.memory, TurnMemory) and thread.keeps_states
+    ):
         is_in_thread = node and node.stored and "thread_id" in node.call.config["configurable"]
         if (remembers and is_in_thread) or (node is None and graph.checkpointer is True):
             raise _would_forget(graph)
