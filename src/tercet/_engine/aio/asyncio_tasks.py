@@ -24,6 +24,7 @@ class AsyncioTasks:
         self._scopes: dict[asyncio.Task[None], CancelScope] = {}
         self._errors: list[BaseException] = []
         self._failed = Flag(loop)
+        self._no_variables = contextvars.Context()
         #: The group that `_supervise` is running in.
         self._group: Nursery | None = None
 
@@ -42,7 +43,12 @@ class AsyncioTasks:
             self._group = group
         task = self._asyncio.create_task(function(), name=name)
         self._scopes[task] = scope
-        task.add_done_callback(self._ended)
+        task.add_done_callback(self._ended, context=self._no_variables)
+
+    def ending(self, task: asyncio.Task[None]) -> None:
+        """The running task is about to return, which saves the loop from reporting that."""
+        if self._scopes.pop(task, None) is not None:
+            task.remove_done_callback(self._ended)
 
     def _ended(self, task: asyncio.Task[None]) -> None:
         del self._scopes[task]

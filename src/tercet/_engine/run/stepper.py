@@ -223,13 +223,12 @@ class Stepper:
     # Choosing the next step.
 
     def _next_step(self) -> Step | None:
-        run = self._run
+        run, outcomes = self._run, self._outcomes
         now = run.now()
         if run.deadline <= now:
             self.inbox.notice_deadline()
         deadline, scope = self.calls.next_deadline()
         step = run.channel_state.next_step(now, deadline)
-        outcomes = self._outcomes
         while outcomes and outcomes[0].call not in self.calls.open:
             outcomes.popleft()
         if outcomes and (step is None or outcomes[0].at < step.at):

@@ -13,7 +13,7 @@ from trio.lowlevel import start_thread_soon
 
 from tercet._dsl.loop import Loop
 from tercet._engine.state.meter import Meter
-from tercet.stores._protocol import Append, Batch, BatchesRejected, Refusal, Store, StoreBusy
+from tercet.stores._protocol import Append, Batch, BatchesRejected, Fence, Refusal, Store, StoreBusy
 
 Result: TypeAlias = Refusal | Exception | None
 
@@ -79,7 +79,7 @@ def _portions(batches: Sequence[Batch]) -> Iterator[Sequence[Batch]]:
         for each in batch:
             if type(each) is Append:
                 size += sum(map(len, each.entries))
-            else:
+            elif type(each) is not Fence:
                 size += len(getattr(each, "text", None) or "")
         if total and total + size > _LARGEST:
             yield batches[start:index]

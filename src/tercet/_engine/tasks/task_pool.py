@@ -51,11 +51,11 @@ class TaskPool:
         self.driver = driver
         self._spare: dict[PooledTask, None] = {}
         self._will_dismiss = False
-        self._asyncio_tasks = None
+        self.asyncio_tasks = None
         if driver.loop.backend == "asyncio":
             from tercet._engine.aio.asyncio_tasks import AsyncioTasks
 
-            self._asyncio_tasks = AsyncioTasks(driver.loop)
+            self.asyncio_tasks = AsyncioTasks(driver.loop)
 
     def start(self, task_call: Work) -> CancelScope:
         """Begin an attempt, with the caller's context variables. Gives its cancel scope."""
@@ -65,10 +65,10 @@ class TaskPool:
             pooled_task.give(task_call, name)
         else:
             pooled_task = PooledTask(self, task_call)
-            if self._asyncio_tasks is None:
+            if self.asyncio_tasks is None:
                 self.driver.loop.group.start_soon(pooled_task.run, name=name)
             else:
-                self._asyncio_tasks.start(pooled_task.run, name, pooled_task.scope)
+                self.asyncio_tasks.start(pooled_task.run, name, pooled_task.scope)
         return pooled_task.scope
 
     def add_spare(self, pooled_task: PooledTask) -> None:
@@ -135,6 +135,8 @@ class PooledTask:
             self._task_call.end(value, error, self.scope.cancelled_caught)
             # The attempt's context refers to this task, and the garbage collector is slow.
             CURRENT.set(None)
+        if self._pool.asyncio_tasks is not None:
+            self._pool.asyncio_tasks.ending(task)
 
     def _pass_on(self, value: object) -> None:
         """Report the value. The task is made spare first, since that may start the next step."""

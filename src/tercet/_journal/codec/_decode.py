@@ -39,9 +39,12 @@ class Decoder:
         if cls in _SCALARS:
             return data
         if cls is dict and len(data) == 1:
-            [(tag, payload)] = data.items()
-            if type(tag) is str and tag[:1] == "~":
-                return self._tagged(tag, payload, depth)
+            [(key, item)] = data.items()
+            if type(key) is str:
+                if key[:1] == "~":
+                    return self._tagged(key, item, depth)
+                if type(item) in _SCALARS and depth > 0:
+                    return {key: item}
         if depth <= 0:
             raise too_deep()
         if cls is dict:

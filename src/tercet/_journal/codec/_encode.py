@@ -59,6 +59,8 @@ class Encoder:
             if self.room < 0:
                 raise too_big()
             return value if value.isascii() else dump_text(value)
+        if cls is list or cls is dict:
+            return (self._list if cls is list else self._dict)(value, depth)
         if cls is int:
             if -MAX_INT <= value <= MAX_INT:
                 return value
@@ -69,13 +71,20 @@ class Encoder:
         if cls is float:
             return value if math.isfinite(value) else {"~float": repr(value)}
         try:
-            if cls is not list and cls is not dict:
-                return self._tagged(value, cls, depth)
+            return self._tagged(value, cls, depth)
+        except OverLimit as fault:
+            fault.inside.append(id(value))
+            raise
+
+    # These two deal with the commonest types of item themselves, to save a call for each.
+
+    def _list(self, value: list[Any], depth: int) -> Json:
+        items: list[Json] | None = None
+        try:
             if depth <= 0:
                 raise too_deep()
             if (
                 self.long_list is not None
-                and cls is list
                 and len(value) >= LONG_LIST
                 and type(value[0]) not in (int, float)
                 and not self.holders
@@ -84,20 +93,50 @@ class Encoder:
             self.room -= 2 * len(value)
             if self.room < 0:
                 raise too_big()
-            if cls is dict:
-                return self._dict(value, depth - 1) if value else {}
-            items: list[Json] = []
+            items = []
+            for item in value:
+                kind = type(item)
+                if kind is str and len(item) <= self.room and item.isascii():
+                    self.room -= len(item)
+                elif kind is dict:
+                    item = self._dict(item, depth - 1)
+                elif kind is not int or not -MAX_INT <= item <= MAX_INT:
+                    item = self.encode(item, depth - 1)
+                items.append(item)
+            return items
+        except Fault as fault:
+            if items is not None:
+                fault.at_key(len(items))
+            if isinstance(fault, OverLimit):
+                fault.inside.append(id(value))
+            raise
+
+    def _dict(self, value: dict[Any, Any], depth: int) -> Json:
+        try:
+            if depth <= 0:
+                raise too_deep()
+            self.room -= 2 * len(value)
+            if self.room < 0:
+                raise too_big()
+            for key in value:
+                if type(key) is not str or not (key.isascii() or not SURROGATE_PAIR.search(key)):
+                    uncrowded(value)
+                    return self._pairs(value, depth - 1)
+            if len(value) == 1 and key[:1] == "~":
+                return self._pairs(value, depth - 1)
+            marked, items = self.secrecy.marked_keys, {}
             try:
-                for item in value:
-                    # Handle the commonest types here, to save a function call for each.
-                    kind = type(item)
-                    if kind is str and len(item) <= self.room and item.isascii():
-                        self.room -= len(item)
+                for key, item in value.items():
+                    self.room -= len(key)
+                    if key in marked:
+                        item = self._marked(key, item, depth - 1)
+                    elif (kind := type(item)) is list:
+                        item = self._list(item, depth - 1)
                     elif kind is not int or not -MAX_INT <= item <= MAX_INT:
                         item = self.encode(item, depth - 1)
-                    items.append(item)
+                    items[key] = item
             except Fault as fault:
-                fault.at_key(len(items))
+                fault.at_key(key)
                 raise
             return items
         except OverLimit as fault:
@@ -124,26 +163,10 @@ class Encoder:
         self.exact += size
         self.spend(size)
 
-    def _dict(self, value: dict[Any, Any], depth: int) -> Json:
-        plain = True
-        for key in value:
-            if type(key) is not str or not (key.isascii() or not SURROGATE_PAIR.search(key)):
-                plain = False
-                uncrowded(value)
-                break
+    def _pairs(self, value: dict[Any, Any], depth: int) -> Json:
+        """A dict whose keys JSON cannot hold, or that would look like a tag."""
         marked = self.secrecy.marked_keys
         try:
-            if plain and (len(value) > 1 or key[:1] != "~"):
-                items = {}
-                for key, item in value.items():
-                    self.room -= len(key)
-                    if key in marked:
-                        items[key] = self._marked(key, item, depth)
-                    elif item is None or (type(item) is int and -MAX_INT <= item <= MAX_INT):
-                        items[key] = item
-                    else:
-                        items[key] = self.encode(item, depth)
-                return items
             pairs = []
             for key, item in value.items():
                 encode = functools.partial(self._marked, key) if key in marked else self.encode
