@@ -205,5 +205,6 @@ def fuzz(session):
 def bench(session):
     """Measure tercet and its peers for a quarter of an hour, and write docs/performance.md."""
     peers = ["langgraph", "langgraph-checkpoint-sqlite", "dbos", "litgraph", "temporalio"]
-    session.install("-e", ".[postgres,redis,server]", "pytest", "psutil", "playwright", *peers)
+    tools = ["pytest", "psutil", "playwright", "py-spy"]
+    session.install("-e", ".[postgres,redis,server]", *tools, *peers)
     session.run("python", "-m", "tests.bench", *session.posargs)

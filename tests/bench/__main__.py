@@ -31,6 +31,7 @@ SECTIONS = {
     "memory": ["memory"],
     "moving": ["moving"],
     "exploring": ["exploring"],
+    "profiles": ["profiles"],
 }
 
 

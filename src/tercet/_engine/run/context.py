@@ -172,6 +172,11 @@ class RunContext:
 
     # Adding to the journal and the stream. Only the driver does this.
 
+    def new_entry(self, kind: Kind, data: Json = None, notes: Iterable[Json] = ()) -> Entry:
+        """The next entry, about something that has happened just now and concerns no call."""
+        now, cursor = self.now(), self.stream_buffer.next_cursor
+        return Entry(self.writes.seq, kind, now, now, cursor, "", data, [], [*notes])
+
     def append(self, entry: Entry, needs_commit: bool = False) -> None:
         """Journal an entry without applying it to a machine."""
         if self._notes:

@@ -570,8 +570,7 @@ class LoadedRun:
             self._begin_restart(RestartRequested(*restart.data))
             return
         self._stop(Trigger.END)
-        now, cursor = run.now(), run.stream_buffer.next_cursor
-        self._last_entry = Entry(run.writes.seq, kind, now, now, cursor, "", data)
+        self._last_entry = run.new_entry(kind, data)
         run.append(self._last_entry, needs_commit=True)
         self._last_update = self._row_writer.ended(Status(kind.value))
         run.writes.flush()

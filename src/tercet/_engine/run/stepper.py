@@ -197,8 +197,7 @@ class Stepper:
     def _replace_emits(self, call_id: str) -> None:
         run = self._run
         if (task := self.calls.tasks.calls.get(call_id)) is not None:
-            seq, cursor, now = run.writes.seq, run.stream_buffer.next_cursor, run.now()
-            entry = Entry(seq, Kind.EMITS_REPLACED, now, now, cursor, data=[call_id, task.scope])
+            entry = run.new_entry(Kind.EMITS_REPLACED, [call_id, task.scope])
             # If a crash lost this entry, a reader that had obeyed it could not get the emits back.
             run.append(entry, needs_commit=True)
             run.writes.flush()
@@ -217,8 +216,7 @@ class Stepper:
         run, change, self._unjournaled = self._run, self._unjournaled, {}
         run.driver.timers.clear(self._journal_publication)
         if change:
-            seq, cursor, now = run.writes.seq, run.stream_buffer.next_cursor, run.now()
-            run.append(Entry(seq, Kind.PUBLISHED, now, now, cursor, notes=[{PUBLISHED: change}]))
+            run.append(run.new_entry(Kind.PUBLISHED, notes=[{PUBLISHED: change}]))
 
     # Choosing the next step.
 
@@ -334,8 +332,7 @@ class Stepper:
     def _journal_notes_at_rest(self) -> None:
         run = self._run
         if notes := [it for each in run.shared.notes_at_rest.values() for it in each(run.shared)]:
-            seq, cursor, now = run.writes.seq, run.stream_buffer.next_cursor, run.now()
-            run.append(Entry(seq, Kind.NOTED, now, now, cursor, notes=notes))
+            run.append(run.new_entry(Kind.NOTED, notes=notes))
 
     @property
     def wake_at(self) -> float:
