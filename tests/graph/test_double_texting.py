@@ -174,6 +174,27 @@ async def test_input_that_is_waiting_is_refused_when_the_input_ahead_loses_its_c
     assert log == ["slow", "re slow", "two", "re two ada"]
 
 
+async def test_a_started_turn_keeps_its_context_behind_input_that_has_lost_its_own(saver):
+    chat, is_queued = Chat(saver), threading.Event()
+    first = await chat.start("slow")
+
+    async def elsewhere():
+        await Chat(saver).start("two", context="ada")
+        is_queued.set()
+        await until(lambda: len(saver.store.runs()) == 4)
+
+    async with anyio.create_task_group() as group:
+        group.start_soon(anyio.to_thread.run_sync, lambda: anyio.run(elsewhere, backend="trio"))
+        await until(is_queued.is_set)
+        third = await chat.start("three", context="grace")
+        with pytest.raises(tercet.RunBusy, match="context were lost"):
+            await chat.say("four")
+    chat.gate.set()
+    await first.result()
+    await chat.app.ainvoke(None, THREAD, context="ada")
+    assert (await third.result())["log"][2:] == ["two", "re two ada", "three", "re three grace"]
+
+
 async def test_queued_input_runs_with_its_context_after_its_caller_has_left(saver):
     chat = Chat(saver)
     await chat.start("slow")

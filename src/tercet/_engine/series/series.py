@@ -356,6 +356,12 @@ class Series:
         """Take over a run that another call on this engine has queued, or with None give it up."""
         self._queued = row
 
+    async def describe_queued(self, row: RunRow, waits_for: str) -> None:
+        """Say in its row what a run that this call has queued is waiting for."""
+        detail = attrs.evolve(RunDetail.of(row), waits=[waits_for]).dump()
+        fence = Fence(row.id, self._worker.lease.worker, 0)
+        await self._engine._write([fence, Update(row.id, row.status, self.now(), detail)], row.id)
+
     def _free_queued(self, row: RunRow) -> None:
         self._queued, now = None, self.now()
         free = Update(row.id, Status.PENDING, now, row.detail, release=True, wake_at=now)

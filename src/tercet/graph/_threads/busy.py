@@ -4,7 +4,8 @@ A turn that has no caller and that nobody is executing is not *busy*, so new inp
 left unfinished. Input that is queued is stored at once, as a turn behind the live ones.
 
 Queued input is never dropped in that way. If it is *stranded*, because its caller's context has
-been lost, newer input is refused until a call has run it or cancelled it.
+been lost, newer input is refused until a call has run it or cancelled it. A turn that is
+queued behind it in the background keeps its place and its own context until then.
 """
 
 from __future__ import annotations
@@ -246,7 +247,8 @@ async def _wait_in_queue(thread: Thread, mine: RunRow) -> None:
         own, nearest = await series.read(read)
         if own is None or own.status in ENDED or not nearest:
             return
-        if nearest[0].owner and RunDetail.of(nearest[0]).queued:
+        detail = RunDetail.of(nearest[0])
+        if nearest[0].owner and detail.queued and not detail.waits:
             # That turn's caller looks after the turns ahead of it.
             await series.wait_for_change([own, *nearest])
         elif (live := (await thread.turns())[1]) and live[0].id != mine.id:
@@ -254,12 +256,18 @@ async def _wait_in_queue(thread: Thread, mine: RunRow) -> None:
             ahead = [status.rows[0], *(row for row in live[1:] if row.number < own.number)]
             try:
                 await _refuse_if_stranded(thread, ahead)
-            except RunBusy:
+            except RunBusy as error:
                 # Only `start` has told its caller that the input is stored.
                 if not series.is_background:
                     await thread.cancel(own, superseded=True)
-                raise
-            await _help_along(thread, status, [own, *nearest])
+                    raise
+                if not RunDetail.of(own).waits:
+                    _log.warning("Turn %r waits: %s", own.id, error)
+                    # This also has the callers behind it look for themselves.
+                    await series.describe_queued(own, "an earlier turn that has lost its context")
+                await series.wait_for_change([*ahead, own])
+            else:
+                await _help_along(thread, status, [own, *nearest])
 
 
 async def _help_along(thread: Thread, status: TreeStatus, watched: list[RunRow]) -> None:
