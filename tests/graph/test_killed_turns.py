@@ -1,21 +1,32 @@
 """Ending a turn after `kill -9` starts none of the work that the kill cut short."""
 
+import itertools
+import shutil
+
 import pytest
 
 from tests.support.processes import Script
 
 SOURCE = """
-import sys, anyio, tercet
+import os, sys, anyio, tercet
 from tercet.graph import *
 from tests.graph.support import THREAD, State, graph, until
 
 how, nesting = sys.argv[1:]
 saver = SqliteSaver("store.db")
 
+def write_and_mark(*args, write=saver.store.write, **kwargs):
+    refusals = write(*args, **kwargs)
+    mark("commit")
+    return refusals
+
+if "MARK_COMMITS" in os.environ:
+    saver.store.write = write_and_mark
+
 def all_else_waits():
     newest, *parents = saver.store.runs()
-    entries = saver.store.read(newest.id, entries=0).entries
-    has_paused = any('"wait","approval"' in text for _, text in entries)
+    pages = [saver.store.read(row.id, entries=0) for row in (newest, *parents)]
+    has_paused = any('"wait","approval"' in text for it in pages for _, text in it.entries)
     return has_paused and all(row.status == "waiting" for row in parents)
 
 @tercet.task
@@ -44,8 +55,30 @@ if nesting == "called":
     async def book(state):
         await booking.ainvoke(state)
 
+@tercet.workflow
+async def paying(x):
+    await do(f"check {x}")
+    await do(f"charge {x}")
+
+if "child" in nesting:
+    async def pay(state):
+        if state["x"] == 2:
+            mark("pay 2")
+        await (await tercet.spawn(paying, state["x"])).result()
+
+if nesting == "calling subgraph":
+    leaf = graph("> pay", pay=pay).compile(name="leaf")
+    called = StateGraph(State).add_subgraph("leaf", leaf, spawn=True).add_edge(START, "leaf")
+elif nesting == "calling child":
+    called = graph("> pay", pay=pay)
+if "calling" in nesting:
+    called = called.compile(name="called")
+
+    async def pay(state):
+        await called.ainvoke(state)
+
 builder = graph("> pay, > book", pay=pay, book=book)
-for level, kind in enumerate(nesting.replace("called", "").split()):
+for level, kind in enumerate(it for it in nesting.split() if it in ("inline", "spawn")):
     inner = builder.compile(name=f"level{level}")
     builder = StateGraph(State).add_subgraph("inner", inner, spawn=kind == "spawn")
     builder.add_edge(START, "inner")
@@ -66,11 +99,14 @@ async def main():
 
 anyio.run(main)
 """
-QUICK = [("cancel", "inline"), ("worker", "spawn"), ("input", "spawn")]
+NESTINGS = "", "inline", "spawn", "spawn spawn", "child", "calling child", "calling subgraph"
+QUICK = [("cancel", "inline"), ("worker", "spawn"), ("input", "spawn"), ("worker", "child")]
 CASES = [
     pytest.param(how, nesting, marks=() if (how, nesting) in QUICK else pytest.mark.slow)
     for how in ("cancel", "interrupt", "input", "worker")
-    for nesting in ("", "inline", "spawn", "spawn spawn")
+    for nesting in NESTINGS
+    # A turn that waits for a node's own child is busy, since a worker may yet finish that.
+    if how != "input" or nesting in NESTINGS[:4]
 ] + [pytest.param("cancel", "called", marks=pytest.mark.slow)]
 
 
@@ -81,3 +117,19 @@ def test_only_clean_up_runs_before_the_next_turn(tmp_path, how, nesting):
     before = len(app.marks)
     assert app.run(how, nesting).out == "cancelled completed"
     assert app.marks[before:] == ["release", "pay 2", "check 2", "charge 2"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("nesting", ["", "called", "spawn"])
+def test_a_second_kill_after_any_commit_neither_repeats_nor_skips_anything(tmp_path, nesting):
+    (first := tmp_path / "first").mkdir()
+    Script(first, SOURCE).crash("start", nesting, at="charge 1")
+    for commits in itertools.count(1):
+        app = Script(shutil.copytree(first, tmp_path / str(commits)), SOURCE)
+        before = len(app.marks)
+        app.crash("cancel", nesting, at="commit", nth=commits, MARK_COMMITS=1)
+        if "pay 2" in app.marks:
+            break
+        assert app.run("input", nesting).out == "cancelled completed"
+        marks = [each for each in app.marks[before:] if each != "commit"]
+        assert marks == ["release", "pay 2", "check 2", "charge 2"], commits

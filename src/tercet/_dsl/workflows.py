@@ -41,9 +41,6 @@ class WorkflowHooks:
     #: Given the store, a parent's origin, and the row and origin of a child to be spawned, returns
     #: the id of a run whose work the child is to continue, if there is one. It may block.
     find_predecessor: Callable[[Store, Origin, RunRow, Origin], str | None] | None = None
-    #: Given the store and a child's row, whether a run above it is being cancelled, and is sure to
-    #: pass that on. It may block.
-    expects_cancellation: Callable[[Store, RunRow], bool] | None = None
     #: Called when a run is sent to an executor. The function that it returns is pickled, and is
     #: called in the executor before the run is loaded.
     capture_context: Callable[[], Callable[[], object]] | None = None

@@ -91,6 +91,8 @@ class OpenCall:
     abortable: bool
     #: Set once the caller is cancelled and waits only to learn how the call ended.
     raise_cancel: Callable[[], Any] | None = None
+    #: With that, the number of the entry during which the caller was cancelled.
+    cancelled_in: int | None = None
 
 
 @attrs.define
@@ -267,7 +269,7 @@ class Machine:
             if call.abortable:
                 del self.open[call.id]
                 return Abort.SUCCEEDED
-            call.raise_cancel = raise_cancel
+            call.raise_cancel, call.cancelled_in = raise_cancel, self.entry.seq
             return Abort.FAILED
 
         entry: Entry = await wait_task_rescheduled(abort)

@@ -9,13 +9,15 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 
+import attrs
+
 from tercet._dsl.starting import StartOptions
 from tercet._engine.messaging.declarations import fitted, misspelled, of_run
 from tercet._engine.messaging.sending import Outgoing, check_posted
 from tercet._engine.run.context import RunContext
 from tercet._engine.run.events import ChildFoundEnded
 from tercet._engine.state.creation import PLACED, new_run
-from tercet._engine.state.messages import SUPERSEDED, InboxMessage
+from tercet._engine.state.messages import SUPERSEDED, InboxMessage, RunDetail
 from tercet._engine.state.run_state import not_found
 from tercet._engine.storage.succession import succeeding
 from tercet._engine.storage.watcher import Watch
@@ -147,6 +149,9 @@ class CrossRunCall:
             version=run.version.code.stamp,
             labels=run.origin.labels | (run.trace.labels_for(self._id) if run.trace else {}),
         )
+        if command.detach or run.call_records.cancelled:
+            detail = attrs.evolve(RunDetail.of(child.row), spared=True).dump()
+            child = attrs.evolve(child, row=attrs.evolve(child.row, detail=detail))
         access, operations = run.access, child.operations()
         before = run.call_records.replaced.get(self._id) or command.after
         if before is None and (find := command.target._hooks.find_predecessor) is not None:

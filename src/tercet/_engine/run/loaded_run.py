@@ -21,7 +21,7 @@ from trio.lowlevel import enable_ki_protection
 from tercet._dsl.logs import log_ended_run, log_failed_run
 from tercet._dsl.loop import Flag
 from tercet._dsl.workflows import Workflow
-from tercet._engine.run import loading, store_retry, unsaved
+from tercet._engine.run import ancestors, loading, store_retry, unsaved
 from tercet._engine.run.admission import Admission
 from tercet._engine.run.attachment import Attachment, Completion
 from tercet._engine.run.context import RunContext
@@ -59,8 +59,8 @@ _log = logging.getLogger("tercet")
 #: When a run whose caller has gone has waited for a task, the seconds that the body which called
 #: that task gets to return its result.
 _LAST_MOMENT = 0.05
-#: A child that is first loaded this many seconds after its spawn may have been left by a crash.
-_LATE_START = 1.0
+#: Seconds after which a child that was left for its ancestors' cancellation looks at them again.
+_LOOK_AGAIN = 1.0
 
 
 class LoadedRun:
@@ -247,14 +247,15 @@ class LoadedRun:
                 await self._inherit_need()
             if self._row_writer.detail.queued:
                 await loading.inherit_messages(run)
+            if self.row.parent is not None and await ancestors.may_cancel(run):
+                run.driver.soon(self._release_for_cancellation)
+                return
             loading.check_crashes(self.row)
             self._awaits_turn = True
             await self._await_turn_to_load()
             self._awaits_turn = False
             if self.lifecycle.is_stopped:
                 return
-            if self.row.parent is not None and await self._expects_cancellation():
-                run.skip_unfinished_bodies()
             start = self._row_writer.detail.start
             had_unsaved = self._unsaved is not None or self._row_writer.detail.lacks_ending
             replayed = await loading.replay(run, new, start, had_unsaved)
@@ -301,14 +302,11 @@ class LoadedRun:
         shares_caller = self.context.workflow._hooks.capture_context is not None
         self.attendance.load(await self._owner.inherited_need(self.row) if shares_caller else None)
 
-    async def _expects_cancellation(self) -> bool:
-        """Whether a child that was left with work to do has a cancellation on its way to it."""
-        row, access = self.row, self.context.access
-        expects = self.context.workflow._hooks.expects_cancellation
-        is_fresh = row.epoch <= 1 and access.clock() - row.created < _LATE_START
-        if expects is None or is_fresh or row.status is Status.WAITING:
-            return False
-        return await access.read(expects, access.store, row)
+    def _release_for_cancellation(self) -> None:
+        if self.lifecycle.accepts(Trigger.RELEASE):
+            update = self._row_writer.postponed(self.context.access.clock() + _LOOK_AGAIN)
+            # Only a message that is yet to come, as the cancellation is, may wake it sooner.
+            self._drain(Trigger.RELEASE, evolve(update, seen=self.row.mail))
 
     async def _await_turn_to_load(self) -> None:
         run = self.context

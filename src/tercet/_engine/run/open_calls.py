@@ -250,7 +250,7 @@ class OpenCalls:
             call.caller.time() if call.caller else self.machines[owner_of(call_id)].machine.entry.at
         )
         if (task := self.tasks.calls.get(call_id)) is not None:
-            self.tasks.cancel(task, at)
+            self.tasks.cancel(task, at, self._cancelled_in(call_id, call) if task.resumed else None)
         elif call_id in self._cross_run_calls:
             self._cross_run_calls[call_id].cancel()
         elif (context := self.machines.get(call_id)) is not None:
@@ -265,6 +265,14 @@ class OpenCalls:
             self._recorder.record(Kind.WITHDRAWN, call_id, at=at)
         else:
             self._forget(call_id)
+
+    def _cancelled_in(self, call_id: str, call: Open) -> int | None:
+        """The entry that cancelled the caller, unless that is a body which has cancelled itself."""
+        if call.caller is None:
+            made = self.machines[owner_of(call_id)].machine.open.get(call_id)
+            return made.cancelled_in if made else None
+        body = self.tasks.calls.get(call.caller.task_id)
+        return body.rerun.cancelled_in if body and body.rerun else None
 
     def close(self, entry: Entry) -> None:
         """A call has got its outcome."""

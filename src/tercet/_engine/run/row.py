@@ -55,7 +55,10 @@ class RowWriter:
         old = self.detail
         self._was_childless = is_new or old.childless
         self.detail = old.lasting(
-            first_seq if old.start else 0, channels=old.channels, needs_caller=old.needs_caller
+            first_seq if old.start else 0,
+            channels=old.channels,
+            needs_caller=old.needs_caller,
+            cancelled=old.cancelled,
         )
 
     def restarted(self, start: int) -> None:
@@ -98,6 +101,7 @@ class RowWriter:
             and not (
                 self._stepper.calls.questions or run.channel_state.closed or run.shared.declared
             )
+            and not run.call_records.cancelled
         )
 
     def describe(self, status: Status) -> None:
@@ -111,7 +115,7 @@ class RowWriter:
             run.channel_state.closed,
             run.shared.declared,
         )
-        self._is_plain = not (idle or questions or closed or declared)
+        self._is_plain = not (idle or questions or closed or declared or run.call_records.cancelled)
         old = self.detail
         needs_caller, attended = run.attendance.needs_caller, run.attendance.attended
         if attended:
@@ -135,6 +139,7 @@ class RowWriter:
                 attended=attended,
                 resting=resting,
                 childless=childless,
+                cancelled=run.call_records.cancelled,
             )
             # Others act on new questions and channels, so those are written at once in any mode.
             if questions.keys() - (old.questions or {}).keys() or detail.channels != old.channels:
@@ -221,7 +226,7 @@ class RowWriter:
         return attrs.evolve(self._freeing(Status.PENDING, detail, wake_at), seen=seen)
 
     def postponed(self, wake_at: float) -> Update:
-        """For a run whose `delay` is not over."""
+        """For a run whose `delay` is not over, or that waits for its ancestors."""
         return self._freeing(Status.PENDING, self.detail, wake_at)
 
     def _unattended(self) -> RunDetail:

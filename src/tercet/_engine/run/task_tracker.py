@@ -146,12 +146,24 @@ class TaskTracker:
         """The names of the tasks that are between two attempts."""
         return [task.name for _, _, task in self._retries if task.id in self.calls]
 
-    def cancel(self, task: TaskCall, at: float) -> None:
+    def cancel(self, task: TaskCall, at: float, cancelled_in: int | None) -> None:
+        """`cancelled_in` is the entry that cancelled a resumed call, if that is known."""
+        if cancelled_in is not None and (calls := self._calls_to_cancel(task, cancelled_in)):
+            task.run_to_clean_up(cancelled_in, calls)
         if task.is_waiting:
             lag = self._run.now() - at
             task.mark_active(lag if lag > SLACK else None, at_least=SLACK)
             self.callers[task] = None
         task.cancel()
+
+    def _calls_to_cancel(self, task: TaskCall, seq: int) -> set[str]:
+        """The calls that a cancelled body was in, if it is to run again so that it can clean up."""
+        run = self._run
+        can_run = task in self.busy and run.attendance.may_start_tasks
+        if task.has_begun or not can_run or task.task.at_most_once or run.skips_unfinished_bodies:
+            return set()
+        made = run.call_records.scopes.get(task.scope, {})
+        return {call_id for call_id, record in made.items() if record.was_open_in(seq)}
 
     def remove(self, call_id: str) -> TaskCall:
         task = self.calls.pop(call_id)

@@ -64,11 +64,19 @@ class CallRecord:
     obstacle: tuple[Call, int] | None = None
     #: Whether it is from before a restart, and the new journal has no `CALLED` entry for it yet.
     is_kept: bool = False
+    #: If the body has cancelled the call: the numbers of the entries that made and withdrew it.
+    withdrawn: tuple[int, int] | None = None
 
     @property
     def seq(self) -> int:
         """The entry that made the call, or that started a workflow which is to be continued."""
         return self.called.seq if self.called else self.entries[0].seq if self.entries else -1
+
+    def was_open_in(self, seq: int) -> bool:
+        """Whether a task's body was in this call when that entry was applied."""
+        if self.called is None:
+            return self.withdrawn is not None and self.withdrawn[0] < seq < self.withdrawn[1]
+        return self.called.seq < seq < (self.outcome.seq if self.outcome else math.inf)
 
 
 class CallRecords:
@@ -234,6 +242,8 @@ class CallRecords:
             return
         if (record := self.find(call)) is None:
             return
+        if entry.kind is Kind.WITHDRAWN:
+            record.withdrawn = record.seq, entry.seq
         if entry.kind is not Kind.WITHDRAWN:
             record.outcome = entry
             if succeeded:

@@ -122,6 +122,11 @@ class RunDetail:
     childless: bool = False
     #: Whether the run was created behind a live run of its series, and has never been loaded.
     queued: bool = False
+    #: Whether the run has journaled a request to cancel it.
+    cancelled: bool = False
+    #: Whether it is a child that its parent's cancellation is not meant for: one that is detached,
+    #: or was spawned to clean up.
+    spared: bool = False
     #: When the run's code began. A run of tercet 0.1 does not say.
     started: float | None = None
     #: When its `delay` is over, and its deadline.
@@ -138,6 +143,7 @@ class RunDetail:
             not_before=self.not_before,
             deadline=self.deadline,
             time_allowed=self.time_allowed,
+            spared=self.spared,
             **fields,
         )
 

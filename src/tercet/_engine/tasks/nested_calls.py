@@ -219,7 +219,10 @@ class TaskContext:
         call_id, record = matcher.claim(command, task is self.root, reference, self._step())
         if matcher.left_to_claim < left:
             self._note_progress()
+        rerun = self.task_call.rerun
         try:
+            if rerun is not None and record is None:
+                await rerun.before_new_call(call_id)
             # A call that failed or was cancelled has an empty record, and may be made again.
             # A question that differs from the recorded one is simply asked.
             is_new = owner.call_records.find(call_id) is None
@@ -232,6 +235,8 @@ class TaskContext:
         if record is not None and record.outcome is not None:
             entry = record.outcome
             await self._order.take(entry.seq)
+            if rerun is not None:
+                rerun.reached(call_id)
         else:
             entry = await self._wait(call_id, command, task, str(reference or ""))
             if entry.kind is Kind.WITHDRAWN:
@@ -252,8 +257,13 @@ class TaskContext:
         self.task_call.add_caller(waiter)
         is_task = isinstance(command, RunTask)
         self._in_tasks += is_task
-        (self._emits or owner).post(BeginCall(call_id, command, waiter))
         try:
+            try:
+                if self.task_call.rerun is not None:
+                    await self.task_call.rerun.before_opening(call_id)
+            finally:
+                # A call that is opened and withdrawn at once starts nothing but its own clean-up.
+                (self._emits or owner).post(BeginCall(call_id, command, waiter))
             await waiter.event.wait()
         except loop.cancelled:
             if not (owner.lifecycle.is_stopped or loop.group.cancel_scope.cancel_called):

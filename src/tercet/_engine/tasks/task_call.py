@@ -20,6 +20,7 @@ from tercet._dsl.logs import log_failed_attempt
 from tercet._dsl.options import Limit
 from tercet._dsl.primitives import CancelScope
 from tercet._engine.aio.idle_probe import IdleProbe, LoopTask
+from tercet._engine.tasks.cleanup_rerun import CleanupRerun
 from tercet._engine.tasks.detached import LateOutcome
 from tercet._engine.tasks.events import MarkRunning, MarkStarted, RetryTask, WithdrawCall
 from tercet._engine.tasks.limiter import Limiter
@@ -94,6 +95,15 @@ class TaskCall(TaskState):
         """The call is between two attempts, so none was cut short."""
         self.resumed = False
         self.end_doubt()
+
+    @property
+    def has_begun(self) -> bool:
+        return self._pooled_task is not None
+
+    def run_to_clean_up(self, cancelled_in: int, calls: set[str]) -> None:
+        """Hold back the cancellation that follows, until the body is in these calls again."""
+        self.rerun = CleanupRerun(self.access.driver, self.end_doubt, cancelled_in, calls)
+        self.is_in_doubt = True
 
     def cancel(self) -> None:
         if self._cancelled:
@@ -214,7 +224,7 @@ class TaskCall(TaskState):
         task, owner = self.task, self.owner
         library = self.access.loop.library
         args, kwargs = self._command.unpack()
-        if task.limit is not None and not self.is_cancel_due:
+        if task.limit is not None and (self.rerun or not self.is_cancel_due):
             with library.CancelScope() as self._limit_wait:
                 await self._wait_for_limits(
                     keys_of(task.limit, task._signature.check(args, kwargs))
@@ -232,6 +242,8 @@ class TaskCall(TaskState):
             await committed.wait()
         if self._cancelled or self._stopped:
             await library.lowlevel.checkpoint()
+        if self.rerun is not None:
+            self.rerun.begin()
         if self.access.meter is not None:
             self._began = time.monotonic()
         if self._runner.gates is not None:

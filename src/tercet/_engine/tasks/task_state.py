@@ -21,6 +21,7 @@ from tercet._dsl.primitives import CancelScope, Semaphore
 from tercet._dsl.tasks import Task
 from tercet._engine.state.published import merged
 from tercet._engine.storage.access import StoreAccess
+from tercet._engine.tasks.cleanup_rerun import CleanupRerun
 from tercet._engine.tasks.events import Caller
 from tercet._engine.tasks.limiter import Limiter
 from tercet._engine.tasks.owner import AttemptOwner, Tracker
@@ -48,6 +49,8 @@ class TaskState:
     is_waiting = False
     #: Whether the call was cancelled while it was in doubt, which has yet to take effect.
     is_cancel_due = False
+    #: Set if the call was cancelled before a crash, and its body runs again only to clean up.
+    rerun: CleanupRerun | None = None
     #: Set while the body is in a thread or on an executor.
     detach: Detach | None = None
     #: Once the body is detached: what it has published since, to be journaled with its outcome.
@@ -83,7 +86,7 @@ class TaskState:
         #: Whether this attempt may have been under way before, in another process.
         self.resumed = resumed
         #: Whether that attempt may have committed a transaction. The caller must be told if it did,
-        #: so the call is not cancelled until this attempt has found out.
+        #: so the call is not cancelled until this attempt has found out. A `rerun` sets it too.
         self.is_in_doubt = resumed and self.is_transaction
         self._tracker = tracker
         self._threads = threads

@@ -42,7 +42,7 @@ from tercet.graph._threads.known_graphs import remember
 from tercet.graph._threads.load_turn import load_turn
 from tercet.graph._threads.naming import former_names, homes_of
 from tercet.graph._threads.recovery import RecoverContext, recovered_call
-from tercet.graph._threads.resume_child import expects_cancellation, find_predecessor
+from tercet.graph._threads.resume_child import find_predecessor
 from tercet.graph._threads.spawned import LoadedChild, load_child, run_child
 from tercet.graph._threads.stored import THREAD
 from tercet.graph._threads.turn import CONTROL, LoadedTurn, run_turn
@@ -177,7 +177,6 @@ def graph_workflow(
     workflow._hooks = WorkflowHooks(
         prepare,
         find_predecessor,
-        expects_cancellation,
         _capture_call,
         workflow._former_names,
         frozenset({CONTROL}),
