@@ -59,6 +59,16 @@ async def test_queued_turns_are_stored_at_once_and_run_in_order_with_their_own_c
     assert [(await turn.result())["log"] for turn in turns] == [expected[:n] for n in (2, 4, 6)]
 
 
+async def test_an_answer_to_a_busy_thread_with_no_question_is_refused_whole(saver):
+    chat = Chat(saver)
+    turn = await chat.start("slow")
+    await until(lambda: chat.started)
+    with pytest.raises(tercet.RunBusy, match="this answer was not stored"):
+        await chat.app.ainvoke(Command(resume="yes", update={"log": ["late"]}), THREAD)
+    chat.gate.set()
+    assert (await turn.result())["log"] == ["slow", "re slow"]
+
+
 @pytest.mark.parametrize("is_paused_already", [False, True])
 async def test_queued_input_waits_behind_a_question(saver, is_paused_already):
     chat = Chat(saver)

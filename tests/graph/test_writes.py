@@ -475,6 +475,29 @@ def captures(old, new):
             tags.append(1)
 
 
+def subtracts(old, new):
+    for stock in old:
+        stock -= 1
+
+
+@dataclasses.dataclass
+class Stock:
+    count: int
+
+    def __isub__(self, sold):
+        self.count -= sold
+        return self
+
+
+@dataclasses.dataclass
+class Basket:
+    """Its fields are named like the methods of containers."""
+
+    items: list
+    update: list
+    copy: list
+
+
 @pytest.mark.parametrize(
     ("item", "reducer"),
     [
@@ -491,9 +514,36 @@ def captures(old, new):
         ({"tags": []}, lambda old, new: old.pop().update(tags=1)),
         ({"tags": []}, lambda old, new: dict(*old).get("tags").append(1)),
         (([],), lambda old, new: old[0][0].append(1)),
+        (Note(tags=[]), lambda old, new: [v.append(1) for n in old for k, v in n if k == "tags"]),
+        (Stock(1), subtracts),
+        (Basket([], [], []), lambda old, new: old[0].items.extend(new)),
+        (Basket([], [], []), lambda old, new: old[0].update.extend(new)),
+        (Basket([], [], []), lambda old, new: old[0].copy.extend(new)),
     ],
 )
 def test_no_way_of_editing_an_item_reaches_the_original(item, reducer):
     before = repr(item)
     call_reducer(reducer, [item], [1])
     assert repr(item) == before
+
+
+def test_nor_does_a_loop_over_the_fields_of_a_model():
+    note = Note(tags=[])
+    call_reducer(lambda old, new: [v.append(new) for k, v in old if k == "tags"], note, 1)
+    assert note.tags == []
+
+
+def test_a_reducer_that_extends_a_field_named_items_loses_and_repeats_nothing(saver):
+    def add(cart, more):
+        cart.items.extend(more.items)
+        return cart
+
+    class Shop(pydantic.BaseModel):
+        cart: Annotated[Basket, add] = pydantic.Field(default_factory=lambda: Basket([], [], []))
+
+    goods = [f"a kettle with a spare lid, number {number}" for number in range(6)]
+    app = graph("> buy", Shop, buy=lambda state: {}).compile(saver)
+    for each in goods:
+        result = app.invoke({"cart": Basket([each], [], [])}, THREAD)
+    reader = graph("> buy", Shop, buy=lambda state: {}).compile(saver)
+    assert result["cart"].items == reader.get_state(THREAD).values["cart"].items == goods

@@ -269,7 +269,8 @@ class CompiledGraph(ThreadMethods, Introspection, RunnableMethods, Generic[S, C,
             version: With `"v2"`, return a `GraphOutput`. Each chunk is then a `StreamPart`.
 
         Raises:
-            RunBusy: The thread is busy, and `on_busy` is `"reject"`.
+            RunBusy: The thread is busy, and `on_busy` is `"reject"` or the input is an answer
+                that no interrupt waits for.
             RunCancelled: The turn was cancelled, such as by another call's `on_busy`.
             GraphDrained: `control` stopped the graph before its end.
             InvalidUpdateError: The input or a node's update cannot be applied to the state.

@@ -28,8 +28,12 @@ _WHOLE_METHODS = frozenset({"add", "append", "copy", "extend", "insert", "union"
 _ITEM_BUILTINS = frozenset({"all", "any", "enumerate", "range", "reversed", "sorted", "zip"})
 _ITEM_METHODS = frozenset({"get", "items", "keys", "pop", "values"})
 _ITEM_INSTRUCTIONS = ("SUBSCR", "ITER", "UNPACK")
+_OPERATORS = "add and floordiv lshift matmul mod mul or pow rshift sub truediv xor"
 #: An object with none of these can be changed only through its attributes.
-_CONTAINER_LIKE = {*_WHOLE_METHODS, *_ITEM_METHODS, "__getitem__", "__iadd__", "__ior__"} - {"copy"}
+_CONTAINER_LIKE = frozenset(
+    {*_WHOLE_METHODS, *_ITEM_METHODS, "__delitem__", "__getitem__", "__setitem__"}
+    | {f"__i{name}__" for name in _OPERATORS.split()}
+) - {"copy"}
 
 
 @attrs.frozen
@@ -37,8 +41,14 @@ class _Usage:
     """What a function's code names, and whether it gets hold of any item of a container."""
 
     globals: frozenset[str]
+    #: The attributes that it reads: those that are named like a container's methods, and the rest.
+    methods: frozenset[str]
     attributes: frozenset[str]
     takes_items: bool
+    #: Whether it may take an item's own values by iterating over that item.
+    iterates_items: bool
+    #: The places of the arguments that it iterates over.
+    loops_over: frozenset[int]
 
 
 def is_pure(function: Any) -> bool:
@@ -62,13 +72,22 @@ def shallow_copies_suffice(reducer: Callable[..., Any], *arguments: Any) -> bool
             reached += argument
             reached += argument.values() if isinstance(argument, dict) else ()
     kinds = set(map(type, reached)) - ATOMS
-    # `dict(model)` holds a pydantic model's own values.
-    ways_in = _CONTAINER_LIKE | ({"__iter__"} if "dict" in usage.globals else set())
-    if any(hasattr(kind, name) for kind in kinds for name in ways_in):
+    if any(hasattr(kind, name) for kind in kinds for name in _CONTAINER_LIKE):
         return False
+    if any(map(callable, reached)):
+        return False
+    # Iterating over a pydantic model gives its own values.
+    looped = {type(arguments[place]) for place in usage.loops_over}
+    iterated = kinds if usage.iterates_items else looped & kinds
+    if any(hasattr(kind, "__iter__") for kind in iterated):
+        return False
+    # An object may have a field that is named like a container's method, such as `items`.
+    names = {*usage.attributes, *(usage.methods if kinds else ())}
+    if all(callable(getattr(kind, "copy", None)) for kind in kinds):
+        names.discard("copy")
     return all(
         ATOMS.issuperset(map(type, map(getattr, reached, repeat(name), repeat(None))))
-        for name in usage.attributes
+        for name in names
     )
 
 
@@ -79,8 +98,10 @@ def _usage(code: CodeType) -> _Usage | None:
         return None
     names: set[str] = set()
     attributes: set[str] = set()
-    takes_items = False
-    for step in _instructions(code):
+    takes_items = iterates_items = False
+    parameters, loops_over = code.co_varnames[:2], set()
+    steps = list(_instructions(code))
+    for before, step in zip([steps[0], *steps], steps, strict=False):
         if step.opname == "LOAD_GLOBAL":
             names.add(step.argval)
         elif step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
@@ -89,10 +110,21 @@ def _usage(code: CodeType) -> _Usage | None:
             return None
         elif step.argrepr == "[]" or any(word in step.opname for word in _ITEM_INSTRUCTIONS):
             takes_items = True
-    attributes -= _WHOLE_METHODS
-    takes_items = takes_items or bool(attributes or names & _ITEM_BUILTINS)
-    # No item has a method of a container, so only the other names can lead inside an item.
-    return _Usage(frozenset(names), frozenset(attributes - _ITEM_METHODS), takes_items)
+        if step.opname == "GET_ITER":
+            if before.argval in parameters:
+                loops_over.add(parameters.index(before.argval))
+            elif not (before.opname.startswith("CALL") or before.argrepr == "+"):
+                iterates_items = True
+    methods = attributes & (_WHOLE_METHODS | _ITEM_METHODS)
+    takes_items = takes_items or bool(attributes - _WHOLE_METHODS or names & _ITEM_BUILTINS)
+    return _Usage(
+        frozenset(names),
+        frozenset(methods),
+        frozenset(attributes - methods),
+        takes_items,
+        iterates_items or "dict" in names,
+        frozenset(loops_over),
+    )
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:

@@ -8,7 +8,7 @@ import warnings
 from typing import Any
 
 from tercet._engine.extension import RunQuestion, TreeStatus
-from tercet._errors import UnknownName, UsageError
+from tercet._errors import RunBusy, UnknownName, UsageError
 from tercet.graph._execution.graph_runner import BREAKPOINT, INTERRUPT_ID, root_of
 from tercet.graph._types import UNSET, Interrupt
 
@@ -62,6 +62,14 @@ def match_answers(resume: Any, open: dict[str, RunQuestion]) -> dict[RunQuestion
             f"Command(resume={{id: answer}}). Open: {listing}."
         )
     return dict.fromkeys(open.values(), resume)
+
+
+def nothing_to_answer(thread_id: str, run_id: str) -> RunBusy:
+    return RunBusy(
+        f"Thread {thread_id!r} is busy with run {run_id!r} and has no open interrupt, so this "
+        "answer was not stored. Another call may have answered first. Pass None as the input to "
+        "wait for the run's next interrupt or its end."
+    )
 
 
 def warn_unused(thread_id: str) -> None:

@@ -26,6 +26,7 @@ from tercet.graph._threads.interrupts import (
     interrupts_of,
     is_breakpoint,
     match_answers,
+    nothing_to_answer,
     warn_unused,
 )
 from tercet.graph._threads.last_state import last_state
@@ -215,6 +216,12 @@ class ThreadCall:
         else:
             answers = match_answers(command.resume, by_interrupt_id(status))
             if command.resume is not UNSET and not answers:
+                later, is_busy = await busy.read_status(thread, head)
+                if later.questions or later.rows[0].status in ENDED:
+                    return None
+                if is_busy:
+                    raise nothing_to_answer(thread.id, head.id)
+                status = later
                 warn_unused(thread.id)
         request = Request(rules=self._run_options, again=command.resume is UNSET)
         if outcome:
