@@ -100,7 +100,9 @@ def _usage(code: CodeType) -> _Usage | None:
     attributes: set[str] = set()
     takes_items = iterates_items = False
     parameters, loops_over = code.co_varnames[:2], set()
-    steps = list(_instructions(code))
+    # From Python 3.15 on, these come between a comprehension's iterable and its `GET_ITER`.
+    setting_up = ("SWAP", "LOAD_FAST_AND_CLEAR", "BUILD_LIST", "BUILD_SET", "BUILD_MAP")
+    steps = [step for step in _instructions(code) if step.opname not in setting_up]
     for before, step in zip([steps[0], *steps], steps, strict=False):
         if step.opname == "LOAD_GLOBAL":
             names.add(step.argval)
@@ -111,8 +113,10 @@ def _usage(code: CodeType) -> _Usage | None:
         elif step.argrepr == "[]" or any(word in step.opname for word in _ITEM_INSTRUCTIONS):
             takes_items = True
         if step.opname == "GET_ITER":
-            if before.argval in parameters:
-                loops_over.add(parameters.index(before.argval))
+            # One instruction may load two variables.
+            name = before.argrepr.rpartition(", ")[2]
+            if name in parameters:
+                loops_over.add(parameters.index(name))
             elif not (before.opname.startswith("CALL") or before.argrepr == "+"):
                 iterates_items = True
     methods = attributes & (_WHOLE_METHODS | _ITEM_METHODS)
