@@ -1,3 +1,5 @@
+import gc
+
 import trio
 import trio.testing
 
@@ -59,3 +61,17 @@ async def test_a_change_outside_the_driver_is_seen_on_recheck(driver, log):
         assert log == ["changed"]
         driver.recheck()
     assert log == ["changed", "seen"]
+
+
+@driving
+async def test_a_large_pass_raises_only_pythons_own_threshold_and_only_while_it_lasts(driver, log):
+    before = gc.get_threshold()
+    try:
+        for threshold, in_pass in [(700, 2000), (50, 50), (0, 0)]:
+            gc.set_threshold(threshold)
+            for _ in range(10):
+                driver.soon(lambda: log.append(gc.get_threshold()[0]))
+            await driver.until(lambda: driver.is_quiet)
+            assert (log.pop(), gc.get_threshold()[0]) == (in_pass, threshold)
+    finally:
+        gc.set_threshold(*before)

@@ -10,8 +10,10 @@ the driver's next pass itself, under the same conditions.
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from trio.lowlevel import enable_ki_protection
@@ -24,6 +26,22 @@ T = TypeVar("T")
 
 #: A pass with more callbacks than this is likely to take several steps of workflow code.
 _FEW_CALLBACKS = 3
+#: The garbage collector's first threshold before Python 3.13, and from then on.
+_OLD_THRESHOLD, _NEW_THRESHOLD = 700, 2000
+
+
+@contextlib.contextmanager
+def _fewer_collections() -> Iterator[None]:
+    """A pass of many runs makes little garbage. An application's own threshold is left alone."""
+    if gc.get_threshold()[0] != _OLD_THRESHOLD:
+        yield
+        return
+    gc.set_threshold(_NEW_THRESHOLD)
+    try:
+        yield
+    finally:
+        if gc.get_threshold()[0] == _NEW_THRESHOLD:
+            gc.set_threshold(_OLD_THRESHOLD)
 
 
 class Driver:
@@ -112,7 +130,7 @@ class Driver:
         self._in_pass = True
         ready, self._ready = self._ready, {}
         if len(ready) > _FEW_CALLBACKS:
-            with redirect.kept_on():
+            with redirect.kept_on(), _fewer_collections():
                 for callback in ready:
                     callback()
         else:
