@@ -348,6 +348,10 @@ class LoadedRun:
         if inbox.cancellation and was_at_work and run.restarts_in_place:
             # Whoever has cancelled this turn or subgraph, a task that was cut short stays so.
             run.skip_unfinished_bodies(unless_waiting=True)
+        detail = self._row_writer.detail
+        is_cancelled = inbox.cancellation or run.call_records.cancelled
+        if is_cancelled and detail.needs_caller == "left" and detail.contextless:
+            self.attendance.load(None)
         if run.call_records.has_spawned:
             run.involve_other_runs()
         self._begin(replayed.first)

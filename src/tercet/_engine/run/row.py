@@ -157,6 +157,7 @@ class RowWriter:
 
     def describe_again(self) -> None:
         """Who is attending the run has changed. Others act on that, so it is written at once."""
+        self._note_leaver()
         self.describe(self._wanted.status)
         self._run.writes.flush()
 
@@ -229,7 +230,12 @@ class RowWriter:
         """For a run whose `delay` is not over, or that waits for its ancestors."""
         return self._freeing(Status.PENDING, self.detail, wake_at)
 
+    def _note_leaver(self) -> None:
+        if (attachment := self._run.attendance.attachment) is not None and attachment.has_left:
+            self.detail = attrs.evolve(self.detail, contextless=not attachment.is_private)
+
     def _unattended(self) -> RunDetail:
+        self._note_leaver()
         needs_caller = self._run.attendance.needs_caller
         return attrs.evolve(self.detail, needs_caller=needs_caller, attended=None)
 

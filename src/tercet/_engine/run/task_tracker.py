@@ -11,36 +11,15 @@ from collections.abc import Iterator
 from tercet._dsl.context import CURRENT
 from tercet._engine.aio.idle_probe import IdleProbe
 from tercet._engine.run.context import RunContext
-from tercet._engine.state.call_records import CallRecords
 from tercet._engine.state.messages import due_since
+from tercet._engine.state.waiting_bodies import lack_of_context, may_clean_up, only_waits
 from tercet._engine.tasks.events import HoldRun
 from tercet._engine.tasks.limiter import LimitWaits
 from tercet._engine.tasks.task_call import TaskCall
 from tercet._engine.tasks.task_state import SLACK
-from tercet._errors import RunHeld
 from tercet._journal.commands import RunTask
-from tercet._journal.entries import OUTCOMES, Call, Entry, Kind, is_machine_call
+from tercet._journal.entries import Entry, Kind, is_machine_call
 from tercet.stores import Status
-
-
-def _calls_code(called: Entry) -> bool:
-    return called.calls[0].kind in ("task", "workflow")
-
-
-def _only_waits(records: CallRecords, scope: str) -> bool:
-    """Whether a body has calls open, and none of them leads to a task that was at work."""
-    made = records.scopes.get(scope, {}).values()
-    calls = [each.called.calls[0] for each in made if each.called and not each.outcome]
-    return bool(calls) and not any(_was_at_work(records, call) for call in calls)
-
-
-def _was_at_work(records: CallRecords, call: Call) -> bool:
-    if call.kind != "workflow":
-        return call.kind == "task" and not _only_waits(records, call.scope or call.id)
-    entries = record.entries if (record := records.find(call.id)) else []
-    ended = {entry.call for entry in entries if entry.kind in OUTCOMES}
-    calls = (each for entry in entries for each in entry.calls if each.id not in ended)
-    return not entries or any(_was_at_work(records, each) for each in calls)
 
 
 def _scopes_above(call_id: str) -> list[str]:
@@ -88,17 +67,14 @@ class TaskTracker:
         records = run.call_records.scopes.get(task.scope, {}).values()
         was_waiting = any(each.called and not each.outcome for each in records)
         if was_waiting and run.resumes_waiting_bodies:
-            was_waiting = _only_waits(run.call_records, task.scope)
+            was_waiting = only_waits(run.call_records, task.scope)
         elif was_waiting and run.skips_unfinished_bodies:
-            # Running it again must neither repeat a task that was cut short, nor be for nothing.
-            tasks = [each for each in records if each.called and _calls_code(each.called)]
-            was_waiting = bool(tasks) and all(each.outcome for each in tasks)
-            if was_waiting and run.attendance.attended and not run.attendance.may_start_tasks:
-                error = RunHeld(
-                    f"Task {task.name!r} may have work to undo, and needs its caller's "
-                    "context for that. Continue or cancel the run with that context."
-                )
-                run.post(HoldRun(error))
+            was_waiting = may_clean_up(run.call_records, task.scope)
+            attendance = run.attendance
+            # A child that a worker held would be left behind, since its parent does not wait.
+            can_hold = attendance.attended or (run.row.in_series and attendance.needs_caller)
+            if was_waiting and can_hold and not attendance.may_start_tasks:
+                run.post(HoldRun(lack_of_context(task.name, run.id)))
         if task in self.busy and was_waiting:
             # Its body was waiting. Let it get back to its waits before any timer gives up on it.
             task.mark_active(lag=max(SLACK, run.now() - run.resumed_from))

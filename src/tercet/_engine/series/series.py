@@ -41,12 +41,20 @@ from tercet._engine.series.tree import (
     still_tree,
 )
 from tercet._engine.state.creation import new_run
-from tercet._engine.state.messages import SUPERSEDED, InboxMessage, NeedsCaller, RunDetail
+from tercet._engine.state.inherited_records import records_of
+from tercet._engine.state.messages import (
+    SUPERSEDED,
+    InboxMessage,
+    NeedsCaller,
+    RunDetail,
+)
+from tercet._engine.state.waiting_bodies import LACKS_CONTEXT, lack_of_context, may_clean_up
+from tercet._engine.storage.journals import read_journal
 from tercet._engine.tasks.detached import RENEW_AGAIN, write_retained
 from tercet._engine.worker.registry import WorkflowRegistry
 from tercet._engine.worker.settings import GRACE
 from tercet._errors import RunFinished, StoreError, UsageError
-from tercet._journal.codec import Json
+from tercet._journal.codec import Json, describe_error, load_error
 from tercet._records import frozen
 from tercet.stores._protocol import (
     ENDED,
@@ -543,15 +551,39 @@ class Series:
         A `superseded` run only makes way for the next, so none of its unfinished work starts again.
         """
         run = self.run(row)
+        if row.status is Status.HELD:
+            await self._lend_context(row)
+        elif self._caller is not None and not self._caller.runs_tasks:
+            names = {each.name for each in self._caller.children}
+            for each in (await self.status(row)).rows:
+                if each.status not in ENDED and (each.id == row.id or each.lane.workflow in names):
+                    await self.read(self._refuse_to_skip_clean_up, each.id)
         await run._cancel(False, SUPERSEDED if superseded else None)
         while (status := await run.status()) not in ENDED:
             if status is Status.HELD:
-                await run.cancel()
+                if not await self._lend_context(run._row):
+                    await run.cancel()
                 continue
             if run._row.owner is None:
                 await self._take(run._row)
             await self.wait_for_change([run._row])
         return status
+
+    def _refuse_to_skip_clean_up(self, run_id: str) -> None:
+        entries = read_journal(self.store, run_id)[1]
+        records = records_of(run_id, entries)
+        for call in (each for entry in entries for each in entry.calls):
+            if call.id in records.keyed and may_clean_up(records, call.scope):
+                raise lack_of_context(call.name, run_id)
+
+    async def _lend_context(self, row: RunRow) -> bool:
+        """Retry a run if it is held only for lack of a context. Raises if this call has none."""
+        error = RunDetail.of(row).error
+        if error is None or LACKS_CONTEXT not in describe_error(error):
+            return False
+        if not (self._caller and self._caller.is_private):
+            raise load_error(error)
+        return await self.retry(row)
 
     # Messages.
 

@@ -118,6 +118,10 @@ def inherited_records(
     return dump_kept(records, shared, kept, extras)
 
 
+def records_of(run_id: str, entries: Sequence[Entry]) -> CallRecords:
+    return _absorb(run_id, entries)[0]
+
+
 def _absorb(run_id: str, entries: Sequence[Entry]) -> tuple[CallRecords, Shared, dict[str, Entry]]:
     """Take in a journal. The last result has each scope's first call to clean up at its end."""
     origin, shared = Origin.load(run_id, entries[0].data), Shared(run_id)

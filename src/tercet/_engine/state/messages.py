@@ -112,6 +112,8 @@ class RunDetail:
     #: By name, the capacity and the shape of each channel that the first entry does not list.
     channels: dict[str, Json] | None = None
     needs_caller: NeedsCaller | None = None
+    #: Whether the last caller that left had no context, so that anyone may run the clean-up.
+    contextless: bool = False
     #: Set while a caller in the owner's process is attached to the run. A caller that is about to
     #: return with the run's questions is left out, which saves a commit when it does.
     attended: Attended | None = None
@@ -144,6 +146,7 @@ class RunDetail:
             deadline=self.deadline,
             time_allowed=self.time_allowed,
             spared=self.spared,
+            contextless=self.contextless,
             **fields,
         )
 

@@ -260,11 +260,12 @@ class Thread:
 
     async def cancel(self, row: RunRow, *, superseded: bool) -> Status:
         """End a live turn, wait for its clean-up, and return the status that it ends with."""
-        # The nodes of a turn whose caller has left were cancelled then, and have cleaned up.
-        need = RunDetail.of(row).needs_caller
-        runs_tasks = need is None or (self.is_private and need != "left")
-        async with self.executing_quietly(runs_tasks=runs_tasks):
-            return await self.series.cancel(row, superseded=superseded)
+        detail = RunDetail.of(row)
+        has_left = detail.needs_caller == "left"
+        needs_context = detail.needs_caller and not (has_left and detail.contextless)
+        async with self.executing_quietly(runs_tasks=self.is_private or not needs_context):
+            # A node that was cut short when its caller left starts again only to undo its work.
+            return await self.series.cancel(row, superseded=superseded or has_left)
 
     def stamp(self) -> Stamp:
         """The time and the random seed that reducers see for an update that the caller makes."""
