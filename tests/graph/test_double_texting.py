@@ -10,6 +10,7 @@ import pytest
 
 import tercet
 from tercet.graph import Command, InMemorySaver, interrupt
+from tercet.graph._threads import handles
 from tercet.stores._protocol import Append, Create, Status
 from tests.graph.support import THREAD, graph, questions, until
 
@@ -184,7 +185,9 @@ async def test_input_that_is_waiting_is_refused_when_the_input_ahead_loses_its_c
     assert log == ["slow", "re slow", "two", "re two ada"]
 
 
-async def test_a_started_turn_keeps_its_context_behind_input_that_has_lost_its_own(saver):
+async def test_a_started_turn_keeps_its_context_behind_input_that_has_lost_its_own(
+    saver, monkeypatch
+):
     chat, is_queued = Chat(saver), threading.Event()
     first = await chat.start("slow")
 
@@ -201,6 +204,9 @@ async def test_a_started_turn_keeps_its_context_behind_input_that_has_lost_its_o
             await chat.say("four")
     chat.gate.set()
     await first.result()
+    monkeypatch.setattr(handles, "_HANDOVER", 0.01)
+    with pytest.raises(tercet.UsageError, match="is queued behind turn"):
+        await third.result()
     await chat.app.ainvoke(None, THREAD, context="ada")
     assert (await third.result())["log"][2:] == ["two", "re two ada", "three", "re three grace"]
 

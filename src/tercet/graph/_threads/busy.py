@@ -236,6 +236,12 @@ async def _attend_for(left: Thread, row: RunRow, engine: Engine) -> None:
         _log.debug("A turn in the background has stopped", exc_info=True)
 
 
+def is_looked_after(row: RunRow) -> bool:
+    """Whether a turn has an owner, unless that only keeps it behind a turn that is stranded."""
+    detail = RunDetail.of(row)
+    return row.owner is not None and not (detail.queued and detail.waits)
+
+
 async def _wait_in_queue(thread: Thread, mine: RunRow) -> None:
     series, store = thread.series, thread.series.store
 
@@ -247,8 +253,7 @@ async def _wait_in_queue(thread: Thread, mine: RunRow) -> None:
         own, nearest = await series.read(read)
         if own is None or own.status in ENDED or not nearest:
             return
-        detail = RunDetail.of(nearest[0])
-        if nearest[0].owner and detail.queued and not detail.waits:
+        if is_looked_after(nearest[0]) and RunDetail.of(nearest[0]).queued:
             # That turn's caller looks after the turns ahead of it.
             await series.wait_for_change([own, *nearest])
         elif (live := (await thread.turns())[1]) and live[0].id != mine.id:
@@ -263,7 +268,7 @@ async def _wait_in_queue(thread: Thread, mine: RunRow) -> None:
                     raise
                 if not RunDetail.of(own).waits:
                     _log.warning("Turn %r waits: %s", own.id, error)
-                    # This also has the callers behind it look for themselves.
+                    # Those who wait for this turn, or behind it, then look for themselves.
                     await series.describe_queued(own, "an earlier turn that has lost its context")
                 await series.wait_for_change([*ahead, own])
             else:

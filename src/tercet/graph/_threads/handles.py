@@ -29,6 +29,7 @@ from tercet.graph._execution.stream import GraphStream, StreamListener, blocking
 from tercet.graph._model.schema import with_interrupts
 from tercet.graph._scheduling.base import RunOptions
 from tercet.graph._stream_types import StreamModes
+from tercet.graph._threads.busy import is_looked_after
 from tercet.graph._threads.interrupts import interrupts_of
 from tercet.graph._threads.invoke import ThreadCall
 from tercet.graph._threads.joining import ChunkReader
@@ -163,7 +164,7 @@ class AsyncTurn:
             if row.status is Status.RUNNING and row.owner is not None:
                 return TreeStatus([row], [], False)
             status = await series.status(row)
-            if status.is_settled or (status.rows[0].owner is not None and not status.parked):
+            if status.is_settled or (is_looked_after(status.rows[0]) and not status.parked):
                 return status
             _, live = await thread.turns()
             if status.rows[0] not in live:
@@ -174,7 +175,7 @@ class AsyncTurn:
             if first.status in ENDED:
                 continue
             # A queued turn that has an owner also has a call that looks after those ahead of it.
-            if not any(each.owner for each in rows[1:]):
+            if not any(map(is_looked_after, rows[1:])):
                 if stuck := (first if first.status is Status.HELD else current.parked):
                     with anyio.move_on_after(_HANDOVER):
                         await series.wait_for_change(watched)
