@@ -1,11 +1,16 @@
 """A node that undoes its work in `finally`: that runs once, and nothing then relies on the work."""
 
+import ast
+import contextlib
+import re
+
 import anyio
 import pytest
 
 import tercet
-from tercet.graph import START, SqliteSaver, StateGraph
-from tests.graph.support import THREAD, State, graph, until
+import tercet.func
+from tercet.graph import START, Command, SqliteSaver, StateGraph, interrupt
+from tests.graph.support import THREAD, State, graph, questions, until
 
 pytestmark = [pytest.mark.anyio, pytest.mark.sampled("anyio_backend")]
 
@@ -23,14 +28,24 @@ class Shop(list):
         @tercet.task
         async def do(what):
             self.append(what)
+            self.keys.append(tercet.info().idempotency_key)
 
-        self.do, self.is_slow, self.contexts = do, True, []
+        self.do, self.is_slow, self.contexts, self.keys = do, True, [], []
+        self.is_broken = self.is_waiting = False
+
+    async def sibling(self, state):
+        if self.is_slow:
+            await until(lambda: self.is_waiting)
+            raise OSError("down")
 
     async def work(self, state, runtime):
         self.contexts.append(runtime.context)
         await self.do("hold")
         try:
+            if self.is_broken:
+                raise OSError("down")
             if self.is_slow:
+                self.is_waiting = True
                 await tercet.sleep(3600)
             await self.do("pay")
         except BaseException:
@@ -114,3 +129,187 @@ async def test_clean_up_waits_for_a_call_with_a_context(saver, shop, place, is_r
             await app.acancel(THREAD)
     assert await app.acancel(THREAD, context={"user": "ada"}) == 1
     assert shop == ["hold", "release"] and shop.contexts == [{"user": "ada"}] * 2
+
+
+async def stopped(saver, shop, place, why):
+    """A graph whose turn has ended after its node has released what it held."""
+    builder = graph("> work", work=shop.work)
+    if why == "inner sibling":
+        builder.add_node("sibling", shop.sibling).add_edge(START, "sibling")
+    builder = nested(builder, place)
+    if why == "sibling":
+        builder.add_node("sibling", shop.sibling).add_edge(START, "sibling")
+    app, shop.is_broken = builder.compile(saver), why == "own error"
+    if why == "cancel":
+        turn = await app.astart({}, THREAD)
+        await until(lambda: is_asleep(saver))
+        await turn.cancel()
+    else:
+        with pytest.raises(OSError, match="down"):
+            await app.ainvoke({}, THREAD)
+    assert shop == ["hold", "release"]
+    shop.is_slow = shop.is_broken = False
+    return app
+
+
+@places("inline", "call", "spawn")
+@pytest.mark.parametrize("why", ["cancel", "sibling", "inner sibling", "own error"])
+@pytest.mark.parametrize("advice", ["copy", "result"])
+async def test_a_node_that_has_cleaned_up_goes_on_only_as_advised(saver, shop, place, why, advice):
+    app = await stopped(saver, shop, place, why)
+    for _ in range(2):
+        with pytest.raises(tercet.UsageError, match=r"cannot go on.*'do' to clean up") as refusal:
+            await app.ainvoke(None, THREAD)
+    if advice == "copy":
+        await app.aupdate_state(THREAD, None, as_node="__copy__")
+        assert (await app.ainvoke(None, THREAD))["log"] == ["paid"]
+        assert shop == ["hold", "release", "hold", "pay"] and len(set(shop.keys)) == 4
+    else:
+        pattern = r"update_state\((config|\{.*\}), values, as_node='(\w+)'\)"
+        config, node = re.search(pattern, str(refusal.value)).groups()
+        config = THREAD if config == "config" else ast.literal_eval(config)
+        await app.aupdate_state(config, {"log": ["by hand"]}, as_node=node)
+        assert (await app.ainvoke(None, THREAD))["log"] == ["by hand"]
+        assert shop == ["hold", "release"]
+
+
+async def test_a_retry_of_the_run_does_not_take_a_spawned_subgraph_past_its_clean_up(saver, shop):
+    app = await stopped(saver, shop, "spawn", "sibling")
+    async with app.open() as engine:
+        run = await engine.get(saver.store.runs(key="thread:t")[0].id)
+        await run.retry()
+        with pytest.raises(tercet.UsageError, match="'work' cannot go on"):
+            await run.result()
+    await app.aupdate_state(THREAD, None, as_node="__copy__")
+    await app.ainvoke(None, THREAD)
+    assert shop == ["hold", "release", "hold", "pay"]
+
+
+@pytest.mark.parametrize("fails", ["later", "in the handler"])
+async def test_a_fallback_is_no_clean_up(saver, shop, fails):
+    failures = [OSError("down")]
+
+    @tercet.task
+    async def flaky():
+        if failures:
+            raise failures.pop()
+
+    async def work(state):
+        await shop.do("hold")
+        try:
+            raise KeyError("no card")
+        except KeyError:
+            await shop.do("invoice")
+            if fails == "in the handler":
+                await flaky()
+        if failures:
+            raise failures.pop()
+
+    app = graph("> work", work=work).compile(saver)
+    with pytest.raises(OSError, match="down"):
+        await app.ainvoke({}, THREAD)
+    await app.ainvoke(None, THREAD)
+    assert shop == ["hold", "invoice"]
+
+
+@pytest.mark.parametrize("style", ["async", "def", "func", "async with", "group"])
+async def test_clean_up_at_an_interrupt_is_refused_before_its_effect(saver, shop, style):
+    @tercet.func.task
+    async def release():
+        shop.append("release")
+
+    @contextlib.asynccontextmanager
+    async def held():
+        try:
+            yield
+        finally:
+            await shop.do("release")
+
+    async def ask():
+        interrupt("Pay?")
+
+    async def work(state):
+        await shop.do("hold")
+        async with held() if style == "async with" else contextlib.nullcontext():
+            try:
+                if style != "group":
+                    await ask()
+                async with anyio.create_task_group() as group:
+                    group.start_soon(ask)
+            finally:
+                if style != "async with":
+                    await (release() if style == "func" else shop.do("release"))
+
+    def blocking(state):
+        shop.do("hold")
+        try:
+            interrupt("Pay?")
+        finally:
+            shop.do("release")
+
+    async def advised(state):
+        await shop.do("hold")
+        try:
+            interrupt("Pay?")
+            await shop.do("pay")
+        except Exception:
+            await shop.do("release")
+            raise
+
+    app = graph("> work", work=blocking if style == "def" else work).compile(saver)
+    with pytest.raises(tercet.UsageError, match=r"was pausing it.*except Exception"):
+        await app.ainvoke({}, THREAD)
+    app = graph("> work", work=advised).compile(saver)
+    assert questions(await app.ainvoke(None, THREAD)) == ["Pay?"]
+    await app.ainvoke(Command(resume=True), THREAD)
+    assert shop == ["hold", "pay"]
+
+
+async def test_other_branches_of_a_node_go_on_while_it_pauses(saver, shop):
+    async def work(state):
+        pausing, done = anyio.Event(), anyio.Event()
+
+        async def beside():
+            await pausing.wait()
+            await shop.do("beside")
+            done.set()
+
+        async with anyio.create_task_group() as group:
+            group.start_soon(beside)
+            try:
+                interrupt("Pay?")
+            finally:
+                pausing.set()
+                await done.wait()
+
+    app = graph("> work", work=work).compile(saver)
+    assert questions(await app.ainvoke({}, THREAD)) == ["Pay?"]
+    await app.ainvoke(Command(resume=True), THREAD)
+    assert shop == ["beside"]
+
+
+@places("spawn")
+async def test_one_copy_lets_a_node_start_afresh_only_once(saver, shop, place):
+    app, shop.is_broken = await stopped(saver, shop, place, "own error"), True
+    await app.aupdate_state(THREAD, None, as_node="__copy__")
+    with pytest.raises(OSError, match="down"):
+        await app.ainvoke(None, THREAD)
+    with pytest.raises(tercet.UsageError, match="cannot go on"):
+        await app.ainvoke(None, THREAD)
+    assert shop == ["hold", "release"] * 2 and len(set(shop.keys)) == 4
+
+
+async def test_continuing_a_thread_retries_its_held_subgraph(saver, shop):
+    items = ["first", "second", "second"]
+
+    async def work(state):
+        await shop.do(items.pop(0))
+        if len(items) == 2:
+            interrupt("Go on?")
+        return {"log": ["done"]}
+
+    app = nested(graph("> work", work=work), "spawn").compile(saver)
+    await app.ainvoke({}, THREAD)
+    with pytest.raises(tercet.NondeterminismError, match=r"invoke\(None, config\)"):
+        await app.ainvoke(Command(resume=True), THREAD)
+    assert (await app.ainvoke(None, THREAD))["log"] == ["done"] and shop == ["first", "second"]

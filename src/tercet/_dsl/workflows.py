@@ -39,8 +39,11 @@ class WorkflowHooks:
     #: block, and is called each time that a run of the workflow is loaded.
     prepare: Callable[[Store, RunRow, list[Any]], Sequence[Any]] | None = None
     #: Given the store, a parent's origin, and the row and origin of a child to be spawned, returns
-    #: the id of a run whose work the child is to continue, if there is one. It may block.
-    find_predecessor: Callable[[Store, Origin, RunRow, Origin], str | None] | None = None
+    #: the id of a run whose work the child is to continue, if there is one, and whether tasks that
+    #: have cleaned up may start afresh. It may block.
+    find_predecessor: Callable[[Store, Origin, RunRow, Origin], tuple[str, bool] | None] | None = (
+        None
+    )
     #: Called when a run is sent to an executor. The function that it returns is pickled, and is
     #: called in the executor before the run is loaded.
     capture_context: Callable[[], Callable[[], object]] | None = None

@@ -49,7 +49,12 @@ from tercet._engine.series.engines import SharedEngines
 from tercet._engine.series.series import Caller, Series
 from tercet._engine.series.tree import RunQuestion, TreeStatus, is_still, read_tree, tree_of
 from tercet._engine.state.creation import DEFAULT_QUEUE, PLACED
-from tercet._engine.state.inherited_records import find_clean_up, inherited_records
+from tercet._engine.state.inherited_records import (
+    CleanUp,
+    find_clean_up,
+    inherited_records,
+    unfinished_tasks,
+)
 from tercet._engine.state.kept_records import calls_in, has_records, open_in
 from tercet._engine.state.messages import ANSWERS, RunDetail, read_messages
 from tercet._engine.state.meter import Meter
@@ -97,6 +102,7 @@ __all__ = [
     "Archive",
     "CallSummary",
     "Caller",
+    "CleanUp",
     "Engine",
     "Event",
     "Health",
@@ -133,6 +139,7 @@ __all__ = [
     "send_through",
     "summarize",
     "tree_of",
+    "unfinished_tasks",
 ]
 
 T = TypeVar("T")

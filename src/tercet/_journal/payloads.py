@@ -17,6 +17,8 @@ REPLY, USAGE = "reply", "tercet.usage"
 PUBLISHED = "$published"
 #: The key of a note on a `CALLED` entry, which has the caller's `EmitSummary` as of that call.
 EMITTED = "$emitted"
+#: The key of a note with the id of the first call that a body made as an exception was ending it.
+CLEAN_UP = "$clean-up"
 
 
 class Publication(TypedDict, total=False):
@@ -100,6 +102,10 @@ class Rewound(TypedDict):
     forgive: NotRequired[bool]
     #: Set if the carried outcome came after the run was unloaded, so no machine has seen it.
     late: NotRequired[bool]
+    #: For a child that continues another: the scopes of the bodies that have cleaned up, and so
+    #: start afresh, each with a new seed. `afresh` says that its children's may do so too.
+    undone: NotRequired[dict[str, str]]
+    afresh: NotRequired[bool]
     #: For a fork: its own seed, and the id of the run that it was forked from.
     seed: NotRequired[str]
     source: NotRequired[str]

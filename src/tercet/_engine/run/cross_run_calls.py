@@ -154,12 +154,14 @@ class CrossRunCall:
             child = attrs.evolve(child, row=attrs.evolve(child.row, detail=detail))
         access, operations = run.access, child.operations()
         before = run.call_records.replaced.get(self._id) or command.after
+        afresh = run.call_records.may_start_afresh and self._id in run.call_records.replaced
         if before is None and (find := command.target._hooks.find_predecessor) is not None:
-            before = await access.read(find, access.store, run.origin, child.row, child.origin)
+            found = await access.read(find, access.store, run.origin, child.row, child.origin)
+            before, afresh = found or (None, False)
         if before is not None:
             if not await self._await_end(before):
                 return Kind.WITHDRAWN, None
-            operations = await access.call(succeeding, access.store, child, before)
+            operations = await access.call(succeeding, access.store, child, before, afresh)
         if command.executor is not None:
             run.owner.expect_remote_child(child.row, command)
         if await self._write(run_id, operations) == "exists":

@@ -545,6 +545,15 @@ class Series:
             return await run.status() not in ENDED
         return True
 
+    async def retry_held_children(self, status: TreeStatus) -> TreeStatus:
+        """Retry each held run below the first, and return the status after that."""
+        held = [row for row in status.rows[1:] if row.status is Status.HELD]
+        for row in held:
+            # Another caller may have just retried it.
+            with contextlib.suppress(UsageError):
+                await self.run(row).retry()
+        return await self.status(status.rows[0]) if held else status
+
     async def cancel(self, row: RunRow, *, superseded: bool) -> Status:
         """Cancel a live run, execute its clean-up, and return the status that it ends with.
 

@@ -122,6 +122,8 @@ class CallRecords:
         #: Whether the run has been retried. If so, a child may have ended while the run could not
         #: receive that message.
         self.retried = False
+        #: Whether the children that it continues may start afresh the bodies that have cleaned up.
+        self.may_start_afresh = False
 
     def find(self, call: str) -> CallRecord | None:
         records = self.scopes and self.scopes.get(owner_of(call))
@@ -363,6 +365,11 @@ class CallRecords:
         for call, scope in rewound["failed"] or ():
             self._repeat(call, scope, True, self._void_errors.pop(call, None))
         self.retried = self.retried or entry.kind is Kind.RETRIED
+        self.may_start_afresh = rewound.get("afresh", self.may_start_afresh)
+        for scope, seed in rewound.get("undone", {}).items():
+            self._drop(scope)
+            root = scope.partition("/")[0]
+            self.seeds[root] = self.seeds[f"{root}/"] = seed
         if rewound.get("forgive"):
             self.forgiven = entry.seq
         if entry.kind is Kind.FORKED:

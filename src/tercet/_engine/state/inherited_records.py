@@ -19,7 +19,7 @@ from tercet._engine.state.kept_records import Extras, dump_entry, dump_kept, loa
 from tercet._journal import rewind
 from tercet._journal.codec import Json
 from tercet._journal.entries import SUCCESSES, Call, Entry, Kind, Origin, is_in_step, owner_of
-from tercet._journal.payloads import Spawned
+from tercet._journal.payloads import CLEAN_UP, Spawned
 
 
 class CleanUp(NamedTuple):
@@ -29,6 +29,14 @@ class CleanUp(NamedTuple):
     scope: str
     work: Call
     call: Call
+
+    def __str__(self) -> str:
+        return (
+            f"it had called {self.work.kind} {self.work.name!r}, and has then called "
+            f"{self.call.kind} {self.call.name!r} to clean up. Its results may no longer hold, and "
+            "starting it afresh would repeat its effects. To do so, first call "
+            '`update_state(config, None, as_node="__copy__")`.'
+        )
 
 
 def find_clean_up(
@@ -51,6 +59,22 @@ def find_clean_up(
             if first is not None and record.seq < first.seq and _has_had_effect(record):
                 return CleanUp(_root_of(scope), record.call, first.calls[0])
     return None
+
+
+def unfinished_tasks(entries: Sequence[Entry]) -> dict[str, str]:
+    """By scope, the name of each keyed task of the run's own code whose last call has no result."""
+    returned = {each.call for each in entries if each.kind is Kind.RETURNED}
+    last = {call.scope: call for each in entries for call in each.calls if call.scope}
+    return {
+        scope: call.name
+        for scope, call in last.items()
+        if "/" not in scope and call.id not in returned
+    }
+
+
+def cleaning_scopes(run_id: str, entries: Sequence[Entry], scopes: Collection[str]) -> list[str]:
+    """The bodies, in these keyed tasks, that made a call to clean up as they ended."""
+    return [each for each in _absorb(run_id, entries)[2] if _root_of(each) in scopes]
 
 
 def _has_had_effect(record: CallRecord) -> bool:
@@ -138,6 +162,8 @@ def _absorb(run_id: str, entries: Sequence[Entry]) -> tuple[CallRecords, Shared,
     # A call that was made just as its caller was cancelled is withdrawn, and is no clean-up.
     withdrawn = {each.call for each in entries if each.seq > cut and each.kind is Kind.WITHDRAWN}
     cleaning: dict[str, Entry] = {}
+    # The bodies that were seen to clean up, and that have not been run again since.
+    noted: dict[str, Entry] = {}
     for entry in entries:
         # This tells the run's `Shared` of the children that have ended.
         channels.absorb(entry)
@@ -149,8 +175,18 @@ def _absorb(run_id: str, entries: Sequence[Entry]) -> tuple[CallRecords, Shared,
             # A body that has steps saves its own checkpoints as it is cancelled.
             if is_new and call.kind not in ("wait", "ask") and not is_in_step(call.id):
                 cleaning.setdefault(owner_of(call.id), entry)
+        for note in entry.notes:
+            record = (
+                records.find(note[CLEAN_UP]) if type(note) is dict and CLEAN_UP in note else None
+            )
+            if record and record.called and not is_in_step(record.called.call):
+                noted[owner_of(record.called.call)] = record.called
+        if noted and entry.kind in (Kind.RETRIED, Kind.FORKED):
+            noted.clear()
+        for call in entry.calls if noted else ():
+            noted.pop(call.scope or call.id, None)
         records.absorb(entry)
-    return records, shared, cleaning
+    return records, shared, noted | cleaning
 
 
 def _is_within(scope: str, outer: str) -> bool:

@@ -9,6 +9,7 @@ import attrs
 
 from tercet._engine.state.creation import NewRun
 from tercet._engine.state.event_buffer import first_cursor
+from tercet._engine.state.inherited_records import cleaning_scopes, find_clean_up, unfinished_tasks
 from tercet._engine.state.messages import RunDetail
 from tercet._engine.state.published import Published
 from tercet._engine.storage.journals import read_journal
@@ -26,8 +27,11 @@ def _continuing(old: Json, new: Json) -> Json:
     return [[*args, old_last | last], kwargs]
 
 
-def succeeding(store: Store, new: NewRun, old_id: str) -> list[Operation]:
-    """Create `new` as if it were the old run, retried. It blocks."""
+def succeeding(store: Store, new: NewRun, old_id: str, afresh: bool) -> list[Operation]:
+    """Create `new` as if it were the old run, retried. It blocks.
+
+    A node that has cleaned up after finished work is refused, unless it may start `afresh`.
+    """
     old, entries = read_journal(store, old_id)
     if old.status is Status.HELD:
         raise RunHeld(
@@ -49,12 +53,17 @@ def succeeding(store: Store, new: NewRun, old_id: str) -> list[Operation]:
             f"called {plan.obstacle} to clean up. Starting afresh would repeat its finished nodes. "
             "To do so, invoke the graph with new input."
         )
+    nodes, rewound = unfinished_tasks(entries), plan.dump()
+    if not afresh and (found := find_clean_up(old_id, entries, nodes, of_workflows=False)):
+        raise UsageError(f"Node {nodes[found.scope]!r} cannot go on, because {found}")
+    rewound["undone"] = dict.fromkeys(cleaning_scopes(old_id, entries, nodes), new.origin.seed)
+    rewound["afresh"] = afresh
     first = attrs.evolve(entries[0], data=origin.dump())
     row = attrs.evolve(
         new.row, epoch=old.epoch + 1, detail=RunDetail(started=new.row.created).dump()
     )
     now, cursor = row.created, first_cursor(row.epoch) + 1
-    last = Entry(entries[-1].seq + 1, Kind.RETRIED, now, now, cursor, "", plan.dump())
+    last = Entry(entries[-1].seq + 1, Kind.RETRIED, now, now, cursor, "", rewound)
     sealed = [seal(each) for each in [first, *entries[1:], last]]
     published = Published.of([*entries, last]).operations(row.id, Published())
     return [Create(row), Append(row.id, first.seq, sealed), *published]

@@ -26,6 +26,7 @@ from tercet._dsl.context import (
     Notice,
     Publish,
 )
+from tercet._dsl.handling import handled_in, led_to, refuse_if_pausing
 from tercet._dsl.loop import Flag, Loop
 from tercet._dsl.primitives import LoopEvent
 from tercet._engine.aio.idle_probe import IdleProbe, LoopTask
@@ -46,7 +47,7 @@ from tercet._engine.tasks.unchecked import Branch, Reference
 from tercet._errors import NondeterminismError
 from tercet._journal.codec import Json
 from tercet._journal.commands import Ask, Command, Invocation, RunTask, Wait, digest
-from tercet._journal.entries import Call, Entry, Kind
+from tercet._journal.entries import SUCCESSES, Call, Entry, Kind
 from tercet._journal.payloads import EmitSummary
 from tercet._machine import Unloaded, cleanup
 from tercet._machine.divergence import side_by_side
@@ -126,6 +127,8 @@ class TaskContext:
     _relayed: tuple[object, Callable[[], bool]] | None = None
     #: Whether the attempt has ended with no result, so that its emits have been taken back.
     has_failed = False
+    #: If the body's latest calls were made as it handled an exception: the first, and that error.
+    _handling: tuple[str, BaseException] | None = None
 
     def __init__(self, task_call: TaskState, attempt: int) -> None:
         self.task_call = task_call
@@ -191,7 +194,11 @@ class TaskContext:
 
     async def call(self, command: Command) -> Entry:
         loop = self.task_call.access.loop
-        entry = None
+        entry, has_effect = None, not isinstance(command, (Wait, Ask))
+        if (handled := handled_in(self)) is None:
+            self._handling = None
+        elif has_effect:
+            refuse_if_pausing(self, handled, f"{command.kind} {command.name!r}")
         while entry is None:
             if loop.is_here:
                 entry = await self._call(command, loop.current_task())
@@ -202,7 +209,21 @@ class TaskContext:
                     entry = await call_on(loop, call, functools.partial(self.cancelling.add, task))
                 finally:
                     self.cancelling.discard(task)
+        if handled is not None and has_effect:
+            if entry.kind not in SUCCESSES:
+                # If this failure ends the body, a retry comes back to the same handler.
+                self._handling = None
+            elif self._handling is None or not led_to(self._handling[1], handled):
+                self._handling = entry.call, handled
         return entry
+
+    def clean_up_for(self, error: BaseException | None) -> str | None:
+        """The id of the body's first call as this error, or else a cancellation, was ending it."""
+        if self._handling is None:
+            return None
+        call, handled = self._handling
+        is_cause = not isinstance(handled, Exception) if error is None else led_to(handled, error)
+        return call if is_cause else None
 
     async def _call(self, command: Command, task: LoopTask) -> Entry | None:
         """None if the call turned out to be one that an earlier attempt had begun to cancel."""

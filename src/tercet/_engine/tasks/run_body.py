@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextvars
 import functools
+import sys
 import threading
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -19,6 +20,7 @@ from trio.lowlevel import disable_ki_protection
 
 from tercet._dsl.bridge import THREAD_BRIDGE, ThreadBridge, call_on, run_until
 from tercet._dsl.context import BRIDGE, IN_SIDE_THREAD
+from tercet._dsl.handling import HANDLED
 from tercet._dsl.loop import Loop
 from tercet._dsl.signatures import is_async
 from tercet._engine.aio.thread_pool import ThreadPool
@@ -186,9 +188,12 @@ class _Thread:
 
     def _call_loop(self, own_thread: int, function: Callable[[], Awaitable[Any]]) -> Any:
         is_side_thread = threading.get_ident() != own_thread
+        handled = sys.exception()
 
         async def on_the_loop() -> Any:
             BRIDGE.set(None)
+            if handled is not None:
+                HANDLED.set((self._context, handled))
             IN_SIDE_THREAD.set(is_side_thread)
             # What the call waits for may need a thread too.
             self._context.task_call.give_up_thread()

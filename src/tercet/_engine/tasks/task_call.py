@@ -34,7 +34,7 @@ from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import RunTask
 from tercet._journal.entries import Kind
-from tercet._journal.payloads import AttemptFailed
+from tercet._journal.payloads import CLEAN_UP, AttemptFailed
 from tercet._machine.frames import explain_sharing
 
 #: How asyncio and trio complain when they are used under each other.
@@ -214,8 +214,9 @@ class TaskCall(TaskState):
         for call_id in context.waiters:
             owner.post(WithdrawCall(call_id))
         if error is not None:
-            self._failed(error)
+            self._failed(error, context)
         elif withdrawn:
+            self._note_clean_up(context.clean_up_for(None))
             owner.settle(self.id, Kind.WITHDRAWN, at=self.time())
         else:
             access.driver.take_over(self._returned, value)
@@ -292,11 +293,16 @@ class TaskCall(TaskState):
         if error is not None:
             log_failed_attempt(self.owner.row.id, self.name, self._number, error, delay)
 
-    def _failed(self, error: BaseException) -> None:
+    def _note_clean_up(self, call_id: str | None) -> None:
+        if call_id is not None:
+            self.owner.add_notes([{CLEAN_UP: call_id}])
+
+    def _failed(self, error: BaseException, context: TaskContext) -> None:
         kind, data = self._failure(error)
         if kind is Kind.ATTEMPT_FAILED:
             self.owner.post(RetryTask(self.id, data))
         else:
+            self._note_clean_up(context.clean_up_for(error))
             self.owner.settle(self.id, kind, data, self.time() if kind is Kind.RAISED else 0)
 
     def _failure(self, error: BaseException) -> tuple[Kind, Json]:

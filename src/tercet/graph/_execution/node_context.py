@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import attrs
 
 from tercet._dsl.context import CURRENT, WorkflowContext, refuse_if_forked, run_variable
+from tercet._dsl.handling import PAUSES
 from tercet._dsl.runtime import emit
 from tercet._errors import UsageError
 from tercet._journal.commands import digest
@@ -198,6 +199,9 @@ def interrupt(value: Any, *, response_schema: Any = None) -> Any:
     from its start, and this time the call returns the answer. So put any effect that comes before
     the call in a task, which does not run again once it has finished.
 
+    The call pauses by raising, so `finally` blocks run at the pause. A task that one of them calls
+    then raises `UsageError`. Clean up in `except Exception`, which lets a pause pass.
+
     Args:
         value: What to show to the caller, as `Interrupt.value`.
         response_schema: The type that the answer is converted to, which needs pydantic. If an
@@ -236,6 +240,8 @@ def interrupt(value: Any, *, response_schema: Any = None) -> Any:
     node_context.asked += 1
     schema = response_schema if adapter is None else adapter.json_schema()
     pause = GraphInterrupt((Interrupt(value, "", response_schema=schema),))
+    if node_context.stored:
+        vars(pause)[PAUSES] = id(CURRENT.get())
     if refusal is not None:
         vars(refusal)["_refuses_answer"] = True
         # This is journaled, so it leaves out the answer, which may hold a secret.

@@ -22,6 +22,7 @@ import anyio
 
 from tercet._dsl.concurrency import in_trio, open_group
 from tercet._dsl.context import CURRENT, IS_REPORTING, Context, perform
+from tercet._dsl.handling import HANDLED, handled_in, refuse_if_pausing
 from tercet._dsl.options import Limit
 from tercet._dsl.primitives import TRIO, Nursery
 from tercet._dsl.tasks import blocking_bridge, from_thread
@@ -66,11 +67,13 @@ def start_call(node_context: NodeContext, graph: Graph, arguments: Arguments) ->
     stem = digest(graph.name, given, size=10)
 
     def start() -> TaskFuture[Any]:
+        if (handled := handled_in(context := CURRENT.get())) is not None:
+            refuse_if_pausing(context, handled, f"task {graph.name!r}")
         futures = node_context.futures = node_context.futures or Futures()
         if futures.keys is None:
             futures.keys = _Keys(recorded_calls())
         key, label = futures.keys.next(graph.name, stem, live)
-        run = functools.partial(_run, node_context, graph, arguments, key, label)
+        run = functools.partial(_run, node_context, graph, arguments, key, label, handled)
         return futures.start(graph.name, run)
 
     async def on_the_loop() -> TaskFuture[Any]:
@@ -176,10 +179,17 @@ def _comparable(value: Any, live: list[Any]) -> codec.Json:
 
 
 async def _run(
-    node_context: NodeContext, graph: Graph, arguments: Arguments, key: str, label: str
+    node_context: NodeContext,
+    graph: Graph,
+    arguments: Arguments,
+    key: str,
+    label: str,
+    handled: BaseException | None,
 ) -> Any:
     context, call = CURRENT.get(), call_for_task(node_context, graph)
     assert context is not None
+    if handled is not None:
+        HANDLED.set((context, handled))
     node_runner: NodeRunner
     slots: Any
     waiting: contextlib.AbstractAsyncContextManager[None]

@@ -71,6 +71,10 @@ class ThreadReader:
             if len(threads) > _CACHED_THREADS:
                 del threads[next(iter(threads))]
 
+    @property
+    def store(self) -> Store:
+        return self._store
+
     def empty(self) -> ThreadState:
         return ThreadState(GraphState(self._graph.schema))
 

@@ -10,7 +10,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from tercet._engine.extension import find_clean_up, has_records, inherited_records
+from tercet._engine.extension import (
+    CleanUp,
+    StoredRun,
+    find_clean_up,
+    has_records,
+    inherited_records,
+    unfinished_tasks,
+)
 from tercet._errors import UsageError
 from tercet._journal.codec import Json
 from tercet._journal.entries import Entry
@@ -21,9 +28,13 @@ from tercet.graph._scheduling.folding import CALLED
 from tercet.graph._scheduling.graph_state import NodeRun, StateChange
 from tercet.graph._threads.apply_changes import turn_of
 from tercet.graph._threads.checkpoints import ThreadReader
+from tercet.graph._threads.resume_child import latest_children
 from tercet.graph._threads.snapshots import GraphView
 from tercet.graph._threads.turn import Turn
 from tercet.graph._types import InvalidUpdateError
+
+#: By its scope, each unfinished node's graph and name.
+_Nodes = dict[str, tuple[GraphView, str]]
 
 
 def plan_edit(reader: ThreadReader, root: GraphView, turn: Turn) -> None:
@@ -55,33 +66,46 @@ def check_retry(reader: ThreadReader, root: GraphView, after: str | None) -> Non
     _refuse_cleaned_up(reader, turn, _unfinished_in(root.tree()), of_workflows=False)
 
 
-def _unfinished_in(views: Iterable[GraphView]) -> dict[str, str]:
-    """The name of each unfinished node, by its scope."""
+def _unfinished_in(views: Iterable[GraphView]) -> _Nodes:
     return {
-        scope_of(f"{view.key}/{node_run.id}"): node_run.node
+        scope_of(f"{view.key}/{node_run.id}"): (view, node_run.node)
         for view in views
         for node_run in view.thread_state.graph_state.unfinished()
     }
 
 
-def _refuse_cleaned_up(
-    reader: ThreadReader, turn: Turn, nodes: dict[str, str], of_workflows: bool
-) -> None:
+def _refuse_cleaned_up(reader: ThreadReader, turn: Turn, nodes: _Nodes, of_workflows: bool) -> None:
     """Only the user knows whether a clean-up has undone the work before it."""
     for earlier, run, entries in _turns_before(reader, turn) if nodes else ():
         if ["copy"] in _changes_in(earlier):
             return
-        if _has_run_nodes(earlier, entries) and (
-            found := find_clean_up(run, entries, nodes, of_workflows=of_workflows)
-        ):
-            raise UsageError(
-                f"Node {nodes[found.scope]!r} cannot go on, because it had called "
-                f"{found.work.kind} {found.work.name!r}, and has then called {found.call.kind} "
-                f"{found.call.name!r} to clean up. Its results may no longer hold, and starting it "
-                "afresh would repeat its effects. To do so, first call `update_state(config, "
-                'None, as_node="__copy__")`. Or give its result with `update_state(config, '
-                f"values, as_node={nodes[found.scope]!r})`, or give the thread new input."
-            )
+        if not _has_run_nodes(earlier, entries):
+            continue
+        if found := find_clean_up(run, entries, nodes, of_workflows=of_workflows):
+            view, name = nodes[found.scope]
+            raise _refusal(name, found, view, name)
+        for key, child in latest_children(reader.store, run).items():
+            if (node := nodes.get(scope_of(key))) and (inside := _clean_up_in(reader, child.id)):
+                raise _refusal(*inside, *node)
+
+
+def _clean_up_in(reader: ThreadReader, child: str) -> tuple[str, CleanUp] | None:
+    """A node that has cleaned up in a spawned subgraph, at any depth."""
+    entries = StoredRun.read(reader.store, child, whole=False).entries
+    names = unfinished_tasks(entries)
+    if found := find_clean_up(child, entries, names, of_workflows=False):
+        return names[found.scope], found
+    inner = (_clean_up_in(reader, it.id) for it in latest_children(reader.store, child).values())
+    return next(filter(None, inner), None)
+
+
+def _refusal(name: str, found: CleanUp, view: GraphView, as_node: str) -> UsageError:
+    """`as_node` is the node of `view` that is the one with this name, or has it inside."""
+    config = repr(view.config(None)) if view.namespace else "config"
+    return UsageError(
+        f"Node {name!r} cannot go on, because {found} Or give the result of {as_node!r} with "
+        f"`update_state({config}, values, as_node={as_node!r})`, or give the thread new input."
+    )
 
 
 def last_asked(root: GraphView) -> set[str]:

@@ -206,6 +206,8 @@ class ThreadCall:
     ) -> RunRow | None:
         thread = self._thread
         status = await thread.series.status_as_of(head)
+        if len(status.rows) > 1:
+            status = await thread.series.retry_held_children(status)
         if status.rows[0].status in ENDED:
             return None
         stops = [each for each in status.questions if is_breakpoint(each)]

@@ -1,0 +1,61 @@
+"""The exception that a task's body is handling as it makes a durable call.
+
+Such a call comes from an `except` or `finally` block, so it may be undoing the body's earlier work.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import inspect
+import sys
+
+from tercet._errors import UsageError
+
+#: A body's context and the exception that it is handling, where another task makes its call.
+HANDLED: contextvars.ContextVar[tuple[object, BaseException] | None] = contextvars.ContextVar(
+    "tercet handled", default=None
+)
+#: The attribute of an exception that only pauses a body. It holds the `id` of that body's context.
+PAUSES = "_pauses"
+_IS_ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+
+
+def handled_in(context: object) -> BaseException | None:
+    """From async code that is making a call for the body with this context."""
+    error = sys.exception()
+    # One that a plain function is handling comes from the code that started the event loop.
+    if (
+        error is not None
+        and (at := error.__traceback__)
+        and at.tb_frame.f_code.co_flags & _IS_ASYNC
+    ):
+        return error
+    passed = HANDLED.get()
+    return passed[1] if passed is not None and passed[0] is context else None
+
+
+def led_to(earlier: BaseException, error: BaseException) -> bool:
+    """Whether `error` is that exception, holds it, or was raised while it was being handled."""
+    return any(each is earlier for each in _within(error))
+
+
+def refuse_if_pausing(context: object, handled: BaseException, what: str) -> None:
+    if any(vars(each).get(PAUSES) == id(context) for each in _within(handled)):
+        raise UsageError(
+            f"A node called {what} while `interrupt()` was pausing it. That function pauses by "
+            "raising, so `finally` blocks and context managers run before anyone has answered. "
+            "To clean up after a failure, use `except Exception:`, which lets a pause pass. Or "
+            "call `interrupt()` in a node of its own, or wait with `await tercet.ask(...)`, which "
+            "does not raise."
+        ) from handled
+
+
+def _within(error: BaseException) -> list[BaseException]:
+    found, seen = [error], {id(error)}
+    for each in found:
+        parts = each.exceptions if isinstance(each, BaseExceptionGroup) else ()
+        for other in (*parts, each.__cause__, each.__context__):
+            if other is not None and id(other) not in seen:
+                seen.add(id(other))
+                found.append(other)
+    return found
