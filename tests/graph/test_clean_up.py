@@ -313,3 +313,17 @@ async def test_continuing_a_thread_retries_its_held_subgraph(saver, shop):
     with pytest.raises(tercet.NondeterminismError, match=r"invoke\(None, config\)"):
         await app.ainvoke(Command(resume=True), THREAD)
     assert (await app.ainvoke(None, THREAD))["log"] == ["done"] and shop == ["first", "second"]
+
+
+async def test_a_worker_holds_a_cancelled_turn_until_a_call_brings_a_context(saver, shop):
+    app = graph("> work", work=shop.work).compile(saver)
+    await leave(app, context={"user": "ada"})
+    async with app.open() as engine:
+        run = await engine.get(saver.store.runs(key="thread:t")[0].id)
+        await run.cancel()
+        with pytest.raises(tercet.RunHeld, match="needs its caller's context"):
+            await run.result()
+        with pytest.raises(tercet.RunHeld, match="needs its caller's context"):
+            await app.acancel(THREAD)
+        assert await app.acancel(THREAD, context={"user": "ada"}) == 1
+    assert shop == ["hold", "release"] and shop.contexts == [{"user": "ada"}] * 2
