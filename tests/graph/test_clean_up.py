@@ -9,7 +9,8 @@ import pytest
 
 import tercet
 import tercet.func
-from tercet.graph import START, Command, SqliteSaver, StateGraph, interrupt
+from tercet.graph import START, Command, RetryPolicy, SqliteSaver, StateGraph, interrupt
+from tercet.runtime import Runtime
 from tests.graph.support import THREAD, State, graph, questions, until
 
 pytestmark = [pytest.mark.anyio, pytest.mark.sampled("anyio_backend")]
@@ -327,3 +328,63 @@ async def test_a_worker_holds_a_cancelled_turn_until_a_call_brings_a_context(sav
             await app.acancel(THREAD)
         assert await app.acancel(THREAD, context={"user": "ada"}) == 1
     assert shop == ["hold", "release"] and shop.contexts == [{"user": "ada"}] * 2
+
+
+@pytest.mark.parametrize("policies", [1, 2])
+async def test_a_retry_policy_does_not_take_a_node_past_its_clean_up(saver, shop, policies):
+    shop.is_broken = True
+    policy = RetryPolicy(initial_interval=0, retry_on=OSError)
+    builder = StateGraph(State).add_node("work", shop.work, retry_policy=[policy] * policies)
+    app = builder.add_edge(START, "work").compile(saver)
+    with pytest.raises(OSError, match="down") as caught:
+        await app.ainvoke({}, THREAD)
+    assert "It is not retried" in "".join(caught.value.__notes__)
+    assert (shop, len(shop.contexts)) == (["hold", "release"], 1)
+
+
+@pytest.mark.parametrize("ending", ["an error", pytest.param("a timeout", marks=pytest.mark.slow)])
+async def test_a_task_that_has_cleaned_up_goes_on_only_in_a_fork(tmp_path, shop, ending):
+    shop.is_broken = ending == "an error"
+
+    @tercet.task(retry=tercet.Retry(initial=0), timeout=None if shop.is_broken else 2)
+    async def order():
+        await shop.work({}, Runtime())
+
+    @tercet.workflow
+    async def checkout():
+        await order()
+
+    async with tercet.open_engine(tmp_path / "runs.db") as engine:
+        run = await engine.start(checkout)
+        with pytest.raises((OSError, tercet.TaskTimeout)):
+            await run.result()
+        with pytest.raises(tercet.UsageError, match="may have been undone") as caught:
+            await run.retry()
+        shop.is_broken = shop.is_slow = False
+        fork = await run.fork(at=int(re.search(r"at=(\d+)", str(caught.value))[1]))
+        await fork.result()
+    assert shop == ["hold", "release", "hold", "pay"]
+
+
+async def test_a_task_that_only_reports_its_first_calls_failure_is_retried(tmp_path, shop):
+    @tercet.task
+    async def pay():
+        if not shop:
+            raise OSError("down")
+        shop.append("pay")
+
+    @tercet.task(retry=tercet.Retry(initial=0))
+    async def order():
+        try:
+            await pay()
+        except OSError:
+            await shop.do("alert")
+            raise
+
+    @tercet.workflow
+    async def checkout():
+        await order()
+
+    async with tercet.open_engine(tmp_path / "runs.db") as engine:
+        await (await engine.start(checkout)).result()
+    assert shop == ["alert", "pay"]

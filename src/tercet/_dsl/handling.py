@@ -17,6 +17,9 @@ HANDLED: contextvars.ContextVar[tuple[object, BaseException] | None] = contextva
 )
 #: The attribute of an exception that only pauses a body. It holds the `id` of that body's context.
 PAUSES = "_pauses"
+_NOT_RETRIED = (
+    " as it failed. It is not retried, since a retry would rely on work that may have been undone."
+)
 _IS_ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
@@ -48,6 +51,17 @@ def refuse_if_pausing(context: object, handled: BaseException, what: str) -> Non
             "call `interrupt()` in a node of its own, or wait with `await tercet.ask(...)`, which "
             "does not raise."
         ) from handled
+
+
+def note_clean_up(error: BaseException, task: str, work: str, clean_up: str) -> None:
+    """Say on the error that has ended a body why nothing may retry that body."""
+    error.add_note(f"Task {task!r} had finished {work}, and then called {clean_up}{_NOT_RETRIED}")
+
+
+def clean_up_note(error: BaseException) -> str | None:
+    """What `note_clean_up` has said of this error, or of one that led to it."""
+    notes = (note for each in _within(error) for note in getattr(each, "__notes__", ()))
+    return next((note for note in notes if str(note).endswith(_NOT_RETRIED)), None)
 
 
 def _within(error: BaseException) -> list[BaseException]:

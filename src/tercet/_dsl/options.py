@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeAlias
 
 import attrs
 
+from tercet._dsl.handling import clean_up_note
 from tercet._errors import InvalidArgument
 from tercet._limits import limits
 from tercet._retry_after import retry_after
@@ -121,7 +122,7 @@ def retry_delay(retry: Retry, attempt: int, error: Exception, seed: str) -> floa
     """How long to wait after this attempt failed, or None if it was the last."""
     on = retry.on
     wanted = isinstance(error, on) if isinstance(on, type | tuple) else on(error)
-    if attempt >= retry.attempts or not wanted:
+    if attempt >= retry.attempts or not wanted or clean_up_note(error):
         return None
     try:
         delay = seconds(retry.initial) * float(retry.factor) ** (attempt - 1)

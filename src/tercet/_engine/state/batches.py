@@ -11,6 +11,7 @@ from collections.abc import Mapping
 import attrs
 
 from tercet._dsl.context import Shared
+from tercet._dsl.handling import clean_up_note
 from tercet._engine.state import failed_children
 from tercet._engine.state.call_records import CallRecords
 from tercet._engine.state.channels import ChannelState
@@ -24,7 +25,7 @@ from tercet._engine.state.run_state import since_restart
 from tercet._engine.state.series_fork import fork_key
 from tercet._engine.state.summary import Outline
 from tercet._errors import InvalidArgument, JournalError, RunHeld, UsageError
-from tercet._journal import rewind
+from tercet._journal import codec, rewind
 from tercet._journal.codec import Json
 from tercet._journal.entries import ENDINGS, Entry, Kind, seal
 from tercet._journal.payloads import ChildEnded, Rewound, Spawned
@@ -72,6 +73,19 @@ def _check_deadline(row: RunRow, entries: list[Entry], now: float, verb: str) ->
         )
 
 
+def _refuse_after_clean_up(row: RunRow, entries: list[Entry], plan: rewind.Rewind) -> None:
+    failed = {call.id for call in plan.failed}
+    for entry in entries:
+        if entry.kind is not Kind.RAISED or entry.call not in failed or entry.seq not in plan.void:
+            continue
+        if note := clean_up_note(codec.load_error(entry.data)):
+            made = next(it for it in entries if any(call.id == entry.call for call in it.calls))
+            raise UsageError(
+                f"Run {row.id!r} cannot be retried. {note} Use `run.fork(at={made.seq})` to start "
+                "a new run, in which that task begins afresh."
+            )
+
+
 def retrying(
     row: RunRow, entries: list[Entry], now: float, children: Mapping[str, RunRow]
 ) -> Batch:
@@ -94,6 +108,7 @@ def retrying(
                 f"cannot be taken back. Use `run.fork(at={plan.void[0] - 1})` to start a new run "
                 "from before the failure."
             )
+        _refuse_after_clean_up(row, entries, plan)
         data = failed_children.awaiting_again(row, entries, plan, children).dump()
     entry = _entry(row, entries[-1].seq + 1, now, Kind.RETRIED, data)
     undoing = Published.of([*entries, entry]).operations(row.id, Published.of(entries))

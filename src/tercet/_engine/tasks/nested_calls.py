@@ -47,7 +47,7 @@ from tercet._engine.tasks.unchecked import Branch, Reference
 from tercet._errors import NondeterminismError
 from tercet._journal.codec import Json
 from tercet._journal.commands import Ask, Command, Invocation, RunTask, Wait, digest
-from tercet._journal.entries import SUCCESSES, Call, Entry, Kind
+from tercet._journal.entries import SUCCESSES, Call, Entry, Kind, is_in_step
 from tercet._journal.payloads import EmitSummary
 from tercet._machine import Unloaded, cleanup
 from tercet._machine.divergence import side_by_side
@@ -224,6 +224,18 @@ class TaskContext:
         call, handled = self._handling
         is_cause = not isinstance(handled, Exception) if error is None else led_to(handled, error)
         return call if is_cause else None
+
+    def work_before(self, call_id: str) -> tuple[Call, Call] | None:
+        """A call of the body's that had an effect before this one was made, and this one."""
+        records = self._owner.call_records.scopes.get(self.task_call.scope, {})
+        later = records.get(call_id)
+        if later is None or later.call is None or is_in_step(call_id):
+            return None
+        for each in records.values():
+            is_done = each.outcome and each.outcome.kind in SUCCESSES and each.seq < later.seq
+            if is_done and each.call and each.call.kind not in ("wait", "ask"):
+                return each.call, later.call
+        return None
 
     async def _call(self, command: Command, task: LoopTask) -> Entry | None:
         """None if the call turned out to be one that an earlier attempt had begun to cancel."""

@@ -15,6 +15,7 @@ from typing import Any
 import outcome
 
 from tercet._dsl.context import BRIDGE, CURRENT
+from tercet._dsl.handling import note_clean_up
 from tercet._dsl.limit_keys import keys_of
 from tercet._dsl.logs import log_failed_attempt
 from tercet._dsl.options import Limit
@@ -298,11 +299,15 @@ class TaskCall(TaskState):
             self.owner.add_notes([{CLEAN_UP: call_id}])
 
     def _failed(self, error: BaseException, context: TaskContext) -> None:
+        # A timeout reaches the body as a cancellation.
+        clean_up = context.clean_up_for(error) or context.clean_up_for(None)
+        if clean_up and (calls := context.work_before(clean_up)):
+            note_clean_up(error, self.name, *(f"{each.kind} {each.name!r}" for each in calls))
         kind, data = self._failure(error)
         if kind is Kind.ATTEMPT_FAILED:
             self.owner.post(RetryTask(self.id, data))
         else:
-            self._note_clean_up(context.clean_up_for(error))
+            self._note_clean_up(clean_up)
             self.owner.settle(self.id, kind, data, self.time() if kind is Kind.RAISED else 0)
 
     def _failure(self, error: BaseException) -> tuple[Kind, Json]:
