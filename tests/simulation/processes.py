@@ -14,6 +14,7 @@ import attrs
 import outcome
 import trio
 
+import tercet
 from tercet import StoreError
 from tercet._engine import open as opening
 from tercet._engine.run import context, write_buffer
@@ -21,6 +22,7 @@ from tercet._engine.storage import access, committer, versions
 from tercet._engine.tasks import detached
 from tercet._engine.worker import lease
 from tercet.graph import _thread_methods
+from tercet.graph._threads import called_graphs
 from tercet.stores._protocol import LIVE, Claimed, Create, Post
 from tests.simulation import loop
 
@@ -234,6 +236,7 @@ async def _at_once(function):
 @contextlib.contextmanager
 def simulated(clock, part_bytes):
     time = types.SimpleNamespace(monotonic=clock.current_time)
+    read_thread = tercet.task(_at_once, name=called_graphs._read_thread.name, check_args=False)
     with (
         mock.patch.object(context, "time", time),
         mock.patch.object(write_buffer, "time", time),
@@ -245,5 +248,6 @@ def simulated(clock, part_bytes):
         mock.patch.object(committer, "start_thread_soon", _round_trip),
         mock.patch.object(versions, "call_in_thread", _at_once),
         mock.patch.object(_thread_methods, "call_in_thread", _without_a_thread),
+        mock.patch.object(called_graphs, "_read_thread", read_thread),
     ):
         yield
