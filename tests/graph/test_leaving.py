@@ -9,6 +9,7 @@ import pytest
 import trio
 
 import tercet
+from tercet._engine.run.stepper import Stepper
 from tercet.graph import Command, SqliteSaver, interrupt
 from tests.graph.support import THREAD, graph, logs, until
 
@@ -355,3 +356,33 @@ def test_a_stream_that_is_open_when_its_loop_ends_keeps_its_def_nodes_result(
     assert row_of(saver).owner is None
     assert app.invoke(None, THREAD)["log"] == ["first", "slow", "after"]
     assert slow.starts == [1]
+
+
+@pytest.mark.parametrize("is_about_to_return", [True, False])
+async def test_an_async_node_keeps_its_result_only_if_it_never_saw_the_cancellation(
+    saver, monkeypatch, is_about_to_return
+):
+    ran, gate, detach = [], anyio.Event(), Stepper.detach_bodies
+
+    async def work(state):
+        ran.append("work")
+        try:
+            await gate.wait()
+        except anyio.get_cancelled_exc_class():
+            return {"log": ["gave up"]}
+        return {"log": ["done"]}
+
+    def wake_first(stepper):
+        if is_about_to_return:
+            gate.set()
+        return detach(stepper)
+
+    monkeypatch.setattr(Stepper, "detach_bodies", wake_first)
+    app = graph("> work", work=work).compile(saver)
+    async with anyio.create_task_group() as group:
+        group.start_soon(app.ainvoke, {}, THREAD)
+        await until(lambda: ran)
+        group.cancel_scope.cancel()
+    gate.set()
+    assert await app.ainvoke(None, THREAD) == {"log": ["done"]}
+    assert len(ran) == (1 if is_about_to_return else 2)

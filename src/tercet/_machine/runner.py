@@ -43,7 +43,8 @@ try:
         Runner: "clock instruments io_manager ki_manager strict_exception_groups system_context "
         "entry_queue asyncgens runq tasks deadlines _locals init spawn_impl close reschedule "
         "current_time current_trio_token spawn_system_task wait_all_tasks_blocked waiting_for_idle",
-        Task: "_counter _abort_func _next_send _next_send_fn _child_nurseries _cancel_status",
+        Task: "_counter _abort_func _next_send _next_send_fn _child_nurseries _cancel_status "
+        "_schedule_points",
         CancelStatus: "effectively_cancelled effective_deadline _scope",
         Deadlines: "_heap expire next_deadline",
         trio.CancelScope: "_relative_deadline _registered_deadline",
@@ -138,6 +139,10 @@ def effective_deadline(task: Task) -> float:
 
 def is_blocked(task: Task) -> bool:
     return task._next_send_fn is None
+
+
+def times_suspended(task: Task) -> int:
+    return task._schedule_points
 
 
 def others_are_blocked() -> bool:

@@ -9,10 +9,12 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
 import outcome
+import trio
 
 from tercet._dsl.context import BRIDGE, CURRENT
 from tercet._dsl.handling import note_clean_up
@@ -37,6 +39,7 @@ from tercet._journal.commands import RunTask
 from tercet._journal.entries import Kind
 from tercet._journal.payloads import CLEAN_UP, AttemptFailed
 from tercet._machine.frames import explain_sharing
+from tercet._machine.runner import is_blocked, times_suspended
 
 #: How asyncio and trio complain when they are used under each other.
 _WRONG_LOOP = (
@@ -61,6 +64,8 @@ class TaskCall(TaskState):
     _began: float | None = None
     #: Set by `unwinding`.
     _unwound: Future[LateOutcome] | None = None
+    _is_undisturbed: Callable[[], bool] | None = None
+    _late: LateOutcome = None
 
     def __init__(
         self,
@@ -157,8 +162,21 @@ class TaskCall(TaskState):
         return late
 
     def unwinding(self) -> Future[LateOutcome] | None:
-        """The run is stopping. If an attempt is under way, give a future of its end."""
-        self._unwound = None if self.context is None else Future()
+        """The run is stopping. If an attempt is under way, give a future of its end.
+
+        A body that was about to return may do so before the cancellation reaches it. The future
+        then has its result.
+        """
+        if self.context is None:
+            return None
+        self._unwound, self.late_publication, task = Future(), {}, self._pooled_task
+        if self.context.waiters or task is None:
+            return self._unwound
+        if not isinstance(task, trio.lowlevel.Task):
+            self._is_undisturbed = lambda: not task.cancelling()
+        elif not is_blocked(task):
+            before = times_suspended(task)
+            self._is_undisturbed = lambda: times_suspended(task) == before
         return self._unwound
 
     # One attempt.
@@ -178,9 +196,13 @@ class TaskCall(TaskState):
                 f"again. Its idempotency key was {self.key}."
             )
         if owner.trace is None:
-            return await self._attempt(context)
-        with owner.trace.attempt(self, self._number, lambda: self.owner.lifecycle.is_stopped):
-            return await self._attempt(context)
+            value = await self._attempt(context)
+        else:
+            with owner.trace.attempt(self, self._number, lambda: self.owner.lifecycle.is_stopped):
+                value = await self._attempt(context)
+        if self._is_undisturbed is not None and self._is_undisturbed():
+            self._late = self.access.clock(), *self._success(value), self.late_publication or {}
+        return value
 
     def end(self, value: object, error: BaseException | None, withdrawn: bool) -> None:
         """Free what the attempt held, and report its value, error or cancellation to the run."""
@@ -197,7 +219,7 @@ class TaskCall(TaskState):
             self.mark_active()
         access.driver.count_executing(-1)
         if self._unwound is not None:
-            self._unwound.set_result(None)
+            self._unwound.set_result(self._late)
         if error is not None and _is_interrupt(error):
             if access.loop.backend != "trio":
                 raise error

@@ -190,7 +190,7 @@ class Transaction:
         """Apply and commit the batches. Returns None if they must be redone with savepoints."""
         db = self._db
         db.execute("BEGIN IMMEDIATE")
-        if len(batches) > 1:
+        if len(batches) >= _RUNS_AT_ONCE:
             self._fetch([it[0].run for it in batches if it and type(it[0]) is Fence])
         refusals: list[Refusal | None] = []
         for batch in batches:
