@@ -114,6 +114,9 @@ class StoreAccess:
         if not results:
             event = self.loop.library.Event()
             await event.wait()
+        elif results[0] is not None:
+            # The caller may try again at once, and must not keep the loop to itself.
+            await self.loop.library.lowlevel.checkpoint()
         if isinstance(results[0], Exception):
             raise StoreError(str(results[0])) from results[0]
         return results[0]
