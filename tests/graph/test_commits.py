@@ -305,3 +305,25 @@ async def test_a_step_does_not_inherit_the_error_that_its_caller_is_handling():
             await anyio.wait_all_tasks_blocked()
             await app.ainvoke({"x": 2}, THREAD)
     assert contexts == [None, None]
+
+
+async def test_other_tasks_run_between_the_tries_of_refused_input():
+    app, others_ran = counter([]).compile(saver := InMemorySaver()), []
+    write, seen = saver.store.write, []
+
+    async def other():
+        others_ran.append(True)
+
+    def refuse(batches, **options):
+        if len(seen) == 5 or not any(isinstance(each, Append) for each in batches[0]):
+            return write(batches, **options)
+        seen.append(len(others_ran))
+        group.start_soon(other)
+        return ["changed"]
+
+    async with keeping_engine(app), anyio.create_task_group() as group:
+        await app.ainvoke({}, THREAD)
+        await anyio.wait_all_tasks_blocked()
+        saver.store.write = refuse
+        await app.ainvoke({}, THREAD)
+    assert seen[-1] > 0
