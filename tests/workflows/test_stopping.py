@@ -15,6 +15,7 @@ import pytest
 
 import tercet
 from tercet import Retry, task, workflow
+from tercet._engine.run.stepper import Stepper
 from tercet.checkpoint import SqliteSaver
 from tercet.graph import START, StateGraph
 from tests.support.servers import wait_until
@@ -273,3 +274,35 @@ async def test_ctrl_c_waits_for_a_thread_and_a_second_does_not(
     async with tercet.open_client(sqlite_url) as client:
         status = await (await client.get("r")).status()
     assert status == ("completed" if presses == 1 else "pending")
+
+
+@pytest.mark.parametrize("backend", ["trio", "asyncio"])
+def test_a_task_that_returns_as_its_engine_stops_is_not_repeated(tmp_path, monkeypatch, backend):
+    ran, gates, detach = [], [], Stepper.detach_bodies
+
+    @tercet.task
+    async def reserve():
+        gates.append(anyio.Event())
+        ran.append("reserve")
+        if len(ran) == 1:
+            await gates[0].wait()
+        return len(ran)
+
+    @tercet.workflow
+    async def order():
+        return await reserve()
+
+    def wake_first(stepper):
+        gates[0].set()
+        return detach(stepper)
+
+    async def main():
+        async with tercet.open_engine(tmp_path / "runs.db", grace=0) as engine:
+            await engine.start(order, run_id="it")
+            while not ran:
+                await anyio.sleep(0.001)
+        async with tercet.open_engine(tmp_path / "runs.db", workflows=[order]) as engine:
+            return await (await engine.get("it")).result()
+
+    monkeypatch.setattr(Stepper, "detach_bodies", wake_first)
+    assert (anyio.run(main, backend=backend), ran) == (1, ["reserve"])

@@ -12,13 +12,19 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import trio
 
-from tercet._machine.runner import effective_deadline, is_blocked, waits_for_children
+from tercet._machine.runner import (
+    effective_deadline,
+    is_blocked,
+    is_cancelled,
+    times_suspended,
+    waits_for_children,
+)
 
 if TYPE_CHECKING:
     import asyncio
@@ -27,6 +33,18 @@ LoopTask: TypeAlias = "trio.lowlevel.Task | asyncio.Task[Any]"
 #: An asyncio task in which this is true counts as waiting whenever it is blocked. It is for code
 #: that does all its work in durable calls, but whose tasks wait for each other on events or queues.
 WAITS_IF_BLOCKED = ContextVar("tercet waits if blocked", default=False)
+
+
+def watch_woken(task: LoopTask) -> Callable[[], bool] | None:
+    """If a task is about to run: a function that tells whether it has met no cancellation since."""
+    if isinstance(task, trio.lowlevel.Task):
+        if is_blocked(task) or is_cancelled(task):
+            return None
+        before = times_suspended(task)
+        return lambda: times_suspended(task) == before
+    import tercet._engine.aio.asyncio_internals as internals
+
+    return None if internals.is_blocked(task) else lambda: not task.cancelling()
 
 
 class IdleProbe:

@@ -461,9 +461,9 @@ class Stepper:
                 found[step.call].set_result((step.at, step.kind, step.data))
         for task in tasks.values():
             late = task.detach_body()
-            if late is None and self._run.attendance.attachment is not None:
-                # The next caller may come at once, and must not start a second copy of this body.
-                late = task.unwinding()
+            if late is None:
+                # A next caller may come at once, and must not start a second copy of this body.
+                late = task.unwinding(always=self._run.attendance.attachment is not None)
             if late is not None:
                 found[task.id] = late
         return found

@@ -14,7 +14,6 @@ from concurrent.futures import Future
 from typing import Any
 
 import outcome
-import trio
 
 from tercet._dsl.context import BRIDGE, CURRENT
 from tercet._dsl.handling import note_clean_up
@@ -22,7 +21,7 @@ from tercet._dsl.limit_keys import keys_of
 from tercet._dsl.logs import log_failed_attempt
 from tercet._dsl.options import Limit
 from tercet._dsl.primitives import CancelScope
-from tercet._engine.aio.idle_probe import IdleProbe, LoopTask
+from tercet._engine.aio.idle_probe import IdleProbe, LoopTask, watch_woken
 from tercet._engine.tasks.cleanup_rerun import CleanupRerun
 from tercet._engine.tasks.detached import LateOutcome
 from tercet._engine.tasks.events import MarkRunning, MarkStarted, RetryTask, WithdrawCall
@@ -39,7 +38,6 @@ from tercet._journal.commands import RunTask
 from tercet._journal.entries import Kind
 from tercet._journal.payloads import CLEAN_UP, AttemptFailed
 from tercet._machine.frames import explain_sharing
-from tercet._machine.runner import is_blocked, times_suspended
 
 #: How asyncio and trio complain when they are used under each other.
 _WRONG_LOOP = (
@@ -161,22 +159,18 @@ class TaskCall(TaskState):
             access.driver.timers.set(late.cancel, self._deadline - access.loop.time())
         return late
 
-    def unwinding(self) -> Future[LateOutcome] | None:
-        """The run is stopping. If an attempt is under way, give a future of its end.
+    def unwinding(self, *, always: bool) -> Future[LateOutcome] | None:
+        """The run is stopping. Give a future of the end of an attempt that is under way.
 
-        A body that was about to return may do so before the cancellation reaches it. The future
-        then has its result.
+        A body that has just been woken may return before the cancellation reaches it, and the
+        future then has its result. Any other attempt has a future only if `always`.
         """
         if self.context is None:
             return None
-        self._unwound, self.late_publication, task = Future(), {}, self._pooled_task
-        if self.context.waiters or task is None:
-            return self._unwound
-        if not isinstance(task, trio.lowlevel.Task):
-            self._is_undisturbed = lambda: not task.cancelling()
-        elif not is_blocked(task):
-            before = times_suspended(task)
-            self._is_undisturbed = lambda: times_suspended(task) == before
+        if self._pooled_task is not None and not self.context.waiters:
+            self._is_undisturbed = watch_woken(self._pooled_task)
+        if always or self._is_undisturbed is not None:
+            self._unwound, self.late_publication = Future(), {}
         return self._unwound
 
     # One attempt.
