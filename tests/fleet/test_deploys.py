@@ -14,6 +14,7 @@ import tercet
 from tercet._cli import main
 from tercet._engine.extension import read_summaries
 from tercet._engine.storage import roster
+from tercet._engine.worker import fleet
 from tercet.stores._protocol import HISTORY, Lane, Put
 from tests.stores.shorthand import add
 from tests.support.processes import Script
@@ -361,6 +362,25 @@ async def test_a_draining_version_gets_the_runs_and_children_that_later_code_can
             assert await run.wait_idle() == "held"
         async with tercet.open_engine(sqlite_url, [first], version="1", drain=True):
             assert await run.result() == "done"
+
+
+@pytest.mark.trio
+async def test_a_run_is_never_held_while_a_worker_that_has_just_come_can_continue_it(
+    sqlite_url, monkeypatch, caplog
+):
+    @tercet.workflow(name="job")
+    async def broken() -> str:
+        await go.receive()
+        return await trio.to_thread.run_sync(str)
+
+    monkeypatch.setattr(fleet, "_FRESH", 3600)
+    async with tercet.open_engine(sqlite_url, [broken], version="1", idle=3600) as old:
+        run = await old.start(broken)
+        await run.wait_idle()
+        async with tercet.open_engine(sqlite_url, [releases()[1]], version="2"):
+            await run.send(go, True)
+            assert await run.result() == "2"
+    assert "is held" not in caplog.text
 
 
 @pytest.mark.trio

@@ -82,6 +82,8 @@ class LoadedRun:
     _awaits_turn = False
     #: Whether its caller has gone, and it is waiting for a task that must not be cut short.
     _is_finishing = False
+    #: Whether it has stopped, and is finding out if a live worker has other code to try.
+    _seeks_other_code = False
     #: Whether it is being held because no live worker had other code to try.
     _is_declined = False
 
@@ -263,9 +265,6 @@ class LoadedRun:
         except StoreError as error:
             run.driver.soon(functools.partial(self._unreadable, error))
         except Exception as error:
-            if self._may_decline(error):
-                with contextlib.suppress(StoreError):
-                    await self._owner.fleet.read_roster()
             run.driver.soon(functools.partial(self.hold, error))
         else:
             if replayed is None:
@@ -609,22 +608,35 @@ class LoadedRun:
         """Hold the run or, if another live worker's code may not have this error, leave it."""
         if not self.lifecycle.accepts(Trigger.HOLD):
             return
-        run = self.context
-        if self._may_decline(error):
-            run.writes.add(*run.version.declined(run.writes.seq))
-            if self._owner.fleet.has_other_for(self.row.lane, run.version.routing):
-                version = run.version.code.version
-                _log.info("Run %r is left for another version than %s: %s", self.id, version, error)
-                self._drain(Trigger.HOLD, self._row_writer.declined())
-                return
-            self._is_declined = True
-        _log.error("Run %r is held: %s", self.id, error)
-        self._drain(Trigger.HOLD, self._row_writer.held(error, unclaimed))
-
-    def _may_decline(self, error: Exception) -> bool:
+        run, held = self.context, self._row_writer.held(error, unclaimed)
         # A caller that is attached waits for this process to execute the run, so it gets the error.
-        has_version = hasattr(self.context, "version")
-        return has_version and needs_other_code(error) and not self.attendance.attended
+        if hasattr(run, "version") and needs_other_code(error) and not self.attendance.attended:
+            run.writes.add(*run.version.declined(run.writes.seq))
+            self._seeks_other_code = True
+            self._drain(Trigger.HOLD, self._row_writer.declined())
+            run.start_soon(self._seek_other_code, error, held)
+        else:
+            _log.error("Run %r is held: %s", self.id, error)
+            self._drain(Trigger.HOLD, held)
+
+    async def _seek_other_code(self, error: Exception, held: Update) -> None:
+        """Read the roster afresh. Even a brief hold would fail the calls that wait for the run."""
+        fleet, version = self._owner.fleet, self.context.version
+
+        def decide() -> None:
+            if fleet.has_other_for(self.row.lane, version.routing):
+                own = version.code.version
+                _log.info("Run %r is left for another version than %s: %s", self.id, own, error)
+            elif self.lifecycle.accepts(Trigger.DRAINED):
+                _log.error("Run %r is held: %s", self.id, error)
+                self._pending_release = PendingRelease(held, self._pending_release.bodies)
+                self._is_declined = True
+            self._seeks_other_code = False
+            self._check_drained()
+
+        with contextlib.suppress(StoreError):
+            await fleet.read_roster()
+        self.context.driver.soon(decide)
 
     def release(self) -> None:
         """Let the run go, to be taken up again when there is something for it to do."""
@@ -655,6 +667,8 @@ class LoadedRun:
 
     def _check_drained(self) -> None:
         run = self.context
+        if self._seeks_other_code:
+            return
         if self.lifecycle.accepts(Trigger.DRAINED) and self._pending_release.is_ready:
             self.lifecycle.fire(Trigger.DRAINED)
             seq, cursor = run.writes.seq, run.stream_buffer.next_cursor
