@@ -20,9 +20,9 @@ import trio
 
 import tercet
 from tercet import Channel, Limit, Retry, task, workflow
-from tercet.graph import START, StateGraph
+from tercet.graph import START, InMemorySaver, StateGraph
 from tercet.prebuilt import ToolNode
-from tercet.testing import explore
+from tercet.testing import explore, open_test_engine
 from tercet.testing._explore import blocked_loop, trial
 from tercet.types import RetryPolicy, Send, interrupt
 from tests.testing import shop
@@ -434,6 +434,78 @@ async def test_a_cancelled_body_is_not_taken_for_one_with_a_timer():
     assert await outcomes(job, cancel=True) == {"", "=RunCancelled"}
 
 
+@both_loops
+async def test_bodies_interleave_between_two_uses_of_a_lock():
+    shared = {}
+
+    async def locked(action):
+        async with shared["lock"]:
+            return action()
+
+    @task
+    async def count():
+        before = await locked(lambda: shared["count"])
+        await locked(lambda: shared.update(count=before + 1))
+
+    @workflow
+    async def twice():
+        await tercet.gather(count(), count())
+
+    counts = set()
+    found = await explore(
+        twice,
+        setup=lambda: shared.update(lock=anyio.Lock(), count=0),
+        check=lambda _: counts.add(shared["count"]),
+    )
+    assert found.exhaustive and counts == {1, 2}
+
+
+@both_loops
+async def test_a_crash_in_a_shielded_sleep_ends_the_body():
+    @task
+    async def shielded():
+        with anyio.CancelScope(shield=True):
+            await anyio.sleep(0)
+            await anyio.sleep(60)
+
+    @workflow
+    async def main():
+        await shielded()
+        return "done"
+
+    assert await outcomes(main, crashes=1) == {"=done"}
+
+
+@both_loops
+async def test_stand_ins_reach_a_thread_that_a_task_calls():
+    @task
+    async def email():
+        log.append("real")
+
+    async def node(state):
+        await anyio.sleep(0)
+        await email()
+
+    app = StateGraph().add_node(node).add_edge(START, "node").compile(InMemorySaver())
+
+    @task
+    async def call():
+        await app.ainvoke({}, {"thread_id": "1"})
+
+    @workflow
+    async def main():
+        await call()
+
+    log.clear()
+    stand_ins = {email: lambda: log.append("fake")}
+    assert "on another engine" in (await explore(main, stand_ins=stand_ins)).why_not
+    async with open_test_engine(stand_ins=stand_ins) as engine:
+        await engine.run(main)
+    assert set(log) == {"fake"}
+    await call()
+    assert log[-1] == "real"
+
+
 # Time.
 
 
@@ -755,7 +827,71 @@ async def test_a_child_with_an_executor_runs_here():
         assert await outcomes(parent) == {"a =a"}
 
 
+async def test_either_of_two_children_may_end_an_equal_sleep_first():
+    @workflow
+    async def child(name):
+        await tercet.sleep(1)
+        return name
+
+    @workflow
+    async def main():
+        first, second = [await tercet.spawn(child, name) for name in "ab"]
+        return await tercet.race(first.result(), second.result())
+
+    assert await outcomes(main) == {"=a", "=b"}
+
+
+async def test_sends_that_are_too_late_are_no_failure_in_a_task_group():
+    @workflow
+    async def main():
+        return await inbox.receive()
+
+    async def send_both(run):
+        async with anyio.create_task_group() as group:
+            for text in "ab":
+                group.start_soon(run.send, inbox, text)
+
+    assert await outcomes(main, drive=send_both) == {"=a", "=b"}
+
+
+@pytest.mark.parametrize("fault", [{"cancel": True}, {"failures": 1}], ids=str)
+async def test_a_fault_may_keep_a_run_from_the_question_that_drive_answers(fault):
+    @task
+    async def hold():
+        pass
+
+    @workflow
+    async def main():
+        try:
+            await hold()
+            return await tercet.ask("Ship it?", id="ship")
+        finally:
+            with trio.CancelScope(shield=True):
+                await tercet.sleep(5)
+
+    async def approve(run):
+        await run.wait_idle()
+        await run.answer("ship", True)
+
+    ending = "=RunCancelled" if "cancel" in fault else "=ConnectionError"
+    assert await outcomes(main, drive=approve, **fault) == {"=True", ending}
+
+
 # Runs that do not end well.
+
+
+@pytest.mark.parametrize("detach", [False, True])
+async def test_a_child_that_is_held_is_a_failure_with_its_cause(detach, failure):
+    @workflow
+    async def child():
+        await trio.to_thread.run_sync(str)
+
+    @workflow
+    async def main():
+        started = await tercet.spawn(child, detach=detach)
+        return detach or await started.result()
+
+    assert re.search("The child child .* is held: NotDurableError", await failure(main))
 
 
 async def test_a_run_that_waits_for_ever_is_a_failure(failure):

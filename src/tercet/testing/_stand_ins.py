@@ -11,6 +11,7 @@ import attrs
 from tercet._dsl.identity import defined
 from tercet._dsl.signatures import is_async
 from tercet._dsl.tasks import Task
+from tercet._engine.tasks.runner import STAND_IN_FOR
 from tercet._errors import InvalidArgument
 from tercet.graph._agents.approval import tool_name
 from tercet.graph._agents.tool_jobs import ToolTask
@@ -62,6 +63,8 @@ class StandInTable:
         """The function to call with these arguments in place of the task's own, if there is one."""
         # The body that a misspelled name was meant to replace must not run.
         self.check()
+        if STAND_IN_FOR.get() is None:
+            STAND_IN_FOR.set(self.find)
         function = self._by_name.get(name_of(task))
         return function and body_with(function, task, args)
 

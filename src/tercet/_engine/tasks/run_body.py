@@ -25,7 +25,7 @@ from tercet._dsl.loop import Loop
 from tercet._dsl.signatures import is_async
 from tercet._engine.aio.thread_pool import ThreadPool
 from tercet._engine.tasks.nested_calls import TaskContext
-from tercet._engine.tasks.runner import TaskRunner
+from tercet._engine.tasks.runner import STAND_IN_FOR, TaskRunner
 from tercet._engine.tasks.task_state import TaskState
 from tercet._journal.codec import Json
 from tercet._journal.entries import Kind
@@ -49,7 +49,8 @@ async def run_body(
         # A process that was frozen must not start a task that the run's new owner may have done.
         await owner.confirm_ownership()
     function, awaits = task.function, task._is_async
-    if stand_in := runner.stand_in_for and runner.stand_in_for(task, args):
+    stand_in_for = runner.stand_in_for or STAND_IN_FOR.get()
+    if stand_in := stand_in_for and stand_in_for(task, args):
         function, awaits = stand_in, is_async(stand_in)
     elif task.executor is not None and (executor := await runner.remote().resolve(task.executor)):
         return await _run_on(executor, runner, context, args, kwargs)

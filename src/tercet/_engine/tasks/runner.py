@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any, Protocol
 
 from tercet._dsl.asyncio_loop import shared_asyncio_loop
@@ -16,6 +17,11 @@ from tercet._engine.tasks.task_pool import TaskPool
 from tercet._journal.codec import Json
 from tercet._journal.commands import Command, Wait
 from tercet._journal.entries import Kind
+
+#: In a test: `TaskRunner.stand_in_for`, for any other engine that a task's body uses.
+STAND_IN_FOR: ContextVar[Callable[..., Callable[..., Any] | None] | None] = ContextVar(
+    "tercet stand-ins", default=None
+)
 
 
 class RemoteTasks(Protocol):

@@ -27,7 +27,7 @@ from tercet._dsl.tasks import Task
 from tercet._engine.aio.idle_probe import IdleProbe, LoopTask
 from tercet._engine.tasks.nested_calls import TaskContext
 from tercet._engine.tasks.run_body import run_body
-from tercet._engine.tasks.runner import TaskRunner
+from tercet._engine.tasks.runner import STAND_IN_FOR, TaskRunner
 from tercet._engine.tasks.task_call import TaskCall
 from tercet._journal import codec
 from tercet._journal.commands import REQUESTS, After, Command, Condition, Messages, Wait
@@ -212,6 +212,7 @@ class Body:
         self._call._lag = 0
         spec = node and node.spec
         SLEEP.set(self._sleep)
+        STAND_IN_FOR.set(self._stand_in_elsewhere)
         try:
             with self._timeout or _NO_TIMEOUT:
                 is_cut_short = False
@@ -266,14 +267,20 @@ class Body:
             return self._on_other_loop
         return None if function is self._task.function and self._task.executor is None else function
 
+    def _stand_in_elsewhere(self, *call: Any) -> Callable[..., Any] | None:
+        why = f"task {self._task.name} runs tasks on another engine, as a graph's own thread does"
+        self._gates.doubts[why] = None
+        return self._bodies.stand_ins.find(*call)
+
     def _without_shield(self, *args: Any, **kwargs: Any) -> Any:
         self._loop.call_soon(setattr, self._shield, "shield", False)
         return self._own_function()(*args, **kwargs)
 
     async def _on_other_loop(self, *args: Any, **kwargs: Any) -> Any:
-        async def sleep(seconds: float) -> None:
-            self._gates.doubts[f"task {self._task.name} sleeps on another event loop"] = None
-            await Loop().library.sleep(seconds)
+        async def sleep(seconds: float | None) -> None:
+            if seconds is not None:
+                self._gates.doubts[f"task {self._task.name} sleeps on another event loop"] = None
+                await Loop().library.sleep(seconds)
 
         return await with_sleeps(self._own_function()(*args, **kwargs), sleep)
 
@@ -364,13 +371,27 @@ class Body:
     async def _pause(self, task: LoopTask, what: str, seconds: float = 0) -> None:
         self._held.add(task)
         self._call._lag = 0
+        lifecycle = self._call.owner.lifecycle
         try:
-            await self._gates.wait(self._origin, lambda: f"{self} {what}", seconds)
+            if not lifecycle.is_stopped:
+                await self._gates.wait(self._origin, lambda: f"{self} {what}", seconds, True)
+            if lifecycle.is_stopped:
+                # Only shielded code goes on, which has to end before the trial can.
+                await self._loop.library.lowlevel.checkpoint()
         finally:
             self._held.discard(task)
 
-    async def _sleep(self, seconds: float) -> None:
+    async def _sleep(self, seconds: float | None) -> None:
         library, task = self._loop.library, self._loop.current_task()
+        is_elsewhere = CURRENT.get() is not self.context
+        if seconds is None:
+            if not (is_elsewhere or self._has_ended or self.has_own_timeout()):
+                with library.CancelScope(shield=True) as scope:
+                    self._subtask_sleeps += (scope,)
+                    await self._pause(task, "goes on after a lock or a queue")
+            return None
+        if is_elsewhere:
+            return await library.sleep(seconds)
         if not self._has_ended and self.has_own_timeout():
             await library.sleep(seconds)
             seconds, self._timed_sleeps = 0, self._timed_sleeps + 1

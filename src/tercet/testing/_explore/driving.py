@@ -10,10 +10,10 @@ from tercet._dsl.channels import as_channel
 from tercet._engine.aio.idle_probe import IdleProbe, LoopTask
 from tercet._engine.client.run import Run
 from tercet._engine.state.messages import RunDetail
-from tercet._errors import ChannelClosed, RunFinished, UnknownName
+from tercet._errors import ChannelClosed, RunCancelled, RunFinished, UnknownName
 from tercet._journal import codec
 from tercet.stores._protocol import Status
-from tercet.testing._explore.bodies import Faults
+from tercet.testing._explore.bodies import Faults, is_among
 from tercet.testing._explore.gates import Gates
 from tercet.testing._explore.subtasks import SLEEP
 from tercet.testing._explore.waiting import Resting, waits_for_other_code, with_sleeps
@@ -48,7 +48,7 @@ class Drive(Run[Any]):
             await with_sleeps(call(), self._sleep)
         except Exception as error:
             self._error = error
-            self._was_late |= isinstance(error, RunFinished | ChannelClosed)
+            self._was_late |= is_among(error, [RunFinished, ChannelClosed])
         finally:
             self._task = None
 
@@ -62,8 +62,9 @@ class Drive(Run[Any]):
 
         await self._gates.wait(None, describe, seconds)
 
-    async def _sleep(self, seconds: float) -> None:
-        await self._turn("drive goes on after a sleep", seconds=seconds)
+    async def _sleep(self, seconds: float | None) -> None:
+        if seconds is not None:
+            await self._turn("drive goes on after a sleep", seconds=seconds)
 
     async def wait_idle(self) -> Status:
         """The test cannot foresee a retry that the schedule has caused, so this waits past it."""
@@ -91,7 +92,9 @@ class Drive(Run[Any]):
         try:
             await super().answer(id, value)
         except UnknownName:
-            self._was_late = id in self._seen
+            # After a fault, the run may be cleaning up and never come to its question.
+            is_disturbed = self._faults.failed or RunCancelled in self._faults.expected
+            self._was_late = id in self._seen or bool(is_disturbed)
             raise
 
     async def questions(self) -> list[Any]:

@@ -76,7 +76,13 @@ class Gates:
             for gate in sorted(new, key=lambda gate: places.get(gate.origin, math.inf)):
                 self.waiting[gate] = self.waiting.pop(gate)
 
-    async def wait(self, origin: Origin, describe: Callable[[], str], seconds: float = 0) -> None:
+    async def wait(
+        self,
+        origin: Origin,
+        describe: Callable[[], str],
+        seconds: float = 0,
+        opens_if_dropped: bool = False,
+    ) -> None:
         """Wait at a gate that has one way through, which opens after `seconds`."""
         opened = self.loop.library.Event()
 
@@ -86,7 +92,7 @@ class Gates:
 
         events = [Event(self.key(origin), "work", describe, happen, may_wait=True)]
         not_before = self.now + seconds if seconds > 0 else 0
-        gate = Gate(origin, lambda: events, tuple, not_before)
+        gate = Gate(origin, lambda: events, opened.set if opens_if_dropped else tuple, not_before)
         await self.hold(gate, opened)
 
     async def decide(self, origin: Origin, *choices: Event) -> int:

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from collections.abc import Coroutine, Iterator
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 import trio
 
 from tercet._dsl.concurrency import in_trio
-from tercet.testing._explore.waiting import with_sleeps
+from tercet.testing._explore.waiting import Sleep, with_sleeps
 
 if TYPE_CHECKING:
     import asyncio
 
 #: What the tasks that are started in this context await in place of their sleeps.
-SLEEP: ContextVar[Callable[[float], Awaitable[object]]] = ContextVar("tercet sleep")
+SLEEP: ContextVar[Sleep] = ContextVar("tercet sleep")
 
 
 class _Instrument(trio.abc.Instrument):

@@ -33,6 +33,7 @@ from tercet._engine.storage.watcher import Watcher
 from tercet._engine.tasks.nested_calls import TaskContext
 from tercet._engine.worker.settings import Settings
 from tercet._errors import DeadlineExceeded, RunCancelled, TaskInterrupted, UsageError
+from tercet._journal import codec
 from tercet._machine import redirect
 from tercet._machine.watchdog import is_debugged
 from tercet.stores import MemoryStore
@@ -63,6 +64,8 @@ _EVENT_CHANCES = 5
 LONGEST_WAIT = 60.0
 #: The real seconds that a thread gets to take a lock which the last step may have released.
 _LOCK_HANDOVER = 0.02
+#: The length of the journal of a run that has only started.
+_FIRST_STEP = 2
 _SETTINGS = Settings(queues=Everything(), lease=1e9, idle=math.inf, max_threads=1000)
 
 
@@ -224,7 +227,11 @@ class Trial:
             steps.append(Step(events, choice, delay, gates.now, timers))
             gates.now = round(gates.now + delay + min(_TICK, (room - delay) / 16), 6)
             events[choice].happen()
-        if self._is_live:
+        held = [row for row in self.store.runs(statuses=[Status.HELD]) if row.id != RUN_ID]
+        if held:
+            error = codec.describe_error(RunDetail.of(held[-1]).error)
+            self.stuck = f"The child {name_of_run(held[-1])} is held: {error}"
+        elif self._is_live:
             self.stuck = self._why_stuck(has_events=bool(events))
         elif events:
             who = "a child" if self._worker.runs or timers else "drive"
@@ -335,6 +342,9 @@ class Trial:
         for body in self._bodies.live.values():
             if body.deadline <= now:
                 body.time_out()
+        timed = [run for run in worker.runs.values() if run.wake_at < math.inf]
+        if len(timed) > 1:
+            self.gates.relevant |= {("start", run.id) for run in timed if run.length <= _FIRST_STEP}
         for run in worker.runs.values():
             run.context.wake()
         worker.task_runner.limits.ring_alarms()

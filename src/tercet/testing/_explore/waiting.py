@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable, Iterator
 from types import FrameType
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import attrs
 import trio
@@ -20,6 +20,8 @@ from tercet._engine.aio.idle_probe import IdleProbe, LoopTask
 from tercet._machine.runner import innermost_cancel_scope, others_are_blocked
 
 T = TypeVar("T")
+#: Is given the seconds of a sleep, or None for the checkpoint of a lock or a queue.
+Sleep: TypeAlias = Callable[[float | None], Awaitable[object]]
 
 _NO_FRAME = sys._getframe()
 _LIBRARIES = "trio", "asyncio", "anyio"
@@ -37,6 +39,7 @@ _FOR_THE_USER = (
 )
 #: The libraries' functions that only await what they are given.
 _WRAPPERS = "wait_for", "_run_coro"
+_SLEEPS = "sleep", "checkpoint"
 _USUAL_TURNS = 2
 
 
@@ -111,6 +114,10 @@ def waits_for_other_code(task: LoopTask, in_tercet: bool) -> bool:
         return False
     if frames[0].f_code.co_name == "sleep_forever" or _seconds(frames) == math.inf:
         return True
+    return _is_in_primitive(frames)
+
+
+def _is_in_primitive(frames: list[FrameType]) -> bool:
     names = [f"{_module(frame)}.{frame.f_code.co_qualname}" for frame in frames]
     if any(word in name for name in names for word in _REAL_WORK):
         return False
@@ -165,6 +172,8 @@ class _Sleep:
     def __init__(self, message: object, frames: list[FrameType]) -> None:
         self.seconds = _seconds(frames)
         self._message = message
+        #: If not, it is the checkpoint of a lock or a queue, whose operation has succeeded already.
+        self.is_own = frames[0].f_code.co_name in _SLEEPS
         self._end: Callable[[], object] = tuple
         if self.seconds > 0 and (inner := frames[-1]).f_globals["__name__"] == "asyncio.tasks":
             variables = inner.f_locals
@@ -206,15 +215,15 @@ class _UntilSleep(Generator[Any, Any, Any]):
         if _is_tercets(caller):
             return message
         frames = [*itertools.dropwhile(lambda frame: frame.f_code.co_name in _WRAPPERS, frames)]
-        is_sleep = frames and frames[0].f_code.co_name in ("sleep", "checkpoint")
-        if is_sleep and _seconds(frames) < math.inf:
+        is_sleep = frames and frames[0].f_code.co_name in _SLEEPS and _seconds(frames) < math.inf
+        # On asyncio and on trio, these are what a task yields when it only lets others run.
+        is_checkpoint = message is None or isinstance(message, type)
+        if is_sleep or (is_checkpoint and _is_in_primitive(frames)):
             raise StopIteration(_Sleep(message, frames))
         return message
 
 
-async def with_sleeps(
-    coroutine: Coroutine[Any, Any, T], sleep: Callable[[float], Awaitable[object]]
-) -> T:
+async def with_sleeps(coroutine: Coroutine[Any, Any, T], sleep: Sleep) -> T:
     """Await a coroutine, with `sleep` in place of the sleeps and checkpoints of the user's code."""
     after: _Sleep | BaseException | None = None
     while True:
@@ -222,6 +231,6 @@ async def with_sleeps(
         if not isinstance(after, _Sleep):
             return cast(T, after)
         try:
-            await sleep(after.seconds)
+            await sleep(after.seconds if after.is_own else None)
         except BaseException as error:
             after = error

@@ -1,9 +1,9 @@
 """A trial's worker, which the schedule may make slow to start a run or to read its messages.
 
 A run takes what has happened in order of time, so that seldom changes anything. It does if the run
-is cancelled before it starts, if it takes a place in a limit's line, or if one wait can take
-several messages. The trial notes those cases in `Gates.relevant`, and only then is
-the delay tried.
+is cancelled before it starts, if it takes a place in a limit's line, if it begins with a timer that
+races another run's, or if one wait can take several messages. The trial notes those cases in
+`Gates.relevant`, and only then is the delay tried.
 """
 
 from __future__ import annotations
@@ -93,7 +93,7 @@ class TrialWorker(Worker):
             self._driver.soon(action)
 
         def put_off() -> None:
-            late = Event(key, "work", lambda: f"{name} {verb}s{what}", go_on, delays=topic)
+            late = Event(key, "work", lambda: f"{name} {verb}s{what}", go_on, True, topic)
             events[:], gate.is_urgent, gate.goes_last = [late], False, True
 
         key, slow = gates.key(topic), f"{name} is slow to {verb}{what}"
