@@ -9,8 +9,8 @@ import pydantic
 import pytest
 
 import tercet
-from tercet.graph import END, START, Command, InvalidUpdateError, Send, interrupt
-from tests.graph.support import THREAD, asks, graph, logs, questions
+from tercet.graph import END, START, Command, InvalidUpdateError, Send, StateGraph, interrupt
+from tests.graph.support import THREAD, State, asks, graph, logs, questions
 
 
 @pytest.mark.parametrize("answer", [None, False, {}, {1: "x"}, {"approved": True}, (1, 2)])
@@ -65,13 +65,39 @@ def test_parallel_interrupts_are_answered_by_id_and_a_wrong_one_loses_nothing(sa
     assert app.invoke(Command(resume="C"), THREAD) == {"log": ["A", "B", "C", "done"]}
 
 
-def test_an_answer_with_no_question_warns_and_is_not_kept_for_a_later_one(saver):
-    app = graph("> ask", ask=asks("?")).compile(saver)
+@pytest.mark.parametrize("spawn", [False, True])
+def test_an_answer_with_no_question_is_refused_unless_it_repeats_the_last(saver, spawn):
+    inner = graph("> ask", ask=asks("?")).compile(name="inner")
+    builder = StateGraph(State).add_subgraph("inner", inner, spawn=spawn)
+    app = builder.add_edge(START, "inner").compile(saver)
     app.invoke({}, THREAD)
-    app.invoke(Command(resume=1), THREAD)
-    with pytest.warns(UserWarning, match="no open interrupt"):
-        assert app.invoke(Command(resume=2), THREAD) == {"log": [1]}
+    app.invoke(Command(resume="approve"), THREAD)
+    before = app.get_state(THREAD)
+    for late in Command(resume="reject"), Command(resume="reject", update={"log": ["late"]}):
+        with pytest.raises(tercet.UsageError, match="no open interrupt, so this answer was not"):
+            app.invoke(late, THREAD)
+    assert app.invoke(Command(resume="approve"), THREAD) == {"log": ["approve"]}
+    assert app.get_state(THREAD) == before
     assert questions(app.invoke({}, THREAD)) == ["?"]
+
+
+def test_a_turn_that_failed_after_its_answer_is_retried_only_with_that_answer(saver):
+    seen = []
+
+    def pay(state):
+        seen.append(interrupt("How much?"))
+        if len(seen) == 1:
+            raise OSError("the bank is down")
+        return {"log": seen[-1:]}
+
+    app = graph("> pay", pay=pay).compile(saver)
+    app.invoke({}, THREAD)
+    with pytest.raises(OSError, match="bank"):
+        app.invoke(Command(resume=500), THREAD)
+    with pytest.raises(tercet.UsageError, match="this answer was not stored"):
+        app.invoke(Command(resume=50), THREAD)
+    assert seen == [500] and [each.status for each in app.list_threads()] == ["failed"]
+    assert app.invoke(Command(resume=500), THREAD) == {"log": [500]}
 
 
 def test_a_question_from_a_task_is_an_interrupt_too(maybe_saver):

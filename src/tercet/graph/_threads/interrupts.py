@@ -7,10 +7,14 @@ import math
 import warnings
 from typing import Any
 
-from tercet._engine.extension import RunQuestion, TreeStatus
+from tercet._engine.extension import RunQuestion, StoredRun, TreeStatus
 from tercet._errors import RunBusy, UnknownName, UsageError
+from tercet._journal.codec import Json
+from tercet._journal.entries import Kind
+from tercet._journal.payloads import Received
 from tercet.graph._execution.graph_runner import BREAKPOINT, INTERRUPT_ID, root_of
 from tercet.graph._types import UNSET, Interrupt
+from tercet.stores._protocol import Store
 
 
 def is_breakpoint(question: RunQuestion) -> bool:
@@ -62,6 +66,18 @@ def match_answers(resume: Any, open: dict[str, RunQuestion]) -> dict[RunQuestion
             f"Command(resume={{id: answer}}). Open: {listing}."
         )
     return dict.fromkeys(open.values(), resume)
+
+
+def is_last_answer(store: Store, run_id: str, data: Json) -> bool:
+    """Whether the latest answer to a turn, or to a run below it, was this value. It blocks."""
+    runs, answers = [run_id], []
+    for each in runs:
+        entries = StoredRun.read(store, each, whole=True).entries
+        asked = {call.id for entry in entries for call in entry.calls if call.kind == "ask"}
+        answers += [it for it in entries if it.kind is Kind.RECEIVED and it.call in asked]
+        runs += [row.id for row in store.runs(parent=each)]
+    last = max(reversed(answers), key=lambda entry: entry.at, default=None)
+    return last is not None and Received(*last.data).messages == [data]
 
 
 def nothing_to_answer(thread_id: str, run_id: str) -> RunBusy:

@@ -25,6 +25,7 @@ from tercet.graph._threads.interrupts import (
     by_interrupt_id,
     interrupts_of,
     is_breakpoint,
+    is_last_answer,
     match_answers,
     nothing_to_answer,
     warn_unused,
@@ -94,9 +95,10 @@ class ThreadCall:
                 command: Command[Any] = input or Command()
                 outcome = self._read_command(position, command)
                 graph_state = position.thread_state.graph_state
-                if not (position.live or outcome or graph_state.node_runs or position.is_fork):
-                    if command.resume is not UNSET and not match_answers(command.resume, {}):
-                        warn_unused(thread.id)
+                has_ended = not (position.live or graph_state.node_runs or position.is_fork)
+                if has_ended:
+                    await self._refuse_new_answer(command.resume, position.head)
+                if has_ended and not outcome:
                     self._report_start(position.thread_state)
                     return position
                 run = await self._continue(position, command, outcome)
@@ -193,6 +195,7 @@ class ThreadCall:
                     match_answers(command.resume, by_interrupt_id(status))
                 else:
                     root = thread.stored.view(thread_state)
+                    await self._refuse_new_answer(command.resume, current)
                     await thread.series.read(check_retry, thread.reader, root, position.after)
                 if await thread.series.retry(current):
                     return None
@@ -224,7 +227,7 @@ class ThreadCall:
                 if is_busy:
                     raise nothing_to_answer(thread.id, head.id)
                 status = later
-                warn_unused(thread.id)
+                await self._refuse_new_answer(command.resume, head)
         request = Request(rules=self._run_options, again=command.resume is UNSET)
         if outcome:
             request["command"] = outcome
@@ -234,6 +237,20 @@ class ThreadCall:
             return None
         self._report_start(thread_state)
         return head
+
+    async def _refuse_new_answer(self, resume: Any, turn: RunRow | None) -> None:
+        """No interrupt is open, so only a repeat of the turn's last answer would not be lost."""
+        if resume is UNSET:
+            return
+        match_answers(resume, {})
+        series = self._thread.series
+        data = series.dump(resume, "the resume value")
+        if turn is None or not await series.read(is_last_answer, series.store, turn.id, data):
+            raise UsageError(
+                f"Thread {self._thread.id!r} has no open interrupt, so this answer was not stored. "
+                "Another call may have answered first. Pass a dict as the input to start a new "
+                "turn, or None to go on without an answer."
+            )
 
     def _needs_only_answer(self, thread_state: ThreadState) -> bool:
         """Whether this call's `Request` would do nothing to a paused turn that its answers do not.
