@@ -28,8 +28,8 @@ def current_library() -> Library:
     return anyio
 
 
-def running_loop() -> object:
-    """The `Loop.identity` of the running loop."""
+def running_loop() -> Any:
+    """The running trio's token, or asyncio's running loop."""
     if in_trio():
         return trio.lowlevel.current_trio_token()
     import asyncio
@@ -53,6 +53,8 @@ class Loop:
     def __init__(self, group: Nursery | None = None) -> None:
         self.backend: Backend = "trio" if in_trio() else "asyncio"
         self.thread = threading.get_ident()
+        #: The same object for every `Loop` that is made on one running loop.
+        self.identity = running_loop()
         self._group = group
         self._is_closed = False
         self._group_opened: LoopEvent | None = None
@@ -62,20 +64,16 @@ class Loop:
             self.library = TRIO
             self.cancelled: type[BaseException] = trio.Cancelled
             self.current_task: Callable[[], Any] = trio.lowlevel.current_task
-            token = trio.lowlevel.current_trio_token()
-            #: The same object for every `Loop` that is made on one running loop.
-            self.identity: object = token
-            self._call_soon = token.run_sync_soon
+            self._call_soon = self.identity.run_sync_soon
             self.time: Callable[[], float] = trio.lowlevel.current_clock().current_time
         else:
             import asyncio
 
             self.library = _anyio_on(sniffio.current_async_library())
             self.cancelled = asyncio.CancelledError
-            self.identity = asyncio.get_running_loop()
             self.current_task = asyncio.current_task
-            self._call_soon = asyncio.get_running_loop().call_soon_threadsafe
-            self.time = asyncio.get_running_loop().time
+            self._call_soon = self.identity.call_soon_threadsafe
+            self.time = self.identity.time
 
     async def wait_for_group(self) -> None:
         """Wait until `group` is set. If it is set already, this is no checkpoint."""

@@ -60,8 +60,7 @@ from tercet.graph._threads.known_graphs import subgraphs_of
 from tercet.graph._threads.recovery import RecoverContext
 from tercet.graph._threads.savers import InMemorySaver, Saver
 from tercet.graph._threads.snapshots import current_values
-from tercet.graph._threads.stored import thread_key
-from tercet.graph._threads.thread import Thread, with_listener
+from tercet.graph._threads.thread import open_thread, with_listener
 from tercet.graph._threads.workflow import graph_workflow, run_in_task, run_in_workflow
 from tercet.graph._types import (
     C,
@@ -473,9 +472,7 @@ class CompiledGraph(ThreadMethods, Introspection, RunnableMethods, Generic[S, C,
             # An executor needs an engine, and so a store, if only for this call.
             saver = InMemorySaver()
             call.config["configurable"].setdefault("thread_id", "-")
-        thread_key(call.config)
-        async with saver._engines.use(saver) as engine:
-            thread = Thread(self._workflow, saver, engine, with_listener(call))
+        async with open_thread(self._workflow, saver, with_listener(call)) as thread:
             await thread.recover_context(input)
             async with thread.executing(durability):
                 invocation = ThreadCall(thread, run_options, durability or "sync", on_busy)
