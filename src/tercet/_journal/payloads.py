@@ -19,6 +19,8 @@ PUBLISHED = "$published"
 EMITTED = "$emitted"
 #: The key of a note with the id of the first call that a body made as an exception was ending it.
 CLEAN_UP = "$clean-up"
+#: A note on a `CALLED` entry, if the body made that call while it was handling an exception.
+HANDLING: Json = {"$handling": True}
 
 
 class Publication(TypedDict, total=False):

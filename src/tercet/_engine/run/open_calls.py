@@ -44,7 +44,7 @@ from tercet._journal.commands import (
     digest,
 )
 from tercet._journal.entries import Entry, Kind, owner_of
-from tercet._journal.payloads import EMITTED, EmitSummary, Received, RestartRequested
+from tercet._journal.payloads import EMITTED, HANDLING, EmitSummary, Received, RestartRequested
 from tercet._limits import limits
 from tercet._machine import Machine
 
@@ -100,7 +100,7 @@ class OpenCalls:
             self.open[call_id].caller = caller
             return
         record = run.call_records.find(call_id)
-        notes = [{EMITTED: list(emitted)}] if emitted else []
+        notes: list[Json] = [{EMITTED: list(emitted)}] if emitted else []
         if record is not None and record.called is not None:
             if record.is_kept:
                 # For those who read the journal. The call still dates from its first entry.
@@ -108,6 +108,8 @@ class OpenCalls:
             self.begin(call_id, command, record.called, resumed=True, caller=caller)
             return
         call = command.record(call_id)
+        if caller.is_handling:
+            notes.append(HANDLING)
         if caller.reference:
             call = call._replace(reference=caller.reference)
         # The body may never come back to this call, and its child must end all the same.

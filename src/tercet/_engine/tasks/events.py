@@ -22,6 +22,10 @@ class Caller(Protocol):
     def reference(self) -> str:
         """What to store as the call's `Call.reference`."""
 
+    @property
+    def is_handling(self) -> bool:
+        """Whether the body itself, and not a branch of it, is handling an exception."""
+
     def time(self) -> float:
         """The time that the body has reached, which is in the past while it catches up."""
 

@@ -68,6 +68,12 @@ _AMBIGUOUS = (
     "calls this is, so it could get another's result. Give each branch a task of its own, or keep "
     "times, random ids and live objects out of the arguments. `run.retry()` goes on with new calls."
 )
+_SKIPPED_CLEAN_UP = (
+    "did not come back to {1.kind} {1.name!r}, which it had called from `except` or `finally` "
+    "before it was cut short. That may have undone {0.kind} {0.name!r}, whose recorded result it "
+    "has now used. If that result still holds, call `run.retry()`. Otherwise cancel the run, or "
+    "give a graph's thread new input."
+)
 
 
 @attrs.define(eq=False)
@@ -80,6 +86,7 @@ class Waiter:
     task: LoopTask
     event: LoopEvent
     reference: str
+    is_handling: bool
     outcome: Entry | None = None
 
     @property
@@ -129,6 +136,8 @@ class TaskContext:
     has_failed = False
     #: If the body's latest calls were made as it handled an exception: the first, and that error.
     _handling: tuple[str, BaseException] | None = None
+    #: If the last attempt was cut short as it handled an exception: its first call from there.
+    _unfinished_clean_up: str | None = None
 
     def __init__(self, task_call: TaskState, attempt: int) -> None:
         self.task_call = task_call
@@ -157,6 +166,7 @@ class TaskContext:
                 self._doubtful = [] if unclaimed else None
                 kept = owner.call_records.emitted.get(task_call.scope, EmitSummary(0, ""))
                 self._emits = AttemptEmits(task_call, kept)
+                self._unfinished_clean_up = self._matcher.unfinished_clean_up()
 
     @functools.cached_property
     def _matcher(self) -> CallMatcher:
@@ -201,10 +211,10 @@ class TaskContext:
             refuse_if_pausing(self, handled, f"{command.kind} {command.name!r}")
         while entry is None:
             if loop.is_here:
-                entry = await self._call(command, loop.current_task())
+                entry = await self._call(command, loop.current_task(), handled is not None)
             else:
                 task = Loop().current_task()
-                call = functools.partial(self._call, command, task)
+                call = functools.partial(self._call, command, task, handled is not None)
                 try:
                     entry = await call_on(loop, call, functools.partial(self.cancelling.add, task))
                 finally:
@@ -220,10 +230,16 @@ class TaskContext:
     def clean_up_for(self, error: BaseException | None) -> str | None:
         """The id of the body's first call as this error, or else a cancellation, was ending it."""
         if self._handling is None:
-            return None
+            return self.skipped_clean_up
         call, handled = self._handling
         is_cause = not isinstance(handled, Exception) if error is None else led_to(handled, error)
         return call if is_cause else None
+
+    @property
+    def skipped_clean_up(self) -> str | None:
+        """The clean-up call that the last attempt was cut short after, until this one makes it."""
+        call_id = self._unfinished_clean_up
+        return call_id if call_id and call_id in self._matcher.unclaimed else None
 
     def work_before(self, call_id: str) -> tuple[Call, Call] | None:
         """A call of the body's that had an effect before this one was made, and this one."""
@@ -237,7 +253,14 @@ class TaskContext:
                 return each.call, later.call
         return None
 
-    async def _call(self, command: Command, task: LoopTask) -> Entry | None:
+    async def hold_if_clean_up_is_skipped(self) -> None:
+        """Hold the run if the body goes on with work that its last attempt may have undone."""
+        is_ending = self.task_call.rerun is not None or self._owner.call_records.cancelled
+        call_id = None if is_ending else self.skipped_clean_up
+        if call_id and (calls := self.work_before(call_id)):
+            await self._hold(_SKIPPED_CLEAN_UP.format(*calls))
+
+    async def _call(self, command: Command, task: LoopTask, is_handling: bool) -> Entry | None:
         """None if the call turned out to be one that an earlier attempt had begun to cancel."""
         owner, matcher = self._owner, self._matcher
         if anyio.current_effective_deadline() == -math.inf and not self._is_over:
@@ -248,14 +271,16 @@ class TaskContext:
         reference = None
         if isinstance(command, Invocation) and command.is_unchecked:
             reference = Reference.of(command, self._branch_of(task))
-        left = matcher.left_to_claim
-        call_id, record = matcher.claim(command, task is self.root, reference, self._step())
+        left, is_root = matcher.left_to_claim, task is self.root
+        call_id, record = matcher.claim(command, is_root, reference, self._step())
         if matcher.left_to_claim < left:
             self._note_progress()
         rerun = self.task_call.rerun
         try:
             if rerun is not None and record is None:
                 await rerun.before_new_call(call_id)
+            if self.skipped_clean_up and record is None and is_root and not is_handling:
+                await self.hold_if_clean_up_is_skipped()
             # A call that failed or was cancelled has an empty record, and may be made again.
             # A question that differs from the recorded one is simply asked.
             is_new = owner.call_records.find(call_id) is None
@@ -271,7 +296,9 @@ class TaskContext:
             if rerun is not None:
                 rerun.reached(call_id)
         else:
-            entry = await self._wait(call_id, command, task, str(reference or ""))
+            event, noted = self.task_call.access.loop.library.Event(), is_handling and is_root
+            waiter = Waiter(self, call_id, task, event, str(reference or ""), noted)
+            entry = await self._wait(command, waiter)
             if entry.kind is Kind.WITHDRAWN:
                 matcher.give_back(call_id)
                 return None
@@ -282,10 +309,10 @@ class TaskContext:
     def _is_over(self) -> bool:
         return self._ended or self._owner.lifecycle.is_stopped
 
-    async def _wait(self, call_id: str, command: Command, task: LoopTask, reference: str) -> Entry:
+    async def _wait(self, command: Command, waiter: Waiter) -> Entry:
         """Have the run make the call, and wait for its outcome."""
         owner, loop = self._owner, self.task_call.access.loop
-        waiter = Waiter(self, call_id, task, loop.library.Event(), reference)
+        call_id, task = waiter.call_id, waiter.task
         self.waiters[call_id] = waiter
         self.task_call.add_caller(waiter)
         is_task = isinstance(command, RunTask)

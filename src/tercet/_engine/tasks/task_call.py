@@ -194,6 +194,8 @@ class TaskCall(TaskState):
         else:
             with owner.trace.attempt(self, self._number, lambda: self.owner.lifecycle.is_stopped):
                 value = await self._attempt(context)
+        if context.skipped_clean_up:
+            await context.hold_if_clean_up_is_skipped()
         if self._is_undisturbed is not None and self._is_undisturbed():
             self._late = self.access.clock(), *self._success(value), self.late_publication or {}
         return value
