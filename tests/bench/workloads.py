@@ -79,7 +79,7 @@ WORKLOADS = {
         "Chain of {size} steps",
         500,
         _same,
-        ("commit", *_TERCET, "workflow-asyncio", *_LANGGRAPH, "dbos", "temporal"),
+        ("commit", "commit-tuned", *_TERCET, "workflow-asyncio", *_LANGGRAPH, "dbos", "temporal"),
         tenfold=_OWN,
     ),
     "fan_out": Workload(

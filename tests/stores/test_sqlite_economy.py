@@ -53,6 +53,14 @@ def test_a_step_writes_one_page_and_an_empty_claim_none(sqlite, path):
     assert log_bytes(path) == before + 24 + 4096
 
 
+def test_steps_overwrite_a_short_log(sqlite, path):
+    add(sqlite, "a", owner="w")
+    for seq in range(500):
+        apply(sqlite, Fence("a", "w", 0), Append("a", seq, ["e"]))
+    assert log_bytes(path) < 200 * 4096
+    assert len(whole(sqlite, "a").entries) == 500
+
+
 @pytest.mark.parametrize("length", [511, 512, 16384, 16385])
 def test_entries_of_every_size_come_back_as_text(sqlite, length):
     text = noise(random.Random(0), length)

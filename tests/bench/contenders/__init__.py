@@ -47,6 +47,9 @@ def _graph(title, package, loop, **options):
 
 CONTENDERS = {
     "commit": Contender("a bare SQLite commit", "sqlite3", "floor"),
+    "commit-tuned": Contender(
+        "the same, with tercet's checkpoints", "sqlite3", "floor", {"checkpoints": True}
+    ),
     "trio": Contender("trio", "trio", "floor"),
     "workflow": Contender("tercet workflow", "tercet", "workflows", {"loop": "trio"}),
     "workflow-asyncio": Contender(

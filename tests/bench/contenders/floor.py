@@ -14,13 +14,18 @@ print(time.perf_counter() - wall, time.process_time() - cpu)
 
 
 def chain(trial):
+    # Not at the top, since the peers' processes import this module.
+    from tercet.stores._sqlite._connection import WRITES_A_CHECKPOINT
+
     with contextlib.closing(sqlite3.connect(trial.store, isolation_level=None)) as db:
         db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = FULL")
         db.execute("CREATE TABLE steps (size INTEGER, text TEXT)")
         for size in trial.rounds():
-            for _ in range(size):
+            for number in range(1, size + 1):
                 db.execute("INSERT INTO steps VALUES (?, ?)", (size, "x" * 100))
+                if trial.options.get("checkpoints") and number % WRITES_A_CHECKPOINT == 0:
+                    db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
         return db.execute("SELECT count(*) FROM steps WHERE size = ?", (size,)).fetchone()[0]
 
 

@@ -48,6 +48,11 @@ _INDEX_IN_USE = Range(128)
 #: How long closing waits for its turn. Past that, it leaves the log for the next user to clear.
 _CLOSING_SECONDS = 1
 
+#: A commit that makes the log longer takes about twice as long to flush as one that overwrites it.
+#: A checkpoint lets the log start again. SQLite makes one only after 1,000 pages, which may be
+#: nearly as many commits.
+WRITES_A_CHECKPOINT = 100
+
 _SETTINGS = (
     # On readers too: the last connection to close moves the log into the file.
     "PRAGMA synchronous = FULL",
@@ -70,6 +75,7 @@ def is_in_use_by_application(path: Path) -> bool:
 
 class Connection:
     _is_open = False
+    _writes = 0
 
     def __init__(
         self, path: Path, enable_wal: Callable[[sqlite3.Connection], None], *, create: bool
@@ -105,7 +111,13 @@ class Connection:
     def write(self, work: Callable[[sqlite3.Connection], _T]) -> _T:
         self._file.lock(_WRITING)
         try:
-            return self._call(work)
+            result = self._call(work)
+            self._writes += 1
+            if self._writes % WRITES_A_CHECKPOINT == 0:
+                # The write is committed, whatever happens here.
+                with contextlib.suppress(sqlite3.Error):
+                    self._db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+            return result
         finally:
             self._file.unlock(_WRITING)
 
