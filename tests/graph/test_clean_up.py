@@ -316,8 +316,9 @@ async def test_continuing_a_thread_retries_its_held_subgraph(saver, shop):
     assert (await app.ainvoke(None, THREAD))["log"] == ["done"] and shop == ["first", "second"]
 
 
-async def test_a_worker_holds_a_cancelled_turn_until_a_call_brings_a_context(saver, shop):
-    app = graph("> work", work=shop.work).compile(saver)
+@pytest.mark.parametrize("place", ["", "spawn", "spawn spawn"])
+async def test_a_worker_holds_a_cancelled_turn_until_a_call_brings_a_context(saver, shop, place):
+    app = nested(graph("> work", work=shop.work), place).compile(saver)
     await leave(app, context={"user": "ada"})
     async with app.open() as engine:
         run = await engine.get(saver.store.runs(key="thread:t")[0].id)
@@ -328,6 +329,24 @@ async def test_a_worker_holds_a_cancelled_turn_until_a_call_brings_a_context(sav
             await app.acancel(THREAD)
         assert await app.acancel(THREAD, context={"user": "ada"}) == 1
     assert shop == ["hold", "release"] and shop.contexts == [{"user": "ada"}] * 2
+
+
+@pytest.mark.parametrize("place", ["spawn", "spawn spawn"])
+async def test_a_subgraph_that_outlasts_its_cancelled_turn_never_runs_without_its_context(
+    saver, place
+):
+    contexts = []
+
+    async def ask(state, runtime):
+        contexts.append(runtime.context)
+        await tercet.ask("Go on?")
+
+    app = nested(graph("> ask", ask=ask), place).compile(saver)
+    await app.ainvoke({}, THREAD, context="ada")
+    async with app.open() as engine:
+        await (await engine.get(saver.store.runs(key="thread:t")[0].id)).cancel()
+        await until(lambda: {row.status for row in saver.store.runs()} == {"cancelled"})
+    assert contexts == ["ada"]
 
 
 @pytest.mark.parametrize("policies", [1, 2])

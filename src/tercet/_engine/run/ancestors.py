@@ -11,7 +11,7 @@ import math
 
 from tercet._engine.run.context import RunContext
 from tercet._engine.state.messages import RunDetail, read_messages
-from tercet.stores._protocol import ENDED, Page, RunRow, Status, Store
+from tercet.stores._protocol import ENDED, LIVE, Page, RunRow, Status, Store
 
 #: The most seconds to wait for an ancestor's clean-up, which may need the child.
 _LONGEST_CLEANUP = 20.0
@@ -29,6 +29,22 @@ async def may_cancel(run: RunContext) -> bool:
     detail = RunDetail.of(above)
     is_slow = above.status is Status.RUNNING and above.updated + _LONGEST_CLEANUP < access.clock()
     return not (detail.cancelled and (above.status is Status.WAITING or detail.waits or is_slow))
+
+
+def lender_to(store: Store, row: RunRow) -> RunRow | None:
+    """The run of its group whose caller's context a child is to have. It blocks.
+
+    That is its topmost ancestor, even once that has ended. A child that may outlive its parent
+    goes by the oldest live run instead.
+    """
+    seen = {row.id}
+    while row.parent is not None and not RunDetail.of(row).spared:
+        if (parent := store.get([row.parent]).get(row.parent)) is None or parent.id in seen:
+            break
+        seen.add((row := parent).id)
+    if row.parent is None:
+        return row
+    return next(reversed(store.runs(key=row.group, statuses=LIVE)), None)
 
 
 def _cancelled_above(store: Store, row: RunRow, now: float) -> RunRow | None:

@@ -19,15 +19,17 @@ from tercet._engine.run.events import ChildFoundEnded
 from tercet._engine.state.creation import PLACED, new_run
 from tercet._engine.state.messages import SUPERSEDED, InboxMessage, RunDetail
 from tercet._engine.state.run_state import not_found
+from tercet._engine.storage.clean_up import refusal_to_cancel
 from tercet._engine.storage.succession import succeeding
 from tercet._engine.storage.watcher import Watch
+from tercet._engine.tasks.events import HoldRun
 from tercet._errors import RunConflict, StoreError, TercetError
 from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import CancelRun, Command, SendTo, Spawn, digest
 from tercet._journal.entries import Entry, Kind, Origin, unseal
 from tercet._journal.payloads import Spawned
-from tercet.stores._protocol import ENDED, Fence, Operation, Refusal, RunRow, Status
+from tercet.stores._protocol import ENDED, Fence, Lane, Operation, Refusal, RunRow, Status
 
 #: For each run that has been sent to, the channels in that run's first entry.
 Receivers = dict[str, dict[str, Json]]
@@ -105,8 +107,13 @@ class CrossRunCall:
         assert isinstance(self.command, CancelRun)
         return await self._cancel(self.command)
 
-    async def _cancel(self, command: CancelRun) -> tuple[Kind, Json]:
+    async def _cancel(self, command: CancelRun) -> tuple[Kind, Json] | None:
         run, child = self._run, command.name
+        if command.waits and run.attendance.attachment is None and run.attendance.needs_caller:
+            store, shares = run.access.store, self._shares_context
+            if refusal := await run.access.read(refusal_to_cancel, store, child, shares):
+                run.post(HoldRun(refusal))
+                return None
         is_superseded = run.skips_unfinished_bodies and not run.resumes_waiting_bodies
         why = SUPERSEDED if command.waits and is_superseded else None
         message = InboxMessage("cancel", run.access.clock(), value=why)
@@ -114,6 +121,10 @@ class CrossRunCall:
         if command.waits:
             await self._await_end(child, unless=self._is_unserved)
         return Kind.RETURNED, None
+
+    def _shares_context(self, lane: Lane) -> bool:
+        workflow = self._run.owner.workflow_of(lane)
+        return workflow is not None and workflow._hooks.capture_context is not None
 
     def _is_unserved(self, child: RunRow) -> bool:
         """Whether a child has no task under way, and may wait for ever for someone to take it."""

@@ -80,6 +80,8 @@ class RunOwner(Protocol):
     def recovery_slot(self, crashes: int) -> RecoveryTurn | None:
         """None if a run with this many crashes may be loaded at once."""
 
+    def workflow_of(self, lane: Lane) -> Workflow[..., Any] | None: ...
+
     async def inherited_need(self, row: RunRow) -> NeedsCaller | None:
         """For a child that shares its ancestor's caller: why that ancestor needs one."""
 

@@ -41,15 +41,14 @@ from tercet._engine.series.tree import (
     still_tree,
 )
 from tercet._engine.state.creation import new_run
-from tercet._engine.state.inherited_records import records_of
 from tercet._engine.state.messages import (
     SUPERSEDED,
     InboxMessage,
     NeedsCaller,
     RunDetail,
 )
-from tercet._engine.state.waiting_bodies import LACKS_CONTEXT, lack_of_context, may_clean_up
-from tercet._engine.storage.journals import read_journal
+from tercet._engine.state.waiting_bodies import LACKS_CONTEXT
+from tercet._engine.storage.clean_up import refusal_to_cancel
 from tercet._engine.tasks.detached import RENEW_AGAIN, write_retained
 from tercet._engine.worker.registry import WorkflowRegistry
 from tercet._engine.worker.settings import GRACE
@@ -564,9 +563,10 @@ class Series:
             await self._lend_context(row)
         elif self._caller is not None and not self._caller.runs_tasks:
             names = {each.name for each in self._caller.children}
-            for each in (await self.status(row)).rows:
-                if each.status not in ENDED and (each.id == row.id or each.lane.workflow in names):
-                    await self.read(self._refuse_to_skip_clean_up, each.id)
+            if refusal := await self.read(
+                refusal_to_cancel, self.store, row.id, lambda lane: lane.workflow in names
+            ):
+                raise refusal
         await run._cancel(False, SUPERSEDED if superseded else None)
         while (status := await run.status()) not in ENDED:
             if status is Status.HELD:
@@ -577,13 +577,6 @@ class Series:
                 await self._take(run._row)
             await self.wait_for_change([run._row])
         return status
-
-    def _refuse_to_skip_clean_up(self, run_id: str) -> None:
-        entries = read_journal(self.store, run_id)[1]
-        records = records_of(run_id, entries)
-        for call in (each for entry in entries for each in entry.calls):
-            if call.id in records.keyed and may_clean_up(records, call.scope):
-                raise lack_of_context(call.name, run_id)
 
     async def _lend_context(self, row: RunRow) -> bool:
         """Retry a run if it is held only for lack of a context. Raises if this call has none."""

@@ -16,6 +16,7 @@ from trio.lowlevel import enable_ki_protection
 from tercet._dsl.options import Limit
 from tercet._dsl.workflows import Workflow
 from tercet._engine.limits.shared import SharedLimits
+from tercet._engine.run.ancestors import lender_to
 from tercet._engine.run.attachment import Attachment
 from tercet._engine.run.lifecycle import Phase
 from tercet._engine.run.loaded_run import LoadedRun
@@ -43,7 +44,6 @@ from tercet._engine.worker.standby import Standby
 from tercet._errors import StoreError, TercetError
 from tercet._journal.commands import Spawn
 from tercet.stores._protocol import (
-    LIVE,
     Fence,
     Lane,
     Lease,
@@ -232,8 +232,8 @@ class Worker:
         # On an executor, the worker that submitted the run has passed on what its caller lent.
         if self.settings.worker_id is not None:
             return None
-        live = await self.access.read(self.access.store.runs, key=row.group, statuses=LIVE)
-        return RunDetail.of(live[-1]).needs_caller if live and live[-1].in_series else None
+        turn = await self.access.read(lender_to, self.access.store, row)
+        return RunDetail.of(turn).needs_caller if turn and turn.in_series else None
 
     def recovery_slot(self, crashes: int) -> RecoverySlot | None:
         return self._crash_throttle.slot(crashes)
