@@ -209,6 +209,10 @@ def main():
             # A signal that another thread takes would not end a wait that has no timeout.
             while thread.is_alive():
                 thread.join(0.2)
+    # An engine that closes with no grace leaves `def` tasks at work, and exiting would be a crash.
+    for thread in threading.enumerate():
+        if thread.name == "tercet lease keeper":
+            thread.join()
 
 
 def _finish_chat(client, app, thread):
