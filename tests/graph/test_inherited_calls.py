@@ -161,6 +161,7 @@ def test_a_node_keeps_its_answers_in_each_new_turn(saver, scheduler, effects, pl
     app.invoke({}, THREAD)
     assert questions(app.invoke(Command(resume="ada"), THREAD)) == ["A receipt?"]
     app.cancel(THREAD)
+    assert questions(app.invoke(None, THREAD)) == ["A receipt?"]
     with pytest.raises(OSError, match="down"):
         app.invoke(Command(resume="yes"), THREAD)
     app.update_state(THREAD, None if place == "subgraph" else {"x": 1})

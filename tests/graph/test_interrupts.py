@@ -73,7 +73,7 @@ def test_an_answer_with_no_question_is_refused_unless_it_repeats_the_last(saver,
     app.invoke({}, THREAD)
     app.invoke(Command(resume="approve"), THREAD)
     before = app.get_state(THREAD)
-    for late in Command(resume="reject"), Command(resume="reject", update={"log": ["late"]}):
+    for late in Command(resume="reject"), Command(resume="approve", update={"log": ["late"]}):
         with pytest.raises(tercet.UsageError, match="no open interrupt, so this answer was not"):
             app.invoke(late, THREAD)
     assert app.invoke(Command(resume="approve"), THREAD) == {"log": ["approve"]}
@@ -98,6 +98,55 @@ def test_a_turn_that_failed_after_its_answer_is_retried_only_with_that_answer(sa
         app.invoke(Command(resume=50), THREAD)
     assert seen == [500] and [each.status for each in app.list_threads()] == ["failed"]
     assert app.invoke(Command(resume=500), THREAD) == {"log": [500]}
+
+
+@pytest.mark.parametrize("edit", [{"values": None}, {"values": None, "as_node": "__copy__"}, None])
+def test_a_new_turn_does_not_drop_an_answer_that_differs_from_the_one_it_keeps(saver, edit):
+    seen = []
+
+    def pay(state):
+        seen.append(interrupt("Pay?"))
+        if len(seen) == 1:
+            raise OSError("the bank is down")
+
+    app = graph("> pay > ask", pay=pay, ask=asks("A receipt?")).compile(saver)
+    app.invoke({}, THREAD)
+    with pytest.raises(OSError, match="bank"):
+        app.invoke(Command(resume=True), THREAD)
+    if edit:
+        app.update_state(THREAD, **edit)
+    with pytest.raises(tercet.UsageError, match="this answer was not stored"):
+        app.invoke(Command(resume=False, update=None if edit else {"x": 1}), THREAD)
+    assert questions(app.invoke(Command(resume=True), THREAD)) == ["A receipt?"]
+    assert seen == [True, True]
+
+
+def test_a_cancelled_question_takes_no_answer_until_it_is_asked_again(saver):
+    app = graph("> ask", ask=asks("Pay?")).compile(saver)
+    app.invoke({}, THREAD)
+    app.cancel(THREAD)
+    with pytest.raises(tercet.UsageError, match="cancelled the turn"):
+        app.invoke(Command(resume="late"), THREAD)
+    assert questions(app.invoke(None, THREAD)) == ["Pay?"]
+    assert app.invoke(Command(resume="yes"), THREAD) == {"log": ["yes"]}
+
+
+@pytest.mark.parametrize("place", ["node", "subgraph", "spawn"])
+@pytest.mark.parametrize("how", ["deletion", "fork"])
+def test_an_old_id_does_not_answer_the_question_of_other_input(saver, how, place):
+    builder = graph("> ask", ask=lambda state: {"log": [interrupt(state["x"])]})
+    if place != "node":
+        outer = StateGraph(State).add_subgraph("sub", builder.compile(), spawn=place == "spawn")
+        builder = outer.add_edge(START, "sub")
+    app = builder.compile(saver)
+    start = THREAD if how == "deletion" else app.update_state(THREAD, {}, as_node=END)
+    (old,) = app.invoke({"x": 1}, start)["__interrupt__"]
+    if how == "deletion":
+        saver.delete_thread("t")
+    (new,) = app.invoke({"x": 2}, start)["__interrupt__"]
+    with pytest.raises(tercet.UnknownName, match=old.id):
+        app.invoke(Command(resume={old.id: "for 1"}), THREAD)
+    assert app.invoke(Command(resume={new.id: "for 2"}), THREAD)["log"] == ["for 2"]
 
 
 def test_a_question_from_a_task_is_an_interrupt_too(maybe_saver):

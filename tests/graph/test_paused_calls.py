@@ -492,6 +492,7 @@ def test_the_updates_of_a_long_subgraph_reach_its_parent_in_order(monkeypatch, p
     for number in range(10):
         if number == 8 and then == "cancel":
             app.cancel(config)
+            app.invoke(None, config)
         elif number == 8 and then == "fork":
             with tercet.connect(store) as client:
                 fork = client.get(store.runs()[0].id).fork()

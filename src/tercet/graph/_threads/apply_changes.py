@@ -164,6 +164,8 @@ class ChangeApplier:
             self._node_results = self.first_node_results = {}
         self._facts.clear()
         thread_state.run, thread_state.turn = run, turn
+        if "input" not in turn:
+            thread_state.salt = turn.get("salt", "")
         thread_state.version = origin.versions["machine"]
         # Version 1 did not note a change of the run options.
         thread_state.rules = turn.get("rules", {}) if thread_state.version > 1 else None
@@ -223,6 +225,7 @@ class ChangeApplier:
                 updates = codec.load(given[0]) if given else thread_state.turn["input"]
                 graph_state.begin(updates, keep_barriers)
                 thread_state.inner, thread_state.called = {}, {}
+                thread_state.salt = thread_state.turn.get("salt", "")
             case ["recall"]:
                 pass  # `subgraph_state` has started from the state in this entry.
             case ["send", number]:

@@ -60,7 +60,7 @@ def plan_continuation(reader: ThreadReader, root: GraphView, turn: Turn) -> Json
 
 
 def check_retry(reader: ThreadReader, root: GraphView, after: str | None) -> None:
-    """Refuse to retry a failed turn, if a node that it cancelled has cleaned up. It blocks."""
+    """Refuse to go on with a failed or a left turn, if a node has cleaned up. It blocks."""
     # A retry itself holds the run at a nested workflow that has cleaned up.
     turn = Turn(after=after) if after else Turn()
     _refuse_cleaned_up(reader, turn, _unfinished_in(root.tree()), of_workflows=False)
@@ -196,6 +196,12 @@ def _turns_before(reader: ThreadReader, turn: Turn) -> Iterator[tuple[Turn, str,
         yield turn, run, entries
         if _has_run_nodes(turn, entries):
             return
+
+
+def last_to_run_nodes(reader: ThreadReader, after: str | None) -> str | None:
+    """The id of the latest such turn that a position is after. It blocks."""
+    turns = _turns_before(reader, Turn(after=after)) if after else ()
+    return next((run for turn, run, its in turns if _has_run_nodes(turn, its)), None)
 
 
 def _has_run_nodes(turn: Turn, entries: list[Entry]) -> bool:

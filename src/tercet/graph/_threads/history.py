@@ -62,9 +62,9 @@ def _checkpoint(thread: StoredThread, wanted: object) -> Past:
     if not is_subgraph_checkpoint(wanted):
         checkpoint = reader.checkpoint(wanted)
         return thread.view(checkpoint.thread_state), checkpoint.node_results
-    run, root = reader.run_of(wanted), thread.view(reader.empty())
+    run = reader.run_of(wanted)
     view = thread.view(reader.at(str(wanted))).find("", wanted)
-    for past in subgraph_checkpoints(reader, root, view.namespace, [run]) if view else ():
+    for past in subgraph_checkpoints(thread, view.namespace, [run]) if view else ():
         if past[0].thread_state.checkpoint_id == wanted:
             return past
     raise reader.unknown(str(wanted))
@@ -73,7 +73,7 @@ def _checkpoint(thread: StoredThread, wanted: object) -> Past:
 def _checkpoints(thread: StoredThread, namespace: str) -> Iterator[Past]:
     """Those of the thread's own graph or of a subgraph, newest first."""
     if namespace:
-        return subgraph_history(thread.reader, thread.view(thread.reader.empty()), namespace)
+        return subgraph_history(thread, namespace)
     pages = thread.reader.history()
     return ((thread.view(each.thread_state), each.node_results) for page in pages for each in page)
 

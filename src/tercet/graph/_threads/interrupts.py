@@ -5,12 +5,12 @@ from __future__ import annotations
 import difflib
 import math
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 from tercet._engine.extension import RunQuestion, StoredRun, TreeStatus
 from tercet._errors import RunBusy, UnknownName, UsageError
 from tercet._journal.codec import Json
-from tercet._journal.entries import Kind
+from tercet._journal.entries import Entry, Kind
 from tercet._journal.payloads import Received
 from tercet.graph._execution.graph_runner import BREAKPOINT, INTERRUPT_ID, root_of
 from tercet.graph._types import UNSET, Interrupt
@@ -68,16 +68,37 @@ def match_answers(resume: Any, open: dict[str, RunQuestion]) -> dict[RunQuestion
     return dict.fromkeys(open.values(), resume)
 
 
-def is_last_answer(store: Store, run_id: str, data: Json) -> bool:
-    """Whether the latest answer to a turn, or to a run below it, was this value. It blocks."""
-    runs, answers = [run_id], []
+class Asked(NamedTuple):
+    """What a turn and the runs below it have asked."""
+
+    #: The latest answer in its stored form, if there is one.
+    last_answer: list[Json]
+    has_unanswered: bool
+
+
+def asked_in(store: Store, run_id: str) -> Asked:
+    """It blocks."""
+    runs, answers, unanswered = [run_id], list[Entry](), set[tuple[str, str]]()
     for each in runs:
-        entries = StoredRun.read(store, each, whole=True).entries
-        asked = {call.id for entry in entries for call in entry.calls if call.kind == "ask"}
-        answers += [it for it in entries if it.kind is Kind.RECEIVED and it.call in asked]
+        asked: dict[str, tuple[str, str]] = {}
+        for entry in StoredRun.read(store, each, whole=True).entries:
+            if entry.kind is Kind.RECEIVED and entry.call in asked:
+                answers.append(entry)
+                unanswered.discard(asked[entry.call])
+            for call in (call for call in entry.calls if call.kind == "ask"):
+                asked[call.id] = question = each, call.fingerprint
+                unanswered.add(question)
         runs += [row.id for row in store.runs(parent=each)]
     last = max(reversed(answers), key=lambda entry: entry.at, default=None)
-    return last is not None and Received(*last.data).messages == [data]
+    return Asked(Received(*last.data).messages if last else [], bool(unanswered))
+
+
+def unused_answer(thread_id: str) -> UsageError:
+    return UsageError(
+        f"Thread {thread_id!r} has no open interrupt, so this answer was not stored. Another call "
+        "may have answered first, or cancelled the turn. Pass a dict as the input to start a new "
+        "turn. To go on without an answer, pass None or a Command with no `resume`."
+    )
 
 
 def nothing_to_answer(thread_id: str, run_id: str) -> RunBusy:

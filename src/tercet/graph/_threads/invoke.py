@@ -19,15 +19,21 @@ from tercet.graph._scheduling.order import in_order
 from tercet.graph._threads import busy
 from tercet.graph._threads.checkpoint_stream import stream_checkpoint
 from tercet.graph._threads.checkpoints import LAST_ENTRY
-from tercet.graph._threads.continuing import check_retry, last_asked, plan_continuation
+from tercet.graph._threads.continuing import (
+    check_retry,
+    last_asked,
+    last_to_run_nodes,
+    plan_continuation,
+)
 from tercet.graph._threads.edits import check_updates
 from tercet.graph._threads.interrupts import (
+    asked_in,
     by_interrupt_id,
     interrupts_of,
     is_breakpoint,
-    is_last_answer,
     match_answers,
     nothing_to_answer,
+    unused_answer,
     warn_unused,
 )
 from tercet.graph._threads.last_state import last_state
@@ -97,7 +103,7 @@ class ThreadCall:
                 graph_state = position.thread_state.graph_state
                 has_ended = not (position.live or graph_state.node_runs or position.is_fork)
                 if has_ended:
-                    await self._refuse_new_answer(command.resume, position.head)
+                    await self._refuse_unless_repeat(command, outcome, position.thread_state.run)
                 if has_ended and not outcome:
                     self._report_start(position.thread_state)
                     return position
@@ -146,7 +152,7 @@ class ThreadCall:
             # first, and a queued one is not, although the turn before it may not have begun.
             schema, values = self._graph.schema, cleared.thread_state.graph_state.values
             fields["input"] = read_input(schema, given, values, defaults=not self._is_queued)
-        turn = thread.turn(cleared.after, rules=self._run_options, **fields)
+        turn = thread.turn(cleared, rules=self._run_options, **fields)
         kept = None
         if "input" not in fields:
             if not position.is_fork:
@@ -195,13 +201,17 @@ class ThreadCall:
                     match_answers(command.resume, by_interrupt_id(status))
                 else:
                     root = thread.stored.view(thread_state)
-                    await self._refuse_new_answer(command.resume, current)
+                    await self._refuse_unless_repeat(command, outcome, current.id)
                     await thread.series.read(check_retry, thread.reader, root, position.after)
                 if await thread.series.retry(current):
                     return None
             elif position.live:
+                if RunDetail.of(current).needs_caller == "left":
+                    root = thread.stored.view(thread_state)
+                    await thread.series.read(check_retry, thread.reader, root, position.after)
                 return await self._resume(current, thread_state, command, outcome)
-        self._keep_early_answer(command.resume, thread_state)
+        resume = await self._answer_for_new_turn(position, command, outcome)
+        self._keep_early_answer(resume, thread_state)
         return await self._start_turn(position, fork=position.is_fork, command=outcome)
 
     async def _resume(
@@ -227,7 +237,7 @@ class ThreadCall:
                 if is_busy:
                     raise nothing_to_answer(thread.id, head.id)
                 status = later
-                await self._refuse_new_answer(command.resume, head)
+                await self._refuse_unless_repeat(command, outcome, head.id)
         request = Request(rules=self._run_options, again=command.resume is UNSET)
         if outcome:
             request["command"] = outcome
@@ -238,19 +248,34 @@ class ThreadCall:
         self._report_start(thread_state)
         return head
 
-    async def _refuse_new_answer(self, resume: Any, turn: RunRow | None) -> None:
-        """No interrupt is open, so only a repeat of the turn's last answer would not be lost."""
-        if resume is UNSET:
+    async def _refuse_unless_repeat(
+        self, command: Command[Any], outcome: NodeOutcome, turn: str | None
+    ) -> None:
+        """No interrupt is open, so only a mere repeat of the turn's last answer loses nothing."""
+        if command.resume is UNSET:
             return
-        match_answers(resume, {})
+        match_answers(command.resume, {})
         series = self._thread.series
-        data = series.dump(resume, "the resume value")
-        if turn is None or not await series.read(is_last_answer, series.store, turn.id, data):
-            raise UsageError(
-                f"Thread {self._thread.id!r} has no open interrupt, so this answer was not stored. "
-                "Another call may have answered first. Pass a dict as the input to start a new "
-                "turn, or None to go on without an answer."
-            )
+        data = series.dump(command.resume, "the resume value")
+        asked = await series.read(asked_in, series.store, turn) if turn and not outcome else None
+        if asked is None or asked.last_answer != [data]:
+            raise unused_answer(self._thread.id)
+
+    async def _answer_for_new_turn(
+        self, position: Position, command: Command[Any], outcome: NodeOutcome
+    ) -> Any:
+        """The resume value to give once a new turn has asked again, or `UNSET` for a repeat."""
+        thread, series = self._thread, self._thread.series
+        if command.resume is UNSET or position.is_fork:
+            return command.resume
+        if position.head is not None and position.head.status is Status.CANCELLED:
+            raise unused_answer(thread.id)
+        if turn := await series.read(last_to_run_nodes, thread.reader, position.after):
+            asked = await series.read(asked_in, series.store, turn)
+            if asked.last_answer and not asked.has_unanswered:
+                await self._refuse_unless_repeat(command, outcome, turn)
+                return UNSET
+        return command.resume
 
     def _needs_only_answer(self, thread_state: ThreadState) -> bool:
         """Whether this call's `Request` would do nothing to a paused turn that its answers do not.

@@ -51,4 +51,5 @@ def last_state(runner: GraphRunner, row: RunRow, seq: int, size: int) -> ThreadS
         bytes_since_snapshot=since,
         bytes_when_measured=measured,
         saved=base.saved,
+        salt=loaded.turn.get("salt", ""),
     )

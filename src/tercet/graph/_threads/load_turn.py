@@ -38,12 +38,13 @@ def load_turn(graph: Graph, store: Store, row: RunRow, turn: Turn, call: GraphCa
     """It blocks."""
     reader = ThreadReader(graph, store, row.group)
     # A fork's node runs keep the names that they have in the journal that it has copied.
-    base, key = reader.start_of(turn), original_key(row.group)
+    base, thread, salt = reader.start_of(turn), original_key(row.group), turn.get("salt", "")
+    key = thread + salt
     progress = progress_in(graph, base, key) if keeps_subgraphs(turn) else {}
     for number in turn.get("afresh", ()):
         progress.pop(number, None)
-    snapshot = snapshot_if_due(graph, base, key, turn)
-    root = GraphView(graph, base, "", row.group)
+    snapshot = snapshot_if_due(graph, base, thread + base.salt, turn)
+    root = GraphView(graph, base, "", row.group + salt)
     stream = CheckpointStream(row, root.tree() if keeps_subgraphs(turn) else [root])
     is_long = has_long_call(reader, row)
     own = root if key == root.key else attrs.evolve(root, key=key)

@@ -176,7 +176,7 @@ def read_graph_run(graph: Graph, store: Store, row: RunRow) -> GraphRun:
 def _read_notes(graph: Graph, stored: StoredRun, reader: ThreadReader, key: str) -> GraphRun:
     row = stored.row
     turn = turn_of(row.id, stored.entries[0])
-    base = reader.start_of(turn)
+    base, key = reader.start_of(turn), key + turn.get("salt", "")
 
     def start() -> NodeHistory:
         progress = progress_in(graph, base, key) if keeps_subgraphs(turn) else {}

@@ -76,7 +76,9 @@ class StoredThread:
             self.checkpoint_id = None
 
     def view(self, thread_state: ThreadState) -> GraphView:
-        return GraphView(self.graph, thread_state, self.id, original_key(self.key))
+        return GraphView(
+            self.graph, thread_state, self.id, original_key(self.key) + thread_state.salt
+        )
 
     def latest(self) -> Position:
         """The position after all that the thread has done."""

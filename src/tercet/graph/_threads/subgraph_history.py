@@ -7,23 +7,21 @@ from collections.abc import Iterable, Iterator
 import attrs
 
 from tercet.graph._scheduling.graph_state import NodeRun
-from tercet.graph._threads.checkpoints import ThreadReader
 from tercet.graph._threads.snapshots import GraphView
+from tercet.graph._threads.stored import StoredThread
 from tercet.graph._threads.thread_state import ThreadState
 
 #: A graph at one of its checkpoints, and `Checkpoint.node_results`.
 Past = tuple[GraphView, dict[int, NodeRun]]
 
 
-def subgraph_history(reader: ThreadReader, root: GraphView, namespace: str) -> Iterator[Past]:
-    """The checkpoints with this namespace, newest first. `root` is the thread's, at any state."""
-    for rows in reader.turns():
-        yield from reversed(subgraph_checkpoints(reader, root, namespace, [r.id for r in rows]))
+def subgraph_history(thread: StoredThread, namespace: str) -> Iterator[Past]:
+    """The checkpoints with this namespace, newest first."""
+    for rows in thread.reader.turns():
+        yield from reversed(subgraph_checkpoints(thread, namespace, [r.id for r in rows]))
 
 
-def subgraph_checkpoints(
-    reader: ThreadReader, root: GraphView, namespace: str, runs: Iterable[str]
-) -> list[Past]:
+def subgraph_checkpoints(thread: StoredThread, namespace: str, runs: Iterable[str]) -> list[Past]:
     """The checkpoints with this namespace that these turns made, oldest first."""
     outermost = namespace.partition("|")[0]
     found: dict[str, Past] = {}
@@ -34,7 +32,7 @@ def subgraph_checkpoints(
         node_run = thread_state.graph_state.node_runs.get(number)
         if node_run is None or not outermost.startswith(node_run.node):
             return
-        for view in attrs.evolve(root, thread_state=thread_state).within([node_run]):
+        for view in thread.view(thread_state).within([node_run]):
             info = view.thread_state.checkpoint_info
             if view.namespace != namespace or info is None:
                 continue
@@ -47,5 +45,5 @@ def subgraph_checkpoints(
     bases: dict[str, ThreadState] = {}
     for run in runs:
         results.clear()
-        reader.follow_subgraphs(run, look, bases)
+        thread.reader.follow_subgraphs(run, look, bases)
     return list(found.values())

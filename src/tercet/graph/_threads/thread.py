@@ -200,10 +200,11 @@ class Thread:
     def _extras(self, run_id: str) -> list[Operation]:
         return [recovery.writing(run_id, self._record)] if self.has_new_record else []
 
-    def turn(self, after: str | None, **fields: Any) -> Turn:
+    def turn(self, position: Position, **fields: Any) -> Turn:
+        salt = self.series.token(4) if "input" in fields else position.thread_state.salt
         if metadata := self.call.config.get("metadata"):
             metadata = {key: value for key, value in metadata.items() if type(value) in ATOMS}
-        turn = {"after": after, "metadata": metadata, **fields}
+        turn = {"after": position.after, "metadata": metadata, "salt": salt, **fields}
         kept = {key: value for key, value in turn.items() if value or key in ("input", "entry")}
         return cast(Turn, kept)
 

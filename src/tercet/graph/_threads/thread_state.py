@@ -127,6 +127,8 @@ class ThreadState:
     called: dict[int, dict[str, Called]] = attrs.Factory(dict)
     #: For a thread: the state of each subgraph with `checkpointer=True`. Replace it to change it.
     saved: dict[str, dict[str, Any]] = attrs.Factory(dict)
+    #: For a thread: the `Turn.salt` of the input that its node runs come from.
+    salt: str = ""
 
     @property
     def position(self) -> str | None:

@@ -70,6 +70,9 @@ class Turn(TypedDict, total=False):
     snapshot: dict[str, Any]
     rules: RunOptions
     metadata: dict[str, Any]
+    #: Part of its node runs' keys, and so of its interrupts' ids. Each input has a new one, because
+    #: the numbers of node runs recur after a rollback, a fork or the thread's deletion.
+    salt: str
     #: New input, and the plain edges from `START` if it has no router.
     input: list[Values]
     entry: list[str]

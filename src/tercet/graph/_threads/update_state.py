@@ -99,7 +99,7 @@ def _refuse_to_repeat_tasks(thread: Thread, position: Position, view: GraphView)
 async def _start_edit(
     thread: Thread, position: Position, notes: list[list[Any]]
 ) -> ThreadState | None:
-    turn = thread.turn(position.after, notes=notes)
+    turn = thread.turn(position, notes=notes)
     if not (position.is_fork or thread.stored.namespace):
         root = thread.stored.view(position.thread_state)
         await thread.series.read(plan_edit, thread.reader, root, turn)
