@@ -49,7 +49,11 @@ class TaskTimeout(TercetError, TimeoutError):
 
 
 class TaskInterrupted(TercetError, RuntimeError):
-    """An `at_most_once` task was cut short, and may or may not have had its effect."""
+    """A task was cut short, and cannot safely go on.
+
+    Either it is `at_most_once`, and may or may not have had its effect. Or it had begun to clean up
+    after an error, and did not meet that error when it ran again.
+    """
 
 
 class RunCancelled(TercetError, RuntimeError):

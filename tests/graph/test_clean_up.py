@@ -101,6 +101,62 @@ async def leave(app, **options):
 
 
 @places("", "call", "spawn")
+@pytest.mark.parametrize("where", ["its own code", "a task"])
+async def test_a_node_at_work_cleans_up_as_its_caller_leaves(saver, shop, place, where):
+    async def think():
+        shop.append("think")
+        if shop.is_slow:
+            await anyio.sleep_forever()
+
+    async def work(state, runtime):
+        shop.contexts.append(runtime.context)
+        await shop.do("hold")
+        try:
+            await (tercet.task(think) if where == "a task" else think)()
+        finally:
+            with anyio.CancelScope(shield=True):
+                await shop.do("release")
+
+    app = nested(graph("> work", work=work), place).compile(saver)
+    async with anyio.create_task_group() as group:
+        group.start_soon(lambda: app.ainvoke({}, THREAD, context="ada"))
+        await until(lambda: "think" in shop)
+        group.cancel_scope.cancel()
+    assert shop == ["hold", "think", "release"]
+    with pytest.raises(tercet.UsageError, match=r"cannot go on.*to clean up"):
+        await app.ainvoke(None, THREAD, context="ada")
+    shop.is_slow = False
+    await app.ainvoke({}, THREAD, context="bob")
+    assert shop == ["hold", "think", "release"] * 2 and shop.contexts == ["ada", "bob"]
+
+
+@places("", "call", "spawn")
+async def test_a_node_at_work_with_no_clean_up_goes_on_after_its_caller_has_left(
+    saver, shop, place
+):
+    @tercet.task
+    async def think():
+        shop.append("think")
+        shop.keys.append(tercet.info().idempotency_key)
+        if shop.is_slow:
+            await anyio.sleep_forever()
+
+    async def work(state):
+        await shop.do("hold")
+        await think()
+        return {"log": ["done"]}
+
+    app = nested(graph("> work", work=work), place).compile(saver)
+    async with anyio.create_task_group() as group:
+        group.start_soon(app.ainvoke, {}, THREAD)
+        await until(lambda: "think" in shop)
+        group.cancel_scope.cancel()
+    shop.is_slow = False
+    assert (await app.ainvoke(None, THREAD))["log"] == ["done"]
+    assert shop == ["hold", "think", "think"] and shop.keys[1] == shop.keys[2]
+
+
+@places("", "call", "spawn")
 @pytest.mark.parametrize("how", ["input", "cancel", "worker"])
 async def test_a_node_whose_caller_left_cleans_up_before_the_next_turn(saver, shop, place, how):
     app = nested(graph("> work", work=shop.work), place).compile(saver)

@@ -9,7 +9,7 @@ from tercet.stores import MemoryStore
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.trio
-HELD = "did not come back to task 'release'.*may have undone task 'reserve'"
+REFUSED = "after it had called task 'release'.*may have undone task 'reserve'"
 
 
 class Shop:
@@ -74,20 +74,19 @@ class Shop:
 
 
 @pytest.mark.parametrize("options", [{}, {"then": "ship"}, {"in_thread": True}], ids=str)
-async def test_a_body_that_does_not_fail_again_is_held_until_it_is_retried(options):
+async def test_a_body_that_does_not_fail_again_cannot_go_on(options):
     shop = Shop(**options)
     await shop.stop_in_the_clean_up()
     async with shop.open() as engine:
         run = await engine.get("r")
-        with pytest.raises(tercet.NondeterminismError, match=HELD):
+        with pytest.raises(tercet.TaskInterrupted, match=REFUSED):
             await run.result()
-        assert shop.effects == ["reserve", "release"]
-        await run.retry()
-        await run.result()
-    assert shop.effects == ["reserve", "release"] + ["ship"] * ("then" in options)
+        with pytest.raises(tercet.UsageError, match="cannot be retried"):
+            await run.retry()
+    assert shop.effects == ["reserve", "release"]
 
 
-async def test_a_fork_from_after_the_clean_up_is_held_too():
+async def test_a_fork_from_after_the_clean_up_cannot_go_on_either():
     shop = Shop(errors=[OSError, OSError])
     await shop.stop_in_the_clean_up()
     async with shop.open() as engine:
@@ -96,7 +95,7 @@ async def test_a_fork_from_after_the_clean_up_is_held_too():
             await run.result()
         assert shop.effects == ["reserve", "release", "release"]
         released = [each.seq for each in await run.history() if each.kind == "returned"][-1]
-        with pytest.raises(tercet.NondeterminismError, match=HELD):
+        with pytest.raises(tercet.TaskInterrupted, match=REFUSED):
             await (await run.fork(at=released)).result()
 
 

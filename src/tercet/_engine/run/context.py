@@ -170,6 +170,11 @@ class RunContext:
     def add_notes(self, notes: Iterable[Json]) -> None:
         self._notes += notes
 
+    @property
+    def has_notes(self) -> bool:
+        """Whether any are waiting for the next entry."""
+        return bool(self._notes)
+
     # Adding to the journal and the stream. Only the driver does this.
 
     def new_entry(self, kind: Kind, data: Json = None, notes: Iterable[Json] = ()) -> Entry:

@@ -468,6 +468,8 @@ class LoadedRun:
             self._is_finishing = True
         elif self._is_finishing and tasks.is_under_way:
             driver.timers.set(self._stop_finishing, _LAST_MOMENT)
+        elif attendance.attachment.has_left and tasks.cancel_before_leaving():
+            self._is_finishing = False
         elif tasks.calls or attendance.needs_caller == "left" or (idle and not self.is_resting):
             driver.soon(self.release)
 

@@ -331,7 +331,8 @@ class Stepper:
 
     def _journal_notes_at_rest(self) -> None:
         run = self._run
-        if notes := [it for each in run.shared.notes_at_rest.values() for it in each(run.shared)]:
+        notes = [it for each in run.shared.notes_at_rest.values() for it in each(run.shared)]
+        if notes or run.has_notes:
             run.append(run.new_entry(Kind.NOTED, notes=notes))
 
     @property

@@ -12,7 +12,12 @@ from tercet._dsl.context import CURRENT
 from tercet._engine.aio.idle_probe import IdleProbe
 from tercet._engine.run.context import RunContext
 from tercet._engine.state.messages import due_since
-from tercet._engine.state.waiting_bodies import lack_of_context, may_clean_up, only_waits
+from tercet._engine.state.waiting_bodies import (
+    is_at_work_with_results,
+    lack_of_context,
+    may_clean_up,
+    only_waits,
+)
 from tercet._engine.tasks.events import HoldRun
 from tercet._engine.tasks.limiter import LimitWaits
 from tercet._engine.tasks.task_call import TaskCall
@@ -140,6 +145,20 @@ class TaskTracker:
             return set()
         made = run.call_records.scopes.get(task.scope, {})
         return {call_id for call_id, record in made.items() if record.was_open_in(seq)}
+
+    def cancel_before_leaving(self) -> bool:
+        """Cancel the bodies that are at work and may have work to undo. False if there are none.
+
+        Running one again to clean up would repeat that work. A body that only waits is different.
+        """
+        records, found = self._run.call_records, list[TaskCall]()
+        for task in self._by_scope.values():
+            is_inside = any(task.id.startswith(f"{each.scope}/") for each in found)
+            if task.context and not is_inside and is_at_work_with_results(records, task.scope):
+                found.append(task)
+        for task in found:
+            task.cancel_attempt()
+        return bool(found)
 
     def remove(self, call_id: str) -> TaskCall:
         task = self.calls.pop(call_id)

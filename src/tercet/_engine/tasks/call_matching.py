@@ -82,7 +82,7 @@ class CallMatcher:
         first = None
         for call_id, record in sorted(self.unclaimed.items(), key=lambda item: item[1].seq):
             assert record.called is not None
-            if HANDLING not in record.called.notes or record.seq <= self._records.forgiven:
+            if HANDLING not in record.called.notes:
                 first = None
             elif first is None and record.called.calls[0].kind not in ("wait", "ask"):
                 first = call_id

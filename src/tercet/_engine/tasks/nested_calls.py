@@ -44,7 +44,7 @@ from tercet._engine.tasks.events import (
 from tercet._engine.tasks.outcome_order import OutcomeOrder
 from tercet._engine.tasks.task_state import SLACK, TaskState
 from tercet._engine.tasks.unchecked import Branch, Reference
-from tercet._errors import NondeterminismError
+from tercet._errors import NondeterminismError, TaskInterrupted
 from tercet._journal.codec import Json
 from tercet._journal.commands import Ask, Command, Invocation, RunTask, Wait, digest
 from tercet._journal.entries import SUCCESSES, Call, Entry, Kind, is_in_step
@@ -69,10 +69,9 @@ _AMBIGUOUS = (
     "times, random ids and live objects out of the arguments. `run.retry()` goes on with new calls."
 )
 _SKIPPED_CLEAN_UP = (
-    "did not come back to {1.kind} {1.name!r}, which it had called from `except` or `finally` "
-    "before it was cut short. That may have undone {0.kind} {0.name!r}, whose recorded result it "
-    "has now used. If that result still holds, call `run.retry()`. Otherwise cancel the run, or "
-    "give a graph's thread new input."
+    "task {0!r} was cut short after it had called {2.kind} {2.name!r} from `except` or `finally`, "
+    "and did not fail that way when it ran again. It cannot go on, because that call may have "
+    "undone {1.kind} {1.name!r}."
 )
 
 
@@ -253,12 +252,10 @@ class TaskContext:
                 return each.call, later.call
         return None
 
-    async def hold_if_clean_up_is_skipped(self) -> None:
-        """Hold the run if the body goes on with work that its last attempt may have undone."""
-        is_ending = self.task_call.rerun is not None or self._owner.call_records.cancelled
-        call_id = None if is_ending else self.skipped_clean_up
-        if call_id and (calls := self.work_before(call_id)):
-            await self._hold(_SKIPPED_CLEAN_UP.format(*calls))
+    def refuse_to_skip_clean_up(self) -> None:
+        """Raise if the body is going on with work that its last attempt may have undone."""
+        if (call_id := self.skipped_clean_up) and (calls := self.work_before(call_id)):
+            raise TaskInterrupted(_SKIPPED_CLEAN_UP.format(self.task_call.name, *calls))
 
     async def _call(self, command: Command, task: LoopTask, is_handling: bool) -> Entry | None:
         """None if the call turned out to be one that an earlier attempt had begun to cancel."""
@@ -279,8 +276,8 @@ class TaskContext:
         try:
             if rerun is not None and record is None:
                 await rerun.before_new_call(call_id)
-            if self.skipped_clean_up and record is None and is_root and not is_handling:
-                await self.hold_if_clean_up_is_skipped()
+            if record is None and is_root and not is_handling and rerun is None:
+                self.refuse_to_skip_clean_up()
             # A call that failed or was cancelled has an empty record, and may be made again.
             # A question that differs from the recorded one is simply asked.
             is_new = owner.call_records.find(call_id) is None

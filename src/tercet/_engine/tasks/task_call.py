@@ -56,6 +56,8 @@ class TaskCall(TaskState):
     _scope: CancelScope | None = None
     _limit_wait: CancelScope | None = None
     _stopped = False
+    #: Whether the attempt has been cancelled only because the run's caller has left.
+    _is_leaving = False
     #: The loop's time at which the attempt times out.
     _deadline = math.inf
     #: The monotonic time at which the attempt's body began, if the engine has a `Meter`.
@@ -126,6 +128,12 @@ class TaskCall(TaskState):
         else:
             self._scope.cancel()
 
+    def cancel_attempt(self) -> None:
+        """Let the body unwind and clean up before its run stops. The call stays open."""
+        assert self._scope is not None
+        self._is_leaving = True
+        self._scope.cancel()
+
     def stop(self) -> None:
         self._stopped = True
         if self._scope is not None:
@@ -194,8 +202,8 @@ class TaskCall(TaskState):
         else:
             with owner.trace.attempt(self, self._number, lambda: self.owner.lifecycle.is_stopped):
                 value = await self._attempt(context)
-        if context.skipped_clean_up:
-            await context.hold_if_clean_up_is_skipped()
+        if context.skipped_clean_up and self.rerun is None:
+            context.refuse_to_skip_clean_up()
         if self._is_undisturbed is not None and self._is_undisturbed():
             self._late = self.access.clock(), *self._success(value), self.late_publication or {}
         return value
@@ -227,6 +235,12 @@ class TaskCall(TaskState):
             and (access.loop.group.cancel_scope.cancel_called or access.driver.is_cancelled)
         ):
             return
+        if self._is_leaving and (error is not None or withdrawn) and not self._cancelled:
+            if not owner.may_start(self.id):
+                self._note_clean_up(context.clean_up_for(None))
+                owner.wake()
+                return
+            error = error or TaskInterrupted(f"task {self.name!r} was cancelled: its caller left")
         if error is not None or withdrawn:
             context.has_failed = True
             owner.attempt_failed(context)
@@ -381,7 +395,8 @@ class TaskCall(TaskState):
     @property
     def is_unsafe_to_stop(self) -> bool:
         """Whether an attempt has begun that cannot be cut short, or cannot be made again."""
-        return self.context is not None and (self.task.at_most_once or not self.task._is_async)
+        is_special = self.task.at_most_once or self._is_leaving or not self.task._is_async
+        return self.context is not None and is_special
 
     @property
     def can_unload(self) -> bool:
