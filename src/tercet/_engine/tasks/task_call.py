@@ -236,11 +236,9 @@ class TaskCall(TaskState):
         ):
             return
         if self._is_leaving and (error is not None or withdrawn) and not self._cancelled:
-            if not owner.may_start(self.id):
-                self._note_clean_up(context.clean_up_for(None))
-                owner.wake()
-                return
-            error = error or TaskInterrupted(f"task {self.name!r} was cancelled: its caller left")
+            self._note_clean_up(context.clean_up_for(None))
+            owner.wake()
+            return
         if error is not None or withdrawn:
             context.has_failed = True
             owner.attempt_failed(context)
@@ -404,7 +402,7 @@ class TaskCall(TaskState):
             return True
         task = self.task
         pinned = not task.unload or task.at_most_once or task.timeout is not None or self._cancelled
-        if pinned or self.context.root is None:
+        if pinned or self._is_leaving or self.context.root is None:
             return False
         return not IdleProbe(CURRENT).has_own_timeout(self.context, self.context.root)
 
