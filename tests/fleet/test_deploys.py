@@ -459,7 +459,7 @@ CHAT = """
     builder = StateGraph(State).add_sequence([quote, charge]).add_edge(START, "quote")
     app = builder.compile(SqliteSaver("{store}"), name="chat")
     for word in sys.argv[2:]:
-        given = Command(resume=True) if word == "yes" else {{}}
+        given = {{}} if word == "hi" else Command(resume=word == "yes")
         app.invoke(given, {{"configurable": {{"thread_id": sys.argv[1]}}}})
 """
 
@@ -478,6 +478,7 @@ def test_older_code_refuses_a_thread_whose_state_has_a_newer_key(tmp_path, sqlit
 
     new.run("t", "hi")
     assert "the field State.discount in entry" in old.run("t", "yes", check=False).err
+    assert "this answer was not stored" in new.run("t", "no", check=False).err
     new.run("t", "yes", "hi", "yes")
     assert "State.discount in what it continues from" in old.run("t", "hi", check=False).err
     new.run("t", "hi", "yes")

@@ -137,7 +137,7 @@ def the_name_of_a_graph():
     yield chain(a=logs("a")).compile().name
 
 
-@differs("no interrupt open", langgraph=[["a"]], tercet=[["warning", ["a"]]])
+@differs("no interrupt open", langgraph=[["a"]], tercet=["error"])
 def resuming_a_finished_thread():
     app = chain(a=logs("a")).compile(InMemorySaver())
     app.invoke({"n": 0}, thread())

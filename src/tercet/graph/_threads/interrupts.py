@@ -7,10 +7,10 @@ import math
 import warnings
 from typing import Any, NamedTuple
 
-from tercet._engine.extension import RunQuestion, StoredRun, TreeStatus
+from tercet._engine.extension import ANSWERS, RunQuestion, StoredRun, TreeStatus, read_messages
 from tercet._errors import RunBusy, UnknownName, UsageError
 from tercet._journal.codec import Json
-from tercet._journal.entries import Entry, Kind
+from tercet._journal.entries import Kind
 from tercet._journal.payloads import Received
 from tercet.graph._execution.graph_runner import BREAKPOINT, INTERRUPT_ID, root_of
 from tercet.graph._types import UNSET, Interrupt
@@ -78,19 +78,22 @@ class Asked(NamedTuple):
 
 def asked_in(store: Store, run_id: str) -> Asked:
     """It blocks."""
-    runs, answers, unanswered = [run_id], list[Entry](), set[tuple[str, str]]()
+    runs, answers, unanswered = [run_id], list[tuple[float, list[Json]]](), set[tuple[str, str]]()
     for each in runs:
         asked: dict[str, tuple[str, str]] = {}
         for entry in StoredRun.read(store, each, whole=True).entries:
             if entry.kind is Kind.RECEIVED and entry.call in asked:
-                answers.append(entry)
+                answers.append((entry.at, Received(*entry.data).messages))
                 unanswered.discard(asked[entry.call])
             for call in (call for call in entry.calls if call.kind == "ask"):
                 asked[call.id] = question = each, call.fingerprint
                 unanswered.add(question)
+        page = store.read(each, messages=0)
+        unread = (message for _, message in read_messages(each, page.messages if page else ()))
+        answers += [(it.at, [it.value]) for it in unread if it.channel.startswith(ANSWERS)]
         runs += [row.id for row in store.runs(parent=each)]
-    last = max(reversed(answers), key=lambda entry: entry.at, default=None)
-    return Asked(Received(*last.data).messages if last else [], bool(unanswered))
+    answers.sort(key=lambda answer: answer[0])
+    return Asked(answers[-1][1] if answers else [], bool(unanswered))
 
 
 def unused_answer(thread_id: str) -> UsageError:

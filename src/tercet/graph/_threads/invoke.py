@@ -199,6 +199,8 @@ class ThreadCall:
                 if current.status is Status.HELD:
                     status = await thread.series.status(current)
                     match_answers(command.resume, by_interrupt_id(status))
+                    if not status.questions:
+                        await self._refuse_unless_repeat(command, outcome, current.id)
                 else:
                     root = thread.stored.view(thread_state)
                     await self._refuse_unless_repeat(command, outcome, current.id)
