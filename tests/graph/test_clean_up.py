@@ -101,18 +101,21 @@ async def leave(app, **options):
 
 
 @places("", "call", "spawn")
-@pytest.mark.parametrize("where", ["its own code", "a task"])
+@pytest.mark.parametrize("where", ["its own code", "a task", "a graph"])
 async def test_a_node_at_work_cleans_up_as_its_caller_leaves(saver, shop, place, where):
-    async def think():
+    async def think(state=None):
         shop.append("think")
         if shop.is_slow:
             await anyio.sleep_forever()
+
+    inner = graph("> first > think", think=think).compile(name="thinking")
+    calls = {"a task": tercet.task(think), "a graph": lambda: inner.ainvoke({})}
 
     async def work(state, runtime):
         shop.contexts.append(runtime.context)
         await shop.do("hold")
         try:
-            await (tercet.task(think) if where == "a task" else think)()
+            await calls.get(where, think)()
         finally:
             with anyio.CancelScope(shield=True):
                 await shop.do("release")
@@ -131,8 +134,39 @@ async def test_a_node_at_work_cleans_up_as_its_caller_leaves(saver, shop, place,
 
 
 @places("", "call", "spawn")
+async def test_a_workflow_that_a_node_calls_compensates_as_the_caller_leaves(saver, shop, place):
+    @tercet.task
+    async def pay():
+        shop.append("pay")
+        await anyio.sleep_forever()
+
+    @tercet.workflow
+    async def book():
+        await shop.do("hold")
+        try:
+            await pay()
+        finally:
+            with anyio.CancelScope(shield=True):
+                await shop.do("release")
+
+    async def work(state):
+        await book()
+
+    app = nested(graph("> work", work=work), place).compile(saver)
+    async with anyio.create_task_group() as group:
+        group.start_soon(app.ainvoke, {}, THREAD)
+        await until(lambda: "pay" in shop)
+        group.cancel_scope.cancel()
+    for _ in range(2):
+        with pytest.raises(tercet.UsageError, match="cannot go on"):
+            await app.ainvoke(None, THREAD)
+    assert shop == ["hold", "pay", "release"]
+
+
+@places("", "call", "spawn")
+@pytest.mark.parametrize("where", ["a task", "a graph"])
 async def test_a_node_at_work_with_no_clean_up_goes_on_after_its_caller_has_left(
-    saver, shop, place
+    saver, shop, place, where
 ):
     @tercet.task
     async def think():
@@ -141,9 +175,17 @@ async def test_a_node_at_work_with_no_clean_up_goes_on_after_its_caller_has_left
         if shop.is_slow:
             await anyio.sleep_forever()
 
+    async def first(state):
+        shop.append("first")
+
+    async def second(state):
+        await think()
+
+    inner = graph("> first > second", first=first, second=second).compile(name="thinking")
+
     async def work(state):
         await shop.do("hold")
-        await think()
+        await (inner.ainvoke({}) if where == "a graph" else think())
         return {"log": ["done"]}
 
     app = nested(graph("> work", work=work), place).compile(saver)
@@ -153,7 +195,8 @@ async def test_a_node_at_work_with_no_clean_up_goes_on_after_its_caller_has_left
         group.cancel_scope.cancel()
     shop.is_slow = False
     assert (await app.ainvoke(None, THREAD))["log"] == ["done"]
-    assert shop == ["hold", "think", "think"] and shop.keys[1] == shop.keys[2]
+    assert shop == ["hold", *["first"] * (where == "a graph"), "think", "think"]
+    assert shop.keys[1] == shop.keys[2]
 
 
 @places("", "call", "spawn")

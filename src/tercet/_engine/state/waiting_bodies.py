@@ -26,14 +26,7 @@ def may_clean_up(records: CallRecords, scope: str) -> bool:
 
 
 def is_at_work_with_results(records: CallRecords, scope: str) -> bool:
-    """Whether a body has finished a call, and is in its own code or in that of a task."""
-    return _is_in_tasks_only(records, scope) and _has_work_to_undo(records, scope)
-
-
-def _is_in_tasks_only(records: CallRecords, scope: str) -> bool:
-    made = records.scopes.get(scope, {}).values()
-    calls = (each.called.calls[0] for each in made if each.called and not each.outcome)
-    return all(it.kind == "task" and _is_in_tasks_only(records, it.scope or it.id) for it in calls)
+    return not only_waits(records, scope) and _has_work_to_undo(records, scope)
 
 
 def _has_work_to_undo(records: CallRecords, scope: str) -> bool:

@@ -55,15 +55,14 @@ def plan_continuation(reader: ThreadReader, root: GraphView, turn: Turn) -> Json
     if answers := _answers_in(views):
         turn["answers"] = answers
     nodes = _unfinished_in(views)
-    _refuse_cleaned_up(reader, turn, nodes, of_workflows=True)
+    _refuse_cleaned_up(reader, turn, nodes)
     return _records(reader, turn, set(nodes))
 
 
 def check_retry(reader: ThreadReader, root: GraphView, after: str | None) -> None:
     """Refuse to go on with a failed or a left turn, if a node has cleaned up. It blocks."""
-    # A retry itself holds the run at a nested workflow that has cleaned up.
     turn = Turn(after=after) if after else Turn()
-    _refuse_cleaned_up(reader, turn, _unfinished_in(root.tree()), of_workflows=False)
+    _refuse_cleaned_up(reader, turn, _unfinished_in(root.tree()))
 
 
 def _unfinished_in(views: Iterable[GraphView]) -> _Nodes:
@@ -74,14 +73,14 @@ def _unfinished_in(views: Iterable[GraphView]) -> _Nodes:
     }
 
 
-def _refuse_cleaned_up(reader: ThreadReader, turn: Turn, nodes: _Nodes, of_workflows: bool) -> None:
+def _refuse_cleaned_up(reader: ThreadReader, turn: Turn, nodes: _Nodes) -> None:
     """Only the user knows whether a clean-up has undone the work before it."""
     for earlier, run, entries in _turns_before(reader, turn) if nodes else ():
         if ["copy"] in _changes_in(earlier):
             return
         if not _has_run_nodes(earlier, entries):
             continue
-        if found := find_clean_up(run, entries, nodes, of_workflows=of_workflows):
+        if found := find_clean_up(run, entries, nodes, of_workflows=True):
             view, name = nodes[found.scope]
             raise _refusal(name, found, view, name)
         for key, child in latest_children(reader.store, run).items():
@@ -93,7 +92,7 @@ def _clean_up_in(reader: ThreadReader, child: str) -> tuple[str, CleanUp] | None
     """A node that has cleaned up in a spawned subgraph, at any depth."""
     entries = StoredRun.read(reader.store, child, whole=False).entries
     names = unfinished_tasks(entries)
-    if found := find_clean_up(child, entries, names, of_workflows=False):
+    if found := find_clean_up(child, entries, names, of_workflows=True):
         return names[found.scope], found
     inner = (_clean_up_in(reader, it.id) for it in latest_children(reader.store, child).values())
     return next(filter(None, inner), None)

@@ -202,19 +202,22 @@ class ThreadCall:
                     if not status.questions:
                         await self._refuse_unless_repeat(command, outcome, current.id)
                 else:
-                    root = thread.stored.view(thread_state)
                     await self._refuse_unless_repeat(command, outcome, current.id)
-                    await thread.series.read(check_retry, thread.reader, root, position.after)
+                    await self._check_retry(position)
                 if await thread.series.retry(current):
                     return None
             elif position.live:
                 if RunDetail.of(current).needs_caller == "left":
-                    root = thread.stored.view(thread_state)
-                    await thread.series.read(check_retry, thread.reader, root, position.after)
+                    await self._check_retry(position)
                 return await self._resume(current, thread_state, command, outcome)
         resume = await self._answer_for_new_turn(position, command, outcome)
         self._keep_early_answer(resume, thread_state)
         return await self._start_turn(position, fork=position.is_fork, command=outcome)
+
+    async def _check_retry(self, position: Position) -> None:
+        thread = self._thread
+        root = thread.stored.view(position.thread_state)
+        await thread.series.read(check_retry, thread.reader, root, position.after)
 
     async def _resume(
         self, head: RunRow, thread_state: ThreadState, command: Command[Any], outcome: NodeOutcome
