@@ -1,11 +1,13 @@
 """A node that undoes its work in `finally`: that runs once, and nothing then relies on the work."""
 
 import ast
+import asyncio
 import contextlib
 import re
 
 import anyio
 import pytest
+import sniffio
 
 import tercet
 import tercet.func
@@ -133,6 +135,69 @@ async def test_a_node_at_work_cleans_up_as_its_caller_leaves(saver, shop, place,
     assert shop == ["hold", "think", "release"] * 2 and shop.contexts == ["ada", "bob"]
 
 
+async def leave_at(app, shop, effect):
+    async with anyio.create_task_group() as group:
+        group.start_soon(app.ainvoke, {}, THREAD)
+        await until(lambda: effect in shop)
+        group.cancel_scope.cancel()
+
+
+def cleaning_up_with(shop, clean_up):
+    async def work(state):
+        await shop.do("hold")
+        try:
+            if shop.is_broken:
+                raise OSError("down")
+            shop.append("think")
+            await anyio.sleep_forever()
+        finally:
+            with anyio.CancelScope(shield=True):
+                await clean_up()
+
+    return work
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+@pytest.mark.parametrize("ending", ["leaves", "fails"])
+@pytest.mark.parametrize("through", ["gather", "wait_for", "sleep"])
+async def test_clean_up_counts_however_it_is_awaited(saver, shop, through, ending):
+    async def clean_up():
+        if through == "sleep":
+            await tercet.sleep(0.05)
+        release = shop.do("release")
+        await (asyncio.gather(release) if through == "gather" else asyncio.wait_for(release, 30))
+
+    app = graph("> work", work=cleaning_up_with(shop, clean_up)).compile(saver)
+    if ending == "leaves":
+        await leave_at(app, shop, "think")
+    else:
+        shop.is_broken = True
+        with pytest.raises(OSError, match="down"):
+            await app.ainvoke({}, THREAD)
+    assert shop[-1] == "release"
+    with pytest.raises(tercet.UsageError, match="cannot go on"):
+        await app.ainvoke(None, THREAD)
+
+
+async def test_clean_up_cannot_ask_a_caller_that_has_left(saver, shop, caplog):
+    work = cleaning_up_with(shop, lambda: tercet.ask("Release it?"))
+    app = graph("> work", work=work).compile(saver)
+    await leave_at(app, shop, "think")
+    assert "cannot wait for an answer" in caplog.text
+    assert await app.acancel(THREAD) == 1 and shop == ["hold", "think"]
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_clean_up_that_asyncio_cancels_is_reported(saver, shop, caplog):
+    book = cleaning_up_with(shop, lambda: tercet.task(anyio.sleep_forever)())
+
+    async def work(state):
+        await asyncio.gather(book(state))
+
+    await leave_at(graph("> work", work=work).compile(saver), shop, "think")
+    assert "No shield holds inside `asyncio.gather`" in caplog.text
+
+
 @places("", "call", "spawn")
 async def test_a_workflow_that_a_node_calls_compensates_as_the_caller_leaves(saver, shop, place):
     @tercet.task
@@ -150,13 +215,10 @@ async def test_a_workflow_that_a_node_calls_compensates_as_the_caller_leaves(sav
                 await shop.do("release")
 
     async def work(state):
-        await book()
+        await (asyncio.gather(book()) if sniffio.current_async_library() == "asyncio" else book())
 
     app = nested(graph("> work", work=work), place).compile(saver)
-    async with anyio.create_task_group() as group:
-        group.start_soon(app.ainvoke, {}, THREAD)
-        await until(lambda: "pay" in shop)
-        group.cancel_scope.cancel()
+    await leave_at(app, shop, "pay")
     for _ in range(2):
         with pytest.raises(tercet.UsageError, match="cannot go on"):
             await app.ainvoke(None, THREAD)
@@ -189,10 +251,7 @@ async def test_a_node_at_work_with_no_clean_up_goes_on_after_its_caller_has_left
         return {"log": ["done"]}
 
     app = nested(graph("> work", work=work), place).compile(saver)
-    async with anyio.create_task_group() as group:
-        group.start_soon(app.ainvoke, {}, THREAD)
-        await until(lambda: "think" in shop)
-        group.cancel_scope.cancel()
+    await leave_at(app, shop, "think")
     shop.is_slow = False
     assert (await app.ainvoke(None, THREAD))["log"] == ["done"]
     assert shop == ["hold", *["first"] * (where == "a graph"), "think", "think"]

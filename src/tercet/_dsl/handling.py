@@ -8,8 +8,12 @@ from __future__ import annotations
 import contextvars
 import inspect
 import sys
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
 
 from tercet._errors import UsageError
+
+T = TypeVar("T")
 
 #: A body's context and the exception that it is handling, where another task makes its call.
 HANDLED: contextvars.ContextVar[tuple[object, BaseException] | None] = contextvars.ContextVar(
@@ -35,6 +39,24 @@ def handled_in(context: object) -> BaseException | None:
         return error
     passed = HANDLED.get()
     return passed[1] if passed is not None and passed[0] is context else None
+
+
+def with_handled(
+    context: object, call: Callable[[], Coroutine[Any, Any, T]]
+) -> Coroutine[Any, Any, T]:
+    """`call()`, which knows what is being handled now, even if `asyncio.gather` awaits it."""
+    if (handled := handled_in(context)) is None:
+        return call()
+
+    async def passing_on() -> T:
+        outer = HANDLED.get()
+        HANDLED.set((context, handled))
+        try:
+            return await call()
+        finally:
+            HANDLED.set(outer)
+
+    return passing_on()
 
 
 def led_to(earlier: BaseException, error: BaseException) -> bool:

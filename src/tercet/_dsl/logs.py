@@ -37,6 +37,11 @@ def log_failed_attempt(
         FAILURES.warning(f"{about} failed in attempt %d%s: %s", *names, attempt, plan, cause)
 
 
+def log_failed_clean_up(run_id: str, task: str, error: Json) -> None:
+    """Nobody is given this error, since the run's caller has left."""
+    FAILURES.error("Task %r of run %r failed as it cleaned up: %s", task, run_id, _cause(error))
+
+
 def log_failed_run(run_id: str, workflow: str, error: Json, is_awaited: bool) -> None:
     """`is_awaited` says that the error is about to be raised to a caller or a parent."""
     if FAILURES.isEnabledFor(logging.ERROR) and (FAILURES.hasHandlers() or not is_awaited):

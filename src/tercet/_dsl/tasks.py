@@ -8,6 +8,7 @@ import functools
 import inspect
 import logging
 import os
+import sys
 import types
 from collections.abc import Awaitable, Callable, Coroutine
 from threading import current_thread, main_thread
@@ -23,10 +24,12 @@ from tercet._dsl.context import (
     CURRENT,
     FORKED,
     Context,
+    WorkflowContext,
     perform,
     refuse_if_forked,
     run_variable,
 )
+from tercet._dsl.handling import with_handled
 from tercet._dsl.identity import home_of, is_namesake, register
 from tercet._dsl.logs import log_failed_attempt
 from tercet._dsl.loop import current_library
@@ -168,11 +171,13 @@ class Task(FunctionLike, Generic[P, R]):
                     "Call a plain function there. To run a task in another process, give it an "
                     "executor: @task(executor=...).",
                 )
-            if self._is_async or _loop_is_running() or current_thread() is main_thread():
-                result = self._call(args, kwargs)
-            else:
+            if not (self._is_async or _loop_is_running() or current_thread() is main_thread()):
                 # A library has seen a plain function, and calls it in one of its worker threads.
                 result = trio.run(self._call, args, kwargs)
+            elif sys.exception() is None or isinstance(CURRENT.get(), WorkflowContext):
+                result = self._call(args, kwargs)
+            else:
+                result = with_handled(CURRENT.get(), functools.partial(self._call, args, kwargs))
         return result  # type: ignore[no-any-return]
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Protocol, TypeAlias, 
 import attrs
 
 from tercet._dsl.context import CURRENT, WorkflowContext, current, perform
+from tercet._dsl.handling import with_handled
 from tercet._dsl.identity import code_digest, file_of, home_of, is_namesake, register
 from tercet._dsl.options import Limits, checked_limits, checked_name
 from tercet._dsl.signatures import FunctionLike, Signature, current_secrecy, dump, is_async, name_of
@@ -117,7 +118,7 @@ class Workflow(FunctionLike, Generic[P, R]):
         command = RunWorkflow(self.name, self._dump_arguments(args, kwargs), self)
         call = functools.partial(perform, context, command, self._signature.returns)
         bridge = blocking_bridge()
-        return call() if bridge is None else bridge(call)
+        return with_handled(context, call) if bridge is None else bridge(call)
 
     def __repr__(self) -> str:
         return f"<workflow {self.name}>"

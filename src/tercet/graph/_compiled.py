@@ -270,6 +270,7 @@ class CompiledGraph(ThreadMethods, Introspection, RunnableMethods, Generic[S, C,
         Raises:
             RunBusy: The thread is busy, and `on_busy` is `"reject"` or the input is an answer
                 that no interrupt waits for.
+            UsageError: The input is an answer, and the thread is neither paused nor busy.
             RunCancelled: The turn was cancelled, such as by another call's `on_busy`.
             GraphDrained: `control` stopped the graph before its end.
             InvalidUpdateError: The input or a node's update cannot be applied to the state.

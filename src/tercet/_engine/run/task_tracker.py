@@ -246,11 +246,13 @@ class TaskTracker:
     @property
     def is_unsafe_to_stop(self) -> bool:
         """Whether an attempt is at work that cannot be cut short, or cannot be made again."""
-        return any(
-            any(self._busy_under(task)) if task.is_waiting else task.is_under_way
-            for task in self.calls.values()
-            if task.is_unsafe_to_stop
-        )
+        return any(self._is_at_work(task) for task in self.calls.values() if task.is_unsafe_to_stop)
+
+    def _is_at_work(self, task: TaskCall) -> bool:
+        if task.is_leaving:
+            # asyncio may end a body before the calls of its subtasks have cleaned up.
+            return task.context is not None or any(self._busy_under(task))
+        return any(self._busy_under(task)) if task.is_waiting else task.is_under_way
 
     @property
     def has_body_elsewhere(self) -> bool:

@@ -33,7 +33,7 @@ from tercet._journal.commands import (
     digest,
 )
 from tercet._journal.entries import STEM_BYTES, Call, Entry, Kind
-from tercet._journal.payloads import HANDLING, Received
+from tercet._journal.payloads import Received
 
 
 class CallMatcher:
@@ -76,17 +76,6 @@ class CallMatcher:
     @property
     def left_to_claim(self) -> int:
         return len(self.unclaimed) + len(self._unfinished)
-
-    def unfinished_clean_up(self) -> str | None:
-        """If the last recorded calls handled an exception, the first of them that has an effect."""
-        first = None
-        for call_id, record in sorted(self.unclaimed.items(), key=lambda item: item[1].seq):
-            assert record.called is not None
-            if HANDLING not in record.called.notes:
-                first = None
-            elif first is None and record.called.calls[0].kind not in ("wait", "ask"):
-                first = call_id
-        return first
 
     def cancelled(self, call_id: str) -> None:
         self._cancelled.add(call_id)

@@ -26,12 +26,13 @@ from tercet._dsl.context import (
     Notice,
     Publish,
 )
-from tercet._dsl.handling import handled_in, led_to, refuse_if_pausing
+from tercet._dsl.handling import HANDLED, handled_in, refuse_if_pausing
 from tercet._dsl.loop import Flag, Loop
 from tercet._dsl.primitives import LoopEvent
 from tercet._engine.aio.idle_probe import IdleProbe, LoopTask
 from tercet._engine.state.call_records import CallRecord
 from tercet._engine.tasks.call_matching import CallMatcher
+from tercet._engine.tasks.cleanup_calls import CleanupCalls
 from tercet._engine.tasks.emits import AttemptEmits
 from tercet._engine.tasks.events import (
     BeginCall,
@@ -44,10 +45,10 @@ from tercet._engine.tasks.events import (
 from tercet._engine.tasks.outcome_order import OutcomeOrder
 from tercet._engine.tasks.task_state import SLACK, TaskState
 from tercet._engine.tasks.unchecked import Branch, Reference
-from tercet._errors import NondeterminismError, TaskInterrupted
+from tercet._errors import NondeterminismError
 from tercet._journal.codec import Json
 from tercet._journal.commands import Ask, Command, Invocation, RunTask, Wait, digest
-from tercet._journal.entries import SUCCESSES, Call, Entry, Kind, is_in_step
+from tercet._journal.entries import Call, Entry, Kind
 from tercet._journal.payloads import EmitSummary
 from tercet._machine import Unloaded, cleanup
 from tercet._machine.divergence import side_by_side
@@ -67,11 +68,6 @@ _AMBIGUOUS = (
     "called {call} from one of several branches. Its arguments do not show which of the recorded "
     "calls this is, so it could get another's result. Give each branch a task of its own, or keep "
     "times, random ids and live objects out of the arguments. `run.retry()` goes on with new calls."
-)
-_SKIPPED_CLEAN_UP = (
-    "task {0!r} was cut short after it had called {2.kind} {2.name!r} from `except` or `finally`, "
-    "and did not fail that way when it ran again. It cannot go on, because that call may have "
-    "undone {1.kind} {1.name!r}."
 )
 
 
@@ -133,10 +129,8 @@ class TaskContext:
     _relayed: tuple[object, Callable[[], bool]] | None = None
     #: Whether the attempt has ended with no result, so that its emits have been taken back.
     has_failed = False
-    #: If the body's latest calls were made as it handled an exception: the first, and that error.
-    _handling: tuple[str, BaseException] | None = None
-    #: If the last attempt was cut short as it handled an exception: its first call from there.
-    _unfinished_clean_up: str | None = None
+    #: Made at the first call, unless an earlier attempt was cut short after it had made one.
+    cleanup: CleanupCalls | None = None
 
     def __init__(self, task_call: TaskState, attempt: int) -> None:
         self.task_call = task_call
@@ -165,7 +159,7 @@ class TaskContext:
                 self._doubtful = [] if unclaimed else None
                 kept = owner.call_records.emitted.get(task_call.scope, EmitSummary(0, ""))
                 self._emits = AttemptEmits(task_call, kept)
-                self._unfinished_clean_up = self._matcher.unfinished_clean_up()
+                self.cleanup = CleanupCalls(task_call, self._matcher.unclaimed)
 
     @functools.cached_property
     def _matcher(self) -> CallMatcher:
@@ -203,59 +197,39 @@ class TaskContext:
 
     async def call(self, command: Command) -> Entry:
         loop = self.task_call.access.loop
-        entry, has_effect = None, not isinstance(command, (Wait, Ask))
+        calls = self.cleanup or vars(self).setdefault("cleanup", CleanupCalls(self.task_call, {}))
+        has_effect, is_leaving = not isinstance(command, (Wait, Ask)), self.task_call.is_leaving
         if (handled := handled_in(self)) is None:
-            self._handling = None
+            calls.forget_handler()
         elif has_effect:
             refuse_if_pausing(self, handled, f"{command.kind} {command.name!r}")
+        if is_leaving and not has_effect:
+            await calls.refuse_long_wait(command)
+        try:
+            entry = await self._call_from_any_loop(command, handled is not None)
+        except (loop.cancelled, Unloaded):
+            if is_leaving and has_effect and handled is not None:
+                calls.report_cancelled(command)
+            raise
+        if has_effect and is_leaving:
+            calls.journal(entry.call)
+        if has_effect and handled is not None:
+            calls.note_call(entry, handled)
+        return entry
+
+    async def _call_from_any_loop(self, command: Command, is_handling: bool) -> Entry:
+        loop, entry = self.task_call.access.loop, None
         while entry is None:
             if loop.is_here:
-                entry = await self._call(command, loop.current_task(), handled is not None)
+                entry = await self._call(command, loop.current_task(), is_handling)
             else:
                 task = Loop().current_task()
-                call = functools.partial(self._call, command, task, handled is not None)
+                call = functools.partial(self._call, command, task, is_handling)
                 try:
                     entry = await call_on(loop, call, functools.partial(self.cancelling.add, task))
                 finally:
                     self.cancelling.discard(task)
-        if handled is not None and has_effect:
-            if entry.kind not in SUCCESSES:
-                # If this failure ends the body, a retry comes back to the same handler.
-                self._handling = None
-            elif self._handling is None or not led_to(self._handling[1], handled):
-                self._handling = entry.call, handled
         return entry
-
-    def clean_up_for(self, error: BaseException | None) -> str | None:
-        """The id of the body's first call as this error, or else a cancellation, was ending it."""
-        if self._handling is None:
-            return self.skipped_clean_up
-        call, handled = self._handling
-        is_cause = not isinstance(handled, Exception) if error is None else led_to(handled, error)
-        return call if is_cause else None
-
-    @property
-    def skipped_clean_up(self) -> str | None:
-        """The clean-up call that the last attempt was cut short after, until this one makes it."""
-        call_id = self._unfinished_clean_up
-        return call_id if call_id and call_id in self._matcher.unclaimed else None
-
-    def work_before(self, call_id: str) -> tuple[Call, Call] | None:
-        """A call of the body's that had an effect before this one was made, and this one."""
-        records = self._owner.call_records.scopes.get(self.task_call.scope, {})
-        later = records.get(call_id)
-        if later is None or later.call is None or is_in_step(call_id):
-            return None
-        for each in records.values():
-            is_done = each.outcome and each.outcome.kind in SUCCESSES and each.seq < later.seq
-            if is_done and each.call and each.call.kind not in ("wait", "ask"):
-                return each.call, later.call
-        return None
-
-    def refuse_to_skip_clean_up(self) -> None:
-        """Raise if the body is going on with work that its last attempt may have undone."""
-        if (call_id := self.skipped_clean_up) and (calls := self.work_before(call_id)):
-            raise TaskInterrupted(_SKIPPED_CLEAN_UP.format(self.task_call.name, *calls))
 
     async def _call(self, command: Command, task: LoopTask, is_handling: bool) -> Entry | None:
         """None if the call turned out to be one that an earlier attempt had begun to cancel."""
@@ -276,8 +250,8 @@ class TaskContext:
         try:
             if rerun is not None and record is None:
                 await rerun.before_new_call(call_id)
-            if record is None and is_root and not is_handling and rerun is None:
-                self.refuse_to_skip_clean_up()
+            if self.cleanup and record is None and is_root and not is_handling:
+                self.cleanup.refuse_to_skip()
             # A call that failed or was cancelled has an empty record, and may be made again.
             # A question that differs from the recorded one is simply asked.
             is_new = owner.call_records.find(call_id) is None
@@ -293,7 +267,8 @@ class TaskContext:
             if rerun is not None:
                 rerun.reached(call_id)
         else:
-            event, noted = self.task_call.access.loop.library.Event(), is_handling and is_root
+            event = self.task_call.access.loop.library.Event()
+            noted = is_handling and (is_root or HANDLED.get() is not None)
             waiter = Waiter(self, call_id, task, event, str(reference or ""), noted)
             entry = await self._wait(command, waiter)
             if entry.kind is Kind.WITHDRAWN:

@@ -16,12 +16,12 @@ from typing import Any
 import outcome
 
 from tercet._dsl.context import BRIDGE, CURRENT
-from tercet._dsl.handling import note_clean_up
 from tercet._dsl.limit_keys import keys_of
-from tercet._dsl.logs import log_failed_attempt
+from tercet._dsl.logs import log_failed_attempt, log_failed_clean_up
 from tercet._dsl.options import Limit
 from tercet._dsl.primitives import CancelScope
 from tercet._engine.aio.idle_probe import IdleProbe, LoopTask, watch_woken
+from tercet._engine.tasks.cleanup_calls import CleanupCalls
 from tercet._engine.tasks.cleanup_rerun import CleanupRerun
 from tercet._engine.tasks.detached import LateOutcome
 from tercet._engine.tasks.events import MarkRunning, MarkStarted, RetryTask, WithdrawCall
@@ -36,7 +36,7 @@ from tercet._journal import codec
 from tercet._journal.codec import Json
 from tercet._journal.commands import RunTask
 from tercet._journal.entries import Kind
-from tercet._journal.payloads import CLEAN_UP, AttemptFailed
+from tercet._journal.payloads import AttemptFailed
 from tercet._machine.frames import explain_sharing
 
 #: How asyncio and trio complain when they are used under each other.
@@ -56,8 +56,6 @@ class TaskCall(TaskState):
     _scope: CancelScope | None = None
     _limit_wait: CancelScope | None = None
     _stopped = False
-    #: Whether the attempt has been cancelled only because the run's caller has left.
-    _is_leaving = False
     #: The loop's time at which the attempt times out.
     _deadline = math.inf
     #: The monotonic time at which the attempt's body began, if the engine has a `Meter`.
@@ -131,7 +129,7 @@ class TaskCall(TaskState):
     def cancel_attempt(self) -> None:
         """Let the body unwind and clean up before its run stops. The call stays open."""
         assert self._scope is not None
-        self._is_leaving = True
+        self.is_leaving = True
         self._scope.cancel()
 
     def stop(self) -> None:
@@ -202,8 +200,8 @@ class TaskCall(TaskState):
         else:
             with owner.trace.attempt(self, self._number, lambda: self.owner.lifecycle.is_stopped):
                 value = await self._attempt(context)
-        if context.skipped_clean_up and self.rerun is None:
-            context.refuse_to_skip_clean_up()
+        if context.cleanup is not None:
+            context.cleanup.refuse_to_skip()
         if self._is_undisturbed is not None and self._is_undisturbed():
             self._late = self.access.clock(), *self._success(value), self.late_publication or {}
         return value
@@ -235,19 +233,21 @@ class TaskCall(TaskState):
             and (access.loop.group.cancel_scope.cancel_called or access.driver.is_cancelled)
         ):
             return
-        if self._is_leaving and (error is not None or withdrawn) and not self._cancelled:
-            self._note_clean_up(context.clean_up_for(None))
-            owner.wake()
-            return
-        if error is not None or withdrawn:
+        stays_open = self.is_leaving and (error is not None or withdrawn) and not self._cancelled
+        if (error is not None or withdrawn) and not stays_open:
             context.has_failed = True
             owner.attempt_failed(context)
         for call_id in context.waiters:
             owner.post(WithdrawCall(call_id))
-        if error is not None:
-            self._failed(error, context)
+        if stays_open:
+            if isinstance(error, Exception):
+                log_failed_clean_up(owner.row.id, self.name, codec.dump_error(error))
+            owner.wake()
+        elif error is not None:
+            self._failed(error, context.cleanup)
         elif withdrawn:
-            self._note_clean_up(context.clean_up_for(None))
+            if context.cleanup is not None:
+                context.cleanup.journal(context.cleanup.first_for(None))
             owner.settle(self.id, Kind.WITHDRAWN, at=self.time())
         else:
             access.driver.take_over(self._returned, value)
@@ -324,21 +324,16 @@ class TaskCall(TaskState):
         if error is not None:
             log_failed_attempt(self.owner.row.id, self.name, self._number, error, delay)
 
-    def _note_clean_up(self, call_id: str | None) -> None:
-        if call_id is not None:
-            self.owner.add_notes([{CLEAN_UP: call_id}])
-
-    def _failed(self, error: BaseException, context: TaskContext) -> None:
-        # A timeout reaches the body as a cancellation.
-        clean_up = context.clean_up_for(error) or context.clean_up_for(None)
-        if clean_up and (calls := context.work_before(clean_up)):
-            note_clean_up(error, self.name, *(f"{each.kind} {each.name!r}" for each in calls))
+    def _failed(self, error: BaseException, cleanup: CleanupCalls | None) -> None:
+        if cleanup is not None:
+            cleanup.forbid_retry(error)
         kind, data = self._failure(error)
         if kind is Kind.ATTEMPT_FAILED:
             self.owner.post(RetryTask(self.id, data))
-        else:
-            self._note_clean_up(clean_up)
-            self.owner.settle(self.id, kind, data, self.time() if kind is Kind.RAISED else 0)
+            return
+        if cleanup is not None:
+            cleanup.journal(cleanup.first_for(error))
+        self.owner.settle(self.id, kind, data, self.time() if kind is Kind.RAISED else 0)
 
     def _failure(self, error: BaseException) -> tuple[Kind, Json]:
         """The entry that a failed attempt calls for."""
@@ -392,9 +387,9 @@ class TaskCall(TaskState):
 
     @property
     def is_unsafe_to_stop(self) -> bool:
-        """Whether an attempt has begun that cannot be cut short, or cannot be made again."""
-        is_special = self.task.at_most_once or self._is_leaving or not self.task._is_async
-        return self.context is not None and is_special
+        """Whether an attempt has begun that cannot be cut short or made again, or is unwinding."""
+        is_special = self.task.at_most_once or not self.task._is_async
+        return self.is_leaving or (self.context is not None and is_special)
 
     @property
     def can_unload(self) -> bool:
@@ -402,7 +397,7 @@ class TaskCall(TaskState):
             return True
         task = self.task
         pinned = not task.unload or task.at_most_once or task.timeout is not None or self._cancelled
-        if pinned or self._is_leaving or self.context.root is None:
+        if pinned or self.is_leaving or self.context.root is None:
             return False
         return not IdleProbe(CURRENT).has_own_timeout(self.context, self.context.root)
 

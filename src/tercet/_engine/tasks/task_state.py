@@ -49,6 +49,8 @@ class TaskState:
     is_waiting = False
     #: Whether the call was cancelled while it was in doubt, which has yet to take effect.
     is_cancel_due = False
+    #: Whether the attempt has been cancelled only because the run's caller has left.
+    is_leaving = False
     #: Set if the call was cancelled before a crash, and its body runs again only to clean up.
     rerun: CleanupRerun | None = None
     #: Set while the body is in a thread or on an executor.
