@@ -13,6 +13,7 @@ from tercet.graph import Command, InMemorySaver, interrupt
 from tercet.graph._threads import handles
 from tercet.stores._protocol import Append, Create, Status
 from tests.graph.support import THREAD, graph, questions, until
+from tests.support.processes import Script
 
 pytestmark = pytest.mark.anyio
 
@@ -139,6 +140,27 @@ async def test_none_as_input_executes_a_queue_that_has_lost_its_process(saver, c
     chat.gate.set()
     log = (await chat.app.ainvoke(None, THREAD, context="grace"))["log"]
     assert log == ["slow", "re slow grace", "two", "re two grace", "three", "re three grace"]
+
+
+SUSPENDED = """
+    import sys, time
+    from tests.graph.support import THREAD, graph
+
+    app = graph("> a > b").compile("store.db")
+    if sys.argv[1] == "stream":
+        next(chunks := app.stream({}, THREAD))
+        while "suspended" not in app.checkpointer.store.runs()[0].detail:
+            time.sleep(0.05)
+        app.start({"log": ["queued"]}, THREAD, on_busy="enqueue")
+        mark("queued")
+    print(*app.invoke({"log": ["last"]}, THREAD, on_busy="enqueue")["log"])
+"""
+
+
+def test_a_queue_goes_on_behind_a_suspended_stream_whose_process_has_died(tmp_path):
+    script = Script(tmp_path, SUSPENDED)
+    script.crash("stream", at="queued")
+    assert script.run("invoke").out == "a b queued a b last a b"
 
 
 @pytest.mark.parametrize("on_busy", ["reject", "enqueue"])

@@ -85,7 +85,8 @@ class Orphan:
         series = thread.series
         while not (status := await series.status(self._row)).is_settled:
             detail = RunDetail.of(status.rows[0])
-            if detail.needs_caller or detail.attended == "suspended":
+            # The row of a run whose owner has died still says how it was attended.
+            if detail.needs_caller or (status.rows[0].owner and detail.attended == "suspended"):
                 return
             await series.take_up(status)
             await series.wait_for_change(status.rows)
