@@ -40,6 +40,8 @@ class Audit:
         self.wound_up = set()
         self._keys = {}
         self._labels = {}
+        #: By run and scope, the label and the durability of the node that last started there.
+        self._nodes = {}
         self._starts = Counter()
         self._calls = defaultdict(set)
         self._next_seq = {}
@@ -121,6 +123,13 @@ class Audit:
         starts = self._starts[run, label]
         if at_most_once and starts > 1:
             world.broken("at most once", f"{label} of {run} started twice")
+        earlier, mode = self._nodes.get((run, call.scope), (label, "sync"))
+        if call.task.key is not None:
+            self._nodes[run, call.scope] = label, call.owner.writes.mode
+        if earlier != label and mode != "sync":
+            # A crash lost steps, and parallel nodes have now finished in another order.
+            world.tally["another path"] += 1
+            self._keys = {it: key for it, key in self._keys.items() if it[0] != run}
         if self._keys.setdefault((run, label), key) != key:
             world.broken("same key", f"{label} of {run} ran again with another idempotency key")
         if self._labels.setdefault(key, (run, label)) != (run, label):
