@@ -37,7 +37,7 @@ from tercet._engine.state.messages import NeedsCaller
 from tercet._engine.state.run_state import RunState
 from tercet._engine.tasks.detached import LateOutcome, PendingRelease, RetainedRun
 from tercet._engine.tasks.task_state import SLACK
-from tercet._errors import JournalError, StoreError
+from tercet._errors import JournalError, StoreError, TercetError
 from tercet._journal.codec import Json
 from tercet._journal.entries import Entry, Kind
 from tercet._journal.payloads import RestartRequested
@@ -636,7 +636,7 @@ class LoadedRun:
             self._seeks_other_code = False
             self._check_drained()
 
-        with contextlib.suppress(StoreError):
+        with contextlib.suppress(TercetError):
             await fleet.read_roster()
         self.context.driver.soon(decide)
 

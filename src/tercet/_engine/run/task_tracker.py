@@ -151,13 +151,12 @@ class TaskTracker:
 
         Running one again to clean up would repeat that work. A body that only waits is different.
         """
-        records, found = self._run.call_records, list[TaskCall]()
-        for task in self._by_scope.values():
-            is_inside = any(task.id.startswith(f"{each.scope}/") for each in found)
-            if task.context and not is_inside and is_at_work_with_results(records, task.scope):
-                found.append(task)
-        for task in found:
-            task.cancel_attempt()
+        records, found = self._run.call_records, set[str]()
+        for scope, task in self._by_scope.items():
+            is_outermost = found.isdisjoint(_scopes_above(task.id))
+            if task.context and is_outermost and is_at_work_with_results(records, scope):
+                found.add(scope)
+                task.cancel_attempt()
         return bool(found)
 
     def remove(self, call_id: str) -> TaskCall:
