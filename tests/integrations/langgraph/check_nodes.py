@@ -27,6 +27,7 @@ from tercet.graph import (
     Send,
     StateGraph,
 )
+from tercet.graph._threads.called_graphs import TurnMemory
 from tercet.integrations.langgraph import durable
 from tercet.stores import MemoryStore
 from tests.graph.test_restarts import journals
@@ -390,7 +391,12 @@ def test_streaming_subgraphs_shows_the_steps_that_langgraph_shows(checkpointer):
 
 
 @pytest.mark.parametrize("where", ["as the node", "hidden", "in one graph"])
-def test_a_graph_that_remembers_cannot_run_twice_at_once(where):
+def test_a_graph_that_remembers_cannot_run_twice_at_once(where, monkeypatch):
+    async def write_late(*args, write_log=TurnMemory.write_log):
+        # So that both runs look at the memory before either has changed it.
+        await anyio.sleep(0.1)
+        await write_log(*args)
+
     def twice(builder, node, send):
         builder.add_node("old", node)
         return builder.add_conditional_edges(START, lambda state: [send("old", {})] * 2)
@@ -403,6 +409,7 @@ def test_a_graph_that_remembers_cannot_run_twice_at_once(where):
     async def hidden(state):
         await graphs[0].ainvoke({})
 
+    monkeypatch.setattr(TurnMemory, "write_log", write_late)
     began, graphs = [], [theirs(slowly, checkpointer=True)]
     if where == "in one graph":
         builder = langgraph.graph.StateGraph(Order)

@@ -66,9 +66,14 @@ async def remembering(
 
     read = functools.partial(call_in_thread, functools.partial(thread.log, name))
     head, own = await run_agent(f"{graph.get_name()}.memory", [input], begin, **live)
-    with thread.using(name, own[1], node.spec) if remembers else contextlib.nullcontext():
-        if remembers:
+    with contextlib.ExitStack() as stack:
+
+        def take_turn() -> None:
+            stack.enter_context(thread.using(name, own[1], node.spec))
             thread.check_turn(name, own[1])
+
+        if remembers:
+            take_turn()
         if head not in (ids := _ids(log := await read())):
             raise twice_at_once(name)
         log = log[: ids.index(head)]
@@ -76,6 +81,9 @@ async def remembering(
         yield (recalled := Recalled(before))
         if not recalled.after:
             return
+        if not remembers:
+            # A graph that its nodes call does. No other run may write between this read and write.
+            take_turn()
         if own not in (ids := _ids(await read())) and ids[-1] != head:
             raise twice_at_once(name)
         kept, entries = len(log), [[own, packer.pack(before | recalled.after)]]
