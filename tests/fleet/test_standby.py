@@ -54,12 +54,20 @@ async def test_one_worker_asks_for_a_new_run_and_the_others_stand_down(network_u
         for each in workers:
             look = each._standby._look_for_work
             each._standby._look_for_work = lambda look=look: (asked.append(1), look())
-        runs = set()
+        # Its own writes reach a worker directly, so it may hear later that its run had been due.
+        runs, taken = set(), {each: set() for each in workers}
+        for each in workers:
+
+            def load(row, *args, load=each.load, own=taken[each], **options):
+                own.add(row.id)
+                load(row, *args, **options)
+
+            each.load = load
         for _ in range(6):
             run = await client.start(job)
             await run.result()
             runs.add(run.id)
-        await until(lambda: not any(each._standby._unclaimed & runs for each in workers))
+        await until(lambda: not any(it._standby._unclaimed & runs - taken[it] for it in workers))
     # Each may also ask for the runs by which the listeners were found to be connected.
     assert 1 <= len(asked) <= 6 + len(workers)
 
